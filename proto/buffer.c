@@ -1,0 +1,77 @@
+#include "proto/buffer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/array.h"
+
+#define VARINT_MAX_BYTES 10
+
+uint8_t *buffer_reserve(struct buffer *buffer, size_t bytes)
+{
+	size_t needed = buffer->length + (bytes ? bytes : 1);
+	if (buffer->failed || ARRAY_RESERVE(buffer->data, buffer->capacity, needed) < 0) {
+		buffer->failed = true;
+		return NULL;
+	}
+	return buffer->data + buffer->length;
+}
+
+void buffer_append(struct buffer *buffer, const void *data, size_t bytes)
+{
+	uint8_t *end = bytes ? buffer_reserve(buffer, bytes) : NULL;
+	if (!end)
+		return;
+	memcpy(end, data, bytes);
+	buffer->length += bytes;
+}
+
+void buffer_append_varint(struct buffer *buffer, uint64_t value)
+{
+	uint8_t *end = buffer_reserve(buffer, VARINT_MAX_BYTES);
+	if (!end)
+		return;
+	for (; value >= 0x80; value >>= 7)
+		*end++ = (uint8_t)(value | 0x80);
+	*end++ = (uint8_t)value;
+	buffer->length = (size_t)(end - buffer->data);
+}
+
+void buffer_clear(struct buffer *buffer)
+{
+	buffer->length = 0;
+	buffer->failed = false;
+}
+
+void buffer_release(struct buffer *buffer)
+{
+	free(buffer->data);
+	*buffer = (struct buffer){0};
+}
+
+const uint8_t *cursor_take(struct cursor *cursor, size_t bytes)
+{
+	if (cursor->failed || bytes > cursor->remaining || !cursor->data) {
+		cursor->failed = true;
+		return NULL;
+	}
+	const uint8_t *taken = cursor->data;
+	cursor->data += bytes;
+	cursor->remaining -= bytes;
+	return taken;
+}
+
+uint64_t cursor_varint(struct cursor *cursor)
+{
+	uint64_t value = 0;
+	for (unsigned shift = 0; shift < 64; shift += 7) {
+		const uint8_t *byte = cursor_take(cursor, 1);
+		if (!byte)
+			break;
+		value |= (uint64_t)(*byte & 0x7f) << shift;
+		if (*byte < 0x80)
+			return value;
+	}
+	cursor->failed = true;
+	return 0;
+}

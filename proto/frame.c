@@ -1,0 +1,132 @@
+#include "proto/frame.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "proto/limits.h"
+
+#define READ_BYTES (64U << 10)
+
+int frame_append(struct buffer *out, const ProtobufCMessage *message)
+{
+	size_t bytes = protobuf_c_message_get_packed_size(message);
+	if (bytes > LIMIT_FRAME_BYTES)
+		return -EMSGSIZE;
+	uint8_t *end = buffer_reserve(out, FRAME_HEADER_BYTES + bytes);
+	if (!end) {
+		out->failed = false;
+		return -ENOMEM;
+	}
+	uint32_t header = htole32((uint32_t)bytes);
+	memcpy(end, &header, sizeof(header));
+	protobuf_c_message_pack(message, end + FRAME_HEADER_BYTES);
+	out->length += FRAME_HEADER_BYTES + bytes;
+	return 0;
+}
+
+size_t frame_reader_pending(const struct frame_reader *reader)
+{
+	return reader->buffer.length - reader->consumed;
+}
+
+uint8_t *frame_reader_space(struct frame_reader *reader, size_t bytes)
+{
+	struct buffer *buffer = &reader->buffer;
+	if (reader->consumed) {
+		buffer->length = frame_reader_pending(reader);
+		memmove(buffer->data, buffer->data + reader->consumed, buffer->length);
+		reader->consumed = 0;
+	}
+	buffer->failed = false;
+	return buffer_reserve(buffer, bytes);
+}
+
+void frame_reader_filled(struct frame_reader *reader, size_t bytes)
+{
+	reader->buffer.length += bytes;
+}
+
+int frame_reader_next(struct frame_reader *reader, size_t max_bytes, struct cursor *payload)
+{
+	size_t pending = frame_reader_pending(reader);
+	if (pending < FRAME_HEADER_BYTES)
+		return -EAGAIN;
+
+	const uint8_t *start = reader->buffer.data + reader->consumed;
+	uint32_t header;
+	memcpy(&header, start, sizeof(header));
+	size_t bytes = le32toh(header);
+	if (bytes > max_bytes)
+		return -EMSGSIZE;
+	if (pending - FRAME_HEADER_BYTES < bytes)
+		return -EAGAIN;
+
+	*payload = (struct cursor){.data = start + FRAME_HEADER_BYTES, .remaining = bytes};
+	reader->consumed += FRAME_HEADER_BYTES + bytes;
+	return 0;
+}
+
+void frame_reader_release(struct frame_reader *reader)
+{
+	buffer_release(&reader->buffer);
+	reader->consumed = 0;
+}
+
+/* Called after a send or receive failed: 0 means try again. */
+static int wait_until_ready(int fd, short events, int timeout_ms)
+{
+	if (errno == EINTR)
+		return 0;
+	if (errno != EAGAIN)
+		return errno == EPIPE ? -ECONNRESET : -errno;
+
+	struct pollfd waiting = {.fd = fd, .events = events};
+	int ready = poll(&waiting, 1, timeout_ms);
+	if (ready < 0 && errno != EINTR)
+		return -errno;
+	return ready == 0 ? -ETIMEDOUT : 0;
+}
+
+int frame_send(int fd, const ProtobufCMessage *message, int timeout_ms)
+{
+	struct buffer frame = {0};
+	int rc = frame_append(&frame, message);
+	for (size_t done = 0; rc == 0 && done < frame.length;) {
+		ssize_t sent = send(fd, frame.data + done, frame.length - done,
+				    MSG_NOSIGNAL | MSG_DONTWAIT);
+		if (sent < 0)
+			rc = wait_until_ready(fd, POLLOUT, timeout_ms);
+		else
+			done += (size_t)sent;
+	}
+	buffer_release(&frame);
+	return rc;
+}
+
+static int receive_more(int fd, struct frame_reader *reader, int timeout_ms)
+{
+	uint8_t *space = frame_reader_space(reader, READ_BYTES);
+	if (!space)
+		return -ENOMEM;
+	ssize_t got = recv(fd, space, READ_BYTES, MSG_DONTWAIT);
+	if (got < 0)
+		return wait_until_ready(fd, POLLIN, timeout_ms);
+	frame_reader_filled(reader, (size_t)got);
+	return got ? 0 : -ECONNRESET;
+}
+
+int frame_receive(int fd, struct frame_reader *reader, size_t max_bytes, int timeout_ms,
+		  struct cursor *payload)
+{
+	for (;;) {
+		int rc = frame_reader_next(reader, max_bytes, payload);
+		if (rc != -EAGAIN)
+			return rc;
+		rc = receive_more(fd, reader, timeout_ms);
+		if (rc < 0)
+			return rc;
+	}
+}

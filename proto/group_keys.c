@@ -1,0 +1,22 @@
+#include "proto/group_keys.h"
+
+#include <errno.h>
+#include <string.h>
+
+const struct group_key_definition group_key_definitions[GROUP_KEY_COUNT] = {
+	[GROUP_KERNEL] = {"kernel", false}, [GROUP_BASE] = {"base", false},
+	[GROUP_CLASS] = {"class", false},   [GROUP_SHAPE] = {"shape", true},
+	[GROUP_STREAM] = {"stream", true},  [GROUP_RANGE] = {"range", true},
+	[GROUP_GPU] = {"gpu", false},       [GROUP_JOB] = {"job", false},
+	[GROUP_RANK] = {"rank", false},     [GROUP_HOST] = {"host", false},
+	[GROUP_PID] = {"pid", false},       [GROUP_MINUTE] = {"minute", false},
+	[GROUP_HOUR] = {"hour", false},
+};
+
+int group_key_find(const char *name)
+{
+	for (int key = 0; key < GROUP_KEY_COUNT; key++)
+		if (strcmp(name, group_key_definitions[key].name) == 0)
+			return key;
+	return -ENOENT;
+}

@@ -1,0 +1,34 @@
+/* What statistics can be grouped by. */
+#pragma once
+
+#include <stdbool.h>
+
+enum group_key {
+	GROUP_KERNEL,
+	GROUP_BASE,
+	GROUP_CLASS,
+	GROUP_SHAPE,
+	GROUP_STREAM,
+	GROUP_RANGE,
+	GROUP_GPU,
+	GROUP_JOB,
+	GROUP_RANK,
+	GROUP_HOST,
+	GROUP_PID,
+	GROUP_MINUTE,
+	GROUP_HOUR,
+	GROUP_KEY_COUNT
+};
+
+#define GROUP_BIT(key) (1U << (key))
+
+struct group_key_definition {
+	const char *name;
+	/* Rollups do not keep it, so it reaches only as far back as the records do. */
+	bool needs_records;
+};
+
+extern const struct group_key_definition group_key_definitions[GROUP_KEY_COUNT];
+
+/* The key of that name, or -ENOENT. */
+int group_key_find(const char *name);

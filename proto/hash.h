@@ -1,0 +1,28 @@
+/*
+ * uthash, set up so that a failed allocation is an error and not an exit: after HASH_ADD, ask
+ * HASH_ADDED. xxHash is inlined, so nothing more is linked.
+ */
+#pragma once
+
+#ifndef __clang_analyzer__
+#define XXH_INLINE_ALL
+#endif
+#include <xxhash.h>
+
+#define HASH_NONFATAL_OOM 1
+#define HASH_FUNCTION(key, length, hash) ((hash) = (unsigned)XXH3_64bits(key, length))
+#include <uthash.h>
+
+#define HASH_ADDED(item) ((item)->hh.tbl != NULL)
+
+/* Empties the table and passes each item to `release`. */
+#define HASH_RELEASE(head, release)                              \
+	do {                                                     \
+		__typeof__(head) item_ = (head);                 \
+		HASH_CLEAR(hh, head);                            \
+		while (item_) {                                  \
+			__typeof__(head) next_ = item_->hh.next; \
+			release(item_);                          \
+			item_ = next_;                           \
+		}                                                \
+	} while (0)

@@ -1,0 +1,164 @@
+#include "proto/packing.h"
+
+#include <errno.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "columns are copied as they lie");
+
+/* Values compare as signed, so that an unknown one (-1) lies next to small ones. */
+static void choose_width(const uint64_t *values, size_t count, Kprof__Column *column)
+{
+	int64_t low = (int64_t)values[0];
+	int64_t high = low;
+	for (size_t i = 1; i < count; i++) {
+		int64_t value = (int64_t)values[i];
+		low = value < low ? value : low;
+		high = value > high ? value : high;
+	}
+	uint64_t range = (uint64_t)high - (uint64_t)low;
+	column->origin = (uint64_t)low;
+	column->width = range > UINT32_MAX   ? 8
+			: range > UINT16_MAX ? 4
+			: range > UINT8_MAX  ? 2
+					     : !!range;
+}
+
+/* Inlined with a constant width, which turns the memcpy into one store or load. */
+static inline __attribute__((always_inline)) void
+narrow(const uint64_t *values, size_t count, uint64_t origin, size_t width, uint8_t *out)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint64_t offset = values[i] - origin;
+		memcpy(out + i * width, &offset, width);
+	}
+}
+
+static inline __attribute__((always_inline)) void
+widen(const uint8_t *data, size_t count, uint64_t origin, size_t width, uint64_t *out)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint64_t offset = 0;
+		if (width)
+			memcpy(&offset, data + i * width, width);
+		out[i] = origin + offset;
+	}
+}
+
+static void pack_column(const uint64_t *values, size_t count, uint32_t tag, struct buffer *data,
+			Kprof__Column *column)
+{
+	kprof__column__init(column);
+	column->tag = tag;
+	choose_width(values, count, column);
+	uint8_t *out = data->data + data->length;
+	if (column->width == 1)
+		narrow(values, count, column->origin, 1, out);
+	else if (column->width == 2)
+		narrow(values, count, column->origin, 2, out);
+	else if (column->width == 4)
+		narrow(values, count, column->origin, 4, out);
+	else if (column->width == 8)
+		narrow(values, count, column->origin, 8, out);
+	column->data = (ProtobufCBinaryData){.data = out, .len = count * column->width};
+	data->length += column->data.len;
+}
+
+int packing_pack(const struct records *records, struct packed_columns *packed, Kprof__Batch *batch)
+{
+	size_t count = records->count;
+	batch->count = (uint32_t)count;
+	batch->columns = packed->column_list;
+	batch->metrics = packed->metric_list;
+	batch->n_columns = batch->n_metrics = 0;
+	if (count == 0)
+		return 0;
+
+	/* Reserved at once, because the columns point into it. */
+	size_t present = records->metric_count;
+	for (int tag = 0; tag < COLUMN_COUNT; tag++)
+		present += records->columns[tag] != NULL;
+	buffer_clear(&packed->data);
+	if (!buffer_reserve(&packed->data, present * count * sizeof(uint64_t)))
+		return -ENOMEM;
+
+	Kprof__Column *column = packed->columns;
+	for (uint32_t tag = 0; tag < COLUMN_COUNT; tag++) {
+		if (!records->columns[tag])
+			continue;
+		pack_column(records->columns[tag], count, tag, &packed->data, column);
+		if (column->width || column->origin != VALUE_UNKNOWN)
+			batch->columns[batch->n_columns++] = column++;
+	}
+	for (size_t i = 0; i < records->metric_count; i++) {
+		pack_column(records->metrics[i].values, count, 0, &packed->data, column);
+		kprof__metric_column__init(&packed->metrics[i]);
+		packed->metrics[i].name = records->metrics[i].name;
+		packed->metrics[i].values = column++;
+		batch->metrics[batch->n_metrics++] = &packed->metrics[i];
+	}
+	return 0;
+}
+
+void packing_release(struct packed_columns *packed)
+{
+	buffer_release(&packed->data);
+}
+
+static int unpack_column(const Kprof__Column *column, size_t count, uint64_t *out)
+{
+	if (column->data.len != count * column->width)
+		return -EBADMSG;
+	if (column->width == 0)
+		widen(column->data.data, count, column->origin, 0, out);
+	else if (column->width == 1)
+		widen(column->data.data, count, column->origin, 1, out);
+	else if (column->width == 2)
+		widen(column->data.data, count, column->origin, 2, out);
+	else if (column->width == 4)
+		widen(column->data.data, count, column->origin, 4, out);
+	else if (column->width == 8)
+		widen(column->data.data, count, column->origin, 8, out);
+	else
+		return -EBADMSG;
+	return 0;
+}
+
+static int unpack_tagged(const Kprof__Column *column, struct records *records)
+{
+	if (column->tag >= COLUMN_COUNT)
+		return 0;
+	if (records->columns[column->tag])
+		return -EBADMSG;
+	uint64_t *values = records_column(records, column->tag);
+	return values ? unpack_column(column, records->capacity, values) : -ENOMEM;
+}
+
+static int unpack_metric(const Kprof__MetricColumn *metric, struct records *records)
+{
+	if (strlen(metric->name) > LIMIT_TEXT_BYTES)
+		return -E2BIG;
+	size_t before = records->metric_count;
+	uint64_t *values;
+	int rc = records_metric(records, metric->name, &values);
+	if (rc < 0)
+		return rc;
+	if (records->metric_count == before)
+		return -EBADMSG;
+	return unpack_column(metric->values, records->capacity, values);
+}
+
+int packing_unpack(const Kprof__Batch *batch, struct records *records)
+{
+	*records = (struct records){.capacity = batch->count};
+	if (batch->count > LIMIT_BATCH_RECORDS)
+		return -E2BIG;
+
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < batch->n_columns; i++)
+		rc = unpack_tagged(batch->columns[i], records);
+	for (size_t i = 0; rc == 0 && i < batch->n_metrics; i++)
+		rc = unpack_metric(batch->metrics[i], records);
+	if (rc == 0)
+		records->count = batch->count;
+	return rc;
+}

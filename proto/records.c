@@ -1,0 +1,140 @@
+#include "proto/records.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+	const char *name;
+	enum family family;
+} kinds[KIND_COUNT] = {
+	[KPROF__KIND__KIND_KERNEL] = {"kernel", FAMILY_GPU},
+	[KPROF__KIND__KIND_MEMCPY] = {"memcpy", FAMILY_GPU},
+	[KPROF__KIND__KIND_MEMSET] = {"memset", FAMILY_GPU},
+	[KPROF__KIND__KIND_RANGE] = {"range", FAMILY_RANGE},
+	[KPROF__KIND__KIND_LAUNCH] = {"launch", FAMILY_LAUNCH},
+};
+
+enum family kind_family(Kprof__Kind kind)
+{
+	return kinds[kind].family;
+}
+
+const char *kind_name(Kprof__Kind kind)
+{
+	return kinds[kind].name;
+}
+
+int kind_parse(const char *name)
+{
+	for (int kind = 0; kind < KIND_COUNT; kind++)
+		if (strcmp(name, kinds[kind].name) == 0)
+			return kind;
+	return -EINVAL;
+}
+
+static void fill_unknown(uint64_t *values, size_t count)
+{
+	memset(values, 0xff, count * sizeof(*values));
+}
+
+static uint64_t *new_column(const struct records *records)
+{
+	uint64_t *values = reallocarray(NULL, records->capacity + 1, sizeof(*values));
+	if (values)
+		fill_unknown(values, records->count);
+	return values;
+}
+
+uint64_t *records_column(struct records *records, enum column column)
+{
+	if (!records->columns[column])
+		records->columns[column] = new_column(records);
+	return records->columns[column];
+}
+
+static uint64_t *find_metric(const struct records *records, const char *name)
+{
+	for (size_t i = 0; i < records->metric_count; i++)
+		if (strcmp(records->metrics[i].name, name) == 0)
+			return records->metrics[i].values;
+	return NULL;
+}
+
+int records_metric(struct records *records, const char *name, uint64_t **values)
+{
+	*values = find_metric(records, name);
+	if (*values)
+		return 0;
+	if (records->metric_count == LIMIT_BATCH_METRICS)
+		return -E2BIG;
+
+	struct metric_column metric = {.name = strdup(name), .values = new_column(records)};
+	if (!metric.name || !metric.values) {
+		free(metric.name);
+		free(metric.values);
+		return -ENOMEM;
+	}
+	records->metrics[records->metric_count++] = metric;
+	*values = metric.values;
+	return 0;
+}
+
+static void copy_or_fill(uint64_t *to, const uint64_t *from, size_t count)
+{
+	if (from)
+		memcpy(to, from, count * sizeof(*to));
+	else
+		fill_unknown(to, count);
+}
+
+static int add_columns_of(struct records *records, const struct records *from)
+{
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		if (from->columns[column] && !records_column(records, column))
+			return -ENOMEM;
+	int rc = 0;
+	uint64_t *values;
+	for (size_t i = 0; rc == 0 && i < from->metric_count; i++)
+		rc = records_metric(records, from->metrics[i].name, &values);
+	return rc;
+}
+
+int records_append(struct records *records, const struct records *from)
+{
+	assert(records->count + from->count <= records->capacity);
+	int rc = add_columns_of(records, from);
+	if (rc < 0)
+		return rc;
+
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		if (records->columns[column])
+			copy_or_fill(records->columns[column] + records->count,
+				     from->columns[column], from->count);
+	for (size_t i = 0; i < records->metric_count; i++)
+		copy_or_fill(records->metrics[i].values + records->count,
+			     find_metric(from, records->metrics[i].name), from->count);
+	records->count += from->count;
+	return 0;
+}
+
+void records_move_row(struct records *records, size_t to, size_t from)
+{
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		if (records->columns[column])
+			records->columns[column][to] = records->columns[column][from];
+	for (size_t i = 0; i < records->metric_count; i++)
+		records->metrics[i].values[to] = records->metrics[i].values[from];
+}
+
+void records_release(struct records *records)
+{
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		free(records->columns[column]);
+	for (size_t i = 0; i < records->metric_count; i++) {
+		free(records->metrics[i].name);
+		free(records->metrics[i].values);
+	}
+	*records = (struct records){.capacity = records->capacity};
+}

@@ -1,0 +1,9 @@
+pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+
+# Test programs stay out of the folders that mirror an installation.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+
+add_subdirectory(unit)
+
+add_subdirectory(e2e)

@@ -1,0 +1,21 @@
+# The distribution's Python, since that is the one its pytest and protobuf packages serve.
+find_program(KPROF_PYTHON python3 HINTS /usr/bin REQUIRED)
+find_program(KPROF_PROTOC protoc REQUIRED)
+
+set(python_dir ${PROJECT_BINARY_DIR}/tests/python)
+file(MAKE_DIRECTORY ${python_dir})
+file(GLOB schemas ${PROJECT_SOURCE_DIR}/proto/*.proto)
+add_custom_command(
+  OUTPUT ${python_dir}/proto/ingest_pb2.py
+  COMMAND ${KPROF_PROTOC} -I${PROJECT_SOURCE_DIR} --python_out=${python_dir} ${schemas}
+  DEPENDS ${schemas})
+add_custom_target(python_messages ALL DEPENDS ${python_dir}/proto/ingest_pb2.py)
+
+file(GLOB modules CONFIGURE_DEPENDS test_*.py)
+foreach(module ${modules})
+  get_filename_component(name ${module} NAME_WE)
+  string(REGEX REPLACE "^test_" "e2e." name ${name})
+  add_test(NAME ${name} COMMAND ${KPROF_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${module})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
+    "KPROF_TEST_BUILD=${PROJECT_BINARY_DIR}")
+endforeach()

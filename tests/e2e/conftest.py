@@ -1,0 +1,53 @@
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD, TRACES, Daemon
+
+sys.path.insert(0, str(BUILD / "tests/python"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("KPROF_TEST_NO_SKIP"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, though KPROF_TEST_NO_SKIP is set: {report.longrepr}"
+
+
+@pytest.fixture
+def folder():
+    """A scratch folder that other users can enter, with a path short enough for sockets."""
+    path = Path(tempfile.mkdtemp(prefix="kprof-test-"))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def new_daemon(folder):
+    """Makes daemons that are not started yet, and stops them after the test."""
+    made = []
+
+    def make(**settings):
+        made.append(Daemon(folder / f"daemon{len(made)}", **settings))
+        return made[-1]
+
+    yield make
+    for daemon in made:
+        daemon.stop()
+
+
+@pytest.fixture
+def daemon(new_daemon):
+    return new_daemon().start()
+
+
+@pytest.fixture
+def traces():
+    if not TRACES:
+        pytest.skip("KPROF_TEST_TRACES is not set")
+    return TRACES
