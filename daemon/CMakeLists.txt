@@ -1,0 +1,2 @@
+add_subdirectory(names)
+add_subdirectory(occupancy)

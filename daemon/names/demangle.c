@@ -1,0 +1,107 @@
+#include "daemon/names/demangle.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/names/demangle_worker.h"
+#include "proto/limits.h"
+
+static pthread_mutex_t worker_lock = PTHREAD_MUTEX_INITIALIZER;
+static pid_t worker_pid; /* 0: none is running */
+static int worker_socket;
+
+static bool start_worker(void)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return false;
+	pid_t pid = fork();
+	if (pid == 0)
+		demangle_worker_run(ends[1]);
+	close(ends[1]);
+	if (pid < 0) {
+		close(ends[0]);
+		return false;
+	}
+	worker_pid = pid;
+	worker_socket = ends[0];
+	return true;
+}
+
+/* Returns its wait status, or 0 if that is lost. */
+static int stop_worker(void)
+{
+	int status = 0;
+	shutdown(worker_socket, SHUT_RDWR);
+	close(worker_socket);
+	while (waitpid(worker_pid, &status, 0) < 0 && errno == EINTR)
+		continue;
+	worker_pid = 0;
+	return status;
+}
+
+/* In a container whose first process reaps nothing, an orphan would stay a zombie. */
+__attribute__((destructor)) static void stop_worker_at_exit(void)
+{
+	if (pthread_mutex_trylock(&worker_lock) != 0)
+		return;
+	if (worker_pid && waitpid(worker_pid, NULL, WNOHANG) == 0)
+		stop_worker();
+	pthread_mutex_unlock(&worker_lock);
+}
+
+/* -EPIPE: the worker has died. */
+static int ask_worker(const char *name, char **demangled)
+{
+	size_t length;
+	if (!demangle_worker_send(worker_socket, name, strlen(name)) ||
+	    !demangle_worker_receive(worker_socket, &length, sizeof(length)) ||
+	    length > LIMIT_NAME_BYTES)
+		return -EPIPE;
+	if (length == 0)
+		return 0;
+
+	char *text = malloc(length + 1);
+	if (!text)
+		return -ENOMEM;
+	if (!demangle_worker_receive(worker_socket, text, length)) {
+		free(text);
+		return -EPIPE;
+	}
+	text[length] = '\0';
+	*demangled = text;
+	return 0;
+}
+
+/* A name is a kernel's identity, so it stays mangled only if the name itself is the cause. */
+static int demangle_locked(const char *name, char **demangled)
+{
+	for (int attempt = 0; attempt < 2; attempt++) {
+		if (!worker_pid && !start_worker())
+			break;
+		int rc = ask_worker(name, demangled);
+		if (rc == 0 || demangle_worker_gave_up(stop_worker()))
+			return 0;
+		if (rc == -ENOMEM)
+			break;
+	}
+	return -ENOMEM;
+}
+
+int demangle(const char *name, char **demangled)
+{
+	*demangled = NULL;
+	if (strncmp(name, "_Z", 2) != 0 ||
+	    strnlen(name, DEMANGLE_MAX_INPUT_BYTES + 1) > DEMANGLE_MAX_INPUT_BYTES)
+		return 0;
+
+	pthread_mutex_lock(&worker_lock);
+	int rc = demangle_locked(name, demangled);
+	pthread_mutex_unlock(&worker_lock);
+	return rc;
+}

@@ -1,0 +1,131 @@
+#include "daemon/names/short_name.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/names/wrappers.h"
+#include "proto/hash.h"
+
+/* Levels of template arguments that are shown. This also bounds the recursion and the time. */
+#define ARGUMENT_LEVELS 3
+#define CUT_MARK_BYTES (sizeof("...#0000") - 1)
+
+/* Holds one byte more than a short name may have, to show that it has to be cut. */
+struct draft {
+	char text[SHORT_NAME_MAX_BYTES + 2];
+	size_t length;
+};
+
+/* Names that mean nothing without their namespace or class. */
+static const char *const vague_names[] = {"kernel", "Kernel", "globalKernel", "run",
+					  "apply",  "main",   "forward",      "backward",
+					  "type",   "Params", "Policy*",      NULL};
+
+static bool is_full(const struct draft *draft)
+{
+	return draft->length > SHORT_NAME_MAX_BYTES;
+}
+
+static void add_slice(struct draft *draft, struct slice slice)
+{
+	for (size_t i = 0; i < slice.length && !is_full(draft); i++)
+		draft->text[draft->length++] = slice.text[i];
+	draft->text[draft->length] = '\0';
+}
+
+static void add(struct draft *draft, const char *text)
+{
+	add_slice(draft, (struct slice){text, strlen(text)});
+}
+
+static void add_term(struct draft *draft, const struct term *term, int levels);
+
+/* Leaves out the argument at `skipped`, plumbing, a type said twice in a row, and a lone float. */
+static void add_arguments(struct draft *draft, struct slice list, const char *skipped, int levels)
+{
+	struct draft all = {0}, previous = {0};
+	struct slice item;
+	while (levels > 0 && !is_full(&all) && syntax_next_item(&list, &item)) {
+		struct term argument;
+		syntax_read_argument(item, &argument);
+		if (item.text == skipped || wrappers_is_plumbing(&argument))
+			continue;
+		struct draft one = {0};
+		add_term(&one, &argument, levels - 1);
+		if (!wrappers_is_value(&argument) && strcmp(one.text, previous.text) == 0)
+			continue;
+		add(&all, all.length > 0 ? "," : "");
+		add(&all, one.text);
+		previous = one;
+	}
+	if (all.length == 0 || strcmp(all.text, "float") == 0)
+		return;
+	add(draft, "<");
+	add(draft, all.text);
+	add(draft, ">");
+}
+
+static void add_term(struct draft *draft, const struct term *term, int levels)
+{
+	for (const char *const *vague = vague_names; *vague && term->scope.length > 0; vague++) {
+		if (syntax_matches(term->name, *vague)) {
+			add_slice(draft, term->scope);
+			add(draft, "::");
+		}
+	}
+	add_slice(draft, term->name);
+	/* PyTorch makes a lambda per element type, and only its parameters say which. */
+	bool is_template = term->arguments.length > 0;
+	add_arguments(draft, is_template ? term->arguments : term->lambda_parameters, NULL, levels);
+	if (term->lambda_number.length > 0 && !syntax_matches(term->lambda_number, "1")) {
+		add(draft, "#");
+		add_slice(draft, term->lambda_number);
+	}
+}
+
+/* After the operation, so that a narrow column loses these first. */
+static void add_wrappers(struct draft *draft, const struct unwrapped *kernel)
+{
+	bool any = false;
+	for (size_t i = 0; i < kernel->depth; i++) {
+		const struct layer *layer = &kernel->layers[i];
+		if (!layer->wrapper->label)
+			continue;
+		add(draft, any ? " " : " [");
+		add(draft, layer->wrapper->label);
+		add_arguments(draft, layer->arguments, layer->content, 1);
+		any = true;
+	}
+	add(draft, any ? "]" : "");
+}
+
+/* Names that differ only in the part that is cut off still differ in the mark. */
+static void cut(struct draft *draft, const char *name)
+{
+	size_t length = SHORT_NAME_MAX_BYTES - CUT_MARK_BYTES;
+	while (length > 0 && ((unsigned char)draft->text[length] & 0xc0) == 0x80)
+		length--;
+	snprintf(draft->text + length, CUT_MARK_BYTES + 1, "...#%04x",
+		 (unsigned)(XXH3_64bits(name, strlen(name)) >> 48));
+}
+
+char *short_name(const char *name)
+{
+	struct term function;
+	struct unwrapped kernel;
+	struct draft draft = {0};
+	syntax_read_function(name, &function);
+	wrappers_remove(&function, &kernel);
+	add_term(&draft, &kernel.operation, ARGUMENT_LEVELS);
+	add_wrappers(&draft, &kernel);
+	if (is_full(&draft))
+		cut(&draft, name);
+	return strdup(draft.text);
+}
+
+char *base_name(const char *name)
+{
+	struct term function;
+	syntax_read_function(name, &function);
+	return strndup(function.path.text, function.path.length);
+}

@@ -1,0 +1,34 @@
+/*
+ * Takes demangled names apart, in libiberty's spelling and in Nsight's. Any text is safe: each
+ * function is one pass, and a bracket that never closes runs to the end.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A borrowed piece of a name. All zeros is an empty one. */
+struct slice {
+	const char *text;
+	size_t length;
+};
+
+/* A function, type or value. A lambda is known by the function that it stands in. */
+struct term {
+	struct slice path;  /* from the outermost namespace to the end of the name */
+	struct slice scope; /* the namespace or class next to the name */
+	struct slice name;
+	struct slice arguments; /* of the template, without the brackets */
+	struct slice lambda_parameters;
+	struct slice lambda_number; /* counts the lambdas of one function, from 1 */
+};
+
+/* Whether the slice is the pattern, where a final `*` stands for any rest. */
+bool syntax_matches(struct slice slice, const char *pattern);
+/* Takes the next item off a list with commas. False at the end. */
+bool syntax_next_item(struct slice *list, struct slice *item);
+
+/* False if the name is not a C++ function's; *term then has all of it as its path and name. */
+bool syntax_read_function(const char *name, struct term *term);
+/* Reads a template argument. Casts, qualifiers, pointers and references are left out. */
+void syntax_read_argument(struct slice argument, struct term *term);

@@ -1,0 +1,2 @@
+add_executable(describe_names describe_names.c)
+target_link_libraries(describe_names PRIVATE kprof_names)
