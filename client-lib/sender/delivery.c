@@ -1,0 +1,173 @@
+#include "client-lib/sender/delivery.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/clock.h"
+#include "proto/sockets.h"
+
+#define FIRST_RETRY_NS (20 * MILLISECOND_NS)
+#define LAST_RETRY_NS (500 * MILLISECOND_NS)
+#define READ_BYTES 4096
+#define READS_PER_POLL 16
+#define MAX_REPLY_BYTES (64U << 10)
+#define VECTORS_PER_WRITE 64
+#define MAX_ERRNO 4095
+
+static void explain(struct delivery *delivery, int rc)
+{
+	char text[128];
+	snprintf(delivery->error, sizeof(delivery->error), "%s/%s: %s", delivery->dir,
+		 SOCKETS_INGEST, strerror_r(-rc, text, sizeof(text)));
+}
+
+static void disconnect(struct delivery *delivery, int rc)
+{
+	if (!*delivery->error)
+		explain(delivery, rc);
+	delivery->failure = rc;
+	delivery->order_count = 0;
+	if (delivery->socket.open)
+		outbox_rewind(&delivery->outbox);
+	guest_socket_close(&delivery->socket);
+	frame_reader_release(&delivery->reader);
+
+	uint64_t retry_ns = delivery->retry_ns ? 2 * delivery->retry_ns : FIRST_RETRY_NS;
+	delivery->retry_ns = retry_ns < LAST_RETRY_NS ? retry_ns : LAST_RETRY_NS;
+	delivery->next_connect_ns = clock_steady_ns() + delivery->retry_ns;
+}
+
+static void connect_if_due(struct delivery *delivery)
+{
+	if (delivery->socket.open || clock_steady_ns() < delivery->next_connect_ns)
+		return;
+	int rc = guest_socket_connect(&delivery->socket, delivery->dir);
+	*delivery->error = '\0';
+	delivery->failure = 0;
+	if (rc < 0)
+		disconnect(delivery, rc);
+}
+
+static void acknowledge(struct delivery *delivery, uint64_t batch)
+{
+	if (batch > delivery->outbox.stored_batch) {
+		delivery->progress_ns = clock_steady_ns();
+		delivery->retry_ns = 0;
+	}
+	outbox_acknowledge(&delivery->outbox, batch);
+}
+
+static void take_order(struct delivery *delivery, const Kprof__NumberedOrder *numbered)
+{
+	/* One too many gets no answer, and the daemon reports that. */
+	if (delivery->order_count == DELIVERY_MAX_ORDERS)
+		return;
+	delivery->orders[delivery->order_count++] = (struct order){
+		.id = numbered->id,
+		.action = numbered->order->action,
+		.duration_ns = numbered->order->duration_ns,
+		.force = numbered->order->force,
+	};
+}
+
+static int take_error(struct delivery *delivery, const Kprof__Error *error)
+{
+	snprintf(delivery->error, sizeof(delivery->error), "%s", error->message);
+	delivery->refused = error->code != EAGAIN && error->code != ENOMEM;
+	return error->code > 0 && error->code <= MAX_ERRNO ? -(int)error->code : -EPROTO;
+}
+
+static int take_reply(struct delivery *delivery, const struct cursor *payload)
+{
+	Kprof__ToSource *reply = kprof__to_source__unpack(NULL, payload->remaining, payload->data);
+	if (!reply)
+		return -EBADMSG;
+
+	int rc = 0;
+	if (reply->message_case == KPROF__TO_SOURCE__MESSAGE_STORED_BATCH) {
+		acknowledge(delivery, reply->stored_batch);
+	} else if (reply->message_case == KPROF__TO_SOURCE__MESSAGE_ORDER) {
+		take_order(delivery, reply->order);
+	} else if (reply->message_case == KPROF__TO_SOURCE__MESSAGE_ERROR) {
+		rc = take_error(delivery, reply->error);
+	} else if (reply->message_case == KPROF__TO_SOURCE__MESSAGE_WELCOME) {
+		acknowledge(delivery, reply->welcome->stored_batch);
+		Kprof__ToSource *earlier = delivery->welcome;
+		delivery->welcome = reply;
+		reply = earlier;
+	}
+	kprof__to_source__free_unpacked(reply, NULL);
+	return rc;
+}
+
+static int take_replies(struct delivery *delivery)
+{
+	for (;;) {
+		struct cursor payload;
+		int rc = frame_reader_next(&delivery->reader, MAX_REPLY_BYTES, &payload);
+		if (rc < 0)
+			return rc == -EAGAIN ? 0 : rc;
+		rc = take_reply(delivery, &payload);
+		if (rc < 0)
+			return rc;
+	}
+}
+
+static int receive(struct delivery *delivery)
+{
+	int rc = 0;
+	for (int reads = 0; rc == 0 && reads < READS_PER_POLL; reads++) {
+		uint8_t *space = frame_reader_space(&delivery->reader, READ_BYTES);
+		if (!space)
+			return -ENOMEM;
+		ssize_t got = guest_socket_receive(&delivery->socket, space, READ_BYTES);
+		if (got < 0)
+			return got == -EAGAIN ? 0 : (int)got;
+		frame_reader_filled(&delivery->reader, (size_t)got);
+		rc = take_replies(delivery);
+	}
+	return rc;
+}
+
+static int transmit(struct delivery *delivery)
+{
+	while (delivery->outbox.next) {
+		struct iovec vectors[VECTORS_PER_WRITE];
+		size_t count = outbox_peek(&delivery->outbox, vectors, VECTORS_PER_WRITE);
+		ssize_t sent = guest_socket_send(&delivery->socket, vectors, count);
+		if (sent < 0)
+			return sent == -EAGAIN ? 0 : (int)sent;
+		outbox_advance(&delivery->outbox, (size_t)sent);
+		/* Sending the same again, to a daemon that keeps hanging up, is no progress. */
+		if (!delivery->retry_ns)
+			delivery->progress_ns = clock_steady_ns();
+	}
+	return 0;
+}
+
+int delivery_poll(struct delivery *delivery, int timeout_ms)
+{
+	if (delivery->refused)
+		return delivery->failure;
+	connect_if_due(delivery);
+	int sending = delivery->socket.open ? transmit(delivery) : 0;
+	if (sending == 0 && timeout_ms > 0)
+		guest_socket_wait(&delivery->socket, delivery->outbox.next != NULL, timeout_ms);
+
+	/* Also after a failed write: the daemon may have said why before it hung up. */
+	int receiving = delivery->socket.open ? receive(delivery) : 0;
+	if (receiving < 0 || sending < 0)
+		disconnect(delivery, receiving < 0 ? receiving : sending);
+	return delivery->refused ? delivery->failure : 0;
+}
+
+void delivery_release(struct delivery *delivery)
+{
+	guest_socket_close(&delivery->socket);
+	frame_reader_release(&delivery->reader);
+	outbox_release(&delivery->outbox);
+	kprof__to_source__free_unpacked(delivery->welcome, NULL);
+	free(delivery->dir);
+}

@@ -1,0 +1,35 @@
+/* Carries an outbox to the daemon over one connection after another, and hears its answers. */
+#pragma once
+
+#include "client-lib/sender/guest_socket.h"
+#include "client-lib/sender/outbox.h"
+#include "client-lib/sender/sender.h"
+#include "proto/frame.h"
+
+#define DELIVERY_MAX_ORDERS 32
+
+/* Start as all zeros but for dir, which is then owned. */
+struct delivery {
+	char *dir;
+	struct outbox outbox;
+	struct guest_socket socket;
+	struct frame_reader reader;
+	uint64_t next_connect_ns;
+	uint64_t retry_ns;
+	/* When bytes last moved or a batch was last acknowledged. */
+	uint64_t progress_ns;
+
+	Kprof__ToSource *welcome;
+	size_t order_count;
+	struct order orders[DELIVERY_MAX_ORDERS];
+
+	/* Why the last connection failed. */
+	int failure;
+	/* The failure is final. */
+	bool refused;
+	char error[LIMIT_TEXT_BYTES];
+};
+
+/* As sender_poll. */
+int delivery_poll(struct delivery *delivery, int timeout_ms);
+void delivery_release(struct delivery *delivery);

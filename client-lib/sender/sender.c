@@ -1,0 +1,342 @@
+#include "client-lib/sender/sender.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client-lib/sender/delivery.h"
+#include "client-lib/sender/notes.h"
+#include "proto/clock.h"
+#include "proto/packing.h"
+
+#define WAIT_STEP_MS 20
+/* The most that a record takes in a batch. */
+#define RECORD_BYTES (COLUMN_COUNT * sizeof(uint64_t))
+
+struct sender {
+	struct sender_options options;
+	struct delivery delivery;
+	struct dictionary dictionary;
+	struct records open[FAMILY_COUNT];
+	struct notes notes;
+	struct packed_columns packed;
+	uint64_t sealed_batch;
+	/* The last batch that asked for a commit. */
+	uint64_t flushed_batch;
+	bool said_goodbye;
+};
+
+/* Small enough that a batch does not overrun a small queue by much. */
+static size_t batch_capacity(size_t max_queued_bytes)
+{
+	size_t records = max_queued_bytes / RECORD_BYTES + 1;
+	return records < LIMIT_BATCH_RECORDS ? records : LIMIT_BATCH_RECORDS;
+}
+
+int sender_new(const struct sender_options *options, const Kprof__Hello *hello, struct sender **out)
+{
+	struct sender *sender = calloc(1, sizeof(*sender));
+	if (!sender)
+		return -ENOMEM;
+	sender->options = *options;
+	sender->options.dir = sender->delivery.dir = strdup(options->dir);
+	for (int family = 0; family < FAMILY_COUNT; family++)
+		sender->open[family].capacity = options->blocking
+							? LIMIT_BATCH_RECORDS
+							: batch_capacity(options->max_queued_bytes);
+
+	Kprof__FromSource message = KPROF__FROM_SOURCE__INIT;
+	message.message_case = KPROF__FROM_SOURCE__MESSAGE_HELLO;
+	message.hello = (Kprof__Hello *)hello;
+	int rc = sender->delivery.dir ? outbox_add(&sender->delivery.outbox, &message) : -ENOMEM;
+	if (rc < 0) {
+		sender_free(sender);
+		return rc;
+	}
+	*out = sender;
+	return 0;
+}
+
+void sender_free(struct sender *sender)
+{
+	if (!sender)
+		return;
+	delivery_release(&sender->delivery);
+	dictionary_reset(&sender->dictionary);
+	for (int family = 0; family < FAMILY_COUNT; family++)
+		records_release(&sender->open[family]);
+	notes_clear(&sender->notes);
+	packing_release(&sender->packed);
+	free(sender);
+}
+
+static bool has_room(const struct sender *sender)
+{
+	const struct outbox *outbox = &sender->delivery.outbox;
+	return outbox->queued_bytes < sender->options.max_queued_bytes ||
+	       outbox->stored_batch >= sender->sealed_batch;
+}
+
+static bool is_stored(const struct sender *sender)
+{
+	return sender->delivery.outbox.stored_batch >= sender->sealed_batch;
+}
+
+static bool is_welcomed_or_unreachable(const struct sender *sender)
+{
+	int failure = sender->delivery.failure;
+	return sender->delivery.welcome || (failure && failure != -EAGAIN && failure != -ENOMEM);
+}
+
+static int wait_until(struct sender *sender, bool (*reached)(const struct sender *))
+{
+	struct delivery *delivery = &sender->delivery;
+	delivery->progress_ns = clock_steady_ns();
+	int rc = delivery_poll(delivery, 0);
+	while (rc == 0 && !reached(sender)) {
+		uint64_t waited_ns = clock_steady_ns() - delivery->progress_ns;
+		if (waited_ns > sender->options.patience_ms * MILLISECOND_NS)
+			return -ETIMEDOUT;
+		rc = delivery_poll(delivery, WAIT_STEP_MS);
+	}
+	return rc;
+}
+
+static int seal_batch(struct sender *sender, struct records *records, enum seal seal)
+{
+	Kprof__Batch batch = KPROF__BATCH__INIT;
+	batch.number = sender->sealed_batch + 1;
+	batch.has_flush = batch.flush = seal == SEAL_FLUSH;
+	batch.has_goodbye = batch.goodbye = seal == SEAL_GOODBYE;
+	notes_attach(&sender->notes, &batch);
+	Kprof__FromSource message = KPROF__FROM_SOURCE__INIT;
+	message.message_case = KPROF__FROM_SOURCE__MESSAGE_BATCH;
+	message.batch = &batch;
+
+	int rc = dictionary_send(&sender->dictionary, &sender->delivery.outbox);
+	if (rc == 0)
+		rc = packing_pack(records, &sender->packed, &batch);
+	if (rc == 0)
+		rc = outbox_add(&sender->delivery.outbox, &message);
+	if (rc < 0)
+		return rc;
+
+	records->count = 0;
+	notes_clear(&sender->notes);
+	sender->sealed_batch++;
+	if (seal != SEAL_PLAIN)
+		sender->flushed_batch = sender->sealed_batch;
+	sender->said_goodbye = seal == SEAL_GOODBYE;
+	return sender->options.blocking ? wait_until(sender, has_room) : 0;
+}
+
+/* Whether the last batch of a seal is worth sending although it has no records. */
+static bool needs_empty_batch(const struct sender *sender, enum seal seal)
+{
+	if (seal == SEAL_GOODBYE)
+		return true;
+	/* Notes take bounded memory where they are, so they wait for room. */
+	bool notes = !notes_empty(&sender->notes);
+	if (seal == SEAL_PLAIN)
+		return notes && has_room(sender);
+	return notes || sender->flushed_batch < sender->sealed_batch;
+}
+
+int sender_seal(struct sender *sender, enum seal seal)
+{
+	if (sender->said_goodbye)
+		return 0;
+	int last = FAMILY_COUNT - 1;
+	while (last > 0 && !sender->open[last].count)
+		last--;
+
+	int rc = 0;
+	for (int family = 0; rc == 0 && family < last; family++)
+		if (sender->open[family].count)
+			rc = seal_batch(sender, &sender->open[family], SEAL_PLAIN);
+	if (rc == 0 && (sender->open[last].count || needs_empty_batch(sender, seal)))
+		rc = seal_batch(sender, &sender->open[last], seal);
+	return rc;
+}
+
+static int intern(struct sender *sender, struct name *name, const struct shape *shape)
+{
+	int number = dictionary_intern(&sender->dictionary, name, shape);
+	if (number != -ENOSPC)
+		return number;
+	/* The open batches refer to the old numbers. */
+	int rc = sender_seal(sender, SEAL_PLAIN);
+	if (rc < 0)
+		return rc;
+	dictionary_reset(&sender->dictionary);
+	return dictionary_intern(&sender->dictionary, name, shape);
+}
+
+static int append_row(struct records *records, uint64_t number, const uint64_t values[COLUMN_COUNT])
+{
+	size_t row = records->count;
+#pragma GCC unroll 16
+	for (int column = 0; column < COLUMN_COUNT; column++) {
+		uint64_t value = column == COLUMN_SHAPE ? number : values[column];
+		if (!records->columns[column]) {
+			if (value == VALUE_UNKNOWN)
+				continue;
+			if (!records_column(records, column))
+				return -ENOMEM;
+		}
+		records->columns[column][row] = value;
+	}
+	records->count = row + 1;
+	return 0;
+}
+
+static int add_record(struct sender *sender, struct name *name, const struct shape *shape,
+		      const uint64_t values[COLUMN_COUNT])
+{
+	if (!sender->options.blocking && !has_room(sender))
+		return -ENOBUFS;
+	struct records *records = &sender->open[kind_family(name->kind)];
+	if (records->count == records->capacity) {
+		int rc = seal_batch(sender, records, SEAL_PLAIN);
+		if (rc < 0)
+			return rc;
+	}
+	int number = intern(sender, name, shape);
+	return number < 0 ? number : append_row(records, (uint64_t)number, values);
+}
+
+static bool within_limits(const struct name *name, uint64_t device)
+{
+	if (device >= LIMIT_DEVICES && device != VALUE_UNKNOWN)
+		return false;
+	return name->edition || (name->length <= LIMIT_NAME_BYTES &&
+				 (!name->category || strlen(name->category) <= LIMIT_TEXT_BYTES));
+}
+
+int sender_add(struct sender *sender, struct name *name, const struct shape *shape,
+	       const uint64_t values[COLUMN_COUNT])
+{
+	uint64_t start_ns = values[COLUMN_START];
+	if (!record_times_valid(start_ns, values[COLUMN_DURATION])) {
+		sender_add_loss(sender, KPROF__LOSS_CAUSE__LOSS_INVALID, 1, start_ns);
+		return 0;
+	}
+	if (!within_limits(name, values[COLUMN_DEVICE])) {
+		sender_add_loss(sender, KPROF__LOSS_CAUSE__LOSS_LIMIT, 1, start_ns);
+		return 0;
+	}
+	int rc = add_record(sender, name, shape, values);
+	if (rc == 0 || sender->options.blocking)
+		return rc;
+	sender_add_loss(sender, KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL, 1, start_ns);
+	return 0;
+}
+
+void sender_add_loss(struct sender *sender, Kprof__LossCause cause, uint64_t count,
+		     uint64_t time_ns)
+{
+	if (count)
+		notes_add_loss(&sender->notes, cause, count,
+			       time_ns <= LIMIT_TIME_NS ? time_ns : clock_wall_ns());
+}
+
+int sender_add_device(struct sender *sender, const Kprof__Device *device)
+{
+	if (sender->notes.device_count == NOTES_MAX) {
+		int rc = has_room(sender) ? sender_seal(sender, SEAL_PLAIN) : -ENOBUFS;
+		if (rc < 0)
+			return rc;
+	}
+	return notes_add_device(&sender->notes, device);
+}
+
+int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t time_ns,
+		     const char *reason)
+{
+	if (sender->notes.state_count == NOTES_MAX) {
+		int rc = sender_seal(sender, SEAL_PLAIN);
+		if (rc < 0)
+			return rc;
+	}
+	return notes_add_state(&sender->notes, state, time_ns, reason);
+}
+
+int sender_poll(struct sender *sender, int timeout_ms)
+{
+	return delivery_poll(&sender->delivery, timeout_ms);
+}
+
+void sender_hurry(struct sender *sender)
+{
+	sender->delivery.next_connect_ns = 0;
+}
+
+int sender_wait_welcome(struct sender *sender, struct sender_welcome *welcome)
+{
+	int rc = wait_until(sender, is_welcomed_or_unreachable);
+	if (rc < 0 || !sender->delivery.welcome)
+		return rc < 0 ? rc : sender->delivery.failure;
+	const Kprof__Welcome *message = sender->delivery.welcome->welcome;
+	*welcome = (struct sender_welcome){
+		.stored_batch = message->stored_batch,
+		.finished = message->finished,
+		.job = message->job,
+	};
+	return 0;
+}
+
+int sender_wait_stored(struct sender *sender)
+{
+	int rc = wait_until(sender, is_stored);
+	return is_stored(sender) ? 0 : rc;
+}
+
+const char *sender_error(const struct sender *sender)
+{
+	return *sender->delivery.error ? sender->delivery.error : NULL;
+}
+
+struct sender_progress sender_progress(const struct sender *sender)
+{
+	const struct delivery *delivery = &sender->delivery;
+	return (struct sender_progress){
+		.connected = delivery->socket.open,
+		.writing = delivery->socket.open && delivery->outbox.next,
+		.sealed_batch = sender->sealed_batch,
+		.stored_batch = delivery->outbox.stored_batch,
+		.queued_bytes = delivery->outbox.queued_bytes,
+	};
+}
+
+uint64_t sender_unstored_records(const struct sender *sender)
+{
+	uint64_t records = outbox_unstored_records(&sender->delivery.outbox);
+	for (int family = 0; family < FAMILY_COUNT; family++)
+		records += sender->open[family].count;
+	for (size_t i = 0; i < sender->notes.loss_count; i++)
+		records += sender->notes.losses[i].count;
+	return records;
+}
+
+bool sender_next_order(struct sender *sender, struct order *order)
+{
+	struct delivery *delivery = &sender->delivery;
+	if (!delivery->order_count)
+		return false;
+	*order = delivery->orders[0];
+	memmove(delivery->orders, delivery->orders + 1, --delivery->order_count * sizeof(*order));
+	return true;
+}
+
+int sender_answer_order(struct sender *sender, const Kprof__OrderDone *done)
+{
+	Kprof__FromSource message = KPROF__FROM_SOURCE__INIT;
+	message.message_case = KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE;
+	message.order_done = (Kprof__OrderDone *)done;
+	return outbox_add(&sender->delivery.outbox, &message);
+}
+
+void sender_disown(struct sender *sender)
+{
+	guest_socket_close(&sender->delivery.socket);
+}

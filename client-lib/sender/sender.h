@@ -1,0 +1,107 @@
+/*
+ * One source's stream to the daemon: it interns names, builds numbered batches, keeps them until
+ * they are acknowledged, and sends them again after a reconnect. One thread at a time.
+ *
+ * A live sender never waits: with no room it drops records and counts them, and its owner calls
+ * sender_seal and sender_poll regularly. A blocking sender, for imports, waits for room instead.
+ * Its batches depend only on the calls made, so an interrupted import that makes the same calls
+ * again sends just the batches that the daemon lacks:
+ *
+ *     sender_new, sender_wait_welcome, sender_add..., sender_seal(SEAL_GOODBYE), sender_wait_stored
+ */
+#pragma once
+
+#include "client-lib/sender/dictionary.h"
+#include "proto/records.h"
+
+struct sender;
+
+struct sender_options {
+	/* The folder of the daemon's sockets. Copied. */
+	const char *dir;
+	/* How much may wait for an acknowledgement. It can be passed by a few batches. */
+	size_t max_queued_bytes;
+	bool blocking;
+	/* A wait ends with -ETIMEDOUT after this long without progress. */
+	unsigned patience_ms;
+};
+
+/* Copies the hello and does not connect yet. The caller owns *out. */
+int sender_new(const struct sender_options *options, const Kprof__Hello *hello,
+	       struct sender **out);
+/* Closes the connection. What was not stored is lost. */
+void sender_free(struct sender *sender);
+
+/*
+ * Adds a record. values[COLUMN_SHAPE] is ignored, and what is not known is VALUE_UNKNOWN or
+ * &shape_none. Impossible times count as LOSS_INVALID, and a name, category or device over its
+ * limit as LOSS_LIMIT. A live sender counts any other failure as LOSS_BUFFER_FULL and returns 0.
+ */
+int sender_add(struct sender *sender, struct name *name, const struct shape *shape,
+	       const uint64_t values[COLUMN_COUNT]);
+void sender_add_loss(struct sender *sender, Kprof__LossCause cause, uint64_t count,
+		     uint64_t time_ns);
+/* These two copy what they are given. The reason may be NULL, and is cut to its limit. */
+int sender_add_device(struct sender *sender, const Kprof__Device *device);
+int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t time_ns,
+		     const char *reason);
+
+enum seal {
+	SEAL_PLAIN,
+	SEAL_FLUSH,   /* the daemon commits at once */
+	SEAL_GOODBYE, /* likewise, and nothing may be added afterwards */
+};
+
+/* Queues all that was added. After a failure nothing is lost, and the call can be repeated. */
+int sender_seal(struct sender *sender, enum seal seal);
+
+/*
+ * Connects if it is time to try, then sends and receives what it can, waiting at most timeout_ms
+ * for the socket. Fails only once the daemon has refused the source for good: see sender_error.
+ */
+int sender_poll(struct sender *sender, int timeout_ms);
+/* Has the next sender_poll try to connect, however recent the last try was. */
+void sender_hurry(struct sender *sender);
+
+struct sender_welcome {
+	uint64_t stored_batch;
+	/* The daemon has the whole source already. */
+	bool finished;
+	/* As stored, or NULL. It lives until the next call on the sender. */
+	const char *job;
+};
+
+/* Fails at once if no daemon is there. */
+int sender_wait_welcome(struct sender *sender, struct sender_welcome *welcome);
+/* Waits until every sealed batch is on the daemon's disk. */
+int sender_wait_stored(struct sender *sender);
+/* Why the daemon refused or could not be reached, in its own words if it gave any, or NULL. */
+const char *sender_error(const struct sender *sender);
+
+struct sender_progress {
+	bool connected;
+	/* The socket has not yet taken all that is queued. */
+	bool writing;
+	uint64_t sealed_batch;
+	uint64_t stored_batch;
+	size_t queued_bytes;
+};
+
+struct sender_progress sender_progress(const struct sender *sender);
+/* The records, lost ones included, that the daemon has not acknowledged. */
+uint64_t sender_unstored_records(const struct sender *sender);
+
+struct order {
+	uint64_t id;
+	Kprof__Action action;
+	uint64_t duration_ns; /* 0: no end */
+	bool force;
+};
+
+/* The oldest order that sender_poll received, if there is one. */
+bool sender_next_order(struct sender *sender, struct order *order);
+/* Queues the answer behind the batches that are sealed. */
+int sender_answer_order(struct sender *sender, const Kprof__OrderDone *done);
+
+/* For a forked child: closes its copy of the socket and touches nothing else. */
+void sender_disown(struct sender *sender);
