@@ -4,6 +4,9 @@ pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 
+if(KPROF_HAVE_CUPTI)
+  add_subdirectory(standin)
+endif()
 add_subdirectory(unit)
 
 add_subdirectory(e2e)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, TRACES, Daemon
+from standin import PLAYER, Player
 
 sys.path.insert(0, str(BUILD / "tests/python"))
 
@@ -51,3 +52,12 @@ def traces():
     if not TRACES:
         pytest.skip("KPROF_TEST_TRACES is not set")
     return TRACES
+
+
+@pytest.fixture
+def player(folder):
+    if not PLAYER.exists():
+        pytest.skip("the stand-in GPU needs a CUDA toolkit to build")
+    made = Player(folder / "player")
+    yield made
+    made.close()

@@ -1,0 +1,13 @@
+/* The pretended machine's devices. Constant once devices_discover has returned. */
+#pragma once
+
+#include "tests/standin/gpu.h"
+
+/* Reads STANDIN_DEVICES, STANDIN_MIG and CUDA_VISIBLE_DEVICES. */
+void devices_discover(void);
+int devices_visible_count(void);
+/* Both give NULL if there is none. */
+const struct device *devices_by_index(uint32_t index);
+const struct device *devices_by_ordinal(int ordinal);
+/* All devices are alike. -1 for an attribute that is not known. */
+int devices_attribute(CUdevice_attribute attribute);
