@@ -42,16 +42,18 @@ static const struct rule {
 	{CLASS_ELEMENTWISE, "_bn_fw_inf_ _scale_packed_tensor_ _op_generic_tensor_"},
 	{CLASS_OTHER, "pool"},
 	/* Before gemm: convolutions are often implicit ones. cuDNN's helpers count with them. */
-	{CLASS_CONV, "_conv_ convol _dconv_ _fprop_ _dgrad_ _wgrad_ winograd scudnn hcudnn cudnn_ "
+	{CLASS_CONV, "_conv_ convol _dconv_ _fprop_ _dgrad_ _wgrad_ winograd scudnn hcudnn "
+		     "_cask_cudnn_ _cutlass_cudnn_ "
 		     "_implicit_gemm_ _igemm_fwd_ _igemm_bwd_ _igemm_wrw_ _im_2_col _col_2_im "
 		     "_im_2_d_2_col _nchw_to_nhwc_ _nhwc_to_nchw_ _fft_2_d_ _depthwise_"},
 	{CLASS_GEMM, "gemm gemv matmul _mat_mul_ _mm_ _bmm_ _addmm_ _baddbmm_ _nvjet_ _cijk_ "
 		     "_split_kreduce_ _split_k_ _wv_split _marlin_ _machete_"},
 	{CLASS_REDUCTION, "reduc _sum_ _mean_ _argmax_ _argmin_ _arg_max_ _scan_ _cumsum_ _dot_ "
 			  "_topk_ _top_k_ _histogram_ _nll_ _cross_entropy_"},
-	{CLASS_ELEMENTWISE, "elementwise _element_wise_ pointwise axpy _add_ _mul_ _scale_ _scal_ "
-			    "_fill_ _copy_ _cast_ _convert_ _quant _dequant _dropout_ relu_ _gelu "
-			    "_silu_ _swiglu_ _sigmoid_ _tanh_ _activation_ _adam _sgd_"},
+	{CLASS_ELEMENTWISE,
+	 "elementwise _element_wise_ pointwise axpy _add_ _mul_ _scale_ _scal_ "
+	 "_fill_ _copy_ _cast_ _convert_ _quant_ _quantiz _dequant _dropout_ relu_ _gelu "
+	 "_silu_ _swiglu_ _sigmoid_ _tanh_ _activation_ _adam _sgd_"},
 };
 
 static bool starts_word(const char *text, size_t i, size_t length)
@@ -77,6 +79,10 @@ static void spell_words(struct slice name, char words[WORDS_BYTES])
 	}
 	words[length++] = '_';
 	words[length] = '\0';
+
+	/* A library that is mostly not about matrix products. */
+	for (char *word = words; (word = strstr(word, "_fbgemm_"));)
+		memset(word, '_', strlen("_fbgemm_"));
 }
 
 static bool has_pattern(const char *words, const char *patterns)

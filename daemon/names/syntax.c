@@ -201,8 +201,9 @@ bool syntax_read_function(const char *name, struct term *term)
 
 	/* Only a template's name has a return type; other words in front make it free text. */
 	bool starts_well = start == name || syntax_matches(between(name, start), "void ");
-	bool is_template = term->arguments.text != NULL;
-	if (term->name.length > 0 && ends_well && (is_template || (starts_well && at < end)))
+	bool is_template = term->arguments.text != NULL, has_parameters = at < end;
+	bool is_function = has_parameters ? is_template || starts_well : is_template && starts_well;
+	if (term->name.length > 0 && ends_well && is_function)
 		return true;
 	*term = (struct term){.path = between(name, end), .name = between(name, end)};
 	return false;

@@ -6,6 +6,7 @@
 
 #define WARP_THREADS 32
 #define WARP_REGISTER_UNIT 256
+#define BLOCK_WARP_UNIT 4
 #define MAX_THREAD_REGISTERS 256
 
 /* What follows from an NVIDIA compute capability. Any other capability has no occupancy. */
@@ -26,11 +27,20 @@ static const struct architecture {
 	{12, 0, 24, 4, 128, 1024}, {12, 1, 24, 4, 128, 1024},
 };
 
+/*
+ * AMD devices report a capability too: 9.0 for gfx90a, 11.0 for gfx1100. They have wider warps,
+ * or 64 KiB of shared memory where NVIDIA's of that number have 100 or more.
+ */
+static bool is_amd(const Kprof__DeviceLimits *limits)
+{
+	return limits->warp_size != WARP_THREADS ||
+	       (limits->compute_major >= 8 && limits->shared_bytes_per_multiprocessor <= 64 * 1024);
+}
+
 static const struct architecture *find_architecture(const Kprof__DeviceLimits *limits)
 {
-	/* AMD devices report a capability too, such as 9.0 for gfx90a, but wider warps. */
 	if (!limits || !limits->has_compute_major || !limits->has_compute_minor ||
-	    !limits->has_warp_size || limits->warp_size != WARP_THREADS)
+	    !limits->has_warp_size || is_amd(limits))
 		return NULL;
 	for (size_t i = 0; i < ARRAY_LENGTH(architectures); i++)
 		if (architectures[i].major == limits->compute_major &&
@@ -67,7 +77,7 @@ static uint64_t blocks_by_registers(const Kprof__DeviceLimits *limits,
 	if (registers == 0)
 		return UINT64_MAX;
 	uint64_t per_warp = roundup(registers * WARP_THREADS, WARP_REGISTER_UNIT);
-	uint64_t per_block = per_warp * roundup(warps, architecture->schedulers);
+	uint64_t per_block = per_warp * roundup(warps, BLOCK_WARP_UNIT);
 	if (registers > MAX_THREAD_REGISTERS ||
 	    (limits->has_registers_per_block && per_block > limits->registers_per_block))
 		return 0;

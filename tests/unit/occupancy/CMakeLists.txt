@@ -1,0 +1,5 @@
+kprof_unit_test(occupancy kprof_occupancy)
+if(KPROF_HAVE_CUPTI)
+  target_link_libraries(test_occupancy PRIVATE cupti_headers)
+  target_compile_definitions(test_occupancy PRIVATE HAVE_CUDA_TOOLKIT)
+endif()
