@@ -1,0 +1,22 @@
+# Everything but main, so that unit tests can link it.
+add_library(kprofctl_core STATIC
+  cli/filter_list.c
+  cli/help.c
+  cli/invocation.c
+  cli/report.c
+  cli/suggest.c
+  cli/times.c
+  commands/list.c
+  output/escape.c
+  session/installation.c
+  session/private_daemon.c
+  session/session.c)
+target_link_libraries(kprofctl_core PUBLIC kprof_proto)
+
+file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(session/installation.c PROPERTIES
+  COMPILE_DEFINITIONS LIB_FROM_BIN="${lib_from_bin}")
+
+add_executable(kprofctl main.c)
+target_link_libraries(kprofctl PRIVATE kprofctl_core)
+install(TARGETS kprofctl)

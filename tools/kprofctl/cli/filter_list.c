@@ -1,0 +1,109 @@
+#include "tools/kprofctl/cli/filter_list.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/array.h"
+#include "proto/text.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/cli/times.h"
+
+static int parse_time(const char *name, const char *text, uint64_t now_ns, uint64_t *instant_ns)
+{
+	int rc = times_parse_instant(text, now_ns, instant_ns);
+	if (rc == -ERANGE)
+		return report_usage("--%s: %s is too large to be Unix seconds", name, text);
+	if (rc < 0)
+		return report_usage(
+			"--%s: '%s' is not a time; write 15m, 2h, 7d, 03:12, 2026-03-01, "
+			"'2026-03-01 03:12:00', RFC 3339 or Unix seconds",
+			name, text);
+	return STATUS_OK;
+}
+
+static int parse_user(const char *name, const char *text, uint64_t *uid)
+{
+	if (text_parse_unsigned(text, UINT32_MAX, uid) == 0)
+		return STATUS_OK;
+	const struct passwd *user = getpwnam(text);
+	if (!user)
+		return report_usage("--%s: there is no user '%s' here; a uid also works", name,
+				    text);
+	*uid = user->pw_uid;
+	return STATUS_OK;
+}
+
+static int parse_numeric(const struct filter_definition *filter, const char *text, uint64_t now_ns,
+			 uint64_t *number)
+{
+	if (filter->type == FILTER_TYPE_TIME)
+		return parse_time(filter->name, text, now_ns, number);
+	if (filter->type == FILTER_TYPE_USER)
+		return parse_user(filter->name, text, number);
+	if (text_parse_unsigned(text, UINT32_MAX, number) < 0)
+		return report_usage("--%s: '%s' is not a number from 0 to %" PRIu32, filter->name,
+				    text, UINT32_MAX);
+	return STATUS_OK;
+}
+
+static int append(struct filter_list *list, const char *key, const char *value)
+{
+	if (ARRAY_RESERVE(list->items, list->capacity, list->count + 1) < 0)
+		return report_no_memory();
+	Kprof__Filter *filter = malloc(sizeof(*filter));
+	if (!filter)
+		return report_no_memory();
+	kprof__filter__init(filter);
+	filter->key = (char *)key;
+	/* Stored text went through the same function, so stray bytes match. */
+	filter->value = text_from_bytes(value, strlen(value));
+	if (!filter->value) {
+		free(filter);
+		return report_no_memory();
+	}
+	list->items[list->count++] = filter;
+	return STATUS_OK;
+}
+
+int filter_list_add(struct filter_list *list, enum filter_key key, const char *text,
+		    uint64_t now_ns)
+{
+	const struct filter_definition *filter = &filter_definitions[key];
+	/* Most likely an unset shell variable, which must not select everything. */
+	if (!*text)
+		return report_usage("--%s needs a value that is not empty", filter->name);
+	if (filter->type == FILTER_TYPE_LABEL && (text[0] == '=' || !strchr(text, '=')))
+		return report_usage("--%s: '%s' is not KEY=VALUE", filter->name, text);
+	if (filter->type == FILTER_TYPE_TEXT || filter->type == FILTER_TYPE_LABEL)
+		return append(list, filter->name, text);
+
+	uint64_t number;
+	int status = parse_numeric(filter, text, now_ns, &number);
+	if (status != STATUS_OK)
+		return status;
+	char digits[24];
+	snprintf(digits, sizeof(digits), "%" PRIu64, number);
+	return append(list, filter->name, digits);
+}
+
+const char *filter_list_value(const struct filter_list *list, enum filter_key key)
+{
+	for (size_t i = list->count; i > 0; i--)
+		if (strcmp(list->items[i - 1]->key, filter_definitions[key].name) == 0)
+			return list->items[i - 1]->value;
+	return NULL;
+}
+
+void filter_list_release(struct filter_list *list)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		free(list->items[i]->value);
+		free(list->items[i]);
+	}
+	free(list->items);
+	*list = (struct filter_list){0};
+}

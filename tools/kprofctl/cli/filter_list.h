@@ -1,0 +1,19 @@
+/* Filters as people type them, turned into those of a request. */
+#pragma once
+
+#include "proto/control.pb-c.h"
+#include "proto/filters.h"
+
+/* Owns its filters. All zeros is an empty one. */
+struct filter_list {
+	Kprof__Filter **items;
+	size_t count;
+	size_t capacity;
+};
+
+/* Relative times count back from now_ns. Reports. */
+int filter_list_add(struct filter_list *list, enum filter_key key, const char *text,
+		    uint64_t now_ns);
+/* The last value given for that key, as a request spells it, or NULL. */
+const char *filter_list_value(const struct filter_list *list, enum filter_key key);
+void filter_list_release(struct filter_list *list);

@@ -1,0 +1,19 @@
+/*
+ * Messages on stderr, and exit statuses. A function in kprofctl that says it "reports" prints its
+ * own error and returns an exit status; any other returns 0 or a negative errno.
+ */
+#pragma once
+
+enum exit_status {
+	STATUS_OK,
+	STATUS_FAILED,
+	STATUS_USAGE,
+	STATUS_GATE,
+};
+
+/* One line, "kprofctl: ...". Any text is safe to pass: it is escaped here. */
+__attribute__((format(printf, 1, 2))) void report_note(const char *format, ...);
+
+#define report_failure(...) (report_note(__VA_ARGS__), STATUS_FAILED)
+#define report_usage(...) (report_note(__VA_ARGS__), STATUS_USAGE)
+#define report_no_memory() report_failure("out of memory")

@@ -1,0 +1,5 @@
+#include "tools/kprofctl/commands/list.h"
+
+const struct command *const command_list[] = {
+	NULL,
+};

@@ -1,0 +1,187 @@
+#include "tools/kprofctl/output/escape.h"
+
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "proto/array.h"
+#include "proto/text.h"
+
+#define CUT_MARK ".."
+
+struct character {
+	uint32_t code; /* the byte itself, if that is stray */
+	size_t bytes;
+	bool stray;
+};
+
+/* Characters that are invisible, or change the direction, line or width of their neighbours. */
+static const struct {
+	uint32_t first;
+	uint32_t last;
+} steering[] = {
+	{0x7f, 0x9f},     {0xad, 0xad},     {0x61c, 0x61c},     {0x180e, 0x180e},
+	{0x200b, 0x200f}, {0x2028, 0x202e}, {0x2060, 0x206f},   {0xfe00, 0xfe0f},
+	{0xfeff, 0xfeff}, {0xfff9, 0xfffb}, {0xe0000, 0xe01ef},
+};
+
+void escape_setup(void)
+{
+	if (!setlocale(LC_CTYPE, "C.UTF-8"))
+		setlocale(LC_CTYPE, "");
+}
+
+static struct character character_at(const char *text)
+{
+	const uint8_t *bytes = (const uint8_t *)text;
+	size_t length = bytes[0] < 0x80 ? 1 : text_character_bytes(bytes, strnlen(text, 4));
+	if (length <= 1)
+		return (struct character){.code = bytes[0], .bytes = 1, .stray = length == 0};
+	uint32_t code = bytes[0] & (0x7fU >> length);
+	for (size_t i = 1; i < length; i++)
+		code = code << 6 | (bytes[i] & 0x3f);
+	return (struct character){.code = code, .bytes = length};
+}
+
+static bool is_safe(struct character character)
+{
+	if (character.code < 0x7f || character.stray)
+		return character.code >= ' ' && !character.stray;
+	for (size_t i = 0; i < ARRAY_LENGTH(steering); i++)
+		if (character.code >= steering[i].first && character.code <= steering[i].last)
+			return false;
+	return wcwidth((wchar_t)character.code) >= 0;
+}
+
+static size_t character_width(struct character character)
+{
+	int width = character.code < 0x7f ? 1 : wcwidth((wchar_t)character.code);
+	return width < 0 ? 1 : (size_t)width;
+}
+
+static void append_code(struct buffer *out, const char *prefix, int digits, uint32_t code)
+{
+	char text[16];
+	int length = snprintf(text, sizeof(text), "%s%0*x", prefix, digits, code);
+	buffer_append(out, text, (size_t)length);
+}
+
+static void spell_visible(struct buffer *out, struct character character)
+{
+	uint32_t code = character.code;
+	if (code == '\n' || code == '\r' || code == '\t')
+		buffer_append(out, code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t", 2);
+	else if (code < 0x80 || character.stray)
+		append_code(out, "\\x", 2, code);
+	else if (code <= 0xffff)
+		append_code(out, "\\u", 4, code);
+	else
+		append_code(out, "\\U", 8, code);
+}
+
+static void spell_json(struct buffer *out, struct character character)
+{
+	uint32_t code = character.code;
+	if (character.stray) {
+		append_code(out, "\\\\x", 2, code);
+	} else if (code <= 0xffff) {
+		append_code(out, "\\u", 4, code);
+	} else {
+		append_code(out, "\\u", 4, 0xd800 + ((code - 0x10000) >> 10));
+		append_code(out, "\\u", 4, 0xdc00 + (code & 0x3ff));
+	}
+}
+
+struct dialect {
+	void (*spell)(struct buffer *out, struct character character);
+	/* What stands before a quote and before a backslash, or NUL for nothing. */
+	char before_quote;
+	char before_backslash;
+};
+
+static void append_escaped(struct buffer *out, const char *text, struct dialect dialect)
+{
+	for (;;) {
+		const char *plain = text;
+		while (*text >= ' ' && *text < 0x7f && *text != '"' && *text != '\\')
+			text++;
+		buffer_append(out, plain, (size_t)(text - plain));
+		if (!*text)
+			return;
+
+		if (*text == '"' && dialect.before_quote)
+			buffer_append(out, &dialect.before_quote, 1);
+		if (*text == '\\' && dialect.before_backslash)
+			buffer_append(out, &dialect.before_backslash, 1);
+		struct character character = character_at(text);
+		if (is_safe(character))
+			buffer_append(out, text, character.bytes);
+		else
+			dialect.spell(out, character);
+		text += character.bytes;
+	}
+}
+
+void escape_visible(struct buffer *out, const char *text)
+{
+	append_escaped(out, text, (struct dialect){.spell = spell_visible});
+}
+
+void escape_json(struct buffer *out, const char *text)
+{
+	buffer_append(out, "\"", 1);
+	append_escaped(out, text, (struct dialect){spell_json, '\\', '\\'});
+	buffer_append(out, "\"", 1);
+}
+
+void escape_csv(struct buffer *out, const char *text)
+{
+	char first = text[strspn(text, " ")];
+	/* Some spreadsheets part fields at a semicolon. */
+	bool quoted = !*text || strpbrk(text, "\",;");
+	if (quoted)
+		buffer_append(out, "\"", 1);
+	if (first && strchr("=+-@", first))
+		buffer_append(out, "'", 1);
+	append_escaped(out, text, (struct dialect){.spell = spell_visible, .before_quote = '"'});
+	if (quoted)
+		buffer_append(out, "\"", 1);
+}
+
+/* Moves past as many characters as fit in `room` columns, and gives their width. */
+static size_t advance(const char **text, size_t room)
+{
+	size_t width = 0;
+	while (**text) {
+		struct character character = character_at(*text);
+		if (character_width(character) > room - width)
+			break;
+		width += character_width(character);
+		*text += character.bytes;
+	}
+	return width;
+}
+
+size_t escape_width(const char *visible)
+{
+	return advance(&visible, SIZE_MAX);
+}
+
+void escape_shorten(struct buffer *out, const char *visible, size_t width)
+{
+	const size_t mark = strlen(CUT_MARK);
+	const char *rest = visible;
+	size_t rest_width = escape_width(visible);
+	if (rest_width > width) {
+		size_t room = width > mark ? width - mark : 0;
+		size_t head = advance(&rest, room - room * 2 / 5);
+		buffer_append(out, visible, (size_t)(rest - visible));
+		buffer_append(out, CUT_MARK, width < mark ? width : mark);
+		for (rest_width -= head; rest_width > room - head;) {
+			size_t passed = advance(&rest, 1);
+			rest_width -= passed ? passed : advance(&rest, 2);
+		}
+	}
+	buffer_append(out, rest, strlen(rest));
+}

@@ -1,0 +1,9 @@
+/* The ways in which an answer can be written. */
+#pragma once
+
+enum format {
+	FORMAT_TABLE,
+	FORMAT_JSON,
+	FORMAT_CSV,
+	FORMAT_COUNT
+};

@@ -1,0 +1,30 @@
+#include "tools/kprofctl/session/installation.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+static const char *const relative_paths[] = {
+	[INSTALLED_DAEMON] = "kprofd",
+	[INSTALLED_LIBRARY] = LIB_FROM_BIN "/libkprof.so",
+};
+
+int installation_find(enum installed_file file, char path[PATH_MAX])
+{
+	char own[PATH_MAX];
+	snprintf(path, PATH_MAX, "%s", relative_paths[file]);
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): for a root that has no /proc. */
+	const char *started_as = (const char *)getauxval(AT_EXECFN);
+	if (!realpath("/proc/self/exe", own) && !realpath(started_as, own))
+		return -errno;
+
+	*strrchr(own, '/') = '\0';
+	if (snprintf(path, PATH_MAX, "%s/%s", own, relative_paths[file]) >= PATH_MAX)
+		return -ENAMETOOLONG;
+	if (!realpath(path, own))
+		return -errno;
+	memcpy(path, own, strlen(own) + 1);
+	return 0;
+}

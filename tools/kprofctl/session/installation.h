@@ -1,0 +1,12 @@
+/* Finds kprof's other files from where this program is, so that an installation can be moved. */
+#pragma once
+
+#include <limits.h>
+
+enum installed_file {
+	INSTALLED_DAEMON,
+	INSTALLED_LIBRARY,
+};
+
+/* After a failure, path says where it was looked for. */
+int installation_find(enum installed_file file, char path[PATH_MAX]);

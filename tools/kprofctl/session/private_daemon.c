@@ -1,0 +1,231 @@
+#include "tools/kprofctl/session/private_daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "proto/array.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/session/installation.h"
+
+#define READY "ready\n"
+#define STATUS_SIGNALLED 128
+
+static const int ending_signals[] = {SIGHUP, SIGINT, SIGTERM};
+
+/* Global, because the signal handler needs them. The lifeline is the daemon's stdin. */
+static volatile sig_atomic_t keeper_pid;
+static volatile sig_atomic_t lifeline_fd = -1;
+
+static int wait_for_exit(pid_t pid)
+{
+	int status = 0;
+	while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
+		continue;
+	return WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static int cut_lifeline_and_wait(void)
+{
+	int fd = lifeline_fd;
+	lifeline_fd = -1;
+	if (fd >= 0)
+		close(fd);
+	int status = keeper_pid > 0 ? wait_for_exit(keeper_pid) : 0;
+	keeper_pid = 0;
+	return status;
+}
+
+/* Lets the next command find the file free. A second signal does not wait. */
+static void stop_and_die(int number)
+{
+	cut_lifeline_and_wait();
+	raise(number);
+}
+
+static void catch_ending_signals(void)
+{
+	struct sigaction action = {.sa_handler = stop_and_die,
+				   .sa_flags = SA_RESETHAND | SA_NODEFER};
+	for (size_t i = 0; i < ARRAY_LENGTH(ending_signals); i++) {
+		struct sigaction old;
+		if (sigaction(ending_signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+			sigaction(ending_signals[i], &action, NULL);
+	}
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+	(void)status;
+	(void)type;
+	(void)place;
+	remove(path);
+	return 0;
+}
+
+static void remove_folder(const char *dir)
+{
+	nftw(dir, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+static void close_all_from(int first)
+{
+#ifdef SYS_close_range
+	if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+		return;
+#endif
+	for (long fd = first, end = sysconf(_SC_OPEN_MAX); fd < end; fd++)
+		close((int)fd);
+}
+
+static _Noreturn void become_daemon(char *const *command)
+{
+	sigset_t none;
+	sigemptyset(&none);
+	for (size_t i = 0; i < ARRAY_LENGTH(ending_signals); i++)
+		signal(ending_signals[i], SIG_DFL);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	execv(command[0], command);
+	report_note("cannot start %s: %s", command[0], strerror(errno));
+	_exit(STATUS_FAILED);
+}
+
+/* All signals are blocked here, so only SIGKILL ends the keeper before its daemon. */
+static _Noreturn void become_keeper(char *const *command, const char *dir, int in_fd, int out_fd)
+{
+	setsid();
+	signal(SIGCHLD, SIG_DFL);
+	dup2(in_fd, STDIN_FILENO);
+	dup2(out_fd, STDOUT_FILENO);
+	close_all_from(STDERR_FILENO + 1);
+
+	pid_t pid = fork();
+	if (pid == 0)
+		become_daemon(command);
+	if (pid < 0)
+		report_note("cannot start %s: %s", command[0], strerror(errno));
+	close(STDIN_FILENO);
+	close(STDOUT_FILENO);
+	int status = pid < 0 ? STATUS_FAILED : wait_for_exit(pid);
+	remove_folder(dir);
+	_exit(status);
+}
+
+static int make_folder_in(const char *parent, char dir[PATH_MAX])
+{
+	char absolute[PATH_MAX];
+	if (!realpath(parent, absolute))
+		return -errno;
+	if (snprintf(dir, PATH_MAX, "%s/kprof-XXXXXX", absolute) >= PATH_MAX)
+		return -ENAMETOOLONG;
+	return mkdtemp(dir) ? 0 : -errno;
+}
+
+static int make_folder(char dir[PATH_MAX])
+{
+	const char *parent = getenv("TMPDIR");
+	if (parent && make_folder_in(parent, dir) == 0)
+		return STATUS_OK;
+	int rc = make_folder_in("/tmp", dir);
+	if (rc < 0)
+		return report_failure("cannot make a folder for sockets in /tmp: %s; set TMPDIR to "
+				      "one that can be written",
+				      strerror(-rc));
+	return STATUS_OK;
+}
+
+/* Gives the descriptor on which the daemon says that it is ready, or a negative errno. */
+static int start_keeper(char *const *command, const char *dir)
+{
+	int in[2];
+	int out[2];
+	if (pipe2(in, O_CLOEXEC) < 0)
+		return -errno;
+	lifeline_fd = in[1];
+	if (pipe2(out, O_CLOEXEC) < 0) {
+		int rc = -errno;
+		close(in[0]);
+		return rc;
+	}
+
+	pid_t pid = fork();
+	if (pid == 0)
+		become_keeper(command, dir, in[0], out[1]);
+	int rc = pid < 0 ? -errno : out[0];
+	close(in[0]);
+	close(out[1]);
+	if (pid < 0)
+		close(out[0]);
+	keeper_pid = pid;
+	return rc;
+}
+
+static int start_in_new_folder(char *const *command, char dir[PATH_MAX], int *ready_fd)
+{
+	sigset_t all;
+	sigset_t old;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &old);
+	int status = make_folder(dir);
+	if (status == STATUS_OK)
+		*ready_fd = start_keeper(command, dir);
+	if (status == STATUS_OK && *ready_fd < 0) {
+		cut_lifeline_and_wait();
+		remove_folder(dir);
+		status = report_failure("cannot start %s: %s", command[0], strerror(-*ready_fd));
+	}
+	catch_ending_signals();
+	sigprocmask(SIG_SETMASK, &old, NULL);
+	return status;
+}
+
+int private_daemon_start(const char *db, bool read_only, char dir[PATH_MAX])
+{
+	char daemon[PATH_MAX];
+	int rc = installation_find(INSTALLED_DAEMON, daemon);
+	if (rc < 0)
+		return report_failure("cannot find %s: %s; kprofd belongs beside kprofctl", daemon,
+				      strerror(-rc));
+
+	char *command[] = {daemon,
+			   "--private",
+			   "--db",
+			   (char *)db,
+			   "--dir",
+			   dir,
+			   read_only ? "--read-only" : NULL,
+			   NULL};
+	int ready_fd = -1;
+	int status = start_in_new_folder(command, dir, &ready_fd);
+	if (status != STATUS_OK)
+		return status;
+
+	char line[sizeof(READY)] = "";
+	while (read(ready_fd, line, sizeof(line) - 1) < 0 && errno == EINTR)
+		continue;
+	close(ready_fd);
+	if (strcmp(line, READY) == 0)
+		return STATUS_OK;
+	if (private_daemon_stop() == STATUS_OK)
+		report_note("%s ended before it was ready", daemon);
+	return STATUS_FAILED;
+}
+
+int private_daemon_stop(void)
+{
+	int status = cut_lifeline_and_wait();
+	if (status > STATUS_SIGNALLED)
+		return report_failure("the private kprofd was ended by a signal: %s",
+				      strsignal(status - STATUS_SIGNALLED));
+	/* With status 1 it has said why itself. */
+	if (status > STATUS_FAILED)
+		return report_failure("the private kprofd ended with status %d", status);
+	return status;
+}

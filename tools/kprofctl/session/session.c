@@ -1,0 +1,169 @@
+#include "tools/kprofctl/session/session.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/frame.h"
+#include "proto/limits.h"
+#include "proto/sockets.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/session/private_daemon.h"
+
+const char *session_advice(int rc)
+{
+	switch (-rc) {
+	case ENOENT:
+	case ENOTDIR:
+		return "start kprofd, name its folder with --dir or KPROF_DIR, or use --db FILE";
+	case ECONNREFUSED:
+		return "the daemon that made it is gone: start kprofd again, or use --db FILE";
+	case EACCES:
+	case EPERM:
+		return "ask the operator for access to the socket and its folders, or use --db "
+		       "FILE";
+	default:
+		return "see kprofd's log, or use --db FILE";
+	}
+}
+
+bool session_socket_exists(const char *dir, const char *name)
+{
+	char path[PATH_MAX];
+	struct stat status;
+	snprintf(path, sizeof(path), "%s/%s", dir, name);
+	return lstat(path, &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
+}
+
+static int connect_to(const char *dir, const char *name, int *fd)
+{
+	/* With a full backlog this fails at once, where it would wait for a stuck daemon. */
+	*fd = sockets_connect(dir, name, SOCK_NONBLOCK);
+	if (*fd >= 0)
+		return STATUS_OK;
+	if (*fd == -ENOENT && session_socket_exists(dir, SOCKETS_INGEST))
+		return report_failure(
+			"%s has only the ingest socket, as in a container: ask on the "
+			"host, where %s is",
+			dir, SOCKETS_CONTROL);
+	return report_failure("cannot connect to %s/%s: %s; %s", dir, name, strerror(-*fd),
+			      session_advice(*fd));
+}
+
+static int open_running(const char *dir, enum session_mode mode, struct session *session)
+{
+	if (!realpath(dir, session->dir))
+		snprintf(session->dir, sizeof(session->dir), "%s", dir);
+	if (mode != SESSION_INGEST)
+		return STATUS_OK;
+	int fd;
+	int status = connect_to(dir, SOCKETS_INGEST, &fd);
+	if (status == STATUS_OK)
+		close(fd);
+	return status;
+}
+
+static int open_private(const char *db, enum session_mode mode, struct session *session)
+{
+	if (mode != SESSION_INGEST && access(db, F_OK) < 0)
+		return report_failure("cannot open %s: %s", db, strerror(errno));
+	session->db = db;
+	return private_daemon_start(db, mode == SESSION_READ, session->dir);
+}
+
+int session_open(const struct invocation *invocation, enum session_mode mode,
+		 struct session *session)
+{
+	*session = (struct session){.timeout_ms = -1};
+	if (invocation->db && mode == SESSION_LIVE)
+		return report_usage("%s speaks to running programs through their daemon, so it "
+				    "cannot take --db",
+				    invocation->command->name);
+	if (invocation->db)
+		return open_private(invocation->db, mode, session);
+
+	const char *dir = invocation->dir ? invocation->dir : sockets_dir();
+	if (invocation->dir || mode == SESSION_LIVE ||
+	    session_socket_exists(dir, SOCKETS_CONTROL) ||
+	    session_socket_exists(dir, SOCKETS_INGEST))
+		return open_running(dir, mode, session);
+
+	if (mode != SESSION_INGEST && access(SESSION_DEFAULT_DB, F_OK) < 0)
+		return report_failure("no daemon in %s and no %s here; record something with "
+				      "'kprofctl run' or 'kprofctl import', or give --dir or --db",
+				      dir, SESSION_DEFAULT_DB);
+	report_note("no daemon in %s, so using %s", dir, SESSION_DEFAULT_DB);
+	return open_private(SESSION_DEFAULT_DB, mode, session);
+}
+
+int session_close(struct session *session, int status)
+{
+	int stopped = session->db ? private_daemon_stop() : STATUS_OK;
+	return status == STATUS_OK ? stopped : status;
+}
+
+static int report_broken(const struct session *session, int rc)
+{
+	const char *place = session->db ? session->db : session->dir;
+	if (rc == -ECONNRESET)
+		return report_failure("the daemon of %s went away before its answer was complete",
+				      place);
+	if (rc == -ETIMEDOUT)
+		return report_failure("the daemon of %s does not answer", place);
+	return report_failure("cannot read the answer of the daemon of %s: %s", place,
+			      strerror(-rc));
+}
+
+static int report_refusal(const Kprof__Error *error)
+{
+	report_note("%s", error->message);
+	return error->code == EINVAL || error->code == ENOTSUP ? STATUS_USAGE : STATUS_FAILED;
+}
+
+static int receive_replies(const struct session *session, int fd, session_reply_fn *take,
+			   void *context)
+{
+	struct frame_reader reader = {0};
+	int status = STATUS_OK;
+	for (bool last = false; status == STATUS_OK && !last;) {
+		struct cursor payload;
+		int rc = frame_receive(fd, &reader, LIMIT_FRAME_BYTES, session->timeout_ms,
+				       &payload);
+		Kprof__Reply *reply =
+			rc < 0 ? NULL : kprof__reply__unpack(NULL, payload.remaining, payload.data);
+		if (!reply) {
+			status = report_broken(session, rc < 0 ? rc : -EBADMSG);
+			break;
+		}
+		last = reply->coverage;
+		status = reply->error ? report_refusal(reply->error) : take(context, &reply);
+		kprof__reply__free_unpacked(reply, NULL);
+	}
+	frame_reader_release(&reader);
+	return status;
+}
+
+int session_request(const struct session *session, Kprof__Request *request,
+		    const struct filter_list *filters, session_reply_fn *take, void *context)
+{
+	request->version = PROTOCOL_VERSION;
+	request->n_filters = filters->count;
+	request->filters = filters->items;
+
+	int fd;
+	int status = connect_to(session->dir, SOCKETS_CONTROL, &fd);
+	if (status != STATUS_OK)
+		return status;
+	int rc = frame_send(fd, &request->base, session->timeout_ms);
+	/* A daemon that closed early may have said why. */
+	if (rc == 0 || rc == -ECONNRESET)
+		status = receive_replies(session, fd, take, context);
+	else
+		status = report_failure("cannot send the request: %s", strerror(-rc));
+	close(fd);
+	return status;
+}
