@@ -7,7 +7,25 @@ add_library(kprofctl_core STATIC
   cli/suggest.c
   cli/times.c
   commands/list.c
+  commands/query.c
+  commands/trace.c
+  output/cell.c
+  output/coverage.c
+  output/csv.c
   output/escape.c
+  output/json.c
+  output/losses.c
+  output/output.c
+  output/spell.c
+  output/table.c
+  output/table_layout.c
+  output/units.c
+  rows/fields.c
+  rows/group_rows.c
+  rows/groups.c
+  rows/no_match.c
+  rows/view.c
+  session/answer.c
   session/installation.c
   session/private_daemon.c
   session/session.c)

@@ -51,9 +51,10 @@ static int dispatch(const struct invocation *invocation)
 	return STATUS_OK;
 }
 
-/* A reader that has left, as head does, has what it wanted. */
 static int check_stdout(int status)
 {
+	if (status == STATUS_READER_LEFT)
+		return STATUS_OK;
 	errno = 0;
 	if ((fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE || status != STATUS_OK)
 		return status;

@@ -9,6 +9,9 @@ enum exit_status {
 	STATUS_FAILED,
 	STATUS_USAGE,
 	STATUS_GATE,
+	/* Nobody reads the output any more, as after `| head`. Ends a command, which exits with 0.
+	 */
+	STATUS_READER_LEFT = -1,
 };
 
 /* One line, "kprofctl: ...". Any text is safe to pass: it is escaped here. */

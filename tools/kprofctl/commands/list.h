@@ -3,5 +3,8 @@
 
 #include "tools/kprofctl/cli/command.h"
 
+extern const struct command query_command;
+extern const struct command trace_command;
+
 /* In the order of --help. Ends with NULL. */
 extern const struct command *const command_list[];

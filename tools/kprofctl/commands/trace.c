@@ -1,0 +1,135 @@
+#include "proto/array.h"
+#include "proto/stats.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/rows/no_match.h"
+#include "tools/kprofctl/rows/view.h"
+#include "tools/kprofctl/session/session.h"
+
+enum {
+	FLAG_LIMIT
+};
+
+static const struct flag flags[] = {
+	[FLAG_LIMIT] = {"limit", "N", "only the first N records (default: all)"},
+};
+
+static const struct view_field fields[] = {
+	{FIELD_DATE, 1, SHOWN_IF_VARIED},
+	{FIELD_START, 0, SHOWN},
+	{FIELD_DURATION, 0, SHOWN},
+	{FIELD_KERNEL_ID, 0, NOT_SHOWN},
+	{FIELD_NAME, 0, SHOWN},
+	{FIELD_SHORT_NAME, 0, SHOWN},
+	{FIELD_KIND, 0, SHOWN},
+	{FIELD_GPU, 2, SHOWN},
+	{FIELD_GPU_UUID, 0, NOT_SHOWN},
+	{FIELD_GPU_NAME, 0, NOT_SHOWN},
+	{FIELD_STREAM, 5, SHOWN},
+	{FIELD_GRID, 3, SHOWN},
+	{FIELD_BLOCK, 4, SHOWN},
+	{FIELD_REGISTERS, 6, SHOWN},
+	{FIELD_SHARED, 7, SHOWN},
+	{FIELD_STATIC_SHARED, 0, SHOWN},
+	{FIELD_DYNAMIC_SHARED, 0, SHOWN},
+	{FIELD_ACTIVE_BLOCKS, 8, SHOWN},
+	{FIELD_OCCUPANCY, 9, SHOWN},
+	{FIELD_BYTES, 3, SHOWN},
+	{FIELD_CORRELATION, 0, SHOWN},
+	{FIELD_GRAPH, 14, SHOWN},
+	{FIELD_JOB, 11, SHOWN_IF_VARIED},
+	{FIELD_RANK, 10, SHOWN_IF_VARIED},
+	{FIELD_HOST, 13, SHOWN_IF_VARIED},
+	{FIELD_PID, 12, SHOWN_IF_VARIED},
+};
+
+struct trace {
+	struct view view;
+	uint64_t limit;
+	uint64_t total_ns;
+};
+
+static int write_record(struct trace *trace, const Kprof__Records *records,
+			const Kprof__Record *record)
+{
+	if (record->kernel >= records->n_kernels || record->source >= records->n_sources ||
+	    (record->has_device && record->device >= records->n_devices))
+		return report_failure("the daemon sent a record that refers to nothing");
+
+	struct row row = {0};
+	row_set_kernel(&row, records->kernels[record->kernel]);
+	row_set_source(&row, records->sources[record->source]);
+	row_set_device(&row, record->has_device ? records->devices[record->device] : NULL);
+	row_set_shape(&row, record->shape);
+	row.cells[FIELD_DATE] = row.cells[FIELD_START] = cell_number(record->start_ns);
+	row.cells[FIELD_DURATION] = cell_number(record->duration_ns);
+	row.cells[FIELD_STREAM] = CELL_OF(record, stream);
+	row.cells[FIELD_ACTIVE_BLOCKS] = CELL_OF(record, active_blocks);
+	if (record->has_occupancy)
+		row.cells[FIELD_OCCUPANCY] = cell_real(record->occupancy);
+	row.cells[FIELD_BYTES] = CELL_OF(record, bytes);
+	row.cells[FIELD_CORRELATION] = CELL_OF(record, correlation);
+	row.cells[FIELD_GRAPH] = CELL_OF(record, graph);
+	trace->total_ns = stats_sum(trace->total_ns, record->duration_ns);
+	return view_row(&trace->view, &row);
+}
+
+static int take_reply(void *context, Kprof__Reply **reply)
+{
+	struct trace *trace = context;
+	struct output *output = &trace->view.output;
+	const Kprof__Records *records = (*reply)->records;
+	int status = STATUS_OK;
+	for (size_t i = 0; records && status == STATUS_OK && i < records->n_records; i++)
+		status = write_record(trace, records, records->records[i]);
+	if (status != STATUS_OK || !(*reply)->coverage)
+		return status;
+
+	output_remark(output, "Total: %s in %s%s.", units_duration(trace->total_ns).text,
+		      units_counted(output->rows, "record").text,
+		      output->rows == trace->limit ? ", where --limit ended the list" : "");
+	return output_finish(output, (*reply)->coverage);
+}
+
+static int run(const struct invocation *invocation)
+{
+	struct trace trace = {.limit = UINT64_MAX};
+	struct session session;
+	int status = invocation_limit(invocation, FLAG_LIMIT, &trace.limit);
+	if (status == STATUS_OK)
+		status = session_open(invocation, SESSION_READ, &session);
+	if (status != STATUS_OK)
+		return status;
+
+	Kprof__TraceRequest wanted = KPROF__TRACE_REQUEST__INIT;
+	wanted.has_limit = trace.limit != UINT64_MAX;
+	wanted.limit = trace.limit;
+	Kprof__Request request = KPROF__REQUEST__INIT;
+	request.command_case = KPROF__REQUEST__COMMAND_TRACE;
+	request.trace = &wanted;
+
+	view_add(&trace.view, fields, ARRAY_LENGTH(fields));
+	view_start(&trace.view, invocation->format, stdout);
+	status = session_request(&session, &request, &invocation->filters, take_reply, &trace);
+	if (status == STATUS_OK && trace.view.output.rows == 0)
+		no_match_hint(&invocation->filters);
+	output_release(&trace.view.output);
+	return session_close(&session, status);
+}
+
+const struct command trace_command = {
+	.name = "trace",
+	.summary = "each launch, in order of start, with its shape",
+	.description =
+		"Lists the records themselves. BLK/SM is how many blocks fit a multiprocessor\n"
+		"at once in theory, and OCC the share of its threads that they fill.\n",
+	.examples = "  kprofctl trace --kernel gemm --limit 20\n"
+		    "  kprofctl trace --since 03:11:30 --until 03:12:30 --gpu 3\n"
+		    "  kprofctl trace --job 4812 --kind kernel --kind memcpy --format csv\n",
+	.takes_format = true,
+	.filters = FILTERS_ALL,
+	.flags = flags,
+	.flag_count = ARRAY_LENGTH(flags),
+	.run = run,
+};

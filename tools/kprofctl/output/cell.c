@@ -1,0 +1,178 @@
+#include "tools/kprofctl/output/cell.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/units.h"
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static void spell_item(struct buffer *out, enum cell_type type, const void *items, size_t index)
+{
+	if (type == CELL_DIMENSIONS) {
+		spell_number(out, ((const uint32_t *)items)[index]);
+	} else if (type == CELL_TEXTS) {
+		spell_text(out, ((char *const *)items)[index]);
+	} else if (type == CELL_LABELS) {
+		const Kprof__Label *label = ((Kprof__Label *const *)items)[index];
+		spell_format(out, "%s=%s", label->key, label->value);
+	} else {
+		const Kprof__Device *device = ((Kprof__Device *const *)items)[index];
+		if (device->has_index)
+			spell_number(out, device->index);
+		else
+			spell_text(out, device->uuid ? device->uuid : "?");
+	}
+}
+
+static void spell_list(struct buffer *out, enum cell_type type, const void *items, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (i > 0)
+			spell_text(out, type == CELL_DIMENSIONS ? "x" : ",");
+		spell_item(out, type, items, i);
+	}
+}
+
+static void spell_real(struct buffer *out, double real)
+{
+	/* With a point, so that a reader that tells integers from reals always gets a real. */
+	if (real == floor(real) && fabs(real) < 1e15)
+		spell_format(out, "%.1f", real);
+	else
+		spell_format(out, "%.15g", real);
+}
+
+void cell_spell_exact(struct buffer *out, enum cell_type type, const struct cell *cell)
+{
+	switch (type) {
+	case CELL_TEXT:
+		spell_text(out, cell->text);
+		break;
+	case CELL_KERNEL_ID:
+		spell_format(out, "%016" PRIx64, cell->number);
+		break;
+	case CELL_NUMBER:
+	case CELL_COUNT:
+	case CELL_DURATION:
+	case CELL_BYTES:
+		spell_number(out, cell->number);
+		break;
+	case CELL_BOOLEAN:
+		spell_text(out, cell->number ? "true" : "false");
+		break;
+	case CELL_INSTANT:
+	case CELL_MINUTE:
+	case CELL_DATE:
+	case CELL_TIME_OF_DAY:
+		spell_text(out, units_rfc3339(cell->number).text);
+		break;
+	case CELL_PERCENT:
+	case CELL_SHARE:
+	case CELL_RATE:
+		spell_real(out, cell->real);
+		break;
+	case CELL_DIMENSIONS:
+	case CELL_TEXTS:
+	case CELL_LABELS:
+	case CELL_DEVICES:
+		spell_list(out, type, cell->items, cell->item_count);
+		break;
+	}
+}
+
+/* 256x1x1 reads better as 256. */
+static size_t count_telling_dimensions(const struct cell *cell)
+{
+	const uint32_t *dimensions = cell->items;
+	size_t count = cell->item_count;
+	while (count > 1 && dimensions[count - 1] == 1)
+		count--;
+	return count;
+}
+
+void cell_spell_readable(struct buffer *out, enum cell_type type, const struct cell *cell)
+{
+	switch (type) {
+	case CELL_COUNT:
+		spell_text(out, units_count(cell->number).text);
+		break;
+	case CELL_DURATION:
+		spell_text(out, units_duration(cell->number).text);
+		break;
+	case CELL_BYTES:
+		spell_text(out, units_bytes(cell->number).text);
+		break;
+	case CELL_BOOLEAN:
+		spell_text(out, cell->number ? "yes" : "no");
+		break;
+	case CELL_INSTANT:
+		spell_text(out, units_local(cell->number, "%F %T", 0).text);
+		break;
+	case CELL_MINUTE:
+		spell_text(out, units_local(cell->number, "%F %R", 0).text);
+		break;
+	case CELL_DATE:
+		spell_text(out, units_local(cell->number, "%F", 0).text);
+		break;
+	case CELL_TIME_OF_DAY:
+		spell_text(out, units_local(cell->number, "%T", 6).text);
+		break;
+	case CELL_PERCENT:
+		spell_format(out, "%.1f", cell->real);
+		break;
+	case CELL_SHARE:
+		spell_format(out, "%.0f%%", cell->real * 100);
+		break;
+	case CELL_RATE:
+		spell_format(out, cell->real > 0 && cell->real < 10 ? "%.1f/s" : "%.0f/s",
+			     cell->real);
+		break;
+	case CELL_DIMENSIONS:
+		spell_list(out, type, cell->items, count_telling_dimensions(cell));
+		break;
+	default:
+		cell_spell_exact(out, type, cell);
+	}
+}
+
+static int compare_dimensions(const struct cell *a, const struct cell *b)
+{
+	const uint32_t *left = a->items;
+	const uint32_t *right = b->items;
+	for (size_t i = 0; i < a->item_count && i < b->item_count; i++)
+		if (left[i] != right[i])
+			return COMPARE(left[i], right[i]);
+	return 0;
+}
+
+int cell_compare(enum cell_type type, const struct cell *a, const struct cell *b)
+{
+	if (!a->known || !b->known)
+		return b->known - a->known;
+	switch (type) {
+	case CELL_TEXT:
+		/* So that job 999 comes before job 1000. */
+		return strverscmp(a->text, b->text);
+	case CELL_PERCENT:
+	case CELL_SHARE:
+	case CELL_RATE:
+		return COMPARE(a->real, b->real);
+	case CELL_DIMENSIONS:
+		return compare_dimensions(a, b);
+	case CELL_TEXTS:
+	case CELL_LABELS:
+	case CELL_DEVICES:
+		return 0;
+	default:
+		return COMPARE(a->number, b->number);
+	}
+}
+
+bool cell_is_wordy(enum cell_type type)
+{
+	return type == CELL_TEXT || type == CELL_TEXTS || type == CELL_LABELS ||
+	       type == CELL_DEVICES;
+}

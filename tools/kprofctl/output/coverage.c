@@ -1,0 +1,98 @@
+#include "tools/kprofctl/output/coverage.h"
+
+#include <string.h>
+
+#include "tools/kprofctl/output/json.h"
+#include "tools/kprofctl/output/losses.h"
+#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/units.h"
+
+enum coverage_column {
+	COVERAGE_FROM,
+	COVERAGE_TO,
+	COVERAGE_SOURCES,
+	COVERAGE_INCOMPLETE,
+	COVERAGE_LOSSES,
+	COVERAGE_WARNINGS = COVERAGE_LOSSES + LOSS_COLUMN_COUNT,
+	COVERAGE_COLUMN_COUNT
+};
+
+static const struct output_column columns[COVERAGE_COLUMN_COUNT] = {
+	[COVERAGE_FROM] = {"from", .type = CELL_INSTANT},
+	[COVERAGE_TO] = {"to", .type = CELL_INSTANT},
+	[COVERAGE_SOURCES] = {"sources", .type = CELL_COUNT},
+	[COVERAGE_INCOMPLETE] = {"incomplete", .type = CELL_COUNT},
+	[COVERAGE_LOSSES] = LOSS_COLUMNS,
+	[COVERAGE_WARNINGS] = {"warnings", .type = CELL_TEXTS},
+};
+
+void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
+{
+	struct cell cells[COVERAGE_COLUMN_COUNT] = {
+		[COVERAGE_FROM] = CELL_OF(coverage, from_ns),
+		[COVERAGE_TO] = CELL_OF(coverage, to_ns),
+		[COVERAGE_SOURCES] = cell_number(coverage->sources),
+		[COVERAGE_INCOMPLETE] = cell_number(coverage->incomplete_sources),
+		[COVERAGE_WARNINGS] = cell_list(coverage->warnings, coverage->n_warnings),
+	};
+	losses_fill(coverage->losses, coverage->n_losses, &cells[COVERAGE_LOSSES]);
+	json_append_object(out, columns, cells, COVERAGE_COLUMN_COUNT);
+}
+
+static void spell_window(struct buffer *out, uint64_t from_ns, uint64_t to_ns)
+{
+	bool one_day =
+		strcmp(units_local(from_ns, "%F", 0).text, units_local(to_ns, "%F", 0).text) == 0;
+	spell_format(out, ", %s to %s", units_local(from_ns, "%F %T", 0).text,
+		     units_local(to_ns, one_day ? "%T %Z" : "%F %T %Z", 0).text);
+}
+
+static void spell_dropped(struct buffer *out, const struct cell *losses)
+{
+	static const char *const causes[] = {
+		[LOSS_BUFFER_FULL] = "buffer full",
+		[LOSS_CUPTI] = "by CUPTI",
+		[LOSS_LIMIT] = "over a limit",
+	};
+	if (losses[LOSS_DROPPED].number == 0) {
+		spell_text(out, "; nothing dropped");
+		return;
+	}
+	spell_format(out, "; %s dropped",
+		     units_counted(losses[LOSS_DROPPED].number, "record").text);
+	bool listed = false;
+	for (int cause = LOSS_BUFFER_FULL; cause <= LOSS_LIMIT; cause++) {
+		if (losses[cause].number == 0)
+			continue;
+		spell_format(out, "%s%s %s", listed ? ", " : " (",
+			     units_count(losses[cause].number).text, causes[cause]);
+		listed = true;
+	}
+	spell_text(out, listed ? ")" : "");
+}
+
+void coverage_spell(struct buffer *out, const Kprof__Coverage *coverage)
+{
+	struct cell losses[LOSS_COLUMN_COUNT];
+	losses_fill(coverage->losses, coverage->n_losses, losses);
+
+	spell_text(out, units_counted(coverage->sources, "source").text);
+	if (coverage->has_from_ns && coverage->has_to_ns)
+		spell_window(out, coverage->from_ns, coverage->to_ns);
+	spell_dropped(out, losses);
+	if (losses[LOSS_INVALID].number)
+		spell_format(out, "; %s left out",
+			     units_counted(losses[LOSS_INVALID].number, "invalid record").text);
+	if (coverage->incomplete_sources)
+		spell_format(out, "; %s, whose last records may be missing",
+			     units_counted(coverage->incomplete_sources, "incomplete source").text);
+	spell_text(out, ".");
+}
+
+bool coverage_has_gaps(const Kprof__Coverage *coverage)
+{
+	for (size_t cause = 0; cause < coverage->n_losses; cause++)
+		if (coverage->losses[cause])
+			return true;
+	return coverage->incomplete_sources > 0;
+}

@@ -1,0 +1,47 @@
+#include "tools/kprofctl/output/csv.h"
+
+#include "tools/kprofctl/output/escape.h"
+#include "tools/kprofctl/output/spell.h"
+
+void csv_append_header(struct buffer *out, const struct output_column *columns, size_t count)
+{
+	const char *separator = "";
+	for (size_t i = 0; i < count; i++) {
+		if (!columns[i].key)
+			continue;
+		spell_text(out, separator);
+		escape_csv(out, columns[i].key);
+		separator = ",";
+	}
+	spell_text(out, "\n");
+}
+
+static void append_field(struct buffer *out, enum cell_type type, const struct cell *cell)
+{
+	if (type == CELL_TEXT) {
+		escape_csv(out, cell->text);
+	} else if (cell_is_wordy(type)) {
+		struct buffer joined = {0};
+		cell_spell_exact(&joined, type, cell);
+		escape_csv(out, spell_finish(&joined));
+		out->failed |= joined.failed;
+		buffer_release(&joined);
+	} else {
+		cell_spell_exact(out, type, cell);
+	}
+}
+
+void csv_append_row(struct buffer *out, const struct output_column *columns,
+		    const struct cell *cells, size_t count)
+{
+	const char *separator = "";
+	for (size_t i = 0; i < count; i++) {
+		if (!columns[i].key)
+			continue;
+		spell_text(out, separator);
+		if (cells[i].known)
+			append_field(out, columns[i].type, &cells[i]);
+		separator = ",";
+	}
+	spell_text(out, "\n");
+}

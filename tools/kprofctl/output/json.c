@@ -1,0 +1,121 @@
+#include "tools/kprofctl/output/json.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "tools/kprofctl/output/escape.h"
+#include "tools/kprofctl/output/spell.h"
+
+static void append_text_or_null(struct buffer *out, const char *text)
+{
+	if (text)
+		escape_json(out, text);
+	else
+		spell_text(out, "null");
+}
+
+static void append_device(struct buffer *out, const Kprof__Device *device)
+{
+	spell_text(out, "{\"gpu\": ");
+	if (device->has_index)
+		spell_number(out, device->index);
+	else
+		spell_text(out, "null");
+	spell_text(out, ", \"gpu_uuid\": ");
+	append_text_or_null(out, device->uuid);
+	spell_text(out, ", \"gpu_name\": ");
+	append_text_or_null(out, device->name);
+	spell_text(out, "}");
+}
+
+static void append_item(struct buffer *out, enum cell_type type, const void *items, size_t index)
+{
+	if (type == CELL_DIMENSIONS) {
+		spell_number(out, ((const uint32_t *)items)[index]);
+	} else if (type == CELL_TEXTS) {
+		escape_json(out, ((char *const *)items)[index]);
+	} else if (type == CELL_LABELS) {
+		const Kprof__Label *label = ((Kprof__Label *const *)items)[index];
+		escape_json(out, label->key);
+		spell_text(out, ": ");
+		escape_json(out, label->value);
+	} else {
+		append_device(out, ((Kprof__Device *const *)items)[index]);
+	}
+}
+
+static void append_list(struct buffer *out, enum cell_type type, const struct cell *cell)
+{
+	spell_text(out, type == CELL_LABELS ? "{" : "[");
+	for (size_t i = 0; i < cell->item_count; i++) {
+		spell_text(out, i ? ", " : "");
+		append_item(out, type, cell->items, i);
+	}
+	spell_text(out, type == CELL_LABELS ? "}" : "]");
+}
+
+static void append_value(struct buffer *out, enum cell_type type, const struct cell *cell)
+{
+	bool real = type == CELL_PERCENT || type == CELL_SHARE || type == CELL_RATE;
+	if (!cell->known || (real && !isfinite(cell->real))) {
+		spell_text(out, "null");
+		return;
+	}
+	switch (type) {
+	case CELL_TEXT:
+		escape_json(out, cell->text);
+		break;
+	case CELL_KERNEL_ID:
+	case CELL_INSTANT:
+	case CELL_MINUTE:
+	case CELL_DATE:
+	case CELL_TIME_OF_DAY:
+		spell_text(out, "\"");
+		cell_spell_exact(out, type, cell);
+		spell_text(out, "\"");
+		break;
+	case CELL_DIMENSIONS:
+	case CELL_TEXTS:
+	case CELL_LABELS:
+	case CELL_DEVICES:
+		append_list(out, type, cell);
+		break;
+	default:
+		cell_spell_exact(out, type, cell);
+	}
+}
+
+/* The length of the "a." of "a.x", or 0. */
+static size_t parent_bytes(const char *key)
+{
+	const char *dot = strchr(key, '.');
+	return dot ? (size_t)(dot - key) + 1 : 0;
+}
+
+/* Writes what stands between the value of `previous`, which may be NULL, and that of `key`. */
+static void append_key(struct buffer *out, const char *previous, const char *key)
+{
+	size_t parent = parent_bytes(key);
+	bool siblings = previous && parent && strncmp(previous, key, parent) == 0;
+	if (previous)
+		spell_text(out, parent_bytes(previous) && !siblings ? "}, " : ", ");
+	if (parent && !siblings)
+		spell_format(out, "\"%.*s\": {", (int)parent - 1, key);
+	escape_json(out, key + parent);
+	spell_text(out, ": ");
+}
+
+void json_append_object(struct buffer *out, const struct output_column *columns,
+			const struct cell *cells, size_t count)
+{
+	const char *previous = NULL;
+	spell_text(out, "{");
+	for (size_t i = 0; i < count; i++) {
+		if (!columns[i].key)
+			continue;
+		append_key(out, previous, columns[i].key);
+		append_value(out, columns[i].type, &cells[i]);
+		previous = columns[i].key;
+	}
+	spell_text(out, previous && parent_bytes(previous) ? "}}" : "}");
+}

@@ -1,0 +1,213 @@
+#include "tools/kprofctl/output/output.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "proto/text.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/coverage.h"
+#include "tools/kprofctl/output/csv.h"
+#include "tools/kprofctl/output/escape.h"
+#include "tools/kprofctl/output/json.h"
+#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/table.h"
+
+#define WRITE_BYTES (64U << 10)
+#define USUAL_WIDTH 80
+
+/* 0 for a file or a pipe, unless COLUMNS is set. */
+static size_t find_width(FILE *stream)
+{
+	const char *variable = getenv("COLUMNS");
+	uint64_t width;
+	if (variable && text_parse_unsigned(variable, UINT16_MAX, &width) == 0 && width > 0)
+		return width;
+	struct winsize size;
+	if (ioctl(fileno(stream), TIOCGWINSZ, &size) < 0)
+		return 0;
+	return size.ws_col ? size.ws_col : USUAL_WIDTH;
+}
+
+void output_start(struct output *output, enum format format, FILE *stream,
+		  const struct output_column *columns, size_t count)
+{
+	*output = (struct output){
+		.format = format,
+		.stream = stream,
+		.columns = columns,
+		.column_count = count,
+		.width = find_width(stream),
+	};
+	if (format == FORMAT_JSON) {
+		spell_text(&output->pending, "{\"rows\": [");
+	} else if (format == FORMAT_CSV) {
+		csv_append_header(&output->pending, columns, count);
+	} else {
+		output->table = table_new(columns, count, output->width);
+		output->status = output->table ? STATUS_OK : report_no_memory();
+	}
+}
+
+static int write_pending(struct output *output)
+{
+	struct buffer *pending = &output->pending;
+	if (output->status != STATUS_OK)
+		return output->status;
+	if (pending->failed)
+		output->status = report_no_memory();
+	else if ((pending->length &&
+		  fwrite(pending->data, pending->length, 1, output->stream) != 1) ||
+		 fflush(output->stream) != 0)
+		output->status = errno == EPIPE ? STATUS_READER_LEFT
+						: report_failure("cannot write the output: %s",
+								 strerror(errno));
+	buffer_clear(pending);
+	return output->status;
+}
+
+int output_row(struct output *output, const struct cell *cells)
+{
+	struct buffer *out = &output->pending;
+	if (output->status != STATUS_OK)
+		return output->status;
+	if (output->format == FORMAT_JSON) {
+		spell_text(out, output->rows ? ",\n  " : "\n  ");
+		json_append_object(out, output->columns, cells, output->column_count);
+	} else if (output->format == FORMAT_CSV) {
+		csv_append_row(out, output->columns, cells, output->column_count);
+	} else {
+		table_add_row(output->table, cells, out);
+	}
+	output->rows++;
+	return out->length >= WRITE_BYTES || out->failed ? write_pending(output) : STATUS_OK;
+}
+
+static void end_rows(struct output *output)
+{
+	if (output->rows_ended)
+		return;
+	output->rows_ended = true;
+	if (output->format == FORMAT_JSON)
+		spell_text(&output->pending, output->rows ? "\n ]" : "]");
+	if (output->table && output->rows) {
+		table_flush(output->table, &output->pending);
+		spell_text(&output->pending, "\n");
+	}
+}
+
+/* Breaks lines at spaces, and indents all but the first. Overwrites the spaces of `visible`. */
+static void append_wrapped(struct buffer *out, char *visible, size_t room)
+{
+	size_t used = 0;
+	for (char *word; (word = strsep(&visible, " "));) {
+		size_t width = escape_width(word);
+		bool fits = room == 0 || used + 1 + width <= room;
+		const char *before = used == 0 ? "" : fits ? " " : "\n  ";
+		used = used == 0 ? width : fits ? used + 1 + width : 2 + width;
+		spell_text(out, before);
+		spell_text(out, word);
+	}
+	spell_text(out, "\n");
+}
+
+void output_remark(struct output *output, const char *format, ...)
+{
+	if (output->format != FORMAT_TABLE)
+		return;
+	end_rows(output);
+	char *text;
+	va_list arguments;
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0)
+		text = NULL;
+	va_end(arguments);
+
+	struct buffer visible = {0};
+	escape_visible(&visible, text ? text : "");
+	spell_finish(&visible);
+	if (text && !visible.failed)
+		append_wrapped(&output->pending, (char *)visible.data, output->width);
+	else
+		output->pending.failed = true;
+	buffer_release(&visible);
+	free(text);
+}
+
+static void begin_member(struct output *output, const char *key)
+{
+	end_rows(output);
+	spell_format(&output->pending, ",\n \"%s\": ", key);
+}
+
+void output_object(struct output *output, const char *key, const struct output_column *columns,
+		   const struct cell *cells, size_t count)
+{
+	if (output->format != FORMAT_JSON)
+		return;
+	begin_member(output, key);
+	json_append_object(&output->pending, columns, cells, count);
+}
+
+static void finish_table(struct output *output, const Kprof__Coverage *coverage)
+{
+	struct buffer text = {0};
+	end_rows(output);
+	if (output->table)
+		table_spell_left_out(output->table, &text);
+	if (text.length)
+		output_remark(output, "No room for %s: use a wider terminal or --format csv.",
+			      spell_finish(&text));
+	if (coverage) {
+		text.length = 0;
+		coverage_spell(&text, coverage);
+		output_remark(output, "Coverage: %s", spell_finish(&text));
+		for (size_t i = 0; i < coverage->n_warnings; i++)
+			output_remark(output, "Warning: %s", coverage->warnings[i]);
+	}
+	output->pending.failed |= text.failed;
+	buffer_release(&text);
+}
+
+static void finish_json(struct output *output, const Kprof__Coverage *coverage)
+{
+	begin_member(output, "coverage");
+	if (coverage)
+		coverage_append_json(&output->pending, coverage);
+	else
+		spell_text(&output->pending, "null");
+	spell_text(&output->pending, "}\n");
+}
+
+static void report_coverage(const Kprof__Coverage *coverage)
+{
+	if (coverage_has_gaps(coverage)) {
+		struct buffer text = {0};
+		coverage_spell(&text, coverage);
+		report_note("coverage: %s", spell_finish(&text));
+		buffer_release(&text);
+	}
+	for (size_t i = 0; i < coverage->n_warnings; i++)
+		report_note("warning: %s", coverage->warnings[i]);
+}
+
+int output_finish(struct output *output, const Kprof__Coverage *coverage)
+{
+	if (output->format == FORMAT_TABLE)
+		finish_table(output, coverage);
+	if (output->format == FORMAT_JSON)
+		finish_json(output, coverage);
+	int status = write_pending(output);
+	if (output->format == FORMAT_CSV && coverage)
+		report_coverage(coverage);
+	return status;
+}
+
+void output_release(struct output *output)
+{
+	table_free(output->table);
+	buffer_release(&output->pending);
+	*output = (struct output){0};
+}

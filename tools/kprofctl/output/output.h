@@ -1,0 +1,43 @@
+/*
+ * Writes one answer, in any format: rows, then further facts, then coverage. Memory does not grow
+ * with the rows. An answer that is not finished is not valid JSON, so it cannot pass for a whole
+ * one.
+ *
+ * The first failure is reported and remembered, and later calls do nothing but return it.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "proto/control.pb-c.h"
+#include "tools/kprofctl/output/cell.h"
+#include "tools/kprofctl/output/format.h"
+
+/* The fields are private, but for `rows`. */
+struct output {
+	uint64_t rows;
+	enum format format;
+	FILE *stream;
+	const struct output_column *columns;
+	size_t column_count;
+	size_t width;
+	int status;
+	bool rows_ended;
+	struct table *table;
+	struct buffer pending;
+};
+
+/* Borrows the stream and the columns. Nothing is written yet. Release it in any case. */
+void output_start(struct output *output, enum format format, FILE *stream,
+		  const struct output_column *columns, size_t count);
+/* One cell for each column. */
+int output_row(struct output *output, const struct cell *cells);
+/* After the rows: a paragraph under a table. Other formats leave it out. Any text is safe. */
+__attribute__((format(printf, 2, 3))) void output_remark(struct output *output, const char *format,
+							 ...);
+/* After the rows: a further member of the JSON object. Other formats leave it out. */
+void output_object(struct output *output, const char *key, const struct output_column *columns,
+		   const struct cell *cells, size_t count);
+/* With CSV, gaps and warnings go to stderr. Only what asks no daemon has no coverage. */
+int output_finish(struct output *output, const Kprof__Coverage *coverage);
+void output_release(struct output *output);

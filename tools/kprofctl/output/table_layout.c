@@ -1,0 +1,91 @@
+#include "tools/kprofctl/output/table_layout.h"
+
+#include <sys/param.h>
+
+/* How short words may get before a column is left out instead: vital ones, and the others. */
+#define READABLE_VITAL_WIDTH 32
+#define READABLE_WIDTH 16
+#define SMALLEST_WIDTH 10
+
+struct fitting {
+	const struct output_column *columns;
+	struct column_layout *layouts;
+	size_t count;
+	size_t room;
+};
+
+static size_t total_width(const struct fitting *fitting)
+{
+	size_t total = 0;
+	for (size_t i = 0; i < fitting->count; i++)
+		if (fitting->layouts[i].width)
+			total += fitting->layouts[i].width + (total ? TABLE_GAP : 0);
+	return total;
+}
+
+static size_t readable_width(const struct fitting *fitting, size_t i)
+{
+	const struct output_column *column = &fitting->columns[i];
+	size_t wanted = fitting->layouts[i].wanted;
+	if (!cell_is_wordy(column->type))
+		return wanted;
+	size_t vital = MAX(READABLE_VITAL_WIDTH, fitting->room * 3 / 10);
+	return MIN(wanted, column->dispensable ? READABLE_WIDTH : vital);
+}
+
+static bool leave_one_out(const struct fitting *fitting)
+{
+	unsigned highest = 0;
+	size_t chosen = 0;
+	for (size_t i = 0; i < fitting->count; i++) {
+		if (fitting->layouts[i].width && fitting->columns[i].dispensable >= highest) {
+			highest = fitting->columns[i].dispensable;
+			chosen = i;
+		}
+	}
+	if (highest > 0)
+		fitting->layouts[chosen].width = 0;
+	return highest > 0;
+}
+
+static bool narrow_widest(const struct fitting *fitting)
+{
+	struct column_layout *widest = NULL;
+	for (size_t i = 0; i < fitting->count; i++)
+		if (cell_is_wordy(fitting->columns[i].type) &&
+		    fitting->layouts[i].width > (widest ? widest->width : SMALLEST_WIDTH))
+			widest = &fitting->layouts[i];
+	if (widest)
+		widest->width--;
+	return widest != NULL;
+}
+
+static void share_spare_room(const struct fitting *fitting)
+{
+	size_t total = total_width(fitting);
+	for (bool grew = true; grew;) {
+		grew = false;
+		for (size_t i = 0; i < fitting->count && total < fitting->room; i++) {
+			struct column_layout *layout = &fitting->layouts[i];
+			if (layout->width && layout->width < layout->wanted) {
+				layout->width++;
+				total++;
+				grew = true;
+			}
+		}
+	}
+}
+
+void table_layout_fit(const struct output_column *columns, struct column_layout *layouts,
+		      size_t count, size_t room)
+{
+	const struct fitting fitting = {columns, layouts, count, room};
+	for (size_t i = 0; i < count; i++)
+		layouts[i].width = room ? readable_width(&fitting, i) : layouts[i].wanted;
+	if (!room)
+		return;
+	while (total_width(&fitting) > room)
+		if (!leave_one_out(&fitting) && !narrow_widest(&fitting))
+			break;
+	share_spare_room(&fitting);
+}

@@ -1,0 +1,94 @@
+#include "tools/kprofctl/output/units.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "proto/array.h"
+#include "proto/clock.h"
+
+struct short_text units_count(uint64_t count)
+{
+	struct short_text out = {0};
+	char digits[24];
+	int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
+	for (int i = 0, at = 0; i < length; i++) {
+		if (i > 0 && (length - i) % 3 == 0)
+			out.text[at++] = ',';
+		out.text[at++] = digits[i];
+	}
+	return out;
+}
+
+struct short_text units_counted(uint64_t count, const char *noun)
+{
+	struct short_text out = units_count(count);
+	size_t used = strlen(out.text);
+	snprintf(out.text + used, sizeof(out.text) - used, " %s%s", noun, count == 1 ? "" : "s");
+	return out;
+}
+
+static struct short_text scaled(uint64_t value, double step, const char *const *names, size_t count)
+{
+	double number = (double)value;
+	size_t unit = 0;
+	for (; number >= 999.5 && unit + 1 < count; unit++)
+		number /= step;
+	int decimals = unit == 0 || number >= 99.95 ? 0 : number >= 9.995 ? 1 : 2;
+	struct short_text out;
+	snprintf(out.text, sizeof(out.text), "%.*f%s", decimals, number, names[unit]);
+	return out;
+}
+
+struct short_text units_duration(uint64_t duration_ns)
+{
+	static const char *const names[] = {"ns", "us", "ms", "s"};
+	uint64_t seconds = duration_ns / SECOND_NS + (duration_ns % SECOND_NS >= SECOND_NS / 2);
+	if (seconds < 1000)
+		return scaled(duration_ns, 1000, names, ARRAY_LENGTH(names));
+
+	struct short_text out;
+	uint64_t minutes = (seconds + 30) / 60;
+	if (seconds < 3600)
+		snprintf(out.text, sizeof(out.text), "%" PRIu64 "m%02" PRIu64 "s", seconds / 60,
+			 seconds % 60);
+	else
+		snprintf(out.text, sizeof(out.text), "%" PRIu64 "h%02" PRIu64 "m", minutes / 60,
+			 minutes % 60);
+	return out;
+}
+
+struct short_text units_bytes(uint64_t bytes)
+{
+	static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+	return scaled(bytes, 1024, names, ARRAY_LENGTH(names));
+}
+
+static struct short_text spell_time(const struct tm *time, const char *layout, uint64_t instant_ns,
+				    int decimals, const char *ending)
+{
+	struct short_text out;
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-nonliteral"
+	size_t used = strftime(out.text, sizeof(out.text), layout, time);
+#pragma GCC diagnostic pop
+	char fraction[16];
+	snprintf(fraction, sizeof(fraction), ".%09" PRIu64, instant_ns % SECOND_NS);
+	snprintf(out.text + used, sizeof(out.text) - used, "%.*s%s", decimals ? decimals + 1 : 0,
+		 fraction, ending);
+	return out;
+}
+
+struct short_text units_rfc3339(uint64_t instant_ns)
+{
+	time_t seconds = (time_t)(instant_ns / SECOND_NS);
+	struct tm time;
+	return spell_time(gmtime_r(&seconds, &time), "%FT%T", instant_ns, 9, "Z");
+}
+
+struct short_text units_local(uint64_t instant_ns, const char *layout, int decimals)
+{
+	time_t seconds = (time_t)(instant_ns / SECOND_NS);
+	struct tm time;
+	return spell_time(localtime_r(&seconds, &time), layout, instant_ns, decimals, "");
+}

@@ -1,0 +1,125 @@
+#include "tools/kprofctl/rows/fields.h"
+
+#define COLUMN(key_, heading_, type_)                                 \
+	{                                                             \
+		.key = (key_), .heading = (heading_), .type = (type_) \
+	}
+
+const struct output_column field_columns[FIELD_COUNT] = {
+	[FIELD_KERNEL_ID] = COLUMN("kernel_id", "ID", CELL_KERNEL_ID),
+	[FIELD_NAME] = COLUMN("name", NULL, CELL_TEXT),
+	[FIELD_SHORT_NAME] = COLUMN("short_name", "KERNEL", CELL_TEXT),
+	[FIELD_BASE] = COLUMN("base", "BASE", CELL_TEXT),
+	[FIELD_KIND] = COLUMN("kind", NULL, CELL_TEXT),
+	[FIELD_CLASS] = COLUMN("class", "CLASS", CELL_TEXT),
+	[FIELD_RANGE] = COLUMN("range", "RANGE", CELL_TEXT),
+
+	[FIELD_GPU] = COLUMN("gpu", "GPU", CELL_NUMBER),
+	[FIELD_GPU_UUID] = COLUMN("gpu_uuid", "UUID", CELL_TEXT),
+	[FIELD_GPU_NAME] = COLUMN("gpu_name", "MODEL", CELL_TEXT),
+	[FIELD_STREAM] = COLUMN("stream", "STREAM", CELL_NUMBER),
+
+	[FIELD_GRID] = COLUMN("grid", "GRID", CELL_DIMENSIONS),
+	[FIELD_BLOCK] = COLUMN("block", "BLOCK", CELL_DIMENSIONS),
+	[FIELD_REGISTERS] = COLUMN("registers", "REGS", CELL_NUMBER),
+	[FIELD_SHARED] = COLUMN("shared_bytes", "SHARED", CELL_BYTES),
+	[FIELD_STATIC_SHARED] = COLUMN("static_shared_bytes", NULL, CELL_BYTES),
+	[FIELD_DYNAMIC_SHARED] = COLUMN("dynamic_shared_bytes", NULL, CELL_BYTES),
+
+	[FIELD_JOB] = COLUMN("job", "JOB", CELL_TEXT),
+	[FIELD_RANK] = COLUMN("rank", "RANK", CELL_NUMBER),
+	[FIELD_HOST] = COLUMN("host", "HOST", CELL_TEXT),
+	[FIELD_PID] = COLUMN("pid", "PID", CELL_NUMBER),
+	[FIELD_UID] = COLUMN("uid", "UID", CELL_NUMBER),
+	[FIELD_PROGRAM] = COLUMN("program", "PROGRAM", CELL_TEXT),
+	[FIELD_LABELS] = COLUMN("labels", "LABELS", CELL_LABELS),
+	[FIELD_IMPORTED] = COLUMN("imported", NULL, CELL_BOOLEAN),
+
+	[FIELD_DATE] = COLUMN(NULL, "DATE", CELL_DATE),
+	[FIELD_START] = COLUMN("start", "START", CELL_TIME_OF_DAY),
+	[FIELD_DURATION] = COLUMN("duration_ns", "TIME", CELL_DURATION),
+	[FIELD_ACTIVE_BLOCKS] = COLUMN("active_blocks", "BLK/SM", CELL_NUMBER),
+	[FIELD_OCCUPANCY] = COLUMN("occupancy", "OCC", CELL_SHARE),
+	[FIELD_BYTES] = COLUMN("bytes", "BYTES", CELL_BYTES),
+	[FIELD_CORRELATION] = COLUMN("correlation", NULL, CELL_NUMBER),
+	[FIELD_GRAPH] = COLUMN("graph", "GRAPH", CELL_NUMBER),
+
+	[FIELD_MINUTE] = COLUMN("minute", "MINUTE", CELL_MINUTE),
+	[FIELD_HOUR] = COLUMN("hour", "HOUR", CELL_MINUTE),
+	[FIELD_CALLS] = COLUMN("count", "COUNT", CELL_COUNT),
+	[FIELD_TOTAL] = COLUMN("total_ns", "TOTAL", CELL_DURATION),
+	[FIELD_PERCENT] = COLUMN("percent", "%", CELL_PERCENT),
+	[FIELD_MIN] = COLUMN("min_ns", "MIN", CELL_DURATION),
+	[FIELD_AVERAGE] = COLUMN("avg_ns", "AVG", CELL_DURATION),
+	[FIELD_MAX] = COLUMN("max_ns", "MAX", CELL_DURATION),
+	[FIELD_STDDEV] = COLUMN("stddev_ns", "STDDEV", CELL_DURATION),
+	[FIELD_P50] = COLUMN("p50_ns", "P50", CELL_DURATION),
+	[FIELD_P90] = COLUMN("p90_ns", "P90", CELL_DURATION),
+	[FIELD_P99] = COLUMN("p99_ns", "P99", CELL_DURATION),
+
+	[FIELD_STATE] = COLUMN("state", "STATE", CELL_TEXT),
+	[FIELD_STATE_SINCE] = COLUMN("state_since", "SINCE", CELL_INSTANT),
+	[FIELD_REASON] = COLUMN("reason", NULL, CELL_TEXT),
+	[FIELD_GPUS] = COLUMN("gpus", "GPU", CELL_DEVICES),
+	[FIELD_RECORDS] = COLUMN("records", "RECORDS", CELL_COUNT),
+	[FIELD_RATE] = COLUMN("records_per_second", "RATE", CELL_RATE),
+	[FIELD_FIRST] = COLUMN("first", NULL, CELL_INSTANT),
+	[FIELD_LAST] = COLUMN("last", NULL, CELL_INSTANT),
+	[FIELD_LOSSES] = LOSS_COLUMNS,
+	[FIELD_DONE] = COLUMN("done", "DONE", CELL_BOOLEAN),
+	[FIELD_UNFINISHED] = COLUMN("unfinished", "UNFINISHED", CELL_TEXT),
+	[FIELD_DEVICE] = COLUMN("device", "DEVICE", CELL_NUMBER),
+};
+
+void row_set_kernel(struct row *row, const Kprof__Kernel *kernel)
+{
+	if (!kernel)
+		return;
+	row->cells[FIELD_KERNEL_ID] = cell_number(kernel->id);
+	row->cells[FIELD_NAME] = cell_text(kernel->name);
+	row->cells[FIELD_SHORT_NAME] = cell_text(kernel->short_name);
+	row->cells[FIELD_SHORT_NAME].has_kernel_id = true;
+	row->cells[FIELD_SHORT_NAME].kernel_id = kernel->id;
+	row->cells[FIELD_KIND] = cell_text(kernel->kind);
+	row->cells[FIELD_CLASS] = cell_text(kernel->class_name);
+}
+
+void row_set_device(struct row *row, const Kprof__Device *device)
+{
+	if (!device)
+		return;
+	row->cells[FIELD_GPU] = CELL_OF(device, index);
+	row->cells[FIELD_GPU_UUID] = cell_text(device->uuid);
+	row->cells[FIELD_GPU_NAME] = cell_text(device->name);
+}
+
+void row_set_shape(struct row *row, const Kprof__Shape *shape)
+{
+	if (!shape)
+		return;
+	if (shape->n_grid)
+		row->cells[FIELD_GRID] = cell_list(shape->grid, shape->n_grid);
+	if (shape->n_block)
+		row->cells[FIELD_BLOCK] = cell_list(shape->block, shape->n_block);
+	row->cells[FIELD_REGISTERS] = CELL_OF(shape, registers);
+	row->cells[FIELD_SHARED] = CELL_OF(shape, shared_bytes);
+	row->cells[FIELD_STATIC_SHARED] = CELL_OF(shape, static_shared_bytes);
+	if (shape->has_shared_bytes && shape->has_static_shared_bytes &&
+	    shape->shared_bytes >= shape->static_shared_bytes)
+		row->cells[FIELD_DYNAMIC_SHARED] =
+			cell_number(shape->shared_bytes - shape->static_shared_bytes);
+}
+
+void row_set_source(struct row *row, const Kprof__Source *source)
+{
+	if (!source)
+		return;
+	row->cells[FIELD_JOB] = cell_text(source->job);
+	row->cells[FIELD_RANK] = CELL_OF(source, rank);
+	row->cells[FIELD_HOST] = cell_text(source->host);
+	row->cells[FIELD_PID] = CELL_OF(source, pid);
+	row->cells[FIELD_UID] = CELL_OF(source, uid);
+	row->cells[FIELD_PROGRAM] = cell_text(source->program);
+	row->cells[FIELD_LABELS] = cell_list(source->labels, source->n_labels);
+	row->cells[FIELD_IMPORTED] = cell_number(source->has_imported && source->imported);
+}

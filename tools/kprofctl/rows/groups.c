@@ -1,0 +1,114 @@
+#include "tools/kprofctl/rows/groups.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/cli/suggest.h"
+
+bool grouping_has(const struct grouping *grouping, enum group_key key)
+{
+	for (size_t i = 0; i < grouping->count; i++)
+		if (grouping->keys[i] == key)
+			return true;
+	return false;
+}
+
+static int add_key(struct grouping *grouping, const char *name)
+{
+	int key = group_key_find(name);
+	if (key < 0) {
+		struct suggestion suggestion = {.typed = name};
+		for (int i = 0; i < GROUP_KEY_COUNT; i++)
+			suggestion_consider(&suggestion, group_key_definitions[i].name);
+		return report_usage("--by: there is no key '%s'%s", name,
+				    suggestion.best ? suggestion_text(&suggestion, "")
+						    : "; --help lists them");
+	}
+	if (!grouping_has(grouping, key))
+		grouping->keys[grouping->count++] = key;
+	return STATUS_OK;
+}
+
+int grouping_parse(struct grouping *grouping, const char *list)
+{
+	char *copy = strdup(list);
+	if (!copy)
+		return report_no_memory();
+	int status = STATUS_OK;
+	for (char *rest = copy; rest && status == STATUS_OK;)
+		status = add_key(grouping, strsep(&rest, ","));
+	free(copy);
+	return status;
+}
+
+void grouping_complete(struct grouping *grouping)
+{
+	bool names_kernels = grouping_has(grouping, GROUP_KERNEL) ||
+			     grouping_has(grouping, GROUP_BASE) ||
+			     grouping_has(grouping, GROUP_CLASS);
+	if (names_kernels || (grouping->count > 0 && !grouping_has(grouping, GROUP_SHAPE)))
+		return;
+	memmove(grouping->keys + 1, grouping->keys, grouping->count++ * sizeof(*grouping->keys));
+	grouping->keys[0] = GROUP_KERNEL;
+}
+
+static int add_group(struct groups *groups, const Kprof__Group *message)
+{
+	if (message->statistics->count == 0)
+		return STATUS_OK;
+	struct group *group = &groups->items[groups->count++];
+	group->message = message;
+	int rc = stats_from_message(message->statistics, &group->stats);
+	if (rc < 0)
+		return report_failure("cannot read the daemon's statistics: %s", strerror(-rc));
+	groups->records = stats_sum(groups->records, group->stats.count);
+	groups->total_ns = stats_sum(groups->total_ns, group->stats.total_ns);
+	return STATUS_OK;
+}
+
+static int collect_groups(struct groups *groups)
+{
+	const struct answer *answer = &groups->answer;
+	size_t count = 0;
+	for (size_t i = 0; i < answer->count; i++)
+		count += answer->replies[i]->n_groups;
+	groups->items = calloc(count + 1, sizeof(*groups->items));
+	if (!groups->items)
+		return report_no_memory();
+
+	int status = STATUS_OK;
+	for (size_t i = 0; i < answer->count; i++)
+		for (size_t j = 0; status == STATUS_OK && j < answer->replies[i]->n_groups; j++)
+			status = add_group(groups, answer->replies[i]->groups[j]);
+	return status;
+}
+
+int groups_fetch(const struct session *session, const struct filter_list *filters,
+		 const struct grouping *grouping, bool exact, struct groups *groups)
+{
+	char *names[GROUP_KEY_COUNT];
+	for (size_t i = 0; i < grouping->count; i++)
+		names[i] = (char *)group_key_definitions[grouping->keys[i]].name;
+	Kprof__QueryRequest query = KPROF__QUERY_REQUEST__INIT;
+	query.n_by = grouping->count;
+	query.by = names;
+	query.has_exact = query.exact = exact;
+	Kprof__Request request = KPROF__REQUEST__INIT;
+	request.command_case = KPROF__REQUEST__COMMAND_QUERY;
+	request.query = &query;
+
+	*groups = (struct groups){.grouping = *grouping};
+	int status = answer_fetch(session, &request, filters, &groups->answer);
+	return status == STATUS_OK ? collect_groups(groups) : status;
+}
+
+void groups_release(struct groups *groups)
+{
+	for (size_t i = 0; i < groups->count; i++)
+		stats_release(&groups->items[i].stats);
+	free(groups->items);
+	answer_release(&groups->answer);
+	*groups = (struct groups){0};
+}

@@ -1,0 +1,38 @@
+#include "tools/kprofctl/rows/no_match.h"
+
+#include <stdbool.h>
+
+#include "proto/text.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/units.h"
+
+#define MOMENT "%F %T"
+
+static bool find_time(const struct filter_list *filters, enum filter_key key, uint64_t *instant_ns)
+{
+	const char *value = filter_list_value(filters, key);
+	return value && text_parse_unsigned(value, UINT64_MAX, instant_ns) == 0;
+}
+
+void no_match_hint(const struct filter_list *filters)
+{
+	const char *pattern = filter_list_value(filters, FILTER_KERNEL);
+	uint64_t since_ns;
+	uint64_t until_ns;
+	bool has_since = find_time(filters, FILTER_SINCE, &since_ns);
+	if (has_since && find_time(filters, FILTER_UNTIL, &until_ns) && since_ns >= until_ns)
+		report_note("nothing matches: --since (%s) is not before --until (%s)",
+			    units_local(since_ns, MOMENT, 0).text,
+			    units_local(until_ns, MOMENT, 0).text);
+	else if (pattern)
+		report_note("no kernel matches '%.200s'%s; 'kprofctl query' lists them all, and "
+			    "copies need --kind memcpy",
+			    pattern, filters->count > 1 ? " and the other filters" : "");
+	else if (has_since)
+		report_note("nothing matches since %s; 'kprofctl status' shows what is stored",
+			    units_local(since_ns, MOMENT, 0).text);
+	else if (filters->count > 0)
+		report_note("nothing matches the filters; 'kprofctl status' shows what is stored");
+	else
+		report_note("no kernels are stored; 'kprofctl status' shows who is reporting");
+}
