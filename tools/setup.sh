@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# Sourced by the scripts that install and build. These are the only lists of packages.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$(realpath -m "${KPROF_BUILD:-$root/build}")
+
+# shellcheck disable=SC2034 # each script takes the lists that it needs
+{
+	build_packages=(
+		gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev
+		libuv1-dev libsqlite3-dev libzstd-dev zlib1g-dev libxxhash-dev libyajl-dev
+		libiberty-dev libinih-dev uthash-dev libsystemd-dev
+	)
+	test_packages=(
+		g++ check protobuf-compiler python3-pytest python3-protobuf sqlite3 strace systemd tmux
+	)
+	lint_packages=(git clang-format clang-tidy shellcheck python3-venv)
+	fuzz_packages=(clang libclang-rt-dev)
+}
+
+say() {
+	printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+die() {
+	say "$@"
+	exit 1
+}
+
+# Prints those of the given packages that are not installed.
+missing_packages() {
+	command -v dpkg-query >/dev/null || return 0
+	local package
+	for package; do
+		# shellcheck disable=SC2016 # dpkg-query expands it
+		[[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *'ok installed'* ]] ||
+			echo "$package"
+	done
+}
+
+install_packages() {
+	if ! command -v dpkg-query >/dev/null; then
+		say "this is not Debian or Ubuntu, so nothing is installed. Needed are: $*"
+		return
+	fi
+	local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+	mapfile -t missing < <(missing_packages "$@")
+	((${#missing[@]})) || return 0
+	if [[ $(id -u) != 0 ]]; then
+		command -v sudo >/dev/null ||
+			die "there is no sudo. Run this as root first: apt-get install ${missing[*]}"
+		apt=(sudo "${apt[@]}")
+	fi
+	say "installing ${missing[*]}"
+	# One broken source need not matter: the installation shows whether it does.
+	"${apt[@]}" update >&2 || say "apt-get update failed; trying the lists that are here"
+	"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 ||
+		die "could not install ${missing[*]}"
+}
+
+# A folder that was configured before keeps its generator and its options.
+configure() {
+	CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S "$root" -B "$build" --log-level=NOTICE "$@" >&2
+}
+
+compile() {
+	cmake --build "$build" --parallel "$(nproc)" "$@" >&2
+}
