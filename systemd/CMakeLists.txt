@@ -1,0 +1,22 @@
+# systemd looks under lib/ on every architecture, in /usr and in /usr/local.
+set(unit_dir lib/systemd/system)
+
+# The service names the daemon's path, which `cmake --install --prefix` can still change.
+install(CODE "
+  set(bindir \"${CMAKE_INSTALL_BINDIR}\")
+  set(docdir \"${CMAKE_INSTALL_DOCDIR}\")
+  cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)
+  cmake_path(ABSOLUTE_PATH bindir BASE_DIRECTORY \"\${prefix}\" NORMALIZE)
+  cmake_path(ABSOLUTE_PATH docdir BASE_DIRECTORY \"\${prefix}\" NORMALIZE)
+  set(service \"\$ENV{DESTDIR}\${prefix}/${unit_dir}/kprofd.service\")
+  message(STATUS \"Installing: \${service}\")
+  configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/kprofd.service.in\" \"\${service}\" @ONLY
+                 NO_SOURCE_PERMISSIONS)
+  list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${prefix}/${unit_dir}/kprofd.service\")")
+
+install(FILES kprofd.socket DESTINATION ${unit_dir})
+install(FILES kprof.sysusers DESTINATION lib/sysusers.d RENAME kprof.conf)
+install(FILES kprof.tmpfiles DESTINATION lib/tmpfiles.d RENAME kprof.conf)
+# Not into /etc, where it would replace the operator's own.
+install(FILES kprofd.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/kprof)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
