@@ -6,9 +6,12 @@ add_library(kprofctl_core STATIC
   cli/report.c
   cli/suggest.c
   cli/times.c
+  commands/import.c
   commands/list.c
   commands/query.c
   commands/trace.c
+  import/progress.c
+  import/summary.c
   output/cell.c
   output/coverage.c
   output/csv.c
@@ -29,7 +32,8 @@ add_library(kprofctl_core STATIC
   session/installation.c
   session/private_daemon.c
   session/session.c)
-target_link_libraries(kprofctl_core PUBLIC kprof_proto)
+add_subdirectory(import)
+target_link_libraries(kprofctl_core PUBLIC kprof_proto kprof_import)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(session/installation.c PROPERTIES

@@ -3,5 +3,6 @@
 const struct command *const command_list[] = {
 	&query_command,
 	&trace_command,
+	&import_command,
 	NULL,
 };

@@ -5,6 +5,7 @@
 
 extern const struct command query_command;
 extern const struct command trace_command;
+extern const struct command import_command;
 
 /* In the order of --help. Ends with NULL. */
 extern const struct command *const command_list[];

@@ -1,0 +1,5 @@
+kprof_unit_test(decimal kprof_import)
+kprof_unit_test(json_repair kprof_import)
+kprof_unit_test(kineto kprof_import)
+kprof_unit_test(nesting kprof_import)
+kprof_unit_test(sorter kprof_import)

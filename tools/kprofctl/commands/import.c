@@ -1,0 +1,267 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/array.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/import/bounded_text.h"
+#include "tools/kprofctl/import/job_name.h"
+#include "tools/kprofctl/import/progress.h"
+#include "tools/kprofctl/import/summary.h"
+#include "tools/kprofctl/import/trace_file.h"
+#include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/session/session.h"
+
+enum {
+	FLAG_JOB
+};
+
+static const struct flag flags[] = {
+	[FLAG_JOB] = {"job", "NAME",
+		      "store it under this job (default: the file's or folder's name)"},
+};
+
+struct import {
+	const struct invocation *invocation;
+	struct summary summary;
+	struct progress progress;
+	/* Opened for the first valid file, so that a bad one does not even create a database. */
+	struct session session;
+	bool connected;
+	/* Nothing more can be stored, so the remaining files are not tried. */
+	bool stopped;
+	int status;
+	uint64_t valid_files;
+	uint64_t failed_files;
+
+	/* Of the file at hand. */
+	char job[LIMIT_TEXT_BYTES + 1];
+	const char *path;
+	struct spool *spool;
+	struct problem problem;
+	uint64_t gpu_records;
+	uint64_t sources;
+};
+
+static void fail(struct import *import, const char *path, const char *cause)
+{
+	progress_clear(&import->progress);
+	import->status = report_failure("%s: %s", path, cause);
+	import->failed_files++;
+}
+
+static void show_progress(void *context, uint64_t done)
+{
+	struct import *import = context;
+	progress_show(&import->progress, done);
+}
+
+static void note_source(void *context, const struct uploaded_source *source)
+{
+	struct import *import = context;
+	progress_clear(&import->progress);
+	summary_add(&import->summary, import->path, spool_facts(import->spool), source);
+	for (int kind = 0; kind < KIND_COUNT; kind++)
+		import->gpu_records += kind_family(kind) == FAMILY_GPU ? source->records[kind] : 0;
+	if (import->sources++ && source->process == PROCESS_UNKNOWN)
+		summary_warn(&import->summary,
+			     "%s does not say of every event which process it belongs to, so those "
+			     "are a source with no pid.",
+			     import->path);
+	if (strcmp(source->job, import->job) != 0)
+		summary_warn(&import->summary,
+			     "%s was imported before under the job '%s', and stays there.",
+			     import->path, source->job);
+}
+
+static bool connect_once(struct import *import)
+{
+	if (import->connected)
+		return true;
+	int status = session_open(import->invocation, SESSION_INGEST, &import->session);
+	import->connected = status == STATUS_OK;
+	if (!import->connected)
+		import->status = status;
+	return import->connected;
+}
+
+static int send_spool(struct import *import)
+{
+	char program[LIMIT_TEXT_BYTES + 1];
+	if (job_name_of_file(import->path, program) < 0)
+		return spool_explain(-ENOMEM, &import->problem);
+	const struct upload_options options = {.dir = import->session.dir,
+					       .job = import->job,
+					       .program = program,
+					       .advanced = show_progress,
+					       .stored = note_source,
+					       .context = import};
+	import->gpu_records = import->sources = 0;
+	progress_begin(&import->progress, "storing", import->path,
+		       spool_record_count(import->spool));
+	return upload_spool(import->spool, &options, &import->problem);
+}
+
+static void store(struct import *import)
+{
+	import->stopped = true;
+	if (!connect_once(import))
+		return;
+	if (send_spool(import) < 0) {
+		fail(import, import->path, import->problem.text);
+		return;
+	}
+	import->stopped = false;
+	import->valid_files++;
+	if (!import->gpu_records)
+		summary_warn(
+			&import->summary,
+			"%s has no GPU work: PyTorch records it only with ProfilerActivity.CUDA.",
+			import->path);
+}
+
+static int read_file(struct import *import, int fd)
+{
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return problem_set(&import->problem, -errno, "cannot open it: %m");
+	if (isatty(fd))
+		return problem_set(&import->problem, -EINVAL, "a terminal is not a trace");
+	progress_begin(&import->progress, "reading", import->path,
+		       S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0);
+	const struct input_watcher watcher = {show_progress, import};
+	return trace_file_read(fd, &watcher, &import->spool, &import->problem);
+}
+
+/* Returns false, and reports nothing, if the file is no trace: import->problem says why. */
+static bool import_file(struct import *import, const char *path)
+{
+	bool is_stdin = strcmp(path, "-") == 0;
+	int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	import->path = path;
+	int rc = read_file(import, fd);
+	progress_clear(&import->progress);
+	if (fd >= 0 && !is_stdin)
+		close(fd);
+
+	if (rc == 0)
+		store(import);
+	else if (!import->problem.foreign)
+		fail(import, path, import->problem.text);
+	spool_free(import->spool);
+	import->spool = NULL;
+	return rc == 0 || !import->problem.foreign;
+}
+
+static int compare_names(const FTSENT **a, const FTSENT **b)
+{
+	return strverscmp((*a)->fts_name, (*b)->fts_name);
+}
+
+/* Whether it is a trace, good or bad. Links to files are followed, and links to folders are not. */
+static bool import_entry(struct import *import, const FTSENT *entry)
+{
+	struct stat status;
+	if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
+		fail(import, entry->fts_path, strerror(entry->fts_errno));
+		return true;
+	}
+	if (stat(entry->fts_path, &status) < 0 || !S_ISREG(status.st_mode))
+		problem_set(&import->problem, 0, "not a regular file");
+	else if (import_file(import, entry->fts_path))
+		return true;
+	summary_warn(&import->summary, "Skipped %s: %s.", entry->fts_path, import->problem.text);
+	return false;
+}
+
+static void import_folder(struct import *import, char *path)
+{
+	FTS *walk = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
+			     compare_names);
+	if (!walk) {
+		fail(import, path, strerror(errno));
+		return;
+	}
+	bool found = false;
+	char cause[sizeof(import->problem.text) + PATH_MAX] = "the folder holds no trace";
+	size_t bare = strlen(cause);
+	for (FTSENT *entry; !import->stopped && (entry = fts_read(walk));) {
+		if (entry->fts_level > FTS_ROOTLEVEL && entry->fts_name[0] == '.')
+			fts_set(walk, entry, FTS_SKIP);
+		else if (entry->fts_info == FTS_D || entry->fts_info == FTS_DP)
+			continue;
+		else if (import_entry(import, entry))
+			found = true;
+		else
+			snprintf(cause + bare, sizeof(cause) - bare, "; for one, %s is %s",
+				 entry->fts_name, import->problem.text);
+	}
+	fts_close(walk);
+	if (!found)
+		fail(import, path, cause);
+}
+
+static void import_operand(struct import *import, char *path, const char *job)
+{
+	struct stat status;
+	bool is_folder =
+		strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+	int rc = job ? bounded_text_set(import->job, job, strlen(job))
+		     : job_name_default(path, is_folder, import->job);
+	if (rc < 0)
+		fail(import, path, strerror(-rc));
+	else if (is_folder)
+		import_folder(import, path);
+	else if (!import_file(import, path))
+		fail(import, path, import->problem.text);
+}
+
+static int finish(struct import *import)
+{
+	if (!import->valid_files && !import->summary.output.rows)
+		return import->status;
+	if (import->stopped)
+		summary_warn(&import->summary, "The import stopped before its end.");
+	else if (import->failed_files)
+		summary_warn(&import->summary, "%s could not be imported.",
+			     units_counted(import->failed_files, "file").text);
+	int status = summary_finish(&import->summary);
+	return import->status != STATUS_OK ? import->status : status;
+}
+
+static int run(const struct invocation *invocation)
+{
+	const char *job = invocation_flag(invocation, FLAG_JOB);
+	if (job && (!*job || strlen(job) > LIMIT_TEXT_BYTES))
+		return report_usage("--job takes a name of 1 to %u bytes", LIMIT_TEXT_BYTES);
+
+	struct import import = {.invocation = invocation};
+	summary_start(&import.summary, invocation->format);
+	for (char **operand = invocation->operands; *operand && !import.stopped; operand++)
+		import_operand(&import, *operand, job);
+	int status = finish(&import);
+	summary_release(&import.summary);
+	return import.connected ? session_close(&import.session, status) : status;
+}
+
+const struct command import_command = {
+	.name = "import",
+	.summary = "store PyTorch profiler traces, to ask about them like any other job",
+	.description =
+		"Each FILE is a trace as torch.profiler exports it, plain or gzipped; a folder\n"
+		"with traces in or under it; or - for standard input. A file is stored only if\n"
+		"all of it is valid, and is counted once however often it is imported.\n",
+	.examples = "  kprofctl import trace.json.gz\n"
+		    "  kprofctl import --job baseline logs/run3/\n"
+		    "  zstd -dc trace.json.zst | kprofctl import --job baseline -\n",
+	.operands = "FILE...",
+	.takes_format = true,
+	.filters = FILTERS_NONE,
+	.flags = flags,
+	.flag_count = ARRAY_LENGTH(flags),
+	.run = run,
+};

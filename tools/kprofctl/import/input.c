@@ -1,0 +1,192 @@
+#include "tools/kprofctl/import/input.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "proto/hash.h"
+
+#define RAW_BYTES (32U << 10)
+#define GZIP_WINDOW_BITS (16 + MAX_WBITS)
+
+struct input {
+	int fd;
+	struct input_watcher watcher;
+	struct problem *problem;
+	XXH3_state_t *hash;
+
+	bool gzipped;
+	bool inside_member;
+	/* Its next_in and avail_in hold the unread part of `raw`, for a plain file too. */
+	z_stream stream;
+	uint64_t raw_bytes;
+	bool raw_ended;
+	uint8_t raw[RAW_BYTES];
+
+	uint8_t peeked[INPUT_PEEK_BYTES];
+	size_t peeked_length;
+	size_t peeked_taken;
+};
+
+/* Does nothing while there are unread bytes. Afterwards there are none only at the end. */
+static int refill(struct input *input)
+{
+	if (input->stream.avail_in)
+		return 0;
+	size_t length = 0;
+	while (!input->raw_ended && length < INPUT_PEEK_BYTES) {
+		ssize_t got = read(input->fd, input->raw + length, RAW_BYTES - length);
+		if (got < 0 && errno != EINTR)
+			return problem_set(input->problem, -errno, "cannot read it: %m");
+		input->raw_ended = got == 0;
+		length += (size_t)MAX(got, 0);
+	}
+	input->stream.next_in = input->raw;
+	input->stream.avail_in = (uInt)length;
+	input->raw_bytes += length;
+	if (input->watcher.advanced)
+		input->watcher.advanced(input->watcher.context, input->raw_bytes);
+	return 0;
+}
+
+static void copy_step(z_stream *stream)
+{
+	uInt bytes = MIN(stream->avail_in, stream->avail_out);
+	memcpy(stream->next_out, stream->next_in, bytes);
+	stream->next_in += bytes;
+	stream->avail_in -= bytes;
+	stream->next_out += bytes;
+	stream->avail_out -= bytes;
+}
+
+static int inflate_step(struct input *input)
+{
+	z_stream *stream = &input->stream;
+	if (!input->inside_member && *stream->next_in == 0) {
+		/* Like gzip itself, allow the zeros that pad a file to whole blocks. */
+		stream->next_in++;
+		stream->avail_in--;
+		return 0;
+	}
+	if (!input->inside_member)
+		inflateReset(stream);
+
+	int status = inflate(stream, Z_NO_FLUSH);
+	input->inside_member = status != Z_STREAM_END;
+	if (status == Z_OK || status == Z_STREAM_END)
+		return 0;
+	if (status == Z_MEM_ERROR)
+		return problem_set(input->problem, -ENOMEM, "out of memory");
+	if (status == Z_BUF_ERROR)
+		return problem_set(input->problem, -EBADMSG,
+				   "cut off at byte %" PRIu64 ": the gzip data has no end",
+				   input->raw_bytes);
+	return problem_set(input->problem, -EBADMSG,
+			   "damaged at or before byte %" PRIu64 ": bad gzip data (%s)",
+			   input->raw_bytes - stream->avail_in, stream->msg ?: zError(status));
+}
+
+static ssize_t produce(struct input *input, uint8_t *buffer, size_t capacity)
+{
+	z_stream *stream = &input->stream;
+	stream->next_out = buffer;
+	stream->avail_out = (uInt)capacity;
+	while (stream->avail_out) {
+		int rc = refill(input);
+		if (rc < 0)
+			return rc;
+		if (!stream->avail_in && !input->inside_member)
+			break;
+		if (input->gzipped)
+			rc = inflate_step(input);
+		else
+			copy_step(stream);
+		if (rc < 0)
+			return rc;
+	}
+	size_t length = capacity - stream->avail_out;
+	XXH3_128bits_update(input->hash, buffer, length);
+	return (ssize_t)length;
+}
+
+static int start(struct input *input)
+{
+	int rc = refill(input);
+	if (rc < 0)
+		return rc;
+	input->gzipped = input->stream.avail_in >= 2 && memcmp(input->raw, "\x1f\x8b", 2) == 0;
+	input->hash = XXH3_createState();
+	if (!input->hash ||
+	    (input->gzipped && inflateInit2(&input->stream, GZIP_WINDOW_BITS) != Z_OK))
+		return problem_set(input->problem, -ENOMEM, "out of memory");
+	XXH3_128bits_reset(input->hash);
+
+	ssize_t length = produce(input, input->peeked, sizeof(input->peeked));
+	input->peeked_length = (size_t)MAX(length, 0);
+	return (int)MIN(length, 0);
+}
+
+int input_open(int fd, const struct input_watcher *watcher, struct problem *problem,
+	       struct input **out)
+{
+	struct input *input = calloc(1, sizeof(*input));
+	if (!input)
+		return problem_set(problem, -ENOMEM, "out of memory");
+	input->fd = fd;
+	input->problem = problem;
+	if (watcher)
+		input->watcher = *watcher;
+
+	int rc = start(input);
+	if (rc < 0) {
+		input_free(input);
+		return rc;
+	}
+	*out = input;
+	return 0;
+}
+
+const uint8_t *input_peek(const struct input *input, size_t *length)
+{
+	*length = input->peeked_length;
+	return input->peeked;
+}
+
+ssize_t input_read(struct input *input, void *buffer, size_t capacity)
+{
+	size_t early = MIN(input->peeked_length - input->peeked_taken, capacity);
+	memcpy(buffer, input->peeked + input->peeked_taken, early);
+	input->peeked_taken += early;
+	ssize_t length = produce(input, (uint8_t *)buffer + early, capacity - early);
+	return length < 0 ? length : length + (ssize_t)early;
+}
+
+int input_verify(struct input *input)
+{
+	uint8_t ignored[RAW_BYTES];
+	ssize_t length = input->gzipped;
+	while (length > 0)
+		length = input_read(input, ignored, sizeof(ignored));
+	return (int)length;
+}
+
+void input_digest(const struct input *input, uint8_t digest[INPUT_DIGEST_BYTES])
+{
+	XXH128_canonical_t canonical;
+	XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(input->hash));
+	memcpy(digest, canonical.digest, INPUT_DIGEST_BYTES);
+}
+
+void input_free(struct input *input)
+{
+	if (!input)
+		return;
+	if (input->gzipped)
+		inflateEnd(&input->stream);
+	XXH3_freeState(input->hash);
+	free(input);
+}

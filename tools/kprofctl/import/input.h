@@ -1,0 +1,31 @@
+/* A file's content, read once from start to end, so that a pipe will do. Gzip is undone. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "tools/kprofctl/import/problem.h"
+
+#define INPUT_PEEK_BYTES 16
+#define INPUT_DIGEST_BYTES 16
+
+struct input;
+
+/* Is told after each read how many of the file's own bytes have been taken. */
+struct input_watcher {
+	void (*advanced)(void *context, uint64_t bytes);
+	void *context;
+};
+
+/* Borrows fd, and `problem`, which every failure of this input fills in. watcher may be NULL. */
+int input_open(int fd, const struct input_watcher *watcher, struct problem *problem,
+	       struct input **out);
+/* The first INPUT_PEEK_BYTES of the content, or all of a shorter one. Reading starts with them. */
+const uint8_t *input_peek(const struct input *input, size_t *length);
+/* Fills the buffer, unless the content ends first. The number of bytes, or a negative errno. */
+ssize_t input_read(struct input *input, void *buffer, size_t capacity);
+/* Reads on to the end of a gzipped file, only to learn whether its checksums hold. */
+int input_verify(struct input *input);
+/* A hash of the content that has been read. */
+void input_digest(const struct input *input, uint8_t digest[INPUT_DIGEST_BYTES]);
+void input_free(struct input *input);

@@ -1,0 +1,197 @@
+#include "tools/kprofctl/import/json_stream.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/kprofctl/import/json_repair.h"
+#include "tools/kprofctl/import/text_input.h"
+
+#define CHUNK_BYTES (64U << 10)
+/* yajl holds a whole string or number in memory. The longest name fits, however it is escaped. */
+#define VALUE_MAX_MIB 8U
+#define AFTER_END "more text follows its end"
+
+struct position {
+	uint64_t lines;
+	uint64_t columns; /* bytes since the last line feed */
+};
+
+struct json_stream {
+	yajl_handle parser;
+	bool overgrown;
+	bool has_content;
+	struct json_repair repair;
+	struct position position; /* of text[0] */
+	size_t length;
+	uint8_t text[CHUNK_BYTES];
+	uint8_t repaired[CHUNK_BYTES * JSON_REPAIR_GROWTH];
+};
+
+/* yajl checks no allocation, so there is no error that could be returned to it. */
+static void *watched_realloc(void *context, void *memory, size_t bytes)
+{
+	struct json_stream *stream = context;
+	stream->overgrown |= bytes > VALUE_MAX_MIB << 20;
+	memory = realloc(memory, bytes);
+	if (!memory) {
+		fputs("kprofctl: out of memory\n", stderr);
+		exit(EXIT_FAILURE);
+	}
+	return memory;
+}
+
+static void *watched_malloc(void *context, size_t bytes)
+{
+	return watched_realloc(context, NULL, bytes);
+}
+
+static void watched_free(void *context, void *memory)
+{
+	(void)context;
+	free(memory);
+}
+
+static void advance(struct position *position, const uint8_t *text, size_t length)
+{
+	/* A loop of fixed length, which compilers turn into vector code. */
+	enum {
+		STRIDE = 128
+	};
+	size_t at = 0;
+	for (; at + STRIDE <= length; at += STRIDE) {
+		uint8_t feeds = 0;
+		for (size_t i = 0; i < STRIDE; i++)
+			feeds += text[at + i] == '\n';
+		position->lines += feeds;
+	}
+	for (; at < length; at++)
+		position->lines += text[at] == '\n';
+	const uint8_t *feed = memrchr(text, '\n', length);
+	position->columns =
+		feed ? (uint64_t)(text + length - feed - 1) : position->columns + length;
+}
+
+static int set_fault(const struct json_stream *stream, struct json_fault *fault, int kind,
+		     const char *cause)
+{
+	fault->kind = kind;
+	snprintf(fault->place, sizeof(fault->place), "line %" PRIu64 ", column %" PRIu64,
+		 stream->position.lines + 1, stream->position.columns + 1);
+	snprintf(fault->cause, sizeof(fault->cause), "%s", cause);
+	return -EBADMSG;
+}
+
+/* yajl's message, such as "lexical error: invalid char in json text.\n", without its frame. */
+static int set_syntax_fault(const struct json_stream *stream, struct json_fault *fault)
+{
+	char *message = (char *)yajl_get_error(stream->parser, 0, NULL, 0);
+	char *colon = strstr(message, ": ");
+	char *cause = colon ? colon + 2 : message;
+	size_t length = strlen(cause);
+	while (length && strchr(".\n", cause[length - 1]))
+		cause[--length] = 0;
+	int rc = set_fault(stream, fault, JSON_FAULT_SYNTAX,
+			   strstr(cause, "trailing garbage") ? AFTER_END : cause);
+	yajl_free_error(stream->parser, (unsigned char *)message);
+	return rc;
+}
+
+/* yajl counts repaired bytes: repair the chunk again, piece by piece, to find the file's own. */
+static void seek_to_fault(struct json_stream *stream, struct json_repair repair)
+{
+	size_t wanted = yajl_get_bytes_consumed(stream->parser);
+	size_t at = 0;
+	for (size_t repaired = 0; at < stream->length;) {
+		size_t made;
+		size_t taken = json_repair_run(&repair, stream->text + at, 1, stream->length - at,
+					       stream->repaired, &made);
+		repaired += made;
+		if (repaired >= wanted)
+			break;
+		at += taken;
+	}
+	advance(&stream->position, stream->text, at);
+}
+
+static int parse_chunk(struct json_stream *stream, size_t stop, struct json_fault *fault)
+{
+	struct json_repair before = stream->repair;
+	size_t made;
+	size_t taken = json_repair_run(&stream->repair, stream->text, stop, stream->length,
+				       stream->repaired, &made);
+	for (size_t i = 0; i < taken && !stream->has_content; i++)
+		stream->has_content = !isspace(stream->text[i]);
+
+	yajl_status status = yajl_parse(stream->parser, stream->repaired, made);
+	if (status != yajl_status_ok) {
+		seek_to_fault(stream, before);
+		return status == yajl_status_error
+			       ? set_syntax_fault(stream, fault)
+			       : set_fault(stream, fault, JSON_FAULT_STOPPED, "");
+	}
+	advance(&stream->position, stream->text, taken);
+	stream->length -= taken;
+	memmove(stream->text, stream->text + taken, stream->length);
+	if (!stream->overgrown)
+		return 0;
+	char cause[64];
+	snprintf(cause, sizeof(cause), "a single value is longer than %u MiB", VALUE_MAX_MIB);
+	return set_fault(stream, fault, JSON_FAULT_SYNTAX, cause);
+}
+
+static int finish(struct json_stream *stream, struct json_fault *fault)
+{
+	if (!stream->has_content)
+		return set_fault(stream, fault, JSON_FAULT_EMPTY, "it is empty");
+	yajl_status status = yajl_complete_parse(stream->parser);
+	if (status == yajl_status_client_canceled)
+		return set_fault(stream, fault, JSON_FAULT_STOPPED, "");
+	if (status == yajl_status_error)
+		return set_fault(stream, fault, JSON_FAULT_CUT_OFF, "the JSON has no end");
+	/* yajl overlooks a string that begins after the end and never closes. */
+	return stream->repair.in_string ? set_fault(stream, fault, JSON_FAULT_SYNTAX, AFTER_END)
+					: 0;
+}
+
+static int parse_all(struct json_stream *stream, struct text_input *text, struct json_fault *fault)
+{
+	ssize_t got;
+	do {
+		got = text_input_read(text, stream->text + stream->length,
+				      CHUNK_BYTES - stream->length);
+		if (got < 0)
+			return (int)got;
+		stream->length += (size_t)got;
+		size_t held = got ? JSON_REPAIR_LOOKAHEAD : 0;
+		int rc = stream->length > held ? parse_chunk(stream, stream->length - held, fault)
+					       : 0;
+		if (rc < 0)
+			return rc;
+	} while (got);
+	return finish(stream, fault);
+}
+
+int json_stream_parse(struct input *input, const yajl_callbacks *callbacks, void *context,
+		      struct json_fault *fault, struct problem *problem)
+{
+	fault->kind = JSON_FAULT_NONE;
+	struct json_stream *stream = calloc(1, sizeof(*stream));
+	if (!stream)
+		return problem_set(problem, -ENOMEM, "out of memory");
+	yajl_alloc_funcs allocator = {watched_malloc, watched_realloc, watched_free, stream};
+	stream->parser = yajl_alloc(callbacks, &allocator, context);
+	yajl_config(stream->parser, yajl_dont_validate_strings, 1);
+
+	struct text_input *text = NULL;
+	int rc = text_input_open(input, problem, &text);
+	if (rc == 0)
+		rc = parse_all(stream, text, fault);
+	text_input_free(text);
+	yajl_free(stream->parser);
+	free(stream);
+	return rc;
+}

@@ -1,0 +1,26 @@
+/* One JSON text, streamed from an input through the repair filter and yajl. */
+#pragma once
+
+#include <yajl/yajl_parse.h>
+
+#include "tools/kprofctl/import/input.h"
+
+/* Why and where the text itself was found wanting. */
+struct json_fault {
+	enum {
+		JSON_FAULT_NONE,
+		JSON_FAULT_EMPTY,   /* nothing but white space */
+		JSON_FAULT_CUT_OFF, /* sound as far as it goes */
+		JSON_FAULT_SYNTAX,
+		JSON_FAULT_STOPPED, /* by a callback */
+	} kind;
+	char place[64]; /* "line 3, column 14" */
+	char cause[160];
+};
+
+/*
+ * Passes the whole text to the callbacks, whose strings may hold any bytes. After a failure either
+ * `fault` says what is wrong with the text, or `problem` why it could not be read.
+ */
+int json_stream_parse(struct input *input, const yajl_callbacks *callbacks, void *context,
+		      struct json_fault *fault, struct problem *problem);

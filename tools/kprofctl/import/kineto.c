@@ -1,0 +1,310 @@
+#include "tools/kprofctl/import/kineto.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "proto/clock.h"
+#include "tools/kprofctl/import/bounded_text.h"
+#include "tools/kprofctl/import/json_stream.h"
+#include "tools/kprofctl/import/kineto_event.h"
+#include "tools/kprofctl/import/kineto_keys.h"
+#include "tools/kprofctl/import/launch_join.h"
+
+/* The root, then document, events, event, args and dimensions. */
+#define PLACES_MAX 6
+
+struct reader {
+	struct spool *spool;
+	struct spool_facts *facts;
+	struct launch_join *join;
+	/* Why a callback stopped the parser: the spool failed, or the file is wrong. */
+	int spool_rc;
+	const char *complaint;
+
+	enum place places[PLACES_MAX];
+	size_t depth;
+	size_t ignored_depth;         /* how far inside a value of no interest */
+	const struct kineto_key *key; /* of the value that comes next */
+	int dimension;
+
+	struct kineto_event event;
+	struct spool_device device;
+	uint64_t device_id;
+
+	bool has_event_list; /* under its name, as opposed to a bare array */
+	bool has_kineto_header;
+	bool has_phases;
+	uint64_t events;
+	uint64_t records;
+	int64_t first_nonzero_start_ns;
+};
+
+/* Callbacks return whether to go on. */
+static int check(struct reader *reader, int rc)
+{
+	reader->spool_rc = rc;
+	return rc >= 0;
+}
+
+static int complain(struct reader *reader, const char *complaint)
+{
+	reader->complaint = complaint;
+	return 0;
+}
+
+static int end_event(struct reader *reader)
+{
+	struct spool_record record;
+	reader->has_phases |= reader->event.values[EVENT_PHASE] != VALUE_UNKNOWN;
+	int rc = kineto_event_end(&reader->event, reader->events++, reader->spool, &record);
+	if (rc <= 0)
+		return rc;
+	reader->records++;
+	if (record.start_ns && record.start_ns < reader->first_nonzero_start_ns)
+		reader->first_nonzero_start_ns = record.start_ns;
+	return launch_join_add(reader->join, &record);
+}
+
+static int end_device(struct reader *reader)
+{
+	if (reader->device_id == VALUE_UNKNOWN)
+		return 0;
+	struct spool_device **device = &reader->facts->devices[reader->device_id];
+	if (!*device && !(*device = malloc(sizeof(**device))))
+		return -ENOMEM;
+	**device = reader->device;
+	return 0;
+}
+
+static void set_limit(Kprof__DeviceLimits *limits, unsigned offset, struct json_value value)
+{
+	const ProtobufCMessageDescriptor *message = limits->base.descriptor;
+	const ProtobufCFieldDescriptor *field = message->fields;
+	while (field->offset != offset)
+		field++;
+	uint64_t number = json_value_unsigned(value, UINT32_MAX);
+	*(protobuf_c_boolean *)((char *)limits + field->quantifier_offset) =
+		number != VALUE_UNKNOWN;
+	*(uint32_t *)((char *)limits + offset) = (uint32_t)number;
+}
+
+static int take_value(struct reader *reader, const struct kineto_key *key, struct json_value value)
+{
+	struct spool_facts *facts = reader->facts;
+	struct spool_device *device = &reader->device;
+	switch (key->meaning) {
+	case MEANS_EVENT_FIELD:
+		kineto_event_set(&reader->event, key->detail, value);
+		break;
+	case MEANS_DEVICE_LIMIT:
+		set_limit(&device->limits, (unsigned)key->detail, value);
+		break;
+	case MEANS_DEVICE_ID:
+		reader->device_id = json_value_unsigned(value, LIMIT_DEVICES - 1);
+		break;
+	case MEANS_DEVICE_NAME:
+		return check(reader, bounded_text_set(device->name, value.text, value.length));
+	case MEANS_HOST:
+		return check(reader, bounded_text_set(facts->host, value.text, value.length));
+	case MEANS_BASE_TIME:
+		facts->origin_ns = json_value_unsigned(value, LIMIT_TIME_NS);
+		if (facts->origin_ns == VALUE_UNKNOWN)
+			return complain(reader, "baseTimeNanoseconds is not a time");
+		break;
+	case MEANS_RANK:
+		facts->rank = (uint32_t)json_value_unsigned(value, INT32_MAX);
+		facts->has_rank = facts->rank <= INT32_MAX;
+		break;
+	case MEANS_SCHEMA_VERSION:
+		reader->has_kineto_header = true;
+		break;
+	case MEANS_NOTHING:
+		break;
+	}
+	return 1;
+}
+
+static int on_number(void *context, const char *text, size_t length)
+{
+	struct reader *reader = context;
+	struct json_value value = {text, length};
+	if (reader->ignored_depth)
+		return 1;
+	switch (reader->places[reader->depth]) {
+	case PLACE_EVENTS:
+		return complain(reader, "an event is not an object");
+	case PLACE_DIMENSIONS:
+		if (reader->dimension < 3)
+			kineto_event_set(&reader->event, reader->key->detail + reader->dimension++,
+					 value);
+		return 1;
+	case PLACE_DEVICES:
+		return 1;
+	default:
+		return reader->key ? take_value(reader, reader->key, value) : 1;
+	}
+}
+
+static int on_string(void *context, const unsigned char *text, size_t length)
+{
+	return on_number(context, (const char *)text, length);
+}
+
+static int on_key(void *context, const unsigned char *text, size_t length)
+{
+	struct reader *reader = context;
+	if (reader->ignored_depth)
+		return 1;
+	enum place place = reader->places[reader->depth];
+	struct json_value spelling = {(const char *)text, length};
+	bool wanted = place != PLACE_EVENT || !reader->event.unwanted;
+	reader->key = wanted ? kineto_key_find(place, spelling) : NULL;
+	return 1;
+}
+
+/* What the object or array that begins here is. */
+static enum place place_of_value(const struct reader *reader, bool is_array)
+{
+	enum place place = reader->key ? reader->key->opens : PLACE_NONE;
+	switch (reader->places[reader->depth]) {
+	case PLACE_NONE:
+		return is_array ? PLACE_EVENTS : PLACE_DOCUMENT;
+	case PLACE_EVENTS:
+		place = PLACE_EVENT;
+		break;
+	case PLACE_DEVICES:
+		place = PLACE_DEVICE;
+		break;
+	case PLACE_DIMENSIONS:
+		return PLACE_NONE;
+	default:
+		break;
+	}
+	bool wants_array =
+		place == PLACE_EVENTS || place == PLACE_DEVICES || place == PLACE_DIMENSIONS;
+	return is_array == wants_array ? place : PLACE_NONE;
+}
+
+static int enter(struct reader *reader, bool is_array)
+{
+	enum place place = reader->ignored_depth ? PLACE_NONE : place_of_value(reader, is_array);
+	switch (place) {
+	case PLACE_NONE:
+		if (reader->ignored_depth++ == 0 && reader->places[reader->depth] == PLACE_EVENTS)
+			return complain(reader, "an event is not an object");
+		return 1;
+	case PLACE_EVENTS:
+		reader->has_event_list = reader->depth > 0;
+		break;
+	case PLACE_EVENT:
+		kineto_event_begin(&reader->event);
+		break;
+	case PLACE_DIMENSIONS:
+		reader->dimension = 0;
+		break;
+	case PLACE_DEVICES:
+		reader->has_kineto_header = true;
+		break;
+	case PLACE_DEVICE:
+		reader->device = (struct spool_device){.limits = KPROF__DEVICE_LIMITS__INIT};
+		reader->device_id = VALUE_UNKNOWN;
+		break;
+	default:
+		break;
+	}
+	reader->places[++reader->depth] = place;
+	return 1;
+}
+
+static int on_object(void *context)
+{
+	return enter(context, false);
+}
+
+static int on_array(void *context)
+{
+	return enter(context, true);
+}
+
+static int on_end(void *context)
+{
+	struct reader *reader = context;
+	if (reader->ignored_depth) {
+		reader->ignored_depth--;
+		return 1;
+	}
+	enum place place = reader->places[reader->depth--];
+	if (place == PLACE_EVENT)
+		return check(reader, end_event(reader));
+	return place == PLACE_DEVICE ? check(reader, end_device(reader)) : 1;
+}
+
+static const yajl_callbacks callbacks = {
+	.yajl_number = on_number,
+	.yajl_string = on_string,
+	.yajl_map_key = on_key,
+	.yajl_start_map = on_object,
+	.yajl_start_array = on_array,
+	.yajl_end_map = on_end,
+	.yajl_end_array = on_end,
+};
+
+static int explain_fault(const struct reader *reader, const struct json_fault *fault,
+			 struct input *input, struct problem *problem)
+{
+	const char *cause = reader->complaint ?: fault->cause;
+	if (fault->kind == JSON_FAULT_EMPTY)
+		return problem_set_foreign(problem, cause);
+	if (fault->kind == JSON_FAULT_CUT_OFF && (reader->depth || reader->records))
+		return problem_set(problem, -EBADMSG, "cut off at %s: %s", fault->place, cause);
+	if (!reader->has_event_list && !reader->has_kineto_header && !reader->has_phases) {
+		char text[sizeof(*fault) + 32];
+		snprintf(text, sizeof(text), "%s at %s (%s)",
+			 reader->complaint ? "other JSON" : "no JSON", fault->place, cause);
+		return problem_set_foreign(problem, text);
+	}
+	/* Damage to compressed data shows as bad JSON long before the checksum comes. */
+	int rc = input_verify(input);
+	return rc < 0 ? rc
+		      : problem_set(problem, -EBADMSG, "damaged at %s: %s", fault->place, cause);
+}
+
+static int finish(struct reader *reader, struct problem *problem)
+{
+	if (!reader->records && !reader->has_event_list && !reader->has_phases)
+		return problem_set_foreign(problem, "it is JSON, but has no traceEvents");
+	if (!reader->records && reader->events && !reader->has_kineto_header)
+		return problem_set_foreign(
+			problem, "none of its events is a kernel, an operator or a launch call");
+
+	/* Kineto writes a missing timestamp as 0, but a trace that was shifted begins there. */
+	int64_t first_ns = reader->first_nonzero_start_ns;
+	reader->facts->zero_start_is_missing = first_ns != INT64_MAX && first_ns > (int64_t)HOUR_NS;
+	int rc = launch_join_finish(reader->join);
+	return rc < 0 ? spool_explain(rc, problem) : 0;
+}
+
+int kineto_read(struct input *input, struct spool *spool, struct problem *problem)
+{
+	struct reader reader = {
+		.spool = spool,
+		.facts = spool_facts(spool),
+		.join = launch_join_new(spool),
+		.first_nonzero_start_ns = INT64_MAX,
+	};
+	if (!reader.join)
+		return spool_explain(-ENOMEM, problem);
+
+	struct json_fault fault;
+	int rc = json_stream_parse(input, &callbacks, &reader, &fault, problem);
+	if (reader.spool_rc < 0)
+		rc = spool_explain(reader.spool_rc, problem);
+	else if (fault.kind != JSON_FAULT_NONE)
+		rc = explain_fault(&reader, &fault, input, problem);
+	else if (rc == 0)
+		rc = finish(&reader, problem);
+	kineto_event_release(&reader.event);
+	launch_join_free(reader.join);
+	return rc;
+}

@@ -1,0 +1,190 @@
+#include "tools/kprofctl/import/kineto_event.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "proto/array.h"
+#include "proto/hash.h"
+#include "tools/kprofctl/import/decimal.h"
+
+#define MICROSECOND_DIGITS 3
+#define UNNAMED "(unnamed)"
+
+static const struct kineto_category {
+	struct json_value spelling;
+	Kprof__Kind kind;
+	const char *range_category;
+} categories[] = {
+	{JSON_LITERAL("kernel"), KPROF__KIND__KIND_KERNEL, NULL},
+	{JSON_LITERAL("gpu_memcpy"), KPROF__KIND__KIND_MEMCPY, NULL},
+	{JSON_LITERAL("gpu_memset"), KPROF__KIND__KIND_MEMSET, NULL},
+	{JSON_LITERAL("cpu_op"), KPROF__KIND__KIND_RANGE, "cpu_op"},
+	{JSON_LITERAL("user_annotation"), KPROF__KIND__KIND_RANGE, "user_annotation"},
+	{JSON_LITERAL("cuda_runtime"), KPROF__KIND__KIND_LAUNCH, NULL},
+	{JSON_LITERAL("cuda_driver"), KPROF__KIND__KIND_LAUNCH, NULL},
+	/* As older releases spell them. */
+	{JSON_LITERAL("Kernel"), KPROF__KIND__KIND_KERNEL, NULL},
+	{JSON_LITERAL("Memcpy"), KPROF__KIND__KIND_MEMCPY, NULL},
+	{JSON_LITERAL("Memset"), KPROF__KIND__KIND_MEMSET, NULL},
+	{JSON_LITERAL("Operator"), KPROF__KIND__KIND_RANGE, "cpu_op"},
+	{JSON_LITERAL("Runtime"), KPROF__KIND__KIND_LAUNCH, NULL},
+};
+
+void kineto_event_begin(struct kineto_event *event)
+{
+	event->unwanted = false;
+	event->category = NULL;
+	buffer_clear(&event->name);
+	memset(event->values, 0xff, sizeof(event->values));
+}
+
+static const struct kineto_category *find_category(struct json_value value)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(categories); i++)
+		if (json_value_equals(value, categories[i].spelling))
+			return &categories[i];
+	return NULL;
+}
+
+static uint64_t parse_time(struct json_value value)
+{
+	int64_t time_ns;
+	int rc = decimal_parse(value.text, value.length, MICROSECOND_DIGITS, &time_ns);
+	return rc < 0 || time_ns < 0 ? VALUE_UNKNOWN : (uint64_t)time_ns;
+}
+
+/* A pid or tid: 7, "7" or "stream 7". Any other text gets a number from THREAD_UNNUMBERED on. */
+static uint64_t parse_identifier(struct json_value value)
+{
+	static const char prefix[] = "stream ";
+	if (value.length >= sizeof(prefix) && memcmp(value.text, prefix, strlen(prefix)) == 0)
+		value = (struct json_value){value.text + strlen(prefix),
+					    value.length - strlen(prefix)};
+	int64_t number;
+	if (decimal_parse(value.text, value.length, 0, &number) < 0 || number < INT32_MIN)
+		return THREAD_UNNUMBERED | XXH3_64bits(value.text, value.length) >> 2;
+	/* A thread that Kineto knows only by its pthread id has the low half of that, signed. */
+	return number < 0 ? (uint32_t)number : (uint64_t)number;
+}
+
+void kineto_event_set(struct kineto_event *event, enum event_field field, struct json_value value)
+{
+	switch (field) {
+	case EVENT_PHASE:
+		event->values[field] = value.length == 1 ? (uint8_t)value.text[0] : 0;
+		event->unwanted |= event->values[field] != 'X';
+		break;
+	case EVENT_CATEGORY:
+		event->category = find_category(value);
+		event->unwanted |= !event->category;
+		break;
+	case EVENT_NAME:
+		buffer_clear(&event->name);
+		buffer_append(&event->name, value.text, value.length);
+		break;
+	case EVENT_PID:
+	case EVENT_TID:
+		event->values[field] = parse_identifier(value);
+		break;
+	case EVENT_START:
+	case EVENT_DURATION:
+		event->values[field] = parse_time(value);
+		break;
+	default:
+		event->values[field] = json_value_unsigned(value, INT64_MAX);
+	}
+}
+
+static uint32_t shape_value(uint64_t value)
+{
+	return value < SHAPE_UNKNOWN ? (uint32_t)value : SHAPE_UNKNOWN;
+}
+
+static void set_dimensions(uint32_t to[3], const uint64_t from[3])
+{
+	if (from[0] < SHAPE_UNKNOWN && from[1] < SHAPE_UNKNOWN && from[2] < SHAPE_UNKNOWN)
+		for (int i = 0; i < 3; i++)
+			to[i] = (uint32_t)from[i];
+}
+
+static int add_label(const struct kineto_event *event, struct spool *spool, uint64_t *number)
+{
+	if (event->name.failed)
+		return -ENOMEM;
+	bool named = event->name.length > 0;
+	struct spool_label label = {
+		.kind = event->category->kind,
+		.category = event->category->range_category,
+		.name = named ? event->name.data : (const uint8_t *)UNNAMED,
+		.name_bytes = named ? event->name.length : strlen(UNNAMED),
+		.shape = shape_none,
+	};
+	if (label.kind == KPROF__KIND__KIND_KERNEL) {
+		set_dimensions(label.shape.grid, &event->values[EVENT_GRID]);
+		set_dimensions(label.shape.block, &event->values[EVENT_BLOCK]);
+		label.shape.registers = shape_value(event->values[EVENT_REGISTERS]);
+		label.shape.shared_bytes = shape_value(event->values[EVENT_SHARED_BYTES]);
+	}
+	return spool_label(spool, &label, number);
+}
+
+static uint64_t known_or(uint64_t value, uint64_t otherwise)
+{
+	return value != VALUE_UNKNOWN ? value : otherwise;
+}
+
+/* CUPTI counts correlation and graph ids from 1, and writes 0 for none. */
+static uint64_t nonzero(uint64_t id)
+{
+	return id ? id : VALUE_UNKNOWN;
+}
+
+/* On GPU events pid and tid are the device and the stream. */
+static void describe_gpu_work(const uint64_t *values, struct spool_record *record)
+{
+	uint64_t device = known_or(values[EVENT_DEVICE], values[EVENT_PID]);
+	uint64_t tid = values[EVENT_TID] < THREAD_UNNUMBERED ? values[EVENT_TID] : VALUE_UNKNOWN;
+	record->device = device < LIMIT_DEVICES ? (uint16_t)device : DEVICE_UNKNOWN;
+	record->lane = known_or(values[EVENT_STREAM], tid);
+	record->graph = nonzero(values[EVENT_GRAPH]);
+	if (record->kind != KPROF__KIND__KIND_KERNEL)
+		record->bytes = values[EVENT_BYTES];
+}
+
+static uint32_t process_of(uint64_t pid)
+{
+	return pid < PROCESS_UNNUMBERED ? (uint32_t)pid : PROCESS_UNNUMBERED | (uint32_t)pid;
+}
+
+int kineto_event_end(const struct kineto_event *event, uint64_t position, struct spool *spool,
+		     struct spool_record *record)
+{
+	const uint64_t *values = event->values;
+	if (event->unwanted || !event->category || values[EVENT_PHASE] != 'X')
+		return 0;
+
+	bool has_start = values[EVENT_START] != VALUE_UNKNOWN;
+	bool is_range = event->category->kind == KPROF__KIND__KIND_RANGE;
+	*record = (struct spool_record){
+		.start_ns = has_start ? (int64_t)values[EVENT_START] : INT64_MAX,
+		.duration_ns = has_start ? values[EVENT_DURATION] : VALUE_UNKNOWN,
+		.lane = values[EVENT_TID],
+		.correlation = is_range ? VALUE_UNKNOWN : nonzero(values[EVENT_CORRELATION]),
+		.bytes = VALUE_UNKNOWN,
+		.graph = VALUE_UNKNOWN,
+		/* PyTorch numbers operators as they begin, whatever order it writes them in. */
+		.order = known_or(nonzero(values[EVENT_EXTERNAL_ID]), position),
+		.process = process_of(values[EVENT_PID]),
+		.device = DEVICE_UNKNOWN,
+		.kind = event->category->kind,
+	};
+	if (kind_family(record->kind) == FAMILY_GPU)
+		describe_gpu_work(values, record);
+	int rc = add_label(event, spool, &record->label);
+	return rc < 0 ? rc : 1;
+}
+
+void kineto_event_release(struct kineto_event *event)
+{
+	buffer_release(&event->name);
+}

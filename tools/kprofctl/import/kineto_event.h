@@ -1,0 +1,46 @@
+/* One element of a PyTorch trace's traceEvents, whose fields come in any order. */
+#pragma once
+
+#include "proto/buffer.h"
+#include "tools/kprofctl/import/json_value.h"
+#include "tools/kprofctl/import/spool.h"
+
+enum event_field {
+	EVENT_PHASE,
+	EVENT_CATEGORY,
+	EVENT_NAME,
+	EVENT_PID,
+	EVENT_TID,
+	EVENT_START,
+	EVENT_DURATION,
+	EVENT_DEVICE,
+	EVENT_STREAM,
+	EVENT_CORRELATION,
+	EVENT_EXTERNAL_ID,
+	EVENT_REGISTERS,
+	EVENT_SHARED_BYTES,
+	EVENT_BYTES,
+	EVENT_GRAPH,
+	EVENT_GRID, /* x; y and z follow */
+	EVENT_BLOCK = EVENT_GRID + 3,
+	EVENT_FIELD_COUNT = EVENT_BLOCK + 3
+};
+
+/* All zeros is a new one. It is used for one event after the other. */
+struct kineto_event {
+	/* Its phase or its category rules it out, so its other fields do not matter. */
+	bool unwanted;
+	const struct kineto_category *category;
+	struct buffer name;
+	uint64_t values[EVENT_FIELD_COUNT];
+};
+
+void kineto_event_begin(struct kineto_event *event);
+void kineto_event_set(struct kineto_event *event, enum event_field field, struct json_value value);
+/*
+ * Makes the record of an event, labelled in the spool. `position` is its number in the file.
+ * 1, 0 if it is not an event to import, or a negative errno.
+ */
+int kineto_event_end(const struct kineto_event *event, uint64_t position, struct spool *spool,
+		     struct spool_record *record);
+void kineto_event_release(struct kineto_event *event);

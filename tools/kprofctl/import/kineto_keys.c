@@ -1,0 +1,78 @@
+#include "tools/kprofctl/import/kineto_keys.h"
+
+#include "proto/array.h"
+#include "tools/kprofctl/import/kineto_event.h"
+
+static const struct kineto_key document_keys[] = {
+	{JSON_LITERAL("traceEvents"), .opens = PLACE_EVENTS},
+	{JSON_LITERAL("deviceProperties"), .opens = PLACE_DEVICES},
+	{JSON_LITERAL("distributedInfo"), .opens = PLACE_DISTRIBUTED},
+	{JSON_LITERAL("baseTimeNanoseconds"), .meaning = MEANS_BASE_TIME},
+	{JSON_LITERAL("host_name"), .meaning = MEANS_HOST},
+	{JSON_LITERAL("schemaVersion"), .meaning = MEANS_SCHEMA_VERSION},
+};
+
+#define EVENT_KEY(spelling, field) JSON_LITERAL(spelling), MEANS_EVENT_FIELD, field, PLACE_NONE
+
+static const struct kineto_key event_keys[] = {
+	{EVENT_KEY("ph", EVENT_PHASE)},     {EVENT_KEY("cat", EVENT_CATEGORY)},
+	{EVENT_KEY("name", EVENT_NAME)},    {EVENT_KEY("pid", EVENT_PID)},
+	{EVENT_KEY("tid", EVENT_TID)},      {EVENT_KEY("ts", EVENT_START)},
+	{EVENT_KEY("dur", EVENT_DURATION)}, {JSON_LITERAL("args"), .opens = PLACE_ARGS},
+};
+
+static const struct kineto_key args_keys[] = {
+	{EVENT_KEY("External id", EVENT_EXTERNAL_ID)},
+	{EVENT_KEY("correlation", EVENT_CORRELATION)},
+	{EVENT_KEY("device", EVENT_DEVICE)},
+	{EVENT_KEY("stream", EVENT_STREAM)},
+	{EVENT_KEY("registers per thread", EVENT_REGISTERS)},
+	{EVENT_KEY("shared memory", EVENT_SHARED_BYTES)},
+	{EVENT_KEY("bytes", EVENT_BYTES)},
+	{EVENT_KEY("graph id", EVENT_GRAPH)},
+	{JSON_LITERAL("grid"), .detail = EVENT_GRID, .opens = PLACE_DIMENSIONS},
+	{JSON_LITERAL("block"), .detail = EVENT_BLOCK, .opens = PLACE_DIMENSIONS},
+};
+
+#define LIMIT_KEY(spelling, field) \
+	JSON_LITERAL(spelling), MEANS_DEVICE_LIMIT, offsetof(Kprof__DeviceLimits, field), PLACE_NONE
+
+static const struct kineto_key device_keys[] = {
+	{JSON_LITERAL("id"), .meaning = MEANS_DEVICE_ID},
+	{JSON_LITERAL("name"), .meaning = MEANS_DEVICE_NAME},
+	{LIMIT_KEY("computeMajor", compute_major)},
+	{LIMIT_KEY("computeMinor", compute_minor)},
+	{LIMIT_KEY("numSms", multiprocessors)},
+	{LIMIT_KEY("warpSize", warp_size)},
+	{LIMIT_KEY("maxThreadsPerBlock", threads_per_block)},
+	{LIMIT_KEY("maxThreadsPerMultiprocessor", threads_per_multiprocessor)},
+	{LIMIT_KEY("regsPerBlock", registers_per_block)},
+	{LIMIT_KEY("regsPerMultiprocessor", registers_per_multiprocessor)},
+	{LIMIT_KEY("sharedMemPerBlock", shared_bytes_per_block)},
+	{LIMIT_KEY("sharedMemPerBlockOptin", shared_bytes_per_block_optin)},
+	{LIMIT_KEY("sharedMemPerMultiprocessor", shared_bytes_per_multiprocessor)},
+	{LIMIT_KEY("maxSharedMemoryPerMultiProcessor", shared_bytes_per_multiprocessor)},
+};
+
+static const struct kineto_key distributed_keys[] = {
+	{JSON_LITERAL("rank"), .meaning = MEANS_RANK},
+};
+
+static const struct {
+	const struct kineto_key *keys;
+	size_t count;
+} keys_by_place[PLACE_COUNT] = {
+	[PLACE_DOCUMENT] = {document_keys, ARRAY_LENGTH(document_keys)},
+	[PLACE_EVENT] = {event_keys, ARRAY_LENGTH(event_keys)},
+	[PLACE_ARGS] = {args_keys, ARRAY_LENGTH(args_keys)},
+	[PLACE_DEVICE] = {device_keys, ARRAY_LENGTH(device_keys)},
+	[PLACE_DISTRIBUTED] = {distributed_keys, ARRAY_LENGTH(distributed_keys)},
+};
+
+const struct kineto_key *kineto_key_find(enum place place, struct json_value spelling)
+{
+	for (size_t i = 0; i < keys_by_place[place].count; i++)
+		if (json_value_equals(spelling, keys_by_place[place].keys[i].spelling))
+			return &keys_by_place[place].keys[i];
+	return NULL;
+}

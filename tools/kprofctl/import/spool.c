@@ -1,0 +1,216 @@
+#include "tools/kprofctl/import/spool.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/kprofctl/import/nesting.h"
+#include "tools/kprofctl/import/pool.h"
+#include "tools/kprofctl/import/scratch.h"
+#include "tools/kprofctl/import/sorter.h"
+
+/* A label as the pool holds it. Its texts are entries of their own, which many shapes share. */
+struct pooled_label {
+	uint64_t name;
+	uint64_t category; /* with its NUL, or VALUE_UNKNOWN */
+	struct shape shape;
+	uint32_t kind;
+};
+
+struct spool {
+	struct spool_facts facts;
+	struct pool *pool;
+	struct sorter *records;
+	uint64_t record_count;
+	size_t process_count;
+	uint32_t processes[SPOOL_PROCESSES_MAX];
+	struct buffer found_label, found_name, found_category;
+	struct nesting nesting;
+};
+
+static int compare_records(const void *first, const void *second)
+{
+	const struct spool_record *a = first;
+	const struct spool_record *b = second;
+	RETURN_IF_UNEQUAL(a->process, b->process);
+	if (a->kind != b->kind)
+		RETURN_IF_UNEQUAL(kind_family(a->kind), kind_family(b->kind));
+	if (a->kind == KPROF__KIND__KIND_RANGE)
+		RETURN_IF_UNEQUAL(a->lane, b->lane);
+	RETURN_IF_UNEQUAL(a->start_ns, b->start_ns);
+	RETURN_IF_UNEQUAL(b->duration_ns, a->duration_ns);
+	RETURN_IF_UNEQUAL(a->order, b->order);
+	return memcmp(a, b, sizeof(*a));
+}
+
+struct spool *spool_new(void)
+{
+	struct spool *spool = calloc(1, sizeof(*spool));
+	if (!spool)
+		return NULL;
+	spool->pool = pool_new();
+	spool->records =
+		sorter_new(sizeof(struct spool_record), SPOOL_RUN_RECORDS, compare_records);
+	if (!spool->pool || !spool->records) {
+		spool_free(spool);
+		return NULL;
+	}
+	return spool;
+}
+
+struct spool_facts *spool_facts(struct spool *spool)
+{
+	return &spool->facts;
+}
+
+int spool_label(struct spool *spool, const struct spool_label *label, uint64_t *number)
+{
+	*number = VALUE_UNKNOWN;
+	if (label->name_bytes > LIMIT_NAME_BYTES ||
+	    (label->category && strlen(label->category) > LIMIT_TEXT_BYTES))
+		return 0;
+	struct pooled_label pooled = {
+		.category = VALUE_UNKNOWN, .shape = label->shape, .kind = label->kind};
+	int rc = pool_put(spool->pool, label->name, label->name_bytes, &pooled.name);
+	if (rc == 0 && label->category)
+		rc = pool_put(spool->pool, label->category, strlen(label->category) + 1,
+			      &pooled.category);
+	return rc < 0 ? rc : pool_put(spool->pool, &pooled, sizeof(pooled), number);
+}
+
+int spool_find_label(struct spool *spool, uint64_t number, struct spool_label *label)
+{
+	struct pooled_label pooled;
+	int rc = pool_get(spool->pool, number, &spool->found_label);
+	if (rc < 0)
+		return rc;
+	memcpy(&pooled, spool->found_label.data, sizeof(pooled));
+	bool has_category = pooled.category != VALUE_UNKNOWN;
+	rc = pool_get(spool->pool, pooled.name, &spool->found_name);
+	if (rc == 0 && has_category)
+		rc = pool_get(spool->pool, pooled.category, &spool->found_category);
+	*label = (struct spool_label){
+		.kind = pooled.kind,
+		.category = has_category ? (const char *)spool->found_category.data : NULL,
+		.name = spool->found_name.data,
+		.name_bytes = spool->found_name.length,
+		.shape = pooled.shape,
+	};
+	return rc;
+}
+
+static int note_process(struct spool *spool, uint32_t process)
+{
+	for (size_t i = spool->process_count; i-- > 0;)
+		if (spool->processes[i] == process)
+			return 0;
+	if (spool->process_count == SPOOL_PROCESSES_MAX)
+		return -E2BIG;
+	spool->processes[spool->process_count++] = process;
+	return 0;
+}
+
+int spool_add(struct spool *spool, const struct spool_record *record)
+{
+	spool->record_count++;
+	int rc = note_process(spool, record->process);
+	return rc < 0 ? rc : sorter_add(spool->records, record);
+}
+
+uint64_t spool_record_count(const struct spool *spool)
+{
+	return spool->record_count;
+}
+
+int spool_explain(int rc, struct problem *problem)
+{
+	if (rc == -ENOMEM)
+		return problem_set(problem, rc, "out of memory");
+	if (rc == -E2BIG)
+		return problem_set(problem, rc, "it holds more than %d processes",
+				   SPOOL_PROCESSES_MAX);
+	return problem_set(problem, rc,
+			   "cannot keep a temporary file in %s: %s (TMPDIR chooses another folder)",
+			   scratch_dir(), strerror(-rc));
+}
+
+/* Nanoseconds since the Unix epoch, or VALUE_UNKNOWN if the record's times are invalid. */
+static uint64_t valid_start(const struct spool_facts *facts, const struct spool_record *record)
+{
+	uint64_t start_ns;
+	bool missing = record->start_ns == 0 && facts->zero_start_is_missing;
+	if (missing || __builtin_add_overflow(facts->origin_ns, record->start_ns, &start_ns))
+		return VALUE_UNKNOWN;
+	return record_times_valid(start_ns, record->duration_ns) ? start_ns : VALUE_UNKNOWN;
+}
+
+static void make_row(const struct spool_facts *facts, const struct spool_record *record,
+		     struct spool_row *row)
+{
+	uint64_t *values = row->values;
+	memset(row->values, 0xff, sizeof(row->values));
+	values[COLUMN_SHAPE] = record->label;
+	values[COLUMN_START] = valid_start(facts, record);
+	values[COLUMN_DURATION] = record->duration_ns;
+	values[COLUMN_CORRELATION] = record->correlation;
+	values[COLUMN_BYTES] = record->bytes;
+	values[COLUMN_GRAPH] = record->graph;
+	if (record->device < LIMIT_DEVICES)
+		values[COLUMN_DEVICE] = record->device;
+	if (kind_family(record->kind) == FAMILY_GPU)
+		values[COLUMN_STREAM] = record->lane;
+	else if (record->lane < THREAD_UNNUMBERED)
+		values[COLUMN_THREAD] = record->lane;
+
+	bool invalid = values[COLUMN_START] == VALUE_UNKNOWN;
+	row->process = record->process;
+	row->kind = record->kind;
+	row->lost = invalid || record->label == VALUE_UNKNOWN;
+	row->cause = invalid ? KPROF__LOSS_CAUSE__LOSS_INVALID : KPROF__LOSS_CAUSE__LOSS_LIMIT;
+}
+
+static int play_record(struct spool *spool, const struct spool_record *record,
+		       const struct spool_record *previous)
+{
+	struct nesting *nesting = &spool->nesting;
+	bool same_thread = record->process == previous->process && record->kind == previous->kind &&
+			   record->lane == previous->lane;
+	int rc = same_thread ? 0 : nesting_finish(nesting);
+	if (rc < 0)
+		return rc;
+
+	struct spool_row row;
+	make_row(&spool->facts, record, &row);
+	if (row.kind == KPROF__KIND__KIND_RANGE && !row.lost)
+		return nesting_add(nesting, &row);
+	return nesting->sink.take(nesting->sink.context, &row);
+}
+
+int spool_play(struct spool *spool, struct row_sink sink)
+{
+	spool->nesting.sink = sink;
+	struct spool_record record;
+	struct spool_record previous = {0};
+	int rc;
+	while ((rc = sorter_next(spool->records, &record)) > 0) {
+		rc = play_record(spool, &record, &previous);
+		if (rc < 0)
+			break;
+		previous = record;
+	}
+	return rc < 0 ? rc : nesting_finish(&spool->nesting);
+}
+
+void spool_free(struct spool *spool)
+{
+	if (!spool)
+		return;
+	for (size_t i = 0; i < LIMIT_DEVICES; i++)
+		free(spool->facts.devices[i]);
+	pool_free(spool->pool);
+	sorter_free(spool->records);
+	buffer_release(&spool->found_label);
+	buffer_release(&spool->found_name);
+	buffer_release(&spool->found_category);
+	free(spool);
+}

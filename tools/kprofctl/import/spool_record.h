@@ -1,0 +1,49 @@
+/* The record that a reader of any file format puts in the spool, and the row that comes out. */
+#pragma once
+
+#include "proto/records.h"
+
+/* Numbers from here on tell processes apart, but are no pids. */
+#define PROCESS_UNNUMBERED (UINT32_C(1) << 31)
+#define PROCESS_UNKNOWN UINT32_MAX
+/* Likewise for threads. */
+#define THREAD_UNNUMBERED (UINT64_C(1) << 63)
+#define DEVICE_UNKNOWN UINT16_MAX
+
+/* Unsigned 64-bit fields may be VALUE_UNKNOWN. There is no padding. */
+struct spool_record {
+	int64_t start_ns;     /* from the file's origin */
+	uint64_t duration_ns; /* unknown: the times are invalid */
+	uint64_t label;       /* from spool_label */
+	uint64_t lane;        /* the stream of GPU work, or else the thread */
+	uint64_t correlation;
+	uint64_t bytes;
+	uint64_t graph;
+	uint64_t order; /* of two ranges with the same times, the lower is the outer */
+	uint32_t process;
+	uint16_t device;
+	uint16_t kind;
+};
+
+struct spool_row {
+	uint32_t process;
+	Kprof__Kind kind;
+	/* The record cannot be stored, and is only counted. */
+	bool lost;
+	Kprof__LossCause cause;
+	/* COLUMN_SHAPE holds the label. */
+	uint64_t values[COLUMN_COUNT];
+};
+
+/* Takes rows. A negative errno from it stops whoever calls it. */
+struct row_sink {
+	int (*take)(void *context, const struct spool_row *row);
+	void *context;
+};
+
+/* For functions that sort records. */
+#define RETURN_IF_UNEQUAL(a, b)                    \
+	do {                                       \
+		if ((a) != (b))                    \
+			return (a) < (b) ? -1 : 1; \
+	} while (0)

@@ -1,0 +1,134 @@
+#include "tools/kprofctl/import/summary.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/rows/fields.h"
+
+#define COUNT_COLUMN(key_, heading_, dispensable_)                                \
+	{                                                                         \
+		key_, heading_, CELL_COUNT, dispensable_, .only_if_nonzero = true \
+	}
+#define COLUMN_OF(kind) (SUMMARY_RECORDS + KPROF__KIND__KIND_##kind)
+
+static const struct output_column own_columns[SUMMARY_COLUMN_COUNT] = {
+	[SUMMARY_FILE] = {"file", "FILE", .type = CELL_TEXT},
+	[COLUMN_OF(KERNEL)] = {"kernels", "KERNELS", .type = CELL_COUNT},
+	[COLUMN_OF(MEMCPY)] = COUNT_COLUMN("memcpys", "COPIES", 2),
+	[COLUMN_OF(MEMSET)] = COUNT_COLUMN("memsets", "FILLS", 4),
+	[COLUMN_OF(RANGE)] = COUNT_COLUMN("ranges", "RANGES", 3),
+	[COLUMN_OF(LAUNCH)] = COUNT_COLUMN("launches", "LAUNCHES", 5),
+	[SUMMARY_DROPPED] = COUNT_COLUMN("dropped", "DROPPED", 1),
+	[SUMMARY_INVALID] = COUNT_COLUMN("invalid", "INVALID", 1),
+	[SUMMARY_RESULT] = {"result", "RESULT", .type = CELL_TEXT},
+};
+
+static const char *const results[] = {
+	[UPLOAD_NEW] = "imported",
+	[UPLOAD_RESUMED] = "resumed",
+	[UPLOAD_REPEAT] = "already stored",
+};
+
+void summary_start(struct summary *summary, enum format format)
+{
+	*summary = (struct summary){.coverage = KPROF__COVERAGE__INIT};
+	struct output_column *columns = summary->columns;
+	memcpy(columns, own_columns, sizeof(own_columns));
+	columns[SUMMARY_JOB] = field_columns[FIELD_JOB];
+	columns[SUMMARY_RANK] = field_columns[FIELD_RANK];
+	columns[SUMMARY_HOST] = field_columns[FIELD_HOST];
+	columns[SUMMARY_PID] = field_columns[FIELD_PID];
+	columns[SUMMARY_RANK].dispensable = 1;
+	columns[SUMMARY_HOST].dispensable = columns[SUMMARY_PID].dispensable = 6;
+	columns[SUMMARY_HOST].only_if_varied = columns[SUMMARY_PID].only_if_varied = true;
+
+	summary->coverage.losses = summary->losses;
+	summary->coverage.n_losses = LOSS_CAUSE_COUNT;
+	summary->coverage.warnings = summary->warnings;
+	output_start(&summary->output, format, stdout, columns, SUMMARY_COLUMN_COUNT);
+}
+
+static void add_to_totals(struct summary *summary, const struct uploaded_source *source)
+{
+	Kprof__Coverage *coverage = &summary->coverage;
+	coverage->sources++;
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		summary->losses[cause] += source->losses[cause];
+	if (source->from_ns != VALUE_UNKNOWN) {
+		coverage->from_ns = MIN(coverage->has_from_ns ? coverage->from_ns : UINT64_MAX,
+					source->from_ns);
+		coverage->to_ns = MAX(coverage->to_ns, source->to_ns);
+		coverage->has_from_ns = coverage->has_to_ns = true;
+	}
+	if (source->result == UPLOAD_REPEAT) {
+		summary->repeats++;
+		return;
+	}
+	summary->new_kernels += source->records[KPROF__KIND__KIND_KERNEL];
+	for (int kind = 0; kind < KIND_COUNT; kind++)
+		summary->new_records += source->records[kind];
+}
+
+void summary_add(struct summary *summary, const char *path, const struct spool_facts *facts,
+		 const struct uploaded_source *source)
+{
+	struct cell cells[SUMMARY_COLUMN_COUNT] = {
+		[SUMMARY_FILE] = cell_text(path),
+		[SUMMARY_JOB] = cell_text(source->job),
+		[SUMMARY_RANK] = CELL_OF(facts, rank),
+		[SUMMARY_HOST] = cell_text(*facts->host ? facts->host : NULL),
+		[SUMMARY_DROPPED] = cell_number(source->losses[KPROF__LOSS_CAUSE__LOSS_LIMIT]),
+		[SUMMARY_INVALID] = cell_number(source->losses[KPROF__LOSS_CAUSE__LOSS_INVALID]),
+		[SUMMARY_RESULT] = cell_text(results[source->result]),
+	};
+	if (source->process < PROCESS_UNNUMBERED)
+		cells[SUMMARY_PID] = cell_number(source->process);
+	for (int kind = 0; kind < KIND_COUNT; kind++)
+		cells[SUMMARY_RECORDS + kind] = cell_number(source->records[kind]);
+	/* The output remembers a failure until summary_finish, and the import goes on. */
+	output_row(&summary->output, cells);
+	add_to_totals(summary, source);
+}
+
+void summary_warn(struct summary *summary, const char *format, ...)
+{
+	size_t *count = &summary->coverage.n_warnings;
+	va_list arguments;
+	va_start(arguments, format);
+	if (*count < SUMMARY_WARNINGS_MAX &&
+	    vasprintf(&summary->warnings[*count], format, arguments) >= 0)
+		++*count;
+	else
+		summary->further_warnings++;
+	va_end(arguments);
+}
+
+int summary_finish(struct summary *summary)
+{
+	struct output *output = &summary->output;
+	if (summary->repeats < output->rows || !output->rows)
+		output_remark(output, "Imported: %s among %s.",
+			      units_counted(summary->new_kernels, "kernel").text,
+			      units_counted(summary->new_records, "record").text);
+	if (summary->repeats)
+		output_remark(output, "Already stored, and not counted again: %s.",
+			      units_counted(summary->repeats, "source").text);
+
+	char further[128];
+	snprintf(further, sizeof(further), "Not shown: %s.",
+		 units_counted(summary->further_warnings, "further warning").text);
+	Kprof__Coverage coverage = summary->coverage;
+	if (summary->further_warnings)
+		coverage.warnings[coverage.n_warnings++] = further;
+	return output_finish(output, &coverage);
+}
+
+void summary_release(struct summary *summary)
+{
+	for (size_t i = 0; i < summary->coverage.n_warnings; i++)
+		free(summary->warnings[i]);
+	output_release(&summary->output);
+}

@@ -1,0 +1,43 @@
+/* The answer of `import`: a row for each source, the totals, and what was left out. */
+#pragma once
+
+#include "tools/kprofctl/import/upload.h"
+#include "tools/kprofctl/output/output.h"
+
+#define SUMMARY_WARNINGS_MAX 20
+
+enum summary_column {
+	SUMMARY_FILE,
+	SUMMARY_JOB,
+	SUMMARY_RANK,
+	SUMMARY_HOST,
+	SUMMARY_PID,
+	SUMMARY_RECORDS, /* a column for each kind */
+	SUMMARY_DROPPED = SUMMARY_RECORDS + KIND_COUNT,
+	SUMMARY_INVALID,
+	SUMMARY_RESULT,
+	SUMMARY_COLUMN_COUNT
+};
+
+/* It must not move once it is started. Of its fields only output.rows may be read. */
+struct summary {
+	struct output output;
+	struct output_column columns[SUMMARY_COLUMN_COUNT];
+	Kprof__Coverage coverage;
+	uint64_t losses[LOSS_CAUSE_COUNT];
+	uint64_t new_records;
+	uint64_t new_kernels;
+	uint64_t repeats;
+	uint64_t further_warnings;
+	char *warnings[SUMMARY_WARNINGS_MAX + 1];
+};
+
+void summary_start(struct summary *summary, enum format format);
+void summary_add(struct summary *summary, const char *path, const struct spool_facts *facts,
+		 const struct uploaded_source *source);
+/* A whole sentence. Those past SUMMARY_WARNINGS_MAX are only counted. */
+__attribute__((format(printf, 2, 3))) void summary_warn(struct summary *summary, const char *format,
+							...);
+/* Writes it on stdout. Reports. */
+int summary_finish(struct summary *summary);
+void summary_release(struct summary *summary);

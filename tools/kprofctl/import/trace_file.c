@@ -1,0 +1,58 @@
+#include "tools/kprofctl/import/trace_file.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "tools/kprofctl/import/kineto.h"
+
+/* The first whose magic bytes begin the content counts. One with no reader is refused. */
+static const struct format {
+	const char *magic;
+	int (*read)(struct input *input, struct spool *spool, struct problem *problem);
+	const char *refusal;
+} formats[] = {
+	{"SQLite format 3", .refusal = "it is an SQLite database"},
+	{"PK\x03\x04", .refusal = "it is a zip archive (unpack it first)"},
+	{"\x28\xb5\x2f\xfd", .refusal = "it is compressed with zstd (unpack it first)"},
+	{"\xfd\x37zXZ", .refusal = "it is compressed with xz (unpack it first)"},
+	{"BZh", .refusal = "it is compressed with bzip2 (unpack it first)"},
+	{"\x1f\x8b", .refusal = "it is gzipped twice (unpack it first)"},
+	{"version https://", .refusal = "it is a Git LFS pointer (run git lfs pull)"},
+	{"", .read = kineto_read},
+};
+
+static int read_input(struct input *input, struct spool *spool, struct problem *problem)
+{
+	size_t length;
+	const uint8_t *start = input_peek(input, &length);
+	const struct format *format = formats;
+	while (length < strlen(format->magic) ||
+	       memcmp(start, format->magic, strlen(format->magic)) != 0)
+		format++;
+	if (!format->read)
+		return problem_set_foreign(problem, format->refusal);
+
+	int rc = format->read(input, spool, problem);
+	if (rc == 0)
+		input_digest(input, spool_facts(spool)->digest);
+	return rc;
+}
+
+int trace_file_read(int fd, const struct input_watcher *watcher, struct spool **out,
+		    struct problem *problem)
+{
+	struct spool *spool = spool_new();
+	if (!spool)
+		return spool_explain(-ENOMEM, problem);
+	struct input *input = NULL;
+	int rc = input_open(fd, watcher, problem, &input);
+	if (rc == 0)
+		rc = read_input(input, spool, problem);
+	input_free(input);
+	if (rc < 0) {
+		spool_free(spool);
+		return rc;
+	}
+	*out = spool;
+	return 0;
+}

@@ -1,0 +1,8 @@
+/* Tells a file's format by its content, and has the right reader fill a spool. */
+#pragma once
+
+#include "tools/kprofctl/import/spool.h"
+
+/* Reads fd to its end. The caller owns *out, which is set only if the whole file is valid. */
+int trace_file_read(int fd, const struct input_watcher *watcher, struct spool **out,
+		    struct problem *problem);

@@ -1,0 +1,202 @@
+#include "tools/kprofctl/import/upload.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "client-lib/sender/sender.h"
+#include "proto/hash.h"
+#include "tools/kprofctl/import/label_cache.h"
+
+#define QUEUED_BYTES (2U << 20)
+/* Long enough for a daemon to be restarted. */
+#define PATIENCE_MS 60000U
+
+struct upload {
+	const struct upload_options *options;
+	struct spool_facts *facts;
+	struct label_cache *labels;
+	struct problem *problem;
+	/* `problem` says why it failed. Any other failure is the spool's. */
+	bool explained;
+	uint64_t rows;
+
+	/* Of the process at hand. No sender: none has begun. */
+	struct sender *sender;
+	struct uploaded_source source;
+	bool device_sent[LIMIT_DEVICES];
+	size_t unflushed_records;
+};
+
+static int check_sender(struct upload *upload, int rc)
+{
+	if (rc >= 0 || rc == -ENOMEM)
+		return rc;
+	upload->explained = true;
+	return problem_set(
+		upload->problem, rc,
+		"the daemon has not stored it (%s); importing it again goes on from here",
+		sender_error(upload->sender) ?: strerror(-rc));
+}
+
+/* Stores remember these ids, so that a change here would have old imports counted twice. */
+static XXH128_canonical_t source_id(const struct spool_facts *facts, uint32_t process)
+{
+	struct {
+		uint8_t digest[INPUT_DIGEST_BYTES];
+		uint32_t owner;
+		uint32_t process;
+	} identity = {.owner = htole32(geteuid()), .process = htole32(process)};
+	memcpy(identity.digest, facts->digest, sizeof(identity.digest));
+	XXH128_canonical_t id;
+	XXH128_canonicalFromHash(&id, XXH3_128bits(&identity, sizeof(identity)));
+	return id;
+}
+
+static int new_sender(struct upload *upload, uint32_t process)
+{
+	struct spool_facts *facts = upload->facts;
+	XXH128_canonical_t id = source_id(facts, process);
+	Kprof__Hello hello = KPROF__HELLO__INIT;
+	hello.version = PROTOCOL_VERSION;
+	hello.source_id = (ProtobufCBinaryData){.data = id.digest, .len = SOURCE_ID_BYTES};
+	hello.job = (char *)upload->options->job;
+	hello.program = (char *)upload->options->program;
+	hello.has_imported = hello.imported = true;
+	hello.has_rank = facts->has_rank;
+	hello.rank = facts->rank;
+	hello.host = *facts->host ? facts->host : NULL;
+	hello.has_pid = process < PROCESS_UNNUMBERED;
+	hello.pid = process;
+	const struct sender_options options = {.dir = upload->options->dir,
+					       .max_queued_bytes = QUEUED_BYTES,
+					       .blocking = true,
+					       .patience_ms = PATIENCE_MS};
+	return sender_new(&options, &hello, &upload->sender);
+}
+
+static int begin_source(struct upload *upload, uint32_t process)
+{
+	struct sender_welcome welcome;
+	int rc = new_sender(upload, process);
+	if (rc == 0)
+		rc = check_sender(upload, sender_wait_welcome(upload->sender, &welcome));
+	if (rc < 0)
+		return rc;
+
+	struct uploaded_source *source = &upload->source;
+	*source = (struct uploaded_source){.process = process, .from_ns = VALUE_UNKNOWN};
+	if (welcome.stored_batch)
+		source->result = welcome.finished ? UPLOAD_REPEAT : UPLOAD_RESUMED;
+	snprintf(source->job, sizeof(source->job), "%s", welcome.job ?: upload->options->job);
+	memset(upload->device_sent, 0, sizeof(upload->device_sent));
+	upload->unflushed_records = 0;
+	return 0;
+}
+
+static int say_goodbye(struct upload *upload)
+{
+	/* A record with no time of its own is counted where its source begins. */
+	const struct uploaded_source *source = &upload->source;
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		sender_add_loss(upload->sender, cause, source->losses[cause], source->from_ns);
+	int rc = sender_seal(upload->sender, SEAL_GOODBYE);
+	return check_sender(upload, rc < 0 ? rc : sender_wait_stored(upload->sender));
+}
+
+static int end_source(struct upload *upload)
+{
+	if (!upload->sender)
+		return 0;
+	int rc = upload->source.result == UPLOAD_REPEAT ? 0 : say_goodbye(upload);
+	sender_free(upload->sender);
+	upload->sender = NULL;
+	if (rc == 0)
+		upload->options->stored(upload->options->context, &upload->source);
+	return rc;
+}
+
+/* A file lists every device of its node. A source gets only those that it used. */
+static int send_device(struct upload *upload, uint64_t ordinal)
+{
+	if (ordinal >= LIMIT_DEVICES || upload->device_sent[ordinal])
+		return 0;
+	upload->device_sent[ordinal] = true;
+	struct spool_device *known = upload->facts->devices[ordinal];
+	Kprof__Device device = KPROF__DEVICE__INIT;
+	device.ordinal = device.index = (uint32_t)ordinal;
+	device.has_index = true;
+	device.name = known && *known->name ? known->name : NULL;
+	device.limits = known ? &known->limits : NULL;
+	return sender_add_device(upload->sender, &device);
+}
+
+/* Unasked, the daemon commits once a second, and the short queue would stand full till then. */
+static int flush_if_due(struct upload *upload)
+{
+	if (upload->unflushed_records < LIMIT_BATCH_RECORDS)
+		return 0;
+	upload->unflushed_records = 0;
+	return sender_seal(upload->sender, SEAL_FLUSH);
+}
+
+static int send_record(struct upload *upload, const struct spool_row *row)
+{
+	struct cached_label *label;
+	int rc = label_cache_find(upload->labels, row->values[COLUMN_SHAPE], &label);
+	if (rc < 0)
+		return rc;
+	rc = flush_if_due(upload);
+	if (rc == 0)
+		rc = send_device(upload, row->values[COLUMN_DEVICE]);
+	if (rc == 0)
+		rc = sender_add(upload->sender, &label->name, &label->shape, row->values);
+	upload->unflushed_records++;
+	return check_sender(upload, rc);
+}
+
+static void count_row(struct uploaded_source *source, const struct spool_row *row)
+{
+	if (row->lost) {
+		source->losses[row->cause]++;
+		return;
+	}
+	uint64_t start_ns = row->values[COLUMN_START];
+	source->records[row->kind]++;
+	source->from_ns = MIN(source->from_ns, start_ns);
+	source->to_ns = MAX(source->to_ns, start_ns + row->values[COLUMN_DURATION]);
+}
+
+static int take_row(void *context, const struct spool_row *row)
+{
+	struct upload *upload = context;
+	int rc = row->process == upload->source.process ? 0 : end_source(upload);
+	if (rc == 0 && !upload->sender)
+		rc = begin_source(upload, row->process);
+	if (rc < 0)
+		return rc;
+
+	if (upload->rows++ % LIMIT_BATCH_RECORDS == 0)
+		upload->options->advanced(upload->options->context, upload->rows);
+	count_row(&upload->source, row);
+	return row->lost || upload->source.result == UPLOAD_REPEAT ? 0 : send_record(upload, row);
+}
+
+int upload_spool(struct spool *spool, const struct upload_options *options, struct problem *problem)
+{
+	struct upload upload = {
+		.options = options,
+		.facts = spool_facts(spool),
+		.labels = label_cache_new(spool),
+		.problem = problem,
+	};
+	int rc = upload.labels ? spool_play(spool, (struct row_sink){take_row, &upload}) : -ENOMEM;
+	if (rc == 0)
+		rc = end_source(&upload);
+	sender_free(upload.sender);
+	label_cache_free(upload.labels);
+	return rc < 0 && !upload.explained ? spool_explain(rc, problem) : rc;
+}
