@@ -8,17 +8,29 @@ static struct slice between(const char *from, const char *to)
 	return (struct slice){from, (size_t)(to - from)};
 }
 
+/* These two run for every byte of a name, and mostly end at once: a call to libc costs more. */
 static bool starts_with(const char *at, const char *end, const char *prefix)
 {
-	size_t length = strlen(prefix);
-	return (size_t)(end - at) >= length && memcmp(at, prefix, length) == 0;
+	while (*prefix && at < end && *at == *prefix) {
+		at++;
+		prefix++;
+	}
+	return !*prefix;
+}
+
+static bool is_among(const char *characters, char c)
+{
+	while (*characters && *characters != c)
+		characters++;
+	return *characters != '\0';
 }
 
 bool syntax_matches(struct slice slice, const char *pattern)
 {
-	size_t length = strcspn(pattern, "*");
-	bool fits = pattern[length] ? slice.length >= length : slice.length == length;
-	return fits && (length == 0 || memcmp(slice.text, pattern, length) == 0);
+	size_t i = 0;
+	while (i < slice.length && pattern[i] != '*' && pattern[i] == slice.text[i])
+		i++;
+	return pattern[i] == '*' || (pattern[i] == '\0' && i == slice.length);
 }
 
 static bool is_word(char c)
@@ -38,9 +50,9 @@ static const char *skip_word(const char *at, const char *end)
 	const char *symbol = at < end && *at == ' ' ? at + 1 : at;
 	if (starts_with(symbol, end, "()") || starts_with(symbol, end, "[]"))
 		return symbol + 2;
-	if (symbol == end || !strchr("<>=!+-*/%&|^~,", *symbol))
+	if (symbol == end || !is_among("<>=!+-*/%&|^~,", *symbol))
 		return at;
-	for (at = symbol + 1; at < end && strchr(*symbol == '<' ? "<=" : "<>=+-*&|", *at); at++)
+	for (at = symbol + 1; at < end && is_among(*symbol == '<' ? "<=" : "<>=+-*&|", *at); at++)
 		if (*at == '<' && *symbol != '<')
 			break;
 	if (at < end && *at == '>' && at[-1] == '=')
@@ -96,16 +108,16 @@ static const char *skip_unit(const char *at, const char *end)
 /* The first of these characters that is outside all brackets, or `end`. */
 static const char *find_outside(const char *at, const char *end, const char *characters)
 {
-	while (at < end && !strchr(characters, *at))
+	while (at < end && !is_among(characters, *at))
 		at = skip_unit(at, end);
 	return at;
 }
 
 static struct slice trim(const char *from, const char *to, const char *characters)
 {
-	while (from < to && strchr(characters, *from))
+	while (from < to && is_among(characters, *from))
 		from++;
-	while (from < to && strchr(characters, to[-1]))
+	while (from < to && is_among(characters, to[-1]))
 		to--;
 	return between(from, to);
 }
