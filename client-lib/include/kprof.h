@@ -117,7 +117,8 @@ struct kprof_transfer {
  *   -ENOBUFS  the buffer is full
  *   -ERANGE   a time of zero, or an end before the start
  *   -E2BIG    the name or the device is over its limit
- * -EINVAL is a wrong call (NULL, a wrong size, a kernel with no name), and is not counted.
+ * Not counted are -EINVAL, a wrong call (NULL, a wrong size, a kernel with no name), and
+ * -ESHUTDOWN, a call after the exit's last flush. While tracing is off or paused the result is 0.
  */
 KPROF_API int kprof_kernel_record(const struct kprof_kernel *kernel);
 KPROF_API int kprof_copy_record(const struct kprof_transfer *copy);

@@ -39,6 +39,11 @@ static void disconnect(struct delivery *delivery, int rc)
 	delivery->next_connect_ns = clock_steady_ns() + delivery->retry_ns;
 }
 
+static bool is_passing(int rc)
+{
+	return rc == -EAGAIN || rc == -ENOMEM || rc == -ENOBUFS || rc == -EBADF || rc == -EINTR;
+}
+
 static void connect_if_due(struct delivery *delivery)
 {
 	if (delivery->socket.open || clock_steady_ns() < delivery->next_connect_ns)
@@ -46,6 +51,7 @@ static void connect_if_due(struct delivery *delivery)
 	int rc = guest_socket_connect(&delivery->socket, delivery->dir);
 	*delivery->error = '\0';
 	delivery->failure = 0;
+	delivery->absent = rc < 0 && !is_passing(rc);
 	if (rc < 0)
 		disconnect(delivery, rc);
 }

@@ -25,6 +25,8 @@ struct delivery {
 
 	/* Why the last connection failed. */
 	int failure;
+	/* The last try found no daemon to connect to. */
+	bool absent;
 	/* The failure is final. */
 	bool refused;
 	char error[LIMIT_TEXT_BYTES];

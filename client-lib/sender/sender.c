@@ -57,16 +57,22 @@ int sender_new(const struct sender_options *options, const Kprof__Hello *hello, 
 	return 0;
 }
 
-void sender_free(struct sender *sender)
+/* What only new batches need. */
+static void release_workspace(struct sender *sender)
 {
-	if (!sender)
-		return;
-	delivery_release(&sender->delivery);
 	dictionary_reset(&sender->dictionary);
 	for (int family = 0; family < FAMILY_COUNT; family++)
 		records_release(&sender->open[family]);
 	notes_clear(&sender->notes);
 	packing_release(&sender->packed);
+}
+
+void sender_free(struct sender *sender)
+{
+	if (!sender)
+		return;
+	delivery_release(&sender->delivery);
+	release_workspace(sender);
 	free(sender);
 }
 
@@ -84,8 +90,7 @@ static bool is_stored(const struct sender *sender)
 
 static bool is_welcomed_or_unreachable(const struct sender *sender)
 {
-	int failure = sender->delivery.failure;
-	return sender->delivery.welcome || (failure && failure != -EAGAIN && failure != -ENOMEM);
+	return sender->delivery.welcome || sender->delivery.absent;
 }
 
 static int wait_until(struct sender *sender, bool (*reached)(const struct sender *))
@@ -127,6 +132,8 @@ static int seal_batch(struct sender *sender, struct records *records, enum seal 
 	if (seal != SEAL_PLAIN)
 		sender->flushed_batch = sender->sealed_batch;
 	sender->said_goodbye = seal == SEAL_GOODBYE;
+	if (sender->said_goodbye)
+		release_workspace(sender);
 	return sender->options.blocking ? wait_until(sender, has_room) : 0;
 }
 
@@ -301,6 +308,7 @@ struct sender_progress sender_progress(const struct sender *sender)
 	const struct delivery *delivery = &sender->delivery;
 	return (struct sender_progress){
 		.connected = delivery->socket.open,
+		.absent = delivery->absent,
 		.writing = delivery->socket.open && delivery->outbox.next,
 		.sealed_batch = sender->sealed_batch,
 		.stored_batch = delivery->outbox.stored_batch,

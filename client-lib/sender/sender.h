@@ -80,6 +80,8 @@ const char *sender_error(const struct sender *sender);
 
 struct sender_progress {
 	bool connected;
+	/* The last try found no daemon, rather than a busy one. */
+	bool absent;
 	/* The socket has not yet taken all that is queued. */
 	bool writing;
 	uint64_t sealed_batch;

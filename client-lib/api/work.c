@@ -1,0 +1,100 @@
+/* The public calls that record kernels, copies and fills. */
+#include <errno.h>
+
+#include "client-lib/api/sized.h"
+#include "client-lib/include/kprof.h"
+#include "client-lib/runtime/recorder.h"
+#include "client-lib/runtime/runtime.h"
+#include "client-lib/runtime/transfer_names.h"
+
+_Static_assert((int)KPROF_MEMORY_MANAGED == (int)MEMORY_MANAGED, "the two lists agree");
+
+static uint64_t value_if(uint64_t value, bool zero_is_known)
+{
+	return value || zero_is_known ? value : VALUE_UNKNOWN;
+}
+
+static void copy_dimensions(uint32_t to[3], const uint32_t from[3])
+{
+	for (int axis = 0; axis < 3; axis++)
+		to[axis] = !from[0] ? SHAPE_UNKNOWN : from[axis] ? from[axis] : 1;
+}
+
+static void describe_shape(const struct kprof_kernel *kernel, struct shape *shape)
+{
+	copy_dimensions(shape->grid, kernel->grid);
+	copy_dimensions(shape->block, kernel->block);
+	shape->registers = kernel->registers ? kernel->registers : SHAPE_UNKNOWN;
+	uint64_t bytes = (uint64_t)kernel->static_shared_bytes + kernel->dynamic_shared_bytes;
+	bool known = (bytes || kernel->known & KPROF_KNOWN_SHARED_BYTES) && bytes < SHAPE_UNKNOWN;
+	shape->shared_bytes = known ? (uint32_t)bytes : SHAPE_UNKNOWN;
+	shape->static_shared_bytes = known ? kernel->static_shared_bytes : SHAPE_UNKNOWN;
+}
+
+static int record(Kprof__Kind kind, const char *name, const struct work *work)
+{
+	if (!runtime_is_recording(FAMILY_GPU))
+		return 0;
+	struct recorder *recorder = recorder_enter();
+	int rc = recorder_add_work(recorder, kind, name, work);
+	recorder_leave(recorder);
+	return rc;
+}
+
+int kprof_kernel_record(const struct kprof_kernel *kernel)
+{
+	struct kprof_kernel spare;
+	kernel = sized_read(kernel, &spare, sizeof(spare));
+	if (!kernel || !kernel->name || !*kernel->name)
+		return -EINVAL;
+	struct work work = {
+		.start_ns = kernel->start_ns,
+		.end_ns = kernel->end_ns,
+		.stream = value_if(kernel->stream, kernel->known & KPROF_KNOWN_STREAM),
+		.correlation = value_if(kernel->correlation, false),
+		.graph = value_if(kernel->graph, false),
+		.bytes = VALUE_UNKNOWN,
+		.device = kernel->device,
+	};
+	describe_shape(kernel, &work.shape);
+	return record(KPROF__KIND__KIND_KERNEL, kernel->name, &work);
+}
+
+static const char *transfer_name(Kprof__Kind kind, const struct kprof_transfer *transfer)
+{
+	if (transfer->name && *transfer->name)
+		return transfer->name;
+	if (kind == KPROF__KIND__KIND_MEMSET)
+		return transfer_fill_name(transfer->to);
+	return transfer_copy_name(transfer_direction(transfer->from, transfer->to), transfer->from,
+				  transfer->to);
+}
+
+static int record_transfer(Kprof__Kind kind, const struct kprof_transfer *transfer)
+{
+	struct kprof_transfer spare;
+	transfer = sized_read(transfer, &spare, sizeof(spare));
+	if (!transfer)
+		return -EINVAL;
+	struct work work = {
+		.start_ns = transfer->start_ns,
+		.end_ns = transfer->end_ns,
+		.stream = value_if(transfer->stream, transfer->known & KPROF_KNOWN_STREAM),
+		.correlation = value_if(transfer->correlation, false),
+		.graph = value_if(transfer->graph, false),
+		.bytes = value_if(transfer->bytes, transfer->known & KPROF_KNOWN_BYTES),
+		.device = transfer->device,
+		.shape = shape_none,
+	};
+	return record(kind, transfer_name(kind, transfer), &work);
+}
+
+int kprof_copy_record(const struct kprof_transfer *copy)
+{
+	return record_transfer(KPROF__KIND__KIND_MEMCPY, copy);
+}
+
+int kprof_fill_record(const struct kprof_transfer *fill)
+{
+	return record_transfer(KPROF__KIND__KIND_MEMSET, fill);
+}

@@ -1,0 +1,125 @@
+#include "client-lib/cupti/activity.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client-lib/cupti/devices.h"
+#include "client-lib/runtime/recorder.h"
+#include "client-lib/runtime/transfer_names.h"
+#include "client-lib/sender/notes.h"
+#include "proto/records.h"
+
+/* So that the whole list fits one frame. */
+#define UNFINISHED_NAME_BYTES (16U << 10)
+
+/* Later releases only append to these layouts, so reading the oldest serves 12 and 13 alike. */
+typedef CUpti_ActivityKernel9 kernel_record;
+_Static_assert(sizeof(kernel_record) <= 208, "no more than the smallest kernel record is read");
+_Static_assert((int)CUPTI_ACTIVITY_MEMCPY_KIND_PTOP == (int)DIRECTION_PEER_TO_PEER &&
+		       (int)CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC == (int)MEMORY_MANAGED_STATIC,
+	       "the names of copies are listed in CUPTI's order");
+
+static pthread_mutex_t listing_lock = PTHREAD_MUTEX_INITIALIZER;
+static Kprof__OrderDone *listing;
+
+void activity_list_unfinished(Kprof__OrderDone *done)
+{
+	pthread_mutex_lock(&listing_lock);
+	listing = done;
+	pthread_mutex_unlock(&listing_lock);
+}
+
+static void append_unfinished(Kprof__OrderDone *done, const char *name, const struct work *work)
+{
+	if (!done->unfinished)
+		done->unfinished = calloc(LIMIT_UNFINISHED, sizeof(*done->unfinished));
+	if (!done->unfinished || done->n_unfinished == LIMIT_UNFINISHED)
+		return;
+	Kprof__Unfinished unfinished = KPROF__UNFINISHED__INIT;
+	unfinished.name.data = (uint8_t *)name;
+	unfinished.name.len = strnlen(name, UNFINISHED_NAME_BYTES);
+	unfinished.has_start_ns = work->start_ns != 0;
+	unfinished.start_ns = work->start_ns;
+	unfinished.has_device = unfinished.has_stream = true;
+	unfinished.device = work->device;
+	unfinished.stream = work->stream;
+	Kprof__Unfinished *copy = notes_copy_message(&unfinished.base);
+	if (copy)
+		done->unfinished[done->n_unfinished++] = copy;
+}
+
+static void add(struct recorder *recorder, Kprof__Kind kind, const char *name,
+		const struct work *work)
+{
+	devices_note_use(work->device);
+	recorder_add_work(recorder, kind, name, work);
+	if (work->end_ns)
+		return;
+	pthread_mutex_lock(&listing_lock);
+	if (listing)
+		append_unfinished(listing, name, work);
+	pthread_mutex_unlock(&listing_lock);
+}
+
+/* The fields that kernels, copies and fills share by name. */
+#define COMMON_FIELDS(record)                                                               \
+	.start_ns = (record)->start, .end_ns = (record)->end, .device = (record)->deviceId, \
+	.stream = (record)->streamId, .correlation = (record)->correlationId,               \
+	.graph = (record)->graphId ? (record)->graphId : VALUE_UNKNOWN
+
+static void add_kernel(struct recorder *recorder, const kernel_record *kernel)
+{
+	uint32_t static_bytes = (uint32_t)kernel->staticSharedMemory;
+	struct work work = {
+		COMMON_FIELDS(kernel),
+		.bytes = VALUE_UNKNOWN,
+		.shape.grid = {kernel->gridX, kernel->gridY, kernel->gridZ},
+		.shape.block = {kernel->blockX, kernel->blockY, kernel->blockZ},
+		.shape.registers = kernel->registersPerThread,
+		.shape.shared_bytes = static_bytes + (uint32_t)kernel->dynamicSharedMemory,
+		.shape.static_shared_bytes = static_bytes,
+	};
+	const char *name = kernel->name && *kernel->name ? kernel->name : "(unnamed)";
+	add(recorder, KPROF__KIND__KIND_KERNEL, name, &work);
+}
+
+#define TRANSFER(record) \
+	(&(struct work){COMMON_FIELDS(record), .bytes = (record)->bytes, .shape = shape_none})
+#define COPY_NAME(copy) transfer_copy_name((copy)->copyKind, (copy)->srcKind, (copy)->dstKind)
+
+static void add_record(const struct library *library, struct recorder *recorder,
+		       const CUpti_Activity *record)
+{
+	if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+		add_kernel(recorder, (const kernel_record *)record);
+	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+		const CUpti_ActivityMemcpy5 *copy = (const void *)record;
+		add(recorder, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), TRANSFER(copy));
+	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+		const CUpti_ActivityMemcpyPtoP4 *copy = (const void *)record;
+		add(recorder, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), TRANSFER(copy));
+	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+		const CUpti_ActivityMemset4 *fill = (const void *)record;
+		add(recorder, KPROF__KIND__KIND_MEMSET, transfer_fill_name(fill->memoryKind),
+		    TRANSFER(fill));
+	} else if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE) {
+		const CUpti_ActivityDevice4 *device = (const void *)record;
+		devices_note_record(device);
+		if (library->version >= LIBRARY_VERSION_13)
+			free((char *)device->name);
+	}
+}
+
+int activity_read(const struct library *library, uint8_t *buffer, size_t valid_bytes)
+{
+	struct recorder *recorder = recorder_enter();
+	CUpti_Activity *record = NULL;
+	CUptiResult result;
+	while ((result = library->cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) ==
+	       CUPTI_SUCCESS)
+		add_record(library, recorder, record);
+	recorder_leave(recorder);
+	return result == CUPTI_ERROR_MAX_LIMIT_REACHED ? 0 : -EPROTO;
+}

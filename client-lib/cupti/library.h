@@ -1,0 +1,34 @@
+/* Finds libcupti at run time. A process must never come to use two copies of it. */
+#pragma once
+
+#include <cupti.h>
+#include <stddef.h>
+
+#define CUPTI_FUNCTIONS(X)                   \
+	X(cuptiActivityDisable)              \
+	X(cuptiActivityEnable)               \
+	X(cuptiActivityFlushAll)             \
+	X(cuptiActivityGetNextRecord)        \
+	X(cuptiActivityGetNumDroppedRecords) \
+	X(cuptiActivityRegisterCallbacks)    \
+	X(cuptiActivitySetAttribute)         \
+	X(cuptiGetResultString)              \
+	X(cuptiGetTimestamp)                 \
+	X(cuptiGetVersion)                   \
+	X(cuptiSubscribe)                    \
+	X(cuptiUnsubscribe)
+
+/* As cuptiGetVersion counts. */
+#define LIBRARY_VERSION_12 18
+#define LIBRARY_VERSION_13 130000
+#define LIBRARY_VERSION_14 140000
+
+struct library {
+	uint32_t version;
+#define DECLARE(name) __typeof__(name) *(name);
+	CUPTI_FUNCTIONS(DECLARE)
+#undef DECLARE
+};
+
+/* It stays loaded. A failure is explained in `reason`. */
+int library_load(struct library *library, char *reason, size_t reason_bytes);

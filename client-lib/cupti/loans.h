@@ -1,0 +1,18 @@
+/* The buffers that CUPTI has from us. Any thread; the lock is never held on return. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A buffer from malloc, so that a stranger may free it. NULL only after waiting for memory. */
+uint8_t *loans_lend(size_t *bytes);
+/* When it was lent, or 0 if it is not ours. */
+uint64_t loans_lent_ns(const uint8_t *buffer);
+/* Takes back one of ours. */
+void loans_settle(uint8_t *buffer, size_t bytes);
+
+/* How many have been lent so far. */
+uint64_t loans_total(void);
+/* When the oldest was lent that is still out, among the first `total`. 0: there is none. */
+uint64_t loans_oldest_ns(uint64_t total);

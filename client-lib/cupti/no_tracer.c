@@ -1,0 +1,21 @@
+/* Takes the tracer's place in a build with no CUDA toolkit. */
+#include "client-lib/cupti/injection.h"
+#include "client-lib/runtime/log.h"
+#include "client-lib/runtime/tracer.h"
+
+static const char reason[] = "this libkprof was built without the CUPTI tracer";
+
+static struct tracing_status status(void)
+{
+	return (struct tracing_status){
+		.state = KPROF__TRACING_STATE__STATE_STOOD_DOWN,
+		.reason = reason,
+	};
+}
+
+const struct tracer *gpu_tracer_start(void)
+{
+	static const struct tracer tracer = {.status = status};
+	log_line("not tracing: %s", reason);
+	return &tracer;
+}

@@ -1,0 +1,94 @@
+#include "client-lib/runtime/chunk.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "client-lib/runtime/shared.h"
+#include "client-lib/runtime/source.h"
+
+/* The background thread is woken early once this share of the cap waits for it. */
+#define ROUSING_SHARE 64
+
+struct chunk *chunk_new(size_t capacity)
+{
+	/* Asked first without the lock, so that threads do not queue up for a refusal. */
+	if (shared.process.held_bytes + capacity > shared.settings.options.buffer_bytes)
+		return NULL;
+	struct chunk *chunk = malloc(sizeof(*chunk) + capacity);
+	if (!chunk)
+		return NULL;
+
+	shared_lock();
+	struct source *source = source_present();
+	bool granted = source && shared_reserve(capacity);
+	if (granted)
+		source->chunks++;
+	shared_unlock();
+	if (!granted) {
+		free(chunk);
+		return NULL;
+	}
+	*chunk = (struct chunk){.source = source, .capacity = capacity};
+	return chunk;
+}
+
+void chunk_queue(struct chunk *chunk)
+{
+	DL_APPEND(shared.process.chunks, chunk);
+	shared.process.waiting_bytes += chunk->capacity;
+	if (shared.process.waiting_bytes >= shared.settings.options.buffer_bytes / ROUSING_SHARE)
+		shared_rouse();
+}
+
+static void send_work(struct sender *sender, const struct work_entry *entry)
+{
+	const struct work *work = &entry->work;
+	uint64_t values[COLUMN_COUNT];
+	memset(values, 0xff, sizeof(values));
+	values[COLUMN_START] = work->start_ns;
+	values[COLUMN_DURATION] = work->end_ns - work->start_ns;
+	values[COLUMN_DEVICE] = work->device;
+	values[COLUMN_STREAM] = work->stream;
+	values[COLUMN_CORRELATION] = work->correlation;
+	values[COLUMN_BYTES] = work->bytes;
+	values[COLUMN_GRAPH] = work->graph;
+	sender_add(sender, &entry->name->name, &work->shape, values);
+}
+
+static void deliver(struct chunk *chunk)
+{
+	struct sender *sender = source_sender(chunk->source);
+	if (!sender) {
+		chunk->source->lost[KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL] += chunk->records;
+		return;
+	}
+	for (size_t offset = 0; offset < chunk->length;) {
+		const struct entry *entry = (const struct entry *)(chunk->entries + offset);
+		if (entry->type == ENTRY_WORK)
+			send_work(sender, (const struct work_entry *)entry);
+		offset += entry->bytes;
+	}
+	source_settle_bytes(chunk->source);
+	/* The daemon can take the first batches while the later ones are made. */
+	if (sender_progress(sender).writing)
+		sender_poll(sender, 0);
+}
+
+void chunks_deliver(void)
+{
+	shared_lock();
+	struct chunk *chunk = shared.process.chunks;
+	shared.process.chunks = NULL;
+	shared.process.waiting_bytes = 0;
+	shared_unlock();
+
+	while (chunk) {
+		struct chunk *next = chunk->next;
+		deliver(chunk);
+		shared.process.held_bytes -= chunk->capacity;
+		chunk->source->chunks--;
+		free(chunk);
+		chunk = next;
+	}
+}

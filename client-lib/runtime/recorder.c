@@ -1,0 +1,239 @@
+#include "client-lib/runtime/recorder.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "client-lib/runtime/chunk.h"
+#include "client-lib/runtime/runtime.h"
+#include "client-lib/runtime/shared.h"
+
+/* A thread's chunks grow while it fills them, so that many quiet threads take little. */
+#define MIN_CHUNK_BYTES (2U << 10)
+/* Below the size for which malloc maps fresh pages each time. */
+#define MAX_CHUNK_BYTES (120U << 10)
+#define MIN_CHUNKS_IN_CAP 16
+#define NAME_CACHE_BITS 8
+
+struct recorder {
+	/* Its thread takes the chunk out to write, and leaves IN_USE. Otherwise anyone may take it.
+	 */
+	struct chunk *_Atomic slot;
+	/* The background thread found it in use. Written under the lock. */
+	atomic_bool wanted;
+	struct recorder *prev;
+	struct recorder *next;
+
+	/* Only its thread uses the rest. */
+	struct chunk *chunk;
+	size_t chunk_bytes;
+	/* The names in that chunk, found by the address they came from and then compared. */
+	struct name_copy *names[1 << NAME_CACHE_BITS];
+};
+
+static struct chunk in_use;
+#define IN_USE (&in_use)
+
+/* Not _Thread_local, whose first use in a loaded library ends the process if malloc fails. */
+static pthread_key_t key;
+static bool have_key;
+
+static void end_thread(void *value)
+{
+	struct recorder *recorder = value;
+	shared_lock();
+	struct chunk *chunk = recorder->slot;
+	if (chunk == IN_USE)
+		chunk = recorder->chunk;
+	if (chunk)
+		chunk_queue(chunk);
+	DL_DELETE(shared.process.recorders, recorder);
+	shared_unlock();
+	free(recorder);
+}
+
+int recorders_init(void)
+{
+	int rc = -pthread_key_create(&key, end_thread);
+	have_key = rc == 0;
+	return rc;
+}
+
+void recorders_forget(void)
+{
+	if (have_key)
+		pthread_setspecific(key, NULL);
+}
+
+static struct recorder *begin_thread(void)
+{
+	int program_errno = errno;
+	struct recorder *recorder = calloc(1, sizeof(*recorder));
+	if (recorder && pthread_setspecific(key, recorder) != 0) {
+		free(recorder);
+		recorder = NULL;
+	}
+	if (recorder) {
+		shared_lock();
+		DL_APPEND(shared.process.recorders, recorder);
+		shared_unlock();
+	}
+	errno = program_errno;
+	return recorder;
+}
+
+struct recorder *recorder_enter(void)
+{
+	if (!have_key)
+		return NULL;
+	struct recorder *recorder = pthread_getspecific(key);
+	if (!recorder && !(recorder = begin_thread()))
+		return NULL;
+	struct chunk *chunk = atomic_exchange(&recorder->slot, IN_USE);
+	/* A signal handler or an allocator has interrupted this thread's own recording. */
+	if (chunk == IN_USE)
+		return NULL;
+	recorder->chunk = chunk;
+	return recorder;
+}
+
+static void hand_over(struct recorder *recorder)
+{
+	shared_lock();
+	if (recorder->chunk)
+		chunk_queue(recorder->chunk);
+	recorder->chunk = NULL;
+	recorder->wanted = false;
+	shared_unlock();
+}
+
+void recorder_leave(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	if (atomic_load_explicit(&recorder->wanted, memory_order_relaxed))
+		hand_over(recorder);
+	atomic_store_explicit(&recorder->slot, recorder->chunk, memory_order_release);
+}
+
+bool recorders_collect(bool again)
+{
+	bool complete = true;
+	struct recorder *recorder;
+	DL_FOREACH (shared.process.recorders, recorder) {
+		if (again && !recorder->wanted)
+			continue;
+		struct chunk *chunk = recorder->slot;
+		bool taken = chunk != IN_USE &&
+			     atomic_compare_exchange_strong(&recorder->slot, &chunk, NULL);
+		if (taken && chunk)
+			chunk_queue(chunk);
+		recorder->wanted = !taken;
+		complete &= taken;
+	}
+	return complete;
+}
+
+static size_t next_chunk_bytes(const struct recorder *recorder)
+{
+	size_t most = shared.settings.options.buffer_bytes / MIN_CHUNKS_IN_CAP;
+	if (most > MAX_CHUNK_BYTES)
+		most = MAX_CHUNK_BYTES;
+	const struct chunk *chunk = recorder->chunk;
+	bool filled = chunk && chunk->source == shared.process.source;
+	size_t bytes = filled ? 2 * recorder->chunk_bytes : recorder->chunk_bytes / 2;
+	return bytes < MIN_CHUNK_BYTES ? MIN_CHUNK_BYTES : bytes > most ? most : bytes;
+}
+
+static __attribute__((noinline)) bool renew_chunk(struct recorder *recorder, size_t needed_bytes)
+{
+	int program_errno = errno;
+	runtime_start();
+	size_t bytes = recorder->chunk_bytes = next_chunk_bytes(recorder);
+	if (recorder->chunk)
+		hand_over(recorder);
+	/* A long name brings its own room, so that it is not copied again for every record. */
+	recorder->chunk = chunk_new(needed_bytes > bytes / 2 ? needed_bytes + bytes : bytes);
+	if (recorder->chunk)
+		memset(recorder->names, 0, sizeof(recorder->names));
+	errno = program_errno;
+	return recorder->chunk != NULL;
+}
+
+static bool has_room(const struct recorder *recorder, size_t bytes)
+{
+	const struct chunk *chunk = recorder->chunk;
+	return chunk && chunk->capacity - chunk->length >= bytes &&
+	       chunk->source == atomic_load_explicit(&shared.process.source, memory_order_relaxed);
+}
+
+static void *append_entry(struct chunk *chunk, enum entry_type type, size_t bytes)
+{
+	struct entry *entry = (struct entry *)(chunk->entries + chunk->length);
+	*entry = (struct entry){.type = type, .bytes = (uint32_t)bytes};
+	chunk->length += bytes;
+	return entry;
+}
+
+/* Finds or makes a copy of the name in a chunk that has room for the record too. */
+static int place_name(struct recorder *recorder, Kprof__Kind kind, const char *text,
+		      size_t record_bytes, struct name_copy **out)
+{
+	uint64_t hash = (uint64_t)(uintptr_t)text * UINT64_C(0x9e3779b97f4a7c15);
+	struct name_copy **cached = &recorder->names[hash >> (64 - NAME_CACHE_BITS)];
+	*out = *cached;
+	if (has_room(recorder, record_bytes) && *out && (*out)->name.kind == kind &&
+	    strcmp((*out)->text, text) == 0)
+		return 0;
+
+	size_t length = strnlen(text, LIMIT_NAME_BYTES + 1);
+	if (length > LIMIT_NAME_BYTES)
+		return -E2BIG;
+	size_t bytes = (sizeof(struct name_copy) + length + 8) & ~(size_t)7;
+	if (!has_room(recorder, bytes + record_bytes) &&
+	    !renew_chunk(recorder, bytes + record_bytes))
+		return -ENOBUFS;
+
+	struct name_copy *copy = append_entry(recorder->chunk, ENTRY_NAME, bytes);
+	copy->name = (struct name){.kind = kind, .length = (uint32_t)length, .text = copy->text};
+	*(char *)mempcpy(copy->text, text, length) = '\0';
+	*out = *cached = copy;
+	return 0;
+}
+
+static int add_work(struct recorder *recorder, Kprof__Kind kind, const char *name,
+		    const struct work *work)
+{
+	if (!work->start_ns || work->end_ns < work->start_ns || work->end_ns > LIMIT_TIME_NS)
+		return -ERANGE;
+	if (work->device >= LIMIT_DEVICES)
+		return -E2BIG;
+	if (!recorder)
+		return -ENOBUFS;
+	struct name_copy *copy;
+	int rc = place_name(recorder, kind, name, sizeof(struct work_entry), &copy);
+	if (rc < 0)
+		return rc;
+
+	struct work_entry *entry = append_entry(recorder->chunk, ENTRY_WORK, sizeof(*entry));
+	entry->name = copy;
+	entry->work = *work;
+	recorder->chunk->records++;
+	return 0;
+}
+
+int recorder_add_work(struct recorder *recorder, Kprof__Kind kind, const char *name,
+		      const struct work *work)
+{
+	int rc = add_work(recorder, kind, name, work);
+	if (rc == 0)
+		return 0;
+	if (shared.process.closed)
+		return -ESHUTDOWN;
+	runtime_count_loss(rc == -ERANGE  ? KPROF__LOSS_CAUSE__LOSS_INVALID
+			   : rc == -E2BIG ? KPROF__LOSS_CAUSE__LOSS_LIMIT
+					  : KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL,
+			   1);
+	return rc;
+}

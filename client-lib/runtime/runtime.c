@@ -1,0 +1,273 @@
+#include "client-lib/runtime/runtime.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client-lib/runtime/courier.h"
+#include "client-lib/runtime/log.h"
+#include "client-lib/runtime/recorder.h"
+#include "client-lib/runtime/shared.h"
+#include "client-lib/runtime/source.h"
+#include "client-lib/sender/notes.h"
+#include "proto/clock.h"
+
+/* A little under the promised two seconds, so that waking up fits in too. */
+#define EXIT_WAIT_NS (1900 * MILLISECOND_NS)
+
+static struct process *const process = &shared.process;
+
+/* The parent's memory is left as it is: its background thread may have been changing it. */
+static void begin_child(void)
+{
+	int program_errno = errno;
+	for (struct source *source = process->sources; source; source = source->next)
+		if (source->sender)
+			sender_disown(source->sender);
+	memset(process, 0, sizeof(*process));
+	recorders_forget();
+	shared_init();
+	shared_unlock();
+	errno = program_errno;
+}
+
+/* Without the fork handlers a child could hang on the lock, so then nothing is recorded. */
+static bool usable;
+
+static __attribute__((constructor(101))) void begin_process(void)
+{
+	shared_init();
+	usable = recorders_init() == 0 &&
+		 pthread_atfork(shared_lock, shared_unlock, begin_child) == 0;
+}
+
+/* At the first use and not when loaded, since programs set variables such as RANK themselves. */
+static void load_locked(void)
+{
+	if (process->loaded)
+		return;
+	settings_load(&shared.settings, &shared.chosen);
+	if (!usable)
+		shared.settings.traced = 0;
+	identity_load_environment(&shared.identity);
+	process->pid = getpid();
+	process->recording = shared.settings.traced;
+	process->loaded = true;
+}
+
+static __attribute__((noinline)) void load(void)
+{
+	int program_errno = errno;
+	shared_lock();
+	load_locked();
+	shared_unlock();
+	errno = program_errno;
+}
+
+bool runtime_is_recording(enum family family)
+{
+	if (!atomic_load_explicit(&process->loaded, memory_order_acquire))
+		load();
+	return atomic_load_explicit(&process->recording, memory_order_relaxed) & TRACE_BIT(family);
+}
+
+bool runtime_is_tracing(enum family family)
+{
+	load();
+	return shared.settings.traced & TRACE_BIT(family);
+}
+
+static int start_locked(void)
+{
+	load_locked();
+	if (process->started || process->closed || !shared.settings.traced)
+		return 0;
+	source_present();
+	int rc = courier_start();
+	if (rc < 0)
+		log_line("cannot start a thread: error %d", -rc);
+	process->started = rc == 0;
+	return rc;
+}
+
+int runtime_start(void)
+{
+	if (process->started)
+		return 0;
+	shared_lock();
+	int rc = start_locked();
+	shared_unlock();
+	return rc;
+}
+
+void runtime_count_loss(Kprof__LossCause cause, uint64_t count)
+{
+	int program_errno = errno;
+	runtime_start();
+	process->lost[cause] += count;
+	errno = program_errno;
+}
+
+int runtime_configure(const struct options *options)
+{
+	shared_lock();
+	int rc = process->started || process->recorders ? -EBUSY : 0;
+	if (rc == 0) {
+		shared.chosen = *options;
+		if (process->loaded)
+			settings_load(&shared.settings, &shared.chosen);
+	}
+	shared_unlock();
+	return rc;
+}
+
+static struct identity *lock_identity(void)
+{
+	shared_lock();
+	load_locked();
+	return &shared.identity;
+}
+
+static int unlock_identity(int changed)
+{
+	if (changed > 0)
+		source_retire_present();
+	shared_unlock();
+	return changed < 0 ? changed : 0;
+}
+
+int runtime_set_job(const char *job)
+{
+	return unlock_identity(identity_set_job(lock_identity(), job));
+}
+
+int runtime_set_rank(uint32_t rank)
+{
+	return unlock_identity(identity_set_rank(lock_identity(), rank));
+}
+
+int runtime_set_label(const char *key, const char *value)
+{
+	return unlock_identity(identity_set_label(lock_identity(), key, value));
+}
+
+int runtime_describe_device(const Kprof__Device *device)
+{
+	if (device->ordinal >= LIMIT_DEVICES)
+		return -E2BIG;
+	Kprof__Device *copy = notes_copy_message(&device->base);
+	if (!copy)
+		return -ENOMEM;
+
+	shared_lock();
+	size_t i = 0;
+	while (i < shared.device_count && shared.devices[i]->ordinal != device->ordinal)
+		i++;
+	bool known = i < shared.device_count;
+	if (!known)
+		shared.devices[shared.device_count++] = copy;
+	shared_unlock();
+	if (known)
+		kprof__device__free_unpacked(copy, NULL);
+	return known ? -EEXIST : 0;
+}
+
+/* Whether this process has anything to send. A start that failed is tried again. */
+static bool is_in_use(void)
+{
+	bool lost = false;
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		lost |= process->lost[cause] > 0;
+	return process->started || process->sources || process->tracer || lost;
+}
+
+static int flush_locked(uint64_t deadline_ns)
+{
+	if (!is_in_use())
+		return 0;
+	int rc = process->closed ? -ESHUTDOWN : start_locked();
+	if (rc < 0)
+		return rc;
+
+	uint64_t ticket = ++process->flush_asked;
+	shared_rouse();
+	while (process->flush_stored < ticket && process->flush_failed < ticket)
+		if (!shared_wait(&shared.answer, deadline_ns))
+			return -ETIMEDOUT;
+	return process->flush_stored >= ticket ? 0 : -ENOTCONN;
+}
+
+int runtime_flush(uint32_t timeout_ms)
+{
+	uint64_t deadline_ns = clock_steady_ns() + timeout_ms * MILLISECOND_NS;
+	shared_lock();
+	int rc = flush_locked(deadline_ns);
+	shared_unlock();
+	return rc;
+}
+
+static void wait_for_ending(enum ending ending, uint64_t deadline_ns)
+{
+	if (process->ending_asked < ending)
+		process->ending_asked = ending;
+	shared_rouse();
+	while (process->ending_done < ending && shared_wait(&shared.answer, deadline_ns))
+		continue;
+	if (process->ending_done < ending)
+		log_line("exiting without waiting any longer");
+}
+
+/*
+ * The exit may come from a signal handler that interrupted this thread inside the lock, so even
+ * the wait for the lock has an end.
+ */
+static bool lock_for_exit(void)
+{
+	const struct timespec pause = {.tv_nsec = MILLISECOND_NS};
+	uint64_t deadline_ns = clock_steady_ns() + EXIT_WAIT_NS / 4;
+	while (pthread_mutex_trylock(&shared.lock) != 0) {
+		if (clock_steady_ns() > deadline_ns)
+			return false;
+		nanosleep(&pause, NULL);
+	}
+	return true;
+}
+
+static void end(enum ending ending)
+{
+	int program_errno = errno;
+	uint64_t began_ns = clock_steady_ns();
+	/* A child made by vfork or a bare clone has another pid, and no thread of ours. */
+	if (process->loaded && process->pid == getpid() && lock_for_exit()) {
+		if (is_in_use() && start_locked() == 0)
+			wait_for_ending(ending, began_ns + EXIT_WAIT_NS - process->exit_waited_ns);
+		else
+			process->closed = ending == ENDING_GOODBYE;
+		process->exit_waited_ns += clock_steady_ns() - began_ns;
+		shared_unlock();
+	}
+	errno = program_errno;
+}
+
+static void end_tracer(void)
+{
+	end(ENDING_TRACER);
+}
+
+/* After the program's own exit handlers and destructors, which may still record. */
+static __attribute__((destructor(101))) void end_process(void)
+{
+	end(ENDING_GOODBYE);
+}
+
+void runtime_attach_tracer(const struct tracer *tracer)
+{
+	if (atexit(end_tracer) != 0)
+		log_line("cannot register an exit handler");
+	shared_lock();
+	process->tracer = tracer;
+	start_locked();
+	shared_rouse();
+	shared_unlock();
+}

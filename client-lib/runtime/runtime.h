@@ -1,0 +1,33 @@
+/*
+ * The library's life in a process: start, identity, flush, fork and exit. Any thread may call
+ * these. All but the first two may change errno.
+ */
+#pragma once
+
+#include "client-lib/runtime/settings.h"
+#include "client-lib/runtime/tracer.h"
+#include "proto/records.h"
+
+/* Whether records of that family are wanted just now. */
+bool runtime_is_recording(enum family family);
+void runtime_count_loss(Kprof__LossCause cause, uint64_t count);
+
+/* Whether the settings ask for that family, paused or not. */
+bool runtime_is_tracing(enum family family);
+/* Starts the background thread unless it runs. After a failure, the next call tries again. */
+int runtime_start(void);
+/* -EBUSY: the background thread has started. */
+int runtime_configure(const struct options *options);
+/* Each change starts a new source. */
+int runtime_set_job(const char *job);
+int runtime_set_rank(uint32_t rank);
+int runtime_set_label(const char *key, const char *value);
+/* Copies it. -EEXIST: that ordinal is known. */
+int runtime_describe_device(const Kprof__Device *device);
+int runtime_flush(uint32_t timeout_ms);
+
+/*
+ * Call once the tracer's own libraries are up: it is then stopped at exit before they shut down.
+ * A forked child has no tracer.
+ */
+void runtime_attach_tracer(const struct tracer *tracer);

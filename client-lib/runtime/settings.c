@@ -1,0 +1,71 @@
+#include "client-lib/runtime/settings.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client-lib/runtime/log.h"
+#include "proto/records.h"
+#include "proto/sockets.h"
+
+static const char *const family_words[FAMILY_COUNT] = {
+	[FAMILY_GPU] = "gpu",
+	[FAMILY_RANGE] = "host",
+	[FAMILY_LAUNCH] = "launch",
+};
+
+const char *settings_variable(const char *name)
+{
+	const char *value = secure_getenv(name);
+	return value && *value ? value : NULL;
+}
+
+static bool is_switched_on(const char *name)
+{
+	const char *value = settings_variable(name);
+	return value && strcmp(value, "0") != 0;
+}
+
+static unsigned family_bit(const char *word, size_t length)
+{
+	for (int family = 0; family < FAMILY_COUNT; family++)
+		if (strlen(family_words[family]) == length &&
+		    strncmp(word, family_words[family], length) == 0)
+			return TRACE_BIT(family);
+	log_line("KPROF_TRACE: ignoring '%.*s', which is not gpu, host or launch", (int)length,
+		 word);
+	return 0;
+}
+
+/* With no usable word the default holds, so that a typing mistake does not end all tracing. */
+static unsigned traced_families(const char *list)
+{
+	unsigned traced = 0;
+	while (list && *(list += strspn(list, ", "))) {
+		size_t length = strcspn(list, ", ");
+		traced |= family_bit(list, length);
+		list += length;
+	}
+	return traced ? traced : TRACE_BIT(FAMILY_GPU) | TRACE_BIT(FAMILY_RANGE);
+}
+
+static void make_absolute(const char *dir, char path[PATH_MAX])
+{
+	size_t length = *dir != '/' && getcwd(path, PATH_MAX) ? strlen(path) : 0;
+	snprintf(path + length, PATH_MAX - length, "%s%s", length ? "/" : "", dir);
+}
+
+void settings_load(struct settings *settings, const struct options *chosen)
+{
+	log_switch(is_switched_on("KPROF_LOG"));
+	settings->traced = is_switched_on("KPROF_DISABLE")
+				   ? 0
+				   : traced_families(settings_variable("KPROF_TRACE"));
+
+	struct options *options = &settings->options;
+	options->flush_interval_ms =
+		chosen->flush_interval_ms ? chosen->flush_interval_ms : SETTINGS_FLUSH_INTERVAL_MS;
+	options->buffer_bytes = chosen->buffer_bytes ? chosen->buffer_bytes : SETTINGS_BUFFER_BYTES;
+	make_absolute(*chosen->dir ? chosen->dir : sockets_dir(), options->dir);
+}

@@ -1,0 +1,78 @@
+/* What the program's threads and the background thread share. Only this folder includes it. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "client-lib/runtime/identity.h"
+#include "client-lib/runtime/settings.h"
+#include "client-lib/runtime/tracer.h"
+#include "proto/records.h"
+
+enum ending {
+	ENDING_NONE,
+	ENDING_TRACER,  /* the tracer takes its last records */
+	ENDING_GOODBYE, /* all sources end */
+};
+
+/* What a forked child starts afresh. Whatever is not atomic needs the lock. */
+struct process {
+	/* The settings are fixed from then on, and can be read without the lock. */
+	atomic_bool loaded;
+	/* Of the families that are being recorded now. */
+	atomic_uint recording;
+	atomic_bool started;
+	/* Takes no more records. */
+	atomic_bool closed;
+	pid_t pid;
+	const struct tracer *tracer;
+
+	/* Oldest first. */
+	struct source *sources;
+	/* The one with the present identity, or NULL until it is needed. */
+	struct source *_Atomic source;
+	struct recorder *recorders;
+	/* Those that their threads are done with, oldest first. */
+	struct chunk *chunks;
+	size_t waiting_bytes;
+	/* All that counts against the cap. */
+	atomic_size_t held_bytes;
+	/* Not yet put down to a source. */
+	atomic_uint_fast64_t lost[LOSS_CAUSE_COUNT];
+
+	/* Flushes are numbered. The answers are the last that succeeded, and that failed. */
+	uint64_t flush_asked;
+	uint64_t flush_stored;
+	uint64_t flush_failed;
+	enum ending ending_asked;
+	enum ending ending_done;
+	uint64_t exit_waited_ns;
+	/* The background thread has work that should not wait for its timer. */
+	bool roused;
+};
+
+struct shared {
+	/* Never held across I/O or a call into a tracer. */
+	pthread_mutex_t lock;
+	pthread_cond_t work;
+	pthread_cond_t answer;
+	struct options chosen;
+	struct settings settings;
+	struct identity identity;
+	/* In the order described. They never change. */
+	size_t device_count;
+	Kprof__Device *devices[LIMIT_DEVICES];
+	struct process process;
+};
+
+extern struct shared shared;
+
+/* Makes the conditions, which use the steady clock. */
+void shared_init(void);
+void shared_lock(void);
+void shared_unlock(void);
+/* These need the lock. A wait returns false once the deadline has passed. */
+bool shared_wait(pthread_cond_t *condition, uint64_t deadline_ns);
+void shared_rouse(void);
+/* Takes that much of the cap, if it is there. */
+bool shared_reserve(size_t bytes);

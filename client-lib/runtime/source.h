@@ -1,0 +1,54 @@
+/* The stream of one identity. A process has several while earlier ones wait to be stored. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "client-lib/runtime/tracer.h"
+#include "client-lib/sender/sender.h"
+
+struct source {
+	/* Changed under the lock. Only the background thread removes a source. */
+	struct source *prev;
+	struct source *next;
+	/* Those not yet delivered. Raised under the lock, and only for the present source. */
+	atomic_size_t chunks;
+	/* Not yet told to the sender. */
+	atomic_uint_fast64_t lost[LOSS_CAUSE_COUNT];
+	uint64_t began_ns;
+
+	/* The rest belongs to the background thread. */
+	Kprof__Hello *hello;
+	/* Set under the lock, for the sake of fork. */
+	struct sender *sender;
+	size_t settled_bytes;
+	size_t devices_sent;
+	struct tracing_status status_sent;
+	/* What a flush in progress waits for. */
+	uint64_t awaited_batch;
+	bool said_goodbye;
+	bool connected;
+	/* After the daemon refused it, a source starts over under a new id, ever more slowly. */
+	unsigned refusals;
+	uint64_t resting_until_ns;
+};
+
+/* Made if need be. NULL: no memory, or the process is ending. Needs the lock. */
+struct source *source_present(void);
+/* Later records go to a new source. Needs the lock. */
+void source_retire_present(void);
+
+/* The rest is for the background thread, without the lock. */
+
+/* The oldest if given NULL. */
+struct source *source_after(const struct source *source);
+/* Made if need be. NULL: no memory. */
+struct sender *source_sender(struct source *source);
+/* Brings the cap's account up to date with what the sender holds. */
+void source_settle_bytes(struct source *source);
+/* Queues all there is to send. A retired source says goodbye once its last chunk is in. */
+int source_seal(struct source *source, const struct tracing_status *status, enum seal seal);
+void source_poll(struct source *source, int timeout_ms);
+/* No daemon listens, or it has just refused this source. */
+bool source_is_cut_off(const struct source *source);
+/* Frees a source whose goodbye is stored. Returns whether it did. */
+bool source_remove_if_done(struct source *source);
