@@ -15,6 +15,10 @@ endfunction()
 
 standin_library(standin_driver driver cuda 1 driver/devices.c driver/driver.c)
 
+standin_library(standin_runtime driver standin_runtime 1 runtime/runtime.c)
+set_target_properties(standin_runtime PROPERTIES C_VISIBILITY_PRESET default)
+target_link_libraries(standin_runtime PRIVATE standin_driver)
+
 add_library(standin_cupti OBJECT cupti/buffers.c cupti/cupti.c cupti/names.c cupti/records.c)
 target_link_libraries(standin_cupti PRIVATE standin_shared)
 

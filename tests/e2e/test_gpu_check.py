@@ -1,0 +1,104 @@
+"""The GPU check's bundle, and a rehearsal of the check on the stand-in. No GPU is used."""
+
+import json
+import re
+import shutil
+
+import pytest
+from harness import BUILD, ROOT, SANITIZE, environment, run
+from standin import PLAYER, cupti, step
+
+GLIBC = re.compile(r"lib(c|m|dl|pthread|rt|resolv)\.so")
+# The other checks need a PyTorch that can use CUDA.
+REHEARSED = (
+    "streams graph unaided durations endings pause driver-call registration forced-flush "
+    "soak graph-leak launch-overhead"
+)
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    """Made in one place and used in another."""
+    if not PLAYER.exists():
+        pytest.skip("the GPU check needs a CUDA toolkit to build")
+    folder = tmp_path_factory.mktemp("bundle")
+    run(ROOT / "tests/gpu/bundle", BUILD, folder / "made")
+    return shutil.move(folder / "made", folder / "moved here")
+
+
+def test_with_no_gpu_it_says_so_and_exits_77():
+    result = run(ROOT / "tests/gpu/run", env=environment(CUDA_VISIBLE_DEVICES=""), status=77)
+    assert result.stdout.startswith("No GPU, so nothing was checked")
+
+
+@pytest.mark.parametrize("program", ["kprofd", "kprofctl"])
+def test_the_bundle_takes_only_glibc_from_the_machine(bundle, program):
+    found = dict(re.findall(r"(\S+) => (.*) \(0x", run("ldd", bundle / "bin" / program).stdout))
+    outside = [name for name, path in found.items() if not path.startswith(str(bundle))]
+    assert len(outside) < len(found)
+    assert [name for name in outside if not GLIBC.match(name)] == []
+
+
+def test_the_moved_bundle_traces_a_program_and_keeps_its_libraries_to_itself(
+    bundle, player, folder
+):
+    kprofctl = [bundle / "bin/kprofctl", "--db", folder / "kprof.db"]
+    env = environment(KPROF_CUPTI=cupti())
+    player.run(step("kernel", name="_Z1kv", count=7), env=env, prefix=[*kprofctl, "run", "--"])
+    rows = json.loads(run(*kprofctl, "query", "--format", "json").stdout)["rows"]
+    assert [(row["name"], row["count"]) for row in rows] == [("k()", 7)]
+
+    inside = run(*kprofctl, "run", "--", "cat", "/proc/self/environ", "/proc/self/maps").stdout
+    assert str(bundle / "lib") in inside
+    assert "/private" not in inside and "LD_LIBRARY_PATH" not in inside
+
+
+def test_a_folder_that_is_not_a_bundle_is_left_alone(bundle, folder):
+    (folder / "precious").touch()
+    assert "is not a bundle" in run(ROOT / "tests/gpu/bundle", BUILD, folder, status=1).stderr
+    assert (folder / "precious").exists()
+
+
+def rehearse(bundle, folder, *checks, **variables):
+    """nvcc compiles the real CUDA programs, but links them with the stand-in runtime."""
+    driver = BUILD / "tests/standin/lib/driver"
+    env = environment(
+        LD_LIBRARY_PATH=f"{driver}:{cupti().parent}",
+        KPROF_CUPTI=cupti(),
+        NVCC_APPEND_FLAGS=f"-cudart none -cudadevrt none -L{driver} -l:libstandin_runtime.so.1 "
+        "-Werror all-warnings -Xcompiler -Wall,-Wextra",
+        **variables,
+    )
+    command = [bundle / "run", "--quick", "--output", folder, *checks]
+    result = run(*command, env=env, status=None, timeout=480)
+    rows = json.loads((folder / "results.json").read_text())["rows"]
+    assert result.returncode == any(row["verdict"] == "FAIL" for row in rows), result.stderr
+    assert "on Stand-in GPU" in result.stdout and "not the whole check" in result.stdout
+    return rows
+
+
+# Python, and what nvcc links, cannot load a stand-in that was built with a sanitizer.
+if not SANITIZE:
+
+    def test_the_cuda_checks_pass_on_the_stand_in(bundle, folder):
+        rows = rehearse(bundle, folder, *REHEARSED.split())
+        # The overhead's verdicts depend on the load of this machine.
+        timing = [row for row in rows if "+/-" in row["detail"]]
+        assert [row for row in rows if row not in timing and row["verdict"] == "FAIL"] == []
+        assert len(timing) == 3
+
+        details = {row["subject"]: row["detail"] for row in rows}
+        assert details["counts: 100 replays of a graph"] == "2,400 launches, 24 names"
+        assert details["long run: nothing is lost"] == "200,000 launches, 1 names"
+        assert details["SIGTERM"].startswith("status -15")
+        assert details["fork, and the child exits"].startswith("status 3, 100 of 100")
+        assert details["CUDA calls in InitializeInjection"].endswith("exit status -6")
+        assert "outstanding buffers included" in details["callbacks registered twice"]
+        assert details["forced flush of a running kernel"] == "it names it, with a start time"
+        assert details["kprofctl flush --force"] == "harmless; it lists the kernel"
+        assert "0 of 100,000 kernels" in details["graph leak: kernels only"]
+
+    def test_the_checks_fail_when_kprof_traces_nothing(bundle, folder):
+        checks = ["graph", "durations", "launch-overhead"]
+        rows = rehearse(bundle, folder, *checks, STANDIN_DRIVER="old")
+        assert [row["verdict"] for row in rows] == ["pass"] + ["FAIL"] * 5

@@ -1,0 +1,85 @@
+"""What CUPTI's documentation leaves open, asked of the real library with the probe.
+
+The answers are notes: the tracer has to be right either way, and the stand-in should follow them.
+"""
+
+from collections.abc import Iterator
+
+from gpucheck import judge
+from gpucheck.cuda_checks import SOAK_GRAPH_KERNELS
+from gpucheck.judge import MIB, Row, Verdict
+from gpucheck.lab import Json, Lab, OutOfTime
+
+
+def driver_call(lab: Lab) -> Iterator[Row]:
+    try:
+        outcome = lab.attempt(lab.workload("return", 1, 0), lab.probe("driver-call"))
+    except OutOfTime as error:
+        finding = f"they deadlock: {error}"
+    else:
+        seen = outcome.merged_json()
+        finding = (
+            f"cuDeviceGetCount gives {seen.get('count_result', 'nothing')}, "
+            f"cuInit {seen.get('init_result', 'nothing')}; exit status {outcome.status}"
+        )
+    yield Row("CUDA calls in InitializeInjection", Verdict.NOTE, finding)
+
+
+def describe_registration(seen: Json, before: int, after: int) -> str:
+    findings = {
+        (0, before + after): "the last one wins, outstanding buffers included",
+        (before, after): "the last one wins, but outstanding buffers go to the first",
+        (before + after, 0): "the first keeps the buffer that it supplied, and all that it holds",
+    }
+    split = seen["kernels"], seen["second_kernels"]
+    counted = f"first got {split[0]}, second {split[1]}, of {before} before and {after} after"
+    if seen["kernels_at_cue"]:
+        return f"{seen['kernels_at_cue']} were delivered before it returned; {counted}"
+    return f"{findings.get(split, 'mixed')}: {counted}"
+
+
+def registration(lab: Lab) -> Iterator[Row]:
+    """The launches after the cue fill several buffers, so old and new ones can be told apart."""
+    before, after = 10, 10_000
+    seen = lab.run(lab.workload("cue", before, after), lab.probe("register")).merged_json()
+    yield Row(
+        "callbacks registered twice", Verdict.NOTE, describe_registration(seen, before, after)
+    )
+
+
+def describe_forced_flush(seen: Json) -> str:
+    if not seen["kernels_at_cue"]:
+        return "it delivers no record of the kernel"
+    if not seen["untimed"]:
+        return "it waits for the kernel to end"
+    name = "names it" if seen["unfinished_named"] else "gives no name"
+    return f"it {name}, {'with' if seen['unfinished_started'] else 'without'} a start time"
+
+
+def forced_flush(lab: Lab) -> Iterator[Row]:
+    seen = lab.run(lab.workload("stuck", 1500), lab.probe("force")).merged_json()
+    yield Row("forced flush of a running kernel", Verdict.NOTE, describe_forced_flush(seen))
+
+    with (
+        lab.daemon() as daemon,
+        lab.start(lab.workload("stuck", 3000), daemon.traced("stuck")) as program,
+    ):
+        lab.wait_for_output(program, "stuck")
+        reply = daemon.order("flush", "--force", "--job", "stuck")
+        status = program.wait(lab.deadline).status
+    listed = "lists" if "stuck(long)" in reply else "does not list"
+    problems = [f"the program ended with status {status}"] if status else []
+    yield judge.decide("kprofctl flush --force", problems, f"harmless; it {listed} the kernel")
+
+
+def graph_leak(lab: Lab) -> Iterator[Row]:
+    """A leak that exhausts CUPTI's 800 MB of device buffers by 25M records shows well before."""
+    replays = lab.size(4000, 100)
+    for mode, subject in ("kernels-only", "kernels only"), ("count", "with copies and fills"):
+        command = lab.workload("soak", SOAK_GRAPH_KERNELS, replays)
+        seen = lab.run(command, lab.probe(mode)).merged_json()
+        detail = (
+            f"device memory grew by {judge.growth_bytes(seen['device_bytes']) / MIB:.1f} MiB; "
+            f"{seen['untimed']:,} of {seen['kernels']:,} kernels had no timestamps"
+        )
+        yield Row(f"graph leak: {subject}", Verdict.NOTE, detail)
