@@ -6,10 +6,22 @@ add_library(kprofctl_core STATIC
   cli/report.c
   cli/suggest.c
   cli/times.c
+  commands/clear.c
+  commands/doctor.c
+  commands/flush.c
   commands/import.c
   commands/list.c
+  commands/pause.c
   commands/query.c
+  commands/resume.c
+  commands/run.c
+  commands/status.c
   commands/trace.c
+  doctor/check_daemon.c
+  doctor/check_gpu.c
+  doctor/check_variables.c
+  doctor/findings.c
+  doctor/gpu_probe.c
   import/progress.c
   import/summary.c
   output/cell.c
@@ -27,13 +39,20 @@ add_library(kprofctl_core STATIC
   rows/group_rows.c
   rows/groups.c
   rows/no_match.c
+  rows/orders.c
+  rows/sources.c
   rows/view.c
+  run/program.c
+  run/summary.c
+  run/variables.c
+  run/witness.c
   session/answer.c
+  session/descriptors.c
   session/installation.c
   session/private_daemon.c
   session/session.c)
 add_subdirectory(import)
-target_link_libraries(kprofctl_core PUBLIC kprof_proto kprof_import)
+target_link_libraries(kprofctl_core PUBLIC kprof_proto ${CMAKE_DL_LIBS} kprof_import)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(session/installation.c PROPERTIES

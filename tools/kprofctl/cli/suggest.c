@@ -17,7 +17,8 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
 				cost[i][j] = i + j;
 				continue;
 			}
-			int differs = tolower((unsigned char)a[i - 1]) != b[j - 1];
+			int differs = tolower((unsigned char)a[i - 1]) !=
+				      tolower((unsigned char)b[j - 1]);
 			size_t added = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
 			cost[i][j] = MIN(added, cost[i - 1][j - 1] + differs);
 			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])

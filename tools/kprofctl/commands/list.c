@@ -1,8 +1,7 @@
 #include "tools/kprofctl/commands/list.h"
 
 const struct command *const command_list[] = {
-	&query_command,
-	&trace_command,
-	&import_command,
-	NULL,
+	&run_command,    &import_command, &query_command, &trace_command,
+	&status_command, &doctor_command, &pause_command, &resume_command,
+	&flush_command,  &clear_command,  NULL,
 };

@@ -3,9 +3,16 @@
 
 #include "tools/kprofctl/cli/command.h"
 
-extern const struct command query_command;
-extern const struct command trace_command;
+extern const struct command clear_command;
+extern const struct command doctor_command;
+extern const struct command flush_command;
 extern const struct command import_command;
+extern const struct command pause_command;
+extern const struct command query_command;
+extern const struct command resume_command;
+extern const struct command run_command;
+extern const struct command status_command;
+extern const struct command trace_command;
 
 /* In the order of --help. Ends with NULL. */
 extern const struct command *const command_list[];

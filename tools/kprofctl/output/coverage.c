@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/json.h"
 #include "tools/kprofctl/output/losses.h"
 #include "tools/kprofctl/output/spell.h"
@@ -89,10 +90,22 @@ void coverage_spell(struct buffer *out, const Kprof__Coverage *coverage)
 	spell_text(out, ".");
 }
 
-bool coverage_has_gaps(const Kprof__Coverage *coverage)
+static bool has_gaps(const Kprof__Coverage *coverage)
 {
 	for (size_t cause = 0; cause < coverage->n_losses; cause++)
 		if (coverage->losses[cause])
 			return true;
 	return coverage->incomplete_sources > 0;
+}
+
+void coverage_report(const Kprof__Coverage *coverage)
+{
+	if (has_gaps(coverage)) {
+		struct buffer text = {0};
+		coverage_spell(&text, coverage);
+		report_note("coverage: %s", spell_finish(&text));
+		buffer_release(&text);
+	}
+	for (size_t i = 0; i < coverage->n_warnings; i++)
+		report_note("warning: %s", coverage->warnings[i]);
 }

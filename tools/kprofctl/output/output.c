@@ -151,7 +151,7 @@ void output_object(struct output *output, const char *key, const struct output_c
 	json_append_object(&output->pending, columns, cells, count);
 }
 
-static void finish_table(struct output *output, const Kprof__Coverage *coverage)
+static void finish_table(struct output *output, const Kprof__Coverage *coverage, bool brief)
 {
 	struct buffer text = {0};
 	end_rows(output);
@@ -160,13 +160,13 @@ static void finish_table(struct output *output, const Kprof__Coverage *coverage)
 	if (text.length)
 		output_remark(output, "No room for %s: use a wider terminal or --format csv.",
 			      spell_finish(&text));
-	if (coverage) {
+	if (coverage && !brief) {
 		text.length = 0;
 		coverage_spell(&text, coverage);
 		output_remark(output, "Coverage: %s", spell_finish(&text));
-		for (size_t i = 0; i < coverage->n_warnings; i++)
-			output_remark(output, "Warning: %s", coverage->warnings[i]);
 	}
+	for (size_t i = 0; coverage && i < coverage->n_warnings; i++)
+		output_remark(output, "Warning: %s", coverage->warnings[i]);
 	output->pending.failed |= text.failed;
 	buffer_release(&text);
 }
@@ -181,28 +181,26 @@ static void finish_json(struct output *output, const Kprof__Coverage *coverage)
 	spell_text(&output->pending, "}\n");
 }
 
-static void report_coverage(const Kprof__Coverage *coverage)
-{
-	if (coverage_has_gaps(coverage)) {
-		struct buffer text = {0};
-		coverage_spell(&text, coverage);
-		report_note("coverage: %s", spell_finish(&text));
-		buffer_release(&text);
-	}
-	for (size_t i = 0; i < coverage->n_warnings; i++)
-		report_note("warning: %s", coverage->warnings[i]);
-}
-
-int output_finish(struct output *output, const Kprof__Coverage *coverage)
+static int finish(struct output *output, const Kprof__Coverage *coverage, bool brief)
 {
 	if (output->format == FORMAT_TABLE)
-		finish_table(output, coverage);
+		finish_table(output, coverage, brief);
 	if (output->format == FORMAT_JSON)
 		finish_json(output, coverage);
 	int status = write_pending(output);
 	if (output->format == FORMAT_CSV && coverage)
-		report_coverage(coverage);
+		coverage_report(coverage);
 	return status;
+}
+
+int output_finish(struct output *output, const Kprof__Coverage *coverage)
+{
+	return finish(output, coverage, false);
+}
+
+int output_finish_briefly(struct output *output, const Kprof__Coverage *coverage)
+{
+	return finish(output, coverage, true);
 }
 
 void output_release(struct output *output)

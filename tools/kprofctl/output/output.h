@@ -13,7 +13,7 @@
 #include "tools/kprofctl/output/cell.h"
 #include "tools/kprofctl/output/format.h"
 
-/* The fields are private, but for `rows`. */
+/* The fields are private, but for reading `rows` and `format`. */
 struct output {
 	uint64_t rows;
 	enum format format;
@@ -40,4 +40,6 @@ void output_object(struct output *output, const char *key, const struct output_c
 		   const struct cell *cells, size_t count);
 /* With CSV, gaps and warnings go to stderr. Only what asks no daemon has no coverage. */
 int output_finish(struct output *output, const Kprof__Coverage *coverage);
+/* For the answer to a deed: of the coverage, a table shows only the warnings. */
+int output_finish_briefly(struct output *output, const Kprof__Coverage *coverage);
 void output_release(struct output *output);

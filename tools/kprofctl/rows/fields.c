@@ -64,7 +64,7 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_RECORDS] = COLUMN("records", "RECORDS", CELL_COUNT),
 	[FIELD_RATE] = COLUMN("records_per_second", "RATE", CELL_RATE),
 	[FIELD_FIRST] = COLUMN("first", NULL, CELL_INSTANT),
-	[FIELD_LAST] = COLUMN("last", NULL, CELL_INSTANT),
+	[FIELD_LAST] = COLUMN("last", "LAST RECORD", CELL_INSTANT),
 	[FIELD_LOSSES] = LOSS_COLUMNS,
 	[FIELD_DONE] = COLUMN("done", "DONE", CELL_BOOLEAN),
 	[FIELD_UNFINISHED] = COLUMN("unfinished", "UNFINISHED", CELL_TEXT),
@@ -122,4 +122,9 @@ void row_set_source(struct row *row, const Kprof__Source *source)
 	row->cells[FIELD_PROGRAM] = cell_text(source->program);
 	row->cells[FIELD_LABELS] = cell_list(source->labels, source->n_labels);
 	row->cells[FIELD_IMPORTED] = cell_number(source->has_imported && source->imported);
+}
+
+int row_compare(const struct row *a, const struct row *b, enum field field)
+{
+	return cell_compare(field_columns[field].type, &a->cells[field], &b->cells[field]);
 }

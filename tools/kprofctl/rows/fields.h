@@ -85,3 +85,6 @@ void row_set_kernel(struct row *row, const Kprof__Kernel *kernel);
 void row_set_device(struct row *row, const Kprof__Device *device);
 void row_set_shape(struct row *row, const Kprof__Shape *shape);
 void row_set_source(struct row *row, const Kprof__Source *source);
+
+/* As cell_compare. */
+int row_compare(const struct row *a, const struct row *b, enum field field);

@@ -159,8 +159,7 @@ static int compare_keys(const struct grouping *grouping, const struct group *a,
 			enum field field = list->fields[j].field;
 			/* The name says the same, in an order that people can follow. */
 			if (field != FIELD_KERNEL_ID)
-				order = cell_compare(field_columns[field].type, &left.cells[field],
-						     &right.cells[field]);
+				order = row_compare(&left, &right, field);
 		}
 	}
 	return order;

@@ -7,12 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "proto/array.h"
 #include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/session/descriptors.h"
 #include "tools/kprofctl/session/installation.h"
 
 #define READY "ready\n"
@@ -75,16 +75,6 @@ static void remove_folder(const char *dir)
 	nftw(dir, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
-static void close_all_from(int first)
-{
-#ifdef SYS_close_range
-	if (syscall(SYS_close_range, first, ~0U, 0) == 0)
-		return;
-#endif
-	for (long fd = first, end = sysconf(_SC_OPEN_MAX); fd < end; fd++)
-		close((int)fd);
-}
-
 static _Noreturn void become_daemon(char *const *command)
 {
 	sigset_t none;
@@ -104,7 +94,7 @@ static _Noreturn void become_keeper(char *const *command, const char *dir, int i
 	signal(SIGCHLD, SIG_DFL);
 	dup2(in_fd, STDIN_FILENO);
 	dup2(out_fd, STDOUT_FILENO);
-	close_all_from(STDERR_FILENO + 1);
+	descriptors_close_from(STDERR_FILENO + 1);
 
 	pid_t pid = fork();
 	if (pid == 0)

@@ -1,0 +1,20 @@
+#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/rows/orders.h"
+
+static int run(const struct invocation *invocation)
+{
+	Kprof__Order order = KPROF__ORDER__INIT;
+	order.action = KPROF__ACTION__ACTION_RESUME;
+	return orders_give(invocation, &order, "Resumed");
+}
+
+const struct command resume_command = {
+	.name = "resume",
+	.summary = "trace again after a pause",
+	.description =
+		"Switches tracing on again; with no filter, in all programs that you may see.\n",
+	.examples = "  kprofctl resume --job 4812\n",
+	.takes_format = true,
+	.filters = FILTERS_OF_SOURCES,
+	.run = run,
+};

@@ -1,0 +1,176 @@
+#include <unistd.h>
+
+#include "proto/array.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/rows/sources.h"
+#include "tools/kprofctl/rows/view.h"
+
+#define TERMINAL_ENDED_ROWS 20
+
+enum {
+	FLAG_LIMIT
+};
+
+static const struct flag flags[] = {
+	[FLAG_LIMIT] =
+		{"limit", "N",
+		 "at most N sources, or all (default: all, but on a terminal only 20 of those "
+		 "that have ended)"},
+};
+
+static const struct view_field fields[] = {
+	{FIELD_JOB, 0, SHOWN},
+	{FIELD_RANK, 2, SHOWN},
+	{FIELD_HOST, 7, SHOWN_IF_VARIED},
+	{FIELD_PID, 4, SHOWN},
+	{FIELD_UID, 8, SHOWN_IF_VARIED},
+	{FIELD_PROGRAM, 6, SHOWN},
+	{FIELD_IMPORTED, 0, SHOWN},
+	{FIELD_GPUS, 3, SHOWN},
+	{FIELD_STATE, 0, SHOWN},
+	{FIELD_STATE_SINCE, 0, NOT_SHOWN},
+	{FIELD_REASON, 0, SHOWN},
+	{FIELD_RECORDS, 0, SHOWN},
+	{FIELD_RATE, 3, SHOWN},
+	{FIELD_LOSSES + LOSS_DROPPED, 0, SHOWN},
+	{FIELD_LOSSES + LOSS_BUFFER_FULL, 0, SHOWN},
+	{FIELD_LOSSES + LOSS_CUPTI, 0, SHOWN},
+	{FIELD_LOSSES + LOSS_LIMIT, 0, SHOWN},
+	{FIELD_LOSSES + LOSS_INVALID, 5, SHOWN},
+	{FIELD_FIRST, 0, SHOWN},
+	{FIELD_LAST, 9, SHOWN},
+	{FIELD_LABELS, 10, SHOWN},
+};
+
+static const struct output_column daemon_columns[] = {
+	{"version", .type = CELL_TEXT},          {"database", .type = CELL_TEXT},
+	{"disk_bytes", .type = CELL_BYTES},      {"max_disk_bytes", .type = CELL_BYTES},
+	{"oldest_record", .type = CELL_INSTANT}, {"oldest_minute", .type = CELL_INSTANT},
+	{"oldest_hour", .type = CELL_INSTANT},   {"write_error", .type = CELL_TEXT},
+};
+
+static int write_source(struct view *view, const Kprof__SourceStatus *status)
+{
+	struct row row = {0};
+	row_set_source(&row, status->source);
+	row.cells[FIELD_GPUS] = cell_list(status->devices, status->n_devices);
+	row.cells[FIELD_STATE] = cell_text(status->state);
+	row.cells[FIELD_STATE_SINCE] = CELL_OF(status, state_since_ns);
+	row.cells[FIELD_REASON] = cell_text(status->reason);
+	row.cells[FIELD_RECORDS] = cell_number(status->records);
+	if (status->has_records_per_second)
+		row.cells[FIELD_RATE] = cell_real(status->records_per_second);
+	losses_fill(status->losses, status->n_losses, &row.cells[FIELD_LOSSES]);
+	row.cells[FIELD_FIRST] = CELL_OF(status, first_ns);
+	row.cells[FIELD_LAST] = CELL_OF(status, last_ns);
+	return view_row(view, &row);
+}
+
+static void remark_on_sources(struct output *output, const struct sources *sources)
+{
+	struct buffer text = {0};
+	for (size_t i = 0; i < output->rows; i++) {
+		buffer_clear(&text);
+		source_spell_trouble(&text, sources->items[i]);
+		if (text.length)
+			output_remark(output, "%s.", spell_finish(&text));
+	}
+	buffer_release(&text);
+	output_remark(output, "Total: %s, %s connected.",
+		      units_counted(sources->count, "source").text,
+		      units_count(sources->connected_count).text);
+	if (output->rows < sources->count)
+		output_remark(output, "Not shown: %s; --limit all has them.",
+			      units_counted(sources->count - output->rows, "more source").text);
+}
+
+static struct short_text spell_reach(bool known, uint64_t instant_ns)
+{
+	return known ? units_local(instant_ns, "back to %F %R", 0) : (struct short_text){"none"};
+}
+
+static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemon)
+{
+	const struct cell cells[ARRAY_LENGTH(daemon_columns)] = {
+		cell_text(daemon->version),        cell_text(daemon->database),
+		cell_number(daemon->disk_bytes),   CELL_OF(daemon, max_disk_bytes),
+		CELL_OF(daemon, oldest_record_ns), CELL_OF(daemon, oldest_minute_ns),
+		CELL_OF(daemon, oldest_hour_ns),   cell_text(daemon->write_error),
+	};
+	output_object(output, "daemon", daemon_columns, cells, ARRAY_LENGTH(cells));
+
+	bool capped = daemon->has_max_disk_bytes;
+	output_remark(output, "Disk: %s%s%s in %s (kprofd %s).",
+		      units_bytes(daemon->disk_bytes).text, capped ? " of " : "",
+		      capped ? units_bytes(daemon->max_disk_bytes).text : "", daemon->database,
+		      daemon->version);
+	output_remark(output, "Records: %s.",
+		      spell_reach(daemon->has_oldest_record_ns, daemon->oldest_record_ns).text);
+	output_remark(output, "Statistics: minutes %s, hours %s.",
+		      spell_reach(daemon->has_oldest_minute_ns, daemon->oldest_minute_ns).text,
+		      spell_reach(daemon->has_oldest_hour_ns, daemon->oldest_hour_ns).text);
+	if (daemon->write_error)
+		output_remark(output, "Nothing is being stored: %s", daemon->write_error);
+	if (daemon->write_error && output->format == FORMAT_CSV)
+		report_note("nothing is being stored: %s", daemon->write_error);
+}
+
+/* A limit of 0 is the default. */
+static int show(const struct invocation *invocation, const struct sources *sources, uint64_t limit)
+{
+	if (limit == 0)
+		limit = invocation->format == FORMAT_TABLE && isatty(STDOUT_FILENO)
+				? sources->connected_count + TERMINAL_ENDED_ROWS
+				: UINT64_MAX;
+	struct view view = {0};
+	view_add(&view, fields, ARRAY_LENGTH(fields));
+	view_start(&view, invocation->format, stdout);
+	for (size_t i = 0; i < sources->count && i < limit; i++)
+		if (write_source(&view, sources->items[i]) != STATUS_OK)
+			break;
+	remark_on_sources(&view.output, sources);
+	if (sources->daemon)
+		write_daemon(&view.output, sources->daemon);
+	int status = output_finish(&view.output, sources->answer.coverage);
+	output_release(&view.output);
+	if (sources->count == 0 && invocation->filters.count > 0)
+		report_note("no source matches; without filters all are listed");
+	return status;
+}
+
+static int run(const struct invocation *invocation)
+{
+	uint64_t limit = 0;
+	struct session session;
+	int status = invocation_limit(invocation, FLAG_LIMIT, &limit);
+	if (status == STATUS_OK)
+		status = session_open(invocation, SESSION_READ, &session);
+	if (status != STATUS_OK)
+		return status;
+
+	struct sources sources;
+	status = session_close(&session, sources_fetch(&session, &invocation->filters, &sources));
+	if (status == STATUS_OK)
+		status = show(invocation, &sources, limit);
+	sources_release(&sources);
+	return status;
+}
+
+const struct command status_command = {
+	.name = "status",
+	.summary = "who is reporting, what was lost, and how far back the data reaches",
+	.description =
+		"Lists the sources, running ones first, and then the daemon's use of the disk.\n"
+		"A source is tracing, paused, silent (idle, or another profiler took over),\n"
+		"stood down, finished, or incomplete (it ended without saying goodbye).\n",
+	.examples = "  kprofctl status\n"
+		    "  kprofctl status --job 4812 --format json\n",
+	.takes_format = true,
+	.filters = FILTERS_OF_SOURCES,
+	.flags = flags,
+	.flag_count = ARRAY_LENGTH(flags),
+	.run = run,
+};

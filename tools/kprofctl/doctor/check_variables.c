@@ -1,0 +1,158 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proto/array.h"
+#include "proto/limits.h"
+#include "proto/text.h"
+#include "tools/kprofctl/cli/suggest.h"
+#include "tools/kprofctl/doctor/findings.h"
+#include "tools/kprofctl/run/variables.h"
+#include "tools/kprofctl/session/installation.h"
+
+#define PREFIX "KPROF_"
+
+static bool is_number(const char *value)
+{
+	uint64_t number;
+	return text_parse_unsigned(value, UINT32_MAX, &number) == 0;
+}
+
+static bool is_short(const char *value)
+{
+	return strlen(value) <= LIMIT_TEXT_BYTES;
+}
+
+static bool is_absolute(const char *value)
+{
+	return value[0] == '/';
+}
+
+static bool all_items(const char *list, bool (*is_valid)(const char *item, size_t length))
+{
+	for (size_t length; *list; list += length + (list[length] == ',')) {
+		length = strcspn(list, ",");
+		if (length > 0 && !is_valid(list, length))
+			return false;
+	}
+	return true;
+}
+
+static bool is_label(const char *item, size_t length)
+{
+	size_t key_bytes = strcspn(item, "=,");
+	return key_bytes > 0 && key_bytes < length && key_bytes <= LIMIT_TEXT_BYTES &&
+	       length - key_bytes - 1 <= LIMIT_TEXT_BYTES;
+}
+
+static bool is_tracer(const char *item, size_t length)
+{
+	static const char *const tracers[] = {"gpu", "host", "launch"};
+	for (size_t i = 0; i < ARRAY_LENGTH(tracers); i++)
+		if (strlen(tracers[i]) == length && strncmp(item, tracers[i], length) == 0)
+			return true;
+	return false;
+}
+
+static bool are_labels(const char *value)
+{
+	return all_items(value, is_label);
+}
+
+static bool are_tracers(const char *value)
+{
+	return all_items(value, is_tracer);
+}
+
+static const struct variable {
+	const char *name;
+	bool (*is_valid)(const char *value); /* NULL: any value will do here */
+	const char *advice;
+} variables[] = {
+	{"KPROF_DIR", is_absolute, "give an absolute path, since programs change their folder"},
+	{"KPROF_JOB", is_short, "give a shorter name"},
+	{"KPROF_RANK", is_number, "give a number from 0"},
+	{"KPROF_LABELS", are_labels, "write KEY=VALUE,KEY=VALUE"},
+	{"KPROF_TRACE", are_tracers, "write any of gpu, host and launch, with commas between"},
+	{"KPROF_LEVEL", is_number, "give a number from 0"},
+	{"KPROF_DISABLE", NULL, NULL},
+	{"KPROF_COLLECT", NULL, NULL},
+	{"KPROF_CUPTI", NULL, NULL},
+	{"KPROF_LOG", NULL, NULL},
+};
+
+static void check_entry(struct findings *findings, const char *entry)
+{
+	char name[64];
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(entry, "="), entry);
+	const char *value = getenv(name);
+	struct suggestion suggestion = {.typed = name};
+	for (size_t i = 0; i < ARRAY_LENGTH(variables); i++) {
+		const struct variable *variable = &variables[i];
+		suggestion_consider(&suggestion, variable->name);
+		if (strcmp(name, variable->name) != 0)
+			continue;
+		if (value && *value && variable->is_valid && !variable->is_valid(value))
+			findings_add(findings, VERDICT_FAULT, "variables", variable->advice,
+				     "%s cannot be '%.200s'", name, value);
+		return;
+	}
+	if (suggestion.best)
+		findings_add(findings, VERDICT_WARNING, "variables", "mend its name",
+			     "nothing reads %s, which is close to %s", name, suggestion.best);
+}
+
+static void check_settings(struct findings *findings)
+{
+	size_t before = findings->counts[VERDICT_WARNING] + findings->counts[VERDICT_FAULT];
+	for (char **entry = environ; *entry; entry++)
+		if (strncmp(*entry, PREFIX, strlen(PREFIX)) == 0)
+			check_entry(findings, *entry);
+	if (variables_disable_tracing())
+		findings_add(findings, VERDICT_FAULT, "variables", "unset it",
+			     "KPROF_DISABLE is set, so nothing is traced");
+	const char *tracers = getenv("KPROF_TRACE");
+	if (tracers && *tracers && are_tracers(tracers) && !strstr(tracers, "gpu"))
+		findings_add(findings, VERDICT_WARNING, "variables", "add gpu to it, or unset it",
+			     "KPROF_TRACE is '%s', so no kernels are traced", tracers);
+	if (findings->counts[VERDICT_WARNING] + findings->counts[VERDICT_FAULT] == before)
+		findings_add(findings, VERDICT_OK, "variables", NULL,
+			     "no KPROF_ variable is wrong");
+}
+
+static void check_injection(struct findings *findings, const char *library)
+{
+	char advice[PATH_MAX + 128];
+	snprintf(advice, sizeof(advice), "export %s=%s", INJECTION_VARIABLE, library);
+	const char *path = getenv(INJECTION_VARIABLE);
+	if (!path || !*path)
+		findings_add(findings, VERDICT_WARNING, "injection", advice,
+			     "%s is not set, so only what 'kprofctl run' starts is traced",
+			     INJECTION_VARIABLE);
+	else if (!variables_is_library(path))
+		findings_add(findings, VERDICT_FAULT, "injection", advice,
+			     "%s names another tool, %s", INJECTION_VARIABLE, path);
+	else if (strchr(path, '/') && access(path, R_OK) < 0)
+		findings_add(findings, VERDICT_FAULT, "injection", advice, "%s is %s: %s",
+			     INJECTION_VARIABLE, path, strerror(errno));
+	else if (!is_absolute(path))
+		findings_add(findings, VERDICT_WARNING, "injection", advice,
+			     "%s is not an absolute path, so programs may not find %s",
+			     INJECTION_VARIABLE, path);
+	else
+		findings_add(findings, VERDICT_OK, "injection", NULL, "CUDA will load %s", path);
+}
+
+void check_variables(struct findings *findings)
+{
+	char library[PATH_MAX];
+	int rc = installation_find(INSTALLED_LIBRARY, library);
+	if (rc < 0)
+		findings_add(findings, VERDICT_FAULT, "library", "install kprof again, and whole",
+			     "cannot find %s: %s", library, strerror(-rc));
+	else
+		findings_add(findings, VERDICT_OK, "library", NULL, "found %s", library);
+	check_injection(findings, library);
+	check_settings(findings);
+}

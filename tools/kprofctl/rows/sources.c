@@ -1,0 +1,104 @@
+#include "tools/kprofctl/rows/sources.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/array.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/rows/fields.h"
+
+static bool is_connected(const Kprof__SourceStatus *status)
+{
+	return strcmp(status->state, "finished") != 0 && strcmp(status->state, "incomplete") != 0;
+}
+
+static int compare_sources(const void *left, const void *right)
+{
+	const Kprof__SourceStatus *a = *(const Kprof__SourceStatus *const *)left;
+	const Kprof__SourceStatus *b = *(const Kprof__SourceStatus *const *)right;
+	if (is_connected(a) != is_connected(b))
+		return is_connected(a) ? -1 : 1;
+	if (!is_connected(a) && a->last_ns != b->last_ns)
+		return a->last_ns > b->last_ns ? -1 : 1;
+	return source_compare(a->source, b->source);
+}
+
+static int collect_sources(struct sources *sources)
+{
+	size_t capacity = 0;
+	for (size_t i = 0; i < sources->answer.count; i++) {
+		const Kprof__Reply *reply = sources->answer.replies[i];
+		if (ARRAY_RESERVE(sources->items, capacity, sources->count + reply->n_sources) < 0)
+			return report_no_memory();
+		for (size_t j = 0; j < reply->n_sources; j++) {
+			sources->items[sources->count++] = reply->sources[j];
+			sources->connected_count += is_connected(reply->sources[j]);
+		}
+		if (reply->daemon)
+			sources->daemon = reply->daemon;
+	}
+	if (sources->items)
+		qsort(sources->items, sources->count, sizeof(*sources->items), compare_sources);
+	return STATUS_OK;
+}
+
+int sources_fetch(const struct session *session, const struct filter_list *filters,
+		  struct sources *sources)
+{
+	Kprof__StatusRequest wanted = KPROF__STATUS_REQUEST__INIT;
+	Kprof__Request request = KPROF__REQUEST__INIT;
+	request.command_case = KPROF__REQUEST__COMMAND_STATUS;
+	request.status = &wanted;
+
+	*sources = (struct sources){0};
+	int status = answer_fetch(session, &request, filters, &sources->answer);
+	return status == STATUS_OK ? collect_sources(sources) : status;
+}
+
+void sources_release(struct sources *sources)
+{
+	free(sources->items);
+	answer_release(&sources->answer);
+	*sources = (struct sources){0};
+}
+
+int source_compare(const Kprof__Source *a, const Kprof__Source *b)
+{
+	static const enum field order[] = {FIELD_JOB, FIELD_RANK, FIELD_HOST, FIELD_PID};
+	struct row left = {0};
+	struct row right = {0};
+	row_set_source(&left, a);
+	row_set_source(&right, b);
+	int result = 0;
+	for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(order); i++)
+		result = row_compare(&left, &right, order[i]);
+	return result;
+}
+
+void source_spell(struct buffer *out, const Kprof__Source *source)
+{
+	spell_text(out, source->program ? source->program : "a source");
+	if (source->has_pid)
+		spell_format(out, ", pid %" PRIu32, source->pid);
+	if (source->job)
+		spell_format(out, ", job %s", source->job);
+	if (source->has_rank)
+		spell_format(out, ", rank %" PRIu32, source->rank);
+}
+
+void source_spell_trouble(struct buffer *out, const Kprof__SourceStatus *status)
+{
+	bool usual = !is_connected(status) || strcmp(status->state, "tracing") == 0;
+	if (usual && !status->reason)
+		return;
+	source_spell(out, status->source);
+	spell_format(out, ": %s", status->state);
+	if (!usual && status->has_state_since_ns)
+		spell_format(out, " since %s",
+			     units_local(status->state_since_ns, "%F %T", 0).text);
+	if (status->reason)
+		spell_format(out, " (%s)", status->reason);
+}

@@ -1,0 +1,87 @@
+#include "tools/kprofctl/run/witness.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "proto/clock.h"
+#include "tools/kprofctl/session/descriptors.h"
+
+/* For a sender that goes through the processes one by one. */
+#define PATIENCE_NS (50 * MILLISECOND_NS)
+#define ANSWER_SECONDS 2
+
+struct question {
+	int number;
+	pid_t sender;
+};
+
+/* Whoever picks processes by name must hit the witness when they hit the program, and only then. */
+static void disguise(char *const *command)
+{
+	prctl(PR_SET_NAME, "signal-witness");
+	if (command[0] > program_invocation_name)
+		memset(program_invocation_name, ' ',
+		       (size_t)(command[0] - program_invocation_name));
+}
+
+static _Noreturn void answer_questions(int fd)
+{
+	struct question question;
+	while (read(fd, &question, sizeof(question)) == sizeof(question)) {
+		sigset_t wanted;
+		sigemptyset(&wanted);
+		sigaddset(&wanted, question.number);
+		siginfo_t got;
+		const struct timespec patience = {.tv_nsec = PATIENCE_NS};
+		bool same =
+			sigtimedwait(&wanted, &got, &patience) > 0 && got.si_pid == question.sender;
+		send(fd, &same, sizeof(same), MSG_NOSIGNAL);
+	}
+	_exit(0);
+}
+
+void witness_start(struct witness *witness, char *const *command)
+{
+	int ends[2];
+	*witness = (struct witness){.pid = -1, .fd = -1};
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return;
+	witness->pid = fork();
+	if (witness->pid == 0) {
+		dup2(ends[1], STDIN_FILENO);
+		descriptors_close_from(STDOUT_FILENO);
+		disguise(command);
+		answer_questions(STDIN_FILENO);
+	}
+	close(ends[1]);
+	witness->fd = ends[0];
+	const struct timeval limit = {.tv_sec = ANSWER_SECONDS};
+	setsockopt(witness->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
+}
+
+bool witness_also_got(const struct witness *witness, const siginfo_t *signal)
+{
+	const struct question question = {signal->si_signo, signal->si_pid};
+	bool same;
+	if (send(witness->fd, &question, sizeof(question), MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
+	    TEMP_FAILURE_RETRY(recv(witness->fd, &same, sizeof(same), 0)) > 0)
+		return same;
+	/* A late answer would be taken for that of the next question. */
+	shutdown(witness->fd, SHUT_RDWR);
+	/* At least a terminal's signals can be told by their sender. */
+	return signal->si_code == SI_KERNEL && signal->si_signo != SIGHUP;
+}
+
+void witness_stop(struct witness *witness)
+{
+	if (witness->fd >= 0)
+		close(witness->fd);
+	if (witness->pid > 0) {
+		kill(witness->pid, SIGKILL);
+		waitpid(witness->pid, NULL, 0);
+	}
+}
