@@ -38,6 +38,10 @@ static const struct view_field fields[] = {
 	{FIELD_BYTES, 3, SHOWN},
 	{FIELD_CORRELATION, 0, SHOWN},
 	{FIELD_GRAPH, 14, SHOWN},
+	{FIELD_CATEGORY, 5, SHOWN},
+	{FIELD_THREAD, 2, SHOWN},
+	{FIELD_DEPTH, 4, SHOWN},
+	{FIELD_SELF, 3, SHOWN},
 	{FIELD_JOB, 11, SHOWN_IF_VARIED},
 	{FIELD_RANK, 10, SHOWN_IF_VARIED},
 	{FIELD_HOST, 13, SHOWN_IF_VARIED},
@@ -71,6 +75,9 @@ static int write_record(struct trace *trace, const Kprof__Records *records,
 	row.cells[FIELD_BYTES] = CELL_OF(record, bytes);
 	row.cells[FIELD_CORRELATION] = CELL_OF(record, correlation);
 	row.cells[FIELD_GRAPH] = CELL_OF(record, graph);
+	row.cells[FIELD_THREAD] = CELL_OF(record, thread);
+	row.cells[FIELD_DEPTH] = CELL_OF(record, depth);
+	row.cells[FIELD_SELF] = CELL_OF(record, self_ns);
 	trace->total_ns = stats_sum(trace->total_ns, record->duration_ns);
 	return view_row(&trace->view, &row);
 }

@@ -11,6 +11,7 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_SHORT_NAME] = COLUMN("short_name", "KERNEL", CELL_TEXT),
 	[FIELD_BASE] = COLUMN("base", "BASE", CELL_TEXT),
 	[FIELD_KIND] = COLUMN("kind", NULL, CELL_TEXT),
+	[FIELD_CATEGORY] = COLUMN("category", "CATEGORY", CELL_TEXT),
 	[FIELD_CLASS] = COLUMN("class", "CLASS", CELL_TEXT),
 	[FIELD_RANGE] = COLUMN("range", "RANGE", CELL_TEXT),
 
@@ -43,6 +44,9 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_BYTES] = COLUMN("bytes", "BYTES", CELL_BYTES),
 	[FIELD_CORRELATION] = COLUMN("correlation", NULL, CELL_NUMBER),
 	[FIELD_GRAPH] = COLUMN("graph", "GRAPH", CELL_NUMBER),
+	[FIELD_THREAD] = COLUMN("thread", "THREAD", CELL_NUMBER),
+	[FIELD_DEPTH] = COLUMN("depth", "DEPTH", CELL_NUMBER),
+	[FIELD_SELF] = COLUMN("self_ns", "SELF", CELL_DURATION),
 
 	[FIELD_MINUTE] = COLUMN("minute", "MINUTE", CELL_MINUTE),
 	[FIELD_HOUR] = COLUMN("hour", "HOUR", CELL_MINUTE),
@@ -81,6 +85,7 @@ void row_set_kernel(struct row *row, const Kprof__Kernel *kernel)
 	row->cells[FIELD_SHORT_NAME].has_kernel_id = true;
 	row->cells[FIELD_SHORT_NAME].kernel_id = kernel->id;
 	row->cells[FIELD_KIND] = cell_text(kernel->kind);
+	row->cells[FIELD_CATEGORY] = cell_text(kernel->category);
 	row->cells[FIELD_CLASS] = cell_text(kernel->class_name);
 }
 
