@@ -8,6 +8,7 @@ if(KPROF_HAVE_CUPTI)
   add_subdirectory(standin)
   add_subdirectory(gpu)
 endif()
+add_subdirectory(programs)
 add_subdirectory(unit)
 
 add_subdirectory(e2e)

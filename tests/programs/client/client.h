@@ -1,0 +1,31 @@
+/* The commands of the client program. Each takes the words that follow it. */
+#pragma once
+
+#include <kprof.h>
+#include <stdbool.h>
+
+/* Ends the program with status 99 unless the condition holds. */
+#define EXPECT(condition) ((condition) ? (void)0 : client_fail(#condition))
+_Noreturn void client_fail(const char *what);
+uint64_t client_number(const char *word);
+
+/* Records a kernel that starts now, and adds the result to the tally. */
+void workload_kernel(const char *name, uint64_t duration_ns);
+/* Runs that many threads to their end. Each gets the address of its index. */
+void workload_in_threads(unsigned count, void *(*run)(void *index));
+
+void workload_record(char **words);
+void workload_threads(char **words);
+void workload_churn(char **words);
+void workload_distinct(char **words);
+void workload_long_name(char **words);
+void workload_bad(char **words);
+void workload_sample(char **words);
+void workload_background(char **words);
+void workload_join(char **words);
+void workload_tally(char **words);
+
+void hazard_forks(char **words);
+void hazard_close_all(char **words);
+void hazard_signals(char **words);
+void hazard_record_at_exit(char **words);

@@ -1,0 +1,6 @@
+kprof_unit_test(sender kprof_sender)
+target_sources(test_sender PRIVATE peer.c)
+kprof_unit_test(guest_socket kprof_sender)
+target_sources(test_guest_socket PRIVATE peer.c)
+kprof_unit_test(api kprof_objects)
+kprof_unit_test(identity kprof_objects)
