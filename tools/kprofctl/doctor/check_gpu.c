@@ -8,7 +8,7 @@
 #define CUDA_ERROR_NO_DEVICE 100
 #define CUPTI_ERROR_NOT_INITIALIZED 15
 /* cuptiGetVersion counted 1, 2, 3... up to release 12.9, and from 13.0 on gives MMmmpp. */
-#define CUPTI_VERSION_12_0 18
+#define CUPTI_VERSION_12_0 19
 #define CUPTI_VERSION_13_0 130000
 
 static const char *mishap(const struct gpu_probe *probe)

@@ -24,17 +24,15 @@ static bool is_short(const char *value)
 	return strlen(value) <= LIMIT_TEXT_BYTES;
 }
 
-static bool is_absolute(const char *value)
+/* The library, too, skips spaces before an item. */
+static bool all_items(const char *list, const char *ends,
+		      bool (*is_valid)(const char *item, size_t length))
 {
-	return value[0] == '/';
-}
-
-static bool all_items(const char *list, bool (*is_valid)(const char *item, size_t length))
-{
-	for (size_t length; *list; list += length + (list[length] == ',')) {
-		length = strcspn(list, ",");
-		if (length > 0 && !is_valid(list, length))
+	while (*(list += strspn(list, ", "))) {
+		size_t length = strcspn(list, ends);
+		if (!is_valid(list, length))
 			return false;
+		list += length;
 	}
 	return true;
 }
@@ -57,12 +55,12 @@ static bool is_tracer(const char *item, size_t length)
 
 static bool are_labels(const char *value)
 {
-	return all_items(value, is_label);
+	return all_items(value, ",", is_label);
 }
 
 static bool are_tracers(const char *value)
 {
-	return all_items(value, is_tracer);
+	return all_items(value, ", ", is_tracer);
 }
 
 static const struct variable {
@@ -70,7 +68,7 @@ static const struct variable {
 	bool (*is_valid)(const char *value); /* NULL: any value will do here */
 	const char *advice;
 } variables[] = {
-	{"KPROF_DIR", is_absolute, "give an absolute path, since programs change their folder"},
+	{"KPROF_DIR", NULL, NULL},
 	{"KPROF_JOB", is_short, "give a shorter name"},
 	{"KPROF_RANK", is_number, "give a number from 0"},
 	{"KPROF_LABELS", are_labels, "write KEY=VALUE,KEY=VALUE"},
@@ -136,7 +134,7 @@ static void check_injection(struct findings *findings, const char *library)
 	else if (strchr(path, '/') && access(path, R_OK) < 0)
 		findings_add(findings, VERDICT_FAULT, "injection", advice, "%s is %s: %s",
 			     INJECTION_VARIABLE, path, strerror(errno));
-	else if (!is_absolute(path))
+	else if (path[0] != '/')
 		findings_add(findings, VERDICT_WARNING, "injection", advice,
 			     "%s is not an absolute path, so programs may not find %s",
 			     INJECTION_VARIABLE, path);

@@ -26,9 +26,9 @@ int variables_check(const struct identity *identity)
 	uint64_t rank;
 	if (identity->job && (!*identity->job || strlen(identity->job) > LIMIT_TEXT_BYTES))
 		return report_usage("--job needs a name of 1 to %u bytes", LIMIT_TEXT_BYTES);
-	if (identity->rank && text_parse_unsigned(identity->rank, INT32_MAX, &rank) < 0)
-		return report_usage("--rank: '%s' is not a number from 0 to %d", identity->rank,
-				    INT32_MAX);
+	if (identity->rank && text_parse_unsigned(identity->rank, UINT32_MAX, &rank) < 0)
+		return report_usage("--rank: '%s' is not a number from 0 to %u", identity->rank,
+				    UINT32_MAX);
 	if (identity->label_count > LIMIT_LABELS)
 		return report_usage("--label: there can be at most %u", LIMIT_LABELS - 1);
 	int status = STATUS_OK;
@@ -57,7 +57,7 @@ static int set_labels(const struct identity *identity)
 	struct buffer list = {0};
 	for (size_t i = identity->label_count; i > 0; i--)
 		append_if_new(&list, identity->labels[i - 1]);
-	for (const char *rest = getenv("KPROF_LABELS"); rest && *rest; rest += *rest == ',') {
+	for (const char *rest = getenv("KPROF_LABELS"); rest && *rest; rest += strspn(rest, ", ")) {
 		append_if_new(&list, rest);
 		rest += strcspn(rest, ",");
 	}
