@@ -8,7 +8,7 @@
 #define CUDA_ERROR_NO_DEVICE 100
 #define CUPTI_ERROR_NOT_INITIALIZED 15
 /* cuptiGetVersion counted 1, 2, 3... up to release 12.9, and from 13.0 on gives MMmmpp. */
-#define CUPTI_VERSION_12_0 19
+#define CUPTI_VERSION_OLDEST 18
 #define CUPTI_VERSION_13_0 130000
 
 static const char *mishap(const struct gpu_probe *probe)
@@ -46,7 +46,7 @@ static void judge_loaded_cupti(struct findings *findings, const struct gpu_probe
 	const struct probed_library *cupti = &probe->cupti;
 	unsigned major = cupti->version < CUPTI_VERSION_13_0 ? 12 : cupti->version / 10000;
 	bool driver_is_older = probe->devices > 0 && probe->driver.version / 1000 < major;
-	if (cupti->version < CUPTI_VERSION_12_0 || major > 13)
+	if (cupti->version < CUPTI_VERSION_OLDEST || major > 13)
 		findings_add(findings, VERDICT_FAULT, "CUPTI",
 			     "set KPROF_CUPTI to the libcupti of CUDA 12 or 13",
 			     "%s is of a release that kprof does not know", cupti->note);
