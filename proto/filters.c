@@ -7,7 +7,7 @@ const struct filter_definition filter_definitions[FILTER_KEY_COUNT] = {
 	[FILTER_KERNEL] = {"kernel", FILTER_TYPE_TEXT, FILTER_SCOPE_RECORD, "PATTERN",
 			   "an id, a full name, or part of a name; * matches anything"},
 	[FILTER_KIND] = {"kind", FILTER_TYPE_TEXT, FILTER_SCOPE_RECORD, "KIND",
-			 "kernel (the default), memcpy or memset"},
+			 "kernel (the default), memcpy, memset, range or launch"},
 	[FILTER_CLASS] = {"class", FILTER_TYPE_TEXT, FILTER_SCOPE_RECORD, "CLASS",
 			  "gemm, conv, attention, communication, reduction, elementwise or other"},
 	[FILTER_SINCE] = {"since", FILTER_TYPE_TIME, FILTER_SCOPE_RECORD, "TIME",

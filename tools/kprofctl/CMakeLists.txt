@@ -13,6 +13,7 @@ add_library(kprofctl_core STATIC
   commands/list.c
   commands/pause.c
   commands/query.c
+  commands/ranges.c
   commands/resume.c
   commands/run.c
   commands/status.c
@@ -35,11 +36,14 @@ add_library(kprofctl_core STATIC
   output/table.c
   output/table_layout.c
   output/units.c
+  rows/charts.c
   rows/fields.c
   rows/group_rows.c
   rows/groups.c
+  rows/metric_columns.c
   rows/no_match.c
   rows/orders.c
+  rows/question.c
   rows/sources.c
   rows/view.c
   run/program.c

@@ -90,6 +90,17 @@ int filter_list_add(struct filter_list *list, enum filter_key key, const char *t
 	return append(list, filter->name, digits);
 }
 
+int filter_list_copy(struct filter_list *list, const struct filter_list *from, unsigned left_out)
+{
+	int status = STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < from->count; i++) {
+		int key = filter_find(from->items[i]->key);
+		if (key >= 0 && !(left_out & FILTER_BIT(key)))
+			status = append(list, from->items[i]->key, from->items[i]->value);
+	}
+	return status;
+}
+
 const char *filter_list_value(const struct filter_list *list, enum filter_key key)
 {
 	for (size_t i = list->count; i > 0; i--)

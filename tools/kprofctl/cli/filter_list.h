@@ -4,6 +4,8 @@
 #include "proto/control.pb-c.h"
 #include "proto/filters.h"
 
+#define FILTER_BIT(key) (1U << (key))
+
 /* Owns its filters. All zeros is an empty one. */
 struct filter_list {
 	Kprof__Filter **items;
@@ -14,6 +16,8 @@ struct filter_list {
 /* Relative times count back from now_ns. Reports. */
 int filter_list_add(struct filter_list *list, enum filter_key key, const char *text,
 		    uint64_t now_ns);
+/* Appends copies of those filters of `from` whose keys are not among the FILTER_BITs. Reports. */
+int filter_list_copy(struct filter_list *list, const struct filter_list *from, unsigned left_out);
 /* The last value given for that key, as a request spells it, or NULL. */
 const char *filter_list_value(const struct filter_list *list, enum filter_key key);
 void filter_list_release(struct filter_list *list);

@@ -1,7 +1,18 @@
 #include "tools/kprofctl/commands/list.h"
 
+/* clang-format off */
 const struct command *const command_list[] = {
-	&run_command,    &import_command, &query_command, &trace_command,
-	&status_command, &doctor_command, &pause_command, &resume_command,
-	&flush_command,  &clear_command,  NULL,
+	&run_command,
+	&import_command,
+	&query_command,
+	&trace_command,
+	&ranges_command,
+	&status_command,
+	&doctor_command,
+	&pause_command,
+	&resume_command,
+	&flush_command,
+	&clear_command,
+	NULL,
 };
+/* clang-format on */

@@ -9,6 +9,7 @@ extern const struct command flush_command;
 extern const struct command import_command;
 extern const struct command pause_command;
 extern const struct command query_command;
+extern const struct command ranges_command;
 extern const struct command resume_command;
 extern const struct command run_command;
 extern const struct command status_command;

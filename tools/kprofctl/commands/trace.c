@@ -42,6 +42,7 @@ static const struct view_field fields[] = {
 	{FIELD_THREAD, 2, SHOWN},
 	{FIELD_DEPTH, 4, SHOWN},
 	{FIELD_SELF, 3, SHOWN},
+	{FIELD_METRICS, 6, SHOWN},
 	{FIELD_JOB, 11, SHOWN_IF_VARIED},
 	{FIELD_RANK, 10, SHOWN_IF_VARIED},
 	{FIELD_HOST, 13, SHOWN_IF_VARIED},
@@ -78,6 +79,7 @@ static int write_record(struct trace *trace, const Kprof__Records *records,
 	row.cells[FIELD_THREAD] = CELL_OF(record, thread);
 	row.cells[FIELD_DEPTH] = CELL_OF(record, depth);
 	row.cells[FIELD_SELF] = CELL_OF(record, self_ns);
+	row.cells[FIELD_METRICS] = cell_list(record->metrics, record->n_metrics);
 	trace->total_ns = stats_sum(trace->total_ns, record->duration_ns);
 	return view_row(&trace->view, &row);
 }

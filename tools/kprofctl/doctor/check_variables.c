@@ -119,27 +119,30 @@ static void check_settings(struct findings *findings)
 			     "no KPROF_ variable is wrong");
 }
 
-static void check_injection(struct findings *findings, const char *library)
+static void check_injection(struct findings *findings, const char *library, const char *variable,
+			    const char *loader, enum verdict if_unset)
 {
 	char advice[PATH_MAX + 128];
-	snprintf(advice, sizeof(advice), "export %s=%s", INJECTION_VARIABLE, library);
-	const char *path = getenv(INJECTION_VARIABLE);
+	snprintf(advice, sizeof(advice), "export %s=%s", variable, library);
+	const char *path = getenv(variable);
 	if (!path || !*path)
-		findings_add(findings, VERDICT_WARNING, "injection", advice,
-			     "%s is not set, so only what 'kprofctl run' starts is traced",
-			     INJECTION_VARIABLE);
+		findings_add(findings, if_unset, "injection",
+			     if_unset == VERDICT_OK ? NULL : advice,
+			     "%s is not set, so %s is traced only under 'kprofctl run'", variable,
+			     loader);
 	else if (!variables_is_library(path))
 		findings_add(findings, VERDICT_FAULT, "injection", advice,
-			     "%s names another tool, %s", INJECTION_VARIABLE, path);
+			     "%s names another tool, %s", variable, path);
 	else if (strchr(path, '/') && access(path, R_OK) < 0)
-		findings_add(findings, VERDICT_FAULT, "injection", advice, "%s is %s: %s",
-			     INJECTION_VARIABLE, path, strerror(errno));
+		findings_add(findings, VERDICT_FAULT, "injection", advice, "%s is %s: %s", variable,
+			     path, strerror(errno));
 	else if (path[0] != '/')
 		findings_add(findings, VERDICT_WARNING, "injection", advice,
-			     "%s is not an absolute path, so programs may not find %s",
-			     INJECTION_VARIABLE, path);
+			     "%s is not an absolute path, so programs may not find %s", variable,
+			     path);
 	else
-		findings_add(findings, VERDICT_OK, "injection", NULL, "CUDA will load %s", path);
+		findings_add(findings, VERDICT_OK, "injection", NULL, "%s will load %s", loader,
+			     path);
 }
 
 void check_variables(struct findings *findings)
@@ -151,6 +154,7 @@ void check_variables(struct findings *findings)
 			     "cannot find %s: %s", library, strerror(-rc));
 	else
 		findings_add(findings, VERDICT_OK, "library", NULL, "found %s", library);
-	check_injection(findings, library);
+	check_injection(findings, library, INJECTION_VARIABLE, "CUDA", VERDICT_WARNING);
+	check_injection(findings, library, NVTX_INJECTION_VARIABLE, "NVTX", VERDICT_OK);
 	check_settings(findings);
 }

@@ -88,6 +88,7 @@ static _Noreturn void probe_all(struct gpu_probe *probe)
 {
 	/* The probe is no source, and what the libraries print is not part of the answer. */
 	unsetenv(INJECTION_VARIABLE);
+	unsetenv(NVTX_INJECTION_VARIABLE);
 	dup2(STDERR_FILENO, STDOUT_FILENO);
 	probe_driver(probe);
 	probe->stage = PROBE_CUPTI;

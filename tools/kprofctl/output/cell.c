@@ -9,6 +9,15 @@
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+static void spell_real(struct buffer *out, double real)
+{
+	/* With a point, so that a reader that tells integers from reals always gets a real. */
+	if (real == floor(real) && fabs(real) < 1e18)
+		spell_format(out, "%.1f", real);
+	else
+		spell_format(out, "%.15g", real);
+}
+
 static void spell_item(struct buffer *out, enum cell_type type, const void *items, size_t index)
 {
 	if (type == CELL_DIMENSIONS) {
@@ -18,6 +27,13 @@ static void spell_item(struct buffer *out, enum cell_type type, const void *item
 	} else if (type == CELL_LABELS) {
 		const Kprof__Label *label = ((Kprof__Label *const *)items)[index];
 		spell_format(out, "%s=%s", label->key, label->value);
+	} else if (type == CELL_METRICS) {
+		const Kprof__Metric *metric = ((Kprof__Metric *const *)items)[index];
+		spell_format(out, "%s=%.15g", metric->name, metric->value);
+	} else if (type == CELL_BINS) {
+		const struct bin *bin = (const struct bin *)items + index;
+		spell_format(out, "%" PRIu64 "-%" PRIu64 "=%" PRIu64, bin->from_ns, bin->to_ns,
+			     bin->count);
 	} else {
 		const Kprof__Device *device = ((Kprof__Device *const *)items)[index];
 		if (device->has_index)
@@ -34,15 +50,6 @@ static void spell_list(struct buffer *out, enum cell_type type, const void *item
 			spell_text(out, type == CELL_DIMENSIONS ? "x" : ",");
 		spell_item(out, type, items, i);
 	}
-}
-
-static void spell_real(struct buffer *out, double real)
-{
-	/* With a point, so that a reader that tells integers from reals always gets a real. */
-	if (real == floor(real) && fabs(real) < 1e15)
-		spell_format(out, "%.1f", real);
-	else
-		spell_format(out, "%.15g", real);
 }
 
 void cell_spell_exact(struct buffer *out, enum cell_type type, const struct cell *cell)
@@ -72,12 +79,21 @@ void cell_spell_exact(struct buffer *out, enum cell_type type, const struct cell
 	case CELL_PERCENT:
 	case CELL_SHARE:
 	case CELL_RATE:
+	case CELL_RATIO:
+	case CELL_AMOUNT:
+	case CELL_PERCENT_CHANGE:
 		spell_real(out, cell->real);
+		break;
+	case CELL_CHANGE:
+		/* Adding zero turns -0 into 0. */
+		spell_format(out, "%.0f", round(cell->real) + 0.0);
 		break;
 	case CELL_DIMENSIONS:
 	case CELL_TEXTS:
 	case CELL_LABELS:
 	case CELL_DEVICES:
+	case CELL_METRICS:
+	case CELL_BINS:
 		spell_list(out, type, cell->items, cell->item_count);
 		break;
 	}
@@ -130,6 +146,18 @@ void cell_spell_readable(struct buffer *out, enum cell_type type, const struct c
 		spell_format(out, cell->real > 0 && cell->real < 10 ? "%.1f/s" : "%.0f/s",
 			     cell->real);
 		break;
+	case CELL_RATIO:
+		spell_format(out, cell->real < 99.995 ? "%.2fx" : "%.0fx", cell->real);
+		break;
+	case CELL_AMOUNT:
+		spell_text(out, units_amount(cell->real).text);
+		break;
+	case CELL_CHANGE:
+		spell_text(out, units_change(cell->real).text);
+		break;
+	case CELL_PERCENT_CHANGE:
+		spell_text(out, units_percent_change(cell->real).text);
+		break;
 	case CELL_DIMENSIONS:
 		spell_list(out, type, cell->items, count_telling_dimensions(cell));
 		break;
@@ -159,12 +187,18 @@ int cell_compare(enum cell_type type, const struct cell *a, const struct cell *b
 	case CELL_PERCENT:
 	case CELL_SHARE:
 	case CELL_RATE:
+	case CELL_RATIO:
+	case CELL_AMOUNT:
+	case CELL_CHANGE:
+	case CELL_PERCENT_CHANGE:
 		return COMPARE(a->real, b->real);
 	case CELL_DIMENSIONS:
 		return compare_dimensions(a, b);
 	case CELL_TEXTS:
 	case CELL_LABELS:
 	case CELL_DEVICES:
+	case CELL_METRICS:
+	case CELL_BINS:
 		return 0;
 	default:
 		return COMPARE(a->number, b->number);
@@ -174,5 +208,5 @@ int cell_compare(enum cell_type type, const struct cell *a, const struct cell *b
 bool cell_is_wordy(enum cell_type type)
 {
 	return type == CELL_TEXT || type == CELL_TEXTS || type == CELL_LABELS ||
-	       type == CELL_DEVICES;
+	       type == CELL_DEVICES || type == CELL_METRICS || type == CELL_BINS;
 }

@@ -1,8 +1,10 @@
 /* Output columns and their values. Every format renders from these. */
 #pragma once
 
+#include <math.h>
+
 #include "proto/buffer.h"
-#include "proto/common.pb-c.h"
+#include "proto/control.pb-c.h"
 
 enum cell_type {
 	CELL_TEXT,
@@ -21,11 +23,24 @@ enum cell_type {
 	CELL_PERCENT, /* 0 to 100 */
 	CELL_SHARE,   /* 0 to 1; a table shows a percentage */
 	CELL_RATE,
+	CELL_RATIO,
+	CELL_AMOUNT,         /* of a metric, whose unit is not known */
+	CELL_CHANGE,         /* nanoseconds more or less; shown as a whole number */
+	CELL_PERCENT_CHANGE, /* likewise with a sign */
 	/* Lists. */
 	CELL_DIMENSIONS, /* of uint32_t */
 	CELL_TEXTS,      /* of char * */
 	CELL_LABELS,     /* of Kprof__Label * */
 	CELL_DEVICES,    /* of Kprof__Device * */
+	CELL_METRICS,    /* of Kprof__Metric * */
+	CELL_BINS,       /* of struct bin */
+};
+
+/* How many durations lie from one value to another, both included. */
+struct bin {
+	uint64_t from_ns;
+	uint64_t to_ns;
+	uint64_t count;
 };
 
 /* All zeros is "not known". Borrows its text or items. */
@@ -46,10 +61,9 @@ struct cell {
 };
 
 struct output_column {
-	/* In JSON and CSV; NULL leaves it to tables. JSON nests "a.x" and "a.y" side by side in
-	 * "a". */
+	/* In JSON and CSV; NULL leaves it to tables. JSON nests adjacent "a.x" and "a.y". */
 	const char *key;
-	/* In tables; NULL leaves it to JSON and CSV. */
+	/* In tables; NULL leaves it to JSON and CSV. It is not escaped there. */
 	const char *heading;
 	enum cell_type type;
 	/* In a terminal that is too narrow the highest goes first, and 0 never. */
@@ -65,9 +79,10 @@ static inline struct cell cell_number(uint64_t number)
 	return (struct cell){.known = true, .number = number};
 }
 
+/* What is not finite, such as a share of nothing, is not known. */
 static inline struct cell cell_real(double real)
 {
-	return (struct cell){.known = true, .real = real};
+	return (struct cell){.known = isfinite(real), .real = real};
 }
 
 /* NULL is not known. */

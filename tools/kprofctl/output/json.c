@@ -1,6 +1,6 @@
 #include "tools/kprofctl/output/json.h"
 
-#include <math.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "tools/kprofctl/output/escape.h"
@@ -28,6 +28,15 @@ static void append_device(struct buffer *out, const Kprof__Device *device)
 	spell_text(out, "}");
 }
 
+static void append_metric(struct buffer *out, const Kprof__Metric *metric)
+{
+	struct cell value = cell_real(metric->value);
+	escape_json(out, metric->name);
+	spell_text(out, value.known ? ": " : ": null");
+	if (value.known)
+		cell_spell_exact(out, CELL_AMOUNT, &value);
+}
+
 static void append_item(struct buffer *out, enum cell_type type, const void *items, size_t index)
 {
 	if (type == CELL_DIMENSIONS) {
@@ -39,6 +48,14 @@ static void append_item(struct buffer *out, enum cell_type type, const void *ite
 		escape_json(out, label->key);
 		spell_text(out, ": ");
 		escape_json(out, label->value);
+	} else if (type == CELL_METRICS) {
+		append_metric(out, ((Kprof__Metric *const *)items)[index]);
+	} else if (type == CELL_BINS) {
+		const struct bin *bin = (const struct bin *)items + index;
+		spell_format(out,
+			     "{\"from_ns\": %" PRIu64 ", \"to_ns\": %" PRIu64
+			     ", \"count\": %" PRIu64 "}",
+			     bin->from_ns, bin->to_ns, bin->count);
 	} else {
 		append_device(out, ((Kprof__Device *const *)items)[index]);
 	}
@@ -46,18 +63,18 @@ static void append_item(struct buffer *out, enum cell_type type, const void *ite
 
 static void append_list(struct buffer *out, enum cell_type type, const struct cell *cell)
 {
-	spell_text(out, type == CELL_LABELS ? "{" : "[");
+	bool named = type == CELL_LABELS || type == CELL_METRICS;
+	spell_text(out, named ? "{" : "[");
 	for (size_t i = 0; i < cell->item_count; i++) {
 		spell_text(out, i ? ", " : "");
 		append_item(out, type, cell->items, i);
 	}
-	spell_text(out, type == CELL_LABELS ? "}" : "]");
+	spell_text(out, named ? "}" : "]");
 }
 
 static void append_value(struct buffer *out, enum cell_type type, const struct cell *cell)
 {
-	bool real = type == CELL_PERCENT || type == CELL_SHARE || type == CELL_RATE;
-	if (!cell->known || (real && !isfinite(cell->real))) {
+	if (!cell->known) {
 		spell_text(out, "null");
 		return;
 	}
@@ -78,6 +95,8 @@ static void append_value(struct buffer *out, enum cell_type type, const struct c
 	case CELL_TEXTS:
 	case CELL_LABELS:
 	case CELL_DEVICES:
+	case CELL_METRICS:
+	case CELL_BINS:
 		append_list(out, type, cell);
 		break;
 	default:

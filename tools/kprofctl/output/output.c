@@ -18,8 +18,7 @@
 #define WRITE_BYTES (64U << 10)
 #define USUAL_WIDTH 80
 
-/* 0 for a file or a pipe, unless COLUMNS is set. */
-static size_t find_width(FILE *stream)
+size_t output_width(FILE *stream)
 {
 	const char *variable = getenv("COLUMNS");
 	uint64_t width;
@@ -34,12 +33,18 @@ static size_t find_width(FILE *stream)
 void output_start(struct output *output, enum format format, FILE *stream,
 		  const struct output_column *columns, size_t count)
 {
+	output_start_sized(output, format, stream, output_width(stream), columns, count);
+}
+
+void output_start_sized(struct output *output, enum format format, FILE *stream, size_t width,
+			const struct output_column *columns, size_t count)
+{
 	*output = (struct output){
 		.format = format,
 		.stream = stream,
 		.columns = columns,
 		.column_count = count,
-		.width = find_width(stream),
+		.width = width,
 	};
 	if (format == FORMAT_JSON) {
 		spell_text(&output->pending, "{\"rows\": [");
@@ -134,6 +139,16 @@ void output_remark(struct output *output, const char *format, ...)
 		output->pending.failed = true;
 	buffer_release(&visible);
 	free(text);
+}
+
+void output_drawing(struct output *output, const struct buffer *lines)
+{
+	if (output->format != FORMAT_TABLE)
+		return;
+	end_rows(output);
+	if (lines->length)
+		buffer_append(&output->pending, lines->data, lines->length);
+	output->pending.failed |= lines->failed;
 }
 
 static void begin_member(struct output *output, const char *key)

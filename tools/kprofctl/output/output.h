@@ -13,14 +13,14 @@
 #include "tools/kprofctl/output/cell.h"
 #include "tools/kprofctl/output/format.h"
 
-/* The fields are private, but for reading `rows` and `format`. */
+/* The fields are private, but for reading `rows`, `format` and `width`. */
 struct output {
 	uint64_t rows;
 	enum format format;
 	FILE *stream;
 	const struct output_column *columns;
 	size_t column_count;
-	size_t width;
+	size_t width; /* 0: no limit */
 	int status;
 	bool rows_ended;
 	struct table *table;
@@ -30,11 +30,18 @@ struct output {
 /* Borrows the stream and the columns. Nothing is written yet. Release it in any case. */
 void output_start(struct output *output, enum format format, FILE *stream,
 		  const struct output_column *columns, size_t count);
+/* Likewise, for a stream that cannot tell its width. */
+void output_start_sized(struct output *output, enum format format, FILE *stream, size_t width,
+			const struct output_column *columns, size_t count);
+/* The width of the terminal, or COLUMNS. 0 for a file or a pipe. */
+size_t output_width(FILE *stream);
 /* One cell for each column. */
 int output_row(struct output *output, const struct cell *cells);
 /* After the rows: a paragraph under a table. Other formats leave it out. Any text is safe. */
 __attribute__((format(printf, 2, 3))) void output_remark(struct output *output, const char *format,
 							 ...);
+/* Likewise, but lines that are taken as they are: the caller has escaped and fitted them. */
+void output_drawing(struct output *output, const struct buffer *lines);
 /* After the rows: a further member of the JSON object. Other formats leave it out. */
 void output_object(struct output *output, const char *key, const struct output_column *columns,
 		   const struct cell *cells, size_t count);

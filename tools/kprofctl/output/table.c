@@ -192,7 +192,7 @@ static void lay_out(struct table *table)
 		if (shown)
 			mark_twins(table, i, WIDEST_CELL);
 		table->layouts[i].wanted =
-			shown ? MAX(history->widest, strlen(column->heading)) : 0;
+			shown ? MAX(history->widest, escape_width(column->heading)) : 0;
 	}
 	table_layout_fit(table->columns, table->layouts, table->count, table->width);
 	for (size_t i = 0; i < table->count; i++) {

@@ -1,6 +1,7 @@
 #include "tools/kprofctl/output/units.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -56,6 +57,42 @@ struct short_text units_duration(uint64_t duration_ns)
 		snprintf(out.text, sizeof(out.text), "%" PRIu64 "h%02" PRIu64 "m", minutes / 60,
 			 minutes % 60);
 	return out;
+}
+
+static struct short_text signed_text(const char *sign, struct short_text magnitude)
+{
+	struct short_text out;
+	snprintf(out.text, sizeof(out.text), "%s%.60s", sign, magnitude.text);
+	return out;
+}
+
+struct short_text units_change(double change_ns)
+{
+	double size = round(fabs(change_ns));
+	const char *sign = size == 0 ? "" : change_ns < 0 ? "-" : "+";
+	return signed_text(sign, units_duration(size < 0x1p64 ? (uint64_t)size : UINT64_MAX));
+}
+
+struct short_text units_percent_change(double percent)
+{
+	struct short_text out = {"0.0%"};
+	if (fabs(percent) >= 0.05)
+		snprintf(out.text, sizeof(out.text), "%+.1f%%", percent);
+	return out;
+}
+
+struct short_text units_amount(double amount)
+{
+	static const char *const names[] = {"", "k", "M", "G", "T", "P", "E"};
+	double size = fabs(amount);
+	struct short_text out;
+	if (size < 99.95 || size >= 1e19)
+		snprintf(out.text, sizeof(out.text), "%.3g", size);
+	else if (size < 999999.5)
+		out = units_count((uint64_t)round(size));
+	else
+		out = scaled((uint64_t)round(size), 1000, names, ARRAY_LENGTH(names));
+	return signed_text(amount < 0 ? "-" : "", out);
 }
 
 struct short_text units_bytes(uint64_t bytes)

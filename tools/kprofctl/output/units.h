@@ -14,6 +14,12 @@ struct short_text units_count(uint64_t count);
 struct short_text units_counted(uint64_t count, const char *noun);
 /* Three digits and a unit: 950ns, 4.10us, 12.3ms, 187s. From 1000 s on, 16m40s and 27h46m. */
 struct short_text units_duration(uint64_t duration_ns);
+/* A duration with its sign: +4.10us, -12.3ms, 0ns. */
+struct short_text units_change(double change_ns);
+/* +8.0%, -0.4%, 0.0% */
+struct short_text units_percent_change(double percent);
+/* Of no known unit: 0.125, 1,002, 12.3M, 4.10G. */
+struct short_text units_amount(double amount);
 /* 512B, 48.0KiB, 1.50GiB */
 struct short_text units_bytes(uint64_t bytes);
 

@@ -47,12 +47,14 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_THREAD] = COLUMN("thread", "THREAD", CELL_NUMBER),
 	[FIELD_DEPTH] = COLUMN("depth", "DEPTH", CELL_NUMBER),
 	[FIELD_SELF] = COLUMN("self_ns", "SELF", CELL_DURATION),
+	[FIELD_METRICS] = COLUMN("metrics", "METRICS", CELL_METRICS),
 
 	[FIELD_MINUTE] = COLUMN("minute", "MINUTE", CELL_MINUTE),
 	[FIELD_HOUR] = COLUMN("hour", "HOUR", CELL_MINUTE),
 	[FIELD_CALLS] = COLUMN("count", "COUNT", CELL_COUNT),
 	[FIELD_TOTAL] = COLUMN("total_ns", "TOTAL", CELL_DURATION),
 	[FIELD_PERCENT] = COLUMN("percent", "%", CELL_PERCENT),
+	[FIELD_CATEGORY_PERCENT] = COLUMN("category_percent", "%CAT", CELL_PERCENT),
 	[FIELD_MIN] = COLUMN("min_ns", "MIN", CELL_DURATION),
 	[FIELD_AVERAGE] = COLUMN("avg_ns", "AVG", CELL_DURATION),
 	[FIELD_MAX] = COLUMN("max_ns", "MAX", CELL_DURATION),
@@ -60,6 +62,7 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_P50] = COLUMN("p50_ns", "P50", CELL_DURATION),
 	[FIELD_P90] = COLUMN("p90_ns", "P90", CELL_DURATION),
 	[FIELD_P99] = COLUMN("p99_ns", "P99", CELL_DURATION),
+	[FIELD_HISTOGRAM] = COLUMN("histogram", NULL, CELL_BINS),
 
 	[FIELD_STATE] = COLUMN("state", "STATE", CELL_TEXT),
 	[FIELD_STATE_SINCE] = COLUMN("state_since", "SINCE", CELL_INSTANT),

@@ -49,12 +49,14 @@ enum field {
 	FIELD_THREAD,
 	FIELD_DEPTH,
 	FIELD_SELF,
+	FIELD_METRICS,
 
 	FIELD_MINUTE,
 	FIELD_HOUR,
 	FIELD_CALLS,
 	FIELD_TOTAL,
 	FIELD_PERCENT,
+	FIELD_CATEGORY_PERCENT,
 	FIELD_MIN,
 	FIELD_AVERAGE,
 	FIELD_MAX,
@@ -62,6 +64,7 @@ enum field {
 	FIELD_P50,
 	FIELD_P90,
 	FIELD_P99,
+	FIELD_HISTOGRAM,
 
 	FIELD_STATE,
 	FIELD_STATE_SINCE,
@@ -82,6 +85,8 @@ extern const struct output_column field_columns[FIELD_COUNT];
 
 struct row {
 	struct cell cells[FIELD_COUNT];
+	/* One for each extra column of the view. Borrowed. */
+	const struct cell *extra;
 };
 
 /* Each sets the cells that the message speaks of, which borrow from it. NULL sets none. */

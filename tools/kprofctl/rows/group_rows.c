@@ -6,7 +6,7 @@
 #include "proto/array.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/cli/suggest.h"
-#include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/output/spell.h"
 
 struct field_list {
 	const struct view_field *fields;
@@ -40,20 +40,38 @@ static const struct field_list key_fields[GROUP_KEY_COUNT] = {
 	[GROUP_HOUR] = FIELDS({FIELD_HOUR, 0, SHOWN}),
 };
 
-static const struct view_field statistics_fields[] = {
-	{FIELD_CALLS, 0, SHOWN},   {FIELD_TOTAL, 0, SHOWN},   {FIELD_PERCENT, 2, SHOWN},
-	{FIELD_MIN, 7, SHOWN},     {FIELD_AVERAGE, 1, SHOWN}, {FIELD_MAX, 5, SHOWN},
-	{FIELD_STDDEV, 10, SHOWN}, {FIELD_P50, 8, SHOWN},     {FIELD_P90, 10, SHOWN},
-	{FIELD_P99, 6, SHOWN},     {FIELD_BYTES, 4, SHOWN},
-};
+static const struct field_list range_name_fields =
+	FIELDS({FIELD_KERNEL_ID, 0, NOT_SHOWN}, {FIELD_CATEGORY, 0, SHOWN}, {FIELD_NAME, 0, SHOWN});
 
-void group_rows_view(struct view *view, const struct grouping *grouping)
+static const struct field_list work_statistics =
+	FIELDS({FIELD_CALLS, 0, SHOWN}, {FIELD_TOTAL, 0, SHOWN}, {FIELD_PERCENT, 2, SHOWN},
+	       {FIELD_MIN, 7, SHOWN}, {FIELD_AVERAGE, 1, SHOWN}, {FIELD_MAX, 5, SHOWN},
+	       {FIELD_STDDEV, 10, SHOWN}, {FIELD_P50, 8, SHOWN}, {FIELD_P90, 10, SHOWN},
+	       {FIELD_P99, 6, SHOWN}, {FIELD_BYTES, 4, SHOWN});
+
+static const struct field_list range_statistics = FIELDS(
+	{FIELD_CALLS, 0, SHOWN}, {FIELD_TOTAL, 2, SHOWN}, {FIELD_SELF, 0, SHOWN},
+	{FIELD_MIN, 0, NOT_SHOWN}, {FIELD_AVERAGE, 4, SHOWN}, {FIELD_MAX, 5, SHOWN},
+	{FIELD_STDDEV, 0, NOT_SHOWN}, {FIELD_P50, 0, NOT_SHOWN}, {FIELD_P90, 0, NOT_SHOWN},
+	{FIELD_P99, 0, NOT_SHOWN}, {FIELD_CATEGORY_PERCENT, 1, SHOWN}, {FIELD_PERCENT, 0, SHOWN});
+
+static const struct field_list *fields_of_key(enum group_key key, bool of_ranges)
+{
+	return of_ranges && key == GROUP_KERNEL ? &range_name_fields : &key_fields[key];
+}
+
+void group_rows_view(struct view *view, const struct grouping *grouping, bool of_ranges)
 {
 	for (size_t i = 0; i < grouping->count; i++) {
-		const struct field_list *list = &key_fields[grouping->keys[i]];
+		const struct field_list *list = fields_of_key(grouping->keys[i], of_ranges);
 		view_add(view, list->fields, list->count);
 	}
-	view_add(view, statistics_fields, ARRAY_LENGTH(statistics_fields));
+	const struct field_list *list = of_ranges ? &range_statistics : &work_statistics;
+	view_add(view, list->fields, list->count);
+	if (of_ranges) {
+		view_set_heading(view, FIELD_NAME, "RANGE");
+		view_set_heading(view, FIELD_PERCENT, "%ALL");
+	}
 }
 
 static void set_keys(struct row *row, const Kprof__Group *message)
@@ -74,16 +92,25 @@ static void set_keys(struct row *row, const Kprof__Group *message)
 	row_set_device(row, message->gpu);
 }
 
-void group_rows_fill(const struct groups *groups, const struct group *group, struct row *row)
+static struct cell percent_of(struct cell part, uint64_t whole)
+{
+	return part.known ? cell_real(100 * ((double)part.number / (double)whole)) : part;
+}
+
+void group_rows_fill(const struct groups *groups, const struct group *group, bool of_ranges,
+		     struct row *row)
 {
 	const Kprof__Group *message = group->message;
 	const struct stats *stats = &group->stats;
+	struct cell self = CELL_OF(message->statistics, self_ns);
 	set_keys(row, message);
 	row->cells[FIELD_CALLS] = cell_number(stats->count);
 	row->cells[FIELD_TOTAL] = cell_number(stats->total_ns);
-	if (groups->total_ns > 0)
-		row->cells[FIELD_PERCENT] =
-			cell_real(100 * ((double)stats->total_ns / (double)groups->total_ns));
+	row->cells[FIELD_SELF] = self;
+	row->cells[FIELD_PERCENT] = of_ranges
+					    ? percent_of(self, groups->self_ns)
+					    : percent_of(row->cells[FIELD_TOTAL], groups->total_ns);
+	row->cells[FIELD_CATEGORY_PERCENT] = percent_of(self, group->category_self_ns);
 	row->cells[FIELD_MIN] = cell_number(stats->min_ns);
 	row->cells[FIELD_AVERAGE] = cell_number(stats_average_ns(stats));
 	row->cells[FIELD_MAX] = cell_number(stats->max_ns);
@@ -97,6 +124,32 @@ void group_rows_fill(const struct groups *groups, const struct group *group, str
 					  : stats_percentile_ns(stats, stats_percentiles[i]));
 }
 
+void group_rows_spell_keys(struct buffer *out, const struct group *group,
+			   const struct grouping *grouping, unsigned left_out)
+{
+	struct row row;
+	set_keys(&row, group->message);
+	const char *separator = "";
+	for (size_t i = 0; i < grouping->count; i++) {
+		const struct field_list *list = &key_fields[grouping->keys[i]];
+		for (size_t j = 0; j < list->count && !(left_out & GROUP_BIT(grouping->keys[i]));
+		     j++) {
+			const struct view_field *field = &list->fields[j];
+			const struct output_column *column = &field_columns[field->field];
+			if (!column->heading || field->presence != SHOWN || field->dispensable)
+				continue;
+			spell_text(out, separator);
+			if (field->field != FIELD_SHORT_NAME)
+				spell_format(out, "%s ", column->key);
+			if (row.cells[field->field].known)
+				cell_spell_readable(out, column->type, &row.cells[field->field]);
+			else
+				spell_text(out, "-");
+			separator = ", ";
+		}
+	}
+}
+
 /* A column answers to its key and to its heading, in any letter case. */
 static bool is_called(const struct output_column *column, const char *name)
 {
@@ -104,32 +157,27 @@ static bool is_called(const struct output_column *column, const char *name)
 	       (column->heading && strcasecmp(name, column->heading) == 0);
 }
 
-int group_rows_find_order(const struct view *view, const char *name, enum field *order)
+int group_rows_find_order(const struct view *view, const char *name, struct row_order *order)
 {
-	struct suggestion suggestion = {.typed = name};
-	*order = FIELD_TOTAL;
-	for (size_t i = 0; i < view->count; i++) {
-		enum field field = view->fields[i];
-		const struct output_column *column = &field_columns[field];
-		if (name ? is_called(column, name) : field == FIELD_MINUTE || field == FIELD_HOUR) {
-			*order = field;
-			if (name || field == FIELD_MINUTE)
-				return STATUS_OK;
-		} else if (name) {
-			suggestion_consider(&suggestion, column->key);
-		}
-	}
-	if (!name)
+	if (metric_columns_parse(name, &order->metric))
 		return STATUS_OK;
+	struct suggestion suggestion = {.typed = name};
+	for (size_t i = 0; i < view->count; i++) {
+		order->field = view->fields[i];
+		if (is_called(&field_columns[order->field], name) ||
+		    is_called(&view->columns[i], name))
+			return STATUS_OK;
+		suggestion_consider(&suggestion, view->columns[i].key);
+	}
 	return report_usage("--sort: this answer has no column '%s'%s", name,
 			    suggestion.best ? suggestion_text(&suggestion, "")
 					    : "; try total, count, avg, max, p99 or a key of --by");
 }
 
-static bool is_statistic(enum field field)
+static bool is_among(const struct field_list *list, enum field field)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(statistics_fields); i++)
-		if (statistics_fields[i].field == field)
+	for (size_t i = 0; i < list->count; i++)
+		if (list->fields[i].field == field)
 			return true;
 	return false;
 }
@@ -145,8 +193,8 @@ struct ranking {
 	const struct grouping *grouping;
 };
 
-static int compare_keys(const struct grouping *grouping, const struct group *a,
-			const struct group *b)
+int group_rows_compare_keys(const struct grouping *grouping, unsigned left_out,
+			    const struct group *a, const struct group *b)
 {
 	struct row left;
 	struct row right;
@@ -155,6 +203,8 @@ static int compare_keys(const struct grouping *grouping, const struct group *a,
 	int order = 0;
 	for (size_t i = 0; i < grouping->count; i++) {
 		const struct field_list *list = &key_fields[grouping->keys[i]];
+		if (left_out & GROUP_BIT(grouping->keys[i]))
+			continue;
 		for (size_t j = 0; order == 0 && j < list->count; j++) {
 			enum field field = list->fields[j].field;
 			/* The name says the same, in an order that people can follow. */
@@ -162,7 +212,8 @@ static int compare_keys(const struct grouping *grouping, const struct group *a,
 				order = row_compare(&left, &right, field);
 		}
 	}
-	return order;
+	/* Ranges of different categories can have one name. */
+	return order ? order : row_compare(&left, &right, FIELD_CATEGORY);
 }
 
 static int compare_ranked(const void *left, const void *right, void *context)
@@ -175,46 +226,32 @@ static int compare_ranked(const void *left, const void *right, void *context)
 		return ranking->descending && a->value.known && b->value.known ? -order : order;
 	if (a->group.stats.total_ns != b->group.stats.total_ns)
 		return a->group.stats.total_ns > b->group.stats.total_ns ? -1 : 1;
-	return compare_keys(ranking->grouping, &a->group, &b->group);
+	return group_rows_compare_keys(ranking->grouping, 0, &a->group, &b->group);
 }
 
-int group_rows_sort(struct groups *groups, enum field order)
+int group_rows_sort(struct groups *groups, bool of_ranges, struct row_order order)
 {
 	struct ranked_group *ranked = calloc(groups->count + 1, sizeof(*ranked));
 	if (!ranked)
 		return report_no_memory();
 	for (size_t i = 0; i < groups->count; i++) {
 		struct row row;
-		group_rows_fill(groups, &groups->items[i], &row);
-		ranked[i] = (struct ranked_group){row.cells[order], groups->items[i]};
+		const struct group *group = &groups->items[i];
+		group_rows_fill(groups, group, of_ranges, &row);
+		ranked[i].group = *group;
+		ranked[i].value = order.metric.name
+					  ? metric_columns_cell(&group->stats, order.metric)
+					  : row.cells[order.field];
 	}
-	struct ranking ranking = {field_columns[order].type, is_statistic(order),
-				  &groups->grouping};
+	struct ranking ranking = {CELL_AMOUNT, true, &groups->grouping};
+	if (!order.metric.name) {
+		ranking.type = field_columns[order.field].type;
+		ranking.descending = is_among(&work_statistics, order.field) ||
+				     is_among(&range_statistics, order.field);
+	}
 	qsort_r(ranked, groups->count, sizeof(*ranked), compare_ranked, &ranking);
 	for (size_t i = 0; i < groups->count; i++)
 		groups->items[i] = ranked[i].group;
 	free(ranked);
 	return STATUS_OK;
-}
-
-int group_rows_write(struct view *view, const struct groups *groups, uint64_t limit)
-{
-	struct output *output = &view->output;
-	for (size_t i = 0; i < groups->count && i < limit; i++) {
-		struct row row;
-		group_rows_fill(groups, &groups->items[i], &row);
-		int status = view_row(view, &row);
-		if (status != STATUS_OK)
-			return status;
-	}
-
-	const struct grouping *grouping = &groups->grouping;
-	bool per_kernel = grouping->count == 1 && grouping->keys[0] == GROUP_KERNEL;
-	output_remark(output, "Total: %s in %s of %s.", units_duration(groups->total_ns).text,
-		      units_counted(groups->records, "call").text,
-		      units_counted(groups->count, per_kernel ? "kernel" : "group").text);
-	if (groups->count > limit)
-		output_remark(output, "Not shown: %s; 'kprofctl query --limit all' has them.",
-			      units_counted(groups->count - limit, "more row").text);
-	return output_finish(output, groups->answer.coverage);
 }

@@ -54,6 +54,11 @@ void grouping_complete(struct grouping *grouping)
 	grouping->keys[0] = GROUP_KERNEL;
 }
 
+static uint64_t known_self_ns(const struct group *group)
+{
+	return group->stats.self_count ? group->stats.self_ns : 0;
+}
+
 static int add_group(struct groups *groups, const Kprof__Group *message)
 {
 	if (message->statistics->count == 0)
@@ -65,6 +70,7 @@ static int add_group(struct groups *groups, const Kprof__Group *message)
 		return report_failure("cannot read the daemon's statistics: %s", strerror(-rc));
 	groups->records = stats_sum(groups->records, group->stats.count);
 	groups->total_ns = stats_sum(groups->total_ns, group->stats.total_ns);
+	groups->self_ns = stats_sum(groups->self_ns, known_self_ns(group));
 	return STATUS_OK;
 }
 
@@ -102,6 +108,30 @@ int groups_fetch(const struct session *session, const struct filter_list *filter
 	*groups = (struct groups){.grouping = *grouping};
 	int status = answer_fetch(session, &request, filters, &groups->answer);
 	return status == STATUS_OK ? collect_groups(groups) : status;
+}
+
+static const char *category_of(const struct group *group)
+{
+	const Kprof__Kernel *kernel = group->message->kernel;
+	return kernel && kernel->category ? kernel->category : "";
+}
+
+static int compare_categories(const void *a, const void *b)
+{
+	return strcmp(category_of(a), category_of(b));
+}
+
+void groups_sum_categories(struct groups *groups)
+{
+	struct group *items = groups->items;
+	qsort(items, groups->count, sizeof(*items), compare_categories);
+	for (size_t first = 0, end = 0; first < groups->count;) {
+		uint64_t sum_ns = 0;
+		while (end < groups->count && compare_categories(&items[first], &items[end]) == 0)
+			sum_ns = stats_sum(sum_ns, known_self_ns(&items[end++]));
+		while (first < end)
+			items[first++].category_self_ns = sum_ns;
+	}
 }
 
 void groups_release(struct groups *groups)

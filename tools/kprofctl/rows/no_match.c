@@ -1,6 +1,7 @@
 #include "tools/kprofctl/rows/no_match.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "proto/text.h"
 #include "tools/kprofctl/cli/report.h"
@@ -20,10 +21,17 @@ void no_match_hint(const struct filter_list *filters)
 	uint64_t since_ns;
 	uint64_t until_ns;
 	bool has_since = find_time(filters, FILTER_SINCE, &since_ns);
+	const char *kind = filter_list_value(filters, FILTER_KIND);
+	bool ranges = kind && strcmp(kind, "range") == 0;
 	if (has_since && find_time(filters, FILTER_UNTIL, &until_ns) && since_ns >= until_ns)
 		report_note("nothing matches: --since (%s) is not before --until (%s)",
 			    units_local(since_ns, MOMENT, 0).text,
 			    units_local(until_ns, MOMENT, 0).text);
+	else if (ranges && pattern)
+		report_note("no range matches '%.200s'%s; 'kprofctl ranges' lists them all",
+			    pattern, filters->count > 2 ? " and the other filters" : "");
+	else if (ranges && filters->count == 1)
+		report_note("no ranges are stored; they come from NVTX, the C API and imports");
 	else if (pattern)
 		report_note("no kernel matches '%.200s'%s; 'kprofctl query' lists them all, and "
 			    "copies need --kind memcpy",

@@ -1,5 +1,9 @@
 #include "tools/kprofctl/rows/view.h"
 
+#include <assert.h>
+
+#include "proto/array.h"
+
 static void add_field(struct view *view, struct view_field added)
 {
 	struct output_column column = field_columns[added.field];
@@ -24,15 +28,36 @@ void view_add(struct view *view, const struct view_field *fields, size_t count)
 		add_field(view, fields[i]);
 }
 
+void view_add_extra(struct view *view, struct output_column column)
+{
+	assert(view->extra_count < VIEW_MAX_EXTRA_COLUMNS);
+	view->columns[view->count + view->extra_count++] = column;
+}
+
+void view_set_heading(struct view *view, enum field field, const char *heading)
+{
+	for (size_t i = 0; i < view->count; i++)
+		if (view->fields[i] == field)
+			view->columns[i].heading = heading;
+}
+
 void view_start(struct view *view, enum format format, FILE *stream)
 {
-	output_start(&view->output, format, stream, view->columns, view->count);
+	view_start_sized(view, format, stream, output_width(stream));
+}
+
+void view_start_sized(struct view *view, enum format format, FILE *stream, size_t width)
+{
+	output_start_sized(&view->output, format, stream, width, view->columns,
+			   view->count + view->extra_count);
 }
 
 int view_row(struct view *view, const struct row *row)
 {
-	struct cell cells[FIELD_COUNT];
+	struct cell cells[ARRAY_LENGTH(view->columns)];
 	for (size_t i = 0; i < view->count; i++)
 		cells[i] = row->cells[view->fields[i]];
+	for (size_t i = 0; i < view->extra_count; i++)
+		cells[view->count + i] = row->extra[i];
 	return output_row(&view->output, cells);
 }

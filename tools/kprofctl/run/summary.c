@@ -8,7 +8,7 @@
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/spell.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/group_rows.h"
+#include "tools/kprofctl/rows/question.h"
 #include "tools/kprofctl/rows/sources.h"
 #include "tools/kprofctl/run/variables.h"
 
@@ -53,30 +53,40 @@ static void explain_absence(const struct sources *sources, const Kprof__Coverage
 	coverage_report(coverage);
 }
 
-static void show_top(const struct session *session, const char *label, struct groups *groups)
+static void show_top(const struct session *session, const char *label,
+		     const struct question *question, struct groups *groups)
 {
-	if (group_rows_sort(groups, FIELD_TOTAL) != STATUS_OK)
-		return;
-	report_note("top kernels; for more: kprofctl query %s %s --label %s",
-		    session->db ? "--db" : "--dir", session->db ? session->db : session->dir,
-		    label);
-	struct view view = {0};
-	group_rows_view(&view, &groups->grouping);
-	view_start(&view, FORMAT_TABLE, stderr);
-	group_rows_write(&view, groups, TOP_ROWS);
-	output_release(&view.output);
+	report_note("top %s; for more: kprofctl %s %s %s --label %s",
+		    question->of_ranges ? "ranges" : "kernels",
+		    question->of_ranges ? "ranges" : "query", session->db ? "--db" : "--dir",
+		    session->db ? session->db : session->dir, label);
+	question_show(question, groups, FORMAT_TABLE, stderr, output_width(stderr));
 }
 
-static void summarise(const struct session *session, const char *label,
-		      const struct filter_list *filters, const struct sources *sources)
+/* Shows the top rows, if there are any. The caller releases *groups. Reports. */
+static int fetch_and_show(const struct session *session, const char *label,
+			  const struct filter_list *filters, struct groups *groups)
 {
-	const struct grouping grouping = {.keys = {GROUP_KERNEL}, .count = 1};
-	struct groups groups;
-	int status = groups_fetch(session, filters, &grouping, false, &groups);
-	if (status == STATUS_OK && groups.count > 0)
-		show_top(session, label, &groups);
-	else if (status == STATUS_OK)
+	struct question question = question_of(filters, (struct grouping){0});
+	question.limit = TOP_ROWS;
+	groups_release(groups);
+	int status = groups_fetch(session, filters, &question.grouping, false, groups);
+	if (status == STATUS_OK && groups->count > 0)
+		show_top(session, label, &question, groups);
+	return status;
+}
+
+static void summarise(const struct session *session, const char *label, struct filter_list *filters,
+		      const struct sources *sources)
+{
+	struct groups groups = {0};
+	int status = fetch_and_show(session, label, filters, &groups);
+	if (status == STATUS_OK && groups.count == 0) {
 		explain_absence(sources, groups.answer.coverage);
+		/* A program with no GPU work may still have host ranges. */
+		if (filter_list_add(filters, FILTER_KIND, "range", 0) == STATUS_OK)
+			fetch_and_show(session, label, filters, &groups);
+	}
 	groups_release(&groups);
 
 	if (sources->daemon && sources->daemon->write_error)

@@ -72,20 +72,26 @@ static int set_if_given(const char *name, const char *value)
 	return value && setenv(name, value, 1) < 0 ? -errno : 0;
 }
 
-static int set_injection(void)
+static int set_injection(const char *variable, const char *traced, const char *library)
 {
-	const char *old = getenv(INJECTION_VARIABLE);
-	if (old && *old && !variables_is_library(old)) {
-		report_note("%s is another tool's (%s), so CUDA kernels will not be traced",
-			    INJECTION_VARIABLE, old);
-		return 0;
-	}
+	const char *old = getenv(variable);
+	if (!old || !*old || variables_is_library(old))
+		return set_if_given(variable, library);
+	report_note("%s is another tool's (%s), so %s will not be traced", variable, old, traced);
+	return 0;
+}
+
+static int set_injections(void)
+{
 	char library[PATH_MAX];
 	int rc = installation_find(INSTALLED_LIBRARY, library);
-	if (rc < 0)
+	if (rc < 0) {
 		report_note("cannot find %s: %s; CUDA kernels will not be traced", library,
 			    strerror(-rc));
-	return set_if_given(INJECTION_VARIABLE, rc < 0 ? NULL : library);
+		return 0;
+	}
+	rc = set_injection(INJECTION_VARIABLE, "CUDA kernels", library);
+	return rc < 0 ? rc : set_injection(NVTX_INJECTION_VARIABLE, "NVTX ranges", library);
 }
 
 int variables_set(const struct identity *identity, const char *dir)
@@ -93,7 +99,7 @@ int variables_set(const struct identity *identity, const char *dir)
 	if (set_if_given("KPROF_DIR", dir) < 0 || set_if_given("KPROF_JOB", identity->job) < 0 ||
 	    set_if_given("KPROF_RANK", identity->rank) < 0 || set_labels(identity) < 0)
 		return -ENOMEM;
-	return set_injection();
+	return set_injections();
 }
 
 bool variables_is_library(const char *path)

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #define INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
+#define NVTX_INJECTION_VARIABLE "NVTX_INJECTION64_PATH"
 
 struct identity {
 	const char *job; /* NULL leaves the variable as it is, and so for the rank */
@@ -15,7 +16,7 @@ struct identity {
 
 /* Whether the variables can carry it. Reports. */
 int variables_check(const struct identity *identity);
-/* Changes this process's environment. Says so if CUDA will not load the library. */
+/* Changes this process's environment. Says so if CUDA or NVTX will not load the library. */
 int variables_set(const struct identity *identity, const char *dir);
 
 /* Whether the path is that of a libkprof, and not of another tool. */

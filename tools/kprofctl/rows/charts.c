@@ -1,0 +1,316 @@
+#include "tools/kprofctl/rows/charts.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "proto/clock.h"
+#include "tools/kprofctl/output/escape.h"
+#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/rows/group_rows.h"
+
+#define USUAL_WIDTH 80
+#define WIDEST_CHART 120
+#define NARROWEST_CHART 8
+#define HISTOGRAM_LINES 20
+#define MOST_SERIES 5
+#define LEVELS 8
+/* "  total " before a sparkline, and "  1.23ms to 4.56ms" after it. */
+#define SPARKLINE_MARGINS 27
+#define TIME_KEYS (GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR))
+
+struct glyphs {
+	const char *wide[LEVELS]; /* from an eighth of a cell to all of it */
+	const char *high[LEVELS];
+};
+
+static const struct glyphs *choose_glyphs(void)
+{
+	static const struct glyphs blocks = {{"▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"},
+					     {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"}};
+	static const struct glyphs ascii = {{".", ".", ".", "#", "#", "#", "#", "#"},
+					    {"_", ".", "-", ":", "=", "+", "*", "#"}};
+	static const char *const variables[] = {"LC_ALL", "LC_CTYPE", "LANG", NULL};
+	for (const char *const *name = variables; *name; name++) {
+		const char *locale = getenv(*name);
+		if (locale && *locale)
+			return strcasestr(locale, "utf") ? &blocks : &ascii;
+	}
+	return &ascii;
+}
+
+static size_t line_width(const struct output *output)
+{
+	return output->width ? output->width : USUAL_WIDTH;
+}
+
+static size_t chart_width(const struct output *output, size_t margins)
+{
+	size_t width = MAX(line_width(output), margins + NARROWEST_CHART);
+	return MIN(width - margins, WIDEST_CHART);
+}
+
+static void draw_title(struct buffer *out, const struct output *output, const struct groups *groups,
+		       const struct group *group, unsigned left_out)
+{
+	struct buffer keys = {0};
+	struct buffer visible = {0};
+	group_rows_spell_keys(&keys, group, &groups->grouping, left_out);
+	escape_visible(&visible, spell_finish(&keys));
+	escape_shorten(out, spell_finish(&visible), line_width(output));
+	spell_text(out, keys.length ? "\n" : "");
+	out->failed |= keys.failed || visible.failed;
+	buffer_release(&keys);
+	buffer_release(&visible);
+}
+
+/* The longest duration that falls in this bucket or an earlier one. */
+static uint64_t bucket_end_ns(unsigned bucket)
+{
+	uint64_t end_ns = 0;
+	for (uint64_t bit = UINT64_C(1) << 63; bit; bit >>= 1)
+		if (histogram_bucket(end_ns | bit) <= bucket)
+			end_ns |= bit;
+	return end_ns;
+}
+
+/* The buckets from `first` to `last` as one. `from_ns` exceeds `to_ns` if no duration fits them. */
+static struct bin join_buckets(const struct stats *stats, unsigned first, unsigned last)
+{
+	const struct histogram *histogram = &stats->histogram;
+	uint64_t from_ns = first ? bucket_end_ns(first - 1) + 1 : 0;
+	uint64_t to_ns = bucket_end_ns(last);
+	struct bin bin = {MAX(from_ns, stats->min_ns), MIN(to_ns, stats->max_ns), 0};
+	for (unsigned bucket = first; bucket <= last; bucket++)
+		if (bucket - histogram->first < histogram->length)
+			bin.count += histogram->counts[bucket - histogram->first];
+	return bin;
+}
+
+size_t charts_bins(const struct stats *stats, struct bin bins[HISTOGRAM_BUCKETS])
+{
+	const struct histogram *histogram = &stats->histogram;
+	size_t count = 0;
+	for (unsigned i = 0; i < histogram->length; i++)
+		if (histogram->counts[i])
+			bins[count++] =
+				join_buckets(stats, histogram->first + i, histogram->first + i);
+	return count;
+}
+
+/* Lines of equal width on a logarithmic scale, after one for zero, which has no place on it. */
+static size_t find_lines(const struct stats *stats, struct bin lines[HISTOGRAM_LINES + 1])
+{
+	size_t count = 0;
+	struct bin zero = join_buckets(stats, 0, 0);
+	if (zero.count)
+		lines[count++] = zero;
+	if (zero.count == stats->count)
+		return count;
+	unsigned first = histogram_bucket_of_rank(&stats->histogram, zero.count + 1);
+	unsigned last = histogram_bucket_of_rank(&stats->histogram, stats->count);
+	unsigned step = (last - first) / HISTOGRAM_LINES + 1;
+	for (unsigned bucket = first; bucket <= last; bucket += step) {
+		struct bin line = join_buckets(stats, bucket, MIN(bucket + step - 1, last));
+		if (line.from_ns <= line.to_ns)
+			lines[count++] = line;
+	}
+	return count;
+}
+
+static void draw_bar(struct buffer *out, double cells)
+{
+	const struct glyphs *glyphs = choose_glyphs();
+	/* Rounded up, so that one slow call among a million still shows. */
+	for (long eighths = lround(ceil(cells * LEVELS)); eighths > 0; eighths -= LEVELS)
+		spell_text(out, glyphs->wide[MIN(eighths, LEVELS) - 1]);
+}
+
+static void draw_histogram(struct buffer *out, const struct output *output,
+			   const struct stats *stats)
+{
+	struct bin lines[HISTOGRAM_LINES + 1];
+	size_t count = find_lines(stats, lines);
+	uint64_t most = 1;
+	for (size_t i = 0; i < count; i++)
+		most = MAX(most, lines[i].count);
+	int digits = (int)strlen(units_count(most).text);
+	size_t width = chart_width(output, strlen("  1.23ms - 4.56ms   ") + (size_t)digits);
+
+	for (size_t i = 0; i < count; i++) {
+		spell_format(out, "  %6s - %6s  %*s%s", units_duration(lines[i].from_ns).text,
+			     units_duration(lines[i].to_ns).text, digits,
+			     units_count(lines[i].count).text, lines[i].count ? " " : "");
+		draw_bar(out, (double)lines[i].count / (double)most * (double)width);
+		spell_text(out, "\n");
+	}
+}
+
+void charts_draw_histograms(struct output *output, const struct groups *groups)
+{
+	struct buffer out = {0};
+	for (size_t i = 0; i < output->rows; i++) {
+		draw_title(&out, output, groups, &groups->items[i], 0);
+		draw_histogram(&out, output, &groups->items[i].stats);
+		spell_text(&out, "\n");
+	}
+	output_drawing(output, &out);
+	buffer_release(&out);
+}
+
+/* Counts in minutes or hours since the epoch. */
+struct time_axis {
+	bool minutes;
+	uint64_t unit_ns;
+	uint64_t first;
+	uint64_t length;
+	uint64_t per_cell;
+	size_t cells;
+};
+
+/* The groups that differ only in their time. */
+struct series {
+	const struct group *const *groups;
+	size_t count;
+	uint64_t total_ns;
+};
+
+static uint64_t unit_of(const struct time_axis *axis, const struct group *group)
+{
+	const Kprof__Group *message = group->message;
+	return (axis->minutes ? message->minute_ns : message->hour_ns) / axis->unit_ns;
+}
+
+static struct time_axis find_axis(const struct groups *groups, size_t width)
+{
+	struct time_axis axis = {.minutes = grouping_has(&groups->grouping, GROUP_MINUTE),
+				 .first = UINT64_MAX};
+	axis.unit_ns = axis.minutes ? MINUTE_NS : HOUR_NS;
+	uint64_t last = 0;
+	for (size_t i = 0; i < groups->count; i++) {
+		uint64_t unit = unit_of(&axis, &groups->items[i]);
+		axis.first = MIN(axis.first, unit);
+		last = MAX(last, unit);
+	}
+	axis.length = last - axis.first + 1;
+	axis.per_cell = (axis.length + width - 1) / width;
+	axis.cells = (axis.length + axis.per_cell - 1) / axis.per_cell;
+	return axis;
+}
+
+/* A value that is not a number leaves a gap. */
+static void draw_sparkline(struct buffer *out, const char *label, const double *values_ns,
+			   size_t count)
+{
+	double low = INFINITY;
+	double high = 0;
+	for (size_t i = 0; i < count; i++) {
+		low = fmin(low, values_ns[i]);
+		high = fmax(high, values_ns[i]);
+	}
+	const struct glyphs *glyphs = choose_glyphs();
+	spell_format(out, "  %-5s ", label);
+	for (size_t i = 0; i < count; i++) {
+		double share = high > low ? (values_ns[i] - low) / (high - low) : 0.5;
+		spell_text(out,
+			   isnan(values_ns[i]) ? " " : glyphs->high[lround(share * (LEVELS - 1))]);
+	}
+	spell_format(out, "  %s to %s\n", units_duration((uint64_t)fmin(round(low), 0x1p63)).text,
+		     units_duration((uint64_t)fmin(round(high), 0x1p63)).text);
+}
+
+static void draw_series(struct buffer *out, const struct time_axis *axis,
+			const struct series *series)
+{
+	double totals_ns[WIDEST_CHART] = {0};
+	double calls[WIDEST_CHART] = {0};
+	double averages_ns[WIDEST_CHART];
+	for (size_t i = 0; i < series->count; i++) {
+		const struct group *group = series->groups[i];
+		size_t cell = (unit_of(axis, group) - axis->first) / axis->per_cell;
+		totals_ns[cell] += (double)group->stats.total_ns;
+		calls[cell] += (double)group->stats.count;
+	}
+	for (size_t cell = 0; cell < axis->cells; cell++) {
+		/* The last cell may be shorter, which must not look like a drop. */
+		uint64_t units = MIN(axis->per_cell, axis->length - cell * axis->per_cell);
+		averages_ns[cell] = calls[cell] > 0 ? totals_ns[cell] / calls[cell] : NAN;
+		totals_ns[cell] = calls[cell] > 0 ? totals_ns[cell] / (double)units : NAN;
+	}
+	draw_sparkline(out, "total", totals_ns, axis->cells);
+	draw_sparkline(out, "avg", averages_ns, axis->cells);
+}
+
+static int compare_apart_from_time(const void *a, const void *b, void *grouping)
+{
+	return group_rows_compare_keys(grouping, TIME_KEYS, *(const struct group *const *)a,
+				       *(const struct group *const *)b);
+}
+
+static int compare_series(const void *left, const void *right)
+{
+	const struct series *a = left;
+	const struct series *b = right;
+	if (a->total_ns != b->total_ns)
+		return a->total_ns > b->total_ns ? -1 : 1;
+	return a->groups < b->groups ? -1 : 1;
+}
+
+/* Both arrays have room for every group. Gives the number of series, the largest first. */
+static size_t find_series(const struct groups *groups, const struct group **sorted,
+			  struct series *series)
+{
+	void *grouping = (void *)&groups->grouping;
+	for (size_t i = 0; i < groups->count; i++)
+		sorted[i] = &groups->items[i];
+	qsort_r(sorted, groups->count, sizeof(*sorted), compare_apart_from_time, grouping);
+	size_t count = 0;
+	for (size_t i = 0; i < groups->count; i++) {
+		if (i == 0 || compare_apart_from_time(&sorted[i - 1], &sorted[i], grouping) != 0)
+			series[count++].groups = &sorted[i];
+		struct series *last = &series[count - 1];
+		last->count++;
+		last->total_ns = stats_sum(last->total_ns, sorted[i]->stats.total_ns);
+	}
+	qsort(series, count, sizeof(*series), compare_series);
+	return count;
+}
+
+static void remark_on_axis(struct output *output, const struct time_axis *axis, size_t series)
+{
+	const char *unit = axis->minutes ? "minute" : "hour";
+	uint64_t last_ns = (axis->first + axis->length - 1) * axis->unit_ns;
+	output_remark(output, "Sparklines: %s to %s, %s to a mark; totals are per %s.",
+		      units_local(axis->first * axis->unit_ns, "%F %R", 0).text,
+		      units_local(last_ns, "%F %R", 0).text,
+		      units_counted(axis->per_cell, unit).text, unit);
+	if (series > MOST_SERIES)
+		output_remark(output, "Drawn are the %d largest of %s.", MOST_SERIES,
+			      units_count(series).text);
+}
+
+void charts_draw_sparklines(struct output *output, const struct groups *groups)
+{
+	if (groups->count == 0 || !(grouping_has(&groups->grouping, GROUP_MINUTE) ||
+				    grouping_has(&groups->grouping, GROUP_HOUR)))
+		return;
+	struct time_axis axis = find_axis(groups, chart_width(output, SPARKLINE_MARGINS));
+	if (axis.cells < 2)
+		return;
+
+	const struct group **sorted = calloc(groups->count, sizeof(*sorted));
+	struct series *series = calloc(groups->count, sizeof(*series));
+	struct buffer out = {.failed = !sorted || !series};
+	size_t count = out.failed ? 0 : find_series(groups, sorted, series);
+	for (size_t i = 0; i < count && i < MOST_SERIES; i++) {
+		draw_title(&out, output, groups, series[i].groups[0], TIME_KEYS);
+		draw_series(&out, &axis, &series[i]);
+	}
+	spell_text(&out, "\n");
+	output_drawing(output, &out);
+	remark_on_axis(output, &axis, count);
+	buffer_release(&out);
+	free(series);
+	free(sorted);
+}

@@ -1,0 +1,44 @@
+/* The extra columns of an answer whose records carry metrics: a total, an average and a count. */
+#pragma once
+
+#include "tools/kprofctl/rows/groups.h"
+#include "tools/kprofctl/rows/view.h"
+
+#define METRIC_COLUMNS_MAX_METRICS 200
+
+enum metric_part {
+	METRIC_TOTAL,
+	METRIC_AVERAGE,
+	METRIC_COUNT, /* of the records that have a value */
+	METRIC_PART_COUNT
+};
+
+struct metric_column_name {
+	const char *name;
+	enum metric_part part;
+};
+
+/* Reads a key such as "metric_totals.cycles". Borrows from it. False if it is none. */
+bool metric_columns_parse(const char *key, struct metric_column_name *column);
+struct cell metric_columns_cell(const struct stats *stats, struct metric_column_name column);
+
+/* Borrows the names from the groups. All zeros has none. */
+struct metric_columns {
+	const char *names[METRIC_COLUMNS_MAX_METRICS]; /* in order */
+	size_t count;
+	bool overflowed; /* the groups have more */
+	size_t column_count;
+	struct metric_column_name columns[VIEW_MAX_EXTRA_COLUMNS];
+	char *titles[VIEW_MAX_EXTRA_COLUMNS];
+	struct cell cells[VIEW_MAX_EXTRA_COLUMNS];
+};
+
+/* Adds the columns of the groups' metrics. Release it after the view, and in any case. Reports. */
+int metric_columns_add(struct metric_columns *metrics, const struct groups *groups,
+		       struct view *view);
+/* For row->extra; good until the next call. */
+const struct cell *metric_columns_fill(struct metric_columns *metrics, const struct stats *stats);
+/* Says under a table which totals leave calls out, and on stderr if metrics were left out. */
+void metric_columns_remark(const struct metric_columns *metrics, const struct groups *groups,
+			   struct output *output);
+void metric_columns_release(struct metric_columns *metrics);

@@ -1,0 +1,200 @@
+#include "tools/kprofctl/rows/question.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/rows/charts.h"
+#include "tools/kprofctl/rows/no_match.h"
+
+#define TERMINAL_ROWS 30
+#define TERMINAL_HISTOGRAMS 3
+
+static bool selects_only_ranges(const struct filter_list *filters)
+{
+	size_t kinds = 0;
+	for (size_t i = 0; i < filters->count; i++) {
+		if (filter_find(filters->items[i]->key) != FILTER_KIND)
+			continue;
+		if (strcmp(filters->items[i]->value, "range") != 0)
+			return false;
+		kinds++;
+	}
+	return kinds > 0;
+}
+
+struct question question_of(const struct filter_list *filters, struct grouping grouping)
+{
+	grouping_complete(&grouping);
+	struct question question = {
+		.grouping = grouping,
+		.of_ranges = selects_only_ranges(filters),
+		.limit = UINT64_MAX,
+	};
+	question.order.field = grouping_has(&grouping, GROUP_MINUTE) ? FIELD_MINUTE
+			       : grouping_has(&grouping, GROUP_HOUR) ? FIELD_HOUR
+			       : question.of_ranges                  ? FIELD_SELF
+								     : FIELD_TOTAL;
+	return question;
+}
+
+static void choose_fields(const struct question *question, struct view *view)
+{
+	group_rows_view(view, &question->grouping, question->of_ranges);
+	/* What the rows are sorted by must not be the column that has no room. */
+	for (size_t i = 0; i < view->count && !question->order.metric.name; i++) {
+		struct output_column *column = &view->columns[i];
+		if (view->fields[i] != question->order.field)
+			continue;
+		column->dispensable = 0;
+		if (!column->heading)
+			column->heading = field_columns[view->fields[i]].heading;
+	}
+	if (question->histogram)
+		view_add(view, &(struct view_field){FIELD_HISTOGRAM, 0, NOT_SHOWN}, 1);
+}
+
+static int write_rows(const struct question *question, const struct groups *groups,
+		      struct metric_columns *metrics, struct view *view)
+{
+	struct bin bins[HISTOGRAM_BUCKETS];
+	int status = STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < groups->count && i < question->limit; i++) {
+		const struct stats *stats = &groups->items[i].stats;
+		struct row row;
+		group_rows_fill(groups, &groups->items[i], question->of_ranges, &row);
+		row.extra = metric_columns_fill(metrics, stats);
+		if (question->histogram)
+			row.cells[FIELD_HISTOGRAM] = cell_list(bins, charts_bins(stats, bins));
+		status = view_row(view, &row);
+	}
+	return status;
+}
+
+static void remark_on_totals(const struct question *question, const struct groups *groups,
+			     struct output *output)
+{
+	const struct grouping *grouping = &groups->grouping;
+	bool per_name = grouping->count == 1 && grouping->keys[0] == GROUP_KERNEL;
+	const char *noun = !per_name ? "group" : question->of_ranges ? "range" : "kernel";
+	output_remark(output, "Total: %s%s in %s of %s.",
+		      units_duration(question->of_ranges ? groups->self_ns : groups->total_ns).text,
+		      question->of_ranges ? " of self time" : "",
+		      units_counted(groups->records, "call").text,
+		      units_counted(groups->count, noun).text);
+	if (question->brief)
+		return;
+
+	size_t selfless = 0;
+	for (size_t i = 0; question->of_ranges && i < groups->count; i++)
+		selfless += groups->items[i].stats.self_count == 0;
+	if (selfless)
+		output_remark(output, "The percentages leave out %s whose self time is not known.",
+			      units_counted(selfless, "row").text);
+	if (groups->count > output->rows)
+		output_remark(output, "Not shown: %s; --limit all has them.",
+			      units_counted(groups->count - output->rows, "more row").text);
+}
+
+static int write_answer(const struct question *question, const struct groups *groups,
+			struct metric_columns *metrics, struct view *view)
+{
+	struct output *output = &view->output;
+	int status = write_rows(question, groups, metrics, view);
+	if (status != STATUS_OK)
+		return status;
+	if (output->format == FORMAT_TABLE && question->histogram)
+		charts_draw_histograms(output, groups);
+	if (output->format == FORMAT_TABLE && !question->brief)
+		charts_draw_sparklines(output, groups);
+	remark_on_totals(question, groups, output);
+	metric_columns_remark(metrics, groups, output);
+	return question->brief ? output_finish_briefly(output, groups->answer.coverage)
+			       : output_finish(output, groups->answer.coverage);
+}
+
+static int check_sorted_metric(const struct question *question, const struct groups *groups)
+{
+	struct metric_column_name metric = question->order.metric;
+	for (size_t i = 0; metric.name && i < groups->count; i++)
+		if (metric_columns_cell(&groups->items[i].stats, metric).known)
+			return STATUS_OK;
+	if (metric.name && groups->count > 0)
+		return report_usage("--sort: no row has a metric '%s'", metric.name);
+	return STATUS_OK;
+}
+
+int question_show(const struct question *question, struct groups *groups, enum format format,
+		  FILE *stream, size_t width)
+{
+	if (question->of_ranges && grouping_has(&groups->grouping, GROUP_KERNEL))
+		groups_sum_categories(groups);
+	int status = check_sorted_metric(question, groups);
+	if (status == STATUS_OK)
+		status = group_rows_sort(groups, question->of_ranges, question->order);
+	if (status != STATUS_OK)
+		return status;
+
+	struct view view = {0};
+	struct metric_columns metrics = {0};
+	choose_fields(question, &view);
+	status = metric_columns_add(&metrics, groups, &view);
+	view_start_sized(&view, format, stream, width);
+	if (status == STATUS_OK)
+		status = write_answer(question, groups, &metrics, &view);
+	output_release(&view.output);
+	metric_columns_release(&metrics);
+	return status;
+}
+
+static int plan(const struct invocation *invocation, const struct filter_list *filters,
+		struct grouping grouping, struct question *question)
+{
+	int status = STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < invocation->use_count; i++)
+		if (invocation->uses[i].flag == QUESTION_BY)
+			status = grouping_parse(&grouping, invocation->uses[i].value);
+	*question = question_of(filters, grouping);
+
+	const char *sort = invocation_flag(invocation, QUESTION_SORT);
+	if (status == STATUS_OK && sort) {
+		struct view view = {0};
+		group_rows_view(&view, &question->grouping, question->of_ranges);
+		question->order.field = FIELD_TOTAL;
+		status = group_rows_find_order(&view, sort, &question->order);
+	}
+
+	/* Of a series in time the end matters as much as the start. */
+	bool series = question->order.field == FIELD_MINUTE || question->order.field == FIELD_HOUR;
+	question->histogram = invocation_flag(invocation, QUESTION_HISTOGRAM) != NULL;
+	if (invocation->format == FORMAT_TABLE && isatty(STDOUT_FILENO) && !series)
+		question->limit = question->histogram ? TERMINAL_HISTOGRAMS : TERMINAL_ROWS;
+	return status == STATUS_OK ? invocation_limit(invocation, QUESTION_LIMIT, &question->limit)
+				   : status;
+}
+
+int question_ask(const struct invocation *invocation, const struct filter_list *filters,
+		 struct grouping first_keys)
+{
+	struct question question;
+	struct session session;
+	int status = plan(invocation, filters, first_keys, &question);
+	if (status == STATUS_OK)
+		status = session_open(invocation, SESSION_READ, &session);
+	if (status != STATUS_OK)
+		return status;
+
+	struct groups groups;
+	status = groups_fetch(&session, filters, &question.grouping,
+			      invocation_flag(invocation, QUESTION_EXACT) != NULL, &groups);
+	status = session_close(&session, status);
+	if (status == STATUS_OK)
+		status = question_show(&question, &groups, invocation->format, stdout,
+				       output_width(stdout));
+	if (status == STATUS_OK && groups.count == 0)
+		no_match_hint(filters);
+	groups_release(&groups);
+	return status;
+}
