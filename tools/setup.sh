@@ -9,7 +9,7 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 	build_packages=(
 		gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev
 		libuv1-dev libsqlite3-dev libzstd-dev zlib1g-dev libxxhash-dev libyajl-dev
-		libiberty-dev libinih-dev uthash-dev libsystemd-dev
+		libiberty-dev libinih-dev uthash-dev libsystemd-dev libncurses-dev
 	)
 	test_packages=(
 		g++ check protobuf-compiler python3-pytest python3-protobuf sqlite3 strace systemd tmux

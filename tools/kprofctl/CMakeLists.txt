@@ -7,6 +7,7 @@ add_library(kprofctl_core STATIC
   cli/suggest.c
   cli/times.c
   commands/clear.c
+  commands/diff.c
   commands/doctor.c
   commands/flush.c
   commands/import.c
@@ -17,7 +18,12 @@ add_library(kprofctl_core STATIC
   commands/resume.c
   commands/run.c
   commands/status.c
+  commands/top.c
   commands/trace.c
+  diff/comparison.c
+  diff/diff_rows.c
+  diff/name_forms.c
+  diff/pairing.c
   doctor/check_daemon.c
   doctor/check_gpu.c
   doctor/check_variables.c
@@ -54,8 +60,12 @@ add_library(kprofctl_core STATIC
   session/descriptors.c
   session/installation.c
   session/private_daemon.c
-  session/session.c)
+  session/session.c
+  top/controls.c
+  top/screen.c)
 add_subdirectory(import)
+pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
+target_link_libraries(kprofctl_core PRIVATE PkgConfig::NCURSES)
 target_link_libraries(kprofctl_core PUBLIC kprof_proto ${CMAKE_DL_LIBS} kprof_import)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

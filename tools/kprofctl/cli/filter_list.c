@@ -10,6 +10,7 @@
 #include "proto/array.h"
 #include "proto/text.h"
 #include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/cli/suggest.h"
 #include "tools/kprofctl/cli/times.h"
 
 static int parse_time(const char *name, const char *text, uint64_t now_ns, uint64_t *instant_ns)
@@ -88,6 +89,52 @@ int filter_list_add(struct filter_list *list, enum filter_key key, const char *t
 	char digits[24];
 	snprintf(digits, sizeof(digits), "%" PRIu64, number);
 	return append(list, filter->name, digits);
+}
+
+static char *find_item_end(char *item)
+{
+	char *comma = strchrnul(item, ',');
+	for (; *comma; comma = strchrnul(comma + 1, ',')) {
+		const char *key = comma + 1 + strspn(comma + 1, " ");
+		if (!*key || key[strspn(key, "abcdefghijklmnopqrstuvwxyz")] == '=')
+			break;
+	}
+	return comma;
+}
+
+static int add_item(struct filter_list *list, const char *flag, char *item, uint64_t now_ns)
+{
+	char *value = strchr(item, '=');
+	if (!value)
+		return report_usage("--%s: '%s' is not a filter such as job=4812 or since=2d", flag,
+				    item);
+	*value++ = '\0';
+	int key = filter_find(item);
+	if (key >= 0)
+		return filter_list_add(list, key, value, now_ns);
+	struct suggestion suggestion = {.typed = item};
+	for (key = 0; key < FILTER_KEY_COUNT; key++)
+		suggestion_consider(&suggestion, filter_definitions[key].name);
+	return report_usage("--%s: there is no filter '%s'%s", flag, item,
+			    suggestion.best ? suggestion_text(&suggestion, "")
+					    : "; a label is written label=KEY=VALUE");
+}
+
+int filter_list_parse(struct filter_list *list, const char *flag, const char *text, uint64_t now_ns)
+{
+	char *copy = strdup(text);
+	if (!copy)
+		return report_no_memory();
+	int status = STATUS_OK;
+	for (char *item = copy; item && status == STATUS_OK;) {
+		char *end = find_item_end(item);
+		char *next = *end ? end + 1 : NULL;
+		*end = '\0';
+		status = add_item(list, flag, item + strspn(item, " "), now_ns);
+		item = next;
+	}
+	free(copy);
+	return status;
 }
 
 int filter_list_copy(struct filter_list *list, const struct filter_list *from, unsigned left_out)

@@ -182,8 +182,7 @@ static int set_common(struct invocation *invocation, enum common_flag flag, cons
 }
 
 /* Reads the flag at words[*index], and moves the index to its value if that is the next word. */
-static int take_flag(struct invocation *invocation, char *const *words, size_t *index,
-		     uint64_t now_ns)
+static int take_flag(struct invocation *invocation, char *const *words, size_t *index)
 {
 	const struct command *command = invocation->command;
 	struct typed_flag typed = split_flag(words[*index]);
@@ -210,7 +209,7 @@ static int take_flag(struct invocation *invocation, char *const *words, size_t *
 	}
 
 	if (!flag)
-		return filter_list_add(&invocation->filters, key, value, now_ns);
+		return filter_list_add(&invocation->filters, key, value, invocation->now_ns);
 	if (!own)
 		return set_common(invocation, (enum common_flag)(flag - common_flags), value);
 	invocation->uses[invocation->use_count++] =
@@ -218,8 +217,7 @@ static int take_flag(struct invocation *invocation, char *const *words, size_t *
 	return STATUS_OK;
 }
 
-static int take_words(struct invocation *invocation, char *const *words, size_t command_place,
-		      uint64_t now_ns)
+static int take_words(struct invocation *invocation, char *const *words, size_t command_place)
 {
 	bool flags_ended = false;
 	int status = STATUS_OK;
@@ -232,7 +230,7 @@ static int take_words(struct invocation *invocation, char *const *words, size_t 
 		} else if (strcmp(words[i], "--") == 0) {
 			flags_ended = true;
 		} else {
-			status = take_flag(invocation, words, &i, now_ns);
+			status = take_flag(invocation, words, &i);
 		}
 	}
 	return status;
@@ -256,7 +254,7 @@ static int check_whole(const struct invocation *invocation)
 int invocation_parse(const struct command *const *commands, char *const *words, uint64_t now_ns,
 		     struct invocation *invocation)
 {
-	*invocation = (struct invocation){0};
+	*invocation = (struct invocation){.now_ns = now_ns};
 	size_t command_place = 0;
 	int status = choose_command(commands, words, invocation, &command_place);
 	if (status != STATUS_OK || !invocation->command || invocation->help || invocation->version)
@@ -270,7 +268,7 @@ int invocation_parse(const struct command *const *commands, char *const *words, 
 	if (!invocation->uses || !invocation->operands)
 		return report_no_memory();
 
-	status = take_words(invocation, words, command_place, now_ns);
+	status = take_words(invocation, words, command_place);
 	if (status != STATUS_OK || invocation->help || invocation->version)
 		return status;
 	return check_whole(invocation);

@@ -26,6 +26,7 @@ struct invocation {
 	const struct command *command; /* NULL only with help or version */
 	bool help;
 	bool version;
+	uint64_t now_ns; /* what relative times count back from */
 	const char *dir;
 	const char *db;
 	enum format format;

@@ -5,6 +5,14 @@
 #include <stdlib.h>
 
 #include "tools/kprofctl/output/escape.h"
+#include "tools/kprofctl/output/spell.h"
+
+static struct buffer *diverted;
+
+void report_divert(struct buffer *notes)
+{
+	diverted = notes;
+}
 
 void report_note(const char *format, ...)
 {
@@ -18,7 +26,11 @@ void report_note(const char *format, ...)
 	struct buffer line = {0};
 	escape_visible(&line, message ? message : format);
 	buffer_append(&line, "", 1);
-	fprintf(stderr, "kprofctl: %s\n", line.failed ? "out of memory" : (char *)line.data);
+	const char *text = line.failed ? "out of memory" : (char *)line.data;
+	if (diverted)
+		spell_format(diverted, "%s%s", diverted->length ? "; " : "", text);
+	else
+		fprintf(stderr, "kprofctl: %s\n", text);
 	buffer_release(&line);
 	free(message);
 }

@@ -7,6 +7,8 @@ const struct command *const command_list[] = {
 	&query_command,
 	&trace_command,
 	&ranges_command,
+	&top_command,
+	&diff_command,
 	&status_command,
 	&doctor_command,
 	&pause_command,

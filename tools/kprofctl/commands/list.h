@@ -4,6 +4,7 @@
 #include "tools/kprofctl/cli/command.h"
 
 extern const struct command clear_command;
+extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command flush_command;
 extern const struct command import_command;
@@ -13,6 +14,7 @@ extern const struct command ranges_command;
 extern const struct command resume_command;
 extern const struct command run_command;
 extern const struct command status_command;
+extern const struct command top_command;
 extern const struct command trace_command;
 
 /* In the order of --help. Ends with NULL. */

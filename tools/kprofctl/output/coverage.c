@@ -90,7 +90,7 @@ void coverage_spell(struct buffer *out, const Kprof__Coverage *coverage)
 	spell_text(out, ".");
 }
 
-static bool has_gaps(const Kprof__Coverage *coverage)
+bool coverage_has_gaps(const Kprof__Coverage *coverage)
 {
 	for (size_t cause = 0; cause < coverage->n_losses; cause++)
 		if (coverage->losses[cause])
@@ -100,7 +100,7 @@ static bool has_gaps(const Kprof__Coverage *coverage)
 
 void coverage_report(const Kprof__Coverage *coverage)
 {
-	if (has_gaps(coverage)) {
+	if (coverage_has_gaps(coverage)) {
 		struct buffer text = {0};
 		coverage_spell(&text, coverage);
 		report_note("coverage: %s", spell_finish(&text));

@@ -166,16 +166,23 @@ void output_object(struct output *output, const char *key, const struct output_c
 	json_append_object(&output->pending, columns, cells, count);
 }
 
-static void finish_table(struct output *output, const Kprof__Coverage *coverage, bool brief)
+enum ending {
+	ENDING_FULL,
+	ENDING_BRIEF,
+	ENDING_TERSE,
+};
+
+static void finish_table(struct output *output, const Kprof__Coverage *coverage, enum ending ending)
 {
 	struct buffer text = {0};
 	end_rows(output);
-	if (output->table)
+	if (output->table && ending != ENDING_TERSE)
 		table_spell_left_out(output->table, &text);
 	if (text.length)
 		output_remark(output, "No room for %s: use a wider terminal or --format csv.",
 			      spell_finish(&text));
-	if (coverage && !brief) {
+	if (coverage &&
+	    (ending == ENDING_FULL || (ending == ENDING_TERSE && coverage_has_gaps(coverage)))) {
 		text.length = 0;
 		coverage_spell(&text, coverage);
 		output_remark(output, "Coverage: %s", spell_finish(&text));
@@ -196,10 +203,10 @@ static void finish_json(struct output *output, const Kprof__Coverage *coverage)
 	spell_text(&output->pending, "}\n");
 }
 
-static int finish(struct output *output, const Kprof__Coverage *coverage, bool brief)
+static int finish(struct output *output, const Kprof__Coverage *coverage, enum ending ending)
 {
 	if (output->format == FORMAT_TABLE)
-		finish_table(output, coverage, brief);
+		finish_table(output, coverage, ending);
 	if (output->format == FORMAT_JSON)
 		finish_json(output, coverage);
 	int status = write_pending(output);
@@ -210,12 +217,17 @@ static int finish(struct output *output, const Kprof__Coverage *coverage, bool b
 
 int output_finish(struct output *output, const Kprof__Coverage *coverage)
 {
-	return finish(output, coverage, false);
+	return finish(output, coverage, ENDING_FULL);
 }
 
 int output_finish_briefly(struct output *output, const Kprof__Coverage *coverage)
 {
-	return finish(output, coverage, true);
+	return finish(output, coverage, ENDING_BRIEF);
+}
+
+int output_finish_tersely(struct output *output, const Kprof__Coverage *coverage)
+{
+	return finish(output, coverage, ENDING_TERSE);
 }
 
 void output_release(struct output *output)

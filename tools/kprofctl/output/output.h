@@ -49,4 +49,6 @@ void output_object(struct output *output, const char *key, const struct output_c
 int output_finish(struct output *output, const Kprof__Coverage *coverage);
 /* For the answer to a deed: of the coverage, a table shows only the warnings. */
 int output_finish_briefly(struct output *output, const Kprof__Coverage *coverage);
+/* For a screen: a table says nothing of columns with no room, nor of coverage that is whole. */
+int output_finish_tersely(struct output *output, const Kprof__Coverage *coverage);
 void output_release(struct output *output);

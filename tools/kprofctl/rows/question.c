@@ -111,8 +111,9 @@ static int write_answer(const struct question *question, const struct groups *gr
 		charts_draw_sparklines(output, groups);
 	remark_on_totals(question, groups, output);
 	metric_columns_remark(metrics, groups, output);
-	return question->brief ? output_finish_briefly(output, groups->answer.coverage)
-			       : output_finish(output, groups->answer.coverage);
+	if (question->brief)
+		return output_finish_tersely(output, groups->answer.coverage);
+	return output_finish(output, groups->answer.coverage);
 }
 
 static int check_sorted_metric(const struct question *question, const struct groups *groups)

@@ -27,7 +27,7 @@ struct question {
 	struct row_order order;
 	uint64_t limit;
 	bool histogram;
-	/* Of what stands under a table, only the totals and the warnings. */
+	/* Of what stands under a table, only the totals and what is missing. */
 	bool brief;
 };
 

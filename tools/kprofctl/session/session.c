@@ -1,6 +1,7 @@
 #include "tools/kprofctl/session/session.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -124,9 +125,18 @@ static int report_refusal(const Kprof__Error *error)
 	return error->code == EINVAL || error->code == ENOTSUP ? STATUS_USAGE : STATUS_FAILED;
 }
 
+static bool is_answer_first(int fd)
+{
+	struct pollfd waiting[] = {{.fd = fd, .events = POLLIN},
+				   {.fd = STDIN_FILENO, .events = POLLIN}};
+	return poll(waiting, 2, -1) > 0 && waiting[0].revents;
+}
+
 static int receive_replies(const struct session *session, int fd, session_reply_fn *take,
 			   void *context)
 {
+	if (session->yields_to_input && !is_answer_first(fd))
+		return STATUS_INTERRUPTED;
 	struct frame_reader reader = {0};
 	int status = STATUS_OK;
 	for (bool last = false; status == STATUS_OK && !last;) {

@@ -22,6 +22,8 @@ struct session {
 	const char *db;
 	/* How long a request may go without a sign of life. Starts as -1, which is for ever. */
 	int timeout_ms;
+	/* Input on stdin or a signal ends the wait for an answer, with STATUS_INTERRUPTED. */
+	bool yields_to_input;
 };
 
 /* Follows --dir, --db, KPROF_DIR and ./kprof.db. After a failure there is nothing to close. */

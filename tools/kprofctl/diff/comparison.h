@@ -1,0 +1,60 @@
+/*
+ * What changed between two runs. Times are at the base's length: the new run's calls are divided by
+ * the median ratio of calls. What is not known is NAN.
+ */
+#pragma once
+
+#include "tools/kprofctl/diff/pairing.h"
+
+enum change_status {
+	CHANGE_SLOWER,
+	CHANGE_FASTER,
+	CHANGE_SAME,
+	CHANGE_NEW,
+	CHANGE_GONE,
+	CHANGE_STATUS_COUNT
+};
+
+enum calls_status {
+	CALLS_UNKNOWN,
+	CALLS_SAME,
+	CALLS_MORE,
+	CALLS_FEWER,
+};
+
+struct change {
+	const struct pair *pair;
+	enum change_status status;
+	enum calls_status calls_status;
+	double ratio; /* of the averages, new to base */
+	double calls_ratio;
+	double from_speed_ns; /* the base's calls at the new average, less their old time */
+	double from_calls_ns; /* the further calls, at the new average */
+	double change_ns;     /* the sum of those */
+};
+
+struct comparison {
+	struct change *changes; /* the largest change first, be it up or down */
+	size_t count;
+	size_t status_counts[CHANGE_STATUS_COUNT];
+	size_t match_counts[MATCH_COUNT];
+	double length_ratio;
+	/* Totals before any scaling, of all kernels and of those that the other side lacks. */
+	double total_ns[SIDE_COUNT];
+	double unshared_ns[SIDE_COUNT];
+	/* The parts of the whole change. The first two are of shared kernels. */
+	double from_speed_ns;
+	double from_calls_ns;
+	double from_new_ns;
+	double from_gone_ns;
+	double change_ns;
+	/* How much longer the base's calls of shared kernels would take at the new averages. */
+	double slowdown_percent;
+};
+
+/* Borrows the pairs. A change within threshold_percent, or within noise, is no change. */
+int comparison_make(const struct pairs *pairs, double threshold_percent,
+		    struct comparison *comparison);
+/* The kernel that a row is named after: the new one, if there is one. */
+const Kprof__Kernel *change_kernel(const struct change *change);
+void comparison_release(struct comparison *comparison);

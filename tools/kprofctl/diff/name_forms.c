@@ -1,0 +1,105 @@
+#include "tools/kprofctl/diff/name_forms.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/array.h"
+#include "tools/kprofctl/output/spell.h"
+
+#define DIGITS "0123456789"
+#define MOST_SUFFIX_DIGITS 18
+
+/* Nsight names the return type of an inner template, and puts const first. */
+static const struct {
+	const char *word;
+	const char *neutral;
+} words[] = {{"void", ""}, {"const", ""}, {"true", "1"}, {"false", "0"}};
+
+static bool take(const char **text, const char *start)
+{
+	bool found = strncmp(*text, start, strlen(start)) == 0;
+	*text += found ? strlen(start) : 0;
+	return found;
+}
+
+static size_t word_bytes(const char *text)
+{
+	size_t length = 0;
+	while (isalnum((unsigned char)text[length]) || text[length] == '_')
+		length++;
+	return length;
+}
+
+static void append_word(struct buffer *out, const char *word, size_t length)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(words); i++) {
+		if (strlen(words[i].word) == length && strncmp(word, words[i].word, length) == 0) {
+			spell_text(out, words[i].neutral);
+			return;
+		}
+	}
+	/* 2ul is Nsight's (unsigned long)2. */
+	size_t digits = strspn(word, DIGITS);
+	bool typed_number = digits > 0 && digits + strspn(word + digits, "ul") == length;
+	buffer_append(out, word, typed_number ? digits : length);
+}
+
+static const char *skip_parentheses(const char *text)
+{
+	size_t depth = 0;
+	do {
+		depth += *text == '(';
+		depth -= *text == ')';
+	} while (*++text && depth > 0);
+	return text;
+}
+
+/*
+ * What stands in parentheses within or after template arguments goes, since Nsight has casts there,
+ * and T1 for a parameter's type. A plain function keeps its parameters, which tell overloads apart.
+ */
+void name_forms_neutral(struct buffer *out, const char *name)
+{
+	bool templated = false;
+	bool in_parameters = false;
+	while (*name) {
+		size_t length = word_bytes(name);
+		if (length) {
+			append_word(out, name, length);
+			name += length;
+		} else if (take(&name, "(anonymous namespace)") || take(&name, "<unnamed>") ||
+			   take(&name, " ")) {
+			continue;
+		} else if (take(&name, "(instance ")) {
+			length = strspn(name, DIGITS);
+			spell_text(out, "#");
+			buffer_append(out, name, length);
+			name += length;
+			take(&name, ")");
+		} else if (*name == '(' && (templated || in_parameters)) {
+			name = skip_parentheses(name);
+		} else {
+			in_parameters |= *name == '(';
+			templated |= *name == '<' && !in_parameters;
+			buffer_append(out, *name == '[' ? "{" : *name == ']' ? "}" : name, 1);
+			name++;
+		}
+	}
+}
+
+uint64_t name_forms_family(struct buffer *out, const char *neutral)
+{
+	const char *end = neutral + strcspn(neutral, "(<");
+	const char *digits = end;
+	while (digits > neutral && isdigit((unsigned char)digits[-1]))
+		digits--;
+	if (digits == end || end - digits > MOST_SUFFIX_DIGITS || digits - neutral < 2 ||
+	    !strchr("_.", digits[-1])) {
+		spell_text(out, neutral);
+		return 0;
+	}
+	buffer_append(out, neutral, (size_t)(digits - 1 - neutral));
+	spell_text(out, end);
+	return strtoull(digits, NULL, 10) + 1;
+}
