@@ -36,6 +36,7 @@ def test_a_healthy_node_has_no_trouble_and_gains_no_source(daemon, healthy):
         ("CUDA_INJECTION64_PATH", "/missing/libkprof.so", "fault injection", "No such file"),
         ("CUDA_INJECTION64_PATH", "/opt/libother.so", "fault injection", "another tool"),
         ("CUDA_INJECTION64_PATH", "libkprof.so", "warning injection", "not an absolute path"),
+        ("NVTX_INJECTION64_PATH", "/missing/libkprof.so", "fault injection", "No such file"),
         ("KPROF_DIR", "/missing", "fault daemon", "no socket in /missing"),
         ("KPROF_DISABLE", "1", "fault variables", "KPROF_DISABLE is set"),
         ("KPROF_RANK", "first", "fault variables", "KPROF_RANK"),

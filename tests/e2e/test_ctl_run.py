@@ -129,15 +129,17 @@ def test_variables_are_set_and_labels_merged(options):
     lines = kprofctl("run", "--label", "team=new", "env", **options).stdout.splitlines()
     variables = dict(line.split("=", 1) for line in lines)
     assert variables["CUDA_INJECTION64_PATH"] == str(LIBKPROF.resolve())
+    assert variables["NVTX_INJECTION64_PATH"] == str(LIBKPROF.resolve())
     assert variables["KPROF_DIR"].startswith(options["env"]["TMPDIR"])
     run_label, *others = variables["KPROF_LABELS"].split(",")
     assert run_label.startswith("kprof.run=") and run_label != "kprof.run=outer"
     assert others == ["team=new", "kept=1"]
 
 
-def test_another_tools_injection_is_left_alone(options):
-    options["env"]["CUDA_INJECTION64_PATH"] = "/opt/other/libtool.so"
-    result = kprofctl("run", "printenv", "CUDA_INJECTION64_PATH", **options)
+@pytest.mark.parametrize("variable", ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"])
+def test_another_tools_injection_is_left_alone(options, variable):
+    options["env"][variable] = "/opt/other/libtool.so"
+    result = kprofctl("run", "printenv", variable, **options)
     assert result.stdout == "/opt/other/libtool.so\n"
     assert "another tool's" in result.stderr
 

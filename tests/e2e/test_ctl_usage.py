@@ -10,7 +10,7 @@ COMMANDS = re.findall(r"^  ([a-z]+) ", kprofctl("--help").stdout.split("Flags,")
 
 
 def test_the_overview_lists_the_commands():
-    daily = {"run", "import", "query", "trace"}
+    daily = {"run", "import", "query", "trace", "ranges", "top", "diff"}
     assert set(COMMANDS) >= daily | {"status", "doctor", "pause", "resume", "flush", "clear"}
 
 
@@ -68,6 +68,18 @@ def test_version():
         ("pause --for 30", "not a length of time"),
         ("pause --for 0s", "not a length of time"),
         ("flush --db a", "cannot take --db"),
+        ("ranges --kind kernel", "cannot take --kind"),
+        ("diff --base job=1", "needs --base and --new"),
+        ("diff --base 4790 --new 4812", "'4790' is not a filter such as job=4812"),
+        ("diff --base job=1,rnak=2 --new job=2", "did you mean rank?"),
+        ("diff --base job=1, --new job=2", "'' is not a filter"),
+        ("diff --base job= --new job=2", "not empty"),
+        ("diff --base since=x --new job=2", "'x' is not a time"),
+        ("diff --base job=1 --new job=2 --fail-above 0.05", "not a percentage such as 5%"),
+        ("diff --base job=1 --new job=2 --fail-above nan%", "not a percentage"),
+        ("diff --base job=1 --new job=2 --threshold -1%", "not a percentage"),
+        ("top --interval 1", "not a length of time"),
+        ("top --window 1m --since 1h", "not both"),
         ("run", "run needs PROGRAM"),
         ("run --format json true", "run has no flag --format"),
         ("run --rank x true", "'x' is not a number"),

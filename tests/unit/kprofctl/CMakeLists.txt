@@ -1,3 +1,3 @@
-foreach(name escape invocation output times units)
+foreach(name escape invocation name_forms output times units)
   kprof_unit_test(${name} kprofctl_core)
 endforeach()

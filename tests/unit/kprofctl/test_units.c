@@ -40,6 +40,26 @@ START_TEST(numbers_read_well_at_the_edges_of_units)
 }
 END_TEST
 
+static const struct {
+	struct short_text (*spell)(double value);
+	double value;
+	const char *expected;
+} signed_cases[] = {
+	{units_change, -0.4, "0ns"},        {units_change, 4100, "+4.10us"},
+	{units_change, -12.3e6, "-12.3ms"}, {units_percent_change, -0.04, "0.0%"},
+	{units_percent_change, 8, "+8.0%"}, {units_amount, 0, "0"},
+	{units_amount, -0.125, "-0.125"},   {units_amount, 99.96, "100"},
+	{units_amount, 1002.4, "1,002"},    {units_amount, 999999.6, "1.00M"},
+	{units_amount, 1e300, "1e+300"},
+};
+
+START_TEST(changes_and_amounts_keep_their_sign)
+{
+	struct short_text spelled = signed_cases[_i].spell(signed_cases[_i].value);
+	ck_assert_str_eq(spelled.text, signed_cases[_i].expected);
+}
+END_TEST
+
 START_TEST(local_time_follows_the_zone_and_never_rounds_up)
 {
 	setenv("TZ", "IST-5:30", 1);
@@ -52,5 +72,7 @@ END_TEST
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, numbers_read_well_at_the_edges_of_units, 0, ARRAY_LENGTH(cases));
+	tcase_add_loop_test(tests, changes_and_amounts_keep_their_sign, 0,
+			    ARRAY_LENGTH(signed_cases));
 	tcase_add_test(tests, local_time_follows_the_zone_and_never_rounds_up);
 }
