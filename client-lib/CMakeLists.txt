@@ -11,13 +11,22 @@ target_link_libraries(kprof_sender PUBLIC kprof_proto)
 # Objects, so that tests can link the same code with failing allocators.
 add_library(kprof_objects OBJECT
   api/control.c
+  api/ranges.c
   api/work.c
   cupti/injection.c
+  host/collectors.c
+  host/frames.c
+  host/nvtx.c
+  profiler/capture.c
+  profiler/profiler.c
+  profiler/result.c
   runtime/chunk.c
   runtime/courier.c
   runtime/identity.c
+  runtime/intern.c
   runtime/log.c
   runtime/recorder.c
+  runtime/report.c
   runtime/runtime.c
   runtime/settings.c
   runtime/shared.c
@@ -27,6 +36,7 @@ target_link_libraries(kprof_objects PUBLIC kprof_sender Threads::Threads ${CMAKE
 if(KPROF_HAVE_CUPTI)
   target_sources(kprof_objects PRIVATE
     cupti/activity.c
+    cupti/contexts.c
     cupti/devices.c
     cupti/library.c
     cupti/loans.c
@@ -51,5 +61,20 @@ file(RELATIVE_PATH pkgconfig_to_include
   ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(kprof.pc.in kprof.pc @ONLY)
 install(TARGETS kprof LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-install(FILES include/kprof.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(FILES include/kprof.h include/kprof_profiler.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/kprof.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+# Plug-ins lie in a folder beside the library, which loads them only on request.
+find_path(KPROF_PAPI_INCLUDE papi.h HINTS ENV PAPI_DIR PATH_SUFFIXES include)
+find_library(KPROF_PAPI_LIBRARY papi HINTS ENV PAPI_DIR PATH_SUFFIXES lib lib64)
+if(KPROF_PAPI_INCLUDE AND KPROF_PAPI_LIBRARY)
+  add_library(kprof_papi MODULE collectors/papi.c)
+  target_include_directories(kprof_papi SYSTEM PRIVATE ${KPROF_PAPI_INCLUDE})
+  target_link_libraries(kprof_papi PRIVATE ${KPROF_PAPI_LIBRARY} Threads::Threads)
+  set_target_properties(kprof_papi PROPERTIES
+    PREFIX "" OUTPUT_NAME papi INSTALL_RPATH_USE_LINK_PATH TRUE
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/kprof)
+  install(TARGETS kprof_papi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/kprof)
+else()
+  message(NOTICE "kprof: building without the PAPI collector: it needs PAPI (set PAPI_DIR).")
+endif()

@@ -3,16 +3,9 @@
 
 #include "client-lib/api/sized.h"
 #include "client-lib/include/kprof.h"
+#include "client-lib/runtime/keeping_errno.h"
 #include "client-lib/runtime/runtime.h"
 #include "proto/clock.h"
-
-#define KEEPING_ERRNO(call)                 \
-	({                                  \
-		int program_errno_ = errno; \
-		int rc_ = (call);           \
-		errno = program_errno_;     \
-		rc_;                        \
-	})
 
 const char *kprof_version(void)
 {
@@ -57,6 +50,12 @@ int kprof_label_set(const char *key, const char *value)
 	if (!key || !*key || strchr(key, '='))
 		return -EINVAL;
 	return KEEPING_ERRNO(runtime_set_label(key, value));
+}
+
+int kprof_level_set(uint32_t level)
+{
+	runtime_set_level(level);
+	return 0;
 }
 
 static void copy_limits(const struct kprof_device *device, Kprof__DeviceLimits *limits)

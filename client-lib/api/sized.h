@@ -1,6 +1,7 @@
 /* The public structs carry their size, so a caller may be older or newer than the library. */
 #pragma once
 
+#include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -20,4 +21,17 @@ static inline const void *sized_read(const void *given, void *spare, size_t byte
 		return given;
 	memset(spare, 0, bytes);
 	return memcpy(spare, given, size);
+}
+
+/* Fills in as much of the caller's struct as it has, but for its size. -EINVAL: as for NULL above.
+ */
+static inline int sized_write(void *given, const void *ours, size_t bytes)
+{
+	uint32_t size = given ? *(const uint32_t *)given : 0;
+	if (size < sizeof(uint64_t) || size > SIZED_MAX_BYTES)
+		return -EINVAL;
+	memset(given, 0, size);
+	memcpy(given, ours, size < bytes ? size : bytes);
+	*(uint32_t *)given = size;
+	return 0;
 }

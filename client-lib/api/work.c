@@ -1,11 +1,15 @@
-/* The public calls that record kernels, copies and fills. */
+/* The public calls that record kernels, copies, fills and launches. */
 #include <errno.h>
+#include <stdatomic.h>
 
 #include "client-lib/api/sized.h"
+#include "client-lib/host/frames.h"
 #include "client-lib/include/kprof.h"
-#include "client-lib/runtime/recorder.h"
+#include "client-lib/profiler/capture.h"
+#include "client-lib/runtime/report.h"
 #include "client-lib/runtime/runtime.h"
 #include "client-lib/runtime/transfer_names.h"
+#include "proto/clock.h"
 
 _Static_assert((int)KPROF_MEMORY_MANAGED == (int)MEMORY_MANAGED, "the two lists agree");
 
@@ -31,33 +35,77 @@ static void describe_shape(const struct kprof_kernel *kernel, struct shape *shap
 	shape->static_shared_bytes = known ? kernel->static_shared_bytes : SHAPE_UNKNOWN;
 }
 
-static int record(Kprof__Kind kind, const char *name, const struct work *work)
+static unsigned audiences(void)
 {
-	if (!runtime_is_recording(FAMILY_GPU))
-		return 0;
-	struct recorder *recorder = recorder_enter();
-	int rc = recorder_add_work(recorder, kind, name, work);
-	recorder_leave(recorder);
-	return rc;
+	return report_audiences(runtime_is_recording(FAMILY_GPU), capture_is_open());
 }
 
-int kprof_kernel_record(const struct kprof_kernel *kernel)
+static int describe_kernel(const struct kprof_kernel *kernel, struct event *event)
 {
 	struct kprof_kernel spare;
 	kernel = sized_read(kernel, &spare, sizeof(spare));
 	if (!kernel || !kernel->name || !*kernel->name)
 		return -EINVAL;
-	struct work work = {
-		.start_ns = kernel->start_ns,
-		.end_ns = kernel->end_ns,
-		.stream = value_if(kernel->stream, kernel->known & KPROF_KNOWN_STREAM),
-		.correlation = value_if(kernel->correlation, false),
-		.graph = value_if(kernel->graph, false),
-		.bytes = VALUE_UNKNOWN,
-		.device = kernel->device,
+	*event = (struct event){
+		.kind = KPROF__KIND__KIND_KERNEL,
+		.name = kernel->name,
+		.metrics = kernel->metrics,
+		.metric_count = kernel->metric_count,
+		.work =
+			{
+				.start_ns = kernel->start_ns,
+				.end_ns = kernel->end_ns,
+				.stream = value_if(kernel->stream,
+						   kernel->known & KPROF_KNOWN_STREAM),
+				.correlation = value_if(kernel->correlation, false),
+				.graph = value_if(kernel->graph, false),
+				.bytes = VALUE_UNKNOWN,
+				.device = kernel->device,
+			},
 	};
-	describe_shape(kernel, &work.shape);
-	return record(KPROF__KIND__KIND_KERNEL, kernel->name, &work);
+	describe_shape(kernel, &event->work.shape);
+	return 0;
+}
+
+int kprof_kernel_record(const struct kprof_kernel *kernel)
+{
+	struct event event;
+	int rc = describe_kernel(kernel, &event);
+	return rc < 0 ? rc : report_with_given_metrics(&event, audiences());
+}
+
+int kprof_launch_record(const char *name, uint64_t correlation)
+{
+	if (!name || !*name || !correlation)
+		return -EINVAL;
+	if (!runtime_is_recording(FAMILY_LAUNCH))
+		return 0;
+	uint64_t now_ns = clock_wall_ns();
+	struct event event = event_of_launch(name, now_ns, now_ns, frames_thread(), correlation);
+	return report(&event, AUDIENCE_STREAM);
+}
+
+static const char timed_kernels;
+
+int kprof_kernel_begin(const struct kprof_kernel *kernel)
+{
+	/* Above CUPTI's, which have 32 bits. */
+	static atomic_uint_fast64_t next_correlation = UINT64_C(1) << 62;
+	struct event event = {0};
+	int rc = describe_kernel(kernel, &event);
+	if (rc == 0 && runtime_is_recording(FAMILY_LAUNCH)) {
+		if (event.work.correlation == VALUE_UNKNOWN)
+			event.work.correlation = next_correlation++;
+		kprof_launch_record("kprof_kernel_begin", event.work.correlation);
+	}
+	int depth = frames_begin(&timed_kernels, &event, rc == 0 ? audiences() : 0);
+	return rc == 0 && depth < 0 ? depth : rc;
+}
+
+int kprof_kernel_end(void)
+{
+	int depth = frames_end(&timed_kernels);
+	return depth < 0 ? depth : 0;
 }
 
 static const char *transfer_name(Kprof__Kind kind, const struct kprof_transfer *transfer)
@@ -86,7 +134,8 @@ static int record_transfer(Kprof__Kind kind, const struct kprof_transfer *transf
 		.device = transfer->device,
 		.shape = shape_none,
 	};
-	return record(kind, transfer_name(kind, transfer), &work);
+	struct event event = {.kind = kind, .name = transfer_name(kind, transfer), .work = work};
+	return report(&event, audiences());
 }
 
 int kprof_copy_record(const struct kprof_transfer *copy)

@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "client-lib/cupti/devices.h"
+#include "client-lib/profiler/capture.h"
 #include "client-lib/runtime/recorder.h"
+#include "client-lib/runtime/runtime.h"
 #include "client-lib/runtime/transfer_names.h"
 #include "client-lib/sender/notes.h"
 #include "proto/records.h"
@@ -20,6 +22,30 @@ _Static_assert(sizeof(kernel_record) <= 208, "no more than the smallest kernel r
 _Static_assert((int)CUPTI_ACTIVITY_MEMCPY_KIND_PTOP == (int)DIRECTION_PEER_TO_PEER &&
 		       (int)CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC == (int)MEMORY_MANAGED_STATIC,
 	       "the names of copies are listed in CUPTI's order");
+
+#define LAUNCH_CALL(name)                             \
+	{                                             \
+		CUPTI_DRIVER_TRACE_CBID_##name, #name \
+	}
+
+const struct launch_call activity_launch_calls[] = {
+	LAUNCH_CALL(cuLaunchKernel),
+	LAUNCH_CALL(cuLaunchKernel_ptsz),
+	LAUNCH_CALL(cuLaunchKernelEx),
+	LAUNCH_CALL(cuLaunchKernelEx_ptsz),
+	LAUNCH_CALL(cuLaunchCooperativeKernel),
+	LAUNCH_CALL(cuLaunchCooperativeKernel_ptsz),
+	LAUNCH_CALL(cuGraphLaunch),
+	LAUNCH_CALL(cuGraphLaunch_ptsz),
+	{0},
+};
+
+/* Where one buffer's records go. */
+struct reader {
+	const struct library *library;
+	struct recorder *recorder;
+	bool profiled;
+};
 
 static pthread_mutex_t listing_lock = PTHREAD_MUTEX_INITIALIZER;
 static Kprof__OrderDone *listing;
@@ -50,11 +76,16 @@ static void append_unfinished(Kprof__OrderDone *done, const char *name, const st
 		done->unfinished[done->n_unfinished++] = copy;
 }
 
-static void add(struct recorder *recorder, Kprof__Kind kind, const char *name,
+static void add(const struct reader *reader, Kprof__Kind kind, const char *name,
 		const struct work *work)
 {
+	struct event event = {.kind = kind, .name = name, .work = *work};
 	devices_note_use(work->device);
-	recorder_add_work(recorder, kind, name, work);
+	if (reader->profiled)
+		capture_add(&event);
+	/* The kinds can stay on in a pause, for a profiler or until CUPTI is known to be ours. */
+	if (runtime_is_sending(work->start_ns))
+		recorder_add(reader->recorder, &event);
 	if (work->end_ns)
 		return;
 	pthread_mutex_lock(&listing_lock);
@@ -69,7 +100,7 @@ static void add(struct recorder *recorder, Kprof__Kind kind, const char *name,
 	.stream = (record)->streamId, .correlation = (record)->correlationId,               \
 	.graph = (record)->graphId ? (record)->graphId : VALUE_UNKNOWN
 
-static void add_kernel(struct recorder *recorder, const kernel_record *kernel)
+static void add_kernel(const struct reader *reader, const kernel_record *kernel)
 {
 	uint32_t static_bytes = (uint32_t)kernel->staticSharedMemory;
 	struct work work = {
@@ -82,44 +113,57 @@ static void add_kernel(struct recorder *recorder, const kernel_record *kernel)
 		.shape.static_shared_bytes = static_bytes,
 	};
 	const char *name = kernel->name && *kernel->name ? kernel->name : "(unnamed)";
-	add(recorder, KPROF__KIND__KIND_KERNEL, name, &work);
+	add(reader, KPROF__KIND__KIND_KERNEL, name, &work);
 }
 
 #define TRANSFER(record) \
 	(&(struct work){COMMON_FIELDS(record), .bytes = (record)->bytes, .shape = shape_none})
 #define COPY_NAME(copy) transfer_copy_name((copy)->copyKind, (copy)->srcKind, (copy)->dstKind)
 
-static void add_record(const struct library *library, struct recorder *recorder,
-		       const CUpti_Activity *record)
+static void add_launch(const struct reader *reader, const CUpti_ActivityAPI *record)
+{
+	const struct launch_call *call = activity_launch_calls;
+	while (call->name && call->id != record->cbid)
+		call++;
+	if (!call->name || !runtime_is_sending(record->start))
+		return;
+	struct event event = event_of_launch(call->name, record->start, record->end,
+					     record->threadId, record->correlationId);
+	recorder_add(reader->recorder, &event);
+}
+
+static void add_record(const struct reader *reader, const CUpti_Activity *record)
 {
 	if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
-		add_kernel(recorder, (const kernel_record *)record);
+		add_kernel(reader, (const kernel_record *)record);
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
 		const CUpti_ActivityMemcpy5 *copy = (const void *)record;
-		add(recorder, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), TRANSFER(copy));
+		add(reader, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), TRANSFER(copy));
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
 		const CUpti_ActivityMemcpyPtoP4 *copy = (const void *)record;
-		add(recorder, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), TRANSFER(copy));
+		add(reader, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), TRANSFER(copy));
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
 		const CUpti_ActivityMemset4 *fill = (const void *)record;
-		add(recorder, KPROF__KIND__KIND_MEMSET, transfer_fill_name(fill->memoryKind),
+		add(reader, KPROF__KIND__KIND_MEMSET, transfer_fill_name(fill->memoryKind),
 		    TRANSFER(fill));
+	} else if (record->kind == CUPTI_ACTIVITY_KIND_DRIVER) {
+		add_launch(reader, (const CUpti_ActivityAPI *)record);
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE) {
 		const CUpti_ActivityDevice4 *device = (const void *)record;
 		devices_note_record(device);
-		if (library->version >= LIBRARY_VERSION_13)
+		if (reader->library->version >= LIBRARY_VERSION_13)
 			free((char *)device->name);
 	}
 }
 
-int activity_read(const struct library *library, uint8_t *buffer, size_t valid_bytes)
+int activity_read(const struct library *library, uint8_t *buffer, size_t valid_bytes, bool profiled)
 {
-	struct recorder *recorder = recorder_enter();
+	struct reader reader = {library, recorder_enter(), profiled};
 	CUpti_Activity *record = NULL;
 	CUptiResult result;
 	while ((result = library->cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) ==
 	       CUPTI_SUCCESS)
-		add_record(library, recorder, record);
-	recorder_leave(recorder);
+		add_record(&reader, record);
+	recorder_leave(reader.recorder);
 	return result == CUPTI_ERROR_MAX_LIMIT_REACHED ? 0 : -EPROTO;
 }

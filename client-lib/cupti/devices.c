@@ -26,7 +26,7 @@ static struct device {
 	atomic_bool record_claimed;
 	atomic_bool record_ready;
 	struct facts recorded;
-	/* Background thread only. */
+	/* For devices_describe. */
 	bool answered;
 	bool described;
 	struct facts asked;

@@ -8,5 +8,5 @@ void devices_init(void);
 /* These two are for the buffer callback. */
 void devices_note_use(uint32_t ordinal);
 void devices_note_record(const CUpti_ActivityDevice4 *record);
-/* Asks the driver about the devices that are new. Background thread only. */
+/* Asks the driver about the devices that are new. One thread at a time. */
 void devices_describe(void);

@@ -1,16 +1,24 @@
 #include "client-lib/cupti/injection.h"
 
-#include <errno.h>
 #include <stdatomic.h>
 
+#include "client-lib/runtime/keeping_errno.h"
 #include "client-lib/runtime/runtime.h"
+
+static int initialize(void)
+{
+	static atomic_bool called;
+	if (atomic_exchange(&called, true))
+		return 1;
+	int (*elder)(void) = runtime_find_elder("InitializeInjection");
+	if (elder)
+		return elder();
+	if (runtime_is_tracing(FAMILY_GPU))
+		runtime_attach_tracer(gpu_tracer_start());
+	return 1;
+}
 
 int InitializeInjection(void)
 {
-	static atomic_bool called;
-	int program_errno = errno;
-	if (!atomic_exchange(&called, true) && runtime_is_tracing(FAMILY_GPU))
-		runtime_attach_tracer(gpu_tracer_start());
-	errno = program_errno;
-	return 1;
+	return KEEPING_ERRNO(initialize());
 }

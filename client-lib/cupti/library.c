@@ -93,6 +93,7 @@ static const char *resolve(struct library *library, void *handle)
 		missing = #name;
 	CUPTI_FUNCTIONS(RESOLVE)
 #undef RESOLVE
+	library->cuptiActivityEnableDriverApi = dlsym(handle, "cuptiActivityEnableDriverApi");
 	return missing;
 }
 

@@ -15,6 +15,7 @@
 	X(cuptiGetResultString)              \
 	X(cuptiGetTimestamp)                 \
 	X(cuptiGetVersion)                   \
+	X(cuptiSetThreadIdType)              \
 	X(cuptiSubscribe)                    \
 	X(cuptiUnsubscribe)
 
@@ -28,6 +29,8 @@ struct library {
 #define DECLARE(name) __typeof__(name) *(name);
 	CUPTI_FUNCTIONS(DECLARE)
 #undef DECLARE
+	/* NULL before CUPTI 12.6. */
+	CUptiResult (*cuptiActivityEnableDriverApi)(CUpti_CallbackId call, uint8_t enable);
 };
 
 /* It stays loaded. A failure is explained in `reason`. */

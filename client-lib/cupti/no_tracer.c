@@ -1,4 +1,6 @@
 /* Takes the tracer's place in a build with no CUDA toolkit. */
+#include <errno.h>
+
 #include "client-lib/cupti/injection.h"
 #include "client-lib/runtime/log.h"
 #include "client-lib/runtime/tracer.h"
@@ -19,3 +21,16 @@ const struct tracer *gpu_tracer_start(void)
 	log_line("not tracing: %s", reason);
 	return &tracer;
 }
+
+const char *gpu_tracer_obstacle(void)
+{
+	return reason;
+}
+
+static int refuse(void *context)
+{
+	(void)context;
+	return -ENODEV;
+}
+
+const struct kprof_tracer gpu_span_tracer = {.prepare = refuse};

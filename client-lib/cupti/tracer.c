@@ -3,13 +3,17 @@
  * any sign that one has taken it from us, it is not called again.
  */
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "client-lib/cupti/activity.h"
+#include "client-lib/cupti/contexts.h"
 #include "client-lib/cupti/devices.h"
 #include "client-lib/cupti/injection.h"
 #include "client-lib/cupti/loans.h"
+#include "client-lib/profiler/capture.h"
 #include "client-lib/runtime/log.h"
 #include "client-lib/runtime/runtime.h"
 #include "proto/array.h"
@@ -19,6 +23,8 @@
 #define CLOCK_TOLERANCE_NS SECOND_NS
 /* How long CUPTI's worker may take over buffers that it had in hand before a forced flush. */
 #define STRAGGLER_WAIT_MS 500
+/* How often the end of a span asks for buffers that hold another thread's unfinished work. */
+#define SPAN_FLUSHES 20
 /* Of 3.2 MB of device memory each, for each context. CUPTI's own limit is 250. */
 #define DEVICE_BUFFER_LIMIT 32
 
@@ -36,11 +42,19 @@ static const char *_Atomic stood_down;
 static atomic_uint_fast64_t hidden_since_ns;
 static atomic_uint_fast64_t active_since_ns;
 static atomic_uint_fast64_t last_callback_ns;
+static atomic_uint_fast64_t last_ours_ns;
 
-/* For the background thread, once tracing has started. */
-static uint64_t last_ours_ns;
-static bool kinds_wanted;
+/* The injection has asked for tracing, and it is not paused. */
+static atomic_bool streaming;
+/* From the start of a profiler's span until its records are collected. */
+static atomic_bool profiled;
+/* The process that started CUPTI, or tried to. */
+static atomic_int started_pid;
+
+/* For the rest, and for all calls that steer CUPTI. Its callbacks never take it. */
+static pthread_mutex_t steering = PTHREAD_MUTEX_INITIALIZER;
 static bool kinds_enabled;
+static bool shut_down;
 
 /* The first reason stays. */
 static void stand_down(const char *reason)
@@ -132,6 +146,16 @@ static void CUPTIAPI lend_buffer(uint8_t **buffer, size_t *bytes, size_t *max_re
 	errno = program_errno;
 }
 
+static const char hidden[] = "a CUPTI record of an unknown kind hid the rest of its buffer";
+
+static void note_hidden(uint64_t since_ns)
+{
+	if (!hidden_since_ns)
+		hidden_since_ns = since_ns;
+	if (profiled)
+		capture_warn(hidden);
+}
+
 /* On CUPTI's worker, or on whoever flushes. */
 static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t bytes,
 				 size_t valid_bytes)
@@ -147,22 +171,41 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
 	/* Otherwise the loan stays open, and marks the time from which records are missing. */
 	if (lent_ns && is_ours()) {
 		note_callback();
-		if (valid_bytes && activity_read(&cupti, buffer, valid_bytes) < 0 &&
-		    !hidden_since_ns)
-			hidden_since_ns = lent_ns;
+		if (valid_bytes && activity_read(&cupti, buffer, valid_bytes, profiled) < 0)
+			note_hidden(lent_ns);
 		loans_settle(buffer, bytes);
 	}
 	errno = program_errno;
 }
 
+static void switch_kind(CUpti_ActivityKind kind, bool on)
+{
+	if (on)
+		TRY(cuptiActivityEnable, kind);
+	else
+		TRY(cuptiActivityDisable, kind);
+}
+
+/* Before CUPTI 12.6 it is all of the driver's calls or none. */
+static void switch_launch_calls(bool on)
+{
+	if (on)
+		TRY(cuptiSetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
+	if (!cupti.cuptiActivityEnableDriverApi) {
+		switch_kind(CUPTI_ACTIVITY_KIND_DRIVER, on);
+		return;
+	}
+	for (const struct launch_call *call = activity_launch_calls; !stood_down && call->name;
+	     call++)
+		TRY(cuptiActivityEnableDriverApi, call->id, on);
+}
+
 static void switch_kinds(bool on)
 {
-	for (size_t i = 0; !stood_down && i < ARRAY_LENGTH(work_kinds); i++) {
-		if (on)
-			TRY(cuptiActivityEnable, work_kinds[i]);
-		else
-			TRY(cuptiActivityDisable, work_kinds[i]);
-	}
+	for (size_t i = 0; !stood_down && i < ARRAY_LENGTH(work_kinds); i++)
+		switch_kind(work_kinds[i], on);
+	if (!stood_down && runtime_is_tracing(FAMILY_LAUNCH))
+		switch_launch_calls(on);
 	kinds_enabled = on;
 	if (on)
 		note_callback();
@@ -174,9 +217,9 @@ static void switch_kinds(bool on)
  */
 static void align_kinds(void)
 {
-	if (kinds_wanted != kinds_enabled && (kinds_wanted || !is_silent()) && is_ours() &&
-	    is_unsubscribed())
-		switch_kinds(kinds_wanted);
+	bool wanted = streaming || profiled;
+	if (wanted != kinds_enabled && (wanted || !is_silent()) && is_ours() && is_unsubscribed())
+		switch_kinds(wanted);
 }
 
 static void flush(uint32_t flags)
@@ -190,9 +233,12 @@ static void flush(uint32_t flags)
 		cupti.cuptiActivityFlushAll(flags);
 
 	size_t dropped = 0;
-	if (!stood_down &&
-	    cupti.cuptiActivityGetNumDroppedRecords(NULL, 0, &dropped) == CUPTI_SUCCESS && dropped)
-		runtime_count_loss(KPROF__LOSS_CAUSE__LOSS_CUPTI, dropped);
+	if (stood_down ||
+	    cupti.cuptiActivityGetNumDroppedRecords(NULL, 0, &dropped) != CUPTI_SUCCESS || !dropped)
+		return;
+	runtime_count_loss(KPROF__LOSS_CAUSE__LOSS_CUPTI, dropped);
+	if (profiled)
+		capture_count_loss(KPROF__LOSS_CAUSE__LOSS_CUPTI, dropped);
 }
 
 /* A forced flush gives back every buffer, so one that stays away went to someone else. */
@@ -208,34 +254,92 @@ static void flush_by_force(void)
 	}
 }
 
+/* Buffers are not promised to be zeroed: that setting would bind the next profiler too. */
+static void start_cupti(void)
+{
+	static char reason[LIMIT_TEXT_BYTES];
+	if (library_load(&cupti, reason, sizeof(reason)) < 0)
+		stand_down(reason);
+	if (stood_down || !is_unsubscribed() || !is_ours() ||
+	    !TRY(cuptiActivityRegisterCallbacks, lend_buffer, take_buffer))
+		return;
+	size_t limit = DEVICE_BUFFER_LIMIT;
+	size_t limit_bytes = sizeof(limit);
+	cupti.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &limit_bytes,
+					&limit);
+	/* Only enabling a kind shows whether there is a driver. */
+	if (!TRY(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_DEVICE))
+		return;
+	devices_init();
+	log_line("started CUPTI, API version %u", cupti.version);
+}
+
+static void start_once(void)
+{
+	int none = 0;
+	if (atomic_compare_exchange_strong(&started_pid, &none, getpid()))
+		start_cupti();
+}
+
+/* False, and the lock is not held, in a forked child and at exit: CUPTI is not called there. */
+static bool begin_steering(void)
+{
+	if (started_pid && started_pid != getpid())
+		return false;
+	pthread_mutex_lock(&steering);
+	bool open = !shut_down;
+	if (open)
+		start_once();
+	else
+		pthread_mutex_unlock(&steering);
+	return open;
+}
+
+static void end_steering(void)
+{
+	if (!shut_down)
+		align_kinds();
+	pthread_mutex_unlock(&steering);
+}
+
 static void collect(void)
 {
+	if (!begin_steering())
+		return;
 	flush(0);
-	align_kinds();
 	devices_describe();
+	end_steering();
 }
 
 static void force(Kprof__OrderDone *done)
 {
+	if (!begin_steering())
+		return;
 	/* First what has finished, so that a record that merely lacks timestamps is not listed. */
 	flush(0);
 	activity_list_unfinished(done);
 	flush_by_force();
 	activity_list_unfinished(NULL);
+	end_steering();
 }
 
 static void set_paused(bool paused)
 {
-	kinds_wanted = !paused;
-	align_kinds();
+	streaming = !paused;
+	if (begin_steering())
+		end_steering();
 }
 
 static void stop(bool daemon_listens)
 {
-	if (!daemon_listens)
+	if (!begin_steering())
 		return;
-	flush_by_force();
-	devices_describe();
+	if (daemon_listens) {
+		flush_by_force();
+		devices_describe();
+	}
+	shut_down = true;
+	end_steering();
 }
 
 static struct tracing_status status(void)
@@ -248,32 +352,12 @@ static struct tracing_status status(void)
 					       reason};
 	}
 	if (hidden_since_ns)
-		return (struct tracing_status){
-			KPROF__TRACING_STATE__STATE_PARTIAL, hidden_since_ns,
-			"a CUPTI record of an unknown kind hid the rest of its buffer"};
+		return (struct tracing_status){KPROF__TRACING_STATE__STATE_PARTIAL, hidden_since_ns,
+					       hidden};
 	if (is_silent())
 		return (struct tracing_status){KPROF__TRACING_STATE__STATE_SILENT, last_callback_ns,
 					       NULL};
 	return (struct tracing_status){KPROF__TRACING_STATE__STATE_TRACING, active_since_ns, NULL};
-}
-
-/* Buffers are not promised to be zeroed: that setting would bind the next profiler too. */
-static void start(void)
-{
-	if (!is_unsubscribed() || !is_ours() ||
-	    !TRY(cuptiActivityRegisterCallbacks, lend_buffer, take_buffer))
-		return;
-	size_t limit = DEVICE_BUFFER_LIMIT;
-	size_t limit_bytes = sizeof(limit);
-	cupti.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &limit_bytes,
-					&limit);
-	devices_init();
-	kinds_wanted = true;
-	switch_kinds(true);
-	if (stood_down)
-		return;
-	cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_DEVICE);
-	log_line("tracing with CUPTI API version %u", cupti.version);
 }
 
 const struct tracer *gpu_tracer_start(void)
@@ -285,10 +369,79 @@ const struct tracer *gpu_tracer_start(void)
 		.pause = set_paused,
 		.stop = stop,
 	};
-	static char reason[LIMIT_TEXT_BYTES];
-	if (library_load(&cupti, reason, sizeof(reason)) < 0)
-		stand_down(reason);
-	else
-		start();
+	streaming = true;
+	note_callback();
+	/*
+	 * A profiler that has the lock may be waiting for the driver, which is waiting for us. It
+	 * switches the kinds on as it leaves, or else the background thread does.
+	 */
+	if ((!started_pid || started_pid == getpid()) && pthread_mutex_trylock(&steering) == 0) {
+		start_once();
+		end_steering();
+	}
 	return &tracer;
 }
+
+const char *gpu_tracer_obstacle(void)
+{
+	if (!begin_steering())
+		return "CUPTI cannot be used in a forked child, or once the program is exiting";
+	is_ours();
+	end_steering();
+	return stood_down;
+}
+
+static int prepare_spans(void *context)
+{
+	(void)context;
+	return gpu_tracer_obstacle() ? -ENODEV : 0;
+}
+
+static int start_span(void *context)
+{
+	(void)context;
+	if (!begin_steering())
+		return -ENODEV;
+	/* Earlier drops and invalid records are not this span's. */
+	flush(0);
+	profiled = true;
+	end_steering();
+	profiled = !stood_down;
+	return profiled ? 0 : -ENODEV;
+}
+
+static int synchronize_span(void *context)
+{
+	(void)context;
+	return contexts_synchronize();
+}
+
+/* Never by force, which would spoil the records of work that other threads have launched since. */
+static int collect_span(void *context)
+{
+	(void)context;
+	if (!begin_steering())
+		return -ENODEV;
+	const struct timespec pause = {.tv_nsec = MILLISECOND_NS};
+	uint64_t total = loans_total();
+	flush(0);
+	for (int tries = 1; tries < SPAN_FLUSHES && !stood_down && loans_oldest_ns(total);
+	     tries++) {
+		nanosleep(&pause, NULL);
+		contexts_synchronize();
+		flush(0);
+	}
+	if (stood_down || loans_oldest_ns(total))
+		capture_warn(stood_down ? stood_down : "CUPTI holds back a buffer of this span");
+	devices_describe();
+	profiled = false;
+	end_steering();
+	return stood_down ? -ENODEV : 0;
+}
+
+const struct kprof_tracer gpu_span_tracer = {
+	.prepare = prepare_spans,
+	.start = start_span,
+	.synchronize = synchronize_span,
+	.collect = collect_span,
+};

@@ -1,5 +1,6 @@
 /*
- * libkprof: report kernels, copies and devices to kprofd. For C and C++; link with -lkprof.
+ * libkprof: report kernels, copies, devices and host ranges to kprofd. For C and C++; link with
+ * -lkprof. kprof_profiler.h has what a program needs to measure itself.
  *
  * No set-up is needed, and any thread may call anything, though not from a signal handler. Strings
  * are copied. Calls return 0 or a negative errno, and leave errno alone. None but kprof_flush waits
@@ -17,6 +18,7 @@
 #ifndef KPROF_H
 #define KPROF_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -64,6 +66,15 @@ enum kprof_known {
 	KPROF_KNOWN_BYTES = 1 << 2
 };
 
+/* A range or a kernel holds up to this many. */
+#define KPROF_METRICS_MAX 32
+
+/* A named value. The name holds up to 512 bytes. NAN says that it could not be measured. */
+struct kprof_metric {
+	const char *name;
+	double value;
+};
+
 struct kprof_kernel {
 	uint32_t size;
 	uint32_t known;
@@ -82,6 +93,8 @@ struct kprof_kernel {
 	uint32_t registers;
 	uint32_t static_shared_bytes;
 	uint32_t dynamic_shared_bytes;
+	const struct kprof_metric *metrics;
+	size_t metric_count;
 };
 
 enum kprof_memory {
@@ -116,13 +129,26 @@ struct kprof_transfer {
  * of answers, so the result can be ignored:
  *   -ENOBUFS  the buffer is full
  *   -ERANGE   a time of zero, or an end before the start
- *   -E2BIG    the name or the device is over its limit
+ *   -E2BIG    the name, the device or the metrics are over their limits
  * Not counted are -EINVAL, a wrong call (NULL, a wrong size, a kernel with no name), and
  * -ESHUTDOWN, a call after the exit's last flush. While tracing is off or paused the result is 0.
  */
 KPROF_API int kprof_kernel_record(const struct kprof_kernel *kernel);
 KPROF_API int kprof_copy_record(const struct kprof_transfer *copy);
 KPROF_API int kprof_fill_record(const struct kprof_transfer *fill);
+
+/*
+ * Times a kernel on the calling thread, and runs the collectors around it. The struct's own times
+ * are ignored. Every begin needs its end, whatever it returned.
+ */
+KPROF_API int kprof_kernel_begin(const struct kprof_kernel *kernel);
+KPROF_API int kprof_kernel_end(void);
+
+/*
+ * Notes that this thread launches the work with that correlation id now, so that it is put down to
+ * the range that is open. Does nothing unless KPROF_TRACE has `launch`.
+ */
+KPROF_API int kprof_launch_record(const char *name, uint64_t correlation);
 
 /* Only the ordinal is needed. The limits, as CUDA defines them, give `trace` its occupancy. */
 struct kprof_device {
@@ -149,6 +175,105 @@ struct kprof_device {
 
 /* Before or after the device's records. -EEXIST: that ordinal was described already. */
 KPROF_API int kprof_device_describe(const struct kprof_device *device);
+
+enum kprof_category {
+	KPROF_CATEGORY_ORDINARY,
+	KPROF_CATEGORY_GRAPH,
+	KPROF_CATEGORY_PROGRAM,
+	KPROF_CATEGORY_FUSE_PASS,
+	KPROF_CATEGORY_COMPUTE,
+	KPROF_CATEGORY_SCHEDULE,
+	KPROF_CATEGORY_OPTIMIZE,
+	KPROF_CATEGORY_CODEGEN,
+	KPROF_CATEGORY_COMPILE,
+	KPROF_CATEGORY_INSTRUCTION
+};
+
+/* The number of the category with that name, which is added if it is new. -E2BIG: there are 256. */
+KPROF_API int kprof_category_add(const char *name);
+
+/* A range is recorded if its level is at most this one. Default: KPROF_LEVEL, or 1. */
+KPROF_API int kprof_level_set(uint32_t level);
+
+/*
+ * Ranges nest, up to 1024 deep on each thread. Every begin needs its end, whatever it returned. An
+ * end with no begin is -ENOENT, and is counted as an invalid record; so is a begin with no end.
+ */
+KPROF_API int kprof_range_begin(const char *name, int category, uint32_t level);
+KPROF_API int kprof_range_end(void);
+
+#if defined(__GNUC__)
+static inline void kprof_scope_end_(const int *begun)
+{
+	(void)begun;
+	kprof_range_end();
+}
+
+#define KPROF_PASTE_(stem, number) stem##number
+#define KPROF_SCOPE_NAME_(number) KPROF_PASTE_(kprof_scope_, number)
+
+/* A range from here until the block is left, by whatever way but longjmp. */
+#define KPROF_RANGE_SCOPE(name, category, level)                                        \
+	__attribute__((cleanup(kprof_scope_end_), unused)) const int KPROF_SCOPE_NAME_( \
+		__COUNTER__) = kprof_range_begin(name, category, level)
+#endif
+
+struct kprof_range {
+	uint32_t size;
+	int32_t category;
+	const char *name;
+	/* Default: so that it ends now. */
+	uint64_t start_ns;
+	uint64_t duration_ns;
+	uint32_t level;
+	uint32_t reserved;
+	const struct kprof_metric *metrics;
+	size_t metric_count;
+};
+
+/* Records a range that was timed elsewhere, as a child of the one that is open on this thread. */
+KPROF_API int kprof_range_record(const struct kprof_range *range);
+
+/* Adds to that metric of this thread's innermost open range or kernel. -ENOENT: there is none. */
+KPROF_API int kprof_metric_add(const char *name, double value);
+
+/* The device of a range. */
+#define KPROF_DEVICE_HOST UINT32_MAX
+
+/*
+ * Measures something around each range and each kprof_kernel_begin. Its functions are called on the
+ * thread that does the work, so from several at once, and measurements nest.
+ */
+struct kprof_collector {
+	uint32_t size;
+	uint32_t reserved;
+	/* Must last as long as the process. */
+	void *context;
+	/* Optional. Once, before a device's first start. Unless it gives 0, that device is left
+	 * out. */
+	int (*init)(void *context, uint32_t device);
+	/* What it returns is passed to stop. */
+	void *(*start)(void *context, uint32_t device);
+	/* Fills in at most `capacity` values, and returns how many. The names are copied. */
+	size_t (*stop)(void *context, void *started, struct kprof_metric *values, size_t capacity);
+};
+
+/* Copies the struct. -E2BIG: there are 8 already. */
+KPROF_API int kprof_collector_add(const struct kprof_collector *collector);
+
+/*
+ * Loads a plug-in, given as in KPROF_COLLECT: "papi:PAPI_TOT_CYC,PAPI_TOT_INS". Whatever is wrong
+ * is explained in `message`, which may be NULL. -ENODATA: it was added, but some of its metrics
+ * cannot be measured here and will be empty.
+ */
+KPROF_API int kprof_collector_load(const char *request, char *message, size_t message_bytes);
+
+/*
+ * What a plug-in exports, under the name "kprof_plugin_open". It gets the text after the colon,
+ * fills in the collector, whose size is set, and returns as kprof_collector_load does.
+ */
+typedef int kprof_plugin_open_function(const char *arguments, struct kprof_collector *collector,
+				       char *message, size_t message_bytes);
 
 /*
  * Sends what all threads have recorded, and waits until it is on the daemon's disk. -ENOTCONN, at

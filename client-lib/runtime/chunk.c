@@ -48,12 +48,22 @@ static void send_work(struct sender *sender, const struct work_entry *entry)
 	memset(values, 0xff, sizeof(values));
 	values[COLUMN_START] = work->start_ns;
 	values[COLUMN_DURATION] = work->end_ns - work->start_ns;
-	values[COLUMN_DEVICE] = work->device;
-	values[COLUMN_STREAM] = work->stream;
 	values[COLUMN_CORRELATION] = work->correlation;
-	values[COLUMN_BYTES] = work->bytes;
-	values[COLUMN_GRAPH] = work->graph;
-	sender_add(sender, &entry->name->name, &work->shape, values);
+	struct name *name = &entry->name->name;
+	bool on_host = kind_is_on_host(name->kind);
+	if (on_host) {
+		values[COLUMN_THREAD] = work->thread;
+		values[COLUMN_DEPTH] = work->depth;
+		values[COLUMN_SELF] = work->self_ns;
+	} else {
+		values[COLUMN_DEVICE] = work->device;
+		values[COLUMN_STREAM] = work->stream;
+		values[COLUMN_BYTES] = work->bytes;
+		values[COLUMN_GRAPH] = work->graph;
+	}
+	sender_add_measured(sender, name, on_host ? &shape_none : &work->shape, values,
+			    entry->metrics,
+			    (entry->entry.bytes - sizeof(*entry)) / sizeof(*entry->metrics));
 }
 
 static void deliver(struct chunk *chunk)

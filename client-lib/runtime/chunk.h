@@ -26,6 +26,8 @@ struct work_entry {
 	/* Earlier in the same chunk. */
 	struct name_copy *name;
 	struct work work;
+	/* To the end of the entry. */
+	struct kprof_metric metrics[];
 };
 
 struct chunk {

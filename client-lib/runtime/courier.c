@@ -65,6 +65,10 @@ static struct tracing_status tracing_status(const struct courier *courier)
 		status.state = KPROF__TRACING_STATE__STATE_PAUSED;
 	else if (courier->tracer)
 		status = courier->tracer->status();
+	if (status.state == KPROF__TRACING_STATE__STATE_TRACING && shared.shortfall) {
+		status.state = KPROF__TRACING_STATE__STATE_PARTIAL;
+		status.reason = shared.shortfall;
+	}
 	if (status.since_ns < courier->pause_changed_ns)
 		status.since_ns = courier->pause_changed_ns;
 	return status;
@@ -137,6 +141,7 @@ static void set_paused(struct courier *courier, bool paused, uint64_t duration_n
 	log_line(paused ? "paused" : "resumed");
 	courier->paused = paused;
 	courier->pause_changed_ns = clock_wall_ns();
+	shared.process.paused_since_ns = paused ? courier->pause_changed_ns : 0;
 	shared.process.recording = paused ? 0 : shared.settings.traced;
 }
 

@@ -8,6 +8,7 @@
 #include "client-lib/runtime/chunk.h"
 #include "client-lib/runtime/runtime.h"
 #include "client-lib/runtime/shared.h"
+#include "proto/hash.h"
 
 /* A thread's chunks grow while it fills them, so that many quiet threads take little. */
 #define MIN_CHUNK_BYTES (2U << 10)
@@ -17,8 +18,7 @@
 #define NAME_CACHE_BITS 8
 
 struct recorder {
-	/* Its thread takes the chunk out to write, and leaves IN_USE. Otherwise anyone may take it.
-	 */
+	/* IN_USE while its thread writes. At other times anyone may take the chunk. */
 	struct chunk *_Atomic slot;
 	/* The background thread found it in use. Written under the lock. */
 	atomic_bool wanted;
@@ -176,18 +176,26 @@ static void *append_entry(struct chunk *chunk, enum entry_type type, size_t byte
 	return entry;
 }
 
-/* Finds or makes a copy of the name in a chunk that has room for the record too. */
-static int place_name(struct recorder *recorder, Kprof__Kind kind, const char *text,
-		      size_t record_bytes, struct name_copy **out)
+static struct name_copy **cache_place(struct recorder *recorder, const struct event *event)
 {
-	uint64_t hash = (uint64_t)(uintptr_t)text * UINT64_C(0x9e3779b97f4a7c15);
-	struct name_copy **cached = &recorder->names[hash >> (64 - NAME_CACHE_BITS)];
+	/* The names of ranges all come from the few buffers of a thread's stack. */
+	uint64_t hash = event->category ? XXH3_64bits(event->name, strlen(event->name))
+					: (uintptr_t)event->name;
+	hash = (hash ^ (uintptr_t)event->category) * UINT64_C(0x9e3779b97f4a7c15);
+	return &recorder->names[hash >> (64 - NAME_CACHE_BITS)];
+}
+
+/* Finds or makes a copy of the name in a chunk that has room for the record too. */
+static int place_name(struct recorder *recorder, const struct event *event, size_t record_bytes,
+		      struct name_copy **out)
+{
+	struct name_copy **cached = cache_place(recorder, event);
 	*out = *cached;
-	if (has_room(recorder, record_bytes) && *out && (*out)->name.kind == kind &&
-	    strcmp((*out)->text, text) == 0)
+	if (has_room(recorder, record_bytes) && *out && (*out)->name.kind == event->kind &&
+	    (*out)->name.category == event->category && strcmp((*out)->text, event->name) == 0)
 		return 0;
 
-	size_t length = strnlen(text, LIMIT_NAME_BYTES + 1);
+	size_t length = strnlen(event->name, LIMIT_NAME_BYTES + 1);
 	if (length > LIMIT_NAME_BYTES)
 		return -E2BIG;
 	size_t bytes = (sizeof(struct name_copy) + length + 8) & ~(size_t)7;
@@ -196,44 +204,51 @@ static int place_name(struct recorder *recorder, Kprof__Kind kind, const char *t
 		return -ENOBUFS;
 
 	struct name_copy *copy = append_entry(recorder->chunk, ENTRY_NAME, bytes);
-	copy->name = (struct name){.kind = kind, .length = (uint32_t)length, .text = copy->text};
-	*(char *)mempcpy(copy->text, text, length) = '\0';
+	copy->name = (struct name){.kind = event->kind,
+				   .length = (uint32_t)length,
+				   .text = copy->text,
+				   .category = event->category};
+	*(char *)mempcpy(copy->text, event->name, length) = '\0';
 	*out = *cached = copy;
 	return 0;
 }
 
-static int add_work(struct recorder *recorder, Kprof__Kind kind, const char *name,
-		    const struct work *work)
+static int add(struct recorder *recorder, const struct event *event)
 {
-	if (!work->start_ns || work->end_ns < work->start_ns || work->end_ns > LIMIT_TIME_NS)
-		return -ERANGE;
-	if (work->device >= LIMIT_DEVICES)
-		return -E2BIG;
-	if (!recorder)
-		return -ENOBUFS;
+	int rc = event_check(event);
+	if (rc < 0 || !recorder)
+		return rc < 0 ? rc : -ENOBUFS;
+	size_t metric_bytes = event->metric_count * sizeof(*event->metrics);
+	size_t bytes = sizeof(struct work_entry) + metric_bytes;
 	struct name_copy *copy;
-	int rc = place_name(recorder, kind, name, sizeof(struct work_entry), &copy);
+	rc = place_name(recorder, event, bytes, &copy);
 	if (rc < 0)
 		return rc;
 
-	struct work_entry *entry = append_entry(recorder->chunk, ENTRY_WORK, sizeof(*entry));
+	struct work_entry *entry = append_entry(recorder->chunk, ENTRY_WORK, bytes);
 	entry->name = copy;
-	entry->work = *work;
+	entry->work = event->work;
+	if (metric_bytes)
+		memcpy(entry->metrics, event->metrics, metric_bytes);
 	recorder->chunk->records++;
 	return 0;
 }
 
-int recorder_add_work(struct recorder *recorder, Kprof__Kind kind, const char *name,
-		      const struct work *work)
+int recorder_add(struct recorder *recorder, const struct event *event)
 {
-	int rc = add_work(recorder, kind, name, work);
+	int rc = add(recorder, event);
 	if (rc == 0)
 		return 0;
 	if (shared.process.closed)
 		return -ESHUTDOWN;
-	runtime_count_loss(rc == -ERANGE  ? KPROF__LOSS_CAUSE__LOSS_INVALID
-			   : rc == -E2BIG ? KPROF__LOSS_CAUSE__LOSS_LIMIT
-					  : KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL,
-			   1);
+	runtime_count_loss(event_loss_cause(rc), 1);
+	return rc;
+}
+
+int recorder_add_one(const struct event *event)
+{
+	struct recorder *recorder = recorder_enter();
+	int rc = recorder_add(recorder, event);
+	recorder_leave(recorder);
 	return rc;
 }

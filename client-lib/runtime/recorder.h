@@ -3,30 +3,18 @@
 
 #include <stdbool.h>
 
-#include "proto/ingest.pb-c.h"
-#include "proto/shape.h"
-
-/* A kernel, copy or fill. What is not known is VALUE_UNKNOWN. */
-struct work {
-	uint64_t start_ns;
-	uint64_t end_ns;
-	uint64_t stream;
-	uint64_t correlation;
-	uint64_t graph;
-	uint64_t bytes;
-	uint32_t device;
-	struct shape shape;
-};
+#include "client-lib/runtime/event.h"
 
 /*
  * A thread enters, adds any number of records, and leaves soon. With no memory the recorder is
  * NULL, which the other two take. None of them changes errno.
  */
 struct recorder *recorder_enter(void);
-/* Copies the name. Fails as kprof_kernel_record does, and counts the loss. */
-int recorder_add_work(struct recorder *recorder, Kprof__Kind kind, const char *name,
-		      const struct work *work);
+/* Copies the event. Fails as kprof_kernel_record does, and counts the loss. */
+int recorder_add(struct recorder *recorder, const struct event *event);
 void recorder_leave(struct recorder *recorder);
+/* All three in one. */
+int recorder_add_one(const struct event *event);
 
 /* The rest is for the runtime itself. */
 

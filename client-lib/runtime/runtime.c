@@ -1,5 +1,6 @@
 #include "client-lib/runtime/runtime.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,6 +52,8 @@ static void load_locked(void)
 	if (!usable)
 		shared.settings.traced = 0;
 	identity_load_environment(&shared.identity);
+	if (!shared.level_chosen)
+		shared.level = shared.settings.level;
 	process->pid = getpid();
 	process->recording = shared.settings.traced;
 	process->loaded = true;
@@ -65,16 +68,34 @@ static __attribute__((noinline)) void load(void)
 	errno = program_errno;
 }
 
-bool runtime_is_recording(enum family family)
+static void load_once(void)
 {
 	if (!atomic_load_explicit(&process->loaded, memory_order_acquire))
 		load();
+}
+
+bool runtime_is_sending(uint64_t start_ns)
+{
+	load_once();
+	uint64_t paused_since_ns = process->paused_since_ns;
+	return shared.settings.traced && (!paused_since_ns || start_ns < paused_since_ns);
+}
+
+uint32_t runtime_level(void)
+{
+	load_once();
+	return atomic_load_explicit(&shared.level, memory_order_relaxed);
+}
+
+bool runtime_is_recording(enum family family)
+{
+	load_once();
 	return atomic_load_explicit(&process->recording, memory_order_relaxed) & TRACE_BIT(family);
 }
 
 bool runtime_is_tracing(enum family family)
 {
-	load();
+	load_once();
 	return shared.settings.traced & TRACE_BIT(family);
 }
 
@@ -152,6 +173,55 @@ int runtime_set_label(const char *key, const char *value)
 	return unlock_identity(identity_set_label(lock_identity(), key, value));
 }
 
+void runtime_set_level(uint32_t level)
+{
+	shared_lock();
+	shared.level_chosen = true;
+	shared.level = level;
+	shared_unlock();
+}
+
+void runtime_note_shortfall(const char *reason)
+{
+	log_line("%s", reason);
+	shared.shortfall = reason;
+}
+
+uint32_t runtime_open_span(uint64_t from_ns)
+{
+	shared_lock();
+	start_locked();
+	struct source *source = process->source;
+	uint32_t number = process->span_count++;
+	process->span_open = true;
+	process->span_from_ns = from_ns;
+	if (source)
+		source_open_span(source);
+	shared_unlock();
+	return number;
+}
+
+void runtime_close_span(uint64_t to_ns)
+{
+	shared_lock();
+	process->span_open = false;
+	for (struct source *source = process->sources; source; source = source->next)
+		source_close_span(source, to_ns);
+	shared_unlock();
+}
+
+void *runtime_find_elder(const char *function)
+{
+	void *first = dlopen("libkprof.so.0", RTLD_NOW | RTLD_NOLOAD);
+	void *found = first ? dlsym(first, function) : NULL;
+	Dl_info theirs;
+	Dl_info ours;
+	bool other = found && dladdr(found, &theirs) && dladdr(&usable, &ours) &&
+		     theirs.dli_fbase != ours.dli_fbase;
+	dlerror();
+	return other ? found : NULL;
+}
+
 int runtime_describe_device(const Kprof__Device *device)
 {
 	if (device->ordinal >= LIMIT_DEVICES)
@@ -179,7 +249,8 @@ static bool is_in_use(void)
 	bool lost = false;
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
 		lost |= process->lost[cause] > 0;
-	return process->started || process->sources || process->tracer || lost;
+	return shared.settings.traced &&
+	       (process->started || process->sources || process->tracer || lost);
 }
 
 static int flush_locked(uint64_t deadline_ns)

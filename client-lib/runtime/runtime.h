@@ -1,6 +1,6 @@
 /*
  * The library's life in a process: start, identity, flush, fork and exit. Any thread may call
- * these. All but the first two may change errno.
+ * these. Those of the first group leave errno alone.
  */
 #pragma once
 
@@ -10,6 +10,9 @@
 
 /* Whether records of that family are wanted just now. */
 bool runtime_is_recording(enum family family);
+/* Whether a record that started then can be sent at all: not if disabled, or paused by then. */
+bool runtime_is_sending(uint64_t start_ns);
+uint32_t runtime_level(void);
 void runtime_count_loss(Kprof__LossCause cause, uint64_t count);
 
 /* Whether the settings ask for that family, paused or not. */
@@ -22,9 +25,21 @@ int runtime_configure(const struct options *options);
 int runtime_set_job(const char *job);
 int runtime_set_rank(uint32_t rank);
 int runtime_set_label(const char *key, const char *value);
+void runtime_set_level(uint32_t level);
+/* Tells the daemon what the records will lack. The text must last. */
+void runtime_note_shortfall(const char *reason);
+/* Returns its number. One is open at a time. */
+uint32_t runtime_open_span(uint64_t from_ns);
+void runtime_close_span(uint64_t to_ns);
 /* Copies it. -EEXIST: that ordinal is known. */
 int runtime_describe_device(const Kprof__Device *device);
 int runtime_flush(uint32_t timeout_ms);
+
+/*
+ * The function of that name in a copy of this library that was loaded before this one, or NULL. An
+ * injection passes its call on to it, so that the process stays one source.
+ */
+void *runtime_find_elder(const char *function);
 
 /*
  * Call once the tracer's own libraries are up: it is then stopped at exit before they shut down.

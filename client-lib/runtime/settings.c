@@ -8,6 +8,7 @@
 #include "client-lib/runtime/log.h"
 #include "proto/records.h"
 #include "proto/sockets.h"
+#include "proto/text.h"
 
 static const char *const family_words[FAMILY_COUNT] = {
 	[FAMILY_GPU] = "gpu",
@@ -47,7 +48,20 @@ static unsigned traced_families(const char *list)
 		traced |= family_bit(list, length);
 		list += length;
 	}
-	return traced ? traced : TRACE_BIT(FAMILY_GPU) | TRACE_BIT(FAMILY_RANGE);
+	/* Launch calls say nothing by themselves. */
+	if (!(traced & ~TRACE_BIT(FAMILY_LAUNCH)))
+		return traced | TRACE_BIT(FAMILY_GPU) | TRACE_BIT(FAMILY_RANGE);
+	return traced & TRACE_BIT(FAMILY_LAUNCH) ? traced | TRACE_BIT(FAMILY_GPU) : traced;
+}
+
+static uint32_t trace_level(const char *text)
+{
+	uint64_t level;
+	if (text && text_parse_unsigned(text, UINT32_MAX, &level) == 0)
+		return (uint32_t)level;
+	if (text)
+		log_line("KPROF_LEVEL: ignoring '%s', which is not a whole number", text);
+	return SETTINGS_LEVEL;
 }
 
 static void make_absolute(const char *dir, char path[PATH_MAX])
@@ -62,6 +76,7 @@ void settings_load(struct settings *settings, const struct options *chosen)
 	settings->traced = is_switched_on("KPROF_DISABLE")
 				   ? 0
 				   : traced_families(settings_variable("KPROF_TRACE"));
+	settings->level = trace_level(settings_variable("KPROF_LEVEL"));
 
 	struct options *options = &settings->options;
 	options->flush_interval_ms =

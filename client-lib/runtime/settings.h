@@ -4,10 +4,12 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define SETTINGS_FLUSH_INTERVAL_MS 250
 #define SETTINGS_BUFFER_BYTES (32U << 20)
 #define SETTINGS_MIN_BUFFER_BYTES (256U << 10)
+#define SETTINGS_LEVEL 1
 
 #define TRACE_BIT(family) (1U << (family))
 
@@ -23,6 +25,7 @@ struct settings {
 	struct options options;
 	/* A TRACE_BIT for each family that is recorded. None if KPROF_DISABLE is set. */
 	unsigned traced;
+	uint32_t level;
 };
 
 /* Reads the environment, so not for the background thread. */

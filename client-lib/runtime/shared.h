@@ -21,6 +21,8 @@ struct process {
 	atomic_bool loaded;
 	/* Of the families that are being recorded now. */
 	atomic_uint recording;
+	/* 0 unless it is paused. */
+	atomic_uint_fast64_t paused_since_ns;
 	atomic_bool started;
 	/* Takes no more records. */
 	atomic_bool closed;
@@ -39,6 +41,11 @@ struct process {
 	atomic_size_t held_bytes;
 	/* Not yet put down to a source. */
 	atomic_uint_fast64_t lost[LOSS_CAUSE_COUNT];
+
+	/* The profiler's. A source that begins while it is open gets it too. */
+	uint32_t span_count;
+	bool span_open;
+	uint64_t span_from_ns;
 
 	/* Flushes are numbered. The answers are the last that succeeded, and that failed. */
 	uint64_t flush_asked;
@@ -59,6 +66,11 @@ struct shared {
 	struct options chosen;
 	struct settings settings;
 	struct identity identity;
+	/* The one that kprof_level_set chose, or else that of the settings. */
+	_Atomic uint32_t level;
+	bool level_chosen;
+	/* What is known to be missing from the records, or NULL. */
+	const char *_Atomic shortfall;
 	/* In the order described. They never change. */
 	size_t device_count;
 	Kprof__Device *devices[LIMIT_DEVICES];

@@ -18,6 +18,44 @@
 #define FIRST_REST_NS (100 * MILLISECOND_NS)
 #define MAX_REST_DOUBLINGS 9
 
+struct span {
+	struct span *prev;
+	struct span *next;
+	uint32_t number;
+	uint64_t from_ns;
+	uint64_t to_ns;
+	bool opening_sent;
+};
+
+/* One that finds no room is not known to the daemon at all, which is better than having no end. */
+void source_open_span(struct source *source)
+{
+	struct span *span = calloc(1, sizeof(*span));
+	if (!span || !shared_reserve(sizeof(*span))) {
+		free(span);
+		return;
+	}
+	span->number = shared.process.span_count - 1;
+	span->from_ns = shared.process.span_from_ns;
+	DL_APPEND(source->spans, span);
+}
+
+void source_close_span(struct source *source, uint64_t to_ns)
+{
+	struct span *last = source->spans ? source->spans->prev : NULL;
+	if (last && !last->to_ns)
+		last->to_ns = to_ns;
+}
+
+/* Needs the lock. */
+static void forget_first_span(struct source *source)
+{
+	struct span *span = source->spans;
+	DL_DELETE(source->spans, span);
+	shared.process.held_bytes -= sizeof(*span);
+	free(span);
+}
+
 struct source *source_present(void)
 {
 	struct process *process = &shared.process;
@@ -32,6 +70,8 @@ struct source *source_present(void)
 	}
 	source->began_ns = clock_wall_ns();
 	DL_APPEND(process->sources, source);
+	if (process->span_open)
+		source_open_span(source);
 	process->source = source;
 	return source;
 }
@@ -130,6 +170,25 @@ static int send_devices(struct source *source, size_t device_count)
 	return 0;
 }
 
+static int send_spans(struct source *source)
+{
+	for (;;) {
+		shared_lock();
+		struct span first = source->spans ? *source->spans : (struct span){0};
+		shared_unlock();
+		if (!first.from_ns || (!first.to_ns && first.opening_sent))
+			return 0;
+		int rc = sender_add_span(source->sender, first.number, first.from_ns, first.to_ns);
+		if (rc < 0)
+			return rc;
+		shared_lock();
+		source->spans->opening_sent = true;
+		if (first.to_ns)
+			forget_first_span(source);
+		shared_unlock();
+	}
+}
+
 int source_seal(struct source *source, const struct tracing_status *status, enum seal seal)
 {
 	if (source->said_goodbye)
@@ -152,6 +211,8 @@ int source_seal(struct source *source, const struct tracing_status *status, enum
 	int rc = send_status(source, status);
 	if (rc == 0)
 		rc = send_devices(source, device_count);
+	if (rc == 0)
+		rc = send_spans(source);
 	if (rc == 0)
 		rc = sender_seal(source->sender, seal);
 	source->said_goodbye = rc == 0 && seal == SEAL_GOODBYE;
@@ -216,6 +277,8 @@ bool source_remove_if_done(struct source *source)
 	replace_sender(source, NULL);
 	shared_lock();
 	DL_DELETE(shared.process.sources, source);
+	while (source->spans)
+		forget_first_span(source);
 	shared_unlock();
 	shared.process.held_bytes -= SOURCE_BYTES;
 	kprof__hello__free_unpacked(source->hello, NULL);

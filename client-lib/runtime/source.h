@@ -15,6 +15,8 @@ struct source {
 	/* Not yet told to the sender. */
 	atomic_uint_fast64_t lost[LOSS_CAUSE_COUNT];
 	uint64_t began_ns;
+	/* Those whose ends the sender has not been told, oldest first. They need the lock. */
+	struct span *spans;
 
 	/* The rest belongs to the background thread. */
 	Kprof__Hello *hello;
@@ -36,6 +38,9 @@ struct source {
 struct source *source_present(void);
 /* Later records go to a new source. Needs the lock. */
 void source_retire_present(void);
+/* For the process's open span. These need the lock. */
+void source_open_span(struct source *source);
+void source_close_span(struct source *source, uint64_t to_ns);
 
 /* The rest is for the background thread, without the lock. */
 

@@ -23,7 +23,8 @@ void *notes_copy_message(const ProtobufCMessage *message)
 
 bool notes_empty(const struct notes *notes)
 {
-	return !notes->device_count && !notes->state_count && !notes->loss_count;
+	return !notes->device_count && !notes->state_count && !notes->loss_count &&
+	       !notes->span_count;
 }
 
 int notes_add_device(struct notes *notes, const Kprof__Device *device)
@@ -32,6 +33,20 @@ int notes_add_device(struct notes *notes, const Kprof__Device *device)
 	if (!copy)
 		return -ENOMEM;
 	notes->devices[notes->device_count++] = copy;
+	return 0;
+}
+
+int notes_add_span(struct notes *notes, uint32_t number, uint64_t from_ns, uint64_t to_ns)
+{
+	Kprof__Span *span = malloc(sizeof(*span));
+	if (!span)
+		return -ENOMEM;
+	kprof__span__init(span);
+	span->number = number;
+	span->from_ns = from_ns;
+	span->has_to_ns = to_ns != 0;
+	span->to_ns = to_ns;
+	notes->spans[notes->span_count++] = span;
 	return 0;
 }
 
@@ -82,6 +97,8 @@ void notes_attach(struct notes *notes, Kprof__Batch *batch)
 	batch->devices = notes->devices;
 	batch->n_states = notes->state_count;
 	batch->states = notes->states;
+	batch->n_spans = notes->span_count;
+	batch->spans = notes->spans;
 	batch->n_losses = notes->loss_count;
 	batch->losses = notes->loss_list;
 }
@@ -92,5 +109,7 @@ void notes_clear(struct notes *notes)
 		kprof__device__free_unpacked(notes->devices[--notes->device_count], NULL);
 	while (notes->state_count)
 		kprof__state_change__free_unpacked(notes->states[--notes->state_count], NULL);
+	while (notes->span_count)
+		free(notes->spans[--notes->span_count]);
 	notes->loss_count = 0;
 }

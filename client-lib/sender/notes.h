@@ -1,4 +1,4 @@
-/* What a batch carries besides records: devices, losses and changes of state. */
+/* What a batch carries besides records: devices, losses, changes of state and spans. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,8 +12,10 @@ struct notes {
 	size_t device_count;
 	size_t state_count;
 	size_t loss_count;
+	size_t span_count;
 	Kprof__Device *devices[NOTES_MAX];
 	Kprof__StateChange *states[NOTES_MAX];
+	Kprof__Span *spans[NOTES_MAX];
 	Kprof__Loss *loss_list[NOTES_MAX];
 	Kprof__Loss losses[NOTES_MAX];
 };
@@ -24,6 +26,8 @@ void *notes_copy_message(const ProtobufCMessage *message);
 bool notes_empty(const struct notes *notes);
 /* There must be room for another device. */
 int notes_add_device(struct notes *notes, const Kprof__Device *device);
+/* Likewise. to_ns is 0 while it is open. */
+int notes_add_span(struct notes *notes, uint32_t number, uint64_t from_ns, uint64_t to_ns);
 /* With no room, this one replaces the last. */
 int notes_add_state(struct notes *notes, Kprof__TracingState state, uint64_t time_ns,
 		    const char *reason);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client-lib/include/kprof.h"
 #include "client-lib/sender/delivery.h"
 #include "client-lib/sender/notes.h"
 #include "proto/clock.h"
@@ -127,6 +128,9 @@ static int seal_batch(struct sender *sender, struct records *records, enum seal 
 		return rc;
 
 	records->count = 0;
+	/* Otherwise every later batch would carry these metrics' columns. */
+	if (records->metric_count)
+		records_release(records);
 	notes_clear(&sender->notes);
 	sender->sealed_batch++;
 	if (seal != SEAL_PLAIN)
@@ -197,8 +201,24 @@ static int append_row(struct records *records, uint64_t number, const uint64_t v
 	return 0;
 }
 
+/* Fills in the row that comes next. -E2BIG: the batch has too many other metrics. */
+static int put_metrics(struct records *records, const struct kprof_metric *metrics, size_t count)
+{
+	for (size_t i = 0; i < records->metric_count; i++)
+		records->metrics[i].values[records->count] = VALUE_UNKNOWN;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t *column;
+		int rc = records_metric(records, metrics[i].name, &column);
+		if (rc < 0)
+			return rc;
+		memcpy(&column[records->count], &metrics[i].value, sizeof(*column));
+	}
+	return 0;
+}
+
 static int add_record(struct sender *sender, struct name *name, const struct shape *shape,
-		      const uint64_t values[COLUMN_COUNT])
+		      const uint64_t values[COLUMN_COUNT], const struct kprof_metric *metrics,
+		      size_t metric_count)
 {
 	if (!sender->options.blocking && !has_room(sender))
 		return -ENOBUFS;
@@ -209,7 +229,10 @@ static int add_record(struct sender *sender, struct name *name, const struct sha
 			return rc;
 	}
 	int number = intern(sender, name, shape);
-	return number < 0 ? number : append_row(records, (uint64_t)number, values);
+	int rc = number < 0 ? number : put_metrics(records, metrics, metric_count);
+	if (rc == -E2BIG && (rc = seal_batch(sender, records, SEAL_PLAIN)) == 0)
+		rc = put_metrics(records, metrics, metric_count);
+	return rc < 0 ? rc : append_row(records, (uint64_t)number, values);
 }
 
 static bool within_limits(const struct name *name, uint64_t device)
@@ -223,6 +246,13 @@ static bool within_limits(const struct name *name, uint64_t device)
 int sender_add(struct sender *sender, struct name *name, const struct shape *shape,
 	       const uint64_t values[COLUMN_COUNT])
 {
+	return sender_add_measured(sender, name, shape, values, NULL, 0);
+}
+
+int sender_add_measured(struct sender *sender, struct name *name, const struct shape *shape,
+			const uint64_t values[COLUMN_COUNT], const struct kprof_metric *metrics,
+			size_t metric_count)
+{
 	uint64_t start_ns = values[COLUMN_START];
 	if (!record_times_valid(start_ns, values[COLUMN_DURATION])) {
 		sender_add_loss(sender, KPROF__LOSS_CAUSE__LOSS_INVALID, 1, start_ns);
@@ -232,7 +262,7 @@ int sender_add(struct sender *sender, struct name *name, const struct shape *sha
 		sender_add_loss(sender, KPROF__LOSS_CAUSE__LOSS_LIMIT, 1, start_ns);
 		return 0;
 	}
-	int rc = add_record(sender, name, shape, values);
+	int rc = add_record(sender, name, shape, values, metrics, metric_count);
 	if (rc == 0 || sender->options.blocking)
 		return rc;
 	sender_add_loss(sender, KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL, 1, start_ns);
@@ -247,14 +277,23 @@ void sender_add_loss(struct sender *sender, Kprof__LossCause cause, uint64_t cou
 			       time_ns <= LIMIT_TIME_NS ? time_ns : clock_wall_ns());
 }
 
+static int make_room_for_note(struct sender *sender, size_t count)
+{
+	if (count < NOTES_MAX)
+		return 0;
+	return has_room(sender) ? sender_seal(sender, SEAL_PLAIN) : -ENOBUFS;
+}
+
 int sender_add_device(struct sender *sender, const Kprof__Device *device)
 {
-	if (sender->notes.device_count == NOTES_MAX) {
-		int rc = has_room(sender) ? sender_seal(sender, SEAL_PLAIN) : -ENOBUFS;
-		if (rc < 0)
-			return rc;
-	}
-	return notes_add_device(&sender->notes, device);
+	int rc = make_room_for_note(sender, sender->notes.device_count);
+	return rc < 0 ? rc : notes_add_device(&sender->notes, device);
+}
+
+int sender_add_span(struct sender *sender, uint32_t number, uint64_t from_ns, uint64_t to_ns)
+{
+	int rc = make_room_for_note(sender, sender->notes.span_count);
+	return rc < 0 ? rc : notes_add_span(&sender->notes, number, from_ns, to_ns);
 }
 
 int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t time_ns,

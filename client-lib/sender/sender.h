@@ -14,6 +14,7 @@
 #include "client-lib/sender/dictionary.h"
 #include "proto/records.h"
 
+struct kprof_metric;
 struct sender;
 
 struct sender_options {
@@ -39,12 +40,18 @@ void sender_free(struct sender *sender);
  */
 int sender_add(struct sender *sender, struct name *name, const struct shape *shape,
 	       const uint64_t values[COLUMN_COUNT]);
+/* Likewise, with up to LIMIT_BATCH_METRICS values that have different names. */
+int sender_add_measured(struct sender *sender, struct name *name, const struct shape *shape,
+			const uint64_t values[COLUMN_COUNT], const struct kprof_metric *metrics,
+			size_t metric_count);
 void sender_add_loss(struct sender *sender, Kprof__LossCause cause, uint64_t count,
 		     uint64_t time_ns);
 /* These two copy what they are given. The reason may be NULL, and is cut to its limit. */
 int sender_add_device(struct sender *sender, const Kprof__Device *device);
 int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t time_ns,
 		     const char *reason);
+/* to_ns is 0 while it is open. -ENOBUFS: try again when there is room. */
+int sender_add_span(struct sender *sender, uint32_t number, uint64_t from_ns, uint64_t to_ns);
 
 enum seal {
 	SEAL_PLAIN,

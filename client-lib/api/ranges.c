@@ -1,0 +1,81 @@
+/* The public calls for host ranges, their categories and their metrics. */
+#include <stdatomic.h>
+
+#include "client-lib/api/sized.h"
+#include "client-lib/host/frames.h"
+#include "client-lib/runtime/intern.h"
+#include "proto/clock.h"
+
+#define MAX_CATEGORIES 256
+
+static const char *_Atomic categories[MAX_CATEGORIES] = {
+	[KPROF_CATEGORY_ORDINARY] = "ordinary", [KPROF_CATEGORY_GRAPH] = "graph",
+	[KPROF_CATEGORY_PROGRAM] = "program",   [KPROF_CATEGORY_FUSE_PASS] = "fuse_pass",
+	[KPROF_CATEGORY_COMPUTE] = "compute",   [KPROF_CATEGORY_SCHEDULE] = "schedule",
+	[KPROF_CATEGORY_OPTIMIZE] = "optimize", [KPROF_CATEGORY_CODEGEN] = "codegen",
+	[KPROF_CATEGORY_COMPILE] = "compile",   [KPROF_CATEGORY_INSTRUCTION] = "instruction",
+};
+
+int kprof_category_add(const char *name)
+{
+	if (!name || !*name)
+		return -EINVAL;
+	if (strnlen(name, LIMIT_TEXT_BYTES + 1) > LIMIT_TEXT_BYTES)
+		return -E2BIG;
+	name = intern_text(name);
+	if (!name)
+		return -ENOMEM;
+	for (int number = 0; number < MAX_CATEGORIES; number++) {
+		const char *present = NULL;
+		if (atomic_compare_exchange_strong(&categories[number], &present, name) ||
+		    strcmp(present, name) == 0)
+			return number;
+	}
+	return -E2BIG;
+}
+
+static bool describe_range(const char *name, int category, struct event *event)
+{
+	*event = event_of_range(
+		name, category >= 0 && category < MAX_CATEGORIES ? categories[category] : NULL);
+	return name && *name && event->category;
+}
+
+int kprof_range_begin(const char *name, int category, uint32_t level)
+{
+	struct event event;
+	bool valid = describe_range(name, category, &event);
+	int depth = frames_begin(categories, &event,
+				 valid ? frames_audiences(KPROF_TRACER_HOST, level) : 0);
+	return !valid ? -EINVAL : depth < 0 ? depth : 0;
+}
+
+int kprof_range_end(void)
+{
+	int depth = frames_end(categories);
+	return depth < 0 ? depth : 0;
+}
+
+int kprof_range_record(const struct kprof_range *range)
+{
+	struct kprof_range spare;
+	struct event event;
+	range = sized_read(range, &spare, sizeof(spare));
+	if (!range || !describe_range(range->name, range->category, &event))
+		return -EINVAL;
+	unsigned audiences = frames_audiences(KPROF_TRACER_HOST, range->level);
+	if (!audiences)
+		return 0;
+	/* Times that wrap around end before they start, and so are invalid. */
+	event.work.start_ns =
+		range->start_ns ? range->start_ns : clock_wall_ns() - range->duration_ns;
+	event.work.end_ns = event.work.start_ns + range->duration_ns;
+	event.metrics = range->metrics;
+	event.metric_count = range->metric_count;
+	return frames_add_child(&event, audiences);
+}
+
+int kprof_metric_add(const char *name, double value)
+{
+	return name && *name ? frames_add_metric(&(struct kprof_metric){name, value}) : -EINVAL;
+}

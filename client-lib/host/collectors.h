@@ -1,0 +1,17 @@
+/* The metric collectors that the program or KPROF_COLLECT has added. Any thread. */
+#pragma once
+
+#include "client-lib/runtime/report.h"
+
+#define COLLECTORS_MAX 8
+
+struct measurement {
+	/* A bit for each collector that was started. */
+	unsigned running;
+	void *started[COLLECTORS_MAX];
+};
+
+/* The first call loads what KPROF_COLLECT names. */
+void collectors_start(struct measurement *measurement, uint32_t device);
+/* On the thread that started it. */
+void collectors_stop(struct measurement *measurement, struct metrics *metrics);

@@ -1,0 +1,401 @@
+#include "client-lib/host/frames.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client-lib/host/collectors.h"
+#include "client-lib/runtime/keeping_errno.h"
+#include "client-lib/runtime/runtime.h"
+#include "proto/array.h"
+#include "proto/clock.h"
+
+#define MAX_DEPTH 1024
+/* A longer name's buffer is not kept for the next range. */
+#define KEPT_NAME_BYTES 4096
+
+/* The stream and a profiler may want different ranges, so each has its own nesting. */
+struct nesting {
+	uint64_t depth;
+	uint64_t self_ns;
+};
+
+struct frame {
+	const void *owner;
+	int owner_depth;
+	unsigned audiences;
+	struct event event;
+	struct nesting nestings[AUDIENCE_COUNT];
+	char *name;
+	size_t name_capacity;
+	struct measurement measurement;
+	struct metrics metrics;
+};
+
+struct stack {
+	/* Outermost first. Those from `count` to `made` are spare. */
+	struct frame **frames;
+	size_t count;
+	size_t made;
+	size_t capacity;
+	/* Begins above those, that found no place. */
+	size_t unplaced;
+	uint64_t open_ranges[AUDIENCE_COUNT];
+	/* Self time has been given out up to here. */
+	uint64_t charged_ns;
+	uint64_t thread;
+	/* A collector that opens ranges of its own must not come back in. */
+	bool busy;
+};
+
+/* Its value is the stack. With no memory for one it is odd, and counts the unplaced begins. */
+static pthread_key_t key;
+static bool have_key;
+/* For the host's tracer and NVTX's: one more than the level that a profiler wants, or 0. */
+static atomic_uint_fast64_t profiled_below[2];
+
+static atomic_uint_fast64_t *profiling_of(enum kprof_tracers tracer)
+{
+	return &profiled_below[tracer == KPROF_TRACER_NVTX];
+}
+
+void frames_start_profiling(enum kprof_tracers tracer, uint32_t level)
+{
+	*profiling_of(tracer) = (uint64_t)level + 1;
+}
+
+void frames_stop_profiling(enum kprof_tracers tracer)
+{
+	*profiling_of(tracer) = 0;
+}
+
+unsigned frames_audiences(enum kprof_tracers tracer, uint32_t level)
+{
+	return report_audiences(runtime_is_recording(FAMILY_RANGE) && level <= runtime_level(),
+				level < *profiling_of(tracer));
+}
+
+static uintptr_t stackless_begins(void)
+{
+	uintptr_t value = have_key ? (uintptr_t)pthread_getspecific(key) : 0;
+	return value & 1 ? value >> 1 : 0;
+}
+
+static void set_stackless_begins(uintptr_t count)
+{
+	// NOLINTNEXTLINE(performance-no-int-to-ptr)
+	pthread_setspecific(key, count ? (void *)(count << 1 | 1) : NULL);
+}
+
+static struct stack *existing_stack(void)
+{
+	void *value = have_key ? pthread_getspecific(key) : NULL;
+	return (uintptr_t)value & 1 ? NULL : value;
+}
+
+static struct stack *own_stack(void)
+{
+	struct stack *stack = existing_stack();
+	if (stack || !have_key || stackless_begins())
+		return stack;
+	stack = calloc(1, sizeof(*stack));
+	if (!stack || pthread_setspecific(key, stack) != 0) {
+		free(stack);
+		return NULL;
+	}
+	stack->thread = (uint64_t)gettid();
+	return stack;
+}
+
+uint64_t frames_thread(void)
+{
+	const struct stack *stack = existing_stack();
+	return stack ? stack->thread : (uint64_t)gettid();
+}
+
+static bool nests(const struct frame *frame, int audience)
+{
+	return frame->audiences & 1U << audience && frame->event.kind == KPROF__KIND__KIND_RANGE;
+}
+
+static struct frame *innermost_range(const struct stack *stack, int audience)
+{
+	for (size_t i = stack->open_ranges[audience] ? stack->count : 0; i-- > 0;)
+		if (nests(stack->frames[i], audience))
+			return stack->frames[i];
+	return NULL;
+}
+
+/* Gives the time since the last call to the innermost range, and returns the present. */
+static uint64_t charge(struct stack *stack)
+{
+	uint64_t now_ns = clock_wall_ns();
+	for (int audience = 0; audience < AUDIENCE_COUNT; audience++) {
+		struct frame *frame = innermost_range(stack, audience);
+		if (frame && now_ns > stack->charged_ns)
+			frame->nestings[audience].self_ns += now_ns - stack->charged_ns;
+	}
+	return stack->charged_ns = now_ns;
+}
+
+/* The place of the owner's last frame, or -1. */
+static ssize_t last_of(const struct stack *stack, const void *owner)
+{
+	ssize_t place = (ssize_t)stack->count - 1;
+	while (place >= 0 && stack->frames[place]->owner != owner)
+		place--;
+	return place;
+}
+
+static struct frame *spare_frame(struct stack *stack)
+{
+	if (stack->count < stack->made)
+		return stack->frames[stack->count];
+	if (ARRAY_RESERVE(stack->frames, stack->capacity, stack->made + 1) < 0)
+		return NULL;
+	struct frame *frame = calloc(1, sizeof(*frame));
+	if (frame)
+		stack->frames[stack->made++] = frame;
+	return frame;
+}
+
+static int copy_event(struct frame *frame, const struct event *event)
+{
+	size_t length = strnlen(event->name, LIMIT_NAME_BYTES + 1);
+	if (length > LIMIT_NAME_BYTES)
+		return -E2BIG;
+	if (ARRAY_RESERVE(frame->name, frame->name_capacity, length + 1) < 0)
+		return -ENOBUFS;
+	frame->event = *event;
+	frame->event.name = memcpy(frame->name, event->name, length + 1);
+	frame->metrics.count = 0;
+	return metrics_add(&frame->metrics, event->metrics, event->metric_count);
+}
+
+static void start_frame(struct stack *stack, struct frame *frame, unsigned audiences)
+{
+	struct work *work = &frame->event.work;
+	bool on_host = kind_is_on_host(frame->event.kind);
+	stack->busy = true;
+	collectors_start(&frame->measurement, on_host ? KPROF_DEVICE_HOST : work->device);
+	stack->busy = false;
+	work->start_ns = charge(stack);
+	frame->audiences = audiences;
+	for (int audience = 0; audience < AUDIENCE_COUNT; audience++)
+		if (nests(frame, audience))
+			frame->nestings[audience] =
+				(struct nesting){.depth = stack->open_ranges[audience]++};
+}
+
+static int begin(const void *owner, const struct event *event, unsigned audiences)
+{
+	struct stack *stack = own_stack();
+	if (!stack) {
+		if (have_key)
+			set_stackless_begins(stackless_begins() + 1);
+		return report_loss(-ENOBUFS, audiences);
+	}
+	if (stack->busy)
+		return 0;
+	struct frame *frame =
+		stack->unplaced || stack->count == MAX_DEPTH ? NULL : spare_frame(stack);
+	if (!frame) {
+		stack->unplaced++;
+		return report_loss(stack->count == MAX_DEPTH ? -E2BIG : -ENOBUFS, audiences);
+	}
+
+	ssize_t below = last_of(stack, owner);
+	frame->owner = owner;
+	frame->owner_depth = below < 0 ? 0 : stack->frames[below]->owner_depth + 1;
+	frame->audiences = 0;
+	int rc = audiences ? copy_event(frame, event) : 0;
+	if (audiences && rc == 0)
+		start_frame(stack, frame, audiences);
+	stack->count++;
+	return rc < 0 ? report_loss(rc, audiences) : frame->owner_depth;
+}
+
+int frames_begin(const void *owner, const struct event *event, unsigned audiences)
+{
+	return KEEPING_ERRNO(begin(owner, event, audiences));
+}
+
+static int report_range(struct event *event, unsigned audiences,
+			const struct nesting nestings[AUDIENCE_COUNT])
+{
+	struct work *work = &event->work;
+	uint64_t duration_ns = work->end_ns - work->start_ns;
+	int rc = 0;
+	for (int audience = 0; audience < AUDIENCE_COUNT; audience++) {
+		if (!(audiences & 1U << audience))
+			continue;
+		work->depth = nestings[audience].depth;
+		/* It can be more if the system's clock was set back. */
+		uint64_t self_ns = nestings[audience].self_ns;
+		work->self_ns = self_ns < duration_ns ? self_ns : duration_ns;
+		int result = report(event, 1U << audience);
+		rc = rc ? rc : result;
+	}
+	return rc;
+}
+
+static void stop_frame(struct stack *stack, struct frame *frame)
+{
+	frame->event.work.end_ns = charge(stack);
+	stack->busy = true;
+	collectors_stop(&frame->measurement, &frame->metrics);
+	stack->busy = false;
+	frame->event.metrics = frame->metrics.items;
+	frame->event.metric_count = frame->metrics.count;
+	for (int audience = 0; audience < AUDIENCE_COUNT; audience++)
+		stack->open_ranges[audience] -= nests(frame, audience);
+}
+
+static int finish_frame(struct stack *stack, struct frame *frame)
+{
+	stop_frame(stack, frame);
+	if (!kind_is_on_host(frame->event.kind))
+		return report(&frame->event, frame->audiences);
+	frame->event.work.thread = stack->thread;
+	return report_range(&frame->event, frame->audiences, frame->nestings);
+}
+
+static void remove_frame(struct stack *stack, size_t place)
+{
+	struct frame *frame = stack->frames[place];
+	for (stack->count--; place < stack->count; place++)
+		stack->frames[place] = stack->frames[place + 1];
+	stack->frames[place] = frame;
+	if (frame->name_capacity > KEPT_NAME_BYTES) {
+		free(frame->name);
+		frame->name = NULL;
+		frame->name_capacity = 0;
+	}
+}
+
+static int end(const void *owner)
+{
+	struct stack *stack = existing_stack();
+	if (stack && stack->busy)
+		return 0;
+	if (stack && stack->unplaced) {
+		stack->unplaced--;
+		return 0;
+	}
+	if (!stack && stackless_begins()) {
+		set_stackless_begins(stackless_begins() - 1);
+		return 0;
+	}
+	ssize_t place = stack ? last_of(stack, owner) : -1;
+	if (place < 0)
+		return report_loss(-ENOENT, frames_audiences(KPROF_TRACER_HOST, 0));
+
+	struct frame *frame = stack->frames[place];
+	int rc = frame->audiences ? finish_frame(stack, frame) : 0;
+	remove_frame(stack, (size_t)place);
+	return rc < 0 ? rc : frame->owner_depth;
+}
+
+int frames_end(const void *owner)
+{
+	return KEEPING_ERRNO(end(owner));
+}
+
+/* Takes the time that the two share from the parent, as far as it still has it. */
+static void deduct(struct frame *parent, int audience, const struct work *child, uint64_t now_ns)
+{
+	uint64_t parent_start_ns = parent->event.work.start_ns;
+	uint64_t from_ns = child->start_ns > parent_start_ns ? child->start_ns : parent_start_ns;
+	uint64_t to_ns = child->end_ns < now_ns ? child->end_ns : now_ns;
+	uint64_t shared_ns = to_ns > from_ns ? to_ns - from_ns : 0;
+	uint64_t *self_ns = &parent->nestings[audience].self_ns;
+	*self_ns -= shared_ns < *self_ns ? shared_ns : *self_ns;
+}
+
+int frames_add_child(const struct event *event, unsigned audiences)
+{
+	struct metrics metrics;
+	metrics.count = 0;
+	int rc = event_check(event);
+	if (rc == 0)
+		rc = metrics_add(&metrics, event->metrics, event->metric_count);
+	if (rc < 0)
+		return report_loss(rc, audiences);
+
+	struct stack *stack = existing_stack();
+	uint64_t now_ns = stack ? charge(stack) : 0;
+	struct nesting nestings[AUDIENCE_COUNT];
+	for (int audience = 0; audience < AUDIENCE_COUNT; audience++) {
+		struct frame *parent = stack ? innermost_range(stack, audience) : NULL;
+		if (parent && audiences & 1U << audience)
+			deduct(parent, audience, &event->work, now_ns);
+		nestings[audience].depth = stack ? stack->open_ranges[audience] : 0;
+		nestings[audience].self_ns = event->work.end_ns - event->work.start_ns;
+	}
+	struct event child = *event;
+	child.work.thread = frames_thread();
+	child.metrics = metrics.items;
+	child.metric_count = metrics.count;
+	return report_range(&child, audiences, nestings);
+}
+
+int frames_add_metric(const struct kprof_metric *metric)
+{
+	const struct stack *stack = existing_stack();
+	if (stack ? stack->unplaced || stack->busy : stackless_begins())
+		return 0;
+	if (!stack || !stack->count)
+		return -ENOENT;
+	struct frame *frame = stack->frames[stack->count - 1];
+	return frame->audiences ? metrics_add(&frame->metrics, metric, 1) : 0;
+}
+
+/* What is still open will never have an end. */
+static void end_thread(void *value)
+{
+	if (!value || (uintptr_t)value & 1)
+		return;
+	struct stack *stack = value;
+	for (; stack->count; stack->count--) {
+		struct frame *frame = stack->frames[stack->count - 1];
+		if (!frame->audiences)
+			continue;
+		stop_frame(stack, frame);
+		report_loss(-ERANGE, frame->audiences);
+	}
+	for (size_t i = 0; i < stack->made; i++) {
+		free(stack->frames[i]->name);
+		free(stack->frames[i]);
+	}
+	free(stack->frames);
+	free(stack);
+}
+
+/* The parent records what was open at the fork. The child's ends only find their begins. */
+static void begin_child(void)
+{
+	profiled_below[0] = profiled_below[1] = 0;
+	struct stack *stack = existing_stack();
+	if (!stack)
+		return;
+	for (size_t i = 0; i < stack->count; i++)
+		stack->frames[i]->audiences = 0;
+	memset(stack->open_ranges, 0, sizeof(stack->open_ranges));
+	stack->thread = (uint64_t)gettid();
+}
+
+static __attribute__((constructor(102))) void begin_process(void)
+{
+	have_key = pthread_key_create(&key, end_thread) == 0 &&
+		   pthread_atfork(NULL, NULL, begin_child) == 0;
+}
+
+/* Just before the runtime says goodbye. Collectors may be gone by now, so none is called. */
+static __attribute__((destructor(102))) void end_process(void)
+{
+	const struct stack *stack = existing_stack();
+	for (size_t i = 0; stack && i < stack->count; i++)
+		report_loss(-ERANGE, stack->frames[i]->audiences & AUDIENCE_STREAM);
+}

@@ -1,0 +1,27 @@
+/*
+ * What is open on the calling thread: ranges, and kernels that are timed on the host. Each instant
+ * is the self time of the open range that began last. Nothing here changes errno.
+ */
+#pragma once
+
+#include "client-lib/include/kprof_profiler.h"
+#include "client-lib/runtime/report.h"
+
+/* Who wants a range of that level from that tracer just now. */
+unsigned frames_audiences(enum kprof_tracers tracer, uint32_t level);
+/* The same for a profiler's tracer: from now on, and up to that level; or no longer. */
+void frames_start_profiling(enum kprof_tracers tracer, uint32_t level);
+void frames_stop_profiling(enum kprof_tracers tracer);
+
+/*
+ * An end closes the last begin of the same owner, which is any address. A begin with no audience
+ * only holds its place. Both return how many others that owner has open, or a negative errno.
+ */
+int frames_begin(const void *owner, const struct event *event, unsigned audiences);
+int frames_end(const void *owner);
+
+/* Records a range that has its times, as a child of the open one. */
+int frames_add_child(const struct event *event, unsigned audiences);
+int frames_add_metric(const struct kprof_metric *metric);
+/* The system's id of the calling thread. */
+uint64_t frames_thread(void);

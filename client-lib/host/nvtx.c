@@ -1,0 +1,415 @@
+/* NVTX's binary interface is fixed, so it is declared here and the build needs no toolkit. */
+#include "client-lib/host/nvtx.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "client-lib/host/frames.h"
+#include "client-lib/runtime/intern.h"
+#include "client-lib/runtime/keeping_errno.h"
+#include "client-lib/runtime/runtime.h"
+#include "proto/array.h"
+#include "proto/clock.h"
+#include "proto/hash.h"
+
+#define MAX_DOMAINS 1024
+#define MAX_NAMED_CATEGORIES 1024
+#define MAX_STARTED 65536
+/* The id of a started range that nobody wants. */
+#define UNWANTED UINT64_MAX
+
+enum message_type {
+	MESSAGE_NARROW = 1,
+	MESSAGE_WIDE = 2,
+	MESSAGE_REGISTERED = 3,
+};
+
+struct attributes {
+	uint16_t version;
+	uint16_t size;
+	uint32_t category;
+	uint32_t colour_and_payload_type[4];
+	uint64_t payload;
+	int32_t message_type;
+	const void *message;
+};
+
+#define ATTRIBUTES(type, text) \
+	(&(struct attributes){ \
+		.size = sizeof(struct attributes), .message_type = (type), .message = (text)})
+
+struct named_category {
+	struct named_category *next;
+	uint32_t number;
+	const char *name;
+};
+
+/* A domain's name is the category of its ranges. They are never freed. */
+static struct domain {
+	const char *_Atomic name;
+	struct named_category *_Atomic categories;
+} domains[MAX_DOMAINS] = {{.name = "nvtx"}};
+
+/* A range from nvtxRangeStart, which any thread may end. */
+struct started {
+	UT_hash_handle hh;
+	uint64_t id;
+	unsigned audiences;
+	struct event event;
+	char name[];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct started *started_ranges;
+static uint64_t last_id;
+/* Ids up to this one are the parent process's. */
+static uint64_t last_inherited_id;
+
+/* Any handle that is not one of ours means the default domain. */
+static struct domain *domain_of(const void *handle)
+{
+	size_t index = ((uintptr_t)handle - (uintptr_t)domains) / sizeof(*domains);
+	return &domains[index < MAX_DOMAINS && domains[index].name ? index : 0];
+}
+
+/* As UTF-8, whatever the program's locale is. NULL: no memory. */
+static char *narrow(const wchar_t *wide)
+{
+	size_t length = wide ? wcsnlen(wide, LIMIT_NAME_BYTES + 1) : 0;
+	int program_errno = errno;
+	char *text = malloc(4 * length + 1);
+	errno = program_errno;
+	if (!text)
+		return NULL;
+	char *end = text;
+	for (size_t i = 0; i < length; i++) {
+		uint32_t code = (uint32_t)wide[i] <= 0x10ffff ? (uint32_t)wide[i] : 0xfffd;
+		static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
+		int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+		*end++ = (char)(leads[more] | code >> 6 * more);
+		while (more-- > 0)
+			*end++ = (char)(0x80 | (code >> 6 * more & 0x3f));
+	}
+	*end = '\0';
+	return text;
+}
+
+static const char *category_of(const struct domain *domain, uint32_t number)
+{
+	const struct named_category *named = number ? domain->categories : NULL;
+	while (named && named->number != number)
+		named = named->next;
+	return named ? named->name : domain->name;
+}
+
+/* Returns who wants it. The caller frees *converted. */
+static unsigned describe(const void *handle, const struct attributes *attributes,
+			 struct event *event, char **converted)
+{
+	*converted = NULL;
+	unsigned audiences = frames_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL);
+	if (!audiences)
+		return 0;
+	static const struct attributes none;
+	if (!attributes || attributes->size < sizeof(*attributes))
+		attributes = &none;
+	const char *name = NULL;
+	int32_t type = attributes->message_type;
+	if (type == MESSAGE_NARROW || type == MESSAGE_REGISTERED)
+		name = attributes->message;
+	if (type == MESSAGE_WIDE && !(name = *converted = narrow(attributes->message))) {
+		report_loss(-ENOBUFS, audiences);
+		return 0;
+	}
+	*event = event_of_range(name && *name ? name : "(unnamed)",
+				category_of(domain_of(handle), attributes->category));
+	return audiences;
+}
+
+static void domain_mark(const void *domain, const struct attributes *attributes)
+{
+	struct event event;
+	char *converted;
+	unsigned audiences = describe(domain, attributes, &event, &converted);
+	if (audiences) {
+		event.work.start_ns = event.work.end_ns = clock_wall_ns();
+		frames_add_child(&event, audiences);
+	}
+	free(converted);
+}
+
+static int domain_push(const void *domain, const struct attributes *attributes)
+{
+	struct event event;
+	char *converted;
+	unsigned audiences = describe(domain, attributes, &event, &converted);
+	int depth = frames_begin(domain_of(domain), &event, audiences);
+	free(converted);
+	return depth < 0 ? -1 : depth;
+}
+
+static int domain_pop(const void *domain)
+{
+	int depth = frames_end(domain_of(domain));
+	return depth < 0 ? -1 : depth;
+}
+
+static int keep_started(const struct event *event, unsigned audiences, uint64_t *id)
+{
+	size_t length = strnlen(event->name, LIMIT_NAME_BYTES + 1);
+	if (length > LIMIT_NAME_BYTES)
+		return -E2BIG;
+	struct started *range = malloc(sizeof(*range) + length + 1);
+	if (!range)
+		return -ENOBUFS;
+	*range = (struct started){.audiences = audiences, .event = *event};
+	range->event.name = memcpy(range->name, event->name, length + 1);
+	range->event.work.thread = frames_thread();
+	range->event.work.start_ns = clock_wall_ns();
+
+	pthread_mutex_lock(&lock);
+	int rc = -E2BIG;
+	if (HASH_COUNT(started_ranges) < MAX_STARTED) {
+		range->id = ++last_id;
+		HASH_ADD(hh, started_ranges, id, sizeof(range->id), range);
+		rc = HASH_ADDED(range) ? 0 : -ENOBUFS;
+	}
+	if (rc == 0)
+		*id = range->id;
+	pthread_mutex_unlock(&lock);
+	if (rc < 0)
+		free(range);
+	return rc;
+}
+
+static uint64_t domain_start(const void *domain, const struct attributes *attributes)
+{
+	struct event event;
+	char *converted;
+	uint64_t id = UNWANTED;
+	unsigned audiences = describe(domain, attributes, &event, &converted);
+	int rc = audiences ? KEEPING_ERRNO(keep_started(&event, audiences, &id)) : 0;
+	if (rc < 0)
+		report_loss(rc, audiences);
+	free(converted);
+	return id;
+}
+
+/* Such a range belongs to no thread's nesting, so all of it is self time. */
+static void range_end(uint64_t id)
+{
+	uint64_t now_ns = clock_wall_ns();
+	if (id == UNWANTED || (id && id <= last_inherited_id))
+		return;
+	struct started *range;
+	pthread_mutex_lock(&lock);
+	HASH_FIND(hh, started_ranges, &id, sizeof(id), range);
+	if (range)
+		HASH_DELETE(hh, started_ranges, range);
+	pthread_mutex_unlock(&lock);
+	if (!range) {
+		report_loss(-ENOENT, frames_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL));
+		return;
+	}
+	range->event.work.end_ns = now_ns;
+	range->event.work.self_ns = now_ns - range->event.work.start_ns;
+	report(&range->event, range->audiences);
+	free(range);
+}
+
+static void domain_end(const void *domain, uint64_t id)
+{
+	(void)domain;
+	range_end(id);
+}
+
+static const char *intern_or_tell(const char *text)
+{
+	const char *lasting = text ? intern_text(text) : NULL;
+	if (!lasting)
+		runtime_note_shortfall("some NVTX names were not kept: there was no room for them");
+	return lasting;
+}
+
+static const char *register_narrow(const void *domain, const char *text)
+{
+	(void)domain;
+	const char *lasting = intern_or_tell(text ? text : "");
+	return lasting ? lasting : "(other)";
+}
+
+static const void *create_narrow(const char *name)
+{
+	char text[LIMIT_TEXT_BYTES + 1];
+	snprintf(text, sizeof(text), "%s", name && *name ? name : "(unnamed)");
+	const char *lasting = intern_or_tell(text);
+	for (size_t i = 1; lasting && i < MAX_DOMAINS; i++) {
+		const char *present = NULL;
+		if (atomic_compare_exchange_strong(&domains[i].name, &present, lasting) ||
+		    present == lasting)
+			return &domains[i];
+	}
+	return domains;
+}
+
+static void domain_name_narrow(const void *handle, uint32_t number, const char *name)
+{
+	static atomic_uint total;
+	struct domain *domain = domain_of(handle);
+	char text[LIMIT_TEXT_BYTES + 1];
+	snprintf(text, sizeof(text), "%s/%s", domain->name, name ? name : "");
+	const char *lasting = intern_or_tell(text);
+	if (!lasting || category_of(domain, number) == lasting || total >= MAX_NAMED_CATEGORIES)
+		return;
+	int program_errno = errno;
+	struct named_category *named = malloc(sizeof(*named));
+	errno = program_errno;
+	if (!named)
+		return;
+	total++;
+	*named = (struct named_category){domain->categories, number, lasting};
+	while (!atomic_compare_exchange_weak(&domain->categories, &named->next, named))
+		continue;
+}
+
+static const char *register_wide(const void *domain, const wchar_t *wide)
+{
+	char *text = narrow(wide);
+	const char *handle = register_narrow(domain, text);
+	free(text);
+	return handle;
+}
+
+static const void *create_wide(const wchar_t *wide)
+{
+	char *name = narrow(wide);
+	const void *domain = create_narrow(name);
+	free(name);
+	return domain;
+}
+
+static void domain_name_wide(const void *domain, uint32_t number, const wchar_t *wide)
+{
+	char *name = narrow(wide);
+	domain_name_narrow(domain, number, name);
+	free(name);
+}
+
+static void name_narrow(uint32_t number, const char *name)
+{
+	domain_name_narrow(NULL, number, name);
+}
+
+static void name_wide(uint32_t number, const wchar_t *name)
+{
+	domain_name_wide(NULL, number, name);
+}
+
+static int pop(void)
+{
+	return domain_pop(NULL);
+}
+
+/* The Ex, A and W forms of a call, which are all in the default domain. */
+#define DEFINE_FORMS(type, verb, give)                             \
+	static type verb##_ex(const struct attributes *attributes) \
+	{                                                          \
+		give domain_##verb(NULL, attributes);              \
+	}                                                          \
+	static type verb##_narrow(const char *text)                \
+	{                                                          \
+		give verb##_ex(ATTRIBUTES(MESSAGE_NARROW, text));  \
+	}                                                          \
+	static type verb##_wide(const wchar_t *text)               \
+	{                                                          \
+		give verb##_ex(ATTRIBUTES(MESSAGE_WIDE, text));    \
+	}
+
+DEFINE_FORMS(void, mark, (void))
+DEFINE_FORMS(uint64_t, start, return )
+DEFINE_FORMS(int, push, return )
+
+typedef void (*hook)(void);
+
+#define EXPORT_CALLBACKS 1
+#define MODULE_CORE 1
+#define MODULE_DOMAINS 5
+
+struct callbacks {
+	size_t size;
+	/* The table holds the addresses of NVTX's function pointers. */
+	int (*module_table)(int module, hook ***table, unsigned *last);
+};
+
+/* By NVTX's callback ids. */
+static const hook core_hooks[] = {
+	[1] = (hook)mark_ex,    [2] = (hook)mark_narrow,  [3] = (hook)mark_wide,
+	[4] = (hook)start_ex,   [5] = (hook)start_narrow, [6] = (hook)start_wide,
+	[7] = (hook)range_end,  [8] = (hook)push_ex,      [9] = (hook)push_narrow,
+	[10] = (hook)push_wide, [11] = (hook)pop,         [12] = (hook)name_narrow,
+	[13] = (hook)name_wide,
+};
+static const hook domain_hooks[] = {
+	[1] = (hook)domain_mark,      [2] = (hook)domain_start,     [3] = (hook)domain_end,
+	[4] = (hook)domain_push,      [5] = (hook)domain_pop,       [8] = (hook)domain_name_narrow,
+	[9] = (hook)domain_name_wide, [10] = (hook)register_narrow, [11] = (hook)register_wide,
+	[12] = (hook)create_narrow,   [13] = (hook)create_wide,
+};
+
+static bool install(const struct callbacks *callbacks, int module, const hook *hooks, size_t count)
+{
+	hook **table = NULL;
+	unsigned last = 0;
+	if (!callbacks->module_table(module, &table, &last) || !table)
+		return false;
+	for (size_t id = 1; id < count && id <= last; id++)
+		if (hooks[id] && table[id])
+			*table[id] = hooks[id];
+	return true;
+}
+
+static int initialize(const void *(*export_table)(uint32_t id))
+{
+	__typeof__(initialize) *elder = runtime_find_elder("InitializeInjectionNvtx2");
+	if (elder)
+		return elder(export_table);
+	const struct callbacks *callbacks = export_table ? export_table(EXPORT_CALLBACKS) : NULL;
+	if (!callbacks || callbacks->size < sizeof(*callbacks) ||
+	    !install(callbacks, MODULE_CORE, core_hooks, ARRAY_LENGTH(core_hooks)))
+		return 0;
+	install(callbacks, MODULE_DOMAINS, domain_hooks, ARRAY_LENGTH(domain_hooks));
+	return 1;
+}
+
+int InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id))
+{
+	return KEEPING_ERRNO(initialize(export_table));
+}
+
+/* The table is left as it is: another thread of the parent may have been changing it. */
+static void begin_child(void)
+{
+	static struct started *volatile inherited;
+	inherited = started_ranges ? started_ranges : inherited;
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	started_ranges = NULL;
+	last_inherited_id = last_id;
+}
+
+static __attribute__((constructor(102))) void begin_process(void)
+{
+	pthread_atfork(NULL, NULL, begin_child);
+}
+
+static __attribute__((destructor(102))) void end_process(void)
+{
+	if (pthread_mutex_trylock(&lock) != 0)
+		return;
+	for (const struct started *range = started_ranges; range; range = range->hh.next)
+		report_loss(-ERANGE, range->audiences & AUDIENCE_STREAM);
+	pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,14 @@
+/* Takes NVTX's ranges and marks. */
+#pragma once
+
+#include <stdint.h>
+
+/* The level of them all. */
+#define NVTX_LEVEL 1
+
+/*
+ * NVTX calls this in the library that NVTX_INJECTION64_PATH names, once for each executable or
+ * shared object that uses it. With a result of 0, NVTX makes its calls do nothing.
+ */
+__attribute__((visibility("default"))) int
+InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id));

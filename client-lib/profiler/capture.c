@@ -1,0 +1,153 @@
+#include "client-lib/profiler/capture.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client-lib/profiler/result.h"
+#include "client-lib/runtime/runtime.h"
+#include "proto/clock.h"
+
+/* Of the first line of /proc/stat. The later ones count again what is in these. */
+#define TICK_FIELDS 8
+#define TICKS_IDLE 3
+#define TICKS_WAITING 4
+
+struct system_ticks {
+	uint64_t busy;
+	uint64_t all;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Set under the lock. */
+static struct kprof_result *_Atomic open_result;
+
+/* At the span's start. */
+static struct system_ticks first_ticks;
+static uint64_t first_cpu_ns;
+static uint64_t first_steady_ns;
+
+bool capture_is_open(void)
+{
+	return atomic_load_explicit(&open_result, memory_order_relaxed) != NULL;
+}
+
+/* NULL, and the lock is not held, if no span is open. */
+static struct kprof_result *lock_result(void)
+{
+	if (!capture_is_open())
+		return NULL;
+	pthread_mutex_lock(&lock);
+	struct kprof_result *result = open_result;
+	if (!result)
+		pthread_mutex_unlock(&lock);
+	return result;
+}
+
+void capture_add(const struct event *event)
+{
+	struct kprof_result *result = lock_result();
+	if (!result)
+		return;
+	int program_errno = errno;
+	const struct kprof_summary *span = result_summary(result);
+	int rc = event_check(event);
+	if (rc < 0)
+		result_count_loss(result, event_loss_cause(rc), 1);
+	else if (event->work.start_ns >= span->start_ns && event->work.start_ns < span->end_ns)
+		result_add(result, event);
+	errno = program_errno;
+	pthread_mutex_unlock(&lock);
+}
+
+void capture_count_loss(Kprof__LossCause cause, uint64_t count)
+{
+	struct kprof_result *result = lock_result();
+	if (!result)
+		return;
+	result_count_loss(result, cause, count);
+	pthread_mutex_unlock(&lock);
+}
+
+void capture_warn(const char *warning)
+{
+	struct kprof_result *result = lock_result();
+	if (!result)
+		return;
+	if (!result_summary(result)->warning)
+		result_summary(result)->warning = warning;
+	pthread_mutex_unlock(&lock);
+}
+
+/* Zeros if they cannot be read. */
+static struct system_ticks read_ticks(void)
+{
+	struct system_ticks ticks = {0};
+	char line[256];
+	FILE *file = fopen("/proc/stat", "rce");
+	char *next = file && fgets(line, sizeof(line), file) ? strchr(line, ' ') : NULL;
+	for (int field = 0; next && field < TICK_FIELDS; field++) {
+		uint64_t count = strtoull(next, &next, 10);
+		ticks.all += count;
+		ticks.busy += field == TICKS_IDLE || field == TICKS_WAITING ? 0 : count;
+	}
+	if (file)
+		fclose(file);
+	return ticks;
+}
+
+static double busy_share(struct system_ticks from, struct system_ticks to)
+{
+	if (!from.all || to.all <= from.all || to.busy < from.busy)
+		return NAN;
+	double share = (double)(to.busy - from.busy) / (double)(to.all - from.all);
+	return share < 1 ? share : 1;
+}
+
+void capture_open(struct kprof_result *result)
+{
+	runtime_start();
+	first_ticks = read_ticks();
+	first_steady_ns = clock_steady_ns();
+	first_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+	struct kprof_summary *summary = result_summary(result);
+	summary->version = kprof_version();
+	summary->end_ns = UINT64_MAX;
+	/* Whoever has read the clock since this moment waits for the lock, and is taken. */
+	pthread_mutex_lock(&lock);
+	open_result = result;
+	summary->start_ns = clock_wall_ns();
+	pthread_mutex_unlock(&lock);
+	summary->span = runtime_open_span(summary->start_ns);
+}
+
+void capture_end(void)
+{
+	struct kprof_summary *summary = result_summary(open_result);
+	pthread_mutex_lock(&lock);
+	uint64_t now_ns = clock_wall_ns();
+	summary->end_ns = (now_ns > summary->start_ns ? now_ns : summary->start_ns) + 1;
+	pthread_mutex_unlock(&lock);
+	uint64_t cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - first_cpu_ns;
+	summary->process_cpu = (double)cpu_ns / (double)(clock_steady_ns() - first_steady_ns + 1);
+	summary->system_cpu = busy_share(first_ticks, read_ticks());
+}
+
+struct kprof_result *capture_close(void)
+{
+	pthread_mutex_lock(&lock);
+	struct kprof_result *result = atomic_exchange(&open_result, NULL);
+	pthread_mutex_unlock(&lock);
+	runtime_close_span(result_summary(result)->end_ns);
+	result_finish(result);
+	return result;
+}
+
+void capture_forget(void)
+{
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	open_result = NULL;
+}

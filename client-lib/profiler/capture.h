@@ -1,0 +1,23 @@
+/* The open span, which takes a copy of the records that start in it. */
+#pragma once
+
+#include "client-lib/include/kprof_profiler.h"
+#include "client-lib/runtime/event.h"
+
+/* Any thread. These leave errno alone, and do nothing while no span is open. */
+bool capture_is_open(void);
+void capture_add(const struct event *event);
+void capture_count_loss(Kprof__LossCause cause, uint64_t count);
+/* The first one stays. The text must last. */
+void capture_warn(const char *warning);
+
+/* For the profiler, in this order. */
+
+/* Takes an empty result. */
+void capture_open(struct kprof_result *result);
+/* The span ends now, but records that started in it are still taken. */
+void capture_end(void);
+/* Gives the result back, finished. */
+struct kprof_result *capture_close(void);
+/* In a forked child. */
+void capture_forget(void);

@@ -1,0 +1,86 @@
+/* A record on its way from a tracer into a buffer. What is not known is VALUE_UNKNOWN. */
+#pragma once
+
+#include <errno.h>
+
+#include "client-lib/include/kprof.h"
+#include "proto/records.h"
+#include "proto/shape.h"
+
+_Static_assert(KPROF_METRICS_MAX <= LIMIT_BATCH_METRICS, "any record fits a batch");
+
+struct work {
+	uint64_t start_ns;
+	uint64_t end_ns;
+	uint64_t correlation;
+	union {
+		/* Of a kernel, copy or fill. */
+		struct {
+			uint64_t stream;
+			uint64_t graph;
+			uint64_t bytes;
+			uint32_t device;
+			struct shape shape;
+		};
+		/* Of a range or a launch call. */
+		struct {
+			uint64_t thread;
+			uint64_t depth;
+			uint64_t self_ns;
+		};
+	};
+};
+
+/* The name and the list of metrics are borrowed. The category and the metrics' names last. */
+struct event {
+	Kprof__Kind kind;
+	const char *name;
+	const char *category; /* ranges only */
+	const struct kprof_metric *metrics;
+	size_t metric_count;
+	struct work work;
+};
+
+static inline bool kind_is_on_host(Kprof__Kind kind)
+{
+	return kind == KPROF__KIND__KIND_RANGE || kind == KPROF__KIND__KIND_LAUNCH;
+}
+
+/* With no times and no thread yet. */
+static inline struct event event_of_range(const char *name, const char *category)
+{
+	return (struct event){
+		.kind = KPROF__KIND__KIND_RANGE,
+		.name = name,
+		.category = category,
+		.work = {.correlation = VALUE_UNKNOWN, .depth = VALUE_UNKNOWN},
+	};
+}
+
+static inline struct event event_of_launch(const char *name, uint64_t start_ns, uint64_t end_ns,
+					   uint64_t thread, uint64_t correlation)
+{
+	return (struct event){
+		.kind = KPROF__KIND__KIND_LAUNCH,
+		.name = name,
+		.work = {start_ns, end_ns, correlation, .thread = thread, .depth = VALUE_UNKNOWN,
+			 .self_ns = VALUE_UNKNOWN},
+	};
+}
+
+/* -ERANGE for impossible times, -E2BIG for a device over the limit. */
+static inline int event_check(const struct event *event)
+{
+	const struct work *work = &event->work;
+	if (!work->start_ns || work->end_ns < work->start_ns || work->end_ns > LIMIT_TIME_NS)
+		return -ERANGE;
+	return !kind_is_on_host(event->kind) && work->device >= LIMIT_DEVICES ? -E2BIG : 0;
+}
+
+/* What a record is counted as that failed with this result. */
+static inline Kprof__LossCause event_loss_cause(int rc)
+{
+	if (rc == -ERANGE || rc == -ENOENT)
+		return KPROF__LOSS_CAUSE__LOSS_INVALID;
+	return rc == -E2BIG ? KPROF__LOSS_CAUSE__LOSS_LIMIT : KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL;
+}

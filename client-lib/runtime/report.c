@@ -1,0 +1,80 @@
+#include "client-lib/runtime/report.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "client-lib/profiler/capture.h"
+#include "client-lib/runtime/intern.h"
+#include "client-lib/runtime/recorder.h"
+#include "client-lib/runtime/runtime.h"
+
+unsigned report_audiences(bool streamed, bool profiled)
+{
+	if (!profiled)
+		return streamed ? AUDIENCE_STREAM : 0;
+	return AUDIENCE_PROFILE | (runtime_is_sending(UINT64_MAX) ? AUDIENCE_STREAM : 0);
+}
+
+int report(const struct event *event, unsigned audiences)
+{
+	if (audiences & AUDIENCE_PROFILE)
+		capture_add(event);
+	return audiences & AUDIENCE_STREAM ? recorder_add_one(event) : 0;
+}
+
+int report_with_given_metrics(const struct event *event, unsigned audiences)
+{
+	if (!event->metric_count || !audiences)
+		return report(event, audiences);
+	struct metrics metrics;
+	metrics.count = 0;
+	int rc = metrics_add(&metrics, event->metrics, event->metric_count);
+	if (rc < 0)
+		return report_loss(rc, audiences);
+	struct event measured = *event;
+	measured.metrics = metrics.items;
+	measured.metric_count = metrics.count;
+	return report(&measured, audiences);
+}
+
+int report_loss(int rc, unsigned audiences)
+{
+	/* A wrong call is not a record. */
+	if (rc == -EINVAL)
+		return rc;
+	if (audiences & AUDIENCE_PROFILE)
+		capture_count_loss(event_loss_cause(rc), 1);
+	if (audiences & AUDIENCE_STREAM)
+		runtime_count_loss(event_loss_cause(rc), 1);
+	return rc;
+}
+
+static int add_metric(struct metrics *metrics, const struct kprof_metric *given)
+{
+	if (!given->name || !*given->name)
+		return -EINVAL;
+	if (strnlen(given->name, LIMIT_TEXT_BYTES + 1) > LIMIT_TEXT_BYTES)
+		return -E2BIG;
+	const char *name = intern_text(given->name);
+	if (!name)
+		return -ENOBUFS;
+
+	struct kprof_metric *metric = metrics->items;
+	while (metric < metrics->items + metrics->count && metric->name != name)
+		metric++;
+	if (metric == metrics->items + KPROF_METRICS_MAX)
+		return -E2BIG;
+	if (metric == metrics->items + metrics->count)
+		metrics->items[metrics->count++] = (struct kprof_metric){.name = name};
+	double sum = metric->value + given->value;
+	metric->value = isfinite(sum) ? sum : NAN;
+	return 0;
+}
+
+int metrics_add(struct metrics *metrics, const struct kprof_metric *given, size_t count)
+{
+	int rc = count && !given ? -EINVAL : 0;
+	for (size_t i = 0; rc == 0 && i < count; i++)
+		rc = add_metric(metrics, &given[i]);
+	return rc;
+}

@@ -1,0 +1,28 @@
+/* Passes records to those who want them. Any thread. Nothing here changes errno. */
+#pragma once
+
+#include "client-lib/runtime/event.h"
+
+enum audience {
+	AUDIENCE_STREAM = 1 << 0,  /* the daemon */
+	AUDIENCE_PROFILE = 1 << 1, /* the profiler's open span */
+};
+
+#define AUDIENCE_COUNT 2
+
+/* What only a profiler asks for is sent too, so that its span is whole in the store. */
+unsigned report_audiences(bool streamed, bool profiled);
+/* Fails as kprof_kernel_record does, and counts the loss. */
+int report(const struct event *event, unsigned audiences);
+/* Likewise, for metrics as the program gave them. */
+int report_with_given_metrics(const struct event *event, unsigned audiences);
+/* Counts a record that failed with `rc`, and returns that. */
+int report_loss(int rc, unsigned audiences);
+
+struct metrics {
+	size_t count;
+	struct kprof_metric items[KPROF_METRICS_MAX];
+};
+
+/* Copies them, and adds up values of one name. -EINVAL: no name. -E2BIG: over a limit. */
+int metrics_add(struct metrics *metrics, const struct kprof_metric *given, size_t count);
