@@ -80,7 +80,7 @@ static int new_sender(struct upload *upload, uint32_t process)
 
 static int begin_source(struct upload *upload, uint32_t process)
 {
-	struct sender_welcome welcome;
+	struct sender_welcome welcome = {0};
 	int rc = new_sender(upload, process);
 	if (rc == 0)
 		rc = check_sender(upload, sender_wait_welcome(upload->sender, &welcome));
