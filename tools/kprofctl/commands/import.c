@@ -1,6 +1,8 @@
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,6 +15,7 @@
 #include "tools/kprofctl/import/progress.h"
 #include "tools/kprofctl/import/summary.h"
 #include "tools/kprofctl/import/trace_file.h"
+#include "tools/kprofctl/output/spell.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/session/session.h"
 
@@ -64,10 +67,10 @@ static void note_source(void *context, const struct uploaded_source *source)
 {
 	struct import *import = context;
 	progress_clear(&import->progress);
-	summary_add(&import->summary, import->path, spool_facts(import->spool), source);
+	summary_add(&import->summary, import->path, source);
 	for (int kind = 0; kind < KIND_COUNT; kind++)
 		import->gpu_records += kind_family(kind) == FAMILY_GPU ? source->records[kind] : 0;
-	if (import->sources++ && source->process == PROCESS_UNKNOWN)
+	if (import->sources++ && source->process.id == PROCESS_UNKNOWN)
 		summary_warn(&import->summary,
 			     "%s does not say of every event which process it belongs to, so those "
 			     "are a source with no pid.",
@@ -117,11 +120,42 @@ static void store(struct import *import)
 	}
 	import->stopped = false;
 	import->valid_files++;
-	if (!import->gpu_records)
-		summary_warn(
-			&import->summary,
-			"%s has no GPU work: PyTorch records it only with ProfilerActivity.CUDA.",
-			import->path);
+	uint64_t graphs = spool_opaque_graph_launches(import->spool);
+	if (graphs)
+		summary_warn(&import->summary, "In %s " UPLOAD_OPAQUE_GRAPHS ".", import->path,
+			     graphs, graphs == 1 ? "" : "es");
+	else if (!import->gpu_records)
+		summary_warn(&import->summary, "%s has no GPU work: %s.", import->path,
+			     spool_facts(import->spool)->gpu_advice);
+}
+
+/* The start of a path and a new ending, as one word for a shell. */
+static void spell_shell_word(struct buffer *out, const char *path, size_t length,
+			     const char *ending)
+{
+	bool plain = true;
+	for (size_t i = 0; i < length; i++)
+		plain &= isalnum((uint8_t)path[i]) || strchr("+,-./:=@_", path[i]);
+	spell_text(out, plain ? " " : " '");
+	for (size_t i = 0; i < length; i++)
+		spell_text(out, path[i] == '\'' ? "'\\''" : (char[]){path[i], 0});
+	spell_format(out, "%s%s", ending, plain ? "" : "'");
+}
+
+static void advise_nsys_export(struct import *import)
+{
+	const char *path = strcmp(import->path, "-") == 0 ? "report.nsys-rep" : import->path;
+	const char *dot = strrchr(path, '.');
+	size_t stem = dot && !strchr(dot, '/') && strcmp(dot, ".sqlite") != 0 ? (size_t)(dot - path)
+									      : strlen(path);
+	struct buffer advice = {0};
+	spell_text(&advice, "; import the result of: nsys export --type sqlite -o");
+	spell_shell_word(&advice, path, stem, ".sqlite");
+	spell_shell_word(&advice, path, strlen(path), "");
+	char *text = import->problem.text;
+	snprintf(text + strlen(text), sizeof(import->problem.text) - strlen(text), "%s",
+		 spell_finish(&advice));
+	buffer_release(&advice);
 }
 
 static int read_file(struct import *import, int fd)
@@ -134,7 +168,10 @@ static int read_file(struct import *import, int fd)
 	progress_begin(&import->progress, "reading", import->path,
 		       S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0);
 	const struct input_watcher watcher = {show_progress, import};
-	return trace_file_read(fd, &watcher, &import->spool, &import->problem);
+	int rc = trace_file_read(fd, &watcher, &import->spool, &import->problem);
+	if (rc < 0 && import->problem.nsys_report)
+		advise_nsys_export(import);
+	return rc;
 }
 
 /* Returns false, and reports nothing, if the file is no trace: import->problem says why. */
@@ -250,13 +287,15 @@ static int run(const struct invocation *invocation)
 
 const struct command import_command = {
 	.name = "import",
-	.summary = "store PyTorch profiler traces, to ask about them like any other job",
+	.summary = "store PyTorch and Nsight Systems traces, to ask about them like a job",
 	.description =
-		"Each FILE is a trace as torch.profiler exports it, plain or gzipped; a folder\n"
-		"with traces in or under it; or - for standard input. A file is stored only if\n"
-		"all of it is valid, and is counted once however often it is imported.\n",
+		"Each FILE is a trace of torch.profiler or an SQLite export of Nsight Systems,\n"
+		"plain or gzipped; a folder with such files in or under it; or - for standard\n"
+		"input. A file is stored only if all of it is valid, and is counted once however\n"
+		"often it is imported.\n",
 	.examples = "  kprofctl import trace.json.gz\n"
 		    "  kprofctl import --job baseline logs/run3/\n"
+		    "  kprofctl import report.sqlite\n"
 		    "  zstd -dc trace.json.zst | kprofctl import --job baseline -\n",
 	.operands = "FILE...",
 	.takes_format = true,

@@ -1,3 +1,4 @@
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(YAJL REQUIRED IMPORTED_TARGET yajl)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 
@@ -15,12 +16,16 @@ add_library(kprof_import STATIC
   label_cache.c
   launch_join.c
   nesting.c
+  nsys.c
   pool.c
   problem.c
   scratch.c
   sorter.c
   spool.c
+  sqlite_input.c
   text_input.c
   trace_file.c
-  upload.c)
-target_link_libraries(kprof_import PUBLIC kprof_sender PRIVATE PkgConfig::YAJL PkgConfig::ZLIB)
+  upload.c
+  ${PROJECT_SOURCE_DIR}/client-lib/runtime/transfer_names.c)
+target_link_libraries(kprof_import
+  PUBLIC kprof_sender PkgConfig::ZLIB PRIVATE PkgConfig::SQLITE PkgConfig::YAJL)

@@ -5,10 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "proto/hash.h"
+#include "tools/kprofctl/import/spool.h"
 
 #define RAW_BYTES (32U << 10)
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
@@ -165,13 +167,36 @@ ssize_t input_read(struct input *input, void *buffer, size_t capacity)
 	return length < 0 ? length : length + (ssize_t)early;
 }
 
-int input_verify(struct input *input)
+int input_keep(struct input *input, struct scratch *content)
+{
+	struct stat status;
+	if (!input->gzipped && fstat(input->fd, &status) == 0 && S_ISREG(status.st_mode) &&
+	    lseek(input->fd, 0, SEEK_CUR) == (off_t)input->raw_bytes) {
+		int rc = scratch_adopt(content, input->fd, (uint64_t)status.st_size);
+		return rc < 0 ? problem_set(input->problem, rc, "cannot read it: %m") : 0;
+	}
+	uint8_t piece[RAW_BYTES];
+	ssize_t length;
+	while ((length = input_read(input, piece, sizeof(piece))) > 0) {
+		int rc = scratch_append(content, piece, (size_t)length);
+		if (rc < 0)
+			return spool_explain(rc, input->problem);
+	}
+	return (int)length;
+}
+
+int input_skip_rest(struct input *input)
 {
 	uint8_t ignored[RAW_BYTES];
-	ssize_t length = input->gzipped;
+	ssize_t length = 1;
 	while (length > 0)
 		length = input_read(input, ignored, sizeof(ignored));
 	return (int)length;
+}
+
+int input_verify(struct input *input)
+{
+	return input->gzipped ? input_skip_rest(input) : 0;
 }
 
 void input_digest(const struct input *input, uint8_t digest[INPUT_DIGEST_BYTES])

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "tools/kprofctl/import/problem.h"
+#include "tools/kprofctl/import/scratch.h"
 
 #define INPUT_PEEK_BYTES 16
 #define INPUT_DIGEST_BYTES 16
@@ -24,6 +25,14 @@ int input_open(int fd, const struct input_watcher *watcher, struct problem *prob
 const uint8_t *input_peek(const struct input *input, size_t *length);
 /* Fills the buffer, unless the content ends first. The number of bytes, or a negative errno. */
 ssize_t input_read(struct input *input, void *buffer, size_t capacity);
+/*
+ * Makes the whole content readable in any order, through `content`, which starts empty and which
+ * the caller releases in any case. A plain file is not copied, nor read. Nothing may have been read
+ * yet.
+ */
+int input_keep(struct input *input, struct scratch *content);
+/* Reads on to the end, so that the digest is that of everything. */
+int input_skip_rest(struct input *input);
 /* Reads on to the end of a gzipped file, only to learn whether its checksums hold. */
 int input_verify(struct input *input);
 /* A hash of the content that has been read. */

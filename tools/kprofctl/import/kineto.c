@@ -30,11 +30,12 @@ struct reader {
 
 	struct kineto_event event;
 	struct spool_device device;
-	uint64_t device_id;
+	struct spool_process process;
 
 	bool has_event_list; /* under its name, as opposed to a bare array */
 	bool has_kineto_header;
 	bool has_phases;
+	bool is_export; /* kprofctl wrote it */
 	uint64_t events;
 	uint64_t records;
 	int64_t first_nonzero_start_ns;
@@ -63,48 +64,51 @@ static int end_event(struct reader *reader)
 	reader->records++;
 	if (record.start_ns && record.start_ns < reader->first_nonzero_start_ns)
 		reader->first_nonzero_start_ns = record.start_ns;
+	if (reader->event.values[EVENT_PROCESS] != VALUE_UNKNOWN)
+		return spool_add(reader->spool, &record);
 	return launch_join_add(reader->join, &record);
 }
 
-static int end_device(struct reader *reader)
+static int end_process(struct reader *reader)
 {
-	if (reader->device_id == VALUE_UNKNOWN)
+	struct spool_process *process;
+	if (reader->process.id == PROCESS_UNKNOWN)
 		return 0;
-	struct spool_device **device = &reader->facts->devices[reader->device_id];
-	if (!*device && !(*device = malloc(sizeof(**device))))
-		return -ENOMEM;
-	**device = reader->device;
-	return 0;
-}
-
-static void set_limit(Kprof__DeviceLimits *limits, unsigned offset, struct json_value value)
-{
-	const ProtobufCMessageDescriptor *message = limits->base.descriptor;
-	const ProtobufCFieldDescriptor *field = message->fields;
-	while (field->offset != offset)
-		field++;
-	uint64_t number = json_value_unsigned(value, UINT32_MAX);
-	*(protobuf_c_boolean *)((char *)limits + field->quantifier_offset) =
-		number != VALUE_UNKNOWN;
-	*(uint32_t *)((char *)limits + offset) = (uint32_t)number;
+	int rc = spool_process(reader->spool, reader->process.id, &process);
+	if (rc == 0)
+		*process = reader->process;
+	return rc;
 }
 
 static int take_value(struct reader *reader, const struct kineto_key *key, struct json_value value)
 {
 	struct spool_facts *facts = reader->facts;
 	struct spool_device *device = &reader->device;
+	struct spool_process *process = &reader->process;
 	switch (key->meaning) {
 	case MEANS_EVENT_FIELD:
 		kineto_event_set(&reader->event, key->detail, value);
 		break;
 	case MEANS_DEVICE_LIMIT:
-		set_limit(&device->limits, (unsigned)key->detail, value);
+		spool_set_limit(device, (size_t)key->detail,
+				json_value_unsigned(value, UINT32_MAX));
 		break;
 	case MEANS_DEVICE_ID:
-		reader->device_id = json_value_unsigned(value, LIMIT_DEVICES - 1);
+		device->ordinal = (uint32_t)json_value_unsigned(value, UINT32_MAX);
 		break;
 	case MEANS_DEVICE_NAME:
 		return check(reader, bounded_text_set(device->name, value.text, value.length));
+	case MEANS_PROCESS_ID:
+		process->id = (uint32_t)json_value_unsigned(value, INT32_MAX);
+		break;
+	case MEANS_PROCESS_PID:
+		process->pid = json_value_unsigned(value, INT32_MAX);
+		break;
+	case MEANS_PROCESS_RANK:
+		process->rank = json_value_unsigned(value, INT32_MAX);
+		break;
+	case MEANS_PROCESS_HOST:
+		return check(reader, bounded_text_set(process->host, value.text, value.length));
 	case MEANS_HOST:
 		return check(reader, bounded_text_set(facts->host, value.text, value.length));
 	case MEANS_BASE_TIME:
@@ -140,6 +144,7 @@ static int on_number(void *context, const char *text, size_t length)
 					 value);
 		return 1;
 	case PLACE_DEVICES:
+	case PLACE_PROCESSES:
 		return 1;
 	default:
 		return reader->key ? take_value(reader, reader->key, value) : 1;
@@ -176,13 +181,16 @@ static enum place place_of_value(const struct reader *reader, bool is_array)
 	case PLACE_DEVICES:
 		place = PLACE_DEVICE;
 		break;
+	case PLACE_PROCESSES:
+		place = PLACE_PROCESS;
+		break;
 	case PLACE_DIMENSIONS:
 		return PLACE_NONE;
 	default:
 		break;
 	}
-	bool wants_array =
-		place == PLACE_EVENTS || place == PLACE_DEVICES || place == PLACE_DIMENSIONS;
+	bool wants_array = place == PLACE_EVENTS || place == PLACE_DEVICES ||
+			   place == PLACE_PROCESSES || place == PLACE_DIMENSIONS;
 	return is_array == wants_array ? place : PLACE_NONE;
 }
 
@@ -207,8 +215,16 @@ static int enter(struct reader *reader, bool is_array)
 		reader->has_kineto_header = true;
 		break;
 	case PLACE_DEVICE:
-		reader->device = (struct spool_device){.limits = KPROF__DEVICE_LIMITS__INIT};
-		reader->device_id = VALUE_UNKNOWN;
+		reader->device = (struct spool_device){.process = PROCESS_UNKNOWN,
+						       .ordinal = LIMIT_DEVICES,
+						       .limits = KPROF__DEVICE_LIMITS__INIT};
+		break;
+	case PLACE_PROCESSES:
+		reader->is_export = true;
+		break;
+	case PLACE_PROCESS:
+		reader->process = (struct spool_process){
+			.id = PROCESS_UNKNOWN, .pid = VALUE_UNKNOWN, .rank = VALUE_UNKNOWN};
 		break;
 	default:
 		break;
@@ -237,7 +253,9 @@ static int on_end(void *context)
 	enum place place = reader->places[reader->depth--];
 	if (place == PLACE_EVENT)
 		return check(reader, end_event(reader));
-	return place == PLACE_DEVICE ? check(reader, end_device(reader)) : 1;
+	if (place == PLACE_DEVICE)
+		return check(reader, spool_add_device(reader->spool, &reader->device));
+	return place == PLACE_PROCESS ? check(reader, end_process(reader)) : 1;
 }
 
 static const yajl_callbacks callbacks = {
@@ -280,7 +298,8 @@ static int finish(struct reader *reader, struct problem *problem)
 
 	/* Kineto writes a missing timestamp as 0, but a trace that was shifted begins there. */
 	int64_t first_ns = reader->first_nonzero_start_ns;
-	reader->facts->zero_start_is_missing = first_ns != INT64_MAX && first_ns > (int64_t)HOUR_NS;
+	reader->facts->zero_start_is_missing =
+		!reader->is_export && first_ns != INT64_MAX && first_ns > (int64_t)HOUR_NS;
 	int rc = launch_join_finish(reader->join);
 	return rc < 0 ? spool_explain(rc, problem) : 0;
 }
@@ -296,6 +315,7 @@ int kineto_read(struct input *input, struct spool *spool, struct problem *proble
 	if (!reader.join)
 		return spool_explain(-ENOMEM, problem);
 
+	reader.facts->gpu_advice = "PyTorch records it only with ProfilerActivity.CUDA";
 	struct json_fault fault;
 	int rc = json_stream_parse(input, &callbacks, &reader, &fault, problem);
 	if (reader.spool_rc < 0)

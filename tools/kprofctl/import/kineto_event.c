@@ -8,7 +8,6 @@
 #include "tools/kprofctl/import/decimal.h"
 
 #define MICROSECOND_DIGITS 3
-#define UNNAMED "(unnamed)"
 
 static const struct kineto_category {
 	struct json_value spelling;
@@ -35,6 +34,7 @@ void kineto_event_begin(struct kineto_event *event)
 	event->unwanted = false;
 	event->category = NULL;
 	buffer_clear(&event->name);
+	buffer_clear(&event->true_category);
 	memset(event->values, 0xff, sizeof(event->values));
 }
 
@@ -79,8 +79,20 @@ void kineto_event_set(struct kineto_event *event, enum event_field field, struct
 		event->unwanted |= !event->category;
 		break;
 	case EVENT_NAME:
+	case EVENT_TRUE_NAME:
+		if (event->values[EVENT_TRUE_NAME] != VALUE_UNKNOWN)
+			break;
+		event->values[field] = value.length;
 		buffer_clear(&event->name);
 		buffer_append(&event->name, value.text, value.length);
+		break;
+	case EVENT_TRUE_CATEGORY:
+		buffer_clear(&event->true_category);
+		buffer_append(&event->true_category, value.text, value.length);
+		buffer_append(&event->true_category, "", 1);
+		break;
+	case EVENT_PROCESS:
+		event->values[field] = json_value_unsigned(value, INT32_MAX);
 		break;
 	case EVENT_PID:
 	case EVENT_TID:
@@ -100,31 +112,27 @@ static uint32_t shape_value(uint64_t value)
 	return value < SHAPE_UNKNOWN ? (uint32_t)value : SHAPE_UNKNOWN;
 }
 
-static void set_dimensions(uint32_t to[3], const uint64_t from[3])
-{
-	if (from[0] < SHAPE_UNKNOWN && from[1] < SHAPE_UNKNOWN && from[2] < SHAPE_UNKNOWN)
-		for (int i = 0; i < 3; i++)
-			to[i] = (uint32_t)from[i];
-}
-
 static int add_label(const struct kineto_event *event, struct spool *spool, uint64_t *number)
 {
-	if (event->name.failed)
+	if (event->name.failed || event->true_category.failed)
 		return -ENOMEM;
-	bool named = event->name.length > 0;
 	struct spool_label label = {
 		.kind = event->category->kind,
 		.category = event->category->range_category,
-		.name = named ? event->name.data : (const uint8_t *)UNNAMED,
-		.name_bytes = named ? event->name.length : strlen(UNNAMED),
+		.name = event->name.data,
+		.name_bytes = event->name.length,
 		.shape = shape_none,
 	};
 	if (label.kind == KPROF__KIND__KIND_KERNEL) {
-		set_dimensions(label.shape.grid, &event->values[EVENT_GRID]);
-		set_dimensions(label.shape.block, &event->values[EVENT_BLOCK]);
+		spool_set_dimensions(label.shape.grid, &event->values[EVENT_GRID]);
+		spool_set_dimensions(label.shape.block, &event->values[EVENT_BLOCK]);
 		label.shape.registers = shape_value(event->values[EVENT_REGISTERS]);
 		label.shape.shared_bytes = shape_value(event->values[EVENT_SHARED_BYTES]);
+		label.shape.static_shared_bytes =
+			shape_value(event->values[EVENT_STATIC_SHARED_BYTES]);
 	}
+	if (label.category && event->true_category.length)
+		label.category = (const char *)event->true_category.data;
 	return spool_label(spool, &label, number);
 }
 
@@ -139,11 +147,15 @@ static uint64_t nonzero(uint64_t id)
 	return id ? id : VALUE_UNKNOWN;
 }
 
-/* On GPU events pid and tid are the device and the stream. */
+/* On PyTorch's GPU events pid and tid are the device and the stream. In an export they are tracks.
+ */
 static void describe_gpu_work(const uint64_t *values, struct spool_record *record)
 {
-	uint64_t device = known_or(values[EVENT_DEVICE], values[EVENT_PID]);
-	uint64_t tid = values[EVENT_TID] < THREAD_UNNUMBERED ? values[EVENT_TID] : VALUE_UNKNOWN;
+	bool is_export = values[EVENT_PROCESS] != VALUE_UNKNOWN;
+	uint64_t device =
+		known_or(values[EVENT_DEVICE], is_export ? VALUE_UNKNOWN : values[EVENT_PID]);
+	uint64_t tid = !is_export && values[EVENT_TID] < THREAD_UNNUMBERED ? values[EVENT_TID]
+									   : VALUE_UNKNOWN;
 	record->device = device < LIMIT_DEVICES ? (uint16_t)device : DEVICE_UNKNOWN;
 	record->lane = known_or(values[EVENT_STREAM], tid);
 	record->graph = nonzero(values[EVENT_GRAPH]);
@@ -173,8 +185,9 @@ int kineto_event_end(const struct kineto_event *event, uint64_t position, struct
 		.bytes = VALUE_UNKNOWN,
 		.graph = VALUE_UNKNOWN,
 		/* PyTorch numbers operators as they begin, whatever order it writes them in. */
-		.order = known_or(nonzero(values[EVENT_EXTERNAL_ID]), position),
-		.process = process_of(values[EVENT_PID]),
+		.order = known_or(values[EVENT_DEPTH],
+				  known_or(nonzero(values[EVENT_EXTERNAL_ID]), position)),
+		.process = process_of(known_or(values[EVENT_PROCESS], values[EVENT_PID])),
 		.device = DEVICE_UNKNOWN,
 		.kind = event->category->kind,
 	};
@@ -187,4 +200,5 @@ int kineto_event_end(const struct kineto_event *event, uint64_t position, struct
 void kineto_event_release(struct kineto_event *event)
 {
 	buffer_release(&event->name);
+	buffer_release(&event->true_category);
 }

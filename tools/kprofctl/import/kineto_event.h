@@ -21,6 +21,13 @@ enum event_field {
 	EVENT_SHARED_BYTES,
 	EVENT_BYTES,
 	EVENT_GRAPH,
+	/* Only in kprofctl's exports. */
+	EVENT_PROCESS,
+	EVENT_TRUE_NAME,
+	EVENT_TRUE_CATEGORY,
+	EVENT_DEPTH,
+	EVENT_STATIC_SHARED_BYTES,
+
 	EVENT_GRID, /* x; y and z follow */
 	EVENT_BLOCK = EVENT_GRID + 3,
 	EVENT_FIELD_COUNT = EVENT_BLOCK + 3
@@ -32,6 +39,7 @@ struct kineto_event {
 	bool unwanted;
 	const struct kineto_category *category;
 	struct buffer name;
+	struct buffer true_category; /* with its NUL */
 	uint64_t values[EVENT_FIELD_COUNT];
 };
 

@@ -7,6 +7,7 @@ static const struct kineto_key document_keys[] = {
 	{JSON_LITERAL("traceEvents"), .opens = PLACE_EVENTS},
 	{JSON_LITERAL("deviceProperties"), .opens = PLACE_DEVICES},
 	{JSON_LITERAL("distributedInfo"), .opens = PLACE_DISTRIBUTED},
+	{JSON_LITERAL(KINETO_PROCESSES), .opens = PLACE_PROCESSES},
 	{JSON_LITERAL("baseTimeNanoseconds"), .meaning = MEANS_BASE_TIME},
 	{JSON_LITERAL("host_name"), .meaning = MEANS_HOST},
 	{JSON_LITERAL("schemaVersion"), .meaning = MEANS_SCHEMA_VERSION},
@@ -32,6 +33,11 @@ static const struct kineto_key args_keys[] = {
 	{EVENT_KEY("graph id", EVENT_GRAPH)},
 	{JSON_LITERAL("grid"), .detail = EVENT_GRID, .opens = PLACE_DIMENSIONS},
 	{JSON_LITERAL("block"), .detail = EVENT_BLOCK, .opens = PLACE_DIMENSIONS},
+	{EVENT_KEY(KINETO_PROCESS, EVENT_PROCESS)},
+	{EVENT_KEY(KINETO_NAME, EVENT_TRUE_NAME)},
+	{EVENT_KEY(KINETO_CATEGORY, EVENT_TRUE_CATEGORY)},
+	{EVENT_KEY(KINETO_DEPTH, EVENT_DEPTH)},
+	{EVENT_KEY(KINETO_STATIC_SHARED, EVENT_STATIC_SHARED_BYTES)},
 };
 
 #define LIMIT_KEY(spelling, field) \
@@ -58,6 +64,13 @@ static const struct kineto_key distributed_keys[] = {
 	{JSON_LITERAL("rank"), .meaning = MEANS_RANK},
 };
 
+static const struct kineto_key process_keys[] = {
+	{JSON_LITERAL("id"), .meaning = MEANS_PROCESS_ID},
+	{JSON_LITERAL("pid"), .meaning = MEANS_PROCESS_PID},
+	{JSON_LITERAL("rank"), .meaning = MEANS_PROCESS_RANK},
+	{JSON_LITERAL("host"), .meaning = MEANS_PROCESS_HOST},
+};
+
 static const struct {
 	const struct kineto_key *keys;
 	size_t count;
@@ -67,7 +80,14 @@ static const struct {
 	[PLACE_ARGS] = {args_keys, ARRAY_LENGTH(args_keys)},
 	[PLACE_DEVICE] = {device_keys, ARRAY_LENGTH(device_keys)},
 	[PLACE_DISTRIBUTED] = {distributed_keys, ARRAY_LENGTH(distributed_keys)},
+	[PLACE_PROCESS] = {process_keys, ARRAY_LENGTH(process_keys)},
 };
+
+const struct kineto_key *kineto_keys(enum place place, size_t *count)
+{
+	*count = keys_by_place[place].count;
+	return keys_by_place[place].keys;
+}
 
 const struct kineto_key *kineto_key_find(enum place place, struct json_value spelling)
 {

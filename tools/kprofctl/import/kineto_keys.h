@@ -14,6 +14,8 @@ enum place {
 	PLACE_DEVICES,
 	PLACE_DEVICE,
 	PLACE_DISTRIBUTED,
+	PLACE_PROCESSES,
+	PLACE_PROCESS,
 	PLACE_COUNT
 };
 
@@ -23,6 +25,10 @@ enum meaning {
 	MEANS_DEVICE_LIMIT, /* detail: the field's offset in Kprof__DeviceLimits */
 	MEANS_DEVICE_ID,
 	MEANS_DEVICE_NAME,
+	MEANS_PROCESS_ID,
+	MEANS_PROCESS_PID,
+	MEANS_PROCESS_RANK,
+	MEANS_PROCESS_HOST,
 	MEANS_BASE_TIME,
 	MEANS_HOST,
 	MEANS_RANK,
@@ -38,5 +44,15 @@ struct kineto_key {
 	enum place opens;
 };
 
+/* What `kprofctl export` adds, since PyTorch's own keys cannot say it. */
+#define KINETO_PROCESSES "kprofProcesses"
+#define KINETO_PROCESS "kprof process"
+#define KINETO_NAME "kprof name"
+#define KINETO_CATEGORY "kprof category"
+#define KINETO_DEPTH "kprof depth"
+#define KINETO_STATIC_SHARED "kprof static shared memory"
+
+/* All keys that are read in that place. */
+const struct kineto_key *kineto_keys(enum place place, size_t *count);
 /* NULL if the key is of no interest there. */
 const struct kineto_key *kineto_key_find(enum place place, struct json_value spelling);

@@ -10,13 +10,13 @@ int problem_set(struct problem *problem, int rc, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(problem->text, sizeof(problem->text), format, arguments);
 	va_end(arguments);
-	problem->foreign = false;
+	problem->foreign = problem->nsys_report = false;
 	return rc;
 }
 
 int problem_set_foreign(struct problem *problem, const char *cause)
 {
-	problem_set(problem, 0, "not a PyTorch profiler trace: %s", cause);
+	problem_set(problem, 0, "not a PyTorch trace or an Nsight Systems export: %s", cause);
 	problem->foreign = true;
 	return -EBADMSG;
 }

@@ -6,7 +6,9 @@
 struct problem {
 	/* The file is no trace at all, as opposed to a trace that is damaged or unreadable. */
 	bool foreign;
-	char text[768];
+	/* It is foreign until `nsys export` has converted it. */
+	bool nsys_report;
+	char text[2048];
 };
 
 /* Both return the negative errno that goes with the text, which is -EBADMSG for a foreign file. */

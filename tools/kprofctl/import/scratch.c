@@ -41,6 +41,15 @@ static int write_out(struct scratch *scratch, const uint8_t *data, size_t bytes)
 	return rc;
 }
 
+int scratch_adopt(struct scratch *scratch, int fd, uint64_t bytes)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (copy < 0)
+		return -errno;
+	*scratch = (struct scratch){.fd = copy, .has_file = true, .written_bytes = bytes};
+	return 0;
+}
+
 uint64_t scratch_size(const struct scratch *scratch)
 {
 	return scratch->written_bytes + scratch->tail.length;

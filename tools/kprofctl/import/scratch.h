@@ -14,6 +14,8 @@ struct scratch {
 /* TMPDIR, or /tmp. */
 const char *scratch_dir(void);
 
+/* Has an empty one stand for the start of a file that exists, only to be read. Borrows fd. */
+int scratch_adopt(struct scratch *scratch, int fd, uint64_t bytes);
 uint64_t scratch_size(const struct scratch *scratch);
 int scratch_append(struct scratch *scratch, const void *data, size_t bytes);
 /* The range must have been appended. */

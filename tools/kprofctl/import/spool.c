@@ -4,10 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/array.h"
 #include "tools/kprofctl/import/nesting.h"
 #include "tools/kprofctl/import/pool.h"
 #include "tools/kprofctl/import/scratch.h"
 #include "tools/kprofctl/import/sorter.h"
+
+#define UNNAMED "(unnamed)"
 
 /* A label as the pool holds it. Its texts are entries of their own, which many shapes share. */
 struct pooled_label {
@@ -23,7 +26,10 @@ struct spool {
 	struct sorter *records;
 	uint64_t record_count;
 	size_t process_count;
-	uint32_t processes[SPOOL_PROCESSES_MAX];
+	struct spool_process *processes[SPOOL_PROCESSES_MAX];
+	struct spool_device *devices;
+	size_t device_count;
+	size_t device_capacity;
 	struct buffer found_label, found_name, found_category;
 	struct nesting nesting;
 };
@@ -63,6 +69,13 @@ struct spool_facts *spool_facts(struct spool *spool)
 	return &spool->facts;
 }
 
+void spool_set_dimensions(uint32_t to[3], const uint64_t from[3])
+{
+	if (from[0] < SHAPE_UNKNOWN && from[1] < SHAPE_UNKNOWN && from[2] < SHAPE_UNKNOWN)
+		for (int i = 0; i < 3; i++)
+			to[i] = (uint32_t)from[i];
+}
+
 int spool_label(struct spool *spool, const struct spool_label *label, uint64_t *number)
 {
 	*number = VALUE_UNKNOWN;
@@ -71,7 +84,9 @@ int spool_label(struct spool *spool, const struct spool_label *label, uint64_t *
 		return 0;
 	struct pooled_label pooled = {
 		.category = VALUE_UNKNOWN, .shape = label->shape, .kind = label->kind};
-	int rc = pool_put(spool->pool, label->name, label->name_bytes, &pooled.name);
+	int rc = label->name_bytes
+			 ? pool_put(spool->pool, label->name, label->name_bytes, &pooled.name)
+			 : pool_put(spool->pool, UNNAMED, strlen(UNNAMED), &pooled.name);
 	if (rc == 0 && label->category)
 		rc = pool_put(spool->pool, label->category, strlen(label->category) + 1,
 			      &pooled.category);
@@ -99,21 +114,69 @@ int spool_find_label(struct spool *spool, uint64_t number, struct spool_label *l
 	return rc;
 }
 
-static int note_process(struct spool *spool, uint32_t process)
+int spool_process(struct spool *spool, uint32_t id, struct spool_process **out)
 {
-	for (size_t i = spool->process_count; i-- > 0;)
-		if (spool->processes[i] == process)
+	for (size_t i = spool->process_count; i-- > 0;) {
+		*out = spool->processes[i];
+		if ((*out)->id == id)
 			return 0;
+	}
 	if (spool->process_count == SPOOL_PROCESSES_MAX)
 		return -E2BIG;
-	spool->processes[spool->process_count++] = process;
+	*out = malloc(sizeof(**out));
+	if (!*out)
+		return -ENOMEM;
+	**out = (struct spool_process){.id = id,
+				       .pid = id < PROCESS_UNNUMBERED ? id : VALUE_UNKNOWN,
+				       .rank = VALUE_UNKNOWN};
+	spool->processes[spool->process_count++] = *out;
 	return 0;
+}
+
+uint64_t spool_opaque_graph_launches(const struct spool *spool)
+{
+	uint64_t launches = 0;
+	for (size_t i = 0; i < spool->process_count; i++)
+		launches += spool->processes[i]->opaque_graph_launches;
+	return launches;
+}
+
+void spool_set_limit(struct spool_device *device, size_t offset, uint64_t value)
+{
+	char *limits = (char *)&device->limits;
+	const ProtobufCFieldDescriptor *field = device->limits.base.descriptor->fields;
+	while (field->offset != offset)
+		field++;
+	*(protobuf_c_boolean *)(limits + field->quantifier_offset) = value != VALUE_UNKNOWN;
+	*(uint32_t *)(limits + offset) = (uint32_t)value;
+}
+
+int spool_add_device(struct spool *spool, const struct spool_device *device)
+{
+	if (device->ordinal >= LIMIT_DEVICES || spool->device_count == SPOOL_DEVICES_MAX)
+		return 0;
+	int rc = ARRAY_RESERVE(spool->devices, spool->device_capacity, spool->device_count + 1);
+	if (rc == 0)
+		spool->devices[spool->device_count++] = *device;
+	return rc;
+}
+
+struct spool_device *spool_find_device(struct spool *spool, uint32_t process, uint32_t ordinal)
+{
+	for (size_t i = spool->device_count; i-- > 0;) {
+		struct spool_device *device = &spool->devices[i];
+		if (device->ordinal == ordinal &&
+		    (device->process == process || device->process == PROCESS_UNKNOWN))
+			return device;
+	}
+	return NULL;
 }
 
 int spool_add(struct spool *spool, const struct spool_record *record)
 {
 	spool->record_count++;
-	int rc = note_process(spool, record->process);
+	struct spool_process *process;
+	int rc = spool_process(spool, record->process, &process);
 	return rc < 0 ? rc : sorter_add(spool->records, record);
 }
 
@@ -205,8 +268,9 @@ void spool_free(struct spool *spool)
 {
 	if (!spool)
 		return;
-	for (size_t i = 0; i < LIMIT_DEVICES; i++)
-		free(spool->facts.devices[i]);
+	for (size_t i = 0; i < spool->process_count; i++)
+		free(spool->processes[i]);
+	free(spool->devices);
 	pool_free(spool->pool);
 	sorter_free(spool->records);
 	buffer_release(&spool->found_label);

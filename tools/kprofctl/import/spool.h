@@ -9,14 +9,29 @@
 #include "tools/kprofctl/import/spool_record.h"
 
 #define SPOOL_PROCESSES_MAX 1024
+#define SPOOL_DEVICES_MAX 16384
 /* The records that each sorter of an import holds in memory. */
 #define SPOOL_RUN_RECORDS 8192
 
 struct spool;
 
 struct spool_device {
+	uint32_t process; /* that calls it by this ordinal; PROCESS_UNKNOWN: all do */
+	uint32_t ordinal;
 	char name[LIMIT_TEXT_BYTES + 1];
+	char uuid[LIMIT_TEXT_BYTES + 1];
 	Kprof__DeviceLimits limits;
+};
+
+/* What a file says of one process. Numbers may be VALUE_UNKNOWN, and empty text is not known. */
+struct spool_process {
+	uint32_t id; /* as in its records */
+	uint64_t pid;
+	/* Where these two are not known, the file's hold. */
+	uint64_t rank;
+	char host[LIMIT_TEXT_BYTES + 1];
+	/* Launches of CUDA graphs whose kernels the file does not have. */
+	uint64_t opaque_graph_launches;
 };
 
 /* What a file says of itself. A reader may learn it at any time. Empty text is not known. */
@@ -27,11 +42,11 @@ struct spool_facts {
 	bool has_rank;
 	uint32_t rank;
 	char host[LIMIT_TEXT_BYTES + 1];
-	/* From malloc, and owned by the spool. */
-	struct spool_device *devices[LIMIT_DEVICES];
+	/* A constant text, for a file with no GPU work: how its profiler is made to record some. */
+	const char *gpu_advice;
 };
 
-/* What records are called. Any bytes may stand in the name. */
+/* What records are called. Any bytes may stand in the name, and none make it "(unnamed)". */
 struct spool_label {
 	Kprof__Kind kind;
 	const char *category; /* ranges only; otherwise NULL */
@@ -43,6 +58,20 @@ struct spool_label {
 /* NULL: out of memory. */
 struct spool *spool_new(void);
 struct spool_facts *spool_facts(struct spool *spool);
+/* Finds or makes it. The spool owns *out. -E2BIG: more than SPOOL_PROCESSES_MAX processes. */
+int spool_process(struct spool *spool, uint32_t id, struct spool_process **out);
+/* The graph launches of all processes that come without their kernels. */
+uint64_t spool_opaque_graph_launches(const struct spool *spool);
+
+/* Sets the limit at that offset in Kprof__DeviceLimits, to a number of 32 bits or VALUE_UNKNOWN. */
+void spool_set_limit(struct spool_device *device, size_t offset, uint64_t value);
+/* Copies it. One whose ordinal is out of range, or past SPOOL_DEVICES_MAX, stays unknown. */
+int spool_add_device(struct spool *spool, const struct spool_device *device);
+/* The last that was added for that process and ordinal, or NULL. */
+struct spool_device *spool_find_device(struct spool *spool, uint32_t process, uint32_t ordinal);
+
+/* Sets a grid or a block, if all three numbers are known and fit. */
+void spool_set_dimensions(uint32_t to[3], const uint64_t from[3]);
 /* The number is never 0. A text over its limit gets VALUE_UNKNOWN, and its records are lost. */
 int spool_label(struct spool *spool, const struct spool_label *label, uint64_t *number);
 /* -E2BIG: more than SPOOL_PROCESSES_MAX processes. */

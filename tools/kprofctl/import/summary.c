@@ -72,20 +72,21 @@ static void add_to_totals(struct summary *summary, const struct uploaded_source 
 		summary->new_records += source->records[kind];
 }
 
-void summary_add(struct summary *summary, const char *path, const struct spool_facts *facts,
-		 const struct uploaded_source *source)
+void summary_add(struct summary *summary, const char *path, const struct uploaded_source *source)
 {
+	const struct spool_process *process = &source->process;
 	struct cell cells[SUMMARY_COLUMN_COUNT] = {
 		[SUMMARY_FILE] = cell_text(path),
 		[SUMMARY_JOB] = cell_text(source->job),
-		[SUMMARY_RANK] = CELL_OF(facts, rank),
-		[SUMMARY_HOST] = cell_text(*facts->host ? facts->host : NULL),
+		[SUMMARY_HOST] = cell_text(*process->host ? process->host : NULL),
 		[SUMMARY_DROPPED] = cell_number(source->losses[KPROF__LOSS_CAUSE__LOSS_LIMIT]),
 		[SUMMARY_INVALID] = cell_number(source->losses[KPROF__LOSS_CAUSE__LOSS_INVALID]),
 		[SUMMARY_RESULT] = cell_text(results[source->result]),
 	};
-	if (source->process < PROCESS_UNNUMBERED)
-		cells[SUMMARY_PID] = cell_number(source->process);
+	if (process->rank != VALUE_UNKNOWN)
+		cells[SUMMARY_RANK] = cell_number(process->rank);
+	if (process->pid != VALUE_UNKNOWN)
+		cells[SUMMARY_PID] = cell_number(process->pid);
 	for (int kind = 0; kind < KIND_COUNT; kind++)
 		cells[SUMMARY_RECORDS + kind] = cell_number(source->records[kind]);
 	/* The output remembers a failure until summary_finish, and the import goes on. */

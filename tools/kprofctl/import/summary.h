@@ -33,8 +33,7 @@ struct summary {
 };
 
 void summary_start(struct summary *summary, enum format format);
-void summary_add(struct summary *summary, const char *path, const struct spool_facts *facts,
-		 const struct uploaded_source *source);
+void summary_add(struct summary *summary, const char *path, const struct uploaded_source *source);
 /* A whole sentence. Those past SUMMARY_WARNINGS_MAX are only counted. */
 __attribute__((format(printf, 2, 3))) void summary_warn(struct summary *summary, const char *format,
 							...);

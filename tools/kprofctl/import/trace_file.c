@@ -4,6 +4,16 @@
 #include <string.h>
 
 #include "tools/kprofctl/import/kineto.h"
+#include "tools/kprofctl/import/nsys.h"
+
+static int refuse_nsys_report(struct input *input, struct spool *spool, struct problem *problem)
+{
+	(void)input, (void)spool;
+	int rc =
+		problem_set(problem, -EBADMSG, "an Nsight Systems report that is not exported yet");
+	problem->foreign = problem->nsys_report = true;
+	return rc;
+}
 
 /* The first whose magic bytes begin the content counts. One with no reader is refused. */
 static const struct format {
@@ -11,7 +21,8 @@ static const struct format {
 	int (*read)(struct input *input, struct spool *spool, struct problem *problem);
 	const char *refusal;
 } formats[] = {
-	{"SQLite format 3", .refusal = "it is an SQLite database"},
+	{"SQLite format 3", .read = nsys_read},
+	{"NVIDIA Tegra Pro", .read = refuse_nsys_report},
 	{"PK\x03\x04", .refusal = "it is a zip archive (unpack it first)"},
 	{"\x28\xb5\x2f\xfd", .refusal = "it is compressed with zstd (unpack it first)"},
 	{"\xfd\x37zXZ", .refusal = "it is compressed with xz (unpack it first)"},

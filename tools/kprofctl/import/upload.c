@@ -17,7 +17,7 @@
 
 struct upload {
 	const struct upload_options *options;
-	struct spool_facts *facts;
+	struct spool *spool;
 	struct label_cache *labels;
 	struct problem *problem;
 	/* `problem` says why it failed. Any other failure is the spool's. */
@@ -56,21 +56,36 @@ static XXH128_canonical_t source_id(const struct spool_facts *facts, uint32_t pr
 	return id;
 }
 
-static int new_sender(struct upload *upload, uint32_t process)
+static int describe_process(struct upload *upload, uint32_t id)
 {
-	struct spool_facts *facts = upload->facts;
-	XXH128_canonical_t id = source_id(facts, process);
+	const struct spool_facts *facts = spool_facts(upload->spool);
+	struct spool_process *process;
+	int rc = spool_process(upload->spool, id, &process);
+	if (rc < 0)
+		return rc;
+	if (process->rank == VALUE_UNKNOWN && facts->has_rank)
+		process->rank = facts->rank;
+	if (!*process->host)
+		memcpy(process->host, facts->host, sizeof(process->host));
+	upload->source = (struct uploaded_source){.process = *process, .from_ns = VALUE_UNKNOWN};
+	return 0;
+}
+
+static int new_sender(struct upload *upload)
+{
+	struct spool_process *process = &upload->source.process;
+	XXH128_canonical_t id = source_id(spool_facts(upload->spool), process->id);
 	Kprof__Hello hello = KPROF__HELLO__INIT;
 	hello.version = PROTOCOL_VERSION;
 	hello.source_id = (ProtobufCBinaryData){.data = id.digest, .len = SOURCE_ID_BYTES};
 	hello.job = (char *)upload->options->job;
 	hello.program = (char *)upload->options->program;
 	hello.has_imported = hello.imported = true;
-	hello.has_rank = facts->has_rank;
-	hello.rank = facts->rank;
-	hello.host = *facts->host ? facts->host : NULL;
-	hello.has_pid = process < PROCESS_UNNUMBERED;
-	hello.pid = process;
+	hello.has_rank = process->rank != VALUE_UNKNOWN;
+	hello.rank = (uint32_t)process->rank;
+	hello.host = *process->host ? process->host : NULL;
+	hello.has_pid = process->pid != VALUE_UNKNOWN;
+	hello.pid = (uint32_t)process->pid;
 	const struct sender_options options = {.dir = upload->options->dir,
 					       .max_queued_bytes = QUEUED_BYTES,
 					       .blocking = true,
@@ -81,14 +96,15 @@ static int new_sender(struct upload *upload, uint32_t process)
 static int begin_source(struct upload *upload, uint32_t process)
 {
 	struct sender_welcome welcome = {0};
-	int rc = new_sender(upload, process);
+	int rc = describe_process(upload, process);
+	if (rc == 0)
+		rc = new_sender(upload);
 	if (rc == 0)
 		rc = check_sender(upload, sender_wait_welcome(upload->sender, &welcome));
 	if (rc < 0)
 		return rc;
 
 	struct uploaded_source *source = &upload->source;
-	*source = (struct uploaded_source){.process = process, .from_ns = VALUE_UNKNOWN};
 	if (welcome.stored_batch)
 		source->result = welcome.finished ? UPLOAD_REPEAT : UPLOAD_RESUMED;
 	snprintf(source->job, sizeof(source->job), "%s", welcome.job ?: upload->options->job);
@@ -97,13 +113,28 @@ static int begin_source(struct upload *upload, uint32_t process)
 	return 0;
 }
 
+/* A state is what the daemon keeps with a source, and tells in the coverage of every answer. */
+static int send_caveat(struct upload *upload)
+{
+	const struct uploaded_source *source = &upload->source;
+	uint64_t launches = source->process.opaque_graph_launches;
+	if (!launches)
+		return 0;
+	char reason[LIMIT_TEXT_BYTES];
+	snprintf(reason, sizeof(reason), UPLOAD_OPAQUE_GRAPHS, launches, launches == 1 ? "" : "es");
+	return sender_add_state(upload->sender, KPROF__TRACING_STATE__STATE_PARTIAL,
+				source->from_ns == VALUE_UNKNOWN ? 0 : source->from_ns, reason);
+}
+
 static int say_goodbye(struct upload *upload)
 {
 	/* A record with no time of its own is counted where its source begins. */
 	const struct uploaded_source *source = &upload->source;
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
 		sender_add_loss(upload->sender, cause, source->losses[cause], source->from_ns);
-	int rc = sender_seal(upload->sender, SEAL_GOODBYE);
+	int rc = send_caveat(upload);
+	if (rc == 0)
+		rc = sender_seal(upload->sender, SEAL_GOODBYE);
 	return check_sender(upload, rc < 0 ? rc : sender_wait_stored(upload->sender));
 }
 
@@ -125,11 +156,13 @@ static int send_device(struct upload *upload, uint64_t ordinal)
 	if (ordinal >= LIMIT_DEVICES || upload->device_sent[ordinal])
 		return 0;
 	upload->device_sent[ordinal] = true;
-	struct spool_device *known = upload->facts->devices[ordinal];
+	struct spool_device *known =
+		spool_find_device(upload->spool, upload->source.process.id, (uint32_t)ordinal);
 	Kprof__Device device = KPROF__DEVICE__INIT;
 	device.ordinal = device.index = (uint32_t)ordinal;
 	device.has_index = true;
 	device.name = known && *known->name ? known->name : NULL;
+	device.uuid = known && *known->uuid ? known->uuid : NULL;
 	device.limits = known ? &known->limits : NULL;
 	return sender_add_device(upload->sender, &device);
 }
@@ -173,7 +206,7 @@ static void count_row(struct uploaded_source *source, const struct spool_row *ro
 static int take_row(void *context, const struct spool_row *row)
 {
 	struct upload *upload = context;
-	int rc = row->process == upload->source.process ? 0 : end_source(upload);
+	int rc = row->process == upload->source.process.id ? 0 : end_source(upload);
 	if (rc == 0 && !upload->sender)
 		rc = begin_source(upload, row->process);
 	if (rc < 0)
@@ -189,7 +222,7 @@ int upload_spool(struct spool *spool, const struct upload_options *options, stru
 {
 	struct upload upload = {
 		.options = options,
-		.facts = spool_facts(spool),
+		.spool = spool,
 		.labels = label_cache_new(spool),
 		.problem = problem,
 	};

@@ -1,7 +1,14 @@
 /* Sends a spool to a daemon, as one source for each process in it. */
 #pragma once
 
+#include <inttypes.h>
+
 #include "tools/kprofctl/import/spool.h"
+
+/* Takes a count, and the ending that makes the noun plural. */
+#define UPLOAD_OPAQUE_GRAPHS                                                                     \
+	"the kernels of %" PRIu64 " CUDA graph launch%s are missing, as Nsight Systems records " \
+	"them only with --cuda-graph-trace=node"
 
 enum upload_result {
 	UPLOAD_NEW,
@@ -12,7 +19,8 @@ enum upload_result {
 /* A source that is now on the daemon's disk. The counts are the file's, whoever sent them. */
 struct uploaded_source {
 	enum upload_result result;
-	uint32_t process;
+	/* With the rank and the host of the file where it has none of its own. */
+	struct spool_process process;
 	char job[LIMIT_TEXT_BYTES + 1]; /* as stored */
 	uint64_t records[KIND_COUNT];
 	uint64_t losses[LOSS_CAUSE_COUNT];

@@ -1,0 +1,97 @@
+"""Makes PyTorch profiler traces, and comes between an import and its daemon."""
+
+import contextlib
+import json
+import socket
+import struct
+
+from harness import KPROFCTL, TIMEOUT, environment, run
+
+EPOCH_US = 1_700_000_000_000_000
+
+
+def kernel(name="saxpy", ts=EPOCH_US, dur=2, **args):
+    args = {"device": 0, "stream": 7, **{k.replace("_", " "): v for k, v in args.items()}}
+    return dict(ph="X", cat="kernel", name=name, pid=0, tid=7, ts=ts, dur=dur, args=args)
+
+
+def host_event(cat, name, ts, dur, pid=100, tid=100, **args):
+    args = {key.replace("_", " "): value for key, value in args.items()}
+    return dict(ph="X", cat=cat, name=name, pid=pid, tid=tid, ts=ts, dur=dur, args=args)
+
+
+def document(events, **after):
+    """A trace's text. Keyword arguments become members that follow the events."""
+    return json.dumps({"schemaVersion": 1, "traceEvents": events, **after}, indent=2) + "\n"
+
+
+def write_long_trace(path, kernels):
+    """Kernels of 3 us with a launch call each, inside a range with a name of its own."""
+    step = (
+        '{"ph":"X","cat":"user_annotation","name":"step %(i)d","pid":9,"tid":9,"ts":%(ts)d,'
+        '"dur":5},{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","pid":9,"tid":9,'
+        '"ts":%(ts)d,"dur":1,"args":{"correlation":%(i)d}},{"ph":"X","cat":"kernel","name":"k",'
+        '"ts":%(ts)d,"dur":3,"args":{"device":0,"correlation":%(i)d,"grid":[%(i)d,1,1]}},\n'
+    )
+    with path.open("w") as file:
+        file.write('{"traceEvents":[')
+        file.writelines(step % {"i": i, "ts": EPOCH_US + 10 * i} for i in range(kernels, 0, -1))
+        file.write("{}]}")
+    return path
+
+
+def peak_kib(daemon, *arguments):
+    """The most memory that a command holds."""
+    command = ["time", "-f", "%M", KPROFCTL, "--dir", daemon.dir, *arguments]
+    return int(run(*command, env=environment(ASAN_OPTIONS="quarantine_size_mb=0")).stderr)
+
+
+def read_frame(connection):
+    header = connection.recv(4, socket.MSG_WAITALL)
+    frame = bytearray(header)
+    while header and len(frame) < 4 + struct.unpack("<I", header)[0]:
+        more = connection.recv(4 + struct.unpack("<I", header)[0] - len(frame))
+        assert more, "the connection ended inside a frame"
+        frame += more
+    return bytes(frame)
+
+
+class Relay:
+    """A socket folder that passes an import on to a daemon, and can stop it half-way."""
+
+    def __init__(self, folder, daemon):
+        self.dir = folder
+        self.path = folder / "ingest/ingest.sock"
+        self.target = daemon.dir / "ingest/ingest.sock"
+        self.path.parent.mkdir(parents=True)
+        self.listener = socket.socket(socket.AF_UNIX)
+        self.listener.settimeout(TIMEOUT)
+        self.listener.bind(str(self.path))
+        self.listener.listen()
+
+    def _accept_source(self):
+        while True:
+            client, _ = self.listener.accept()
+            client.settimeout(TIMEOUT)
+            if hello := read_frame(client):
+                return client, hello
+            client.close()
+
+    @contextlib.contextmanager
+    def half_way(self):
+        """The first batch is stored, which the import does not know. Afterwards the way is free."""
+        from proto.ingest_pb2 import FromSource, ToSource
+
+        client, frame = self._accept_source()
+        with self.listener, client, socket.socket(socket.AF_UNIX) as upstream:
+            upstream.settimeout(TIMEOUT)
+            upstream.connect(str(self.target))
+            upstream.sendall(frame)
+            client.sendall(read_frame(upstream))
+            while not FromSource.FromString(frame[4:]).HasField("batch"):
+                frame = read_frame(client)
+                upstream.sendall(frame)
+            assert ToSource.FromString(read_frame(upstream)[4:]).stored_batch == 1
+            yield
+            self.path.unlink()
+            self.path.symlink_to(self.target)

@@ -1,0 +1,443 @@
+#include "tools/kprofctl/import/nsys.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "client-lib/runtime/transfer_names.h"
+#include "proto/array.h"
+#include "proto/text.h"
+#include "tools/kprofctl/import/bounded_text.h"
+#include "tools/kprofctl/import/sqlite_input.h"
+
+#define STRINGS "StringIds"
+#define KERNELS "CUPTI_ACTIVITY_KIND_KERNEL"
+#define COPIES "CUPTI_ACTIVITY_KIND_MEMCPY"
+#define FILLS "CUPTI_ACTIVITY_KIND_MEMSET"
+#define GRAPHS "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
+#define CALLS "CUPTI_ACTIVITY_KIND_RUNTIME"
+#define NVTX "NVTX_EVENTS"
+#define GPUS "TARGET_INFO_GPU"
+#define CUDA_DEVICES "TARGET_INFO_CUDA_DEVICE"
+
+/* A global id has the thread in its lowest bits, and the pid above. */
+#define ID_BITS 24
+#define ID_MASK ((UINT64_C(1) << ID_BITS) - 1)
+
+struct reader {
+	struct sqlite_input database;
+	struct spool *spool;
+	struct problem *problem;
+	sqlite3_stmt *row;
+	uint64_t records;
+	struct buffer name;
+};
+
+/* Takes the reader's row. A failure is the spool's. */
+typedef int row_fn(struct reader *reader);
+
+/* An integer from 0 to `max`, or else VALUE_UNKNOWN. */
+static uint64_t number_at(const struct reader *reader, int column, uint64_t max)
+{
+	if (sqlite3_column_type(reader->row, column) != SQLITE_INTEGER)
+		return VALUE_UNKNOWN;
+	int64_t number = sqlite3_column_int64(reader->row, column);
+	return number >= 0 && (uint64_t)number <= max ? (uint64_t)number : VALUE_UNKNOWN;
+}
+
+static uint64_t id_at(const struct reader *reader, int column)
+{
+	return number_at(reader, column, INT64_MAX) ?: VALUE_UNKNOWN;
+}
+
+static uint32_t process_at(const struct reader *reader, int column)
+{
+	if (sqlite3_column_type(reader->row, column) != SQLITE_INTEGER)
+		return PROCESS_UNKNOWN;
+	return (uint32_t)((uint64_t)sqlite3_column_int64(reader->row, column) >> ID_BITS & ID_MASK);
+}
+
+static const char *text_at(const struct reader *reader, int column)
+{
+	return (const char *)sqlite3_column_text(reader->row, column) ?: "";
+}
+
+static int copy_text(const struct reader *reader, int column, char to[LIMIT_TEXT_BYTES + 1])
+{
+	const char *text = text_at(reader, column);
+	return bounded_text_set(to, text, strlen(text));
+}
+
+/* Every query for records begins with these columns. */
+enum {
+	AT_START,
+	AT_END,
+	AT_GLOBAL_ID,
+	AT_CORRELATION,
+	AT_DETAILS,
+	/* Of GPU work. */
+	AT_DEVICE = AT_DETAILS,
+	AT_STREAM,
+	AT_GRAPH,
+	AT_GPU_DETAILS,
+};
+
+#define GPU_COLUMNS \
+	"t.start, t.end, {globalPid}, {correlationId}, {deviceId}, {streamId}, {graphId}, "
+
+static int add_record(struct reader *reader, const struct spool_label *label, uint64_t bytes)
+{
+	sqlite3_stmt *row = reader->row;
+	bool timed = sqlite3_column_type(row, AT_START) == SQLITE_INTEGER &&
+		     sqlite3_column_type(row, AT_END) == SQLITE_INTEGER;
+	int64_t start_ns = sqlite3_column_int64(row, AT_START);
+	int64_t end_ns = sqlite3_column_int64(row, AT_END);
+	struct spool_record record = {
+		.start_ns = start_ns,
+		.duration_ns = timed && end_ns >= start_ns ? (uint64_t)end_ns - (uint64_t)start_ns
+							   : VALUE_UNKNOWN,
+		.lane = VALUE_UNKNOWN,
+		.correlation = id_at(reader, AT_CORRELATION),
+		.bytes = bytes,
+		.graph = VALUE_UNKNOWN,
+		.order = reader->records++,
+		.process = process_at(reader, AT_GLOBAL_ID),
+		.device = DEVICE_UNKNOWN,
+		.kind = label->kind,
+	};
+	if (kind_family(label->kind) == FAMILY_GPU) {
+		record.device = (uint16_t)number_at(reader, AT_DEVICE, LIMIT_DEVICES - 1);
+		record.lane = number_at(reader, AT_STREAM, INT64_MAX);
+		record.graph = id_at(reader, AT_GRAPH);
+	} else if (record.process != PROCESS_UNKNOWN) {
+		record.lane = (uint64_t)sqlite3_column_int64(row, AT_GLOBAL_ID) & ID_MASK;
+	}
+	int rc = spool_label(reader->spool, label, &record.label);
+	return rc < 0 ? rc : spool_add(reader->spool, &record);
+}
+
+static struct spool_label label_of(Kprof__Kind kind, const char *name)
+{
+	return (struct spool_label){.kind = kind,
+				    .name = (const uint8_t *)name,
+				    .name_bytes = strlen(name),
+				    .shape = shape_none};
+}
+
+static int take_kernel(struct reader *reader)
+{
+	enum {
+		AT_NAME = AT_GPU_DETAILS,
+		AT_GRID,
+		AT_BLOCK = AT_GRID + 3,
+		AT_REGISTERS = AT_BLOCK + 3,
+		AT_SHARED,
+		AT_STATIC_SHARED,
+		AT_COUNT
+	};
+	uint64_t values[AT_COUNT];
+	for (int column = AT_GRID; column < AT_COUNT; column++)
+		values[column] = number_at(reader, column, SHAPE_UNKNOWN);
+	struct spool_label label = label_of(KPROF__KIND__KIND_KERNEL, text_at(reader, AT_NAME));
+	spool_set_dimensions(label.shape.grid, &values[AT_GRID]);
+	spool_set_dimensions(label.shape.block, &values[AT_BLOCK]);
+	label.shape.registers = (uint32_t)values[AT_REGISTERS];
+	label.shape.shared_bytes = (uint32_t)values[AT_SHARED];
+	label.shape.static_shared_bytes = (uint32_t)values[AT_STATIC_SHARED];
+	return add_record(reader, &label, VALUE_UNKNOWN);
+}
+
+/* Nsight counts as CUPTI does, but without the unknown kind at the start. */
+static unsigned memory_at(const struct reader *reader, int column)
+{
+	return (unsigned)(number_at(reader, column, MEMORY_COUNT) + 1);
+}
+
+static int take_copy(struct reader *reader)
+{
+	enum {
+		AT_BYTES = AT_GPU_DETAILS,
+		AT_DIRECTION,
+		AT_FROM,
+		AT_TO
+	};
+	/* These follow CUPTI's directions, and are migrations of managed memory. */
+	static const unsigned migrations[] = {DIRECTION_HOST_TO_DEVICE, DIRECTION_DEVICE_TO_HOST,
+					      DIRECTION_DEVICE_TO_DEVICE};
+	unsigned direction = (unsigned)number_at(reader, AT_DIRECTION, UINT_MAX);
+	if (direction - DIRECTION_COUNT < ARRAY_LENGTH(migrations))
+		direction = migrations[direction - DIRECTION_COUNT];
+	const char *name =
+		transfer_copy_name(direction, memory_at(reader, AT_FROM), memory_at(reader, AT_TO));
+	struct spool_label label = label_of(KPROF__KIND__KIND_MEMCPY, name);
+	return add_record(reader, &label, number_at(reader, AT_BYTES, INT64_MAX));
+}
+
+static int take_fill(struct reader *reader)
+{
+	const char *name = transfer_fill_name(memory_at(reader, AT_GPU_DETAILS + 1));
+	struct spool_label label = label_of(KPROF__KIND__KIND_MEMSET, name);
+	return add_record(reader, &label, number_at(reader, AT_GPU_DETAILS, INT64_MAX));
+}
+
+/* cudaLaunchKernel_v7000 loses the release that brought it. The _v2 of cuMemcpy_v2 is its name. */
+static int take_call(struct reader *reader)
+{
+	const char *name = text_at(reader, AT_DETAILS);
+	struct spool_label label = label_of(KPROF__KIND__KIND_LAUNCH, name);
+	const char *ending = strrchr(name, '_');
+	uint64_t release;
+	if (ending && ending[1] == 'v' &&
+	    text_parse_unsigned(ending + 2, UINT32_MAX, &release) == 0 && release >= 1000)
+		label.name_bytes = (size_t)(ending - name);
+	return add_record(reader, &label, VALUE_UNKNOWN);
+}
+
+/* PyTorch's emit_nvtx() numbers each call of an operator. The length of such a part, or 0. */
+static size_t counter_bytes(const char *text)
+{
+	static const char *const counters[] = {", seq = ", ", stashed seq = ", ", op_id = "};
+	static const char list[] = ", input_op_ids = [";
+	for (size_t i = 0; i < ARRAY_LENGTH(counters); i++) {
+		size_t length = strlen(counters[i]);
+		if (strncmp(text, counters[i], length) == 0 && isdigit((uint8_t)text[length]))
+			return length + strspn(text + length, "0123456789");
+	}
+	return strncmp(text, list, strlen(list)) == 0 ? strlen(text) : 0;
+}
+
+static int take_range(struct reader *reader)
+{
+	struct buffer *name = &reader->name;
+	buffer_clear(name);
+	for (const char *text = text_at(reader, AT_DETAILS); *text;) {
+		size_t skipped = counter_bytes(text);
+		size_t kept = skipped ? 0 : 1 + strcspn(text + 1, ",");
+		buffer_append(name, text, kept);
+		text += skipped + kept;
+	}
+	const char *domain = text_at(reader, AT_DETAILS + 1);
+	const struct spool_label label = {.kind = KPROF__KIND__KIND_RANGE,
+					  .category = *domain ? domain : "nvtx",
+					  .name = name->data,
+					  .name_bytes = name->length,
+					  .shape = shape_none};
+	return name->failed ? -ENOMEM : add_record(reader, &label, VALUE_UNKNOWN);
+}
+
+static int take_origin(struct reader *reader)
+{
+	uint64_t origin_ns = number_at(reader, 0, LIMIT_TIME_NS);
+	spool_facts(reader->spool)->origin_ns = origin_ns == VALUE_UNKNOWN ? 0 : origin_ns;
+	return 0;
+}
+
+static int take_host(struct reader *reader)
+{
+	return copy_text(reader, 0, spool_facts(reader->spool)->host);
+}
+
+static int take_rank(struct reader *reader)
+{
+	struct spool_process *process;
+	uint64_t rank;
+	if (text_parse_unsigned(text_at(reader, 1), INT32_MAX, &rank) < 0)
+		return 0;
+	int rc = spool_process(reader->spool, process_at(reader, 0), &process);
+	if (rc == 0)
+		process->rank = rank;
+	return rc;
+}
+
+static int take_graph_launch(struct reader *reader)
+{
+	struct spool_process *process;
+	int rc = spool_process(reader->spool, process_at(reader, 0), &process);
+	if (rc == 0)
+		process->opaque_graph_launches++;
+	return rc;
+}
+
+#define LIMIT_AT(field) offsetof(Kprof__DeviceLimits, field)
+
+static const size_t limit_offsets[] = {
+	LIMIT_AT(compute_major),
+	LIMIT_AT(compute_minor),
+	LIMIT_AT(multiprocessors),
+	LIMIT_AT(warp_size),
+	LIMIT_AT(threads_per_block),
+	LIMIT_AT(threads_per_multiprocessor),
+	LIMIT_AT(blocks_per_multiprocessor),
+	LIMIT_AT(registers_per_block),
+	LIMIT_AT(registers_per_multiprocessor),
+	LIMIT_AT(shared_bytes_per_block),
+	LIMIT_AT(shared_bytes_per_block_optin),
+	LIMIT_AT(shared_bytes_per_multiprocessor),
+};
+
+/* They follow a pid and an ordinal. The limits are those of limit_offsets. */
+#define DEVICE_COLUMNS                                                                  \
+	"{name}, 'GPU-' || nullif(replace({uuid}, 'GPU-', ''), ''), {computeMajor},"    \
+	"{computeMinor}, {smCount}, {threadsPerWarp}, {maxThreadsPerBlock},"            \
+	"{maxWarpsPerSm} * {threadsPerWarp}, {maxBlocksPerSm}, {maxRegistersPerBlock}," \
+	"{maxRegistersPerSm}, {maxShmemPerBlock}, {maxShmemPerBlockOptin}, {maxShmemPerSm} "
+
+static int take_device(struct reader *reader)
+{
+	struct spool_device device = {.process = (uint32_t)number_at(reader, 0, ID_MASK),
+				      .ordinal = (uint32_t)number_at(reader, 1, UINT32_MAX),
+				      .limits = KPROF__DEVICE_LIMITS__INIT};
+	for (size_t i = 0; i < ARRAY_LENGTH(limit_offsets); i++)
+		spool_set_limit(&device, limit_offsets[i],
+				number_at(reader, 4 + (int)i, UINT32_MAX));
+	int rc = copy_text(reader, 2, device.name);
+	if (rc == 0)
+		rc = copy_text(reader, 3, device.uuid);
+	return rc < 0 ? rc : spool_add_device(reader->spool, &device);
+}
+
+/*
+ * Tables and columns come and go with the release, and with what was traced. A query is run only if
+ * its table, which it calls t, is there. {column} is NULL if t has no such column, and
+ * {table column column} is a table of just those columns, empty if any of them is missing.
+ */
+#define STRING_OF(id) "LEFT JOIN {" STRINGS " id value} s ON s.id = " id " "
+#define WORK_IN(table) \
+	"SELECT globalPid >> 24, correlationId FROM {" table " globalPid correlationId} "
+#define DEVICE_MAP "{" CUDA_DEVICES " pid cudaId gpuId}"
+
+/* clang-format off */
+static const struct query {
+	const char *table;
+	row_fn *take;
+	const char *sql;
+} queries[] = {
+	{"TARGET_INFO_SESSION_START_TIME", take_origin,
+	 "SELECT {utcEpochNs} FROM TARGET_INFO_SESSION_START_TIME t LIMIT 1"},
+	{"TARGET_INFO_SYSTEM_ENV", take_host,
+	 "SELECT {value} FROM TARGET_INFO_SYSTEM_ENV t WHERE {name} LIKE 'hostname' LIMIT 1"},
+	/* Records have the number that CUDA gave a device in their process, which is not its id. */
+	{GPUS, take_device,
+	 "SELECT d.pid, d.cudaId, " DEVICE_COLUMNS "FROM " GPUS " t JOIN " DEVICE_MAP
+	 " d ON d.gpuId = {id}"},
+	{GPUS, take_device,
+	 "SELECT NULL, {cuDevice} AS ordinal, " DEVICE_COLUMNS "FROM " GPUS " t "
+	 "WHERE NOT EXISTS (SELECT 1 FROM " DEVICE_MAP " WHERE gpuId NOT NULL) "
+	 "GROUP BY ordinal HAVING count(*) = 1"},
+	{KERNELS, take_kernel,
+	 "SELECT " GPU_COLUMNS "s.value, {gridX}, {gridY}, {gridZ}, {blockX}, {blockY}, {blockZ},"
+	 "{registersPerThread}, {staticSharedMemory} + {dynamicSharedMemory}, {staticSharedMemory} "
+	 "FROM " KERNELS " t LEFT JOIN " STRINGS " s ON s.id = t.demangledName"},
+	{COPIES, take_copy,
+	 "SELECT " GPU_COLUMNS "{bytes}, {copyKind}, {srcKind}, {dstKind} FROM " COPIES " t"},
+	{FILLS, take_fill, "SELECT " GPU_COLUMNS "{bytes}, {memKind} FROM " FILLS " t"},
+	{GRAPHS, take_graph_launch, "SELECT {globalPid} FROM " GRAPHS " t"},
+	/* A call with a backtrace has two rows. min() picks the outer. */
+	{CALLS, take_call,
+	 "SELECT min(t.start), t.end, {globalTid} AS thread, {correlationId} AS call, s.value "
+	 "FROM " CALLS " t " STRING_OF("{nameId}")
+	 "WHERE call > 0 AND (thread >> 24, call) IN ("
+	 WORK_IN(KERNELS) "UNION ALL " WORK_IN(COPIES) "UNION ALL "
+	 WORK_IN(FILLS) "UNION ALL " WORK_IN(GRAPHS) ") GROUP BY thread, call"},
+	/* Pushed and started ranges, also from NVTXT files. Event 75 names a domain. */
+	{NVTX, take_range,
+	 "SELECT t.start, t.end, {globalTid}, NULL, coalesce({text}, s.value), d.text "
+	 "FROM " NVTX " t " STRING_OF("{textId}")
+	 "LEFT JOIN (SELECT globalTid >> 24 AS process, domainId, min(text) AS text "
+	 "FROM {" NVTX " globalTid domainId text eventType} WHERE eventType = 75 GROUP BY 1, 2) d "
+	 "ON d.process = {globalTid} >> 24 AND d.domainId = {domainId} "
+	 "WHERE t.eventType IN (59, 60, 70, 71)"},
+	/* Event 39 names a thread, which is all that a report keeps of an MPI rank. */
+	{NVTX, take_rank,
+	 "SELECT {globalTid}, substr({text}, 10) FROM " NVTX " t "
+	 "WHERE t.eventType = 39 AND {text} LIKE 'MPI Rank %'"},
+};
+/* clang-format on */
+
+/* `words` is what stood between braces, and is cut up. */
+static void expand(const struct reader *reader, const char *own_table, char *words,
+		   sqlite3_str *sql)
+{
+	const char *first = strsep(&words, " ");
+	if (!words) {
+		bool present = sqlite_input_has(&reader->database, own_table, first);
+		sqlite3_str_appendf(sql, present ? "t.%s" : "NULL", first);
+		return;
+	}
+	const char *columns[8];
+	size_t count = 0;
+	bool present = true;
+	for (; words; count++) {
+		columns[count] = strsep(&words, " ");
+		present &= sqlite_input_has(&reader->database, first, columns[count]);
+	}
+	for (size_t i = 0; i < count; i++)
+		sqlite3_str_appendf(sql, "%s%s%s", i ? ", " : "(SELECT ", present ? "" : "NULL AS ",
+				    columns[i]);
+	sqlite3_str_appendf(sql, present ? " FROM %s)" : " WHERE 0)", first);
+}
+
+/* The caller frees it with sqlite3_free. NULL: out of memory. */
+static char *spell_query(const struct reader *reader, const struct query *query)
+{
+	sqlite3_str *sql = sqlite3_str_new(NULL);
+	for (const char *rest = query->sql; *rest;) {
+		int length = (int)strcspn(rest, "{}");
+		char words[128];
+		if (rest[length] == '}') {
+			snprintf(words, sizeof(words), "%.*s", length, rest);
+			expand(reader, query->table, words, sql);
+		} else {
+			sqlite3_str_append(sql, rest, length);
+		}
+		rest += length + (rest[length] != 0);
+	}
+	return sqlite3_str_finish(sql);
+}
+
+static int run_query(struct reader *reader, const struct query *query)
+{
+	char *sql = spell_query(reader, query);
+	if (!sql)
+		return spool_explain(-ENOMEM, reader->problem);
+	int status = sqlite3_prepare_v2(reader->database.db, sql, -1, &reader->row, NULL);
+	sqlite3_free(sql);
+
+	int rc = 0;
+	if (status == SQLITE_OK)
+		while (rc == 0 && (status = sqlite3_step(reader->row)) == SQLITE_ROW)
+			rc = query->take(reader);
+	if (rc < 0)
+		spool_explain(rc, reader->problem);
+	else if (status != SQLITE_DONE)
+		rc = sqlite_input_explain(&reader->database, query->table, reader->problem);
+	sqlite3_finalize(reader->row);
+	return rc;
+}
+
+static bool is_export(const struct reader *reader)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(queries); i++)
+		if (sqlite_input_has(&reader->database, queries[i].table, NULL))
+			return true;
+	return sqlite_input_has(&reader->database, STRINGS, NULL);
+}
+
+int nsys_read(struct input *input, struct spool *spool, struct problem *problem)
+{
+	struct reader reader = {.spool = spool, .problem = problem};
+	spool_facts(spool)->gpu_advice = "Nsight Systems records it only with --trace=cuda";
+	int rc = sqlite_input_open(&reader.database, input, problem);
+	if (rc == 0 && !is_export(&reader))
+		rc = problem_set_foreign(problem, "it is an SQLite database with other tables");
+	if (rc == 0)
+		rc = input_skip_rest(input);
+	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(queries); i++)
+		if (sqlite_input_has(&reader.database, queries[i].table, NULL))
+			rc = run_query(&reader, &queries[i]);
+	sqlite_input_close(&reader.database);
+	buffer_release(&reader.name);
+	return rc;
+}
