@@ -9,6 +9,7 @@ add_library(kprofctl_core STATIC
   commands/clear.c
   commands/diff.c
   commands/doctor.c
+  commands/export.c
   commands/flush.c
   commands/import.c
   commands/list.c
@@ -29,6 +30,9 @@ add_library(kprofctl_core STATIC
   doctor/check_variables.c
   doctor/findings.c
   doctor/gpu_probe.c
+  export/destination.c
+  export/timeline.c
+  export/tracks.c
   import/progress.c
   import/summary.c
   output/cell.c

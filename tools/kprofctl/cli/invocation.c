@@ -37,10 +37,18 @@ static bool is_flag(const char *word)
 	return word[0] == '-' && word[1] != '\0';
 }
 
+/* What a one-letter flag stands for, or NULL. */
+static const char *long_name(const char *word)
+{
+	if (strcmp(word, "-o") == 0)
+		return "output";
+	return strcmp(word, "-h") == 0 ? "help" : NULL;
+}
+
 static struct typed_flag split_flag(const char *word)
 {
 	struct typed_flag typed = {.word = word};
-	const char *name = strcmp(word, "-h") == 0 ? "help" : word + (word[1] == '-' ? 2 : 1);
+	const char *name = long_name(word) ?: word + (word[1] == '-' ? 2 : 1);
 	size_t length = strcspn(name, "=");
 	snprintf(typed.name, sizeof(typed.name), "%.*s", (int)length, name);
 	typed.value = name[length] ? name + length + 1 : NULL;
@@ -192,7 +200,7 @@ static int take_flag(struct invocation *invocation, char *const *words, size_t *
 	if (flag == &common_flags[COMMON_FORMAT] && !command->takes_format)
 		flag = NULL;
 	int key = filter_find(typed.name);
-	bool well_dashed = typed.word[1] == '-' || strcmp(typed.word, "-h") == 0;
+	bool well_dashed = typed.word[1] == '-' || long_name(typed.word);
 	if (!well_dashed || (!flag && (key < 0 || !command_takes_filter(command, key))))
 		return refuse_flag(command, &typed);
 

@@ -3,7 +3,7 @@
 /* clang-format off */
 const struct command *const command_list[] = {
 	&run_command,
-	&import_command,
+	&import_command, &export_command,
 	&query_command,
 	&trace_command,
 	&ranges_command,

@@ -6,6 +6,7 @@
 extern const struct command clear_command;
 extern const struct command diff_command;
 extern const struct command doctor_command;
+extern const struct command export_command;
 extern const struct command flush_command;
 extern const struct command import_command;
 extern const struct command pause_command;

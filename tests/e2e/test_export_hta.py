@@ -1,0 +1,61 @@
+"""Meta's HolisticTraceAnalysis loads an export and agrees on kernel time. It comes from PyPI."""
+
+import json
+import os
+import sys
+
+import pytest
+from harness import BUILD, SANITIZE, environment, run
+
+# Without what it wants only for notebooks, which is most of its size.
+PACKAGES = ["HolisticTraceAnalysis==0.5.0", "pandas==3.1.2", "numpy==2.4.6", "plotly==7.3.0"]
+PACKAGES += ["networkx==3.6.1", "pydot==4.0.1", "narwhals==2.31.0", "packaging==26.4"]
+PACKAGES += ["pyparsing==3.3.4", "python-dateutil==4.0.0", "tzdata==2026.6"]
+
+ANALYSIS = """
+import json, sys
+from hta.trace_analysis import TraceAnalysis
+
+analysis = TraceAnalysis(trace_dir=sys.argv[1])
+names = analysis.t.symbol_table.get_sym_table()
+found = {}
+for rank in analysis.t.get_ranks():
+    events = analysis.t.get_trace(rank)
+    kernels = events[(events["stream"] != -1) & (events["cat"] == names.index("kernel"))]
+    totals = kernels.groupby("name")["dur"].agg(["count", "sum"])
+    found[rank] = {names[name]: [n, round(us * 1000)] for name, n, us in totals.itertuples()}
+times = analysis.get_temporal_breakdown(visualize=False).set_index("rank")
+busy = times["kernel_time(us)"] - times["idle_time(us)"]
+print(json.dumps({"kernels": found, "busy_us": {rank: busy[rank] for rank in found}}))
+"""
+
+
+@pytest.fixture
+def python():
+    if SANITIZE:
+        pytest.skip("the file is the same in every build")
+    venv = BUILD / "hta-venv"
+    pip = [venv / "bin/pip", "install", "--quiet", "--no-deps", "--no-compile", *PACKAGES]
+    if not (venv / "bin/pip").exists():
+        run(sys.executable, "-m", "venv", venv)
+    installed = run(*pip, env=os.environ, status=None, timeout=600)
+    if installed.returncode:
+        pytest.skip(f"cannot install HolisticTraceAnalysis: {installed.stderr[-300:]}")
+    return venv / "bin/python"
+
+
+def test_it_finds_each_rank_and_every_kernel(traces, python, daemon, folder):
+    (folder / "out").mkdir()
+    daemon.ctl("import", traces / "a100_nccl.json.gz", traces / "v100_dlrm_8rank/rank3.json.gz")
+    # Rank 0 has three ProfilerStep ranges, and goes without its launch calls.
+    kinds = [f"--kind={kind}" for kind in ("kernel", "memcpy", "memset", "range")]
+    daemon.ctl("export", "--rank", 0, *kinds, "-o", folder / "out/a.json.gz")
+    daemon.ctl("export", "--rank", 3, "-o", folder / "out/b.json")
+
+    env = environment(HTA_DISABLE_NS_ROUNDING=1)
+    found = json.loads(run(python, "-c", ANALYSIS, folder / "out", env=env).stdout.splitlines()[-1])
+    assert found["kernels"] == {
+        rank: {r["name"]: [r["count"], r["total_ns"]] for r in daemon.rows("query", "--rank", rank)}
+        for rank in ("0", "3")
+    }
+    assert found["busy_us"]["0"] == pytest.approx(157_500.014, abs=0.1)

@@ -1,0 +1,258 @@
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "proto/array.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/export/timeline.h"
+#include "tools/kprofctl/output/coverage.h"
+#include "tools/kprofctl/output/output.h"
+#include "tools/kprofctl/rows/no_match.h"
+#include "tools/kprofctl/session/session.h"
+
+#define ALL_KINDS ((1U << KIND_COUNT) - 1)
+#define LAUNCHES (1U << KPROF__KIND__KIND_LAUNCH)
+#define HOST_KINDS (1U << KPROF__KIND__KIND_RANGE | LAUNCHES)
+
+enum {
+	FLAG_OUTPUT
+};
+
+static const struct flag flags[] = {
+	[FLAG_OUTPUT] =
+		{"output", "FILE",
+		 "or -o: the file to write, gzipped if it ends in .gz; - is standard output"},
+};
+
+static const struct output_column columns[] = {
+	{"file", "FILE", .type = CELL_TEXT},
+	[1 + KPROF__KIND__KIND_KERNEL] = {"kernels", "KERNELS", .type = CELL_COUNT},
+	[1 + KPROF__KIND__KIND_MEMCPY] = {"memcpys", "COPIES", .type = CELL_COUNT},
+	[1 + KPROF__KIND__KIND_MEMSET] = {"memsets", "FILLS", .type = CELL_COUNT},
+	[1 + KPROF__KIND__KIND_RANGE] = {"ranges", "RANGES", .type = CELL_COUNT},
+	[1 + KPROF__KIND__KIND_LAUNCH] = {"launches", "LAUNCHES", .type = CELL_COUNT},
+};
+
+struct exporter {
+	const struct invocation *invocation;
+	struct session session;
+	struct timeline timeline;
+	/*
+	 * Sets of kinds, for a request each. A range is on no GPU and of no kernel, so those
+	 * filters would leave none. They choose the GPU work, and the ranges of its processes
+	 * follow.
+	 */
+	unsigned chosen;
+	unsigned following;
+
+	uint64_t first_ns;
+	bool found;
+	/* The last reply of each request. */
+	Kprof__Reply *ends[2];
+	size_t end_count;
+};
+
+static bool chooses_gpu_work(const Kprof__Filter *filter)
+{
+	int key = filter_find(filter->key);
+	return key == FILTER_GPU || key == FILTER_KERNEL || key == FILTER_CLASS;
+}
+
+static int plan(struct exporter *exporter)
+{
+	const struct filter_list *filters = &exporter->invocation->filters;
+	unsigned kinds = 0;
+	bool narrowed = false;
+	for (size_t i = 0; i < filters->count; i++) {
+		const Kprof__Filter *filter = filters->items[i];
+		narrowed |= chooses_gpu_work(filter);
+		if (filter_find(filter->key) != FILTER_KIND)
+			continue;
+		int kind = kind_parse(filter->value);
+		if (kind < 0)
+			return report_usage(
+				"--kind: '%s' is not kernel, memcpy, memset, range or launch",
+				filter->value);
+		kinds |= 1U << kind;
+	}
+	kinds = kinds ?: ALL_KINDS;
+	exporter->following = narrowed && kinds & ~HOST_KINDS ? kinds & HOST_KINDS : 0;
+	exporter->chosen = kinds & ~exporter->following;
+	return STATUS_OK;
+}
+
+/* The kinds are all chosen ones, or all following ones. A limit of 0 is none. */
+static int ask(struct exporter *exporter, unsigned kinds, uint64_t limit, session_reply_fn *take)
+{
+	if (!kinds)
+		return STATUS_OK;
+	const struct filter_list *given = &exporter->invocation->filters;
+	struct filter_list borrowed = {
+		.items = (Kprof__Filter **)calloc(given->count + KIND_COUNT, sizeof(void *))};
+	if (!borrowed.items)
+		return report_no_memory();
+	for (size_t i = 0; i < given->count; i++)
+		if (filter_find(given->items[i]->key) != FILTER_KIND &&
+		    !(kinds & exporter->following && chooses_gpu_work(given->items[i])))
+			borrowed.items[borrowed.count++] = given->items[i];
+
+	Kprof__Filter of_kind[KIND_COUNT];
+	for (int kind = 0; kind < KIND_COUNT; kind++) {
+		kprof__filter__init(&of_kind[kind]);
+		of_kind[kind].key = (char *)filter_definitions[FILTER_KIND].name;
+		of_kind[kind].value = (char *)kind_name(kind);
+		if (kinds & 1U << kind)
+			borrowed.items[borrowed.count++] = &of_kind[kind];
+	}
+
+	Kprof__TraceRequest wanted = KPROF__TRACE_REQUEST__INIT;
+	wanted.has_limit = limit > 0;
+	wanted.limit = limit;
+	Kprof__Request request = KPROF__REQUEST__INIT;
+	request.command_case = KPROF__REQUEST__COMMAND_TRACE;
+	request.trace = &wanted;
+	int status = session_request(&exporter->session, &request, &borrowed, take, exporter);
+	free((void *)borrowed.items);
+	return status;
+}
+
+static int take_first(void *context, Kprof__Reply **reply)
+{
+	struct exporter *exporter = context;
+	const Kprof__Records *records = (*reply)->records;
+	if (records && records->n_records) {
+		exporter->first_ns = MIN(exporter->first_ns, records->records[0]->start_ns);
+		exporter->found = true;
+	}
+	return STATUS_OK;
+}
+
+/* What has to be known before the first event is written. */
+static int look_ahead(struct exporter *exporter)
+{
+	exporter->first_ns = UINT64_MAX;
+	int status =
+		ask(exporter, (exporter->chosen | exporter->following) & LAUNCHES, 1, take_first);
+	exporter->timeline.has_launches = exporter->found;
+	if (status == STATUS_OK)
+		status = ask(exporter, exporter->chosen & ~LAUNCHES, 1, take_first);
+	if (status == STATUS_OK)
+		status = ask(exporter, exporter->following & ~LAUNCHES, 1, take_first);
+	return status;
+}
+
+static int take_records(void *context, Kprof__Reply **reply)
+{
+	struct exporter *exporter = context;
+	const Kprof__Records *records = (*reply)->records;
+	int status = records ? timeline_add(&exporter->timeline, records) : STATUS_OK;
+	if ((*reply)->coverage) {
+		exporter->ends[exporter->end_count++] = *reply;
+		*reply = NULL;
+	}
+	return status;
+}
+
+/* Losses are those of the chosen sources. Of the second request only new warnings are of use. */
+static int adopt_warnings(Kprof__Coverage *into, Kprof__Coverage *from)
+{
+	size_t capacity = into->n_warnings;
+	if (ARRAY_RESERVE(into->warnings, capacity, into->n_warnings + from->n_warnings) < 0)
+		return report_no_memory();
+	for (size_t i = 0; i < from->n_warnings; i++) {
+		size_t at = 0;
+		while (at < into->n_warnings && strcmp(into->warnings[at], from->warnings[i]) != 0)
+			at++;
+		if (at == into->n_warnings)
+			into->warnings[into->n_warnings++] = from->warnings[i];
+		else
+			free(from->warnings[i]);
+	}
+	from->n_warnings = 0;
+	return STATUS_OK;
+}
+
+static int write_timeline(struct exporter *exporter)
+{
+	struct timeline *timeline = &exporter->timeline;
+	int status = look_ahead(exporter);
+	if (status != STATUS_OK)
+		return status;
+	timeline_begin(timeline, exporter->found ? exporter->first_ns : 0);
+	status = ask(exporter, exporter->chosen, 0, take_records);
+	timeline->no_new_processes = true;
+	if (status == STATUS_OK)
+		status = ask(exporter, exporter->following, 0, take_records);
+	if (status == STATUS_OK && exporter->following)
+		status = adopt_warnings(exporter->ends[0]->coverage, exporter->ends[1]->coverage);
+	return status == STATUS_OK ? timeline_end(timeline, exporter->ends[0]->coverage) : status;
+}
+
+static int summarize(const struct exporter *exporter, const char *path, bool on_stdout)
+{
+	const Kprof__Coverage *coverage = exporter->ends[0]->coverage;
+	struct cell cells[ARRAY_LENGTH(columns)] = {cell_text(path)};
+	uint64_t total = 0;
+	for (int kind = 0; kind < KIND_COUNT; kind++) {
+		cells[1 + kind] = cell_number(exporter->timeline.records[kind]);
+		total += exporter->timeline.records[kind];
+	}
+	if (!total)
+		no_match_hint(&exporter->invocation->filters);
+	if (on_stdout) {
+		coverage_report(coverage);
+		return STATUS_OK;
+	}
+	struct output output;
+	output_start(&output, exporter->invocation->format, stdout, columns, ARRAY_LENGTH(columns));
+	output_row(&output, cells);
+	if (total)
+		output_remark(&output, "Open it at https://ui.perfetto.dev.");
+	int status = output_finish(&output, coverage);
+	output_release(&output);
+	return status;
+}
+
+static int run(const struct invocation *invocation)
+{
+	const char *path = invocation_flag(invocation, FLAG_OUTPUT);
+	if (!path || !*path)
+		return report_usage("export needs -o FILE, or -o - for standard output");
+	struct destination destination;
+	struct exporter exporter = {.invocation = invocation, .timeline.destination = &destination};
+	int status = plan(&exporter);
+	if (status == STATUS_OK)
+		status = session_open(invocation, SESSION_READ, &exporter.session);
+	if (status != STATUS_OK)
+		return status;
+
+	status = destination_open(&destination, path);
+	bool on_stdout = destination.is_stdout;
+	if (status == STATUS_OK)
+		status = write_timeline(&exporter);
+	status = destination_close(&destination, status);
+	if (status == STATUS_OK)
+		status = summarize(&exporter, path, on_stdout);
+
+	for (size_t i = 0; i < exporter.end_count; i++)
+		kprof__reply__free_unpacked(exporter.ends[i], NULL);
+	timeline_release(&exporter.timeline);
+	return session_close(&exporter.session, status);
+}
+
+const struct command export_command = {
+	.name = "export",
+	.summary = "write a timeline for Perfetto, as PyTorch's profiler would have",
+	.description =
+		"Writes kernels, copies, fills, ranges and launch calls, unless --kind names\n"
+		"fewer. --gpu, --kernel and --class choose GPU work, and the ranges and launch\n"
+		"calls of its processes come along. 'kprofctl import' reads the file back.\n",
+	.examples = "  kprofctl export --since 03:11:30 --until 03:12:30 --gpu 3 -o hang.json.gz\n"
+		    "  kprofctl export --job 4812 --rank 3 --kind kernel -o rank3.json\n",
+	.takes_format = true,
+	.filters = FILTERS_ALL,
+	.flags = flags,
+	.flag_count = ARRAY_LENGTH(flags),
+	.run = run,
+};
