@@ -1,1 +1,2 @@
+add_subdirectory(examples/host)
 add_subdirectory(kprofctl)

@@ -7,8 +7,15 @@ foreach(function malloc calloc reallocarray strdup pthread_create socket connect
   target_link_options(kprof_faulty PRIVATE LINKER:--wrap=${function})
 endforeach()
 
-add_library(client_commands OBJECT client.c hazards.c workloads.c)
+add_library(client_commands OBJECT client.c hazards.c host.c workloads.c)
 target_include_directories(client_commands PRIVATE ${PROJECT_SOURCE_DIR}/client-lib/include)
+if(KPROF_HAVE_CUPTI)
+  target_link_libraries(client_commands PUBLIC cupti_headers ${CMAKE_DL_LIBS})
+  target_compile_definitions(client_commands PRIVATE
+                             STANDIN_DRIVER_PATH="$<TARGET_FILE:standin_driver>")
+  add_executable(nvtx_user nvtx_user.c)
+  target_link_libraries(nvtx_user PRIVATE cupti_headers Threads::Threads ${CMAKE_DL_LIBS})
+endif()
 add_executable(client)
 target_link_libraries(client PRIVATE client_commands kprof Threads::Threads)
 add_executable(faulty_client)

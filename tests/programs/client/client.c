@@ -147,6 +147,21 @@ static const struct command {
 	{"close_all", 0, hazard_close_all},
 	{"signals", 0, hazard_signals},
 	{"record_at_exit", 0, hazard_record_at_exit},
+	{"begin", 2, host_begin},
+	{"end", 0, host_end},
+	{"metric", 2, host_metric},
+	{"timed", 1, host_timed},
+	{"measured", 1, host_measured},
+	{"collect", 1, host_collect},
+	{"nest", 1, host_nest},
+	{"profile", 2, host_profile},
+	{"result", 0, host_result},
+	{"check_cupti", 0, host_check_cupti},
+#ifdef STANDIN_DRIVER_PATH
+	{"cuda", 0, host_cuda},
+	{"launch", 3, host_launch},
+	{"event", 1, host_event},
+#endif
 };
 
 int main(int count, char **words)

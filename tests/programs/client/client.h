@@ -29,3 +29,18 @@ void hazard_forks(char **words);
 void hazard_close_all(char **words);
 void hazard_signals(char **words);
 void hazard_record_at_exit(char **words);
+
+void host_begin(char **words);
+void host_end(char **words);
+void host_metric(char **words);
+void host_timed(char **words);
+void host_measured(char **words);
+void host_collect(char **words);
+void host_nest(char **words);
+void host_profile(char **words);
+void host_result(char **words);
+void host_check_cupti(char **words);
+/* Only in a build with the stand-in. */
+void host_cuda(char **words);
+void host_launch(char **words);
+void host_event(char **words);
