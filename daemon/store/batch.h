@@ -1,0 +1,37 @@
+/* What ingest hands to the store: checked, and with text that is valid UTF-8. */
+#pragma once
+
+#include "daemon/store/block.h"
+#include "proto/control.pb-c.h"
+
+/* A source, as one connection presents it. */
+struct identity {
+	uint8_t source_id[SOURCE_ID_BYTES];
+	/* Random and not zero. Tells this connection from an earlier one of the same source. */
+	int64_t connection;
+	Kprof__Source *source;
+};
+
+/* An entry of a connection's dictionary, shared with the batches that use it. */
+struct batch_name {
+	Kprof__Kind kind;
+	char *text;
+	char *category;
+	/* The loop's thread only. */
+	unsigned references;
+	/* The writer's thread only: its id in the store, good while the store is in this epoch. */
+	int64_t id;
+	uint64_t epoch;
+};
+
+struct batch {
+	/* Its number, devices, losses, states, spans and flags. The columns are in `block`. */
+	const Kprof__Batch *notes;
+	/* The store fills in the ids of its names. */
+	struct block block;
+	/* One for each name of the block. */
+	struct batch_name **names;
+	/* Records that were taken out, and a time near theirs (0: none is known). */
+	uint64_t invalid;
+	uint64_t invalid_ns;
+};

@@ -1,0 +1,70 @@
+/* A block: records of one source and one family, with the dictionaries that they refer to. */
+#pragma once
+
+#include "proto/records.h"
+#include "proto/shape.h"
+
+#define BLOCK_MAX_RECORDS LIMIT_BATCH_RECORDS
+
+struct block_name {
+	int64_t id; /* in the store */
+	Kprof__Kind kind;
+};
+
+struct block_shape {
+	uint32_t name; /* an index into the block's names */
+	struct shape shape;
+};
+
+/* Every record has a shape, which is an index into `shapes`, and valid times. */
+struct block {
+	struct records records;
+	size_t name_count;
+	struct block_name *names;
+	size_t shape_count;
+	struct block_shape *shapes;
+};
+
+/* When some records ran. */
+struct extent {
+	uint64_t first_ns; /* the earliest start */
+	uint64_t last_ns;  /* the latest start */
+	uint64_t end_ns;
+};
+
+#define EXTENT_EMPTY ((struct extent){.first_ns = UINT64_MAX})
+
+static inline void extent_merge(struct extent *into, struct extent from)
+{
+	if (from.first_ns < into->first_ns)
+		into->first_ns = from.first_ns;
+	if (from.last_ns > into->last_ns)
+		into->last_ns = from.last_ns;
+	if (from.end_ns > into->end_ns)
+		into->end_ns = from.end_ns;
+}
+
+static inline struct extent extent_of_row(const struct records *records, size_t row)
+{
+	uint64_t start_ns = records->columns[COLUMN_START][row];
+	return (struct extent){start_ns, start_ns, start_ns + records->columns[COLUMN_DURATION][row]};
+}
+
+struct extent block_extent(const struct block *block);
+/* The block must not be empty. */
+enum family block_family(const struct block *block);
+void block_release(struct block *block);
+
+/* Joins blocks into one. All zeros is an empty builder. */
+struct block_builder {
+	struct block block;
+	size_t name_capacity;
+	size_t shape_capacity;
+	struct dictionary_entry *name_index;
+	struct dictionary_entry *shape_index;
+};
+
+bool block_builder_fits(const struct block_builder *builder, const struct block *block);
+/* The block must fit. After a failure the builder is only good to release. */
+int block_builder_add(struct block_builder *builder, const struct block *block);
+void block_builder_release(struct block_builder *builder);

@@ -1,0 +1,103 @@
+/* The blocks table, and the blocks that a transaction is still filling. */
+#include <errno.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "daemon/store/internal.h"
+#include "proto/clock.h"
+
+/* Each may hold a megabyte. */
+#define MAX_OPEN_BLOCKS 32
+
+struct open_block {
+	int64_t source;
+	enum family family;
+	struct block_builder builder;
+	struct open_block *prev, *next;
+};
+
+int64_t blocks_insert(struct store *store, int64_t source, const struct block *block, uint64_t arrival_ns)
+{
+	struct db *db = &store->db;
+	if (db->failure.code || db_check(db, codec_encode(&store->codec, block, &store->encoded)) < 0)
+		return 0;
+	struct extent extent = block_extent(block);
+	DB_RUN(db, "UPDATE meta SET longest_block_ns = ?1 WHERE longest_block_ns < ?1",
+	       DB_INT(extent.last_ns - extent.first_ns));
+	DB_RUN(db,
+	       "INSERT INTO blocks (source, family, version, count, first_ns, last_ns, end_ns,"
+	       " arrival_ns, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+	       DB_INT(source), DB_INT(block_family(block)), DB_INT(CODEC_VERSION),
+	       DB_INT(block->records.count), DB_INT(extent.first_ns), DB_INT(extent.last_ns),
+	       DB_INT(extent.end_ns), DB_INT(arrival_ns), DB_BLOB(store->encoded.data, store->encoded.length));
+	return sqlite3_last_insert_rowid(db->handle);
+}
+
+static void discard(struct store *store, struct open_block *open)
+{
+	DL_DELETE(store->open_blocks, open);
+	block_builder_release(&open->builder);
+	free(open);
+}
+
+static void close_block(struct store *store, struct open_block *open)
+{
+	blocks_insert(store, open->source, &open->builder.block, store->now_ns);
+	discard(store, open);
+}
+
+void blocks_close_all(struct store *store)
+{
+	struct open_block *open, *next;
+	DL_FOREACH_SAFE(store->open_blocks, open, next)
+		close_block(store, open);
+}
+
+void blocks_discard_all(struct store *store)
+{
+	struct open_block *open, *next;
+	DL_FOREACH_SAFE(store->open_blocks, open, next)
+		discard(store, open);
+}
+
+static struct open_block *open_block_for(struct store *store, int64_t source, const struct block *block)
+{
+	enum family family = block_family(block);
+	struct open_block *open = store->open_blocks;
+	size_t others = 0;
+	for (; open && (open->source != source || open->family != family); open = open->next)
+		others++;
+	if (open && block_builder_fits(&open->builder, block))
+		return open;
+	if (open || others >= MAX_OPEN_BLOCKS)
+		close_block(store, open ? open : store->open_blocks);
+
+	open = calloc(1, sizeof(*open));
+	if (!open)
+		return NULL;
+	open->source = source;
+	open->family = family;
+	DL_APPEND(store->open_blocks, open);
+	return open;
+}
+
+void blocks_add(struct store *store, int64_t source, const struct block *block)
+{
+	if (store->db.failure.code)
+		return;
+	struct open_block *open = open_block_for(store, source, block);
+	db_check(&store->db, open ? block_builder_add(&open->builder, block) : -ENOMEM);
+	/* Written now, so that store_is_full does not overlook much. */
+	if (open && open->builder.block.records.count >= BLOCK_MAX_RECORDS * 3 / 4)
+		close_block(store, open);
+}
+
+void blocks_delete(struct store *store, int64_t id)
+{
+	DB_RUN(&store->db,
+	       "UPDATE periods SET blocks_gone_ns = max(blocks_gone_ns, b.last_ns + 1) FROM blocks AS b"
+	       " WHERE b.id = ?1 AND periods.source = b.source AND hourly = 1"
+	       " AND start_ns BETWEEN b.first_ns - b.first_ns % ?2 AND b.last_ns",
+	       DB_INT(id), DB_INT(HOUR_NS));
+	DB_RUN(&store->db, "DELETE FROM blocks WHERE id = ?", DB_INT(id));
+}

@@ -1,0 +1,231 @@
+#include "daemon/store/codec.h"
+
+#include <errno.h>
+
+#include "daemon/store/predict.h"
+#include "proto/hash.h"
+
+#define SHAPE_FIELDS (sizeof(struct shape) / sizeof(uint32_t))
+#define MAX_HEADER_BYTES (2U << 20)
+#define NEEDED_COLUMNS (1U << COLUMN_SHAPE | 1U << COLUMN_START | 1U << COLUMN_DURATION)
+/* A stray byte is stored as four characters. */
+#define MAX_METRIC_NAME_BYTES (4 * LIMIT_TEXT_BYTES)
+
+void codec_release(struct codec *codec)
+{
+	planes_release(&codec->planes);
+	buffer_release(&codec->header);
+	buffer_release(&codec->values);
+}
+
+static uint64_t *scratch_values(struct codec *codec, size_t count)
+{
+	buffer_clear(&codec->values);
+	return (uint64_t *)buffer_reserve(&codec->values, count * sizeof(uint64_t));
+}
+
+/* Field by field, since like numbers compress better side by side. Unknown wraps to 0. */
+static void encode_shapes(const struct block *block, struct buffer *out)
+{
+	for (size_t i = 0; i < block->shape_count; i++)
+		buffer_append_varint(out, block->shapes[i].name);
+	for (size_t field = 0; field < SHAPE_FIELDS; field++) {
+		for (size_t i = 0; i < block->shape_count; i++) {
+			uint32_t fields[SHAPE_FIELDS];
+			memcpy(fields, &block->shapes[i].shape, sizeof(fields));
+			buffer_append_varint(out, (uint32_t)(fields[field] + 1));
+		}
+	}
+}
+
+static void encode_header(const struct block *block, struct buffer *out)
+{
+	const struct records *records = &block->records;
+	unsigned columns = 0;
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		columns |= (unsigned)(records->columns[column] != NULL) << column;
+	buffer_append_varint(out, records->count);
+	buffer_append_varint(out, block->name_count);
+	buffer_append_varint(out, block->shape_count);
+	buffer_append_varint(out, columns);
+	buffer_append_varint(out, records->metric_count);
+
+	for (size_t i = 0; i < block->name_count; i++)
+		buffer_append_varint(out, (uint64_t)block->names[i].id);
+	for (size_t i = 0; i < block->name_count; i++)
+		buffer_append_varint(out, block->names[i].kind);
+	encode_shapes(block, out);
+	for (size_t i = 0; i < records->metric_count; i++) {
+		size_t length = strlen(records->metrics[i].name);
+		buffer_append_varint(out, length);
+		buffer_append(out, records->metrics[i].name, length);
+	}
+}
+
+/* The first value stands apart: it has nothing to be guessed from, and would fill every plane. */
+static void encode_values(struct codec *codec, const uint64_t *values, size_t count, struct buffer *out)
+{
+	buffer_append_varint(out, values[0]);
+	if (count > 1)
+		planes_encode(&codec->planes, values + 1, count - 1, out);
+}
+
+int codec_encode(struct codec *codec, const struct block *block, struct buffer *out)
+{
+	const struct records *records = &block->records;
+	buffer_clear(&codec->header);
+	encode_header(block, &codec->header);
+	uint64_t *residuals = scratch_values(codec, records->count + block->shape_count);
+	if (!residuals || codec->header.failed)
+		return -ENOMEM;
+
+	buffer_clear(out);
+	buffer_append_varint(out, codec->header.length);
+	planes_encode_bytes(&codec->planes, codec->header.data, codec->header.length, out);
+	for (int i = 0; i < COLUMN_COUNT; i++) {
+		if (!records->columns[predict_order[i]])
+			continue;
+		predict_subtract(block, predict_order[i], residuals + records->count, residuals);
+		encode_values(codec, residuals, records->count, out);
+	}
+	for (size_t i = 0; i < records->metric_count; i++)
+		encode_values(codec, records->metrics[i].values, records->count, out);
+
+	uint64_t checksum = XXH3_64bits(out->data, out->length);
+	buffer_append(out, &checksum, CODEC_CHECKSUM_BYTES);
+	return out->failed ? -ENOMEM : 0;
+}
+
+static int decode_names(struct cursor *in, struct block *block)
+{
+	for (size_t i = 0; i < block->name_count; i++)
+		block->names[i].id = (int64_t)cursor_varint(in);
+	for (size_t i = 0; i < block->name_count; i++) {
+		uint64_t kind = cursor_varint(in);
+		if (kind >= KIND_COUNT)
+			return -EBADMSG;
+		block->names[i].kind = (Kprof__Kind)kind;
+	}
+	return 0;
+}
+
+static int decode_shapes(struct cursor *in, struct block *block)
+{
+	for (size_t i = 0; i < block->shape_count; i++) {
+		uint64_t name = cursor_varint(in);
+		if (name >= block->name_count)
+			return -EBADMSG;
+		block->shapes[i].name = (uint32_t)name;
+	}
+	for (size_t field = 0; field < SHAPE_FIELDS; field++) {
+		for (size_t i = 0; i < block->shape_count; i++) {
+			uint32_t value = (uint32_t)cursor_varint(in) - 1;
+			memcpy((char *)&block->shapes[i].shape + field * sizeof(value), &value, sizeof(value));
+		}
+	}
+	return 0;
+}
+
+static int decode_metric_name(struct cursor *in, struct records *records)
+{
+	size_t length = cursor_varint(in);
+	const uint8_t *bytes = cursor_take(in, length);
+	if (!bytes || length > MAX_METRIC_NAME_BYTES)
+		return -EBADMSG;
+	char name[MAX_METRIC_NAME_BYTES + 1];
+	memcpy(name, bytes, length);
+	name[length] = '\0';
+	uint64_t *values;
+	return records_metric(records, name, &values);
+}
+
+static bool count_valid(uint64_t count)
+{
+	return count >= 1 && count <= BLOCK_MAX_RECORDS;
+}
+
+/* Leaves the block with its dictionaries, and with columns that are still to be filled. */
+static int decode_header(struct cursor in, struct block *block)
+{
+	block->records.capacity = cursor_varint(&in);
+	block->name_count = cursor_varint(&in);
+	block->shape_count = cursor_varint(&in);
+	uint64_t columns = cursor_varint(&in);
+	uint64_t metric_count = cursor_varint(&in);
+	if (!count_valid(block->records.capacity) || !count_valid(block->name_count) ||
+	    !count_valid(block->shape_count) || columns >> COLUMN_COUNT ||
+	    (columns & NEEDED_COLUMNS) != NEEDED_COLUMNS || metric_count > LIMIT_BATCH_METRICS)
+		return -EBADMSG;
+
+	block->names = calloc(block->name_count, sizeof(*block->names));
+	block->shapes = calloc(block->shape_count, sizeof(*block->shapes));
+	int rc = block->names && block->shapes ? decode_names(&in, block) : -ENOMEM;
+	if (rc == 0)
+		rc = decode_shapes(&in, block);
+	for (size_t i = 0; rc == 0 && i < metric_count; i++)
+		rc = decode_metric_name(&in, &block->records);
+	for (int column = 0; rc == 0 && column < COLUMN_COUNT; column++)
+		if ((columns & 1U << column) && !records_column(&block->records, column))
+			rc = -ENOMEM;
+	block->records.count = block->records.capacity;
+	return rc == 0 && in.failed ? -EBADMSG : rc;
+}
+
+static int decode_values(struct codec *codec, struct cursor *in, size_t count, uint64_t *values)
+{
+	values[0] = cursor_varint(in);
+	return count > 1 ? planes_decode(&codec->planes, in, count - 1, values + 1) : 0;
+}
+
+static bool column_valid(const struct block *block, enum column column)
+{
+	uint64_t *const *columns = block->records.columns;
+	bool valid = true;
+	for (size_t row = 0; column == COLUMN_SHAPE && row < block->records.count; row++)
+		valid &= columns[COLUMN_SHAPE][row] < block->shape_count;
+	for (size_t row = 0; column == COLUMN_START && row < block->records.count; row++)
+		valid &= record_times_valid(columns[COLUMN_START][row], columns[COLUMN_DURATION][row]);
+	return valid;
+}
+
+static int decode_columns(struct codec *codec, struct cursor *in, struct block *block)
+{
+	struct records *records = &block->records;
+	uint64_t *memory = scratch_values(codec, block->shape_count);
+	if (!memory)
+		return -ENOMEM;
+	for (int i = 0; i < COLUMN_COUNT; i++) {
+		enum column column = predict_order[i];
+		if (!records->columns[column])
+			continue;
+		int rc = decode_values(codec, in, records->count, records->columns[column]);
+		if (rc < 0)
+			return rc;
+		predict_restore(block, column, memory);
+		if (!column_valid(block, column))
+			return -EBADMSG;
+	}
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < records->metric_count; i++)
+		rc = decode_values(codec, in, records->count, records->metrics[i].values);
+	return rc == 0 && (in->failed || in->remaining) ? -EBADMSG : rc;
+}
+
+int codec_decode(struct codec *codec, struct cursor in, struct block *block)
+{
+	*block = (struct block){0};
+	if (in.remaining < CODEC_CHECKSUM_BYTES)
+		return -EBADMSG;
+	in.remaining -= CODEC_CHECKSUM_BYTES;
+	uint64_t checksum = XXH3_64bits(in.data, in.remaining);
+	if (memcmp(&checksum, in.data + in.remaining, CODEC_CHECKSUM_BYTES) != 0)
+		return -EBADMSG;
+
+	struct cursor header = {.remaining = cursor_varint(&in)};
+	if (header.remaining > MAX_HEADER_BYTES)
+		return -EBADMSG;
+	int rc = planes_decode_bytes(&codec->planes, &in, header.remaining, &header.data);
+	if (rc == 0)
+		rc = decode_header(header, block);
+	return rc == 0 ? decode_columns(codec, &in, block) : rc;
+}

@@ -1,0 +1,22 @@
+/* Blocks to and from the bytes that are stored. Lossless. docs/storage.md has the layout. */
+#pragma once
+
+#include "daemon/store/block.h"
+#include "daemon/store/planes.h"
+
+#define CODEC_VERSION 1
+#define CODEC_CHECKSUM_BYTES 8
+
+/* Working memory. All zeros is a new one. For one thread. */
+struct codec {
+	struct planes planes;
+	struct buffer header;
+	struct buffer values;
+};
+
+void codec_release(struct codec *codec);
+
+/* Replaces the content of `out`. The block must not be empty. */
+int codec_encode(struct codec *codec, const struct block *block, struct buffer *out);
+/* The caller releases *block, also after a failure. -EBADMSG: damaged. */
+int codec_decode(struct codec *codec, struct cursor in, struct block *block);

@@ -1,0 +1,256 @@
+/* Adds the blocks past the watermark to the rollups, and moves the watermark. */
+#include <errno.h>
+
+#include "daemon/store/internal.h"
+#include "daemon/store/rollup.h"
+#include "daemon/store/rows.h"
+#include "proto/array.h"
+#include "proto/clock.h"
+#include "proto/hash.h"
+
+/* Bounds how long batches wait behind one step. */
+#define BLOCKS_PER_STEP 256
+#define MAX_HELD_ROLLUPS 8192
+/* Roughly what a held rollup adds to the WAL when it is written, as a minute and as an hour. */
+#define WAL_BYTES_PER_ROLLUP 1024
+#define MAX_RANGE_NAMES 4096
+#define OTHER_RANGES "(other)"
+
+struct held_key {
+	int64_t source;
+	uint64_t minute_ns;
+	int64_t kind;
+	int64_t name;
+	int64_t device;
+};
+
+struct held {
+	struct held_key key;
+	struct rollup rollup;
+	UT_hash_handle hh;
+};
+
+struct fold {
+	struct store *store;
+	struct held *held;
+	int64_t change;
+};
+
+static void held_free(struct held *held)
+{
+	rollup_release(&held->rollup);
+	free(held);
+}
+
+static void read_stored(struct store *store, int64_t period, uint64_t start_ns, const struct held_key *key,
+			struct rollup *rollup)
+{
+	struct db *db = &store->db;
+	sqlite3_stmt *query = DB_QUERY(db,
+		"SELECT data FROM rollups WHERE period = ? AND kind = ? AND name = ? AND device = ?",
+		DB_INT(period), DB_INT(key->kind), DB_INT(key->name), DB_INT(key->device));
+	if (!db_row(db, query))
+		return;
+	int rc = rollup_decode(db_blob(db, query, 0), start_ns, rollup);
+	sqlite3_reset(query);
+	if (rc == -EBADMSG) {
+		rollup_release(rollup);
+		periods_add_damage(store, key->source, key->minute_ns, 1);
+	} else {
+		db_check(db, rc);
+	}
+}
+
+static void write_rollup(struct fold *fold, int64_t period, bool hourly, const struct held *held)
+{
+	struct store *store = fold->store;
+	struct db *db = &store->db;
+	const struct held_key *key = &held->key;
+	uint64_t start_ns = key->minute_ns - key->minute_ns % period_length_ns(hourly);
+	struct rollup rollup = ROLLUP_EMPTY;
+	read_stored(store, period, start_ns, key, &rollup);
+	if (!db->failure.code && db_check(db, rollup_merge(&rollup, &held->rollup)) == 0)
+		db_check(db, rollup_encode(&rollup, start_ns, &store->encoded));
+	rollup_release(&rollup);
+	DB_RUN(db,
+	       "INSERT INTO rollups VALUES (?, ?, ?, ?, ?, ?, ?)"
+	       " ON CONFLICT DO UPDATE SET change = excluded.change, data = excluded.data",
+	       DB_INT(period), DB_INT(key->kind), DB_INT(key->name), DB_INT(key->device), DB_INT(hourly),
+	       DB_INT(++fold->change), DB_BLOB(store->encoded.data, store->encoded.length));
+}
+
+static int compare_held(const struct held *a, const struct held *b)
+{
+	const int64_t left[] = {a->key.source, (int64_t)a->key.minute_ns, a->key.kind, a->key.name};
+	const int64_t right[] = {b->key.source, (int64_t)b->key.minute_ns, b->key.kind, b->key.name};
+	for (size_t i = 0; i < ARRAY_LENGTH(left); i++)
+		if (left[i] != right[i])
+			return left[i] < right[i] ? -1 : 1;
+	return 0;
+}
+
+/* Writes the run that shares the source and minute of `first`, and returns what follows it. */
+static struct held *write_minute(struct fold *fold, struct held *first)
+{
+	const struct held_key *key = &first->key;
+	struct extent extent = EXTENT_EMPTY;
+	struct held *end = first;
+	for (; end && end->key.source == key->source && end->key.minute_ns == key->minute_ns; end = end->hh.next)
+		extent_merge(&extent, end->rollup.extent);
+
+	for (int hourly = 0; hourly <= 1; hourly++) {
+		int64_t period = periods_touch(fold->store, key->source, hourly, key->minute_ns, extent);
+		for (struct held *held = first; held != end; held = held->hh.next)
+			write_rollup(fold, period, hourly, held);
+	}
+	return end;
+}
+
+static void write_held(struct fold *fold)
+{
+	HASH_SORT(fold->held, compare_held);
+	for (struct held *held = fold->held; held;)
+		held = write_minute(fold, held);
+	HASH_RELEASE(fold->held, held_free);
+}
+
+static struct held *find_held(struct fold *fold, const struct held_key *key)
+{
+	struct held *held;
+	HASH_FIND(hh, fold->held, key, sizeof(*key), held);
+	if (held)
+		return held;
+	held = calloc(1, sizeof(*held));
+	if (!held)
+		return NULL;
+	held->key = *key;
+	held->rollup = ROLLUP_EMPTY;
+	HASH_ADD(hh, fold->held, key, sizeof(*key), held);
+	if (HASH_ADDED(held))
+		return held;
+	free(held);
+	return NULL;
+}
+
+/* Programs put counters into range names. Only a source's first names get rollups of their own. */
+static int64_t rollup_name_of_range(struct store *store, int64_t source, int64_t block, int64_t name)
+{
+	struct db *db = &store->db;
+	if (DB_VALUE(db, "SELECT 1 FROM range_names WHERE source = ? AND name = ?", DB_INT(source), DB_INT(name)))
+		return name;
+	DB_RUN(db, "UPDATE sources SET range_names = range_names + 1 WHERE id = ? AND range_names < ?",
+	       DB_INT(source), DB_INT(MAX_RANGE_NAMES));
+	if (db_changes(db)) {
+		DB_RUN(db, "INSERT INTO range_names VALUES (?, ?)", DB_INT(source), DB_INT(name));
+		return name;
+	}
+
+	char *category = NULL;
+	sqlite3_stmt *query = DB_QUERY(db, "UPDATE names SET last_block = ? WHERE id = ? RETURNING category",
+				       DB_INT(block), DB_INT(name));
+	const char *text = db_row(db, query) ? db_text(db, query, 0) : NULL;
+	if (text && !(category = strdup(text)))
+		db_check(db, -ENOMEM);
+	sqlite3_reset(query);
+	int64_t other = names_intern(store, KPROF__KIND__KIND_RANGE, category, OTHER_RANGES, NULL);
+	free(category);
+	return other;
+}
+
+static int hold_records(struct fold *fold, int64_t source, const struct block *block)
+{
+	/* A name's next record nearly always belongs where its last one did. */
+	struct held **latest = calloc(block->name_count, sizeof(*latest));
+	const struct records *records = &block->records;
+	int rc = latest ? 0 : -ENOMEM;
+	for (size_t row = 0; rc == 0 && row < records->count; row++) {
+		uint32_t name = block->shapes[records->columns[COLUMN_SHAPE][row]].name;
+		uint64_t start_ns = records->columns[COLUMN_START][row];
+		int64_t device = (int64_t)records_value(records, COLUMN_DEVICE, row);
+		struct held *held = latest[name];
+		if (!held || held->key.device != device || start_ns - held->key.minute_ns >= MINUTE_NS) {
+			struct held_key key = {source, start_ns - start_ns % MINUTE_NS,
+					       block->names[name].kind, block->names[name].id, device};
+			held = latest[name] = find_held(fold, &key);
+		}
+		rc = held ? rollup_add_row(&held->rollup, records, row) : -ENOMEM;
+	}
+	free(latest);
+	return rc;
+}
+
+struct new_block {
+	int64_t id;
+	int64_t source;
+	enum family family;
+	uint64_t count;
+	uint64_t first_ns;
+};
+
+static void fold_block(struct fold *fold, const struct new_block *row)
+{
+	struct store *store = fold->store;
+	struct block block;
+	int rc = rows_read_block(&store->db, &store->codec, row->id, &block);
+	if (rc == -EBADMSG)
+		periods_add_damage(store, row->source, row->first_ns, row->count);
+	for (size_t i = 0; rc == 0 && row->family == FAMILY_RANGE && i < block.name_count; i++)
+		block.names[i].id = rollup_name_of_range(store, row->source, row->id, block.names[i].id);
+	if (rc == 0)
+		db_check(&store->db, hold_records(fold, row->source, &block));
+	block_release(&block);
+}
+
+static size_t list_new_blocks(struct store *store, struct new_block *blocks)
+{
+	size_t count = 0;
+	sqlite3_stmt *query = DB_QUERY(&store->db,
+		"SELECT id, source, family, count, first_ns FROM blocks"
+		" WHERE id > (SELECT folded_block FROM meta) ORDER BY id LIMIT ?",
+		DB_INT(BLOCKS_PER_STEP));
+	while (db_row(&store->db, query))
+		blocks[count++] = (struct new_block){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
+						     sqlite3_column_int(query, 2), db_unsigned(query, 3), db_unsigned(query, 4)};
+	return count;
+}
+
+bool fold_pending(struct store *store)
+{
+	return DB_VALUE(&store->db, "SELECT 1 FROM blocks WHERE id > (SELECT folded_block FROM meta)");
+}
+
+static void merge_sources_of(struct store *store, const struct new_block *blocks, size_t count)
+{
+	for (size_t i = 0; i < count && !store_is_full(store); i++) {
+		size_t first = 0;
+		while (blocks[first].source != blocks[i].source || blocks[first].family != blocks[i].family)
+			first++;
+		if (first == i)
+			merge_small_blocks(store, blocks[i].source, blocks[i].family);
+	}
+}
+
+bool fold_step(struct store *store)
+{
+	struct db *db = &store->db;
+	struct new_block blocks[BLOCKS_PER_STEP];
+	size_t count = list_new_blocks(store, blocks);
+	if (count == 0)
+		return false;
+
+	struct fold fold = {.store = store, .change = DB_VALUE(db, "SELECT change FROM meta")};
+	uint64_t max_held = wal_budget_bytes(store) / 8 / WAL_BYTES_PER_ROLLUP;
+	size_t done = 0;
+	do {
+		fold_block(&fold, &blocks[done++]);
+		if (HASH_COUNT(fold.held) >= (max_held < MAX_HELD_ROLLUPS ? max_held : MAX_HELD_ROLLUPS))
+			write_held(&fold);
+	} while (done < count && !store_is_full(store));
+	write_held(&fold);
+	DB_RUN(db, "UPDATE meta SET folded_block = ?, change = ?", DB_INT(blocks[done - 1].id), DB_INT(fold.change));
+
+	if (fold_pending(store))
+		return true;
+	merge_sources_of(store, blocks, done);
+	return false;
+}

@@ -1,0 +1,53 @@
+/* What a batch brings beside its records: devices, losses, changes of state, and spans. */
+#include "daemon/store/internal.h"
+#include "daemon/store/rows.h"
+
+static void store_device(struct store *store, int64_t source, const Kprof__Device *device)
+{
+	rows_pack(&store->db, &device->base, &store->encoded);
+	DB_RUN(&store->db, "INSERT OR REPLACE INTO devices VALUES (?, ?, ?)", DB_INT(source),
+	       DB_INT(device->ordinal), DB_BLOB(store->encoded.data, store->encoded.length));
+}
+
+/* Gaps and spans are deleted with the hour that they lie in, so there has to be one. */
+static void anchor(struct store *store, int64_t source, uint64_t time_ns)
+{
+	periods_touch(store, source, true, time_ns, EXTENT_EMPTY);
+}
+
+static void store_state(struct store *store, int64_t source, const Kprof__StateChange *change)
+{
+	struct db *db = &store->db;
+	/* Records have come again, so that silence was idleness, and nothing was missed. */
+	if (change->state == KPROF__TRACING_STATE__STATE_TRACING)
+		DB_RUN(db, "DELETE FROM gaps WHERE source = ? AND to_ns IS NULL AND state = ?",
+		       DB_INT(source), DB_INT(KPROF__TRACING_STATE__STATE_SILENT));
+	DB_RUN(db, "UPDATE gaps SET to_ns = ? WHERE source = ? AND to_ns IS NULL", DB_INT(change->time_ns), DB_INT(source));
+	if (db_changes(db))
+		anchor(store, source, change->time_ns);
+	if (change->state != KPROF__TRACING_STATE__STATE_TRACING)
+		DB_RUN(db, "INSERT INTO gaps (source, from_ns, state, reason) VALUES (?, ?, ?, ?)",
+		       DB_INT(source), DB_INT(change->time_ns), DB_INT(change->state), DB_TEXT(change->reason));
+}
+
+static void store_span(struct store *store, int64_t source, const Kprof__Span *span)
+{
+	anchor(store, source, span->from_ns);
+	DB_RUN(&store->db, "INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?)", DB_INT(source),
+	       DB_INT(span->number), DB_INT(span->from_ns), DB_OPTIONAL(span->has_to_ns, span->to_ns));
+}
+
+void notes_store(struct store *store, int64_t source, const struct batch *batch)
+{
+	const Kprof__Batch *notes = batch->notes;
+	for (size_t i = 0; i < notes->n_devices; i++)
+		store_device(store, source, notes->devices[i]);
+	for (size_t i = 0; i < notes->n_losses; i++)
+		periods_add_loss(store, source, notes->losses[i]->time_ns, notes->losses[i]->cause, notes->losses[i]->count);
+	periods_add_loss(store, source, batch->invalid_ns ? batch->invalid_ns : store->now_ns,
+			 KPROF__LOSS_CAUSE__LOSS_INVALID, batch->invalid);
+	for (size_t i = 0; i < notes->n_states; i++)
+		store_state(store, source, notes->states[i]);
+	for (size_t i = 0; i < notes->n_spans; i++)
+		store_span(store, source, notes->spans[i]);
+}

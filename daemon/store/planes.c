@@ -1,0 +1,122 @@
+#include "daemon/store/planes.h"
+
+#include <errno.h>
+#include <string.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#define COMPRESSION_LEVEL 1
+/* Below this, zstd's header costs more than it can save. */
+#define MIN_COMPRESSED_BYTES 24
+
+void planes_release(struct planes *planes)
+{
+	ZSTD_freeCCtx(planes->compressor);
+	ZSTD_freeDCtx(planes->decompressor);
+	buffer_release(&planes->scratch);
+	*planes = (struct planes){0};
+}
+
+static size_t compress(struct planes *planes, const uint8_t *bytes, size_t count, uint8_t *out)
+{
+	if (!planes->compressor)
+		planes->compressor = ZSTD_createCCtx();
+	if (!planes->compressor)
+		return 0;
+	size_t packed = ZSTD_compressCCtx(planes->compressor, out, ZSTD_compressBound(count), bytes,
+					  count, COMPRESSION_LEVEL);
+	return ZSTD_isError(packed) ? 0 : packed;
+}
+
+/* The compressed length and the compressed bytes; or 0 and the bytes as they are. */
+void planes_encode_bytes(struct planes *planes, const uint8_t *bytes, size_t count, struct buffer *out)
+{
+	const size_t length_room = 16;
+	uint8_t *room = buffer_reserve(out, length_room + ZSTD_compressBound(count));
+	if (!room)
+		return;
+	size_t packed = count < MIN_COMPRESSED_BYTES ? 0 : compress(planes, bytes, count, room + length_room);
+	if (packed >= count)
+		packed = 0;
+	buffer_append_varint(out, packed);
+	memmove(out->data + out->length, packed ? room + length_room : bytes, packed ? packed : count);
+	out->length += packed ? packed : count;
+}
+
+int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count, const uint8_t **bytes)
+{
+	size_t packed = cursor_varint(in);
+	*bytes = cursor_take(in, packed ? packed : count);
+	if (!*bytes)
+		return -EBADMSG;
+	if (packed == 0)
+		return 0;
+
+	if (!planes->decompressor)
+		planes->decompressor = ZSTD_createDCtx();
+	buffer_clear(&planes->scratch);
+	uint8_t *room = buffer_reserve(&planes->scratch, count);
+	if (!room || !planes->decompressor)
+		return -ENOMEM;
+	size_t unpacked = ZSTD_decompressDCtx(planes->decompressor, room, count, *bytes, packed);
+	*bytes = room;
+	if (ZSTD_getErrorCode(unpacked) == ZSTD_error_memory_allocation)
+		return -ENOMEM;
+	return unpacked == count ? 0 : -EBADMSG;
+}
+
+/* A mask of the planes that vary, the bytes of those that do not, and then each that does. */
+void planes_encode(struct planes *planes, const uint64_t *values, size_t count, struct buffer *out)
+{
+	uint64_t varying_bits = 0;
+	for (size_t i = 1; i < count; i++)
+		varying_bits |= values[i] ^ values[0];
+	unsigned mask = 0;
+	uint64_t constant = values[0];
+	for (unsigned plane = 0; plane < 8; plane++) {
+		if ((varying_bits >> 8 * plane) & 0xff) {
+			mask |= 1U << plane;
+			constant &= ~(UINT64_C(0xff) << 8 * plane);
+		}
+	}
+	buffer_append_varint(out, mask);
+	buffer_append_varint(out, constant);
+
+	buffer_clear(&planes->scratch);
+	uint8_t *restrict bytes = buffer_reserve(&planes->scratch, count);
+	out->failed |= !bytes;
+	for (unsigned plane = 0; bytes && plane < 8; plane++) {
+		if (!(mask & 1U << plane))
+			continue;
+		for (size_t i = 0; i < count; i++)
+			bytes[i] = (uint8_t)(values[i] >> 8 * plane);
+		planes_encode_bytes(planes, bytes, count, out);
+	}
+}
+
+static void add_plane(const uint8_t *restrict bytes, size_t count, unsigned plane, uint64_t *restrict values)
+{
+	for (size_t i = 0; i < count; i++)
+		values[i] |= (uint64_t)bytes[i] << 8 * plane;
+}
+
+int planes_decode(struct planes *planes, struct cursor *in, size_t count, uint64_t *values)
+{
+	uint64_t mask = cursor_varint(in);
+	uint64_t constant = cursor_varint(in);
+	if (in->failed || mask > 0xff)
+		return -EBADMSG;
+	for (size_t i = 0; i < count; i++)
+		values[i] = constant;
+
+	for (unsigned plane = 0; plane < 8; plane++) {
+		if (!(mask & 1U << plane))
+			continue;
+		const uint8_t *bytes;
+		int rc = planes_decode_bytes(planes, in, count, &bytes);
+		if (rc < 0)
+			return rc;
+		add_plane(bytes, count, plane, values);
+	}
+	return 0;
+}

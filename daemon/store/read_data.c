@@ -1,0 +1,162 @@
+/* Snapshots: names, periods, rollups and blocks. */
+#include <errno.h>
+
+#include "daemon/store/reading.h"
+#include "daemon/store/rows.h"
+#include "proto/clock.h"
+
+static void read_optional(sqlite3_stmt *query, int column, protobuf_c_boolean *known, uint64_t *value)
+{
+	*known = sqlite3_column_type(query, column) != SQLITE_NULL;
+	*value = db_unsigned(query, column);
+}
+
+int snapshot_reach(struct snapshot *snapshot, Kprof__DaemonStatus *status)
+{
+	/* New blocks are in every answer, so they count for minutes and hours too. */
+	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
+		"WITH new (ns) AS (SELECT min(first_ns) FROM blocks NOT INDEXED WHERE id > ?),"
+		" hours AS (SELECT * FROM periods INDEXED BY hours_by_start WHERE hourly = 1 AND first_ns NOT NULL),"
+		" minute (ns) AS (SELECT max(first_ns, minutes_gone_ns) FROM hours WHERE minutes_gone_ns <= last_ns"
+		"   ORDER BY start_ns, 1 LIMIT 1),"
+		" hour (ns) AS (SELECT first_ns FROM hours ORDER BY start_ns, 1 LIMIT 1)"
+		" SELECT (SELECT min(first_ns) FROM blocks),"
+		" (SELECT min(ns) FROM (SELECT ns FROM minute UNION ALL SELECT ns FROM new)),"
+		" (SELECT min(ns) FROM (SELECT ns FROM hour UNION ALL SELECT ns FROM new))",
+		DB_INT(snapshot->facts.folded_block));
+	while (db_row(&snapshot->db, query)) {
+		read_optional(query, 0, &status->has_oldest_record_ns, &status->oldest_record_ns);
+		read_optional(query, 1, &status->has_oldest_minute_ns, &status->oldest_minute_ns);
+		read_optional(query, 2, &status->has_oldest_hour_ns, &status->oldest_hour_ns);
+	}
+	return snapshot->db.failure.code;
+}
+
+#define SELECT_NAMES "SELECT id, hash, kind, category, name, raw FROM names "
+
+static int visit_names(struct snapshot *snapshot, sqlite3_stmt *query, name_visitor *visit, void *context)
+{
+	struct db *db = &snapshot->db;
+	int rc = 0;
+	while (snapshot_row(snapshot, query, rc)) {
+		struct stored_name name = {sqlite3_column_int64(query, 0), db_unsigned(query, 1),
+					   sqlite3_column_int(query, 2), db_text(db, query, 3),
+					   db_text(db, query, 4), db_text(db, query, 5)};
+		if (!name.name || (unsigned)name.kind >= KIND_COUNT)
+			failure_set(&db->failure, -EUCLEAN, "a stored name is damaged");
+		rc = db->failure.code ? db->failure.code : visit(context, &name);
+	}
+	return snapshot_result(snapshot, rc);
+}
+
+int snapshot_each_name(struct snapshot *snapshot, int64_t id, name_visitor *visit, void *context)
+{
+	const char *sql = id == SNAPSHOT_ANY ? SELECT_NAMES "ORDER BY id" : SELECT_NAMES "WHERE id = ?";
+	return visit_names(snapshot, DB_QUERY(&snapshot->db, sql, DB_INT(id)), visit, context);
+}
+
+int snapshot_names_with_hash(struct snapshot *snapshot, uint64_t hash, const uint32_t *uid,
+			     name_visitor *visit, void *context)
+{
+	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
+		SELECT_NAMES "WHERE hash = ?1 AND (?2 IS NULL OR EXISTS"
+		" (SELECT 1 FROM name_owners AS o WHERE o.name = names.id AND uid = ?2))",
+		DB_INT(hash), DB_OPTIONAL(uid, uid ? *uid : 0));
+	return visit_names(snapshot, query, visit, context);
+}
+
+/* The losses are in the order of LossCause. */
+#define SELECT_PERIODS \
+	"SELECT id, source, start_ns, first_ns, last_ns + 1, blocks_gone_ns, minutes_gone_ns," \
+	" expiring, damaged, buffer_full, cupti, over_limit, invalid FROM periods "
+
+static int visit_periods(struct snapshot *snapshot, const char *sql, uint64_t length_ns, int64_t source,
+			 struct window window, period_visitor *visit, void *context)
+{
+	sqlite3_stmt *query = DB_QUERY(&snapshot->db, sql, DB_INT(window.from_ns - window.from_ns % length_ns),
+				       DB_INT(window.until_ns), DB_INT(source));
+	int rc = 0;
+	while (snapshot_row(snapshot, query, rc)) {
+		struct period period = {
+			.id = sqlite3_column_int64(query, 0),
+			.source = sqlite3_column_int64(query, 1),
+			.window = {db_unsigned(query, 2), db_unsigned(query, 2) + length_ns},
+			.occupied = {db_unsigned(query, 3), db_unsigned(query, 4)},
+			.blocks_gone_ns = db_unsigned(query, 5),
+			.minutes_gone_ns = db_unsigned(query, 6),
+			.expiring = sqlite3_column_int(query, 7),
+			.damaged = db_unsigned(query, 8),
+		};
+		for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+			period.losses[cause] = db_unsigned(query, 9 + cause);
+		rc = visit(context, &period);
+	}
+	return snapshot_result(snapshot, rc);
+}
+
+int snapshot_each_hour(struct snapshot *snapshot, int64_t source, struct window window,
+		       period_visitor *visit, void *context)
+{
+	const char *sql = source == SNAPSHOT_ANY
+		? SELECT_PERIODS "INDEXED BY hours_by_start WHERE hourly = 1 AND start_ns >= ?1 AND start_ns < ?2"
+		: SELECT_PERIODS "WHERE source = ?3 AND hourly = 1 AND start_ns >= ?1 AND start_ns < ?2";
+	return visit_periods(snapshot, sql, HOUR_NS, source, window, visit, context);
+}
+
+int snapshot_each_minute(struct snapshot *snapshot, int64_t source, struct window window,
+			 period_visitor *visit, void *context)
+{
+	return visit_periods(snapshot, SELECT_PERIODS "WHERE source = ?3 AND hourly = 0 AND start_ns >= ?1 AND start_ns < ?2",
+			     MINUTE_NS, source, window, visit, context);
+}
+
+#define SELECT_ROLLUPS "SELECT name, device, data FROM rollups WHERE period = ? AND kind = ?"
+
+int snapshot_each_rollup(struct snapshot *snapshot, const struct period *period, Kprof__Kind kind, int64_t name,
+			 int (*visit)(void *context, const struct rollup_row *row), void *context)
+{
+	sqlite3_stmt *query = DB_QUERY(&snapshot->db, name == SNAPSHOT_ANY ? SELECT_ROLLUPS : SELECT_ROLLUPS " AND name = ?",
+				       DB_INT(period->id), DB_INT(kind), DB_INT(name));
+	int rc = 0;
+	while (snapshot_row(snapshot, query, rc)) {
+		struct rollup_row row = {sqlite3_column_int64(query, 0), db_unsigned(query, 1), db_blob(&snapshot->db, query, 2)};
+		rc = visit(context, &row);
+	}
+	return snapshot_result(snapshot, rc);
+}
+
+#define SELECT_BLOCKS "SELECT id, source, family, first_ns, last_ns FROM blocks "
+
+static int visit_blocks(struct snapshot *snapshot, sqlite3_stmt *query, block_visitor *visit, void *context)
+{
+	int rc = 0;
+	while (snapshot_row(snapshot, query, rc)) {
+		struct block_row row = {sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
+					sqlite3_column_int(query, 2), db_unsigned(query, 3), db_unsigned(query, 4)};
+		rc = visit(context, &row);
+	}
+	return snapshot_result(snapshot, rc);
+}
+
+int snapshot_each_block(struct snapshot *snapshot, int64_t source, struct window window,
+			block_visitor *visit, void *context)
+{
+	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
+		SELECT_BLOCKS "INDEXED BY blocks_by_time WHERE first_ns >= ?1 - ?3 AND first_ns < ?2"
+		" AND last_ns >= ?1 AND ?4 IN (0, source) ORDER BY first_ns",
+		DB_INT(window.from_ns), DB_INT(window.until_ns), DB_INT(snapshot->longest_block_ns), DB_INT(source));
+	return visit_blocks(snapshot, query, visit, context);
+}
+
+int snapshot_each_new_block(struct snapshot *snapshot, struct window window, block_visitor *visit, void *context)
+{
+	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
+		SELECT_BLOCKS "NOT INDEXED WHERE id > ?3 AND last_ns >= ?1 AND first_ns < ?2",
+		DB_INT(window.from_ns), DB_INT(window.until_ns), DB_INT(snapshot->facts.folded_block));
+	return visit_blocks(snapshot, query, visit, context);
+}
+
+int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *block)
+{
+	return rows_read_block(&snapshot->db, &snapshot->codec, id, block);
+}

@@ -1,0 +1,30 @@
+/* What the reading half of the store shares among its files. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "daemon/store/codec.h"
+#include "daemon/store/db.h"
+#include "daemon/store/snapshot.h"
+
+struct snapshot {
+	const struct store_file *file;
+	struct db db;
+	struct codec codec;
+	bool (*abandoned)(void *context);
+	void *context;
+	/* The file was opened with no locks and no WAL, and looked like this. */
+	bool frozen;
+	struct stat frozen_status;
+	bool has_writer;
+	struct store_facts facts;
+	uint64_t longest_block_ns;
+	uint64_t wal_limit_bytes;
+	uint64_t begun_ns;
+	uint64_t checked_ns;
+};
+
+/* db_row, for a loop whose visitor last returned `rc`. Also notices that it is time to give up. */
+bool snapshot_row(struct snapshot *snapshot, sqlite3_stmt *query, int rc);
+/* What such a loop returns. */
+int snapshot_result(struct snapshot *snapshot, int rc);

@@ -1,0 +1,22 @@
+/* A rollup: the statistics of some records, and when they ran. */
+#pragma once
+
+#include "daemon/store/block.h"
+#include "proto/buffer.h"
+#include "proto/stats.h"
+
+struct rollup {
+	struct stats stats;
+	struct extent extent;
+};
+
+#define ROLLUP_EMPTY ((struct rollup){.extent = EXTENT_EMPTY})
+
+int rollup_add_row(struct rollup *rollup, const struct records *records, size_t row);
+int rollup_merge(struct rollup *into, const struct rollup *from);
+void rollup_release(struct rollup *rollup);
+
+/* Times are stored from the start of the period. Replaces the content of `out`. */
+int rollup_encode(const struct rollup *rollup, uint64_t period_ns, struct buffer *out);
+/* The caller releases *rollup, also after a failure. -EBADMSG: damaged. */
+int rollup_decode(struct cursor in, uint64_t period_ns, struct rollup *rollup);

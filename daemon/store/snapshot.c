@@ -1,0 +1,142 @@
+/* The read transaction. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/store/reading.h"
+#include "proto/clock.h"
+
+#define CHECK_INTERVAL_NS (20 * MILLISECOND_NS)
+/* A query that is this young is waited for, however long the WAL is. */
+#define GRACE_NS (300 * MILLISECOND_NS)
+
+struct snapshot *snapshot_new(const struct store_file *file, bool (*abandoned)(void *context), void *context)
+{
+	struct snapshot *snapshot = calloc(1, sizeof(*snapshot));
+	if (snapshot) {
+		snapshot->file = file;
+		snapshot->abandoned = abandoned;
+		snapshot->context = context;
+	}
+	return snapshot;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+	if (!snapshot)
+		return;
+	db_close(&snapshot->db);
+	codec_release(&snapshot->codec);
+	free(snapshot);
+}
+
+/*
+ * SQLite makes a WAL and its index even to read, which fails in a read-only folder and leaves
+ * litter in any other. A file that has no WAL is whole, so it is read as it lies, and
+ * snapshot_end checks that no writer has changed it meanwhile.
+ */
+static int open_frozen(struct snapshot *snapshot)
+{
+	struct buffer uri = {0};
+	buffer_append(&uri, "file://", 7);
+	for (const char *c = snapshot->file->path; *c; c++) {
+		char escaped[4];
+		snprintf(escaped, sizeof(escaped), "%%%02x", (unsigned char)*c);
+		buffer_append(&uri, *c == '/' ? c : escaped, *c == '/' ? 1 : 3);
+	}
+	buffer_append(&uri, "?immutable=1", sizeof("?immutable=1"));
+	int rc = uri.failed ? db_check(&snapshot->db, -ENOMEM)
+			    : db_open(&snapshot->db, (char *)uri.data, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
+	buffer_release(&uri);
+	return rc;
+}
+
+static void open_connection(struct snapshot *snapshot)
+{
+	const struct store_file *file = snapshot->file;
+	snapshot->frozen = file->mode == FILE_READ_ONLY && fstat(file->fd, &snapshot->frozen_status) == 0 &&
+			   access(file->wal_path, F_OK) < 0;
+	if (snapshot->frozen)
+		open_frozen(snapshot);
+	else
+		db_open(&snapshot->db, file->path, SQLITE_OPEN_READONLY);
+	db_script(&snapshot->db, "PRAGMA temp_store = MEMORY");
+}
+
+int snapshot_begin(struct snapshot *snapshot)
+{
+	struct db *db = &snapshot->db;
+	if (!db->handle)
+		open_connection(snapshot);
+	snapshot->begun_ns = snapshot->checked_ns = clock_steady_ns();
+	snapshot->has_writer = snapshot->file->mode != FILE_READ_ONLY || file_has_other_writer(snapshot->file);
+
+	DB_RUN(db, "BEGIN");
+	file_check_version(snapshot->file, DB_VALUE(db, "PRAGMA user_version"), &db->failure);
+	sqlite3_stmt *query = DB_QUERY(db, "SELECT folded_block, expired_until_ns, longest_block_ns, wal_limit_bytes FROM meta");
+	while (db_row(db, query)) {
+		snapshot->facts = (struct store_facts){sqlite3_column_int64(query, 0), db_unsigned(query, 1)};
+		snapshot->longest_block_ns = db_unsigned(query, 2);
+		snapshot->wal_limit_bytes = db_unsigned(query, 3);
+	}
+	return db->failure.code;
+}
+
+static bool changed_while_frozen(const struct snapshot *snapshot)
+{
+	const struct stat *before = &snapshot->frozen_status;
+	struct stat now;
+	return snapshot->frozen &&
+	       (fstat(snapshot->file->fd, &now) < 0 || now.st_size != before->st_size ||
+		now.st_mtim.tv_sec != before->st_mtim.tv_sec || now.st_mtim.tv_nsec != before->st_mtim.tv_nsec);
+}
+
+int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure)
+{
+	struct db *db = &snapshot->db;
+	if (changed_while_frozen(snapshot))
+		rc = failure_set(failure, -ESTALE, "%s changed while it was being read: try again", snapshot->file->path);
+	else if (db->failure.code == -ECANCELED)
+		rc = failure_set(failure, -ECANCELED, "%s", db->failure.message);
+	else if (db->failure.code)
+		rc = failure_set(failure, db->failure.code, "cannot read %s: %s", snapshot->file->path, db->failure.message);
+	db_rollback(db);
+	if (snapshot->frozen || rc < 0)
+		db_close(db);
+	return rc;
+}
+
+struct store_facts snapshot_facts(const struct snapshot *snapshot)
+{
+	return snapshot->facts;
+}
+
+static void check_whether_to_stop(struct snapshot *snapshot)
+{
+	uint64_t now_ns = clock_steady_ns();
+	if (now_ns - snapshot->checked_ns < CHECK_INTERVAL_NS)
+		return;
+	snapshot->checked_ns = now_ns;
+	if (snapshot->abandoned && snapshot->abandoned(snapshot->context))
+		failure_set(&snapshot->db.failure, -ECANCELED, "the client has left");
+	else if (snapshot->has_writer && snapshot->wal_limit_bytes && now_ns - snapshot->begun_ns > GRACE_NS &&
+		 file_wal_bytes(snapshot->file) > snapshot->wal_limit_bytes)
+		failure_set(&snapshot->db.failure, -ECANCELED,
+			    "the query was cancelled, because it held up more new data than max_disk "
+			    "has room for: narrow it with --since or --job");
+}
+
+bool snapshot_row(struct snapshot *snapshot, sqlite3_stmt *query, int rc)
+{
+	check_whether_to_stop(snapshot);
+	if (rc == 0)
+		return db_row(&snapshot->db, query);
+	sqlite3_reset(query);
+	return false;
+}
+
+int snapshot_result(struct snapshot *snapshot, int rc)
+{
+	return snapshot->db.failure.code ? snapshot->db.failure.code : rc < 0 ? rc : 0;
+}

@@ -1,0 +1,187 @@
+/* The life of a source: hello, batches, the end of its connection, and being cleared. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/store/internal.h"
+#include "daemon/store/rows.h"
+#include "proto/array.h"
+#include "proto/clock.h"
+
+/* A rate is taken over one to two of these. */
+#define RATE_MARK_NS (5 * SECOND_NS)
+
+#define KEY_OF(identity) DB_BLOB((identity)->source_id, SOURCE_ID_BYTES), DB_INT((identity)->source->uid)
+
+static void read_job(struct store *store, sqlite3_stmt *query, int column, struct standing *standing)
+{
+	Kprof__Source *stored = rows_unpack(&store->db, query, column, &kprof__source__descriptor);
+	if (!stored)
+		return;
+	standing->job = stored->job;
+	stored->job = NULL;
+	kprof__source__free_unpacked(stored, NULL);
+}
+
+/* The source's row, made if there is none. */
+static int64_t find_source(struct store *store, const struct identity *identity, bool with_job,
+			   struct standing *standing)
+{
+	struct db *db = &store->db;
+	free(standing->job);
+	*standing = (struct standing){0};
+	sqlite3_stmt *query = DB_QUERY(db,
+		"SELECT id, stored_batch, finished, identity FROM sources WHERE source_id = ? AND uid = ?", KEY_OF(identity));
+	if (db_row(db, query)) {
+		int64_t id = sqlite3_column_int64(query, 0);
+		standing->stored_batch = db_unsigned(query, 1);
+		standing->finished = sqlite3_column_int(query, 2);
+		if (with_job)
+			read_job(store, query, 3, standing);
+		sqlite3_reset(query);
+		return id;
+	}
+	rows_pack(db, &identity->source->base, &store->encoded);
+	DB_RUN(db,
+	       "INSERT INTO sources (source_id, uid, hello_ns, arrival_ns, mark_ns, old_mark_ns, identity)"
+	       " VALUES (?1, ?2, ?3, ?3, ?3, ?3, ?4)",
+	       KEY_OF(identity), DB_INT(store->now_ns), DB_BLOB(store->encoded.data, store->encoded.length));
+	if (with_job && identity->source->job && !(standing->job = strdup(identity->source->job)))
+		db_check(db, -ENOMEM);
+	return sqlite3_last_insert_rowid(db->handle);
+}
+
+int store_greet(struct store *store, const struct identity *identity, struct standing *standing)
+{
+	int64_t id = find_source(store, identity, true, standing);
+	DB_RUN(&store->db, "UPDATE sources SET connection = ?, arrival_ns = ? WHERE id = ? AND NOT finished",
+	       DB_INT(identity->connection), DB_INT(store->now_ns), DB_INT(id));
+	return store_checked(store);
+}
+
+static void advance_source(struct store *store, int64_t id, const struct identity *identity, const struct batch *batch)
+{
+	struct extent extent = block_extent(&batch->block);
+	size_t count = batch->block.records.count;
+	bool goodbye = batch->notes->goodbye;
+	DB_RUN(&store->db,
+	       "UPDATE sources SET old_mark_ns = mark_ns, old_mark_records = mark_records,"
+	       " mark_ns = ?1, mark_records = records WHERE id = ?2 AND mark_ns + ?3 <= ?1",
+	       DB_INT(store->now_ns), DB_INT(id), DB_INT(RATE_MARK_NS));
+	DB_RUN(&store->db,
+	       "UPDATE sources SET stored_batch = ?2, finished = ?3, connection = ?4, arrival_ns = ?5,"
+	       " records = records + ?6, first_ns = coalesce(min(first_ns, ?7), first_ns, ?7),"
+	       " end_ns = coalesce(max(end_ns, ?8), end_ns, ?8) WHERE id = ?1",
+	       DB_INT(id), DB_INT(batch->notes->number), DB_INT(goodbye),
+	       DB_OPTIONAL(!goodbye, identity->connection), DB_INT(store->now_ns), DB_INT(count),
+	       DB_OPTIONAL(count, extent.first_ns), DB_OPTIONAL(count, extent.end_ns));
+}
+
+/* A program that outlives the database it started with goes on in the new one, and says so. */
+static void note_missing_start(struct store *store, int64_t id)
+{
+	periods_touch(store, id, true, store->now_ns, EXTENT_EMPTY);
+	DB_RUN(&store->db, "INSERT INTO gaps (source, from_ns, to_ns, state, reason) VALUES (?, 0, ?, ?, ?)",
+	       DB_INT(id), DB_INT(store->now_ns), DB_INT(KPROF__TRACING_STATE__STATE_PARTIAL),
+	       DB_TEXT("its earlier records were cleared, or went to another database"));
+}
+
+static const char *refusal_of(const struct identity *identity, uint64_t number, const struct standing *standing)
+{
+	if (standing->finished)
+		return "this source has said goodbye already";
+	if (identity->source->imported && number != standing->stored_batch + 1)
+		return "the start of this import was cleared while it ran: import the file again";
+	return NULL;
+}
+
+int store_append(struct store *store, const struct identity *identity, struct batch *batch,
+		 struct standing *standing)
+{
+	uint64_t number = batch->notes->number;
+	int64_t id = find_source(store, identity, false, standing);
+	if (number <= standing->stored_batch)
+		return store_checked(store);
+	standing->refusal = refusal_of(identity, number, standing);
+	if (standing->refusal)
+		return store_checked(store);
+
+	if (number != standing->stored_batch + 1)
+		note_missing_start(store, id);
+	notes_store(store, id, batch);
+	if (batch->block.records.count) {
+		names_resolve(store, batch, identity->source->uid);
+		blocks_add(store, id, &batch->block);
+	}
+	advance_source(store, id, identity, batch);
+	standing->stored_batch = number;
+	standing->finished = batch->notes->goodbye;
+	return store_checked(store);
+}
+
+int store_part(struct store *store, const struct identity *identity)
+{
+	DB_RUN(&store->db,
+	       "UPDATE sources SET connection = NULL, arrival_ns = ?3"
+	       " WHERE source_id = ?1 AND uid = ?2 AND connection = ?4",
+	       KEY_OF(identity), DB_INT(store->now_ns), DB_INT(identity->connection));
+	return store_checked(store);
+}
+
+/* A new row takes over the stream where the cleared one stopped. */
+static void carry_on(struct store *store, int64_t id, const uint8_t *source_id)
+{
+	struct db *db = &store->db;
+	DB_RUN(db,
+	       "INSERT INTO sources (source_id, uid, connection, stored_batch, hello_ns, arrival_ns,"
+	       " mark_ns, old_mark_ns, identity)"
+	       " SELECT ?2, uid, connection, stored_batch, ?3, ?3, ?3, ?3, identity FROM sources WHERE id = ?1",
+	       DB_INT(id), DB_BLOB(source_id, SOURCE_ID_BYTES), DB_INT(store->now_ns));
+	int64_t heir = sqlite3_last_insert_rowid(db->handle);
+	DB_RUN(db, "UPDATE devices SET source = ?2 WHERE source = ?1", DB_INT(id), DB_INT(heir));
+	DB_RUN(db, "UPDATE gaps SET source = ?2 WHERE source = ?1 AND to_ns IS NULL", DB_INT(id), DB_INT(heir));
+	DB_RUN(db, "UPDATE spans SET source = ?2 WHERE source = ?1 AND to_ns IS NULL", DB_INT(id), DB_INT(heir));
+}
+
+struct doomed {
+	int64_t id;
+	bool goes_on;
+	uint8_t source_id[SOURCE_ID_BYTES];
+};
+
+static void hide_source(struct store *store, const struct doomed *source)
+{
+	DB_RUN(&store->db, "UPDATE sources SET source_id = NULL WHERE id = ?", DB_INT(source->id));
+	if (source->goes_on)
+		carry_on(store, source->id, source->source_id);
+}
+
+int store_clear(struct store *store, bool (*chosen)(const Kprof__Source *source, const void *context),
+		const void *context, Kprof__Cleared *cleared)
+{
+	struct db *db = &store->db;
+	struct doomed *doomed = NULL;
+	size_t capacity = 0;
+	size_t count = 0;
+	cleared->records = 0;
+	sqlite3_stmt *query = DB_QUERY(db,
+		"SELECT id, identity, records, connection NOT NULL, source_id FROM sources WHERE length(source_id) = ?",
+		DB_INT(SOURCE_ID_BYTES));
+	while (db_row(db, query)) {
+		Kprof__Source *source = rows_unpack(db, query, 1, &kprof__source__descriptor);
+		struct cursor source_id = db_blob(db, query, 4);
+		if (source && source_id.data && chosen(source, context) &&
+		    db_check(db, ARRAY_RESERVE(doomed, capacity, count + 1)) == 0) {
+			doomed[count].id = sqlite3_column_int64(query, 0);
+			doomed[count].goes_on = sqlite3_column_int(query, 3) && !source->imported;
+			memcpy(doomed[count++].source_id, source_id.data, SOURCE_ID_BYTES);
+			cleared->records += db_unsigned(query, 2);
+		}
+		kprof__source__free_unpacked(source, NULL);
+	}
+	for (size_t i = 0; i < count; i++)
+		hide_source(store, &doomed[i]);
+	cleared->sources = count;
+	free(doomed);
+	return store_checked(store);
+}

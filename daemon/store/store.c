@@ -1,0 +1,171 @@
+/* Opening the store, and its transactions. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon/store/internal.h"
+#include "daemon/store/schema.h"
+
+static int set_up(struct store *store)
+{
+	struct db *db = &store->db;
+	if (db_open(db, store->file->path, SQLITE_OPEN_READWRITE) < 0)
+		return db->failure.code;
+
+	/* A newer version may be in the WAL only. Such a file is not even checkpointed. */
+	sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+	if (file_check_version(store->file, DB_VALUE(db, "PRAGMA user_version"), &db->failure) < 0)
+		return db->failure.code;
+	sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+
+	schema_create(db);
+	db_script(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+		      "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY");
+	/* A read opens the WAL and its index, so that queries work later even on a full disk. */
+	DB_VALUE(db, "SELECT folded_block FROM meta");
+	store->connections_stale = !file_has_other_writer(store->file);
+	return db->failure.code;
+}
+
+static int start(struct store *store, uint64_t now_ns);
+
+int store_open(const struct store_file *file, const struct retention *retention, struct store **out,
+	       struct failure *failure)
+{
+	struct store *store = calloc(1, sizeof(*store));
+	if (!store)
+		return failure_from_code(failure, -ENOMEM);
+	store->file = file;
+	store->epoch = 1;
+	store_set_retention(store, retention);
+
+	file_lock_setup(file, true);
+	int rc = set_up(store);
+	/* Before any query, and before another private daemon can have a client. */
+	if (rc == 0 && start(store, 0) == 0)
+		store_commit(store);
+	file_lock_setup(file, false);
+	if (rc == 0) {
+		*out = store;
+		return 0;
+	}
+	if (rc == -EPROTO)
+		*failure = store->db.failure;
+	failure_set(failure, rc, "cannot open %s: %s", file->path, store->db.failure.message);
+	store_free(store);
+	return rc;
+}
+
+void store_free(struct store *store)
+{
+	if (!store)
+		return;
+	blocks_discard_all(store);
+	db_close(&store->db);
+	codec_release(&store->codec);
+	buffer_release(&store->encoded);
+	free(store);
+}
+
+void store_set_retention(struct store *store, const struct retention *retention)
+{
+	store->retention = *retention;
+	store->retention_changed = true;
+}
+
+const struct failure *store_failure(const struct store *store)
+{
+	return &store->failure;
+}
+
+static int roll_back(struct store *store)
+{
+	store->failure = store->db.failure;
+	blocks_discard_all(store);
+	db_rollback(&store->db);
+	store->epoch++;
+	return store->failure.code;
+}
+
+int store_checked(struct store *store)
+{
+	return store->db.failure.code ? roll_back(store) : 0;
+}
+
+static uint64_t pages_written(struct store *store, bool reset)
+{
+	int pages = 0;
+	int unused;
+	sqlite3_db_status(store->db.handle, SQLITE_DBSTATUS_CACHE_WRITE, &pages, &unused, reset);
+	return (uint64_t)pages;
+}
+
+static int start(struct store *store, uint64_t now_ns)
+{
+	struct db *db = &store->db;
+	/* In case a rollback itself failed. */
+	db_rollback(db);
+	store->now_ns = now_ns;
+	if (store->retention_changed)
+		wal_configure(store);
+	wal_keep_short(store);
+	DB_RUN(db, "BEGIN IMMEDIATE");
+	pages_written(store, true);
+
+	int64_t data_version = DB_VALUE(db, "PRAGMA data_version");
+	store->epoch += data_version != store->data_version;
+	store->data_version = data_version;
+	if (store->retention_changed)
+		DB_RUN(db, "UPDATE meta SET wal_limit_bytes = ?1 WHERE wal_limit_bytes <> ?1",
+		       DB_INT(wal_limit_bytes(store)));
+	if (store->connections_stale)
+		DB_RUN(db, "UPDATE sources SET connection = NULL WHERE NOT finished AND connection NOT NULL");
+	return store_checked(store);
+}
+
+int store_commit(struct store *store)
+{
+	blocks_close_all(store);
+	if (DB_RUN(&store->db, "COMMIT") < 0)
+		return roll_back(store);
+	store->retention_changed = false;
+	store->connections_stale = false;
+	return 0;
+}
+
+/* Counts the pages that no longer fit the cache, which wal_configure keeps as small. */
+bool store_is_full(struct store *store)
+{
+	return pages_written(store, false) * SCHEMA_PAGE_BYTES >= wal_budget_bytes(store) / 16;
+}
+
+int store_begin(struct store *store, uint64_t now_ns)
+{
+	for (;;) {
+		int rc = start(store, now_ns);
+		if (rc < 0 || !tidy_make_room(store))
+			return rc < 0 ? rc : store_checked(store);
+		rc = store_commit(store);
+		if (rc < 0)
+			return rc;
+	}
+}
+
+int store_fold(struct store *store, uint64_t now_ns)
+{
+	int rc = store_begin(store, now_ns);
+	if (rc < 0)
+		return rc;
+	bool more = fold_step(store);
+	rc = store_commit(store);
+	return rc < 0 ? rc : more;
+}
+
+int store_tidy(struct store *store, uint64_t now_ns)
+{
+	int rc = store_begin(store, now_ns);
+	if (rc < 0)
+		return rc;
+	bool more = tidy_step(store);
+	rc = store_commit(store);
+	return rc < 0 ? rc : more;
+}
