@@ -11,3 +11,6 @@
  */
 int unpack_message(const ProtobufCMessageDescriptor *descriptor, struct cursor payload,
 		   ProtobufCMessage **message, size_t *bytes);
+
+/* A deep copy, to be freed in the same way. NULL: out of memory. */
+void *unpack_copy(const ProtobufCMessage *message);

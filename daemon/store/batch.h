@@ -16,6 +16,8 @@ struct identity {
 struct batch_name {
 	Kprof__Kind kind;
 	char *text;
+	/* NULL if the text is to stand as it is. */
+	char *demangled;
 	char *category;
 	/* The loop's thread only. */
 	unsigned references;

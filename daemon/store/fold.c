@@ -14,7 +14,6 @@
 /* Roughly what a held rollup adds to the WAL when it is written, as a minute and as an hour. */
 #define WAL_BYTES_PER_ROLLUP 1024
 #define MAX_RANGE_NAMES 4096
-#define OTHER_RANGES "(other)"
 
 struct held_key {
 	int64_t source;
@@ -152,7 +151,7 @@ static int64_t rollup_name_of_range(struct store *store, int64_t source, int64_t
 	if (text && !(category = strdup(text)))
 		db_check(db, -ENOMEM);
 	sqlite3_reset(query);
-	int64_t other = names_intern(store, KPROF__KIND__KIND_RANGE, category, OTHER_RANGES, NULL);
+	int64_t other = names_intern(store, KPROF__KIND__KIND_RANGE, category, ROLLUP_OTHER_RANGES, NULL);
 	free(category);
 	return other;
 }

@@ -1,15 +1,6 @@
 /* Gives names their ids. A name is known by its kind, its category and its demangled text. */
-#include "daemon/names/demangle.h"
 #include "daemon/store/internal.h"
-#include "proto/clock.h"
 #include "proto/hash.h"
-
-/*
- * What one batch may spend on demangling. Real names come nowhere near; crafted ones would
- * otherwise hold up every source. The rest of such a batch's names stay mangled.
- */
-#define DEMANGLE_BUDGET_NS (2 * SECOND_NS)
-#define DEMANGLE_BUDGET_BYTES (32U << 20)
 
 int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name,
 		     const char *raw)
@@ -28,35 +19,15 @@ int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category
 	return id;
 }
 
-struct spending {
-	uint64_t cpu_ns;
-	size_t bytes;
-};
-
-static char *demangled_or_null(struct store *store, const struct batch_name *name, struct spending *spent)
-{
-	if (name->kind != KPROF__KIND__KIND_KERNEL || name->text[0] != '_' ||
-	    spent->cpu_ns > DEMANGLE_BUDGET_NS || spent->bytes > DEMANGLE_BUDGET_BYTES)
-		return NULL;
-	char *demangled = NULL;
-	uint64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-	db_check(&store->db, demangle(name->text, &demangled));
-	spent->cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-	spent->bytes += demangled ? strlen(demangled) : 0;
-	return demangled;
-}
-
 void names_resolve(struct store *store, struct batch *batch, uint32_t uid)
 {
-	struct spending spent = {0};
 	for (size_t i = 0; i < batch->block.name_count && !store->db.failure.code; i++) {
 		struct batch_name *name = batch->names[i];
 		if (name->epoch != store->epoch) {
-			char *demangled = demangled_or_null(store, name, &spent);
+			const char *demangled = name->demangled;
 			name->id = names_intern(store, name->kind, name->category,
 						demangled ? demangled : name->text, demangled ? name->text : NULL);
 			name->epoch = store->epoch;
-			free(demangled);
 			DB_RUN(&store->db, "INSERT OR IGNORE INTO name_owners VALUES (?, ?)",
 			       DB_INT(name->id), DB_INT(uid));
 		}

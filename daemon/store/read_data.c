@@ -125,14 +125,15 @@ int snapshot_each_rollup(struct snapshot *snapshot, const struct period *period,
 	return snapshot_result(snapshot, rc);
 }
 
-#define SELECT_BLOCKS "SELECT id, source, family, first_ns, last_ns FROM blocks "
+#define BLOCK_COLUMNS "id, source, family, first_ns, last_ns"
+#define SELECT_BLOCKS "SELECT " BLOCK_COLUMNS ", 0 FROM blocks "
 
 static int visit_blocks(struct snapshot *snapshot, sqlite3_stmt *query, block_visitor *visit, void *context)
 {
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct block_row row = {sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
-					sqlite3_column_int(query, 2), db_unsigned(query, 3), db_unsigned(query, 4)};
+					sqlite3_column_int(query, 2), db_unsigned(query, 3), db_unsigned(query, 4), db_unsigned(query, 5)};
 		rc = visit(context, &row);
 	}
 	return snapshot_result(snapshot, rc);
@@ -154,6 +155,23 @@ int snapshot_each_new_block(struct snapshot *snapshot, struct window window, blo
 		SELECT_BLOCKS "NOT INDEXED WHERE id > ?3 AND last_ns >= ?1 AND first_ns < ?2",
 		DB_INT(window.from_ns), DB_INT(window.until_ns), DB_INT(snapshot->facts.folded_block));
 	return visit_blocks(snapshot, query, visit, context);
+}
+
+int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family, block_visitor *visit, void *context)
+{
+	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
+		"SELECT " BLOCK_COLUMNS ", end_ns FROM blocks INDEXED BY blocks_by_source"
+		" WHERE source = ? AND family = ? ORDER BY first_ns",
+		DB_INT(source), DB_INT(family));
+	return visit_blocks(snapshot, query, visit, context);
+}
+
+uint64_t snapshot_last_start_ns(struct snapshot *snapshot)
+{
+	return (uint64_t)DB_VALUE(&snapshot->db,
+		"SELECT max(last_ns) FROM blocks INDEXED BY blocks_by_time"
+		" WHERE first_ns >= (SELECT max(first_ns) FROM blocks) - ?",
+		DB_INT(snapshot->longest_block_ns));
 }
 
 int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *block)

@@ -5,6 +5,9 @@
 #include "proto/buffer.h"
 #include "proto/stats.h"
 
+/* The name under which a source's ranges roll up once it has too many. */
+#define ROLLUP_OTHER_RANGES "(other)"
+
 struct rollup {
 	struct stats stats;
 	struct extent extent;

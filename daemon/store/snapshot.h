@@ -140,6 +140,8 @@ struct block_row {
 	enum family family;
 	uint64_t first_ns;
 	uint64_t last_ns;
+	/* Known only to snapshot_each_block_of. */
+	uint64_t end_ns;
 };
 
 typedef int block_visitor(void *context, const struct block_row *row);
@@ -148,5 +150,9 @@ int snapshot_each_block(struct snapshot *snapshot, int64_t source, struct window
 			block_visitor *visit, void *context);
 /* The same for those past the watermark, in any order. */
 int snapshot_each_new_block(struct snapshot *snapshot, struct window window, block_visitor *visit, void *context);
+/* All that a source has of one family, in order of their first start. */
+int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family, block_visitor *visit, void *context);
+/* The latest start in any block, or 0. */
+uint64_t snapshot_last_start_ns(struct snapshot *snapshot);
 /* The caller releases *block, also after a failure. -EBADMSG, which spoils nothing: damaged. */
 int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *block);

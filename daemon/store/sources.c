@@ -156,7 +156,7 @@ static void hide_source(struct store *store, const struct doomed *source)
 		carry_on(store, source->id, source->source_id);
 }
 
-int store_clear(struct store *store, bool (*chosen)(const Kprof__Source *source, const void *context),
+int store_clear(struct store *store, source_chooser *chosen,
 		const void *context, Kprof__Cleared *cleared)
 {
 	struct db *db = &store->db;

@@ -28,7 +28,7 @@ static int set_up(struct store *store)
 
 static int start(struct store *store, uint64_t now_ns);
 
-int store_open(const struct store_file *file, const struct retention *retention, struct store **out,
+int store_open(const struct store_file *file, const struct retention *retention, uint64_t now_ns, struct store **out,
 	       struct failure *failure)
 {
 	struct store *store = calloc(1, sizeof(*store));
@@ -41,7 +41,7 @@ int store_open(const struct store_file *file, const struct retention *retention,
 	file_lock_setup(file, true);
 	int rc = set_up(store);
 	/* Before any query, and before another private daemon can have a client. */
-	if (rc == 0 && start(store, 0) == 0)
+	if (rc == 0 && start(store, now_ns) == 0)
 		store_commit(store);
 	file_lock_setup(file, false);
 	if (rc == 0) {
@@ -117,8 +117,9 @@ static int start(struct store *store, uint64_t now_ns)
 	if (store->retention_changed)
 		DB_RUN(db, "UPDATE meta SET wal_limit_bytes = ?1 WHERE wal_limit_bytes <> ?1",
 		       DB_INT(wal_limit_bytes(store)));
+	/* They may have run until now. */
 	if (store->connections_stale)
-		DB_RUN(db, "UPDATE sources SET connection = NULL WHERE NOT finished AND connection NOT NULL");
+		DB_RUN(db, "UPDATE sources SET connection = NULL, arrival_ns = ? WHERE NOT finished AND connection NOT NULL", DB_INT(now_ns));
 	return store_checked(store);
 }
 

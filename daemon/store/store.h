@@ -22,7 +22,7 @@ struct retention {
 };
 
 /* Borrows the file. The caller owns *out. */
-int store_open(const struct store_file *file, const struct retention *retention, struct store **out,
+int store_open(const struct store_file *file, const struct retention *retention, uint64_t now_ns, struct store **out,
 	       struct failure *failure);
 void store_free(struct store *store);
 void store_set_retention(struct store *store, const struct retention *retention);
@@ -45,6 +45,8 @@ struct standing {
 	const char *refusal;
 };
 
+typedef bool source_chooser(const Kprof__Source *source, const void *context);
+
 /* These four need a transaction. */
 int store_greet(struct store *store, const struct identity *identity, struct standing *standing);
 int store_append(struct store *store, const struct identity *identity, struct batch *batch,
@@ -52,7 +54,7 @@ int store_append(struct store *store, const struct identity *identity, struct ba
 /* The connection has ended. */
 int store_part(struct store *store, const struct identity *identity);
 /* Hides the chosen sources at once; store_tidy deletes them. One that is connected goes on, empty. */
-int store_clear(struct store *store, bool (*chosen)(const Kprof__Source *source, const void *context),
+int store_clear(struct store *store, source_chooser *chosen,
 		const void *context, Kprof__Cleared *cleared);
 
 /*

@@ -1,0 +1,220 @@
+#include "daemon/config.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <grp.h>
+#include <ini.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "daemon/base/peer.h"
+#include "proto/array.h"
+#include "proto/clock.h"
+#include "proto/sockets.h"
+#include "proto/text.h"
+
+#define DEFAULT_MAX_DISK_BYTES (UINT64_C(32) << 30)
+#define DEFAULT_SHARE_OF_FILE_SYSTEM 10
+#define BLANKS " \t\r\n"
+
+/* Each returns NULL, or what the value should have been. */
+typedef const char *value_parser(const char *text, void *value);
+
+static const char *parse_path(const char *text, void *value)
+{
+	return *text && snprintf(value, PATH_MAX, "%s", text) < PATH_MAX ? NULL : "a path";
+}
+
+/* A decimal number, and where its unit starts. NULL if there is no number. */
+static const char *parse_amount(const char *text, double *amount)
+{
+	char *end;
+	*amount = strtod(text, &end);
+	if (!isdigit((unsigned char)*text) || end != text + strspn(text, "0123456789."))
+		return NULL;
+	return end + strspn(end, BLANKS);
+}
+
+static const char *parse_size(const char *text, void *value)
+{
+	static const char prefixes[] = "KMGT";
+	double bytes;
+	const char *unit = parse_amount(text, &bytes);
+	const char *prefix = unit && *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+	if (prefix) {
+		bytes *= (double)(UINT64_C(1) << 10 * (prefix - prefixes + 1));
+		unit += strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
+	}
+	if (!unit || (*unit && strcasecmp(unit, "B") != 0) || bytes > (double)(INT64_MAX / 2))
+		return "a size such as 500M or 32G";
+	*(uint64_t *)value = (uint64_t)bytes;
+	return bytes < STORE_MIN_DISK_BYTES ? "at least 8M" : NULL;
+}
+
+static const char *parse_duration(const char *text, void *value)
+{
+	static const char units[] = "smhd";
+	static const uint64_t units_ns[] = {SECOND_NS, MINUTE_NS, HOUR_NS, DAY_NS};
+	*(uint64_t *)value = 0;
+	if (strcmp(text, "unlimited") == 0)
+		return NULL;
+	double amount;
+	const char *rest = parse_amount(text, &amount);
+	const char *unit = rest && strlen(rest) == 1 ? strchr(units, *rest) : NULL;
+	double ns = unit ? amount * (double)units_ns[unit - units] : 0;
+	if (ns < SECOND_NS || ns > (double)LIMIT_TIME_NS)
+		return "a time such as 90s, 30m, 12h or 14d, or 'unlimited'";
+	*(uint64_t *)value = (uint64_t)ns;
+	return NULL;
+}
+
+static const char *parse_group(const char *text, void *value)
+{
+	const struct group *group = getgrnam(text);
+	uint64_t gid = group ? group->gr_gid : 0;
+	if (!group && text_parse_unsigned(text, PEER_NO_GROUP - 1, &gid) < 0)
+		return "a group of this system, by name or number";
+	*(gid_t *)value = (gid_t)gid;
+	return NULL;
+}
+
+static const struct setting {
+	const char *key;
+	value_parser *parse;
+	size_t offset;
+} settings[] = {
+	{"db", parse_path, offsetof(struct config, db)},
+	{"dir", parse_path, offsetof(struct config, dir)},
+	{"max_disk", parse_size, offsetof(struct config, retention.max_disk_bytes)},
+	{"keep_records", parse_duration, offsetof(struct config, retention.records_ns)},
+	{"keep_minutes", parse_duration, offsetof(struct config, retention.minutes_ns)},
+	{"keep_hours", parse_duration, offsetof(struct config, retention.hours_ns)},
+	{"admin_group", parse_group, offsetof(struct config, admin_group)},
+};
+
+struct reading {
+	const char *path;
+	FILE *file;
+	int line;
+	int line_of[ARRAY_LENGTH(settings)];
+	struct config *config;
+	struct failure *failure;
+};
+
+#define REFUSE(reading, format, ...) \
+	failure_set((reading)->failure, -EBADMSG, "%s:%d: " format, (reading)->path, (reading)->line, ##__VA_ARGS__)
+
+/* Without its byte-order mark, its indent (which inih would take for a continuation) and comment. */
+static char *content_of(char *line)
+{
+	line += strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	line += strspn(line, BLANKS);
+	for (char *c = line; *c; c++)
+		if ((*c == '#' || *c == ';') && (c == line || strchr(BLANKS, c[-1])))
+			*c = '\0';
+	for (size_t end = strlen(line); end && strchr(BLANKS, line[end - 1]); end--)
+		line[end - 1] = '\0';
+	return line;
+}
+
+/* inih reads through this, since it neither counts lines for its handler nor reports long ones. */
+static char *read_line(char *out, int room, void *context)
+{
+	struct reading *reading = context;
+	char *line = NULL;
+	size_t capacity = 0;
+	ssize_t length = getline(&line, &capacity, reading->file);
+	reading->line++;
+	if (length < 0 && !feof(reading->file))
+		failure_set(reading->failure, -EIO, "cannot read %s: %m", reading->path);
+	else if (length > 0 && strlen(line) != (size_t)length)
+		REFUSE(reading, "this is not UTF-8 text");
+	else if (length > 0 && snprintf(out, (size_t)room, "%s", content_of(line)) >= room - 1)
+		REFUSE(reading, "a setting can have at most %d bytes", room - 2);
+	else if (length > 0 && *out && (*out == '[' || !strchr(out, '=')))
+		REFUSE(reading, "'%s' is not of the form 'key = value'", out);
+	else if (length > 0 && strchr(out, '\r'))
+		REFUSE(reading, "lines must end with a line feed, and not with a carriage return alone");
+	free(line);
+	return length > 0 && !reading->failure->code ? out : NULL;
+}
+
+static void refuse_key(struct reading *reading, const char *key)
+{
+	char keys[256] = "";
+	for (size_t i = 0, used = 0; i < ARRAY_LENGTH(settings); i++)
+		used += (size_t)snprintf(keys + used, sizeof(keys) - used, "%s%s", i ? ", " : "", settings[i].key);
+	REFUSE(reading, "unknown key '%s'; the keys are %s", key, keys);
+}
+
+static int take_setting(void *context, const char *section, const char *key, const char *text)
+{
+	(void)section;
+	struct reading *reading = context;
+	size_t i = 0;
+	while (i < ARRAY_LENGTH(settings) && strcmp(key, settings[i].key) != 0)
+		i++;
+	const char *expected;
+	if (i == ARRAY_LENGTH(settings))
+		refuse_key(reading, key);
+	else if (reading->line_of[i])
+		REFUSE(reading, "%s was set on line %d already", key, reading->line_of[i]);
+	else if (*text == '"' || *text == '\'')
+		REFUSE(reading, "%s: write the value without quotes", key);
+	else if ((expected = settings[i].parse(text, (char *)reading->config + settings[i].offset)))
+		REFUSE(reading, "%s must be %s, not '%s'", key, expected, text);
+	else
+		reading->line_of[i] = reading->line;
+	return reading->failure->code == 0;
+}
+
+static int read_file(const struct flags *flags, struct config *config, struct failure *failure)
+{
+	struct reading reading = {.path = flags->config ? flags->config : CONFIG_DEFAULT_FILE,
+				  .config = config, .failure = failure};
+	reading.file = fopen(reading.path, "re");
+	if (!reading.file && errno == ENOENT && !flags->config)
+		return 0;
+	if (!reading.file)
+		return failure_set(failure, -EIO, "cannot open %s: %m", reading.path);
+	reading.line = ini_parse_stream(read_line, &reading, take_setting, &reading);
+	if (reading.line)
+		REFUSE(&reading, "this is not of the form 'key = value'");
+	fclose(reading.file);
+	return failure->code;
+}
+
+static void take_flag(const char *flag, const char *text, value_parser *parse, void *value, struct failure *failure)
+{
+	const char *expected = text ? parse(text, value) : NULL;
+	if (expected)
+		failure_set(failure, -EINVAL, "%s must be %s, not '%s'", flag, expected, text);
+}
+
+int config_load(const struct flags *flags, struct config *config, struct failure *failure)
+{
+	*config = (struct config){.db = CONFIG_DEFAULT_DB, .admin_group = PEER_NO_GROUP, .is_private = flags->is_private};
+	parse_path(sockets_dir(), config->dir);
+	if (!flags->is_private) {
+		config->retention = (struct retention){.minutes_ns = 14 * DAY_NS, .hours_ns = 400 * DAY_NS};
+		read_file(flags, config, failure);
+	}
+	take_flag("--db", flags->db, parse_path, config->db, failure);
+	take_flag("--dir", flags->dir, parse_path, config->dir, failure);
+	take_flag("--max-disk", flags->max_disk, parse_size, &config->retention.max_disk_bytes, failure);
+	return failure->code;
+}
+
+struct retention config_retention(const struct config *config, const struct store_file *file)
+{
+	struct retention retention = config->retention;
+	if (config->is_private || retention.max_disk_bytes)
+		return retention;
+	uint64_t share = file_system_bytes(file) / DEFAULT_SHARE_OF_FILE_SYSTEM;
+	retention.max_disk_bytes = share == 0 || share > DEFAULT_MAX_DISK_BYTES ? DEFAULT_MAX_DISK_BYTES : share;
+	if (retention.max_disk_bytes < STORE_MIN_DISK_BYTES)
+		retention.max_disk_bytes = STORE_MIN_DISK_BYTES;
+	return retention;
+}

@@ -1,0 +1,264 @@
+/* One connection's bytes: reading no faster than the store writes, replying, and ending. */
+#include "daemon/ingest/connection.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+
+#define READ_BYTES (64U << 10)
+/* Past these, reading waits, and the client's own buffer takes the strain. */
+#define MAX_QUEUED_BYTES (16U << 20)
+#define MAX_QUEUED_BYTES_PER_USER (64U << 20)
+/* Past this, the connection that asks for more is told to come back later. */
+#define MAX_HELD_BYTES_PER_USER (512U << 20)
+#define MAX_OUTGOING_BYTES (64U << 10)
+
+static uv_stream_t *stream_of(struct connection *connection)
+{
+	return (uv_stream_t *)&connection->pipe;
+}
+
+static void flush(struct connection *connection);
+
+static void on_written(uv_write_t *write, int status)
+{
+	struct connection *connection = CONTAINER_OF(write, struct connection, write);
+	connection->is_writing = false;
+	buffer_release(&connection->sending);
+	if (status == 0)
+		flush(connection);
+}
+
+/* An acknowledgement covers all before it, so a client that reads late is owed only one. */
+static void append_acknowledgement(struct connection *connection)
+{
+	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
+	message.message_case = KPROF__TO_SOURCE__MESSAGE_STORED_BATCH;
+	message.stored_batch = connection->stored_batch;
+	if (connection->stored_batch > connection->acknowledged_batch && frame_append(&connection->outgoing, &message.base) == 0)
+		connection->acknowledged_batch = connection->stored_batch;
+}
+
+/* A failed write changes nothing: what the client sent before it left is still to be stored. */
+static void flush(struct connection *connection)
+{
+	struct buffer *outgoing = &connection->outgoing;
+	if (connection->is_writing || uv_is_closing((uv_handle_t *)&connection->pipe))
+		return;
+	append_acknowledgement(connection);
+	uv_buf_t bytes = uv_buf_init((char *)outgoing->data, (unsigned)outgoing->length);
+	int written = bytes.len ? uv_try_write(stream_of(connection), &bytes, 1) : 0;
+	if (written == UV_EAGAIN)
+		written = 0;
+	if (written < 0 || (size_t)written == bytes.len) {
+		buffer_clear(outgoing);
+		return;
+	}
+	connection->sending = *outgoing;
+	*outgoing = (struct buffer){0};
+	bytes = uv_buf_init(bytes.base + written, (unsigned)(bytes.len - (size_t)written));
+	connection->is_writing = uv_write(&connection->write, stream_of(connection), &bytes, 1, on_written) == 0;
+	if (!connection->is_writing)
+		buffer_release(&connection->sending);
+}
+
+bool connection_send(struct connection *connection, const Kprof__ToSource *message)
+{
+	if (connection->outgoing.length > MAX_OUTGOING_BYTES || frame_append(&connection->outgoing, &message->base) < 0)
+		return false;
+	flush(connection);
+	return true;
+}
+
+void connection_acknowledge(struct connection *connection, uint64_t batch)
+{
+	connection->stored_batch = batch;
+	flush(connection);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+	struct connection *connection = CONTAINER_OF(handle, struct connection, pipe);
+	buffer_release(&connection->outgoing);
+	kprof__source__free_unpacked(connection->identity.source, NULL);
+	ingest_forget(connection);
+}
+
+static void send_failure(struct connection *connection)
+{
+	const struct failure *failure = &connection->failure;
+	log_client("closed the connection of pid %d of uid %u: %s", connection->peer.pid, connection->peer.uid, failure->message);
+	Kprof__Error error = KPROF__ERROR__INIT;
+	error.code = (uint32_t)-failure->code;
+	error.message = (char *)failure->message;
+	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
+	message.message_case = KPROF__TO_SOURCE__MESSAGE_ERROR;
+	message.error = &error;
+	connection_send(connection, &message);
+}
+
+static void on_parted(struct letter *letter)
+{
+	struct connection *connection = CONTAINER_OF(letter, struct connection, parting.done);
+	orders_abandon(connection);
+	if (connection->failure.code)
+		send_failure(connection);
+	uv_close((uv_handle_t *)&connection->pipe, on_closed);
+}
+
+static int store_parting(struct job *job, struct store *store)
+{
+	return store_part(store, &CONTAINER_OF(job, struct connection, parting)->identity);
+}
+
+static void count_held(struct connection *connection)
+{
+	struct account *account = connection->account;
+	size_t bytes = connection->reader.buffer.capacity + dictionary_bytes(&connection->dictionary);
+	account->held_bytes += bytes - connection->held_bytes;
+	if (bytes > connection->held_bytes + 2 * READ_BYTES && account->held_bytes > MAX_HELD_BYTES_PER_USER)
+		failure_set(&connection->failure, -ENOMEM, "this user's connections hold too much of the daemon's memory");
+	connection->held_bytes = bytes;
+}
+
+/* The parting job is the connection's last, so nothing refers to it afterwards. */
+static void part(struct connection *connection)
+{
+	connection->is_parting = true;
+	uv_read_stop(stream_of(connection));
+	frame_reader_release(&connection->reader);
+	dictionary_release(&connection->dictionary);
+	count_held(connection);
+	connection->parting = (struct job){.run = store_parting, .done.deliver = on_parted, .urgent = true};
+	if (connection->identity.source)
+		writer_submit(connection->ingest->writer, &connection->parting);
+	else
+		on_parted(&connection->parting.done);
+}
+
+static void demangle_some(uv_work_t *work)
+{
+	struct connection *connection = CONTAINER_OF(work, struct connection, demangling);
+	connection->demangling_result = dictionary_demangle_some(&connection->dictionary);
+}
+
+static void on_demangled(uv_work_t *work, int status)
+{
+	(void)status;
+	struct connection *connection = CONTAINER_OF(work, struct connection, demangling);
+	connection->is_demangling = false;
+	failure_from_code(&connection->failure, connection->demangling_result);
+	connection_advance(connection);
+}
+
+static bool has_room(struct connection *connection)
+{
+	struct account *account = connection->account;
+	if (account->queued_bytes < MAX_QUEUED_BYTES_PER_USER)
+		return connection->queued_bytes < MAX_QUEUED_BYTES;
+	account->throttled = true;
+	return false;
+}
+
+/* Whether it has taken all that there is. */
+static bool take_frames(struct connection *connection)
+{
+	while (!connection->failure.code && dictionary_is_ready(&connection->dictionary) && has_room(connection)) {
+		size_t max_bytes = connection->identity.source ? LIMIT_FRAME_BYTES : LIMIT_HELLO_BYTES;
+		struct cursor payload;
+		int rc = frame_reader_next(&connection->reader, max_bytes, &payload);
+		if (rc == -EAGAIN)
+			return true;
+		if (rc < 0)
+			failure_set(&connection->failure, rc, "a frame is longer than %zu bytes", max_bytes);
+		else
+			messages_take(connection, payload);
+	}
+	return false;
+}
+
+static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
+{
+	(void)suggested;
+	struct connection *connection = CONTAINER_OF(handle, struct connection, pipe);
+	uint8_t *room = frame_reader_space(&connection->reader, READ_BYTES);
+	*space = uv_buf_init((char *)room, room ? READ_BYTES : 0);
+}
+
+static void on_read(uv_stream_t *stream, ssize_t bytes, const uv_buf_t *space)
+{
+	(void)space;
+	struct connection *connection = CONTAINER_OF(stream, struct connection, pipe);
+	if (bytes == UV_ENOBUFS)
+		failure_from_code(&connection->failure, -ENOMEM);
+	else if (bytes < 0)
+		connection->at_end = true;
+	else
+		frame_reader_filled(&connection->reader, (size_t)bytes);
+	connection_advance(connection);
+}
+
+static void set_reading(struct connection *connection, bool reading)
+{
+	if (reading && !connection->is_reading && uv_read_start(stream_of(connection), on_allocate, on_read) < 0)
+		connection->at_end = true;
+	else if (!reading)
+		uv_read_stop(stream_of(connection));
+	connection->is_reading = reading;
+}
+
+void connection_advance(struct connection *connection)
+{
+	if (connection->is_parting || connection->is_demangling)
+		return;
+	bool hungry = take_frames(connection);
+	if (hungry && frame_reader_pending(&connection->reader) == 0)
+		frame_reader_release(&connection->reader);
+	count_held(connection);
+	set_reading(connection, hungry && !connection->at_end);
+	if (connection->failure.code || (hungry && connection->at_end))
+		part(connection);
+	else if (!dictionary_is_ready(&connection->dictionary))
+		connection->is_demangling = uv_queue_work(connection->ingest->loop, &connection->demangling, demangle_some, on_demangled) == 0;
+}
+
+void connection_open(struct connection *connection, int fd)
+{
+	uv_pipe_init(connection->ingest->loop, &connection->pipe, 0);
+	if (uv_pipe_open(&connection->pipe, fd) < 0) {
+		close(fd);
+		connection->at_end = true;
+	}
+	connection_advance(connection);
+}
+
+void connection_submit(struct connection *connection, struct job *job)
+{
+	connection->queued_bytes += job->bytes;
+	connection->account->queued_bytes += job->bytes;
+	writer_submit(connection->ingest->writer, job);
+}
+
+/* Starts after the connection that has just had its turn, so that all get theirs. */
+static void advance_account(struct connection *last)
+{
+	struct account *account = last->account;
+	account->throttled = false;
+	struct connection *connection = last;
+	do {
+		connection = connection->next ? connection->next : account->connections;
+		connection_advance(connection);
+	} while (connection != last);
+}
+
+void connection_job_over(struct connection *connection, size_t bytes)
+{
+	struct account *account = connection->account;
+	connection->queued_bytes -= bytes;
+	account->queued_bytes -= bytes;
+	if (account->throttled && account->queued_bytes < MAX_QUEUED_BYTES_PER_USER / 2)
+		advance_account(connection);
+	else if (!account->throttled || connection->failure.code)
+		connection_advance(connection);
+}

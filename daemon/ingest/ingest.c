@@ -1,0 +1,136 @@
+/* Who is connected, and what each user may hold. */
+#include <errno.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "daemon/base/log.h"
+#include "daemon/ingest/connection.h"
+#include "proto/clock.h"
+
+#define MAX_CONNECTIONS_PER_USER 4096
+/* One user gets at most this share of the descriptors. */
+#define USERS_PER_DESCRIPTOR_LIMIT 4
+#define GPU_REREAD_NS (10 * SECOND_NS)
+
+struct ingest *ingest_new(uv_loop_t *loop, struct mailbox *mailbox, struct writer *writer)
+{
+	struct ingest *ingest = malloc(sizeof(*ingest));
+	if (!ingest)
+		return NULL;
+	*ingest = (struct ingest){.loop = loop, .mailbox = mailbox, .writer = writer,
+				  .max_connections_per_user = MAX_CONNECTIONS_PER_USER};
+	struct rlimit files;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / USERS_PER_DESCRIPTOR_LIMIT < MAX_CONNECTIONS_PER_USER)
+		ingest->max_connections_per_user = files.rlim_cur / USERS_PER_DESCRIPTOR_LIMIT;
+	gpus_read(GPUS_DRIVER_DIR, &ingest->gpus);
+	return ingest;
+}
+
+void ingest_free(struct ingest *ingest)
+{
+	free(ingest);
+}
+
+static struct account *find_account(struct ingest *ingest, uid_t uid)
+{
+	struct account *account;
+	HASH_FIND(hh, ingest->accounts, &uid, sizeof(uid), account);
+	if (account || !(account = calloc(1, sizeof(*account))))
+		return account;
+	account->uid = uid;
+	HASH_ADD(hh, ingest->accounts, uid, sizeof(uid), account);
+	if (HASH_ADDED(account))
+		return account;
+	free(account);
+	return NULL;
+}
+
+static void turn_away(int fd, const struct peer *peer, int code, const char *reason)
+{
+	log_client("turned away pid %d of uid %u: %s", peer->pid, peer->uid, reason);
+	Kprof__Error error = KPROF__ERROR__INIT;
+	error.code = (uint32_t)code;
+	error.message = (char *)reason;
+	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
+	message.message_case = KPROF__TO_SOURCE__MESSAGE_ERROR;
+	message.error = &error;
+	frame_send(fd, &message.base, 0);
+	close(fd);
+}
+
+void ingest_accept(struct ingest *ingest, int fd, const struct peer *peer)
+{
+	struct connection *connection = calloc(1, sizeof(*connection));
+	struct account *account = connection ? find_account(ingest, peer->uid) : NULL;
+	if (!account || account->connection_count >= ingest->max_connections_per_user) {
+		turn_away(fd, peer, account ? EAGAIN : ENOMEM,
+			  account ? "this user has too many connections to the daemon" : "the daemon is out of memory");
+		free(connection);
+		return;
+	}
+	connection->ingest = ingest;
+	connection->account = account;
+	connection->peer = *peer;
+	/* Now, since a short-lived process may be gone by the time its hello is read. */
+	connection->cgroup = cgroup_read(peer->pid);
+	DL_APPEND(account->connections, connection);
+	account->connection_count++;
+	connection_open(connection, fd);
+}
+
+void ingest_forget(struct connection *connection)
+{
+	struct account *account = connection->account;
+	DL_DELETE(account->connections, connection);
+	account->held_bytes -= connection->held_bytes;
+	if (--account->connection_count == 0) {
+		HASH_DEL(connection->ingest->accounts, account);
+		free(account);
+	}
+	free(connection);
+}
+
+void ingest_stop(struct ingest *ingest)
+{
+	for (struct account *account = ingest ? ingest->accounts : NULL; account; account = account->hh.next) {
+		for (struct connection *connection = account->connections; connection; connection = connection->next) {
+			uv_os_fd_t fd;
+			/* What has arrived can still be read, and then comes the end. */
+			if (uv_fileno((uv_handle_t *)&connection->pipe, &fd) == 0)
+				shutdown(fd, SHUT_RD);
+		}
+	}
+}
+
+bool ingest_is_busy(const struct ingest *ingest)
+{
+	return ingest && ingest->accounts;
+}
+
+static void read_gpus(uv_work_t *work)
+{
+	gpus_read(GPUS_DRIVER_DIR, &CONTAINER_OF(work, struct ingest, gpu_reading)->new_gpus);
+}
+
+static void take_gpus(uv_work_t *work, int status)
+{
+	(void)status;
+	struct ingest *ingest = CONTAINER_OF(work, struct ingest, gpu_reading);
+	ingest->gpus = ingest->new_gpus;
+	ingest->gpus_read_ns = clock_steady_ns();
+	ingest->reading_gpus = false;
+}
+
+void ingest_number_device(struct ingest *ingest, Kprof__Device *device, bool imported)
+{
+	int index = device->uuid && !imported ? gpus_find(&ingest->gpus, device->uuid) : (int)device->ordinal;
+	if (index >= 0 && (!imported || !device->has_index)) {
+		device->has_index = true;
+		device->index = (uint32_t)index;
+	}
+	/* The driver may have been loaded after the daemon started. */
+	if (index < 0 && !ingest->reading_gpus && clock_steady_ns() - ingest->gpus_read_ns > GPU_REREAD_NS)
+		ingest->reading_gpus = uv_queue_work(ingest->loop, &ingest->gpu_reading, read_gpus, take_gpus) == 0;
+}

@@ -1,0 +1,161 @@
+/* What each message of a client leads to. */
+#include <errno.h>
+
+#include "daemon/base/unpack.h"
+#include "daemon/ingest/connection.h"
+#include "daemon/ingest/decode.h"
+#include "daemon/ingest/greeting.h"
+
+/* A message on its way through the writer. */
+struct message_job {
+	struct job job;
+	struct connection *connection;
+	Kprof__FromSource *message;
+	struct batch batch;
+	struct standing standing;
+};
+
+static struct message_job *job_of(struct job *job)
+{
+	return CONTAINER_OF(job, struct message_job, job);
+}
+
+static void job_free(struct message_job *job)
+{
+	batch_release(&job->batch);
+	kprof__from_source__free_unpacked(job->message, NULL);
+	free(job->standing.job);
+	free(job);
+}
+
+static int store_message(struct job *base, struct store *store)
+{
+	struct message_job *job = job_of(base);
+	const struct identity *identity = &job->connection->identity;
+	if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_HELLO)
+		return store_greet(store, identity, &job->standing);
+	if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_BATCH)
+		return store_append(store, identity, &job->batch, &job->standing);
+	/* The answer to an order only waits behind the batches that came before it. */
+	return 0;
+}
+
+static void send_welcome(struct connection *connection, const struct standing *standing)
+{
+	Kprof__Welcome welcome = KPROF__WELCOME__INIT;
+	welcome.version = PROTOCOL_VERSION;
+	welcome.stored_batch = standing->stored_batch;
+	welcome.finished = standing->finished;
+	welcome.job = standing->job;
+	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
+	message.message_case = KPROF__TO_SOURCE__MESSAGE_WELCOME;
+	message.welcome = &welcome;
+	if (!connection_send(connection, &message))
+		failure_from_code(&connection->failure, -ENOMEM);
+}
+
+static void answer(struct message_job *job)
+{
+	struct connection *connection = job->connection;
+	if (!job->job.committed)
+		failure_set(&connection->failure, -EAGAIN, "the daemon is stopping, and cannot write its store");
+	else if (job->standing.refusal)
+		failure_set(&connection->failure, -EPROTO, "%s", job->standing.refusal);
+	else if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_HELLO)
+		send_welcome(connection, &job->standing);
+	else if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_BATCH)
+		connection_acknowledge(connection, job->standing.stored_batch);
+	else
+		orders_take_answer(connection, job->message->order_done);
+}
+
+static void on_stored(struct letter *letter)
+{
+	struct message_job *job = CONTAINER_OF(letter, struct message_job, job.done);
+	struct connection *connection = job->connection;
+	size_t bytes = job->job.bytes;
+	answer(job);
+	job_free(job);
+	connection_job_over(connection, bytes);
+}
+
+/* Each of these says whether the job is for the writer. */
+
+static bool take_hello(struct connection *connection, struct message_job *job)
+{
+	job->job.urgent = true;
+	return greeting_identify(job->message->hello, &connection->peer, &connection->cgroup, &connection->identity,
+				 &connection->failure) == 0;
+}
+
+static bool take_batch(struct connection *connection, struct message_job *job)
+{
+	Kprof__Batch *batch = job->message->batch;
+	if (decode_batch(&connection->dictionary, batch, &job->batch, &connection->failure) < 0)
+		return false;
+	if (connection->last_batch && batch->number != connection->last_batch + 1 && batch->number > connection->stored_batch + 1) {
+		failure_set(&connection->failure, -EBADMSG, "batch %lu follows batch %lu", batch->number, connection->last_batch);
+		return false;
+	}
+	connection->last_batch = batch->number;
+	connection->said_goodbye |= batch->goodbye;
+	for (size_t i = 0; i < batch->n_devices; i++)
+		ingest_number_device(connection->ingest, batch->devices[i], connection->identity.source->imported);
+	job->job.urgent = batch->flush || batch->goodbye;
+	job->job.bytes += batch_bytes(&job->batch);
+	return true;
+}
+
+static bool take_order_done(struct connection *connection, struct message_job *job)
+{
+	const Kprof__OrderDone *done = job->message->order_done;
+	if (done->n_unfinished > LIMIT_UNFINISHED)
+		failure_set(&connection->failure, -E2BIG, "more than %u unfinished launches", LIMIT_UNFINISHED);
+	job->job.urgent = true;
+	return !connection->failure.code && orders_is_awaited(connection, done->id);
+}
+
+static bool take_message(struct connection *connection, struct message_job *job)
+{
+	Kprof__FromSource__MessageCase kind = job->message->message_case;
+	if ((kind == KPROF__FROM_SOURCE__MESSAGE_HELLO) != !connection->identity.source) {
+		failure_set(&connection->failure, -EBADMSG, "a connection must start with a hello, and have only one");
+		return false;
+	}
+	switch (kind) {
+	case KPROF__FROM_SOURCE__MESSAGE_HELLO:
+		return take_hello(connection, job);
+	case KPROF__FROM_SOURCE__MESSAGE_BATCH:
+		return take_batch(connection, job);
+	case KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE:
+		return take_order_done(connection, job);
+	case KPROF__FROM_SOURCE__MESSAGE_DEFINITIONS:
+		dictionary_define(&connection->dictionary, job->message->definitions, &connection->failure);
+		return false;
+	default:
+		failure_set(&connection->failure, -EBADMSG, "a message of a kind that this daemon does not know");
+		return false;
+	}
+}
+
+void messages_take(struct connection *connection, struct cursor payload)
+{
+	struct message_job *job = malloc(sizeof(*job));
+	if (!job) {
+		failure_from_code(&connection->failure, -ENOMEM);
+		return;
+	}
+	*job = (struct message_job){.job = {.run = store_message, .done.deliver = on_stored}, .connection = connection};
+	ProtobufCMessage *message;
+	int rc = unpack_message(&kprof__from_source__descriptor, payload, &message, &job->job.bytes);
+	job->message = (Kprof__FromSource *)message;
+	job->job.bytes += sizeof(*job);
+	if (rc == -EBADMSG)
+		failure_set(&connection->failure, rc, "a frame is not a message of kprof's protocol");
+	else if (rc == -E2BIG)
+		failure_set(&connection->failure, rc, "a message has too many parts");
+	if (failure_from_code(&connection->failure, rc) == 0 && take_message(connection, job))
+		connection_submit(connection, &job->job);
+	else
+		job_free(job);
+}

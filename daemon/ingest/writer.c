@@ -1,0 +1,327 @@
+#include "daemon/ingest/writer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "daemon/base/log.h"
+#include "proto/clock.h"
+
+#define COMMIT_INTERVAL_NS (800 * MILLISECOND_NS)
+/* Well below what one connection may have waiting, so that it goes on while this is written. */
+#define COMMIT_BYTES (2U << 20)
+#define FOLD_INTERVAL_NS (5 * SECOND_NS)
+/* Bounds what a query has to decode, as memory before compression. */
+#define FOLD_BYTES (64U << 20)
+#define TIDY_INTERVAL_NS SECOND_NS
+#define RETRY_NS (500 * MILLISECOND_NS)
+#define NEVER UINT64_MAX
+
+struct call {
+	struct job *job;
+	struct failure *failure;
+	bool over;
+	struct call *prev, *next;
+};
+
+struct writer {
+	const struct store_file *file;
+	struct mailbox *mailbox;
+	pthread_t thread;
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct job *queue;
+	size_t queued_bytes;
+	struct call *calls;
+	uint64_t commit_ns;
+	struct retention retention;
+	bool retention_changed;
+	bool hurried;
+	bool finishing;
+	struct failure failure;
+
+	/* The thread's own. Times are on the steady clock. */
+	struct store *store;
+	struct job *taken;
+	uint64_t retry_ns;
+	uint64_t fold_ns;
+	uint64_t fold_interval_ns;
+	size_t unfolded_bytes;
+	uint64_t tidy_ns;
+	/* Which of the steps is failing. It alone can say that the trouble is over. */
+	int (*failing_step)(struct writer *writer);
+	/* What was given up at the end. */
+	struct failure loss;
+};
+
+static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
+{
+	return a_ns < b_ns ? a_ns : b_ns;
+}
+
+static void complete_first(struct writer *writer, bool committed)
+{
+	struct job *job = writer->taken;
+	DL_DELETE(writer->taken, job);
+	writer->unfolded_bytes += job->bytes;
+	job->committed = committed;
+	mailbox_post(writer->mailbox, &job->done);
+}
+
+/* One transaction's worth of the jobs that were taken. */
+static int commit_step(struct writer *writer)
+{
+	struct job *end = writer->taken;
+	int rc = store_begin(writer->store, clock_wall_ns());
+	while (rc == 0 && end && (end == writer->taken || !store_is_full(writer->store))) {
+		rc = end->run(end, writer->store);
+		end = end->next;
+	}
+	if (rc == 0)
+		rc = store_commit(writer->store);
+	while (rc == 0 && writer->taken && writer->taken != end)
+		complete_first(writer, true);
+	writer->fold_ns = writer->unfolded_bytes >= FOLD_BYTES ? 0 : earlier(writer->fold_ns, clock_steady_ns() + writer->fold_interval_ns);
+	return rc;
+}
+
+static int fold_step(struct writer *writer)
+{
+	int rc = store_fold(writer->store, clock_wall_ns());
+	if (rc == 0)
+		writer->unfolded_bytes = 0;
+	writer->fold_ns = rc == 0 ? NEVER : rc > 0 ? 0 : clock_steady_ns() + RETRY_NS;
+	return rc;
+}
+
+static int tidy_step(struct writer *writer)
+{
+	int rc = store_tidy(writer->store, clock_wall_ns());
+	writer->tidy_ns = rc > 0 ? 0 : clock_steady_ns() + TIDY_INTERVAL_NS;
+	return rc;
+}
+
+/* Runs a step, and says once when trouble starts and once when it ends. */
+static int attempt(struct writer *writer, int (*step)(struct writer *writer))
+{
+	int rc = step(writer);
+	if (rc >= 0 && writer->failing_step != step)
+		return rc;
+	if (rc < 0 && writer->failing_step && step != commit_step)
+		return rc;
+
+	const struct failure *failure = store_failure(writer->store);
+	if (rc >= 0)
+		log_info("writing %s again", writer->file->path);
+	else if (!writer->failing_step)
+		log_error("cannot write %s: %s; programs keep their records meanwhile, and it will be tried again",
+			  writer->file->path, failure->message);
+	writer->failing_step = rc < 0 ? step : NULL;
+	pthread_mutex_lock(&writer->lock);
+	writer->failure = rc < 0 ? *failure : (struct failure){0};
+	pthread_mutex_unlock(&writer->lock);
+	return rc;
+}
+
+static void commit_taken(struct writer *writer, bool hurried)
+{
+	int rc = 0;
+	while (rc == 0 && writer->taken)
+		rc = attempt(writer, commit_step);
+	writer->retry_ns = rc < 0 && !hurried ? clock_steady_ns() + RETRY_NS : 0;
+	if (rc < 0 && hurried)
+		failure_set(&writer->loss, rc, "the last records could not be stored in %s: %s", writer->file->path,
+			    store_failure(writer->store)->message);
+	while (hurried && writer->taken)
+		complete_first(writer, false);
+}
+
+static void answer_call(struct writer *writer, struct call *call)
+{
+	int rc = store_begin(writer->store, clock_wall_ns());
+	if (rc == 0)
+		rc = call->job->run(call->job, writer->store);
+	if (rc == 0)
+		rc = store_commit(writer->store);
+	if (rc < 0)
+		failure_set(call->failure, rc == -EINVAL ? -EIO : rc, "cannot write %s: %s", writer->file->path, store_failure(writer->store)->message);
+	writer->tidy_ns = 0;
+
+	pthread_mutex_lock(&writer->lock);
+	DL_DELETE(writer->calls, call);
+	call->over = true;
+	pthread_cond_broadcast(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
+}
+
+static uint64_t commit_due_ns(const struct writer *writer)
+{
+	if (!writer->taken && !writer->queue)
+		return NEVER;
+	if (writer->hurried || writer->calls)
+		return 0;
+	return writer->taken ? writer->retry_ns : writer->commit_ns;
+}
+
+/* Needs the lock. */
+static void wait_for_work(struct writer *writer)
+{
+	while (!writer->calls && !writer->finishing && !writer->retention_changed) {
+		uint64_t due_ns = earlier(commit_due_ns(writer), earlier(writer->fold_ns, writer->tidy_ns));
+		if (due_ns <= clock_steady_ns())
+			return;
+		struct timespec due = {(time_t)(due_ns / SECOND_NS), (long)(due_ns % SECOND_NS)};
+		pthread_cond_timedwait(&writer->changed, &writer->lock, &due);
+	}
+}
+
+/* Needs the lock. Blocks can expire only once they are folded. */
+static void apply_retention(struct writer *writer)
+{
+	uint64_t records_ns = writer->retention.records_ns;
+	store_set_retention(writer->store, &writer->retention);
+	writer->fold_interval_ns = records_ns ? earlier(records_ns, FOLD_INTERVAL_NS) : FOLD_INTERVAL_NS;
+	writer->retention_changed = false;
+	writer->fold_ns = writer->tidy_ns = 0;
+}
+
+static bool work(struct writer *writer)
+{
+	pthread_mutex_lock(&writer->lock);
+	wait_for_work(writer);
+	if (writer->retention_changed)
+		apply_retention(writer);
+	bool commit = commit_due_ns(writer) <= clock_steady_ns();
+	if (commit) {
+		DL_CONCAT(writer->taken, writer->queue);
+		writer->queue = NULL;
+		writer->queued_bytes = 0;
+	}
+	struct call *call = writer->calls;
+	bool hurried = writer->hurried;
+	bool finishing = writer->finishing;
+	pthread_mutex_unlock(&writer->lock);
+
+	if (commit)
+		commit_taken(writer, hurried);
+	if (call)
+		answer_call(writer, call);
+	if (writer->fold_ns <= clock_steady_ns())
+		attempt(writer, fold_step);
+	if (writer->tidy_ns <= clock_steady_ns())
+		attempt(writer, tidy_step);
+	return !finishing;
+}
+
+static void *run(void *context)
+{
+	struct writer *writer = context;
+	while (work(writer))
+		continue;
+	while (fold_step(writer) > 0)
+		continue;
+	/* A private daemon has no later time in which to delete what was cleared. */
+	while (writer->file->mode == FILE_SHARED && tidy_step(writer) > 0)
+		continue;
+	return NULL;
+}
+
+static void writer_free(struct writer *writer)
+{
+	store_free(writer->store);
+	pthread_cond_destroy(&writer->changed);
+	free(writer);
+}
+
+int writer_start(const struct store_file *file, const struct retention *retention, struct mailbox *mailbox,
+		 struct writer **out, struct failure *failure)
+{
+	struct writer *writer = malloc(sizeof(*writer));
+	if (!writer)
+		return failure_from_code(failure, -ENOMEM);
+	*writer = (struct writer){.file = file, .mailbox = mailbox, .lock = PTHREAD_MUTEX_INITIALIZER,
+				  .retention = *retention, .retention_changed = true};
+	pthread_condattr_t steady;
+	pthread_condattr_init(&steady);
+	pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+	pthread_cond_init(&writer->changed, &steady);
+	pthread_condattr_destroy(&steady);
+
+	int rc = store_open(file, retention, clock_wall_ns(), &writer->store, failure);
+	if (rc == 0)
+		rc = failure_from_code(failure, -pthread_create(&writer->thread, NULL, run, writer));
+	if (rc < 0)
+		writer_free(writer);
+	else
+		*out = writer;
+	return rc;
+}
+
+static void raise_flag(struct writer *writer, bool *flag)
+{
+	pthread_mutex_lock(&writer->lock);
+	*flag = true;
+	pthread_cond_broadcast(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
+}
+
+void writer_hurry(struct writer *writer)
+{
+	if (writer)
+		raise_flag(writer, &writer->hurried);
+}
+
+int writer_finish(struct writer *writer, struct failure *failure)
+{
+	if (!writer)
+		return 0;
+	raise_flag(writer, &writer->finishing);
+	pthread_join(writer->thread, NULL);
+	int rc = writer->loss.code;
+	if (rc < 0)
+		failure_set(failure, rc, "%s", writer->loss.message);
+	writer_free(writer);
+	return rc;
+}
+
+void writer_submit(struct writer *writer, struct job *job)
+{
+	pthread_mutex_lock(&writer->lock);
+	uint64_t before_ns = writer->queue ? writer->commit_ns : NEVER;
+	DL_APPEND(writer->queue, job);
+	writer->queued_bytes += job->bytes;
+	bool now = job->urgent || writer->queued_bytes >= COMMIT_BYTES;
+	writer->commit_ns = now ? 0 : earlier(before_ns, clock_steady_ns() + COMMIT_INTERVAL_NS);
+	if (writer->commit_ns < before_ns)
+		pthread_cond_broadcast(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
+}
+
+int writer_call(struct writer *writer, struct job *job, struct failure *failure)
+{
+	struct call call = {.job = job, .failure = failure};
+	pthread_mutex_lock(&writer->lock);
+	DL_APPEND(writer->calls, &call);
+	pthread_cond_broadcast(&writer->changed);
+	while (!call.over)
+		pthread_cond_wait(&writer->changed, &writer->lock);
+	pthread_mutex_unlock(&writer->lock);
+	return failure->code;
+}
+
+void writer_set_retention(struct writer *writer, const struct retention *retention)
+{
+	pthread_mutex_lock(&writer->lock);
+	writer->retention = *retention;
+	pthread_mutex_unlock(&writer->lock);
+	raise_flag(writer, &writer->retention_changed);
+}
+
+struct writer_state writer_state(struct writer *writer)
+{
+	pthread_mutex_lock(&writer->lock);
+	struct writer_state state = {writer->retention.max_disk_bytes, writer->failure};
+	pthread_mutex_unlock(&writer->lock);
+	return state;
+}

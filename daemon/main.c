@@ -1,0 +1,105 @@
+/* kprofd's command line. */
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/base/log.h"
+#include "daemon/server.h"
+
+#define STATUS_USAGE 2
+
+static const char help[] =
+	"Usage: kprofd [--config FILE] [--db FILE] [--dir DIR] [--max-disk SIZE]\n"
+	"\n"
+	"Stores what traced programs send, and answers kprofctl. It stays in the foreground and\n"
+	"logs to stderr. SIGHUP reloads the configuration; SIGTERM commits and exits.\n"
+	"\n"
+	"  --config FILE    the configuration (" CONFIG_DEFAULT_FILE ", if it exists)\n"
+	"  --db FILE        the store (" CONFIG_DEFAULT_DB ")\n"
+	"  --dir DIR        the folder of the sockets (KPROF_DIR, or /run/kprof)\n"
+	"  --max-disk SIZE  the most that the store may take (32G, or a tenth of the file\n"
+	"                   system if that is less)\n"
+	"  --private        for kprofctl --db: no configuration, nothing expires, and the end\n"
+	"                   of stdin ends it\n"
+	"  --read-only      with --private: only answer\n"
+	"  --help, --version\n";
+
+static const struct option options[] = {
+	{"config", required_argument, NULL, 'c'}, {"db", required_argument, NULL, 'b'},
+	{"dir", required_argument, NULL, 'd'}, {"max-disk", required_argument, NULL, 'm'},
+	{"private", no_argument, NULL, 'p'}, {"read-only", no_argument, NULL, 'r'},
+	{"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'v'}, {0},
+};
+
+static _Noreturn void refuse_usage(const char *problem, const char *word)
+{
+	log_error("%s%s; see kprofd --help", problem, word);
+	exit(STATUS_USAGE);
+}
+
+static _Noreturn void print_and_exit(const char *text)
+{
+	exit(fputs(text, stdout) < 0 || fflush(stdout) != 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+static void take_option(int option, const char *word, struct flags *flags)
+{
+	switch (option) {
+	case 'c':
+		flags->config = optarg;
+		break;
+	case 'b':
+		flags->db = optarg;
+		break;
+	case 'd':
+		flags->dir = optarg;
+		break;
+	case 'm':
+		flags->max_disk = optarg;
+		break;
+	case 'p':
+		flags->is_private = true;
+		break;
+	case 'r':
+		flags->read_only = true;
+		break;
+	case 'h':
+		print_and_exit(help);
+	case 'v':
+		print_and_exit("kprofd " KPROF_VERSION_TEXT "\n");
+	case ':':
+		refuse_usage("a value must follow ", word);
+	default:
+		refuse_usage("unknown option ", word);
+	}
+}
+
+static struct flags parse_flags(int argc, char **argv)
+{
+	struct flags flags = {0};
+	for (int first = optind, option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1; first = optind)
+		take_option(option, argv[first], &flags);
+	if (optind < argc)
+		refuse_usage("unexpected argument ", argv[optind]);
+	if (flags.is_private && (!flags.db || !flags.dir || flags.config || flags.max_disk))
+		refuse_usage("--private needs --db and --dir, and takes no --config or --max-disk", "");
+	if (flags.read_only && !flags.is_private)
+		refuse_usage("--read-only needs --private", "");
+	return flags;
+}
+
+int main(int argc, char **argv)
+{
+	struct flags flags = parse_flags(argc, argv);
+	log_set_quiet(flags.is_private);
+
+	struct failure failure = {0};
+	struct config config;
+	if (config_load(&flags, &config, &failure) == -EINVAL)
+		refuse_usage(failure.message, "");
+	if (failure.code == 0 && server_run(&flags, &config, &failure) == 0)
+		return EXIT_SUCCESS;
+	log_error("%s", failure.message);
+	return EXIT_FAILURE;
+}

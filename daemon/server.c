@@ -1,0 +1,221 @@
+#include "daemon/server.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "daemon/ingest/ingest.h"
+#include "daemon/listeners.h"
+#include "daemon/query/control.h"
+#include "proto/array.h"
+
+static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+struct server {
+	const struct flags *flags;
+	struct config config;
+	uv_loop_t loop;
+	struct mailbox mailbox;
+	uv_signal_t signals[ARRAY_LENGTH(handled_signals)];
+	uv_timer_t watchdog;
+	uv_poll_t lifeline;
+	struct listeners listeners;
+	/* Without a writer there is no ingest either. */
+	struct services services;
+	struct control *control;
+	bool stopping;
+};
+
+static void stop(struct server *server)
+{
+	if (server->stopping)
+		return;
+	server->stopping = true;
+	sd_notify(0, "STOPPING=1");
+	uv_stop(&server->loop);
+}
+
+static void reload(struct server *server)
+{
+	sd_notify(0, "RELOADING=1");
+	struct failure failure = {0};
+	struct config config;
+	if (config_load(server->flags, &config, &failure) < 0) {
+		log_error("%s; keeping the settings as they were", failure.message);
+	} else {
+		if (strcmp(config.db, server->config.db) != 0 || strcmp(config.dir, server->config.dir) != 0)
+			log_error("a new db or dir takes effect only after a restart");
+		server->config.retention = config.retention;
+		server->config.admin_group = config.admin_group;
+		struct retention retention = config_retention(&config, server->services.file);
+		writer_set_retention(server->services.writer, &retention);
+		log_info("reloaded the configuration");
+	}
+	sd_notify(0, "READY=1");
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+	struct server *server = handle->loop->data;
+	if (number != SIGHUP || server->config.is_private)
+		stop(server);
+	else if (!server->stopping)
+		reload(server);
+}
+
+static void on_watchdog(uv_timer_t *timer)
+{
+	(void)timer;
+	sd_notify(0, "WATCHDOG=1");
+}
+
+static void on_lifeline(uv_poll_t *poll, int status, int events)
+{
+	(void)events;
+	char ignored[256];
+	ssize_t bytes = status < 0 ? 0 : read(STDIN_FILENO, ignored, sizeof(ignored));
+	if (bytes > 0 || (bytes < 0 && (errno == EAGAIN || errno == EINTR)))
+		return;
+	uv_poll_stop(poll);
+	stop(poll->loop->data);
+}
+
+static void on_connection(void *context, enum socket_role role, int fd)
+{
+	struct server *server = context;
+	struct peer peer;
+	if (peer_identify(fd, server->config.admin_group, &peer) < 0)
+		close(fd);
+	else if (role == SOCKET_INGEST)
+		ingest_accept(server->services.ingest, fd, &peer);
+	else
+		control_accept(server->control, fd, &peer);
+}
+
+static void prepare_process(void)
+{
+	signal(SIGPIPE, SIG_IGN);
+	/* A limit on file size is then an I/O error like any other. */
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
+	struct rlimit files;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < files.rlim_max) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+}
+
+static int watch_process(struct server *server, struct failure *failure)
+{
+	int rc = mailbox_init(&server->mailbox, &server->loop);
+	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(handled_signals); i++) {
+		rc = uv_signal_init(&server->loop, &server->signals[i]);
+		if (rc == 0)
+			rc = uv_signal_start(&server->signals[i], on_signal, handled_signals[i]);
+	}
+	uint64_t watchdog_us;
+	if (rc == 0 && !server->config.is_private && sd_watchdog_enabled(0, &watchdog_us) > 0) {
+		uv_timer_init(&server->loop, &server->watchdog);
+		rc = uv_timer_start(&server->watchdog, on_watchdog, 0, watchdog_us / 3000 + 1);
+	}
+	if (rc < 0 || !server->config.is_private)
+		return failure_from_code(failure, rc);
+	if (uv_poll_init(&server->loop, &server->lifeline, STDIN_FILENO) < 0)
+		return failure_set(failure, -EINVAL, "with --private, stdin must be a pipe");
+	return failure_from_code(failure, uv_poll_start(&server->lifeline, UV_READABLE, on_lifeline));
+}
+
+static int open_store(struct server *server, struct failure *failure)
+{
+	const struct config *config = &server->config;
+	struct services *services = &server->services;
+	enum file_mode mode = server->flags->read_only ? FILE_READ_ONLY : config->is_private ? FILE_SHARED : FILE_EXCLUSIVE;
+	if (mode == FILE_EXCLUSIVE) {
+		char path[PATH_MAX];
+		mkdir(dirname(memcpy(path, config->db, PATH_MAX)), 0700);
+	}
+	if (file_open(config->db, mode, &services->file, failure) < 0 || mode == FILE_READ_ONLY)
+		return failure->code;
+
+	struct retention retention = config_retention(config, services->file);
+	if (writer_start(services->file, &retention, &server->mailbox, &services->writer, failure) < 0)
+		return failure->code;
+	services->ingest = ingest_new(&server->loop, &server->mailbox, services->writer);
+	return failure_from_code(failure, services->ingest ? 0 : -ENOMEM);
+}
+
+static int start(struct server *server, struct failure *failure)
+{
+	struct listeners *listeners = &server->listeners;
+	/* A private daemon may have inherited the variables of a service that it is no part of. */
+	if (server->config.is_private)
+		unsetenv("NOTIFY_SOCKET");
+	if (listeners_claim(listeners, server->config.dir, failure) < 0 || watch_process(server, failure) < 0 ||
+	    open_store(server, failure) < 0)
+		return failure->code;
+	server->control = control_new(&server->services, &server->mailbox);
+	if (!server->control)
+		return failure_from_code(failure, -ENOMEM);
+	if (listeners_start(listeners, &server->loop, server->services.ingest != NULL, on_connection, server, failure) < 0)
+		return failure->code;
+
+	log_info("version %s, storing in %s, listening in %s", KPROF_VERSION_TEXT, server->services.file->path, server->config.dir);
+	sd_notify(0, "READY=1");
+	if (server->config.is_private && (puts("ready") < 0 || fflush(stdout) != 0))
+		stop(server);
+	return 0;
+}
+
+static void close_handle(uv_handle_t *handle, void *context)
+{
+	(void)context;
+	if (!uv_is_closing(handle))
+		uv_close(handle, NULL);
+}
+
+static void finish(struct server *server, struct failure *failure)
+{
+	struct services *services = &server->services;
+	server->stopping = true;
+	listeners_close(&server->listeners);
+	control_stop(server->control);
+	ingest_stop(services->ingest);
+	writer_hurry(services->writer);
+	while (control_is_busy(server->control) || ingest_is_busy(services->ingest))
+		uv_run(&server->loop, UV_RUN_ONCE);
+	writer_finish(services->writer, failure);
+
+	/* Closing the handles brings back the signals' default actions. */
+	sigset_t all;
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, NULL);
+	uv_walk(&server->loop, close_handle, NULL);
+	while (uv_run(&server->loop, UV_RUN_DEFAULT))
+		continue;
+	control_free(server->control);
+	ingest_free(services->ingest);
+	file_free(services->file);
+}
+
+int server_run(const struct flags *flags, const struct config *config, struct failure *failure)
+{
+	prepare_process();
+	struct server server = {.flags = flags, .config = *config};
+	if (failure_from_code(failure, uv_loop_init(&server.loop)) < 0)
+		return failure->code;
+	server.loop.data = &server;
+	if (start(&server, failure) == 0)
+		uv_run(&server.loop, UV_RUN_DEFAULT);
+	finish(&server, failure);
+	uv_loop_close(&server.loop);
+	if (failure->code == 0)
+		log_info("stopped");
+	return failure->code;
+}
