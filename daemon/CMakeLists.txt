@@ -1,2 +1,75 @@
+pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
+pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.35)
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+
 add_subdirectory(names)
 add_subdirectory(occupancy)
+
+add_library(kprof_store STATIC
+  base/failure.c
+  store/block.c
+  store/blocks.c
+  store/codec.c
+  store/db.c
+  store/file.c
+  store/fold.c
+  store/merge.c
+  store/names.c
+  store/notes.c
+  store/periods.c
+  store/planes.c
+  store/predict.c
+  store/read_data.c
+  store/read_sources.c
+  store/rollup.c
+  store/rows.c
+  store/schema.c
+  store/snapshot.c
+  store/sources.c
+  store/store.c
+  store/tidy.c
+  store/wal.c)
+target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE PRIVATE PkgConfig::ZSTD m)
+
+add_library(kprof_daemon STATIC
+  base/log.c
+  base/mailbox.c
+  base/peer.c
+  base/unpack.c
+  config.c
+  ingest/cgroup.c
+  ingest/connection.c
+  ingest/decode.c
+  ingest/dictionary.c
+  ingest/gpus.c
+  ingest/greeting.c
+  ingest/ingest.c
+  ingest/messages.c
+  ingest/orders.c
+  ingest/writer.c
+  listeners.c
+  query/attribution.c
+  query/catalog.c
+  query/changes.c
+  query/control.c
+  query/coverage.c
+  query/groups.c
+  query/picking.c
+  query/plan.c
+  query/query.c
+  query/replies.c
+  query/request.c
+  query/selection.c
+  query/status.c
+  query/trace.c
+  query/trace_page.c
+  server.c)
+target_link_libraries(kprof_daemon
+  PUBLIC kprof_store PkgConfig::LIBUV
+  PRIVATE kprof_names kprof_occupancy PkgConfig::INIH PkgConfig::SYSTEMD Threads::Threads)
+
+add_executable(kprofd main.c)
+target_link_libraries(kprofd PRIVATE kprof_daemon)
+install(TARGETS kprofd)

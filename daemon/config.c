@@ -103,10 +103,12 @@ struct reading {
 	struct failure *failure;
 };
 
-#define REFUSE(reading, format, ...) \
-	failure_set((reading)->failure, -EBADMSG, "%s:%d: " format, (reading)->path, (reading)->line, ##__VA_ARGS__)
+#define REFUSE(reading, format, ...)                                                 \
+	failure_set((reading)->failure, -EBADMSG, "%s:%d: " format, (reading)->path, \
+		    (reading)->line, ##__VA_ARGS__)
 
-/* Without its byte-order mark, its indent (which inih would take for a continuation) and comment. */
+/* Without its byte-order mark, its indent (which inih would take for a continuation) and comment.
+ */
 static char *content_of(char *line)
 {
 	line += strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
@@ -136,7 +138,8 @@ static char *read_line(char *out, int room, void *context)
 	else if (length > 0 && *out && (*out == '[' || !strchr(out, '=')))
 		REFUSE(reading, "'%s' is not of the form 'key = value'", out);
 	else if (length > 0 && strchr(out, '\r'))
-		REFUSE(reading, "lines must end with a line feed, and not with a carriage return alone");
+		REFUSE(reading,
+		       "lines must end with a line feed, and not with a carriage return alone");
 	free(line);
 	return length > 0 && !reading->failure->code ? out : NULL;
 }
@@ -145,7 +148,8 @@ static void refuse_key(struct reading *reading, const char *key)
 {
 	char keys[256] = "";
 	for (size_t i = 0, used = 0; i < ARRAY_LENGTH(settings); i++)
-		used += (size_t)snprintf(keys + used, sizeof(keys) - used, "%s%s", i ? ", " : "", settings[i].key);
+		used += (size_t)snprintf(keys + used, sizeof(keys) - used, "%s%s", i ? ", " : "",
+					 settings[i].key);
 	REFUSE(reading, "unknown key '%s'; the keys are %s", key, keys);
 }
 
@@ -173,7 +177,8 @@ static int take_setting(void *context, const char *section, const char *key, con
 static int read_file(const struct flags *flags, struct config *config, struct failure *failure)
 {
 	struct reading reading = {.path = flags->config ? flags->config : CONFIG_DEFAULT_FILE,
-				  .config = config, .failure = failure};
+				  .config = config,
+				  .failure = failure};
 	reading.file = fopen(reading.path, "re");
 	if (!reading.file && errno == ENOENT && !flags->config)
 		return 0;
@@ -186,7 +191,8 @@ static int read_file(const struct flags *flags, struct config *config, struct fa
 	return failure->code;
 }
 
-static void take_flag(const char *flag, const char *text, value_parser *parse, void *value, struct failure *failure)
+static void take_flag(const char *flag, const char *text, value_parser *parse, void *value,
+		      struct failure *failure)
 {
 	const char *expected = text ? parse(text, value) : NULL;
 	if (expected)
@@ -195,15 +201,19 @@ static void take_flag(const char *flag, const char *text, value_parser *parse, v
 
 int config_load(const struct flags *flags, struct config *config, struct failure *failure)
 {
-	*config = (struct config){.db = CONFIG_DEFAULT_DB, .admin_group = PEER_NO_GROUP, .is_private = flags->is_private};
+	*config = (struct config){.db = CONFIG_DEFAULT_DB,
+				  .admin_group = PEER_NO_GROUP,
+				  .is_private = flags->is_private};
 	parse_path(sockets_dir(), config->dir);
 	if (!flags->is_private) {
-		config->retention = (struct retention){.minutes_ns = 14 * DAY_NS, .hours_ns = 400 * DAY_NS};
+		config->retention =
+			(struct retention){.minutes_ns = 14 * DAY_NS, .hours_ns = 400 * DAY_NS};
 		read_file(flags, config, failure);
 	}
 	take_flag("--db", flags->db, parse_path, config->db, failure);
 	take_flag("--dir", flags->dir, parse_path, config->dir, failure);
-	take_flag("--max-disk", flags->max_disk, parse_size, &config->retention.max_disk_bytes, failure);
+	take_flag("--max-disk", flags->max_disk, parse_size, &config->retention.max_disk_bytes,
+		  failure);
 	return failure->code;
 }
 
@@ -213,7 +223,8 @@ struct retention config_retention(const struct config *config, const struct stor
 	if (config->is_private || retention.max_disk_bytes)
 		return retention;
 	uint64_t share = file_system_bytes(file) / DEFAULT_SHARE_OF_FILE_SYSTEM;
-	retention.max_disk_bytes = share == 0 || share > DEFAULT_MAX_DISK_BYTES ? DEFAULT_MAX_DISK_BYTES : share;
+	retention.max_disk_bytes =
+		share == 0 || share > DEFAULT_MAX_DISK_BYTES ? DEFAULT_MAX_DISK_BYTES : share;
 	if (retention.max_disk_bytes < STORE_MIN_DISK_BYTES)
 		retention.max_disk_bytes = STORE_MIN_DISK_BYTES;
 	return retention;

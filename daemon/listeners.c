@@ -37,39 +37,46 @@ static bool listens_at(int fd, const char *path)
 	struct sockaddr_un address = {0};
 	socklen_t bytes = sizeof(address) - 1;
 	struct stat bound, wanted;
-	return sd_is_socket(fd, AF_UNIX, SOCK_STREAM, 1) > 0 && getsockname(fd, (struct sockaddr *)&address, &bytes) == 0 &&
-	       stat(address.sun_path, &bound) == 0 && stat(path, &wanted) == 0 && bound.st_dev == wanted.st_dev &&
-	       bound.st_ino == wanted.st_ino;
+	return sd_is_socket(fd, AF_UNIX, SOCK_STREAM, 1) > 0 &&
+	       getsockname(fd, (struct sockaddr *)&address, &bytes) == 0 &&
+	       stat(address.sun_path, &bound) == 0 && stat(path, &wanted) == 0 &&
+	       bound.st_dev == wanted.st_dev && bound.st_ino == wanted.st_ino;
 }
 
 static int inherit(struct listeners *listeners, int fd, struct failure *failure)
 {
 	for (int role = 0; role < SOCKET_ROLE_COUNT; role++) {
 		if (listens_at(fd, path_of(listeners, socket_names[role]).text)) {
-			listeners->sockets[role] = (struct listener){.open = true, .inherited = true, .fd = fd};
+			listeners->sockets[role] =
+				(struct listener){.open = true, .inherited = true, .fd = fd};
 			return 0;
 		}
 	}
 	return failure_set(failure, -EINVAL,
-			   "systemd passed a socket that is neither %s nor %s in %s: make dir agree with kprofd.socket",
+			   "systemd passed a socket that is neither %s nor %s in %s: make dir "
+			   "agree with kprofd.socket",
 			   SOCKETS_INGEST, SOCKETS_CONTROL, listeners->dir);
 }
 
-static int check_unused(const struct listeners *listeners, enum socket_role role, struct failure *failure)
+static int check_unused(const struct listeners *listeners, enum socket_role role,
+			struct failure *failure)
 {
 	struct path path = path_of(listeners, socket_names[role]);
 	struct stat status;
 	if (lstat(path.text, &status) < 0)
 		return 0;
 	if (!S_ISSOCK(status.st_mode))
-		return failure_set(failure, -EEXIST, "%s is in the way, and is not a socket", path.text);
+		return failure_set(failure, -EEXIST, "%s is in the way, and is not a socket",
+				   path.text);
 	int fd = sockets_connect(listeners->dir, socket_names[role], SOCK_NONBLOCK);
 	if (fd < 0 && fd != -EAGAIN)
 		return 0;
 	if (fd >= 0)
 		close(fd);
-	return failure_set(failure, -EBUSY, "another kprofd is listening in %s: stop it, or give this one another --dir",
-			   listeners->dir);
+	return failure_set(
+		failure, -EBUSY,
+		"another kprofd is listening in %s: stop it, or give this one another --dir",
+		listeners->dir);
 }
 
 int listeners_claim(struct listeners *listeners, const char *dir, struct failure *failure)
@@ -89,7 +96,8 @@ static int make_folder(const char *path, struct failure *failure)
 {
 	if (mkdir(path, 0755) == 0 ? chmod(path, 0755) == 0 : errno == EEXIST)
 		return 0;
-	return failure_set(failure, -errno, "cannot make %s: %m; name another folder with --dir", path);
+	return failure_set(failure, -errno, "cannot make %s: %m; name another folder with --dir",
+			   path);
 }
 
 static int bind_socket(struct listeners *listeners, enum socket_role role, struct failure *failure)
@@ -122,7 +130,9 @@ static int bind_socket(struct listeners *listeners, enum socket_role role, struc
 static int lock_folder(const char *dir)
 {
 	int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	for (int tries = 0; fd >= 0 && tries < LOCK_TRIES && flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK; tries++)
+	for (int tries = 0; fd >= 0 && tries < LOCK_TRIES && flock(fd, LOCK_EX | LOCK_NB) < 0 &&
+			    errno == EWOULDBLOCK;
+	     tries++)
 		usleep(LOCK_PAUSE_US);
 	return fd;
 }
@@ -149,7 +159,8 @@ static int accept_some(struct listener *listener, int most)
 	for (int i = 0; i < most; i++) {
 		int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 		if (fd >= 0)
-			listeners->handle(listeners->context, (enum socket_role)(listener - listeners->sockets), fd);
+			listeners->handle(listeners->context,
+					  (enum socket_role)(listener - listeners->sockets), fd);
 		else if (errno != ECONNABORTED && errno != EINTR)
 			return errno == EAGAIN ? 0 : -errno;
 	}
@@ -180,8 +191,8 @@ static void poll_all(uv_timer_t *respite)
 			uv_poll_start(&listeners->sockets[role].poll, UV_READABLE, on_readable);
 }
 
-int listeners_start(struct listeners *listeners, uv_loop_t *loop, bool with_ingest, connection_handler *handle,
-		    void *context, struct failure *failure)
+int listeners_start(struct listeners *listeners, uv_loop_t *loop, bool with_ingest,
+		    connection_handler *handle, void *context, struct failure *failure)
 {
 	listeners->handle = handle;
 	listeners->context = context;

@@ -35,7 +35,7 @@ struct listeners {
 
 /* Borrows dir. Makes nothing yet, but fails if another daemon is there. */
 int listeners_claim(struct listeners *listeners, const char *dir, struct failure *failure);
-int listeners_start(struct listeners *listeners, uv_loop_t *loop, bool with_ingest, connection_handler *handle,
-		    void *context, struct failure *failure);
+int listeners_start(struct listeners *listeners, uv_loop_t *loop, bool with_ingest,
+		    connection_handler *handle, void *context, struct failure *failure);
 /* Takes the connections that are waiting, and removes the sockets that it made. */
 void listeners_close(struct listeners *listeners);

@@ -26,10 +26,15 @@ static const char help[] =
 	"  --help, --version\n";
 
 static const struct option options[] = {
-	{"config", required_argument, NULL, 'c'}, {"db", required_argument, NULL, 'b'},
-	{"dir", required_argument, NULL, 'd'}, {"max-disk", required_argument, NULL, 'm'},
-	{"private", no_argument, NULL, 'p'}, {"read-only", no_argument, NULL, 'r'},
-	{"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'v'}, {0},
+	{"config", required_argument, NULL, 'c'},
+	{"db", required_argument, NULL, 'b'},
+	{"dir", required_argument, NULL, 'd'},
+	{"max-disk", required_argument, NULL, 'm'},
+	{"private", no_argument, NULL, 'p'},
+	{"read-only", no_argument, NULL, 'r'},
+	{"help", no_argument, NULL, 'h'},
+	{"version", no_argument, NULL, 'v'},
+	{0},
 };
 
 static _Noreturn void refuse_usage(const char *problem, const char *word)
@@ -78,12 +83,14 @@ static void take_option(int option, const char *word, struct flags *flags)
 static struct flags parse_flags(int argc, char **argv)
 {
 	struct flags flags = {0};
-	for (int first = optind, option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1; first = optind)
+	for (int first = optind, option;
+	     (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1; first = optind)
 		take_option(option, argv[first], &flags);
 	if (optind < argc)
 		refuse_usage("unexpected argument ", argv[optind]);
 	if (flags.is_private && (!flags.db || !flags.dir || flags.config || flags.max_disk))
-		refuse_usage("--private needs --db and --dir, and takes no --config or --max-disk", "");
+		refuse_usage("--private needs --db and --dir, and takes no --config or --max-disk",
+			     "");
 	if (flags.read_only && !flags.is_private)
 		refuse_usage("--read-only needs --private", "");
 	return flags;

@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -50,7 +51,8 @@ static void reload(struct server *server)
 	if (config_load(server->flags, &config, &failure) < 0) {
 		log_error("%s; keeping the settings as they were", failure.message);
 	} else {
-		if (strcmp(config.db, server->config.db) != 0 || strcmp(config.dir, server->config.dir) != 0)
+		if (strcmp(config.db, server->config.db) != 0 ||
+		    strcmp(config.dir, server->config.dir) != 0)
 			log_error("a new db or dir takes effect only after a restart");
 		server->config.retention = config.retention;
 		server->config.admin_group = config.admin_group;
@@ -129,14 +131,17 @@ static int watch_process(struct server *server, struct failure *failure)
 		return failure_from_code(failure, rc);
 	if (uv_poll_init(&server->loop, &server->lifeline, STDIN_FILENO) < 0)
 		return failure_set(failure, -EINVAL, "with --private, stdin must be a pipe");
-	return failure_from_code(failure, uv_poll_start(&server->lifeline, UV_READABLE, on_lifeline));
+	return failure_from_code(failure,
+				 uv_poll_start(&server->lifeline, UV_READABLE, on_lifeline));
 }
 
 static int open_store(struct server *server, struct failure *failure)
 {
 	const struct config *config = &server->config;
 	struct services *services = &server->services;
-	enum file_mode mode = server->flags->read_only ? FILE_READ_ONLY : config->is_private ? FILE_SHARED : FILE_EXCLUSIVE;
+	enum file_mode mode = server->flags->read_only ? FILE_READ_ONLY
+			      : config->is_private     ? FILE_SHARED
+						       : FILE_EXCLUSIVE;
 	if (mode == FILE_EXCLUSIVE) {
 		char path[PATH_MAX];
 		mkdir(dirname(memcpy(path, config->db, PATH_MAX)), 0700);
@@ -145,7 +150,8 @@ static int open_store(struct server *server, struct failure *failure)
 		return failure->code;
 
 	struct retention retention = config_retention(config, services->file);
-	if (writer_start(services->file, &retention, &server->mailbox, &services->writer, failure) < 0)
+	if (writer_start(services->file, &retention, &server->mailbox, &services->writer, failure) <
+	    0)
 		return failure->code;
 	services->ingest = ingest_new(&server->loop, &server->mailbox, services->writer);
 	return failure_from_code(failure, services->ingest ? 0 : -ENOMEM);
@@ -157,16 +163,18 @@ static int start(struct server *server, struct failure *failure)
 	/* A private daemon may have inherited the variables of a service that it is no part of. */
 	if (server->config.is_private)
 		unsetenv("NOTIFY_SOCKET");
-	if (listeners_claim(listeners, server->config.dir, failure) < 0 || watch_process(server, failure) < 0 ||
-	    open_store(server, failure) < 0)
+	if (listeners_claim(listeners, server->config.dir, failure) < 0 ||
+	    watch_process(server, failure) < 0 || open_store(server, failure) < 0)
 		return failure->code;
 	server->control = control_new(&server->services, &server->mailbox);
 	if (!server->control)
 		return failure_from_code(failure, -ENOMEM);
-	if (listeners_start(listeners, &server->loop, server->services.ingest != NULL, on_connection, server, failure) < 0)
+	if (listeners_start(listeners, &server->loop, server->services.ingest != NULL,
+			    on_connection, server, failure) < 0)
 		return failure->code;
 
-	log_info("version %s, storing in %s, listening in %s", KPROF_VERSION_TEXT, server->services.file->path, server->config.dir);
+	log_info("version %s, storing in %s, listening in %s", KPROF_VERSION_TEXT,
+		 server->services.file->path, server->config.dir);
 	sd_notify(0, "READY=1");
 	if (server->config.is_private && (puts("ready") < 0 || fflush(stdout) != 0))
 		stop(server);

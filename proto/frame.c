@@ -90,18 +90,25 @@ static int wait_until_ready(int fd, short events, int timeout_ms)
 	return ready == 0 ? -ETIMEDOUT : 0;
 }
 
-int frame_send(int fd, const ProtobufCMessage *message, int timeout_ms)
+int frame_send_bytes(int fd, const uint8_t *data, size_t bytes, int timeout_ms)
 {
-	struct buffer frame = {0};
-	int rc = frame_append(&frame, message);
-	for (size_t done = 0; rc == 0 && done < frame.length;) {
-		ssize_t sent = send(fd, frame.data + done, frame.length - done,
-				    MSG_NOSIGNAL | MSG_DONTWAIT);
+	int rc = 0;
+	for (size_t done = 0; rc == 0 && done < bytes;) {
+		ssize_t sent = send(fd, data + done, bytes - done, MSG_NOSIGNAL | MSG_DONTWAIT);
 		if (sent < 0)
 			rc = wait_until_ready(fd, POLLOUT, timeout_ms);
 		else
 			done += (size_t)sent;
 	}
+	return rc;
+}
+
+int frame_send(int fd, const ProtobufCMessage *message, int timeout_ms)
+{
+	struct buffer frame = {0};
+	int rc = frame_append(&frame, message);
+	if (rc == 0)
+		rc = frame_send_bytes(fd, frame.data, frame.length, timeout_ms);
 	buffer_release(&frame);
 	return rc;
 }

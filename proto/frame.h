@@ -30,5 +30,6 @@ void frame_reader_release(struct frame_reader *reader);
  * without progress; a negative one never ends. -ETIMEDOUT, or -ECONNRESET at the end of the stream.
  */
 int frame_send(int fd, const ProtobufCMessage *message, int timeout_ms);
+int frame_send_bytes(int fd, const uint8_t *data, size_t bytes, int timeout_ms);
 int frame_receive(int fd, struct frame_reader *reader, size_t max_bytes, int timeout_ms,
 		  struct cursor *payload);

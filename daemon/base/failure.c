@@ -36,5 +36,6 @@ int failure_set(struct failure *failure, int code, const char *format, ...)
 int failure_from_code(struct failure *failure, int code)
 {
 	char text[128];
-	return code < 0 ? failure_set(failure, code, "%s", strerror_r(-code, text, sizeof(text))) : 0;
+	return code < 0 ? failure_set(failure, code, "%s", strerror_r(-code, text, sizeof(text)))
+			: 0;
 }

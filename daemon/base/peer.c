@@ -29,6 +29,7 @@ int peer_identify(int fd, gid_t admin_group, struct peer *peer)
 	*peer = (struct peer){.uid = credentials.uid, .pid = credentials.pid};
 	peer->admin = peer->uid == 0 || peer->uid == geteuid();
 	if (!peer->admin && admin_group != PEER_NO_GROUP)
-		peer->admin = credentials.gid == admin_group || has_supplementary_group(fd, admin_group);
+		peer->admin =
+			credentials.gid == admin_group || has_supplementary_group(fd, admin_group);
 	return 0;
 }

@@ -36,7 +36,8 @@ int unpack_message(const ProtobufCMessageDescriptor *descriptor, struct cursor p
 {
 	struct budget budget = {.error = -EBADMSG};
 	ProtobufCAllocator allocator = {allocate, release, &budget};
-	*message = protobuf_c_message_unpack(descriptor, &allocator, payload.remaining, payload.data);
+	*message =
+		protobuf_c_message_unpack(descriptor, &allocator, payload.remaining, payload.data);
 	*bytes = budget.used_bytes;
 	return *message ? 0 : budget.error;
 }
@@ -46,7 +47,8 @@ void *unpack_copy(const ProtobufCMessage *message)
 	uint8_t *packed = malloc(protobuf_c_message_get_packed_size(message) + 1);
 	if (!packed)
 		return NULL;
-	void *copy = protobuf_c_message_unpack(message->descriptor, NULL, protobuf_c_message_pack(message, packed), packed);
+	void *copy = protobuf_c_message_unpack(message->descriptor, NULL,
+					       protobuf_c_message_pack(message, packed), packed);
 	free(packed);
 	return copy;
 }

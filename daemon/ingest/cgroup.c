@@ -40,7 +40,8 @@ static const char *after(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
-static void take_slurm(const char *part, const char *prefix, const char *alphabet, enum cgroup_fact fact, struct cgroup_facts *facts)
+static void take_slurm(const char *part, const char *prefix, const char *alphabet,
+		       enum cgroup_fact fact, struct cgroup_facts *facts)
 {
 	const char *value = after(part, prefix);
 	if (value && ends_part(value + strspn(value, alphabet)))

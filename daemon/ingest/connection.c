@@ -12,6 +12,7 @@
 #define MAX_QUEUED_BYTES_PER_USER (64U << 20)
 /* Past this, the connection that asks for more is told to come back later. */
 #define MAX_HELD_BYTES_PER_USER (512U << 20)
+#define ALWAYS_ALLOWED_BYTES (256U << 10)
 #define MAX_OUTGOING_BYTES (64U << 10)
 
 static uv_stream_t *stream_of(struct connection *connection)
@@ -36,7 +37,8 @@ static void append_acknowledgement(struct connection *connection)
 	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
 	message.message_case = KPROF__TO_SOURCE__MESSAGE_STORED_BATCH;
 	message.stored_batch = connection->stored_batch;
-	if (connection->stored_batch > connection->acknowledged_batch && frame_append(&connection->outgoing, &message.base) == 0)
+	if (connection->stored_batch > connection->acknowledged_batch &&
+	    frame_append(&connection->outgoing, &message.base) == 0)
 		connection->acknowledged_batch = connection->stored_batch;
 }
 
@@ -58,14 +60,16 @@ static void flush(struct connection *connection)
 	connection->sending = *outgoing;
 	*outgoing = (struct buffer){0};
 	bytes = uv_buf_init(bytes.base + written, (unsigned)(bytes.len - (size_t)written));
-	connection->is_writing = uv_write(&connection->write, stream_of(connection), &bytes, 1, on_written) == 0;
+	connection->is_writing =
+		uv_write(&connection->write, stream_of(connection), &bytes, 1, on_written) == 0;
 	if (!connection->is_writing)
 		buffer_release(&connection->sending);
 }
 
 bool connection_send(struct connection *connection, const Kprof__ToSource *message)
 {
-	if (connection->outgoing.length > MAX_OUTGOING_BYTES || frame_append(&connection->outgoing, &message->base) < 0)
+	if (connection->outgoing.length > MAX_OUTGOING_BYTES ||
+	    frame_append(&connection->outgoing, &message->base) < 0)
 		return false;
 	flush(connection);
 	return true;
@@ -88,7 +92,8 @@ static void on_closed(uv_handle_t *handle)
 static void send_failure(struct connection *connection)
 {
 	const struct failure *failure = &connection->failure;
-	log_client("closed the connection of pid %d of uid %u: %s", connection->peer.pid, connection->peer.uid, failure->message);
+	log_client("closed the connection of pid %d of uid %u: %s", connection->peer.pid,
+		   connection->peer.uid, failure->message);
 	Kprof__Error error = KPROF__ERROR__INIT;
 	error.code = (uint32_t)-failure->code;
 	error.message = (char *)failure->message;
@@ -115,10 +120,13 @@ static int store_parting(struct job *job, struct store *store)
 static void count_held(struct connection *connection)
 {
 	struct account *account = connection->account;
-	size_t bytes = connection->reader.buffer.capacity + dictionary_bytes(&connection->dictionary);
+	size_t bytes =
+		connection->reader.buffer.capacity + dictionary_bytes(&connection->dictionary);
 	account->held_bytes += bytes - connection->held_bytes;
-	if (bytes > connection->held_bytes + 2 * READ_BYTES && account->held_bytes > MAX_HELD_BYTES_PER_USER)
-		failure_set(&connection->failure, -ENOMEM, "this user's connections hold too much of the daemon's memory");
+	if (bytes > connection->held_bytes && bytes > ALWAYS_ALLOWED_BYTES &&
+	    account->held_bytes > MAX_HELD_BYTES_PER_USER)
+		failure_set(&connection->failure, -ENOMEM,
+			    "this user's connections hold too much of the daemon's memory");
 	connection->held_bytes = bytes;
 }
 
@@ -130,7 +138,8 @@ static void part(struct connection *connection)
 	frame_reader_release(&connection->reader);
 	dictionary_release(&connection->dictionary);
 	count_held(connection);
-	connection->parting = (struct job){.run = store_parting, .done.deliver = on_parted, .urgent = true};
+	connection->parting =
+		(struct job){.run = store_parting, .done.deliver = on_parted, .urgent = true};
 	if (connection->identity.source)
 		writer_submit(connection->ingest->writer, &connection->parting);
 	else
@@ -164,14 +173,17 @@ static bool has_room(struct connection *connection)
 /* Whether it has taken all that there is. */
 static bool take_frames(struct connection *connection)
 {
-	while (!connection->failure.code && dictionary_is_ready(&connection->dictionary) && has_room(connection)) {
-		size_t max_bytes = connection->identity.source ? LIMIT_FRAME_BYTES : LIMIT_HELLO_BYTES;
+	while (!connection->failure.code && dictionary_is_ready(&connection->dictionary) &&
+	       has_room(connection)) {
+		size_t max_bytes =
+			connection->identity.source ? LIMIT_FRAME_BYTES : LIMIT_HELLO_BYTES;
 		struct cursor payload;
 		int rc = frame_reader_next(&connection->reader, max_bytes, &payload);
 		if (rc == -EAGAIN)
 			return true;
 		if (rc < 0)
-			failure_set(&connection->failure, rc, "a frame is longer than %zu bytes", max_bytes);
+			failure_set(&connection->failure, rc, "a frame is longer than %zu bytes",
+				    max_bytes);
 		else
 			messages_take(connection, payload);
 	}
@@ -201,7 +213,8 @@ static void on_read(uv_stream_t *stream, ssize_t bytes, const uv_buf_t *space)
 
 static void set_reading(struct connection *connection, bool reading)
 {
-	if (reading && !connection->is_reading && uv_read_start(stream_of(connection), on_allocate, on_read) < 0)
+	if (reading && !connection->is_reading &&
+	    uv_read_start(stream_of(connection), on_allocate, on_read) < 0)
 		connection->at_end = true;
 	else if (!reading)
 		uv_read_stop(stream_of(connection));
@@ -220,7 +233,9 @@ void connection_advance(struct connection *connection)
 	if (connection->failure.code || (hungry && connection->at_end))
 		part(connection);
 	else if (!dictionary_is_ready(&connection->dictionary))
-		connection->is_demangling = uv_queue_work(connection->ingest->loop, &connection->demangling, demangle_some, on_demangled) == 0;
+		connection->is_demangling =
+			uv_queue_work(connection->ingest->loop, &connection->demangling,
+				      demangle_some, on_demangled) == 0;
 }
 
 void connection_open(struct connection *connection, int fd)

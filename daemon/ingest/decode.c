@@ -13,7 +13,8 @@ int decode_text(char **text, const char *what, struct failure *failure)
 		return 0;
 	size_t length = strlen(*text);
 	if (length > LIMIT_TEXT_BYTES)
-		return failure_set(failure, -E2BIG, "%s is longer than %u bytes", what, LIMIT_TEXT_BYTES);
+		return failure_set(failure, -E2BIG, "%s is longer than %u bytes", what,
+				   LIMIT_TEXT_BYTES);
 	char *valid = text_from_bytes(*text, length);
 	if (!valid)
 		return failure_from_code(failure, -ENOMEM);
@@ -42,13 +43,15 @@ static void check_device(Kprof__Device *device, struct failure *failure)
 static void check_time(uint64_t time_ns, struct failure *failure)
 {
 	if (time_ns > LIMIT_TIME_NS)
-		failure_set(failure, -EBADMSG, "a loss, a state or a span has a time after the year 2255");
+		failure_set(failure, -EBADMSG,
+			    "a loss, a state or a span has a time after the year 2255");
 }
 
 static void check_known(bool known, const char *what, struct failure *failure)
 {
 	if (!known)
-		failure_set(failure, -EBADMSG, "a batch has %s that this daemon does not know", what);
+		failure_set(failure, -EBADMSG, "a batch has %s that this daemon does not know",
+			    what);
 }
 
 static int check_notes(Kprof__Batch *batch, struct failure *failure)
@@ -56,17 +59,23 @@ static int check_notes(Kprof__Batch *batch, struct failure *failure)
 	if (batch->number == 0 || batch->number > INT64_MAX)
 		return failure_set(failure, -EBADMSG, "batches are numbered from 1 to 2^63 - 1");
 	if (batch->n_devices > LIMIT_BATCH_NOTES || batch->n_losses > LIMIT_BATCH_NOTES ||
-	    batch->n_states > LIMIT_BATCH_NOTES || batch->n_spans > LIMIT_BATCH_NOTES || batch->n_metrics > LIMIT_BATCH_METRICS)
-		return failure_set(failure, -E2BIG, "a batch has more than %u devices, losses, states or spans, or %u metrics",
-				   LIMIT_BATCH_NOTES, LIMIT_BATCH_METRICS);
+	    batch->n_states > LIMIT_BATCH_NOTES || batch->n_spans > LIMIT_BATCH_NOTES ||
+	    batch->n_metrics > LIMIT_BATCH_METRICS)
+		return failure_set(
+			failure, -E2BIG,
+			"a batch has more than %u devices, losses, states or spans, or %u metrics",
+			LIMIT_BATCH_NOTES, LIMIT_BATCH_METRICS);
 	for (size_t i = 0; i < batch->n_devices; i++)
 		check_device(batch->devices[i], failure);
 	for (size_t i = 0; i < batch->n_losses; i++) {
-		check_known((unsigned)batch->losses[i]->cause < LOSS_CAUSE_COUNT, "a cause of loss", failure);
+		check_known((unsigned)batch->losses[i]->cause < LOSS_CAUSE_COUNT, "a cause of loss",
+			    failure);
 		check_time(batch->losses[i]->time_ns, failure);
 	}
 	for (size_t i = 0; i < batch->n_states; i++) {
-		check_known((unsigned)batch->states[i]->state <= KPROF__TRACING_STATE__STATE_PARTIAL, "a state", failure);
+		check_known((unsigned)batch->states[i]->state <=
+				    KPROF__TRACING_STATE__STATE_PARTIAL,
+			    "a state", failure);
 		check_time(batch->states[i]->time_ns, failure);
 		decode_text(&batch->states[i]->reason, "a state's reason", failure);
 	}
@@ -87,7 +96,10 @@ static int unpack_records(Kprof__Batch *message, struct records *records, struct
 {
 	int rc = packing_unpack(message, records);
 	if (rc == -E2BIG)
-		return failure_set(failure, rc, "a batch has more than %u records, or a metric's name is too long", LIMIT_BATCH_RECORDS);
+		return failure_set(
+			failure, rc,
+			"a batch has more than %u records, or a metric's name is too long",
+			LIMIT_BATCH_RECORDS);
 	if (rc == -EBADMSG)
 		return failure_set(failure, rc, "a batch's columns do not fit its count");
 	for (size_t i = 0; rc == 0 && i < records->metric_count; i++)
@@ -99,14 +111,17 @@ static int unpack_records(Kprof__Batch *message, struct records *records, struct
 	return rc;
 }
 
-static int check_references(const struct dictionary *dictionary, const struct records *records, struct failure *failure)
+static int check_references(const struct dictionary *dictionary, const struct records *records,
+			    struct failure *failure)
 {
 	for (size_t row = 0; row < records->count; row++) {
 		if (records_value(records, COLUMN_SHAPE, row) >= dictionary->shape_count)
-			return failure_set(failure, -EBADMSG, "a record refers to a shape that is not defined");
+			return failure_set(failure, -EBADMSG,
+					   "a record refers to a shape that is not defined");
 		uint64_t device = records_value(records, COLUMN_DEVICE, row);
 		if (device >= LIMIT_DEVICES && device != VALUE_UNKNOWN)
-			return failure_set(failure, -E2BIG, "a device's ordinal is not below %u", LIMIT_DEVICES);
+			return failure_set(failure, -E2BIG, "a device's ordinal is not below %u",
+					   LIMIT_DEVICES);
 	}
 	return 0;
 }
@@ -135,7 +150,8 @@ struct renumbering {
 	uint32_t *shapes;
 };
 
-static void adopt_shape(const struct dictionary *dictionary, uint64_t number, const struct renumbering *new, struct batch *batch)
+static void adopt_shape(const struct dictionary *dictionary, uint64_t number,
+			const struct renumbering *new, struct batch *batch)
 {
 	struct block *block = &batch->block;
 	struct block_shape shape = dictionary->shapes[number];
@@ -164,8 +180,10 @@ static int adopt_dictionary(const struct dictionary *dictionary, struct batch *b
 	block->names = calloc(most_names, sizeof(*block->names));
 	batch->names = calloc(most_names, sizeof(struct batch_name *));
 	block->shapes = calloc(smaller(count, dictionary->shape_count), sizeof(*block->shapes));
-	struct renumbering new = {calloc(dictionary->name_count, sizeof(uint32_t)), calloc(dictionary->shape_count, sizeof(uint32_t))};
-	int rc = block->names && batch->names && block->shapes && new.names && new.shapes ? 0 : -ENOMEM;
+	struct renumbering new = {calloc(dictionary->name_count, sizeof(uint32_t)),
+				  calloc(dictionary->shape_count, sizeof(uint32_t))};
+	int rc = block->names && batch->names && block->shapes && new.names &&new.shapes ? 0
+											 : -ENOMEM;
 
 	uint64_t *shapes = block->records.columns[COLUMN_SHAPE];
 	for (size_t row = 0; rc == 0 && row < count; row++) {
@@ -182,11 +200,13 @@ static int check_family(const struct block *block, struct failure *failure)
 {
 	for (size_t i = 0; i < block->name_count; i++)
 		if (kind_family(block->names[i].kind) != block_family(block))
-			return failure_set(failure, -EBADMSG, "a batch mixes GPU work, ranges and launch calls");
+			return failure_set(failure, -EBADMSG,
+					   "a batch mixes GPU work, ranges and launch calls");
 	return 0;
 }
 
-int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, struct batch *batch, struct failure *failure)
+int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, struct batch *batch,
+		 struct failure *failure)
 {
 	*batch = (struct batch){.notes = message};
 	struct records *records = &batch->block.records;
@@ -219,7 +239,8 @@ size_t batch_bytes(const struct batch *batch)
 	size_t columns = block->records.metric_count;
 	for (int column = 0; column < COLUMN_COUNT; column++)
 		columns += block->records.columns[column] != NULL;
-	size_t bytes = block->records.capacity * (columns * sizeof(uint64_t) + sizeof(struct block_shape));
+	size_t bytes =
+		block->records.capacity * (columns * sizeof(uint64_t) + sizeof(struct block_shape));
 	for (size_t i = 0; i < block->name_count; i++)
 		if (batch->names[i]->references == 2)
 			bytes += batch_name_bytes(batch->names[i]);

@@ -21,7 +21,8 @@ static size_t length_of(const char *text)
 
 size_t batch_name_bytes(const struct batch_name *name)
 {
-	return sizeof(*name) + length_of(name->text) + length_of(name->demangled) + length_of(name->category);
+	return sizeof(*name) + length_of(name->text) + length_of(name->demangled) +
+	       length_of(name->category);
 }
 
 void batch_name_unreference(struct batch_name *name)
@@ -39,25 +40,32 @@ static bool looks_mangled(const struct batch_name *name)
 	return name->kind == KPROF__KIND__KIND_KERNEL && strncmp(name->text, "_Z", 2) == 0;
 }
 
-static int check_name(const struct dictionary *dictionary, const Kprof__NameDefinition *name, struct failure *failure)
+static int check_name(const struct dictionary *dictionary, const Kprof__NameDefinition *name,
+		      struct failure *failure)
 {
 	if ((unsigned)name->kind >= KIND_COUNT)
 		return failure_set(failure, -EBADMSG, "a name has the unknown kind %d", name->kind);
 	if (name->text.len > LIMIT_NAME_BYTES)
-		return failure_set(failure, -E2BIG, "a name is longer than %u bytes", LIMIT_NAME_BYTES);
+		return failure_set(failure, -E2BIG, "a name is longer than %u bytes",
+				   LIMIT_NAME_BYTES);
 	if (name->category.len > LIMIT_TEXT_BYTES)
-		return failure_set(failure, -E2BIG, "a category is longer than %u bytes", LIMIT_TEXT_BYTES);
-	if (dictionary->name_count == LIMIT_DICTIONARY_NAMES || dictionary->sent_bytes + name->text.len > LIMIT_DICTIONARY_BYTES)
-		return failure_set(failure, -E2BIG, "more than %u names, or %u bytes of them, without a reset",
+		return failure_set(failure, -E2BIG, "a category is longer than %u bytes",
+				   LIMIT_TEXT_BYTES);
+	if (dictionary->name_count == LIMIT_DICTIONARY_NAMES ||
+	    dictionary->sent_bytes + name->text.len > LIMIT_DICTIONARY_BYTES)
+		return failure_set(failure, -E2BIG,
+				   "more than %u names, or %u bytes of them, without a reset",
 				   LIMIT_DICTIONARY_NAMES, LIMIT_DICTIONARY_BYTES);
 	return 0;
 }
 
-static int define_name(struct dictionary *dictionary, const Kprof__NameDefinition *definition, struct failure *failure)
+static int define_name(struct dictionary *dictionary, const Kprof__NameDefinition *definition,
+		       struct failure *failure)
 {
 	if (check_name(dictionary, definition, failure) < 0)
 		return failure->code;
-	if (ARRAY_RESERVE(dictionary->names, dictionary->name_capacity, dictionary->name_count + 1) < 0)
+	if (ARRAY_RESERVE(dictionary->names, dictionary->name_capacity,
+			  dictionary->name_count + 1) < 0)
 		return -ENOMEM;
 	struct batch_name *name = malloc(sizeof(*name));
 	if (!name)
@@ -66,7 +74,9 @@ static int define_name(struct dictionary *dictionary, const Kprof__NameDefinitio
 	*name = (struct batch_name){
 		.kind = definition->kind,
 		.text = text_from_bytes(definition->text.data, definition->text.len),
-		.category = categorised ? text_from_bytes(definition->category.data, definition->category.len) : NULL,
+		.category = categorised ? text_from_bytes(definition->category.data,
+							  definition->category.len)
+					: NULL,
 		.references = 1,
 	};
 	if (!name->text || (categorised && !name->category)) {
@@ -80,22 +90,28 @@ static int define_name(struct dictionary *dictionary, const Kprof__NameDefinitio
 	return 0;
 }
 
-static int define_shape(struct dictionary *dictionary, const Kprof__ShapeDefinition *definition, struct failure *failure)
+static int define_shape(struct dictionary *dictionary, const Kprof__ShapeDefinition *definition,
+			struct failure *failure)
 {
 	struct block_shape shape = {.name = definition->name};
 	if (definition->name >= dictionary->name_count)
-		return failure_set(failure, -EBADMSG, "a shape refers to name %u, which is not defined", definition->name);
+		return failure_set(failure, -EBADMSG,
+				   "a shape refers to name %u, which is not defined",
+				   definition->name);
 	if (shape_from_message(definition->shape, &shape.shape) < 0)
 		return failure_set(failure, -EBADMSG, "a grid or block has not three numbers");
 	if (dictionary->shape_count == LIMIT_DICTIONARY_SHAPES)
-		return failure_set(failure, -E2BIG, "more than %u shapes without a reset", LIMIT_DICTIONARY_SHAPES);
-	if (ARRAY_RESERVE(dictionary->shapes, dictionary->shape_capacity, dictionary->shape_count + 1) < 0)
+		return failure_set(failure, -E2BIG, "more than %u shapes without a reset",
+				   LIMIT_DICTIONARY_SHAPES);
+	if (ARRAY_RESERVE(dictionary->shapes, dictionary->shape_capacity,
+			  dictionary->shape_count + 1) < 0)
 		return -ENOMEM;
 	dictionary->shapes[dictionary->shape_count++] = shape;
 	return 0;
 }
 
-int dictionary_define(struct dictionary *dictionary, const Kprof__Definitions *definitions, struct failure *failure)
+int dictionary_define(struct dictionary *dictionary, const Kprof__Definitions *definitions,
+		      struct failure *failure)
 {
 	if (definitions->reset)
 		dictionary_release(dictionary);
@@ -112,7 +128,8 @@ int dictionary_demangle_some(struct dictionary *dictionary)
 	uint64_t deadline_ns = clock_steady_ns() + DEMANGLE_SLICE_NS;
 	do {
 		struct batch_name *name = dictionary->names[dictionary->demangled_count];
-		if (looks_mangled(name) && dictionary->held_bytes < MAX_HELD_BYTES && demangle(name->text, &name->demangled) < 0)
+		if (looks_mangled(name) && dictionary->held_bytes < MAX_HELD_BYTES &&
+		    demangle(name->text, &name->demangled) < 0)
 			return -ENOMEM;
 		dictionary->held_bytes += length_of(name->demangled);
 		dictionary->demangled_count++;

@@ -19,7 +19,8 @@ struct dictionary {
 	size_t demangled_count;
 };
 
-int dictionary_define(struct dictionary *dictionary, const Kprof__Definitions *definitions, struct failure *failure);
+int dictionary_define(struct dictionary *dictionary, const Kprof__Definitions *definitions,
+		      struct failure *failure);
 void dictionary_release(struct dictionary *dictionary);
 /* The memory that it holds. */
 size_t dictionary_bytes(const struct dictionary *dictionary);
@@ -29,7 +30,8 @@ static inline bool dictionary_is_ready(const struct dictionary *dictionary)
 	return dictionary->demangled_count == dictionary->name_count;
 }
 
-/* Demangles for a short while, and may block. Any thread may call, if no other uses it meanwhile. */
+/* Demangles for a short while, and may block. Any thread may call, if no other uses it meanwhile.
+ */
 int dictionary_demangle_some(struct dictionary *dictionary);
 
 size_t batch_name_bytes(const struct batch_name *name);

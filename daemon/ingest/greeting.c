@@ -11,12 +11,16 @@
 static int check_hello(Kprof__Hello *hello, struct failure *failure)
 {
 	if (hello->version != PROTOCOL_VERSION)
-		return failure_set(failure, -EPROTO, "the client speaks version %u of the protocol, and this daemon version %d: upgrade the older one",
+		return failure_set(failure, -EPROTO,
+				   "the client speaks version %u of the protocol, and this daemon "
+				   "version %d: upgrade the older one",
 				   hello->version, PROTOCOL_VERSION);
 	if (hello->source_id.len != SOURCE_ID_BYTES)
-		return failure_set(failure, -EBADMSG, "a source id must have %d bytes", SOURCE_ID_BYTES);
+		return failure_set(failure, -EBADMSG, "a source id must have %d bytes",
+				   SOURCE_ID_BYTES);
 	if (hello->n_labels > LIMIT_LABELS)
-		return failure_set(failure, -E2BIG, "a source has more than %u labels", LIMIT_LABELS);
+		return failure_set(failure, -E2BIG, "a source has more than %u labels",
+				   LIMIT_LABELS);
 	decode_text(&hello->job, "the job", failure);
 	decode_text(&hello->program, "the program's name", failure);
 	decode_text(&hello->host, "the host's name", failure);
@@ -72,7 +76,8 @@ static void take_from_hello(struct draft *draft, const Kprof__Hello *hello)
 			set_label(draft, hello->labels[i]->key, hello->labels[i]->value);
 }
 
-static void take_from_kernel(struct draft *draft, const struct peer *peer, const struct cgroup_facts *cgroup)
+static void take_from_kernel(struct draft *draft, const struct peer *peer,
+			     const struct cgroup_facts *cgroup)
 {
 	Kprof__Source *source = &draft->source;
 	source->host = uname(&draft->system) == 0 ? draft->system.nodename : NULL;
@@ -87,8 +92,9 @@ static void take_from_kernel(struct draft *draft, const struct peer *peer, const
 	}
 }
 
-int greeting_identify(Kprof__Hello *hello, const struct peer *peer, const struct cgroup_facts *cgroup,
-		      struct identity *identity, struct failure *failure)
+int greeting_identify(Kprof__Hello *hello, const struct peer *peer,
+		      const struct cgroup_facts *cgroup, struct identity *identity,
+		      struct failure *failure)
 {
 	if (check_hello(hello, failure) < 0)
 		return failure->code;
@@ -101,7 +107,8 @@ int greeting_identify(Kprof__Hello *hello, const struct peer *peer, const struct
 		take_from_kernel(&draft, peer, cgroup);
 
 	memcpy(identity->source_id, hello->source_id.data, SOURCE_ID_BYTES);
-	int rc = uv_random(NULL, NULL, &identity->connection, sizeof(identity->connection), 0, NULL);
+	int rc =
+		uv_random(NULL, NULL, &identity->connection, sizeof(identity->connection), 0, NULL);
 	identity->connection |= 1;
 	if (rc == 0)
 		identity->source = unpack_copy(&draft.source.base);

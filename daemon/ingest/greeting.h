@@ -7,5 +7,6 @@
 #include "daemon/store/batch.h"
 
 /* Changes the hello's texts. The caller frees identity->source as an unpacked message. */
-int greeting_identify(Kprof__Hello *hello, const struct peer *peer, const struct cgroup_facts *cgroup,
-		      struct identity *identity, struct failure *failure);
+int greeting_identify(Kprof__Hello *hello, const struct peer *peer,
+		      const struct cgroup_facts *cgroup, struct identity *identity,
+		      struct failure *failure);

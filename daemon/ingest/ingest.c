@@ -19,10 +19,13 @@ struct ingest *ingest_new(uv_loop_t *loop, struct mailbox *mailbox, struct write
 	struct ingest *ingest = malloc(sizeof(*ingest));
 	if (!ingest)
 		return NULL;
-	*ingest = (struct ingest){.loop = loop, .mailbox = mailbox, .writer = writer,
+	*ingest = (struct ingest){.loop = loop,
+				  .mailbox = mailbox,
+				  .writer = writer,
 				  .max_connections_per_user = MAX_CONNECTIONS_PER_USER};
 	struct rlimit files;
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / USERS_PER_DESCRIPTOR_LIMIT < MAX_CONNECTIONS_PER_USER)
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+	    files.rlim_cur / USERS_PER_DESCRIPTOR_LIMIT < MAX_CONNECTIONS_PER_USER)
 		ingest->max_connections_per_user = files.rlim_cur / USERS_PER_DESCRIPTOR_LIMIT;
 	gpus_read(GPUS_DRIVER_DIR, &ingest->gpus);
 	return ingest;
@@ -66,7 +69,8 @@ void ingest_accept(struct ingest *ingest, int fd, const struct peer *peer)
 	struct account *account = connection ? find_account(ingest, peer->uid) : NULL;
 	if (!account || account->connection_count >= ingest->max_connections_per_user) {
 		turn_away(fd, peer, account ? EAGAIN : ENOMEM,
-			  account ? "this user has too many connections to the daemon" : "the daemon is out of memory");
+			  account ? "this user has too many connections to the daemon"
+				  : "the daemon is out of memory");
 		free(connection);
 		return;
 	}
@@ -94,8 +98,10 @@ void ingest_forget(struct connection *connection)
 
 void ingest_stop(struct ingest *ingest)
 {
-	for (struct account *account = ingest ? ingest->accounts : NULL; account; account = account->hh.next) {
-		for (struct connection *connection = account->connections; connection; connection = connection->next) {
+	for (struct account *account = ingest ? ingest->accounts : NULL; account;
+	     account = account->hh.next) {
+		for (struct connection *connection = account->connections; connection;
+		     connection = connection->next) {
 			uv_os_fd_t fd;
 			/* What has arrived can still be read, and then comes the end. */
 			if (uv_fileno((uv_handle_t *)&connection->pipe, &fd) == 0)
@@ -125,12 +131,15 @@ static void take_gpus(uv_work_t *work, int status)
 
 void ingest_number_device(struct ingest *ingest, Kprof__Device *device, bool imported)
 {
-	int index = device->uuid && !imported ? gpus_find(&ingest->gpus, device->uuid) : (int)device->ordinal;
+	int index = device->uuid && !imported ? gpus_find(&ingest->gpus, device->uuid)
+					      : (int)device->ordinal;
 	if (index >= 0 && (!imported || !device->has_index)) {
 		device->has_index = true;
 		device->index = (uint32_t)index;
 	}
 	/* The driver may have been loaded after the daemon started. */
-	if (index < 0 && !ingest->reading_gpus && clock_steady_ns() - ingest->gpus_read_ns > GPU_REREAD_NS)
-		ingest->reading_gpus = uv_queue_work(ingest->loop, &ingest->gpu_reading, read_gpus, take_gpus) == 0;
+	if (index < 0 && !ingest->reading_gpus &&
+	    clock_steady_ns() - ingest->gpus_read_ns > GPU_REREAD_NS)
+		ingest->reading_gpus = uv_queue_work(ingest->loop, &ingest->gpu_reading, read_gpus,
+						     take_gpus) == 0;
 }

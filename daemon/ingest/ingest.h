@@ -27,6 +27,6 @@ struct order_results {
  * in answer is stored. For any thread but the loop's; `chosen` is called on that one. The caller
  * releases *results, also after a failure.
  */
-int ingest_order(struct ingest *ingest, const Kprof__Order *order, source_chooser *chosen, const void *context,
-		 struct order_results *results);
+int ingest_order(struct ingest *ingest, const Kprof__Order *order, source_chooser *chosen,
+		 const void *context, struct order_results *results);
 void order_results_release(struct order_results *results);

@@ -50,6 +50,7 @@ static void send_welcome(struct connection *connection, const struct standing *s
 	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
 	message.message_case = KPROF__TO_SOURCE__MESSAGE_WELCOME;
 	message.welcome = &welcome;
+	connection->stored_batch = connection->acknowledged_batch = standing->stored_batch;
 	if (!connection_send(connection, &message))
 		failure_from_code(&connection->failure, -ENOMEM);
 }
@@ -58,7 +59,8 @@ static void answer(struct message_job *job)
 {
 	struct connection *connection = job->connection;
 	if (!job->job.committed)
-		failure_set(&connection->failure, -EAGAIN, "the daemon is stopping, and cannot write its store");
+		failure_set(&connection->failure, -EAGAIN,
+			    "the daemon is stopping, and cannot write its store");
 	else if (job->standing.refusal)
 		failure_set(&connection->failure, -EPROTO, "%s", job->standing.refusal);
 	else if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_HELLO)
@@ -84,8 +86,8 @@ static void on_stored(struct letter *letter)
 static bool take_hello(struct connection *connection, struct message_job *job)
 {
 	job->job.urgent = true;
-	return greeting_identify(job->message->hello, &connection->peer, &connection->cgroup, &connection->identity,
-				 &connection->failure) == 0;
+	return greeting_identify(job->message->hello, &connection->peer, &connection->cgroup,
+				 &connection->identity, &connection->failure) == 0;
 }
 
 static bool take_batch(struct connection *connection, struct message_job *job)
@@ -93,14 +95,17 @@ static bool take_batch(struct connection *connection, struct message_job *job)
 	Kprof__Batch *batch = job->message->batch;
 	if (decode_batch(&connection->dictionary, batch, &job->batch, &connection->failure) < 0)
 		return false;
-	if (connection->last_batch && batch->number != connection->last_batch + 1 && batch->number > connection->stored_batch + 1) {
-		failure_set(&connection->failure, -EBADMSG, "batch %lu follows batch %lu", batch->number, connection->last_batch);
+	if (connection->last_batch && batch->number > connection->last_batch + 1 &&
+	    batch->number > connection->stored_batch + 1) {
+		failure_set(&connection->failure, -EBADMSG, "batch %lu follows batch %lu",
+			    batch->number, connection->last_batch);
 		return false;
 	}
 	connection->last_batch = batch->number;
 	connection->said_goodbye |= batch->goodbye;
 	for (size_t i = 0; i < batch->n_devices; i++)
-		ingest_number_device(connection->ingest, batch->devices[i], connection->identity.source->imported);
+		ingest_number_device(connection->ingest, batch->devices[i],
+				     connection->identity.source->imported);
 	job->job.urgent = batch->flush || batch->goodbye;
 	job->job.bytes += batch_bytes(&job->batch);
 	return true;
@@ -110,7 +115,8 @@ static bool take_order_done(struct connection *connection, struct message_job *j
 {
 	const Kprof__OrderDone *done = job->message->order_done;
 	if (done->n_unfinished > LIMIT_UNFINISHED)
-		failure_set(&connection->failure, -E2BIG, "more than %u unfinished launches", LIMIT_UNFINISHED);
+		failure_set(&connection->failure, -E2BIG, "more than %u unfinished launches",
+			    LIMIT_UNFINISHED);
 	job->job.urgent = true;
 	return !connection->failure.code && orders_is_awaited(connection, done->id);
 }
@@ -119,7 +125,8 @@ static bool take_message(struct connection *connection, struct message_job *job)
 {
 	Kprof__FromSource__MessageCase kind = job->message->message_case;
 	if ((kind == KPROF__FROM_SOURCE__MESSAGE_HELLO) != !connection->identity.source) {
-		failure_set(&connection->failure, -EBADMSG, "a connection must start with a hello, and have only one");
+		failure_set(&connection->failure, -EBADMSG,
+			    "a connection must start with a hello, and have only one");
 		return false;
 	}
 	switch (kind) {
@@ -130,10 +137,12 @@ static bool take_message(struct connection *connection, struct message_job *job)
 	case KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE:
 		return take_order_done(connection, job);
 	case KPROF__FROM_SOURCE__MESSAGE_DEFINITIONS:
-		dictionary_define(&connection->dictionary, job->message->definitions, &connection->failure);
+		dictionary_define(&connection->dictionary, job->message->definitions,
+				  &connection->failure);
 		return false;
 	default:
-		failure_set(&connection->failure, -EBADMSG, "a message of a kind that this daemon does not know");
+		failure_set(&connection->failure, -EBADMSG,
+			    "a message of a kind that this daemon does not know");
 		return false;
 	}
 }
@@ -145,13 +154,16 @@ void messages_take(struct connection *connection, struct cursor payload)
 		failure_from_code(&connection->failure, -ENOMEM);
 		return;
 	}
-	*job = (struct message_job){.job = {.run = store_message, .done.deliver = on_stored}, .connection = connection};
+	*job = (struct message_job){.job = {.run = store_message, .done.deliver = on_stored},
+				    .connection = connection};
 	ProtobufCMessage *message;
-	int rc = unpack_message(&kprof__from_source__descriptor, payload, &message, &job->job.bytes);
+	int rc =
+		unpack_message(&kprof__from_source__descriptor, payload, &message, &job->job.bytes);
 	job->message = (Kprof__FromSource *)message;
 	job->job.bytes += sizeof(*job);
 	if (rc == -EBADMSG)
-		failure_set(&connection->failure, rc, "a frame is not a message of kprof's protocol");
+		failure_set(&connection->failure, rc,
+			    "a frame is not a message of kprof's protocol");
 	else if (rc == -E2BIG)
 		failure_set(&connection->failure, rc, "a message has too many parts");
 	if (failure_from_code(&connection->failure, rc) == 0 && take_message(connection, job))

@@ -57,8 +57,9 @@ static void stop_waiting(struct awaited_answer *awaited)
 static void on_timeout(uv_timer_t *timer)
 {
 	struct awaited_answer *awaited, *next;
-	DL_FOREACH_SAFE2(CONTAINER_OF(timer, struct order, timer)->awaited, awaited, next, order_next)
-		stop_waiting(awaited);
+	DL_FOREACH_SAFE2(CONTAINER_OF(timer, struct order, timer)->awaited, awaited, next,
+			 order_next)
+	stop_waiting(awaited);
 }
 
 static Kprof__OrderResult *add_result(struct order *order, Kprof__Source *source)
@@ -66,7 +67,10 @@ static Kprof__OrderResult *add_result(struct order *order, Kprof__Source *source
 	struct order_results *results = order->results;
 	Kprof__OrderResult draft = KPROF__ORDER_RESULT__INIT;
 	draft.source = source;
-	Kprof__OrderResult *result = ARRAY_RESERVE(results->results, order->capacity, results->count + 1) == 0 ? unpack_copy(&draft.base) : NULL;
+	Kprof__OrderResult *result =
+		ARRAY_RESERVE(results->results, order->capacity, results->count + 1) == 0
+			? unpack_copy(&draft.base)
+			: NULL;
 	if (result)
 		results->results[results->count++] = result;
 	return result;
@@ -85,7 +89,8 @@ static int send_to(struct order *order, struct connection *connection)
 	struct awaited_answer *awaited = result ? malloc(sizeof(*awaited)) : NULL;
 	if (!awaited)
 		return -ENOMEM;
-	*awaited = (struct awaited_answer){.order = order, .connection = connection, .result = result};
+	*awaited =
+		(struct awaited_answer){.order = order, .connection = connection, .result = result};
 	DL_APPEND(connection->awaited, awaited);
 	DL_APPEND2(order->awaited, awaited, order_prev, order_next);
 	connection_send(connection, &message);
@@ -95,8 +100,8 @@ static int send_to(struct order *order, struct connection *connection)
 static bool takes_order(const struct order *order, const struct connection *connection)
 {
 	const Kprof__Source *source = connection->identity.source;
-	return source && !source->imported && !connection->said_goodbye && !connection->is_parting &&
-	       order->chosen(source, order->context);
+	return source && !source->imported && !connection->said_goodbye &&
+	       !connection->is_parting && order->chosen(source, order->context);
 }
 
 static void send_order(struct letter *letter)
@@ -104,7 +109,8 @@ static void send_order(struct letter *letter)
 	struct order *order = CONTAINER_OF(letter, struct order, letter);
 	order->id = ++order->ingest->last_order_id;
 	for (struct account *account = order->ingest->accounts; account; account = account->hh.next)
-		for (struct connection *connection = account->connections; connection; connection = connection->next)
+		for (struct connection *connection = account->connections; connection;
+		     connection = connection->next)
 			if (order->rc == 0 && takes_order(order, connection))
 				order->rc = send_to(order, connection);
 	uv_timer_init(order->ingest->loop, &order->timer);
@@ -112,12 +118,16 @@ static void send_order(struct letter *letter)
 	close_if_answered(order);
 }
 
-int ingest_order(struct ingest *ingest, const Kprof__Order *message, source_chooser *chosen, const void *context,
-		 struct order_results *results)
+int ingest_order(struct ingest *ingest, const Kprof__Order *message, source_chooser *chosen,
+		 const void *context, struct order_results *results)
 {
 	*results = (struct order_results){0};
-	struct order order = {.letter.deliver = send_order, .ingest = ingest, .message = message,
-			      .chosen = chosen, .context = context, .results = results};
+	struct order order = {.letter.deliver = send_order,
+			      .ingest = ingest,
+			      .message = message,
+			      .chosen = chosen,
+			      .context = context,
+			      .results = results};
 	sem_init(&order.over, 0, 0);
 	mailbox_post(ingest->mailbox, &order.letter);
 	while (sem_wait(&order.over) < 0)
@@ -163,7 +173,7 @@ void orders_take_answer(struct connection *connection, Kprof__OrderDone *done)
 void orders_abandon(struct connection *connection)
 {
 	struct awaited_answer *awaited, *next;
-	DL_FOREACH_SAFE(connection->awaited, awaited, next) {
+	DL_FOREACH_SAFE (connection->awaited, awaited, next) {
 		/* A program that has said goodbye has sent all that it had. */
 		awaited->result->done = connection->said_goodbye && connection->parting.committed;
 		stop_waiting(awaited);

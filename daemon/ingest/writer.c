@@ -82,7 +82,10 @@ static int commit_step(struct writer *writer)
 		rc = store_commit(writer->store);
 	while (rc == 0 && writer->taken && writer->taken != end)
 		complete_first(writer, true);
-	writer->fold_ns = writer->unfolded_bytes >= FOLD_BYTES ? 0 : earlier(writer->fold_ns, clock_steady_ns() + writer->fold_interval_ns);
+	writer->fold_ns =
+		writer->unfolded_bytes >= FOLD_BYTES
+			? 0
+			: earlier(writer->fold_ns, clock_steady_ns() + writer->fold_interval_ns);
 	return rc;
 }
 
@@ -115,7 +118,8 @@ static int attempt(struct writer *writer, int (*step)(struct writer *writer))
 	if (rc >= 0)
 		log_info("writing %s again", writer->file->path);
 	else if (!writer->failing_step)
-		log_error("cannot write %s: %s; programs keep their records meanwhile, and it will be tried again",
+		log_error("cannot write %s: %s; programs keep their records meanwhile, and it will "
+			  "be tried again",
 			  writer->file->path, failure->message);
 	writer->failing_step = rc < 0 ? step : NULL;
 	pthread_mutex_lock(&writer->lock);
@@ -131,8 +135,8 @@ static void commit_taken(struct writer *writer, bool hurried)
 		rc = attempt(writer, commit_step);
 	writer->retry_ns = rc < 0 && !hurried ? clock_steady_ns() + RETRY_NS : 0;
 	if (rc < 0 && hurried)
-		failure_set(&writer->loss, rc, "the last records could not be stored in %s: %s", writer->file->path,
-			    store_failure(writer->store)->message);
+		failure_set(&writer->loss, rc, "the last records could not be stored in %s: %s",
+			    writer->file->path, store_failure(writer->store)->message);
 	while (hurried && writer->taken)
 		complete_first(writer, false);
 }
@@ -145,7 +149,8 @@ static void answer_call(struct writer *writer, struct call *call)
 	if (rc == 0)
 		rc = store_commit(writer->store);
 	if (rc < 0)
-		failure_set(call->failure, rc == -EINVAL ? -EIO : rc, "cannot write %s: %s", writer->file->path, store_failure(writer->store)->message);
+		failure_set(call->failure, rc == -EINVAL ? -EIO : rc, "cannot write %s: %s",
+			    writer->file->path, store_failure(writer->store)->message);
 	writer->tidy_ns = 0;
 
 	pthread_mutex_lock(&writer->lock);
@@ -168,7 +173,8 @@ static uint64_t commit_due_ns(const struct writer *writer)
 static void wait_for_work(struct writer *writer)
 {
 	while (!writer->calls && !writer->finishing && !writer->retention_changed) {
-		uint64_t due_ns = earlier(commit_due_ns(writer), earlier(writer->fold_ns, writer->tidy_ns));
+		uint64_t due_ns =
+			earlier(commit_due_ns(writer), earlier(writer->fold_ns, writer->tidy_ns));
 		if (due_ns <= clock_steady_ns())
 			return;
 		struct timespec due = {(time_t)(due_ns / SECOND_NS), (long)(due_ns % SECOND_NS)};
@@ -181,7 +187,8 @@ static void apply_retention(struct writer *writer)
 {
 	uint64_t records_ns = writer->retention.records_ns;
 	store_set_retention(writer->store, &writer->retention);
-	writer->fold_interval_ns = records_ns ? earlier(records_ns, FOLD_INTERVAL_NS) : FOLD_INTERVAL_NS;
+	writer->fold_interval_ns =
+		records_ns ? earlier(records_ns, FOLD_INTERVAL_NS) : FOLD_INTERVAL_NS;
 	writer->retention_changed = false;
 	writer->fold_ns = writer->tidy_ns = 0;
 }
@@ -234,14 +241,17 @@ static void writer_free(struct writer *writer)
 	free(writer);
 }
 
-int writer_start(const struct store_file *file, const struct retention *retention, struct mailbox *mailbox,
-		 struct writer **out, struct failure *failure)
+int writer_start(const struct store_file *file, const struct retention *retention,
+		 struct mailbox *mailbox, struct writer **out, struct failure *failure)
 {
 	struct writer *writer = malloc(sizeof(*writer));
 	if (!writer)
 		return failure_from_code(failure, -ENOMEM);
-	*writer = (struct writer){.file = file, .mailbox = mailbox, .lock = PTHREAD_MUTEX_INITIALIZER,
-				  .retention = *retention, .retention_changed = true};
+	*writer = (struct writer){.file = file,
+				  .mailbox = mailbox,
+				  .lock = PTHREAD_MUTEX_INITIALIZER,
+				  .retention = *retention,
+				  .retention_changed = true};
 	pthread_condattr_t steady;
 	pthread_condattr_init(&steady);
 	pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
@@ -250,7 +260,8 @@ int writer_start(const struct store_file *file, const struct retention *retentio
 
 	int rc = store_open(file, retention, clock_wall_ns(), &writer->store, failure);
 	if (rc == 0)
-		rc = failure_from_code(failure, -pthread_create(&writer->thread, NULL, run, writer));
+		rc = failure_from_code(failure,
+				       -pthread_create(&writer->thread, NULL, run, writer));
 	if (rc < 0)
 		writer_free(writer);
 	else

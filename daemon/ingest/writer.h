@@ -24,8 +24,8 @@ struct job {
 };
 
 /* Opens the store. Borrows the file and the mailbox. */
-int writer_start(const struct store_file *file, const struct retention *retention, struct mailbox *mailbox,
-		 struct writer **out, struct failure *failure);
+int writer_start(const struct store_file *file, const struct retention *retention,
+		 struct mailbox *mailbox, struct writer **out, struct failure *failure);
 /* Takes NULL. From now on jobs are committed at once, and given up if that fails. */
 void writer_hurry(struct writer *writer);
 /* Takes NULL. Call when no job is left. Folds, closes the store and frees the writer. */

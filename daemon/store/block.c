@@ -89,7 +89,8 @@ int block_builder_add(struct block_builder *builder, const struct block *block)
 	records->capacity = BLOCK_MAX_RECORDS;
 	if (rc == 0)
 		rc = records_append(records, &block->records);
-	for (uint64_t *shapes = records->columns[COLUMN_SHAPE]; rc == 0 && row < records->count; row++)
+	for (uint64_t *shapes = records->columns[COLUMN_SHAPE]; rc == 0 && row < records->count;
+	     row++)
 		shapes[row] = renumbered[shapes[row]];
 	free(renumbered);
 	return rc;

@@ -47,7 +47,8 @@ static inline void extent_merge(struct extent *into, struct extent from)
 static inline struct extent extent_of_row(const struct records *records, size_t row)
 {
 	uint64_t start_ns = records->columns[COLUMN_START][row];
-	return (struct extent){start_ns, start_ns, start_ns + records->columns[COLUMN_DURATION][row]};
+	return (struct extent){start_ns, start_ns,
+			       start_ns + records->columns[COLUMN_DURATION][row]};
 }
 
 struct extent block_extent(const struct block *block);

@@ -16,10 +16,12 @@ struct open_block {
 	struct open_block *prev, *next;
 };
 
-int64_t blocks_insert(struct store *store, int64_t source, const struct block *block, uint64_t arrival_ns)
+int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,
+		      uint64_t arrival_ns)
 {
 	struct db *db = &store->db;
-	if (db->failure.code || db_check(db, codec_encode(&store->codec, block, &store->encoded)) < 0)
+	if (db->failure.code ||
+	    db_check(db, codec_encode(&store->codec, block, &store->encoded)) < 0)
 		return 0;
 	struct extent extent = block_extent(block);
 	DB_RUN(db, "UPDATE meta SET longest_block_ns = ?1 WHERE longest_block_ns < ?1",
@@ -29,7 +31,8 @@ int64_t blocks_insert(struct store *store, int64_t source, const struct block *b
 	       " arrival_ns, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
 	       DB_INT(source), DB_INT(block_family(block)), DB_INT(CODEC_VERSION),
 	       DB_INT(block->records.count), DB_INT(extent.first_ns), DB_INT(extent.last_ns),
-	       DB_INT(extent.end_ns), DB_INT(arrival_ns), DB_BLOB(store->encoded.data, store->encoded.length));
+	       DB_INT(extent.end_ns), DB_INT(arrival_ns),
+	       DB_BLOB(store->encoded.data, store->encoded.length));
 	return sqlite3_last_insert_rowid(db->handle);
 }
 
@@ -49,18 +52,19 @@ static void close_block(struct store *store, struct open_block *open)
 void blocks_close_all(struct store *store)
 {
 	struct open_block *open, *next;
-	DL_FOREACH_SAFE(store->open_blocks, open, next)
+	DL_FOREACH_SAFE (store->open_blocks, open, next)
 		close_block(store, open);
 }
 
 void blocks_discard_all(struct store *store)
 {
 	struct open_block *open, *next;
-	DL_FOREACH_SAFE(store->open_blocks, open, next)
+	DL_FOREACH_SAFE (store->open_blocks, open, next)
 		discard(store, open);
 }
 
-static struct open_block *open_block_for(struct store *store, int64_t source, const struct block *block)
+static struct open_block *open_block_for(struct store *store, int64_t source,
+					 const struct block *block)
 {
 	enum family family = block_family(block);
 	struct open_block *open = store->open_blocks;
@@ -95,7 +99,8 @@ void blocks_add(struct store *store, int64_t source, const struct block *block)
 void blocks_delete(struct store *store, int64_t id)
 {
 	DB_RUN(&store->db,
-	       "UPDATE periods SET blocks_gone_ns = max(blocks_gone_ns, b.last_ns + 1) FROM blocks AS b"
+	       "UPDATE periods SET blocks_gone_ns = max(blocks_gone_ns, b.last_ns + 1) FROM blocks "
+	       "AS b"
 	       " WHERE b.id = ?1 AND periods.source = b.source AND hourly = 1"
 	       " AND start_ns BETWEEN b.first_ns - b.first_ns % ?2 AND b.last_ns",
 	       DB_INT(id), DB_INT(HOUR_NS));

@@ -63,7 +63,8 @@ static void encode_header(const struct block *block, struct buffer *out)
 }
 
 /* The first value stands apart: it has nothing to be guessed from, and would fill every plane. */
-static void encode_values(struct codec *codec, const uint64_t *values, size_t count, struct buffer *out)
+static void encode_values(struct codec *codec, const uint64_t *values, size_t count,
+			  struct buffer *out)
 {
 	buffer_append_varint(out, values[0]);
 	if (count > 1)
@@ -120,7 +121,8 @@ static int decode_shapes(struct cursor *in, struct block *block)
 	for (size_t field = 0; field < SHAPE_FIELDS; field++) {
 		for (size_t i = 0; i < block->shape_count; i++) {
 			uint32_t value = (uint32_t)cursor_varint(in) - 1;
-			memcpy((char *)&block->shapes[i].shape + field * sizeof(value), &value, sizeof(value));
+			memcpy((char *)&block->shapes[i].shape + field * sizeof(value), &value,
+			       sizeof(value));
 		}
 	}
 	return 0;
@@ -184,7 +186,8 @@ static bool column_valid(const struct block *block, enum column column)
 	for (size_t row = 0; column == COLUMN_SHAPE && row < block->records.count; row++)
 		valid &= columns[COLUMN_SHAPE][row] < block->shape_count;
 	for (size_t row = 0; column == COLUMN_START && row < block->records.count; row++)
-		valid &= record_times_valid(columns[COLUMN_START][row], columns[COLUMN_DURATION][row]);
+		valid &= record_times_valid(columns[COLUMN_START][row],
+					    columns[COLUMN_DURATION][row]);
 	return valid;
 }
 

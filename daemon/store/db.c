@@ -45,7 +45,8 @@ static int note_result(struct db *db, int result)
 	const char *message = db->handle ? sqlite3_errmsg(db->handle) : sqlite3_errstr(result);
 	char text[128];
 	if (cause)
-		failure_set(&db->failure, code, "%s (%s)", message, strerror_r(cause, text, sizeof(text)));
+		failure_set(&db->failure, code, "%s (%s)", message,
+			    strerror_r(cause, text, sizeof(text)));
 	else
 		failure_set(&db->failure, code, "%s", message);
 	return db->failure.code;
@@ -92,7 +93,8 @@ static sqlite3_stmt *prepare(struct db *db, const char *sql)
 		return NULL;
 	}
 	statement->sql = sql;
-	if (note_result(db, sqlite3_prepare_v2(db->handle, sql, -1, &statement->prepared, NULL)) == 0)
+	if (note_result(db, sqlite3_prepare_v2(db->handle, sql, -1, &statement->prepared, NULL)) ==
+	    0)
 		HASH_ADD_PTR(db->statements, sql, statement);
 	if (HASH_ADDED(statement))
 		return statement->prepared;
@@ -109,7 +111,8 @@ static int bind_argument(sqlite3_stmt *query, int index, const struct db_argumen
 	case SQLITE_TEXT:
 		return sqlite3_bind_text(query, index, argument->data, -1, SQLITE_STATIC);
 	case SQLITE_BLOB:
-		return sqlite3_bind_blob64(query, index, argument->data, argument->bytes, SQLITE_STATIC);
+		return sqlite3_bind_blob64(query, index, argument->data, argument->bytes,
+					   SQLITE_STATIC);
 	default:
 		return sqlite3_bind_null(query, index);
 	}
@@ -181,7 +184,8 @@ void db_rollback(struct db *db)
 	db->failure = (struct failure){0};
 	if (!db->handle)
 		return;
-	for (struct statement *statement = db->statements; statement; statement = statement->hh.next)
+	for (struct statement *statement = db->statements; statement;
+	     statement = statement->hh.next)
 		sqlite3_reset(statement->prepared);
 	if (!sqlite3_get_autocommit(db->handle))
 		sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);

@@ -32,10 +32,22 @@ struct db_argument {
 	size_t bytes;
 };
 
-#define DB_INT(value) {.type = SQLITE_INTEGER, .integer = (int64_t)(value)}
-#define DB_TEXT(text) {.type = SQLITE_TEXT, .data = (text)}
-#define DB_BLOB(pointer, length) {.type = SQLITE_BLOB, .data = (pointer), .bytes = (length)}
-#define DB_OPTIONAL(known, value) {.type = (known) ? SQLITE_INTEGER : SQLITE_NULL, .integer = (int64_t)(value)}
+#define DB_INT(value)                                               \
+	{                                                           \
+		.type = SQLITE_INTEGER, .integer = (int64_t)(value) \
+	}
+#define DB_TEXT(text)                               \
+	{                                           \
+		.type = SQLITE_TEXT, .data = (text) \
+	}
+#define DB_BLOB(pointer, length)                                          \
+	{                                                                 \
+		.type = SQLITE_BLOB, .data = (pointer), .bytes = (length) \
+	}
+#define DB_OPTIONAL(known, value)                                                           \
+	{                                                                                   \
+		.type = (known) ? SQLITE_INTEGER : SQLITE_NULL, .integer = (int64_t)(value) \
+	}
 
 /* Parameter N is element N, as in SQL. The text must be a literal: its address is its key. */
 #define DB_ARGUMENTS(...) ((const struct db_argument[]){{0}, ##__VA_ARGS__})

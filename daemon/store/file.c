@@ -12,7 +12,8 @@
 
 #include "daemon/store/schema.h"
 
-/* Far from the bytes that SQLite locks. Unlike flock, such locks can be seen without taking them. */
+/* Far from the bytes that SQLite locks. Unlike flock, such locks can be seen without taking them.
+ */
 #define WRITER_LOCK_OFFSET ((off_t)1 << 40)
 #define SETUP_LOCK_OFFSET (WRITER_LOCK_OFFSET + 1)
 
@@ -44,23 +45,26 @@ bool file_has_other_writer(const struct store_file *file)
 
 static int lock_for_writing(const struct store_file *file, struct failure *failure)
 {
-	struct flock lock = lock_of(file->mode == FILE_EXCLUSIVE ? F_WRLCK : F_RDLCK, WRITER_LOCK_OFFSET);
+	struct flock lock =
+		lock_of(file->mode == FILE_EXCLUSIVE ? F_WRLCK : F_RDLCK, WRITER_LOCK_OFFSET);
 	if (fcntl(file->fd, F_OFD_SETLK, &lock) == 0)
 		return 0;
 	if (errno != EAGAIN && errno != EACCES)
 		return failure_set(failure, -errno, "cannot lock %s: %m", file->path);
-	return failure_set(failure, -EBUSY,
-			   "another kprofd is writing %s: use that one (kprofctl --dir), or another file",
-			   file->path);
+	return failure_set(
+		failure, -EBUSY,
+		"another kprofd is writing %s: use that one (kprofctl --dir), or another file",
+		file->path);
 }
 
 int file_check_version(const struct store_file *file, int64_t version, struct failure *failure)
 {
 	if (version <= SCHEMA_VERSION)
 		return 0;
-	return failure_set(failure, -EPROTO,
-			   "%s is from a newer kprof (format %ld, and this one reads up to %d): upgrade kprof",
-			   file->path, version, SCHEMA_VERSION);
+	return failure_set(
+		failure, -EPROTO,
+		"%s is from a newer kprof (format %ld, and this one reads up to %d): upgrade kprof",
+		file->path, version, SCHEMA_VERSION);
 }
 
 static int check_header(const struct store_file *file, struct failure *failure)
@@ -101,7 +105,8 @@ static int open_regular(struct store_file *file, const char *path, struct failur
 	return file->wal_path && file->index_path ? 0 : -ENOMEM;
 }
 
-int file_open(const char *path, enum file_mode mode, struct store_file **out, struct failure *failure)
+int file_open(const char *path, enum file_mode mode, struct store_file **out,
+	      struct failure *failure)
 {
 	struct store_file *file = calloc(1, sizeof(*file));
 	if (!file)

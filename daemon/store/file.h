@@ -8,7 +8,7 @@
 
 enum file_mode {
 	FILE_EXCLUSIVE, /* no other daemon writes */
-	FILE_SHARED,	/* other private daemons may write too */
+	FILE_SHARED,    /* other private daemons may write too */
 	FILE_READ_ONLY,
 };
 
@@ -25,7 +25,8 @@ struct store_file {
  * Closing any descriptor of a file drops the process's SQLite locks on it, so free this only
  * after the store and every snapshot.
  */
-int file_open(const char *path, enum file_mode mode, struct store_file **out, struct failure *failure);
+int file_open(const char *path, enum file_mode mode, struct store_file **out,
+	      struct failure *failure);
 void file_free(struct store_file *file);
 
 int file_check_version(const struct store_file *file, int64_t version, struct failure *failure);

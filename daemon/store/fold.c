@@ -41,13 +41,15 @@ static void held_free(struct held *held)
 	free(held);
 }
 
-static void read_stored(struct store *store, int64_t period, uint64_t start_ns, const struct held_key *key,
-			struct rollup *rollup)
+static void read_stored(struct store *store, int64_t period, uint64_t start_ns,
+			const struct held_key *key, struct rollup *rollup)
 {
 	struct db *db = &store->db;
-	sqlite3_stmt *query = DB_QUERY(db,
-		"SELECT data FROM rollups WHERE period = ? AND kind = ? AND name = ? AND device = ?",
-		DB_INT(period), DB_INT(key->kind), DB_INT(key->name), DB_INT(key->device));
+	sqlite3_stmt *query =
+		DB_QUERY(db,
+			 "SELECT data FROM rollups WHERE period = ? AND kind = ? AND name = ? AND "
+			 "device = ?",
+			 DB_INT(period), DB_INT(key->kind), DB_INT(key->name), DB_INT(key->device));
 	if (!db_row(db, query))
 		return;
 	int rc = rollup_decode(db_blob(db, query, 0), start_ns, rollup);
@@ -74,14 +76,16 @@ static void write_rollup(struct fold *fold, int64_t period, bool hourly, const s
 	DB_RUN(db,
 	       "INSERT INTO rollups VALUES (?, ?, ?, ?, ?, ?, ?)"
 	       " ON CONFLICT DO UPDATE SET change = excluded.change, data = excluded.data",
-	       DB_INT(period), DB_INT(key->kind), DB_INT(key->name), DB_INT(key->device), DB_INT(hourly),
-	       DB_INT(++fold->change), DB_BLOB(store->encoded.data, store->encoded.length));
+	       DB_INT(period), DB_INT(key->kind), DB_INT(key->name), DB_INT(key->device),
+	       DB_INT(hourly), DB_INT(++fold->change),
+	       DB_BLOB(store->encoded.data, store->encoded.length));
 }
 
 static int compare_held(const struct held *a, const struct held *b)
 {
 	const int64_t left[] = {a->key.source, (int64_t)a->key.minute_ns, a->key.kind, a->key.name};
-	const int64_t right[] = {b->key.source, (int64_t)b->key.minute_ns, b->key.kind, b->key.name};
+	const int64_t right[] = {b->key.source, (int64_t)b->key.minute_ns, b->key.kind,
+				 b->key.name};
 	for (size_t i = 0; i < ARRAY_LENGTH(left); i++)
 		if (left[i] != right[i])
 			return left[i] < right[i] ? -1 : 1;
@@ -94,11 +98,13 @@ static struct held *write_minute(struct fold *fold, struct held *first)
 	const struct held_key *key = &first->key;
 	struct extent extent = EXTENT_EMPTY;
 	struct held *end = first;
-	for (; end && end->key.source == key->source && end->key.minute_ns == key->minute_ns; end = end->hh.next)
+	for (; end && end->key.source == key->source && end->key.minute_ns == key->minute_ns;
+	     end = end->hh.next)
 		extent_merge(&extent, end->rollup.extent);
 
 	for (int hourly = 0; hourly <= 1; hourly++) {
-		int64_t period = periods_touch(fold->store, key->source, hourly, key->minute_ns, extent);
+		int64_t period =
+			periods_touch(fold->store, key->source, hourly, key->minute_ns, extent);
 		for (struct held *held = first; held != end; held = held->hh.next)
 			write_rollup(fold, period, hourly, held);
 	}
@@ -132,12 +138,15 @@ static struct held *find_held(struct fold *fold, const struct held_key *key)
 }
 
 /* Programs put counters into range names. Only a source's first names get rollups of their own. */
-static int64_t rollup_name_of_range(struct store *store, int64_t source, int64_t block, int64_t name)
+static int64_t rollup_name_of_range(struct store *store, int64_t source, int64_t block,
+				    int64_t name)
 {
 	struct db *db = &store->db;
-	if (DB_VALUE(db, "SELECT 1 FROM range_names WHERE source = ? AND name = ?", DB_INT(source), DB_INT(name)))
+	if (DB_VALUE(db, "SELECT 1 FROM range_names WHERE source = ? AND name = ?", DB_INT(source),
+		     DB_INT(name)))
 		return name;
-	DB_RUN(db, "UPDATE sources SET range_names = range_names + 1 WHERE id = ? AND range_names < ?",
+	DB_RUN(db,
+	       "UPDATE sources SET range_names = range_names + 1 WHERE id = ? AND range_names < ?",
 	       DB_INT(source), DB_INT(MAX_RANGE_NAMES));
 	if (db_changes(db)) {
 		DB_RUN(db, "INSERT INTO range_names VALUES (?, ?)", DB_INT(source), DB_INT(name));
@@ -145,13 +154,15 @@ static int64_t rollup_name_of_range(struct store *store, int64_t source, int64_t
 	}
 
 	char *category = NULL;
-	sqlite3_stmt *query = DB_QUERY(db, "UPDATE names SET last_block = ? WHERE id = ? RETURNING category",
-				       DB_INT(block), DB_INT(name));
+	sqlite3_stmt *query =
+		DB_QUERY(db, "UPDATE names SET last_block = ? WHERE id = ? RETURNING category",
+			 DB_INT(block), DB_INT(name));
 	const char *text = db_row(db, query) ? db_text(db, query, 0) : NULL;
 	if (text && !(category = strdup(text)))
 		db_check(db, -ENOMEM);
 	sqlite3_reset(query);
-	int64_t other = names_intern(store, KPROF__KIND__KIND_RANGE, category, ROLLUP_OTHER_RANGES, NULL);
+	int64_t other =
+		names_intern(store, KPROF__KIND__KIND_RANGE, category, ROLLUP_OTHER_RANGES, NULL);
 	free(category);
 	return other;
 }
@@ -167,9 +178,11 @@ static int hold_records(struct fold *fold, int64_t source, const struct block *b
 		uint64_t start_ns = records->columns[COLUMN_START][row];
 		int64_t device = (int64_t)records_value(records, COLUMN_DEVICE, row);
 		struct held *held = latest[name];
-		if (!held || held->key.device != device || start_ns - held->key.minute_ns >= MINUTE_NS) {
+		if (!held || held->key.device != device ||
+		    start_ns - held->key.minute_ns >= MINUTE_NS) {
 			struct held_key key = {source, start_ns - start_ns % MINUTE_NS,
-					       block->names[name].kind, block->names[name].id, device};
+					       block->names[name].kind, block->names[name].id,
+					       device};
 			held = latest[name] = find_held(fold, &key);
 		}
 		rc = held ? rollup_add_row(&held->rollup, records, row) : -ENOMEM;
@@ -194,7 +207,8 @@ static void fold_block(struct fold *fold, const struct new_block *row)
 	if (rc == -EBADMSG)
 		periods_add_damage(store, row->source, row->first_ns, row->count);
 	for (size_t i = 0; rc == 0 && row->family == FAMILY_RANGE && i < block.name_count; i++)
-		block.names[i].id = rollup_name_of_range(store, row->source, row->id, block.names[i].id);
+		block.names[i].id =
+			rollup_name_of_range(store, row->source, row->id, block.names[i].id);
 	if (rc == 0)
 		db_check(&store->db, hold_records(fold, row->source, &block));
 	block_release(&block);
@@ -203,26 +217,30 @@ static void fold_block(struct fold *fold, const struct new_block *row)
 static size_t list_new_blocks(struct store *store, struct new_block *blocks)
 {
 	size_t count = 0;
-	sqlite3_stmt *query = DB_QUERY(&store->db,
-		"SELECT id, source, family, count, first_ns FROM blocks"
-		" WHERE id > (SELECT folded_block FROM meta) ORDER BY id LIMIT ?",
-		DB_INT(BLOCKS_PER_STEP));
+	sqlite3_stmt *query =
+		DB_QUERY(&store->db,
+			 "SELECT id, source, family, count, first_ns FROM blocks"
+			 " WHERE id > (SELECT folded_block FROM meta) ORDER BY id LIMIT ?",
+			 DB_INT(BLOCKS_PER_STEP));
 	while (db_row(&store->db, query))
-		blocks[count++] = (struct new_block){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
-						     sqlite3_column_int(query, 2), db_unsigned(query, 3), db_unsigned(query, 4)};
+		blocks[count++] = (struct new_block){
+			sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
+			sqlite3_column_int(query, 2), db_unsigned(query, 3), db_unsigned(query, 4)};
 	return count;
 }
 
 bool fold_pending(struct store *store)
 {
-	return DB_VALUE(&store->db, "SELECT 1 FROM blocks WHERE id > (SELECT folded_block FROM meta)");
+	return DB_VALUE(&store->db,
+			"SELECT 1 FROM blocks WHERE id > (SELECT folded_block FROM meta)");
 }
 
 static void merge_sources_of(struct store *store, const struct new_block *blocks, size_t count)
 {
 	for (size_t i = 0; i < count && !store_is_full(store); i++) {
 		size_t first = 0;
-		while (blocks[first].source != blocks[i].source || blocks[first].family != blocks[i].family)
+		while (blocks[first].source != blocks[i].source ||
+		       blocks[first].family != blocks[i].family)
 			first++;
 		if (first == i)
 			merge_small_blocks(store, blocks[i].source, blocks[i].family);
@@ -242,11 +260,13 @@ bool fold_step(struct store *store)
 	size_t done = 0;
 	do {
 		fold_block(&fold, &blocks[done++]);
-		if (HASH_COUNT(fold.held) >= (max_held < MAX_HELD_ROLLUPS ? max_held : MAX_HELD_ROLLUPS))
+		if (HASH_COUNT(fold.held) >=
+		    (max_held < MAX_HELD_ROLLUPS ? max_held : MAX_HELD_ROLLUPS))
 			write_held(&fold);
 	} while (done < count && !store_is_full(store));
 	write_held(&fold);
-	DB_RUN(db, "UPDATE meta SET folded_block = ?, change = ?", DB_INT(blocks[done - 1].id), DB_INT(fold.change));
+	DB_RUN(db, "UPDATE meta SET folded_block = ?, change = ?", DB_INT(blocks[done - 1].id),
+	       DB_INT(fold.change));
 
 	if (fold_pending(store))
 		return true;

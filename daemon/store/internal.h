@@ -46,14 +46,16 @@ void names_delete_if_unused(struct store *store, int64_t name);
 void blocks_add(struct store *store, int64_t source, const struct block *block);
 void blocks_close_all(struct store *store);
 void blocks_discard_all(struct store *store);
-int64_t blocks_insert(struct store *store, int64_t source, const struct block *block, uint64_t arrival_ns);
+int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,
+		      uint64_t arrival_ns);
 /* Deletes a block, and notes in its hours that it is gone. */
 void blocks_delete(struct store *store, int64_t id);
 
 /* periods.c */
 uint64_t period_length_ns(bool hourly);
 /* The id of the period that holds time_ns, made if need be. `extent` may be empty. */
-int64_t periods_touch(struct store *store, int64_t source, bool hourly, uint64_t time_ns, struct extent extent);
+int64_t periods_touch(struct store *store, int64_t source, bool hourly, uint64_t time_ns,
+		      struct extent extent);
 void periods_add_loss(struct store *store, int64_t source, uint64_t time_ns, Kprof__LossCause cause,
 		      uint64_t count);
 void periods_add_damage(struct store *store, int64_t source, uint64_t time_ns, uint64_t count);

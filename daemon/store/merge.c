@@ -29,22 +29,27 @@ static void finish_run(struct store *store, int64_t source, struct run *run)
 			DB_RUN(db, "DELETE FROM blocks WHERE id = ?", DB_INT(run->ids[i]));
 		int64_t id = blocks_insert(store, source, block, run->arrival_ns);
 		DB_RUN(db, "UPDATE meta SET folded_block = ?", DB_INT(id));
-		for (size_t i = 0; block_family(block) == FAMILY_RANGE && i < block->name_count; i++)
-			DB_RUN(db, "UPDATE names SET last_block = ? WHERE id = ? AND last_block NOT NULL",
+		for (size_t i = 0; block_family(block) == FAMILY_RANGE && i < block->name_count;
+		     i++)
+			DB_RUN(db,
+			       "UPDATE names SET last_block = ? WHERE id = ? AND last_block NOT "
+			       "NULL",
 			       DB_INT(id), DB_INT(block->names[i].id));
 	}
 	block_builder_release(&run->builder);
 	*run = (struct run){.extent = EXTENT_EMPTY};
 }
 
-static void add_to_run(struct store *store, int64_t source, struct run *run, int64_t id, uint64_t arrival_ns)
+static void add_to_run(struct store *store, int64_t source, struct run *run, int64_t id,
+		       uint64_t arrival_ns)
 {
 	struct block block;
 	if (rows_read_block(&store->db, &store->codec, id, &block) == 0) {
 		struct extent own = block_extent(&block);
 		struct extent joined = run->extent;
 		extent_merge(&joined, own);
-		if (!block_builder_fits(&run->builder, &block) || joined.last_ns - joined.first_ns > MAX_EXTENT_NS)
+		if (!block_builder_fits(&run->builder, &block) ||
+		    joined.last_ns - joined.first_ns > MAX_EXTENT_NS)
 			finish_run(store, source, run);
 		db_check(&store->db, block_builder_add(&run->builder, &block));
 		extent_merge(&run->extent, own);
@@ -60,7 +65,8 @@ void merge_small_blocks(struct store *store, int64_t source, enum family family)
 	int64_t ids[MAX_BLOCKS];
 	uint64_t arrivals_ns[MAX_BLOCKS];
 	size_t count = 0;
-	sqlite3_stmt *query = DB_QUERY(db,
+	sqlite3_stmt *query = DB_QUERY(
+		db,
 		"SELECT id, arrival_ns FROM blocks WHERE source = ? AND family = ? AND count < ?"
 		" AND arrival_ns > ? ORDER BY arrival_ns, id LIMIT ?",
 		DB_INT(source), DB_INT(family), DB_INT(SMALL_BLOCK_RECORDS),
@@ -69,8 +75,9 @@ void merge_small_blocks(struct store *store, int64_t source, enum family family)
 		ids[count] = sqlite3_column_int64(query, 0);
 		arrivals_ns[count] = db_unsigned(query, 1);
 	}
-	if (count < 2 || (count < ENOUGH_BLOCKS &&
-			  DB_VALUE(db, "SELECT connection NOT NULL FROM sources WHERE id = ?", DB_INT(source))))
+	if (count < 2 ||
+	    (count < ENOUGH_BLOCKS &&
+	     DB_VALUE(db, "SELECT connection NOT NULL FROM sources WHERE id = ?", DB_INT(source))))
 		return;
 
 	struct run run = {.extent = EXTENT_EMPTY};

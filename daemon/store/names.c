@@ -7,15 +7,19 @@ int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category
 {
 	struct db *db = &store->db;
 	uint64_t hash = XXH3_64bits(name, strlen(name));
-	int64_t id = DB_VALUE(db, "SELECT id FROM names WHERE hash = ? AND kind = ? AND category IS ? AND name = ?",
-			      DB_INT(hash), DB_INT(kind), DB_TEXT(category), DB_TEXT(name));
+	int64_t id = DB_VALUE(
+		db,
+		"SELECT id FROM names WHERE hash = ? AND kind = ? AND category IS ? AND name = ?",
+		DB_INT(hash), DB_INT(kind), DB_TEXT(category), DB_TEXT(name));
 	if (id == 0) {
-		DB_RUN(db, "INSERT INTO names (hash, kind, category, name, raw) VALUES (?, ?, ?, ?, ?)",
+		DB_RUN(db,
+		       "INSERT INTO names (hash, kind, category, name, raw) VALUES (?, ?, ?, ?, ?)",
 		       DB_INT(hash), DB_INT(kind), DB_TEXT(category), DB_TEXT(name), DB_TEXT(raw));
 		return sqlite3_last_insert_rowid(db->handle);
 	}
 	if (raw)
-		DB_RUN(db, "UPDATE names SET raw = ? WHERE id = ? AND raw IS NULL", DB_TEXT(raw), DB_INT(id));
+		DB_RUN(db, "UPDATE names SET raw = ? WHERE id = ? AND raw IS NULL", DB_TEXT(raw),
+		       DB_INT(id));
 	return id;
 }
 
@@ -26,7 +30,8 @@ void names_resolve(struct store *store, struct batch *batch, uint32_t uid)
 		if (name->epoch != store->epoch) {
 			const char *demangled = name->demangled;
 			name->id = names_intern(store, name->kind, name->category,
-						demangled ? demangled : name->text, demangled ? name->text : NULL);
+						demangled ? demangled : name->text,
+						demangled ? name->text : NULL);
 			name->epoch = store->epoch;
 			DB_RUN(&store->db, "INSERT OR IGNORE INTO name_owners VALUES (?, ?)",
 			       DB_INT(name->id), DB_INT(uid));

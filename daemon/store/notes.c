@@ -22,19 +22,22 @@ static void store_state(struct store *store, int64_t source, const Kprof__StateC
 	if (change->state == KPROF__TRACING_STATE__STATE_TRACING)
 		DB_RUN(db, "DELETE FROM gaps WHERE source = ? AND to_ns IS NULL AND state = ?",
 		       DB_INT(source), DB_INT(KPROF__TRACING_STATE__STATE_SILENT));
-	DB_RUN(db, "UPDATE gaps SET to_ns = ? WHERE source = ? AND to_ns IS NULL", DB_INT(change->time_ns), DB_INT(source));
+	DB_RUN(db, "UPDATE gaps SET to_ns = ? WHERE source = ? AND to_ns IS NULL",
+	       DB_INT(change->time_ns), DB_INT(source));
 	if (db_changes(db))
 		anchor(store, source, change->time_ns);
 	if (change->state != KPROF__TRACING_STATE__STATE_TRACING)
 		DB_RUN(db, "INSERT INTO gaps (source, from_ns, state, reason) VALUES (?, ?, ?, ?)",
-		       DB_INT(source), DB_INT(change->time_ns), DB_INT(change->state), DB_TEXT(change->reason));
+		       DB_INT(source), DB_INT(change->time_ns), DB_INT(change->state),
+		       DB_TEXT(change->reason));
 }
 
 static void store_span(struct store *store, int64_t source, const Kprof__Span *span)
 {
 	anchor(store, source, span->from_ns);
 	DB_RUN(&store->db, "INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?)", DB_INT(source),
-	       DB_INT(span->number), DB_INT(span->from_ns), DB_OPTIONAL(span->has_to_ns, span->to_ns));
+	       DB_INT(span->number), DB_INT(span->from_ns),
+	       DB_OPTIONAL(span->has_to_ns, span->to_ns));
 }
 
 void notes_store(struct store *store, int64_t source, const struct batch *batch)
@@ -43,7 +46,8 @@ void notes_store(struct store *store, int64_t source, const struct batch *batch)
 	for (size_t i = 0; i < notes->n_devices; i++)
 		store_device(store, source, notes->devices[i]);
 	for (size_t i = 0; i < notes->n_losses; i++)
-		periods_add_loss(store, source, notes->losses[i]->time_ns, notes->losses[i]->cause, notes->losses[i]->count);
+		periods_add_loss(store, source, notes->losses[i]->time_ns, notes->losses[i]->cause,
+				 notes->losses[i]->count);
 	periods_add_loss(store, source, batch->invalid_ns ? batch->invalid_ns : store->now_ns,
 			 KPROF__LOSS_CAUSE__LOSS_INVALID, batch->invalid);
 	for (size_t i = 0; i < notes->n_states; i++)

@@ -12,20 +12,25 @@ uint64_t period_length_ns(bool hourly)
 	return hourly ? HOUR_NS : MINUTE_NS;
 }
 
-int64_t periods_touch(struct store *store, int64_t source, bool hourly, uint64_t time_ns, struct extent extent)
+int64_t periods_touch(struct store *store, int64_t source, bool hourly, uint64_t time_ns,
+		      struct extent extent)
 {
 	struct db *db = &store->db;
 	uint64_t start_ns = time_ns - time_ns % period_length_ns(hourly);
-	int64_t id = DB_VALUE(db, "SELECT id FROM periods WHERE source = ? AND hourly = ? AND start_ns = ?",
-			      DB_INT(source), DB_INT(hourly), DB_INT(start_ns));
+	int64_t id = DB_VALUE(
+		db, "SELECT id FROM periods WHERE source = ? AND hourly = ? AND start_ns = ?",
+		DB_INT(source), DB_INT(hourly), DB_INT(start_ns));
 	if (id == 0) {
-		DB_RUN(db, "INSERT INTO periods (source, hourly, start_ns, arrival_ns) VALUES (?, ?, ?, ?)",
+		DB_RUN(db,
+		       "INSERT INTO periods (source, hourly, start_ns, arrival_ns) VALUES (?, ?, "
+		       "?, ?)",
 		       DB_INT(source), DB_INT(hourly), DB_INT(start_ns), DB_INT(store->now_ns));
 		id = sqlite3_last_insert_rowid(db->handle);
 	}
 	bool known = extent.first_ns <= extent.last_ns;
 	DB_RUN(db,
-	       "UPDATE periods SET arrival_ns = ?2, first_ns = coalesce(min(first_ns, ?3), first_ns, ?3),"
+	       "UPDATE periods SET arrival_ns = ?2, first_ns = coalesce(min(first_ns, ?3), "
+	       "first_ns, ?3),"
 	       " last_ns = coalesce(max(last_ns, ?4), last_ns, ?4) WHERE id = ?1",
 	       DB_INT(id), DB_INT(store->now_ns), DB_OPTIONAL(known, extent.first_ns),
 	       DB_OPTIONAL(known, extent.last_ns));
@@ -34,11 +39,13 @@ int64_t periods_touch(struct store *store, int64_t source, bool hourly, uint64_t
 
 #define ADD_TO(column) "UPDATE periods SET " column " = min(" column " + ?1, ?2) WHERE id = ?3"
 
-static void add_count(struct store *store, int64_t source, uint64_t time_ns, const char *sql, uint64_t count)
+static void add_count(struct store *store, int64_t source, uint64_t time_ns, const char *sql,
+		      uint64_t count)
 {
 	for (int hourly = 0; count && hourly <= 1; hourly++) {
 		int64_t id = periods_touch(store, source, hourly, time_ns, EXTENT_EMPTY);
-		DB_RUN(&store->db, sql, DB_INT(count < MAX_COUNT ? count : MAX_COUNT), DB_INT(MAX_COUNT), DB_INT(id));
+		DB_RUN(&store->db, sql, DB_INT(count < MAX_COUNT ? count : MAX_COUNT),
+		       DB_INT(MAX_COUNT), DB_INT(id));
 	}
 }
 
@@ -73,10 +80,12 @@ static bool delete_some_rollups(struct store *store, const struct period_row *pe
 	struct db *db = &store->db;
 	int64_t names[ROLLUPS_PER_STEP];
 	size_t count = 0;
-	sqlite3_stmt *query = DB_QUERY(db,
-		"DELETE FROM rollups WHERE period = ?1 AND (kind, name, device) IN"
-		" (SELECT kind, name, device FROM rollups WHERE period = ?1 LIMIT ?2) RETURNING name",
-		DB_INT(period->id), DB_INT(ROLLUPS_PER_STEP));
+	sqlite3_stmt *query =
+		DB_QUERY(db,
+			 "DELETE FROM rollups WHERE period = ?1 AND (kind, name, device) IN"
+			 " (SELECT kind, name, device FROM rollups WHERE period = ?1 LIMIT ?2) "
+			 "RETURNING name",
+			 DB_INT(period->id), DB_INT(ROLLUPS_PER_STEP));
 	while (db_row(db, query))
 		names[count++] = sqlite3_column_int64(query, 0);
 	for (size_t i = 0; period->hourly && i < count; i++)
@@ -90,7 +99,8 @@ static void delete_minute_step(struct store *store, const struct period_row *min
 	DB_RUN(&store->db,
 	       "UPDATE periods SET minutes_gone_ns = ?3"
 	       " WHERE source = ?1 AND hourly = 1 AND start_ns = ?2 AND minutes_gone_ns < ?3",
-	       DB_INT(minute->source), DB_INT(minute->start_ns - minute->start_ns % HOUR_NS), DB_INT(minute->end_ns));
+	       DB_INT(minute->source), DB_INT(minute->start_ns - minute->start_ns % HOUR_NS),
+	       DB_INT(minute->end_ns));
 	if (delete_some_rollups(store, minute))
 		DB_RUN(&store->db, "DELETE FROM periods WHERE id = ?", DB_INT(minute->id));
 }
@@ -112,10 +122,13 @@ static void delete_hour_row(struct store *store, const struct period_row *hour)
 
 static bool read_period(struct store *store, int64_t id, struct period_row *period)
 {
-	sqlite3_stmt *query = DB_QUERY(&store->db, "SELECT source, hourly, start_ns FROM periods WHERE id = ?", DB_INT(id));
+	sqlite3_stmt *query =
+		DB_QUERY(&store->db, "SELECT source, hourly, start_ns FROM periods WHERE id = ?",
+			 DB_INT(id));
 	if (!db_row(&store->db, query))
 		return false;
-	*period = (struct period_row){id, sqlite3_column_int64(query, 0), sqlite3_column_int(query, 1), db_unsigned(query, 2), 0};
+	*period = (struct period_row){id, sqlite3_column_int64(query, 0),
+				      sqlite3_column_int(query, 1), db_unsigned(query, 2), 0};
 	period->end_ns = period->start_ns + period_length_ns(period->hourly);
 	sqlite3_reset(query);
 	return true;
@@ -124,17 +137,21 @@ static bool read_period(struct store *store, int64_t id, struct period_row *peri
 static void delete_hour_step(struct store *store, const struct period_row *hour)
 {
 	struct db *db = &store->db;
-	int64_t block = DB_VALUE(db,
-		"SELECT id FROM blocks INDEXED BY blocks_by_source WHERE source = ? AND last_ns >= ? AND first_ns < ?",
-		DB_INT(hour->source), DB_INT(hour->start_ns), DB_INT(hour->end_ns));
+	int64_t block =
+		DB_VALUE(db,
+			 "SELECT id FROM blocks INDEXED BY blocks_by_source WHERE source = ? AND "
+			 "last_ns >= ? AND first_ns < ?",
+			 DB_INT(hour->source), DB_INT(hour->start_ns), DB_INT(hour->end_ns));
 	if (block) {
 		blocks_delete(store, block);
 		return;
 	}
 	struct period_row minute;
-	int64_t minute_id = DB_VALUE(db,
-		"SELECT id FROM periods WHERE source = ? AND hourly = 0 AND start_ns >= ? AND start_ns < ?",
-		DB_INT(hour->source), DB_INT(hour->start_ns), DB_INT(hour->end_ns));
+	int64_t minute_id =
+		DB_VALUE(db,
+			 "SELECT id FROM periods WHERE source = ? AND hourly = 0 AND start_ns >= ? "
+			 "AND start_ns < ?",
+			 DB_INT(hour->source), DB_INT(hour->start_ns), DB_INT(hour->end_ns));
 	if (minute_id && read_period(store, minute_id, &minute)) {
 		delete_minute_step(store, &minute);
 		return;
@@ -142,11 +159,13 @@ static void delete_hour_step(struct store *store, const struct period_row *hour)
 	DB_RUN(db,
 	       "UPDATE meta SET expired_until_ns = ?1 WHERE expired_until_ns < ?1"
 	       " AND (SELECT source_id NOT NULL FROM sources WHERE id = ?2)",
-	       DB_INT(hour->end_ns < store->now_ns ? hour->end_ns : store->now_ns), DB_INT(hour->source));
+	       DB_INT(hour->end_ns < store->now_ns ? hour->end_ns : store->now_ns),
+	       DB_INT(hour->source));
 	if (delete_some_rollups(store, hour))
 		delete_hour_row(store, hour);
 	else
-		DB_RUN(db, "UPDATE periods SET expiring = 1 WHERE id = ? AND NOT expiring", DB_INT(hour->id));
+		DB_RUN(db, "UPDATE periods SET expiring = 1 WHERE id = ? AND NOT expiring",
+		       DB_INT(hour->id));
 }
 
 void periods_delete_step(struct store *store, int64_t id)

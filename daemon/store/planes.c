@@ -29,21 +29,26 @@ static size_t compress(struct planes *planes, const uint8_t *bytes, size_t count
 }
 
 /* The compressed length and the compressed bytes; or 0 and the bytes as they are. */
-void planes_encode_bytes(struct planes *planes, const uint8_t *bytes, size_t count, struct buffer *out)
+void planes_encode_bytes(struct planes *planes, const uint8_t *bytes, size_t count,
+			 struct buffer *out)
 {
 	const size_t length_room = 16;
 	uint8_t *room = buffer_reserve(out, length_room + ZSTD_compressBound(count));
 	if (!room)
 		return;
-	size_t packed = count < MIN_COMPRESSED_BYTES ? 0 : compress(planes, bytes, count, room + length_room);
+	size_t packed = count < MIN_COMPRESSED_BYTES
+				? 0
+				: compress(planes, bytes, count, room + length_room);
 	if (packed >= count)
 		packed = 0;
 	buffer_append_varint(out, packed);
-	memmove(out->data + out->length, packed ? room + length_room : bytes, packed ? packed : count);
+	memmove(out->data + out->length, packed ? room + length_room : bytes,
+		packed ? packed : count);
 	out->length += packed ? packed : count;
 }
 
-int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count, const uint8_t **bytes)
+int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count,
+			const uint8_t **bytes)
 {
 	size_t packed = cursor_varint(in);
 	*bytes = cursor_take(in, packed ? packed : count);
@@ -94,7 +99,8 @@ void planes_encode(struct planes *planes, const uint64_t *values, size_t count, 
 	}
 }
 
-static void add_plane(const uint8_t *restrict bytes, size_t count, unsigned plane, uint64_t *restrict values)
+static void add_plane(const uint8_t *restrict bytes, size_t count, unsigned plane,
+		      uint64_t *restrict values)
 {
 	for (size_t i = 0; i < count; i++)
 		values[i] |= (uint64_t)bytes[i] << 8 * plane;

@@ -5,8 +5,9 @@
 #define LANE_BITS 8
 
 const enum column predict_order[COLUMN_COUNT] = {
-	COLUMN_SHAPE, COLUMN_DEVICE, COLUMN_STREAM, COLUMN_THREAD, COLUMN_DURATION, COLUMN_START,
-	COLUMN_CORRELATION, COLUMN_BYTES, COLUMN_GRAPH, COLUMN_DEPTH, COLUMN_SELF,
+	COLUMN_SHAPE,    COLUMN_DEVICE, COLUMN_STREAM,      COLUMN_THREAD,
+	COLUMN_DURATION, COLUMN_START,  COLUMN_CORRELATION, COLUMN_BYTES,
+	COLUMN_GRAPH,    COLUMN_DEPTH,  COLUMN_SELF,
 };
 
 /* One pass over a column, in either direction, so that the two cannot drift apart. */
@@ -52,7 +53,8 @@ SPECIALISED void by_shape(const struct block *block, uint64_t *previous, struct 
 		previous[shapes[row]] = convert(pass, row, previous[shapes[row]]);
 }
 
-SPECIALISED void run(const struct block *block, enum column column, uint64_t *memory, struct pass pass)
+SPECIALISED void run(const struct block *block, enum column column, uint64_t *memory,
+		     struct pass pass)
 {
 	const struct records *records = &block->records;
 	size_t count = records->count;

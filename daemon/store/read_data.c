@@ -5,7 +5,8 @@
 #include "daemon/store/rows.h"
 #include "proto/clock.h"
 
-static void read_optional(sqlite3_stmt *query, int column, protobuf_c_boolean *known, uint64_t *value)
+static void read_optional(sqlite3_stmt *query, int column, protobuf_c_boolean *known,
+			  uint64_t *value)
 {
 	*known = sqlite3_column_type(query, column) != SQLITE_NULL;
 	*value = db_unsigned(query, column);
@@ -14,10 +15,13 @@ static void read_optional(sqlite3_stmt *query, int column, protobuf_c_boolean *k
 int snapshot_reach(struct snapshot *snapshot, Kprof__DaemonStatus *status)
 {
 	/* New blocks are in every answer, so they count for minutes and hours too. */
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
+	sqlite3_stmt *query = DB_QUERY(
+		&snapshot->db,
 		"WITH new (ns) AS (SELECT min(first_ns) FROM blocks NOT INDEXED WHERE id > ?),"
-		" hours AS (SELECT * FROM periods INDEXED BY hours_by_start WHERE hourly = 1 AND first_ns NOT NULL),"
-		" minute (ns) AS (SELECT max(first_ns, minutes_gone_ns) FROM hours WHERE minutes_gone_ns <= last_ns"
+		" hours AS (SELECT * FROM periods INDEXED BY hours_by_start WHERE hourly = 1 AND "
+		"first_ns NOT NULL),"
+		" minute (ns) AS (SELECT max(first_ns, minutes_gone_ns) FROM hours WHERE "
+		"minutes_gone_ns <= last_ns"
 		"   ORDER BY start_ns, 1 LIMIT 1),"
 		" hour (ns) AS (SELECT first_ns FROM hours ORDER BY start_ns, 1 LIMIT 1)"
 		" SELECT (SELECT min(first_ns) FROM blocks),"
@@ -34,14 +38,15 @@ int snapshot_reach(struct snapshot *snapshot, Kprof__DaemonStatus *status)
 
 #define SELECT_NAMES "SELECT id, hash, kind, category, name, raw FROM names "
 
-static int visit_names(struct snapshot *snapshot, sqlite3_stmt *query, name_visitor *visit, void *context)
+static int visit_names(struct snapshot *snapshot, sqlite3_stmt *query, name_visitor *visit,
+		       void *context)
 {
 	struct db *db = &snapshot->db;
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct stored_name name = {sqlite3_column_int64(query, 0), db_unsigned(query, 1),
-					   sqlite3_column_int(query, 2), db_text(db, query, 3),
-					   db_text(db, query, 4), db_text(db, query, 5)};
+					   sqlite3_column_int(query, 2),   db_text(db, query, 3),
+					   db_text(db, query, 4),          db_text(db, query, 5)};
 		if (!name.name || (unsigned)name.kind >= KIND_COUNT)
 			failure_set(&db->failure, -EUCLEAN, "a stored name is damaged");
 		rc = db->failure.code ? db->failure.code : visit(context, &name);
@@ -51,30 +56,34 @@ static int visit_names(struct snapshot *snapshot, sqlite3_stmt *query, name_visi
 
 int snapshot_each_name(struct snapshot *snapshot, int64_t id, name_visitor *visit, void *context)
 {
-	const char *sql = id == SNAPSHOT_ANY ? SELECT_NAMES "ORDER BY id" : SELECT_NAMES "WHERE id = ?";
+	const char *sql =
+		id == SNAPSHOT_ANY ? SELECT_NAMES "ORDER BY id" : SELECT_NAMES "WHERE id = ?";
 	return visit_names(snapshot, DB_QUERY(&snapshot->db, sql, DB_INT(id)), visit, context);
 }
 
 int snapshot_names_with_hash(struct snapshot *snapshot, uint64_t hash, const uint32_t *uid,
 			     name_visitor *visit, void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
-		SELECT_NAMES "WHERE hash = ?1 AND (?2 IS NULL OR EXISTS"
-		" (SELECT 1 FROM name_owners AS o WHERE o.name = names.id AND uid = ?2))",
-		DB_INT(hash), DB_OPTIONAL(uid, uid ? *uid : 0));
+	sqlite3_stmt *query =
+		DB_QUERY(&snapshot->db,
+			 SELECT_NAMES
+			 "WHERE hash = ?1 AND (?2 IS NULL OR EXISTS"
+			 " (SELECT 1 FROM name_owners AS o WHERE o.name = names.id AND uid = ?2))",
+			 DB_INT(hash), DB_OPTIONAL(uid, uid ? *uid : 0));
 	return visit_names(snapshot, query, visit, context);
 }
 
 /* The losses are in the order of LossCause. */
-#define SELECT_PERIODS \
+#define SELECT_PERIODS                                                                         \
 	"SELECT id, source, start_ns, first_ns, last_ns + 1, blocks_gone_ns, minutes_gone_ns," \
 	" expiring, damaged, buffer_full, cupti, over_limit, invalid FROM periods "
 
-static int visit_periods(struct snapshot *snapshot, const char *sql, uint64_t length_ns, int64_t source,
-			 struct window window, period_visitor *visit, void *context)
+static int visit_periods(struct snapshot *snapshot, const char *sql, uint64_t length_ns,
+			 int64_t source, struct window window, period_visitor *visit, void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db, sql, DB_INT(window.from_ns - window.from_ns % length_ns),
-				       DB_INT(window.until_ns), DB_INT(source));
+	sqlite3_stmt *query =
+		DB_QUERY(&snapshot->db, sql, DB_INT(window.from_ns - window.from_ns % length_ns),
+			 DB_INT(window.until_ns), DB_INT(source));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct period period = {
@@ -97,29 +106,38 @@ static int visit_periods(struct snapshot *snapshot, const char *sql, uint64_t le
 int snapshot_each_hour(struct snapshot *snapshot, int64_t source, struct window window,
 		       period_visitor *visit, void *context)
 {
-	const char *sql = source == SNAPSHOT_ANY
-		? SELECT_PERIODS "INDEXED BY hours_by_start WHERE hourly = 1 AND start_ns >= ?1 AND start_ns < ?2"
-		: SELECT_PERIODS "WHERE source = ?3 AND hourly = 1 AND start_ns >= ?1 AND start_ns < ?2";
+	const char *sql =
+		source == SNAPSHOT_ANY ? SELECT_PERIODS "INDEXED BY hours_by_start WHERE hourly = "
+							"1 AND start_ns >= ?1 AND start_ns < ?2"
+				       : SELECT_PERIODS
+			"WHERE source = ?3 AND hourly = 1 AND start_ns >= ?1 AND start_ns < ?2";
 	return visit_periods(snapshot, sql, HOUR_NS, source, window, visit, context);
 }
 
 int snapshot_each_minute(struct snapshot *snapshot, int64_t source, struct window window,
 			 period_visitor *visit, void *context)
 {
-	return visit_periods(snapshot, SELECT_PERIODS "WHERE source = ?3 AND hourly = 0 AND start_ns >= ?1 AND start_ns < ?2",
-			     MINUTE_NS, source, window, visit, context);
+	return visit_periods(
+		snapshot,
+		SELECT_PERIODS
+		"WHERE source = ?3 AND hourly = 0 AND start_ns >= ?1 AND start_ns < ?2",
+		MINUTE_NS, source, window, visit, context);
 }
 
 #define SELECT_ROLLUPS "SELECT name, device, data FROM rollups WHERE period = ? AND kind = ?"
 
-int snapshot_each_rollup(struct snapshot *snapshot, const struct period *period, Kprof__Kind kind, int64_t name,
-			 int (*visit)(void *context, const struct rollup_row *row), void *context)
+int snapshot_each_rollup(struct snapshot *snapshot, const struct period *period, Kprof__Kind kind,
+			 int64_t name, int (*visit)(void *context, const struct rollup_row *row),
+			 void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db, name == SNAPSHOT_ANY ? SELECT_ROLLUPS : SELECT_ROLLUPS " AND name = ?",
-				       DB_INT(period->id), DB_INT(kind), DB_INT(name));
+	sqlite3_stmt *query =
+		DB_QUERY(&snapshot->db,
+			 name == SNAPSHOT_ANY ? SELECT_ROLLUPS : SELECT_ROLLUPS " AND name = ?",
+			 DB_INT(period->id), DB_INT(kind), DB_INT(name));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
-		struct rollup_row row = {sqlite3_column_int64(query, 0), db_unsigned(query, 1), db_blob(&snapshot->db, query, 2)};
+		struct rollup_row row = {sqlite3_column_int64(query, 0), db_unsigned(query, 1),
+					 db_blob(&snapshot->db, query, 2)};
 		rc = visit(context, &row);
 	}
 	return snapshot_result(snapshot, rc);
@@ -128,12 +146,15 @@ int snapshot_each_rollup(struct snapshot *snapshot, const struct period *period,
 #define BLOCK_COLUMNS "id, source, family, first_ns, last_ns"
 #define SELECT_BLOCKS "SELECT " BLOCK_COLUMNS ", 0 FROM blocks "
 
-static int visit_blocks(struct snapshot *snapshot, sqlite3_stmt *query, block_visitor *visit, void *context)
+static int visit_blocks(struct snapshot *snapshot, sqlite3_stmt *query, block_visitor *visit,
+			void *context)
 {
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
-		struct block_row row = {sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
-					sqlite3_column_int(query, 2), db_unsigned(query, 3), db_unsigned(query, 4), db_unsigned(query, 5)};
+		struct block_row row = {
+			sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
+			sqlite3_column_int(query, 2),   db_unsigned(query, 3),
+			db_unsigned(query, 4),          db_unsigned(query, 5)};
 		rc = visit(context, &row);
 	}
 	return snapshot_result(snapshot, rc);
@@ -142,36 +163,44 @@ static int visit_blocks(struct snapshot *snapshot, sqlite3_stmt *query, block_vi
 int snapshot_each_block(struct snapshot *snapshot, int64_t source, struct window window,
 			block_visitor *visit, void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
-		SELECT_BLOCKS "INDEXED BY blocks_by_time WHERE first_ns >= ?1 - ?3 AND first_ns < ?2"
-		" AND last_ns >= ?1 AND ?4 IN (0, source) ORDER BY first_ns",
-		DB_INT(window.from_ns), DB_INT(window.until_ns), DB_INT(snapshot->longest_block_ns), DB_INT(source));
+	sqlite3_stmt *query =
+		DB_QUERY(&snapshot->db,
+			 SELECT_BLOCKS
+			 "INDEXED BY blocks_by_time WHERE first_ns >= ?1 - ?3 AND first_ns < ?2"
+			 " AND last_ns >= ?1 AND ?4 IN (0, source) ORDER BY first_ns",
+			 DB_INT(window.from_ns), DB_INT(window.until_ns),
+			 DB_INT(snapshot->longest_block_ns), DB_INT(source));
 	return visit_blocks(snapshot, query, visit, context);
 }
 
-int snapshot_each_new_block(struct snapshot *snapshot, struct window window, block_visitor *visit, void *context)
+int snapshot_each_new_block(struct snapshot *snapshot, struct window window, block_visitor *visit,
+			    void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
+	sqlite3_stmt *query = DB_QUERY(
+		&snapshot->db,
 		SELECT_BLOCKS "NOT INDEXED WHERE id > ?3 AND last_ns >= ?1 AND first_ns < ?2",
-		DB_INT(window.from_ns), DB_INT(window.until_ns), DB_INT(snapshot->facts.folded_block));
+		DB_INT(window.from_ns), DB_INT(window.until_ns),
+		DB_INT(snapshot->facts.folded_block));
 	return visit_blocks(snapshot, query, visit, context);
 }
 
-int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family, block_visitor *visit, void *context)
+int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family,
+			   block_visitor *visit, void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
-		"SELECT " BLOCK_COLUMNS ", end_ns FROM blocks INDEXED BY blocks_by_source"
-		" WHERE source = ? AND family = ? ORDER BY first_ns",
-		DB_INT(source), DB_INT(family));
+	sqlite3_stmt *query =
+		DB_QUERY(&snapshot->db,
+			 "SELECT " BLOCK_COLUMNS ", end_ns FROM blocks INDEXED BY blocks_by_source"
+			 " WHERE source = ? AND family = ? ORDER BY first_ns",
+			 DB_INT(source), DB_INT(family));
 	return visit_blocks(snapshot, query, visit, context);
 }
 
 uint64_t snapshot_last_start_ns(struct snapshot *snapshot)
 {
 	return (uint64_t)DB_VALUE(&snapshot->db,
-		"SELECT max(last_ns) FROM blocks INDEXED BY blocks_by_time"
-		" WHERE first_ns >= (SELECT max(first_ns) FROM blocks) - ?",
-		DB_INT(snapshot->longest_block_ns));
+				  "SELECT max(last_ns) FROM blocks INDEXED BY blocks_by_time"
+				  " WHERE first_ns >= (SELECT max(first_ns) FROM blocks) - ?",
+				  DB_INT(snapshot->longest_block_ns));
 }
 
 int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *block)

@@ -10,9 +10,12 @@ static void read_devices(struct snapshot *snapshot, struct stored_source *source
 {
 	struct db *db = &snapshot->db;
 	size_t capacity = 0;
-	sqlite3_stmt *query = DB_QUERY(db, "SELECT facts FROM devices WHERE source = ? ORDER BY ordinal", DB_INT(source->id));
+	sqlite3_stmt *query =
+		DB_QUERY(db, "SELECT facts FROM devices WHERE source = ? ORDER BY ordinal",
+			 DB_INT(source->id));
 	while (db_row(db, query)) {
-		if (db_check(db, ARRAY_RESERVE(source->devices, capacity, source->device_count + 1)) < 0)
+		if (db_check(db, ARRAY_RESERVE(source->devices, capacity,
+					       source->device_count + 1)) < 0)
 			continue;
 		Kprof__Device *device = rows_unpack(db, query, 0, &kprof__device__descriptor);
 		if (device)
@@ -25,9 +28,11 @@ int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source 
 	struct db *db = &snapshot->db;
 	*source = (struct stored_source){.id = id};
 	sqlite3_stmt *query = DB_QUERY(db,
-		"SELECT identity, connection NOT NULL, finished, hello_ns, arrival_ns, records, first_ns,"
-		" end_ns, old_mark_ns, old_mark_records FROM sources WHERE id = ? AND source_id NOT NULL",
-		DB_INT(id));
+				       "SELECT identity, connection NOT NULL, finished, hello_ns, "
+				       "arrival_ns, records, first_ns,"
+				       " end_ns, old_mark_ns, old_mark_records FROM sources WHERE "
+				       "id = ? AND source_id NOT NULL",
+				       DB_INT(id));
 	if (!db_row(db, query))
 		return snapshot_result(snapshot, -ENOENT);
 	source->identity = rows_unpack(db, query, 0, &kprof__source__descriptor);
@@ -57,9 +62,9 @@ void stored_source_release(struct stored_source *source)
 int snapshot_each_source(struct snapshot *snapshot, int64_t after, bool only_unfinished,
 			 int (*visit)(void *context, int64_t id), void *context)
 {
-	const char *sql = only_unfinished
-		? "SELECT id FROM sources INDEXED BY unfinished_sources WHERE NOT finished AND id > ? ORDER BY id"
-		: "SELECT id FROM sources WHERE id > ? ORDER BY id";
+	const char *sql = only_unfinished ? "SELECT id FROM sources INDEXED BY unfinished_sources "
+					    "WHERE NOT finished AND id > ? ORDER BY id"
+					  : "SELECT id FROM sources WHERE id > ? ORDER BY id";
 	sqlite3_stmt *query = DB_QUERY(&snapshot->db, sql, DB_INT(after));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc))
@@ -69,7 +74,8 @@ int snapshot_each_source(struct snapshot *snapshot, int64_t after, bool only_unf
 
 int snapshot_span(struct snapshot *snapshot, int64_t source, uint32_t number, struct window *window)
 {
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
+	sqlite3_stmt *query = DB_QUERY(
+		&snapshot->db,
 		"SELECT from_ns, coalesce(to_ns, ?3) FROM spans WHERE source = ?1 AND number = ?2",
 		DB_INT(source), DB_INT(number), DB_INT(WINDOW_ALL.until_ns));
 	int rc = -ENOENT;
@@ -82,27 +88,33 @@ int snapshot_span(struct snapshot *snapshot, int64_t source, uint32_t number, st
 
 #define SELECT_GAPS "SELECT source, state, reason, from_ns, to_ns FROM gaps "
 
-static int visit_gaps(struct snapshot *snapshot, sqlite3_stmt *query, gap_visitor *visit, void *context)
+static int visit_gaps(struct snapshot *snapshot, sqlite3_stmt *query, gap_visitor *visit,
+		      void *context)
 {
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct gap gap = {sqlite3_column_int64(query, 0), sqlite3_column_int(query, 1),
-				  db_text(&snapshot->db, query, 2), db_unsigned(query, 3), db_unsigned(query, 4)};
+				  db_text(&snapshot->db, query, 2), db_unsigned(query, 3),
+				  db_unsigned(query, 4)};
 		rc = visit(context, &gap);
 	}
 	return snapshot_result(snapshot, rc);
 }
 
-int snapshot_each_gap(struct snapshot *snapshot, struct window window, gap_visitor *visit, void *context)
+int snapshot_each_gap(struct snapshot *snapshot, struct window window, gap_visitor *visit,
+		      void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
+	sqlite3_stmt *query = DB_QUERY(
+		&snapshot->db,
 		SELECT_GAPS "WHERE from_ns < ?2 AND coalesce(to_ns, ?2) > ?1 ORDER BY rowid DESC",
 		DB_INT(window.from_ns), DB_INT(window.until_ns));
 	return visit_gaps(snapshot, query, visit, context);
 }
 
-int snapshot_last_state(struct snapshot *snapshot, int64_t source, gap_visitor *visit, void *context)
+int snapshot_last_state(struct snapshot *snapshot, int64_t source, gap_visitor *visit,
+			void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db, SELECT_GAPS "WHERE source = ? AND to_ns IS NULL", DB_INT(source));
+	sqlite3_stmt *query = DB_QUERY(
+		&snapshot->db, SELECT_GAPS "WHERE source = ? AND to_ns IS NULL", DB_INT(source));
 	return visit_gaps(snapshot, query, visit, context);
 }

@@ -42,7 +42,8 @@ void rollup_release(struct rollup *rollup)
 	*rollup = ROLLUP_EMPTY;
 }
 
-/* The first and last bucket follow from min and max. A zero is followed by how many more there are. */
+/* The first and last bucket follow from min and max. A zero is followed by how many more there are.
+ */
 static void encode_histogram(const struct stats *stats, struct buffer *out)
 {
 	const struct histogram *histogram = &stats->histogram;
@@ -68,10 +69,18 @@ int rollup_encode(const struct rollup *rollup, uint64_t period_ns, struct buffer
 	const struct stats *stats = &rollup->stats;
 	const struct extent *extent = &rollup->extent;
 	const uint64_t numbers[] = {
-		extent->first_ns - period_ns, extent->last_ns - extent->first_ns,
-		extent->end_ns - extent->last_ns, stats->count, stats->total_ns, stats->min_ns,
-		stats->max_ns - stats->min_ns, stats->self_count, stats->self_ns, stats->bytes_count,
-		stats->bytes, stats->metric_count,
+		extent->first_ns - period_ns,
+		extent->last_ns - extent->first_ns,
+		extent->end_ns - extent->last_ns,
+		stats->count,
+		stats->total_ns,
+		stats->min_ns,
+		stats->max_ns - stats->min_ns,
+		stats->self_count,
+		stats->self_ns,
+		stats->bytes_count,
+		stats->bytes,
+		stats->metric_count,
 	};
 	buffer_clear(out);
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++)

@@ -11,7 +11,8 @@ int rows_read_block(struct db *db, struct codec *codec, int64_t id, struct block
 		return db->failure.code;
 
 	int rc = -EBADMSG;
-	sqlite3_stmt *query = DB_QUERY(db, "SELECT version, data FROM blocks WHERE id = ?", DB_INT(id));
+	sqlite3_stmt *query =
+		DB_QUERY(db, "SELECT version, data FROM blocks WHERE id = ?", DB_INT(id));
 	if (db_row(db, query) && sqlite3_column_int(query, 0) == CODEC_VERSION)
 		rc = codec_decode(codec, db_blob(db, query, 1), block);
 	sqlite3_reset(query);
@@ -21,7 +22,8 @@ int rows_read_block(struct db *db, struct codec *codec, int64_t id, struct block
 	return rc == -EBADMSG && !db->failure.code ? rc : db_check(db, rc);
 }
 
-void *rows_unpack(struct db *db, sqlite3_stmt *query, int column, const ProtobufCMessageDescriptor *descriptor)
+void *rows_unpack(struct db *db, sqlite3_stmt *query, int column,
+		  const ProtobufCMessageDescriptor *descriptor)
 {
 	struct cursor blob = db_blob(db, query, column);
 	if (db->failure.code)
@@ -30,7 +32,8 @@ void *rows_unpack(struct db *db, sqlite3_stmt *query, int column, const Protobuf
 	size_t bytes;
 	int rc = unpack_message(descriptor, blob, &message, &bytes);
 	if (rc == -EBADMSG)
-		failure_set(&db->failure, -EUCLEAN, "a stored %s is damaged", descriptor->short_name);
+		failure_set(&db->failure, -EUCLEAN, "a stored %s is damaged",
+			    descriptor->short_name);
 	db_check(db, rc);
 	return message;
 }

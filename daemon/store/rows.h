@@ -10,6 +10,7 @@
 int rows_read_block(struct db *db, struct codec *codec, int64_t id, struct block *block);
 
 /* A column that holds a message, or NULL after a failure. The caller frees it. */
-void *rows_unpack(struct db *db, sqlite3_stmt *query, int column, const ProtobufCMessageDescriptor *descriptor);
+void *rows_unpack(struct db *db, sqlite3_stmt *query, int column,
+		  const ProtobufCMessageDescriptor *descriptor);
 /* Replaces the content of `out` with the message. */
 void rows_pack(struct db *db, const ProtobufCMessage *message, struct buffer *out);

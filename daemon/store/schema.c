@@ -9,7 +9,8 @@ static const char tables[] =
 	/* One row. Blocks up to folded_block are in the rollups. */
 	"CREATE TABLE meta (store_id BLOB NOT NULL, folded_block INTEGER NOT NULL DEFAULT 0,"
 	"  change INTEGER NOT NULL DEFAULT 0, longest_block_ns INTEGER NOT NULL DEFAULT 0,"
-	"  expired_until_ns INTEGER NOT NULL DEFAULT 0, wal_limit_bytes INTEGER NOT NULL DEFAULT 0);"
+	"  expired_until_ns INTEGER NOT NULL DEFAULT 0, wal_limit_bytes INTEGER NOT NULL DEFAULT "
+	"0);"
 	"INSERT INTO meta (store_id) VALUES (randomblob(16));"
 
 	/*
@@ -30,7 +31,8 @@ static const char tables[] =
 	/* facts is a Device message. */
 	"CREATE TABLE devices (source INTEGER, ordinal INTEGER, facts BLOB NOT NULL,"
 	"  PRIMARY KEY (source, ordinal)) WITHOUT ROWID;"
-	"CREATE TABLE spans (source INTEGER, number INTEGER, from_ns INTEGER NOT NULL, to_ns INTEGER,"
+	"CREATE TABLE spans (source INTEGER, number INTEGER, from_ns INTEGER NOT NULL, to_ns "
+	"INTEGER,"
 	"  PRIMARY KEY (source, number)) WITHOUT ROWID;"
 	/* The times in which a source was not simply tracing. */
 	"CREATE TABLE gaps (source INTEGER NOT NULL, from_ns INTEGER NOT NULL, to_ns INTEGER,"
@@ -45,7 +47,8 @@ static const char tables[] =
 	"  kind INTEGER NOT NULL, last_block INTEGER, category TEXT, name TEXT NOT NULL, raw TEXT);"
 	"CREATE INDEX names_by_hash ON names (hash);"
 	"CREATE INDEX names_by_block ON names (last_block) WHERE last_block NOT NULL;"
-	"CREATE TABLE name_owners (name INTEGER, uid INTEGER, PRIMARY KEY (name, uid)) WITHOUT ROWID;"
+	"CREATE TABLE name_owners (name INTEGER, uid INTEGER, PRIMARY KEY (name, uid)) WITHOUT "
+	"ROWID;"
 	"CREATE TRIGGER name_deleted AFTER DELETE ON names"
 	"  BEGIN DELETE FROM name_owners WHERE name = old.id; END;"
 	/* The range names that have rollups of their own. */
@@ -69,7 +72,7 @@ static const char data_tables[] =
 	"  start_ns INTEGER NOT NULL, source INTEGER NOT NULL, arrival_ns INTEGER NOT NULL,"
 	"  first_ns INTEGER, last_ns INTEGER, blocks_gone_ns INTEGER NOT NULL DEFAULT 0,"
 	"  minutes_gone_ns INTEGER NOT NULL DEFAULT 0, expiring INTEGER NOT NULL DEFAULT 0,"
-"  damaged INTEGER NOT NULL DEFAULT 0,"
+	"  damaged INTEGER NOT NULL DEFAULT 0,"
 	"  buffer_full INTEGER NOT NULL DEFAULT 0, cupti INTEGER NOT NULL DEFAULT 0,"
 	"  over_limit INTEGER NOT NULL DEFAULT 0, invalid INTEGER NOT NULL DEFAULT 0,"
 	"  UNIQUE (source, hourly, start_ns));"
@@ -93,5 +96,6 @@ int schema_create(struct db *db)
 	return db_script(db,
 			 "PRAGMA page_size = %d; BEGIN; PRAGMA auto_vacuum = INCREMENTAL;"
 			 "PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s COMMIT",
-			 SCHEMA_PAGE_BYTES, SCHEMA_APPLICATION_ID, SCHEMA_VERSION, tables, data_tables);
+			 SCHEMA_PAGE_BYTES, SCHEMA_APPLICATION_ID, SCHEMA_VERSION, tables,
+			 data_tables);
 }

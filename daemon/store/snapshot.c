@@ -11,7 +11,8 @@
 /* A query that is this young is waited for, however long the WAL is. */
 #define GRACE_NS (300 * MILLISECOND_NS)
 
-struct snapshot *snapshot_new(const struct store_file *file, bool (*abandoned)(void *context), void *context)
+struct snapshot *snapshot_new(const struct store_file *file, bool (*abandoned)(void *context),
+			      void *context)
 {
 	struct snapshot *snapshot = calloc(1, sizeof(*snapshot));
 	if (snapshot) {
@@ -47,7 +48,8 @@ static int open_frozen(struct snapshot *snapshot)
 	}
 	buffer_append(&uri, "?immutable=1", sizeof("?immutable=1"));
 	int rc = uri.failed ? db_check(&snapshot->db, -ENOMEM)
-			    : db_open(&snapshot->db, (char *)uri.data, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
+			    : db_open(&snapshot->db, (char *)uri.data,
+				      SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
 	buffer_release(&uri);
 	return rc;
 }
@@ -55,7 +57,8 @@ static int open_frozen(struct snapshot *snapshot)
 static void open_connection(struct snapshot *snapshot)
 {
 	const struct store_file *file = snapshot->file;
-	snapshot->frozen = file->mode == FILE_READ_ONLY && fstat(file->fd, &snapshot->frozen_status) == 0 &&
+	snapshot->frozen = file->mode == FILE_READ_ONLY &&
+			   fstat(file->fd, &snapshot->frozen_status) == 0 &&
 			   access(file->wal_path, F_OK) < 0;
 	if (snapshot->frozen)
 		open_frozen(snapshot);
@@ -70,13 +73,16 @@ int snapshot_begin(struct snapshot *snapshot)
 	if (!db->handle)
 		open_connection(snapshot);
 	snapshot->begun_ns = snapshot->checked_ns = clock_steady_ns();
-	snapshot->has_writer = snapshot->file->mode != FILE_READ_ONLY || file_has_other_writer(snapshot->file);
+	snapshot->has_writer =
+		snapshot->file->mode != FILE_READ_ONLY || file_has_other_writer(snapshot->file);
 
 	DB_RUN(db, "BEGIN");
 	file_check_version(snapshot->file, DB_VALUE(db, "PRAGMA user_version"), &db->failure);
-	sqlite3_stmt *query = DB_QUERY(db, "SELECT folded_block, expired_until_ns, longest_block_ns, wal_limit_bytes FROM meta");
+	sqlite3_stmt *query = DB_QUERY(db, "SELECT folded_block, expired_until_ns, "
+					   "longest_block_ns, wal_limit_bytes FROM meta");
 	while (db_row(db, query)) {
-		snapshot->facts = (struct store_facts){sqlite3_column_int64(query, 0), db_unsigned(query, 1)};
+		snapshot->facts =
+			(struct store_facts){sqlite3_column_int64(query, 0), db_unsigned(query, 1)};
 		snapshot->longest_block_ns = db_unsigned(query, 2);
 		snapshot->wal_limit_bytes = db_unsigned(query, 3);
 	}
@@ -89,18 +95,21 @@ static bool changed_while_frozen(const struct snapshot *snapshot)
 	struct stat now;
 	return snapshot->frozen &&
 	       (fstat(snapshot->file->fd, &now) < 0 || now.st_size != before->st_size ||
-		now.st_mtim.tv_sec != before->st_mtim.tv_sec || now.st_mtim.tv_nsec != before->st_mtim.tv_nsec);
+		now.st_mtim.tv_sec != before->st_mtim.tv_sec ||
+		now.st_mtim.tv_nsec != before->st_mtim.tv_nsec);
 }
 
 int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure)
 {
 	struct db *db = &snapshot->db;
 	if (changed_while_frozen(snapshot))
-		rc = failure_set(failure, -ESTALE, "%s changed while it was being read: try again", snapshot->file->path);
+		rc = failure_set(failure, -ESTALE, "%s changed while it was being read: try again",
+				 snapshot->file->path);
 	else if (db->failure.code == -ECANCELED)
 		rc = failure_set(failure, -ECANCELED, "%s", db->failure.message);
 	else if (db->failure.code)
-		rc = failure_set(failure, db->failure.code, "cannot read %s: %s", snapshot->file->path, db->failure.message);
+		rc = failure_set(failure, db->failure.code, "cannot read %s: %s",
+				 snapshot->file->path, db->failure.message);
 	db_rollback(db);
 	if (snapshot->frozen || rc < 0)
 		db_close(db);
@@ -120,11 +129,13 @@ static void check_whether_to_stop(struct snapshot *snapshot)
 	snapshot->checked_ns = now_ns;
 	if (snapshot->abandoned && snapshot->abandoned(snapshot->context))
 		failure_set(&snapshot->db.failure, -ECANCELED, "the client has left");
-	else if (snapshot->has_writer && snapshot->wal_limit_bytes && now_ns - snapshot->begun_ns > GRACE_NS &&
+	else if (snapshot->has_writer && snapshot->wal_limit_bytes &&
+		 now_ns - snapshot->begun_ns > GRACE_NS &&
 		 file_wal_bytes(snapshot->file) > snapshot->wal_limit_bytes)
-		failure_set(&snapshot->db.failure, -ECANCELED,
-			    "the query was cancelled, because it held up more new data than max_disk "
-			    "has room for: narrow it with --since or --job");
+		failure_set(
+			&snapshot->db.failure, -ECANCELED,
+			"the query was cancelled, because it held up more new data than max_disk "
+			"has room for: narrow it with --since or --job");
 }
 
 bool snapshot_row(struct snapshot *snapshot, sqlite3_stmt *query, int rc)

@@ -24,7 +24,8 @@ struct window {
 #define WINDOW_ALL ((struct window){0, INT64_MAX})
 
 /* `abandoned` is asked now and then; if it says yes, reading stops with -ECANCELED. */
-struct snapshot *snapshot_new(const struct store_file *file, bool (*abandoned)(void *context), void *context);
+struct snapshot *snapshot_new(const struct store_file *file, bool (*abandoned)(void *context),
+			      void *context);
 void snapshot_free(struct snapshot *snapshot);
 
 /* Call snapshot_end also if this fails. */
@@ -69,7 +70,8 @@ void stored_source_release(struct stored_source *source);
 int snapshot_each_source(struct snapshot *snapshot, int64_t after, bool only_unfinished,
 			 int (*visit)(void *context, int64_t id), void *context);
 /* -ENOENT, which spoils nothing: no such span. One that is open reaches to the end of time. */
-int snapshot_span(struct snapshot *snapshot, int64_t source, uint32_t number, struct window *window);
+int snapshot_span(struct snapshot *snapshot, int64_t source, uint32_t number,
+		  struct window *window);
 
 /* A time in which a source was not simply tracing. */
 struct gap {
@@ -82,9 +84,11 @@ struct gap {
 };
 
 typedef int gap_visitor(void *context, const struct gap *gap);
-int snapshot_each_gap(struct snapshot *snapshot, struct window window, gap_visitor *visit, void *context);
+int snapshot_each_gap(struct snapshot *snapshot, struct window window, gap_visitor *visit,
+		      void *context);
 /* Visits at most one. */
-int snapshot_last_state(struct snapshot *snapshot, int64_t source, gap_visitor *visit, void *context);
+int snapshot_last_state(struct snapshot *snapshot, int64_t source, gap_visitor *visit,
+			void *context);
 
 struct stored_name {
 	int64_t id;
@@ -127,12 +131,13 @@ int snapshot_each_minute(struct snapshot *snapshot, int64_t source, struct windo
 
 struct rollup_row {
 	int64_t name;
-	uint64_t device; /* may be VALUE_UNKNOWN */
+	uint64_t device;       /* may be VALUE_UNKNOWN */
 	struct cursor encoded; /* for rollup_decode */
 };
 
-int snapshot_each_rollup(struct snapshot *snapshot, const struct period *period, Kprof__Kind kind, int64_t name,
-			 int (*visit)(void *context, const struct rollup_row *row), void *context);
+int snapshot_each_rollup(struct snapshot *snapshot, const struct period *period, Kprof__Kind kind,
+			 int64_t name, int (*visit)(void *context, const struct rollup_row *row),
+			 void *context);
 
 struct block_row {
 	int64_t id;
@@ -149,9 +154,11 @@ typedef int block_visitor(void *context, const struct block_row *row);
 int snapshot_each_block(struct snapshot *snapshot, int64_t source, struct window window,
 			block_visitor *visit, void *context);
 /* The same for those past the watermark, in any order. */
-int snapshot_each_new_block(struct snapshot *snapshot, struct window window, block_visitor *visit, void *context);
+int snapshot_each_new_block(struct snapshot *snapshot, struct window window, block_visitor *visit,
+			    void *context);
 /* All that a source has of one family, in order of their first start. */
-int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family, block_visitor *visit, void *context);
+int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family,
+			   block_visitor *visit, void *context);
 /* The latest start in any block, or 0. */
 uint64_t snapshot_last_start_ns(struct snapshot *snapshot);
 /* The caller releases *block, also after a failure. -EBADMSG, which spoils nothing: damaged. */

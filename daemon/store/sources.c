@@ -11,9 +11,11 @@
 /* A rate is taken over one to two of these. */
 #define RATE_MARK_NS (5 * SECOND_NS)
 
-#define KEY_OF(identity) DB_BLOB((identity)->source_id, SOURCE_ID_BYTES), DB_INT((identity)->source->uid)
+#define KEY_OF(identity) \
+	DB_BLOB((identity)->source_id, SOURCE_ID_BYTES), DB_INT((identity)->source->uid)
 
-static void read_job(struct store *store, sqlite3_stmt *query, int column, struct standing *standing)
+static void read_job(struct store *store, sqlite3_stmt *query, int column,
+		     struct standing *standing)
 {
 	Kprof__Source *stored = rows_unpack(&store->db, query, column, &kprof__source__descriptor);
 	if (!stored)
@@ -31,7 +33,9 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 	free(standing->job);
 	*standing = (struct standing){0};
 	sqlite3_stmt *query = DB_QUERY(db,
-		"SELECT id, stored_batch, finished, identity FROM sources WHERE source_id = ? AND uid = ?", KEY_OF(identity));
+				       "SELECT id, stored_batch, finished, identity FROM sources "
+				       "WHERE source_id = ? AND uid = ?",
+				       KEY_OF(identity));
 	if (db_row(db, query)) {
 		int64_t id = sqlite3_column_int64(query, 0);
 		standing->stored_batch = db_unsigned(query, 1);
@@ -43,9 +47,11 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 	}
 	rows_pack(db, &identity->source->base, &store->encoded);
 	DB_RUN(db,
-	       "INSERT INTO sources (source_id, uid, hello_ns, arrival_ns, mark_ns, old_mark_ns, identity)"
+	       "INSERT INTO sources (source_id, uid, hello_ns, arrival_ns, mark_ns, old_mark_ns, "
+	       "identity)"
 	       " VALUES (?1, ?2, ?3, ?3, ?3, ?3, ?4)",
-	       KEY_OF(identity), DB_INT(store->now_ns), DB_BLOB(store->encoded.data, store->encoded.length));
+	       KEY_OF(identity), DB_INT(store->now_ns),
+	       DB_BLOB(store->encoded.data, store->encoded.length));
 	if (with_job && identity->source->job && !(standing->job = strdup(identity->source->job)))
 		db_check(db, -ENOMEM);
 	return sqlite3_last_insert_rowid(db->handle);
@@ -54,12 +60,14 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 int store_greet(struct store *store, const struct identity *identity, struct standing *standing)
 {
 	int64_t id = find_source(store, identity, true, standing);
-	DB_RUN(&store->db, "UPDATE sources SET connection = ?, arrival_ns = ? WHERE id = ? AND NOT finished",
+	DB_RUN(&store->db,
+	       "UPDATE sources SET connection = ?, arrival_ns = ? WHERE id = ? AND NOT finished",
 	       DB_INT(identity->connection), DB_INT(store->now_ns), DB_INT(id));
 	return store_checked(store);
 }
 
-static void advance_source(struct store *store, int64_t id, const struct identity *identity, const struct batch *batch)
+static void advance_source(struct store *store, int64_t id, const struct identity *identity,
+			   const struct batch *batch)
 {
 	struct extent extent = block_extent(&batch->block);
 	size_t count = batch->block.records.count;
@@ -69,7 +77,8 @@ static void advance_source(struct store *store, int64_t id, const struct identit
 	       " mark_ns = ?1, mark_records = records WHERE id = ?2 AND mark_ns + ?3 <= ?1",
 	       DB_INT(store->now_ns), DB_INT(id), DB_INT(RATE_MARK_NS));
 	DB_RUN(&store->db,
-	       "UPDATE sources SET stored_batch = ?2, finished = ?3, connection = ?4, arrival_ns = ?5,"
+	       "UPDATE sources SET stored_batch = ?2, finished = ?3, connection = ?4, arrival_ns = "
+	       "?5,"
 	       " records = records + ?6, first_ns = coalesce(min(first_ns, ?7), first_ns, ?7),"
 	       " end_ns = coalesce(max(end_ns, ?8), end_ns, ?8) WHERE id = ?1",
 	       DB_INT(id), DB_INT(batch->notes->number), DB_INT(goodbye),
@@ -81,12 +90,14 @@ static void advance_source(struct store *store, int64_t id, const struct identit
 static void note_missing_start(struct store *store, int64_t id)
 {
 	periods_touch(store, id, true, store->now_ns, EXTENT_EMPTY);
-	DB_RUN(&store->db, "INSERT INTO gaps (source, from_ns, to_ns, state, reason) VALUES (?, 0, ?, ?, ?)",
+	DB_RUN(&store->db,
+	       "INSERT INTO gaps (source, from_ns, to_ns, state, reason) VALUES (?, 0, ?, ?, ?)",
 	       DB_INT(id), DB_INT(store->now_ns), DB_INT(KPROF__TRACING_STATE__STATE_PARTIAL),
 	       DB_TEXT("its earlier records were cleared, or went to another database"));
 }
 
-static const char *refusal_of(const struct identity *identity, uint64_t number, const struct standing *standing)
+static const char *refusal_of(const struct identity *identity, uint64_t number,
+			      const struct standing *standing)
 {
 	if (standing->finished)
 		return "this source has said goodbye already";
@@ -133,14 +144,18 @@ static void carry_on(struct store *store, int64_t id, const uint8_t *source_id)
 {
 	struct db *db = &store->db;
 	DB_RUN(db,
-	       "INSERT INTO sources (source_id, uid, connection, stored_batch, hello_ns, arrival_ns,"
+	       "INSERT INTO sources (source_id, uid, connection, stored_batch, hello_ns, "
+	       "arrival_ns,"
 	       " mark_ns, old_mark_ns, identity)"
-	       " SELECT ?2, uid, connection, stored_batch, ?3, ?3, ?3, ?3, identity FROM sources WHERE id = ?1",
+	       " SELECT ?2, uid, connection, stored_batch, ?3, ?3, ?3, ?3, identity FROM sources "
+	       "WHERE id = ?1",
 	       DB_INT(id), DB_BLOB(source_id, SOURCE_ID_BYTES), DB_INT(store->now_ns));
 	int64_t heir = sqlite3_last_insert_rowid(db->handle);
 	DB_RUN(db, "UPDATE devices SET source = ?2 WHERE source = ?1", DB_INT(id), DB_INT(heir));
-	DB_RUN(db, "UPDATE gaps SET source = ?2 WHERE source = ?1 AND to_ns IS NULL", DB_INT(id), DB_INT(heir));
-	DB_RUN(db, "UPDATE spans SET source = ?2 WHERE source = ?1 AND to_ns IS NULL", DB_INT(id), DB_INT(heir));
+	DB_RUN(db, "UPDATE gaps SET source = ?2 WHERE source = ?1 AND to_ns IS NULL", DB_INT(id),
+	       DB_INT(heir));
+	DB_RUN(db, "UPDATE spans SET source = ?2 WHERE source = ?1 AND to_ns IS NULL", DB_INT(id),
+	       DB_INT(heir));
 }
 
 struct doomed {
@@ -156,8 +171,8 @@ static void hide_source(struct store *store, const struct doomed *source)
 		carry_on(store, source->id, source->source_id);
 }
 
-int store_clear(struct store *store, source_chooser *chosen,
-		const void *context, Kprof__Cleared *cleared)
+int store_clear(struct store *store, source_chooser *chosen, const void *context,
+		Kprof__Cleared *cleared)
 {
 	struct db *db = &store->db;
 	struct doomed *doomed = NULL;
@@ -165,8 +180,9 @@ int store_clear(struct store *store, source_chooser *chosen,
 	size_t count = 0;
 	cleared->records = 0;
 	sqlite3_stmt *query = DB_QUERY(db,
-		"SELECT id, identity, records, connection NOT NULL, source_id FROM sources WHERE length(source_id) = ?",
-		DB_INT(SOURCE_ID_BYTES));
+				       "SELECT id, identity, records, connection NOT NULL, "
+				       "source_id FROM sources WHERE length(source_id) = ?",
+				       DB_INT(SOURCE_ID_BYTES));
 	while (db_row(db, query)) {
 		Kprof__Source *source = rows_unpack(db, query, 1, &kprof__source__descriptor);
 		struct cursor source_id = db_blob(db, query, 4);

@@ -28,8 +28,8 @@ static int set_up(struct store *store)
 
 static int start(struct store *store, uint64_t now_ns);
 
-int store_open(const struct store_file *file, const struct retention *retention, uint64_t now_ns, struct store **out,
-	       struct failure *failure)
+int store_open(const struct store_file *file, const struct retention *retention, uint64_t now_ns,
+	       struct store **out, struct failure *failure)
 {
 	struct store *store = calloc(1, sizeof(*store));
 	if (!store)
@@ -119,7 +119,10 @@ static int start(struct store *store, uint64_t now_ns)
 		       DB_INT(wal_limit_bytes(store)));
 	/* They may have run until now. */
 	if (store->connections_stale)
-		DB_RUN(db, "UPDATE sources SET connection = NULL, arrival_ns = ? WHERE NOT finished AND connection NOT NULL", DB_INT(now_ns));
+		DB_RUN(db,
+		       "UPDATE sources SET connection = NULL, arrival_ns = ? WHERE NOT finished "
+		       "AND connection NOT NULL",
+		       DB_INT(now_ns));
 	return store_checked(store);
 }
 

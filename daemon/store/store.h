@@ -22,8 +22,8 @@ struct retention {
 };
 
 /* Borrows the file. The caller owns *out. */
-int store_open(const struct store_file *file, const struct retention *retention, uint64_t now_ns, struct store **out,
-	       struct failure *failure);
+int store_open(const struct store_file *file, const struct retention *retention, uint64_t now_ns,
+	       struct store **out, struct failure *failure);
 void store_free(struct store *store);
 void store_set_retention(struct store *store, const struct retention *retention);
 const struct failure *store_failure(const struct store *store);
@@ -53,9 +53,10 @@ int store_append(struct store *store, const struct identity *identity, struct ba
 		 struct standing *standing);
 /* The connection has ended. */
 int store_part(struct store *store, const struct identity *identity);
-/* Hides the chosen sources at once; store_tidy deletes them. One that is connected goes on, empty. */
-int store_clear(struct store *store, source_chooser *chosen,
-		const void *context, Kprof__Cleared *cleared);
+/* Hides the chosen sources at once; store_tidy deletes them. One that is connected goes on, empty.
+ */
+int store_clear(struct store *store, source_chooser *chosen, const void *context,
+		Kprof__Cleared *cleared);
 
 /*
  * These two do a bounded step in a transaction of their own, and return 1 if more is left.

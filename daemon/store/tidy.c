@@ -12,10 +12,11 @@
 
 static bool delete_oldest_block(struct store *store, int64_t before_ns)
 {
-	int64_t id = DB_VALUE(&store->db,
-		"SELECT id FROM (SELECT id, arrival_ns FROM blocks ORDER BY id LIMIT 1)"
-		" WHERE arrival_ns < ? AND id <= (SELECT folded_block FROM meta)",
-		DB_INT(before_ns));
+	int64_t id =
+		DB_VALUE(&store->db,
+			 "SELECT id FROM (SELECT id, arrival_ns FROM blocks ORDER BY id LIMIT 1)"
+			 " WHERE arrival_ns < ? AND id <= (SELECT folded_block FROM meta)",
+			 DB_INT(before_ns));
 	if (id)
 		blocks_delete(store, id);
 	return id;
@@ -24,8 +25,9 @@ static bool delete_oldest_block(struct store *store, int64_t before_ns)
 static bool delete_oldest_period(struct store *store, bool hourly, int64_t before_ns)
 {
 	int64_t id = DB_VALUE(&store->db,
-		"SELECT id FROM periods WHERE hourly = ? AND arrival_ns < ? ORDER BY arrival_ns, id LIMIT 1",
-		DB_INT(hourly), DB_INT(before_ns));
+			      "SELECT id FROM periods WHERE hourly = ? AND arrival_ns < ? ORDER BY "
+			      "arrival_ns, id LIMIT 1",
+			      DB_INT(hourly), DB_INT(before_ns));
 	/* A name looks unused until the blocks that hold it are folded. */
 	if (id && hourly && fold_pending(store))
 		fold_step(store);
@@ -38,9 +40,9 @@ static bool delete_names_of_gone_blocks(struct store *store)
 {
 	struct db *db = &store->db;
 	int64_t id = DB_VALUE(db,
-		"SELECT id FROM names WHERE last_block NOT NULL"
-		" AND last_block < coalesce((SELECT min(id) FROM blocks), ?) LIMIT 1",
-		DB_INT(INT64_MAX));
+			      "SELECT id FROM names WHERE last_block NOT NULL"
+			      " AND last_block < coalesce((SELECT min(id) FROM blocks), ?) LIMIT 1",
+			      DB_INT(INT64_MAX));
 	if (id && fold_pending(store)) {
 		fold_step(store);
 	} else if (id) {
@@ -54,7 +56,8 @@ static bool delete_names_of_gone_blocks(struct store *store)
 static bool delete_empty_sources(struct store *store, int64_t before_ns)
 {
 	DB_RUN(&store->db,
-	       "DELETE FROM sources WHERE id IN (SELECT id FROM sources AS s INDEXED BY empty_sources"
+	       "DELETE FROM sources WHERE id IN (SELECT id FROM sources AS s INDEXED BY "
+	       "empty_sources"
 	       " WHERE records = 0 AND arrival_ns < ? AND connection IS NULL"
 	       " AND NOT EXISTS (SELECT 1 FROM periods WHERE source = s.id) LIMIT ?)",
 	       DB_INT(before_ns), DB_INT(SOURCES_PER_STEP));
@@ -71,7 +74,8 @@ static bool delete_cleared(struct store *store)
 		fold_step(store);
 		return true;
 	}
-	DB_RUN(db, "DELETE FROM blocks WHERE id = (SELECT id FROM blocks WHERE source = ?)", DB_INT(source));
+	DB_RUN(db, "DELETE FROM blocks WHERE id = (SELECT id FROM blocks WHERE source = ?)",
+	       DB_INT(source));
 	if (db_changes(db))
 		return true;
 	int64_t period = DB_VALUE(db, "SELECT id FROM periods WHERE source = ?", DB_INT(source));
@@ -99,14 +103,15 @@ static bool delete_expired(struct store *store)
 
 static bool delete_for_room(struct store *store)
 {
-	if (delete_cleared(store) || delete_names_of_gone_blocks(store) || delete_oldest_block(store, ANY_AGE))
+	if (delete_cleared(store) || delete_names_of_gone_blocks(store) ||
+	    delete_oldest_block(store, ANY_AGE))
 		return true;
 	if (fold_pending(store)) {
 		fold_step(store);
 		return true;
 	}
-	return delete_oldest_period(store, false, ANY_AGE) || delete_empty_sources(store, ANY_AGE) ||
-	       delete_oldest_period(store, true, ANY_AGE);
+	return delete_oldest_period(store, false, ANY_AGE) ||
+	       delete_empty_sources(store, ANY_AGE) || delete_oldest_period(store, true, ANY_AGE);
 }
 
 struct pages {

@@ -1,0 +1,297 @@
+#include "daemon/query/attribution.h"
+
+#include <errno.h>
+
+#include "proto/array.h"
+#include "proto/clock.h"
+
+/* The host's and the GPU's clocks differ, so a launch call can seem to follow its kernel. */
+#define CLOCK_SLACK_NS MINUTE_NS
+
+struct host_block {
+	struct block_row row;
+	/* Of launch calls, once the block has been read. */
+	bool seen;
+	uint64_t least_correlation;
+	uint64_t most_correlation;
+};
+
+struct block_list {
+	struct host_block *blocks;
+	size_t count;
+	size_t capacity;
+};
+
+struct host_blocks {
+	int64_t source;
+	struct block_list launches;
+	struct block_list ranges;
+	UT_hash_handle hh;
+};
+
+/* The search for one picked row. */
+struct search {
+	size_t picked;
+	uint64_t correlation;
+	/* Of the launch call; launch_ns is VALUE_UNKNOWN until it is found. */
+	uint64_t thread;
+	uint64_t launch_ns;
+	/* Of the innermost range so far; 0 for none. */
+	int64_t range;
+	uint64_t range_start_ns;
+	uint64_t range_end_ns;
+	uint64_t range_depth;
+};
+
+struct searches {
+	struct search *items;
+	size_t count;
+	size_t found;
+};
+
+static int list_block(void *context, const struct block_row *row)
+{
+	struct block_list *list = context;
+	if (ARRAY_RESERVE(list->blocks, list->capacity, list->count + 1) < 0)
+		return -ENOMEM;
+	list->blocks[list->count++] = (struct host_block){.row = *row};
+	return 0;
+}
+
+static int find_host_blocks(struct attribution *attribution, struct answer *answer, int64_t source,
+			    struct host_blocks **out)
+{
+	HASH_FIND(hh, attribution->sources, &source, sizeof(source), *out);
+	if (*out)
+		return 0;
+	struct host_blocks *host = calloc(1, sizeof(*host));
+	if (!host)
+		return -ENOMEM;
+	host->source = source;
+	HASH_ADD(hh, attribution->sources, source, sizeof(source), host);
+	if (!HASH_ADDED(host)) {
+		free(host);
+		return -ENOMEM;
+	}
+	*out = host;
+	int rc = snapshot_each_block_of(answer->snapshot, source, FAMILY_LAUNCH, list_block,
+					&host->launches);
+	if (rc == 0)
+		rc = snapshot_each_block_of(answer->snapshot, source, FAMILY_RANGE, list_block,
+					    &host->ranges);
+	return rc < 0 ? rc
+		      : catalog_spend(&answer->catalog,
+				      sizeof(*host) +
+					      (host->launches.capacity + host->ranges.capacity) *
+						      sizeof(struct host_block));
+}
+
+static int compare_numbers(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+static int by_correlation(const void *left, const void *right)
+{
+	return compare_numbers(((const struct search *)left)->correlation,
+			       ((const struct search *)right)->correlation);
+}
+
+/* Those with no launch call come last. */
+static int by_thread_and_time(const void *left, const void *right)
+{
+	const struct search *a = left;
+	const struct search *b = right;
+	return a->thread != b->thread ? compare_numbers(a->thread, b->thread)
+				      : compare_numbers(a->launch_ns, b->launch_ns);
+}
+
+/* The first that is not before `key`. */
+static size_t lower_bound(const struct searches *searches, const struct search *key,
+			  int (*compare)(const void *, const void *))
+{
+	size_t low = 0;
+	for (size_t high = searches->count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (compare(&searches->items[middle], key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void take_launches(struct searches *searches, const struct records *launches,
+			  struct host_block *host)
+{
+	host->seen = true;
+	host->least_correlation = VALUE_UNKNOWN;
+	for (size_t row = 0; row < launches->count; row++) {
+		struct search key = {.correlation =
+					     records_value(launches, COLUMN_CORRELATION, row)};
+		if (key.correlation == VALUE_UNKNOWN)
+			continue;
+		host->least_correlation = key.correlation < host->least_correlation
+						  ? key.correlation
+						  : host->least_correlation;
+		host->most_correlation = key.correlation > host->most_correlation
+						 ? key.correlation
+						 : host->most_correlation;
+		for (size_t i = lower_bound(searches, &key, by_correlation);
+		     i < searches->count && searches->items[i].correlation == key.correlation &&
+		     searches->items[i].launch_ns == VALUE_UNKNOWN;
+		     i++) {
+			searches->items[i].thread = records_value(launches, COLUMN_THREAD, row);
+			searches->items[i].launch_ns = launches->columns[COLUMN_START][row];
+			searches->found++;
+		}
+	}
+}
+
+static bool may_hold_some(const struct searches *searches, const struct host_block *host)
+{
+	size_t first = lower_bound(
+		searches, &(struct search){.correlation = host->least_correlation}, by_correlation);
+	return !host->seen || (first < searches->count &&
+			       searches->items[first].correlation <= host->most_correlation);
+}
+
+/* Goes back in time. Correlation ids rise, so nothing is found before a block that has only lower
+ * ones. */
+static int find_launches(struct answer *answer, struct block_list *list, uint64_t last_ns,
+			 struct searches *searches)
+{
+	qsort(searches->items, searches->count, sizeof(*searches->items), by_correlation);
+	uint64_t horizon_ns = 0;
+	int rc = 0;
+	for (size_t i = list->count; rc == 0 && i-- > 0 && searches->found < searches->count;) {
+		struct host_block *host = &list->blocks[i];
+		if (host->row.first_ns > last_ns + CLOCK_SLACK_NS || host->row.last_ns < horizon_ns)
+			continue;
+		if (may_hold_some(searches, host)) {
+			struct block block;
+			rc = picking_read(answer, &host->row, &block);
+			if (rc == 0)
+				take_launches(searches, &block.records, host);
+			block_release(&block);
+		}
+		if (!horizon_ns && host->least_correlation <= host->most_correlation &&
+		    host->most_correlation < searches->items[0].correlation &&
+		    host->row.last_ns < last_ns)
+			horizon_ns = host->row.first_ns;
+	}
+	return rc;
+}
+
+static bool is_inside(const struct search *found, uint64_t start_ns, uint64_t end_ns,
+		      uint64_t depth)
+{
+	if (!found->range || start_ns != found->range_start_ns)
+		return !found->range || start_ns > found->range_start_ns;
+	return end_ns != found->range_end_ns ? end_ns < found->range_end_ns
+					     : depth + 1 > found->range_depth + 1;
+}
+
+static void take_ranges(struct searches *searches, const struct block *block)
+{
+	const struct records *ranges = &block->records;
+	for (size_t row = 0; row < ranges->count; row++) {
+		struct extent range = extent_of_row(ranges, row);
+		uint64_t depth = records_value(ranges, COLUMN_DEPTH, row);
+		struct search key = {.thread = records_value(ranges, COLUMN_THREAD, row),
+				     .launch_ns = range.first_ns};
+		for (size_t i = lower_bound(searches, &key, by_thread_and_time);
+		     i < searches->count && searches->items[i].thread == key.thread &&
+		     searches->items[i].launch_ns < range.end_ns;
+		     i++) {
+			struct search *search = &searches->items[i];
+			if (!is_inside(search, range.first_ns, range.end_ns, depth))
+				continue;
+			search->range =
+				block->names[block->shapes[ranges->columns[COLUMN_SHAPE][row]].name]
+					.id;
+			search->range_start_ns = range.first_ns;
+			search->range_end_ns = range.end_ns;
+			search->range_depth = depth;
+		}
+	}
+}
+
+static int find_ranges(struct answer *answer, const struct block_list *list,
+		       struct searches *searches)
+{
+	qsort(searches->items, searches->count, sizeof(*searches->items), by_thread_and_time);
+	struct extent calls = EXTENT_EMPTY;
+	for (size_t i = 0; i < searches->found; i++)
+		extent_merge(&calls, (struct extent){searches->items[i].launch_ns,
+						     searches->items[i].launch_ns, 0});
+	int rc = 0;
+	for (size_t i = 0;
+	     rc == 0 && i < list->count && list->blocks[i].row.first_ns <= calls.last_ns; i++) {
+		if (list->blocks[i].row.end_ns <= calls.first_ns)
+			continue;
+		struct block block;
+		rc = picking_read(answer, &list->blocks[i].row, &block);
+		if (rc == 0)
+			take_ranges(searches, &block);
+		block_release(&block);
+	}
+	return rc;
+}
+
+/* A launch call or a range is its own launch. */
+static void start_searches(const struct picked *picked, struct searches *searches)
+{
+	const struct records *records = &picked->block.records;
+	bool on_host = picked->family != FAMILY_GPU;
+	for (size_t i = 0; i < picked->count; i++) {
+		size_t row = picked->rows[i];
+		searches->items[searches->count++] = (struct search){
+			.picked = i,
+			.correlation = records_value(records, COLUMN_CORRELATION, row),
+			.thread = on_host ? records_value(records, COLUMN_THREAD, row)
+					  : VALUE_UNKNOWN,
+			.launch_ns = on_host ? records->columns[COLUMN_START][row] : VALUE_UNKNOWN,
+		};
+	}
+	searches->found = on_host ? searches->count : 0;
+}
+
+int attribution_find(struct attribution *attribution, struct answer *answer,
+		     const struct picked *picked, const struct known_name **ranges)
+{
+	struct host_blocks *host;
+	int rc = find_host_blocks(attribution, answer, picked->source->stored.id, &host);
+	struct searches searches = {.items = rc == 0 ? calloc(picked->count, sizeof(struct search))
+						     : NULL};
+	if (!searches.items)
+		return rc < 0 ? rc : -ENOMEM;
+	start_searches(picked, &searches);
+	rc = find_launches(answer, &host->launches, block_extent(&picked->block).last_ns,
+			   &searches);
+	if (rc == 0)
+		rc = find_ranges(answer, &host->ranges, &searches);
+	coverage_note(&answer->coverage, CAVEAT_NO_LAUNCH, searches.count - searches.found,
+		      WINDOW_ALL);
+
+	for (size_t i = 0; rc == 0 && i < searches.count; i++) {
+		struct known_name *name = NULL;
+		if (searches.items[i].range)
+			rc = catalog_name(&answer->catalog, searches.items[i].range, &name);
+		ranges[searches.items[i].picked] = name;
+	}
+	free(searches.items);
+	return rc;
+}
+
+static void host_blocks_free(struct host_blocks *host)
+{
+	free(host->launches.blocks);
+	free(host->ranges.blocks);
+	free(host);
+}
+
+void attribution_release(struct attribution *attribution)
+{
+	HASH_RELEASE(attribution->sources, host_blocks_free);
+}

@@ -1,0 +1,269 @@
+#include "daemon/query/catalog.h"
+
+#include <errno.h>
+
+#include "daemon/names/short_name.h"
+
+struct interned {
+	UT_hash_handle hh;
+	/* If the bytes are a UUID: the first device that had it. */
+	const struct known_device *device;
+	uint64_t bytes[];
+};
+
+int catalog_spend(struct catalog *catalog, size_t bytes)
+{
+	catalog->bytes += bytes;
+	if (catalog->bytes <= CATALOG_MAX_BYTES)
+		return 0;
+	return failure_set(
+		catalog->failure, -E2BIG,
+		"the answer would take more than %zu MiB of the daemon's memory: narrow it with "
+		"--since, --job or --kernel",
+		CATALOG_MAX_BYTES >> 20);
+}
+
+static int find_interned(struct catalog *catalog, const void *bytes, size_t length,
+			 struct interned **out)
+{
+	HASH_FIND(hh, catalog->interned, bytes, length, *out);
+	if (*out)
+		return 0;
+	int rc = catalog_spend(catalog, sizeof(**out) + length);
+	struct interned *interned = rc == 0 ? calloc(1, sizeof(*interned) + length + 1) : NULL;
+	if (!interned)
+		return rc < 0 ? rc : -ENOMEM;
+	memcpy(interned->bytes, bytes, length);
+	HASH_ADD_KEYPTR(hh, catalog->interned, interned->bytes, length, interned);
+	if (!HASH_ADDED(interned)) {
+		free(interned);
+		return -ENOMEM;
+	}
+	*out = interned;
+	return 0;
+}
+
+int catalog_intern(struct catalog *catalog, const void *bytes, size_t length, const void **copy)
+{
+	struct interned *interned = NULL;
+	int rc = bytes ? find_interned(catalog, bytes, length, &interned) : 0;
+	*copy = interned ? interned->bytes : NULL;
+	return rc;
+}
+
+int catalog_intern_text(struct catalog *catalog, const char *text, const char **copy)
+{
+	const void *bytes;
+	int rc = catalog_intern(catalog, text, text ? strlen(text) : 0, &bytes);
+	*copy = bytes;
+	return rc;
+}
+
+/* One that the source has not described has no UUID, and so goes by its ordinal. */
+static Kprof__Device device_facts(const struct stored_source *source, uint32_t ordinal)
+{
+	for (size_t i = 0; i < source->device_count; i++)
+		if (source->devices[i]->ordinal == ordinal)
+			return *source->devices[i];
+	Kprof__Device facts = KPROF__DEVICE__INIT;
+	facts.has_index = true;
+	facts.ordinal = facts.index = ordinal;
+	return facts;
+}
+
+static int add_device(struct catalog *catalog, struct known_source *source, uint32_t ordinal,
+		      const struct known_device **out)
+{
+	Kprof__Device facts = device_facts(&source->stored, ordinal);
+	struct interned *uuid = NULL;
+	int rc = facts.uuid ? find_interned(catalog, facts.uuid, strlen(facts.uuid), &uuid) : 0;
+	if (rc == 0)
+		rc = catalog_spend(catalog, sizeof(struct known_device) + sizeof(UT_hash_table));
+	struct known_device *device = rc == 0 ? calloc(1, sizeof(*device)) : NULL;
+	if (!device)
+		return rc < 0 ? rc : -ENOMEM;
+	device->facts = facts;
+	device->selected = selection_has_device(catalog->selection, &facts);
+	device->source = source;
+	HASH_ADD(hh, source->devices, facts.ordinal, sizeof(ordinal), device);
+	if (!HASH_ADDED(device)) {
+		free(device);
+		return -ENOMEM;
+	}
+	if (uuid && !uuid->device)
+		uuid->device = device;
+	device->canonical = uuid ? uuid->device : device;
+	*out = device;
+	return 0;
+}
+
+int catalog_device(struct catalog *catalog, struct known_source *source, uint64_t ordinal,
+		   const struct known_device **device)
+{
+	*device = NULL;
+	if (ordinal == VALUE_UNKNOWN)
+		return 0;
+	uint32_t key = (uint32_t)ordinal;
+	struct known_device *found;
+	HASH_FIND(hh, source->devices, &key, sizeof(key), found);
+	*device = found;
+	return found ? 0 : add_device(catalog, source, key, device);
+}
+
+static int find_windows(struct catalog *catalog, struct known_source *source)
+{
+	const struct selection *selection = catalog->selection;
+	bool spans = selection_uses(selection, FILTER_SPAN);
+	source->windows = calloc(spans ? selection->count : 1, sizeof(*source->windows));
+	if (!source->windows)
+		return -ENOMEM;
+	if (!spans)
+		source->windows[source->window_count++] = selection->window;
+	for (size_t i = 0; i < selection->count; i++) {
+		const struct condition *condition = &selection->conditions[i];
+		struct window span;
+		int rc = condition->key == FILTER_SPAN
+				 ? snapshot_span(catalog->snapshot, source->stored.id,
+						 (uint32_t)condition->number, &span)
+				 : -ENOENT;
+		if (rc == 0)
+			source->windows[source->window_count++] =
+				window_overlap(span, selection->window);
+		else if (rc != -ENOENT)
+			return rc;
+	}
+	return 0;
+}
+
+static int read_source(struct catalog *catalog, struct known_source *source)
+{
+	struct stored_source *stored = &source->stored;
+	int rc = snapshot_source(catalog->snapshot, stored->id, stored);
+	if (rc == 0 && selection_has_source(stored->identity, catalog->selection))
+		rc = find_windows(catalog, source);
+	source->selected = rc == 0 && source->window_count > 0;
+	if (!source->selected)
+		stored_source_release(stored);
+	if (rc < 0 && rc != -ENOENT)
+		return rc;
+	size_t bytes = source->selected ? 8 * kprof__source__get_packed_size(stored->identity) +
+						  512 * stored->device_count
+					: 0;
+	return catalog_spend(catalog, sizeof(*source) + bytes);
+}
+
+int catalog_source(struct catalog *catalog, int64_t id, struct known_source **out)
+{
+	HASH_FIND(hh, catalog->sources, &id, sizeof(id), *out);
+	if (*out)
+		return 0;
+	struct known_source *source = calloc(1, sizeof(*source));
+	if (!source)
+		return -ENOMEM;
+	source->stored.id = id;
+	HASH_ADD(hh, catalog->sources, stored.id, sizeof(id), source);
+	if (!HASH_ADDED(source)) {
+		free(source);
+		return -ENOMEM;
+	}
+	*out = source;
+	return read_source(catalog, source);
+}
+
+bool known_source_touches(const struct known_source *source, struct window window)
+{
+	for (size_t i = 0; i < source->window_count; i++)
+		if (!window_is_empty(window_overlap(source->windows[i], window)))
+			return true;
+	return false;
+}
+
+struct name_reading {
+	struct catalog *catalog;
+	struct known_name *known;
+};
+
+static int keep_text(struct catalog *catalog, const char *text, char **copy)
+{
+	return catalog_intern_text(catalog, text, (const char **)copy);
+}
+
+static int keep_texts(struct catalog *catalog, const struct stored_name *name,
+		      Kprof__Kernel *kernel)
+{
+	char *shorter = selection_short_name_of(name);
+	int rc = shorter ? keep_text(catalog, shorter, &kernel->short_name) : -ENOMEM;
+	free(shorter);
+	if (rc == 0)
+		rc = keep_text(catalog, name->name, &kernel->name);
+	if (rc == 0)
+		rc = keep_text(catalog, name->raw, &kernel->raw_name);
+	return rc == 0 ? keep_text(catalog, name->category, &kernel->category) : rc;
+}
+
+static int take_name(void *context, const struct stored_name *name)
+{
+	const struct name_reading *reading = context;
+	struct known_name *known = reading->known;
+	int selected = selection_has_name(reading->catalog->selection, name);
+	if (selected < 0 || (!selected && name->kind != KPROF__KIND__KIND_RANGE))
+		return selected;
+	known->selected = selected;
+	known->class = selection_class_of(name);
+	known->kernel.id = name->hash;
+	known->kernel.kind = (char *)kind_name(name->kind);
+	known->kernel.class_name = (char *)kernel_class_name(known->class);
+	return keep_texts(reading->catalog, name, &known->kernel);
+}
+
+int catalog_name(struct catalog *catalog, int64_t id, struct known_name **out)
+{
+	HASH_FIND(hh, catalog->names, &id, sizeof(id), *out);
+	if (*out)
+		return 0;
+	struct known_name *name = malloc(sizeof(*name));
+	if (!name)
+		return -ENOMEM;
+	*name = (struct known_name){.id = id, .kernel = KPROF__KERNEL__INIT};
+	HASH_ADD(hh, catalog->names, id, sizeof(id), name);
+	if (!HASH_ADDED(name)) {
+		free(name);
+		return -ENOMEM;
+	}
+	*out = name;
+	struct name_reading reading = {catalog, name};
+	int rc = catalog_spend(catalog, sizeof(*name));
+	return rc == 0 && id != SNAPSHOT_ANY
+		       ? snapshot_each_name(catalog->snapshot, id, take_name, &reading)
+		       : rc;
+}
+
+int catalog_base_name(struct catalog *catalog, struct known_name *name)
+{
+	if (name->base)
+		return 0;
+	if (name->kernel.kind != kind_name(KPROF__KIND__KIND_KERNEL)) {
+		name->base = name->kernel.name;
+		return 0;
+	}
+	char *base = base_name(name->kernel.name);
+	int rc = base ? catalog_intern_text(catalog, base, &name->base) : -ENOMEM;
+	free(base);
+	return rc;
+}
+
+static void source_free(struct known_source *source)
+{
+	HASH_RELEASE(source->devices, free);
+	stored_source_release(&source->stored);
+	free(source->windows);
+	free(source);
+}
+
+void catalog_release(struct catalog *catalog)
+{
+	HASH_RELEASE(catalog->sources, source_free);
+	HASH_RELEASE(catalog->names, free);
+	HASH_RELEASE(catalog->interned, free);
+	catalog->bytes = 0;
+}

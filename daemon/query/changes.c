@@ -1,0 +1,92 @@
+/* The commands that change something: clear, and orders to running programs. */
+#include <errno.h>
+
+#include "daemon/base/log.h"
+#include "daemon/names/demangle.h"
+#include "daemon/query/answer.h"
+#include "proto/clock.h"
+#include "proto/text.h"
+
+struct clearing {
+	struct job job;
+	const struct selection *selection;
+	Kprof__Cleared cleared;
+};
+
+static int clear_sources(struct job *job, struct store *store)
+{
+	struct clearing *clearing = CONTAINER_OF(job, struct clearing, job);
+	return store_clear(store, selection_has_source, clearing->selection, &clearing->cleared);
+}
+
+int answer_clear(struct answer *answer)
+{
+	const struct selection *selection = &answer->selection;
+	if (selection->count == 0 && !answer->request->clear->all)
+		return failure_set(&answer->failure, -EINVAL, "clear needs a filter, or --all");
+	if (!answer->services->writer)
+		return failure_set(&answer->failure, -EROFS, "%s was opened only for reading",
+				   answer->services->file->path);
+	struct clearing clearing = {
+		.job.run = clear_sources, .selection = selection, .cleared = KPROF__CLEARED__INIT};
+	if (writer_call(answer->services->writer, &clearing.job, &answer->failure) < 0)
+		return answer->failure.code;
+	if (clearing.cleared.sources)
+		log_info("uid %u cleared %lu sources with %lu records", selection->peer.uid,
+			 clearing.cleared.sources, clearing.cleared.records);
+
+	answer->coverage.sources = clearing.cleared.sources;
+	Kprof__Reply reply = KPROF__REPLY__INIT;
+	reply.cleared = &clearing.cleared;
+	return replies_add(&answer->replies, &reply);
+}
+
+/* Long enough for real names. It bounds what crafted ones can cost. */
+#define DEMANGLE_BUDGET_NS (5 * SECOND_NS)
+
+static int spell_name(Kprof__Unfinished *launch, uint64_t deadline_ns)
+{
+	char *text = text_from_bytes(launch->name.data, launch->name.len < LIMIT_NAME_BYTES
+								? launch->name.len
+								: LIMIT_NAME_BYTES);
+	char *demangled = NULL;
+	if (!text || (clock_steady_ns() < deadline_ns && demangle(text, &demangled) < 0)) {
+		free(text);
+		return -ENOMEM;
+	}
+	free(launch->name.data);
+	free(demangled ? text : NULL);
+	launch->name.data = (uint8_t *)(demangled ? demangled : text);
+	launch->name.len = strlen((char *)launch->name.data);
+	return 0;
+}
+
+static int send_result(struct answer *answer, Kprof__OrderResult *result, uint64_t deadline_ns)
+{
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < result->n_unfinished; i++)
+		rc = spell_name(result->unfinished[i], deadline_ns);
+	Kprof__Reply reply = KPROF__REPLY__INIT;
+	reply.n_order_results = 1;
+	reply.order_results = &result;
+	return rc == 0 ? replies_add(&answer->replies, &reply) : rc;
+}
+
+int answer_order(struct answer *answer)
+{
+	const Kprof__Order *order = answer->request->order;
+	if ((unsigned)order->action > KPROF__ACTION__ACTION_FLUSH)
+		return failure_set(&answer->failure, -ENOTSUP,
+				   "this daemon does not know that order: upgrade kprofd");
+	if (!answer->services->ingest)
+		return 0;
+	struct order_results results;
+	int rc = ingest_order(answer->services->ingest, order, selection_has_source,
+			      &answer->selection, &results);
+	answer->coverage.sources = results.count;
+	uint64_t deadline_ns = clock_steady_ns() + DEMANGLE_BUDGET_NS;
+	for (size_t i = 0; rc == 0 && i < results.count; i++)
+		rc = send_result(answer, results.results[i], deadline_ns);
+	order_results_release(&results);
+	return rc;
+}

@@ -1,0 +1,313 @@
+#include "daemon/query/coverage.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "proto/clock.h"
+#include "proto/text.h"
+
+static void add_to_note(struct caveat_note *note, uint64_t count, struct window window)
+{
+	if (note->count == 0 || window.from_ns < note->window.from_ns)
+		note->window.from_ns = window.from_ns;
+	if (window.until_ns > note->window.until_ns)
+		note->window.until_ns = window.until_ns;
+	note->count = stats_sum(note->count, count);
+}
+
+void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count,
+		   struct window window)
+{
+	if (count)
+		add_to_note(&coverage->caveats[caveat], count, window);
+}
+
+void coverage_count_source(struct coverage *coverage, struct known_source *source)
+{
+	coverage->sources += !source->counted;
+	source->counted = true;
+}
+
+struct survey {
+	struct coverage *coverage;
+	struct catalog *catalog;
+	struct known_source *source;
+};
+
+/* Its losses may have been on any of its GPUs, so it is left out only if it has none that is asked
+ * for. */
+static bool may_have_gpu(struct survey *survey, const struct stored_source *source)
+{
+	const struct selection *selection = survey->catalog->selection;
+	bool possible = source->device_count == 0;
+	for (size_t i = 0; i < source->device_count; i++) {
+		possible |= selection_has_device(selection, source->devices[i]);
+		if (!source->devices[i]->has_index && selection_needs_index(selection))
+			coverage_note(survey->coverage, CAVEAT_NO_GPU_INDEX, 1, selection->window);
+	}
+	return possible;
+}
+
+/* 1 if survey->source is selected somewhere in the window, 0 if not, or a failure. */
+static int look_up(struct survey *survey, int64_t id, struct window window)
+{
+	int rc = catalog_source(survey->catalog, id, &survey->source);
+	if (rc < 0)
+		return rc;
+	return known_source_touches(survey->source, window) &&
+	       may_have_gpu(survey, &survey->source->stored);
+}
+
+static int add_losses(void *context, const struct period *period)
+{
+	struct survey *survey = context;
+	if (!known_source_touches(survey->source, period->window))
+		return 0;
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+		survey->coverage->losses[cause] =
+			stats_sum(survey->coverage->losses[cause], period->losses[cause]);
+		if (period->losses[cause])
+			coverage_count_source(survey->coverage, survey->source);
+	}
+	coverage_note(survey->coverage, CAVEAT_DAMAGED_ROLLUP, period->damaged, period->window);
+	return 0;
+}
+
+static int survey_hour(void *context, const struct period *hour)
+{
+	struct survey *survey = context;
+	int rc = look_up(survey, hour->source, hour->window);
+	if (rc <= 0)
+		return rc;
+	if (known_source_touches(survey->source, hour->occupied))
+		coverage_count_source(survey->coverage, survey->source);
+	coverage_note(survey->coverage, CAVEAT_EXPIRED, hour->expiring, hour->window);
+
+	uint64_t missing = hour->damaged;
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		missing |= hour->losses[cause];
+	struct window part = window_overlap(survey->catalog->selection->window, hour->window);
+	if (!missing || hour->minutes_gone_ns > part.from_ns)
+		return add_losses(survey, hour);
+	return snapshot_each_minute(survey->catalog->snapshot, hour->source, part, add_losses,
+				    survey);
+}
+
+static int survey_new_block(void *context, const struct block_row *row)
+{
+	struct survey *survey = context;
+	int rc = look_up(survey, row->source, (struct window){row->first_ns, row->last_ns + 1});
+	if (rc > 0)
+		coverage_count_source(survey->coverage, survey->source);
+	return rc < 0 ? rc : 0;
+}
+
+static struct window life_of(const struct stored_source *source)
+{
+	bool earlier = source->records && source->first_ns < source->hello_ns;
+	uint64_t until_ns =
+		source->end_ns > source->arrival_ns ? source->end_ns : source->arrival_ns;
+	return (struct window){earlier ? source->first_ns : source->hello_ns,
+			       source->connected ? INT64_MAX : until_ns + 1};
+}
+
+static int survey_unfinished(void *context, int64_t id)
+{
+	struct survey *survey = context;
+	int rc = catalog_source(survey->catalog, id, &survey->source);
+	if (rc == 0 && survey->source->selected && !survey->source->stored.connected)
+		rc = look_up(survey, id, life_of(&survey->source->stored));
+	if (rc > 0) {
+		coverage_count_source(survey->coverage, survey->source);
+		survey->coverage->incomplete_sources++;
+	}
+	return rc < 0 ? rc : 0;
+}
+
+static void note_gap(struct coverage *coverage, const struct gap *gap, struct window window)
+{
+	const char *reason = gap->reason ? gap->reason : "";
+	size_t i = 0;
+	while (i < coverage->gap_count &&
+	       (coverage->gaps[i].state != gap->state ||
+		strncmp(coverage->gaps[i].reason, reason, LIMIT_TEXT_BYTES) != 0))
+		i++;
+	if (i == COVERAGE_MAX_GAPS) {
+		coverage->other_gaps++;
+		return;
+	}
+	coverage->gap_count += i == coverage->gap_count;
+	coverage->gaps[i].state = gap->state;
+	snprintf(coverage->gaps[i].reason, sizeof(coverage->gaps[i].reason), "%s", reason);
+	add_to_note(&coverage->gaps[i].note, 1, window);
+}
+
+static int survey_gap(void *context, const struct gap *gap)
+{
+	struct survey *survey = context;
+	int rc = catalog_source(survey->catalog, gap->source, &survey->source);
+	if (rc < 0 || !survey->source->selected)
+		return rc;
+	struct window window = {
+		gap->from_ns, gap->to_ns ? gap->to_ns : life_of(&survey->source->stored).until_ns};
+	if (window.until_ns <= window.from_ns)
+		window.until_ns = window.from_ns + 1;
+	rc = look_up(survey, gap->source, window);
+	if (rc > 0) {
+		coverage_count_source(survey->coverage, survey->source);
+		note_gap(survey->coverage, gap, window);
+	}
+	return rc < 0 ? rc : 0;
+}
+
+int coverage_survey(struct coverage *coverage, struct catalog *catalog)
+{
+	struct survey survey = {coverage, catalog, NULL};
+	struct snapshot *snapshot = catalog->snapshot;
+	const struct selection *selection = catalog->selection;
+	struct window expired = window_overlap(
+		selection->window, (struct window){0, snapshot_facts(snapshot).expired_until_ns});
+	/* With no times, the question is about whatever is stored. */
+	if (!window_is_empty(expired) && !window_covers(selection->window, WINDOW_ALL))
+		coverage_note(coverage, CAVEAT_EXPIRED, 1, expired);
+
+	int rc =
+		snapshot_each_hour(snapshot, SNAPSHOT_ANY, selection->window, survey_hour, &survey);
+	if (rc == 0)
+		rc = snapshot_each_new_block(snapshot, selection->window, survey_new_block,
+					     &survey);
+	if (rc == 0)
+		rc = snapshot_each_source(snapshot, 0, true, survey_unfinished, &survey);
+	return rc == 0 ? snapshot_each_gap(snapshot, selection->window, survey_gap, &survey) : rc;
+}
+
+/* In these, {count}, {from} and {until} stand for what was noted. */
+static const char *const caveat_texts[CAVEAT_COUNT] = {
+	[CAVEAT_RECORDS_GONE] =
+		"This answer needs single records, and some from {from} to {until} are no longer "
+		"kept: it lacks them. Plain statistics still have them.",
+	[CAVEAT_WIDENED] = "The records at an edge of the window are no longer kept, so it was "
+			   "widened to whole minutes or hours, within {from} to {until}.",
+	[CAVEAT_MINUTES_GONE] = "Statistics from {from} to {until} are kept only by the hour, and "
+				"are shown with no minute.",
+	[CAVEAT_EXPIRED] = "Statistics from before {until} have expired, in whole or in part.",
+	[CAVEAT_DAMAGED_BLOCK] =
+		"Damaged blocks of records were left out: {count}, from {from} to {until}.",
+	[CAVEAT_DAMAGED_ROLLUP] = "Part of the store is damaged: statistics from {from} to {until} "
+				  "lack records (at least {count}).",
+	[CAVEAT_OTHER_RANGES] =
+		"A program had too many range names, and its later ones are counted "
+		"as " ROLLUP_OTHER_RANGES "; --exact reads them from the records.",
+	[CAVEAT_NO_LAUNCH] = "Records with no launch call have no range ({count} here): trace with "
+			     "launch in KPROF_TRACE.",
+	[CAVEAT_NO_GPU_INDEX] = "A GPU whose index is not known was left out: name it by its UUID.",
+	[CAVEAT_SATURATED] =
+		"A total passed 2^64 - 1 and stops there, so it and its average are too low.",
+};
+
+static const char *const gap_texts[] = {
+	[KPROF__TRACING_STATE__STATE_PAUSED] = "Tracing was paused",
+	[KPROF__TRACING_STATE__STATE_SILENT] = "Nothing was reported",
+	[KPROF__TRACING_STATE__STATE_STOOD_DOWN] = "GPU tracing was off",
+	[KPROF__TRACING_STATE__STATE_PARTIAL] = "Tracing was incomplete",
+};
+
+static void append_text(struct buffer *out, const char *text)
+{
+	buffer_append(out, text, strlen(text));
+}
+
+static void append_time(struct buffer *out, uint64_t time_ns)
+{
+	char text[32] = "";
+	time_t seconds = (time_t)(time_ns / SECOND_NS);
+	struct tm parts;
+	strftime(text, sizeof(text), "%FT%TZ", gmtime_r(&seconds, &parts));
+	append_text(out, time_ns == 0 ? "the start" : time_ns > LIMIT_TIME_NS ? "now" : text);
+}
+
+static void append_filled(struct buffer *out, const char *text, const struct caveat_note *note)
+{
+	for (const char *brace; (brace = strchr(text, '{')); text = strchr(brace, '}') + 1) {
+		buffer_append(out, text, (size_t)(brace - text));
+		char count[24];
+		snprintf(count, sizeof(count), "%lu", note->count);
+		if (brace[1] == 'c')
+			append_text(out, count);
+		else
+			append_time(out, brace[1] == 'f' ? note->window.from_ns
+							 : note->window.until_ns + SECOND_NS - 1);
+	}
+	append_text(out, text);
+}
+
+static void append_gap(struct buffer *out, const struct gap_note *gap)
+{
+	bool known = gap->state > 0 && gap->state <= KPROF__TRACING_STATE__STATE_PARTIAL;
+	append_text(out, gap_texts[known ? gap->state : KPROF__TRACING_STATE__STATE_PARTIAL]);
+	append_filled(out,
+		      gap->note.count == 1 ? " in one source, from {from} to {until}"
+					   : " {count} times, between {from} and {until}",
+		      &gap->note);
+	append_text(out, *gap->reason ? ": " : "");
+	append_text(out, gap->reason);
+	append_text(out, ".");
+}
+
+#define MAX_WARNINGS (CAVEAT_COUNT + COVERAGE_MAX_GAPS + 1)
+
+/* Takes what has been written to `text`. */
+static int add_warning(Kprof__Coverage *message, struct buffer *text)
+{
+	char *warning = text->failed ? NULL : text_from_bytes(text->data, text->length);
+	buffer_release(text);
+	if (warning)
+		message->warnings[message->n_warnings++] = warning;
+	return warning ? 0 : -ENOMEM;
+}
+
+static int write_warnings(const struct coverage *coverage, Kprof__Coverage *message)
+{
+	struct buffer text = {0};
+	int rc = 0;
+	for (int caveat = 0; rc == 0 && caveat < CAVEAT_COUNT; caveat++) {
+		if (coverage->caveats[caveat].count == 0)
+			continue;
+		append_filled(&text, caveat_texts[caveat], &coverage->caveats[caveat]);
+		rc = add_warning(message, &text);
+	}
+	for (size_t i = 0; rc == 0 && i < coverage->gap_count; i++) {
+		append_gap(&text, &coverage->gaps[i]);
+		rc = add_warning(message, &text);
+	}
+	if (rc < 0 || coverage->other_gaps == 0)
+		return rc;
+	append_filled(&text,
+		      "Tracing had gaps for other reasons too ({count}): see kprofctl status.",
+		      &(struct caveat_note){.count = coverage->other_gaps});
+	return add_warning(message, &text);
+}
+
+int coverage_send(const struct coverage *coverage, struct replies *replies)
+{
+	char *warnings[MAX_WARNINGS];
+	Kprof__Coverage message = KPROF__COVERAGE__INIT;
+	message.has_from_ns = message.has_to_ns =
+		coverage->extent.first_ns <= coverage->extent.last_ns;
+	message.from_ns = coverage->extent.first_ns;
+	message.to_ns = coverage->extent.end_ns;
+	message.sources = coverage->sources;
+	message.incomplete_sources = coverage->incomplete_sources;
+	message.n_losses = LOSS_CAUSE_COUNT;
+	message.losses = (uint64_t *)coverage->losses;
+	message.warnings = warnings;
+	Kprof__Reply reply = KPROF__REPLY__INIT;
+	reply.coverage = &message;
+
+	int rc = write_warnings(coverage, &message);
+	if (rc == 0)
+		rc = replies_add(replies, &reply);
+	for (size_t i = 0; i < message.n_warnings; i++)
+		free(warnings[i]);
+	return rc == 0 ? replies_flush(replies) : rc;
+}

@@ -1,0 +1,54 @@
+/* What an answer rests on, and what is missing from it. Start as COVERAGE_EMPTY. */
+#pragma once
+
+#include "daemon/query/catalog.h"
+#include "daemon/query/replies.h"
+
+/* Each becomes one warning, with the count and the times that were noted for it. */
+enum caveat {
+	CAVEAT_RECORDS_GONE,
+	CAVEAT_WIDENED,
+	CAVEAT_MINUTES_GONE,
+	CAVEAT_EXPIRED,
+	CAVEAT_DAMAGED_BLOCK,
+	CAVEAT_DAMAGED_ROLLUP,
+	CAVEAT_OTHER_RANGES,
+	CAVEAT_NO_LAUNCH,
+	CAVEAT_NO_GPU_INDEX,
+	CAVEAT_SATURATED,
+	CAVEAT_COUNT
+};
+
+#define COVERAGE_MAX_GAPS 8
+
+struct caveat_note {
+	uint64_t count;
+	struct window window;
+};
+
+struct gap_note {
+	struct caveat_note note;
+	Kprof__TracingState state;
+	char reason[LIMIT_TEXT_BYTES + 1];
+};
+
+struct coverage {
+	struct extent extent;
+	uint64_t sources;
+	uint64_t incomplete_sources;
+	uint64_t losses[LOSS_CAUSE_COUNT];
+	struct caveat_note caveats[CAVEAT_COUNT];
+	size_t gap_count;
+	struct gap_note gaps[COVERAGE_MAX_GAPS];
+	uint64_t other_gaps;
+};
+
+#define COVERAGE_EMPTY ((struct coverage){.extent = EXTENT_EMPTY})
+
+void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count,
+		   struct window window);
+void coverage_count_source(struct coverage *coverage, struct known_source *source);
+/* Adds the sources, losses and gaps of the catalog's selection. Needs an open snapshot. */
+int coverage_survey(struct coverage *coverage, struct catalog *catalog);
+/* Ends the answer. */
+int coverage_send(const struct coverage *coverage, struct replies *replies);

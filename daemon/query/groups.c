@@ -1,0 +1,339 @@
+#include "daemon/query/groups.h"
+
+#include <errno.h>
+
+#include "proto/array.h"
+#include "proto/clock.h"
+
+/* A key's value: an address from the catalog, or a number. All zeros is not known. */
+union value {
+	const void *address;
+	uint64_t number_plus_1;
+};
+
+struct group {
+	UT_hash_handle hh;
+	struct rollup rollup;
+	uint64_t *durations_ns;
+	size_t duration_capacity;
+	/* One for each key in use. */
+	union value values[];
+};
+
+static union value number_if(bool known, uint64_t number)
+{
+	return (union value){.number_plus_1 = known ? number + 1 : 0};
+}
+
+static int intern_text(struct catalog *catalog, const char *text, union value *value)
+{
+	return catalog_intern(catalog, text, text ? strlen(text) : 0, &value->address);
+}
+
+static int value_of(struct catalog *catalog, enum group_key key, const struct traits *traits,
+		    union value *value)
+{
+	const Kprof__Source *source = traits->source->stored.identity;
+	int rc = 0;
+	*value = number_if(false, 0);
+	switch (key) {
+	case GROUP_KERNEL:
+		value->address = &traits->name->kernel;
+		break;
+	case GROUP_BASE:
+		rc = catalog_base_name(catalog, traits->name);
+		value->address = traits->name->base;
+		break;
+	case GROUP_CLASS:
+		value->address = traits->name->kernel.class_name;
+		break;
+	case GROUP_SHAPE:
+		return shape_is_none(traits->shape)
+			       ? 0
+			       : catalog_intern(catalog, traits->shape, sizeof(*traits->shape),
+						&value->address);
+	case GROUP_STREAM:
+		*value = number_if(true, traits->stream);
+		break;
+	case GROUP_RANGE:
+		value->address = traits->range ? traits->range->kernel.name : NULL;
+		break;
+	case GROUP_GPU:
+		value->address = traits->device ? traits->device->canonical : NULL;
+		break;
+	case GROUP_JOB:
+		return intern_text(catalog, source->job, value);
+	case GROUP_RANK:
+		*value = number_if(source->has_rank, source->rank);
+		break;
+	case GROUP_HOST:
+		return intern_text(catalog, source->host, value);
+	case GROUP_PID:
+		*value = number_if(source->has_pid, source->pid);
+		break;
+	case GROUP_MINUTE:
+		*value = number_if(true, traits->minute_ns);
+		break;
+	case GROUP_HOUR:
+		*value = number_if(true, traits->hour_ns);
+		break;
+	case GROUP_KEY_COUNT:
+		break;
+	}
+	return rc;
+}
+
+#define SET_NUMBER(message, field, value) \
+	((message)->has_##field = true,   \
+	 (message)->field = (__typeof__((message)->field))((value).number_plus_1 - 1))
+
+/* The value is known. */
+static void describe(enum group_key key, union value value, Kprof__Group *message,
+		     Kprof__Shape *shape)
+{
+	void *address = (void *)value.address;
+	switch (key) {
+	case GROUP_KERNEL:
+		message->kernel = address;
+		break;
+	case GROUP_BASE:
+		message->base_name = address;
+		break;
+	case GROUP_CLASS:
+		message->class_name = address;
+		break;
+	case GROUP_SHAPE:
+		shape_to_message(address, shape);
+		message->shape = shape;
+		break;
+	case GROUP_STREAM:
+		SET_NUMBER(message, stream, value);
+		break;
+	case GROUP_RANGE:
+		message->range = address;
+		break;
+	case GROUP_GPU:
+		message->gpu = &((struct known_device *)address)->facts;
+		message->host = ((struct known_device *)address)->source->stored.identity->host;
+		break;
+	case GROUP_JOB:
+		message->job = address;
+		break;
+	case GROUP_RANK:
+		SET_NUMBER(message, rank, value);
+		break;
+	case GROUP_HOST:
+		message->host = address;
+		break;
+	case GROUP_PID:
+		SET_NUMBER(message, pid, value);
+		break;
+	case GROUP_MINUTE:
+		SET_NUMBER(message, minute_ns, value);
+		break;
+	case GROUP_HOUR:
+		SET_NUMBER(message, hour_ns, value);
+		break;
+	case GROUP_KEY_COUNT:
+		break;
+	}
+}
+
+static int add_group(struct groups *groups, const union value *values, size_t bytes,
+		     struct group **out)
+{
+	int rc = catalog_spend(&groups->answer->catalog, sizeof(struct group) + bytes);
+	struct group *group = rc == 0 ? calloc(1, sizeof(*group) + bytes) : NULL;
+	if (!group)
+		return rc < 0 ? rc : -ENOMEM;
+	group->rollup = ROLLUP_EMPTY;
+	memcpy(group->values, values, bytes);
+	HASH_ADD_KEYPTR(hh, groups->table, group->values, bytes, group);
+	if (!HASH_ADDED(group)) {
+		free(group);
+		return -ENOMEM;
+	}
+	*out = group;
+	return 0;
+}
+
+static int find_group(struct groups *groups, const struct traits *traits, struct group **group)
+{
+	union value values[GROUP_KEY_COUNT] = {0};
+	size_t count = 0;
+	for (int key = 0; key < GROUP_KEY_COUNT; key++) {
+		int rc = groups->keys & GROUP_BIT(key)
+				 ? value_of(&groups->answer->catalog, key, traits, &values[count++])
+				 : 0;
+		if (rc < 0)
+			return rc;
+	}
+	coverage_count_source(&groups->answer->coverage, traits->source);
+	HASH_FIND(hh, groups->table, values, count * sizeof(*values), *group);
+	return *group ? 0 : add_group(groups, values, count * sizeof(*values), group);
+}
+
+static size_t growing_bytes(const struct group *group)
+{
+	const struct stats *stats = &group->rollup.stats;
+	return (stats->histogram.length + group->duration_capacity) * sizeof(uint64_t) +
+	       stats->metric_count * 4 * sizeof(struct metric_sum);
+}
+
+static int count_growth(struct groups *groups, const struct group *group, size_t before_bytes)
+{
+	size_t bytes = growing_bytes(group);
+	return bytes > before_bytes ? catalog_spend(&groups->answer->catalog, bytes - before_bytes)
+				    : 0;
+}
+
+int groups_add_rollup(struct groups *groups, const struct traits *traits,
+		      const struct rollup *rollup)
+{
+	struct group *group;
+	int rc = find_group(groups, traits, &group);
+	if (rc < 0)
+		return rc;
+	size_t before_bytes = growing_bytes(group);
+	rc = rollup_merge(&group->rollup, rollup);
+	return rc < 0 ? rc : count_growth(groups, group, before_bytes);
+}
+
+static int add_row(struct groups *groups, struct group *group, const struct records *records,
+		   size_t row)
+{
+	size_t before_bytes = growing_bytes(group);
+	uint64_t count = group->rollup.stats.count;
+	if (groups->exact &&
+	    ARRAY_RESERVE(group->durations_ns, group->duration_capacity, count + 1) < 0)
+		return -ENOMEM;
+	if (groups->exact)
+		group->durations_ns[count] = records->columns[COLUMN_DURATION][row];
+	int rc = rollup_add_row(&group->rollup, records, row);
+	return rc < 0 ? rc : count_growth(groups, group, before_bytes);
+}
+
+/* A shape's next record nearly always belongs where its last one did. */
+struct latest {
+	struct group *group;
+	uint64_t device;
+	uint64_t stream;
+	const struct known_name *range;
+	uint64_t minute_ns;
+};
+
+static int look_up(struct groups *groups, const struct picked *picked, size_t row,
+		   struct latest *latest)
+{
+	const struct block_shape *shape = picked_shape(picked, row);
+	struct traits traits = {
+		.source = picked->source,
+		.name = picked->names[shape->name],
+		.shape = &shape->shape,
+		.stream = latest->stream,
+		.range = latest->range,
+		.minute_ns = latest->minute_ns,
+		.hour_ns = latest->minute_ns - latest->minute_ns % HOUR_NS,
+	};
+	int rc = catalog_device(&groups->answer->catalog, picked->source, latest->device,
+				&traits.device);
+	return rc < 0 ? rc : find_group(groups, &traits, &latest->group);
+}
+
+int groups_add_picked(struct groups *groups, const struct picked *picked,
+		      const struct known_name *const *ranges)
+{
+	if (picked->count == 0)
+		return 0;
+	const struct records *records = &picked->block.records;
+	struct latest *of_shape = calloc(picked->block.shape_count, sizeof(*of_shape));
+	int rc = of_shape ? 0 : -ENOMEM;
+	for (size_t i = 0; rc == 0 && i < picked->count; i++) {
+		size_t row = picked->rows[i];
+		uint64_t start_ns = records->columns[COLUMN_START][row];
+		uint64_t device = records_value(records, COLUMN_DEVICE, row);
+		uint64_t stream = groups->keys & GROUP_BIT(GROUP_STREAM)
+					  ? records_value(records, COLUMN_STREAM, row)
+					  : VALUE_UNKNOWN;
+		const struct known_name *range = ranges ? ranges[i] : NULL;
+		struct latest *latest = &of_shape[records->columns[COLUMN_SHAPE][row]];
+		if (!latest->group || latest->device != device || latest->stream != stream ||
+		    latest->range != range || start_ns - latest->minute_ns >= MINUTE_NS) {
+			*latest = (struct latest){NULL, device, stream, range,
+						  start_ns - start_ns % MINUTE_NS};
+			rc = look_up(groups, picked, row, latest);
+		}
+		if (rc == 0)
+			rc = add_row(groups, latest->group, records, row);
+	}
+	free(of_shape);
+	return rc;
+}
+
+static int compare_durations(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left;
+	uint64_t b = *(const uint64_t *)right;
+	return (a > b) - (a < b);
+}
+
+static void take_percentiles(struct group *group, uint64_t *percentiles_ns)
+{
+	uint64_t count = group->rollup.stats.count;
+	qsort(group->durations_ns, count, sizeof(uint64_t), compare_durations);
+	for (size_t i = 0; i < STATS_PERCENTILE_COUNT; i++)
+		percentiles_ns[i] =
+			group->durations_ns[stats_percentile_rank(count, stats_percentiles[i]) - 1];
+}
+
+static int send_group(struct groups *groups, struct group *group)
+{
+	Kprof__Group message = KPROF__GROUP__INIT;
+	Kprof__Shape shape;
+	const union value *value = group->values;
+	for (int key = 0; key < GROUP_KEY_COUNT; key++) {
+		if (groups->keys & GROUP_BIT(key) && value->number_plus_1)
+			describe(key, *value, &message, &shape);
+		value += (groups->keys & GROUP_BIT(key)) != 0;
+	}
+	uint64_t percentiles_ns[STATS_PERCENTILE_COUNT];
+	if (groups->exact) {
+		take_percentiles(group, percentiles_ns);
+		message.n_exact_percentiles_ns = STATS_PERCENTILE_COUNT;
+		message.exact_percentiles_ns = percentiles_ns;
+	}
+	message.statistics = stats_to_message(&group->rollup.stats);
+
+	Kprof__Reply reply = KPROF__REPLY__INIT;
+	reply.n_groups = 1;
+	reply.groups = (Kprof__Group *[]){&message};
+	int rc = message.statistics ? replies_add(&groups->answer->replies, &reply) : -ENOMEM;
+	kprof__statistics__free_unpacked(message.statistics, NULL);
+	return rc;
+}
+
+int groups_send(struct groups *groups)
+{
+	struct coverage *coverage = &groups->answer->coverage;
+	uint64_t total_ns = 0;
+	int rc = 0;
+	for (struct group *group = groups->table; rc == 0 && group; group = group->hh.next) {
+		extent_merge(&coverage->extent, group->rollup.extent);
+		total_ns = stats_sum(total_ns, group->rollup.stats.total_ns);
+		rc = send_group(groups, group);
+	}
+	coverage_note(coverage, CAVEAT_SATURATED, total_ns == UINT64_MAX, WINDOW_ALL);
+	return rc;
+}
+
+static void group_free(struct group *group)
+{
+	rollup_release(&group->rollup);
+	free(group->durations_ns);
+	free(group);
+}
+
+void groups_release(struct groups *groups)
+{
+	HASH_RELEASE(groups->table, group_free);
+}

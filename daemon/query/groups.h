@@ -1,0 +1,37 @@
+/* Statistics, grouped by some of the keys of proto/group_keys.h. */
+#pragma once
+
+#include "daemon/query/picking.h"
+#include "proto/group_keys.h"
+
+/* What is known of a record, or of all the records of a rollup. NULL or VALUE_UNKNOWN where nothing
+ * is. */
+struct traits {
+	struct known_source *source;
+	struct known_name *name;
+	const struct known_device *device;
+	const struct shape *shape;
+	uint64_t stream;
+	const struct known_name *range;
+	uint64_t minute_ns;
+	uint64_t hour_ns;
+};
+
+/* Start with the first three fields set. */
+struct groups {
+	struct answer *answer;
+	/* GROUP_BIT of each key. */
+	unsigned keys;
+	/* Keep every duration, for exact percentiles. */
+	bool exact;
+	struct group *table;
+};
+
+int groups_add_rollup(struct groups *groups, const struct traits *traits,
+		      const struct rollup *rollup);
+/* `ranges` is NULL, or has one for each picked row. */
+int groups_add_picked(struct groups *groups, const struct picked *picked,
+		      const struct known_name *const *ranges);
+/* Also completes the coverage. */
+int groups_send(struct groups *groups);
+void groups_release(struct groups *groups);

@@ -1,0 +1,174 @@
+/* The query command: grouped statistics, from rollups where they will do. */
+#include <errno.h>
+
+#include "daemon/query/attribution.h"
+#include "daemon/query/groups.h"
+#include "daemon/query/plan.h"
+#include "proto/clock.h"
+
+/* With no more names than this, each is looked up in a period, instead of reading all of it. */
+#define FEW_NAMES 16
+
+struct query {
+	struct answer *answer;
+	struct groups groups;
+	struct attribution attribution;
+	bool needs_records;
+	/* Above FEW_NAMES, any name may be selected. */
+	size_t name_count;
+	struct block_name names[FEW_NAMES];
+	/* The period that is being read. */
+	struct known_source *source;
+	const struct period *period;
+};
+
+static int parse_keys(const Kprof__QueryRequest *request, struct query *query)
+{
+	for (size_t i = 0; i < request->n_by; i++) {
+		int key = group_key_find(request->by[i]);
+		if (key < 0)
+			return failure_set(&query->answer->failure, -EINVAL,
+					   "this daemon cannot group by '%.64s': upgrade kprofd",
+					   request->by[i]);
+		query->groups.keys |= GROUP_BIT(key);
+		query->needs_records |= group_key_definitions[key].needs_records;
+	}
+	query->groups.exact = request->exact;
+	query->needs_records |=
+		request->exact || selection_uses(&query->answer->selection, FILTER_SPAN);
+	return 0;
+}
+
+static int list_if_selected(void *context, const struct stored_name *name)
+{
+	struct query *query = context;
+	int selected = selection_has_name(&query->answer->selection, name);
+	if (selected <= 0)
+		return selected;
+	if (query->name_count < FEW_NAMES)
+		query->names[query->name_count] = (struct block_name){name->id, name->kind};
+	return ++query->name_count > FEW_NAMES;
+}
+
+static int list_names(struct query *query)
+{
+	const struct selection *selection = &query->answer->selection;
+	/* A range may be hidden in "(other)", which has to be noticed. */
+	if (selection_uses(selection, FILTER_KERNEL) &&
+	    !(selection->kinds & 1U << KPROF__KIND__KIND_RANGE))
+		return snapshot_each_name(query->answer->snapshot, SNAPSHOT_ANY, list_if_selected,
+					  query);
+	query->name_count = FEW_NAMES + 1;
+	return 0;
+}
+
+static int add_rollup(struct query *query, const struct traits *traits, struct cursor encoded)
+{
+	const struct period *period = query->period;
+	struct rollup rollup;
+	int rc = rollup_decode(encoded, period->window.from_ns, &rollup);
+	if (rc == 0)
+		rc = groups_add_rollup(&query->groups, traits, &rollup);
+	rollup_release(&rollup);
+	coverage_note(&query->answer->coverage, CAVEAT_DAMAGED_ROLLUP, rc == -EBADMSG,
+		      period->window);
+	return rc == -EBADMSG ? 0 : rc;
+}
+
+static int read_rollup(void *context, const struct rollup_row *row)
+{
+	struct query *query = context;
+	struct catalog *catalog = &query->answer->catalog;
+	struct window period = query->period->window;
+	struct traits traits = {
+		.source = query->source,
+		.shape = &shape_none,
+		.stream = VALUE_UNKNOWN,
+		.minute_ns = period.until_ns - period.from_ns == MINUTE_NS ? period.from_ns
+									   : VALUE_UNKNOWN,
+		.hour_ns = period.from_ns - period.from_ns % HOUR_NS,
+	};
+	int rc = catalog_name(catalog, row->name, &traits.name);
+	if (rc == 0)
+		rc = catalog_device(catalog, query->source, row->device, &traits.device);
+	if (rc < 0 || !catalog_device_selected(catalog, traits.device))
+		return rc;
+	const Kprof__Kernel *kernel = &traits.name->kernel;
+	if (kernel->kind == kind_name(KPROF__KIND__KIND_RANGE) &&
+	    strcmp(kernel->name, ROLLUP_OTHER_RANGES) == 0)
+		coverage_note(&query->answer->coverage, CAVEAT_OTHER_RANGES, 1, period);
+	return traits.name->selected ? add_rollup(query, &traits, row->encoded) : 0;
+}
+
+static int read_period(void *context, struct known_source *source, const struct period *period)
+{
+	struct query *query = context;
+	struct snapshot *snapshot = query->answer->snapshot;
+	query->source = source;
+	query->period = period;
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && query->name_count <= FEW_NAMES && i < query->name_count; i++)
+		rc = snapshot_each_rollup(snapshot, period, query->names[i].kind,
+					  query->names[i].id, read_rollup, query);
+	for (int kind = 0; rc == 0 && query->name_count > FEW_NAMES && kind < KIND_COUNT; kind++)
+		if (query->answer->selection.kinds & 1U << kind)
+			rc = snapshot_each_rollup(snapshot, period, kind, SNAPSHOT_ANY, read_rollup,
+						  query);
+	return rc;
+}
+
+static int read_block(void *context, const struct block_row *row, struct window window)
+{
+	struct query *query = context;
+	struct picked picked;
+	const struct known_name **ranges = NULL;
+	int rc = picking_pick(query->answer, row, window, &picked);
+	if (rc == 0 && picked.count && query->groups.keys & GROUP_BIT(GROUP_RANGE)) {
+		ranges = calloc(picked.count, sizeof(struct known_name *));
+		rc = ranges ? attribution_find(&query->attribution, query->answer, &picked, ranges)
+			    : -ENOMEM;
+	}
+	if (rc == 0)
+		rc = groups_add_picked(&query->groups, &picked, ranges);
+	free(ranges);
+	picked_release(&picked);
+	return rc;
+}
+
+static int read_whole_block(void *context, const struct block_row *row)
+{
+	return read_block(context, row, WINDOW_ALL);
+}
+
+static int gather(struct answer *answer, void *context)
+{
+	struct query *query = context;
+	struct window window = answer->selection.window;
+	int rc = selection_resolve(&answer->selection, answer->snapshot);
+	if (rc == 0)
+		rc = coverage_survey(&answer->coverage, &answer->catalog);
+	if (rc == 0)
+		rc = list_names(query);
+	if (rc == 0 && query->needs_records)
+		rc = picking_note_gone(answer, window);
+	if (rc < 0 || query->name_count == 0)
+		return rc;
+	if (query->needs_records)
+		return snapshot_each_block(answer->snapshot, SNAPSHOT_ANY, window, read_whole_block,
+					   query);
+	return plan_run(&(struct plan){answer, query->groups.keys & GROUP_BIT(GROUP_MINUTE),
+				       read_period, read_block, query});
+}
+
+int answer_query(struct answer *answer)
+{
+	struct query query = {.answer = answer, .groups.answer = answer};
+	int rc = parse_keys(answer->request->query, &query);
+	if (rc == 0)
+		rc = answer_read(answer, gather, &query);
+	attribution_release(&query.attribution);
+	if (rc == 0)
+		rc = groups_send(&query.groups);
+	groups_release(&query.groups);
+	return rc;
+}

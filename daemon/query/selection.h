@@ -1,0 +1,73 @@
+/* What a request's filters select, within what its sender may see. */
+#pragma once
+
+#include "daemon/base/peer.h"
+#include "daemon/names/kernel_class.h"
+#include "daemon/store/snapshot.h"
+#include "proto/filters.h"
+
+#define SELECTION_MAX_FILTERS 256
+
+struct condition {
+	enum filter_key key;
+	const char *text;
+	/* The value, if it is a number. For a kernel that is `exact`, its id. */
+	uint64_t number;
+	bool exact;
+};
+
+/* Borrows the request. */
+struct selection {
+	struct peer peer;
+	struct window window;
+	/* A bit for each filter key that is there, and for each kind that is wanted. */
+	unsigned keys;
+	unsigned kinds;
+	size_t count;
+	struct condition conditions[SELECTION_MAX_FILTERS];
+};
+
+/* -EINVAL: a filter is not known or not right, or does not take whole sources where it must. */
+int selection_parse(const Kprof__Request *request, const struct peer *peer, bool whole_sources,
+		    struct selection *selection, struct failure *failure);
+/* Finds out which patterns are ids or full names. Call before selection_has_name. */
+int selection_resolve(struct selection *selection, struct snapshot *snapshot);
+
+static inline bool selection_uses(const struct selection *selection, enum filter_key key)
+{
+	return selection->keys & 1U << key;
+}
+
+/* A source_chooser whose context is the selection. */
+bool selection_has_source(const Kprof__Source *source, const void *selection);
+/* The device may be NULL. */
+bool selection_has_device(const struct selection *selection, const Kprof__Device *device);
+/* Whether a GPU is asked for by its index. */
+bool selection_needs_index(const struct selection *selection);
+/* 1, 0 or -ENOMEM. */
+int selection_has_name(const struct selection *selection, const struct stored_name *name);
+
+enum kernel_class selection_class_of(const struct stored_name *name);
+/* A new string, or NULL if out of memory. */
+char *selection_short_name_of(const struct stored_name *name);
+
+static inline bool window_is_empty(struct window window)
+{
+	return window.from_ns >= window.until_ns;
+}
+
+static inline struct window window_overlap(struct window a, struct window b)
+{
+	return (struct window){a.from_ns > b.from_ns ? a.from_ns : b.from_ns,
+			       a.until_ns < b.until_ns ? a.until_ns : b.until_ns};
+}
+
+static inline bool window_holds(struct window window, uint64_t time_ns)
+{
+	return time_ns >= window.from_ns && time_ns < window.until_ns;
+}
+
+static inline bool window_covers(struct window outer, struct window inner)
+{
+	return outer.from_ns <= inner.from_ns && outer.until_ns >= inner.until_ns;
+}

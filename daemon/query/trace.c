@@ -1,0 +1,194 @@
+/* The trace command. Each page has a snapshot of its own, so a slow reader holds none open. */
+#include <errno.h>
+
+#include "daemon/occupancy/occupancy.h"
+#include "daemon/query/trace_page.h"
+
+/* Past this, the catalog starts afresh between two pages. */
+#define CATALOG_KEPT_BYTES (96U << 20)
+
+/* Where something from the catalog stands in its list of the frame. */
+struct listed {
+	const void *address;
+	uint32_t index;
+	UT_hash_handle hh;
+};
+
+struct trace {
+	struct answer *answer;
+	/* What is still to be read. */
+	struct window rest;
+	uint64_t limit;
+	struct page page;
+
+	struct buffer frame;
+	struct listed *listed;
+	uint32_t kernel_count;
+	uint32_t source_count;
+	uint32_t device_count;
+};
+
+/* `piece` lists it, and is added if the frame does not have it yet. */
+static int list_once(struct trace *trace, const void *address, const Kprof__Records *piece,
+		     uint32_t *count, uint32_t *index)
+{
+	struct listed *listed;
+	HASH_FIND_PTR(trace->listed, &address, listed);
+	if (listed) {
+		*index = listed->index;
+		return 0;
+	}
+	listed = malloc(sizeof(*listed));
+	if (!listed)
+		return -ENOMEM;
+	*listed = (struct listed){.address = address, .index = *index = (*count)++};
+	replies_pack(&trace->frame, &piece->base);
+	HASH_ADD_PTR(trace->listed, address, listed);
+	if (HASH_ADDED(listed))
+		return 0;
+	free(listed);
+	return -ENOMEM;
+}
+
+#define PIECE(field, item)                                                    \
+	(&(Kprof__Records){                                                   \
+		.base = PROTOBUF_C_MESSAGE_INIT(&kprof__records__descriptor), \
+		.n_##field = 1,                                               \
+		.field = (__typeof__(*((Kprof__Records *)NULL)->field)[]){(void *)(item)}})
+
+static int refer(struct trace *trace, const struct page_record *record, Kprof__Record *message)
+{
+	const struct known_device *device;
+	int rc = catalog_device(&trace->answer->catalog, record->source,
+				record->values[COLUMN_DEVICE], &device);
+	if (rc == 0)
+		rc = list_once(trace, record->name, PIECE(kernels, &record->name->kernel),
+			       &trace->kernel_count, &message->kernel);
+	if (rc == 0)
+		rc = list_once(trace, record->source,
+			       PIECE(sources, record->source->stored.identity),
+			       &trace->source_count, &message->source);
+	if (rc < 0 || !device)
+		return rc;
+
+	struct occupancy occupancy = {0};
+	message->has_active_blocks = message->has_occupancy =
+		occupancy_compute(device->facts.limits, &record->shape, &occupancy);
+	message->active_blocks = occupancy.active_blocks;
+	message->occupancy = occupancy.share;
+	message->has_device = true;
+	return list_once(trace, device, PIECE(devices, &device->facts), &trace->device_count,
+			 &message->device);
+}
+
+#define SET_IF_KNOWN(message, field, value) \
+	((message)->has_##field = (value) != VALUE_UNKNOWN, (message)->field = (value))
+
+static void set_values(Kprof__Record *message, const uint64_t *values)
+{
+	message->start_ns = values[COLUMN_START];
+	message->duration_ns = values[COLUMN_DURATION];
+	SET_IF_KNOWN(message, stream, values[COLUMN_STREAM]);
+	SET_IF_KNOWN(message, correlation, values[COLUMN_CORRELATION]);
+	SET_IF_KNOWN(message, bytes, values[COLUMN_BYTES]);
+	SET_IF_KNOWN(message, graph, values[COLUMN_GRAPH]);
+	SET_IF_KNOWN(message, thread, values[COLUMN_THREAD]);
+	SET_IF_KNOWN(message, depth, values[COLUMN_DEPTH]);
+	SET_IF_KNOWN(message, self_ns, values[COLUMN_SELF]);
+}
+
+static int add_record(struct trace *trace, const struct page_record *record)
+{
+	Kprof__Record message = KPROF__RECORD__INIT;
+	set_values(&message, record->values);
+	Kprof__Shape shape;
+	shape_to_message(&record->shape, &shape);
+	message.shape = shape_is_none(&record->shape) ? NULL : &shape;
+
+	Kprof__Metric metrics[LIMIT_BATCH_METRICS];
+	Kprof__Metric *metric_list[LIMIT_BATCH_METRICS];
+	for (size_t i = 0; i < record->metric_count; i++) {
+		const struct page_metric *metric = &trace->page.metrics[record->first_metric + i];
+		kprof__metric__init(metric_list[i] = &metrics[i]);
+		metrics[i].name = (char *)metric->name;
+		metrics[i].value = metric->value;
+	}
+	message.n_metrics = record->metric_count;
+	message.metrics = metric_list;
+
+	int rc = refer(trace, record, &message);
+	if (rc == 0)
+		replies_pack(&trace->frame, &PIECE(records, &message)->base);
+	extent_merge(&trace->answer->coverage.extent,
+		     (struct extent){message.start_ns, message.start_ns,
+				     message.start_ns + message.duration_ns});
+	return rc;
+}
+
+static int send_frame(struct trace *trace)
+{
+	int rc = trace->frame.length || trace->frame.failed
+			 ? replies_send_records(&trace->answer->replies, &trace->frame)
+			 : 0;
+	buffer_clear(&trace->frame);
+	HASH_RELEASE(trace->listed, free);
+	trace->kernel_count = trace->source_count = trace->device_count = 0;
+	return rc;
+}
+
+static int send_page(struct trace *trace)
+{
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < trace->page.count && trace->limit; i++, trace->limit--) {
+		rc = add_record(trace, &trace->page.records[i]);
+		if (rc == 0 && trace->frame.length >= 4 * (size_t)REPLIES_FRAME_BYTES)
+			rc = send_frame(trace);
+	}
+	return rc == 0 ? send_frame(trace) : rc;
+}
+
+/* It ends with what is stored now, however long the client takes and whatever arrives meanwhile. */
+static int survey(struct answer *answer, void *context)
+{
+	struct trace *trace = context;
+	trace->rest =
+		window_overlap(answer->selection.window,
+			       (struct window){0, snapshot_last_start_ns(answer->snapshot) + 1});
+	int rc = selection_resolve(&answer->selection, answer->snapshot);
+	if (rc == 0)
+		rc = picking_note_gone(answer, answer->selection.window);
+	return rc == 0 ? coverage_survey(&answer->coverage, &answer->catalog) : rc;
+}
+
+static int read_page(struct answer *answer, void *context)
+{
+	struct trace *trace = context;
+	int rc = answer->begun ? 0 : survey(answer, trace);
+	if (rc < 0 || trace->limit == 0)
+		return rc;
+	rc = page_fill(&trace->page, answer, trace->rest, trace->limit);
+	trace->rest.from_ns = trace->page.window.until_ns;
+	/* Blocks may have expired since the survey. */
+	return rc == 0 && answer->begun ? picking_note_gone(answer, trace->page.window) : rc;
+}
+
+int answer_trace(struct answer *answer)
+{
+	const Kprof__TraceRequest *request = answer->request->trace;
+	struct trace trace = {.answer = answer,
+			      .limit = request->has_limit ? request->limit : UINT64_MAX};
+	int rc;
+	do {
+		rc = answer_read(answer, read_page, &trace);
+		if (rc == 0)
+			rc = send_page(&trace);
+		if (answer->catalog.bytes > CATALOG_KEPT_BYTES) {
+			page_release(&trace.page);
+			catalog_release(&answer->catalog);
+		}
+	} while (rc == 0 && trace.limit && !window_is_empty(trace.rest));
+	HASH_RELEASE(trace.listed, free);
+	buffer_release(&trace.frame);
+	page_release(&trace.page);
+	return rc;
+}

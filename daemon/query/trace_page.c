@@ -1,0 +1,131 @@
+#include "daemon/query/trace_page.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "proto/array.h"
+
+/* Blocks that reach past a page are read again for the next, so pages are not small. */
+#define PAGE_RECORDS 65536
+/* Keeps a snapshot short when few records are selected. */
+#define PAGE_BLOCKS 256
+
+struct filling {
+	struct page *page;
+	struct answer *answer;
+	size_t wanted;
+	/* The page is cut back once it has this many. */
+	size_t crowded;
+	size_t blocks;
+	uint32_t sequence;
+};
+
+static int by_start(const void *left, const void *right)
+{
+	const struct page_record *a = left;
+	const struct page_record *b = right;
+	if (a->values[COLUMN_START] != b->values[COLUMN_START])
+		return a->values[COLUMN_START] < b->values[COLUMN_START] ? -1 : 1;
+	return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+}
+
+/* Sorts, and ends the window after the last record that is wanted. Equal starts stay together. */
+static void cut_back(struct filling *filling)
+{
+	struct page *page = filling->page;
+	if (page->count == 0)
+		return;
+	qsort(page->records, page->count, sizeof(*page->records), by_start);
+	if (page->count >= filling->wanted)
+		page->window = window_overlap(
+			page->window,
+			(struct window){0, page->records[filling->wanted - 1].values[COLUMN_START] +
+						   1});
+	while (page->count &&
+	       page->records[page->count - 1].values[COLUMN_START] >= page->window.until_ns)
+		page->count--;
+	filling->crowded = 2 * (page->count > filling->wanted ? page->count : filling->wanted);
+}
+
+static int add_metrics(struct filling *filling, const struct records *records, size_t row)
+{
+	struct page *page = filling->page;
+	int rc = ARRAY_RESERVE(page->metrics, page->metric_capacity,
+			       page->metric_count + records->metric_count);
+	for (size_t i = 0; rc == 0 && i < records->metric_count; i++) {
+		struct page_metric *metric = &page->metrics[page->metric_count];
+		memcpy(&metric->value, &records->metrics[i].values[row], sizeof(metric->value));
+		rc = catalog_intern_text(&filling->answer->catalog, records->metrics[i].name,
+					 &metric->name);
+		page->metric_count += isfinite(metric->value) != 0;
+	}
+	return rc;
+}
+
+static int add_record(struct filling *filling, const struct picked *picked, size_t row)
+{
+	struct page *page = filling->page;
+	const struct block_shape *shape = picked_shape(picked, row);
+	struct page_record *record = &page->records[page->count++];
+	*record = (struct page_record){.shape = shape->shape,
+				       .sequence = filling->sequence++,
+				       .first_metric = (uint32_t)page->metric_count,
+				       .source = picked->source,
+				       .name = picked->names[shape->name]};
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		record->values[column] = records_value(&picked->block.records, column, row);
+	int rc = add_metrics(filling, &picked->block.records, row);
+	record->metric_count = (uint32_t)page->metric_count - record->first_metric;
+	return rc;
+}
+
+static size_t page_bytes(const struct page *page)
+{
+	return page->capacity * sizeof(*page->records) +
+	       page->metric_capacity * sizeof(*page->metrics);
+}
+
+static int add_block(void *context, const struct block_row *row)
+{
+	struct filling *filling = context;
+	struct page *page = filling->page;
+	if (filling->blocks >= PAGE_BLOCKS && row->first_ns > page->window.from_ns)
+		page->window = window_overlap(page->window, (struct window){0, row->first_ns});
+	if (row->first_ns >= page->window.until_ns)
+		return 1;
+
+	size_t before_bytes = page_bytes(page);
+	struct picked picked;
+	int rc = picking_pick(filling->answer, row, page->window, &picked);
+	filling->blocks += picked.block.records.count > 0;
+	if (rc == 0)
+		rc = ARRAY_RESERVE(page->records, page->capacity, page->count + picked.count);
+	for (size_t i = 0; rc == 0 && i < picked.count; i++)
+		rc = add_record(filling, &picked, picked.rows[i]);
+	picked_release(&picked);
+	if (rc == 0 && page->count >= filling->crowded)
+		cut_back(filling);
+	return rc < 0 ? rc
+		      : catalog_spend(&filling->answer->catalog, page_bytes(page) - before_bytes);
+}
+
+int page_fill(struct page *page, struct answer *answer, struct window window, uint64_t wanted)
+{
+	page->count = page->metric_count = 0;
+	page->window = window;
+	struct filling filling = {.page = page,
+				  .answer = answer,
+				  .wanted = wanted < PAGE_RECORDS ? wanted : PAGE_RECORDS};
+	filling.crowded = filling.wanted;
+	int rc = snapshot_each_block(answer->snapshot, SNAPSHOT_ANY, window, add_block, &filling);
+	if (rc == 0)
+		cut_back(&filling);
+	return rc;
+}
+
+void page_release(struct page *page)
+{
+	free(page->records);
+	free(page->metrics);
+	*page = (struct page){0};
+}

@@ -1,0 +1,36 @@
+/* The earliest selected records from some time on, in order of start. */
+#pragma once
+
+#include "daemon/query/picking.h"
+
+struct page_metric {
+	const char *name;
+	double value;
+};
+
+struct page_record {
+	uint64_t values[COLUMN_COUNT];
+	struct shape shape;
+	/* Its place in the order of reading, which decides between equal starts. */
+	uint32_t sequence;
+	uint32_t first_metric;
+	uint32_t metric_count;
+	struct known_source *source;
+	const struct known_name *name;
+};
+
+/* All zeros is an empty one. Its records borrow from the answer's catalog. */
+struct page {
+	struct page_record *records;
+	size_t count;
+	size_t capacity;
+	struct page_metric *metrics;
+	size_t metric_count;
+	size_t metric_capacity;
+	/* It has every selected record that starts in here. */
+	struct window window;
+};
+
+/* Fills it from the start of `window`, with about `wanted` records. Needs an open snapshot. */
+int page_fill(struct page *page, struct answer *answer, struct window window, uint64_t wanted);
+void page_release(struct page *page);
