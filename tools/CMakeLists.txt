@@ -1,2 +1,2 @@
-add_subdirectory(examples/host)
+add_subdirectory(examples)
 add_subdirectory(kprofctl)

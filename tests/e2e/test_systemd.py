@@ -1,0 +1,204 @@
+"""The installed units, and the daemon under the protocols that systemd speaks to it."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import stat
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from harness import BUILD, KPROFD, SANITIZE, environment, run, wait_for
+
+EXAMPLE = BUILD / "examples/cpu_kernels"
+EXAMPLE_KERNELS = 1000
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    path = tmp_path_factory.mktemp("install") / "a prefix"
+    run("cmake", "--install", BUILD, "--prefix", path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def service(prefix):
+    return prefix / "lib/systemd/system/kprofd.service"
+
+
+def settings(unit, key):
+    return re.findall(rf"^{key}=(.*)$", unit.read_text(), re.M)
+
+
+def stored(daemon):
+    return sum(row["count"] for row in daemon.rows("query"))
+
+
+def test_the_units_are_valid_and_start_the_installed_daemon(prefix, service):
+    result = run("systemd-analyze", "verify", "--man=no", service, service.with_suffix(".socket"))
+    assert "kprof" not in result.stdout + result.stderr
+    assert settings(service, "ExecStart") == [f'"{prefix}/bin/kprofd"']
+
+
+def test_the_service_is_rated_2_or_lower(service):
+    if "--offline" not in run("systemd-analyze", "--help").stdout:
+        pytest.skip("this systemd cannot rate a unit that is not loaded")
+    report = run("systemd-analyze", "security", "--offline=true", service).stdout
+    assert float(re.search(r"exposure level for kprofd.service: ([\d.]+)", report)[1]) <= 2.0
+
+
+def test_the_service_hides_nothing_that_the_daemon_reads(service):
+    for key in ("ProtectProc", "ProcSubset", "PrivateUsers", "DynamicUser", "ProtectHostname"):
+        assert settings(service, key) == []
+    assert settings(service, "RuntimeDirectoryPreserve") == ["yes"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give folders to another user")
+def test_the_user_and_its_folders_are_made(prefix, folder):
+    (folder / "etc").mkdir()
+    run("systemd-sysusers", f"--root={folder}", prefix / "lib/sysusers.d/kprof.conf")
+    run("systemd-tmpfiles", f"--root={folder}", "--create", prefix / "lib/tmpfiles.d/kprof.conf")
+    uid = int(re.search(r"^kprof:x:(\d+):", (folder / "etc/passwd").read_text(), re.M)[1])
+    for path in (folder / "run/kprof", folder / "run/kprof/ingest"):
+        assert (path.stat().st_uid, stat.S_IMODE(path.stat().st_mode)) == (uid, 0o755)
+
+
+def test_a_staged_installation_names_the_final_paths(folder):
+    run("cmake", "--install", BUILD, "--prefix", "/usr", env=environment(DESTDIR=folder))
+    service = folder / "usr/lib/systemd/system/kprofd.service"
+    assert settings(service, "ExecStart") == ['"/usr/bin/kprofd"']
+    assert [path.name for path in folder.iterdir()] == ["usr"]
+
+
+class Manager:
+    """Takes systemd's part: holds the notification socket, and starts the daemon on demand."""
+
+    def __init__(self, daemon, service):
+        self.daemon = daemon
+        self.lines = []
+        self.notifications = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.notifications.bind(str(daemon.folder / "notify"))
+        self.notifications.settimeout(30)
+        listened = settings(service.with_suffix(".socket"), "ListenStream")
+        self.sockets = [daemon.dir / Path(path).relative_to("/run/kprof") for path in listened]
+        (daemon.dir / "ingest").mkdir(parents=True)
+
+    def listen(self, sockets, **variables):
+        """Unlike Daemon.start, it does not connect, since that would start the daemon."""
+        variables = environment(NOTIFY_SOCKET=self.daemon.folder / "notify", **variables)
+        command = ["systemd-socket-activate", *(f"--listen={path}" for path in sockets)]
+        command += [f"--setenv={name}={value}" for name, value in variables.items()]
+        with self.daemon.log_file.open("w") as log:
+            self.daemon.process = subprocess.Popen(
+                [*command, *self.daemon.command()], stderr=log, env=environment()
+            )
+        wait_for(lambda: self.daemon.log().count("Listening on") == len(sockets), "the sockets")
+
+    def expect(self, line):
+        """Waits for that notification, and forgets all up to it."""
+
+        def arrived():
+            if line not in self.lines:
+                self.lines += self.notifications.recv(4096).decode().splitlines()
+            return line in self.lines
+
+        wait_for(arrived, line)
+        del self.lines[: self.lines.index(line) + 1]
+
+
+@pytest.fixture
+def manager(new_daemon, service):
+    made = Manager(new_daemon(), service)
+    with made.notifications:
+        yield made
+        made.daemon.stop()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_first_program_starts_the_daemon_and_loses_nothing(manager, order):
+    manager.listen(manager.sockets[::order])
+    inodes = [path.stat().st_ino for path in manager.sockets]
+    assert not manager.daemon.db.exists()
+    run(EXAMPLE, env=manager.daemon.env())
+    manager.expect("READY=1")
+    wait_for(lambda: stored(manager.daemon) == EXAMPLE_KERNELS, "the records")
+
+    manager.daemon.stop()
+    manager.expect("STOPPING=1")
+    assert [path.stat().st_ino for path in manager.sockets] == inodes, "they are systemd's"
+
+
+def test_an_idle_daemon_keeps_feeding_the_watchdog(manager):
+    manager.listen(manager.sockets, WATCHDOG_USEC=400_000)
+    assert stored(manager.daemon) == 0
+    for _ in range(4):
+        manager.expect("WATCHDOG=1")
+
+
+def test_the_reload_command_reloads_and_says_when_it_is_done(manager, service):
+    manager.listen(manager.sockets)
+    assert stored(manager.daemon) == 0
+    manager.expect("READY=1")
+    manager.daemon.configure(max_disk="64M")
+    (command,) = settings(service, "ExecReload")
+    run("sh", "-c", command, env=environment(MAINPID=manager.daemon.process.pid))
+    manager.expect("RELOADING=1")
+    manager.expect("READY=1")
+    wait_for(lambda: str(64 << 20) in manager.daemon.ctl("status", "--format=json").stdout, "64M")
+
+
+def system_calls(name):
+    if not name.startswith("@"):
+        return {name}
+    lines = run("systemd-analyze", "syscall-filter", name).stdout.splitlines()[1:]
+    members = [line.strip() for line in lines if line.strip() and "#" not in line]
+    return set().union(*map(system_calls, members))
+
+
+def allowed_system_calls(service):
+    allowed = set()
+    for line in settings(service, "SystemCallFilter"):
+        named = set().union(*map(system_calls, line.lstrip("~").split()))
+        allowed = allowed - named if line.startswith("~") else allowed | named
+    return allowed
+
+
+@contextmanager
+def traced(daemon, output):
+    """Runs the daemon as a user other than root, since SQLite makes other calls for root."""
+    prefix = ["strace", "--follow-forks", "--daemonize", "-qq", f"--output={output}"]
+    if os.geteuid() == 0:
+        shutil.chown(daemon.folder, "nobody")
+        prefix.append("--user=nobody")
+    copy = shutil.copy(KPROFD, daemon.folder)
+    command = daemon.command()
+    daemon.command = lambda: [copy, *command[1:]]
+    pid = daemon.start(prefix).process.pid
+    yield
+    daemon.stop()
+    wait_for(lambda: re.search(rf"^{pid} +exit_group", output.read_text(), re.M), "the trace")
+
+
+@pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer makes calls of its own")
+def test_the_daemon_stays_within_the_services_filters(new_daemon, service, folder):
+    daemon, output = new_daemon(admin_group="root"), folder / "calls"
+    trace = folder / "trace.json"
+    trace.write_text('[{"ph": "X", "cat": "kernel", "name": "_Z4stepv", "ts": 1, "dur": 2}]')
+    with traced(daemon, output):
+        run(EXAMPLE, env=daemon.env())
+        daemon.ctl("import", trace)
+        assert [row["name"] for row in daemon.rows("query", "--kernel", "step")] == ["step()"]
+        daemon.process.send_signal(signal.SIGHUP)
+        for command in ("query --exact", "trace", "status", "pause", "resume", "clear --all"):
+            daemon.ctl(*command.split())
+
+    text = output.read_text()
+    made = set(re.findall(r"^\d+ +(\w+)\(", text, re.M))
+    assert {"accept4", "setitimer", "pwrite64"} <= made
+    assert made - allowed_system_calls(service) == set()
+    families = set(re.findall(r" socket(?:pair)?\((\w+)", text))
+    assert families == set(settings(service, "RestrictAddressFamilies"))
+    assert "PROT_WRITE|PROT_EXEC" not in text
