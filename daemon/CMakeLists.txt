@@ -9,6 +9,7 @@ add_subdirectory(occupancy)
 
 add_library(kprof_store STATIC
   base/failure.c
+  base/unpack.c
   store/block.c
   store/blocks.c
   store/codec.c
@@ -37,7 +38,6 @@ add_library(kprof_daemon STATIC
   base/log.c
   base/mailbox.c
   base/peer.c
-  base/unpack.c
   config.c
   ingest/cgroup.c
   ingest/connection.c
