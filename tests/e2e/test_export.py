@@ -40,7 +40,7 @@ def import_rank(daemon, folder, rank, gpu, host="node1", model="A100"):
     for i in (1, 2):
         ts = EPOCH_US + 10 * i
         events.append(host_event("cuda_runtime", "cudaLaunchKernel", ts, 1, correlation=i))
-        events.append(kernel(f"k{i}", ts + 2.001, 3.5, device=gpu, correlation=i))
+        events.append(kernel(f"k{i}", f"{ts + 2}.001", 3.5, device=gpu, correlation=i))
     facts = dict(distributedInfo={"rank": rank}, host_name=host)
     path = folder / f"rank{rank}.json"
     path.write_text(document(events, deviceProperties=[{"id": gpu, "name": model}], **facts))

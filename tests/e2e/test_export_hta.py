@@ -11,6 +11,7 @@ from harness import BUILD, SANITIZE, environment, run
 PACKAGES = ["HolisticTraceAnalysis==0.5.0", "pandas==3.1.2", "numpy==2.4.6", "plotly==7.3.0"]
 PACKAGES += ["networkx==3.6.1", "pydot==4.0.1", "narwhals==2.31.0", "packaging==26.4"]
 PACKAGES += ["pyparsing==3.3.4", "python-dateutil==4.0.0", "tzdata==2026.6"]
+PACKAGES += ["psutil==7.2.2", "PyYAML==6.0.5"]
 
 ANALYSIS = """
 import json, sys

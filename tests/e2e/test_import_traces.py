@@ -100,7 +100,8 @@ def test_kernels_go_to_the_range_that_launched_them(daemon, traces):
     calls = {e["args"]["correlation"]: e for e in events["cuda_runtime"] + events["cuda_driver"]}
     counts, totals_ns = Counter(), Counter()
     for event in events["kernel"]:
-        call = calls[event["args"]["correlation"]]
+        # Some were launched before the profiler started, and so by no range.
+        call = calls.get(event["args"]["correlation"], {"ts": -1})
         begun = ranges[: bisect.bisect(ranges, (call["ts"], 1))]
         around = (r[5] for r in reversed(begun) if r[3] > call["ts"] and r[4] == call["tid"])
         key = (next(around, None), event["name"])
