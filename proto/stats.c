@@ -95,7 +95,10 @@ uint64_t stats_average_ns(const struct stats *stats)
 
 uint64_t stats_stddev_ns(const struct stats *stats)
 {
-	return stats->m2 > 0 ? (uint64_t)round(sqrt(stats->m2 / (double)stats->count)) : 0;
+	/* M2 may be any double: it comes from a file or a socket. No deviation passes the range. */
+	uint64_t range_ns = stats->max_ns - stats->min_ns;
+	double deviation_ns = stats->m2 > 0 ? round(sqrt(stats->m2 / (double)stats->count)) : 0;
+	return deviation_ns < (double)range_ns ? (uint64_t)deviation_ns : range_ns;
 }
 
 uint64_t stats_percentile_rank(uint64_t count, unsigned percent)

@@ -119,7 +119,7 @@ static int decode_histogram(struct cursor *in, struct stats *stats)
 	uint64_t total = 0;
 	for (unsigned i = 0; i < length; i++) {
 		counts[i] = cursor_varint(in);
-		total += counts[i];
+		total = stats_sum(total, counts[i]);
 		if (counts[i] == 0)
 			i += (uint16_t)cursor_varint(in);
 	}
@@ -159,7 +159,10 @@ int rollup_decode(struct cursor in, uint64_t period_ns, struct rollup *rollup)
 	stats->bytes = cursor_varint(&in);
 	uint64_t metric_count = cursor_varint(&in);
 	stats->m2 = take_double(&in);
-	if (stats->count == 0 || stats->max_ns < stats->min_ns)
+	const struct extent *extent = &rollup->extent;
+	if (stats->count == 0 || stats->count > INT64_MAX || stats->max_ns < stats->min_ns ||
+	    extent->first_ns < period_ns || extent->last_ns < extent->first_ns ||
+	    extent->end_ns < extent->last_ns)
 		return -EBADMSG;
 	stats->mean_ns = (double)stats->total_ns / (double)stats->count;
 

@@ -94,8 +94,16 @@ START_TEST(a_total_stops_at_the_top_instead_of_wrapping)
 }
 END_TEST
 
+START_TEST(a_deviation_stays_within_the_range)
+{
+	const struct stats stats = {.count = 2, .min_ns = 5, .max_ns = 12, .m2 = 1e300};
+	ck_assert_uint_eq(stats_stddev_ns(&stats), 7);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_deviation_stays_within_the_range);
 	tcase_add_test(tests, a_bucket_is_32_log2);
 	tcase_add_test(tests, known_durations_give_known_statistics);
 	tcase_add_loop_test(tests, any_split_merges_to_the_same_statistics, 0, 50);
