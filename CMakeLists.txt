@@ -3,6 +3,7 @@ project(kprof VERSION 0.1.0 LANGUAGES C)
 
 option(KPROF_WERROR "Treat compiler warnings as errors" OFF)
 option(KPROF_WITH_CUPTI "Build the CUPTI tracer if a CUDA toolkit is found" ON)
+option(KPROF_FUZZ "Build the fuzz targets with libFuzzer, which needs clang" OFF)
 set(KPROF_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -30,6 +31,9 @@ if(KPROF_SANITIZE)
   add_compile_options(-fsanitize=${KPROF_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${KPROF_SANITIZE})
+endif()
+if(KPROF_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 

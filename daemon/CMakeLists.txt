@@ -34,17 +34,22 @@ add_library(kprof_store STATIC
   store/wal.c)
 target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE PRIVATE PkgConfig::ZSTD m)
 
+# From a client's bytes to what the store takes. It is apart so that a fuzzer builds no more.
+add_library(kprof_decoding STATIC
+  base/unpack.c
+  ingest/cgroup.c
+  ingest/decode.c
+  ingest/dictionary.c
+  ingest/greeting.c)
+target_link_libraries(kprof_decoding PUBLIC kprof_store PRIVATE kprof_names PkgConfig::LIBUV)
+
 add_library(kprof_daemon STATIC
   base/log.c
   base/mailbox.c
   base/peer.c
   config.c
-  ingest/cgroup.c
   ingest/connection.c
-  ingest/decode.c
-  ingest/dictionary.c
   ingest/gpus.c
-  ingest/greeting.c
   ingest/ingest.c
   ingest/messages.c
   ingest/orders.c
@@ -67,7 +72,7 @@ add_library(kprof_daemon STATIC
   query/trace_page.c
   server.c)
 target_link_libraries(kprof_daemon
-  PUBLIC kprof_store PkgConfig::LIBUV
+  PUBLIC kprof_decoding PkgConfig::LIBUV
   PRIVATE kprof_names kprof_occupancy PkgConfig::INIH PkgConfig::SYSTEMD Threads::Threads)
 
 add_executable(kprofd main.c)

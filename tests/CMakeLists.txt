@@ -12,3 +12,4 @@ add_subdirectory(programs)
 add_subdirectory(unit)
 
 add_subdirectory(e2e)
+add_subdirectory(fuzz)

@@ -1,0 +1,25 @@
+add_custom_target(fuzzers)
+add_dependencies(fuzzers python_messages)
+
+# Without KPROF_FUZZ a target is still built, as a program that replays the files it is given.
+function(kprof_fuzz_target name)
+  add_executable(fuzz_${name} fuzz_${name}.c)
+  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+  if(KPROF_FUZZ)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_${name} PRIVATE replay.c)
+  endif()
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+add_library(fuzz_checks STATIC checks.c)
+target_link_libraries(fuzz_checks PUBLIC kprof_store)
+add_executable(seed_store seed_store.c)
+target_link_libraries(seed_store PRIVATE kprof_store)
+add_dependencies(fuzzers seed_store)
+
+kprof_fuzz_target(import kprof_import)
+kprof_fuzz_target(ingest fuzz_checks kprof_decoding)
+kprof_fuzz_target(block fuzz_checks)
+kprof_fuzz_target(rollup fuzz_checks)

@@ -1,0 +1,55 @@
+/* Any file is either refused with a reason, or gives rows that a daemon would take. */
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tests/fuzz/fuzz.h"
+#include "tools/kprofctl/import/label_cache.h"
+#include "tools/kprofctl/import/trace_file.h"
+
+struct playback {
+	struct label_cache *labels;
+	uint64_t rows;
+	uint32_t process;
+};
+
+static int check_row(void *context, const struct spool_row *row)
+{
+	struct playback *playback = context;
+	playback->rows++;
+	REQUIRE(row->process >= playback->process);
+	playback->process = row->process;
+	if (row->lost)
+		return 0;
+
+	const uint64_t *values = row->values;
+	struct cached_label *label;
+	REQUIRE(label_cache_find(playback->labels, values[COLUMN_SHAPE], &label) == 0);
+	REQUIRE(label->name.kind == row->kind && label->name.length > 0);
+	REQUIRE(record_times_valid(values[COLUMN_START], values[COLUMN_DURATION]));
+	REQUIRE(values[COLUMN_DEVICE] < LIMIT_DEVICES || values[COLUMN_DEVICE] == VALUE_UNKNOWN);
+	if (row->kind == KPROF__KIND__KIND_RANGE)
+		REQUIRE(label->name.category && values[COLUMN_SELF] <= values[COLUMN_DURATION]);
+	return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	int fd = memfd_create("trace", 0);
+	REQUIRE(fd >= 0 && pwrite(fd, data, size, 0) == (ssize_t)size);
+	struct spool *spool = NULL;
+	struct problem problem = {0};
+	int rc = trace_file_read(fd, NULL, &spool, &problem);
+	close(fd);
+	if (rc < 0) {
+		REQUIRE(!spool && *problem.text && !strchr(problem.text, '\n'));
+		return 0;
+	}
+
+	struct playback playback = {.labels = label_cache_new(spool)};
+	REQUIRE(spool_play(spool, (struct row_sink){check_row, &playback}) == 0);
+	REQUIRE(playback.rows == spool_record_count(spool));
+	label_cache_free(playback.labels);
+	spool_free(spool);
+	return 0;
+}
