@@ -23,7 +23,10 @@ while (number := signal.sigwait(heard)) != signal.SIGRTMIN:
     print(signal.Signals(number).name, flush=True)
 print("end", flush=True)
 """
-SELF_PORTRAIT = ["sh", "-c", "ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/$$/status; umask"]
+SELF_PORTRAITS = (
+    ["sh", "-c", "ls /proc/$$/fd; umask"],
+    ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"],
+)
 
 
 @pytest.fixture
@@ -104,7 +107,7 @@ def test_a_killed_program_still_gets_its_summary(player, options):
 
 def test_it_says_why_there_are_no_kernels(player, options):
     assert "started no CUDA" in kprofctl("run", "true", **options).stderr
-    command = player.command(step("subscribe"), step("kernel", name="saxpy"))
+    command = player.command(step("load", path=cupti()), step("subscribe"), step("kernel", name="k"))
     assert "profiler" in kprofctl("run", *command, **options).stderr
     options["env"]["KPROF_DISABLE"] = "1"
     assert "KPROF_DISABLE is set" in kprofctl("run", *command, **options).stderr
@@ -120,8 +123,9 @@ def test_streams_and_exit_status_pass_through(options):
 @pytest.mark.parametrize("setup", ["true", "trap '' HUP PIPE CHLD INT", "exec 0<&- 2>&- 7</"])
 def test_the_program_inherits_exactly_what_kprofctl_did(options, setup):
     shell = ["bash", "-c", f'{setup}; exec "$@"', "bash"]
-    direct = run(*shell, *SELF_PORTRAIT, **options).stdout
-    assert run(*shell, KPROFCTL, "run", *SELF_PORTRAIT, **options).stdout == direct
+    for portrait in SELF_PORTRAITS:
+        direct = run(*shell, *portrait, **options).stdout
+        assert run(*shell, KPROFCTL, "run", *portrait, **options).stdout == direct
 
 
 def test_variables_are_set_and_labels_merged(options):
