@@ -5,7 +5,7 @@ from wire import MINUTE, common, ingest
 
 # 2026-03-01 03:12:00 UTC
 START = wire.EPOCH + 12 * MINUTE
-HOSTILE = '=cmd|"a",b;\'c\' \x1b[2J\n\t\\ \u202e\x9b %s %n -- DROP'
+HOSTILE = "=cmd|\"a\",b;'c' \x1b[2J\n\t\\ \u202e\x9b %s %n -- DROP"
 
 
 class Feed(wire.Source):

@@ -209,6 +209,8 @@ def test_other_gpu_models_and_losses_are_warned_of(daemon):
         for name, durations in STEP.items():
             feed.add(name, durations)
     coverage = diff(daemon)["coverage"]
-    assert "GPU models differ: the base ran on A100, the new run on H100" in coverage["warnings"][-1]
+    assert (
+        "GPU models differ: the base ran on A100, the new run on H100" in coverage["warnings"][-1]
+    )
     assert (coverage["sources"], coverage["dropped"]) == (2, 12)
     assert diff(daemon, new="job=twin")["coverage"]["warnings"] == []

@@ -6,7 +6,7 @@ import shutil
 import signal
 
 import pytest
-from ctl_data import Feed
+from ctl_data import START, Feed
 from harness import KPROFCTL, KPROFD, environment, kprofctl, run, wait_for
 from standin import step, traced, uuid
 
@@ -114,6 +114,14 @@ def test_clear_takes_what_status_shows(daemon, file):
     assert daemon.rows("status") == daemon.rows("trace") == []
     kprofctl("clear", "--all", "--db", file)
     assert names("--db", file)[0] == []
+
+
+def test_status_keeps_the_ranks_of_an_ended_job_in_order(daemon):
+    for job, rank, ns in (("a", 0, 1), ("a", 1, 3), ("b", 1, 2), ("b", 0, 4), ("b", 2, 5)):
+        with Feed(daemon, job=job, rank=rank) as feed:
+            feed.add("k", [1], start=START + ns)
+    order = [f"{row['job']}{row['rank']}" for row in daemon.rows("status")]
+    assert order == ["b0", "b1", "b2", "a0", "a1"]
 
 
 def test_losses_reach_every_format(daemon):

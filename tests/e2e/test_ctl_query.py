@@ -299,7 +299,11 @@ def test_by_range_names_the_range_that_launched(daemon):
         for correlation, ns in ((1, 100), (2, 20), (3, 3)):
             feed.add("k", [ns], start=START + 10**6, correlation=correlation)
     rows = daemon.rows("query", "--by", "range")
-    assert [(r["range"], r["total_ns"]) for r in rows] == [("forward", 100), ("backward", 20), (None, 3)]
+    assert [(r["range"], r["total_ns"]) for r in rows] == [
+        ("forward", 100),
+        ("backward", 20),
+        (None, 3),
+    ]
 
 
 READINGS = [

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import KPROFCTL, KPROFD, LIBKPROF, TIMEOUT, environment, kprofctl, run, wait_for
+from harness import BUILD, KPROFCTL, KPROFD, LIBKPROF, TIMEOUT, environment, kprofctl, run, wait_for
 from standin import cupti, step
 
 # Says each signal as it comes, and ends at SIGRTMIN, which is delivered after any other.
@@ -107,7 +107,9 @@ def test_a_killed_program_still_gets_its_summary(player, options):
 
 def test_it_says_why_there_are_no_kernels(player, options):
     assert "started no CUDA" in kprofctl("run", "true", **options).stderr
-    command = player.command(step("load", path=cupti()), step("subscribe"), step("kernel", name="k"))
+    command = player.command(
+        step("load", path=cupti()), step("subscribe"), step("kernel", name="k")
+    )
     assert "profiler" in kprofctl("run", *command, **options).stderr
     options["env"]["KPROF_DISABLE"] = "1"
     assert "KPROF_DISABLE is set" in kprofctl("run", *command, **options).stderr
@@ -132,8 +134,8 @@ def test_variables_are_set_and_labels_merged(options):
     options["env"]["KPROF_LABELS"] = "kept=1, team=old,kprof.run=outer"
     lines = kprofctl("run", "--label", "team=new", "env", **options).stdout.splitlines()
     variables = dict(line.split("=", 1) for line in lines)
-    assert variables["CUDA_INJECTION64_PATH"] == str(LIBKPROF.resolve())
-    assert variables["NVTX_INJECTION64_PATH"] == str(LIBKPROF.resolve())
+    assert variables["CUDA_INJECTION64_PATH"] == str(LIBKPROF)
+    assert variables["NVTX_INJECTION64_PATH"] == str(LIBKPROF)
     assert variables["KPROF_DIR"].startswith(options["env"]["TMPDIR"])
     run_label, *others = variables["KPROF_LABELS"].split(",")
     assert run_label.startswith("kprof.run=") and run_label != "kprof.run=outer"
@@ -246,3 +248,11 @@ def test_a_moved_installation_finds_its_own_files(options):
     assert "kprofd belongs beside kprofctl" in install(KPROFCTL, copies[KPROFCTL]).stderr
     assert "CUDA kernels will not be traced" in install(KPROFD, copies[KPROFD]).stderr
     assert install(LIBKPROF, library).stdout == f"{library}\n"
+
+
+def test_a_program_with_no_kernels_gets_its_top_ranges(options):
+    stderr = kprofctl("run", BUILD / "examples/compiler", **options).stderr
+    assert "no kernels were recorded" in stderr
+    suggested = stderr.split("top ranges; for more: kprofctl ")[1].splitlines()[0].split()
+    rows = stored(options, *suggested)
+    assert f" {rows[0]['name']} " in stderr.split("%ALL\n")[1].splitlines()[0]

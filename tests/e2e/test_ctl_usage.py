@@ -27,6 +27,10 @@ def test_help_fits_a_terminal_and_its_examples_parse(command):
         assert kprofctl(*flags, "--help").stdout == text
 
 
+def test_the_overview_fits_a_terminal():
+    assert max(map(len, kprofctl("--help").stdout.splitlines())) <= 80
+
+
 def test_version():
     assert re.fullmatch(r"kprofctl \d+\.\d+\.\d+\n", kprofctl("--version").stdout)
 

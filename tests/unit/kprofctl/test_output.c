@@ -90,14 +90,23 @@ END_TEST
 START_TEST(a_narrow_table_says_what_it_left_out_and_keeps_names_apart)
 {
 	const struct sample samples[] = {
-		{"a_long_kernel_name_whose_1_middle_is_all_that_differs", 1, 1, 50, "j"},
-		{"a_long_kernel_name_whose_2_middle_is_all_that_differs", 2, 1, 50, "k"},
+		{"a_long_kernel_name_whose_end_is_all_that_differs_1", 1, 1, 50, "j"},
+		{"a_long_kernel_name_whose_end_is_all_that_differs_2", 2, 1, 50, "k"},
 	};
 	assert_renders(FORMAT_TABLE, "45", samples, 2,
 		       "NAME                               TOTAL  JOB\n"
-		       "a_long_kernel_..t_differs #010000    1ns  j\n"
-		       "a_long_kernel_..t_differs #020000    1ns  k\n\n"
-		       "No room for %: use a wider terminal or\n  --format csv.\n");
+		       "a_long_kernel_name_whos.. #010000    1ns  j\n"
+		       "a_long_kernel_name_whos.. #020000    1ns  k\n\n"
+		       "In every row: % 50.0.\n");
+}
+END_TEST
+
+START_TEST(a_column_that_varies_and_has_no_room_is_named)
+{
+	const struct sample samples[] = {{"first", 1, 1, 60, "j"}, {"second", 2, 1, 40, "j"}};
+	assert_renders(FORMAT_TABLE, "16", samples, 2,
+		       "NAME    TOTAL\nfirst     1ns\nsecond    1ns\n\n"
+		       "No room for %:\n  see --format\n  csv.\n");
 }
 END_TEST
 
@@ -120,5 +129,6 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, csv_tells_empty_text_from_the_unknown);
 	tcase_add_test(tests, a_table_marks_only_different_kernels_of_one_name);
 	tcase_add_test(tests, a_narrow_table_says_what_it_left_out_and_keeps_names_apart);
+	tcase_add_test(tests, a_column_that_varies_and_has_no_room_is_named);
 	tcase_add_test(tests, headings_come_again_only_where_a_page_needs_another_layout);
 }

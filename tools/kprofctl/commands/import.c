@@ -287,7 +287,7 @@ static int run(const struct invocation *invocation)
 
 const struct command import_command = {
 	.name = "import",
-	.summary = "store PyTorch and Nsight Systems traces, to ask about them like a job",
+	.summary = "store PyTorch and Nsight Systems traces as jobs",
 	.description =
 		"Each FILE is a trace of torch.profiler or an SQLite export of Nsight Systems,\n"
 		"plain or gzipped; a folder with such files in or under it; or - for standard\n"

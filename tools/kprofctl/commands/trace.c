@@ -119,6 +119,8 @@ static int run(const struct invocation *invocation)
 	request.trace = &wanted;
 
 	view_add(&trace.view, fields, ARRAY_LENGTH(fields));
+	if (filter_list_value(&invocation->filters, FILTER_KIND))
+		view_set_heading(&trace.view, FIELD_SHORT_NAME, "NAME");
 	view_start(&trace.view, invocation->format, stdout);
 	status = session_request(&session, &request, &invocation->filters, take_reply, &trace);
 	if (status == STATUS_OK && trace.view.output.rows == 0)

@@ -186,8 +186,9 @@ static void remark_on_change(struct output *output, const struct comparison *com
 static void remark_on_method(struct output *output, const struct comparison *comparison)
 {
 	if (isfinite(comparison->slowdown_percent))
-		output_remark(output, "Speed: the base's calls at the new averages take %s.",
-			      units_percent_change(comparison->slowdown_percent).text);
+		output_remark(output, "Speed: the base's calls at the new averages take %.1f%% %s.",
+			      fabs(comparison->slowdown_percent),
+			      comparison->slowdown_percent < 0 ? "less time" : "longer");
 	if (isfinite(comparison->length_ratio) && comparison->length_ratio != 1)
 		output_remark(output,
 			      "Length: the new run makes %.3g times the calls; CHANGE and CALLS "

@@ -41,8 +41,8 @@ void findings_add(struct findings *findings, enum verdict verdict, const char *c
 	if (output->format != FORMAT_TABLE)
 		output_row(output, (struct cell[]){cell_text(check), cell_text(result),
 						   cell_text(detail), cell_text(advice)});
-	output_remark(output, "[%s] %s: %s.%s%s%s", result, check, detail, advice ? " To do: " : "",
-		      advice ? advice : "", advice ? "." : "");
+	output_remark(output, "[%s] %s: %s.%s%s", result, check, detail, advice ? " Advice: " : "",
+		      advice ? advice : "");
 }
 
 int findings_finish(struct findings *findings)

@@ -46,7 +46,7 @@ struct bin {
 /* All zeros is "not known". Borrows its text or items. */
 struct cell {
 	bool known;
-	/* A table marks equal texts whose kernel ids differ. */
+	/* A table cuts the end off a kernel's name, and marks equal texts whose ids differ. */
 	bool has_kernel_id;
 	union {
 		const char *text;
@@ -68,6 +68,8 @@ struct output_column {
 	enum cell_type type;
 	/* In a terminal that is too narrow the highest goes first, and 0 never. */
 	unsigned dispensable;
+	/* How short its words may get before other columns are left out; 0 is the usual. */
+	unsigned readable_width;
 	/* A table leaves it out while every row has the same value. */
 	bool only_if_varied;
 	/* A table leaves it out while every row has 0. */

@@ -168,20 +168,30 @@ size_t escape_width(const char *visible)
 	return advance(&visible, SIZE_MAX);
 }
 
-void escape_shorten(struct buffer *out, const char *visible, size_t width)
+static void cut(struct buffer *out, const char *visible, size_t width, bool keep_end)
 {
 	const size_t mark = strlen(CUT_MARK);
 	const char *rest = visible;
 	size_t rest_width = escape_width(visible);
 	if (rest_width > width) {
 		size_t room = width > mark ? width - mark : 0;
-		size_t head = advance(&rest, room - room * 2 / 5);
+		size_t head = advance(&rest, keep_end ? room - room * 2 / 5 : room);
 		buffer_append(out, visible, (size_t)(rest - visible));
 		buffer_append(out, CUT_MARK, width < mark ? width : mark);
-		for (rest_width -= head; rest_width > room - head;) {
+		for (rest_width -= head; rest_width > (keep_end ? room - head : 0);) {
 			size_t passed = advance(&rest, 1);
 			rest_width -= passed ? passed : advance(&rest, 2);
 		}
 	}
 	buffer_append(out, rest, strlen(rest));
+}
+
+void escape_shorten(struct buffer *out, const char *visible, size_t width)
+{
+	cut(out, visible, width, true);
+}
+
+void escape_truncate(struct buffer *out, const char *visible, size_t width)
+{
+	cut(out, visible, width, false);
 }

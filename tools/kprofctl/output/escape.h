@@ -20,3 +20,5 @@ void escape_csv(struct buffer *out, const char *text);
 size_t escape_width(const char *visible);
 /* Appends text from escape_visible, with ".." in place of its middle if it is wider than that. */
 void escape_shorten(struct buffer *out, const char *visible, size_t width);
+/* Likewise, but in place of its end. */
+void escape_truncate(struct buffer *out, const char *visible, size_t width);

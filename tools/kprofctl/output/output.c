@@ -166,6 +166,22 @@ void output_object(struct output *output, const char *key, const struct output_c
 	json_append_object(&output->pending, columns, cells, count);
 }
 
+static void remark_on_left_out(struct output *output)
+{
+	struct buffer constant = {0};
+	struct buffer varied = {0};
+	table_spell_left_out(output->table, true, &constant);
+	table_spell_left_out(output->table, false, &varied);
+	if (constant.length)
+		output_remark(output, "%s: %s.", output->rows > 1 ? "In every row" : "In this row",
+			      spell_finish(&constant));
+	if (varied.length)
+		output_remark(output, "No room for %s: see --format csv.", spell_finish(&varied));
+	output->pending.failed |= constant.failed || varied.failed;
+	buffer_release(&constant);
+	buffer_release(&varied);
+}
+
 enum ending {
 	ENDING_FULL,
 	ENDING_BRIEF,
@@ -176,14 +192,10 @@ static void finish_table(struct output *output, const Kprof__Coverage *coverage,
 {
 	struct buffer text = {0};
 	end_rows(output);
-	if (output->table && ending != ENDING_TERSE)
-		table_spell_left_out(output->table, &text);
-	if (text.length)
-		output_remark(output, "No room for %s: use a wider terminal or --format csv.",
-			      spell_finish(&text));
+	if (output->table && output->rows && ending != ENDING_TERSE)
+		remark_on_left_out(output);
 	if (coverage &&
 	    (ending == ENDING_FULL || (ending == ENDING_TERSE && coverage_has_gaps(coverage)))) {
-		text.length = 0;
 		coverage_spell(&text, coverage);
 		output_remark(output, "Coverage: %s", spell_finish(&text));
 	}

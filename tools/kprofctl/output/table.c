@@ -174,7 +174,7 @@ static void mark_twins(struct table *table, size_t column, size_t width)
 		if (!cell->has_kernel_id)
 			continue;
 		names[count++] = (struct shown_name){table->visible.length, cell};
-		escape_shorten(&table->visible, text_at(&table->texts, cell->offset), width);
+		escape_truncate(&table->visible, text_at(&table->texts, cell->offset), width);
 		buffer_append(&table->visible, "", 1);
 	}
 	qsort_r(names, count, sizeof(*names), compare_shown, &table->visible);
@@ -191,6 +191,7 @@ static void lay_out(struct table *table)
 		bool shown = column->only_if_varied ? history->varied : history->informs || vital;
 		if (shown)
 			mark_twins(table, i, WIDEST_CELL);
+		table->layouts[i].constant = !history->varied;
 		table->layouts[i].wanted =
 			shown ? MAX(history->widest, escape_width(column->heading)) : 0;
 	}
@@ -209,7 +210,10 @@ static void append_cell(struct table *table, size_t column, const char *text,
 	size_t width = table->layouts[column].width;
 	bool marked = cell && cell->marked && width >= MARK_WIDTH;
 	table->visible.length = 0;
-	escape_shorten(&table->visible, text, marked ? width - MARK_WIDTH : width);
+	if (cell && cell->has_kernel_id)
+		escape_truncate(&table->visible, text, marked ? width - MARK_WIDTH : width);
+	else
+		escape_shorten(&table->visible, text, width);
 	if (marked)
 		spell_format(&table->visible, " #%0*" PRIx64, MARK_DIGITS,
 			     cell->kernel_id >> (64 - 4 * MARK_DIGITS));
@@ -267,13 +271,16 @@ void table_flush(struct table *table, struct buffer *out)
 	table->texts.length = 0;
 }
 
-void table_spell_left_out(const struct table *table, struct buffer *out)
+void table_spell_left_out(const struct table *table, bool constant, struct buffer *out)
 {
 	const char *separator = "";
 	for (size_t i = 0; i < table->count; i++) {
-		if (!table->histories[i].left_out)
+		const struct column_history *history = &table->histories[i];
+		if (!history->left_out || history->varied == constant)
 			continue;
 		spell_format(out, "%s%s", separator, table->columns[i].heading);
+		if (constant && history->first)
+			spell_format(out, " %s", history->first);
 		separator = ", ";
 	}
 }

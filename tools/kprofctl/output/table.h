@@ -17,6 +17,6 @@ struct table *table_new(const struct output_column *columns, size_t count, size_
 void table_add_row(struct table *table, const struct cell *cells, struct buffer *out);
 /* Appends the rows that are left. */
 void table_flush(struct table *table, struct buffer *out);
-/* Lists the headings of the columns that had no room, if there were any. */
-void table_spell_left_out(const struct table *table, struct buffer *out);
+/* Lists the columns that had no room: those that varied, or the others with their one value. */
+void table_spell_left_out(const struct table *table, bool constant, struct buffer *out);
 void table_free(struct table *table);

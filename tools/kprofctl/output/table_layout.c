@@ -6,6 +6,8 @@
 #define READABLE_VITAL_WIDTH 32
 #define READABLE_WIDTH 16
 #define SMALLEST_WIDTH 10
+/* A column's own readable width is for this room, and grows with it. */
+#define USUAL_ROOM 80
 
 struct fitting {
 	const struct output_column *columns;
@@ -29,15 +31,20 @@ static size_t readable_width(const struct fitting *fitting, size_t i)
 	size_t wanted = fitting->layouts[i].wanted;
 	if (!cell_is_wordy(column->type))
 		return wanted;
+	if (column->readable_width)
+		return MIN(wanted,
+			   column->readable_width * MAX(fitting->room, USUAL_ROOM) / USUAL_ROOM);
 	size_t vital = MAX(READABLE_VITAL_WIDTH, fitting->room * 3 / 10);
 	return MIN(wanted, column->dispensable ? READABLE_WIDTH : vital);
 }
 
-static bool leave_one_out(const struct fitting *fitting)
+static bool leave_one_out(const struct fitting *fitting, bool only_constant)
 {
 	unsigned highest = 0;
 	size_t chosen = 0;
 	for (size_t i = 0; i < fitting->count; i++) {
+		if (only_constant && !fitting->layouts[i].constant)
+			continue;
 		if (fitting->layouts[i].width && fitting->columns[i].dispensable >= highest) {
 			highest = fitting->columns[i].dispensable;
 			chosen = i;
@@ -85,7 +92,8 @@ void table_layout_fit(const struct output_column *columns, struct column_layout 
 	if (!room)
 		return;
 	while (total_width(&fitting) > room)
-		if (!leave_one_out(&fitting) && !narrow_widest(&fitting))
+		if (!leave_one_out(&fitting, true) && !leave_one_out(&fitting, false) &&
+		    !narrow_widest(&fitting))
 			break;
 	share_spare_room(&fitting);
 }

@@ -8,6 +8,8 @@
 struct column_layout {
 	/* The width that would show all of it, or 0 if it has nothing to show. */
 	size_t wanted;
+	/* Every row has one value, which can be said under the table, so it is the first to go. */
+	bool constant;
 	/* The width that it gets, or 0 for none. */
 	size_t width;
 };

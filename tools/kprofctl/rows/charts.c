@@ -58,7 +58,7 @@ static void draw_title(struct buffer *out, const struct output *output, const st
 	struct buffer visible = {0};
 	group_rows_spell_keys(&keys, group, &groups->grouping, left_out);
 	escape_visible(&visible, spell_finish(&keys));
-	escape_shorten(out, spell_finish(&visible), line_width(output));
+	escape_truncate(out, spell_finish(&visible), line_width(output));
 	spell_text(out, keys.length ? "\n" : "");
 	out->failed |= keys.failed || visible.failed;
 	buffer_release(&keys);

@@ -7,13 +7,13 @@
 
 const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_KERNEL_ID] = COLUMN("kernel_id", "ID", CELL_KERNEL_ID),
-	[FIELD_NAME] = COLUMN("name", NULL, CELL_TEXT),
-	[FIELD_SHORT_NAME] = COLUMN("short_name", "KERNEL", CELL_TEXT),
+	[FIELD_NAME] = {"name", NULL, CELL_TEXT, .readable_width = 24},
+	[FIELD_SHORT_NAME] = {"short_name", "KERNEL", CELL_TEXT, .readable_width = 28},
 	[FIELD_BASE] = COLUMN("base", "BASE", CELL_TEXT),
 	[FIELD_KIND] = COLUMN("kind", NULL, CELL_TEXT),
-	[FIELD_CATEGORY] = COLUMN("category", "CATEGORY", CELL_TEXT),
+	[FIELD_CATEGORY] = {"category", "CATEGORY", CELL_TEXT, .readable_width = 10},
 	[FIELD_CLASS] = COLUMN("class", "CLASS", CELL_TEXT),
-	[FIELD_RANGE] = COLUMN("range", "RANGE", CELL_TEXT),
+	[FIELD_RANGE] = {"range", "RANGE", CELL_TEXT, .readable_width = 22},
 
 	[FIELD_GPU] = COLUMN("gpu", "GPU", CELL_NUMBER),
 	[FIELD_GPU_UUID] = COLUMN("gpu_uuid", "UUID", CELL_TEXT),
@@ -27,7 +27,7 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_STATIC_SHARED] = COLUMN("static_shared_bytes", NULL, CELL_BYTES),
 	[FIELD_DYNAMIC_SHARED] = COLUMN("dynamic_shared_bytes", NULL, CELL_BYTES),
 
-	[FIELD_JOB] = COLUMN("job", "JOB", CELL_TEXT),
+	[FIELD_JOB] = {"job", "JOB", CELL_TEXT, .readable_width = 20},
 	[FIELD_RANK] = COLUMN("rank", "RANK", CELL_NUMBER),
 	[FIELD_HOST] = COLUMN("host", "HOST", CELL_TEXT),
 	[FIELD_PID] = COLUMN("pid", "PID", CELL_NUMBER),

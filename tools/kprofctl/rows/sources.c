@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "proto/array.h"
 #include "tools/kprofctl/cli/report.h"
@@ -15,15 +16,49 @@ static bool is_connected(const Kprof__SourceStatus *status)
 	return strcmp(status->state, "finished") != 0 && strcmp(status->state, "incomplete") != 0;
 }
 
-static int compare_sources(const void *left, const void *right)
+struct dated_source {
+	const Kprof__SourceStatus *status;
+	uint64_t job_last_ns;
+};
+
+static int compare_dated(const void *left, const void *right)
 {
-	const Kprof__SourceStatus *a = *(const Kprof__SourceStatus *const *)left;
-	const Kprof__SourceStatus *b = *(const Kprof__SourceStatus *const *)right;
-	if (is_connected(a) != is_connected(b))
-		return is_connected(a) ? -1 : 1;
-	if (!is_connected(a) && a->last_ns != b->last_ns)
-		return a->last_ns > b->last_ns ? -1 : 1;
-	return source_compare(a->source, b->source);
+	const struct dated_source *a = left;
+	const struct dated_source *b = right;
+	if (is_connected(a->status) != is_connected(b->status))
+		return is_connected(a->status) ? -1 : 1;
+	if (!is_connected(a->status) && a->job_last_ns != b->job_last_ns)
+		return a->job_last_ns > b->job_last_ns ? -1 : 1;
+	return source_compare(a->status->source, b->status->source);
+}
+
+static bool share_job(const Kprof__SourceStatus *a, const Kprof__SourceStatus *b)
+{
+	return a->source->job && b->source->job && strcmp(a->source->job, b->source->job) == 0;
+}
+
+static int sort_sources(struct sources *sources)
+{
+	struct dated_source *dated = calloc(sources->count, sizeof(*dated));
+	if (!dated)
+		return report_no_memory();
+	for (size_t i = 0; i < sources->count; i++)
+		dated[i].status = sources->items[i];
+	/* With no dates yet, this brings the sources of each job together. */
+	qsort(dated, sources->count, sizeof(*dated), compare_dated);
+	for (size_t first = 0, end = 0; first < sources->count;) {
+		uint64_t last_ns = dated[end++].status->last_ns;
+		for (; end < sources->count && share_job(dated[first].status, dated[end].status);
+		     end++)
+			last_ns = MAX(last_ns, dated[end].status->last_ns);
+		while (first < end)
+			dated[first++].job_last_ns = last_ns;
+	}
+	qsort(dated, sources->count, sizeof(*dated), compare_dated);
+	for (size_t i = 0; i < sources->count; i++)
+		sources->items[i] = dated[i].status;
+	free(dated);
+	return STATUS_OK;
 }
 
 static int collect_sources(struct sources *sources)
@@ -40,9 +75,7 @@ static int collect_sources(struct sources *sources)
 		if (reply->daemon)
 			sources->daemon = reply->daemon;
 	}
-	if (sources->items)
-		qsort(sources->items, sources->count, sizeof(*sources->items), compare_sources);
-	return STATUS_OK;
+	return sources->count ? sort_sources(sources) : STATUS_OK;
 }
 
 int sources_fetch(const struct session *session, const struct filter_list *filters,

@@ -6,7 +6,7 @@
 
 /* Owns everything. All zeros is an empty one. */
 struct sources {
-	/* Connected ones first, by job, rank and pid; then the others, the latest first. */
+	/* Connected ones first, by job, rank and pid; then the others, the latest job first. */
 	const Kprof__SourceStatus **items;
 	size_t count;
 	size_t connected_count;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 static const char *const relative_paths[] = {
 	[INSTALLED_DAEMON] = "kprofd",
@@ -23,8 +24,13 @@ int installation_find(enum installed_file file, char path[PATH_MAX])
 	*strrchr(own, '/') = '\0';
 	if (snprintf(path, PATH_MAX, "%s/%s", own, relative_paths[file]) >= PATH_MAX)
 		return -ENAMETOOLONG;
+	if (access(path, F_OK) < 0)
+		return -errno;
+
+	/* Only the folder is resolved: libkprof.so is a link to a name that an upgrade removes. */
+	*strrchr(path, '/') = '\0';
 	if (!realpath(path, own))
 		return -errno;
-	memcpy(path, own, strlen(own) + 1);
-	return 0;
+	int length = snprintf(path, PATH_MAX, "%s/%s", own, basename(relative_paths[file]));
+	return length < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
