@@ -120,6 +120,7 @@ def endings(lab: Lab) -> Iterator[Row]:
 def pause(lab: Lab) -> Iterator[Row]:
     with lab.daemon() as daemon:
         with lab.start(lab.workload("phases", 100), daemon.traced("phases")) as program:
+            daemon.wait_for_source(program, "phases")
             for phase, order in enumerate(("pause", "resume", "flush")):
                 lab.wait_for_output(program, f"phase{phase}")
                 daemon.order(order, "--job", "phases")

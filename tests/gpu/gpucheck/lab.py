@@ -193,12 +193,21 @@ class Daemon:
             **self.lab.cupti_hint(),
         }
 
-    def order(self, *arguments: object) -> str:
-        command = self.lab.kprofctl("--dir", self.sockets, "--format", "json", *arguments)
-        return self.lab.run(command).stdout
+    def status(self, job: str) -> Json:
+        return self.lab.answer("--dir", self.sockets, "status", "--job", job)
+
+    def wait_for_source(self, program: Process, job: str) -> None:
+        """A program does not wait for the daemon, so it can be well under way and not connected."""
+        self.lab.wait_for(program, lambda: bool(self.status(job)["rows"]), "it connected")
+
+    def order(self, *arguments: object) -> list[Json]:
+        rows: list[Json] = self.lab.answer("--dir", self.sockets, *arguments)["rows"]
+        if not rows:
+            raise Broken(f"kprofctl {arguments[0]} reached no program")
+        return rows
 
     def query(self, job: str, *arguments: object) -> Json:
         answer = self.lab.answer("--dir", self.sockets, "query", "--job", job, *arguments)
         if not answer["rows"]:
-            self.order("status")  # so that the log tells why
+            self.status(job)  # so that the log tells why
         return answer

@@ -65,9 +65,10 @@ def forced_flush(lab: Lab) -> Iterator[Row]:
         lab.start(lab.workload("stuck", 3000), daemon.traced("stuck")) as program,
     ):
         lab.wait_for_output(program, "stuck")
-        reply = daemon.order("flush", "--force", "--job", "stuck")
+        daemon.wait_for_source(program, "stuck")
+        rows = daemon.order("flush", "--force", "--job", "stuck")
         status = program.wait(lab.deadline).status
-    listed = "lists" if "stuck(long)" in reply else "does not list"
+    listed = "lists" if "stuck(long)" in str(rows) else "does not list"
     problems = [f"the program ended with status {status}"] if status else []
     yield judge.decide("kprofctl flush --force", problems, f"harmless; it {listed} the kernel")
 
