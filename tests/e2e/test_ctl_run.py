@@ -255,4 +255,4 @@ def test_a_program_with_no_kernels_gets_its_top_ranges(options):
     assert "no kernels were recorded" in stderr
     suggested = stderr.split("top ranges; for more: kprofctl ")[1].splitlines()[0].split()
     rows = stored(options, *suggested)
-    assert f" {rows[0]['name']} " in stderr.split("%ALL\n")[1].splitlines()[0]
+    assert f" {rows[0]['name']} " in stderr.split("%ALL")[1].splitlines()[1]
