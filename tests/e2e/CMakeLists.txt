@@ -13,9 +13,17 @@ add_custom_target(python_messages ALL DEPENDS ${python_dir}/proto/ingest_pb2.py)
 
 file(GLOB modules CONFIGURE_DEPENDS test_*.py)
 foreach(module ${modules})
+  # A line "# Sanitizers: none" or "# Sanitizers: address" keeps a module out of the other builds.
+  file(STRINGS ${module} wanted REGEX "^# Sanitizers: " LIMIT_COUNT 1)
+  if(NOT wanted MATCHES "^(# Sanitizers: (none|address))?$")
+    message(FATAL_ERROR "${module}: '${wanted}' must name none or address")
+  elseif((wanted MATCHES none AND KPROF_SANITIZE) OR (wanted AND KPROF_SANITIZE MATCHES thread))
+    continue()
+  endif()
   get_filename_component(name ${module} NAME_WE)
   string(REGEX REPLACE "^test_" "e2e." name ${name})
   add_test(NAME ${name} COMMAND ${KPROF_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${module})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
+  # The cost starts them before the unit tests, which are short and fill the gaps at the end.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 COST 1 ENVIRONMENT
     "KPROF_TEST_BUILD=${PROJECT_BINARY_DIR}")
 endforeach()

@@ -1,5 +1,7 @@
 """kprofctl diff finds what changed between two runs, and nothing else."""
 
+# Sanitizers: address
+
 import csv
 import io
 import random

@@ -1,5 +1,7 @@
 """kprofctl doctor finds each fault, and says what to do about it."""
 
+# Sanitizers: address
+
 import json
 
 import pytest

@@ -1,5 +1,7 @@
 """kprofctl top, in a real terminal."""
 
+# Sanitizers: address
+
 import os
 import re
 import shlex

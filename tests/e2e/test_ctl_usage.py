@@ -1,5 +1,7 @@
 """kprofctl's command line: help, and mistakes that need no daemon to be found."""
 
+# Sanitizers: address
+
 import re
 import shlex
 

@@ -1,5 +1,7 @@
 """`kprofctl export`: the file's form, the way back through `import`, and how it is written."""
 
+# Sanitizers: address
+
 import gzip
 import json
 import os

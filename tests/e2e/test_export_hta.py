@@ -1,11 +1,13 @@
 """Meta's HolisticTraceAnalysis loads an export and agrees on kernel time. It comes from PyPI."""
 
+# Sanitizers: none
+
 import json
 import os
 import sys
 
 import pytest
-from harness import BUILD, SANITIZE, environment, run
+from harness import BUILD, environment, run
 
 # Without what it wants only for notebooks, which is most of its size.
 PACKAGES = ["HolisticTraceAnalysis==0.5.0", "pandas==3.1.2", "numpy==2.4.6", "plotly==7.3.0"]
@@ -33,8 +35,6 @@ print(json.dumps({"kernels": found, "busy_us": {rank: busy[rank] for rank in fou
 
 @pytest.fixture
 def python():
-    if SANITIZE:
-        pytest.skip("the file is the same in every build")
     venv = BUILD / "hta-venv"
     pip = [venv / "bin/pip", "install", "--quiet", "--no-deps", "--no-compile", *PACKAGES]
     if not (venv / "bin/pip").exists():

@@ -1,11 +1,13 @@
 """The GPU check's bundle, and a rehearsal of the check on the stand-in. No GPU is used."""
 
+# Sanitizers: none
+
 import json
 import re
 import shutil
 
 import pytest
-from harness import BUILD, ROOT, SANITIZE, environment, run
+from harness import BUILD, ROOT, environment, run
 from standin import PLAYER, cupti, step
 
 GLIBC = re.compile(r"lib(c|m|dl|pthread|rt|resolv)\.so")
@@ -29,6 +31,11 @@ def bundle(tmp_path_factory):
 def test_with_no_gpu_it_says_so_and_exits_77():
     result = run(ROOT / "tests/gpu/run", env=environment(CUDA_VISIBLE_DEVICES=""), status=77)
     assert result.stdout.startswith("No GPU, so nothing was checked")
+
+
+def test_so_does_the_moved_bundle(bundle, folder):
+    env = environment(CUDA_VISIBLE_DEVICES="")
+    assert run(bundle / "run", env=env, cwd=folder, status=77).stdout.startswith("No GPU")
 
 
 @pytest.mark.parametrize("program", ["kprofd", "kprofctl"])
@@ -77,28 +84,26 @@ def rehearse(bundle, folder, *checks, **variables):
     return rows
 
 
-# Python, and what nvcc links, cannot load a stand-in that was built with a sanitizer.
-if not SANITIZE:
+def test_the_cuda_checks_pass_on_the_stand_in(bundle, folder):
+    rows = rehearse(bundle, folder, *REHEARSED.split())
+    # The overhead's verdicts depend on the load of this machine.
+    timing = [row for row in rows if "+/-" in row["detail"]]
+    assert [row for row in rows if row not in timing and row["verdict"] == "FAIL"] == []
+    assert len(timing) == 3
 
-    def test_the_cuda_checks_pass_on_the_stand_in(bundle, folder):
-        rows = rehearse(bundle, folder, *REHEARSED.split())
-        # The overhead's verdicts depend on the load of this machine.
-        timing = [row for row in rows if "+/-" in row["detail"]]
-        assert [row for row in rows if row not in timing and row["verdict"] == "FAIL"] == []
-        assert len(timing) == 3
+    details = {row["subject"]: row["detail"] for row in rows}
+    assert details["counts: 100 replays of a graph"] == "2,400 launches, 24 names"
+    assert details["long run: nothing is lost"] == "200,000 launches, 1 names"
+    assert details["SIGTERM"].startswith("status -15")
+    assert details["fork, and the child exits"].startswith("status 3, 100 of 100")
+    assert details["CUDA calls in InitializeInjection"].endswith("exit status -6")
+    assert "outstanding buffers included" in details["callbacks registered twice"]
+    assert details["forced flush of a running kernel"] == "it names it, with a start time"
+    assert details["kprofctl flush --force"] == "harmless; it lists the kernel"
+    assert "0 of 100,000 kernels" in details["graph leak: kernels only"]
 
-        details = {row["subject"]: row["detail"] for row in rows}
-        assert details["counts: 100 replays of a graph"] == "2,400 launches, 24 names"
-        assert details["long run: nothing is lost"] == "200,000 launches, 1 names"
-        assert details["SIGTERM"].startswith("status -15")
-        assert details["fork, and the child exits"].startswith("status 3, 100 of 100")
-        assert details["CUDA calls in InitializeInjection"].endswith("exit status -6")
-        assert "outstanding buffers included" in details["callbacks registered twice"]
-        assert details["forced flush of a running kernel"] == "it names it, with a start time"
-        assert details["kprofctl flush --force"] == "harmless; it lists the kernel"
-        assert "0 of 100,000 kernels" in details["graph leak: kernels only"]
 
-    def test_the_checks_fail_when_kprof_traces_nothing(bundle, folder):
-        checks = ["graph", "durations", "launch-overhead"]
-        rows = rehearse(bundle, folder, *checks, STANDIN_DRIVER="old")
-        assert [row["verdict"] for row in rows] == ["pass"] + ["FAIL"] * 5
+def test_the_checks_fail_when_kprof_traces_nothing(bundle, folder):
+    checks = ["graph", "durations", "launch-overhead"]
+    rows = rehearse(bundle, folder, *checks, STANDIN_DRIVER="old")
+    assert [row["verdict"] for row in rows] == ["pass"] + ["FAIL"] * 5

@@ -1,5 +1,7 @@
 """How the GPU check judges what it measures, and how it keeps to its time."""
 
+# Sanitizers: none
+
 import io
 import math
 import random

@@ -1,5 +1,7 @@
 """`kprofctl import`: what it takes, what it says, and repeats and interruptions."""
 
+# Sanitizers: address
+
 import csv
 import gzip
 import json

@@ -1,5 +1,7 @@
 """Trace files as people really have them, and files that are not to be imported."""
 
+# Sanitizers: address
+
 import codecs
 import gzip
 import json

@@ -1,5 +1,7 @@
 """Nsight Systems exports: real ones, and made-up ones with what those lack."""
 
+# Sanitizers: address
+
 import gzip
 import re
 import shlex

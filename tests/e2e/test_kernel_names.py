@@ -1,5 +1,7 @@
 """Names and classes, over every kernel of the real traces."""
 
+# Sanitizers: address
+
 import csv
 from collections import namedtuple
 

@@ -1,5 +1,7 @@
 """The player's own behaviour, seen through the GPU check's bare client and not through kprof."""
 
+# Sanitizers: address
+
 import json
 import signal
 

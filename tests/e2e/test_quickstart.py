@@ -1,11 +1,13 @@
 """The first commands that a newcomer runs."""
 
+# Sanitizers: none
+
 import json
 import re
 import shlex
 
 import pytest
-from harness import BUILD, ROOT, SANITIZE, cmake_setting, environment, kprofctl, run
+from harness import BUILD, ROOT, cmake_setting, environment, kprofctl, run
 
 EXAMPLE_COUNTS = {"gemm": 400, "add_relu": 400, "softmax": 200}
 
@@ -105,7 +107,6 @@ def test_an_installation_profiles_a_program_built_against_it(folder):
     assert not list(prefix.rglob("libcu*")), "the stand-in is never installed"
 
     options = [f"-I{prefix}/include", f"-L{libdir}", f"-Wl,-rpath,{libdir}", "-lkprof", "-lm"]
-    options += [f"-fsanitize={SANITIZE}"] if SANITIZE else []
     source = ROOT / "tools/examples/cpu_kernels.c"
     run(cmake_setting("CMAKE_C_COMPILER"), "-O2", source, "-o", folder / "example", *options)
     installed, db = prefix / "bin/kprofctl", folder / "kprof.db"
