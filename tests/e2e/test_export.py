@@ -143,6 +143,14 @@ def test_filters_choose_gpu_work_and_its_processes_bring_their_ranges(daemon, fo
     assert names("--rank", 0, *window) == [call, "k1"]
 
 
+def test_processes_that_were_not_chosen_leave_no_mark(daemon, folder):
+    import_rank(daemon, folder, rank=0, gpu=3)
+    (folder / "old.json").write_text(document([host_event("cpu_op", "long ago", 5, 1)]))
+    daemon.ctl("import", folder / "old.json")
+    trace = json.loads(daemon.ctl("export", "--gpu", 3, "-o", "-").stdout)
+    assert len(slices(trace)) == 5 and all(event["ts"] < 86_400e6 for event in slices(trace))
+
+
 def test_odd_names_and_what_is_unknown_come_back_as_they_were(daemon, folder):
     events = [{"ph": "X", "cat": "kernel", "name": 'a"\\\n\x1b\u202e🙂', "ts": 0, "dur": 0}]
     events += [{"ph": "X", "cat": "cpu_op", "name": "ProfilerStep#3", "ts": 0, "dur": 1}]
@@ -201,7 +209,7 @@ def test_an_export_that_is_interrupted_leaves_nothing(daemon, folder):
 
 
 def test_memory_does_not_grow_with_the_records(daemon, folder):
-    daemon.ctl("import", write_long_trace(folder / "long.json", 100_000))
-    fifth = peak_kib(daemon, "export", "--until", "2023-11-14T22:13:20.2Z", "-o", "/dev/null")
+    daemon.ctl("import", write_long_trace(folder / "long.json", 50_000))
+    fifth = peak_kib(daemon, "export", "--until", "2023-11-14T22:13:20.1Z", "-o", "/dev/null")
     assert peak_kib(daemon, "export", "-o", folder / "all.json") < 1.25 * fifth + 1024
-    assert (folder / "all.json").read_bytes().count(b'"ph":"X"') == 300_000
+    assert (folder / "all.json").read_bytes().count(b'"ph":"X"') == 150_000

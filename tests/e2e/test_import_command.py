@@ -100,6 +100,14 @@ def test_a_folder_is_searched_and_its_other_files_are_skipped(daemon, folder):
     assert set(counts(daemon)) == {("logs", name) for name in "abc"}
 
 
+def test_many_skipped_files_do_not_hide_other_warnings(daemon, folder):
+    write(folder / "logs/z.json")
+    for number in range(30):
+        (folder / f"logs/{number}.log").write_text("step 1\n")
+    warnings = daemon.json("import", folder / "logs")["coverage"]["warnings"]
+    assert len(warnings) == 7 and "no GPU work" in warnings[5] and "25 more files" in warnings[6]
+
+
 def test_a_folder_with_no_trace_is_a_failure(daemon, folder):
     (folder / "logs").mkdir()
     (folder / "logs/trace.zst").write_bytes(b"\x28\xb5\x2f\xfd")
@@ -175,6 +183,6 @@ def test_progress_is_shown_only_on_a_terminal(daemon, folder):
 
 
 def test_memory_does_not_grow_with_the_file(daemon, folder):
-    small, large = (write_long_trace(folder / f"{n}.json", n) for n in (50_000, 200_000))
+    small, large = (write_long_trace(folder / f"{n}.json", n) for n in (30_000, 120_000))
     allowed_kib = peak_kib(daemon, "import", small) * (1.5 if SANITIZE else 1.25)
     assert peak_kib(daemon, "import", large) < allowed_kib

@@ -6,6 +6,7 @@ import codecs
 import gzip
 import json
 import re
+import tarfile
 
 import pytest
 from harness import environment, kprofctl
@@ -32,7 +33,7 @@ SPELLINGS = {
     "sorted keys": json.dumps({"traceEvents": EVENTS}, sort_keys=True).encode(),
     "exponents": re.sub(rb'"dur": 0?(\d*)\.5', rb'"dur": \g<1>5E-1', PLAIN),
     "numbers in quotes": re.sub(rb'"(ts|dur)": ([\d.]+)', rb'"\1": "\2"', PLAIN),
-    "inf and nan": PLAIN.replace(b'"stream"', b'"bandwidth": inf, "share": -nan, "stream"'),
+    "inf and nan": PLAIN.replace(b'"stream"', b'"bandwidth": inf, "share": -nan, "x": N/A, "stream"'),
     "Windows path": PLAIN.replace(b"{", rb'{"traceName": "C:\Users\x\a.json",', 1),
 }
 
@@ -60,6 +61,12 @@ REFUSALS = {
     "CSV": (b"kernel,us\ngemm,3\n", f"{FOREIGN}: .* line 1, column 1"),
     "other JSON": (b'{"learning_rate": 0.1}', f"{FOREIGN}: .*no traceEvents"),
     "a browser's trace": (b'{"traceEvents":[{"ph":"X","cat":"v8"}]}', "none of its events"),
+    "tar": (gzip.compress(tarfile.TarInfo("t.json").tobuf() + PLAIN), "tar archive"),
+    "GNU tar": (tarfile.TarInfo("t.json").tobuf(tarfile.GNU_FORMAT) + PLAIN, "tar archive"),
+    "last event deleted": (
+        b'{"traceEvents": [{"ph": "X"},\n ]}',
+        "damaged at line 2, column 2: a comma stands before this bracket",
+    ),
     "zip": (b"PK\x03\x04" + bytes(30), "zip archive"),
 }
 

@@ -119,6 +119,7 @@ def test_graph_launches_with_no_kernels_are_in_every_coverage(daemon, traces):
     for answer in (daemon.json("import", traces / f"{GRAPHS}.sqlite.gz"), daemon.json("query")):
         [warning] = answer["coverage"]["warnings"]
         assert "2 CUDA graph launches" in warning and "--cuda-graph-trace=node" in warning
+    assert not daemon.json("query", "--since", "2026-08-02")["coverage"]["warnings"]
 
 
 GPUS = [dict(id=0, cuDevice=1, name="T4", uuid="aa"), dict(id=1, cuDevice=0, name="L4", uuid="bb")]

@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -14,6 +15,7 @@
 #define ALL_KINDS ((1U << KIND_COUNT) - 1)
 #define LAUNCHES (1U << KPROF__KIND__KIND_LAUNCH)
 #define HOST_KINDS (1U << KPROF__KIND__KIND_RANGE | LAUNCHES)
+#define OWNERS_MAX 64
 
 enum {
 	FLAG_OUTPUT
@@ -45,6 +47,8 @@ struct exporter {
 	 */
 	unsigned chosen;
 	unsigned following;
+	/* The jobs and pids of the chosen work, which narrow the second request. */
+	struct filter_list owners;
 
 	uint64_t first_ns;
 	bool found;
@@ -82,38 +86,103 @@ static int plan(struct exporter *exporter)
 	return STATUS_OK;
 }
 
-/* The kinds are all chosen ones, or all following ones. A limit of 0 is none. */
-static int ask(struct exporter *exporter, unsigned kinds, uint64_t limit, session_reply_fn *take)
+/* A list that borrows the filters for those kinds, which are all chosen ones or all following. */
+static int filters_for(const struct exporter *exporter, unsigned kinds, struct filter_list *list)
 {
-	if (!kinds)
-		return STATUS_OK;
+	static Kprof__Filter of_kind[KIND_COUNT];
 	const struct filter_list *given = &exporter->invocation->filters;
-	struct filter_list borrowed = {
-		.items = (Kprof__Filter **)calloc(given->count + KIND_COUNT, sizeof(void *))};
-	if (!borrowed.items)
+	const struct filter_list *owners = &exporter->owners;
+	bool follows = kinds & exporter->following;
+	*list = (struct filter_list){0};
+	if (ARRAY_RESERVE(list->items, list->capacity, given->count + owners->count + KIND_COUNT) <
+	    0)
 		return report_no_memory();
-	for (size_t i = 0; i < given->count; i++)
-		if (filter_find(given->items[i]->key) != FILTER_KIND &&
-		    !(kinds & exporter->following && chooses_gpu_work(given->items[i])))
-			borrowed.items[borrowed.count++] = given->items[i];
 
-	Kprof__Filter of_kind[KIND_COUNT];
+	for (size_t i = 0; i < given->count; i++) {
+		int key = filter_find(given->items[i]->key);
+		bool replaced = chooses_gpu_work(given->items[i]) || filter_list_value(owners, key);
+		if (key != FILTER_KIND && !(follows && replaced))
+			list->items[list->count++] = given->items[i];
+	}
+	for (size_t i = 0; follows && i < owners->count; i++)
+		list->items[list->count++] = owners->items[i];
 	for (int kind = 0; kind < KIND_COUNT; kind++) {
 		kprof__filter__init(&of_kind[kind]);
 		of_kind[kind].key = (char *)filter_definitions[FILTER_KIND].name;
 		of_kind[kind].value = (char *)kind_name(kind);
 		if (kinds & 1U << kind)
-			borrowed.items[borrowed.count++] = &of_kind[kind];
+			list->items[list->count++] = &of_kind[kind];
 	}
+	return STATUS_OK;
+}
 
+static int ask(struct exporter *exporter, unsigned kinds, Kprof__Request *request,
+	       session_reply_fn *take, void *context)
+{
+	struct filter_list borrowed;
+	int status = filters_for(exporter, kinds, &borrowed);
+	if (status == STATUS_OK && kinds)
+		status = session_request(&exporter->session, request, &borrowed, take, context);
+	free((void *)borrowed.items);
+	return status;
+}
+
+/* A limit of 0 is none. */
+static int ask_records(struct exporter *exporter, unsigned kinds, uint64_t limit,
+		       session_reply_fn *take)
+{
 	Kprof__TraceRequest wanted = KPROF__TRACE_REQUEST__INIT;
 	wanted.has_limit = limit > 0;
 	wanted.limit = limit;
 	Kprof__Request request = KPROF__REQUEST__INIT;
 	request.command_case = KPROF__REQUEST__COMMAND_TRACE;
 	request.trace = &wanted;
-	int status = session_request(&exporter->session, &request, &borrowed, take, exporter);
-	free((void *)borrowed.items);
+	return ask(exporter, kinds, &request, take, exporter);
+}
+
+/* The values that the chosen work has for one filter. */
+struct owner_search {
+	enum filter_key key;
+	struct filter_list *owners;
+	size_t groups;
+	bool some_have_none;
+};
+
+static int take_owners(void *context, Kprof__Reply **reply)
+{
+	struct owner_search *search = context;
+	int status = STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < (*reply)->n_groups; i++) {
+		const Kprof__Group *group = (*reply)->groups[i];
+		char pid[16];
+		snprintf(pid, sizeof(pid), "%u", group->pid);
+		const char *value = group->has_pid ? pid : group->job;
+		search->some_have_none |= !value;
+		if (++search->groups <= OWNERS_MAX && value)
+			status = filter_list_add(search->owners, search->key, value, 0);
+	}
+	return status;
+}
+
+/* Other processes' ranges would be passed over, but would still cost time and bring warnings. */
+static int narrow_following(struct exporter *exporter, enum filter_key key)
+{
+	char *by = (char *)filter_definitions[key].name;
+	Kprof__QueryRequest query = KPROF__QUERY_REQUEST__INIT;
+	query.n_by = 1;
+	query.by = &by;
+	Kprof__Request request = KPROF__REQUEST__INIT;
+	request.command_case = KPROF__REQUEST__COMMAND_QUERY;
+	request.query = &query;
+
+	struct filter_list *owners = &exporter->owners;
+	size_t before = owners->count;
+	struct owner_search search = {.key = key, .owners = owners};
+	int status = ask(exporter, exporter->chosen, &request, take_owners, &search);
+	while ((search.some_have_none || search.groups > OWNERS_MAX) && owners->count > before)
+		kprof__filter__free_unpacked(owners->items[--owners->count], NULL);
+	if (!search.groups)
+		exporter->following = 0;
 	return status;
 }
 
@@ -132,13 +201,13 @@ static int take_first(void *context, Kprof__Reply **reply)
 static int look_ahead(struct exporter *exporter)
 {
 	exporter->first_ns = UINT64_MAX;
-	int status =
-		ask(exporter, (exporter->chosen | exporter->following) & LAUNCHES, 1, take_first);
+	int status = ask_records(exporter, (exporter->chosen | exporter->following) & LAUNCHES, 1,
+				 take_first);
 	exporter->timeline.has_launches = exporter->found;
 	if (status == STATUS_OK)
-		status = ask(exporter, exporter->chosen & ~LAUNCHES, 1, take_first);
+		status = ask_records(exporter, exporter->chosen & ~LAUNCHES, 1, take_first);
 	if (status == STATUS_OK)
-		status = ask(exporter, exporter->following & ~LAUNCHES, 1, take_first);
+		status = ask_records(exporter, exporter->following & ~LAUNCHES, 1, take_first);
 	return status;
 }
 
@@ -176,14 +245,18 @@ static int adopt_warnings(Kprof__Coverage *into, Kprof__Coverage *from)
 static int write_timeline(struct exporter *exporter)
 {
 	struct timeline *timeline = &exporter->timeline;
-	int status = look_ahead(exporter);
+	int status = exporter->following ? narrow_following(exporter, FILTER_JOB) : STATUS_OK;
+	if (status == STATUS_OK && exporter->following)
+		status = narrow_following(exporter, FILTER_PID);
+	if (status == STATUS_OK)
+		status = look_ahead(exporter);
 	if (status != STATUS_OK)
 		return status;
 	timeline_begin(timeline, exporter->found ? exporter->first_ns : 0);
-	status = ask(exporter, exporter->chosen, 0, take_records);
+	status = ask_records(exporter, exporter->chosen, 0, take_records);
 	timeline->no_new_processes = true;
 	if (status == STATUS_OK)
-		status = ask(exporter, exporter->following, 0, take_records);
+		status = ask_records(exporter, exporter->following, 0, take_records);
 	if (status == STATUS_OK && exporter->following)
 		status = adopt_warnings(exporter->ends[0]->coverage, exporter->ends[1]->coverage);
 	return status == STATUS_OK ? timeline_end(timeline, exporter->ends[0]->coverage) : status;
@@ -237,6 +310,7 @@ static int run(const struct invocation *invocation)
 
 	for (size_t i = 0; i < exporter.end_count; i++)
 		kprof__reply__free_unpacked(exporter.ends[i], NULL);
+	filter_list_release(&exporter.owners);
 	timeline_release(&exporter.timeline);
 	return session_close(&exporter.session, status);
 }

@@ -19,6 +19,9 @@
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/session/session.h"
 
+/* A folder of logs must not crowd out the warnings about its traces. */
+#define SKIPS_NAMED 5
+
 enum {
 	FLAG_JOB
 };
@@ -40,6 +43,7 @@ struct import {
 	int status;
 	uint64_t valid_files;
 	uint64_t failed_files;
+	uint64_t skipped_files;
 
 	/* Of the file at hand. */
 	char job[LIMIT_TEXT_BYTES + 1];
@@ -75,7 +79,7 @@ static void note_source(void *context, const struct uploaded_source *source)
 			     "%s does not say of every event which process it belongs to, so those "
 			     "are a source with no pid.",
 			     import->path);
-	if (strcmp(source->job, import->job) != 0)
+	if (import->sources == 1 && strcmp(source->job, import->job) != 0)
 		summary_warn(&import->summary,
 			     "%s was imported before under the job '%s', and stays there.",
 			     import->path, source->job);
@@ -211,7 +215,9 @@ static bool import_entry(struct import *import, const FTSENT *entry)
 		problem_set(&import->problem, 0, "not a regular file");
 	else if (import_file(import, entry->fts_path))
 		return true;
-	summary_warn(&import->summary, "Skipped %s: %s.", entry->fts_path, import->problem.text);
+	if (++import->skipped_files <= SKIPS_NAMED)
+		summary_warn(&import->summary, "Skipped %s: %s.", entry->fts_path,
+			     import->problem.text);
 	return false;
 }
 
@@ -261,6 +267,9 @@ static int finish(struct import *import)
 {
 	if (!import->valid_files && !import->summary.output.rows)
 		return import->status;
+	if (import->skipped_files > SKIPS_NAMED)
+		summary_warn(&import->summary, "Skipped %s with no trace inside.",
+			     units_counted(import->skipped_files - SKIPS_NAMED, "more file").text);
 	if (import->stopped)
 		summary_warn(&import->summary, "The import stopped before its end.");
 	else if (import->failed_files)

@@ -7,7 +7,7 @@
 #include "tools/kprofctl/import/problem.h"
 #include "tools/kprofctl/import/scratch.h"
 
-#define INPUT_PEEK_BYTES 16
+#define INPUT_PEEK_BYTES 512
 #define INPUT_DIGEST_BYTES 16
 
 struct input;

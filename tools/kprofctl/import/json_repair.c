@@ -72,7 +72,7 @@ static size_t repair_inside(struct span text, uint8_t **out)
 
 static size_t repair_outside(struct span text, uint8_t **out)
 {
-	static const char *const words[] = {"Infinity", "inf", "NaN", "nan"};
+	static const char *const words[] = {"Infinity", "inf", "NaN", "nan", "N/A"};
 	static const char too_large[] = "1e999";
 	for (size_t i = 0; i < ARRAY_LENGTH(words); i++) {
 		/* The start of a word counts where the text ends, which is then merely cut off. */

@@ -2,7 +2,7 @@
  * Turns what PyTorch and Python write into the JSON that yajl takes:
  * - a raw control character in a string is escaped;
  * - a backslash that starts no valid escape, as in a Windows path, stands for itself;
- * - inf, Infinity, nan and NaN become a number that is out of every range.
+ * - inf, Infinity, nan, NaN and N/A become a number that is out of every range.
  * Valid JSON keeps its meaning, but for half a surrogate pair, which stays as it is spelled.
  */
 #pragma once

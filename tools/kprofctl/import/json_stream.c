@@ -24,6 +24,7 @@ struct json_stream {
 	yajl_handle parser;
 	bool overgrown;
 	bool has_content;
+	bool has_spare_comma; /* at the fault */
 	struct json_repair repair;
 	struct position position; /* of text[0] */
 	size_t length;
@@ -88,6 +89,9 @@ static int set_fault(const struct json_stream *stream, struct json_fault *fault,
 /* yajl's message, such as "lexical error: invalid char in json text.\n", without its frame. */
 static int set_syntax_fault(const struct json_stream *stream, struct json_fault *fault)
 {
+	if (stream->has_spare_comma)
+		return set_fault(stream, fault, JSON_FAULT_SYNTAX,
+				 "a comma stands before this bracket");
 	char *message = (char *)yajl_get_error(stream->parser, 0, NULL, 0);
 	char *colon = strstr(message, ": ");
 	char *cause = colon ? colon + 2 : message;
@@ -115,6 +119,12 @@ static void seek_to_fault(struct json_stream *stream, struct json_repair repair)
 		at += taken;
 	}
 	advance(&stream->position, stream->text, at);
+
+	/* It is what deleting the last events in an editor leaves. */
+	bool closes = at < stream->length && (stream->text[at] == ']' || stream->text[at] == '}');
+	while (at && isspace(stream->text[at - 1]))
+		at--;
+	stream->has_spare_comma = closes && at && stream->text[at - 1] == ',';
 }
 
 static int parse_chunk(struct json_stream *stream, size_t stop, struct json_fault *fault)

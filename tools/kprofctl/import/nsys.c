@@ -255,9 +255,13 @@ static int take_graph_launch(struct reader *reader)
 {
 	struct spool_process *process;
 	int rc = spool_process(reader->spool, process_at(reader, 0), &process);
-	if (rc == 0)
-		process->opaque_graph_launches++;
-	return rc;
+	if (rc < 0)
+		return rc;
+	uint64_t end_ns = number_at(reader, 1, LIMIT_TIME_NS);
+	if (end_ns != VALUE_UNKNOWN && end_ns > process->opaque_graphs_end_ns)
+		process->opaque_graphs_end_ns = end_ns;
+	process->opaque_graph_launches++;
+	return 0;
 }
 
 #define LIMIT_AT(field) offsetof(Kprof__DeviceLimits, field)
@@ -333,7 +337,7 @@ static const struct query {
 	{COPIES, take_copy,
 	 "SELECT " GPU_COLUMNS "{bytes}, {copyKind}, {srcKind}, {dstKind} FROM " COPIES " t"},
 	{FILLS, take_fill, "SELECT " GPU_COLUMNS "{bytes}, {memKind} FROM " FILLS " t"},
-	{GRAPHS, take_graph_launch, "SELECT {globalPid} FROM " GRAPHS " t"},
+	{GRAPHS, take_graph_launch, "SELECT {globalPid}, {end} FROM " GRAPHS " t"},
 	/* A call with a backtrace has two rows. min() picks the outer. */
 	{CALLS, take_call,
 	 "SELECT min(t.start), t.end, {globalTid} AS thread, {correlationId} AS call, s.value "

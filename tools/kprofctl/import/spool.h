@@ -30,8 +30,9 @@ struct spool_process {
 	/* Where these two are not known, the file's hold. */
 	uint64_t rank;
 	char host[LIMIT_TEXT_BYTES + 1];
-	/* Launches of CUDA graphs whose kernels the file does not have. */
+	/* Launches of CUDA graphs whose kernels the file does not have, and when the last ended. */
 	uint64_t opaque_graph_launches;
+	uint64_t opaque_graphs_end_ns; /* from the file's origin */
 };
 
 /* What a file says of itself. A reader may learn it at any time. Empty text is not known. */

@@ -22,7 +22,7 @@ static const struct format {
 	const char *refusal;
 } formats[] = {
 	{"SQLite format 3", .read = nsys_read},
-	{"NVIDIA Tegra Pro", .read = refuse_nsys_report},
+	{"NVIDIA Tegra Profiler Report", .read = refuse_nsys_report},
 	{"PK\x03\x04", .refusal = "it is a zip archive (unpack it first)"},
 	{"\x28\xb5\x2f\xfd", .refusal = "it is compressed with zstd (unpack it first)"},
 	{"\xfd\x37zXZ", .refusal = "it is compressed with xz (unpack it first)"},
@@ -32,10 +32,19 @@ static const struct format {
 	{"", .read = kineto_read},
 };
 
+/* Its magic follows a file's name, which is padded with NULs. So no text is taken for one. */
+static bool is_tar(const uint8_t *start, size_t length)
+{
+	static const char magic[] = "\0ustar";
+	return length >= 256 + sizeof(magic) && memcmp(start + 256, magic, sizeof(magic) - 1) == 0;
+}
+
 static int read_input(struct input *input, struct spool *spool, struct problem *problem)
 {
 	size_t length;
 	const uint8_t *start = input_peek(input, &length);
+	if (is_tar(start, length))
+		return problem_set_foreign(problem, "it is a tar archive (unpack it first)");
 	const struct format *format = formats;
 	while (length < strlen(format->magic) ||
 	       memcmp(start, format->magic, strlen(format->magic)) != 0)

@@ -122,8 +122,13 @@ static int send_caveat(struct upload *upload)
 		return 0;
 	char reason[LIMIT_TEXT_BYTES];
 	snprintf(reason, sizeof(reason), UPLOAD_OPAQUE_GRAPHS, launches, launches == 1 ? "" : "es");
-	return sender_add_state(upload->sender, KPROF__TRACING_STATE__STATE_PARTIAL,
-				source->from_ns == VALUE_UNKNOWN ? 0 : source->from_ns, reason);
+	uint64_t origin_ns = spool_facts(upload->spool)->origin_ns;
+	uint64_t to_ns = MAX(source->to_ns, origin_ns + source->process.opaque_graphs_end_ns);
+	int rc = sender_add_state(upload->sender, KPROF__TRACING_STATE__STATE_PARTIAL,
+				  MIN(source->from_ns, origin_ns), reason);
+	return rc < 0 ? rc
+		      : sender_add_state(upload->sender, KPROF__TRACING_STATE__STATE_TRACING,
+					 MIN(to_ns + 1, LIMIT_TIME_NS), NULL);
 }
 
 static int say_goodbye(struct upload *upload)
