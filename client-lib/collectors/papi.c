@@ -11,13 +11,37 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+#include <sys/resource.h>
 
 #include "client-lib/include/kprof.h"
+#include "proto/array.h"
+#include "proto/clock.h"
 
 #define MAX_EVENTS KPROF_METRICS_MAX
 
+/*
+ * PAPI switches all of perf off on a CPU that it does not know, and a container may forbid perf. The
+ * kernel counts these for each thread in any case.
+ */
+enum substitute {
+	SUBSTITUTE_NONE,
+	SUBSTITUTE_CLOCK,
+	SUBSTITUTE_FAULTS,
+	SUBSTITUTE_MINOR_FAULTS,
+	SUBSTITUTE_MAJOR_FAULTS,
+};
+
+static const char *const substitute_names[] = {
+	[SUBSTITUTE_CLOCK] = "perf::TASK-CLOCK",
+	[SUBSTITUTE_FAULTS] = "perf::PAGE-FAULTS",
+	[SUBSTITUTE_MINOR_FAULTS] = "perf::MINOR-FAULTS",
+	[SUBSTITUTE_MAJOR_FAULTS] = "perf::MAJOR-FAULTS",
+};
+
 struct papi_event {
 	const char *name;
+	enum substitute substitute;
 	bool usable;
 	int code;
 	int component;
@@ -127,9 +151,24 @@ static bool has_usable_event(void)
 	return false;
 }
 
+static bool read_substitute(enum substitute substitute, long long *value)
+{
+	if (substitute == SUBSTITUTE_CLOCK) {
+		*value = (long long)clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+		return true;
+	}
+	struct rusage usage;
+	if (substitute == SUBSTITUTE_NONE || getrusage(RUSAGE_THREAD, &usage) < 0)
+		return false;
+	*value = (substitute == SUBSTITUTE_MAJOR_FAULTS ? 0 : usage.ru_minflt) +
+		 (substitute == SUBSTITUTE_MINOR_FAULTS ? 0 : usage.ru_majflt);
+	return true;
+}
+
 static void take_reading(struct reading *reading)
 {
-	memset(reading->valid, 0, sizeof(reading->valid));
+	for (size_t i = 0; i < event_count; i++)
+		reading->valid[i] = read_substitute(events[i].substitute, &reading->values[i]);
 	if (forked || !has_usable_event())
 		return;
 	int results[MAX_EVENTS];
@@ -152,7 +191,7 @@ static void *start(void *context, uint32_t device)
 {
 	(void)context;
 	(void)device;
-	struct reading *reading = malloc(sizeof(*reading));
+	struct reading *reading = calloc(1, sizeof(*reading));
 	if (reading)
 		take_reading(reading);
 	return reading;
@@ -175,7 +214,7 @@ static size_t stop(void *context, void *started, struct kprof_metric *values, si
 {
 	(void)context;
 	struct reading *first = started;
-	struct reading last;
+	struct reading last = {0};
 	take_reading(&last);
 	size_t count = event_count < capacity ? event_count : capacity;
 	for (size_t i = 0; i < count; i++) {
@@ -238,10 +277,32 @@ static int look_up(struct papi_event *event)
 	return PAPI_OK;
 }
 
+static bool take_substitute(struct papi_event *event)
+{
+	for (size_t i = SUBSTITUTE_NONE + 1; i < ARRAY_LENGTH(substitute_names); i++)
+		if (strcasecmp(event->name, substitute_names[i]) == 0)
+			*event = (struct papi_event){.name = event->name, .substitute = i};
+	return event->substitute != SUBSTITUTE_NONE;
+}
+
+/* Why PAPI has switched off the component that this event would be of, or NULL. */
+static const char *disabled_reason(const char *name)
+{
+	const char *end = strstr(name, ":::");
+	char component[PAPI_MIN_STR_LEN] = "perf_event";
+	if (end)
+		snprintf(component, sizeof(component), "%.*s", (int)(end - name), name);
+	int index = PAPI_get_component_index(component);
+	const PAPI_component_info_t *info = index < 0 ? NULL : PAPI_get_component_info(index);
+	if (!info)
+		return end ? "this PAPI was built without that component" : NULL;
+	return info->disabled && *info->disabled_reason ? info->disabled_reason : NULL;
+}
+
 /* Tries them on this thread. Returns whether all can be counted. */
 static bool try_events(char *message, size_t message_bytes)
 {
-	int results[MAX_EVENTS];
+	int results[MAX_EVENTS] = {0};
 	int started = start_papi();
 	for (size_t i = 0; i < event_count; i++)
 		results[i] = started == PAPI_OK ? look_up(&events[i]) : started;
@@ -250,12 +311,13 @@ static bool try_events(char *message, size_t message_bytes)
 
 	size_t length = 0;
 	for (size_t i = 0; i < event_count; i++) {
-		const char *cause = PAPI_strerror(results[i]);
-		if (results[i] != PAPI_OK && length < message_bytes)
-			length += (size_t)snprintf(
-				message + length, message_bytes - length, "%s %s (%s)",
-				length ? "," : "PAPI cannot count on this machine:", events[i].name,
-				cause ? cause : "unknown error");
+		if (results[i] == PAPI_OK || take_substitute(&events[i]) || length >= message_bytes)
+			continue;
+		const char *cause = started == PAPI_OK ? disabled_reason(events[i].name) : NULL;
+		cause = cause ? cause : PAPI_strerror(results[i]);
+		length += (size_t)snprintf(message + length, message_bytes - length, "%s %s (%s)",
+					   length ? "," : "on this machine PAPI cannot count",
+					   events[i].name, cause ? cause : "unknown error");
 	}
 	return length == 0;
 }

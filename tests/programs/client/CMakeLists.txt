@@ -23,3 +23,9 @@ target_link_libraries(faulty_client PRIVATE client_commands kprof_faulty Threads
 
 add_executable(unloader unloader.c)
 target_link_libraries(unloader PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+find_path(KPROF_PFM_INCLUDE perfmon/pfmlib.h)
+if(KPROF_PFM_INCLUDE)
+  add_library(known_cpu MODULE known_cpu.c)
+  target_link_libraries(known_cpu PRIVATE ${CMAKE_DL_LIBS})
+endif()
