@@ -1,0 +1,306 @@
+"""The CUPTI tracer, on the stand-in GPU and a real daemon."""
+
+import re
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from client import counts, coverage, only, warnings
+from harness import SANITIZE, environment, run, wait_for
+from standin import RELEASES, cupti, real_cupti, step, traced, uuid
+
+KPROF = "libkprof.so"
+# CUPTI's numbers for copies, fills, concurrent kernels and copies between GPUs.
+WORK_KINDS = {1, 2, 10, 22}
+FORCED = 1
+
+
+def kernel(name, **options):
+    return step("kernel", name=name, **options)
+
+
+def gate(text):
+    return f"print text={text}\nwait"
+
+
+def source(daemon):
+    return only(wait_for(lambda: daemon.rows("status"), "the program to connect"))
+
+
+def calls_of_kprof(player, function=None, after=None):
+    return [call for call in player.calls(function, after=after) if call.caller.startswith(KPROF)]
+
+
+def switched(player, function, after=None):
+    return {call.argument for call in calls_of_kprof(player, function, after)}
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_each_release_gives_kernels_graphs_copies_and_fills(player, daemon, release):
+    shape = {"grid": (4, 3, 2), "block": (128, 1, 1), "registers": 64}
+    player.run(
+        "init count=2",
+        kernel("_Z1kv", **shape, static_shared=100, dynamic_shared=28, stream=9, duration=4100),
+        step("threads", kernel("many", count=1500), count=3),
+        step("graph", kernel("node", count=24), id=7, count=10),
+        kernel(None),
+        step("memcpy", bytes=4096, direction="DtoH", source="device", target="pinned"),
+        step("memcpy2", bytes=1 << 33),
+        step("memset", bytes=64),
+        env=traced(daemon.env(), release),
+    )
+    assert counts(daemon) == {"k()": 1, "many": 4500, "node": 240, "(unnamed)": 1}
+    record = only(daemon.rows("trace", "--kernel", "k()"))
+    wanted = {"grid": [4, 3, 2], "block": [128, 1, 1], "registers": 64, "shared_bytes": 128}
+    wanted |= {"stream": 9, "duration_ns": 4100, "graph": None, "active_blocks": 8}
+    assert {key: record[key] for key in wanted} == wanted
+    nodes = daemon.rows("trace", "--kernel", "node")
+    assert ({n["graph"] for n in nodes}, len({n["correlation"] for n in nodes})) == ({7}, 10)
+    transfers = daemon.rows("query", "--kind", "memcpy", "--kind", "memset")
+    assert {row["name"]: row["bytes"] for row in transfers} == {
+        "Memcpy DtoH (Device -> Pinned)": 4096,
+        "Memcpy PtoP (Device -> Device)": 1 << 33,
+        "Memset (Device)": 64,
+    }
+    assert len(calls_of_kprof(player, "cuptiActivityRegisterCallbacks")) == 1
+    assert not calls_of_kprof(player, "cuptiActivityEnableDriverApi")
+
+
+def test_drops_and_impossible_times_are_counted_by_cause(player, daemon):
+    player.run(
+        kernel("good", count=5, duration=0),
+        kernel("untimed", count=3, untimed=1),
+        kernel("backwards", count=2, start=2000, end=1000),
+        step("drop", count=7),
+        "sleep ms=300",
+        step("drop", count=4),
+        kernel("unfinished", state="running"),
+        env=traced(daemon.env()),
+    )
+    lost = coverage(daemon)
+    assert counts(daemon) == {"good": 5}
+    assert (lost["invalid"], lost["dropped"], lost["dropped_by_cause"]["cupti"]) == (6, 11, 11)
+
+
+def test_a_name_at_a_reused_address_is_read_anew(player, daemon):
+    player.run(kernel("first", count=2), "unload", kernel("other"), env=traced(daemon.env()))
+    assert counts(daemon) == {"first": 2, "other": 1}
+
+
+def test_what_an_unknown_record_hides_shows_in_coverage(player, daemon):
+    player.run(kernel("seen"), "unknown", kernel("hidden"), env=traced(daemon.env()))
+    assert counts(daemon) == {"seen": 1}
+    assert "unknown kind" in warnings(daemon)
+
+
+@pytest.mark.parametrize("ending", ["as it runs", "after the driver is gone"])
+@pytest.mark.parametrize("mig", [False, True])
+def test_reordered_devices_keep_their_uuids(player, daemon, mig, ending):
+    extra = {"STANDIN_DEVICES": 4, "CUDA_VISIBLE_DEVICES": "3,1"}
+    extra |= {"STANDIN_MIG": 1} if mig else {}
+    gone = ending != "as it runs"
+    work = [kernel("on0", device=0), kernel("on1", device=1)]
+    script = ["init", "shutdown", *work] if gone else [*work, "wait", *work]
+    program = player.start(*script, env=traced(daemon.env(), **extra))
+    if not gone:
+        wait_for(lambda: len(source(daemon)["gpus"]) == 2, "the devices")
+    program.finish()
+    rows = daemon.rows("query", "--by", "kernel,gpu")
+    assert {r["name"]: r["gpu_uuid"] for r in rows} == {"on0": uuid(3, mig), "on1": uuid(1, mig)}
+    asked = [call.argument for call in player.calls("cuDeviceGetAttribute")]
+    assert len(asked) == len(set(asked)) and (gone or asked)
+
+
+OBSTACLES = {
+    "no driver, 13": ("13.0", {"STANDIN_DRIVER": "none"}, "no NVIDIA driver.*error 999"),
+    "no driver, 12": ("12.6", {"STANDIN_DRIVER": "none"}, "no NVIDIA driver.*error 15"),
+    "an old driver": ("13.0", {"STANDIN_DRIVER": "old"}, "too old.*error 15"),
+    "not CUPTI": ("13.0", {"KPROF_CUPTI": "libm.so.6"}, "has no cupti"),
+}
+
+
+@pytest.mark.parametrize("obstacle", OBSTACLES)
+def test_a_program_runs_on_untraced_with_the_reason_on_record(player, daemon, obstacle):
+    release, extra, reason = OBSTACLES[obstacle]
+    script = kernel("k"), "print text=done", "exit status=3"
+    result = player.run(*script, env=traced(daemon.env(), release, **extra), status=3)
+    assert (result.stdout, result.stderr, counts(daemon)) == ("done\n", "", {})
+    assert re.search(reason, warnings(daemon))
+
+
+def test_the_real_cupti_with_no_driver_does_no_harm(player, daemon):
+    if not real_cupti() or Path("/proc/driver/nvidia").exists():
+        pytest.skip("it needs the toolkit's CUPTI, and a machine with no driver")
+    env = traced(daemon.env(), STANDIN_DRIVER="none", KPROF_CUPTI=real_cupti())
+    # The real library leaks a little.
+    env["ASAN_OPTIONS"] = "detect_leaks=0"
+    result = player.run("init", "print text=done", "exit status=3", env=env, status=3)
+    assert (result.stdout, result.stderr) == ("done\n", "")
+    assert "no NVIDIA driver" in warnings(daemon)
+
+
+def test_the_programs_own_cupti_is_preferred(player, daemon):
+    """The stand-in aborts if two copies are in use."""
+    script = step("load", path=cupti("12.6")), kernel("k"), "takeover", "release"
+    player.run(*script, env=traced(daemon.env(), "13.0"))
+    assert calls_of_kprof(player, "cuptiActivityEnable")
+
+
+def test_cupti_is_found_beside_the_cuda_runtime(player, daemon, folder):
+    """As pip lays out the wheels of CUDA 12. Any library will do as the runtime."""
+    runtime, beside = (folder / wheel / "lib" for wheel in ("cuda_runtime", "cuda_cupti"))
+    runtime.mkdir(parents=True)
+    beside.mkdir(parents=True)
+    shutil.copy(cupti("12.6"), beside)
+    run("cc", "-shared", "-x", "c", "/dev/null", "-o", runtime / "libcudart.so.12")
+    env = traced(daemon.env(), KPROF_CUPTI="")
+    player.run(step("load", path=runtime / "libcudart.so.12"), kernel("k"), env=env)
+    assert counts(daemon) == {"k": 1}
+
+
+def test_it_stands_down_for_a_profiler_that_came_first(player, daemon):
+    result = player.run("takeover", kernel("k", count=4), "release", env=traced(daemon.env()))
+    assert result.stdout == "profiler saw 4 kernels\n"
+
+
+def test_error_39_is_a_reason_to_leave_cupti_alone(player, daemon):
+    player.run("subscribe", kernel("k"), env=traced(daemon.env()))
+    assert re.search("another profiler.*error 39", warnings(daemon))
+    touched = {call.function for call in calls_of_kprof(player)}
+    assert touched == {"cuptiGetVersion", "cuptiSubscribe", "cuptiGetResultString"}
+
+
+@pytest.mark.parametrize("buffers", [{}, {"STANDIN_BUFFERS_TO_OWNER": 1}])
+def test_a_later_profiler_wins_and_is_never_disturbed(player, daemon, buffers):
+    program = player.start(
+        *(kernel("ours", count=3), gate("before"), "takeover", "mark text=taken"),
+        *(kernel("theirs", count=5), gate("during"), "release"),
+        env=traced(daemon.env(), **buffers),
+    )
+    program.expect("before")
+    wait_for(lambda: counts(daemon) == {"ours": 3}, "the first kernels")
+    program.proceed()
+    program.expect("during")
+    wait_for(lambda: source(daemon)["state"] == "stood down", "kprof to notice")
+    for order in ["pause"], ["resume"], ["flush", "--force"]:
+        daemon.ctl(*order)
+    assert program.finish().stdout == "profiler saw 5 kernels\n"
+    assert {call.function for call in calls_of_kprof(player, after="taken")} <= {
+        "cuptiGetTimestamp",
+        # Of a round that had begun, and that changes nothing.
+        "cuptiActivityGetNumDroppedRecords",
+    }
+    assert counts(daemon) == {"ours": 3}
+    assert "another profiler took over" in warnings(daemon)
+
+
+def test_a_program_with_no_records_for_a_while_is_silent_until_the_next(player, daemon):
+    script = kernel("k"), "wait", kernel("k"), "wait"
+    program = player.start(*script, env=traced(daemon.env()))
+    time.sleep(4)
+    wait_for(lambda: source(daemon)["state"] == "silent", "silence")
+    program.proceed()
+    wait_for(lambda: source(daemon)["state"] == "tracing", "the next record")
+    program.finish()
+    assert counts(daemon) == {"k": 2}
+    assert "idle" in warnings(daemon)
+
+
+def test_pause_and_resume_switch_the_kinds_within_a_second(player, daemon):
+    script = [f"{kernel(name, count=5)}\nmark text={name}\n{gate(name)}" for name in "abc"]
+    program = player.start(*script, env=traced(daemon.env(KPROF_TRACE="gpu,launch")))
+    for name, order, call in ("a", "pause", "Disable"), ("b", "resume", "Enable"):
+        program.expect(name)
+        source(daemon)
+        began = time.monotonic()
+        assert only(daemon.rows(order))["done"]
+        assert time.monotonic() - began < (5 if SANITIZE else 1)
+        assert switched(player, f"cuptiActivity{call}", after=name) == WORK_KINDS
+        assert source(daemon)["state"] == ("paused" if order == "pause" else "tracing")
+        program.proceed()
+    program.finish()
+    assert counts(daemon) == {"a": 5, "c": 5}
+    assert counts(daemon, "--kind", "launch") == {"cuLaunchKernel": 10}
+    assert min(switched(player, "cuptiActivityEnableDriverApi")) < 0
+    assert "paused" in warnings(daemon)
+
+
+def test_a_pause_for_a_while_ends_by_itself_even_with_no_daemon(player, daemon):
+    script = "init", "mark text=started", gate("ready"), kernel("after")
+    program = player.start(*script, env=traced(daemon.env()))
+    program.expect("ready")
+    source(daemon)
+    daemon.ctl("pause", "--for", "1s")
+    daemon.kill()
+    wait_for(lambda: switched(player, "cuptiActivityEnable", "started") == WORK_KINDS, "its end")
+    daemon.start()
+    program.finish()
+    assert counts(daemon) == {"after": 1}
+
+
+def test_only_a_forced_flush_fetches_what_a_stuck_kernel_holds_and_names_it(player, daemon):
+    stuck = kernel("_Z5stuckv", state="running", device=1, stream=3)
+    script = kernel("done", count=4), stuck, kernel("behind", state="queued"), gate("stuck")
+    program = player.start(*script, env=traced(daemon.env()))
+    program.expect("stuck")
+    source(daemon)
+    daemon.ctl("flush")
+    assert FORCED not in switched(player, "cuptiActivityFlushAll")
+    rows = {row["unfinished"]: row for row in daemon.rows("flush", "--force")}
+    assert (set(rows), counts(daemon)) == ({"stuck()", "behind"}, {"done": 4})
+    assert (rows["stuck()"]["device"], rows["stuck()"]["stream"]) == (1, 3)
+    assert rows["stuck()"]["start"] and rows["behind"]["start"] is None
+    program.finish()
+
+
+def test_a_flush_that_never_returns_holds_the_exit_for_two_seconds_at_most(player, daemon):
+    script = kernel("k", state="running"), "hang", gate("hung"), "exit status=5"
+    program = player.start(*script, env=traced(daemon.env()))
+    program.expect("hung")
+    began = time.monotonic()
+    program.finish(5)
+    assert time.monotonic() - began < (6 if SANITIZE else 3)
+    wait_for(lambda: source(daemon)["state"] == "incomplete", "the daemon to notice")
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [("exit status=3 abrupt=1", 3), ("signal number=15", -signal.SIGTERM)]
+)
+def test_an_abrupt_end_keeps_its_status_and_is_incomplete(player, daemon, ending, status):
+    program = player.start(kernel("k"), "wait", ending, env=traced(daemon.env()))
+    wait_for(lambda: counts(daemon), "the kernel")
+    program.finish(status)
+    wait_for(lambda: source(daemon)["state"] == "incomplete", "the daemon to notice")
+
+
+def test_a_forked_child_calls_no_cupti_and_repeats_nothing(player, daemon):
+    script = kernel("k", count=2), step("fork", "exit status=7"), kernel("k")
+    env = {**traced(daemon.env()), "ASAN_OPTIONS": "detect_leaks=0"}
+    assert player.run(*script, env=env).stdout == "child 7\n"
+    assert (counts(daemon), source(daemon)["state"]) == ({"k": 3}, "finished")
+
+
+def test_with_no_daemon_nothing_shows_and_the_exit_does_not_flush(player):
+    script = kernel("k", count=2000), "hang", "print text=done", "exit status=3"
+    result = player.run(*script, env=traced(environment()), status=3)
+    assert (result.stdout, result.stderr) == ("done\n", "")
+    assert FORCED not in switched(player, "cuptiActivityFlushAll")
+
+
+@pytest.mark.parametrize("setting", [{"KPROF_DISABLE": 1}, {"KPROF_TRACE": "host"}])
+def test_switched_off_it_does_not_even_load_cupti(player, daemon, setting):
+    player.run(kernel("k"), env=traced(daemon.env(**setting)))
+    assert not calls_of_kprof(player) and not daemon.rows("status")
+
+
+def test_launch_calls_of_every_form_are_recorded_with_their_thread(player, daemon):
+    stems = "cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel", "cuGraphLaunch"
+    calls = [stem + ending for stem in stems for ending in ("", "_ptsz")]
+    script = [kernel(call, call=call) for call in calls]
+    player.run(*script, step("memcpy"), env=traced(daemon.env(KPROF_TRACE="launch")))
+    launches = daemon.rows("trace", "--kind", "launch")
+    kernels = {row["name"]: row["correlation"] for row in daemon.rows("trace")}
+    assert {row["name"]: row["correlation"] for row in launches} == kernels
+    assert len(kernels) == 8 and {row["thread"] for row in launches} == {source(daemon)["pid"]}
