@@ -21,8 +21,8 @@
 #define MAX_EVENTS KPROF_METRICS_MAX
 
 /*
- * PAPI switches all of perf off on a CPU that it does not know, and a container may forbid perf. The
- * kernel counts these for each thread in any case.
+ * PAPI switches all of perf off on a CPU that it does not know, and a container may forbid perf.
+ * The kernel counts these for each thread in any case.
  */
 enum substitute {
 	SUBSTITUTE_NONE,

@@ -356,7 +356,7 @@ static struct tracing_status status(void)
 					       hidden};
 	if (is_silent())
 		return (struct tracing_status){KPROF__TRACING_STATE__STATE_SILENT, last_callback_ns,
-					       NULL};
+					       "the GPU is idle, or another profiler took over"};
 	return (struct tracing_status){KPROF__TRACING_STATE__STATE_TRACING, active_since_ns, NULL};
 }
 

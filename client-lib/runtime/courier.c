@@ -51,11 +51,20 @@ struct courier {
 	bool finished;
 };
 
-#define CALL_TRACER(courier, operation, ...)                             \
-	do {                                                             \
-		if ((courier)->tracer && (courier)->tracer->operation && \
-		    !(courier)->tracer_stopped)                          \
-			(courier)->tracer->operation(__VA_ARGS__);       \
+static bool is_cut_off(void)
+{
+	const struct source *oldest = source_after(NULL);
+	return oldest && source_is_cut_off(oldest);
+}
+
+#define CALL_TRACER(courier, operation, ...)                                            \
+	do {                                                                            \
+		if (!(courier)->tracer || !(courier)->tracer->operation ||              \
+		    (courier)->tracer_stopped)                                          \
+			break;                                                          \
+		shared.process.needless_call_ns = is_cut_off() ? clock_steady_ns() : 0; \
+		(courier)->tracer->operation(__VA_ARGS__);                              \
+		shared.process.needless_call_ns = 0;                                    \
 	} while (0)
 
 static struct tracing_status tracing_status(const struct courier *courier)
@@ -113,12 +122,6 @@ static void hurry(struct courier *courier)
 		if (source->sender)
 			sender_hurry(source->sender);
 	poll_sources(courier);
-}
-
-static bool is_cut_off(void)
-{
-	const struct source *oldest = source_after(NULL);
-	return oldest && source_is_cut_off(oldest);
 }
 
 static void send_batch(struct courier *courier)
@@ -343,6 +346,8 @@ static void *run(void *unused)
 	(void)unused;
 	pthread_setname_np(pthread_self(), "kprof");
 	struct courier courier = {.answer = KPROF__ORDER_DONE__INIT};
+	/* The daemon is to know of this process even if the tracer never returns. */
+	poll_sources(&courier);
 	for (take_turn(&courier); !courier.finished; take_turn(&courier))
 		rest(&courier);
 	return NULL;

@@ -16,6 +16,9 @@
 
 /* A little under the promised two seconds, so that waking up fits in too. */
 #define EXIT_WAIT_NS (1900 * MILLISECOND_NS)
+#define EXIT_LOOK_NS (10 * MILLISECOND_NS)
+/* With no daemon there, the exit gives up on a tracer that has not returned for this long. */
+#define EXIT_STUCK_NS (100 * MILLISECOND_NS)
 
 static struct process *const process = &shared.process;
 
@@ -278,13 +281,20 @@ int runtime_flush(uint32_t timeout_ms)
 	return rc;
 }
 
+static bool is_stuck_for_nothing(void)
+{
+	uint64_t since_ns = process->needless_call_ns;
+	return since_ns && clock_steady_ns() - since_ns > EXIT_STUCK_NS;
+}
+
 static void wait_for_ending(enum ending ending, uint64_t deadline_ns)
 {
 	if (process->ending_asked < ending)
 		process->ending_asked = ending;
 	shared_rouse();
-	while (process->ending_done < ending && shared_wait(&shared.answer, deadline_ns))
-		continue;
+	for (uint64_t now_ns; process->ending_done < ending && !is_stuck_for_nothing() &&
+			      (now_ns = clock_steady_ns()) < deadline_ns;)
+		shared_wait(&shared.answer, now_ns + EXIT_LOOK_NS);
 	if (process->ending_done < ending)
 		log_line("exiting without waiting any longer");
 }

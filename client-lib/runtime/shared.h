@@ -54,6 +54,8 @@ struct process {
 	enum ending ending_asked;
 	enum ending ending_done;
 	uint64_t exit_waited_ns;
+	/* When the background thread called the tracer with no daemon there. 0 once it is back. */
+	atomic_uint_fast64_t needless_call_ns;
 	/* The background thread has work that should not wait for its timer. */
 	bool roused;
 };

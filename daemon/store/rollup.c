@@ -26,6 +26,9 @@ int rollup_add_row(struct rollup *rollup, const struct records *records, size_t 
 		memcpy(&value, &records->metrics[i].values[row], sizeof(value));
 		if (isfinite(value))
 			rc = stats_add_metric(stats, records->metrics[i].name, 1, value);
+		/* It was asked for and could not be measured, so it has a column but no value. */
+		else if (records->metrics[i].values[row] != VALUE_UNKNOWN)
+			rc = stats_add_metric(stats, records->metrics[i].name, 0, 0);
 	}
 	return rc;
 }

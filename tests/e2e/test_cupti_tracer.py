@@ -161,12 +161,14 @@ def test_cupti_is_found_beside_the_cuda_runtime(player, daemon, folder):
 
 
 def test_it_stands_down_for_a_profiler_that_came_first(player, daemon):
-    result = player.run("takeover", kernel("k", count=4), "release", env=traced(daemon.env()))
+    script = step("load", path=cupti()), "takeover", kernel("k", count=4), "release"
+    result = player.run(*script, env=traced(daemon.env()))
     assert result.stdout == "profiler saw 4 kernels\n"
+    assert "another profiler" in warnings(daemon)
 
 
 def test_error_39_is_a_reason_to_leave_cupti_alone(player, daemon):
-    player.run("subscribe", kernel("k"), env=traced(daemon.env()))
+    player.run(step("load", path=cupti()), "subscribe", kernel("k"), env=traced(daemon.env()))
     assert re.search("another profiler.*error 39", warnings(daemon))
     touched = {call.function for call in calls_of_kprof(player)}
     assert touched == {"cuptiGetVersion", "cuptiSubscribe", "cuptiGetResultString"}
@@ -201,11 +203,11 @@ def test_a_program_with_no_records_for_a_while_is_silent_until_the_next(player, 
     program = player.start(*script, env=traced(daemon.env()))
     time.sleep(4)
     wait_for(lambda: source(daemon)["state"] == "silent", "silence")
+    assert re.search("idle.*another profiler", warnings(daemon))
     program.proceed()
     wait_for(lambda: source(daemon)["state"] == "tracing", "the next record")
     program.finish()
     assert counts(daemon) == {"k": 2}
-    assert "idle" in warnings(daemon)
 
 
 def test_pause_and_resume_switch_the_kinds_within_a_second(player, daemon):
@@ -282,10 +284,15 @@ def test_a_forked_child_calls_no_cupti_and_repeats_nothing(player, daemon):
     assert (counts(daemon), source(daemon)["state"]) == ({"k": 3}, "finished")
 
 
-def test_with_no_daemon_nothing_shows_and_the_exit_does_not_flush(player):
-    script = kernel("k", count=2000), "hang", "print text=done", "exit status=3"
-    result = player.run(*script, env=traced(environment()), status=3)
-    assert (result.stdout, result.stderr) == ("done\n", "")
+@pytest.mark.parametrize("trouble", ["sleep", "hang"])
+def test_with_no_daemon_nothing_shows_and_the_exit_does_not_wait(player, trouble):
+    script = kernel("k", count=2000), trouble, kernel("k"), "sleep ms=400", gate("done")
+    program = player.start(*script, "exit status=3", env=traced(environment()))
+    program.expect("done")
+    began = time.monotonic()
+    result = program.finish(3)
+    assert time.monotonic() - began < (1.8 if SANITIZE else 0.5)
+    assert (result.stdout, result.stderr) == ("", "")
     assert FORCED not in switched(player, "cuptiActivityFlushAll")
 
 

@@ -13,7 +13,7 @@ from standin import PLAYER, cupti, step
 GLIBC = re.compile(r"lib(c|m|dl|pthread|rt|resolv)\.so")
 # The other checks need a PyTorch that can use CUDA.
 REHEARSED = (
-    "streams graph unaided durations endings pause driver-call registration forced-flush "
+    "streams graph unaided durations endings pause host-side driver-call registration forced-flush "
     "soak graph-leak launch-overhead"
 )
 
@@ -94,6 +94,8 @@ def test_the_cuda_checks_pass_on_the_stand_in(bundle, folder):
     details = {row["subject"]: row["detail"] for row in rows}
     assert details["counts: 100 replays of a graph"] == "2,400 launches, 24 names"
     assert details["long run: nothing is lost"] == "200,000 launches, 1 names"
+    assert details["attribution"] == "331 launches under 4 ranges"
+    assert details["spans: with no daemon or injection"] == "10 and 21 kernels"
     assert details["SIGTERM"].startswith("status -15")
     assert details["fork, and the child exits"].startswith("status 3, 100 of 100")
     assert details["CUDA calls in InitializeInjection"].endswith("exit status -6")

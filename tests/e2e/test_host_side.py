@@ -58,7 +58,12 @@ def test_the_compiler_example_gives_both_percentages(daemon):
 
 @pytest.mark.parametrize(
     ("settings", "wanted"),
-    [({}, "01"), ({"KPROF_LEVEL": 0}, "0"), ({"KPROF_LEVEL": 2}, "012"), ({"KPROF_TRACE": "gpu"}, "")],
+    [
+        ({}, "01"),
+        ({"KPROF_LEVEL": 0}, "0"),
+        ({"KPROF_LEVEL": 2}, "012"),
+        ({"KPROF_TRACE": "gpu"}, ""),
+    ],
 )
 def test_a_range_is_recorded_up_to_the_trace_level(daemon, settings, wanted):
     client("begin 0 0 begin 2 2 begin 1 1 end end end record k 1", daemon.env(**settings))
@@ -69,7 +74,10 @@ def test_a_range_is_recorded_up_to_the_trace_level(daemon, settings, wanted):
 def test_threads_nest_apart_and_unpaired_calls_are_invalid(daemon):
     client("end begin never_ended 1 nest 4", daemon.env())
     records = daemon.rows("trace", "--kind", "range")
-    assert Counter((r["name"], r["depth"]) for r in records) == {("outer", 0): 200, ("inner", 1): 200}
+    assert Counter((r["name"], r["depth"]) for r in records) == {
+        ("outer", 0): 200,
+        ("inner", 1): 200,
+    }
     assert sorted(Counter(record["thread"] for record in records).values()) == [100] * 4
     assert coverage(daemon, "--kind", "range")["invalid"] == 2
 
@@ -96,7 +104,9 @@ def categorised(daemon):
 def test_every_form_of_nvtx_from_c(daemon):
     if not (PROGRAMS / "nvtx_user").exists():
         pytest.skip("NVTX's headers come with the CUDA toolkit")
-    assert run(PROGRAMS / "nvtx_user", env=nvtx_environment(daemon)).stdout == "0 1 2 2 1 0 1\n0 0\n"
+    assert (
+        run(PROGRAMS / "nvtx_user", env=nvtx_environment(daemon)).stdout == "0 1 2 2 1 0 1\n0 0\n"
+    )
     names = {
         "nvtx": "push a,push w é世😀,mark a,mark w,(unnamed),start a,start w,start ex",
         "nvtx/io": "push ex",
@@ -220,7 +230,9 @@ def test_the_autotuner_picks_its_fastest_variant_with_no_daemon():
 
 def test_the_custom_tracer_example_waits_for_its_last_kernel(daemon):
     output = run(EXAMPLES / "custom_tracer", env=daemon.env()).stdout
-    found = {name: (int(n), int(ns)) for name, n, ns in re.findall(r"(\w+): (\d+) calls, (\d+)", output)}
+    found = {
+        name: (int(n), int(ns)) for name, n, ns in re.findall(r"(\w+): (\d+) calls, (\d+)", output)
+    }
     rows = daemon.rows("query", "--span", 0, "--by", "kernel,gpu")
     assert found == {row["name"]: (5, pytest.approx(row["avg_ns"], abs=1)) for row in rows}
     assert set(found) == {"convolve", "activate"} and found["convolve"][1] >= 3 * MILLISECOND

@@ -37,7 +37,10 @@ def assert_all_accounted_for(daemon, tally):
     lost = coverage(daemon)
     stored, _ = totals(daemon)
     assert stored + lost["dropped_by_cause"]["buffer_full"] == tally["kept"] + tally["full"]
-    assert (lost["invalid"], lost["dropped_by_cause"]["limit"]) == (tally["invalid"], tally["limit"])
+    assert (lost["invalid"], lost["dropped_by_cause"]["limit"]) == (
+        tally["invalid"],
+        tally["limit"],
+    )
     assert lost["incomplete"] == 0
     return lost
 
@@ -61,7 +64,16 @@ def test_every_field_of_the_c_api_arrives(daemon):
         "gpu_uuid": "GPU-01234567-89ab-cdef-0123-456789abcdef",
     }
     assert {key: full[key] for key in wanted} == wanted
-    unknown = "stream correlation graph grid block registers shared_bytes gpu_uuid".split()
+    unknown = [
+        "stream",
+        "correlation",
+        "graph",
+        "grid",
+        "block",
+        "registers",
+        "shared_bytes",
+        "gpu_uuid",
+    ]
     assert [bare[key] for key in ("duration_ns", *unknown)] == [0] + [None] * len(unknown)
     copy, fill = (only(daemon.rows("query", "--kind", kind)) for kind in ("memcpy", "memset"))
     assert (copy["name"], copy["bytes"]) == ("Memcpy HtoD (Pageable -> Device)", 1 << 33)
@@ -93,7 +105,7 @@ int main(void) {
 
 @pytest.mark.parametrize("compiler", ["cc -x c -std=c99", "c++ -x c++ -std=c++11"])
 def test_the_headers_serve_c_and_cxx(daemon, folder, compiler):
-    flags = "-pedantic -Wall -Wextra -Wshadow -Werror -".split()
+    flags = ["-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror", "-"]
     flags += [f"-I{ROOT}/client-lib/include", f"-L{LIBKPROF.parent}", "-lkprof"]
     flags += [f"-Wl,-rpath,{LIBKPROF.parent}", *([f"-fsanitize={SANITIZE}"] if SANITIZE else [])]
     run(*compiler.split(), *flags, "-o", folder / "portable", input=PORTABLE)
@@ -291,8 +303,8 @@ def test_any_one_failure_loses_nothing_that_is_not_counted(daemon, fault):
     assert {job: count for job, count in accounted.items() if count != 52} == {}
 
 
-RANKS = "KPROF_RANK RANK OMPI_COMM_WORLD_RANK PMIX_RANK PMI_RANK SLURM_PROCID".split()
-JOBS = "KPROF_JOB SLURM_JOB_ID TORCHELASTIC_RUN_ID POD_NAME".split()
+RANKS = ["KPROF_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"]
+JOBS = ["KPROF_JOB", "SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "POD_NAME"]
 
 
 def test_job_and_rank_come_from_the_first_variable_that_is_set(daemon):

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpucheck import cuda_checks, machine, overhead, questions, torch_checks
+from gpucheck import cuda_checks, host_checks, machine, overhead, questions, torch_checks
 from gpucheck.judge import Row, Verdict
 from gpucheck.lab import Broken, Lab
 
@@ -40,6 +40,7 @@ CHECKS = (
     Check("durations", cuda_checks.durations, 15, 5),
     Check("endings", cuda_checks.endings, 45, 20),
     Check("pause", cuda_checks.pause, 15, 5),
+    Check("host-side", host_checks.host_side, 60, 20),
     Check("driver-call", questions.driver_call, 8, 8),
     Check("registration", questions.registration, 15, 5),
     Check("forced-flush", questions.forced_flush, 20, 10),

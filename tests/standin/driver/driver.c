@@ -1,5 +1,6 @@
 /* The stand-in for libcuda.so.1: starting, device queries and primary contexts. */
 #include "proto/array.h"
+#include "proto/clock.h"
 #include "tests/standin/calls.h"
 #include "tests/standin/driver/devices.h"
 #include "tests/standin/injection.h"
@@ -17,6 +18,8 @@ static _Atomic(CUresult) state = CUDA_ERROR_NOT_INITIALIZED;
 static _Atomic(const struct gpu_observer *) observer;
 static atomic_int started_pid;
 static struct CUctx_st contexts[GPU_MAX_DEVICES];
+/* When the last work ends. */
+static _Atomic uint64_t idle_ns;
 static _Thread_local bool injecting;
 static _Thread_local CUcontext context_stack[8];
 static _Thread_local size_t context_depth;
@@ -200,6 +203,8 @@ STANDIN_EXPORT CUresult cuCtxSynchronize(void)
 	ENTER(0);
 	if (!context_stack[context_depth])
 		return CUDA_ERROR_INVALID_CONTEXT;
+	struct timespec idle = {(time_t)(idle_ns / SECOND_NS), (long)(idle_ns % SECOND_NS)};
+	clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &idle, NULL);
 	TELL(synchronize);
 	return CUDA_SUCCESS;
 }
@@ -210,6 +215,8 @@ static void on_work(const struct work *work)
 		contexts[work->device].active = true;
 		context_stack[context_depth] = &contexts[work->device];
 	}
+	for (uint64_t known_ns = idle_ns; known_ns < work->end_ns;)
+		atomic_compare_exchange_weak(&idle_ns, &known_ns, work->end_ns);
 	TELL(work, work);
 }
 

@@ -87,12 +87,26 @@ static void execute(struct work work, cudaStream_t stream, uint32_t correlation)
 	standin_gpu.events.work(&work);
 }
 
+/* Gives the correlation id of the driver's call. */
+static uint32_t call_driver(CUpti_CallbackId id)
+{
+	occupy(0);
+	struct work call = {
+		.kind = CUPTI_ACTIVITY_KIND_DRIVER, .call = id, .correlation = ++last_correlation};
+	call.start_ns = call.end_ns = clock_wall_ns();
+	standin_gpu.events.work(&call);
+	return call.correlation;
+}
+
 static cudaError_t submit(struct work work, cudaStream_t stream)
 {
 	struct CUgraph_st *graph = stream ? stream->capture : NULL;
 	work.end_ns = work.end_ns ?: WORK_NS;
 	if (!graph) {
-		execute(work, stream, ++last_correlation);
+		bool launch = work.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+		execute(work, stream,
+			launch ? call_driver(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)
+			       : ++last_correlation);
 		return cudaSuccess;
 	}
 	if (ARRAY_RESERVE(graph->nodes, graph->capacity, graph->count + 1))
@@ -245,7 +259,7 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *executable, cudaGraph
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream)
 {
 	const struct CUgraph_st *graph = (cudaGraph_t)executable;
-	uint32_t correlation = ++last_correlation;
+	uint32_t correlation = call_driver(CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch);
 	for (size_t i = 0; i < graph->count; i++)
 		execute(graph->nodes[i], stream, correlation);
 	return cudaSuccess;
