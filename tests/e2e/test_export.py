@@ -15,8 +15,10 @@ import pytest
 from expected import assert_matches, read_expected
 from harness import KPROFCTL, environment, kprofctl, wait_for
 from importing import EPOCH_US, document, host_event, kernel, peak_kib, write_long_trace
+from wire import EPOCH, store
 
 ALL_KINDS = [f"--kind={kind}" for kind in ("kernel", "memcpy", "memset", "range", "launch")]
+NOT_KEPT = ("job", "gpu_uuid", "metrics")
 
 
 def load(path):
@@ -31,7 +33,7 @@ def slices(trace):
 def records(daemon, job):
     """Everything that an export keeps of each record."""
     return Counter(
-        json.dumps({key: value for key, value in row.items() if key not in ("job", "gpu_uuid")})
+        json.dumps({key: value for key, value in row.items() if key not in NOT_KEPT})
         for row in daemon.rows("trace", "--job", job, *ALL_KINDS)
     )
 
@@ -161,6 +163,22 @@ def test_odd_names_and_what_is_unknown_come_back_as_they_were(daemon, folder):
     daemon.ctl("import", folder / "again.json")
     assert records(daemon, "again") == records(daemon, "first")
     assert len(records(daemon, "again")) == 3
+
+
+def test_a_live_source_is_exported_like_an_import(daemon, folder):
+    at = dict(start=EPOCH + 5, duration=70)
+    inner = dict(kind="range", name="fuse", category="compile", thread=9, depth=1, self=70)
+    outer = inner | dict(name="zero self", depth=0, self=0, metrics={"faults": 2.5})
+    work = dict(name="_Z5saxpyi", device=0, stream=2**40, grid=(4, 1, 1), correlation=3)
+    devices = [dict(ordinal=0, uuid="GPU-1", index=3, name="H100")]
+    store(daemon, [at | inner, at | outer, at | work], devices, job="first", rank=2)
+    daemon.ctl("export", "--gpu", "GPU-1", "-o", folder / "again.json")
+    events = {event["name"]: event for event in slices(load(folder / "again.json"))}
+    assert (events["saxpy(int)"]["pid"], events["fuse"]["cat"]) == (3, "user_annotation")
+    assert events["saxpy(int)"]["tid"] < 2**31
+    assert events["zero self"]["args"]["kprof metrics"] == {"faults": Decimal("2.5")}
+    daemon.ctl("import", folder / "again.json")
+    assert records(daemon, "again") == records(daemon, "first")
 
 
 def test_no_match_gives_an_empty_trace_and_a_hint(daemon, folder):

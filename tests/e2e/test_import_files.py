@@ -33,7 +33,9 @@ SPELLINGS = {
     "sorted keys": json.dumps({"traceEvents": EVENTS}, sort_keys=True).encode(),
     "exponents": re.sub(rb'"dur": 0?(\d*)\.5', rb'"dur": \g<1>5E-1', PLAIN),
     "numbers in quotes": re.sub(rb'"(ts|dur)": ([\d.]+)', rb'"\1": "\2"', PLAIN),
-    "inf and nan": PLAIN.replace(b'"stream"', b'"bandwidth": inf, "share": -nan, "x": N/A, "stream"'),
+    "inf and nan": PLAIN.replace(
+        b'"stream"', b'"bandwidth": inf, "share": -nan, "x": N/A, "stream"'
+    ),
     "Windows path": PLAIN.replace(b"{", rb'{"traceName": "C:\Users\x\a.json",', 1),
 }
 
