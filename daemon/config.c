@@ -17,7 +17,8 @@
 
 #define DEFAULT_MAX_DISK_BYTES (UINT64_C(32) << 30)
 #define DEFAULT_SHARE_OF_FILE_SYSTEM 10
-#define BLANKS " \t\r\n"
+#define BLANKS " \t"
+#define LINE_BYTES 4096
 
 /* Each returns NULL, or what the value should have been. */
 typedef const char *value_parser(const char *text, void *value);
@@ -25,6 +26,12 @@ typedef const char *value_parser(const char *text, void *value);
 static const char *parse_path(const char *text, void *value)
 {
 	return *text && snprintf(value, PATH_MAX, "%s", text) < PATH_MAX ? NULL : "a path";
+}
+
+/* A relative one could be meant from the file's folder, or from wherever the daemon starts. */
+static const char *parse_absolute_path(const char *text, void *value)
+{
+	return *text == '/' ? parse_path(text, value) : "a path that starts with /";
 }
 
 /* A decimal number, and where its unit starts. NULL if there is no number. */
@@ -55,8 +62,8 @@ static const char *parse_size(const char *text, void *value)
 
 static const char *parse_duration(const char *text, void *value)
 {
-	static const char units[] = "smhd";
-	static const uint64_t units_ns[] = {SECOND_NS, MINUTE_NS, HOUR_NS, DAY_NS};
+	static const char units[] = "smhdw";
+	static const uint64_t units_ns[] = {SECOND_NS, MINUTE_NS, HOUR_NS, DAY_NS, 7 * DAY_NS};
 	*(uint64_t *)value = 0;
 	if (strcmp(text, "unlimited") == 0)
 		return NULL;
@@ -65,7 +72,7 @@ static const char *parse_duration(const char *text, void *value)
 	const char *unit = rest && strlen(rest) == 1 ? strchr(units, *rest) : NULL;
 	double ns = unit ? amount * (double)units_ns[unit - units] : 0;
 	if (ns < SECOND_NS || ns > (double)LIMIT_TIME_NS)
-		return "a time such as 90s, 30m, 12h or 14d, or 'unlimited'";
+		return "a time such as 90s, 30m, 12h, 14d or 8w, or 'unlimited'";
 	*(uint64_t *)value = (uint64_t)ns;
 	return NULL;
 }
@@ -85,8 +92,8 @@ static const struct setting {
 	value_parser *parse;
 	size_t offset;
 } settings[] = {
-	{"db", parse_path, offsetof(struct config, db)},
-	{"dir", parse_path, offsetof(struct config, dir)},
+	{"db", parse_absolute_path, offsetof(struct config, db)},
+	{"dir", parse_absolute_path, offsetof(struct config, dir)},
 	{"max_disk", parse_size, offsetof(struct config, retention.max_disk_bytes)},
 	{"keep_records", parse_duration, offsetof(struct config, retention.records_ns)},
 	{"keep_minutes", parse_duration, offsetof(struct config, retention.minutes_ns)},
@@ -107,8 +114,15 @@ struct reading {
 	failure_set((reading)->failure, -EBADMSG, "%s:%d: " format, (reading)->path, \
 		    (reading)->line, ##__VA_ARGS__)
 
-/* Without its byte-order mark, its indent (which inih would take for a continuation) and comment.
- */
+/* Pasted text brings no-break spaces and the like, with which a mistake looks right. */
+static const char *hint_for(const char *text)
+{
+	while (*text && isascii((unsigned char)*text))
+		text++;
+	return *text ? " (it has a character that is not ASCII, perhaps an invisible one)" : "";
+}
+
+/* Drops a byte-order mark, a comment, and the indent, which inih would take for a continuation. */
 static char *content_of(char *line)
 {
 	line += strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
@@ -121,27 +135,41 @@ static char *content_of(char *line)
 	return line;
 }
 
+/* LF, CRLF and CR each end a line. False at the end of the file, and on a failure. */
+static bool next_line(struct reading *reading, char line[LINE_BYTES])
+{
+	reading->line++;
+	size_t length = 0;
+	int c;
+	while ((c = getc(reading->file)) > 0 && c != '\n' && c != '\r' && length < LINE_BYTES - 1)
+		line[length++] = (char)c;
+	line[length] = '\0';
+	if (c == '\r' && (c = getc(reading->file)) != '\n')
+		ungetc(c, reading->file);
+	else if (c == '\0')
+		REFUSE(reading, "this is not UTF-8 text");
+	else if (c != '\n' && c != EOF)
+		REFUSE(reading, "a line can have at most %d bytes", LINE_BYTES - 1);
+	if (ferror(reading->file))
+		failure_set(reading->failure, -EIO, "cannot read %s: %m", reading->path);
+	return !reading->failure->code && (length || c != EOF);
+}
+
 /* inih reads through this, since it neither counts lines for its handler nor reports long ones. */
 static char *read_line(char *out, int room, void *context)
 {
 	struct reading *reading = context;
-	char *line = NULL;
-	size_t capacity = 0;
-	ssize_t length = getline(&line, &capacity, reading->file);
-	reading->line++;
-	if (length < 0 && !feof(reading->file))
-		failure_set(reading->failure, -EIO, "cannot read %s: %m", reading->path);
-	else if (length > 0 && strlen(line) != (size_t)length)
-		REFUSE(reading, "this is not UTF-8 text");
-	else if (length > 0 && snprintf(out, (size_t)room, "%s", content_of(line)) >= room - 1)
-		REFUSE(reading, "a setting can have at most %d bytes", room - 2);
-	else if (length > 0 && *out && (*out == '[' || !strchr(out, '=')))
-		REFUSE(reading, "'%s' is not of the form 'key = value'", out);
-	else if (length > 0 && strchr(out, '\r'))
-		REFUSE(reading,
-		       "lines must end with a line feed, and not with a carriage return alone");
-	free(line);
-	return length > 0 && !reading->failure->code ? out : NULL;
+	char line[LINE_BYTES];
+	if (!next_line(reading, line))
+		return NULL;
+	const char *content = content_of(line);
+	int key_bytes = (int)strcspn(content, BLANKS "=:");
+	if (snprintf(out, (size_t)room, "%s", content) >= room - 1)
+		REFUSE(reading, "%.*s: a setting can have at most %d bytes",
+		       key_bytes < 32 ? key_bytes : 32, content, room - 2);
+	else if (*out && (*out == '[' || out[strcspn(out, "=:")] != '='))
+		REFUSE(reading, "'%s' is not of the form 'key = value'%s", out, hint_for(out));
+	return reading->failure->code ? NULL : out;
 }
 
 static void refuse_key(struct reading *reading, const char *key)
@@ -150,7 +178,17 @@ static void refuse_key(struct reading *reading, const char *key)
 	for (size_t i = 0, used = 0; i < ARRAY_LENGTH(settings); i++)
 		used += (size_t)snprintf(keys + used, sizeof(keys) - used, "%s%s", i ? ", " : "",
 					 settings[i].key);
-	REFUSE(reading, "unknown key '%s'; the keys are %s", key, keys);
+	REFUSE(reading, "unknown key '%s'%s; the keys are %s", key, hint_for(key), keys);
+}
+
+static const char *parse_setting(const struct setting *setting, const char *text,
+				 struct config *config)
+{
+	char bare[LINE_BYTES];
+	int length = (int)strlen(text);
+	int quotes = length >= 2 && strchr("\"'", *text) && text[length - 1] == *text;
+	snprintf(bare, sizeof(bare), "%.*s", length - 2 * quotes, text + quotes);
+	return setting->parse(bare, (char *)config + setting->offset);
 }
 
 static int take_setting(void *context, const char *section, const char *key, const char *text)
@@ -165,10 +203,8 @@ static int take_setting(void *context, const char *section, const char *key, con
 		refuse_key(reading, key);
 	else if (reading->line_of[i])
 		REFUSE(reading, "%s was set on line %d already", key, reading->line_of[i]);
-	else if (*text == '"' || *text == '\'')
-		REFUSE(reading, "%s: write the value without quotes", key);
-	else if ((expected = settings[i].parse(text, (char *)reading->config + settings[i].offset)))
-		REFUSE(reading, "%s must be %s, not '%s'", key, expected, text);
+	else if ((expected = parse_setting(&settings[i], text, reading->config)))
+		REFUSE(reading, "%s must be %s, not '%s'%s", key, expected, text, hint_for(text));
 	else
 		reading->line_of[i] = reading->line;
 	return reading->failure->code == 0;

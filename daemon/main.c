@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/base/log.h"
 #include "daemon/server.h"
@@ -50,6 +51,9 @@ static _Noreturn void print_and_exit(const char *text)
 
 static void take_option(int option, const char *word, struct flags *flags)
 {
+	/* getopt would take the next flag for the value. */
+	if (optarg && !strchr(word, '=') && optarg[0] == '-' && optarg[1] == '-')
+		option = ':';
 	switch (option) {
 	case 'c':
 		flags->config = optarg;
