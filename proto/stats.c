@@ -175,7 +175,7 @@ Kprof__Statistics *stats_to_message(const struct stats *stats)
 	if (buckets_to_message(&stats->histogram, message) < 0 ||
 	    metrics_to_message(stats, message) < 0) {
 		kprof__statistics__free_unpacked(message, NULL);
-		return NULL;
+		return NULL; /* NOLINT(clang-analyzer-unix.Malloc): protobuf-c has freed it */
 	}
 	return message;
 }

@@ -24,7 +24,14 @@ def play(player, daemon, traces, name):
         player.run("init", *cached_steps(file), env=program_environment(daemon, name))
 
 
+def stored(daemon, *flags):
+    return sum(row["count"] for row in daemon.rows("query", *flags))
+
+
 def assert_whole_answer(daemon, expected, *flags):
+    """A program does not wait long at exit, so a busy daemon can still be storing."""
+    launches = sum(kernel["count"] for kernel in expected.values())
+    wait_for(lambda: stored(daemon, *flags) >= launches, "all kernels")
     answer = daemon.json("query", *flags)
     assert_matches(answer["rows"], expected, exact="--exact" in flags)
     assert (answer["coverage"]["dropped"], answer["coverage"]["invalid"]) == (0, 0)
@@ -38,8 +45,7 @@ def test_a_played_trace_gives_the_known_results(player, daemon, traces, name):
     assert_whole_answer(daemon, expected, "--exact")
     for kind in "memcpy", "memset":
         steps = [line for file in trace_files(traces, name) for line in cached_steps(file)]
-        stored = sum(row["count"] for row in daemon.rows("query", "--kind", kind))
-        assert stored == sum(line.startswith(kind) for line in steps)
+        assert stored(daemon, "--kind", kind) == sum(line.startswith(kind) for line in steps)
 
 
 def test_rollups_alone_give_the_same_results(player, new_daemon, traces):
@@ -65,9 +71,6 @@ def test_killing_the_daemon_half_way_changes_nothing(player, daemon, traces, nam
         script = [line for part in quarters for line in (*part, "print text=played", "wait")]
         programs.append(player.start("init", *script, env=program_environment(daemon, name)))
 
-    def stored_kernels():
-        return sum(row["count"] for row in daemon.rows("query"))
-
     def play_a_quarter():
         for program in programs:
             program.proceed()
@@ -75,7 +78,7 @@ def test_killing_the_daemon_half_way_changes_nothing(player, daemon, traces, nam
 
     for program in programs:
         program.expect("played")
-    wait_for(lambda: stored_kernels() == first_kernels, "the first quarter")
+    wait_for(lambda: stored(daemon) == first_kernels, "the first quarter")
     play_a_quarter()
     daemon.kill()
     play_a_quarter()

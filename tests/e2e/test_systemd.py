@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import BUILD, KPROFD, SANITIZE, environment, run, wait_for
+from harness import BUILD, KPROFD, LIBKPROF, ROOT, SANITIZE, environment, run, wait_for
+from standin import cupti
 
 EXAMPLE = BUILD / "examples/cpu_kernels"
 EXAMPLE_KERNELS = 1000
@@ -71,6 +72,21 @@ def test_a_staged_installation_names_the_final_paths(folder):
     service = folder / "usr/lib/systemd/system/kprofd.service"
     assert settings(service, "ExecStart") == ['"/usr/bin/kprofd"']
     assert [path.name for path in folder.iterdir()] == ["usr"]
+
+
+def test_the_manuals_slurm_prolog_turns_tracing_on(daemon, player, folder):
+    (script,) = re.findall(r"#!/bin/sh\n[^`]*", (ROOT / "docs/deployment.md").read_text())
+
+    def exports(library, **variables):
+        prolog = script.replace("/usr/local/lib/libkprof.so", str(library))
+        printed = run("sh", "-c", prolog, env=environment(**variables)).stdout
+        return dict(re.findall(r"^export (\w+)=(.*)$", printed, re.M))
+
+    assert exports(folder / "absent.so") == {}
+    assert exports(LIBKPROF, CUDA_INJECTION64_PATH="the user's own") == {}
+    task = daemon.env(SLURM_JOB_ID=4812, SLURM_PROCID=3, KPROF_CUPTI=cupti(), **exports(LIBKPROF))
+    player.run("kernel name=step", env=task)
+    assert wait_for(lambda: daemon.rows("query", "--job", 4812, "--rank", 3), "the kernel")
 
 
 class Manager:
