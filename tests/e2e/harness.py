@@ -58,6 +58,10 @@ def kprofctl(*arguments, **options):
     return run(KPROFCTL, *arguments, **options)
 
 
+def can_unshare():
+    return os.geteuid() == 0 and not run("unshare", "--mount", "true", status=None).returncode
+
+
 def wait_for(condition, what, timeout=30):
     """Polls until the condition gives something true, and returns that."""
     deadline = time.monotonic() + timeout

@@ -1,0 +1,17 @@
+/*
+ * Makes the Nth allocation or the Nth write fail, in the store and in SQLite under it. Syncs count
+ * as writes, and otherwise do nothing, which keeps these tests fast.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+enum fault {
+	FAULT_ALLOCATION,
+	FAULT_WRITE,
+};
+
+/* With `lasting`, all later ones fail too. */
+void faults_arm(enum fault fault, long nth, bool lasting);
+/* Whether it has struck since it was armed. */
+bool faults_disarm(void);

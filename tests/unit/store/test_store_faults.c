@@ -1,0 +1,157 @@
+/* The whole life of a store, once for every allocation and every write that can fail in it. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "tests/unit/store/bench.h"
+#include "tests/unit/store/faults.h"
+#include "tests/unit/unit.h"
+
+/* Under a sanitizer only every few are tried, for time. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define ALLOCATION_STRIDE 23
+#else
+#define ALLOCATION_STRIDE 1
+#endif
+
+struct life {
+	struct bench bench;
+	struct sums kept;
+	struct sums cleared;
+	struct tally tally;
+};
+
+static int open_store(struct life *life)
+{
+	return bench_open(&life->bench);
+}
+
+static int send_first(struct life *life)
+{
+	return bench_send(&life->bench,
+			  (struct parcel){1, 1, .count = 2, .start_ns = BENCH_EPOCH_NS - 1},
+			  &life->kept);
+}
+
+static int send_second(struct life *life)
+{
+	return bench_send(
+		&life->bench,
+		(struct parcel){1, 2, .count = 1, .start_ns = BENCH_EPOCH_NS, .goodbye = true},
+		&life->kept);
+}
+
+static int send_other(struct life *life)
+{
+	return bench_send(&life->bench,
+			  (struct parcel){2, 1, KPROF__KIND__KIND_RANGE, 1, BENCH_EPOCH_NS, true},
+			  &life->cleared);
+}
+
+static bool is_other(const Kprof__Source *source, const void *context)
+{
+	(void)context;
+	return source->pid == 2;
+}
+
+static int clear_other(struct life *life)
+{
+	Kprof__Cleared cleared = KPROF__CLEARED__INIT;
+	int rc = store_begin(life->bench.store, life->bench.now_ns);
+	if (rc == 0)
+		rc = store_clear(life->bench.store, is_other, NULL, &cleared);
+	return rc == 0 ? store_commit(life->bench.store) : rc;
+}
+
+static int settle(struct life *life)
+{
+	return bench_settle(&life->bench);
+}
+
+static int tally(struct life *life)
+{
+	return bench_tally(&life->bench, &life->tally);
+}
+
+static int expire(struct life *life)
+{
+	life->bench.now_ns = BENCH_EPOCH_NS + 2 * DAY_NS;
+	return bench_settle(&life->bench);
+}
+
+static int (*const steps[])(struct life *life) = {
+	open_store, send_first, send_second, send_other, clear_other, settle, tally, expire,
+};
+
+static bool sums_equal(struct sums a, struct sums b)
+{
+	return a.count == b.count && a.total_ns == b.total_ns;
+}
+
+/* A step that fails is tried again, as the daemon does. Returns whether the fault struck. */
+static bool live(enum fault fault, long nth, bool lasting)
+{
+	struct life life = {0};
+	bench_make(&life.bench, (struct retention){STORE_MIN_DISK_BYTES, DAY_NS, DAY_NS, 0});
+	faults_arm(fault, nth, lasting);
+	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++) {
+		int rc = steps[i](&life);
+		if (rc < 0 && !faults_disarm())
+			ck_abort_msg("call %ld: step %zu gave %d with no fault", nth, i, rc);
+		if (rc < 0 && (rc = steps[i](&life)) < 0)
+			ck_abort_msg("call %ld: step %zu gave %d after the fault was over", nth, i,
+				     rc);
+	}
+	bool struck = faults_disarm();
+
+	const struct tally *tally = &life.tally;
+	ck_assert_msg(
+		sums_equal(tally->blocks, life.kept) && sums_equal(tally->minutes, life.kept) &&
+			sums_equal(tally->hours, life.kept) && life.kept.count == 3 &&
+			tally->lost == 2 && tally->sources == 1 && tally->names == 2,
+		"call %ld: the store has %lu records, %lu in hours, %lu sources and %lu names", nth,
+		tally->blocks.count, tally->hours.count, tally->sources, tally->names);
+	if (fault == FAULT_WRITE) {
+		bench_close(&life.bench);
+		bench_check_integrity(&life.bench);
+		ck_assert_int_eq(bench_open(&life.bench), 0);
+		ck_assert_int_eq(bench_tally(&life.bench, &life.tally), 0);
+		ck_assert_msg(sums_equal(tally->hours, life.kept) && tally->blocks.count == 0 &&
+				      tally->minutes.count == 0,
+			      "call %ld", nth);
+	}
+	bench_destroy(&life.bench);
+	return struck;
+}
+
+static long live_with_each(enum fault fault, long stride, bool lasting)
+{
+	long nth = 1;
+	while (live(fault, nth, lasting))
+		nth += stride;
+	return nth;
+}
+
+START_TEST(any_allocation_may_fail)
+{
+	ck_assert_int_gt(live_with_each(FAULT_ALLOCATION, ALLOCATION_STRIDE, false), 1000);
+}
+END_TEST
+
+START_TEST(any_write_may_fail)
+{
+	ck_assert_int_gt(live_with_each(FAULT_WRITE, 1, false), 100);
+}
+END_TEST
+
+START_TEST(the_disk_may_fill_at_any_write)
+{
+	ck_assert_int_gt(live_with_each(FAULT_WRITE, 1, true), 100);
+}
+END_TEST
+
+void unit_add_tests(TCase *tests)
+{
+	tcase_add_test(tests, any_allocation_may_fail);
+	tcase_add_test(tests, any_write_may_fail);
+	tcase_add_test(tests, the_disk_may_fill_at_any_write);
+}
