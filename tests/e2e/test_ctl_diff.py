@@ -10,6 +10,7 @@ from collections import defaultdict
 import pytest
 from ctl_data import MINUTE, START, Feed
 from expected import trace_path
+from harness import SANITIZE
 from pytest import approx
 
 STEP = {"gemm": [100_000] * 100, "add": [2_000] * 300, "norm": [10_000] * 50, "relu": [500] * 80}
@@ -59,7 +60,7 @@ def jittered(kernels, seed, repeats=1, slow=None):
 def test_jitter_flags_nothing_and_a_planted_slowdown_ranks_first(daemon, traces, trace):
     kernels = import_as_base(daemon, traces, trace)
     store(daemon, "jittered", jittered(kernels, "base"))
-    for seed in range(5):
+    for seed in range(1 if SANITIZE else 5):
         store(daemon, f"same{seed}", jittered(kernels, seed, repeats=1 + seed % 2))
         for base in ("job=base", "job=jittered"):
             answer = diff(daemon, "--fail-above", "5%", base=base, new=f"job=same{seed}")
