@@ -35,6 +35,10 @@ static const CUpti_ActivityKind work_kinds[] = {
 	CUPTI_ACTIVITY_KIND_MEMSET,
 };
 
+static const char hidden[] = "a CUPTI record of an unknown kind hid the rest of its buffer";
+static const char silence[] = "the GPU is idle, or another profiler took over";
+static const char inherited[] = "CUPTI was started before this process was forked";
+
 static struct library cupti;
 
 /* Written by the callbacks too. */
@@ -48,6 +52,7 @@ static atomic_uint_fast64_t last_ours_ns;
 static atomic_bool streaming;
 /* From the start of a profiler's span until its records are collected. */
 static atomic_bool profiled;
+static atomic_bool heard_in_span;
 /* The process that started CUPTI, or tried to. */
 static atomic_int started_pid;
 
@@ -146,8 +151,6 @@ static void CUPTIAPI lend_buffer(uint8_t **buffer, size_t *bytes, size_t *max_re
 	errno = program_errno;
 }
 
-static const char hidden[] = "a CUPTI record of an unknown kind hid the rest of its buffer";
-
 static void note_hidden(uint64_t since_ns)
 {
 	if (!hidden_since_ns)
@@ -171,6 +174,8 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
 	/* Otherwise the loan stays open, and marks the time from which records are missing. */
 	if (lent_ns && is_ours()) {
 		note_callback();
+		if (valid_bytes)
+			heard_in_span = true;
 		if (valid_bytes && activity_read(&cupti, buffer, valid_bytes, profiled) < 0)
 			note_hidden(lent_ns);
 		loans_settle(buffer, bytes);
@@ -281,10 +286,15 @@ static void start_once(void)
 		start_cupti();
 }
 
+static bool is_inherited(void)
+{
+	return started_pid && started_pid != getpid();
+}
+
 /* False, and the lock is not held, in a forked child and at exit: CUPTI is not called there. */
 static bool begin_steering(void)
 {
-	if (started_pid && started_pid != getpid())
+	if (is_inherited())
 		return false;
 	pthread_mutex_lock(&steering);
 	bool open = !shut_down;
@@ -344,6 +354,10 @@ static void stop(bool daemon_listens)
 
 static struct tracing_status status(void)
 {
+	/* The parent's thread may have held any lock. */
+	if (is_inherited())
+		return (struct tracing_status){KPROF__TRACING_STATE__STATE_STOOD_DOWN, 0,
+					       inherited};
 	const char *reason = stood_down;
 	if (reason) {
 		uint64_t lent_ns = loans_oldest_ns(UINT64_MAX);
@@ -356,7 +370,7 @@ static struct tracing_status status(void)
 					       hidden};
 	if (is_silent())
 		return (struct tracing_status){KPROF__TRACING_STATE__STATE_SILENT, last_callback_ns,
-					       "the GPU is idle, or another profiler took over"};
+					       silence};
 	return (struct tracing_status){KPROF__TRACING_STATE__STATE_TRACING, active_since_ns, NULL};
 }
 
@@ -375,7 +389,7 @@ const struct tracer *gpu_tracer_start(void)
 	 * A profiler that has the lock may be waiting for the driver, which is waiting for us. It
 	 * switches the kinds on as it leaves, or else the background thread does.
 	 */
-	if ((!started_pid || started_pid == getpid()) && pthread_mutex_trylock(&steering) == 0) {
+	if (!is_inherited() && pthread_mutex_trylock(&steering) == 0) {
 		start_once();
 		end_steering();
 	}
@@ -385,7 +399,7 @@ const struct tracer *gpu_tracer_start(void)
 const char *gpu_tracer_obstacle(void)
 {
 	if (!begin_steering())
-		return "CUPTI cannot be used in a forked child, or once the program is exiting";
+		return is_inherited() ? inherited : "the program is exiting";
 	is_ours();
 	end_steering();
 	return stood_down;
@@ -404,6 +418,7 @@ static int start_span(void *context)
 		return -ENODEV;
 	/* Earlier drops and invalid records are not this span's. */
 	flush(0);
+	heard_in_span = false;
 	profiled = true;
 	end_steering();
 	profiled = !stood_down;
@@ -431,8 +446,12 @@ static int collect_span(void *context)
 		contexts_synchronize();
 		flush(0);
 	}
-	if (stood_down || loans_oldest_ns(total))
-		capture_warn(stood_down ? stood_down : "CUPTI holds back a buffer of this span");
+	if (stood_down)
+		capture_warn(stood_down);
+	else if (loans_oldest_ns(total))
+		capture_warn("CUPTI holds back a buffer of this span");
+	else if (!heard_in_span)
+		capture_warn(silence);
 	devices_describe();
 	profiled = false;
 	end_steering();

@@ -393,8 +393,7 @@ int InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id))
 /* The table is left as it is: another thread of the parent may have been changing it. */
 static void begin_child(void)
 {
-	static struct started *volatile inherited;
-	inherited = started_ranges ? started_ranges : inherited;
+	runtime_keep_inherited(started_ranges);
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	started_ranges = NULL;
 	last_inherited_id = last_id;

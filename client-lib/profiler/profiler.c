@@ -56,9 +56,8 @@ static struct kprof_result *filling;
 /* The parent's profiler is left as it is: its tracers' devices are not the child's. */
 static void begin_child(void)
 {
-	static void *volatile inherited[2];
-	inherited[0] = alive ? alive : inherited[0];
-	inherited[1] = filling ? filling : inherited[1];
+	runtime_keep_inherited(alive);
+	runtime_keep_inherited(filling);
 	alive = NULL;
 	filling = NULL;
 	in_call = false;

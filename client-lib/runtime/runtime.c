@@ -12,6 +12,7 @@
 #include "client-lib/runtime/shared.h"
 #include "client-lib/runtime/source.h"
 #include "client-lib/sender/notes.h"
+#include "proto/array.h"
 #include "proto/clock.h"
 
 /* A little under the promised two seconds, so that waking up fits in too. */
@@ -22,6 +23,14 @@
 
 static struct process *const process = &shared.process;
 
+void runtime_keep_inherited(void *memory)
+{
+	static void *volatile kept[64];
+	static size_t count;
+	if (memory)
+		kept[count++ % ARRAY_LENGTH(kept)] = memory;
+}
+
 /* The parent's memory is left as it is: its background thread may have been changing it. */
 static void begin_child(void)
 {
@@ -29,6 +38,9 @@ static void begin_child(void)
 	for (struct source *source = process->sources; source; source = source->next)
 		if (source->sender)
 			sender_disown(source->sender);
+	runtime_keep_inherited(process->sources);
+	runtime_keep_inherited(process->recorders);
+	runtime_keep_inherited(process->chunks);
 	memset(process, 0, sizeof(*process));
 	recorders_forget();
 	shared_init();

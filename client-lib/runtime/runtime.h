@@ -35,6 +35,10 @@ void runtime_close_span(uint64_t to_ns);
 int runtime_describe_device(const Kprof__Device *device);
 int runtime_flush(uint32_t timeout_ms);
 
+/* For fork handlers: what a child leaves as it is stays reachable, and so is no leak to a checker.
+ */
+void runtime_keep_inherited(void *memory);
+
 /*
  * The function of that name in a copy of this library that was loaded before this one, or NULL. An
  * injection passes its call on to it, so that the process stays one source.

@@ -115,7 +115,7 @@ def test_every_form_of_nvtx_from_c(daemon):
     }
     wanted = {(category, name): 1 for category in names for name in names[category].split(",")}
     assert categorised(daemon) == wanted
-    # A pop with no push, an id that was ended twice, and one that never was.
+    # A pop with no push, an end with no start, and a start with no end.
     assert coverage(daemon, "--kind", "range")["invalid"] == 3
 
     rows = ranges(daemon)
@@ -188,6 +188,8 @@ def test_fresh_pages_show_as_faults_and_a_missing_event_as_an_empty_cell(daemon,
 
     assert "PAPI cannot count cuda:::no_such_event" in warnings(daemon, "--kind", "range")
     assert ranges(daemon)["all"]["metric_totals"]["cuda:::no_such_event"] is None
+    heading, row, *_ = daemon.ctl("ranges", env=environment(COLUMNS=250)).stdout.splitlines()
+    assert row.split()[heading.split().index("cuda:::no_such_event")] == "-"
     lines = daemon.ctl("ranges", "--format", "csv").stdout.splitlines()
     assert {row["metric_totals.cuda:::no_such_event"] for row in csv.DictReader(lines)} == {""}
 
@@ -302,6 +304,19 @@ def test_with_no_cupti_the_default_does_without_and_insisting_is_an_error(gpu_en
     assert "too old" in reason and json.loads(refusal) == {"error": errno.ENODEV}
     result = only(reports("cuda profile 0 0 timed k result", env))
     assert (result["names"], result["tracers"] & GPU) == (["k"], 0)
+
+
+def test_a_span_in_which_cupti_said_nothing_has_a_warning(gpu_environment):
+    result = only(reports(f"cuda profile {GPU} 0 result", gpu_environment))
+    assert "idle, or another profiler" in result["warning"]
+
+
+if "thread" not in SANITIZE:  # which does not follow a child that starts a thread
+
+    def test_a_child_whose_parent_started_cupti_says_that_it_is_not_traced(daemon, gpu_environment):
+        """The parent finds no driver loaded, so the child may start one."""
+        client("check_cupti fork cuda launch k 0 0 exit 0 reap", gpu_environment)
+        assert "before this process was forked" in warnings(daemon)
 
 
 def test_kernels_are_put_down_to_the_range_that_launched_them(daemon, gpu_environment):

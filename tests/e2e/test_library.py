@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from client import client, counts, coverage, only, reports, start_client
-from harness import LIBKPROF, PROGRAMS, ROOT, SANITIZE, environment, run, wait_for
+from harness import BUILD, LIBKPROF, PROGRAMS, ROOT, SANITIZE, environment, run, wait_for
 from standin import traced
 
 MIB = 1 << 20
@@ -279,28 +279,47 @@ def test_a_reused_descriptor_is_never_touched_and_no_signal_is_taken(daemon):
     assert (counts(daemon), states(daemon)) == ({"before": 1, "after": 1}, ["finished"])
 
 
-@pytest.mark.parametrize("fault", ["FAIL_ALLOCATION", "FAIL_IO"])
-def test_any_one_failure_loses_nothing_that_is_not_counted(daemon, fault):
-    """Each run is a job. A failed write costs no record at all."""
-    work = "record k 40 begin r 1 metric m 1 timed t end profile 1 0 record k 2 result"
-    script = f"{work} flush 60000 label phase 2 record k 8"
-    program, runs, quiet = PROGRAMS / "faulty_client", 0, 0
+def fail_each_in_turn(daemon, fault, command, env):
+    """Each run is a job. Gives how many records of each were stored or counted as lost."""
+    runs = quiet = 0
     # Threads make the count vary a little, so one run with no fault is not yet the end.
     while quiet < 3:
         runs += 1
-        result = run(program, *script.split(), env=daemon.env(**{fault: runs, "KPROF_JOB": runs}))
+        result = run(*command, env={**env, fault: str(runs), "KPROF_JOB": str(runs)})
         assert result.stderr in ("", "fault\n")
         quiet = 0 if result.stderr else quiet + 1
     assert runs > 10
 
     accounted = dict.fromkeys(map(str, range(1, runs + 1)), 0)
     for source in daemon.rows("status"):
-        assert (source["state"], source["invalid"]) == ("finished", 0), source
+        assert source["state"] == "finished", source
         assert fault == "FAIL_ALLOCATION" or not source["dropped"], source
-        accounted[source["job"]] += source["dropped"]
+        accounted[source["job"]] += source["dropped"] + source["invalid"]
     for row in daemon.rows("query", "--by", "job", *ALL_KINDS):
         accounted[row["job"]] += row["count"]
+    return accounted
+
+
+@pytest.mark.parametrize("fault", ["FAIL_ALLOCATION", "FAIL_IO"])
+def test_any_one_failure_loses_nothing_that_is_not_counted(daemon, fault):
+    """A failed write costs no record at all."""
+    work = "record k 40 begin r 1 metric m 1 timed t end profile 1 0 record k 2 result"
+    script = f"{work} flush 60000 label phase 2 record k 8"
+    command = [PROGRAMS / "faulty_client", *script.split()]
+    accounted = fail_each_in_turn(daemon, fault, command, daemon.env())
     assert {job: count for job, count in accounted.items() if count != 52} == {}
+
+
+@pytest.mark.parametrize("injection", ["CUDA", "NVTX"])
+def test_the_injections_count_what_a_failed_allocation_loses(daemon, player, injection):
+    """The NVTX program makes 13 ranges and 3 unpaired calls."""
+    command = [PROGRAMS / "nvtx_user"]
+    if injection == "CUDA":
+        command = player.command("kernel name=k count=13", "drop count=3")
+    env = traced(daemon.env(), "12.6", CUDA_INJECTION64_PATH="")
+    env[f"{injection}_INJECTION64_PATH"] = str(BUILD / "tests/lib/libkprof_faulty.so")
+    accounted = fail_each_in_turn(daemon, "FAIL_ALLOCATION", command, env)
+    assert {job: count for job, count in accounted.items() if count != 16} == {}
 
 
 RANKS = ["KPROF_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"]

@@ -38,7 +38,7 @@ static void use_default_domain(void)
 		pthread_join(thread, NULL);
 	nvtxRangeEnd(ids[2]);
 	nvtxRangeEnd(ids[1]);
-	nvtxRangeEnd(ids[1]);
+	nvtxRangeEnd(12345);
 	nvtxRangeStartA("never ended");
 }
 

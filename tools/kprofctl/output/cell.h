@@ -74,6 +74,8 @@ struct output_column {
 	bool only_if_varied;
 	/* A table leaves it out while every row has 0. */
 	bool only_if_nonzero;
+	/* A table shows it although no row has a value. */
+	bool even_if_empty;
 };
 
 static inline struct cell cell_number(uint64_t number)

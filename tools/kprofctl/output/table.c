@@ -187,7 +187,7 @@ static void lay_out(struct table *table)
 	for (size_t i = 0; i < table->count; i++) {
 		const struct output_column *column = &table->columns[i];
 		const struct column_history *history = &table->histories[i];
-		bool vital = column->heading && !column->dispensable;
+		bool vital = column->heading && (!column->dispensable || column->even_if_empty);
 		bool shown = column->only_if_varied ? history->varied : history->informs || vital;
 		if (shown)
 			mark_twins(table, i, WIDEST_CELL);

@@ -95,6 +95,7 @@ static bool add_column(struct metric_columns *metrics, struct view *view,
 	view_add_extra(view, (struct output_column){.key = for_table ? NULL : text,
 						    .heading = for_table ? text : NULL,
 						    .type = parts[name.part].type,
+						    .even_if_empty = name.part == METRIC_TOTAL,
 						    .dispensable = parts[name.part].dispensable});
 	return !title.failed;
 }
