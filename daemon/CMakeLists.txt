@@ -12,10 +12,13 @@ add_library(kprof_store STATIC
   base/unpack.c
   store/block.c
   store/blocks.c
+  store/busy.c
+  store/busy_fold.c
   store/codec.c
   store/db.c
   store/file.c
   store/fold.c
+  store/intervals.c
   store/merge.c
   store/names.c
   store/notes.c
@@ -32,7 +35,8 @@ add_library(kprof_store STATIC
   store/store.c
   store/tidy.c
   store/wal.c)
-target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE PRIVATE PkgConfig::ZSTD m)
+target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE
+  PRIVATE kprof_names PkgConfig::ZSTD m)
 
 # From a client's bytes to what the store takes. It is apart so that a fuzzer builds no more.
 add_library(kprof_decoding STATIC
@@ -56,6 +60,7 @@ add_library(kprof_daemon STATIC
   ingest/writer.c
   listeners.c
   query/attribution.c
+  query/busy.c
   query/catalog.c
   query/changes.c
   query/control.c

@@ -23,6 +23,7 @@ int answer_read(struct answer *answer, int (*read)(struct answer *answer, void *
 
 /* Each sends its replies, but not the coverage that ends them. */
 int answer_query(struct answer *answer);
+int answer_busy(struct answer *answer);
 int answer_trace(struct answer *answer);
 int answer_status(struct answer *answer);
 int answer_clear(struct answer *answer);

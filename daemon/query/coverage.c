@@ -203,6 +203,13 @@ static const char *const caveat_texts[CAVEAT_COUNT] = {
 	[CAVEAT_NO_GPU_INDEX] = "A GPU whose index is not known was left out: name it by its UUID.",
 	[CAVEAT_SATURATED] =
 		"A total passed 2^64 - 1 and stops there, so it and its average are too low.",
+	[CAVEAT_BUSY_LATE] = "Busy time from {from} to {until} may be too high: some records came "
+			     "when earlier ones of the same time could no longer be read.",
+	[CAVEAT_BUSY_SHARED] =
+		"Busy time from {from} to {until} may be too high: processes shared a "
+		"GPU, and the records that would tell how they overlap are gone.",
+	[CAVEAT_BUSY_LEFT_OUT] = "Busy time from {from} to {until} is too low: records that last "
+				 "longer than a day, or very many long ones, count only in part.",
 };
 
 static const char *const gap_texts[] = {

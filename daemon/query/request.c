@@ -16,6 +16,7 @@ static const struct command {
 	int (*answer)(struct answer *answer);
 } commands[] = {
 	{KPROF__REQUEST__COMMAND_QUERY, false, answer_query},
+	{KPROF__REQUEST__COMMAND_BUSY, false, answer_busy},
 	{KPROF__REQUEST__COMMAND_TRACE, false, answer_trace},
 	{KPROF__REQUEST__COMMAND_STATUS, true, answer_status},
 	{KPROF__REQUEST__COMMAND_CLEAR, true, answer_clear},

@@ -50,24 +50,3 @@ int selection_has_name(const struct selection *selection, const struct stored_na
 enum kernel_class selection_class_of(const struct stored_name *name);
 /* A new string, or NULL if out of memory. */
 char *selection_short_name_of(const struct stored_name *name);
-
-static inline bool window_is_empty(struct window window)
-{
-	return window.from_ns >= window.until_ns;
-}
-
-static inline struct window window_overlap(struct window a, struct window b)
-{
-	return (struct window){a.from_ns > b.from_ns ? a.from_ns : b.from_ns,
-			       a.until_ns < b.until_ns ? a.until_ns : b.until_ns};
-}
-
-static inline bool window_holds(struct window window, uint64_t time_ns)
-{
-	return time_ns >= window.from_ns && time_ns < window.until_ns;
-}
-
-static inline bool window_covers(struct window outer, struct window inner)
-{
-	return outer.from_ns <= inner.from_ns && outer.until_ns >= inner.until_ns;
-}

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "daemon/store/busy_fold.h"
 #include "daemon/store/internal.h"
 #include "proto/clock.h"
 
@@ -98,6 +99,7 @@ void blocks_add(struct store *store, int64_t source, const struct block *block)
 
 void blocks_delete(struct store *store, int64_t id)
 {
+	busy_note_deleted(store, id);
 	DB_RUN(&store->db,
 	       "UPDATE periods SET blocks_gone_ns = max(blocks_gone_ns, b.last_ns + 1) FROM blocks "
 	       "AS b"

@@ -1,6 +1,7 @@
 /* Adds the blocks past the watermark to the rollups, and moves the watermark. */
 #include <errno.h>
 
+#include "daemon/store/busy_fold.h"
 #include "daemon/store/internal.h"
 #include "daemon/store/rollup.h"
 #include "daemon/store/rows.h"
@@ -33,6 +34,7 @@ struct fold {
 	struct store *store;
 	struct held *held;
 	int64_t change;
+	struct busy_fold busy;
 };
 
 static void held_free(struct held *held)
@@ -117,6 +119,7 @@ static void write_held(struct fold *fold)
 	for (struct held *held = fold->held; held;)
 		held = write_minute(fold, held);
 	HASH_RELEASE(fold->held, held_free);
+	busy_fold_write(&fold->busy, &fold->change);
 }
 
 static struct held *find_held(struct fold *fold, const struct held_key *key)
@@ -211,6 +214,8 @@ static void fold_block(struct fold *fold, const struct new_block *row)
 			rollup_name_of_range(store, row->source, row->id, block.names[i].id);
 	if (rc == 0)
 		db_check(&store->db, hold_records(fold, row->source, &block));
+	if (rc == 0 && row->family == FAMILY_GPU)
+		busy_fold_add(&fold->busy, row->source, row->id, &block);
 	block_release(&block);
 }
 
@@ -255,13 +260,16 @@ bool fold_step(struct store *store)
 	if (count == 0)
 		return false;
 
-	struct fold fold = {.store = store, .change = DB_VALUE(db, "SELECT change FROM meta")};
+	struct fold fold = {.store = store,
+			    .busy.store = store,
+			    .change = DB_VALUE(db, "SELECT change FROM meta")};
 	uint64_t max_held = wal_budget_bytes(store) / 8 / WAL_BYTES_PER_ROLLUP;
 	size_t done = 0;
 	do {
 		fold_block(&fold, &blocks[done++]);
-		if (HASH_COUNT(fold.held) >=
-		    (max_held < MAX_HELD_ROLLUPS ? max_held : MAX_HELD_ROLLUPS))
+		if (busy_fold_is_full(&fold.busy) ||
+		    HASH_COUNT(fold.held) >=
+			    (max_held < MAX_HELD_ROLLUPS ? max_held : MAX_HELD_ROLLUPS))
 			write_held(&fold);
 	} while (done < count && !store_is_full(store));
 	write_held(&fold);

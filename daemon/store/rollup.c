@@ -67,6 +67,23 @@ static uint32_t checksum_of(const uint8_t *data, size_t bytes)
 	return (uint32_t)XXH3_64bits(data, bytes);
 }
 
+int rollup_seal(struct buffer *out)
+{
+	uint32_t checksum = checksum_of(out->data, out->length);
+	buffer_append(out, &checksum, sizeof(checksum));
+	return out->failed ? -ENOMEM : 0;
+}
+
+int rollup_unseal(struct cursor *in)
+{
+	uint32_t checksum;
+	if (in->remaining < sizeof(checksum))
+		return -EBADMSG;
+	in->remaining -= sizeof(checksum);
+	memcpy(&checksum, in->data + in->remaining, sizeof(checksum));
+	return checksum == checksum_of(in->data, in->remaining) ? 0 : -EBADMSG;
+}
+
 int rollup_encode(const struct rollup *rollup, uint64_t period_ns, struct buffer *out)
 {
 	const struct stats *stats = &rollup->stats;
@@ -96,9 +113,7 @@ int rollup_encode(const struct rollup *rollup, uint64_t period_ns, struct buffer
 		buffer_append(out, &metric->sum, sizeof(metric->sum));
 		buffer_append(out, metric->name, strlen(metric->name) + 1);
 	}
-	uint32_t checksum = checksum_of(out->data, out->length);
-	buffer_append(out, &checksum, sizeof(checksum));
-	return out->failed ? -ENOMEM : 0;
+	return rollup_seal(out);
 }
 
 static double take_double(struct cursor *in)
@@ -140,12 +155,7 @@ static int decode_metric(struct cursor *in, struct stats *stats)
 int rollup_decode(struct cursor in, uint64_t period_ns, struct rollup *rollup)
 {
 	*rollup = ROLLUP_EMPTY;
-	uint32_t checksum;
-	if (in.remaining < sizeof(checksum))
-		return -EBADMSG;
-	in.remaining -= sizeof(checksum);
-	memcpy(&checksum, in.data + in.remaining, sizeof(checksum));
-	if (checksum != checksum_of(in.data, in.remaining))
+	if (rollup_unseal(&in) < 0)
 		return -EBADMSG;
 
 	struct stats *stats = &rollup->stats;

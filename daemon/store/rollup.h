@@ -23,3 +23,8 @@ void rollup_release(struct rollup *rollup);
 int rollup_encode(const struct rollup *rollup, uint64_t period_ns, struct buffer *out);
 /* The caller releases *rollup, also after a failure. -EBADMSG: damaged. */
 int rollup_decode(struct cursor in, uint64_t period_ns, struct rollup *rollup);
+
+/* Ends an encoded rollup of any kind with its checksum. */
+int rollup_seal(struct buffer *out);
+/* Takes that off again. -EBADMSG: damaged. */
+int rollup_unseal(struct cursor *in);

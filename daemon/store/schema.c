@@ -88,6 +88,26 @@ static const char data_tables[] =
 	"  DELETE FROM gaps WHERE source = old.id; DELETE FROM range_names WHERE source = old.id;"
 	"END;";
 
+static const char busy_tables[] =
+	/*
+	 * One device of one source. Its records may have been deleted up to gone_ns. Between the
+	 * two left_out times, some of its busy time was not counted.
+	 */
+	"CREATE TABLE busy_tracks (source INTEGER, device INTEGER, uuid TEXT,"
+	"  first_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, gone_ns INTEGER NOT NULL,"
+	"  left_out_from_ns INTEGER NOT NULL, left_out_until_ns INTEGER NOT NULL,"
+	"  PRIMARY KEY (source, device)) WITHOUT ROWID;"
+	"CREATE INDEX busy_tracks_by_gpu ON busy_tracks (uuid, end_ns) WHERE uuid NOT NULL;"
+	/* data is a busy_rollup. change rises together with that of the other rollups. */
+	"CREATE TABLE busy (period INTEGER, device INTEGER, change INTEGER NOT NULL,"
+	"  data BLOB NOT NULL, PRIMARY KEY (period, device)) WITHOUT ROWID;"
+	"CREATE INDEX gpu_blocks_by_end ON blocks (source, end_ns, first_ns, last_ns)"
+	"  WHERE family = 0;"
+	"CREATE TRIGGER busy_period_deleted AFTER DELETE ON periods"
+	"  BEGIN DELETE FROM busy WHERE period = old.id; END;"
+	"CREATE TRIGGER busy_source_deleted AFTER DELETE ON sources"
+	"  BEGIN DELETE FROM busy_tracks WHERE source = old.id; END;";
+
 int schema_create(struct db *db)
 {
 	if (DB_VALUE(db, "PRAGMA application_id") == SCHEMA_APPLICATION_ID)
@@ -95,7 +115,7 @@ int schema_create(struct db *db)
 	/* Not yet in WAL mode, so the id is in the file's own header from the first moment. */
 	return db_script(db,
 			 "PRAGMA page_size = %d; BEGIN; PRAGMA auto_vacuum = INCREMENTAL;"
-			 "PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s COMMIT",
+			 "PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s %s COMMIT",
 			 SCHEMA_PAGE_BYTES, SCHEMA_APPLICATION_ID, SCHEMA_VERSION, tables,
-			 data_tables);
+			 data_tables, busy_tables);
 }

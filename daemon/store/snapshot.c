@@ -138,6 +138,12 @@ static void check_whether_to_stop(struct snapshot *snapshot)
 			"has room for: narrow it with --since or --job");
 }
 
+int snapshot_check(struct snapshot *snapshot)
+{
+	check_whether_to_stop(snapshot);
+	return snapshot->db.failure.code;
+}
+
 bool snapshot_row(struct snapshot *snapshot, sqlite3_stmt *query, int rc)
 {
 	check_whether_to_stop(snapshot);

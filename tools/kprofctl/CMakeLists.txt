@@ -13,6 +13,7 @@ add_library(kprofctl_core STATIC
   commands/flush.c
   commands/import.c
   commands/list.c
+  commands/overview.c
   commands/pause.c
   commands/query.c
   commands/ranges.c
@@ -46,6 +47,7 @@ add_library(kprofctl_core STATIC
   output/table.c
   output/table_layout.c
   output/units.c
+  rows/busy.c
   rows/charts.c
   rows/fields.c
   rows/group_rows.c

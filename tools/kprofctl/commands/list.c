@@ -7,6 +7,7 @@ const struct command *const command_list[] = {
 	&query_command,
 	&trace_command,
 	&ranges_command,
+	&overview_command,
 	&top_command,
 	&diff_command,
 	&status_command,

@@ -9,6 +9,7 @@ extern const struct command doctor_command;
 extern const struct command export_command;
 extern const struct command flush_command;
 extern const struct command import_command;
+extern const struct command overview_command;
 extern const struct command pause_command;
 extern const struct command query_command;
 extern const struct command ranges_command;

@@ -1,0 +1,23 @@
+/* Busy time's part of one fold. Start with `store` set. Errors stick in store->db. */
+#pragma once
+
+#include "daemon/store/internal.h"
+
+struct busy_fold {
+	struct store *store;
+	/* Blocks up to this one are in the rollups. */
+	int64_t folded_block;
+	size_t held_records;
+	struct busy_lane *lanes;
+	struct busy_name *names;
+};
+
+/* Takes a block of GPU records. Blocks come in order of their ids. */
+void busy_fold_add(struct busy_fold *fold, int64_t source, int64_t id, const struct block *block);
+/* Whether it holds so much that it should be written. */
+bool busy_fold_is_full(const struct busy_fold *fold);
+/* Adds what it holds to the rollups, each with the next change number, and frees it. */
+void busy_fold_write(struct busy_fold *fold, int64_t *change);
+
+/* Call before a block is deleted for good. */
+void busy_note_deleted(struct store *store, int64_t block);

@@ -1,0 +1,146 @@
+#include "daemon/store/intervals.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "proto/array.h"
+
+int intervals_add(struct intervals *set, struct window window)
+{
+	if (window_is_empty(window))
+		return 0;
+	if (set->count) {
+		struct window *last = &set->items[set->count - 1];
+		if (window.from_ns < last->from_ns) {
+			set->unsettled = true;
+		} else if (window.from_ns <= last->until_ns) {
+			last->until_ns = MAX(last->until_ns, window.until_ns);
+			return 0;
+		}
+	}
+	if (ARRAY_RESERVE(set->items, set->capacity, set->count + 1) < 0)
+		return -ENOMEM;
+	set->items[set->count++] = window;
+	return 0;
+}
+
+/* Merges only where neighbouring runs overlap, so records that are nearly in order cost little. */
+static void merge_runs(struct window *items, size_t middle, size_t end, struct window *spare)
+{
+	size_t to = middle;
+	while (to > 0 && items[to - 1].from_ns > items[middle].from_ns)
+		to--;
+	size_t moved = middle - to;
+	memcpy(spare, items + to, moved * sizeof(*items));
+	for (size_t left = 0, right = middle; left < moved;)
+		items[to++] = right < end && items[right].from_ns < spare[left].from_ns
+				      ? items[right++]
+				      : spare[left++];
+}
+
+int intervals_settle(struct intervals *set)
+{
+	if (!set->unsettled)
+		return 0;
+	struct window *items = set->items;
+	size_t count = set->count;
+	struct window *spare = reallocarray(NULL, count, sizeof(*spare));
+	if (!spare)
+		return -ENOMEM;
+	for (size_t run = 1; run < count; run *= 2)
+		for (size_t first = 0; first + run < count; first += 2 * run)
+			if (items[first + run - 1].from_ns > items[first + run].from_ns)
+				merge_runs(items + first, run, MIN(2 * run, count - first), spare);
+	free(spare);
+
+	size_t last = 0;
+	for (size_t i = 1; i < count; i++) {
+		if (items[i].from_ns > items[last].until_ns)
+			items[++last] = items[i];
+		else
+			items[last].until_ns = MAX(items[last].until_ns, items[i].until_ns);
+	}
+	set->count = last + 1;
+	set->unsettled = false;
+	return 0;
+}
+
+void intervals_release(struct intervals *set)
+{
+	free(set->items);
+	*set = (struct intervals){0};
+}
+
+size_t intervals_find(const struct intervals *set, uint64_t time_ns)
+{
+	size_t low = 0;
+	for (size_t high = set->count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (set->items[middle].until_ns > time_ns)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+bool intervals_touch(const struct intervals *set, struct window window)
+{
+	size_t first = intervals_find(set, window.from_ns);
+	return first < set->count && !window_is_empty(window_overlap(set->items[first], window));
+}
+
+struct window intervals_hull(const struct intervals *set, struct window within)
+{
+	if (!intervals_touch(set, within))
+		return WINDOW_NONE;
+	size_t first = intervals_find(set, within.from_ns);
+	size_t last = intervals_find(set, within.until_ns);
+	if (last == set->count || set->items[last].from_ns >= within.until_ns)
+		last--;
+	return window_overlap(
+		within, (struct window){set->items[first].from_ns, set->items[last].until_ns});
+}
+
+uint64_t intervals_length_ns(const struct intervals *set, struct window within)
+{
+	uint64_t length_ns = 0;
+	for (size_t i = intervals_find(set, within.from_ns);
+	     i < set->count && set->items[i].from_ns < within.until_ns; i++)
+		length_ns += window_length_ns(window_overlap(set->items[i], within));
+	return length_ns;
+}
+
+int intervals_subtract(const struct intervals *set, const struct intervals *other,
+		       struct window within, struct intervals *out)
+{
+	out->count = 0;
+	size_t next = intervals_find(other, within.from_ns);
+	int rc = 0;
+	for (size_t i = intervals_find(set, within.from_ns);
+	     rc == 0 && i < set->count && set->items[i].from_ns < within.until_ns; i++) {
+		struct window rest = window_overlap(set->items[i], within);
+		for (; rc == 0 && next < other->count; next++) {
+			struct window taken = other->items[next];
+			if (taken.from_ns >= rest.until_ns)
+				break;
+			rc = intervals_add(out, (struct window){rest.from_ns, taken.from_ns});
+			rest.from_ns = MAX(rest.from_ns, taken.until_ns);
+			if (taken.until_ns > rest.until_ns)
+				break;
+		}
+		if (rc == 0)
+			rc = intervals_add(out, rest);
+	}
+	return rc;
+}
+
+void intervals_forget(struct intervals *set, uint64_t time_ns)
+{
+	size_t ended = intervals_find(set, time_ns);
+	set->count -= ended;
+	if (ended)
+		memmove(set->items, set->items + ended, set->count * sizeof(*set->items));
+}

@@ -1,0 +1,28 @@
+/* A set of instants, held as intervals. All zeros is an empty one. */
+#pragma once
+
+#include "daemon/store/snapshot.h"
+
+/* Once it is settled, the items are in order and do not touch. Only adding needs no settling. */
+struct intervals {
+	struct window *items;
+	size_t count;
+	size_t capacity;
+	bool unsettled;
+};
+
+int intervals_add(struct intervals *set, struct window window);
+int intervals_settle(struct intervals *set);
+void intervals_release(struct intervals *set);
+
+/* The index of the first interval that ends after time_ns, or the count. */
+size_t intervals_find(const struct intervals *set, uint64_t time_ns);
+/* From the first to the last of its instants that lie in the window. Empty if there are none. */
+struct window intervals_hull(const struct intervals *set, struct window within);
+bool intervals_touch(const struct intervals *set, struct window window);
+uint64_t intervals_length_ns(const struct intervals *set, struct window within);
+/* Replaces the content of `out` with what `set` has in the window and `other` does not. */
+int intervals_subtract(const struct intervals *set, const struct intervals *other,
+		       struct window within, struct intervals *out);
+/* Drops the intervals that have ended by then. */
+void intervals_forget(struct intervals *set, uint64_t time_ns);

@@ -1,0 +1,159 @@
+#include <string.h>
+
+#include "proto/array.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/rows/busy.h"
+#include "tools/kprofctl/rows/no_match.h"
+#include "tools/kprofctl/rows/view.h"
+
+enum {
+	FLAG_BY
+};
+
+static const struct flag flags[] = {
+	[FLAG_BY] = {"by", "KEY",
+		     "pid (the default): a row for each process on each GPU; gpu: a row for each "
+		     "GPU, with its processes together"},
+};
+
+static const struct view_field process_fields[] = {
+	{FIELD_JOB, 3, SHOWN_IF_VARIED},  {FIELD_RANK, 1, SHOWN},     {FIELD_PID, 4, SHOWN},
+	{FIELD_UID, 12, SHOWN_IF_VARIED}, {FIELD_PROGRAM, 10, SHOWN},
+};
+
+static const struct view_field gpu_fields[] = {
+	{FIELD_HOST, 8, SHOWN_IF_VARIED},
+	{FIELD_GPU, 0, SHOWN},
+	{FIELD_GPU_UUID, 0, NOT_SHOWN},
+	{FIELD_GPU_NAME, 11, SHOWN},
+};
+
+enum time_column {
+	TIME_FROM,
+	TIME_TO,
+	TIME_WALL,
+	TIME_BUSY,
+	TIME_BUSY_PERCENT,
+	TIME_IDLE,
+	TIME_COMPUTE,
+	TIME_COMMUNICATION,
+	TIME_EXPOSED_COMMUNICATION,
+	TIME_COPY,
+	TIME_EXPOSED_COPY,
+	TIME_COLUMN_COUNT
+};
+
+static const struct output_column time_columns[TIME_COLUMN_COUNT] = {
+	[TIME_FROM] = {"from", .type = CELL_INSTANT},
+	[TIME_TO] = {"to", .type = CELL_INSTANT},
+	[TIME_WALL] = {"wall_ns", "WALL", .type = CELL_DURATION},
+	[TIME_BUSY] = {"busy_ns", "BUSY", .type = CELL_DURATION, .dispensable = 5},
+	[TIME_BUSY_PERCENT] = {"busy_percent", "%BUSY", .type = CELL_PERCENT},
+	[TIME_IDLE] = {"idle_ns", "IDLE", .type = CELL_DURATION, .dispensable = 2},
+	[TIME_COMPUTE] = {"compute_ns", "COMPUTE", .type = CELL_DURATION},
+	[TIME_COMMUNICATION] = {"communication_ns", "COMM", .type = CELL_DURATION},
+	[TIME_EXPOSED_COMMUNICATION] = {"exposed_communication_ns", "EXPOSED",
+					.type = CELL_DURATION},
+	[TIME_COPY] = {"copy_ns", "COPY", .type = CELL_DURATION},
+	[TIME_EXPOSED_COPY] = {"exposed_copy_ns", .type = CELL_DURATION},
+};
+
+static int write_row(struct view *view, const Kprof__Busy *busy)
+{
+	uint64_t wall_ns = busy->to_ns - busy->from_ns;
+	const struct cell times[TIME_COLUMN_COUNT] = {
+		[TIME_FROM] = cell_number(busy->from_ns),
+		[TIME_TO] = cell_number(busy->to_ns),
+		[TIME_WALL] = cell_number(wall_ns),
+		[TIME_BUSY] = cell_number(busy->busy_ns),
+		[TIME_BUSY_PERCENT] = cell_real(100.0 * (double)busy->busy_ns / (double)wall_ns),
+		[TIME_IDLE] = cell_number(wall_ns - busy->busy_ns),
+		[TIME_COMPUTE] = cell_number(busy->compute_ns),
+		[TIME_COMMUNICATION] = cell_number(busy->communication_ns),
+		[TIME_EXPOSED_COMMUNICATION] = cell_number(busy->exposed_communication_ns),
+		[TIME_COPY] = cell_number(busy->copy_ns),
+		[TIME_EXPOSED_COPY] = cell_number(busy->busy_ns - busy->compute_ns -
+						  busy->exposed_communication_ns),
+	};
+	struct row row = {.extra = times};
+	row_set_source(&row, busy->source);
+	row_set_device(&row, busy->gpu);
+	return view_row(view, &row);
+}
+
+static void remark_on_totals(struct output *output, const struct busy_times *times)
+{
+	double wall_ns = 0, busy_ns = 0, compute_ns = 0, exposed_ns = 0;
+	for (size_t i = 0; i < times->count; i++) {
+		const Kprof__Busy *busy = times->items[i];
+		wall_ns += (double)(busy->to_ns - busy->from_ns);
+		busy_ns += (double)busy->busy_ns;
+		compute_ns += (double)busy->compute_ns;
+		exposed_ns += (double)busy->exposed_communication_ns;
+	}
+	if (wall_ns > 0)
+		output_remark(output,
+			      "Total: %.1f%% compute, %.1f%% communication that nothing overlaps "
+			      "(EXPOSED), %.1f%% copies with no compute, %.1f%% idle.",
+			      100 * compute_ns / wall_ns, 100 * exposed_ns / wall_ns,
+			      100 * fmax(0, busy_ns - compute_ns - exposed_ns) / wall_ns,
+			      100 * (wall_ns - busy_ns) / wall_ns);
+}
+
+static int show(const struct invocation *invocation, const struct busy_times *times, bool by_gpu)
+{
+	struct view view = {0};
+	if (!by_gpu)
+		view_add(&view, process_fields, ARRAY_LENGTH(process_fields));
+	view_add(&view, gpu_fields, ARRAY_LENGTH(gpu_fields));
+	for (int i = 0; i < TIME_COLUMN_COUNT; i++)
+		view_add_extra(&view, time_columns[i]);
+	view_start(&view, invocation->format, stdout);
+	for (size_t i = 0; i < times->count; i++)
+		if (write_row(&view, times->items[i]) != STATUS_OK)
+			break;
+	remark_on_totals(&view.output, times);
+	int status = output_finish(&view.output, times->answer.coverage);
+	output_release(&view.output);
+	if (times->count == 0)
+		no_match_hint(&invocation->filters);
+	return status;
+}
+
+static int run(const struct invocation *invocation)
+{
+	const char *by = invocation_flag(invocation, FLAG_BY);
+	bool by_gpu = by && strcmp(by, "gpu") == 0;
+	if (by && !by_gpu && strcmp(by, "pid") != 0)
+		return report_usage("--by: overview takes pid or gpu, not '%s'", by);
+	struct session session;
+	int status = session_open(invocation, SESSION_READ, &session);
+	if (status != STATUS_OK)
+		return status;
+
+	struct busy_times times;
+	status = session_close(&session,
+			       busy_times_fetch(&session, &invocation->filters, by_gpu, &times));
+	if (status == STATUS_OK)
+		status = show(invocation, &times, by_gpu);
+	busy_times_release(&times);
+	return status;
+}
+
+const struct command overview_command = {
+	.name = "overview",
+	.summary = "where the time of each GPU goes: compute, communication, copies, idle",
+	.description =
+		"Splits wall time into busy and idle. BUSY is the time in which at least one\n"
+		"kernel, copy or fill ran; COMPUTE, COMM and COPY are the same for their kind of\n"
+		"work, and may overlap. EXPOSED is communication that nothing overlaps.\n",
+	.examples = "  kprofctl overview --job 4812\n"
+		    "  kprofctl overview --by gpu --since 1h\n",
+	.takes_format = true,
+	.filters = FILTERS_ALL,
+	.flags = flags,
+	.flag_count = ARRAY_LENGTH(flags),
+	.run = run,
+};

@@ -1,0 +1,61 @@
+#include "tools/kprofctl/rows/busy.h"
+
+#include <stdlib.h>
+
+#include "proto/array.h"
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/rows/fields.h"
+
+static int compare_times(const void *left, const void *right)
+{
+	static const enum field order[] = {FIELD_JOB, FIELD_RANK,     FIELD_HOST, FIELD_GPU,
+					   FIELD_PID, FIELD_GPU_UUID, FIELD_START};
+	const Kprof__Busy *sides[] = {*(const Kprof__Busy *const *)left,
+				      *(const Kprof__Busy *const *)right};
+	struct row rows[2] = {0};
+	for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
+		row_set_source(&rows[i], sides[i]->source);
+		row_set_device(&rows[i], sides[i]->gpu);
+		rows[i].cells[FIELD_START] = cell_number(sides[i]->from_ns);
+	}
+	int result = 0;
+	for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(order); i++)
+		result = row_compare(&rows[0], &rows[1], order[i]);
+	return result;
+}
+
+static int collect_times(struct busy_times *times)
+{
+	size_t capacity = 0;
+	for (size_t i = 0; i < times->answer.count; i++) {
+		const Kprof__Reply *reply = times->answer.replies[i];
+		if (ARRAY_RESERVE(times->items, capacity, times->count + reply->n_busy) < 0)
+			return report_no_memory();
+		for (size_t j = 0; j < reply->n_busy; j++)
+			times->items[times->count++] = reply->busy[j];
+	}
+	if (times->items)
+		qsort(times->items, times->count, sizeof(Kprof__Busy *), compare_times);
+	return STATUS_OK;
+}
+
+int busy_times_fetch(const struct session *session, const struct filter_list *filters,
+		     bool whole_gpus, struct busy_times *times)
+{
+	Kprof__BusyRequest wanted = KPROF__BUSY_REQUEST__INIT;
+	wanted.has_whole_gpus = wanted.whole_gpus = whole_gpus;
+	Kprof__Request request = KPROF__REQUEST__INIT;
+	request.command_case = KPROF__REQUEST__COMMAND_BUSY;
+	request.busy = &wanted;
+
+	*times = (struct busy_times){0};
+	int status = answer_fetch(session, &request, filters, &times->answer);
+	return status == STATUS_OK ? collect_times(times) : status;
+}
+
+void busy_times_release(struct busy_times *times)
+{
+	free(times->items);
+	answer_release(&times->answer);
+	*times = (struct busy_times){0};
+}
