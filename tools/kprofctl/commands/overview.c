@@ -19,9 +19,12 @@ static const struct flag flags[] = {
 };
 
 static const struct view_field process_fields[] = {
-	{FIELD_JOB, 3, SHOWN_IF_VARIED},  {FIELD_RANK, 1, SHOWN},     {FIELD_PID, 4, SHOWN},
+	{FIELD_JOB, 1, SHOWN_IF_VARIED},  {FIELD_RANK, 2, SHOWN},     {FIELD_PID, 7, SHOWN},
 	{FIELD_UID, 12, SHOWN_IF_VARIED}, {FIELD_PROGRAM, 10, SHOWN},
 };
+
+/* With no ranks, it is what tells processes apart. */
+static const struct view_field needed_pid = {FIELD_PID, 2, SHOWN};
 
 static const struct view_field gpu_fields[] = {
 	{FIELD_HOST, 8, SHOWN_IF_VARIED},
@@ -51,12 +54,12 @@ static const struct output_column time_columns[TIME_COLUMN_COUNT] = {
 	[TIME_WALL] = {"wall_ns", "WALL", .type = CELL_DURATION},
 	[TIME_BUSY] = {"busy_ns", "BUSY", .type = CELL_DURATION, .dispensable = 5},
 	[TIME_BUSY_PERCENT] = {"busy_percent", "%BUSY", .type = CELL_PERCENT},
-	[TIME_IDLE] = {"idle_ns", "IDLE", .type = CELL_DURATION, .dispensable = 2},
+	[TIME_IDLE] = {"idle_ns", "IDLE", .type = CELL_DURATION, .dispensable = 6},
 	[TIME_COMPUTE] = {"compute_ns", "COMPUTE", .type = CELL_DURATION},
 	[TIME_COMMUNICATION] = {"communication_ns", "COMM", .type = CELL_DURATION},
 	[TIME_EXPOSED_COMMUNICATION] = {"exposed_communication_ns", "EXPOSED",
 					.type = CELL_DURATION},
-	[TIME_COPY] = {"copy_ns", "COPY", .type = CELL_DURATION},
+	[TIME_COPY] = {"copy_ns", "COPY", .type = CELL_DURATION, .dispensable = 3},
 	[TIME_EXPOSED_COPY] = {"exposed_copy_ns", .type = CELL_DURATION},
 };
 
@@ -107,6 +110,11 @@ static int show(const struct invocation *invocation, const struct busy_times *ti
 	struct view view = {0};
 	if (!by_gpu)
 		view_add(&view, process_fields, ARRAY_LENGTH(process_fields));
+	bool ranked = false;
+	for (size_t i = 0; i < times->count; i++)
+		ranked |= times->items[i]->source->has_rank;
+	if (!by_gpu && !ranked)
+		view_add(&view, &needed_pid, 1);
 	view_add(&view, gpu_fields, ARRAY_LENGTH(gpu_fields));
 	for (int i = 0; i < TIME_COLUMN_COUNT; i++)
 		view_add_extra(&view, time_columns[i]);
