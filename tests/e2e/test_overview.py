@@ -154,7 +154,7 @@ def test_overview_splits_wall_time(daemon):
     assert (row["job"], row["rank"], row["gpu"], row["gpu_uuid"]) == ("train", 5, 3, "GPU-3")
     lines = daemon.ctl("overview", env=environment(COLUMNS=80)).stdout.splitlines()
     assert max(map(len, lines)) <= 80
-    assert lines[1].split()[-8:] == "1.00us 710ns 71.0 290ns 400ns 300ns 150ns 160ns".split()
+    assert " ".join(lines[1].split()[-8:]) == "1.00us 710ns 71.0 290ns 400ns 300ns 150ns 160ns"
     assert "15.0% communication that nothing overlaps" in " ".join(lines)
 
     assert "pid or gpu" in daemon.ctl("overview", "--by", "rank", status=2).stderr

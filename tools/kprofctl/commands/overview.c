@@ -152,7 +152,7 @@ static int run(const struct invocation *invocation)
 
 const struct command overview_command = {
 	.name = "overview",
-	.summary = "where the time of each GPU goes: compute, communication, copies, idle",
+	.summary = "where each GPU's time goes: compute, communication, copies, idle",
 	.description =
 		"Splits wall time into busy and idle. BUSY is the time in which at least one\n"
 		"kernel, copy or fill ran; COMPUTE, COMM and COPY are the same for their kind of\n"
