@@ -1,5 +1,7 @@
 """kprofctl run: the program must not notice it, and must run whatever becomes of kprof."""
 
+# Sanitizers: address
+
 import json
 import os
 import pty

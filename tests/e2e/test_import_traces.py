@@ -1,5 +1,7 @@
 """Real traces, imported, give their known results."""
 
+# Sanitizers: address
+
 import bisect
 import gzip
 import json

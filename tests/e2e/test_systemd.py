@@ -1,5 +1,7 @@
 """The installed units, and the daemon under the protocols that systemd speaks to it."""
 
+# Sanitizers: address
+
 import os
 import re
 import shutil
