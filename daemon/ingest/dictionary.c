@@ -148,5 +148,5 @@ void dictionary_release(struct dictionary *dictionary)
 		batch_name_unreference(dictionary->names[i]);
 	free(dictionary->names);
 	free(dictionary->shapes);
-	*dictionary = (struct dictionary){0};
+	memset(dictionary, 0, sizeof(*dictionary));
 }

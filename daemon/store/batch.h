@@ -14,11 +14,11 @@ struct identity {
 
 /* An entry of a connection's dictionary, shared with the batches that use it. */
 struct batch_name {
-	Kprof__Kind kind;
 	char *text;
 	/* NULL if the text is to stand as it is. */
 	char *demangled;
 	char *category;
+	Kprof__Kind kind;
 	/* The loop's thread only. */
 	unsigned references;
 	/* The writer's thread only: its id in the store, good while the store is in this epoch. */

@@ -37,9 +37,8 @@ int64_t blocks_insert(struct store *store, int64_t source, const struct block *b
 	return sqlite3_last_insert_rowid(db->handle);
 }
 
-static void discard(struct store *store, struct open_block *open)
+static void open_block_free(struct open_block *open)
 {
-	DL_DELETE(store->open_blocks, open);
 	block_builder_release(&open->builder);
 	free(open);
 }
@@ -47,21 +46,23 @@ static void discard(struct store *store, struct open_block *open)
 static void close_block(struct store *store, struct open_block *open)
 {
 	blocks_insert(store, open->source, &open->builder.block, store->now_ns);
-	discard(store, open);
+	DL_DELETE(store->open_blocks, open);
+	open_block_free(open);
 }
 
 void blocks_close_all(struct store *store)
 {
-	struct open_block *open, *next;
-	DL_FOREACH_SAFE (store->open_blocks, open, next)
-		close_block(store, open);
+	for (struct open_block *open = store->open_blocks; open; open = open->next)
+		blocks_insert(store, open->source, &open->builder.block, store->now_ns);
+	blocks_discard_all(store);
 }
 
 void blocks_discard_all(struct store *store)
 {
 	struct open_block *open, *next;
 	DL_FOREACH_SAFE (store->open_blocks, open, next)
-		discard(store, open);
+		open_block_free(open);
+	store->open_blocks = NULL;
 }
 
 static struct open_block *open_block_for(struct store *store, int64_t source,

@@ -173,6 +173,7 @@ static int64_t rollup_name_of_range(struct store *store, int64_t source, int64_t
 static int hold_records(struct fold *fold, int64_t source, const struct block *block)
 {
 	/* A name's next record nearly always belongs where its last one did. */
+	/* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a block always has names */
 	struct held **latest = calloc(block->name_count, sizeof(*latest));
 	const struct records *records = &block->records;
 	int rc = latest ? 0 : -ENOMEM;

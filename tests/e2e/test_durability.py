@@ -230,7 +230,8 @@ def test_a_damaged_rollup_is_left_out_with_a_warning(daemon):
 
 def make_newer(daemon, in_wal):
     daemon.start().stop()
-    script = f"import os, sqlite3; db = sqlite3.connect('{daemon.db}'); db.execute('PRAGMA user_version = 99');"
+    script = f"import os, sqlite3; db = sqlite3.connect('{daemon.db}');"
+    script += "db.execute('PRAGMA user_version = 99');"
     run("/usr/bin/python3", "-c", script + ("os._exit(0)" if in_wal else "db.close()"))
 
 

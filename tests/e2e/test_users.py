@@ -156,7 +156,8 @@ def test_a_container_with_only_the_ingest_folder_and_its_own_pids_works(daemon, 
 
 
 POD = "0d9b2f6e-53a1-4c0b-9f3e-7a6c1d2e8b44"
-SLICE = f"0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{POD.replace('-', '_')}.slice"
+SLICE = "0::/kubepods.slice/kubepods-burstable.slice/"
+SLICE += f"kubepods-burstable-pod{POD.replace('-', '_')}.slice"
 CONTAINER = "ab12" * 16
 IN_POD = {"cgroup.pod_uid": POD, "cgroup.container_id": CONTAINER}
 CGROUPS = [
