@@ -78,7 +78,9 @@ void cgroup_parse_line(const char *line, struct cgroup_facts *facts)
 			take_slurm(part, "step_", WORD, CGROUP_SLURM_STEP, facts);
 		}
 		in_slurm |= after(part, "slurm") || memmem(part, length, "slurmstepd.scope", 16);
-		in_kubernetes |= memmem(part, length, "kubepods", 8) != NULL;
+		/* A daemon in a pod sees the way up from its own cgroup, in place of what they
+		 * share. */
+		in_kubernetes |= memmem(part, length, "kubepods", 8) || after(part, "../");
 		if (in_kubernetes)
 			take_pod(part, length, facts);
 		take_container(part, length, facts);

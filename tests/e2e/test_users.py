@@ -179,6 +179,7 @@ CGROUPS = [
     (f"{SLICE}/cri-containerd-{CONTAINER}.scope", POD, IN_POD),
     (f"{SLICE}/crio-{CONTAINER}.scope/container", POD, IN_POD),
     (f"3:devices:/kubepods/burstable/pod{POD}/{CONTAINER}", POD, IN_POD),
+    (f"0::/../../../burstable/pod{POD}/{CONTAINER}", POD, IN_POD),
     (f"0::/system.slice/docker-{CONTAINER}.scope", None, {"cgroup.container_id": CONTAINER}),
     ("0::/user.slice/user-1000.slice/job_12/session-3.scope", None, {}),
 ]
