@@ -42,9 +42,9 @@ static const char *const substitute_names[] = {
 struct papi_event {
 	const char *name;
 	enum substitute substitute;
-	bool usable;
 	int code;
 	int component;
+	bool usable;
 	bool is_double;
 	/* A level such as a temperature, of which the last reading counts. */
 	bool is_absolute;

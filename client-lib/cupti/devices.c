@@ -21,11 +21,11 @@ struct facts {
 };
 
 static struct device {
-	atomic_bool used;
 	/* From CUPTI's own record: for a program that ends before the driver could be asked. */
+	struct facts recorded;
 	atomic_bool record_claimed;
 	atomic_bool record_ready;
-	struct facts recorded;
+	atomic_bool used;
 	/* For devices_describe. */
 	bool answered;
 	bool described;

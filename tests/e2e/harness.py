@@ -40,6 +40,8 @@ def environment(**extra):
         for name, value in os.environ.items()
         if name in ("PATH", "HOME", "TMPDIR") or name.endswith("SAN_OPTIONS")
     }
+    # Otherwise each program that ends with a thread still running sleeps for a second.
+    kept["TSAN_OPTIONS"] = f"atexit_sleep_ms=0 {kept.get('TSAN_OPTIONS', '')}"
     base = {"KPROF_DIR": str(BUILD / "tests/no-daemon"), "TZ": "UTC", "LC_ALL": "C.UTF-8"}
     return {**kept, **base, **{name: str(value) for name, value in extra.items()}}
 

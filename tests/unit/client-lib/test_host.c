@@ -146,7 +146,7 @@ static int note(char letter)
 static int init_device(void *context, uint32_t device)
 {
 	(void)context;
-	note(device == KPROF_DEVICE_HOST ? 'h' : (char)('0' + device));
+	note((char)(device == KPROF_DEVICE_HOST ? 'h' : '0' + device));
 	return device == 3 ? -ENODEV : 0;
 }
 
