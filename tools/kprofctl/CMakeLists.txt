@@ -20,6 +20,7 @@ add_library(kprofctl_core STATIC
   commands/resume.c
   commands/run.c
   commands/status.c
+  commands/stragglers.c
   commands/top.c
   commands/trace.c
   diff/comparison.c
@@ -67,6 +68,8 @@ add_library(kprofctl_core STATIC
   session/installation.c
   session/private_daemon.c
   session/session.c
+  stragglers/members.c
+  stragglers/suspects.c
   top/controls.c
   top/screen.c)
 add_subdirectory(import)

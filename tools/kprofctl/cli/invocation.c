@@ -298,6 +298,20 @@ const char *invocation_flag(const struct invocation *invocation, size_t flag)
 	return NULL;
 }
 
+/* The sign is needed, since 0.05 could mean either of two things. */
+int invocation_percent(const struct invocation *invocation, size_t flag, double *percent)
+{
+	const char *text = invocation_flag(invocation, flag);
+	if (!text)
+		return STATUS_OK;
+	char *end;
+	*percent = strtod(text, &end);
+	if (end == text || end != text + strspn(text, "0123456789.") || strcmp(end, "%") != 0)
+		return report_usage("--%s: '%s' is not a percentage such as 5%% or 0.5%%",
+				    invocation->command->flags[flag].name, text);
+	return STATUS_OK;
+}
+
 int invocation_limit(const struct invocation *invocation, size_t flag, uint64_t *limit)
 {
 	const char *text = invocation_flag(invocation, flag);

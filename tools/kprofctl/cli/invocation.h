@@ -49,5 +49,7 @@ void invocation_release(struct invocation *invocation);
 const char *invocation_flag(const struct invocation *invocation, size_t flag);
 /* The value of a flag that is a number from 1, or "all" for UINT64_MAX. Left alone if not given. */
 int invocation_limit(const struct invocation *invocation, size_t flag, uint64_t *limit);
+/* Likewise for a flag such as 5% or 0.5%. */
+int invocation_percent(const struct invocation *invocation, size_t flag, double *percent);
 
 bool command_takes_filter(const struct command *command, enum filter_key key);

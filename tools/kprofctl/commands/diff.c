@@ -40,20 +40,6 @@ struct plan {
 	uint64_t limit;
 };
 
-/* The sign is needed, since 0.05 could mean either of two things. */
-static int parse_percent(const struct invocation *invocation, size_t flag, double *percent)
-{
-	const char *text = invocation_flag(invocation, flag);
-	if (!text)
-		return STATUS_OK;
-	char *end;
-	*percent = strtod(text, &end);
-	if (end == text || end != text + strspn(text, "0123456789.") || strcmp(end, "%") != 0)
-		return report_usage("--%s: '%s' is not a percentage such as 5%% or 0.5%%",
-				    flags[flag].name, text);
-	return STATUS_OK;
-}
-
 static int plan_side(const struct invocation *invocation, enum side side,
 		     struct filter_list *filters)
 {
@@ -87,9 +73,9 @@ static int make_plan(const struct invocation *invocation, struct plan *plan)
 		.threshold_percent = USUAL_THRESHOLD_PERCENT,
 		.limit = watched ? TERMINAL_ROWS : UINT64_MAX,
 	};
-	int status = parse_percent(invocation, FLAG_FAIL_ABOVE, &plan->gate_percent);
+	int status = invocation_percent(invocation, FLAG_FAIL_ABOVE, &plan->gate_percent);
 	if (status == STATUS_OK)
-		status = parse_percent(invocation, FLAG_THRESHOLD, &plan->threshold_percent);
+		status = invocation_percent(invocation, FLAG_THRESHOLD, &plan->threshold_percent);
 	if (status == STATUS_OK)
 		status = invocation_limit(invocation, FLAG_LIMIT, &plan->limit);
 	for (int side = 0; status == STATUS_OK && side < SIDE_COUNT; side++)

@@ -10,6 +10,7 @@ const struct command *const command_list[] = {
 	&overview_command,
 	&top_command,
 	&diff_command,
+	&stragglers_command,
 	&status_command,
 	&doctor_command,
 	&pause_command,

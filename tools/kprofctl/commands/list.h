@@ -16,6 +16,7 @@ extern const struct command ranges_command;
 extern const struct command resume_command;
 extern const struct command run_command;
 extern const struct command status_command;
+extern const struct command stragglers_command;
 extern const struct command top_command;
 extern const struct command trace_command;
 
