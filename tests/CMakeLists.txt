@@ -9,6 +9,7 @@ if(KPROF_HAVE_CUPTI)
   add_subdirectory(gpu)
 endif()
 add_subdirectory(programs)
+add_subdirectory(bench)
 add_subdirectory(unit)
 
 add_subdirectory(e2e)

@@ -18,6 +18,7 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 	)
 	lint_packages=(git clang-format clang-tidy shellcheck)
 	fuzz_packages=(clang libclang-rt-dev)
+	bench_packages=(liblttng-ust-dev lttng-tools babeltrace2)
 }
 
 say() {

@@ -7,13 +7,9 @@ import os
 import sys
 
 import pytest
-from harness import BUILD, environment, run
+from harness import BUILD, ROOT, environment, run
 
-# Without what it wants only for notebooks, which is most of its size.
-PACKAGES = ["HolisticTraceAnalysis==0.5.0", "pandas==3.1.2", "numpy==2.4.6", "plotly==7.3.0"]
-PACKAGES += ["networkx==3.6.1", "pydot==4.0.1", "narwhals==2.31.0", "packaging==26.4"]
-PACKAGES += ["pyparsing==3.3.4", "python-dateutil==4.0.0", "tzdata==2026.6"]
-PACKAGES += ["psutil==7.2.2", "PyYAML==6.0.5"]
+PACKAGES = ["--requirement", ROOT / "tests/hta-requirements.txt"]
 
 ANALYSIS = """
 import json, sys

@@ -1,0 +1,31 @@
+add_library(bench_stream STATIC programs/stream.c)
+add_custom_target(bench_programs)
+add_dependencies(bench_programs kprofd kprofctl)
+
+function(bench_program name source)
+  add_executable(bench_${name} programs/${source})
+  target_link_libraries(bench_${name} PRIVATE ${ARGN})
+  add_dependencies(bench_programs bench_${name})
+endfunction()
+
+target_link_libraries(bench_stream PUBLIC kprof_proto)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+bench_program(feed feed.c bench_stream kprof_sender)
+bench_program(rows rows.c bench_stream PkgConfig::SQLITE)
+bench_program(job job.c bench_stream kprof)
+bench_program(ranges ranges.c kprof Threads::Threads)
+
+pkg_check_modules(LTTNG QUIET IMPORTED_TARGET lttng-ust>=2.13)
+if(LTTNG_FOUND)
+  bench_program(tracepoints ranges.c PkgConfig::LTTNG Threads::Threads)
+  target_compile_definitions(bench_tracepoints PRIVATE WITH_LTTNG)
+endif()
+
+if(KPROF_HAVE_CUPTI)
+  # In a folder of its own, so that nothing finds it by accident.
+  add_library(bench_cupti SHARED programs/idle_cupti.c)
+  target_link_libraries(bench_cupti PUBLIC cupti_headers)
+  set_target_properties(bench_cupti PROPERTIES OUTPUT_NAME cupti SUFFIX .so.13
+    C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+  bench_program(buffers buffers.c bench_stream bench_cupti kprof)
+endif()
