@@ -23,7 +23,6 @@ foreach(module ${modules})
   get_filename_component(name ${module} NAME_WE)
   string(REGEX REPLACE "^test_" "e2e." name ${name})
   add_test(NAME ${name} COMMAND ${KPROF_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${module})
-  # The cost starts them before the unit tests, which are short and fill the gaps at the end.
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900 COST 1 ENVIRONMENT
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
     "KPROF_TEST_BUILD=${PROJECT_BINARY_DIR}")
 endforeach()
