@@ -14,6 +14,7 @@ add_library(kprof_store STATIC
   store/blocks.c
   store/busy.c
   store/busy_fold.c
+  store/census.c
   store/codec.c
   store/db.c
   store/file.c
@@ -22,6 +23,7 @@ add_library(kprof_store STATIC
   store/merge.c
   store/names.c
   store/notes.c
+  store/observer.c
   store/periods.c
   store/planes.c
   store/predict.c
@@ -79,6 +81,8 @@ add_library(kprof_daemon STATIC
 target_link_libraries(kprof_daemon
   PUBLIC kprof_decoding PkgConfig::LIBUV
   PRIVATE kprof_names kprof_occupancy PkgConfig::INIH PkgConfig::SYSTEMD Threads::Threads)
+
+add_subdirectory(export/metrics)
 
 add_executable(kprofd main.c)
 target_link_libraries(kprofd PRIVATE kprof_daemon)

@@ -99,6 +99,9 @@ static const struct setting {
 	{"keep_minutes", parse_duration, offsetof(struct config, retention.minutes_ns)},
 	{"keep_hours", parse_duration, offsetof(struct config, retention.hours_ns)},
 	{"admin_group", parse_group, offsetof(struct config, admin_group)},
+	{"metrics", metrics_parse_address, offsetof(struct config, metrics.address)},
+	{"metrics_kernel_names", metrics_parse_kernel_names,
+	 offsetof(struct config, metrics.hide_kernel_names)},
 };
 
 struct reading {
@@ -248,6 +251,8 @@ int config_load(const struct flags *flags, struct config *config, struct failure
 	}
 	take_flag("--db", flags->db, parse_path, config->db, failure);
 	take_flag("--dir", flags->dir, parse_path, config->dir, failure);
+	take_flag("--metrics", flags->metrics, metrics_parse_address, &config->metrics.address,
+		  failure);
 	take_flag("--max-disk", flags->max_disk, parse_size, &config->retention.max_disk_bytes,
 		  failure);
 	return failure->code;

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "daemon/base/failure.h"
+#include "daemon/export/metrics/metrics.h"
 #include "daemon/store/store.h"
 
 #define CONFIG_DEFAULT_FILE "/etc/kprof/kprofd.conf"
@@ -16,6 +17,7 @@ struct flags {
 	const char *db;
 	const char *dir;
 	const char *max_disk;
+	const char *metrics;
 	bool is_private;
 	bool read_only;
 };
@@ -26,6 +28,7 @@ struct config {
 	/* max_disk_bytes is 0 if nobody set it: see config_retention. */
 	struct retention retention;
 	gid_t admin_group;
+	struct metrics_settings metrics;
 	bool is_private;
 };
 

@@ -12,6 +12,7 @@
 
 static const char help[] =
 	"Usage: kprofd [--config FILE] [--db FILE] [--dir DIR] [--max-disk SIZE]\n"
+	"              [--metrics ADDR:PORT]\n"
 	"\n"
 	"Stores what traced programs send, and answers kprofctl. It stays in the foreground and\n"
 	"logs to stderr. SIGHUP reloads the configuration; SIGTERM commits and exits.\n"
@@ -21,21 +22,19 @@ static const char help[] =
 	"  --dir DIR        the folder of the sockets (KPROF_DIR, or /run/kprof)\n"
 	"  --max-disk SIZE  the most that the store may take (32G, or a tenth of the file\n"
 	"                   system if that is less)\n"
+	"  --metrics ADDR:PORT\n"
+	"                   serve /metrics to Prometheus there, as in 127.0.0.1:9477 (off)\n"
 	"  --private        for kprofctl --db: no configuration, nothing expires, and the end\n"
 	"                   of stdin ends it\n"
 	"  --read-only      with --private: only answer\n"
 	"  --help, --version\n";
 
 static const struct option options[] = {
-	{"config", required_argument, NULL, 'c'},
-	{"db", required_argument, NULL, 'b'},
-	{"dir", required_argument, NULL, 'd'},
-	{"max-disk", required_argument, NULL, 'm'},
-	{"private", no_argument, NULL, 'p'},
-	{"read-only", no_argument, NULL, 'r'},
-	{"help", no_argument, NULL, 'h'},
-	{"version", no_argument, NULL, 'v'},
-	{0},
+	{"config", required_argument, NULL, 'c'},  {"db", required_argument, NULL, 'b'},
+	{"dir", required_argument, NULL, 'd'},     {"max-disk", required_argument, NULL, 'm'},
+	{"metrics", required_argument, NULL, 'M'}, {"private", no_argument, NULL, 'p'},
+	{"read-only", no_argument, NULL, 'r'},     {"help", no_argument, NULL, 'h'},
+	{"version", no_argument, NULL, 'v'},       {0},
 };
 
 static _Noreturn void refuse_usage(const char *problem, const char *word)
@@ -67,6 +66,9 @@ static void take_option(int option, const char *word, struct flags *flags)
 	case 'm':
 		flags->max_disk = optarg;
 		break;
+	case 'M':
+		flags->metrics = optarg;
+		break;
 	case 'p':
 		flags->is_private = true;
 		break;
@@ -95,6 +97,8 @@ static struct flags parse_flags(int argc, char **argv)
 	if (flags.is_private && (!flags.db || !flags.dir || flags.config || flags.max_disk))
 		refuse_usage("--private needs --db and --dir, and takes no --config or --max-disk",
 			     "");
+	if (flags.is_private && flags.metrics)
+		refuse_usage("a private daemon serves no --metrics", "");
 	if (flags.read_only && !flags.is_private)
 		refuse_usage("--read-only needs --private", "");
 	return flags;

@@ -31,6 +31,7 @@ struct server {
 	/* Without a writer there is no ingest either. */
 	struct services services;
 	struct control *control;
+	struct metrics *metrics;
 	bool stopping;
 };
 
@@ -58,6 +59,7 @@ static void reload(struct server *server)
 		server->config.admin_group = config.admin_group;
 		struct retention retention = config_retention(&config, server->services.file);
 		writer_set_retention(server->services.writer, &retention);
+		metrics_reload(server->metrics, &config.metrics);
 		log_info("reloaded the configuration");
 	}
 	sd_notify(0, "READY=1");
@@ -150,8 +152,8 @@ static int open_store(struct server *server, struct failure *failure)
 		return failure->code;
 
 	struct retention retention = config_retention(config, services->file);
-	if (writer_start(services->file, &retention, &server->mailbox, &services->writer, failure) <
-	    0)
+	if (writer_start(services->file, &retention, metrics_observer(server->metrics),
+			 &server->mailbox, &services->writer, failure) < 0)
 		return failure->code;
 	services->ingest = ingest_new(&server->loop, &server->mailbox, services->writer);
 	return failure_from_code(failure, services->ingest ? 0 : -ENOMEM);
@@ -164,12 +166,15 @@ static int start(struct server *server, struct failure *failure)
 	if (server->config.is_private)
 		unsetenv("NOTIFY_SOCKET");
 	if (listeners_claim(listeners, server->config.dir, failure) < 0 ||
-	    watch_process(server, failure) < 0 || open_store(server, failure) < 0)
+	    watch_process(server, failure) < 0 ||
+	    metrics_open(&server->config.metrics, &server->metrics, failure) < 0 ||
+	    open_store(server, failure) < 0)
 		return failure->code;
 	server->control = control_new(&server->services, &server->mailbox);
 	if (!server->control)
 		return failure_from_code(failure, -ENOMEM);
-	if (listeners_start(listeners, &server->loop, server->services.ingest != NULL,
+	if (metrics_start(server->metrics, &server->services, failure) < 0 ||
+	    listeners_start(listeners, &server->loop, server->services.ingest != NULL,
 			    on_connection, server, failure) < 0)
 		return failure->code;
 
@@ -193,6 +198,7 @@ static void finish(struct server *server, struct failure *failure)
 	struct services *services = &server->services;
 	server->stopping = true;
 	listeners_close(&server->listeners);
+	metrics_stop(server->metrics);
 	control_stop(server->control);
 	ingest_stop(services->ingest);
 	writer_hurry(services->writer);
@@ -207,6 +213,7 @@ static void finish(struct server *server, struct failure *failure)
 	uv_walk(&server->loop, close_handle, NULL);
 	while (uv_run(&server->loop, UV_RUN_DEFAULT))
 		continue;
+	metrics_free(server->metrics);
 	control_free(server->control);
 	ingest_free(services->ingest);
 	file_free(services->file);

@@ -1,2 +1,3 @@
+add_subdirectory(dashboards)
 add_subdirectory(examples)
 add_subdirectory(kprofctl)

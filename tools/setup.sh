@@ -10,7 +10,7 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 		gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev
 		libuv1-dev libsqlite3-dev libzstd-dev zlib1g-dev libxxhash-dev libyajl-dev
 		libiberty-dev libinih-dev uthash-dev libsystemd-dev libncurses-dev
-		libpapi-dev
+		libpapi-dev libmicrohttpd-dev
 	)
 	test_packages=(
 		g++ check protobuf-compiler python3-pytest python3-protobuf sqlite3 strace systemd tmux

@@ -242,7 +242,8 @@ static void writer_free(struct writer *writer)
 }
 
 int writer_start(const struct store_file *file, const struct retention *retention,
-		 struct mailbox *mailbox, struct writer **out, struct failure *failure)
+		 const struct store_observer *observer, struct mailbox *mailbox,
+		 struct writer **out, struct failure *failure)
 {
 	struct writer *writer = malloc(sizeof(*writer));
 	if (!writer)
@@ -259,9 +260,11 @@ int writer_start(const struct store_file *file, const struct retention *retentio
 	pthread_condattr_destroy(&steady);
 
 	int rc = store_open(file, retention, clock_wall_ns(), &writer->store, failure);
-	if (rc == 0)
+	if (rc == 0) {
+		store_observe(writer->store, observer);
 		rc = failure_from_code(failure,
 				       -pthread_create(&writer->thread, NULL, run, writer));
+	}
 	if (rc < 0)
 		writer_free(writer);
 	else

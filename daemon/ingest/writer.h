@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/base/mailbox.h"
+#include "daemon/store/observer.h"
 #include "daemon/store/store.h"
 
 struct writer;
@@ -23,9 +24,10 @@ struct job {
 	struct job *prev, *next;
 };
 
-/* Opens the store. Borrows the file and the mailbox. */
+/* Opens the store. Borrows the file, the observer, which may be NULL, and the mailbox. */
 int writer_start(const struct store_file *file, const struct retention *retention,
-		 struct mailbox *mailbox, struct writer **out, struct failure *failure);
+		 const struct store_observer *observer, struct mailbox *mailbox,
+		 struct writer **out, struct failure *failure);
 /* Takes NULL. From now on jobs are committed at once, and given up if that fails. */
 void writer_hurry(struct writer *writer);
 /* Takes NULL. Call when no job is left. Folds, closes the store and frees the writer. */

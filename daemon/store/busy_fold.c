@@ -342,6 +342,8 @@ static void write_gain(struct writing *writing, const struct busy_lane *lane,
 {
 	add_to_period(writing, lane->key, false, gain);
 	add_to_period(writing, lane->key, true, gain);
+	observe_busy(writing->fold->store, lane->key.source, lane->key.device,
+		     busy_rollup_unshared_ns(gain, BUSY_ANY));
 }
 
 static void write_slice(struct writing *writing, const struct busy_lane *lane, struct window slice)

@@ -116,6 +116,13 @@ static struct held *write_minute(struct fold *fold, struct held *first)
 static void write_held(struct fold *fold)
 {
 	HASH_SORT(fold->held, compare_held);
+	for (const struct held *held = fold->held; held; held = held->hh.next) {
+		const struct stats *stats = &held->rollup.stats;
+		if (held->key.kind == KPROF__KIND__KIND_KERNEL)
+			observe_kernel(fold->store, held->key.source, (uint64_t)held->key.device,
+				       held->key.name,
+				       (struct work){stats->count, stats->total_ns});
+	}
 	for (struct held *held = fold->held; held;)
 		held = write_minute(fold, held);
 	HASH_RELEASE(fold->held, held_free);

@@ -3,6 +3,7 @@
 
 #include "daemon/store/codec.h"
 #include "daemon/store/db.h"
+#include "daemon/store/observer.h"
 #include "daemon/store/store.h"
 
 struct store {
@@ -19,6 +20,7 @@ struct store {
 	int64_t data_version;
 	/* Records of this transaction that are not in a block yet. */
 	struct open_block *open_blocks;
+	struct observation observation;
 	/* What the first transaction has to put right. */
 	bool retention_changed;
 	bool connections_stale;

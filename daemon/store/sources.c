@@ -125,6 +125,7 @@ int store_append(struct store *store, const struct identity *identity, struct ba
 		blocks_add(store, id, &batch->block);
 	}
 	advance_source(store, id, identity, batch);
+	observe_batch(store, identity, batch);
 	standing->stored_batch = number;
 	standing->finished = batch->notes->goodbye;
 	return store_checked(store);

@@ -60,6 +60,7 @@ void store_free(struct store *store)
 	if (!store)
 		return;
 	blocks_discard_all(store);
+	store_observe(store, NULL);
 	db_close(&store->db);
 	codec_release(&store->codec);
 	buffer_release(&store->encoded);
@@ -104,6 +105,7 @@ static int start(struct store *store, uint64_t now_ns)
 	struct db *db = &store->db;
 	/* In case a rollback itself failed. */
 	db_rollback(db);
+	observe_begin(store);
 	store->now_ns = now_ns;
 	if (store->retention_changed)
 		wal_configure(store);
@@ -131,6 +133,7 @@ int store_commit(struct store *store)
 	blocks_close_all(store);
 	if (DB_RUN(&store->db, "COMMIT") < 0)
 		return roll_back(store);
+	observe_commit(store);
 	store->retention_changed = false;
 	store->connections_stale = false;
 	return 0;

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, KPROFD, LIBKPROF, ROOT, SANITIZE, environment, run, wait_for
+from scraping import Page
 from standin import cupti
 
 EXAMPLE = BUILD / "examples/cpu_kernels"
@@ -40,16 +41,33 @@ def stored(daemon):
     return sum(row["count"] for row in daemon.rows("query"))
 
 
-def test_the_units_are_valid_and_start_the_installed_daemon(prefix, service):
-    result = run("systemd-analyze", "verify", "--man=no", service, service.with_suffix(".socket"))
+@pytest.fixture(params=[False, True], ids=["plain", "with a network"])
+def unit(request, prefix, service, folder):
+    """A copy of the service, with or without the drop-in."""
+    shutil.copy(service.with_suffix(".socket"), folder)
+    if request.param:
+        (folder / "kprofd.service.d").mkdir()
+        shutil.copy(prefix / "share/kprof/network.conf", folder / "kprofd.service.d")
+    return Path(shutil.copy(service, folder))
+
+
+def drop_ins(unit):
+    return list(unit.parent.glob("kprofd.service.d/*.conf"))
+
+
+def test_the_units_are_valid_and_start_the_installed_daemon(prefix, unit):
+    result = run("systemd-analyze", "verify", "--man=no", unit, unit.with_suffix(".socket"))
     assert "kprof" not in result.stdout + result.stderr
-    assert settings(service, "ExecStart") == [f'"{prefix}/bin/kprofd"']
+    assert settings(unit, "ExecStart") == [f'"{prefix}/bin/kprofd"']
 
 
-def test_the_service_is_rated_2_or_lower(service):
+def test_the_service_is_rated_2_or_lower(unit):
     if "--offline" not in run("systemd-analyze", "--help").stdout:
         pytest.skip("this systemd cannot rate a unit that is not loaded")
-    report = run("systemd-analyze", "security", "--offline=true", service).stdout
+    report = run("systemd-analyze", "security", "--offline=true", unit).stdout
+    for sign in ("has access to the host's network", "may allocate Internet sockets"):
+        assert (sign in report) == bool(drop_ins(unit))
+    assert ("blocks all IP address ranges" in report) != bool(drop_ins(unit))
     assert float(re.search(r"exposure level for kprofd.service: ([\d.]+)", report)[1]) <= 2.0
 
 
@@ -201,8 +219,9 @@ def traced(daemon, output):
 
 
 @pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer makes calls of its own")
-def test_the_daemon_stays_within_the_services_filters(new_daemon, service, folder):
-    daemon, output = new_daemon(admin_group="root"), folder / "calls"
+def test_the_daemon_stays_within_the_services_filters(new_daemon, unit, folder):
+    metrics = "127.0.0.1:0" if drop_ins(unit) else "off"
+    daemon, output = new_daemon(admin_group="root", metrics=metrics), folder / "calls"
     trace = folder / "trace.json"
     trace.write_text('[{"ph": "X", "cat": "kernel", "name": "_Z4stepv", "ts": 1, "dur": 2}]')
     with traced(daemon, output):
@@ -212,11 +231,14 @@ def test_the_daemon_stays_within_the_services_filters(new_daemon, service, folde
         daemon.process.send_signal(signal.SIGHUP)
         for command in ("query --exact", "trace", "status", "pause", "resume", "clear --all"):
             daemon.ctl(*command.split())
+        if drop_ins(unit):
+            assert Page(daemon).sum("kprof_records_stored_total") > EXAMPLE_KERNELS
 
     text = output.read_text()
     made = set(re.findall(r"^\d+ +(\w+)\(", text, re.M))
     assert {"accept4", "setitimer", "pwrite64"} <= made
-    assert made - allowed_system_calls(service) == set()
+    assert made - allowed_system_calls(unit) == set()
     families = set(re.findall(r" socket(?:pair)?\((\w+)", text))
-    assert families == set(settings(service, "RestrictAddressFamilies"))
+    lines = [settings(file, "RestrictAddressFamilies")[0] for file in (unit, *drop_ins(unit))]
+    assert families == set(" ".join(lines).split()) - {"AF_INET6"}
     assert "PROT_WRITE|PROT_EXEC" not in text

@@ -1,0 +1,173 @@
+#include "daemon/export/metrics/counters.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define IMPORT_TOP 20
+
+struct counters {
+	struct store_observer observer;
+
+	/* The writer's own: what is committed, with the open transaction on top. */
+	struct totals totals;
+	struct ranking rankings[ORIGIN_COUNT];
+	bool totals_changed;
+	bool ranking_changed[ORIGIN_COUNT];
+
+	/* Only the writer changes it, so only the others need the lock to read it. */
+	pthread_mutex_t lock;
+	struct counts committed;
+};
+
+/* Cuts between characters, since one byte of invalid UTF-8 fails a whole scrape. */
+static void copy_text(char out[GPU_TEXT_BYTES], const char *text)
+{
+	size_t length = text ? strnlen(text, GPU_TEXT_BYTES - 1) : 0;
+	while (length && (text[length] & 0xc0) == 0x80)
+		length--;
+	snprintf(out, GPU_TEXT_BYTES, "%.*s", (int)length, text ? text : "");
+}
+
+struct gpu_labels gpu_labels_of(const Kprof__Device *device)
+{
+	struct gpu_labels labels = {0};
+	if (!device)
+		return labels;
+	copy_text(labels.uuid, device->uuid);
+	copy_text(labels.model, device->name);
+	if (device->has_index)
+		snprintf(labels.index, sizeof(labels.index), "%u", device->index);
+	return labels;
+}
+
+static bool is_same_gpu(const struct gpu_labels *a, const struct gpu_labels *b)
+{
+	return strcmp(a->uuid, b->uuid) == 0 && (*a->uuid || strcmp(a->index, b->index) == 0);
+}
+
+static struct gpu_totals *find_gpu(struct totals *totals, const Kprof__Device *device)
+{
+	struct gpu_labels labels = gpu_labels_of(device);
+	size_t i = 0;
+	while (i < totals->gpu_count && i < COUNTERS_MAX_GPUS &&
+	       !is_same_gpu(&totals->gpus[i].labels, &labels))
+		i++;
+	totals->gpu_count += i == totals->gpu_count;
+	if (i == COUNTERS_MAX_GPUS)
+		labels = (struct gpu_labels){.index = "other"};
+
+	/* Labels are only ever filled in, so two sources that disagree cannot make them flap. */
+	struct gpu_labels *known = &totals->gpus[i].labels;
+	memcpy(known->uuid, labels.uuid, sizeof(labels.uuid));
+	if (!*known->model)
+		memcpy(known->model, labels.model, sizeof(labels.model));
+	if (!*known->index)
+		memcpy(known->index, labels.index, sizeof(labels.index));
+	return &totals->gpus[i];
+}
+
+static void on_records(void *context, bool imported, uint64_t stored,
+		       const uint64_t losses[LOSS_CAUSE_COUNT])
+{
+	struct counters *counters = context;
+	struct totals *totals = &counters->totals;
+	enum origin origin = imported ? ORIGIN_IMPORT : ORIGIN_NODE;
+	totals->stored[origin] += stored;
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		totals->losses[origin][cause] =
+			stats_sum(totals->losses[origin][cause], losses[cause]);
+	counters->totals_changed = true;
+}
+
+static void on_kernel(void *context, struct place place, uint64_t id, const char *name,
+		      struct work work)
+{
+	struct counters *counters = context;
+	enum origin origin = place.imported ? ORIGIN_IMPORT : ORIGIN_NODE;
+	struct work *classes = place.imported ? counters->totals.imported
+					      : find_gpu(&counters->totals, place.device)->classes;
+	work_add(&classes[ranking_add(&counters->rankings[origin], id, name, work)], work);
+	counters->totals_changed = counters->ranking_changed[origin] = true;
+}
+
+static void on_busy(void *context, struct place place, uint64_t ns)
+{
+	struct counters *counters = context;
+	if (place.imported)
+		return;
+	struct gpu_totals *gpu = find_gpu(&counters->totals, place.device);
+	gpu->busy_ns = stats_sum(gpu->busy_ns, ns);
+	counters->totals_changed = true;
+}
+
+static void on_begin(void *context)
+{
+	struct counters *counters = context;
+	if (counters->totals_changed)
+		counters->totals = counters->committed.totals;
+	counters->totals_changed = false;
+	for (int origin = 0; origin < ORIGIN_COUNT; origin++) {
+		if (counters->ranking_changed[origin])
+			ranking_discard(&counters->rankings[origin]);
+		counters->ranking_changed[origin] = false;
+	}
+}
+
+static void on_commit(void *context, uint64_t now_ns)
+{
+	struct counters *counters = context;
+	if (!counters->totals_changed)
+		return;
+	counters->totals_changed = false;
+	for (int origin = 0; origin < ORIGIN_COUNT; origin++) {
+		if (counters->ranking_changed[origin])
+			ranking_commit(&counters->rankings[origin], now_ns);
+		counters->ranking_changed[origin] = false;
+	}
+	pthread_mutex_lock(&counters->lock);
+	counters->committed.totals = counters->totals;
+	for (int origin = 0; origin < ORIGIN_COUNT; origin++)
+		counters->committed.tops[origin] = counters->rankings[origin].top;
+	pthread_mutex_unlock(&counters->lock);
+}
+
+struct counters *counters_new(void)
+{
+	struct counters *counters = calloc(1, sizeof(*counters));
+	if (!counters)
+		return NULL;
+	counters->observer = (struct store_observer){.begin = on_begin,
+						     .records = on_records,
+						     .kernel = on_kernel,
+						     .busy = on_busy,
+						     .commit = on_commit,
+						     .context = counters};
+	counters->rankings[ORIGIN_NODE].places = RANKING_MAX_TOP;
+	counters->rankings[ORIGIN_IMPORT].places = IMPORT_TOP;
+	pthread_mutex_init(&counters->lock, NULL);
+	return counters;
+}
+
+void counters_free(struct counters *counters)
+{
+	if (!counters)
+		return;
+	for (int origin = 0; origin < ORIGIN_COUNT; origin++)
+		ranking_release(&counters->rankings[origin]);
+	pthread_mutex_destroy(&counters->lock);
+	free(counters);
+}
+
+const struct store_observer *counters_observer(const struct counters *counters)
+{
+	return &counters->observer;
+}
+
+void counters_read(struct counters *counters, struct counts *out)
+{
+	pthread_mutex_lock(&counters->lock);
+	*out = counters->committed;
+	pthread_mutex_unlock(&counters->lock);
+}

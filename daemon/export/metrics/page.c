@@ -1,0 +1,295 @@
+#include "daemon/export/metrics/page.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/store/census.h"
+#include "proto/array.h"
+#include "proto/clock.h"
+
+#define MAX_JOB_SERIES 128
+
+/* Pairs of a name and a value. Prometheus takes an empty value for none, so those are left out. */
+#define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define NO_LABELS LABELS(NULL)
+/* As dcgm-exporter spells them. */
+#define GPU_LABELS(of) "gpu", (of)->index, "UUID", (of)->uuid, "modelName", (of)->model
+
+static const char *const imported_labels[ORIGIN_COUNT] = {[ORIGIN_IMPORT] = "true"};
+
+static const char *const cause_labels[LOSS_CAUSE_COUNT] = {
+	[KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL] = "buffer_full",
+	[KPROF__LOSS_CAUSE__LOSS_CUPTI] = "cupti",
+	[KPROF__LOSS_CAUSE__LOSS_LIMIT] = "limit",
+	[KPROF__LOSS_CAUSE__LOSS_INVALID] = "invalid",
+};
+
+static const char *const state_labels[] = {
+	[KPROF__TRACING_STATE__STATE_TRACING] = "tracing",
+	[KPROF__TRACING_STATE__STATE_PAUSED] = "paused",
+	[KPROF__TRACING_STATE__STATE_SILENT] = "silent",
+	[KPROF__TRACING_STATE__STATE_STOOD_DOWN] = "stood_down",
+	[KPROF__TRACING_STATE__STATE_PARTIAL] = "partial",
+};
+
+/* A metric whose samples are being written. */
+struct metric {
+	struct buffer *page;
+	const char *name;
+	/* Its values are given in nanoseconds. */
+	bool in_seconds;
+};
+
+static void put(struct buffer *page, const char *const *texts)
+{
+	for (; *texts; texts++)
+		buffer_append(page, *texts, strlen(*texts));
+}
+
+#define PUT(page, ...) put(page, LABELS(__VA_ARGS__))
+
+/* The name says what type it is, and whether it is a time. */
+static struct metric begin_metric(struct buffer *page, const char *name, const char *help)
+{
+	PUT(page, "# HELP ", name, " ", help, "\n# TYPE ", name,
+	    strstr(name, "_total") ? " counter\n" : " gauge\n");
+	return (struct metric){page, name, strstr(name, "_seconds") != NULL};
+}
+
+static void put_escaped(struct buffer *page, const char *text)
+{
+	while (*text) {
+		size_t plain = strcspn(text, "\\\"\n");
+		buffer_append(page, text, plain);
+		text += plain;
+		if (*text) {
+			buffer_append(page, (char[]){'\\', (char)(*text == '\n' ? 'n' : *text)}, 2);
+			text++;
+		}
+	}
+}
+
+static void add_sample(struct metric metric, const char *const *labels, uint64_t value)
+{
+	PUT(metric.page, metric.name);
+	bool any = false;
+	for (; *labels; labels += 2) {
+		if (!labels[1] || !*labels[1])
+			continue;
+		PUT(metric.page, any ? "\"," : "{", labels[0], "=\"");
+		put_escaped(metric.page, labels[1]);
+		any = true;
+	}
+	char number[32];
+	if (metric.in_seconds)
+		snprintf(number, sizeof(number), "%" PRIu64 ".%09" PRIu64, value / SECOND_NS,
+			 value % SECOND_NS);
+	else
+		snprintf(number, sizeof(number), "%" PRIu64, value);
+	PUT(metric.page, any ? "\"} " : " ", number, "\n");
+}
+
+static void add_work(struct metric metric, const char *const *labels, struct work work)
+{
+	add_sample(metric, labels, metric.in_seconds ? work.ns : work.launches);
+}
+
+static void add_classes(struct metric metric, const struct totals *totals)
+{
+	for (int class = 0; class < CLASS_COUNT; class ++) {
+		const char *name = kernel_class_name(class);
+		for (size_t i = 0; i < totals->gpu_count; i++)
+			add_work(metric, LABELS(GPU_LABELS(&totals->gpus[i].labels), "class", name),
+				 totals->gpus[i].classes[class]);
+		if (totals->stored[ORIGIN_IMPORT])
+			add_work(metric,
+				 LABELS("class", name, "imported", imported_labels[ORIGIN_IMPORT]),
+				 totals->imported[class]);
+	}
+}
+
+static void add_top(struct metric metric, const struct top *top, const char *imported)
+{
+	char id[24];
+	char since[24];
+	for (size_t i = 0; i < top->count; i++) {
+		const struct top_kernel *kernel = &top->kernels[i];
+		snprintf(id, sizeof(id), "%016" PRIx64, kernel->id);
+		snprintf(since, sizeof(since), "%" PRIu64, kernel->since_s);
+		add_work(metric,
+			 LABELS("kernel_id", id, "short_name", kernel->short_name, "class",
+				kernel_class_name(kernel->class), "since", since, "imported",
+				imported),
+			 kernel->work);
+	}
+	add_work(metric, LABELS("kernel_id", "other", "short_name", "other", "imported", imported),
+		 top->other);
+	/* A new series at each change: added to `other`, rate() would take it for new work. */
+	snprintf(since, sizeof(since), "%" PRIu64, top->retired_s);
+	if (top->retired_s)
+		add_work(metric,
+			 LABELS("kernel_id", "other", "short_name", "other", "since", since,
+				"imported", imported),
+			 top->retired);
+}
+
+static void add_tops(struct metric metric, const struct counts *counts)
+{
+	for (int origin = 0; origin < ORIGIN_COUNT; origin++)
+		if (origin == ORIGIN_NODE || counts->totals.stored[origin])
+			add_top(metric, &counts->tops[origin], imported_labels[origin]);
+}
+
+static void add_records(struct buffer *page, const struct totals *totals)
+{
+	struct metric metric = begin_metric(page, "kprof_records_stored_total",
+					    "Records of any kind that were stored.");
+	for (int origin = 0; origin < ORIGIN_COUNT; origin++)
+		add_sample(metric, LABELS("imported", imported_labels[origin]),
+			   totals->stored[origin]);
+	metric = begin_metric(page, "kprof_records_dropped_total",
+			      "Records that were lost or invalid, by cause.");
+	for (int origin = 0; origin < ORIGIN_COUNT; origin++)
+		for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+			add_sample(metric,
+				   LABELS("cause", cause_labels[cause], "imported",
+					  imported_labels[origin]),
+				   totals->losses[origin][cause]);
+}
+
+void page_add_counts(struct buffer *page, const struct counts *counts, bool kernel_names)
+{
+	const struct totals *totals = &counts->totals;
+	struct metric busy =
+		begin_metric(page, "kprof_gpu_busy_seconds_total",
+			     "Time in which a traced kernel, copy or fill was running.");
+	for (size_t i = 0; i < totals->gpu_count; i++)
+		add_sample(busy, LABELS(GPU_LABELS(&totals->gpus[i].labels)),
+			   totals->gpus[i].busy_ns);
+	add_classes(begin_metric(page, "kprof_kernel_seconds_total",
+				 "The sum of kernels' durations, by GPU and class."),
+		    totals);
+	add_classes(begin_metric(page, "kprof_kernel_launches_total",
+				 "Kernel launches, by GPU and class."),
+		    totals);
+	if (kernel_names) {
+		add_tops(begin_metric(page, "kprof_top_kernel_seconds_total",
+				      "The sum of a kernel's durations since it entered the top."),
+			 counts);
+		add_tops(begin_metric(page, "kprof_top_kernel_launches_total",
+				      "A kernel's launches since it entered the top."),
+			 counts);
+	}
+	add_records(page, totals);
+}
+
+struct survey {
+	struct snapshot *snapshot;
+	uint64_t states[ARRAY_LENGTH(state_labels)];
+	struct metric jobs;
+	size_t job_series;
+	struct buffer line;
+};
+
+static const char *label_of(const Kprof__Source *source, const char *key)
+{
+	for (size_t i = 0; i < source->n_labels; i++)
+		if (strcmp(source->labels[i]->key, key) == 0)
+			return source->labels[i]->value;
+	return NULL;
+}
+
+static void add_job(struct survey *survey, const Kprof__Source *source, const Kprof__Device *device)
+{
+	const char *pod = label_of(source, "POD_NAME");
+	if (source->imported || (!source->job && !pod) || survey->job_series == MAX_JOB_SERIES)
+		return;
+	struct gpu_labels gpu = gpu_labels_of(device);
+	struct buffer *line = &survey->line;
+	struct buffer *page = survey->jobs.page;
+	buffer_clear(line);
+	add_sample((struct metric){line, survey->jobs.name, false},
+		   LABELS(GPU_LABELS(&gpu), "hpc_job", source->job, "pod", pod, "namespace",
+			  label_of(source, "POD_NAMESPACE")),
+		   1);
+	page->failed |= line->failed;
+	/* A job may have several processes on one GPU. */
+	if (page->failed || memmem(page->data, page->length, line->data, line->length))
+		return;
+	buffer_append(page, line->data, line->length);
+	survey->job_series++;
+}
+
+static int take_state(void *context, const struct gap *gap)
+{
+	if ((size_t)gap->state < ARRAY_LENGTH(state_labels))
+		*(Kprof__TracingState *)context = gap->state;
+	return 1;
+}
+
+static int survey_source(void *context, int64_t id)
+{
+	struct survey *survey = context;
+	Kprof__TracingState state = KPROF__TRACING_STATE__STATE_TRACING;
+	struct stored_source source;
+	int rc = snapshot_source(survey->snapshot, id, &source);
+	if (rc == 0)
+		rc = snapshot_last_state(survey->snapshot, id, take_state, &state);
+	survey->states[state]++;
+	for (size_t i = 0; rc == 0 && i < source.device_count; i++)
+		add_job(survey, source.identity, source.devices[i]);
+	if (rc == 0 && source.device_count == 0)
+		add_job(survey, source.identity, NULL);
+	stored_source_release(&source);
+	return rc;
+}
+
+int page_add_sources(struct buffer *page, const struct store_file *file, struct failure *failure)
+{
+	struct survey survey = {.snapshot = snapshot_new(file, NULL, NULL)};
+	if (!survey.snapshot)
+		return failure_from_code(failure, -ENOMEM);
+	size_t length = page->length;
+	survey.jobs = begin_metric(page, "kprof_job_info",
+				   "1 for each job and pod that has a connected process on a GPU.");
+	struct census census = {0};
+	int rc = snapshot_begin(survey.snapshot);
+	if (rc == 0)
+		rc = snapshot_census(survey.snapshot, &census, survey_source, &survey);
+	rc = snapshot_end(survey.snapshot, rc, failure);
+	snapshot_free(survey.snapshot);
+	buffer_release(&survey.line);
+	if (rc < 0) {
+		page->length = length;
+		return failure_from_code(failure, rc);
+	}
+
+	struct metric metric =
+		begin_metric(page, "kprof_sources", "Sources in the store, by state.");
+	for (size_t state = 0; state < ARRAY_LENGTH(state_labels); state++)
+		add_sample(metric, LABELS("state", state_labels[state]), survey.states[state]);
+	add_sample(metric, LABELS("state", "finished"), census.finished);
+	add_sample(metric, LABELS("state", "incomplete"), census.incomplete);
+	return 0;
+}
+
+void page_add_health(struct buffer *page, const struct services *services, uint64_t start_ns,
+		     bool reading_fails)
+{
+	struct writer_state writer = writer_state(services->writer);
+	add_sample(begin_metric(page, "kprof_store_size_bytes", "What the store's files take."),
+		   NO_LABELS, file_disk_bytes(services->file));
+	add_sample(begin_metric(page, "kprof_store_limit_bytes", "The setting max_disk."),
+		   NO_LABELS, writer.max_disk_bytes);
+	struct metric failing =
+		begin_metric(page, "kprof_store_failing", "1 while the store cannot be used so.");
+	add_sample(failing, LABELS("operation", "read"), reading_fails);
+	add_sample(failing, LABELS("operation", "write"), writer.failure.code != 0);
+	add_sample(begin_metric(page, "kprof_start_time_seconds",
+				"When the daemon and its counters started, in Unix time."),
+		   NO_LABELS, start_ns);
+	add_sample(begin_metric(page, "kprof_build_info", "1, with the daemon's version."),
+		   LABELS("version", KPROF_VERSION_TEXT), 1);
+}

@@ -1,0 +1,63 @@
+/*
+ * Which kernels have series of their own: those that took the most time lately. Its memory does not
+ * grow with the number of names. For one thread.
+ *
+ * A kernel counts from when it entered the top, and its time before and after is in `other`. What
+ * it had when it left goes to `retired`. So the three always add up to all that was committed.
+ */
+#pragma once
+
+#include "daemon/names/kernel_class.h"
+#include "daemon/names/short_name.h"
+#include "daemon/store/observer.h"
+#include "proto/stats.h"
+
+#define RANKING_MAX_TOP 100
+
+static inline void work_add(struct work *into, struct work more)
+{
+	into->launches = stats_sum(into->launches, more.launches);
+	into->ns = stats_sum(into->ns, more.ns);
+}
+
+struct top_kernel {
+	uint64_t id;
+	char short_name[SHORT_NAME_MAX_BYTES + 1];
+	enum kernel_class class;
+	/* When it entered, in Unix seconds. A kernel that enters again has a later one. */
+	uint64_t since_s;
+	struct work work;
+};
+
+struct top {
+	size_t count;
+	struct top_kernel kernels[RANKING_MAX_TOP];
+	struct work other;
+	struct work retired;
+	/* When `retired` last changed, or 0. It is later with each change. */
+	uint64_t retired_s;
+};
+
+/* Start as {.places = N}, with at most RANKING_MAX_TOP. */
+struct ranking {
+	size_t places;
+	struct contender *contenders;
+	/* Uncommitted work of kernels that are no contenders. */
+	struct work unranked;
+	uint64_t ranked_ns;
+	uint64_t stamp_s;
+	/* How many kernels may be replaced now. */
+	double replacements;
+	struct top top;
+};
+
+/* Returns the kernel's class. It cannot fail: without memory, the work goes to `other`. */
+enum kernel_class ranking_add(struct ranking *ranking, uint64_t id, const char *name,
+			      struct work work);
+/* Chooses the top anew, and puts what was added into ranking->top. */
+void ranking_commit(struct ranking *ranking, uint64_t now_ns);
+/* Forgets what was added since the last commit. */
+void ranking_discard(struct ranking *ranking);
+/* How many kernels it has in memory. */
+size_t ranking_size(const struct ranking *ranking);
+void ranking_release(struct ranking *ranking);

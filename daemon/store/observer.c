@@ -1,0 +1,108 @@
+#include "daemon/store/observer.h"
+
+#include "daemon/store/internal.h"
+#include "daemon/store/rows.h"
+#include "proto/stats.h"
+
+void store_observe(struct store *store, const struct store_observer *observer)
+{
+	kprof__device__free_unpacked(store->observation.device, NULL);
+	store->observation = (struct observation){.observer = observer};
+}
+
+void observe_begin(struct store *store)
+{
+	const struct store_observer *observer = store->observation.observer;
+	store->observation.source = 0;
+	if (observer)
+		observer->begin(observer->context);
+}
+
+void observe_commit(struct store *store)
+{
+	const struct store_observer *observer = store->observation.observer;
+	if (observer)
+		observer->commit(observer->context, store->now_ns);
+}
+
+void observe_batch(struct store *store, const struct identity *identity, const struct batch *batch)
+{
+	const struct store_observer *observer = store->observation.observer;
+	if (!observer)
+		return;
+	uint64_t losses[LOSS_CAUSE_COUNT] = {[KPROF__LOSS_CAUSE__LOSS_INVALID] = batch->invalid};
+	for (size_t i = 0; i < batch->notes->n_losses; i++) {
+		const Kprof__Loss *loss = batch->notes->losses[i];
+		losses[loss->cause] = stats_sum(losses[loss->cause], loss->count);
+	}
+	observer->records(observer->context, identity->source->imported, batch->block.records.count,
+			  losses);
+}
+
+static void look_up(struct store *store, int64_t source, uint64_t ordinal)
+{
+	struct db *db = &store->db;
+	struct observation *seen = &store->observation;
+	kprof__device__free_unpacked(seen->device, NULL);
+	*seen = (struct observation){seen->observer, source, ordinal, .cleared = true};
+	sqlite3_stmt *query = DB_QUERY(db,
+				       "SELECT identity, facts FROM sources LEFT JOIN devices"
+				       " ON source = id AND ordinal = ?2"
+				       " WHERE id = ?1 AND source_id NOT NULL",
+				       DB_INT(source), DB_INT(ordinal));
+	while (db_row(db, query)) {
+		Kprof__Source *identity = rows_unpack(db, query, 0, &kprof__source__descriptor);
+		seen->cleared = false;
+		seen->imported = identity && identity->imported;
+		kprof__source__free_unpacked(identity, NULL);
+		if (sqlite3_column_type(query, 1) != SQLITE_NULL)
+			seen->device = rows_unpack(db, query, 1, &kprof__device__descriptor);
+	}
+}
+
+/* False if there is nothing to tell. `bare` is room for a device of which only the number is known.
+ */
+static bool find_place(struct store *store, int64_t source, uint64_t ordinal, Kprof__Device *bare,
+		       struct place *place)
+{
+	const struct observation *seen = &store->observation;
+	if (!seen->observer)
+		return false;
+	if (seen->source != source || seen->ordinal != ordinal)
+		look_up(store, source, ordinal);
+	kprof__device__init(bare);
+	bare->has_index = true;
+	bare->ordinal = bare->index = (uint32_t)ordinal;
+	*place = (struct place){seen->imported, seen->device};
+	if (!place->device && ordinal != VALUE_UNKNOWN)
+		place->device = bare;
+	return !seen->cleared;
+}
+
+void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, int64_t name,
+		    struct work work)
+{
+	const struct store_observer *observer = store->observation.observer;
+	struct db *db = &store->db;
+	Kprof__Device bare;
+	struct place place;
+	if (!find_place(store, source, ordinal, &bare, &place))
+		return;
+	sqlite3_stmt *query =
+		DB_QUERY(db, "SELECT hash, name FROM names WHERE id = ?", DB_INT(name));
+	while (db_row(db, query)) {
+		const char *text = db_text(db, query, 1);
+		if (text)
+			observer->kernel(observer->context, place, db_unsigned(query, 0), text,
+					 work);
+	}
+}
+
+void observe_busy(struct store *store, int64_t source, uint64_t ordinal, uint64_t ns)
+{
+	const struct store_observer *observer = store->observation.observer;
+	Kprof__Device bare;
+	struct place place;
+	if (find_place(store, source, ordinal, &bare, &place))
+		observer->busy(observer->context, place, ns);
+}

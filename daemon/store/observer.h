@@ -1,0 +1,56 @@
+/* Lets one party follow what is added to the store, without reading it back. Writer thread only. */
+#pragma once
+
+#include "daemon/store/store.h"
+
+struct work {
+	uint64_t launches;
+	uint64_t ns;
+};
+
+/* Where some records ran. */
+struct place {
+	bool imported;
+	/* NULL if the records name no device. */
+	const Kprof__Device *device;
+};
+
+/*
+ * What is told between `begin` and `commit` holds only once `commit` is called: another `begin`
+ * means that it was rolled back. Each record is in exactly one committed call of `records`, and
+ * each kernel later in one of `kernel`, unless it was cleared or damaged first. Arguments are
+ * borrowed.
+ */
+struct store_observer {
+	void (*begin)(void *context);
+	void (*records)(void *context, bool imported, uint64_t stored,
+			const uint64_t losses[LOSS_CAUSE_COUNT]);
+	void (*kernel)(void *context, struct place place, uint64_t kernel_id, const char *name,
+		       struct work work);
+	/* Time in which that GPU was not known to be busy before. */
+	void (*busy)(void *context, struct place place, uint64_t ns);
+	void (*commit)(void *context, uint64_t now_ns);
+	void *context;
+};
+
+/* Borrows the observer, which may be NULL. Call between transactions. */
+void store_observe(struct store *store, const struct store_observer *observer);
+
+/* The rest is for the store itself. With no observer they do nothing. Errors stick in store->db. */
+
+struct observation {
+	const struct store_observer *observer;
+	/* What was looked up last. No source has the id 0. */
+	int64_t source;
+	uint64_t ordinal;
+	bool cleared;
+	bool imported;
+	Kprof__Device *device;
+};
+
+void observe_begin(struct store *store);
+void observe_batch(struct store *store, const struct identity *identity, const struct batch *batch);
+void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, int64_t name,
+		    struct work work);
+void observe_busy(struct store *store, int64_t source, uint64_t ordinal, uint64_t ns);
+void observe_commit(struct store *store);

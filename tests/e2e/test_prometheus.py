@@ -1,0 +1,178 @@
+"""The metrics, the rules and the dashboard, against a real Prometheus on loopback."""
+
+# Sanitizers: none
+
+import itertools
+import json
+import math
+import re
+import shutil
+import socket
+import subprocess
+import urllib.error
+import urllib.parse
+
+import pytest
+import wire
+from folding import fold
+from harness import BUILD, ROOT, environment, run, wait_for
+from scraping import Page, address_of, fetch, gpu, page_with
+from wire import EPOCH, SECOND, common
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("prometheus") and shutil.which("promtool")),
+    reason="the package prometheus is not installed",
+)
+
+DASHBOARDS = ROOT / "tools/dashboards"
+VARIABLES = {"$instance": ".+", "$__rate_interval": "1m", "$__range": "1h"}
+SLOW_GPU = 2
+
+
+class Prometheus:
+    def __init__(self, folder, target, rules):
+        config = {
+            "global": {"scrape_interval": "250ms", "evaluation_interval": "500ms"},
+            "rule_files": [str(rules)],
+            "scrape_configs": [{"job_name": "kprof", "static_configs": [{"targets": [target]}]}],
+        }
+        (folder / "prometheus.yml").write_text(json.dumps(config))
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.address = f"127.0.0.1:{free.getsockname()[1]}"
+        self.log = folder / "prometheus.log"
+        command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb"]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, f"--web.listen-address={self.address}"],
+                cwd=folder,
+                stderr=log,
+                env=environment(),
+            )
+
+    def is_ready(self):
+        assert self.process.poll() is None, self.log.read_text()
+        return "ready to receive web requests" in self.log.read_text()
+
+    def ask(self, path, **parameters):
+        url = f"http://{self.address}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"
+        try:
+            return json.loads(fetch(url))["data"]
+        except urllib.error.HTTPError as error:
+            pytest.fail(f"{parameters}: {error.read()}")
+
+    def query(self, expression):
+        result = self.ask("query", query=expression)["result"]
+        return [(series["metric"], float(series["value"][1])) for series in result]
+
+    def value(self, expression):
+        return sum(value for _, value in self.query(expression))
+
+
+@pytest.fixture
+def daemon(new_daemon):
+    return new_daemon(metrics="127.0.0.1:0").start()
+
+
+@pytest.fixture
+def installed(folder):
+    run("cmake", "--install", BUILD / "tools/dashboards", "--prefix", folder / "prefix")
+    return folder / "prefix/share/kprof/dashboards"
+
+
+@pytest.fixture
+def prometheus(folder, daemon, installed):
+    server = Prometheus(folder, address_of(daemon), installed / "alerts.yml")
+    try:
+        wait_for(server.is_ready, "Prometheus", 60)
+        yield server
+    finally:
+        server.process.kill()
+        server.process.wait()
+
+
+def step(source, number):
+    """A second of a job on four GPUs, of which one is slower."""
+    start = EPOCH + number * SECOND
+    records = []
+    for device, i in itertools.product(range(4), range(10)):
+        place = {"device": device, "start": start + i * 10**8}
+        duration = (13 if device == SLOW_GPU else 10) * 10**6
+        records.append({**place, "name": "ampere_sgemm_128x64_nn", "duration": duration})
+        records.append({**place, "name": "ncclDevKernel_AllReduce", "duration": 5 * 10**6})
+    source.flush(records, devices=[common.Device(**gpu(device)) for device in range(4)])
+
+
+def test_the_rules_pass_their_cases():
+    run("promtool", "check", "rules", DASHBOARDS / "alerts.yml")
+    run("promtool", "test", "rules", DASHBOARDS / "alerts_test.yml")
+    alerts = re.findall(r"alert: (\w+)", (DASHBOARDS / "alerts.yml").read_text())
+    for other in (DASHBOARDS / "alerts_test.yml", ROOT / "docs/prometheus.md"):
+        assert [alert for alert in alerts if alert not in other.read_text()] == []
+
+
+def test_promtool_objects_only_to_the_spelling_that_dcgm_exporter_has_too(daemon):
+    run("promtool", "check", "metrics", input=Page(daemon).text)
+    wire.store(daemon, [{"start": EPOCH, "duration": 1}], imported=True)
+    with wire.Source(daemon, job='"\n\\') as source:
+        step(source, 0)
+        fold(daemon)
+        text = page_with(daemon, lambda page: page.work("kernel")[0] == 81, "the kernels").text
+    remarks = run("promtool", "check", "metrics", input=text, status=3).stderr.splitlines()
+    assert {remark.split(" ", 1)[1] for remark in remarks} == {
+        "label names should be written in 'snake_case' not 'camelCase'"
+    }
+    run("promtool", "check", "metrics", input=text.replace("modelName=", "model_name="))
+
+
+def test_prometheus_agrees_with_query_and_answers_the_dashboard(daemon, prometheus, installed):
+    with wire.Source(daemon, job="4812", labels={"POD_NAME": "trainer-0"}) as source:
+        for number in range(2):
+            step(source, number)
+            fold(daemon)
+            launches = 80 * (number + 1)
+            wait_for(
+                lambda n=launches: prometheus.value("kprof_kernel_launches_total") == n,
+                "a scrape",
+                60,
+            )
+        check_sums(daemon, prometheus)
+        check_dashboard(prometheus, json.loads((installed / "grafana.json").read_text()))
+        check_rules(prometheus)
+
+
+def check_sums(daemon, prometheus):
+    for key, label, metric in (("class", "class", "kernel"), ("kernel", "kernel_id", "top_kernel")):
+        for row in daemon.rows("query", "--by", key):
+            chosen = f'{{{label}="{row[label]}"}}'
+            assert prometheus.value(f"sum(kprof_{metric}_launches_total{chosen})") == row["count"]
+            seconds = prometheus.value(f"sum(kprof_{metric}_seconds_total{chosen})")
+            assert round(seconds * SECOND) == row["total_ns"]
+    assert prometheus.query('{exported_job!=""} or {exported_instance!=""}') == []
+
+
+def check_dashboard(prometheus, dashboard):
+    (variable,) = [each for each in dashboard["templating"]["list"] if each["type"] == "query"]
+    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
+    assert prometheus.ask(f"label/{label}/values", **{"match[]": metric})
+    targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
+    assert len(targets) > 15
+    for target in targets:
+        expression = re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], target["expr"])
+        result = prometheus.query(expression)
+        assert result and all(math.isfinite(value) for _, value in result), expression
+        for label in re.findall(r"{{(\w+)}}", target.get("legendFormat", "")):
+            assert all(label in labels for labels, _ in result), expression
+
+
+def check_rules(prometheus):
+    """The cases invent their series, so this shows that the rules fit the real ones."""
+    alerts = wait_for(lambda: prometheus.ask("alerts")["alerts"], "an alert")
+    assert [(alert["labels"]["alertname"], alert["labels"]["UUID"]) for alert in alerts] == [
+        ("KprofGpuSlowerThanPeers", gpu(SLOW_GPU)["uuid"])
+    ]
+    assert float(alerts[0]["value"]) == pytest.approx(0.3)
+    for group in prometheus.ask("rules")["groups"]:
+        for rule in group["rules"]:
+            assert not rule.get("lastError"), rule
+            for selector in re.findall(r"(?<![:\w])kprof_\w+(?:{[^}]*})?", rule["query"]):
+                assert prometheus.query(selector), selector

@@ -1,0 +1,80 @@
+# Prometheus rules for kprofd's metrics. docs/prometheus.md explains them.
+groups:
+  - name: kprof
+    rules:
+      - alert: KprofRecordsDropped
+        expr: |
+          sum by (job, instance, cause) (increase(kprof_records_dropped_total{imported=""}[10m]))
+            > on (job, instance) group_left
+          0.001 * sum by (job, instance) (increase(kprof_records_stored_total{imported=""}[10m]))
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} loses records ({{ $labels.cause }})"
+          description: Its times and counts are too low. kprofctl status shows in which programs.
+
+      - alert: KprofSourceSilent
+        expr: kprof_sources{state="silent"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} source(s) on {{ $labels.instance }} report no GPU work"
+          description: A program hangs or is idle, or another profiler took over. See kprofctl status.
+
+      - alert: KprofSourceStoodDown
+        expr: kprof_sources{state="stood_down"} > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} source(s) on {{ $labels.instance }} cannot be traced"
+          description: Their GPUs look idle here. kprofctl status gives the reason.
+
+      - alert: KprofStoreFailing
+        expr: kprof_store_failing == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "kprofd on {{ $labels.instance }} cannot {{ $labels.operation }} its store"
+          description: journalctl -u kprofd gives the cause.
+
+  # A slow GPU makes its peers wait in their communication kernels, so all of them look equally
+  # busy. What sets it apart is that the same compute kernels take longer.
+  - name: kprof-peers
+    rules:
+      - record: job_gpu:kprof_compute_launches:rate10m
+        expr: |
+          max by (job, instance, gpu, UUID, modelName, hpc_job) (kprof_job_info{UUID!="", hpc_job!=""})
+            * on (job, instance, UUID) group_left
+          sum by (job, instance, UUID) (rate(kprof_kernel_launches_total{class=~"gemm|conv|attention"}[10m]))
+            > 0
+
+      # Peers have the same job and model, and within 5% the job's usual rate of launches.
+      - record: job_gpu:kprof_compute_seconds_per_launch:ratio_rate10m
+        expr: |
+          (
+            sum by (job, instance, UUID) (rate(kprof_kernel_seconds_total{class=~"gemm|conv|attention"}[10m]))
+              / on (job, instance, UUID) group_right
+            job_gpu:kprof_compute_launches:rate10m
+          )
+          and
+          abs(
+            job_gpu:kprof_compute_launches:rate10m
+              / on (hpc_job, modelName) group_left
+            quantile by (hpc_job, modelName) (0.5, job_gpu:kprof_compute_launches:rate10m)
+            - 1
+          ) < 0.05
+
+      - alert: KprofGpuSlowerThanPeers
+        expr: |
+          job_gpu:kprof_compute_seconds_per_launch:ratio_rate10m
+            / on (hpc_job, modelName) group_left
+          quantile by (hpc_job, modelName) (0.5, job_gpu:kprof_compute_seconds_per_launch:ratio_rate10m)
+            - 1 > 0.1
+          and on (hpc_job, modelName)
+          count by (hpc_job, modelName) (job_gpu:kprof_compute_seconds_per_launch:ratio_rate10m) >= 3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            GPU {{ $labels.gpu }} of {{ $labels.instance }} takes {{ $value | humanizePercentage }}
+            longer than its peers in job {{ $labels.hpc_job }}
+          description: Check its clocks, temperature and power limit.
