@@ -61,6 +61,21 @@ install_packages() {
 		die "could not install ${missing[*]}"
 }
 
+# unpack_server PROGRAM... puts the package of each one's name into $build/servers, unless the program
+# is there already. Installing it would start a service on a public port.
+unpack_server() {
+	local program scratch
+	for program; do
+		PATH=$build/servers/usr/bin:$PATH command -v "$program" >/dev/null && continue
+		mkdir -p "$build/servers"
+		scratch=$(mktemp -d)
+		(cd "$scratch" && apt-get -q download "$program" >&2 &&
+			dpkg-deb --extract ./*.deb "$build/servers") ||
+			say "there is no package $program to be had, so its tests will skip"
+		rm -r "$scratch"
+	done
+}
+
 # A folder that was configured before keeps its generator and its options.
 configure() {
 	CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S "$root" -B "$build" --log-level=NOTICE "$@" >&2

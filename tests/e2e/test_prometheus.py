@@ -19,9 +19,12 @@ from harness import BUILD, ROOT, environment, run, wait_for
 from scraping import Page, address_of, fetch, gpu, page_with
 from wire import EPOCH, SECOND, common
 
+PROMETHEUS, PROMTOOL = (
+    shutil.which(name, path=BUILD / "servers/usr/bin") or shutil.which(name)
+    for name in ("prometheus", "promtool")
+)
 pytestmark = pytest.mark.skipif(
-    not (shutil.which("prometheus") and shutil.which("promtool")),
-    reason="the package prometheus is not installed",
+    not (PROMETHEUS and PROMTOOL), reason="needs prometheus and promtool, which tests/run fetches"
 )
 
 DASHBOARDS = ROOT / "tools/dashboards"
@@ -40,7 +43,7 @@ class Prometheus:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.address = f"127.0.0.1:{free.getsockname()[1]}"
         self.log = folder / "prometheus.log"
-        command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb"]
+        command = [PROMETHEUS, "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb"]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [*command, f"--web.listen-address={self.address}"],
@@ -103,25 +106,25 @@ def step(source, number):
 
 
 def test_the_rules_pass_their_cases():
-    run("promtool", "check", "rules", DASHBOARDS / "alerts.yml")
-    run("promtool", "test", "rules", DASHBOARDS / "alerts_test.yml")
+    run(PROMTOOL, "check", "rules", DASHBOARDS / "alerts.yml")
+    run(PROMTOOL, "test", "rules", DASHBOARDS / "alerts_test.yml")
     alerts = re.findall(r"alert: (\w+)", (DASHBOARDS / "alerts.yml").read_text())
     for other in (DASHBOARDS / "alerts_test.yml", ROOT / "docs/prometheus.md"):
         assert [alert for alert in alerts if alert not in other.read_text()] == []
 
 
 def test_promtool_objects_only_to_the_spelling_that_dcgm_exporter_has_too(daemon):
-    run("promtool", "check", "metrics", input=Page(daemon).text)
+    run(PROMTOOL, "check", "metrics", input=Page(daemon).text)
     wire.store(daemon, [{"start": EPOCH, "duration": 1}], imported=True)
     with wire.Source(daemon, job='"\n\\') as source:
         step(source, 0)
         fold(daemon)
         text = page_with(daemon, lambda page: page.work("kernel")[0] == 81, "the kernels").text
-    remarks = run("promtool", "check", "metrics", input=text, status=3).stderr.splitlines()
+    remarks = run(PROMTOOL, "check", "metrics", input=text, status=3).stderr.splitlines()
     assert {remark.split(" ", 1)[1] for remark in remarks} == {
         "label names should be written in 'snake_case' not 'camelCase'"
     }
-    run("promtool", "check", "metrics", input=text.replace("modelName=", "model_name="))
+    run(PROMTOOL, "check", "metrics", input=text.replace("modelName=", "model_name="))
 
 
 def test_prometheus_agrees_with_query_and_answers_the_dashboard(daemon, prometheus, installed):

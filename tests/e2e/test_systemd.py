@@ -67,7 +67,7 @@ def test_the_service_is_rated_2_or_lower(unit):
     report = run("systemd-analyze", "security", "--offline=true", unit).stdout
     for sign in ("has access to the host's network", "may allocate Internet sockets"):
         assert (sign in report) == bool(drop_ins(unit))
-    assert ("blocks all IP address ranges" in report) != bool(drop_ins(unit))
+    assert ("does not define an IP address allow list" in report) == bool(drop_ins(unit))
     assert float(re.search(r"exposure level for kprofd.service: ([\d.]+)", report)[1]) <= 2.0
 
 
