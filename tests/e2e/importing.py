@@ -5,7 +5,7 @@ import json
 import socket
 import struct
 
-from harness import KPROFCTL, TIMEOUT, environment, run
+from harness import KPROFCTL, TIMEOUT, run
 
 EPOCH_US = 1_700_000_000_000_000
 
@@ -43,7 +43,7 @@ def write_long_trace(path, kernels):
 def peak_kib(daemon, *arguments):
     """The most memory that a command holds."""
     command = ["time", "-f", "%M", KPROFCTL, "--dir", daemon.dir, *arguments]
-    return int(run(*command, env=environment(ASAN_OPTIONS="quarantine_size_mb=0")).stderr)
+    return int(run(*command).stderr)
 
 
 def read_frame(connection):

@@ -13,7 +13,7 @@ from decimal import Decimal
 
 import pytest
 from expected import assert_matches, read_expected
-from harness import KPROFCTL, environment, kprofctl, wait_for
+from harness import KPROFCTL, SANITIZE, environment, kprofctl, wait_for
 from importing import EPOCH_US, document, host_event, kernel, peak_kib, write_long_trace
 from wire import EPOCH, store
 
@@ -195,6 +195,14 @@ def test_losses_are_told_beside_the_file_and_in_it(daemon, folder):
     assert "1 invalid record" in result.stderr
 
 
+def test_records_that_have_expired_are_not_missed_in_silence(new_daemon, folder):
+    daemon = new_daemon(keep_records="1s").start()
+    import_rank(daemon, folder, rank=0, gpu=3)
+    wait_for(lambda: not daemon.rows("trace", *ALL_KINDS), "the records to expire", timeout=90)
+    answer = daemon.json("export", "--gpu", 3, "-o", folder / "t.json")
+    assert answer["rows"][0]["kernels"] == 0 and answer["coverage"]["warnings"]
+
+
 @pytest.mark.parametrize("words", [(), ("-o",), ("-o", ""), ("-o", "t", "--kind", "copies")])
 def test_wrong_usage_has_status_2(folder, words):
     assert kprofctl("export", *words, cwd=folder, status=2).stderr.startswith("kprofctl: ")
@@ -226,6 +234,7 @@ def test_an_export_that_is_interrupted_leaves_nothing(daemon, folder):
     assert (exporting.returncode, os.listdir(folder / "out")) == (-signal.SIGTERM, [])
 
 
+@pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer's own memory hides the program's")
 def test_memory_does_not_grow_with_the_records(daemon, folder):
     daemon.ctl("import", write_long_trace(folder / "long.json", 50_000))
     fifth = peak_kib(daemon, "export", "--until", "2023-11-14T22:13:20.1Z", "-o", "/dev/null")

@@ -182,7 +182,7 @@ def test_progress_is_shown_only_on_a_terminal(daemon, folder):
     assert daemon.ctl("import", path).stderr == ""
 
 
+@pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer's own memory hides the program's")
 def test_memory_does_not_grow_with_the_file(daemon, folder):
     small, large = (write_long_trace(folder / f"{n}.json", n) for n in (30_000, 120_000))
-    allowed_kib = peak_kib(daemon, "import", small) * (1.5 if SANITIZE else 1.25)
-    assert peak_kib(daemon, "import", large) < allowed_kib
+    assert peak_kib(daemon, "import", large) < 1.25 * peak_kib(daemon, "import", small)

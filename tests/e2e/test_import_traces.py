@@ -11,7 +11,7 @@ from decimal import Decimal
 
 import pytest
 from expected import JSON_TRACES, assert_matches, read_expected, trace_path
-from harness import KPROFCTL, TIMEOUT, environment, wait_for
+from harness import KPROFCTL, SANITIZE, TIMEOUT, environment, wait_for
 from importing import Relay
 
 GPU_KINDS = {"kernel": "kernel", "gpu_memcpy": "memcpy", "gpu_memset": "memset"}
@@ -44,7 +44,7 @@ def test_rollups_alone_give_the_same_statistics(new_daemon, traces):
         assert_matches(daemon.rows("query", "--job", name), read_expected(traces, name))
 
 
-@pytest.mark.parametrize("name", JSON_TRACES)
+@pytest.mark.parametrize("name", ["b200_eager"] if SANITIZE else JSON_TRACES)
 def test_a_daemon_that_is_killed_half_way_changes_nothing(daemon, folder, traces, name):
     relay = Relay(folder / "relay", daemon)
     command = [KPROFCTL, "--dir", relay.dir, "--format", "json", "import", trace_path(traces, name)]

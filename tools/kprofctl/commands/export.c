@@ -93,9 +93,9 @@ static int filters_for(const struct exporter *exporter, unsigned kinds, struct f
 	const struct filter_list *given = &exporter->invocation->filters;
 	const struct filter_list *owners = &exporter->owners;
 	bool follows = kinds & exporter->following;
-	*list = (struct filter_list){0};
-	if (ARRAY_RESERVE(list->items, list->capacity, given->count + owners->count + KIND_COUNT) <
-	    0)
+	size_t most = given->count + owners->count + KIND_COUNT;
+	*list = (struct filter_list){.items = (Kprof__Filter **)calloc(most, sizeof(void *))};
+	if (!list->items)
 		return report_no_memory();
 
 	for (size_t i = 0; i < given->count; i++) {
