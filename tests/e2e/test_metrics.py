@@ -9,8 +9,9 @@ import urllib.error
 import pytest
 import wire
 from folding import expire, fold, reload
-from harness import KPROFD, ROOT, SANITIZE, run, wait_for
+from harness import KPROFD, LIBKPROF, ROOT, SANITIZE, run, wait_for
 from scraping import Page, address_of, fetch, gpu, page_with
+from standin import cupti
 from wire import EPOCH, SECOND, common, ingest
 
 ANY_PORT = "127.0.0.1:0"
@@ -66,6 +67,16 @@ def test_the_sums_are_those_of_query_and_overview(daemon):
     assert page.work("top_kernel", kernel_id="other") == (0, 0)
     assert page.sum("kprof_records_stored_total") == 209
     assert not re.search(r'[{,](job|instance)="', page.text)
+
+
+def test_a_traced_program_shows_under_its_gpu(daemon, player):
+    env = daemon.env(CUDA_INJECTION64_PATH=LIBKPROF, KPROF_CUPTI=cupti())
+    player.run("kernel name=step", env=env)
+    (row,) = wait_for(lambda: daemon.rows("query", "--by", "gpu"), "the kernel")
+    page = settled(daemon, 1)
+    ((labels, busy),) = page.select("kprof_gpu_busy_seconds_total")
+    assert labels["UUID"] == row["gpu_uuid"] and labels["modelName"]
+    assert busy * SECOND == row["total_ns"]
 
 
 def test_imports_count_apart_from_the_nodes_own_work(daemon):
@@ -200,6 +211,21 @@ def test_a_record_counts_once_across_write_errors_and_a_restart(daemon):
     daemon.start()
     wire.store(daemon, kernels(NAMES * 2))
     assert not failing(settled(daemon, 6))
+
+
+def test_counters_are_served_while_the_store_cannot_be_read(daemon):
+    def failing(page):
+        return page.sum("kprof_store_failing", operation="read")
+
+    wire.store(daemon, kernels(NAMES))
+    settled(daemon, 3)
+    moved = daemon.db.rename(daemon.folder / "moved")
+    page = page_with(daemon, failing, "the error")
+    assert page.work("kernel")[0] == 3 and page.select("kprof_sources") == []
+    moved.rename(daemon.db)
+    page = page_with(daemon, lambda page: not failing(page), "the recovery")
+    assert page.sum("kprof_sources") == 1
+    assert daemon.log().count("the metrics lack sources and jobs: cannot read") == 1
 
 
 def test_kernel_names_can_be_turned_off_while_it_runs(daemon):

@@ -9,6 +9,7 @@ import re
 import shutil
 import socket
 import subprocess
+import time
 import urllib.error
 import urllib.parse
 
@@ -66,6 +67,12 @@ class Prometheus:
     def query(self, expression):
         result = self.ask("query", query=expression)["result"]
         return [(series["metric"], float(series["value"][1])) for series in result]
+
+    def graph(self, expression):
+        """As a graph asks: a range of time, here the last minute."""
+        end = time.time()
+        data = self.ask("query_range", query=expression, start=end - 60, end=end, step=20)
+        return [(each["metric"], float(v)) for each in data["result"] for _, v in each["values"]]
 
     def value(self, expression):
         return sum(value for _, value in self.query(expression))
@@ -161,7 +168,7 @@ def check_dashboard(prometheus, dashboard):
     assert len(targets) > 15
     for target in targets:
         expression = re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], target["expr"])
-        result = prometheus.query(expression)
+        result = (prometheus.query if target.get("instant") else prometheus.graph)(expression)
         assert result and all(math.isfinite(value) for _, value in result), expression
         for label in re.findall(r"{{(\w+)}}", target.get("legendFormat", "")):
             assert all(label in labels for labels, _ in result), expression

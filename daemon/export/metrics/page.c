@@ -281,10 +281,10 @@ void page_add_health(struct buffer *page, const struct services *services, uint6
 	struct writer_state writer = writer_state(services->writer);
 	add_sample(begin_metric(page, "kprof_store_size_bytes", "What the store's files take."),
 		   NO_LABELS, file_disk_bytes(services->file));
-	add_sample(begin_metric(page, "kprof_store_limit_bytes", "The setting max_disk."),
+	add_sample(begin_metric(page, "kprof_store_limit_bytes", "The most that they may take: max_disk."),
 		   NO_LABELS, writer.max_disk_bytes);
 	struct metric failing =
-		begin_metric(page, "kprof_store_failing", "1 while the store cannot be used so.");
+		begin_metric(page, "kprof_store_failing", "1 while that operation on the store fails.");
 	add_sample(failing, LABELS("operation", "read"), reading_fails);
 	add_sample(failing, LABELS("operation", "write"), writer.failure.code != 0);
 	add_sample(begin_metric(page, "kprof_start_time_seconds",
