@@ -76,21 +76,20 @@ static void append_unfinished(Kprof__OrderDone *done, const char *name, const st
 		done->unfinished[done->n_unfinished++] = copy;
 }
 
-static void add(const struct reader *reader, Kprof__Kind kind, const char *name,
-		const struct work *work)
+static void add(const struct reader *reader, const struct event *event)
 {
-	struct event event = {.kind = kind, .name = name, .work = *work};
+	const struct work *work = &event->work;
 	devices_note_use(work->device);
 	if (reader->profiled)
-		capture_add(&event);
+		capture_add(event);
 	/* The kinds can stay on in a pause, for a profiler or until CUPTI is known to be ours. */
 	if (runtime_is_sending(work->start_ns))
-		recorder_add(reader->recorder, &event);
+		recorder_add(reader->recorder, event);
 	if (work->end_ns)
 		return;
 	pthread_mutex_lock(&listing_lock);
 	if (listing)
-		append_unfinished(listing, name, work);
+		append_unfinished(listing, event->name, work);
 	pthread_mutex_unlock(&listing_lock);
 }
 
@@ -103,21 +102,26 @@ static void add(const struct reader *reader, Kprof__Kind kind, const char *name,
 static void add_kernel(const struct reader *reader, const kernel_record *kernel)
 {
 	uint32_t static_bytes = (uint32_t)kernel->staticSharedMemory;
-	struct work work = {
-		COMMON_FIELDS(kernel),
-		.bytes = VALUE_UNKNOWN,
-		.shape.grid = {kernel->gridX, kernel->gridY, kernel->gridZ},
-		.shape.block = {kernel->blockX, kernel->blockY, kernel->blockZ},
-		.shape.registers = kernel->registersPerThread,
-		.shape.shared_bytes = static_bytes + (uint32_t)kernel->dynamicSharedMemory,
-		.shape.static_shared_bytes = static_bytes,
+	struct event event = {
+		.kind = KPROF__KIND__KIND_KERNEL,
+		.name = kernel->name && *kernel->name ? kernel->name : "(unnamed)",
+		.work = {COMMON_FIELDS(kernel), .bytes = VALUE_UNKNOWN},
 	};
-	const char *name = kernel->name && *kernel->name ? kernel->name : "(unnamed)";
-	add(reader, KPROF__KIND__KIND_KERNEL, name, &work);
+	event.work.shape = (struct shape){
+		.grid = {kernel->gridX, kernel->gridY, kernel->gridZ},
+		.block = {kernel->blockX, kernel->blockY, kernel->blockZ},
+		.registers = kernel->registersPerThread,
+		.shared_bytes = static_bytes + (uint32_t)kernel->dynamicSharedMemory,
+		.static_shared_bytes = static_bytes,
+	};
+	add(reader, &event);
 }
 
-#define TRANSFER(record) \
-	(&(struct work){COMMON_FIELDS(record), .bytes = (record)->bytes, .shape = shape_none})
+#define TRANSFER(type, text, record) \
+	(&(struct event){            \
+		.kind = (type),      \
+		.name = (text),      \
+		.work = {COMMON_FIELDS(record), .bytes = (record)->bytes, .shape = shape_none}})
 #define COPY_NAME(copy) transfer_copy_name((copy)->copyKind, (copy)->srcKind, (copy)->dstKind)
 
 static void add_launch(const struct reader *reader, const CUpti_ActivityAPI *record)
@@ -138,14 +142,14 @@ static void add_record(const struct reader *reader, const CUpti_Activity *record
 		add_kernel(reader, (const kernel_record *)record);
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
 		const CUpti_ActivityMemcpy5 *copy = (const void *)record;
-		add(reader, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), TRANSFER(copy));
+		add(reader, TRANSFER(KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), copy));
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
 		const CUpti_ActivityMemcpyPtoP4 *copy = (const void *)record;
-		add(reader, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), TRANSFER(copy));
+		add(reader, TRANSFER(KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), copy));
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
 		const CUpti_ActivityMemset4 *fill = (const void *)record;
-		add(reader, KPROF__KIND__KIND_MEMSET, transfer_fill_name(fill->memoryKind),
-		    TRANSFER(fill));
+		add(reader,
+		    TRANSFER(KPROF__KIND__KIND_MEMSET, transfer_fill_name(fill->memoryKind), fill));
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_DRIVER) {
 		add_launch(reader, (const CUpti_ActivityAPI *)record);
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE) {

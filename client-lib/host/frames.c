@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "client-lib/host/collectors.h"
@@ -77,6 +78,12 @@ unsigned frames_audiences(enum kprof_tracers tracer, uint32_t level)
 				level < *profiling_of(tracer));
 }
 
+/* gettid itself would need glibc 2.30. */
+static uint64_t system_thread(void)
+{
+	return (uint64_t)syscall(SYS_gettid);
+}
+
 static uintptr_t stackless_begins(void)
 {
 	uintptr_t value = have_key ? (uintptr_t)pthread_getspecific(key) : 0;
@@ -105,14 +112,14 @@ static struct stack *own_stack(void)
 		free(stack);
 		return NULL;
 	}
-	stack->thread = (uint64_t)gettid();
+	stack->thread = system_thread();
 	return stack;
 }
 
 uint64_t frames_thread(void)
 {
 	const struct stack *stack = existing_stack();
-	return stack ? stack->thread : (uint64_t)gettid();
+	return stack ? stack->thread : system_thread();
 }
 
 static bool nests(const struct frame *frame, int audience)
@@ -383,7 +390,7 @@ static void begin_child(void)
 	for (size_t i = 0; i < stack->count; i++)
 		stack->frames[i]->audiences = 0;
 	memset(stack->open_ranges, 0, sizeof(stack->open_ranges));
-	stack->thread = (uint64_t)gettid();
+	stack->thread = system_thread();
 }
 
 static __attribute__((constructor(102))) void begin_process(void)
