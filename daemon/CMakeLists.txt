@@ -87,3 +87,5 @@ add_subdirectory(export/metrics)
 add_executable(kprofd main.c)
 target_link_libraries(kprofd PRIVATE kprof_daemon)
 install(TARGETS kprofd)
+
+add_subdirectory(sql)

@@ -108,7 +108,11 @@ uint64_t stats_percentile_rank(uint64_t count, unsigned percent)
 
 uint64_t stats_percentile_ns(const struct stats *stats, unsigned percent)
 {
-	uint64_t rank = stats_percentile_rank(stats->count, percent);
+	return stats_at_rank_ns(stats, stats_percentile_rank(stats->count, percent));
+}
+
+uint64_t stats_at_rank_ns(const struct stats *stats, uint64_t rank)
+{
 	if (rank <= 1)
 		return stats->min_ns;
 	if (rank >= stats->count)

@@ -53,6 +53,8 @@ void stats_release(struct stats *stats);
 uint64_t stats_average_ns(const struct stats *stats);
 uint64_t stats_stddev_ns(const struct stats *stats);
 uint64_t stats_percentile_ns(const struct stats *stats, unsigned percent);
+/* Likewise, the rank-th shortest duration. */
+uint64_t stats_at_rank_ns(const struct stats *stats, uint64_t rank);
 /* The nearest rank of a percentile among `count` values, counting from 1. */
 uint64_t stats_percentile_rank(uint64_t count, unsigned percent);
 

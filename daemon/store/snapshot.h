@@ -69,6 +69,16 @@ int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure);
 /* For a long task that visits nothing: fails if it is time to give up. */
 int snapshot_check(struct snapshot *snapshot);
 
+/*
+ * In place of all the above, for the SQL extension: a snapshot that has begun, on another's
+ * connection. Give it back also after a failure. snapshot_explain is as snapshot_end, and ends
+ * nothing.
+ */
+struct sqlite3;
+int snapshot_borrow(struct sqlite3 *connection, struct snapshot **out, struct failure *failure);
+int snapshot_explain(const struct snapshot *snapshot, int rc, struct failure *failure);
+void snapshot_give_back(struct snapshot *snapshot);
+
 struct store_facts {
 	int64_t folded_block;
 	/* Statistics from before this have been deleted. */

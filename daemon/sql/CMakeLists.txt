@@ -1,0 +1,16 @@
+# The store's files that call SQLite are built again, to call the copy that loads the extension.
+# The rest comes from the daemon's archives.
+add_library(kprof_sqlite MODULE
+  ../store/borrow.c
+  ../store/db.c
+  ../store/read_data.c
+  ../store/read_sources.c
+  ../store/rows.c
+  ../store/snapshot.c
+  columns.c
+  extension.c
+  scan.c)
+target_compile_options(kprof_sqlite PRIVATE "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/host.h")
+target_link_options(kprof_sqlite PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
+target_link_libraries(kprof_sqlite PRIVATE kprof_daemon)
+install(TARGETS kprof_sqlite LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -1,0 +1,290 @@
+/* The columns of the virtual tables: their names, and their values. docs/sql.md is the contract. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "daemon/occupancy/occupancy.h"
+#include "daemon/sql/scan.h"
+
+const struct column_definition column_definitions[SQL_COLUMN_COUNT] = {
+	[SQL_SOURCE_ID] = {"source_id", "INTEGER"},
+	[SQL_JOB] = {"job", "TEXT"},
+	[SQL_RANK] = {"rank", "INTEGER"},
+	[SQL_HOST] = {"host", "TEXT"},
+	[SQL_PID] = {"pid", "INTEGER"},
+	[SQL_UID] = {"uid", "INTEGER"},
+	[SQL_PROGRAM] = {"program", "TEXT"},
+	[SQL_LABELS] = {"labels", "TEXT"},
+	[SQL_IMPORTED] = {"imported", "INTEGER"},
+	[SQL_FINISHED] = {"finished", "INTEGER"},
+	[SQL_RECORDS] = {"records", "INTEGER"},
+	[SQL_DROPPED] = {"dropped", "INTEGER"},
+	[SQL_INVALID] = {"invalid", "INTEGER"},
+
+	[SQL_KERNEL_ID] = {"kernel_id", "TEXT"},
+	[SQL_NAME] = {"name", "TEXT"},
+	[SQL_SHORT_NAME] = {"short_name", "TEXT"},
+	[SQL_CLASS] = {"class", "TEXT"},
+	[SQL_KIND] = {"kind", "TEXT"},
+	[SQL_CATEGORY] = {"category", "TEXT"},
+	[SQL_GPU] = {"gpu", "INTEGER"},
+	[SQL_GPU_UUID] = {"gpu_uuid", "TEXT"},
+	[SQL_GPU_NAME] = {"gpu_name", "TEXT"},
+
+	[SQL_START] = {"start_ns", "INTEGER"},
+	[SQL_END] = {"end_ns", "INTEGER"},
+	[SQL_DURATION] = {"duration_ns", "INTEGER"},
+	[SQL_STREAM] = {"stream", "INTEGER"},
+	[SQL_CORRELATION] = {"correlation", "INTEGER"},
+	[SQL_BYTES] = {"bytes", "INTEGER"},
+	[SQL_GRAPH] = {"graph", "INTEGER"},
+	[SQL_THREAD] = {"thread", "INTEGER"},
+	[SQL_DEPTH] = {"depth", "INTEGER"},
+	[SQL_SELF] = {"self_ns", "INTEGER"},
+	[SQL_METRICS] = {"metrics", "TEXT"},
+
+	[SQL_GRID_X] = {"grid_x", "INTEGER"},
+	[SQL_GRID_Y] = {"grid_y", "INTEGER"},
+	[SQL_GRID_Z] = {"grid_z", "INTEGER"},
+	[SQL_BLOCK_X] = {"block_x", "INTEGER"},
+	[SQL_BLOCK_Y] = {"block_y", "INTEGER"},
+	[SQL_BLOCK_Z] = {"block_z", "INTEGER"},
+	[SQL_REGISTERS] = {"registers", "INTEGER"},
+	[SQL_SHARED] = {"shared_bytes", "INTEGER"},
+	[SQL_STATIC_SHARED] = {"static_shared_bytes", "INTEGER"},
+	[SQL_OCCUPANCY] = {"occupancy", "REAL"},
+
+	[SQL_CALLS] = {"count", "INTEGER"},
+	[SQL_TOTAL] = {"total_ns", "INTEGER"},
+	[SQL_MIN] = {"min_ns", "INTEGER"},
+	[SQL_MAX] = {"max_ns", "INTEGER"},
+	[SQL_STATISTICS] = {"statistics", "BLOB"},
+};
+
+/* A result that is not set is NULL. */
+static void give_if(sqlite3_context *context, bool known, uint64_t number)
+{
+	if (known)
+		sqlite3_result_int64(context, (int64_t)number);
+}
+
+/* A sum that is too large for SQLite's integers must not turn negative. */
+static void give_sum(sqlite3_context *context, bool known, uint64_t sum)
+{
+	if (known && sum > INT64_MAX)
+		sqlite3_result_double(context, (double)sum);
+	else
+		give_if(context, known, sum);
+}
+
+/* Copied, since SQLite may keep a value for longer than its cursor. */
+static void give_text(sqlite3_context *context, const char *text)
+{
+	sqlite3_result_text(context, text, -1, SQLITE_TRANSIENT);
+}
+
+static void append_json_text(sqlite3_str *json, const char *text)
+{
+	sqlite3_str_appendall(json, "\"");
+	for (const char *c = text; *c; c++) {
+		if ((unsigned char)*c < ' ' || *c == '"' || *c == '\\')
+			sqlite3_str_appendf(json, "\\u%04x", *c);
+		else
+			sqlite3_str_appendchar(json, 1, *c);
+	}
+	sqlite3_str_appendall(json, "\"");
+}
+
+static void append_json_key(sqlite3_str *json, const char *key)
+{
+	sqlite3_str_appendall(json, sqlite3_str_length(json) ? "," : "{");
+	append_json_text(json, key);
+	sqlite3_str_appendall(json, ":");
+}
+
+/* Frees it. An object with no member is NULL. */
+static void give_json(sqlite3_context *context, sqlite3_str *json)
+{
+	if (sqlite3_str_length(json))
+		sqlite3_str_appendall(json, "}");
+	if (sqlite3_str_errcode(json) != SQLITE_OK)
+		sqlite3_result_error_nomem(context);
+	else
+		give_text(context, sqlite3_str_value(json));
+	sqlite3_free(sqlite3_str_finish(json));
+}
+
+static void give_labels(sqlite3_context *context, const Kprof__Source *source)
+{
+	sqlite3_str *json = sqlite3_str_new(NULL);
+	for (size_t i = 0; i < source->n_labels; i++) {
+		append_json_key(json, source->labels[i]->key);
+		append_json_text(json, source->labels[i]->value);
+	}
+	give_json(context, json);
+}
+
+static void give_metrics(sqlite3_context *context, const struct records *records, size_t record)
+{
+	sqlite3_str *json = sqlite3_str_new(NULL);
+	for (size_t i = 0; i < records->metric_count; i++) {
+		double value;
+		memcpy(&value, &records->metrics[i].values[record], sizeof(value));
+		if (!isfinite(value))
+			continue;
+		append_json_key(json, records->metrics[i].name);
+		sqlite3_str_appendf(json, "%!.17g", value);
+	}
+	give_json(context, json);
+}
+
+static void give_of_source(const struct scan_row *row, enum sql_column column,
+			   sqlite3_context *context)
+{
+	const struct stored_source *stored = &row->source->stored;
+	const Kprof__Source *source = stored->identity;
+	switch (column) {
+	case SQL_SOURCE_ID:
+		return sqlite3_result_int64(context, stored->id);
+	case SQL_JOB:
+		return give_text(context, source->job);
+	case SQL_RANK:
+		return give_if(context, source->has_rank, source->rank);
+	case SQL_HOST:
+		return give_text(context, source->host);
+	case SQL_PID:
+		return give_if(context, source->has_pid, source->pid);
+	case SQL_UID:
+		return give_if(context, source->has_uid, source->uid);
+	case SQL_PROGRAM:
+		return give_text(context, source->program);
+	case SQL_LABELS:
+		return give_labels(context, source);
+	case SQL_IMPORTED:
+		return sqlite3_result_int(context, source->imported);
+	case SQL_FINISHED:
+		return sqlite3_result_int(context, stored->finished);
+	case SQL_RECORDS:
+		return give_sum(context, true, stored->records);
+	default:
+		return give_sum(context, true, column == SQL_DROPPED ? row->dropped : row->invalid);
+	}
+}
+
+static void give_of_name(const Kprof__Kernel *kernel, enum sql_column column,
+			 sqlite3_context *context)
+{
+	char id[17];
+	if (column == SQL_KERNEL_ID)
+		snprintf(id, sizeof(id), "%016" PRIx64, kernel->id);
+	const char *const texts[] = {
+		id,           kernel->name,    kernel->short_name, kernel->class_name,
+		kernel->kind, kernel->category};
+	give_text(context, texts[column - SQL_KERNEL_ID]);
+}
+
+static void give_of_device(const struct known_device *device, enum sql_column column,
+			   sqlite3_context *context)
+{
+	if (device && column == SQL_GPU)
+		give_if(context, device->facts.has_index, device->facts.index);
+	else if (device)
+		give_text(context,
+			  column == SQL_GPU_UUID ? device->facts.uuid : device->facts.name);
+}
+
+static void give_of_shape(const struct scan_row *row, const struct shape *shape,
+			  enum sql_column column, sqlite3_context *context)
+{
+	struct occupancy occupancy;
+	if (column <= SQL_GRID_Z) {
+		give_if(context, shape->grid[0] != SHAPE_UNKNOWN, shape->grid[column - SQL_GRID_X]);
+	} else if (column <= SQL_BLOCK_Z) {
+		give_if(context, shape->block[0] != SHAPE_UNKNOWN,
+			shape->block[column - SQL_BLOCK_X]);
+	} else if (column != SQL_OCCUPANCY) {
+		const uint32_t values[] = {shape->registers, shape->shared_bytes,
+					   shape->static_shared_bytes};
+		uint32_t value = values[column - SQL_REGISTERS];
+		give_if(context, value != SHAPE_UNKNOWN, value);
+	} else if (row->device && occupancy_compute(row->device->facts.limits, shape, &occupancy)) {
+		sqlite3_result_double(context, occupancy.share);
+	}
+}
+
+static void give_of_record(const struct block *block, const struct scan_row *row,
+			   enum sql_column column, sqlite3_context *context)
+{
+	static const enum column stored_as[SQL_COLUMN_COUNT] = {
+		[SQL_DURATION] = COLUMN_DURATION,
+		[SQL_STREAM] = COLUMN_STREAM,
+		[SQL_CORRELATION] = COLUMN_CORRELATION,
+		[SQL_BYTES] = COLUMN_BYTES,
+		[SQL_GRAPH] = COLUMN_GRAPH,
+		[SQL_THREAD] = COLUMN_THREAD,
+		[SQL_DEPTH] = COLUMN_DEPTH,
+		[SQL_SELF] = COLUMN_SELF,
+	};
+	const struct records *records = &block->records;
+	if (column == SQL_END) {
+		give_if(context, true, extent_of_row(records, row->record).end_ns);
+	} else if (column == SQL_METRICS) {
+		give_metrics(context, records, row->record);
+	} else if (column >= SQL_GRID_X) {
+		give_of_shape(row,
+			      &block->shapes[records->columns[COLUMN_SHAPE][row->record]].shape,
+			      column, context);
+	} else {
+		uint64_t value = records_value(records, stored_as[column], row->record);
+		give_if(context, value != VALUE_UNKNOWN, value);
+	}
+}
+
+static void give_statistics(sqlite3_context *context, const struct rollup *rollup)
+{
+	struct buffer encoded = {0};
+	if (rollup_encode(rollup, 0, &encoded) < 0)
+		sqlite3_result_error_nomem(context);
+	else
+		sqlite3_result_blob64(context, encoded.data, encoded.length, SQLITE_TRANSIENT);
+	buffer_release(&encoded);
+}
+
+static void give_of_rollup(const struct rollup *rollup, enum sql_column column,
+			   sqlite3_context *context)
+{
+	const struct stats *stats = &rollup->stats;
+	switch (column) {
+	case SQL_CALLS:
+		return give_sum(context, true, stats->count);
+	case SQL_TOTAL:
+		return give_sum(context, true, stats->total_ns);
+	case SQL_MIN:
+		return give_sum(context, true, stats->min_ns);
+	case SQL_MAX:
+		return give_sum(context, true, stats->max_ns);
+	case SQL_SELF:
+		return give_sum(context, stats->self_count == stats->count, stats->self_ns);
+	case SQL_BYTES:
+		return give_sum(context, stats->bytes_count == stats->count, stats->bytes);
+	default:
+		return give_statistics(context, rollup);
+	}
+}
+
+void scan_result(const struct scan *scan, enum sql_column column, sqlite3_context *context)
+{
+	const struct scan_row *row = &scan->rows[scan->row];
+	if (column < SQL_KERNEL_ID)
+		give_of_source(row, column, context);
+	else if (column < SQL_GPU)
+		give_of_name(&row->name->kernel, column, context);
+	else if (column < SQL_START)
+		give_of_device(row->device, column, context);
+	else if (column == SQL_START)
+		give_if(context, true, row->start_ns);
+	else if (scan->table->subject == TABLE_OF_RECORDS)
+		give_of_record(&scan->block, row, column, context);
+	else
+		give_of_rollup(&row->rollup, column, context);
+}

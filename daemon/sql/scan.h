@@ -1,0 +1,148 @@
+/* One pass over a virtual table, a batch of rows at a time. For the thread of its connection. */
+#pragma once
+
+#include "daemon/query/catalog.h"
+#include "daemon/sql/host.h"
+
+/* Every column of every table. Those before SQL_SOURCE_COLUMNS choose whole sources. */
+enum sql_column {
+	SQL_SOURCE_ID,
+	SQL_JOB,
+	SQL_RANK,
+	SQL_HOST,
+	SQL_PID,
+	SQL_UID,
+	SQL_SOURCE_COLUMNS,
+	SQL_PROGRAM = SQL_SOURCE_COLUMNS,
+	SQL_LABELS,
+	SQL_IMPORTED,
+	SQL_FINISHED,
+	SQL_RECORDS,
+	SQL_DROPPED,
+	SQL_INVALID,
+
+	SQL_KERNEL_ID,
+	SQL_NAME,
+	SQL_SHORT_NAME,
+	SQL_CLASS,
+	SQL_KIND,
+	SQL_CATEGORY,
+	SQL_GPU,
+	SQL_GPU_UUID,
+	SQL_GPU_NAME,
+
+	SQL_START,
+	SQL_END,
+	SQL_DURATION,
+	SQL_STREAM,
+	SQL_CORRELATION,
+	SQL_BYTES,
+	SQL_GRAPH,
+	SQL_THREAD,
+	SQL_DEPTH,
+	SQL_SELF,
+	SQL_METRICS,
+
+	SQL_GRID_X,
+	SQL_GRID_Y,
+	SQL_GRID_Z,
+	SQL_BLOCK_X,
+	SQL_BLOCK_Y,
+	SQL_BLOCK_Z,
+	SQL_REGISTERS,
+	SQL_SHARED,
+	SQL_STATIC_SHARED,
+	SQL_OCCUPANCY,
+
+	SQL_CALLS,
+	SQL_TOTAL,
+	SQL_MIN,
+	SQL_MAX,
+	SQL_STATISTICS,
+	SQL_COLUMN_COUNT
+};
+
+struct column_definition {
+	const char *name;
+	const char *type;
+};
+
+extern const struct column_definition column_definitions[SQL_COLUMN_COUNT];
+
+enum table_subject {
+	TABLE_OF_SOURCES,
+	TABLE_OF_RECORDS,
+	TABLE_OF_ROLLUPS,
+};
+
+struct table_definition {
+	const char *name;
+	enum table_subject subject;
+	/* Ends with SQL_COLUMN_COUNT. */
+	const enum sql_column *columns;
+	/* Records: a bit for each kind. */
+	unsigned kinds;
+	/* Rollups. */
+	uint64_t period_ns;
+};
+
+/* One condition for each column that chooses sources. */
+struct source_condition {
+	bool given;
+	int64_t number;
+	char *text; /* NULL for a number */
+};
+
+/* A source, a record or a rollup. What it has not is NULL. */
+struct scan_row {
+	int64_t id;
+	struct known_source *source;
+	struct known_name *name;
+	const struct known_device *device;
+	uint64_t start_ns;
+	/* A record is this row of the scan's block. */
+	size_t record;
+	struct rollup rollup;
+	/* Sources. */
+	uint64_t dropped;
+	uint64_t invalid;
+};
+
+struct scan {
+	const struct table_definition *table;
+	struct snapshot *snapshot;
+	struct selection selection;
+	struct catalog catalog;
+	struct failure failure;
+
+	/* Set these before scan_start. They only save work: SQLite checks each row itself. */
+	struct window window;
+	struct source_condition conditions[SQL_SOURCE_COLUMNS];
+
+	/* The sources, blocks or periods that are to be read. */
+	struct scan_step *steps;
+	size_t step_count;
+	size_t step_capacity;
+	size_t next_step;
+
+	/* The rows of the step that was read last. The scan has ended once `row` is past them. */
+	struct block block;
+	struct scan_row *rows;
+	size_t row_count;
+	size_t row_capacity;
+	size_t row;
+};
+
+/*
+ * The store stands still from here until scan_close, which is needed after a failure too. *scan
+ * must be all zeros and must not move. After any failure, scan->failure says why.
+ */
+int scan_open(struct scan *scan, sqlite3 *connection, const struct table_definition *table);
+void scan_close(struct scan *scan);
+void scan_clear_conditions(struct scan *scan);
+/* Goes to the first row. May be called again, with other conditions. */
+int scan_start(struct scan *scan);
+int scan_next(struct scan *scan);
+
+/* columns.c: gives SQLite a value of the current row. */
+void scan_result(const struct scan *scan, enum sql_column column, sqlite3_context *context);
