@@ -5,6 +5,7 @@ option(KPROF_WERROR "Treat compiler warnings as errors" OFF)
 option(KPROF_WITH_CUPTI "Build the CUPTI tracer if a CUDA toolkit is found" ON)
 option(KPROF_FUZZ "Build the fuzz targets with libFuzzer, which needs clang" OFF)
 set(KPROF_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+set(KPROF_SYSROOT "" CACHE PATH "A sysroot with an old glibc, for libkprof.so to be built against")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)

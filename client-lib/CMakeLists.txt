@@ -49,7 +49,7 @@ endif()
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/libkprof.map)
 add_library(kprof SHARED)
 target_link_libraries(kprof PRIVATE kprof_objects)
-target_include_directories(kprof INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include)
+target_include_directories(kprof INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 # It is never unloaded, since its thread and CUPTI's callbacks outlive a dlclose.
 target_link_options(kprof PRIVATE
   LINKER:-z,nodelete LINKER:-z,now LINKER:--as-needed LINKER:--exclude-libs,ALL
@@ -57,10 +57,19 @@ target_link_options(kprof PRIVATE
 set_target_properties(kprof PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
 
+# It is mounted into other people's containers, whose glibc may be older than this machine's.
+if(KPROF_SYSROOT)
+  foreach(target kprof_proto kprof_sender kprof_objects)
+    target_compile_options(${target} PRIVATE --sysroot=${KPROF_SYSROOT} -idirafter/usr/include)
+  endforeach()
+  target_link_options(kprof PRIVATE --sysroot=${KPROF_SYSROOT} -B${KPROF_SYSROOT}/usr/lib64
+                      -L${KPROF_SYSROOT}/usr/lib64 -pthread LINKER:--no-undefined)
+endif()
+
 file(RELATIVE_PATH pkgconfig_to_include
   ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(kprof.pc.in kprof.pc @ONLY)
-install(TARGETS kprof LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS kprof EXPORT kprof INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES include/kprof.h include/kprof_profiler.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/kprof.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 

@@ -1,3 +1,5 @@
 add_subdirectory(dashboards)
 add_subdirectory(examples)
 add_subdirectory(kprofctl)
+add_subdirectory(manual)
+add_subdirectory(packaging)

@@ -14,8 +14,9 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 	)
 	test_packages=(
 		g++ check protobuf-compiler python3-pytest python3-protobuf sqlite3 strace systemd tmux
-		patchelf time python3-pip python3-venv
+		patchelf time python3-pip python3-venv zsh groff-base
 	)
+	release_packages=(dpkg-dev file patchelf)
 	lint_packages=(git clang-format clang-tidy shellcheck)
 	fuzz_packages=(clang libclang-rt-dev)
 	bench_packages=(liblttng-ust-dev lttng-tools babeltrace2)

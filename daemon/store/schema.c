@@ -119,3 +119,17 @@ int schema_create(struct db *db)
 			 SCHEMA_PAGE_BYTES, SCHEMA_APPLICATION_ID, SCHEMA_VERSION, tables,
 			 data_tables, busy_tables);
 }
+
+migration *const schema_migrations[SCHEMA_VERSION] = {NULL};
+
+int schema_migrate(struct db *db, migration *const *migrations)
+{
+	for (int version = 1; migrations[version - 1]; version++) {
+		if (DB_VALUE(db, "PRAGMA user_version") != version)
+			continue;
+		DB_RUN(db, "BEGIN IMMEDIATE");
+		migrations[version - 1](db);
+		db_script(db, "PRAGMA user_version = %d; COMMIT", version + 1);
+	}
+	return db->failure.code;
+}

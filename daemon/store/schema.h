@@ -9,3 +9,15 @@
 
 /* Makes the tables if the file is empty. */
 int schema_create(struct db *db);
+
+/* Brings a file from one version to the next, inside a transaction. Errors stick in `db`. */
+typedef void migration(struct db *db);
+
+/* Entry N leads from version N + 1 to N + 2. Ends with NULL. */
+extern migration *const schema_migrations[SCHEMA_VERSION];
+
+/*
+ * Runs those that the file lacks. Each commits together with its version number, so a failure or a
+ * kill leaves the file whole, in the version before that one.
+ */
+int schema_migrate(struct db *db, migration *const *migrations);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/store/reading.h"
+#include "daemon/store/schema.h"
 #include "proto/clock.h"
 
 #define CHECK_INTERVAL_NS (20 * MILLISECOND_NS)
@@ -77,7 +78,13 @@ int snapshot_begin(struct snapshot *snapshot)
 		snapshot->file->mode != FILE_READ_ONLY || file_has_other_writer(snapshot->file);
 
 	DB_RUN(db, "BEGIN");
-	file_check_version(snapshot->file, DB_VALUE(db, "PRAGMA user_version"), &db->failure);
+	int64_t version = DB_VALUE(db, "PRAGMA user_version");
+	file_check_version(snapshot->file, version, &db->failure);
+	if (version < SCHEMA_VERSION)
+		failure_set(
+			&db->failure, -EPROTO,
+			"it is from an older kprof, and reading never changes a file: start kprofd "
+			"--db on it once to upgrade it");
 	sqlite3_stmt *query = DB_QUERY(db, "SELECT folded_block, expired_until_ns, "
 					   "longest_block_ns, wal_limit_bytes FROM meta");
 	while (db_row(db, query)) {

@@ -20,6 +20,7 @@ static int set_up(struct store *store)
 	schema_create(db);
 	db_script(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
 		      "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY");
+	schema_migrate(db, schema_migrations);
 	/* A read opens the WAL and its index, so that queries work later even on a full disk. */
 	DB_VALUE(db, "SELECT folded_block FROM meta");
 	store->connections_stale = !file_has_other_writer(store->file);

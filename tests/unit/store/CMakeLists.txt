@@ -6,4 +6,5 @@ endforeach()
 
 kprof_unit_test(codec kprof_store m)
 kprof_unit_test(store_faults store_bench)
+kprof_unit_test(migration store_bench)
 kprof_unit_test(retention store_bench)

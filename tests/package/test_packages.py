@@ -1,0 +1,173 @@
+"""The .deb and the tarball, each in a root of its own."""
+
+import json
+import re
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD, environment, run
+
+(DEB,) = (BUILD / "packages").glob("*.deb")
+(TARBALL,) = (BUILD / "packages").glob("*.tar.gz")
+EXAMPLE = BUILD / "examples/cpu_kernels"
+NOBODY = 65534
+
+
+def kernels_in(answer):
+    return sum(row["count"] for row in json.loads(answer)["rows"])
+
+
+@pytest.fixture
+def unpacked_deb(tmp_path):
+    run("dpkg-deb", "--raw-extract", DEB, tmp_path / "deb")
+    return tmp_path / "deb"
+
+
+@pytest.fixture
+def unpacked_tarball(tmp_path):
+    with tarfile.open(TARBALL) as archive:
+        archive.extractall(tmp_path / "root/home/user")
+    return next((tmp_path / "root/home/user").iterdir())
+
+
+def test_the_library_needs_at_most_glibc_2_28_and_has_no_rpath(unpacked_deb, unpacked_tarball):
+    for folder in (unpacked_deb, unpacked_tarball):
+        (library,) = folder.rglob("libkprof.so.0")
+        versions = re.findall(r"Name: (\S+)", run("readelf", "--version-info", library).stdout)
+        assert versions and all(version.startswith("GLIBC_2.") for version in versions)
+        assert max(int(version.split(".")[1]) for version in versions) <= 28
+        dynamic = run("readelf", "--dynamic", library).stdout
+        assert "PATH" not in dynamic and "NODELETE" in dynamic
+        assert b"cuptiActivityEnable" in library.read_bytes()
+
+
+def test_the_library_works_under_glibc_2_28_itself(unpacked_deb, tmp_path):
+    sysroot = re.search(r"^KPROF_SYSROOT:\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M)[
+        1
+    ]
+    old, usr = Path(sysroot) / "lib64", unpacked_deb / "usr"
+    source = Path(__file__).parents[2] / "tools/examples/cpu_kernels.c"
+    flags = [
+        f"--sysroot={sysroot}",
+        f"-B{sysroot}/usr/lib64",
+        f"-L{sysroot}/usr/lib64",
+        f"-Wl,-rpath-link,{old}",
+    ]
+    run(
+        "cc",
+        "-O1",
+        *flags,
+        source,
+        f"-I{usr}/include",
+        f"-L{usr}/lib",
+        "-lkprof",
+        "-lm",
+        "-o",
+        tmp_path / "old",
+    )
+    ctl = [usr / "bin/kprofctl", "--db", tmp_path / "kprof.db"]
+    run(
+        *ctl,
+        "run",
+        "--",
+        next(old.glob("ld-linux*")),
+        "--library-path",
+        f"{old}:{usr}/lib",
+        tmp_path / "old",
+    )
+    assert kernels_in(run(*ctl, "query", "--format=json").stdout) == 1000
+
+
+def test_the_tarball_runs_from_a_home_with_no_root_and_nothing_but_glibc(unpacked_tarball):
+    home = unpacked_tarball.parent
+    root = home.parents[1]
+    for line in run("dpkg-query", "--listfiles", "libc6").stdout.splitlines():
+        if ".so" in line and "gconv" not in line and Path(line).is_file():
+            (root / line[1:]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(line, root / line[1:])
+    for empty in ("tmp", "proc"):
+        (root / empty).mkdir()
+    for writable in (home, root / "tmp"):
+        shutil.chown(writable, NOBODY)
+    shutil.copy(EXAMPLE, home)
+    inside = Path("/") / unpacked_tarball.relative_to(root)
+    ctl = [
+        *("unshare", "--pid", "--kill-child", f"--mount-proc={root}/proc"),
+        "chroot",
+        f"--userspec={NOBODY}:{NOBODY}",
+        root,
+        inside / "bin/kprofctl",
+        "--db",
+        "/home/user/kprof.db",
+    ]
+    run(
+        *ctl, "run", "--", "/home/user/cpu_kernels", env=environment(LD_LIBRARY_PATH=inside / "lib")
+    )
+    assert kernels_in(run(*ctl, "query", "--format=json").stdout) == 1000
+    assert list(unpacked_tarball.rglob("licenses/libuv1*"))
+
+
+def test_the_deb_depends_on_a_package_for_each_library_that_it_links(unpacked_deb):
+    depends = set(
+        re.findall(r"(?:^|, )([\w.+-]+)", run("dpkg-deb", "--field", DEB, "Depends").stdout)
+    )
+    programs = [*(unpacked_deb / "usr/bin").iterdir(), *unpacked_deb.rglob("*.so")]
+    needed = set(re.findall(r"NEEDED.*\[(lib.*)\]", run("readelf", "--dynamic", *programs).stdout))
+    assert "libuv.so.1" in needed
+    for library in needed:
+        owners = re.findall(
+            r"^([\w.+-]+):", run("dpkg-query", "--search", f"*/{library}").stdout, re.M
+        )
+        assert depends & set(owners), library
+
+
+LIFE = """
+set -e
+cd "$1"
+mount -t tmpfs none layers && mkdir layers/upper layers/work layers/root
+mount -t overlay -o lowerdir=/,upperdir=layers/upper,workdir=layers/work none layers/root
+mount --rbind /dev layers/root/dev && mount -t proc none layers/root/proc
+cp first.deb next.deb cpu_kernels life layers/root/
+chroot layers/root sh -e /life
+"""
+STEPS = """
+serve() {
+    systemd-tmpfiles --create kprof.conf
+    install -d -o kprof -m 700 /var/lib/kprof
+    setpriv --reuid kprof --regid kprof --clear-groups kprofd &
+    until kprofctl --dir /run/kprof status >/dev/null 2>&1; do kill -0 $!; sleep 0.1; done
+}
+count() { kprofctl query --format json | tr -d '\\n'; echo; }
+rm -rf /run/kprof /run/systemd/system /var/lib/kprof /etc/kprof
+dpkg -i /first.deb >&2
+test -L /etc/systemd/system/multi-user.target.wants/kprofd.service
+serve; /cpu_kernels >&2; count; kill $!; wait $!
+systemctl disable kprofd >&2
+dpkg -i /next.deb >&2
+test ! -L /etc/systemd/system/multi-user.target.wants/kprofd.service
+serve; kprofctl run -- /cpu_kernels >&2; count; kill $!; wait $!
+dpkg -L kprof >/installed
+dpkg --purge kprof >&2
+while read -r file; do test -d "$file" || test ! -e "$file"; done </installed
+test -z "$(find /etc -name '*kprof*')"
+dpkg -i /next.deb >&2
+serve; count; kill $!; wait $!
+"""
+
+
+def test_the_deb_installs_runs_upgrades_and_goes_but_the_database_stays(unpacked_deb, tmp_path):
+    """All of it happens in an overlay of this machine's root, which ends with its namespace."""
+    control = unpacked_deb / "DEBIAN/control"
+    control.write_text(re.sub(r"^(Version: .*)", r"\1+next", control.read_text(), flags=re.M))
+    run("dpkg-deb", "--build", "-Znone", unpacked_deb, tmp_path / "next.deb")
+    shutil.copy(DEB, tmp_path / "first.deb")
+    run("patchelf", "--remove-rpath", shutil.copy(EXAMPLE, tmp_path))
+    (tmp_path / "life").write_text(STEPS)
+    (tmp_path / "layers").mkdir()
+    env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+    result = run(
+        "unshare", "--mount", "--pid", "--kill-child", "sh", "-c", LIFE, "sh", tmp_path, env=env
+    )
+    assert [kernels_in(line) for line in result.stdout.splitlines()] == [1000, 2000, 2000]

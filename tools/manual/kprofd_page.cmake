@@ -1,0 +1,11 @@
+# Fills kprofd's man page with its --help and the sample configuration.
+execute_process(COMMAND ${program} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
+file(READ ${sample} configuration)
+foreach(text help configuration)
+  string(STRIP "${${text}}" ${text})
+  string(REPLACE "\\" "\\e" ${text} "${${text}}")
+  string(REPLACE "-" "\\-" ${text} "${${text}}")
+  string(REPLACE "\n" "\n\\&" ${text} "${${text}}")
+endforeach()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/kprofd.8.in kprofd.8 @ONLY)
+file(TOUCH kprofd.8)

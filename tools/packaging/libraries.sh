@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Sourced after tools/setup.sh by the scripts that make something to run on another machine.
+
+# carry_libraries FOLDER FILE...: copies into FOLDER what the files need beyond glibc, with each
+# library's licence, and points the files there. LD_LIBRARY_PATH would reach the programs that they
+# start, too.
+carry_libraries() {
+	local folder=$1 file needed name arrow path package
+	shift
+	mkdir -p "$folder/licenses"
+	for file; do
+		needed=$(ldd "$file")
+		[[ $needed != *'not found'* ]] || die "$file lacks a library: $needed"
+		while read -r name arrow path _; do
+			[[ $arrow == '=>' && ! $name =~ ^lib(c|m|dl|pthread|rt|resolv)\.so\. ]] || continue
+			[[ ! -e $folder/$name ]] || continue
+			cp -L "$path" "$folder/$name"
+			package=$(dpkg-query -S "*/$(basename "$(realpath "$path")")" 2>/dev/null | head -n 1) || true
+			path=/usr/share/doc/${package%%:*}/copyright
+			[[ ! -f $path ]] || cp "$path" "$folder/licenses/${package%%:*}"
+		done <<<"$needed"
+		# An RPATH, unlike a RUNPATH, also serves the libraries' own needs.
+		patchelf --force-rpath --set-rpath \
+			"\$ORIGIN/$(realpath --relative-to="$(dirname "$file")" "$folder")" "$file"
+	done
+}
