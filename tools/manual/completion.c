@@ -152,7 +152,8 @@ void completion_write_zsh(FILE *out)
 		write_zsh_text(out, (*command)->summary);
 		fputs("'\n", out);
 	}
-	fputs(")\n_arguments '1:command:{_describe command commands}' '*::argument:->arguments'",
+	fputs(")\n_arguments '(-)1:command:{_describe command commands}' "
+	      "'(-)*::argument:->arguments'",
 	      out);
 	write_flags(out, NULL, write_zsh_flag);
 	fputs("\n[[ $state == arguments ]] || return\ncase $words[1] in\n", out);
