@@ -10,7 +10,7 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 		gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev
 		libuv1-dev libsqlite3-dev libzstd-dev zlib1g-dev libxxhash-dev libyajl-dev
 		libiberty-dev libinih-dev uthash-dev libsystemd-dev libncurses-dev
-		libpapi-dev libmicrohttpd-dev
+		libpapi-dev libmicrohttpd-dev libjs-chart.js
 	)
 	test_packages=(
 		g++ check protobuf-compiler python3-pytest python3-protobuf sqlite3 strace systemd tmux
@@ -60,6 +60,13 @@ install_packages() {
 	"${apt[@]}" update >&2 || say "apt-get update failed; trying the lists that are here"
 	"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 ||
 		die "could not install ${missing[*]}"
+}
+
+# Ubuntu has Chromium only as a snap, so the lack of it is no failure.
+install_browser() {
+	command -v chromium-headless-shell >/dev/null || command -v chromium >/dev/null ||
+		(install_packages chromium-headless-shell) ||
+		say "there is no Chromium to be had, so the tests of the dashboard's page will skip"
 }
 
 # unpack_server PROGRAM... puts the package of each one's name into $build/servers, unless the program

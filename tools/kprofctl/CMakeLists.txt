@@ -23,6 +23,7 @@ add_library(kprofctl_core STATIC
   commands/stragglers.c
   commands/top.c
   commands/trace.c
+  commands/web.c
   diff/comparison.c
   diff/diff_rows.c
   diff/name_forms.c
@@ -73,6 +74,7 @@ add_library(kprofctl_core STATIC
   top/controls.c
   top/screen.c)
 add_subdirectory(import)
+add_subdirectory(web)
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
 target_link_libraries(kprofctl_core PRIVATE PkgConfig::NCURSES)
 target_link_libraries(kprofctl_core PUBLIC kprof_proto ${CMAKE_DL_LIBS} kprof_import)

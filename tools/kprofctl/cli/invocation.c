@@ -178,6 +178,7 @@ static int set_common(struct invocation *invocation, enum common_flag flag, cons
 	if (common_flags[flag].placeholder && !*value)
 		return report_usage("--%s needs a value that is not empty",
 				    common_flags[flag].name);
+	invocation->common[flag] = value;
 	if (flag == COMMON_FORMAT)
 		return set_format(invocation, value);
 	if (flag == COMMON_DIR)

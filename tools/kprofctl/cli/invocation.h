@@ -30,6 +30,8 @@ struct invocation {
 	const char *dir;
 	const char *db;
 	enum format format;
+	/* The common flags as given: "" for one that takes no value, NULL if it was not given. */
+	const char *common[COMMON_FLAG_COUNT];
 	struct filter_list filters;
 	struct flag_use *uses; /* the command's own flags, in the order given */
 	size_t use_count;

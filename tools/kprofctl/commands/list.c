@@ -11,6 +11,7 @@ const struct command *const command_list[] = {
 	&top_command,
 	&diff_command,
 	&stragglers_command,
+	&web_command,
 	&status_command,
 	&doctor_command,
 	&pause_command,

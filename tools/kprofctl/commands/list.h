@@ -19,6 +19,7 @@ extern const struct command status_command;
 extern const struct command stragglers_command;
 extern const struct command top_command;
 extern const struct command trace_command;
+extern const struct command web_command;
 
 /* In the order of --help. Ends with NULL. */
 extern const struct command *const command_list[];

@@ -1,0 +1,78 @@
+"""A running `kprofctl web`, and plain HTTP requests to it."""
+
+import http.client
+import json
+import secrets
+import subprocess
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from harness import KPROFCTL, TIMEOUT, cmake_setting, environment
+
+needs_web = pytest.mark.skipif(
+    cmake_setting("KPROF_HAVE_WEB") != "TRUE", reason="kprofctl was built without the dashboard"
+)
+
+
+def write_token(folder):
+    path, token = folder / "web.token", secrets.token_hex(16)
+    path.touch(0o600)
+    path.write_text(token + "\n")
+    return path, token
+
+
+class Dashboard:
+    def __init__(self, *flags, command=(KPROFCTL, "web", "--listen=127.0.0.1:0"), **options):
+        self.process = subprocess.Popen(
+            [str(word) for word in (*command, *flags)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            **{"env": environment(), **options},
+        )
+        self.url = self.process.stdout.readline().strip()
+        assert self.url, self.process.communicate()[1]
+        self.address = urlsplit(self.url)
+        self.origin = f"http://{self.address.netloc}"
+        self.token = parse_qs(self.address.query).get("token", [None])[0]
+        self.messages = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
+        """Ends it in good order, which under a sanitizer also proves that it found nothing."""
+        if self.process.returncode is None:
+            self.process.terminate()
+            try:
+                self.messages = self.process.communicate(timeout=TIMEOUT)[1]
+            finally:
+                self.process.kill()
+            assert self.process.returncode == 0, self.messages
+
+    def send(self, path, method="GET", **headers):
+        """Sends the token, unless Authorization is given. A header that is None is left out."""
+        headers = {"Host": self.address.netloc, "Authorization": f"Bearer {self.token}", **headers}
+        connection = http.client.HTTPConnection(self.address.netloc, timeout=TIMEOUT)
+        connection.putrequest(method, path, skip_host=True)
+        for name, value in headers.items():
+            if value is not None:
+                connection.putheader(name, value)
+        connection.endheaders()
+        return connection
+
+    def get(self, path, **options):
+        connection = self.send(path, **options)
+        response = connection.getresponse()
+        response.text = response.read().decode()
+        connection.close()
+        return response
+
+    def json(self, path, status=200, **options):
+        response = self.get(path, **options)
+        assert response.status == status, response.text
+        assert response.getheader("Content-Type") == "application/json"
+        return json.loads(response.text)

@@ -1,0 +1,48 @@
+pkg_check_modules(WEB_HTTPD IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.71)
+find_file(KPROF_CHART_JS NAMES chart.umd.min.js chart.umd.js chart.min.js
+          PATHS /usr/share/javascript/chart.js DOC "Chart.js 3 or later, as one script")
+find_file(KPROF_CHART_JS_LICENSE copyright PATHS /usr/share/doc/libjs-chart.js NO_DEFAULT_PATH
+          DOC "Its licence; without this, the page has only the notice in the script")
+if(EXISTS "${KPROF_CHART_JS}")
+  file(READ ${KPROF_CHART_JS} banner LIMIT 1000)
+endif()
+
+if(NOT WEB_HTTPD_FOUND OR NOT "${banner}" MATCHES "Chart\\.js v[3-9]")
+  message(NOTICE "kprof: building without `kprofctl web`: it needs libmicrohttpd and Chart.js 3 or "
+                 "later (Debian: libmicrohttpd-dev and libjs-chart.js; or set KPROF_CHART_JS).")
+  set(KPROF_HAVE_WEB FALSE CACHE INTERNAL "")
+  target_sources(kprofctl_core PRIVATE absent.c)
+  return()
+endif()
+set(KPROF_HAVE_WEB TRUE CACHE INTERNAL "")
+
+macro(embed path type file)
+  string(MAKE_C_IDENTIFIER "asset${path}" symbol)
+  string(APPEND rows " \\\n\tX(${symbol}, \"${path}\", \"${type}; charset=utf-8\", \"${file}\")")
+  list(APPEND files ${file})
+endmacro()
+
+set(page ${CMAKE_CURRENT_SOURCE_DIR}/page)
+embed(/ text/html ${page}/index.html)
+embed(/style.css text/css ${page}/style.css)
+embed(/icon.svg image/svg+xml ${page}/icon.svg)
+embed(/chart.js text/javascript ${KPROF_CHART_JS})
+if(KPROF_CHART_JS_LICENSE)
+  embed(/chart.js.txt text/plain ${KPROF_CHART_JS_LICENSE})
+else()
+  # Slim images leave out /usr/share/doc.
+  string(REGEX MATCH "Chart\\.js v[^/]*//[^/]*" notice "${banner}")
+  file(CONFIGURE OUTPUT notice.txt CONTENT "${notice}\n" @ONLY)
+  embed(/chart.js.txt text/plain ${CMAKE_CURRENT_BINARY_DIR}/notice.txt)
+endif()
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${page} ${page}/*.js)
+foreach(script ${scripts})
+  embed(/${script} text/javascript ${page}/${script})
+endforeach()
+file(CONFIGURE OUTPUT asset_list.h CONTENT "#define EACH_ASSET(X)@rows@\n" @ONLY)
+
+add_library(kprof_web OBJECT access.c api.c assets.c routes.c server.c)
+set_source_files_properties(assets.c PROPERTIES OBJECT_DEPENDS "${files}")
+target_include_directories(kprof_web PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(kprof_web PRIVATE kprof_proto PkgConfig::WEB_HTTPD)
+target_link_libraries(kprofctl_core PRIVATE kprof_web PkgConfig::WEB_HTTPD)

@@ -1,0 +1,9 @@
+#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/web/web.h"
+
+int web_serve(const struct invocation *invocation)
+{
+	(void)invocation;
+	return report_failure("this kprofctl was built without the dashboard: install "
+			      "libmicrohttpd-dev and libjs-chart.js (3 or later), and build again");
+}

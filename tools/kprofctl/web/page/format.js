@@ -1,0 +1,100 @@
+// Numbers, times and names as people read them. What is not known is a dash.
+
+export const UNKNOWN = "–";
+export const SECOND = 1e6;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+/** @type {[string, number][]} */
+const UNITS = [["d", 864e11], ["h", 36e11], ["min", 6e10], ["s", 1e9], ["ms", 1e6], ["µs", 1e3]];
+
+/** @param {number | null} ns */
+export function duration(ns) {
+  if (ns === null) return UNKNOWN;
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(ns) >= size * 0.9995) ?? ["ns", 1];
+  const digits = { maximumSignificantDigits: 3 };
+  return ns === 0 ? "0" : `${(ns / size).toLocaleString("en-US", digits)} ${unit}`;
+}
+
+/** @param {number | null} number */
+export const count = (number) => number?.toLocaleString("en-US") ?? UNKNOWN;
+
+/** @param {number} number @param {string} noun */
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** @param {number | null} number */
+export function percent(number) {
+  if (number === null) return UNKNOWN;
+  return number > 0 && number < 0.05 ? "<0.1%" : `${number.toFixed(1)}%`;
+}
+
+/** @param {number | null} number @param {(size: number) => string} spell */
+export function signed(number, spell) {
+  if (number === null) return UNKNOWN;
+  return (number > 0 ? "+" : number < 0 ? "−" : "") + spell(Math.abs(number));
+}
+
+/** @param {number | null} number */
+export const ratio = (number) => number === null ? UNKNOWN : `${number.toFixed(2)}×`;
+
+/** Spells out the characters that cannot be seen, or that turn the text round. @param {string} text */
+export function visible(text) {
+  const spell = (/** @type {string} */ odd) => `\\u{${odd.codePointAt(0)?.toString(16)}}`;
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, spell);
+}
+
+/** RFC 3339 to microseconds, rounded down. @param {string} text */
+export function parseInstant(text) {
+  const fraction = /\.(\d+)/.exec(text)?.[1] ?? "";
+  return Date.parse(text.replace(/\.\d+/, "")) * 1e3 + Number(fraction.padEnd(6, "0").slice(0, 6));
+}
+
+/** @param {number} instant */
+const micros = (instant) => String(instant % SECOND).padStart(6, "0");
+
+/** @param {number} instant */
+export function rfc3339(instant) {
+  const whole = new Date(Math.floor(instant / SECOND) * 1e3).toISOString().slice(0, 19);
+  return `${whole}${`.${micros(instant)}`.replace(/\.?0+$/, "")}Z`;
+}
+
+/** Local time, as precise as steps of that size need. @param {number} instant @param {number} step */
+export function local(instant, step = SECOND) {
+  const date = new Date(Math.floor(instant / 1e3));
+  const two = (/** @type {number} */ number) => String(number).padStart(2, "0");
+  const day = `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())}`;
+  let time = `${two(date.getHours())}:${two(date.getMinutes())}`;
+  if (step < MINUTE) time += `:${two(date.getSeconds())}`;
+  if (step < SECOND) time += `.${micros(instant).slice(0, step < 1e3 ? 6 : 3)}`;
+  return { day, time };
+}
+
+/** @param {Span} span */
+export function spellSpan({ from, until }, step = until - from) {
+  const [first, last] = [local(from, step), local(until, step)];
+  return `${first.day} ${first.time} to ${
+    last.day === first.day ? "" : `${last.day} `
+  }${last.time}`;
+}
+
+/** @param {Coverage} coverage @returns {Span | null} */
+export function spanOf({ from, to }) {
+  return from && to ? { from: parseInstant(from), until: parseInstant(to) + 1 } : null;
+}
+
+/** @template Row @param {Row[]} rows @param {(row: Row) => number} value */
+export const sum = (rows, value) => rows.reduce((total, row) => total + value(row), 0);
+
+/** @template Row, Key @param {Row[]} rows @param {(row: Row) => Key} keyOf */
+export function groupBy(rows, keyOf) {
+  /** @type {Map<Key, Row[]>} */
+  const groups = new Map();
+  for (const row of rows) {
+    const key = keyOf(row);
+    if (!groups.get(key)?.push(row)) groups.set(key, [row]);
+  }
+  return groups;
+}
+
+export const naturally = new Intl.Collator("en", { numeric: true }).compare;

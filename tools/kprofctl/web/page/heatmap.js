@@ -1,0 +1,76 @@
+// How busy each GPU of each host was.
+
+import { div, el, note, span } from "./dom.js";
+import { duration, groupBy, naturally, percent, sum, visible } from "./format.js";
+import { address } from "./state.js";
+
+/** With more hosts than this, the cells are too small for figures. */
+const ROOMY_HOSTS = 12;
+/** A GPU's place in a row follows its index, unless that is absurd. */
+const MOST_PLACES = 64;
+
+/** @typedef {Gpu & {host: string | null, job: string | null, busy?: Busy}} Entry */
+
+/** Imports often name no host, and their GPUs are then shown under the job. @param {Entry} entry */
+const rowOf = ({ host, job }) => host ?? (job === null ? "unknown host" : `job ${job}`);
+
+/** @param {Entry[]} entries of one GPU @param {boolean} roomy */
+function cell(entries, roomy) {
+  const [{ host, job, gpu, gpu_uuid, gpu_name }] = entries;
+  const times = entries.flatMap(({ busy }) => busy ?? []);
+  const wall = sum(times, (busy) => busy.wall_ns);
+  const share = 100 * sum(times, (busy) => busy.busy_ns) / wall;
+  const exposed = 100 * sum(times, (busy) => busy.exposed_communication_ns) / wall;
+  const finding = wall
+    ? `${percent(share)} busy in ${duration(wall)}; ${percent(exposed)} only communicating`
+    : "no data";
+  const device = `GPU ${gpu ?? gpu_uuid ?? "unknown"}${gpu_name ? ` (${gpu_name})` : ""}`;
+  const title = visible(`${rowOf(entries[0])}, ${device}: ${finding}`);
+  const href = address({
+    ...(host === null ? { job } : { host }),
+    gpu: `${gpu ?? gpu_uuid ?? ""}` || null,
+  });
+  const link = el("a", { href, title, ariaLabel: title, className: "cell" });
+  link.classList.add(!wall ? "missing" : share > 55 ? "hot" : "cool");
+  if (wall) link.style.setProperty("--heat", `${share}%`);
+  if (wall && roomy) link.append(share.toFixed(0));
+  return link;
+}
+
+/** @param {Entry[]} entries of one host @param {number} places @param {boolean} roomy */
+function hostRow(entries, places, roomy) {
+  const [{ host, job }] = entries;
+  const gpus = groupBy(entries, ({ gpu, gpu_uuid }) => gpu ?? gpu_uuid);
+  const cells = Array.from({ length: places }, (_, index) => {
+    const own = gpus.get(index);
+    gpus.delete(index);
+    return own ? cell(own, roomy) : el("span", { className: "cell absent" });
+  });
+  const href = address(host === null ? { job } : { host });
+  const name = rowOf(entries[0]);
+  const others = [...gpus.values()].map((own) => cell(own, roomy));
+  return div("host", el("a", { href, title: visible(name) }, name), ...cells, ...others);
+}
+
+/** GPUs that a source has, but that have no busy time, are hatched. @param {Busy[]} times @param {Source[]} sources */
+export function heatMap(times, sources) {
+  /** @type {Entry[]} */
+  const entries = [
+    ...times.map((busy) => ({ ...busy, job: busy.job ?? null, busy })),
+    ...sources.flatMap(({ host, job, gpus }) => gpus.map((gpu) => ({ ...gpu, host, job }))),
+  ];
+  if (entries.length === 0) return [note("No GPU has reported anything.")];
+  const hosts = [...groupBy(entries, rowOf)].sort(([a], [b]) => naturally(a, b));
+  const roomy = hosts.length <= ROOMY_HOSTS;
+  const indexes = entries.map(({ gpu }) => gpu !== null && gpu < MOST_PLACES ? gpu + 1 : 0);
+  const places = indexes.reduce((a, b) => Math.max(a, b));
+  const numbers = Array.from({ length: places }, (_, index) => span("index", String(index)));
+  const map = div(
+    roomy ? "heat" : "heat crowded",
+    roomy && div("host", span("index", "GPU"), ...numbers),
+    ...hosts.map(([, own]) => hostRow(own, places, roomy)),
+  );
+  map.style.setProperty("--places", String(places));
+  const scale = span("class", "0%", span("ramp"), "100% busy");
+  return [map, div("legend", scale, span("class", span("dot missing"), "no data"))];
+}

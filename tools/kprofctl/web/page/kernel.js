@@ -1,0 +1,87 @@
+// One kernel: its name, its durations, and how they differ over time, by GPU and by shape.
+
+import { ask, Refusal } from "./api.js";
+import { distribution, percentileChart } from "./charts.js";
+import { classLabel, figure, statistics, text } from "./columns.js";
+import { card, div, el, gaps, later, note, nothing, span, table, tiles } from "./dom.js";
+import { count, duration, spanOf } from "./format.js";
+import { extentLink } from "./overview.js";
+import { axisOf, seriesOf } from "./series.js";
+import { filtersBut, setting } from "./state.js";
+
+const MOST_SHAPES = 2000;
+
+/** @param {"grid" | "block"} key @param {string} heading @returns {Column<Group>} */
+const dimensions = (key, heading) => ({
+  key,
+  heading,
+  style: "text",
+  value: (row) => row[key]?.join(" × ") ?? null,
+});
+
+/** @param {Pair[]} filters @param {Group} kernel */
+async function byGpu(filters, kernel) {
+  const { rows } = await ask("query", filters, { by: "gpu" });
+  /** @type {Column<Group>[]} */
+  const keys = [text("Host", "host"), text("GPU", "gpu"), text("Model", "gpu_name")];
+  const columns = [...keys, ...statistics(kernel.total_ns, kernel.class ?? "")];
+  return [table(columns, rows, "sort-gpus", "-total_ns")];
+}
+
+/** @param {Pair[]} filters @param {Group} kernel @param {Coverage} told */
+async function byShape(filters, kernel, told) {
+  try {
+    const limit = String(MOST_SHAPES + 1);
+    const { rows, coverage } = await ask("query", filters, { by: "shape", limit });
+    const columns = [
+      dimensions("grid", "Grid"),
+      dimensions("block", "Block"),
+      figure("Registers", "registers", count, "figure extra"),
+      figure("Shared bytes", "shared_bytes", count, "figure extra"),
+      ...statistics(kernel.total_ns, kernel.class ?? ""),
+    ];
+    return [
+      gaps(coverage, told),
+      rows.length > 0 && table(columns, rows.slice(0, MOST_SHAPES), "sort-shapes", "-total_ns"),
+      rows.length > MOST_SHAPES && note(`These are the ${count(MOST_SHAPES)} with the most time.`),
+    ];
+  } catch (error) {
+    // The fleet keeps no shapes, which is no fault.
+    if (error instanceof Refusal && error.status === 400) return [note(error.message)];
+    throw error;
+  }
+}
+
+/** @param {Source[]} sources */
+export async function kernelView(sources) {
+  /** @type {Pair[]} */
+  const filters = [...filtersBut("kernel"), ["kernel", setting("id") ?? ""]];
+  const { rows, coverage } = await ask("query", filters, { histogram: "", limit: "2" });
+  const [kernel] = rows;
+  const covered = spanOf(coverage);
+  if (!kernel || !covered) return [gaps(coverage), nothing()];
+  if (rows.length > 1) throw new Error(`'${setting("id")}' names more than one kernel`);
+
+  document.title = `${kernel.short_name} · kprof`;
+  const chart = seriesOf(filters, axisOf(covered), "class", false, sources).then(percentileChart);
+  const name = el("pre", { className: "full-name", tabIndex: 0 }, kernel.name);
+  const id = span("hint", `id ${kernel.kernel_id}`);
+  return [
+    card("name", kernel.short_name, name, classLabel(kernel.class), id),
+    gaps(coverage),
+    tiles([
+      ["GPU time", duration(kernel.total_ns)],
+      ["Calls", count(kernel.count)],
+      ["Mean", duration(kernel.avg_ns)],
+      ["p50", duration(kernel.p50_ns), `fastest ${duration(kernel.min_ns)}`],
+      ["p99", duration(kernel.p99_ns), `slowest ${duration(kernel.max_ns)}`],
+    ]),
+    div(
+      "pair",
+      card("distribution", "Distribution", distribution(kernel)),
+      card("percentiles", "p50 and p99", later(div("body tall"), chart), extentLink(coverage)),
+    ),
+    card("by-gpu", "By GPU", later(div("body"), byGpu(filters, kernel))),
+    card("by-shape", "By shape", later(div("body"), byShape(filters, kernel, coverage))),
+  ];
+}

@@ -1,0 +1,79 @@
+// Draws the view that the address names, again whenever the address changes.
+
+import { ask, Refusal, startOver, useToken } from "./api.js";
+import { filterControls, tabs, timeControls } from "./controls.js";
+import { diffView } from "./diff.js";
+import { div, el, failure, fill, note } from "./dom.js";
+import { jobsView } from "./jobs.js";
+import { kernelView } from "./kernel.js";
+import { overview } from "./overview.js";
+import { filters, go, setting, SOURCE_FILTERS } from "./state.js";
+
+const VIEWS = new Map([["", overview], ["kernel", kernelView], ["jobs", jobsView], [
+  "diff",
+  diffView,
+]]);
+
+/** @type {Source[]} */
+let sources = [];
+let shownView = setting("view");
+
+/** @param {string} id */
+const part = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+function tokenForm() {
+  const input = el("input", { type: "password", ariaLabel: "Token", required: true });
+  const form = el("form", { id: "token" }, input, el("button", {}, "Open"));
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    useToken(input.value);
+    render();
+  };
+  const hint = "Open the address that kprofctl web printed, or paste its token here.";
+  return div("card blank", el("h2", {}, "This dashboard needs its token"), note(hint), form);
+}
+
+async function content() {
+  const view = VIEWS.get(setting("view") ?? "");
+  if (!view) throw new Error(`there is no view '${setting("view")}'`);
+  const { rows, daemon } = await ask("status", filters(SOURCE_FILTERS));
+  sources = rows;
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const origin = daemon ? `${daemon.database} · kprofd ${daemon.version} · ` : "";
+  fill(part("origin"), `${origin}Times are in ${zone}`);
+  const trouble = daemon?.write_error && failure(`Nothing is being stored: ${daemon.write_error}`);
+  return [trouble ?? null, ...await view(sources)];
+}
+
+async function render() {
+  const superseded = startOver();
+  const main = part("main");
+  main.ariaBusy = "true";
+  document.title = "kprof";
+  fill(part("views"), ...tabs());
+  fill(part("times"), ...timeControls(render));
+  fill(part("filters"), ...filterControls(() => sources));
+  const stale = Object.values(Chart.instances);
+  const children = await content().catch((error) => [
+    error instanceof Refusal && error.status === 401 ? tokenForm() : failure(error),
+  ]);
+  if (superseded.aborted) return;
+  for (const chart of stale) chart.destroy();
+  fill(main, ...children).ariaBusy = "false";
+  if (shownView !== setting("view")) scrollTo(0, 0);
+  shownView = setting("view");
+}
+
+/** A link within the page needs no new one. @param {MouseEvent} event */
+function followLink(event) {
+  const link = event.target instanceof Element && event.target.closest("a");
+  if (!link || link.pathname !== location.pathname) return;
+  if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  go(link.href);
+}
+
+addEventListener("popstate", render);
+document.addEventListener("click", followLink);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
+render();

@@ -1,0 +1,152 @@
+// The API's JSON, as far as the page reads it, and the part of Chart.js that it uses.
+
+type Pair = [key: string, value: string];
+/** Microseconds since the Unix epoch, which a double holds exactly. `until` is not part of it. */
+type Span = { from: number; until: number };
+
+interface Coverage {
+  from: string | null;
+  to: string | null;
+  sources: number;
+  incomplete: number;
+  dropped: number;
+  invalid: number;
+  warnings: string[];
+}
+
+interface Answer<Row> {
+  rows: Row[];
+  coverage: Coverage;
+}
+
+interface Gpu {
+  gpu: number | null;
+  gpu_uuid: string | null;
+  gpu_name: string | null;
+}
+
+interface Place extends Gpu {
+  host: string | null;
+  job: string | null;
+  rank: number | null;
+}
+
+interface Kernel {
+  kernel_id: string;
+  name: string;
+  short_name: string;
+  class: string | null;
+}
+
+/** A row of `query`. Of the keys, it has those that `by` names. */
+interface Group extends Kernel, Place {
+  count: number;
+  total_ns: number;
+  percent: number | null;
+  min_ns: number;
+  avg_ns: number;
+  max_ns: number;
+  p50_ns: number;
+  p99_ns: number;
+  minute: string | null;
+  hour: string | null;
+  grid: number[] | null;
+  block: number[] | null;
+  registers: number | null;
+  shared_bytes: number | null;
+  histogram: { from_ns: number; to_ns: number; count: number }[];
+}
+
+interface Busy extends Place {
+  wall_ns: number;
+  busy_ns: number;
+  compute_ns: number;
+  exposed_communication_ns: number;
+}
+
+interface Source {
+  job: string | null;
+  rank: number | null;
+  host: string | null;
+  state: string;
+  gpus: Gpu[];
+  dropped: number;
+  first: string | null;
+  last: string | null;
+  labels: Record<string, string>;
+}
+
+interface Straggler extends Place {
+  slowdown: number | null;
+  kernel_ratio: number | null;
+  gap_ratio: number | null;
+  wait_ratio: number | null;
+  flagged: boolean;
+  reason: string | null;
+}
+
+interface Change extends Kernel {
+  status: string;
+  calls_status: string | null;
+  change_ns: number;
+  ratio: number | null;
+  calls_ratio: number | null;
+  base_avg_ns: number | null;
+  new_avg_ns: number | null;
+  matched_by: string | null;
+}
+
+interface Answers {
+  query: Answer<Group>;
+  trace: Answer<object>;
+  overview: Answer<Busy>;
+  stragglers: Answer<Straggler>;
+  status: Answer<Source> & {
+    daemon?: { version: string; database: string; write_error: string | null };
+  };
+  diff: Answer<Change> & {
+    summary: {
+      change_ns: number;
+      change_percent: number | null;
+      slowdown_percent: number | null;
+      length_ratio: number | null;
+    };
+  };
+}
+
+interface Column<Row> {
+  key: string;
+  heading: string;
+  /** What it is sorted by. */
+  value(row: Row): number | string | null;
+  show?(row: Row): Node | string;
+  /** A class of style.css. Columns other than "text" and "name" hold figures. */
+  style?: string;
+}
+
+interface Bin extends Span {
+  rows: Group[];
+  /** With no rows: nothing says whether the GPUs were idle. */
+  missing: boolean;
+}
+
+interface Series {
+  step: number;
+  bins: Bin[];
+}
+
+interface Tooltip {
+  dataIndex: number;
+  raw: number;
+  dataset: { label: string };
+}
+
+declare class Chart {
+  constructor(canvas: HTMLCanvasElement, configuration: object);
+  static defaults: { color: string; borderColor: string; font: { family: string; size: number } };
+  static instances: Record<string, Chart>;
+  canvas: HTMLCanvasElement;
+  ctx: CanvasRenderingContext2D;
+  chartArea: { left: number; top: number; width: number; height: number };
+  destroy(): void;
+}
