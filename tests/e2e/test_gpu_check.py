@@ -2,13 +2,23 @@
 
 # Sanitizers: none
 
+import gzip
+import io
 import json
 import re
 import shutil
+import sys
+import time
 
 import pytest
+from expected import trace_path
 from harness import BUILD, ROOT, environment, run
+from kineto import read_steps
 from standin import PLAYER, cupti, step
+
+sys.path.insert(0, str(ROOT / "tests/gpu"))
+from gpucheck import main  # noqa: E402
+from gpucheck.lab import Lab  # noqa: E402
 
 GLIBC = re.compile(r"lib(c|m|dl|pthread|rt|resolv)\.so")
 # The other checks need a PyTorch that can use CUDA.
@@ -66,6 +76,30 @@ def test_a_folder_that_is_not_a_bundle_is_left_alone(bundle, folder):
     assert (folder / "precious").exists()
 
 
+@pytest.mark.parametrize(("missing", "verdict"), [(0, "pass"), (1, "FAIL")])
+def test_the_pytorch_checks_compare_with_a_real_profile(
+    bundle, player, traces, folder, missing, verdict
+):
+    """In the model's place, a real trace is played, and handed over as the profiler's output."""
+    source = trace_path(traces, "a100_nccl")  # two of its names are mangled
+    (folder / "real.json").write_bytes(gzip.decompress(source.read_bytes()))
+    kernels = [line for line in read_steps(source) if line.startswith("kernel")]
+    report = step("print", text=json.dumps({"torch": "2", "step_ns": 1e6}))
+    command = player.command(*kernels[missing:], report)
+
+    class PlayedLab(Lab):
+        def model(self, *arguments):
+            if "--trace" in arguments:
+                shutil.copy(folder / "real.json", arguments[-1])
+            return command
+
+    lab = PlayedLab(bundle, None, None, cupti(), folder, io.StringIO(), quick=True)
+    checks = [check for check in main.CHECKS if check.name.startswith(("torch", "training"))]
+    rows = list(main.run_checks(checks, lab, time.monotonic() + main.TOTAL_SECONDS))
+    assert [row.verdict.value for row in rows] == [verdict, "pass", "note", "pass", "pass"], rows
+    assert rows[1].detail == "all 2,700 kernels"
+
+
 def rehearse(bundle, folder, *checks, **variables):
     """nvcc compiles the real CUDA programs, but links them with the stand-in runtime."""
     driver = BUILD / "tests/standin/lib/driver"
@@ -92,8 +126,8 @@ def test_the_cuda_checks_pass_on_the_stand_in(bundle, folder):
     assert len(timing) == 3
 
     details = {row["subject"]: row["detail"] for row in rows}
-    assert details["counts: 100 replays of a graph"] == "2,400 launches, 24 names"
-    assert details["long run: nothing is lost"] == "200,000 launches, 1 names"
+    assert details["counts: 100 replays of a graph"] == "2,400 in all, 24 distinct"
+    assert details["long run: nothing is lost"] == "200,000 in all, 1 distinct"
     assert details["attribution"] == "331 launches under 4 ranges"
     assert details["spans: with no daemon or injection"] == "10 and 21 kernels"
     assert details["SIGTERM"].startswith("status -15")

@@ -96,8 +96,8 @@ def endings(lab: Lab) -> Iterator[Row]:
         "return": "return from main",
         "exit-busy": "exit with a kernel running",
         "reset": "exit after cudaDeviceReset",
-        "fork": "fork, and the child exits",
         "sigterm": "SIGTERM",
+        "fork": "fork, and the child exits",
     }
     with lab.daemon() as daemon:
         for way, subject in ways.items():
@@ -136,7 +136,9 @@ def soak(lab: Lab) -> Iterator[Row]:
         command = lab.workload("soak", SOAK_GRAPH_KERNELS, replays)
         memory = lab.run(command, daemon.traced("soak")).merged_json()
         wanted = {"empty()": SOAK_GRAPH_KERNELS * replays}
-        yield judge.exact_counts("long run: nothing is lost", daemon.query("soak"), wanted)
+        # The driver may run the graph's copy and fill as kernels of its own.
+        answer = daemon.query("soak", "--kernel", "empty()")
+        yield judge.exact_counts("long run: nothing is lost", answer, wanted)
     # The library's buffer may fill to its cap of 32 MiB; a leak of 2 bytes a kernel is more.
     yield judge.flat_memory("long run: host memory", memory["host_bytes"], 40 * MIB)
     yield judge.flat_memory("long run: device memory", memory["device_bytes"], 40 * MIB)

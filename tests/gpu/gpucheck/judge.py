@@ -62,7 +62,7 @@ def exact_counts(subject: str, answer: Mapping[str, Any], wanted: Mapping[str, i
     problems = loss_problems(answer) + count_problems(counts_of(answer), wanted)
     if problems and not answer["rows"]:
         problems = [" ".join(["nothing was stored.", *answer["coverage"]["warnings"]])]
-    return decide(subject, problems, f"{sum(wanted.values()):,} launches, {len(wanted)} names")
+    return decide(subject, problems, f"{sum(wanted.values()):,} in all, {len(wanted)} distinct")
 
 
 def duration(subject: str, traced_ns: float, events_ns: float) -> Row:

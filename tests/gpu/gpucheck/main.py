@@ -49,7 +49,7 @@ CHECKS = (
     Check("soak", cuda_checks.soak, 150, 90),
     Check("graph-leak", questions.graph_leak, 45, 30),
     Check("launch-overhead", overhead.launches, 70, 40),
-    Check("training-overhead", overhead.training, 240, 90),
+    Check("training-overhead", overhead.training, TOTAL_SECONDS, 90),
 )
 
 

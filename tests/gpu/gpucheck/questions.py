@@ -12,16 +12,13 @@ from gpucheck.lab import Json, Lab, OutOfTime
 
 
 def driver_call(lab: Lab) -> Iterator[Row]:
-    try:
-        outcome = lab.attempt(lab.workload("return", 1, 0), lab.probe("driver-call"))
-    except OutOfTime as error:
-        finding = f"they deadlock: {error}"
-    else:
-        seen = outcome.merged_json()
-        finding = (
-            f"cuDeviceGetCount gives {seen.get('count_result', 'nothing')}, "
-            f"cuInit {seen.get('init_result', 'nothing')}; exit status {outcome.status}"
-        )
+    with lab.start(lab.workload("return", 1, 0), lab.probe("driver-call")) as program:
+        try:
+            ending = f"exit status {program.wait(lab.deadline).status}"
+        except OutOfTime as error:
+            ending = f"a deadlock: {error}"
+        results = program.output().splitlines() or ["cuDeviceGetCount does not return"]
+    finding = "; ".join([*results, ending])
     yield Row("CUDA calls in InitializeInjection", Verdict.NOTE, finding)
 
 

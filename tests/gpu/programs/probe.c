@@ -35,7 +35,6 @@ static pid_t pid;
 
 static atomic_ulong used_bytes, kernels[2], untimed, unfinished_named, unfinished_started;
 static atomic_ulong kernels_at_cue;
-static int init_result = -1, count_result = -1;
 
 static bool in_mode(const char *name)
 {
@@ -103,22 +102,24 @@ static void report(void)
 {
 	if (getpid() != pid)
 		return;
-	if (cupti)
-		CUPTI(cuptiActivityFlushAll, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+	/* The context may be gone by now, so a failure is only reported. */
+	CUptiResult flushed = FIND(cupti, cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 	printf("{\"used_bytes\": %lu, \"kernels\": %lu, \"second_kernels\": %lu, \"untimed\": %lu, "
 	       "\"kernels_at_cue\": %lu, \"unfinished_named\": %lu, \"unfinished_started\": %lu, "
-	       "\"init_result\": %d, \"count_result\": %d}\n",
+	       "\"last_flush\": %d}\n",
 	       used_bytes, kernels[0], kernels[1], untimed, kernels_at_cue, unfinished_named,
-	       unfinished_started, init_result, count_result);
+	       unfinished_started, flushed);
 	fflush(stdout);
 }
 
+/* Each result is printed at once, since the next call may never return. */
 static void call_driver(void)
 {
 	int count;
 	void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-	count_result = (int)FIND(driver, cuDeviceGetCount)(&count);
-	init_result = (int)FIND(driver, cuInit)(0);
+	dprintf(STDOUT_FILENO, "cuDeviceGetCount gives %d\n",
+		FIND(driver, cuDeviceGetCount)(&count));
+	dprintf(STDOUT_FILENO, "cuInit gives %d\n", FIND(driver, cuInit)(0));
 }
 
 static void start_tracing(void)
@@ -134,6 +135,7 @@ static void start_tracing(void)
 	      &zeroed);
 	CUPTI(cuptiActivityRegisterCallbacks, request, complete_first);
 	CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+	atexit(report);
 	if (in_mode("kernels-only"))
 		return;
 	CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_MEMCPY);
@@ -151,7 +153,6 @@ int InitializeInjection(void)
 		call_driver();
 	else
 		start_tracing();
-	atexit(report);
 	return 1;
 }
 
