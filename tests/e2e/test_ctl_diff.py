@@ -142,6 +142,8 @@ def test_few_calls_need_a_larger_change_and_the_threshold_can_be_set(daemon):
     answer = compare(daemon, base, new)
     assert changed(answer) == ["often"]
     assert answer["rows"][-1]["ratio"] is None
+    text = daemon.ctl("diff", "--base", "job=base", "--new", "job=new").stdout
+    assert "Over 5% slower, but with too few calls to be sure: 1 kernel." in text
     assert changed(diff(daemon, "--threshold", "2%")) == ["often", "slight"]
 
 
@@ -217,3 +219,30 @@ def test_other_gpu_models_and_losses_are_warned_of(daemon):
     )
     assert (coverage["sources"], coverage["dropped"]) == (2, 12)
     assert diff(daemon, new="job=twin")["coverage"]["warnings"] == []
+
+
+def test_one_off_kernels_do_not_decide_the_length(daemon):
+    start_up = {f"init_{letter}": [20_000] * 3 for letter in "abcdefghij"}
+    longer = {name: calls * 4 for name, calls in STEP.items()}
+    answer = compare(daemon, STEP | start_up, longer | start_up)
+    assert (answer["summary"]["length_ratio"], answer["summary"]["change_ns"]) == (4, 0)
+    assert changed(answer) == []
+    assert diff(daemon, base="job=new", new="job=base")["summary"]["length_ratio"] == 0.25
+    text = daemon.ctl("diff", "--base", "job=base", "--new", "job=new").stdout
+    assert "taken for one-off work: 10 kernels" in text
+
+    # Two kernels that are called more often are no longer run, however heavy they are.
+    store(daemon, "busier", STEP | start_up | {name: STEP[name] * 9 for name in ("gemm", "add")})
+    assert changed(diff(daemon, new="job=busier")) == ["gemm", "add"]
+
+
+def test_runs_that_share_next_to_nothing_are_not_scaled_and_pass_no_gate(daemon):
+    answer = compare(daemon, {**STEP, "fill": [900] * 8}, {"other": [5_000] * 99, "fill": [900]})
+    assert answer["summary"]["length_ratio"] is None
+    assert {row["name"]: row["change_ns"] for row in answer["rows"]}["other"] == 495_000
+    assert "nothing is scaled" in answer["coverage"]["warnings"][0]
+
+    renamed = {"gemm_v2" if name == "gemm" else name: calls for name, calls in STEP.items()}
+    store(daemon, "renamed", {**renamed, "gemm_v2": [200_000] * 100})
+    gate = ("diff", "--base", "job=base", "--new", "job=renamed", "--fail-above", "5%")
+    assert "90% of the base's time is in kernels" in daemon.ctl(*gate, status=1).stderr

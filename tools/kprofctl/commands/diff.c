@@ -12,6 +12,8 @@
 
 #define TERMINAL_ROWS 20
 #define USUAL_THRESHOLD_PERCENT 5
+/* The gate passes nothing if a larger share of the base's time has no counterpart. */
+#define MOST_GONE 0.5
 
 enum {
 	FLAG_BASE = SIDE_BASE,
@@ -102,18 +104,25 @@ static int fetch(const struct invocation *invocation, const struct plan *plan,
 	return session_close(&session, status);
 }
 
-/* A gate that had nothing to look at must not let a deployment through. */
-static int judge(double gate_percent, double slowdown_percent)
+/* A gate that had little or nothing to look at must not let a deployment through. */
+static int judge(double gate_percent, const struct comparison *comparison)
 {
+	double slowdown_percent = comparison->slowdown_percent;
 	if (isnan(slowdown_percent))
 		return report_failure("--fail-above cannot judge: the sides share no kernel that "
 				      "took any time");
 	/* The margin is for rounding, so that exactly 5% is not above 5%. */
-	if (slowdown_percent <= gate_percent + 1e-9)
-		return STATUS_OK;
-	report_note("the base's calls would take %.2f%% longer, which is above %g%%",
-		    slowdown_percent, gate_percent);
-	return STATUS_GATE;
+	if (slowdown_percent > gate_percent + 1e-9) {
+		report_note("the base's calls would take %.2f%% longer, which is above %g%%",
+			    slowdown_percent, gate_percent);
+		return STATUS_GATE;
+	}
+	double gone = comparison->unshared_ns[SIDE_BASE] / comparison->total_ns[SIDE_BASE];
+	if (gone > MOST_GONE)
+		return report_failure("--fail-above cannot judge: %.0f%% of the base's time is in "
+				      "kernels that the new run lacks",
+				      100 * gone);
+	return STATUS_OK;
 }
 
 static int compare(const struct plan *plan, const struct diff_sides *sides, enum format format)
@@ -130,7 +139,7 @@ static int compare(const struct plan *plan, const struct diff_sides *sides, enum
 			report_note("nothing matches --%s; 'kprofctl status' shows what is stored",
 				    side_names[side]);
 	if (!isnan(plan->gate_percent) && (status == STATUS_OK || status == STATUS_READER_LEFT)) {
-		int verdict = judge(plan->gate_percent, comparison.slowdown_percent);
+		int verdict = judge(plan->gate_percent, &comparison);
 		status = verdict == STATUS_OK ? status : verdict;
 	}
 	comparison_release(&comparison);

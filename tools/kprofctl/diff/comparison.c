@@ -10,6 +10,12 @@
  * would not do: most of it comes from its shapes, whose mix is the same in every run.
  */
 #define LAUNCH_NOISE 0.09
+/* One-off kernels have less than this of the longer run's calls, and of its time. */
+#define ONE_OFF_SHARE 0.25
+/* With fewer, it is likelier that just these are called more often. */
+#define FEWEST_LOOP_KERNELS 3
+/* Shared kernels with no more than this of either side's calls say nothing about length. */
+#define TELLING_SHARE 0.05
 
 static int compare_reals(const void *left, const void *right)
 {
@@ -18,21 +24,65 @@ static int compare_reals(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-static int find_length_ratio(const struct pairs *pairs, double *length_ratio)
+static bool has_equal_calls(const struct pair *pair)
 {
+	return pair->halves[SIDE_BASE].stats.count == pair->halves[SIDE_NEW].stats.count;
+}
+
+struct amount {
+	double kernels;
+	double calls[SIDE_COUNT];
+	double ns[SIDE_COUNT];
+};
+
+static void add_amount(struct amount *amount, const struct pair *pair)
+{
+	amount->kernels++;
+	for (int side = 0; side < SIDE_COUNT; side++) {
+		amount->calls[side] += (double)pair->halves[side].stats.count;
+		amount->ns[side] += (double)pair->halves[side].stats.total_ns;
+	}
+}
+
+/* Start-up kernels are called equally often in a run of any length, and can outvote the loop's. */
+static bool one_offs_outvote(const struct amount *equal, const struct amount *shared)
+{
+	enum side longer =
+		shared->calls[SIDE_NEW] > shared->calls[SIDE_BASE] ? SIDE_NEW : SIDE_BASE;
+	return 2 * equal->kernels >= shared->kernels &&
+	       shared->kernels - equal->kernels >= FEWEST_LOOP_KERNELS &&
+	       equal->calls[longer] < ONE_OFF_SHARE * shared->calls[longer] &&
+	       equal->ns[longer] < ONE_OFF_SHARE * shared->ns[longer];
+}
+
+static int find_length_ratio(const struct pairs *pairs, struct comparison *comparison)
+{
+	struct amount all = {0}, shared = {0}, equal = {0};
+	for (size_t i = 0; i < pairs->count; i++) {
+		const struct pair *pair = &pairs->items[i];
+		add_amount(&all, pair);
+		if (pair->match != MATCH_NONE)
+			add_amount(&shared, pair);
+		if (has_equal_calls(pair))
+			add_amount(&equal, pair);
+	}
+	comparison->length_ratio = NAN;
+	if (shared.calls[SIDE_BASE] <= TELLING_SHARE * all.calls[SIDE_BASE] &&
+	    shared.calls[SIDE_NEW] <= TELLING_SHARE * all.calls[SIDE_NEW])
+		return 0;
+	comparison->one_offs = one_offs_outvote(&equal, &shared) ? (size_t)equal.kernels : 0;
+
 	double *ratios = calloc(pairs->count + 1, sizeof(*ratios));
 	if (!ratios)
 		return -ENOMEM;
 	size_t count = 0;
-	for (size_t i = 0; i < pairs->count; i++) {
-		const struct half *halves = pairs->items[i].halves;
-		if (pairs->items[i].match != MATCH_NONE)
-			ratios[count++] = (double)halves[SIDE_NEW].stats.count /
-					  (double)halves[SIDE_BASE].stats.count;
-	}
+	for (const struct pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++)
+		if (pair->match != MATCH_NONE && !(comparison->one_offs && has_equal_calls(pair)))
+			ratios[count++] = (double)pair->halves[SIDE_NEW].stats.count /
+					  (double)pair->halves[SIDE_BASE].stats.count;
 	qsort(ratios, count, sizeof(*ratios), compare_reals);
 	/* Between two the geometric mean, so that swapping the sides inverts the result. */
-	*length_ratio = count ? sqrt(ratios[(count - 1) / 2] * ratios[count / 2]) : NAN;
+	comparison->length_ratio = sqrt(ratios[(count - 1) / 2] * ratios[count / 2]);
 	free(ratios);
 	return 0;
 }
@@ -140,14 +190,18 @@ static int compare_changes(const void *left, const void *right)
 int comparison_make(const struct pairs *pairs, double threshold_percent,
 		    struct comparison *comparison)
 {
-	*comparison = (struct comparison){0};
+	*comparison = (struct comparison){.threshold_percent = threshold_percent};
 	comparison->changes = calloc(pairs->count + 1, sizeof(*comparison->changes));
-	if (!comparison->changes || find_length_ratio(pairs, &comparison->length_ratio) < 0)
+	if (!comparison->changes || find_length_ratio(pairs, comparison) < 0)
 		return -ENOMEM;
 	for (; comparison->count < pairs->count; comparison->count++) {
 		struct change *change = &comparison->changes[comparison->count];
-		*change = measure(&pairs->items[comparison->count], comparison->length_ratio,
+		const struct pair *pair = &pairs->items[comparison->count];
+		bool one_off = comparison->one_offs && has_equal_calls(pair);
+		*change = measure(pair, one_off ? 1 : comparison->length_ratio,
 				  threshold_percent / 100);
+		comparison->unclear += change->status == CHANGE_SAME &&
+				       change->ratio > 1 + threshold_percent / 100 + 1e-9;
 		add_up(comparison, change);
 	}
 	qsort(comparison->changes, comparison->count, sizeof(*comparison->changes),

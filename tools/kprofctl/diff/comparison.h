@@ -38,7 +38,10 @@ struct comparison {
 	size_t count;
 	size_t status_counts[CHANGE_STATUS_COUNT];
 	size_t match_counts[MATCH_COUNT];
+	double threshold_percent;
+	size_t unclear; /* slower by more than the threshold, but within the noise of few calls */
 	double length_ratio;
+	size_t one_offs; /* kernels that were kept out of that ratio, and are not scaled by it */
 	/* Totals before any scaling, of all kernels and of those that the other side lacks. */
 	double total_ns[SIDE_COUNT];
 	double unshared_ns[SIDE_COUNT];

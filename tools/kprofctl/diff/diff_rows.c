@@ -181,28 +181,36 @@ static void remark_on_change(struct output *output, const struct comparison *com
 			     status_names[status]);
 	output_remark(output, "Kernels: %s.", spell_finish(&text));
 	buffer_release(&text);
+	if (comparison->unclear)
+		output_remark(output, "Over %g%% slower, but with too few calls to be sure: %s.",
+			      comparison->threshold_percent,
+			      units_counted(comparison->unclear, "kernel").text);
 }
 
 static void remark_on_method(struct output *output, const struct comparison *comparison)
 {
 	if (isfinite(comparison->slowdown_percent))
-		output_remark(output, "Speed: the base's calls at the new averages take %.1f%% %s.",
+		output_remark(output,
+			      "Speed: the base's calls%s at the new averages take %.1f%% %s.",
+			      comparison->status_counts[CHANGE_GONE] ? " of shared kernels" : "",
 			      fabs(comparison->slowdown_percent),
 			      comparison->slowdown_percent < 0 ? "less time" : "longer");
 	if (isfinite(comparison->length_ratio) && comparison->length_ratio != 1)
 		output_remark(output,
-			      "Length: the new run makes %.3g times the calls; CHANGE and CALLS "
+			      "Length: the new run makes %.3gx the calls; CHANGE and CALLS "
 			      "allow for that.",
 			      comparison->length_ratio);
+	if (comparison->one_offs)
+		output_remark(output,
+			      "Called equally often in both, so taken for one-off work: %s.",
+			      units_counted(comparison->one_offs, "kernel").text);
 	if (comparison->match_counts[MATCH_SUFFIX])
 		output_remark(output, "Matched apart from a numeric suffix: %s.",
 			      units_counted(comparison->match_counts[MATCH_SUFFIX], "row").text);
 	if (comparison->match_counts[MATCH_SPELLING])
 		output_remark(output, "Matched apart from spelling, such as Nsight's: %s.",
 			      units_counted(comparison->match_counts[MATCH_SPELLING], "row").text);
-	if (comparison->count > output->rows)
-		output_remark(output, "Not shown: %s; --limit all has them.",
-			      units_counted(comparison->count - output->rows, "more row").text);
+	output_remark_on_rest(output, comparison->count);
 }
 
 /* Owns its warnings. */
@@ -289,8 +297,9 @@ static void warn_of_unshared(struct joint_coverage *joint, const struct comparis
 	double base = comparison->unshared_ns[SIDE_BASE] / comparison->total_ns[SIDE_BASE];
 	double new = comparison->unshared_ns[SIDE_NEW] / comparison->total_ns[SIDE_NEW];
 	if (comparison->count > 0 && isnan(comparison->length_ratio))
-		warn(joint, "The sides share no kernel, so their lengths cannot be compared.");
-	else if (isfinite(base + new) && fmax(base, new) > NOTABLE_UNSHARED)
+		warn(joint, "The sides share too little for their lengths to be compared, so "
+			    "nothing is scaled.");
+	if (isfinite(base + new) && fmax(base, new) > NOTABLE_UNSHARED)
 		warn(joint,
 		     "Kernels that the other side lacks are %.0f%% of the base's time and %.0f%% "
 		     "of "

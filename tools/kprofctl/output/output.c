@@ -14,6 +14,7 @@
 #include "tools/kprofctl/output/json.h"
 #include "tools/kprofctl/output/spell.h"
 #include "tools/kprofctl/output/table.h"
+#include "tools/kprofctl/output/units.h"
 
 #define WRITE_BYTES (64U << 10)
 #define USUAL_WIDTH 80
@@ -139,6 +140,13 @@ void output_remark(struct output *output, const char *format, ...)
 		output->pending.failed = true;
 	buffer_release(&visible);
 	free(text);
+}
+
+void output_remark_on_rest(struct output *output, size_t all_rows)
+{
+	if (all_rows > output->rows)
+		output_remark(output, "Not shown: %s; --limit all has them.",
+			      units_counted(all_rows - output->rows, "more row").text);
 }
 
 void output_drawing(struct output *output, const struct buffer *lines)

@@ -40,6 +40,8 @@ int output_row(struct output *output, const struct cell *cells);
 /* After the rows: a paragraph under a table. Other formats leave it out. Any text is safe. */
 __attribute__((format(printf, 2, 3))) void output_remark(struct output *output, const char *format,
 							 ...);
+/* Says how many of that many rows a limit has left out, if any. */
+void output_remark_on_rest(struct output *output, size_t all_rows);
 /* Likewise, but lines that are taken as they are: the caller has escaped and fitted them. */
 void output_drawing(struct output *output, const struct buffer *lines);
 /* After the rows: a further member of the JSON object. Other formats leave it out. */
