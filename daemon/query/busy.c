@@ -512,6 +512,8 @@ static int send_group(const struct busy_query *query, const struct busy_group *g
 	const struct track *track = group->tracks;
 	Kprof__Source source = KPROF__SOURCE__INIT;
 	source.host = track->source->stored.identity->host;
+	if (!track->device || !track->device->facts.uuid)
+		source.job = track->source->stored.identity->job;
 	if (!query->whole_gpus)
 		source = *track->source->stored.identity;
 	source.n_labels = 0;

@@ -115,6 +115,10 @@ static void describe(enum group_key key, union value value, Kprof__Group *messag
 	case GROUP_GPU:
 		message->gpu = &((struct known_device *)address)->facts;
 		message->host = ((struct known_device *)address)->source->stored.identity->host;
+		/* A GPU with no UUID is known only within its source. */
+		if (!message->gpu->uuid)
+			message->job =
+				((struct known_device *)address)->source->stored.identity->job;
 		break;
 	case GROUP_JOB:
 		message->job = address;

@@ -6,7 +6,7 @@
 #include "tools/kprofctl/cli/invocation.h"
 
 #define HELP_WIDTH 80
-#define HELP_INDENT 20
+#define HELP_INDENT 23
 
 static void print_flag(const struct flag *flag)
 {

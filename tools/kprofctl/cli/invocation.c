@@ -25,6 +25,31 @@ static const char *const format_names[FORMAT_COUNT] = {
 	[FORMAT_CSV] = "csv",
 };
 
+/* What other tools call our commands and flags. These are only suggested, never accepted. */
+struct synonym {
+	const char *theirs;
+	const char *ours;
+};
+
+static const struct synonym command_synonyms[] = {
+	{"ls", "status"},    {"list", "status"},  {"ps", "status"},  {"report", "query"},
+	{"stats", "query"},  {"compare", "diff"}, {"record", "run"}, {"profile", "run"},
+	{"delete", "clear"}, {"rm", "clear"},     {NULL, NULL},
+};
+
+static const struct synonym flag_synonyms[] = {
+	{"json", "format"}, {"csv", "format"}, {"n", "limit"},     {"top", "limit"},
+	{"from", "since"},  {"to", "until"},   {"name", "kernel"}, {"device", "gpu"},
+	{"group-by", "by"}, {"order", "sort"}, {NULL, NULL},
+};
+
+static const char *in_our_words(const struct synonym *synonyms, const char *word)
+{
+	while (synonyms->theirs && strcmp(synonyms->theirs, word) != 0)
+		synonyms++;
+	return synonyms->ours ?: word;
+}
+
 /* One flag as it was typed. */
 struct typed_flag {
 	const char *word;
@@ -102,16 +127,17 @@ static int count_flag_words(const struct command *const *commands, const struct 
 
 static int refuse_early_flag(const struct command *const *commands, const struct typed_flag *typed)
 {
-	struct suggestion suggestion = {.typed = typed->name};
+	struct suggestion suggestion = {.typed = in_our_words(flag_synonyms, typed->name)};
 	for (; *commands; commands++)
 		suggest_flags(&suggestion, *commands);
 	return report_usage("there is no flag %s%s", typed->word,
-			    suggestion_text(&suggestion, "--"));
+			    suggestion.best ? suggestion_text(&suggestion, "--")
+					    : "; see 'kprofctl --help'");
 }
 
 static int refuse_command(const struct command *const *commands, const char *name)
 {
-	struct suggestion suggestion = {.typed = name};
+	struct suggestion suggestion = {.typed = in_our_words(command_synonyms, name)};
 	for (; *commands; commands++)
 		suggestion_consider(&suggestion, (*commands)->name);
 	return report_usage("there is no command '%s'%s", name,
@@ -153,7 +179,7 @@ static int refuse_flag(const struct command *command, const struct typed_flag *t
 		return report_usage("%s works on whole sources, so it cannot take --%s; "
 				    "'kprofctl %s --help' lists its filters",
 				    command->name, typed->name, command->name);
-	struct suggestion suggestion = {.typed = typed->name};
+	struct suggestion suggestion = {.typed = in_our_words(flag_synonyms, typed->name)};
 	suggest_flags(&suggestion, command);
 	if (suggestion.best)
 		return report_usage("%s has no flag %s%s", command->name, typed->word,

@@ -27,7 +27,7 @@ enum {
 };
 
 static const struct flag flags[] = {
-	[FLAG_JOB] = {"job", "NAME",
+	[FLAG_JOB] = {"job", "JOB",
 		      "store it under this job (default: the file's or folder's name)"},
 };
 
@@ -173,6 +173,11 @@ static int read_file(struct import *import, int fd)
 		       S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0);
 	const struct input_watcher watcher = {show_progress, import};
 	int rc = trace_file_read(fd, &watcher, &import->spool, &import->problem);
+	/* Its first bytes are not documented, so its name counts too. */
+	const char *ending = strrchr(import->path, '.') ?: "";
+	if (rc < 0 && import->problem.foreign)
+		import->problem.nsys_report |=
+			strcmp(ending, ".nsys-rep") == 0 || strcmp(ending, ".qdrep") == 0;
 	if (rc < 0 && import->problem.nsys_report)
 		advise_nsys_export(import);
 	return rc;

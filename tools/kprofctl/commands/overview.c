@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/array.h"
@@ -9,17 +10,20 @@
 #include "tools/kprofctl/rows/view.h"
 
 enum {
-	FLAG_BY
+	FLAG_BY,
+	FLAG_LIMIT
 };
 
 static const struct flag flags[] = {
 	[FLAG_BY] = {"by", "KEY",
 		     "pid (the default): a row for each process on each GPU; gpu: a row for each "
 		     "GPU, with its processes together"},
+	[FLAG_LIMIT] = {"limit", "N", "at most N rows, or all (the default)"},
 };
 
 static const struct view_field process_fields[] = {
-	{FIELD_JOB, 1, SHOWN_IF_VARIED},  {FIELD_RANK, 2, SHOWN},     {FIELD_PID, 7, SHOWN},
+	{FIELD_JOB, 1, SHOWN_IF_VARIED},  {FIELD_RANK, 2, SHOWN},
+	{FIELD_HOST, 8, SHOWN_IF_VARIED}, {FIELD_PID, 7, SHOWN},
 	{FIELD_UID, 12, SHOWN_IF_VARIED}, {FIELD_PROGRAM, 10, SHOWN},
 };
 
@@ -27,10 +31,9 @@ static const struct view_field process_fields[] = {
 static const struct view_field needed_pid = {FIELD_PID, 2, SHOWN};
 
 static const struct view_field gpu_fields[] = {
-	{FIELD_HOST, 8, SHOWN_IF_VARIED},
-	{FIELD_GPU, 0, SHOWN},
-	{FIELD_GPU_UUID, 0, NOT_SHOWN},
-	{FIELD_GPU_NAME, 11, SHOWN},
+	{FIELD_HOST, 8, SHOWN_IF_VARIED}, {FIELD_GPU, 0, SHOWN},
+	{FIELD_GPU_UUID, 0, NOT_SHOWN},   {FIELD_GPU_NAME, 11, SHOWN},
+	{FIELD_JOB, 1, SHOWN_IF_VARIED},
 };
 
 enum time_column {
@@ -105,7 +108,29 @@ static void remark_on_totals(struct output *output, const struct busy_times *tim
 			      100 * (wall_ns - busy_ns) / wall_ns);
 }
 
-static int show(const struct invocation *invocation, const struct busy_times *times, bool by_gpu)
+/* With only some of the work selected, IDLE is not the GPU's. */
+static int finish(struct output *output, const struct filter_list *filters,
+		  const struct busy_times *times)
+{
+	Kprof__Coverage coverage = *times->answer.coverage;
+	char **warnings = calloc(coverage.n_warnings + 1, sizeof(*warnings));
+	if (!warnings)
+		return report_no_memory();
+	for (size_t i = 0; i < coverage.n_warnings; i++)
+		warnings[i] = coverage.warnings[i];
+	coverage.warnings = warnings;
+	if (times->count &&
+	    (filter_list_value(filters, FILTER_KERNEL) ||
+	     filter_list_value(filters, FILTER_CLASS) || filter_list_value(filters, FILTER_KIND)))
+		warnings[coverage.n_warnings++] =
+			(char *)"Work that --kernel, --class or --kind leaves out counts as idle.";
+	int status = output_finish(output, &coverage);
+	free(warnings);
+	return status;
+}
+
+static int show(const struct invocation *invocation, const struct busy_times *times, bool by_gpu,
+		uint64_t limit)
 {
 	struct view view = {0};
 	if (!by_gpu)
@@ -119,11 +144,12 @@ static int show(const struct invocation *invocation, const struct busy_times *ti
 	for (int i = 0; i < TIME_COLUMN_COUNT; i++)
 		view_add_extra(&view, time_columns[i]);
 	view_start(&view, invocation->format, stdout);
-	for (size_t i = 0; i < times->count; i++)
+	for (size_t i = 0; i < times->count && i < limit; i++)
 		if (write_row(&view, times->items[i]) != STATUS_OK)
 			break;
 	remark_on_totals(&view.output, times);
-	int status = output_finish(&view.output, times->answer.coverage);
+	output_remark_on_rest(&view.output, times->count);
+	int status = finish(&view.output, &invocation->filters, times);
 	output_release(&view.output);
 	if (times->count == 0)
 		no_match_hint(&invocation->filters);
@@ -137,7 +163,10 @@ static int run(const struct invocation *invocation)
 	if (by && !by_gpu && strcmp(by, "pid") != 0)
 		return report_usage("--by: overview takes pid or gpu, not '%s'", by);
 	struct session session;
-	int status = session_open(invocation, SESSION_READ, &session);
+	uint64_t limit = UINT64_MAX;
+	int status = invocation_limit(invocation, FLAG_LIMIT, &limit);
+	if (status == STATUS_OK)
+		status = session_open(invocation, SESSION_READ, &session);
 	if (status != STATUS_OK)
 		return status;
 
@@ -145,7 +174,7 @@ static int run(const struct invocation *invocation)
 	status = session_close(&session,
 			       busy_times_fetch(&session, &invocation->filters, by_gpu, &times));
 	if (status == STATUS_OK)
-		status = show(invocation, &times, by_gpu);
+		status = show(invocation, &times, by_gpu, limit);
 	busy_times_release(&times);
 	return status;
 }

@@ -247,9 +247,7 @@ static void remark_on_rows(struct output *output, const struct inquiry *inquiry)
 	if (unclear)
 		output_remark(output, "Over %g%% slower, but not clearly apart from the rest: %s.",
 			      inquiry->threshold_percent, units_counted(unclear, noun).text);
-	if (output->rows < suspects->count)
-		output_remark(output, "Not shown: %s; --limit all has them.",
-			      units_counted(suspects->count - output->rows, "more row").text);
+	output_remark_on_rest(output, suspects->count);
 }
 
 /* Borrows the text. */
@@ -288,7 +286,8 @@ static int finish(struct output *output, const struct inquiry *inquiry)
 	warn(&coverage, suspects->count && isnan(suspects->items[suspects->count - 1].slowdown),
 	     inquiry->by_gpu
 		     ? "A GPU that shares no kernel with another of its model cannot be judged."
-		     : "A rank that shares no kernel with another of its job cannot be judged.");
+		     : "A rank cannot be judged unless the filters select another of its job with "
+		       "the same kernels.");
 	warn(&coverage, suspects->mixed_models, "The ranks of a job ran on different GPU models.");
 	warn(&coverage, !inquiry->by_gpu && coverage_has_gaps(of_groups),
 	     "Records that were lost look like gaps, and so like a slow host.");
@@ -330,6 +329,14 @@ static int read_flags(const struct invocation *invocation, struct inquiry *inqui
 				    .limit = watched ? TERMINAL_ROWS : UINT64_MAX};
 	if (by && !inquiry->by_gpu && strcmp(by, "rank") != 0)
 		return report_usage("--by: stragglers takes rank or gpu, not '%s'", by);
+	for (size_t i = 0; i < invocation->filters.count; i++) {
+		const Kprof__Filter *filter = invocation->filters.items[i];
+		if (filter_find(filter->key) == FILTER_KIND &&
+		    (strcmp(filter->value, "range") == 0 || strcmp(filter->value, "launch") == 0))
+			return report_usage("stragglers compares the work of GPUs: --kind takes "
+					    "kernel, memcpy or memset; "
+					    "for host time, try 'kprofctl ranges --by rank'");
+	}
 	int status = invocation_percent(invocation, FLAG_THRESHOLD, &inquiry->threshold_percent);
 	return status == STATUS_OK ? invocation_limit(invocation, FLAG_LIMIT, &inquiry->limit)
 				   : status;

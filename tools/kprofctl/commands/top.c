@@ -24,22 +24,28 @@
 
 enum {
 	FLAG_BY,
+	FLAG_SORT,
+	FLAG_LIMIT,
 	FLAG_WINDOW,
 	FLAG_INTERVAL
 };
 
 static const struct flag flags[] = {
 	[FLAG_BY] = {"by", "KEY,...", "the grouping to start with, as in query"},
-	[FLAG_WINDOW] = {"window", "TIME",
+	[FLAG_SORT] = {"sort", "COLUMN", "total (the default), count, avg, max or p99"},
+	[FLAG_LIMIT] = {"limit", "N",
+			"at most N rows, or all (default: all, but 1,000 while live)"},
+	[FLAG_WINDOW] = {"window", "DURATION",
 			 "how far to look back (default: 10s, but everything with a file, --since "
 			 "or --until)"},
-	[FLAG_INTERVAL] = {"interval", "TIME", "between updates (default: 1s)"},
+	[FLAG_INTERVAL] = {"interval", "DURATION", "between updates (default: 1s)"},
 };
 
 struct top {
 	struct controls controls;
 	struct session session;
 	uint64_t interval_ns;
+	uint64_t limit;   /* 0: the default */
 	uint64_t next_ns; /* when to ask again, by the steady clock; 0 is at once */
 	/* The last answer, or else why there is none. */
 	struct filter_list filters;
@@ -87,6 +93,11 @@ static int plan(const struct invocation *invocation, struct top *top)
 	int status = parse_length(invocation, FLAG_WINDOW, &controls->window_ns);
 	if (status == STATUS_OK)
 		status = parse_length(invocation, FLAG_INTERVAL, &top->interval_ns);
+	if (status == STATUS_OK)
+		status = invocation_limit(invocation, FLAG_LIMIT, &top->limit);
+	const char *sort = invocation_flag(invocation, FLAG_SORT);
+	if (status == STATUS_OK && sort)
+		status = controls_set_order(controls, sort);
 	for (size_t i = 0; status == STATUS_OK && i < invocation->use_count; i++)
 		if (invocation->uses[i].flag == FLAG_BY)
 			status = grouping_parse(&controls->grouping, invocation->uses[i].value);
@@ -165,7 +176,7 @@ static void draw(struct top *top)
 	if (!stream)
 		return;
 	struct question question = controls_question(&top->controls, &top->filters);
-	question.limit = MOST_ROWS;
+	question.limit = top->limit ?: MOST_ROWS;
 	question.brief = true;
 	if (top->groups.count > 0)
 		question_show(&question, &top->groups, FORMAT_TABLE, stream, screen_width());
@@ -240,6 +251,7 @@ static int show_once(struct top *top, enum format format)
 	if (status != STATUS_OK)
 		return status;
 	struct question question = controls_question(&top->controls, &top->filters);
+	question.limit = top->limit ?: UINT64_MAX;
 	if (top->groups.count == 0)
 		no_match_hint(&top->filters);
 	return question_show(&question, &top->groups, format, stdout, output_width(stdout));

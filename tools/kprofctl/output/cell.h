@@ -76,6 +76,8 @@ struct output_column {
 	bool only_if_nonzero;
 	/* A table shows it although no row has a value. */
 	bool even_if_empty;
+	/* If one such column varies and has no room, all of them go on a line under each row. */
+	bool folds;
 };
 
 static inline struct cell cell_number(uint64_t number)

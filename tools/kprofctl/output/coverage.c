@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "proto/clock.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/json.h"
 #include "tools/kprofctl/output/losses.h"
@@ -42,6 +43,11 @@ void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 
 static void spell_window(struct buffer *out, uint64_t from_ns, uint64_t to_ns)
 {
+	if (to_ns >= from_ns && to_ns - from_ns < SECOND_NS) {
+		spell_format(out, ", %s at %s", units_duration(to_ns - from_ns).text,
+			     units_local(from_ns, "%F %T %Z", 0).text);
+		return;
+	}
 	bool one_day =
 		strcmp(units_local(from_ns, "%F", 0).text, units_local(to_ns, "%F", 0).text) == 0;
 	spell_format(out, ", %s to %s", units_local(from_ns, "%F %T", 0).text,

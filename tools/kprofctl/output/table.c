@@ -1,5 +1,6 @@
 #include "tools/kprofctl/output/table.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 
 #define UNKNOWN "-"
 #define WIDEST_CELL 200
+#define FOLD_INDENT 4
 /* " #" and the first digits of the kernel id. */
 #define MARK_DIGITS 6
 #define MARK_WIDTH (2 + MARK_DIGITS)
@@ -31,6 +33,7 @@ struct column_history {
 	bool informs;
 	bool varied;
 	bool left_out;
+	bool folded; /* on this page */
 };
 
 struct table {
@@ -182,6 +185,25 @@ static void mark_twins(struct table *table, size_t column, size_t width)
 	free(names);
 }
 
+static void fit_or_fold(struct table *table)
+{
+	table_layout_fit(table->columns, table->layouts, table->count, table->width);
+	bool needed = false;
+	for (size_t i = 0; i < table->count; i++) {
+		const struct column_layout *layout = &table->layouts[i];
+		needed |= table->columns[i].folds && layout->wanted && !layout->width &&
+			  !layout->constant;
+	}
+	for (size_t i = 0; i < table->count; i++) {
+		table->histories[i].folded =
+			needed && table->columns[i].folds && table->layouts[i].wanted;
+		if (table->histories[i].folded)
+			table->layouts[i].wanted = 0;
+	}
+	if (needed)
+		table_layout_fit(table->columns, table->layouts, table->count, table->width);
+}
+
 static void lay_out(struct table *table)
 {
 	for (size_t i = 0; i < table->count; i++) {
@@ -195,7 +217,7 @@ static void lay_out(struct table *table)
 		table->layouts[i].wanted =
 			shown ? MAX(history->widest, escape_width(column->heading)) : 0;
 	}
-	table_layout_fit(table->columns, table->layouts, table->count, table->width);
+	fit_or_fold(table);
 	for (size_t i = 0; i < table->count; i++) {
 		const struct column_layout *layout = &table->layouts[i];
 		table->histories[i].left_out |= layout->wanted && !layout->width;
@@ -244,6 +266,27 @@ static void append_line(struct table *table, const struct table_cell *cells, str
 	spell_text(out, "\n");
 }
 
+/* Each known value after its heading: "grid 30x4, block 384". */
+static void append_folded(struct table *table, const struct table_cell *cells, struct buffer *out)
+{
+	size_t used = 0;
+	for (size_t i = 0; i < table->count; i++) {
+		const char *text = text_at(&table->texts, cells[i].offset);
+		if (!table->histories[i].folded || strcmp(text, UNKNOWN) == 0)
+			continue;
+		const char *heading = table->columns[i].heading;
+		size_t width = strlen(heading) + 1 + escape_width(text);
+		bool fits = used && used + strlen(", ") + width + strlen(",") <= table->width;
+		spell_text(out, fits ? ", " : used ? ",\n" : "");
+		spell_spaces(out, fits ? 0 : FOLD_INDENT);
+		used = width + (fits ? used + strlen(", ") : FOLD_INDENT);
+		for (; *heading; heading++)
+			spell_format(out, "%c", tolower((unsigned char)*heading));
+		spell_format(out, " %s", text);
+	}
+	spell_text(out, used ? "\n" : "");
+}
+
 static void append_headings_if_changed(struct table *table, struct buffer *out)
 {
 	bool changed = false;
@@ -264,8 +307,10 @@ void table_flush(struct table *table, struct buffer *out)
 		return;
 	lay_out(table);
 	append_headings_if_changed(table, out);
-	for (size_t row = 0; row < table->rows; row++)
+	for (size_t row = 0; row < table->rows; row++) {
 		append_line(table, &table->cells[row * table->count], out);
+		append_folded(table, &table->cells[row * table->count], out);
+	}
 	out->failed |= table->texts.failed || table->raw.failed || table->visible.failed;
 	table->rows = 0;
 	table->texts.length = 0;

@@ -31,7 +31,8 @@ static const struct field_list key_fields[GROUP_KEY_COUNT] = {
 	[GROUP_STREAM] = FIELDS({FIELD_STREAM, 0, SHOWN}),
 	[GROUP_RANGE] = FIELDS({FIELD_RANGE, 0, SHOWN}),
 	[GROUP_GPU] = FIELDS({FIELD_HOST, 1, SHOWN_IF_VARIED}, {FIELD_GPU, 0, SHOWN},
-			     {FIELD_GPU_UUID, 12, SHOWN}, {FIELD_GPU_NAME, 9, SHOWN}),
+			     {FIELD_GPU_UUID, 12, SHOWN}, {FIELD_GPU_NAME, 9, SHOWN},
+			     {FIELD_JOB, 1, SHOWN_IF_VARIED}),
 	[GROUP_JOB] = FIELDS({FIELD_JOB, 0, SHOWN}),
 	[GROUP_RANK] = FIELDS({FIELD_RANK, 0, SHOWN}),
 	[GROUP_HOST] = FIELDS({FIELD_HOST, 0, SHOWN}),
@@ -168,6 +169,8 @@ int group_rows_find_order(const struct view *view, const char *name, struct row_
 		    is_called(&view->columns[i], name))
 			return STATUS_OK;
 		suggestion_consider(&suggestion, view->columns[i].key);
+		if (field_columns[order->field].heading)
+			suggestion_consider(&suggestion, field_columns[order->field].heading);
 	}
 	return report_usage("--sort: this answer has no column '%s'%s", name,
 			    suggestion.best ? suggestion_text(&suggestion, "")

@@ -12,13 +12,14 @@
 #define TERMINAL_ROWS 30
 #define TERMINAL_HISTOGRAMS 3
 
-static bool selects_only_ranges(const struct filter_list *filters)
+/* Whether there is a --kind, and each names this one. */
+static bool selects_only(const struct filter_list *filters, const char *kind)
 {
 	size_t kinds = 0;
 	for (size_t i = 0; i < filters->count; i++) {
 		if (filter_find(filters->items[i]->key) != FILTER_KIND)
 			continue;
-		if (strcmp(filters->items[i]->value, "range") != 0)
+		if (strcmp(filters->items[i]->value, kind) != 0)
 			return false;
 		kinds++;
 	}
@@ -30,7 +31,9 @@ struct question question_of(const struct filter_list *filters, struct grouping g
 	grouping_complete(&grouping);
 	struct question question = {
 		.grouping = grouping,
-		.of_ranges = selects_only_ranges(filters),
+		.of_ranges = selects_only(filters, "range"),
+		.of_others =
+			filter_list_value(filters, FILTER_KIND) && !selects_only(filters, "kernel"),
 		.limit = UINT64_MAX,
 	};
 	question.order.field = grouping_has(&grouping, GROUP_MINUTE) ? FIELD_MINUTE
@@ -43,6 +46,8 @@ struct question question_of(const struct filter_list *filters, struct grouping g
 static void choose_fields(const struct question *question, struct view *view)
 {
 	group_rows_view(view, &question->grouping, question->of_ranges);
+	if (question->of_others)
+		view_set_heading(view, FIELD_SHORT_NAME, "NAME");
 	/* What the rows are sorted by must not be the column that has no room. */
 	for (size_t i = 0; i < view->count && !question->order.metric.name; i++) {
 		struct output_column *column = &view->columns[i];
@@ -78,11 +83,14 @@ static void remark_on_totals(const struct question *question, const struct group
 {
 	const struct grouping *grouping = &groups->grouping;
 	bool per_name = grouping->count == 1 && grouping->keys[0] == GROUP_KERNEL;
-	const char *noun = !per_name ? "group" : question->of_ranges ? "range" : "kernel";
-	output_remark(output, "Total: %s%s in %s of %s.",
+	const char *noun = !per_name             ? "group"
+			   : question->of_ranges ? "range"
+			   : question->of_others ? "name"
+						 : "kernel";
+	output_remark(output, "Total: %s%s in %s%s %s.",
 		      units_duration(question->of_ranges ? groups->self_ns : groups->total_ns).text,
 		      question->of_ranges ? " of self time" : "",
-		      units_counted(groups->records, "call").text,
+		      units_counted(groups->records, "call").text, per_name ? " of" : ", in",
 		      units_counted(groups->count, noun).text);
 	if (question->brief)
 		return;
@@ -93,9 +101,7 @@ static void remark_on_totals(const struct question *question, const struct group
 	if (selfless)
 		output_remark(output, "The percentages leave out %s whose self time is not known.",
 			      units_counted(selfless, "row").text);
-	if (groups->count > output->rows)
-		output_remark(output, "Not shown: %s; --limit all has them.",
-			      units_counted(groups->count - output->rows, "more row").text);
+	output_remark_on_rest(output, groups->count);
 }
 
 static int write_answer(const struct question *question, const struct groups *groups,

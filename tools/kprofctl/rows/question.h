@@ -24,6 +24,7 @@ enum question_flag {
 struct question {
 	struct grouping grouping;
 	bool of_ranges;
+	bool of_others; /* of anything but kernels alone */
 	struct row_order order;
 	uint64_t limit;
 	bool histogram;

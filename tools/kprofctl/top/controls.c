@@ -32,6 +32,17 @@ static void step_order(struct controls *controls, wchar_t key)
 	controls->order = orders[step(place, ARRAY_LENGTH(orders), key)];
 }
 
+int controls_set_order(struct controls *controls, const char *name)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(orders); i++) {
+		const struct output_column *column = &field_columns[orders[i]];
+		controls->order = orders[i];
+		if (strcasecmp(name, column->heading) == 0 || strcasecmp(name, column->key) == 0)
+			return STATUS_OK;
+	}
+	return report_usage("--sort: top takes total, count, avg, max or p99, not '%s'", name);
+}
+
 static void step_grouping(struct controls *controls, wchar_t key)
 {
 	struct grouping *grouping = &controls->grouping;

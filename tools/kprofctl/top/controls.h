@@ -27,6 +27,8 @@ enum controls_effect {
 	EFFECT_QUIT,
 };
 
+/* One of the columns that `s` steps through, by its heading or key. Reports. */
+int controls_set_order(struct controls *controls, const char *name);
 enum controls_effect controls_press(struct controls *controls, wchar_t key);
 /* The caller releases *filters, also after a failure. Reports. */
 int controls_filters(const struct controls *controls, uint64_t now_ns, struct filter_list *filters);
