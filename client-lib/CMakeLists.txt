@@ -30,8 +30,7 @@ add_library(kprof_objects OBJECT
   runtime/runtime.c
   runtime/settings.c
   runtime/shared.c
-  runtime/source.c
-  runtime/transfer_names.c)
+  runtime/source.c)
 target_link_libraries(kprof_objects PUBLIC kprof_sender Threads::Threads ${CMAKE_DL_LIBS})
 if(KPROF_HAVE_CUPTI)
   target_sources(kprof_objects PRIVATE

@@ -26,7 +26,8 @@ add_library(kprof_proto STATIC
   shape.c
   sockets.c
   stats.c
-  text.c)
+  text.c
+  transfer_names.c)
 target_include_directories(kprof_proto SYSTEM
   PUBLIC ${generated_dir} ${PROTOBUF_C_INCLUDE_DIRS} ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(kprof_proto PUBLIC ${KPROF_PROTOBUF_C_ARCHIVE} m)

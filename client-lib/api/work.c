@@ -8,8 +8,8 @@
 #include "client-lib/profiler/capture.h"
 #include "client-lib/runtime/report.h"
 #include "client-lib/runtime/runtime.h"
-#include "client-lib/runtime/transfer_names.h"
 #include "proto/clock.h"
+#include "proto/transfer_names.h"
 
 _Static_assert((int)KPROF_MEMORY_MANAGED == (int)MEMORY_MANAGED, "the two lists agree");
 

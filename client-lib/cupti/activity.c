@@ -9,9 +9,9 @@
 #include "client-lib/profiler/capture.h"
 #include "client-lib/runtime/recorder.h"
 #include "client-lib/runtime/runtime.h"
-#include "client-lib/runtime/transfer_names.h"
 #include "client-lib/sender/notes.h"
 #include "proto/records.h"
+#include "proto/transfer_names.h"
 
 /* So that the whole list fits one frame. */
 #define UNFINISHED_NAME_BYTES (16U << 10)

@@ -258,7 +258,7 @@ def test_the_installed_extension_runs_the_examples_of_its_page(daemon, traces, f
     for example in examples:
         assert json.loads(shell(daemon.db, example.split("\n", 1)[1], extension=installed).stdout)
     [code] = re.findall(r"```python\n(.*?)```", page, re.S)
-    code = code.replace("/usr/local/lib", str(installed.parent))
+    code = code.replace("/usr/lib", str(installed.parent))
     assert python(code, cwd=daemon.folder) == "(1465,)\n"
 
     for table in re.findall(r"^\| `(\w+_(?:records|rollups|sources))`", page, re.M):

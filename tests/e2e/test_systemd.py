@@ -98,7 +98,7 @@ def test_the_manuals_slurm_prolog_turns_tracing_on(daemon, player, folder):
     (script,) = re.findall(r"#!/bin/sh\n[^`]*", (ROOT / "docs/deployment.md").read_text())
 
     def exports(library, **variables):
-        prolog = script.replace("/usr/local/lib/libkprof.so", str(library))
+        prolog = script.replace("/usr/lib/libkprof.so", str(library))
         printed = run("sh", "-c", prolog, env=environment(**variables)).stdout
         return dict(re.findall(r"^export (\w+)=(.*)$", printed, re.M))
 

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "client-lib/include/kprof.h"
-#include "client-lib/runtime/transfer_names.h"
 #include "proto/limits.h"
+#include "proto/transfer_names.h"
 #include "tests/unit/unit.h"
 
 static struct kprof_kernel kernel;

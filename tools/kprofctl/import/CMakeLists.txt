@@ -25,7 +25,6 @@ add_library(kprof_import STATIC
   sqlite_input.c
   text_input.c
   trace_file.c
-  upload.c
-  ${PROJECT_SOURCE_DIR}/client-lib/runtime/transfer_names.c)
+  upload.c)
 target_link_libraries(kprof_import
   PUBLIC kprof_sender PkgConfig::ZLIB PRIVATE PkgConfig::SQLITE PkgConfig::YAJL)

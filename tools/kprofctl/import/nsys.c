@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client-lib/runtime/transfer_names.h"
 #include "proto/array.h"
 #include "proto/text.h"
+#include "proto/transfer_names.h"
 #include "tools/kprofctl/import/bounded_text.h"
 #include "tools/kprofctl/import/sqlite_input.h"
 

@@ -1,4 +1,4 @@
-#include "client-lib/runtime/transfer_names.h"
+#include "proto/transfer_names.h"
 
 #define NAME_BYTES sizeof("Memcpy Unknown (Managed Static -> Managed Static)")
 
