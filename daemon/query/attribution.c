@@ -271,8 +271,9 @@ int attribution_find(struct attribution *attribution, struct answer *answer,
 			   &searches);
 	if (rc == 0)
 		rc = find_ranges(answer, &host->ranges, &searches);
-	coverage_note(&answer->coverage, CAVEAT_NO_LAUNCH, searches.count - searches.found,
-		      WINDOW_ALL);
+	bool untraced = !host->launches.count && !picked->source->stored.identity->imported;
+	coverage_note(&answer->coverage, untraced ? CAVEAT_NO_LAUNCH : CAVEAT_LAUNCH_MISSING,
+		      searches.count - searches.found, WINDOW_ALL);
 
 	for (size_t i = 0; rc == 0 && i < searches.count; i++) {
 		struct known_name *name = NULL;

@@ -200,6 +200,9 @@ static const char *const caveat_texts[CAVEAT_COUNT] = {
 		"as " ROLLUP_OTHER_RANGES "; --exact reads them from the records.",
 	[CAVEAT_NO_LAUNCH] = "Records with no launch call have no range ({count} here): trace with "
 			     "launch in KPROF_TRACE.",
+	[CAVEAT_LAUNCH_MISSING] =
+		"Records whose launch call is not in the trace have no range ({count} here): "
+		"it may have been made before tracing began.",
 	[CAVEAT_NO_GPU_INDEX] = "A GPU whose index is not known was left out: name it by its UUID.",
 	[CAVEAT_SATURATED] =
 		"A total passed 2^64 - 1 and stops there, so it and its average are too low.",

@@ -70,6 +70,13 @@ REFUSALS = {
         "damaged at line 2, column 2: a comma stands before this bracket",
     ),
     "zip": (b"PK\x03\x04" + bytes(30), "zip archive"),
+    "a missing comma": (b'{"traceEvents": [{"ts": 1 "dur": 2}]}', "line 1, .*I expect ','"),
+} | {
+    f"bare quotes in {name}": (
+        f'{{"traceEvents": [\n{{"name": "{name}", "ph": "X"}}]}}'.encode(),
+        r'damaged at line 2, column 1\d: .*a quote inside a string has to be written \\"',
+    )
+    for name in ('k<"abc">', 'a " b', 'x"', 'say "1"', 'a "n"')
 }
 
 
@@ -200,6 +207,12 @@ def test_ranges_nest_by_thread_in_whatever_order_they_come(daemon, folder):
         "elsewhere": ("cpu_op", 100, 200, 0, 50_000),
         "other process": ("cpu_op", 101, 100, 0, 1000),
     }
+
+
+def test_an_import_with_no_launch_calls_is_not_told_to_set_a_variable(daemon, folder):
+    import_bytes(daemon, folder, document([kernel(correlation=5)]).encode())
+    [warning] = daemon.json("query", "--by", "range")["coverage"]["warnings"]
+    assert "not in the trace" in warning and "(1 here)" in warning and "KPROF_" not in warning
 
 
 def test_a_spool_that_cannot_be_written_says_where(folder):

@@ -24,7 +24,8 @@ struct json_stream {
 	yajl_handle parser;
 	bool overgrown;
 	bool has_content;
-	bool has_spare_comma; /* at the fault */
+	/* The likely cause of a syntax fault, where yajl's own words would not help. */
+	const char *diagnosis;
 	struct json_repair repair;
 	struct position position; /* of text[0] */
 	size_t length;
@@ -89,9 +90,8 @@ static int set_fault(const struct json_stream *stream, struct json_fault *fault,
 /* yajl's message, such as "lexical error: invalid char in json text.\n", without its frame. */
 static int set_syntax_fault(const struct json_stream *stream, struct json_fault *fault)
 {
-	if (stream->has_spare_comma)
-		return set_fault(stream, fault, JSON_FAULT_SYNTAX,
-				 "a comma stands before this bracket");
+	if (stream->diagnosis)
+		return set_fault(stream, fault, JSON_FAULT_SYNTAX, stream->diagnosis);
 	char *message = (char *)yajl_get_error(stream->parser, 0, NULL, 0);
 	char *colon = strstr(message, ": ");
 	char *cause = colon ? colon + 2 : message;
@@ -104,27 +104,44 @@ static int set_syntax_fault(const struct json_stream *stream, struct json_fault 
 	return rc;
 }
 
+/* `string_end` is past the quote that closed the last string of this chunk, or 0. */
+static const char *diagnose(const struct json_stream *stream, size_t at, size_t string_end)
+{
+	const uint8_t *text = stream->text;
+	size_t next = string_end;
+	while (next < at && (text[next] == ' ' || text[next] == '"'))
+		next++;
+	if (string_end && next >= at && next < stream->length && !strchr(",:]}", text[string_end]))
+		return "text follows a string's end: a quote inside a string has to be written "
+		       "\\\"";
+
+	/* It is what deleting the last events in an editor leaves. */
+	bool closes = at < stream->length && (text[at] == ']' || text[at] == '}');
+	while (at && isspace(text[at - 1]))
+		at--;
+	return closes && at && text[at - 1] == ',' ? "a comma stands before this bracket" : NULL;
+}
+
 /* yajl counts repaired bytes: repair the chunk again, piece by piece, to find the file's own. */
 static void seek_to_fault(struct json_stream *stream, struct json_repair repair)
 {
 	size_t wanted = yajl_get_bytes_consumed(stream->parser);
 	size_t at = 0;
+	size_t string_end = 0;
 	for (size_t repaired = 0; at < stream->length;) {
 		size_t made;
+		bool was_in_string = repair.in_string;
 		size_t taken = json_repair_run(&repair, stream->text + at, 1, stream->length - at,
 					       stream->repaired, &made);
+		if (was_in_string && !repair.in_string)
+			string_end = at + taken;
 		repaired += made;
 		if (repaired >= wanted)
 			break;
 		at += taken;
 	}
 	advance(&stream->position, stream->text, at);
-
-	/* It is what deleting the last events in an editor leaves. */
-	bool closes = at < stream->length && (stream->text[at] == ']' || stream->text[at] == '}');
-	while (at && isspace(stream->text[at - 1]))
-		at--;
-	stream->has_spare_comma = closes && at && stream->text[at - 1] == ',';
+	stream->diagnosis = diagnose(stream, at, string_end);
 }
 
 static int parse_chunk(struct json_stream *stream, size_t stop, struct json_fault *fault)
