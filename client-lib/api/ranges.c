@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "client-lib/api/sized.h"
+#include "client-lib/host/collectors.h"
 #include "client-lib/host/frames.h"
 #include "client-lib/runtime/intern.h"
 #include "proto/clock.h"
@@ -77,5 +78,11 @@ int kprof_range_record(const struct kprof_range *range)
 
 int kprof_metric_add(const char *name, double value)
 {
-	return name && *name ? frames_add_metric(&(struct kprof_metric){name, value}) : -EINVAL;
+	if (!name || !*name)
+		return -EINVAL;
+	int rc = frames_add_metric(&(struct kprof_metric){name, value});
+	if (rc < 0 && rc != -ENOENT)
+		collectors_note_fault("values of kprof_metric_add were left out: they were over a "
+				      "limit, or found no memory");
+	return rc;
 }

@@ -262,9 +262,35 @@ static int start_papi(void)
 								: PAPI_thread_init(thread_id);
 }
 
+/* Whether it is one of perf's events that happen only in the kernel, and has no modifiers. */
+static bool needs_kernel(const char *name)
+{
+	static const char prefix[] = "perf::";
+	static const char *const scheduling[] = {
+		"CONTEXT-SWITCHES",
+		"CS",
+		"PERF_COUNT_SW_CONTEXT_SWITCHES",
+		"CPU-MIGRATIONS",
+		"MIGRATIONS",
+		"PERF_COUNT_SW_CPU_MIGRATIONS",
+		"CGROUP-SWITCHES",
+		"PERF_COUNT_SW_CGROUP_SWITCHES",
+	};
+	if (strncasecmp(name, prefix, strlen(prefix)) == 0)
+		name += strlen(prefix);
+	for (size_t i = 0; i < ARRAY_LENGTH(scheduling); i++)
+		if (strcasecmp(name, scheduling[i]) == 0)
+			return true;
+	return false;
+}
+
 static int look_up(struct papi_event *event)
 {
-	int rc = PAPI_event_name_to_code(event->name, &event->code);
+	/* PAPI counts only in user space unless told, and there these would always be 0. */
+	char modified[PAPI_MAX_STR_LEN];
+	snprintf(modified, sizeof(modified), "%s:u=1:k=1", event->name);
+	int rc = PAPI_event_name_to_code(needs_kernel(event->name) ? modified : event->name,
+					 &event->code);
 	if (rc != PAPI_OK)
 		return rc;
 	PAPI_event_info_t info;

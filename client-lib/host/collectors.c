@@ -100,9 +100,10 @@ static int load(const char *request, char message[MESSAGE_BYTES])
 }
 
 /* The daemon is told of all faults so far, in one text. */
-static void note_fault(const char *message)
+void collectors_note_fault(const char *message)
 {
 	static char faults[MESSAGE_BYTES];
+	int program_errno = errno;
 	pthread_mutex_lock(&lock);
 	size_t length = strlen(faults);
 	if (!strstr(faults, message)) {
@@ -112,6 +113,7 @@ static void note_fault(const char *message)
 		runtime_note_shortfall(lasting ? lasting : "a metric collector has failed");
 	}
 	pthread_mutex_unlock(&lock);
+	errno = program_errno;
 }
 
 static int load_and_tell(const char *request, char *message, size_t message_bytes)
@@ -119,7 +121,7 @@ static int load_and_tell(const char *request, char *message, size_t message_byte
 	char text[MESSAGE_BYTES] = "";
 	int rc = load(request, text);
 	if (rc < 0)
-		note_fault(text);
+		collectors_note_fault(text);
 	if (message && message_bytes)
 		snprintf(message, message_bytes, "%s", rc < 0 ? text : "");
 	return rc;
@@ -139,7 +141,7 @@ static void load_from_environment(void)
 	const char *variable = settings_variable("KPROF_COLLECT");
 	char *list = variable ? strdup(variable) : NULL;
 	if (variable && !list)
-		note_fault("there was no memory to read KPROF_COLLECT");
+		collectors_note_fault("there was no memory to read KPROF_COLLECT");
 	for (char *rest = list, *request; (request = strsep(&rest, ";"));)
 		if (*request)
 			load_and_tell(request, NULL, 0);
@@ -190,7 +192,8 @@ void collectors_stop(struct measurement *measurement, struct metrics *metrics)
 		size_t count = calls->stop(calls->context, measurement->started[i], values,
 					   KPROF_METRICS_MAX);
 		if (count > KPROF_METRICS_MAX || metrics_add(metrics, values, count) < 0)
-			note_fault("a collector's values were left out: they had no name, were "
-				   "over a limit, or found no memory");
+			collectors_note_fault(
+				"a collector's values were left out: they had no name, were "
+				"over a limit, or found no memory");
 	}
 }

@@ -15,3 +15,6 @@ struct measurement {
 void collectors_start(struct measurement *measurement, uint32_t device);
 /* On the thread that started it. */
 void collectors_stop(struct measurement *measurement, struct metrics *metrics);
+
+/* Tells coverage why some metrics are missing. Any thread; it leaves errno alone. */
+void collectors_note_fault(const char *message);

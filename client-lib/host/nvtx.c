@@ -372,6 +372,13 @@ static bool install(const struct callbacks *callbacks, int module, const hook *h
 	return true;
 }
 
+static atomic_bool hooked;
+
+bool nvtx_is_hooked(void)
+{
+	return hooked;
+}
+
 static int initialize(const void *(*export_table)(uint32_t id))
 {
 	__typeof__(initialize) *elder = runtime_find_elder("InitializeInjectionNvtx2");
@@ -382,6 +389,7 @@ static int initialize(const void *(*export_table)(uint32_t id))
 	    !install(callbacks, MODULE_CORE, core_hooks, ARRAY_LENGTH(core_hooks)))
 		return 0;
 	install(callbacks, MODULE_DOMAINS, domain_hooks, ARRAY_LENGTH(domain_hooks));
+	hooked = true;
 	return 1;
 }
 

@@ -1,6 +1,7 @@
 /* Takes NVTX's ranges and marks. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The level of them all. */
@@ -12,3 +13,6 @@
  */
 __attribute__((visibility("default"))) int
 InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id));
+
+/* Whether that has succeeded. NVTX waits with it until its first call. */
+bool nvtx_is_hooked(void);

@@ -51,7 +51,8 @@ struct kprof_options {
 KPROF_API int kprof_configure(const struct kprof_options *options);
 
 /*
- * These outrank the environment. Records made before the call keep the identity that they had.
+ * These outrank the environment. Records made before the call keep the identity that they had; so
+ * does a GPU's work, if the program has waited for it.
  * Texts hold up to 512 bytes, and there can be 64 labels; past that comes -E2BIG. A NULL value
  * removes the label.
  */
@@ -146,7 +147,8 @@ KPROF_API int kprof_kernel_end(void);
 
 /*
  * Notes that this thread launches the work with that correlation id now, so that it is put down to
- * the range that is open. Does nothing unless KPROF_TRACE has `launch`.
+ * the range that is open. Ids must rise from launch to launch. Does nothing unless KPROF_TRACE has
+ * `launch`.
  */
 KPROF_API int kprof_launch_record(const char *name, uint64_t correlation);
 
@@ -197,7 +199,8 @@ KPROF_API int kprof_level_set(uint32_t level);
 
 /*
  * Ranges nest, up to 1024 deep on each thread. Every begin needs its end, whatever it returned. An
- * end with no begin is -ENOENT, and is counted as an invalid record; so is a begin with no end.
+ * end with no begin is -ENOENT, and is counted as an invalid record; so is a begin that is still
+ * open when its thread ends or calls exit.
  */
 KPROF_API int kprof_range_begin(const char *name, int category, uint32_t level);
 KPROF_API int kprof_range_end(void);
@@ -249,8 +252,7 @@ struct kprof_collector {
 	uint32_t reserved;
 	/* Must last as long as the process. */
 	void *context;
-	/* Optional. Once, before a device's first start. Unless it gives 0, that device is left
-	 * out. */
+	/* Optional. Once, before a device's first start. Unless it gives 0, that one has none. */
 	int (*init)(void *context, uint32_t device);
 	/* What it returns is passed to stop. */
 	void *(*start)(void *context, uint32_t device);

@@ -138,10 +138,9 @@ struct kprof_summary {
 	uint64_t invalid;
 	/* The process's CPU time over the span's length: 2.0 is two busy cores. */
 	double process_cpu;
-	/* The busy share of all cores, 0 to 1. NAN if the span was too short for the system to say.
-	 */
+	/* The busy share of all cores, 0 to 1. NAN if the span was too short to tell. */
 	double system_cpu;
-	/* Those that ran. */
+	/* Those that ran. NVTX's is among them only once NVTX has called this library. */
 	uint32_t tracers;
 	uint32_t reserved;
 };

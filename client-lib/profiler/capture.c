@@ -24,6 +24,8 @@ struct system_ticks {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Set under the lock. */
 static struct kprof_result *_Atomic open_result;
+/* A device's work came during the span with a time outside it. Ranges do so by nature. */
+static bool missed_work;
 
 /* At the span's start. */
 static struct system_ticks first_ticks;
@@ -59,6 +61,8 @@ void capture_add(const struct event *event)
 		result_count_loss(result, event_loss_cause(rc), 1);
 	else if (event->work.start_ns >= span->start_ns && event->work.start_ns < span->end_ns)
 		result_add(result, event);
+	else
+		missed_work |= !kind_is_on_host(event->kind);
 	errno = program_errno;
 	pthread_mutex_unlock(&lock);
 }
@@ -119,6 +123,7 @@ void capture_open(struct kprof_result *result)
 	/* Whoever has read the clock since this moment waits for the lock, and is taken. */
 	pthread_mutex_lock(&lock);
 	open_result = result;
+	missed_work = false;
 	summary->start_ns = clock_wall_ns();
 	pthread_mutex_unlock(&lock);
 	summary->span = runtime_open_span(summary->start_ns);
@@ -140,6 +145,10 @@ struct kprof_result *capture_close(void)
 {
 	pthread_mutex_lock(&lock);
 	struct kprof_result *result = atomic_exchange(&open_result, NULL);
+	if (missed_work && !result_summary(result)->warning)
+		result_summary(result)->warning =
+			"kernels or copies were left out, since they start outside the span: they "
+			"are another thread's, or their clock is not that of kprof_clock_ns";
 	pthread_mutex_unlock(&lock);
 	runtime_close_span(result_summary(result)->end_ns);
 	result_finish(result);

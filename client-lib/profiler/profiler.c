@@ -6,6 +6,7 @@
 #include "client-lib/api/sized.h"
 #include "client-lib/cupti/injection.h"
 #include "client-lib/host/frames.h"
+#include "client-lib/host/nvtx.h"
 #include "client-lib/profiler/capture.h"
 #include "client-lib/profiler/result.h"
 #include "client-lib/runtime/keeping_errno.h"
@@ -209,13 +210,16 @@ static int begin_activity(struct kprof_profiler *profiler, enum activity activit
 		return rc;
 	}
 	profiler->activity = activity;
-	if (!result)
-		return 0;
-	bool has_custom = profiler->slot_count > OWN_TRACERS;
-	result_summary(result)->tracers =
-		profiler->tracers & ~(has_custom ? 0 : KPROF_TRACER_CUSTOM);
-	capture_open(filling = result);
+	if (result)
+		capture_open(filling = result);
 	return 0;
+}
+
+static unsigned tracers_that_ran(const struct kprof_profiler *profiler)
+{
+	unsigned absent = (profiler->slot_count > OWN_TRACERS ? 0 : KPROF_TRACER_CUSTOM) |
+			  (nvtx_is_hooked() ? 0 : KPROF_TRACER_NVTX);
+	return profiler->tracers & ~absent;
 }
 
 static int end_activity(struct kprof_profiler *profiler, struct kprof_result **out)
@@ -234,6 +238,7 @@ static int end_activity(struct kprof_profiler *profiler, struct kprof_result **o
 	if (rc < 0)
 		capture_warn("a tracer failed as the span was closed");
 	struct kprof_result *result = capture_close();
+	result_summary(result)->tracers = tracers_that_ran(profiler);
 	filling = NULL;
 	if (out)
 		*out = result;

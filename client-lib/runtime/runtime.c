@@ -158,8 +158,14 @@ int runtime_configure(const struct options *options)
 	return rc;
 }
 
+/* The tracer may hold finished work, which ran under the identity that is about to change. */
 static struct identity *lock_identity(void)
 {
+	shared_lock();
+	const struct tracer *tracer = process->tracer;
+	shared_unlock();
+	if (tracer && tracer->collect)
+		tracer->collect();
 	shared_lock();
 	load_locked();
 	return &shared.identity;

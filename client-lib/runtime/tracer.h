@@ -1,4 +1,4 @@
-/* What the background thread asks of a tracer. Only that thread calls these. */
+/* What the background thread asks of a tracer. Only `collect` has other callers. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,7 +15,8 @@ struct tracing_status {
 /* Only `status` is needed. */
 struct tracer {
 	struct tracing_status (*status)(void);
-	/* Records the work that has finished. Called before each batch. */
+	/* Records the work that has finished. Before each batch, and before the identity changes.
+	 */
 	void (*collect)(void);
 	/* Also takes what has not, and adds it to done->unfinished, which the caller frees. */
 	void (*force)(Kprof__OrderDone *done);

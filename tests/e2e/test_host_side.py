@@ -7,15 +7,26 @@ import os
 import re
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from client import client, counts, coverage, only, reports, start_client, warnings
-from harness import BUILD, LIBKPROF, PROGRAMS, SANITIZE, environment, run, wait_for
+from harness import (
+    BUILD,
+    LIBKPROF,
+    PROGRAMS,
+    ROOT,
+    SANITIZE,
+    cmake_setting,
+    environment,
+    run,
+    wait_for,
+)
 from standin import traced
 
 EXAMPLES = BUILD / "examples"
 NVTX_PACKAGE = "nvtx==0.2.17"
-HOST, GPU = 1, 4
+HOST, NVTX, GPU = 1, 2, 4
 MILLISECOND = 1_000_000
 
 
@@ -196,11 +207,14 @@ def test_fresh_pages_show_as_faults_and_a_missing_event_as_an_empty_cell(daemon,
 
 if not SANITIZE:  # whose library has to be loaded first
 
+    def perf_environment(daemon, **extra):
+        preload = BUILD / "tests/lib/libknown_cpu.so"
+        return daemon.env(LD_PRELOAD=preload if preload.exists() else "", **extra)
+
     def test_papi_itself_counts_on_every_thread(daemon, papi):
         """The plug-in has no substitute for events that are spelled like this."""
         faults, clock = "perf::PERF_COUNT_SW_PAGE_FAULTS", "perf::PERF_COUNT_SW_TASK_CLOCK"
-        preload = BUILD / "tests/lib/libknown_cpu.so"
-        env = daemon.env(LD_PRELOAD=preload if preload.exists() else "")
+        env = perf_environment(daemon)
         answer = only(client(f"collect papi:{faults},{clock} nest 4", env))
         if answer != "0 ":
             pytest.skip(f"perf cannot be used here: {answer}")
@@ -208,6 +222,15 @@ if not SANITIZE:  # whose library has to be loaded first
         daemon.ctl("clear", "--all")
         run(EXAMPLES / "page_faults", env={**env, "KPROF_COLLECT": f"papi:{faults},{clock}"})
         assert_page_faults(daemon, faults, clock)
+
+    def test_context_switches_are_counted_or_refused_but_never_zero(daemon, papi):
+        switches = "perf::CONTEXT-SWITCHES"
+        run(EXAMPLES / "compiler", env=perf_environment(daemon, KPROF_COLLECT=f"papi:{switches}"))
+        count = ranges(daemon)["build"]["metric_totals"][switches]
+        if f"cannot count {switches}" in warnings(daemon, "--kind", "range"):
+            assert count is None
+        else:
+            assert count >= 9  # it sleeps that often
 
 
 def test_a_collector_that_cannot_be_loaded_says_why(daemon, papi):
@@ -254,6 +277,40 @@ def test_spans_select_what_their_results_held_and_the_stream_goes_on(daemon):
     assert counts(daemon, "--span", 1) == {"second": 3}
     assert counts(daemon) == {"outside": 3, "first": 2, "second": 3}
     assert range_counts(daemon) == range_counts(daemon, "--span", 0) == {"fine": 1}
+
+
+NVTX_SPAN = r"""
+#include <kprof_profiler.h>
+#include <nvtx3/nvToolsExt.h>
+#include <stdio.h>
+int main(void) {
+    struct kprof_profiler_options options = {sizeof(options), KPROF_TRACER_NVTX};
+    struct kprof_summary span = {sizeof(span)};
+    struct kprof_profiler *profiler;
+    struct kprof_result *result;
+    kprof_profiler_create(&options, &profiler);
+    kprof_profiler_prepare(profiler);
+    kprof_profiler_start(profiler);
+    nvtxRangePushA("inside");
+    nvtxRangePop();
+    kprof_profiler_stop(profiler, &result);
+    kprof_result_summary(result, &span);
+    printf("%lu %u\n", span.records, span.tracers);
+}
+"""
+
+
+if not SANITIZE:  # which the program would have to be built with
+
+    def test_a_span_takes_nvtx_ranges_and_says_that_it_did(daemon, folder):
+        if not (PROGRAMS / "nvtx_user").exists():
+            pytest.skip("NVTX's headers come with the CUDA toolkit")
+        toolkit = Path(cmake_setting("KPROF_NVCC")).resolve().parent.parent
+        flags = [f"-I{toolkit}/include", f"-I{ROOT}/client-lib/include", LIBKPROF, "-ldl"]
+        flags += [f"-Wl,-rpath,{LIBKPROF.parent}", "-o", folder / "span"]
+        run("cc", "-x", "c", "-", "-x", "none", *flags, input=NVTX_SPAN)
+        assert run(folder / "span", env=nvtx_environment(daemon)).stdout == f"1 {NVTX}\n"
+        assert run(folder / "span", env=daemon.env()).stdout == "0 0\n"
 
 
 def test_a_thousand_spans_wait_for_the_daemon(new_daemon):
@@ -334,3 +391,33 @@ def test_kernels_are_put_down_to_the_range_that_launched_them(daemon, gpu_enviro
         ("inner", "k"): 2,
         ("inner", "host"): 1,
     }
+
+
+def test_launch_tracing_is_advised_only_where_it_was_off(daemon):
+    for job in "gpu", "launch":
+        client("timed k record k 2", daemon.env(KPROF_TRACE=job, KPROF_JOB=job))
+    off, on = (warnings(daemon, "--by", "range", "--job", job) for job in ("gpu", "launch"))
+    assert "(3 here): trace with launch in KPROF_TRACE" in off
+    assert "(2 here)" in on and "KPROF_TRACE" not in on
+
+
+def test_finished_gpu_work_keeps_the_identity_that_it_ran_under(daemon, gpu_environment):
+    """CUPTI still holds each kernel as the identity changes."""
+    changes = {"first": "job b", "second": "rank 1", "third": "label phase eval", "last": ""}
+    script = " ".join(f"launch {name} 0 0 event sync {change}" for name, change in changes.items())
+    client(f"job a cuda {script}", gpu_environment)
+    rows = daemon.rows("query", "--by", "kernel,job,rank")
+    assert {row["name"]: (row["job"], row["rank"]) for row in rows} == {
+        "first": ("a", None),
+        "second": ("b", None),
+        "third": ("b", 1),
+        "last": ("b", 1),
+    }
+    assert counts(daemon, "--label", "phase=eval") == {"last": 1}
+
+
+def test_a_value_past_a_records_32_metrics_shows_in_coverage(daemon):
+    metrics = " ".join(f"metric m{number} 1" for number in range(33))
+    client(f"begin wide 1 {metrics} end", daemon.env())
+    assert len(ranges(daemon)["wide"]["metric_totals"]) == 32
+    assert "kprof_metric_add were left out" in warnings(daemon, "--kind", "range")

@@ -260,6 +260,19 @@ START_TEST(a_result_has_exact_statistics_by_whole_or_part_and_can_be_cleared)
 	ck_assert_int_eq(kprof_result_kernel(result, 0, &found), -ENOENT);
 }
 
+START_TEST(work_timed_by_another_clock_is_not_left_out_in_silence)
+{
+	START();
+	OK(kprof_kernel_record(&(struct kprof_kernel){sizeof(struct kprof_kernel), 0, "since boot",
+						      1000, .end_ns = 2000}));
+	OK(kprof_range_begin("into the next span", 0, 0));
+	struct kprof_summary span = stop();
+	ck_assert(span.kernel_count == 0 && span.warning && strstr(span.warning, "kprof_clock_ns"));
+	OK(kprof_profiler_start(profiler));
+	OK(kprof_range_end());
+	ck_assert_ptr_null(stop().warning);
+}
+
 START_TEST(cpu_utilisation_tells_work_from_sleep)
 {
 	START();
@@ -333,6 +346,8 @@ START_TEST(a_tracer_that_is_switched_off_is_not_heard)
 	OK(kprof_range_end());
 	ck_assert_uint_eq(stop().records, 0);
 	ck_assert_str_eq(calls, "");
+	/* Nothing has loaded this library as NVTX's injection. */
+	ck_assert_uint_eq(summary().tracers, 0);
 }
 
 START_TEST(a_schedule_opens_and_closes_spans_by_itself)
@@ -383,6 +398,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_record_holds_32_metrics);
 	tcase_add_test(tests, a_call_out_of_order_is_an_error);
 	tcase_add_test(tests, a_result_has_exact_statistics_by_whole_or_part_and_can_be_cleared);
+	tcase_add_test(tests, work_timed_by_another_clock_is_not_left_out_in_silence);
 	tcase_add_test(tests, cpu_utilisation_tells_work_from_sleep);
 	tcase_add_test(tests, tracers_are_called_in_order_and_only_an_owned_one_is_destroyed);
 	tcase_add_test(tests, a_tracer_that_is_switched_off_is_not_heard);
