@@ -63,6 +63,7 @@ add_library(kprof_daemon STATIC
   listeners.c
   query/attribution.c
   query/busy.c
+  query/busy_query.c
   query/catalog.c
   query/changes.c
   query/control.c

@@ -2,143 +2,20 @@
  * The busy command. Each period is read at the coarsest resolution that is exact: an hour, its
  * minutes, or their blocks. To that comes the time that only blocks past the watermark cover.
  */
-#include "daemon/store/busy.h"
-
 #include <errno.h>
 #include <sys/param.h>
 
+#include "daemon/query/busy_query.h"
 #include "daemon/query/picking.h"
 #include "proto/array.h"
 
 /* Bounds the memory that counting from blocks takes. */
 #define BLOCKS_PER_SLICE 32
-/* What a running program did this recently may still be on its way, so it does not count as idle.
- */
-#define DELIVERY_NS (5 * SECOND_NS)
-
-struct track_key {
-	int64_t source;
-	uint64_t device;
-};
-
-struct track {
-	struct track_key key;
-	struct busy_track stored;
-	struct known_source *source;
-	const struct known_device *device;
-	/* Of its records past the watermark. */
-	struct window fresh_extent;
-	struct busy_group *group;
-	struct track *next_in_group;
-	UT_hash_handle hh;
-};
-
-struct process {
-	const void *gpu;
-	const char *host;
-	const char *job;
-	uint64_t pid;
-	uint64_t uid;
-	uint64_t rank;
-};
-
-/* One row of the answer. */
-struct busy_group {
-	struct process key;
-	struct track *tracks;
-	bool several_users;
-	/* Its records past the watermark. */
-	struct cover fresh;
-	struct window wall;
-	uint64_t ns[BUSY_MEASURE_COUNT];
-	UT_hash_handle hh;
-};
-
-struct busy_query {
-	struct answer *answer;
-	bool whole_gpus;
-	bool needs_records;
-	struct track *tracks;
-	struct busy_group *groups;
-};
-
-static int process_of(struct busy_query *query, const struct track *track, struct process *process)
-{
-	struct catalog *catalog = &query->answer->catalog;
-	const Kprof__Source *identity = track->source->stored.identity;
-	*process = (struct process){.gpu = track->device ? (const void *)track->device->canonical
-							 : track->source};
-	if (query->whole_gpus)
-		return 0;
-	process->pid = identity->has_pid ? identity->pid : ~(uint64_t)track->key.source;
-	process->uid = identity->uid;
-	process->rank = identity->has_rank ? identity->rank : VALUE_UNKNOWN;
-	int rc = catalog_intern_text(catalog, identity->host, &process->host);
-	return rc == 0 ? catalog_intern_text(catalog, identity->job, &process->job) : rc;
-}
-
-static int join_group(struct busy_query *query, struct track *track)
-{
-	struct process key;
-	int rc = process_of(query, track, &key);
-	if (rc < 0)
-		return rc;
-	struct busy_group *group;
-	HASH_FIND(hh, query->groups, &key, sizeof(key), group);
-	if (!group) {
-		group = malloc(sizeof(*group));
-		if (!group)
-			return -ENOMEM;
-		*group = (struct busy_group){.key = key, .wall = WINDOW_NONE};
-		HASH_ADD(hh, query->groups, key, sizeof(key), group);
-		if (!HASH_ADDED(group)) {
-			free(group);
-			return -ENOMEM;
-		}
-	}
-	group->several_users |= group->tracks && group->tracks->source->stored.identity->uid !=
-							 track->source->stored.identity->uid;
-	track->group = group;
-	track->next_in_group = group->tracks;
-	group->tracks = track;
-	return catalog_spend(&query->answer->catalog, sizeof(*track) + sizeof(*group));
-}
-
-/* *out is NULL if the track is not selected. */
-static int find_track(struct busy_query *query, struct track_key key, struct track **out)
-{
-	struct catalog *catalog = &query->answer->catalog;
-	HASH_FIND(hh, query->tracks, &key, sizeof(key), *out);
-	if (*out)
-		return 0;
-	struct track found = {
-		.key = key,
-		.stored = {key.source, key.device, WINDOW_NONE, WINDOW_NONE, WINDOW_NONE},
-		.fresh_extent = WINDOW_NONE};
-	int rc = catalog_source(catalog, key.source, &found.source);
-	if (rc < 0 || !found.source->selected)
-		return rc;
-	rc = catalog_device(catalog, found.source, key.device, &found.device);
-	if (rc < 0 || !catalog_device_selected(catalog, found.device))
-		return rc;
-
-	struct track *track = malloc(sizeof(*track));
-	if (!track)
-		return -ENOMEM;
-	*track = found;
-	HASH_ADD(hh, query->tracks, key, sizeof(key), track);
-	if (!HASH_ADDED(track)) {
-		free(track);
-		return -ENOMEM;
-	}
-	*out = track;
-	return join_group(query, track);
-}
-
 static int take_track(void *context, const struct busy_track *stored)
 {
 	struct track *track;
-	int rc = find_track(context, (struct track_key){stored->source, stored->device}, &track);
+	int rc = busy_query_find_track(context, (struct track_key){stored->source, stored->device},
+				       &track);
 	if (rc == 0 && track)
 		track->stored = *stored;
 	return rc;
@@ -175,7 +52,8 @@ static int take_new_block(void *context, const struct block_row *row)
 	rc = picking_read(query->answer, row, &block);
 	for (struct device_walk walk = {0}; rc == 0 && device_walk_next(&walk, &block);) {
 		struct track *track;
-		rc = find_track(query, (struct track_key){row->source, walk.device}, &track);
+		rc = busy_query_find_track(query, (struct track_key){row->source, walk.device},
+					   &track);
 		if (rc < 0 || !track)
 			continue;
 		rc = cover_track(query->answer, track, &block, &track->group->fresh,
@@ -422,32 +300,18 @@ static int count_hours(struct answer *answer, struct busy_group *group)
 	return rc;
 }
 
-/* Widens the group's wall time by the track's, and notes what cannot be known of it. */
-static void survey_track(const struct busy_query *query, const struct track *track)
+/* Notes what cannot be known of the track, since its records are gone. */
+static void note_gone(const struct busy_query *query, const struct track *track)
 {
 	struct coverage *coverage = &query->answer->coverage;
-	struct busy_group *group = track->group;
-	struct window life = window_hull(track->stored.extent, track->fresh_extent);
-	if (track->source->stored.connected && !track->source->stored.identity->imported)
-		life.until_ns = MAX(life.until_ns, clock_wall_ns() - DELIVERY_NS);
-
+	const struct intervals *fresh = &track->group->fresh.of[BUSY_ANY];
 	for (size_t i = 0; i < track->source->window_count; i++) {
-		struct window window = track->source->windows[i];
-		struct window wall = window_overlap(life, window);
-		if (!window_is_empty(wall) ||
-		    (window_is_empty(life) && window_holds(window, life.from_ns))) {
-			group->wall = window_hull(group->wall, wall);
-			coverage_count_source(coverage, track->source);
-		}
-		struct window left_out = window_overlap(track->stored.left_out, window);
-		coverage_note(coverage, CAVEAT_BUSY_LEFT_OUT, !window_is_empty(left_out), left_out);
-		struct window gone = window_overlap(track->stored.gone, window);
+		struct window gone = window_overlap(track->stored.gone, track->source->windows[i]);
 		if (query->needs_records)
 			coverage_note(coverage, CAVEAT_RECORDS_GONE, !window_is_empty(gone), gone);
 		else
-			coverage_note(coverage, CAVEAT_BUSY_LATE,
-				      intervals_touch(&group->fresh.of[BUSY_ANY], gone),
-				      intervals_hull(&group->fresh.of[BUSY_ANY], gone));
+			coverage_note(coverage, CAVEAT_BUSY_LATE, intervals_touch(fresh, gone),
+				      intervals_hull(fresh, gone));
 	}
 }
 
@@ -457,8 +321,10 @@ static int count_group(const struct busy_query *query, struct busy_group *group)
 	int rc = cover_settle(&group->fresh);
 	if (rc < 0)
 		return rc;
-	for (const struct track *track = group->tracks; track; track = track->next_in_group)
-		survey_track(query, track);
+	for (const struct track *track = group->tracks; track; track = track->next_in_group) {
+		busy_query_survey(query, track, clock_wall_ns());
+		note_gone(query, track);
+	}
 	struct window wall = group->wall;
 	rc = query->needs_records ? count_from_blocks(answer, group, NULL, wall)
 				  : count_hours(answer, group);
@@ -485,78 +351,11 @@ static int gather(struct answer *answer, void *context)
 	return rc;
 }
 
-/* Figures that are noted as too high are at least kept possible. */
-static void fill_times(const struct busy_group *group, Kprof__Busy *busy)
-{
-	busy->from_ns = group->wall.from_ns;
-	busy->to_ns = group->wall.until_ns;
-	busy->busy_ns = MIN(group->ns[BUSY_ANY], window_length_ns(group->wall));
-	busy->compute_ns = MIN(group->ns[BUSY_COMPUTE], busy->busy_ns);
-	busy->communication_ns = MIN(group->ns[BUSY_COMMUNICATION], busy->busy_ns);
-	busy->copy_ns = MIN(group->ns[BUSY_COPY], busy->busy_ns);
-	uint64_t other_ns = MAX(group->ns[BUSY_COMPUTE_OR_COPY], busy->compute_ns);
-	busy->exposed_communication_ns = busy->busy_ns - MIN(other_ns, busy->busy_ns);
-}
-
-static int send_group(const struct busy_query *query, const struct busy_group *group)
-{
-	const struct selection *selection = &query->answer->selection;
-	bool by_name =
-		selection_uses(selection, FILTER_KERNEL) || selection_uses(selection, FILTER_CLASS);
-	if (group->wall.from_ns > group->wall.until_ns || (by_name && group->ns[BUSY_ANY] == 0))
-		return 0;
-	extent_merge(
-		&query->answer->coverage.extent,
-		(struct extent){group->wall.from_ns, group->wall.from_ns, group->wall.until_ns});
-
-	const struct track *track = group->tracks;
-	Kprof__Source source = KPROF__SOURCE__INIT;
-	source.host = track->source->stored.identity->host;
-	if (!track->device || !track->device->facts.uuid)
-		source.job = track->source->stored.identity->job;
-	if (!query->whole_gpus)
-		source = *track->source->stored.identity;
-	source.n_labels = 0;
-	Kprof__Busy busy = KPROF__BUSY__INIT;
-	busy.source = &source;
-	busy.gpu = track->device ? (Kprof__Device *)&track->device->facts : NULL;
-	fill_times(group, &busy);
-	Kprof__Reply reply = KPROF__REPLY__INIT;
-	reply.n_busy = 1;
-	reply.busy = (Kprof__Busy *[]){&busy};
-	return replies_add(&query->answer->replies, &reply);
-}
-
-static void group_free(struct busy_group *group)
-{
-	cover_release(&group->fresh);
-	free(group);
-}
-
 int answer_busy(struct answer *answer)
 {
-	static const unsigned gpu_kinds = 1U << KPROF__KIND__KIND_KERNEL |
-					  1U << KPROF__KIND__KIND_MEMCPY |
-					  1U << KPROF__KIND__KIND_MEMSET;
-	struct selection *selection = &answer->selection;
-	if (!selection_uses(selection, FILTER_KIND))
-		selection->kinds = gpu_kinds;
-	if (selection->kinds & ~gpu_kinds)
-		return failure_set(
-			&answer->failure, -EINVAL,
-			"busy time is that of GPUs: --kind takes kernel, memcpy or memset");
-	struct busy_query query = {
-		.answer = answer,
-		.whole_gpus = answer->request->busy->whole_gpus,
-		.needs_records = selection->kinds != gpu_kinds ||
-				 selection_uses(selection, FILTER_KERNEL) ||
-				 selection_uses(selection, FILTER_CLASS) ||
-				 selection_uses(selection, FILTER_SPAN),
-	};
-	int rc = answer_read(answer, gather, &query);
-	for (struct busy_group *group = query.groups; rc == 0 && group; group = group->hh.next)
-		rc = send_group(&query, group);
-	HASH_RELEASE(query.groups, group_free);
-	HASH_RELEASE(query.tracks, free);
-	return rc;
+	struct busy_query query;
+	int rc = busy_query_begin(&query, answer);
+	if (rc == 0)
+		rc = answer_read(answer, gather, &query);
+	return busy_query_end(&query, rc);
 }

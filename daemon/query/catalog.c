@@ -135,21 +135,37 @@ static int find_windows(struct catalog *catalog, struct known_source *source)
 	return 0;
 }
 
-static int read_source(struct catalog *catalog, struct known_source *source)
+/* One with no identity was cleared. */
+static int judge_source(struct catalog *catalog, struct known_source *source)
 {
 	struct stored_source *stored = &source->stored;
-	int rc = snapshot_source(catalog->snapshot, stored->id, stored);
-	if (rc == 0 && selection_has_source(stored->identity, catalog->selection))
-		rc = find_windows(catalog, source);
+	int rc = stored->identity && selection_has_source(stored->identity, catalog->selection)
+			 ? find_windows(catalog, source)
+			 : 0;
 	source->selected = rc == 0 && source->window_count > 0;
-	if (!source->selected)
-		stored_source_release(stored);
-	if (rc < 0 && rc != -ENOENT)
-		return rc;
 	size_t bytes = source->selected ? 8 * kprof__source__get_packed_size(stored->identity) +
 						  512 * stored->device_count
 					: 0;
-	return catalog_spend(catalog, sizeof(*source) + bytes);
+	if (!source->selected)
+		stored_source_release(stored);
+	return rc < 0 ? rc : catalog_spend(catalog, sizeof(*source) + bytes);
+}
+
+int catalog_add_source(struct catalog *catalog, struct stored_source *stored,
+		       struct known_source **out)
+{
+	struct known_source *source = calloc(1, sizeof(*source));
+	if (source) {
+		source->stored = *stored;
+		HASH_ADD(hh, catalog->sources, stored.id, sizeof(stored->id), source);
+	}
+	if (!source || !HASH_ADDED(source)) {
+		stored_source_release(stored);
+		free(source);
+		return -ENOMEM;
+	}
+	*out = source;
+	return judge_source(catalog, source);
 }
 
 int catalog_source(struct catalog *catalog, int64_t id, struct known_source **out)
@@ -157,17 +173,11 @@ int catalog_source(struct catalog *catalog, int64_t id, struct known_source **ou
 	HASH_FIND(hh, catalog->sources, &id, sizeof(id), *out);
 	if (*out)
 		return 0;
-	struct known_source *source = calloc(1, sizeof(*source));
-	if (!source)
-		return -ENOMEM;
-	source->stored.id = id;
-	HASH_ADD(hh, catalog->sources, stored.id, sizeof(id), source);
-	if (!HASH_ADDED(source)) {
-		free(source);
-		return -ENOMEM;
-	}
-	*out = source;
-	return read_source(catalog, source);
+	struct stored_source stored = {.id = id};
+	int rc = snapshot_source(catalog->snapshot, id, &stored);
+	if (rc < 0)
+		stored_source_release(&stored);
+	return rc < 0 && rc != -ENOENT ? rc : catalog_add_source(catalog, &stored, out);
 }
 
 bool known_source_touches(const struct known_source *source, struct window window)

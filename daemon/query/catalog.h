@@ -61,6 +61,10 @@ int catalog_spend(struct catalog *catalog, size_t bytes);
 int catalog_source(struct catalog *catalog, int64_t id, struct known_source **source);
 int catalog_name(struct catalog *catalog, int64_t id, struct known_name **name);
 
+/* Takes over a source from another store, also after a failure. Its id must be a new one. */
+int catalog_add_source(struct catalog *catalog, struct stored_source *stored,
+		       struct known_source **source);
+
 /* *device is NULL for VALUE_UNKNOWN. */
 int catalog_device(struct catalog *catalog, struct known_source *source, uint64_t ordinal,
 		   const struct known_device **device);

@@ -20,6 +20,26 @@ struct group {
 	union value values[];
 };
 
+int groups_begin(struct groups *groups, struct answer *answer)
+{
+	const Kprof__QueryRequest *request = answer->request->query;
+	*groups = (struct groups){
+		.answer = answer,
+		.exact = request->exact,
+		.needs_records = request->exact || selection_uses(&answer->selection, FILTER_SPAN),
+	};
+	for (size_t i = 0; i < request->n_by; i++) {
+		int key = group_key_find(request->by[i]);
+		if (key < 0)
+			return failure_set(&answer->failure, -EINVAL,
+					   "this daemon cannot group by '%.64s': upgrade kprofd",
+					   request->by[i]);
+		groups->keys |= GROUP_BIT(key);
+		groups->needs_records |= group_key_definitions[key].needs_records;
+	}
+	return 0;
+}
+
 static union value number_if(bool known, uint64_t number)
 {
 	return (union value){.number_plus_1 = known ? number + 1 : 0};

@@ -17,16 +17,19 @@ struct traits {
 	uint64_t hour_ns;
 };
 
-/* Start with the first three fields set. */
 struct groups {
 	struct answer *answer;
 	/* GROUP_BIT of each key. */
 	unsigned keys;
 	/* Keep every duration, for exact percentiles. */
 	bool exact;
+	/* Rollups cannot answer the request. */
+	bool needs_records;
 	struct group *table;
 };
 
+/* Sets it up for the answer's query. -EINVAL: a key is not known. */
+int groups_begin(struct groups *groups, struct answer *answer);
 int groups_add_rollup(struct groups *groups, const struct traits *traits,
 		      const struct rollup *rollup);
 /* `ranges` is NULL, or has one for each picked row. */

@@ -13,7 +13,6 @@ struct query {
 	struct answer *answer;
 	struct groups groups;
 	struct attribution attribution;
-	bool needs_records;
 	/* Above FEW_NAMES, any name may be selected. */
 	size_t name_count;
 	struct block_name names[FEW_NAMES];
@@ -21,23 +20,6 @@ struct query {
 	struct known_source *source;
 	const struct period *period;
 };
-
-static int parse_keys(const Kprof__QueryRequest *request, struct query *query)
-{
-	for (size_t i = 0; i < request->n_by; i++) {
-		int key = group_key_find(request->by[i]);
-		if (key < 0)
-			return failure_set(&query->answer->failure, -EINVAL,
-					   "this daemon cannot group by '%.64s': upgrade kprofd",
-					   request->by[i]);
-		query->groups.keys |= GROUP_BIT(key);
-		query->needs_records |= group_key_definitions[key].needs_records;
-	}
-	query->groups.exact = request->exact;
-	query->needs_records |=
-		request->exact || selection_uses(&query->answer->selection, FILTER_SPAN);
-	return 0;
-}
 
 static int list_if_selected(void *context, const struct stored_name *name)
 {
@@ -149,11 +131,11 @@ static int gather(struct answer *answer, void *context)
 		rc = coverage_survey(&answer->coverage, &answer->catalog);
 	if (rc == 0)
 		rc = list_names(query);
-	if (rc == 0 && query->needs_records)
+	if (rc == 0 && query->groups.needs_records)
 		rc = picking_note_gone(answer, window);
 	if (rc < 0 || query->name_count == 0)
 		return rc;
-	if (query->needs_records)
+	if (query->groups.needs_records)
 		return snapshot_each_block(answer->snapshot, SNAPSHOT_ANY, window, read_whole_block,
 					   query);
 	return plan_run(&(struct plan){answer, query->groups.keys & GROUP_BIT(GROUP_MINUTE),
@@ -162,8 +144,8 @@ static int gather(struct answer *answer, void *context)
 
 int answer_query(struct answer *answer)
 {
-	struct query query = {.answer = answer, .groups.answer = answer};
-	int rc = parse_keys(answer->request->query, &query);
+	struct query query = {.answer = answer};
+	int rc = groups_begin(&query.groups, answer);
 	if (rc == 0)
 		rc = answer_read(answer, gather, &query);
 	attribution_release(&query.attribution);

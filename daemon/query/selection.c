@@ -114,31 +114,47 @@ static int take_if_exact(void *context, const struct stored_name *name)
 	return 1;
 }
 
+bool selection_parse_id(const char *pattern, uint64_t *id)
+{
+	*id = strtoull(pattern, NULL, 16);
+	return strlen(pattern) == KERNEL_ID_DIGITS &&
+	       strspn(pattern, "0123456789abcdefABCDEF") == KERNEL_ID_DIGITS;
+}
+
 /* Only among names that the user has sent: another's must not change, or show in, the answer. */
 static int resolve_pattern(const struct selection *selection, struct condition *condition,
-			   struct snapshot *snapshot)
+			   name_finder *find, void *store)
 {
 	const char *text = condition->text;
 	uint32_t uid = selection->peer.uid;
 	const uint32_t *owner = selection->peer.admin ? NULL : &uid;
 	struct resolving resolving = {selection, condition, false};
-	int rc = snapshot_names_with_hash(snapshot, XXH3_64bits(text, strlen(text)), owner,
-					  take_if_exact, &resolving);
-	resolving.by_id = strlen(text) == KERNEL_ID_DIGITS &&
-			  strspn(text, "0123456789abcdefABCDEF") == KERNEL_ID_DIGITS;
+	int rc = find(store, XXH3_64bits(text, strlen(text)), owner, take_if_exact, &resolving);
+	uint64_t id;
+	resolving.by_id = selection_parse_id(text, &id);
 	if (rc == 0 && resolving.by_id && !condition->exact)
-		rc = snapshot_names_with_hash(snapshot, strtoull(text, NULL, 16), owner,
-					      take_if_exact, &resolving);
+		rc = find(store, id, owner, take_if_exact, &resolving);
 	return rc;
 }
 
-int selection_resolve(struct selection *selection, struct snapshot *snapshot)
+int selection_resolve_with(struct selection *selection, name_finder *find, void *store)
 {
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < selection->count; i++)
 		if (selection->conditions[i].key == FILTER_KERNEL)
-			rc = resolve_pattern(selection, &selection->conditions[i], snapshot);
+			rc = resolve_pattern(selection, &selection->conditions[i], find, store);
 	return rc;
+}
+
+static int find_in_snapshot(void *snapshot, uint64_t hash, const uint32_t *uid, name_visitor *visit,
+			    void *context)
+{
+	return snapshot_names_with_hash(snapshot, hash, uid, visit, context);
+}
+
+int selection_resolve(struct selection *selection, struct snapshot *snapshot)
+{
+	return selection_resolve_with(selection, find_in_snapshot, snapshot);
 }
 
 static bool is_text(const char *value, const char *wanted)

@@ -32,6 +32,12 @@ int selection_parse(const Kprof__Request *request, const struct peer *peer, bool
 		    struct selection *selection, struct failure *failure);
 /* Finds out which patterns are ids or full names. Call before selection_has_name. */
 int selection_resolve(struct selection *selection, struct snapshot *snapshot);
+/* The same for another store, with what stands for snapshot_names_with_hash there. */
+typedef int name_finder(void *store, uint64_t hash, const uint32_t *uid, name_visitor *visit,
+			void *context);
+int selection_resolve_with(struct selection *selection, name_finder *find, void *store);
+/* Whether a pattern has the form of a kernel's id. */
+bool selection_parse_id(const char *pattern, uint64_t *id);
 
 static inline bool selection_uses(const struct selection *selection, enum filter_key key)
 {
