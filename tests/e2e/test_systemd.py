@@ -4,6 +4,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from dashboard import Dashboard, needs_web, write_token
 from harness import BUILD, KPROFD, LIBKPROF, ROOT, SANITIZE, environment, run, wait_for
 from scraping import Page
 from standin import cupti
@@ -83,6 +85,7 @@ def test_the_user_and_its_folders_are_made(prefix, folder):
     run("systemd-sysusers", f"--root={folder}", prefix / "lib/sysusers.d/kprof.conf")
     run("systemd-tmpfiles", f"--root={folder}", "--create", prefix / "lib/tmpfiles.d/kprof.conf")
     uid = int(re.search(r"^kprof:x:(\d+):", (folder / "etc/passwd").read_text(), re.M)[1])
+    assert re.search(r"^kprof-web:x:", (folder / "etc/group").read_text(), re.M)
     for path in (folder / "run/kprof", folder / "run/kprof/ingest"):
         assert (path.stat().st_uid, stat.S_IMODE(path.stat().st_mode)) == (uid, 0o755)
 
@@ -242,3 +245,37 @@ def test_the_daemon_stays_within_the_services_filters(new_daemon, unit, folder):
     lines = [settings(file, "RestrictAddressFamilies")[0] for file in (unit, *drop_ins(unit))]
     assert families == set(" ".join(lines).split()) - {"AF_INET6"}
     assert "PROT_WRITE|PROT_EXEC" not in text
+
+
+def test_the_dashboards_unit_is_valid_and_rated_2_or_lower(service):
+    unit = service.with_name("kprof-web.service")
+    result = run("systemd-analyze", "verify", "--man=no", unit)
+    assert "kprof" not in result.stdout + result.stderr
+    if "--offline" not in run("systemd-analyze", "--help").stdout:
+        pytest.skip("this systemd cannot rate a unit that is not loaded")
+    report = run("systemd-analyze", "security", "--offline=true", unit).stdout
+    assert float(re.search(r"exposure level for kprof-web.service: ([\d.]+)", report)[1]) <= 2.0
+
+
+@needs_web
+@pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer makes calls of its own")
+def test_the_dashboards_command_works_within_its_units_filters(service, daemon, folder):
+    unit, output = service.with_name("kprof-web.service"), folder / "calls"
+    path, token = write_token(folder)
+    path.rename(folder / settings(unit, "LoadCredential")[0].split(":")[0])
+    (line,) = settings(unit, "ExecStart")
+    line = line.replace("${CREDENTIALS_DIRECTORY}", str(folder))
+    command = shlex.split(line.replace("$KPROF_WEB_FLAGS", "--listen=127.0.0.1:0"))
+    strace = ["strace", "--follow-forks", "--daemonize", "-qq", f"--output={output}"]
+    run(EXAMPLE, env=daemon.env())
+    with Dashboard(command=[*strace, *command], env=daemon.env()) as web:
+        assert web.token is None and web.get("/api/query").status == 401
+        rows = web.json("/api/query", Authorization=f"Bearer {token}")["rows"]
+        assert sum(row["count"] for row in rows) == EXAMPLE_KERNELS
+
+    text = output.read_text()
+    made = set(re.findall(r"^\d+ +(\w+)\(", text, re.M))
+    assert {"listen", "execve", "connect"} <= made
+    assert made - allowed_system_calls(unit) == set()
+    families = set(re.findall(r" socket(?:pair)?\((\w+)", text))
+    assert families <= set(settings(unit, "RestrictAddressFamilies")[0].split())
