@@ -1,10 +1,10 @@
-"""A running `kprofctl web`, and plain HTTP requests to it."""
+"""A running `kprofctl web`, plain HTTP requests to it, and reading its page in a Browser."""
 
 import http.client
 import json
 import secrets
 import subprocess
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, parse_qsl, urlsplit
 
 import pytest
 from harness import KPROFCTL, TIMEOUT, cmake_setting, environment
@@ -76,3 +76,28 @@ class Dashboard:
         assert response.status == status, response.text
         assert response.getheader("Content-Type") == "application/json"
         return json.loads(response.text)
+
+
+def settings(page):
+    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).query))
+
+
+def tiles(page):
+    return dict(zip(page.texts(".tile .label"), page.texts(".tile strong"), strict=True))
+
+
+def column(page, card, heading):
+    place = page.texts(f"{card} th").index(heading) + 1
+    return page.texts(f"{card} td:nth-child({place})")
+
+
+def chart(page, card):
+    """{label: values} of what Chart.js has drawn there."""
+    datasets = "Chart.getChart(e).data.datasets.map(({label, data}) => [label, [...data]])"
+    (pairs,) = page.each(f"{card} canvas", datasets)
+    return dict(pairs)
+
+
+def nanoseconds(text):
+    number, unit = text.split()
+    return float(number) * {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}[unit]

@@ -25,10 +25,13 @@ endmacro()
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/page)
 embed(/ text/html ${page}/index.html)
 embed(/style.css text/css ${page}/style.css)
+embed(/charts.css text/css ${page}/charts.css)
 embed(/icon.svg image/svg+xml ${page}/icon.svg)
 embed(/chart.js text/javascript ${KPROF_CHART_JS})
 if(KPROF_CHART_JS_LICENSE)
   embed(/chart.js.txt text/plain ${KPROF_CHART_JS_LICENSE})
+  install(FILES ${KPROF_CHART_JS_LICENSE} DESTINATION ${CMAKE_INSTALL_DOCDIR}
+          RENAME copyright.chart.js)
 else()
   # Slim images leave out /usr/share/doc.
   string(REGEX MATCH "Chart\\.js v[^/]*//[^/]*" notice "${banner}")

@@ -2,7 +2,18 @@
 
 import { classLabel } from "./columns.js";
 import { div, el, span } from "./dom.js";
-import { count, counted, DAY, duration, HOUR, local, spellSpan, sum } from "./format.js";
+import {
+  count,
+  counted,
+  DAY,
+  duration,
+  HOUR,
+  local,
+  roundDuration,
+  spellSpan,
+  STEPS,
+  sum,
+} from "./format.js";
 import { address, go, times } from "./state.js";
 
 const CLASSES = ["gemm", "conv", "attention", "reduction", "elementwise", "other", "communication"];
@@ -27,8 +38,9 @@ function plot(description, configuration) {
  * @param {(value: number) => string} spell a value
  * @param {(index: number) => string} title a place along the axis
  * @param {boolean} stacked
+ * @param {number} [stepSize] from one line of the grid to the next
  */
-function options(spell, title, stacked) {
+function options(spell, title, stacked, stepSize) {
   const label = (/** @type {Tooltip} */ item) => ` ${item.dataset.label}: ${spell(item.raw)}`;
   return {
     animation: false,
@@ -46,7 +58,12 @@ function options(spell, title, stacked) {
         stacked,
         beginAtZero: true,
         grid: { drawBorder: false },
-        ticks: { maxTicksLimit: 6, precision: 0, callback: spell },
+        ticks: {
+          maxTicksLimit: 7,
+          stepSize,
+          precision: 0,
+          callback: (/** @type {number} */ y) => spell(y),
+        },
       },
     },
     plugins: {
@@ -62,11 +79,11 @@ function options(spell, title, stacked) {
   };
 }
 
-/** A plugin that hatches the bins of which nothing is known. @param {Bin[]} bins */
+/** A plugin that hatches the bins from which something is missing. @param {Bin[]} bins */
 function hatching(bins) {
   return {
     id: "hatching",
-    beforeDatasetsDraw(/** @type {Chart} */ { ctx, chartArea: { left, top, width, height } }) {
+    afterDatasetsDraw(/** @type {Chart} */ { ctx, chartArea: { left, top, width, height } }) {
       const each = width / bins.length;
       ctx.save();
       ctx.beginPath();
@@ -116,23 +133,34 @@ function zoomOnDrag(chart, bins) {
   };
 }
 
-/** @param {string} type @param {string} what @param {Series} series @param {object[]} datasets @param {(Node | string)[]} keys */
+/**
+ * @param {"bar" | "line"} type @param {string} what @param {Series} series
+ * @param {{data: (number | null)[]}[]} datasets @param {(Node | string)[]} keys
+ */
 function overTime(type, what, { step, bins }, datasets, keys) {
   const length = step * bins.length;
   const labels = bins.map(({ from }) => {
     const { day, time } = local(from, step);
     return length > 40 * DAY ? day : length > 20 * HOUR ? `${day.slice(5)} ${time}` : time;
   });
-  const description = `${what} per ${duration(step * 1e3)}`;
+  const heights = bins.map((_, i) => {
+    const values = datasets.map(({ data }) => data[i] ?? 0);
+    return type === "bar" ? sum(values, Number) : Math.max(...values);
+  });
+  const tallest_ns = Math.max(...heights);
+  const grid = STEPS.map((step) => step * 1e3).find((step_ns) => 5 * step_ns >= tallest_ns);
+  const title = (/** @type {number} */ index) =>
+    spellSpan(bins[index]) + (bins[index].missing ? ", with records missing" : "");
+  const description = `${what} per ${roundDuration(step * 1e3)}`;
   const { frame, chart } = plot(description, {
     type,
     data: { labels, datasets },
-    options: options(duration, (index) => spellSpan(bins[index]), type === "bar"),
+    options: options(roundDuration, title, type === "bar", grid),
     plugins: [hatching(bins)],
   });
   zoomOnDrag(chart, bins);
   frame.classList.add("zooms");
-  const missing = bins.some((bin) => bin.missing) && span("class", span("dot missing"), "no data");
+  const missing = bins.some((bin) => bin.missing) && span("class", span("dot missing"), "missing");
   const hint = span("hint", `${description}. Drag to zoom.`);
   return [frame, div("legend", ...keys, missing, hint)];
 }
@@ -147,11 +175,13 @@ export function classChart(series) {
     label: name,
     backgroundColor: colour(name),
     data: series.bins.map(({ rows, missing }) =>
-      missing ? null : sum(rows, (row) => classOf(row) === name ? row.total_ns : 0)
+      missing && rows.length === 0
+        ? null
+        : sum(rows, (row) => classOf(row) === name ? row.total_ns : 0)
     ),
   }));
   const keys = classes.map((name) => el("a", { href: address({ class: name }) }, classLabel(name)));
-  return overTime("bar", "Time of the calls that started,", series, datasets, keys);
+  return overTime("bar", "Time", series, datasets, keys);
 }
 
 /** @param {Series} series of at most one row in a bin */

@@ -121,12 +121,13 @@ function sorted(rows, column, down) {
 /**
  * Sorts by a click on a heading, and keeps that order in the address under `orderKey`.
  * @template Row
- * @param {Column<Row>[]} columns
+ * @param {Column<Row>[]} offered
  * @param {Row[]} rows
  * @param {string} orderKey
  * @param {string} usual the order that the rows come in: a column's key, with "-" for downwards
  */
-export function table(columns, rows, orderKey, usual) {
+export function table(offered, rows, orderKey, usual) {
+  const columns = offered.filter((column) => rows.some((row) => column.value(row) !== null));
   const whole = div("table");
   let shown = PAGE_ROWS;
   const styleOf = (/** @type {Column<Row>} */ column) => column.style ?? "figure";
@@ -145,7 +146,11 @@ export function table(columns, rows, orderKey, usual) {
       whole.querySelectorAll("button")[columns.indexOf(column)].focus();
     };
     const ariaSort = order === key ? "ascending" : order === `-${key}` ? "descending" : null;
-    const button = el("button", { onclick, name: key }, column.heading);
+    const button = el(
+      "button",
+      { onclick, name: key, disabled: Boolean(column.late) },
+      column.heading,
+    );
     return el("th", { className: styleOf(column), ariaSort }, button);
   }
 

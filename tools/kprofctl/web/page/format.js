@@ -6,16 +6,28 @@ export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
+/** The lengths of time that read well on an axis. */
+export const STEPS = [
+  ...[1, 10, 100, 1e3, 1e4, 1e5].flatMap((step) => [step, 2 * step, 5 * step]),
+  ...[SECOND, MINUTE].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((step) => step * unit)),
+  ...[1, 2, 3, 6, 12].map((step) => step * HOUR),
+  ...[1, 2, 7, 30, 100, 500].map((step) => step * DAY),
+];
+
 /** @type {[string, number][]} */
 const UNITS = [["d", 864e11], ["h", 36e11], ["min", 6e10], ["s", 1e9], ["ms", 1e6], ["µs", 1e3]];
 
-/** @param {number | null} ns */
-export function duration(ns) {
+/** Three digits, so that columns read evenly. @param {number | null} ns */
+export function duration(ns, fewestDigits = 3) {
   if (ns === null) return UNKNOWN;
   const [unit, size] = UNITS.find(([, size]) => Math.abs(ns) >= size * 0.9995) ?? ["ns", 1];
-  const digits = { maximumSignificantDigits: 3 };
+  const minimumSignificantDigits = size === 1 ? 1 : fewestDigits;
+  const digits = { minimumSignificantDigits, maximumSignificantDigits: 3 };
   return ns === 0 ? "0" : `${(ns / size).toLocaleString("en-US", digits)} ${unit}`;
 }
+
+/** For axes and steps. @param {number} ns */
+export const roundDuration = (ns) => duration(ns, 1);
 
 /** @param {number | null} number */
 export const count = (number) => number?.toLocaleString("en-US") ?? UNKNOWN;
@@ -66,7 +78,7 @@ export function local(instant, step = SECOND) {
   const day = `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())}`;
   let time = `${two(date.getHours())}:${two(date.getMinutes())}`;
   if (step < MINUTE) time += `:${two(date.getSeconds())}`;
-  if (step < SECOND) time += `.${micros(instant).slice(0, step < 1e3 ? 6 : 3)}`;
+  if (step < SECOND) time += `.${micros(instant).slice(0, step < 100 ? 6 : step < 1e3 ? 4 : 3)}`;
   return { day, time };
 }
 

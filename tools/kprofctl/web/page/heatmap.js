@@ -1,13 +1,22 @@
 // How busy each GPU of each host was.
 
 import { div, el, note, span } from "./dom.js";
-import { duration, groupBy, naturally, percent, sum, visible } from "./format.js";
+import { duration, groupBy, naturally, percent, sum, UNKNOWN, visible } from "./format.js";
 import { address } from "./state.js";
 
 /** With more hosts than this, the cells are too small for figures. */
 const ROOMY_HOSTS = 12;
 /** A GPU's place in a row follows its index, unless that is absurd. */
 const MOST_PLACES = 64;
+/** Up to this many GPUs of one host also get a bar each. */
+const MOST_BARS = 8;
+
+/** The parts that add up to busy time, each with its class in charts.css. */
+const PARTS = /** @type {const} */ ([
+  ["compute_ns", "compute", "compute"],
+  ["exposed_communication_ns", "exposed communication", "communication"],
+  ["exposed_copy_ns", "copies", "other"],
+]);
 
 /** @typedef {Gpu & {host: string | null, job: string | null, busy?: Busy}} Entry */
 
@@ -31,7 +40,7 @@ function cell(entries, roomy) {
     gpu: `${gpu ?? gpu_uuid ?? ""}` || null,
   });
   const link = el("a", { href, title, ariaLabel: title, className: "cell" });
-  link.classList.add(!wall ? "missing" : share > 55 ? "hot" : "cool");
+  link.classList.add(!wall ? "missing" : share > 65 ? "hot" : "cool");
   if (wall) link.style.setProperty("--heat", `${share}%`);
   if (wall && roomy) link.append(share.toFixed(0));
   return link;
@@ -50,6 +59,27 @@ function hostRow(entries, places, roomy) {
   const name = rowOf(entries[0]);
   const others = [...gpus.values()].map((own) => cell(own, roomy));
   return div("host", el("a", { href, title: visible(name) }, name), ...cells, ...others);
+}
+
+/** @param {Busy} busy */
+function bar(busy) {
+  const parts = PARTS.map(([key, name, className]) => {
+    const share = 100 * busy[key] / busy.wall_ns;
+    const part = el("i", { className, title: `${name}: ${percent(share)}` });
+    part.style.width = `${share}%`;
+    return part;
+  });
+  return div("split", span("index", `GPU ${busy.gpu ?? UNKNOWN}`), span("track", ...parts));
+}
+
+/** @param {Busy[]} times */
+function bars(times) {
+  const keys = PARTS.map(([, name, style]) => span("class", span(`dot ${style}`), name));
+  return div(
+    "splits",
+    ...times.filter((busy) => busy.wall_ns > 0).map(bar),
+    div("legend", ...keys),
+  );
 }
 
 /** GPUs that a source has, but that have no busy time, are hatched. @param {Busy[]} times @param {Source[]} sources */
@@ -72,5 +102,7 @@ export function heatMap(times, sources) {
   );
   map.style.setProperty("--places", String(places));
   const scale = span("class", "0%", span("ramp"), "100% busy");
-  return [map, div("legend", scale, span("class", span("dot missing"), "no data"))];
+  const legend = div("legend", scale, span("class", span("dot missing"), "no data"));
+  const few = hosts.length === 1 && times.length > 0 && times.length <= MOST_BARS;
+  return few ? [div("", map, legend), bars(times)] : [map, legend];
 }

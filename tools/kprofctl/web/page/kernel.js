@@ -3,13 +3,15 @@
 import { ask, Refusal } from "./api.js";
 import { distribution, percentileChart } from "./charts.js";
 import { classLabel, figure, statistics, text } from "./columns.js";
-import { card, div, el, gaps, later, note, nothing, span, table, tiles } from "./dom.js";
-import { count, duration, spanOf } from "./format.js";
+import { card, div, el, fill, gaps, later, note, nothing, span, table, tiles } from "./dom.js";
+import { count, duration, HOUR, spanOf } from "./format.js";
 import { extentLink } from "./overview.js";
 import { axisOf, seriesOf } from "./series.js";
 import { filtersBut, setting } from "./state.js";
 
 const MOST_SHAPES = 2000;
+/** Shapes come from reading every record of the range, which can take minutes on a full store. */
+const MANY_CALLS = 100_000;
 
 /** @param {"grid" | "block"} key @param {string} heading @returns {Column<Group>} */
 const dimensions = (key, heading) => ({
@@ -52,6 +54,15 @@ async function byShape(filters, kernel, told) {
   }
 }
 
+/** @param {Pair[]} filters @param {Group} kernel @param {Coverage} told @param {Span} covered */
+function shapes(filters, kernel, told, covered) {
+  const body = div("body");
+  const onclick = () => later(body, byShape(filters, kernel, told));
+  if (kernel.count < MANY_CALLS || covered.until - covered.from < HOUR) return onclick();
+  const why = note("Shapes are read from the records, which can take long for this time range.");
+  return fill(body, why, el("button", { onclick }, "Read them"));
+}
+
 /** @param {Source[]} sources */
 export async function kernelView(sources) {
   /** @type {Pair[]} */
@@ -82,6 +93,6 @@ export async function kernelView(sources) {
       card("percentiles", "p50 and p99", later(div("body tall"), chart), extentLink(coverage)),
     ),
     card("by-gpu", "By GPU", later(div("body"), byGpu(filters, kernel))),
-    card("by-shape", "By shape", later(div("body"), byShape(filters, kernel, coverage))),
+    card("by-shape", "By shape", shapes(filters, kernel, coverage, covered)),
   ];
 }

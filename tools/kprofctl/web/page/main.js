@@ -9,10 +9,12 @@ import { kernelView } from "./kernel.js";
 import { overview } from "./overview.js";
 import { filters, go, setting, SOURCE_FILTERS } from "./state.js";
 
-const VIEWS = new Map([["", overview], ["kernel", kernelView], ["jobs", jobsView], [
-  "diff",
-  diffView,
-]]);
+const VIEWS = new Map([
+  ["", overview],
+  ["kernel", kernelView],
+  ["jobs", jobsView],
+  ["diff", diffView],
+]);
 
 /** @type {Source[]} */
 let sources = [];
@@ -45,13 +47,22 @@ async function content() {
   return [trouble ?? null, ...await view(sources)];
 }
 
+/** Keeps the keyboard on a control that is made anew. @param {Element} parent @param {import("./dom.js").Child[]} children */
+function redraw(parent, children) {
+  const focused = document.activeElement;
+  const label = parent.contains(focused) && (focused?.ariaLabel ?? focused?.id);
+  fill(parent, ...children);
+  const controls = /** @type {HTMLElement[]} */ ([...parent.querySelectorAll("select, button")]);
+  if (label) controls.find((control) => (control.ariaLabel ?? control.id) === label)?.focus();
+}
+
 async function render() {
   const superseded = startOver();
   const main = part("main");
   main.ariaBusy = "true";
   document.title = "kprof";
   fill(part("views"), ...tabs());
-  fill(part("times"), ...timeControls(render));
+  redraw(part("times"), timeControls(render));
   fill(part("filters"), ...filterControls(() => sources));
   const stale = Object.values(Chart.instances);
   const children = await content().catch((error) => [
@@ -59,7 +70,8 @@ async function render() {
   ]);
   if (superseded.aborted) return;
   for (const chart of stale) chart.destroy();
-  fill(main, ...children).ariaBusy = "false";
+  redraw(main, children);
+  main.ariaBusy = "false";
   if (shownView !== setting("view")) scrollTo(0, 0);
   shownView = setting("view");
 }

@@ -1,23 +1,15 @@
 // Statistics over time, in bins of equal length.
 
 import { ask, Refusal } from "./api.js";
-import { DAY, groupBy, HOUR, MINUTE, parseInstant, SECOND, spanOf } from "./format.js";
+import { DAY, groupBy, HOUR, MINUTE, parseInstant, SECOND, spanOf, STEPS } from "./format.js";
 import { setting, times } from "./state.js";
 
 /** Under this length, minutes are too coarse, and each bin is asked for by itself. */
-const SHORT = 20 * MINUTE;
+const SHORT = 10 * MINUTE;
 const MOST_SLICES = 48;
 const MOST_BARS = 120;
+const MOST_POINTS = 750;
 
-const SLICE_STEPS = [
-  ...[1, 10, 100, 1e3, 1e4, 1e5].flatMap((step) => [step, 2 * step, 5 * step]),
-  ...[1, 2, 5, 10, 15, 30].map((step) => step * SECOND),
-];
-const BAR_STEPS = [
-  ...[1, 2, 5, 10, 15, 30].map((step) => step * MINUTE),
-  ...[1, 2, 3, 6, 12].map((step) => step * HOUR),
-  ...[1, 2, 7, 30, 365].map((step) => step * DAY),
-];
 /** @type {Record<string, number>} */
 const AGES = { s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
 
@@ -49,10 +41,13 @@ function emptySeries(axis, steps, most) {
 }
 
 /** @param {Coverage} coverage */
-const isWhole = (coverage) => !coverage.dropped && !coverage.invalid && !coverage.warnings.length;
+const lost = (coverage) => coverage.dropped + coverage.invalid;
+
+/** A warning, such as of a pause, puts only an empty bin in doubt. @param {Group[]} rows @param {Coverage} coverage */
+const isInDoubt = (rows, coverage) => rows.length === 0 && coverage.warnings.length > 0;
 
 /**
- * Null where the records are gone: the daemon then answers for whole minutes.
+ * Null where the records are gone, or in the fleet: answers are then for whole minutes.
  * @param {Pair[]} filters @param {Span} axis @param {string} by
  */
 async function fromRecords(filters, axis, by) {
@@ -61,14 +56,36 @@ async function fromRecords(filters, axis, by) {
     throw error;
   });
   if (!trial?.rows.length) return null;
-  const series = emptySeries(axis, SLICE_STEPS, MOST_SLICES);
+  const series = emptySeries(axis, STEPS, MOST_SLICES);
   const exact = await Promise.all(series.bins.map(async (bin) => {
     const { rows, coverage } = await ask("query", filters, { by, ...times(bin) });
-    Object.assign(bin, { rows, missing: !isWhole(coverage) });
+    Object.assign(bin, { rows, missing: lost(coverage) > 0 || isInDoubt(rows, coverage) });
     const first = spanOf(coverage)?.from ?? bin.from;
     return first >= bin.from && first < bin.until;
   }));
   return exact.every(Boolean) ? series : null;
+}
+
+/**
+ * An answer only counts its losses, so they are found by halving. Too many, and whole runs of bins
+ * are marked.
+ * @param {Pair[]} filters @param {Bin[]} bins @param {number} losses in all of them
+ */
+async function markLosses(filters, bins, losses) {
+  const runs = [{ bins, losses }];
+  let requests = 0;
+  for (const { bins, losses } of runs) {
+    if (losses === 0) continue;
+    if (bins.length === 1 || ++requests > MOST_SLICES) {
+      for (const bin of bins) bin.missing = true;
+      continue;
+    }
+    const half = bins.length >> 1;
+    const span = times({ from: bins[0].from, until: bins[half].from });
+    const early = lost((await ask("query", filters, { by: "class", ...span })).coverage);
+    runs.push({ bins: bins.slice(0, half), losses: early });
+    runs.push({ bins: bins.slice(half), losses: Math.max(losses - early, 0) });
+  }
 }
 
 /**
@@ -85,14 +102,17 @@ async function fromRollups(filters, axis, by, merged, unit) {
   const starts = rows.map((row) => parseInstant(row[unit] ?? ""));
   const from = starts.reduce((a, b) => Math.min(a, b), axis.from);
   const until = starts.reduce((a, b) => Math.max(a, b + 1), axis.until);
-  const steps = merged ? BAR_STEPS.filter((step) => step >= size) : [size];
-  const series = emptySeries({ from, until }, steps, MOST_BARS);
+  const most = merged ? MOST_BARS : until - from <= MOST_POINTS * size ? MOST_POINTS : MOST_SLICES;
+  const series = emptySeries({ from, until }, STEPS.filter((step) => step >= size), most);
   const start = series.bins[0].from;
   const placed = groupBy([...rows.keys()], (i) => Math.floor((starts[i] - start) / series.step));
-  series.bins.forEach((bin, index) => {
+  await Promise.all(series.bins.map(async (bin, index) => {
     bin.rows = placed.get(index)?.map((i) => rows[i]) ?? [];
-    bin.missing = !isWhole(coverage);
-  });
+    bin.missing = isInDoubt(bin.rows, coverage);
+    if (merged || bin.rows.length < 2) return;
+    bin.rows = (await ask("query", filters, { by, ...times(bin) })).rows;
+  }));
+  await markLosses(filters, series.bins, lost(coverage));
   return series;
 }
 
@@ -109,10 +129,8 @@ export async function seriesOf(filters, axis, by, merged, sources) {
   const reported = sources.flatMap(({ first, last }) =>
     first && last ? [{ from: parseInstant(first), until: parseInstant(last) }] : []
   );
-  for (const bin of series.bins) {
-    const watched = () =>
-      reported.some(({ from, until }) => from <= bin.from && bin.until <= until);
-    bin.missing = bin.rows.length === 0 && (bin.missing || !watched());
+  for (const bin of series.bins.filter((bin) => bin.rows.length === 0)) {
+    bin.missing ||= !reported.some(({ from, until }) => from <= bin.from && bin.until <= until);
   }
   return series;
 }

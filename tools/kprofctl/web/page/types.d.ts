@@ -62,6 +62,7 @@ interface Busy extends Place {
   busy_ns: number;
   compute_ns: number;
   exposed_communication_ns: number;
+  exposed_copy_ns: number;
 }
 
 interface Source {
@@ -117,16 +118,18 @@ interface Answers {
 interface Column<Row> {
   key: string;
   heading: string;
-  /** What it is sorted by. */
+  /** What it is sorted by. A column in which all are null is left out. */
   value(row: Row): number | string | null;
   show?(row: Row): Node | string;
   /** A class of style.css. Columns other than "text" and "name" hold figures. */
   style?: string;
+  /** Its cells are filled in later, so it cannot be sorted by. */
+  late?: boolean;
 }
 
 interface Bin extends Span {
   rows: Group[];
-  /** With no rows: nothing says whether the GPUs were idle. */
+  /** Records were lost, or there are none and nothing says that the GPUs were idle. */
   missing: boolean;
 }
 

@@ -1,0 +1,335 @@
+"""The dashboard's page in headless Chromium, used with mouse and keys."""
+
+# Sanitizers: none
+
+import gzip
+import json
+from decimal import Decimal
+from urllib.parse import quote
+
+import pytest
+import wire
+from browser import CHROMIUM, Browser
+from ctl_data import START, Feed
+from dashboard import Dashboard, chart, column, nanoseconds, needs_web, settings, tiles
+from expected import read_expected, trace_files
+from harness import TRACES, Daemon, wait_for
+from wire import HOUR, MINUTE, SECOND, common, ingest
+
+pytestmark = [needs_web, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")]
+
+MARKUP = '<img src=x onerror="document.title=1"></td><script>document.title=2</script>&amp;'
+SLOW_RANK = 6
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    made = Browser(tmp_path_factory.mktemp("chromium"))
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def page(chromium):
+    """A test fails if a script threw or a request failed, unless it takes those errors out."""
+    chromium.resize(1280, 800)
+    chromium.prefer("light")
+    chromium.errors.clear()
+    yield chromium
+    chromium.call("Page.navigate", url="about:blank")
+    assert chromium.errors == []
+
+
+@pytest.fixture
+def web(daemon):
+    with Dashboard("--dir", daemon.dir) as made:
+        yield made
+
+
+def slowed(path, copy, slower):
+    """A copy of a trace in which the kernels that `slower` picks take twice as long."""
+    trace = json.loads(gzip.decompress(path.read_bytes()), parse_float=Decimal)
+    for event in trace["traceEvents"]:
+        if event.get("cat") == "kernel" and slower(event["name"]):
+            event["dur"] *= 2
+    copy.write_text(json.dumps(trace, default=float))
+    return copy
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    """A dashboard of a file of real traces. Two jobs are copies with slower kernels."""
+    if not TRACES:
+        pytest.skip("KPROF_TEST_TRACES is not set")
+    folder = tmp_path_factory.mktemp("web")
+    daemon = Daemon(folder).start()
+    try:
+        for job in ("a100_nccl", "a100_long_names", "v100_dlrm_8rank", "h100_qwen"):
+            daemon.ctl("import", "--job", job, *trace_files(TRACES, job))
+        ranks = trace_files(TRACES, "v100_dlrm_8rank")
+        slow = slowed(ranks[SLOW_RANK], folder / "slow.json", lambda name: "nccl" not in name)
+        others = [
+            slowed(path, folder / path.stem, lambda _: False)
+            for path in ranks
+            if path != ranks[SLOW_RANK]
+        ]
+        daemon.ctl("import", "--job", "planted", slow, *others)
+        (qwen,) = trace_files(TRACES, "h100_qwen")
+        later = slowed(qwen, folder / "later.json", lambda name: "flash" in name)
+        daemon.ctl("import", "--job", "later", later)
+        with Dashboard("--dir", daemon.dir) as made:
+            yield made
+    finally:
+        daemon.stop()
+
+
+def about(value):
+    """As near as three digits are."""
+    return pytest.approx(value, rel=0.005)
+
+
+def test_a_click_on_a_job_shows_where_its_time_goes(page, real):
+    expected = read_expected(TRACES, "a100_nccl").values()
+    total = sum(kernel["total_ns"] for kernel in expected)
+    page.open(real.url)
+    page.click("nav a", "Jobs")
+    page.click("#jobs a", "a100_nccl")
+    assert settings(page) == {"job": "a100_nccl"}, "and the token has left the address"
+    assert nanoseconds(tiles(page)["GPU time"]) == about(total)
+    assert "in 2,700 calls" in page.texts(".tile .detail")
+
+    bars = chart(page, "#classes")
+    classes = real.json("/api/query?job=a100_nccl&by=class")["rows"]
+    assert {name: sum(filter(None, values)) for name, values in bars.items()} == {
+        row["class"]: row["total_ns"] for row in classes
+    }
+    assert len(list(filter(None, bars["communication"]))) > 5, "it is spread over time"
+    (busy,) = real.json("/api/overview?job=a100_nccl")["rows"]
+    assert page.texts("#gpus a.cell") == [f"{100 * 157_500_014 / busy['wall_ns']:.0f}"]
+
+    page.click("#kernels .more")
+    totals = sorted((kernel["total_ns"] for kernel in expected), reverse=True)
+    assert list(map(nanoseconds, column(page, "#kernels", "Total"))) == about(totals)
+    loaded = page.evaluate("performance.getEntriesByType('resource').map((e) => e.name)")
+    assert loaded and all(url.startswith(real.origin + "/") for url in loaded)
+
+
+def test_the_table_sorts_and_searches_and_the_address_keeps_both(page, real):
+    expected = read_expected(TRACES, "h100_qwen")
+    page.open(f"{real.url}&job=h100_qwen&class=elementwise")
+    page.click(".chip a[aria-label$=class]")
+
+    def calls():
+        return [int(text.replace(",", "")) for text in column(page, "#kernels", "Calls")]
+
+    counts = sorted(kernel["count"] for kernel in expected.values())
+    page.click("#kernels th button", "Calls")
+    assert calls() == counts[::-1][:25]
+    page.click("#kernels th button", "Calls")
+    assert calls() == counts[:25]
+
+    # No short name has this.
+    page.type("#kernels input", "AT::NATIVE")
+    found = sorted(kernel["count"] for name, kernel in expected.items() if "at::native" in name)
+    assert calls() == found and 1 < len(found) < len(counts)
+    assert settings(page) == {"job": "h100_qwen", "sort": "count", "search": "AT::NATIVE"}
+    page.open(page.evaluate("location.href"))
+    assert calls() == found
+    assert "401" in page.errors.pop(), "this address has no token, but the browser has kept it"
+    page.type("#kernels input", "?")
+    assert "No name contains" in page.texts("#kernels .note")[0]
+
+
+def test_a_kernel_has_its_own_view(page, real):
+    expected = read_expected(TRACES, "v100_dlrm_8rank")
+    name, kernel = max(expected.items(), key=lambda pair: pair[1]["total_ns"])
+    page.open(f"{real.url}&job=v100_dlrm_8rank")
+    page.click("#kernels td a")
+    assert page.texts(".full-name") == [name]
+    for label in ("p50", "p99"):
+        assert nanoseconds(tiles(page)[label]) == pytest.approx(kernel[f"{label}_ns"], rel=0.016)
+    assert sum(chart(page, "#distribution")["calls"]) == kernel["count"]
+    assert max(filter(None, chart(page, "#percentiles")["p99"])) == about(kernel["max_ns"])
+    assert sorted(column(page, "#by-gpu", "GPU")) == list("01234567")
+    for card in ("#by-gpu", "#by-shape"):
+        assert sum(map(int, column(page, card, "Calls"))) == kernel["count"]
+    shapes = real.json(f"/api/query?job=v100_dlrm_8rank&by=shape&kernel={settings(page)['id']}")
+    grids = [" × ".join(map(str, row["grid"])) for row in shapes["rows"]]
+    assert column(page, "#by-shape", "Grid") == grids
+
+    page.back()
+    page.click("#gpus a.cell:last-child")
+    assert settings(page) == {"job": "v100_dlrm_8rank", "gpu": "7"}
+    assert len(page.texts("#gpus a.cell")) == 1
+
+
+def test_a_drag_on_the_chart_chooses_the_time_range(page, real):
+    page.open(f"{real.url}&job=a100_nccl")
+    box = page.locate("#classes canvas")
+    page.drag(box["x"] + box["width"] * 0.3, box["x"] + box["width"] * 0.5, box["y"] + 50)
+    chosen = settings(page)
+    rows = real.json("/api/query?job={job}&since={since}&until={until}".format(**chosen))["rows"]
+    calls = sum(row["count"] for row in rows)
+    assert 0 < calls < 2700 and f"in {calls:,} calls" in page.texts(".tile .detail")
+    page.click("nav a", "Jobs")
+    assert settings(page) == {**chosen, "view": "jobs"}
+    page.type("#times select", "L")
+    assert settings(page) == {"job": "a100_nccl", "view": "jobs", "since": "5m"}
+    assert page.evaluate("document.activeElement.ariaLabel") == "Time range"
+    assert page.texts("main h2") == ["No data"] and tiles(page) == {}
+
+
+def test_the_jobs_name_their_stragglers(page, real):
+    page.open(f"{real.url}&view=jobs")
+    jobs = column(page, "#jobs", "Job")
+    verdicts = dict(zip(jobs, column(page, "#jobs", "Stragglers"), strict=True))
+    assert (verdicts["planted"], verdicts["v100_dlrm_8rank"]) == (f"rank {SLOW_RANK}", "none")
+    page.click("#jobs a", f"rank {SLOW_RANK}")
+    assert page.texts("#ranks h2") == ["Ranks of planted"]
+    assert column(page, "#ranks", "Rank")[0] == str(SLOW_RANK)
+    assert column(page, "#ranks", "Finding")[0].startswith("slow GPU")
+
+
+def test_a_diff_of_two_jobs_finds_the_slower_kernels(page, real):
+    expected = read_expected(TRACES, "h100_qwen")
+    added = [kernel["total_ns"] for name, kernel in expected.items() if "flash" in name]
+    page.open(f"{real.url}&view=diff")
+    page.type("select[aria-label=Base]", "h")
+    page.type("select[aria-label=New]", "l")
+    assert settings(page) == {"view": "diff", "base": "h100_qwen", "new": "later"}
+    assert added and tiles(page)["Slower"] == str(len(added))
+    assert nanoseconds(tiles(page)["GPU time"]) == about(sum(added))
+    assert column(page, "#changes", "Ratio")[0] == "2.00×"
+    page.click("a", "Swap")
+    assert column(page, "#changes", "Status")[0] == "faster"
+    page.click("#changes td a")
+    assert "flash" in page.texts(".full-name")[0]
+
+
+def test_it_fits_a_phone_and_follows_the_dark_scheme(page, real):
+    longest = max(read_expected(TRACES, "a100_long_names"), key=len)
+    views = (
+        "",
+        "view=jobs",
+        "view=diff&base=later&new=planted",
+        f"view=kernel&id={quote(longest)}",
+    )
+    page.resize(360, 700)
+    for view in views:
+        page.open(f"{real.url}&{view}")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, view
+    assert page.texts(".full-name") == [longest]
+
+    red = "Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0])"
+    assert page.evaluate(red) > 200
+    labels = page.evaluate("Chart.defaults.color")
+    page.prefer("dark")
+    wait_for(lambda: page.evaluate("Chart.defaults.color") != labels, "the charts' dark colours")
+    page.settle()
+    assert page.evaluate(red) < 50
+
+
+def test_missing_time_is_hatched_and_idle_time_is_not(page, web, daemon):
+    with Feed(daemon, host="here") as feed:
+        for minute in (2, 3, 6, 7, 9, 11):
+            feed.add("gemm", [SECOND], start=START + minute * MINUTE)
+        lost = ingest.Loss(cause=common.LOSS_BUFFER_FULL, count=3)
+        for minute in (7, 10):
+            lost.time_ns = START + minute * MINUTE + SECOND
+            feed.send(losses=[lost])
+    with Feed(daemon, gpu=1, host="gone") as feed:
+        feed.add("gemm", [SECOND], start=START - HOUR)
+    page.open(f"{web.url}&since=2026-03-01T03:12:00Z&until=2026-03-01T03:26:00Z")
+
+    def hatched(minute):
+        """Whether anything is drawn just under the top of the chart, which no bar reaches."""
+        return page.evaluate(f"""{{
+            const {{ctx, chartArea: area}} = Chart.getChart(document.querySelector("canvas"));
+            const x = area.left + ({minute} + 0.2) * area.width / 14;
+            ctx.getImageData(x, area.top + 3, 10, 3).data.some(Boolean);
+        }}""")
+
+    page.evaluate("""{
+        const chart = Chart.getChart(document.querySelector("canvas"));
+        chart.options.scales.y.max = 2e9;
+        chart.update();
+    }""")
+    busy, idle = SECOND, 0
+    expected = [None, None, busy, busy, idle, idle, busy, busy, idle, busy, None, busy, None, None]
+    assert chart(page, "#classes") == {"gemm": expected}
+    assert [minute for minute in range(14) if hatched(minute)] == [0, 1, 7, 10, 12, 13]
+    assert page.texts(".alert p") == ["6 records dropped: the figures lack them."]
+    assert page.each("#gpus .cell.missing", "e.title") == ["gone, GPU 1 (H100): no data"]
+    assert page.texts("#gpus a.cell") == ["", "1"]
+
+
+def test_percentiles_over_years_are_those_of_all_calls_in_a_step(page, web, daemon):
+    with Feed(daemon) as feed:
+        feed.add("gemm", [1000] * 30, start=START)
+        feed.add("gemm", [9000] * 70, start=START + HOUR)
+        feed.add("gemm", [5000], start=START - 20_000 * HOUR)
+    page.open(f"{web.url}&view=kernel&id=gemm")
+    medians = chart(page, "#percentiles")["p50"]
+    assert len(medians) < 50
+    assert list(filter(None, medians)) == pytest.approx([5000, 9000], rel=0.011)
+
+
+def test_the_shapes_of_a_long_range_wait_for_a_click(page, web, daemon):
+    records = [
+        {"name": "gemm", "start": START + i * SECOND // 10, "duration": 9, "grid": (4, 2, 1)}
+        for i in range(100_000)
+    ]
+    wire.store(daemon, records)
+    page.open(f"{web.url}&view=kernel&id=gemm")
+    assert page.texts("#by-shape td") == []
+    page.click("#by-shape button")
+    assert column(page, "#by-shape", "Grid") == ["4 × 2 × 1"]
+
+
+def test_names_and_labels_stay_text(page, web, daemon):
+    for job in (MARKUP, "plain"):
+        for rank in range(2):
+            hello = {"job": job, "rank": rank, "host": MARKUP, "labels": {"owner": MARKUP}}
+            with Feed(daemon, gpu=rank, model=MARKUP, **hello) as feed:
+                feed.add(MARKUP + "\u202e", [1000], start=START + rank * 20 * MINUTE)
+
+    def shown(selector):
+        assert page.texts("main :is(img, script), #filters :is(img, script)") == []
+        assert page.evaluate("document.title").endswith("kprof")
+        return page.texts(selector)
+
+    page.open(web.url)
+    assert shown("#gpus .host > a:first-child") == [MARKUP]
+    page.click("#kernels td a")
+    assert shown(".full-name") == [MARKUP + "\\u{202e}"]
+    assert column(page, "#by-gpu", "Model") == [MARKUP] * 2
+    page.click("nav a", "Jobs")
+    assert shown("#jobs td.name") == [f"owner={MARKUP}"] * 2
+    page.click("#jobs a", MARKUP)
+    assert shown(".chip .value") == [MARKUP] and "in 2 calls" in page.texts(".tile .detail")
+    page.open(f"{web.url}&view=diff&base=plain&new={quote(MARKUP)}")
+    assert MARKUP in shown(".sides option") and column(page, "#changes", "Status") == ["same"]
+    page.open(f"{web.url}&since={quote(MARKUP)}")
+    assert MARKUP[:10] in shown("[role=alert]")[0]
+    assert all("400" in error for error in page.errors)
+    page.errors.clear()
+
+
+def test_the_page_asks_for_its_token_and_says_what_fails(page, web, daemon):
+    with Feed(daemon, job="mine") as feed:
+        feed.add("gemm", [1000], start=START)
+        feed.add("gemm", [1000], start=START + HOUR)
+    page.open(f"{web.origin}/?view=jobs")
+    assert page.texts("main h2") == ["This dashboard needs its token"]
+    page.type("#token input", f"{web.token}\r")
+    assert column(page, "#jobs", "Job") == ["mine"]
+    page.type("#filters input", "other\r")
+    assert settings(page) == {"view": "jobs", "job": "other"}
+    assert page.texts("main h2") == ["No data"]
+
+    for stop, message in ((daemon.stop, str(daemon.dir)), (web.stop, "is it still running?")):
+        stop()
+        page.click("#refresh")
+        assert message in page.texts("[role=alert]")[0]
+    assert all("Failed to load resource" in error for error in page.errors)
+    page.errors.clear()
