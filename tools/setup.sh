@@ -13,7 +13,7 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 		libpapi-dev libmicrohttpd-dev libjs-chart.js
 	)
 	test_packages=(
-		g++ check protobuf-compiler python3-pytest python3-protobuf sqlite3 strace systemd tmux
+		g++ check protobuf-compiler python3-pytest python3-protobuf sqlite3 strace systemd tmux zstd
 		patchelf time python3-pip python3-venv zsh groff-base libpfm4-dev
 	)
 	release_packages=(dpkg-dev file patchelf)
