@@ -75,7 +75,7 @@ function jobColumns(stragglers) {
       value: ({ ranks }) => ranks > 1 ? ranks : null,
       show: ({ job, ranks }) => job && ranks > 1 ? later(span(""), badge(job)) : UNKNOWN,
     },
-    { key: "state", heading: "State", style: "text", value: stateOf },
+    { key: "state", heading: "State", style: "text extra", value: stateOf },
     {
       key: "hosts",
       heading: "Hosts",
