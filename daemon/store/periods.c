@@ -114,10 +114,13 @@ static void delete_hour_row(struct store *store, const struct period_row *hour)
 	DB_RUN(db, "DELETE FROM spans WHERE source = ?1 AND from_ns >= ?2 AND from_ns < ?3",
 	       DB_INT(hour->source), DB_INT(hour->start_ns), DB_INT(hour->end_ns));
 	DB_RUN(db,
-	       "DELETE FROM sources WHERE id = ?1 AND connection IS NULL"
+	       "UPDATE sources SET bare = 1 WHERE id = ?1"
 	       " AND NOT EXISTS (SELECT 1 FROM periods WHERE source = ?1)"
 	       " AND NOT EXISTS (SELECT 1 FROM blocks WHERE source = ?1)",
 	       DB_INT(hour->source));
+	if (db_changes(db))
+		DB_RUN(db, "DELETE FROM sources WHERE id = ? AND connection IS NULL",
+		       DB_INT(hour->source));
 }
 
 static bool read_period(struct store *store, int64_t id, struct period_row *period)

@@ -16,7 +16,8 @@ static const char tables[] =
 	/*
 	 * identity is a Source message. connection is set while a client is there. A cleared source
 	 * has no source_id: it is hidden, and waits to be deleted. The two marks are earlier values
-	 * of `records`, from which a rate follows.
+	 * of `records`, from which a rate follows. A bare source has sent no records yet, or all of
+	 * them have expired.
 	 */
 	"CREATE TABLE sources (id INTEGER PRIMARY KEY AUTOINCREMENT, uid INTEGER NOT NULL,"
 	"  source_id BLOB, connection INTEGER, finished INTEGER NOT NULL DEFAULT 0,"
@@ -25,9 +26,9 @@ static const char tables[] =
 	"  mark_ns INTEGER NOT NULL, mark_records INTEGER NOT NULL DEFAULT 0,"
 	"  old_mark_ns INTEGER NOT NULL, old_mark_records INTEGER NOT NULL DEFAULT 0,"
 	"  first_ns INTEGER, end_ns INTEGER, range_names INTEGER NOT NULL DEFAULT 0,"
-	"  identity BLOB NOT NULL, UNIQUE (source_id, uid));"
+	"  bare INTEGER NOT NULL DEFAULT 1, identity BLOB NOT NULL, UNIQUE (source_id, uid));"
 	"CREATE INDEX unfinished_sources ON sources (id) WHERE NOT finished;"
-	"CREATE INDEX empty_sources ON sources (arrival_ns) WHERE records = 0;"
+	"CREATE INDEX empty_sources ON sources (arrival_ns) WHERE bare;"
 	/* facts is a Device message. */
 	"CREATE TABLE devices (source INTEGER, ordinal INTEGER, facts BLOB NOT NULL,"
 	"  PRIMARY KEY (source, ordinal)) WITHOUT ROWID;"

@@ -79,6 +79,7 @@ static void advance_source(struct store *store, int64_t id, const struct identit
 	DB_RUN(&store->db,
 	       "UPDATE sources SET stored_batch = ?2, finished = ?3, connection = ?4, arrival_ns = "
 	       "?5,"
+	       " bare = bare AND ?6 = 0,"
 	       " records = records + ?6, first_ns = coalesce(min(first_ns, ?7), first_ns, ?7),"
 	       " end_ns = coalesce(max(end_ns, ?8), end_ns, ?8) WHERE id = ?1",
 	       DB_INT(id), DB_INT(batch->notes->number), DB_INT(goodbye),

@@ -52,13 +52,13 @@ static bool delete_names_of_gone_blocks(struct store *store)
 	return id;
 }
 
-/* Sources go with their last hour. This is for those that never had one. */
+/* Sources go with their last hour. This is for those that had none, or were connected then. */
 static bool delete_empty_sources(struct store *store, int64_t before_ns)
 {
 	DB_RUN(&store->db,
 	       "DELETE FROM sources WHERE id IN (SELECT id FROM sources AS s INDEXED BY "
 	       "empty_sources"
-	       " WHERE records = 0 AND arrival_ns < ? AND connection IS NULL"
+	       " WHERE bare AND arrival_ns < ? AND connection IS NULL"
 	       " AND NOT EXISTS (SELECT 1 FROM periods WHERE source = s.id) LIMIT ?)",
 	       DB_INT(before_ns), DB_INT(SOURCES_PER_STEP));
 	return db_changes(&store->db);
@@ -98,6 +98,7 @@ static bool delete_expired(struct store *store)
 	       delete_oldest_period(store, false, cutoff_ns(store, keep->minutes_ns)) ||
 	       delete_oldest_period(store, true, cutoff_ns(store, keep->hours_ns)) ||
 	       delete_empty_sources(store, cutoff_ns(store, keep->minutes_ns)) ||
+	       delete_empty_sources(store, cutoff_ns(store, keep->hours_ns)) ||
 	       delete_names_of_gone_blocks(store);
 }
 

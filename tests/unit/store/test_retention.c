@@ -140,6 +140,26 @@ START_TEST(age_counts_from_arrival)
 }
 END_TEST
 
+START_TEST(a_source_that_outlives_its_last_hour_goes_once_it_has_ended)
+{
+	struct bench bench;
+	bench_make(&bench, (struct retention){.hours_ns = DAY_NS});
+	ck_assert_int_eq(bench_open(&bench), 0);
+	struct parcel parcel = {1, 1, .count = 9, .start_ns = bench.now_ns};
+	ck_assert_int_eq(bench_send(&bench, parcel, &(struct sums){0}), 0);
+	ck_assert_uint_eq(tally_after(&bench, 0).hours.count, 9);
+	struct tally tally = tally_after(&bench, 2);
+	ck_assert(tally.hours.count == 0 && tally.sources == 1);
+
+	/* No connection outlasts the daemon. */
+	bench_close(&bench);
+	ck_assert_int_eq(bench_open(&bench), 0);
+	ck_assert_uint_eq(tally_after(&bench, 0).sources, 1);
+	ck_assert_uint_eq(tally_after(&bench, 2).sources, 0);
+	bench_destroy(&bench);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_test(tests,
@@ -147,4 +167,5 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, the_cap_outranks_retention_and_takes_minutes_before_hours);
 	tcase_add_test(tests, a_lower_cap_shrinks_the_file);
 	tcase_add_test(tests, age_counts_from_arrival);
+	tcase_add_test(tests, a_source_that_outlives_its_last_hour_goes_once_it_has_ended);
 }
