@@ -4,6 +4,9 @@
 
 #include "daemon/names/short_name.h"
 
+/* An answer may have this much whatever the user's others hold. */
+#define ALWAYS_ALLOWED_BYTES (4U << 20)
+
 struct interned {
 	UT_hash_handle hh;
 	/* If the bytes are a UUID: the first device that had it. */
@@ -14,13 +17,28 @@ struct interned {
 int catalog_spend(struct catalog *catalog, size_t bytes)
 {
 	catalog->bytes += bytes;
-	if (catalog->bytes <= CATALOG_MAX_BYTES)
-		return 0;
-	return failure_set(
-		catalog->failure, -E2BIG,
-		"the answer would take more than %zu MiB of the daemon's memory: narrow it with "
-		"--since, --job or --kernel",
-		CATALOG_MAX_BYTES >> 20);
+	size_t user_bytes =
+		catalog->user_bytes ? atomic_fetch_add(catalog->user_bytes, bytes) + bytes : 0;
+	if (catalog->bytes > CATALOG_MAX_BYTES)
+		return failure_set(catalog->failure, -E2BIG,
+				   "the answer would take more than %zu MiB of the daemon's "
+				   "memory: narrow it with "
+				   "--since, --job or --kernel",
+				   CATALOG_MAX_BYTES >> 20);
+	if (user_bytes > CATALOG_MAX_BYTES && catalog->bytes > ALWAYS_ALLOWED_BYTES)
+		return failure_set(
+			catalog->failure, -EAGAIN,
+			"together with your other commands, the answer would take more than %zu "
+			"MiB of the daemon's memory: try again when they have ended",
+			CATALOG_MAX_BYTES >> 20);
+	return 0;
+}
+
+static void give_back(struct catalog *catalog, size_t bytes)
+{
+	catalog->bytes -= bytes;
+	if (catalog->user_bytes)
+		atomic_fetch_sub(catalog->user_bytes, bytes);
 }
 
 static int find_interned(struct catalog *catalog, const void *bytes, size_t length,
@@ -270,10 +288,24 @@ static void source_free(struct known_source *source)
 	free(source);
 }
 
+void catalog_forget_names(struct catalog *catalog)
+{
+	give_back(catalog, HASH_COUNT(catalog->names) * sizeof(*catalog->names));
+	HASH_RELEASE(catalog->names, free);
+	struct interned *interned, *next;
+	HASH_ITER (hh, catalog->interned, interned, next) {
+		if (interned->device)
+			continue;
+		give_back(catalog, sizeof(*interned) + interned->hh.keylen);
+		HASH_DEL(catalog->interned, interned);
+		free(interned);
+	}
+}
+
 void catalog_release(struct catalog *catalog)
 {
 	HASH_RELEASE(catalog->sources, source_free);
 	HASH_RELEASE(catalog->names, free);
 	HASH_RELEASE(catalog->interned, free);
-	catalog->bytes = 0;
+	give_back(catalog, catalog->bytes);
 }

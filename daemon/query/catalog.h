@@ -4,10 +4,15 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "daemon/query/selection.h"
 #include "proto/hash.h"
 
+/* For one answer, and for all of a user's together. */
 #define CATALOG_MAX_BYTES ((size_t)1 << 30)
+/* One who goes through records lets go of what was met before, once it has grown by this. */
+#define CATALOG_KEPT_BYTES (16U << 20)
 
 struct known_device {
 	Kprof__Device facts;
@@ -42,11 +47,13 @@ struct known_name {
 	UT_hash_handle hh;
 };
 
-/* Start with the first three fields set. What it hands out lives as long as it does. */
+/* Start with the first four fields set. What it hands out lives as long as it does. */
 struct catalog {
 	struct snapshot *snapshot;
 	const struct selection *selection;
 	struct failure *failure;
+	/* The sum of `bytes` over the catalogs of the same user. May be NULL. */
+	atomic_size_t *user_bytes;
 	struct known_source *sources;
 	struct known_name *names;
 	struct interned *interned;
@@ -54,7 +61,12 @@ struct catalog {
 };
 
 void catalog_release(struct catalog *catalog);
-/* Counts memory that the answer is about to use. -E2BIG: it is too much. */
+/* Frees the names and all interned bytes, and keeps the sources with their devices. */
+void catalog_forget_names(struct catalog *catalog);
+/*
+ * Counts memory that the answer is about to use. -E2BIG: it is too much. -EAGAIN: it is, beside the
+ * user's other answers.
+ */
 int catalog_spend(struct catalog *catalog, size_t bytes);
 
 /* These two need an open snapshot. */

@@ -15,10 +15,17 @@
 /* Administrators are let in beyond this. */
 #define MAX_CLIENTS 256
 
+/* What the clients of one user share. */
+struct user {
+	size_t client_count;
+	atomic_size_t answer_bytes;
+};
+
 struct client {
 	struct control *control;
 	int fd;
 	struct peer peer;
+	struct user *user;
 	pthread_t thread;
 	struct letter ended;
 	struct client *prev, *next;
@@ -52,8 +59,8 @@ static void *serve(void *context)
 		struct cursor payload;
 		rc = frame_receive(client->fd, &reader, LIMIT_REQUEST_BYTES, -1, &payload);
 		if (rc == 0)
-			rc = request_answer(client->control->services, &client->peer, client->fd,
-					    payload);
+			rc = request_answer(client->control->services, &client->peer,
+					    &client->user->answer_bytes, client->fd, payload);
 		else if (rc == -EMSGSIZE)
 			replies_send_error(client->fd,
 					   &(struct failure){rc, "the request is too long"}, 0);
@@ -63,43 +70,61 @@ static void *serve(void *context)
 	return NULL;
 }
 
+static void client_free(struct client *client)
+{
+	if (client && --client->user->client_count == 0)
+		free(client->user);
+	free(client);
+}
+
 static void on_ended(struct letter *letter)
 {
 	struct client *client = CONTAINER_OF(letter, struct client, ended);
 	pthread_join(client->thread, NULL);
 	close(client->fd);
 	DL_DELETE(client->control->clients, client);
-	free(client);
+	client_free(client);
 }
 
-static bool has_room_for(const struct control *control, const struct peer *peer)
+/* NULL if there is no room for it. */
+static struct client *client_new(struct control *control, int fd, const struct peer *peer)
 {
 	size_t all = 0;
-	size_t own = 0;
-	for (const struct client *client = control->clients; client; client = client->next) {
-		all++;
-		own += client->peer.uid == peer->uid;
+	struct user *user = NULL;
+	for (const struct client *other = control->clients; other; other = other->next, all++)
+		if (other->peer.uid == peer->uid)
+			user = other->user;
+	if ((user && user->client_count >= MAX_CLIENTS_PER_USER) ||
+	    (all >= MAX_CLIENTS && !peer->admin))
+		return NULL;
+
+	struct client *client = malloc(sizeof(*client));
+	if (!client || (!user && !(user = calloc(1, sizeof(*user))))) {
+		free(client);
+		return NULL;
 	}
-	return own < MAX_CLIENTS_PER_USER && (all < MAX_CLIENTS || peer->admin);
+	user->client_count++;
+	*client = (struct client){.control = control,
+				  .fd = fd,
+				  .peer = *peer,
+				  .user = user,
+				  .ended.deliver = on_ended};
+	return client;
 }
 
 void control_accept(struct control *control, int fd, const struct peer *peer)
 {
-	struct client *client = has_room_for(control, peer) ? malloc(sizeof(*client)) : NULL;
-	if (client) {
-		*client = (struct client){
-			.control = control, .fd = fd, .peer = *peer, .ended.deliver = on_ended};
-		if (pthread_create(&client->thread, NULL, serve, client) == 0) {
-			DL_APPEND(control->clients, client);
-			return;
-		}
+	struct client *client = client_new(control, fd, peer);
+	if (client && pthread_create(&client->thread, NULL, serve, client) == 0) {
+		DL_APPEND(control->clients, client);
+		return;
 	}
 	struct failure failure = {-EAGAIN,
 				  "the daemon is answering too many commands at once: try again"};
 	log_client("turned away pid %d of uid %u: %s", peer->pid, peer->uid, failure.message);
 	replies_send_error(fd, &failure, 0);
 	close(fd);
-	free(client);
+	client_free(client);
 }
 
 void control_stop(struct control *control)

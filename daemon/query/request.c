@@ -61,16 +61,19 @@ static const struct command *find_command(const Kprof__Request *request, struct 
 	return NULL;
 }
 
-static int attempt(struct answer *answer, const struct peer *peer)
+static int attempt(struct answer *answer, const struct peer *peer, atomic_size_t *user_bytes)
 {
 	const struct command *command = find_command(answer->request, &answer->failure);
 	if (!command || selection_parse(answer->request, peer, command->whole_sources,
 					&answer->selection, &answer->failure) < 0)
 		return answer->failure.code;
 	answer->snapshot = snapshot_new(answer->services->file, client_has_left, answer);
+	if (answer->snapshot && !peer->admin)
+		snapshot_view_names_as(answer->snapshot, peer->uid);
 	answer->catalog = (struct catalog){.snapshot = answer->snapshot,
 					   .selection = &answer->selection,
-					   .failure = &answer->failure};
+					   .failure = &answer->failure,
+					   .user_bytes = user_bytes};
 	answer->coverage = COVERAGE_EMPTY;
 
 	int rc = answer->snapshot ? command->answer(answer) : -ENOMEM;
@@ -82,8 +85,8 @@ static int attempt(struct answer *answer, const struct peer *peer)
 	return rc;
 }
 
-int request_answer(const struct services *services, const struct peer *peer, int fd,
-		   struct cursor payload)
+int request_answer(const struct services *services, const struct peer *peer,
+		   atomic_size_t *user_bytes, int fd, struct cursor payload)
 {
 	ProtobufCMessage *message;
 	size_t bytes;
@@ -102,7 +105,7 @@ int request_answer(const struct services *services, const struct peer *peer, int
 		answer = (struct answer){.services = services,
 					 .request = (Kprof__Request *)message,
 					 .replies.fd = fd};
-		rc = attempt(&answer, peer);
+		rc = attempt(&answer, peer, user_bytes);
 	}
 	protobuf_c_message_free_unpacked(message, NULL);
 	if (rc == -EMSGSIZE)

@@ -1,9 +1,14 @@
 /* Checks a request and has it answered. For a control connection's own thread. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "daemon/query/services.h"
 #include "proto/buffer.h"
 
-/* Sends the answer or an error. Fails only if the connection is of no more use. */
-int request_answer(const struct services *services, const struct peer *peer, int fd,
-		   struct cursor payload);
+/*
+ * Sends the answer or an error. Fails only if the connection is of no more use. `user_bytes` counts
+ * the memory of all the peer's user's answers.
+ */
+int request_answer(const struct services *services, const struct peer *peer,
+		   atomic_size_t *user_bytes, int fd, struct cursor payload);

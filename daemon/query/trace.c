@@ -4,9 +4,6 @@
 #include "daemon/occupancy/occupancy.h"
 #include "daemon/query/trace_page.h"
 
-/* Past this, the catalog starts afresh between two pages. */
-#define CATALOG_KEPT_BYTES (96U << 20)
-
 /* Where something from the catalog stands in its list of the frame. */
 struct listed {
 	const void *address;
@@ -182,7 +179,7 @@ int answer_trace(struct answer *answer)
 		rc = answer_read(answer, read_page, &trace);
 		if (rc == 0)
 			rc = send_page(&trace);
-		if (answer->catalog.bytes > CATALOG_KEPT_BYTES) {
+		if (answer->catalog.bytes > page_bytes(&trace.page) + CATALOG_KEPT_BYTES) {
 			page_release(&trace.page);
 			catalog_release(&answer->catalog);
 		}

@@ -17,6 +17,8 @@ struct filling {
 	/* The page is cut back once it has this many. */
 	size_t crowded;
 	size_t blocks;
+	/* The page ends early once the catalog has this much more than the page itself. */
+	size_t most_catalog_bytes;
 	uint32_t sequence;
 };
 
@@ -79,7 +81,7 @@ static int add_record(struct filling *filling, const struct picked *picked, size
 	return rc;
 }
 
-static size_t page_bytes(const struct page *page)
+size_t page_bytes(const struct page *page)
 {
 	return page->capacity * sizeof(*page->records) +
 	       page->metric_capacity * sizeof(*page->metrics);
@@ -89,7 +91,10 @@ static int add_block(void *context, const struct block_row *row)
 {
 	struct filling *filling = context;
 	struct page *page = filling->page;
-	if (filling->blocks >= PAGE_BLOCKS && row->first_ns > page->window.from_ns)
+	bool enough =
+		filling->blocks >= PAGE_BLOCKS ||
+		filling->answer->catalog.bytes - page_bytes(page) >= filling->most_catalog_bytes;
+	if (enough && row->first_ns > page->window.from_ns)
 		page->window = window_overlap(page->window, (struct window){0, row->first_ns});
 	if (row->first_ns >= page->window.until_ns)
 		return 1;
@@ -117,6 +122,7 @@ int page_fill(struct page *page, struct answer *answer, struct window window, ui
 				  .answer = answer,
 				  .wanted = wanted < PAGE_RECORDS ? wanted : PAGE_RECORDS};
 	filling.crowded = filling.wanted;
+	filling.most_catalog_bytes = answer->catalog.bytes - page_bytes(page) + CATALOG_KEPT_BYTES;
 	int rc = snapshot_each_block(answer->snapshot, SNAPSHOT_ANY, window, add_block, &filling);
 	if (rc == 0)
 		cut_back(&filling);

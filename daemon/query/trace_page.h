@@ -33,4 +33,5 @@ struct page {
 
 /* Fills it from the start of `window`, with about `wanted` records. Needs an open snapshot. */
 int page_fill(struct page *page, struct answer *answer, struct window window, uint64_t wanted);
+size_t page_bytes(const struct page *page);
 void page_release(struct page *page);

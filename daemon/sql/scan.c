@@ -336,6 +336,10 @@ static int find_row(struct scan *scan)
 	int rc = 0;
 	while (rc == 0 && scan->row == scan->row_count && scan->next_step < scan->step_count) {
 		release_rows(scan);
+		if (scan->catalog.bytes > scan->nameless_bytes + CATALOG_KEPT_BYTES) {
+			catalog_forget_names(&scan->catalog);
+			scan->nameless_bytes = scan->catalog.bytes;
+		}
 		const struct scan_step *step = &scan->steps[scan->next_step++];
 		rc = step->read(scan, step);
 	}

@@ -113,6 +113,8 @@ struct scan {
 	struct snapshot *snapshot;
 	struct selection selection;
 	struct catalog catalog;
+	/* Its bytes when it last had no names. */
+	size_t nameless_bytes;
 	struct failure failure;
 
 	/* Set these before scan_start. They only save work: SQLite checks each row itself. */

@@ -171,8 +171,7 @@ static int64_t rollup_name_of_range(struct store *store, int64_t source, int64_t
 	if (text && !(category = strdup(text)))
 		db_check(db, -ENOMEM);
 	sqlite3_reset(query);
-	int64_t other =
-		names_intern(store, KPROF__KIND__KIND_RANGE, category, ROLLUP_OTHER_RANGES, NULL);
+	int64_t other = names_intern(store, KPROF__KIND__KIND_RANGE, category, ROLLUP_OTHER_RANGES);
 	free(category);
 	return other;
 }

@@ -38,8 +38,7 @@ void wal_configure(struct store *store);
 int wal_keep_short(struct store *store);
 
 /* names.c */
-int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name,
-		     const char *raw);
+int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name);
 void names_resolve(struct store *store, struct batch *batch, uint32_t uid);
 /* Needs every block to be folded. */
 void names_delete_if_unused(struct store *store, int64_t name);

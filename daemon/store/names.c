@@ -2,8 +2,7 @@
 #include "daemon/store/internal.h"
 #include "proto/hash.h"
 
-int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name,
-		     const char *raw)
+int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name)
 {
 	struct db *db = &store->db;
 	uint64_t hash = XXH3_64bits(name, strlen(name));
@@ -11,16 +10,11 @@ int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category
 		db,
 		"SELECT id FROM names WHERE hash = ? AND kind = ? AND category IS ? AND name = ?",
 		DB_INT(hash), DB_INT(kind), DB_TEXT(category), DB_TEXT(name));
-	if (id == 0) {
-		DB_RUN(db,
-		       "INSERT INTO names (hash, kind, category, name, raw) VALUES (?, ?, ?, ?, ?)",
-		       DB_INT(hash), DB_INT(kind), DB_TEXT(category), DB_TEXT(name), DB_TEXT(raw));
-		return sqlite3_last_insert_rowid(db->handle);
-	}
-	if (raw)
-		DB_RUN(db, "UPDATE names SET raw = ? WHERE id = ? AND raw IS NULL", DB_TEXT(raw),
-		       DB_INT(id));
-	return id;
+	if (id)
+		return id;
+	DB_RUN(db, "INSERT INTO names (hash, kind, category, name) VALUES (?, ?, ?, ?)",
+	       DB_INT(hash), DB_INT(kind), DB_TEXT(category), DB_TEXT(name));
+	return sqlite3_last_insert_rowid(db->handle);
 }
 
 void names_resolve(struct store *store, struct batch *batch, uint32_t uid)
@@ -30,11 +24,13 @@ void names_resolve(struct store *store, struct batch *batch, uint32_t uid)
 		if (name->epoch != store->epoch) {
 			const char *demangled = name->demangled;
 			name->id = names_intern(store, name->kind, name->category,
-						demangled ? demangled : name->text,
-						demangled ? name->text : NULL);
+						demangled ? demangled : name->text);
 			name->epoch = store->epoch;
-			DB_RUN(&store->db, "INSERT OR IGNORE INTO name_owners VALUES (?, ?)",
-			       DB_INT(name->id), DB_INT(uid));
+			DB_RUN(&store->db,
+			       "INSERT INTO name_owners VALUES (?1, ?2, ?3) ON CONFLICT"
+			       " DO UPDATE SET raw = ?3 WHERE raw IS NULL AND ?3 NOT NULL",
+			       DB_INT(name->id), DB_INT(uid),
+			       DB_TEXT(demangled ? name->text : NULL));
 		}
 		batch->block.names[i].id = name->id;
 	}

@@ -36,7 +36,17 @@ int snapshot_reach(struct snapshot *snapshot, Kprof__DaemonStatus *status)
 	return snapshot->db.failure.code;
 }
 
-#define SELECT_NAMES "SELECT id, hash, kind, category, name, raw FROM names "
+/* ?2 is the viewer. */
+#define SELECT_NAMES                                                               \
+	"SELECT id, hash, kind, category, name, (SELECT raw FROM name_owners AS o" \
+	" WHERE o.name = names.id AND (?2 IS NULL OR uid = ?2) AND raw NOT NULL) FROM names "
+#define VIEWER(snapshot) DB_OPTIONAL((snapshot)->has_viewer, (snapshot)->viewer)
+
+void snapshot_view_names_as(struct snapshot *snapshot, uint32_t uid)
+{
+	snapshot->has_viewer = true;
+	snapshot->viewer = uid;
+}
 
 static int visit_names(struct snapshot *snapshot, sqlite3_stmt *query, name_visitor *visit,
 		       void *context)
@@ -57,8 +67,9 @@ static int visit_names(struct snapshot *snapshot, sqlite3_stmt *query, name_visi
 int snapshot_each_name(struct snapshot *snapshot, int64_t id, name_visitor *visit, void *context)
 {
 	const char *sql =
-		id == SNAPSHOT_ANY ? SELECT_NAMES "ORDER BY id" : SELECT_NAMES "WHERE id = ?";
-	return visit_names(snapshot, DB_QUERY(&snapshot->db, sql, DB_INT(id)), visit, context);
+		id == SNAPSHOT_ANY ? SELECT_NAMES "ORDER BY id" : SELECT_NAMES "WHERE id = ?1";
+	return visit_names(snapshot, DB_QUERY(&snapshot->db, sql, DB_INT(id), VIEWER(snapshot)),
+			   visit, context);
 }
 
 int snapshot_names_with_hash(struct snapshot *snapshot, uint64_t hash, const uint32_t *uid,
@@ -67,9 +78,9 @@ int snapshot_names_with_hash(struct snapshot *snapshot, uint64_t hash, const uin
 	sqlite3_stmt *query =
 		DB_QUERY(&snapshot->db,
 			 SELECT_NAMES
-			 "WHERE hash = ?1 AND (?2 IS NULL OR EXISTS"
-			 " (SELECT 1 FROM name_owners AS o WHERE o.name = names.id AND uid = ?2))",
-			 DB_INT(hash), DB_OPTIONAL(uid, uid ? *uid : 0));
+			 "WHERE hash = ?1 AND (?3 IS NULL OR EXISTS"
+			 " (SELECT 1 FROM name_owners AS o WHERE o.name = names.id AND uid = ?3))",
+			 DB_INT(hash), VIEWER(snapshot), DB_OPTIONAL(uid, uid ? *uid : 0));
 	return visit_names(snapshot, query, visit, context);
 }
 

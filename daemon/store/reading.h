@@ -17,6 +17,8 @@ struct snapshot {
 	bool frozen;
 	struct stat frozen_status;
 	bool has_writer;
+	bool has_viewer;
+	uint32_t viewer;
 	struct store_facts facts;
 	uint64_t longest_block_ns;
 	uint64_t wal_limit_bytes;

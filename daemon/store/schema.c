@@ -45,11 +45,12 @@ static const char tables[] =
 	 * blocks, and lives until last_block is gone.
 	 */
 	"CREATE TABLE names (id INTEGER PRIMARY KEY AUTOINCREMENT, hash INTEGER NOT NULL,"
-	"  kind INTEGER NOT NULL, last_block INTEGER, category TEXT, name TEXT NOT NULL, raw TEXT);"
+	"  kind INTEGER NOT NULL, last_block INTEGER, category TEXT, name TEXT NOT NULL);"
 	"CREATE INDEX names_by_hash ON names (hash);"
 	"CREATE INDEX names_by_block ON names (last_block) WHERE last_block NOT NULL;"
-	"CREATE TABLE name_owners (name INTEGER, uid INTEGER, PRIMARY KEY (name, uid)) WITHOUT "
-	"ROWID;"
+	/* raw is the mangled name. It is each user's own, as it may tell more than the name. */
+	"CREATE TABLE name_owners (name INTEGER, uid INTEGER, raw TEXT, PRIMARY KEY (name, uid))"
+	"  WITHOUT ROWID;"
 	"CREATE TRIGGER name_deleted AFTER DELETE ON names"
 	"  BEGIN DELETE FROM name_owners WHERE name = old.id; END;"
 	/* The range names that have rollups of their own. */

@@ -142,8 +142,12 @@ struct stored_name {
 	Kprof__Kind kind;
 	const char *category;
 	const char *name;
+	/* As the viewer sent it, if that was mangled. */
 	const char *raw;
 };
+
+/* Without this, the viewer is all users at once. */
+void snapshot_view_names_as(struct snapshot *snapshot, uint32_t uid);
 
 typedef int name_visitor(void *context, const struct stored_name *name);
 int snapshot_each_name(struct snapshot *snapshot, int64_t id, name_visitor *visit, void *context);

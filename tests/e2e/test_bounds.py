@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, SANITIZE, run, wait_for
-from wire import EPOCH, Control, Source, column, control, ingest, store
+from harness import LIBKPROF, PROGRAMS, SANITIZE, run, wait_for
+from wire import EPOCH, MINUTE, Control, Source, column, control, ingest, store
 
 MAX_DISK = 8 << 20
 BATCH = 16384
@@ -111,6 +111,37 @@ def test_memory_stays_flat_with_a_million_distinct(daemon, what):
 
     check_flat(daemon, send, 1_000_000)
     assert count(daemon) == 1_000_000
+
+
+@measures_memory
+def test_reading_records_takes_no_more_memory_with_more_names(daemon):
+    """Together the names have 80 MiB. The batches are too far apart to become one block."""
+    total = 1280
+
+    def range_of(n):
+        start = EPOCH + 2 * n * MINUTE
+        return {"kind": "range", "name": f"{n:065536}", "start": start, "duration": 1}
+
+    with Source(daemon) as source:
+        for first in range(0, total, 32):
+            source.reset()
+            source.flush([range_of(n) for n in range(first, first + 32)])
+        source.finish()
+    daemon.stop()
+    before = peak_mib(daemon.start())
+    with Control(daemon) as client:
+        client.request({"kind": "range"}, trace={})
+        pages = (reply.records for reply in client.replies())
+        seen = [int(p.kernels[r.kernel].name[-4:]) for p in pages for r in p.records]
+    assert seen == list(range(total))
+    assert peak_mib(daemon) < before + 48
+
+    query = f"SELECT count(*), sum(start_ns - name * {2 * MINUTE} = {EPOCH}) FROM range_records"
+    extension = LIBKPROF.with_name("libkprof_sqlite.so")
+    peak = ".shell grep VmHWM /proc/$PPID/status"
+    output = run("sqlite3", "-readonly", daemon.db, f".load {extension}", query, peak).stdout
+    assert f"{total}|{total}\n" in output
+    assert int(re.search(r"VmHWM:\s*(\d+)", output)[1]) / 1024 < 48
 
 
 @measures_memory

@@ -1,5 +1,6 @@
 """Whose a source is, tested as real users, in real namespaces."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -7,8 +8,8 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
-from harness import PROGRAMS, TIMEOUT, can_unshare, wait_for
-from wire import EPOCH, Control, Source, common, control, ingest, store
+from harness import PROGRAMS, SANITIZE, TIMEOUT, can_unshare, wait_for
+from wire import EPOCH, HOUR, Control, RefusedError, Source, common, control, ingest, store
 
 pytestmark = pytest.mark.skipif(not can_unshare(), reason="needs root and namespaces")
 
@@ -63,10 +64,58 @@ def test_a_user_sees_only_their_own(node):
     assert names(BOB, node.daemon, user=ALICE) == names(CAROL, node.daemon) == []
     # That another has a kernel of exactly this name must not show either.
     assert names(BOB, node.daemon, kernel="secret") == ["secret_too"]
-    for command in ("query", "trace", "status"):
+    for command in ("query", "trace", "status", "busy"):
         replies = ask(BOB, node.daemon, **{command: {}})
         assert not any(word in str(replies) for word in ('"secret"', "hers", f"uid: {ALICE}"))
         assert (replies[-1].coverage.sources, sum(replies[-1].coverage.losses)) == (1, 0)
+
+
+def test_a_kernel_that_two_users_have_shows_each_their_own_mangled_name(daemon):
+    """nvcc puts the source file's name into that of an anonymous namespace."""
+    sent = {
+        ALICE: "_ZN20_GLOBAL__N__merger_a4stepEv",
+        BOB: "_ZN20_GLOBAL__N__thesis_b4stepEv",
+        CAROL: "(anonymous namespace)::step()",
+    }
+    for uid, name in sent.items():
+        source_of(uid, daemon, name).finish()
+
+    def kernels(uid, **filters):
+        replies = ask(uid, daemon, filters, query=control.QueryRequest(by=["kernel"]))
+        return [(g.kernel.name, g.kernel.raw_name) for reply in replies for g in reply.groups]
+
+    assert kernels(0) == kernels(ALICE) == [(sent[CAROL], sent[ALICE])]
+    assert kernels(BOB) == kernels(BOB, kernel=sent[BOB]) == [(sent[CAROL], sent[BOB])]
+    assert kernels(CAROL) == [(sent[CAROL], "")]
+    assert kernels(BOB, kernel=sent[ALICE]) == []
+
+
+@pytest.mark.skipif(bool(SANITIZE), reason="it moves too many bytes for a sanitizer")
+def test_the_answers_of_one_user_share_a_bound_on_memory(node):
+    """With these labels, an answer about all the sources counts as over half of the bound."""
+    labels = {f"{n:0512}": "v" * 512 for n in range(64)}
+    with acting_as(ALICE):
+        for _ in range(1100):
+            with Source(node.daemon, labels=labels, wait=False) as source:
+                source.send([{"start": EPOCH + HOUR, "duration": 1}], goodbye=True)
+    wait_for(lambda: ask(0, node.daemon, query={})[-1].coverage.sources == 1102, "the sources")
+
+    def all_are_answered():
+        try:
+            return names(ALICE, node.daemon) == ["kernel", "secret"]
+        except RefusedError as error:
+            assert error.code == errno.EAGAIN and "your other commands" in str(error)
+            return False
+
+    with acting_as(ALICE):
+        stalled = Control(node.daemon)
+    with stalled:
+        stalled.request(trace={})
+        next(stalled.replies())
+        assert not all_are_answered()
+        assert names(ALICE, node.daemon, job="shared") == ["secret"]
+        assert names(CAROL, node.daemon, [OPERATORS]) == ["kernel", "secret", "secret_too"]
+    wait_for(all_are_answered, "the memory to be given back")
 
 
 def test_root_and_the_configured_group_see_all_until_a_reload_says_otherwise(node):
