@@ -21,7 +21,8 @@ function jobOf({ job, total_ns }, sources) {
 /** @param {Job} job */
 function stateOf({ sources }) {
   const states = new Set(sources.map((source) => source.state));
-  return [...CONNECTED, "incomplete", "finished"].find((state) => states.has(state)) ?? null;
+  return [...CONNECTED, "unknown", "incomplete", "finished"].find((state) => states.has(state)) ??
+    null;
 }
 
 /** @param {Job} job */

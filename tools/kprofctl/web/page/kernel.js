@@ -1,6 +1,6 @@
 // One kernel: its name, its durations, and how they differ over time, by GPU and by shape.
 
-import { ask, Refusal } from "./api.js";
+import { ask } from "./api.js";
 import { distribution, percentileChart } from "./charts.js";
 import { classLabel, figure, statistics, text } from "./columns.js";
 import { card, div, el, fill, gaps, later, note, nothing, span, table, tiles } from "./dom.js";
@@ -32,30 +32,27 @@ async function byGpu(filters, kernel) {
 
 /** @param {Pair[]} filters @param {Group} kernel @param {Coverage} told */
 async function byShape(filters, kernel, told) {
-  try {
-    const limit = String(MOST_SHAPES + 1);
-    const { rows, coverage } = await ask("query", filters, { by: "shape", limit });
-    const columns = [
-      dimensions("grid", "Grid"),
-      dimensions("block", "Block"),
-      figure("Registers", "registers", count, "figure extra"),
-      figure("Shared bytes", "shared_bytes", count, "figure extra"),
-      ...statistics(kernel.total_ns, kernel.class ?? ""),
-    ];
-    return [
-      gaps(coverage, told),
-      rows.length > 0 && table(columns, rows.slice(0, MOST_SHAPES), "sort-shapes", "-total_ns"),
-      rows.length > MOST_SHAPES && note(`These are the ${count(MOST_SHAPES)} with the most time.`),
-    ];
-  } catch (error) {
-    // The fleet keeps no shapes, which is no fault.
-    if (error instanceof Refusal && error.status === 400) return [note(error.message)];
-    throw error;
-  }
+  const limit = String(MOST_SHAPES + 1);
+  const { rows, coverage } = await ask("query", filters, { by: "shape", limit });
+  const columns = [
+    dimensions("grid", "Grid"),
+    dimensions("block", "Block"),
+    figure("Registers", "registers", count, "figure extra"),
+    figure("Shared bytes", "shared_bytes", count, "figure extra"),
+    ...statistics(kernel.total_ns, kernel.class ?? ""),
+  ];
+  return [
+    gaps(coverage, told),
+    rows.length > 0 && table(columns, rows.slice(0, MOST_SHAPES), "sort-shapes", "-total_ns"),
+    rows.length > MOST_SHAPES && note(`These are the ${count(MOST_SHAPES)} with the most time.`),
+  ];
 }
 
 /** @param {Pair[]} filters @param {Group} kernel @param {Coverage} told @param {Span} covered */
 function shapes(filters, kernel, told, covered) {
+  if (told.nodes !== undefined) {
+    return note("The fleet keeps no shapes. The dashboard of a node shows those of its own calls.");
+  }
   const body = div("body");
   const onclick = () => later(body, byShape(filters, kernel, told));
   if (kernel.count < MANY_CALLS || covered.until - covered.from < HOUR) return onclick();

@@ -41,7 +41,11 @@ function emptySeries(axis, steps, most) {
 }
 
 /** @param {Coverage} coverage */
-const lost = (coverage) => coverage.dropped + coverage.invalid;
+const hasLosses = ({ dropped, invalid, unsent }) => dropped + invalid + (unsent ?? 0) > 0;
+
+/** @param {Coverage} coverage */
+const hasNodesBehind = ({ late_nodes, missing_nodes }) =>
+  Boolean(late_nodes?.length || missing_nodes?.length);
 
 /** A warning, such as of a pause, puts only an empty bin in doubt. @param {Group[]} rows @param {Coverage} coverage */
 const isInDoubt = (rows, coverage) => rows.length === 0 && coverage.warnings.length > 0;
@@ -59,33 +63,47 @@ async function fromRecords(filters, axis, by) {
   const series = emptySeries(axis, STEPS, MOST_SLICES);
   const exact = await Promise.all(series.bins.map(async (bin) => {
     const { rows, coverage } = await ask("query", filters, { by, ...times(bin) });
-    Object.assign(bin, { rows, missing: lost(coverage) > 0 || isInDoubt(rows, coverage) });
+    Object.assign(bin, { rows, missing: hasLosses(coverage) || isInDoubt(rows, coverage) });
     const first = spanOf(coverage)?.from ?? bin.from;
     return first >= bin.from && first < bin.until;
   }));
   return exact.every(Boolean) ? series : null;
 }
 
+/** @param {Pair[]} filters @param {Bin[]} bins that follow each other */
+async function coverageOf(filters, bins) {
+  const span = times({ from: bins[0].from, until: bins[bins.length - 1].until });
+  return (await ask("query", filters, { by: "class", ...span })).coverage;
+}
+
 /**
- * An answer only counts its losses, so they are found by halving. Too many, and whole runs of bins
- * are marked.
- * @param {Pair[]} filters @param {Bin[]} bins @param {number} losses in all of them
+ * An answer only counts its losses, so they are found by halving. If that takes too many requests,
+ * whole runs of bins are marked.
+ * @param {Pair[]} filters @param {Bin[]} bins of which some have losses
  */
-async function markLosses(filters, bins, losses) {
-  const runs = [{ bins, losses }];
-  let requests = 0;
-  for (const { bins, losses } of runs) {
-    if (losses === 0) continue;
-    if (bins.length === 1 || ++requests > MOST_SLICES) {
-      for (const bin of bins) bin.missing = true;
-      continue;
-    }
-    const half = bins.length >> 1;
-    const span = times({ from: bins[0].from, until: bins[half].from });
-    const early = lost((await ask("query", filters, { by: "class", ...span })).coverage);
-    runs.push({ bins: bins.slice(0, half), losses: early });
-    runs.push({ bins: bins.slice(half), losses: Math.max(losses - early, 0) });
+async function markLosses(filters, bins) {
+  let splits = 0;
+  for (let runs = [bins]; runs.length > 0;) {
+    const halves = runs.flatMap((run) => {
+      const half = run.length >> 1;
+      if (half > 0 && ++splits <= MOST_SLICES) return [run.slice(0, half), run.slice(half)];
+      for (const bin of run) bin.missing = true;
+      return [];
+    });
+    const found = await Promise.all(halves.map((half) => coverageOf(filters, half)));
+    runs = halves.filter((_, index) => hasLosses(found[index]));
   }
+}
+
+/** A node that is behind lacks everything from some time on. @param {Pair[]} filters @param {Bin[]} bins */
+async function markNodesBehind(filters, bins) {
+  let [first, last] = [0, bins.length];
+  while (first < last) {
+    const middle = (first + last) >> 1;
+    if (hasNodesBehind(await coverageOf(filters, [bins[middle]]))) last = middle;
+    else first = middle + 1;
+  }
+  for (const bin of bins.slice(first)) bin.missing = true;
 }
 
 /**
@@ -112,7 +130,8 @@ async function fromRollups(filters, axis, by, merged, unit) {
     if (merged || bin.rows.length < 2) return;
     bin.rows = (await ask("query", filters, { by, ...times(bin) })).rows;
   }));
-  await markLosses(filters, series.bins, lost(coverage));
+  if (hasLosses(coverage)) await markLosses(filters, series.bins);
+  if (hasNodesBehind(coverage)) await markNodesBehind(filters, series.bins);
   return series;
 }
 

@@ -12,6 +12,11 @@ interface Coverage {
   dropped: number;
   invalid: number;
   warnings: string[];
+  /** These are there only if the fleet has answered. */
+  nodes?: number;
+  late_nodes?: string[];
+  missing_nodes?: string[];
+  unsent?: number;
 }
 
 interface Answer<Row> {
