@@ -95,15 +95,15 @@ async function markLosses(filters, bins) {
   }
 }
 
-/** A node that is behind lacks everything from some time on. @param {Pair[]} filters @param {Bin[]} bins */
+/** Nodes are behind for long stretches, so only their ends are sought. @param {Pair[]} filters @param {Bin[]} bins */
 async function markNodesBehind(filters, bins) {
-  let [first, last] = [0, bins.length];
-  while (first < last) {
-    const middle = (first + last) >> 1;
-    if (hasNodesBehind(await coverageOf(filters, [bins[middle]]))) last = middle;
-    else first = middle + 1;
+  const lack = async (/** @type {Bin[]} */ run) => hasNodesBehind(await coverageOf(filters, run));
+  if (bins.length === 1 || (await lack(bins.slice(0, 1)) && await lack(bins.slice(-1)))) {
+    for (const bin of bins) bin.missing = true;
+    return;
   }
-  for (const bin of bins.slice(first)) bin.missing = true;
+  const halves = [bins.slice(0, bins.length >> 1), bins.slice(bins.length >> 1)];
+  await Promise.all(halves.map(async (half) => await lack(half) && markNodesBehind(filters, half)));
 }
 
 /**
