@@ -24,6 +24,7 @@ add_library(kprof_store STATIC
   store/names.c
   store/notes.c
   store/observer.c
+  store/outbox.c
   store/periods.c
   store/planes.c
   store/predict.c
@@ -75,14 +76,17 @@ add_library(kprof_daemon STATIC
   query/replies.c
   query/request.c
   query/selection.c
+  query/source_status.c
   query/status.c
   query/trace.c
   query/trace_page.c
+  query/upkeep.c
   server.c)
 target_link_libraries(kprof_daemon
   PUBLIC kprof_decoding PkgConfig::LIBUV
   PRIVATE kprof_names kprof_occupancy PkgConfig::INIH PkgConfig::SYSTEMD Threads::Threads)
 
+add_subdirectory(export/clickhouse)
 add_subdirectory(export/metrics)
 
 add_executable(kprofd main.c)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "daemon/base/peer.h"
 #include "proto/array.h"
@@ -17,6 +18,7 @@
 
 #define DEFAULT_MAX_DISK_BYTES (UINT64_C(32) << 30)
 #define DEFAULT_SHARE_OF_FILE_SYSTEM 10
+#define DEFAULT_FLEET_INTERVAL_NS (15 * SECOND_NS)
 #define BLANKS " \t"
 #define LINE_BYTES 4096
 
@@ -87,6 +89,37 @@ static const char *parse_group(const char *text, void *value)
 	return NULL;
 }
 
+static const char *parse_url(const char *text, void *value)
+{
+	bool off = strcmp(text, "off") == 0;
+	const char *expected = off ? NULL : clickhouse_check_url(text);
+	/* Not strcpy: settings are compared as bytes. */
+	if (!expected)
+		strncpy(value, off ? "" : text, CLICKHOUSE_URL_BYTES - 1);
+	return expected;
+}
+
+static const char *parse_interval(const char *text, void *value)
+{
+	const uint64_t *interval_ns = value;
+	return parse_duration(text, value) || *interval_ns == 0 || *interval_ns > HOUR_NS
+		       ? "a time from 1s to 1h"
+		       : NULL;
+}
+
+static const char *parse_node_name(const char *text, void *value)
+{
+	return *text && snprintf(value, FLEET_NODE_NAME_BYTES, "%s", text) < FLEET_NODE_NAME_BYTES
+		       ? NULL
+		       : "a name";
+}
+
+/* A value as an error may quote it. */
+static const char *quotable(value_parser *parse, const char *text)
+{
+	return parse == parse_url && strpbrk(text, "@?") ? "..." : text;
+}
+
 static const struct setting {
 	const char *key;
 	value_parser *parse;
@@ -102,6 +135,12 @@ static const struct setting {
 	{"metrics", metrics_parse_address, offsetof(struct config, metrics.address)},
 	{"metrics_kernel_names", metrics_parse_kernel_names,
 	 offsetof(struct config, metrics.hide_kernel_names)},
+	{"clickhouse", parse_url, offsetof(struct config, fleet.clickhouse.url)},
+	{"clickhouse_credentials", parse_absolute_path,
+	 offsetof(struct config, fleet.clickhouse.credentials)},
+	{"clickhouse_ca", parse_absolute_path, offsetof(struct config, fleet.clickhouse.ca)},
+	{"clickhouse_interval", parse_interval, offsetof(struct config, fleet.interval_ns)},
+	{"node_name", parse_node_name, offsetof(struct config, fleet.node_name)},
 };
 
 struct reading {
@@ -177,7 +216,7 @@ static char *read_line(char *out, int room, void *context)
 
 static void refuse_key(struct reading *reading, const char *key)
 {
-	char keys[256] = "";
+	char keys[384] = "";
 	for (size_t i = 0, used = 0; i < ARRAY_LENGTH(settings); i++)
 		used += (size_t)snprintf(keys + used, sizeof(keys) - used, "%s%s", i ? ", " : "",
 					 settings[i].key);
@@ -207,7 +246,8 @@ static int take_setting(void *context, const char *section, const char *key, con
 	else if (reading->line_of[i])
 		REFUSE(reading, "%s was set on line %d already", key, reading->line_of[i]);
 	else if ((expected = parse_setting(&settings[i], text, reading->config)))
-		REFUSE(reading, "%s must be %s, not '%s'%s", key, expected, text, hint_for(text));
+		REFUSE(reading, "%s must be %s, not '%s'%s", key, expected,
+		       quotable(settings[i].parse, text), hint_for(text));
 	else
 		reading->line_of[i] = reading->line;
 	return reading->failure->code == 0;
@@ -235,15 +275,18 @@ static void take_flag(const char *flag, const char *text, value_parser *parse, v
 {
 	const char *expected = text ? parse(text, value) : NULL;
 	if (expected)
-		failure_set(failure, -EINVAL, "%s must be %s, not '%s'", flag, expected, text);
+		failure_set(failure, -EINVAL, "%s must be %s, not '%s'", flag, expected,
+			    quotable(parse, text));
 }
 
 int config_load(const struct flags *flags, struct config *config, struct failure *failure)
 {
 	*config = (struct config){.db = CONFIG_DEFAULT_DB,
 				  .admin_group = PEER_NO_GROUP,
+				  .fleet.interval_ns = DEFAULT_FLEET_INTERVAL_NS,
 				  .is_private = flags->is_private};
 	parse_path(sockets_dir(), config->dir);
+	gethostname(config->fleet.node_name, sizeof(config->fleet.node_name) - 1);
 	if (!flags->is_private) {
 		config->retention =
 			(struct retention){.minutes_ns = 14 * DAY_NS, .hours_ns = 400 * DAY_NS};
@@ -253,6 +296,11 @@ int config_load(const struct flags *flags, struct config *config, struct failure
 	take_flag("--dir", flags->dir, parse_path, config->dir, failure);
 	take_flag("--metrics", flags->metrics, metrics_parse_address, &config->metrics.address,
 		  failure);
+	struct clickhouse_settings *clickhouse = &config->fleet.clickhouse;
+	take_flag("--clickhouse", flags->clickhouse, parse_url, clickhouse->url, failure);
+	take_flag("--clickhouse-credentials", flags->clickhouse_credentials, parse_path,
+		  clickhouse->credentials, failure);
+	take_flag("--clickhouse-ca", flags->clickhouse_ca, parse_path, clickhouse->ca, failure);
 	take_flag("--max-disk", flags->max_disk, parse_size, &config->retention.max_disk_bytes,
 		  failure);
 	return failure->code;

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "daemon/base/failure.h"
+#include "daemon/export/clickhouse/fleet.h"
 #include "daemon/export/metrics/metrics.h"
 #include "daemon/store/store.h"
 
@@ -18,6 +19,9 @@ struct flags {
 	const char *dir;
 	const char *max_disk;
 	const char *metrics;
+	const char *clickhouse;
+	const char *clickhouse_credentials;
+	const char *clickhouse_ca;
 	bool is_private;
 	bool read_only;
 };
@@ -29,6 +33,7 @@ struct config {
 	struct retention retention;
 	gid_t admin_group;
 	struct metrics_settings metrics;
+	struct fleet_settings fleet;
 	bool is_private;
 };
 

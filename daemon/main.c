@@ -12,7 +12,7 @@
 
 static const char help[] =
 	"Usage: kprofd [--config FILE] [--db FILE] [--dir DIR] [--max-disk SIZE]\n"
-	"              [--metrics ADDR:PORT]\n"
+	"              [--metrics ADDR:PORT] [--clickhouse URL]\n"
 	"\n"
 	"Stores what traced programs send, and answers kprofctl. It stays in the foreground and\n"
 	"logs to stderr. SIGHUP reloads the configuration; SIGTERM commits and exits.\n"
@@ -24,17 +24,30 @@ static const char help[] =
 	"                   system if that is less)\n"
 	"  --metrics ADDR:PORT\n"
 	"                   serve /metrics to Prometheus there, as in 127.0.0.1:9477 (off)\n"
+	"  --clickhouse URL send statistics to the fleet's ClickHouse there (off)\n"
+	"  --clickhouse-credentials FILE\n"
+	"                   a file that holds USER:PASSWORD for it\n"
+	"  --clickhouse-ca FILE\n"
+	"                   certificates to trust for it, in place of the system's\n"
 	"  --private        for kprofctl --db: no configuration, nothing expires, and the end\n"
 	"                   of stdin ends it\n"
 	"  --read-only      with --private: only answer\n"
 	"  --help, --version\n";
 
 static const struct option options[] = {
-	{"config", required_argument, NULL, 'c'},  {"db", required_argument, NULL, 'b'},
-	{"dir", required_argument, NULL, 'd'},     {"max-disk", required_argument, NULL, 'm'},
-	{"metrics", required_argument, NULL, 'M'}, {"private", no_argument, NULL, 'p'},
-	{"read-only", no_argument, NULL, 'r'},     {"help", no_argument, NULL, 'h'},
-	{"version", no_argument, NULL, 'v'},       {0},
+	{"config", required_argument, NULL, 'c'},
+	{"db", required_argument, NULL, 'b'},
+	{"dir", required_argument, NULL, 'd'},
+	{"max-disk", required_argument, NULL, 'm'},
+	{"metrics", required_argument, NULL, 'M'},
+	{"private", no_argument, NULL, 'p'},
+	{"read-only", no_argument, NULL, 'r'},
+	{"help", no_argument, NULL, 'h'},
+	{"clickhouse", required_argument, NULL, 'C'},
+	{"clickhouse-credentials", required_argument, NULL, 'U'},
+	{"clickhouse-ca", required_argument, NULL, 'A'},
+	{"version", no_argument, NULL, 'v'},
+	{0},
 };
 
 static _Noreturn void refuse_usage(const char *problem, const char *word)
@@ -69,6 +82,15 @@ static void take_option(int option, const char *word, struct flags *flags)
 	case 'M':
 		flags->metrics = optarg;
 		break;
+	case 'C':
+		flags->clickhouse = optarg;
+		break;
+	case 'U':
+		flags->clickhouse_credentials = optarg;
+		break;
+	case 'A':
+		flags->clickhouse_ca = optarg;
+		break;
 	case 'p':
 		flags->is_private = true;
 		break;
@@ -94,7 +116,8 @@ static struct flags parse_flags(int argc, char **argv)
 		take_option(option, argv[first], &flags);
 	if (optind < argc)
 		refuse_usage("unexpected argument ", argv[optind]);
-	if (flags.is_private && (!flags.db || !flags.dir || flags.config || flags.max_disk))
+	if (flags.is_private &&
+	    (!(flags.db || flags.clickhouse) || !flags.dir || flags.config || flags.max_disk))
 		refuse_usage("--private needs --db and --dir, and takes no --config or --max-disk",
 			     "");
 	if (flags.is_private && flags.metrics)

@@ -55,6 +55,8 @@ static void reload(struct server *server)
 		if (strcmp(config.db, server->config.db) != 0 ||
 		    strcmp(config.dir, server->config.dir) != 0)
 			log_error("a new db or dir takes effect only after a restart");
+		if (memcmp(&config.fleet, &server->config.fleet, sizeof(config.fleet)) != 0)
+			log_error("new settings for the fleet take effect only after a restart");
 		server->config.retention = config.retention;
 		server->config.admin_group = config.admin_group;
 		struct retention retention = config_retention(&config, server->services.file);
@@ -141,6 +143,8 @@ static int open_store(struct server *server, struct failure *failure)
 {
 	const struct config *config = &server->config;
 	struct services *services = &server->services;
+	if (config->is_private && !server->flags->db)
+		return 0;
 	enum file_mode mode = server->flags->read_only ? FILE_READ_ONLY
 			      : config->is_private     ? FILE_SHARED
 						       : FILE_EXCLUSIVE;
@@ -159,6 +163,19 @@ static int open_store(struct server *server, struct failure *failure)
 	return failure_from_code(failure, services->ingest ? 0 : -ENOMEM);
 }
 
+/* A private daemon asks the fleet, but sends it nothing. */
+static int join_fleet(struct server *server, struct failure *failure)
+{
+	const struct fleet_settings *settings = &server->config.fleet;
+	struct services *services = &server->services;
+	if (!*settings->clickhouse.url)
+		return 0;
+	services->clickhouse = &settings->clickhouse;
+	if (failure_from_code(failure, clickhouse_set_up()) < 0 || server->config.is_private)
+		return failure->code;
+	return fleet_start(settings, services->file, services->writer, &services->fleet, failure);
+}
+
 static int start(struct server *server, struct failure *failure)
 {
 	struct listeners *listeners = &server->listeners;
@@ -168,7 +185,7 @@ static int start(struct server *server, struct failure *failure)
 	if (listeners_claim(listeners, server->config.dir, failure) < 0 ||
 	    watch_process(server, failure) < 0 ||
 	    metrics_open(&server->config.metrics, &server->metrics, failure) < 0 ||
-	    open_store(server, failure) < 0)
+	    open_store(server, failure) < 0 || join_fleet(server, failure) < 0)
 		return failure->code;
 	server->control = control_new(&server->services, &server->mailbox);
 	if (!server->control)
@@ -178,8 +195,9 @@ static int start(struct server *server, struct failure *failure)
 			    on_connection, server, failure) < 0)
 		return failure->code;
 
-	log_info("version %s, storing in %s, listening in %s", KPROF_VERSION_TEXT,
-		 server->services.file->path, server->config.dir);
+	if (server->services.file)
+		log_info("version %s, storing in %s, listening in %s", KPROF_VERSION_TEXT,
+			 server->services.file->path, server->config.dir);
 	sd_notify(0, "READY=1");
 	if (server->config.is_private && (puts("ready") < 0 || fflush(stdout) != 0))
 		stop(server);
@@ -204,6 +222,7 @@ static void finish(struct server *server, struct failure *failure)
 	writer_hurry(services->writer);
 	while (control_is_busy(server->control) || ingest_is_busy(services->ingest))
 		uv_run(&server->loop, UV_RUN_ONCE);
+	fleet_finish(services->fleet);
 	writer_finish(services->writer, failure);
 
 	/* Closing the handles brings back the signals' default actions. */

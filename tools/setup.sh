@@ -10,7 +10,7 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 		gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev
 		libuv1-dev libsqlite3-dev libzstd-dev zlib1g-dev libxxhash-dev libyajl-dev
 		libiberty-dev libinih-dev uthash-dev libsystemd-dev libncurses-dev
-		libpapi-dev libmicrohttpd-dev libjs-chart.js
+		libpapi-dev libmicrohttpd-dev libjs-chart.js libcurl4-openssl-dev
 	)
 	test_packages=(
 		g++ check protobuf-compiler python3-pytest python3-protobuf sqlite3 strace systemd tmux zstd
@@ -74,7 +74,7 @@ install_browser() {
 unpack_server() {
 	local program scratch
 	for program; do
-		PATH=$build/servers/usr/bin:$PATH command -v "$program" >/dev/null && continue
+		PATH=$build/servers/usr/bin:$build/servers/usr/sbin:$PATH command -v "$program" >/dev/null && continue
 		mkdir -p "$build/servers"
 		scratch=$(mktemp -d)
 		(cd "$scratch" && apt-get -q download "$program" >&2 &&
@@ -82,6 +82,12 @@ unpack_server() {
 			say "there is no package $program to be had, so its tests will skip"
 		rm -r "$scratch"
 	done
+}
+
+# The server is unpacked. Its libraries are a package with no service, which not all releases have.
+unpack_clickhouse() {
+	(install_packages clickhouse-common) || say "there is no ClickHouse, so its tests will skip"
+	[[ $(missing_packages clickhouse-common) ]] || unpack_server clickhouse-server
 }
 
 # A folder that was configured before keeps its generator and its options.

@@ -21,6 +21,9 @@ struct answer {
 int answer_read(struct answer *answer, int (*read)(struct answer *answer, void *context),
 		void *context);
 
+/* Whether the client of this answer has left. */
+bool answer_is_abandoned(void *context);
+
 /* Each sends its replies, but not the coverage that ends them. */
 int answer_query(struct answer *answer);
 int answer_busy(struct answer *answer);
@@ -28,3 +31,4 @@ int answer_trace(struct answer *answer);
 int answer_status(struct answer *answer);
 int answer_clear(struct answer *answer);
 int answer_order(struct answer *answer);
+int answer_upkeep(struct answer *answer);

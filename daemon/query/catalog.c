@@ -77,22 +77,10 @@ int catalog_intern_text(struct catalog *catalog, const char *text, const char **
 	return rc;
 }
 
-/* One that the source has not described has no UUID, and so goes by its ordinal. */
-static Kprof__Device device_facts(const struct stored_source *source, uint32_t ordinal)
-{
-	for (size_t i = 0; i < source->device_count; i++)
-		if (source->devices[i]->ordinal == ordinal)
-			return *source->devices[i];
-	Kprof__Device facts = KPROF__DEVICE__INIT;
-	facts.has_index = true;
-	facts.ordinal = facts.index = ordinal;
-	return facts;
-}
-
 static int add_device(struct catalog *catalog, struct known_source *source, uint32_t ordinal,
 		      const struct known_device **out)
 {
-	Kprof__Device facts = device_facts(&source->stored, ordinal);
+	Kprof__Device facts = stored_source_device(&source->stored, ordinal);
 	struct interned *uuid = NULL;
 	int rc = facts.uuid ? find_interned(catalog, facts.uuid, strlen(facts.uuid), &uuid) : 0;
 	if (rc == 0)

@@ -34,6 +34,7 @@ int answer_clear(struct answer *answer)
 	if (clearing.cleared.sources)
 		log_info("uid %u cleared %lu sources with %lu records", selection->peer.uid,
 			 clearing.cleared.sources, clearing.cleared.records);
+	fleet_wake(answer->services->fleet);
 
 	answer->coverage.sources = clearing.cleared.sources;
 	Kprof__Reply reply = KPROF__REPLY__INIT;
@@ -83,6 +84,8 @@ int answer_order(struct answer *answer)
 	struct order_results results;
 	int rc = ingest_order(answer->services->ingest, order, selection_has_source,
 			      &answer->selection, &results);
+	if (order->action == KPROF__ACTION__ACTION_FLUSH)
+		fleet_wake(answer->services->fleet);
 	answer->coverage.sources = results.count;
 	uint64_t deadline_ns = clock_steady_ns() + DEMANGLE_BUDGET_NS;
 	for (size_t i = 0; rc == 0 && i < results.count; i++)

@@ -102,21 +102,12 @@ static int survey_new_block(void *context, const struct block_row *row)
 	return rc < 0 ? rc : 0;
 }
 
-static struct window life_of(const struct stored_source *source)
-{
-	bool earlier = source->records && source->first_ns < source->hello_ns;
-	uint64_t until_ns =
-		source->end_ns > source->arrival_ns ? source->end_ns : source->arrival_ns;
-	return (struct window){earlier ? source->first_ns : source->hello_ns,
-			       source->connected ? INT64_MAX : until_ns + 1};
-}
-
 static int survey_unfinished(void *context, int64_t id)
 {
 	struct survey *survey = context;
 	int rc = catalog_source(survey->catalog, id, &survey->source);
 	if (rc == 0 && survey->source->selected && !survey->source->stored.connected)
-		rc = look_up(survey, id, life_of(&survey->source->stored));
+		rc = look_up(survey, id, stored_source_life(&survey->source->stored));
 	if (rc > 0) {
 		coverage_count_source(survey->coverage, survey->source);
 		survey->coverage->incomplete_sources++;
@@ -148,10 +139,7 @@ static int survey_gap(void *context, const struct gap *gap)
 	int rc = catalog_source(survey->catalog, gap->source, &survey->source);
 	if (rc < 0 || !survey->source->selected)
 		return rc;
-	struct window window = {
-		gap->from_ns, gap->to_ns ? gap->to_ns : life_of(&survey->source->stored).until_ns};
-	if (window.until_ns <= window.from_ns)
-		window.until_ns = window.from_ns + 1;
+	struct window window = gap_window(gap, stored_source_life(&survey->source->stored));
 	rc = look_up(survey, gap->source, window);
 	if (rc > 0) {
 		coverage_count_source(survey->coverage, survey->source);

@@ -21,6 +21,7 @@ static const struct command {
 	{KPROF__REQUEST__COMMAND_STATUS, true, answer_status},
 	{KPROF__REQUEST__COMMAND_CLEAR, true, answer_clear},
 	{KPROF__REQUEST__COMMAND_ORDER, true, answer_order},
+	{KPROF__REQUEST__COMMAND_UPKEEP, true, answer_upkeep},
 };
 
 int answer_read(struct answer *answer, int (*read)(struct answer *answer, void *context),
@@ -34,7 +35,7 @@ int answer_read(struct answer *answer, int (*read)(struct answer *answer, void *
 	return rc;
 }
 
-static bool client_has_left(void *context)
+bool answer_is_abandoned(void *context)
 {
 	struct pollfd connection = {.fd = ((const struct answer *)context)->replies.fd};
 	return poll(&connection, 1, 0) > 0;
@@ -67,7 +68,10 @@ static int attempt(struct answer *answer, const struct peer *peer, atomic_size_t
 	if (!command || selection_parse(answer->request, peer, command->whole_sources,
 					&answer->selection, &answer->failure) < 0)
 		return answer->failure.code;
-	answer->snapshot = snapshot_new(answer->services->file, client_has_left, answer);
+	if (!answer->services->file && command->answer != answer_upkeep)
+		return failure_set(&answer->failure, -EINVAL,
+				   "this needs a node's own store, so it cannot take --clickhouse");
+	answer->snapshot = snapshot_new(answer->services->file, answer_is_abandoned, answer);
 	if (answer->snapshot && !peer->admin)
 		snapshot_view_names_as(answer->snapshot, peer->uid);
 	answer->catalog = (struct catalog){.snapshot = answer->snapshot,

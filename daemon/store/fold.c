@@ -76,7 +76,7 @@ static void write_rollup(struct fold *fold, int64_t period, bool hourly, const s
 		db_check(db, rollup_encode(&rollup, start_ns, &store->encoded));
 	rollup_release(&rollup);
 	DB_RUN(db,
-	       "INSERT INTO rollups VALUES (?, ?, ?, ?, ?, ?, ?)"
+	       "INSERT INTO rollups VALUES (?, ?, ?, ?, ?, ?6, ?6, ?7)"
 	       " ON CONFLICT DO UPDATE SET change = excluded.change, data = excluded.data",
 	       DB_INT(period), DB_INT(key->kind), DB_INT(key->name), DB_INT(key->device),
 	       DB_INT(hourly), DB_INT(++fold->change),
@@ -99,14 +99,19 @@ static struct held *write_minute(struct fold *fold, struct held *first)
 {
 	const struct held_key *key = &first->key;
 	struct extent extent = EXTENT_EMPTY;
+	uint64_t records = 0;
 	struct held *end = first;
 	for (; end && end->key.source == key->source && end->key.minute_ns == key->minute_ns;
-	     end = end->hh.next)
+	     end = end->hh.next) {
 		extent_merge(&extent, end->rollup.extent);
+		records += end->rollup.stats.count;
+	}
 
 	for (int hourly = 0; hourly <= 1; hourly++) {
 		int64_t period =
 			periods_touch(fold->store, key->source, hourly, key->minute_ns, extent);
+		DB_RUN(&fold->store->db, "UPDATE periods SET records = records + ? WHERE id = ?",
+		       DB_INT(records), DB_INT(period));
 		for (struct held *held = first; held != end; held = held->hh.next)
 			write_rollup(fold, period, hourly, held);
 	}

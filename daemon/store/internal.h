@@ -66,6 +66,10 @@ void periods_delete_step(struct store *store, int64_t id);
 /* notes.c */
 void notes_store(struct store *store, int64_t source, const struct batch *batch);
 
+/* outbox.c. Call before rollups of the period are deleted, and when a source is hidden. */
+void outbox_note_deletion(struct store *store, int64_t period, bool hourly);
+void outbox_note_cleared(struct store *store, int64_t source);
+
 /* fold.c: whether blocks are left. */
 bool fold_step(struct store *store);
 bool fold_pending(struct store *store);

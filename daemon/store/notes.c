@@ -5,6 +5,13 @@
 static void store_device(struct store *store, int64_t source, const Kprof__Device *device)
 {
 	rows_pack(&store->db, &device->base, &store->encoded);
+	/* The fleet has a device's facts in each of its rollups. */
+	DB_RUN(&store->db,
+	       "UPDATE sources SET resend = 1 WHERE id = ?1"
+	       " AND EXISTS (SELECT 1 FROM busy_tracks WHERE source = ?1 AND device = ?2)"
+	       " AND ?3 IS NOT (SELECT facts FROM devices WHERE source = ?1 AND ordinal = ?2)",
+	       DB_INT(source), DB_INT(device->ordinal),
+	       DB_BLOB(store->encoded.data, store->encoded.length));
 	DB_RUN(&store->db, "INSERT OR REPLACE INTO devices VALUES (?, ?, ?)", DB_INT(source),
 	       DB_INT(device->ordinal), DB_BLOB(store->encoded.data, store->encoded.length));
 }

@@ -29,8 +29,8 @@ int64_t periods_touch(struct store *store, int64_t source, bool hourly, uint64_t
 	}
 	bool known = extent.first_ns <= extent.last_ns;
 	DB_RUN(db,
-	       "UPDATE periods SET arrival_ns = ?2, first_ns = coalesce(min(first_ns, ?3), "
-	       "first_ns, ?3),"
+	       "UPDATE periods SET arrival_ns = ?2, version = version + 1,"
+	       " first_ns = coalesce(min(first_ns, ?3), first_ns, ?3),"
 	       " last_ns = coalesce(max(last_ns, ?4), last_ns, ?4) WHERE id = ?1",
 	       DB_INT(id), DB_INT(store->now_ns), DB_OPTIONAL(known, extent.first_ns),
 	       DB_OPTIONAL(known, extent.last_ns));
@@ -78,6 +78,7 @@ struct period_row {
 static bool delete_some_rollups(struct store *store, const struct period_row *period)
 {
 	struct db *db = &store->db;
+	outbox_note_deletion(store, period->id, period->hourly);
 	int64_t names[ROLLUPS_PER_STEP];
 	size_t count = 0;
 	sqlite3_stmt *query =

@@ -59,6 +59,26 @@ void stored_source_release(struct stored_source *source)
 	*source = (struct stored_source){.id = source->id};
 }
 
+struct window stored_source_life(const struct stored_source *source)
+{
+	bool earlier = source->records && source->first_ns < source->hello_ns;
+	uint64_t until_ns =
+		source->end_ns > source->arrival_ns ? source->end_ns : source->arrival_ns;
+	return (struct window){earlier ? source->first_ns : source->hello_ns,
+			       source->connected ? INT64_MAX : until_ns + 1};
+}
+
+Kprof__Device stored_source_device(const struct stored_source *source, uint32_t ordinal)
+{
+	for (size_t i = 0; i < source->device_count; i++)
+		if (source->devices[i]->ordinal == ordinal)
+			return *source->devices[i];
+	Kprof__Device facts = KPROF__DEVICE__INIT;
+	facts.has_index = true;
+	facts.ordinal = facts.index = ordinal;
+	return facts;
+}
+
 int snapshot_each_source(struct snapshot *snapshot, int64_t after, bool only_unfinished,
 			 int (*visit)(void *context, int64_t id), void *context)
 {
@@ -86,6 +106,12 @@ int snapshot_span(struct snapshot *snapshot, int64_t source, uint32_t number, st
 	return snapshot_result(snapshot, rc);
 }
 
+struct window gap_window(const struct gap *gap, struct window life)
+{
+	uint64_t until_ns = gap->to_ns ? gap->to_ns : life.until_ns;
+	return (struct window){gap->from_ns, until_ns > gap->from_ns ? until_ns : gap->from_ns + 1};
+}
+
 #define SELECT_GAPS "SELECT source, state, reason, from_ns, to_ns FROM gaps "
 
 static int visit_gaps(struct snapshot *snapshot, sqlite3_stmt *query, gap_visitor *visit,
@@ -108,6 +134,14 @@ int snapshot_each_gap(struct snapshot *snapshot, struct window window, gap_visit
 		&snapshot->db,
 		SELECT_GAPS "WHERE from_ns < ?2 AND coalesce(to_ns, ?2) > ?1 ORDER BY rowid DESC",
 		DB_INT(window.from_ns), DB_INT(window.until_ns));
+	return visit_gaps(snapshot, query, visit, context);
+}
+
+int snapshot_each_gap_of(struct snapshot *snapshot, int64_t source, gap_visitor *visit,
+			 void *context)
+{
+	sqlite3_stmt *query = DB_QUERY(
+		&snapshot->db, SELECT_GAPS "WHERE source = ? ORDER BY rowid DESC", DB_INT(source));
 	return visit_gaps(snapshot, query, visit, context);
 }
 

@@ -26,6 +26,8 @@ static const char tables[] =
 	"  mark_ns INTEGER NOT NULL, mark_records INTEGER NOT NULL DEFAULT 0,"
 	"  old_mark_ns INTEGER NOT NULL, old_mark_records INTEGER NOT NULL DEFAULT 0,"
 	"  first_ns INTEGER, end_ns INTEGER, range_names INTEGER NOT NULL DEFAULT 0,"
+	"  version INTEGER NOT NULL DEFAULT 1, sent_version INTEGER NOT NULL DEFAULT 0,"
+	"  sent_ns INTEGER NOT NULL DEFAULT 0, resend INTEGER NOT NULL DEFAULT 0,"
 	"  bare INTEGER NOT NULL DEFAULT 1, identity BLOB NOT NULL, UNIQUE (source_id, uid));"
 	"CREATE INDEX unfinished_sources ON sources (id) WHERE NOT finished;"
 	"CREATE INDEX empty_sources ON sources (arrival_ns) WHERE bare;"
@@ -77,11 +79,16 @@ static const char data_tables[] =
 	"  damaged INTEGER NOT NULL DEFAULT 0,"
 	"  buffer_full INTEGER NOT NULL DEFAULT 0, cupti INTEGER NOT NULL DEFAULT 0,"
 	"  over_limit INTEGER NOT NULL DEFAULT 0, invalid INTEGER NOT NULL DEFAULT 0,"
+	"  records INTEGER NOT NULL DEFAULT 0, version INTEGER NOT NULL DEFAULT 0,"
+	"  sent_version INTEGER NOT NULL DEFAULT 0, sent_ns INTEGER NOT NULL DEFAULT 0,"
+	"  sent_change INTEGER NOT NULL DEFAULT 0, sent_records INTEGER NOT NULL DEFAULT 0,"
+	"  unreadable INTEGER NOT NULL DEFAULT 0, lacks_minutes INTEGER NOT NULL DEFAULT 0,"
 	"  UNIQUE (source, hourly, start_ns));"
 	"CREATE INDEX hours_by_start ON periods (start_ns) WHERE hourly = 1;"
 	"CREATE INDEX periods_by_age ON periods (hourly, arrival_ns);"
 	"CREATE TABLE rollups (period INTEGER, kind INTEGER, name INTEGER, device INTEGER,"
-	"  hourly INTEGER NOT NULL, change INTEGER NOT NULL, data BLOB NOT NULL,"
+	"  hourly INTEGER NOT NULL, born INTEGER NOT NULL, change INTEGER NOT NULL,"
+	"  data BLOB NOT NULL,"
 	"  PRIMARY KEY (period, kind, name, device)) WITHOUT ROWID;"
 	"CREATE INDEX hours_by_name ON rollups (name) WHERE hourly = 1;"
 
@@ -110,6 +117,27 @@ static const char busy_tables[] =
 	"CREATE TRIGGER busy_source_deleted AFTER DELETE ON sources"
 	"  BEGIN DELETE FROM busy_tracks WHERE source = old.id; END;";
 
+/*
+ * For the fleet. A source or a period is unsent while its version is above its sent_version. A
+ * source with `resend` has described a device anew, so its rows in the fleet are out of date.
+ */
+static const char outbox_tables[] =
+	/*
+	 * One row. complete_ns is 0 until a daemon has had a fleet. The sources below resend_below
+	 * have yet to be searched for what was confirmed since resend_since_ns.
+	 */
+	"CREATE TABLE outbox (complete_ns INTEGER NOT NULL, told_ns INTEGER NOT NULL,"
+	"  expired_records INTEGER NOT NULL, resend_below INTEGER NOT NULL,"
+	"  resend_since_ns INTEGER NOT NULL, resend_lost INTEGER NOT NULL);"
+	"INSERT INTO outbox VALUES (0, 0, 0, 0, 0, 0);"
+	"CREATE TABLE cleared_unsent (source INTEGER PRIMARY KEY, first_ns INTEGER, end_ns "
+	"INTEGER);"
+	"CREATE TABLE expired_unsent (id INTEGER PRIMARY KEY AUTOINCREMENT, uid INTEGER NOT NULL,"
+	"  start_ns INTEGER NOT NULL, records INTEGER NOT NULL, UNIQUE (uid, start_ns));"
+	"CREATE INDEX unsent_sources ON sources (id) WHERE version > sent_version;"
+	"CREATE INDEX resent_sources ON sources (id) WHERE resend;"
+	"CREATE INDEX unsent_periods ON periods (id) WHERE version > sent_version;";
+
 int schema_create(struct db *db)
 {
 	if (DB_VALUE(db, "PRAGMA application_id") == SCHEMA_APPLICATION_ID)
@@ -117,9 +145,9 @@ int schema_create(struct db *db)
 	/* Not yet in WAL mode, so the id is in the file's own header from the first moment. */
 	return db_script(db,
 			 "PRAGMA page_size = %d; BEGIN; PRAGMA auto_vacuum = INCREMENTAL;"
-			 "PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s %s COMMIT",
+			 "PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s %s %s COMMIT",
 			 SCHEMA_PAGE_BYTES, SCHEMA_APPLICATION_ID, SCHEMA_VERSION, tables,
-			 data_tables, busy_tables);
+			 data_tables, busy_tables, outbox_tables);
 }
 
 migration *const schema_migrations[SCHEMA_VERSION] = {NULL};

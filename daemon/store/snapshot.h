@@ -112,6 +112,10 @@ struct stored_source {
 /* The caller releases *source, also after a failure. -ENOENT, which spoils nothing: cleared. */
 int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source *source);
 void stored_source_release(struct stored_source *source);
+/* From its hello or its first record, until its end. One that is connected has no end. */
+struct window stored_source_life(const struct stored_source *source);
+/* Borrows from the source. One that it has not described has no UUID, and goes by its ordinal. */
+Kprof__Device stored_source_device(const struct stored_source *source, uint32_t ordinal);
 /* The ids above `after`, in order. */
 int snapshot_each_source(struct snapshot *snapshot, int64_t after, bool only_unfinished,
 			 int (*visit)(void *context, int64_t id), void *context);
@@ -129,9 +133,15 @@ struct gap {
 	uint64_t to_ns;
 };
 
+/* `life` is its source's. */
+struct window gap_window(const struct gap *gap, struct window life);
+
 typedef int gap_visitor(void *context, const struct gap *gap);
 int snapshot_each_gap(struct snapshot *snapshot, struct window window, gap_visitor *visit,
 		      void *context);
+/* All that one source has, the latest first. */
+int snapshot_each_gap_of(struct snapshot *snapshot, int64_t source, gap_visitor *visit,
+			 void *context);
 /* Visits at most one. */
 int snapshot_last_state(struct snapshot *snapshot, int64_t source, gap_visitor *visit,
 			void *context);

@@ -61,7 +61,8 @@ int store_greet(struct store *store, const struct identity *identity, struct sta
 {
 	int64_t id = find_source(store, identity, true, standing);
 	DB_RUN(&store->db,
-	       "UPDATE sources SET connection = ?, arrival_ns = ? WHERE id = ? AND NOT finished",
+	       "UPDATE sources SET connection = ?, arrival_ns = ?, version = version + 1"
+	       " WHERE id = ? AND NOT finished",
 	       DB_INT(identity->connection), DB_INT(store->now_ns), DB_INT(id));
 	return store_checked(store);
 }
@@ -77,9 +78,8 @@ static void advance_source(struct store *store, int64_t id, const struct identit
 	       " mark_ns = ?1, mark_records = records WHERE id = ?2 AND mark_ns + ?3 <= ?1",
 	       DB_INT(store->now_ns), DB_INT(id), DB_INT(RATE_MARK_NS));
 	DB_RUN(&store->db,
-	       "UPDATE sources SET stored_batch = ?2, finished = ?3, connection = ?4, arrival_ns = "
-	       "?5,"
-	       " bare = bare AND ?6 = 0,"
+	       "UPDATE sources SET stored_batch = ?2, finished = ?3, connection = ?4,"
+	       " arrival_ns = ?5, version = version + 1, bare = bare AND ?6 = 0,"
 	       " records = records + ?6, first_ns = coalesce(min(first_ns, ?7), first_ns, ?7),"
 	       " end_ns = coalesce(max(end_ns, ?8), end_ns, ?8) WHERE id = ?1",
 	       DB_INT(id), DB_INT(batch->notes->number), DB_INT(goodbye),
@@ -135,7 +135,7 @@ int store_append(struct store *store, const struct identity *identity, struct ba
 int store_part(struct store *store, const struct identity *identity)
 {
 	DB_RUN(&store->db,
-	       "UPDATE sources SET connection = NULL, arrival_ns = ?3"
+	       "UPDATE sources SET connection = NULL, arrival_ns = ?3, version = version + 1"
 	       " WHERE source_id = ?1 AND uid = ?2 AND connection = ?4",
 	       KEY_OF(identity), DB_INT(store->now_ns), DB_INT(identity->connection));
 	return store_checked(store);
@@ -169,6 +169,7 @@ struct doomed {
 static void hide_source(struct store *store, const struct doomed *source)
 {
 	DB_RUN(&store->db, "UPDATE sources SET source_id = NULL WHERE id = ?", DB_INT(source->id));
+	outbox_note_cleared(store, source->id);
 	if (source->goes_on)
 		carry_on(store, source->id, source->source_id);
 }

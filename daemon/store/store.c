@@ -123,8 +123,8 @@ static int start(struct store *store, uint64_t now_ns)
 	/* They may have run until now. */
 	if (store->connections_stale)
 		DB_RUN(db,
-		       "UPDATE sources SET connection = NULL, arrival_ns = ? WHERE NOT finished "
-		       "AND connection NOT NULL",
+		       "UPDATE sources SET connection = NULL, arrival_ns = ?, version = version + 1"
+		       " WHERE NOT finished AND connection NOT NULL",
 		       DB_INT(now_ns));
 	return store_checked(store);
 }

@@ -10,6 +10,7 @@ add_library(kprofctl_core STATIC
   commands/diff.c
   commands/doctor.c
   commands/export.c
+  commands/fleet.c
   commands/flush.c
   commands/import.c
   commands/list.c

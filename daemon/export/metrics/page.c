@@ -275,18 +275,33 @@ int page_add_sources(struct buffer *page, const struct store_file *file, struct 
 	return 0;
 }
 
+static void add_fleet(struct buffer *page, struct fleet_state fleet)
+{
+	add_sample(begin_metric(page, "kprof_fleet_lag_seconds",
+				"The fleet has all that reached this daemon longer ago than this."),
+		   NO_LABELS, fleet.lag_ns);
+	add_sample(begin_metric(page, "kprof_fleet_failing", "1 while sending to the fleet fails."),
+		   NO_LABELS, fleet.failure.code != 0);
+	add_sample(begin_metric(page, "kprof_fleet_expired_records_total",
+				"Records that expired before they could be sent, at most."),
+		   NO_LABELS, fleet.expired_records);
+}
+
 void page_add_health(struct buffer *page, const struct services *services, uint64_t start_ns,
 		     bool reading_fails)
 {
 	struct writer_state writer = writer_state(services->writer);
 	add_sample(begin_metric(page, "kprof_store_size_bytes", "What the store's files take."),
 		   NO_LABELS, file_disk_bytes(services->file));
-	add_sample(begin_metric(page, "kprof_store_limit_bytes", "The most that they may take: max_disk."),
+	add_sample(begin_metric(page, "kprof_store_limit_bytes",
+				"The most that they may take: max_disk."),
 		   NO_LABELS, writer.max_disk_bytes);
-	struct metric failing =
-		begin_metric(page, "kprof_store_failing", "1 while that operation on the store fails.");
+	struct metric failing = begin_metric(page, "kprof_store_failing",
+					     "1 while that operation on the store fails.");
 	add_sample(failing, LABELS("operation", "read"), reading_fails);
 	add_sample(failing, LABELS("operation", "write"), writer.failure.code != 0);
+	if (services->fleet)
+		add_fleet(page, fleet_state(services->fleet));
 	add_sample(begin_metric(page, "kprof_start_time_seconds",
 				"When the daemon and its counters started, in Unix time."),
 		   NO_LABELS, start_ns);

@@ -14,6 +14,11 @@ const struct flag common_flags[COMMON_FLAG_COUNT] = {
 	[COMMON_DIR] = {"dir", "DIR",
 			"a daemon's socket folder (default: KPROF_DIR or /run/kprof)"},
 	[COMMON_DB] = {"db", "FILE", "a database file, in place of a running daemon"},
+	[COMMON_CLICKHOUSE] = {"clickhouse", "URL",
+			       "a fleet's server, in place of a running daemon"},
+	[COMMON_CLICKHOUSE_CREDENTIALS] = {"clickhouse-credentials", "FILE",
+					   "holds USER:PASSWORD for it"},
+	[COMMON_CLICKHOUSE_CA] = {"clickhouse-ca", "FILE", "certificates to trust for it"},
 	[COMMON_FORMAT] = {"format", "FORMAT", "table (the default), json or csv"},
 	[COMMON_HELP] = {"help", NULL, "show help"},
 	[COMMON_VERSION] = {"version", NULL, "show the version"},
@@ -211,6 +216,12 @@ static int set_common(struct invocation *invocation, enum common_flag flag, cons
 		invocation->dir = value;
 	if (flag == COMMON_DB)
 		invocation->db = value;
+	if (flag == COMMON_CLICKHOUSE)
+		invocation->clickhouse = value;
+	if (flag == COMMON_CLICKHOUSE_CREDENTIALS)
+		invocation->clickhouse_credentials = value;
+	if (flag == COMMON_CLICKHOUSE_CA)
+		invocation->clickhouse_ca = value;
 	invocation->help |= flag == COMMON_HELP;
 	invocation->version |= flag == COMMON_VERSION;
 	return STATUS_OK;
@@ -276,6 +287,16 @@ static int check_whole(const struct invocation *invocation)
 	const struct command *command = invocation->command;
 	if (invocation->dir && invocation->db)
 		return report_usage("give either --dir or --db, not both");
+	if (invocation->clickhouse && !command->takes_clickhouse)
+		return report_usage("%s works on one node, so it cannot take --clickhouse",
+				    command->name);
+	if (invocation->clickhouse && (invocation->dir || invocation->db))
+		return report_usage(
+			"--clickhouse needs no daemon and no file, so give neither --dir nor --db");
+	if (!invocation->clickhouse &&
+	    (invocation->clickhouse_credentials || invocation->clickhouse_ca))
+		return report_usage(
+			"--clickhouse-credentials and --clickhouse-ca need --clickhouse URL");
 	if (command->operands && invocation->operand_count == 0)
 		return report_usage("%s needs %s; see 'kprofctl %s --help'", command->name,
 				    command->operands, command->name);

@@ -8,6 +8,9 @@
 enum common_flag {
 	COMMON_DIR,
 	COMMON_DB,
+	COMMON_CLICKHOUSE,
+	COMMON_CLICKHOUSE_CREDENTIALS,
+	COMMON_CLICKHOUSE_CA,
 	COMMON_FORMAT,
 	COMMON_HELP,
 	COMMON_VERSION,
@@ -29,6 +32,9 @@ struct invocation {
 	uint64_t now_ns; /* what relative times count back from */
 	const char *dir;
 	const char *db;
+	const char *clickhouse;
+	const char *clickhouse_credentials;
+	const char *clickhouse_ca;
 	enum format format;
 	/* The common flags as given: "" for one that takes no value, NULL if it was not given. */
 	const char *common[COMMON_FLAG_COUNT];

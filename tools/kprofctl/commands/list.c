@@ -18,6 +18,7 @@ const struct command *const command_list[] = {
 	&resume_command,
 	&flush_command,
 	&clear_command,
+	&fleet_command,
 	NULL,
 };
 /* clang-format on */

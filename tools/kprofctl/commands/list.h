@@ -7,6 +7,7 @@ extern const struct command clear_command;
 extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command export_command;
+extern const struct command fleet_command;
 extern const struct command flush_command;
 extern const struct command import_command;
 extern const struct command overview_command;

@@ -50,6 +50,8 @@ static const struct output_column daemon_columns[] = {
 	{"disk_bytes", .type = CELL_BYTES},      {"max_disk_bytes", .type = CELL_BYTES},
 	{"oldest_record", .type = CELL_INSTANT}, {"oldest_minute", .type = CELL_INSTANT},
 	{"oldest_hour", .type = CELL_INSTANT},   {"write_error", .type = CELL_TEXT},
+	{"fleet_lag_ns", .type = CELL_DURATION}, {"fleet_expired_records", .type = CELL_COUNT},
+	{"fleet_error", .type = CELL_TEXT},
 };
 
 static int write_source(struct view *view, const Kprof__SourceStatus *status)
@@ -92,6 +94,19 @@ static struct short_text spell_reach(bool known, uint64_t instant_ns)
 	return known ? units_local(instant_ns, "back to %F %R", 0) : (struct short_text){"none"};
 }
 
+static void remark_on_fleet(struct output *output, const Kprof__DaemonStatus *daemon)
+{
+	output_remark(output, "Fleet: %s behind.", units_duration(daemon->fleet_lag_ns).text);
+	if (daemon->fleet_expired_records)
+		output_remark(output,
+			      "The fleet lacks up to %s that expired here before being sent.",
+			      units_counted(daemon->fleet_expired_records, "record").text);
+	if (daemon->fleet_error)
+		output_remark(output, "Sending to the fleet fails: %s", daemon->fleet_error);
+	if (daemon->fleet_error && output->format == FORMAT_CSV)
+		report_note("sending to the fleet fails: %s", daemon->fleet_error);
+}
+
 static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemon)
 {
 	const struct cell cells[ARRAY_LENGTH(daemon_columns)] = {
@@ -99,6 +114,8 @@ static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemo
 		cell_number(daemon->disk_bytes),   CELL_OF(daemon, max_disk_bytes),
 		CELL_OF(daemon, oldest_record_ns), CELL_OF(daemon, oldest_minute_ns),
 		CELL_OF(daemon, oldest_hour_ns),   cell_text(daemon->write_error),
+		CELL_OF(daemon, fleet_lag_ns),     CELL_OF(daemon, fleet_expired_records),
+		cell_text(daemon->fleet_error),
 	};
 	output_object(output, "daemon", daemon_columns, cells, ARRAY_LENGTH(cells));
 
@@ -112,6 +129,8 @@ static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemo
 	output_remark(output, "Statistics: minutes %s, hours %s.",
 		      spell_reach(daemon->has_oldest_minute_ns, daemon->oldest_minute_ns).text,
 		      spell_reach(daemon->has_oldest_hour_ns, daemon->oldest_hour_ns).text);
+	if (daemon->has_fleet_lag_ns)
+		remark_on_fleet(output, daemon);
 	if (daemon->write_error)
 		output_remark(output, "Nothing is being stored: %s", daemon->write_error);
 	if (daemon->write_error && output->format == FORMAT_CSV)

@@ -176,7 +176,7 @@ static int start_in_new_folder(char *const *command, char dir[PATH_MAX], int *re
 	return status;
 }
 
-int private_daemon_start(const char *db, bool read_only, char dir[PATH_MAX])
+int private_daemon_start(const char *const flags[PRIVATE_DAEMON_MAX_FLAGS], char dir[PATH_MAX])
 {
 	char daemon[PATH_MAX];
 	int rc = installation_find(INSTALLED_DAEMON, daemon);
@@ -184,14 +184,8 @@ int private_daemon_start(const char *db, bool read_only, char dir[PATH_MAX])
 		return report_failure("cannot find %s: %s; kprofd belongs beside kprofctl", daemon,
 				      strerror(-rc));
 
-	char *command[] = {daemon,
-			   "--private",
-			   "--db",
-			   (char *)db,
-			   "--dir",
-			   dir,
-			   read_only ? "--read-only" : NULL,
-			   NULL};
+	char *command[4 + PRIVATE_DAEMON_MAX_FLAGS + 1] = {daemon, "--private", "--dir", dir};
+	memcpy(&command[4], flags, PRIVATE_DAEMON_MAX_FLAGS * sizeof(*flags));
 	int ready_fd = -1;
 	int status = start_in_new_folder(command, dir, &ready_fd);
 	if (status != STATUS_OK)
@@ -203,9 +197,9 @@ int private_daemon_start(const char *db, bool read_only, char dir[PATH_MAX])
 	close(ready_fd);
 	if (strcmp(line, READY) == 0)
 		return STATUS_OK;
-	if (private_daemon_stop() == STATUS_OK)
-		report_note("%s ended before it was ready", daemon);
-	return STATUS_FAILED;
+	status = private_daemon_stop();
+	return status == STATUS_OK ? report_failure("%s ended before it was ready", daemon)
+				   : status;
 }
 
 int private_daemon_stop(void)
@@ -214,8 +208,8 @@ int private_daemon_stop(void)
 	if (status > STATUS_SIGNALLED)
 		return report_failure("the private kprofd was ended by a signal: %s",
 				      strsignal(status - STATUS_SIGNALLED));
-	/* With status 1 it has said why itself. */
-	if (status > STATUS_FAILED)
+	/* With status 1 or 2 it has said why itself. */
+	if (status > STATUS_USAGE)
 		return report_failure("the private kprofd ended with status %d", status);
 	return status;
 }

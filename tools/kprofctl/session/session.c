@@ -73,13 +73,33 @@ static int open_private(const char *db, enum session_mode mode, struct session *
 	if (mode != SESSION_INGEST && access(db, F_OK) < 0)
 		return report_failure("cannot open %s: %s", db, strerror(errno));
 	session->db = db;
-	return private_daemon_start(db, mode == SESSION_READ, session->dir);
+	const char *flags[PRIVATE_DAEMON_MAX_FLAGS] = {"--db", db,
+						       mode == SESSION_READ ? "--read-only" : NULL};
+	return private_daemon_start(flags, session->dir);
+}
+
+static int open_fleet(const struct invocation *invocation, struct session *session)
+{
+	const char *flags[PRIVATE_DAEMON_MAX_FLAGS] = {"--clickhouse", invocation->clickhouse};
+	size_t count = 2;
+	if (invocation->clickhouse_credentials) {
+		flags[count++] = "--clickhouse-credentials";
+		flags[count++] = invocation->clickhouse_credentials;
+	}
+	if (invocation->clickhouse_ca) {
+		flags[count++] = "--clickhouse-ca";
+		flags[count++] = invocation->clickhouse_ca;
+	}
+	session->db = invocation->clickhouse;
+	return private_daemon_start(flags, session->dir);
 }
 
 int session_open(const struct invocation *invocation, enum session_mode mode,
 		 struct session *session)
 {
 	*session = (struct session){.timeout_ms = -1};
+	if (invocation->clickhouse)
+		return open_fleet(invocation, session);
 	if (invocation->db && mode == SESSION_LIVE)
 		return report_usage("%s speaks to running programs through their daemon, so it "
 				    "cannot take --db",

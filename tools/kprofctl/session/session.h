@@ -18,7 +18,7 @@ enum session_mode {
 struct session {
 	/* The absolute path of the socket folder, for sockets_connect and KPROF_DIR. */
 	char dir[PATH_MAX];
-	/* The file of a private daemon, or NULL for a running one. */
+	/* The file or the URL of a private daemon, or NULL for a running one. */
 	const char *db;
 	/* How long a request may go without a sign of life. Starts as -1, which is for ever. */
 	int timeout_ms;
@@ -26,7 +26,7 @@ struct session {
 	bool yields_to_input;
 };
 
-/* Follows --dir, --db, KPROF_DIR and ./kprof.db. After a failure there is nothing to close. */
+/* Follows the flags, KPROF_DIR and ./kprof.db. After a failure there is nothing to close. */
 int session_open(const struct invocation *invocation, enum session_mode mode,
 		 struct session *session);
 /* Stops a private daemon. Returns `status`, or a failure if that is STATUS_OK and this was not. */

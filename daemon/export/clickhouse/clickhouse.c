@@ -1,0 +1,355 @@
+#include "daemon/export/clickhouse/clickhouse.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "proto/text.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "RowBinary is little-endian");
+
+#define CONNECT_TIMEOUT_S 10L
+#define REQUEST_TIMEOUT_S 300L
+#define MAX_REPLY_BYTES ((size_t)1 << 30)
+#define CREDENTIALS_BYTES 1024
+#define MAX_COMPLAINT_BYTES 300
+#define HTTP_OK 200
+
+/* Without this, an error that comes after the first rows would pass for more rows. */
+#define FOR_READING "wait_end_of_query=1&buffer_size=16777216"
+/* Without this, an insert succeeds while its shard is down. */
+#define FOR_WRITING "wait_end_of_query=1&insert_distributed_sync=1"
+
+struct clickhouse {
+	const struct clickhouse_settings *settings;
+	bool (*abandoned)(void *context);
+	void *context;
+	struct failure *failure;
+	CURL *curl;
+	struct buffer reply;
+	char error[CURL_ERROR_SIZE];
+};
+
+static bool has_part(CURLU *url, CURLUPart part)
+{
+	char *text = NULL;
+	bool found = curl_url_get(url, part, &text, 0) == CURLUE_OK;
+	curl_free(text);
+	return found;
+}
+
+const char *clickhouse_check_url(const char *url)
+{
+	const char *expected = NULL;
+	CURLU *parsed = curl_url();
+	if (!parsed || strlen(url) >= CLICKHOUSE_URL_BYTES ||
+	    (strncmp(url, "http://", 7) != 0 && strncmp(url, "https://", 8) != 0) ||
+	    curl_url_set(parsed, CURLUPART_URL, url, 0) != CURLUE_OK)
+		expected = "a URL such as https://clickhouse.example:8443";
+	else if (has_part(parsed, CURLUPART_USER) || strpbrk(url, "?#"))
+		expected = "a URL with no user, password or parameters (credentials go in a file)";
+	curl_url_cleanup(parsed);
+	return expected;
+}
+
+int clickhouse_set_up(void)
+{
+	return curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? 0 : -ENOMEM;
+}
+
+static size_t on_reply(char *data, size_t size, size_t count, void *context)
+{
+	struct buffer *reply = context;
+	if (reply->length > MAX_REPLY_BYTES)
+		return 0;
+	buffer_append(reply, data, size * count);
+	return reply->failed ? 0 : size * count;
+}
+
+static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+		       curl_off_t sent)
+{
+	(void)to_get, (void)got, (void)to_send, (void)sent;
+	const struct clickhouse *server = context;
+	return server->abandoned(server->context);
+}
+
+struct clickhouse *clickhouse_new(const struct clickhouse_settings *settings,
+				  bool (*abandoned)(void *context), void *context,
+				  struct failure *failure)
+{
+	struct clickhouse *server = malloc(sizeof(*server));
+	CURL *curl = server ? curl_easy_init() : NULL;
+	if (!curl) {
+		free(server);
+		return NULL;
+	}
+	*server = (struct clickhouse){.settings = settings,
+				      .abandoned = abandoned,
+				      .context = context,
+				      .failure = failure,
+				      .curl = curl};
+	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(curl, CURLOPT_USERAGENT, "kprofd/" KPROF_VERSION_TEXT);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+	curl_easy_setopt(curl, CURLOPT_TIMEOUT, REQUEST_TIMEOUT_S);
+	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, server->error);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_reply);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, &server->reply);
+	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, server);
+	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+	if (*settings->ca &&
+	    (curl_easy_setopt(curl, CURLOPT_CAINFO, settings->ca) != CURLE_OK ||
+	     curl_easy_setopt(curl, CURLOPT_CAPATH, NULL) == CURLE_OUT_OF_MEMORY)) {
+		clickhouse_free(server);
+		return NULL;
+	}
+	return server;
+}
+
+void clickhouse_free(struct clickhouse *server)
+{
+	if (!server)
+		return;
+	curl_easy_cleanup(server->curl);
+	buffer_release(&server->reply);
+	free(server);
+}
+
+static int read_credentials(struct clickhouse *server)
+{
+	const char *path = server->settings->credentials;
+	if (!*path)
+		return 0;
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return failure_set(server->failure, -EACCES,
+				   "cannot read ClickHouse's credentials in %s: %m", path);
+	char line[CREDENTIALS_BYTES];
+	char *colon = fgets(line, sizeof(line), file) ? strchr(line, ':') : NULL;
+	fclose(file);
+	if (!colon || strlen(line) == sizeof(line) - 1)
+		return failure_set(server->failure, -EACCES,
+				   "%s must hold one line of the form USER:PASSWORD", path);
+	colon[strcspn(colon, "\r\n")] = '\0';
+	*colon = '\0';
+	bool taken = curl_easy_setopt(server->curl, CURLOPT_USERNAME, line) == CURLE_OK &&
+		     curl_easy_setopt(server->curl, CURLOPT_PASSWORD, colon + 1) == CURLE_OK;
+	explicit_bzero(line, sizeof(line));
+	return taken ? 0 : -ENOMEM;
+}
+
+static int fail_as_told(struct clickhouse *server, long status)
+{
+	const struct buffer *reply = &server->reply;
+	char *text = text_from_bytes(reply->length ? reply->data : (const uint8_t *)"",
+				     reply->length < MAX_COMPLAINT_BYTES ? reply->length
+									 : MAX_COMPLAINT_BYTES);
+	if (!text)
+		return -ENOMEM;
+	text[strcspn(text, "\r\n")] = '\0';
+	const char *url = server->settings->url;
+	/* An unknown table, and an unknown database. */
+	if (strncmp(text, "Code: 60", 8) == 0 || strncmp(text, "Code: 81", 8) == 0)
+		failure_set(server->failure, -ENOENT,
+			    "ClickHouse at %s lacks kprof's tables: run 'kprofctl fleet init' (%s)",
+			    url, text);
+	else
+		failure_set(server->failure, -EREMOTEIO, "ClickHouse at %s answered %ld: %s", url,
+			    status, text);
+	free(text);
+	return server->failure->code;
+}
+
+static int perform(struct clickhouse *server)
+{
+	*server->error = '\0';
+	buffer_clear(&server->reply);
+	CURLcode code = server->abandoned(server->context) ? CURLE_ABORTED_BY_CALLBACK
+							   : curl_easy_perform(server->curl);
+	const char *url = server->settings->url;
+	if (code == CURLE_ABORTED_BY_CALLBACK)
+		return failure_set(server->failure, -ECANCELED,
+				   "gave up waiting for ClickHouse at %s", url);
+	if (code == CURLE_WRITE_ERROR)
+		return failure_set(
+			server->failure, -E2BIG,
+			"the fleet's answer is too large for the daemon's memory: narrow "
+			"it with --since, --job or --kernel");
+	if (code != CURLE_OK)
+		return failure_set(server->failure, -EHOSTUNREACH,
+				   "cannot reach ClickHouse at %s: %s", url,
+				   *server->error ? server->error : curl_easy_strerror(code));
+	long status = 0;
+	curl_easy_getinfo(server->curl, CURLINFO_RESPONSE_CODE, &status);
+	return status == HTTP_OK ? 0 : fail_as_told(server, status);
+}
+
+/* A body that follows a statement in the URL is compressed rows. Any other is the statement. */
+static int post(struct clickhouse *server, const char *parameters, const char *statement,
+		struct buffer *body)
+{
+	CURL *curl = server->curl;
+	char *escaped = statement ? curl_easy_escape(curl, statement, 0) : NULL;
+	struct buffer url = {0};
+	sql_add(&url, "%s?%s%s%s", server->settings->url, parameters, escaped ? "&query=" : "",
+		escaped ? escaped : "");
+	buffer_append(&url, "", 1);
+	struct curl_slist encoding = {"Content-Encoding: deflate", NULL};
+	struct curl_slist type = {"Content-Type: application/octet-stream",
+				  statement ? &encoding : NULL};
+	struct curl_slist headers = {"Expect:", &type};
+	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, &headers);
+	curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body->data);
+	curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->length);
+
+	int rc = body->failed || url.failed || (statement && !escaped) ||
+				 curl_easy_setopt(curl, CURLOPT_URL, (char *)url.data) != CURLE_OK
+			 ? -ENOMEM
+			 : read_credentials(server);
+	if (rc == 0)
+		rc = perform(server);
+	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, NULL);
+	curl_free(escaped);
+	buffer_release(&url);
+	buffer_release(body);
+	return failure_from_code(server->failure, rc);
+}
+
+int clickhouse_select(struct clickhouse *server, struct buffer *sql, struct cursor *rows)
+{
+	sql_add(sql, " FORMAT RowBinary");
+	int rc = post(server, FOR_READING, NULL, sql);
+	*rows = (struct cursor){server->reply.data, rc == 0 ? server->reply.length : 0, false};
+	return rc;
+}
+
+int clickhouse_execute(struct clickhouse *server, struct buffer *sql)
+{
+	return post(server, FOR_WRITING, NULL, sql);
+}
+
+int clickhouse_insert(struct clickhouse *server, const char *into, struct buffer *rows)
+{
+	if (rows->length == 0 && !rows->failed)
+		return 0;
+	struct buffer statement = {0};
+	sql_add(&statement, "INSERT INTO %s FORMAT RowBinary", into);
+	buffer_append(&statement, "", 1);
+
+	struct buffer packed = {0};
+	uLongf bytes = compressBound(rows->length);
+	uint8_t *room = buffer_reserve(&packed, bytes);
+	packed.failed = !room || rows->failed || statement.failed ||
+			compress2(room, &bytes, rows->data, rows->length, Z_BEST_SPEED) != Z_OK;
+	packed.length = bytes;
+	buffer_release(rows);
+	int rc = post(server, FOR_WRITING, statement.failed ? "" : (char *)statement.data, &packed);
+	buffer_release(&statement);
+	return rc;
+}
+
+int clickhouse_check_rows(struct clickhouse *server, const struct cursor *rows, int rc)
+{
+	if (rc == -EBADMSG || (rc == 0 && rows->failed))
+		return failure_set(
+			server->failure, -EBADMSG,
+			"the answer from %s is not what ClickHouse gives for kprof's tables",
+			server->settings->url);
+	return rc;
+}
+
+void sql_add(struct buffer *sql, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *text;
+	int bytes = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	sql->failed |= bytes < 0;
+	if (bytes < 0)
+		return;
+	buffer_append(sql, text, (size_t)bytes);
+	free(text);
+}
+
+void sql_add_text(struct buffer *sql, const char *text)
+{
+	static const char digits[] = "0123456789abcdef";
+	sql_add(sql, "unhex('");
+	for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+		buffer_append(sql, (char[]){digits[*c >> 4], digits[*c & 15]}, 2);
+	sql_add(sql, "')");
+}
+
+void row_add_numbers(struct buffer *rows, const uint64_t *values, size_t count)
+{
+	buffer_append_varint(rows, count);
+	buffer_append(rows, values, count * sizeof(*values));
+}
+
+void row_add_text(struct buffer *rows, const char *text)
+{
+	size_t bytes = text ? strlen(text) : 0;
+	buffer_append_varint(rows, bytes);
+	buffer_append(rows, text ? text : "", bytes);
+}
+
+static void take_into(struct cursor *rows, void *value, size_t bytes)
+{
+	const uint8_t *data = cursor_take(rows, bytes);
+	if (data)
+		memcpy(value, data, bytes);
+}
+
+unsigned row_take_byte(struct cursor *rows)
+{
+	uint8_t value = 0;
+	take_into(rows, &value, sizeof(value));
+	return value;
+}
+
+uint64_t row_take_number(struct cursor *rows)
+{
+	uint64_t value = 0;
+	take_into(rows, &value, sizeof(value));
+	return value;
+}
+
+double row_take_real(struct cursor *rows)
+{
+	double value = 0;
+	take_into(rows, &value, sizeof(value));
+	return value;
+}
+
+struct cursor row_take_array(struct cursor *rows, size_t item_bytes)
+{
+	uint64_t count = cursor_varint(rows);
+	rows->failed |= count > rows->remaining / item_bytes;
+	const uint8_t *data = rows->failed ? NULL : cursor_take(rows, count * item_bytes);
+	return data ? (struct cursor){data, count * item_bytes, false}
+		    : (struct cursor){(const uint8_t *)"", 0, false};
+}
+
+struct cursor row_take_arrays(struct cursor *rows, size_t item_bytes)
+{
+	uint64_t count = cursor_varint(rows);
+	struct cursor items = *rows;
+	for (uint64_t i = 0; i < count && !rows->failed; i++)
+		row_take_array(rows, item_bytes);
+	items.remaining = rows->failed ? 0 : items.remaining - rows->remaining;
+	return items;
+}
+
+char *row_take_text(struct cursor *rows)
+{
+	struct cursor text = row_take_array(rows, 1);
+	return text_from_bytes(text.data, text.remaining);
+}

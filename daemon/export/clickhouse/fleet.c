@@ -1,0 +1,415 @@
+/*
+ * A round walks the outbox page by page. The store hears of a page only once ClickHouse has it, and
+ * a row that arrives twice replaces itself, so a round can be cut off at any point.
+ */
+#include "daemon/export/clickhouse/fleet.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/base/log.h"
+#include "daemon/export/clickhouse/fleet_notes.h"
+#include "daemon/export/clickhouse/fleet_tables.h"
+#include "proto/array.h"
+
+#define FINISH_NS (3 * SECOND_NS)
+#define FIRST_RETRY_NS SECOND_NS
+#define UPKEEP_INTERVAL_NS HOUR_NS
+/* ClickHouse confirms rows before they are on its disks, so a power cut can take the latest. */
+#define UNSYNCED_NS (2 * MINUTE_NS)
+/* Anybody can wake the sender, so there is a pause between rounds. */
+#define MIN_PAUSE_NS (250 * MILLISECOND_NS)
+/* A store that another node reported for this recently is in use there. */
+#define TWIN_NS (5 * MINUTE_NS)
+#define NEVER UINT64_MAX
+
+struct fleet {
+	const struct fleet_settings *settings;
+	struct writer *writer;
+	pthread_t thread;
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	bool woken;
+	/* On the steady clock. */
+	uint64_t finish_by_ns;
+	/* What lag counts from. */
+	uint64_t caught_up_ns;
+	struct fleet_state state;
+
+	/* The thread's own. */
+	struct clickhouse *server;
+	struct snapshot *snapshot;
+	struct failure failure;
+	struct outbox_facts facts;
+	struct fleet_retention retention;
+	struct fleet_page page;
+	/* As the fleet has them. */
+	uint64_t seen_ns;
+	uint64_t complete_ns;
+	/* On the steady clock. 0 until a round has succeeded. */
+	uint64_t upkeep_ns;
+	/* Either side may have gone down since the latest rows were confirmed. */
+	bool interrupted;
+};
+
+static uint64_t finish_by_ns(struct fleet *fleet)
+{
+	pthread_mutex_lock(&fleet->lock);
+	uint64_t deadline_ns = fleet->finish_by_ns;
+	pthread_mutex_unlock(&fleet->lock);
+	return deadline_ns;
+}
+
+static bool is_out_of_time(void *context)
+{
+	return clock_steady_ns() > finish_by_ns(context);
+}
+
+struct errand {
+	struct job job;
+	const struct fleet *fleet;
+	const struct receipts *receipts;
+	bool more;
+};
+
+static bool has_lost_data(const struct fleet *fleet)
+{
+	return fleet->seen_ns < fleet->facts.told_ns;
+}
+
+static int prepare(struct job *job, struct store *store)
+{
+	return outbox_prepare(store, &CONTAINER_OF(job, struct errand, job)->more);
+}
+
+static int send_again(struct job *job, struct store *store)
+{
+	const struct fleet *fleet = CONTAINER_OF(job, struct errand, job)->fleet;
+	return outbox_send_again(store, MAX(fleet->seen_ns, UNSYNCED_NS) - UNSYNCED_NS,
+				 has_lost_data(fleet));
+}
+
+static int settle(struct job *job, struct store *store)
+{
+	const struct errand *errand = CONTAINER_OF(job, struct errand, job);
+	return outbox_settle(store, errand->receipts->items, errand->receipts->count,
+			     errand->fleet->seen_ns, errand->fleet->complete_ns);
+}
+
+static int ask_writer(struct fleet *fleet, int (*run)(struct job *job, struct store *store),
+		      const struct receipts *receipts)
+{
+	struct errand errand = {.job.run = run, .fleet = fleet, .receipts = receipts};
+	do {
+		if (is_out_of_time(fleet))
+			return failure_set(&fleet->failure, -ECANCELED, "there was no time left");
+	} while (writer_call(fleet->writer, &errand.job, &fleet->failure) == 0 && errand.more);
+	return fleet->failure.code;
+}
+
+static int settle_receipts(struct fleet *fleet, const struct receipts *receipts)
+{
+	return receipts->count ? ask_writer(fleet, settle, receipts) : 0;
+}
+
+static int prepare_store(struct fleet *fleet)
+{
+	/* The facts are shown even while the store cannot be written. */
+	ask_writer(fleet, prepare, NULL);
+	int rc = snapshot_begin(fleet->snapshot);
+	if (rc == 0)
+		rc = outbox_read_facts(fleet->snapshot, &fleet->facts);
+	failure_from_code(&fleet->failure, snapshot_end(fleet->snapshot, rc, &fleet->failure));
+
+	pthread_mutex_lock(&fleet->lock);
+	fleet->state.expired_records = fleet->facts.expired_records;
+	if (fleet->facts.complete_ns && !fleet->upkeep_ns)
+		fleet->caught_up_ns = fleet->facts.complete_ns;
+	pthread_mutex_unlock(&fleet->lock);
+	return fleet->failure.code;
+}
+
+static int report(struct fleet *fleet, bool stopped)
+{
+	/* It is also the row's version, so it rises even if the clock goes back. */
+	uint64_t seen_ns = MAX(clock_wall_ns(), fleet->seen_ns + 1);
+	struct buffer row = {0};
+	row_add_number(&row, fleet->facts.node);
+	row_add_text(&row, fleet->settings->node_name);
+	row_add_number(&row, seen_ns);
+	row_add_number(&row, fleet->complete_ns);
+	row_add_number(&row, fleet->settings->interval_ns);
+	row_add_byte(&row, stopped);
+	int rc = clickhouse_insert(
+		fleet->server,
+		"kprof.nodes (node, name, seen_ns, complete_ns, interval_ns, stopped)", &row);
+	if (rc == 0)
+		fleet->seen_ns = seen_ns;
+	return rc;
+}
+
+static int read_last_report(struct fleet *fleet)
+{
+	struct buffer sql = {0};
+	struct cursor rows;
+	sql_add(&sql,
+		"SELECT seen_ns, complete_ns, stopped, name FROM kprof.nodes WHERE node = %lu"
+		" ORDER BY seen_ns DESC LIMIT 1",
+		fleet->facts.node);
+	int rc = clickhouse_select(fleet->server, &sql, &rows);
+	fleet->seen_ns = fleet->complete_ns = 0;
+	if (!rows_remain(&rows))
+		return rc;
+	fleet->seen_ns = row_take_number(&rows);
+	fleet->complete_ns = row_take_number(&rows);
+	bool stopped = row_take_byte(&rows);
+	char *name = row_take_text(&rows);
+	rc = clickhouse_check_rows(fleet->server, &rows, name ? 0 : -ENOMEM);
+	if (rc == 0 && name && !stopped && strcmp(name, fleet->settings->node_name) != 0 &&
+	    fleet->seen_ns + TWIN_NS > clock_wall_ns())
+		rc = failure_set(&fleet->failure, -EEXIST,
+				 "%s sends from a copy of this store, and the two would overwrite "
+				 "each other: delete the store on one of them",
+				 name);
+	free(name);
+	return rc;
+}
+
+static int check_fleet(struct fleet *fleet)
+{
+	int rc = fleet_tables_check(fleet->server, &fleet->retention, &fleet->failure);
+	if (rc == 0)
+		rc = read_last_report(fleet);
+	if (rc < 0 || !(fleet->interrupted || has_lost_data(fleet)))
+		return rc;
+	if (has_lost_data(fleet))
+		log_info("the fleet has lost data of this node, which is sent again");
+	fleet_page_release(&fleet->page);
+	rc = ask_writer(fleet, send_again, NULL);
+	fleet->interrupted &= rc < 0;
+	return rc == 0 ? prepare_store(fleet) : rc;
+}
+
+static int send_notes(struct fleet *fleet, enum outbox_item item)
+{
+	struct fleet_notes notes = {.item = item, .node = fleet->facts.node};
+	int rc;
+	do {
+		rc = snapshot_begin(fleet->snapshot);
+		if (rc == 0)
+			rc = fleet_notes_read(&notes, fleet->snapshot);
+		rc = snapshot_end(fleet->snapshot, rc, &fleet->failure);
+		if (rc == 0)
+			rc = fleet_notes_send(&notes, fleet->server);
+		fleet_notes_release(&notes);
+		if (rc == 0)
+			rc = settle_receipts(fleet, &notes.receipts);
+	} while (rc == 0 && notes.receipts.count == PAGE_MAX_RECEIPTS);
+	return failure_from_code(&fleet->failure, rc);
+}
+
+static int send_pages(struct fleet *fleet)
+{
+	struct fleet_page_walk walk = {.last_period = fleet->facts.last_period};
+	int rc = 0;
+	while (rc == 0 && !walk.ended) {
+		rc = snapshot_begin(fleet->snapshot);
+		if (rc == 0)
+			rc = fleet_page_fill(&fleet->page, fleet->snapshot, &walk);
+		rc = snapshot_end(fleet->snapshot, rc, &fleet->failure);
+		if (rc == 0)
+			rc = fleet_page_send(&fleet->page, fleet->server);
+		if (rc == 0)
+			rc = settle_receipts(fleet, &fleet->page.receipts);
+		if (rc == 0 && !walk.ended &&
+		    clock_wall_ns() > fleet->seen_ns + fleet->settings->interval_ns)
+			rc = report(fleet, false);
+	}
+	return rc;
+}
+
+static int send_round(struct fleet *fleet, bool last)
+{
+	uint64_t begun_ns = clock_wall_ns();
+	int rc = prepare_store(fleet);
+	if (rc == 0)
+		rc = check_fleet(fleet);
+	/* The fleet knows of a node before it has any of its data, and so can call it late. */
+	if (rc == 0 && fleet->complete_ns == 0)
+		rc = report(fleet, false);
+	if (rc < 0)
+		return rc;
+
+	/* Erasing is the one long statement. If it fails, new data need not wait for it. */
+	send_notes(fleet, OUTBOX_CLEARED);
+	struct failure erasing = fleet->failure;
+	fleet->failure = (struct failure){0};
+	rc = send_pages(fleet);
+	if (rc == 0)
+		rc = send_notes(fleet, OUTBOX_EXPIRED);
+	if (rc == 0 && !erasing.code)
+		fleet->complete_ns = begun_ns;
+	if (rc == 0)
+		rc = report(fleet, last && !erasing.code);
+	if (rc == 0)
+		fleet->failure = erasing;
+	return rc < 0 ? rc : erasing.code;
+}
+
+static void keep_up(struct fleet *fleet)
+{
+	bool first = fleet->upkeep_ns == 0;
+	if (clock_steady_ns() < fleet->upkeep_ns || finish_by_ns(fleet) != NEVER)
+		return;
+	fleet->upkeep_ns = clock_steady_ns() + UPKEEP_INTERVAL_NS;
+	/* The fleet may drop names with their hours. */
+	if (!first)
+		fleet_page_release(&fleet->page);
+	uint64_t dropped;
+	if (fleet_tables_expire(fleet->server, &fleet->retention, clock_wall_ns(), &dropped) < 0)
+		log_error("cannot expire the fleet's old data: %s", fleet->failure.message);
+	else if (dropped)
+		log_info("dropped %lu old partitions of the fleet", dropped);
+}
+
+/* Says once when trouble starts, and once when it ends. */
+static int attempt_round(struct fleet *fleet, bool last)
+{
+	fleet->failure = (struct failure){0};
+	int rc = failure_from_code(&fleet->failure, send_round(fleet, last));
+	if (rc < 0)
+		fleet_page_release(&fleet->page);
+
+	pthread_mutex_lock(&fleet->lock);
+	int before = fleet->state.failure.code;
+	fleet->state.failure = fleet->failure;
+	if (rc == 0)
+		fleet->caught_up_ns = fleet->complete_ns;
+	pthread_mutex_unlock(&fleet->lock);
+	/* Once for each outage: a backlog that is often cut off must still get shorter. */
+	fleet->interrupted |= rc < 0 && !before && fleet->upkeep_ns;
+
+	if (rc < 0 && fleet->failure.code != before)
+		log_error("cannot send to the fleet: %s; the store keeps the data meanwhile",
+			  fleet->failure.message);
+	else if (rc == 0 && before)
+		log_info("sending to the fleet again");
+	if (rc == 0)
+		keep_up(fleet);
+	return rc;
+}
+
+/* Needs the lock. */
+static void wait_until(struct fleet *fleet, uint64_t due_ns, bool wakeable)
+{
+	struct timespec due = {(time_t)(due_ns / SECOND_NS), (long)(due_ns % SECOND_NS)};
+	while (!(wakeable && fleet->woken) && fleet->finish_by_ns == NEVER &&
+	       clock_steady_ns() < due_ns)
+		pthread_cond_timedwait(&fleet->changed, &fleet->lock, &due);
+}
+
+/* Whether the next round is the last. */
+static bool wait_for_round(struct fleet *fleet, uint64_t due_ns)
+{
+	pthread_mutex_lock(&fleet->lock);
+	wait_until(fleet, MIN(due_ns, clock_steady_ns() + MIN_PAUSE_NS), false);
+	wait_until(fleet, due_ns, true);
+	fleet->woken = false;
+	bool last = fleet->finish_by_ns != NEVER;
+	pthread_mutex_unlock(&fleet->lock);
+	return last;
+}
+
+static void *run(void *context)
+{
+	struct fleet *fleet = context;
+	uint64_t interval_ns = fleet->settings->interval_ns;
+	uint64_t retry_ns = FIRST_RETRY_NS;
+	uint64_t due_ns = 0;
+	for (bool last = false; !last;) {
+		last = wait_for_round(fleet, due_ns);
+		int rc = attempt_round(fleet, last);
+		/* Nodes that started together, or waited for the same outage, drift apart. */
+		uint64_t wait_ns = rc == 0 ? interval_ns : MIN(retry_ns, interval_ns);
+		due_ns = clock_steady_ns() + wait_ns - (fleet->facts.node ^ due_ns) % (wait_ns / 4);
+		retry_ns = rc == 0 ? FIRST_RETRY_NS : MIN(2 * retry_ns, interval_ns);
+	}
+	return NULL;
+}
+
+static void fleet_free(struct fleet *fleet)
+{
+	fleet_page_release(&fleet->page);
+	snapshot_free(fleet->snapshot);
+	clickhouse_free(fleet->server);
+	pthread_cond_destroy(&fleet->changed);
+	free(fleet);
+}
+
+int fleet_start(const struct fleet_settings *settings, const struct store_file *file,
+		struct writer *writer, struct fleet **out, struct failure *failure)
+{
+	struct fleet *fleet = malloc(sizeof(*fleet));
+	if (!fleet)
+		return failure_from_code(failure, -ENOMEM);
+	*fleet = (struct fleet){.settings = settings,
+				.writer = writer,
+				.lock = PTHREAD_MUTEX_INITIALIZER,
+				.finish_by_ns = NEVER,
+				.interrupted = true,
+				.caught_up_ns = clock_wall_ns()};
+	pthread_condattr_t steady;
+	pthread_condattr_init(&steady);
+	pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+	pthread_cond_init(&fleet->changed, &steady);
+	pthread_condattr_destroy(&steady);
+
+	fleet->snapshot = snapshot_new(file, NULL, NULL);
+	fleet->server =
+		clickhouse_new(&settings->clickhouse, is_out_of_time, fleet, &fleet->failure);
+	int rc = fleet->snapshot && fleet->server
+			 ? -pthread_create(&fleet->thread, NULL, run, fleet)
+			 : -ENOMEM;
+	if (rc < 0)
+		fleet_free(fleet);
+	else
+		*out = fleet;
+	return failure_from_code(failure, rc);
+}
+
+void fleet_finish(struct fleet *fleet)
+{
+	if (!fleet)
+		return;
+	pthread_mutex_lock(&fleet->lock);
+	fleet->finish_by_ns = clock_steady_ns() + FINISH_NS;
+	pthread_cond_signal(&fleet->changed);
+	pthread_mutex_unlock(&fleet->lock);
+	pthread_join(fleet->thread, NULL);
+	fleet_free(fleet);
+}
+
+void fleet_wake(struct fleet *fleet)
+{
+	if (!fleet)
+		return;
+	pthread_mutex_lock(&fleet->lock);
+	fleet->woken = true;
+	pthread_cond_signal(&fleet->changed);
+	pthread_mutex_unlock(&fleet->lock);
+}
+
+struct fleet_state fleet_state(struct fleet *fleet)
+{
+	if (!fleet)
+		return (struct fleet_state){0};
+	pthread_mutex_lock(&fleet->lock);
+	struct fleet_state state = fleet->state;
+	uint64_t now_ns = clock_wall_ns();
+	state.lag_ns = now_ns > fleet->caught_up_ns ? now_ns - fleet->caught_up_ns : 0;
+	pthread_mutex_unlock(&fleet->lock);
+	return state;
+}

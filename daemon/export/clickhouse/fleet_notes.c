@@ -1,0 +1,81 @@
+#include "daemon/export/clickhouse/fleet_notes.h"
+
+#include <errno.h>
+
+#include "daemon/export/clickhouse/fleet_tables.h"
+#include "proto/array.h"
+
+static int take_note(void *context, const struct outbox_note *note)
+{
+	struct fleet_notes *notes = context;
+	row_add_number(&notes->rows, notes->node);
+	if (notes->item == OUTBOX_CLEARED) {
+		uint64_t key = fleet_source_key(notes->node, note->receipt.id);
+		row_add_number(&notes->rows, key);
+		sql_add(&notes->keys, "%s%lu", notes->keys.length ? ", " : "", key);
+		notes->window = window_hull(notes->window, note->window);
+	} else {
+		const uint64_t numbers[] = {(uint64_t)note->receipt.id, note->uid,
+					    note->window.from_ns, note->window.until_ns,
+					    (uint64_t)note->receipt.version};
+		row_add_text(&notes->rows, "unsent");
+		buffer_append(&notes->rows, numbers, sizeof(numbers));
+	}
+	notes->receipts.items[notes->receipts.count++] = note->receipt;
+	return notes->receipts.count == PAGE_MAX_RECEIPTS;
+}
+
+int fleet_notes_read(struct fleet_notes *notes, struct snapshot *snapshot)
+{
+	notes->receipts.count = 0;
+	notes->window = WINDOW_NONE;
+	int rc = outbox_each_note(snapshot, notes->item, take_note, notes);
+	return rc == 0 && notes->keys.failed ? -ENOMEM : rc;
+}
+
+/* Empty rows of the highest version take the others' place. That needs no right to alter. */
+static int erase(const struct fleet_notes *notes, struct clickhouse *server)
+{
+	static const struct {
+		const char *name;
+		const char *key;
+		bool within_window;
+	} tables[] = {
+		{"rollups", "hourly, kind, kernel, start_ns, device, born", true},
+		{"busy", "hourly, start_ns, period, device", true},
+		{"periods", "hourly, start_ns, period", false},
+		{"sources", "era", false},
+	};
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(tables); i++) {
+		struct buffer sql = {0};
+		sql_add(&sql,
+			"INSERT INTO kprof.%s (node, source, %s, version) SELECT node, source, %s,"
+			" %lu FROM kprof.%s WHERE source IN (%.*s)",
+			tables[i].name, tables[i].key, tables[i].key, UINT64_MAX, tables[i].name,
+			(int)notes->keys.length, (const char *)notes->keys.data);
+		if (tables[i].within_window)
+			sql_add(&sql, " AND start_ns >= %lu AND start_ns < %lu",
+				notes->window.from_ns - notes->window.from_ns % HOUR_NS,
+				notes->window.until_ns);
+		/* Blocks are inserted as they are read, so that none spans too many partitions. */
+		sql_add(&sql, " SETTINGS min_insert_block_size_rows = 0,"
+			      " min_insert_block_size_bytes = 0");
+		rc = clickhouse_execute(server, &sql);
+	}
+	return rc;
+}
+
+int fleet_notes_send(struct fleet_notes *notes, struct clickhouse *server)
+{
+	if (notes->item != OUTBOX_CLEARED)
+		return clickhouse_insert(server, "kprof.holes " FLEET_HOLES_COLUMNS, &notes->rows);
+	int rc = clickhouse_insert(server, "kprof.cleared (node, source)", &notes->rows);
+	return rc == 0 && notes->receipts.count ? erase(notes, server) : rc;
+}
+
+void fleet_notes_release(struct fleet_notes *notes)
+{
+	buffer_release(&notes->rows);
+	buffer_release(&notes->keys);
+}

@@ -1,0 +1,22 @@
+/* Tells the fleet of what the store no longer has: cleared sources, and records that expired. */
+#pragma once
+
+#include "daemon/export/clickhouse/fleet_page.h"
+
+/* Start as {.item, .node}. For one thread. */
+struct fleet_notes {
+	/* OUTBOX_CLEARED or OUTBOX_EXPIRED. */
+	enum outbox_item item;
+	uint64_t node;
+	struct receipts receipts;
+	struct buffer rows;
+	/* Of cleared sources: their keys as SQL, and when they had records. */
+	struct buffer keys;
+	struct window window;
+};
+
+/* Takes as many as there is room for receipts. Needs an open snapshot. */
+int fleet_notes_read(struct fleet_notes *notes, struct snapshot *snapshot);
+int fleet_notes_send(struct fleet_notes *notes, struct clickhouse *server);
+/* Leaves the receipts. */
+void fleet_notes_release(struct fleet_notes *notes);

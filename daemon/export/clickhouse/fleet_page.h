@@ -1,0 +1,54 @@
+/* A bounded part of the outbox, as rows of the fleet's tables. For one thread. */
+#pragma once
+
+#include "daemon/export/clickhouse/clickhouse.h"
+#include "daemon/store/outbox.h"
+
+/* In the order of sending, so that nothing refers to what the fleet does not have yet. */
+enum fleet_page_table {
+	PAGE_SOURCES,
+	PAGE_NAMES,
+	PAGE_PERIODS,
+	PAGE_ROLLUPS,
+	PAGE_BUSY,
+	PAGE_TABLE_COUNT
+};
+
+/* Also bounds the transaction that settles them. */
+#define PAGE_MAX_RECEIPTS 256
+
+struct receipts {
+	size_t count;
+	struct outbox_receipt items[PAGE_MAX_RECEIPTS];
+};
+
+/* How far one walk through the outbox has come. */
+struct fleet_page_walk {
+	int64_t after_source;
+	int64_t after_period;
+	/* Periods that are newer than the walk are left to the next one, so that it ends. */
+	int64_t last_period;
+	/* A period that did not fit the last page, and how far it did. Its id is 0 if none. */
+	struct unsent_period open;
+	struct rollup_key after_rollup;
+	bool ended;
+};
+
+/* All zeros is an empty one. */
+struct fleet_page {
+	struct buffer rows[PAGE_TABLE_COUNT];
+	struct receipts receipts;
+	/* The names that this page or earlier ones had. */
+	struct fleet_page_name *names;
+};
+
+/* Fills an empty page, and moves the walk on. Needs an open snapshot. */
+int fleet_page_fill(struct fleet_page *page, struct snapshot *snapshot,
+		    struct fleet_page_walk *walk);
+/* Leaves only the receipts and the names. */
+int fleet_page_send(struct fleet_page *page, struct clickhouse *server);
+/* Call after any failure: the fleet may not have the names. */
+void fleet_page_release(struct fleet_page *page);
+
+/* What the fleet calls a source of this node. */
+uint64_t fleet_source_key(uint64_t node, int64_t source);

@@ -1,0 +1,176 @@
+#include "daemon/export/clickhouse/fleet_tables.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/array.h"
+
+#define DEFAULT_RETENTION ((struct fleet_retention){14 * DAY_NS, 400 * DAY_NS})
+/* Bounds one call. Daemons expire every hour, so the rest soon follows. */
+#define MAX_PARTITIONS 512
+
+/* The build makes this of tables.sql, less its comments. */
+static const char statements[] = {
+#include "tables.inc"
+	0};
+
+/* -ENODATA, with no failure set: `fleet init` has not written the row yet. */
+static int read_settings(struct clickhouse *server, struct fleet_retention *retention,
+			 struct failure *failure)
+{
+	struct buffer sql = {0};
+	struct cursor rows;
+	sql_add(&sql, "SELECT schema_version, keep_minutes_ns, keep_hours_ns, set_ns"
+		      " FROM kprof.settings ORDER BY set_ns DESC LIMIT 1");
+	int rc = clickhouse_select(server, &sql, &rows);
+	if (rc < 0 || !rows_remain(&rows))
+		return rc < 0 ? rc : -ENODATA;
+	uint64_t version = row_take_number(&rows);
+	retention->minutes_ns = row_take_number(&rows);
+	retention->hours_ns = row_take_number(&rows);
+	row_take_number(&rows);
+	rc = clickhouse_check_rows(server, &rows, rows.remaining ? -EBADMSG : 0);
+	if (rc < 0 || version == FLEET_SCHEMA_VERSION)
+		return rc;
+	return failure_set(failure, -EPROTO,
+			   "the fleet's tables have version %lu, and this daemon knows version %d: "
+			   "upgrade the older one",
+			   version, FLEET_SCHEMA_VERSION);
+}
+
+int fleet_tables_check(struct clickhouse *server, struct fleet_retention *retention,
+		       struct failure *failure)
+{
+	int rc = read_settings(server, retention, failure);
+	if (rc == -ENODATA)
+		failure_set(failure, rc, "the fleet is not set up: run 'kprofctl fleet init'");
+	return rc;
+}
+
+int fleet_tables_create(struct clickhouse *server, struct fleet_retention *retention,
+			struct failure *failure)
+{
+	struct buffer sql = {0};
+	int rc = 0;
+	for (const char *rest = statements, *end; rc == 0 && (end = strchr(rest, ';'));
+	     rest = end + 1) {
+		buffer_append(&sql, rest, (size_t)(end - rest));
+		rc = clickhouse_execute(server, &sql);
+	}
+	struct fleet_retention before = DEFAULT_RETENTION;
+	if (rc == 0)
+		rc = read_settings(server, &before, failure);
+	if (rc < 0 && rc != -ENODATA)
+		return rc;
+	retention->minutes_ns = retention->minutes_ns ?: before.minutes_ns;
+	retention->hours_ns = retention->hours_ns ?: before.hours_ns;
+	sql_add(&sql, "INSERT INTO kprof.settings VALUES (0, %lu, %d, %lu, %lu)", clock_wall_ns(),
+		FLEET_SCHEMA_VERSION, retention->minutes_ns, retention->hours_ns);
+	return clickhouse_execute(server, &sql);
+}
+
+struct expiry {
+	struct clickhouse *server;
+	/* Where this server keeps its own rows. */
+	const char *database;
+	uint64_t *dropped;
+	size_t count;
+	uint64_t partitions[MAX_PARTITIONS];
+};
+
+static int list_partitions(struct expiry *expiry, struct buffer *sql)
+{
+	struct cursor rows;
+	sql_add(sql, " ORDER BY old LIMIT %d", MAX_PARTITIONS);
+	int rc = clickhouse_select(expiry->server, sql, &rows);
+	for (expiry->count = 0; rows_remain(&rows) && expiry->count < MAX_PARTITIONS;)
+		expiry->partitions[expiry->count++] = row_take_number(&rows);
+	return clickhouse_check_rows(expiry->server, &rows, rc);
+}
+
+static int drop_era(const struct expiry *expiry, const char *table, uint64_t era)
+{
+	struct buffer sql = {0};
+	sql_add(&sql, "ALTER TABLE %s.%s DROP PARTITION %lu", expiry->database, table, era);
+	return clickhouse_execute(expiry->server, &sql);
+}
+
+/* The hole is noted first and the periods go last, so an interrupted drop is safe and resumes. */
+static int drop_periods(const struct expiry *expiry, bool hourly, uint64_t length_ns,
+			uint64_t partition)
+{
+	static const char *const tables[] = {"rollups", "busy", "periods"};
+	struct buffer sql = {0};
+	sql_add(&sql,
+		"INSERT INTO %s.holes " FLEET_HOLES_COLUMNS
+		" VALUES (0, '%s', %lu, 0, %lu, %lu, 0)",
+		expiry->database, hourly ? "hours" : "minutes", partition, partition * length_ns,
+		(partition + 1) * length_ns);
+	int rc = clickhouse_execute(expiry->server, &sql);
+	if (rc == 0 && hourly)
+		rc = drop_era(expiry, "names", partition);
+	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(tables); i++) {
+		sql_add(&sql, "ALTER TABLE %s.%s DROP PARTITION (%d, %lu)", expiry->database,
+			tables[i], hourly, partition);
+		rc = clickhouse_execute(expiry->server, &sql);
+	}
+	*expiry->dropped += rc == 0;
+	return rc;
+}
+
+/* As on a node, age counts from arrival, so an old trace that was just imported stays. */
+static int expire_periods(struct expiry *expiry, bool hourly, uint64_t before_ns)
+{
+	uint64_t length_ns = hourly ? FLEET_ERA_NS : FLEET_MINUTES_PARTITION_NS;
+	struct buffer sql = {0};
+	sql_add(&sql,
+		"SELECT toUInt64(intDiv(start_ns, %lu)) AS old FROM %s.periods"
+		" WHERE hourly = %d AND start_ns < %lu GROUP BY old HAVING max(arrival_ns) < %lu",
+		length_ns, expiry->database, hourly, before_ns - before_ns % length_ns, before_ns);
+	int rc = list_partitions(expiry, &sql);
+	for (size_t i = 0; rc == 0 && i < expiry->count; i++)
+		rc = drop_periods(expiry, hourly, length_ns, expiry->partitions[i]);
+	return rc;
+}
+
+static int expire_sources(struct expiry *expiry, uint64_t before_ns)
+{
+	struct buffer sql = {0};
+	sql_add(&sql,
+		"SELECT era AS old FROM %s.sources WHERE era < %lu GROUP BY old"
+		" HAVING max(sent_ns) < %lu"
+		" AND countIf(source IN (SELECT source FROM %s.periods WHERE hourly = 1)) = 0",
+		expiry->database, before_ns / FLEET_ERA_NS, before_ns, expiry->database);
+	int rc = list_partitions(expiry, &sql);
+	for (size_t i = 0; rc == 0 && i < expiry->count; i++)
+		rc = drop_era(expiry, "sources", expiry->partitions[i]);
+	return rc;
+}
+
+static uint64_t cutoff_ns(uint64_t now_ns, uint64_t keep_ns)
+{
+	return keep_ns < now_ns ? now_ns - keep_ns : 0;
+}
+
+int fleet_tables_expire(struct clickhouse *server, const struct fleet_retention *retention,
+			uint64_t now_ns, uint64_t *dropped)
+{
+	struct buffer sql = {0};
+	struct cursor rows;
+	sql_add(&sql, "EXISTS TABLE kprof_shard.periods");
+	int rc = clickhouse_select(server, &sql, &rows);
+	struct expiry expiry = {.server = server,
+				.database = row_take_byte(&rows) ? "kprof_shard" : "kprof",
+				.dropped = dropped};
+	uint64_t hours_before_ns = cutoff_ns(now_ns, retention->hours_ns);
+	uint64_t minutes_before_ns = cutoff_ns(now_ns, retention->minutes_ns);
+	*dropped = 0;
+	if (rc == 0)
+		rc = expire_periods(&expiry, false,
+				    minutes_before_ns > hours_before_ns ? minutes_before_ns
+									: hours_before_ns);
+	if (rc == 0)
+		rc = expire_periods(&expiry, true, hours_before_ns);
+	return rc == 0 ? expire_sources(&expiry, hours_before_ns) : rc;
+}

@@ -1,0 +1,27 @@
+/* The fleet's tables as a whole: making them, and dropping what is old. See tables.sql. */
+#pragma once
+
+#include "daemon/export/clickhouse/clickhouse.h"
+#include "proto/clock.h"
+
+#define FLEET_SCHEMA_VERSION 1
+/* The lengths of the partitions. */
+#define FLEET_MINUTES_PARTITION_NS DAY_NS
+#define FLEET_ERA_NS (32 * DAY_NS)
+
+#define FLEET_HOLES_COLUMNS "(node, cause, id, uid, from_ns, until_ns, records)"
+
+struct fleet_retention {
+	uint64_t minutes_ns;
+	uint64_t hours_ns;
+};
+
+/* Fails if the tables are missing or of another version. */
+int fleet_tables_check(struct clickhouse *server, struct fleet_retention *retention,
+		       struct failure *failure);
+/* Makes the tables that are missing. A zero in *retention is replaced with the value in force. */
+int fleet_tables_create(struct clickhouse *server, struct fleet_retention *retention,
+			struct failure *failure);
+/* Drops the old partitions of the server that answers, and of no other shard. */
+int fleet_tables_expire(struct clickhouse *server, const struct fleet_retention *retention,
+			uint64_t now_ns, uint64_t *dropped);

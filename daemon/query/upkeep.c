@@ -1,0 +1,42 @@
+/* The commands that keep the fleet's tables: `fleet init` and `fleet expire`. */
+#include <errno.h>
+
+#include "daemon/export/clickhouse/fleet_tables.h"
+#include "daemon/query/answer.h"
+
+static int keep_up(struct answer *answer, struct clickhouse *server, Kprof__Upkeep *result)
+{
+	const Kprof__UpkeepRequest *request = answer->request->upkeep;
+	struct fleet_retention retention = {request->keep_minutes_ns, request->keep_hours_ns};
+	int rc = request->init ? fleet_tables_create(server, &retention, &answer->failure)
+			       : fleet_tables_check(server, &retention, &answer->failure);
+	if (rc == 0 && !request->init)
+		rc = fleet_tables_expire(server, &retention, clock_wall_ns(),
+					 &result->dropped_partitions);
+	result->keep_minutes_ns = retention.minutes_ns;
+	result->keep_hours_ns = retention.hours_ns;
+	return rc;
+}
+
+int answer_upkeep(struct answer *answer)
+{
+	const struct clickhouse_settings *settings = answer->services->clickhouse;
+	if (!settings)
+		return failure_set(
+			&answer->failure, -EINVAL,
+			"this daemon has no fleet: name the server with --clickhouse URL");
+	if (!answer->selection.peer.admin)
+		return failure_set(
+			&answer->failure, -EPERM,
+			"only root and the daemon's admin_group may change the fleet's tables");
+	struct clickhouse *server =
+		clickhouse_new(settings, answer_is_abandoned, answer, &answer->failure);
+	Kprof__Upkeep result = KPROF__UPKEEP__INIT;
+	int rc = server ? keep_up(answer, server, &result) : -ENOMEM;
+	clickhouse_free(server);
+	fleet_wake(answer->services->fleet);
+
+	Kprof__Reply reply = KPROF__REPLY__INIT;
+	reply.upkeep = &result;
+	return rc == 0 ? replies_add(&answer->replies, &reply) : rc;
+}

@@ -1,0 +1,161 @@
+"""Real ClickHouse servers on loopback, alone or as the shards of a cluster."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+import urllib.error
+from decimal import Decimal
+
+import pytest
+from harness import BUILD, ROOT, environment, kprofctl, wait_for
+from scraping import fetch
+from wire import Control
+
+SERVER = shutil.which(
+    "clickhouse-server", path=f"{BUILD}/servers/usr/sbin:{os.environ['PATH']}:/usr/sbin"
+)
+SQL = ROOT / "daemon/export/clickhouse"
+TABLES = ["rollups", "busy", "periods", "names", "sources", "cleared", "nodes", "holes"]
+
+SETTINGS = "insert_distributed_sync=1&output_format_json_quote_64bit_integers=0"
+CONFIG = """<yandex>
+<logger><level>warning</level><console>1</console></logger>
+<listen_host>127.0.0.1</listen_host>
+<http_port>{http}</http_port><tcp_port>{tcp}</tcp_port>
+<path>{folder}/data/</path><tmp_path>{folder}/tmp/</tmp_path>
+<users_config>users.xml</users_config><default_profile>default</default_profile>
+<mark_cache_size>268435456</mark_cache_size><timezone>UTC</timezone>
+<remote_servers><kprof>{shards}</kprof></remote_servers>{more}
+</yandex>"""
+SHARD = "<shard><replica><host>127.0.0.1</host><port>{}</port></replica></shard>"
+USER = """<{0}><password>{1}</password><profile>{2}</profile><quota>default</quota>
+<networks><ip>127.0.0.1</ip></networks></{0}>"""
+USERS = f"""<yandex>
+<profiles>
+<default><background_pool_size>2</background_pool_size></default>
+<reading><readonly>1</readonly></reading>
+</profiles>
+<users>
+{USER.format("default", "", "default")}
+{USER.format("writer", "s3cret: word", "default")}
+{USER.format("reader", "letmein", "reading")}
+</users>
+<quotas><default></default></quotas>
+</yandex>"""
+
+
+class Port:
+    """A free port of loopback, which stays ours while the server that uses it is down."""
+
+    def __init__(self):
+        self.holder = socket.socket()
+        self.holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.holder.bind(("127.0.0.1", 0))
+        self.number = self.holder.getsockname()[1]
+
+
+class Server:
+    """Its users are default, writer and reader: see USERS."""
+
+    def __init__(self, folder):
+        if not SERVER:
+            pytest.skip("there is no clickhouse-server; tests/run fetches it")
+        self.folder = folder
+        self.folder.mkdir(parents=True)
+        self.http, self.tcp = Port(), Port()
+        self.url = f"http://127.0.0.1:{self.http.number}"
+        self.process = None
+        self.configure([self])
+
+    def configure(self, shards, more=""):
+        config = CONFIG.format(
+            http=self.http.number,
+            tcp=self.tcp.number,
+            folder=self.folder,
+            shards="".join(SHARD.format(shard.tcp.number) for shard in shards),
+            more=more,
+        )
+        (self.folder / "config.xml").write_text(config)
+        (self.folder / "users.xml").write_text(USERS)
+
+    def start(self):
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(
+                [SERVER, f"--config-file={self.folder}/config.xml"],
+                stdout=log,
+                stderr=log,
+                cwd=self.folder,
+                env=environment(),
+            )
+        wait_for(self._answers, "ClickHouse to start", timeout=120)
+        return self
+
+    def _answers(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        try:
+            return fetch(f"{self.url}/ping")
+        except OSError:
+            return False
+
+    def kill(self):
+        process, self.process = self.process, None
+        if process:
+            process.kill()
+            process.wait()
+
+    def execute(self, sql):
+        try:
+            return fetch(f"{self.url}/?{SETTINGS}", data=sql.encode())
+        except urllib.error.HTTPError as error:
+            raise AssertionError(error.read().decode()) from None
+
+    def rows(self, sql):
+        """Lists of values, with exact numbers."""
+        text = self.execute(f"{sql} FORMAT JSONCompact")
+        return json.loads(text, parse_float=Decimal)["data"]
+
+    def value(self, sql):
+        return self.rows(sql)[0][0]
+
+    def init(self, *flags):
+        kprofctl("fleet", "init", "--clickhouse", self.url, *flags)
+        return self
+
+    def empty(self, database="kprof"):
+        """Quicker than a new server. On a shard, the database is kprof_shard."""
+        for table in TABLES:
+            self.execute(f"TRUNCATE TABLE {database}.{table}")
+
+
+def statements(path):
+    lines = [line for line in path.read_text().splitlines() if not line.startswith("--")]
+    return [statement for statement in "\n".join(lines).split(";") if statement.strip()]
+
+
+def start_cluster(shards):
+    """Sets up servers that are not started yet, in the way that cluster.sql says."""
+    for shard in shards:
+        shard.configure(shards)
+        shard.start().init()
+    for shard in shards:
+        for statement in statements(SQL / "cluster.sql"):
+            shard.execute(statement)
+    return shards
+
+
+def wait_sent(daemon):
+    """Waits until the fleet has all that the daemon has now."""
+
+    def caught_up():
+        waited_ns = time.time_ns() - asked_ns
+        status = control.ask(status={})[0].daemon
+        return status.fleet_lag_ns < waited_ns or time.sleep(0.05)
+
+    asked_ns = time.time_ns()
+    with Control(daemon) as control:
+        # No source has this pid, so the flush only wakes the sender.
+        control.ask({"pid": 2**31 - 1}, order={"action": "ACTION_FLUSH"})
+        wait_for(caught_up, "the fleet to catch up", timeout=60)
