@@ -88,6 +88,7 @@ target_link_libraries(kprof_daemon
 
 add_subdirectory(export/clickhouse)
 add_subdirectory(export/metrics)
+add_subdirectory(query/fleet)
 
 add_executable(kprofd main.c)
 target_link_libraries(kprofd PRIVATE kprof_daemon)

@@ -90,6 +90,19 @@ unpack_clickhouse() {
 	[[ $(missing_packages clickhouse-common) ]] || unpack_server clickhouse-server
 }
 
+# A current ClickHouse, as a Python module in $build/chdb.
+install_chdb() {
+	local pins=$root/tests/chdb-requirements.txt
+	cmp -s "$pins" "$build/chdb/pins" && return
+	rm -rf "$build/chdb"
+	if PIP_ROOT_USER_ACTION=ignore /usr/bin/python3 -m pip install --quiet --no-deps \
+		--disable-pip-version-check --target "$build/chdb" --requirement "$pins" >&2; then
+		cp "$pins" "$build/chdb/pins"
+	else
+		say "there is no chdb to be had, so its tests will skip"
+	fi
+}
+
 # A folder that was configured before keeps its generator and its options.
 configure() {
 	CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S "$root" -B "$build" --log-level=NOTICE "$@" >&2

@@ -232,11 +232,8 @@ static int take_name(void *context, const struct stored_name *name)
 	return keep_texts(reading->catalog, name, &known->kernel);
 }
 
-int catalog_name(struct catalog *catalog, int64_t id, struct known_name **out)
+int catalog_add_name(struct catalog *catalog, int64_t id, struct known_name **out)
 {
-	HASH_FIND(hh, catalog->names, &id, sizeof(id), *out);
-	if (*out)
-		return 0;
 	struct known_name *name = malloc(sizeof(*name));
 	if (!name)
 		return -ENOMEM;
@@ -247,8 +244,16 @@ int catalog_name(struct catalog *catalog, int64_t id, struct known_name **out)
 		return -ENOMEM;
 	}
 	*out = name;
-	struct name_reading reading = {catalog, name};
-	int rc = catalog_spend(catalog, sizeof(*name));
+	return catalog_spend(catalog, sizeof(*name));
+}
+
+int catalog_name(struct catalog *catalog, int64_t id, struct known_name **out)
+{
+	HASH_FIND(hh, catalog->names, &id, sizeof(id), *out);
+	if (*out)
+		return 0;
+	int rc = catalog_add_name(catalog, id, out);
+	struct name_reading reading = {catalog, *out};
 	return rc == 0 && id != SNAPSHOT_ANY
 		       ? snapshot_each_name(catalog->snapshot, id, take_name, &reading)
 		       : rc;

@@ -76,6 +76,8 @@ int catalog_name(struct catalog *catalog, int64_t id, struct known_name **name);
 /* Takes over a source from another store, also after a failure. Its id must be a new one. */
 int catalog_add_source(struct catalog *catalog, struct stored_source *stored,
 		       struct known_source **source);
+/* An empty entry with a new id, for the caller to fill from another store. */
+int catalog_add_name(struct catalog *catalog, int64_t id, struct known_name **name);
 
 /* *device is NULL for VALUE_UNKNOWN. */
 int catalog_device(struct catalog *catalog, struct known_source *source, uint64_t ordinal,

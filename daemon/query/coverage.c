@@ -115,7 +115,7 @@ static int survey_unfinished(void *context, int64_t id)
 	return rc < 0 ? rc : 0;
 }
 
-static void note_gap(struct coverage *coverage, const struct gap *gap, struct window window)
+void coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct window window)
 {
 	const char *reason = gap->reason ? gap->reason : "";
 	size_t i = 0;
@@ -143,7 +143,7 @@ static int survey_gap(void *context, const struct gap *gap)
 	rc = look_up(survey, gap->source, window);
 	if (rc > 0) {
 		coverage_count_source(survey->coverage, survey->source);
-		note_gap(survey->coverage, gap, window);
+		coverage_note_gap(survey->coverage, gap, window);
 	}
 	return rc < 0 ? rc : 0;
 }
@@ -169,7 +169,7 @@ int coverage_survey(struct coverage *coverage, struct catalog *catalog)
 	return rc == 0 ? snapshot_each_gap(snapshot, selection->window, survey_gap, &survey) : rc;
 }
 
-/* In these, {count}, {from} and {until} stand for what was noted. */
+/* In these, {count}, {names}, {from} and {until} stand for what was noted. */
 static const char *const caveat_texts[CAVEAT_COUNT] = {
 	[CAVEAT_RECORDS_GONE] =
 		"This answer needs single records, and some from {from} to {until} are no longer "
@@ -201,6 +201,15 @@ static const char *const caveat_texts[CAVEAT_COUNT] = {
 		"GPU, and the records that would tell how they overlap are gone.",
 	[CAVEAT_BUSY_LEFT_OUT] = "Busy time from {from} to {until} is too low: records that last "
 				 "longer than a day, or very many long ones, count only in part.",
+	[CAVEAT_FLEET_WIDENED] = "The fleet keeps no single records, so the window was widened to "
+				 "whole minutes or hours, within {from} to {until}.",
+	[CAVEAT_FLEET_SHARED] = "Busy time from {from} to {until} may be too high: processes "
+				"shared a GPU, and only their node can tell how they overlap.",
+	[CAVEAT_NODES_LATE] = "Late nodes, whose data from {from} on may be lacking: {names}.",
+	[CAVEAT_NODES_MISSING] = "Nodes that have stopped reporting, and whose data from {from} on "
+				 "may be lacking: {names}.",
+	[CAVEAT_UNSENT] = "Up to {count} records from {from} to {until} expired before they could "
+			  "be sent to the fleet, on {names}.",
 };
 
 static const char *const gap_texts[] = {
@@ -232,6 +241,8 @@ static void append_filled(struct buffer *out, const char *text, const struct cav
 		snprintf(count, sizeof(count), "%lu", note->count);
 		if (brace[1] == 'c')
 			append_text(out, count);
+		else if (brace[1] == 'n')
+			append_text(out, note->names ? note->names : "new nodes");
 		else
 			append_time(out, brace[1] == 'f' ? note->window.from_ns
 							 : note->window.until_ns + SECOND_NS - 1);
@@ -299,6 +310,8 @@ int coverage_send(const struct coverage *coverage, struct replies *replies)
 	message.n_losses = LOSS_CAUSE_COUNT;
 	message.losses = (uint64_t *)coverage->losses;
 	message.warnings = warnings;
+	message.fleet =
+		coverage->fleet.base.descriptor ? (Kprof__FleetCoverage *)&coverage->fleet : NULL;
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.coverage = &message;
 

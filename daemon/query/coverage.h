@@ -20,6 +20,11 @@ enum caveat {
 	CAVEAT_BUSY_LATE,
 	CAVEAT_BUSY_SHARED,
 	CAVEAT_BUSY_LEFT_OUT,
+	CAVEAT_FLEET_WIDENED,
+	CAVEAT_FLEET_SHARED,
+	CAVEAT_NODES_LATE,
+	CAVEAT_NODES_MISSING,
+	CAVEAT_UNSENT,
 	CAVEAT_COUNT
 };
 
@@ -28,6 +33,8 @@ enum caveat {
 struct caveat_note {
 	uint64_t count;
 	struct window window;
+	/* Of nodes, for the caveats that name some. */
+	const char *names;
 };
 
 struct gap_note {
@@ -45,12 +52,15 @@ struct coverage {
 	size_t gap_count;
 	struct gap_note gaps[COVERAGE_MAX_GAPS];
 	uint64_t other_gaps;
+	/* All zeros unless the fleet answers. It borrows from the catalog. */
+	Kprof__FleetCoverage fleet;
 };
 
 #define COVERAGE_EMPTY ((struct coverage){.extent = EXTENT_EMPTY})
 
 void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count,
 		   struct window window);
+void coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct window window);
 void coverage_count_source(struct coverage *coverage, struct known_source *source);
 /* Adds the sources, losses and gaps of the catalog's selection. Needs an open snapshot. */
 int coverage_survey(struct coverage *coverage, struct catalog *catalog);

@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "daemon/base/unpack.h"
-#include "daemon/query/answer.h"
+#include "daemon/query/fleet/answers.h"
 #include "proto/array.h"
 
 /* A file that is read with no locks may be changed by a writer that has just started. */
@@ -14,14 +14,16 @@ static const struct command {
 	Kprof__Request__CommandCase which;
 	bool whole_sources;
 	int (*answer)(struct answer *answer);
+	/* NULL if only a node can answer. */
+	int (*fleet_answer)(struct answer *answer);
 } commands[] = {
-	{KPROF__REQUEST__COMMAND_QUERY, false, answer_query},
-	{KPROF__REQUEST__COMMAND_BUSY, false, answer_busy},
-	{KPROF__REQUEST__COMMAND_TRACE, false, answer_trace},
-	{KPROF__REQUEST__COMMAND_STATUS, true, answer_status},
-	{KPROF__REQUEST__COMMAND_CLEAR, true, answer_clear},
-	{KPROF__REQUEST__COMMAND_ORDER, true, answer_order},
-	{KPROF__REQUEST__COMMAND_UPKEEP, true, answer_upkeep},
+	{KPROF__REQUEST__COMMAND_QUERY, false, answer_query, fleet_answer_query},
+	{KPROF__REQUEST__COMMAND_BUSY, false, answer_busy, fleet_answer_busy},
+	{KPROF__REQUEST__COMMAND_TRACE, false, answer_trace, NULL},
+	{KPROF__REQUEST__COMMAND_STATUS, true, answer_status, fleet_answer_status},
+	{KPROF__REQUEST__COMMAND_CLEAR, true, answer_clear, NULL},
+	{KPROF__REQUEST__COMMAND_ORDER, true, answer_order, NULL},
+	{KPROF__REQUEST__COMMAND_UPKEEP, true, answer_upkeep, answer_upkeep},
 };
 
 int answer_read(struct answer *answer, int (*read)(struct answer *answer, void *context),
@@ -68,9 +70,11 @@ static int attempt(struct answer *answer, const struct peer *peer, atomic_size_t
 	if (!command || selection_parse(answer->request, peer, command->whole_sources,
 					&answer->selection, &answer->failure) < 0)
 		return answer->failure.code;
-	if (!answer->services->file && command->answer != answer_upkeep)
+	bool of_fleet = answer->request->fleet || !answer->services->file;
+	int (*give)(struct answer * answer) = of_fleet ? command->fleet_answer : command->answer;
+	if (!give)
 		return failure_set(&answer->failure, -EINVAL,
-				   "this needs a node's own store, so it cannot take --clickhouse");
+				   "this needs a node's own store, so the fleet cannot answer it");
 	answer->snapshot = snapshot_new(answer->services->file, answer_is_abandoned, answer);
 	if (answer->snapshot && !peer->admin)
 		snapshot_view_names_as(answer->snapshot, peer->uid);
@@ -80,7 +84,7 @@ static int attempt(struct answer *answer, const struct peer *peer, atomic_size_t
 					   .user_bytes = user_bytes};
 	answer->coverage = COVERAGE_EMPTY;
 
-	int rc = answer->snapshot ? command->answer(answer) : -ENOMEM;
+	int rc = answer->snapshot ? give(answer) : -ENOMEM;
 	if (rc == 0)
 		rc = coverage_send(&answer->coverage, &answer->replies);
 	catalog_release(&answer->catalog);

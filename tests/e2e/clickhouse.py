@@ -156,6 +156,8 @@ def wait_sent(daemon):
 
     asked_ns = time.time_ns()
     with Control(daemon) as control:
+        # The lag is known only to within a round trip, so the round must begin well after that.
+        time.sleep(0.02)
         # No source has this pid, so the flush only wakes the sender.
         control.ask({"pid": 2**31 - 1}, order={"action": "ACTION_FLUSH"})
         wait_for(caught_up, "the fleet to catch up", timeout=60)

@@ -122,6 +122,11 @@ void clickhouse_free(struct clickhouse *server)
 	free(server);
 }
 
+size_t clickhouse_reply_bytes(const struct clickhouse *server)
+{
+	return server->reply.length;
+}
+
 static int read_credentials(struct clickhouse *server)
 {
 	const char *path = server->settings->credentials;

@@ -29,6 +29,8 @@ struct clickhouse *clickhouse_new(const struct clickhouse_settings *settings,
 				  bool (*abandoned)(void *context), void *context,
 				  struct failure *failure);
 void clickhouse_free(struct clickhouse *server);
+/* The length of the latest reply, or of as much as has come. `abandoned` may ask. */
+size_t clickhouse_reply_bytes(const struct clickhouse *server);
 
 /*
  * These three empty `sql` or `rows`, and describe a failure in the one given above. The rows of a

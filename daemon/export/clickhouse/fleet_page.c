@@ -20,7 +20,8 @@
 /* The columns, in the order in which this file writes them. */
 static const char *const tables[PAGE_TABLE_COUNT] = {
 	[PAGE_SOURCES] = "kprof.sources (node, source, era, version, uid, host, job, rank, pid,"
-			 " labels, sent_ns, connected, finished, life_from_ns, life_until_ns,"
+			 " labels, gpu_uuids, gpu_indexes, sent_ns, connected, finished, "
+			 "life_from_ns, life_until_ns,"
 			 " reach_from_ns, reach_until_ns, gap_states, gap_reasons, gap_windows,"
 			 " track_devices, track_windows, status)",
 	[PAGE_NAMES] = "kprof.names (node, era, kernel, uid, kernel_id, kind, category, name,"
@@ -207,6 +208,17 @@ static void add_labels(struct buffer *rows, const Kprof__Source *identity)
 	}
 }
 
+static void add_gpus(struct buffer *rows, const struct stored_source *source)
+{
+	struct lists gpus = {.count = source->device_count};
+	for (size_t i = 0; i < source->device_count; i++) {
+		const Kprof__Device *device = source->devices[i];
+		row_add_text(&gpus.of[0], device->uuid);
+		row_add_number(&gpus.of[1], device->has_index ? device->index : VALUE_UNKNOWN);
+	}
+	add_lists(rows, &gpus, 2);
+}
+
 static int add_status(struct filling *filling, struct buffer *rows)
 {
 	struct source_status status;
@@ -231,6 +243,7 @@ static int add_source(struct filling *filling)
 	row_add_number(rows, (uint64_t)(version + filling->facts.change));
 	add_identity(rows, source->identity);
 	add_labels(rows, source->identity);
+	add_gpus(rows, source);
 	row_add_number(rows, clock_wall_ns());
 	row_add_byte(rows, source->connected);
 	row_add_byte(rows, source->finished);

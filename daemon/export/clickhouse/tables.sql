@@ -62,6 +62,7 @@ SETTINGS index_granularity = 1024;
 CREATE TABLE IF NOT EXISTS kprof.sources (
     node UInt64, source UInt64, era UInt64, version UInt64,
     uid UInt64, host String, job String, rank Int64, pid Int64, labels Array(String),
+    gpu_uuids Array(String), gpu_indexes Array(Int64),
     sent_ns UInt64, connected UInt8, finished UInt8,
     life_from_ns UInt64, life_until_ns UInt64, reach_from_ns UInt64, reach_until_ns UInt64,
     gap_states Array(UInt8), gap_reasons Array(String), gap_windows Array(Array(UInt64)),

@@ -32,7 +32,7 @@ struct command {
 	/* The first operand ends the flags, since the rest belongs to another program. */
 	bool wraps_program;
 	bool takes_format;
-	/* It takes --clickhouse, and the flags that go with that. */
+	/* It takes --fleet, --clickhouse, and the flags that go with that. */
 	bool takes_clickhouse;
 	enum command_filters filters;
 	const struct flag *flags;

@@ -61,7 +61,7 @@ void help_print_command(const struct command *command)
 		print_flag(&command->flags[i]);
 	print_flag(&common_flags[COMMON_DIR]);
 	print_flag(&common_flags[COMMON_DB]);
-	for (int i = COMMON_CLICKHOUSE; command->takes_clickhouse && i <= COMMON_CLICKHOUSE_CA; i++)
+	for (int i = COMMON_FLEET; command->takes_clickhouse && i <= COMMON_CLICKHOUSE_CA; i++)
 		print_flag(&common_flags[i]);
 	if (command->takes_format)
 		print_flag(&common_flags[COMMON_FORMAT]);

@@ -14,6 +14,7 @@ const struct flag common_flags[COMMON_FLAG_COUNT] = {
 	[COMMON_DIR] = {"dir", "DIR",
 			"a daemon's socket folder (default: KPROF_DIR or /run/kprof)"},
 	[COMMON_DB] = {"db", "FILE", "a database file, in place of a running daemon"},
+	[COMMON_FLEET] = {"fleet", NULL, "ask about all nodes, through the daemon's ClickHouse"},
 	[COMMON_CLICKHOUSE] = {"clickhouse", "URL",
 			       "a fleet's server, in place of a running daemon"},
 	[COMMON_CLICKHOUSE_CREDENTIALS] = {"clickhouse-credentials", "FILE",
@@ -287,9 +288,12 @@ static int check_whole(const struct invocation *invocation)
 	const struct command *command = invocation->command;
 	if (invocation->dir && invocation->db)
 		return report_usage("give either --dir or --db, not both");
-	if (invocation->clickhouse && !command->takes_clickhouse)
-		return report_usage("%s works on one node, so it cannot take --clickhouse",
-				    command->name);
+	if ((invocation->clickhouse || invocation->common[COMMON_FLEET]) &&
+	    !command->takes_clickhouse)
+		return report_usage("%s works on one node, so it cannot take --%s", command->name,
+				    invocation->clickhouse ? "clickhouse" : "fleet");
+	if (invocation->common[COMMON_FLEET] && invocation->db)
+		return report_usage("--fleet asks ClickHouse, so it cannot take --db");
 	if (invocation->clickhouse && (invocation->dir || invocation->db))
 		return report_usage(
 			"--clickhouse needs no daemon and no file, so give neither --dir nor --db");

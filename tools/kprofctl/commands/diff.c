@@ -175,6 +175,7 @@ const struct command diff_command = {
 		    "  kprofctl diff --job 4812 --base since=2d,until=1d --new since=1h\n"
 		    "  kprofctl diff --base label=build=41 --new label=build=42 --fail-above 5%\n",
 	.takes_format = true,
+	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),

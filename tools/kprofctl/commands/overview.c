@@ -189,6 +189,7 @@ const struct command overview_command = {
 	.examples = "  kprofctl overview --job 4812\n"
 		    "  kprofctl overview --by gpu --since 1h\n",
 	.takes_format = true,
+	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),

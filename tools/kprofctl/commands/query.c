@@ -34,6 +34,7 @@ const struct command query_command = {
 		    "  kprofctl query --job 4812 --by rank,class --sort rank\n"
 		    "  kprofctl query --kind memcpy --format json\n",
 	.takes_format = true,
+	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),

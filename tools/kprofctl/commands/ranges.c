@@ -41,6 +41,7 @@ const struct command ranges_command = {
 		    "  kprofctl ranges --kernel forward --by rank\n"
 		    "  kprofctl ranges --span 0 --sort metric_totals.PAPI_TOT_CYC\n",
 	.takes_format = true,
+	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),

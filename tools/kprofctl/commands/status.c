@@ -107,18 +107,8 @@ static void remark_on_fleet(struct output *output, const Kprof__DaemonStatus *da
 		report_note("sending to the fleet fails: %s", daemon->fleet_error);
 }
 
-static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemon)
+static void remark_on_store(struct output *output, const Kprof__DaemonStatus *daemon)
 {
-	const struct cell cells[ARRAY_LENGTH(daemon_columns)] = {
-		cell_text(daemon->version),        cell_text(daemon->database),
-		cell_number(daemon->disk_bytes),   CELL_OF(daemon, max_disk_bytes),
-		CELL_OF(daemon, oldest_record_ns), CELL_OF(daemon, oldest_minute_ns),
-		CELL_OF(daemon, oldest_hour_ns),   cell_text(daemon->write_error),
-		CELL_OF(daemon, fleet_lag_ns),     CELL_OF(daemon, fleet_expired_records),
-		cell_text(daemon->fleet_error),
-	};
-	output_object(output, "daemon", daemon_columns, cells, ARRAY_LENGTH(cells));
-
 	bool capped = daemon->has_max_disk_bytes;
 	output_remark(output, "Disk: %s%s%s in %s (kprofd %s).",
 		      units_bytes(daemon->disk_bytes).text, capped ? " of " : "",
@@ -126,6 +116,24 @@ static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemo
 		      daemon->version);
 	output_remark(output, "Records: %s.",
 		      spell_reach(daemon->has_oldest_record_ns, daemon->oldest_record_ns).text);
+}
+
+static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemon)
+{
+	const struct cell cells[ARRAY_LENGTH(daemon_columns)] = {
+		cell_text(daemon->version),        cell_text(daemon->database),
+		CELL_OF(daemon, disk_bytes),       CELL_OF(daemon, max_disk_bytes),
+		CELL_OF(daemon, oldest_record_ns), CELL_OF(daemon, oldest_minute_ns),
+		CELL_OF(daemon, oldest_hour_ns),   cell_text(daemon->write_error),
+		CELL_OF(daemon, fleet_lag_ns),     CELL_OF(daemon, fleet_expired_records),
+		cell_text(daemon->fleet_error),
+	};
+	output_object(output, "daemon", daemon_columns, cells, ARRAY_LENGTH(cells));
+
+	if (daemon->has_disk_bytes)
+		remark_on_store(output, daemon);
+	else
+		output_remark(output, "Fleet: %s.", daemon->database);
 	output_remark(output, "Statistics: minutes %s, hours %s.",
 		      spell_reach(daemon->has_oldest_minute_ns, daemon->oldest_minute_ns).text,
 		      spell_reach(daemon->has_oldest_hour_ns, daemon->oldest_hour_ns).text);
@@ -188,6 +196,7 @@ const struct command status_command = {
 	.examples = "  kprofctl status\n"
 		    "  kprofctl status --job 4812 --format json\n",
 	.takes_format = true,
+	.takes_clickhouse = true,
 	.filters = FILTERS_OF_SOURCES,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),

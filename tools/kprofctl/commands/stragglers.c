@@ -398,6 +398,7 @@ const struct command stragglers_command = {
 	.examples = "  kprofctl stragglers --job 4812 --since 10m\n"
 		    "  kprofctl stragglers --by gpu --since 7d\n",
 	.takes_format = true,
+	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),

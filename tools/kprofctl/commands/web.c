@@ -25,6 +25,7 @@ const struct command web_command = {
 	.examples = "  kprofctl web\n"
 		    "  kprofctl web --db run.db\n"
 		    "  kprofctl web --listen 127.0.0.1:8080 --token-file web.token\n",
+	.takes_clickhouse = true,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),
 	.run = web_serve,

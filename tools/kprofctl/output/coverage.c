@@ -16,6 +16,12 @@ enum coverage_column {
 	COVERAGE_INCOMPLETE,
 	COVERAGE_LOSSES,
 	COVERAGE_WARNINGS = COVERAGE_LOSSES + LOSS_COLUMN_COUNT,
+	/* These are there only if the fleet has answered. */
+	COVERAGE_NODES,
+	COVERAGE_LATE_NODES,
+	COVERAGE_MISSING_NODES,
+	COVERAGE_UNSENT,
+	COVERAGE_COMPLETE_UNTIL,
 	COVERAGE_COLUMN_COUNT
 };
 
@@ -26,6 +32,11 @@ static const struct output_column columns[COVERAGE_COLUMN_COUNT] = {
 	[COVERAGE_INCOMPLETE] = {"incomplete", .type = CELL_COUNT},
 	[COVERAGE_LOSSES] = LOSS_COLUMNS,
 	[COVERAGE_WARNINGS] = {"warnings", .type = CELL_TEXTS},
+	[COVERAGE_NODES] = {"nodes", .type = CELL_COUNT},
+	[COVERAGE_LATE_NODES] = {"late_nodes", .type = CELL_TEXTS},
+	[COVERAGE_MISSING_NODES] = {"missing_nodes", .type = CELL_TEXTS},
+	[COVERAGE_UNSENT] = {"unsent", .type = CELL_COUNT},
+	[COVERAGE_COMPLETE_UNTIL] = {"complete_until", .type = CELL_INSTANT},
 };
 
 void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
@@ -38,7 +49,16 @@ void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 		[COVERAGE_WARNINGS] = cell_list(coverage->warnings, coverage->n_warnings),
 	};
 	losses_fill(coverage->losses, coverage->n_losses, &cells[COVERAGE_LOSSES]);
-	json_append_object(out, columns, cells, COVERAGE_COLUMN_COUNT);
+	const Kprof__FleetCoverage *fleet = coverage->fleet;
+	if (fleet) {
+		cells[COVERAGE_NODES] = cell_number(fleet->nodes);
+		cells[COVERAGE_LATE_NODES] = cell_list(fleet->late_nodes, fleet->n_late_nodes);
+		cells[COVERAGE_MISSING_NODES] =
+			cell_list(fleet->missing_nodes, fleet->n_missing_nodes);
+		cells[COVERAGE_UNSENT] = cell_number(fleet->unsent_records);
+		cells[COVERAGE_COMPLETE_UNTIL] = CELL_OF(fleet, complete_ns);
+	}
+	json_append_object(out, columns, cells, fleet ? COVERAGE_COLUMN_COUNT : COVERAGE_NODES);
 }
 
 static void spell_window(struct buffer *out, uint64_t from_ns, uint64_t to_ns)
@@ -84,6 +104,9 @@ void coverage_spell(struct buffer *out, const Kprof__Coverage *coverage)
 	losses_fill(coverage->losses, coverage->n_losses, losses);
 
 	spell_text(out, units_counted(coverage->sources, "source").text);
+	if (coverage->fleet)
+		spell_format(out, " in a fleet of %s",
+			     units_counted(coverage->fleet->nodes, "node").text);
 	if (coverage->has_from_ns && coverage->has_to_ns)
 		spell_window(out, coverage->from_ns, coverage->to_ns);
 	spell_dropped(out, losses);

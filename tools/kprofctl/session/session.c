@@ -97,7 +97,8 @@ static int open_fleet(const struct invocation *invocation, struct session *sessi
 int session_open(const struct invocation *invocation, enum session_mode mode,
 		 struct session *session)
 {
-	*session = (struct session){.timeout_ms = -1};
+	*session = (struct session){.timeout_ms = -1,
+				    .fleet = invocation->common[COMMON_FLEET] != NULL};
 	if (invocation->clickhouse)
 		return open_fleet(invocation, session);
 	if (invocation->db && mode == SESSION_LIVE)
@@ -113,6 +114,11 @@ int session_open(const struct invocation *invocation, enum session_mode mode,
 	    session_socket_exists(dir, SOCKETS_INGEST))
 		return open_running(dir, mode, session);
 
+	if (session->fleet)
+		return report_failure(
+			"no daemon in %s to ask the fleet through; give --clickhouse URL "
+			"to ask it directly",
+			dir);
 	if (mode != SESSION_INGEST && access(SESSION_DEFAULT_DB, F_OK) < 0)
 		return report_failure("no daemon in %s and no %s here; record something with "
 				      "'kprofctl run' or 'kprofctl import', or give --dir or --db",
@@ -181,6 +187,7 @@ int session_request(const struct session *session, Kprof__Request *request,
 		    const struct filter_list *filters, session_reply_fn *take, void *context)
 {
 	request->version = PROTOCOL_VERSION;
+	request->has_fleet = request->fleet = session->fleet;
 	request->n_filters = filters->count;
 	request->filters = filters->items;
 

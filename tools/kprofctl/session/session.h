@@ -20,6 +20,8 @@ struct session {
 	char dir[PATH_MAX];
 	/* The file or the URL of a private daemon, or NULL for a running one. */
 	const char *db;
+	/* Requests are for the fleet. */
+	bool fleet;
 	/* How long a request may go without a sign of life. Starts as -1, which is for ever. */
 	int timeout_ms;
 	/* Input on stdin or a signal ends the wait for an answer, with STATUS_INTERRUPTED. */

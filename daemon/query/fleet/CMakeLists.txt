@@ -1,0 +1,11 @@
+target_sources(kprof_daemon PRIVATE
+  busy.c
+  names.c
+  nodes.c
+  query.c
+  reading.c
+  statistics.c
+  status.c
+  survey.c
+  times.c
+  where.c)

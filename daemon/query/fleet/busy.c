@@ -1,0 +1,248 @@
+/* The busy command, for the fleet. ClickHouse adds up each track, and the daemon joins tracks. */
+#include <errno.h>
+#include <sys/param.h>
+
+#include "daemon/query/busy_query.h"
+#include "daemon/query/fleet/answers.h"
+#include "daemon/query/fleet/nodes.h"
+#include "daemon/query/fleet/status.h"
+#include "daemon/query/fleet/survey.h"
+#include "daemon/query/fleet/times.h"
+#include "daemon/query/fleet/where.h"
+
+struct busy {
+	struct reading reading;
+	struct busy_query query;
+	/* The earliest start of any track. */
+	uint64_t first_ns;
+	/* Some row has several tracks, whose times may overlap. */
+	bool joins_tracks;
+};
+
+static int take_identity(struct cursor *rows, struct stored_source *stored)
+{
+	Kprof__SourceStatus *status;
+	int rc = status_take(rows, &status);
+	if (rc < 0)
+		return rc;
+	stored->identity = status->source;
+	stored->devices = status->devices;
+	stored->device_count = status->n_devices;
+	status->source = NULL;
+	status->devices = NULL;
+	status->n_devices = 0;
+	kprof__source_status__free_unpacked(status, NULL);
+	return 0;
+}
+
+static int take_tracks(struct busy *busy, struct cursor *rows, int64_t source)
+{
+	struct cursor devices = row_take_array(rows, sizeof(uint64_t));
+	struct cursor windows = row_take_arrays(rows, sizeof(uint64_t));
+	int rc = 0;
+	while (rc == 0 && rows_remain(&devices)) {
+		struct track_key key = {source, row_take_number(&devices)};
+		struct cursor times = row_take_array(&windows, sizeof(uint64_t));
+		struct track *track;
+		rc = busy_query_find_track(&busy->query, key, &track);
+		if (rc < 0 || !track)
+			continue;
+		track->stored.extent = row_take_window(&times);
+		track->stored.left_out = row_take_window(&times);
+		busy->first_ns = MIN(busy->first_ns, track->stored.extent.from_ns);
+		busy->joins_tracks |= track->next_in_group != NULL;
+	}
+	return rc;
+}
+
+static int take_source(void *context, struct cursor *rows)
+{
+	struct busy *busy = context;
+	struct stored_source stored = {.id = (int64_t)row_take_number(rows),
+				       .first_ns = VALUE_UNKNOWN};
+	const struct fleet_node *node = nodes_find(&busy->reading, row_take_number(rows));
+	/* A running program is known to have been idle only as far as the fleet has its node. */
+	stored.arrival_ns = row_take_number(rows);
+	stored.arrival_ns = MIN(stored.arrival_ns, node ? node->complete_ns : 0);
+	stored.connected = row_take_byte(rows);
+	struct known_source *source;
+	int rc = take_identity(rows, &stored);
+	if (rc == 0)
+		rc = catalog_add_source(&busy->reading.answer->catalog, &stored, &source);
+	return rc == 0 ? take_tracks(busy, rows, source->stored.id) : rc;
+}
+
+static int read_tracks(struct busy *busy)
+{
+	struct buffer *sql = &busy->reading.sql;
+	sql_add(sql, "SELECT source, node, sent_ns, connected, status, track_devices, track_windows"
+		     " FROM kprof.sources FINAL WHERE notEmpty(track_devices)");
+	where_add_uncleared(sql);
+	where_add_sources(sql, &busy->reading.answer->selection);
+	return reading_each_row(&busy->reading, take_source, busy);
+}
+
+static int take_first_hour(void *context, struct cursor *rows)
+{
+	struct catalog *catalog = context;
+	int64_t id = (int64_t)row_take_number(rows);
+	uint64_t start_ns = row_take_number(rows);
+	struct known_source *source;
+	HASH_FIND(hh, catalog->sources, &id, sizeof(id), source);
+	if (source)
+		source->stored.first_ns = start_ns;
+	return 0;
+}
+
+/* Time before a source's first hour in the fleet has expired, here or on its node: it was not idle.
+ */
+static int find_wall_times(struct busy *busy)
+{
+	struct reading *reading = &busy->reading;
+	sql_add(&reading->sql,
+		"SELECT source, min(start_ns) FROM kprof.periods"
+		" WHERE hourly = 1 AND start_ns >= %lu AND start_ns < %lu",
+		busy->first_ns - busy->first_ns % HOUR_NS,
+		reading->answer->selection.window.until_ns);
+	where_add_of_sources(&reading->sql, &reading->answer->selection);
+	sql_add(&reading->sql, " GROUP BY source");
+	int rc = reading_each_row(reading, take_first_hour, &reading->answer->catalog);
+	for (struct track *track = busy->query.tracks; rc == 0 && track; track = track->hh.next) {
+		const struct stored_source *source = &track->source->stored;
+		if (source->first_ns == VALUE_UNKNOWN)
+			continue;
+		struct window *extent = &track->stored.extent;
+		extent->from_ns = MAX(extent->from_ns, source->first_ns);
+		busy_query_survey(&busy->query, track, source->arrival_ns);
+		if (track->source->counted)
+			row_add_number(&reading->sources, (uint64_t)source->id);
+	}
+	return rc;
+}
+
+/* NULL if it is not selected. */
+static struct track *take_track(const struct busy *busy, struct cursor *rows)
+{
+	struct track_key key = {.source = (int64_t)row_take_number(rows)};
+	key.device = row_take_number(rows);
+	struct track *track;
+	HASH_FIND(hh, busy->query.tracks, &key, sizeof(key), track);
+	return track;
+}
+
+static void note_hull(struct busy *busy, enum caveat caveat, struct window hull)
+{
+	coverage_note(&busy->reading.answer->coverage, caveat, !window_is_empty(hull), hull);
+}
+
+static int take_times(void *context, struct cursor *rows)
+{
+	struct busy *busy = context;
+	struct track *track = take_track(busy, rows);
+	struct cursor ns = row_take_array(rows, sizeof(uint64_t));
+	struct window extent = row_take_window(rows);
+	bool begun_again = row_take_byte(rows);
+	struct window doubtful = row_take_window(rows);
+	struct window widened = row_take_window(rows);
+	if (!track)
+		return 0;
+	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
+		track->group->ns[measure] += row_take_number(&ns);
+	track->group->wall = window_hull(track->group->wall, extent);
+	note_hull(busy, CAVEAT_BUSY_LATE, begun_again ? extent : doubtful);
+	note_hull(busy, CAVEAT_FLEET_WIDENED, widened);
+	return 0;
+}
+
+static void add_selected(struct reading *reading)
+{
+	sql_add(&reading->sql, " WHERE notEmpty(busy_ns) AND ");
+	times_add_touching(reading);
+	where_add_of_sources(&reading->sql, &reading->answer->selection);
+}
+
+/* A period that expired on its node and then got a late record has two rows, which may overlap. */
+static int read_times(struct busy *busy)
+{
+	struct reading *reading = &busy->reading;
+	sql_add(&reading->sql, "SELECT source, device, sumForEach(busy_ns), min(first_ns),"
+			       " max(last_ns) + 1, count() > uniqExact(start_ns)");
+	times_add_hull(reading, "doubtful > 0");
+	times_add_widened(reading);
+	sql_add(&reading->sql, " FROM kprof.busy FINAL");
+	add_selected(reading);
+	sql_add(&reading->sql, " GROUP BY source, device");
+	return reading_each_row(reading, take_times, busy);
+}
+
+static int take_share(void *context, struct cursor *rows)
+{
+	struct busy *busy = context;
+	struct track *track = take_track(busy, rows);
+	int64_t sharer = (int64_t)row_take_number(rows);
+	bool other_user = row_take_byte(rows);
+	struct cursor ns = row_take_array(rows, sizeof(uint64_t));
+	struct window extent = row_take_window(rows);
+	/* So nothing in one user's answer depends on the work of another. */
+	if (!track || (other_user && !track->group->several_users))
+		return 0;
+
+	struct busy_group *group = track->group;
+	bool within = false, may_overlap = false;
+	for (const struct track *other = group->tracks; other; other = other->next_in_group) {
+		within |= other->key.source == sharer;
+		may_overlap |= other != track &&
+			       !window_is_empty(window_overlap(other->stored.extent, extent));
+	}
+	for (int measure = 0; within && measure < BUSY_MEASURE_COUNT; measure++) {
+		uint64_t shared_ns = row_take_number(&ns);
+		group->ns[measure] -= MIN(group->ns[measure], shared_ns);
+	}
+	/* Time that was shared with a track outside the row may be shared within it too. */
+	if (!within && may_overlap)
+		note_hull(busy, CAVEAT_FLEET_SHARED, extent);
+	return 0;
+}
+
+static int read_shares(struct busy *busy)
+{
+	struct reading *reading = &busy->reading;
+	sql_add(&reading->sql,
+		"SELECT source, device, sharer, other_user, sumForEach(shared_ns), min(first_ns),"
+		" max(last_ns) + 1 FROM (SELECT source, device, first_ns, last_ns, share_sources,"
+		" share_other_users, share_ns FROM kprof.busy FINAL");
+	add_selected(reading);
+	sql_add(&reading->sql, " AND notEmpty(share_sources)) ARRAY JOIN share_sources AS sharer,"
+			       " share_other_users AS other_user, share_ns AS shared_ns"
+			       " GROUP BY source, device, sharer, other_user");
+	return reading_each_row(reading, take_share, busy);
+}
+
+static int gather(struct busy *busy, struct answer *answer)
+{
+	struct reading *reading = &busy->reading;
+	int rc = reading_begin(reading, answer);
+	if (rc == 0)
+		rc = times_plan(reading, false);
+	if (rc == 0)
+		rc = read_tracks(busy);
+	if (rc == 0 && busy->query.tracks)
+		rc = find_wall_times(busy) ?: read_times(busy);
+	if (rc == 0 && busy->joins_tracks)
+		rc = read_shares(busy);
+	if (rc == 0)
+		rc = survey_fleet(reading);
+	return reading_end(reading, rc == 0 ? times_confirm(reading) : rc);
+}
+
+int fleet_answer_busy(struct answer *answer)
+{
+	struct busy busy = {.first_ns = UINT64_MAX};
+	int rc = busy_query_begin(&busy.query, answer);
+	if (rc == 0 && busy.query.needs_records)
+		rc = reading_refuse(answer, "busy time with --kernel, --class, --kind or --span",
+				    "");
+	if (rc == 0)
+		rc = gather(&busy, answer);
+	return busy_query_end(&busy.query, rc);
+}

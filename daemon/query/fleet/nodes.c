@@ -1,0 +1,175 @@
+#include "daemon/query/fleet/nodes.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "daemon/query/fleet/where.h"
+
+/* A node is overdue after this many of its intervals, and a margin for its clock. */
+#define OVERDUE_INTERVALS 3
+#define CLOCK_MARGIN_NS (2 * SECOND_NS)
+/* One that has been silent for so long is taken to have left the fleet then. */
+#define RETIRED_NS (7 * DAY_NS)
+#define NAMES_IN_A_WARNING 8
+
+static enum node_standing judge(const struct fleet_node *node, uint64_t interval_ns, bool stopped,
+				uint64_t now_ns)
+{
+	uint64_t due_ns = now_ns - CLOCK_MARGIN_NS - OVERDUE_INTERVALS * MIN(interval_ns, DAY_NS);
+	if (node->seen_ns < due_ns)
+		return stopped ? STANDING_STOPPED : STANDING_MISSING;
+	return node->complete_ns < due_ns ? STANDING_LATE : STANDING_CURRENT;
+}
+
+static int take_node(void *context, struct cursor *rows)
+{
+	struct reading *reading = context;
+	struct fleet_node *node = calloc(1, sizeof(*node));
+	if (!node)
+		return -ENOMEM;
+	node->key = row_take_number(rows);
+	HASH_ADD(hh, reading->nodes, key, sizeof(node->key), node);
+	if (!HASH_ADDED(node)) {
+		free(node);
+		return -ENOMEM;
+	}
+	node->seen_ns = row_take_number(rows);
+	node->complete_ns = row_take_number(rows);
+	uint64_t interval_ns = row_take_number(rows);
+	node->standing = judge(node, interval_ns, row_take_byte(rows), reading->now_ns);
+	int rc = reading_keep_text(reading, row_take_array(rows, 1), &node->name);
+	node->name = node->name ? node->name : "(no name)";
+	return rc;
+}
+
+struct fleet_node *nodes_find(const struct reading *reading, uint64_t key)
+{
+	struct fleet_node *node;
+	HASH_FIND(hh, reading->nodes, &key, sizeof(key), node);
+	return node;
+}
+
+static int take_hole(void *context, struct cursor *rows)
+{
+	struct reading *reading = context;
+	struct fleet_node *node = nodes_find(reading, row_take_number(rows));
+	uint64_t records = row_take_number(rows);
+	struct window window = row_take_window(rows);
+	if (node)
+		node->has_hole = true;
+	coverage_note(&reading->answer->coverage, CAVEAT_UNSENT, records, window);
+	return 0;
+}
+
+static int read_holes(struct reading *reading)
+{
+	const struct selection *selection = &reading->answer->selection;
+	sql_add(&reading->sql,
+		"SELECT node, sum(records), min(from_ns), max(until_ns) FROM kprof.holes FINAL"
+		" WHERE cause = 'unsent' AND until_ns > %lu AND from_ns < %lu",
+		selection->window.from_ns, selection->window.until_ns);
+	where_add_user(&reading->sql, selection);
+	sql_add(&reading->sql, " GROUP BY node");
+	return reading_each_row(reading, take_hole, reading);
+}
+
+/* Nodes are in order of their names, and then of their last reports. */
+static bool was_replaced(const struct fleet_node *node)
+{
+	const struct fleet_node *next = node->hh.next;
+	return next && next->name == node->name;
+}
+
+/* What the fleet may lack of the node, beyond the usual delay. */
+static struct window lack_of(const struct reading *reading, const struct fleet_node *node)
+{
+	if (node->standing == STANDING_CURRENT ||
+	    (node->standing == STANDING_STOPPED && was_replaced(node)))
+		return WINDOW_NONE;
+	uint64_t until_ns = node->seen_ns + RETIRED_NS;
+	return (struct window){node->complete_ns,
+			       until_ns < reading->now_ns ? until_ns : INT64_MAX};
+}
+
+/* The names of some nodes. All zeros is an empty one. */
+struct roll {
+	size_t count;
+	struct buffer names;
+	struct buffer text;
+};
+
+static void roll_add(struct roll *roll, const struct fleet_node *node)
+{
+	buffer_append(&roll->names, &node->name, sizeof(node->name));
+	if (roll->count++ < NAMES_IN_A_WARNING)
+		sql_add(&roll->text, "%s%s", roll->count > 1 ? ", " : "", node->name);
+}
+
+/* Gives the names to the caveat, and to the list if there is one. Releases the roll. */
+static int roll_finish(struct roll *roll, struct answer *answer, enum caveat caveat, size_t *count,
+		       char ***list)
+{
+	if (roll->count > NAMES_IN_A_WARNING)
+		sql_add(&roll->text, " and %zu more", roll->count - NAMES_IN_A_WARNING);
+	struct catalog *catalog = &answer->catalog;
+	int rc = roll->names.failed || roll->text.failed
+			 ? -ENOMEM
+			 : catalog_intern(catalog, roll->text.data, roll->text.length,
+					  (const void **)&answer->coverage.caveats[caveat].names);
+	if (rc == 0 && list) {
+		*count = roll->count;
+		rc = catalog_intern(catalog, roll->names.data, roll->names.length,
+				    (const void **)list);
+	}
+	buffer_release(&roll->names);
+	buffer_release(&roll->text);
+	return rc;
+}
+
+static int tell_coverage(struct reading *reading)
+{
+	struct answer *answer = reading->answer;
+	Kprof__FleetCoverage *fleet = &answer->coverage.fleet;
+	kprof__fleet_coverage__init(fleet);
+	fleet->unsent_records = answer->coverage.caveats[CAVEAT_UNSENT].count;
+	struct roll late = {0}, missing = {0}, holed = {0};
+	for (const struct fleet_node *node = reading->nodes; node; node = node->hh.next) {
+		struct window lack = lack_of(reading, node);
+		bool behind = !window_is_empty(window_overlap(lack, answer->selection.window));
+		bool is_late = node->standing == STANDING_LATE;
+		fleet->nodes += !was_replaced(node) &&
+				(behind || node->seen_ns + RETIRED_NS >= reading->now_ns);
+		coverage_note(&answer->coverage, is_late ? CAVEAT_NODES_LATE : CAVEAT_NODES_MISSING,
+			      behind, lack);
+		if (behind)
+			roll_add(is_late ? &late : &missing, node);
+		if (node->has_hole)
+			roll_add(&holed, node);
+		if (node->standing == STANDING_CURRENT &&
+		    (!fleet->has_complete_ns || node->complete_ns < fleet->complete_ns)) {
+			fleet->has_complete_ns = true;
+			fleet->complete_ns = node->complete_ns;
+		}
+	}
+	int rc = roll_finish(&late, answer, CAVEAT_NODES_LATE, &fleet->n_late_nodes,
+			     &fleet->late_nodes);
+	rc = roll_finish(&missing, answer, CAVEAT_NODES_MISSING, &fleet->n_missing_nodes,
+			 &fleet->missing_nodes)
+		     ?: rc;
+	return roll_finish(&holed, answer, CAVEAT_UNSENT, NULL, NULL) ?: rc;
+}
+
+int nodes_read(struct reading *reading)
+{
+	sql_add(&reading->sql, "SELECT node, seen_ns, complete_ns, interval_ns, stopped, name"
+			       " FROM kprof.nodes FINAL ORDER BY name, seen_ns");
+	int rc = reading_each_row(reading, take_node, reading);
+	if (rc == 0)
+		rc = read_holes(reading);
+	return rc == 0 ? tell_coverage(reading) : rc;
+}
+
+void nodes_release(struct reading *reading)
+{
+	HASH_RELEASE(reading->nodes, free);
+}

@@ -1,0 +1,31 @@
+/* The fleet's nodes, and what the fleet lacks of them. */
+#pragma once
+
+#include "daemon/query/fleet/reading.h"
+
+enum node_standing {
+	STANDING_CURRENT,
+	/* It reports, but has much left to send. */
+	STANDING_LATE,
+	STANDING_MISSING,
+	/* Its daemon sent everything, and ended. */
+	STANDING_STOPPED,
+};
+
+struct fleet_node {
+	uint64_t key;
+	char *name;
+	enum node_standing standing;
+	uint64_t seen_ns;
+	/* The fleet has all that had reached the node by then. */
+	uint64_t complete_ns;
+	/* Some records of the selection may have expired on it unsent. */
+	bool has_hole;
+	UT_hash_handle hh;
+};
+
+/* Tells the coverage of those that are behind, or have holes, within the selection's window. */
+int nodes_read(struct reading *reading);
+/* NULL for a node that has joined since. */
+struct fleet_node *nodes_find(const struct reading *reading, uint64_t key);
+void nodes_release(struct reading *reading);

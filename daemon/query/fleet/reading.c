@@ -1,0 +1,120 @@
+#include "daemon/query/fleet/reading.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "daemon/query/fleet/nodes.h"
+#include "proto/text.h"
+
+int reading_each_row(struct reading *reading, row_visitor *visit, void *context)
+{
+	struct cursor rows;
+	int rc = clickhouse_select(reading->server, &reading->sql, &rows);
+	while (rc == 0 && rows_remain(&rows))
+		rc = visit(context, &rows);
+	return clickhouse_check_rows(reading->server, &rows, rc);
+}
+
+int reading_keep_text(struct reading *reading, struct cursor text, char **kept)
+{
+	*kept = NULL;
+	if (text.remaining == 0)
+		return 0;
+	char *valid = text_from_bytes(text.data, text.remaining);
+	int rc = valid ? catalog_intern_text(&reading->answer->catalog, valid, (const char **)kept)
+		       : -ENOMEM;
+	free(valid);
+	return rc;
+}
+
+int reading_refuse(struct answer *answer, const char *flag, const char *value)
+{
+	return failure_set(&answer->failure, -EINVAL,
+			   "%s%s needs single records, and the fleet has only statistics: ask on "
+			   "the node, without --fleet",
+			   flag, value);
+}
+
+static int refuse_setting(void *context, struct cursor *rows)
+{
+	struct reading *reading = context;
+	char *setting;
+	int rc = reading_keep_text(reading, row_take_array(rows, 1), &setting);
+	if (rc < 0 || !setting)
+		return rc < 0 ? rc : -EBADMSG;
+	return failure_set(&reading->answer->failure, -EREMOTEIO,
+			   "ClickHouse has %.100s for this user, and so could leave rows out "
+			   "without saying so: remove that from the user's profile",
+			   setting);
+}
+
+/* They are looked at and not overridden, since a read-only user may set nothing. */
+static int check_settings(struct reading *reading)
+{
+	sql_add(&reading->sql,
+		"SELECT concat(name, ' = ', value) FROM system.settings WHERE changed AND"
+		" ((name LIKE '%%overflow_mode%%' AND value != 'throw') OR"
+		" (name IN ('skip_unavailable_shards', 'distributed_group_by_no_merge', 'limit',"
+		" 'offset') AND value NOT IN ('0', 'false', '')))");
+	return reading_each_row(reading, refuse_setting, reading);
+}
+
+/* A reply counts towards the bound on the asker's memory while it is still coming. */
+static bool must_stop(void *context)
+{
+	struct reading *reading = context;
+	size_t before_bytes = reading->reply_bytes;
+	reading->reply_bytes = MAX(before_bytes, clickhouse_reply_bytes(reading->server));
+	return catalog_spend(&reading->answer->catalog, reading->reply_bytes - before_bytes) < 0 ||
+	       answer_is_abandoned(reading->answer);
+}
+
+int reading_begin(struct reading *reading, struct answer *answer)
+{
+	*reading = (struct reading){.answer = answer, .now_ns = clock_wall_ns()};
+	const struct clickhouse_settings *settings = answer->services->clickhouse;
+	if (!settings)
+		return failure_set(&answer->failure, -ENOLINK,
+				   "this daemon is not part of a fleet: set clickhouse in its "
+				   "configuration, or give kprofctl --clickhouse URL");
+	reading->server = clickhouse_new(settings, must_stop, reading, &answer->failure);
+	if (!reading->server)
+		return -ENOMEM;
+	int rc = fleet_tables_check(reading->server, &reading->retention, &answer->failure);
+	if (rc == 0)
+		rc = check_settings(reading);
+	/* Before any data, which is then at least as new as what the nodes have reported. */
+	return rc == 0 ? nodes_read(reading) : rc;
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+	return memcmp(left, right, sizeof(uint64_t));
+}
+
+static uint64_t count_distinct(struct buffer *keys)
+{
+	size_t count = keys->length / sizeof(uint64_t);
+	if (count == 0)
+		return 0;
+	qsort(keys->data, count, sizeof(uint64_t), compare_keys);
+	uint64_t distinct = 1;
+	for (size_t at = sizeof(uint64_t); at < keys->length; at += sizeof(uint64_t))
+		distinct += compare_keys(keys->data + at - sizeof(uint64_t), keys->data + at) != 0;
+	return distinct;
+}
+
+int reading_end(struct reading *reading, int rc)
+{
+	if (rc == 0 && reading->sources.failed)
+		rc = -ENOMEM;
+	if (rc == 0)
+		reading->answer->coverage.sources = count_distinct(&reading->sources);
+	buffer_release(&reading->sources);
+	buffer_release(&reading->sql);
+	intervals_release(&reading->hours);
+	intervals_release(&reading->minutes);
+	nodes_release(reading);
+	clickhouse_free(reading->server);
+	return rc;
+}

@@ -1,0 +1,105 @@
+#include "daemon/query/fleet/status.h"
+
+#include <errno.h>
+
+#include "daemon/base/unpack.h"
+#include "daemon/query/fleet/answers.h"
+#include "daemon/query/fleet/nodes.h"
+#include "daemon/query/fleet/where.h"
+
+int status_take(struct cursor *rows, Kprof__SourceStatus **status)
+{
+	size_t bytes;
+	return unpack_message(&kprof__source_status__descriptor, row_take_array(rows, 1),
+			      (ProtobufCMessage **)status, &bytes);
+}
+
+static void add_to_coverage(struct coverage *coverage, const Kprof__SourceStatus *status)
+{
+	coverage->incomplete_sources += strcmp(status->state, "incomplete") == 0;
+	if (status->has_first_ns)
+		extent_merge(&coverage->extent,
+			     (struct extent){status->first_ns, status->first_ns, status->last_ns});
+	for (size_t cause = 0; cause < LOSS_CAUSE_COUNT && cause < status->n_losses; cause++)
+		coverage->losses[cause] = stats_sum(coverage->losses[cause], status->losses[cause]);
+}
+
+static int send_source(void *context, struct cursor *rows)
+{
+	struct reading *reading = context;
+	row_add_number(&reading->sources, row_take_number(rows));
+	const struct fleet_node *node = nodes_find(reading, row_take_number(rows));
+	uint64_t sent_ns = row_take_number(rows);
+	bool connected = row_take_byte(rows);
+	Kprof__SourceStatus *sent;
+	int rc = status_take(rows, &sent);
+	if (rc < 0)
+		return rc;
+
+	Kprof__SourceStatus status = *sent;
+	if (connected && node &&
+	    (node->standing == STANDING_MISSING || node->standing == STANDING_STOPPED)) {
+		status.state = "unknown";
+		status.state_since_ns = sent_ns;
+		status.reason = "its node has stopped reporting";
+		status.has_records_per_second = false;
+	}
+	add_to_coverage(&reading->answer->coverage, &status);
+	Kprof__Reply reply = KPROF__REPLY__INIT;
+	reply.n_sources = 1;
+	reply.sources = (Kprof__SourceStatus *[]){&status};
+	rc = replies_add(&reading->answer->replies, &reply);
+	kprof__source_status__free_unpacked(sent, NULL);
+	return rc;
+}
+
+static int take_reach(void *context, struct cursor *rows)
+{
+	Kprof__DaemonStatus *status = context;
+	if (row_take_byte(rows)) {
+		status->has_oldest_hour_ns = true;
+		status->oldest_hour_ns = row_take_number(rows);
+	} else {
+		status->has_oldest_minute_ns = true;
+		status->oldest_minute_ns = row_take_number(rows);
+	}
+	return 0;
+}
+
+static int send_daemon(struct reading *reading)
+{
+	Kprof__DaemonStatus status = KPROF__DAEMON_STATUS__INIT;
+	status.version = KPROF_VERSION_TEXT;
+	const char *url = reading->answer->services->clickhouse->url;
+	int rc = reading_keep_text(reading,
+				   (struct cursor){(const uint8_t *)url, strlen(url), false},
+				   &status.database);
+	sql_add(&reading->sql, "SELECT hourly, min(start_ns) FROM kprof.periods WHERE 1");
+	where_add_uncleared(&reading->sql);
+	sql_add(&reading->sql, " GROUP BY hourly");
+	if (rc == 0)
+		rc = reading_each_row(reading, take_reach, &status);
+	Kprof__Reply reply = KPROF__REPLY__INIT;
+	reply.daemon = &status;
+	return rc == 0 ? replies_add(&reading->answer->replies, &reply) : rc;
+}
+
+static int send_sources(struct reading *reading)
+{
+	sql_add(&reading->sql, "SELECT source, node, sent_ns, connected, status"
+			       " FROM kprof.sources FINAL WHERE notEmpty(status)");
+	where_add_uncleared(&reading->sql);
+	where_add_sources(&reading->sql, &reading->answer->selection);
+	return reading_each_row(reading, send_source, reading);
+}
+
+int fleet_answer_status(struct answer *answer)
+{
+	struct reading reading;
+	int rc = reading_begin(&reading, answer);
+	if (rc == 0)
+		rc = send_daemon(&reading);
+	if (rc == 0)
+		rc = send_sources(&reading);
+	return reading_end(&reading, rc);
+}

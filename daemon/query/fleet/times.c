@@ -1,0 +1,196 @@
+#include "daemon/query/fleet/times.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "daemon/query/fleet/where.h"
+
+/* Bounds a statement. With more gaps in the minutes, all time between them is read by the hour. */
+#define MAX_GAPS 32
+
+static struct window widen(struct window window, uint64_t length_ns)
+{
+	if (window_is_empty(window))
+		return WINDOW_NONE;
+	uint64_t until_ns = window.until_ns + length_ns - 1;
+	return (struct window){window.from_ns - window.from_ns % length_ns,
+			       until_ns - until_ns % length_ns};
+}
+
+static void add_starts(struct buffer *sql, bool hourly, const struct intervals *set)
+{
+	sql_add(sql, "(hourly = %d AND (", hourly);
+	for (size_t i = 0; i < set->count; i++)
+		sql_add(sql, "%s(start_ns >= %lu AND start_ns < %lu)", i ? " OR " : "",
+			set->items[i].from_ns, set->items[i].until_ns);
+	sql_add(sql, "%s))", set->count ? "" : "0");
+}
+
+void times_add_hours(struct reading *reading)
+{
+	struct window hours = widen(reading->answer->selection.window, HOUR_NS);
+	add_starts(&reading->sql, true,
+		   &(struct intervals){.items = &hours, .count = !window_is_empty(hours)});
+}
+
+void times_add_planned(struct reading *reading)
+{
+	sql_add(&reading->sql, "(");
+	add_starts(&reading->sql, true, &reading->hours);
+	if (reading->minutes.count) {
+		sql_add(&reading->sql, " OR ");
+		add_starts(&reading->sql, false, &reading->minutes);
+	}
+	sql_add(&reading->sql, ")");
+}
+
+void times_add_touching(struct reading *reading)
+{
+	struct window window = reading->answer->selection.window;
+	times_add_planned(reading);
+	sql_add(&reading->sql, " AND last_ns >= %lu AND first_ns < %lu", window.from_ns,
+		window.until_ns);
+}
+
+void times_add_hull(struct reading *reading, const char *condition)
+{
+	sql_add(&reading->sql,
+		", minIf(start_ns, %s), maxIf(start_ns + if(hourly = 1, %lu, %lu), %s)", condition,
+		HOUR_NS, MINUTE_NS, condition);
+}
+
+void times_add_widened(struct reading *reading)
+{
+	struct window window = reading->answer->selection.window;
+	char condition[80];
+	snprintf(condition, sizeof(condition), "first_ns < %lu OR last_ns >= %lu", window.from_ns,
+		 window.until_ns);
+	times_add_hull(reading, condition);
+}
+
+void times_note_hull(struct reading *reading, struct cursor *rows, enum caveat caveat)
+{
+	struct window hull = row_take_window(rows);
+	coverage_note(&reading->answer->coverage, caveat, !window_is_empty(hull), hull);
+}
+
+struct gaps {
+	struct reading *reading;
+	/* Where some minutes are gone. */
+	struct intervals set;
+};
+
+static int take_dropped(void *context, struct cursor *rows)
+{
+	struct gaps *gaps = context;
+	struct answer *answer = gaps->reading->answer;
+	bool hours_too = row_take_byte(rows);
+	struct window dropped = row_take_window(rows);
+	/* With no times, the question is about whatever is stored. */
+	coverage_note(&answer->coverage, CAVEAT_EXPIRED,
+		      hours_too && !window_covers(answer->selection.window, WINDOW_ALL),
+		      window_overlap(dropped, answer->selection.window));
+	return hours_too ? 0 : intervals_add(&gaps->set, widen(dropped, HOUR_NS));
+}
+
+static int read_dropped(struct gaps *gaps)
+{
+	struct window window = gaps->reading->answer->selection.window;
+	sql_add(&gaps->reading->sql,
+		"SELECT DISTINCT cause = 'hours', from_ns, until_ns FROM kprof.holes"
+		" WHERE cause IN ('minutes', 'hours') AND until_ns > %lu AND from_ns < %lu",
+		window.from_ns, window.until_ns);
+	return reading_each_row(gaps->reading, take_dropped, gaps);
+}
+
+static int take_lacking(void *context, struct cursor *rows)
+{
+	uint64_t start_ns = row_take_number(rows);
+	return intervals_add(&((struct gaps *)context)->set,
+			     (struct window){start_ns, start_ns + HOUR_NS});
+}
+
+/* The hours of which a node had deleted minutes before it could send them. */
+static int read_lacking(struct gaps *gaps, const struct intervals *hours)
+{
+	struct buffer *sql = &gaps->reading->sql;
+	sql_add(sql, "SELECT DISTINCT start_ns FROM kprof.periods FINAL WHERE lacks_minutes AND ");
+	add_starts(sql, true, hours);
+	where_add_of_sources(sql, &gaps->reading->answer->selection);
+	return reading_each_row(gaps->reading, take_lacking, gaps);
+}
+
+static int want_hour_if_ragged(struct intervals *wanted, uint64_t edge_ns)
+{
+	return edge_ns % HOUR_NS && edge_ns <= LIMIT_TIME_NS
+		       ? intervals_add(wanted,
+				       widen((struct window){edge_ns, edge_ns + 1}, HOUR_NS))
+		       : 0;
+}
+
+/* The hours that should be read by the minute. */
+static int find_wanted(struct window window, bool by_minute, struct intervals *wanted)
+{
+	int rc = by_minute ? intervals_add(wanted, widen(window, HOUR_NS))
+			   : want_hour_if_ragged(wanted, window.from_ns);
+	if (rc == 0)
+		rc = want_hour_if_ragged(wanted, window.until_ns);
+	return rc == 0 ? intervals_settle(wanted) : rc;
+}
+
+static int divide(struct reading *reading, const struct intervals *wanted, struct intervals *gaps)
+{
+	struct window window = reading->answer->selection.window;
+	struct window hours = widen(window, HOUR_NS);
+	int rc = intervals_settle(gaps);
+	if (rc == 0 && gaps->count > MAX_GAPS) {
+		gaps->items[0].until_ns = gaps->items[gaps->count - 1].until_ns;
+		gaps->count = 1;
+	}
+	struct intervals *minutes = &reading->minutes;
+	if (rc == 0)
+		rc = intervals_subtract(wanted, gaps, hours, minutes);
+	if (rc == 0)
+		rc = intervals_subtract(&(struct intervals){.items = &hours, .count = 1}, minutes,
+					hours, &reading->hours);
+	for (size_t i = 0; i < minutes->count; i++)
+		minutes->items[i] = window_overlap(minutes->items[i], widen(window, MINUTE_NS));
+	return rc;
+}
+
+int times_plan(struct reading *reading, bool by_minute)
+{
+	struct window window = reading->answer->selection.window;
+	if (window_is_empty(window))
+		return 0;
+	struct intervals wanted = {0};
+	struct gaps gaps = {.reading = reading};
+	int rc = find_wanted(window, by_minute, &wanted);
+	if (rc == 0)
+		rc = read_dropped(&gaps);
+	if (rc == 0 && wanted.count)
+		rc = read_lacking(&gaps, &wanted);
+	if (rc == 0)
+		rc = divide(reading, &wanted, &gaps.set);
+	intervals_release(&wanted);
+	intervals_release(&gaps.set);
+	return rc;
+}
+
+int times_confirm(struct reading *reading)
+{
+	const struct intervals *minutes = &reading->minutes;
+	uint64_t kept_ns = reading->retention.minutes_ns;
+	if (minutes->count == 0 || kept_ns > reading->now_ns ||
+	    minutes->items[0].from_ns > reading->now_ns - kept_ns)
+		return 0;
+	struct gaps gaps = {.reading = reading};
+	int rc = read_dropped(&gaps);
+	for (size_t i = 0; rc == 0 && i < gaps.set.count; i++)
+		if (intervals_touch(minutes, gaps.set.items[i]))
+			rc = failure_set(
+				&reading->answer->failure, -ESTALE,
+				"the fleet's minutes expired while they were read: try again");
+	intervals_release(&gaps.set);
+	return rc;
+}

@@ -1,0 +1,209 @@
+#include "daemon/query/fleet/where.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/export/clickhouse/clickhouse.h"
+
+/* So much of a pattern narrows the names enough, and all filters together fit a statement. */
+#define PATTERN_BYTES 200
+/* No text of a source is longer, and so none is equal to a longer value. */
+#define LONGEST_TEXT_BYTES (2 * LIMIT_TEXT_BYTES + 1)
+
+typedef void condition_writer(struct buffer *sql, const struct condition *condition);
+
+/* The filters of one key, as alternatives. */
+static void add_any(struct buffer *sql, const struct selection *selection, enum filter_key key,
+		    condition_writer *write)
+{
+	if (!selection_uses(selection, key))
+		return;
+	const char *joint = " AND (";
+	for (size_t i = 0; i < selection->count; i++) {
+		if (selection->conditions[i].key != key)
+			continue;
+		sql_add(sql, "%s", joint);
+		write(sql, &selection->conditions[i]);
+		joint = " OR ";
+	}
+	sql_add(sql, ")");
+}
+
+/* An empty column is one that is not known, which no value selects. */
+static bool can_match(const char *text)
+{
+	return *text && strlen(text) <= LONGEST_TEXT_BYTES;
+}
+
+/* The tables name their columns after the filters, except that a user is a uid. */
+static void write_identity(struct buffer *sql, const struct condition *condition)
+{
+	const struct filter_definition *filter = &filter_definitions[condition->key];
+	if (filter->type != FILTER_TYPE_TEXT) {
+		sql_add(sql, "%s = %lu", filter->type == FILTER_TYPE_USER ? "uid" : filter->name,
+			condition->number);
+	} else if (can_match(condition->text)) {
+		sql_add(sql, "%s = ", filter->name);
+		sql_add_text(sql, condition->text);
+	} else {
+		sql_add(sql, "0");
+	}
+}
+
+void where_add_user(struct buffer *sql, const struct selection *selection)
+{
+	if (!selection->peer.admin)
+		sql_add(sql, " AND uid = %u", selection->peer.uid);
+	add_any(sql, selection, FILTER_USER, write_identity);
+}
+
+static void add_identity(struct buffer *sql, const struct selection *selection)
+{
+	where_add_user(sql, selection);
+	for (int key = 0; key < FILTER_KEY_COUNT; key++)
+		if (filter_definitions[key].scope == FILTER_SCOPE_SOURCE && key != FILTER_USER &&
+		    key != FILTER_LABEL)
+			add_any(sql, selection, key, write_identity);
+}
+
+static void add_labels(struct buffer *sql, const struct selection *selection)
+{
+	for (size_t i = 0; i < selection->count; i++) {
+		const struct condition *condition = &selection->conditions[i];
+		if (condition->key != FILTER_LABEL)
+			continue;
+		sql_add(sql, " AND has(labels, ");
+		sql_add_text(sql, can_match(condition->text) ? condition->text : "");
+		sql_add(sql, ")");
+	}
+}
+
+void where_add_uncleared(struct buffer *sql)
+{
+	sql_add(sql, " AND source GLOBAL NOT IN (SELECT source FROM kprof.cleared)");
+}
+
+/* ClickHouse's lower, like a pattern on a node, knows only ASCII. */
+static void add_lower_text(struct buffer *sql, const char *text, size_t bytes)
+{
+	char lower[LONGEST_TEXT_BYTES + 1] = "";
+	for (size_t i = 0; i < MIN(bytes, LONGEST_TEXT_BYTES); i++)
+		lower[i] = (char)tolower((unsigned char)text[i]);
+	sql_add_text(sql, lower);
+}
+
+static void write_gpu(struct buffer *sql, const struct condition *condition)
+{
+	if (condition->exact) {
+		sql_add(sql, "lower(gpu_uuid) = ");
+		add_lower_text(sql, condition->text, strlen(condition->text));
+	} else {
+		sql_add(sql, "gpu_index = %lu", condition->number);
+	}
+}
+
+static void write_has_gpu(struct buffer *sql, const struct condition *condition)
+{
+	sql_add(sql, "empty(gpu_uuids) OR arrayExists((gpu_uuid, gpu_index) -> ");
+	write_gpu(sql, condition);
+	sql_add(sql, ", gpu_uuids, gpu_indexes)");
+}
+
+void where_add_sources(struct buffer *sql, const struct selection *selection)
+{
+	add_identity(sql, selection);
+	add_labels(sql, selection);
+	if (!window_covers(selection->window, WINDOW_ALL))
+		sql_add(sql, " AND reach_until_ns > %lu AND reach_from_ns < %lu",
+			selection->window.from_ns, selection->window.until_ns);
+}
+
+void where_add_gpus_of_sources(struct buffer *sql, const struct selection *selection)
+{
+	add_any(sql, selection, FILTER_GPU, write_has_gpu);
+}
+
+static bool takes_every_source(const struct selection *selection)
+{
+	for (int key = 0; key < FILTER_KEY_COUNT; key++)
+		if (selection_uses(selection, key) &&
+		    (filter_definitions[key].scope == FILTER_SCOPE_SOURCE || key == FILTER_GPU))
+			return false;
+	return selection->peer.admin;
+}
+
+void where_add_of_sources(struct buffer *sql, const struct selection *selection)
+{
+	where_add_uncleared(sql);
+	if (takes_every_source(selection))
+		return;
+	sql_add(sql, " AND source GLOBAL IN (SELECT source FROM kprof.sources FINAL WHERE 1");
+	where_add_sources(sql, selection);
+	where_add_gpus_of_sources(sql, selection);
+	sql_add(sql, ")");
+}
+
+void where_add_owners(struct buffer *sql, const struct selection *selection)
+{
+	add_identity(sql, selection);
+	add_any(sql, selection, FILTER_GPU, write_gpu);
+	where_add_uncleared(sql);
+	if (!selection_uses(selection, FILTER_LABEL))
+		return;
+	sql_add(sql, " AND source GLOBAL IN (SELECT source FROM kprof.sources WHERE 1");
+	add_labels(sql, selection);
+	sql_add(sql, ")");
+}
+
+void where_add_kinds(struct buffer *sql, const struct selection *selection)
+{
+	const char *joint = " AND kind IN (";
+	for (int kind = 0; kind < KIND_COUNT; kind++) {
+		if (selection->kinds & 1U << kind) {
+			sql_add(sql, "%s%d", joint, kind);
+			joint = ", ";
+		}
+	}
+	sql_add(sql, ")");
+}
+
+static void write_class(struct buffer *sql, const struct condition *condition)
+{
+	sql_add(sql, "class = '%s'", kernel_class_name(condition->number));
+}
+
+void where_add_classes(struct buffer *sql, const struct selection *selection)
+{
+	add_any(sql, selection, FILTER_CLASS, write_class);
+}
+
+/* Whatever the pattern matches holds the longest of its pieces, in one of its forms. */
+static void write_pattern(struct buffer *sql, const struct condition *condition)
+{
+	const char *longest = "";
+	size_t longest_bytes = 0;
+	for (const char *piece = condition->text; *piece; piece += *piece == '*') {
+		size_t bytes = strcspn(piece, "*");
+		if (bytes > longest_bytes) {
+			longest = piece;
+			longest_bytes = bytes;
+		}
+		piece += bytes;
+	}
+	if (longest_bytes == 0) {
+		sql_add(sql, "1");
+		return;
+	}
+	sql_add(sql, "position(lower(concat(name, raw_name, short_name)), ");
+	add_lower_text(sql, longest, MIN(longest_bytes, PATTERN_BYTES));
+	sql_add(sql, ") > 0");
+	uint64_t id;
+	if (selection_parse_id(condition->text, &id))
+		sql_add(sql, " OR kernel_id = %lu", id);
+}
+
+void where_add_patterns(struct buffer *sql, const struct selection *selection)
+{
+	add_any(sql, selection, FILTER_KERNEL, write_pattern);
+}

@@ -1,0 +1,57 @@
+"""Puts ClickHouse's HTTP interface, as far as kprof uses it, before the engine of chdb.
+
+Usage: chdb_server.py FOLDER PORT
+"""
+
+import sys
+import threading
+import zlib
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from chdb.session import Session
+
+FOLDER, PORT = Path(sys.argv[1]), int(sys.argv[2])
+SESSION = Session(str(FOLDER / "data"))
+ONE_AT_A_TIME = threading.Lock()
+
+
+def execute(statement, body):
+    """A statement in the URL is an insert, whose compressed rows are the body."""
+    if statement:
+        (FOLDER / "rows").write_bytes(zlib.decompress(body))
+        sql = statement.replace(" FORMAT ", f" FROM INFILE '{FOLDER}/rows' FORMAT ")
+    else:
+        sql = body.decode()
+    return SESSION.query(sql, "TabSeparated").bytes()
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def answer(self, status, body):
+        self.send_response(status)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        self.answer(200, b"Ok.\n")
+
+    def do_POST(self):
+        statement = parse_qs(urlsplit(self.path).query).get("query", [None])[0]
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        try:
+            with ONE_AT_A_TIME:
+                result = 200, execute(statement, body)
+        except RuntimeError as error:
+            result = 500, str(error).encode()
+        self.answer(*result)
+
+    def log_message(self, *_):
+        pass
+
+
+ThreadingHTTPServer(("127.0.0.1", PORT), Handler).serve_forever()
