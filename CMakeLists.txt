@@ -38,6 +38,13 @@ if(KPROF_FUZZ)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
+# For files that loop over whole columns. At -O2, GCC leaves such loops scalar.
+function(kprof_vectorize)
+  if(CMAKE_BUILD_TYPE STREQUAL RelWithDebInfo AND NOT KPROF_SANITIZE)
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O3)
+  endif()
+endfunction()
+
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(PROTOBUF_C REQUIRED libprotobuf-c)

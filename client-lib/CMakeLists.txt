@@ -32,6 +32,7 @@ add_library(kprof_objects OBJECT
   runtime/shared.c
   runtime/source.c)
 target_link_libraries(kprof_objects PUBLIC kprof_sender Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(kprof_objects PRIVATE -fno-plt)
 if(KPROF_HAVE_CUPTI)
   target_sources(kprof_objects PRIVATE
     cupti/activity.c

@@ -1,6 +1,7 @@
 /* kprofd's command line. */
 #include <errno.h>
 #include <getopt.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -127,10 +128,18 @@ static struct flags parse_flags(int argc, char **argv)
 	return flags;
 }
 
+/* By default glibc returns each batch's columns to the kernel, and faults them in again. */
+static void keep_freed_memory(void)
+{
+	mallopt(M_MMAP_THRESHOLD, 8 << 20);
+	mallopt(M_TRIM_THRESHOLD, 32 << 20);
+}
+
 int main(int argc, char **argv)
 {
 	struct flags flags = parse_flags(argc, argv);
 	log_set_quiet(flags.is_private);
+	keep_freed_memory();
 
 	struct failure failure = {0};
 	struct config config;

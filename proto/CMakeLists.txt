@@ -28,6 +28,7 @@ add_library(kprof_proto STATIC
   stats.c
   text.c
   transfer_names.c)
+kprof_vectorize(packing.c records.c)
 target_include_directories(kprof_proto SYSTEM
   PUBLIC ${generated_dir} ${PROTOBUF_C_INCLUDE_DIRS} ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(kprof_proto PUBLIC ${KPROF_PROTOBUF_C_ARCHIVE} m)

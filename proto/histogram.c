@@ -5,42 +5,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define STEPS_PER_DOUBLING 32
 /* Added at the growing end of a window, so that a drift does not reallocate at every bucket. */
 #define SPARE_BUCKETS 8
 
-/* ceil(2^(63 + k/32)). Integer edges give the same bucket on every machine; log2 would not. */
-static const uint64_t step_edges[STEPS_PER_DOUBLING] = {
-	0x8000000000000000, 0x82cd8698ac2ba1d8, 0x85aac367cc487b15, 0x88980e8092da8528,
-	0x8b95c1e3ea8bd6e7, 0x8ea4398b45cd53c1, 0x91c3d373ab11c337, 0x94f4efa8fef70962,
-	0x9837f0518db8a970, 0x9b8d39b9d54e5539, 0x9ef5326091a111ae, 0xa27043030c496819,
-	0xa5fed6a9b15138eb, 0xa9a15ab4ea7c0ef9, 0xad583eea42a14ac7, 0xb123f581d2ac2590,
-	0xb504f333f9de6485, 0xb8fbaf4762fb9eea, 0xbd08a39f580c36bf, 0xc12c4cca66709457,
-	0xc5672a115506dade, 0xc9b9bd866e2f27a3, 0xce248c151f8480e4, 0xd2a81d91f12ae45b,
-	0xd744fccad69d6af5, 0xdbfbb797daf23756, 0xe0ccdeec2a94e112, 0xe5b906e77c8348a9,
-	0xeac0c6e7dd24392f, 0xefe4b99bdcdaf5cc, 0xf5257d152486cc2d, 0xfa83b2db722a033b,
+/* Integer edges give the same bucket on every machine; log2 would not. */
+const uint64_t histogram_step_ends[HISTOGRAM_STEPS] = {
+	0x82cd8698ac2ba1d7, 0x85aac367cc487b14, 0x88980e8092da8527, 0x8b95c1e3ea8bd6e6,
+	0x8ea4398b45cd53c0, 0x91c3d373ab11c336, 0x94f4efa8fef70961, 0x9837f0518db8a96f,
+	0x9b8d39b9d54e5538, 0x9ef5326091a111ad, 0xa27043030c496818, 0xa5fed6a9b15138ea,
+	0xa9a15ab4ea7c0ef8, 0xad583eea42a14ac6, 0xb123f581d2ac258f, 0xb504f333f9de6484,
+	0xb8fbaf4762fb9ee9, 0xbd08a39f580c36be, 0xc12c4cca66709456, 0xc5672a115506dadd,
+	0xc9b9bd866e2f27a2, 0xce248c151f8480e3, 0xd2a81d91f12ae45a, 0xd744fccad69d6af4,
+	0xdbfbb797daf23755, 0xe0ccdeec2a94e111, 0xe5b906e77c8348a8, 0xeac0c6e7dd24392e,
+	0xefe4b99bdcdaf5cb, 0xf5257d152486cc2c, 0xfa83b2db722a033a, 0xffffffffffffffff,
 };
 
-unsigned histogram_bucket(uint64_t duration_ns)
-{
-	if (duration_ns == 0)
-		return 0;
-	unsigned zeros = (unsigned)__builtin_clzll(duration_ns);
-	uint64_t mantissa = duration_ns << zeros;
-	unsigned step = 0;
-#pragma GCC unroll 5
-	for (unsigned half = STEPS_PER_DOUBLING / 2; half; half /= 2)
-		step += (mantissa >= step_edges[step + half]) * half;
-	return 1 + (63 - zeros) * STEPS_PER_DOUBLING + step;
-}
+const uint8_t histogram_first_steps[64] = {
+	0,  0,  1,  2,  2,  3,  4,  4,  5,  6,  6,  7,  7,  8,  9,  9,  10, 10, 11, 12, 12, 13,
+	13, 14, 14, 15, 15, 16, 16, 17, 17, 18, 18, 19, 19, 20, 20, 21, 21, 21, 22, 22, 23, 23,
+	24, 24, 25, 25, 25, 26, 26, 27, 27, 27, 28, 28, 29, 29, 29, 30, 30, 30, 31, 31,
+};
 
 uint64_t histogram_bucket_value_ns(unsigned bucket)
 {
-	return bucket ? (uint64_t)round(exp2((bucket - 0.5) / STEPS_PER_DOUBLING)) : 0;
+	return bucket ? (uint64_t)round(exp2((bucket - 0.5) / HISTOGRAM_STEPS)) : 0;
 }
 
-/* Widens the window to hold the buckets from `first` up to, but not including, `end`. */
-static int cover(struct histogram *histogram, unsigned first, unsigned end)
+int histogram_cover(struct histogram *histogram, unsigned first, unsigned end)
 {
 	unsigned old_first = histogram->first;
 	unsigned old_end = old_first + histogram->length;
@@ -64,17 +55,6 @@ static int cover(struct histogram *histogram, unsigned first, unsigned end)
 	return 0;
 }
 
-int histogram_add(struct histogram *histogram, unsigned bucket, uint64_t count)
-{
-	if (bucket - histogram->first >= histogram->length) {
-		int rc = cover(histogram, bucket, bucket + 1);
-		if (rc < 0)
-			return rc;
-	}
-	histogram->counts[bucket - histogram->first] += count;
-	return 0;
-}
-
 int histogram_merge(struct histogram *into, const struct histogram *from)
 {
 	unsigned first = 0;
@@ -86,7 +66,7 @@ int histogram_merge(struct histogram *into, const struct histogram *from)
 	if (first == end)
 		return 0;
 
-	int rc = cover(into, from->first + first, from->first + end);
+	int rc = histogram_cover(into, from->first + first, from->first + end);
 	for (unsigned i = first; rc == 0 && i < end; i++)
 		into->counts[from->first + i - into->first] += from->counts[i];
 	return rc;

@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <string.h>
 
+#include "proto/vector.h"
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "columns are copied as they lie");
 
 /* Values compare as signed, so that an unknown one (-1) lies next to small ones. */
-static void choose_width(const uint64_t *values, size_t count, Kprof__Column *column)
+static VECTORIZED void choose_width(const uint64_t *values, size_t count, Kprof__Column *column)
 {
 	int64_t low = (int64_t)values[0];
 	int64_t high = low;
@@ -44,8 +46,8 @@ widen(const uint8_t *data, size_t count, uint64_t origin, size_t width, uint64_t
 	}
 }
 
-static void pack_column(const uint64_t *values, size_t count, uint32_t tag, struct buffer *data,
-			Kprof__Column *column)
+static VECTORIZED void pack_column(const uint64_t *values, size_t count, uint32_t tag,
+				   struct buffer *data, Kprof__Column *column)
 {
 	kprof__column__init(column);
 	column->tag = tag;
@@ -104,7 +106,7 @@ void packing_release(struct packed_columns *packed)
 	buffer_release(&packed->data);
 }
 
-static int unpack_column(const Kprof__Column *column, size_t count, uint64_t *out)
+static VECTORIZED int unpack_column(const Kprof__Column *column, size_t count, uint64_t *out)
 {
 	if (column->data.len != count * column->width)
 		return -EBADMSG;

@@ -5,33 +5,61 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct {
-	const char *name;
-	enum family family;
-} kinds[KIND_COUNT] = {
-	[KPROF__KIND__KIND_KERNEL] = {"kernel", FAMILY_GPU},
-	[KPROF__KIND__KIND_MEMCPY] = {"memcpy", FAMILY_GPU},
-	[KPROF__KIND__KIND_MEMSET] = {"memset", FAMILY_GPU},
-	[KPROF__KIND__KIND_RANGE] = {"range", FAMILY_RANGE},
-	[KPROF__KIND__KIND_LAUNCH] = {"launch", FAMILY_LAUNCH},
-};
+#include "proto/vector.h"
 
-enum family kind_family(Kprof__Kind kind)
-{
-	return kinds[kind].family;
-}
+static const char *const kind_names[KIND_COUNT] = {
+	[KPROF__KIND__KIND_KERNEL] = "kernel", [KPROF__KIND__KIND_MEMCPY] = "memcpy",
+	[KPROF__KIND__KIND_MEMSET] = "memset", [KPROF__KIND__KIND_RANGE] = "range",
+	[KPROF__KIND__KIND_LAUNCH] = "launch",
+};
 
 const char *kind_name(Kprof__Kind kind)
 {
-	return kinds[kind].name;
+	return kind_names[kind];
 }
 
 int kind_parse(const char *name)
 {
 	for (int kind = 0; kind < KIND_COUNT; kind++)
-		if (strcmp(name, kinds[kind].name) == 0)
+		if (strcmp(name, kind_names[kind]) == 0)
 			return kind;
 	return -EINVAL;
+}
+
+static VECTORIZED bool all_times_valid(const uint64_t *starts_ns, const uint64_t *durations_ns,
+				       size_t count)
+{
+	uint64_t invalid = 0;
+	for (size_t row = 0; row < count; row++)
+		invalid |= (starts_ns[row] > LIMIT_TIME_NS) |
+			   (durations_ns[row] > LIMIT_TIME_NS - starts_ns[row]);
+	return !invalid;
+}
+
+bool records_all_times_valid(const struct records *records)
+{
+	const uint64_t *starts_ns = records->columns[COLUMN_START];
+	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
+	return starts_ns && durations_ns ? all_times_valid(starts_ns, durations_ns, records->count)
+					 : records->count == 0;
+}
+
+static VECTORIZED bool all_below(const uint64_t *values, size_t count, uint64_t shift,
+				 uint64_t limit)
+{
+	uint64_t over = 0;
+	for (size_t row = 0; row < count; row++)
+		over |= values[row] + shift >= limit + shift;
+	return !over;
+}
+
+bool records_all_below(const struct records *records, enum column column, uint64_t limit,
+		       bool may_be_unknown)
+{
+	if (!records->columns[column])
+		return may_be_unknown || records->count == 0;
+	/* Adding 1 makes an unknown value the smallest. */
+	return all_below(records->columns[column], records->count, may_be_unknown, limit);
 }
 
 static void fill_unknown(uint64_t *values, size_t count)

@@ -37,7 +37,13 @@ enum family {
 	FAMILY_COUNT
 };
 
-enum family kind_family(Kprof__Kind kind);
+static inline enum family kind_family(Kprof__Kind kind)
+{
+	if (kind == KPROF__KIND__KIND_RANGE)
+		return FAMILY_RANGE;
+	return kind == KPROF__KIND__KIND_LAUNCH ? FAMILY_LAUNCH : FAMILY_GPU;
+}
+
 const char *kind_name(Kprof__Kind kind);
 /* The kind of that name, or -EINVAL. */
 int kind_parse(const char *name);
@@ -68,6 +74,11 @@ static inline bool record_times_valid(uint64_t start_ns, uint64_t duration_ns)
 {
 	return start_ns <= LIMIT_TIME_NS && duration_ns <= LIMIT_TIME_NS - start_ns;
 }
+
+bool records_all_times_valid(const struct records *records);
+/* Whether each record's value is below the limit, or else is unknown and may be so. */
+bool records_all_below(const struct records *records, enum column column, uint64_t limit,
+		       bool may_be_unknown);
 
 /* The column, made if need be with the first `count` values unknown. NULL: out of memory. */
 uint64_t *records_column(struct records *records, enum column column);

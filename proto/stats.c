@@ -7,21 +7,6 @@
 
 const unsigned stats_percentiles[STATS_PERCENTILE_COUNT] = {50, 90, 99};
 
-int stats_add(struct stats *stats, uint64_t duration_ns)
-{
-	if (stats->count == 0 || duration_ns < stats->min_ns)
-		stats->min_ns = duration_ns;
-	if (duration_ns > stats->max_ns)
-		stats->max_ns = duration_ns;
-	stats->count++;
-	stats->total_ns = stats_sum(stats->total_ns, duration_ns);
-
-	double difference = (double)duration_ns - stats->mean_ns;
-	stats->mean_ns += difference / (double)stats->count;
-	stats->m2 += difference * ((double)duration_ns - stats->mean_ns);
-	return histogram_add(&stats->histogram, histogram_bucket(duration_ns), 1);
-}
-
 int stats_add_metric(struct stats *stats, const char *name, uint64_t count, double sum)
 {
 	for (size_t i = 0; i < stats->metric_count; i++) {

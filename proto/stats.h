@@ -43,7 +43,21 @@ static inline uint64_t stats_sum(uint64_t a, uint64_t b)
 	return a + b < a ? UINT64_MAX : a + b;
 }
 
-int stats_add(struct stats *stats, uint64_t duration_ns);
+static inline int stats_add(struct stats *stats, uint64_t duration_ns)
+{
+	if (stats->count == 0 || duration_ns < stats->min_ns)
+		stats->min_ns = duration_ns;
+	if (duration_ns > stats->max_ns)
+		stats->max_ns = duration_ns;
+	stats->count++;
+	stats->total_ns = stats_sum(stats->total_ns, duration_ns);
+
+	double difference = (double)duration_ns - stats->mean_ns;
+	stats->mean_ns += difference / (double)stats->count;
+	stats->m2 += difference * ((double)duration_ns - stats->mean_ns);
+	return histogram_add(&stats->histogram, histogram_bucket(duration_ns), 1);
+}
+
 /* Past STATS_MAX_METRICS names, a new one is left out. */
 int stats_add_metric(struct stats *stats, const char *name, uint64_t count, double sum);
 int stats_merge(struct stats *into, const struct stats *from);

@@ -35,38 +35,35 @@ int kprof_category_add(const char *name)
 	return -E2BIG;
 }
 
-static bool describe_range(const char *name, int category, struct event *event)
+/* NULL if the name or the category is wrong. */
+static const char *checked_category(const char *name, int category)
 {
-	*event = event_of_range(
-		name, category >= 0 && category < MAX_CATEGORIES ? categories[category] : NULL);
-	return name && *name && event->category;
+	bool valid = name && *name && category >= 0 && category < MAX_CATEGORIES;
+	return valid ? categories[category] : NULL;
 }
 
 int kprof_range_begin(const char *name, int category, uint32_t level)
 {
-	struct event event;
-	bool valid = describe_range(name, category, &event);
-	int depth = frames_begin(categories, &event,
-				 valid ? frames_audiences(KPROF_TRACER_HOST, level) : 0);
-	return !valid ? -EINVAL : depth < 0 ? depth : 0;
+	return frames_begin_range(name, checked_category(name, category), level);
 }
 
 int kprof_range_end(void)
 {
-	int depth = frames_end(categories);
-	return depth < 0 ? depth : 0;
+	return frames_end_range();
 }
 
 int kprof_range_record(const struct kprof_range *range)
 {
 	struct kprof_range spare;
-	struct event event;
 	range = sized_read(range, &spare, sizeof(spare));
-	if (!range || !describe_range(range->name, range->category, &event))
+	const char *category = range ? checked_category(range->name, range->category) : NULL;
+	if (!category)
 		return -EINVAL;
 	unsigned audiences = frames_audiences(KPROF_TRACER_HOST, range->level);
 	if (!audiences)
 		return 0;
+	struct event event;
+	event_begin_range(&event, range->name, category);
 	/* Times that wrap around end before they start, and so are invalid. */
 	event.work.start_ns =
 		range->start_ns ? range->start_ns : clock_wall_ns() - range->duration_ns;

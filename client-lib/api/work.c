@@ -46,24 +46,18 @@ static int describe_kernel(const struct kprof_kernel *kernel, struct event *even
 	kernel = sized_read(kernel, &spare, sizeof(spare));
 	if (!kernel || !kernel->name || !*kernel->name)
 		return -EINVAL;
-	*event = (struct event){
-		.kind = KPROF__KIND__KIND_KERNEL,
-		.name = kernel->name,
-		.metrics = kernel->metrics,
-		.metric_count = kernel->metric_count,
-		.work =
-			{
-				.start_ns = kernel->start_ns,
-				.end_ns = kernel->end_ns,
-				.stream = value_if(kernel->stream,
-						   kernel->known & KPROF_KNOWN_STREAM),
-				.correlation = value_if(kernel->correlation, false),
-				.graph = value_if(kernel->graph, false),
-				.bytes = VALUE_UNKNOWN,
-				.device = kernel->device,
-			},
-	};
-	describe_shape(kernel, &event->work.shape);
+	event_begin(event, KPROF__KIND__KIND_KERNEL, kernel->name);
+	event->metrics = kernel->metrics;
+	event->metric_count = kernel->metric_count;
+	struct work *work = &event->work;
+	work->start_ns = kernel->start_ns;
+	work->end_ns = kernel->end_ns;
+	work->stream = value_if(kernel->stream, kernel->known & KPROF_KNOWN_STREAM);
+	work->correlation = value_if(kernel->correlation, false);
+	work->graph = value_if(kernel->graph, false);
+	work->bytes = VALUE_UNKNOWN;
+	work->device = kernel->device;
+	describe_shape(kernel, &work->shape);
 	return 0;
 }
 

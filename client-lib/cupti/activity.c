@@ -45,6 +45,7 @@ struct reader {
 	const struct library *library;
 	struct recorder *recorder;
 	bool profiled;
+	uint32_t noted_device;
 };
 
 static pthread_mutex_t listing_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -76,38 +77,49 @@ static void append_unfinished(Kprof__OrderDone *done, const char *name, const st
 		done->unfinished[done->n_unfinished++] = copy;
 }
 
-static void add(const struct reader *reader, const struct event *event)
+static __attribute__((noinline)) void list_unfinished(const struct event *event)
+{
+	pthread_mutex_lock(&listing_lock);
+	if (listing)
+		append_unfinished(listing, event->name, &event->work);
+	pthread_mutex_unlock(&listing_lock);
+}
+
+static inline void add(struct reader *reader, const struct event *event)
 {
 	const struct work *work = &event->work;
-	devices_note_use(work->device);
+	if (work->device != reader->noted_device)
+		devices_note_use(reader->noted_device = work->device);
 	if (reader->profiled)
 		capture_add(event);
 	/* The kinds can stay on in a pause, for a profiler or until CUPTI is known to be ours. */
 	if (runtime_is_sending(work->start_ns))
 		recorder_add(reader->recorder, event);
-	if (work->end_ns)
-		return;
-	pthread_mutex_lock(&listing_lock);
-	if (listing)
-		append_unfinished(listing, event->name, work);
-	pthread_mutex_unlock(&listing_lock);
+	if (!work->end_ns)
+		list_unfinished(event);
 }
 
 /* The fields that kernels, copies and fills share by name. */
-#define COMMON_FIELDS(record)                                                               \
-	.start_ns = (record)->start, .end_ns = (record)->end, .device = (record)->deviceId, \
-	.stream = (record)->streamId, .correlation = (record)->correlationId,               \
-	.graph = (record)->graphId ? (record)->graphId : VALUE_UNKNOWN
+#define SET_COMMON_FIELDS(work, record)                                                \
+	do {                                                                           \
+		(work)->start_ns = (record)->start;                                    \
+		(work)->end_ns = (record)->end;                                        \
+		(work)->device = (record)->deviceId;                                   \
+		(work)->stream = (record)->streamId;                                   \
+		(work)->correlation = (record)->correlationId;                         \
+		(work)->graph = (record)->graphId ? (record)->graphId : VALUE_UNKNOWN; \
+	} while (0)
 
-static void add_kernel(const struct reader *reader, const kernel_record *kernel)
+static void add_kernel(struct reader *reader, const kernel_record *kernel)
 {
 	uint32_t static_bytes = (uint32_t)kernel->staticSharedMemory;
-	struct event event = {
-		.kind = KPROF__KIND__KIND_KERNEL,
-		.name = kernel->name && *kernel->name ? kernel->name : "(unnamed)",
-		.work = {COMMON_FIELDS(kernel), .bytes = VALUE_UNKNOWN},
-	};
-	event.work.shape = (struct shape){
+	struct event event;
+	event_begin(&event, KPROF__KIND__KIND_KERNEL,
+		    kernel->name && *kernel->name ? kernel->name : "(unnamed)");
+	struct work *work = &event.work;
+	SET_COMMON_FIELDS(work, kernel);
+	work->bytes = VALUE_UNKNOWN;
+	work->shape = (struct shape){
 		.grid = {kernel->gridX, kernel->gridY, kernel->gridZ},
 		.block = {kernel->blockX, kernel->blockY, kernel->blockZ},
 		.registers = kernel->registersPerThread,
@@ -117,11 +129,15 @@ static void add_kernel(const struct reader *reader, const kernel_record *kernel)
 	add(reader, &event);
 }
 
-#define TRANSFER(type, text, record) \
-	(&(struct event){            \
-		.kind = (type),      \
-		.name = (text),      \
-		.work = {COMMON_FIELDS(record), .bytes = (record)->bytes, .shape = shape_none}})
+#define ADD_TRANSFER(reader, kind, name, record)        \
+	do {                                            \
+		struct event event;                     \
+		event_begin(&event, kind, name);        \
+		SET_COMMON_FIELDS(&event.work, record); \
+		event.work.bytes = (record)->bytes;     \
+		event.work.shape = shape_none;          \
+		add(reader, &event);                    \
+	} while (0)
 #define COPY_NAME(copy) transfer_copy_name((copy)->copyKind, (copy)->srcKind, (copy)->dstKind)
 
 static void add_launch(const struct reader *reader, const CUpti_ActivityAPI *record)
@@ -136,20 +152,20 @@ static void add_launch(const struct reader *reader, const CUpti_ActivityAPI *rec
 	recorder_add(reader->recorder, &event);
 }
 
-static void add_record(const struct reader *reader, const CUpti_Activity *record)
+static void add_record(struct reader *reader, const CUpti_Activity *record)
 {
 	if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
 		add_kernel(reader, (const kernel_record *)record);
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
 		const CUpti_ActivityMemcpy5 *copy = (const void *)record;
-		add(reader, TRANSFER(KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), copy));
+		ADD_TRANSFER(reader, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), copy);
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
 		const CUpti_ActivityMemcpyPtoP4 *copy = (const void *)record;
-		add(reader, TRANSFER(KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), copy));
+		ADD_TRANSFER(reader, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), copy);
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
 		const CUpti_ActivityMemset4 *fill = (const void *)record;
-		add(reader,
-		    TRANSFER(KPROF__KIND__KIND_MEMSET, transfer_fill_name(fill->memoryKind), fill));
+		ADD_TRANSFER(reader, KPROF__KIND__KIND_MEMSET, transfer_fill_name(fill->memoryKind),
+			     fill);
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_DRIVER) {
 		add_launch(reader, (const CUpti_ActivityAPI *)record);
 	} else if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE) {
@@ -162,7 +178,7 @@ static void add_record(const struct reader *reader, const CUpti_Activity *record
 
 int activity_read(const struct library *library, uint8_t *buffer, size_t valid_bytes, bool profiled)
 {
-	struct reader reader = {library, recorder_enter(), profiled};
+	struct reader reader = {library, recorder_enter(), profiled, UINT32_MAX};
 	CUpti_Activity *record = NULL;
 	CUptiResult result;
 	while ((result = library->cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) ==

@@ -16,6 +16,7 @@
 #define MAX_DEPTH 1024
 /* A longer name's buffer is not kept for the next range. */
 #define KEPT_NAME_BYTES 4096
+#define SEAT_BITS 8
 
 /* The stream and a profiler may want different ranges, so each has its own nesting. */
 struct nesting {
@@ -54,6 +55,16 @@ struct stack {
 /* Its value is the stack. With no memory for one it is odd, and counts the unplaced begins. */
 static pthread_key_t key;
 static bool have_key;
+/*
+ * Where a thread finds its stack without a call, unless another thread has that seat. Thread-local
+ * storage that is as fast can make the library fail to load, or the next one.
+ */
+static struct seat {
+	atomic_uintptr_t holder;
+	struct stack *stack;
+} seats[1 << SEAT_BITS];
+/* The owner of the ranges of the C API. */
+static const char api_ranges;
 /* For the host's tracer and NVTX's: one more than the level that a profiler wants, or 0. */
 static atomic_uint_fast64_t profiled_below[2];
 
@@ -82,6 +93,33 @@ unsigned frames_audiences(enum kprof_tracers tracer, uint32_t level)
 static uint64_t system_thread(void)
 {
 	return (uint64_t)syscall(SYS_gettid);
+}
+
+static uintptr_t thread_address(void)
+{
+#if __GNUC__ >= 11
+	return (uintptr_t)__builtin_thread_pointer();
+#else
+	return (uintptr_t)pthread_self();
+#endif
+}
+
+static struct seat *own_seat(void)
+{
+	return &seats[thread_address() * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SEAT_BITS)];
+}
+
+static bool has_seat(void)
+{
+	return atomic_load_explicit(&own_seat()->holder, memory_order_relaxed) == thread_address();
+}
+
+static void take_seat(struct stack *stack)
+{
+	uintptr_t nobody = 0;
+	if (has_seat() ||
+	    atomic_compare_exchange_strong(&own_seat()->holder, &nobody, thread_address()))
+		own_seat()->stack = stack;
 }
 
 static uintptr_t stackless_begins(void)
@@ -113,6 +151,7 @@ static struct stack *own_stack(void)
 		return NULL;
 	}
 	stack->thread = system_thread();
+	take_seat(stack);
 	return stack;
 }
 
@@ -175,10 +214,19 @@ static int copy_event(struct frame *frame, const struct event *event)
 		return -E2BIG;
 	if (ARRAY_RESERVE(frame->name, frame->name_capacity, length + 1) < 0)
 		return -ENOBUFS;
-	frame->event = *event;
+	if (event->kind == KPROF__KIND__KIND_RANGE) {
+		/* The rest is set as it starts and ends. */
+		frame->event.kind = event->kind;
+		frame->event.category = event->category;
+		frame->event.work.correlation = event->work.correlation;
+	} else {
+		frame->event = *event;
+	}
 	frame->event.name = memcpy(frame->name, event->name, length + 1);
 	frame->metrics.count = 0;
-	return metrics_add(&frame->metrics, event->metrics, event->metric_count);
+	return event->metric_count
+		       ? metrics_add(&frame->metrics, event->metrics, event->metric_count)
+		       : 0;
 }
 
 static void start_frame(struct stack *stack, struct frame *frame, unsigned audiences)
@@ -252,7 +300,8 @@ static void stop_frame(struct stack *stack, struct frame *frame)
 {
 	frame->event.work.end_ns = charge(stack);
 	stack->busy = true;
-	collectors_stop(&frame->measurement, &frame->metrics);
+	if (frame->measurement.running)
+		collectors_stop(&frame->measurement, &frame->metrics);
 	stack->busy = false;
 	frame->event.metrics = frame->metrics.items;
 	frame->event.metric_count = frame->metrics.count;
@@ -310,6 +359,55 @@ int frames_end(const void *owner)
 	return KEEPING_ERRNO(end(owner));
 }
 
+/* In one piece, and apart from the short way below, which then saves no registers. */
+#define WHOLE __attribute__((flatten, noinline))
+
+static WHOLE int begin_range(const char *name, const char *category, uint32_t level)
+{
+	struct event event;
+	event_begin_range(&event, name, category);
+	int depth = frames_begin(&api_ranges, &event,
+				 category ? frames_audiences(KPROF_TRACER_HOST, level) : 0);
+	return !category ? -EINVAL : depth < 0 ? depth : 0;
+}
+
+static WHOLE int end_range(void)
+{
+	int depth = frames_end(&api_ranges);
+	return depth < 0 ? depth : 0;
+}
+
+/* The thread's stack, if it is at hand and takes begins and ends as usual. */
+static inline struct stack *plain_stack(void)
+{
+	struct stack *stack = has_seat() ? own_seat()->stack : NULL;
+	return stack && !stack->busy && !stack->unplaced ? stack : NULL;
+}
+
+int frames_begin_range(const char *name, const char *category, uint32_t level)
+{
+	bool unwanted = runtime_skips_ranges(level) && level >= *profiling_of(KPROF_TRACER_HOST);
+	struct stack *stack = category && unwanted ? plain_stack() : NULL;
+	if (!stack || stack->count == stack->made)
+		return begin_range(name, category, level);
+	/* Nobody asks for this owner's depth. */
+	struct frame *frame = stack->frames[stack->count++];
+	frame->owner = &api_ranges;
+	frame->owner_depth = 0;
+	frame->audiences = 0;
+	return 0;
+}
+
+int frames_end_range(void)
+{
+	struct stack *stack = plain_stack();
+	const struct frame *frame = stack && stack->count ? stack->frames[stack->count - 1] : NULL;
+	if (!frame || frame->owner != &api_ranges || frame->audiences)
+		return end_range();
+	stack->count--;
+	return 0;
+}
+
 /* Takes the time that the two share from the parent, as far as it still has it. */
 static void deduct(struct frame *parent, int audience, const struct work *child, uint64_t now_ns)
 {
@@ -365,6 +463,8 @@ static void end_thread(void *value)
 	if (!value || (uintptr_t)value & 1)
 		return;
 	struct stack *stack = value;
+	if (has_seat())
+		own_seat()->holder = 0;
 	for (; stack->count; stack->count--) {
 		struct frame *frame = stack->frames[stack->count - 1];
 		if (!frame->audiences)
@@ -384,9 +484,11 @@ static void end_thread(void *value)
 static void begin_child(void)
 {
 	profiled_below[0] = profiled_below[1] = 0;
+	memset(seats, 0, sizeof(seats));
 	struct stack *stack = existing_stack();
 	if (!stack)
 		return;
+	take_seat(stack);
 	for (size_t i = 0; i < stack->count; i++)
 		stack->frames[i]->audiences = 0;
 	memset(stack->open_ranges, 0, sizeof(stack->open_ranges));

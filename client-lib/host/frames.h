@@ -19,6 +19,9 @@ void frames_stop_profiling(enum kprof_tracers tracer);
  */
 int frames_begin(const void *owner, const struct event *event, unsigned audiences);
 int frames_end(const void *owner);
+/* The same for kprof_range_begin and kprof_range_end, with their results. No category: -EINVAL. */
+int frames_begin_range(const char *name, const char *category, uint32_t level);
+int frames_end_range(void);
 
 /* Records a range that has its times, as a child of the open one. */
 int frames_add_child(const struct event *event, unsigned audiences);

@@ -125,8 +125,8 @@ static unsigned describe(const void *handle, const struct attributes *attributes
 		report_loss(-ENOBUFS, audiences);
 		return 0;
 	}
-	*event = event_of_range(name && *name ? name : "(unnamed)",
-				category_of(domain_of(handle), attributes->category));
+	event_begin_range(event, name && *name ? name : "(unnamed)",
+			  category_of(domain_of(handle), attributes->category));
 	return audiences;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <utlist.h>
 
 #include "client-lib/runtime/shared.h"
@@ -9,10 +10,69 @@
 
 /* The background thread is woken early once this share of the cap waits for it. */
 #define ROUSING_SHARE 64
+/* Kept, since malloc would give their pages back and fault them in again. */
+#define MAX_SPARES 16
+
+static struct chunk *take_spare(void)
+{
+	shared_lock();
+	struct chunk *chunk = shared.process.spare_chunks;
+	struct source *source = chunk ? source_present() : NULL;
+	if (source) {
+		shared.process.spare_chunks = chunk->next;
+		shared.process.spare_count--;
+		source->chunks++;
+		*chunk = (struct chunk){.source = source, .capacity = CHUNK_MAX_BYTES};
+	}
+	shared_unlock();
+	return source ? chunk : NULL;
+}
+
+static void free_chunk(struct chunk *chunk)
+{
+	shared.process.held_bytes -= chunk->capacity;
+	free(chunk);
+}
+
+static bool has_memory_to_spare(void)
+{
+	return shared.process.held_bytes < shared.settings.options.buffer_bytes / 2;
+}
+
+static void retire(struct chunk *chunk)
+{
+	chunk->source->chunks--;
+	shared_lock();
+	bool kept = chunk->capacity == CHUNK_MAX_BYTES && shared.process.spare_count < MAX_SPARES &&
+		    has_memory_to_spare();
+	if (kept) {
+		LL_PREPEND(shared.process.spare_chunks, chunk);
+		shared.process.spare_count++;
+	}
+	shared_unlock();
+	if (!kept)
+		free_chunk(chunk);
+}
+
+static void free_spares(void)
+{
+	shared_lock();
+	struct chunk *spares = shared.process.spare_chunks;
+	shared.process.spare_chunks = NULL;
+	shared.process.spare_count = 0;
+	shared_unlock();
+	struct chunk *chunk, *next;
+	LL_FOREACH_SAFE (spares, chunk, next)
+		free_chunk(chunk);
+}
 
 struct chunk *chunk_new(size_t capacity)
 {
-	/* Asked first without the lock, so that threads do not queue up for a refusal. */
+	/* Both are asked first without the lock, so that threads do not queue up for a refusal. */
+	struct chunk *spare =
+		capacity == CHUNK_MAX_BYTES && shared.process.spare_count ? take_spare() : NULL;
+	if (spare)
+		return spare;
 	if (shared.process.held_bytes + capacity > shared.settings.options.buffer_bytes)
 		return NULL;
 	struct chunk *chunk = malloc(sizeof(*chunk) + capacity);
@@ -61,9 +121,10 @@ static void send_work(struct sender *sender, const struct work_entry *entry)
 		values[COLUMN_BYTES] = work->bytes;
 		values[COLUMN_GRAPH] = work->graph;
 	}
-	sender_add_measured(sender, name, on_host ? &shape_none : &work->shape, values,
-			    entry->metrics,
-			    (entry->entry.bytes - sizeof(*entry)) / sizeof(*entry->metrics));
+	size_t own_bytes = offsetof(struct work_entry, work) + work_bytes(name->kind);
+	const struct kprof_metric *metrics = (const void *)((const uint8_t *)entry + own_bytes);
+	sender_add_measured(sender, name, on_host ? &shape_none : &work->shape, values, metrics,
+			    (entry->entry.bytes - own_bytes) / sizeof(*metrics));
 }
 
 static void deliver(struct chunk *chunk)
@@ -75,6 +136,7 @@ static void deliver(struct chunk *chunk)
 	}
 	for (size_t offset = 0; offset < chunk->length;) {
 		const struct entry *entry = (const struct entry *)(chunk->entries + offset);
+		__builtin_prefetch(chunk->entries + MIN(offset + PREFETCH_BYTES, chunk->length));
 		if (entry->type == ENTRY_WORK)
 			send_work(sender, (const struct work_entry *)entry);
 		offset += entry->bytes;
@@ -96,9 +158,9 @@ void chunks_deliver(void)
 	while (chunk) {
 		struct chunk *next = chunk->next;
 		deliver(chunk);
-		shared.process.held_bytes -= chunk->capacity;
-		chunk->source->chunks--;
-		free(chunk);
+		retire(chunk);
 		chunk = next;
 	}
+	if (!has_memory_to_spare())
+		free_spares();
 }

@@ -4,6 +4,11 @@
 #include "client-lib/runtime/recorder.h"
 #include "client-lib/sender/sender.h"
 
+/* Below the size for which malloc maps fresh pages each time. */
+#define CHUNK_MAX_BYTES (120U << 10)
+/* Chunks pass between cores, so both sides ask for memory this far ahead. */
+#define PREFETCH_BYTES 512
+
 enum entry_type {
 	ENTRY_NAME,
 	ENTRY_WORK,
@@ -17,6 +22,10 @@ struct entry {
 
 struct name_copy {
 	struct entry entry;
+	/* The recorder's: what it finds the copy by, and in which visit it last compared the text.
+	 */
+	uint64_t key;
+	uint64_t visit;
 	struct name name;
 	char text[];
 };
@@ -25,10 +34,15 @@ struct work_entry {
 	struct entry entry;
 	/* Earlier in the same chunk. */
 	struct name_copy *name;
+	/* Cut short to work_bytes. Metrics follow it, to the end of the entry. */
 	struct work work;
-	/* To the end of the entry. */
-	struct kprof_metric metrics[];
 };
+
+static inline size_t work_bytes(Kprof__Kind kind)
+{
+	return kind_is_on_host(kind) ? offsetof(struct work, self_ns) + sizeof(uint64_t)
+				     : sizeof(struct work);
+}
 
 struct chunk {
 	struct chunk *prev;

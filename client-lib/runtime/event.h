@@ -46,15 +46,27 @@ static inline bool kind_is_on_host(Kprof__Kind kind)
 	return kind == KPROF__KIND__KIND_RANGE || kind == KPROF__KIND__KIND_LAUNCH;
 }
 
-/* With no times and no thread yet. */
-static inline struct event event_of_range(const char *name, const char *category)
+/*
+ * Sets all but the work. An initialiser would clear the whole event first, with an instruction that
+ * takes as long as the rest of a record.
+ */
+static inline void event_begin(struct event *event, Kprof__Kind kind, const char *name)
 {
-	return (struct event){
-		.kind = KPROF__KIND__KIND_RANGE,
-		.name = name,
-		.category = category,
-		.work = {.correlation = VALUE_UNKNOWN, .depth = VALUE_UNKNOWN},
-	};
+	event->kind = kind;
+	event->name = name;
+	event->category = NULL;
+	event->metrics = NULL;
+	event->metric_count = 0;
+}
+
+/* With no times and no thread yet. */
+static inline void event_begin_range(struct event *event, const char *name, const char *category)
+{
+	event_begin(event, KPROF__KIND__KIND_RANGE, name);
+	event->category = category;
+	struct work *work = &event->work;
+	work->start_ns = work->end_ns = work->thread = work->self_ns = 0;
+	work->correlation = work->depth = VALUE_UNKNOWN;
 }
 
 static inline struct event event_of_launch(const char *name, uint64_t start_ns, uint64_t end_ns,

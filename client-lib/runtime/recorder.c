@@ -12,10 +12,9 @@
 
 /* A thread's chunks grow while it fills them, so that many quiet threads take little. */
 #define MIN_CHUNK_BYTES (2U << 10)
-/* Below the size for which malloc maps fresh pages each time. */
-#define MAX_CHUNK_BYTES (120U << 10)
 #define MIN_CHUNKS_IN_CAP 16
-#define NAME_CACHE_BITS 8
+#define NAME_CACHE_BITS 9
+#define NAME_CACHE_WAYS 4
 
 struct recorder {
 	/* IN_USE while its thread writes. At other times anyone may take the chunk. */
@@ -28,8 +27,10 @@ struct recorder {
 	/* Only its thread uses the rest. */
 	struct chunk *chunk;
 	size_t chunk_bytes;
-	/* The names in that chunk, found by the address they came from and then compared. */
-	struct name_copy *names[1 << NAME_CACHE_BITS];
+	/* How often it has entered. */
+	uint64_t visit;
+	/* The names in that chunk, found by their key and then compared. */
+	struct name_copy *names[(1 << NAME_CACHE_BITS) + NAME_CACHE_WAYS - 1];
 };
 
 static struct chunk in_use;
@@ -66,7 +67,7 @@ void recorders_forget(void)
 		pthread_setspecific(key, NULL);
 }
 
-static struct recorder *begin_thread(void)
+static __attribute__((noinline)) struct recorder *begin_thread(void)
 {
 	int program_errno = errno;
 	struct recorder *recorder = calloc(1, sizeof(*recorder));
@@ -95,10 +96,11 @@ struct recorder *recorder_enter(void)
 	if (chunk == IN_USE)
 		return NULL;
 	recorder->chunk = chunk;
+	recorder->visit++;
 	return recorder;
 }
 
-static void hand_over(struct recorder *recorder)
+static __attribute__((noinline)) void hand_over(struct recorder *recorder)
 {
 	shared_lock();
 	if (recorder->chunk)
@@ -138,8 +140,8 @@ bool recorders_collect(bool again)
 static size_t next_chunk_bytes(const struct recorder *recorder)
 {
 	size_t most = shared.settings.options.buffer_bytes / MIN_CHUNKS_IN_CAP;
-	if (most > MAX_CHUNK_BYTES)
-		most = MAX_CHUNK_BYTES;
+	if (most > CHUNK_MAX_BYTES)
+		most = CHUNK_MAX_BYTES;
 	const struct chunk *chunk = recorder->chunk;
 	bool filled = chunk && chunk->source == shared.process.source;
 	size_t bytes = filled ? 2 * recorder->chunk_bytes : recorder->chunk_bytes / 2;
@@ -173,28 +175,50 @@ static void *append_entry(struct chunk *chunk, enum entry_type type, size_t byte
 	struct entry *entry = (struct entry *)(chunk->entries + chunk->length);
 	*entry = (struct entry){.type = type, .bytes = (uint32_t)bytes};
 	chunk->length += bytes;
+	/* The background thread was the last to read this memory. */
+	if (chunk->capacity - chunk->length > PREFETCH_BYTES)
+		__builtin_prefetch(chunk->entries + chunk->length + PREFETCH_BYTES, 1);
 	return entry;
 }
 
-static struct name_copy **cache_place(struct recorder *recorder, const struct event *event)
+static uint64_t name_key(const struct event *event)
 {
 	/* The names of ranges all come from the few buffers of a thread's stack. */
-	uint64_t hash = event->category ? XXH3_64bits(event->name, strlen(event->name))
-					: (uintptr_t)event->name;
-	hash = (hash ^ (uintptr_t)event->category) * UINT64_C(0x9e3779b97f4a7c15);
-	return &recorder->names[hash >> (64 - NAME_CACHE_BITS)];
+	if (event->kind == KPROF__KIND__KIND_RANGE)
+		return XXH3_64bits(event->name, strlen(event->name)) ^ (uintptr_t)event->category;
+	return (uintptr_t)event->name;
 }
 
-/* Finds or makes a copy of the name in a chunk that has room for the record too. */
-static int place_name(struct recorder *recorder, const struct event *event, size_t record_bytes,
-		      struct name_copy **out)
+/* The place that has the key, or else one for it. */
+static struct name_copy **cache_place(struct recorder *recorder, uint64_t key_value)
 {
-	struct name_copy **cached = cache_place(recorder, event);
-	*out = *cached;
-	if (has_room(recorder, record_bytes) && *out && (*out)->name.kind == event->kind &&
-	    (*out)->name.category == event->category && strcmp((*out)->text, event->name) == 0)
-		return 0;
+	struct name_copy **first = &recorder->names[key_value * UINT64_C(0x9e3779b97f4a7c15) >>
+						    (64 - NAME_CACHE_BITS)];
+	for (struct name_copy **place = first; place < first + NAME_CACHE_WAYS; place++)
+		if (!*place || (*place)->key == key_value)
+			return place;
+	return first;
+}
 
+/* The chunk's copy of the name, or NULL. There must be a chunk. */
+static struct name_copy *find_name(struct recorder *recorder, const struct event *event,
+				   uint64_t key_value)
+{
+	struct name_copy *copy = *cache_place(recorder, key_value);
+	if (!copy || copy->key != key_value || copy->name.kind != event->kind ||
+	    copy->name.category != event->category)
+		return NULL;
+	bool compared = copy->visit == recorder->visit && event->kind != KPROF__KIND__KIND_RANGE;
+	if (!compared && strcmp(copy->text, event->name) != 0)
+		return NULL;
+	copy->visit = recorder->visit;
+	return copy;
+}
+
+/* Makes a copy of the name in a chunk that has room for the record too. */
+static __attribute__((noinline)) int copy_name(struct recorder *recorder, const struct event *event,
+					       size_t record_bytes, struct name_copy **out)
+{
 	size_t length = strnlen(event->name, LIMIT_NAME_BYTES + 1);
 	if (length > LIMIT_NAME_BYTES)
 		return -E2BIG;
@@ -204,12 +228,14 @@ static int place_name(struct recorder *recorder, const struct event *event, size
 		return -ENOBUFS;
 
 	struct name_copy *copy = append_entry(recorder->chunk, ENTRY_NAME, bytes);
+	copy->key = name_key(event);
+	copy->visit = recorder->visit;
 	copy->name = (struct name){.kind = event->kind,
 				   .length = (uint32_t)length,
 				   .text = copy->text,
 				   .category = event->category};
 	*(char *)mempcpy(copy->text, event->name, length) = '\0';
-	*out = *cached = copy;
+	*out = *cache_place(recorder, copy->key) = copy;
 	return 0;
 }
 
@@ -219,22 +245,26 @@ static int add(struct recorder *recorder, const struct event *event)
 	if (rc < 0 || !recorder)
 		return rc < 0 ? rc : -ENOBUFS;
 	size_t metric_bytes = event->metric_count * sizeof(*event->metrics);
-	size_t bytes = sizeof(struct work_entry) + metric_bytes;
-	struct name_copy *copy;
-	rc = place_name(recorder, event, bytes, &copy);
-	if (rc < 0)
+	size_t bytes = offsetof(struct work_entry, work) + work_bytes(event->kind) + metric_bytes;
+	struct name_copy *copy =
+		has_room(recorder, bytes) ? find_name(recorder, event, name_key(event)) : NULL;
+	if (!copy && (rc = copy_name(recorder, event, bytes, &copy)) < 0)
 		return rc;
 
 	struct work_entry *entry = append_entry(recorder->chunk, ENTRY_WORK, bytes);
 	entry->name = copy;
-	entry->work = event->work;
+	/* Two copies of known sizes, which need no call. */
+	if (kind_is_on_host(event->kind))
+		memcpy(&entry->work, &event->work, work_bytes(KPROF__KIND__KIND_RANGE));
+	else
+		entry->work = event->work;
 	if (metric_bytes)
-		memcpy(entry->metrics, event->metrics, metric_bytes);
+		memcpy((uint8_t *)entry + bytes - metric_bytes, event->metrics, metric_bytes);
 	recorder->chunk->records++;
 	return 0;
 }
 
-int recorder_add(struct recorder *recorder, const struct event *event)
+__attribute__((flatten)) int recorder_add(struct recorder *recorder, const struct event *event)
 {
 	int rc = add(recorder, event);
 	if (rc == 0)
@@ -245,7 +275,7 @@ int recorder_add(struct recorder *recorder, const struct event *event)
 	return rc;
 }
 
-int recorder_add_one(const struct event *event)
+__attribute__((flatten)) int recorder_add_one(const struct event *event)
 {
 	struct recorder *recorder = recorder_enter();
 	int rc = recorder_add(recorder, event);

@@ -7,7 +7,8 @@
 
 /*
  * A thread enters, adds any number of records, and leaves soon. With no memory the recorder is
- * NULL, which the other two take. None of them changes errno.
+ * NULL, which the other two take. None of them changes errno. Until it leaves, the text at the
+ * address of a name must stay the same, unless it is a range's.
  */
 struct recorder *recorder_enter(void);
 /* Copies the event. Fails as kprof_kernel_record does, and counts the loss. */

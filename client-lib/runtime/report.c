@@ -8,13 +8,6 @@
 #include "client-lib/runtime/recorder.h"
 #include "client-lib/runtime/runtime.h"
 
-unsigned report_audiences(bool streamed, bool profiled)
-{
-	if (!profiled)
-		return streamed ? AUDIENCE_STREAM : 0;
-	return AUDIENCE_PROFILE | (runtime_is_sending(UINT64_MAX) ? AUDIENCE_STREAM : 0);
-}
-
 int report(const struct event *event, unsigned audiences)
 {
 	if (audiences & AUDIENCE_PROFILE)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client-lib/runtime/event.h"
+#include "client-lib/runtime/switches.h"
 
 enum audience {
 	AUDIENCE_STREAM = 1 << 0,  /* the daemon */
@@ -11,7 +12,13 @@ enum audience {
 #define AUDIENCE_COUNT 2
 
 /* What only a profiler asks for is sent too, so that its span is whole in the store. */
-unsigned report_audiences(bool streamed, bool profiled);
+static inline unsigned report_audiences(bool streamed, bool profiled)
+{
+	if (!profiled)
+		return streamed ? AUDIENCE_STREAM : 0;
+	return AUDIENCE_PROFILE | (runtime_is_sending(UINT64_MAX) ? AUDIENCE_STREAM : 0);
+}
+
 /* Fails as kprof_kernel_record does, and counts the loss. */
 int report(const struct event *event, unsigned audiences);
 /* Likewise, for metrics as the program gave them. */

@@ -41,6 +41,7 @@ static void begin_child(void)
 	runtime_keep_inherited(process->sources);
 	runtime_keep_inherited(process->recorders);
 	runtime_keep_inherited(process->chunks);
+	runtime_keep_inherited(process->spare_chunks);
 	memset(process, 0, sizeof(*process));
 	recorders_forget();
 	shared_init();
@@ -74,7 +75,7 @@ static void load_locked(void)
 	process->loaded = true;
 }
 
-static __attribute__((noinline)) void load(void)
+void runtime_load(void)
 {
 	int program_errno = errno;
 	shared_lock();
@@ -83,34 +84,9 @@ static __attribute__((noinline)) void load(void)
 	errno = program_errno;
 }
 
-static void load_once(void)
-{
-	if (!atomic_load_explicit(&process->loaded, memory_order_acquire))
-		load();
-}
-
-bool runtime_is_sending(uint64_t start_ns)
-{
-	load_once();
-	uint64_t paused_since_ns = process->paused_since_ns;
-	return shared.settings.traced && (!paused_since_ns || start_ns < paused_since_ns);
-}
-
-uint32_t runtime_level(void)
-{
-	load_once();
-	return atomic_load_explicit(&shared.level, memory_order_relaxed);
-}
-
-bool runtime_is_recording(enum family family)
-{
-	load_once();
-	return atomic_load_explicit(&process->recording, memory_order_relaxed) & TRACE_BIT(family);
-}
-
 bool runtime_is_tracing(enum family family)
 {
-	load_once();
+	runtime_load_once();
 	return shared.settings.traced & TRACE_BIT(family);
 }
 

@@ -5,14 +5,10 @@
 #pragma once
 
 #include "client-lib/runtime/settings.h"
+#include "client-lib/runtime/switches.h"
 #include "client-lib/runtime/tracer.h"
 #include "proto/records.h"
 
-/* Whether records of that family are wanted just now. */
-bool runtime_is_recording(enum family family);
-/* Whether a record that started then can be sent at all: not if disabled, or paused by then. */
-bool runtime_is_sending(uint64_t start_ns);
-uint32_t runtime_level(void);
 void runtime_count_loss(Kprof__LossCause cause, uint64_t count);
 
 /* Whether the settings ask for that family, paused or not. */

@@ -1,4 +1,4 @@
-/* What the program's threads and the background thread share. Only this folder includes it. */
+/* What the program's threads and the background thread share. Only this folder uses it. */
 #pragma once
 
 #include <pthread.h>
@@ -37,6 +37,9 @@ struct process {
 	/* Those that their threads are done with, oldest first. */
 	struct chunk *chunks;
 	size_t waiting_bytes;
+	/* Emptied ones of the largest size, which still count against the cap. */
+	struct chunk *spare_chunks;
+	atomic_size_t spare_count;
 	/* All that counts against the cap. */
 	atomic_size_t held_bytes;
 	/* Not yet put down to a source. */
@@ -79,7 +82,7 @@ struct shared {
 	struct process process;
 };
 
-extern struct shared shared;
+extern __attribute__((visibility("hidden"))) struct shared shared;
 
 /* Makes the conditions, which use the steady clock. */
 void shared_init(void);

@@ -11,6 +11,7 @@
 /* Below the protocol's limit, to spare the program's memory. */
 #define MAX_SHAPES (LIMIT_DICTIONARY_SHAPES / 2)
 #define ENTRIES_PER_FRAME 128
+#define RECENT_BITS 11
 
 _Static_assert(LIMIT_DICTIONARY_BYTES + (64U << 10) < LIMIT_FRAME_BYTES,
 	       "any of a dictionary's names fit one frame together");
@@ -28,8 +29,6 @@ struct shape_entry {
 
 struct name_entry {
 	UT_hash_handle hh;
-	/* Most names come with the same shape as the last time. */
-	struct shape_entry *last_shape;
 	uint32_t number;
 	uint32_t length;
 	/* The text, the category, then the category's length and the kind in KEY_TAIL_BYTES. */
@@ -76,8 +75,12 @@ static int add_name(struct dictionary *dictionary, struct name_entry *entry, siz
 	return 0;
 }
 
-static int intern_name(struct dictionary *dictionary, struct name *name)
+static __attribute__((noinline)) int intern_name(struct dictionary *dictionary, struct name *name)
 {
+	if (!dictionary->recent)
+		dictionary->recent = calloc(1 << RECENT_BITS, sizeof(struct shape_entry *));
+	if (!dictionary->recent)
+		return -ENOMEM;
 	size_t key_bytes;
 	struct name_entry *entry = new_name_entry(name, &key_bytes);
 	if (!entry)
@@ -87,7 +90,7 @@ static int intern_name(struct dictionary *dictionary, struct name *name)
 	HASH_FIND(hh, dictionary->names, entry->key, key_bytes, known);
 	int rc = known ? 0 : add_name(dictionary, entry, key_bytes);
 	if (rc == 0) {
-		name->entry = known ? known : entry;
+		name->number = (known ? known : entry)->number;
 		name->edition = dictionary->edition;
 	}
 	if (known || rc < 0)
@@ -95,13 +98,14 @@ static int intern_name(struct dictionary *dictionary, struct name *name)
 	return rc;
 }
 
-static int intern_shape(struct dictionary *dictionary, struct name_entry *name,
-			const struct shape *shape)
+static __attribute__((noinline)) int intern_shape(struct dictionary *dictionary, uint32_t name,
+						  const struct shape *shape,
+						  struct shape_entry **recent)
 {
-	struct shape_key key = {.name = name->number, .shape = *shape};
-	HASH_FIND(hh, dictionary->shapes, &key, sizeof(key), name->last_shape);
-	if (name->last_shape)
-		return (int)name->last_shape->number;
+	struct shape_key key = {.name = name, .shape = *shape};
+	HASH_FIND(hh, dictionary->shapes, &key, sizeof(key), *recent);
+	if (*recent)
+		return (int)(*recent)->number;
 
 	uint32_t number = HASH_COUNT(dictionary->shapes);
 	if (number == MAX_SHAPES)
@@ -117,8 +121,17 @@ static int intern_shape(struct dictionary *dictionary, struct name_entry *name,
 	}
 	if (!dictionary->unsent_shape)
 		dictionary->unsent_shape = entry;
-	name->last_shape = entry;
+	*recent = entry;
 	return (int)number;
+}
+
+static struct shape_entry **recent_place(struct dictionary *dictionary, uint32_t name,
+					 const struct shape *shape)
+{
+	uint32_t hash = name * 0x9e3779b1U + shape->grid[0] * 0x85ebca6bU +
+			shape->grid[1] * 0xc2b2ae35U + shape->grid[2] * 0x27d4eb2fU +
+			(shape->block[0] + shape->shared_bytes) * 0x165667b1U;
+	return &dictionary->recent[hash >> (32 - RECENT_BITS)];
 }
 
 int dictionary_intern(struct dictionary *dictionary, struct name *name, const struct shape *shape)
@@ -128,10 +141,11 @@ int dictionary_intern(struct dictionary *dictionary, struct name *name, const st
 		if (rc < 0)
 			return rc;
 	}
-	const struct shape_entry *last = name->entry->last_shape;
-	if (last && memcmp(&last->key.shape, shape, sizeof(*shape)) == 0)
-		return (int)last->number;
-	return intern_shape(dictionary, name->entry, shape);
+	struct shape_entry **recent = recent_place(dictionary, name->number, shape);
+	if (*recent && (*recent)->key.name == name->number &&
+	    memcmp(&(*recent)->key.shape, shape, sizeof(*shape)) == 0)
+		return (int)(*recent)->number;
+	return intern_shape(dictionary, name->number, shape, recent);
 }
 
 static int queue_definitions(struct dictionary *dictionary, Kprof__Definitions *definitions,
@@ -212,5 +226,6 @@ void dictionary_reset(struct dictionary *dictionary)
 {
 	HASH_RELEASE(dictionary->names, free);
 	HASH_RELEASE(dictionary->shapes, free);
+	free(dictionary->recent);
 	*dictionary = (struct dictionary){.reset_unsent = true};
 }

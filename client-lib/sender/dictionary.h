@@ -15,7 +15,7 @@ struct name {
 	 * unchanged, saves hashing the text. That holds across resets and across senders.
 	 */
 	uint64_t edition;
-	struct name_entry *entry;
+	uint32_t number;
 };
 
 /* All zeros is an empty one. */
@@ -23,6 +23,8 @@ struct dictionary {
 	struct name_entry *names;
 	struct shape_entry *shapes;
 	size_t text_bytes;
+	/* Shapes that were used lately, by a hash that is cheaper than the table's. */
+	struct shape_entry **recent;
 	/* Unique in the process, and new after each reset. 0 until there is a name. */
 	uint64_t edition;
 	/* The first entries that are in no frame yet. */

@@ -229,7 +229,10 @@ static int add_record(struct sender *sender, struct name *name, const struct sha
 			return rc;
 	}
 	int number = intern(sender, name, shape);
-	int rc = number < 0 ? number : put_metrics(records, metrics, metric_count);
+	if (number < 0)
+		return number;
+	bool measured = metric_count || records->metric_count;
+	int rc = measured ? put_metrics(records, metrics, metric_count) : 0;
 	if (rc == -E2BIG && (rc = seal_batch(sender, records, SEAL_PLAIN)) == 0)
 		rc = put_metrics(records, metrics, metric_count);
 	return rc < 0 ? rc : append_row(records, (uint64_t)number, values);

@@ -114,15 +114,12 @@ static int unpack_records(Kprof__Batch *message, struct records *records, struct
 static int check_references(const struct dictionary *dictionary, const struct records *records,
 			    struct failure *failure)
 {
-	for (size_t row = 0; row < records->count; row++) {
-		if (records_value(records, COLUMN_SHAPE, row) >= dictionary->shape_count)
-			return failure_set(failure, -EBADMSG,
-					   "a record refers to a shape that is not defined");
-		uint64_t device = records_value(records, COLUMN_DEVICE, row);
-		if (device >= LIMIT_DEVICES && device != VALUE_UNKNOWN)
-			return failure_set(failure, -E2BIG, "a device's ordinal is not below %u",
-					   LIMIT_DEVICES);
-	}
+	if (!records_all_below(records, COLUMN_SHAPE, dictionary->shape_count, false))
+		return failure_set(failure, -EBADMSG,
+				   "a record refers to a shape that is not defined");
+	if (!records_all_below(records, COLUMN_DEVICE, LIMIT_DEVICES, true))
+		return failure_set(failure, -E2BIG, "a device's ordinal is not below %u",
+				   LIMIT_DEVICES);
 	return 0;
 }
 
@@ -176,7 +173,7 @@ static int adopt_dictionary(const struct dictionary *dictionary, struct batch *b
 {
 	struct block *block = &batch->block;
 	size_t count = block->records.count;
-	size_t most_names = smaller(count, dictionary->name_count);
+	size_t most_names = batch->name_room = smaller(count, dictionary->name_count);
 	block->names = calloc(most_names, sizeof(*block->names));
 	batch->names = calloc(most_names, sizeof(struct batch_name *));
 	block->shapes = calloc(smaller(count, dictionary->shape_count), sizeof(*block->shapes));
@@ -193,6 +190,11 @@ static int adopt_dictionary(const struct dictionary *dictionary, struct batch *b
 	}
 	free(new.names);
 	free(new.shapes);
+	/* So that a waiting batch holds no more than batch_bytes says. */
+	struct block_shape *used =
+		rc == 0 ? reallocarray(block->shapes, block->shape_count, sizeof(*used)) : NULL;
+	if (used)
+		block->shapes = used;
 	return rc;
 }
 
@@ -215,7 +217,7 @@ int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, str
 		rc = unpack_records(message, records, failure);
 	if (rc == 0)
 		rc = check_references(dictionary, records, failure);
-	if (rc == 0)
+	if (rc == 0 && !records_all_times_valid(records))
 		take_out_invalid(batch);
 	if (rc == 0 && records->count)
 		rc = adopt_dictionary(dictionary, batch);
@@ -239,8 +241,9 @@ size_t batch_bytes(const struct batch *batch)
 	size_t columns = block->records.metric_count;
 	for (int column = 0; column < COLUMN_COUNT; column++)
 		columns += block->records.columns[column] != NULL;
-	size_t bytes =
-		block->records.capacity * (columns * sizeof(uint64_t) + sizeof(struct block_shape));
+	size_t bytes = block->records.capacity * columns * sizeof(uint64_t) +
+		       block->shape_count * sizeof(struct block_shape) +
+		       batch->name_room * (sizeof(struct block_name) + sizeof(struct batch_name *));
 	for (size_t i = 0; i < block->name_count; i++)
 		if (batch->names[i]->references == 2)
 			bytes += batch_name_bytes(batch->names[i]);

@@ -9,10 +9,10 @@
 
 #define COMMIT_INTERVAL_NS (800 * MILLISECOND_NS)
 /* Well below what one connection may have waiting, so that it goes on while this is written. */
-#define COMMIT_BYTES (2U << 20)
+#define COMMIT_BYTES (4U << 20)
 #define FOLD_INTERVAL_NS (5 * SECOND_NS)
 /* Bounds what a query has to decode, as memory before compression. */
-#define FOLD_BYTES (64U << 20)
+#define FOLD_BYTES (32U << 20)
 #define TIDY_INTERVAL_NS SECOND_NS
 #define RETRY_NS (500 * MILLISECOND_NS)
 #define NEVER UINT64_MAX

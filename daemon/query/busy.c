@@ -90,10 +90,10 @@ static int count_slice(struct busy_group *group, struct cover *folded, const str
 	int rc = cover_settle(folded);
 	for (int measure = 0; rc == 0 && measure < BUSY_MEASURE_COUNT; measure++) {
 		if (fresh)
-			rc = intervals_subtract(&fresh->of[measure], &folded->of[measure], slice,
-						&rest);
+			rc = intervals_subtract(cover_of(fresh, measure), cover_of(folded, measure),
+						slice, &rest);
 		group->ns[measure] +=
-			intervals_length_ns(fresh ? &rest : &folded->of[measure], slice);
+			intervals_length_ns(fresh ? &rest : cover_of(folded, measure), slice);
 	}
 	intervals_release(&rest);
 	return rc == 0 ? cover_forget(folded, slice.until_ns) : rc;
@@ -104,7 +104,7 @@ static int count_from_blocks(struct answer *answer, struct busy_group *group,
 			     const struct cover *fresh, struct window window)
 {
 	struct intervals whole = {.items = &window, .count = !window_is_empty(window)};
-	const struct intervals *wanted = fresh ? &fresh->of[BUSY_ANY] : &whole;
+	const struct intervals *wanted = fresh ? cover_of(fresh, BUSY_ANY) : &whole;
 	struct busy_blocks blocks = {0};
 	int rc = 0;
 	for (struct track *track = group->tracks; rc == 0 && track; track = track->next_in_group)
@@ -304,7 +304,7 @@ static int count_hours(struct answer *answer, struct busy_group *group)
 static void note_gone(const struct busy_query *query, const struct track *track)
 {
 	struct coverage *coverage = &query->answer->coverage;
-	const struct intervals *fresh = &track->group->fresh.of[BUSY_ANY];
+	const struct intervals *fresh = cover_of(&track->group->fresh, BUSY_ANY);
 	for (size_t i = 0; i < track->source->window_count; i++) {
 		struct window gone = window_overlap(track->stored.gone, track->source->windows[i]);
 		if (query->needs_records)

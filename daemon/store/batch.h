@@ -33,6 +33,8 @@ struct batch {
 	struct block block;
 	/* One for each name of the block. */
 	struct batch_name **names;
+	/* How many names those two lists have room for. */
+	size_t name_room;
 	/* Records that were taken out, and a time near theirs (0: none is known). */
 	uint64_t invalid;
 	uint64_t invalid_ns;

@@ -1,9 +1,11 @@
 #include "daemon/store/block.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "proto/array.h"
 #include "proto/hash.h"
+#include "proto/vector.h"
 
 struct dictionary_entry {
 	uint32_t index;
@@ -11,12 +13,27 @@ struct dictionary_entry {
 	uint8_t key[];
 };
 
+/* Valid times fit a signed number, which compares faster. */
+static VECTORIZED struct extent extent_of(const uint64_t *starts_ns, const uint64_t *durations_ns,
+					  size_t count)
+{
+	int64_t first_ns = INT64_MAX;
+	int64_t last_ns = 0;
+	int64_t end_ns = 0;
+	for (size_t row = 0; row < count; row++) {
+		first_ns = MIN(first_ns, (int64_t)starts_ns[row]);
+		last_ns = MAX(last_ns, (int64_t)starts_ns[row]);
+		end_ns = MAX(end_ns, (int64_t)(starts_ns[row] + durations_ns[row]));
+	}
+	return (struct extent){(uint64_t)first_ns, (uint64_t)last_ns, (uint64_t)end_ns};
+}
+
 struct extent block_extent(const struct block *block)
 {
-	struct extent extent = EXTENT_EMPTY;
-	for (size_t row = 0; row < block->records.count; row++)
-		extent_merge(&extent, extent_of_row(&block->records, row));
-	return extent;
+	const struct records *records = &block->records;
+	return records->count ? extent_of(records->columns[COLUMN_START],
+					  records->columns[COLUMN_DURATION], records->count)
+			      : EXTENT_EMPTY;
 }
 
 enum family block_family(const struct block *block)

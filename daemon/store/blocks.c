@@ -9,6 +9,7 @@
 
 /* Each may hold a megabyte. */
 #define MAX_OPEN_BLOCKS 32
+#define ENOUGH_RECORDS (BLOCK_MAX_RECORDS * 3 / 4)
 
 struct open_block {
 	int64_t source;
@@ -65,6 +66,7 @@ void blocks_discard_all(struct store *store)
 	store->open_blocks = NULL;
 }
 
+/* NULL if the block is large enough to be stored as it is, or after a failure. */
 static struct open_block *open_block_for(struct store *store, int64_t source,
 					 const struct block *block)
 {
@@ -77,10 +79,14 @@ static struct open_block *open_block_for(struct store *store, int64_t source,
 		return open;
 	if (open || others >= MAX_OPEN_BLOCKS)
 		close_block(store, open ? open : store->open_blocks);
+	if (block->records.count >= ENOUGH_RECORDS)
+		return NULL;
 
 	open = calloc(1, sizeof(*open));
-	if (!open)
+	if (!open) {
+		db_check(&store->db, -ENOMEM);
 		return NULL;
+	}
 	open->source = source;
 	open->family = family;
 	DL_APPEND(store->open_blocks, open);
@@ -92,9 +98,13 @@ void blocks_add(struct store *store, int64_t source, const struct block *block)
 	if (store->db.failure.code)
 		return;
 	struct open_block *open = open_block_for(store, source, block);
-	db_check(&store->db, open ? block_builder_add(&open->builder, block) : -ENOMEM);
+	if (!open) {
+		blocks_insert(store, source, block, store->now_ns);
+		return;
+	}
+	db_check(&store->db, block_builder_add(&open->builder, block));
 	/* Written now, so that store_is_full does not overlook much. */
-	if (open && open->builder.block.records.count >= BLOCK_MAX_RECORDS * 3 / 4)
+	if (open->builder.block.records.count >= ENOUGH_RECORDS)
 		close_block(store, open);
 }
 

@@ -7,6 +7,7 @@
 #include "daemon/store/reading.h"
 #include "proto/array.h"
 #include "proto/hash.h"
+#include "proto/vector.h"
 
 /* Of the same user, and again of others. Further ones are merged as unknown. */
 #define MAX_SHARERS 64
@@ -14,10 +15,8 @@
 uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class)
 {
 	if (kind != KPROF__KIND__KIND_KERNEL)
-		return 1U << BUSY_ANY | 1U << BUSY_COPY | 1U << BUSY_COMPUTE_OR_COPY;
-	if (class == CLASS_COMMUNICATION)
-		return 1U << BUSY_ANY | 1U << BUSY_COMMUNICATION;
-	return 1U << BUSY_ANY | 1U << BUSY_COMPUTE | 1U << BUSY_COMPUTE_OR_COPY;
+		return 1U << BUSY_COPY;
+	return class == CLASS_COMMUNICATION ? 1U << BUSY_COMMUNICATION : 1U << BUSY_COMPUTE;
 }
 
 int cover_add(struct cover *cover, const struct block *block, const uint8_t *measures,
@@ -26,29 +25,62 @@ int cover_add(struct cover *cover, const struct block *block, const uint8_t *mea
 	const struct records *records = &block->records;
 	struct window all = WINDOW_NONE;
 	int rc = 0;
-	for (size_t row = 0; rc == 0 && row < records->count; row++) {
+	cover->unjoined = true;
+	for (size_t row = 0, count = records->count; rc == 0 && row < count; row++) {
 		if (records_value(records, COLUMN_DEVICE, row) != device)
 			continue;
 		uint64_t start_ns = records->columns[COLUMN_START][row];
 		uint64_t duration_ns = records->columns[COLUMN_DURATION][row];
 		struct window ran = {start_ns, start_ns + MIN(duration_ns, BUSY_MAX_RECORD_NS)};
 		all = window_hull(all, ran);
-		ran = window_overlap(ran, within);
-		for (unsigned bits =
-			     measures[block->shapes[records->columns[COLUMN_SHAPE][row]].name];
-		     rc == 0 && bits; bits &= bits - 1)
-			rc = intervals_add(&cover->of[__builtin_ctz(bits)], ran);
+		unsigned bit = measures[block->shapes[records->columns[COLUMN_SHAPE][row]].name];
+		if (bit)
+			rc = intervals_add(&cover->sets[__builtin_ctz(bit)],
+					   window_overlap(ran, within));
 	}
 	if (extent)
 		*extent = window_hull(*extent, all);
 	return rc;
 }
 
+static const struct intervals *union_of(const struct intervals *a, const struct intervals *b,
+					const struct intervals *both)
+{
+	return !b->count ? a : !a->count ? b : both;
+}
+
+const struct intervals *cover_of(const struct cover *cover, enum busy_measure measure)
+{
+	const struct intervals *sets = cover->sets;
+	const struct intervals *compute_or_copy =
+		union_of(&sets[BUSY_COMPUTE], &sets[BUSY_COPY], &sets[BUSY_COMPUTE_OR_COPY]);
+	if (measure == BUSY_ANY)
+		return union_of(compute_or_copy, &sets[BUSY_COMMUNICATION], &sets[BUSY_ANY]);
+	return measure == BUSY_COMPUTE_OR_COPY ? compute_or_copy : &sets[measure];
+}
+
+static int join(struct cover *cover, enum busy_measure a, enum busy_measure b,
+		enum busy_measure both)
+{
+	const struct intervals *first = cover_of(cover, a);
+	const struct intervals *second = cover_of(cover, b);
+	cover->sets[both].count = 0;
+	return first->count && second->count ? intervals_unite(first, second, &cover->sets[both])
+					     : 0;
+}
+
 int cover_settle(struct cover *cover)
 {
+	if (!cover->unjoined)
+		return 0;
 	int rc = 0;
 	for (int measure = 0; rc == 0 && measure < BUSY_MEASURE_COUNT; measure++)
-		rc = intervals_settle(&cover->of[measure]);
+		rc = intervals_settle(&cover->sets[measure]);
+	if (rc == 0)
+		rc = join(cover, BUSY_COMPUTE, BUSY_COPY, BUSY_COMPUTE_OR_COPY);
+	if (rc == 0)
+		rc = join(cover, BUSY_COMPUTE_OR_COPY, BUSY_COMMUNICATION, BUSY_ANY);
+	cover->unjoined = rc < 0;
 	return rc;
 }
 
@@ -56,24 +88,40 @@ int cover_forget(struct cover *cover, uint64_t time_ns)
 {
 	int rc = cover_settle(cover);
 	for (int measure = 0; rc == 0 && measure < BUSY_MEASURE_COUNT; measure++)
-		intervals_forget(&cover->of[measure], time_ns);
+		intervals_forget(&cover->sets[measure], time_ns);
 	return rc;
 }
 
 void cover_release(struct cover *cover)
 {
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
-		intervals_release(&cover->of[measure]);
+		intervals_release(&cover->sets[measure]);
+}
+
+static VECTORIZED bool all_alike(const uint64_t *values, size_t count)
+{
+	uint64_t differing = 0;
+	for (size_t i = 1; i < count; i++)
+		differing |= values[i] ^ values[0];
+	return !differing;
 }
 
 bool device_walk_next(struct device_walk *walk, const struct block *block)
 {
+	const uint64_t *devices = block->records.columns[COLUMN_DEVICE];
+	if (walk->row == 0 && block->records.count &&
+	    (!devices || all_alike(devices, block->records.count))) {
+		walk->device = records_value(&block->records, COLUMN_DEVICE, 0);
+		walk->row = block->records.count;
+		return true;
+	}
 	for (; walk->row < block->records.count; walk->row++) {
 		uint64_t device = records_value(&block->records, COLUMN_DEVICE, walk->row);
 		bool *seen = &walk->seen[MIN(device, LIMIT_DEVICES)];
 		if (!*seen) {
 			*seen = true;
 			walk->device = device;
+			walk->row++;
 			return true;
 		}
 	}
@@ -84,6 +132,8 @@ struct window busy_left_out(const struct block *block, uint64_t device)
 {
 	const struct records *records = &block->records;
 	struct window left_out = WINDOW_NONE;
+	if (records_all_below(records, COLUMN_DURATION, BUSY_MAX_RECORD_NS + 1, false))
+		return left_out;
 	for (size_t row = 0; row < records->count; row++) {
 		if (records->columns[COLUMN_DURATION][row] <= BUSY_MAX_RECORD_NS ||
 		    records_value(records, COLUMN_DEVICE, row) != device)

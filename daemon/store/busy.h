@@ -23,12 +23,15 @@ enum busy_measure {
 	BUSY_MEASURE_COUNT
 };
 
-/* A bit for each measure that such a record counts in. */
+/* The bit of the narrowest measure that such a record counts in. */
 uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class);
 
 /* When some records ran, for each measure. All zeros is an empty one. */
 struct cover {
-	struct intervals of[BUSY_MEASURE_COUNT];
+	/* Records go to the narrowest measures. The other two are joined from those as it settles.
+	 */
+	struct intervals sets[BUSY_MEASURE_COUNT];
+	bool unjoined;
 };
 
 /*
@@ -38,6 +41,8 @@ struct cover {
 int cover_add(struct cover *cover, const struct block *block, const uint8_t *measures,
 	      uint64_t device, struct window within, struct window *extent);
 int cover_settle(struct cover *cover);
+/* It must be settled. */
+const struct intervals *cover_of(const struct cover *cover, enum busy_measure measure);
 /* Settles it, and drops what has ended by then. */
 int cover_forget(struct cover *cover, uint64_t time_ns);
 void cover_release(struct cover *cover);

@@ -57,7 +57,9 @@ struct writing {
 	uint64_t filled_minutes_left;
 	/* The GPU that is being written: its lanes, their new records, and the old blocks there. */
 	struct busy_lane *lanes;
-	struct intervals fresh;
+	const struct intervals *fresh;
+	/* Holds those, if more than one lane has any. */
+	struct intervals joined;
 	struct busy_blocks blocks;
 	size_t blocks_read;
 	/* What is left of a lane's new time as more and more is taken from it. */
@@ -178,16 +180,23 @@ static void take_lane(struct writing *writing, struct busy_lane *lane)
 	lane->taken = true;
 	lane->next_on_gpu = writing->lanes;
 	writing->lanes = lane;
-	const struct intervals *fresh = &lane->fresh.of[BUSY_ANY];
-	int rc = cover_settle(&lane->fresh);
-	for (size_t i = 0; rc == 0 && i < fresh->count; i++)
-		rc = intervals_add(&writing->fresh, fresh->items[i]);
-	db_check(writing->db, rc);
+	if (db_check(writing->db, cover_settle(&lane->fresh)) < 0)
+		return;
+	const struct intervals *own = cover_of(&lane->fresh, BUSY_ANY);
+	if (!writing->fresh->count) {
+		writing->fresh = own;
+	} else if (own->count && db_check(writing->db, intervals_unite(writing->fresh, own,
+								       &writing->spare)) == 0) {
+		struct intervals before = writing->joined;
+		writing->joined = writing->spare;
+		writing->spare = before;
+		writing->fresh = &writing->joined;
+	}
 }
 
 static void take_old_sharers(struct writing *writing, const char *uuid)
 {
-	struct window hull = intervals_hull(&writing->fresh, WINDOW_ALL);
+	struct window hull = intervals_hull(writing->fresh, WINDOW_ALL);
 	sqlite3_stmt *query = DB_QUERY(
 		writing->db,
 		"SELECT source, device FROM busy_tracks AS t JOIN sources AS s ON s.id = source"
@@ -204,18 +213,19 @@ static void take_old_sharers(struct writing *writing, const char *uuid)
 static void gather_gpu(struct writing *writing, struct busy_lane *first)
 {
 	writing->lanes = NULL;
-	writing->fresh.count = writing->blocks.count = writing->blocks_read = 0;
+	writing->fresh = &writing->joined;
+	writing->joined.count = writing->blocks.count = writing->blocks_read = 0;
 	take_lane(writing, first);
 	for (struct busy_lane *lane = first->hh.next; first->uuid && lane; lane = lane->hh.next)
 		if (!lane->taken && lane->uuid && strcmp(lane->uuid, first->uuid) == 0)
 			take_lane(writing, lane);
-	if (db_check(writing->db, intervals_settle(&writing->fresh)) < 0)
+	if (writing->db->failure.code)
 		return;
-	if (first->uuid && writing->fresh.count)
+	if (first->uuid && writing->fresh->count)
 		take_old_sharers(writing, first->uuid);
 	for (struct busy_lane *lane = writing->lanes; lane; lane = lane->next_on_gpu)
 		busy_blocks_find(writing->db, lane->key.source, writing->fold->folded_block,
-				 &writing->fresh, lane, &writing->blocks);
+				 writing->fresh, lane, &writing->blocks);
 	busy_blocks_sort(&writing->blocks);
 }
 
@@ -297,9 +307,10 @@ static void find_shares(struct writing *writing, const struct busy_lane *lane, i
 		if (peer == lane || (peer->uid != lane->uid) != other_user)
 			continue;
 		struct busy_share share = {.source = peer->key.source, .other_user = other_user};
-		share.ns[measure] = take_from_rest(writing, &peer->old.of[measure]);
+		share.ns[measure] = take_from_rest(writing, cover_of(&peer->old, measure));
 		if (earlier)
-			share.ns[measure] += take_from_rest(writing, &peer->fresh.of[measure]);
+			share.ns[measure] +=
+				take_from_rest(writing, cover_of(&peer->fresh, measure));
 		if (share.ns[measure])
 			db_check(writing->db, busy_rollup_share(gain, &share));
 		share = (struct busy_share){.source = BUSY_SHARER_UNKNOWN,
@@ -348,15 +359,22 @@ static void write_gain(struct writing *writing, const struct busy_lane *lane,
 
 static void write_slice(struct writing *writing, const struct busy_lane *lane, struct window slice)
 {
-	struct busy_rollup gain = {.extent = intervals_hull(&lane->fresh.of[BUSY_ANY], slice)};
+	struct busy_rollup gain = {.extent =
+					   intervals_hull(cover_of(&lane->fresh, BUSY_ANY), slice)};
 	if (window_is_empty(gain.extent))
 		return;
+	bool alone = !writing->lanes->next_on_gpu && !intervals_touch(&lane->unknown, slice);
 	for (int measure = 0; !writing->db->failure.code && measure < BUSY_MEASURE_COUNT;
 	     measure++) {
-		db_check(writing->db,
-			 intervals_subtract(&lane->fresh.of[measure], &lane->old.of[measure], slice,
-					    &writing->rest));
-		gain.ns[measure] = intervals_length_ns(&writing->rest, slice);
+		const struct intervals *fresh = cover_of(&lane->fresh, measure);
+		const struct intervals *old = cover_of(&lane->old, measure);
+		/* Where nothing can overlap the new time, it need not be copied to be measured. */
+		struct window contested = alone ? intervals_hull(old, slice) : slice;
+		db_check(writing->db, intervals_subtract(fresh, old, contested, &writing->rest));
+		gain.ns[measure] = intervals_length_ns(&writing->rest, contested);
+		if (alone)
+			gain.ns[measure] += intervals_length_ns(fresh, slice) -
+					    intervals_length_ns(fresh, contested);
 		gain.doubtful |= rest_touches(writing, &lane->unknown);
 		find_shares(writing, lane, measure, false, &gain);
 		find_shares(writing, lane, measure, true, &gain);
@@ -377,7 +395,8 @@ static uint64_t write_from(struct writing *writing, struct window run)
 		slice.until_ns = run.until_ns - run.until_ns % MINUTE_NS;
 		for (struct busy_lane *lane = writing->lanes; lane; lane = lane->next_on_gpu)
 			lane->left_out = window_hull(
-				lane->left_out, intervals_hull(&lane->fresh.of[BUSY_ANY], slice));
+				lane->left_out,
+				intervals_hull(cover_of(&lane->fresh, BUSY_ANY), slice));
 		return slice.until_ns;
 	}
 	read_old(writing, &slice);
@@ -403,10 +422,10 @@ static void write_gpu(struct writing *writing, struct busy_lane *first)
 {
 	gather_gpu(writing, first);
 	for (uint64_t done_ns = 0; !writing->db->failure.code;) {
-		size_t next = intervals_find(&writing->fresh, done_ns);
-		if (next == writing->fresh.count)
+		size_t next = intervals_find(writing->fresh, done_ns);
+		if (next == writing->fresh->count)
 			break;
-		struct window run = writing->fresh.items[next];
+		struct window run = writing->fresh->items[next];
 		done_ns = write_from(writing,
 				     (struct window){MAX(run.from_ns, done_ns), run.until_ns});
 	}
@@ -432,7 +451,7 @@ void busy_fold_write(struct busy_fold *fold, int64_t *change)
 			write_gpu(&writing, lane);
 	*change = writing.change;
 
-	intervals_release(&writing.fresh);
+	intervals_release(&writing.joined);
 	intervals_release(&writing.rest);
 	intervals_release(&writing.spare);
 	free(writing.blocks.items);

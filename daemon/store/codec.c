@@ -179,16 +179,17 @@ static int decode_values(struct codec *codec, struct cursor *in, size_t count, u
 	return count > 1 ? planes_decode(&codec->planes, in, count - 1, values + 1) : 0;
 }
 
+static int skip_values(struct cursor *in, size_t count)
+{
+	cursor_varint(in);
+	return count > 1 ? planes_skip(in, count - 1) : 0;
+}
+
 static bool column_valid(const struct block *block, enum column column)
 {
-	uint64_t *const *columns = block->records.columns;
-	bool valid = true;
-	for (size_t row = 0; column == COLUMN_SHAPE && row < block->records.count; row++)
-		valid &= columns[COLUMN_SHAPE][row] < block->shape_count;
-	for (size_t row = 0; column == COLUMN_START && row < block->records.count; row++)
-		valid &= record_times_valid(columns[COLUMN_START][row],
-					    columns[COLUMN_DURATION][row]);
-	return valid;
+	if (column == COLUMN_SHAPE)
+		return records_all_below(&block->records, column, block->shape_count, false);
+	return column != COLUMN_START || records_all_times_valid(&block->records);
 }
 
 static int decode_columns(struct codec *codec, struct cursor *in, struct block *block)
@@ -201,6 +202,13 @@ static int decode_columns(struct codec *codec, struct cursor *in, struct block *
 		enum column column = predict_order[i];
 		if (!records->columns[column])
 			continue;
+		if (codec->unwanted_columns & CODEC_OPTIONAL_COLUMNS & 1U << column) {
+			free(records->columns[column]);
+			records->columns[column] = NULL;
+			if (skip_values(in, records->count) < 0)
+				return -EBADMSG;
+			continue;
+		}
 		int rc = decode_values(codec, in, records->count, records->columns[column]);
 		if (rc < 0)
 			return rc;

@@ -6,12 +6,16 @@
 
 #define CODEC_VERSION 1
 #define CODEC_CHECKSUM_BYTES 8
+/* Neither statistics nor other columns depend on these. */
+#define CODEC_OPTIONAL_COLUMNS (1U << COLUMN_CORRELATION | 1U << COLUMN_GRAPH | 1U << COLUMN_DEPTH)
 
 /* Working memory. All zeros is a new one. For one thread. */
 struct codec {
 	struct planes planes;
 	struct buffer header;
 	struct buffer values;
+	/* A bit for each of the optional columns that decoding leaves out. */
+	unsigned unwanted_columns;
 };
 
 void codec_release(struct codec *codec);

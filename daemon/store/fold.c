@@ -277,6 +277,7 @@ bool fold_step(struct store *store)
 			    .change = DB_VALUE(db, "SELECT change FROM meta")};
 	uint64_t max_held = wal_budget_bytes(store) / 8 / WAL_BYTES_PER_ROLLUP;
 	size_t done = 0;
+	store->codec.unwanted_columns = CODEC_OPTIONAL_COLUMNS;
 	do {
 		fold_block(&fold, &blocks[done++]);
 		if (busy_fold_is_full(&fold.busy) ||
@@ -285,6 +286,7 @@ bool fold_step(struct store *store)
 			write_held(&fold);
 	} while (done < count && !store_is_full(store));
 	write_held(&fold);
+	store->codec.unwanted_columns = 0;
 	DB_RUN(db, "UPDATE meta SET folded_block = ?, change = ?", DB_INT(blocks[done - 1].id),
 	       DB_INT(fold.change));
 

@@ -5,27 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/array.h"
-
-int intervals_add(struct intervals *set, struct window window)
-{
-	if (window_is_empty(window))
-		return 0;
-	if (set->count) {
-		struct window *last = &set->items[set->count - 1];
-		if (window.from_ns < last->from_ns) {
-			set->unsettled = true;
-		} else if (window.from_ns <= last->until_ns) {
-			last->until_ns = MAX(last->until_ns, window.until_ns);
-			return 0;
-		}
-	}
-	if (ARRAY_RESERVE(set->items, set->capacity, set->count + 1) < 0)
-		return -ENOMEM;
-	set->items[set->count++] = window;
-	return 0;
-}
-
 /* Merges only where neighbouring runs overlap, so records that are nearly in order cost little. */
 static void merge_runs(struct window *items, size_t middle, size_t end, struct window *spare)
 {
@@ -106,11 +85,30 @@ struct window intervals_hull(const struct intervals *set, struct window within)
 
 uint64_t intervals_length_ns(const struct intervals *set, struct window within)
 {
-	uint64_t length_ns = 0;
-	for (size_t i = intervals_find(set, within.from_ns);
-	     i < set->count && set->items[i].from_ns < within.until_ns; i++)
-		length_ns += window_length_ns(window_overlap(set->items[i], within));
+	if (!intervals_touch(set, within))
+		return 0;
+	/* Only the first and the last can reach out of the window. */
+	size_t first = intervals_find(set, within.from_ns);
+	size_t last = intervals_find(set, within.until_ns);
+	uint64_t length_ns = window_length_ns(window_overlap(set->items[first], within));
+	for (size_t i = first + 1; i < last; i++)
+		length_ns += set->items[i].until_ns - set->items[i].from_ns;
+	if (last > first && last < set->count)
+		length_ns += window_length_ns(window_overlap(set->items[last], within));
 	return length_ns;
+}
+
+int intervals_unite(const struct intervals *a, const struct intervals *b, struct intervals *out)
+{
+	out->count = 0;
+	int rc = ARRAY_RESERVE(out->items, out->capacity, a->count + b->count);
+	for (size_t left = 0, right = 0; rc == 0 && (left < a->count || right < b->count);) {
+		bool from_a =
+			right == b->count ||
+			(left < a->count && a->items[left].from_ns <= b->items[right].from_ns);
+		rc = intervals_add(out, from_a ? a->items[left++] : b->items[right++]);
+	}
+	return rc;
 }
 
 int intervals_subtract(const struct intervals *set, const struct intervals *other,

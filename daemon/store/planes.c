@@ -5,6 +5,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "proto/vector.h"
+
 #define COMPRESSION_LEVEL 1
 /* Below this, zstd's header costs more than it can save. */
 #define MIN_COMPRESSED_BYTES 24
@@ -70,12 +72,25 @@ int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count,
 	return unpacked == count ? 0 : -EBADMSG;
 }
 
+static VECTORIZED uint64_t varying_bits_of(const uint64_t *values, size_t count)
+{
+	uint64_t bits = 0;
+	for (size_t i = 1; i < count; i++)
+		bits |= values[i] ^ values[0];
+	return bits;
+}
+
+static VECTORIZED void take_plane(const uint64_t *restrict values, size_t count, unsigned plane,
+				  uint8_t *restrict bytes)
+{
+	for (size_t i = 0; i < count; i++)
+		bytes[i] = (uint8_t)(values[i] >> 8 * plane);
+}
+
 /* A mask of the planes that vary, the bytes of those that do not, and then each that does. */
 void planes_encode(struct planes *planes, const uint64_t *values, size_t count, struct buffer *out)
 {
-	uint64_t varying_bits = 0;
-	for (size_t i = 1; i < count; i++)
-		varying_bits |= values[i] ^ values[0];
+	uint64_t varying_bits = varying_bits_of(values, count);
 	unsigned mask = 0;
 	uint64_t constant = values[0];
 	for (unsigned plane = 0; plane < 8; plane++) {
@@ -93,17 +108,33 @@ void planes_encode(struct planes *planes, const uint64_t *values, size_t count, 
 	for (unsigned plane = 0; bytes && plane < 8; plane++) {
 		if (!(mask & 1U << plane))
 			continue;
-		for (size_t i = 0; i < count; i++)
-			bytes[i] = (uint8_t)(values[i] >> 8 * plane);
+		take_plane(values, count, plane, bytes);
 		planes_encode_bytes(planes, bytes, count, out);
 	}
 }
 
-static void add_plane(const uint8_t *restrict bytes, size_t count, unsigned plane,
-		      uint64_t *restrict values)
+static VECTORIZED void add_plane(const uint8_t *restrict bytes, size_t count, unsigned plane,
+				 uint64_t *restrict values)
 {
 	for (size_t i = 0; i < count; i++)
 		values[i] |= (uint64_t)bytes[i] << 8 * plane;
+}
+
+static VECTORIZED void fill(uint64_t *values, size_t count, uint64_t constant)
+{
+	for (size_t i = 0; i < count; i++)
+		values[i] = constant;
+}
+
+int planes_skip(struct cursor *in, size_t count)
+{
+	uint64_t mask = cursor_varint(in);
+	cursor_varint(in);
+	for (int plane = __builtin_popcountll(mask); plane > 0; plane--) {
+		size_t packed = cursor_varint(in);
+		cursor_take(in, packed ? packed : count);
+	}
+	return in->failed || mask > 0xff ? -EBADMSG : 0;
 }
 
 int planes_decode(struct planes *planes, struct cursor *in, size_t count, uint64_t *values)
@@ -112,9 +143,7 @@ int planes_decode(struct planes *planes, struct cursor *in, size_t count, uint64
 	uint64_t constant = cursor_varint(in);
 	if (in->failed || mask > 0xff)
 		return -EBADMSG;
-	for (size_t i = 0; i < count; i++)
-		values[i] = constant;
-
+	fill(values, count, constant);
 	for (unsigned plane = 0; plane < 8; plane++) {
 		if (!(mask & 1U << plane))
 			continue;

@@ -23,3 +23,5 @@ int planes_decode(struct planes *planes, struct cursor *in, size_t count, uint64
 /* *bytes is valid until the next call. */
 int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count,
 			const uint8_t **bytes);
+/* Passes over what planes_decode would read. */
+int planes_skip(struct cursor *in, size_t count);

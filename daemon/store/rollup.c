@@ -13,14 +13,13 @@ static void add_if_known(uint64_t value, uint64_t *count, uint64_t *sum)
 	*sum = stats_sum(*sum, value);
 }
 
-int rollup_add_row(struct rollup *rollup, const struct records *records, size_t row)
+int rollup_add_extras(struct rollup *rollup, const struct records *records, size_t row)
 {
 	struct stats *stats = &rollup->stats;
-	extent_merge(&rollup->extent, extent_of_row(records, row));
 	add_if_known(records_value(records, COLUMN_SELF, row), &stats->self_count, &stats->self_ns);
 	add_if_known(records_value(records, COLUMN_BYTES, row), &stats->bytes_count, &stats->bytes);
 
-	int rc = stats_add(stats, records->columns[COLUMN_DURATION][row]);
+	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < records->metric_count; i++) {
 		double value;
 		memcpy(&value, &records->metrics[i].values[row], sizeof(value));

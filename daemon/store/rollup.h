@@ -15,7 +15,18 @@ struct rollup {
 
 #define ROLLUP_EMPTY ((struct rollup){.extent = EXTENT_EMPTY})
 
-int rollup_add_row(struct rollup *rollup, const struct records *records, size_t row);
+/* For rollup_add_row: self time, bytes and metrics, which most records lack. */
+int rollup_add_extras(struct rollup *rollup, const struct records *records, size_t row);
+
+static inline int rollup_add_row(struct rollup *rollup, const struct records *records, size_t row)
+{
+	extent_merge(&rollup->extent, extent_of_row(records, row));
+	int rc = stats_add(&rollup->stats, records->columns[COLUMN_DURATION][row]);
+	bool has_extras = records->columns[COLUMN_SELF] || records->metric_count ||
+			  records_value(records, COLUMN_BYTES, row) != VALUE_UNKNOWN;
+	return rc == 0 && has_extras ? rollup_add_extras(rollup, records, row) : rc;
+}
+
 int rollup_merge(struct rollup *into, const struct rollup *from);
 void rollup_release(struct rollup *rollup);
 
