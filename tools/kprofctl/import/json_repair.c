@@ -2,6 +2,9 @@
 
 #include <ctype.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "proto/array.h"
 
@@ -86,9 +89,43 @@ static size_t repair_outside(struct span text, uint8_t **out)
 	return 1;
 }
 
+#ifdef __SSE2__
+static unsigned bits_of(__m128i bytes, char wanted)
+{
+	return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(wanted)));
+}
+
+/* Passes over 16 bytes at a time, as long as `classes` would find none of them odd. */
+static size_t skip_sound_blocks(struct json_repair *repair, const uint8_t *text, size_t at,
+				size_t stop)
+{
+	unsigned before = repair->in_string ? 0xffff : 0;
+	for (; at + sizeof(__m128i) <= stop; at += sizeof(__m128i)) {
+		__m128i bytes = _mm_loadu_si128((const __m128i *)(text + at));
+		__m128i lower = _mm_or_si128(bytes, _mm_set1_epi8(0x20));
+		unsigned controls = bits_of(_mm_and_si128(bytes, _mm_set1_epi8(~0x1f)), 0);
+		/* A byte is in a string if an odd number of quotes come before it. */
+		unsigned inside = bits_of(bytes, '"');
+		inside ^= inside << 1;
+		inside ^= inside << 2;
+		inside ^= inside << 4;
+		inside ^= inside << 8 ^ before;
+		if (inside & (controls | bits_of(bytes, '\\')) ||
+		    ~inside & (bits_of(lower, 'i') | bits_of(lower, 'n')))
+			break;
+		before = inside & 0x8000 ? 0xffff : 0;
+	}
+	repair->in_string = before;
+	return at;
+}
+#endif
+
 /* The first byte from `at` that may need repair. Quotes are frequent, so they take no branch. */
 static size_t skip_sound(struct json_repair *repair, const uint8_t *text, size_t at, size_t stop)
 {
+#ifdef __SSE2__
+	at = skip_sound_blocks(repair, text, at, stop);
+#endif
 	unsigned odd = repair->in_string ? ODD_INSIDE : ODD_OUTSIDE;
 	for (; at < stop && !(classes[text[at]] & odd); at++)
 		odd ^= (classes[text[at]] & QUOTE) * (ODD_INSIDE | ODD_OUTSIDE);
