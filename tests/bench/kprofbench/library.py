@@ -145,9 +145,9 @@ def ranges(lab: Lab, report: Report) -> None:
     report.cost(
         "One host range, on each of two threads",
         f"{two:.0f} ns",
-        f"one thread's slowest round: {slowest:.0f} ns",
+        f"one thread: {one:.0f} ns; its slowest round: {slowest:.0f} ns",
         "no slower",
-        at_most(two, slowest),
+        "within the noise" if one < two <= slowest else at_most(two, one),
     )
     if lab.tenfold:
         report.growth("Host ranges", "ranges", usages[0], _ranges(lab, 1, 10 * count))

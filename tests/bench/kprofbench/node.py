@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from kprofbench.lab import Json, Lab, Process, Usage, check
-from kprofbench.report import Report, at_most
+from kprofbench.report import Report, at_most, median_usage
 from kprofbench.traces import write_stream
 
 # From rollups and from blocks, without a pause.
@@ -53,8 +54,11 @@ def _run(lab: Lab, processes: int, rate: int, seconds: int, *, asking: bool = Fa
 
 def busy(lab: Lab, report: Report) -> None:
     seconds, rate = lab.size(30, 1), lab.size(10_000, 1000)
-    run = _run(lab, lab.size(8, 1), rate, seconds)
-    percent, megabytes = 100 * run.usage.seconds / seconds, run.usage.peak_bytes / 1e6
+    runs = [_run(lab, lab.size(8, 1), rate, seconds) for _ in lab.rounds(3)]
+    usage = median_usage(run.usage for run in runs)
+    percent, megabytes = 100 * usage.seconds / seconds, usage.peak_bytes / 1e6
+    written = median(run.written_bytes / run.stored_bytes for run in runs)
+    stored = median(run.stored_bytes / run.made for run in runs)
     report.cost(
         "Busy node, daemon's CPU", f"{percent:.1f}% of a core", "", "3%", at_most(percent, 3)
     )
@@ -63,12 +67,11 @@ def busy(lab: Lab, report: Report) -> None:
     )
     report.cost(
         "Busy node, disk",
-        f"{run.written_bytes / run.stored_bytes:.1f} bytes written per byte stored; "
-        f"{run.stored_bytes / run.made:.2f} stored per record",
+        f"{written:.1f} bytes written per byte stored; {stored:.2f} stored per record",
     )
     if lab.tenfold:
         large = _run(lab, lab.size(80, 10), rate, seconds)
-        report.growth("Busy node", "processes", run.usage, large.usage)
+        report.growth("Busy node", "processes", usage, large.usage)
 
 
 def burst(lab: Lab, report: Report) -> None:

@@ -91,7 +91,9 @@ def disk(lab: Lab, report: Report) -> None:
         size = filled.bytes_each()
         figure = f"{size:.2f} bytes"
         if lab.tenfold:
-            figure += f"; ten times as long: {_fill(lab, stream, 1, 10 * count).bytes_each():.2f}"
+            longer = _fill(lab, stream, 1, 10 * count).bytes_each()
+            figure += f"; ten times as long: {longer:.2f}"
+            size = max(size, longer)
         rows = _fill_rows(lab, stream, 1, count // 5, 50).bytes_each()
         beside = f"a row per record: {rows:.1f}"
         report.cost(f"Disk per record, `{trace}`", figure, beside, "4 bytes", at_most(size, 4))
@@ -150,8 +152,8 @@ def statistics(lab: Lab, report: Report) -> None:
             report.growth(f"Statistics from {source}", what, own, large)
 
 
-def _time_month(lab: Lab, sources: int, life_s: int) -> tuple[Usage, float]:
-    """The query's usage and the time of `status`, both from start to exit."""
+def _time_month(lab: Lab, sources: int, life_s: int) -> tuple[Usage, float, float]:
+    """The query's usage; then its time and that of `status`, from start to exit."""
     filled = _fill(lab, write_stream(lab), sources, 2700, life_s)
     with lab.daemon(filled.db) as kprofd:
         top = kprofd.ctl("query", "--sort", "count").json()["rows"][0]
@@ -166,21 +168,23 @@ def _time_month(lab: Lab, sources: int, life_s: int) -> tuple[Usage, float]:
     answer = rounds[0][0].json()
     check_answer(answer, top)
     check(answer["coverage"]["sources"] == sources, f"sources are missing: {answer['coverage']}")
-    query = median_usage(Usage(done.wall_seconds, done.usage.peak_bytes) for done, _ in rounds)
-    return query, median(status.wall_seconds for _, status in rounds)
+    query_s, status_s = (
+        median(done.wall_seconds for done in runs) for runs in zip(*rounds, strict=True)
+    )
+    return median_usage(query.usage for query, _ in rounds), query_s, status_s
 
 
 def month(lab: Lab, report: Report) -> None:
     sources, life_s = lab.size(1000, 2), MONTH_S * SOURCES // 1000
-    query, status_s = _time_month(lab, sources, life_s)
-    more_ms = (query.seconds - status_s) * 1000
+    query, query_s, status_s = _time_month(lab, sources, life_s)
+    more_ms = (query_s - status_s) * 1000
     report.cost(
         f"One kernel over a month, {sources:,} sources",
-        f"{query.seconds * 1000:.0f} ms: {more_ms:.0f} ms more",
+        f"{query_s * 1000:.0f} ms: {more_ms:.0f} ms more; {query.seconds * 1000:.0f} ms of CPU",
         f"`status`: {status_s * 1000:.0f} ms",
         "100 ms more",
         at_most(more_ms, 100),
     )
     if lab.tenfold:
-        large, _ = _time_month(lab, 10 * sources, life_s // 10)
+        large, _, _ = _time_month(lab, 10 * sources, life_s // 10)
         report.growth("One kernel over a month", "sources", query, large)
