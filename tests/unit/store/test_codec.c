@@ -92,7 +92,7 @@ static void check_blocks_equal(const struct block *a, const struct block *b)
 	}
 }
 
-START_TEST(a_block_comes_back_as_it_was)
+START_TEST(a_block_comes_back_as_it_was_less_the_unwanted_columns)
 {
 	struct codec codec = {0};
 	struct buffer encoded = {0};
@@ -100,6 +100,13 @@ START_TEST(a_block_comes_back_as_it_was)
 		struct block block = random_block(seed, BLOCK_MAX_RECORDS);
 		struct block decoded;
 		ck_assert_int_eq(codec_encode(&codec, &block, &encoded), 0);
+		codec.unwanted_columns = seed % 3 == 2 ? CODEC_OPTIONAL_COLUMNS : 0;
+		for (int column = 0; column < COLUMN_COUNT; column++) {
+			if (codec.unwanted_columns & 1U << column) {
+				free(block.records.columns[column]);
+				block.records.columns[column] = NULL;
+			}
+		}
 		ck_assert_int_eq(codec_decode(&codec,
 					      (struct cursor){encoded.data, encoded.length, false},
 					      &decoded),
@@ -195,7 +202,7 @@ END_TEST
 
 void unit_add_tests(TCase *tests)
 {
-	tcase_add_test(tests, a_block_comes_back_as_it_was);
+	tcase_add_test(tests, a_block_comes_back_as_it_was_less_the_unwanted_columns);
 	tcase_add_test(tests, any_changed_bit_and_any_cut_in_a_block_is_noticed);
 	tcase_add_test(tests, any_split_of_records_is_stored_and_merged_to_the_same_statistics);
 }
