@@ -21,7 +21,7 @@ int kprof_configure(const struct kprof_options *options)
 {
 	struct kprof_options spare;
 	options = sized_read(options, &spare, sizeof(spare));
-	if (!options || options->flush_interval_ms > SETTINGS_FLUSH_INTERVAL_MS ||
+	if (!options || options->flush_interval_ms > TUNING_MAX_FLUSH_MS ||
 	    (options->buffer_bytes && options->buffer_bytes < SETTINGS_MIN_BUFFER_BYTES))
 		return -EINVAL;
 

@@ -4,11 +4,12 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "client-lib/runtime/settings.h"
 #include "proto/array.h"
 #include "proto/clock.h"
 
 /* Small, since one unfinished record holds back all the others in its buffer. */
-#define BUFFER_BYTES (128U << 10)
+#define BUFFER_KIB 128
 #define LAST_RESORT_BYTES (4U << 10)
 /* Kept for the next request, which comes on the program's thread and should touch no new page. */
 #define MAX_SPARES 4
@@ -28,13 +29,21 @@ static size_t loan_capacity;
 static uint64_t total_lent;
 static uint8_t *spares[MAX_SPARES];
 static size_t spare_count;
+static size_t buffer_bytes;
+
+void loans_init(void)
+{
+	buffer_bytes = (size_t)settings_number(TUNING_BUFFER_VARIABLE, TUNING_MIN_BUFFER_KIB,
+					       TUNING_MAX_BUFFER_KIB, BUFFER_KIB)
+		       << 10;
+}
 
 static uint8_t *try_to_lend(size_t bytes)
 {
 	pthread_mutex_lock(&lock);
 	uint8_t *buffer = NULL;
 	if (ARRAY_RESERVE(loans, loan_capacity, loan_count + 1) == 0)
-		buffer = spare_count && bytes == BUFFER_BYTES ? spares[--spare_count]
+		buffer = spare_count && bytes == buffer_bytes ? spares[--spare_count]
 							      : malloc(bytes);
 	if (buffer)
 		loans[loan_count++] = (struct loan){buffer, total_lent++, clock_wall_ns()};
@@ -47,7 +56,7 @@ uint8_t *loans_lend(size_t *bytes)
 	/* CUPTI before 12.9 crashes if it gets none, so a short wait is the lesser harm. */
 	const struct timespec pause = {.tv_nsec = MILLISECOND_NS};
 	for (int tries = 0; tries < MAX_TRIES; tries++) {
-		*bytes = tries % 2 ? LAST_RESORT_BYTES : BUFFER_BYTES;
+		*bytes = tries % 2 ? LAST_RESORT_BYTES : buffer_bytes;
 		uint8_t *buffer = try_to_lend(*bytes);
 		if (buffer)
 			return buffer;
@@ -81,7 +90,7 @@ void loans_settle(uint8_t *buffer, size_t bytes)
 	struct loan *loan = find(buffer);
 	if (loan)
 		*loan = loans[--loan_count];
-	bool kept = bytes == BUFFER_BYTES && spare_count < MAX_SPARES;
+	bool kept = bytes == buffer_bytes && spare_count < MAX_SPARES;
 	if (kept)
 		spares[spare_count++] = buffer;
 	pthread_mutex_unlock(&lock);

@@ -263,6 +263,7 @@ static void flush_by_force(void)
 static void start_cupti(void)
 {
 	static char reason[LIMIT_TEXT_BYTES];
+	loans_init();
 	if (library_load(&cupti, reason, sizeof(reason)) < 0)
 		stand_down(reason);
 	if (stood_down || !is_unsubscribed() || !is_ours() ||

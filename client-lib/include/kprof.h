@@ -39,7 +39,7 @@ KPROF_API uint64_t kprof_clock_ns(void);
 
 struct kprof_options {
 	uint32_t size;
-	/* The longest that a record waits to be sent: 1 to 250, which is the default. */
+	/* The longest that a record waits to be sent: 1 to 250. Default: KPROF_FLUSH_MS, or 250. */
 	uint32_t flush_interval_ms;
 	/* The memory for records that are not stored yet: at least 256 KiB, 32 MiB by default. */
 	uint64_t buffer_bytes;

@@ -54,14 +54,16 @@ static unsigned traced_families(const char *list)
 	return traced & TRACE_BIT(FAMILY_LAUNCH) ? traced | TRACE_BIT(FAMILY_GPU) : traced;
 }
 
-static uint32_t trace_level(const char *text)
+uint32_t settings_number(const char *name, uint32_t least, uint32_t most, uint32_t usual)
 {
-	uint64_t level;
-	if (text && text_parse_unsigned(text, UINT32_MAX, &level) == 0)
-		return (uint32_t)level;
+	const char *text = settings_variable(name);
+	uint64_t number;
+	if (text && text_parse_unsigned(text, most, &number) == 0 && number >= least)
+		return (uint32_t)number;
 	if (text)
-		log_line("KPROF_LEVEL: ignoring '%s', which is not a whole number", text);
-	return SETTINGS_LEVEL;
+		log_line("%s: ignoring '%s', which is not a whole number from %u to %u", name, text,
+			 least, most);
+	return usual;
 }
 
 static void make_absolute(const char *dir, char path[PATH_MAX])
@@ -76,11 +78,14 @@ void settings_load(struct settings *settings, const struct options *chosen)
 	settings->traced = is_switched_on("KPROF_DISABLE")
 				   ? 0
 				   : traced_families(settings_variable("KPROF_TRACE"));
-	settings->level = trace_level(settings_variable("KPROF_LEVEL"));
+	settings->level = settings_number("KPROF_LEVEL", 0, UINT32_MAX, SETTINGS_LEVEL);
 
 	struct options *options = &settings->options;
 	options->flush_interval_ms =
-		chosen->flush_interval_ms ? chosen->flush_interval_ms : SETTINGS_FLUSH_INTERVAL_MS;
+		chosen->flush_interval_ms
+			? chosen->flush_interval_ms
+			: settings_number(TUNING_FLUSH_VARIABLE, TUNING_MIN_FLUSH_MS,
+					  TUNING_MAX_FLUSH_MS, SETTINGS_FLUSH_INTERVAL_MS);
 	options->buffer_bytes = chosen->buffer_bytes ? chosen->buffer_bytes : SETTINGS_BUFFER_BYTES;
 	make_absolute(*chosen->dir ? chosen->dir : sockets_dir(), options->dir);
 }

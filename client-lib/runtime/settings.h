@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "proto/tuning.h"
+
 #define SETTINGS_FLUSH_INTERVAL_MS 250
 #define SETTINGS_BUFFER_BYTES (32U << 20)
 #define SETTINGS_MIN_BUFFER_BYTES (256U << 10)
@@ -30,5 +32,7 @@ struct settings {
 
 /* Reads the environment, so not for the background thread. */
 void settings_load(struct settings *settings, const struct options *chosen);
+/* The variable, or `usual` if it is not a whole number within those bounds. */
+uint32_t settings_number(const char *name, uint32_t least, uint32_t most, uint32_t usual);
 /* The variable, or NULL if it is unset or empty. */
 const char *settings_variable(const char *name);

@@ -42,6 +42,8 @@ def test_a_healthy_node_has_no_trouble_and_gains_no_source(daemon, healthy):
         ("KPROF_DIR", "/missing", "fault daemon", "no socket in /missing"),
         ("KPROF_DISABLE", "1", "fault variables", "KPROF_DISABLE is set"),
         ("KPROF_RANK", "first", "fault variables", "KPROF_RANK"),
+        ("KPROF_FLUSH_MS", "251", "fault variables", "KPROF_FLUSH_MS"),
+        ("KPROF_CUPTI_BUFFER_KIB", "15", "fault variables", "KPROF_CUPTI_BUFFER_KIB"),
         ("KPROF_LABELS", "a=1,b", "fault variables", "KPROF_LABELS"),
         ("KPROF_TRACE", "gpu,hots", "fault variables", "KPROF_TRACE"),
         ("KPROF_TRACE", "host", "warning variables", "no kernels are traced"),

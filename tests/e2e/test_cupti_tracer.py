@@ -84,6 +84,25 @@ def test_drops_and_impossible_times_are_counted_by_cause(player, daemon):
     assert (lost["invalid"], lost["dropped"], lost["dropped_by_cause"]["cupti"]) == (6, 11, 11)
 
 
+@pytest.mark.parametrize(("value", "kib"), [("16", 16), ("15", 128), ("large", 128)])
+def test_the_size_of_buffers_can_be_tuned(player, daemon, value, kib):
+    env = traced(daemon.env(), KPROF_CUPTI_BUFFER_KIB=value)
+    player.run(kernel("k", count=3000), env=env)
+    assert counts(daemon) == {"k": 3000}
+    assert (kib - 1) << 10 < max(switched(player, "cuptiActivityGetNextRecord")) <= kib << 10
+
+
+def test_the_flush_period_can_be_shortened(player, daemon):
+    script = kernel("stuck", state="running"), gate("stuck")
+    began = time.monotonic()
+    program = player.start(*script, env=traced(daemon.env(), KPROF_FLUSH_MS=1))
+    program.expect("stuck")
+    wait_for(lambda: len(calls_of_kprof(player, "cuptiActivityFlushAll")) > 100, "the flushes")
+    # The usual period could not have made so many yet.
+    assert time.monotonic() - began < 100 * 0.25
+    program.finish()
+
+
 def test_a_name_at_a_reused_address_is_read_anew(player, daemon):
     player.run(kernel("first", count=2), "unload", kernel("other"), env=traced(daemon.env()))
     assert counts(daemon) == {"first": 2, "other": 1}

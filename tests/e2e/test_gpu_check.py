@@ -139,7 +139,13 @@ def test_the_cuda_checks_pass_on_the_stand_in(bundle, folder):
     assert "0 of 100,000 kernels" in details["graph leak: kernels only"]
 
 
+def test_a_setting_that_the_library_would_pass_over_is_refused():
+    result = run(ROOT / "tests/gpu/run", "--flush-ms", 251, status=2)
+    assert "--flush-ms takes a number from 1 to 250" in result.stderr
+
+
 def test_the_checks_fail_when_kprof_traces_nothing(bundle, folder):
     checks = ["graph", "durations", "launch-overhead"]
-    rows = rehearse(bundle, folder, *checks, STANDIN_DRIVER="old")
+    rows = rehearse(bundle, folder, *checks, "--buffer-kib", 64, STANDIN_DRIVER="old")
+    assert "KPROF_CUPTI_BUFFER_KIB=64" in (folder / "log.txt").read_text()
     assert [row["verdict"] for row in rows] == ["pass"] + ["FAIL"] * 5

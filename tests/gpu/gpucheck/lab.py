@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -100,6 +100,7 @@ class Lab:
     folder: Path  # for scratch files, with a path short enough for sockets
     log: TextIO
     quick: bool
+    tuning: Variables = field(default_factory=dict)  # for programs that report to a Daemon
     deadline: float = 0.0  # of the current check, on the monotonic clock
 
     def size(self, full: int, quick: int) -> int:
@@ -191,6 +192,7 @@ class Daemon:
             "KPROF_DIR": self.sockets,
             "KPROF_JOB": job,
             **self.lab.cupti_hint(),
+            **self.lab.tuning,
         }
 
     def status(self, job: str) -> Json:

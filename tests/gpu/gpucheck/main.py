@@ -20,6 +20,10 @@ from gpucheck.lab import Broken, Lab
 
 STATUS_NO_GPU = 77
 TOTAL_SECONDS = 465  # leaves room under 8 minutes for starting, and for killing what is stuck
+TUNING = {
+    "--buffer-kib": ("KPROF_CUPTI_BUFFER_KIB", range(16, 8193)),
+    "--flush-ms": ("KPROF_FLUSH_MS", range(1, 251)),
+}
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,18 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--bundle", type=Path, default=machine.default_bundle())
     parser.add_argument("--output", type=Path, help="a folder for the log and the results")
     parser.add_argument("--quick", action="store_true", help="small sizes, to try the check itself")
+    for flag, (variable, allowed) in TUNING.items():
+        meaning = f"try this {variable}: {allowed[0]} to {allowed[-1]}"
+        parser.add_argument(flag, dest=variable, type=int, metavar="N", help=meaning)
     options = parser.parse_args()
+    options.tuning = {}
+    for flag, (variable, allowed) in TUNING.items():
+        if (value := getattr(options, variable)) is None:
+            continue
+        # The library would pass over it, and the figures would be those of the default.
+        if value not in allowed:
+            parser.error(f"{flag} takes a number from {allowed[0]} to {allowed[-1]}")
+        options.tuning[variable] = value
     if unknown := set(options.checks) - set(names):
         parser.error(f"no such check: {', '.join(sorted(unknown))}")
     return options
@@ -107,6 +122,7 @@ def _prepare_process() -> None:
 def _report(lab: Lab, rows: Sequence[Row], whole: bool, output: Path) -> None:
     revision = (lab.bundle / "revision").read_text().strip()
     setting = f"kprof {revision} on {lab.gpu.name}, driver for CUDA {lab.gpu.cuda_version}"
+    setting += "".join(f", {name}={value}" for name, value in lab.tuning.items())
     results = {
         "setting": setting,
         "cupti": str(lab.cupti),
@@ -144,6 +160,8 @@ def main() -> int:
         (output / "log.txt").open("w") as log,
     ):
         lab = Lab(options.bundle.resolve(), gpu, nvcc, cupti, Path(folder), log, options.quick)
+        lab.tuning = options.tuning
         rows = list(run_checks(checks, lab, deadline))
-        _report(lab, rows, not options.quick and len(checks) == len(CHECKS), output)
+        whole = not (options.quick or options.tuning) and len(checks) == len(CHECKS)
+        _report(lab, rows, whole, output)
     return int(any(row.verdict is Verdict.FAIL for row in rows))

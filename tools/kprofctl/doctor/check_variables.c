@@ -6,6 +6,7 @@
 #include "proto/array.h"
 #include "proto/limits.h"
 #include "proto/text.h"
+#include "proto/tuning.h"
 #include "tools/kprofctl/cli/suggest.h"
 #include "tools/kprofctl/doctor/findings.h"
 #include "tools/kprofctl/run/variables.h"
@@ -13,10 +14,25 @@
 
 #define PREFIX "KPROF_"
 
-static bool is_number(const char *value)
+static bool is_between(const char *value, uint32_t least, uint32_t most)
 {
 	uint64_t number;
-	return text_parse_unsigned(value, UINT32_MAX, &number) == 0;
+	return text_parse_unsigned(value, most, &number) == 0 && number >= least;
+}
+
+static bool is_number(const char *value)
+{
+	return is_between(value, 0, UINT32_MAX);
+}
+
+static bool is_flush_period(const char *value)
+{
+	return is_between(value, TUNING_MIN_FLUSH_MS, TUNING_MAX_FLUSH_MS);
+}
+
+static bool is_buffer_size(const char *value)
+{
+	return is_between(value, TUNING_MIN_BUFFER_KIB, TUNING_MAX_BUFFER_KIB);
 }
 
 static bool is_short(const char *value)
@@ -74,6 +90,8 @@ static const struct variable {
 	{"KPROF_LABELS", are_labels, "write KEY=VALUE,KEY=VALUE"},
 	{"KPROF_TRACE", are_tracers, "write any of gpu, host and launch, with commas between"},
 	{"KPROF_LEVEL", is_number, "give a number from 0"},
+	{TUNING_FLUSH_VARIABLE, is_flush_period, "give a number from 1 to 250"},
+	{TUNING_BUFFER_VARIABLE, is_buffer_size, "give a number from 16 to 8192"},
 	{"KPROF_DISABLE", NULL, NULL},
 	{"KPROF_COLLECT", NULL, NULL},
 	{"KPROF_CUPTI", NULL, NULL},
