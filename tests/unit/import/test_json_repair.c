@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <string.h>
 
 #include "proto/array.h"
@@ -38,8 +39,30 @@ START_TEST(the_repair_is_the_same_wherever_the_text_is_split)
 }
 END_TEST
 
+START_TEST(the_repair_is_the_same_at_any_place_in_a_longer_text)
+{
+	static const char sound[] =
+		"\"a name that is longer than a block\",\n\"\", \"\", 1, 2, 3, 4, 5";
+	static const char after[] = ", 1, 2, 3, 4, 5, 6, 7";
+	for (int indent = 0; indent < 32; indent++) {
+		char text[256];
+		char wanted[256];
+		int length = snprintf(text, sizeof(text), "%*s%s%s%s", indent, "", sound,
+				      cases[_i].text, after);
+		snprintf(wanted, sizeof(wanted), "%*s%s%s%s", indent, "", sound,
+			 cases[_i].repaired ?: cases[_i].text, after);
+		uint8_t out[2048] = {0};
+		json_repair_run(&(struct json_repair){0}, (uint8_t *)text, (size_t)length,
+				(size_t)length, out, &(size_t){0});
+		ck_assert_str_eq((char *)out, wanted);
+	}
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, the_repair_is_the_same_wherever_the_text_is_split, 0,
+			    ARRAY_LENGTH(cases));
+	tcase_add_loop_test(tests, the_repair_is_the_same_at_any_place_in_a_longer_text, 0,
 			    ARRAY_LENGTH(cases));
 }
