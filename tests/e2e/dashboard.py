@@ -98,6 +98,19 @@ def chart(page, card):
     return dict(pairs)
 
 
+def hatched_steps(page):
+    """By the pixels at the top of the first chart, after stretching its axis beyond the bars."""
+    return page.evaluate("""{
+        const chart = Chart.getChart(document.querySelector("canvas"));
+        chart.options.scales.y.max = 2 * chart.scales.y.max;
+        chart.update();
+        const {ctx, chartArea: {left, top, width}, data: {labels}} = chart;
+        const middle = (step) => left + (step + 0.5) * width / labels.length;
+        const drawn = (step) => ctx.getImageData(middle(step), top + 3, 1, 10).data.some(Boolean);
+        [...labels.keys()].filter(drawn);
+    }""")
+
+
 def nanoseconds(text):
     number, unit = text.split()
     return float(number) * {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}[unit]

@@ -4,14 +4,25 @@
 
 import gzip
 import json
+import time
 from decimal import Decimal
 from urllib.parse import quote
 
 import pytest
 import wire
 from browser import CHROMIUM, Browser
+from clickhouse import Server, wait_sent
 from ctl_data import START, Feed
-from dashboard import Dashboard, chart, column, nanoseconds, needs_web, settings, tiles
+from dashboard import (
+    Dashboard,
+    chart,
+    column,
+    hatched_steps,
+    nanoseconds,
+    needs_web,
+    settings,
+    tiles,
+)
 from expected import read_expected, trace_files
 from harness import TRACES, Daemon, wait_for
 from wire import HOUR, MINUTE, SECOND, common, ingest
@@ -241,23 +252,10 @@ def test_missing_time_is_hatched_and_idle_time_is_not(page, web, daemon):
         feed.add("gemm", [SECOND], start=START - HOUR)
     page.open(f"{web.url}&since=2026-03-01T03:12:00Z&until=2026-03-01T03:26:00Z")
 
-    def hatched(minute):
-        """Whether anything is drawn just under the top of the chart, which no bar reaches."""
-        return page.evaluate(f"""{{
-            const {{ctx, chartArea: area}} = Chart.getChart(document.querySelector("canvas"));
-            const x = area.left + ({minute} + 0.2) * area.width / 14;
-            ctx.getImageData(x, area.top + 3, 10, 3).data.some(Boolean);
-        }}""")
-
-    page.evaluate("""{
-        const chart = Chart.getChart(document.querySelector("canvas"));
-        chart.options.scales.y.max = 2e9;
-        chart.update();
-    }""")
     busy, idle = SECOND, 0
     expected = [None, None, busy, busy, idle, idle, busy, busy, idle, busy, None, busy, None, None]
     assert chart(page, "#classes") == {"gemm": expected}
-    assert [minute for minute in range(14) if hatched(minute)] == [0, 1, 7, 10, 12, 13]
+    assert hatched_steps(page) == [0, 1, 7, 10, 12, 13]
     assert page.texts(".alert p") == ["6 records dropped: the figures lack them."]
     assert page.each("#gpus .cell.missing", "e.title") == ["gone, GPU 1 (H100): no data"]
     assert page.texts("#gpus a.cell") == ["", "1"]
@@ -333,3 +331,52 @@ def test_the_page_asks_for_its_token_and_says_what_fails(page, web, daemon):
         assert message in page.texts("[role=alert]")[0]
     assert all("Failed to load resource" in error for error in page.errors)
     page.errors.clear()
+
+
+@pytest.fixture
+def clickhouse(folder):
+    server = Server(folder / "clickhouse")
+    try:
+        yield server.start().init()
+    finally:
+        server.kill()
+
+
+def test_the_fleet_shows_all_nodes_and_what_it_lacks(page, clickhouse, new_daemon):
+    nodes = [new_daemon(clickhouse=clickhouse.url, clickhouse_interval="1s") for _ in range(2)]
+    start = time.time_ns() // HOUR * HOUR - 2 * HOUR
+    for number, node in enumerate(nodes):
+        node.start()
+        for rank in range(4 * number, 4 * number + 4):
+            with Feed(node, gpu=rank, host=f"node{number}", job="train", rank=rank) as feed:
+                for minute in (0, 30):
+                    durations = [2_000_000 if rank == SLOW_RANK else 1_000_000] * 50
+                    feed.add("sgemm", durations, start=start + minute * MINUTE, grid=(1, 1, 1))
+        wait_sent(node)
+
+    with Dashboard("--dir", nodes[0].dir, "--fleet") as web:
+        assert web.json("/api/query")["rows"] == nodes[0].rows("query", "--fleet")
+        page.open(web.url)
+        assert page.texts("#gpus .host > a:first-child") == ["node0", "node1"]
+        assert sum(filter(None, chart(page, "#classes")["gemm"])) == 900_000_000
+        assert hatched_steps(page) == []
+        page.click("#kernels td a")
+        assert column(page, "#by-gpu", "Calls") == ["100"] * 8
+        assert "The fleet keeps no shapes" in page.texts("#by-shape .note")[0]
+        page.click("nav a", "Jobs")
+        assert column(page, "#jobs", "Stragglers") == [f"rank {SLOW_RANK}"]
+
+    # With a node gone, the other's bars are only a part of the whole from then on.
+    with Feed(nodes[0], host="node0", job="next") as feed:
+        feed.add("sgemm", [1_000_000], start=start + 5 * HOUR)
+    wait_sent(nodes[0])
+    nodes[1].kill()
+    with Dashboard("--clickhouse", clickhouse.url) as web:
+        wait_for(lambda: web.json("/api/query")["coverage"]["missing_nodes"], "a missing node")
+        page.open(web.url)
+        assert "stopped reporting" in "".join(page.texts(".alert p"))
+        bars, hatched = chart(page, "#classes")["gemm"], hatched_steps(page)
+        assert bars[0] and 0 not in hatched
+        assert bars[-1] and len(bars) - 1 in hatched
+        page.open(f"{web.url}&view=diff&base=train&new=next")
+        assert column(page, "#changes", "Kernel") == ["sgemm"]
