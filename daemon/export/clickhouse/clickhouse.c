@@ -158,12 +158,18 @@ static int fail_as_told(struct clickhouse *server, long status)
 									 : MAX_COMPLAINT_BYTES);
 	if (!text)
 		return -ENOMEM;
-	text[strcspn(text, "\r\n")] = '\0';
+	/* Only the later lines say which shard it is. */
+	bool shard_is_down = strncmp(text, "Code: 279", 9) == 0;
+	for (char *end = text; (end = strpbrk(end, "\r\n")); end++)
+		*end = shard_is_down ? ' ' : '\0';
 	const char *url = server->settings->url;
 	/* An unknown table, and an unknown database. */
 	if (strncmp(text, "Code: 60", 8) == 0 || strncmp(text, "Code: 81", 8) == 0)
 		failure_set(server->failure, -ENOENT,
 			    "ClickHouse at %s lacks kprof's tables: run 'kprofctl fleet init' (%s)",
+			    url, text);
+	else if (shard_is_down)
+		failure_set(server->failure, -EHOSTDOWN, "a shard of ClickHouse at %s is down: %s",
 			    url, text);
 	else
 		failure_set(server->failure, -EREMOTEIO, "ClickHouse at %s answered %ld: %s", url,
