@@ -7,6 +7,8 @@
 /* These bound how long batches wait behind one transaction. */
 #define PERIODS_PER_STEP 128
 #define STEPS_PER_TRANSACTION 256
+/* Counts of losses come from clients, and their sums must stay integers. */
+#define MAX_DOUBTFUL_RECORDS (INT64_C(1) << 40)
 
 static void note_minute_deletion(struct db *db, int64_t minute)
 {
@@ -19,17 +21,26 @@ static void note_minute_deletion(struct db *db, int64_t minute)
 	       DB_INT(minute), DB_INT(HOUR_NS));
 }
 
-/* Some of its records may be on their way, so the count is an upper bound. */
+/*
+ * An upper bound, since some of them may be on their way. If the fleet lacks only the hour's
+ * losses, or word of its missing minutes, all of the hour is in doubt.
+ */
+static int64_t count_unsent(struct db *db, int64_t hour)
+{
+	return DB_VALUE(
+		db,
+		"SELECT iif(p.records > sent_records, p.records - sent_records, min(?2,"
+		" lacks_minutes * p.records + buffer_full + cupti + over_limit + invalid))"
+		" FROM outbox, periods AS p JOIN sources AS s ON s.id = source WHERE p.id = ?1"
+		" AND complete_ns AND p.version > p.sent_version AND source_id NOT NULL",
+		DB_INT(hour), DB_INT(MAX_DOUBTFUL_RECORDS));
+}
+
 static void note_hour_deletion(struct db *db, int64_t hour)
 {
-	if (!DB_VALUE(db,
-		      "SELECT 1 FROM outbox, periods AS p JOIN sources AS s ON s.id = source"
-		      " WHERE p.id = ? AND complete_ns AND p.version > p.sent_version"
-		      " AND source_id NOT NULL",
-		      DB_INT(hour)))
+	int64_t records = count_unsent(db, hour);
+	if (records == 0)
 		return;
-	int64_t records = DB_VALUE(db, "SELECT records - sent_records FROM periods WHERE id = ?",
-				   DB_INT(hour));
 	DB_RUN(db,
 	       "INSERT INTO expired_unsent (uid, start_ns, records) SELECT uid, start_ns, ?2"
 	       " FROM periods AS p JOIN sources AS s ON s.id = source WHERE p.id = ?1"
@@ -51,7 +62,8 @@ void outbox_note_deletion(struct store *store, int64_t period, bool hourly)
 void outbox_note_cleared(struct store *store, int64_t source)
 {
 	DB_RUN(&store->db,
-	       "INSERT INTO cleared_unsent SELECT id, first_ns, end_ns FROM sources, outbox"
+	       "INSERT INTO cleared_unsent SELECT id, hello_ns, first_ns, end_ns FROM sources, "
+	       "outbox"
 	       " WHERE id = ? AND complete_ns",
 	       DB_INT(source));
 }
@@ -147,6 +159,20 @@ int outbox_read_facts(struct snapshot *snapshot, struct outbox_facts *facts)
 					       db_unsigned(query, 5)};
 	}
 	return snapshot->db.failure.code;
+}
+
+/* A store that is put back from a backup hands its ids out again, but not at the same times. */
+static uint64_t source_key(uint64_t node, int64_t source, int64_t hello_ns)
+{
+	const int64_t parts[] = {source, hello_ns};
+	return hello_ns ? XXH3_64bits_withSeed(parts, sizeof(parts), node) : 0;
+}
+
+uint64_t outbox_source_key(struct snapshot *snapshot, uint64_t node, int64_t source)
+{
+	return source_key(node, source,
+			  DB_VALUE(&snapshot->db, "SELECT hello_ns FROM sources WHERE id = ?",
+				   DB_INT(source)));
 }
 
 int64_t outbox_next_source(struct snapshot *snapshot, int64_t after)
@@ -255,14 +281,14 @@ int outbox_each_busy_rollup(struct snapshot *snapshot, const struct unsent_perio
 	return visit_rollups(snapshot, query, visit, context);
 }
 
-int outbox_each_note(struct snapshot *snapshot, enum outbox_item item,
+int outbox_each_note(struct snapshot *snapshot, uint64_t node, enum outbox_item item,
 		     int (*visit)(void *context, const struct outbox_note *note), void *context)
 {
 	const char *sql =
 		item == OUTBOX_CLEARED
-			? "SELECT source, 0, coalesce(first_ns, ?2), end_ns + 1, 0 FROM "
+			? "SELECT source, 0, coalesce(first_ns, ?2), end_ns + 1, 0, hello_ns FROM "
 			  "cleared_unsent"
-			: "SELECT id, records, start_ns, start_ns + ?1, uid FROM expired_unsent";
+			: "SELECT id, records, start_ns, start_ns + ?1, uid, 0 FROM expired_unsent";
 	sqlite3_stmt *query =
 		DB_QUERY(&snapshot->db, sql, DB_INT(HOUR_NS), DB_INT(WINDOW_NONE.from_ns));
 	int rc = 0;
@@ -271,7 +297,9 @@ int outbox_each_note(struct snapshot *snapshot, enum outbox_item item,
 					    .id = sqlite3_column_int64(query, 0),
 					    .version = sqlite3_column_int64(query, 1)},
 					   window_at(query, 2),
-					   (uint32_t)db_unsigned(query, 4)};
+					   (uint32_t)db_unsigned(query, 4),
+					   source_key(node, sqlite3_column_int64(query, 0),
+						      sqlite3_column_int64(query, 5))};
 		rc = visit(context, &note);
 	}
 	return snapshot_result(snapshot, rc);

@@ -56,6 +56,8 @@ struct outbox_facts {
 
 int outbox_read_facts(struct snapshot *snapshot, struct outbox_facts *facts);
 
+/* What the fleet calls a source, even a cleared one. 0 if it is gone, or never was. */
+uint64_t outbox_source_key(struct snapshot *snapshot, uint64_t node, int64_t source);
 /* The id of the first unsent source above `after`, or 0. */
 int64_t outbox_next_source(struct snapshot *snapshot, int64_t after);
 int64_t outbox_source_version(struct snapshot *snapshot, int64_t source);
@@ -109,8 +111,9 @@ struct outbox_note {
 	/* The starts of the records. */
 	struct window window;
 	uint32_t uid;
+	uint64_t source_key;
 };
 
-/* For OUTBOX_CLEARED the id is the source's. For OUTBOX_EXPIRED the version is the records. */
-int outbox_each_note(struct snapshot *snapshot, enum outbox_item item,
+/* OUTBOX_CLEARED has a source_key. OUTBOX_EXPIRED has a uid, and its version is the records. */
+int outbox_each_note(struct snapshot *snapshot, uint64_t node, enum outbox_item item,
 		     int (*visit)(void *context, const struct outbox_note *note), void *context);

@@ -5,9 +5,12 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.error
+from contextlib import ExitStack, contextmanager
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, environment, kprofctl, wait_for
@@ -130,6 +133,20 @@ class Server:
             self.execute(f"TRUNCATE TABLE {database}.{table}")
 
 
+@contextmanager
+def servers(count):
+    """Not started yet. They write many small files, which a disk is slow to delete."""
+    has_room = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 2**31
+    with ExitStack() as stack:
+        folder = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="kprof-test-", dir="/dev/shm" if has_room else None)
+        )
+        made = [Server(Path(folder) / f"server{number}") for number in range(count)]
+        for server in made:
+            stack.callback(server.kill)
+        yield made
+
+
 def statements(path):
     lines = [line for line in path.read_text().splitlines() if not line.startswith("--")]
     return [statement for statement in "\n".join(lines).split(";") if statement.strip()]
@@ -146,18 +163,28 @@ def start_cluster(shards):
     return shards
 
 
-def wait_sent(daemon):
-    """Waits until the fleet has all that the daemon has now."""
+def wake(daemon):
+    """A flush starts a round of sending. No source has this pid, so it does nothing else."""
+    with Control(daemon) as control:
+        control.ask({"pid": 2**31 - 1}, order={"action": "ACTION_FLUSH"})
 
-    def caught_up():
-        waited_ns = time.time_ns() - asked_ns
-        status = control.ask(status={})[0].daemon
-        return status.fleet_lag_ns < waited_ns or time.sleep(0.05)
+
+def wait_sent(*daemons):
+    """Waits until the fleet has all that the daemons have now."""
+
+    def has_caught_up(daemon):
+        with Control(daemon) as control:
+            waited_ns = time.time_ns() - asked_ns
+            if control.ask(status={})[0].daemon.fleet_lag_ns < waited_ns:
+                return True
+        # On a busy machine a round trip is long, and only a later round settles it.
+        if waited_ns > 10**9:
+            wake(daemon)
+        return False
 
     asked_ns = time.time_ns()
-    with Control(daemon) as control:
-        # The lag is known only to within a round trip, so the round must begin well after that.
-        time.sleep(0.02)
-        # No source has this pid, so the flush only wakes the sender.
-        control.ask({"pid": 2**31 - 1}, order={"action": "ACTION_FLUSH"})
-        wait_for(caught_up, "the fleet to catch up", timeout=60)
+    # The lag is known only to within a round trip, so the round must begin well after that.
+    time.sleep(0.02)
+    for daemon in daemons:
+        wake(daemon)
+    wait_for(lambda: all(map(has_caught_up, daemons)), "the fleet to catch up", timeout=60)

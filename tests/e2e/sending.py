@@ -1,9 +1,15 @@
-"""Compares what the fleet's tables hold with what the nodes answer."""
+"""Compares what the fleet's tables hold with what the nodes answer, and breaks the way there."""
 
 import random
+import threading
 from collections import Counter
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
 
-from clickhouse import wait_sent
+from clickhouse import wait_sent, wake
+from harness import wait_for
 from wire import EPOCH, SECOND, Control
 
 NAMES = ["ampere_sgemm_128x64_nn", "_Z5saxpyIfEvifPKT_PS0_", "ncclDevKernel_AllReduce", "it's \\ é"]
@@ -64,8 +70,7 @@ def records_in(server, hourly=1):
 
 
 def assert_fleet_is_exact(server, daemons, records):
-    for daemon in daemons:
-        wait_sent(daemon)
+    wait_sent(*daemons)
     busy_ns = sum(row.busy_ns for daemon in daemons for row in busy_rows(daemon))
     for hourly, period in enumerate(["minute", "hour"]):
         assert fleet_totals(server, period) == node_totals(daemons, period)
@@ -78,3 +83,77 @@ def busy_rows(daemon):
     with Control(daemon) as control:
         replies = control.ask(busy={})
     return [row for reply in replies for row in reply.busy]
+
+
+def fleet_status(daemon):
+    return daemon.json("status")["daemon"]
+
+
+def wait_failing(daemon, words=""):
+    """The daemon's reason for not sending, once it has these words."""
+
+    def reason():
+        wake(daemon)
+        error = fleet_status(daemon)["fleet_error"]
+        return error and words in error and error
+
+    return wait_for(reason, f"sending to fail with '{words}'")
+
+
+class Relay(ThreadingHTTPServer):
+    """Stands before a server. `fault` gets each statement, and may name what happens to it:
+
+    refuse  the server never sees it        cut   the server gets half of the request
+    lose    the server's reply is lost      hang  nothing is answered until the relay closes
+    page    the reply is a web page
+    """
+
+    def __init__(self, server):
+        super().__init__(("127.0.0.1", 0), Relaying)
+        self.target = server.http.number
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.fault = lambda statement: None
+        # Of each insert that came: the table, and its rows as they were sent.
+        self.inserts = []
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.05,)).start()
+
+    def close(self):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class Relaying(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        insert = parse_qs(urlsplit(self.path).query).get("query")
+        if insert:
+            self.server.inserts.append((insert[0].split()[2], body))
+        fault = self.server.fault(insert[0] if insert else body.decode())
+        if fault == "hang":
+            self.server.closing.wait()
+        elif fault == "page":
+            self.reply(200, b"<html><body>Please sign in to the network.</body></html>")
+        elif fault != "refuse":
+            self.forward(body, fault)
+
+    def forward(self, body, fault):
+        with closing(HTTPConnection("127.0.0.1", self.server.target)) as upstream:
+            sent = body[: len(body) // 2] if fault == "cut" else body
+            upstream.request("POST", self.path, sent, dict(self.headers))
+            if fault != "cut":
+                reply = upstream.getresponse()
+                answer = reply.read()
+            if not fault:
+                self.reply(reply.status, answer)
+
+    def reply(self, status, body):
+        with suppress(ConnectionError):
+            self.send_response(status)
+            self.send_header("Content-Length", len(body))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass

@@ -108,7 +108,8 @@ def shell(daemon, folder, player):
 
 def check(line, options):
     words = shlex.split(line, comments=True)
-    if "--fleet" in words or (words[1] == "web" and cmake_setting("KPROF_HAVE_WEB") != "TRUE"):
+    of_fleet = {"fleet", "--fleet", "--clickhouse"} & set(words)
+    if of_fleet or (words[1] == "web" and cmake_setting("KPROF_HAVE_WEB") != "TRUE"):
         # These need ClickHouse or another build. Every flag before --help is still checked.
         kprofctl(*words[1:], "--help")
     elif words[1] == "web":

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from clickhouse import servers, wait_sent
 from dashboard import Dashboard, needs_web, write_token
 from harness import BUILD, KPROFD, LIBKPROF, ROOT, SANITIZE, environment, run, wait_for
 from scraping import Page
@@ -221,10 +222,20 @@ def traced(daemon, output):
     wait_for(lambda: re.search(rf"^{pid} +exit_group", output.read_text(), re.M), "the trace")
 
 
+@pytest.fixture
+def fleet_url(unit):
+    if not drop_ins(unit):
+        yield "off"
+        return
+    with servers(1) as (server,):
+        yield server.start().init().url
+
+
 @pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer makes calls of its own")
-def test_the_daemon_stays_within_the_services_filters(new_daemon, unit, folder):
+def test_the_daemon_stays_within_the_services_filters(new_daemon, unit, fleet_url, folder):
     metrics = "127.0.0.1:0" if drop_ins(unit) else "off"
-    daemon, output = new_daemon(admin_group="root", metrics=metrics), folder / "calls"
+    daemon = new_daemon(admin_group="root", metrics=metrics, clickhouse=fleet_url)
+    output = folder / "calls"
     trace = folder / "trace.json"
     trace.write_text('[{"ph": "X", "cat": "kernel", "name": "_Z4stepv", "ts": 1, "dur": 2}]')
     with traced(daemon, output):
@@ -236,6 +247,7 @@ def test_the_daemon_stays_within_the_services_filters(new_daemon, unit, folder):
             daemon.ctl(*command.split())
         if drop_ins(unit):
             assert Page(daemon).sum("kprof_records_stored_total") > EXAMPLE_KERNELS
+            wait_sent(daemon)
 
     text = output.read_text()
     made = set(re.findall(r"^\d+ +(\w+)\(", text, re.M))

@@ -36,6 +36,13 @@ groups:
           summary: "kprofd on {{ $labels.instance }} cannot {{ $labels.operation }} its store"
           description: journalctl -u kprofd gives the cause.
 
+      - alert: KprofFleetLagging
+        expr: kprof_fleet_lag_seconds > 600 and kprof_fleet_failing == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot send to the fleet, which is {{ $value | humanizeDuration }} behind"
+          description: Its store keeps the data meanwhile. kprofctl status gives the cause.
+
   # A slow GPU makes its peers wait in their communication kernels, so all of them look equally
   # busy. What sets it apart is that the same compute kernels take longer.
   - name: kprof-peers

@@ -60,6 +60,23 @@ tests:
               summary: kprofd on a cannot write its store
               description: journalctl -u kprofd gives the cause.
 
+  - name: a long outage of the fleet, but not a short one or a long interval
+    interval: 1m
+    input_series:
+      - {series: 'kprof_fleet_lag_seconds{instance="a"}', values: 0+60x20}
+      - {series: 'kprof_fleet_failing{instance="a"}', values: 1x20}
+      - {series: 'kprof_fleet_lag_seconds{instance="b"}', values: 0+60x20}
+      - {series: 'kprof_fleet_failing{instance="b"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: KprofFleetLagging}
+      - eval_time: 12m
+        alertname: KprofFleetLagging
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a cannot send to the fleet, which is 12m 0s behind
+              description: Its store keeps the data meanwhile. kprofctl status gives the cause.
+
   - name: only the slow one among GPUs that do the same work
     interval: 1m
     input_series:

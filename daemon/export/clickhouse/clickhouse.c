@@ -241,9 +241,18 @@ int clickhouse_select(struct clickhouse *server, struct buffer *sql, struct curs
 	return rc;
 }
 
+/* ClickHouse answers a change with nothing. A page from some proxy must not pass for that. */
+static int post_change(struct clickhouse *server, const char *statement, struct buffer *body)
+{
+	int rc = post(server, FOR_WRITING, statement, body);
+	return rc == 0 && server->reply.length
+		       ? clickhouse_check_rows(server, &(struct cursor){0}, -EBADMSG)
+		       : rc;
+}
+
 int clickhouse_execute(struct clickhouse *server, struct buffer *sql)
 {
-	return post(server, FOR_WRITING, NULL, sql);
+	return post_change(server, NULL, sql);
 }
 
 int clickhouse_insert(struct clickhouse *server, const char *into, struct buffer *rows)
@@ -261,7 +270,7 @@ int clickhouse_insert(struct clickhouse *server, const char *into, struct buffer
 			compress2(room, &bytes, rows->data, rows->length, Z_BEST_SPEED) != Z_OK;
 	packed.length = bytes;
 	buffer_release(rows);
-	int rc = post(server, FOR_WRITING, statement.failed ? "" : (char *)statement.data, &packed);
+	int rc = post_change(server, statement.failed ? "" : (char *)statement.data, &packed);
 	buffer_release(&statement);
 	return rc;
 }

@@ -272,7 +272,7 @@ static void keep_up(struct fleet *fleet)
 	if (fleet_tables_expire(fleet->server, &fleet->retention, clock_wall_ns(), &dropped) < 0)
 		log_error("cannot expire the fleet's old data: %s", fleet->failure.message);
 	else if (dropped)
-		log_info("dropped %lu old partitions of the fleet", dropped);
+		log_info("dropped %lu old partition(s) of the fleet", dropped);
 }
 
 /* Says once when trouble starts, and once when it ends. */

@@ -10,7 +10,7 @@ static int take_note(void *context, const struct outbox_note *note)
 	struct fleet_notes *notes = context;
 	row_add_number(&notes->rows, notes->node);
 	if (notes->item == OUTBOX_CLEARED) {
-		uint64_t key = fleet_source_key(notes->node, note->receipt.id);
+		uint64_t key = note->source_key;
 		row_add_number(&notes->rows, key);
 		sql_add(&notes->keys, "%s%lu", notes->keys.length ? ", " : "", key);
 		notes->window = window_hull(notes->window, note->window);
@@ -29,7 +29,7 @@ int fleet_notes_read(struct fleet_notes *notes, struct snapshot *snapshot)
 {
 	notes->receipts.count = 0;
 	notes->window = WINDOW_NONE;
-	int rc = outbox_each_note(snapshot, notes->item, take_note, notes);
+	int rc = outbox_each_note(snapshot, notes->node, notes->item, take_note, notes);
 	return rc == 0 && notes->keys.failed ? -ENOMEM : rc;
 }
 

@@ -20,8 +20,8 @@
 /* The columns, in the order in which this file writes them. */
 static const char *const tables[PAGE_TABLE_COUNT] = {
 	[PAGE_SOURCES] = "kprof.sources (node, source, era, version, uid, host, job, rank, pid,"
-			 " labels, gpu_uuids, gpu_indexes, sent_ns, connected, finished, "
-			 "life_from_ns, life_until_ns,"
+			 " labels, gpu_uuids, gpu_indexes, sent_ns, connected, finished,"
+			 " life_from_ns, life_until_ns,"
 			 " reach_from_ns, reach_until_ns, gap_states, gap_reasons, gap_windows,"
 			 " track_devices, track_windows, status)",
 	[PAGE_NAMES] = "kprof.names (node, era, kernel, uid, kernel_id, kind, category, name,"
@@ -58,17 +58,13 @@ struct filling {
 	struct outbox_facts facts;
 	/* The one whose rows are being written. */
 	struct stored_source source;
+	uint64_t source_key;
 	size_t source_count;
 	int64_t sources[PAGE_MAX_RECEIPTS];
 	size_t partition_count;
 	uint64_t partitions[PAGE_MAX_PARTITIONS];
 	struct fleet_page_name *name;
 };
-
-uint64_t fleet_source_key(uint64_t node, int64_t source)
-{
-	return XXH3_64bits_withSeed(&source, sizeof(source), node);
-}
 
 static uint64_t hash_of(const char *text, uint64_t seed)
 {
@@ -104,7 +100,7 @@ static void note_partition(struct filling *filling, uint64_t time_ns, uint64_t l
 static void add_owner(const struct filling *filling, struct buffer *rows)
 {
 	row_add_number(rows, filling->facts.node);
-	row_add_number(rows, fleet_source_key(filling->facts.node, filling->source.id));
+	row_add_number(rows, filling->source_key);
 }
 
 static void add_identity(struct buffer *rows, const Kprof__Source *identity)
@@ -268,6 +264,7 @@ static int turn_to_source(struct filling *filling, int64_t id)
 	if (filling->source.identity && filling->source.id == id)
 		return 0;
 	stored_source_release(&filling->source);
+	filling->source_key = outbox_source_key(filling->snapshot, filling->facts.node, id);
 	int rc = snapshot_source(filling->snapshot, id, &filling->source);
 	for (size_t i = 0; i < filling->source_count; i++)
 		if (filling->sources[i] == id)
@@ -340,9 +337,7 @@ static void add_device(const struct filling *filling, struct buffer *rows, uint6
 	uint64_t gpu = 0;
 	if (ordinal != VALUE_UNKNOWN) {
 		facts = stored_source_device(&filling->source, (uint32_t)ordinal);
-		gpu = facts.uuid
-			      ? hash_of(facts.uuid, 0)
-			      : fleet_source_key(filling->facts.node, filling->source.id) + ordinal;
+		gpu = facts.uuid ? hash_of(facts.uuid, 0) : filling->source_key + ordinal;
 	}
 	row_add_number(rows, ordinal);
 	row_add_number(rows, gpu);
@@ -441,7 +436,9 @@ static void add_busy_times(const struct filling *filling, struct buffer *rows,
 	struct lists shares = {.count = rollup->share_count};
 	for (size_t i = 0; i < rollup->share_count; i++) {
 		const struct busy_share *share = &rollup->shares[i];
-		row_add_number(&shares.of[0], fleet_source_key(filling->facts.node, share->source));
+		row_add_number(
+			&shares.of[0],
+			outbox_source_key(filling->snapshot, filling->facts.node, share->source));
 		row_add_byte(&shares.of[1], share->other_user);
 		row_add_numbers(&shares.of[2], share->ns, BUSY_MEASURE_COUNT);
 	}

@@ -49,6 +49,3 @@ int fleet_page_fill(struct fleet_page *page, struct snapshot *snapshot,
 int fleet_page_send(struct fleet_page *page, struct clickhouse *server);
 /* Call after any failure: the fleet may not have the names. */
 void fleet_page_release(struct fleet_page *page);
-
-/* What the fleet calls a source of this node. */
-uint64_t fleet_source_key(uint64_t node, int64_t source);

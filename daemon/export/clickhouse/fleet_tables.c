@@ -48,8 +48,7 @@ int fleet_tables_check(struct clickhouse *server, struct fleet_retention *retent
 	return rc;
 }
 
-int fleet_tables_create(struct clickhouse *server, struct fleet_retention *retention,
-			struct failure *failure)
+static int create_tables(struct clickhouse *server)
 {
 	struct buffer sql = {0};
 	int rc = 0;
@@ -58,11 +57,21 @@ int fleet_tables_create(struct clickhouse *server, struct fleet_retention *reten
 		buffer_append(&sql, rest, (size_t)(end - rest));
 		rc = clickhouse_execute(server, &sql);
 	}
+	return rc;
+}
+
+int fleet_tables_create(struct clickhouse *server, struct fleet_retention *retention,
+			struct failure *failure)
+{
 	struct fleet_retention before = DEFAULT_RETENTION;
-	if (rc == 0)
-		rc = read_settings(server, &before, failure);
-	if (rc < 0 && rc != -ENODATA)
+	int rc = read_settings(server, &before, failure);
+	if (rc == 0 || rc == -ENOENT || rc == -ENODATA) {
+		*failure = (struct failure){0};
+		rc = create_tables(server);
+	}
+	if (rc < 0)
 		return rc;
+	struct buffer sql = {0};
 	retention->minutes_ns = retention->minutes_ns ?: before.minutes_ns;
 	retention->hours_ns = retention->hours_ns ?: before.hours_ns;
 	sql_add(&sql, "INSERT INTO kprof.settings VALUES (0, %lu, %d, %lu, %lu)", clock_wall_ns(),

@@ -16,6 +16,8 @@ struct fleet_retention {
 	uint64_t hours_ns;
 };
 
+/* `failure` is the one that the server was given. */
+
 /* Fails if the tables are missing or of another version. */
 int fleet_tables_check(struct clickhouse *server, struct fleet_retention *retention,
 		       struct failure *failure);

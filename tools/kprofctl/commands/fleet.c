@@ -106,9 +106,9 @@ const struct command fleet_command = {
 		"init makes the tables that are missing on one server, and sets how long they\n"
 		"keep data. It is safe to repeat. expire drops what is older than that, as each\n"
 		"daemon does hourly on the server that it sends to.\n",
-	.examples = "  kprofctl fleet init --clickhouse http://localhost:8123\n"
+	.examples = "  kprofctl fleet init --clickhouse $URL\n"
 		    "  kprofctl fleet init --keep-minutes 30d\n"
-		    "  kprofctl fleet expire --clickhouse http://localhost:8123\n",
+		    "  kprofctl fleet expire --clickhouse $URL\n",
 	.operands = "init|expire",
 	.takes_format = true,
 	.takes_clickhouse = true,
