@@ -178,7 +178,15 @@ def test_every_filter_selects_alike(fleet, whole):
 
 
 def test_no_value_becomes_sql_or_a_wildcard(fleet, whole):
-    for value in ["' OR 1 --", "\\", "') OR ('1'='1", "%", "1_0%", "', 1) FORMAT CSV", "y" * 99_999]:
+    for value in [
+        "' OR 1 --",
+        "\\",
+        "') OR ('1'='1",
+        "%",
+        "1_0%",
+        "', 1) FORMAT CSV",
+        "y" * 99_999,
+    ]:
         for flag in ("--job", "--host", "--label=team"):
             assert assert_same(fleet, whole, "query", f"{flag}={value}") == []
         assert len(assert_same(fleet, whole, "query", f"--kernel={value}")) <= 1

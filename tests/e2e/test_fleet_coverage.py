@@ -258,7 +258,10 @@ def test_a_dead_shard_is_an_error(engine, new_node):
     node = new_node()
     store(node, launches(0))
     wait_sent(node)
-    for shard, said in ((engine[1], f"is down: .*:{engine[1].tcp.number}"), (engine[0], "cannot reach")):
+    for shard, said in (
+        (engine[1], f"is down: .*:{engine[1].tcp.number}"),
+        (engine[0], "cannot reach"),
+    ):
         shard.kill()
         try:
             for command in ("query", "overview", "status"):

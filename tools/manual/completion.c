@@ -12,7 +12,7 @@ typedef void flag_writer(FILE *out, const struct flag *flag);
 static void write_flags(FILE *out, const struct command *command, flag_writer *write)
 {
 	for (size_t i = 0; i < COMMON_FLAG_COUNT; i++)
-		if (!command || i != COMMON_FORMAT || command->takes_format)
+		if (!command || command_takes_common(command, i))
 			write(out, &common_flags[i]);
 	for (size_t i = 0; command && i < command->flag_count; i++)
 		write(out, &command->flags[i]);

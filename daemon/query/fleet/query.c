@@ -21,17 +21,17 @@ static const struct key_sql {
 	const char *grouped;
 	const char *shown;
 } key_sql[GROUP_KEY_COUNT] = {
-	[GROUP_KERNEL] = {"kernel"},
+	[GROUP_KERNEL] = {"kernel", NULL},
 	[GROUP_BASE] = {"base", "any(kernel)"},
-	[GROUP_CLASS] = {"class"},
+	[GROUP_CLASS] = {"class", NULL},
 	[GROUP_GPU] = {"gpu", "gpu, any(device), any(gpu_index), any(gpu_uuid), any(gpu_name),"
 			      " any(host), any(job)"},
-	[GROUP_JOB] = {"job"},
-	[GROUP_RANK] = {"rank"},
-	[GROUP_HOST] = {"host"},
-	[GROUP_PID] = {"pid"},
-	[GROUP_MINUTE] = {MINUTE_SQL},
-	[GROUP_HOUR] = {HOUR_SQL},
+	[GROUP_JOB] = {"job", NULL},
+	[GROUP_RANK] = {"rank", NULL},
+	[GROUP_HOST] = {"host", NULL},
+	[GROUP_PID] = {"pid", NULL},
+	[GROUP_MINUTE] = {MINUTE_SQL, NULL},
+	[GROUP_HOUR] = {HOUR_SQL, NULL},
 };
 
 #define NAMED_KEYS (GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_BASE))
@@ -67,7 +67,7 @@ static int add_gpu(struct query *query, uint64_t key, struct gpu **out)
 		return rc < 0 ? rc : -ENOMEM;
 	*gpu = (struct gpu){
 		.key = key,
-		.device = {KPROF__DEVICE__INIT, true, &gpu->device, &gpu->source},
+		.device = {.canonical = &gpu->device, .source = &gpu->source},
 		.source.stored.identity = &gpu->identity,
 		.identity = KPROF__SOURCE__INIT,
 	};
@@ -167,12 +167,13 @@ static int add_row(struct query *query, struct row *row)
 	/* Unless it is one kernel's, the row has the class that it was grouped by. */
 	struct known_name some = {.kernel.class_name = row->class_name,
 				  .base = name ? name->base : NULL};
-	row->traits.source = &source;
-	row->traits.name = query->groups.keys & GROUP_BIT(GROUP_KERNEL) ? name : &some;
+	struct traits traits = row->traits;
+	traits.source = &source;
+	traits.name = query->groups.keys & GROUP_BIT(GROUP_KERNEL) ? name : &some;
 	struct rollup rollup;
 	int rc = statistics_to_rollup(row->merged, &rollup);
 	if (rc == 0 && rollup.stats.count)
-		rc = groups_add_rollup(&query->groups, &row->traits, &rollup);
+		rc = groups_add_rollup(&query->groups, &traits, &rollup);
 	rollup_release(&rollup);
 	return rc;
 }

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kprofbench import importing, library, node, store
+from kprofbench import fleet, importing, library, node, store
 from kprofbench.lab import Broken, Lab
 from kprofbench.report import Report
 
@@ -27,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[Lab, Report], None]] = {
     "statistics": store.statistics,
     "month": store.month,
     "import": importing.measure,
+    "fleet": fleet.measure,
 }
 
 

@@ -83,11 +83,11 @@ class Daemon:
 
     usage: Usage
 
-    def __init__(self, build: Path, db: Path):
+    def __init__(self, build: Path, db: Path, *flags: object):
         self.build, self.db, self.dir = build, db, db.parent / "run"
         self.env = {"KPROF_DIR": str(self.dir)}
         self.process = Process(
-            build / "bin/kprofd", "--config", os.devnull, "--db", db, "--dir", self.dir
+            build / "bin/kprofd", "--config", os.devnull, "--db", db, "--dir", self.dir, *flags
         )
         while True:
             with socket.socket(socket.AF_UNIX) as probe:
@@ -155,8 +155,8 @@ class Lab:
         return self.folder / name
 
     @contextmanager
-    def daemon(self, db: Path | None = None) -> Iterator[Daemon]:
-        daemon = Daemon(self.build, db or self.new_file())
+    def daemon(self, db: Path | None = None, *flags: object) -> Iterator[Daemon]:
+        daemon = Daemon(self.build, db or self.new_file(), *flags)
         try:
             yield daemon
         finally:

@@ -59,12 +59,9 @@ void help_print_command(const struct command *command)
 	printf("\n\n%s\nFlags:\n", command->description);
 	for (size_t i = 0; i < command->flag_count; i++)
 		print_flag(&command->flags[i]);
-	print_flag(&common_flags[COMMON_DIR]);
-	print_flag(&common_flags[COMMON_DB]);
-	for (int i = COMMON_FLEET; command->takes_clickhouse && i <= COMMON_CLICKHOUSE_CA; i++)
-		print_flag(&common_flags[i]);
-	if (command->takes_format)
-		print_flag(&common_flags[COMMON_FORMAT]);
+	for (int i = 0; i < COMMON_HELP; i++)
+		if (command_takes_common(command, i))
+			print_flag(&common_flags[i]);
 	if (command->filters != FILTERS_NONE)
 		print_filters(command);
 	printf("\nExamples:\n%s", command->examples);

@@ -101,6 +101,13 @@ static const struct command *find_command(const struct command *const *commands,
 	return *commands;
 }
 
+bool command_takes_common(const struct command *command, enum common_flag flag)
+{
+	if (flag >= COMMON_FLEET && flag <= COMMON_CLICKHOUSE_CA)
+		return command->takes_clickhouse;
+	return flag != COMMON_FORMAT || command->takes_format;
+}
+
 bool command_takes_filter(const struct command *command, enum filter_key key)
 {
 	return command->filters == FILTERS_ALL ||
@@ -116,7 +123,7 @@ static void suggest_flags(struct suggestion *suggestion, const struct command *c
 		if (command_takes_filter(command, key))
 			suggestion_consider(suggestion, filter_definitions[key].name);
 	for (size_t i = 0; i < COMMON_FLAG_COUNT; i++)
-		if (i != COMMON_FORMAT || command->takes_format)
+		if (command_takes_common(command, i))
 			suggestion_consider(suggestion, common_flags[i].name);
 }
 

@@ -61,4 +61,5 @@ int invocation_limit(const struct invocation *invocation, size_t flag, uint64_t 
 /* Likewise for a flag such as 5% or 0.5%. */
 int invocation_percent(const struct invocation *invocation, size_t flag, double *percent);
 
+bool command_takes_common(const struct command *command, enum common_flag flag);
 bool command_takes_filter(const struct command *command, enum filter_key key);
