@@ -12,6 +12,8 @@
 #else
 #define ALLOCATION_STRIDE 1
 #endif
+/* They are tried in several tests, so that none times out on a busy machine. */
+#define ALLOCATION_PARTS 8
 
 struct life {
 	struct bench bench;
@@ -123,9 +125,8 @@ static bool live(enum fault fault, long nth, bool lasting)
 	return struck;
 }
 
-static long live_with_each(enum fault fault, long stride, bool lasting)
+static long live_with_each(enum fault fault, long nth, long stride, bool lasting)
 {
-	long nth = 1;
 	while (live(fault, nth, lasting))
 		nth += stride;
 	return nth;
@@ -133,25 +134,28 @@ static long live_with_each(enum fault fault, long stride, bool lasting)
 
 START_TEST(any_allocation_may_fail)
 {
-	ck_assert_int_gt(live_with_each(FAULT_ALLOCATION, ALLOCATION_STRIDE, false), 1000);
+	long stride = ALLOCATION_STRIDE;
+	ck_assert_int_gt(
+		live_with_each(FAULT_ALLOCATION, 1 + _i * stride, ALLOCATION_PARTS * stride, false),
+		1000);
 }
 END_TEST
 
 START_TEST(any_write_may_fail)
 {
-	ck_assert_int_gt(live_with_each(FAULT_WRITE, 1, false), 100);
+	ck_assert_int_gt(live_with_each(FAULT_WRITE, 1, 1, false), 100);
 }
 END_TEST
 
 START_TEST(the_disk_may_fill_at_any_write)
 {
-	ck_assert_int_gt(live_with_each(FAULT_WRITE, 1, true), 100);
+	ck_assert_int_gt(live_with_each(FAULT_WRITE, 1, 1, true), 100);
 }
 END_TEST
 
 void unit_add_tests(TCase *tests)
 {
-	tcase_add_test(tests, any_allocation_may_fail);
+	tcase_add_loop_test(tests, any_allocation_may_fail, 0, ALLOCATION_PARTS);
 	tcase_add_test(tests, any_write_may_fail);
 	tcase_add_test(tests, the_disk_may_fill_at_any_write);
 }
