@@ -21,4 +21,3 @@ install(FILES kprof.sysusers DESTINATION lib/sysusers.d RENAME kprof.conf)
 install(FILES kprof.tmpfiles DESTINATION lib/tmpfiles.d RENAME kprof.conf)
 # Not into /etc, where it would replace the operator's own.
 install(FILES kprofd.conf network.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/kprof)
-install(FILES kprofd.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/kprof)

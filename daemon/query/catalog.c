@@ -290,6 +290,7 @@ void catalog_forget_names(struct catalog *catalog)
 		if (interned->device)
 			continue;
 		give_back(catalog, sizeof(*interned) + interned->hh.keylen);
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the first item has no predecessor */
 		HASH_DEL(catalog->interned, interned);
 		free(interned);
 	}

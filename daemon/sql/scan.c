@@ -167,7 +167,7 @@ static int read_new_rollups(struct scan *scan, const struct scan_step *step)
 		uint64_t start_ns = records->columns[COLUMN_START][record];
 		start_ns -= start_ns % scan->table->period_ns;
 		struct scan_row *row = *index ? &scan->rows[*index - 1] : NULL;
-		if (!row || row->start_ns != start_ns ||
+		if (!*index || row->start_ns != start_ns ||
 		    records_value(records, COLUMN_DEVICE, row->record) != device) {
 			rc = add_row(scan, step, -(step->id * IDS_PER_STEP + (int64_t)record),
 				     &row);
