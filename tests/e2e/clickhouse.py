@@ -134,14 +134,14 @@ class Server:
 
 
 @contextmanager
-def servers(count):
+def servers(count, kind=Server):
     """Not started yet. They write many small files, which a disk is slow to delete."""
     has_room = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 2**31
     with ExitStack() as stack:
         folder = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="kprof-test-", dir="/dev/shm" if has_room else None)
         )
-        made = [Server(Path(folder) / f"server{number}") for number in range(count)]
+        made = [kind(Path(folder) / f"server{number}") for number in range(count)]
         for server in made:
             stack.callback(server.kill)
         yield made

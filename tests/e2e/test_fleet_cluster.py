@@ -1,14 +1,16 @@
-"""Several daemons and two shards, each of which is killed in turn."""
+"""Several daemons and two shards, each of which is killed in turn; and a current engine."""
 
 # Sanitizers: none
 
 import itertools
 import time
+from contextlib import closing
 
 import pytest
 from clickhouse import servers, start_cluster, wait_sent, wake
+from engines import CurrentServer
 from folding import value
-from sending import assert_fleet_is_exact, wait_failing, work
+from sending import Relay, assert_fleet_is_exact, wait_failing, work
 from wire import EPOCH, HOUR, Source, store
 
 # Stores whose ids repeat the first two bytes go to the first shard, and the others to the second.
@@ -54,12 +56,11 @@ def test_totals_stay_exact_while_each_shard_and_each_daemon_is_killed(shards, no
 
     add_work()
     assert_fleet_is_exact(shards[0], nodes, len(stored))
-    for number, shard in enumerate(shards):
+    for shard in shards:
         add_work()
         shard.kill()
         add_work()
-        # Also the one whose server is up: ClickHouse must not take rows for a shard that is down.
-        for node in nodes[2 * number : 2 * number + 2]:
+        for node in nodes:
             wait_failing(node)
         shard.start()
         assert_fleet_is_exact(shard, nodes, len(stored))
@@ -74,7 +75,18 @@ def test_totals_stay_exact_while_each_shard_and_each_daemon_is_killed(shards, no
     for shard in shards:
         assert_fleet_is_exact(shard, nodes, len(stored))
 
-    shards[1].kill()
+    # The shard dies within a round, and the server that is up must not confirm rows for it.
+    with closing(Relay(shards[0])) as relay:
+        nodes[2].stop()
+        nodes[2].configure(clickhouse=relay.url, clickhouse_interval="1s", node_name="node2")
+        wait_sent(nodes[2].start())
+        relay.fault = lambda sql: shards[1].kill() if "INTO kprof.rollups" in sql else None
+        add_work()
+        wait_failing(nodes[2])
+        assert relay.inserts[-1][0] == "kprof.rollups"
+        nodes[2].configure(clickhouse=shards[0].url, node_name="node2")
+
+    # Then everything is down at once.
     add_work()
     for node in nodes:
         node.kill()
@@ -102,3 +114,25 @@ def test_clear_expiry_and_a_second_init_work_on_shards(shards, nodes):
         assert node.rows("fleet", "expire")[0]["dropped_partitions"] == 1
         assert shard.value(minutes) == 0
     assert shards[0].value("SELECT sum(records) FROM kprof.rollups FINAL") == 1200
+
+
+def test_a_current_engine_takes_a_wide_backlog_and_clears_and_expires_it(new_daemon):
+    """Unlike 18.16, it refuses an insert into more than 100 partitions."""
+    days = [{"start": EPOCH - day * 24 * HOUR, "duration": day} for day in range(1, 103)]
+    node = new_daemon().start()
+    store(node, days, job="days")
+    store(node, work(1), job="kept")
+    node.stop()
+    with servers(1, CurrentServer) as (server,):
+        node.configure(clickhouse=server.start().init().url)
+        assert_fleet_is_exact(server, [node.start()], 402)
+        node.ctl("clear", "--job", "days")
+        assert_fleet_is_exact(server, [node], 300)
+        node.stop()
+        server.empty()
+        assert_fleet_is_exact(server, [node.start()], 300)
+        server.init("--keep-hours", "1ms")
+        assert node.rows("fleet", "expire")[0]["dropped_partitions"] >= 2
+        for table in ("rollups", "busy", "periods", "names"):
+            assert server.value(f"SELECT count() FROM kprof.{table}") == 0
+        node.kill()

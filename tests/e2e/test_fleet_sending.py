@@ -156,13 +156,13 @@ def test_totals_are_exact_whichever_insert_fails(server, relay, node, fault):
 
 def test_a_backlog_of_many_pages_and_partitions_arrives_whole(server, relay, node):
     cut_off(relay, node)
-    # More days than one insert may span, and more rows in one minute than fit a page.
-    days = [{"start": EPOCH - day * DAY, "duration": day, "device": 0} for day in range(1, 121)]
+    # More days than one page may span, and more names in one minute than fit one.
+    days = [{"start": EPOCH - day * DAY, "duration": day, "device": 0} for day in range(1, 36)]
     names = [{"name": f"k{i:0>4000}", "start": EPOCH + i, "duration": 1} for i in range(600)]
     store(node, days, job="days")
     store(node, names, job="names")
     mend(relay)
-    assert_fleet_is_exact(server, [node], 720)
+    assert_fleet_is_exact(server, [node], 635)
     pages = [len(zlib.decompress(body)) for table, body in relay.inserts if table == "kprof.names"]
     assert max(pages) < 4.1 * 2**20 < sum(pages)
     node.ctl("clear", "--job", "days")
