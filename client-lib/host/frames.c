@@ -44,6 +44,9 @@ struct stack {
 	size_t capacity;
 	/* Begins above those, that found no place. */
 	size_t unplaced;
+	/* Unwanted ranges of the C API on top, that are only counted; and how many may be. */
+	size_t skipped;
+	size_t skippable;
 	uint64_t open_ranges[AUDIENCE_COUNT];
 	/* Self time has been given out up to here. */
 	uint64_t charged_ns;
@@ -104,20 +107,20 @@ static uintptr_t thread_address(void)
 #endif
 }
 
-static struct seat *own_seat(void)
+static inline struct seat *own_seat(void)
 {
 	return &seats[thread_address() * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SEAT_BITS)];
 }
 
-static bool has_seat(void)
+static inline bool is_own(const struct seat *seat)
 {
-	return atomic_load_explicit(&own_seat()->holder, memory_order_relaxed) == thread_address();
+	return atomic_load_explicit(&seat->holder, memory_order_relaxed) == thread_address();
 }
 
 static void take_seat(struct stack *stack)
 {
 	uintptr_t nobody = 0;
-	if (has_seat() ||
+	if (is_own(own_seat()) ||
 	    atomic_compare_exchange_strong(&own_seat()->holder, &nobody, thread_address()))
 		own_seat()->stack = stack;
 }
@@ -134,10 +137,29 @@ static void set_stackless_begins(uintptr_t count)
 	pthread_setspecific(key, count ? (void *)(count << 1 | 1) : NULL);
 }
 
+static __attribute__((noinline)) void place_skipped(struct stack *stack)
+{
+	for (; stack->skipped && stack->count < stack->made; stack->skipped--) {
+		struct frame *frame = stack->frames[stack->count++];
+		frame->owner = &api_ranges;
+		/* Nobody asks for this owner's depth. */
+		frame->owner_depth = 0;
+		frame->audiences = 0;
+	}
+	stack->unplaced += stack->skipped;
+	stack->skipped = 0;
+}
+
+/* All that is open on it has a frame, or is unplaced. */
 static struct stack *existing_stack(void)
 {
-	void *value = have_key ? pthread_getspecific(key) : NULL;
-	return (uintptr_t)value & 1 ? NULL : value;
+	struct stack *stack = have_key ? pthread_getspecific(key) : NULL;
+	if (!stack || (uintptr_t)stack & 1)
+		return NULL;
+	stack->skippable = 0;
+	if (stack->skipped)
+		place_skipped(stack);
+	return stack;
 }
 
 static struct stack *own_stack(void)
@@ -366,8 +388,8 @@ static WHOLE int begin_range(const char *name, const char *category, uint32_t le
 {
 	struct event event;
 	event_begin_range(&event, name, category);
-	int depth = frames_begin(&api_ranges, &event,
-				 category ? frames_audiences(KPROF_TRACER_HOST, level) : 0);
+	unsigned audiences = category ? frames_audiences(KPROF_TRACER_HOST, level) : 0;
+	int depth = frames_begin(&api_ranges, &event, audiences);
 	return !category ? -EINVAL : depth < 0 ? depth : 0;
 }
 
@@ -377,34 +399,35 @@ static WHOLE int end_range(void)
 	return depth < 0 ? depth : 0;
 }
 
-/* The thread's stack, if it is at hand and takes begins and ends as usual. */
-static inline struct stack *plain_stack(void)
+/* The first unwanted range after any other work on the stack, or one with no frame to spare. */
+static __attribute__((noinline)) int begin_skipping(const char *name, const char *category,
+						    uint32_t level)
 {
-	struct stack *stack = has_seat() ? own_seat()->stack : NULL;
-	return stack && !stack->busy && !stack->unplaced ? stack : NULL;
+	struct stack *stack = is_own(own_seat()) ? existing_stack() : NULL;
+	if (!stack || stack->busy || stack->unplaced || stack->count == stack->made)
+		return begin_range(name, category, level);
+	stack->skippable = stack->made - stack->count;
+	stack->skipped = 1;
+	return 0;
 }
 
 int frames_begin_range(const char *name, const char *category, uint32_t level)
 {
-	bool unwanted = runtime_skips_ranges(level) && level >= *profiling_of(KPROF_TRACER_HOST);
-	struct stack *stack = category && unwanted ? plain_stack() : NULL;
-	if (!stack || stack->count == stack->made)
+	if (!category || !runtime_skips_ranges(level) || level < *profiling_of(KPROF_TRACER_HOST))
 		return begin_range(name, category, level);
-	/* Nobody asks for this owner's depth. */
-	struct frame *frame = stack->frames[stack->count++];
-	frame->owner = &api_ranges;
-	frame->owner_depth = 0;
-	frame->audiences = 0;
+	struct seat *seat = own_seat();
+	if (!is_own(seat) || seat->stack->skipped >= seat->stack->skippable)
+		return begin_skipping(name, category, level);
+	seat->stack->skipped++;
 	return 0;
 }
 
 int frames_end_range(void)
 {
-	struct stack *stack = plain_stack();
-	const struct frame *frame = stack && stack->count ? stack->frames[stack->count - 1] : NULL;
-	if (!frame || frame->owner != &api_ranges || frame->audiences)
+	struct seat *seat = own_seat();
+	if (!is_own(seat) || !seat->stack->skipped)
 		return end_range();
-	stack->count--;
+	seat->stack->skipped--;
 	return 0;
 }
 
@@ -463,7 +486,7 @@ static void end_thread(void *value)
 	if (!value || (uintptr_t)value & 1)
 		return;
 	struct stack *stack = value;
-	if (has_seat())
+	if (is_own(own_seat()))
 		own_seat()->holder = 0;
 	for (; stack->count; stack->count--) {
 		struct frame *frame = stack->frames[stack->count - 1];

@@ -75,7 +75,8 @@ struct chunk *chunk_new(size_t capacity)
 		return spare;
 	if (shared.process.held_bytes + capacity > shared.settings.options.buffer_bytes)
 		return NULL;
-	struct chunk *chunk = malloc(sizeof(*chunk) + capacity);
+	/* A compiler may read all of a last entry that is cut short. */
+	struct chunk *chunk = malloc(sizeof(*chunk) + capacity + sizeof(struct work));
 	if (!chunk)
 		return NULL;
 

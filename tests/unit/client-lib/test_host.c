@@ -113,6 +113,31 @@ static void *leave_a_range_open(void *unused)
 	return unused;
 }
 
+START_TEST(ranges_above_the_level_keep_their_places_among_the_others)
+{
+	START(.level = 1);
+	/* The first round makes the frames that let later ones be only counted. */
+	for (int round = 0; round < 3; round++) {
+		OK(kprof_range_begin("off", KPROF_CATEGORY_ORDINARY, 9));
+		OK(kprof_range_begin("off", KPROF_CATEGORY_ORDINARY, 9));
+		OK(kprof_metric_add("unheard", 1));
+		OK(kprof_range_begin("on", KPROF_CATEGORY_ORDINARY, 1));
+		OK(kprof_range_begin("off", KPROF_CATEGORY_ORDINARY, 9));
+		OK(kprof_range_end());
+		OK(kprof_range_begin("inner", KPROF_CATEGORY_ORDINARY, 1));
+		for (int open = 4; open > 0; open--)
+			OK(kprof_range_end());
+		ck_assert_int_eq(kprof_metric_add("outside", 1), -ENOENT);
+	}
+	ck_assert_int_eq(kprof_range_end(), -ENOENT);
+	stop();
+	for (uint64_t round = 0; round < 3; round++) {
+		ck_assert_uint_eq(record(2 * round, "on").depth, 0);
+		ck_assert_uint_eq(record(2 * round + 1, "inner").depth, 1);
+	}
+}
+END_TEST
+
 START_TEST(unpaired_and_refused_calls_are_counted_and_spoil_no_other_range)
 {
 	START();
@@ -393,6 +418,7 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, set_up, tear_down);
 	tcase_add_test(tests, self_time_leaves_out_children_but_not_those_above_the_level);
+	tcase_add_test(tests, ranges_above_the_level_keep_their_places_among_the_others);
 	tcase_add_test(tests, unpaired_and_refused_calls_are_counted_and_spoil_no_other_range);
 	tcase_add_test(tests, collectors_and_own_values_go_to_nested_ranges_and_kernels);
 	tcase_add_test(tests, a_record_holds_32_metrics);
