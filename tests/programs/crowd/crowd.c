@@ -1,10 +1,13 @@
 /*
- * crowd DIR COUNT: that many short-lived sources, each with a connection, an id and one kernel of
- * its own. To a daemon they are as many processes, at a hundredth of the cost of starting those.
+ * crowd DIR COUNT: that many short-lived processes, each with a connection, an id and one kernel of
+ * its own. They share this one's memory and descriptors, which makes them cheap to start.
  */
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "proto/clock.h"
@@ -54,8 +57,15 @@ static void append_record(struct buffer *out)
 	packing_release(&packed);
 }
 
-static int begin_life(const char *dir)
+struct life {
+	const char *dir;
+	pid_t pid;
+	int fd;
+};
+
+static int live(void *argument)
 {
+	struct life *life = argument;
 	uint8_t id[SOURCE_ID_BYTES];
 	expect(getrandom(id, sizeof(id), 0) == sizeof(id), "make an id");
 	Kprof__Hello hello = KPROF__HELLO__INIT;
@@ -64,34 +74,46 @@ static int begin_life(const char *dir)
 	struct buffer out = {0};
 	APPEND(&out, HELLO, hello, &hello);
 	append_record(&out);
-	int fd = sockets_connect(dir, SOCKETS_INGEST, 0);
+	int fd = life->fd = sockets_connect(life->dir, SOCKETS_INGEST, 0);
 	expect(fd >= 0 && frame_send_bytes(fd, out.data, out.length, TIMEOUT_MS) == 0, "send");
 	buffer_release(&out);
-	return fd;
+	return EXIT_SUCCESS;
+}
+
+static void begin_life(struct life *life, const char *dir)
+{
+	static _Alignas(16) char stack[1 << 18];
+	life->dir = dir;
+	life->pid = clone(live, stack + sizeof(stack),
+			  CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, life);
+	expect(life->pid > 0, "start a process");
 }
 
 /* After the welcome and the acknowledgement. */
-static void end_life(int fd)
+static void end_life(const struct life *life)
 {
 	struct frame_reader reader = {0};
 	struct cursor payload;
 	for (int replies = 0; replies < 2; replies++)
-		expect(frame_receive(fd, &reader, LIMIT_FRAME_BYTES, TIMEOUT_MS, &payload) == 0,
+		expect(frame_receive(life->fd, &reader, LIMIT_FRAME_BYTES, TIMEOUT_MS, &payload) ==
+			       0,
 		       "receive");
 	frame_reader_release(&reader);
-	close(fd);
+	close(life->fd);
+	int status;
+	expect(waitpid(life->pid, &status, 0) == life->pid && status == 0, "end a process");
 }
 
 int main(int argc, char **argv)
 {
 	expect(argc == 3, "run without DIR and COUNT");
-	int fds[AT_ONCE];
+	struct life lives[AT_ONCE];
 	size_t count = strtoul(argv[2], NULL, 10);
 	for (size_t i = 0; i < count + AT_ONCE; i++) {
 		if (i >= AT_ONCE)
-			end_life(fds[i % AT_ONCE]);
+			end_life(&lives[i % AT_ONCE]);
 		if (i < count)
-			fds[i % AT_ONCE] = begin_life(argv[1]);
+			begin_life(&lives[i % AT_ONCE], argv[1]);
 	}
 	return EXIT_SUCCESS;
 }
