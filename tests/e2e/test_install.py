@@ -99,7 +99,8 @@ def test_the_man_pages_have_every_command_flag_key_and_variable(prefix, commands
 
 def test_bash_completes_commands_flags_and_values(prefix, commands, folder):
     def offers(*words):
-        script = 'source "$0"; COMP_WORDS=(kprofctl "$@"); COMP_CWORD=$#; _kprofctl; echo "${COMPREPLY[@]}"'
+        script = 'source "$0"; COMP_WORDS=(kprofctl "$@"); COMP_CWORD=$#; _kprofctl; '
+        script += 'echo "${COMPREPLY[@]}"'
         file = prefix / "share/bash-completion/completions/kprofctl"
         return set(run("bash", "-c", script, file, *words, cwd=folder).stdout.split())
 
