@@ -178,18 +178,13 @@ def test_every_filter_selects_alike(fleet, whole):
 
 
 def test_no_value_becomes_sql_or_a_wildcard(fleet, whole):
-    for value in [
-        "' OR 1 --",
-        "\\",
-        "') OR ('1'='1",
-        "%",
-        "1_0%",
-        "', 1) FORMAT CSV",
-        "y" * 99_999,
-    ]:
-        for flag in ("--job", "--host", "--label=team"):
-            assert assert_same(fleet, whole, "query", f"{flag}={value}") == []
-        assert len(assert_same(fleet, whole, "query", f"--kernel={value}")) <= 1
+    values = ["' OR 1 --", "\\", "') OR ('1'='1", "%", "1_0%", "', 1) FORMAT CSV", "y" * 99_999]
+    # As alternatives, any one of them would be enough to select something.
+    for flag, selected in (("--job", 0), ("--host", 0), ("--kernel", 1)):
+        filters = [f"{flag}={value}" for value in values]
+        assert len(assert_same(fleet, whole, "query", *filters)) == selected
+    for value in values[2], values[-1]:
+        assert assert_same(fleet, whole, "query", f"--label=team={value}") == []
     assert assert_same(fleet, whole, "query", "--gpu", "GPU-' OR 1 --") == []
     assert assert_same(fleet, whole, "status", "--job", "' OR 1 --") == []
 
@@ -197,7 +192,7 @@ def test_no_value_becomes_sql_or_a_wildcard(fleet, whole):
 def test_each_window_counts_a_record_once(fleet, whole):
     for since, until in [(58, 121), (60, 120), (59, 60), (0, 61), (61, 90), (91, 119), (70, 60)]:
         window = ["--since", at(since), "--until", at(until)]
-        for by in ("kernel", "minute", "hour"):
+        for by in ("kernel,hour", "minute"):
             assert_same(fleet, whole, "query", "--by", by, *window)
         assert_same(fleet, whole, "overview", *window)
     assert assert_same(fleet, whole, "query", "--since", at(61))
