@@ -7,12 +7,16 @@ from statistics import median
 from kprofbench.lab import Usage
 
 
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "under 1%"
+
+
 def at_most(value: float, target: float) -> str:
-    return "met" if value <= target else f"**missed**: {value / target - 1:.0%} over"
+    return "met" if value <= target else f"**missed**: {_percent(value / target - 1)} over"
 
 
 def at_least(value: float, target: float) -> str:
-    return "met" if value >= target else f"**missed**: {1 - value / target:.0%} short"
+    return "met" if value >= target else f"**missed**: {_percent(1 - value / target)} short"
 
 
 def median_usage(usages: Iterable[Usage]) -> Usage:

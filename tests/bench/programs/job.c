@@ -48,7 +48,9 @@ int main(int argc, char **argv)
 		while (stream.count < tick * rate / TICKS_PER_SECOND)
 			record(&stream);
 	}
+	uint64_t took_ns = clock_steady_ns() - begun_ns;
 	expect(kprof_flush(300000) == 0, "have it all stored");
-	print_result(stream.count, stream.total_ns, process_cpu_ns());
+	printf("{\"count\": %" PRIu64 ", \"total_ns\": %" PRIu64 ", \"took_ns\": %" PRIu64 "}\n",
+	       stream.count, stream.total_ns, took_ns);
 	return EXIT_SUCCESS;
 }
