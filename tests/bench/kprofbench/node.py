@@ -41,7 +41,7 @@ def _run(lab: Lab, processes: int, rate: int, seconds: int, *, asking: bool = Fa
     made: list[Json] = [job.json() for job in finished]
     # Its timetable alone: the wait for the last commit is not part of the rate.
     slowest = max(job["took_ns"] for job in made) / 1e9
-    check(lab.quick or slowest < 1.1 * seconds, f"the rate was not kept: a job took {slowest:.1f} s")
+    check(lab.quick or slowest < 1.1 * seconds, f"the rate was not kept: it took {slowest:.1f} s")
 
     count = sum(job["count"] for job in made)
     with lab.daemon(daemon.db) as reader:
