@@ -62,6 +62,7 @@ static int add_daemon(struct status *status)
 	Kprof__DaemonStatus message = KPROF__DAEMON_STATUS__INIT;
 	message.version = KPROF_VERSION_TEXT;
 	message.database = text_from_bytes(services->file->path, strlen(services->file->path));
+	message.has_disk_bytes = true;
 	message.disk_bytes = file_disk_bytes(services->file);
 	message.has_max_disk_bytes = writer.max_disk_bytes > 0;
 	message.max_disk_bytes = writer.max_disk_bytes;

@@ -65,7 +65,7 @@ def fill(daemon, node):
     sharing = [{**r, "duration": r["duration"] * 2} for r in training(9)]
     store(daemon, sharing, [gpu(2 * node)], job=ODD, pid=7, labels={ODD: ODD}, **hello)
 
-    with Source(daemon, pid=8, **hello) as unfinished:
+    with Source(daemon, job=f"cut{node}", pid=8, **hello) as unfinished:
         unfinished.flush(
             [
                 {"name": "nameless", "start": EPOCH + node, "duration": 0},
@@ -153,6 +153,13 @@ def test_every_key_groups_alike(fleet, whole):
     keys = ["kernel", "base", "class", "gpu", "job", "rank", "host", "pid", "minute", "hour"]
     for by in [*keys, "base,class", "kernel,job,rank,host,gpu", "kernel,class,minute,hour,pid"]:
         assert assert_same(fleet, whole, "query", "--histogram", "--by", by)
+
+
+def test_only_a_gpu_with_no_uuid_has_a_job(fleet, whole):
+    for command in ("query", "overview"):
+        rows = assert_same(fleet, whole, command, "--by", "gpu")
+        assert {row["job"] for row in rows if row["gpu_uuid"]} == {None}
+        assert sorted(row["job"] for row in rows if row["gpu"] == 3) == ["cut0", "cut1", "cut2"]
 
 
 def test_every_filter_selects_alike(fleet, whole):
@@ -243,6 +250,12 @@ def test_status_lists_all_sources(fleet, whole):
     daemon = fleet.first.json("status", "--fleet")["daemon"]
     assert (daemon["database"], daemon["disk_bytes"]) == (fleet.servers[0].url, None)
     assert daemon["oldest_hour"] == daemon["oldest_minute"] == "2026-03-01T03:00:00.000000000Z"
+
+
+def test_status_of_a_node_tells_of_its_own_store(whole):
+    assert whole.json("status")["daemon"]["disk_bytes"] >= whole.db.stat().st_size
+    table = whole.ctl("status").stdout
+    assert "\nDisk: " in table and "\nRecords: back to " in table and "Fleet" not in table
 
 
 def test_a_machine_with_no_daemon_asks_as_a_read_only_user(fleet, folder):
