@@ -152,11 +152,11 @@ def statements(path):
     return [statement for statement in "\n".join(lines).split(";") if statement.strip()]
 
 
-def start_cluster(shards):
-    """Sets up servers that are not started yet, in the way that cluster.sql says."""
+def start_cluster(shards, *flags):
+    """Sets up servers that are not started yet, as cluster.sql says. The first gets the flags."""
     for shard in shards:
         shard.configure(shards)
-        shard.start().init()
+        shard.start().init(*(flags if shard is shards[0] else ()))
     for shard in shards:
         for statement in statements(SQL / "cluster.sql"):
             shard.execute(statement)

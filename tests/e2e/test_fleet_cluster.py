@@ -20,7 +20,7 @@ STORE_IDS = [1, 2, 4, 5]
 @pytest.fixture
 def shards():
     with servers(2) as made:
-        yield start_cluster(made)
+        yield start_cluster(made, "--keep-minutes", "30d")
 
 
 @pytest.fixture
@@ -97,6 +97,8 @@ def test_totals_stay_exact_while_each_shard_and_each_daemon_is_killed(shards, no
 
 
 def test_clear_expiry_and_a_second_init_work_on_shards(shards, nodes):
+    # The second shard was set up later, with the defaults.
+    assert "30 of minutes, and 400 of hours" in nodes[1].ctl("fleet", "init").stdout
     for number, node in enumerate(nodes):
         store(node, work(number), job="kept")
         store(node, work(number, start=EPOCH - HOUR), job="cleared")

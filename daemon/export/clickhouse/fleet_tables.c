@@ -65,16 +65,22 @@ int fleet_tables_create(struct clickhouse *server, struct fleet_retention *reten
 {
 	struct fleet_retention before = DEFAULT_RETENTION;
 	int rc = read_settings(server, &before, failure);
+	bool was_set = rc == 0;
 	if (rc == 0 || rc == -ENOENT || rc == -ENODATA) {
 		*failure = (struct failure){0};
 		rc = create_tables(server);
 	}
 	if (rc < 0)
 		return rc;
-	struct buffer sql = {0};
+	bool chosen = retention->minutes_ns || retention->hours_ns;
 	retention->minutes_ns = retention->minutes_ns ?: before.minutes_ns;
 	retention->hours_ns = retention->hours_ns ?: before.hours_ns;
-	sql_add(&sql, "INSERT INTO kprof.settings VALUES (0, %lu, %d, %lu, %lu)", clock_wall_ns(),
+	if (was_set && !chosen)
+		return 0;
+	/* The latest row of all shards holds, and one shard's defaults must not undo a choice. */
+	uint64_t set_ns = chosen ? clock_wall_ns() : 0;
+	struct buffer sql = {0};
+	sql_add(&sql, "INSERT INTO kprof.settings VALUES (0, %lu, %d, %lu, %lu)", set_ns,
 		FLEET_SCHEMA_VERSION, retention->minutes_ns, retention->hours_ns);
 	return clickhouse_execute(server, &sql);
 }

@@ -88,7 +88,7 @@ CREATE TABLE IF NOT EXISTS kprof.holes (
     records UInt64
 ) ENGINE = ReplacingMergeTree(records) ORDER BY (cause, node, id);
 
--- One row, which `kprofctl fleet init` writes.
+-- What `kprofctl fleet init` writes. The row with the latest set_ns holds; the defaults have 0.
 CREATE TABLE IF NOT EXISTS kprof.settings (
     node UInt64, set_ns UInt64, schema_version UInt64, keep_minutes_ns UInt64, keep_hours_ns UInt64
 ) ENGINE = ReplacingMergeTree(set_ns) ORDER BY node;
