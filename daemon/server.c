@@ -163,6 +163,15 @@ static int open_store(struct server *server, struct failure *failure)
 	return failure_from_code(failure, services->ingest ? 0 : -ENOMEM);
 }
 
+static void check_credentials(const char *path)
+{
+	struct stat status;
+	if (*path && stat(path, &status) == 0 && status.st_mode & S_IROTH)
+		log_error("%s is open to every user, who can then read and overwrite all jobs in "
+			  "the fleet: give it mode 600",
+			  path);
+}
+
 /* A private daemon asks the fleet, but sends it nothing. */
 static int join_fleet(struct server *server, struct failure *failure)
 {
@@ -173,6 +182,7 @@ static int join_fleet(struct server *server, struct failure *failure)
 	services->clickhouse = &settings->clickhouse;
 	if (failure_from_code(failure, clickhouse_set_up()) < 0 || server->config.is_private)
 		return failure->code;
+	check_credentials(settings->clickhouse.credentials);
 	return fleet_start(settings, services->file, services->writer, &services->fleet, failure);
 }
 

@@ -96,6 +96,16 @@ def test_credentials_come_from_a_file_that_can_be_replaced(server, new_daemon, f
     server.init("--clickhouse-credentials", secret)
 
 
+def test_credentials_that_every_user_can_read_are_pointed_out(server, new_daemon, folder):
+    secret = folder / "credentials"
+    secret.write_text("default:\n")
+    for mode, is_open in ((0o640, False), (0o644, True)):
+        secret.chmod(mode)
+        daemon = new_daemon(clickhouse=server.url, clickhouse_credentials=secret).start()
+        daemon.ctl("status")
+        assert (f"{secret} is open to every user" in daemon.log()) == is_open
+
+
 def test_https_is_verified(server, new_daemon, folder):
     url = f"https://127.0.0.1:{server.https.number}"
     stranger = make_certificate(folder, "127.0.0.1")
