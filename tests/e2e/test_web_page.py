@@ -284,6 +284,31 @@ def test_the_shapes_of_a_long_range_wait_for_a_click(page, web, daemon):
     assert column(page, "#by-shape", "Grid") == ["4 × 2 × 1"]
 
 
+def test_gpus_with_no_uuid_are_told_apart_by_their_jobs(page, web, daemon):
+    for job, duration in (("a", 2000), ("b", 1000)):
+        record = {"name": "gemm", "start": START, "duration": duration, "device": 0}
+        wire.store(daemon, [record], job=job, imported=True)
+    page.open(f"{web.url}&view=kernel&id=gemm")
+    assert column(page, "#by-gpu", "Job") == ["a", "b"]
+
+
+def test_with_too_many_sources_it_reads_the_latest_and_says_so(page, web, daemon):
+    for hour, job in enumerate(("old", "new")):
+        with Feed(daemon, job=job, dropped=3) as feed:
+            feed.add("gemm", [1000], start=START + hour * HOUR)
+    page.open(f"{web.url}&view=jobs")
+    assert column(page, "#jobs", "Dropped") == ["3", "3"]
+    assert "Only the latest" not in "".join(page.texts(".alert"))
+    # One source stands for the page's 20,000.
+    page.evaluate(
+        "{ const real = fetch; window.fetch = (url, options) =>"
+        " real(url.replace('status?limit=20000', 'status?limit=1'), options) }"
+    )
+    page.click("#refresh")
+    assert "Only the latest 1 of 2 sources" in page.texts(".alert")[0]
+    assert column(page, "#jobs", "Dropped") == ["3", "\N{EN DASH}"]
+
+
 def test_names_and_labels_stay_text(page, web, daemon):
     for job in (MARKUP, "plain"):
         for rank in range(2):

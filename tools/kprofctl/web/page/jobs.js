@@ -56,7 +56,8 @@ function verdict(job, { rows }) {
 /** @param {ReturnType<typeof stragglerFinder>} stragglers @returns {Column<Job>[]} */
 function jobColumns(stragglers) {
   const hosts = (/** @type {Job} */ job) => new Set(job.sources.flatMap(({ host }) => host ?? []));
-  const dropped = (/** @type {Job} */ job) => sum(job.sources, (source) => source.dropped);
+  const dropped = (/** @type {Job} */ { sources }) =>
+    sources.length ? sum(sources, (source) => source.dropped) : null;
   const badge = (/** @type {string} */ job) => stragglers(job).then((all) => [verdict(job, all)]);
   return [
     {

@@ -25,7 +25,12 @@ const dimensions = (key, heading) => ({
 async function byGpu(filters, kernel) {
   const { rows } = await ask("query", filters, { by: "gpu" });
   /** @type {Column<Group>[]} */
-  const keys = [text("Host", "host"), text("GPU", "gpu"), text("Model", "gpu_name")];
+  const keys = [
+    text("Host", "host"),
+    text("Job", "job"),
+    text("GPU", "gpu"),
+    text("Model", "gpu_name"),
+  ];
   const columns = [...keys, ...statistics(kernel.total_ns, kernel.class ?? "")];
   return [table(columns, rows, "sort-gpus", "-total_ns")];
 }

@@ -4,6 +4,7 @@ import { ask, Refusal, startOver, useToken } from "./api.js";
 import { filterControls, tabs, timeControls } from "./controls.js";
 import { diffView } from "./diff.js";
 import { div, el, failure, fill, note } from "./dom.js";
+import { count } from "./format.js";
 import { jobsView } from "./jobs.js";
 import { kernelView } from "./kernel.js";
 import { overview } from "./overview.js";
@@ -15,6 +16,9 @@ const VIEWS = new Map([
   ["jobs", jobsView],
   ["diff", diffView],
 ]);
+
+/** A fleet's year of sources would pass the size of an answer, whatever the time range. */
+const MOST_SOURCES = 20_000;
 
 /** @type {Source[]} */
 let sources = [];
@@ -38,13 +42,18 @@ function tokenForm() {
 async function content() {
   const view = VIEWS.get(setting("view") ?? "");
   if (!view) throw new Error(`there is no view '${setting("view")}'`);
-  const { rows, daemon } = await ask("status", filters(SOURCE_FILTERS));
+  const limit = String(MOST_SOURCES);
+  const { rows, daemon, coverage } = await ask("status", filters(SOURCE_FILTERS), { limit });
   sources = rows;
+  const cut = rows.length < coverage.sources && note(
+    `Only the latest ${count(rows.length)} of ${count(coverage.sources)} sources were read. ` +
+      "Older jobs lack ranks, states and losses, and their idle time is hatched: filter by job.",
+  );
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const origin = daemon ? `${daemon.database} · kprofd ${daemon.version} · ` : "";
   fill(part("origin"), `${origin}Times are in ${zone}`);
   const trouble = daemon?.write_error && failure(`Nothing is being stored: ${daemon.write_error}`);
-  return [trouble ?? null, ...await view(sources)];
+  return [trouble ?? null, cut && div("alert", cut), ...await view(sources)];
 }
 
 /** Keeps the keyboard on a control that is made anew. @param {Element} parent @param {import("./dom.js").Child[]} children */
