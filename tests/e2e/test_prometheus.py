@@ -15,6 +15,7 @@ import urllib.parse
 
 import pytest
 import wire
+from clickhouse import Port
 from folding import fold
 from harness import BUILD, ROOT, environment, run, wait_for
 from scraping import Page, address_of, fetch, gpu, page_with
@@ -80,7 +81,12 @@ class Prometheus:
 
 @pytest.fixture
 def daemon(new_daemon):
-    return new_daemon(metrics="127.0.0.1:0").start()
+    """Its fleet is a port with no server, which is enough for it to have the fleet's metrics."""
+    port = Port()
+    with port.holder:
+        yield new_daemon(
+            metrics="127.0.0.1:0", clickhouse=f"http://127.0.0.1:{port.number}"
+        ).start()
 
 
 @pytest.fixture
