@@ -4,6 +4,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from clickhouse import wait_sent
 from engines import ENGINES, running
-from harness import Daemon, kprofctl
+from harness import ROOT, Daemon, kprofctl
 from wire import EPOCH, HOUR, MINUTE, SECOND, Source, common, store
 
 KERNELS = {
@@ -140,6 +141,13 @@ def test_totals_are_the_sum_of_the_nodes(fleet):
     assert (coverage["nodes"], coverage["late_nodes"], coverage["missing_nodes"]) == (3, [], [])
     assert (coverage["sources"], coverage["incomplete"], coverage["dropped"]) == (12, 3, 225)
     assert "12 sources in a fleet of 3 nodes" in fleet.first.ctl("query", "--fleet").stdout
+
+
+def test_the_manuals_sql_agrees_with_query(fleet, whole):
+    sql = re.search(r"```sql\n([^`]*)", (ROOT / "docs/fleet.md").read_text())[1]
+    rows = whole.rows("query", "--by", "kernel,job", "--limit", 2)
+    keys = ("job", "short_name", "count", "total_ns")
+    assert fleet.servers[0].rows(sql)[:2] == [[row[key] for key in keys] for row in rows]
 
 
 def test_percentiles_are_those_of_all_records(fleet, whole):

@@ -13,7 +13,7 @@ from clickhouse import TABLES, Port, servers, wait_sent
 from harness import KPROFCTL, KPROFD, ROOT, kprofctl, run, wait_for
 from scraping import Page
 from sending import assert_fleet_is_exact, fleet_status, records_in, wait_failing, work
-from wire import EPOCH, HOUR, store
+from wire import HOUR, store
 
 DAY = 24 * HOUR
 TLS = """<https_port>{port}</https_port><openSSL><server>
@@ -233,14 +233,9 @@ def test_wrong_usage_is_named_and_no_password_is_repeated(words, reason):
     assert "hunter2" not in refusal.stderr
 
 
-def test_the_manuals_sql_works_and_it_names_every_table_and_metric(server, new_daemon):
+def test_the_manual_names_every_table_and_metric(server, new_daemon):
     manual = (ROOT / "docs/fleet.md").read_text()
     daemon = new_daemon(clickhouse=server.init().url, metrics="127.0.0.1:0").start()
-    store(
-        daemon, [{"name": "_Z4stepv", "start": EPOCH + i, "duration": 5} for i in (1, 2)], job="a"
-    )
-    wait_sent(daemon)
-    assert server.rows(re.search(r"```sql\n(SELECT job[^`]*)", manual)[1]) == [["a", "step", 2, 10]]
     tables = [name for (name,) in server.rows("SHOW TABLES FROM kprof")]
     metrics = re.findall(r"# TYPE (kprof_fleet_\w+)", Page(daemon).text)
     assert sorted(tables) == sorted([*TABLES, "settings"]) and len(metrics) == 3
