@@ -39,12 +39,13 @@ def transcript(page):
     return pairs
 
 
-def test_the_recipes_print_what_they_show(traces, folder):
+@pytest.mark.parametrize(("page", "least"), [("docs/recipes.md", 10), ("README.md", 1)])
+def test_commands_print_what_the_page_shows(traces, folder, page, least):
     for trace in traces.iterdir():
         (folder / trace.name).symlink_to(trace)
     env = environment(PATH=PATH, COLUMNS=80, LD_LIBRARY_PATH=LIBKPROF.parent)
-    pairs = transcript("docs/recipes.md")
-    assert len(pairs) >= 10
+    pairs = [pair for pair in transcript(page) if pair[1] is not None]
+    assert len(pairs) >= least
     status = 0
     for place, (command, shown) in enumerate(pairs):
         script = f"exec 2>&1; (exit {status}); {command}"
@@ -126,7 +127,8 @@ def check(line, options):
 
 
 def test_the_commands_of_the_readme_work(shell):
-    lines = [line for line, _ in transcript("README.md") if re.match(r"[^#]*\bkprofctl ", line)]
+    lines = [line for line, shown in transcript("README.md") if shown is None]
+    lines = [line for line in lines if re.match(r"[^#]*\bkprofctl ", line)]
     assert lines
     for line in lines:
         check(line, shell)
