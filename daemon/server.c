@@ -180,7 +180,7 @@ static int join_fleet(struct server *server, struct failure *failure)
 	if (!*settings->clickhouse.url)
 		return 0;
 	services->clickhouse = &settings->clickhouse;
-	if (failure_from_code(failure, clickhouse_set_up()) < 0 || server->config.is_private)
+	if (clickhouse_set_up(failure) < 0 || server->config.is_private)
 		return failure->code;
 	check_credentials(settings->clickhouse.credentials);
 	return fleet_start(settings, services->file, services->writer, &services->fleet, failure);

@@ -33,4 +33,6 @@ target_include_directories(kprof_proto SYSTEM
   PUBLIC ${generated_dir} ${PROTOBUF_C_INCLUDE_DIRS} ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(kprof_proto PUBLIC ${KPROF_PROTOBUF_C_ARCHIVE} m)
 
+add_subdirectory(late)
+
 install(FILES ${schemas} DESTINATION ${CMAKE_INSTALL_DATADIR}/kprof/proto)

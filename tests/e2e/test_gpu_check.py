@@ -9,6 +9,7 @@ import re
 import shutil
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from expected import trace_path
@@ -54,6 +55,16 @@ def test_the_bundle_takes_only_glibc_from_the_machine(bundle, program):
     outside = [name for name, path in found.items() if not path.startswith(str(bundle))]
     assert len(outside) < len(found)
     assert [name for name in outside if not GLIBC.match(name)] == []
+
+
+def test_the_bundle_also_carries_what_is_loaded_on_first_use(bundle):
+    arguments = [bundle / "bin/kprofd", "--clickhouse", "nonsense"]
+    log = run(*arguments, env=environment(LD_DEBUG="libs"), status=2).stderr
+    started = [Path(path) for path in re.findall(r"calling init: (/.*)", log)]
+    assert "libcurl.so.4" in [path.name for path in started]
+    outside = [path.name for path in started if not path.is_relative_to(bundle)]
+    assert [name for name in outside if not (GLIBC.match(name) or name.startswith("ld-"))] == []
+    assert (bundle / "private/libmicrohttpd.so.12").exists()
 
 
 def test_the_moved_bundle_traces_a_program_and_keeps_its_libraries_to_itself(

@@ -108,14 +108,24 @@ def test_the_tarball_runs_from_a_home_with_no_root_and_nothing_but_glibc(unpacke
     assert kernels_in(run(*ctl, "query", "--format=json").stdout) == 1000
     assert list(unpacked_tarball.rglob("licenses/libuv1*"))
 
+    # These two complain only once they have loaded libmicrohttpd and libcurl.
+    assert "--listen" in run(*ctl, "web", "--listen", "nonsense", status=2).stderr
+    kprofd = [*ctl[:-3], inside / "bin/kprofd", "--clickhouse", "nonsense"]
+    assert "a URL such as" in run(*kprofd, status=2).stderr
 
-def test_the_deb_depends_on_a_package_for_each_library_that_it_links(unpacked_deb):
+
+LOADED_LATE = re.compile(rb'"soname":\["([^"]+)')
+
+
+def test_the_deb_depends_on_a_package_for_each_library_that_it_uses(unpacked_deb):
     depends = set(
-        re.findall(r"(?:^|, )([\w.+-]+)", run("dpkg-deb", "--field", DEB, "Depends").stdout)
+        re.findall(r"(?:^|[,|] )([\w.+-]+)", run("dpkg-deb", "--field", DEB, "Depends").stdout)
     )
     programs = [*(unpacked_deb / "usr/bin").iterdir(), *unpacked_deb.rglob("*.so")]
     needed = set(re.findall(r"NEEDED.*\[(lib.*)\]", run("readelf", "--dynamic", *programs).stdout))
-    assert "libuv.so.1" in needed
+    for program in programs:
+        needed |= {name.decode() for name in LOADED_LATE.findall(program.read_bytes())}
+    assert {"libuv.so.1", "libcurl.so.4", "libmicrohttpd.so.12"} <= needed
     for library in needed:
         owners = re.findall(
             r"^([\w.+-]+):", run("dpkg-query", "--search", f"*/{library}").stdout, re.M

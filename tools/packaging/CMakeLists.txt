@@ -22,8 +22,12 @@ set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/debian/conform.cmake)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS
-  "init-system-helpers, systemd-standalone-sysusers | systemd | systemd-sysusers")
+# dpkg-shlibdeps does not see the libraries that are loaded on first use.
+string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS
+  "init-system-helpers"
+  "systemd-standalone-sysusers | systemd | systemd-sysusers"
+  "libcurl4 (>= 7.62) | libcurl4t64"
+  "libmicrohttpd12 (>= 0.9.71) | libmicrohttpd12t64")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION TRUE)
 foreach(script postinst prerm postrm shlibs triggers)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/debian/${script})

@@ -1,6 +1,19 @@
 # shellcheck shell=bash
 # Sourced after tools/setup.sh by the scripts that make something to run on another machine.
 
+# list_libraries FILE: as ldd, with the libraries that FILE loads on first use, and theirs.
+list_libraries() {
+	local copy name
+	copy=$(mktemp "$1.XXXXXX")
+	cp "$1" "$copy"
+	for name in $(readelf --string-dump=.note.dlopen "$1" 2>/dev/null | grep -aoP '"soname":\["\K[^"]+'); do
+		patchelf --add-needed "$name" "$copy"
+	done
+	chmod u+x "$copy"
+	ldd "$copy" || die "ldd cannot read $1"
+	rm "$copy"
+}
+
 # carry_libraries FOLDER FILE...: copies into FOLDER what the files need beyond glibc, with each
 # library's licence, and points the files there. LD_LIBRARY_PATH would reach the programs that they
 # start, too.
@@ -9,7 +22,7 @@ carry_libraries() {
 	shift
 	mkdir -p "$folder/licenses"
 	for file; do
-		needed=$(ldd "$file")
+		needed=$(list_libraries "$file")
 		[[ $needed != *'not found'* ]] || die "$file lacks a library: $needed"
 		while read -r name arrow path _; do
 			[[ $arrow == '=>' && ! $name =~ ^lib(c|m|dl|pthread|rt|resolv)\.so\. ]] || continue

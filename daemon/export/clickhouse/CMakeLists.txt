@@ -1,4 +1,4 @@
-pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.62)
+pkg_check_modules(CURL REQUIRED libcurl>=7.62)
 find_package(ZLIB REQUIRED)
 
 # The bytes of tables.sql, less its comments, as the items of a C array.
@@ -9,8 +9,10 @@ string(HEX "${statements}" statements)
 string(REGEX REPLACE "(..)" "0x\\1," statements "${statements}")
 file(CONFIGURE OUTPUT tables.inc CONTENT "${statements}\n")
 
-target_sources(kprof_daemon PRIVATE clickhouse.c fleet.c fleet_notes.c fleet_page.c fleet_tables.c)
+target_sources(kprof_daemon PRIVATE
+  clickhouse.c fleet.c fleet_notes.c fleet_page.c fleet_tables.c libcurl.c)
+target_include_directories(kprof_daemon SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_include_directories(kprof_daemon PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(kprof_daemon PRIVATE PkgConfig::CURL ZLIB::ZLIB)
+target_link_libraries(kprof_daemon PRIVATE kprof_late ZLIB::ZLIB)
 
 install(FILES tables.sql cluster.sql DESTINATION ${CMAKE_INSTALL_DATADIR}/kprof/clickhouse)

@@ -1,6 +1,5 @@
 #include "daemon/export/clickhouse/clickhouse.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,6 +7,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "daemon/export/clickhouse/libcurl.h"
 #include "proto/text.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "RowBinary is little-endian");
@@ -37,28 +37,35 @@ struct clickhouse {
 static bool has_part(CURLU *url, CURLUPart part)
 {
 	char *text = NULL;
-	bool found = curl_url_get(url, part, &text, 0) == CURLUE_OK;
-	curl_free(text);
+	bool found = libcurl.url_get(url, part, &text, 0) == CURLUE_OK;
+	libcurl.free(text);
 	return found;
 }
 
 const char *clickhouse_check_url(const char *url)
 {
+	if (libcurl_load())
+		return NULL;
 	const char *expected = NULL;
-	CURLU *parsed = curl_url();
+	CURLU *parsed = libcurl.url();
 	if (!parsed || strlen(url) >= CLICKHOUSE_URL_BYTES ||
 	    (strncmp(url, "http://", 7) != 0 && strncmp(url, "https://", 8) != 0) ||
-	    curl_url_set(parsed, CURLUPART_URL, url, 0) != CURLUE_OK)
+	    libcurl.url_set(parsed, CURLUPART_URL, url, 0) != CURLUE_OK)
 		expected = "a URL such as https://clickhouse.example:8443";
 	else if (has_part(parsed, CURLUPART_USER) || strpbrk(url, "?#"))
 		expected = "a URL with no user, password or parameters (credentials go in a file)";
-	curl_url_cleanup(parsed);
+	libcurl.url_cleanup(parsed);
 	return expected;
 }
 
-int clickhouse_set_up(void)
+int clickhouse_set_up(struct failure *failure)
 {
-	return curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? 0 : -ENOMEM;
+	const char *problem = libcurl_load();
+	if (problem)
+		return failure_set(failure, -ELIBACC, "the fleet needs libcurl 7.62 or later: %s",
+				   problem);
+	return failure_from_code(
+		failure, libcurl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? 0 : -ENOMEM);
 }
 
 static size_t on_reply(char *data, size_t size, size_t count, void *context)
@@ -83,7 +90,7 @@ struct clickhouse *clickhouse_new(const struct clickhouse_settings *settings,
 				  struct failure *failure)
 {
 	struct clickhouse *server = malloc(sizeof(*server));
-	CURL *curl = server ? curl_easy_init() : NULL;
+	CURL *curl = server ? libcurl.easy_init() : NULL;
 	if (!curl) {
 		free(server);
 		return NULL;
@@ -93,20 +100,20 @@ struct clickhouse *clickhouse_new(const struct clickhouse_settings *settings,
 				      .context = context,
 				      .failure = failure,
 				      .curl = curl};
-	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(curl, CURLOPT_USERAGENT, "kprofd/" KPROF_VERSION_TEXT);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
-	curl_easy_setopt(curl, CURLOPT_TIMEOUT, REQUEST_TIMEOUT_S);
-	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
-	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, server->error);
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_reply);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, &server->reply);
-	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, server);
-	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+	libcurl.easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	libcurl.easy_setopt(curl, CURLOPT_USERAGENT, "kprofd/" KPROF_VERSION_TEXT);
+	libcurl.easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+	libcurl.easy_setopt(curl, CURLOPT_TIMEOUT, REQUEST_TIMEOUT_S);
+	libcurl.easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+	libcurl.easy_setopt(curl, CURLOPT_ERRORBUFFER, server->error);
+	libcurl.easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_reply);
+	libcurl.easy_setopt(curl, CURLOPT_WRITEDATA, &server->reply);
+	libcurl.easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+	libcurl.easy_setopt(curl, CURLOPT_XFERINFODATA, server);
+	libcurl.easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 	if (*settings->ca &&
-	    (curl_easy_setopt(curl, CURLOPT_CAINFO, settings->ca) != CURLE_OK ||
-	     curl_easy_setopt(curl, CURLOPT_CAPATH, NULL) == CURLE_OUT_OF_MEMORY)) {
+	    (libcurl.easy_setopt(curl, CURLOPT_CAINFO, settings->ca) != CURLE_OK ||
+	     libcurl.easy_setopt(curl, CURLOPT_CAPATH, NULL) == CURLE_OUT_OF_MEMORY)) {
 		clickhouse_free(server);
 		return NULL;
 	}
@@ -117,7 +124,7 @@ void clickhouse_free(struct clickhouse *server)
 {
 	if (!server)
 		return;
-	curl_easy_cleanup(server->curl);
+	libcurl.easy_cleanup(server->curl);
 	buffer_release(&server->reply);
 	free(server);
 }
@@ -144,8 +151,8 @@ static int read_credentials(struct clickhouse *server)
 				   "%s must hold one line of the form USER:PASSWORD", path);
 	colon[strcspn(colon, "\r\n")] = '\0';
 	*colon = '\0';
-	bool taken = curl_easy_setopt(server->curl, CURLOPT_USERNAME, line) == CURLE_OK &&
-		     curl_easy_setopt(server->curl, CURLOPT_PASSWORD, colon + 1) == CURLE_OK;
+	bool taken = libcurl.easy_setopt(server->curl, CURLOPT_USERNAME, line) == CURLE_OK &&
+		     libcurl.easy_setopt(server->curl, CURLOPT_PASSWORD, colon + 1) == CURLE_OK;
 	explicit_bzero(line, sizeof(line));
 	return taken ? 0 : -ENOMEM;
 }
@@ -183,7 +190,7 @@ static int perform(struct clickhouse *server)
 	*server->error = '\0';
 	buffer_clear(&server->reply);
 	CURLcode code = server->abandoned(server->context) ? CURLE_ABORTED_BY_CALLBACK
-							   : curl_easy_perform(server->curl);
+							   : libcurl.easy_perform(server->curl);
 	const char *url = server->settings->url;
 	if (code == CURLE_ABORTED_BY_CALLBACK)
 		return failure_set(server->failure, -ECANCELED,
@@ -196,9 +203,9 @@ static int perform(struct clickhouse *server)
 	if (code != CURLE_OK)
 		return failure_set(server->failure, -EHOSTUNREACH,
 				   "cannot reach ClickHouse at %s: %s", url,
-				   *server->error ? server->error : curl_easy_strerror(code));
+				   *server->error ? server->error : libcurl.easy_strerror(code));
 	long status = 0;
-	curl_easy_getinfo(server->curl, CURLINFO_RESPONSE_CODE, &status);
+	libcurl.easy_getinfo(server->curl, CURLINFO_RESPONSE_CODE, &status);
 	return status == HTTP_OK ? 0 : fail_as_told(server, status);
 }
 
@@ -207,7 +214,7 @@ static int post(struct clickhouse *server, const char *parameters, const char *s
 		struct buffer *body)
 {
 	CURL *curl = server->curl;
-	char *escaped = statement ? curl_easy_escape(curl, statement, 0) : NULL;
+	char *escaped = statement ? libcurl.easy_escape(curl, statement, 0) : NULL;
 	struct buffer url = {0};
 	sql_add(&url, "%s?%s%s%s", server->settings->url, parameters, escaped ? "&query=" : "",
 		escaped ? escaped : "");
@@ -216,18 +223,19 @@ static int post(struct clickhouse *server, const char *parameters, const char *s
 	struct curl_slist type = {"Content-Type: application/octet-stream",
 				  statement ? &encoding : NULL};
 	struct curl_slist headers = {"Expect:", &type};
-	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, &headers);
-	curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body->data);
-	curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->length);
+	libcurl.easy_setopt(curl, CURLOPT_HTTPHEADER, &headers);
+	libcurl.easy_setopt(curl, CURLOPT_POSTFIELDS, body->data);
+	libcurl.easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->length);
 
-	int rc = body->failed || url.failed || (statement && !escaped) ||
-				 curl_easy_setopt(curl, CURLOPT_URL, (char *)url.data) != CURLE_OK
-			 ? -ENOMEM
-			 : read_credentials(server);
+	int rc =
+		body->failed || url.failed || (statement && !escaped) ||
+				libcurl.easy_setopt(curl, CURLOPT_URL, (char *)url.data) != CURLE_OK
+			? -ENOMEM
+			: read_credentials(server);
 	if (rc == 0)
 		rc = perform(server);
-	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, NULL);
-	curl_free(escaped);
+	libcurl.easy_setopt(curl, CURLOPT_HTTPHEADER, NULL);
+	libcurl.free(escaped);
 	buffer_release(&url);
 	buffer_release(body);
 	return failure_from_code(server->failure, rc);

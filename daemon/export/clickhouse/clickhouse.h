@@ -19,10 +19,10 @@ struct clickhouse_settings {
 
 struct clickhouse;
 
-/* NULL, or what the URL should have been. */
+/* NULL, or what the URL should have been. Without libcurl, clickhouse_set_up is what fails. */
 const char *clickhouse_check_url(const char *url);
 /* Call once, before any other thread uses this module. */
-int clickhouse_set_up(void);
+int clickhouse_set_up(struct failure *failure);
 
 /* Borrows its arguments. If `abandoned` says yes, a request ends with -ECANCELED. */
 struct clickhouse *clickhouse_new(const struct clickhouse_settings *settings,

@@ -1,7 +1,5 @@
-pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
-
 add_library(kprof_counters STATIC counters.c ranking.c)
 target_link_libraries(kprof_counters PUBLIC kprof_store kprof_names PRIVATE Threads::Threads m)
 
 target_sources(kprof_daemon PRIVATE metrics.c page.c)
-target_link_libraries(kprof_daemon PRIVATE kprof_counters PkgConfig::MICROHTTPD)
+target_link_libraries(kprof_daemon PRIVATE kprof_counters kprof_httpd)

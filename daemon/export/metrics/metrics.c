@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <microhttpd.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +11,7 @@
 #include "daemon/base/log.h"
 #include "daemon/export/metrics/page.h"
 #include "proto/clock.h"
+#include "proto/late/httpd.h"
 #include "proto/text.h"
 
 /* Each may hold a page. One address cannot take them all. */
@@ -116,8 +116,8 @@ static struct MHD_Response *make_page(struct metrics *metrics)
 	struct MHD_Response *response =
 		page.failed || metrics->sources.failed
 			? NULL
-			: MHD_create_response_from_buffer(page.length, page.data,
-							  MHD_RESPMEM_MUST_FREE);
+			: httpd.create_response_from_buffer(page.length, page.data,
+							    MHD_RESPMEM_MUST_FREE);
 	if (!response)
 		buffer_release(&page);
 	return response;
@@ -125,7 +125,8 @@ static struct MHD_Response *make_page(struct metrics *metrics)
 
 static struct MHD_Response *make_note(const char *text)
 {
-	return MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_PERSISTENT);
+	return httpd.create_response_from_buffer(strlen(text), (void *)text,
+						 MHD_RESPMEM_PERSISTENT);
 }
 
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status,
@@ -133,13 +134,13 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 {
 	if (!response)
 		return MHD_NO;
-	enum MHD_Result result = MHD_add_response_header(
+	enum MHD_Result result = httpd.add_response_header(
 		response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8");
 	if (result == MHD_YES && status == MHD_HTTP_METHOD_NOT_ALLOWED)
-		result = MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+		result = httpd.add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
 	if (result == MHD_YES)
-		result = MHD_queue_response(connection, status, response);
-	MHD_destroy_response(response);
+		result = httpd.queue_response(connection, status, response);
+	httpd.destroy_response(response);
 	return result;
 }
 
@@ -185,6 +186,10 @@ int metrics_open(const struct metrics_settings *settings, struct metrics **out,
 	*out = NULL;
 	if (settings->address.any.sa_family == AF_UNSPEC)
 		return 0;
+	const char *problem = httpd_load();
+	if (problem)
+		return failure_set(failure, -ELIBACC, "serving metrics needs libmicrohttpd: %s",
+				   problem);
 	struct metrics *metrics = calloc(1, sizeof(*metrics));
 	if (!metrics)
 		return failure_from_code(failure, -ENOMEM);
@@ -218,7 +223,7 @@ int metrics_start(struct metrics *metrics, const struct services *services, stru
 	describe(bound, text);
 
 	metrics->services = services;
-	metrics->server = MHD_start_daemon(
+	metrics->server = httpd.start_daemon(
 		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, metrics,
 		MHD_OPTION_LISTEN_SOCKET, metrics->socket, MHD_OPTION_CONNECTION_LIMIT,
 		MAX_CONNECTIONS, MHD_OPTION_PER_IP_CONNECTION_LIMIT, MAX_CONNECTIONS_PER_ADDRESS,
@@ -245,7 +250,7 @@ void metrics_stop(struct metrics *metrics)
 {
 	if (!metrics || !metrics->server)
 		return;
-	MHD_stop_daemon(metrics->server);
+	httpd.stop_daemon(metrics->server);
 	metrics->server = NULL;
 }
 

@@ -1,4 +1,3 @@
-pkg_check_modules(WEB_HTTPD IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.71)
 find_file(KPROF_CHART_JS NAMES chart.umd.min.js chart.umd.js chart.min.js
           PATHS /usr/share/javascript/chart.js DOC "Chart.js 3 or later, as one script")
 find_file(KPROF_CHART_JS_LICENSE copyright PATHS /usr/share/doc/libjs-chart.js NO_DEFAULT_PATH
@@ -7,9 +6,9 @@ if(EXISTS "${KPROF_CHART_JS}")
   file(READ ${KPROF_CHART_JS} banner LIMIT 1000)
 endif()
 
-if(NOT WEB_HTTPD_FOUND OR NOT "${banner}" MATCHES "Chart\\.js v[3-9]")
-  message(NOTICE "kprof: building without `kprofctl web`: it needs libmicrohttpd and Chart.js 3 or "
-                 "later (Debian: libmicrohttpd-dev and libjs-chart.js; or set KPROF_CHART_JS).")
+if(NOT "${banner}" MATCHES "Chart\\.js v[3-9]")
+  message(NOTICE "kprof: building without `kprofctl web`: it needs Chart.js 3 or later "
+                 "(Debian: libjs-chart.js; or set KPROF_CHART_JS).")
   set(KPROF_HAVE_WEB FALSE CACHE INTERNAL "")
   target_sources(kprofctl_core PRIVATE absent.c)
   return()
@@ -47,5 +46,5 @@ file(CONFIGURE OUTPUT asset_list.h CONTENT "#define EACH_ASSET(X)@rows@\n" @ONLY
 add_library(kprof_web OBJECT access.c api.c assets.c routes.c server.c)
 set_source_files_properties(assets.c PROPERTIES OBJECT_DEPENDS "${files}")
 target_include_directories(kprof_web PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(kprof_web PRIVATE kprof_proto PkgConfig::WEB_HTTPD)
-target_link_libraries(kprofctl_core PRIVATE kprof_web PkgConfig::WEB_HTTPD)
+target_link_libraries(kprof_web PRIVATE kprof_proto kprof_httpd)
+target_link_libraries(kprofctl_core PRIVATE kprof_web kprof_httpd)

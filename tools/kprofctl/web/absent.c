@@ -5,5 +5,5 @@ int web_serve(const struct invocation *invocation)
 {
 	(void)invocation;
 	return report_failure("this kprofctl was built without the dashboard: install "
-			      "libmicrohttpd-dev and libjs-chart.js (3 or later), and build again");
+			      "libjs-chart.js (3 or later), and build again");
 }

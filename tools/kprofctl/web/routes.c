@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "proto/array.h"
+#include "proto/late/httpd.h"
 #include "tools/kprofctl/output/escape.h"
 #include "tools/kprofctl/output/spell.h"
 #include "tools/kprofctl/web/assets.h"
@@ -28,15 +29,16 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 {
 	if (!response)
 		return MHD_NO;
-	bool whole = MHD_add_response_header(response, "Content-Type", type);
+	bool whole = httpd.add_response_header(response, "Content-Type", type);
 	for (size_t i = 0; i < ARRAY_LENGTH(headers); i++)
-		whole &= MHD_add_response_header(response, headers[i][0], headers[i][1]);
+		whole &= httpd.add_response_header(response, headers[i][0], headers[i][1]);
 	if (status == MHD_HTTP_UNAUTHORIZED)
-		whole &= MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+		whole &= httpd.add_response_header(response, "WWW-Authenticate", "Bearer");
 	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-		whole &= MHD_add_response_header(response, "Allow", "GET, HEAD");
-	enum MHD_Result result = whole ? MHD_queue_response(connection, status, response) : MHD_NO;
-	MHD_destroy_response(response);
+		whole &= httpd.add_response_header(response, "Allow", "GET, HEAD");
+	enum MHD_Result result =
+		whole ? httpd.queue_response(connection, status, response) : MHD_NO;
+	httpd.destroy_response(response);
 	return result;
 }
 
@@ -46,8 +48,8 @@ static enum MHD_Result send_json(struct MHD_Connection *connection, unsigned sta
 {
 	struct MHD_Response *response =
 		json->failed ? NULL
-			     : MHD_create_response_from_buffer(json->length, json->data,
-							       MHD_RESPMEM_MUST_FREE);
+			     : httpd.create_response_from_buffer(json->length, json->data,
+								 MHD_RESPMEM_MUST_FREE);
 	if (!response)
 		buffer_release(json);
 	return respond(connection, status, "application/json", response);
@@ -68,8 +70,8 @@ static enum MHD_Result send_asset(struct MHD_Connection *connection, unsigned st
 {
 	size_t bytes = (size_t)(asset->end - asset->start);
 	return respond(connection, status, asset->type,
-		       MHD_create_response_from_buffer(bytes, (void *)asset->start,
-						       MHD_RESPMEM_PERSISTENT));
+		       httpd.create_response_from_buffer(bytes, (void *)asset->start,
+							 MHD_RESPMEM_PERSISTENT));
 }
 
 struct collecting {
@@ -97,10 +99,10 @@ static enum MHD_Result send_answer(struct api *api, struct MHD_Connection *conne
 				   const char *command)
 {
 	const union MHD_ConnectionInfo *info =
-		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+		httpd.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
 	struct collecting collecting = {
 		.request = {.command = command, .client_fd = info ? info->connect_fd : -1}};
-	MHD_get_connection_values_n(connection, MHD_GET_ARGUMENT_KIND, collect, &collecting);
+	httpd.get_connection_values_n(connection, MHD_GET_ARGUMENT_KIND, collect, &collecting);
 	if (collecting.problem)
 		return send_error(connection, MHD_HTTP_BAD_REQUEST, collecting.problem);
 
@@ -117,19 +119,19 @@ static enum MHD_Result send_answer(struct api *api, struct MHD_Connection *conne
 static bool has_token(const struct access *access, struct MHD_Connection *connection)
 {
 	const char *header =
-		MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization");
+		httpd.lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization");
 	if (header && strncasecmp(header, BEARER, strlen(BEARER)) == 0 &&
 	    access_takes_token(access, header + strlen(BEARER)))
 		return true;
 	return access_takes_token(
 		access,
-		MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, TOKEN_PARAMETER));
+		httpd.lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, TOKEN_PARAMETER));
 }
 
 static enum MHD_Result route(struct site *site, struct MHD_Connection *connection, const char *path)
 {
 	if (!access_takes_host(&site->access,
-			       MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host")))
+			       httpd.lookup_connection_value(connection, MHD_HEADER_KIND, "Host")))
 		return send_error(connection, MHD_HTTP_FORBIDDEN,
 				  "the dashboard does not answer under this name: use its address, "
 				  "or start it with --allow-host NAME");

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/late/httpd.h"
 #include "proto/text.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/web/routes.h"
@@ -116,7 +117,7 @@ static int serve(struct site *site, int fd, const char *shown_token)
 {
 	sigset_t ending;
 	block_ending_signals(&ending);
-	struct MHD_Daemon *server = MHD_start_daemon(
+	struct MHD_Daemon *server = httpd.start_daemon(
 		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL,
 		NULL, routes_handle, site, MHD_OPTION_LISTEN_SOCKET, fd,
 		MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
@@ -128,12 +129,15 @@ static int serve(struct site *site, int fd, const char *shown_token)
 	if (status == STATUS_OK)
 		sigwait(&ending, &number);
 	/* It shuts the connections down, which ends their commands. */
-	MHD_stop_daemon(server);
+	httpd.stop_daemon(server);
 	return status;
 }
 
 int web_serve(const struct invocation *invocation)
 {
+	const char *problem = httpd_load();
+	if (problem)
+		return report_failure("the dashboard needs libmicrohttpd: %s", problem);
 	struct site site;
 	int fd = -1;
 	int status = access_setup(&site.access, invocation);

@@ -1,0 +1,7 @@
+add_library(kprof_late STATIC late.c)
+target_link_libraries(kprof_late PRIVATE ${CMAKE_DL_LIBS})
+
+pkg_check_modules(MICROHTTPD REQUIRED libmicrohttpd>=0.9.71)
+add_library(kprof_httpd STATIC httpd.c)
+target_include_directories(kprof_httpd SYSTEM PUBLIC ${MICROHTTPD_INCLUDE_DIRS})
+target_link_libraries(kprof_httpd PRIVATE kprof_late)

@@ -1,0 +1,21 @@
+/* libmicrohttpd's functions, without their prefix. They are there once httpd_load has succeeded. */
+#pragma once
+
+#include <microhttpd.h>
+
+#define HTTPD_FUNCTIONS(X)                                                              \
+	X(add_response_header)                                                          \
+	X(create_response_from_buffer) X(destroy_response) X(get_connection_info)       \
+		X(get_connection_values_n) X(lookup_connection_value) X(queue_response) \
+			X(start_daemon) X(stop_daemon)
+
+struct httpd {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */
+#define HTTPD_MEMBER(name) __typeof__(MHD_##name) *name;
+	HTTPD_FUNCTIONS(HTTPD_MEMBER)
+};
+
+extern struct httpd httpd;
+
+/* As late_load. */
+const char *httpd_load(void);

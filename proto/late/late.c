@@ -1,0 +1,21 @@
+#include "proto/late/late.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+const char *late_load(struct late_library *library)
+{
+	if (library->loaded)
+		return NULL;
+	void *handle = dlopen(library->soname, RTLD_NOW | RTLD_LOCAL);
+	if (!handle)
+		return dlerror();
+	for (const struct late_function *each = library->functions; each->name; each++) {
+		void *address = dlsym(handle, each->name);
+		if (!address)
+			return dlerror();
+		memcpy(each->pointer, (const void *)&address, sizeof(address));
+	}
+	library->loaded = true;
+	return NULL;
+}

@@ -1,0 +1,42 @@
+"""libcurl and libmicrohttpd are loaded only by the features that need them."""
+
+# Sanitizers: none
+
+import pytest
+from harness import BUILD, KPROFCTL, environment, run
+
+KPROFD = BUILD / "bin/kprofd"
+BOTH = ("libcurl.so.4", "libmicrohttpd.so.12")
+
+
+@pytest.fixture
+def without(tmp_path):
+    """An environment in which neither can be loaded."""
+    for name in BOTH:
+        (tmp_path / name).touch()
+    return environment(LD_LIBRARY_PATH=tmp_path)
+
+
+def test_the_rest_works_without_them(without, tmp_path):
+    run(KPROFCTL, "--db", tmp_path / "kprof.db", "run", "--", "true", env=without)
+
+
+@pytest.mark.parametrize(
+    ("flag", "complaint", "library"),
+    [
+        ("--clickhouse=http://127.0.0.1:1", "the fleet needs libcurl", BOTH[0]),
+        ("--metrics=127.0.0.1:0", "serving metrics needs libmicrohttpd", BOTH[1]),
+    ],
+)
+def test_the_daemon_names_the_one_that_it_lacks(without, folder, flag, complaint, library):
+    places = ("--config", "/dev/null", "--db", folder / "kprof.db", "--dir", folder / "run")
+    errors = run(KPROFD, *places, flag, env=without, status=1).stderr
+    assert complaint in errors
+    assert f"{library}: file too short" in errors
+
+
+def test_so_does_the_dashboard(without):
+    errors = run(KPROFCTL, "web", env=without, status=1).stderr
+    if "built without the dashboard" in errors:
+        pytest.skip(errors)
+    assert "the dashboard needs libmicrohttpd" in errors
