@@ -87,6 +87,7 @@ target_link_libraries(kprof_daemon
   PUBLIC kprof_decoding PkgConfig::LIBUV
   PRIVATE kprof_names kprof_occupancy PkgConfig::INIH PkgConfig::SYSTEMD Threads::Threads)
 
+add_subdirectory(clickhouse)
 add_subdirectory(export/clickhouse)
 add_subdirectory(export/metrics)
 add_subdirectory(query/fleet)

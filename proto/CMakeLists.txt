@@ -26,6 +26,7 @@ add_library(kprof_proto STATIC
   shape.c
   sockets.c
   stats.c
+  suggest.c
   text.c
   transfer_names.c)
 kprof_vectorize(packing.c records.c)

@@ -67,7 +67,8 @@ static void take_container(const char *part, size_t length, struct cgroup_facts 
 		keep(facts, CGROUP_CONTAINER, id, CONTAINER_ID_LENGTH);
 }
 
-void cgroup_parse_line(const char *line, struct cgroup_facts *facts)
+/* Adds what a line of /proc/PID/cgroup says. */
+static void take_line(const char *line, struct cgroup_facts *facts)
 {
 	bool in_slurm = false;
 	bool in_kubernetes = false;
@@ -98,7 +99,7 @@ struct cgroup_facts cgroup_read(pid_t pid)
 	char *line = NULL;
 	size_t capacity = 0;
 	while (getline(&line, &capacity, file) > 0)
-		cgroup_parse_line(line, &facts);
+		take_line(line, &facts);
 	free(line);
 	fclose(file);
 	return facts;

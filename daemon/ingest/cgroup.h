@@ -19,6 +19,4 @@ struct cgroup_facts {
 	char values[CGROUP_FACT_COUNT][72];
 };
 
-/* Adds what a line of /proc/PID/cgroup says. */
-void cgroup_parse_line(const char *line, struct cgroup_facts *facts);
 struct cgroup_facts cgroup_read(pid_t pid);

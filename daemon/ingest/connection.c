@@ -21,6 +21,8 @@ static uv_stream_t *stream_of(struct connection *connection)
 }
 
 static void flush(struct connection *connection);
+/* Takes the frames that have come, as far as there is room. */
+static void connection_advance(struct connection *connection);
 
 static void on_written(uv_write_t *write, int status)
 {
@@ -221,7 +223,7 @@ static void set_reading(struct connection *connection, bool reading)
 	connection->is_reading = reading;
 }
 
-void connection_advance(struct connection *connection)
+static void connection_advance(struct connection *connection)
 {
 	if (connection->is_parting || connection->is_demangling)
 		return;

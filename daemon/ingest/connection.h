@@ -82,8 +82,6 @@ void ingest_number_device(struct ingest *ingest, Kprof__Device *device, bool imp
 
 /* connection.c */
 void connection_open(struct connection *connection, int fd);
-/* Takes the frames that have come, as far as there is room. */
-void connection_advance(struct connection *connection);
 void connection_submit(struct connection *connection, struct job *job);
 void connection_job_over(struct connection *connection, size_t bytes);
 /* False if the client has left too much unread. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/query/coverage.h"
-#include "daemon/query/services.h"
+#include "daemon/services.h"
 
 struct answer {
 	const struct services *services;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/query/services.h"
+#include "daemon/services.h"
 
 struct control;
 

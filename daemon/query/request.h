@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "daemon/query/services.h"
+#include "daemon/services.h"
 #include "proto/buffer.h"
 
 /*

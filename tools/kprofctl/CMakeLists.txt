@@ -4,7 +4,6 @@ add_library(kprofctl_core STATIC
   cli/help.c
   cli/invocation.c
   cli/report.c
-  cli/suggest.c
   cli/times.c
   commands/clear.c
   commands/diff.c

@@ -10,8 +10,8 @@
 #include <sys/param.h>
 
 #include "daemon/base/log.h"
+#include "daemon/clickhouse/fleet_tables.h"
 #include "daemon/export/clickhouse/fleet_notes.h"
-#include "daemon/export/clickhouse/fleet_tables.h"
 #include "proto/array.h"
 
 #define FINISH_NS (3 * SECOND_NS)

@@ -1,7 +1,7 @@
 /* The thread that sends the store's rollups to ClickHouse. Any thread may call. */
 #pragma once
 
-#include "daemon/export/clickhouse/clickhouse.h"
+#include "daemon/clickhouse/clickhouse.h"
 #include "daemon/ingest/writer.h"
 
 #define FLEET_NODE_NAME_BYTES 256

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "daemon/export/clickhouse/fleet_tables.h"
+#include "daemon/clickhouse/fleet_tables.h"
 #include "proto/array.h"
 
 static int take_note(void *context, const struct outbox_note *note)

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "daemon/export/clickhouse/fleet_tables.h"
+#include "daemon/clickhouse/fleet_tables.h"
 #include "daemon/names/short_name.h"
 #include "daemon/query/replies.h"
 #include "daemon/query/selection.h"

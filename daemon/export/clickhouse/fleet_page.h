@@ -1,7 +1,7 @@
 /* A bounded part of the outbox, as rows of the fleet's tables. For one thread. */
 #pragma once
 
-#include "daemon/export/clickhouse/clickhouse.h"
+#include "daemon/clickhouse/clickhouse.h"
 #include "daemon/store/outbox.h"
 
 /* In the order of sending, so that nothing refers to what the fleet does not have yet. */

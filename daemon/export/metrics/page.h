@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/export/metrics/counters.h"
-#include "daemon/query/services.h"
+#include "daemon/services.h"
 #include "proto/buffer.h"
 
 void page_add_counts(struct buffer *page, const struct counts *counts, bool kernel_names);

@@ -1,7 +1,7 @@
-/* One answer's use of ClickHouse. The tables are described in export/clickhouse/tables.sql. */
+/* One answer's use of ClickHouse. The tables are described in clickhouse/tables.sql. */
 #pragma once
 
-#include "daemon/export/clickhouse/fleet_tables.h"
+#include "daemon/clickhouse/fleet_tables.h"
 #include "daemon/query/answer.h"
 #include "daemon/store/intervals.h"
 

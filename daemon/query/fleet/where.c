@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/export/clickhouse/clickhouse.h"
+#include "daemon/clickhouse/clickhouse.h"
 
 /* So much of a pattern narrows the names enough, and all filters together fit a statement. */
 #define PATTERN_BYTES 200

@@ -8,9 +8,9 @@
 #include <string.h>
 
 #include "proto/array.h"
+#include "proto/suggest.h"
 #include "proto/text.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/cli/suggest.h"
 #include "tools/kprofctl/cli/times.h"
 
 static int parse_time(const char *name, const char *text, uint64_t now_ns, uint64_t *instant_ns)

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/suggest.h"
 #include "proto/text.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/cli/suggest.h"
 
 #define FLAG_NAME_BYTES 64
 

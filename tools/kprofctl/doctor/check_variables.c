@@ -5,9 +5,9 @@
 
 #include "proto/array.h"
 #include "proto/limits.h"
+#include "proto/suggest.h"
 #include "proto/text.h"
 #include "proto/tuning.h"
-#include "tools/kprofctl/cli/suggest.h"
 #include "tools/kprofctl/doctor/findings.h"
 #include "tools/kprofctl/run/variables.h"
 #include "tools/kprofctl/session/installation.h"

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "proto/array.h"
+#include "proto/suggest.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/cli/suggest.h"
 #include "tools/kprofctl/output/spell.h"
 
 struct field_list {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/suggest.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/cli/suggest.h"
 
 bool grouping_has(const struct grouping *grouping, enum group_key key)
 {

@@ -21,7 +21,5 @@ void sources_release(struct sources *sources);
 
 /* By job, rank, host and pid. */
 int source_compare(const Kprof__Source *a, const Kprof__Source *b);
-/* As "python, pid 4711, job 4812, rank 3". */
-void source_spell(struct buffer *out, const Kprof__Source *source);
-/* That, and then its state, since when and why. Nothing if it is simply tracing or has ended. */
+/* Who it is, its state, since when and why. Nothing if it is simply tracing or has ended. */
 void source_spell_trouble(struct buffer *out, const Kprof__SourceStatus *status);

@@ -1,4 +1,4 @@
-#include "daemon/export/clickhouse/libcurl.h"
+#include "daemon/clickhouse/libcurl.h"
 
 #include "proto/late/late.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/export/clickhouse/fleet_tables.h"
+#include "daemon/clickhouse/fleet_tables.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "daemon/export/clickhouse/clickhouse.h"
+#include "daemon/clickhouse/clickhouse.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "daemon/export/clickhouse/libcurl.h"
+#include "daemon/clickhouse/libcurl.h"
 #include "proto/text.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "RowBinary is little-endian");

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/cli/suggest.h"
+#include "proto/suggest.h"
 
 #include <ctype.h>
 #include <stdio.h>

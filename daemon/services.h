@@ -1,4 +1,4 @@
-/* The parts of the daemon that answers are made from. */
+/* The parts of the daemon that answers and metrics are made from. */
 #pragma once
 
 #include "daemon/export/clickhouse/fleet.h"

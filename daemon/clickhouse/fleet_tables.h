@@ -1,7 +1,7 @@
 /* The fleet's tables as a whole: making them, and dropping what is old. See tables.sql. */
 #pragma once
 
-#include "daemon/export/clickhouse/clickhouse.h"
+#include "daemon/clickhouse/clickhouse.h"
 #include "proto/clock.h"
 
 #define FLEET_SCHEMA_VERSION 1

@@ -1,0 +1,21 @@
+/* libcurl's functions, without their prefix. They are there once libcurl_load has succeeded. */
+#pragma once
+
+#include <curl/curl.h>
+
+#define LIBCURL_FUNCTIONS(X)                                                                 \
+	X(easy_cleanup)                                                                      \
+	X(easy_escape)                                                                       \
+	X(easy_getinfo) X(easy_init) X(easy_perform) X(easy_setopt) X(easy_strerror) X(free) \
+		X(global_init) X(url) X(url_cleanup) X(url_get) X(url_set)
+
+struct libcurl {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */
+#define LIBCURL_MEMBER(name) __typeof__(curl_##name) *name;
+	LIBCURL_FUNCTIONS(LIBCURL_MEMBER)
+};
+
+extern struct libcurl libcurl;
+
+/* As late_load. */
+const char *libcurl_load(void);
