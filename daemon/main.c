@@ -8,6 +8,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/server.h"
+#include "proto/suggest.h"
 
 #define STATUS_USAGE 2
 
@@ -15,25 +16,30 @@ static const char help[] =
 	"Usage: kprofd [--config FILE] [--db FILE] [--dir DIR] [--max-disk SIZE]\n"
 	"              [--metrics ADDR:PORT] [--clickhouse URL]\n"
 	"\n"
-	"Stores what traced programs send, and answers kprofctl. It stays in the foreground and\n"
-	"logs to stderr. SIGHUP reloads the configuration; SIGTERM commits and exits.\n"
+	"Stores what traced programs send, and answers kprofctl. It stays in the\n"
+	"foreground and logs to stderr. SIGHUP reloads the configuration; SIGTERM\n"
+	"commits and exits.\n"
 	"\n"
 	"  --config FILE    the configuration (" CONFIG_DEFAULT_FILE ", if it exists)\n"
 	"  --db FILE        the store (" CONFIG_DEFAULT_DB ")\n"
 	"  --dir DIR        the folder of the sockets (KPROF_DIR, or /run/kprof)\n"
-	"  --max-disk SIZE  the most that the store may take (32G, or a tenth of the file\n"
-	"                   system if that is less)\n"
+	"  --max-disk SIZE  the most that the store may take (32G, or a tenth of the\n"
+	"                   file system if that is less)\n"
 	"  --metrics ADDR:PORT\n"
-	"                   serve /metrics to Prometheus there, as in 127.0.0.1:9477 (off)\n"
+	"                   serve /metrics to Prometheus there (off)\n"
 	"  --clickhouse URL send statistics to the fleet's ClickHouse there (off)\n"
 	"  --clickhouse-credentials FILE\n"
 	"                   a file that holds USER:PASSWORD for it\n"
 	"  --clickhouse-ca FILE\n"
 	"                   certificates to trust for it, in place of the system's\n"
-	"  --private        for kprofctl --db: no configuration, nothing expires, and the end\n"
-	"                   of stdin ends it\n"
+	"  --private        for kprofctl --db: no configuration, nothing expires, and\n"
+	"                   the end of stdin ends it\n"
 	"  --read-only      with --private: only answer\n"
-	"  --help, --version\n";
+	"  --help, --version\n"
+	"\n"
+	"Examples:\n"
+	"  kprofd --dir ~/kprof --db ~/kprof.db --max-disk 2G\n"
+	"  kprofd --metrics 127.0.0.1:9477\n";
 
 static const struct option options[] = {
 	{"config", required_argument, NULL, 'c'},
@@ -53,7 +59,29 @@ static const struct option options[] = {
 
 static _Noreturn void refuse_usage(const char *problem, const char *word)
 {
-	log_error("%s%s; see kprofd --help", problem, word);
+	log_error("%s%s; see 'kprofd --help'", problem, word);
+	exit(STATUS_USAGE);
+}
+
+/* getopt would take a prefix for the flag, and the next flag to be added could end that. */
+static void check_spelling(const char *word)
+{
+	if (strncmp(word, "--", 2) != 0 || !word[2])
+		return;
+	char name[64];
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(word + 2, "="), word + 2);
+	struct suggestion suggestion = {.typed = name};
+	for (const struct option *option = options; option->name; option++) {
+		if (strcmp(name, option->name) != 0)
+			suggestion_consider(&suggestion, option->name);
+		else if (option->has_arg == no_argument && strchr(word, '='))
+			refuse_usage("this flag takes no value: ", word);
+		else
+			return;
+	}
+	if (!suggestion.best)
+		refuse_usage("there is no flag ", word);
+	log_error("there is no flag %s%s", word, suggestion_text(&suggestion, "--"));
 	exit(STATUS_USAGE);
 }
 
@@ -64,6 +92,7 @@ static _Noreturn void print_and_exit(const char *text)
 
 static void take_option(int option, const char *word, struct flags *flags)
 {
+	check_spelling(word);
 	/* getopt would take the next flag for the value. */
 	if (optarg && !strchr(word, '=') && optarg[0] == '-' && optarg[1] == '-')
 		option = ':';
@@ -105,7 +134,7 @@ static void take_option(int option, const char *word, struct flags *flags)
 	case ':':
 		refuse_usage("a value must follow ", word);
 	default:
-		refuse_usage("unknown option ", word);
+		refuse_usage("there is no flag ", word);
 	}
 }
 
@@ -143,10 +172,12 @@ int main(int argc, char **argv)
 
 	struct failure failure = {0};
 	struct config config;
-	if (config_load(&flags, &config, &failure) == -EINVAL)
+	bool wrong_flag = config_load(&flags, &config, &failure) == -EINVAL;
+	/* A private daemon's flags were typed to kprofctl, so our help would be the wrong one. */
+	if (wrong_flag && !flags.is_private)
 		refuse_usage(failure.message, "");
 	if (failure.code == 0 && server_run(&flags, &config, &failure) == 0)
 		return EXIT_SUCCESS;
 	log_error("%s", failure.message);
-	return EXIT_FAILURE;
+	return wrong_flag ? STATUS_USAGE : EXIT_FAILURE;
 }

@@ -143,8 +143,9 @@ def test_a_reload_applies_all_of_a_file_or_none_of_it(new_daemon):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--verbose", "unknown option --verbose"),
-        ("-x", "unknown option -x"),
+        ("--verbose", "there is no flag --verbose"),
+        ("-x", "there is no flag -x"),
+        ("--private=1", "this flag takes no value: --private=1"),
         ("start", "unexpected argument start"),
         ("--max-disk", "a value must follow --max-disk"),
         ("--db --max-disk=1G", "a value must follow --db"),
@@ -156,7 +157,22 @@ def test_a_reload_applies_all_of_a_file_or_none_of_it(new_daemon):
     ],
 )
 def test_a_wrong_flag_is_a_usage_error(new_daemon, flags, message):
-    assert refused(new_daemon(), *flags.split(), status=2) == f"{message}; see kprofd --help"
+    assert refused(new_daemon(), *flags.split(), status=2) == f"{message}; see 'kprofd --help'"
+
+
+@pytest.mark.parametrize("flag", ["--max-dsk", "--max", "--max_disk=1G"])
+def test_a_mistyped_or_shortened_flag_gets_a_suggestion(new_daemon, flag):
+    said = refused(new_daemon(), flag, "1G", status=2)
+    assert said == f"there is no flag {flag}; did you mean --max-disk?"
+
+
+def test_help_fits_a_terminal_and_its_examples_parse():
+    text = run(KPROFD, "--help").stdout
+    assert max(map(len, text.splitlines())) <= 80
+    examples = re.findall(r"^  kprofd (.*)$", text.split("Examples:")[1], re.M)
+    assert examples
+    for line in examples:
+        assert run(KPROFD, *line.split(), "--help").stdout == text
 
 
 def test_help_names_every_flag_and_the_version_is_kprofctls():

@@ -33,6 +33,15 @@ def test_the_overview_fits_a_terminal():
     assert max(map(len, kprofctl("--help").stdout.splitlines())) <= 80
 
 
+def test_help_offers_a_file_only_to_commands_that_take_one():
+    without = {name for name in COMMANDS if "  --db " not in kprofctl(name, "--help").stdout}
+    assert without == {"pause", "resume", "flush", "fleet"}
+
+
+def test_the_fleet_command_with_no_daemon_points_to_clickhouse():
+    assert "give --clickhouse URL" in kprofctl("fleet", "init", status=1).stderr
+
+
 def test_version():
     assert re.fullmatch(r"kprofctl \d+\.\d+\.\d+\n", kprofctl("--version").stdout)
 
@@ -73,6 +82,7 @@ def test_version():
         ("query --label team", "not KEY=VALUE"),
         ("query --user no-such-user", "there is no user"),
         ("query --db a --dir b", "either --dir or --db"),
+        ("fleet init --db a", "fleet works on ClickHouse, so it cannot take --db"),
         ("clear", "clear needs a filter"),
         ("clear --job ''", "not empty"),
         ("clear --job --all", "--job needs a value"),

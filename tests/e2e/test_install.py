@@ -97,6 +97,17 @@ def test_the_man_pages_have_every_command_flag_key_and_variable(prefix, commands
     assert variables == set(re.findall(r"KPROF_[A-Z_]+", read_page(prefix, "man7/kprof.7")))
 
 
+def test_the_links_of_the_readme_and_of_the_installed_manual_lead_somewhere(prefix):
+    for page in [ROOT / "README.md", *(prefix / "share/doc/kprof").glob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                assert anchor in anchors, (page.name, path, anchor)
+
+
 def test_bash_completes_commands_flags_and_values(prefix, commands, folder):
     def offers(*words):
         script = 'source "$0"; COMP_WORDS=(kprofctl "$@"); COMP_CWORD=$#; _kprofctl; '
@@ -117,6 +128,8 @@ def test_bash_completes_commands_flags_and_values(prefix, commands, folder):
     assert offers("query", "--by", "kernel,ra") == {"kernel,range", "kernel,rank"}
     assert offers("query", "--class", "o") == {"other"}
     assert offers("query", "--db", "o") == {"old.db"}
+    assert offers("fleet", "") == {"init", "expire"}
+    assert offers("import", "") == set()
     assert offers("run", "--", "python", "--") == set()
 
 
@@ -143,6 +156,8 @@ def test_zsh_completes_commands_flags_and_values(prefix, folder):
                 wait_for(lambda: shows(b"got <(.*)>"), "the command")[1]
                 == b"query --format=json --by kernel,shape"
             )
+            os.write(terminal, b"kprofctl fleet ex\t\n")
+            assert wait_for(lambda: shows(b"got <fleet(.*)>"), "the action")[1] == b" expire"
         finally:
             shell.kill()
             os.close(terminal)

@@ -49,6 +49,18 @@ static void write_choices(FILE *out, const struct flag *flag)
 		fprintf(out, "%s ", group_key_definitions[key].name);
 }
 
+/* The operands, if they are a choice of words such as "init|expire". */
+static bool has_actions(const struct command *command)
+{
+	return command && command->operands && strchr(command->operands, '|');
+}
+
+static void write_actions(FILE *out, const struct command *command)
+{
+	for (const char *c = has_actions(command) ? command->operands : ""; *c; c++)
+		fputc(*c == '|' ? ' ' : *c, out);
+}
+
 /* An entry of the script's table of flags. */
 static void write_bash_flag(FILE *out, const struct flag *flag)
 {
@@ -66,6 +78,7 @@ static const char bash_start[] =
 	"_kprofctl() {\n"
 	"\tlocal word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} command= i\n"
 	"\tlocal -A flags\n"
+	"\tlocal actions\n"
 	"\t_kprofctl_flags ''\n"
 	"\tfor ((i = 1; i < COMP_CWORD; i++)); do\n"
 	"\t\t[[ ${COMP_WORDS[i]} == -- ]] && COMPREPLY=() && return\n"
@@ -85,7 +98,7 @@ static const char bash_start[] =
 	"\telif [[ $word == -* ]]; then\n"
 	"\t\toptions=(-W \"${!flags[*]}\")\n"
 	"\telif [[ $command ]]; then\n"
-	"\t\toptions=(-W '')\n"
+	"\t\toptions=(-W \"$actions\")\n"
 	"\tfi\n"
 	"\tmapfile -t COMPREPLY < <(compgen \"${options[@]}\" -- \"$word\")\n"
 	"}\n"
@@ -100,7 +113,9 @@ void completion_write_bash(FILE *out)
 	fputs("'\n\n_kprofctl_flags() {\n\tcase $1 in\n", out);
 	const struct command *const *command = command_list;
 	do {
-		fprintf(out, "\t'%s') flags=(", *command ? (*command)->name : "");
+		fprintf(out, "\t'%s') actions='", *command ? (*command)->name : "");
+		write_actions(out, *command);
+		fputs("' flags=(", out);
 		write_flags(out, *command, write_bash_flag);
 		fputs(") ;;\n", out);
 	} while (*command++);
@@ -159,10 +174,15 @@ void completion_write_zsh(FILE *out)
 	fputs("\n[[ $state == arguments ]] || return\ncase $words[1] in\n", out);
 	for (const struct command *const *command = command_list; *command; command++) {
 		fprintf(out, "%s)\n\t_arguments -S", (*command)->name);
-		if ((*command)->operands)
+		if (has_actions(*command)) {
+			fputs(" '1:action:(", out);
+			write_actions(out, *command);
+			fputs(")'", out);
+		} else if ((*command)->operands) {
 			fputs((*command)->wraps_program ? " '*::program:_normal'"
 							: " '*:file:_files'",
 			      out);
+		}
 		write_flags(out, *command, write_zsh_flag);
 		fputs(" ;;\n", out);
 	}

@@ -57,7 +57,8 @@ void man_page_write(FILE *out)
 	      ".SH SYNOPSIS\n.B kprofctl\n.I COMMAND\n.RI [ FLAGS ]\n"
 	      ".SH DESCRIPTION\n.B kprofctl\nasks\n.BR kprofd (8).\n"
 	      "If none is named, and none runs on this machine, it uses\n.IR ./kprof.db .\n"
-	      "Flags may stand before or after the command.\n",
+	      "Flags may stand before or after the command. Not every command takes all of\nthese: "
+	      "its own \\-\\-help lists those that it does.\n",
 	      out);
 	for (size_t i = 0; i < COMMON_FLAG_COUNT; i++)
 		write_flag(out, &common_flags[i]);

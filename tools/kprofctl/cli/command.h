@@ -34,6 +34,8 @@ struct command {
 	bool takes_format;
 	/* It takes --fleet, --clickhouse, and the flags that go with that. */
 	bool takes_clickhouse;
+	/* A file is of no use to it, so --db is not offered. */
+	bool needs_daemon;
 	enum command_filters filters;
 	const struct flag *flags;
 	size_t flag_count;

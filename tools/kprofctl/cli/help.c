@@ -11,13 +11,17 @@
 static void print_flag(const struct flag *flag)
 {
 	int used = printf("  --%s %s", flag->name, flag->placeholder ? flag->placeholder : "");
+	if (used > HELP_INDENT - 1) {
+		putchar('\n');
+		used = 0;
+	}
 	for (const char *rest = flag->help; *rest; used = 0) {
 		int length = (int)strlen(rest);
 		if (length > HELP_WIDTH - HELP_INDENT) {
 			const char *space = memrchr(rest, ' ', HELP_WIDTH - HELP_INDENT + 1);
 			length = space ? (int)(space - rest) : length;
 		}
-		printf("%*s%.*s\n", used < HELP_INDENT ? HELP_INDENT - used : 1, "", length, rest);
+		printf("%*s%.*s\n", HELP_INDENT - used, "", length, rest);
 		rest += length + (rest[length] == ' ');
 	}
 }
@@ -32,7 +36,7 @@ void help_print_overview(const struct command *const *commands)
 	puts("\nFlags, before or after the command:");
 	for (size_t i = 0; i < COMMON_FLAG_COUNT; i++)
 		print_flag(&common_flags[i]);
-	puts("\nWith neither --dir nor --db, and no daemon on this machine, ./kprof.db is used.\n\n"
+	puts("\nIf none of them says where to ask, and no daemon runs here, ./kprof.db is used.\n\n"
 	     "Examples:\n"
 	     "  kprofctl run -- python train.py\n"
 	     "  kprofctl query --kernel gemm --since 1h\n"

@@ -18,8 +18,9 @@ const struct flag common_flags[COMMON_FLAG_COUNT] = {
 	[COMMON_CLICKHOUSE] = {"clickhouse", "URL",
 			       "a fleet's server, in place of a running daemon"},
 	[COMMON_CLICKHOUSE_CREDENTIALS] = {"clickhouse-credentials", "FILE",
-					   "holds USER:PASSWORD for it"},
-	[COMMON_CLICKHOUSE_CA] = {"clickhouse-ca", "FILE", "certificates to trust for it"},
+					   "a file that holds USER:PASSWORD for that server"},
+	[COMMON_CLICKHOUSE_CA] = {"clickhouse-ca", "FILE",
+				  "certificates to trust for it, in place of the system's"},
 	[COMMON_FORMAT] = {"format", "FORMAT", "table (the default), json or csv"},
 	[COMMON_HELP] = {"help", NULL, "show help"},
 	[COMMON_VERSION] = {"version", NULL, "show the version"},
@@ -105,6 +106,8 @@ bool command_takes_common(const struct command *command, enum common_flag flag)
 {
 	if (flag >= COMMON_FLEET && flag <= COMMON_CLICKHOUSE_CA)
 		return command->takes_clickhouse;
+	if (flag == COMMON_DB)
+		return !command->needs_daemon;
 	return flag != COMMON_FORMAT || command->takes_format;
 }
 

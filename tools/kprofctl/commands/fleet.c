@@ -16,9 +16,9 @@ enum {
 
 static const struct flag flags[] = {
 	[FLAG_KEEP_MINUTES] = {"keep-minutes", "DURATION",
-			       "init: keep minutes this long (at first 14d)"},
+			       "init: keep minutes this long (default: as it is set, or 14d)"},
 	[FLAG_KEEP_HOURS] = {"keep-hours", "DURATION",
-			     "init: keep hours this long (at first 400d)"},
+			     "init: keep hours this long (default: as it is set, or 400d)"},
 };
 
 static const struct output_column columns[] = {
@@ -92,7 +92,7 @@ static int run(const struct invocation *invocation)
 	request.upkeep = &upkeep;
 
 	struct answer answer;
-	status = answer_ask(invocation, SESSION_LIVE, &request, &answer);
+	status = answer_ask(invocation, SESSION_FLEET, &request, &answer);
 	if (status == STATUS_OK)
 		status = show(invocation, &answer, upkeep.init);
 	answer_release(&answer);
@@ -111,6 +111,7 @@ const struct command fleet_command = {
 		    "  kprofctl fleet expire --clickhouse $URL\n",
 	.operands = "init|expire",
 	.takes_format = true,
+	.needs_daemon = true,
 	.takes_clickhouse = true,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),

@@ -28,6 +28,7 @@ const struct command flush_command = {
 	.examples = "  kprofctl flush\n"
 		    "  kprofctl flush --force --job 4812 --rank 3\n",
 	.takes_format = true,
+	.needs_daemon = true,
 	.filters = FILTERS_OF_SOURCES,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),

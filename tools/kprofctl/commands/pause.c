@@ -33,6 +33,7 @@ const struct command pause_command = {
 		"all that you may see. The gap shows in the coverage of later answers.\n",
 	.examples = "  kprofctl pause --job 4812 --for 30m\n",
 	.takes_format = true,
+	.needs_daemon = true,
 	.filters = FILTERS_OF_SOURCES,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),

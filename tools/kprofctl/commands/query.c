@@ -32,6 +32,7 @@ const struct command query_command = {
 		    "  kprofctl query --kernel gemm --by shape\n"
 		    "  kprofctl query --kernel flash_fwd --histogram\n"
 		    "  kprofctl query --job 4812 --by rank,class --sort rank\n"
+		    "  kprofctl query --fleet --kernel gemm --by host --since 1h\n"
 		    "  kprofctl query --kind memcpy --format json\n",
 	.takes_format = true,
 	.takes_clickhouse = true,

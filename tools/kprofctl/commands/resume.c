@@ -15,6 +15,7 @@ const struct command resume_command = {
 		"Switches tracing on again; with no filter, in all programs that you may see.\n",
 	.examples = "  kprofctl resume --job 4812\n",
 	.takes_format = true,
+	.needs_daemon = true,
 	.filters = FILTERS_OF_SOURCES,
 	.run = run,
 };

@@ -192,9 +192,11 @@ const struct command status_command = {
 	.description =
 		"Lists the sources, running ones first, and then the daemon's use of the disk.\n"
 		"A source is tracing, paused, silent (idle, or another profiler took over),\n"
-		"stood down, finished, or incomplete (it ended without saying goodbye).\n",
+		"stood down, finished, or incomplete (it ended without saying goodbye).\n"
+		"With --fleet, one whose node has stopped reporting is unknown.\n",
 	.examples = "  kprofctl status\n"
-		    "  kprofctl status --job 4812 --format json\n",
+		    "  kprofctl status --job 4812 --format json\n"
+		    "  kprofctl status --fleet --host node7\n",
 	.takes_format = true,
 	.takes_clickhouse = true,
 	.filters = FILTERS_OF_SOURCES,

@@ -396,6 +396,7 @@ const struct command stragglers_command = {
 		"KERNELS is high for a slow GPU, and GAPS for a slow host. Time in a collective\n"
 		"is mostly waiting, so the slow rank is the one with the least WAIT.\n",
 	.examples = "  kprofctl stragglers --job 4812 --since 10m\n"
+		    "  kprofctl stragglers --fleet --job 4812 --since 10m\n"
 		    "  kprofctl stragglers --by gpu --since 7d\n",
 	.takes_format = true,
 	.takes_clickhouse = true,

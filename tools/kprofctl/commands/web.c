@@ -24,6 +24,7 @@ const struct command web_command = {
 		"From another machine, use a tunnel: ssh -L 7763:127.0.0.1:7763 NODE\n",
 	.examples = "  kprofctl web\n"
 		    "  kprofctl web --db run.db\n"
+		    "  kprofctl web --fleet\n"
 		    "  kprofctl web --listen 127.0.0.1:8080 --token-file web.token\n",
 	.takes_clickhouse = true,
 	.flags = flags,

@@ -105,6 +105,9 @@ int session_open(const struct invocation *invocation, enum session_mode mode,
 		return report_usage("%s speaks to running programs through their daemon, so it "
 				    "cannot take --db",
 				    invocation->command->name);
+	if (invocation->db && mode == SESSION_FLEET)
+		return report_usage("%s works on ClickHouse, so it cannot take --db",
+				    invocation->command->name);
 	if (invocation->db)
 		return open_private(invocation->db, mode, session);
 
@@ -114,7 +117,7 @@ int session_open(const struct invocation *invocation, enum session_mode mode,
 	    session_socket_exists(dir, SOCKETS_INGEST))
 		return open_running(dir, mode, session);
 
-	if (session->fleet)
+	if (session->fleet || mode == SESSION_FLEET)
 		return report_failure(
 			"no daemon in %s to ask the fleet through; give --clickhouse URL "
 			"to ask it directly",

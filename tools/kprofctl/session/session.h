@@ -13,6 +13,7 @@ enum session_mode {
 	SESSION_CHANGE, /* writes to a file that exists */
 	SESSION_INGEST, /* creates the file; of a running daemon the ingest socket is enough */
 	SESSION_LIVE,   /* only a running daemon will do */
+	SESSION_FLEET,  /* likewise, or --clickhouse */
 };
 
 struct session {
