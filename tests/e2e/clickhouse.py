@@ -109,9 +109,10 @@ class Server:
             process.kill()
             process.wait()
 
-    def execute(self, sql):
+    def execute(self, sql, encoding="utf-8"):
+        """With latin-1, any bytes pass unchanged."""
         try:
-            return fetch(f"{self.url}/?{SETTINGS}", data=sql.encode())
+            return fetch(f"{self.url}/?{SETTINGS}", encoding, data=sql.encode(encoding))
         except urllib.error.HTTPError as error:
             raise AssertionError(error.read().decode()) from None
 

@@ -11,9 +11,9 @@ LABEL = r'(\w+)="((?:[^"\\\n]|\\[\\"n])*)"'
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def fetch(url, **options):
+def fetch(url, encoding="utf-8", **options):
     with OPENER.open(urllib.request.Request(url, **options), timeout=TIMEOUT) as reply:
-        return reply.read().decode()
+        return reply.read().decode(encoding)
 
 
 def address_of(daemon):

@@ -1,0 +1,105 @@
+"""What a release promises, read from the current build. Shared by its recorder and its tests."""
+
+import grp
+import io
+import json
+import os
+import re
+import struct
+import time
+
+import wire
+from clickhouse import Port
+from folding import fold
+from harness import KPROFCTL, KPROFD, LIBKPROF, ROOT, Daemon, run
+from scraping import gpu, page_with
+
+RELEASES = ROOT / "tests/releases"
+INCLUDE = ROOT / "client-lib/include"
+FOREVER = "36500d"
+SQL_TABLES = [
+    *(f"{kind}_records" for kind in ("kernel", "copy", "range", "launch")),
+    *("minute_rollups", "hour_rollups", "record_sources"),
+]
+
+
+def settings():
+    """For a daemon that keeps a fixture however old it gets, and shows it to whoever runs this."""
+    return {
+        "keep_minutes": FOREVER,
+        "keep_hours": FOREVER,
+        "admin_group": grp.getgrgid(os.getgid()).gr_name,
+    }
+
+
+def split_frames(data):
+    stream = io.BytesIO(data)
+    while header := stream.read(4):
+        yield stream.read(struct.unpack("<I", header)[0])
+
+
+def symbols():
+    listing = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBKPROF).stdout
+    return sorted(listing.split())
+
+
+def _flags_of(*program):
+    return sorted(
+        set(re.findall(r"(?:^  |, )(--[a-z][\w-]*)", run(*program, "--help").stdout, re.M))
+    )
+
+
+def flags():
+    listing = run(KPROFCTL, "--help").stdout.split("Commands:")[1].split("\n\n")[0]
+    commands = re.findall(r"^  (\w+)", listing, re.M)
+    return {"kprofd": _flags_of(KPROFD)} | {name: _flags_of(KPROFCTL, name) for name in commands}
+
+
+def configuration_keys():
+    return sorted(re.findall(r"^#(\w+) =", (ROOT / "systemd/kprofd.conf").read_text(), re.M))
+
+
+def metric_labels(folder):
+    """Those of a daemon with an import, a running pod, and a fleet whose server is down."""
+    port = Port()
+    fleet = f"http://127.0.0.1:{port.number}"
+    daemon = Daemon(folder / "scraped", metrics="127.0.0.1:0", clickhouse=fleet).start()
+    kernels = [{"start": time.time_ns() - wire.SECOND, "duration": 1000, "device": 0}]
+    pod = {"POD_NAME": "trainer-0", "POD_NAMESPACE": "research"}
+
+    def is_whole(page):
+        return page.work("kernel")[0] == 2 and page.select("kprof_job_info")
+
+    try:
+        wire.store(daemon, kernels, imported=True)
+        with wire.Source(daemon, job="4812", labels=pod) as source:
+            source.flush(kernels, devices=[wire.common.Device(**gpu(0))])
+            fold(daemon)
+            page = page_with(daemon, is_whole, "the metrics")
+    finally:
+        daemon.stop()
+    found = {name: set() for name in re.findall(r"^# TYPE (\w+)", page.text, re.M)}
+    for name, labels in page.series:
+        found[name] |= {key for key, _ in labels}
+    return {name: sorted(keys) for name, keys in found.items()}
+
+
+def names(folder):
+    return {
+        "flags": flags(),
+        "configuration": {"kprofd.conf": configuration_keys()},
+        "metrics": metric_labels(folder),
+    }
+
+
+def sql_tables(db):
+    """Each table's rows, in an order that does not depend on how they are stored."""
+    shell = ["sqlite3", "-readonly", "-json", db, f".load {LIBKPROF.with_name('libkprof_sqlite')}"]
+    tables = {}
+    for table in SQL_TABLES:
+        order = "source_id" if table == "record_sources" else "source_id, start_ns, name"
+        text = run(*shell, f"SELECT * FROM {table} ORDER BY {order}", errors="replace").stdout
+        tables[table] = json.loads(text, strict=False)
+        for row in tables[table]:
+            row.pop("statistics", None)
+    return tables

@@ -1,0 +1,145 @@
+"""This build keeps the promises of every release in tests/releases."""
+
+# Sanitizers: address
+
+import gzip
+import json
+from functools import partial
+
+import pytest
+import releases
+import wire
+from clickhouse import servers
+from google.protobuf.json_format import MessageToDict
+from harness import SANITIZE, kprofctl, run
+from wire import control, ingest
+
+# Fields that must stay, but whose values may improve, or describe the daemon that answers.
+FREE = {"short_name", "class", "class_name", "warnings", "reason", "daemon", "state_since"}
+FREE |= {"state_since_ns"}
+# These come from the connection, so a conversation that is played again has its own.
+OF_THE_PEER = {"host", "pid", "uid"}
+
+
+@pytest.fixture(params=sorted(releases.RELEASES.glob("*/symbols.txt")), ids=lambda p: p.parent.name)
+def release(request):
+    return request.param.parent
+
+
+def load(path):
+    return json.loads(gzip.decompress(path.read_bytes()))
+
+
+def assert_kept(old, new, free=FREE, where="", compare=True):
+    """Whatever `old` has, `new` has too. Objects may have gained members."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert key in new, f"{where}.{key} is gone"
+            assert_kept(value, new[key], free, f"{where}.{key}", compare and key not in free)
+    elif compare and isinstance(old, list):
+        assert len(new) == len(old), where
+        for index, value in enumerate(old):
+            assert_kept(value, new[index], free, f"{where}[{index}]")
+    elif compare:
+        assert new == (pytest.approx(old) if isinstance(old, float) else old), where
+
+
+def assert_answers(answers, ask, free=FREE):
+    assert answers
+    for question, answer in answers.items():
+        assert answer["rows"], question
+        assert_kept(
+            answer, json.loads(ask("--format=json", *question.split()).stdout), free, question
+        )
+
+
+def understood(kind, data):
+    """The messages of a conversation, none of whose fields may have become unknown."""
+    for frame in releases.split_frames(bytes.fromhex(data)):
+        message = kind.FromString(frame)
+        message.DiscardUnknownFields()
+        assert message.ByteSize() == len(frame)
+        yield message
+
+
+def merged(replies):
+    """How an answer is cut into frames is no promise, and nor is the order of groups."""
+    whole = control.Reply()
+    for reply in replies:
+        whole.MergeFrom(reply)
+    whole.groups.sort(key=lambda group: (group.statistics.total_ns, group.statistics.count))
+    return MessageToDict(whole, preserving_proto_field_name=True)
+
+
+@pytest.fixture
+def reopened(release, new_daemon):
+    """A daemon on the release's database, which it migrates if need be."""
+    daemon = new_daemon(**releases.settings())
+    daemon.db.write_bytes(gzip.decompress((release / "kprof.db.gz").read_bytes()))
+    return daemon.start()
+
+
+def test_this_version_is_recorded():
+    assert (releases.RELEASES / kprofctl("--version").stdout.split()[1] / "symbols.txt").exists()
+
+
+def test_its_database_opens_whole(release, reopened):
+    answers = load(release / "answers.json.gz")
+    assert_answers(answers, reopened.ctl)
+    reopened.stop()
+    assert_answers(answers, partial(kprofctl, "--db", reopened.db))
+    if not SANITIZE:
+        assert_kept(load(release / "sql.json.gz"), releases.sql_tables(reopened.db))
+
+
+def test_its_control_conversations_are_served(release, reopened):
+    conversations = load(release / "control.json.gz")
+    assert conversations
+    for conversation in conversations:
+        with wire.Control(reopened) as client:
+            old = iter(understood(control.Reply, conversation["answered"]))
+            for request in understood(control.Request, conversation["sent"]):
+                client.write(request)
+                replies = [next(old)]
+                while not replies[-1].HasField("coverage"):
+                    replies.append(next(old))
+                assert_kept(merged(replies), merged(client.replies()), where=str(request))
+
+
+def test_its_clients_are_served(release, new_daemon):
+    daemon = new_daemon(**releases.settings()).start()
+    for conversation in load(release / "clients.json.gz"):
+        assert list(understood(ingest.FromSource, conversation["sent"]))
+        answered = list(understood(ingest.ToSource, conversation["answered"]))
+        with wire.Connection(daemon.dir / "ingest/ingest.sock") as client:
+            client.socket.sendall(bytes.fromhex(conversation["sent"]))
+            assert client.read(ingest.ToSource).welcome.version == answered[0].welcome.version
+            while client.read(ingest.ToSource).stored_batch != answered[-1].stored_batch:
+                pass
+    assert_answers(load(release / "answers.json.gz"), daemon.ctl, FREE | OF_THE_PEER)
+
+
+def test_its_fleet_tables_are_read_whole(release):
+    fleet = load(release / "fleet.json.gz")
+    with servers(1) as (server,):
+        server.start()
+        for statement in fleet["sql"]:
+            server.execute(statement, "latin-1")
+        server.init()
+        assert_answers(fleet["answers"], partial(kprofctl, "--clickhouse", server.url))
+
+
+def test_its_symbols_are_exported(release):
+    assert set((release / "symbols.txt").read_text().split()) <= set(releases.symbols())
+
+
+def test_its_functions_structs_and_constants_are_unchanged(release):
+    run("cc", f"-I{releases.INCLUDE}", "-Werror", "-fsyntax-only", "-xc", release / "api.txt")
+
+
+def test_its_commands_flags_configuration_keys_and_metrics_exist(release, folder):
+    current = releases.names(folder)
+    for kind, owners in json.loads((release / "names.json").read_text()).items():
+        assert owners, kind
+        for owner, names in owners.items():
+            assert set(names) <= set(current[kind][owner]), owner
