@@ -38,7 +38,7 @@ add_library(kprof_store STATIC
   store/store.c
   store/tidy.c
   store/wal.c)
-kprof_vectorize(store/block.c store/busy.c store/planes.c store/predict.c)
+kprof_vectorize(store/block.c store/busy.c store/intervals.c store/planes.c store/predict.c)
 target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE
   PRIVATE kprof_names PkgConfig::ZSTD m)
 

@@ -63,14 +63,16 @@ const uint8_t *cursor_take(struct cursor *cursor, size_t bytes)
 
 uint64_t cursor_varint(struct cursor *cursor)
 {
+	const uint8_t *data = cursor->data;
+	size_t available = cursor->failed || !data ? 0 : cursor->remaining;
 	uint64_t value = 0;
-	for (unsigned shift = 0; shift < 64; shift += 7) {
-		const uint8_t *byte = cursor_take(cursor, 1);
-		if (!byte)
-			break;
-		value |= (uint64_t)(*byte & 0x7f) << shift;
-		if (*byte < 0x80)
+	for (size_t i = 0; i < available && i < VARINT_MAX_BYTES; i++) {
+		value |= (uint64_t)(data[i] & 0x7f) << 7 * i;
+		if (data[i] < 0x80) {
+			cursor->data += i + 1;
+			cursor->remaining -= i + 1;
 			return value;
+		}
 	}
 	cursor->failed = true;
 	return 0;

@@ -23,17 +23,20 @@ int cover_add(struct cover *cover, const struct block *block, const uint8_t *mea
 	      uint64_t device, struct window within, struct window *extent)
 {
 	const struct records *records = &block->records;
+	const uint64_t *devices = records->columns[COLUMN_DEVICE];
+	const uint64_t *starts_ns = records->columns[COLUMN_START];
+	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
+	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
 	struct window all = WINDOW_NONE;
 	int rc = 0;
 	cover->unjoined = true;
 	for (size_t row = 0, count = records->count; rc == 0 && row < count; row++) {
-		if (records_value(records, COLUMN_DEVICE, row) != device)
+		if ((devices ? devices[row] : VALUE_UNKNOWN) != device)
 			continue;
-		uint64_t start_ns = records->columns[COLUMN_START][row];
-		uint64_t duration_ns = records->columns[COLUMN_DURATION][row];
-		struct window ran = {start_ns, start_ns + MIN(duration_ns, BUSY_MAX_RECORD_NS)};
+		struct window ran = {starts_ns[row],
+				     starts_ns[row] + MIN(durations_ns[row], BUSY_MAX_RECORD_NS)};
 		all = window_hull(all, ran);
-		unsigned bit = measures[block->shapes[records->columns[COLUMN_SHAPE][row]].name];
+		unsigned bit = measures[block->shapes[shapes[row]].name];
 		if (bit)
 			rc = intervals_add(&cover->sets[__builtin_ctz(bit)],
 					   window_overlap(ran, within));

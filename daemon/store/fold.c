@@ -181,26 +181,42 @@ static int64_t rollup_name_of_range(struct store *store, int64_t source, int64_t
 	return other;
 }
 
+static bool holds(const struct held *held, int64_t device, uint64_t start_ns)
+{
+	return held && held->key.device == device && start_ns - held->key.minute_ns < MINUTE_NS;
+}
+
 static int hold_records(struct fold *fold, int64_t source, const struct block *block)
 {
-	/* A name's next record nearly always belongs where its last one did. */
-	/* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a block always has names */
-	struct held **latest = calloc(block->name_count, sizeof(*latest));
+	/* A shape's next record nearly always belongs where its last one did. */
+	/* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a block always has shapes */
+	struct held **latest = calloc(block->shape_count + block->name_count, sizeof(*latest));
+	if (!latest)
+		return -ENOMEM;
+	struct held **latest_of_name = latest + block->shape_count;
 	const struct records *records = &block->records;
-	int rc = latest ? 0 : -ENOMEM;
-	for (size_t row = 0; rc == 0 && row < records->count; row++) {
-		uint32_t name = block->shapes[records->columns[COLUMN_SHAPE][row]].name;
-		uint64_t start_ns = records->columns[COLUMN_START][row];
-		int64_t device = (int64_t)records_value(records, COLUMN_DEVICE, row);
-		struct held *held = latest[name];
-		if (!held || held->key.device != device ||
-		    start_ns - held->key.minute_ns >= MINUTE_NS) {
+	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
+	const uint64_t *starts_ns = records->columns[COLUMN_START];
+	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
+	const uint64_t *devices = records->columns[COLUMN_DEVICE];
+	bool has_extras = rollup_may_have_extras(records);
+	int rc = 0;
+	for (size_t row = 0, count = records->count; rc == 0 && row < count; row++) {
+		uint64_t start_ns = starts_ns[row];
+		int64_t device = (int64_t)(devices ? devices[row] : VALUE_UNKNOWN);
+		struct held *held = latest[shapes[row]];
+		if (!holds(held, device, start_ns)) {
+			uint32_t name = block->shapes[shapes[row]].name;
 			struct held_key key = {source, start_ns - start_ns % MINUTE_NS,
 					       block->names[name].kind, block->names[name].id,
 					       device};
-			held = latest[name] = find_held(fold, &key);
+			if (!holds(latest_of_name[name], device, start_ns))
+				latest_of_name[name] = find_held(fold, &key);
+			held = latest[shapes[row]] = latest_of_name[name];
 		}
-		rc = held ? rollup_add_row(&held->rollup, records, row) : -ENOMEM;
+		rc = held ? rollup_add_times(&held->rollup, start_ns, durations_ns[row]) : -ENOMEM;
+		if (has_extras && rc == 0 && rollup_has_extras(records, row))
+			rc = rollup_add_extras(&held->rollup, records, row);
 	}
 	free(latest);
 	return rc;
@@ -280,10 +296,11 @@ bool fold_step(struct store *store)
 	store->codec.unwanted_columns = CODEC_OPTIONAL_COLUMNS;
 	do {
 		fold_block(&fold, &blocks[done++]);
-		if (busy_fold_is_full(&fold.busy) ||
-		    HASH_COUNT(fold.held) >=
-			    (max_held < MAX_HELD_ROLLUPS ? max_held : MAX_HELD_ROLLUPS))
+		if (HASH_COUNT(fold.held) >=
+		    (max_held < MAX_HELD_ROLLUPS ? max_held : MAX_HELD_ROLLUPS))
 			write_held(&fold);
+		else if (busy_fold_is_full(&fold.busy))
+			busy_fold_write(&fold.busy, &fold.change);
 	} while (done < count && !store_is_full(store));
 	write_held(&fold);
 	store->codec.unwanted_columns = 0;

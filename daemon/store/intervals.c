@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proto/vector.h"
+
 /* Merges only where neighbouring runs overlap, so records that are nearly in order cost little. */
 static void merge_runs(struct window *items, size_t middle, size_t end, struct window *spare)
 {
@@ -83,6 +85,14 @@ struct window intervals_hull(const struct intervals *set, struct window within)
 		within, (struct window){set->items[first].from_ns, set->items[last].until_ns});
 }
 
+static VECTORIZED uint64_t total_length_ns(const struct window *items, size_t first, size_t end)
+{
+	uint64_t length_ns = 0;
+	for (size_t i = first; i < end; i++)
+		length_ns += items[i].until_ns - items[i].from_ns;
+	return length_ns;
+}
+
 uint64_t intervals_length_ns(const struct intervals *set, struct window within)
 {
 	if (!intervals_touch(set, within))
@@ -91,8 +101,7 @@ uint64_t intervals_length_ns(const struct intervals *set, struct window within)
 	size_t first = intervals_find(set, within.from_ns);
 	size_t last = intervals_find(set, within.until_ns);
 	uint64_t length_ns = window_length_ns(window_overlap(set->items[first], within));
-	for (size_t i = first + 1; i < last; i++)
-		length_ns += set->items[i].until_ns - set->items[i].from_ns;
+	length_ns += total_length_ns(set->items, first + 1, last);
 	if (last > first && last < set->count)
 		length_ns += window_length_ns(window_overlap(set->items[last], within));
 	return length_ns;
@@ -101,14 +110,25 @@ uint64_t intervals_length_ns(const struct intervals *set, struct window within)
 int intervals_unite(const struct intervals *a, const struct intervals *b, struct intervals *out)
 {
 	out->count = 0;
-	int rc = ARRAY_RESERVE(out->items, out->capacity, a->count + b->count);
-	for (size_t left = 0, right = 0; rc == 0 && (left < a->count || right < b->count);) {
-		bool from_a =
-			right == b->count ||
-			(left < a->count && a->items[left].from_ns <= b->items[right].from_ns);
-		rc = intervals_add(out, from_a ? a->items[left++] : b->items[right++]);
+	if (ARRAY_RESERVE(out->items, out->capacity, a->count + b->count) < 0)
+		return -ENOMEM;
+	const struct intervals first = *a;
+	const struct intervals second = *b;
+	struct window *items = out->items;
+	size_t count = 0;
+	uint64_t until_ns = 0;
+	for (size_t left = 0, right = 0; left < first.count || right < second.count;) {
+		bool from_first = right == second.count ||
+				  (left < first.count &&
+				   first.items[left].from_ns <= second.items[right].from_ns);
+		struct window next = from_first ? first.items[left++] : second.items[right++];
+		if (count == 0 || next.from_ns > until_ns)
+			items[count++].from_ns = next.from_ns;
+		until_ns = MAX(until_ns, next.until_ns);
+		items[count - 1].until_ns = until_ns;
 	}
-	return rc;
+	out->count = count;
+	return 0;
 }
 
 int intervals_subtract(const struct intervals *set, const struct intervals *other,

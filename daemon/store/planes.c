@@ -8,6 +8,10 @@
 #include "proto/vector.h"
 
 #define COMPRESSION_LEVEL 1
+/* In a plane, a short match is chance: it takes time and saves nothing. */
+#define MIN_MATCH_BYTES 7
+/* The table is cleared for each plane. */
+#define HASH_BITS 12
 /* Below this, zstd's header costs more than it can save. */
 #define MIN_COMPRESSED_BYTES 24
 
@@ -19,14 +23,25 @@ void planes_release(struct planes *planes)
 	*planes = (struct planes){0};
 }
 
+static ZSTD_CCtx *new_compressor(void)
+{
+	ZSTD_CCtx *compressor = ZSTD_createCCtx();
+	if (compressor) {
+		ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+		ZSTD_CCtx_setParameter(compressor, ZSTD_c_minMatch, MIN_MATCH_BYTES);
+		ZSTD_CCtx_setParameter(compressor, ZSTD_c_hashLog, HASH_BITS);
+	}
+	return compressor;
+}
+
 static size_t compress(struct planes *planes, const uint8_t *bytes, size_t count, uint8_t *out)
 {
 	if (!planes->compressor)
-		planes->compressor = ZSTD_createCCtx();
+		planes->compressor = new_compressor();
 	if (!planes->compressor)
 		return 0;
-	size_t packed = ZSTD_compressCCtx(planes->compressor, out, ZSTD_compressBound(count), bytes,
-					  count, COMPRESSION_LEVEL);
+	size_t packed =
+		ZSTD_compress2(planes->compressor, out, ZSTD_compressBound(count), bytes, count);
 	return ZSTD_isError(packed) ? 0 : packed;
 }
 
@@ -120,6 +135,13 @@ static VECTORIZED void add_plane(const uint8_t *restrict bytes, size_t count, un
 		values[i] |= (uint64_t)bytes[i] << 8 * plane;
 }
 
+static VECTORIZED void start_with_plane(const uint8_t *restrict bytes, size_t count, unsigned plane,
+					uint64_t constant, uint64_t *restrict values)
+{
+	for (size_t i = 0; i < count; i++)
+		values[i] = constant | (uint64_t)bytes[i] << 8 * plane;
+}
+
 static VECTORIZED void fill(uint64_t *values, size_t count, uint64_t constant)
 {
 	for (size_t i = 0; i < count; i++)
@@ -143,7 +165,8 @@ int planes_decode(struct planes *planes, struct cursor *in, size_t count, uint64
 	uint64_t constant = cursor_varint(in);
 	if (in->failed || mask > 0xff)
 		return -EBADMSG;
-	fill(values, count, constant);
+	if (mask == 0)
+		fill(values, count, constant);
 	for (unsigned plane = 0; plane < 8; plane++) {
 		if (!(mask & 1U << plane))
 			continue;
@@ -151,7 +174,10 @@ int planes_decode(struct planes *planes, struct cursor *in, size_t count, uint64
 		int rc = planes_decode_bytes(planes, in, count, &bytes);
 		if (rc < 0)
 			return rc;
-		add_plane(bytes, count, plane, values);
+		if (mask & ((1U << plane) - 1))
+			add_plane(bytes, count, plane, values);
+		else
+			start_with_plane(bytes, count, plane, constant, values);
 	}
 	return 0;
 }

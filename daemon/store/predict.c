@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "proto/vector.h"
+
 #define LANE_BITS 8
 
 const enum column predict_order[COLUMN_COUNT] = {
@@ -35,13 +37,22 @@ SPECIALISED void by_lane(const struct records *records, struct pass pass)
 {
 	uint64_t ends[1 << LANE_BITS] = {0};
 	uint64_t previous_start = 0;
-	for (size_t row = 0; row < records->count; row++) {
+	/* Records come in runs on one lane, whose end stays in a register until the run is over. */
+	uint64_t last_place = 0;
+	size_t lane = 0;
+	uint64_t end = 0;
+	for (size_t row = 0, count = records->count; row < count; row++) {
 		uint64_t place = records_value(records, COLUMN_STREAM, row) +
 				 records_value(records, COLUMN_THREAD, row) * 31 +
 				 records_value(records, COLUMN_DEVICE, row) * 1021;
-		uint64_t *end = &ends[place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LANE_BITS)];
-		previous_start = convert(pass, row, *end ? *end : previous_start);
-		*end = previous_start + records->columns[COLUMN_DURATION][row];
+		if (place != last_place) {
+			ends[lane] = end;
+			lane = place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LANE_BITS);
+			end = ends[lane];
+			last_place = place;
+		}
+		previous_start = convert(pass, row, end ? end : previous_start);
+		end = previous_start + records->columns[COLUMN_DURATION][row];
 	}
 }
 
@@ -49,7 +60,7 @@ SPECIALISED void by_shape(const struct block *block, uint64_t *previous, struct 
 {
 	const uint64_t *shapes = block->records.columns[COLUMN_SHAPE];
 	memset(previous, 0, block->shape_count * sizeof(*previous));
-	for (size_t row = 0; row < block->records.count; row++)
+	for (size_t row = 0, count = block->records.count; row < count; row++)
 		previous[shapes[row]] = convert(pass, row, previous[shapes[row]]);
 }
 
@@ -85,14 +96,25 @@ SPECIALISED void run(const struct block *block, enum column column, uint64_t *me
 	}
 }
 
-void predict_subtract(const struct block *block, enum column column, uint64_t *memory,
-		      uint64_t *residuals)
+static VECTORIZED void subtract(const struct block *block, enum column column, uint64_t *memory,
+				uint64_t *residuals)
 {
 	run(block, column, memory, (struct pass){block->records.columns[column], residuals, false});
 }
 
-void predict_restore(struct block *block, enum column column, uint64_t *memory)
+static VECTORIZED void restore(struct block *block, enum column column, uint64_t *memory)
 {
 	uint64_t *values = block->records.columns[column];
 	run(block, column, memory, (struct pass){values, values, true});
+}
+
+void predict_subtract(const struct block *block, enum column column, uint64_t *memory,
+		      uint64_t *residuals)
+{
+	subtract(block, column, memory, residuals);
+}
+
+void predict_restore(struct block *block, enum column column, uint64_t *memory)
+{
+	restore(block, column, memory);
 }

@@ -18,13 +18,30 @@ struct rollup {
 /* For rollup_add_row: self time, bytes and metrics, which most records lack. */
 int rollup_add_extras(struct rollup *rollup, const struct records *records, size_t row);
 
+static inline bool rollup_may_have_extras(const struct records *records)
+{
+	return records->columns[COLUMN_SELF] || records->metric_count ||
+	       records->columns[COLUMN_BYTES];
+}
+
+static inline bool rollup_has_extras(const struct records *records, size_t row)
+{
+	return records->columns[COLUMN_SELF] || records->metric_count ||
+	       records_value(records, COLUMN_BYTES, row) != VALUE_UNKNOWN;
+}
+
+static inline int rollup_add_times(struct rollup *rollup, uint64_t start_ns, uint64_t duration_ns)
+{
+	extent_merge(&rollup->extent, (struct extent){start_ns, start_ns, start_ns + duration_ns});
+	return stats_add(&rollup->stats, duration_ns);
+}
+
 static inline int rollup_add_row(struct rollup *rollup, const struct records *records, size_t row)
 {
-	extent_merge(&rollup->extent, extent_of_row(records, row));
-	int rc = stats_add(&rollup->stats, records->columns[COLUMN_DURATION][row]);
-	bool has_extras = records->columns[COLUMN_SELF] || records->metric_count ||
-			  records_value(records, COLUMN_BYTES, row) != VALUE_UNKNOWN;
-	return rc == 0 && has_extras ? rollup_add_extras(rollup, records, row) : rc;
+	int rc = rollup_add_times(rollup, records->columns[COLUMN_START][row],
+				  records->columns[COLUMN_DURATION][row]);
+	return rc == 0 && rollup_has_extras(records, row) ? rollup_add_extras(rollup, records, row)
+							  : rc;
 }
 
 int rollup_merge(struct rollup *into, const struct rollup *from);
