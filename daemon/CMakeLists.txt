@@ -1,7 +1,7 @@
 pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.35)
-pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
+pkg_check_modules(SYSTEMD REQUIRED libsystemd)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 
 add_subdirectory(names)
@@ -55,6 +55,7 @@ add_library(kprof_daemon STATIC
   base/log.c
   base/mailbox.c
   base/peer.c
+  base/supervisor.c
   config.c
   ingest/connection.c
   ingest/gpus.c
@@ -85,7 +86,8 @@ add_library(kprof_daemon STATIC
   server.c)
 target_link_libraries(kprof_daemon
   PUBLIC kprof_decoding PkgConfig::LIBUV
-  PRIVATE kprof_names kprof_occupancy PkgConfig::INIH PkgConfig::SYSTEMD Threads::Threads)
+  PRIVATE kprof_late kprof_names kprof_occupancy PkgConfig::INIH Threads::Threads)
+target_include_directories(kprof_daemon SYSTEM PRIVATE ${SYSTEMD_INCLUDE_DIRS})
 
 add_subdirectory(clickhouse)
 add_subdirectory(export/clickhouse)

@@ -7,11 +7,11 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/mailbox.h"
+#include "daemon/base/supervisor.h"
 #include "proto/sockets.h"
 
 #define ACCEPTS_PER_TURN 64
@@ -37,7 +37,7 @@ static bool listens_at(int fd, const char *path)
 	struct sockaddr_un address = {0};
 	socklen_t bytes = sizeof(address) - 1;
 	struct stat bound, wanted;
-	return sd_is_socket(fd, AF_UNIX, SOCK_STREAM, 1) > 0 &&
+	return supervisor_passed_listener(fd) &&
 	       getsockname(fd, (struct sockaddr *)&address, &bytes) == 0 &&
 	       stat(address.sun_path, &bound) == 0 && stat(path, &wanted) == 0 &&
 	       bound.st_dev == wanted.st_dev && bound.st_ino == wanted.st_ino;
@@ -82,9 +82,9 @@ static int check_unused(const struct listeners *listeners, enum socket_role role
 int listeners_claim(struct listeners *listeners, const char *dir, struct failure *failure)
 {
 	listeners->dir = dir;
-	int count = sd_listen_fds(1);
+	int count = supervisor_take_sockets();
 	for (int i = 0; i < count; i++)
-		inherit(listeners, SD_LISTEN_FDS_START + i, failure);
+		inherit(listeners, SUPERVISOR_FIRST_SOCKET + i, failure);
 	for (int role = 0; role < SOCKET_ROLE_COUNT; role++)
 		if (!listeners->sockets[role].open)
 			check_unused(listeners, role, failure);

@@ -8,10 +8,10 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/supervisor.h"
 #include "daemon/ingest/ingest.h"
 #include "daemon/listeners.h"
 #include "daemon/query/control.h"
@@ -40,13 +40,13 @@ static void stop(struct server *server)
 	if (server->stopping)
 		return;
 	server->stopping = true;
-	sd_notify(0, "STOPPING=1");
+	supervisor_notify("STOPPING=1");
 	uv_stop(&server->loop);
 }
 
 static void reload(struct server *server)
 {
-	sd_notify(0, "RELOADING=1");
+	supervisor_notify("RELOADING=1");
 	struct failure failure = {0};
 	struct config config;
 	if (config_load(server->flags, &config, &failure) < 0) {
@@ -64,7 +64,7 @@ static void reload(struct server *server)
 		metrics_reload(server->metrics, &config.metrics);
 		log_info("reloaded the configuration");
 	}
-	sd_notify(0, "READY=1");
+	supervisor_notify("READY=1");
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -79,7 +79,7 @@ static void on_signal(uv_signal_t *handle, int number)
 static void on_watchdog(uv_timer_t *timer)
 {
 	(void)timer;
-	sd_notify(0, "WATCHDOG=1");
+	supervisor_notify("WATCHDOG=1");
 }
 
 static void on_lifeline(uv_poll_t *poll, int status, int events)
@@ -126,8 +126,8 @@ static int watch_process(struct server *server, struct failure *failure)
 		if (rc == 0)
 			rc = uv_signal_start(&server->signals[i], on_signal, handled_signals[i]);
 	}
-	uint64_t watchdog_us;
-	if (rc == 0 && !server->config.is_private && sd_watchdog_enabled(0, &watchdog_us) > 0) {
+	uint64_t watchdog_us = supervisor_watchdog_us();
+	if (rc == 0 && !server->config.is_private && watchdog_us) {
 		uv_timer_init(&server->loop, &server->watchdog);
 		rc = uv_timer_start(&server->watchdog, on_watchdog, 0, watchdog_us / 3000 + 1);
 	}
@@ -192,7 +192,8 @@ static int start(struct server *server, struct failure *failure)
 	/* A private daemon may have inherited the variables of a service that it is no part of. */
 	if (server->config.is_private)
 		unsetenv("NOTIFY_SOCKET");
-	if (listeners_claim(listeners, server->config.dir, failure) < 0 ||
+	if (supervisor_set_up(failure) < 0 ||
+	    listeners_claim(listeners, server->config.dir, failure) < 0 ||
 	    watch_process(server, failure) < 0 ||
 	    metrics_open(&server->config.metrics, &server->metrics, failure) < 0 ||
 	    open_store(server, failure) < 0 || join_fleet(server, failure) < 0)
@@ -208,7 +209,7 @@ static int start(struct server *server, struct failure *failure)
 	if (server->services.file)
 		log_info("version %s, storing in %s, listening in %s", KPROF_VERSION_TEXT,
 			 server->services.file->path, server->config.dir);
-	sd_notify(0, "READY=1");
+	supervisor_notify("READY=1");
 	if (server->config.is_private && (puts("ready") < 0 || fflush(stdout) != 0))
 		stop(server);
 	return 0;

@@ -1,5 +1,5 @@
 /*
- * Libraries that are loaded only when a feature needs them. With their TLS libraries, they would
+ * Libraries that are loaded only when a feature needs them. With those that they need, they would
  * cost every start megabytes and milliseconds.
  */
 #pragma once

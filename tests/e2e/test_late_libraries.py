@@ -1,4 +1,4 @@
-"""libcurl and libmicrohttpd are loaded only by the features that need them."""
+"""Some libraries are loaded only by the features that need them."""
 
 # Sanitizers: none
 
@@ -6,13 +6,13 @@ import pytest
 from harness import BUILD, KPROFCTL, environment, run
 
 KPROFD = BUILD / "bin/kprofd"
-BOTH = ("libcurl.so.4", "libmicrohttpd.so.12")
+LATE = ("libcurl.so.4", "libmicrohttpd.so.12", "libsystemd.so.0")
 
 
 @pytest.fixture
 def without(tmp_path):
-    """An environment in which neither can be loaded."""
-    for name in BOTH:
+    """An environment in which none of them can be loaded."""
+    for name in LATE:
         (tmp_path / name).touch()
     return environment(LD_LIBRARY_PATH=tmp_path)
 
@@ -22,15 +22,18 @@ def test_the_rest_works_without_them(without, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("flag", "complaint", "library"),
+    ("flag", "variables", "complaint", "library"),
     [
-        ("--clickhouse=http://127.0.0.1:1", "the fleet needs libcurl", BOTH[0]),
-        ("--metrics=127.0.0.1:0", "serving metrics needs libmicrohttpd", BOTH[1]),
+        ("--clickhouse=http://127.0.0.1:1", {}, "the fleet needs libcurl", LATE[0]),
+        ("--metrics=127.0.0.1:0", {}, "serving metrics needs libmicrohttpd", LATE[1]),
+        ("--metrics=off", {"LISTEN_FDS": "0"}, "a service needs libsystemd", LATE[2]),
     ],
 )
-def test_the_daemon_names_the_one_that_it_lacks(without, folder, flag, complaint, library):
+def test_the_daemon_names_the_one_that_it_lacks(
+    without, folder, flag, variables, complaint, library
+):
     places = ("--config", "/dev/null", "--db", folder / "kprof.db", "--dir", folder / "run")
-    errors = run(KPROFD, *places, flag, env=without, status=1).stderr
+    errors = run(KPROFD, *places, flag, env=without | variables, status=1).stderr
     assert complaint in errors
     assert f"{library}: file too short" in errors
 

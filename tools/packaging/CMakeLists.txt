@@ -27,7 +27,8 @@ string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS
   "init-system-helpers"
   "systemd-standalone-sysusers | systemd | systemd-sysusers"
   "libcurl4 (>= 7.62) | libcurl4t64"
-  "libmicrohttpd12 (>= 0.9.71) | libmicrohttpd12t64")
+  "libmicrohttpd12 (>= 0.9.71) | libmicrohttpd12t64"
+  "libsystemd0")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION TRUE)
 foreach(script postinst prerm postrm shlibs triggers)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/debian/${script})
