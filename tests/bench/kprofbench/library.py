@@ -17,6 +17,8 @@ from kprofbench.report import Report, at_most, median_usage
 from kprofbench.traces import write_stream
 
 NAMES = 20
+# Ranges that are switched off need more repeats to be timed.
+SKIPPED_TIMES = 50
 
 
 def _buffers(lab: Lab, stream: Path, count: int, client: str) -> Usage:
@@ -118,14 +120,15 @@ def ranges(lab: Lab, report: Report) -> None:
     lttng = Lttng(lab) if tools else None
     rounds, rival = [], []
     for _ in lab.rounds(7):
-        off = _ranges(lab, 1, count, KPROF_DISABLE="1")
-        above = _ranges(lab, 1, count, KPROF_LEVEL="0")
+        off = _ranges(lab, 1, SKIPPED_TIMES * count, KPROF_DISABLE="1")
+        above = _ranges(lab, 1, SKIPPED_TIMES * count, KPROF_LEVEL="0")
         rounds.append((_ranges(lab, 1, count), _ranges(lab, 2, count), off, above))
         if lttng:
             with lttng.running():
                 rival.append(lttng.seconds(count) / count * 1e9)
     usages = [median_usage(runs) for runs in zip(*rounds, strict=True)]
-    one, two, off_ns, above_ns = (usage.seconds / count * 1e9 for usage in usages)
+    one, two = (usage.seconds / count * 1e9 for usage in usages[:2])
+    off_ns, above_ns = (usage.seconds / count / SKIPPED_TIMES * 1e9 for usage in usages[2:])
 
     report.cost(
         "One host range",

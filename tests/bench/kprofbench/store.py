@@ -75,7 +75,7 @@ def daemon(lab: Lab, report: Report) -> None:
     for what, other, sources, count in (
         ("records", stream, SOURCES, 10 * each),
         ("names", write_stream(lab, copies=10), SOURCES, each),
-        ("sources", stream, 10 * SOURCES, each // 10),
+        ("sources, 8 at a time", stream, 10 * SOURCES, each // 10),
     ):
         report.growth("Daemon", what, small, _fill(lab, other, sources, count).usage)
 
@@ -152,15 +152,16 @@ def statistics(lab: Lab, report: Report) -> None:
             report.growth(f"Statistics from {source}", what, own, large)
 
 
-def _time_month(lab: Lab, sources: int, life_s: int) -> tuple[Usage, float, float]:
-    """The query's usage; then its time and that of `status`, from start to exit."""
+def _time_month(lab: Lab, sources: int, life_s: int) -> tuple[Usage, list[float]]:
+    """The query's usage; then its time and those of `status`, from start to exit."""
     filled = _fill(lab, write_stream(lab), sources, 2700, life_s)
     with lab.daemon(filled.db) as kprofd:
         top = kprofd.ctl("query", "--sort", "count").json()["rows"][0]
         rounds = [
             (
                 kprofd.ctl("query", "--kernel", top["kernel_id"]),
-                # Of one job: a row for each of the sources would flatter the query.
+                kprofd.ctl("status"),
+                # With no row for each of the sources, which flatters the query.
                 kprofd.ctl("status", "--job", "job0"),
             )
             for _ in lab.rounds(9)
@@ -168,23 +169,21 @@ def _time_month(lab: Lab, sources: int, life_s: int) -> tuple[Usage, float, floa
     answer = rounds[0][0].json()
     check_answer(answer, top)
     check(answer["coverage"]["sources"] == sources, f"sources are missing: {answer['coverage']}")
-    query_s, status_s = (
-        median(done.wall_seconds for done in runs) for runs in zip(*rounds, strict=True)
-    )
-    return median_usage(query.usage for query, _ in rounds), query_s, status_s
+    times = [median(done.wall_seconds for done in runs) for runs in zip(*rounds, strict=True)]
+    return median_usage(runs[0].usage for runs in rounds), times
 
 
 def month(lab: Lab, report: Report) -> None:
     sources, life_s = lab.size(1000, 2), MONTH_S * SOURCES // 1000
-    query, query_s, status_s = _time_month(lab, sources, life_s)
-    more_ms = (query_s - status_s) * 1000
+    query, (query_s, status_s, one_job_s) = _time_month(lab, sources, life_s)
+    more_ms = (query_s - min(status_s, one_job_s)) * 1000
     report.cost(
         f"One kernel over a month, {sources:,} sources",
         f"{query_s * 1000:.0f} ms: {more_ms:.0f} ms more; {query.seconds * 1000:.0f} ms of CPU",
-        f"`status`: {status_s * 1000:.0f} ms",
-        "100 ms more",
+        f"`status`: {status_s * 1000:.0f} ms; of one job: {one_job_s * 1000:.0f} ms",
+        "100 ms more than the faster",
         at_most(more_ms, 100),
     )
     if lab.tenfold:
-        large, _, _ = _time_month(lab, 10 * sources, life_s // 10)
-        report.growth("One kernel over a month", "sources", query, large)
+        large, _ = _time_month(lab, 10 * sources, life_s // 10)
+        report.growth("One kernel over a month", "sources in that month", query, large)

@@ -85,7 +85,9 @@ int main(int argc, char **argv)
 		total_ns += stream.total_ns;
 	}
 	sqlite3_finalize(insert);
+	uint64_t closing_ns = process_cpu_ns();
 	expect(sqlite3_close(db) == SQLITE_OK, "close the file");
+	cpu_ns += process_cpu_ns() - closing_ns;
 	print_result(count, total_ns, cpu_ns);
 	return EXIT_SUCCESS;
 }
