@@ -10,6 +10,7 @@ import pty
 import subprocess
 
 import pytest
+from folding import value
 from harness import KPROFCTL, SANITIZE, environment, kprofctl
 from importing import Relay, document, host_event, kernel, peak_kib, write_long_trace
 
@@ -74,6 +75,11 @@ def test_an_interrupted_import_resumes(daemon, folder):
     assert daemon.rows("import", path)[0]["result"] == "resumed"
     assert_long_trace_is_stored_once(daemon, 40_000)
     assert daemon.json("query")["coverage"]["incomplete"] == 0
+
+
+def test_batches_end_where_an_earlier_version_would_resume(daemon, folder):
+    daemon.ctl("import", write_long_trace(folder / "long.json", 10_000))
+    assert value(daemon, "SELECT stored_batch FROM sources") == 0
 
 
 def test_the_same_file_imported_twice_at_once_is_counted_once(daemon, folder):

@@ -12,6 +12,13 @@
 #include "tools/kprofctl/import/label_cache.h"
 
 #define QUEUED_BYTES (2U << 20)
+/*
+ * An interrupted import resumes by the number of its batch, also after an upgrade, so where batches
+ * end must never change. They are small since both ends hold whole ones as columns. The daemon
+ * joins those between two flushes into a block.
+ */
+#define BATCH_RECORDS 2048U
+#define FLUSH_RECORDS (6 * BATCH_RECORDS)
 /* Long enough for a daemon to be restarted. */
 #define PATIENCE_MS 60000U
 
@@ -173,10 +180,12 @@ static int send_device(struct upload *upload, uint64_t ordinal)
 }
 
 /* Unasked, the daemon commits once a second, and the short queue would stand full till then. */
-static int flush_if_due(struct upload *upload)
+static int seal_if_due(struct upload *upload)
 {
-	if (upload->unflushed_records < LIMIT_BATCH_RECORDS)
-		return 0;
+	if (upload->unflushed_records < FLUSH_RECORDS)
+		return upload->unflushed_records && upload->unflushed_records % BATCH_RECORDS == 0
+			       ? sender_seal(upload->sender, SEAL_PLAIN)
+			       : 0;
 	upload->unflushed_records = 0;
 	return sender_seal(upload->sender, SEAL_FLUSH);
 }
@@ -187,7 +196,7 @@ static int send_record(struct upload *upload, const struct spool_row *row)
 	int rc = label_cache_find(upload->labels, row->values[COLUMN_SHAPE], &label);
 	if (rc < 0)
 		return rc;
-	rc = flush_if_due(upload);
+	rc = seal_if_due(upload);
 	if (rc == 0)
 		rc = send_device(upload, row->values[COLUMN_DEVICE]);
 	if (rc == 0)
