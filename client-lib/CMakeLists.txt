@@ -30,7 +30,8 @@ add_library(kprof_objects OBJECT
   runtime/runtime.c
   runtime/settings.c
   runtime/shared.c
-  runtime/source.c)
+  runtime/source.c
+  runtime/writer.c)
 target_link_libraries(kprof_objects PUBLIC kprof_sender Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(kprof_objects PRIVATE -fno-plt)
 if(KPROF_HAVE_CUPTI)

@@ -4,6 +4,7 @@
 #include "client-lib/api/sized.h"
 #include "client-lib/host/collectors.h"
 #include "client-lib/host/frames.h"
+#include "client-lib/host/skipping.h"
 #include "client-lib/runtime/intern.h"
 #include "proto/clock.h"
 
@@ -44,12 +45,15 @@ static const char *checked_category(const char *name, int category)
 
 int kprof_range_begin(const char *name, int category, uint32_t level)
 {
-	return frames_begin_range(name, checked_category(name, category), level);
+	const char *checked = checked_category(name, category);
+	if (__builtin_expect(checked && skipping_begin(level), true))
+		return 0;
+	return frames_begin_range(name, checked, level);
 }
 
 int kprof_range_end(void)
 {
-	return frames_end_range();
+	return skipping_end() ? 0 : frames_end_range();
 }
 
 int kprof_range_record(const struct kprof_range *range)

@@ -9,6 +9,7 @@
 #include "client-lib/profiler/capture.h"
 #include "client-lib/runtime/recorder.h"
 #include "client-lib/runtime/runtime.h"
+#include "client-lib/runtime/writer.h"
 #include "client-lib/sender/notes.h"
 #include "proto/records.h"
 #include "proto/transfer_names.h"
@@ -110,13 +111,13 @@ static inline void add(struct reader *reader, const struct event *event)
 		(work)->graph = (record)->graphId ? (record)->graphId : VALUE_UNKNOWN; \
 	} while (0)
 
-static void add_kernel(struct reader *reader, const kernel_record *kernel)
+static inline __attribute__((always_inline)) void read_kernel(const kernel_record *kernel,
+							      struct event *event)
 {
 	uint32_t static_bytes = (uint32_t)kernel->staticSharedMemory;
-	struct event event;
-	event_begin(&event, KPROF__KIND__KIND_KERNEL,
+	event_begin(event, KPROF__KIND__KIND_KERNEL,
 		    kernel->name && *kernel->name ? kernel->name : "(unnamed)");
-	struct work *work = &event.work;
+	struct work *work = &event->work;
 	SET_COMMON_FIELDS(work, kernel);
 	work->bytes = VALUE_UNKNOWN;
 	work->shape = (struct shape){
@@ -126,7 +127,24 @@ static void add_kernel(struct reader *reader, const kernel_record *kernel)
 		.shared_bytes = static_bytes + (uint32_t)kernel->dynamicSharedMemory,
 		.static_shared_bytes = static_bytes,
 	};
+}
+
+static void add_kernel(struct reader *reader, const kernel_record *kernel)
+{
+	struct event event;
+	read_kernel(kernel, &event);
 	add(reader, &event);
+}
+
+/* What add_record would do for most kernels, with no call. false: nothing was done. */
+static inline bool add_familiar_kernel(const struct reader *reader, struct writer *writer,
+				       const kernel_record *kernel)
+{
+	if (kernel->deviceId != reader->noted_device || !runtime_is_sending(kernel->start))
+		return false;
+	struct event event;
+	read_kernel(kernel, &event);
+	return writer_add_familiar(writer, &event);
 }
 
 #define ADD_TRANSFER(reader, kind, name, record)        \
@@ -152,7 +170,8 @@ static void add_launch(const struct reader *reader, const CUpti_ActivityAPI *rec
 	recorder_add(reader->recorder, &event);
 }
 
-static void add_record(struct reader *reader, const CUpti_Activity *record)
+static __attribute__((noinline)) void add_record(struct reader *reader,
+						 const CUpti_Activity *record)
 {
 	if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
 		add_kernel(reader, (const kernel_record *)record);
@@ -179,11 +198,14 @@ static void add_record(struct reader *reader, const CUpti_Activity *record)
 int activity_read(const struct library *library, uint8_t *buffer, size_t valid_bytes, bool profiled)
 {
 	struct reader reader = {library, recorder_enter(), profiled, UINT32_MAX};
+	struct writer *writer = profiled ? NULL : recorder_writer(reader.recorder);
 	CUpti_Activity *record = NULL;
 	CUptiResult result;
 	while ((result = library->cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) ==
 	       CUPTI_SUCCESS)
-		add_record(&reader, record);
+		if (!writer || record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ||
+		    !add_familiar_kernel(&reader, writer, (const kernel_record *)record))
+			add_record(&reader, record);
 	recorder_leave(reader.recorder);
 	return result == CUPTI_ERROR_MAX_LIMIT_REACHED ? 0 : -EPROTO;
 }

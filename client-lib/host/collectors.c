@@ -25,6 +25,7 @@ static struct collector {
 	atomic_uchar readiness[LIMIT_DEVICES + 1];
 } collectors[COLLECTORS_MAX];
 static atomic_uint collector_count;
+atomic_uint collectors_expected = 1;
 
 /* For adding and for init, which may add another. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -58,6 +59,7 @@ int kprof_collector_add(const struct kprof_collector *collector)
 	if (room) {
 		collectors[collector_count].calls = *collector;
 		collector_count++;
+		collectors_expected++;
 	}
 	pthread_mutex_unlock(&lock);
 	return room ? 0 : -E2BIG;
@@ -146,6 +148,7 @@ static void load_from_environment(void)
 		if (*request)
 			load_and_tell(request, NULL, 0);
 	free(list);
+	collectors_expected--;
 }
 
 static bool is_ready(struct collector *collector, uint32_t device)

@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "client-lib/host/collectors.h"
+#include "client-lib/host/skipping.h"
 #include "client-lib/runtime/keeping_errno.h"
+#include "client-lib/runtime/recorder.h"
 #include "client-lib/runtime/runtime.h"
 #include "proto/array.h"
 #include "proto/clock.h"
@@ -16,7 +18,9 @@
 #define MAX_DEPTH 1024
 /* A longer name's buffer is not kept for the next range. */
 #define KEPT_NAME_BYTES 4096
-#define SEAT_BITS 8
+/* The index of AUDIENCE_STREAM. */
+#define STREAM 0
+_Static_assert(AUDIENCE_STREAM == 1 << STREAM, "an audience is a bit");
 
 /* The stream and a profiler may want different ranges, so each has its own nesting. */
 struct nesting {
@@ -44,9 +48,8 @@ struct stack {
 	size_t capacity;
 	/* Begins above those, that found no place. */
 	size_t unplaced;
-	/* Unwanted ranges of the C API on top, that are only counted; and how many may be. */
-	size_t skipped;
-	size_t skippable;
+	/* NULL if another thread has it. */
+	struct seat *seat;
 	uint64_t open_ranges[AUDIENCE_COUNT];
 	/* Self time has been given out up to here. */
 	uint64_t charged_ns;
@@ -58,22 +61,15 @@ struct stack {
 /* Its value is the stack. With no memory for one it is odd, and counts the unplaced begins. */
 static pthread_key_t key;
 static bool have_key;
-/*
- * Where a thread finds its stack without a call, unless another thread has that seat. Thread-local
- * storage that is as fast can make the library fail to load, or the next one.
- */
-static struct seat {
-	atomic_uintptr_t holder;
-	struct stack *stack;
-} seats[1 << SEAT_BITS];
 /* The owner of the ranges of the C API. */
 static const char api_ranges;
-/* For the host's tracer and NVTX's: one more than the level that a profiler wants, or 0. */
-static atomic_uint_fast64_t profiled_below[2];
+
+struct seat skipping_seats[1 << SEAT_BITS];
+atomic_uint_fast64_t skipping_profiled_below[2];
 
 static atomic_uint_fast64_t *profiling_of(enum kprof_tracers tracer)
 {
-	return &profiled_below[tracer == KPROF_TRACER_NVTX];
+	return &skipping_profiled_below[tracer == KPROF_TRACER_NVTX];
 }
 
 void frames_start_profiling(enum kprof_tracers tracer, uint32_t level)
@@ -98,31 +94,15 @@ static uint64_t system_thread(void)
 	return (uint64_t)syscall(SYS_gettid);
 }
 
-static uintptr_t thread_address(void)
-{
-#if __GNUC__ >= 11
-	return (uintptr_t)__builtin_thread_pointer();
-#else
-	return (uintptr_t)pthread_self();
-#endif
-}
-
-static inline struct seat *own_seat(void)
-{
-	return &seats[thread_address() * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SEAT_BITS)];
-}
-
-static inline bool is_own(const struct seat *seat)
-{
-	return atomic_load_explicit(&seat->holder, memory_order_relaxed) == thread_address();
-}
-
 static void take_seat(struct stack *stack)
 {
 	uintptr_t nobody = 0;
-	if (is_own(own_seat()) ||
-	    atomic_compare_exchange_strong(&own_seat()->holder, &nobody, thread_address()))
-		own_seat()->stack = stack;
+	struct seat *seat = seat_own();
+	bool taken = seat_is_own(seat) ||
+		     atomic_compare_exchange_strong(&seat->holder, &nobody, seat_thread());
+	stack->seat = taken ? seat : NULL;
+	if (taken)
+		seat->count = seat->most = 0;
 }
 
 static uintptr_t stackless_begins(void)
@@ -139,15 +119,15 @@ static void set_stackless_begins(uintptr_t count)
 
 static __attribute__((noinline)) void place_skipped(struct stack *stack)
 {
-	for (; stack->skipped && stack->count < stack->made; stack->skipped--) {
+	for (; stack->seat->count && stack->count < stack->made; stack->seat->count--) {
 		struct frame *frame = stack->frames[stack->count++];
 		frame->owner = &api_ranges;
 		/* Nobody asks for this owner's depth. */
 		frame->owner_depth = 0;
 		frame->audiences = 0;
 	}
-	stack->unplaced += stack->skipped;
-	stack->skipped = 0;
+	stack->unplaced += stack->seat->count;
+	stack->seat->count = 0;
 }
 
 /* All that is open on it has a frame, or is unplaced. */
@@ -156,8 +136,10 @@ static struct stack *existing_stack(void)
 	struct stack *stack = have_key ? pthread_getspecific(key) : NULL;
 	if (!stack || (uintptr_t)stack & 1)
 		return NULL;
-	stack->skippable = 0;
-	if (stack->skipped)
+	if (!stack->seat)
+		return stack;
+	stack->seat->most = 0;
+	if (stack->seat->count)
 		place_skipped(stack);
 	return stack;
 }
@@ -200,6 +182,7 @@ static struct frame *innermost_range(const struct stack *stack, int audience)
 static uint64_t charge(struct stack *stack)
 {
 	uint64_t now_ns = clock_wall_ns();
+#pragma GCC unroll 2
 	for (int audience = 0; audience < AUDIENCE_COUNT; audience++) {
 		struct frame *frame = innermost_range(stack, audience);
 		if (frame && now_ns > stack->charged_ns)
@@ -245,6 +228,7 @@ static int copy_event(struct frame *frame, const struct event *event)
 		frame->event = *event;
 	}
 	frame->event.name = memcpy(frame->name, event->name, length + 1);
+	frame->event.name_length = (uint32_t)length;
 	frame->metrics.count = 0;
 	return event->metric_count
 		       ? metrics_add(&frame->metrics, event->metrics, event->metric_count)
@@ -299,19 +283,22 @@ int frames_begin(const void *owner, const struct event *event, unsigned audience
 	return KEEPING_ERRNO(begin(owner, event, audiences));
 }
 
+static void set_nesting(struct work *work, const struct nesting *nesting)
+{
+	uint64_t duration_ns = work->end_ns - work->start_ns;
+	work->depth = nesting->depth;
+	/* It can be more if the system's clock was set back. */
+	work->self_ns = nesting->self_ns < duration_ns ? nesting->self_ns : duration_ns;
+}
+
 static int report_range(struct event *event, unsigned audiences,
 			const struct nesting nestings[AUDIENCE_COUNT])
 {
-	struct work *work = &event->work;
-	uint64_t duration_ns = work->end_ns - work->start_ns;
 	int rc = 0;
 	for (int audience = 0; audience < AUDIENCE_COUNT; audience++) {
 		if (!(audiences & 1U << audience))
 			continue;
-		work->depth = nestings[audience].depth;
-		/* It can be more if the system's clock was set back. */
-		uint64_t self_ns = nestings[audience].self_ns;
-		work->self_ns = self_ns < duration_ns ? self_ns : duration_ns;
+		set_nesting(&event->work, &nestings[audience]);
 		int result = report(event, 1U << audience);
 		rc = rc ? rc : result;
 	}
@@ -381,54 +368,77 @@ int frames_end(const void *owner)
 	return KEEPING_ERRNO(end(owner));
 }
 
-/* In one piece, and apart from the short way below, which then saves no registers. */
-#define WHOLE __attribute__((flatten, noinline))
-
-static WHOLE int begin_range(const char *name, const char *category, uint32_t level)
+static __attribute__((noinline)) int begin_any_range(const char *name, const char *category,
+						     unsigned audiences)
 {
 	struct event event;
 	event_begin_range(&event, name, category);
-	unsigned audiences = category ? frames_audiences(KPROF_TRACER_HOST, level) : 0;
 	int depth = frames_begin(&api_ranges, &event, audiences);
 	return !category ? -EINVAL : depth < 0 ? depth : 0;
 }
 
-static WHOLE int end_range(void)
+/* The usual range: only the stream wants it, nothing measures it, and it needs no more memory. */
+static bool begin_plain_range(struct stack *stack, const char *name, const char *category)
+{
+	struct frame *frame = stack->frames[stack->count];
+	size_t length = strnlen(name, frame->name_capacity);
+	if (length == frame->name_capacity)
+		return false;
+	frame->owner = &api_ranges;
+	frame->owner_depth = 0;
+	frame->audiences = AUDIENCE_STREAM;
+	event_begin_range(&frame->event, memcpy(frame->name, name, length + 1), category);
+	frame->event.name_length = (uint32_t)length;
+	frame->metrics.count = 0;
+	frame->measurement.running = 0;
+	frame->event.work.start_ns = charge(stack);
+	frame->nestings[STREAM] = (struct nesting){.depth = stack->open_ranges[STREAM]++};
+	stack->count++;
+	return true;
+}
+
+__attribute__((flatten)) int frames_begin_range(const char *name, const char *category,
+						uint32_t level)
+{
+	unsigned audiences = category ? frames_audiences(KPROF_TRACER_HOST, level) : 0;
+	struct stack *stack = existing_stack();
+	if (!category || !stack || stack->busy || stack->unplaced || stack->count == stack->made)
+		return begin_any_range(name, category, audiences);
+	if (!audiences && stack->seat) {
+		stack->seat->count = 1;
+		stack->seat->most = stack->made - stack->count;
+		return 0;
+	}
+	if (audiences == AUDIENCE_STREAM && collectors_are_absent() &&
+	    begin_plain_range(stack, name, category))
+		return 0;
+	return begin_any_range(name, category, audiences);
+}
+
+static __attribute__((noinline)) int end_any_range(void)
 {
 	int depth = frames_end(&api_ranges);
 	return depth < 0 ? depth : 0;
 }
 
-/* The first unwanted range after any other work on the stack, or one with no frame to spare. */
-static __attribute__((noinline)) int begin_skipping(const char *name, const char *category,
-						    uint32_t level)
+__attribute__((flatten)) int frames_end_range(void)
 {
-	struct stack *stack = is_own(own_seat()) ? existing_stack() : NULL;
-	if (!stack || stack->busy || stack->unplaced || stack->count == stack->made)
-		return begin_range(name, category, level);
-	stack->skippable = stack->made - stack->count;
-	stack->skipped = 1;
-	return 0;
-}
-
-int frames_begin_range(const char *name, const char *category, uint32_t level)
-{
-	if (!category || !runtime_skips_ranges(level) || level < *profiling_of(KPROF_TRACER_HOST))
-		return begin_range(name, category, level);
-	struct seat *seat = own_seat();
-	if (!is_own(seat) || seat->stack->skipped >= seat->stack->skippable)
-		return begin_skipping(name, category, level);
-	seat->stack->skipped++;
-	return 0;
-}
-
-int frames_end_range(void)
-{
-	struct seat *seat = own_seat();
-	if (!is_own(seat) || !seat->stack->skipped)
-		return end_range();
-	seat->stack->skipped--;
-	return 0;
+	struct stack *stack = existing_stack();
+	if (!stack || stack->busy || stack->unplaced || !stack->count)
+		return end_any_range();
+	struct frame *frame = stack->frames[stack->count - 1];
+	if (frame->owner != &api_ranges || frame->audiences != AUDIENCE_STREAM ||
+	    frame->measurement.running || frame->name_capacity > KEPT_NAME_BYTES)
+		return end_any_range();
+	frame->event.work.end_ns = charge(stack);
+	frame->event.work.thread = stack->thread;
+	frame->event.metrics = frame->metrics.items;
+	frame->event.metric_count = frame->metrics.count;
+	stack->open_ranges[STREAM]--;
+	set_nesting(&frame->event.work, &frame->nestings[STREAM]);
+	int rc = recorder_add_one(&frame->event);
+	stack->count--;
+	return rc;
 }
 
 /* Takes the time that the two share from the parent, as far as it still has it. */
@@ -486,8 +496,10 @@ static void end_thread(void *value)
 	if (!value || (uintptr_t)value & 1)
 		return;
 	struct stack *stack = value;
-	if (is_own(own_seat()))
-		own_seat()->holder = 0;
+	if (stack->seat) {
+		stack->seat->count = stack->seat->most = 0;
+		stack->seat->holder = 0;
+	}
 	for (; stack->count; stack->count--) {
 		struct frame *frame = stack->frames[stack->count - 1];
 		if (!frame->audiences)
@@ -506,9 +518,9 @@ static void end_thread(void *value)
 /* The parent records what was open at the fork. The child's ends only find their begins. */
 static void begin_child(void)
 {
-	profiled_below[0] = profiled_below[1] = 0;
-	memset(seats, 0, sizeof(seats));
+	skipping_profiled_below[0] = skipping_profiled_below[1] = 0;
 	struct stack *stack = existing_stack();
+	memset(skipping_seats, 0, sizeof(skipping_seats));
 	if (!stack)
 		return;
 	take_seat(stack);

@@ -197,13 +197,23 @@ KPROF_API int kprof_category_add(const char *name);
 /* A range is recorded if its level is at most this one. Default: KPROF_LEVEL, or 1. */
 KPROF_API int kprof_level_set(uint32_t level);
 
+/* Saves a jump in each call. */
+#if defined(__has_attribute) && defined(__x86_64__) && !defined(__CUDACC__)
+#if __has_attribute(noplt)
+#define KPROF_OFTEN_ __attribute__((noplt))
+#endif
+#endif
+#ifndef KPROF_OFTEN_
+#define KPROF_OFTEN_
+#endif
+
 /*
  * Ranges nest, up to 1024 deep on each thread. Every begin needs its end, whatever it returned. An
  * end with no begin is -ENOENT, and is counted as an invalid record; so is a begin that is still
  * open when its thread ends or calls exit.
  */
-KPROF_API int kprof_range_begin(const char *name, int category, uint32_t level);
-KPROF_API int kprof_range_end(void);
+KPROF_API KPROF_OFTEN_ int kprof_range_begin(const char *name, int category, uint32_t level);
+KPROF_API KPROF_OFTEN_ int kprof_range_end(void);
 
 #if defined(__GNUC__)
 static inline void kprof_scope_end_(const int *begun)

@@ -1,8 +1,6 @@
 #include "client-lib/runtime/chunk.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
 #include <utlist.h>
 
 #include "client-lib/runtime/shared.h"
@@ -76,7 +74,7 @@ struct chunk *chunk_new(size_t capacity)
 	if (shared.process.held_bytes + capacity > shared.settings.options.buffer_bytes)
 		return NULL;
 	/* A compiler may read all of a last entry that is cut short. */
-	struct chunk *chunk = malloc(sizeof(*chunk) + capacity + sizeof(struct work));
+	struct chunk *chunk = malloc(sizeof(*chunk) + capacity + sizeof(struct record));
 	if (!chunk)
 		return NULL;
 
@@ -102,30 +100,75 @@ void chunk_queue(struct chunk *chunk)
 		shared_rouse();
 }
 
-static void send_work(struct sender *sender, const struct work_entry *entry)
+static inline __attribute__((always_inline)) void read_values(const struct form *form,
+							      const struct record *record,
+							      bool on_host,
+							      uint64_t values[COLUMN_COUNT])
 {
-	const struct work *work = &entry->work;
-	uint64_t values[COLUMN_COUNT];
-	memset(values, 0xff, sizeof(values));
-	values[COLUMN_START] = work->start_ns;
-	values[COLUMN_DURATION] = work->end_ns - work->start_ns;
-	values[COLUMN_CORRELATION] = work->correlation;
-	struct name *name = &entry->name->name;
+	_Static_assert(COLUMN_COUNT == 11, "every column is set here");
+	values[COLUMN_SHAPE] = form->number.value;
+	values[COLUMN_START] = record->start_ns;
+	values[COLUMN_DURATION] = record->duration_ns;
+	values[COLUMN_CORRELATION] = record->correlation;
+	values[COLUMN_DEVICE] = on_host ? VALUE_UNKNOWN : form->device;
+	values[COLUMN_STREAM] = on_host ? VALUE_UNKNOWN : form->stream;
+	values[COLUMN_BYTES] = on_host ? VALUE_UNKNOWN : record->bytes;
+	values[COLUMN_GRAPH] = on_host ? VALUE_UNKNOWN : form->graph;
+	values[COLUMN_THREAD] = on_host ? form->thread : VALUE_UNKNOWN;
+	values[COLUMN_DEPTH] = on_host ? record->depth : VALUE_UNKNOWN;
+	values[COLUMN_SELF] = on_host ? record->self_ns : VALUE_UNKNOWN;
+}
+
+/* Whatever the record needs: a number, a new batch or column, metrics, or to be counted as lost. */
+static __attribute__((noinline)) void send_record(struct sender *sender, struct form *form,
+						  const struct record *record)
+{
+	struct name *name = &form->name->name;
 	bool on_host = kind_is_on_host(name->kind);
-	if (on_host) {
-		values[COLUMN_THREAD] = work->thread;
-		values[COLUMN_DEPTH] = work->depth;
-		values[COLUMN_SELF] = work->self_ns;
-	} else {
-		values[COLUMN_DEVICE] = work->device;
-		values[COLUMN_STREAM] = work->stream;
-		values[COLUMN_BYTES] = work->bytes;
-		values[COLUMN_GRAPH] = work->graph;
+	uint64_t values[COLUMN_COUNT];
+	read_values(form, record, on_host, values);
+	size_t own_bytes = record_bytes(on_host);
+	const struct kprof_metric *metrics = (const void *)((const uint8_t *)record + own_bytes);
+	sender_add_measured(sender, name, on_host ? &shape_none : &form->shape, values, metrics,
+			    (record->entry.bytes - own_bytes) / sizeof(*metrics));
+}
+
+/* The recorder has checked the times and the device. */
+static inline __attribute__((always_inline)) bool append_record(struct records *open,
+								const struct form *form,
+								const struct record *record,
+								bool on_host)
+{
+	uint64_t values[COLUMN_COUNT];
+	read_values(form, record, on_host, values);
+	return record->entry.bytes == record_bytes(on_host) && sender_append(open, values);
+}
+
+static void send_records(struct sender *sender, struct chunk *chunk)
+{
+	struct shortcut shortcut = sender_shortcut(sender);
+	uint8_t *end = chunk->entries + chunk->length;
+	for (uint8_t *next = chunk->entries; next < end;) {
+		const struct entry *entry = (const struct entry *)next;
+		__builtin_prefetch(end - next > PREFETCH_BYTES ? next + PREFETCH_BYTES : end);
+		next += entry->bytes;
+		if (!entry->form)
+			continue;
+		const struct record *record = (const struct record *)entry;
+		struct form *form = (struct form *)(chunk->entries + entry->form);
+		enum family family = form->family;
+		if (form->number.edition != shortcut.edition)
+			sender_number(sender, &form->name->name,
+				      family == FAMILY_GPU ? &form->shape : &shape_none,
+				      &form->number);
+		if (form->number.edition == shortcut.edition &&
+		    (family == FAMILY_GPU
+			     ? append_record(&shortcut.open[FAMILY_GPU], form, record, false)
+			     : append_record(&shortcut.open[family], form, record, true)))
+			continue;
+		send_record(sender, form, record);
+		shortcut = sender_shortcut(sender);
 	}
-	size_t own_bytes = offsetof(struct work_entry, work) + work_bytes(name->kind);
-	const struct kprof_metric *metrics = (const void *)((const uint8_t *)entry + own_bytes);
-	sender_add_measured(sender, name, on_host ? &shape_none : &work->shape, values, metrics,
-			    (entry->entry.bytes - own_bytes) / sizeof(*metrics));
 }
 
 static void deliver(struct chunk *chunk)
@@ -135,13 +178,7 @@ static void deliver(struct chunk *chunk)
 		chunk->source->lost[KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL] += chunk->records;
 		return;
 	}
-	for (size_t offset = 0; offset < chunk->length;) {
-		const struct entry *entry = (const struct entry *)(chunk->entries + offset);
-		__builtin_prefetch(chunk->entries + MIN(offset + PREFETCH_BYTES, chunk->length));
-		if (entry->type == ENTRY_WORK)
-			send_work(sender, (const struct work_entry *)entry);
-		offset += entry->bytes;
-	}
+	send_records(sender, chunk);
 	source_settle_bytes(chunk->source);
 	/* The daemon can take the first batches while the later ones are made. */
 	if (sender_progress(sender).writing)

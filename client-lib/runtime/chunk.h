@@ -1,4 +1,4 @@
-/* A piece of a thread's buffer: records of one source, and the names that they use. */
+/* A piece of a thread's buffer: records of one source, and what they have in common. */
 #pragma once
 
 #include "client-lib/runtime/recorder.h"
@@ -9,39 +9,56 @@
 /* Chunks pass between cores, so both sides ask for memory this far ahead. */
 #define PREFETCH_BYTES 512
 
-enum entry_type {
-	ENTRY_NAME,
-	ENTRY_WORK,
-};
-
+/* A name, a form or a record. Each refers only to earlier ones of the same chunk. */
 struct entry {
-	enum entry_type type;
 	/* From here to the next entry: a multiple of 8. */
 	uint32_t bytes;
+	/* The offset of a record's form. 0 in the other two. */
+	uint32_t form;
 };
 
 struct name_copy {
 	struct entry entry;
-	/* The recorder's: what it finds the copy by, and in which visit it last compared the text.
-	 */
+	/* The writer's: what it finds the copy by, and in which visit it last compared the text. */
 	uint64_t key;
 	uint64_t visit;
 	struct name name;
 	char text[];
 };
 
-struct work_entry {
+/* What repeats from record to record, so that it crosses cores and is looked up once a chunk. */
+struct form {
 	struct entry entry;
-	/* Earlier in the same chunk. */
 	struct name_copy *name;
-	/* Cut short to work_bytes. Metrics follow it, to the end of the entry. */
-	struct work work;
+	union {
+		uint64_t stream;
+		uint64_t thread;
+	};
+	/* These three are not set for work on the host. */
+	uint64_t graph;
+	struct shape shape;
+	uint32_t device;
+	enum family family;
+	/* The background thread's. */
+	struct shape_number number;
 };
 
-static inline size_t work_bytes(Kprof__Kind kind)
+/* Cut short to record_bytes. Metrics follow it, to the end of the entry. */
+struct record {
+	struct entry entry;
+	uint64_t start_ns;
+	uint64_t duration_ns;
+	uint64_t correlation;
+	union {
+		uint64_t bytes;
+		uint64_t depth;
+	};
+	uint64_t self_ns;
+};
+
+static inline size_t record_bytes(bool on_host)
 {
-	return kind_is_on_host(kind) ? offsetof(struct work, self_ns) + sizeof(uint64_t)
-				     : sizeof(struct work);
+	return on_host ? sizeof(struct record) : offsetof(struct record, self_ns);
 }
 
 struct chunk {

@@ -19,8 +19,8 @@ struct work {
 			uint64_t stream;
 			uint64_t graph;
 			uint64_t bytes;
-			uint32_t device;
 			struct shape shape;
+			uint32_t device;
 		};
 		/* Of a range or a launch call. */
 		struct {
@@ -34,6 +34,8 @@ struct work {
 /* The name and the list of metrics are borrowed. The category and the metrics' names last. */
 struct event {
 	Kprof__Kind kind;
+	/* 0 if it was not counted. */
+	uint32_t name_length;
 	const char *name;
 	const char *category; /* ranges only */
 	const struct kprof_metric *metrics;
@@ -53,6 +55,7 @@ static inline bool kind_is_on_host(Kprof__Kind kind)
 static inline void event_begin(struct event *event, Kprof__Kind kind, const char *name)
 {
 	event->kind = kind;
+	event->name_length = 0;
 	event->name = name;
 	event->category = NULL;
 	event->metrics = NULL;

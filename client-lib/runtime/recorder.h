@@ -13,6 +13,8 @@
 struct recorder *recorder_enter(void);
 /* Copies the event. Fails as kprof_kernel_record does, and counts the loss. */
 int recorder_add(struct recorder *recorder, const struct event *event);
+/* For writer_add_familiar, until it leaves. NULL with no recorder. */
+struct writer *recorder_writer(struct recorder *recorder);
 void recorder_leave(struct recorder *recorder);
 /* All three in one. */
 int recorder_add_one(const struct event *event);

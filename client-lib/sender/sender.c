@@ -272,6 +272,22 @@ int sender_add_measured(struct sender *sender, struct name *name, const struct s
 	return 0;
 }
 
+struct shortcut sender_shortcut(struct sender *sender)
+{
+	uint64_t edition = sender->dictionary.edition;
+	return (struct shortcut){edition && has_room(sender) ? edition : UINT64_MAX, sender->open};
+}
+
+void sender_number(struct sender *sender, struct name *name, const struct shape *shape,
+		   struct shape_number *number)
+{
+	if (!has_room(sender) || !within_limits(name, VALUE_UNKNOWN))
+		return;
+	int value = dictionary_intern(&sender->dictionary, name, shape);
+	if (value >= 0)
+		*number = (struct shape_number){sender->dictionary.edition, (uint64_t)value};
+}
+
 void sender_add_loss(struct sender *sender, Kprof__LossCause cause, uint64_t count,
 		     uint64_t time_ns)
 {

@@ -46,6 +46,45 @@ int sender_add_measured(struct sender *sender, struct name *name, const struct s
 			size_t metric_count);
 void sender_add_loss(struct sender *sender, Kprof__LossCause cause, uint64_t count,
 		     uint64_t time_ns);
+
+/* A shorter way for a live sender's records that have no metrics, and valid times and devices. */
+
+/* Start it as zeros. The value holds while the edition is that of the shortcut. */
+struct shape_number {
+	uint64_t edition;
+	uint64_t value;
+};
+
+/* It lasts until the next call on the sender other than sender_number. */
+struct shortcut {
+	/* Equal to that of no number while there is no room. */
+	uint64_t edition;
+	/* One batch for each family. */
+	struct records *open;
+};
+
+struct shortcut sender_shortcut(struct sender *sender);
+/* Leaves the number as it is where sender_add would have more to do. */
+void sender_number(struct sender *sender, struct name *name, const struct shape *shape,
+		   struct shape_number *number);
+
+/* values[COLUMN_SHAPE] is a number that holds. false: not added, so use sender_add. */
+static inline bool sender_append(struct records *open, const uint64_t values[COLUMN_COUNT])
+{
+	size_t row = open->count;
+	if (row == open->capacity || open->metric_count)
+		return false;
+#pragma GCC unroll 16
+	for (int column = 0; column < COLUMN_COUNT; column++) {
+		if (open->columns[column])
+			open->columns[column][row] = values[column];
+		else if (values[column] != VALUE_UNKNOWN)
+			return false;
+	}
+	open->count = row + 1;
+	return true;
+}
+
 /* These two copy what they are given. The reason may be NULL, and is cut to its limit. */
 int sender_add_device(struct sender *sender, const Kprof__Device *device);
 int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t time_ns,
