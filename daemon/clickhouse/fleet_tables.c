@@ -80,8 +80,10 @@ int fleet_tables_create(struct clickhouse *server, struct fleet_retention *reten
 	/* The latest row of all shards holds, and one shard's defaults must not undo a choice. */
 	uint64_t set_ns = chosen ? clock_wall_ns() : 0;
 	struct buffer sql = {0};
-	sql_add(&sql, "INSERT INTO kprof.settings VALUES (0, %lu, %d, %lu, %lu)", set_ns,
-		FLEET_SCHEMA_VERSION, retention->minutes_ns, retention->hours_ns);
+	sql_add(&sql,
+		"INSERT INTO kprof.settings (node, set_ns, schema_version, keep_minutes_ns,"
+		" keep_hours_ns) VALUES (0, %lu, %d, %lu, %lu)",
+		set_ns, FLEET_SCHEMA_VERSION, retention->minutes_ns, retention->hours_ns);
 	return clickhouse_execute(server, &sql);
 }
 

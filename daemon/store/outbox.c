@@ -6,6 +6,7 @@
 
 /* These bound how long batches wait behind one transaction. */
 #define PERIODS_PER_STEP 128
+#define FIRST_HELLO "(SELECT min(hello_ns) FROM sources)"
 #define STEPS_PER_TRANSACTION 256
 /* Counts of losses come from clients, and their sums must stay integers. */
 #define MAX_DOUBTFUL_RECORDS (INT64_C(1) << 40)
@@ -104,7 +105,8 @@ static bool resend_step(struct db *db)
 
 int outbox_prepare(struct store *store, bool *more)
 {
-	DB_RUN(&store->db, "UPDATE outbox SET complete_ns = ? WHERE NOT complete_ns",
+	DB_RUN(&store->db,
+	       "UPDATE outbox SET complete_ns = coalesce(" FIRST_HELLO ", ?) WHERE NOT complete_ns",
 	       DB_INT(store->now_ns));
 	*more = fold_step(store);
 	for (int steps = 1; !*more && resend_step(&store->db); steps++)
@@ -148,7 +150,8 @@ int outbox_read_facts(struct snapshot *snapshot, struct outbox_facts *facts)
 {
 	sqlite3_stmt *query =
 		DB_QUERY(&snapshot->db, "SELECT store_id, change, (SELECT max(id) FROM periods),"
-					" told_ns, complete_ns, expired_records FROM meta, outbox");
+					" told_ns, iif(complete_ns, complete_ns, " FIRST_HELLO "),"
+					" expired_records FROM meta, outbox");
 	while (db_row(&snapshot->db, query)) {
 		struct cursor id = db_blob(&snapshot->db, query, 0);
 		*facts = (struct outbox_facts){XXH3_64bits(id.data, id.remaining),

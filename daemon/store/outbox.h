@@ -48,7 +48,7 @@ struct outbox_facts {
 	int64_t last_period;
 	/* The fleet has had a report this late. 0 if it has confirmed nothing. */
 	uint64_t told_ns;
-	/* It had caught up to here, or this is when the store was first to be sent. */
+	/* It had caught up to here, or nothing that is to be sent came earlier. 0 if not known. */
 	uint64_t complete_ns;
 	/* At most this many records have expired before they could be sent. */
 	uint64_t expired_records;

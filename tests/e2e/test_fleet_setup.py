@@ -13,7 +13,7 @@ from clickhouse import TABLES, Port, servers, wait_sent
 from harness import KPROFCTL, KPROFD, ROOT, kprofctl, run, wait_for
 from scraping import Page
 from sending import assert_fleet_is_exact, fleet_status, records_in, wait_failing, work
-from wire import HOUR, store
+from wire import HOUR, MINUTE, store
 
 DAY = 24 * HOUR
 TLS = """<https_port>{port}</https_port><openSSL><server>
@@ -185,10 +185,16 @@ def test_sources_expire_once_their_hours_have(server):
 def test_a_store_that_joins_later_sends_all_that_it_has(server, new_daemon):
     daemon = new_daemon().start()
     store(daemon, work(1), job="a")
+    stored_ns = time.time_ns()
     assert fleet_status(daemon)["fleet_lag_ns"] is None
     assert "this daemon has no fleet" in daemon.ctl("fleet", "init", status=2).stderr
     daemon.stop()
-    plain = daemon.command()
+    plain, down = daemon.command(), Port()
+    daemon.command = lambda: [*plain, "--clickhouse", f"http://127.0.0.1:{down.number}"]
+    for _ in range(2):
+        daemon.start()
+        assert time.time_ns() - stored_ns < fleet_status(daemon)["fleet_lag_ns"] < 5 * MINUTE
+        daemon.stop()
     daemon.command = lambda: [*plain, "--clickhouse", server.init().url]
     assert_fleet_is_exact(server, [daemon.start()], 300)
 

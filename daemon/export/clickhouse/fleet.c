@@ -115,10 +115,8 @@ static int settle_receipts(struct fleet *fleet, const struct receipts *receipts)
 	return receipts->count ? ask_writer(fleet, settle, receipts) : 0;
 }
 
-static int prepare_store(struct fleet *fleet)
+static int read_facts(struct fleet *fleet)
 {
-	/* The facts are shown even while the store cannot be written. */
-	ask_writer(fleet, prepare, NULL);
 	int rc = snapshot_begin(fleet->snapshot);
 	if (rc == 0)
 		rc = outbox_read_facts(fleet->snapshot, &fleet->facts);
@@ -130,6 +128,13 @@ static int prepare_store(struct fleet *fleet)
 		fleet->caught_up_ns = fleet->facts.complete_ns;
 	pthread_mutex_unlock(&fleet->lock);
 	return fleet->failure.code;
+}
+
+static int prepare_store(struct fleet *fleet)
+{
+	/* The facts are shown even while the store cannot be written. */
+	ask_writer(fleet, prepare, NULL);
+	return read_facts(fleet);
 }
 
 static int report(struct fleet *fleet, bool stopped)
@@ -370,9 +375,12 @@ int fleet_start(const struct fleet_settings *settings, const struct store_file *
 	fleet->snapshot = snapshot_new(file, NULL, NULL);
 	fleet->server =
 		clickhouse_new(&settings->clickhouse, is_out_of_time, fleet, &fleet->failure);
-	int rc = fleet->snapshot && fleet->server
-			 ? -pthread_create(&fleet->thread, NULL, run, fleet)
-			 : -ENOMEM;
+	int rc = -ENOMEM;
+	if (fleet->snapshot && fleet->server) {
+		/* So that the lag is right from the start. The first round reports a failure. */
+		read_facts(fleet);
+		rc = -pthread_create(&fleet->thread, NULL, run, fleet);
+	}
 	if (rc < 0)
 		fleet_free(fleet);
 	else
