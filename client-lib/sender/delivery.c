@@ -67,8 +67,9 @@ static void acknowledge(struct delivery *delivery, uint64_t batch)
 
 static void take_order(struct delivery *delivery, const Kprof__NumberedOrder *numbered)
 {
-	/* One too many gets no answer, and the daemon reports that. */
-	if (delivery->order_count == DELIVERY_MAX_ORDERS)
+	/* One too many, or one of a later version, gets no answer, and the daemon reports that. */
+	if (delivery->order_count == DELIVERY_MAX_ORDERS ||
+	    (unsigned)numbered->order->action > KPROF__ACTION__ACTION_FLUSH)
 		return;
 	delivery->orders[delivery->order_count++] = (struct order){
 		.id = numbered->id,

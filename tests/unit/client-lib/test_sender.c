@@ -234,6 +234,12 @@ START_TEST(an_answer_follows_the_batches_of_its_order)
 	ck_assert_uint_eq(peer->answered_order, 9);
 	ck_assert_uint_eq(peer->batch_before_answer, 1);
 	ck_assert(!sender_next_order(sender, &order));
+
+	/* An order of a later version is not obeyed as another. */
+	pause.action = KPROF__ACTION__ACTION_FLUSH + 1;
+	peer_send(peer, &message);
+	exchange();
+	ck_assert(!sender_next_order(sender, &order));
 }
 
 START_TEST(a_busy_daemon_is_tried_again_and_a_refusal_is_final)
