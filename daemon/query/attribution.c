@@ -7,6 +7,7 @@
 
 /* The host's and the GPU's clocks differ, so a launch call can seem to follow its kernel. */
 #define CLOCK_SLACK_NS MINUTE_NS
+#define ROWS_PER_CHECK 256
 
 struct host_block {
 	struct block_row row;
@@ -192,10 +193,14 @@ static bool is_inside(const struct search *found, uint64_t start_ns, uint64_t en
 					     : depth + 1 > found->range_depth + 1;
 }
 
-static void take_ranges(struct searches *searches, const struct block *block)
+static int take_ranges(struct answer *answer, struct searches *searches, const struct block *block)
 {
 	const struct records *ranges = &block->records;
-	for (size_t row = 0; row < ranges->count; row++) {
+	int rc = 0;
+	for (size_t row = 0; rc == 0 && row < ranges->count; row++) {
+		/* Each range may hold every launch, so one block can take long. */
+		if (row % ROWS_PER_CHECK == 0)
+			rc = snapshot_check(answer->snapshot);
 		struct extent range = extent_of_row(ranges, row);
 		uint64_t depth = records_value(ranges, COLUMN_DEPTH, row);
 		struct search key = {.thread = records_value(ranges, COLUMN_THREAD, row),
@@ -215,6 +220,7 @@ static void take_ranges(struct searches *searches, const struct block *block)
 			search->range_depth = depth;
 		}
 	}
+	return rc;
 }
 
 static int find_ranges(struct answer *answer, const struct block_list *list,
@@ -233,7 +239,7 @@ static int find_ranges(struct answer *answer, const struct block_list *list,
 		struct block block;
 		rc = picking_read(answer, &list->blocks[i].row, &block);
 		if (rc == 0)
-			take_ranges(searches, &block);
+			rc = take_ranges(answer, searches, &block);
 		block_release(&block);
 	}
 	return rc;
