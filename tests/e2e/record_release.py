@@ -9,13 +9,15 @@ import sqlite3
 import sys
 import tempfile
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import conftest  # noqa: F401 - it lets the others find the generated messages
 import releases
+import wire
 from clickhouse import TABLES, servers, wait_sent
-from harness import BUILD, Daemon, cmake_setting, environment, kprofctl, run
+from folding import fold, value
+from harness import BUILD, Daemon, cmake_setting, environment, kprofctl, run, wait_for
 from standin import Player, step, traced
 
 QUESTIONS = [
@@ -30,7 +32,8 @@ QUESTIONS = [
     "query --by range --job imported",
     "query --span 0",
     "ranges",
-    "trace",
+    "trace --job 4812",
+    "trace --job killed --limit 50",
     "trace --kind range",
     "trace --kind launch",
     "trace --kind memcpy --kind memset",
@@ -107,6 +110,19 @@ def play_rank(player, env, rank):
     player.run(*steps, env=traced(env, **identity))
 
 
+def play_killed(player, daemon, env):
+    """Fills a large block, obeys orders, and never says goodbye."""
+    kernels = step("kernel", name="often", count=5000, start=1772337600 * 10**9, duration=2500)
+    stuck = step("kernel", name="stuck", state="running")
+    steps = kernels, stuck, step("print", text="ready"), "wait"
+    program = player.start(*steps, env=traced(env, KPROF_JOB="killed"))
+    program.expect("ready")
+    wait_for(lambda: daemon.rows("status", "--job", "killed"), "the program to connect")
+    for order in ("pause --for 1h", "resume", "flush --force"):
+        kprofctl(*order.split(), env=env)
+    player.close()
+
+
 def write_trace(path):
     def event(category, name, start, duration, **arguments):
         place = {"pid": 0, "tid": 7} if category == "kernel" else {"pid": 41, "tid": 41}
@@ -124,16 +140,26 @@ def write_trace(path):
 
 
 def run_clients(daemon, scratch):
+    """Gives what the programs said, and the orders that were given meanwhile."""
     relayed = scratch / "clients"
     env = environment(KPROF_DIR=relayed)
     with overheard(daemon, "ingest/ingest.sock", relayed) as conversations:
         (relayed / "control.sock").symlink_to(daemon.dir / "control.sock")
-        for rank in (0, 1):
-            play_rank(Player(scratch / "player"), env, rank)
         for example in ("compiler", "page_faults", "custom_tracer"):
             run(BUILD / "examples" / example, env={**env, "KPROF_JOB": example})
         kprofctl("import", write_trace(scratch / "imported.json"), env=env)
-    return [pair for pair in conversations if pair[0]]
+        (relayed / "control.sock").unlink()
+        with overheard(daemon, "control.sock", relayed) as orders:
+            play_killed(Player(scratch / "killed"), daemon, env)
+            wire.store(daemon, [{"start": wire.EPOCH, "duration": 1}], job="cleared")
+            kprofctl("clear", "--job", "cleared", env=env)
+            with wire.Connection(relayed / "control.sock") as later, suppress(wire.RefusedError):
+                later.write(wire.control.Request(version=1000, status={}))
+                later.read(wire.control.Reply)
+        play_rank(Player(scratch / "player"), env, 0)
+        fold(daemon)
+        play_rank(Player(scratch / "player"), env, 1)
+    return conversations, orders
 
 
 def describe_api(scratch):
@@ -150,10 +176,14 @@ def describe_api(scratch):
     numbers += sorted(
         re.findall(r"define (KPROF_(?!VERSION)\w+) (?:\d+|UINT\d+_MAX)$", macros, re.M)
     )
+    types = re.findall(r"typedef [^;{]*kprof_[^;]*;", text)
     for struct, body in re.findall(r"(struct kprof_\w+) {(.*?)}", text, re.S):
         for member in body.split(";")[:-1]:
             name = (re.search(r"\(\*(\w+)", member) or re.search(r"(\w+)(\[\d+])?$", member))[1]
-            numbers += [f"offsetof({struct}, {name})", f"sizeof((({struct} *)0)->{name})"]
+            unnamed = re.sub(rf"\b{name}\b", "", " ".join(member.split()), count=1)
+            own = f"__typeof__((({struct} *)0)->{name})"
+            numbers += [f"offsetof({struct}, {name})"]
+            numbers += [f"__builtin_types_compatible_p({own}, {unnamed})"]
     prints = "".join(f'printf("%llu\\n", (unsigned long long){number});' for number in numbers)
     headers += "#include <stddef.h>\n"
     program = f"{headers}#include <stdio.h>\nint main(void) {{{prints}}}"
@@ -161,7 +191,7 @@ def describe_api(scratch):
     values = run(scratch / "numbers").stdout.split()
     checks = [f'_Static_assert({n} == {v}U, "");' for n, v in zip(numbers, values, strict=True)]
     functions = re.findall(r'visibility\("default"\)\)\) (.*?;)', text, re.S)
-    return headers + "\n".join([*(" ".join(f.split()) for f in functions), *checks, ""])
+    return headers + "\n".join([*(" ".join(f.split()) for f in functions + types), *checks, ""])
 
 
 def write_json(path, value):
@@ -169,7 +199,7 @@ def write_json(path, value):
 
 
 def as_text(conversations):
-    return [{"sent": sent.hex(), "answered": answered.hex()} for sent, answered in conversations]
+    return [{"sent": sent.hex(), "answered": got.hex()} for sent, got in conversations if sent]
 
 
 def describe_fleet(daemon):
@@ -194,20 +224,25 @@ def describe_fleet(daemon):
 def record(out, scratch):
     daemon = Daemon(scratch / "node", **releases.settings()).start()
     try:
-        clients = run_clients(daemon, scratch)
-        daemon.stop()
+        clients, orders = run_clients(daemon, scratch)
+        releases.wait_until_all_left(daemon)
+        daemon.kill()
+        with closing(sqlite3.connect(daemon.db)) as db:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        assert value(daemon, "SELECT 1 FROM blocks WHERE id > (SELECT folded_block FROM meta)")
+        store = daemon.db.read_bytes()
         daemon.start()
         with overheard(daemon, "control.sock", scratch / "asked") as control:
             ask = ["--dir", scratch / "asked", "--format=json"]
             answers = {q: json.loads(kprofctl(*ask, *q.split()).stdout) for q in QUESTIONS}
     finally:
         daemon.stop()
-    with closing(sqlite3.connect(daemon.db)) as db:
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     out.mkdir()
-    (out / "kprof.db.gz").write_bytes(gzip.compress(daemon.db.read_bytes(), mtime=0))
+    (out / "kprof.db.gz").write_bytes(gzip.compress(store, mtime=0))
+    (out / "imported.json").write_bytes((scratch / "imported.json").read_bytes())
     write_json(out / "clients.json.gz", as_text(clients))
-    write_json(out / "control.json.gz", as_text(pair for pair in control if pair[0]))
+    write_json(out / "control.json.gz", as_text(control))
+    write_json(out / "orders.json.gz", as_text(orders))
     write_json(out / "answers.json.gz", answers)
     write_json(out / "sql.json.gz", releases.sql_tables(daemon.db))
     write_json(out / "fleet.json.gz", describe_fleet(daemon))

@@ -11,7 +11,7 @@ import time
 import wire
 from clickhouse import Port
 from folding import fold
-from harness import KPROFCTL, KPROFD, LIBKPROF, ROOT, Daemon, run
+from harness import KPROFCTL, KPROFD, LIBKPROF, ROOT, Daemon, run, wait_for
 from scraping import gpu, page_with
 
 RELEASES = ROOT / "tests/releases"
@@ -36,6 +36,11 @@ def split_frames(data):
     stream = io.BytesIO(data)
     while header := stream.read(4):
         yield stream.read(struct.unpack("<I", header)[0])
+
+
+def wait_until_all_left(daemon):
+    ended = {"finished", "incomplete"}
+    wait_for(lambda: {row["state"] for row in daemon.rows("status")} == ended, "the sources to end")
 
 
 def symbols():
@@ -102,4 +107,7 @@ def sql_tables(db):
         tables[table] = json.loads(text, strict=False)
         for row in tables[table]:
             row.pop("statistics", None)
+    functions = "kprof_percentile(statistics, 90) AS p90, kprof_stddev(statistics) AS stddev"
+    query = f"SELECT {functions} FROM hour_rollups GROUP BY kind ORDER BY kind"
+    tables["functions"] = json.loads(run(*shell, query).stdout)
     return tables

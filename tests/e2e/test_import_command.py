@@ -79,7 +79,7 @@ def test_an_interrupted_import_resumes(daemon, folder):
 
 def test_batches_end_where_an_earlier_version_would_resume(daemon, folder):
     daemon.ctl("import", write_long_trace(folder / "long.json", 10_000))
-    assert value(daemon, "SELECT stored_batch FROM sources") == 0
+    assert value(daemon, "SELECT stored_batch FROM sources") == 17
 
 
 def test_the_same_file_imported_twice_at_once_is_counted_once(daemon, folder):

@@ -106,6 +106,14 @@ def test_its_control_conversations_are_served(release, reopened):
                 assert_kept(merged(replies), merged(client.replies()), where=str(request))
 
 
+def test_its_orders_are_understood(release):
+    conversations = load(release / "orders.json.gz")
+    assert conversations
+    for conversation in conversations:
+        assert list(understood(control.Request, conversation["sent"]))
+        assert list(understood(control.Reply, conversation["answered"]))
+
+
 def test_its_clients_are_served(release, new_daemon):
     daemon = new_daemon(**releases.settings()).start()
     for conversation in load(release / "clients.json.gz"):
@@ -116,7 +124,9 @@ def test_its_clients_are_served(release, new_daemon):
             assert client.read(ingest.ToSource).welcome.version == answered[0].welcome.version
             while client.read(ingest.ToSource).stored_batch != answered[-1].stored_batch:
                 pass
+    releases.wait_until_all_left(daemon)
     assert_answers(load(release / "answers.json.gz"), daemon.ctl, FREE | OF_THE_PEER)
+    assert daemon.rows("import", release / "imported.json")[0]["result"] == "already stored"
 
 
 def test_its_fleet_tables_are_read_whole(release):
