@@ -155,7 +155,9 @@ def test_sigterm_restores_the_terminal(busy, terminal):
 
 
 def test_it_ends_with_its_terminal_even_if_sighup_is_ignored(busy, terminal):
-    terminal.start("--dir", busy.dir, prefix=["env", "--ignore-signal=HUP"])
+    # The SIGCONT of a hang-up can cancel the stop that LeakSanitizer waits for at the exit.
+    prefix = ["env", "--ignore-signal=HUP", "LSAN_OPTIONS=detect_leaks=0"]
+    terminal.start("--dir", busy.dir, prefix=prefix)
     terminal.expect("q quit")
     command_line = Path(f"/proc/{terminal.pid()}/cmdline")
     terminal.tmux("kill-server")
