@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "proto/packing.h"
 #include "proto/text.h"
@@ -164,19 +165,14 @@ static void adopt_shape(const struct dictionary *dictionary, uint64_t number,
 	new->shapes[number] = (uint32_t)block->shape_count;
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-	return a < b ? a : b;
-}
-
 static int adopt_dictionary(const struct dictionary *dictionary, struct batch *batch)
 {
 	struct block *block = &batch->block;
 	size_t count = block->records.count;
-	size_t most_names = batch->name_room = smaller(count, dictionary->name_count);
+	size_t most_names = batch->name_room = MIN(count, dictionary->name_count);
 	block->names = calloc(most_names, sizeof(*block->names));
 	batch->names = calloc(most_names, sizeof(struct batch_name *));
-	block->shapes = calloc(smaller(count, dictionary->shape_count), sizeof(*block->shapes));
+	block->shapes = calloc(MIN(count, dictionary->shape_count), sizeof(*block->shapes));
 	struct renumbering new = {calloc(dictionary->name_count, sizeof(uint32_t)),
 				  calloc(dictionary->shape_count, sizeof(uint32_t))};
 	int rc = block->names && batch->names && block->shapes && new.names &&new.shapes ? 0

@@ -81,7 +81,7 @@ struct table_definition {
 	/* Ends with SQL_COLUMN_COUNT. */
 	const enum sql_column *columns;
 	/* Records: a bit for each kind. */
-	unsigned kinds;
+	uint64_t kinds;
 	/* Rollups. */
 	uint64_t period_ns;
 };

@@ -4,6 +4,7 @@
  * transaction counts as full; the rest is for the piece of work that made it so.
  */
 #include <errno.h>
+#include <sys/param.h>
 
 #include "daemon/store/internal.h"
 #include "daemon/store/schema.h"
@@ -15,15 +16,10 @@
 /* Long enough for kprof's own queries to see the limit and stop. */
 #define READER_WAIT_MS 1000
 
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
 uint64_t wal_budget_bytes(const struct store *store)
 {
 	uint64_t max_disk = store->retention.max_disk_bytes;
-	return max_disk ? smaller(max_disk / 4, MAX_BUDGET_BYTES) : MAX_BUDGET_BYTES;
+	return max_disk ? MIN(max_disk / 4, MAX_BUDGET_BYTES) : MAX_BUDGET_BYTES;
 }
 
 uint64_t wal_limit_bytes(const struct store *store)
@@ -33,7 +29,7 @@ uint64_t wal_limit_bytes(const struct store *store)
 
 static uint64_t checkpoint_bytes(const struct store *store)
 {
-	return smaller(wal_budget_bytes(store) / 8, MAX_CHECKPOINT_BYTES);
+	return MIN(wal_budget_bytes(store) / 8, MAX_CHECKPOINT_BYTES);
 }
 
 void wal_configure(struct store *store)
@@ -41,7 +37,7 @@ void wal_configure(struct store *store)
 	db_script(&store->db,
 		  "PRAGMA cache_size = %lu; PRAGMA wal_autocheckpoint = %lu; PRAGMA "
 		  "journal_size_limit = %lu",
-		  smaller(wal_budget_bytes(store) / 16, MAX_CACHE_BYTES) / SCHEMA_PAGE_BYTES,
+		  MIN(wal_budget_bytes(store) / 16, MAX_CACHE_BYTES) / SCHEMA_PAGE_BYTES,
 		  checkpoint_bytes(store) / FRAME_BYTES, 2 * checkpoint_bytes(store));
 }
 

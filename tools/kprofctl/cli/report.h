@@ -9,6 +9,8 @@ enum exit_status {
 	STATUS_FAILED,
 	STATUS_USAGE,
 	STATUS_GATE,
+	/* A shell adds the signal's number to this. */
+	STATUS_SIGNALLED = 128,
 	/* Nobody reads the output any more, as after `| head`. The command exits with 0. */
 	STATUS_READER_LEFT = -1,
 	/* Only from a session that yields to input. */

@@ -17,7 +17,6 @@
 #include "tools/kprofctl/output/units.h"
 
 #define WRITE_BYTES (64U << 10)
-#define USUAL_WIDTH 80
 
 size_t output_width(FILE *stream)
 {
@@ -28,7 +27,7 @@ size_t output_width(FILE *stream)
 	struct winsize size;
 	if (ioctl(fileno(stream), TIOCGWINSZ, &size) < 0)
 		return 0;
-	return size.ws_col ? size.ws_col : USUAL_WIDTH;
+	return size.ws_col ? size.ws_col : OUTPUT_USUAL_WIDTH;
 }
 
 void output_start(struct output *output, enum format format, FILE *stream,

@@ -13,6 +13,8 @@
 #include "tools/kprofctl/output/cell.h"
 #include "tools/kprofctl/output/format.h"
 
+#define OUTPUT_USUAL_WIDTH 80
+
 /* The fields are private, but for reading `rows`, `format` and `width`. */
 struct output {
 	uint64_t rows;

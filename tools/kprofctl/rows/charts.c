@@ -10,7 +10,6 @@
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/rows/group_rows.h"
 
-#define USUAL_WIDTH 80
 #define WIDEST_CHART 120
 #define NARROWEST_CHART 8
 #define HISTOGRAM_LINES 20
@@ -42,7 +41,7 @@ static const struct glyphs *choose_glyphs(void)
 
 static size_t line_width(const struct output *output)
 {
-	return output->width ? output->width : USUAL_WIDTH;
+	return output->width ? output->width : OUTPUT_USUAL_WIDTH;
 }
 
 static size_t chart_width(const struct output *output, size_t margins)

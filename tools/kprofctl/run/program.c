@@ -14,7 +14,6 @@
 
 #define STATUS_CANNOT_EXECUTE 126
 #define STATUS_NOT_FOUND 127
-#define STATUS_SIGNALLED 128
 
 /* Job control stops this process together with the program, and faults are our own. */
 static const int kept_signals[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS,

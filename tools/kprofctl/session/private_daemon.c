@@ -16,7 +16,6 @@
 #include "tools/kprofctl/session/installation.h"
 
 #define READY "ready\n"
-#define STATUS_SIGNALLED 128
 
 static const int ending_signals[] = {SIGHUP, SIGINT, SIGTERM};
 
