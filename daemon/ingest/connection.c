@@ -9,6 +9,8 @@
 #define READ_BYTES (64U << 10)
 /* Past these, reading waits, and the client's own buffer takes the strain. */
 #define MAX_QUEUED_BYTES (16U << 20)
+/* A connection with this much waiting asks for a commit, and goes on while that is written. */
+#define URGENT_BYTES (MAX_QUEUED_BYTES / 4)
 #define MAX_QUEUED_BYTES_PER_USER (64U << 20)
 /* Past this, the connection that asks for more is told to come back later. */
 #define MAX_HELD_BYTES_PER_USER (512U << 20)
@@ -254,6 +256,7 @@ void connection_submit(struct connection *connection, struct job *job)
 {
 	connection->queued_bytes += job->bytes;
 	connection->account->queued_bytes += job->bytes;
+	job->urgent |= connection->queued_bytes >= URGENT_BYTES;
 	writer_submit(connection->ingest->writer, job);
 }
 

@@ -8,8 +8,8 @@
 #include "proto/clock.h"
 
 #define COMMIT_INTERVAL_NS (800 * MILLISECOND_NS)
-/* Well below what one connection may have waiting, so that it goes on while this is written. */
-#define COMMIT_BYTES (4U << 20)
+/* Half of what one user may have waiting, so that they go on while this is written. */
+#define COMMIT_BYTES (32U << 20)
 #define FOLD_INTERVAL_NS (5 * SECOND_NS)
 /* Bounds what a query has to decode, as memory before compression. */
 #define FOLD_BYTES (32U << 20)

@@ -7,8 +7,8 @@
 #include "daemon/store/internal.h"
 #include "proto/clock.h"
 
-/* Each may hold a megabyte. */
-#define MAX_OPEN_BLOCKS 32
+/* Each may hold a megabyte. With more sources than this, every batch is a block, to merge later. */
+#define MAX_OPEN_BLOCKS 128
 #define ENOUGH_RECORDS (BLOCK_MAX_RECORDS * 3 / 4)
 
 struct open_block {
