@@ -238,7 +238,7 @@ def record(out, scratch):
     finally:
         daemon.stop()
     out.mkdir()
-    (out / "kprof.db.gz").write_bytes(gzip.compress(store, mtime=0))
+    (out / "store.db.gz").write_bytes(gzip.compress(store, mtime=0))
     (out / "imported.json").write_bytes((scratch / "imported.json").read_bytes())
     write_json(out / "clients.json.gz", as_text(clients))
     write_json(out / "control.json.gz", as_text(control))

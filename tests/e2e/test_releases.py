@@ -19,6 +19,8 @@ FREE = {"short_name", "class", "class_name", "warnings", "reason", "daemon", "st
 FREE |= {"state_since_ns"}
 # These come from the connection, so a conversation that is played again has its own.
 OF_THE_PEER = {"host", "pid", "uid"}
+# The node that filled the fleet has been silent ever since.
+OF_THE_PRESENT = {"late_nodes", "missing_nodes", "complete_until"}
 
 
 @pytest.fixture(params=sorted(releases.RELEASES.glob("*/symbols.txt")), ids=lambda p: p.parent.name)
@@ -75,7 +77,7 @@ def merged(replies):
 def reopened(release, new_daemon):
     """A daemon on the release's database, which it migrates if need be."""
     daemon = new_daemon(**releases.settings())
-    daemon.db.write_bytes(gzip.decompress((release / "kprof.db.gz").read_bytes()))
+    daemon.db.write_bytes(gzip.decompress((release / "store.db.gz").read_bytes()))
     return daemon.start()
 
 
@@ -136,7 +138,8 @@ def test_its_fleet_tables_are_read_whole(release):
         for statement in fleet["sql"]:
             server.execute(statement, "latin-1")
         server.init()
-        assert_answers(fleet["answers"], partial(kprofctl, "--clickhouse", server.url))
+        ask = partial(kprofctl, "--clickhouse", server.url)
+        assert_answers(fleet["answers"], ask, FREE | OF_THE_PRESENT)
 
 
 def test_its_symbols_are_exported(release):
