@@ -3,12 +3,12 @@
 
 #include <curl/curl.h>
 
-#define LIBCURL_FUNCTIONS(X)                                                                       \
-	X(easy_cleanup)                                                                            \
-	X(easy_escape)                                                                             \
-	X(easy_getinfo)                                                                            \
-	X(easy_init) X(easy_perform) X(easy_setopt) X(easy_strerror) X(free) X(global_init) X(url) \
-		X(url_cleanup) X(url_get) X(url_set)
+/* clang-format off */
+#define LIBCURL_FUNCTIONS(X) \
+	X(easy_cleanup) X(easy_escape) X(easy_getinfo) X(easy_init) X(easy_perform) \
+	X(easy_setopt) X(easy_strerror) X(free) X(global_init) X(url) X(url_cleanup) \
+	X(url_get) X(url_set)
+/* clang-format on */
 
 struct libcurl {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */

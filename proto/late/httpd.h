@@ -3,11 +3,12 @@
 
 #include <microhttpd.h>
 
-#define HTTPD_FUNCTIONS(X)                                                    \
-	X(add_response_header)                                                \
-	X(create_response_from_buffer)                                        \
-	X(destroy_response) X(get_connection_info) X(get_connection_values_n) \
-		X(lookup_connection_value) X(queue_response) X(start_daemon) X(stop_daemon)
+/* clang-format off */
+#define HTTPD_FUNCTIONS(X) \
+	X(add_response_header) X(create_response_from_buffer) X(destroy_response) \
+	X(get_connection_info) X(get_connection_values_n) X(lookup_connection_value) \
+	X(queue_response) X(start_daemon) X(stop_daemon)
+/* clang-format on */
 
 struct httpd {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */
