@@ -4,6 +4,7 @@
 
 import gzip
 import json
+import os
 from functools import partial
 
 import pytest
@@ -128,7 +129,9 @@ def test_its_clients_are_served(release, new_daemon):
                 pass
     releases.wait_until_all_left(daemon)
     assert_answers(load(release / "answers.json.gz"), daemon.ctl, FREE | OF_THE_PEER)
-    assert daemon.rows("import", release / "imported.json")[0]["result"] == "already stored"
+    # An import belongs to a user, and root made this one.
+    wanted = "already stored" if os.geteuid() == 0 else "imported"
+    assert daemon.rows("import", release / "imported.json")[0]["result"] == wanted
 
 
 def test_its_fleet_tables_are_read_whole(release):
