@@ -57,6 +57,9 @@ class Terminal:
 def terminal(folder):
     made = Terminal(folder)
     yield made
+    # Not by a hang-up: its SIGCONT can cancel the stop that LeakSanitizer spins for at the exit.
+    for shell in made.tmux("list-panes", "-a", "-F", "#{pane_pid}", status=None).split():
+        os.killpg(int(shell), signal.SIGKILL)
     made.tmux("kill-server", status=None)
 
 
@@ -155,7 +158,7 @@ def test_sigterm_restores_the_terminal(busy, terminal):
 
 
 def test_it_ends_with_its_terminal_even_if_sighup_is_ignored(busy, terminal):
-    # The SIGCONT of a hang-up can cancel the stop that LeakSanitizer waits for at the exit.
+    # LeakSanitizer cannot bear a hang-up: see the terminal fixture.
     prefix = ["env", "--ignore-signal=HUP", "LSAN_OPTIONS=detect_leaks=0"]
     terminal.start("--dir", busy.dir, prefix=prefix)
     terminal.expect("q quit")
