@@ -1,5 +1,6 @@
 #include "proto/buffer.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,6 +36,18 @@ void buffer_append_varint(struct buffer *buffer, uint64_t value)
 		*end++ = (uint8_t)(value | 0x80);
 	*end++ = (uint8_t)value;
 	buffer->length = (size_t)(end - buffer->data);
+}
+
+void buffer_append_format(struct buffer *buffer, const char *format, va_list arguments)
+{
+	va_list again;
+	va_copy(again, arguments);
+	int length = vsnprintf(NULL, 0, format, arguments);
+	buffer->failed |= length < 0;
+	char *end = (char *)buffer_reserve(buffer, (size_t)length + 1);
+	if (end)
+		buffer->length += (size_t)vsnprintf(end, (size_t)length + 1, format, again);
+	va_end(again);
 }
 
 void buffer_clear(struct buffer *buffer)

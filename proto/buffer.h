@@ -1,6 +1,7 @@
 /* A growable run of bytes, and a cursor that reads one. All zeros is an empty buffer. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -17,6 +18,9 @@ struct buffer {
 uint8_t *buffer_reserve(struct buffer *buffer, size_t bytes);
 void buffer_append(struct buffer *buffer, const void *data, size_t bytes);
 void buffer_append_varint(struct buffer *buffer, uint64_t value);
+/* As vprintf. The terminating zero is not counted in length. */
+void buffer_append_format(struct buffer *buffer, const char *format, va_list arguments)
+	__attribute__((format(printf, 2, 0)));
 /* Empties it and forgets a failure, but keeps the memory. */
 void buffer_clear(struct buffer *buffer);
 void buffer_release(struct buffer *buffer);

@@ -62,6 +62,19 @@ bool records_all_below(const struct records *records, enum column column, uint64
 	return all_below(records->columns[column], records->count, may_be_unknown, limit);
 }
 
+static VECTORIZED uint64_t varying_bits_of(const uint64_t *values, size_t count)
+{
+	uint64_t bits = 0;
+	for (size_t i = 1; i < count; i++)
+		bits |= values[i] ^ values[0];
+	return bits;
+}
+
+uint64_t values_varying_bits(const uint64_t *values, size_t count)
+{
+	return varying_bits_of(values, count);
+}
+
 static void fill_unknown(uint64_t *values, size_t count)
 {
 	memset(values, 0xff, count * sizeof(*values));

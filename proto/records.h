@@ -79,6 +79,8 @@ bool records_all_times_valid(const struct records *records);
 /* Whether each record's value is below the limit, or else is unknown and may be so. */
 bool records_all_below(const struct records *records, enum column column, uint64_t limit,
 		       bool may_be_unknown);
+/* The bits in which some value differs from the first. */
+uint64_t values_varying_bits(const uint64_t *values, size_t count);
 
 /* The column, made if need be with the first `count` values unknown. NULL: out of memory. */
 uint64_t *records_column(struct records *records, enum column column);

@@ -2,18 +2,14 @@
 
 #include <errno.h>
 
-#include "proto/clock.h"
+#include "proto/steady.h"
 
 struct shared shared;
 
 void shared_init(void)
 {
-	pthread_condattr_t attributes;
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&shared.work, &attributes);
-	pthread_cond_init(&shared.answer, &attributes);
-	pthread_condattr_destroy(&attributes);
+	steady_init(&shared.work);
+	steady_init(&shared.answer);
 }
 
 void shared_lock(void)
@@ -28,12 +24,10 @@ void shared_unlock(void)
 
 bool shared_wait(pthread_cond_t *condition, uint64_t deadline_ns)
 {
-	struct timespec deadline = {.tv_sec = (time_t)(deadline_ns / SECOND_NS),
-				    .tv_nsec = (long)(deadline_ns % SECOND_NS)};
 	/* A thread that was cancelled here would end with the lock held. */
 	int cancelling;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-	int rc = pthread_cond_timedwait(condition, &shared.lock, &deadline);
+	int rc = steady_wait(condition, &shared.lock, deadline_ns);
 	pthread_setcancelstate(cancelling, NULL);
 	return rc != ETIMEDOUT;
 }

@@ -297,14 +297,8 @@ void sql_add(struct buffer *sql, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
-	char *text;
-	int bytes = vasprintf(&text, format, arguments);
+	buffer_append_format(sql, format, arguments);
 	va_end(arguments);
-	sql->failed |= bytes < 0;
-	if (bytes < 0)
-		return;
-	buffer_append(sql, text, (size_t)bytes);
-	free(text);
 }
 
 void sql_add_text(struct buffer *sql, const char *text)

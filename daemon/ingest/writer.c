@@ -6,6 +6,7 @@
 
 #include "daemon/base/log.h"
 #include "proto/clock.h"
+#include "proto/steady.h"
 
 #define COMMIT_INTERVAL_NS (800 * MILLISECOND_NS)
 /* Half of what one user may have waiting, so that they go on while this is written. */
@@ -177,8 +178,7 @@ static void wait_for_work(struct writer *writer)
 			earlier(commit_due_ns(writer), earlier(writer->fold_ns, writer->tidy_ns));
 		if (due_ns <= clock_steady_ns())
 			return;
-		struct timespec due = {(time_t)(due_ns / SECOND_NS), (long)(due_ns % SECOND_NS)};
-		pthread_cond_timedwait(&writer->changed, &writer->lock, &due);
+		steady_wait(&writer->changed, &writer->lock, due_ns);
 	}
 }
 
@@ -253,11 +253,7 @@ int writer_start(const struct store_file *file, const struct retention *retentio
 				  .lock = PTHREAD_MUTEX_INITIALIZER,
 				  .retention = *retention,
 				  .retention_changed = true};
-	pthread_condattr_t steady;
-	pthread_condattr_init(&steady);
-	pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-	pthread_cond_init(&writer->changed, &steady);
-	pthread_condattr_destroy(&steady);
+	steady_init(&writer->changed);
 
 	int rc = store_open(file, retention, clock_wall_ns(), &writer->store, failure);
 	if (rc == 0) {

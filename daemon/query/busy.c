@@ -308,7 +308,7 @@ static void note_gone(const struct busy_query *query, const struct track *track)
 	for (size_t i = 0; i < track->source->window_count; i++) {
 		struct window gone = window_overlap(track->stored.gone, track->source->windows[i]);
 		if (query->needs_records)
-			coverage_note(coverage, CAVEAT_RECORDS_GONE, !window_is_empty(gone), gone);
+			coverage_note_window(coverage, CAVEAT_RECORDS_GONE, gone);
 		else
 			coverage_note(coverage, CAVEAT_BUSY_LATE, intervals_touch(fresh, gone),
 				      intervals_hull(fresh, gone));

@@ -119,7 +119,7 @@ void busy_query_survey(const struct busy_query *query, const struct track *track
 			coverage_count_source(coverage, track->source);
 		}
 		struct window left_out = window_overlap(track->stored.left_out, window);
-		coverage_note(coverage, CAVEAT_BUSY_LEFT_OUT, !window_is_empty(left_out), left_out);
+		coverage_note_window(coverage, CAVEAT_BUSY_LEFT_OUT, left_out);
 	}
 }
 

@@ -22,6 +22,21 @@ void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count
 		add_to_note(&coverage->caveats[caveat], count, window);
 }
 
+void coverage_note_window(struct coverage *coverage, enum caveat caveat, struct window window)
+{
+	coverage_note(coverage, caveat, !window_is_empty(window), window);
+}
+
+void coverage_add_status(struct coverage *coverage, const Kprof__SourceStatus *status)
+{
+	coverage->incomplete_sources += strcmp(status->state, "incomplete") == 0;
+	if (status->has_first_ns)
+		extent_merge(&coverage->extent,
+			     (struct extent){status->first_ns, status->first_ns, status->last_ns});
+	for (size_t cause = 0; cause < LOSS_CAUSE_COUNT && cause < status->n_losses; cause++)
+		coverage->losses[cause] = stats_sum(coverage->losses[cause], status->losses[cause]);
+}
+
 void coverage_count_source(struct coverage *coverage, struct known_source *source)
 {
 	coverage->sources += !source->counted;

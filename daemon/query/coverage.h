@@ -60,6 +60,10 @@ struct coverage {
 
 void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count,
 		   struct window window);
+/* Once, unless the window is empty. */
+void coverage_note_window(struct coverage *coverage, enum caveat caveat, struct window window);
+/* Adds the source's state, times and losses, but does not count it. */
+void coverage_add_status(struct coverage *coverage, const Kprof__SourceStatus *status);
 void coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct window window);
 void coverage_count_source(struct coverage *coverage, struct known_source *source);
 /* Adds the sources, losses and gaps of the catalog's selection. Needs an open snapshot. */

@@ -13,23 +13,12 @@ struct status {
 	struct buffer page;
 };
 
-static void add_to_coverage(struct coverage *coverage, const struct stored_source *source,
-			    const uint64_t *losses)
-{
-	coverage->sources++;
-	coverage->incomplete_sources += !source->connected && !source->finished;
-	if (source->records)
-		extent_merge(&coverage->extent,
-			     (struct extent){source->first_ns, source->first_ns, source->end_ns});
-	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-		coverage->losses[cause] = stats_sum(coverage->losses[cause], losses[cause]);
-}
-
 static int add_source(struct status *status, const struct stored_source *source)
 {
 	struct source_status read;
 	int rc = source_status_read(status->answer->snapshot, source, &read);
-	add_to_coverage(&status->answer->coverage, source, read.losses);
+	status->answer->coverage.sources++;
+	coverage_add_status(&status->answer->coverage, &read.message);
 
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.n_sources = 1;

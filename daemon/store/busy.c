@@ -7,7 +7,6 @@
 #include "daemon/store/reading.h"
 #include "proto/array.h"
 #include "proto/hash.h"
-#include "proto/vector.h"
 
 /* Of the same user, and again of others. Further ones are merged as unknown. */
 #define MAX_SHARERS 64
@@ -101,19 +100,11 @@ void cover_release(struct cover *cover)
 		intervals_release(&cover->sets[measure]);
 }
 
-static VECTORIZED bool all_alike(const uint64_t *values, size_t count)
-{
-	uint64_t differing = 0;
-	for (size_t i = 1; i < count; i++)
-		differing |= values[i] ^ values[0];
-	return !differing;
-}
-
 bool device_walk_next(struct device_walk *walk, const struct block *block)
 {
 	const uint64_t *devices = block->records.columns[COLUMN_DEVICE];
 	if (walk->row == 0 && block->records.count &&
-	    (!devices || all_alike(devices, block->records.count))) {
+	    (!devices || !values_varying_bits(devices, block->records.count))) {
 		walk->device = records_value(&block->records, COLUMN_DEVICE, 0);
 		walk->row = block->records.count;
 		return true;

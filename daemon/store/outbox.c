@@ -6,10 +6,11 @@
 
 /* These bound how long batches wait behind one transaction. */
 #define PERIODS_PER_STEP 128
-#define FIRST_HELLO "(SELECT min(hello_ns) FROM sources)"
 #define STEPS_PER_TRANSACTION 256
 /* Counts of losses come from clients, and their sums must stay integers. */
 #define MAX_DOUBTFUL_RECORDS (INT64_C(1) << 40)
+/* Nothing in the store arrived earlier. */
+#define FIRST_HELLO "(SELECT min(hello_ns) FROM sources)"
 
 static void note_minute_deletion(struct db *db, int64_t minute)
 {

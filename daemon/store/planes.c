@@ -5,6 +5,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "proto/records.h"
 #include "proto/vector.h"
 
 #define COMPRESSION_LEVEL 1
@@ -87,14 +88,6 @@ int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count,
 	return unpacked == count ? 0 : -EBADMSG;
 }
 
-static VECTORIZED uint64_t varying_bits_of(const uint64_t *values, size_t count)
-{
-	uint64_t bits = 0;
-	for (size_t i = 1; i < count; i++)
-		bits |= values[i] ^ values[0];
-	return bits;
-}
-
 static VECTORIZED void take_plane(const uint64_t *restrict values, size_t count, unsigned plane,
 				  uint8_t *restrict bytes)
 {
@@ -105,7 +98,7 @@ static VECTORIZED void take_plane(const uint64_t *restrict values, size_t count,
 /* A mask of the planes that vary, the bytes of those that do not, and then each that does. */
 void planes_encode(struct planes *planes, const uint64_t *values, size_t count, struct buffer *out)
 {
-	uint64_t varying_bits = varying_bits_of(values, count);
+	uint64_t varying_bits = values_varying_bits(values, count);
 	unsigned mask = 0;
 	uint64_t constant = values[0];
 	for (unsigned plane = 0; plane < 8; plane++) {

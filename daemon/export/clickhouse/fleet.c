@@ -13,6 +13,7 @@
 #include "daemon/clickhouse/fleet_tables.h"
 #include "daemon/export/clickhouse/fleet_notes.h"
 #include "proto/array.h"
+#include "proto/steady.h"
 
 #define FINISH_NS (3 * SECOND_NS)
 #define FIRST_RETRY_NS SECOND_NS
@@ -310,10 +311,9 @@ static int attempt_round(struct fleet *fleet, bool last)
 /* Needs the lock. */
 static void wait_until(struct fleet *fleet, uint64_t due_ns, bool wakeable)
 {
-	struct timespec due = {(time_t)(due_ns / SECOND_NS), (long)(due_ns % SECOND_NS)};
 	while (!(wakeable && fleet->woken) && fleet->finish_by_ns == NEVER &&
 	       clock_steady_ns() < due_ns)
-		pthread_cond_timedwait(&fleet->changed, &fleet->lock, &due);
+		steady_wait(&fleet->changed, &fleet->lock, due_ns);
 }
 
 /* Whether the next round is the last. */
@@ -366,11 +366,7 @@ int fleet_start(const struct fleet_settings *settings, const struct store_file *
 				.finish_by_ns = NEVER,
 				.interrupted = true,
 				.caught_up_ns = clock_wall_ns()};
-	pthread_condattr_t steady;
-	pthread_condattr_init(&steady);
-	pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-	pthread_cond_init(&fleet->changed, &steady);
-	pthread_condattr_destroy(&steady);
+	steady_init(&fleet->changed);
 
 	fleet->snapshot = snapshot_new(file, NULL, NULL);
 	fleet->server =

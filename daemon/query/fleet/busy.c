@@ -130,11 +130,6 @@ static struct track *take_track(const struct busy *busy, struct cursor *rows)
 	return track;
 }
 
-static void note_hull(struct busy *busy, enum caveat caveat, struct window hull)
-{
-	coverage_note(&busy->reading.answer->coverage, caveat, !window_is_empty(hull), hull);
-}
-
 static int take_times(void *context, struct cursor *rows)
 {
 	struct busy *busy = context;
@@ -149,8 +144,9 @@ static int take_times(void *context, struct cursor *rows)
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
 		track->group->ns[measure] += row_take_number(&ns);
 	track->group->wall = window_hull(track->group->wall, extent);
-	note_hull(busy, CAVEAT_BUSY_LATE, begun_again ? extent : doubtful);
-	note_hull(busy, CAVEAT_FLEET_WIDENED, widened);
+	coverage_note_window(&busy->reading.answer->coverage, CAVEAT_BUSY_LATE,
+			     begun_again ? extent : doubtful);
+	coverage_note_window(&busy->reading.answer->coverage, CAVEAT_FLEET_WIDENED, widened);
 	return 0;
 }
 
@@ -200,7 +196,7 @@ static int take_share(void *context, struct cursor *rows)
 	}
 	/* Time that was shared with a track outside the row may be shared within it too. */
 	if (!within && may_overlap)
-		note_hull(busy, CAVEAT_FLEET_SHARED, extent);
+		coverage_note_window(&busy->reading.answer->coverage, CAVEAT_FLEET_SHARED, extent);
 	return 0;
 }
 

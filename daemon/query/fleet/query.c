@@ -94,10 +94,9 @@ static int take_gpu(struct query *query, struct cursor *rows, const struct known
 	Kprof__Device facts = KPROF__DEVICE__INIT;
 	bool known = take_optional(rows, &facts.ordinal);
 	facts.has_index = take_optional(rows, &facts.index);
-	struct cursor uuid = row_take_array(rows, 1);
-	struct cursor name = row_take_array(rows, 1);
-	struct cursor host = row_take_array(rows, 1);
-	struct cursor job = row_take_array(rows, 1);
+	struct cursor texts[4];
+	for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
+		texts[i] = row_take_array(rows, 1);
 	struct gpu *gpu;
 	HASH_FIND(hh, query->gpus, &key, sizeof(key), gpu);
 	int rc = 0;
@@ -106,10 +105,10 @@ static int take_gpu(struct query *query, struct cursor *rows, const struct known
 		if (rc < 0)
 			return rc;
 		gpu->device.facts = facts;
-		rc = reading_keep_text(&query->reading, uuid, &gpu->device.facts.uuid)
-			     ?: reading_keep_text(&query->reading, name, &gpu->device.facts.name)
-			     ?: reading_keep_text(&query->reading, host, &gpu->identity.host)
-?: reading_keep_text(&query->reading, job, &gpu->identity.job);
+		char **kept[] = {&gpu->device.facts.uuid, &gpu->device.facts.name,
+				 &gpu->identity.host, &gpu->identity.job};
+		for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(kept); i++)
+			rc = reading_keep_text(&query->reading, texts[i], kept[i]);
 	}
 	*device = gpu ? &gpu->device : NULL;
 	return rc;
@@ -192,7 +191,10 @@ static int read_names_of(struct query *query, struct cursor *rows, struct buffer
 	if (rc == 0 && unread.length) {
 		buffer_append(copy, rows->data, rows->remaining);
 		rows->data = copy->data;
-		rc = copy->failed ? -ENOMEM : catalog_spend(&query->reading.answer->catalog, copy->length) ?: names_read(&query->reading, &unread);
+		rc = copy->failed ? -ENOMEM
+				  : catalog_spend(&query->reading.answer->catalog, copy->length);
+		if (rc == 0)
+			rc = names_read(&query->reading, &unread);
 	}
 	buffer_release(&unread);
 	return rc;

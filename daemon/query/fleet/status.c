@@ -14,16 +14,6 @@ int status_take(struct cursor *rows, Kprof__SourceStatus **status)
 			      (ProtobufCMessage **)status, &bytes);
 }
 
-static void add_to_coverage(struct coverage *coverage, const Kprof__SourceStatus *status)
-{
-	coverage->incomplete_sources += strcmp(status->state, "incomplete") == 0;
-	if (status->has_first_ns)
-		extent_merge(&coverage->extent,
-			     (struct extent){status->first_ns, status->first_ns, status->last_ns});
-	for (size_t cause = 0; cause < LOSS_CAUSE_COUNT && cause < status->n_losses; cause++)
-		coverage->losses[cause] = stats_sum(coverage->losses[cause], status->losses[cause]);
-}
-
 static int send_source(void *context, struct cursor *rows)
 {
 	struct reading *reading = context;
@@ -44,7 +34,7 @@ static int send_source(void *context, struct cursor *rows)
 		status.reason = "its node has stopped reporting";
 		status.has_records_per_second = false;
 	}
-	add_to_coverage(&reading->answer->coverage, &status);
+	coverage_add_status(&reading->answer->coverage, &status);
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.n_sources = 1;
 	reply.sources = (Kprof__SourceStatus *[]){&status};

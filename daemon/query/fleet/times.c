@@ -70,8 +70,7 @@ void times_add_widened(struct reading *reading)
 
 void times_note_hull(struct reading *reading, struct cursor *rows, enum caveat caveat)
 {
-	struct window hull = row_take_window(rows);
-	coverage_note(&reading->answer->coverage, caveat, !window_is_empty(hull), hull);
+	coverage_note_window(&reading->answer->coverage, caveat, row_take_window(rows));
 }
 
 struct gaps {

@@ -33,16 +33,8 @@ void spell_format(struct buffer *out, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
-	size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+	buffer_append_format(out, format, arguments);
 	va_end(arguments);
-
-	char *end = (char *)buffer_reserve(out, length + 1);
-	if (!end)
-		return;
-	va_start(arguments, format);
-	vsnprintf(end, length + 1, format, arguments);
-	va_end(arguments);
-	out->length += length;
 }
 
 const char *spell_finish(struct buffer *out)

@@ -1,0 +1,22 @@
+/* Conditions whose deadlines are on the steady clock. */
+#pragma once
+
+#include <pthread.h>
+
+#include "proto/clock.h"
+
+static inline void steady_init(pthread_cond_t *condition)
+{
+	pthread_condattr_t attributes;
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(condition, &attributes);
+	pthread_condattr_destroy(&attributes);
+}
+
+/* Returns what pthread_cond_timedwait does. */
+static inline int steady_wait(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t due_ns)
+{
+	struct timespec due = {(time_t)(due_ns / SECOND_NS), (long)(due_ns % SECOND_NS)};
+	return pthread_cond_timedwait(condition, lock, &due);
+}
