@@ -88,6 +88,7 @@ static void *open_library(char *reason, size_t reason_bytes)
 static const char *resolve(struct library *library, void *handle)
 {
 	const char *missing = NULL;
+	library->handle = handle;
 #define RESOLVE(name)                                \
 	if (!(library->name = dlsym(handle, #name))) \
 		missing = #name;

@@ -25,6 +25,8 @@
 #define LIBRARY_VERSION_14 140000
 
 struct library {
+	/* What dlopen returned. */
+	void *handle;
 	uint32_t version;
 #define DECLARE(name) __typeof__(name) *(name);
 	CUPTI_FUNCTIONS(DECLARE)
