@@ -71,6 +71,7 @@ add_library(kprof_daemon STATIC
   query/changes.c
   query/control.c
   query/coverage.c
+  query/gap_list.c
   query/groups.c
   query/picking.c
   query/plan.c

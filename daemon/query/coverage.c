@@ -130,22 +130,52 @@ static int survey_unfinished(void *context, int64_t id)
 	return rc < 0 ? rc : 0;
 }
 
-void coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct window window)
+/* Returns NULL if there is no room for another state and reason. */
+static struct gap_note *find_gap_note(struct coverage *coverage, const struct gap *gap)
 {
 	const char *reason = gap->reason ? gap->reason : "";
-	size_t i = 0;
-	while (i < coverage->gap_count &&
-	       (coverage->gaps[i].state != gap->state ||
-		strncmp(coverage->gaps[i].reason, reason, LIMIT_TEXT_BYTES) != 0))
-		i++;
-	if (i == COVERAGE_MAX_GAPS) {
-		coverage->other_gaps++;
-		return;
+	for (size_t i = 0; i < coverage->gap_note_count; i++) {
+		struct gap_note *note = &coverage->gap_notes[i];
+		if (note->state == gap->state &&
+		    strncmp(note->reason, reason, LIMIT_TEXT_BYTES) == 0)
+			return note;
 	}
-	coverage->gap_count += i == coverage->gap_count;
-	coverage->gaps[i].state = gap->state;
-	snprintf(coverage->gaps[i].reason, sizeof(coverage->gaps[i].reason), "%s", reason);
-	add_to_note(&coverage->gaps[i].note, 1, window);
+	if (coverage->gap_note_count == COVERAGE_MAX_GAP_NOTES)
+		return NULL;
+	struct gap_note *note = &coverage->gap_notes[coverage->gap_note_count++];
+	note->state = gap->state;
+	note->first_source = gap->source;
+	snprintf(note->reason, sizeof(note->reason), "%s", reason);
+	return note;
+}
+
+static void add_to_gap_note(struct gap_note *note, int64_t source, struct window window,
+			    struct window asked)
+{
+	if (note->note.count < COVERAGE_NAMED_WINDOWS) {
+		size_t place = note->note.count;
+		for (; place > 0 && note->windows[place - 1].from_ns > window.from_ns; place--)
+			note->windows[place] = note->windows[place - 1];
+		note->windows[place] = window;
+	}
+	add_to_note(&note->note, 1, window);
+	note->several_sources |= source != note->first_source;
+	if (window.until_ns > LIMIT_TIME_NS)
+		window.until_ns = clock_wall_ns();
+	struct window missing = window_overlap(window, asked);
+	if (!window_is_empty(missing))
+		note->missing_ns = stats_sum(note->missing_ns, missing.until_ns - missing.from_ns);
+}
+
+int coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct window window,
+		      const Kprof__Source *source, struct window asked)
+{
+	struct gap_note *note = find_gap_note(coverage, gap);
+	if (note)
+		add_to_gap_note(note, gap->source, window, asked);
+	else
+		coverage->other_gaps++;
+	return gap_list_add(&coverage->gaps, gap, window, source);
 }
 
 static int survey_gap(void *context, const struct gap *gap)
@@ -156,11 +186,11 @@ static int survey_gap(void *context, const struct gap *gap)
 		return rc;
 	struct window window = gap_window(gap, stored_source_life(&survey->source->stored));
 	rc = look_up(survey, gap->source, window);
-	if (rc > 0) {
-		coverage_count_source(survey->coverage, survey->source);
-		coverage_note_gap(survey->coverage, gap, window);
-	}
-	return rc < 0 ? rc : 0;
+	if (rc <= 0)
+		return rc;
+	coverage_count_source(survey->coverage, survey->source);
+	return coverage_note_gap(survey->coverage, gap, window, survey->source->stored.identity,
+				 survey->catalog->selection->window);
 }
 
 int coverage_survey(struct coverage *coverage, struct catalog *catalog)
@@ -265,20 +295,48 @@ static void append_filled(struct buffer *out, const char *text, const struct cav
 	append_text(out, text);
 }
 
+static void append_each_window(struct buffer *out, const struct gap_note *gap)
+{
+	append_filled(out, " {count} times", &gap->note);
+	for (size_t i = 0; i < gap->note.count; i++) {
+		append_text(out, i + 1 == gap->note.count ? " and" : ",");
+		append_filled(out, " from {from} to {until}",
+			      &(struct caveat_note){.window = gap->windows[i]});
+	}
+}
+
+static void append_missing_time(struct buffer *out, const struct gap_note *gap)
+{
+	/* A gap that reaches back to an unknown start has no known length. */
+	if (gap->note.window.from_ns == 0)
+		return;
+	double seconds = (double)gap->missing_ns / SECOND_NS;
+	char text[64];
+	snprintf(text, sizeof(text), seconds < 100 ? ", for %.3g s in all" : ", for %.0f s in all",
+		 seconds);
+	append_text(out, text);
+	if (gap->several_sources)
+		append_text(out, " (summed over sources)");
+}
+
 static void append_gap(struct buffer *out, const struct gap_note *gap)
 {
 	bool known = gap->state > 0 && gap->state <= KPROF__TRACING_STATE__STATE_PARTIAL;
 	append_text(out, gap_texts[known ? gap->state : KPROF__TRACING_STATE__STATE_PARTIAL]);
-	append_filled(out,
-		      gap->note.count == 1 ? " in one source, from {from} to {until}"
-					   : " {count} times, between {from} and {until}",
-		      &gap->note);
+	if (gap->note.count == 1) {
+		append_filled(out, " in one source, from {from} to {until}", &gap->note);
+	} else if (gap->note.count <= COVERAGE_NAMED_WINDOWS) {
+		append_each_window(out, gap);
+	} else {
+		append_filled(out, " {count} times, between {from} and {until}", &gap->note);
+		append_missing_time(out, gap);
+	}
 	append_text(out, *gap->reason ? ": " : "");
 	append_text(out, gap->reason);
 	append_text(out, ".");
 }
 
-#define MAX_WARNINGS (CAVEAT_COUNT + COVERAGE_MAX_GAPS + 1)
+#define MAX_WARNINGS (CAVEAT_COUNT + COVERAGE_MAX_GAP_NOTES + 1)
 
 /* Takes what has been written to `text`. */
 static int add_warning(Kprof__Coverage *message, struct buffer *text)
@@ -300,15 +358,16 @@ static int write_warnings(const struct coverage *coverage, Kprof__Coverage *mess
 		append_filled(&text, caveat_texts[caveat], &coverage->caveats[caveat]);
 		rc = add_warning(message, &text);
 	}
-	for (size_t i = 0; rc == 0 && i < coverage->gap_count; i++) {
-		append_gap(&text, &coverage->gaps[i]);
+	for (size_t i = 0; rc == 0 && i < coverage->gap_note_count; i++) {
+		append_gap(&text, &coverage->gap_notes[i]);
 		rc = add_warning(message, &text);
 	}
 	if (rc < 0 || coverage->other_gaps == 0)
 		return rc;
-	append_filled(&text,
-		      "Tracing had gaps for other reasons too ({count}): see kprofctl status.",
-		      &(struct caveat_note){.count = coverage->other_gaps});
+	append_filled(
+		&text,
+		"Tracing had gaps for other reasons too ({count}): see gaps in --format json.",
+		&(struct caveat_note){.count = coverage->other_gaps});
 	return add_warning(message, &text);
 }
 
@@ -325,6 +384,10 @@ int coverage_send(const struct coverage *coverage, struct replies *replies)
 	message.n_losses = LOSS_CAUSE_COUNT;
 	message.losses = (uint64_t *)coverage->losses;
 	message.warnings = warnings;
+	message.n_gaps = coverage->gaps.count;
+	message.gaps = (Kprof__Gap **)coverage->gaps.items;
+	message.has_gaps_left_out = true;
+	message.gaps_left_out = coverage->gaps.left_out;
 	message.fleet =
 		coverage->fleet.base.descriptor ? (Kprof__FleetCoverage *)&coverage->fleet : NULL;
 	Kprof__Reply reply = KPROF__REPLY__INIT;
@@ -336,4 +399,9 @@ int coverage_send(const struct coverage *coverage, struct replies *replies)
 	for (size_t i = 0; i < message.n_warnings; i++)
 		free(warnings[i]);
 	return rc == 0 ? replies_flush(replies) : rc;
+}
+
+void coverage_release(struct coverage *coverage)
+{
+	gap_list_release(&coverage->gaps);
 }

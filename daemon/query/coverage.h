@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/query/catalog.h"
+#include "daemon/query/gap_list.h"
 #include "daemon/query/replies.h"
 
 /* Each becomes one warning, with the count and the times that were noted for it. */
@@ -28,7 +29,9 @@ enum caveat {
 	CAVEAT_COUNT
 };
 
-#define COVERAGE_MAX_GAPS 8
+/* How many warnings there may be on gaps, and how many windows one of them names. */
+#define COVERAGE_MAX_GAP_NOTES 8
+#define COVERAGE_NAMED_WINDOWS 3
 
 struct caveat_note {
 	uint64_t count;
@@ -37,8 +40,15 @@ struct caveat_note {
 	const char *names;
 };
 
+/* The gaps of one state and reason. */
 struct gap_note {
 	struct caveat_note note;
+	/* The first that were met, in order of time. */
+	struct window windows[COVERAGE_NAMED_WINDOWS];
+	/* The sum of their lengths within the answer's window. */
+	uint64_t missing_ns;
+	int64_t first_source;
+	bool several_sources;
 	Kprof__TracingState state;
 	char reason[LIMIT_TEXT_BYTES + 1];
 };
@@ -49,9 +59,10 @@ struct coverage {
 	uint64_t incomplete_sources;
 	uint64_t losses[LOSS_CAUSE_COUNT];
 	struct caveat_note caveats[CAVEAT_COUNT];
-	size_t gap_count;
-	struct gap_note gaps[COVERAGE_MAX_GAPS];
+	size_t gap_note_count;
+	struct gap_note gap_notes[COVERAGE_MAX_GAP_NOTES];
 	uint64_t other_gaps;
+	struct gap_list gaps;
 	/* All zeros unless the fleet answers. It borrows from the catalog. */
 	Kprof__FleetCoverage fleet;
 };
@@ -64,9 +75,15 @@ void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count
 void coverage_note_window(struct coverage *coverage, enum caveat caveat, struct window window);
 /* Adds the source's state, times and losses, but does not count it. */
 void coverage_add_status(struct coverage *coverage, const Kprof__SourceStatus *status);
-void coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct window window);
+/*
+ * Lists a gap and warns of it. It lasted for `window`, and `asked` is the window of the answer.
+ * Returns 0 or -ENOMEM.
+ */
+int coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct window window,
+		      const Kprof__Source *source, struct window asked);
 void coverage_count_source(struct coverage *coverage, struct known_source *source);
 /* Adds the sources, losses and gaps of the catalog's selection. Needs an open snapshot. */
 int coverage_survey(struct coverage *coverage, struct catalog *catalog);
 /* Ends the answer. */
 int coverage_send(const struct coverage *coverage, struct replies *replies);
+void coverage_release(struct coverage *coverage);

@@ -87,6 +87,7 @@ static int attempt(struct answer *answer, const struct peer *peer, atomic_size_t
 	int rc = answer->snapshot ? give(answer) : -ENOMEM;
 	if (rc == 0)
 		rc = coverage_send(&answer->coverage, &answer->replies);
+	coverage_release(&answer->coverage);
 	catalog_release(&answer->catalog);
 	snapshot_free(answer->snapshot);
 	replies_release(&answer->replies);

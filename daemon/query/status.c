@@ -13,12 +13,27 @@ struct status {
 	struct buffer page;
 };
 
+struct gap_listing {
+	struct gap_list *list;
+	const struct stored_source *source;
+};
+
+static int list_gap(void *context, const struct gap *gap)
+{
+	const struct gap_listing *listing = context;
+	struct window window = gap_window(gap, stored_source_life(listing->source));
+	return gap_list_add(listing->list, gap, window, listing->source->identity);
+}
+
 static int add_source(struct status *status, const struct stored_source *source)
 {
 	struct source_status read;
 	int rc = source_status_read(status->answer->snapshot, source, &read);
 	status->answer->coverage.sources++;
 	coverage_add_status(&status->answer->coverage, &read.message);
+	struct gap_listing listing = {&status->answer->coverage.gaps, source};
+	if (rc == 0)
+		rc = snapshot_each_gap_of(status->answer->snapshot, source->id, list_gap, &listing);
 
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.n_sources = 1;

@@ -14,6 +14,27 @@ int status_take(struct cursor *rows, Kprof__SourceStatus **status)
 			      (ProtobufCMessage **)status, &bytes);
 }
 
+static int list_gaps(struct gap_list *list, struct cursor *rows, const Kprof__Source *source,
+		     bool connected)
+{
+	struct window life = row_take_window(rows);
+	life.until_ns = connected ? INT64_MAX : life.until_ns;
+	struct cursor states = row_take_array(rows, 1);
+	struct cursor reasons = row_take_arrays(rows, 1);
+	struct cursor windows = row_take_arrays(rows, sizeof(uint64_t));
+	int rc = 0;
+	while (rc == 0 && rows_remain(&states)) {
+		struct cursor times = row_take_array(&windows, sizeof(uint64_t));
+		struct window lasted = row_take_window(&times);
+		char *reason = row_take_text(&reasons);
+		struct gap gap = {0, row_take_byte(&states), reason, lasted.from_ns,
+				  lasted.until_ns};
+		rc = reason ? gap_list_add(list, &gap, gap_window(&gap, life), source) : -ENOMEM;
+		free(reason);
+	}
+	return rc;
+}
+
 static int send_source(void *context, struct cursor *rows)
 {
 	struct reading *reading = context;
@@ -38,7 +59,9 @@ static int send_source(void *context, struct cursor *rows)
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.n_sources = 1;
 	reply.sources = (Kprof__SourceStatus *[]){&status};
-	rc = replies_add(&reading->answer->replies, &reply);
+	rc = list_gaps(&reading->answer->coverage.gaps, rows, sent->source, connected);
+	if (rc == 0)
+		rc = replies_add(&reading->answer->replies, &reply);
 	kprof__source_status__free_unpacked(sent, NULL);
 	return rc;
 }
@@ -76,7 +99,8 @@ static int send_daemon(struct reading *reading)
 
 static int send_sources(struct reading *reading)
 {
-	sql_add(&reading->sql, "SELECT source, node, sent_ns, connected, status"
+	sql_add(&reading->sql, "SELECT source, node, sent_ns, connected, status, life_from_ns,"
+			       " life_until_ns, gap_states, gap_reasons, gap_windows"
 			       " FROM kprof.sources FINAL WHERE notEmpty(status)");
 	where_add_uncleared(&reading->sql);
 	where_add_sources(&reading->sql, &reading->answer->selection);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "daemon/query/fleet/status.h"
 #include "daemon/query/fleet/times.h"
 #include "daemon/query/fleet/where.h"
 
@@ -43,25 +44,27 @@ static int survey_periods(struct reading *reading)
 }
 
 /* 1 if any of them is in the window, 0, or a failure. */
-static int note_gaps(struct reading *reading, struct cursor *rows, struct window life)
+static int note_gaps(struct reading *reading, struct cursor *rows, struct window life, uint64_t key,
+		     const Kprof__Source *source)
 {
 	struct answer *answer = reading->answer;
 	struct cursor states = row_take_array(rows, 1);
 	struct cursor reasons = row_take_arrays(rows, 1);
 	struct cursor windows = row_take_arrays(rows, sizeof(uint64_t));
 	int noted = 0;
-	while (rows_remain(&states)) {
+	while (noted >= 0 && rows_remain(&states)) {
 		struct cursor times = row_take_array(&windows, sizeof(uint64_t));
 		struct window lasted = row_take_window(&times);
 		char *reason = row_take_text(&reasons);
 		if (!reason)
 			return -ENOMEM;
-		struct gap gap = {0, row_take_byte(&states), reason, lasted.from_ns,
+		struct gap gap = {(int64_t)key, row_take_byte(&states), reason, lasted.from_ns,
 				  lasted.until_ns};
 		struct window window = gap_window(&gap, life);
 		if (!window_is_empty(window_overlap(window, answer->selection.window))) {
-			coverage_note_gap(&answer->coverage, &gap, window);
-			noted = 1;
+			int rc = coverage_note_gap(&answer->coverage, &gap, window, source,
+						   answer->selection.window);
+			noted = rc < 0 ? rc : 1;
 		}
 		free(reason);
 	}
@@ -80,7 +83,12 @@ static int take_source(void *context, struct cursor *rows)
 	bool incomplete = !connected && !finished &&
 			  !window_is_empty(window_overlap(life, answer->selection.window));
 	answer->coverage.incomplete_sources += incomplete;
-	int noted = note_gaps(reading, rows, life);
+	Kprof__SourceStatus *status;
+	int rc = status_take(rows, &status);
+	if (rc < 0)
+		return rc;
+	int noted = note_gaps(reading, rows, life, key, status->source);
+	kprof__source_status__free_unpacked(status, NULL);
 	if (incomplete || noted > 0)
 		row_add_number(&reading->sources, key);
 	return noted < 0 ? noted : 0;
@@ -89,9 +97,10 @@ static int take_source(void *context, struct cursor *rows)
 static int survey_troubled(struct reading *reading)
 {
 	struct buffer *sql = &reading->sql;
-	sql_add(sql, "SELECT source, connected, finished, life_from_ns, life_until_ns, gap_states,"
-		     " gap_reasons, gap_windows FROM kprof.sources FINAL"
-		     " WHERE ((NOT connected AND NOT finished) OR notEmpty(gap_states))");
+	sql_add(sql, "SELECT source, connected, finished, life_from_ns, life_until_ns, status,"
+		     " gap_states, gap_reasons, gap_windows FROM kprof.sources FINAL"
+		     " WHERE notEmpty(status) AND ((NOT connected AND NOT finished) OR "
+		     "notEmpty(gap_states))");
 	where_add_uncleared(sql);
 	where_add_sources(sql, &reading->answer->selection);
 	where_add_gpus_of_sources(sql, &reading->answer->selection);

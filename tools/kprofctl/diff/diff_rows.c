@@ -213,11 +213,12 @@ static void remark_on_method(struct output *output, const struct comparison *com
 	output_remark_on_rest(output, comparison->count);
 }
 
-/* Owns its warnings. */
+/* Owns its warnings and its list of gaps, but borrows each gap. */
 struct joint_coverage {
 	Kprof__Coverage message;
 	uint64_t losses[LOSS_CAUSE_COUNT];
 	size_t warning_capacity;
+	size_t gap_capacity;
 	bool failed;
 };
 
@@ -234,6 +235,24 @@ __attribute__((format(printf, 2, 3))) static void warn(struct joint_coverage *jo
 	else
 		message->n_warnings++;
 	va_end(arguments);
+}
+
+static void add_gaps(struct joint_coverage *joint, const Kprof__Coverage *added)
+{
+	Kprof__Coverage *message = &joint->message;
+	message->has_gaps_left_out &= added->has_gaps_left_out;
+	message->gaps_left_out += added->gaps_left_out;
+	for (size_t i = 0; i < added->n_gaps; i++) {
+		if (ARRAY_RESERVE(message->gaps, joint->gap_capacity, message->n_gaps + 1) < 0) {
+			joint->failed = true;
+			return;
+		}
+		size_t place = message->n_gaps++;
+		for (; place > 0 && message->gaps[place - 1]->from_ns > added->gaps[i]->from_ns;
+		     place--)
+			message->gaps[place] = message->gaps[place - 1];
+		message->gaps[place] = added->gaps[i];
+	}
 }
 
 static void add_coverage(struct joint_coverage *joint, const Kprof__Coverage *added, enum side side)
@@ -255,6 +274,7 @@ static void add_coverage(struct joint_coverage *joint, const Kprof__Coverage *ad
 	}
 	for (size_t i = 0; i < added->n_warnings; i++)
 		warn(joint, "--%s: %s", side_names[side], added->warnings[i]);
+	add_gaps(joint, added);
 }
 
 static const char *model_of(const struct group *group)
@@ -313,6 +333,7 @@ static int finish(struct output *output, const struct comparison *comparison,
 	struct joint_coverage joint = {.message = KPROF__COVERAGE__INIT};
 	joint.message.losses = joint.losses;
 	joint.message.n_losses = LOSS_CAUSE_COUNT;
+	joint.message.has_gaps_left_out = true;
 	for (int side = 0; side < SIDE_COUNT; side++)
 		add_coverage(&joint, sides->kernels[side].answer.coverage, side);
 	warn_of_models(&joint, sides);
@@ -321,6 +342,7 @@ static int finish(struct output *output, const struct comparison *comparison,
 	for (size_t i = 0; i < joint.message.n_warnings; i++)
 		free(joint.message.warnings[i]);
 	free(joint.message.warnings);
+	free(joint.message.gaps);
 	return status;
 }
 

@@ -56,6 +56,7 @@ void cell_spell_exact(struct buffer *out, enum cell_type type, const struct cell
 {
 	switch (type) {
 	case CELL_TEXT:
+	case CELL_JSON:
 		spell_text(out, cell->text);
 		break;
 	case CELL_KERNEL_ID:

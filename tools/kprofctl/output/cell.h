@@ -34,6 +34,7 @@ enum cell_type {
 	CELL_DEVICES,    /* of Kprof__Device * */
 	CELL_METRICS,    /* of Kprof__Metric * */
 	CELL_BINS,       /* of struct bin */
+	CELL_JSON,       /* a text that is JSON already, for columns that only JSON shows */
 };
 
 /* How many durations lie from one value to another, both included. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "proto/array.h"
 #include "proto/clock.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/json.h"
@@ -16,6 +17,8 @@ enum coverage_column {
 	COVERAGE_INCOMPLETE,
 	COVERAGE_LOSSES,
 	COVERAGE_WARNINGS = COVERAGE_LOSSES + LOSS_COLUMN_COUNT,
+	COVERAGE_GAPS,
+	COVERAGE_GAPS_LEFT_OUT,
 	/* These are there only if the fleet has answered. */
 	COVERAGE_NODES,
 	COVERAGE_LATE_NODES,
@@ -32,6 +35,8 @@ static const struct output_column columns[COVERAGE_COLUMN_COUNT] = {
 	[COVERAGE_INCOMPLETE] = {"incomplete", .type = CELL_COUNT},
 	[COVERAGE_LOSSES] = LOSS_COLUMNS,
 	[COVERAGE_WARNINGS] = {"warnings", .type = CELL_TEXTS},
+	[COVERAGE_GAPS] = {"gaps", .type = CELL_JSON},
+	[COVERAGE_GAPS_LEFT_OUT] = {"gaps_left_out", .type = CELL_COUNT},
 	[COVERAGE_NODES] = {"nodes", .type = CELL_COUNT},
 	[COVERAGE_LATE_NODES] = {"late_nodes", .type = CELL_TEXTS},
 	[COVERAGE_MISSING_NODES] = {"missing_nodes", .type = CELL_TEXTS},
@@ -39,14 +44,47 @@ static const struct output_column columns[COVERAGE_COLUMN_COUNT] = {
 	[COVERAGE_COMPLETE_UNTIL] = {"complete_until", .type = CELL_INSTANT},
 };
 
+static void append_gap(struct buffer *out, const Kprof__Gap *gap)
+{
+	static const struct output_column gap_columns[] = {
+		{"from", .type = CELL_INSTANT}, {"to", .type = CELL_INSTANT},
+		{"state", .type = CELL_TEXT},   {"reason", .type = CELL_TEXT},
+		{"host", .type = CELL_TEXT},    {"pid", .type = CELL_NUMBER},
+		{"job", .type = CELL_TEXT},     {"rank", .type = CELL_NUMBER},
+	};
+	const struct cell cells[ARRAY_LENGTH(gap_columns)] = {
+		CELL_OF(gap, from_ns),  CELL_OF(gap, to_ns),  cell_text(gap->state),
+		cell_text(gap->reason), cell_text(gap->host), CELL_OF(gap, pid),
+		cell_text(gap->job),    CELL_OF(gap, rank),
+	};
+	json_append_object(out, gap_columns, cells, ARRAY_LENGTH(gap_columns));
+}
+
+/* The cell borrows from `text`. It is not known if the daemon is too old to list gaps. */
+static struct cell gaps_cell(struct buffer *text, const Kprof__Coverage *coverage)
+{
+	if (!coverage->has_gaps_left_out)
+		return (struct cell){0};
+	spell_text(text, "[");
+	for (size_t i = 0; i < coverage->n_gaps; i++) {
+		spell_text(text, i ? ", " : "");
+		append_gap(text, coverage->gaps[i]);
+	}
+	spell_text(text, "]");
+	return cell_text(spell_finish(text));
+}
+
 void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 {
+	struct buffer gaps = {0};
 	struct cell cells[COVERAGE_COLUMN_COUNT] = {
 		[COVERAGE_FROM] = CELL_OF(coverage, from_ns),
 		[COVERAGE_TO] = CELL_OF(coverage, to_ns),
 		[COVERAGE_SOURCES] = cell_number(coverage->sources),
 		[COVERAGE_INCOMPLETE] = cell_number(coverage->incomplete_sources),
 		[COVERAGE_WARNINGS] = cell_list(coverage->warnings, coverage->n_warnings),
+		[COVERAGE_GAPS] = gaps_cell(&gaps, coverage),
+		[COVERAGE_GAPS_LEFT_OUT] = CELL_OF(coverage, gaps_left_out),
 	};
 	losses_fill(coverage->losses, coverage->n_losses, &cells[COVERAGE_LOSSES]);
 	const Kprof__FleetCoverage *fleet = coverage->fleet;
@@ -59,6 +97,8 @@ void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 		cells[COVERAGE_COMPLETE_UNTIL] = CELL_OF(fleet, complete_ns);
 	}
 	json_append_object(out, columns, cells, fleet ? COVERAGE_COLUMN_COUNT : COVERAGE_NODES);
+	out->failed |= gaps.failed;
+	buffer_release(&gaps);
 }
 
 static void spell_window(struct buffer *out, uint64_t from_ns, uint64_t to_ns)

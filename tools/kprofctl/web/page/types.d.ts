@@ -4,6 +4,18 @@ type Pair = [key: string, value: string];
 /** Microseconds since the Unix epoch, which a double holds exactly. `until` is not part of it. */
 type Span = { from: number; until: number };
 
+/** A time in which one source's records are missing. `to` is null while it lasts. */
+interface Gap {
+  from: string | null;
+  to: string | null;
+  state: "paused" | "silent" | "stood down" | "partial";
+  reason: string | null;
+  host: string | null;
+  pid: number | null;
+  job: string | null;
+  rank: number | null;
+}
+
 interface Coverage {
   from: string | null;
   to: string | null;
@@ -12,6 +24,9 @@ interface Coverage {
   dropped: number;
   invalid: number;
   warnings: string[];
+  /** Both are null if the daemon is too old to list gaps. */
+  gaps: Gap[] | null;
+  gaps_left_out: number | null;
   /** These are there only if the fleet has answered. */
   nodes?: number;
   late_nodes?: string[];

@@ -1,0 +1,96 @@
+/* Keeps the earliest gaps of an answer as the messages that are sent. */
+#include "daemon/query/gap_list.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/limits.h"
+#include "proto/text.h"
+
+static const char *state_name(Kprof__TracingState state)
+{
+	switch (state) {
+	case KPROF__TRACING_STATE__STATE_PAUSED:
+		return "paused";
+	case KPROF__TRACING_STATE__STATE_SILENT:
+		return "silent";
+	case KPROF__TRACING_STATE__STATE_STOOD_DOWN:
+		return "stood down";
+	default:
+		return "partial";
+	}
+}
+
+/* Leaves *copy NULL for a text that is absent or empty. Returns false if memory ran out. */
+static bool copy_text(const char *text, char **copy)
+{
+	if (!text || !*text)
+		return true;
+	*copy = text_from_bytes((const uint8_t *)text, strlen(text));
+	return *copy != NULL;
+}
+
+static Kprof__Gap *make_message(const struct gap *gap, struct window window,
+				const Kprof__Source *source)
+{
+	Kprof__Gap *message = malloc(sizeof(*message));
+	if (!message)
+		return NULL;
+	kprof__gap__init(message);
+	message->has_from_ns = window.from_ns != 0;
+	message->from_ns = window.from_ns;
+	message->has_to_ns = window.until_ns <= LIMIT_TIME_NS;
+	message->to_ns = window.until_ns;
+	message->has_pid = source->has_pid;
+	message->pid = source->pid;
+	message->has_rank = source->has_rank;
+	message->rank = source->rank;
+	if (copy_text(state_name(gap->state), &message->state) &&
+	    copy_text(gap->reason, &message->reason) && copy_text(source->host, &message->host) &&
+	    copy_text(source->job, &message->job))
+		return message;
+	kprof__gap__free_unpacked(message, NULL);
+	return NULL;
+}
+
+/* Ties are broken, so that a node and the fleet give one order. */
+static bool comes_before(struct window window, const Kprof__Source *source, const Kprof__Gap *other)
+{
+	if (window.from_ns != other->from_ns)
+		return window.from_ns < other->from_ns;
+	if (window.until_ns != other->to_ns)
+		return window.until_ns < other->to_ns;
+	if (source->rank != other->rank)
+		return source->rank < other->rank;
+	return source->pid < other->pid;
+}
+
+int gap_list_add(struct gap_list *list, const struct gap *gap, struct window window,
+		 const Kprof__Source *source)
+{
+	size_t place = list->count;
+	while (place > 0 && comes_before(window, source, list->items[place - 1]))
+		place--;
+	if (place == GAP_LIST_MAX) {
+		list->left_out++;
+		return 0;
+	}
+	Kprof__Gap *message = make_message(gap, window, source);
+	if (!message)
+		return -ENOMEM;
+	if (list->count == GAP_LIST_MAX) {
+		kprof__gap__free_unpacked(list->items[--list->count], NULL);
+		list->left_out++;
+	}
+	for (size_t i = list->count++; i > place; i--)
+		list->items[i] = list->items[i - 1];
+	list->items[place] = message;
+	return 0;
+}
+
+void gap_list_release(struct gap_list *list)
+{
+	while (list->count)
+		kprof__gap__free_unpacked(list->items[--list->count], NULL);
+}
