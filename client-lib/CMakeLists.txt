@@ -17,6 +17,7 @@ add_library(kprof_objects OBJECT
   host/collectors.c
   host/frames.c
   host/nvtx.c
+  host/wall_offset.c
   profiler/capture.c
   profiler/profiler.c
   profiler/result.c

@@ -5,8 +5,8 @@
 #include "client-lib/host/collectors.h"
 #include "client-lib/host/frames.h"
 #include "client-lib/host/skipping.h"
+#include "client-lib/host/wall_offset.h"
 #include "client-lib/runtime/intern.h"
-#include "proto/clock.h"
 
 #define MAX_CATEGORIES 256
 
@@ -70,7 +70,7 @@ int kprof_range_record(const struct kprof_range *range)
 	event_begin_range(&event, range->name, category);
 	/* Times that wrap around end before they start, and so are invalid. */
 	event.work.start_ns =
-		range->start_ns ? range->start_ns : clock_wall_ns() - range->duration_ns;
+		range->start_ns ? range->start_ns : wall_offset_now_ns() - range->duration_ns;
 	event.work.end_ns = event.work.start_ns + range->duration_ns;
 	event.metrics = range->metrics;
 	event.metric_count = range->metric_count;

@@ -4,11 +4,11 @@
 
 #include "client-lib/api/sized.h"
 #include "client-lib/host/frames.h"
+#include "client-lib/host/wall_offset.h"
 #include "client-lib/include/kprof.h"
 #include "client-lib/profiler/capture.h"
 #include "client-lib/runtime/report.h"
 #include "client-lib/runtime/runtime.h"
-#include "proto/clock.h"
 #include "proto/transfer_names.h"
 
 _Static_assert((int)KPROF_MEMORY_MANAGED == (int)MEMORY_MANAGED, "the two lists agree");
@@ -74,7 +74,7 @@ int kprof_launch_record(const char *name, uint64_t correlation)
 		return -EINVAL;
 	if (!runtime_is_recording(FAMILY_LAUNCH))
 		return 0;
-	uint64_t now_ns = clock_wall_ns();
+	uint64_t now_ns = wall_offset_now_ns();
 	struct event event = event_of_launch(name, now_ns, now_ns, frames_thread(), correlation);
 	return report(&event, AUDIENCE_STREAM);
 }

@@ -9,6 +9,8 @@
 
 #include "client-lib/host/collectors.h"
 #include "client-lib/host/skipping.h"
+#include "client-lib/host/wall_offset.h"
+#include "client-lib/profiler/capture.h"
 #include "client-lib/runtime/keeping_errno.h"
 #include "client-lib/runtime/recorder.h"
 #include "client-lib/runtime/runtime.h"
@@ -33,6 +35,8 @@ struct frame {
 	int owner_depth;
 	unsigned audiences;
 	struct event event;
+	/* The event's start on the steady clock. */
+	uint64_t began_ns;
 	struct nesting nestings[AUDIENCE_COUNT];
 	char *name;
 	size_t name_capacity;
@@ -51,7 +55,7 @@ struct stack {
 	/* NULL if another thread has it. */
 	struct seat *seat;
 	uint64_t open_ranges[AUDIENCE_COUNT];
-	/* Self time has been given out up to here. */
+	/* Self time has been given out up to this steady time. */
 	uint64_t charged_ns;
 	uint64_t thread;
 	/* A collector that opens ranges of its own must not come back in. */
@@ -178,17 +182,29 @@ static struct frame *innermost_range(const struct stack *stack, int audience)
 	return NULL;
 }
 
-/* Gives the time since the last call to the innermost range, and returns the present. */
+/* Gives the time since the last call to the innermost range, and returns the steady time. */
 static uint64_t charge(struct stack *stack)
 {
-	uint64_t now_ns = clock_wall_ns();
+	uint64_t now_ns = clock_steady_ns();
 #pragma GCC unroll 2
 	for (int audience = 0; audience < AUDIENCE_COUNT; audience++) {
 		struct frame *frame = innermost_range(stack, audience);
-		if (frame && now_ns > stack->charged_ns)
+		if (frame)
 			frame->nestings[audience].self_ns += now_ns - stack->charged_ns;
 	}
 	return stack->charged_ns = now_ns;
+}
+
+static void start_timing(struct stack *stack, struct frame *frame)
+{
+	frame->began_ns = charge(stack);
+	frame->event.work.start_ns = frame->began_ns + wall_offset_ns(frame->began_ns);
+}
+
+static void stop_timing(struct stack *stack, struct frame *frame)
+{
+	uint64_t duration_ns = charge(stack) - frame->began_ns;
+	frame->event.work.end_ns = frame->event.work.start_ns + duration_ns;
 }
 
 /* The place of the owner's last frame, or -1. */
@@ -242,7 +258,7 @@ static void start_frame(struct stack *stack, struct frame *frame, unsigned audie
 	stack->busy = true;
 	collectors_start(&frame->measurement, on_host ? KPROF_DEVICE_HOST : work->device);
 	stack->busy = false;
-	work->start_ns = charge(stack);
+	start_timing(stack, frame);
 	frame->audiences = audiences;
 	for (int audience = 0; audience < AUDIENCE_COUNT; audience++)
 		if (nests(frame, audience))
@@ -285,13 +301,18 @@ int frames_begin(const void *owner, const struct event *event, unsigned audience
 
 static void set_nesting(struct work *work, const struct nesting *nesting)
 {
-	uint64_t duration_ns = work->end_ns - work->start_ns;
 	work->depth = nesting->depth;
-	/* It can be more if the system's clock was set back. */
-	work->self_ns = nesting->self_ns < duration_ns ? nesting->self_ns : duration_ns;
+	work->self_ns = nesting->self_ns;
 }
 
-static int report_range(struct event *event, unsigned audiences,
+int frames_report(const struct event *event, unsigned audiences, uint64_t began_ns)
+{
+	if (audiences & AUDIENCE_PROFILE)
+		capture_add_timed(event, began_ns);
+	return report(event, audiences & AUDIENCE_STREAM);
+}
+
+static int report_range(struct event *event, unsigned audiences, uint64_t began_ns,
 			const struct nesting nestings[AUDIENCE_COUNT])
 {
 	int rc = 0;
@@ -299,7 +320,7 @@ static int report_range(struct event *event, unsigned audiences,
 		if (!(audiences & 1U << audience))
 			continue;
 		set_nesting(&event->work, &nestings[audience]);
-		int result = report(event, 1U << audience);
+		int result = frames_report(event, 1U << audience, began_ns);
 		rc = rc ? rc : result;
 	}
 	return rc;
@@ -307,7 +328,7 @@ static int report_range(struct event *event, unsigned audiences,
 
 static void stop_frame(struct stack *stack, struct frame *frame)
 {
-	frame->event.work.end_ns = charge(stack);
+	stop_timing(stack, frame);
 	stack->busy = true;
 	if (frame->measurement.running)
 		collectors_stop(&frame->measurement, &frame->metrics);
@@ -322,9 +343,9 @@ static int finish_frame(struct stack *stack, struct frame *frame)
 {
 	stop_frame(stack, frame);
 	if (!kind_is_on_host(frame->event.kind))
-		return report(&frame->event, frame->audiences);
+		return frames_report(&frame->event, frame->audiences, frame->began_ns);
 	frame->event.work.thread = stack->thread;
-	return report_range(&frame->event, frame->audiences, frame->nestings);
+	return report_range(&frame->event, frame->audiences, frame->began_ns, frame->nestings);
 }
 
 static void remove_frame(struct stack *stack, size_t place)
@@ -391,7 +412,7 @@ static bool begin_plain_range(struct stack *stack, const char *name, const char 
 	frame->event.name_length = (uint32_t)length;
 	frame->metrics.count = 0;
 	frame->measurement.running = 0;
-	frame->event.work.start_ns = charge(stack);
+	start_timing(stack, frame);
 	frame->nestings[STREAM] = (struct nesting){.depth = stack->open_ranges[STREAM]++};
 	stack->count++;
 	return true;
@@ -430,7 +451,7 @@ __attribute__((flatten)) int frames_end_range(void)
 	if (frame->owner != &api_ranges || frame->audiences != AUDIENCE_STREAM ||
 	    frame->measurement.running || frame->name_capacity > KEPT_NAME_BYTES)
 		return end_any_range();
-	frame->event.work.end_ns = charge(stack);
+	stop_timing(stack, frame);
 	frame->event.work.thread = stack->thread;
 	frame->event.metrics = frame->metrics.items;
 	frame->event.metric_count = frame->metrics.count;
@@ -442,9 +463,11 @@ __attribute__((flatten)) int frames_end_range(void)
 }
 
 /* Takes the time that the two share from the parent, as far as it still has it. */
-static void deduct(struct frame *parent, int audience, const struct work *child, uint64_t now_ns)
+static void deduct(struct frame *parent, int audience, const struct work *child, uint64_t steady_ns)
 {
-	uint64_t parent_start_ns = parent->event.work.start_ns;
+	/* The child's times are by the wall clock as it is now, which may have been set since. */
+	uint64_t now_ns = steady_ns + wall_offset_ns(steady_ns);
+	uint64_t parent_start_ns = now_ns - (steady_ns - parent->began_ns);
 	uint64_t from_ns = child->start_ns > parent_start_ns ? child->start_ns : parent_start_ns;
 	uint64_t to_ns = child->end_ns < now_ns ? child->end_ns : now_ns;
 	uint64_t shared_ns = to_ns > from_ns ? to_ns - from_ns : 0;
@@ -463,12 +486,12 @@ int frames_add_child(const struct event *event, unsigned audiences)
 		return report_loss(rc, audiences);
 
 	struct stack *stack = existing_stack();
-	uint64_t now_ns = stack ? charge(stack) : 0;
+	uint64_t steady_ns = stack ? charge(stack) : 0;
 	struct nesting nestings[AUDIENCE_COUNT];
 	for (int audience = 0; audience < AUDIENCE_COUNT; audience++) {
 		struct frame *parent = stack ? innermost_range(stack, audience) : NULL;
 		if (parent && audiences & 1U << audience)
-			deduct(parent, audience, &event->work, now_ns);
+			deduct(parent, audience, &event->work, steady_ns);
 		nestings[audience].depth = stack ? stack->open_ranges[audience] : 0;
 		nestings[audience].self_ns = event->work.end_ns - event->work.start_ns;
 	}
@@ -476,7 +499,7 @@ int frames_add_child(const struct event *event, unsigned audiences)
 	child.work.thread = frames_thread();
 	child.metrics = metrics.items;
 	child.metric_count = metrics.count;
-	return report_range(&child, audiences, nestings);
+	return report_range(&child, audiences, 0, nestings);
 }
 
 int frames_add_metric(const struct kprof_metric *metric)

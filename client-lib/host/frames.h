@@ -25,6 +25,11 @@ int frames_end_range(void);
 
 /* Records a range that has its times, as a child of the open one. */
 int frames_add_child(const struct event *event, unsigned audiences);
+/*
+ * Passes on a finished record, as `report` does. `began_ns` is its start on the steady clock, or 0
+ * if the library did not time it.
+ */
+int frames_report(const struct event *event, unsigned audiences, uint64_t began_ns);
 int frames_add_metric(const struct kprof_metric *metric);
 /* The system's id of the calling thread. */
 uint64_t frames_thread(void);

@@ -9,6 +9,7 @@
 #include <wchar.h>
 
 #include "client-lib/host/frames.h"
+#include "client-lib/host/wall_offset.h"
 #include "client-lib/runtime/intern.h"
 #include "client-lib/runtime/keeping_errno.h"
 #include "client-lib/runtime/runtime.h"
@@ -59,6 +60,8 @@ struct started {
 	UT_hash_handle hh;
 	uint64_t id;
 	unsigned audiences;
+	/* The event's start on the steady clock. */
+	uint64_t began_ns;
 	struct event event;
 	char name[];
 };
@@ -136,7 +139,7 @@ static void domain_mark(const void *domain, const struct attributes *attributes)
 	char *converted;
 	unsigned audiences = describe(domain, attributes, &event, &converted);
 	if (audiences) {
-		event.work.start_ns = event.work.end_ns = clock_wall_ns();
+		event.work.start_ns = event.work.end_ns = wall_offset_now_ns();
 		frames_add_child(&event, audiences);
 	}
 	free(converted);
@@ -169,7 +172,8 @@ static int keep_started(const struct event *event, unsigned audiences, uint64_t 
 	*range = (struct started){.audiences = audiences, .event = *event};
 	range->event.name = memcpy(range->name, event->name, length + 1);
 	range->event.work.thread = frames_thread();
-	range->event.work.start_ns = clock_wall_ns();
+	range->began_ns = clock_steady_ns();
+	range->event.work.start_ns = range->began_ns + wall_offset_ns(range->began_ns);
 
 	pthread_mutex_lock(&lock);
 	int rc = -E2BIG;
@@ -202,7 +206,7 @@ static uint64_t domain_start(const void *domain, const struct attributes *attrib
 /* Such a range belongs to no thread's nesting, so all of it is self time. */
 static void range_end(uint64_t id)
 {
-	uint64_t now_ns = clock_wall_ns();
+	uint64_t now_ns = clock_steady_ns();
 	if (id == UNWANTED || (id && id <= last_inherited_id))
 		return;
 	struct started *range;
@@ -215,9 +219,10 @@ static void range_end(uint64_t id)
 		report_loss(-ENOENT, frames_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL));
 		return;
 	}
-	range->event.work.end_ns = now_ns;
-	range->event.work.self_ns = now_ns - range->event.work.start_ns;
-	report(&range->event, range->audiences);
+	struct work *work = &range->event.work;
+	work->self_ns = now_ns - range->began_ns;
+	work->end_ns = work->start_ns + work->self_ns;
+	frames_report(&range->event, range->audiences, range->began_ns);
 	free(range);
 }
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client-lib/host/wall_offset.h"
 #include "client-lib/profiler/result.h"
 #include "client-lib/runtime/runtime.h"
 #include "proto/clock.h"
@@ -15,6 +16,8 @@
 #define TICK_FIELDS 8
 #define TICKS_IDLE 3
 #define TICKS_WAITING 4
+/* Where the clocks are emulated, as in some sandboxes, their offset may drift by less. */
+#define NOTABLE_STEP_NS ((int64_t)MILLISECOND_NS)
 
 struct system_ticks {
 	uint64_t busy;
@@ -31,6 +34,9 @@ static bool missed_work;
 static struct system_ticks first_ticks;
 static uint64_t first_cpu_ns;
 static uint64_t first_steady_ns;
+
+/* The wall clock's offset at the span's start. The summary's times are steady times plus this. */
+static uint64_t first_offset_ns;
 
 bool capture_is_open(void)
 {
@@ -49,7 +55,28 @@ static struct kprof_result *lock_result(void)
 	return result;
 }
 
+static bool is_within(const struct kprof_summary *span, uint64_t time_ns)
+{
+	return time_ns >= span->start_ns && time_ns < span->end_ns;
+}
+
+static bool starts_within(const struct kprof_summary *span, uint64_t start_ns, uint64_t began_ns)
+{
+	if (began_ns)
+		return is_within(span, began_ns + first_offset_ns);
+	if (is_within(span, start_ns))
+		return true;
+	/* It may have been timed after a step of the wall clock. */
+	uint64_t moved_ns = start_ns - (wall_offset_refresh() - first_offset_ns);
+	return moved_ns <= LIMIT_TIME_NS && is_within(span, moved_ns);
+}
+
 void capture_add(const struct event *event)
+{
+	capture_add_timed(event, 0);
+}
+
+void capture_add_timed(const struct event *event, uint64_t began_ns)
 {
 	struct kprof_result *result = lock_result();
 	if (!result)
@@ -59,7 +86,7 @@ void capture_add(const struct event *event)
 	int rc = event_check(event);
 	if (rc < 0)
 		result_count_loss(result, event_loss_cause(rc), 1);
-	else if (event->work.start_ns >= span->start_ns && event->work.start_ns < span->end_ns)
+	else if (starts_within(span, event->work.start_ns, began_ns))
 		result_add(result, event);
 	else
 		missed_work |= !kind_is_on_host(event->kind);
@@ -124,7 +151,8 @@ void capture_open(struct kprof_result *result)
 	pthread_mutex_lock(&lock);
 	open_result = result;
 	missed_work = false;
-	summary->start_ns = clock_wall_ns();
+	first_offset_ns = wall_offset_refresh();
+	summary->start_ns = clock_steady_ns() + first_offset_ns;
 	pthread_mutex_unlock(&lock);
 	summary->span = runtime_open_span(summary->start_ns);
 }
@@ -133,8 +161,7 @@ void capture_end(void)
 {
 	struct kprof_summary *summary = result_summary(open_result);
 	pthread_mutex_lock(&lock);
-	uint64_t now_ns = clock_wall_ns();
-	summary->end_ns = (now_ns > summary->start_ns ? now_ns : summary->start_ns) + 1;
+	summary->end_ns = clock_steady_ns() + first_offset_ns + 1;
 	pthread_mutex_unlock(&lock);
 	uint64_t cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - first_cpu_ns;
 	summary->process_cpu = (double)cpu_ns / (double)(clock_steady_ns() - first_steady_ns + 1);
@@ -145,12 +172,19 @@ struct kprof_result *capture_close(void)
 {
 	pthread_mutex_lock(&lock);
 	struct kprof_result *result = atomic_exchange(&open_result, NULL);
-	if (missed_work && !result_summary(result)->warning)
-		result_summary(result)->warning =
+	struct kprof_summary *summary = result_summary(result);
+	int64_t step_ns = (int64_t)(wall_offset_refresh() - first_offset_ns);
+	if (llabs(step_ns) >= NOTABLE_STEP_NS && !summary->warning)
+		summary->warning =
+			"the system's clock was set during the span, so records that came "
+			"with their own times may be missing or have wrong durations";
+	if (missed_work && !summary->warning)
+		summary->warning =
 			"kernels or copies were left out, since they start outside the span: they "
 			"are another thread's, or their clock is not that of kprof_clock_ns";
 	pthread_mutex_unlock(&lock);
-	runtime_close_span(result_summary(result)->end_ns);
+	/* The store selects by wall time, so its span has to reach past a step forwards. */
+	runtime_close_span(summary->end_ns + (step_ns > 0 ? (uint64_t)step_ns : 0));
 	result_finish(result);
 	return result;
 }
