@@ -17,6 +17,8 @@ add_library(kprof_objects OBJECT
   host/collectors.c
   host/frames.c
   host/nvtx.c
+  host/nvtx_payload.c
+  host/nvtx_schemas.c
   host/wall_offset.c
   profiler/capture.c
   profiler/profiler.c

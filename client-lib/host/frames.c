@@ -228,13 +228,20 @@ static struct frame *spare_frame(struct stack *stack)
 	return frame;
 }
 
-static int copy_event(struct frame *frame, const struct event *event)
+static inline int copy_name(struct frame *frame, const char *name)
 {
-	size_t length = strnlen(event->name, LIMIT_NAME_BYTES + 1);
+	size_t length = strnlen(name, LIMIT_NAME_BYTES + 1);
 	if (length > LIMIT_NAME_BYTES)
 		return -E2BIG;
 	if (ARRAY_RESERVE(frame->name, frame->name_capacity, length + 1) < 0)
 		return -ENOBUFS;
+	frame->event.name = memcpy(frame->name, name, length + 1);
+	frame->event.name_length = (uint32_t)length;
+	return 0;
+}
+
+static int copy_event(struct frame *frame, const struct event *event)
+{
 	if (event->kind == KPROF__KIND__KIND_RANGE) {
 		/* The rest is set as it starts and ends. */
 		frame->event.kind = event->kind;
@@ -243,8 +250,9 @@ static int copy_event(struct frame *frame, const struct event *event)
 	} else {
 		frame->event = *event;
 	}
-	frame->event.name = memcpy(frame->name, event->name, length + 1);
-	frame->event.name_length = (uint32_t)length;
+	int rc = copy_name(frame, event->name);
+	if (rc < 0)
+		return rc;
 	frame->metrics.count = 0;
 	return event->metric_count
 		       ? metrics_add(&frame->metrics, event->metrics, event->metric_count)
@@ -387,6 +395,14 @@ static int end(const void *owner)
 int frames_end(const void *owner)
 {
 	return KEEPING_ERRNO(end(owner));
+}
+
+void frames_rename(const void *owner, const char *name)
+{
+	struct stack *stack = existing_stack();
+	ssize_t place = stack && !stack->busy && !stack->unplaced ? last_of(stack, owner) : -1;
+	if (place >= 0)
+		KEEPING_ERRNO(copy_name(stack->frames[place], name));
 }
 
 static __attribute__((noinline)) int begin_any_range(const char *name, const char *category,

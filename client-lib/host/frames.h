@@ -22,6 +22,8 @@ int frames_end(const void *owner);
 /* The same for kprof_range_begin and kprof_range_end, with their results. No category: -EINVAL. */
 int frames_begin_range(const char *name, const char *category, uint32_t level);
 int frames_end_range(void);
+/* Renames what frames_end would close. It keeps its name if the new one cannot be stored. */
+void frames_rename(const void *owner, const char *name);
 
 /* Records a range that has its times, as a child of the open one. */
 int frames_add_child(const struct event *event, unsigned audiences);

@@ -204,7 +204,7 @@ static uint64_t domain_start(const void *domain, const struct attributes *attrib
 }
 
 /* Such a range belongs to no thread's nesting, so all of it is self time. */
-static void range_end(uint64_t id)
+void nvtx_end(uint64_t id, const char *name)
 {
 	uint64_t now_ns = clock_steady_ns();
 	if (id == UNWANTED || (id && id <= last_inherited_id))
@@ -219,6 +219,8 @@ static void range_end(uint64_t id)
 		report_loss(-ENOENT, frames_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL));
 		return;
 	}
+	if (name && *name && strnlen(name, LIMIT_NAME_BYTES + 1) <= LIMIT_NAME_BYTES)
+		range->event.name = name;
 	struct work *work = &range->event.work;
 	work->self_ns = now_ns - range->began_ns;
 	work->end_ns = work->start_ns + work->self_ns;
@@ -226,10 +228,37 @@ static void range_end(uint64_t id)
 	free(range);
 }
 
+static void range_end(uint64_t id)
+{
+	nvtx_end(id, NULL);
+}
+
 static void domain_end(const void *domain, uint64_t id)
 {
 	(void)domain;
 	range_end(id);
+}
+
+void nvtx_mark(const void *domain, const char *name)
+{
+	domain_mark(domain, ATTRIBUTES(MESSAGE_NARROW, name));
+}
+
+int nvtx_push(const void *domain, const char *name)
+{
+	return domain_push(domain, ATTRIBUTES(MESSAGE_NARROW, name));
+}
+
+int nvtx_pop(const void *domain, const char *name)
+{
+	if (name && *name)
+		frames_rename(domain_of(domain), name);
+	return domain_pop(domain);
+}
+
+uint64_t nvtx_start(const void *domain, const char *name)
+{
+	return domain_start(domain, ATTRIBUTES(MESSAGE_NARROW, name));
 }
 
 static const char *intern_or_tell(const char *text)

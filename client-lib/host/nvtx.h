@@ -16,3 +16,13 @@ InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id));
 
 /* Whether that has succeeded. NVTX waits with it until its first call. */
 bool nvtx_is_hooked(void);
+
+/*
+ * NVTX's core calls, with their results, for its extensions. Any thread may call them, and `name`
+ * may be NULL. A name that is given to nvtx_pop or nvtx_end replaces the range's own.
+ */
+void nvtx_mark(const void *domain, const char *name);
+int nvtx_push(const void *domain, const char *name);
+int nvtx_pop(const void *domain, const char *name);
+uint64_t nvtx_start(const void *domain, const char *name);
+void nvtx_end(uint64_t id, const char *name);

@@ -122,7 +122,11 @@ def test_it_needs_only_glibc_and_exports_what_its_headers_declare():
     headers = "".join(path.read_text() for path in (ROOT / "client-lib/include").iterdir())
     declared = set(re.findall(r"^KPROF_API [^(]*\b(kprof_\w+)\(", headers, re.M))
     exported = set(run("nm", "-D", "--defined-only", "-j", LIBKPROF).stdout.split())
-    assert exported == declared | {"InitializeInjection", "InitializeInjectionNvtx2"}
+    assert exported == declared | {
+        "InitializeInjection",
+        "InitializeInjectionNvtx2",
+        "InitializeInjectionNvtxExtension",
+    }
 
 
 def test_eight_processes_of_four_threads_store_each_record_once(daemon):
