@@ -44,7 +44,9 @@ if(KPROF_HAVE_CUPTI)
     cupti/devices.c
     cupti/library.c
     cupti/loans.c
-    cupti/tracer.c)
+    cupti/mps.c
+    cupti/tracer.c
+    cupti/versions.c)
   target_link_libraries(kprof_objects PRIVATE cupti_headers)
 else()
   target_sources(kprof_objects PRIVATE cupti/no_tracer.c)

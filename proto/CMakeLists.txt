@@ -17,11 +17,14 @@ add_library(kprof_proto STATIC
   ${generated}
   array.c
   buffer.c
+  cupti_releases.c
+  cupti_search.c
   filters.c
   frame.c
   group_keys.c
   histogram.c
   packing.c
+  python_folders.c
   records.c
   shape.c
   sockets.c

@@ -2,87 +2,53 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "client-lib/runtime/log.h"
 #include "client-lib/runtime/settings.h"
-#include "proto/array.h"
 
-#define FLAGS (RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)
-
-static const char *const majors[] = {"13", "12"};
-/* From the runtime's folder: a toolkit or one wheel, a wheel each, an older toolkit. */
-static const char *const places_beside[] = {"", "../../cuda_cupti/lib/", "../extras/CUPTI/lib64/"};
-/* The first is the loader's own search. */
-static const char *const system_places[] = {"", "/usr/local/cuda/lib64/",
-					    "/usr/local/cuda/extras/CUPTI/lib64/"};
-
-/* The CUDA runtime that the program has loaded. Both are empty if there is none. */
-struct runtime {
-	char folder[PATH_MAX];
-	char major[4];
-};
-
-static int note_runtime(struct dl_phdr_info *object, size_t size, void *data)
+/* Without the driver, some releases of CUPTI crash in their first call. */
+static bool open_driver(struct library *library, char *reason, size_t reason_bytes)
 {
-	(void)size;
-	static const char stem[] = "/libcudart.so.";
-	struct runtime *runtime = data;
-	const char *file = object->dlpi_name ? strrchr(object->dlpi_name, '/') : NULL;
-	if (!file || strncmp(file, stem, strlen(stem)) != 0)
-		return 0;
-	snprintf(runtime->folder, sizeof(runtime->folder), "%.*s/", (int)(file - object->dlpi_name),
-		 object->dlpi_name);
-	snprintf(runtime->major, sizeof(runtime->major), "%.2s", file + strlen(stem));
-	return 1;
-}
-
-static void *open_in(const char *folder, const char *place, const char *major, int flags)
-{
-	char path[PATH_MAX];
-	int length = snprintf(path, sizeof(path), "%s%slibcupti.so.%s", folder, place, major);
-	return (size_t)length < sizeof(path) ? dlopen(path, flags) : NULL;
-}
-
-static void *open_from_system(const char *major)
-{
-	void *handle = NULL;
-	for (size_t i = 0; !handle && i < ARRAY_LENGTH(system_places); i++)
-		handle = open_in("", system_places[i], major, FLAGS);
-	return handle;
-}
-
-static void *open_unasked(void)
-{
-	struct runtime runtime = {0};
-	void *handle = NULL;
-	if (dl_iterate_phdr(note_runtime, &runtime)) {
-		for (size_t i = 0; !handle && i < ARRAY_LENGTH(places_beside); i++)
-			handle = open_in(runtime.folder, places_beside[i], runtime.major, FLAGS);
-		/* A newer one may be too new for the driver. */
-		if (!handle)
-			handle = open_from_system(runtime.major);
+	library->driver = dlopen("libcuda.so.1", CUPTI_SEARCH_FLAGS);
+	if (!library->driver) {
+		snprintf(reason, reason_bytes, "there is no NVIDIA driver: %s", dlerror());
+		return false;
 	}
-	for (size_t i = 0; !handle && i < ARRAY_LENGTH(majors); i++)
-		handle = open_from_system(majors[i]);
+	cupti_search_driver_release(library->driver, library->driver_release);
+#define RESOLVE(name) library->name = dlsym(library->driver, #name);
+	DRIVER_FUNCTIONS(RESOLVE)
+#undef RESOLVE
+	return true;
+}
+
+/* A later `import torch` binds to the copy that is loaded, and fails if that is older than its own.
+ */
+static void *open_from_python(const char *driver_release)
+{
+	/* These are large for the stack of the program's thread, and CUPTI is loaded only once. */
+	static struct python python;
+	static char path[PATH_MAX];
+	if (!python_of_process(&python) || !cupti_search_python(&python, driver_release, path))
+		return NULL;
+	void *handle = dlopen(path, CUPTI_SEARCH_FLAGS);
+	if (!handle)
+		log_line("cannot load Python's CUPTI: %s", dlerror());
 	return handle;
 }
 
-static void *open_library(char *reason, size_t reason_bytes)
+static void *open_library(const char *driver_release, char *reason, size_t reason_bytes)
 {
-	void *handle = NULL;
-	for (size_t i = 0; !handle && i < ARRAY_LENGTH(majors); i++)
-		handle = open_in("", "", majors[i], FLAGS | RTLD_NOLOAD);
-
+	void *handle = cupti_search_loaded();
 	snprintf(reason, reason_bytes, "found no libcupti.so.12 or .13: set KPROF_CUPTI to one");
 	const char *path = settings_variable("KPROF_CUPTI");
-	if (!handle && path && !(handle = dlopen(path, FLAGS))) {
+	if (!handle && path && !(handle = dlopen(path, CUPTI_SEARCH_FLAGS))) {
 		snprintf(reason, reason_bytes, "cannot load KPROF_CUPTI: %s", dlerror());
 		log_line("%s", reason);
 	}
-	return handle ? handle : open_unasked();
+	if (!handle)
+		handle = open_from_python(driver_release);
+	return handle ? handle : cupti_search_toolkits(driver_release);
 }
 
 static const char *resolve(struct library *library, void *handle)
@@ -100,7 +66,9 @@ static const char *resolve(struct library *library, void *handle)
 
 int library_load(struct library *library, char *reason, size_t reason_bytes)
 {
-	void *handle = open_library(reason, reason_bytes);
+	if (!open_driver(library, reason, reason_bytes))
+		return -ENODEV;
+	void *handle = open_library(library->driver_release, reason, reason_bytes);
 	const char *missing = handle ? resolve(library, handle) : NULL;
 	/* The program must not find our failures as its own. */
 	dlerror();

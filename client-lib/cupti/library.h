@@ -4,6 +4,8 @@
 #include <cupti.h>
 #include <stddef.h>
 
+#include "proto/cupti_search.h"
+
 #define CUPTI_FUNCTIONS(X)                   \
 	X(cuptiActivityDisable)              \
 	X(cuptiActivityEnable)               \
@@ -19,6 +21,13 @@
 	X(cuptiSubscribe)                    \
 	X(cuptiUnsubscribe)
 
+/* Each of these is NULL if the driver lacks it. */
+#define DRIVER_FUNCTIONS(X)     \
+	X(cuDeviceGet)          \
+	X(cuDeviceGetAttribute) \
+	X(cuDeviceGetCount)     \
+	X(cuDriverGetVersion)
+
 /* As cuptiGetVersion counts. */
 #define LIBRARY_VERSION_12 18
 #define LIBRARY_VERSION_13 130000
@@ -28,12 +37,16 @@ struct library {
 	/* What dlopen returned. */
 	void *handle;
 	uint32_t version;
+	/* The handle of libcuda, or NULL, and its release, or "". */
+	void *driver;
+	char driver_release[DRIVER_RELEASE_BYTES];
 #define DECLARE(name) __typeof__(name) *(name);
 	CUPTI_FUNCTIONS(DECLARE)
+	DRIVER_FUNCTIONS(DECLARE)
 #undef DECLARE
 	/* NULL before CUPTI 12.6. */
 	CUptiResult (*cuptiActivityEnableDriverApi)(CUpti_CallbackId call, uint8_t enable);
 };
 
-/* It stays loaded. A failure is explained in `reason`. */
+/* Loads the driver and then CUPTI, which both stay loaded. A failure is explained in `reason`. */
 int library_load(struct library *library, char *reason, size_t reason_bytes);

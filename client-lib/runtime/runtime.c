@@ -240,6 +240,14 @@ int runtime_describe_device(const Kprof__Device *device)
 	return known ? -EEXIST : 0;
 }
 
+void runtime_describe_versions(const Kprof__Versions *versions)
+{
+	shared_lock();
+	process->versions = *versions;
+	process->version_changes++;
+	shared_unlock();
+}
+
 /* Whether this process has anything to send. A start that failed is tried again. */
 static bool is_in_use(void)
 {

@@ -29,6 +29,8 @@ uint32_t runtime_open_span(uint64_t from_ns);
 void runtime_close_span(uint64_t to_ns);
 /* Copies it. -EEXIST: that ordinal is known. */
 int runtime_describe_device(const Kprof__Device *device);
+/* Every source of the process sends these. Their texts must live as long as the process. */
+void runtime_describe_versions(const Kprof__Versions *versions);
 int runtime_flush(uint32_t timeout_ms);
 
 /* For fork handlers: what a child leaves as it is stays reachable, and so is no leak to a checker.

@@ -28,6 +28,9 @@ struct process {
 	atomic_bool closed;
 	pid_t pid;
 	const struct tracer *tracer;
+	/* What the tracer last said of CUPTI and the driver, and how often it has. */
+	Kprof__Versions versions;
+	unsigned version_changes;
 
 	/* Oldest first. */
 	struct source *sources;

@@ -170,6 +170,20 @@ static int send_devices(struct source *source, size_t device_count)
 	return 0;
 }
 
+static int send_versions(struct source *source)
+{
+	shared_lock();
+	Kprof__Versions versions = shared.process.versions;
+	unsigned changes = shared.process.version_changes;
+	shared_unlock();
+	if (changes == source->version_changes_sent)
+		return 0;
+	int rc = sender_set_versions(source->sender, &versions);
+	if (rc == 0)
+		source->version_changes_sent = changes;
+	return rc;
+}
+
 static int send_spans(struct source *source)
 {
 	for (;;) {
@@ -212,6 +226,8 @@ int source_seal(struct source *source, const struct tracing_status *status, enum
 	if (rc == 0)
 		rc = send_devices(source, device_count);
 	if (rc == 0)
+		rc = send_versions(source);
+	if (rc == 0)
 		rc = send_spans(source);
 	if (rc == 0)
 		rc = sender_seal(source->sender, seal);
@@ -232,6 +248,7 @@ static void start_over(struct source *source)
 
 	replace_sender(source, NULL);
 	source->devices_sent = 0;
+	source->version_changes_sent = 0;
 	source->status_sent = (struct tracing_status){0};
 	source->awaited_batch = 0;
 	source->said_goodbye = source->connected = false;

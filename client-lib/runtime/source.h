@@ -24,6 +24,7 @@ struct source {
 	struct sender *sender;
 	size_t settled_bytes;
 	size_t devices_sent;
+	unsigned version_changes_sent;
 	struct tracing_status status_sent;
 	/* What a flush in progress waits for. */
 	uint64_t awaited_batch;

@@ -23,8 +23,8 @@ void *notes_copy_message(const ProtobufCMessage *message)
 
 bool notes_empty(const struct notes *notes)
 {
-	return !notes->device_count && !notes->state_count && !notes->loss_count &&
-	       !notes->span_count;
+	return !notes->versions && !notes->device_count && !notes->state_count &&
+	       !notes->loss_count && !notes->span_count;
 }
 
 int notes_add_device(struct notes *notes, const Kprof__Device *device)
@@ -93,6 +93,7 @@ void notes_add_loss(struct notes *notes, Kprof__LossCause cause, uint64_t count,
 
 void notes_attach(struct notes *notes, Kprof__Batch *batch)
 {
+	batch->versions = notes->versions;
 	batch->n_devices = notes->device_count;
 	batch->devices = notes->devices;
 	batch->n_states = notes->state_count;
@@ -105,6 +106,8 @@ void notes_attach(struct notes *notes, Kprof__Batch *batch)
 
 void notes_clear(struct notes *notes)
 {
+	kprof__versions__free_unpacked(notes->versions, NULL);
+	notes->versions = NULL;
 	while (notes->device_count)
 		kprof__device__free_unpacked(notes->devices[--notes->device_count], NULL);
 	while (notes->state_count)

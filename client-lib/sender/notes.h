@@ -13,6 +13,7 @@ struct notes {
 	size_t state_count;
 	size_t loss_count;
 	size_t span_count;
+	Kprof__Versions *versions;
 	Kprof__Device *devices[NOTES_MAX];
 	Kprof__StateChange *states[NOTES_MAX];
 	Kprof__Span *spans[NOTES_MAX];

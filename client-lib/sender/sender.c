@@ -309,6 +309,16 @@ int sender_add_device(struct sender *sender, const Kprof__Device *device)
 	return rc < 0 ? rc : notes_add_device(&sender->notes, device);
 }
 
+int sender_set_versions(struct sender *sender, const Kprof__Versions *versions)
+{
+	Kprof__Versions *copy = notes_copy_message(&versions->base);
+	if (!copy)
+		return -ENOMEM;
+	kprof__versions__free_unpacked(sender->notes.versions, NULL);
+	sender->notes.versions = copy;
+	return 0;
+}
+
 int sender_add_span(struct sender *sender, uint32_t number, uint64_t from_ns, uint64_t to_ns)
 {
 	int rc = make_room_for_note(sender, sender->notes.span_count);

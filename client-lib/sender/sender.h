@@ -89,6 +89,8 @@ static inline bool sender_append(struct records *open, const uint64_t values[COL
 int sender_add_device(struct sender *sender, const Kprof__Device *device);
 int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t time_ns,
 		     const char *reason);
+/* Copies the versions, which go with the next batch. */
+int sender_set_versions(struct sender *sender, const Kprof__Versions *versions);
 /* to_ns is 0 while it is open. -ENOBUFS: try again when there is room. */
 int sender_add_span(struct sender *sender, uint32_t number, uint64_t from_ns, uint64_t to_ns);
 

@@ -41,6 +41,13 @@ static void check_device(Kprof__Device *device, struct failure *failure)
 	drop_unknown_fields((ProtobufCMessage *)device->limits);
 }
 
+static void check_versions(Kprof__Versions *versions, struct failure *failure)
+{
+	decode_text(&versions->driver_release, "the driver's release", failure);
+	decode_text(&versions->unshared_reason, "the reason for not sharing CUPTI", failure);
+	drop_unknown_fields(&versions->base);
+}
+
 static void check_time(uint64_t time_ns, struct failure *failure)
 {
 	if (time_ns > LIMIT_TIME_NS)
@@ -66,6 +73,8 @@ static int check_notes(Kprof__Batch *batch, struct failure *failure)
 			failure, -E2BIG,
 			"a batch has more than %u devices, losses, states or spans, or %u metrics",
 			LIMIT_BATCH_NOTES, LIMIT_BATCH_METRICS);
+	if (batch->versions)
+		check_versions(batch->versions, failure);
 	for (size_t i = 0; i < batch->n_devices; i++)
 		check_device(batch->devices[i], failure);
 	for (size_t i = 0; i < batch->n_losses; i++) {

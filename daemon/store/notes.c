@@ -1,4 +1,4 @@
-/* What a batch brings beside its records: devices, losses, changes of state, and spans. */
+/* What a batch brings beside its records: versions, devices, losses, changes of state, spans. */
 #include "daemon/store/internal.h"
 #include "daemon/store/rows.h"
 
@@ -14,6 +14,26 @@ static void store_device(struct store *store, int64_t source, const Kprof__Devic
 	       DB_BLOB(store->encoded.data, store->encoded.length));
 	DB_RUN(&store->db, "INSERT OR REPLACE INTO devices VALUES (?, ?, ?)", DB_INT(source),
 	       DB_INT(device->ordinal), DB_BLOB(store->encoded.data, store->encoded.length));
+}
+
+/* They are known only after the hello, and so are the one part of an identity that changes. */
+static void store_versions(struct store *store, int64_t source, Kprof__Versions *versions)
+{
+	struct db *db = &store->db;
+	sqlite3_stmt *query =
+		DB_QUERY(db, "SELECT identity FROM sources WHERE id = ?", DB_INT(source));
+	if (!db_row(db, query))
+		return;
+	Kprof__Source *stored = rows_unpack(db, query, 0, &kprof__source__descriptor);
+	sqlite3_reset(query);
+	if (!stored)
+		return;
+	Kprof__Source changed = *stored;
+	changed.versions = versions;
+	rows_pack(db, &changed.base, &store->encoded);
+	kprof__source__free_unpacked(stored, NULL);
+	DB_RUN(db, "UPDATE sources SET identity = ? WHERE id = ?",
+	       DB_BLOB(store->encoded.data, store->encoded.length), DB_INT(source));
 }
 
 /* Gaps and spans are deleted with the hour that they lie in, so there has to be one. */
@@ -50,6 +70,8 @@ static void store_span(struct store *store, int64_t source, const Kprof__Span *s
 void notes_store(struct store *store, int64_t source, const struct batch *batch)
 {
 	const Kprof__Batch *notes = batch->notes;
+	if (notes->versions)
+		store_versions(store, source, notes->versions);
 	for (size_t i = 0; i < notes->n_devices; i++)
 		store_device(store, source, notes->devices[i]);
 	for (size_t i = 0; i < notes->n_losses; i++)

@@ -9,6 +9,8 @@ from harness import BUILD, LIBKPROF, environment, kprofctl, wait_for
 from standin import cupti, step, traced
 
 DRIVER = BUILD / "tests/standin/lib/driver"
+# Each of the stand-in's releases has some of these, and test_cupti_versions.py checks which.
+OF_RELEASES = ("known faults", "sources' CUPTI")
 
 
 @pytest.fixture
@@ -21,13 +23,15 @@ def troubles(env, *arguments):
     rows = [row for row in json.loads(result.stdout)["rows"] if row["result"] != "ok"]
     assert result.returncode == any(row["result"] == "fault" for row in rows)
     assert all(row["advice"] for row in rows)
+    rows = [row for row in rows if row["check"] not in OF_RELEASES]
     return [f"{row['result']} {row['check']}: {row['detail']}" for row in rows]
 
 
 def test_a_healthy_node_has_no_trouble_and_gains_no_source(daemon, healthy):
     text = kprofctl("doctor", env=healthy).stdout
     assert "with 2 GPUs" in text
-    assert text.endswith("Total: 0 faults, 0 warnings.\n")
+    assert "[warning] known faults: with CUPTI 13.0.1, tracing CUDA graphs" in text
+    assert text.endswith("Total: 0 faults, 1 warning.\n")
     assert daemon.rows("status") == []
 
 
@@ -47,6 +51,7 @@ def test_a_healthy_node_has_no_trouble_and_gains_no_source(daemon, healthy):
         ("KPROF_LABELS", "a=1,b", "fault variables", "KPROF_LABELS"),
         ("KPROF_TRACE", "gpu,hots", "fault variables", "KPROF_TRACE"),
         ("KPROF_TRACE", "host", "warning variables", "no kernels are traced"),
+        ("KPROF_SHARE", "0", "warning variables", "own profiler can lose records"),
         ("KPROF_LABEL", "a=1", "warning variables", "close to KPROF_LABELS"),
         ("KPROF_CUPTI", "/missing/libcupti.so.13", "fault CUPTI", "No such file"),
         ("KPROF_CUPTI", "libm.so.6", "fault CUPTI", "not CUPTI"),

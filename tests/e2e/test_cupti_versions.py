@@ -1,13 +1,17 @@
 """Which CUPTI the library loads, and what it does about each release's known faults."""
 
+import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
-from client import counts, warnings
-from harness import run
+from client import counts, only, warnings
+from harness import BUILD, kprofctl, run
 from standin import cupti, real_cupti, step, traced
+from wire import RefusedError, Source, common
+
+DRIVER = BUILD / "tests/standin/lib/driver"
 
 
 def kernel(name, **options):
@@ -15,8 +19,8 @@ def kernel(name, **options):
 
 
 OBSTACLES = {
-    "no driver, 13": ("13.0", {"STANDIN_DRIVER": "none"}, "no NVIDIA driver.*error 999"),
-    "no driver, 12": ("12.6", {"STANDIN_DRIVER": "none"}, "no NVIDIA driver.*error 15"),
+    "no driver, 13": ("13.0", {"STANDIN_DRIVER": "none"}, "no NVIDIA driver: libcuda.so.1"),
+    "no driver, 12": ("12.6", {"STANDIN_DRIVER": "none"}, "no NVIDIA driver: libcuda.so.1"),
     "an old driver": ("13.0", {"STANDIN_DRIVER": "old"}, "too old.*error 15"),
     "not CUPTI": ("13.0", {"KPROF_CUPTI": "libm.so.6"}, "has no cupti"),
 }
@@ -61,3 +65,83 @@ def test_cupti_is_found_beside_the_cuda_runtime(player, daemon, folder):
     env = traced(daemon.env(), KPROF_CUPTI="")
     player.run(step("load", path=runtime / "libcudart.so.12"), kernel("k"), env=env)
     assert counts(daemon) == {"k": 1}
+
+
+def doctor(env, check):
+    result = kprofctl("doctor", "--format", "json", env=env, status=None)
+    return [row for row in json.loads(result.stdout)["rows"] if row["check"] == check]
+
+
+def announce(daemon, job="train", rank=0, **versions):
+    source = Source(daemon, job=job, rank=rank)
+    source.send(versions=common.Versions(**versions), flush=True).wait_stored()
+    return source
+
+
+CRASH, LEAK, SLOWING = "can crash", "device buffers", "can slow"
+
+
+@pytest.mark.parametrize(
+    ("api", "release", "faults"),
+    [
+        (18, "12.0 or 12.1", [CRASH, LEAK]),
+        (25, "API 25", [CRASH, LEAK]),
+        (28, "12.9", [CRASH, LEAK]),
+        (130000, "13.0.0", [CRASH, LEAK]),
+        (130001, "13.0.1", [LEAK]),
+        (130101, "13.1.1", [LEAK]),
+        (130200, "13.2.0", [LEAK, SLOWING]),
+        (130202, "13.2.2", [LEAK, SLOWING]),
+        (130300, "13.3.0", []),
+    ],
+)
+def test_status_warns_of_each_releases_known_faults(daemon, api, release, faults):
+    with announce(daemon, cupti_api=api, driver_cuda=12080):
+        row = only(daemon.rows("status"))
+    assert (row["cupti_version"], row["driver_version"]) == (release, "12.8")
+    assert len(row["warnings"]) == len(faults)
+    assert all(fault in text for fault, text in zip(faults, row["warnings"], strict=True))
+
+
+def test_a_source_that_sends_no_versions_has_none_and_no_warnings(daemon):
+    with Source(daemon) as source:
+        source.send(flush=True).wait_stored()
+        row = only(daemon.rows("status"))
+    assert (row["cupti_version"], row["driver_version"], row["warnings"]) == (None, None, [])
+
+
+def test_a_fault_that_eight_processes_share_is_told_once(daemon):
+    sources = [announce(daemon, rank=rank, cupti_api=130001) for rank in range(8)]
+    line = only([line for line in daemon.ctl("status").stdout.splitlines() if LEAK in line])
+    assert "rank 0 and 7 more sources: with CUPTI 13.0.1, " in line and "CUPTI 13.3" in line
+    assert "7 more sources" in only(doctor(daemon.env(), "sources' CUPTI"))["detail"]
+    with announce(daemon, rank=8, cupti_api=130100):
+        assert "8 more sources: with their releases" in daemon.ctl("status").stdout
+    for source in sources:
+        source.close()
+
+
+def test_later_versions_replace_earlier_ones_and_outlast_a_restart(daemon):
+    with announce(daemon, cupti_api=130300) as source:
+        later = common.Versions(cupti_api=130300, unshared_reason="Pages are\x1b sealed.")
+        source.send(versions=later).send(flush=True).wait_stored()
+    daemon.stop()
+    daemon.start()
+    with Source(daemon, source.id, job="other"):
+        row = only(daemon.rows("status"))
+    assert (row["job"], row["cupti_version"]) == ("train", "13.3.0")
+    assert only(row["warnings"]).startswith("Pages are\x1b sealed; ")
+    assert "\x1b" not in daemon.ctl("status").stdout
+
+
+@pytest.mark.parametrize("field", ["driver_release", "unshared_reason"])
+def test_a_text_over_the_limit_is_refused(daemon, field):
+    with Source(daemon) as source, pytest.raises(RefusedError, match="longer than 512 bytes"):
+        source.send(versions=common.Versions(**{field: "x" * 513}), flush=True).wait_stored()
+
+
+@pytest.mark.parametrize(("release", "faults"), [("12.6", [CRASH, LEAK]), ("13.1", [LEAK])])
+def test_doctor_warns_of_the_faults_of_the_cupti_that_it_finds(player, daemon, release, faults):
+    rows = doctor(traced(daemon.env(LD_LIBRARY_PATH=DRIVER), release), "known faults")
+    assert [row["result"] for row in rows] == ["warning"] * len(faults)
+    assert all(fault in row["detail"] for fault, row in zip(faults, rows, strict=True))

@@ -58,6 +58,7 @@ add_library(kprofctl_core STATIC
   rows/no_match.c
   rows/orders.c
   rows/question.c
+  rows/source_warnings.c
   rows/sources.c
   rows/view.c
   run/program.c

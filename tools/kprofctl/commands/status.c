@@ -5,7 +5,7 @@
 #include "tools/kprofctl/commands/list.h"
 #include "tools/kprofctl/output/spell.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/sources.h"
+#include "tools/kprofctl/rows/source_warnings.h"
 #include "tools/kprofctl/rows/view.h"
 
 #define TERMINAL_ENDED_ROWS 20
@@ -43,6 +43,10 @@ static const struct view_field fields[] = {
 	{FIELD_FIRST, 0, SHOWN},
 	{FIELD_LAST, 9, SHOWN},
 	{FIELD_LABELS, 10, SHOWN},
+	{FIELD_CUPTI_VERSION, 11, SHOWN},
+	{FIELD_DRIVER_VERSION, 0, SHOWN},
+	{FIELD_DRIVER_RELEASE, 12, SHOWN},
+	{FIELD_WARNINGS, 0, SHOWN},
 };
 
 static const struct output_column daemon_columns[] = {
@@ -53,6 +57,39 @@ static const struct output_column daemon_columns[] = {
 	{"fleet_lag_ns", .type = CELL_DURATION}, {"fleet_expired_records", .type = CELL_COUNT},
 	{"fleet_error", .type = CELL_TEXT},
 };
+
+/* The texts that a row's cells borrow. */
+struct version_texts {
+	struct cupti_release cupti;
+	struct short_text driver;
+	struct buffer buffers[SOURCE_MAX_WARNINGS];
+	const char *warnings[SOURCE_MAX_WARNINGS];
+};
+
+static void set_versions(struct row *row, const Kprof__Versions *versions,
+			 struct version_texts *texts)
+{
+	struct source_warning warnings[SOURCE_MAX_WARNINGS];
+	size_t count = source_warnings_list(versions, warnings);
+	for (size_t i = 0; i < count; i++) {
+		source_warning_spell(&texts->buffers[i], &warnings[i]);
+		spell_format(&texts->buffers[i], "; %s", warnings[i].advice);
+		texts->warnings[i] = spell_finish(&texts->buffers[i]);
+	}
+	row->cells[FIELD_WARNINGS] = cell_list(texts->warnings, count);
+	if (!versions)
+		return;
+	if (versions->has_cupti_api) {
+		texts->cupti = cupti_release_of(versions->cupti_api);
+		row->cells[FIELD_CUPTI_VERSION] = cell_text(texts->cupti.text);
+	}
+	if (versions->has_driver_cuda) {
+		snprintf(texts->driver.text, sizeof(texts->driver.text), "%u.%u",
+			 versions->driver_cuda / 1000, versions->driver_cuda % 1000 / 10);
+		row->cells[FIELD_DRIVER_VERSION] = cell_text(texts->driver.text);
+	}
+	row->cells[FIELD_DRIVER_RELEASE] = cell_text(versions->driver_release);
+}
 
 static int write_source(struct view *view, const Kprof__SourceStatus *status)
 {
@@ -68,7 +105,17 @@ static int write_source(struct view *view, const Kprof__SourceStatus *status)
 	losses_fill(status->losses, status->n_losses, &row.cells[FIELD_LOSSES]);
 	row.cells[FIELD_FIRST] = CELL_OF(status, first_ns);
 	row.cells[FIELD_LAST] = CELL_OF(status, last_ns);
-	return view_row(view, &row);
+	struct version_texts texts = {0};
+	set_versions(&row, status->source->versions, &texts);
+	int result = view_row(view, &row);
+	for (size_t i = 0; i < SOURCE_MAX_WARNINGS; i++)
+		buffer_release(&texts.buffers[i]);
+	return result;
+}
+
+static void remark_on_warning(const char *text, const char *advice, void *output)
+{
+	output_remark(output, "Warning for %s; %s.", text, advice);
 }
 
 static void remark_on_sources(struct output *output, const struct sources *sources)
@@ -81,6 +128,7 @@ static void remark_on_sources(struct output *output, const struct sources *sourc
 			output_remark(output, "%s.", spell_finish(&text));
 	}
 	buffer_release(&text);
+	source_warnings_summarise(sources, output->rows, remark_on_warning, output);
 	output_remark(output, "Total: %s, %s connected.",
 		      units_counted(sources->count, "source").text,
 		      units_count(sources->connected_count).text);
@@ -193,7 +241,8 @@ const struct command status_command = {
 		"Lists the sources, running ones first, and then the daemon's use of the disk.\n"
 		"A source is tracing, paused, silent (idle, or another profiler took over),\n"
 		"stood down, finished, or incomplete (it ended without saying goodbye).\n"
-		"With --fleet, one whose node has stopped reporting is unknown.\n",
+		"With --fleet, one whose node has stopped reporting is unknown.\n"
+		"Known faults of the sources' CUPTI releases follow the table, once each.\n",
 	.examples = "  kprofctl status\n"
 		    "  kprofctl status --job 4812 --format json\n"
 		    "  kprofctl status --fleet --host node7\n",

@@ -10,7 +10,7 @@
 #include "tools/kprofctl/doctor/findings.h"
 #include "tools/kprofctl/output/spell.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/sources.h"
+#include "tools/kprofctl/rows/source_warnings.h"
 
 #define ANSWER_TIMEOUT_MS 5000
 #define MOST_SOURCES_NAMED 8
@@ -74,6 +74,11 @@ static void check_store(struct findings *findings, const Kprof__DaemonStatus *da
 			     daemon->version, KPROF_VERSION_TEXT);
 }
 
+static void add_warning(const char *text, const char *advice, void *findings)
+{
+	findings_add(findings, VERDICT_WARNING, "sources' CUPTI", advice, "%s", text);
+}
+
 static void check_sources(struct findings *findings, const struct sources *sources)
 {
 	struct buffer text = {0};
@@ -91,6 +96,7 @@ static void check_sources(struct findings *findings, const struct sources *sourc
 			     "%s", spell_finish(&text));
 	}
 	buffer_release(&text);
+	source_warnings_summarise(sources, sources->connected_count, add_warning, findings);
 }
 
 static void check_answers(struct findings *findings, const struct invocation *invocation)

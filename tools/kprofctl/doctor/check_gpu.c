@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/cupti_releases.h"
 #include "tools/kprofctl/doctor/findings.h"
 #include "tools/kprofctl/doctor/gpu_probe.h"
 #include "tools/kprofctl/output/units.h"
@@ -41,38 +42,80 @@ static void judge_driver(struct findings *findings, const struct gpu_probe *prob
 			     units_counted((uint64_t)probe->devices, "GPU").text);
 }
 
-static void judge_loaded_cupti(struct findings *findings, const struct gpu_probe *probe)
+static void judge_mps(struct findings *findings, const struct gpu_probe *probe)
+{
+	if (!probe->old_gpu_under_mps)
+		return;
+	const char *told = getenv("KPROF_MPS");
+	if (told && *told && strcmp(told, "0") != 0)
+		findings_add(
+			findings, VERDICT_WARNING, "MPS",
+			"unset KPROF_MPS for programs that launch any",
+			"under MPS on a GPU before Hopper, tracing can hang cooperative kernels");
+	else
+		findings_add(
+			findings, VERDICT_WARNING, "MPS",
+			"set KPROF_MPS=1 for programs that launch none",
+			"under MPS on a GPU before Hopper no kernels are traced, since tracing "
+			"can hang cooperative ones");
+}
+
+static void add_known_faults(struct findings *findings, const struct probed_library *cupti)
+{
+	for (size_t i = 0; i < CUPTI_FAULT_COUNT; i++)
+		if (cupti_fault_applies(&cupti_faults[i], cupti->version))
+			findings_add(findings, VERDICT_WARNING, "known faults",
+				     cupti_faults[i].advice, "with CUPTI %s, %s",
+				     cupti_release_of(cupti->version).text, cupti_faults[i].effect);
+}
+
+static void judge_loaded_cupti(struct findings *findings, const char *check,
+			       const struct gpu_probe *probe)
 {
 	const struct probed_library *cupti = &probe->cupti;
 	unsigned major = cupti->version < CUPTI_VERSION_13_0 ? 12 : cupti->version / 10000;
 	bool driver_is_older = probe->devices > 0 && probe->driver.version / 1000 < major;
-	if (cupti->version < CUPTI_VERSION_OLDEST || major > 13)
-		findings_add(findings, VERDICT_FAULT, "CUPTI",
+	if (!probe->driver.loaded) {
+		findings_add(findings, VERDICT_OK, check, NULL,
+			     "found %s; with no driver it was not tried", cupti->note);
+	} else if (cupti->version < CUPTI_VERSION_OLDEST || major > 13) {
+		findings_add(findings, VERDICT_FAULT, check,
 			     "set KPROF_CUPTI to the libcupti of CUDA 12 or 13",
 			     "%s is of a release that kprof does not know", cupti->note);
-	else if (cupti->result == CUPTI_ERROR_NOT_INITIALIZED || driver_is_older)
-		findings_add(findings, VERDICT_FAULT, "CUPTI",
+	} else if (cupti->result == CUPTI_ERROR_NOT_INITIALIZED || driver_is_older) {
+		findings_add(findings, VERDICT_FAULT, check,
 			     "upgrade the driver, or set KPROF_CUPTI to an older libcupti",
 			     "the driver is too old for %s", cupti->note);
-	else if (cupti->result != 0)
-		findings_add(findings, VERDICT_FAULT, "CUPTI",
+	} else if (cupti->result != 0) {
+		findings_add(findings, VERDICT_FAULT, check,
 			     "look that number up in cupti_result.h",
 			     "%s cannot trace kernels: error %d", cupti->note, cupti->result);
-	else
-		findings_add(findings, VERDICT_OK, "CUPTI", NULL, "%s is of CUDA %u%s", cupti->note,
-			     major,
+	} else {
+		findings_add(findings, VERDICT_OK, check, NULL, "%s is of CUDA %s%s", cupti->note,
+			     cupti_release_of(cupti->version).text,
 			     probe->devices > 0 ? " and starts" : "; with no GPU it was not tried");
+		add_known_faults(findings, cupti);
+	}
 }
 
-static void judge_cupti(struct findings *findings, const struct gpu_probe *probe)
+/* Returns false if there is nothing to judge, because no CUPTI could be loaded. */
+static bool judge_cupti(struct findings *findings, const char *check, const struct gpu_probe *probe)
 {
-	const char *chosen = getenv("KPROF_CUPTI");
-	if (probe->stage == PROBE_CUPTI)
-		findings_add(findings, VERDICT_FAULT, "CUPTI", "set KPROF_CUPTI to another copy",
+	if (probe->stage == PROBE_PYTHON)
+		findings_add(findings, VERDICT_WARNING, check, "mend it, or take it off the PATH",
+			     "CUPTI was not tried, because python3 %s", mishap(probe));
+	else if (probe->stage != PROBE_DONE)
+		findings_add(findings, VERDICT_FAULT, check, "set KPROF_CUPTI to another copy",
 			     "CUPTI %s as it starts", mishap(probe));
 	else if (probe->cupti.loaded)
-		judge_loaded_cupti(findings, probe);
-	else if (chosen && *chosen)
+		judge_loaded_cupti(findings, check, probe);
+	return probe->stage != PROBE_DONE || probe->cupti.loaded;
+}
+
+static void explain_missing_cupti(struct findings *findings, const char *chosen,
+				  const struct gpu_probe *probe)
+{
+	if (chosen)
 		findings_add(findings, VERDICT_FAULT, "CUPTI",
 			     "set it to the path of a libcupti.so.12 or .13, or unset it",
 			     "KPROF_CUPTI is %s: %s", chosen, probe->cupti.note);
@@ -84,17 +127,40 @@ static void judge_cupti(struct findings *findings, const struct gpu_probe *probe
 			"as PyTorch and JAX do");
 }
 
-void check_gpu(struct findings *findings)
+static bool run_probe(struct findings *findings, const char *cupti_path, struct gpu_probe *probe)
 {
-	struct gpu_probe probe;
-	int rc = gpu_probe_run(&probe);
-	if (rc < 0) {
+	int rc = gpu_probe_run(cupti_path, probe);
+	if (rc < 0)
 		findings_add(findings, VERDICT_FAULT, "driver",
 			     "try again when the machine has room",
 			     "cannot start a process to try it: %s", strerror(-rc));
+	return rc == 0;
+}
+
+/* It takes a second process, since two copies of CUPTI cannot work in one. */
+static void check_python_cupti(struct findings *findings, const char *path)
+{
+	static const char check[] = "python3's CUPTI";
+	struct gpu_probe probe;
+	if (run_probe(findings, path, &probe) && !judge_cupti(findings, check, &probe))
+		findings_add(findings, VERDICT_WARNING, check, "install its package again",
+			     "cannot use %s: %s", path, probe.cupti.note);
+}
+
+void check_gpu(struct findings *findings)
+{
+	const char *chosen = getenv("KPROF_CUPTI");
+	if (chosen && !*chosen)
+		chosen = NULL;
+	struct gpu_probe probe;
+	if (!run_probe(findings, chosen, &probe))
 		return;
-	}
 	judge_driver(findings, &probe);
-	if (probe.stage != PROBE_DRIVER)
-		judge_cupti(findings, &probe);
+	if (probe.stage == PROBE_DRIVER)
+		return;
+	judge_mps(findings, &probe);
+	if (!judge_cupti(findings, "CUPTI", &probe))
+		explain_missing_cupti(findings, chosen, &probe);
+	if (*probe.python_cupti)
+		check_python_cupti(findings, probe.python_cupti);
 }

@@ -95,6 +95,8 @@ static const struct variable {
 	{"KPROF_DISABLE", NULL, NULL},
 	{"KPROF_COLLECT", NULL, NULL},
 	{"KPROF_CUPTI", NULL, NULL},
+	{"KPROF_MPS", NULL, NULL},
+	{"KPROF_SHARE", NULL, NULL},
 	{"KPROF_LOG", NULL, NULL},
 };
 
@@ -128,6 +130,11 @@ static void check_settings(struct findings *findings)
 	if (variables_disable_tracing())
 		findings_add(findings, VERDICT_FAULT, "variables", "unset it",
 			     "KPROF_DISABLE is set, so nothing is traced");
+	const char *share = getenv("KPROF_SHARE");
+	if (share && strcmp(share, "0") == 0)
+		findings_add(findings, VERDICT_WARNING, "variables", "unset it",
+			     "KPROF_SHARE is 0, so a program's own profiler can lose records, and "
+			     "kprof does not trace again after it");
 	const char *tracers = getenv("KPROF_TRACE");
 	if (tracers && *tracers && are_tracers(tracers) && !strstr(tracers, "gpu"))
 		findings_add(findings, VERDICT_WARNING, "variables", "add gpu to it, or unset it",

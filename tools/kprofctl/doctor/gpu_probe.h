@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "proto/python_folders.h"
+
 struct probed_library {
 	bool loaded;
 	/* Its path, or why it was not loaded. */
@@ -15,6 +17,7 @@ struct probed_library {
 
 enum probe_stage {
 	PROBE_DRIVER,
+	PROBE_PYTHON,
 	PROBE_CUPTI,
 	PROBE_DONE,
 };
@@ -26,6 +29,12 @@ struct gpu_probe {
 	struct probed_library driver;
 	struct probed_library cupti;
 	int devices;
+	/* Whether MPS is in use on a GPU before Hopper. */
+	bool old_gpu_under_mps;
+	/* The python3 on the PATH, and the CUPTI that its programs would get instead, or "". */
+	struct python python;
+	char python_cupti[PATH_MAX];
 };
 
-int gpu_probe_run(struct gpu_probe *probe);
+/* Tries the CUPTI at that path. With NULL it searches, as the library does outside Python. */
+int gpu_probe_run(const char *cupti_path, struct gpu_probe *probe);

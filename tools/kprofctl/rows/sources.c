@@ -111,8 +111,7 @@ int source_compare(const Kprof__Source *a, const Kprof__Source *b)
 	return result;
 }
 
-/* As "python, pid 4711, job 4812, rank 3". */
-static void spell_identity(struct buffer *out, const Kprof__Source *source)
+void source_spell_identity(struct buffer *out, const Kprof__Source *source)
 {
 	spell_text(out, source->program ? source->program : "a source");
 	if (source->has_pid)
@@ -128,7 +127,7 @@ void source_spell_trouble(struct buffer *out, const Kprof__SourceStatus *status)
 	bool usual = !is_connected(status) || strcmp(status->state, "tracing") == 0;
 	if (usual && !status->reason)
 		return;
-	spell_identity(out, status->source);
+	source_spell_identity(out, status->source);
 	spell_format(out, ": %s", status->state);
 	if (!usual && status->has_state_since_ns)
 		spell_format(out, " since %s",

@@ -1,0 +1,31 @@
+/* What a source's CUPTI may do to it: the known faults of its release, and a failure to share it.
+ */
+#pragma once
+
+#include "proto/cupti_releases.h"
+#include "tools/kprofctl/rows/sources.h"
+
+#define SOURCE_MAX_WARNINGS (CUPTI_FAULT_COUNT + 1)
+
+struct source_warning {
+	/* It borrows from the source, or from the table of faults. */
+	const char *effect;
+	const char *advice;
+	/* The release that has the fault, or "" if the warning is not of a release. */
+	struct cupti_release release;
+};
+
+/* Lists the warnings of a process with those versions, which may be NULL. Returns how many. */
+size_t source_warnings_list(const Kprof__Versions *versions,
+			    struct source_warning warnings[SOURCE_MAX_WARNINGS]);
+/* Appends what can happen, with no advice and no full stop. */
+void source_warning_spell(struct buffer *out, const struct source_warning *warning);
+
+typedef void source_warning_visitor(const char *text, const char *advice, void *context);
+
+/*
+ * Visits each different warning of the first `count` sources once, up to a limit. The text says
+ * what can happen, and to which sources.
+ */
+void source_warnings_summarise(const struct sources *sources, size_t count,
+			       source_warning_visitor *visit, void *context);
