@@ -208,7 +208,7 @@ static char *copy_message(const struct message_place *place, const struct nvtx_p
 		return strndup(text, smaller(max_length, room));
 	if (room < sizeof(text))
 		return NULL;
-	memcpy(&text, text, sizeof(text));
+	memcpy(&text, payload->data + place->offset, sizeof(const char *));
 	return text ? strndup(text, max_length) : NULL;
 }
 

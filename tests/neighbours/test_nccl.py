@@ -22,16 +22,26 @@ CALLS = [
 ]
 
 
+def check_calls(daemon, nccl, calls):
+    daemon.ctl("run", "--", sys.executable, JOB, nccl, LIBKPROF, *calls)
+
+    assert coverage(daemon, "--kind", "range")["invalid"] == 0
+    step, *rows = daemon.rows("trace", "--kind", "range")
+    assert (step["name"], step["depth"]) == ("step", 0)
+    assert [(row["category"], row["name"], row["depth"]) for row in rows] == [
+        ("NCCL", name, 1) for name in ["ncclGroupStart", *calls]
+    ]
+    assert all(row["self_ns"] == row["duration_ns"] > 0 for row in rows)
+    assert step["self_ns"] == step["duration_ns"] - sum(row["duration_ns"] for row in rows)
+
+
 @pytest.mark.parametrize("version", versions(PACKAGE))
 def test_every_range_of_a_communicators_life_is_closed_where_it_ends(daemon, version):
     nccl = wheel(PACKAGE, version) / "nvidia/nccl/lib/libnccl.so.2"
-    daemon.ctl("run", "--", sys.executable, JOB, nccl, LIBKPROF, *CALLS)
+    check_calls(daemon, nccl, CALLS)
 
-    assert coverage(daemon, "--kind", "range")["invalid"] == 0
-    step, *calls = daemon.rows("trace", "--kind", "range")
-    assert (step["name"], step["depth"]) == ("step", 0)
-    assert [(row["category"], row["name"], row["depth"]) for row in calls] == [
-        ("NCCL", name, 1) for name in ["ncclGroupStart", *CALLS]
-    ]
-    assert all(row["self_ns"] == row["duration_ns"] > 0 for row in calls)
-    assert step["self_ns"] == step["duration_ns"] - sum(row["duration_ns"] for row in calls)
+
+def test_an_nccl_with_the_first_payload_extension_keeps_its_ranges(daemon):
+    nccl = wheel("nvidia-nccl-cu12", "2.21.5") / "nvidia/nccl/lib/libnccl.so.2"
+    calls = ["ncclAllReduce", "ncclCommFinalize", "ncclAllReduce", "ncclCommDestroy"]
+    check_calls(daemon, nccl, calls)
