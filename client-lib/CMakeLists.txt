@@ -25,6 +25,7 @@ add_library(kprof_objects OBJECT
   profiler/result.c
   runtime/chunk.c
   runtime/courier.c
+  runtime/early_send.c
   runtime/identity.c
   runtime/intern.c
   runtime/log.c
@@ -34,6 +35,7 @@ add_library(kprof_objects OBJECT
   runtime/settings.c
   runtime/shared.c
   runtime/source.c
+  runtime/thread.c
   runtime/writer.c)
 target_link_libraries(kprof_objects PUBLIC kprof_sender Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(kprof_objects PRIVATE -fno-plt)

@@ -74,7 +74,7 @@ struct chunk *chunk_new(size_t capacity)
 	if (shared.process.held_bytes + capacity > shared.settings.options.buffer_bytes)
 		return NULL;
 	/* A compiler may read all of a last entry that is cut short. */
-	struct chunk *chunk = malloc(sizeof(*chunk) + capacity + sizeof(struct record));
+	struct chunk *chunk = shared_allocate(sizeof(*chunk) + capacity + sizeof(struct record));
 	if (!chunk)
 		return NULL;
 
@@ -95,6 +95,7 @@ struct chunk *chunk_new(size_t capacity)
 void chunk_queue(struct chunk *chunk)
 {
 	DL_APPEND(shared.process.chunks, chunk);
+	shared.process.queued_chunk_count++;
 	shared.process.waiting_bytes += chunk->capacity;
 	if (shared.process.waiting_bytes >= shared.settings.options.buffer_bytes / ROUSING_SHARE)
 		shared_rouse();

@@ -1,19 +1,18 @@
 #include "client-lib/runtime/courier.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "client-lib/runtime/chunk.h"
+#include "client-lib/runtime/early_send.h"
 #include "client-lib/runtime/log.h"
 #include "client-lib/runtime/shared.h"
 #include "client-lib/runtime/source.h"
+#include "client-lib/runtime/thread.h"
 #include "proto/clock.h"
 
-/* How many retired sources are connected at once. */
-#define MAX_RETIRED_CONNECTIONS 8
 /*
  * The thread waits either for the program or for a socket, since waiting for both would take a
  * descriptor that the program could close. So a wait for a socket is short.
@@ -34,9 +33,12 @@ struct courier {
 	uint64_t flush_asked;
 	enum ending ending_asked;
 
+	/* The thread that calls exit does this work. */
+	bool has_no_thread;
 	bool tracer_stopped;
 	bool tracer_paused;
 	uint64_t next_batch_ns;
+	struct early_send early;
 	uint64_t next_loneliness_check_ns;
 	bool paused;
 	uint64_t pause_changed_ns;
@@ -49,6 +51,12 @@ struct courier {
 	struct source *ordering;
 	Kprof__OrderDone answer;
 	bool finished;
+};
+
+static const struct tracing_status no_thread_status = {
+	.state = KPROF__TRACING_STATE__STATE_PARTIAL,
+	.reason = "the library could not start its thread, so records may be late or missing: "
+		  "check ulimit -u and -v, and the cgroup's pids.max",
 };
 
 static bool is_cut_off(void)
@@ -69,6 +77,8 @@ static bool is_cut_off(void)
 
 static struct tracing_status tracing_status(const struct courier *courier)
 {
+	if (courier->has_no_thread)
+		return no_thread_status;
 	struct tracing_status status = {.state = KPROF__TRACING_STATE__STATE_TRACING};
 	if (courier->paused)
 		status.state = KPROF__TRACING_STATE__STATE_PAUSED;
@@ -107,7 +117,7 @@ static void poll_sources(struct courier *courier)
 	size_t index = 0;
 	for (struct source *source = source_after(NULL), *next; source; source = next) {
 		next = source_after(source);
-		if (index++ < MAX_RETIRED_CONNECTIONS || !next)
+		if (index++ < SOURCE_MAX_RETIRED_CONNECTIONS || !next)
 			source_poll(source, 0);
 		bool ordering = source == courier->ordering;
 		if (source_remove_if_done(source) && ordering)
@@ -124,10 +134,31 @@ static void hurry(struct courier *courier)
 	poll_sources(courier);
 }
 
+/*
+ * Small batches only take room unless a daemon reads them at once. A process that traces a GPU is
+ * left alone, since its tracer gives up records only at the regular batch.
+ */
+static bool is_early_send_useful(const struct courier *courier)
+{
+	const struct source *source = shared.process.source;
+	if (courier->tracer || !source || !source->sender)
+		return false;
+	struct sender_progress progress = sender_progress(source->sender);
+	return progress.connected && !progress.writing;
+}
+
+static void send_early(struct courier *courier)
+{
+	early_send_begin(&courier->early, is_early_send_useful(courier));
+	collect_chunks(false);
+	seal_sources(courier, SEAL_PLAIN);
+}
+
 static void send_batch(struct courier *courier)
 {
 	courier->next_batch_ns =
 		clock_steady_ns() + shared.settings.options.flush_interval_ms * MILLISECOND_NS;
+	early_send_begin_interval(&courier->early, is_early_send_useful(courier));
 	CALL_TRACER(courier, collect);
 	collect_chunks(courier->phase == PHASE_GATHERING);
 	seal_sources(courier, SEAL_PLAIN);
@@ -300,6 +331,9 @@ static void take_turn(struct courier *courier)
 		begin_round(courier);
 	else if (clock_steady_ns() >= courier->next_batch_ns)
 		send_batch(courier);
+	else if (courier->phase == PHASE_IDLE &&
+		 clock_steady_ns() >= early_send_due_ns(&courier->early))
+		send_early(courier);
 	else
 		chunks_deliver();
 
@@ -327,8 +361,11 @@ static struct source *first_writing(void)
 static void rest(struct courier *courier)
 {
 	struct source *busy = courier->phase == PHASE_STORING ? first_awaited() : first_writing();
-	uint64_t until_ns = courier->phase == PHASE_IDLE ? courier->next_batch_ns
-							 : clock_steady_ns() + GATHER_WAIT_NS;
+	uint64_t until_ns = early_send_due_ns(&courier->early);
+	if (courier->phase != PHASE_IDLE)
+		until_ns = clock_steady_ns() + GATHER_WAIT_NS;
+	else if (until_ns > courier->next_batch_ns)
+		until_ns = courier->next_batch_ns;
 	shared_lock();
 	struct process *process = &shared.process;
 	bool asked = courier->phase == PHASE_IDLE &&
@@ -355,14 +392,21 @@ static void *run(void *unused)
 
 int courier_start(void)
 {
-	sigset_t all;
-	sigset_t previous;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	pthread_t thread;
-	int rc = pthread_create(&thread, NULL, run, NULL);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	if (rc == 0)
-		pthread_detach(thread);
-	return -rc;
+	int rc = thread_start(run);
+	if (rc < 0 && shared.process.source)
+		source_announce(shared.process.source, &no_thread_status);
+	return rc;
+}
+
+void courier_finish_without_thread(uint64_t deadline_ns)
+{
+	int cancelling;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+	/* A call into the tracer might never return, and nothing could then end the wait. */
+	struct courier courier = {
+		.answer = KPROF__ORDER_DONE__INIT, .tracer_stopped = true, .has_no_thread = true};
+	for (take_turn(&courier); !courier.finished && clock_steady_ns() < deadline_ns;
+	     take_turn(&courier))
+		rest(&courier);
+	pthread_setcancelstate(cancelling, NULL);
 }

@@ -1,5 +1,15 @@
 /* The background thread: it gathers what was recorded, sends it, and obeys the daemon's orders. */
 #pragma once
 
-/* Starts it, with all signals blocked. It runs until the process says goodbye. */
+#include <stdint.h>
+
+/*
+ * Starts it, and it runs until the process says goodbye. If that fails, the daemon is told that
+ * the records are held up. Needs the lock.
+ */
 int courier_start(void);
+/*
+ * For an exiting process that could never start it: sends the records and the goodbye on the
+ * calling thread, until the deadline at most. Call it without the lock.
+ */
+void courier_finish_without_thread(uint64_t deadline_ns);

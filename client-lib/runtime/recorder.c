@@ -5,6 +5,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "client-lib/runtime/early_send.h"
 #include "client-lib/runtime/runtime.h"
 #include "client-lib/runtime/shared.h"
 #include "client-lib/runtime/writer.h"
@@ -16,7 +17,7 @@
 struct recorder {
 	/* IN_USE while its thread writes. At other times anyone may take the chunk. */
 	struct chunk *_Atomic slot;
-	/* The background thread found it in use. Written under the lock. */
+	/* Its thread is to queue the chunk when it leaves. Cleared only under the lock. */
 	atomic_bool wanted;
 	struct recorder *prev;
 	struct recorder *next;
@@ -63,7 +64,9 @@ void recorders_forget(void)
 static __attribute__((noinline)) struct recorder *begin_thread(void)
 {
 	int program_errno = errno;
-	struct recorder *recorder = calloc(1, sizeof(*recorder));
+	struct recorder *recorder = shared_allocate(sizeof(*recorder));
+	if (recorder)
+		memset(recorder, 0, sizeof(*recorder));
 	if (recorder && pthread_setspecific(key, recorder) != 0) {
 		free(recorder);
 		recorder = NULL;
@@ -96,8 +99,10 @@ struct recorder *recorder_enter(void)
 static __attribute__((noinline)) void hand_over(struct recorder *recorder)
 {
 	shared_lock();
-	if (recorder->writer.chunk)
+	if (recorder->writer.chunk) {
 		chunk_queue(recorder->writer.chunk);
+		early_send_request();
+	}
 	recorder->writer.chunk = NULL;
 	recorder->wanted = false;
 	shared_unlock();
@@ -150,8 +155,12 @@ static __attribute__((noinline)) bool renew_chunk(struct recorder *recorder, siz
 		hand_over(recorder);
 	/* A long name brings its own room, so that it is not copied again for every record. */
 	recorder->writer.chunk = chunk_new(needed_bytes > bytes / 2 ? needed_bytes + bytes : bytes);
-	if (recorder->writer.chunk)
+	if (recorder->writer.chunk) {
 		memset(&recorder->writer.cache, 0, sizeof(recorder->writer.cache));
+		/* Every collection takes the chunk, so the first record after one comes here. */
+		if (shared.process.early_send_listening)
+			recorder->wanted = true;
+	}
 	errno = program_errno;
 	return recorder->writer.chunk != NULL;
 }

@@ -11,6 +11,7 @@
 #include "client-lib/runtime/recorder.h"
 #include "client-lib/runtime/shared.h"
 #include "client-lib/runtime/source.h"
+#include "client-lib/runtime/thread.h"
 #include "client-lib/sender/notes.h"
 #include "proto/array.h"
 #include "proto/clock.h"
@@ -55,6 +56,7 @@ static bool usable;
 static __attribute__((constructor(101))) void begin_process(void)
 {
 	shared_init();
+	thread_init();
 	usable = recorders_init() == 0 &&
 		 pthread_atfork(shared_lock, shared_unlock, begin_child) == 0;
 }
@@ -97,8 +99,9 @@ static int start_locked(void)
 		return 0;
 	source_present();
 	int rc = courier_start();
-	if (rc < 0)
+	if (rc < 0 && !process->start_backoff.failures)
 		log_line("cannot start a thread: error %d", -rc);
+	backoff_note(&process->start_backoff, rc == 0);
 	process->started = rc == 0;
 	return rc;
 }
@@ -107,6 +110,8 @@ int runtime_start(void)
 {
 	if (process->started)
 		return 0;
+	if (backoff_is_waiting(&process->start_backoff))
+		return -EAGAIN;
 	shared_lock();
 	int rc = start_locked();
 	shared_unlock();
@@ -124,7 +129,7 @@ void runtime_count_loss(Kprof__LossCause cause, uint64_t count)
 int runtime_configure(const struct options *options)
 {
 	shared_lock();
-	int rc = process->started || process->recorders ? -EBUSY : 0;
+	int rc = process->started || process->sources || process->recorders ? -EBUSY : 0;
 	if (rc == 0) {
 		shared.chosen = *options;
 		if (process->loaded)
@@ -317,16 +322,30 @@ static bool lock_for_exit(void)
 	return true;
 }
 
+/* Needs the lock, and releases it meanwhile. */
+static void end_without_thread(uint64_t deadline_ns)
+{
+	/* This thread takes the background thread's place, so no other may start one. */
+	process->started = true;
+	process->ending_asked = ENDING_GOODBYE;
+	shared_unlock();
+	courier_finish_without_thread(deadline_ns);
+	shared_lock();
+}
+
 static void end(enum ending ending)
 {
 	int program_errno = errno;
 	uint64_t began_ns = clock_steady_ns();
 	/* A child made by vfork or a bare clone has another pid, and no thread of ours. */
 	if (process->loaded && process->pid == getpid() && lock_for_exit()) {
-		if (is_in_use() && start_locked() == 0)
-			wait_for_ending(ending, began_ns + EXIT_WAIT_NS - process->exit_waited_ns);
-		else
+		uint64_t deadline_ns = began_ns + EXIT_WAIT_NS - process->exit_waited_ns;
+		if (!is_in_use())
 			process->closed = ending == ENDING_GOODBYE;
+		else if (start_locked() == 0)
+			wait_for_ending(ending, deadline_ns);
+		else if (ending == ENDING_GOODBYE)
+			end_without_thread(deadline_ns);
 		process->exit_waited_ns += clock_steady_ns() - began_ns;
 		shared_unlock();
 	}

@@ -13,7 +13,7 @@ void runtime_count_loss(Kprof__LossCause cause, uint64_t count);
 
 /* Whether the settings ask for that family, paused or not. */
 bool runtime_is_tracing(enum family family);
-/* Starts the background thread unless it runs. After a failure, the next call tries again. */
+/* Starts the background thread unless it runs. After a failure, a later call tries again. */
 int runtime_start(void);
 /* -EBUSY: the background thread has started. */
 int runtime_configure(const struct options *options);

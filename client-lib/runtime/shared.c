@@ -1,6 +1,7 @@
 #include "client-lib/runtime/shared.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include "proto/steady.h"
 
@@ -20,6 +21,16 @@ void shared_lock(void)
 void shared_unlock(void)
 {
 	pthread_mutex_unlock(&shared.lock);
+}
+
+void *shared_allocate(size_t bytes)
+{
+	/* A malloc that fails makes several system calls first. */
+	if (backoff_is_waiting(&shared.process.memory_backoff))
+		return NULL;
+	void *memory = malloc(bytes);
+	backoff_note(&shared.process.memory_backoff, memory != NULL);
+	return memory;
 }
 
 bool shared_wait(pthread_cond_t *condition, uint64_t deadline_ns)

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "client-lib/runtime/backoff.h"
 #include "client-lib/runtime/identity.h"
 #include "client-lib/runtime/settings.h"
 #include "client-lib/runtime/tracer.h"
@@ -24,6 +25,9 @@ struct process {
 	/* 0 unless it is paused. */
 	atomic_uint_fast64_t paused_since_ns;
 	atomic_bool started;
+	/* These space out the tries to start the thread, and to allocate for a record. */
+	struct backoff start_backoff;
+	struct backoff memory_backoff;
 	/* Takes no more records. */
 	atomic_bool closed;
 	pid_t pid;
@@ -40,6 +44,10 @@ struct process {
 	/* Those that their threads are done with, oldest first. */
 	struct chunk *chunks;
 	size_t waiting_bytes;
+	atomic_uint_fast64_t queued_chunk_count;
+	/* See early_send.h. Both are written under the lock. */
+	atomic_bool early_send_listening;
+	atomic_bool early_send_requested;
 	/* Emptied ones of the largest size, which still count against the cap. */
 	struct chunk *spare_chunks;
 	atomic_size_t spare_count;
@@ -67,7 +75,7 @@ struct process {
 };
 
 struct shared {
-	/* Never held across I/O or a call into a tracer. */
+	/* Never held across a wait for the daemon or a call into a tracer. */
 	pthread_mutex_t lock;
 	pthread_cond_t work;
 	pthread_cond_t answer;
@@ -91,6 +99,8 @@ extern __attribute__((visibility("hidden"))) struct shared shared;
 void shared_init(void);
 void shared_lock(void);
 void shared_unlock(void);
+/* Like malloc, but after repeated failures it fails without a try for a while. */
+void *shared_allocate(size_t bytes);
 /* These need the lock. A wait returns false once the deadline has passed. */
 bool shared_wait(pthread_cond_t *condition, uint64_t deadline_ns);
 void shared_rouse(void);

@@ -56,6 +56,15 @@ static void forget_first_span(struct source *source)
 	free(span);
 }
 
+static bool has_connection_to_spare(void)
+{
+	size_t count = 0;
+	for (const struct source *source = shared.process.sources; source; source = source->next)
+		if (++count > SOURCE_MAX_RETIRED_CONNECTIONS)
+			return false;
+	return true;
+}
+
 struct source *source_present(void)
 {
 	struct process *process = &shared.process;
@@ -69,6 +78,8 @@ struct source *source_present(void)
 		return NULL;
 	}
 	source->began_ns = clock_wall_ns();
+	if (has_connection_to_spare())
+		source_announce(source, NULL);
 	DL_APPEND(process->sources, source);
 	if (process->span_open)
 		source_open_span(source);
@@ -121,10 +132,8 @@ static void replace_sender(struct source *source, struct sender *sender)
 	source_settle_bytes(source);
 }
 
-struct sender *source_sender(struct source *source)
+static struct sender *new_sender(struct source *source)
 {
-	if (source->sender)
-		return source->sender;
 	/* The rest of the cap is for the threads' buffers. */
 	struct sender_options options = {
 		.dir = shared.settings.options.dir,
@@ -132,8 +141,13 @@ struct sender *source_sender(struct source *source)
 	};
 	make_id(source->hello->source_id.data);
 	struct sender *sender;
-	if (sender_new(&options, source->hello, &sender) == 0)
-		replace_sender(source, sender);
+	return sender_new(&options, source->hello, &sender) == 0 ? sender : NULL;
+}
+
+struct sender *source_sender(struct source *source)
+{
+	if (!source->sender)
+		replace_sender(source, new_sender(source));
 	return source->sender;
 }
 
@@ -259,15 +273,12 @@ static bool is_resting(const struct source *source)
 	return source->resting_until_ns && clock_steady_ns() < source->resting_until_ns;
 }
 
-void source_poll(struct source *source, int timeout_ms)
+/* Returns false once the daemon has refused the source, and again at every later call. */
+static bool poll_sender(struct source *source, int timeout_ms)
 {
-	if (is_resting(source) || !source_sender(source))
-		return;
 	bool was_absent = sender_progress(source->sender).absent;
-	if (sender_poll(source->sender, timeout_ms) < 0) {
-		start_over(source);
-		return;
-	}
+	if (sender_poll(source->sender, timeout_ms) < 0)
+		return false;
 	struct sender_progress progress = sender_progress(source->sender);
 	if (progress.connected && !source->connected)
 		log_line("connected to the daemon in %s", shared.settings.options.dir);
@@ -276,6 +287,30 @@ void source_poll(struct source *source, int timeout_ms)
 			 sender_error(source->sender));
 	source->connected = progress.connected;
 	source_settle_bytes(source);
+	return true;
+}
+
+void source_poll(struct source *source, int timeout_ms)
+{
+	if (!is_resting(source) && source_sender(source) && !poll_sender(source, timeout_ms))
+		start_over(source);
+}
+
+void source_announce(struct source *source, const struct tracing_status *status)
+{
+	/* This is the program's thread, and cancelled in a socket call it would keep the lock. */
+	int cancelling;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+	int program_errno = errno;
+	if (!source->sender)
+		source->sender = new_sender(source);
+	if (source->sender) {
+		if (status && send_status(source, status) == 0)
+			sender_seal(source->sender, SEAL_PLAIN);
+		poll_sender(source, 0);
+	}
+	errno = program_errno;
+	pthread_setcancelstate(cancelling, NULL);
 }
 
 bool source_is_cut_off(const struct source *source)

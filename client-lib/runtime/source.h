@@ -35,8 +35,19 @@ struct source {
 	uint64_t resting_until_ns;
 };
 
-/* Made if need be. NULL: no memory, or the process is ending. Needs the lock. */
+/* How many retired sources are connected at once. */
+#define SOURCE_MAX_RETIRED_CONNECTIONS 8
+
+/*
+ * Made if need be. A new one says hello at once, without waiting, so that the daemon knows of it
+ * however soon the process ends. NULL: no memory, or the process is ending. Needs the lock.
+ */
 struct source *source_present(void);
+/*
+ * Sends the hello, and the status unless it is NULL, without waiting. Needs the lock, and a source
+ * that the background thread cannot have seen.
+ */
+void source_announce(struct source *source, const struct tracing_status *status);
 /* Later records go to a new source. Needs the lock. */
 void source_retire_present(void);
 /* For the process's open span. These need the lock. */

@@ -7,7 +7,7 @@ foreach(function malloc calloc reallocarray strdup pthread_create socket connect
   target_link_options(kprof_faulty PRIVATE LINKER:--wrap=${function})
 endforeach()
 
-add_library(client_commands OBJECT client.c hazards.c host.c workloads.c)
+add_library(client_commands OBJECT client.c hazards.c host.c limits.c workloads.c)
 target_include_directories(client_commands PRIVATE ${PROJECT_SOURCE_DIR}/client-lib/include)
 if(KPROF_HAVE_CUPTI)
   target_link_libraries(client_commands PUBLIC cupti_headers ${CMAKE_DL_LIBS})
@@ -29,6 +29,8 @@ if(KPROF_HAVE_CUPTI)
 endif()
 add_executable(client)
 target_link_libraries(client PRIVATE client_commands kprof Threads::Threads)
+add_executable(large_tls_client large_tls.c)
+target_link_libraries(large_tls_client PRIVATE client_commands kprof Threads::Threads)
 add_executable(faulty_client)
 target_link_libraries(faulty_client PRIVATE client_commands kprof_faulty Threads::Threads)
 

@@ -30,6 +30,13 @@ void hazard_close_all(char **words);
 void hazard_signals(char **words);
 void hazard_record_at_exit(char **words);
 
+void limits_become(char **words);
+void limits_forbid_threads(char **words);
+void limits_forbid_memory(char **words);
+void limits_lift(char **words);
+void limits_print_cost(char **words);
+void limits_exit_abruptly(char **words);
+
 void host_begin(char **words);
 void host_end(char **words);
 void host_metric(char **words);
