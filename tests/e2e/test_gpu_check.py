@@ -5,10 +5,10 @@
 import gzip
 import io
 import json
+import math
 import re
 import shutil
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -18,15 +18,10 @@ from kineto import read_steps
 from standin import PLAYER, cupti, step
 
 sys.path.insert(0, str(ROOT / "tests/gpu"))
-from gpucheck import main  # noqa: E402
+from gpucheck import groups, main  # noqa: E402
 from gpucheck.lab import Lab  # noqa: E402
 
 GLIBC = re.compile(r"lib(c|m|dl|pthread|rt|resolv)\.so")
-# The other checks need a PyTorch that can use CUDA.
-REHEARSED = (
-    "streams graph unaided durations endings pause host-side driver-call registration forced-flush "
-    "soak graph-leak launch-overhead"
-)
 
 
 @pytest.fixture(scope="module")
@@ -105,10 +100,9 @@ def test_the_pytorch_checks_compare_with_a_real_profile(
             return command
 
     lab = PlayedLab(bundle, None, None, cupti(), folder, io.StringIO(), quick=True)
-    checks = [check for check in main.CHECKS if check.name.startswith(("torch", "training"))]
-    rows = list(main.run_checks(checks, lab, time.monotonic() + main.TOTAL_SECONDS))
-    assert [row.verdict.value for row in rows] == [verdict, "pass", "note", "pass", "pass"], rows
-    assert rows[1].detail == "all 2,700 kernels"
+    checks = groups.select(["torch-counts", "training-overhead"])[1:]
+    rows = list(main.run_checks(checks, lab, math.inf))
+    assert [row.verdict.value for row in rows] == [verdict, "pass", "pass"], rows
 
 
 def rehearse(bundle, folder, *checks, **variables):
@@ -129,16 +123,19 @@ def rehearse(bundle, folder, *checks, **variables):
     return rows
 
 
-def test_the_cuda_checks_pass_on_the_stand_in(bundle, folder):
-    rows = rehearse(bundle, folder, *REHEARSED.split())
-    # The overhead's verdicts depend on the load of this machine.
-    timing = [row for row in rows if "+/-" in row["detail"]]
-    assert [row for row in rows if row not in timing and row["verdict"] == "FAIL"] == []
-    assert len(timing) == 3
+def assert_passes(rows):
+    """Gives the details by subject. The overhead's verdicts depend on this machine's load."""
+    certain = [row for row in rows if "+/-" not in row["detail"]]
+    assert [row for row in certain if row["verdict"] in ("FAIL", "not run")] == []
+    return {row["subject"]: row["detail"] for row in rows}
 
-    details = {row["subject"]: row["detail"] for row in rows}
+
+def test_the_basics_pass_on_the_stand_in(bundle, folder):
+    details = assert_passes(rehearse(bundle, folder, "basics"))
     assert details["counts: 100 replays of a graph"] == "2,400 in all, 24 distinct"
-    assert details["long run: nothing is lost"] == "200,000 in all, 1 distinct"
+    assert details["counts: graphs after a pause"] == "4,000 in all, 3 distinct"
+    assert details["a missing injection file"] == "the program runs as without it"
+    assert details["versions"].startswith("CUPTI ")
     assert details["attribution"] == "331 launches under 4 ranges"
     assert details["spans: with no daemon or injection"] == "10 and 21 kernels"
     assert details["SIGTERM"].startswith("status -15")
@@ -147,7 +144,29 @@ def test_the_cuda_checks_pass_on_the_stand_in(bundle, folder):
     assert "outstanding buffers included" in details["callbacks registered twice"]
     assert details["forced flush of a running kernel"] == "it names it, with a start time"
     assert details["kprofctl flush --force"] == "harmless; it lists the kernel"
+
+
+def test_the_long_run_passes_on_the_stand_in(bundle, folder):
+    details = assert_passes(rehearse(bundle, folder, "long-run"))
+    assert details["long run: nothing is lost"] == "200,000 in all, 1 distinct"
+    assert details["long run: CPU of the other threads"].startswith("a tenth took")
     assert "0 of 100,000 kernels" in details["graph leak: kernels only"]
+    assert details["graph leak: under kprof"] == "100,000 in all, 1 distinct"
+
+
+def test_the_cost_of_graphs_is_measured_on_the_stand_in(bundle, folder):
+    rows = rehearse(bundle, folder, "graph-cost")
+    details = assert_passes(rows)
+    assert sum("+/-" in row["detail"] for row in rows) == 5
+    assert "n=2" in details["overhead: decode step"]
+    assert details["  bare client with GRAPH_TRACE"] == "this CUPTI gave no records of graphs"
+
+
+def test_the_groups_are_listed_with_no_gpu_and_a_wrong_name_is_refused():
+    lines = run(ROOT / "tests/gpu/run", "--list").stdout.splitlines()
+    assert [line.split()[0] for line in lines] == list(groups.GROUPS)
+    assert "long-run       at most 450 s  soak graph-leak" in lines
+    assert "no such group or check: sok" in run(ROOT / "tests/gpu/run", "sok", status=2).stderr
 
 
 def test_a_setting_that_the_library_would_pass_over_is_refused():
@@ -156,7 +175,7 @@ def test_a_setting_that_the_library_would_pass_over_is_refused():
 
 
 def test_the_checks_fail_when_kprof_traces_nothing(bundle, folder):
-    checks = ["graph", "durations", "launch-overhead"]
+    checks = ["graph", "durations", "soak", "launch-overhead"]
     rows = rehearse(bundle, folder, *checks, "--buffer-kib", 64, STANDIN_DRIVER="old")
     assert "KPROF_CUPTI_BUFFER_KIB=64" in (folder / "log.txt").read_text()
-    assert [row["verdict"] for row in rows] == ["pass"] + ["FAIL"] * 5
+    assert [row["verdict"] for row in rows] == ["pass"] + ["FAIL"] * 10

@@ -3,14 +3,11 @@
 import statistics
 import time
 from collections.abc import Iterator
-from datetime import datetime, timezone
 
 from gpucheck import judge
-from gpucheck.judge import MIB, Row
-from gpucheck.lab import Broken, Json, Lab
+from gpucheck.judge import SECOND_NS, Expected, Row, Verdict
+from gpucheck.lab import Broken, Command, Json, Lab, Outcome
 from gpucheck.machine import HERE
-
-SOAK_GRAPH_KERNELS = 1000
 
 
 def compile_programs(lab: Lab) -> Iterator[Row]:
@@ -28,8 +25,7 @@ def _time_problems(answer: Json, started: float, ended: float) -> list[str]:
     problems = []
     for edge in ("from", "to"):
         text = answer["coverage"][edge] or "1970-01-01T00:00:00"
-        second = datetime.fromisoformat(text[:19]).replace(tzinfo=timezone.utc).timestamp()
-        if not started - 2 <= second <= ended + 1:
+        if not started - 1 <= judge.instant_ns(text) / SECOND_NS <= ended + 1:
             problems.append(f"coverage runs {edge} {text}, which is outside the run")
     return problems
 
@@ -40,20 +36,22 @@ def streams(lab: Lab) -> Iterator[Row]:
     command = lab.kprofctl(*database, "run", "--", *lab.workload("streams", threads, rounds))
     started = time.time()
     lab.run(command, lab.cupti_hint())
-    answer = lab.answer(*database, "query")
+    answer = lab.query(database)
     wanted = {"void numbered<0>()": threads * rounds, "void numbered<1>()": 2 * threads * rounds}
     yield judge.exact_counts("counts: 4 threads, 8 streams", answer, wanted)
-    yield judge.decide("timestamps", _time_problems(answer, started, time.time()), "wall clock")
+    problems = _time_problems(answer, started, time.time())
+    yield judge.covered(judge.decide("timestamps", problems, "wall clock"), answer)
 
     for kind, name in ("memcpy", "Memcpy HtoD (Pageable -> Device)"), ("memset", "Memset (Device)"):
-        answer = lab.answer(*database, "query", "--kind", kind)
+        answer = lab.query(database, "--kind", kind)
         yield judge.exact_counts(f"counts: {kind}", answer, {name: threads})
 
-    counts = sorted(
-        row["count"] for row in lab.answer(*database, "query", "--by", "stream")["rows"]
+    answer = lab.query(database, "--by", "stream")
+    counts = sorted(row["count"] for row in answer["rows"])
+    problems = [] if counts == [rounds] * threads + [2 * rounds] * threads else [f"{counts}"]
+    yield judge.covered(
+        judge.decide("counts by stream", problems, f"{len(counts)} streams"), answer
     )
-    right = counts == [rounds] * threads + [2 * rounds] * threads
-    yield judge.decide("counts by stream", [] if right else [f"{counts}"], f"{len(counts)} streams")
 
     (record,) = lab.answer(*database, "trace", "--kernel", "numbered<0>", "--limit", 1)["rows"]
     fields = {"grid": [2, 3, 4], "block": [32, 2, 1], "shared_bytes": 256, "gpu_name": lab.gpu.name}
@@ -62,7 +60,8 @@ def streams(lab: Lab) -> Iterator[Row]:
         problems.append(f"the UUID is {record['gpu_uuid']}, not {lab.gpu.uuid}")
     if not record["active_blocks"]:
         problems.append("there is no occupancy")
-    yield judge.decide("shape, device and occupancy", problems, str(record["gpu_uuid"]))
+    row = judge.decide("shape, device and occupancy", problems, str(record["gpu_uuid"]))
+    yield judge.covered(row, answer)
 
 
 def graph(lab: Lab) -> Iterator[Row]:
@@ -77,7 +76,11 @@ def unaided(lab: Lab) -> Iterator[Row]:
     with lab.daemon() as daemon:
         variables = {k: v for k, v in daemon.traced("unaided").items() if k != "KPROF_CUPTI"}
         lab.run(lab.workload("return", 10, 0), variables)
-        yield judge.exact_counts("CUPTI is found unaided", daemon.query("unaided"), {"empty()": 10})
+        answer = daemon.query("unaided")
+    yield judge.exact_counts("CUPTI is found unaided", answer, {"empty()": 10})
+    for source in answer["status"]:
+        versions = f"CUPTI {source['cupti_version']}, driver {source['driver_version']}."
+        yield Row("versions", Verdict.NOTE, " ".join([versions, *source["warnings"]]))
 
 
 def durations(lab: Lab) -> Iterator[Row]:
@@ -85,10 +88,30 @@ def durations(lab: Lab) -> Iterator[Row]:
     with lab.daemon() as daemon:
         command = lab.workload("durations", 21, *(1000 * length for length in lengths_us))
         elapsed = lab.run(command, daemon.traced("timed")).merged_json()["elapsed_ns"]
-        medians = {row["name"]: row["p50_ns"] for row in daemon.query("timed", "--exact")["rows"]}
+        answer = daemon.query("timed", "--exact")
+    medians = {row["name"]: row["p50_ns"] for row in answer["rows"]}
     for n, length in enumerate(lengths_us):
         traced_ns = medians.get(f"void timed<{n}>(long)", 0)
-        yield judge.duration(f"duration: {length:,} us", traced_ns, statistics.median(elapsed[n]))
+        row = judge.duration(f"duration: {length:,} us", traced_ns, statistics.median(elapsed[n]))
+        yield judge.covered(row, answer)
+
+
+def change_problems(plain: Outcome, injected: Outcome) -> list[str]:
+    problems = []
+    if injected.status != plain.status:
+        problems.append(f"status {injected.status}, but {plain.status} untraced")
+    if (injected.stdout, injected.stderr) != (plain.stdout, plain.stderr):
+        problems.append(f"the output changed: {injected.stdout}{injected.stderr}")
+    return problems
+
+
+def missing_injection(lab: Lab) -> Iterator[Row]:
+    """The variables outlive the file in a container, or once kprof is removed from a node."""
+    command = lab.workload("return", 10, 3)
+    names = ("CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH")
+    injected = lab.attempt(command, dict.fromkeys(names, lab.folder / "absent/libkprof.so"))
+    problems = change_problems(lab.attempt(command), injected)
+    yield judge.decide("a missing injection file", problems, "the program runs as without it")
 
 
 def endings(lab: Lab) -> Iterator[Row]:
@@ -99,46 +122,46 @@ def endings(lab: Lab) -> Iterator[Row]:
         "sigterm": "SIGTERM",
         "fork": "fork, and the child exits",
     }
+    expected = {"exit-busy": Expected(invalid=1), "sigterm": Expected(state="incomplete")}
     with lab.daemon() as daemon:
         for way, subject in ways.items():
             command = lab.workload(way, 100, 3)
             plain, traced = lab.attempt(command), lab.attempt(command, daemon.traced(way))
-            stored = judge.counts_of(daemon.query(way))["empty()"]
-            problems = []
-            if traced.status != plain.status:
-                problems.append(f"status {traced.status}, but {plain.status} untraced")
-            if (traced.stdout, traced.stderr) != (plain.stdout, plain.stderr):
-                problems.append(f"the output changed: {traced.stdout}{traced.stderr}")
+            answer = daemon.query(way)
+            stored = judge.counts_of(answer)["empty()"]
+            problems = change_problems(plain, traced)
             # A fatal signal may lose the tail.
             if stored > 100 or (stored < 100 and way != "sigterm"):
                 problems.append(f"{stored} kernels of 100 were stored")
             extra = traced.seconds - plain.seconds
             detail = f"status {traced.status}, {stored} of 100 stored, {extra:+.2f} s"
-            yield judge.decide(subject, problems, detail)
+            row = judge.decide(subject, problems, detail)
+            yield judge.covered(row, answer, expected.get(way, judge.WHOLE))
 
 
-def pause(lab: Lab) -> Iterator[Row]:
+def _pause_in_second_phase(lab: Lab, subject: str, command: Command, wanted: Json) -> Row:
     with lab.daemon() as daemon:
-        with lab.start(lab.workload("phases", 100), daemon.traced("phases")) as program:
+        with lab.start(command, daemon.traced("phases")) as program:
             daemon.wait_for_source(program, "phases")
             for phase, order in enumerate(("pause", "resume", "flush")):
                 lab.wait_for_output(program, f"phase{phase}")
                 daemon.order(order, "--job", "phases")
                 (lab.folder / f"phase{phase}").touch()
-            program.wait(lab.deadline)
-        wanted = {"void numbered<0>()": 100, "void numbered<2>()": 100}
-        yield judge.exact_counts("counts: paused and resumed", daemon.query("phases"), wanted)
+            if status := program.wait(lab.deadline).status:
+                raise Broken(f"the program ended with status {status}: {program.output('err')}")
+        return judge.exact_counts(
+            subject, daemon.query("phases"), wanted, Expected(gaps=("paused",))
+        )
 
 
-def soak(lab: Lab) -> Iterator[Row]:
-    replays = lab.size(30_000, 200)
-    with lab.daemon() as daemon:
-        command = lab.workload("soak", SOAK_GRAPH_KERNELS, replays)
-        memory = lab.run(command, daemon.traced("soak")).merged_json()
-        wanted = {"empty()": SOAK_GRAPH_KERNELS * replays}
-        # The driver may run the graph's copy and fill as kernels of its own.
-        answer = daemon.query("soak", "--kernel", "empty()")
-        yield judge.exact_counts("long run: nothing is lost", answer, wanted)
-    # The library's buffer may fill to its cap of 32 MiB; a leak of 2 bytes a kernel is more.
-    yield judge.flat_memory("long run: host memory", memory["host_bytes"], 40 * MIB)
-    yield judge.flat_memory("long run: device memory", memory["device_bytes"], 40 * MIB)
+def pause(lab: Lab) -> Iterator[Row]:
+    wanted = {"void numbered<0>()": 100, "void numbered<2>()": 100}
+    command = lab.workload("phases", 100)
+    yield _pause_in_second_phase(lab, "counts: paused and resumed", command, wanted)
+
+
+def graph_pause(lab: Lab) -> Iterator[Row]:
+    """The three graphs are made before, during and after the pause."""
+    wanted = {"void numbered<0>()": 2000, "void numbered<1>()": 1000, "void numbered<2>()": 1000}
+    command = lab.workload("graph-phases", 100)
+    yield _pause_in_second_phase(lab, "counts: graphs after a pause", command, wanted)

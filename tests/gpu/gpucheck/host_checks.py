@@ -32,10 +32,8 @@ def _ranges(lab: Lab, daemon: Daemon, program: Path) -> Iterator[Row]:
     variables["NVTX_INJECTION64_PATH"] = variables["CUDA_INJECTION64_PATH"]
     lab.run([program, "ranges"], variables)
     ranges = {"outer": 1, "other thread": 1, "inner": 10, "replay": 10}
-    problems = judge.count_problems(
-        judge.counts_of(daemon.query("ranges", "--kind", "range")), ranges
-    )
-    yield judge.decide("ranges: the C API and NVTX", problems, f"{sum(ranges.values())} ranges")
+    answer = daemon.query("ranges", "--kind", "range")
+    yield judge.exact_counts("ranges: the C API and NVTX", answer, ranges)
 
     launched = {
         f"outer: {BLOCKING}": 1,
@@ -44,10 +42,12 @@ def _ranges(lab: Lab, daemon: Daemon, program: Path) -> Iterator[Row]:
         f"other thread: {_numbered(2)}": 100,
         f"replay: {_numbered(3)}": 30,
     }
-    rows = daemon.query("ranges", "--by", "range,kernel")["rows"]
+    answer = daemon.query("ranges", "--by", "range,kernel")
+    rows = answer["rows"]
     seen = {f"{row['range']}: {row['name']}": row["count"] for row in rows if row["range"]}
     evidence = f"{sum(seen.values())} launches under {len(ranges)} ranges"
-    yield judge.decide("attribution", judge.count_problems(seen, launched), evidence)
+    problems = judge.count_problems(seen, launched)
+    yield judge.covered(judge.decide("attribution", problems, evidence), answer)
 
 
 def _judge_results(subject: str, printed: Json) -> Row:
@@ -60,7 +60,7 @@ def _judge_results(subject: str, printed: Json) -> Row:
 
 def _spans(lab: Lab, daemon: Daemon, program: Path) -> Iterator[Row]:
     printed = lab.run([program, "spans"], daemon.traced("spans")).merged_json()
-    yield _judge_results("spans: their results", printed)
+    yield judge.covered(_judge_results("spans: their results", printed), daemon.query("spans"))
     for span, wanted in enumerate(({_numbered(0): 10}, {BLOCKING: 1, _numbered(1): 20})):
         answer = daemon.query("spans", "--span", span)
         yield judge.exact_counts(f"spans: --span {span}", answer, wanted)

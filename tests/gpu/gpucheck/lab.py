@@ -1,5 +1,6 @@
 """What a check works with: commands that end in time, a daemon, and the two injections."""
 
+import importlib.util
 import json
 import os
 import shlex
@@ -29,6 +30,10 @@ class Broken(Exception):
 
 class OutOfTime(Broken):
     pass
+
+
+class Missing(Exception):
+    """The machine lacks something that a check needs."""
 
 
 @dataclass(frozen=True)
@@ -146,8 +151,15 @@ class Lab:
             raise Broken("the CUDA programs were not compiled")
         return [self.folder / "workload", *arguments]
 
+    def script(self, name: str, packages: Sequence[str], *arguments: object) -> Command:
+        """Gives the command for a Python program. Raises Missing unless its packages are there."""
+        for package in packages:
+            if not importlib.util.find_spec(package):
+                raise Missing(f"{package} is not installed for {sys.executable}")
+        return [sys.executable, HERE / "programs" / name, *arguments]
+
     def model(self, *arguments: object) -> Command:
-        return [sys.executable, HERE / "programs/model.py", *arguments]
+        return self.script("model.py", ["torch"], *arguments)
 
     def kprofctl(self, *arguments: object) -> Command:
         return [self.bundle / "bin/kprofctl", *arguments]
@@ -167,6 +179,17 @@ class Lab:
     def answer(self, *arguments: object) -> Json:
         answer: Json = json.loads(self.run(self.kprofctl("--format", "json", *arguments)).stdout)
         return answer
+
+    def query(self, scope: Command, *arguments: object) -> Json:
+        """Asks about programs that have ended. The answer gains their states, as `status`."""
+        # The daemon may not have noticed yet that a killed program is gone.
+        patience = time.monotonic() + 3
+        while True:
+            sources = self.answer("status", *scope)["rows"]
+            ended = all(source["state"] in ("finished", "incomplete") for source in sources)
+            if ended or time.monotonic() > patience:
+                return {**self.answer("query", *scope, *arguments), "status": sources}
+            time.sleep(0.05)
 
     @contextmanager
     def daemon(self) -> Iterator["Daemon"]:
@@ -195,8 +218,15 @@ class Daemon:
             **self.lab.tuning,
         }
 
+    def under_run(self, job: str, command: Command) -> Command:
+        """The command under `kprofctl run`, where kprof has to find CUPTI itself."""
+        return self.lab.kprofctl("run", *self.scope(job), "--", *command)
+
+    def scope(self, job: str) -> Command:
+        return ["--dir", self.sockets, "--job", job]
+
     def status(self, job: str) -> Json:
-        return self.lab.answer("--dir", self.sockets, "status", "--job", job)
+        return self.lab.answer("status", *self.scope(job))
 
     def wait_for_source(self, program: Process, job: str) -> None:
         """A program does not wait for the daemon, so it can be well under way and not connected."""
@@ -209,7 +239,4 @@ class Daemon:
         return rows
 
     def query(self, job: str, *arguments: object) -> Json:
-        answer = self.lab.answer("--dir", self.sockets, "query", "--job", job, *arguments)
-        if not answer["rows"]:
-            self.status(job)  # so that the log tells why
-        return answer
+        return self.lab.query(self.scope(job), *arguments)

@@ -1,4 +1,4 @@
-"""Runs every check within its time, whatever became of the others, and prints one table."""
+"""Runs the chosen checks within their time, whatever became of the others, and prints a table."""
 
 import argparse
 import json
@@ -10,14 +10,15 @@ import tempfile
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gpucheck import cuda_checks, host_checks, machine, overhead, questions, torch_checks
+from gpucheck import groups, machine
+from gpucheck.groups import Check
 from gpucheck.judge import Row, Verdict
-from gpucheck.lab import Broken, Lab
+from gpucheck.lab import Broken, Lab, Missing
 
+STATUS_NOT_RUN = 3
 STATUS_NO_GPU = 77
 TOTAL_SECONDS = 465  # leaves room under 8 minutes for starting, and for killing what is stuck
 TUNING = {
@@ -26,40 +27,11 @@ TUNING = {
 }
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    run: Callable[[Lab], Iterator[Row]]
-    limit_seconds: float
-    # Kept free for it when earlier checks are slow. These add up to less than the total.
-    reserved_seconds: float
-
-
-# The two overhead checks come last, since they fit their rounds to the time that is left.
-CHECKS = (
-    Check("compile", cuda_checks.compile_programs, 60, 20),
-    Check("streams", cuda_checks.streams, 30, 8),
-    Check("graph", cuda_checks.graph, 15, 5),
-    Check("unaided", cuda_checks.unaided, 15, 5),
-    Check("durations", cuda_checks.durations, 15, 5),
-    Check("endings", cuda_checks.endings, 45, 20),
-    Check("pause", cuda_checks.pause, 15, 5),
-    Check("host-side", host_checks.host_side, 60, 20),
-    Check("driver-call", questions.driver_call, 8, 8),
-    Check("registration", questions.registration, 15, 5),
-    Check("forced-flush", questions.forced_flush, 20, 10),
-    Check("torch-counts", torch_checks.counts, 90, 35),
-    Check("torch-mid-run", torch_checks.mid_run, 60, 30),
-    Check("soak", cuda_checks.soak, 150, 90),
-    Check("graph-leak", questions.graph_leak, 45, 30),
-    Check("launch-overhead", overhead.launches, 70, 40),
-    Check("training-overhead", overhead.training, TOTAL_SECONDS, 90),
-)
-
-
 def _rows_of(check: Check, lab: Lab) -> Iterator[Row]:
     try:
         yield from check.run(lab)
+    except Missing as error:
+        yield Row(check.name, Verdict.SKIPPED, str(error))
     except Exception as error:
         traceback.print_exc(file=lab.log)
         cause = str(error) if isinstance(error, Broken) else repr(error)
@@ -67,10 +39,15 @@ def _rows_of(check: Check, lab: Lab) -> Iterator[Row]:
 
 
 def run_checks(checks: Sequence[Check], lab: Lab, deadline: float) -> Iterator[Row]:
-    for place, check in enumerate(checks):
+    """A check starts only if its whole limit is left, so a timeout is always its own fault."""
+    for check in checks:
         started = time.monotonic()
-        reserved = sum(later.reserved_seconds for later in checks[place + 1 :])
-        lab.deadline = min(started + check.limit_seconds, deadline - reserved)
+        lab.deadline = started + check.limit_seconds
+        if lab.deadline > deadline:
+            left = max(0.0, deadline - started)
+            detail = f"it may take {check.limit_seconds:g} s, and {left:.0f} s were left"
+            yield Row(check.name, Verdict.NOT_RUN, detail)
+            continue
         print(f"== {check.name}", file=lab.log, flush=True)
         for row in _rows_of(check, lab):
             print(format_table([row]), file=lab.log, flush=True)
@@ -81,15 +58,22 @@ def run_checks(checks: Sequence[Check], lab: Lab, deadline: float) -> Iterator[R
 def format_table(rows: Sequence[Row]) -> str:
     width = max(len(row.subject) for row in rows)
     return "\n".join(
-        f"{row.subject:{width}}  {row.verdict.value:6}  {' '.join(row.detail.split())[:300]}"
+        f"{row.subject:{width}}  {row.verdict.value:7}  {' '.join(row.detail.split())[:300]}"
         for row in rows
     )
 
 
+def exit_status(rows: Sequence[Row]) -> int:
+    verdicts = {row.verdict for row in rows}
+    if Verdict.FAIL in verdicts:
+        return 1
+    return STATUS_NOT_RUN if Verdict.NOT_RUN in verdicts else 0
+
+
 def _parse_arguments() -> argparse.Namespace:
-    names = [check.name for check in CHECKS]
     parser = argparse.ArgumentParser(prog="tests/gpu/run", description="Checks kprof on a GPU.")
-    parser.add_argument("checks", nargs="*", help=f"only these, of: {', '.join(names[1:])}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="only these groups or checks")
+    parser.add_argument("--list", action="store_true", help="list the groups and their checks")
     parser.add_argument("--bundle", type=Path, default=machine.default_bundle())
     parser.add_argument("--output", type=Path, help="a folder for the log and the results")
     parser.add_argument("--quick", action="store_true", help="small sizes, to try the check itself")
@@ -105,8 +89,10 @@ def _parse_arguments() -> argparse.Namespace:
         if value not in allowed:
             parser.error(f"{flag} takes a number from {allowed[0]} to {allowed[-1]}")
         options.tuning[variable] = value
-    if unknown := set(options.checks) - set(names):
-        parser.error(f"no such check: {', '.join(sorted(unknown))}")
+    try:
+        options.checks = groups.select(options.names)
+    except ValueError as error:
+        parser.error(f"{error}; --list shows them")
     return options
 
 
@@ -140,6 +126,9 @@ def _report(lab: Lab, rows: Sequence[Row], whole: bool, output: Path) -> None:
 def main() -> int:
     deadline = time.monotonic() + TOTAL_SECONDS
     options = _parse_arguments()
+    if options.list:
+        print(groups.describe())
+        return 0
     nvcc = machine.find_nvcc()
     cupti = machine.find_cupti(nvcc)
     _prepare_process()
@@ -152,7 +141,6 @@ def main() -> int:
         print(f"{options.bundle} is not a bundle: make one with tests/gpu/bundle", file=sys.stderr)
         return 1
 
-    checks = [c for c in CHECKS if not options.checks or c.name in ("compile", *options.checks)]
     output = options.output or Path(tempfile.mkdtemp(prefix="kprof-gpu-check-"))
     output.mkdir(parents=True, exist_ok=True)
     with (
@@ -161,7 +149,9 @@ def main() -> int:
     ):
         lab = Lab(options.bundle.resolve(), gpu, nvcc, cupti, Path(folder), log, options.quick)
         lab.tuning = options.tuning
-        rows = list(run_checks(checks, lab, deadline))
-        whole = not (options.quick or options.tuning) and len(checks) == len(CHECKS)
+        rows = list(run_checks(options.checks, lab, deadline))
+        left_out = any(row.verdict in (Verdict.SKIPPED, Verdict.NOT_RUN) for row in rows)
+        altered = options.quick or options.tuning
+        whole = options.checks == groups.select([]) and not (left_out or altered)
         _report(lab, rows, whole, output)
-    return int(any(row.verdict is Verdict.FAIL for row in rows))
+    return exit_status(rows)

@@ -6,8 +6,7 @@ The answers are notes: the tracer has to be right either way, and the stand-in s
 from collections.abc import Iterator
 
 from gpucheck import judge
-from gpucheck.cuda_checks import SOAK_GRAPH_KERNELS
-from gpucheck.judge import MIB, Row, Verdict
+from gpucheck.judge import Expected, Row, Verdict
 from gpucheck.lab import Json, Lab, OutOfTime
 
 
@@ -65,19 +64,8 @@ def forced_flush(lab: Lab) -> Iterator[Row]:
         daemon.wait_for_source(program, "stuck")
         rows = daemon.order("flush", "--force", "--job", "stuck")
         status = program.wait(lab.deadline).status
+        answer = daemon.query("stuck")
     listed = "lists" if "stuck(long)" in str(rows) else "does not list"
     problems = [f"the program ended with status {status}"] if status else []
-    yield judge.decide("kprofctl flush --force", problems, f"harmless; it {listed} the kernel")
-
-
-def graph_leak(lab: Lab) -> Iterator[Row]:
-    """A leak that exhausts CUPTI's 800 MB of device buffers by 25M records shows well before."""
-    replays = lab.size(4000, 100)
-    for mode, subject in ("kernels-only", "kernels only"), ("count", "with copies and fills"):
-        command = lab.workload("soak", SOAK_GRAPH_KERNELS, replays)
-        seen = lab.run(command, lab.probe(mode)).merged_json()
-        detail = (
-            f"device memory grew by {judge.growth_bytes(seen['device_bytes']) / MIB:.1f} MiB; "
-            f"{seen['untimed']:,} of {seen['kernels']:,} kernels had no timestamps"
-        )
-        yield Row(f"graph leak: {subject}", Verdict.NOTE, detail)
+    row = judge.decide("kprofctl flush --force", problems, f"harmless; it {listed} the kernel")
+    yield judge.covered(row, answer, Expected(invalid=1))

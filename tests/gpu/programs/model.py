@@ -52,7 +52,7 @@ def profiled(trace: str) -> Iterator[None]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", choices=["plain", "profiled", "mid-run", "speed"])
+    parser.add_argument("program", choices=["plain", "profiled", "speed"])
     parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
@@ -66,12 +66,6 @@ def main() -> None:
     else:
         train = prepare(options.device, options.batch)
         train(options.steps if options.program != "speed" else 1 + options.steps // 10)
-    if options.program == "mid-run":
-        time.sleep(1)  # lets kprof collect what ran so far
-        train(1)  # and leaves it with a buffer that is part full
-        with profiled(options.trace):
-            train(options.steps)
-        train(options.steps)
     if options.program == "speed":
         start_ns = time.perf_counter_ns()
         train(options.steps)

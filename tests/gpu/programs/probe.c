@@ -1,11 +1,13 @@
 /*
  * A bare CUPTI client to inject in place of libkprof, with which it shares no code. It is the
  * baseline for overhead, and asks CUPTI what the documentation leaves open. At exit it prints a
- * line of JSON. PROBE_CUPTI is the library to use if none is loaded, and PROBE_MODE is one of:
+ * line of JSON. PROBE_CUPTI is the library to use if none is loaded, PROBE_POOL_LIMIT is how many
+ * device buffers a context may have, and PROBE_MODE is one of:
  *
  *   discard       traces kernels, copies and fills, and frees its buffers unread
  *   count         reads them too
  *   kernels-only  the same with no copies or fills
+ *   graph-trace   as count, with one record for each launch of a graph in place of its kernels
  *   driver-call   calls the driver inside InitializeInjection
  *   register      on the program's cue, registers a second pair of callbacks
  *   force         on the program's cue, forces a flush
@@ -34,7 +36,7 @@ static const char *mode;
 static pid_t pid;
 
 static atomic_ulong used_bytes, kernels[2], untimed, unfinished_named, unfinished_started;
-static atomic_ulong kernels_at_cue;
+static atomic_ulong kernels_at_cue, graphs;
 
 static bool in_mode(const char *name)
 {
@@ -71,6 +73,8 @@ static void read_buffer(uint8_t *buffer, size_t used, atomic_ulong *kernel_count
 	CUpti_Activity *record = NULL;
 	used_bytes += used;
 	while (!in_mode("discard") && next_record(buffer, used, &record) == CUPTI_SUCCESS) {
+		if (record->kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE)
+			graphs++;
 		if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
 			continue;
 		const CUpti_ActivityKernel9 *kernel = (const CUpti_ActivityKernel9 *)record;
@@ -106,9 +110,9 @@ static void report(void)
 	CUptiResult flushed = FIND(cupti, cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 	printf("{\"used_bytes\": %lu, \"kernels\": %lu, \"second_kernels\": %lu, \"untimed\": %lu, "
 	       "\"kernels_at_cue\": %lu, \"unfinished_named\": %lu, \"unfinished_started\": %lu, "
-	       "\"last_flush\": %d}\n",
+	       "\"graphs\": %lu, \"last_flush\": %d}\n",
 	       used_bytes, kernels[0], kernels[1], untimed, kernels_at_cue, unfinished_named,
-	       unfinished_started, flushed);
+	       unfinished_started, graphs, flushed);
 	fflush(stdout);
 }
 
@@ -133,6 +137,13 @@ static void start_tracing(void)
 	size_t bytes = sizeof(zeroed);
 	CUPTI(cuptiActivitySetAttribute, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &bytes,
 	      &zeroed);
+	const char *pool_limit = getenv("PROBE_POOL_LIMIT");
+	if (pool_limit) {
+		size_t limit = strtoul(pool_limit, NULL, 10);
+		bytes = sizeof(limit);
+		CUPTI(cuptiActivitySetAttribute, CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT,
+		      &bytes, &limit);
+	}
 	CUPTI(cuptiActivityRegisterCallbacks, request, complete_first);
 	CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 	atexit(report);
@@ -141,6 +152,8 @@ static void start_tracing(void)
 	CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_MEMCPY);
 	CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_MEMCPY2);
 	CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_MEMSET);
+	if (in_mode("graph-trace"))
+		CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
 }
 
 int InitializeInjection(void)

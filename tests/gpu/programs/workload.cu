@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <dlfcn.h>
 #include <sys/wait.h>
 #include <thread>
@@ -231,6 +232,44 @@ static int run_speed(const Numbers &numbers)
 	return 0;
 }
 
+// A language model's step for one token: 80 layers of 25 kernels, each of a few microseconds.
+static cudaGraphExec_t capture_decoding(cudaStream_t stream)
+{
+	const unsigned layers = 80, threads = 256, floats = 256 * threads;
+	const unsigned blocks[] = {1, 32, 128, 16, 256};
+	const size_t bytes = (layers + 1) * sizeof(float) * floats;
+	float *arrays;
+	CHECK(cudaMalloc(&arrays, bytes));
+	CHECK(cudaMemsetAsync(arrays, 0x3c, bytes, stream));
+	return capture(stream, [&] {
+		for (size_t layer = 0; layer < layers; layer++)
+			for (size_t i = 0; i < 25; i++)
+				mix<<<blocks[i % 5], threads, 0, stream>>>(
+					arrays + layer * floats, arrays + (layer + 1) * floats);
+	});
+}
+
+// decode STEPS. Each step is waited for, since the next one needs its token.
+static int run_decode(const Numbers &numbers)
+{
+	cudaStream_t stream = new_stream();
+	cudaGraphExec_t graph = capture_decoding(stream);
+	auto decode = [&](long steps) {
+		for (long i = 0; i < steps; i++)
+			replay(graph, 1, stream);
+	};
+	decode(numbers[0] / 10);
+	printf("{\"replay_ns\": %.1f}\n", time_ns([&] { decode(numbers[0]); }) / numbers[0]);
+	return 0;
+}
+
+static long cpu_ns(clockid_t clock)
+{
+	timespec used;
+	clock_gettime(clock, &used);
+	return used.tv_sec * 1000000000 + used.tv_nsec;
+}
+
 static long resident_bytes()
 {
 	long size, resident;
@@ -243,7 +282,8 @@ static long resident_bytes()
 	return resident * sysconf(_SC_PAGESIZE);
 }
 
-// soak KERNELS REPLAYS. The graph has a copy and a fill too. Memory is read after each tenth.
+// soak KERNELS REPLAYS. The graph has a copy and a fill too. Memory and CPU time are read for each
+// tenth of the replays.
 static int run_soak(const Numbers &numbers)
 {
 	cudaStream_t stream = new_stream();
@@ -254,15 +294,22 @@ static int run_soak(const Numbers &numbers)
 		CHECK(cudaMemcpyAsync(memory + TRANSFER_BYTES, memory, TRANSFER_BYTES,
 				      cudaMemcpyDeviceToDevice, stream));
 	});
-	Numbers host_bytes, device_bytes;
+	Numbers host_bytes, device_bytes, launcher_cpu_ns, others_cpu_ns;
 	for (int tenth = 0; tenth < 10; tenth++) {
 		size_t available, total;
+		long thread_ns = cpu_ns(CLOCK_THREAD_CPUTIME_ID);
+		long process_ns = cpu_ns(CLOCK_PROCESS_CPUTIME_ID);
 		replay(graph, numbers[1] / 10, stream);
+		launcher_cpu_ns.push_back(cpu_ns(CLOCK_THREAD_CPUTIME_ID) - thread_ns);
+		others_cpu_ns.push_back(cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - process_ns -
+					launcher_cpu_ns.back());
 		CHECK(cudaMemGetInfo(&available, &total));
 		host_bytes.push_back(resident_bytes());
 		device_bytes.push_back((long)(total - available));
 	}
 	print_list("{\"host_bytes\": ", host_bytes, ", ");
+	print_list("\"launcher_cpu_ns\": ", launcher_cpu_ns, ", ");
+	print_list("\"others_cpu_ns\": ", others_cpu_ns, ", ");
 	print_list("\"device_bytes\": ", device_bytes, "}\n");
 	return 0;
 }
@@ -305,28 +352,58 @@ static int run_fork(const Numbers &numbers)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+// The sleep lets a tracer reach its daemon, which can then tell that the rest is missing.
 static int run_sigterm(const Numbers &numbers)
 {
-	run_return(numbers);
+	launch_empty(numbers[0] / 2, 0);
+	finish();
+	sleep(1);
+	launch_empty(numbers[0] - numbers[0] / 2, 0);
+	finish();
 	kill(getpid(), SIGTERM);
 	sleep(5);
 	return 99;
 }
 
-// phases KERNELS. After each of three phases, waits until a file named for it exists.
+// Prints the phase's name, and waits until it can remove a file of that name.
+static void end_phase(int phase)
+{
+	char gate[24];
+	snprintf(gate, sizeof(gate), "phase%d", phase);
+	finish();
+	puts(gate);
+	fflush(stdout);
+	while (unlink(gate) != 0)
+		usleep(1000);
+}
+
+// phases KERNELS. Each of three phases has a kernel of its own.
 static int run_phases(const Numbers &numbers)
 {
 	void (*const kernels[])() = {numbered<0>, numbered<1>, numbered<2>};
 	for (int phase = 0; phase < 3; phase++) {
-		char gate[16];
-		snprintf(gate, sizeof(gate), "phase%d", phase);
 		for (long i = 0; i < numbers[0]; i++)
 			kernels[phase]<<<1, 1>>>();
-		finish();
-		puts(gate);
-		fflush(stdout);
-		while (access(gate, F_OK) != 0)
-			usleep(1000);
+		end_phase(phase);
+	}
+	return 0;
+}
+
+// graph-phases REPLAYS. Each of three phases makes a graph of 10 kernels of its own, and replays
+// all graphs made so far.
+static int run_graph_phases(const Numbers &numbers)
+{
+	void (*const kernels[])() = {numbered<0>, numbered<1>, numbered<2>};
+	cudaStream_t stream = new_stream();
+	std::vector<cudaGraphExec_t> graphs;
+	for (int phase = 0; phase < 3; phase++) {
+		graphs.push_back(capture(stream, [&] {
+			for (int i = 0; i < 10; i++)
+				kernels[phase]<<<1, 1, 0, stream>>>();
+		}));
+		for (cudaGraphExec_t graph : graphs)
+			replay(graph, numbers[0], stream);
+		end_phase(phase);
 	}
 	return 0;
 }
@@ -375,6 +452,7 @@ int main(int argc, char **argv)
 		{"graph", run_graph, 1},
 		{"durations", run_durations, 4},
 		{"speed", run_speed, 2},
+		{"decode", run_decode, 1},
 		{"soak", run_soak, 2},
 		{"return", run_return, 2},
 		{"exit-busy", run_exit_busy, 2},
@@ -384,6 +462,7 @@ int main(int argc, char **argv)
 		{"cue", run_cue, 2},
 		{"stuck", run_stuck, 1},
 		{"phases", run_phases, 1},
+		{"graph-phases", run_graph_phases, 1},
 	};
 	Numbers numbers;
 	for (int i = 2; i < argc; i++)
