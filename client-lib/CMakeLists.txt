@@ -3,9 +3,11 @@ add_library(kprof_sender STATIC
   sender/delivery.c
   sender/dictionary.c
   sender/guest_socket.c
+  sender/loss_ledger.c
   sender/notes.c
   sender/outbox.c
-  sender/sender.c)
+  sender/sender.c
+  sender/state_log.c)
 target_link_libraries(kprof_sender PUBLIC kprof_proto)
 
 # Objects, so that tests can link the same code with failing allocators.
@@ -29,6 +31,7 @@ add_library(kprof_objects OBJECT
   runtime/identity.c
   runtime/intern.c
   runtime/log.c
+  runtime/loss_counter.c
   runtime/recorder.c
   runtime/report.c
   runtime/runtime.c

@@ -172,11 +172,25 @@ static void send_records(struct sender *sender, struct chunk *chunk)
 	}
 }
 
+static void count_as_lost(const struct chunk *chunk)
+{
+	for (size_t offset = 0; offset < chunk->length;) {
+		const struct entry *entry = (const struct entry *)(chunk->entries + offset);
+		offset += entry->bytes;
+		if (!entry->form)
+			continue;
+		uint64_t start_ns = ((const struct record *)entry)->start_ns;
+		loss_counter_add(&chunk->source->lost,
+				 (struct lost_records){KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL, 1,
+						       start_ns, start_ns});
+	}
+}
+
 static void deliver(struct chunk *chunk)
 {
 	struct sender *sender = source_sender(chunk->source);
 	if (!sender) {
-		chunk->source->lost[KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL] += chunk->records;
+		count_as_lost(chunk);
 		return;
 	}
 	send_records(sender, chunk);

@@ -67,7 +67,6 @@ struct chunk {
 	struct source *source;
 	size_t capacity;
 	size_t length;
-	size_t records;
 	_Alignas(8) uint8_t entries[];
 };
 

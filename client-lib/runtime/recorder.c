@@ -178,7 +178,8 @@ __attribute__((noinline)) int recorder_add(struct recorder *recorder, const stru
 		return 0;
 	if (shared.process.closed)
 		return -ESHUTDOWN;
-	runtime_count_loss(event_loss_cause(rc), 1);
+	runtime_count_loss_between(event_loss_cause(rc), 1, event->work.start_ns,
+				   event->work.start_ns);
 	return rc;
 }
 

@@ -120,9 +120,19 @@ int runtime_start(void)
 
 void runtime_count_loss(Kprof__LossCause cause, uint64_t count)
 {
+	runtime_count_loss_between(cause, count, 0, 0);
+}
+
+void runtime_count_loss_between(Kprof__LossCause cause, uint64_t count, uint64_t first_ns,
+				uint64_t last_ns)
+{
+	if (last_ns == 0 || last_ns > LIMIT_TIME_NS)
+		last_ns = clock_wall_ns();
+	if (first_ns == 0 || first_ns > last_ns)
+		first_ns = last_ns;
 	int program_errno = errno;
 	runtime_start();
-	process->lost[cause] += count;
+	loss_counter_add(&process->lost, (struct lost_records){cause, count, first_ns, last_ns});
 	errno = program_errno;
 }
 
@@ -256,9 +266,7 @@ void runtime_describe_versions(const Kprof__Versions *versions)
 /* Whether this process has anything to send. A start that failed is tried again. */
 static bool is_in_use(void)
 {
-	bool lost = false;
-	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-		lost |= process->lost[cause] > 0;
+	bool lost = !loss_counter_is_empty(&process->lost);
 	return shared.settings.traced &&
 	       (process->started || process->sources || process->tracer || lost);
 }

@@ -10,6 +10,9 @@
 #include "proto/records.h"
 
 void runtime_count_loss(Kprof__LossCause cause, uint64_t count);
+/* Counts lost records that began from first_ns to last_ns. A last_ns of 0 stands for now. */
+void runtime_count_loss_between(Kprof__LossCause cause, uint64_t count, uint64_t first_ns,
+				uint64_t last_ns);
 
 /* Whether the settings ask for that family, paused or not. */
 bool runtime_is_tracing(enum family family);

@@ -6,6 +6,7 @@
 
 #include "client-lib/runtime/backoff.h"
 #include "client-lib/runtime/identity.h"
+#include "client-lib/runtime/loss_counter.h"
 #include "client-lib/runtime/settings.h"
 #include "client-lib/runtime/tracer.h"
 #include "proto/records.h"
@@ -54,7 +55,7 @@ struct process {
 	/* All that counts against the cap. */
 	atomic_size_t held_bytes;
 	/* Not yet put down to a source. */
-	atomic_uint_fast64_t lost[LOSS_CAUSE_COUNT];
+	struct loss_counter lost;
 
 	/* The profiler's. A source that begins while it is open gets it too. */
 	uint32_t span_count;

@@ -87,10 +87,15 @@ struct source *source_present(void)
 	return source;
 }
 
+static void count_for_source(void *context, struct lost_records lost)
+{
+	struct source *source = context;
+	loss_counter_add(&source->lost, lost);
+}
+
 static void take_process_losses(struct source *source)
 {
-	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-		source->lost[cause] += atomic_exchange(&shared.process.lost[cause], 0);
+	loss_counter_take(&shared.process.lost, count_for_source, source);
 }
 
 void source_retire_present(void)
@@ -217,6 +222,11 @@ static int send_spans(struct source *source)
 	}
 }
 
+static void send_loss(void *context, struct lost_records lost)
+{
+	sender_add_lost_records(context, lost);
+}
+
 int source_seal(struct source *source, const struct tracing_status *status, enum seal seal)
 {
 	if (source->said_goodbye)
@@ -233,9 +243,7 @@ int source_seal(struct source *source, const struct tracing_status *status, enum
 	if (!present && source->chunks == 0)
 		seal = SEAL_GOODBYE;
 
-	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-		sender_add_loss(source->sender, cause, atomic_exchange(&source->lost[cause], 0),
-				clock_wall_ns());
+	loss_counter_take(&source->lost, send_loss, source->sender);
 	int rc = send_status(source, status);
 	if (rc == 0)
 		rc = send_devices(source, device_count);
@@ -254,7 +262,12 @@ static void start_over(struct source *source)
 {
 	struct sender *sender = source->sender;
 	log_line("the daemon refused this source: %s", sender_error(sender));
-	source->lost[KPROF__LOSS_CAUSE__LOSS_LIMIT] += sender_unstored_records(sender);
+	uint64_t now_ns = clock_wall_ns();
+	uint64_t since_ns = sender_unstored_since_ns(sender);
+	loss_counter_add(&source->lost,
+			 (struct lost_records){KPROF__LOSS_CAUSE__LOSS_LIMIT,
+					       sender_unstored_records(sender),
+					       since_ns < now_ns ? since_ns : now_ns, now_ns});
 	if (sender_progress(sender).stored_batch)
 		source->refusals = 0;
 	source->resting_until_ns = clock_steady_ns() + (FIRST_REST_NS << source->refusals);

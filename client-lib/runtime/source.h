@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "client-lib/runtime/loss_counter.h"
 #include "client-lib/runtime/tracer.h"
 #include "client-lib/sender/sender.h"
 
@@ -13,7 +14,7 @@ struct source {
 	/* Those not yet delivered. Raised under the lock, and only for the present source. */
 	atomic_size_t chunks;
 	/* Not yet told to the sender. */
-	atomic_uint_fast64_t lost[LOSS_CAUSE_COUNT];
+	struct loss_counter lost;
 	uint64_t began_ns;
 	/* Those whose ends the sender has not been told, oldest first. They need the lock. */
 	struct span *spans;

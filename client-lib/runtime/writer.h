@@ -137,7 +137,6 @@ WRITER_INLINE void *writer_append_record(struct chunk *chunk, const struct event
 {
 	const struct work *work = &event->work;
 	bool on_host = kind_is_on_host(event->kind);
-	chunk->records++;
 	struct record *record = writer_append_entry(chunk, bytes, form);
 	record->start_ns = work->start_ns;
 	record->duration_ns = work->end_ns - work->start_ns;

@@ -3,22 +3,31 @@
 
 #include <stdbool.h>
 
-#include "proto/ingest.pb-c.h"
+#include "client-lib/sender/loss_ledger.h"
+#include "client-lib/sender/state_log.h"
 
 #define NOTES_MAX 256
+/* How many gaps one batch has for losses that do not fit a minute. */
+#define NOTES_MAX_LOSS_GAPS 16
+/* Each of those begins and ends, and around them the present state ends and begins again. */
+#define NOTES_MAX_ADDED_STATES (2 * NOTES_MAX_LOSS_GAPS + 2)
 
 /* All zeros is empty. */
 struct notes {
 	size_t device_count;
-	size_t state_count;
-	size_t loss_count;
 	size_t span_count;
 	Kprof__Versions *versions;
 	Kprof__Device *devices[NOTES_MAX];
-	Kprof__StateChange *states[NOTES_MAX];
 	Kprof__Span *spans[NOTES_MAX];
+	struct state_log states;
+	struct loss_ledger losses;
+
+	/* What notes_attach has lent to a batch. */
+	size_t attached_losses;
 	Kprof__Loss *loss_list[NOTES_MAX];
-	Kprof__Loss losses[NOTES_MAX];
+	Kprof__Loss loss_messages[NOTES_MAX];
+	Kprof__StateChange *state_list[STATE_LOG_MAX + NOTES_MAX_ADDED_STATES];
+	Kprof__StateChange added_states[NOTES_MAX_ADDED_STATES];
 };
 
 /* A deep copy, for protobuf_c_message_free_unpacked. NULL: out of memory. */
@@ -29,11 +38,10 @@ bool notes_empty(const struct notes *notes);
 int notes_add_device(struct notes *notes, const Kprof__Device *device);
 /* Likewise. to_ns is 0 while it is open. */
 int notes_add_span(struct notes *notes, uint32_t number, uint64_t from_ns, uint64_t to_ns);
-/* With no room, this one replaces the last. */
-int notes_add_state(struct notes *notes, Kprof__TracingState state, uint64_t time_ns,
-		    const char *reason);
-/* Never fails: losses close in time are added up, and with no room so are all later ones. */
-void notes_add_loss(struct notes *notes, Kprof__LossCause cause, uint64_t count, uint64_t time_ns);
-/* The batch borrows from the notes. */
+/* Whether one batch can take all the losses. */
+bool notes_fit_one_batch(const struct notes *notes);
+/* Lends the batch all the notes, but of the losses only the earliest that it can take. */
 void notes_attach(struct notes *notes, Kprof__Batch *batch);
+/* Removes what notes_attach has lent, once that batch is queued. */
+void notes_remove_attached(struct notes *notes);
 void notes_clear(struct notes *notes);

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "proto/frame.h"
+#include "proto/records.h"
 
 struct parcel {
 	struct parcel *next;
@@ -14,6 +16,8 @@ struct parcel {
 	bool spent;
 	uint64_t batch;
 	uint64_t records;
+	/* The earliest time among those records. */
+	uint64_t first_ns;
 	struct buffer frame;
 };
 
@@ -28,6 +32,18 @@ static size_t parcel_bytes(const struct parcel *parcel)
 	return sizeof(*parcel) + parcel->frame.capacity;
 }
 
+static uint64_t earliest_time_ns(const Kprof__Batch *batch)
+{
+	uint64_t first_ns = UINT64_MAX;
+	/* A packed column's origin is its least value. */
+	for (size_t i = 0; i < batch->n_columns; i++)
+		if (batch->columns[i]->tag == COLUMN_START)
+			first_ns = batch->columns[i]->origin;
+	for (size_t i = 0; i < batch->n_losses; i++)
+		first_ns = MIN(first_ns, batch->losses[i]->time_ns);
+	return first_ns;
+}
+
 static void label_parcel(struct parcel *parcel, const Kprof__FromSource *message)
 {
 	parcel->type = message->message_case;
@@ -37,6 +53,7 @@ static void label_parcel(struct parcel *parcel, const Kprof__FromSource *message
 		return;
 	parcel->batch = message->batch->number;
 	parcel->records = message->batch->count;
+	parcel->first_ns = earliest_time_ns(message->batch);
 	for (size_t i = 0; i < message->batch->n_losses; i++)
 		parcel->records += message->batch->losses[i]->count;
 }
@@ -146,6 +163,15 @@ uint64_t outbox_unstored_records(const struct outbox *outbox)
 	for (const struct parcel *parcel = outbox->head; parcel; parcel = parcel->next)
 		records += parcel->spent ? 0 : parcel->records;
 	return records;
+}
+
+uint64_t outbox_unstored_since_ns(const struct outbox *outbox)
+{
+	uint64_t since_ns = UINT64_MAX;
+	for (const struct parcel *parcel = outbox->head; parcel; parcel = parcel->next)
+		if (!parcel->spent && parcel->records)
+			since_ns = MIN(since_ns, parcel->first_ns);
+	return since_ns;
 }
 
 void outbox_release(struct outbox *outbox)

@@ -32,4 +32,6 @@ void outbox_acknowledge(struct outbox *outbox, uint64_t batch);
 void outbox_rewind(struct outbox *outbox);
 /* The records and losses in the batches that are not acknowledged. */
 uint64_t outbox_unstored_records(const struct outbox *outbox);
+/* The earliest time of a record or loss that is not acknowledged, or UINT64_MAX. */
+uint64_t outbox_unstored_since_ns(const struct outbox *outbox);
 void outbox_release(struct outbox *outbox);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "client-lib/include/kprof.h"
 #include "client-lib/sender/delivery.h"
@@ -131,7 +132,7 @@ static int seal_batch(struct sender *sender, struct records *records, enum seal 
 	/* Otherwise every later batch would carry these metrics' columns. */
 	if (records->metric_count)
 		records_release(records);
-	notes_clear(&sender->notes);
+	notes_remove_attached(&sender->notes);
 	sender->sealed_batch++;
 	if (seal != SEAL_PLAIN)
 		sender->flushed_batch = sender->sealed_batch;
@@ -141,16 +142,24 @@ static int seal_batch(struct sender *sender, struct records *records, enum seal 
 	return sender->options.blocking ? wait_until(sender, has_room) : 0;
 }
 
+/*
+ * Whether notes may have a batch to themselves. They take bounded memory where they are, so they
+ * wait for room, unless this is the last chance or a flush can still succeed.
+ */
+static bool may_queue_notes(const struct sender *sender, enum seal seal)
+{
+	return has_room(sender) || seal == SEAL_GOODBYE ||
+	       (seal == SEAL_FLUSH && !sender->delivery.absent);
+}
+
 /* Whether the last batch of a seal is worth sending although it has no records. */
 static bool needs_empty_batch(const struct sender *sender, enum seal seal)
 {
 	if (seal == SEAL_GOODBYE)
 		return true;
-	/* Notes take bounded memory where they are, so they wait for room. */
-	bool notes = !notes_empty(&sender->notes);
-	if (seal == SEAL_PLAIN)
-		return notes && has_room(sender);
-	return notes || sender->flushed_batch < sender->sealed_batch;
+	if (!notes_empty(&sender->notes) && may_queue_notes(sender, seal))
+		return true;
+	return seal == SEAL_FLUSH && sender->flushed_batch < sender->sealed_batch;
 }
 
 int sender_seal(struct sender *sender, enum seal seal)
@@ -165,6 +174,8 @@ int sender_seal(struct sender *sender, enum seal seal)
 	for (int family = 0; rc == 0 && family < last; family++)
 		if (sender->open[family].count)
 			rc = seal_batch(sender, &sender->open[family], SEAL_PLAIN);
+	while (rc == 0 && !notes_fit_one_batch(&sender->notes) && may_queue_notes(sender, seal))
+		rc = seal_batch(sender, &sender->open[last], SEAL_PLAIN);
 	if (rc == 0 && (sender->open[last].count || needs_empty_batch(sender, seal)))
 		rc = seal_batch(sender, &sender->open[last], seal);
 	return rc;
@@ -291,9 +302,15 @@ void sender_number(struct sender *sender, struct name *name, const struct shape 
 void sender_add_loss(struct sender *sender, Kprof__LossCause cause, uint64_t count,
 		     uint64_t time_ns)
 {
-	if (count)
-		notes_add_loss(&sender->notes, cause, count,
-			       time_ns <= LIMIT_TIME_NS ? time_ns : clock_wall_ns());
+	if (time_ns > LIMIT_TIME_NS)
+		time_ns = clock_wall_ns();
+	sender_add_lost_records(sender, (struct lost_records){cause, count, time_ns, time_ns});
+}
+
+void sender_add_lost_records(struct sender *sender, struct lost_records lost)
+{
+	if (lost.count)
+		loss_ledger_add(&sender->notes.losses, lost);
 }
 
 static int make_room_for_note(struct sender *sender, size_t count)
@@ -328,12 +345,12 @@ int sender_add_span(struct sender *sender, uint32_t number, uint64_t from_ns, ui
 int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t time_ns,
 		     const char *reason)
 {
-	if (sender->notes.state_count == NOTES_MAX) {
+	if (sender->notes.states.count == STATE_LOG_MAX && has_room(sender)) {
 		int rc = sender_seal(sender, SEAL_PLAIN);
 		if (rc < 0)
 			return rc;
 	}
-	return notes_add_state(&sender->notes, state, time_ns, reason);
+	return state_log_add(&sender->notes.states, state, time_ns, reason);
 }
 
 int sender_poll(struct sender *sender, int timeout_ms)
@@ -389,9 +406,20 @@ uint64_t sender_unstored_records(const struct sender *sender)
 	uint64_t records = outbox_unstored_records(&sender->delivery.outbox);
 	for (int family = 0; family < FAMILY_COUNT; family++)
 		records += sender->open[family].count;
-	for (size_t i = 0; i < sender->notes.loss_count; i++)
-		records += sender->notes.losses[i].count;
+	for (size_t i = 0; i < sender->notes.losses.count; i++)
+		records += loss_ledger_entries(&sender->notes.losses)[i].count;
 	return records;
+}
+
+uint64_t sender_unstored_since_ns(const struct sender *sender)
+{
+	uint64_t since_ns = outbox_unstored_since_ns(&sender->delivery.outbox);
+	for (int family = 0; family < FAMILY_COUNT; family++)
+		for (size_t i = 0; i < sender->open[family].count; i++)
+			since_ns = MIN(since_ns, sender->open[family].columns[COLUMN_START][i]);
+	for (size_t i = 0; i < sender->notes.losses.count; i++)
+		since_ns = MIN(since_ns, loss_ledger_entries(&sender->notes.losses)[i].first_ns);
+	return since_ns;
 }
 
 bool sender_next_order(struct sender *sender, struct order *order)

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "client-lib/sender/dictionary.h"
+#include "client-lib/sender/loss_ledger.h"
 #include "proto/records.h"
 
 struct kprof_metric;
@@ -44,8 +45,11 @@ int sender_add(struct sender *sender, struct name *name, const struct shape *sha
 int sender_add_measured(struct sender *sender, struct name *name, const struct shape *shape,
 			const uint64_t values[COLUMN_COUNT], const struct kprof_metric *metrics,
 			size_t metric_count);
+/* Counts records that began at time_ns. A time that is not possible stands for now. */
 void sender_add_loss(struct sender *sender, Kprof__LossCause cause, uint64_t count,
 		     uint64_t time_ns);
+/* Counts records whose times are known only roughly. Coverage shows a gap if minutes differ. */
+void sender_add_lost_records(struct sender *sender, struct lost_records lost);
 
 /* A shorter way for a live sender's records that have no metrics, and valid times and devices. */
 
@@ -140,6 +144,8 @@ struct sender_progress {
 struct sender_progress sender_progress(const struct sender *sender);
 /* The records, lost ones included, that the daemon has not acknowledged. */
 uint64_t sender_unstored_records(const struct sender *sender);
+/* The earliest start among the unacknowledged records, or UINT64_MAX if there are none. */
+uint64_t sender_unstored_since_ns(const struct sender *sender);
 
 struct order {
 	uint64_t id;

@@ -73,6 +73,14 @@ static int look_up(struct survey *survey, int64_t id, struct window window)
 	       may_have_gpu(survey, &survey->source->stored);
 }
 
+static bool is_selected_whole(const struct known_source *source, struct window window)
+{
+	for (size_t i = 0; i < source->window_count; i++)
+		if (window_covers(source->windows[i], window))
+			return true;
+	return false;
+}
+
 static int add_losses(void *context, const struct period *period)
 {
 	struct survey *survey = context;
@@ -81,8 +89,12 @@ static int add_losses(void *context, const struct period *period)
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
 		survey->coverage->losses[cause] =
 			stats_sum(survey->coverage->losses[cause], period->losses[cause]);
-		if (period->losses[cause])
-			coverage_count_source(survey->coverage, survey->source);
+		if (period->losses[cause] == 0)
+			continue;
+		coverage_count_source(survey->coverage, survey->source);
+		if (!is_selected_whole(survey->source, period->window))
+			coverage_note_window(survey->coverage, CAVEAT_LOSSES_WIDENED,
+					     period->window);
 	}
 	coverage_note(survey->coverage, CAVEAT_DAMAGED_ROLLUP, period->damaged, period->window);
 	return 0;
@@ -221,6 +233,8 @@ static const char *const caveat_texts[CAVEAT_COUNT] = {
 		"kept: it lacks them. Plain statistics still have them.",
 	[CAVEAT_WIDENED] = "The records at an edge of the window are no longer kept, so it was "
 			   "widened to whole minutes or hours, within {from} to {until}.",
+	[CAVEAT_LOSSES_WIDENED] = "Losses are counted by whole minutes or hours, so some of those "
+				  "from {from} to {until} may lie outside the window.",
 	[CAVEAT_MINUTES_GONE] = "Statistics from {from} to {until} are kept only by the hour, and "
 				"are shown with no minute.",
 	[CAVEAT_EXPIRED] = "Statistics from before {until} have expired, in whole or in part.",

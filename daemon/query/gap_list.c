@@ -63,7 +63,8 @@ static bool comes_before(struct window window, const Kprof__Source *source, cons
 		return window.until_ns < other->to_ns;
 	if (source->rank != other->rank)
 		return source->rank < other->rank;
-	return source->pid < other->pid;
+	int by_host = strcmp(source->host ? source->host : "", other->host ? other->host : "");
+	return by_host ? by_host < 0 : source->pid < other->pid;
 }
 
 int gap_list_add(struct gap_list *list, const struct gap *gap, struct window window,

@@ -49,6 +49,9 @@ static void store_state(struct store *store, int64_t source, const Kprof__StateC
 	if (change->state == KPROF__TRACING_STATE__STATE_TRACING)
 		DB_RUN(db, "DELETE FROM gaps WHERE source = ? AND to_ns IS NULL AND state = ?",
 		       DB_INT(source), DB_INT(KPROF__TRACING_STATE__STATE_SILENT));
+	/* A sender takes a state back by ending it where it began. */
+	DB_RUN(db, "DELETE FROM gaps WHERE source = ? AND to_ns IS NULL AND from_ns = ?",
+	       DB_INT(source), DB_INT(change->time_ns));
 	DB_RUN(db, "UPDATE gaps SET to_ns = ? WHERE source = ? AND to_ns IS NULL",
 	       DB_INT(change->time_ns), DB_INT(source));
 	if (db_changes(db))

@@ -157,6 +157,20 @@ def test_percentiles_are_those_of_all_records(fleet, whole):
             assert abs(row[key] - exact[row["name"]][key]) <= 0.011 * exact[row["name"]][key] + 1
 
 
+def test_gaps_and_losses_at_an_edge_are_told_alike(fleet, whole):
+    for command in ("query", "overview", "status"):
+        gaps = fleet.first.json("--fleet", command)["coverage"]["gaps"]
+        assert gaps == whole.json(command)["coverage"]["gaps"]
+        assert [(gap["host"], gap["job"], gap["state"]) for gap in gaps] == [
+            (f"n{node}", f"cut{node}", "paused") for node in range(3)
+        ]
+    for since, told in ((at(58), False), (at(58) + 30, True)):
+        window = ("query", "--since", since, "--until", at(59))
+        for answer in (fleet.first.json("--fleet", *window), whole.json(*window)):
+            assert answer["coverage"]["dropped"] == 15
+            assert ("may lie outside the window" in str(answer["coverage"]["warnings"])) == told
+
+
 def test_every_key_groups_alike(fleet, whole):
     keys = ["kernel", "base", "class", "gpu", "job", "rank", "host", "pid", "minute", "hour"]
     for by in [*keys, "base,class", "kernel,job,rank,host,gpu", "kernel,class,minute,hour,pid"]:

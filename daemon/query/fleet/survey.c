@@ -1,6 +1,7 @@
 #include "daemon/query/fleet/survey.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "daemon/query/fleet/status.h"
 #include "daemon/query/fleet/times.h"
@@ -16,6 +17,7 @@ static int take_periods(void *context, struct cursor *rows)
 		coverage->losses[cause] = row_take_sum(rows);
 	uint64_t damaged = row_take_sum(rows);
 	coverage_note(coverage, CAVEAT_DAMAGED_ROLLUP, damaged, row_take_window(rows));
+	times_note_hull(reading, rows, CAVEAT_LOSSES_WIDENED);
 	return 0;
 }
 
@@ -34,6 +36,12 @@ static int survey_periods(struct reading *reading)
 		sql_add(sql, ", " SQL_SUM("losses[%d] * planned"), cause, cause);
 	sql_add(sql, ", " SQL_SUM("damaged * planned"));
 	times_add_hull(reading, "damaged > 0 AND planned");
+	char at_an_edge[256];
+	snprintf(at_an_edge, sizeof(at_an_edge),
+		 "arrayExists(n -> n > 0, losses) AND planned AND"
+		 " (start_ns < %lu OR start_ns + if(hourly = 1, %lu, %lu) > %lu)",
+		 window.from_ns, HOUR_NS, MINUTE_NS, window.until_ns);
+	times_add_hull(reading, at_an_edge);
 	sql_add(sql, " FROM kprof.periods FINAL WHERE (");
 	times_add_hours(reading);
 	sql_add(sql, " OR ");

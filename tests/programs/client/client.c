@@ -134,6 +134,7 @@ static const struct command {
 	{"exit", 1, exit_with},
 	{"pthread_exit", 0, end_main_thread},
 	{"record", 2, workload_record},
+	{"minutes", 3, workload_minutes},
 	{"threads", 2, workload_threads},
 	{"churn", 1, workload_churn},
 	{"distinct", 3, workload_distinct},

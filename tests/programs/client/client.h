@@ -15,6 +15,7 @@ void workload_kernel(const char *name, uint64_t duration_ns);
 void workload_in_threads(unsigned count, void *(*run)(void *index));
 
 void workload_record(char **words);
+void workload_minutes(char **words);
 void workload_threads(char **words);
 void workload_churn(char **words);
 void workload_distinct(char **words);

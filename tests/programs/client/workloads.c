@@ -57,6 +57,27 @@ void workload_record(char **words)
 		workload_kernel(words[0], i);
 }
 
+/*
+ * minutes FROM TO COUNT: that many kernels in each of those minutes since the Unix epoch, evenly
+ * spread. A flush every ten minutes lets the library keep pace, as it would in real time.
+ */
+void workload_minutes(char **words)
+{
+	const uint64_t minute_ns = UINT64_C(60000000000);
+	uint64_t to = client_number(words[1]);
+	uint64_t count = client_number(words[2]);
+	for (uint64_t minute = client_number(words[0]); minute < to; minute++) {
+		for (uint64_t i = 0; i < count; i++) {
+			uint64_t start_ns = minute * minute_ns + i * minute_ns / count;
+			submit(&(struct kprof_kernel){sizeof(struct kprof_kernel), 0, "paced",
+						      start_ns,
+						      .end_ns = start_ns + minute_ns / count / 2});
+		}
+		if (minute % 10 == 0)
+			kprof_flush(FLUSH_MS);
+	}
+}
+
 void workload_in_threads(unsigned count, void *(*run)(void *index))
 {
 	pthread_t threads[MAX_THREADS];

@@ -1,5 +1,7 @@
 kprof_unit_test(sender kprof_sender)
 target_sources(test_sender PRIVATE peer.c)
+kprof_unit_test(notes kprof_sender)
+kprof_unit_test(loss_counter kprof_objects)
 kprof_unit_test(guest_socket kprof_sender)
 target_sources(test_guest_socket PRIVATE peer.c)
 kprof_unit_test(api kprof_objects)

@@ -207,6 +207,33 @@ START_TEST(a_full_queue_stops_growing_and_counts_what_it_drops)
 	ck_assert_uint_eq(sender_progress(sender).queued_bytes, 0);
 }
 
+START_TEST(flushes_and_changes_of_state_do_not_grow_a_full_queue)
+{
+	open_sender("/nonexistent", 1, false);
+	ck_assert_int_eq(sender_poll(sender, 0), 0);
+	add_kernels(1, 1);
+	sender_seal(sender, SEAL_FLUSH);
+	size_t queued_bytes = sender_progress(sender).queued_bytes;
+	for (uint64_t round = 0; round < 5000; round++) {
+		add_kernels(1, 1);
+		ck_assert_int_eq(sender_add_state(sender, round % 2, round, NULL), 0);
+		ck_assert_int_eq(sender_seal(sender, SEAL_FLUSH), 0);
+	}
+	ck_assert_uint_eq(sender_progress(sender).queued_bytes, queued_bytes);
+	ck_assert_uint_eq(sender_unstored_records(sender), 5001);
+	ck_assert_uint_eq(sender_unstored_since_ns(sender), 1000);
+}
+
+START_TEST(a_goodbye_brings_more_losses_than_one_batch_holds)
+{
+	for (uint64_t minute = 0; minute < 3000; minute++)
+		sender_add_loss(sender, KPROF__LOSS_CAUSE__LOSS_CUPTI, 2, minute * MINUTE_NS);
+	seal_and_exchange(SEAL_GOODBYE);
+	ck_assert(peer->goodbye);
+	ck_assert_uint_ge(peer->last_batch, 3000 / LIMIT_BATCH_NOTES + 1);
+	ck_assert_uint_eq(peer->losses[KPROF__LOSS_CAUSE__LOSS_CUPTI], 6000);
+}
+
 START_TEST(an_answer_follows_the_batches_of_its_order)
 {
 	exchange();
@@ -312,6 +339,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_remembered_name_is_looked_up_again_after_a_reset);
 	tcase_add_test(tests, what_breaks_a_limit_or_has_impossible_times_is_counted);
 	tcase_add_test(tests, a_full_queue_stops_growing_and_counts_what_it_drops);
+	tcase_add_test(tests, flushes_and_changes_of_state_do_not_grow_a_full_queue);
+	tcase_add_test(tests, a_goodbye_brings_more_losses_than_one_batch_holds);
 	tcase_add_test(tests, an_answer_follows_the_batches_of_its_order);
 	tcase_add_test(tests, a_busy_daemon_is_tried_again_and_a_refusal_is_final);
 	tcase_add_test(tests, an_import_sends_only_the_batches_that_the_daemon_lacks);

@@ -108,12 +108,20 @@ static void remark_on_totals(struct output *output, const struct busy_times *tim
 			      100 * (wall_ns - busy_ns) / wall_ns);
 }
 
+static bool has_dropped_records(const Kprof__Coverage *coverage)
+{
+	for (size_t cause = 0; cause < coverage->n_losses; cause++)
+		if (cause != KPROF__LOSS_CAUSE__LOSS_INVALID && coverage->losses[cause])
+			return true;
+	return false;
+}
+
 /* With only some of the work selected, IDLE is not the GPU's. */
 static int finish(struct output *output, const struct filter_list *filters,
 		  const struct busy_times *times)
 {
 	Kprof__Coverage coverage = *times->answer.coverage;
-	char **warnings = calloc(coverage.n_warnings + 1, sizeof(*warnings));
+	char **warnings = calloc(coverage.n_warnings + 2, sizeof(*warnings));
 	if (!warnings)
 		return report_no_memory();
 	for (size_t i = 0; i < coverage.n_warnings; i++)
@@ -124,6 +132,9 @@ static int finish(struct output *output, const struct filter_list *filters,
 	     filter_list_value(filters, FILTER_CLASS) || filter_list_value(filters, FILTER_KIND)))
 		warnings[coverage.n_warnings++] =
 			(char *)"Work that --kernel, --class or --kind leaves out counts as idle.";
+	if (times->count && has_dropped_records(&coverage))
+		warnings[coverage.n_warnings++] =
+			(char *)"The time of dropped records counts as idle.";
 	int status = output_finish(output, &coverage);
 	free(warnings);
 	return status;

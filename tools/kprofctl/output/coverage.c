@@ -4,6 +4,7 @@
 
 #include "proto/array.h"
 #include "proto/clock.h"
+#include "proto/gap_reasons.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/json.h"
 #include "tools/kprofctl/output/losses.h"
@@ -138,6 +139,17 @@ static void spell_dropped(struct buffer *out, const struct cell *losses)
 	spell_text(out, listed ? ")" : "");
 }
 
+/* Whether the window reaches into a time whose losses were not counted by the minute. */
+static bool has_merged_losses(const Kprof__Coverage *coverage)
+{
+	for (size_t i = 0; i < coverage->n_gaps; i++) {
+		const char *reason = coverage->gaps[i]->reason;
+		if (reason && strcmp(reason, GAP_REASON_MERGED_LOSSES) == 0)
+			return true;
+	}
+	return false;
+}
+
 void coverage_spell(struct buffer *out, const Kprof__Coverage *coverage)
 {
 	struct cell losses[LOSS_COLUMN_COUNT];
@@ -149,7 +161,10 @@ void coverage_spell(struct buffer *out, const Kprof__Coverage *coverage)
 			     units_counted(coverage->fleet->nodes, "node").text);
 	if (coverage->has_from_ns && coverage->has_to_ns)
 		spell_window(out, coverage->from_ns, coverage->to_ns);
-	spell_dropped(out, losses);
+	if (losses[LOSS_DROPPED].number == 0 && has_merged_losses(coverage))
+		spell_text(out, "; an unknown number of records lost");
+	else
+		spell_dropped(out, losses);
 	if (losses[LOSS_INVALID].number)
 		spell_format(out, "; %s left out",
 			     units_counted(losses[LOSS_INVALID].number, "invalid record").text);
@@ -164,7 +179,7 @@ bool coverage_has_gaps(const Kprof__Coverage *coverage)
 	for (size_t cause = 0; cause < coverage->n_losses; cause++)
 		if (coverage->losses[cause])
 			return true;
-	return coverage->incomplete_sources > 0;
+	return coverage->incomplete_sources > 0 || has_merged_losses(coverage);
 }
 
 void coverage_report(const Kprof__Coverage *coverage)

@@ -1,0 +1,47 @@
+/*
+ * The lost records that no batch has told of yet, counted by cause and by the minute of their own
+ * start, as the store counts them. Its memory is bounded: once it is full it counts by the hour,
+ * and then by ever longer periods. The totals stay exact.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "proto/clock.h"
+#include "proto/common.pb-c.h"
+
+/* One cause in every minute fills it in 68 hours. */
+#define LOSS_LEDGER_MAX 4096
+#define LOSS_LEDGER_INLINE 8
+
+/* The records began from first_ns to last_ns, both included. */
+struct lost_records {
+	Kprof__LossCause cause;
+	uint64_t count;
+	uint64_t first_ns;
+	uint64_t last_ns;
+};
+
+/* All zeros is empty. */
+struct loss_ledger {
+	size_t count;
+	/* The length of the periods, or 0 while they are minutes. */
+	uint64_t period_ns;
+	/* NULL until `first_entries` is outgrown, so that a loss can be counted with no memory. */
+	struct lost_records *grown;
+	size_t grown_capacity;
+	struct lost_records first_entries[LOSS_LEDGER_INLINE];
+};
+
+/* Whether the count belongs to one minute, so that the store can hold it as it is. */
+static inline bool lost_records_fit_a_minute(const struct lost_records *lost)
+{
+	return lost->first_ns / MINUTE_NS == lost->last_ns / MINUTE_NS;
+}
+
+/* Never fails. The times must not be after LIMIT_TIME_NS. */
+void loss_ledger_add(struct loss_ledger *ledger, struct lost_records lost);
+/* Returns the ledger's `count` entries, in the order of their periods. */
+const struct lost_records *loss_ledger_entries(const struct loss_ledger *ledger);
+/* Removes that many entries from the front. An empty ledger holds no memory. */
+void loss_ledger_remove(struct loss_ledger *ledger, size_t count);
