@@ -22,15 +22,15 @@ def window(first, end):
     return "--since", round((FIRST + first) * 60), "--until", round((FIRST + end) * 60)
 
 
-def outlast_outage(daemon, length, count, **variables):
+def outlast_outage(daemon, length, count, first_commands=""):
     """Returns a program that has recorded for two minutes before an outage, and two after it."""
     script = (
-        f"configure {MIB} {minutes(-2, 0, 100)} flush 100000 wait "
+        f"configure {MIB} {first_commands} {minutes(-2, 0, 100)} flush 100000 wait "
         f"{minutes(0, length, count)} flush 100000 wait "
         f"flush 100000 {minutes(length, length + 2, 100)} flush 100000 wait"
     )
-    program = start_client(script, daemon.env(**variables))
-    program.expect("flush 0")
+    program = start_client(script, daemon.env())
+    assert "flush 0\n" in program.process.stdout
     daemon.stop()
     program.proceed()
     assert program.process.stdout.readline().startswith("flush -")
@@ -96,11 +96,11 @@ def test_an_outage_of_days_is_a_gap_with_exact_counts_for_whole_hours(daemon):
 
 
 def test_the_gap_of_a_long_outage_leaves_the_present_state_as_it_is(daemon):
-    program = outlast_outage(daemon, 4 * DAY, 200, KPROF_COLLECT="nothing")
+    program = outlast_outage(daemon, 4 * DAY, 200, "collect nothing")
     answer = daemon.json("status")
     *outage, present = answer["coverage"]["gaps"]
     assert outage and all("records were lost" in gap["reason"] and gap["to"] for gap in outage)
     assert "collector 'nothing'" in present["reason"] and present["to"] is None
     source = only(answer["rows"])
-    assert (source["reason"], source["since"]) == (present["reason"], present["from"])
+    assert (source["reason"], source["state_since"]) == (present["reason"], present["from"])
     program.finish()

@@ -41,7 +41,9 @@ function emptySeries(axis, steps, most) {
 }
 
 /** @param {Coverage} coverage */
-const hasLosses = ({ dropped, invalid, unsent }) => dropped + invalid + (unsent ?? 0) > 0;
+const hasLosses = ({ dropped, invalid, unsent, gaps }) =>
+  dropped + invalid + (unsent ?? 0) > 0 ||
+  (gaps ?? []).some(({ reason }) => reason?.startsWith("records were lost"));
 
 /** @param {Coverage} coverage */
 const hasNodesBehind = ({ late_nodes, missing_nodes }) =>
