@@ -499,7 +499,7 @@ int frames_add_child(const struct event *event, unsigned audiences)
 	if (rc == 0)
 		rc = metrics_add(&metrics, event->metrics, event->metric_count);
 	if (rc < 0)
-		return report_loss(rc, audiences);
+		return report_loss_at(rc, audiences, event->work.start_ns);
 
 	struct stack *stack = existing_stack();
 	uint64_t steady_ns = stack ? charge(stack) : 0;
@@ -544,7 +544,7 @@ static void end_thread(void *value)
 		if (!frame->audiences)
 			continue;
 		stop_frame(stack, frame);
-		report_loss(-ERANGE, frame->audiences);
+		report_loss_at(-ERANGE, frame->audiences, frame->event.work.start_ns);
 	}
 	for (size_t i = 0; i < stack->made; i++) {
 		free(stack->frames[i]->name);
@@ -580,5 +580,6 @@ static __attribute__((destructor(102))) void end_process(void)
 {
 	const struct stack *stack = existing_stack();
 	for (size_t i = 0; stack && i < stack->count; i++)
-		report_loss(-ERANGE, stack->frames[i]->audiences & AUDIENCE_STREAM);
+		report_loss_at(-ERANGE, stack->frames[i]->audiences & AUDIENCE_STREAM,
+			       stack->frames[i]->event.work.start_ns);
 }

@@ -451,6 +451,7 @@ static __attribute__((destructor(102))) void end_process(void)
 	if (pthread_mutex_trylock(&lock) != 0)
 		return;
 	for (const struct started *range = started_ranges; range; range = range->hh.next)
-		report_loss(-ERANGE, range->audiences & AUDIENCE_STREAM);
+		report_loss_at(-ERANGE, range->audiences & AUDIENCE_STREAM,
+			       range->event.work.start_ns);
 	pthread_mutex_unlock(&lock);
 }

@@ -23,7 +23,7 @@ int report_with_given_metrics(const struct event *event, unsigned audiences)
 	metrics.count = 0;
 	int rc = metrics_add(&metrics, event->metrics, event->metric_count);
 	if (rc < 0)
-		return report_loss(rc, audiences);
+		return report_loss_at(rc, audiences, event->work.start_ns);
 	struct event measured = *event;
 	measured.metrics = metrics.items;
 	measured.metric_count = metrics.count;
@@ -32,13 +32,18 @@ int report_with_given_metrics(const struct event *event, unsigned audiences)
 
 int report_loss(int rc, unsigned audiences)
 {
+	return report_loss_at(rc, audiences, 0);
+}
+
+int report_loss_at(int rc, unsigned audiences, uint64_t start_ns)
+{
 	/* A wrong call is not a record. */
 	if (rc == -EINVAL)
 		return rc;
 	if (audiences & AUDIENCE_PROFILE)
 		capture_count_loss(event_loss_cause(rc), 1);
 	if (audiences & AUDIENCE_STREAM)
-		runtime_count_loss(event_loss_cause(rc), 1);
+		runtime_count_loss_between(event_loss_cause(rc), 1, start_ns, start_ns);
 	return rc;
 }
 

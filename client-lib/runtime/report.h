@@ -25,6 +25,8 @@ int report(const struct event *event, unsigned audiences);
 int report_with_given_metrics(const struct event *event, unsigned audiences);
 /* Counts a record that failed with `rc`, and returns that. */
 int report_loss(int rc, unsigned audiences);
+/* Counts a failed record in the minute of its start, or now if that is 0, and returns `rc`. */
+int report_loss_at(int rc, unsigned audiences, uint64_t start_ns);
 
 struct metrics {
 	size_t count;
