@@ -147,6 +147,10 @@ static bool has_merged_losses(const Kprof__Coverage *coverage)
 		if (reason && strcmp(reason, GAP_REASON_MERGED_LOSSES) == 0)
 			return true;
 	}
+	/* A daemon of release 0.1.0 lists no gaps, and a later one only the first. */
+	for (size_t i = 0; i < coverage->n_warnings; i++)
+		if (strstr(coverage->warnings[i], GAP_REASON_MERGED_LOSSES))
+			return true;
 	return false;
 }
 

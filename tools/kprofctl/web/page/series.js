@@ -41,9 +41,9 @@ function emptySeries(axis, steps, most) {
 }
 
 /** @param {Coverage} coverage */
-const hasLosses = ({ dropped, invalid, unsent, gaps }) =>
+const hasLosses = ({ dropped, invalid, unsent, warnings }) =>
   dropped + invalid + (unsent ?? 0) > 0 ||
-  (gaps ?? []).some(({ reason }) => reason?.startsWith("records were lost"));
+  warnings.some((warning) => warning.includes(": records were lost"));
 
 /** @param {Coverage} coverage */
 const hasNodesBehind = ({ late_nodes, missing_nodes }) =>
