@@ -29,7 +29,7 @@ static void listen_again(const struct early_send *early, bool useful)
 
 void early_send_begin_interval(struct early_send *early, bool useful)
 {
-	/* A thread may hold records that it has not queued, so quiet shows one interval late. */
+	/* The count includes what the last regular batch took, so a busy process earns nothing. */
 	uint64_t chunks = shared.process.queued_chunk_count;
 	if (chunks == early->chunks_seen && early->credits_used > CREDITS_PER_QUIET_INTERVAL)
 		early->credits_used -= CREDITS_PER_QUIET_INTERVAL;

@@ -26,13 +26,13 @@ struct process {
 	/* 0 unless it is paused. */
 	atomic_uint_fast64_t paused_since_ns;
 	atomic_bool started;
-	/* These space out the tries to start the thread, and to allocate for a record. */
-	struct backoff start_backoff;
-	struct backoff memory_backoff;
 	/* Takes no more records. */
 	atomic_bool closed;
 	pid_t pid;
 	const struct tracer *tracer;
+	/* These space out the tries to start the thread, and to allocate for a record. */
+	struct backoff start_backoff;
+	struct backoff memory_backoff;
 	/* What the tracer last said of CUPTI and the driver, and how often it has. */
 	Kprof__Versions versions;
 	unsigned version_changes;
@@ -46,9 +46,6 @@ struct process {
 	struct chunk *chunks;
 	size_t waiting_bytes;
 	atomic_uint_fast64_t queued_chunk_count;
-	/* See early_send.h. Both are written under the lock. */
-	atomic_bool early_send_listening;
-	atomic_bool early_send_requested;
 	/* Emptied ones of the largest size, which still count against the cap. */
 	struct chunk *spare_chunks;
 	atomic_size_t spare_count;
@@ -73,6 +70,9 @@ struct process {
 	atomic_uint_fast64_t needless_call_ns;
 	/* The background thread has work that should not wait for its timer. */
 	bool roused;
+	/* See early_send.h. Both are written under the lock. */
+	atomic_bool early_send_listening;
+	atomic_bool early_send_requested;
 };
 
 struct shared {
