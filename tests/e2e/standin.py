@@ -9,6 +9,8 @@ from harness import BUILD, LIBKPROF, PROGRAMS, TIMEOUT, cmake_setting, environme
 
 PLAYER = PROGRAMS / "player"
 RELEASES = ("12.6", "13.0", "13.1")
+# "13.0" is 13.0.85. These two have faults of their own, which tests/standin/README.md lists.
+FAULTY_RELEASES = ("13.0.48", "13.2")
 
 
 def cupti(release="13.0"):

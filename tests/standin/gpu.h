@@ -47,7 +47,16 @@ struct gpu_observer {
 	void (*synchronize)(void);
 	void (*unload)(void);
 	void (*hang)(void);
+	void (*exhaust_device_buffers)(void);
 };
+
+/* CUPTI exports these two for the player's profilers. Neither counts as a call of CUPTI. */
+size_t standin_cupti_pool_limit(void);
+/*
+ * Brackets a call that is allowed to the program and forbidden to libkprof, whose hooks may be
+ * the ones to pass it on.
+ */
+void standin_cupti_announce(bool calling);
 
 /* The driver exports one of these, as `standin_gpu`. */
 struct gpu {

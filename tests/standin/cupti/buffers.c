@@ -1,7 +1,7 @@
 #include "tests/standin/cupti/buffers.h"
 
 #include "proto/array.h"
-#include "tests/standin/calls.h"
+#include "tests/standin/cupti/entry.h"
 #include "tests/standin/cupti/names.h"
 #include "tests/standin/cupti/release.h"
 
@@ -157,6 +157,16 @@ void buffers_add_device(const struct gpu *gpu, const struct device *device)
 	pthread_mutex_unlock(&lock);
 }
 
+void buffers_add_record(const union record *record)
+{
+	size_t bytes = record_bytes(record->kind);
+	take(&lock);
+	struct client_buffer *buffer = find_room(bytes);
+	if (buffer)
+		append(buffer, record, bytes);
+	pthread_mutex_unlock(&lock);
+}
+
 void buffers_finish_work(void)
 {
 	take(&lock);
@@ -231,6 +241,7 @@ static void deliver(enum selection selection)
 static void *run_worker(void *unused)
 {
 	pthread_setname_np(pthread_self(), "cupti-worker");
+	entry_note_worker();
 	for (;;) {
 		usleep(1000 * (buffer_settings.period_ms ?: WORKER_PERIOD_MS));
 		take(&worker_lock);
@@ -251,9 +262,9 @@ static void start_worker(void)
 void buffers_register(CUpti_BuffersCallbackRequestFunc request,
 		      CUpti_BuffersCallbackCompleteFunc complete)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, start_worker);
 	take(&lock);
-	if (!request_buffer)
-		start_worker();
 	request_buffer = request;
 	complete_buffer = complete;
 	pthread_mutex_unlock(&lock);
@@ -272,6 +283,16 @@ bool buffers_flush(bool forced)
 	pthread_mutex_unlock(&worker_lock);
 	pthread_mutex_unlock(&flush_lock);
 	return registered;
+}
+
+void buffers_finalize(void)
+{
+	buffers_flush(true);
+	take(&lock);
+	request_buffer = NULL;
+	complete_buffer = NULL;
+	dropped = 0;
+	pthread_mutex_unlock(&lock);
 }
 
 void buffers_unload_names(void)

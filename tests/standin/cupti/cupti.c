@@ -1,42 +1,30 @@
-/* The stand-in for libcupti: its entry points, and what it makes of the driver's events. */
+/* The stand-in for libcupti: starting and ending, the kinds, and the records of the driver's
+ * events. */
 #include "proto/array.h"
-#include "proto/clock.h"
-#include "tests/standin/calls.h"
+#include "tests/standin/cupti/attributes.h"
 #include "tests/standin/cupti/buffers.h"
+#include "tests/standin/cupti/call_set.h"
+#include "tests/standin/cupti/entry.h"
+#include "tests/standin/cupti/external_ids.h"
 #include "tests/standin/cupti/release.h"
+#include "tests/standin/cupti/subscriber.h"
+#include "tests/standin/cupti/timestamps.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-struct CUpti_Subscriber_st {
-	atomic_bool taken;
-};
+#define FINALIZE_MS 20
 
-static struct CUpti_Subscriber_st subscription;
 static _Atomic(const struct gpu *) driver;
-static _Atomic(CUpti_TimestampCallbackFunc) custom_clock;
 static atomic_bool kind_enabled[CUPTI_ACTIVITY_KIND_COUNT];
-static atomic_bool call_enabled[CUPTI_DRIVER_TRACE_CBID_SIZE];
-static atomic_bool system_thread_ids, hanging;
-static atomic_int attached_pid;
-static atomic_size_t pool_limit = 250, device_buffer_bytes = 3200000;
-
-/* Begins each entry point. */
-#define ENTER(argument) (CALLS_NOTE(argument), check_process())
-
-static void check_process(void)
-{
-	if (attached_pid && attached_pid != getpid())
-		calls_misuse("a CUPTI call in a forked child, which has no worker");
-}
-
-__attribute__((constructor)) static void set_defaults(void)
-{
-	buffer_settings.per_thread = release.per_thread_buffers;
-}
+static struct call_set driver_calls, runtime_calls;
+static atomic_bool hanging;
+/* Held for reading while a record is made, so that cuptiFinalize stops every thread. */
+static pthread_rwlock_t running = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 static void report_devices(void)
 {
@@ -50,23 +38,60 @@ static void report_devices(void)
 static bool is_traced(const struct work *work)
 {
 	if (work->kind == CUPTI_ACTIVITY_KIND_DRIVER)
-		return call_enabled[work->call];
+		return driver_calls.has[work->call];
+	if (work->kind == CUPTI_ACTIVITY_KIND_RUNTIME)
+		return runtime_calls.has[work->call];
 	if (work->graph && kind_enabled[CUPTI_ACTIVITY_KIND_GRAPH_TRACE])
 		return false;
 	return record_bytes(work->kind) == 0 || kind_enabled[work->kind];
 }
 
+static void record_work(struct work work)
+{
+	pthread_rwlock_rdlock(&running);
+	if (is_traced(&work)) {
+		if (!driver_calls.count && !runtime_calls.count && !subscriber_hears_calls())
+			work.correlation = 0;
+		if (record_is_call(work.kind) &&
+		    kind_enabled[CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION])
+			external_ids_record(work.correlation);
+		timestamps_convert(&work);
+		buffers_add_work(&work, attributes_thread_id());
+	}
+	pthread_rwlock_unlock(&running);
+}
+
+/* The runtime's call that makes this call of the driver. */
+static CUpti_CallbackId runtime_call_of(CUpti_CallbackId driver_call)
+{
+	switch (driver_call) {
+	case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch:
+	case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz:
+		return CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_v10000;
+	case CUPTI_DRIVER_TRACE_CBID_cuMemcpyAsync:
+		return CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020;
+	case CUPTI_DRIVER_TRACE_CBID_cuMemcpyPeerAsync:
+		return CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyPeerAsync_v4000;
+	case CUPTI_DRIVER_TRACE_CBID_cuMemsetD8Async:
+		return CUPTI_RUNTIME_TRACE_CBID_cudaMemsetAsync_v3020;
+	default:
+		return CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000;
+	}
+}
+
 static void on_work(const struct work *work)
 {
-	if (!is_traced(work))
-		return;
-	struct work timed = *work;
-	CUpti_TimestampCallbackFunc read_clock = custom_clock;
-	if (read_clock) {
-		timed.start_ns = read_clock();
-		timed.end_ns = timed.start_ns + (work->end_ns - work->start_ns);
+	record_work(*work);
+	if (record_is_call(work->kind))
+		subscriber_report_call(work);
+	if (work->kind == CUPTI_ACTIVITY_KIND_DRIVER &&
+	    (runtime_calls.count || subscriber_hears_calls())) {
+		struct work outer = *work;
+		outer.kind = CUPTI_ACTIVITY_KIND_RUNTIME;
+		outer.call = runtime_call_of(work->call);
+		record_work(outer);
+		subscriber_report_call(&outer);
 	}
-	buffers_add_work(&timed, system_thread_ids ? (uint32_t)gettid() : (uint32_t)pthread_self());
 }
 
 static void wait_while_hanging(void)
@@ -93,6 +118,7 @@ static const struct gpu_observer observer = {
 	.synchronize = on_synchronize,
 	.unload = buffers_unload_names,
 	.hang = on_hang,
+	.exhaust_device_buffers = timestamps_exhaust_device_buffers,
 };
 
 static CUptiResult attach(void)
@@ -106,15 +132,29 @@ static CUptiResult attach(void)
 	const char *age = getenv("STANDIN_DRIVER");
 	if (age && !strcmp(age, "old"))
 		return CUPTI_ERROR_NOT_INITIALIZED;
-	attached_pid = getpid();
+	entry_note_started();
+	timestamps_start();
 	driver = gpu;
 	gpu->observe(&observer);
 	return CUPTI_SUCCESS;
 }
 
+/* Calls itself until there is a driver. The bound is for a stack with no limit. */
+static void load_driver_or_recurse(unsigned depth) /* NOLINT(misc-no-recursion) */
+{
+	volatile char frame[4096] = {0};
+	if (depth == 65536)
+		raise(SIGSEGV);
+	else if (!dlopen("libcuda.so.1", RTLD_NOW))
+		load_driver_or_recurse(depth + 1);
+	frame[0]++;
+}
+
 STANDIN_EXPORT CUptiResult cuptiGetVersion(uint32_t *version)
 {
 	ENTER(0);
+	if (release.version_needs_driver)
+		load_driver_or_recurse(0);
 	*version = release.api_version;
 	return CUPTI_SUCCESS;
 }
@@ -135,6 +175,7 @@ STANDIN_EXPORT CUptiResult cuptiGetResultString(CUptiResult result, const char *
 		NAMED(CUPTI_ERROR_MAX_LIMIT_REACHED),
 		NAMED(CUPTI_ERROR_NOT_INITIALIZED),
 		NAMED(CUPTI_ERROR_INVALID_KIND),
+		NAMED(CUPTI_ERROR_QUEUE_EMPTY),
 		NAMED(CUPTI_ERROR_PARAMETER_SIZE_NOT_SUFFICIENT),
 		NAMED(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED),
 		NAMED(CUPTI_ERROR_UNKNOWN),
@@ -147,27 +188,6 @@ STANDIN_EXPORT CUptiResult cuptiGetResultString(CUptiResult result, const char *
 		}
 	}
 	return CUPTI_ERROR_INVALID_PARAMETER;
-}
-
-STANDIN_EXPORT CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber,
-					  CUpti_CallbackFunc callback, void *data)
-{
-	(void)callback;
-	(void)data;
-	ENTER(0);
-	if (!subscriber)
-		return CUPTI_ERROR_INVALID_PARAMETER;
-	if (atomic_exchange(&subscription.taken, true))
-		return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-	*subscriber = &subscription;
-	return CUPTI_SUCCESS;
-}
-
-STANDIN_EXPORT CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber)
-{
-	ENTER(0);
-	bool held = subscriber == &subscription && atomic_exchange(&subscription.taken, false);
-	return held ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
 STANDIN_EXPORT CUptiResult cuptiActivityRegisterCallbacks(
@@ -190,9 +210,10 @@ static CUptiResult switch_kind(CUpti_ActivityKind kind, bool on)
 	if (result != CUPTI_SUCCESS)
 		return result;
 	kind_enabled[kind] = on;
-	for (size_t i = 0; kind == CUPTI_ACTIVITY_KIND_DRIVER && i < ARRAY_LENGTH(call_enabled);
-	     i++)
-		call_enabled[i] = on;
+	if (kind == CUPTI_ACTIVITY_KIND_DRIVER)
+		call_set_put_all(&driver_calls, on);
+	if (kind == CUPTI_ACTIVITY_KIND_RUNTIME)
+		call_set_put_all(&runtime_calls, on);
 	return CUPTI_SUCCESS;
 }
 
@@ -217,15 +238,41 @@ STANDIN_EXPORT CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
 	return switch_kind(kind, false);
 }
 
-STANDIN_EXPORT CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId call, uint8_t enable)
+/* The stand-in keeps no kinds by context, so these two act on all contexts. */
+STANDIN_EXPORT CUptiResult cuptiActivityEnableContext(CUcontext context, CUpti_ActivityKind kind)
 {
-	ENTER(enable ? (long)call : -(long)call);
-	if (call >= ARRAY_LENGTH(call_enabled))
+	(void)context;
+	ENTER(kind);
+	return switch_kind(kind, true);
+}
+
+STANDIN_EXPORT CUptiResult cuptiActivityDisableContext(CUcontext context, CUpti_ActivityKind kind)
+{
+	(void)context;
+	ENTER(kind);
+	return switch_kind(kind, false);
+}
+
+static CUptiResult switch_call(struct call_set *calls, CUpti_CallbackId call, bool on)
+{
+	if (call >= CALL_SET_SIZE)
 		return CUPTI_ERROR_INVALID_PARAMETER;
 	CUptiResult result = attach();
 	if (result == CUPTI_SUCCESS)
-		call_enabled[call] = enable;
+		call_set_put(calls, call, on);
 	return result;
+}
+
+STANDIN_EXPORT CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId call, uint8_t enable)
+{
+	ENTER(enable ? (long)call : -(long)call);
+	return switch_call(&driver_calls, call, enable);
+}
+
+STANDIN_EXPORT CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId call, uint8_t enable)
+{
+	ENTER(enable ? (long)call : -(long)call);
+	return switch_call(&runtime_calls, call, enable);
 }
 
 STANDIN_EXPORT CUptiResult cuptiActivityFlushAll(uint32_t flag)
@@ -236,13 +283,6 @@ STANDIN_EXPORT CUptiResult cuptiActivityFlushAll(uint32_t flag)
 	wait_while_hanging();
 	bool registered = buffers_flush(flag & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 	return registered ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_OPERATION;
-}
-
-STANDIN_EXPORT CUptiResult cuptiActivityFlushPeriod(uint32_t period_ms)
-{
-	ENTER(period_ms);
-	buffer_settings.period_ms = period_ms;
-	return CUPTI_SUCCESS;
 }
 
 STANDIN_EXPORT CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream,
@@ -262,10 +302,11 @@ STANDIN_EXPORT CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t va
 	if (!buffer || !record)
 		return CUPTI_ERROR_INVALID_PARAMETER;
 	uint8_t *next = buffer;
-	if (*record)
+	if (*record) {
 		next = (uint8_t *)*record + record_bytes((*record)->kind);
-	else
+	} else {
 		ENTER(valid_bytes); /* once for each buffer */
+	}
 
 	if (next >= buffer + valid_bytes ||
 	    ((CUpti_Activity *)next)->kind == CUPTI_ACTIVITY_KIND_INVALID)
@@ -276,66 +317,23 @@ STANDIN_EXPORT CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t va
 	return CUPTI_SUCCESS;
 }
 
-static CUptiResult set_flag(atomic_bool *flag, size_t value_bytes, const void *value)
-{
-	if (value_bytes < sizeof(uint8_t))
-		return CUPTI_ERROR_PARAMETER_SIZE_NOT_SUFFICIENT;
-	*flag = *(const uint8_t *)value;
-	return CUPTI_SUCCESS;
-}
-
-static CUptiResult set_pool(atomic_size_t *setting, size_t value_bytes, const void *value)
-{
-	if (value_bytes < sizeof(size_t))
-		return CUPTI_ERROR_PARAMETER_SIZE_NOT_SUFFICIENT;
-	*setting = *(const size_t *)value;
-	return CUPTI_SUCCESS;
-}
-
-STANDIN_EXPORT CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute,
-						     size_t *value_bytes, void *value)
-{
-	ENTER(attribute);
-	if (!value_bytes || !value)
-		return CUPTI_ERROR_INVALID_PARAMETER;
-	switch (attribute) {
-	case CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER:
-		return set_flag(&buffer_settings.promised_zeroed, *value_bytes, value);
-	case CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER:
-		return set_flag(&buffer_settings.per_thread, *value_bytes, value);
-	case CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT:
-		return set_pool(&pool_limit, *value_bytes, value);
-	case CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE:
-		return set_pool(&device_buffer_bytes, *value_bytes, value);
-	default:
-		return CUPTI_ERROR_INVALID_PARAMETER;
-	}
-}
-
-STANDIN_EXPORT CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type)
-{
-	ENTER(type);
-	system_thread_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM;
-	return CUPTI_SUCCESS;
-}
-
-STANDIN_EXPORT CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock)
-{
-	ENTER(0);
-	custom_clock = clock;
-	return clock ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
-}
-
-STANDIN_EXPORT CUptiResult cuptiGetTimestamp(uint64_t *time_ns)
-{
-	ENTER(0);
-	CUpti_TimestampCallbackFunc read_clock = custom_clock;
-	*time_ns = read_clock ? read_clock() : clock_wall_ns();
-	return CUPTI_SUCCESS;
-}
-
 STANDIN_EXPORT CUptiResult cuptiFinalize(void)
 {
 	ENTER(0);
-	calls_misuse("cuptiFinalize stops every thread, and has crashed with graphs");
+	if (entry_is_from_kprof(__builtin_return_address(0)))
+		calls_misuse("cuptiFinalize stops every thread, and has crashed with graphs");
+
+	pthread_rwlock_wrlock(&running);
+	entry_set_finalizing(true);
+	for (size_t kind = 0; kind < ARRAY_LENGTH(kind_enabled); kind++)
+		kind_enabled[kind] = false;
+	call_set_put_all(&driver_calls, false);
+	call_set_put_all(&runtime_calls, false);
+	buffers_finalize();
+	subscriber_forget();
+	attributes_reset();
+	usleep(FINALIZE_MS * 1000);
+	entry_set_finalizing(false);
+	pthread_rwlock_unlock(&running);
+	return CUPTI_SUCCESS;
 }

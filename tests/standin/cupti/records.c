@@ -32,12 +32,20 @@ size_t record_bytes(CUpti_ActivityKind kind)
 	case CUPTI_ACTIVITY_KIND_MEMSET:
 		return sizeof(CUpti_ActivityMemset4);
 	case CUPTI_ACTIVITY_KIND_DRIVER:
+	case CUPTI_ACTIVITY_KIND_RUNTIME:
 		return sizeof(CUpti_ActivityAPI);
+	case CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION:
+		return sizeof(CUpti_ActivityExternalCorrelation);
 	case CUPTI_ACTIVITY_KIND_DEVICE:
 		return sizeof(CUpti_ActivityDevice5);
 	default:
 		return 0;
 	}
+}
+
+bool record_is_call(CUpti_ActivityKind kind)
+{
+	return kind == CUPTI_ACTIVITY_KIND_DRIVER || kind == CUPTI_ACTIVITY_KIND_RUNTIME;
 }
 
 void record_set_times(void *record, uint64_t start_ns, uint64_t end_ns)
@@ -96,6 +104,7 @@ void record_from_work(union record *record, const struct work *work, uint32_t th
 						       .memoryKind = work->target_memory};
 		break;
 	case CUPTI_ACTIVITY_KIND_DRIVER:
+	case CUPTI_ACTIVITY_KIND_RUNTIME:
 		record->call = make_call(work, thread);
 		return;
 	default:

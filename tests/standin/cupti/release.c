@@ -1,9 +1,15 @@
 #include "tests/standin/cupti/release.h"
 
-#if STANDIN_RELEASE == 126
-const struct release release = {24, 208, 88, CUPTI_ERROR_NOT_INITIALIZED, false, false, false};
-#elif STANDIN_RELEASE == 130
-const struct release release = {130001, 216, 96, CUPTI_ERROR_UNKNOWN, true, true, true};
-#elif STANDIN_RELEASE == 131
-const struct release release = {130100, 224, 96, CUPTI_ERROR_UNKNOWN, true, true, true};
-#endif
+/* The build gives each library its API version and the size of its kernel records. */
+#define FROM_13 (STANDIN_API_VERSION >= 130000)
+
+const struct release release = {
+	.api_version = STANDIN_API_VERSION,
+	.kernel_bytes = STANDIN_KERNEL_BYTES,
+	.copy_bytes = FROM_13 ? 96 : 88,
+	.without_driver = FROM_13 ? CUPTI_ERROR_UNKNOWN : CUPTI_ERROR_NOT_INITIALIZED,
+	.per_thread_buffers = FROM_13,
+	.survives_null_buffer = FROM_13,
+	.client_frees_device_name = FROM_13,
+	.version_needs_driver = STANDIN_API_VERSION / 100 == 1302,
+};

@@ -11,6 +11,7 @@ struct release {
 	bool per_thread_buffers;       /* by default */
 	bool survives_null_buffer;     /* from the request callback */
 	bool client_frees_device_name; /* in a DEVICE record */
+	bool version_needs_driver;     /* cuptiGetVersion overflows the stack without one */
 };
 
 extern const struct release release;

@@ -9,15 +9,14 @@
 
 static struct device devices[GPU_MAX_DEVICES];
 static uint32_t device_count;
-static int visible_count;
+static int visible_count, compute_major, compute_minor;
+static bool under_mps;
 
 /* The limits of an A100. */
 static const struct {
 	CUdevice_attribute attribute;
 	int value;
 } attributes[] = {
-	{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 8},
-	{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
 	{CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 108},
 	{CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
 	{CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
@@ -75,8 +74,20 @@ static void show_listed(const char *list)
 	}
 }
 
+static void read_compute_capability(void)
+{
+	char *end;
+	compute_major = (int)strtol(getenv("STANDIN_COMPUTE") ?: "8.0", &end, 10);
+	if (*end != '.')
+		calls_misuse("STANDIN_COMPUTE is not like 9.0");
+	compute_minor = (int)strtol(end + 1, NULL, 10);
+}
+
 void devices_discover(void)
 {
+	read_compute_capability();
+	under_mps = !strcmp(getenv("STANDIN_MPS") ?: "", "1");
+
 	const char *count = getenv("STANDIN_DEVICES");
 	const char *list = getenv("CUDA_VISIBLE_DEVICES");
 	device_count = count ? (uint32_t)strtoul(count, NULL, 10) : 2;
@@ -119,6 +130,12 @@ const struct device *devices_by_ordinal(int ordinal)
 
 int devices_attribute(CUdevice_attribute attribute)
 {
+	if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+		return compute_major;
+	if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+		return compute_minor;
+	if (attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED)
+		return under_mps;
 	for (size_t i = 0; i < ARRAY_LENGTH(attributes); i++)
 		if (attributes[i].attribute == attribute)
 			return attributes[i].value;

@@ -3,7 +3,7 @@
 
 #include "tests/standin/gpu.h"
 
-/* Reads STANDIN_DEVICES, STANDIN_MIG and CUDA_VISIBLE_DEVICES. */
+/* Reads CUDA_VISIBLE_DEVICES, and the STANDIN_ variables that describe the devices. */
 void devices_discover(void);
 int devices_visible_count(void);
 /* Both give NULL if there is none. */

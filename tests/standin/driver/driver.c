@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 struct CUctx_st {
@@ -71,7 +72,7 @@ STANDIN_EXPORT CUresult cuDriverGetVersion(int *version)
 {
 	CALLS_NOTE(0);
 	readiness();
-	*version = 13000;
+	*version = (int)strtol(getenv("STANDIN_DRIVER_VERSION") ?: "13000", NULL, 10);
 	return CUDA_SUCCESS;
 }
 
@@ -240,6 +241,11 @@ static void on_hang(void)
 	TELL(hang);
 }
 
+static void on_exhaust_device_buffers(void)
+{
+	TELL(exhaust_device_buffers);
+}
+
 static void shut_down(void)
 {
 	state = CUDA_ERROR_DEINITIALIZED;
@@ -262,7 +268,8 @@ STANDIN_EXPORT const struct gpu standin_gpu = {
 		   .drop = on_drop,
 		   .synchronize = on_synchronize,
 		   .unload = on_unload,
-		   .hang = on_hang},
+		   .hang = on_hang,
+		   .exhaust_device_buffers = on_exhaust_device_buffers},
 	.shut_down = shut_down,
 	.observe = observe,
 	.is_started = is_started,

@@ -225,6 +225,19 @@ void play_hang(const struct step *step)
 		gpu->events.hang();
 }
 
+void play_exhaust_device_buffers(const struct step *step)
+{
+	(void)step;
+	if (have_gpu())
+		gpu->events.exhaust_device_buffers();
+}
+
+void launches_finish(void)
+{
+	if (gpu)
+		gpu->events.synchronize();
+}
+
 void play_shutdown(const struct step *step)
 {
 	(void)step;

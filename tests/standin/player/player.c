@@ -1,7 +1,9 @@
 /* A program that uses the stand-in GPU as a script tells it to. */
 #include "tests/standin/calls.h"
 #include "tests/standin/player/launches.h"
+#include "tests/standin/player/process.h"
 #include "tests/standin/player/profiler.h"
+#include "tests/standin/player/takeover.h"
 
 #include <err.h>
 #include <errno.h>
@@ -65,6 +67,26 @@ static void play_threads(const struct step *step)
 		pthread_join(threads[i], NULL);
 }
 
+/* Each thread joins those that it started. */
+static _Thread_local pthread_t background[MAX_THREADS];
+static _Thread_local size_t background_count;
+
+static void play_background(const struct step *step)
+{
+	if (background_count == MAX_THREADS)
+		step_fail(step, "too many", "threads");
+	int error = pthread_create(&background[background_count++], NULL, run_thread, step->body);
+	if (error)
+		step_fail(step, "cannot start a thread", strerror(error));
+}
+
+static void play_join(const struct step *step)
+{
+	(void)step;
+	while (background_count)
+		pthread_join(background[--background_count], NULL);
+}
+
 static void play_fork(const struct step *step)
 {
 	int status;
@@ -107,17 +129,26 @@ static const struct command commands[] = {
 	{"sync", play_sync, "", false},
 	{"unload", play_unload, "", false},
 	{"hang", play_hang, "", false},
+	{"exhaust_device_buffers", play_exhaust_device_buffers, "", false},
 	{"shutdown", play_shutdown, "", false},
 	{"load", play_load, " path ", false},
 	{"subscribe", play_subscribe, "", false},
 	{"takeover", play_takeover, "", false},
 	{"release", play_release, "", false},
+	{"load_kineto", play_load_kineto, " binding ", false},
+	{"profile_start", play_profile_start, " as cpu_only ", false},
+	{"profile_stop", play_profile_stop, "", false},
+	{"profile_report", play_profile_report, "", false},
+	{"memory", play_memory, "", false},
+	{"deny_mprotect", play_deny_mprotect, "", false},
 	{"print", play_print, " text ", false},
 	{"mark", play_mark, " text ", false},
 	{"sleep", play_sleep, " ms ", false},
 	{"wait", play_wait, "", false},
 	{"repeat", play_repeat, " count ", true},
 	{"threads", play_threads, " count ", true},
+	{"background", play_background, "", true},
+	{"join", play_join, "", false},
 	{"fork", play_fork, "", true},
 	{"exit", play_exit, " status abrupt ", false},
 	{"signal", play_signal, " number ", false},

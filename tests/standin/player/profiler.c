@@ -1,95 +1,109 @@
 #include "tests/standin/player/profiler.h"
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "tests/standin/player/launches.h"
+#include "tests/standin/profilers/profiler.h"
 
-#include <cupti.h>
-#include <dlfcn.h>
-#include <stdatomic.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#define BUFFER_BYTES (64 * 1024)
-#define CUPTI(function) ((__typeof__(function) *)dlsym(library, #function))
+static const struct profiler *kineto, *active;
+static size_t pool_limit_at_start;
+static bool cpu_only;
 
-static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-					   CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET,
-					   CUPTI_ACTIVITY_KIND_DRIVER};
+static void *load(const struct step *step, const char *path, int binding)
+{
+	void *library = dlopen(path, binding | RTLD_LOCAL);
+	if (!library)
+		step_fail(step, "cannot load", dlerror());
+	return library;
+}
 
-static void *library;
-static CUpti_SubscriberHandle subscriber;
-static atomic_ulong kernel_count;
+static void *find_loaded(const char *soname)
+{
+	return dlopen(soname, RTLD_NOW | RTLD_NOLOAD);
+}
+
+void *profiler_find_cupti(const struct step *step)
+{
+	void *cupti = find_loaded("libcupti.so.13") ?: find_loaded("libcupti.so.12");
+	if (cupti)
+		return cupti;
+	return load(step, getenv("KPROF_CUPTI") ?: STANDIN_FOLDER "/13.0/libcupti.so.13", RTLD_NOW);
+}
 
 void play_load(const struct step *step)
 {
-	library = dlopen(step_text(step, "path") ?: "", RTLD_NOW | RTLD_LOCAL);
-	if (!library)
-		step_fail(step, "cannot load", dlerror());
-}
-
-static void find_library(const struct step *step)
-{
-	library = library ?: dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD);
-	library = library ?: dlopen("libcupti.so.12", RTLD_NOW | RTLD_NOLOAD);
-	if (!library)
-		step_fail(step, "no CUPTI is loaded", "use load first");
-}
-
-static void check(const struct step *step, CUptiResult result)
-{
-	const char *name = "an unknown error";
-	if (result == CUPTI_SUCCESS)
-		return;
-	CUPTI(cuptiGetResultString)(result, &name);
-	step_fail(step, "the program's own profiler failed", name);
+	load(step, step_text(step, "path") ?: "", RTLD_NOW);
 }
 
 void play_subscribe(const struct step *step)
 {
-	find_library(step);
+	static CUpti_SubscriberHandle subscriber;
+	void *cupti = profiler_find_cupti(step);
 	if (!subscriber)
-		check(step, CUPTI(cuptiSubscribe)(&subscriber, NULL, NULL));
+		PROFILER_REQUIRE(PROFILER_FIND(cupti, cuptiSubscribe)(&subscriber, NULL, NULL));
 }
 
-static void request(uint8_t **buffer, size_t *size, size_t *max_records)
+void play_load_kineto(const struct step *step)
 {
-	*buffer = calloc(1, BUFFER_BYTES);
-	*size = BUFFER_BYTES;
-	*max_records = 0;
+	static const char *const bindings[] = {"lazy", "now", "got", NULL};
+	char path[PATH_MAX];
+	if (kineto)
+		step_fail(step, "already loaded", "Kineto");
+	int major = profiler_find_cupti(step) == find_loaded("libcupti.so.13") ? 13 : 12;
+	snprintf(path, sizeof(path), STANDIN_FOLDER "/kineto/libkineto%d_%s.so", major,
+		 bindings[step_choice(step, "binding", bindings, 0)]);
+	kineto = dlsym(load(step, path, RTLD_LAZY), "profiler_kineto");
 }
 
-/* Frees every buffer that it is given, whoever allocated it. */
-static void complete(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t used)
+static size_t read_pool_limit(const struct step *step)
 {
-	(void)context;
-	(void)stream;
-	(void)size;
-	CUpti_Activity *record = NULL;
-	uint32_t version;
-	CUPTI(cuptiGetVersion)(&version);
-	while (CUPTI(cuptiActivityGetNextRecord)(buffer, used, &record) == CUPTI_SUCCESS) {
-		kernel_count += record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-		if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE && version >= 130000)
-			free((char *)((CUpti_ActivityDevice5 *)record)->name);
-	}
-	free(buffer);
+	return PROFILER_FIND(profiler_find_cupti(step), standin_cupti_pool_limit)();
 }
 
-void play_takeover(const struct step *step)
+void play_profile_start(const struct step *step)
 {
-	play_subscribe(step);
-	check(step, CUPTI(cuptiActivityRegisterCallbacks)(request, complete));
-	check(step, CUPTI(cuptiActivityRegisterTimestampCallback)(clock_steady_ns));
-	for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++)
-		check(step, CUPTI(cuptiActivityEnable)(kinds[i]));
+	static const char *const names[] = {"kineto", "xla", "proton", NULL};
+	size_t choice = step_choice(step, "as", names, 0);
+	if (active)
+		step_fail(step, "a profile is running", "use profile_stop first");
+	cpu_only = step_number(step, "cpu_only", 0);
+	if (cpu_only && choice != 0)
+		step_fail(step, "only Kineto has this option", "cpu_only");
+	if (choice == 0 && !kineto)
+		play_load_kineto(step);
+
+	active = (const struct profiler *[]){kineto, &profiler_xla, &profiler_proton}[choice];
+	active->start(profiler_find_cupti(step), cpu_only);
+	pool_limit_at_start = read_pool_limit(step);
 }
 
-void play_release(const struct step *step)
+void play_profile_stop(const struct step *step)
 {
-	find_library(step);
-	for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++)
-		check(step, CUPTI(cuptiActivityDisable)(kinds[i]));
-	check(step, CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
-	printf("profiler saw %lu kernels\n", atomic_exchange(&kernel_count, 0));
+	if (!active)
+		step_fail(step, "no profile is running", "use profile_start first");
+	/* A limit that was lowered in mid-profile shows, unless the GPU was not being traced. */
+	size_t pool_limit = read_pool_limit(step);
+	if (cpu_only || pool_limit_at_start < pool_limit)
+		pool_limit = pool_limit_at_start;
+	if (!cpu_only)
+		launches_finish();
+
+	struct profile seen = active->stop();
+	active = NULL;
+	printf("{\"kernels\":%" PRIu64 ",\"copies\":%" PRIu64 ",\"kernel_ns\":%" PRIu64
+	       ",\"other\":%" PRIu64 ",\"foreign_buffers\":%" PRIu64 ",\"dropped\":%" PRIu64
+	       ",\"pool_limit\":%zu}\n",
+	       seen.kernels, seen.copies, seen.kernel_ns, seen.other, seen.foreign_buffers,
+	       seen.dropped, pool_limit);
+	fflush(stdout);
+}
+
+void play_profile_report(const struct step *step)
+{
+	(void)step;
+	printf("{\"kept_bytes\":%zu}\n", kineto ? kineto->kept_bytes() : 0);
 	fflush(stdout);
 }
