@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from client import counts, only, warnings
+from client import client, counts, only, warnings
 from harness import BUILD, kprofctl, run
 from standin import cupti, real_cupti, step, traced
 from wire import RefusedError, Source, common
@@ -21,6 +21,7 @@ def kernel(name, **options):
 OBSTACLES = {
     "no driver, 13": ("13.0", {"STANDIN_DRIVER": "none"}, "no NVIDIA driver: libcuda.so.1"),
     "no driver, 12": ("12.6", {"STANDIN_DRIVER": "none"}, "no NVIDIA driver: libcuda.so.1"),
+    "no driver, 13.2": ("13.2", {"STANDIN_DRIVER": "none"}, "no NVIDIA driver: libcuda.so.1"),
     "an old driver": ("13.0", {"STANDIN_DRIVER": "old"}, "too old.*error 15"),
     "not CUPTI": ("13.0", {"KPROF_CUPTI": "libm.so.6"}, "has no cupti"),
 }
@@ -145,3 +146,26 @@ def test_doctor_warns_of_the_faults_of_the_cupti_that_it_finds(player, daemon, r
     rows = doctor(traced(daemon.env(LD_LIBRARY_PATH=DRIVER), release), "known faults")
     assert [row["result"] for row in rows] == ["warning"] * len(faults)
     assert all(fault in row["detail"] for fault, row in zip(faults, rows, strict=True))
+
+
+@pytest.fixture
+def driverless(daemon, player):
+    """CUPTI 13.2 crashes in its first call here."""
+    if Path("/proc/driver/nvidia").exists():
+        pytest.skip("it needs a machine with no driver")
+    return traced(daemon.env(), "13.2", STANDIN_DRIVER="none")
+
+
+def test_with_no_driver_a_profiler_object_is_told_why(driverless):
+    assert "no NVIDIA driver" in only(client("check_cupti", driverless))
+
+
+def test_with_no_driver_doctor_does_not_call_cupti(driverless):
+    assert only(doctor(driverless, "driver"))["result"] == "fault"
+    assert "with no driver it was not tried" in only(doctor(driverless, "CUPTI"))["detail"]
+
+
+def test_with_no_driver_the_gpu_checks_probe_does_not_call_cupti(player, driverless):
+    probe = only(list(BUILD.rglob("libgpu_probe.so")))
+    env = {**driverless, "CUDA_INJECTION64_PATH": str(probe), "PROBE_CUPTI": str(cupti("13.2"))}
+    assert "libcuda.so.1" in player.run("init", env=env, status=98).stderr

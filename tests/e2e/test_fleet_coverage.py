@@ -13,7 +13,7 @@ from engines import ENGINES, running
 from folding import expire
 from harness import kprofctl, wait_for
 from test_users import ALICE, BOB, acting_as, ask
-from wire import EPOCH, HOUR, MINUTE, SECOND, Source, store
+from wire import EPOCH, HOUR, MINUTE, SECOND, Source, common, store
 
 DAY = 24 * HOUR
 on_shards = pytest.mark.parametrize("engine", ["two shards"], indirect=True)
@@ -87,6 +87,17 @@ def test_a_killed_node_is_named_until_it_is_back(new_node):
     assert "victim" in asker.ctl("query", "--fleet", "--format", "csv").stderr
     wait_sent(victim.start())
     assert missing() == []
+
+
+def test_the_fleet_has_each_sources_versions_and_warnings(new_node):
+    node = new_node()
+    with Source(node) as source:
+        versions = common.Versions(cupti_api=130001, driver_cuda=13000)
+        source.send(launches(0), versions=versions, goodbye=True).wait_stored()
+    wait_sent(node)
+    (row,) = node.rows("status", "--fleet")
+    assert (row["cupti_version"], row["driver_version"]) == ("13.0.1", "13.0")
+    assert ["device buffers" in warning for warning in row["warnings"]] == [True]
 
 
 def test_nodes_are_judged_by_their_reports(engine, new_node):

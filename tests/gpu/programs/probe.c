@@ -128,6 +128,8 @@ static void call_driver(void)
 
 static void start_tracing(void)
 {
+	/* Without the driver, some releases of CUPTI crash in their first call. */
+	find(dlopen("libcuda.so.1", RTLD_NOW), "cuInit");
 	cupti = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD);
 	cupti = cupti ?: dlopen("libcupti.so.12", RTLD_NOW | RTLD_NOLOAD);
 	cupti = cupti ?: dlopen(getenv("PROBE_CUPTI") ?: "libcupti.so", RTLD_NOW);
