@@ -31,6 +31,15 @@ static bool copy_text(const char *text, char **copy)
 	return *copy != NULL;
 }
 
+static void free_message(Kprof__Gap *message)
+{
+	free(message->state);
+	free(message->reason);
+	free(message->host);
+	free(message->job);
+	free(message);
+}
+
 static Kprof__Gap *make_message(const struct gap *gap, struct window window,
 				const Kprof__Source *source)
 {
@@ -50,7 +59,7 @@ static Kprof__Gap *make_message(const struct gap *gap, struct window window,
 	    copy_text(gap->reason, &message->reason) && copy_text(source->host, &message->host) &&
 	    copy_text(source->job, &message->job))
 		return message;
-	kprof__gap__free_unpacked(message, NULL);
+	free_message(message);
 	return NULL;
 }
 
@@ -81,7 +90,7 @@ int gap_list_add(struct gap_list *list, const struct gap *gap, struct window win
 	if (!message)
 		return -ENOMEM;
 	if (list->count == GAP_LIST_MAX) {
-		kprof__gap__free_unpacked(list->items[--list->count], NULL);
+		free_message(list->items[--list->count]);
 		list->left_out++;
 	}
 	for (size_t i = list->count++; i > place; i--)
@@ -93,5 +102,5 @@ int gap_list_add(struct gap_list *list, const struct gap *gap, struct window win
 void gap_list_release(struct gap_list *list)
 {
 	while (list->count)
-		kprof__gap__free_unpacked(list->items[--list->count], NULL);
+		free_message(list->items[--list->count]);
 }
