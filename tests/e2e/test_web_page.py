@@ -256,7 +256,10 @@ def test_missing_time_is_hatched_and_idle_time_is_not(page, web, daemon):
     expected = [None, None, busy, busy, idle, idle, busy, busy, idle, busy, None, busy, None, None]
     assert chart(page, "#classes") == {"gemm": expected}
     assert hatched_steps(page) == [0, 1, 7, 10, 12, 13]
-    assert page.texts(".alert p") == ["6 records dropped: the figures lack them."]
+    assert page.texts(".alert p") == [
+        "6 records dropped: the figures lack them.",
+        "The time of dropped records counts as idle.",
+    ]
     assert page.each("#gpus .cell.missing", "e.title") == ["gone, GPU 1 (H100): no data"]
     assert page.texts("#gpus a.cell") == ["", "1"]
 
