@@ -45,11 +45,18 @@ target_compile_options(kprof_objects PRIVATE -fno-plt)
 if(KPROF_HAVE_CUPTI)
   target_sources(kprof_objects PRIVATE
     cupti/activity.c
+    cupti/callbacks.c
     cupti/contexts.c
+    cupti/control.c
     cupti/devices.c
+    cupti/guest.c
+    cupti/hooks.c
     cupti/library.c
     cupti/loans.c
     cupti/mps.c
+    cupti/sharing.c
+    cupti/state.c
+    cupti/timebase.c
     cupti/tracer.c
     cupti/versions.c)
   target_link_libraries(kprof_objects PRIVATE cupti_headers)

@@ -45,7 +45,7 @@ const struct launch_call activity_launch_calls[] = {
 struct reader {
 	const struct library *library;
 	struct recorder *recorder;
-	bool profiled;
+	struct activity_buffer *read;
 	uint32_t noted_device;
 };
 
@@ -86,12 +86,19 @@ static __attribute__((noinline)) void list_unfinished(const struct event *event)
 	pthread_mutex_unlock(&listing_lock);
 }
 
-static inline void add(struct reader *reader, const struct event *event)
+static inline void add(struct reader *reader, struct event *event)
 {
-	const struct work *work = &event->work;
+	struct activity_buffer *read = reader->read;
+	struct work *work = &event->work;
+	bool timed = work->start_ns || work->end_ns;
+	read->has_timed |= timed;
+	read->untimed_at_end = timed ? 0 : read->untimed_at_end + 1;
+	timebase_convert(&read->timebase, &work->start_ns, &work->end_ns);
+	if (work->start_ns >= read->unwanted_from_ns && work->start_ns < read->unwanted_until_ns)
+		return;
 	if (work->device != reader->noted_device)
 		devices_note_use(reader->noted_device = work->device);
-	if (reader->profiled)
+	if (read->profiled)
 		capture_add(event);
 	/* The kinds can stay on in a pause, for a profiler or until CUPTI is known to be ours. */
 	if (runtime_is_sending(work->start_ns))
@@ -100,15 +107,21 @@ static inline void add(struct reader *reader, const struct event *event)
 		list_unfinished(event);
 }
 
+/* CUPTI counts ids from 1. It makes correlation ids only while an API kind is enabled. */
+static inline uint64_t known_id(uint32_t id)
+{
+	return id ? id : VALUE_UNKNOWN;
+}
+
 /* The fields that kernels, copies and fills share by name. */
-#define SET_COMMON_FIELDS(work, record)                                                \
-	do {                                                                           \
-		(work)->start_ns = (record)->start;                                    \
-		(work)->end_ns = (record)->end;                                        \
-		(work)->device = (record)->deviceId;                                   \
-		(work)->stream = (record)->streamId;                                   \
-		(work)->correlation = (record)->correlationId;                         \
-		(work)->graph = (record)->graphId ? (record)->graphId : VALUE_UNKNOWN; \
+#define SET_COMMON_FIELDS(work, record)                                  \
+	do {                                                             \
+		(work)->start_ns = (record)->start;                      \
+		(work)->end_ns = (record)->end;                          \
+		(work)->device = (record)->deviceId;                     \
+		(work)->stream = (record)->streamId;                     \
+		(work)->correlation = known_id((record)->correlationId); \
+		(work)->graph = known_id((record)->graphId);             \
 	} while (0)
 
 static inline __attribute__((always_inline)) void read_kernel(const kernel_record *kernel,
@@ -140,11 +153,16 @@ static void add_kernel(struct reader *reader, const kernel_record *kernel)
 static inline bool add_familiar_kernel(const struct reader *reader, struct writer *writer,
 				       const kernel_record *kernel)
 {
-	if (kernel->deviceId != reader->noted_device || !runtime_is_sending(kernel->start))
+	if (kernel->deviceId != reader->noted_device)
 		return false;
 	struct event event;
 	read_kernel(kernel, &event);
-	return writer_add_familiar(writer, &event);
+	timebase_convert(&reader->read->timebase, &event.work.start_ns, &event.work.end_ns);
+	if (!runtime_is_sending(event.work.start_ns) || !writer_add_familiar(writer, &event))
+		return false;
+	reader->read->has_timed = true;
+	reader->read->untimed_at_end = 0;
+	return true;
 }
 
 #define ADD_TRANSFER(reader, kind, name, record)        \
@@ -163,11 +181,13 @@ static void add_launch(const struct reader *reader, const CUpti_ActivityAPI *rec
 	const struct launch_call *call = activity_launch_calls;
 	while (call->name && call->id != record->cbid)
 		call++;
-	if (!call->name || !runtime_is_sending(record->start))
+	if (!call->name)
 		return;
 	struct event event = event_of_launch(call->name, record->start, record->end,
-					     record->threadId, record->correlationId);
-	recorder_add(reader->recorder, &event);
+					     record->threadId, known_id(record->correlationId));
+	timebase_convert(&reader->read->timebase, &event.work.start_ns, &event.work.end_ns);
+	if (runtime_is_sending(event.work.start_ns))
+		recorder_add(reader->recorder, &event);
 }
 
 static __attribute__((noinline)) void add_record(struct reader *reader,
@@ -195,10 +215,12 @@ static __attribute__((noinline)) void add_record(struct reader *reader,
 	}
 }
 
-int activity_read(const struct library *library, uint8_t *buffer, size_t valid_bytes, bool profiled)
+int activity_read(const struct library *library, uint8_t *buffer, size_t valid_bytes,
+		  struct activity_buffer *read)
 {
-	struct reader reader = {library, recorder_enter(), profiled, UINT32_MAX};
-	struct writer *writer = profiled ? NULL : recorder_writer(reader.recorder);
+	struct reader reader = {library, recorder_enter(), read, UINT32_MAX};
+	struct writer *writer =
+		read->profiled || read->unwanted_until_ns ? NULL : recorder_writer(reader.recorder);
 	CUpti_Activity *record = NULL;
 	CUptiResult result;
 	while ((result = library->cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) ==

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "client-lib/cupti/library.h"
+#include "client-lib/cupti/timebase.h"
 #include "proto/ingest.pb-c.h"
 
 struct launch_call {
@@ -14,11 +14,23 @@ struct launch_call {
 /* The driver's calls that launch kernels. The last has no name. */
 extern const struct launch_call activity_launch_calls[];
 
-/*
- * With `profiled`, the open span gets them too. -EPROTO: a record that CUPTI cannot step over hid
- * the rest of the buffer.
- */
+/* How to read one buffer, and what was found in it. */
+struct activity_buffer {
+	struct timebase timebase;
+	/* The open span of the profiler object gets the records too. */
+	bool profiled;
+	/* Records that start between these two wall times are left out. */
+	uint64_t unwanted_from_ns;
+	uint64_t unwanted_until_ns;
+
+	/* Whether any GPU work had a timestamp, and how many records with none followed the last.
+	 */
+	bool has_timed;
+	uint64_t untimed_at_end;
+};
+
+/* Returns -EPROTO if a record that CUPTI cannot step over hid the rest of the buffer. */
 int activity_read(const struct library *library, uint8_t *buffer, size_t valid_bytes,
-		  bool profiled);
+		  struct activity_buffer *read);
 /* Until it is called with NULL, work that has no end time is also added to done->unfinished. */
 void activity_list_unfinished(Kprof__OrderDone *done);

@@ -10,11 +10,13 @@
 	X(cuptiActivityDisable)              \
 	X(cuptiActivityEnable)               \
 	X(cuptiActivityFlushAll)             \
+	X(cuptiActivityGetAttribute)         \
 	X(cuptiActivityGetNextRecord)        \
 	X(cuptiActivityGetNumDroppedRecords) \
 	X(cuptiActivityRegisterCallbacks)    \
 	X(cuptiActivitySetAttribute)         \
 	X(cuptiGetResultString)              \
+	X(cuptiGetThreadIdType)              \
 	X(cuptiGetTimestamp)                 \
 	X(cuptiGetVersion)                   \
 	X(cuptiSetThreadIdType)              \

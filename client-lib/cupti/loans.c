@@ -31,10 +31,11 @@ static uint8_t *spares[MAX_SPARES];
 static size_t spare_count;
 static size_t buffer_bytes;
 
-void loans_init(void)
+void loans_init(bool small)
 {
 	buffer_bytes = (size_t)settings_number(TUNING_BUFFER_VARIABLE, TUNING_MIN_BUFFER_KIB,
-					       TUNING_MAX_BUFFER_KIB, BUFFER_KIB)
+					       TUNING_MAX_BUFFER_KIB,
+					       small ? TUNING_MIN_BUFFER_KIB : BUFFER_KIB)
 		       << 10;
 }
 

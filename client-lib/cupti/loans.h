@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Call it first. It reads the size of buffers from the environment. */
-void loans_init(void);
+/* Call it first. Unless the environment sets their size, `small` asks for the smallest buffers. */
+void loans_init(bool small);
 /* A buffer from malloc, so that a stranger may free it. NULL only after waiting for memory. */
 uint8_t *loans_lend(size_t *bytes);
 /* When it was lent, or 0 if it is not ours. */

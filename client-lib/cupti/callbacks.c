@@ -1,0 +1,82 @@
+/* Supplies CUPTI's buffers and takes them back, for kprof and for another profiler. */
+#include "client-lib/cupti/callbacks.h"
+
+#include <errno.h>
+
+#include "client-lib/cupti/activity.h"
+#include "client-lib/cupti/control.h"
+#include "client-lib/cupti/guest.h"
+#include "client-lib/cupti/loans.h"
+#include "client-lib/cupti/state.h"
+#include "client-lib/profiler/capture.h"
+
+/* Single records lack their timestamps for other reasons too. So many in a row do not. */
+#define MAX_UNTIMED_RUN 1000
+
+/* How many of the latest GPU records had no timestamps, and when the first of them was made. */
+static atomic_uint_fast64_t untimed_run;
+static atomic_uint_fast64_t untimed_since_ns;
+
+void CUPTIAPI callbacks_request(uint8_t **buffer, size_t *bytes, size_t *max_records)
+{
+	if (guest_wants_buffers(control.kernels_stay_on) &&
+	    guest_request_buffer(buffer, bytes, max_records))
+		return;
+	int program_errno = errno;
+	state_note_activity();
+	*buffer = loans_lend(bytes);
+	*max_records = 0;
+	errno = program_errno;
+}
+
+/* A forced flush also gives records with no timestamps: those of work that is still queued. */
+static void follow_untimed_run(const struct activity_buffer *read, uint64_t lent_ns)
+{
+	if (read->has_timed)
+		untimed_run = 0;
+	if (control.forcing || !read->untimed_at_end)
+		return;
+	if (!untimed_run || lent_ns < untimed_since_ns)
+		untimed_since_ns = lent_ns;
+	if ((untimed_run += read->untimed_at_end) >= MAX_UNTIMED_RUN)
+		control_stop_for_untimed_records(untimed_since_ns);
+}
+
+/* Returns false if the records cannot be read, since their clock is not known. */
+static bool read_records(uint8_t *buffer, size_t valid_bytes, uint64_t lent_ns)
+{
+	struct activity_buffer read = {.profiled = control.profiled};
+	if (!control_check_clock(&read.timebase))
+		return false;
+	state_note_activity();
+	if (!valid_bytes)
+		return true;
+	control.heard_in_span = true;
+	if (lent_ns < control.unwanted_until_ns) {
+		read.unwanted_from_ns = control.unwanted_from_ns;
+		read.unwanted_until_ns = control.unwanted_until_ns;
+	}
+	if (activity_read(&control.cupti, buffer, valid_bytes, &read) < 0) {
+		state_note_hidden(lent_ns);
+		if (read.profiled)
+			capture_warn(state_hidden_reason);
+	}
+	follow_untimed_run(&read, lent_ns);
+	return true;
+}
+
+void CUPTIAPI callbacks_complete(CUcontext context, uint32_t stream, uint8_t *buffer, size_t bytes,
+				 size_t valid_bytes)
+{
+	uint64_t lent_ns = loans_lent_ns(buffer);
+	if (!lent_ns &&
+	    (guest_complete_buffer(context, stream, buffer, bytes, valid_bytes) || !buffer))
+		return;
+	int program_errno = errno;
+	if (!lent_ns)
+		state_stop("another profiler is using CUPTI: one of its buffers came to kprof");
+	/* A buffer that cannot be read stays listed, and marks the time from which records lack. */
+	else if (control.discarding || read_records(buffer, valid_bytes, lent_ns))
+		loans_settle(buffer, bytes);
+	errno = program_errno;
+}

@@ -1,0 +1,129 @@
+/* Keeps the CUPTI tracer's state, and dates each change of it for coverage. */
+#include "client-lib/cupti/state.h"
+
+#include <stdatomic.h>
+
+#include "client-lib/cupti/loans.h"
+#include "client-lib/runtime/log.h"
+#include "proto/clock.h"
+
+#define SILENCE_NS (5 * SECOND_NS)
+
+const char state_hidden_reason[] = "a CUPTI record of an unknown kind hid the rest of its buffer";
+const char state_silent_reason[] = "the GPU is idle, or another profiler took over";
+static const char yielded_reason[] = "another profiler is using CUPTI";
+
+static const char *_Atomic stop_reason;
+/* These three are 0 unless the tracer is known to be in that state since then. */
+static atomic_uint_fast64_t stopped_since_ns;
+static atomic_uint_fast64_t yielded_since_ns;
+static atomic_uint_fast64_t hidden_since_ns;
+static atomic_uint_fast64_t came_back_ns;
+static atomic_uint_fast64_t complete_until_ns;
+static atomic_uint_fast64_t active_since_ns;
+static atomic_uint_fast64_t last_activity_ns;
+
+void state_stop(const char *reason)
+{
+	const char *none = NULL;
+	if (atomic_compare_exchange_strong(&stop_reason, &none, reason))
+		log_line("not tracing: %s", reason);
+}
+
+void state_stop_since(const char *reason, uint64_t since_ns)
+{
+	if (!stop_reason)
+		stopped_since_ns = since_ns;
+	state_stop(reason);
+}
+
+bool state_is_stopped(void)
+{
+	return stop_reason != NULL;
+}
+
+void state_yield(uint64_t since_ns)
+{
+	log_line("not tracing for now: %s", yielded_reason);
+	yielded_since_ns = since_ns;
+}
+
+void state_come_back(void)
+{
+	log_line("tracing again: the other profiler has stopped");
+	came_back_ns = clock_wall_ns();
+	yielded_since_ns = 0;
+}
+
+bool state_is_yielded(void)
+{
+	return yielded_since_ns != 0;
+}
+
+const char *state_obstacle(void)
+{
+	if (stop_reason)
+		return stop_reason;
+	return yielded_since_ns ? yielded_reason : NULL;
+}
+
+void state_note_complete_until(uint64_t time_ns)
+{
+	complete_until_ns = time_ns;
+}
+
+void state_note_activity(void)
+{
+	uint64_t now_ns = clock_wall_ns();
+	if (now_ns > last_activity_ns + SILENCE_NS)
+		active_since_ns = now_ns;
+	last_activity_ns = now_ns;
+}
+
+bool state_is_silent(void)
+{
+	return clock_wall_ns() > last_activity_ns + SILENCE_NS;
+}
+
+void state_note_hidden(uint64_t since_ns)
+{
+	if (!hidden_since_ns)
+		hidden_since_ns = since_ns;
+}
+
+/* A buffer that never came back marks the time from which records are missing. */
+static uint64_t missing_since_ns(void)
+{
+	if (stopped_since_ns)
+		return stopped_since_ns;
+	uint64_t lent_ns = loans_oldest_ns(UINT64_MAX);
+	return lent_ns && lent_ns < complete_until_ns ? lent_ns : complete_until_ns;
+}
+
+static struct tracing_status present_status(void)
+{
+	const char *reason = stop_reason;
+	uint64_t yielded_ns = yielded_since_ns;
+	if (reason)
+		return (struct tracing_status){KPROF__TRACING_STATE__STATE_STOOD_DOWN,
+					       missing_since_ns(), reason};
+	if (yielded_ns)
+		return (struct tracing_status){KPROF__TRACING_STATE__STATE_STOOD_DOWN, yielded_ns,
+					       yielded_reason};
+	if (hidden_since_ns)
+		return (struct tracing_status){KPROF__TRACING_STATE__STATE_PARTIAL, hidden_since_ns,
+					       state_hidden_reason};
+	if (state_is_silent())
+		return (struct tracing_status){KPROF__TRACING_STATE__STATE_SILENT, last_activity_ns,
+					       state_silent_reason};
+	return (struct tracing_status){KPROF__TRACING_STATE__STATE_TRACING, active_since_ns, NULL};
+}
+
+struct tracing_status state_status(void)
+{
+	struct tracing_status status = present_status();
+	/* An earlier time would cut short the gap that another profiler made. */
+	if (status.since_ns < came_back_ns)
+		status.since_ns = came_back_ns;
+	return status;
+}
