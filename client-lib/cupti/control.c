@@ -17,7 +17,7 @@
 
 /* How long CUPTI's worker may take over buffers that it had in hand before a forced flush. */
 #define STRAGGLER_WAIT_MS 500
-/* Each has 3.2 MB of device memory, and each context has its own. CUPTI's own limit is 250. */
+/* Each has 3.2 MB of device memory, and each context has its own. */
 #define DEVICE_BUFFER_LIMIT 32
 /* What cuptiGetVersion gives for 13.0.85, the first release that can switch kernels off safely. */
 #define FIRST_SAFE_DISABLE_VERSION 130001
@@ -39,12 +39,13 @@ static struct attribute {
 	CUpti_ActivityAttribute which;
 	size_t bytes;
 	size_t wanted;
+	/* It begins as CUPTI's default. */
 	size_t found;
-	bool changed;
 } attributes[] = {
 	{.which = CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT,
 	 .bytes = sizeof(size_t),
-	 .wanted = DEVICE_BUFFER_LIMIT},
+	 .wanted = DEVICE_BUFFER_LIMIT,
+	 .found = 250},
 	/* kprof's buffers are not zeroed, whatever XLA has promised for its own. */
 	{.which = CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, .bytes = sizeof(uint8_t)},
 };
@@ -170,10 +171,10 @@ static void switch_kernels(bool on)
 /* Before CUPTI 12.6 it is all of the driver's calls or none. */
 static void switch_launch_calls(bool on)
 {
-	if (on) {
+	if (on && control.cupti.cuptiGetThreadIdType)
 		control.cupti.cuptiGetThreadIdType(&found_thread_id_type);
+	if (on)
 		TRY(cuptiSetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
-	}
 	if (!control.cupti.cuptiActivityEnableDriverApi)
 		switch_kind(CUPTI_ACTIVITY_KIND_DRIVER, on);
 	else
@@ -299,11 +300,9 @@ static void change_attributes(void)
 	for (struct attribute *each = attributes; each < attributes + ARRAY_LENGTH(attributes);
 	     each++) {
 		size_t bytes = each->bytes;
-		each->found = 0;
-		each->changed = control.cupti.cuptiActivityGetAttribute(
-					each->which, &bytes, &each->found) == CUPTI_SUCCESS &&
-				each->found != each->wanted;
-		if (each->changed)
+		if (control.cupti.cuptiActivityGetAttribute)
+			control.cupti.cuptiActivityGetAttribute(each->which, &bytes, &each->found);
+		if (each->found != each->wanted)
 			set_attribute(each, each->wanted);
 	}
 }
@@ -339,7 +338,7 @@ void control_release(void)
 	control_flush_by_force();
 	control.discarding = true;
 	for (size_t i = 0; i < ARRAY_LENGTH(attributes); i++)
-		if (attributes[i].changed)
+		if (attributes[i].found != attributes[i].wanted)
 			set_attribute(&attributes[i], attributes[i].found);
 	taken = false;
 }

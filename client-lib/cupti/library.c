@@ -61,6 +61,8 @@ static const char *resolve(struct library *library, void *handle)
 	CUPTI_FUNCTIONS(RESOLVE)
 #undef RESOLVE
 	library->cuptiActivityEnableDriverApi = dlsym(handle, "cuptiActivityEnableDriverApi");
+	library->cuptiActivityGetAttribute = dlsym(handle, "cuptiActivityGetAttribute");
+	library->cuptiGetThreadIdType = dlsym(handle, "cuptiGetThreadIdType");
 	return missing;
 }
 

@@ -10,13 +10,11 @@
 	X(cuptiActivityDisable)              \
 	X(cuptiActivityEnable)               \
 	X(cuptiActivityFlushAll)             \
-	X(cuptiActivityGetAttribute)         \
 	X(cuptiActivityGetNextRecord)        \
 	X(cuptiActivityGetNumDroppedRecords) \
 	X(cuptiActivityRegisterCallbacks)    \
 	X(cuptiActivitySetAttribute)         \
 	X(cuptiGetResultString)              \
-	X(cuptiGetThreadIdType)              \
 	X(cuptiGetTimestamp)                 \
 	X(cuptiGetVersion)                   \
 	X(cuptiSetThreadIdType)              \
@@ -48,6 +46,9 @@ struct library {
 #undef DECLARE
 	/* NULL before CUPTI 12.6. */
 	CUptiResult (*cuptiActivityEnableDriverApi)(CUpti_CallbackId call, uint8_t enable);
+	/* Tracing can do without these two, and then takes CUPTI's defaults to be in force. */
+	__typeof__(cuptiActivityGetAttribute) *cuptiActivityGetAttribute;
+	__typeof__(cuptiGetThreadIdType) *cuptiGetThreadIdType;
 };
 
 /* Loads the driver and then CUPTI, which both stay loaded. A failure is explained in `reason`. */

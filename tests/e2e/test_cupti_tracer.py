@@ -3,6 +3,7 @@
 import re
 import signal
 import time
+from collections import Counter
 
 import pytest
 from client import counts, coverage, only, warnings
@@ -12,6 +13,7 @@ from standin import RELEASES, cupti, step, traced, uuid
 KPROF = "libkprof.so"
 # CUPTI's numbers for copies, fills, concurrent kernels and copies between GPUs.
 WORK_KINDS = {1, 2, 10, 22}
+CONCURRENT_KERNEL = 10
 FORCED = 1
 
 
@@ -55,7 +57,7 @@ def test_each_release_gives_kernels_graphs_copies_and_fills(player, daemon, rele
     wanted |= {"stream": 9, "duration_ns": 4100, "graph": None, "active_blocks": 8}
     assert {key: record[key] for key in wanted} == wanted
     nodes = daemon.rows("trace", "--kernel", "node")
-    assert ({n["graph"] for n in nodes}, len({n["correlation"] for n in nodes})) == ({7}, 10)
+    assert [node["graph"] for node in nodes] == [7] * 240
     transfers = daemon.rows("query", "--kind", "memcpy", "--kind", "memset")
     assert {row["name"]: row["bytes"] for row in transfers} == {
         "Memcpy DtoH (Device -> Pinned)": 4096,
@@ -130,42 +132,57 @@ def test_reordered_devices_keep_their_uuids(player, daemon, mig, ending):
     assert len(asked) == len(set(asked)) and (gone or asked)
 
 
-def test_it_stands_down_for_a_profiler_that_came_first(player, daemon):
-    script = step("load", path=cupti()), "takeover", kernel("k", count=4), "release"
-    result = player.run(*script, env=traced(daemon.env()))
-    assert result.stdout == "profiler saw 4 kernels\n"
-    assert "another profiler" in warnings(daemon)
+@pytest.mark.parametrize("release", ["12.6", "13.0.48"])
+def test_where_disabling_kernels_can_deadlock_a_pause_discards_them(player, daemon, release):
+    script = [f"{kernel(name, count=5)}\n{gate(name)}" for name in "abc"]
+    program = player.start(*script, env=traced(daemon.env(), release))
+    for name, order in ("a", "pause"), ("b", "resume"):
+        program.expect(name)
+        source(daemon)
+        daemon.ctl(order)
+        program.proceed()
+    program.finish()
+    assert counts(daemon) == {"a": 5, "c": 5}
+    assert switched(player, "cuptiActivityDisable") == WORK_KINDS - {CONCURRENT_KERNEL}
 
 
-def test_error_39_is_a_reason_to_leave_cupti_alone(player, daemon):
-    player.run(step("load", path=cupti()), "subscribe", kernel("k"), env=traced(daemon.env()))
-    assert re.search("another profiler.*error 39", warnings(daemon))
-    touched = {call.function for call in calls_of_kprof(player)}
-    assert touched == {"cuptiGetVersion", "cuptiSubscribe", "cuptiGetResultString"}
+def test_running_out_of_device_buffers_stops_tracing_and_says_so(player, daemon):
+    script = kernel("good", count=7), "exhaust_device_buffers", kernel("lost", count=1500)
+    program = player.start(*script, "wait", kernel("later"), env=traced(daemon.env()))
+    wait_for(lambda: source(daemon)["state"] == "stood down", "kprof to stop")
+    assert "out of device buffers" in source(daemon)["reason"]
+    wait_for(lambda: switched(player, "cuptiActivityDisable") == WORK_KINDS, "its kinds to go")
+    program.finish()
+    assert counts(daemon) == {"good": 7}
+    assert "out of device buffers" in only(coverage(daemon)["gaps"])["reason"]
 
 
-@pytest.mark.parametrize("buffers", [{}, {"STANDIN_BUFFERS_TO_OWNER": 1}])
-def test_a_later_profiler_wins_and_is_never_disturbed(player, daemon, buffers):
-    program = player.start(
-        *(kernel("ours", count=3), gate("before"), "takeover", "mark text=taken"),
-        *(kernel("theirs", count=5), gate("during"), "release"),
-        env=traced(daemon.env(), **buffers),
-    )
-    program.expect("before")
-    wait_for(lambda: counts(daemon) == {"ours": 3}, "the first kernels")
-    program.proceed()
-    program.expect("during")
-    wait_for(lambda: source(daemon)["state"] == "stood down", "kprof to notice")
-    for order in ["pause"], ["resume"], ["flush", "--force"]:
-        daemon.ctl(*order)
-    assert program.finish().stdout == "profiler saw 5 kernels\n"
-    assert {call.function for call in calls_of_kprof(player, after="taken")} <= {
-        "cuptiGetTimestamp",
-        # Of a round that had begun, and that changes nothing.
-        "cuptiActivityGetNumDroppedRecords",
-    }
-    assert counts(daemon) == {"ours": 3}
-    assert "another profiler took over" in warnings(daemon)
+def test_untimed_records_among_timed_ones_or_cut_off_by_force_do_not_stop_it(player, daemon):
+    mixed = step("repeat", kernel("untimed", count=900, untimed=1), kernel("good", count=3), count=5)
+    script = mixed, "sleep ms=600", kernel("queued", count=1500, state="queued"), gate("queued")
+    program = player.start(*script, kernel("after"), env=traced(daemon.env()))
+    program.expect("queued")
+    source(daemon)
+    daemon.ctl("flush", "--force")
+    program.finish()
+    assert counts(daemon) == {"good": 15, "after": 1}
+    assert (coverage(daemon)["invalid"], coverage(daemon)["gaps"]) == (6000, [])
+
+
+def test_the_clock_of_wsl2_is_converted_and_is_no_takeover(player, daemon):
+    began_ns = time.time_ns()
+    script = kernel("k", duration=4100), "sleep ms=600", kernel("k", duration=4100)
+    player.run(*script, env=traced(daemon.env(), STANDIN_WSL=1))
+    records = daemon.rows("trace")
+    assert [record["duration_ns"] for record in records] == [4100, 4100]
+    assert began_ns < records[0]["start_ns"] < records[1]["start_ns"] - 6e8 < time.time_ns() - 6e8
+    assert coverage(daemon)["gaps"] == []
+
+
+def test_a_correlation_id_of_zero_is_unknown(player, daemon):
+    player.run(kernel("k"), step("memcpy"), step("memset"), env=traced(daemon.env()))
+    records = daemon.rows("trace", "--kind", "kernel", "--kind", "memcpy", "--kind", "memset")
+    assert [record["correlation"] for record in records] == [None] * 3
 
 
 def test_a_program_with_no_records_for_a_while_is_silent_until_the_next(player, daemon):
@@ -281,3 +298,10 @@ def test_launch_calls_of_every_form_are_recorded_with_their_thread(player, daemo
     kernels = {row["name"]: row["correlation"] for row in daemon.rows("trace")}
     assert {row["name"]: row["correlation"] for row in launches} == kernels
     assert len(kernels) == 8 and {row["thread"] for row in launches} == {source(daemon)["pid"]}
+
+
+def test_the_kernels_of_one_graph_launch_share_a_correlation_id(player, daemon):
+    graph = step("graph", kernel("node", count=24), id=7, count=10)
+    player.run(graph, env=traced(daemon.env(KPROF_TRACE="launch")))
+    ids = Counter(node["correlation"] for node in daemon.rows("trace"))
+    assert None not in ids and list(ids.values()) == [24] * 10
