@@ -9,32 +9,10 @@ import pytest
 from client import counts, coverage, only, warnings
 from harness import SANITIZE, environment, wait_for
 from standin import RELEASES, cupti, step, traced, uuid
+from tracing import WORK_KINDS, calls_of_kprof, gate, kernel, source, switched, time_ns
 
-KPROF = "libkprof.so"
-# CUPTI's numbers for copies, fills, concurrent kernels and copies between GPUs.
-WORK_KINDS = {1, 2, 10, 22}
 CONCURRENT_KERNEL = 10
 FORCED = 1
-
-
-def kernel(name, **options):
-    return step("kernel", name=name, **options)
-
-
-def gate(text):
-    return f"print text={text}\nwait"
-
-
-def source(daemon):
-    return only(wait_for(lambda: daemon.rows("status"), "the program to connect"))
-
-
-def calls_of_kprof(player, function=None, after=None):
-    return [call for call in player.calls(function, after=after) if call.caller.startswith(KPROF)]
-
-
-def switched(player, function, after=None):
-    return {call.argument for call in calls_of_kprof(player, function, after)}
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -175,7 +153,8 @@ def test_the_clock_of_wsl2_is_converted_and_is_no_takeover(player, daemon):
     player.run(*script, env=traced(daemon.env(), STANDIN_WSL=1))
     records = daemon.rows("trace")
     assert [record["duration_ns"] for record in records] == [4100, 4100]
-    assert began_ns < records[0]["start_ns"] < records[1]["start_ns"] - 6e8 < time.time_ns() - 6e8
+    first_ns, second_ns = (time_ns(record["start"]) for record in records)
+    assert began_ns < first_ns < first_ns + 6 * 10**8 < second_ns < time.time_ns()
     assert coverage(daemon)["gaps"] == []
 
 
