@@ -2,6 +2,7 @@
 #include "client-lib/cupti/callbacks.h"
 
 #include <errno.h>
+#include <pthread.h>
 
 #include "client-lib/cupti/activity.h"
 #include "client-lib/cupti/control.h"
@@ -13,9 +14,15 @@
 /* Single records lack their timestamps for other reasons too. So many in a row do not. */
 #define MAX_UNTIMED_RUN 1000
 
-/* How many of the latest GPU records had no timestamps, and when the first of them was made. */
-static atomic_uint_fast64_t untimed_run;
-static atomic_uint_fast64_t untimed_since_ns;
+/* Buffers come back in any order, so they are placed by the time at which CUPTI got them. */
+static pthread_mutex_t run_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+	/* The latest buffer that had a record with timestamps. */
+	uint64_t timed_ns;
+	/* How many records with none have followed, and the earliest buffer that had one. */
+	uint64_t count;
+	uint64_t since_ns;
+} untimed_run;
 
 void CUPTIAPI callbacks_request(uint8_t **buffer, size_t *bytes, size_t *max_records)
 {
@@ -32,14 +39,20 @@ void CUPTIAPI callbacks_request(uint8_t **buffer, size_t *bytes, size_t *max_rec
 /* A forced flush also gives records with no timestamps: those of work that is still queued. */
 static void follow_untimed_run(const struct activity_buffer *read, uint64_t lent_ns)
 {
-	if (read->has_timed)
-		untimed_run = 0;
-	if (control.forcing || !read->untimed_at_end)
-		return;
-	if (!untimed_run || lent_ns < untimed_since_ns)
-		untimed_since_ns = lent_ns;
-	if ((untimed_run += read->untimed_at_end) >= MAX_UNTIMED_RUN)
-		control_stop_for_untimed_records(untimed_since_ns);
+	pthread_mutex_lock(&run_lock);
+	if (read->has_timed && lent_ns > untimed_run.timed_ns) {
+		untimed_run.timed_ns = lent_ns;
+		if (lent_ns >= untimed_run.since_ns)
+			untimed_run.count = 0;
+	}
+	if (read->untimed_at_end && !control.forcing && lent_ns >= untimed_run.timed_ns) {
+		if (!untimed_run.count || lent_ns < untimed_run.since_ns)
+			untimed_run.since_ns = lent_ns;
+		untimed_run.count += read->untimed_at_end;
+	}
+	if (untimed_run.count >= MAX_UNTIMED_RUN)
+		control_stop_for_untimed_records(untimed_run.since_ns);
+	pthread_mutex_unlock(&run_lock);
 }
 
 /* Returns false if the records cannot be read, since their clock is not known. */
