@@ -3,11 +3,11 @@
 # Sanitizers: address
 
 import json
-from datetime import datetime
 
 import pytest
 from client import counts, coverage
 from harness import LIBKPROF, PROGRAMS, run
+from tracing import time_ns
 
 MILLISECOND = 1_000_000
 WITH_NVTX = (PROGRAMS / "nvtx_user").exists()
@@ -22,14 +22,9 @@ def step_clock(daemon, seconds):
     return json.loads(run(PROGRAMS / "clock_stepper", seconds, env=env).stdout)
 
 
-def nanoseconds(time):
-    seconds, fraction = time.removesuffix("Z").split(".")
-    return int(datetime.fromisoformat(f"{seconds}+00:00").timestamp()) * 10**9 + int(fraction)
-
-
 def stored(daemon):
     rows = daemon.rows("trace", "--kind", "range") + daemon.rows("trace")
-    return {row["name"]: row | {"start": nanoseconds(row["start"])} for row in rows}
+    return {row["name"]: row | {"start": time_ns(row["start"])} for row in rows}
 
 
 @steps

@@ -135,8 +135,9 @@ def test_profilers_take_turns_while_threads_launch(player, daemon, release):
     busy = step("background", step("threads", kernel("busy", count=4000, pace_us=900), count=2))
     turns = [
         f"{profile(profiler, kernel('theirs', count=100))}\nsleep ms={pause_ms}"
+        # Kineto comes last, since it never gives up its subscription.
+        for profiler in reversed(PROFILERS)
         for pause_ms in (0, 1100)
-        for profiler in PROFILERS
     ]
     script = "init", busy, *turns, "join", "sleep ms=1000", gate("done"), kernel("last")
     program = player.start(*script, env=traced(daemon.env(), release))

@@ -136,7 +136,9 @@ def test_running_out_of_device_buffers_stops_tracing_and_says_so(player, daemon)
 
 
 def test_untimed_records_among_timed_ones_or_cut_off_by_force_do_not_stop_it(player, daemon):
-    mixed = step("repeat", kernel("untimed", count=900, untimed=1), kernel("good", count=3), count=5)
+    mixed = step(
+        "repeat", kernel("untimed", count=900, untimed=1), kernel("good", count=3), count=5
+    )
     script = mixed, "sleep ms=600", kernel("queued", count=1500, state="queued"), gate("queued")
     program = player.start(*script, kernel("after"), env=traced(daemon.env()))
     program.expect("queued")
