@@ -221,7 +221,7 @@ void control_align_kinds(bool hooked)
 		switch_off_after_stop();
 		return;
 	}
-	bool wanted = control.streaming || control.profiled;
+	bool wanted = (control.streaming || control.profiled) && !control.held_back;
 	if (!taken || wanted == kinds_on || (!hooked && !may_switch_unhooked(wanted)))
 		return;
 	switch_kinds(wanted);

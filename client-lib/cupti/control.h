@@ -12,6 +12,8 @@ struct control {
 	atomic_bool streaming;
 	/* A span of the profiler object is open, or its records are being collected. */
 	atomic_bool profiled;
+	/* No kind may be enabled, whoever asks, because MPS may be in use. */
+	atomic_bool held_back;
 	atomic_bool heard_in_span;
 	atomic_bool forcing;
 	/* The records in kprof's buffers are thrown away unread. */

@@ -20,7 +20,9 @@
 #include "client-lib/cupti/control.h"
 #include "client-lib/cupti/hooks.h"
 #include "client-lib/cupti/loans.h"
+#include "client-lib/cupti/mps.h"
 #include "client-lib/cupti/state.h"
+#include "client-lib/cupti/versions.h"
 #include "client-lib/profiler/capture.h"
 #include "client-lib/runtime/log.h"
 #include "client-lib/runtime/settings.h"
@@ -70,6 +72,9 @@ static void start(void)
 		state_stop(reason);
 		return;
 	}
+	control.held_back = mps_look() == MPS_UNDECIDED;
+	if (control.held_back)
+		state_wait(mps_reason(MPS_UNDECIDED));
 	install_hooks();
 	/* An unseen guest loses the records that go into the rest of a buffer of kprof's. */
 	loans_init(obstacle != NULL);
@@ -107,6 +112,28 @@ static void come_back(void)
 	state_come_back();
 }
 
+static void settle_mps(void)
+{
+	enum mps_verdict verdict = mps_ask_driver(&control.cupti);
+	if (verdict == MPS_FORBIDS)
+		state_stop_since(mps_reason(verdict), 1);
+	if (verdict != MPS_ALLOWS)
+		return;
+	control.held_back = false;
+	control_align_kinds(!obstacle);
+	state_end_wait();
+}
+
+/* Does what could not be done inside InitializeInjection, where the driver must not be called. */
+static void consult_driver(void)
+{
+	/* Calls to the driver would show in another profiler's trace. */
+	bool may_call = !state_is_yielded();
+	versions_describe(&control.cupti, sharing_obstacle(), may_call);
+	if (may_call && control.held_back && !state_is_stopped())
+		settle_mps();
+}
+
 bool sharing_begin_use(bool wait)
 {
 	if (sharing_is_inherited())
@@ -124,6 +151,8 @@ bool sharing_begin_use(bool wait)
 		start();
 	else if (state_is_yielded() && !state_is_stopped() && guest_is_done())
 		come_back();
+	if (wait)
+		consult_driver();
 	return true;
 }
 

@@ -5,7 +5,8 @@
 
 /*
  * Takes the lock of control.h, and brings CUPTI up to date: it is started the first time, and taken
- * back if another profiler is done with it. Without `wait`, it gives up if the lock is held. It
+ * back if another profiler is done with it. Without `wait`, it gives up if the lock is held, and
+ * does not call the driver, which suits InitializeInjection. It
  * also returns false, with no lock, in a forked child and after the exit has begun.
  */
 bool sharing_begin_use(bool wait);

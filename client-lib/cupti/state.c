@@ -14,6 +14,9 @@ const char state_silent_reason[] = "the GPU is idle, or another profiler took ov
 static const char yielded_reason[] = "another profiler is using CUPTI";
 
 static const char *_Atomic stop_reason;
+static const char *_Atomic wait_reason;
+/* The same, until state_status has given it: a wait can end before anyone asks. */
+static const char *_Atomic untold_wait_reason;
 /* These three are 0 unless the tracer is known to be in that state since then. */
 static atomic_uint_fast64_t stopped_since_ns;
 static atomic_uint_fast64_t yielded_since_ns;
@@ -42,6 +45,18 @@ bool state_is_stopped(void)
 	return stop_reason != NULL;
 }
 
+void state_wait(const char *reason)
+{
+	log_line("not tracing yet: %s", reason);
+	wait_reason = untold_wait_reason = reason;
+}
+
+void state_end_wait(void)
+{
+	came_back_ns = clock_wall_ns();
+	wait_reason = NULL;
+}
+
 void state_yield(uint64_t since_ns)
 {
 	log_line("not tracing for now: %s", yielded_reason);
@@ -64,7 +79,7 @@ const char *state_obstacle(void)
 {
 	if (stop_reason)
 		return stop_reason;
-	return yielded_since_ns ? yielded_reason : NULL;
+	return yielded_since_ns ? yielded_reason : wait_reason;
 }
 
 void state_note_complete_until(uint64_t time_ns)
@@ -121,6 +136,11 @@ static struct tracing_status present_status(void)
 
 struct tracing_status state_status(void)
 {
+	const char *waiting = atomic_exchange(&untold_wait_reason, NULL);
+	if (!waiting && !stop_reason)
+		waiting = wait_reason;
+	if (waiting)
+		return (struct tracing_status){KPROF__TRACING_STATE__STATE_STOOD_DOWN, 0, waiting};
 	struct tracing_status status = present_status();
 	/* An earlier time would cut short the gap that another profiler made. */
 	if (status.since_ns < came_back_ns)

@@ -2,8 +2,9 @@
  * Whether the CUPTI tracer is recording, and if not, why and since when. Any thread may call these,
  * also inside CUPTI's callbacks. Times are wall time.
  *
+ *   waiting  -- the driver shows that MPS does no harm -->  tracing
  *   tracing  -- another profiler calls CUPTI -->  yielded  -- it is done -->  tracing
- *   either   -- a failure, or a takeover that no hook saw -->  stopped, for good
+ *   any      -- a failure, or a takeover that no hook saw -->  stopped, for good
  */
 #pragma once
 
@@ -20,6 +21,11 @@ void state_stop(const char *reason);
 /* Stops it in the same way, where the time from which records are missing is known. */
 void state_stop_since(const char *reason, uint64_t since_ns);
 bool state_is_stopped(void);
+
+/* Holds tracing back from the start. The reason must last as long as the process. */
+void state_wait(const char *reason);
+/* Ends the wait, and its gap in coverage. Call it once the kinds are as they are wanted. */
+void state_end_wait(void);
 
 void state_yield(uint64_t since_ns);
 void state_come_back(void);

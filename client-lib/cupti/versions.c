@@ -2,7 +2,8 @@
 
 #include "client-lib/runtime/runtime.h"
 
-void versions_describe(const struct library *library, const char *unshared_reason)
+void versions_describe(const struct library *library, const char *unshared_reason,
+		       bool may_call_driver)
 {
 	static Kprof__Versions known = KPROF__VERSIONS__INIT;
 	static bool described;
@@ -10,7 +11,7 @@ void versions_describe(const struct library *library, const char *unshared_reaso
 		return;
 
 	int cuda_version;
-	if (!known.has_driver_cuda && library->cuDriverGetVersion &&
+	if (may_call_driver && !known.has_driver_cuda && library->cuDriverGetVersion &&
 	    library->cuDriverGetVersion(&cuda_version) == CUDA_SUCCESS) {
 		known.has_driver_cuda = true;
 		known.driver_cuda = (uint32_t)cuda_version;

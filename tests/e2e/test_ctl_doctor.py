@@ -51,6 +51,7 @@ def test_a_healthy_node_has_no_trouble_and_gains_no_source(daemon, healthy):
         ("KPROF_LABELS", "a=1,b", "fault variables", "KPROF_LABELS"),
         ("KPROF_TRACE", "gpu,hots", "fault variables", "KPROF_TRACE"),
         ("KPROF_TRACE", "host", "warning variables", "no kernels are traced"),
+        ("KPROF_SHARE", "off", "fault variables", "KPROF_SHARE cannot be"),
         ("KPROF_SHARE", "0", "warning variables", "own profiler can lose records"),
         ("KPROF_LABEL", "a=1", "warning variables", "close to KPROF_LABELS"),
         ("KPROF_CUPTI", "/missing/libcupti.so.13", "fault CUPTI", "No such file"),

@@ -10,6 +10,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from client import only
 from harness import BUILD, kprofctl, run
 from standin import cupti, traced
 
@@ -199,3 +200,8 @@ def test_an_old_driver_gets_the_systems_12_before_any_13(env, folder, venv):
     install(venv / SITE)
     env["LD_LIBRARY_PATH"] += f":{cupti('12.6').parent}"
     assert loaded(venv / "bin/python", with_driver(env, folder, "570.86.10")) == cupti("12.6")
+
+
+def test_status_has_the_drivers_release(env, daemon, folder, venv):
+    loaded(venv / "bin/python", with_driver(env, folder, "580.65.06"))
+    assert only(daemon.rows("status"))["driver_release"] == "580.65.06"

@@ -3,15 +3,17 @@
 import json
 import re
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
-from client import client, counts, only, warnings
-from harness import BUILD, kprofctl, run
+from client import client, counts, coverage, only, warnings
+from harness import BUILD, kprofctl, run, wait_for
 from standin import cupti, real_cupti, step, traced
 from wire import RefusedError, Source, common
 
 DRIVER = BUILD / "tests/standin/lib/driver"
+CONCURRENT_KERNEL = 10
 
 
 def kernel(name, **options):
@@ -169,3 +171,97 @@ def test_with_no_driver_the_gpu_checks_probe_does_not_call_cupti(player, driverl
     probe = only(list(BUILD.rglob("libgpu_probe.so")))
     env = {**driverless, "CUDA_INJECTION64_PATH": str(probe), "PROBE_CUPTI": str(cupti("13.2"))}
     assert "libcuda.so.1" in player.run("init", env=env, status=98).stderr
+
+
+@pytest.mark.parametrize(
+    ("release", "named"), [("12.6", "12.6"), ("13.0.48", "13.0.0"), ("13.2", "13.2.2")]
+)
+def test_even_a_short_program_sends_its_versions(player, daemon, release, named):
+    player.run(kernel("k"), env=traced(daemon.env(), release, STANDIN_DRIVER_VERSION=13020))
+    row = only(daemon.rows("status"))
+    assert (row["cupti_version"], row["driver_version"]) == (named, "13.2")
+    assert len(row["warnings"]) == 2
+
+
+def test_versions_are_sent_where_the_driver_is_too_old(player, daemon):
+    env = traced(daemon.env(), STANDIN_DRIVER="old", STANDIN_DRIVER_VERSION=12040)
+    player.run(kernel("k"), env=env)
+    row = only(daemon.rows("status"))
+    assert (row["cupti_version"], row["driver_version"]) == ("13.0.1", "12.4")
+
+
+def test_each_source_of_a_process_has_the_versions(player, daemon):
+    client("cuda launch a 0 0 event sync job second launch b 0 0 event sync", traced(daemon.env()))
+    assert [row["cupti_version"] for row in daemon.rows("status")] == ["13.0.1"] * 2
+
+
+def test_a_cupti_that_is_not_shared_is_a_warning(player, daemon):
+    program = player.start(kernel("k"), "wait", env=traced(daemon.env(KPROF_SHARE=0)))
+    found = wait_for(lambda: [row for row in daemon.rows("status") if row["warnings"]], "a warning")
+    assert "KPROF_SHARE" in only(found)["warnings"][0]
+    assert "KPROF_SHARE" in daemon.ctl("status").stdout
+    assert "KPROF_SHARE" in doctor(daemon.env(), "sources' CUPTI")[0]["detail"]
+    program.finish()
+
+
+@pytest.fixture
+def under_mps(daemon, folder):
+    with socket.socket(socket.AF_UNIX) as control:
+        control.bind(str(folder / "control"))
+    return traced(daemon.env(), CUDA_MPS_PIPE_DIRECTORY=folder, STANDIN_MPS=1)
+
+
+def kernels_were_enabled(player):
+    return any(call.argument == CONCURRENT_KERNEL for call in player.calls("cuptiActivityEnable"))
+
+
+def test_under_mps_before_hopper_no_kernel_is_ever_traced(player, daemon, under_mps):
+    program = player.start(kernel("early"), "wait", kernel("late"), env=under_mps)
+    wait_for(lambda: "before Hopper" in warnings(daemon), "the reason")
+    for order in "pause", "resume":
+        daemon.ctl(order)
+    assert only(daemon.rows("status"))["state"] == "stood down"
+    program.finish()
+    assert not kernels_were_enabled(player) and counts(daemon) == {}
+    assert "KPROF_MPS=1" in only(daemon.rows("status"))["reason"]
+
+
+def test_under_mps_before_hopper_a_profiler_object_is_told_why(player, under_mps):
+    env = {**under_mps, "STANDIN_CALLS": str(player.calls_file)}
+    assert "before Hopper" in only(client("cuda check_cupti", env))
+    assert not kernels_were_enabled(player)
+
+
+def test_kprof_mps_traces_from_the_first_kernel(player, daemon, under_mps):
+    player.run(kernel("k"), env={**under_mps, "KPROF_MPS": "1"})
+    assert (counts(daemon), coverage(daemon)["gaps"]) == ({"k": 1}, [])
+
+
+@pytest.mark.parametrize("safe", [{"STANDIN_COMPUTE": "9.0"}, {"STANDIN_MPS": "0"}])
+def test_on_hopper_or_with_a_stale_socket_tracing_starts_after_a_gap(
+    player, daemon, under_mps, safe
+):
+    program = player.start("init", "wait", kernel("k"), env={**under_mps, **safe})
+    wait_for(lambda: kernels_were_enabled(player), "tracing to start")
+    program.finish()
+    assert counts(daemon) == {"k": 1}
+    gap = only(coverage(daemon)["gaps"])
+    assert "under MPS" in gap["reason"] and gap["to"]
+
+
+def test_with_no_control_socket_mps_costs_nothing(player, daemon, folder):
+    player.run(kernel("k"), env=traced(daemon.env(), CUDA_MPS_PIPE_DIRECTORY=folder))
+    assert (counts(daemon), coverage(daemon)["gaps"]) == ({"k": 1}, [])
+    assert not player.calls("cuDeviceGetCount")
+
+
+def test_doctor_warns_under_mps_before_hopper(player, under_mps):
+    env = {**under_mps, "LD_LIBRARY_PATH": str(DRIVER)}
+    assert "no kernels are traced" in only(doctor(env, "MPS"))["detail"]
+    assert "unset KPROF_MPS" in only(doctor({**env, "KPROF_MPS": "1"}, "MPS"))["advice"]
+    assert doctor({**env, "STANDIN_COMPUTE": "9.0"}, "MPS") == []
+
+
+def test_a_program_that_ends_during_the_wait_for_mps_still_has_a_gap(player, daemon, under_mps):
+    player.run(kernel("k"), env={**under_mps, "STANDIN_COMPUTE": "9.0"})
+    assert "under MPS" in only(coverage(daemon)["gaps"])["reason"]

@@ -25,6 +25,11 @@ static bool is_number(const char *value)
 	return is_between(value, 0, UINT32_MAX);
 }
 
+static bool is_zero_or_one(const char *value)
+{
+	return is_between(value, 0, 1);
+}
+
 static bool is_flush_period(const char *value)
 {
 	return is_between(value, TUNING_MIN_FLUSH_MS, TUNING_MAX_FLUSH_MS);
@@ -96,7 +101,7 @@ static const struct variable {
 	{"KPROF_COLLECT", NULL, NULL},
 	{"KPROF_CUPTI", NULL, NULL},
 	{"KPROF_MPS", NULL, NULL},
-	{"KPROF_SHARE", NULL, NULL},
+	{"KPROF_SHARE", is_zero_or_one, "give 0 or 1"},
 	{"KPROF_LOG", NULL, NULL},
 };
 
@@ -131,7 +136,7 @@ static void check_settings(struct findings *findings)
 		findings_add(findings, VERDICT_FAULT, "variables", "unset it",
 			     "KPROF_DISABLE is set, so nothing is traced");
 	const char *share = getenv("KPROF_SHARE");
-	if (share && strcmp(share, "0") == 0)
+	if (share && is_between(share, 0, 0))
 		findings_add(findings, VERDICT_WARNING, "variables", "unset it",
 			     "KPROF_SHARE is 0, so a program's own profiler can lose records, and "
 			     "kprof does not trace again after it");

@@ -16,8 +16,7 @@ size_t source_warnings_list(const Kprof__Versions *versions,
 	if (versions->unshared_reason)
 		warnings[count++] = (struct source_warning){
 			.effect = versions->unshared_reason,
-			.advice = "remove that cause, or set KPROF_DISABLE=1 for a job that "
-				  "profiles itself",
+			.advice = "this matters only if the job runs a profiler of its own",
 		};
 	for (size_t i = 0; versions->has_cupti_api && i < CUPTI_FAULT_COUNT; i++) {
 		const struct cupti_fault *fault = &cupti_faults[i];
