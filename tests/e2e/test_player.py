@@ -1,4 +1,4 @@
-"""The player's own behaviour, seen through the GPU check's bare client and not through kprof."""
+"""The player's own behaviour, alone or beside the GPU check's bare client, and without kprof."""
 
 # Sanitizers: address
 
@@ -6,8 +6,8 @@ import json
 import signal
 
 import pytest
-from harness import BUILD, environment
-from standin import cupti, step
+from harness import BUILD, environment, run
+from standin import FAULTY_RELEASES, RELEASES, cupti, step
 
 
 def probed(mode="count", **extra):
@@ -32,16 +32,87 @@ def test_bad_and_unfinished_timestamps_reach_the_client(player):
     assert (seen["kernels"], seen["untimed"], seen["unfinished_named"]) == (4, 3, 1)
 
 
-@pytest.mark.parametrize(
-    ("setting", "ours", "theirs"), [({}, 0, 7), ({"STANDIN_BUFFERS_TO_OWNER": 1}, 7, 0)]
-)
-def test_a_takeover_gets_the_outstanding_buffer_unless_told_otherwise(
-    player, setting, ours, theirs
-):
-    script = ["kernel count=3", "takeover", "kernel count=4", "release", "kernel"]
-    result = player.run(*script, env=probed(**setting))
-    assert result.stdout.startswith(f"profiler saw {theirs} kernels\n")
-    assert seen_by_probe(result)["kernels"] == ours
+PROFILERS = ("kineto", "xla", "proton")
+WORK = step("kernel", count=500, duration=1_000_003)
+
+
+def profile(name, *steps, **options):
+    return "\n".join([step("profile_start", **{"as": name}, **options), *steps, "profile_stop"])
+
+
+def printed(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@pytest.mark.parametrize("release", [*RELEASES, *FAULTY_RELEASES])
+@pytest.mark.parametrize("name", PROFILERS)
+def test_a_profiler_alone_sees_exactly_its_own_work(player, name, release):
+    once = profile(name, WORK, "memcpy count=3", "drop count=2")
+    script = step("load", path=cupti(release)), "kernel", once, "kernel", once, "profile_report"
+    first, second, report = printed(player.run(*script))
+    wanted = dict(kernels=500, copies=3, kernel_ns=500 * 1_000_003, other=0, dropped=2)
+    wanted |= dict(foreign_buffers=0, pool_limit=250)
+    if name == "proton":
+        wanted |= dict(copies=0, dropped=0)
+    assert first == wanted
+    if name == "kineto":  # registering its clock again spoils one kernel
+        wanted["kernel_ns"] -= 1_000_003
+    assert (second, report) == (wanted, {"kept_bytes": 0})
+
+
+@pytest.mark.parametrize("binding", ["lazy", "now", "got"])
+def test_kineto_is_bound_as_asked(player, binding):
+    script = step("load_kineto", binding=binding), "init", profile("kineto", "kernel start=9")
+    assert printed(player.run(*script))[0]["kernel_ns"] == 1000
+    (call,) = player.calls("cuptiActivityRegisterCallbacks")
+    elf = run("readelf", "-drW", BUILD / "tests/standin/lib/kineto" / call.caller).stdout
+    (slot,) = [line for line in elf.splitlines() if "cuptiActivityEnable@libcupti.so.13" in line]
+    assert ("GLOB_DAT" in slot, "BIND_NOW" in elf) == (binding == "got", binding == "now")
+
+
+@pytest.mark.parametrize("name", PROFILERS)
+def test_profilers_start_and_stop_while_threads_launch(player, name):
+    launching = step("background", step("threads", "kernel count=1000 pace_us=200", count=2))
+    profiles = step("repeat", profile(name, WORK), count=3)
+    seen = printed(player.run("init", launching, profiles, "join"))
+    assert [500 <= one["kernels"] <= 2500 for one in seen] == [True] * 3
+
+
+@pytest.mark.parametrize(("name", "kernels"), [("kineto", 0), ("xla", 7), ("proton", 7)])
+def test_only_kineto_loses_the_records_in_a_strangers_buffer(player, name, kernels):
+    script = "kernel count=3", profile(name, "kernel count=4", "unload")
+    seen = printed(player.run(*script, env=probed()))[0]
+    assert (seen["kernels"], seen["foreign_buffers"]) == (kernels, 1)
+
+
+def test_a_buffer_can_go_back_to_who_supplied_it(player):
+    script = "kernel count=3", profile("xla", "kernel count=4")
+    theirs, ours = printed(player.run(*script, env=probed(STANDIN_BUFFERS_TO_OWNER=1)))
+    assert (theirs["kernels"], ours["kernels"]) == (0, 7)
+
+
+def test_after_a_cpu_only_profile_kineto_keeps_the_buffers_of_a_strangers_kinds(player):
+    script = "init", profile("kineto", cpu_only=1), "kernel count=60000", "profile_report"
+    assert printed(player.run(*script, env=probed()))[1]["kept_bytes"] >= 8 << 20
+
+
+def test_kineto_finalizes_in_the_next_call_after_a_teardown(player):
+    script = "init", profile("kineto", WORK), "mark text=stopped", "kernel", profile("kineto", WORK)
+    seen = printed(player.run(*script, env=environment(TEARDOWN_CUPTI=1)))
+    assert [one["kernels"] for one in seen] == [500, 500]
+    assert len(player.calls("cuptiFinalize", after="stopped")) == 1
+    assert len(player.calls("cuptiSubscribe")) == 2
+
+
+def test_exhausted_device_buffers_leave_kernels_untimed(player):
+    script = "kernel count=2", "exhaust_device_buffers", "kernel count=5"
+    seen = seen_by_probe(player.run(*script, env=probed()))
+    assert (seen["kernels"], seen["untimed"]) == (7, 5)
+
+
+def test_memory_is_the_resident_set_in_kib(player):
+    before, during, _ = printed(player.run("memory", profile("proton", "kernel", "memory")))
+    assert 64 * 1024 <= during - before < 96 * 1024  # Proton's one buffer
 
 
 def test_calls_are_listed_with_their_caller(player):

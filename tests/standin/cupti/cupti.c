@@ -235,6 +235,9 @@ STANDIN_EXPORT CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind)
 STANDIN_EXPORT CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
 {
 	ENTER(kind);
+	if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && release.disabling_kernels_hangs &&
+	    entry_is_from_kprof(__builtin_return_address(0)))
+		calls_misuse("disabling CONCURRENT_KERNEL can deadlock before 13.0.85");
 	return switch_kind(kind, false);
 }
 

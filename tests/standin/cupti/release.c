@@ -12,4 +12,5 @@ const struct release release = {
 	.survives_null_buffer = FROM_13,
 	.client_frees_device_name = FROM_13,
 	.version_needs_driver = STANDIN_API_VERSION / 100 == 1302,
+	.disabling_kernels_hangs = STANDIN_API_VERSION < 130001,
 };

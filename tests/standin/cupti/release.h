@@ -12,6 +12,7 @@ struct release {
 	bool survives_null_buffer;     /* from the request callback */
 	bool client_frees_device_name; /* in a DEVICE record */
 	bool version_needs_driver;     /* cuptiGetVersion overflows the stack without one */
+	bool disabling_kernels_hangs;  /* it can deadlock */
 };
 
 extern const struct release release;

@@ -1,4 +1,5 @@
 #include "proto/array.h"
+#include "proto/clock.h"
 #include "tests/unit/standin/client.h"
 #include "tests/unit/unit.h"
 
@@ -247,6 +248,57 @@ START_TEST(a_context_on_an_unused_device_is_a_misuse)
 }
 END_TEST
 
+START_TEST(correlation_ids_are_0_unless_a_call_is_traced)
+{
+	start_clean(CURRENT);
+	CUPTI(cuptiActivityEnableDriverApi)(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, _i);
+	submit((struct work){.kind = KERNEL, .correlation = 9});
+	flush(0);
+	ck_assert_uint_eq(((const CUpti_ActivityKernel9 *)only(KERNEL))->correlationId, _i ? 9 : 0);
+}
+END_TEST
+
+static uint64_t read_triple_speed(void)
+{
+	return 3 * clock_steady_ns();
+}
+
+START_TEST(both_timestamps_follow_a_registered_clock_or_that_of_wsl)
+{
+	uint64_t now;
+	if (_i)
+		setenv("STANDIN_WSL", "1", 1);
+	start_clean(CURRENT);
+	if (!_i)
+		CUPTI(cuptiActivityRegisterTimestampCallback)(read_triple_speed);
+	uint64_t before = _i ? clock_read_ns(CLOCK_MONOTONIC_RAW) : read_triple_speed();
+	launch("k", clock_wall_ns() + MILLISECOND_NS);
+	usleep(2000);
+	CUPTI(cuptiGetTimestamp)(&now);
+	flush(0);
+	const CUpti_ActivityKernel9 *kernel = only(KERNEL);
+	ck_assert(before < kernel->start && kernel->start < now);
+	ck_assert_uint_eq(kernel->end - kernel->start, _i ? 5 : 15);
+}
+END_TEST
+
+static void *keep_calling(void *unused)
+{
+	for (uint32_t version; CUPTI(cuptiGetVersion)(&version) == CUPTI_SUCCESS;)
+		continue;
+	return unused;
+}
+
+START_TEST(a_call_while_another_thread_finalizes_is_a_misuse)
+{
+	pthread_t other;
+	start_clean(CURRENT);
+	ck_assert_int_eq(pthread_create(&other, NULL, keep_calling, NULL), 0);
+	for (int i = 0; i < 100; i++)
+		CUPTI(cuptiFinalize)();
+}
+END_TEST
+
 #ifdef REAL_CUPTI
 /* Both libraries have to step to the same records, and stop with the same code. */
 START_TEST(the_real_library_walks_its_buffers_in_the_same_way)
@@ -308,6 +360,10 @@ void unit_add_tests(TCase *tests)
 			    0, 2);
 	tcase_add_test(tests, visible_devices_are_numbered_in_the_order_of_their_list);
 	tcase_add_test_raise_signal(tests, a_context_on_an_unused_device_is_a_misuse, SIGABRT);
+	tcase_add_loop_test(tests, correlation_ids_are_0_unless_a_call_is_traced, 0, 2);
+	tcase_add_loop_test(tests, both_timestamps_follow_a_registered_clock_or_that_of_wsl, 0, 2);
+	tcase_add_test_raise_signal(tests, a_call_while_another_thread_finalizes_is_a_misuse,
+				    SIGABRT);
 #ifdef REAL_CUPTI
 	tcase_add_loop_test(tests, the_real_library_walks_its_buffers_in_the_same_way, 0, 2);
 #endif
