@@ -51,7 +51,12 @@ def test_the_real_cupti_with_no_driver_does_no_harm(player, daemon):
 
 def test_the_programs_own_cupti_is_preferred(player, daemon):
     """The stand-in aborts if two copies are in use."""
-    script = step("load", path=cupti("12.6")), kernel("k"), "takeover", "release"
+    script = (
+        step("load", path=cupti("12.6")),
+        kernel("k"),
+        "profile_start as=kineto",
+        "profile_stop",
+    )
     player.run(*script, env=traced(daemon.env(), "13.0"))
     assert any(
         call.caller.startswith("libkprof.so") for call in player.calls("cuptiActivityEnable")

@@ -128,10 +128,13 @@ def test_a_cuda_call_inside_the_injection_aborts(player):
     assert "a CUDA call inside InitializeInjection" in result.stderr
 
 
-@pytest.mark.parametrize(("driver", "error"), [("none", 999), ("old", 15)])
+@pytest.mark.parametrize(
+    ("driver", "error"),
+    [("none", "cannot find cuInit"), ("old", "cuptiActivityEnable gave CUPTI error 15")],
+)
 def test_without_a_usable_driver_the_injection_is_refused(player, driver, error):
     result = player.run("init", env=probed(STANDIN_DRIVER=driver), status=98)
-    assert f"cuptiActivityEnable gave CUPTI error {error}" in result.stderr
+    assert error in result.stderr
 
 
 def test_it_waits_forks_and_ends_as_told(player):

@@ -28,7 +28,7 @@ add_library(standin_tally STATIC profilers/tally.c)
 target_link_libraries(standin_tally PUBLIC standin_shared)
 
 add_executable(player player/launches.c player/player.c player/process.c player/profiler.c
-               player/script.c player/takeover.c profilers/proton.c profilers/xla.c)
+               player/script.c profilers/proton.c profilers/xla.c)
 target_link_libraries(player PRIVATE standin_tally)
 target_compile_definitions(player PRIVATE STANDIN_DRIVER_PATH="$<TARGET_FILE:standin_driver>"
                            STANDIN_FOLDER="${standin_dir}")

@@ -3,7 +3,6 @@
 #include "tests/standin/player/launches.h"
 #include "tests/standin/player/process.h"
 #include "tests/standin/player/profiler.h"
-#include "tests/standin/player/takeover.h"
 
 #include <err.h>
 #include <errno.h>
@@ -133,8 +132,6 @@ static const struct command commands[] = {
 	{"shutdown", play_shutdown, "", false},
 	{"load", play_load, " path ", false},
 	{"subscribe", play_subscribe, "", false},
-	{"takeover", play_takeover, "", false},
-	{"release", play_release, "", false},
 	{"load_kineto", play_load_kineto, " binding ", false},
 	{"profile_start", play_profile_start, " as cpu_only ", false},
 	{"profile_stop", play_profile_stop, "", false},
