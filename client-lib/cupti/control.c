@@ -237,7 +237,7 @@ static void flush(uint32_t flags)
 	struct timebase unused;
 	if (!control_check_clock(&unused))
 		return;
-	state_note_complete_until(now_ns);
+	uint64_t previous_ns = state_note_complete_until(now_ns);
 	/* With no buffer out, a flush could only touch someone else's. */
 	if (loans_oldest_ns(UINT64_MAX))
 		control.cupti.cuptiActivityFlushAll(flags);
@@ -247,7 +247,7 @@ static void flush(uint32_t flags)
 	    control.cupti.cuptiActivityGetNumDroppedRecords(NULL, 0, &dropped) != CUPTI_SUCCESS ||
 	    !dropped)
 		return;
-	runtime_count_loss(KPROF__LOSS_CAUSE__LOSS_CUPTI, dropped);
+	runtime_count_loss_between(KPROF__LOSS_CAUSE__LOSS_CUPTI, dropped, previous_ns, 0);
 	if (control.profiled)
 		capture_count_loss(KPROF__LOSS_CAUSE__LOSS_CUPTI, dropped);
 }

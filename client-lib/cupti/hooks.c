@@ -175,7 +175,7 @@ static int patch_table(const struct dl_phdr_info *object, ElfW(Sxword) tag, ElfW
 	uintptr_t address = dynamic_value(object, tag);
 	const ElfW(Rela) *table =
 		(void *)(address < object->dlpi_addr ? address + object->dlpi_addr : address);
-	size_t count = dynamic_value(object, size_tag) / sizeof(*table);
+	size_t count = address ? dynamic_value(object, size_tag) / sizeof(*table) : 0;
 	/* Most relocations name no symbol. They come first, and reading them would take memory. */
 	size_t first = tag == DT_RELA ? dynamic_value(object, DT_RELACOUNT) : 0;
 	int rc = 0;

@@ -94,6 +94,13 @@ static void start(void)
 	}
 }
 
+/* A process that was suspended may not have told the daemon of the gap yet. */
+static bool may_come_back(void)
+{
+	return state_is_yielded() && !state_is_stopped() && guest_is_done() &&
+	       (state_yield_is_reported() || !control.streaming);
+}
+
 static void come_back(void)
 {
 	const struct library *cupti = &control.cupti;
@@ -149,7 +156,7 @@ bool sharing_begin_use(bool wait)
 	int none = 0;
 	if (atomic_compare_exchange_strong(&started_pid, &none, getpid()))
 		start();
-	else if (state_is_yielded() && !state_is_stopped() && guest_is_done())
+	else if (may_come_back())
 		come_back();
 	if (wait)
 		consult_driver();

@@ -21,6 +21,7 @@ static const char *_Atomic untold_wait_reason;
 static atomic_uint_fast64_t stopped_since_ns;
 static atomic_uint_fast64_t yielded_since_ns;
 static atomic_uint_fast64_t hidden_since_ns;
+static atomic_uint_fast64_t reported_yield_ns;
 static atomic_uint_fast64_t came_back_ns;
 static atomic_uint_fast64_t complete_until_ns;
 static atomic_uint_fast64_t active_since_ns;
@@ -66,13 +67,18 @@ void state_yield(uint64_t since_ns)
 void state_come_back(void)
 {
 	log_line("tracing again: the other profiler has stopped");
-	came_back_ns = clock_wall_ns();
+	complete_until_ns = came_back_ns = clock_wall_ns();
 	yielded_since_ns = 0;
 }
 
 bool state_is_yielded(void)
 {
 	return yielded_since_ns != 0;
+}
+
+bool state_yield_is_reported(void)
+{
+	return reported_yield_ns == yielded_since_ns;
 }
 
 const char *state_obstacle(void)
@@ -82,9 +88,9 @@ const char *state_obstacle(void)
 	return yielded_since_ns ? yielded_reason : wait_reason;
 }
 
-void state_note_complete_until(uint64_t time_ns)
+uint64_t state_note_complete_until(uint64_t time_ns)
 {
-	complete_until_ns = time_ns;
+	return atomic_exchange(&complete_until_ns, time_ns);
 }
 
 void state_note_activity(void)
@@ -119,6 +125,7 @@ static struct tracing_status present_status(void)
 {
 	const char *reason = stop_reason;
 	uint64_t yielded_ns = yielded_since_ns;
+	reported_yield_ns = yielded_ns;
 	if (reason)
 		return (struct tracing_status){KPROF__TRACING_STATE__STATE_STOOD_DOWN,
 					       missing_since_ns(), reason};

@@ -30,11 +30,16 @@ void state_end_wait(void);
 void state_yield(uint64_t since_ns);
 void state_come_back(void);
 bool state_is_yielded(void);
+/* Whether state_status has given the present yield, so that coverage will show it. */
+bool state_yield_is_reported(void);
 /* Returns why nothing is recorded, or NULL while tracing. */
 const char *state_obstacle(void);
 
-/* Notes that all records until then are in hand, or in buffers that CUPTI still has. */
-void state_note_complete_until(uint64_t time_ns);
+/*
+ * Notes that all records until then are in hand, or in buffers that CUPTI still has. Returns the
+ * time until which that was last known.
+ */
+uint64_t state_note_complete_until(uint64_t time_ns);
 /* Notes that CUPTI has asked for a buffer or given one back. */
 void state_note_activity(void);
 /* Whether CUPTI has done neither for some seconds. */

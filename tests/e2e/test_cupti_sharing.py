@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import time
 
 import pytest
@@ -149,6 +150,17 @@ def test_profilers_take_turns_while_threads_launch(player, daemon, release):
     program.finish()
     stored = counts(daemon)
     assert (set(stored), stored["last"]) == ({"busy", "last"}, 1)
+
+
+def test_a_gap_shows_though_the_process_was_suspended_right_after_it(player, daemon):
+    script = kernel("ours"), profile("xla", kernel("theirs")), step("signal", number=signal.SIGSTOP)
+    program = player.start(*script, "wait", kernel("ours"), env=traced(daemon.env()))
+    assert next_report(program)["kernels"] == 1
+    time.sleep(1.5)
+    program.process.send_signal(signal.SIGCONT)
+    wait_for_gaps_to_end(daemon, 1)
+    program.finish()
+    assert counts(daemon) == {"ours": 2}
 
 
 def test_a_pause_outlasts_a_guest(player, daemon):

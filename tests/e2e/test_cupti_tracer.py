@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from client import counts, coverage, only, warnings
 from harness import SANITIZE, environment, wait_for
-from standin import RELEASES, cupti, step, traced, uuid
+from standin import RELEASES, step, traced, uuid
 from tracing import WORK_KINDS, calls_of_kprof, gate, kernel, source, switched, time_ns
 
 CONCURRENT_KERNEL = 10
