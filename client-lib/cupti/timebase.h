@@ -26,14 +26,26 @@ bool timebase_adopt(const struct library *library);
 /* Gives the conversion for now. Returns false if CUPTI no longer has the clock that was adopted. */
 bool timebase_read(const struct library *library, struct timebase *timebase);
 
+/*
+ * Each time that Kineto registers its clock again, CUPTI stamps a record with wall time instead.
+ * The two clocks are years apart, so the nearer one is the timestamp's.
+ */
+static inline bool timebase_is_wall_time(const struct timebase *timebase, uint64_t timestamp)
+{
+	return __builtin_fabs((double)(int64_t)(timestamp - timebase->wall_ns)) <
+	       __builtin_fabs((double)(int64_t)(timestamp - timebase->ticks));
+}
+
 /* Converts the two timestamps of a record in place. Impossible ones stay impossible. */
 static inline void timebase_convert(const struct timebase *timebase, uint64_t *start, uint64_t *end)
 {
-	if (__builtin_expect(timebase->ns_per_tick == 0, true) || !*start)
+	if (__builtin_expect(timebase->ns_per_tick == 0, true) || !*start ||
+	    timebase_is_wall_time(timebase, *start))
 		return;
 	double offset_ns = (double)(int64_t)(*start - timebase->ticks) * timebase->ns_per_tick;
 	double duration_ns = (double)(*end - *start) * timebase->ns_per_tick + 0.5;
-	bool possible = *end >= *start && duration_ns < 0x1p62;
+	bool possible =
+		*end >= *start && duration_ns < 0x1p62 && !timebase_is_wall_time(timebase, *end);
 	*start = offset_ns > -0x1p62 && offset_ns < 0x1p62
 			 ? timebase->wall_ns + (uint64_t)(int64_t)offset_ns
 			 : 0;

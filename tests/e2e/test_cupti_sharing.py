@@ -118,6 +118,17 @@ def test_after_a_cpu_only_profile_kineto_gets_no_buffers(player, daemon, release
     assert counts(daemon) == {"before": 1, "after": 30000}
 
 
+def test_the_record_that_a_second_clock_leaves_on_wall_time_is_not_converted(player, daemon):
+    script = "init", *[profile("kineto", cpu_only=1)] * 2, "wait"
+    program = player.start(*script, kernel("k", count=3, duration=4100), env=traced(daemon.env()))
+    wait_for_gaps_to_end(daemon, 1)
+    began_ns = time.time_ns()
+    program.finish()
+    records = daemon.rows("trace")
+    assert [abs(record["duration_ns"] - 4100) <= 1 for record in records] == [True] * 3
+    assert all(began_ns < time_ns(record["start"]) < time.time_ns() for record in records)
+
+
 def test_a_long_profile_with_no_calls_in_it_is_left_alone(player, daemon):
     body = kernel("theirs"), "mark text=taken", gate("during"), kernel("theirs"), "mark text=end"
     program = player.start(kernel("ours"), profile("kineto", *body), env=traced(daemon.env()))
