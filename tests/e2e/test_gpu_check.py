@@ -105,6 +105,32 @@ def test_the_pytorch_checks_compare_with_a_real_profile(
     assert [row.verdict.value for row in rows] == [verdict, "pass", "pass"], rows
 
 
+def share(bundle, folder, check, **variables):
+    """Runs a check of sharing, with the player and its profilers in the framework's place."""
+
+    class PlayedLab(Lab):
+        def script(self, name, packages, *arguments):
+            settings = {"PYTHONPATH": bundle / "programs", "KPROF_CUPTI": cupti(), **variables}
+            guest = [sys.executable, "-B", ROOT / "tests/gpu/played_guest.py", PLAYER, *arguments]
+            return ["env", *(f"{key}={value}" for key, value in settings.items()), *guest]
+
+    lab = PlayedLab(bundle, None, None, cupti(), folder, io.StringIO(), quick=True)
+    return list(main.run_checks(groups.select([check])[1:], lab, math.inf))
+
+
+@pytest.mark.parametrize("check", ["torch-mid-run", "jax", "proton"])
+def test_the_checks_of_sharing_pass_on_the_stand_in(bundle, folder, check):
+    rows = share(bundle, folder, check)
+    assert [row.verdict.value for row in rows] == ["pass"] * 4, rows
+    assert rows[0].detail == "all 200 events"
+
+
+def test_they_fail_when_kprof_does_not_come_back(bundle, folder):
+    rows = share(bundle, folder, "torch-mid-run", KPROF_SHARE=0)
+    assert [row.verdict.value for row in rows[1:]] == ["FAIL"] * 3, rows
+    assert "0 of 2,000 kernels were stored" in rows[3].detail
+
+
 def rehearse(bundle, folder, *checks, **variables):
     """nvcc compiles the real CUDA programs, but links them with the stand-in runtime."""
     driver = BUILD / "tests/standin/lib/driver"
@@ -135,7 +161,7 @@ def test_the_basics_pass_on_the_stand_in(bundle, folder):
     assert details["counts: 100 replays of a graph"] == "2,400 in all, 24 distinct"
     assert details["counts: graphs after a pause"] == "4,000 in all, 3 distinct"
     assert details["a missing injection file"] == "the program runs as without it"
-    assert details["versions"].startswith("CUPTI ")
+    assert details["versions"].startswith("CUPTI 13.0")
     assert details["attribution"] == "331 launches under 4 ranges"
     assert details["spans: with no daemon or injection"] == "10 and 21 kernels"
     assert details["SIGTERM"].startswith("status -15")
