@@ -19,9 +19,10 @@ static pthread_mutex_t run_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
 	/* The latest buffer that had a record with timestamps. */
 	uint64_t timed_ns;
-	/* How many records with none have followed, and the earliest buffer that had one. */
+	/* How many records with none have followed, and the first and last buffer with one. */
 	uint64_t count;
 	uint64_t since_ns;
+	uint64_t until_ns;
 } untimed_run;
 
 void CUPTIAPI callbacks_request(uint8_t **buffer, size_t *bytes, size_t *max_records)
@@ -48,9 +49,20 @@ static void follow_untimed_run(const struct activity_buffer *read, uint64_t lent
 	if (read->untimed_at_end && !control.forcing && lent_ns >= untimed_run.timed_ns) {
 		if (!untimed_run.count || lent_ns < untimed_run.since_ns)
 			untimed_run.since_ns = lent_ns;
+		if (lent_ns > untimed_run.until_ns)
+			untimed_run.until_ns = lent_ns;
 		untimed_run.count += read->untimed_at_end;
 	}
-	if (untimed_run.count >= MAX_UNTIMED_RUN)
+	pthread_mutex_unlock(&run_lock);
+}
+
+/* A buffer that has not come back yet may have records with timestamps in the middle of the run. */
+static void judge_untimed_run(void)
+{
+	pthread_mutex_lock(&run_lock);
+	uint64_t oldest_ns = loans_oldest_ns(UINT64_MAX);
+	if (untimed_run.count >= MAX_UNTIMED_RUN &&
+	    (!oldest_ns || oldest_ns > untimed_run.until_ns))
 		control_stop_for_untimed_records(untimed_run.since_ns);
 	pthread_mutex_unlock(&run_lock);
 }
@@ -91,5 +103,6 @@ void CUPTIAPI callbacks_complete(CUcontext context, uint32_t stream, uint8_t *bu
 	/* A buffer that cannot be read stays listed, and marks the time from which records lack. */
 	else if (control.discarding || read_records(buffer, valid_bytes, lent_ns))
 		loans_settle(buffer, bytes);
+	judge_untimed_run();
 	errno = program_errno;
 }
