@@ -6,6 +6,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 
 if(KPROF_HAVE_CUPTI)
   add_subdirectory(standin)
+  add_subdirectory(neighbours)
   add_subdirectory(gpu)
 endif()
 add_subdirectory(programs)

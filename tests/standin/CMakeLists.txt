@@ -21,7 +21,7 @@ target_link_libraries(standin_runtime PRIVATE standin_driver)
 
 add_library(standin_cupti OBJECT cupti/attributes.c cupti/buffers.c cupti/cupti.c cupti/entry.c
             cupti/external_ids.c cupti/names.c cupti/records.c cupti/subscriber.c
-            cupti/timestamps.c)
+            cupti/timestamps.c cupti/torch_imports.c)
 target_link_libraries(standin_cupti PRIVATE standin_shared)
 
 add_library(standin_tally STATIC profilers/tally.c)
