@@ -27,5 +27,11 @@ if(KPROF_HAVE_CUPTI)
   target_link_libraries(bench_cupti PUBLIC cupti_headers)
   set_target_properties(bench_cupti PROPERTIES OUTPUT_NAME cupti SUFFIX .so.13
     C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
-  bench_program(buffers buffers.c bench_stream bench_cupti kprof)
+  # libkprof starts CUPTI only where a driver is loaded.
+  add_library(bench_driver SHARED programs/idle_driver.c)
+  target_link_libraries(bench_driver PUBLIC cupti_headers)
+  set_target_properties(bench_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
+    C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+  bench_program(buffers buffers.c bench_stream bench_cupti bench_driver kprof)
+  target_link_options(bench_buffers PRIVATE LINKER:--no-as-needed)
 endif()
