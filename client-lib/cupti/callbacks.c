@@ -67,7 +67,7 @@ static void judge_untimed_run(void)
 	pthread_mutex_unlock(&run_lock);
 }
 
-/* Returns false if the records cannot be read, since their clock is not known. */
+/* Returns false if the records cannot be read, since the tracer has stopped or does so now. */
 static bool read_records(uint8_t *buffer, size_t valid_bytes, uint64_t lent_ns)
 {
 	struct activity_buffer read = {.profiled = control.profiled};
@@ -98,11 +98,13 @@ void CUPTIAPI callbacks_complete(CUcontext context, uint32_t stream, uint8_t *bu
 	    (guest_complete_buffer(context, stream, buffer, bytes, valid_bytes) || !buffer))
 		return;
 	int program_errno = errno;
-	if (!lent_ns)
-		state_stop("another profiler is using CUPTI: one of its buffers came to kprof");
-	/* A buffer that cannot be read stays listed, and marks the time from which records lack. */
-	else if (control.discarding || read_records(buffer, valid_bytes, lent_ns))
+	if (lent_ns) {
+		if (!control.discarding && !read_records(buffer, valid_bytes, lent_ns))
+			state_note_unread(lent_ns);
 		loans_settle(buffer, bytes);
+	} else {
+		state_stop("another profiler is using CUPTI: one of its buffers came to kprof");
+	}
 	judge_untimed_run();
 	errno = program_errno;
 }

@@ -2,6 +2,7 @@
 #include "client-lib/cupti/state.h"
 
 #include <stdatomic.h>
+#include <sys/param.h>
 
 #include "client-lib/cupti/loans.h"
 #include "client-lib/runtime/log.h"
@@ -21,6 +22,8 @@ static const char *_Atomic untold_wait_reason;
 static atomic_uint_fast64_t stopped_since_ns;
 static atomic_uint_fast64_t yielded_since_ns;
 static atomic_uint_fast64_t hidden_since_ns;
+/* When CUPTI got the earliest buffer that was thrown away after a stop. */
+static atomic_uint_fast64_t unread_since_ns = UINT64_MAX;
 static atomic_uint_fast64_t reported_yield_ns;
 static atomic_uint_fast64_t came_back_ns;
 static atomic_uint_fast64_t complete_until_ns;
@@ -112,13 +115,21 @@ void state_note_hidden(uint64_t since_ns)
 		hidden_since_ns = since_ns;
 }
 
-/* A buffer that never came back marks the time from which records are missing. */
+void state_note_unread(uint64_t lent_ns)
+{
+	uint_fast64_t seen = unread_since_ns;
+	while (lent_ns < seen && !atomic_compare_exchange_weak(&unread_since_ns, &seen, lent_ns))
+		continue;
+}
+
+/* A buffer that never came back, or was not read, marks the time from which records are missing. */
 static uint64_t missing_since_ns(void)
 {
 	if (stopped_since_ns)
 		return stopped_since_ns;
 	uint64_t lent_ns = loans_oldest_ns(UINT64_MAX);
-	return lent_ns && lent_ns < complete_until_ns ? lent_ns : complete_until_ns;
+	uint64_t since_ns = MIN(unread_since_ns, complete_until_ns);
+	return lent_ns ? MIN(lent_ns, since_ns) : since_ns;
 }
 
 static struct tracing_status present_status(void)

@@ -277,3 +277,18 @@ def test_with_no_hooks_kinetos_memory_stops_growing_after_a_minute(player, daemo
     for program in programs:
         _, first, second = reports(program.finish().stdout)
         assert 0 < first["kept_bytes"] == second["kept_bytes"]
+
+
+@pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer keeps freed memory")
+def test_a_tracer_that_stopped_with_its_kinds_on_keeps_no_buffers(player, daemon):
+    burst = step("repeat", kernel("k", count=2000), "sleep ms=2", count=50) + "\nmemory"
+    script = kernel("ours"), "subscribe", gate("ready"), burst, burst
+    program = player.start(*script, env=traced(daemon.env(), KPROF_SHARE=0))
+    program.expect("ready")
+    wait_for(lambda: counts(daemon) == {"ours": 1}, "the first kernel")
+    daemon.ctl("pause")
+    daemon.ctl("resume")
+    assert source(daemon)["state"] == "stood down"
+    first_kib, second_kib = map(int, program.finish().stdout.split())
+    assert second_kib - first_kib < 8 << 10
+    assert counts(daemon) == {"ours": 1}
