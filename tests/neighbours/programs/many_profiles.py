@@ -5,6 +5,9 @@ import time
 import job
 import torch
 
+# The first profile would take seconds to import this, and by then no buffer would be part-filled.
+import torch._inductor.config
+
 
 def take(count, pause_s):
     time.sleep(pause_s)
