@@ -42,6 +42,9 @@ def environment(**extra):
     }
     # Otherwise each program that ends with a thread still running sleeps for a second.
     kept["TSAN_OPTIONS"] = f"atexit_sleep_ms=0 {kept.get('TSAN_OPTIONS', '')}"
+    # GCC 12's runtime misreads the bounds of a dlopen'ed library's TLS at some addresses, and its
+    # leak check then crashes. Without the interceptor it still scans that memory.
+    kept["ASAN_OPTIONS"] = f"intercept_tls_get_addr=0 {kept.get('ASAN_OPTIONS', '')}"
     base = {"KPROF_DIR": str(BUILD / "tests/no-daemon"), "TZ": "UTC", "LC_ALL": "C.UTF-8"}
     return {**kept, **base, **{name: str(value) for name, value in extra.items()}}
 
