@@ -77,7 +77,8 @@ struct source *source_present(void)
 		process->held_bytes -= SOURCE_BYTES;
 		return NULL;
 	}
-	source->began_ns = clock_wall_ns();
+	source->began_ns = source->hello->began_ns = clock_wall_ns();
+	source->hello->has_began_ns = true;
 	if (has_connection_to_spare())
 		source_announce(source, NULL);
 	DL_APPEND(process->sources, source);

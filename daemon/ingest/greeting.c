@@ -107,6 +107,7 @@ int greeting_identify(Kprof__Hello *hello, const struct peer *peer,
 		take_from_kernel(&draft, peer, cgroup);
 
 	memcpy(identity->source_id, hello->source_id.data, SOURCE_ID_BYTES);
+	identity->began_ns = hello->began_ns;
 	int rc =
 		uv_random(NULL, NULL, &identity->connection, sizeof(identity->connection), 0, NULL);
 	identity->connection |= 1;

@@ -9,6 +9,8 @@ struct identity {
 	uint8_t source_id[SOURCE_ID_BYTES];
 	/* Random and not zero. Tells this connection from an earlier one of the same source. */
 	int64_t connection;
+	/* When the source says that it began, or 0 if it does not say. */
+	uint64_t began_ns;
 	Kprof__Source *source;
 };
 

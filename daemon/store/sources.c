@@ -25,6 +25,14 @@ static void read_job(struct store *store, sqlite3_stmt *query, int column,
 	kprof__source__free_unpacked(stored, NULL);
 }
 
+/* A hello may have waited for the daemon, but a client's time is trusted only so far. */
+static uint64_t hello_time_ns(const struct identity *identity, uint64_t now_ns)
+{
+	if (!identity->began_ns || identity->began_ns >= now_ns)
+		return now_ns;
+	return now_ns - identity->began_ns > HOUR_NS ? now_ns - HOUR_NS : identity->began_ns;
+}
+
 /* The source's row, made if there is none. */
 static int64_t find_source(struct store *store, const struct identity *identity, bool with_job,
 			   struct standing *standing)
@@ -49,9 +57,10 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 	DB_RUN(db,
 	       "INSERT INTO sources (source_id, uid, hello_ns, arrival_ns, mark_ns, old_mark_ns, "
 	       "identity)"
-	       " VALUES (?1, ?2, ?3, ?3, ?3, ?3, ?4)",
+	       " VALUES (?1, ?2, ?5, ?3, ?3, ?3, ?4)",
 	       KEY_OF(identity), DB_INT(store->now_ns),
-	       DB_BLOB(store->encoded.data, store->encoded.length));
+	       DB_BLOB(store->encoded.data, store->encoded.length),
+	       DB_INT(hello_time_ns(identity, store->now_ns)));
 	if (with_job && identity->source->job && !(standing->job = strdup(identity->source->job)))
 		db_check(db, -ENOMEM);
 	return sqlite3_last_insert_rowid(db->handle);

@@ -50,6 +50,18 @@ def test_a_process_that_ends_right_after_its_first_record_is_incomplete(daemon):
     assert coverage(daemon, "--job", "brief", "--since", began)["incomplete"] == 20
 
 
+def test_it_is_incomplete_in_a_window_that_ends_before_the_daemon_reads_its_hello(daemon):
+    began = int(time.time())
+    daemon.process.send_signal(signal.SIGSTOP)
+    client("record k 1 _exit", daemon.env())
+    ended = int(time.time()) + 1
+    time.sleep(1.1)
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: list(states(daemon).values()) == ["incomplete"], "the source")
+    assert coverage(daemon, "--since", began, "--until", ended)["incomplete"] == 1
+    assert coverage(daemon, "--since", began - 60, "--until", began)["incomplete"] == 0
+
+
 def test_so_is_the_source_that_follows_a_change_of_identity(daemon):
     client("job first record k 1 flush 60000 job second record k 1 _exit", daemon.env())
     wait_for(lambda: coverage(daemon, "--job", "second")["incomplete"] == 1, "the second source")
