@@ -34,7 +34,8 @@ def follow_schedule():
 torch.cuda.init()
 job.finish(
     {
-        "small": [take(50, 0)],
+        # This falls between two of the flushes that kprof makes four times a second.
+        "small": [take(50, 0.3)],
         "large": [take(5000, 2.5)],
         "in a row": [take(50, 0) for _ in range(20)],
         "about a second apart": [take(50, pause_s) for pause_s in (0.8, 1, 1.1, 1.2, 1.3)],
