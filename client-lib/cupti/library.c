@@ -66,9 +66,21 @@ static const char *resolve(struct library *library, void *handle)
 	return missing;
 }
 
-int library_load(struct library *library, char *reason, size_t reason_bytes)
+/* The toolkit's stub of the driver loads, but fails every call, and CUPTI 13.2 crashes on it too.
+ */
+static bool driver_answers(const struct library *library, char *reason, size_t reason_bytes)
 {
-	if (!open_driver(library, reason, reason_bytes))
+	int version;
+	if (library->cuDriverGetVersion && library->cuDriverGetVersion(&version) == CUDA_SUCCESS)
+		return true;
+	snprintf(reason, reason_bytes, "there is no NVIDIA driver: libcuda.so.1 is only a stub");
+	return false;
+}
+
+int library_load(struct library *library, bool may_call_driver, char *reason, size_t reason_bytes)
+{
+	if (!open_driver(library, reason, reason_bytes) ||
+	    (may_call_driver && !driver_answers(library, reason, reason_bytes)))
 		return -ENODEV;
 	void *handle = open_library(library->driver_release, reason, reason_bytes);
 	const char *missing = handle ? resolve(library, handle) : NULL;
@@ -80,8 +92,14 @@ int library_load(struct library *library, char *reason, size_t reason_bytes)
 		snprintf(reason, reason_bytes, "the CUPTI library has no %s", missing);
 		return -ENOSYS;
 	}
-	if (library->cuptiGetVersion(&library->version) == CUPTI_SUCCESS &&
-	    library->version >= LIBRARY_VERSION_12 && library->version < LIBRARY_VERSION_14)
+	CUptiResult result = library->cuptiGetVersion(&library->version);
+	if (result != CUPTI_SUCCESS) {
+		snprintf(reason, reason_bytes,
+			 "CUPTI cannot use this NVIDIA driver: cuptiGetVersion gave error %d",
+			 result);
+		return -ENODEV;
+	}
+	if (library->version >= LIBRARY_VERSION_12 && library->version < LIBRARY_VERSION_14)
 		return 0;
 	snprintf(reason, reason_bytes, "CUPTI's API version is %u: kprof knows CUPTI 12 and 13",
 		 library->version);

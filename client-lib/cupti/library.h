@@ -51,5 +51,8 @@ struct library {
 	__typeof__(cuptiGetThreadIdType) *cuptiGetThreadIdType;
 };
 
-/* Loads the driver and then CUPTI, which both stay loaded. A failure is explained in `reason`. */
-int library_load(struct library *library, char *reason, size_t reason_bytes);
+/*
+ * Loads the driver and CUPTI, which then stay loaded. A failure is explained in `reason`. The
+ * driver must not be called inside InitializeInjection, where it is known to be a real one anyway.
+ */
+int library_load(struct library *library, bool may_call_driver, char *reason, size_t reason_bytes);

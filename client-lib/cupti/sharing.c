@@ -65,10 +65,10 @@ static void install_hooks(void)
 		log_line("%s", obstacle);
 }
 
-static void start(void)
+static void start(bool may_call_driver)
 {
 	static char reason[LIMIT_TEXT_BYTES];
-	if (library_load(&control.cupti, reason, sizeof(reason)) < 0) {
+	if (library_load(&control.cupti, may_call_driver, reason, sizeof(reason)) < 0) {
 		state_stop(reason);
 		return;
 	}
@@ -155,7 +155,7 @@ bool sharing_begin_use(bool wait)
 	}
 	int none = 0;
 	if (atomic_compare_exchange_strong(&started_pid, &none, getpid()))
-		start();
+		start(wait);
 	else if (may_come_back())
 		come_back();
 	if (wait)

@@ -24,8 +24,10 @@ static atomic_uint_fast64_t yielded_since_ns;
 static atomic_uint_fast64_t hidden_since_ns;
 /* When CUPTI got the earliest buffer that was thrown away after a stop. */
 static atomic_uint_fast64_t unread_since_ns = UINT64_MAX;
-static atomic_uint_fast64_t reported_yield_ns;
 static atomic_uint_fast64_t came_back_ns;
+/* What state_status gave last. */
+static atomic_uint_fast64_t reported_yield_ns;
+static atomic_bool reported_silence;
 static atomic_uint_fast64_t complete_until_ns;
 static atomic_uint_fast64_t active_since_ns;
 static atomic_uint_fast64_t last_activity_ns;
@@ -136,6 +138,10 @@ static struct tracing_status present_status(void)
 {
 	const char *reason = stop_reason;
 	uint64_t yielded_ns = yielded_since_ns;
+	/* kprof had CUPTI until it yielded, so the silence before was idleness, and is no gap. */
+	if (atomic_exchange(&reported_silence, false) && yielded_ns && !reason)
+		return (struct tracing_status){KPROF__TRACING_STATE__STATE_TRACING, yielded_ns - 1,
+					       NULL};
 	reported_yield_ns = yielded_ns;
 	if (reason)
 		return (struct tracing_status){KPROF__TRACING_STATE__STATE_STOOD_DOWN,
@@ -146,7 +152,8 @@ static struct tracing_status present_status(void)
 	if (hidden_since_ns)
 		return (struct tracing_status){KPROF__TRACING_STATE__STATE_PARTIAL, hidden_since_ns,
 					       state_hidden_reason};
-	if (state_is_silent())
+	reported_silence = state_is_silent();
+	if (reported_silence)
 		return (struct tracing_status){KPROF__TRACING_STATE__STATE_SILENT, last_activity_ns,
 					       state_silent_reason};
 	return (struct tracing_status){KPROF__TRACING_STATE__STATE_TRACING, active_since_ns, NULL};

@@ -174,6 +174,16 @@ def test_a_gap_shows_though_the_process_was_suspended_right_after_it(player, dae
     assert counts(daemon) == {"ours": 2}
 
 
+def test_an_idle_time_before_a_profile_is_no_gap(player, daemon):
+    script = kernel("ours"), "wait", profile("kineto", kernel("theirs"))
+    program = player.start(*script, env=traced(daemon.env()))
+    wait_for(lambda: source(daemon)["state"] == "silent", "silence")
+    began_ns = time.time_ns()
+    program.finish()
+    gap = only(coverage(daemon)["gaps"])
+    assert (gap["state"], time_ns(gap["from"]) > began_ns) == ("stood down", True)
+
+
 def test_a_pause_outlasts_a_guest(player, daemon):
     script = "init", gate("ready"), profile("xla", kernel("theirs")), "sleep ms=1800"
     script += kernel("paused"), gate("back"), kernel("after")

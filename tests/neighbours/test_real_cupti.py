@@ -4,10 +4,12 @@ import json
 import re
 import sys
 import time
+from pathlib import Path
 
 import pytest
+from client import client, only
 from cupti_wheels import CALLABLE, RELEASES, STANDIN_DRIVER, each
-from harness import BUILD, LIBKPROF, ROOT, cmake_setting, environment, run, wait_for
+from harness import BUILD, LIBKPROF, ROOT, cmake_setting, environment, kprofctl, run, wait_for
 from installation import PROGRAMS
 from standin import step, traced
 
@@ -66,10 +68,21 @@ def test_with_no_driver_the_program_runs_on_untraced(player, daemon, release):
 
 @each(RELEASES)
 def test_with_a_driver_that_it_cannot_use_the_program_runs_on(request, player, daemon, release):
-    if release not in CALLABLE:
-        fault = "13.2 crashes in cuptiGetVersion, and later ones are said to have version 0"
+    if release.version.startswith("13.2."):
+        fault = "13.2 crashes on a driver that starts CUDA and has no export tables, as ours"
         request.applymarker(pytest.mark.xfail(reason=fault, strict=True))
     assert_runs_on_untraced(player, daemon, release)
+
+
+@each(RELEASES)
+def test_the_toolkits_stub_is_not_taken_for_a_driver(folder, release):
+    toolkit = Path(cmake_setting("KPROF_CUDA_INCLUDE")).parent
+    (folder / "libcuda.so.1").symlink_to(next(toolkit.glob("lib*/stubs/libcuda.so")))
+    env = environment(LD_LIBRARY_PATH=folder, KPROF_CUPTI=release.library)
+    assert "only a stub" in only(client("check_cupti", env))
+    answer = kprofctl("doctor", "--format", "json", env=env, status=None)
+    results = {row["check"]: row["result"] for row in json.loads(answer.stdout)["rows"]}
+    assert results["driver"] == "fault" and "crash" not in answer.stdout
 
 
 def build_users(folder, release, names):

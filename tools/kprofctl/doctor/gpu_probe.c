@@ -85,8 +85,8 @@ static void probe_cupti(struct gpu_probe *probe, const char *path, const char *d
 		snprintf(cupti->note, sizeof(cupti->note), "that library is not CUPTI");
 		return;
 	}
-	/* Without the driver, some releases crash in their first call. */
-	if (!probe->driver.loaded)
+	/* With no driver, or only the toolkit's stub, some releases crash in their first call. */
+	if (!probe->driver.loaded || !probe->driver.version)
 		return;
 	get_version(&cupti->version);
 	if (probe->devices > 0)
