@@ -2,10 +2,10 @@
 add_library(kprof_sender STATIC
   sender/delivery.c
   sender/dictionary.c
-  sender/guest_socket.c
+  sender/guarded_socket.c
   sender/loss_ledger.c
   sender/notes.c
-  sender/outbox.c
+  sender/frame_queue.c
   sender/sender.c
   sender/state_log.c)
 target_link_libraries(kprof_sender PUBLIC kprof_proto)
@@ -15,53 +15,53 @@ add_library(kprof_objects OBJECT
   api/control.c
   api/ranges.c
   api/work.c
-  cupti/injection.c
-  host/collectors.c
-  host/frames.c
-  host/nvtx.c
-  host/nvtx_payload.c
-  host/nvtx_schemas.c
-  host/wall_offset.c
-  profiler/capture.c
+  tracers/cupti/injection.c
+  tracers/host/collectors.c
+  tracers/host/frames.c
+  tracers/nvtx/nvtx.c
+  tracers/nvtx/payload.c
+  tracers/nvtx/schemas.c
+  base/wall_offset.c
+  capture/capture.c
   profiler/profiler.c
-  profiler/result.c
-  runtime/chunk.c
-  runtime/courier.c
-  runtime/early_send.c
-  runtime/identity.c
-  runtime/intern.c
-  runtime/log.c
-  runtime/loss_counter.c
-  runtime/recorder.c
-  runtime/report.c
-  runtime/runtime.c
-  runtime/settings.c
-  runtime/shared.c
-  runtime/source.c
-  runtime/thread.c
-  runtime/writer.c)
+  capture/result.c
+  buffer/chunk.c
+  process/sender_thread.c
+  process/early_send.c
+  process/identity.c
+  base/intern.c
+  base/log.c
+  buffer/loss_counter.c
+  buffer/recorder.c
+  capture/dispatch.c
+  process/runtime.c
+  process/settings.c
+  process/shared.c
+  process/source.c
+  base/thread.c
+  buffer/chunk_writer.c)
 target_link_libraries(kprof_objects PUBLIC kprof_sender Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(kprof_objects PRIVATE -fno-plt)
 if(KPROF_HAVE_CUPTI)
   target_sources(kprof_objects PRIVATE
-    cupti/activity.c
-    cupti/callbacks.c
-    cupti/contexts.c
-    cupti/control.c
-    cupti/devices.c
-    cupti/guest.c
-    cupti/hooks.c
-    cupti/library.c
-    cupti/loans.c
-    cupti/mps.c
-    cupti/sharing.c
-    cupti/state.c
-    cupti/timebase.c
-    cupti/tracer.c
-    cupti/versions.c)
+    tracers/cupti/activity.c
+    tracers/cupti/callbacks.c
+    tracers/cupti/driver/contexts.c
+    tracers/cupti/control.c
+    tracers/cupti/driver/devices.c
+    tracers/cupti/guest.c
+    tracers/cupti/hooks.c
+    tracers/cupti/driver/library.c
+    tracers/cupti/buffer_pool.c
+    tracers/cupti/driver/mps.c
+    tracers/cupti/sharing.c
+    tracers/cupti/state.c
+    tracers/cupti/timebase.c
+    tracers/cupti/tracer.c
+    tracers/cupti/driver/versions.c)
   target_link_libraries(kprof_objects PRIVATE cupti_headers)
 else()
-  target_sources(kprof_objects PRIVATE cupti/no_tracer.c)
+  target_sources(kprof_objects PRIVATE tracers/cupti/no_tracer.c)
 endif()
 
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/libkprof.map)

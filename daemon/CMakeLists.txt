@@ -10,35 +10,35 @@ add_subdirectory(occupancy)
 add_library(kprof_store STATIC
   base/failure.c
   base/unpack.c
-  store/block.c
-  store/blocks.c
-  store/busy.c
-  store/busy_fold.c
-  store/census.c
-  store/codec.c
-  store/db.c
-  store/file.c
-  store/fold.c
-  store/intervals.c
-  store/merge.c
-  store/names.c
-  store/notes.c
-  store/observer.c
-  store/outbox.c
-  store/periods.c
-  store/planes.c
-  store/predict.c
-  store/read_data.c
-  store/read_sources.c
-  store/rollup.c
-  store/rows.c
-  store/schema.c
-  store/snapshot.c
-  store/sources.c
-  store/store.c
-  store/tidy.c
-  store/wal.c)
-kprof_vectorize(store/block.c store/busy.c store/intervals.c store/planes.c store/predict.c)
+  store/format/block.c
+  store/write/blocks.c
+  store/busy/busy.c
+  store/write/busy_fold.c
+  store/read/source_counts.c
+  store/format/codec.c
+  store/sqlite/db.c
+  store/sqlite/file.c
+  store/write/fold.c
+  store/busy/intervals.c
+  store/write/merge.c
+  store/write/names.c
+  store/write/notes.c
+  store/write/observer.c
+  store/write/outbox.c
+  store/write/periods.c
+  store/format/planes.c
+  store/format/predict.c
+  store/read/read_data.c
+  store/read/read_sources.c
+  store/format/rollup.c
+  store/sqlite/rows.c
+  store/sqlite/schema.c
+  store/read/snapshot.c
+  store/write/sources.c
+  store/write/store.c
+  store/write/retention.c
+  store/write/wal.c)
+kprof_vectorize(store/format/block.c store/busy/busy.c store/busy/intervals.c store/format/planes.c store/format/predict.c)
 target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE
   PRIVATE kprof_names PkgConfig::ZSTD m)
 
@@ -62,38 +62,36 @@ add_library(kprof_daemon STATIC
   ingest/ingest.c
   ingest/messages.c
   ingest/orders.c
-  ingest/writer.c
+  store/write/writer.c
   listeners.c
   query/attribution.c
   query/busy.c
   query/busy_query.c
-  query/catalog.c
-  query/changes.c
-  query/control.c
-  query/coverage.c
-  query/gap_list.c
+  query/select/catalog.c
+  control/clear_and_orders.c
+  control/control.c
+  query/answer/coverage.c
+  query/answer/gap_list.c
   query/groups.c
-  query/picking.c
+  query/select/block_filter.c
   query/plan.c
   query/query.c
-  query/replies.c
-  query/request.c
-  query/selection.c
+  query/answer/replies.c
+  control/request.c
+  query/select/selection.c
   query/source_status.c
   query/status.c
   query/trace.c
   query/trace_page.c
-  query/upkeep.c
+  fleet/query/fleet_admin.c
   server.c)
 target_link_libraries(kprof_daemon
   PUBLIC kprof_decoding PkgConfig::LIBUV
   PRIVATE kprof_late kprof_names kprof_occupancy PkgConfig::INIH Threads::Threads)
 target_include_directories(kprof_daemon SYSTEM PRIVATE ${SYSTEMD_INCLUDE_DIRS})
 
-add_subdirectory(clickhouse)
-add_subdirectory(export/clickhouse)
-add_subdirectory(export/metrics)
-add_subdirectory(query/fleet)
+add_subdirectory(fleet)
+add_subdirectory(metrics)
 
 add_executable(kprofd main.c)
 target_link_libraries(kprofd PRIVATE kprof_daemon)

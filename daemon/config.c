@@ -11,10 +11,10 @@
 #include <unistd.h>
 
 #include "daemon/base/peer.h"
-#include "proto/array.h"
-#include "proto/clock.h"
-#include "proto/sockets.h"
-#include "proto/text.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
+#include "proto/util/text.h"
+#include "proto/wire/sockets.h"
 
 #define DEFAULT_MAX_DISK_BYTES (UINT64_C(32) << 30)
 #define DEFAULT_SHARE_OF_FILE_SYSTEM 10

@@ -5,9 +5,9 @@
 #include <sys/types.h>
 
 #include "daemon/base/failure.h"
-#include "daemon/export/clickhouse/fleet.h"
-#include "daemon/export/metrics/metrics.h"
-#include "daemon/store/store.h"
+#include "daemon/fleet/send/sender.h"
+#include "daemon/metrics/metrics.h"
+#include "daemon/store/write/store.h"
 
 #define CONFIG_DEFAULT_FILE "/etc/kprof/kprofd.conf"
 #define CONFIG_DEFAULT_DB "/var/lib/kprof/kprof.db"

@@ -12,7 +12,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/mailbox.h"
 #include "daemon/base/supervisor.h"
-#include "proto/sockets.h"
+#include "proto/wire/sockets.h"
 
 #define ACCEPTS_PER_TURN 64
 #define RESPITE_MS 100

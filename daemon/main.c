@@ -8,7 +8,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/server.h"
-#include "proto/suggest.h"
+#include "proto/util/suggest.h"
 
 #define STATUS_USAGE 2
 

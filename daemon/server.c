@@ -12,10 +12,10 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/supervisor.h"
+#include "daemon/control/control.h"
 #include "daemon/ingest/ingest.h"
 #include "daemon/listeners.h"
-#include "daemon/query/control.h"
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
 

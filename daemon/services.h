@@ -1,7 +1,7 @@
 /* The parts of the daemon that answers and metrics are made from. */
 #pragma once
 
-#include "daemon/export/clickhouse/fleet.h"
+#include "daemon/fleet/send/sender.h"
 #include "daemon/ingest/ingest.h"
 
 struct services {

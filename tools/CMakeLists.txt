@@ -1,4 +1,4 @@
-add_subdirectory(dashboards)
+add_subdirectory(deploy)
 add_subdirectory(examples)
 add_subdirectory(kprofctl)
 add_subdirectory(manual)

@@ -1,11 +1,11 @@
 /* The public calls that set up, describe and flush. */
 #include <errno.h>
 
-#include "client-lib/api/sized.h"
+#include "client-lib/base/keeping_errno.h"
+#include "client-lib/base/sized.h"
 #include "client-lib/include/kprof.h"
-#include "client-lib/runtime/keeping_errno.h"
-#include "client-lib/runtime/runtime.h"
-#include "proto/clock.h"
+#include "client-lib/process/runtime.h"
+#include "proto/util/clock.h"
 
 const char *kprof_version(void)
 {

@@ -1,12 +1,12 @@
 /* The public calls for host ranges, their categories and their metrics. */
 #include <stdatomic.h>
 
-#include "client-lib/api/sized.h"
-#include "client-lib/host/collectors.h"
-#include "client-lib/host/frames.h"
-#include "client-lib/host/skipping.h"
-#include "client-lib/host/wall_offset.h"
-#include "client-lib/runtime/intern.h"
+#include "client-lib/base/intern.h"
+#include "client-lib/base/sized.h"
+#include "client-lib/base/wall_offset.h"
+#include "client-lib/tracers/host/collectors.h"
+#include "client-lib/tracers/host/frames.h"
+#include "client-lib/tracers/host/skipping.h"
 
 #define MAX_CATEGORIES 256
 

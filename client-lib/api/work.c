@@ -2,14 +2,14 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-#include "client-lib/api/sized.h"
-#include "client-lib/host/frames.h"
-#include "client-lib/host/wall_offset.h"
+#include "client-lib/base/sized.h"
+#include "client-lib/base/wall_offset.h"
+#include "client-lib/capture/capture.h"
+#include "client-lib/capture/dispatch.h"
 #include "client-lib/include/kprof.h"
-#include "client-lib/profiler/capture.h"
-#include "client-lib/runtime/report.h"
-#include "client-lib/runtime/runtime.h"
-#include "proto/transfer_names.h"
+#include "client-lib/process/runtime.h"
+#include "client-lib/tracers/host/frames.h"
+#include "proto/model/transfer_names.h"
 
 _Static_assert((int)KPROF_MEMORY_MANAGED == (int)MEMORY_MANAGED, "the two lists agree");
 

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 /* This many failures in a row are tried again at once, since a single one may pass. */
 #define BACKOFF_FREE_FAILURES 3

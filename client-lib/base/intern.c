@@ -1,11 +1,11 @@
-#include "client-lib/runtime/intern.h"
+#include "client-lib/base/intern.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/hash.h"
+#include "proto/util/hash.h"
 
 #define BUCKETS 4096
 #define MAX_BYTES (16U << 20)

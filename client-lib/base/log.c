@@ -1,4 +1,4 @@
-#include "client-lib/runtime/log.h"
+#include "client-lib/base/log.h"
 
 #include <stdarg.h>
 #include <stdatomic.h>

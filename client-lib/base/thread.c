@@ -1,5 +1,5 @@
 /* The stack and the signal mask of the library's thread. */
-#include "client-lib/runtime/thread.h"
+#include "client-lib/base/thread.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

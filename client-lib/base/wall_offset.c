@@ -1,5 +1,5 @@
 /* Finds the offset between the wall clock and the steady clock. */
-#include "client-lib/host/wall_offset.h"
+#include "client-lib/base/wall_offset.h"
 
 /* An offset that is this close is kept, so that noise cannot move a child out of its parent. */
 #define TOLERANCE_NS MICROSECOND_NS

@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 /* A step of the wall clock is noticed at most this much later. */
 #define WALL_OFFSET_MAX_AGE_NS MILLISECOND_NS

@@ -1,10 +1,10 @@
-#include "client-lib/runtime/chunk.h"
+#include "client-lib/buffer/chunk.h"
 
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "client-lib/runtime/shared.h"
-#include "client-lib/runtime/source.h"
+#include "client-lib/process/shared.h"
+#include "client-lib/process/source.h"
 
 /* The background thread is woken early once this share of the cap waits for it. */
 #define ROUSING_SHARE 64

@@ -1,7 +1,7 @@
 /* A piece of a thread's buffer: records of one source, and what they have in common. */
 #pragma once
 
-#include "client-lib/runtime/recorder.h"
+#include "client-lib/buffer/recorder.h"
 #include "client-lib/sender/sender.h"
 
 /* Below the size for which malloc maps fresh pages each time. */

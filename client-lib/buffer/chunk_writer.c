@@ -1,4 +1,4 @@
-#include "client-lib/runtime/writer.h"
+#include "client-lib/buffer/chunk_writer.h"
 
 static uint32_t offset_in(const struct chunk *chunk, const void *address)
 {

@@ -6,9 +6,9 @@
 
 #include <string.h>
 
-#include "client-lib/runtime/chunk.h"
-#include "client-lib/runtime/shared.h"
-#include "proto/hash.h"
+#include "client-lib/buffer/chunk.h"
+#include "client-lib/process/shared.h"
+#include "proto/util/hash.h"
 
 #define WRITER_NAME_BITS 9
 #define WRITER_FORM_BITS 11

@@ -4,8 +4,8 @@
 #include <errno.h>
 
 #include "client-lib/include/kprof.h"
-#include "proto/records.h"
-#include "proto/shape.h"
+#include "proto/model/records.h"
+#include "proto/model/shape.h"
 
 _Static_assert(KPROF_METRICS_MAX <= LIMIT_BATCH_METRICS, "any record fits a batch");
 

@@ -1,5 +1,5 @@
 /* Counts losses in atomic words, one for each of the minutes that are under way. */
-#include "client-lib/runtime/loss_counter.h"
+#include "client-lib/buffer/loss_counter.h"
 
 #define COUNT_BITS 36
 #define MAX_COUNT ((UINT64_C(1) << COUNT_BITS) - 1)

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 #include "client-lib/sender/loss_ledger.h"
-#include "proto/records.h"
+#include "proto/model/records.h"
 
 #define LOSS_COUNTER_MINUTES 16
 

@@ -1,14 +1,14 @@
-#include "client-lib/runtime/recorder.h"
+#include "client-lib/buffer/recorder.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utlist.h>
 
-#include "client-lib/runtime/early_send.h"
-#include "client-lib/runtime/runtime.h"
-#include "client-lib/runtime/shared.h"
-#include "client-lib/runtime/writer.h"
+#include "client-lib/buffer/chunk_writer.h"
+#include "client-lib/process/early_send.h"
+#include "client-lib/process/runtime.h"
+#include "client-lib/process/shared.h"
 
 /* A thread's chunks grow while it fills them, so that many quiet threads take little. */
 #define MIN_CHUNK_BYTES (2U << 10)

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "client-lib/runtime/event.h"
+#include "client-lib/buffer/event.h"
 
 /*
  * A thread enters, adds any number of records, and leaves soon. With no memory the recorder is

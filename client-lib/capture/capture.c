@@ -1,4 +1,4 @@
-#include "client-lib/profiler/capture.h"
+#include "client-lib/capture/capture.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client-lib/host/wall_offset.h"
-#include "client-lib/profiler/result.h"
-#include "client-lib/runtime/runtime.h"
-#include "proto/clock.h"
+#include "client-lib/base/wall_offset.h"
+#include "client-lib/capture/result.h"
+#include "client-lib/process/runtime.h"
+#include "proto/util/clock.h"
 
 /* Of the first line of /proc/stat. The later ones count again what is in these. */
 #define TICK_FIELDS 8

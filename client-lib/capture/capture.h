@@ -1,8 +1,8 @@
 /* The open span, which takes a copy of the records that start in it. */
 #pragma once
 
+#include "client-lib/buffer/event.h"
 #include "client-lib/include/kprof_profiler.h"
-#include "client-lib/runtime/event.h"
 
 /* Any thread. These leave errno alone, and do nothing while no span is open. */
 bool capture_is_open(void);

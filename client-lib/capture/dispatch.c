@@ -1,12 +1,12 @@
-#include "client-lib/runtime/report.h"
+#include "client-lib/capture/dispatch.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "client-lib/profiler/capture.h"
-#include "client-lib/runtime/intern.h"
-#include "client-lib/runtime/recorder.h"
-#include "client-lib/runtime/runtime.h"
+#include "client-lib/base/intern.h"
+#include "client-lib/buffer/recorder.h"
+#include "client-lib/capture/capture.h"
+#include "client-lib/process/runtime.h"
 
 int report(const struct event *event, unsigned audiences)
 {

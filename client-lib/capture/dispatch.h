@@ -1,8 +1,8 @@
 /* Passes records to those who want them. Any thread. Nothing here changes errno. */
 #pragma once
 
-#include "client-lib/runtime/event.h"
-#include "client-lib/runtime/switches.h"
+#include "client-lib/buffer/event.h"
+#include "client-lib/process/switches.h"
 
 enum audience {
 	AUDIENCE_STREAM = 1 << 0,  /* the daemon */

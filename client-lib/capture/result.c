@@ -1,10 +1,10 @@
-#include "client-lib/profiler/result.h"
+#include "client-lib/capture/result.h"
 
 #include <stdlib.h>
 
-#include "client-lib/api/sized.h"
-#include "proto/array.h"
-#include "proto/hash.h"
+#include "client-lib/base/sized.h"
+#include "proto/util/array.h"
+#include "proto/util/hash.h"
 
 /* Names past this many bytes are dropped, with their records. */
 #define MAX_NAME_BYTES (64U << 20)

@@ -1,8 +1,8 @@
 /* The records and statistics of one span. One thread at a time, until it is finished. */
 #pragma once
 
+#include "client-lib/buffer/event.h"
 #include "client-lib/include/kprof_profiler.h"
-#include "client-lib/runtime/event.h"
 
 /* The caller owns it. NULL: no memory. */
 struct kprof_result *result_new(uint32_t max_records);

@@ -15,8 +15,8 @@
 #include <sys/resource.h>
 
 #include "client-lib/include/kprof.h"
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 #define MAX_EVENTS KPROF_METRICS_MAX
 

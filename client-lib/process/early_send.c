@@ -1,8 +1,8 @@
 /* The credit and the pace of sends ahead of the regular batch. */
-#include "client-lib/runtime/early_send.h"
+#include "client-lib/process/early_send.h"
 
-#include "client-lib/runtime/shared.h"
-#include "proto/clock.h"
+#include "client-lib/process/shared.h"
+#include "proto/util/clock.h"
 
 /* Each send is a block in the store, so their number is bounded. */
 #define MAX_CREDITS 256

@@ -1,15 +1,15 @@
-#include "client-lib/runtime/identity.h"
+#include "client-lib/process/identity.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "client-lib/runtime/log.h"
-#include "client-lib/runtime/settings.h"
+#include "client-lib/base/log.h"
+#include "client-lib/process/settings.h"
 #include "client-lib/sender/notes.h"
-#include "proto/array.h"
-#include "proto/text.h"
+#include "proto/util/array.h"
+#include "proto/util/text.h"
 
 static const char *const rank_variables[] = {
 	"KPROF_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID",

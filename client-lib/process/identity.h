@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "proto/ingest.pb-c.h"
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 struct label {
 	/* By the C API, which outranks the environment. The same goes for the job and rank. */

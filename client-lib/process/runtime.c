@@ -1,4 +1,4 @@
-#include "client-lib/runtime/runtime.h"
+#include "client-lib/process/runtime.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -6,15 +6,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client-lib/runtime/courier.h"
-#include "client-lib/runtime/log.h"
-#include "client-lib/runtime/recorder.h"
-#include "client-lib/runtime/shared.h"
-#include "client-lib/runtime/source.h"
-#include "client-lib/runtime/thread.h"
+#include "client-lib/base/log.h"
+#include "client-lib/base/thread.h"
+#include "client-lib/buffer/recorder.h"
+#include "client-lib/process/sender_thread.h"
+#include "client-lib/process/shared.h"
+#include "client-lib/process/source.h"
 #include "client-lib/sender/notes.h"
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 /* A little under the promised two seconds, so that waking up fits in too. */
 #define EXIT_WAIT_NS (1900 * MILLISECOND_NS)

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "client-lib/runtime/settings.h"
-#include "client-lib/runtime/switches.h"
-#include "client-lib/runtime/tracer.h"
-#include "proto/records.h"
+#include "client-lib/process/settings.h"
+#include "client-lib/process/switches.h"
+#include "client-lib/process/tracer.h"
+#include "proto/model/records.h"
 
 void runtime_count_loss(Kprof__LossCause cause, uint64_t count);
 /* Counts lost records that began from first_ns to last_ns. A last_ns of 0 stands for now. */

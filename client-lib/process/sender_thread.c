@@ -1,17 +1,17 @@
-#include "client-lib/runtime/courier.h"
+#include "client-lib/process/sender_thread.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client-lib/runtime/chunk.h"
-#include "client-lib/runtime/early_send.h"
-#include "client-lib/runtime/log.h"
-#include "client-lib/runtime/shared.h"
-#include "client-lib/runtime/source.h"
-#include "client-lib/runtime/thread.h"
-#include "proto/clock.h"
+#include "client-lib/base/log.h"
+#include "client-lib/base/thread.h"
+#include "client-lib/buffer/chunk.h"
+#include "client-lib/process/early_send.h"
+#include "client-lib/process/shared.h"
+#include "client-lib/process/source.h"
+#include "proto/util/clock.h"
 
 /*
  * The thread waits either for the program or for a socket, since waiting for both would take a

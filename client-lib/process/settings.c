@@ -1,14 +1,14 @@
-#include "client-lib/runtime/settings.h"
+#include "client-lib/process/settings.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "client-lib/runtime/log.h"
-#include "proto/records.h"
-#include "proto/sockets.h"
-#include "proto/text.h"
+#include "client-lib/base/log.h"
+#include "proto/model/records.h"
+#include "proto/util/text.h"
+#include "proto/wire/sockets.h"
 
 static const char *const family_words[FAMILY_COUNT] = {
 	[FAMILY_GPU] = "gpu",

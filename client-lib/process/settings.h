@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/tuning.h"
+#include "proto/cupti/tuning.h"
 
 #define SETTINGS_FLUSH_INTERVAL_MS 250
 #define SETTINGS_BUFFER_BYTES (32U << 20)

@@ -1,9 +1,9 @@
-#include "client-lib/runtime/shared.h"
+#include "client-lib/process/shared.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "proto/steady.h"
+#include "proto/util/steady.h"
 
 struct shared shared;
 

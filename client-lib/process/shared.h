@@ -4,12 +4,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "client-lib/runtime/backoff.h"
-#include "client-lib/runtime/identity.h"
-#include "client-lib/runtime/loss_counter.h"
-#include "client-lib/runtime/settings.h"
-#include "client-lib/runtime/tracer.h"
-#include "proto/records.h"
+#include "client-lib/base/backoff.h"
+#include "client-lib/buffer/loss_counter.h"
+#include "client-lib/process/identity.h"
+#include "client-lib/process/settings.h"
+#include "client-lib/process/tracer.h"
+#include "proto/model/records.h"
 
 enum ending {
 	ENDING_NONE,

@@ -1,4 +1,4 @@
-#include "client-lib/runtime/source.h"
+#include "client-lib/process/source.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,10 +8,10 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "client-lib/runtime/log.h"
-#include "client-lib/runtime/shared.h"
-#include "proto/clock.h"
-#include "proto/hash.h"
+#include "client-lib/base/log.h"
+#include "client-lib/process/shared.h"
+#include "proto/util/clock.h"
+#include "proto/util/hash.h"
 
 /* What a source costs with nothing queued, so that the cap also bounds their number. */
 #define SOURCE_BYTES (32U << 10)

@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
-#include "client-lib/runtime/loss_counter.h"
-#include "client-lib/runtime/tracer.h"
+#include "client-lib/buffer/loss_counter.h"
+#include "client-lib/process/tracer.h"
 #include "client-lib/sender/sender.h"
 
 struct source {

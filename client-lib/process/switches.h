@@ -1,7 +1,7 @@
 /* What is wanted just now. Any thread; inline, since it is asked for every record. */
 #pragma once
 
-#include "client-lib/runtime/shared.h"
+#include "client-lib/process/shared.h"
 
 /* Reads the settings, unless another thread has. Leaves errno alone. */
 __attribute__((cold)) void runtime_load(void);

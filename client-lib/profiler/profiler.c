@@ -3,14 +3,14 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "client-lib/api/sized.h"
-#include "client-lib/cupti/injection.h"
-#include "client-lib/host/frames.h"
-#include "client-lib/host/nvtx.h"
-#include "client-lib/profiler/capture.h"
-#include "client-lib/profiler/result.h"
-#include "client-lib/runtime/keeping_errno.h"
-#include "client-lib/runtime/runtime.h"
+#include "client-lib/base/keeping_errno.h"
+#include "client-lib/base/sized.h"
+#include "client-lib/capture/capture.h"
+#include "client-lib/capture/result.h"
+#include "client-lib/process/runtime.h"
+#include "client-lib/tracers/cupti/injection.h"
+#include "client-lib/tracers/host/frames.h"
+#include "client-lib/tracers/nvtx/nvtx.h"
 
 #define ALL_TRACERS (KPROF_TRACER_HOST | KPROF_TRACER_NVTX | KPROF_TRACER_GPU | KPROF_TRACER_CUSTOM)
 #define OWN_TRACERS 3

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "proto/sockets.h"
+#include "proto/util/clock.h"
+#include "proto/wire/sockets.h"
 
 #define FIRST_RETRY_NS (20 * MILLISECOND_NS)
 #define LAST_RETRY_NS (500 * MILLISECOND_NS)

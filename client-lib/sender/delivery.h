@@ -1,10 +1,10 @@
 /* Carries an outbox to the daemon over one connection after another, and hears its answers. */
 #pragma once
 
-#include "client-lib/sender/guest_socket.h"
-#include "client-lib/sender/outbox.h"
+#include "client-lib/sender/frame_queue.h"
+#include "client-lib/sender/guarded_socket.h"
 #include "client-lib/sender/sender.h"
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 #define DELIVERY_MAX_ORDERS 32
 

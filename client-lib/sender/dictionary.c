@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/hash.h"
-#include "proto/limits.h"
+#include "proto/util/hash.h"
+#include "proto/wire/limits.h"
 
 /* Below the protocol's limit, to spare the program's memory. */
 #define MAX_SHAPES (LIMIT_DICTIONARY_SHAPES / 2)

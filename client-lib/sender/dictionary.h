@@ -1,8 +1,8 @@
 /* The names and shapes of a connection, numbered in the order in which they were first seen. */
 #pragma once
 
-#include "client-lib/sender/outbox.h"
-#include "proto/shape.h"
+#include "client-lib/sender/frame_queue.h"
+#include "proto/model/shape.h"
 
 /* What a record is called. The text is borrowed for the length of a call. */
 struct name {

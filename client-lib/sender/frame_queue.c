@@ -1,11 +1,11 @@
-#include "client-lib/sender/outbox.h"
+#include "client-lib/sender/frame_queue.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proto/frame.h"
-#include "proto/records.h"
+#include "proto/model/records.h"
+#include "proto/wire/frame.h"
 
 struct parcel {
 	struct parcel *next;

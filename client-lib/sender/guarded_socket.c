@@ -1,4 +1,4 @@
-#include "client-lib/sender/guest_socket.h"
+#include "client-lib/sender/guarded_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/sockets.h"
+#include "proto/wire/sockets.h"
 
 /* Any higher would make the kernel grow the program's descriptor table for little gain. */
 #define HIGHEST_NUMBER 1024

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/records.h"
+#include "proto/model/records.h"
 
 /* With one period for all time, there is then always room. */
 _Static_assert(LOSS_LEDGER_INLINE > LOSS_CAUSE_COUNT, "every cause has a place");

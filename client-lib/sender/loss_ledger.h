@@ -7,8 +7,8 @@
 
 #include <stdbool.h>
 
-#include "proto/clock.h"
 #include "proto/common.pb-c.h"
+#include "proto/util/clock.h"
 
 /* One cause in every minute fills it in 68 hours. */
 #define LOSS_LEDGER_MAX 4096

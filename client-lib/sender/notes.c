@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proto/clock.h"
-#include "proto/gap_reasons.h"
+#include "proto/util/clock.h"
+#include "proto/wire/gap_reasons.h"
 
 _Static_assert(NOTES_MAX <= LIMIT_BATCH_NOTES, "the notes fit one batch");
 _Static_assert(STATE_LOG_MAX + NOTES_MAX_ADDED_STATES <= LIMIT_BATCH_NOTES, "so do the states");

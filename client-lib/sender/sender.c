@@ -8,8 +8,8 @@
 #include "client-lib/include/kprof.h"
 #include "client-lib/sender/delivery.h"
 #include "client-lib/sender/notes.h"
-#include "proto/clock.h"
-#include "proto/packing.h"
+#include "proto/util/clock.h"
+#include "proto/wire/packing.h"
 
 #define WAIT_STEP_MS 20
 /* The most that a record takes in a batch. */

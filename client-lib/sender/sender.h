@@ -13,7 +13,7 @@
 
 #include "client-lib/sender/dictionary.h"
 #include "client-lib/sender/loss_ledger.h"
-#include "proto/records.h"
+#include "proto/model/records.h"
 
 struct kprof_metric;
 struct sender;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/gap_reasons.h"
+#include "proto/wire/gap_reasons.h"
 
 static bool is_tracing(const struct state_log *log, size_t index)
 {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "proto/ingest.pb-c.h"
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 #define STATE_LOG_MAX 256
 

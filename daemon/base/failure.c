@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/text.h"
+#include "proto/util/text.h"
 
 /* The message may have been cut inside a character, or quote a client's bytes. */
 static void replace_stray_bytes(char *text)

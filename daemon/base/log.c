@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 #define LINE_BYTES 2048
 #define CLIENT_LINES_PER_SECOND 10

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
 
-#include "proto/late/late.h"
+#include "proto/util/dynamic/loader.h"
 
 #define SONAME "libsystemd.so.0"
 

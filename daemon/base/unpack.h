@@ -3,7 +3,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 /*
  * Free the message with protobuf_c_message_free_unpacked(message, NULL). *bytes is the memory it

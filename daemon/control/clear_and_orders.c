@@ -3,9 +3,9 @@
 
 #include "daemon/base/log.h"
 #include "daemon/names/demangle.h"
-#include "daemon/query/answer.h"
-#include "proto/clock.h"
-#include "proto/text.h"
+#include "daemon/query/answer/answer.h"
+#include "proto/util/clock.h"
+#include "proto/util/text.h"
 
 struct clearing {
 	struct job job;

@@ -1,4 +1,4 @@
-#include "daemon/query/control.h"
+#include "daemon/control/control.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -7,9 +7,9 @@
 #include <utlist.h>
 
 #include "daemon/base/log.h"
-#include "daemon/query/replies.h"
-#include "daemon/query/request.h"
-#include "proto/frame.h"
+#include "daemon/control/request.h"
+#include "daemon/query/answer/replies.h"
+#include "proto/wire/frame.h"
 
 #define MAX_CLIENTS_PER_USER 32
 /* Administrators are let in beyond this. */

@@ -1,11 +1,11 @@
-#include "daemon/query/request.h"
+#include "daemon/control/request.h"
 
 #include <errno.h>
 #include <poll.h>
 
 #include "daemon/base/unpack.h"
-#include "daemon/query/fleet/answers.h"
-#include "proto/array.h"
+#include "daemon/fleet/query/answers.h"
+#include "proto/util/array.h"
 
 /* A file that is read with no locks may be changed by a writer that has just started. */
 #define MAX_ATTEMPTS 5

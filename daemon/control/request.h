@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "daemon/services.h"
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 /*
  * Sends the answer or an error. Fails only if the connection is of no more use. `user_bytes` counts

@@ -5,8 +5,8 @@
 #include "daemon/ingest/dictionary.h"
 #include "daemon/ingest/gpus.h"
 #include "daemon/ingest/ingest.h"
-#include "proto/frame.h"
-#include "proto/hash.h"
+#include "proto/util/hash.h"
+#include "proto/wire/frame.h"
 
 /* One user's share, so that nobody can use up what the others need. */
 struct account {

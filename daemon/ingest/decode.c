@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/packing.h"
-#include "proto/text.h"
+#include "proto/util/text.h"
+#include "proto/wire/packing.h"
 
 int decode_text(char **text, const char *what, struct failure *failure)
 {

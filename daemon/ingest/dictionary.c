@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "daemon/names/demangle.h"
-#include "proto/array.h"
-#include "proto/clock.h"
-#include "proto/text.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
+#include "proto/util/text.h"
 
 /* Other connections get their turn after this long. */
 #define DEMANGLE_SLICE_NS (20 * MILLISECOND_NS)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/base/failure.h"
-#include "daemon/store/batch.h"
+#include "daemon/store/format/batch.h"
 
 struct dictionary {
 	struct batch_name **names;

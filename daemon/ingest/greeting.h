@@ -4,7 +4,7 @@
 #include "daemon/base/failure.h"
 #include "daemon/base/peer.h"
 #include "daemon/ingest/cgroup.h"
-#include "daemon/store/batch.h"
+#include "daemon/store/format/batch.h"
 
 /* Changes the hello's texts. The caller frees identity->source as an unpacked message. */
 int greeting_identify(Kprof__Hello *hello, const struct peer *peer,

@@ -7,7 +7,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/ingest/connection.h"
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 #define MAX_CONNECTIONS_PER_USER 4096
 /* One user gets at most this share of the descriptors. */

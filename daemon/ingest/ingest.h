@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/base/peer.h"
-#include "daemon/ingest/writer.h"
+#include "daemon/store/write/writer.h"
 
 struct ingest;
 

@@ -5,7 +5,7 @@
 
 #include "daemon/base/unpack.h"
 #include "daemon/ingest/connection.h"
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #define PATIENCE_MS 5000
 

@@ -1,4 +1,4 @@
-#include "daemon/export/metrics/counters.h"
+#include "daemon/metrics/counters.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/export/metrics/ranking.h"
+#include "daemon/metrics/ranking.h"
 
 #define COUNTERS_MAX_GPUS 64
 #define GPU_TEXT_BYTES 128

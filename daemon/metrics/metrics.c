@@ -1,4 +1,4 @@
-#include "daemon/export/metrics/metrics.h"
+#include "daemon/metrics/metrics.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/export/metrics/page.h"
-#include "proto/clock.h"
-#include "proto/late/httpd.h"
-#include "proto/text.h"
+#include "daemon/metrics/page.h"
+#include "proto/util/clock.h"
+#include "proto/util/dynamic/httpd.h"
+#include "proto/util/text.h"
 
 /* Each may hold a page. One address cannot take them all. */
 #define MAX_CONNECTIONS 64U

@@ -4,7 +4,7 @@
 #include <netinet/in.h>
 
 #include "daemon/base/failure.h"
-#include "daemon/store/observer.h"
+#include "daemon/store/write/observer.h"
 
 struct metrics;
 struct services;

@@ -1,13 +1,13 @@
-#include "daemon/export/metrics/page.h"
+#include "daemon/metrics/page.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/store/census.h"
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "daemon/store/read/source_counts.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 #define MAX_JOB_SERIES 128
 

@@ -2,9 +2,9 @@
  */
 #pragma once
 
-#include "daemon/export/metrics/counters.h"
+#include "daemon/metrics/counters.h"
 #include "daemon/services.h"
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 void page_add_counts(struct buffer *page, const struct counts *counts, bool kernel_names);
 /* The sources by state, and the jobs that are running. After a failure it has added nothing. */

@@ -1,12 +1,12 @@
-#include "daemon/export/metrics/ranking.h"
+#include "daemon/metrics/ranking.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proto/clock.h"
-#include "proto/hash.h"
+#include "proto/util/clock.h"
+#include "proto/util/hash.h"
 
 /* When there are this many, the lighter half is forgotten. */
 #define MAX_CONTENDERS 8192

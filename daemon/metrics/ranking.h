@@ -9,8 +9,8 @@
 
 #include "daemon/names/kernel_class.h"
 #include "daemon/names/short_name.h"
-#include "daemon/store/observer.h"
-#include "proto/stats.h"
+#include "daemon/store/write/observer.h"
+#include "proto/model/stats.h"
 
 #define RANKING_MAX_TOP 100
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/names/demangle_worker.h"
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 static pthread_mutex_t worker_lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t worker_pid; /* 0: none is running */

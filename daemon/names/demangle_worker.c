@@ -15,8 +15,8 @@
 #include <libiberty/demangle.h>
 
 #include "daemon/names/demangle.h"
-#include "proto/array.h"
-#include "proto/limits.h"
+#include "proto/util/array.h"
+#include "proto/wire/limits.h"
 
 #define EXIT_TOO_LONG 3
 #define PARENT STDIN_FILENO

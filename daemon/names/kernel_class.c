@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "daemon/names/wrappers.h"
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #define WORDS_BYTES 1024
 

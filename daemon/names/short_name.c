@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/names/wrappers.h"
-#include "proto/hash.h"
+#include "proto/util/hash.h"
 
 /* Levels of template arguments that are shown. This also bounds the recursion and the time. */
 #define ARGUMENT_LEVELS 3

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 static const struct wrapper wrappers[] = {
 	/* PyTorch's kernels */

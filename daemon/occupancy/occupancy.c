@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #define WARP_THREADS 32
 #define WARP_REGISTER_UNIT 256

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "proto/shape.h"
+#include "proto/model/shape.h"
 
 struct occupancy {
 	uint32_t active_blocks;

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 /* The host's and the GPU's clocks differ, so a launch call can seem to follow its kernel. */
 #define CLOCK_SLACK_NS MINUTE_NS

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/query/picking.h"
+#include "daemon/query/select/block_filter.h"
 
 /* All zeros is a new one. */
 struct attribution {

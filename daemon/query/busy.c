@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 #include "daemon/query/busy_query.h"
-#include "daemon/query/picking.h"
-#include "proto/array.h"
+#include "daemon/query/select/block_filter.h"
+#include "proto/util/array.h"
 
 /* Bounds the memory that counting from blocks takes. */
 #define BLOCKS_PER_SLICE 32

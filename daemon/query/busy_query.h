@@ -1,8 +1,8 @@
 /* The rows of an answer about busy time, whichever store their times come from. */
 #pragma once
 
-#include "daemon/query/answer.h"
-#include "daemon/store/busy.h"
+#include "daemon/query/answer/answer.h"
+#include "daemon/store/busy/busy.h"
 
 struct track_key {
 	int64_t source;

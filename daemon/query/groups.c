@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 /* A key's value: an address from the catalog, or a number. All zeros is not known. */
 union value {

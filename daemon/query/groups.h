@@ -1,8 +1,8 @@
-/* Statistics, grouped by some of the keys of proto/group_keys.h. */
+/* Statistics, grouped by some of the keys of proto/model/group_keys.h. */
 #pragma once
 
-#include "daemon/query/picking.h"
-#include "proto/group_keys.h"
+#include "daemon/query/select/block_filter.h"
+#include "proto/model/group_keys.h"
 
 /* What is known of a record, or of all the records of a rollup. NULL or VALUE_UNKNOWN where nothing
  * is. */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/query/answer.h"
+#include "daemon/query/answer/answer.h"
 
 struct plan {
 	struct answer *answer;

@@ -4,7 +4,7 @@
 #include "daemon/query/attribution.h"
 #include "daemon/query/groups.h"
 #include "daemon/query/plan.h"
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 /* With no more names than this, each is looked up in a period, instead of reading all of it. */
 #define FEW_NAMES 16

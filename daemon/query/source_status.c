@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 /* A source that has sent nothing for this long has no rate. */
 #define IDLE_NS (5 * SECOND_NS)

@@ -1,7 +1,7 @@
 /* What `status` says of one source. */
 #pragma once
 
-#include "daemon/store/snapshot.h"
+#include "daemon/store/read/snapshot.h"
 
 /* Borrows from its source, and points into itself. */
 struct source_status {

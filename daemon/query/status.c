@@ -1,9 +1,9 @@
 /* The status command. Sources are read a page at a time, so a slow reader holds no snapshot. */
 #include <errno.h>
 
-#include "daemon/query/answer.h"
+#include "daemon/query/answer/answer.h"
 #include "daemon/query/source_status.h"
-#include "proto/text.h"
+#include "proto/util/text.h"
 
 struct status {
 	struct answer *answer;

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 /* Blocks that reach past a page are read again for the next, so pages are not small. */
 #define PAGE_RECORDS 65536

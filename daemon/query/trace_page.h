@@ -1,7 +1,7 @@
 /* The earliest selected records from some time on, in order of start. */
 #pragma once
 
-#include "daemon/query/picking.h"
+#include "daemon/query/select/block_filter.h"
 
 struct page_metric {
 	const char *name;

@@ -1,12 +1,12 @@
 # The store's files that call SQLite are built again, to call the copy that loads the extension.
 # The rest comes from the daemon's archives.
 add_library(kprof_sqlite MODULE
-  ../store/borrow.c
-  ../store/db.c
-  ../store/read_data.c
-  ../store/read_sources.c
-  ../store/rows.c
-  ../store/snapshot.c
+  ../store/read/borrow.c
+  ../store/sqlite/db.c
+  ../store/read/read_data.c
+  ../store/read/read_sources.c
+  ../store/sqlite/rows.c
+  ../store/read/snapshot.c
   columns.c
   extension.c
   scan.c)

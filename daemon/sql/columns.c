@@ -1,4 +1,5 @@
-/* The columns of the virtual tables: their names, and their values. docs/sql.md is the contract. */
+/* The columns of the virtual tables: their names, and their values. docs/reference/sql.md is the
+ * contract. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

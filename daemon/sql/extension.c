@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "daemon/sql/scan.h"
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 SQLITE_EXTENSION_INIT1
 

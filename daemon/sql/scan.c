@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 /* A row's id is that of its step, times this, plus its place there. */
 #define IDS_PER_STEP (INT64_C(1) << 24)

@@ -1,7 +1,7 @@
 /* One pass over a virtual table, a batch of rows at a time. For the thread of its connection. */
 #pragma once
 
-#include "daemon/query/catalog.h"
+#include "daemon/query/select/catalog.h"
 #include "daemon/sql/host.h"
 
 /* Every column of every table. Those before SQL_SOURCE_COLUMNS choose whole sources. */

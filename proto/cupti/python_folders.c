@@ -1,4 +1,4 @@
-#include "proto/python_folders.h"
+#include "proto/cupti/python_folders.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
-#include "proto/cupti_releases.h"
+#include "proto/cupti/releases.h"
 
 #include <stdio.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 /* From release 13.0 on, an API version is MMmmpp. Before, it was a count. */
 #define FIRST_DECIMAL_VERSION 130000

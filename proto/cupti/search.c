@@ -1,4 +1,4 @@
-#include "proto/cupti_search.h"
+#include "proto/cupti/search.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #define FIRST_DRIVER_OF_CUDA_13 580
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/python_folders.h"
+#include "proto/cupti/python_folders.h"
 
 #define CUPTI_SEARCH_FLAGS (RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)
 #define DRIVER_RELEASE_BYTES 32

@@ -1,4 +1,4 @@
-#include "proto/filters.h"
+#include "proto/model/filters.h"
 
 #include <errno.h>
 #include <string.h>

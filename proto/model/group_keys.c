@@ -1,4 +1,4 @@
-#include "proto/group_keys.h"
+#include "proto/model/group_keys.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "proto/histogram.h"
+#include "proto/model/histogram.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,11 +1,11 @@
-#include "proto/records.h"
+#include "proto/model/records.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/vector.h"
+#include "proto/util/vector.h"
 
 static const char *const kind_names[KIND_COUNT] = {
 	[KPROF__KIND__KIND_KERNEL] = "kernel", [KPROF__KIND__KIND_MEMCPY] = "memcpy",

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "proto/ingest.pb-c.h"
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 #define VALUE_UNKNOWN UINT64_MAX
 

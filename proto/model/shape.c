@@ -1,4 +1,4 @@
-#include "proto/shape.h"
+#include "proto/model/shape.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "proto/stats.h"
+#include "proto/model/stats.h"
 
 #include <errno.h>
 #include <math.h>

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "proto/control.pb-c.h"
-#include "proto/histogram.h"
+#include "proto/model/histogram.h"
 
 /* The percentiles that answers show, in the order of Group.exact_percentiles_ns. */
 #define STATS_PERCENTILE_COUNT 3

@@ -1,4 +1,4 @@
-#include "proto/transfer_names.h"
+#include "proto/model/transfer_names.h"
 
 #define NAME_BYTES sizeof("Memcpy Unknown (Managed Static -> Managed Static)")
 

@@ -1,4 +1,4 @@
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #include <errno.h>
 #include <stdlib.h>

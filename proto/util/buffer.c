@@ -1,10 +1,10 @@
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #define VARINT_MAX_BYTES 10
 

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 static inline void steady_init(pthread_cond_t *condition)
 {

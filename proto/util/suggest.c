@@ -1,4 +1,4 @@
-#include "proto/suggest.h"
+#include "proto/util/suggest.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
-#include "proto/text.h"
+#include "proto/util/text.h"
 
 #include <errno.h>
 #include <stdio.h>
 
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 size_t text_character_bytes(const uint8_t *bytes, size_t available)
 {

@@ -1,4 +1,4 @@
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 #define READ_BYTES (64U << 10)
 

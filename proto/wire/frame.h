@@ -3,7 +3,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 #define FRAME_HEADER_BYTES 4
 

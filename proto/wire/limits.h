@@ -1,4 +1,5 @@
-/* The bounds that both ends of a socket agree on. docs/limits.md explains them to users. */
+/* The bounds that both ends of a socket agree on. docs/reference/limits.md explains them to users.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -1,9 +1,9 @@
-#include "proto/packing.h"
+#include "proto/wire/packing.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "proto/vector.h"
+#include "proto/util/vector.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "columns are copied as they lie");
 

@@ -1,8 +1,8 @@
 /* Records to and from the packed columns of a batch. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/records.h"
+#include "proto/model/records.h"
+#include "proto/util/buffer.h"
 
 /* The memory behind a batch's columns. All zeros is a new one; it can be used again and again. */
 struct packed_columns {

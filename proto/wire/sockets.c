@@ -1,4 +1,4 @@
-#include "proto/sockets.h"
+#include "proto/wire/sockets.h"
 
 #include <errno.h>
 #include <fcntl.h>

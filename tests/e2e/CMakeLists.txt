@@ -4,14 +4,14 @@ find_program(KPROF_PROTOC protoc REQUIRED)
 
 set(python_dir ${PROJECT_BINARY_DIR}/tests/python)
 file(MAKE_DIRECTORY ${python_dir})
-file(GLOB schemas ${PROJECT_SOURCE_DIR}/proto/*.proto)
+file(GLOB schemas ${PROJECT_SOURCE_DIR}/proto/wire/*.proto)
 add_custom_command(
   OUTPUT ${python_dir}/proto/ingest_pb2.py
-  COMMAND ${KPROF_PROTOC} -I${PROJECT_SOURCE_DIR} --python_out=${python_dir} ${schemas}
+  COMMAND ${KPROF_PROTOC} -Iproto=${PROJECT_SOURCE_DIR}/proto/wire --python_out=${python_dir} ${schemas}
   DEPENDS ${schemas})
 add_custom_target(python_messages ALL DEPENDS ${python_dir}/proto/ingest_pb2.py)
 
-file(GLOB modules CONFIGURE_DEPENDS test_*.py)
+file(GLOB modules CONFIGURE_DEPENDS */test_*.py)
 foreach(module ${modules})
   # A line "# Sanitizers: none" or "# Sanitizers: address" keeps a module out of the other builds.
   file(STRINGS ${module} wanted REGEX "^# Sanitizers: " LIMIT_COUNT 1)

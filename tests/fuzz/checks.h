@@ -1,8 +1,8 @@
 /* What must hold of everything that a decoder lets through. Each aborts unless it does. */
 #pragma once
 
-#include "daemon/store/codec.h"
-#include "daemon/store/rollup.h"
+#include "daemon/store/format/codec.h"
+#include "daemon/store/format/rollup.h"
 
 /* Its indexes and times are valid, it comes back unchanged from being stored, and it rolls up. */
 void check_block(const struct block *block);

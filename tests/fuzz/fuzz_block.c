@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/hash.h"
+#include "proto/util/hash.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "tests/fuzz/fuzz.h"
+#include "tools/kprofctl/import/formats/trace_file.h"
 #include "tools/kprofctl/import/label_cache.h"
-#include "tools/kprofctl/import/trace_file.h"
 
 struct playback {
 	struct label_cache *labels;

@@ -9,8 +9,8 @@
 #include "daemon/base/unpack.h"
 #include "daemon/ingest/decode.h"
 #include "daemon/ingest/greeting.h"
-#include "proto/frame.h"
-#include "proto/text.h"
+#include "proto/util/text.h"
+#include "proto/wire/frame.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/fuzz.h"
 

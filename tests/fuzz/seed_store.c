@@ -1,10 +1,10 @@
 /* seed_store block|rollup RECORDS: writes a made-up one on stdout, as its fuzz target takes it. */
 #include <string.h>
 
-#include "daemon/store/codec.h"
-#include "daemon/store/rollup.h"
-#include "proto/array.h"
-#include "proto/text.h"
+#include "daemon/store/format/codec.h"
+#include "daemon/store/format/rollup.h"
+#include "proto/util/array.h"
+#include "proto/util/text.h"
 #include "tests/fuzz/fuzz.h"
 
 static void fill(uint64_t *values, size_t count, uint64_t step, uint64_t period)

@@ -10,5 +10,5 @@ target_compile_definitions(standin_torch
                            PRIVATE STANDIN_DRIVER_PATH="$<TARGET_FILE:standin_driver>")
 
 add_library(hooks_alone MODULE programs/hooks_alone.c
-                               ${PROJECT_SOURCE_DIR}/client-lib/cupti/hooks.c)
+                               ${PROJECT_SOURCE_DIR}/client-lib/tracers/cupti/hooks.c)
 target_link_libraries(hooks_alone PRIVATE cupti_headers kprof_proto ${CMAKE_DL_LIBS})

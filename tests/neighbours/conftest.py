@@ -1,13 +1,11 @@
 """Gives these tests the helpers and the fixtures of tests/e2e."""
 
 import runpy
-import sys
 from pathlib import Path
 
 import pytest
 
 E2E = Path(__file__).resolve().parents[1] / "e2e"
-sys.path.append(str(E2E))
 
 # This file hides the other one of its name, so an import would not find that.
 _shared = runpy.run_path(str(E2E / "conftest.py"))

@@ -147,7 +147,7 @@ def test_the_fields_that_kprof_reads_are_where_the_release_puts_them(folder, rel
         folders = map(cmake_setting, ("KPROF_CUPTI_INCLUDE", "KPROF_CUDA_INCLUDE"))
         run(cmake_setting("CMAKE_C_COMPILER"), *(f"-I{path}" for path in folders), *arguments)
 
-    reader = (ROOT / "client-lib/cupti/activity.c").read_text()
+    reader = (ROOT / "client-lib/tracers/cupti/activity.c").read_text()
     read = {stem: re.search(rf"\bCUpti_Activity{stem}\d*\b", reader)[0] for stem in FIELDS}
     written = {stem: release.record_type(stem) for stem in FIELDS}
     assert layout(compile_as_kprof, folder, read) == layout(release.compile, folder, written)

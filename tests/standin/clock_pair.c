@@ -1,6 +1,6 @@
 #include "tests/standin/clock_pair.h"
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 #include <stddef.h>
 

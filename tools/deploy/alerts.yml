@@ -1,4 +1,4 @@
-# Prometheus rules for kprofd's metrics. docs/prometheus.md explains them.
+# Prometheus rules for kprofd's metrics. docs/operate/prometheus.md explains them.
 groups:
   - name: kprof
     rules:

@@ -24,10 +24,10 @@ add_library(kprofctl_core STATIC
   commands/top.c
   commands/trace.c
   commands/web.c
-  diff/comparison.c
-  diff/diff_rows.c
-  diff/name_forms.c
-  diff/pairing.c
+  analysis/diff/comparison.c
+  analysis/diff/diff_rows.c
+  analysis/diff/name_forms.c
+  analysis/diff/pairing.c
   doctor/check_daemon.c
   doctor/check_gpu.c
   doctor/check_variables.c
@@ -45,33 +45,33 @@ add_library(kprofctl_core STATIC
   output/json.c
   output/losses.c
   output/output.c
-  output/spell.c
+  output/text_buffer.c
   output/table.c
   output/table_layout.c
   output/units.c
-  rows/busy.c
-  rows/charts.c
-  rows/fields.c
-  rows/group_rows.c
-  rows/groups.c
-  rows/metric_columns.c
-  rows/no_match.c
-  rows/orders.c
-  rows/question.c
-  rows/source_warnings.c
-  rows/sources.c
-  rows/view.c
+  views/busy.c
+  views/charts.c
+  views/fields.c
+  views/group_rows.c
+  views/groups.c
+  views/metric_columns.c
+  views/no_match.c
+  views/orders.c
+  views/question.c
+  views/source_warnings.c
+  views/sources.c
+  views/view.c
   run/program.c
   run/summary.c
   run/variables.c
-  run/witness.c
-  session/answer.c
-  session/descriptors.c
-  session/installation.c
-  session/private_daemon.c
-  session/session.c
-  stragglers/members.c
-  stragglers/suspects.c
+  run/group_signal_probe.c
+  client/answer.c
+  client/descriptors.c
+  client/installation.c
+  client/private_daemon.c
+  client/session.c
+  analysis/stragglers/members.c
+  analysis/stragglers/suspects.c
   top/controls.c
   top/screen.c)
 add_subdirectory(import)
@@ -81,7 +81,7 @@ target_link_libraries(kprofctl_core PRIVATE PkgConfig::NCURSES)
 target_link_libraries(kprofctl_core PUBLIC kprof_proto ${CMAKE_DL_LIBS} kprof_import)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(session/installation.c PROPERTIES
+set_source_files_properties(client/installation.c PROPERTIES
   COMPILE_DEFINITIONS LIB_FROM_BIN="${lib_from_bin}")
 
 add_executable(kprofctl main.c)

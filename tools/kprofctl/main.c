@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tools/kprofctl/cli/help.h"
 #include "tools/kprofctl/cli/invocation.h"
 #include "tools/kprofctl/cli/report.h"

@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "proto/group_keys.h"
-#include "proto/records.h"
+#include "proto/model/group_keys.h"
+#include "proto/model/records.h"
 #include "tools/kprofctl/cli/invocation.h"
 #include "tools/kprofctl/commands/list.h"
 #include "tools/manual/manual.h"

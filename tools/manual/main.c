@@ -2,7 +2,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/manual/manual.h"
 
 int main(int argc, char **argv)

@@ -1,18 +1,18 @@
-#include "client-lib/cupti/activity.h"
+#include "client-lib/tracers/cupti/activity.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "client-lib/cupti/devices.h"
-#include "client-lib/profiler/capture.h"
-#include "client-lib/runtime/recorder.h"
-#include "client-lib/runtime/runtime.h"
-#include "client-lib/runtime/writer.h"
+#include "client-lib/buffer/chunk_writer.h"
+#include "client-lib/buffer/recorder.h"
+#include "client-lib/capture/capture.h"
+#include "client-lib/process/runtime.h"
 #include "client-lib/sender/notes.h"
-#include "proto/records.h"
-#include "proto/transfer_names.h"
+#include "client-lib/tracers/cupti/driver/devices.h"
+#include "proto/model/records.h"
+#include "proto/model/transfer_names.h"
 
 /* So that the whole list fits one frame. */
 #define UNFINISHED_NAME_BYTES (16U << 10)

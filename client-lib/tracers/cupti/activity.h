@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "client-lib/cupti/timebase.h"
+#include "client-lib/tracers/cupti/timebase.h"
 #include "proto/ingest.pb-c.h"
 
 struct launch_call {

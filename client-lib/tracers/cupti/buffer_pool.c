@@ -1,12 +1,12 @@
-#include "client-lib/cupti/loans.h"
+#include "client-lib/tracers/cupti/buffer_pool.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
 
-#include "client-lib/runtime/settings.h"
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "client-lib/process/settings.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 /* Small, since one unfinished record holds back all the others in its buffer. */
 #define BUFFER_KIB 128

@@ -1,15 +1,15 @@
 /* Supplies CUPTI's buffers and takes them back, for kprof and for another profiler. */
-#include "client-lib/cupti/callbacks.h"
+#include "client-lib/tracers/cupti/callbacks.h"
 
 #include <errno.h>
 #include <pthread.h>
 
-#include "client-lib/cupti/activity.h"
-#include "client-lib/cupti/control.h"
-#include "client-lib/cupti/guest.h"
-#include "client-lib/cupti/loans.h"
-#include "client-lib/cupti/state.h"
-#include "client-lib/profiler/capture.h"
+#include "client-lib/capture/capture.h"
+#include "client-lib/tracers/cupti/activity.h"
+#include "client-lib/tracers/cupti/buffer_pool.h"
+#include "client-lib/tracers/cupti/control.h"
+#include "client-lib/tracers/cupti/guest.h"
+#include "client-lib/tracers/cupti/state.h"
 
 /* Single records lack their timestamps for other reasons too. So many in a row do not. */
 #define MAX_UNTIMED_RUN 1000

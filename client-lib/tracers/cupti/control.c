@@ -1,19 +1,19 @@
 /* Makes the calls to CUPTI that change its state, for as long as it is kprof's to change. */
-#include "client-lib/cupti/control.h"
+#include "client-lib/tracers/cupti/control.h"
 
 #include <pthread.h>
 #include <stdio.h>
 
-#include "client-lib/cupti/activity.h"
-#include "client-lib/cupti/callbacks.h"
-#include "client-lib/cupti/devices.h"
-#include "client-lib/cupti/loans.h"
-#include "client-lib/cupti/state.h"
-#include "client-lib/profiler/capture.h"
-#include "client-lib/runtime/log.h"
-#include "client-lib/runtime/runtime.h"
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "client-lib/base/log.h"
+#include "client-lib/capture/capture.h"
+#include "client-lib/process/runtime.h"
+#include "client-lib/tracers/cupti/activity.h"
+#include "client-lib/tracers/cupti/buffer_pool.h"
+#include "client-lib/tracers/cupti/callbacks.h"
+#include "client-lib/tracers/cupti/driver/devices.h"
+#include "client-lib/tracers/cupti/state.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 /* How long CUPTI's worker may take over buffers that it had in hand before a forced flush. */
 #define STRAGGLER_WAIT_MS 500

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "client-lib/cupti/timebase.h"
+#include "client-lib/tracers/cupti/timebase.h"
 
 /* What the buffer callbacks need to know. They read it without the lock. */
 struct control {

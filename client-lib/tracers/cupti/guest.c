@@ -1,10 +1,10 @@
 /* Follows another profiler's use of CUPTI, to tell whose records are whose and when it is done. */
-#include "client-lib/cupti/guest.h"
+#include "client-lib/tracers/cupti/guest.h"
 
 #include <pthread.h>
 #include <string.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 /* A profiler's calls come in bursts, and kprof must not come back in the middle of one. */
 #define QUIET_NS SECOND_NS

@@ -7,7 +7,7 @@
  *
  * A pointer that somebody got from dlsym before this cannot be found, and bypasses the hook.
  */
-#include "client-lib/cupti/hooks.h"
+#include "client-lib/tracers/cupti/hooks.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -16,9 +16,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client-lib/cupti/callbacks.h"
-#include "client-lib/cupti/sharing.h"
-#include "proto/array.h"
+#include "client-lib/tracers/cupti/callbacks.h"
+#include "client-lib/tracers/cupti/sharing.h"
+#include "proto/util/array.h"
 
 #ifdef __aarch64__
 #define JUMP_SLOT R_AARCH64_JUMP_SLOT

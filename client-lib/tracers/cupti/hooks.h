@@ -1,7 +1,7 @@
 /* Routes the calls that other profilers make to CUPTI through sharing.h. */
 #pragma once
 
-#include "client-lib/cupti/library.h"
+#include "client-lib/tracers/cupti/driver/library.h"
 
 /*
  * Hooks the library's entry points for the rest of the process's life. Call it once. The pointers

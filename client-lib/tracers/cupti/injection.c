@@ -1,9 +1,9 @@
-#include "client-lib/cupti/injection.h"
+#include "client-lib/tracers/cupti/injection.h"
 
 #include <stdatomic.h>
 
-#include "client-lib/runtime/keeping_errno.h"
-#include "client-lib/runtime/runtime.h"
+#include "client-lib/base/keeping_errno.h"
+#include "client-lib/process/runtime.h"
 
 static int initialize(void)
 {

@@ -1,9 +1,9 @@
 /* Takes the tracer's place in a build with no CUDA toolkit. */
 #include <errno.h>
 
-#include "client-lib/cupti/injection.h"
-#include "client-lib/runtime/log.h"
-#include "client-lib/runtime/tracer.h"
+#include "client-lib/base/log.h"
+#include "client-lib/process/tracer.h"
+#include "client-lib/tracers/cupti/injection.h"
 
 static const char reason[] = "this libkprof was built without the CUPTI tracer";
 

@@ -10,24 +10,24 @@
  * A guest's call counts as in progress before it takes the lock, and kprof comes back only under
  * the lock with no call in progress. So kprof is never inside CUPTI during a cuptiFinalize.
  */
-#include "client-lib/cupti/sharing.h"
+#include "client-lib/tracers/cupti/sharing.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "client-lib/cupti/control.h"
-#include "client-lib/cupti/hooks.h"
-#include "client-lib/cupti/loans.h"
-#include "client-lib/cupti/mps.h"
-#include "client-lib/cupti/state.h"
-#include "client-lib/cupti/versions.h"
-#include "client-lib/profiler/capture.h"
-#include "client-lib/runtime/log.h"
-#include "client-lib/runtime/settings.h"
-#include "proto/clock.h"
-#include "proto/limits.h"
+#include "client-lib/base/log.h"
+#include "client-lib/capture/capture.h"
+#include "client-lib/process/settings.h"
+#include "client-lib/tracers/cupti/buffer_pool.h"
+#include "client-lib/tracers/cupti/control.h"
+#include "client-lib/tracers/cupti/driver/mps.h"
+#include "client-lib/tracers/cupti/driver/versions.h"
+#include "client-lib/tracers/cupti/hooks.h"
+#include "client-lib/tracers/cupti/state.h"
+#include "proto/util/clock.h"
+#include "proto/wire/limits.h"
 
 /* A guest waits no longer for a call of kprof's that is stuck in CUPTI, as on a hung GPU. */
 #define GUEST_WAIT_NS (5 * SECOND_NS)

@@ -1,7 +1,7 @@
 /* Shares CUPTI with the program's own profiler, which always wins. */
 #pragma once
 
-#include "client-lib/cupti/guest.h"
+#include "client-lib/tracers/cupti/guest.h"
 
 /*
  * Takes the lock of control.h, and brings CUPTI up to date: it is started the first time, and taken

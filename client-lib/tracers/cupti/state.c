@@ -1,12 +1,12 @@
 /* Keeps the CUPTI tracer's state, and dates each change of it for coverage. */
-#include "client-lib/cupti/state.h"
+#include "client-lib/tracers/cupti/state.h"
 
 #include <stdatomic.h>
 #include <sys/param.h>
 
-#include "client-lib/cupti/loans.h"
-#include "client-lib/runtime/log.h"
-#include "proto/clock.h"
+#include "client-lib/base/log.h"
+#include "client-lib/tracers/cupti/buffer_pool.h"
+#include "proto/util/clock.h"
 
 #define SILENCE_NS (5 * SECOND_NS)
 

@@ -10,7 +10,7 @@
 
 #include <stdbool.h>
 
-#include "client-lib/runtime/tracer.h"
+#include "client-lib/process/tracer.h"
 
 /* Reasons that the profiler object gives too. */
 extern const char state_hidden_reason[];

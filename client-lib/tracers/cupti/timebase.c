@@ -3,11 +3,11 @@
  * that is up to a minute older, against the steady clock, which a step of the wall clock does not
  * disturb. The newest reading also ties the clock to wall time.
  */
-#include "client-lib/cupti/timebase.h"
+#include "client-lib/tracers/cupti/timebase.h"
 
 #include <pthread.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 /* Two clocks that agree this closely are the same one. */
 #define TOLERANCE_NS SECOND_NS

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "client-lib/cupti/library.h"
+#include "client-lib/tracers/cupti/driver/library.h"
 
 /* A straight line from CUPTI's clock to the wall clock, which holds for the recent past. */
 struct timebase {

@@ -1,16 +1,16 @@
 /* The CUPTI tracer, as the background thread and the profiler object see it. */
 #include <errno.h>
 
-#include "client-lib/cupti/activity.h"
-#include "client-lib/cupti/contexts.h"
-#include "client-lib/cupti/control.h"
-#include "client-lib/cupti/devices.h"
-#include "client-lib/cupti/injection.h"
-#include "client-lib/cupti/loans.h"
-#include "client-lib/cupti/sharing.h"
-#include "client-lib/cupti/state.h"
-#include "client-lib/profiler/capture.h"
-#include "proto/clock.h"
+#include "client-lib/capture/capture.h"
+#include "client-lib/tracers/cupti/activity.h"
+#include "client-lib/tracers/cupti/buffer_pool.h"
+#include "client-lib/tracers/cupti/control.h"
+#include "client-lib/tracers/cupti/driver/contexts.h"
+#include "client-lib/tracers/cupti/driver/devices.h"
+#include "client-lib/tracers/cupti/injection.h"
+#include "client-lib/tracers/cupti/sharing.h"
+#include "client-lib/tracers/cupti/state.h"
+#include "proto/util/clock.h"
 
 /* How often the end of a span asks for buffers that hold another thread's unfinished work. */
 #define SPAN_FLUSHES 20

@@ -1,4 +1,4 @@
-#include "client-lib/host/collectors.h"
+#include "client-lib/tracers/host/collectors.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client-lib/api/sized.h"
-#include "client-lib/runtime/intern.h"
-#include "client-lib/runtime/keeping_errno.h"
-#include "client-lib/runtime/runtime.h"
+#include "client-lib/base/intern.h"
+#include "client-lib/base/keeping_errno.h"
+#include "client-lib/base/sized.h"
+#include "client-lib/process/runtime.h"
 
 #define MESSAGE_BYTES (LIMIT_TEXT_BYTES + 1)
 

@@ -1,7 +1,7 @@
 /* The metric collectors that the program or KPROF_COLLECT has added. Any thread. */
 #pragma once
 
-#include "client-lib/runtime/report.h"
+#include "client-lib/capture/dispatch.h"
 
 #define COLLECTORS_MAX 8
 

@@ -1,4 +1,4 @@
-#include "client-lib/host/frames.h"
+#include "client-lib/tracers/host/frames.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -7,15 +7,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "client-lib/host/collectors.h"
-#include "client-lib/host/skipping.h"
-#include "client-lib/host/wall_offset.h"
-#include "client-lib/profiler/capture.h"
-#include "client-lib/runtime/keeping_errno.h"
-#include "client-lib/runtime/recorder.h"
-#include "client-lib/runtime/runtime.h"
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "client-lib/base/keeping_errno.h"
+#include "client-lib/base/wall_offset.h"
+#include "client-lib/buffer/recorder.h"
+#include "client-lib/capture/capture.h"
+#include "client-lib/process/runtime.h"
+#include "client-lib/tracers/host/collectors.h"
+#include "client-lib/tracers/host/skipping.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 #define MAX_DEPTH 1024
 /* A longer name's buffer is not kept for the next range. */

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "client-lib/capture/dispatch.h"
 #include "client-lib/include/kprof_profiler.h"
-#include "client-lib/runtime/report.h"
 
 /* Who wants a range of that level from that tracer just now. */
 unsigned frames_audiences(enum kprof_tracers tracer, uint32_t level);

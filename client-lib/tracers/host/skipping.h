@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-#include "client-lib/runtime/switches.h"
+#include "client-lib/process/switches.h"
 
 #define SEAT_BITS 8
 

@@ -1,5 +1,5 @@
 /* NVTX's binary interface is fixed, so it is declared here and the build needs no toolkit. */
-#include "client-lib/host/nvtx.h"
+#include "client-lib/tracers/nvtx/nvtx.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -8,14 +8,14 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "client-lib/host/frames.h"
-#include "client-lib/host/wall_offset.h"
-#include "client-lib/runtime/intern.h"
-#include "client-lib/runtime/keeping_errno.h"
-#include "client-lib/runtime/runtime.h"
-#include "proto/array.h"
-#include "proto/clock.h"
-#include "proto/hash.h"
+#include "client-lib/base/intern.h"
+#include "client-lib/base/keeping_errno.h"
+#include "client-lib/base/wall_offset.h"
+#include "client-lib/process/runtime.h"
+#include "client-lib/tracers/host/frames.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
+#include "proto/util/hash.h"
 
 #define MAX_DOMAINS 1024
 #define MAX_NAMED_CATEGORIES 1024

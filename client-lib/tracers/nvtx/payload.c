@@ -2,16 +2,16 @@
  * Turns the calls of NVTX's payload extension into its core calls, so a range may begin in one form
  * and end in the other. The binary interface is declared here, so the build needs no toolkit.
  */
-#include "client-lib/host/nvtx_payload.h"
+#include "client-lib/tracers/nvtx/payload.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "client-lib/host/nvtx.h"
-#include "client-lib/host/nvtx_schemas.h"
-#include "client-lib/runtime/keeping_errno.h"
-#include "client-lib/runtime/runtime.h"
-#include "proto/array.h"
+#include "client-lib/base/keeping_errno.h"
+#include "client-lib/process/runtime.h"
+#include "client-lib/tracers/nvtx/nvtx.h"
+#include "client-lib/tracers/nvtx/schemas.h"
+#include "proto/util/array.h"
 
 #define MODULE_PAYLOAD 2
 /* These versions agree in all that is used here. NCCL brings the older one. */

@@ -1,14 +1,14 @@
 /* Finds an event's message in NVTX payloads. Layouts and numbers follow nvToolsExtPayload.h. */
-#include "client-lib/host/nvtx_schemas.h"
+#include "client-lib/tracers/nvtx/schemas.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "client-lib/runtime/runtime.h"
-#include "proto/array.h"
-#include "proto/limits.h"
+#include "client-lib/process/runtime.h"
+#include "proto/util/array.h"
+#include "proto/wire/limits.h"
 
 /* Only schemas that have a message count. */
 #define MAX_SCHEMAS 1024

@@ -1,4 +1,4 @@
-#include "daemon/clickhouse/clickhouse.h"
+#include "daemon/fleet/client/clickhouse.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -7,8 +7,8 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "daemon/clickhouse/libcurl.h"
-#include "proto/text.h"
+#include "daemon/fleet/client/libcurl.h"
+#include "proto/util/text.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "RowBinary is little-endian");
 

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "daemon/base/failure.h"
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 #define CLICKHOUSE_URL_BYTES 1024
 

@@ -1,6 +1,6 @@
-#include "daemon/clickhouse/libcurl.h"
+#include "daemon/fleet/client/libcurl.h"
 
-#include "proto/late/late.h"
+#include "proto/util/dynamic/loader.h"
 
 #define SONAME "libcurl.so.4"
 #define ROW(name) {"curl_" #name, (void *)&libcurl.name},

@@ -6,6 +6,6 @@ target_sources(kprof_daemon PRIVATE
   reading.c
   statistics.c
   status.c
-  survey.c
+  coverage_scan.c
   times.c
   where.c)

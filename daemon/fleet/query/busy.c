@@ -2,13 +2,13 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "daemon/fleet/query/answers.h"
+#include "daemon/fleet/query/coverage_scan.h"
+#include "daemon/fleet/query/nodes.h"
+#include "daemon/fleet/query/status.h"
+#include "daemon/fleet/query/times.h"
+#include "daemon/fleet/query/where.h"
 #include "daemon/query/busy_query.h"
-#include "daemon/query/fleet/answers.h"
-#include "daemon/query/fleet/nodes.h"
-#include "daemon/query/fleet/status.h"
-#include "daemon/query/fleet/survey.h"
-#include "daemon/query/fleet/times.h"
-#include "daemon/query/fleet/where.h"
 
 struct busy {
 	struct reading reading;

@@ -1,11 +1,11 @@
-#include "daemon/query/fleet/survey.h"
+#include "daemon/fleet/query/coverage_scan.h"
 
 #include <errno.h>
 #include <stdio.h>
 
-#include "daemon/query/fleet/status.h"
-#include "daemon/query/fleet/times.h"
-#include "daemon/query/fleet/where.h"
+#include "daemon/fleet/query/status.h"
+#include "daemon/fleet/query/times.h"
+#include "daemon/fleet/query/where.h"
 
 static int take_periods(void *context, struct cursor *rows)
 {

@@ -1,8 +1,8 @@
 /* The commands that keep the fleet's tables: `fleet init` and `fleet expire`. */
 #include <errno.h>
 
-#include "daemon/clickhouse/fleet_tables.h"
-#include "daemon/query/answer.h"
+#include "daemon/fleet/schema/fleet_tables.h"
+#include "daemon/query/answer/answer.h"
 
 static int keep_up(struct answer *answer, struct clickhouse *server, Kprof__Upkeep *result)
 {

@@ -1,9 +1,9 @@
-#include "daemon/query/fleet/names.h"
+#include "daemon/fleet/query/names.h"
 
 #include <errno.h>
 
-#include "daemon/query/fleet/where.h"
-#include "proto/array.h"
+#include "daemon/fleet/query/where.h"
+#include "proto/util/array.h"
 
 /* The fleet drops names just before it drops their hours. */
 #define EXPIRED_NAME "(expired)"

@@ -1,7 +1,7 @@
 /* The fleet's names, as entries of the answer's catalog. Their ids are the tables' `kernel`. */
 #pragma once
 
-#include "daemon/query/fleet/reading.h"
+#include "daemon/fleet/query/reading.h"
 
 /* So many keys go into one statement, which ClickHouse limits to 256 KiB. */
 #define NAMES_PER_STATEMENT 4096

@@ -1,9 +1,9 @@
-#include "daemon/query/fleet/nodes.h"
+#include "daemon/fleet/query/nodes.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/query/fleet/where.h"
+#include "daemon/fleet/query/where.h"
 
 /* A node is overdue after this many of its intervals, and a margin for its clock. */
 #define OVERDUE_INTERVALS 3

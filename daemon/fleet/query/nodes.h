@@ -1,7 +1,7 @@
 /* The fleet's nodes, and what the fleet lacks of them. */
 #pragma once
 
-#include "daemon/query/fleet/reading.h"
+#include "daemon/fleet/query/reading.h"
 
 enum node_standing {
 	STANDING_CURRENT,

@@ -4,12 +4,12 @@
  */
 #include <errno.h>
 
-#include "daemon/query/fleet/answers.h"
-#include "daemon/query/fleet/names.h"
-#include "daemon/query/fleet/statistics.h"
-#include "daemon/query/fleet/survey.h"
-#include "daemon/query/fleet/times.h"
-#include "daemon/query/fleet/where.h"
+#include "daemon/fleet/query/answers.h"
+#include "daemon/fleet/query/coverage_scan.h"
+#include "daemon/fleet/query/names.h"
+#include "daemon/fleet/query/statistics.h"
+#include "daemon/fleet/query/times.h"
+#include "daemon/fleet/query/where.h"
 #include "daemon/query/groups.h"
 
 /* Of an hour, it is VALUE_UNKNOWN. */

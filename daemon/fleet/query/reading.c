@@ -1,10 +1,10 @@
-#include "daemon/query/fleet/reading.h"
+#include "daemon/fleet/query/reading.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/query/fleet/nodes.h"
-#include "proto/text.h"
+#include "daemon/fleet/query/nodes.h"
+#include "proto/util/text.h"
 
 int reading_each_row(struct reading *reading, row_visitor *visit, void *context)
 {

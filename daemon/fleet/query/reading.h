@@ -1,9 +1,9 @@
 /* One answer's use of ClickHouse. The tables are described in clickhouse/tables.sql. */
 #pragma once
 
-#include "daemon/clickhouse/fleet_tables.h"
-#include "daemon/query/answer.h"
-#include "daemon/store/intervals.h"
+#include "daemon/fleet/schema/fleet_tables.h"
+#include "daemon/query/answer/answer.h"
+#include "daemon/store/busy/intervals.h"
 
 struct reading {
 	struct answer *answer;

@@ -1,4 +1,4 @@
-#include "daemon/query/fleet/statistics.h"
+#include "daemon/fleet/query/statistics.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The columns in which ClickHouse merges the rollups of a group, and the rollup that they make. */
 #pragma once
 
-#include "daemon/query/fleet/reading.h"
+#include "daemon/fleet/query/reading.h"
 
 /* They borrow from the rows. */
 struct merged {

@@ -1,11 +1,11 @@
-#include "daemon/query/fleet/status.h"
+#include "daemon/fleet/query/status.h"
 
 #include <errno.h>
 
 #include "daemon/base/unpack.h"
-#include "daemon/query/fleet/answers.h"
-#include "daemon/query/fleet/nodes.h"
-#include "daemon/query/fleet/where.h"
+#include "daemon/fleet/query/answers.h"
+#include "daemon/fleet/query/nodes.h"
+#include "daemon/fleet/query/where.h"
 
 int status_take(struct cursor *rows, Kprof__SourceStatus **status)
 {

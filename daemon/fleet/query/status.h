@@ -1,7 +1,7 @@
 /* A source's status, as its node last sent it. */
 #pragma once
 
-#include "daemon/query/fleet/reading.h"
+#include "daemon/fleet/query/reading.h"
 
 /* Takes the column `status`. The caller frees *status with kprof__source_status__free_unpacked. */
 int status_take(struct cursor *rows, Kprof__SourceStatus **status);

@@ -1,9 +1,9 @@
-#include "daemon/query/fleet/times.h"
+#include "daemon/fleet/query/times.h"
 
 #include <errno.h>
 #include <stdio.h>
 
-#include "daemon/query/fleet/where.h"
+#include "daemon/fleet/query/where.h"
 
 /* Bounds a statement. With more gaps in the minutes, all time between them is read by the hour. */
 #define MAX_GAPS 32

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/query/fleet/reading.h"
+#include "daemon/fleet/query/reading.h"
 
 /* Minutes are for the ragged ends, or with `by_minute` for all, as far as the fleet has them. */
 int times_plan(struct reading *reading, bool by_minute);

@@ -1,10 +1,10 @@
-#include "daemon/query/fleet/where.h"
+#include "daemon/fleet/query/where.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/clickhouse/clickhouse.h"
+#include "daemon/fleet/client/clickhouse.h"
 
 /* So much of a pattern narrows the names enough, and all filters together fit a statement. */
 #define PATTERN_BYTES 200

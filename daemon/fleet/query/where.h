@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/query/selection.h"
+#include "daemon/query/select/selection.h"
 
 /* For a table with the column uid: what the asker may see, and --user. */
 void where_add_user(struct buffer *sql, const struct selection *selection);

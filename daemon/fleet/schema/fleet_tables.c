@@ -1,10 +1,10 @@
-#include "daemon/clickhouse/fleet_tables.h"
+#include "daemon/fleet/schema/fleet_tables.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #define DEFAULT_RETENTION ((struct fleet_retention){14 * DAY_NS, 400 * DAY_NS})
 /* Bounds one call. Daemons expire every hour, so the rest soon follows. */

@@ -1,8 +1,8 @@
 /* The fleet's tables as a whole: making them, and dropping what is old. See tables.sql. */
 #pragma once
 
-#include "daemon/clickhouse/clickhouse.h"
-#include "proto/clock.h"
+#include "daemon/fleet/client/clickhouse.h"
+#include "proto/util/clock.h"
 
 #define FLEET_SCHEMA_VERSION 1
 /* The lengths of the partitions. */

@@ -1,1 +1,1 @@
-target_sources(kprof_daemon PRIVATE fleet.c fleet_notes.c fleet_page.c)
+target_sources(kprof_daemon PRIVATE sender.c deletions.c page.c)

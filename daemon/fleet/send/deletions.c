@@ -1,9 +1,9 @@
-#include "daemon/export/clickhouse/fleet_notes.h"
+#include "daemon/fleet/send/deletions.h"
 
 #include <errno.h>
 
-#include "daemon/clickhouse/fleet_tables.h"
-#include "proto/array.h"
+#include "daemon/fleet/schema/fleet_tables.h"
+#include "proto/util/array.h"
 
 static int take_note(void *context, const struct outbox_note *note)
 {

@@ -1,7 +1,7 @@
 /* Tells the fleet of what the store no longer has: cleared sources, and records that expired. */
 #pragma once
 
-#include "daemon/export/clickhouse/fleet_page.h"
+#include "daemon/fleet/send/page.h"
 
 /* Start as {.item, .node}. For one thread. */
 struct fleet_notes {

@@ -1,14 +1,14 @@
-#include "daemon/export/clickhouse/fleet_page.h"
+#include "daemon/fleet/send/page.h"
 
 #include <errno.h>
 
-#include "daemon/clickhouse/fleet_tables.h"
+#include "daemon/fleet/schema/fleet_tables.h"
 #include "daemon/names/short_name.h"
-#include "daemon/query/replies.h"
-#include "daemon/query/selection.h"
+#include "daemon/query/answer/replies.h"
+#include "daemon/query/select/selection.h"
 #include "daemon/query/source_status.h"
-#include "proto/array.h"
-#include "proto/hash.h"
+#include "proto/util/array.h"
+#include "proto/util/hash.h"
 
 #define PAGE_BYTES (4U << 20)
 /* ClickHouse refuses an insert into more than 100. */

@@ -1,8 +1,8 @@
 /* A bounded part of the outbox, as rows of the fleet's tables. For one thread. */
 #pragma once
 
-#include "daemon/clickhouse/clickhouse.h"
-#include "daemon/store/outbox.h"
+#include "daemon/fleet/client/clickhouse.h"
+#include "daemon/store/write/outbox.h"
 
 /* In the order of sending, so that nothing refers to what the fleet does not have yet. */
 enum fleet_page_table {

@@ -2,7 +2,7 @@
  * A round walks the outbox page by page. The store hears of a page only once ClickHouse has it, and
  * a row that arrives twice replaces itself, so a round can be cut off at any point.
  */
-#include "daemon/export/clickhouse/fleet.h"
+#include "daemon/fleet/send/sender.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,10 +10,10 @@
 #include <sys/param.h>
 
 #include "daemon/base/log.h"
-#include "daemon/clickhouse/fleet_tables.h"
-#include "daemon/export/clickhouse/fleet_notes.h"
-#include "proto/array.h"
-#include "proto/steady.h"
+#include "daemon/fleet/schema/fleet_tables.h"
+#include "daemon/fleet/send/deletions.h"
+#include "proto/util/array.h"
+#include "proto/util/steady.h"
 
 #define FINISH_NS (3 * SECOND_NS)
 #define FIRST_RETRY_NS SECOND_NS

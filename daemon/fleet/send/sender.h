@@ -1,8 +1,8 @@
 /* The thread that sends the store's rollups to ClickHouse. Any thread may call. */
 #pragma once
 
-#include "daemon/clickhouse/clickhouse.h"
-#include "daemon/ingest/writer.h"
+#include "daemon/fleet/client/clickhouse.h"
+#include "daemon/store/write/writer.h"
 
 #define FLEET_NODE_NAME_BYTES 256
 

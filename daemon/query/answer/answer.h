@@ -1,7 +1,7 @@
 /* One request while it is being answered, and the commands that answer. For one thread. */
 #pragma once
 
-#include "daemon/query/coverage.h"
+#include "daemon/query/answer/coverage.h"
 #include "daemon/services.h"
 
 struct answer {

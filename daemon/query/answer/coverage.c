@@ -1,10 +1,10 @@
-#include "daemon/query/coverage.h"
+#include "daemon/query/answer/coverage.h"
 
 #include <errno.h>
 #include <stdio.h>
 
-#include "proto/clock.h"
-#include "proto/text.h"
+#include "proto/util/clock.h"
+#include "proto/util/text.h"
 
 static void add_to_note(struct caveat_note *note, uint64_t count, struct window window)
 {

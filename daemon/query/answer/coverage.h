@@ -1,9 +1,9 @@
 /* What an answer rests on, and what is missing from it. Start as COVERAGE_EMPTY. */
 #pragma once
 
-#include "daemon/query/catalog.h"
-#include "daemon/query/gap_list.h"
-#include "daemon/query/replies.h"
+#include "daemon/query/answer/gap_list.h"
+#include "daemon/query/answer/replies.h"
+#include "daemon/query/select/catalog.h"
 
 /* Each becomes one warning, with the count and the times that were noted for it. */
 enum caveat {

@@ -1,12 +1,12 @@
 /* Keeps the earliest gaps of an answer as the messages that are sent. */
-#include "daemon/query/gap_list.h"
+#include "daemon/query/answer/gap_list.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/limits.h"
-#include "proto/text.h"
+#include "proto/util/text.h"
+#include "proto/wire/limits.h"
 
 static const char *state_name(Kprof__TracingState state)
 {

@@ -1,7 +1,7 @@
 /* The earliest gaps in tracing that an answer has met, in order of time. All zeros is empty. */
 #pragma once
 
-#include "daemon/store/snapshot.h"
+#include "daemon/store/read/snapshot.h"
 
 #define GAP_LIST_MAX 100
 

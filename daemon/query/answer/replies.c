@@ -1,13 +1,13 @@
-#include "daemon/query/replies.h"
+#include "daemon/query/answer/replies.h"
 
 #include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/frame.h"
-#include "proto/limits.h"
-#include "proto/text.h"
+#include "proto/util/text.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/limits.h"
 
 void replies_pack(struct buffer *out, const ProtobufCMessage *piece)
 {

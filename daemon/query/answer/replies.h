@@ -7,8 +7,8 @@
 #pragma once
 
 #include "daemon/base/failure.h"
-#include "proto/buffer.h"
 #include "proto/control.pb-c.h"
+#include "proto/util/buffer.h"
 
 /* A frame is sent once it is this long. */
 #define REPLIES_FRAME_BYTES (256U << 10)

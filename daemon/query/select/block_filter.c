@@ -1,4 +1,4 @@
-#include "daemon/query/picking.h"
+#include "daemon/query/select/block_filter.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 /* Reads a block and picks its selected records. Needs an open snapshot. */
 #pragma once
 
-#include "daemon/query/answer.h"
+#include "daemon/query/answer/answer.h"
 
 struct picked {
 	struct known_source *source;

@@ -1,4 +1,4 @@
-#include "daemon/query/catalog.h"
+#include "daemon/query/select/catalog.h"
 
 #include <errno.h>
 

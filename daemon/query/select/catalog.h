@@ -6,8 +6,8 @@
 
 #include <stdatomic.h>
 
-#include "daemon/query/selection.h"
-#include "proto/hash.h"
+#include "daemon/query/select/selection.h"
+#include "proto/util/hash.h"
 
 /* For one answer, and for all of a user's together. */
 #define CATALOG_MAX_BYTES ((size_t)1 << 30)

@@ -1,11 +1,11 @@
-#include "daemon/query/selection.h"
+#include "daemon/query/select/selection.h"
 
 #include <errno.h>
 #include <strings.h>
 
 #include "daemon/names/short_name.h"
-#include "proto/hash.h"
-#include "proto/text.h"
+#include "proto/util/hash.h"
+#include "proto/util/text.h"
 
 #define KERNEL_ID_DIGITS 16
 

@@ -3,8 +3,8 @@
 
 #include "daemon/base/peer.h"
 #include "daemon/names/kernel_class.h"
-#include "daemon/store/snapshot.h"
-#include "proto/filters.h"
+#include "daemon/store/read/snapshot.h"
+#include "proto/model/filters.h"
 
 #define SELECTION_MAX_FILTERS 256
 

@@ -1,12 +1,12 @@
 /* What the fold and the queries share of busy time. */
-#include "daemon/store/busy.h"
+#include "daemon/store/busy/busy.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/store/reading.h"
-#include "proto/array.h"
-#include "proto/hash.h"
+#include "daemon/store/read/reading.h"
+#include "proto/util/array.h"
+#include "proto/util/hash.h"
 
 /* Of the same user, and again of others. Further ones are merged as unknown. */
 #define MAX_SHARERS 64

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "daemon/names/kernel_class.h"
-#include "daemon/store/db.h"
-#include "daemon/store/intervals.h"
-#include "proto/clock.h"
+#include "daemon/store/busy/intervals.h"
+#include "daemon/store/sqlite/db.h"
+#include "proto/util/clock.h"
 
 /* Of a record that lasts longer, only this much counts. */
 #define BUSY_MAX_RECORD_NS DAY_NS

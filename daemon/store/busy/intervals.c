@@ -1,11 +1,11 @@
-#include "daemon/store/intervals.h"
+#include "daemon/store/busy/intervals.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/vector.h"
+#include "proto/util/vector.h"
 
 /* Merges only where neighbouring runs overlap, so records that are nearly in order cost little. */
 static void merge_runs(struct window *items, size_t middle, size_t end, struct window *spare)

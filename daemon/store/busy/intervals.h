@@ -3,8 +3,8 @@
 
 #include <errno.h>
 
-#include "daemon/store/snapshot.h"
-#include "proto/array.h"
+#include "daemon/store/read/snapshot.h"
+#include "proto/util/array.h"
 
 /* Once it is settled, the items are in order and do not touch. Only adding needs no settling. */
 struct intervals {

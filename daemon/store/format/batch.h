@@ -1,7 +1,7 @@
 /* What ingest hands to the store: checked, and with text that is valid UTF-8. */
 #pragma once
 
-#include "daemon/store/block.h"
+#include "daemon/store/format/block.h"
 #include "proto/control.pb-c.h"
 
 /* A source, as one connection presents it. */

@@ -1,11 +1,11 @@
-#include "daemon/store/block.h"
+#include "daemon/store/format/block.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
-#include "proto/array.h"
-#include "proto/hash.h"
-#include "proto/vector.h"
+#include "proto/util/array.h"
+#include "proto/util/hash.h"
+#include "proto/util/vector.h"
 
 struct dictionary_entry {
 	uint32_t index;

@@ -1,8 +1,8 @@
 /* A block: records of one source and one family, with the dictionaries that they refer to. */
 #pragma once
 
-#include "proto/records.h"
-#include "proto/shape.h"
+#include "proto/model/records.h"
+#include "proto/model/shape.h"
 
 #define BLOCK_MAX_RECORDS LIMIT_BATCH_RECORDS
 

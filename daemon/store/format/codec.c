@@ -1,9 +1,9 @@
-#include "daemon/store/codec.h"
+#include "daemon/store/format/codec.h"
 
 #include <errno.h>
 
-#include "daemon/store/predict.h"
-#include "proto/hash.h"
+#include "daemon/store/format/predict.h"
+#include "proto/util/hash.h"
 
 #define SHAPE_FIELDS (sizeof(struct shape) / sizeof(uint32_t))
 #define MAX_HEADER_BYTES (2U << 20)

@@ -1,8 +1,9 @@
-/* Blocks to and from the bytes that are stored. Lossless. docs/storage.md has the layout. */
+/* Blocks to and from the bytes that are stored. Lossless. docs/reference/storage.md has the layout.
+ */
 #pragma once
 
-#include "daemon/store/block.h"
-#include "daemon/store/planes.h"
+#include "daemon/store/format/block.h"
+#include "daemon/store/format/planes.h"
 
 #define CODEC_VERSION 1
 #define CODEC_CHECKSUM_BYTES 8

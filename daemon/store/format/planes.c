@@ -1,12 +1,12 @@
-#include "daemon/store/planes.h"
+#include "daemon/store/format/planes.h"
 
 #include <errno.h>
 #include <string.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "proto/records.h"
-#include "proto/vector.h"
+#include "proto/model/records.h"
+#include "proto/util/vector.h"
 
 #define COMPRESSION_LEVEL 1
 /* In a plane, a short match is chance: it takes time and saves nothing. */

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 /* zstd's working memory. All zeros is a new one. For one thread. */
 struct planes {

@@ -1,8 +1,8 @@
-#include "daemon/store/predict.h"
+#include "daemon/store/format/predict.h"
 
 #include <string.h>
 
-#include "proto/vector.h"
+#include "proto/util/vector.h"
 
 #define LANE_BITS 8
 

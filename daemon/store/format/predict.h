@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/store/block.h"
+#include "daemon/store/format/block.h"
 
 /* A guess may rest on the columns before it in this order. */
 extern const enum column predict_order[COLUMN_COUNT];

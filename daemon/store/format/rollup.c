@@ -1,9 +1,9 @@
-#include "daemon/store/rollup.h"
+#include "daemon/store/format/rollup.h"
 
 #include <errno.h>
 #include <math.h>
 
-#include "proto/hash.h"
+#include "proto/util/hash.h"
 
 static void add_if_known(uint64_t value, uint64_t *count, uint64_t *sum)
 {

@@ -1,9 +1,9 @@
 /* A rollup: the statistics of some records, and when they ran. */
 #pragma once
 
-#include "daemon/store/block.h"
-#include "proto/buffer.h"
-#include "proto/stats.h"
+#include "daemon/store/format/block.h"
+#include "proto/model/stats.h"
+#include "proto/util/buffer.h"
 
 /* The name under which a source's ranges roll up once it has too many. */
 #define ROLLUP_OTHER_RANGES "(other)"

@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/store/reading.h"
-#include "daemon/store/schema.h"
+#include "daemon/store/read/reading.h"
+#include "daemon/store/sqlite/schema.h"
 
 static void begin(struct snapshot *snapshot)
 {

@@ -1,9 +1,9 @@
 /* Snapshots: names, periods, rollups and blocks. */
 #include <errno.h>
 
-#include "daemon/store/reading.h"
-#include "daemon/store/rows.h"
-#include "proto/clock.h"
+#include "daemon/store/read/reading.h"
+#include "daemon/store/sqlite/rows.h"
+#include "proto/util/clock.h"
 
 static void read_optional(sqlite3_stmt *query, int column, protobuf_c_boolean *known,
 			  uint64_t *value)

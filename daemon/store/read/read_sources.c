@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/store/reading.h"
-#include "daemon/store/rows.h"
-#include "proto/array.h"
+#include "daemon/store/read/reading.h"
+#include "daemon/store/sqlite/rows.h"
+#include "proto/util/array.h"
 
 static void read_devices(struct snapshot *snapshot, struct stored_source *source)
 {

@@ -3,9 +3,9 @@
 
 #include <sys/stat.h>
 
-#include "daemon/store/codec.h"
-#include "daemon/store/db.h"
-#include "daemon/store/snapshot.h"
+#include "daemon/store/format/codec.h"
+#include "daemon/store/read/snapshot.h"
+#include "daemon/store/sqlite/db.h"
 
 struct snapshot {
 	const struct store_file *file;

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/store/reading.h"
-#include "daemon/store/schema.h"
-#include "proto/clock.h"
+#include "daemon/store/read/reading.h"
+#include "daemon/store/sqlite/schema.h"
+#include "proto/util/clock.h"
 
 #define CHECK_INTERVAL_NS (20 * MILLISECOND_NS)
 /* A query that is this young is waited for, however long the WAL is. */

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "daemon/store/file.h"
-#include "daemon/store/rollup.h"
+#include "daemon/store/format/rollup.h"
+#include "daemon/store/sqlite/file.h"
 
 /* For a source or a name: any of them. */
 #define SNAPSHOT_ANY 0

@@ -1,6 +1,6 @@
-#include "daemon/store/census.h"
+#include "daemon/store/read/source_counts.h"
 
-#include "daemon/store/reading.h"
+#include "daemon/store/read/reading.h"
 
 int snapshot_census(struct snapshot *snapshot, struct census *census,
 		    int (*visit_connected)(void *context, int64_t id), void *context)

@@ -1,7 +1,7 @@
 /* The sources at a glance, without reading those that have ended. Needs an open snapshot. */
 #pragma once
 
-#include "daemon/store/snapshot.h"
+#include "daemon/store/read/snapshot.h"
 
 struct census {
 	uint64_t finished;

@@ -1,10 +1,10 @@
-#include "daemon/store/db.h"
+#include "daemon/store/sqlite/db.h"
 
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "proto/hash.h"
+#include "proto/util/hash.h"
 
 struct statement {
 	const char *sql;

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 #include "daemon/base/failure.h"
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 /* How long to wait for another daemon's transaction. */
 #define DB_BUSY_TIMEOUT_MS 10000

@@ -1,4 +1,4 @@
-#include "daemon/store/file.h"
+#include "daemon/store/sqlite/file.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -10,7 +10,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "daemon/store/schema.h"
+#include "daemon/store/sqlite/schema.h"
 
 /* Far from the bytes that SQLite locks. Unlike flock, such locks can be seen without taking them.
  */

@@ -1,4 +1,4 @@
-#include "daemon/store/rows.h"
+#include "daemon/store/sqlite/rows.h"
 
 #include <errno.h>
 

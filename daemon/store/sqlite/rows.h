@@ -3,8 +3,8 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "daemon/store/codec.h"
-#include "daemon/store/db.h"
+#include "daemon/store/format/codec.h"
+#include "daemon/store/sqlite/db.h"
 
 /* The caller releases *block, also after a failure. -EBADMSG, which does not stick: damaged. */
 int rows_read_block(struct db *db, struct codec *codec, int64_t id, struct block *block);

@@ -1,4 +1,4 @@
-#include "daemon/store/schema.h"
+#include "daemon/store/sqlite/schema.h"
 
 /*
  * Times are nanoseconds since the Unix epoch. first_ns is the earliest start of the records that

@@ -1,7 +1,7 @@
 /* The tables. They are private to this folder. */
 #pragma once
 
-#include "daemon/store/db.h"
+#include "daemon/store/sqlite/db.h"
 
 #define SCHEMA_APPLICATION_ID 0x6b707266 /* "kprf" */
 #define SCHEMA_VERSION 1

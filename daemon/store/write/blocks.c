@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "daemon/store/busy_fold.h"
-#include "daemon/store/internal.h"
-#include "proto/clock.h"
+#include "daemon/store/write/busy_fold.h"
+#include "daemon/store/write/internal.h"
+#include "proto/util/clock.h"
 
 /* Each may hold a megabyte. With more sources than this, every batch is a block, to merge later. */
 #define MAX_OPEN_BLOCKS 128

@@ -3,14 +3,14 @@
  * did not, so the only old blocks that are decoded are those that overlap the new records: none or
  * a few when records come nearly in order, and more for one that is late or long.
  */
-#include "daemon/store/busy_fold.h"
+#include "daemon/store/write/busy_fold.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/store/busy.h"
-#include "daemon/store/rows.h"
-#include "proto/hash.h"
+#include "daemon/store/busy/busy.h"
+#include "daemon/store/sqlite/rows.h"
+#include "proto/util/hash.h"
 
 #define MAX_HELD_RECORDS (1U << 19)
 /* These two bound the memory and the time that old blocks take. */

@@ -1,7 +1,7 @@
 /* Busy time's part of one fold. Start with `store` set. Errors stick in store->db. */
 #pragma once
 
-#include "daemon/store/internal.h"
+#include "daemon/store/write/internal.h"
 
 struct busy_fold {
 	struct store *store;

@@ -1,13 +1,13 @@
 /* Adds the blocks past the watermark to the rollups, and moves the watermark. */
 #include <errno.h>
 
-#include "daemon/store/busy_fold.h"
-#include "daemon/store/internal.h"
-#include "daemon/store/rollup.h"
-#include "daemon/store/rows.h"
-#include "proto/array.h"
-#include "proto/clock.h"
-#include "proto/hash.h"
+#include "daemon/store/format/rollup.h"
+#include "daemon/store/sqlite/rows.h"
+#include "daemon/store/write/busy_fold.h"
+#include "daemon/store/write/internal.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
+#include "proto/util/hash.h"
 
 /* Bounds how long batches wait behind one step. */
 #define BLOCKS_PER_STEP 256

@@ -1,10 +1,10 @@
 /* What the writing half of the store shares among its files. Errors stick in store->db. */
 #pragma once
 
-#include "daemon/store/codec.h"
-#include "daemon/store/db.h"
-#include "daemon/store/observer.h"
-#include "daemon/store/store.h"
+#include "daemon/store/format/codec.h"
+#include "daemon/store/sqlite/db.h"
+#include "daemon/store/write/observer.h"
+#include "daemon/store/write/store.h"
 
 struct store {
 	const struct store_file *file;

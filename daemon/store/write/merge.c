@@ -1,9 +1,9 @@
 /* Joins the small blocks of a slow source, which cost about twice the bytes per record. */
 #include <errno.h>
 
-#include "daemon/store/internal.h"
-#include "daemon/store/rows.h"
-#include "proto/clock.h"
+#include "daemon/store/sqlite/rows.h"
+#include "daemon/store/write/internal.h"
+#include "proto/util/clock.h"
 
 #define SMALL_BLOCK_RECORDS 4096
 /* A running source waits for this many, so that its records are not rewritten at every fold. */

@@ -1,6 +1,6 @@
 /* Gives names their ids. A name is known by its kind, its category and its demangled text. */
-#include "daemon/store/internal.h"
-#include "proto/hash.h"
+#include "daemon/store/write/internal.h"
+#include "proto/util/hash.h"
 
 int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name)
 {

@@ -1,6 +1,6 @@
 /* What a batch brings beside its records: versions, devices, losses, changes of state, spans. */
-#include "daemon/store/internal.h"
-#include "daemon/store/rows.h"
+#include "daemon/store/sqlite/rows.h"
+#include "daemon/store/write/internal.h"
 
 static void store_device(struct store *store, int64_t source, const Kprof__Device *device)
 {

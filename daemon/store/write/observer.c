@@ -1,8 +1,8 @@
-#include "daemon/store/observer.h"
+#include "daemon/store/write/observer.h"
 
-#include "daemon/store/internal.h"
-#include "daemon/store/rows.h"
-#include "proto/stats.h"
+#include "daemon/store/sqlite/rows.h"
+#include "daemon/store/write/internal.h"
+#include "proto/model/stats.h"
 
 void store_observe(struct store *store, const struct store_observer *observer)
 {

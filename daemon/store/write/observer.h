@@ -1,7 +1,7 @@
 /* Lets one party follow what is added to the store, without reading it back. Writer thread only. */
 #pragma once
 
-#include "daemon/store/store.h"
+#include "daemon/store/write/store.h"
 
 struct work {
 	uint64_t launches;

@@ -1,8 +1,8 @@
-#include "daemon/store/outbox.h"
+#include "daemon/store/write/outbox.h"
 
-#include "daemon/store/internal.h"
-#include "daemon/store/reading.h"
-#include "proto/hash.h"
+#include "daemon/store/read/reading.h"
+#include "daemon/store/write/internal.h"
+#include "proto/util/hash.h"
 
 /* These bound how long batches wait behind one transaction. */
 #define PERIODS_PER_STEP 128

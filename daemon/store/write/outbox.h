@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/store/busy.h"
-#include "daemon/store/store.h"
+#include "daemon/store/busy/busy.h"
+#include "daemon/store/write/store.h"
 
 enum outbox_item {
 	OUTBOX_SOURCE,

@@ -1,6 +1,6 @@
 /* The minutes and hours of each source, which hold its rollups and its losses. */
-#include "daemon/store/internal.h"
-#include "proto/clock.h"
+#include "daemon/store/write/internal.h"
+#include "proto/util/clock.h"
 
 /* A period can have any number of rollups, and a transaction must stay small. */
 #define ROLLUPS_PER_STEP 64

@@ -1,6 +1,6 @@
 /* Deleting: what was cleared, what is too old, and what does not fit under max_disk. */
-#include "daemon/store/internal.h"
-#include "daemon/store/schema.h"
+#include "daemon/store/sqlite/schema.h"
+#include "daemon/store/write/internal.h"
 
 /* Bounds how long batches wait behind one transaction. */
 #define STEPS_PER_TRANSACTION 512

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/store/internal.h"
-#include "daemon/store/rows.h"
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "daemon/store/sqlite/rows.h"
+#include "daemon/store/write/internal.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 /* A rate is taken over one to two of these. */
 #define RATE_MARK_NS (5 * SECOND_NS)

@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/store/internal.h"
-#include "daemon/store/schema.h"
+#include "daemon/store/sqlite/schema.h"
+#include "daemon/store/write/internal.h"
 
 static int set_up(struct store *store)
 {

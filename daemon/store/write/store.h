@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "daemon/store/batch.h"
-#include "daemon/store/file.h"
+#include "daemon/store/format/batch.h"
+#include "daemon/store/sqlite/file.h"
 
 #define STORE_MIN_DISK_BYTES (8U << 20)
 

@@ -6,8 +6,8 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/store/internal.h"
-#include "daemon/store/schema.h"
+#include "daemon/store/sqlite/schema.h"
+#include "daemon/store/write/internal.h"
 
 #define MAX_BUDGET_BYTES (UINT64_C(512) << 20)
 #define MAX_CACHE_BYTES (UINT64_C(4) << 20)

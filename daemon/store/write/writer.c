@@ -1,12 +1,12 @@
-#include "daemon/ingest/writer.h"
+#include "daemon/store/write/writer.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <utlist.h>
 
 #include "daemon/base/log.h"
-#include "proto/clock.h"
-#include "proto/steady.h"
+#include "proto/util/clock.h"
+#include "proto/util/steady.h"
 
 #define COMMIT_INTERVAL_NS (800 * MILLISECOND_NS)
 /* Half of what one user may have waiting, so that they go on while this is written. */

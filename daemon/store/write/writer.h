@@ -6,8 +6,8 @@
 #pragma once
 
 #include "daemon/base/mailbox.h"
-#include "daemon/store/observer.h"
-#include "daemon/store/store.h"
+#include "daemon/store/write/observer.h"
+#include "daemon/store/write/store.h"
 
 struct writer;
 

@@ -1,4 +1,4 @@
-add_library(kprof_late STATIC late.c)
+add_library(kprof_late STATIC loader.c)
 target_link_libraries(kprof_late PRIVATE ${CMAKE_DL_LIBS})
 
 pkg_check_modules(MICROHTTPD REQUIRED libmicrohttpd>=0.9.71)

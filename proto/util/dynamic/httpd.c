@@ -1,6 +1,6 @@
-#include "proto/late/httpd.h"
+#include "proto/util/dynamic/httpd.h"
 
-#include "proto/late/late.h"
+#include "proto/util/dynamic/loader.h"
 
 #define SONAME "libmicrohttpd.so.12"
 #define ROW(name) {"MHD_" #name, (void *)&httpd.name},

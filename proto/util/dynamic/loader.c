@@ -1,4 +1,4 @@
-#include "proto/late/late.h"
+#include "proto/util/dynamic/loader.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -51,7 +51,7 @@ class Engine:
 def _command(lab: Lab, current: bool, folder: Path, port: int) -> list[str]:
     if current:
         check((lab.build / "chdb").exists(), "chdb is not installed: leave out --no-setup")
-        return [sys.executable, str(TESTS / "e2e/chdb_server.py"), str(folder), str(port)]
+        return [sys.executable, str(TESTS / "e2e/support/chdb_server.py"), str(folder), str(port)]
     places = f"{lab.build}/servers/usr/sbin:{os.environ['PATH']}:/usr/sbin"
     server = shutil.which("clickhouse-server", path=places)
     check(server, "there is no clickhouse-server: leave out --no-setup")

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 static inline void expect(bool condition, const char *what)
 {

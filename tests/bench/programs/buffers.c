@@ -4,8 +4,8 @@
  */
 #include <string.h>
 
-#include "client-lib/cupti/injection.h"
 #include "client-lib/include/kprof.h"
+#include "client-lib/tracers/cupti/injection.h"
 #include "tests/bench/programs/idle_cupti.h"
 #include "tests/bench/programs/stream.h"
 

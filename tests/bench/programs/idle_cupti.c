@@ -1,6 +1,6 @@
 #include "tests/bench/programs/idle_cupti.h"
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 // NOLINTBEGIN(misc-unused-parameters, readability-inconsistent-declaration-parameter-name)
 #pragma GCC diagnostic ignored "-Wunused-parameter"

@@ -1,7 +1,7 @@
 /* A real trace's kernels, looped without end. Every duration and gap is off by up to 3%. */
 #pragma once
 
-#include "proto/shape.h"
+#include "proto/model/shape.h"
 #include "tests/bench/programs/bench.h"
 
 #define STREAM_LANES 64

@@ -39,7 +39,7 @@ def transcript(page):
     return pairs
 
 
-@pytest.mark.parametrize(("page", "least"), [("docs/recipes.md", 10), ("README.md", 1)])
+@pytest.mark.parametrize(("page", "least"), [("docs/guide/recipes.md", 10), ("README.md", 1)])
 def test_commands_print_what_the_page_shows(traces, folder, page, least):
     for trace in traces.iterdir():
         (folder / trace.name).symlink_to(trace)
@@ -148,5 +148,5 @@ def test_the_examples_of_help_work(shell):
 
 
 def test_the_reference_lists_every_command():
-    table = (ROOT / "docs/commands.md").read_text().split("\n## ")[0]
+    table = (ROOT / "docs/reference/commands.md").read_text().split("\n## ")[0]
     assert [command for command in COMMANDS if not re.search(rf"`{command}\b", table)] == []

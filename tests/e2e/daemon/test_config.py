@@ -108,7 +108,7 @@ def test_the_sample_and_the_manual_have_every_key_and_the_sample_works(new_daemo
     daemon = new_daemon(x=1)
     keys = refused(daemon).split("the keys are ")[1].split(", ")
     assert re.findall(r"^#(\w+) = ", SAMPLE, re.M) == keys
-    manual = (ROOT / "docs/deployment.md").read_text()
+    manual = (ROOT / "docs/operate/deployment.md").read_text()
     assert [key for key in keys if f"\n| `{key}` |" not in manual] == []
 
     daemon.config.write_text(re.sub(r"^#(?=\w)", "", SAMPLE, flags=re.M))

@@ -186,7 +186,7 @@ def test_jobs_states_drops_and_disk_use_are_shown(daemon):
     assert page.sum("kprof_store_limit_bytes") == daemon.json("status")["daemon"]["max_disk_bytes"]
     assert page.sum("kprof_store_size_bytes") > daemon.db.stat().st_size
 
-    manual = (ROOT / "docs/prometheus.md").read_text()
+    manual = (ROOT / "docs/operate/prometheus.md").read_text()
     assert [name for name in re.findall(r"# TYPE (\w+)", page.text) if name not in manual] == []
 
 

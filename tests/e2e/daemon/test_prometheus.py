@@ -29,7 +29,7 @@ pytestmark = pytest.mark.skipif(
     not (PROMETHEUS and PROMTOOL), reason="needs prometheus and promtool, which tests/run fetches"
 )
 
-DASHBOARDS = ROOT / "tools/dashboards"
+DASHBOARDS = ROOT / "tools/deploy"
 VARIABLES = {"$instance": ".+", "$__rate_interval": "1m", "$__range": "1h"}
 SLOW_GPU = 2
 
@@ -91,7 +91,7 @@ def daemon(new_daemon):
 
 @pytest.fixture
 def installed(folder):
-    run("cmake", "--install", BUILD / "tools/dashboards", "--prefix", folder / "prefix")
+    run("cmake", "--install", BUILD / "tools/deploy", "--prefix", folder / "prefix")
     return folder / "prefix/share/kprof/dashboards"
 
 
@@ -122,7 +122,7 @@ def test_the_rules_pass_their_cases():
     run(PROMTOOL, "check", "rules", DASHBOARDS / "alerts.yml")
     run(PROMTOOL, "test", "rules", DASHBOARDS / "alerts_test.yml")
     alerts = re.findall(r"alert: (\w+)", (DASHBOARDS / "alerts.yml").read_text())
-    for other in (DASHBOARDS / "alerts_test.yml", ROOT / "docs/prometheus.md"):
+    for other in (DASHBOARDS / "alerts_test.yml", ROOT / "docs/operate/prometheus.md"):
         assert [alert for alert in alerts if alert not in other.read_text()] == []
 
 

@@ -252,7 +252,7 @@ def test_the_installed_extension_runs_the_examples_of_its_page(daemon, traces, f
     assert "sqlite3_" not in run("nm", "--dynamic", "--undefined-only", installed).stdout
     daemon.ctl("import", traces / "h100_qwen.json.gz", "--job", "4812")
     daemon.stop()
-    page = (ROOT / "docs/sql.md").read_text()
+    page = (ROOT / "docs/reference/sql.md").read_text()
     examples = re.findall(r"```sql\n(.*?)```", page, re.S)
     assert len(examples) >= 3
     for example in examples:

@@ -144,7 +144,7 @@ def test_totals_are_the_sum_of_the_nodes(fleet):
 
 
 def test_the_manuals_sql_agrees_with_query(fleet, whole):
-    sql = re.search(r"```sql\n([^`]*)", (ROOT / "docs/fleet.md").read_text())[1]
+    sql = re.search(r"```sql\n([^`]*)", (ROOT / "docs/operate/fleet.md").read_text())[1]
     rows = whole.rows("query", "--by", "kernel,job", "--limit", 2)
     keys = ("job", "short_name", "count", "total_ns")
     assert fleet.servers[0].rows(sql)[:2] == [[row[key] for key in keys] for row in rows]

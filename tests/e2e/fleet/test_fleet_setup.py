@@ -240,7 +240,7 @@ def test_wrong_usage_is_named_and_no_password_is_repeated(words, reason):
 
 
 def test_the_manual_names_every_table_and_metric(server, new_daemon):
-    manual = (ROOT / "docs/fleet.md").read_text()
+    manual = (ROOT / "docs/operate/fleet.md").read_text()
     daemon = new_daemon(clickhouse=server.init().url, metrics="127.0.0.1:0").start()
     tables = [name for (name,) in server.rows("SHOW TABLES FROM kprof")]
     metrics = re.findall(r"# TYPE (kprof_fleet_\w+)", Page(daemon).text)

@@ -171,7 +171,7 @@ if not SANITIZE:
 
     def run_workers(daemon, way, seconds):
         """Gives the workers' pids, once the daemon shows each of them as incomplete."""
-        script = Path(__file__).with_name("workers.py")
+        script = Path(__file__).parents[1] / "support/workers.py"
         env = daemon.env(KPROF_JOB="pool")
         pids = json.loads(run(sys.executable, script, LIBKPROF, way, seconds, env=env).stdout)
         assert pids

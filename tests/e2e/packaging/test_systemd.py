@@ -99,7 +99,7 @@ def test_a_staged_installation_names_the_final_paths(folder):
 
 
 def test_the_manuals_slurm_prolog_turns_tracing_on(daemon, player, folder):
-    (script,) = re.findall(r"#!/bin/sh\n[^`]*", (ROOT / "docs/deployment.md").read_text())
+    (script,) = re.findall(r"#!/bin/sh\n[^`]*", (ROOT / "docs/operate/deployment.md").read_text())
 
     def exports(library, **variables):
         prolog = script.replace("/usr/lib/libkprof.so", str(library))

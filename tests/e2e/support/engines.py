@@ -25,7 +25,7 @@ class CurrentServer(Server):
         self.process = None
 
     def start(self):
-        script = ROOT / "tests/e2e/chdb_server.py"
+        script = ROOT / "tests/e2e/support/chdb_server.py"
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-B", script, self.folder, str(self.http.number)],

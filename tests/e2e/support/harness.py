@@ -14,7 +14,7 @@ import subprocess
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("KPROF_TEST_BUILD", ROOT / "build")).resolve()
 TRACES = (
     Path(os.environ["KPROF_TEST_TRACES"]).resolve() if os.environ.get("KPROF_TEST_TRACES") else None

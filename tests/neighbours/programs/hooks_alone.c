@@ -2,9 +2,9 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "client-lib/cupti/callbacks.h"
-#include "client-lib/cupti/hooks.h"
-#include "client-lib/cupti/sharing.h"
+#include "client-lib/tracers/cupti/callbacks.h"
+#include "client-lib/tracers/cupti/hooks.h"
+#include "client-lib/tracers/cupti/sharing.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter)

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 void client_fail(const char *what)
 {

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 #ifdef WITH_NVTX
 #include <nvtx3/nvToolsExt.h>

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #define MESSAGE NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE
 #define POINTER NVTX_PAYLOAD_ENTRY_FLAG_POINTER

@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "proto/frame.h"
-#include "proto/packing.h"
-#include "proto/sockets.h"
+#include "proto/util/clock.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/packing.h"
+#include "proto/wire/sockets.h"
 
 #define AT_ONCE 200
 #define TIMEOUT_MS 100000

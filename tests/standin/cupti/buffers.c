@@ -1,6 +1,6 @@
 #include "tests/standin/cupti/buffers.h"
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/standin/cupti/entry.h"
 #include "tests/standin/cupti/names.h"
 #include "tests/standin/cupti/release.h"

@@ -1,6 +1,6 @@
 /* The stand-in for libcupti: starting and ending, the kinds, and the records of the driver's
  * events. */
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/standin/cupti/attributes.h"
 #include "tests/standin/cupti/buffers.h"
 #include "tests/standin/cupti/call_set.h"

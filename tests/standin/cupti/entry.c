@@ -1,6 +1,6 @@
 #include "tests/standin/cupti/entry.h"
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/standin/gpu.h"
 
 #include <dlfcn.h>

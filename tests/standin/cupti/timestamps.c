@@ -4,7 +4,7 @@
  */
 #include "tests/standin/cupti/timestamps.h"
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/standin/clock_pair.h"
 #include "tests/standin/cupti/entry.h"
 #include "tests/standin/cupti/records.h"

@@ -1,6 +1,6 @@
 #include "tests/standin/driver/devices.h"
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/standin/calls.h"
 
 #include <stdio.h>

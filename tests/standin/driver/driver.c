@@ -1,6 +1,6 @@
 /* The stand-in for libcuda.so.1: starting, device queries and primary contexts. */
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "tests/standin/calls.h"
 #include "tests/standin/driver/devices.h"
 #include "tests/standin/injection.h"

@@ -1,6 +1,6 @@
 #include "tests/standin/player/launches.h"
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/standin/gpu.h"
 #include "tests/standin/injection.h"
 

@@ -1,6 +1,6 @@
 #include "tests/standin/player/process.h"
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #include <errno.h>
 #include <linux/filter.h>

@@ -1,6 +1,6 @@
 #include "tests/standin/player/script.h"
 
-#include "proto/text.h"
+#include "proto/util/text.h"
 
 #include <ctype.h>
 #include <err.h>

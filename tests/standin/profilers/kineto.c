@@ -2,8 +2,8 @@
  * Uses CUPTI as Kineto does under torch.profiler (its CuptiActivityApi, CuptiCallbackApi and
  * CuptiActivityProfiler), with its verbose log on, so that it reads the dropped count.
  */
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "tests/standin/calls.h"
 #include "tests/standin/clock_pair.h"
 #include "tests/standin/profilers/tally.h"

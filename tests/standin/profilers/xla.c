@@ -1,5 +1,5 @@
 /* Uses CUPTI as XLA's CuptiTracer does under jax.profiler. */
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/standin/profilers/tally.h"
 
 #include <pthread.h>

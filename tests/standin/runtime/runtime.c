@@ -3,8 +3,8 @@
  * none`, run on the stand-in driver. No device code runs. The one device does one thing at a time,
  * each in 2 us, except that a kernel whose only parameter is a long takes that many nanoseconds.
  */
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "tests/standin/calls.h"
 #include "tests/standin/gpu.h"
 

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/packing.h"
-#include "proto/sockets.h"
+#include "proto/wire/packing.h"
+#include "proto/wire/sockets.h"
 #include "tests/unit/unit.h"
 
 /* Check's own assertions write to a pipe each time they pass. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client-lib/sender/sender.h"
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 struct peer {
 	char dir[64];

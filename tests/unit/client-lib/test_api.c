@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "client-lib/include/kprof.h"
-#include "proto/limits.h"
-#include "proto/transfer_names.h"
+#include "proto/model/transfer_names.h"
+#include "proto/wire/limits.h"
 #include "tests/unit/unit.h"
 
 static struct kprof_kernel kernel;

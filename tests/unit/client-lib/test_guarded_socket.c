@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client-lib/sender/guest_socket.h"
+#include "client-lib/sender/guarded_socket.h"
 #include "tests/unit/client-lib/peer.h"
 #include "tests/unit/unit.h"
 

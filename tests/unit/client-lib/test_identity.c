@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client-lib/runtime/identity.h"
-#include "proto/array.h"
+#include "client-lib/process/identity.h"
+#include "proto/util/array.h"
 #include "tests/unit/unit.h"
 
 static struct identity identity;

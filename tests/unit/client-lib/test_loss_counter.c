@@ -1,7 +1,7 @@
 /* The count of losses that the program's threads keep. */
 #include <pthread.h>
 
-#include "client-lib/runtime/loss_counter.h"
+#include "client-lib/buffer/loss_counter.h"
 #include "tests/unit/unit.h"
 
 #define CAUSE KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL

@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/unit/unit.h"
-#include "tools/kprofctl/import/decimal.h"
+#include "tools/kprofctl/import/json/decimal.h"
 
 static const struct {
 	const char *microseconds;

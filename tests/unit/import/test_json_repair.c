@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/unit/unit.h"
-#include "tools/kprofctl/import/json_repair.h"
+#include "tools/kprofctl/import/json/json_repair.h"
 
 static const struct {
 	const char *text;

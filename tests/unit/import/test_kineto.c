@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/unit/unit.h"
-#include "tools/kprofctl/import/trace_file.h"
+#include "tools/kprofctl/import/formats/trace_file.h"
 
 #define KERNEL "'ph':'X','cat':'kernel','name':'k'"
 #define CALL "'ph':'X','cat':'cuda_runtime','name':'c'"

@@ -1,5 +1,5 @@
 #include "tests/unit/unit.h"
-#include "tools/kprofctl/import/nesting.h"
+#include "tools/kprofctl/import/spool/nesting.h"
 
 #define RANGES_MAX (2 * NESTING_DEPTH_MAX)
 

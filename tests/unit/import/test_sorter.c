@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/unit/unit.h"
-#include "tools/kprofctl/import/sorter.h"
+#include "tools/kprofctl/import/spool/sorter.h"
 
 #define RUN_ITEMS 64
 

@@ -1,10 +1,10 @@
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/text.h"
+#include "proto/util/array.h"
+#include "proto/util/text.h"
 #include "tests/unit/unit.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 #define WIDE "\xe8\xa1\x8c"
 #define ACCENT "\xcc\x81"
@@ -48,7 +48,7 @@ START_TEST(text_is_spelled_harmlessly)
 	escape_setup();
 	struct buffer out = {0};
 	cases[_i].escape(&out, cases[_i].text);
-	ck_assert_str_eq(spell_finish(&out), cases[_i].expected);
+	ck_assert_str_eq(text_finish(&out), cases[_i].expected);
 	buffer_release(&out);
 }
 END_TEST
@@ -77,16 +77,16 @@ START_TEST(any_bytes_become_clean_text_that_fits)
 		for (uint64_t left = unit_random(&seed) % 20; left > 0; left--) {
 			uint64_t choice = unit_random(&seed);
 			char byte[2] = {(char)(choice >> 8)};
-			spell_text(&text, choice % 2
-						  ? byte
-						  : pieces[(choice >> 8) % ARRAY_LENGTH(pieces)]);
+			text_append(&text, choice % 2
+						   ? byte
+						   : pieces[(choice >> 8) % ARRAY_LENGTH(pieces)]);
 		}
 		size_t width = unit_random(&seed) % 30;
-		escape_visible(&visible, spell_finish(&text));
-		escape_shorten(&others, spell_finish(&visible), width);
-		ck_assert_uint_le(escape_width(spell_finish(&others)), width);
-		escape_json(&others, spell_finish(&text));
-		escape_csv(&others, spell_finish(&text));
+		escape_visible(&visible, text_finish(&text));
+		escape_shorten(&others, text_finish(&visible), width);
+		ck_assert_uint_le(escape_width(text_finish(&others)), width);
+		escape_json(&others, text_finish(&text));
+		escape_csv(&others, text_finish(&text));
 		assert_clean(&visible);
 		assert_clean(&others);
 		buffer_release(&text);

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/unit/unit.h"
 #include "tools/kprofctl/cli/invocation.h"
 #include "tools/kprofctl/cli/report.h"

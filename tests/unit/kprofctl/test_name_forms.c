@@ -1,9 +1,9 @@
 #include <string.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/unit/unit.h"
-#include "tools/kprofctl/diff/name_forms.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/analysis/diff/name_forms.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 static const struct {
 	bool alike;
@@ -36,7 +36,7 @@ START_TEST(only_spellings_of_one_kernel_have_one_neutral_form)
 	struct buffer second = {0};
 	name_forms_neutral(&first, spellings[_i].first);
 	name_forms_neutral(&second, spellings[_i].second);
-	bool alike = strcmp(spell_finish(&first), spell_finish(&second)) == 0;
+	bool alike = strcmp(text_finish(&first), text_finish(&second)) == 0;
 	ck_assert_msg(alike == spellings[_i].alike, "%s and %s", first.data, second.data);
 	buffer_release(&first);
 	buffer_release(&second);
@@ -64,7 +64,7 @@ START_TEST(a_family_lacks_only_a_generated_number)
 {
 	struct buffer family = {0};
 	ck_assert_uint_eq(name_forms_family(&family, families[_i].name), families[_i].number);
-	ck_assert_str_eq(spell_finish(&family), families[_i].family);
+	ck_assert_str_eq(text_finish(&family), families[_i].family);
 	buffer_release(&family);
 }
 END_TEST

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/unit/unit.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/escape.h"

@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
-#include "proto/limits.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
+#include "proto/wire/limits.h"
 #include "tests/unit/unit.h"
 #include "tools/kprofctl/cli/times.h"
 

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "tests/unit/unit.h"
 #include "tools/kprofctl/output/units.h"
 

@@ -1,5 +1,5 @@
 /* The counters beside a real store in which writes and allocations fail. */
-#include "daemon/export/metrics/counters.h"
+#include "daemon/metrics/counters.h"
 #include "tests/unit/store/bench.h"
 #include "tests/unit/store/faults.h"
 #include "tests/unit/unit.h"

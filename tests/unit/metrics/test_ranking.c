@@ -1,5 +1,5 @@
-#include "daemon/export/metrics/ranking.h"
-#include "proto/clock.h"
+#include "daemon/metrics/ranking.h"
+#include "proto/util/clock.h"
 #include "tests/unit/unit.h"
 
 #define START_NS (1767225600 * SECOND_NS)

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/names/demangle.h"
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/unit/unit.h"
 
 #define SAXPY "_Z5saxpyIfEviT_PKS0_PS0_"

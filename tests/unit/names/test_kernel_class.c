@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "daemon/names/kernel_class.h"
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/unit/unit.h"
 
 static const struct {

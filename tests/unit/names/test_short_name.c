@@ -2,9 +2,9 @@
 
 #include "daemon/names/kernel_class.h"
 #include "daemon/names/short_name.h"
-#include "proto/array.h"
-#include "proto/limits.h"
-#include "proto/text.h"
+#include "proto/util/array.h"
+#include "proto/util/text.h"
+#include "proto/wire/limits.h"
 #include "tests/unit/unit.h"
 
 static const struct {

@@ -1,5 +1,5 @@
 #include "daemon/occupancy/occupancy.h"
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tests/unit/unit.h"
 
 #ifdef HAVE_CUDA_TOOLKIT

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "proto/common.pb-c.h"
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 #include "tests/unit/unit.h"
 
 static void feed(struct frame_reader *reader, const void *data, size_t bytes)

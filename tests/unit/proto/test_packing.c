@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/packing.h"
+#include "proto/wire/packing.h"
 #include "tests/unit/unit.h"
 
 static void fill_randomly(uint64_t *values, size_t count, uint64_t *seed)

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "proto/stats.h"
+#include "proto/model/stats.h"
 #include "tests/unit/unit.h"
 
 #define DURATIONS 2000

@@ -1,6 +1,6 @@
 #include "tests/unit/standin/client.h"
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #include <check.h>
 #include <stdio.h>

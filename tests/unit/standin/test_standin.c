@@ -1,5 +1,5 @@
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "tests/unit/standin/client.h"
 #include "tests/unit/unit.h"
 

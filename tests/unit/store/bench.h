@@ -1,9 +1,9 @@
 /* A real store in a folder of its own, with a clock that the test sets. */
 #pragma once
 
-#include "daemon/store/snapshot.h"
-#include "daemon/store/store.h"
-#include "proto/clock.h"
+#include "daemon/store/read/snapshot.h"
+#include "daemon/store/write/store.h"
+#include "proto/util/clock.h"
 
 #define BENCH_MAX_NAMES 8
 /* 2026-01-01 00:00:00 UTC */

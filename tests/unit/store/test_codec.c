@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/store/codec.h"
-#include "daemon/store/rollup.h"
+#include "daemon/store/format/codec.h"
+#include "daemon/store/format/rollup.h"
 #include "tests/unit/unit.h"
 
 #define SEEDS 60

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/store/schema.h"
+#include "daemon/store/sqlite/schema.h"
 #include "tests/unit/store/bench.h"
 #include "tests/unit/unit.h"
 

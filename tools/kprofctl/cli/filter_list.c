@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/suggest.h"
-#include "proto/text.h"
+#include "proto/util/array.h"
+#include "proto/util/suggest.h"
+#include "proto/util/text.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/cli/times.h"
 

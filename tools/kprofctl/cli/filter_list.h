@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/control.pb-c.h"
-#include "proto/filters.h"
+#include "proto/model/filters.h"
 
 #define FILTER_BIT(key) (1U << (key))
 

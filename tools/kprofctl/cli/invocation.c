@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/suggest.h"
-#include "proto/text.h"
+#include "proto/util/suggest.h"
+#include "proto/util/text.h"
 #include "tools/kprofctl/cli/report.h"
 
 #define FLAG_NAME_BYTES 64

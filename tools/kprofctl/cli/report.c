@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 static struct buffer *diverted;
 
@@ -28,7 +28,7 @@ void report_note(const char *format, ...)
 	buffer_append(&line, "", 1);
 	const char *text = line.failed ? "out of memory" : (char *)line.data;
 	if (diverted)
-		spell_format(diverted, "%s%s", diverted->length ? "; " : "", text);
+		text_append_format(diverted, "%s%s", diverted->length ? "; " : "", text);
 	else
 		fprintf(stderr, "kprofctl: %s\n", text);
 	buffer_release(&line);

@@ -5,9 +5,9 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
-#include "proto/limits.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
+#include "proto/wire/limits.h"
 
 /* A longer name stands before one that it starts with. */
 static const struct {

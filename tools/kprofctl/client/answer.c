@@ -1,8 +1,8 @@
-#include "tools/kprofctl/session/answer.h"
+#include "tools/kprofctl/client/answer.h"
 
 #include <stdlib.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
 
 static int keep_reply(void *context, Kprof__Reply **reply)

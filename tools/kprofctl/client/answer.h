@@ -1,7 +1,7 @@
 /* A whole answer, for commands that need all of it before they can show any. */
 #pragma once
 
-#include "tools/kprofctl/session/session.h"
+#include "tools/kprofctl/client/session.h"
 
 /* Owns its replies. All zeros is an empty one. */
 struct answer {

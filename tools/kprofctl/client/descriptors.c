@@ -1,4 +1,4 @@
-#include "tools/kprofctl/session/descriptors.h"
+#include "tools/kprofctl/client/descriptors.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

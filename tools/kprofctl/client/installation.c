@@ -1,4 +1,4 @@
-#include "tools/kprofctl/session/installation.h"
+#include "tools/kprofctl/client/installation.h"
 
 #include <errno.h>
 #include <stdio.h>

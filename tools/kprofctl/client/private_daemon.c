@@ -1,4 +1,4 @@
-#include "tools/kprofctl/session/private_daemon.h"
+#include "tools/kprofctl/client/private_daemon.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/session/descriptors.h"
-#include "tools/kprofctl/session/installation.h"
+#include "tools/kprofctl/client/descriptors.h"
+#include "tools/kprofctl/client/installation.h"
 
 #define READY "ready\n"
 

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/session/session.h"
+#include "tools/kprofctl/client/session.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -9,11 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/frame.h"
-#include "proto/limits.h"
-#include "proto/sockets.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/limits.h"
+#include "proto/wire/sockets.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/session/private_daemon.h"
+#include "tools/kprofctl/client/private_daemon.h"
 
 const char *session_advice(int rc)
 {

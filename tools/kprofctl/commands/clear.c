@@ -1,9 +1,9 @@
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/client/answer.h"
 #include "tools/kprofctl/commands/list.h"
 #include "tools/kprofctl/output/output.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/session/answer.h"
 
 enum {
 	FLAG_ALL

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
+#include "tools/kprofctl/analysis/diff/diff_rows.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/diff/diff_rows.h"
 
 #define TERMINAL_ROWS 20
 #define USUAL_THRESHOLD_PERCENT 5

@@ -3,14 +3,14 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/client/session.h"
 #include "tools/kprofctl/commands/list.h"
 #include "tools/kprofctl/export/timeline.h"
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/output.h"
-#include "tools/kprofctl/rows/no_match.h"
-#include "tools/kprofctl/session/session.h"
+#include "tools/kprofctl/views/no_match.h"
 
 #define ALL_KINDS ((1U << KIND_COUNT) - 1)
 #define LAUNCHES (1U << KPROF__KIND__KIND_LAUNCH)

@@ -1,13 +1,13 @@
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/cli/times.h"
+#include "tools/kprofctl/client/answer.h"
 #include "tools/kprofctl/commands/list.h"
 #include "tools/kprofctl/output/output.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/session/answer.h"
 
 enum {
 	FLAG_KEEP_MINUTES,

@@ -1,6 +1,6 @@
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/rows/orders.h"
+#include "tools/kprofctl/views/orders.h"
 
 enum {
 	FLAG_FORCE

@@ -7,17 +7,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/client/session.h"
 #include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/import/bounded_text.h"
+#include "tools/kprofctl/import/formats/trace_file.h"
+#include "tools/kprofctl/import/io/bounded_text.h"
 #include "tools/kprofctl/import/job_name.h"
 #include "tools/kprofctl/import/progress.h"
 #include "tools/kprofctl/import/summary.h"
-#include "tools/kprofctl/import/trace_file.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/session/session.h"
 
 /* A folder of logs must not crowd out the warnings about its traces. */
 #define SKIPS_NAMED 5
@@ -140,10 +140,10 @@ static void spell_shell_word(struct buffer *out, const char *path, size_t length
 	bool plain = true;
 	for (size_t i = 0; i < length; i++)
 		plain &= isalnum((uint8_t)path[i]) || strchr("+,-./:=@_", path[i]);
-	spell_text(out, plain ? " " : " '");
+	text_append(out, plain ? " " : " '");
 	for (size_t i = 0; i < length; i++)
-		spell_text(out, path[i] == '\'' ? "'\\''" : (char[]){path[i], 0});
-	spell_format(out, "%s%s", ending, plain ? "" : "'");
+		text_append(out, path[i] == '\'' ? "'\\''" : (char[]){path[i], 0});
+	text_append_format(out, "%s%s", ending, plain ? "" : "'");
 }
 
 static void advise_nsys_export(struct import *import)
@@ -153,12 +153,12 @@ static void advise_nsys_export(struct import *import)
 	size_t stem = dot && !strchr(dot, '/') && strcmp(dot, ".sqlite") != 0 ? (size_t)(dot - path)
 									      : strlen(path);
 	struct buffer advice = {0};
-	spell_text(&advice, "; import the result of: nsys export --type sqlite -o");
+	text_append(&advice, "; import the result of: nsys export --type sqlite -o");
 	spell_shell_word(&advice, path, stem, ".sqlite");
 	spell_shell_word(&advice, path, strlen(path), "");
 	char *text = import->problem.text;
 	snprintf(text + strlen(text), sizeof(import->problem.text) - strlen(text), "%s",
-		 spell_finish(&advice));
+		 text_finish(&advice));
 	buffer_release(&advice);
 }
 

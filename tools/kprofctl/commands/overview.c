@@ -1,13 +1,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/commands/list.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/busy.h"
-#include "tools/kprofctl/rows/no_match.h"
-#include "tools/kprofctl/rows/view.h"
+#include "tools/kprofctl/views/busy.h"
+#include "tools/kprofctl/views/no_match.h"
+#include "tools/kprofctl/views/view.h"
 
 enum {
 	FLAG_BY,

@@ -1,8 +1,8 @@
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/cli/times.h"
 #include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/rows/orders.h"
+#include "tools/kprofctl/views/orders.h"
 
 enum {
 	FLAG_FOR

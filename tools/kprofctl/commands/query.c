@@ -1,6 +1,6 @@
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/rows/question.h"
+#include "tools/kprofctl/views/question.h"
 
 static const struct flag flags[] = {
 	[QUESTION_BY] =

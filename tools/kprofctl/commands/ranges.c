@@ -1,7 +1,7 @@
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/rows/question.h"
+#include "tools/kprofctl/views/question.h"
 
 static const struct flag flags[] = {
 	[QUESTION_BY] = {"by", "KEY,...", "also split by job, rank, host, pid, minute or hour"},

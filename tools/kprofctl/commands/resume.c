@@ -1,5 +1,5 @@
 #include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/rows/orders.h"
+#include "tools/kprofctl/views/orders.h"
 
 static int run(const struct invocation *invocation)
 {

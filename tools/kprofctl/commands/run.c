@@ -4,8 +4,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/commands/list.h"
 #include "tools/kprofctl/run/program.h"

@@ -1,12 +1,12 @@
 #include <unistd.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/source_warnings.h"
-#include "tools/kprofctl/rows/view.h"
+#include "tools/kprofctl/views/source_warnings.h"
+#include "tools/kprofctl/views/view.h"
 
 #define TERMINAL_ENDED_ROWS 20
 
@@ -73,8 +73,8 @@ static void set_versions(struct row *row, const Kprof__Versions *versions,
 	size_t count = source_warnings_list(versions, warnings);
 	for (size_t i = 0; i < count; i++) {
 		source_warning_spell(&texts->buffers[i], &warnings[i]);
-		spell_format(&texts->buffers[i], "; %s", warnings[i].advice);
-		texts->warnings[i] = spell_finish(&texts->buffers[i]);
+		text_append_format(&texts->buffers[i], "; %s", warnings[i].advice);
+		texts->warnings[i] = text_finish(&texts->buffers[i]);
 	}
 	row->cells[FIELD_WARNINGS] = cell_list(texts->warnings, count);
 	if (!versions)
@@ -125,7 +125,7 @@ static void remark_on_sources(struct output *output, const struct sources *sourc
 		buffer_clear(&text);
 		source_spell_trouble(&text, sources->items[i]);
 		if (text.length)
-			output_remark(output, "%s.", spell_finish(&text));
+			output_remark(output, "%s.", text_finish(&text));
 	}
 	buffer_release(&text);
 	source_warnings_summarise(sources, output->rows, remark_on_warning, output);

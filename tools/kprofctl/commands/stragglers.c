@@ -2,15 +2,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
+#include "tools/kprofctl/analysis/stragglers/suspects.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/commands/list.h"
 #include "tools/kprofctl/output/coverage.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/no_match.h"
-#include "tools/kprofctl/rows/view.h"
-#include "tools/kprofctl/stragglers/suspects.h"
+#include "tools/kprofctl/views/no_match.h"
+#include "tools/kprofctl/views/view.h"
 
 #define TERMINAL_ROWS 20
 #define USUAL_THRESHOLD_PERCENT 5
@@ -108,22 +108,22 @@ static double percent_more(double ratio)
 
 static void spell_cause(struct buffer *out, const struct suspect *suspect, enum cause cause)
 {
-	spell_format(out, "%s%s: ", out->length ? "; " : "", cause_titles[cause]);
+	text_append_format(out, "%s%s: ", out->length ? "; " : "", cause_titles[cause]);
 	if (cause == CAUSE_GPU)
-		spell_format(out, "its kernels take %.0f%% longer",
-			     percent_more(suspect->kernel_ratio));
+		text_append_format(out, "its kernels take %.0f%% longer",
+				   percent_more(suspect->kernel_ratio));
 	else if (cause == CAUSE_KERNEL && isfinite(suspect->worst_ratio))
-		spell_format(out, "%s takes %.0f%% longer", suspect->worst_kernel->short_name,
-			     percent_more(suspect->worst_ratio));
+		text_append_format(out, "%s takes %.0f%% longer", suspect->worst_kernel->short_name,
+				   percent_more(suspect->worst_ratio));
 	else if (cause == CAUSE_KERNEL)
-		spell_format(out, "%s takes longer", suspect->worst_kernel->short_name);
+		text_append_format(out, "%s takes longer", suspect->worst_kernel->short_name);
 	else if (cause == CAUSE_HOST && isfinite(suspect->gap_ratio))
-		spell_format(out, "the gaps between its launches are %.0f%% longer",
-			     percent_more(suspect->gap_ratio));
+		text_append_format(out, "the gaps between its launches are %.0f%% longer",
+				   percent_more(suspect->gap_ratio));
 	else if (cause == CAUSE_HOST)
-		spell_text(out, "it alone has gaps between its launches");
+		text_append(out, "it alone has gaps between its launches");
 	else
-		spell_text(out, "the others wait for it, so it may have more to do");
+		text_append(out, "the others wait for it, so it may have more to do");
 }
 
 /* NULL if there is nothing to say. */
@@ -135,13 +135,13 @@ static const char *spell_reason(struct buffer *out, const struct inquiry *inquir
 		if (suspect->causes & 1U << cause)
 			spell_cause(out, suspect, cause);
 	if (suspect->causes && inquiry->by_gpu)
-		spell_format(out, ", in %s of %s", units_count(suspect->slow_jobs).text,
-			     units_counted(suspect->jobs, "job").text);
+		text_append_format(out, ", in %s of %s", units_count(suspect->slow_jobs).text,
+				   units_counted(suspect->jobs, "job").text);
 	if (suspect->causes && percent_more(suspect->wait_ratio) < -inquiry->threshold_percent)
-		spell_format(out, "; it waits %.0f%% less in collectives",
-			     -percent_more(suspect->wait_ratio));
+		text_append_format(out, "; it waits %.0f%% less in collectives",
+				   -percent_more(suspect->wait_ratio));
 	if (suspect->causes)
-		return spell_finish(out);
+		return text_finish(out);
 	if (isnan(suspect->slowdown))
 		return "it has no peer to be compared with";
 	if (percent_more(suspect->slowdown) <= inquiry->threshold_percent)
@@ -190,15 +190,15 @@ static const char *spell_who(struct buffer *out, const struct inquiry *inquiry,
 {
 	const Kprof__Group *group = suspect->group;
 	if (!inquiry->by_gpu)
-		spell_format(out, "Rank %u%s%s", group->rank, group->job ? " of job " : "",
-			     group->job ? group->job : "");
+		text_append_format(out, "Rank %u%s%s", group->rank, group->job ? " of job " : "",
+				   group->job ? group->job : "");
 	else if (group->gpu->uuid)
-		spell_text(out, group->gpu->uuid);
+		text_append(out, group->gpu->uuid);
 	else
-		spell_format(out, "GPU %u", group->gpu->index);
+		text_append_format(out, "GPU %u", group->gpu->index);
 	if (group->host)
-		spell_format(out, " on %s", group->host);
-	return spell_finish(out);
+		text_append_format(out, " on %s", group->host);
+	return text_finish(out);
 }
 
 static void explain(struct output *output, const struct inquiry *inquiry,

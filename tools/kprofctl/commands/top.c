@@ -4,16 +4,16 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/cli/times.h"
 #include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/no_match.h"
 #include "tools/kprofctl/top/controls.h"
 #include "tools/kprofctl/top/screen.h"
+#include "tools/kprofctl/views/no_match.h"
 
 #define USUAL_WINDOW_NS (10 * SECOND_NS)
 #define SHORTEST_NS (100 * MILLISECOND_NS)
@@ -146,7 +146,7 @@ static void ask_quietly(struct top *top)
 	report_divert(&notes);
 	int status = ask(top);
 	report_divert(NULL);
-	spell_text(&top->trouble, spell_finish(&notes));
+	text_append(&top->trouble, text_finish(&notes));
 	buffer_release(&notes);
 	uint64_t now_ns = clock_steady_ns();
 	if (status != STATUS_INTERRUPTED)
@@ -181,18 +181,18 @@ static void draw(struct top *top)
 	if (top->groups.count > 0)
 		question_show(&question, &top->groups, FORMAT_TABLE, stream, screen_width());
 	else
-		write_absence(top, stream, spell_finish(&top->trouble));
+		write_absence(top, stream, text_finish(&top->trouble));
 	fclose(stream);
 
 	struct buffer title = {0};
 	struct buffer keys = {0};
-	spell_format(&title, "kprof %s | ",
-		     top->groups.answer.coverage ? units_local(top->asked_ns, "%T", 0).text
-						 : "--:--:--");
+	text_append_format(&title, "kprof %s | ",
+			   top->groups.answer.coverage ? units_local(top->asked_ns, "%T", 0).text
+						       : "--:--:--");
 	controls_spell_title(&title, &top->controls);
 	controls_spell_keys(&keys, &top->controls);
-	screen_draw(spell_finish(&title), answer ? answer : "", top->groups.count > 0,
-		    spell_finish(&keys));
+	screen_draw(text_finish(&title), answer ? answer : "", top->groups.count > 0,
+		    text_finish(&keys));
 	buffer_release(&title);
 	buffer_release(&keys);
 	free(answer);

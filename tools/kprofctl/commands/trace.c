@@ -1,11 +1,11 @@
-#include "proto/array.h"
-#include "proto/stats.h"
+#include "proto/model/stats.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/client/session.h"
 #include "tools/kprofctl/commands/list.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/no_match.h"
-#include "tools/kprofctl/rows/view.h"
-#include "tools/kprofctl/session/session.h"
+#include "tools/kprofctl/views/no_match.h"
+#include "tools/kprofctl/views/view.h"
 
 enum {
 	FLAG_LIMIT

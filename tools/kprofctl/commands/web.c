@@ -1,5 +1,5 @@
 #include "tools/kprofctl/web/web.h"
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/invocation.h"
 #include "tools/kprofctl/commands/list.h"
 

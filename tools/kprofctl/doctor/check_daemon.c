@@ -4,13 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/array.h"
-#include "proto/sockets.h"
+#include "proto/util/array.h"
+#include "proto/wire/sockets.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/doctor/findings.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/source_warnings.h"
+#include "tools/kprofctl/views/source_warnings.h"
 
 #define ANSWER_TIMEOUT_MS 5000
 #define MOST_SOURCES_NAMED 8
@@ -93,7 +93,7 @@ static void check_sources(struct findings *findings, const struct sources *sourc
 		findings_add(findings, VERDICT_WARNING, "sources",
 			     paused ? "'kprofctl resume' ends the pause"
 				    : "if it should be traced, remove the cause and start it again",
-			     "%s", spell_finish(&text));
+			     "%s", text_finish(&text));
 	}
 	buffer_release(&text);
 	source_warnings_summarise(sources, sources->connected_count, add_warning, findings);

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/cupti_releases.h"
+#include "proto/cupti/releases.h"
 #include "tools/kprofctl/doctor/findings.h"
 #include "tools/kprofctl/doctor/gpu_probe.h"
 #include "tools/kprofctl/output/units.h"

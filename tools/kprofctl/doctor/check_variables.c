@@ -3,14 +3,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/array.h"
-#include "proto/limits.h"
-#include "proto/suggest.h"
-#include "proto/text.h"
-#include "proto/tuning.h"
+#include "proto/cupti/tuning.h"
+#include "proto/util/array.h"
+#include "proto/util/suggest.h"
+#include "proto/util/text.h"
+#include "proto/wire/limits.h"
+#include "tools/kprofctl/client/installation.h"
 #include "tools/kprofctl/doctor/findings.h"
 #include "tools/kprofctl/run/variables.h"
-#include "tools/kprofctl/session/installation.h"
 
 #define PREFIX "KPROF_"
 

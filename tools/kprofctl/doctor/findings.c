@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/units.h"
 

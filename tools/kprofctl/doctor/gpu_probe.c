@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/cupti_search.h"
+#include "proto/cupti/search.h"
 #include "tools/kprofctl/run/variables.h"
 
 #define TIMEOUT_MS 30000

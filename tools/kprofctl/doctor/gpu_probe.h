@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/python_folders.h"
+#include "proto/cupti/python_folders.h"
 
 struct probed_library {
 	bool loaded;

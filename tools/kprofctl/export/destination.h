@@ -3,7 +3,7 @@
 
 #include <zlib.h>
 
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 /* All zeros is a closed one. */
 struct destination {

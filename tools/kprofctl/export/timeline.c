@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/import/kineto_keys.h"
+#include "tools/kprofctl/import/formats/kineto_keys.h"
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 #define WRITE_BYTES (64U << 10)
 #define PROCESS_NOT_ASKED VALUE_UNKNOWN
@@ -36,12 +36,12 @@ void timeline_begin(struct timeline *timeline, uint64_t first_ns)
 	/* From midnight, a double holds a time to the nanosecond, and files of one day line up. */
 	timeline->base_ns = first_ns - first_ns % (24 * HOUR_NS);
 	/* This first event lets every other begin with a comma. */
-	spell_format(&timeline->text,
-		     "{\n\"schemaVersion\": 1,\n\"displayTimeUnit\": \"ms\",\n"
-		     "\"baseTimeNanoseconds\": %" PRIu64 ",\n\"traceEvents\": [\n"
-		     "{\"ph\":\"M\",\"name\":\"kprof_version\",\"pid\":0,\"tid\":0,"
-		     "\"args\":{\"name\":\"" KPROF_VERSION_TEXT "\"}}",
-		     timeline->base_ns);
+	text_append_format(&timeline->text,
+			   "{\n\"schemaVersion\": 1,\n\"displayTimeUnit\": \"ms\",\n"
+			   "\"baseTimeNanoseconds\": %" PRIu64 ",\n\"traceEvents\": [\n"
+			   "{\"ph\":\"M\",\"name\":\"kprof_version\",\"pid\":0,\"tid\":0,"
+			   "\"args\":{\"name\":\"" KPROF_VERSION_TEXT "\"}}",
+			   timeline->base_ns);
 }
 
 /*
@@ -59,11 +59,11 @@ static bool spell_name(struct buffer *out, const char *name)
 	struct buffer spaced = {0};
 	for (; found; found = strstr(name, word)) {
 		buffer_append(&spaced, name, (size_t)(found - name));
-		spell_text(&spaced, "Profiler Step");
+		text_append(&spaced, "Profiler Step");
 		name = found + strlen(word);
 	}
-	spell_text(&spaced, name);
-	escape_json(out, spell_finish(&spaced));
+	text_append(&spaced, name);
+	escape_json(out, text_finish(&spaced));
 	out->failed |= spaced.failed;
 	buffer_release(&spaced);
 	return true;
@@ -83,18 +83,18 @@ static const char *category_of(const Kprof__Kernel *kernel, int kind)
 static void spell_opening(struct buffer *out, const Kprof__Kernel *kernel, int kind)
 {
 	const char *category = category_of(kernel, kind);
-	spell_format(out, ",\n{\"ph\":\"X\",\"cat\":\"%s\",\"name\":", category);
+	text_append_format(out, ",\n{\"ph\":\"X\",\"cat\":\"%s\",\"name\":", category);
 	bool respelled = spell_name(out, kernel->name);
-	spell_text(out, ",\"args\":{");
+	text_append(out, ",\"args\":{");
 	if (respelled) {
-		spell_text(out, "\"" KINETO_NAME "\":");
+		text_append(out, "\"" KINETO_NAME "\":");
 		escape_json(out, kernel->name);
-		spell_text(out, ",");
+		text_append(out, ",");
 	}
 	if (kernel->category && strcmp(kernel->category, category) != 0) {
-		spell_text(out, "\"" KINETO_CATEGORY "\":");
+		text_append(out, "\"" KINETO_CATEGORY "\":");
 		escape_json(out, kernel->category);
-		spell_text(out, ",");
+		text_append(out, ",");
 	}
 }
 
@@ -124,8 +124,8 @@ static int prepare_reply(struct timeline *timeline, const Kprof__Records *record
 /* `before` is all that stands before the value. */
 static void put_number(struct buffer *out, const char *before, uint64_t number)
 {
-	spell_text(out, before);
-	spell_number(out, number);
+	text_append(out, before);
+	text_append_number(out, number);
 }
 
 #define PUT_IF_KNOWN(out, key, message, field)                              \
@@ -147,7 +147,7 @@ static void put_dimensions(struct buffer *out, const char *before, const uint32_
 {
 	for (size_t i = 0; i < count; i++)
 		put_number(out, i ? "," : before, values[i]);
-	spell_text(out, count ? "]" : "");
+	text_append(out, count ? "]" : "");
 }
 
 static void put_shape(struct buffer *out, const Kprof__Shape *shape)
@@ -163,14 +163,14 @@ static void put_metrics(struct buffer *out, const Kprof__Record *record)
 {
 	for (size_t i = 0; i < record->n_metrics; i++) {
 		const Kprof__Metric *metric = record->metrics[i];
-		spell_text(out, i ? "," : ",\"kprof metrics\":{");
+		text_append(out, i ? "," : ",\"kprof metrics\":{");
 		escape_json(out, metric->name);
 		if (isfinite(metric->value))
-			spell_format(out, ":%.17g", metric->value);
+			text_append_format(out, ":%.17g", metric->value);
 		else
-			spell_text(out, ":null");
+			text_append(out, ":null");
 	}
-	spell_text(out, record->n_metrics ? "}" : "");
+	text_append(out, record->n_metrics ? "}" : "");
 }
 
 static void put_args(struct buffer *out, const Kprof__Record *record, const Kprof__Device *device,
@@ -187,7 +187,7 @@ static void put_args(struct buffer *out, const Kprof__Record *record, const Kpro
 	if (record->shape)
 		put_shape(out, record->shape);
 	put_metrics(out, record);
-	spell_text(out, "}");
+	text_append(out, "}");
 }
 
 /* What an event and its arrow share. */
@@ -209,11 +209,11 @@ static void put_position(struct buffer *out, struct position position)
 static void put_arrow(struct buffer *out, bool starts, uint32_t process, uint64_t correlation,
 		      struct position position)
 {
-	spell_text(out, starts ? ",\n{\"ph\":\"s\"" : ",\n{\"ph\":\"f\",\"bp\":\"e\"");
+	text_append(out, starts ? ",\n{\"ph\":\"s\"" : ",\n{\"ph\":\"f\",\"bp\":\"e\"");
 	put_number(out, ",\"cat\":\"ac2g\",\"name\":\"ac2g\",\"id\":",
 		   (uint64_t)process << 30 | (correlation & ((1U << 30) - 1)));
 	put_position(out, position);
-	spell_text(out, "}");
+	text_append(out, "}");
 }
 
 static int add_event(struct timeline *timeline, const Kprof__Records *records,
@@ -238,7 +238,7 @@ static int add_event(struct timeline *timeline, const Kprof__Records *records,
 	put_args(out, record, device, process);
 	put_position(out, position);
 	put_microseconds(out, ",\"dur\":", record->duration_ns);
-	spell_text(out, "}");
+	text_append(out, "}");
 	if (timeline->has_launches && family != FAMILY_RANGE && record->has_correlation)
 		put_arrow(out, family == FAMILY_LAUNCH, process, record->correlation, position);
 	timeline->records[name->kind]++;
@@ -280,11 +280,11 @@ int timeline_add(struct timeline *timeline, const Kprof__Records *records)
 int timeline_end(struct timeline *timeline, const Kprof__Coverage *coverage)
 {
 	struct buffer *out = &timeline->text;
-	spell_text(out, "\n]");
+	text_append(out, "\n]");
 	tracks_describe(&timeline->tracks, out);
-	spell_text(out, ",\n\"kprofCoverage\": ");
+	text_append(out, ",\n\"kprofCoverage\": ");
 	coverage_append_json(out, coverage);
-	spell_text(out, "\n}\n");
+	text_append(out, "\n}\n");
 	return destination_write(timeline->destination, out);
 }
 

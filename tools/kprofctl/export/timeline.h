@@ -1,7 +1,7 @@
 /* Writes records as a trace in the dialect of PyTorch's profiler. Every function reports. */
 #pragma once
 
-#include "proto/records.h"
+#include "proto/model/records.h"
 #include "tools/kprofctl/export/destination.h"
 #include "tools/kprofctl/export/tracks.h"
 

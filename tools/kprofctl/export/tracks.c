@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/hash.h"
-#include "proto/records.h"
-#include "tools/kprofctl/import/kineto_keys.h"
+#include "proto/model/records.h"
+#include "proto/util/hash.h"
+#include "tools/kprofctl/import/formats/kineto_keys.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 /* Linux has no pid or tid from here on. */
 #define FIRST_MADE_UP (UINT32_C(1) << 22)
@@ -78,31 +78,31 @@ static uint32_t claim_pid(struct tracks *tracks, uint64_t wanted)
 static int name_track(struct tracks *tracks, const char *what, struct track_place place,
 		      struct buffer *events)
 {
-	spell_format(events,
-		     ",\n{\"ph\":\"M\",\"name\":\"%s_name\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32
-		     ",\"args\":{\"name\":",
-		     what, place.pid, place.tid);
-	escape_json(events, spell_finish(&tracks->scratch));
-	spell_text(events, "}}");
+	text_append_format(events,
+			   ",\n{\"ph\":\"M\",\"name\":\"%s_name\",\"pid\":%" PRIu32
+			   ",\"tid\":%" PRIu32 ",\"args\":{\"name\":",
+			   what, place.pid, place.tid);
+	escape_json(events, text_finish(&tracks->scratch));
+	text_append(events, "}}");
 	return tracks->scratch.failed ? -ENOMEM : 0;
 }
 
 static void spell_source(struct buffer *out, const Kprof__Source *source)
 {
-	spell_text(out, source->job ?: source->program ?: "process");
+	text_append(out, source->job ?: source->program ?: "process");
 	if (source->has_rank)
-		spell_format(out, " rank %" PRIu32, source->rank);
+		text_append_format(out, " rank %" PRIu32, source->rank);
 	if (source->has_pid)
-		spell_format(out, " pid %" PRIu32, source->pid);
+		text_append_format(out, " pid %" PRIu32, source->pid);
 	if (source->host)
-		spell_format(out, " on %s", source->host);
+		text_append_format(out, " on %s", source->host);
 }
 
 static void put_text(struct buffer *out, const char *key, const char *text)
 {
 	if (!text)
 		return;
-	spell_format(out, ",\"%s\":", key);
+	text_append_format(out, ",\"%s\":", key);
 	escape_json(out, text);
 }
 
@@ -111,13 +111,13 @@ static const char *spell_process(struct buffer *out, const Kprof__Source *source
 {
 	buffer_clear(out);
 	if (source->has_pid)
-		spell_format(out, ",\"pid\":%" PRIu32, source->pid);
+		text_append_format(out, ",\"pid\":%" PRIu32, source->pid);
 	if (source->has_rank)
-		spell_format(out, ",\"rank\":%" PRIu32, source->rank);
+		text_append_format(out, ",\"rank\":%" PRIu32, source->rank);
 	put_text(out, "host", source->host);
 	put_text(out, "job", source->job);
 	put_text(out, "program", source->program);
-	return spell_finish(out);
+	return text_finish(out);
 }
 
 static int add_process(struct tracks *tracks, const Kprof__Source *source, struct buffer *events,
@@ -172,8 +172,8 @@ static void spell_limits(struct buffer *out, const Kprof__DeviceLimits *limits)
 		const char *base = (const char *)limits;
 		if (key < keys + count &&
 		    *(const protobuf_c_boolean *)(base + field->quantifier_offset))
-			spell_format(out, ",\"%s\":%" PRIu32, key->spelling.text,
-				     *(const uint32_t *)(base + field->offset));
+			text_append_format(out, ",\"%s\":%" PRIu32, key->spelling.text,
+					   *(const uint32_t *)(base + field->offset));
 	}
 }
 
@@ -184,7 +184,7 @@ static int note_device(struct tracks *tracks, const Kprof__Device *device)
 	put_text(scratch, "name", device->name);
 	if (device->limits)
 		spell_limits(scratch, device->limits);
-	const char *members = spell_finish(scratch);
+	const char *members = text_finish(scratch);
 
 	struct track_device *noted;
 	HASH_FIND(hh, tracks->devices, &device->index, sizeof(device->index), noted);
@@ -215,12 +215,12 @@ static int begin_gpu(struct tracks *tracks, struct track *gpu, const Kprof__Sour
 	struct buffer *name = &tracks->scratch;
 	buffer_clear(name);
 	if (numbered)
-		spell_format(name, "GPU %" PRIu32, device->index);
+		text_append_format(name, "GPU %" PRIu32, device->index);
 	else
-		spell_text(name, device && device->uuid ? device->uuid : "Kernels");
+		text_append(name, device && device->uuid ? device->uuid : "Kernels");
 	if (device && device->name)
-		spell_format(name, " (%s)", device->name);
-	spell_text(name, " of ");
+		text_append_format(name, " (%s)", device->name);
+	text_append(name, " of ");
 	spell_source(name, source);
 	return name_track(tracks, "process", (struct track_place){gpu->ids[0], 0}, events);
 }
@@ -235,10 +235,10 @@ static int begin_row(struct tracks *tracks, struct track *stream, struct buffer 
 	struct buffer *name = &tracks->scratch;
 	buffer_clear(name);
 	if (number == VALUE_UNKNOWN)
-		spell_text(name, "no stream");
+		text_append(name, "no stream");
 	else
-		spell_format(name, "stream %" PRIu64, number);
-	spell_text(name, row ? ", overlapping" : "");
+		text_append_format(name, "stream %" PRIu64, number);
+	text_append(name, row ? ", overlapping" : "");
 	return name_track(tracks, "thread", (struct track_place){stream->key.pid, stream->ids[row]},
 			  events);
 }
@@ -280,7 +280,7 @@ static void describe_file(const struct track_process *first, struct buffer *out)
 	}
 	/* HolisticTraceAnalysis looks for exactly this spelling. */
 	if (rank != VALUE_UNKNOWN)
-		spell_format(out, ",\n\"distributedInfo\": {\"rank\": %" PRIu64 "}", rank);
+		text_append_format(out, ",\n\"distributedInfo\": {\"rank\": %" PRIu64 "}", rank);
 	put_text(out, "host_name", host);
 }
 
@@ -290,21 +290,21 @@ void tracks_describe(const struct tracks *tracks, struct buffer *out)
 		describe_file(tracks->processes, out);
 
 	const char *separator = "";
-	spell_text(out, ",\n\"deviceProperties\": [");
+	text_append(out, ",\n\"deviceProperties\": [");
 	for (const struct track_device *device = tracks->devices; device;
 	     device = device->hh.next) {
 		if (device->ambiguous)
 			continue;
-		spell_format(out, "%s\n{\"id\":%" PRIu32 "%s}", separator, device->index,
-			     device->members);
+		text_append_format(out, "%s\n{\"id\":%" PRIu32 "%s}", separator, device->index,
+				   device->members);
 		separator = ",";
 	}
-	spell_text(out, "],\n\"" KINETO_PROCESSES "\": [");
+	text_append(out, "],\n\"" KINETO_PROCESSES "\": [");
 	for (const struct track_process *process = tracks->processes; process;
 	     process = process->hh.next)
-		spell_format(out, "\n{\"id\":%" PRIu32 "%s}%s", process->id, process->members,
-			     process->hh.next ? "," : "");
-	spell_text(out, "]");
+		text_append_format(out, "\n{\"id\":%" PRIu32 "%s}%s", process->id, process->members,
+				   process->hh.next ? "," : "");
+	text_append(out, "]");
 }
 
 static void free_process(struct track_process *process)

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
 #include "proto/control.pb-c.h"
+#include "proto/util/buffer.h"
 
 /* All zeros is an empty one. It grows with processes, GPUs and streams, and not with records. */
 struct tracks {

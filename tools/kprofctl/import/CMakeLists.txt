@@ -4,27 +4,27 @@ pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 
 # From a file to a daemon. Nothing in it knows of the command line.
 add_library(kprof_import STATIC
-  bounded_text.c
-  decimal.c
-  input.c
+  io/bounded_text.c
+  json/decimal.c
+  io/input.c
   job_name.c
-  json_repair.c
-  json_stream.c
-  kineto.c
-  kineto_event.c
-  kineto_keys.c
+  json/json_repair.c
+  json/json_stream.c
+  formats/kineto.c
+  formats/kineto_event.c
+  formats/kineto_keys.c
   label_cache.c
-  launch_join.c
-  nesting.c
-  nsys.c
-  pool.c
-  problem.c
-  scratch.c
-  sorter.c
-  spool.c
-  sqlite_input.c
-  text_input.c
-  trace_file.c
+  formats/launch_join.c
+  spool/nesting.c
+  formats/nsys.c
+  spool/pool.c
+  io/problem.c
+  io/scratch.c
+  spool/sorter.c
+  spool/spool.c
+  io/sqlite_input.c
+  io/text_input.c
+  formats/trace_file.c
   upload.c)
 target_link_libraries(kprof_import
   PUBLIC kprof_sender PkgConfig::ZLIB PRIVATE PkgConfig::SQLITE PkgConfig::YAJL)

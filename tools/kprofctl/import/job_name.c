@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "proto/array.h"
-#include "tools/kprofctl/import/bounded_text.h"
+#include "proto/util/array.h"
+#include "tools/kprofctl/import/io/bounded_text.h"
 
 /* How a shell passes a pipe. The number after /dev/fd/ would make a poor name. */
 static bool is_stream(const char *path)

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 /* The last part of the path: the name of a source's program. */
 int job_name_of_file(const char *path, char name[LIMIT_TEXT_BYTES + 1]);

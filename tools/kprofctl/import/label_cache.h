@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client-lib/sender/dictionary.h"
-#include "tools/kprofctl/import/spool.h"
+#include "tools/kprofctl/import/spool/spool.h"
 
 struct label_cache;
 

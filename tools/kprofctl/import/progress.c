@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tools/kprofctl/output/escape.h"
 
 #define DRAW_INTERVAL_NS (100 * MILLISECOND_NS)

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/fields.h"
+#include "tools/kprofctl/views/fields.h"
 
 #define COUNT_COLUMN(key_, heading_, dispensable_)                                \
 	{                                                                         \

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "client-lib/sender/sender.h"
-#include "proto/hash.h"
+#include "proto/util/hash.h"
 #include "tools/kprofctl/import/label_cache.h"
 
 #define QUEUED_BYTES (2U << 20)

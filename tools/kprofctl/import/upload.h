@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "tools/kprofctl/import/spool.h"
+#include "tools/kprofctl/import/spool/spool.h"
 
 /* Takes a count, and the ending that makes the noun plural. */
 #define UPLOAD_OPAQUE_GRAPHS                                                                     \

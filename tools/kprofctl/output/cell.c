@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
@@ -13,33 +13,33 @@ static void spell_real(struct buffer *out, double real)
 {
 	/* With a point, so that a reader that tells integers from reals always gets a real. */
 	if (real == floor(real) && fabs(real) < 1e18)
-		spell_format(out, "%.1f", real);
+		text_append_format(out, "%.1f", real);
 	else
-		spell_format(out, "%.15g", real);
+		text_append_format(out, "%.15g", real);
 }
 
 static void spell_item(struct buffer *out, enum cell_type type, const void *items, size_t index)
 {
 	if (type == CELL_DIMENSIONS) {
-		spell_number(out, ((const uint32_t *)items)[index]);
+		text_append_number(out, ((const uint32_t *)items)[index]);
 	} else if (type == CELL_TEXTS) {
-		spell_text(out, ((char *const *)items)[index]);
+		text_append(out, ((char *const *)items)[index]);
 	} else if (type == CELL_LABELS) {
 		const Kprof__Label *label = ((Kprof__Label *const *)items)[index];
-		spell_format(out, "%s=%s", label->key, label->value);
+		text_append_format(out, "%s=%s", label->key, label->value);
 	} else if (type == CELL_METRICS) {
 		const Kprof__Metric *metric = ((Kprof__Metric *const *)items)[index];
-		spell_format(out, "%s=%.15g", metric->name, metric->value);
+		text_append_format(out, "%s=%.15g", metric->name, metric->value);
 	} else if (type == CELL_BINS) {
 		const struct bin *bin = (const struct bin *)items + index;
-		spell_format(out, "%" PRIu64 "-%" PRIu64 "=%" PRIu64, bin->from_ns, bin->to_ns,
-			     bin->count);
+		text_append_format(out, "%" PRIu64 "-%" PRIu64 "=%" PRIu64, bin->from_ns,
+				   bin->to_ns, bin->count);
 	} else {
 		const Kprof__Device *device = ((Kprof__Device *const *)items)[index];
 		if (device->has_index)
-			spell_number(out, device->index);
+			text_append_number(out, device->index);
 		else
-			spell_text(out, device->uuid ? device->uuid : "?");
+			text_append(out, device->uuid ? device->uuid : "?");
 	}
 }
 
@@ -47,7 +47,7 @@ static void spell_list(struct buffer *out, enum cell_type type, const void *item
 {
 	for (size_t i = 0; i < count; i++) {
 		if (i > 0)
-			spell_text(out, type == CELL_DIMENSIONS ? "x" : ",");
+			text_append(out, type == CELL_DIMENSIONS ? "x" : ",");
 		spell_item(out, type, items, i);
 	}
 }
@@ -57,25 +57,25 @@ void cell_spell_exact(struct buffer *out, enum cell_type type, const struct cell
 	switch (type) {
 	case CELL_TEXT:
 	case CELL_JSON:
-		spell_text(out, cell->text);
+		text_append(out, cell->text);
 		break;
 	case CELL_KERNEL_ID:
-		spell_format(out, "%016" PRIx64, cell->number);
+		text_append_format(out, "%016" PRIx64, cell->number);
 		break;
 	case CELL_NUMBER:
 	case CELL_COUNT:
 	case CELL_DURATION:
 	case CELL_BYTES:
-		spell_number(out, cell->number);
+		text_append_number(out, cell->number);
 		break;
 	case CELL_BOOLEAN:
-		spell_text(out, cell->number ? "true" : "false");
+		text_append(out, cell->number ? "true" : "false");
 		break;
 	case CELL_INSTANT:
 	case CELL_MINUTE:
 	case CELL_DATE:
 	case CELL_TIME_OF_DAY:
-		spell_text(out, units_rfc3339(cell->number).text);
+		text_append(out, units_rfc3339(cell->number).text);
 		break;
 	case CELL_PERCENT:
 	case CELL_SHARE:
@@ -87,7 +87,7 @@ void cell_spell_exact(struct buffer *out, enum cell_type type, const struct cell
 		break;
 	case CELL_CHANGE:
 		/* Adding zero turns -0 into 0. */
-		spell_format(out, "%.0f", round(cell->real) + 0.0);
+		text_append_format(out, "%.0f", round(cell->real) + 0.0);
 		break;
 	case CELL_DIMENSIONS:
 	case CELL_TEXTS:
@@ -114,50 +114,50 @@ void cell_spell_readable(struct buffer *out, enum cell_type type, const struct c
 {
 	switch (type) {
 	case CELL_COUNT:
-		spell_text(out, units_count(cell->number).text);
+		text_append(out, units_count(cell->number).text);
 		break;
 	case CELL_DURATION:
-		spell_text(out, units_duration(cell->number).text);
+		text_append(out, units_duration(cell->number).text);
 		break;
 	case CELL_BYTES:
-		spell_text(out, units_bytes(cell->number).text);
+		text_append(out, units_bytes(cell->number).text);
 		break;
 	case CELL_BOOLEAN:
-		spell_text(out, cell->number ? "yes" : "no");
+		text_append(out, cell->number ? "yes" : "no");
 		break;
 	case CELL_INSTANT:
-		spell_text(out, units_local(cell->number, "%F %T", 0).text);
+		text_append(out, units_local(cell->number, "%F %T", 0).text);
 		break;
 	case CELL_MINUTE:
-		spell_text(out, units_local(cell->number, "%F %R", 0).text);
+		text_append(out, units_local(cell->number, "%F %R", 0).text);
 		break;
 	case CELL_DATE:
-		spell_text(out, units_local(cell->number, "%F", 0).text);
+		text_append(out, units_local(cell->number, "%F", 0).text);
 		break;
 	case CELL_TIME_OF_DAY:
-		spell_text(out, units_local(cell->number, "%T", 6).text);
+		text_append(out, units_local(cell->number, "%T", 6).text);
 		break;
 	case CELL_PERCENT:
-		spell_format(out, "%.1f", cell->real);
+		text_append_format(out, "%.1f", cell->real);
 		break;
 	case CELL_SHARE:
-		spell_format(out, "%.0f%%", cell->real * 100);
+		text_append_format(out, "%.0f%%", cell->real * 100);
 		break;
 	case CELL_RATE:
-		spell_format(out, cell->real > 0 && cell->real < 10 ? "%.1f/s" : "%.0f/s",
-			     cell->real);
+		text_append_format(out, cell->real > 0 && cell->real < 10 ? "%.1f/s" : "%.0f/s",
+				   cell->real);
 		break;
 	case CELL_RATIO:
-		spell_format(out, cell->real < 99.995 ? "%.2fx" : "%.0fx", cell->real);
+		text_append_format(out, cell->real < 99.995 ? "%.2fx" : "%.0fx", cell->real);
 		break;
 	case CELL_AMOUNT:
-		spell_text(out, units_amount(cell->real).text);
+		text_append(out, units_amount(cell->real).text);
 		break;
 	case CELL_CHANGE:
-		spell_text(out, units_change(cell->real).text);
+		text_append(out, units_change(cell->real).text);
 		break;
 	case CELL_PERCENT_CHANGE:
-		spell_text(out, units_percent_change(cell->real).text);
+		text_append(out, units_percent_change(cell->real).text);
 		break;
 	case CELL_DIMENSIONS:
 		spell_list(out, type, cell->items, count_telling_dimensions(cell));

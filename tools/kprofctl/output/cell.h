@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "proto/buffer.h"
 #include "proto/control.pb-c.h"
+#include "proto/util/buffer.h"
 
 enum cell_type {
 	CELL_TEXT,

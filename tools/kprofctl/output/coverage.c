@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
-#include "proto/gap_reasons.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
+#include "proto/wire/gap_reasons.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/json.h"
 #include "tools/kprofctl/output/losses.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
 
 enum coverage_column {
@@ -66,13 +66,13 @@ static struct cell gaps_cell(struct buffer *text, const Kprof__Coverage *coverag
 {
 	if (!coverage->has_gaps_left_out)
 		return (struct cell){0};
-	spell_text(text, "[");
+	text_append(text, "[");
 	for (size_t i = 0; i < coverage->n_gaps; i++) {
-		spell_text(text, i ? ", " : "");
+		text_append(text, i ? ", " : "");
 		append_gap(text, coverage->gaps[i]);
 	}
-	spell_text(text, "]");
-	return cell_text(spell_finish(text));
+	text_append(text, "]");
+	return cell_text(text_finish(text));
 }
 
 void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
@@ -105,14 +105,14 @@ void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 static void spell_window(struct buffer *out, uint64_t from_ns, uint64_t to_ns)
 {
 	if (to_ns >= from_ns && to_ns - from_ns < SECOND_NS) {
-		spell_format(out, ", %s at %s", units_duration(to_ns - from_ns).text,
-			     units_local(from_ns, "%F %T %Z", 0).text);
+		text_append_format(out, ", %s at %s", units_duration(to_ns - from_ns).text,
+				   units_local(from_ns, "%F %T %Z", 0).text);
 		return;
 	}
 	bool one_day =
 		strcmp(units_local(from_ns, "%F", 0).text, units_local(to_ns, "%F", 0).text) == 0;
-	spell_format(out, ", %s to %s", units_local(from_ns, "%F %T", 0).text,
-		     units_local(to_ns, one_day ? "%T %Z" : "%F %T %Z", 0).text);
+	text_append_format(out, ", %s to %s", units_local(from_ns, "%F %T", 0).text,
+			   units_local(to_ns, one_day ? "%T %Z" : "%F %T %Z", 0).text);
 }
 
 static void spell_dropped(struct buffer *out, const struct cell *losses)
@@ -123,20 +123,20 @@ static void spell_dropped(struct buffer *out, const struct cell *losses)
 		[LOSS_LIMIT] = "over a limit",
 	};
 	if (losses[LOSS_DROPPED].number == 0) {
-		spell_text(out, "; nothing dropped");
+		text_append(out, "; nothing dropped");
 		return;
 	}
-	spell_format(out, "; %s dropped",
-		     units_counted(losses[LOSS_DROPPED].number, "record").text);
+	text_append_format(out, "; %s dropped",
+			   units_counted(losses[LOSS_DROPPED].number, "record").text);
 	bool listed = false;
 	for (int cause = LOSS_BUFFER_FULL; cause <= LOSS_LIMIT; cause++) {
 		if (losses[cause].number == 0)
 			continue;
-		spell_format(out, "%s%s %s", listed ? ", " : " (",
-			     units_count(losses[cause].number).text, causes[cause]);
+		text_append_format(out, "%s%s %s", listed ? ", " : " (",
+				   units_count(losses[cause].number).text, causes[cause]);
 		listed = true;
 	}
-	spell_text(out, listed ? ")" : "");
+	text_append(out, listed ? ")" : "");
 }
 
 /* Whether the window reaches into a time whose losses were not counted by the minute. */
@@ -159,23 +159,25 @@ void coverage_spell(struct buffer *out, const Kprof__Coverage *coverage)
 	struct cell losses[LOSS_COLUMN_COUNT];
 	losses_fill(coverage->losses, coverage->n_losses, losses);
 
-	spell_text(out, units_counted(coverage->sources, "source").text);
+	text_append(out, units_counted(coverage->sources, "source").text);
 	if (coverage->fleet)
-		spell_format(out, " in a fleet of %s",
-			     units_counted(coverage->fleet->nodes, "node").text);
+		text_append_format(out, " in a fleet of %s",
+				   units_counted(coverage->fleet->nodes, "node").text);
 	if (coverage->has_from_ns && coverage->has_to_ns)
 		spell_window(out, coverage->from_ns, coverage->to_ns);
 	if (losses[LOSS_DROPPED].number == 0 && has_merged_losses(coverage))
-		spell_text(out, "; an unknown number of records lost");
+		text_append(out, "; an unknown number of records lost");
 	else
 		spell_dropped(out, losses);
 	if (losses[LOSS_INVALID].number)
-		spell_format(out, "; %s left out",
-			     units_counted(losses[LOSS_INVALID].number, "invalid record").text);
+		text_append_format(
+			out, "; %s left out",
+			units_counted(losses[LOSS_INVALID].number, "invalid record").text);
 	if (coverage->incomplete_sources)
-		spell_format(out, "; %s, whose last records may be missing",
-			     units_counted(coverage->incomplete_sources, "incomplete source").text);
-	spell_text(out, ".");
+		text_append_format(
+			out, "; %s, whose last records may be missing",
+			units_counted(coverage->incomplete_sources, "incomplete source").text);
+	text_append(out, ".");
 }
 
 bool coverage_has_gaps(const Kprof__Coverage *coverage)
@@ -191,7 +193,7 @@ void coverage_report(const Kprof__Coverage *coverage)
 	if (coverage_has_gaps(coverage)) {
 		struct buffer text = {0};
 		coverage_spell(&text, coverage);
-		report_note("coverage: %s", spell_finish(&text));
+		report_note("coverage: %s", text_finish(&text));
 		buffer_release(&text);
 	}
 	for (size_t i = 0; i < coverage->n_warnings; i++)

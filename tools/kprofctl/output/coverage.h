@@ -1,8 +1,8 @@
 /* What an answer rests on and what is missing from it, as JSON and in words. */
 #pragma once
 
-#include "proto/buffer.h"
 #include "proto/control.pb-c.h"
+#include "proto/util/buffer.h"
 
 void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage);
 /* One sentence on the sources, the times and the losses. Warnings are not part of it. */

@@ -1,7 +1,7 @@
 #include "tools/kprofctl/output/csv.h"
 
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 void csv_append_header(struct buffer *out, const struct output_column *columns, size_t count)
 {
@@ -9,11 +9,11 @@ void csv_append_header(struct buffer *out, const struct output_column *columns, 
 	for (size_t i = 0; i < count; i++) {
 		if (!columns[i].key)
 			continue;
-		spell_text(out, separator);
+		text_append(out, separator);
 		escape_csv(out, columns[i].key);
 		separator = ",";
 	}
-	spell_text(out, "\n");
+	text_append(out, "\n");
 }
 
 static void append_field(struct buffer *out, enum cell_type type, const struct cell *cell)
@@ -23,7 +23,7 @@ static void append_field(struct buffer *out, enum cell_type type, const struct c
 	} else if (cell_is_wordy(type)) {
 		struct buffer joined = {0};
 		cell_spell_exact(&joined, type, cell);
-		escape_csv(out, spell_finish(&joined));
+		escape_csv(out, text_finish(&joined));
 		out->failed |= joined.failed;
 		buffer_release(&joined);
 	} else {
@@ -38,10 +38,10 @@ void csv_append_row(struct buffer *out, const struct output_column *columns,
 	for (size_t i = 0; i < count; i++) {
 		if (!columns[i].key)
 			continue;
-		spell_text(out, separator);
+		text_append(out, separator);
 		if (cells[i].known)
 			append_field(out, columns[i].type, &cells[i]);
 		separator = ",";
 	}
-	spell_text(out, "\n");
+	text_append(out, "\n");
 }

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "proto/array.h"
-#include "proto/text.h"
+#include "proto/util/array.h"
+#include "proto/util/text.h"
 
 #define CUT_MARK ".."
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 /* Call once, before any thread starts: the widths of characters come from the C library. */
 void escape_setup(void);

@@ -4,35 +4,35 @@
 #include <string.h>
 
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 static void append_text_or_null(struct buffer *out, const char *text)
 {
 	if (text)
 		escape_json(out, text);
 	else
-		spell_text(out, "null");
+		text_append(out, "null");
 }
 
 static void append_device(struct buffer *out, const Kprof__Device *device)
 {
-	spell_text(out, "{\"gpu\": ");
+	text_append(out, "{\"gpu\": ");
 	if (device->has_index)
-		spell_number(out, device->index);
+		text_append_number(out, device->index);
 	else
-		spell_text(out, "null");
-	spell_text(out, ", \"gpu_uuid\": ");
+		text_append(out, "null");
+	text_append(out, ", \"gpu_uuid\": ");
 	append_text_or_null(out, device->uuid);
-	spell_text(out, ", \"gpu_name\": ");
+	text_append(out, ", \"gpu_name\": ");
 	append_text_or_null(out, device->name);
-	spell_text(out, "}");
+	text_append(out, "}");
 }
 
 static void append_metric(struct buffer *out, const Kprof__Metric *metric)
 {
 	struct cell value = cell_real(metric->value);
 	escape_json(out, metric->name);
-	spell_text(out, value.known ? ": " : ": null");
+	text_append(out, value.known ? ": " : ": null");
 	if (value.known)
 		cell_spell_exact(out, CELL_AMOUNT, &value);
 }
@@ -40,22 +40,22 @@ static void append_metric(struct buffer *out, const Kprof__Metric *metric)
 static void append_item(struct buffer *out, enum cell_type type, const void *items, size_t index)
 {
 	if (type == CELL_DIMENSIONS) {
-		spell_number(out, ((const uint32_t *)items)[index]);
+		text_append_number(out, ((const uint32_t *)items)[index]);
 	} else if (type == CELL_TEXTS) {
 		escape_json(out, ((char *const *)items)[index]);
 	} else if (type == CELL_LABELS) {
 		const Kprof__Label *label = ((Kprof__Label *const *)items)[index];
 		escape_json(out, label->key);
-		spell_text(out, ": ");
+		text_append(out, ": ");
 		escape_json(out, label->value);
 	} else if (type == CELL_METRICS) {
 		append_metric(out, ((Kprof__Metric *const *)items)[index]);
 	} else if (type == CELL_BINS) {
 		const struct bin *bin = (const struct bin *)items + index;
-		spell_format(out,
-			     "{\"from_ns\": %" PRIu64 ", \"to_ns\": %" PRIu64
-			     ", \"count\": %" PRIu64 "}",
-			     bin->from_ns, bin->to_ns, bin->count);
+		text_append_format(out,
+				   "{\"from_ns\": %" PRIu64 ", \"to_ns\": %" PRIu64
+				   ", \"count\": %" PRIu64 "}",
+				   bin->from_ns, bin->to_ns, bin->count);
 	} else {
 		append_device(out, ((Kprof__Device *const *)items)[index]);
 	}
@@ -64,18 +64,18 @@ static void append_item(struct buffer *out, enum cell_type type, const void *ite
 static void append_list(struct buffer *out, enum cell_type type, const struct cell *cell)
 {
 	bool named = type == CELL_LABELS || type == CELL_METRICS;
-	spell_text(out, named ? "{" : "[");
+	text_append(out, named ? "{" : "[");
 	for (size_t i = 0; i < cell->item_count; i++) {
-		spell_text(out, i ? ", " : "");
+		text_append(out, i ? ", " : "");
 		append_item(out, type, cell->items, i);
 	}
-	spell_text(out, named ? "}" : "]");
+	text_append(out, named ? "}" : "]");
 }
 
 static void append_value(struct buffer *out, enum cell_type type, const struct cell *cell)
 {
 	if (!cell->known) {
-		spell_text(out, "null");
+		text_append(out, "null");
 		return;
 	}
 	switch (type) {
@@ -87,9 +87,9 @@ static void append_value(struct buffer *out, enum cell_type type, const struct c
 	case CELL_MINUTE:
 	case CELL_DATE:
 	case CELL_TIME_OF_DAY:
-		spell_text(out, "\"");
+		text_append(out, "\"");
 		cell_spell_exact(out, type, cell);
-		spell_text(out, "\"");
+		text_append(out, "\"");
 		break;
 	case CELL_DIMENSIONS:
 	case CELL_TEXTS:
@@ -117,18 +117,18 @@ static void append_key(struct buffer *out, const char *previous, const char *key
 	size_t parent = parent_bytes(key);
 	bool siblings = previous && parent && strncmp(previous, key, parent) == 0;
 	if (previous)
-		spell_text(out, parent_bytes(previous) && !siblings ? "}, " : ", ");
+		text_append(out, parent_bytes(previous) && !siblings ? "}, " : ", ");
 	if (parent && !siblings)
-		spell_format(out, "\"%.*s\": {", (int)parent - 1, key);
+		text_append_format(out, "\"%.*s\": {", (int)parent - 1, key);
 	escape_json(out, key + parent);
-	spell_text(out, ": ");
+	text_append(out, ": ");
 }
 
 void json_append_object(struct buffer *out, const struct output_column *columns,
 			const struct cell *cells, size_t count)
 {
 	const char *previous = NULL;
-	spell_text(out, "{");
+	text_append(out, "{");
 	for (size_t i = 0; i < count; i++) {
 		if (!columns[i].key)
 			continue;
@@ -136,5 +136,5 @@ void json_append_object(struct buffer *out, const struct output_column *columns,
 		append_value(out, columns[i].type, &cells[i]);
 		previous = columns[i].key;
 	}
-	spell_text(out, previous && parent_bytes(previous) ? "}}" : "}");
+	text_append(out, previous && parent_bytes(previous) ? "}}" : "}");
 }

@@ -1,7 +1,7 @@
 #include "tools/kprofctl/output/losses.h"
 
-#include "proto/array.h"
-#include "proto/stats.h"
+#include "proto/model/stats.h"
+#include "proto/util/array.h"
 
 static const enum loss_column column_of_cause[] = {
 	[KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL] = LOSS_BUFFER_FULL,

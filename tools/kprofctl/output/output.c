@@ -6,14 +6,14 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "proto/text.h"
+#include "proto/util/text.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/csv.h"
 #include "tools/kprofctl/output/escape.h"
 #include "tools/kprofctl/output/json.h"
-#include "tools/kprofctl/output/spell.h"
 #include "tools/kprofctl/output/table.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
 
 #define WRITE_BYTES (64U << 10)
@@ -47,7 +47,7 @@ void output_start_sized(struct output *output, enum format format, FILE *stream,
 		.width = width,
 	};
 	if (format == FORMAT_JSON) {
-		spell_text(&output->pending, "{\"rows\": [");
+		text_append(&output->pending, "{\"rows\": [");
 	} else if (format == FORMAT_CSV) {
 		csv_append_header(&output->pending, columns, count);
 	} else {
@@ -79,7 +79,7 @@ int output_row(struct output *output, const struct cell *cells)
 	if (output->status != STATUS_OK)
 		return output->status;
 	if (output->format == FORMAT_JSON) {
-		spell_text(out, output->rows ? ",\n  " : "\n  ");
+		text_append(out, output->rows ? ",\n  " : "\n  ");
 		json_append_object(out, output->columns, cells, output->column_count);
 	} else if (output->format == FORMAT_CSV) {
 		csv_append_row(out, output->columns, cells, output->column_count);
@@ -96,10 +96,10 @@ static void end_rows(struct output *output)
 		return;
 	output->rows_ended = true;
 	if (output->format == FORMAT_JSON)
-		spell_text(&output->pending, output->rows ? "\n ]" : "]");
+		text_append(&output->pending, output->rows ? "\n ]" : "]");
 	if (output->table && output->rows) {
 		table_flush(output->table, &output->pending);
-		spell_text(&output->pending, "\n");
+		text_append(&output->pending, "\n");
 	}
 }
 
@@ -112,10 +112,10 @@ static void append_wrapped(struct buffer *out, char *visible, size_t room)
 		bool fits = room == 0 || used + 1 + width <= room;
 		const char *before = used == 0 ? "" : fits ? " " : "\n  ";
 		used = used == 0 ? width : fits ? used + 1 + width : 2 + width;
-		spell_text(out, before);
-		spell_text(out, word);
+		text_append(out, before);
+		text_append(out, word);
 	}
-	spell_text(out, "\n");
+	text_append(out, "\n");
 }
 
 void output_remark(struct output *output, const char *format, ...)
@@ -132,7 +132,7 @@ void output_remark(struct output *output, const char *format, ...)
 
 	struct buffer visible = {0};
 	escape_visible(&visible, text ? text : "");
-	spell_finish(&visible);
+	text_finish(&visible);
 	if (text && !visible.failed)
 		append_wrapped(&output->pending, (char *)visible.data, output->width);
 	else
@@ -161,7 +161,7 @@ void output_drawing(struct output *output, const struct buffer *lines)
 static void begin_member(struct output *output, const char *key)
 {
 	end_rows(output);
-	spell_format(&output->pending, ",\n \"%s\": ", key);
+	text_append_format(&output->pending, ",\n \"%s\": ", key);
 }
 
 void output_object(struct output *output, const char *key, const struct output_column *columns,
@@ -181,9 +181,9 @@ static void remark_on_left_out(struct output *output)
 	table_spell_left_out(output->table, false, &varied);
 	if (constant.length)
 		output_remark(output, "%s: %s.", output->rows > 1 ? "In every row" : "In this row",
-			      spell_finish(&constant));
+			      text_finish(&constant));
 	if (varied.length)
-		output_remark(output, "No room for %s: see --format csv.", spell_finish(&varied));
+		output_remark(output, "No room for %s: see --format csv.", text_finish(&varied));
 	output->pending.failed |= constant.failed || varied.failed;
 	buffer_release(&constant);
 	buffer_release(&varied);
@@ -204,7 +204,7 @@ static void finish_table(struct output *output, const Kprof__Coverage *coverage,
 	if (coverage &&
 	    (ending == ENDING_FULL || (ending == ENDING_TERSE && coverage_has_gaps(coverage)))) {
 		coverage_spell(&text, coverage);
-		output_remark(output, "Coverage: %s", spell_finish(&text));
+		output_remark(output, "Coverage: %s", text_finish(&text));
 	}
 	for (size_t i = 0; coverage && i < coverage->n_warnings; i++)
 		output_remark(output, "Warning: %s", coverage->warnings[i]);
@@ -218,8 +218,8 @@ static void finish_json(struct output *output, const Kprof__Coverage *coverage)
 	if (coverage)
 		coverage_append_json(&output->pending, coverage);
 	else
-		spell_text(&output->pending, "null");
-	spell_text(&output->pending, "}\n");
+		text_append(&output->pending, "null");
+	text_append(&output->pending, "}\n");
 }
 
 static int finish(struct output *output, const Kprof__Coverage *coverage, enum ending ending)

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
 #include "tools/kprofctl/output/table_layout.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 #define UNKNOWN "-"
 #define WIDEST_CELL 200
@@ -99,11 +99,11 @@ static void keep_cell(struct table *table, size_t column, const struct cell *cel
 	if (cell->known)
 		cell_spell_readable(&table->raw, definition->type, cell);
 	bool empty = table->raw.length == 0;
-	escape_visible(&table->visible, empty ? UNKNOWN : spell_finish(&table->raw));
+	escape_visible(&table->visible, empty ? UNKNOWN : text_finish(&table->raw));
 
 	*kept = (struct table_cell){table->texts.length, cell->kernel_id, cell->has_kernel_id,
 				    false};
-	escape_shorten(&table->texts, spell_finish(&table->visible), WIDEST_CELL);
+	escape_shorten(&table->texts, text_finish(&table->visible), WIDEST_CELL);
 	buffer_append(&table->texts, "", 1);
 
 	const char *text = text_at(&table->texts, kept->offset);
@@ -237,15 +237,15 @@ static void append_cell(struct table *table, size_t column, const char *text,
 	else
 		escape_shorten(&table->visible, text, width);
 	if (marked)
-		spell_format(&table->visible, " #%0*" PRIx64, MARK_DIGITS,
-			     cell->kernel_id >> (64 - 4 * MARK_DIGITS));
+		text_append_format(&table->visible, " #%0*" PRIx64, MARK_DIGITS,
+				   cell->kernel_id >> (64 - 4 * MARK_DIGITS));
 
-	const char *shown = spell_finish(&table->visible);
+	const char *shown = text_finish(&table->visible);
 	size_t padding = width - escape_width(shown);
 	bool left = cell_is_wordy(table->columns[column].type);
-	spell_spaces(out, left ? 0 : padding);
-	spell_text(out, shown);
-	spell_spaces(out, (left ? padding : 0) + TABLE_GAP);
+	text_append_spaces(out, left ? 0 : padding);
+	text_append(out, shown);
+	text_append_spaces(out, (left ? padding : 0) + TABLE_GAP);
 }
 
 /* With no cells, the headings. */
@@ -263,7 +263,7 @@ static void append_line(struct table *table, const struct table_cell *cells, str
 	}
 	while (out->length > start && out->data[out->length - 1] == ' ')
 		out->length--;
-	spell_text(out, "\n");
+	text_append(out, "\n");
 }
 
 /* Each known value after its heading: "grid 30x4, block 384". */
@@ -277,14 +277,14 @@ static void append_folded(struct table *table, const struct table_cell *cells, s
 		const char *heading = table->columns[i].heading;
 		size_t width = strlen(heading) + 1 + escape_width(text);
 		bool fits = used && used + strlen(", ") + width + strlen(",") <= table->width;
-		spell_text(out, fits ? ", " : used ? ",\n" : "");
-		spell_spaces(out, fits ? 0 : FOLD_INDENT);
+		text_append(out, fits ? ", " : used ? ",\n" : "");
+		text_append_spaces(out, fits ? 0 : FOLD_INDENT);
 		used = width + (fits ? used + strlen(", ") : FOLD_INDENT);
 		for (; *heading; heading++)
-			spell_format(out, "%c", tolower((unsigned char)*heading));
-		spell_format(out, " %s", text);
+			text_append_format(out, "%c", tolower((unsigned char)*heading));
+		text_append_format(out, " %s", text);
 	}
-	spell_text(out, used ? "\n" : "");
+	text_append(out, used ? "\n" : "");
 }
 
 static void append_headings_if_changed(struct table *table, struct buffer *out)
@@ -296,7 +296,7 @@ static void append_headings_if_changed(struct table *table, struct buffer *out)
 	}
 	if (!changed)
 		return;
-	spell_text(out, table->headed ? "\n" : "");
+	text_append(out, table->headed ? "\n" : "");
 	append_line(table, NULL, out);
 	table->headed = true;
 }
@@ -323,9 +323,9 @@ void table_spell_left_out(const struct table *table, bool constant, struct buffe
 		const struct column_history *history = &table->histories[i];
 		if (!history->left_out || history->varied == constant)
 			continue;
-		spell_format(out, "%s%s", separator, table->columns[i].heading);
+		text_append_format(out, "%s%s", separator, table->columns[i].heading);
 		if (constant && history->first)
-			spell_format(out, " %s", history->first);
+			text_append_format(out, " %s", history->first);
 		separator = ", ";
 	}
 }

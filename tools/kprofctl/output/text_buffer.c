@@ -1,15 +1,15 @@
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-void spell_text(struct buffer *out, const char *text)
+void text_append(struct buffer *out, const char *text)
 {
 	buffer_append(out, text, strlen(text));
 }
 
-void spell_spaces(struct buffer *out, size_t count)
+void text_append_spaces(struct buffer *out, size_t count)
 {
 	uint8_t *end = buffer_reserve(out, count);
 	if (!end)
@@ -19,7 +19,7 @@ void spell_spaces(struct buffer *out, size_t count)
 }
 
 /* Most of a long trace is these, and printf takes several times as long. */
-void spell_number(struct buffer *out, uint64_t number)
+void text_append_number(struct buffer *out, uint64_t number)
 {
 	char digits[20];
 	size_t first = sizeof(digits);
@@ -29,7 +29,7 @@ void spell_number(struct buffer *out, uint64_t number)
 	buffer_append(out, digits + first, sizeof(digits) - first);
 }
 
-void spell_format(struct buffer *out, const char *format, ...)
+void text_append_format(struct buffer *out, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
@@ -37,7 +37,7 @@ void spell_format(struct buffer *out, const char *format, ...)
 	va_end(arguments);
 }
 
-const char *spell_finish(struct buffer *out)
+const char *text_finish(struct buffer *out)
 {
 	uint8_t *end = buffer_reserve(out, 1);
 	if (!end)

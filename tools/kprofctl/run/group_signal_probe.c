@@ -1,4 +1,4 @@
-#include "tools/kprofctl/run/witness.h"
+#include "tools/kprofctl/run/group_signal_probe.h"
 
 #include <errno.h>
 #include <string.h>
@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "tools/kprofctl/session/descriptors.h"
+#include "proto/util/clock.h"
+#include "tools/kprofctl/client/descriptors.h"
 
 /* For a sender that goes through the processes one by one. */
 #define PATIENCE_NS (50 * MILLISECOND_NS)

@@ -8,9 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/run/witness.h"
+#include "tools/kprofctl/run/group_signal_probe.h"
 
 #define STATUS_CANNOT_EXECUTE 126
 #define STATUS_NOT_FOUND 127

@@ -2,15 +2,15 @@
 
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "proto/sockets.h"
+#include "proto/util/clock.h"
+#include "proto/wire/sockets.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/coverage.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/question.h"
-#include "tools/kprofctl/rows/sources.h"
 #include "tools/kprofctl/run/variables.h"
+#include "tools/kprofctl/views/question.h"
+#include "tools/kprofctl/views/sources.h"
 
 #define TOP_ROWS 10
 #define ANSWER_TIMEOUT_MS 10000
@@ -47,7 +47,7 @@ static void explain_absence(const struct sources *sources, const Kprof__Coverage
 		buffer_clear(&text);
 		source_spell_trouble(&text, sources->items[i]);
 		if (text.length)
-			report_note("%s", spell_finish(&text));
+			report_note("%s", text_finish(&text));
 	}
 	buffer_release(&text);
 	coverage_report(coverage);

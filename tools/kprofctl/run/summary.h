@@ -1,7 +1,7 @@
 /* What `run` says once the program has ended. */
 #pragma once
 
-#include "tools/kprofctl/session/session.h"
+#include "tools/kprofctl/client/session.h"
 
 /* Prints on stderr the top kernels of the sources with that "key=value", or why there are none. */
 void summary_print(struct session *session, const char *label);

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/limits.h"
-#include "proto/text.h"
+#include "proto/util/text.h"
+#include "proto/wire/limits.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/output/spell.h"
-#include "tools/kprofctl/session/installation.h"
+#include "tools/kprofctl/client/installation.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 static int check_label(const char *label)
 {
@@ -42,12 +42,12 @@ static void append_if_new(struct buffer *list, const char *text)
 {
 	size_t length = strcspn(text, ",");
 	size_t key_bytes = strcspn(text, "=,");
-	for (const char *old = spell_finish(list); *old; old += *old == ',') {
+	for (const char *old = text_finish(list); *old; old += *old == ',') {
 		if (strncmp(old, text, key_bytes) == 0 && old[key_bytes] == '=')
 			return;
 		old += strcspn(old, ",");
 	}
-	spell_text(list, list->length && length ? "," : "");
+	text_append(list, list->length && length ? "," : "");
 	buffer_append(list, text, length);
 }
 
@@ -61,7 +61,7 @@ static int set_labels(const struct identity *identity)
 		append_if_new(&list, rest);
 		rest += strcspn(rest, ",");
 	}
-	const char *text = spell_finish(&list);
+	const char *text = text_finish(&list);
 	int rc = list.failed || setenv("KPROF_LABELS", text, 1) < 0 ? -ENOMEM : 0;
 	buffer_release(&list);
 	return rc;

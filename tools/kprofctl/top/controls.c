@@ -4,10 +4,10 @@
 #include <string.h>
 #include <wctype.h>
 
-#include "proto/array.h"
-#include "proto/clock.h"
+#include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 #define CONTROL(letter) ((letter)&0x1f)
 #define DELETE 0x7f
@@ -161,50 +161,50 @@ static void spell_window(struct buffer *out, const struct controls *controls)
 {
 	uint64_t window_ns = controls->window_ns;
 	if (window_ns && window_ns % HOUR_NS == 0)
-		spell_format(out, "last %" PRIu64 "h", window_ns / HOUR_NS);
+		text_append_format(out, "last %" PRIu64 "h", window_ns / HOUR_NS);
 	else if (window_ns && window_ns % MINUTE_NS == 0)
-		spell_format(out, "last %" PRIu64 "m", window_ns / MINUTE_NS);
+		text_append_format(out, "last %" PRIu64 "m", window_ns / MINUTE_NS);
 	else if (window_ns)
-		spell_format(out, "last %gs", (double)window_ns / (double)SECOND_NS);
+		text_append_format(out, "last %gs", (double)window_ns / (double)SECOND_NS);
 	else if (filter_list_value(controls->given, FILTER_SINCE) ||
 		 filter_list_value(controls->given, FILTER_UNTIL))
-		spell_text(out, "the given times");
+		text_append(out, "the given times");
 	else
-		spell_text(out, "all time");
+		text_append(out, "all time");
 }
 
 void controls_spell_title(struct buffer *out, const struct controls *controls)
 {
-	spell_text(out, controls->frozen ? "FROZEN | " : "");
+	text_append(out, controls->frozen ? "FROZEN | " : "");
 	spell_window(out, controls);
-	spell_text(out, " | by ");
+	text_append(out, " | by ");
 	for (size_t i = 0; i < controls->grouping.count; i++)
-		spell_format(out, "%s%s", i ? "," : "",
-			     group_key_definitions[controls->grouping.keys[i]].name);
+		text_append_format(out, "%s%s", i ? "," : "",
+				   group_key_definitions[controls->grouping.keys[i]].name);
 	bool by_self = strcmp(kind_of(controls), "range") == 0 && controls->order == FIELD_TOTAL;
-	spell_format(out, " | sort %s",
-		     field_columns[by_self ? FIELD_SELF : controls->order].heading);
+	text_append_format(out, " | sort %s",
+			   field_columns[by_self ? FIELD_SELF : controls->order].heading);
 	if (controls->kind)
-		spell_format(out, " | kind=%s", controls->kind);
+		text_append_format(out, " | kind=%s", controls->kind);
 	if (controls->pattern[0])
-		spell_format(out, " | kernel=%ls", controls->pattern);
+		text_append_format(out, " | kernel=%ls", controls->pattern);
 	for (size_t i = 0; i < controls->given->count; i++) {
 		const Kprof__Filter *filter = controls->given->items[i];
 		int key = filter_find(filter->key);
 		if (key != FILTER_SINCE && key != FILTER_UNTIL &&
 		    !(key == FILTER_KIND && controls->kind) &&
 		    !(key == FILTER_KERNEL && controls->pattern[0]))
-			spell_format(out, " | %s=%s", filter->key, filter->value);
+			text_append_format(out, " | %s=%s", filter->key, filter->value);
 	}
 }
 
 void controls_spell_keys(struct buffer *out, const struct controls *controls)
 {
 	if (controls->typing)
-		spell_format(out, "Name (Enter alone ends the filter, Esc cancels): %ls_",
-			     controls->draft);
+		text_append_format(out, "Name (Enter alone ends the filter, Esc cancels): %ls_",
+				   controls->draft);
 	else
-		spell_text(out,
-			   "q quit  s sort  g group  / filter  w window  k kind  Space freeze  "
-			   "Up Down");
+		text_append(out,
+			    "q quit  s sort  g group  / filter  w window  k kind  Space freeze  "
+			    "Up Down");
 }

@@ -3,7 +3,7 @@
 
 #include <wchar.h>
 
-#include "tools/kprofctl/rows/question.h"
+#include "tools/kprofctl/views/question.h"
 
 #define CONTROLS_PATTERN_CHARACTERS 256
 #define CONTROLS_ESCAPE 27

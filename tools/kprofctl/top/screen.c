@@ -10,7 +10,7 @@
 
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 #define ESCAPE_DELAY_MS 100
 
@@ -81,10 +81,10 @@ static void draw_line(long y, const char *text, attr_t attributes)
 	struct buffer line = {0};
 	struct buffer visible = {0};
 	buffer_append(&line, text, strcspn(text, "\n"));
-	escape_visible(&visible, spell_finish(&line));
+	escape_visible(&visible, text_finish(&line));
 	buffer_clear(&line);
-	escape_shorten(&line, spell_finish(&visible), screen_width());
-	if (mvaddstr((int)y, 0, spell_finish(&line)) == OK || y == LINES - 1)
+	escape_shorten(&line, text_finish(&visible), screen_width());
+	if (mvaddstr((int)y, 0, text_finish(&line)) == OK || y == LINES - 1)
 		mvchgat((int)y, 0, -1, attributes, 0, NULL);
 	buffer_release(&line);
 	buffer_release(&visible);

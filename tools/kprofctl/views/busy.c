@@ -1,10 +1,10 @@
-#include "tools/kprofctl/rows/busy.h"
+#include "tools/kprofctl/views/busy.h"
 
 #include <stdlib.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/rows/fields.h"
+#include "tools/kprofctl/views/fields.h"
 
 static int compare_times(const void *left, const void *right)
 {

@@ -1,7 +1,7 @@
 /* Busy time: asking for it, and holding it. */
 #pragma once
 
-#include "tools/kprofctl/session/answer.h"
+#include "tools/kprofctl/client/answer.h"
 
 /* Owns everything. All zeros is an empty one. */
 struct busy_times {

@@ -1,14 +1,14 @@
-#include "tools/kprofctl/rows/charts.h"
+#include "tools/kprofctl/views/charts.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/group_rows.h"
+#include "tools/kprofctl/views/group_rows.h"
 
 #define WIDEST_CHART 120
 #define NARROWEST_CHART 8
@@ -56,9 +56,9 @@ static void draw_title(struct buffer *out, const struct output *output, const st
 	struct buffer keys = {0};
 	struct buffer visible = {0};
 	group_rows_spell_keys(&keys, group, &groups->grouping, left_out);
-	escape_visible(&visible, spell_finish(&keys));
-	escape_truncate(out, spell_finish(&visible), line_width(output));
-	spell_text(out, keys.length ? "\n" : "");
+	escape_visible(&visible, text_finish(&keys));
+	escape_truncate(out, text_finish(&visible), line_width(output));
+	text_append(out, keys.length ? "\n" : "");
 	out->failed |= keys.failed || visible.failed;
 	buffer_release(&keys);
 	buffer_release(&visible);
@@ -123,7 +123,7 @@ static void draw_bar(struct buffer *out, double cells)
 	const struct glyphs *glyphs = choose_glyphs();
 	/* Rounded up, so that one slow call among a million still shows. */
 	for (long eighths = lround(ceil(cells * LEVELS)); eighths > 0; eighths -= LEVELS)
-		spell_text(out, glyphs->wide[MIN(eighths, LEVELS) - 1]);
+		text_append(out, glyphs->wide[MIN(eighths, LEVELS) - 1]);
 }
 
 static void draw_histogram(struct buffer *out, const struct output *output,
@@ -138,11 +138,11 @@ static void draw_histogram(struct buffer *out, const struct output *output,
 	size_t width = chart_width(output, strlen("  1.23ms - 4.56ms   ") + (size_t)digits);
 
 	for (size_t i = 0; i < count; i++) {
-		spell_format(out, "  %6s - %6s  %*s%s", units_duration(lines[i].from_ns).text,
-			     units_duration(lines[i].to_ns).text, digits,
-			     units_count(lines[i].count).text, lines[i].count ? " " : "");
+		text_append_format(out, "  %6s - %6s  %*s%s", units_duration(lines[i].from_ns).text,
+				   units_duration(lines[i].to_ns).text, digits,
+				   units_count(lines[i].count).text, lines[i].count ? " " : "");
 		draw_bar(out, (double)lines[i].count / (double)most * (double)width);
-		spell_text(out, "\n");
+		text_append(out, "\n");
 	}
 }
 
@@ -152,7 +152,7 @@ void charts_draw_histograms(struct output *output, const struct groups *groups)
 	for (size_t i = 0; i < output->rows; i++) {
 		draw_title(&out, output, groups, &groups->items[i], 0);
 		draw_histogram(&out, output, &groups->items[i].stats);
-		spell_text(&out, "\n");
+		text_append(&out, "\n");
 	}
 	output_drawing(output, &out);
 	buffer_release(&out);
@@ -209,14 +209,15 @@ static void draw_sparkline(struct buffer *out, const char *label, const double *
 		high = fmax(high, values_ns[i]);
 	}
 	const struct glyphs *glyphs = choose_glyphs();
-	spell_format(out, "  %-5s ", label);
+	text_append_format(out, "  %-5s ", label);
 	for (size_t i = 0; i < count; i++) {
 		double share = high > low ? (values_ns[i] - low) / (high - low) : 0.5;
-		spell_text(out,
-			   isnan(values_ns[i]) ? " " : glyphs->high[lround(share * (LEVELS - 1))]);
+		text_append(out,
+			    isnan(values_ns[i]) ? " " : glyphs->high[lround(share * (LEVELS - 1))]);
 	}
-	spell_format(out, "  %s to %s\n", units_duration((uint64_t)fmin(round(low), 0x1p63)).text,
-		     units_duration((uint64_t)fmin(round(high), 0x1p63)).text);
+	text_append_format(out, "  %s to %s\n",
+			   units_duration((uint64_t)fmin(round(low), 0x1p63)).text,
+			   units_duration((uint64_t)fmin(round(high), 0x1p63)).text);
 }
 
 static void draw_series(struct buffer *out, const struct time_axis *axis,
@@ -306,7 +307,7 @@ void charts_draw_sparklines(struct output *output, const struct groups *groups)
 		draw_title(&out, output, groups, series[i].groups[0], TIME_KEYS);
 		draw_series(&out, &axis, &series[i]);
 	}
-	spell_text(&out, "\n");
+	text_append(&out, "\n");
 	output_drawing(output, &out);
 	remark_on_axis(output, &axis, count);
 	buffer_release(&out);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/kprofctl/output/output.h"
-#include "tools/kprofctl/rows/groups.h"
+#include "tools/kprofctl/views/groups.h"
 
 /* The buckets that are not empty, in order, cut to the min and max. Gives their number. */
 size_t charts_bins(const struct stats *stats, struct bin bins[HISTOGRAM_BUCKETS]);

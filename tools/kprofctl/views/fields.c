@@ -1,4 +1,4 @@
-#include "tools/kprofctl/rows/fields.h"
+#include "tools/kprofctl/views/fields.h"
 
 #define COLUMN(key_, heading_, type_)                                 \
 	{                                                             \

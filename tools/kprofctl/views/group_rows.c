@@ -1,12 +1,12 @@
-#include "tools/kprofctl/rows/group_rows.h"
+#include "tools/kprofctl/views/group_rows.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/suggest.h"
+#include "proto/util/array.h"
+#include "proto/util/suggest.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 struct field_list {
 	const struct view_field *fields;
@@ -139,13 +139,13 @@ void group_rows_spell_keys(struct buffer *out, const struct group *group,
 			const struct output_column *column = &field_columns[field->field];
 			if (!column->heading || field->presence != SHOWN || field->dispensable)
 				continue;
-			spell_text(out, separator);
+			text_append(out, separator);
 			if (field->field != FIELD_SHORT_NAME)
-				spell_format(out, "%s ", column->key);
+				text_append_format(out, "%s ", column->key);
 			if (row.cells[field->field].known)
 				cell_spell_readable(out, column->type, &row.cells[field->field]);
 			else
-				spell_text(out, "-");
+				text_append(out, "-");
 			separator = ", ";
 		}
 	}

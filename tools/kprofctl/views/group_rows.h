@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "tools/kprofctl/rows/groups.h"
-#include "tools/kprofctl/rows/metric_columns.h"
+#include "tools/kprofctl/views/groups.h"
+#include "tools/kprofctl/views/metric_columns.h"
 
 /* Adds the fields of the keys, then those of the statistics. */
 void group_rows_view(struct view *view, const struct grouping *grouping, bool of_ranges);

@@ -1,10 +1,10 @@
-#include "tools/kprofctl/rows/groups.h"
+#include "tools/kprofctl/views/groups.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/suggest.h"
+#include "proto/util/suggest.h"
 #include "tools/kprofctl/cli/report.h"
 
 bool grouping_has(const struct grouping *grouping, enum group_key key)

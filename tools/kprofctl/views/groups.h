@@ -1,9 +1,9 @@
 /* Grouped statistics: asking for them, and holding them. */
 #pragma once
 
-#include "proto/group_keys.h"
-#include "proto/stats.h"
-#include "tools/kprofctl/session/answer.h"
+#include "proto/model/group_keys.h"
+#include "proto/model/stats.h"
+#include "tools/kprofctl/client/answer.h"
 
 /* Group keys in the order in which they are shown. All zeros has none. */
 struct grouping {

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/rows/metric_columns.h"
+#include "tools/kprofctl/views/metric_columns.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
 
 #define WIDEST_HEADING 24
@@ -75,8 +75,8 @@ static void spell_heading(struct buffer *out, struct metric_column_name name)
 {
 	struct buffer visible = {0};
 	escape_visible(&visible, name.name);
-	escape_shorten(out, spell_finish(&visible), WIDEST_HEADING);
-	spell_text(out, parts[name.part].heading_end);
+	escape_shorten(out, text_finish(&visible), WIDEST_HEADING);
+	text_append(out, parts[name.part].heading_end);
 	out->failed |= visible.failed;
 	buffer_release(&visible);
 }
@@ -88,8 +88,8 @@ static bool add_column(struct metric_columns *metrics, struct view *view,
 	if (for_table)
 		spell_heading(&title, name);
 	else
-		spell_format(&title, "%s%s", parts[name.part].key, name.name);
-	const char *text = spell_finish(&title);
+		text_append_format(&title, "%s%s", parts[name.part].key, name.name);
+	const char *text = text_finish(&title);
 	metrics->columns[metrics->column_count] = name;
 	metrics->titles[metrics->column_count++] = (char *)title.data;
 	view_add_extra(view, (struct output_column){.key = for_table ? NULL : text,

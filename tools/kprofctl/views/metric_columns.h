@@ -1,8 +1,8 @@
 /* The extra columns of an answer whose records carry metrics: a total, an average and a count. */
 #pragma once
 
-#include "tools/kprofctl/rows/groups.h"
-#include "tools/kprofctl/rows/view.h"
+#include "tools/kprofctl/views/groups.h"
+#include "tools/kprofctl/views/view.h"
 
 #define METRIC_COLUMNS_MAX_METRICS 200
 

@@ -1,9 +1,9 @@
-#include "tools/kprofctl/rows/no_match.h"
+#include "tools/kprofctl/views/no_match.h"
 
 #include <stdbool.h>
 #include <string.h>
 
-#include "proto/text.h"
+#include "proto/util/text.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/units.h"
 

@@ -1,13 +1,13 @@
-#include "tools/kprofctl/rows/orders.h"
+#include "tools/kprofctl/views/orders.h"
 
 #include <stdlib.h>
 
-#include "proto/array.h"
-#include "proto/text.h"
+#include "proto/util/array.h"
+#include "proto/util/text.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/sources.h"
-#include "tools/kprofctl/rows/view.h"
+#include "tools/kprofctl/views/sources.h"
+#include "tools/kprofctl/views/view.h"
 
 static const struct view_field source_fields[] = {
 	{FIELD_JOB, 3, SHOWN}, {FIELD_RANK, 2, SHOWN},    {FIELD_HOST, 8, SHOWN_IF_VARIED},

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/rows/question.h"
+#include "tools/kprofctl/views/question.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -6,8 +6,8 @@
 
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/charts.h"
-#include "tools/kprofctl/rows/no_match.h"
+#include "tools/kprofctl/views/charts.h"
+#include "tools/kprofctl/views/no_match.h"
 
 #define TERMINAL_ROWS 30
 #define TERMINAL_HISTOGRAMS 3

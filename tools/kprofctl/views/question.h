@@ -1,7 +1,7 @@
 /* A question for grouped statistics, and its answer: what query, ranges, top and run share. */
 #pragma once
 
-#include "tools/kprofctl/rows/group_rows.h"
+#include "tools/kprofctl/views/group_rows.h"
 
 /* The flags of a command that calls question_ask. */
 enum question_flag {

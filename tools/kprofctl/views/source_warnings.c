@@ -1,8 +1,8 @@
-#include "tools/kprofctl/rows/source_warnings.h"
+#include "tools/kprofctl/views/source_warnings.h"
 
 #include <string.h>
 
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
 
 #define MOST_SUMMARISED 8
@@ -31,7 +31,7 @@ size_t source_warnings_list(const Kprof__Versions *versions,
 void source_warning_spell(struct buffer *out, const struct source_warning *warning)
 {
 	if (*warning->release.text)
-		spell_format(out, "with CUPTI %s, ", warning->release.text);
+		text_append_format(out, "with CUPTI %s, ", warning->release.text);
 	size_t length = strlen(warning->effect);
 	if (length && warning->effect[length - 1] == '.')
 		length--;
@@ -77,10 +77,11 @@ static void spell_tally(struct buffer *out, const struct tally *tally)
 	struct source_warning warning = tally->warning;
 	source_spell_identity(out, tally->first);
 	if (tally->sources > 1)
-		spell_format(out, " and %s", units_counted(tally->sources - 1, "more source").text);
-	spell_text(out, ": ");
+		text_append_format(out, " and %s",
+				   units_counted(tally->sources - 1, "more source").text);
+	text_append(out, ": ");
 	if (tally->several_releases) {
-		spell_text(out, "with their releases of CUPTI, ");
+		text_append(out, "with their releases of CUPTI, ");
 		*warning.release.text = '\0';
 	}
 	source_warning_spell(out, &warning);
@@ -102,7 +103,7 @@ void source_warnings_summarise(const struct sources *sources, size_t count,
 	for (size_t i = 0; i < tallies.count; i++) {
 		buffer_clear(&text);
 		spell_tally(&text, &tallies.items[i]);
-		visit(spell_finish(&text), tallies.items[i].warning.advice, context);
+		visit(text_finish(&text), tallies.items[i].warning.advice, context);
 	}
 	buffer_release(&text);
 	if (tallies.overflowed)

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "proto/cupti_releases.h"
-#include "tools/kprofctl/rows/sources.h"
+#include "proto/cupti/releases.h"
+#include "tools/kprofctl/views/sources.h"
 
 #define SOURCE_MAX_WARNINGS (CUPTI_FAULT_COUNT + 1)
 

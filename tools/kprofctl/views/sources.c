@@ -1,15 +1,15 @@
-#include "tools/kprofctl/rows/sources.h"
+#include "tools/kprofctl/views/sources.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/fields.h"
+#include "tools/kprofctl/views/fields.h"
 
 static bool is_connected(const Kprof__SourceStatus *status)
 {
@@ -113,13 +113,13 @@ int source_compare(const Kprof__Source *a, const Kprof__Source *b)
 
 void source_spell_identity(struct buffer *out, const Kprof__Source *source)
 {
-	spell_text(out, source->program ? source->program : "a source");
+	text_append(out, source->program ? source->program : "a source");
 	if (source->has_pid)
-		spell_format(out, ", pid %" PRIu32, source->pid);
+		text_append_format(out, ", pid %" PRIu32, source->pid);
 	if (source->job)
-		spell_format(out, ", job %s", source->job);
+		text_append_format(out, ", job %s", source->job);
 	if (source->has_rank)
-		spell_format(out, ", rank %" PRIu32, source->rank);
+		text_append_format(out, ", rank %" PRIu32, source->rank);
 }
 
 void source_spell_trouble(struct buffer *out, const Kprof__SourceStatus *status)
@@ -128,10 +128,10 @@ void source_spell_trouble(struct buffer *out, const Kprof__SourceStatus *status)
 	if (usual && !status->reason)
 		return;
 	source_spell_identity(out, status->source);
-	spell_format(out, ": %s", status->state);
+	text_append_format(out, ": %s", status->state);
 	if (!usual && status->has_state_since_ns)
-		spell_format(out, " since %s",
-			     units_local(status->state_since_ns, "%F %T", 0).text);
+		text_append_format(out, " since %s",
+				   units_local(status->state_since_ns, "%F %T", 0).text);
 	if (status->reason)
-		spell_format(out, " (%s)", status->reason);
+		text_append_format(out, " (%s)", status->reason);
 }

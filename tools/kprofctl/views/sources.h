@@ -1,8 +1,8 @@
 /* The state of sources and of their daemon: asking for it, and holding it. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "tools/kprofctl/session/answer.h"
+#include "proto/util/buffer.h"
+#include "tools/kprofctl/client/answer.h"
 
 /* Owns everything. All zeros is an empty one. */
 struct sources {

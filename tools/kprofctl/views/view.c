@@ -1,8 +1,8 @@
-#include "tools/kprofctl/rows/view.h"
+#include "tools/kprofctl/views/view.h"
 
 #include <assert.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 static void add_field(struct view *view, struct view_field added)
 {

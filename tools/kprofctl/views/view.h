@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/kprofctl/output/output.h"
-#include "tools/kprofctl/rows/fields.h"
+#include "tools/kprofctl/views/fields.h"
 
 /* How a table treats a field. JSON and CSV have them all. */
 enum table_presence {

@@ -13,11 +13,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/client/session.h"
 #include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/output/spell.h"
-#include "tools/kprofctl/session/session.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 #define MAX_COMMANDS 8
 #define MAX_ANSWER_MIB 64
@@ -44,7 +44,7 @@ struct child {
 	int message_fd;
 };
 
-#define REFUSE(out, status, ...) (buffer_clear(out), spell_format(out, __VA_ARGS__), status)
+#define REFUSE(out, status, ...) (buffer_clear(out), text_append_format(out, __VA_ARGS__), status)
 
 static bool is_listed(const char *const *names, size_t count, const char *name)
 {
@@ -154,11 +154,11 @@ static void take_messages(const struct child *child, int status, struct buffer *
 	for (const char *line; (line = strsep(&rest, "\n")) && *line;) {
 		if (strncmp(line, MESSAGE_PREFIX, strlen(MESSAGE_PREFIX)) == 0)
 			line += strlen(MESSAGE_PREFIX);
-		spell_format(out, "%s%s", out->length ? "; " : "", line);
+		text_append_format(out, "%s%s", out->length ? "; " : "", line);
 	}
 	if (WIFSIGNALED(status))
-		spell_format(out, "%sthe command was ended by signal %d", out->length ? "; " : "",
-			     WTERMSIG(status));
+		text_append_format(out, "%sthe command was ended by signal %d",
+				   out->length ? "; " : "", WTERMSIG(status));
 }
 
 static unsigned run_child(char *const *words, int client_fd, struct child *child,
@@ -267,7 +267,7 @@ int api_open(struct api *api, const struct invocation *invocation)
 	struct buffer out = {0};
 	unsigned answer = api_answer(api, &trial, &out);
 	if (answer != MHD_HTTP_OK) {
-		report_note("%s", spell_finish(&out));
+		report_note("%s", text_finish(&out));
 		status = answer == MHD_HTTP_BAD_REQUEST ? STATUS_USAGE : STATUS_FAILED;
 	}
 	buffer_release(&out);

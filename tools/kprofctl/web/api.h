@@ -6,7 +6,7 @@
 
 #include <semaphore.h>
 
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 #include "tools/kprofctl/cli/invocation.h"
 
 #define API_MAX_PARAMETERS 100

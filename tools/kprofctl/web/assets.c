@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 /* EACH_ASSET(X) calls X(symbol, path, type, file) for each. */
 #include "asset_list.h"

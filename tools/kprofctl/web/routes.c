@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/late/httpd.h"
+#include "proto/util/array.h"
+#include "proto/util/dynamic/httpd.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/web/assets.h"
 
 #define API_PATH "/api/"
@@ -59,9 +59,9 @@ static enum MHD_Result send_error(struct MHD_Connection *connection, unsigned st
 				  const char *message)
 {
 	struct buffer json = {0};
-	spell_text(&json, "{\"error\": ");
+	text_append(&json, "{\"error\": ");
 	escape_json(&json, message);
-	spell_text(&json, "}\n");
+	text_append(&json, "}\n");
 	return send_json(connection, status, &json);
 }
 
@@ -110,7 +110,7 @@ static enum MHD_Result send_answer(struct api *api, struct MHD_Connection *conne
 	unsigned status = api_answer(api, &collecting.request, &out);
 	if (status == MHD_HTTP_OK)
 		return send_json(connection, status, &out);
-	enum MHD_Result result = send_error(connection, status, spell_finish(&out));
+	enum MHD_Result result = send_error(connection, status, text_finish(&out));
 	buffer_release(&out);
 	return result;
 }

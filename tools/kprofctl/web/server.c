@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/late/httpd.h"
-#include "proto/text.h"
+#include "proto/util/dynamic/httpd.h"
+#include "proto/util/text.h"
 #include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/web/routes.h"
 #include "tools/kprofctl/web/web.h"

@@ -1,4 +1,4 @@
-#include "client-lib/cupti/contexts.h"
+#include "client-lib/tracers/cupti/driver/contexts.h"
 
 #include <cuda.h>
 #include <dlfcn.h>

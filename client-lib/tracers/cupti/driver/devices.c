@@ -1,4 +1,4 @@
-#include "client-lib/cupti/devices.h"
+#include "client-lib/tracers/cupti/driver/devices.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client-lib/runtime/runtime.h"
-#include "proto/array.h"
+#include "client-lib/process/runtime.h"
+#include "proto/util/array.h"
 
 /* More than any one machine has. */
 #define MAX_DEVICES 128

@@ -1,11 +1,11 @@
-#include "client-lib/cupti/library.h"
+#include "client-lib/tracers/cupti/driver/library.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 
-#include "client-lib/runtime/log.h"
-#include "client-lib/runtime/settings.h"
+#include "client-lib/base/log.h"
+#include "client-lib/process/settings.h"
 
 /* Without the driver, some releases of CUPTI crash in their first call. */
 static bool open_driver(struct library *library, char *reason, size_t reason_bytes)

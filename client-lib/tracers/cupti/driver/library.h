@@ -4,7 +4,7 @@
 #include <cupti.h>
 #include <stddef.h>
 
-#include "proto/cupti_search.h"
+#include "proto/cupti/search.h"
 
 #define CUPTI_FUNCTIONS(X)                   \
 	X(cuptiActivityDisable)              \

@@ -1,11 +1,11 @@
-#include "client-lib/cupti/mps.h"
+#include "client-lib/tracers/cupti/driver/mps.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "client-lib/runtime/settings.h"
+#include "client-lib/process/settings.h"
 
 #define DEFAULT_PIPE_FOLDER "/tmp/nvidia-mps"
 #define HOPPER_MAJOR 9

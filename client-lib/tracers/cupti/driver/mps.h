@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client-lib/cupti/library.h"
+#include "client-lib/tracers/cupti/driver/library.h"
 
 enum mps_verdict {
 	MPS_ALLOWS,

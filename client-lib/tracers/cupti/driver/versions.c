@@ -1,6 +1,6 @@
-#include "client-lib/cupti/versions.h"
+#include "client-lib/tracers/cupti/driver/versions.h"
 
-#include "client-lib/runtime/runtime.h"
+#include "client-lib/process/runtime.h"
 
 void versions_describe(const struct library *library, const char *unshared_reason,
 		       bool may_call_driver)

@@ -1,7 +1,7 @@
 /* Tells the daemon which CUPTI and which driver the process has, for `status` and `doctor`. */
 #pragma once
 
-#include "client-lib/cupti/library.h"
+#include "client-lib/tracers/cupti/driver/library.h"
 
 /*
  * Passes on what is known, if that has changed. `unshared_reason` is NULL, or lives as long as the

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/diff/comparison.h"
+#include "tools/kprofctl/analysis/diff/comparison.h"
 
 #include <errno.h>
 #include <math.h>

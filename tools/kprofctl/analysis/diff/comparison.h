@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "tools/kprofctl/diff/pairing.h"
+#include "tools/kprofctl/analysis/diff/pairing.h"
 
 enum change_status {
 	CHANGE_SLOWER,

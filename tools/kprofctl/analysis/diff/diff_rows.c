@@ -1,16 +1,16 @@
-#include "tools/kprofctl/diff/diff_rows.h"
+#include "tools/kprofctl/analysis/diff/diff_rows.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/array.h"
-#include "proto/records.h"
+#include "proto/model/records.h"
+#include "proto/util/array.h"
 #include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/output/spell.h"
+#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/rows/view.h"
+#include "tools/kprofctl/views/view.h"
 
 /* A larger share of a side's time in kernels that the other lacks gets a warning. */
 #define NOTABLE_UNSHARED 0.05
@@ -168,18 +168,18 @@ static void remark_on_change(struct output *output, const struct comparison *com
 	struct buffer text = {0};
 	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
 		if (i == 0 || fabs(parts[i].ns) >= 0.5)
-			spell_format(&text, "%s%s from %s", i ? ", " : "",
-				     units_change(parts[i].ns).text, parts[i].cause);
+			text_append_format(&text, "%s%s from %s", i ? ", " : "",
+					   units_change(parts[i].ns).text, parts[i].cause);
 	output_remark(output, "Total: %s on the base's %s: %s.",
 		      units_change(comparison->change_ns).text, units_duration(base_total_ns).text,
-		      spell_finish(&text));
+		      text_finish(&text));
 
 	buffer_clear(&text);
 	for (int status = 0; status < CHANGE_STATUS_COUNT; status++)
-		spell_format(&text, "%s%s %s", status ? ", " : "",
-			     units_count(comparison->status_counts[status]).text,
-			     status_names[status]);
-	output_remark(output, "Kernels: %s.", spell_finish(&text));
+		text_append_format(&text, "%s%s %s", status ? ", " : "",
+				   units_count(comparison->status_counts[status]).text,
+				   status_names[status]);
+	output_remark(output, "Kernels: %s.", text_finish(&text));
 	buffer_release(&text);
 	if (comparison->unclear)
 		output_remark(output, "Over %g%% slower, but with too few calls to be sure: %s.",
@@ -294,7 +294,7 @@ static void spell_models(struct buffer *out, const struct groups *gpus)
 		}
 		if (!next)
 			return;
-		spell_format(out, "%s%s", out->length ? " and " : "", next);
+		text_append_format(out, "%s%s", out->length ? " and " : "", next);
 	}
 }
 
@@ -304,9 +304,9 @@ static void warn_of_models(struct joint_coverage *joint, const struct diff_sides
 	struct buffer new = {0};
 	spell_models(&base, &sides->gpus[SIDE_BASE]);
 	spell_models(&new, &sides->gpus[SIDE_NEW]);
-	if (base.length && new.length && strcmp(spell_finish(&base), spell_finish(&new)) != 0)
+	if (base.length && new.length && strcmp(text_finish(&base), text_finish(&new)) != 0)
 		warn(joint, "The GPU models differ: the base ran on %s, the new run on %s.",
-		     spell_finish(&base), spell_finish(&new));
+		     text_finish(&base), text_finish(&new));
 	joint->failed |= base.failed || new.failed;
 	buffer_release(&base);
 	buffer_release(&new);

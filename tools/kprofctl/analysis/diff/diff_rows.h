@@ -1,7 +1,7 @@
 /* A comparison as an answer: its rows, its summary, and the coverage of both sides. */
 #pragma once
 
-#include "tools/kprofctl/diff/comparison.h"
+#include "tools/kprofctl/analysis/diff/comparison.h"
 
 extern const char *const side_names[SIDE_COUNT];
 

@@ -1,11 +1,11 @@
-#include "tools/kprofctl/diff/name_forms.h"
+#include "tools/kprofctl/analysis/diff/name_forms.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
-#include "tools/kprofctl/output/spell.h"
+#include "proto/util/array.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 #define DIGITS "0123456789"
 #define MOST_SUFFIX_DIGITS 18
@@ -35,7 +35,7 @@ static void append_word(struct buffer *out, const char *word, size_t length)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(words); i++) {
 		if (strlen(words[i].word) == length && strncmp(word, words[i].word, length) == 0) {
-			spell_text(out, words[i].neutral);
+			text_append(out, words[i].neutral);
 			return;
 		}
 	}
@@ -73,7 +73,7 @@ void name_forms_neutral(struct buffer *out, const char *name)
 			continue;
 		} else if (take(&name, "(instance ")) {
 			length = strspn(name, DIGITS);
-			spell_text(out, "#");
+			text_append(out, "#");
 			buffer_append(out, name, length);
 			name += length;
 			take(&name, ")");
@@ -96,10 +96,10 @@ uint64_t name_forms_family(struct buffer *out, const char *neutral)
 		digits--;
 	if (digits == end || end - digits > MOST_SUFFIX_DIGITS || digits - neutral < 2 ||
 	    !strchr("_.", digits[-1])) {
-		spell_text(out, neutral);
+		text_append(out, neutral);
 		return 0;
 	}
 	buffer_append(out, neutral, (size_t)(digits - 1 - neutral));
-	spell_text(out, end);
+	text_append(out, end);
 	return strtoull(digits, NULL, 10) + 1;
 }

@@ -1,7 +1,7 @@
 /* Forms of a kernel's name that stay the same from one run or profiler to the next. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 /* Appends a form in which Nsight's and libiberty's spellings of one kernel are equal. */
 void name_forms_neutral(struct buffer *out, const char *name);

@@ -1,13 +1,13 @@
-#include "tools/kprofctl/diff/pairing.h"
+#include "tools/kprofctl/analysis/diff/pairing.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
-#include "tools/kprofctl/diff/name_forms.h"
-#include "tools/kprofctl/output/spell.h"
+#include "proto/util/array.h"
+#include "tools/kprofctl/analysis/diff/name_forms.h"
+#include "tools/kprofctl/output/text_buffer.h"
 
 /* A kernel of one side. */
 struct member {
@@ -31,10 +31,10 @@ static int describe(struct member *member, const struct group *group, enum side 
 	if (strcmp(kernel->kind, "kernel") == 0)
 		name_forms_neutral(&neutral, kernel->name);
 	else
-		spell_format(&neutral, " %s %" PRIx64, kernel->kind, kernel->id);
+		text_append_format(&neutral, " %s %" PRIx64, kernel->kind, kernel->id);
 	*member = (struct member){.group = group, .id = kernel->id, .side = side};
-	member->number = name_forms_family(&family, spell_finish(&neutral));
-	spell_finish(&family);
+	member->number = name_forms_family(&family, text_finish(&neutral));
+	text_finish(&family);
 	member->neutral = (char *)neutral.data;
 	member->family = (char *)family.data;
 	return neutral.failed || family.failed ? -ENOMEM : 0;

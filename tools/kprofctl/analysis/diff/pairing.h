@@ -1,7 +1,7 @@
 /* Finds which kernels of two runs are the same kernel. */
 #pragma once
 
-#include "tools/kprofctl/rows/groups.h"
+#include "tools/kprofctl/views/groups.h"
 
 enum side {
 	SIDE_BASE,

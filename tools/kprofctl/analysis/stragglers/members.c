@@ -1,4 +1,4 @@
-#include "tools/kprofctl/stragglers/members.h"
+#include "tools/kprofctl/analysis/stragglers/members.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The ranks or GPUs of each job, with their time in the kernels that they share with others. */
 #pragma once
 
-#include "tools/kprofctl/stragglers/suspects.h"
+#include "tools/kprofctl/analysis/stragglers/suspects.h"
 
 /* A member's time in some kernels, and what the same calls take its typical peer. */
 struct spent {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "tools/kprofctl/stragglers/members.h"
+#include "tools/kprofctl/analysis/stragglers/members.h"
 
 /* Three standard deviations, as median absolute deviations of a normal distribution. */
 #define OUTLIER_DEVIATIONS (3 * 1.4826)

@@ -1,8 +1,8 @@
 /* Ranks or GPUs, each compared with its peers. Knows only grouped statistics and busy time. */
 #pragma once
 
-#include "tools/kprofctl/rows/busy.h"
-#include "tools/kprofctl/rows/groups.h"
+#include "tools/kprofctl/views/busy.h"
+#include "tools/kprofctl/views/groups.h"
 
 /* A rank that shows nothing else is late only if it waits less than this much of the usual. */
 #define SUSPECTS_LATE_WAIT_RATIO 0.75

@@ -1,15 +1,15 @@
-#include "tools/kprofctl/import/kineto.h"
+#include "tools/kprofctl/import/formats/kineto.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/clock.h"
-#include "tools/kprofctl/import/bounded_text.h"
-#include "tools/kprofctl/import/json_stream.h"
-#include "tools/kprofctl/import/kineto_event.h"
-#include "tools/kprofctl/import/kineto_keys.h"
-#include "tools/kprofctl/import/launch_join.h"
+#include "proto/util/clock.h"
+#include "tools/kprofctl/import/formats/kineto_event.h"
+#include "tools/kprofctl/import/formats/kineto_keys.h"
+#include "tools/kprofctl/import/formats/launch_join.h"
+#include "tools/kprofctl/import/io/bounded_text.h"
+#include "tools/kprofctl/import/json/json_stream.h"
 
 /* The root, then document, events, event, args and dimensions. */
 #define PLACES_MAX 6

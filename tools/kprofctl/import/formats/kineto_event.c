@@ -1,11 +1,11 @@
-#include "tools/kprofctl/import/kineto_event.h"
+#include "tools/kprofctl/import/formats/kineto_event.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/hash.h"
-#include "tools/kprofctl/import/decimal.h"
+#include "proto/util/array.h"
+#include "proto/util/hash.h"
+#include "tools/kprofctl/import/json/decimal.h"
 
 #define MICROSECOND_DIGITS 3
 

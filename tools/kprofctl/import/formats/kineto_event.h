@@ -1,9 +1,9 @@
 /* One element of a PyTorch trace's traceEvents, whose fields come in any order. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "tools/kprofctl/import/json_value.h"
-#include "tools/kprofctl/import/spool.h"
+#include "proto/util/buffer.h"
+#include "tools/kprofctl/import/json/json_value.h"
+#include "tools/kprofctl/import/spool/spool.h"
 
 enum event_field {
 	EVENT_PHASE,

@@ -1,7 +1,7 @@
-#include "tools/kprofctl/import/kineto_keys.h"
+#include "tools/kprofctl/import/formats/kineto_keys.h"
 
-#include "proto/array.h"
-#include "tools/kprofctl/import/kineto_event.h"
+#include "proto/util/array.h"
+#include "tools/kprofctl/import/formats/kineto_event.h"
 
 static const struct kineto_key document_keys[] = {
 	{JSON_LITERAL("traceEvents"), .opens = PLACE_EVENTS},

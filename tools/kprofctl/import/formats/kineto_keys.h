@@ -1,7 +1,7 @@
 /* The keys of a PyTorch trace that are read, and where each of them stands. */
 #pragma once
 
-#include "tools/kprofctl/import/json_value.h"
+#include "tools/kprofctl/import/json/json_value.h"
 
 /* The objects and arrays that are looked into. */
 enum place {

@@ -1,9 +1,9 @@
-#include "tools/kprofctl/import/launch_join.h"
+#include "tools/kprofctl/import/formats/launch_join.h"
 
 #include <stdlib.h>
 
-#include "tools/kprofctl/import/scratch.h"
-#include "tools/kprofctl/import/sorter.h"
+#include "tools/kprofctl/import/io/scratch.h"
+#include "tools/kprofctl/import/spool/sorter.h"
 
 /* Whether some records all come from one process. All zeros: there are none yet. */
 struct owner {

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tools/kprofctl/import/spool.h"
+#include "tools/kprofctl/import/spool/spool.h"
 
 struct launch_join;
 

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/nsys.h"
+#include "tools/kprofctl/import/formats/nsys.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -6,11 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/array.h"
-#include "proto/text.h"
-#include "proto/transfer_names.h"
-#include "tools/kprofctl/import/bounded_text.h"
-#include "tools/kprofctl/import/sqlite_input.h"
+#include "proto/model/transfer_names.h"
+#include "proto/util/array.h"
+#include "proto/util/text.h"
+#include "tools/kprofctl/import/io/bounded_text.h"
+#include "tools/kprofctl/import/io/sqlite_input.h"
 
 #define STRINGS "StringIds"
 #define KERNELS "CUPTI_ACTIVITY_KIND_KERNEL"

@@ -1,10 +1,10 @@
-#include "tools/kprofctl/import/trace_file.h"
+#include "tools/kprofctl/import/formats/trace_file.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "tools/kprofctl/import/kineto.h"
-#include "tools/kprofctl/import/nsys.h"
+#include "tools/kprofctl/import/formats/kineto.h"
+#include "tools/kprofctl/import/formats/nsys.h"
 
 static int refuse_nsys_report(struct input *input, struct spool *spool, struct problem *problem)
 {

@@ -1,10 +1,10 @@
-#include "tools/kprofctl/import/bounded_text.h"
+#include "tools/kprofctl/import/io/bounded_text.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
+#include "proto/util/text.h"
 
 int bounded_text_set(char text[LIMIT_TEXT_BYTES + 1], const char *bytes, size_t length)
 {

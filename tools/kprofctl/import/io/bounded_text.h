@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 /* Makes it valid UTF-8, and cuts it to the limit between two characters. */
 int bounded_text_set(char text[LIMIT_TEXT_BYTES + 1], const char *bytes, size_t length);

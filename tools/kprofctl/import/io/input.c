@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/input.h"
+#include "tools/kprofctl/import/io/input.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,8 +9,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "proto/hash.h"
-#include "tools/kprofctl/import/spool.h"
+#include "proto/util/hash.h"
+#include "tools/kprofctl/import/spool/spool.h"
 
 #define RAW_BYTES (32U << 10)
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)

@@ -4,8 +4,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "tools/kprofctl/import/problem.h"
-#include "tools/kprofctl/import/scratch.h"
+#include "tools/kprofctl/import/io/problem.h"
+#include "tools/kprofctl/import/io/scratch.h"
 
 #define INPUT_PEEK_BYTES 512
 #define INPUT_DIGEST_BYTES 16

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/problem.h"
+#include "tools/kprofctl/import/io/problem.h"
 
 #include <errno.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/scratch.h"
+#include "tools/kprofctl/import/io/scratch.h"
 
 #include <assert.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Bytes that are appended and read back, in a nameless file that is made only once it is needed. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 /* All zeros is an empty one. */
 struct scratch {

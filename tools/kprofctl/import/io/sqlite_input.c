@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/sqlite_input.h"
+#include "tools/kprofctl/import/io/sqlite_input.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "tools/kprofctl/import/spool.h"
+#include "tools/kprofctl/import/spool/spool.h"
 
 #define HEADER_BYTES 100
 

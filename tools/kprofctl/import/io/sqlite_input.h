@@ -3,8 +3,8 @@
 
 #include <sqlite3.h>
 
-#include "tools/kprofctl/import/input.h"
-#include "tools/kprofctl/import/scratch.h"
+#include "tools/kprofctl/import/io/input.h"
+#include "tools/kprofctl/import/io/scratch.h"
 
 /* All zeros is a closed one. It must not move once it is open. */
 struct sqlite_input {

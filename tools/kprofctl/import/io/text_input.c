@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/text_input.h"
+#include "tools/kprofctl/import/io/text_input.h"
 
 #include <errno.h>
 #include <iconv.h>

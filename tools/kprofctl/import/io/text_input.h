@@ -1,7 +1,7 @@
 /* An input read as UTF-8: a byte-order mark is dropped, and UTF-16 and UTF-32 are converted. */
 #pragma once
 
-#include "tools/kprofctl/import/input.h"
+#include "tools/kprofctl/import/io/input.h"
 
 struct text_input;
 

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/decimal.h"
+#include "tools/kprofctl/import/json/decimal.h"
 
 #include <errno.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/json_repair.h"
+#include "tools/kprofctl/import/json/json_repair.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include <emmintrin.h>
 #endif
 
-#include "proto/array.h"
+#include "proto/util/array.h"
 
 #define UNICODE_ESCAPE_BYTES 6
 

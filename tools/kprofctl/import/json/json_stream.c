@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/json_stream.h"
+#include "tools/kprofctl/import/json/json_stream.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/kprofctl/import/json_repair.h"
-#include "tools/kprofctl/import/text_input.h"
+#include "tools/kprofctl/import/io/text_input.h"
+#include "tools/kprofctl/import/json/json_repair.h"
 
 #define CHUNK_BYTES (64U << 10)
 /* yajl holds a whole string or number in memory. The longest name fits, however it is escaped. */

@@ -3,7 +3,7 @@
 
 #include <yajl/yajl_parse.h>
 
-#include "tools/kprofctl/import/input.h"
+#include "tools/kprofctl/import/io/input.h"
 
 /* Why and where the text itself was found wanting. */
 struct json_fault {

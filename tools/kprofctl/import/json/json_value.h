@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "proto/records.h"
-#include "tools/kprofctl/import/decimal.h"
+#include "proto/model/records.h"
+#include "tools/kprofctl/import/json/decimal.h"
 
 /* Borrowed from the parser, and not ended by a NUL. */
 struct json_value {

@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/nesting.h"
+#include "tools/kprofctl/import/spool/nesting.h"
 
 #include <sys/param.h>
 

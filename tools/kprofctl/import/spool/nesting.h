@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "tools/kprofctl/import/spool_record.h"
+#include "tools/kprofctl/import/spool/spool_record.h"
 
 /* A range inside this many others is lost, as over a limit. */
 #define NESTING_DEPTH_MAX 1024

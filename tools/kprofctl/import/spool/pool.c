@@ -1,11 +1,11 @@
-#include "tools/kprofctl/import/pool.h"
+#include "tools/kprofctl/import/spool/pool.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/hash.h"
-#include "tools/kprofctl/import/scratch.h"
+#include "proto/util/hash.h"
+#include "tools/kprofctl/import/io/scratch.h"
 
 #define SLOTS 8192U
 

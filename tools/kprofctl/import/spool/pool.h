@@ -1,7 +1,7 @@
 /* Byte strings kept on disk and referred to by number. A recent repeat gets its old number. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/util/buffer.h"
 
 struct pool;
 

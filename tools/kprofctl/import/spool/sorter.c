@@ -1,4 +1,4 @@
-#include "tools/kprofctl/import/sorter.h"
+#include "tools/kprofctl/import/spool/sorter.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "tools/kprofctl/import/scratch.h"
+#include "tools/kprofctl/import/io/scratch.h"
 
 #define FAN_IN 64
 

@@ -1,14 +1,14 @@
-#include "tools/kprofctl/import/spool.h"
+#include "tools/kprofctl/import/spool/spool.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/array.h"
-#include "tools/kprofctl/import/nesting.h"
-#include "tools/kprofctl/import/pool.h"
-#include "tools/kprofctl/import/scratch.h"
-#include "tools/kprofctl/import/sorter.h"
+#include "proto/util/array.h"
+#include "tools/kprofctl/import/io/scratch.h"
+#include "tools/kprofctl/import/spool/nesting.h"
+#include "tools/kprofctl/import/spool/pool.h"
+#include "tools/kprofctl/import/spool/sorter.h"
 
 #define UNNAMED "(unnamed)"
 

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "proto/shape.h"
-#include "tools/kprofctl/import/input.h"
-#include "tools/kprofctl/import/spool_record.h"
+#include "proto/model/shape.h"
+#include "tools/kprofctl/import/io/input.h"
+#include "tools/kprofctl/import/spool/spool_record.h"
 
 #define SPOOL_PROCESSES_MAX 1024
 #define SPOOL_DEVICES_MAX 16384

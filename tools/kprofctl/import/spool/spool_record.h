@@ -1,7 +1,7 @@
 /* The record that a reader of any file format puts in the spool, and the row that comes out. */
 #pragma once
 
-#include "proto/records.h"
+#include "proto/model/records.h"
 
 /* Numbers from here on tell processes apart, but are no pids. */
 #define PROCESS_UNNUMBERED (UINT32_C(1) << 31)
