@@ -1,4 +1,4 @@
-"""Measures what kprof costs, beside the alternatives, and prints the tables of docs/reference/performance.md.
+"""Measures what kprof costs, beside the alternatives, and prints the tables of performance.md.
 
 The exit status is 1 if a benchmark got a wrong result. A missed target is only reported.
 """

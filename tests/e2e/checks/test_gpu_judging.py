@@ -155,7 +155,9 @@ def test_a_graph_leak_fails_unless_kprof_stops_and_names_it():
 
 
 def test_the_graph_leak_is_tried_with_the_pool_of_the_library():
-    sources = "".join(path.read_text() for path in (ROOT / "client-lib/cupti").glob("*.[ch]"))
+    sources = "".join(
+        path.read_text() for path in (ROOT / "client-lib/tracers/cupti").glob("*.[ch]")
+    )
     limits = re.findall(r"#define \w*DEVICE_BUFFER_LIMIT (\d+)", sources)
     assert limits == [str(long_checks.POOL_LIMIT)]
 

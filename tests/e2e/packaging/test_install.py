@@ -93,7 +93,9 @@ def test_the_man_pages_have_every_command_flag_key_and_variable(prefix, commands
         assert flags_of(prefix, command) <= set(re.findall(r"--[\w-]+", page))
     keys = re.findall(r'^\t{"(\w+)", parse_', (ROOT / "daemon/config.c").read_text(), re.M)
     assert keys and set(keys) <= set(re.findall(r"#(\w+) =", read_page(prefix, "man8/kprofd.8")))
-    variables = set(re.findall(r"`(KPROF_[A-Z_]+)`", (ROOT / "docs/reference/tracing.md").read_text()))
+    variables = set(
+        re.findall(r"`(KPROF_[A-Z_]+)`", (ROOT / "docs/reference/tracing.md").read_text())
+    )
     assert variables == set(re.findall(r"KPROF_[A-Z_]+", read_page(prefix, "man7/kprof.7")))
 
 

@@ -20,7 +20,7 @@ from wire import Control
 SERVER = shutil.which(
     "clickhouse-server", path=f"{BUILD}/servers/usr/sbin:{os.environ['PATH']}:/usr/sbin"
 )
-SQL = ROOT / "daemon/clickhouse"
+SQL = ROOT / "daemon/fleet/schema"
 TABLES = ["rollups", "busy", "periods", "names", "sources", "cleared", "nodes", "holes"]
 
 SETTINGS = "insert_distributed_sync=1&output_format_json_quote_64bit_integers=0"
