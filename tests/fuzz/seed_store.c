@@ -38,8 +38,11 @@ int main(int argc, char **argv)
 	REQUIRE(argc == 3 && text_parse_unsigned(argv[2], BLOCK_MAX_RECORDS, &count) == 0 && count);
 	struct block_name names[] = {{7, KPROF__KIND__KIND_KERNEL}, {9, KPROF__KIND__KIND_MEMCPY}};
 	struct block_shape shapes[] = {{0, {{4, 1, 1}, {128, 1, 1}, 32, 0, 0}}, {1, shape_none}};
-	struct block block = {
-		{.capacity = count}, ARRAY_LENGTH(names), names, ARRAY_LENGTH(shapes), shapes};
+	struct block block = {.records.capacity = count,
+			      .name_count = ARRAY_LENGTH(names),
+			      .names = names,
+			      .shape_count = ARRAY_LENGTH(shapes),
+			      .shapes = shapes};
 
 	uint64_t *metric;
 	REQUIRE(records_metric(&block.records, "cycles", &metric) == 0);

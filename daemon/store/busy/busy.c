@@ -11,6 +11,11 @@
 /* Of the same user, and again of others. Further ones are merged as unknown. */
 #define MAX_SHARERS 64
 
+/* The flags of a stored busy rollup. */
+#define STORED_MAY_OVERCOUNT 1U
+/* The list has a count, and a tail follows it. In version 1 the list runs to the checksum. */
+#define STORED_HAS_TAIL 2U
+
 uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class)
 {
 	if (kind != KPROF__KIND__KIND_KERNEL)
@@ -213,8 +218,9 @@ int busy_rollup_encode(const struct busy_rollup *rollup, uint64_t period_ns, str
 	buffer_clear(out);
 	buffer_append_varint(out, rollup->extent.from_ns - period_ns);
 	buffer_append_varint(out, window_length_ns(rollup->extent));
-	buffer_append_varint(out, rollup->doubtful);
+	buffer_append_varint(out, STORED_HAS_TAIL | (rollup->doubtful ? STORED_MAY_OVERCOUNT : 0));
 	encode_times(rollup->ns, out);
+	buffer_append_varint(out, rollup->share_count);
 	for (size_t i = 0; i < rollup->share_count; i++) {
 		const struct busy_share *share = &rollup->shares[i];
 		buffer_append_varint(out, (uint64_t)share->source << 1 | share->other_user);
@@ -237,15 +243,19 @@ int busy_rollup_decode(struct cursor in, uint64_t period_ns, struct busy_rollup 
 		return rc;
 	rollup->extent.from_ns = period_ns + cursor_varint(&in);
 	rollup->extent.until_ns = rollup->extent.from_ns + cursor_varint(&in);
-	rollup->doubtful = cursor_varint(&in);
+	uint64_t flags = cursor_varint(&in);
+	rollup->doubtful = flags & STORED_MAY_OVERCOUNT;
 	decode_times(&in, rollup->ns);
-	while (rc == 0 && in.remaining && !in.failed) {
+	bool has_tail = flags & STORED_HAS_TAIL;
+	uint64_t count = has_tail ? cursor_varint(&in) : 0;
+	for (uint64_t i = 0; rc == 0 && !in.failed && (has_tail ? i < count : in.remaining > 0);
+	     i++) {
 		uint64_t who = cursor_varint(&in);
 		struct busy_share share = {.source = (int64_t)(who >> 1), .other_user = who & 1};
 		decode_times(&in, share.ns);
 		rc = busy_rollup_share(rollup, &share);
 	}
-	return in.failed ? -EBADMSG : rc;
+	return rc < 0 ? rc : rollup_read_tail(&in);
 }
 
 int busy_blocks_find(struct db *db, int64_t source, int64_t last_id, const struct intervals *wanted,

@@ -23,6 +23,8 @@ struct block {
 	struct block_name *names;
 	size_t shape_count;
 	struct block_shape *shapes;
+	/* The stored block has this many columns of a later release, which encoding would lose. */
+	unsigned skipped_columns;
 };
 
 /* When some records ran. */

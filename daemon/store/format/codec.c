@@ -1,8 +1,22 @@
+/*
+ * Encodes and decodes blocks. Numbers are varints, and planes.c describes "packed".
+ *
+ *     header     its length, then packed: the counts of records, names and shapes, a mask with a
+ *                bit for each column's tag, the count of metrics, and the three dictionaries
+ *     columns    those in the mask, in the sequence of stored_column()
+ *     metrics    one column each
+ *     checksum   of all that comes before
+ *
+ * A column is its first value and then the byte planes of the others, so its end can be found
+ * without knowing what it means. Tags are only ever appended, so the columns of a later release
+ * follow the known ones, and the decoder passes over them.
+ */
 #include "daemon/store/format/codec.h"
 
 #include <errno.h>
 
 #include "daemon/store/format/predict.h"
+#include "proto/util/array.h"
 #include "proto/util/hash.h"
 
 #define SHAPE_FIELDS (sizeof(struct shape) / sizeof(uint32_t))
@@ -10,6 +24,22 @@
 #define NEEDED_COLUMNS (1U << COLUMN_SHAPE | 1U << COLUMN_START | 1U << COLUMN_DURATION)
 /* A stray byte is stored as four characters. */
 #define MAX_METRIC_NAME_BYTES (4 * LIMIT_TEXT_BYTES)
+
+_Static_assert(COLUMN_COUNT <= 32, "a mask of known columns is an unsigned int");
+
+/*
+ * Returns the column that is stored at a position. A guess may use only the columns before its own.
+ * Version 1 fixed the sequence of its columns, and later ones follow by their tags.
+ */
+static enum column stored_column(size_t position)
+{
+	static const enum column version_1[] = {
+		COLUMN_SHAPE,    COLUMN_DEVICE, COLUMN_STREAM,      COLUMN_THREAD,
+		COLUMN_DURATION, COLUMN_START,  COLUMN_CORRELATION, COLUMN_BYTES,
+		COLUMN_GRAPH,    COLUMN_DEPTH,  COLUMN_SELF,
+	};
+	return position < ARRAY_LENGTH(version_1) ? version_1[position] : (enum column)position;
+}
 
 void codec_release(struct codec *codec)
 {
@@ -84,9 +114,10 @@ int codec_encode(struct codec *codec, const struct block *block, struct buffer *
 	buffer_append_varint(out, codec->header.length);
 	planes_encode_bytes(&codec->planes, codec->header.data, codec->header.length, out);
 	for (int i = 0; i < COLUMN_COUNT; i++) {
-		if (!records->columns[predict_order[i]])
+		enum column column = stored_column(i);
+		if (!records->columns[column])
 			continue;
-		predict_subtract(block, predict_order[i], residuals + records->count, residuals);
+		predict_subtract(block, column, residuals + records->count, residuals);
 		encode_values(codec, residuals, records->count, out);
 	}
 	for (size_t i = 0; i < records->metric_count; i++)
@@ -155,10 +186,11 @@ static int decode_header(struct cursor in, struct block *block)
 	uint64_t columns = cursor_varint(&in);
 	uint64_t metric_count = cursor_varint(&in);
 	if (!count_valid(block->records.capacity) || !count_valid(block->name_count) ||
-	    !count_valid(block->shape_count) || columns >> COLUMN_COUNT ||
-	    (columns & NEEDED_COLUMNS) != NEEDED_COLUMNS || metric_count > LIMIT_BATCH_METRICS)
+	    !count_valid(block->shape_count) || (columns & NEEDED_COLUMNS) != NEEDED_COLUMNS ||
+	    metric_count > LIMIT_BATCH_METRICS)
 		return -EBADMSG;
 
+	block->skipped_columns = (unsigned)__builtin_popcountll(columns >> COLUMN_COUNT);
 	block->names = calloc(block->name_count, sizeof(*block->names));
 	block->shapes = calloc(block->shape_count, sizeof(*block->shapes));
 	int rc = block->names && block->shapes ? decode_names(&in, block) : -ENOMEM;
@@ -199,7 +231,7 @@ static int decode_columns(struct codec *codec, struct cursor *in, struct block *
 	if (!memory)
 		return -ENOMEM;
 	for (int i = 0; i < COLUMN_COUNT; i++) {
-		enum column column = predict_order[i];
+		enum column column = stored_column(i);
 		if (!records->columns[column])
 			continue;
 		if (codec->unwanted_columns & CODEC_OPTIONAL_COLUMNS & 1U << column) {
@@ -217,6 +249,8 @@ static int decode_columns(struct codec *codec, struct cursor *in, struct block *
 			return -EBADMSG;
 	}
 	int rc = 0;
+	for (unsigned i = 0; rc == 0 && i < block->skipped_columns; i++)
+		rc = skip_values(in, records->count);
 	for (size_t i = 0; rc == 0 && i < records->metric_count; i++)
 		rc = decode_values(codec, in, records->count, records->metrics[i].values);
 	return rc == 0 && (in->failed || in->remaining) ? -EBADMSG : rc;

@@ -5,7 +5,9 @@
 #include "daemon/store/format/block.h"
 #include "daemon/store/format/planes.h"
 
-#define CODEC_VERSION 1
+/* Version 1 has the same layout, with no column after COLUMN_SELF, so one decoder reads both. */
+#define CODEC_VERSION 2
+#define CODEC_OLDEST_VERSION 1
 #define CODEC_CHECKSUM_BYTES 8
 /* Neither statistics nor other columns depend on these. */
 #define CODEC_OPTIONAL_COLUMNS (1U << COLUMN_CORRELATION | 1U << COLUMN_GRAPH | 1U << COLUMN_DEPTH)

@@ -6,12 +6,6 @@
 
 #define LANE_BITS 8
 
-const enum column predict_order[COLUMN_COUNT] = {
-	COLUMN_SHAPE,    COLUMN_DEVICE, COLUMN_STREAM,      COLUMN_THREAD,
-	COLUMN_DURATION, COLUMN_START,  COLUMN_CORRELATION, COLUMN_BYTES,
-	COLUMN_GRAPH,    COLUMN_DEPTH,  COLUMN_SELF,
-};
-
 /* One pass over a column, in either direction, so that the two cannot drift apart. */
 struct pass {
 	const uint64_t *in;

@@ -6,9 +6,6 @@
 
 #include "daemon/store/format/block.h"
 
-/* A guess may rest on the columns before it in this order. */
-extern const enum column predict_order[COLUMN_COUNT];
-
 /* `memory` has room for a value per shape. */
 void predict_subtract(const struct block *block, enum column column, uint64_t *memory,
 		      uint64_t *residuals);

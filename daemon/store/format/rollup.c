@@ -83,6 +83,15 @@ int rollup_unseal(struct cursor *in)
 	return checksum == checksum_of(in->data, in->remaining) ? 0 : -EBADMSG;
 }
 
+int rollup_read_tail(struct cursor *in)
+{
+	while (in->remaining && !in->failed) {
+		cursor_varint(in);
+		cursor_take(in, cursor_varint(in));
+	}
+	return in->failed ? -EBADMSG : 0;
+}
+
 int rollup_encode(const struct rollup *rollup, uint64_t period_ns, struct buffer *out)
 {
 	const struct stats *stats = &rollup->stats;
@@ -181,5 +190,5 @@ int rollup_decode(struct cursor in, uint64_t period_ns, struct rollup *rollup)
 	int rc = decode_histogram(&in, stats);
 	for (uint64_t i = 0; rc == 0 && i < metric_count; i++)
 		rc = decode_metric(&in, stats);
-	return rc == 0 && (in.failed || in.remaining) ? -EBADMSG : rc;
+	return rc < 0 ? rc : rollup_read_tail(&in);
 }

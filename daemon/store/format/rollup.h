@@ -52,6 +52,16 @@ int rollup_encode(const struct rollup *rollup, uint64_t period_ns, struct buffer
 /* The caller releases *rollup, also after a failure. -EBADMSG: damaged. */
 int rollup_decode(struct cursor in, uint64_t period_ns, struct rollup *rollup);
 
+/*
+ * Reads the tail of a rollup or a busy rollup: all that is left of `in`, as fields that each have a
+ * tag, a length and that many bytes. No tag is defined yet, so every field is skipped. Returns
+ * -EBADMSG if the cursor has failed or a field is cut short.
+ *
+ * A release that adds records to a rollup drops the fields that it does not know, since it cannot
+ * update them. So a field must say how many records it covers, as self_count does for self_ns.
+ */
+int rollup_read_tail(struct cursor *in);
+
 /* Ends an encoded rollup of any kind with its checksum. */
 int rollup_seal(struct buffer *out);
 /* Takes that off again. -EBADMSG: damaged. */

@@ -13,7 +13,8 @@ int rows_read_block(struct db *db, struct codec *codec, int64_t id, struct block
 	int rc = -EBADMSG;
 	sqlite3_stmt *query =
 		DB_QUERY(db, "SELECT version, data FROM blocks WHERE id = ?", DB_INT(id));
-	if (db_row(db, query) && sqlite3_column_int(query, 0) == CODEC_VERSION)
+	int version = db_row(db, query) ? sqlite3_column_int(query, 0) : 0;
+	if (version >= CODEC_OLDEST_VERSION && version <= CODEC_VERSION)
 		rc = codec_decode(codec, db_blob(db, query, 1), block);
 	sqlite3_reset(query);
 	/* The damage may be in the links between the block's own pages. */

@@ -44,7 +44,8 @@ static void add_to_run(struct store *store, int64_t source, struct run *run, int
 		       uint64_t arrival_ns)
 {
 	struct block block;
-	if (rows_read_block(&store->db, &store->codec, id, &block) == 0) {
+	/* A block with columns of a later release stays as it is, so that they are not lost. */
+	if (rows_read_block(&store->db, &store->codec, id, &block) == 0 && !block.skipped_columns) {
 		struct extent own = block_extent(&block);
 		struct extent joined = run->extent;
 		extent_merge(&joined, own);
