@@ -73,7 +73,7 @@ add_library(kprof_daemon STATIC
   query/answer/coverage.c
   query/answer/gap_list.c
   query/groups.c
-  query/select/block_filter.c
+  query/block_filter.c
   query/plan.c
   query/query.c
   query/answer/replies.c

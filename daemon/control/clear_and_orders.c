@@ -45,7 +45,7 @@ int answer_clear(struct answer *answer)
 /* Long enough for real names. It bounds what crafted ones can cost. */
 #define DEMANGLE_BUDGET_NS (5 * SECOND_NS)
 
-static int spell_name(Kprof__Unfinished *launch, uint64_t deadline_ns)
+static int demangle_launch_name(Kprof__Unfinished *launch, uint64_t deadline_ns)
 {
 	char *text = text_from_bytes(launch->name.data, launch->name.len < LIMIT_NAME_BYTES
 								? launch->name.len
@@ -66,7 +66,7 @@ static int send_result(struct answer *answer, Kprof__OrderResult *result, uint64
 {
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < result->n_unfinished; i++)
-		rc = spell_name(result->unfinished[i], deadline_ns);
+		rc = demangle_launch_name(result->unfinished[i], deadline_ns);
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.n_order_results = 1;
 	reply.order_results = &result;

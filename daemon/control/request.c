@@ -23,7 +23,7 @@ static const struct command {
 	{KPROF__REQUEST__COMMAND_STATUS, true, answer_status, fleet_answer_status},
 	{KPROF__REQUEST__COMMAND_CLEAR, true, answer_clear, NULL},
 	{KPROF__REQUEST__COMMAND_ORDER, true, answer_order, NULL},
-	{KPROF__REQUEST__COMMAND_UPKEEP, true, answer_upkeep, answer_upkeep},
+	{KPROF__REQUEST__COMMAND_UPKEEP, true, fleet_answer_admin, fleet_answer_admin},
 };
 
 int answer_read(struct answer *answer, int (*read)(struct answer *answer, void *context),
@@ -33,7 +33,7 @@ int answer_read(struct answer *answer, int (*read)(struct answer *answer, void *
 	if (rc == 0)
 		rc = read(answer, context);
 	rc = snapshot_end(answer->snapshot, rc, &answer->failure);
-	answer->begun |= rc == 0;
+	answer->has_sent |= rc == 0;
 	return rc;
 }
 
@@ -109,7 +109,7 @@ int request_answer(const struct services *services, const struct peer *peer,
 	}
 	struct answer answer = {0};
 	int rc = -ESTALE;
-	for (int attempts = 0; rc == -ESTALE && !answer.begun && attempts < MAX_ATTEMPTS;
+	for (int attempts = 0; rc == -ESTALE && !answer.has_sent && attempts < MAX_ATTEMPTS;
 	     attempts++) {
 		answer = (struct answer){.services = services,
 					 .request = (Kprof__Request *)message,

@@ -30,9 +30,9 @@ struct host_blocks {
 	UT_hash_handle hh;
 };
 
-/* The search for one picked row. */
+/* The search for one filtered row. */
 struct search {
-	size_t picked;
+	size_t filtered;
 	uint64_t correlation;
 	/* Of the launch call; launch_ns is VALUE_UNKNOWN until it is found. */
 	uint64_t thread;
@@ -81,10 +81,10 @@ static int find_host_blocks(struct attribution *attribution, struct answer *answ
 		rc = snapshot_each_block_of(answer->snapshot, source, FAMILY_RANGE, list_block,
 					    &host->ranges);
 	return rc < 0 ? rc
-		      : catalog_spend(&answer->catalog,
-				      sizeof(*host) +
-					      (host->launches.capacity + host->ranges.capacity) *
-						      sizeof(struct host_block));
+		      : catalog_count_memory(
+				&answer->catalog,
+				sizeof(*host) + (host->launches.capacity + host->ranges.capacity) *
+							sizeof(struct host_block));
 }
 
 static int compare_numbers(uint64_t a, uint64_t b)
@@ -171,7 +171,7 @@ static int find_launches(struct answer *answer, struct block_list *list, uint64_
 			continue;
 		if (may_hold_some(searches, host)) {
 			struct block block;
-			rc = picking_read(answer, &host->row, &block);
+			rc = block_filter_read(answer, &host->row, &block);
 			if (rc == 0)
 				take_launches(searches, &block.records, host);
 			block_release(&block);
@@ -237,7 +237,7 @@ static int find_ranges(struct answer *answer, const struct block_list *list,
 		if (list->blocks[i].row.end_ns <= calls.first_ns)
 			continue;
 		struct block block;
-		rc = picking_read(answer, &list->blocks[i].row, &block);
+		rc = block_filter_read(answer, &list->blocks[i].row, &block);
 		if (rc == 0)
 			rc = take_ranges(answer, searches, &block);
 		block_release(&block);
@@ -246,14 +246,14 @@ static int find_ranges(struct answer *answer, const struct block_list *list,
 }
 
 /* A launch call or a range is its own launch. */
-static void start_searches(const struct picked *picked, struct searches *searches)
+static void start_searches(const struct filtered_block *filtered, struct searches *searches)
 {
-	const struct records *records = &picked->block.records;
-	bool on_host = picked->family != FAMILY_GPU;
-	for (size_t i = 0; i < picked->count; i++) {
-		size_t row = picked->rows[i];
+	const struct records *records = &filtered->block.records;
+	bool on_host = filtered->family != FAMILY_GPU;
+	for (size_t i = 0; i < filtered->count; i++) {
+		size_t row = filtered->rows[i];
 		searches->items[searches->count++] = (struct search){
-			.picked = i,
+			.filtered = i,
 			.correlation = records_value(records, COLUMN_CORRELATION, row),
 			.thread = on_host ? records_value(records, COLUMN_THREAD, row)
 					  : VALUE_UNKNOWN,
@@ -264,20 +264,20 @@ static void start_searches(const struct picked *picked, struct searches *searche
 }
 
 int attribution_find(struct attribution *attribution, struct answer *answer,
-		     const struct picked *picked, const struct known_name **ranges)
+		     const struct filtered_block *filtered, const struct known_name **ranges)
 {
 	struct host_blocks *host;
-	int rc = find_host_blocks(attribution, answer, picked->source->stored.id, &host);
-	struct searches searches = {.items = rc == 0 ? calloc(picked->count, sizeof(struct search))
-						     : NULL};
+	int rc = find_host_blocks(attribution, answer, filtered->source->stored.id, &host);
+	struct searches searches = {
+		.items = rc == 0 ? calloc(filtered->count, sizeof(struct search)) : NULL};
 	if (!searches.items)
 		return rc < 0 ? rc : -ENOMEM;
-	start_searches(picked, &searches);
-	rc = find_launches(answer, &host->launches, block_extent(&picked->block).last_ns,
+	start_searches(filtered, &searches);
+	rc = find_launches(answer, &host->launches, block_extent(&filtered->block).last_ns,
 			   &searches);
 	if (rc == 0)
 		rc = find_ranges(answer, &host->ranges, &searches);
-	bool untraced = !host->launches.count && !picked->source->stored.identity->imported;
+	bool untraced = !host->launches.count && !filtered->source->stored.identity->imported;
 	coverage_note(&answer->coverage, untraced ? CAVEAT_NO_LAUNCH : CAVEAT_LAUNCH_MISSING,
 		      searches.count - searches.found, WINDOW_ALL);
 
@@ -285,7 +285,7 @@ int attribution_find(struct attribution *attribution, struct answer *answer,
 		struct known_name *name = NULL;
 		if (searches.items[i].range)
 			rc = catalog_name(&answer->catalog, searches.items[i].range, &name);
-		ranges[searches.items[i].picked] = name;
+		ranges[searches.items[i].filtered] = name;
 	}
 	free(searches.items);
 	return rc;

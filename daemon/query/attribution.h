@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include "daemon/query/select/block_filter.h"
+#include "daemon/query/block_filter.h"
 
 /* All zeros is a new one. */
 struct attribution {
 	struct host_blocks *sources;
 };
 
-/* Sets one entry of `ranges` for each picked row: the range's name, or NULL. */
+/* Sets one entry of `ranges` for each selected row: the range's name, or NULL. */
 int attribution_find(struct attribution *attribution, struct answer *answer,
-		     const struct picked *picked, const struct known_name **ranges);
+		     const struct filtered_block *filtered, const struct known_name **ranges);
 void attribution_release(struct attribution *attribution);

@@ -1,4 +1,4 @@
-#include "daemon/query/select/block_filter.h"
+#include "daemon/query/block_filter.h"
 
 #include <errno.h>
 
@@ -10,7 +10,7 @@ static bool wants_family(const struct selection *selection, enum family family)
 	return false;
 }
 
-int picking_read(struct answer *answer, const struct block_row *row, struct block *block)
+int block_filter_read(struct answer *answer, const struct block_row *row, struct block *block)
 {
 	int rc = snapshot_read_block(answer->snapshot, row->id, block);
 	if (rc != -EBADMSG)
@@ -22,57 +22,58 @@ int picking_read(struct answer *answer, const struct block_row *row, struct bloc
 	return 0;
 }
 
-static int pick_rows(struct catalog *catalog, struct window window, struct picked *picked)
+static int filter_rows(struct catalog *catalog, struct window window,
+		       struct filtered_block *filtered)
 {
-	const struct records *records = &picked->block.records;
+	const struct records *records = &filtered->block.records;
 	uint64_t ordinal = VALUE_UNKNOWN;
 	const struct known_device *device = NULL;
 	for (uint32_t row = 0; row < records->count; row++) {
 		uint64_t start_ns = records->columns[COLUMN_START][row];
-		if (!picked->names[picked_shape(picked, row)->name]->selected ||
+		if (!filtered->names[filtered_block_shape(filtered, row)->name]->selected ||
 		    !window_holds(window, start_ns) ||
-		    !known_source_holds(picked->source, start_ns))
+		    !known_source_holds(filtered->source, start_ns))
 			continue;
 		if (ordinal != records_value(records, COLUMN_DEVICE, row)) {
 			ordinal = records_value(records, COLUMN_DEVICE, row);
-			int rc = catalog_device(catalog, picked->source, ordinal, &device);
+			int rc = catalog_device(catalog, filtered->source, ordinal, &device);
 			if (rc < 0)
 				return rc;
 		}
 		if (catalog_device_selected(catalog, device))
-			picked->rows[picked->count++] = row;
+			filtered->rows[filtered->count++] = row;
 	}
 	return 0;
 }
 
-int picking_pick(struct answer *answer, const struct block_row *row, struct window window,
-		 struct picked *picked)
+int block_filter_apply(struct answer *answer, const struct block_row *row, struct window window,
+		       struct filtered_block *filtered)
 {
-	*picked = (struct picked){.family = row->family};
+	*filtered = (struct filtered_block){.family = row->family};
 	if (!wants_family(&answer->selection, row->family))
 		return 0;
-	int rc = catalog_source(&answer->catalog, row->source, &picked->source);
-	if (rc < 0 ||
-	    !known_source_touches(picked->source, (struct window){row->first_ns, row->last_ns + 1}))
+	int rc = catalog_source(&answer->catalog, row->source, &filtered->source);
+	if (rc < 0 || !known_source_touches(filtered->source,
+					    (struct window){row->first_ns, row->last_ns + 1}))
 		return rc;
-	struct block *block = &picked->block;
-	rc = picking_read(answer, row, block);
+	struct block *block = &filtered->block;
+	rc = block_filter_read(answer, row, block);
 	if (rc < 0 || block->records.count == 0)
 		return rc;
 
-	picked->names = calloc(block->name_count, sizeof(struct known_name *));
-	picked->rows = reallocarray(NULL, block->records.count, sizeof(*picked->rows));
-	rc = picked->names && picked->rows ? 0 : -ENOMEM;
+	filtered->names = calloc(block->name_count, sizeof(struct known_name *));
+	filtered->rows = reallocarray(NULL, block->records.count, sizeof(*filtered->rows));
+	rc = filtered->names && filtered->rows ? 0 : -ENOMEM;
 	for (size_t i = 0; rc == 0 && i < block->name_count; i++)
-		rc = catalog_name(&answer->catalog, block->names[i].id, &picked->names[i]);
-	return rc == 0 ? pick_rows(&answer->catalog, window, picked) : rc;
+		rc = catalog_name(&answer->catalog, block->names[i].id, &filtered->names[i]);
+	return rc == 0 ? filter_rows(&answer->catalog, window, filtered) : rc;
 }
 
-void picked_release(struct picked *picked)
+void filtered_block_release(struct filtered_block *filtered)
 {
-	block_release(&picked->block);
-	free(picked->names);
-	free(picked->rows);
+	block_release(&filtered->block);
+	free(filtered->names);
+	free(filtered->rows);
 }
 
 struct gone_search {
@@ -94,7 +95,7 @@ static int note_if_gone(void *context, const struct period *hour)
 	return rc;
 }
 
-int picking_note_gone(struct answer *answer, struct window window)
+int block_filter_note_gone(struct answer *answer, struct window window)
 {
 	struct gone_search search = {answer, window};
 	return snapshot_each_hour(answer->snapshot, SNAPSHOT_ANY, window, note_if_gone, &search);

@@ -1,9 +1,9 @@
-/* Reads a block and picks its selected records. Needs an open snapshot. */
+/* Reads a block and finds its selected records. Needs an open snapshot. */
 #pragma once
 
 #include "daemon/query/answer/answer.h"
 
-struct picked {
+struct filtered_block {
 	struct known_source *source;
 	struct block block;
 	enum family family;
@@ -15,16 +15,17 @@ struct picked {
 };
 
 /* Reads a block that is wanted. A damaged one is noted in the coverage, and comes back empty. */
-int picking_read(struct answer *answer, const struct block_row *row, struct block *block);
-/* Picks within `window` too. The caller releases *picked, also after a failure. */
-int picking_pick(struct answer *answer, const struct block_row *row, struct window window,
-		 struct picked *picked);
-void picked_release(struct picked *picked);
+int block_filter_read(struct answer *answer, const struct block_row *row, struct block *block);
+/* Selects within `window` too. The caller releases *filtered, also after a failure. */
+int block_filter_apply(struct answer *answer, const struct block_row *row, struct window window,
+		       struct filtered_block *filtered);
+void filtered_block_release(struct filtered_block *filtered);
 
-static inline const struct block_shape *picked_shape(const struct picked *picked, size_t row)
+static inline const struct block_shape *filtered_block_shape(const struct filtered_block *filtered,
+							     size_t row)
 {
-	return &picked->block.shapes[picked->block.records.columns[COLUMN_SHAPE][row]];
+	return &filtered->block.shapes[filtered->block.records.columns[COLUMN_SHAPE][row]];
 }
 
 /* Notes in the coverage where selected records in the window are no longer kept. */
-int picking_note_gone(struct answer *answer, struct window window);
+int block_filter_note_gone(struct answer *answer, struct window window);

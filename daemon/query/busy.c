@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "daemon/query/block_filter.h"
 #include "daemon/query/busy_query.h"
-#include "daemon/query/select/block_filter.h"
 #include "proto/util/array.h"
 
 /* Bounds the memory that counting from blocks takes. */
@@ -49,15 +49,15 @@ static int take_new_block(void *context, const struct block_row *row)
 	if (rc < 0 || !source->selected || row->family != FAMILY_GPU)
 		return rc;
 	struct block block;
-	rc = picking_read(query->answer, row, &block);
+	rc = block_filter_read(query->answer, row, &block);
 	for (struct device_walk walk = {0}; rc == 0 && device_walk_next(&walk, &block);) {
 		struct track *track;
 		rc = busy_query_find_track(query, (struct track_key){row->source, walk.device},
 					   &track);
 		if (rc < 0 || !track)
 			continue;
-		rc = cover_track(query->answer, track, &block, &track->group->fresh,
-				 &track->fresh_extent);
+		rc = cover_track(query->answer, track, &block, &track->group->unfolded,
+				 &track->unfolded_extent);
 		track->stored.left_out =
 			window_hull(track->stored.left_out, busy_left_out(&block, walk.device));
 	}
@@ -75,25 +75,26 @@ static int read_folded_block(struct answer *answer, const struct busy_block *fol
 	int rc = snapshot_check(answer->snapshot);
 	if (rc < 0)
 		return rc;
-	rc = picking_read(answer, &row, &block);
+	rc = block_filter_read(answer, &row, &block);
 	if (rc == 0)
 		rc = cover_track(answer, folded->owner, &block, cover, NULL);
 	block_release(&block);
 	return rc;
 }
 
-/* Adds what the slice has: of `fresh` and not of `folded`, or without `fresh`, of `folded`. */
-static int count_slice(struct busy_group *group, struct cover *folded, const struct cover *fresh,
+/* Adds what the slice has: of `unfolded` and not of `folded`, or without `unfolded`, of `folded`.
+ */
+static int count_slice(struct busy_group *group, struct cover *folded, const struct cover *unfolded,
 		       struct window slice)
 {
 	struct intervals rest = {0};
 	int rc = cover_settle(folded);
 	for (int measure = 0; rc == 0 && measure < BUSY_MEASURE_COUNT; measure++) {
-		if (fresh)
-			rc = intervals_subtract(cover_of(fresh, measure), cover_of(folded, measure),
-						slice, &rest);
+		if (unfolded)
+			rc = intervals_subtract(cover_of(unfolded, measure),
+						cover_of(folded, measure), slice, &rest);
 		group->ns[measure] +=
-			intervals_length_ns(fresh ? &rest : cover_of(folded, measure), slice);
+			intervals_length_ns(unfolded ? &rest : cover_of(folded, measure), slice);
 	}
 	intervals_release(&rest);
 	return rc == 0 ? cover_forget(folded, slice.until_ns) : rc;
@@ -101,10 +102,10 @@ static int count_slice(struct busy_group *group, struct cover *folded, const str
 
 /* count_slice for all of the window, with the group's folded blocks. */
 static int count_from_blocks(struct answer *answer, struct busy_group *group,
-			     const struct cover *fresh, struct window window)
+			     const struct cover *unfolded, struct window window)
 {
 	struct intervals whole = {.items = &window, .count = !window_is_empty(window)};
-	const struct intervals *wanted = fresh ? cover_of(fresh, BUSY_ANY) : &whole;
+	const struct intervals *wanted = unfolded ? cover_of(unfolded, BUSY_ANY) : &whole;
 	struct busy_blocks blocks = {0};
 	int rc = 0;
 	for (struct track *track = group->tracks; rc == 0 && track; track = track->next_in_group)
@@ -118,7 +119,7 @@ static int count_from_blocks(struct answer *answer, struct busy_group *group,
 	for (size_t i = 0; rc == 0 && i < blocks.count; i++) {
 		if (i % BLOCKS_PER_SLICE == 0) {
 			uint64_t next_ns = MAX(rest.from_ns, blocks.items[i].reach.from_ns);
-			rc = count_slice(group, &folded, fresh,
+			rc = count_slice(group, &folded, unfolded,
 					 (struct window){rest.from_ns, next_ns});
 			rest.from_ns = next_ns;
 		}
@@ -126,7 +127,7 @@ static int count_from_blocks(struct answer *answer, struct busy_group *group,
 			rc = read_folded_block(answer, &blocks.items[i], &folded);
 	}
 	if (rc == 0)
-		rc = count_slice(group, &folded, fresh, rest);
+		rc = count_slice(group, &folded, unfolded, rest);
 	cover_release(&folded);
 	free(blocks.items);
 	return rc;
@@ -304,33 +305,33 @@ static int count_hours(struct answer *answer, struct busy_group *group)
 static void note_gone(const struct busy_query *query, const struct track *track)
 {
 	struct coverage *coverage = &query->answer->coverage;
-	const struct intervals *fresh = cover_of(&track->group->fresh, BUSY_ANY);
+	const struct intervals *unfolded = cover_of(&track->group->unfolded, BUSY_ANY);
 	for (size_t i = 0; i < track->source->window_count; i++) {
 		struct window gone = window_overlap(track->stored.gone, track->source->windows[i]);
 		if (query->needs_records)
 			coverage_note_window(coverage, CAVEAT_RECORDS_GONE, gone);
 		else
-			coverage_note(coverage, CAVEAT_BUSY_LATE, intervals_touch(fresh, gone),
-				      intervals_hull(fresh, gone));
+			coverage_note(coverage, CAVEAT_BUSY_LATE, intervals_touch(unfolded, gone),
+				      intervals_hull(unfolded, gone));
 	}
 }
 
 static int count_group(const struct busy_query *query, struct busy_group *group)
 {
 	struct answer *answer = query->answer;
-	int rc = cover_settle(&group->fresh);
+	int rc = cover_settle(&group->unfolded);
 	if (rc < 0)
 		return rc;
 	for (const struct track *track = group->tracks; track; track = track->next_in_group) {
-		busy_query_survey(query, track, clock_wall_ns());
+		busy_query_add_wall_time(query, track, clock_wall_ns());
 		note_gone(query, track);
 	}
 	struct window wall = group->wall;
 	rc = query->needs_records ? count_from_blocks(answer, group, NULL, wall)
 				  : count_hours(answer, group);
 	if (rc == 0)
-		rc = count_from_blocks(answer, group, &group->fresh, wall);
-	cover_release(&group->fresh);
+		rc = count_from_blocks(answer, group, &group->unfolded, wall);
+	cover_release(&group->unfolded);
 	return rc;
 }
 
@@ -339,7 +340,7 @@ static int gather(struct answer *answer, void *context)
 	struct busy_query *query = context;
 	int rc = selection_resolve(&answer->selection, answer->snapshot);
 	if (rc == 0)
-		rc = coverage_survey(&answer->coverage, &answer->catalog);
+		rc = coverage_scan(&answer->coverage, &answer->catalog);
 	if (rc == 0)
 		rc = snapshot_each_busy_track(answer->snapshot, answer->selection.window,
 					      take_track, query);

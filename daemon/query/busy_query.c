@@ -30,12 +30,13 @@ int busy_query_begin(struct busy_query *query, struct answer *answer)
 	return 0;
 }
 
-static int process_of(struct busy_query *query, const struct track *track, struct process *process)
+static int process_of(struct busy_query *query, const struct track *track,
+		      struct busy_group_key *process)
 {
 	struct catalog *catalog = &query->answer->catalog;
 	const Kprof__Source *identity = track->source->stored.identity;
-	*process = (struct process){.gpu = track->device ? (const void *)track->device->canonical
-							 : track->source};
+	*process = (struct busy_group_key){
+		.gpu = track->device ? (const void *)track->device->canonical : track->source};
 	if (query->whole_gpus)
 		return 0;
 	process->pid = identity->has_pid ? identity->pid : ~(uint64_t)track->key.source;
@@ -47,7 +48,7 @@ static int process_of(struct busy_query *query, const struct track *track, struc
 
 static int join_group(struct busy_query *query, struct track *track)
 {
-	struct process key;
+	struct busy_group_key key;
 	int rc = process_of(query, track, &key);
 	if (rc < 0)
 		return rc;
@@ -69,7 +70,7 @@ static int join_group(struct busy_query *query, struct track *track)
 	track->group = group;
 	track->next_in_group = group->tracks;
 	group->tracks = track;
-	return catalog_spend(&query->answer->catalog, sizeof(*track) + sizeof(*group));
+	return catalog_count_memory(&query->answer->catalog, sizeof(*track) + sizeof(*group));
 }
 
 int busy_query_find_track(struct busy_query *query, struct track_key key, struct track **out)
@@ -81,7 +82,7 @@ int busy_query_find_track(struct busy_query *query, struct track_key key, struct
 	struct track found = {
 		.key = key,
 		.stored = {key.source, key.device, WINDOW_NONE, WINDOW_NONE, WINDOW_NONE},
-		.fresh_extent = WINDOW_NONE};
+		.unfolded_extent = WINDOW_NONE};
 	int rc = catalog_source(catalog, key.source, &found.source);
 	if (rc < 0 || !found.source->selected)
 		return rc;
@@ -102,11 +103,12 @@ int busy_query_find_track(struct busy_query *query, struct track_key key, struct
 	return join_group(query, track);
 }
 
-void busy_query_survey(const struct busy_query *query, const struct track *track, uint64_t as_of_ns)
+void busy_query_add_wall_time(const struct busy_query *query, const struct track *track,
+			      uint64_t as_of_ns)
 {
 	struct coverage *coverage = &query->answer->coverage;
 	struct busy_group *group = track->group;
-	struct window life = window_hull(track->stored.extent, track->fresh_extent);
+	struct window life = window_hull(track->stored.extent, track->unfolded_extent);
 	if (track->source->stored.connected && !track->source->stored.identity->imported)
 		life.until_ns = MAX(life.until_ns + DELIVERY_NS, as_of_ns) - DELIVERY_NS;
 
@@ -167,7 +169,7 @@ static int send_group(const struct busy_query *query, const struct busy_group *g
 
 static void group_free(struct busy_group *group)
 {
-	cover_release(&group->fresh);
+	cover_release(&group->unfolded);
 	free(group);
 }
 

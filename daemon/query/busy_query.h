@@ -15,13 +15,13 @@ struct track {
 	struct known_source *source;
 	const struct known_device *device;
 	/* Of its records past the watermark. */
-	struct window fresh_extent;
+	struct window unfolded_extent;
 	struct busy_group *group;
 	struct track *next_in_group;
 	UT_hash_handle hh;
 };
 
-struct process {
+struct busy_group_key {
 	const void *gpu;
 	const char *host;
 	const char *job;
@@ -32,11 +32,11 @@ struct process {
 
 /* One row of the answer. */
 struct busy_group {
-	struct process key;
+	struct busy_group_key key;
 	struct track *tracks;
 	bool several_users;
 	/* Its records past the watermark. */
-	struct cover fresh;
+	struct cover unfolded;
 	struct window wall;
 	uint64_t ns[BUSY_MEASURE_COUNT];
 	UT_hash_handle hh;
@@ -55,7 +55,7 @@ int busy_query_begin(struct busy_query *query, struct answer *answer);
 /* Puts a new track in its group. *out is NULL if the track is not selected. */
 int busy_query_find_track(struct busy_query *query, struct track_key key, struct track **out);
 /* Widens the group's wall time by the track's. The store is as it was at `as_of_ns`. */
-void busy_query_survey(const struct busy_query *query, const struct track *track,
-		       uint64_t as_of_ns);
+void busy_query_add_wall_time(const struct busy_query *query, const struct track *track,
+			      uint64_t as_of_ns);
 /* Sends the rows unless `rc` is a failure, and releases them. */
 int busy_query_end(struct busy_query *query, int rc);

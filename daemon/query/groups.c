@@ -50,7 +50,7 @@ static int intern_text(struct catalog *catalog, const char *text, union value *v
 	return catalog_intern(catalog, text, text ? strlen(text) : 0, &value->address);
 }
 
-static int value_of(struct catalog *catalog, enum group_key key, const struct traits *traits,
+static int value_of(struct catalog *catalog, enum group_key key, const struct group_values *traits,
 		    union value *value)
 {
 	const Kprof__Source *source = traits->source->stored.identity;
@@ -166,7 +166,7 @@ static void describe(enum group_key key, union value value, Kprof__Group *messag
 static int add_group(struct groups *groups, const union value *values, size_t bytes,
 		     struct group **out)
 {
-	int rc = catalog_spend(&groups->answer->catalog, sizeof(struct group) + bytes);
+	int rc = catalog_count_memory(&groups->answer->catalog, sizeof(struct group) + bytes);
 	struct group *group = rc == 0 ? calloc(1, sizeof(*group) + bytes) : NULL;
 	if (!group)
 		return rc < 0 ? rc : -ENOMEM;
@@ -181,7 +181,8 @@ static int add_group(struct groups *groups, const union value *values, size_t by
 	return 0;
 }
 
-static int find_group(struct groups *groups, const struct traits *traits, struct group **group)
+static int find_group(struct groups *groups, const struct group_values *traits,
+		      struct group **group)
 {
 	union value values[GROUP_KEY_COUNT] = {0};
 	size_t count = 0;
@@ -207,11 +208,12 @@ static size_t growing_bytes(const struct group *group)
 static int count_growth(struct groups *groups, const struct group *group, size_t before_bytes)
 {
 	size_t bytes = growing_bytes(group);
-	return bytes > before_bytes ? catalog_spend(&groups->answer->catalog, bytes - before_bytes)
-				    : 0;
+	return bytes > before_bytes
+		       ? catalog_count_memory(&groups->answer->catalog, bytes - before_bytes)
+		       : 0;
 }
 
-int groups_add_rollup(struct groups *groups, const struct traits *traits,
+int groups_add_rollup(struct groups *groups, const struct group_values *traits,
 		      const struct rollup *rollup)
 {
 	struct group *group;
@@ -246,34 +248,34 @@ struct latest {
 	uint64_t minute_ns;
 };
 
-static int look_up(struct groups *groups, const struct picked *picked, size_t row,
+static int look_up(struct groups *groups, const struct filtered_block *filtered, size_t row,
 		   struct latest *latest)
 {
-	const struct block_shape *shape = picked_shape(picked, row);
-	struct traits traits = {
-		.source = picked->source,
-		.name = picked->names[shape->name],
+	const struct block_shape *shape = filtered_block_shape(filtered, row);
+	struct group_values traits = {
+		.source = filtered->source,
+		.name = filtered->names[shape->name],
 		.shape = &shape->shape,
 		.stream = latest->stream,
 		.range = latest->range,
 		.minute_ns = latest->minute_ns,
 		.hour_ns = latest->minute_ns - latest->minute_ns % HOUR_NS,
 	};
-	int rc = catalog_device(&groups->answer->catalog, picked->source, latest->device,
+	int rc = catalog_device(&groups->answer->catalog, filtered->source, latest->device,
 				&traits.device);
 	return rc < 0 ? rc : find_group(groups, &traits, &latest->group);
 }
 
-int groups_add_picked(struct groups *groups, const struct picked *picked,
-		      const struct known_name *const *ranges)
+int groups_add_block(struct groups *groups, const struct filtered_block *filtered,
+		     const struct known_name *const *ranges)
 {
-	if (picked->count == 0)
+	if (filtered->count == 0)
 		return 0;
-	const struct records *records = &picked->block.records;
-	struct latest *of_shape = calloc(picked->block.shape_count, sizeof(*of_shape));
+	const struct records *records = &filtered->block.records;
+	struct latest *of_shape = calloc(filtered->block.shape_count, sizeof(*of_shape));
 	int rc = of_shape ? 0 : -ENOMEM;
-	for (size_t i = 0; rc == 0 && i < picked->count; i++) {
-		size_t row = picked->rows[i];
+	for (size_t i = 0; rc == 0 && i < filtered->count; i++) {
+		size_t row = filtered->rows[i];
 		uint64_t start_ns = records->columns[COLUMN_START][row];
 		uint64_t device = records_value(records, COLUMN_DEVICE, row);
 		uint64_t stream = groups->keys & GROUP_BIT(GROUP_STREAM)
@@ -285,7 +287,7 @@ int groups_add_picked(struct groups *groups, const struct picked *picked,
 		    latest->range != range || start_ns - latest->minute_ns >= MINUTE_NS) {
 			*latest = (struct latest){NULL, device, stream, range,
 						  start_ns - start_ns % MINUTE_NS};
-			rc = look_up(groups, picked, row, latest);
+			rc = look_up(groups, filtered, row, latest);
 		}
 		if (rc == 0)
 			rc = add_row(groups, latest->group, records, row);

@@ -44,7 +44,7 @@ static int list_names(struct query *query)
 	return 0;
 }
 
-static int add_rollup(struct query *query, const struct traits *traits, struct cursor encoded)
+static int add_rollup(struct query *query, const struct group_values *traits, struct cursor encoded)
 {
 	const struct period *period = query->period;
 	struct rollup rollup;
@@ -62,7 +62,7 @@ static int read_rollup(void *context, const struct rollup_row *row)
 	struct query *query = context;
 	struct catalog *catalog = &query->answer->catalog;
 	struct window period = query->period->window;
-	struct traits traits = {
+	struct group_values traits = {
 		.source = query->source,
 		.shape = &shape_none,
 		.stream = VALUE_UNKNOWN,
@@ -102,18 +102,19 @@ static int read_period(void *context, struct known_source *source, const struct 
 static int read_block(void *context, const struct block_row *row, struct window window)
 {
 	struct query *query = context;
-	struct picked picked;
+	struct filtered_block filtered;
 	const struct known_name **ranges = NULL;
-	int rc = picking_pick(query->answer, row, window, &picked);
-	if (rc == 0 && picked.count && query->groups.keys & GROUP_BIT(GROUP_RANGE)) {
-		ranges = calloc(picked.count, sizeof(struct known_name *));
-		rc = ranges ? attribution_find(&query->attribution, query->answer, &picked, ranges)
+	int rc = block_filter_apply(query->answer, row, window, &filtered);
+	if (rc == 0 && filtered.count && query->groups.keys & GROUP_BIT(GROUP_RANGE)) {
+		ranges = calloc(filtered.count, sizeof(struct known_name *));
+		rc = ranges ? attribution_find(&query->attribution, query->answer, &filtered,
+					       ranges)
 			    : -ENOMEM;
 	}
 	if (rc == 0)
-		rc = groups_add_picked(&query->groups, &picked, ranges);
+		rc = groups_add_block(&query->groups, &filtered, ranges);
 	free(ranges);
-	picked_release(&picked);
+	filtered_block_release(&filtered);
 	return rc;
 }
 
@@ -128,11 +129,11 @@ static int gather(struct answer *answer, void *context)
 	struct window window = answer->selection.window;
 	int rc = selection_resolve(&answer->selection, answer->snapshot);
 	if (rc == 0)
-		rc = coverage_survey(&answer->coverage, &answer->catalog);
+		rc = coverage_scan(&answer->coverage, &answer->catalog);
 	if (rc == 0)
 		rc = list_names(query);
 	if (rc == 0 && query->groups.needs_records)
-		rc = picking_note_gone(answer, window);
+		rc = block_filter_note_gone(answer, window);
 	if (rc < 0 || query->name_count == 0)
 		return rc;
 	if (query->groups.needs_records)

@@ -89,7 +89,7 @@ static int read_page(struct answer *answer, void *context)
 {
 	struct status *status = context;
 	status->more = false;
-	int rc = answer->begun ? 0 : add_daemon(status);
+	int rc = answer->has_sent ? 0 : add_daemon(status);
 	return rc == 0 ? snapshot_each_source(answer->snapshot, status->after, false, visit_source,
 					      status)
 		       : rc;

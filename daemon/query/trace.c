@@ -16,7 +16,7 @@ struct trace {
 	/* What is still to be read. */
 	struct window rest;
 	uint64_t limit;
-	struct page page;
+	struct trace_page page;
 
 	struct buffer frame;
 	struct listed *listed;
@@ -53,7 +53,8 @@ static int list_once(struct trace *trace, const void *address, const Kprof__Reco
 		.n_##field = 1,                                               \
 		.field = (__typeof__(*((Kprof__Records *)NULL)->field)[]){(void *)(item)}})
 
-static int refer(struct trace *trace, const struct page_record *record, Kprof__Record *message)
+static int refer(struct trace *trace, const struct trace_page_record *record,
+		 Kprof__Record *message)
 {
 	const struct known_device *device;
 	int rc = catalog_device(&trace->answer->catalog, record->source,
@@ -94,7 +95,7 @@ static void set_values(Kprof__Record *message, const uint64_t *values)
 	SET_IF_KNOWN(message, self_ns, values[COLUMN_SELF]);
 }
 
-static int add_record(struct trace *trace, const struct page_record *record)
+static int add_record(struct trace *trace, const struct trace_page_record *record)
 {
 	Kprof__Record message = KPROF__RECORD__INIT;
 	set_values(&message, record->values);
@@ -105,7 +106,8 @@ static int add_record(struct trace *trace, const struct page_record *record)
 	Kprof__Metric metrics[LIMIT_BATCH_METRICS];
 	Kprof__Metric *metric_list[LIMIT_BATCH_METRICS];
 	for (size_t i = 0; i < record->metric_count; i++) {
-		const struct page_metric *metric = &trace->page.metrics[record->first_metric + i];
+		const struct trace_page_metric *metric =
+			&trace->page.metrics[record->first_metric + i];
 		kprof__metric__init(metric_list[i] = &metrics[i]);
 		metrics[i].name = (char *)metric->name;
 		metrics[i].value = metric->value;
@@ -145,7 +147,7 @@ static int send_page(struct trace *trace)
 }
 
 /* It ends with what is stored now, however long the client takes and whatever arrives meanwhile. */
-static int survey(struct answer *answer, void *context)
+static int scan(struct answer *answer, void *context)
 {
 	struct trace *trace = context;
 	trace->rest =
@@ -153,20 +155,21 @@ static int survey(struct answer *answer, void *context)
 			       (struct window){0, snapshot_last_start_ns(answer->snapshot) + 1});
 	int rc = selection_resolve(&answer->selection, answer->snapshot);
 	if (rc == 0)
-		rc = picking_note_gone(answer, answer->selection.window);
-	return rc == 0 ? coverage_survey(&answer->coverage, &answer->catalog) : rc;
+		rc = block_filter_note_gone(answer, answer->selection.window);
+	return rc == 0 ? coverage_scan(&answer->coverage, &answer->catalog) : rc;
 }
 
 static int read_page(struct answer *answer, void *context)
 {
 	struct trace *trace = context;
-	int rc = answer->begun ? 0 : survey(answer, trace);
+	int rc = answer->has_sent ? 0 : scan(answer, trace);
 	if (rc < 0 || trace->limit == 0)
 		return rc;
-	rc = page_fill(&trace->page, answer, trace->rest, trace->limit);
+	rc = trace_page_fill(&trace->page, answer, trace->rest, trace->limit);
 	trace->rest.from_ns = trace->page.window.until_ns;
-	/* Blocks may have expired since the survey. */
-	return rc == 0 && answer->begun ? picking_note_gone(answer, trace->page.window) : rc;
+	/* Blocks may have expired since the scan. */
+	return rc == 0 && answer->has_sent ? block_filter_note_gone(answer, trace->page.window)
+					   : rc;
 }
 
 int answer_trace(struct answer *answer)
@@ -179,13 +182,13 @@ int answer_trace(struct answer *answer)
 		rc = answer_read(answer, read_page, &trace);
 		if (rc == 0)
 			rc = send_page(&trace);
-		if (answer->catalog.bytes > page_bytes(&trace.page) + CATALOG_KEPT_BYTES) {
-			page_release(&trace.page);
+		if (answer->catalog.bytes > trace_page_bytes(&trace.page) + CATALOG_KEPT_BYTES) {
+			trace_page_release(&trace.page);
 			catalog_release(&answer->catalog);
 		}
 	} while (rc == 0 && trace.limit && !window_is_empty(trace.rest));
 	HASH_RELEASE(trace.listed, free);
 	buffer_release(&trace.frame);
-	page_release(&trace.page);
+	trace_page_release(&trace.page);
 	return rc;
 }

@@ -11,7 +11,7 @@
 #define PAGE_BLOCKS 256
 
 struct filling {
-	struct page *page;
+	struct trace_page *page;
 	struct answer *answer;
 	size_t wanted;
 	/* The page is cut back once it has this many. */
@@ -24,8 +24,8 @@ struct filling {
 
 static int by_start(const void *left, const void *right)
 {
-	const struct page_record *a = left;
-	const struct page_record *b = right;
+	const struct trace_page_record *a = left;
+	const struct trace_page_record *b = right;
 	if (a->values[COLUMN_START] != b->values[COLUMN_START])
 		return a->values[COLUMN_START] < b->values[COLUMN_START] ? -1 : 1;
 	return (a->sequence > b->sequence) - (a->sequence < b->sequence);
@@ -34,7 +34,7 @@ static int by_start(const void *left, const void *right)
 /* Sorts, and ends the window after the last record that is wanted. Equal starts stay together. */
 static void cut_back(struct filling *filling)
 {
-	struct page *page = filling->page;
+	struct trace_page *page = filling->page;
 	if (page->count == 0)
 		return;
 	qsort(page->records, page->count, sizeof(*page->records), by_start);
@@ -51,11 +51,11 @@ static void cut_back(struct filling *filling)
 
 static int add_metrics(struct filling *filling, const struct records *records, size_t row)
 {
-	struct page *page = filling->page;
+	struct trace_page *page = filling->page;
 	int rc = ARRAY_RESERVE(page->metrics, page->metric_capacity,
 			       page->metric_count + records->metric_count);
 	for (size_t i = 0; rc == 0 && i < records->metric_count; i++) {
-		struct page_metric *metric = &page->metrics[page->metric_count];
+		struct trace_page_metric *metric = &page->metrics[page->metric_count];
 		memcpy(&metric->value, &records->metrics[i].values[row], sizeof(metric->value));
 		rc = catalog_intern_text(&filling->answer->catalog, records->metrics[i].name,
 					 &metric->name);
@@ -64,24 +64,24 @@ static int add_metrics(struct filling *filling, const struct records *records, s
 	return rc;
 }
 
-static int add_record(struct filling *filling, const struct picked *picked, size_t row)
+static int add_record(struct filling *filling, const struct filtered_block *filtered, size_t row)
 {
-	struct page *page = filling->page;
-	const struct block_shape *shape = picked_shape(picked, row);
-	struct page_record *record = &page->records[page->count++];
-	*record = (struct page_record){.shape = shape->shape,
-				       .sequence = filling->sequence++,
-				       .first_metric = (uint32_t)page->metric_count,
-				       .source = picked->source,
-				       .name = picked->names[shape->name]};
+	struct trace_page *page = filling->page;
+	const struct block_shape *shape = filtered_block_shape(filtered, row);
+	struct trace_page_record *record = &page->records[page->count++];
+	*record = (struct trace_page_record){.shape = shape->shape,
+					     .sequence = filling->sequence++,
+					     .first_metric = (uint32_t)page->metric_count,
+					     .source = filtered->source,
+					     .name = filtered->names[shape->name]};
 	for (int column = 0; column < COLUMN_COUNT; column++)
-		record->values[column] = records_value(&picked->block.records, column, row);
-	int rc = add_metrics(filling, &picked->block.records, row);
+		record->values[column] = records_value(&filtered->block.records, column, row);
+	int rc = add_metrics(filling, &filtered->block.records, row);
 	record->metric_count = (uint32_t)page->metric_count - record->first_metric;
 	return rc;
 }
 
-size_t page_bytes(const struct page *page)
+size_t trace_page_bytes(const struct trace_page *page)
 {
 	return page->capacity * sizeof(*page->records) +
 	       page->metric_capacity * sizeof(*page->metrics);
@@ -90,31 +90,33 @@ size_t page_bytes(const struct page *page)
 static int add_block(void *context, const struct block_row *row)
 {
 	struct filling *filling = context;
-	struct page *page = filling->page;
-	bool enough =
-		filling->blocks >= PAGE_BLOCKS ||
-		filling->answer->catalog.bytes - page_bytes(page) >= filling->most_catalog_bytes;
+	struct trace_page *page = filling->page;
+	bool enough = filling->blocks >= PAGE_BLOCKS ||
+		      filling->answer->catalog.bytes - trace_page_bytes(page) >=
+			      filling->most_catalog_bytes;
 	if (enough && row->first_ns > page->window.from_ns)
 		page->window = window_overlap(page->window, (struct window){0, row->first_ns});
 	if (row->first_ns >= page->window.until_ns)
 		return 1;
 
-	size_t before_bytes = page_bytes(page);
-	struct picked picked;
-	int rc = picking_pick(filling->answer, row, page->window, &picked);
-	filling->blocks += picked.block.records.count > 0;
+	size_t before_bytes = trace_page_bytes(page);
+	struct filtered_block filtered;
+	int rc = block_filter_apply(filling->answer, row, page->window, &filtered);
+	filling->blocks += filtered.block.records.count > 0;
 	if (rc == 0)
-		rc = ARRAY_RESERVE(page->records, page->capacity, page->count + picked.count);
-	for (size_t i = 0; rc == 0 && i < picked.count; i++)
-		rc = add_record(filling, &picked, picked.rows[i]);
-	picked_release(&picked);
+		rc = ARRAY_RESERVE(page->records, page->capacity, page->count + filtered.count);
+	for (size_t i = 0; rc == 0 && i < filtered.count; i++)
+		rc = add_record(filling, &filtered, filtered.rows[i]);
+	filtered_block_release(&filtered);
 	if (rc == 0 && page->count >= filling->crowded)
 		cut_back(filling);
 	return rc < 0 ? rc
-		      : catalog_spend(&filling->answer->catalog, page_bytes(page) - before_bytes);
+		      : catalog_count_memory(&filling->answer->catalog,
+					     trace_page_bytes(page) - before_bytes);
 }
 
-int page_fill(struct page *page, struct answer *answer, struct window window, uint64_t wanted)
+int trace_page_fill(struct trace_page *page, struct answer *answer, struct window window,
+		    uint64_t wanted)
 {
 	page->count = page->metric_count = 0;
 	page->window = window;
@@ -122,16 +124,17 @@ int page_fill(struct page *page, struct answer *answer, struct window window, ui
 				  .answer = answer,
 				  .wanted = wanted < PAGE_RECORDS ? wanted : PAGE_RECORDS};
 	filling.crowded = filling.wanted;
-	filling.most_catalog_bytes = answer->catalog.bytes - page_bytes(page) + CATALOG_KEPT_BYTES;
+	filling.most_catalog_bytes =
+		answer->catalog.bytes - trace_page_bytes(page) + CATALOG_KEPT_BYTES;
 	int rc = snapshot_each_block(answer->snapshot, SNAPSHOT_ANY, window, add_block, &filling);
 	if (rc == 0)
 		cut_back(&filling);
 	return rc;
 }
 
-void page_release(struct page *page)
+void trace_page_release(struct trace_page *page)
 {
 	free(page->records);
 	free(page->metrics);
-	*page = (struct page){0};
+	*page = (struct trace_page){0};
 }

@@ -1,14 +1,14 @@
 /* The earliest selected records from some time on, in order of start. */
 #pragma once
 
-#include "daemon/query/select/block_filter.h"
+#include "daemon/query/block_filter.h"
 
-struct page_metric {
+struct trace_page_metric {
 	const char *name;
 	double value;
 };
 
-struct page_record {
+struct trace_page_record {
 	uint64_t values[COLUMN_COUNT];
 	struct shape shape;
 	/* Its place in the order of reading, which decides between equal starts. */
@@ -20,11 +20,11 @@ struct page_record {
 };
 
 /* All zeros is an empty one. Its records borrow from the answer's catalog. */
-struct page {
-	struct page_record *records;
+struct trace_page {
+	struct trace_page_record *records;
 	size_t count;
 	size_t capacity;
-	struct page_metric *metrics;
+	struct trace_page_metric *metrics;
 	size_t metric_count;
 	size_t metric_capacity;
 	/* It has every selected record that starts in here. */
@@ -32,6 +32,7 @@ struct page {
 };
 
 /* Fills it from the start of `window`, with about `wanted` records. Needs an open snapshot. */
-int page_fill(struct page *page, struct answer *answer, struct window window, uint64_t wanted);
-size_t page_bytes(const struct page *page);
-void page_release(struct page *page);
+int trace_page_fill(struct trace_page *page, struct answer *answer, struct window window,
+		    uint64_t wanted);
+size_t trace_page_bytes(const struct trace_page *page);
+void trace_page_release(struct trace_page *page);

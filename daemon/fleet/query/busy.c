@@ -113,7 +113,7 @@ static int find_wall_times(struct busy *busy)
 			continue;
 		struct window *extent = &track->stored.extent;
 		extent->from_ns = MAX(extent->from_ns, source->first_ns);
-		busy_query_survey(&busy->query, track, source->arrival_ns);
+		busy_query_add_wall_time(&busy->query, track, source->arrival_ns);
 		if (track->source->counted)
 			row_add_number(&reading->sources, (uint64_t)source->id);
 	}
@@ -227,7 +227,7 @@ static int gather(struct busy *busy, struct answer *answer)
 	if (rc == 0 && busy->joins_tracks)
 		rc = read_shares(busy);
 	if (rc == 0)
-		rc = survey_fleet(reading);
+		rc = fleet_coverage_scan(reading);
 	return reading_end(reading, rc == 0 ? times_confirm(reading) : rc);
 }
 

@@ -22,7 +22,7 @@ static int take_periods(void *context, struct cursor *rows)
 }
 
 /* As on a node, a source counts if its hour has records in the window, or if it lost some there. */
-static int survey_periods(struct reading *reading)
+static int scan_periods(struct reading *reading)
 {
 	struct buffer *sql = &reading->sql;
 	struct window window = reading->answer->selection.window;
@@ -102,7 +102,7 @@ static int take_source(void *context, struct cursor *rows)
 	return noted < 0 ? noted : 0;
 }
 
-static int survey_troubled(struct reading *reading)
+static int scan_troubled(struct reading *reading)
 {
 	struct buffer *sql = &reading->sql;
 	sql_add(sql, "SELECT source, connected, finished, life_from_ns, life_until_ns, status,"
@@ -123,7 +123,7 @@ static int take_unindexed(void *context, struct cursor *rows)
 	return 0;
 }
 
-static int survey_unindexed(struct reading *reading)
+static int scan_unindexed(struct reading *reading)
 {
 	struct buffer *sql = &reading->sql;
 	sql_add(sql, "SELECT count() FROM kprof.sources FINAL"
@@ -133,12 +133,12 @@ static int survey_unindexed(struct reading *reading)
 	return reading_each_row(reading, take_unindexed, reading->answer);
 }
 
-int survey_fleet(struct reading *reading)
+int fleet_coverage_scan(struct reading *reading)
 {
-	int rc = survey_periods(reading);
+	int rc = scan_periods(reading);
 	if (rc == 0)
-		rc = survey_troubled(reading);
+		rc = scan_troubled(reading);
 	if (rc == 0 && selection_needs_index(&reading->answer->selection))
-		rc = survey_unindexed(reading);
+		rc = scan_unindexed(reading);
 	return rc;
 }

@@ -18,7 +18,7 @@ static int keep_up(struct answer *answer, struct clickhouse *server, Kprof__Upke
 	return rc;
 }
 
-int answer_upkeep(struct answer *answer)
+int fleet_answer_admin(struct answer *answer)
 {
 	const struct clickhouse_settings *settings = answer->services->clickhouse;
 	if (!settings)

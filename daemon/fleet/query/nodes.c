@@ -12,13 +12,13 @@
 #define RETIRED_NS (7 * DAY_NS)
 #define NAMES_IN_A_WARNING 8
 
-static enum node_standing judge(const struct fleet_node *node, uint64_t interval_ns, bool stopped,
-				uint64_t now_ns)
+static enum node_state judge(const struct fleet_node *node, uint64_t interval_ns, bool stopped,
+			     uint64_t now_ns)
 {
 	uint64_t due_ns = now_ns - CLOCK_MARGIN_NS - OVERDUE_INTERVALS * MIN(interval_ns, DAY_NS);
 	if (node->seen_ns < due_ns)
-		return stopped ? STANDING_STOPPED : STANDING_MISSING;
-	return node->complete_ns < due_ns ? STANDING_LATE : STANDING_CURRENT;
+		return stopped ? NODE_STOPPED : NODE_MISSING;
+	return node->complete_ns < due_ns ? NODE_LATE : NODE_CURRENT;
 }
 
 static int take_node(void *context, struct cursor *rows)
@@ -36,7 +36,7 @@ static int take_node(void *context, struct cursor *rows)
 	node->seen_ns = row_take_number(rows);
 	node->complete_ns = row_take_number(rows);
 	uint64_t interval_ns = row_take_number(rows);
-	node->standing = judge(node, interval_ns, row_take_byte(rows), reading->now_ns);
+	node->state = judge(node, interval_ns, row_take_byte(rows), reading->now_ns);
 	int rc = reading_keep_text(reading, row_take_array(rows, 1), &node->name);
 	node->name = node->name ? node->name : "(no name)";
 	return rc;
@@ -83,8 +83,7 @@ static bool was_replaced(const struct fleet_node *node)
 /* What the fleet may lack of the node, beyond the usual delay. */
 static struct window lack_of(const struct reading *reading, const struct fleet_node *node)
 {
-	if (node->standing == STANDING_CURRENT ||
-	    (node->standing == STANDING_STOPPED && was_replaced(node)))
+	if (node->state == NODE_CURRENT || (node->state == NODE_STOPPED && was_replaced(node)))
 		return WINDOW_NONE;
 	uint64_t until_ns = node->seen_ns + RETIRED_NS;
 	return (struct window){node->complete_ns,
@@ -136,7 +135,7 @@ static int tell_coverage(struct reading *reading)
 	for (const struct fleet_node *node = reading->nodes; node; node = node->hh.next) {
 		struct window lack = lack_of(reading, node);
 		bool behind = !window_is_empty(window_overlap(lack, answer->selection.window));
-		bool is_late = node->standing == STANDING_LATE;
+		bool is_late = node->state == NODE_LATE;
 		fleet->nodes += !was_replaced(node) &&
 				(behind || node->seen_ns + RETIRED_NS >= reading->now_ns);
 		coverage_note(&answer->coverage, is_late ? CAVEAT_NODES_LATE : CAVEAT_NODES_MISSING,
@@ -145,7 +144,7 @@ static int tell_coverage(struct reading *reading)
 			roll_add(is_late ? &late : &missing, node);
 		if (node->has_hole)
 			roll_add(&holed, node);
-		if (node->standing == STANDING_CURRENT &&
+		if (node->state == NODE_CURRENT &&
 		    (!fleet->has_complete_ns || node->complete_ns < fleet->complete_ns)) {
 			fleet->has_complete_ns = true;
 			fleet->complete_ns = node->complete_ns;

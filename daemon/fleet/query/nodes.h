@@ -3,19 +3,19 @@
 
 #include "daemon/fleet/query/reading.h"
 
-enum node_standing {
-	STANDING_CURRENT,
+enum node_state {
+	NODE_CURRENT,
 	/* It reports, but has much left to send. */
-	STANDING_LATE,
-	STANDING_MISSING,
+	NODE_LATE,
+	NODE_MISSING,
 	/* Its daemon sent everything, and ended. */
-	STANDING_STOPPED,
+	NODE_STOPPED,
 };
 
 struct fleet_node {
 	uint64_t key;
 	char *name;
-	enum node_standing standing;
+	enum node_state state;
 	uint64_t seen_ns;
 	/* The fleet has all that had reached the node by then. */
 	uint64_t complete_ns;

@@ -56,12 +56,12 @@ struct row {
 	uint64_t kernel;
 	char *class_name;
 	Kprof__Source identity;
-	struct traits traits;
+	struct group_values traits;
 };
 
 static int add_gpu(struct query *query, uint64_t key, struct gpu **out)
 {
-	int rc = catalog_spend(&query->reading.answer->catalog, sizeof(**out));
+	int rc = catalog_count_memory(&query->reading.answer->catalog, sizeof(**out));
 	struct gpu *gpu = rc == 0 ? malloc(sizeof(*gpu)) : NULL;
 	if (!gpu)
 		return rc < 0 ? rc : -ENOMEM;
@@ -166,7 +166,7 @@ static int add_row(struct query *query, struct row *row)
 	/* Unless it is one kernel's, the row has the class that it was grouped by. */
 	struct known_name some = {.kernel.class_name = row->class_name,
 				  .base = name ? name->base : NULL};
-	struct traits traits = row->traits;
+	struct group_values traits = row->traits;
 	traits.source = &source;
 	traits.name = query->groups.keys & GROUP_BIT(GROUP_KERNEL) ? name : &some;
 	struct rollup rollup;
@@ -191,8 +191,9 @@ static int read_names_of(struct query *query, struct cursor *rows, struct buffer
 	if (rc == 0 && unread.length) {
 		buffer_append(copy, rows->data, rows->remaining);
 		rows->data = copy->data;
-		rc = copy->failed ? -ENOMEM
-				  : catalog_spend(&query->reading.answer->catalog, copy->length);
+		rc = copy->failed
+			     ? -ENOMEM
+			     : catalog_count_memory(&query->reading.answer->catalog, copy->length);
 		if (rc == 0)
 			rc = names_read(&query->reading, &unread);
 	}
@@ -307,7 +308,7 @@ static int gather(struct query *query, struct answer *answer)
 	if (rc == 0 && answer->selection.kinds & 1U << KPROF__KIND__KIND_RANGE)
 		rc = look_for_other_ranges(reading);
 	if (rc == 0)
-		rc = survey_fleet(reading);
+		rc = fleet_coverage_scan(reading);
 	return reading_end(reading, rc == 0 ? times_confirm(reading) : rc);
 }
 

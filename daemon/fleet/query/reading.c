@@ -65,7 +65,8 @@ static bool must_stop(void *context)
 	struct reading *reading = context;
 	size_t before_bytes = reading->reply_bytes;
 	reading->reply_bytes = MAX(before_bytes, clickhouse_reply_bytes(reading->server));
-	return catalog_spend(&reading->answer->catalog, reading->reply_bytes - before_bytes) < 0 ||
+	return catalog_count_memory(&reading->answer->catalog,
+				    reading->reply_bytes - before_bytes) < 0 ||
 	       answer_is_abandoned(reading->answer);
 }
 

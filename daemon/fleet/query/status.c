@@ -48,8 +48,7 @@ static int send_source(void *context, struct cursor *rows)
 		return rc;
 
 	Kprof__SourceStatus status = *sent;
-	if (connected && node &&
-	    (node->standing == STANDING_MISSING || node->standing == STANDING_STOPPED)) {
+	if (connected && node && (node->state == NODE_MISSING || node->state == NODE_STOPPED)) {
 		status.state = "unknown";
 		status.state_since_ns = sent_ns;
 		status.reason = "its node has stopped reporting";

@@ -14,7 +14,7 @@ struct answer {
 	struct replies replies;
 	struct failure failure;
 	/* Something has been sent, so it is too late to start again. */
-	bool begun;
+	bool has_sent;
 };
 
 /* Runs `read` inside a snapshot. */
@@ -31,4 +31,4 @@ int answer_trace(struct answer *answer);
 int answer_status(struct answer *answer);
 int answer_clear(struct answer *answer);
 int answer_order(struct answer *answer);
-int answer_upkeep(struct answer *answer);
+int fleet_answer_admin(struct answer *answer);

@@ -43,7 +43,7 @@ void coverage_count_source(struct coverage *coverage, struct known_source *sourc
 	source->counted = true;
 }
 
-struct survey {
+struct coverage_scan {
 	struct coverage *coverage;
 	struct catalog *catalog;
 	struct known_source *source;
@@ -51,26 +51,26 @@ struct survey {
 
 /* Its losses may have been on any of its GPUs, so it is left out only if it has none that is asked
  * for. */
-static bool may_have_gpu(struct survey *survey, const struct stored_source *source)
+static bool may_have_gpu(struct coverage_scan *scan, const struct stored_source *source)
 {
-	const struct selection *selection = survey->catalog->selection;
+	const struct selection *selection = scan->catalog->selection;
 	bool possible = source->device_count == 0;
 	for (size_t i = 0; i < source->device_count; i++) {
 		possible |= selection_has_device(selection, source->devices[i]);
 		if (!source->devices[i]->has_index && selection_needs_index(selection))
-			coverage_note(survey->coverage, CAVEAT_NO_GPU_INDEX, 1, selection->window);
+			coverage_note(scan->coverage, CAVEAT_NO_GPU_INDEX, 1, selection->window);
 	}
 	return possible;
 }
 
-/* 1 if survey->source is selected somewhere in the window, 0 if not, or a failure. */
-static int look_up(struct survey *survey, int64_t id, struct window window)
+/* 1 if scan->source is selected somewhere in the window, 0 if not, or a failure. */
+static int look_up(struct coverage_scan *scan, int64_t id, struct window window)
 {
-	int rc = catalog_source(survey->catalog, id, &survey->source);
+	int rc = catalog_source(scan->catalog, id, &scan->source);
 	if (rc < 0)
 		return rc;
-	return known_source_touches(survey->source, window) &&
-	       may_have_gpu(survey, &survey->source->stored);
+	return known_source_touches(scan->source, window) &&
+	       may_have_gpu(scan, &scan->source->stored);
 }
 
 static bool is_selected_whole(const struct known_source *source, struct window window)
@@ -83,61 +83,59 @@ static bool is_selected_whole(const struct known_source *source, struct window w
 
 static int add_losses(void *context, const struct period *period)
 {
-	struct survey *survey = context;
-	if (!known_source_touches(survey->source, period->window))
+	struct coverage_scan *scan = context;
+	if (!known_source_touches(scan->source, period->window))
 		return 0;
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-		survey->coverage->losses[cause] =
-			stats_sum(survey->coverage->losses[cause], period->losses[cause]);
+		scan->coverage->losses[cause] =
+			stats_sum(scan->coverage->losses[cause], period->losses[cause]);
 		if (period->losses[cause] == 0)
 			continue;
-		coverage_count_source(survey->coverage, survey->source);
-		if (!is_selected_whole(survey->source, period->window))
-			coverage_note_window(survey->coverage, CAVEAT_LOSSES_WIDENED,
-					     period->window);
+		coverage_count_source(scan->coverage, scan->source);
+		if (!is_selected_whole(scan->source, period->window))
+			coverage_note_window(scan->coverage, CAVEAT_LOSSES_WIDENED, period->window);
 	}
-	coverage_note(survey->coverage, CAVEAT_DAMAGED_ROLLUP, period->damaged, period->window);
+	coverage_note(scan->coverage, CAVEAT_DAMAGED_ROLLUP, period->damaged, period->window);
 	return 0;
 }
 
-static int survey_hour(void *context, const struct period *hour)
+static int scan_hour(void *context, const struct period *hour)
 {
-	struct survey *survey = context;
-	int rc = look_up(survey, hour->source, hour->window);
+	struct coverage_scan *scan = context;
+	int rc = look_up(scan, hour->source, hour->window);
 	if (rc <= 0)
 		return rc;
-	if (known_source_touches(survey->source, hour->occupied))
-		coverage_count_source(survey->coverage, survey->source);
-	coverage_note(survey->coverage, CAVEAT_EXPIRED, hour->expiring, hour->window);
+	if (known_source_touches(scan->source, hour->occupied))
+		coverage_count_source(scan->coverage, scan->source);
+	coverage_note(scan->coverage, CAVEAT_EXPIRED, hour->expiring, hour->window);
 
 	uint64_t missing = hour->damaged;
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
 		missing |= hour->losses[cause];
-	struct window part = window_overlap(survey->catalog->selection->window, hour->window);
+	struct window part = window_overlap(scan->catalog->selection->window, hour->window);
 	if (!missing || hour->minutes_gone_ns > part.from_ns)
-		return add_losses(survey, hour);
-	return snapshot_each_minute(survey->catalog->snapshot, hour->source, part, add_losses,
-				    survey);
+		return add_losses(scan, hour);
+	return snapshot_each_minute(scan->catalog->snapshot, hour->source, part, add_losses, scan);
 }
 
-static int survey_new_block(void *context, const struct block_row *row)
+static int scan_new_block(void *context, const struct block_row *row)
 {
-	struct survey *survey = context;
-	int rc = look_up(survey, row->source, (struct window){row->first_ns, row->last_ns + 1});
+	struct coverage_scan *scan = context;
+	int rc = look_up(scan, row->source, (struct window){row->first_ns, row->last_ns + 1});
 	if (rc > 0)
-		coverage_count_source(survey->coverage, survey->source);
+		coverage_count_source(scan->coverage, scan->source);
 	return rc < 0 ? rc : 0;
 }
 
-static int survey_unfinished(void *context, int64_t id)
+static int scan_unfinished(void *context, int64_t id)
 {
-	struct survey *survey = context;
-	int rc = catalog_source(survey->catalog, id, &survey->source);
-	if (rc == 0 && survey->source->selected && !survey->source->stored.connected)
-		rc = look_up(survey, id, stored_source_life(&survey->source->stored));
+	struct coverage_scan *scan = context;
+	int rc = catalog_source(scan->catalog, id, &scan->source);
+	if (rc == 0 && scan->source->selected && !scan->source->stored.connected)
+		rc = look_up(scan, id, stored_source_life(&scan->source->stored));
 	if (rc > 0) {
-		coverage_count_source(survey->coverage, survey->source);
-		survey->coverage->incomplete_sources++;
+		coverage_count_source(scan->coverage, scan->source);
+		scan->coverage->incomplete_sources++;
 	}
 	return rc < 0 ? rc : 0;
 }
@@ -190,24 +188,24 @@ int coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct w
 	return gap_list_add(&coverage->gaps, gap, window, source);
 }
 
-static int survey_gap(void *context, const struct gap *gap)
+static int scan_gap(void *context, const struct gap *gap)
 {
-	struct survey *survey = context;
-	int rc = catalog_source(survey->catalog, gap->source, &survey->source);
-	if (rc < 0 || !survey->source->selected)
+	struct coverage_scan *scan = context;
+	int rc = catalog_source(scan->catalog, gap->source, &scan->source);
+	if (rc < 0 || !scan->source->selected)
 		return rc;
-	struct window window = gap_window(gap, stored_source_life(&survey->source->stored));
-	rc = look_up(survey, gap->source, window);
+	struct window window = gap_window(gap, stored_source_life(&scan->source->stored));
+	rc = look_up(scan, gap->source, window);
 	if (rc <= 0)
 		return rc;
-	coverage_count_source(survey->coverage, survey->source);
-	return coverage_note_gap(survey->coverage, gap, window, survey->source->stored.identity,
-				 survey->catalog->selection->window);
+	coverage_count_source(scan->coverage, scan->source);
+	return coverage_note_gap(scan->coverage, gap, window, scan->source->stored.identity,
+				 scan->catalog->selection->window);
 }
 
-int coverage_survey(struct coverage *coverage, struct catalog *catalog)
+int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 {
-	struct survey survey = {coverage, catalog, NULL};
+	struct coverage_scan scan = {coverage, catalog, NULL};
 	struct snapshot *snapshot = catalog->snapshot;
 	const struct selection *selection = catalog->selection;
 	struct window expired = window_overlap(
@@ -216,14 +214,12 @@ int coverage_survey(struct coverage *coverage, struct catalog *catalog)
 	if (!window_is_empty(expired) && !window_covers(selection->window, WINDOW_ALL))
 		coverage_note(coverage, CAVEAT_EXPIRED, 1, expired);
 
-	int rc =
-		snapshot_each_hour(snapshot, SNAPSHOT_ANY, selection->window, survey_hour, &survey);
+	int rc = snapshot_each_hour(snapshot, SNAPSHOT_ANY, selection->window, scan_hour, &scan);
 	if (rc == 0)
-		rc = snapshot_each_new_block(snapshot, selection->window, survey_new_block,
-					     &survey);
+		rc = snapshot_each_new_block(snapshot, selection->window, scan_new_block, &scan);
 	if (rc == 0)
-		rc = snapshot_each_source(snapshot, 0, true, survey_unfinished, &survey);
-	return rc == 0 ? snapshot_each_gap(snapshot, selection->window, survey_gap, &survey) : rc;
+		rc = snapshot_each_source(snapshot, 0, true, scan_unfinished, &scan);
+	return rc == 0 ? snapshot_each_gap(snapshot, selection->window, scan_gap, &scan) : rc;
 }
 
 /* In these, {count}, {names}, {from} and {until} stand for what was noted. */

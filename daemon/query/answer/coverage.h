@@ -84,7 +84,7 @@ int coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct w
 		      const Kprof__Source *source, struct window asked);
 void coverage_count_source(struct coverage *coverage, struct known_source *source);
 /* Adds the sources, losses and gaps of the catalog's selection. Needs an open snapshot. */
-int coverage_survey(struct coverage *coverage, struct catalog *catalog);
+int coverage_scan(struct coverage *coverage, struct catalog *catalog);
 /* Ends the answer. */
 int coverage_send(const struct coverage *coverage, struct replies *replies);
 void coverage_release(struct coverage *coverage);

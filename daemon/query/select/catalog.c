@@ -14,7 +14,7 @@ struct interned {
 	uint64_t bytes[];
 };
 
-int catalog_spend(struct catalog *catalog, size_t bytes)
+int catalog_count_memory(struct catalog *catalog, size_t bytes)
 {
 	catalog->bytes += bytes;
 	size_t user_bytes =
@@ -47,7 +47,7 @@ static int find_interned(struct catalog *catalog, const void *bytes, size_t leng
 	HASH_FIND(hh, catalog->interned, bytes, length, *out);
 	if (*out)
 		return 0;
-	int rc = catalog_spend(catalog, sizeof(**out) + length);
+	int rc = catalog_count_memory(catalog, sizeof(**out) + length);
 	struct interned *interned = rc == 0 ? calloc(1, sizeof(*interned) + length + 1) : NULL;
 	if (!interned)
 		return rc < 0 ? rc : -ENOMEM;
@@ -84,7 +84,8 @@ static int add_device(struct catalog *catalog, struct known_source *source, uint
 	struct interned *uuid = NULL;
 	int rc = facts.uuid ? find_interned(catalog, facts.uuid, strlen(facts.uuid), &uuid) : 0;
 	if (rc == 0)
-		rc = catalog_spend(catalog, sizeof(struct known_device) + sizeof(UT_hash_table));
+		rc = catalog_count_memory(catalog,
+					  sizeof(struct known_device) + sizeof(UT_hash_table));
 	struct known_device *device = rc == 0 ? calloc(1, sizeof(*device)) : NULL;
 	if (!device)
 		return rc < 0 ? rc : -ENOMEM;
@@ -154,7 +155,7 @@ static int judge_source(struct catalog *catalog, struct known_source *source)
 					: 0;
 	if (!source->selected)
 		stored_source_release(stored);
-	return rc < 0 ? rc : catalog_spend(catalog, sizeof(*source) + bytes);
+	return rc < 0 ? rc : catalog_count_memory(catalog, sizeof(*source) + bytes);
 }
 
 int catalog_add_source(struct catalog *catalog, struct stored_source *stored,
@@ -244,7 +245,7 @@ int catalog_add_name(struct catalog *catalog, int64_t id, struct known_name **ou
 		return -ENOMEM;
 	}
 	*out = name;
-	return catalog_spend(catalog, sizeof(*name));
+	return catalog_count_memory(catalog, sizeof(*name));
 }
 
 int catalog_name(struct catalog *catalog, int64_t id, struct known_name **out)

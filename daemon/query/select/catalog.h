@@ -67,7 +67,7 @@ void catalog_forget_names(struct catalog *catalog);
  * Counts memory that the answer is about to use. -E2BIG: it is too much. -EAGAIN: it is, beside the
  * user's other answers.
  */
-int catalog_spend(struct catalog *catalog, size_t bytes);
+int catalog_count_memory(struct catalog *catalog, size_t bytes);
 
 /* These two need an open snapshot. */
 int catalog_source(struct catalog *catalog, int64_t id, struct known_source **source);
