@@ -14,7 +14,7 @@ target_link_libraries(kprof_sender PUBLIC kprof_proto)
 add_library(kprof_objects OBJECT
   api/control.c
   api/ranges.c
-  api/work.c
+  api/gpu_records.c
   tracers/cupti/injection.c
   tracers/host/collectors.c
   tracers/host/frames.c

@@ -37,35 +37,35 @@ static void describe_shape(const struct kprof_kernel *kernel, struct shape *shap
 
 static unsigned audiences(void)
 {
-	return report_audiences(runtime_is_recording(FAMILY_GPU), capture_is_open());
+	return dispatch_audiences(runtime_is_recording(FAMILY_GPU), capture_is_open());
 }
 
-static int describe_kernel(const struct kprof_kernel *kernel, struct event *event)
+static int describe_kernel(const struct kprof_kernel *kernel, struct record *record)
 {
 	struct kprof_kernel spare;
 	kernel = sized_read(kernel, &spare, sizeof(spare));
 	if (!kernel || !kernel->name || !*kernel->name)
 		return -EINVAL;
-	event_begin(event, KPROF__KIND__KIND_KERNEL, kernel->name);
-	event->metrics = kernel->metrics;
-	event->metric_count = kernel->metric_count;
-	struct work *work = &event->work;
-	work->start_ns = kernel->start_ns;
-	work->end_ns = kernel->end_ns;
-	work->stream = value_if(kernel->stream, kernel->known & KPROF_KNOWN_STREAM);
-	work->correlation = value_if(kernel->correlation, false);
-	work->graph = value_if(kernel->graph, false);
-	work->bytes = VALUE_UNKNOWN;
-	work->device = kernel->device;
-	describe_shape(kernel, &work->shape);
+	record_begin(record, KPROF__KIND__KIND_KERNEL, kernel->name);
+	record->metrics = kernel->metrics;
+	record->metric_count = kernel->metric_count;
+	struct record_values *values = &record->values;
+	values->start_ns = kernel->start_ns;
+	values->end_ns = kernel->end_ns;
+	values->stream = value_if(kernel->stream, kernel->known & KPROF_KNOWN_STREAM);
+	values->correlation = value_if(kernel->correlation, false);
+	values->graph = value_if(kernel->graph, false);
+	values->bytes = VALUE_UNKNOWN;
+	values->device = kernel->device;
+	describe_shape(kernel, &values->shape);
 	return 0;
 }
 
 int kprof_kernel_record(const struct kprof_kernel *kernel)
 {
-	struct event event;
-	int rc = describe_kernel(kernel, &event);
-	return rc < 0 ? rc : report_with_given_metrics(&event, audiences());
+	struct record record;
+	int rc = describe_kernel(kernel, &record);
+	return rc < 0 ? rc : dispatch_with_given_metrics(&record, audiences());
 }
 
 int kprof_launch_record(const char *name, uint64_t correlation)
@@ -75,8 +75,8 @@ int kprof_launch_record(const char *name, uint64_t correlation)
 	if (!runtime_is_recording(FAMILY_LAUNCH))
 		return 0;
 	uint64_t now_ns = wall_offset_now_ns();
-	struct event event = event_of_launch(name, now_ns, now_ns, frames_thread(), correlation);
-	return report(&event, AUDIENCE_STREAM);
+	struct record record = record_of_launch(name, now_ns, now_ns, frames_thread(), correlation);
+	return dispatch_record(&record, AUDIENCE_STREAM);
 }
 
 static const char timed_kernels;
@@ -85,14 +85,14 @@ int kprof_kernel_begin(const struct kprof_kernel *kernel)
 {
 	/* Above CUPTI's, which have 32 bits. */
 	static atomic_uint_fast64_t next_correlation = UINT64_C(1) << 62;
-	struct event event = {0};
-	int rc = describe_kernel(kernel, &event);
+	struct record record = {0};
+	int rc = describe_kernel(kernel, &record);
 	if (rc == 0 && runtime_is_recording(FAMILY_LAUNCH)) {
-		if (event.work.correlation == VALUE_UNKNOWN)
-			event.work.correlation = next_correlation++;
-		kprof_launch_record("kprof_kernel_begin", event.work.correlation);
+		if (record.values.correlation == VALUE_UNKNOWN)
+			record.values.correlation = next_correlation++;
+		kprof_launch_record("kprof_kernel_begin", record.values.correlation);
 	}
-	int depth = frames_begin(&timed_kernels, &event, rc == 0 ? audiences() : 0);
+	int depth = frames_begin(&timed_kernels, &record, rc == 0 ? audiences() : 0);
 	return rc == 0 && depth < 0 ? depth : rc;
 }
 
@@ -118,7 +118,7 @@ static int record_transfer(Kprof__Kind kind, const struct kprof_transfer *transf
 	transfer = sized_read(transfer, &spare, sizeof(spare));
 	if (!transfer)
 		return -EINVAL;
-	struct work work = {
+	struct record_values values = {
 		.start_ns = transfer->start_ns,
 		.end_ns = transfer->end_ns,
 		.stream = value_if(transfer->stream, transfer->known & KPROF_KNOWN_STREAM),
@@ -128,8 +128,9 @@ static int record_transfer(Kprof__Kind kind, const struct kprof_transfer *transf
 		.device = transfer->device,
 		.shape = shape_none,
 	};
-	struct event event = {.kind = kind, .name = transfer_name(kind, transfer), .work = work};
-	return report(&event, audiences());
+	struct record record = {
+		.kind = kind, .name = transfer_name(kind, transfer), .values = values};
+	return dispatch_record(&record, audiences());
 }
 
 int kprof_copy_record(const struct kprof_transfer *copy)

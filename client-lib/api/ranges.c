@@ -66,15 +66,15 @@ int kprof_range_record(const struct kprof_range *range)
 	unsigned audiences = frames_audiences(KPROF_TRACER_HOST, range->level);
 	if (!audiences)
 		return 0;
-	struct event event;
-	event_begin_range(&event, range->name, category);
+	struct record record;
+	record_begin_range(&record, range->name, category);
 	/* Times that wrap around end before they start, and so are invalid. */
-	event.work.start_ns =
+	record.values.start_ns =
 		range->start_ns ? range->start_ns : wall_offset_now_ns() - range->duration_ns;
-	event.work.end_ns = event.work.start_ns + range->duration_ns;
-	event.metrics = range->metrics;
-	event.metric_count = range->metric_count;
-	return frames_add_child(&event, audiences);
+	record.values.end_ns = record.values.start_ns + range->duration_ns;
+	record.metrics = range->metrics;
+	record.metric_count = range->metric_count;
+	return frames_add_child(&record, audiences);
 }
 
 int kprof_metric_add(const char *name, double value)

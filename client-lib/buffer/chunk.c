@@ -6,8 +6,8 @@
 #include "client-lib/process/shared.h"
 #include "client-lib/process/source.h"
 
-/* The background thread is woken early once this share of the cap waits for it. */
-#define ROUSING_SHARE 64
+/* The sender thread is woken early once this share of the cap waits for it. */
+#define WAKE_DIVISOR 64
 /* Kept, since malloc would give their pages back and fault them in again. */
 #define MAX_SPARES 16
 
@@ -74,7 +74,8 @@ struct chunk *chunk_new(size_t capacity)
 	if (shared.process.held_bytes + capacity > shared.settings.options.buffer_bytes)
 		return NULL;
 	/* A compiler may read all of a last entry that is cut short. */
-	struct chunk *chunk = shared_allocate(sizeof(*chunk) + capacity + sizeof(struct record));
+	struct chunk *chunk =
+		shared_allocate(sizeof(*chunk) + capacity + sizeof(struct record_entry));
 	if (!chunk)
 		return NULL;
 
@@ -97,78 +98,79 @@ void chunk_queue(struct chunk *chunk)
 	DL_APPEND(shared.process.chunks, chunk);
 	shared.process.queued_chunk_count++;
 	shared.process.waiting_bytes += chunk->capacity;
-	if (shared.process.waiting_bytes >= shared.settings.options.buffer_bytes / ROUSING_SHARE)
-		shared_rouse();
+	if (shared.process.waiting_bytes >= shared.settings.options.buffer_bytes / WAKE_DIVISOR)
+		shared_wake();
 }
 
-static inline __attribute__((always_inline)) void read_values(const struct form *form,
-							      const struct record *record,
+static inline __attribute__((always_inline)) void read_values(const struct record_template *common,
+							      const struct record_entry *stored,
 							      bool on_host,
 							      uint64_t values[COLUMN_COUNT])
 {
 	_Static_assert(COLUMN_COUNT == 11, "every column is set here");
-	values[COLUMN_SHAPE] = form->number.value;
-	values[COLUMN_START] = record->start_ns;
-	values[COLUMN_DURATION] = record->duration_ns;
-	values[COLUMN_CORRELATION] = record->correlation;
-	values[COLUMN_DEVICE] = on_host ? VALUE_UNKNOWN : form->device;
-	values[COLUMN_STREAM] = on_host ? VALUE_UNKNOWN : form->stream;
-	values[COLUMN_BYTES] = on_host ? VALUE_UNKNOWN : record->bytes;
-	values[COLUMN_GRAPH] = on_host ? VALUE_UNKNOWN : form->graph;
-	values[COLUMN_THREAD] = on_host ? form->thread : VALUE_UNKNOWN;
-	values[COLUMN_DEPTH] = on_host ? record->depth : VALUE_UNKNOWN;
-	values[COLUMN_SELF] = on_host ? record->self_ns : VALUE_UNKNOWN;
+	values[COLUMN_SHAPE] = common->number.value;
+	values[COLUMN_START] = stored->start_ns;
+	values[COLUMN_DURATION] = stored->duration_ns;
+	values[COLUMN_CORRELATION] = stored->correlation;
+	values[COLUMN_DEVICE] = on_host ? VALUE_UNKNOWN : common->device;
+	values[COLUMN_STREAM] = on_host ? VALUE_UNKNOWN : common->stream;
+	values[COLUMN_BYTES] = on_host ? VALUE_UNKNOWN : stored->bytes;
+	values[COLUMN_GRAPH] = on_host ? VALUE_UNKNOWN : common->graph;
+	values[COLUMN_THREAD] = on_host ? common->thread : VALUE_UNKNOWN;
+	values[COLUMN_DEPTH] = on_host ? stored->depth : VALUE_UNKNOWN;
+	values[COLUMN_SELF] = on_host ? stored->self_ns : VALUE_UNKNOWN;
 }
 
 /* Whatever the record needs: a number, a new batch or column, metrics, or to be counted as lost. */
-static __attribute__((noinline)) void send_record(struct sender *sender, struct form *form,
-						  const struct record *record)
+static __attribute__((noinline)) void send_record(struct sender *sender,
+						  struct record_template *common,
+						  const struct record_entry *stored)
 {
-	struct name *name = &form->name->name;
+	struct name *name = &common->name->name;
 	bool on_host = kind_is_on_host(name->kind);
 	uint64_t values[COLUMN_COUNT];
-	read_values(form, record, on_host, values);
-	size_t own_bytes = record_bytes(on_host);
-	const struct kprof_metric *metrics = (const void *)((const uint8_t *)record + own_bytes);
-	sender_add_measured(sender, name, on_host ? &shape_none : &form->shape, values, metrics,
-			    (record->entry.bytes - own_bytes) / sizeof(*metrics));
+	read_values(common, stored, on_host, values);
+	size_t own_bytes = record_entry_bytes(on_host);
+	const struct kprof_metric *metrics = (const void *)((const uint8_t *)stored + own_bytes);
+	sender_add_measured(sender, name, on_host ? &shape_none : &common->shape, values, metrics,
+			    (stored->entry.bytes - own_bytes) / sizeof(*metrics));
 }
 
 /* The recorder has checked the times and the device. */
-static inline __attribute__((always_inline)) bool append_record(struct records *open,
-								const struct form *form,
-								const struct record *record,
-								bool on_host)
+static inline __attribute__((always_inline)) bool
+append_record(struct records *open, const struct record_template *common,
+	      const struct record_entry *stored, bool on_host)
 {
 	uint64_t values[COLUMN_COUNT];
-	read_values(form, record, on_host, values);
-	return record->entry.bytes == record_bytes(on_host) && sender_append(open, values);
+	read_values(common, stored, on_host, values);
+	return stored->entry.bytes == record_entry_bytes(on_host) && sender_append(open, values);
 }
 
 static void send_records(struct sender *sender, struct chunk *chunk)
 {
-	struct shortcut shortcut = sender_shortcut(sender);
+	struct sender_fast_path fast_path = sender_get_fast_path(sender);
 	uint8_t *end = chunk->entries + chunk->length;
 	for (uint8_t *next = chunk->entries; next < end;) {
 		const struct entry *entry = (const struct entry *)next;
 		__builtin_prefetch(end - next > PREFETCH_BYTES ? next + PREFETCH_BYTES : end);
 		next += entry->bytes;
-		if (!entry->form)
+		if (!entry->template_offset)
 			continue;
-		const struct record *record = (const struct record *)entry;
-		struct form *form = (struct form *)(chunk->entries + entry->form);
-		enum family family = form->family;
-		if (form->number.edition != shortcut.edition)
-			sender_number(sender, &form->name->name,
-				      family == FAMILY_GPU ? &form->shape : &shape_none,
-				      &form->number);
-		if (form->number.edition == shortcut.edition &&
+		const struct record_entry *stored = (const struct record_entry *)entry;
+		struct record_template *common =
+			(struct record_template *)(chunk->entries + entry->template_offset);
+		enum family family = common->family;
+		if (common->number.generation != fast_path.generation)
+			sender_number(sender, &common->name->name,
+				      family == FAMILY_GPU ? &common->shape : &shape_none,
+				      &common->number);
+		if (common->number.generation == fast_path.generation &&
 		    (family == FAMILY_GPU
-			     ? append_record(&shortcut.open[FAMILY_GPU], form, record, false)
-			     : append_record(&shortcut.open[family], form, record, true)))
+			     ? append_record(&fast_path.open[FAMILY_GPU], common, stored, false)
+			     : append_record(&fast_path.open[family], common, stored, true)))
 			continue;
-		send_record(sender, form, record);
-		shortcut = sender_shortcut(sender);
+		send_record(sender, common, stored);
+		fast_path = sender_get_fast_path(sender);
 	}
 }
 
@@ -177,9 +179,9 @@ static void count_as_lost(const struct chunk *chunk)
 	for (size_t offset = 0; offset < chunk->length;) {
 		const struct entry *entry = (const struct entry *)(chunk->entries + offset);
 		offset += entry->bytes;
-		if (!entry->form)
+		if (!entry->template_offset)
 			continue;
-		uint64_t start_ns = ((const struct record *)entry)->start_ns;
+		uint64_t start_ns = ((const struct record_entry *)entry)->start_ns;
 		loss_counter_add(&chunk->source->lost,
 				 (struct lost_records){KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL, 1,
 						       start_ns, start_ns});
@@ -194,7 +196,7 @@ static void deliver(struct chunk *chunk)
 		return;
 	}
 	send_records(sender, chunk);
-	source_settle_bytes(chunk->source);
+	source_update_budget(chunk->source);
 	/* The daemon can take the first batches while the later ones are made. */
 	if (sender_progress(sender).writing)
 		sender_poll(sender, 0);

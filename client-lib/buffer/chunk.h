@@ -9,12 +9,12 @@
 /* Chunks pass between cores, so both sides ask for memory this far ahead. */
 #define PREFETCH_BYTES 512
 
-/* A name, a form or a record. Each refers only to earlier ones of the same chunk. */
+/* A name, a template or a record. Each refers only to earlier ones of the same chunk. */
 struct entry {
 	/* From here to the next entry: a multiple of 8. */
 	uint32_t bytes;
-	/* The offset of a record's form. 0 in the other two. */
-	uint32_t form;
+	/* The offset of a record's template. 0 in the other two. */
+	uint32_t template_offset;
 };
 
 struct name_copy {
@@ -27,7 +27,7 @@ struct name_copy {
 };
 
 /* What repeats from record to record, so that it crosses cores and is looked up once a chunk. */
-struct form {
+struct record_template {
 	struct entry entry;
 	struct name_copy *name;
 	union {
@@ -39,12 +39,12 @@ struct form {
 	struct shape shape;
 	uint32_t device;
 	enum family family;
-	/* The background thread's. */
+	/* The sender thread's. */
 	struct shape_number number;
 };
 
-/* Cut short to record_bytes. Metrics follow it, to the end of the entry. */
-struct record {
+/* Cut short to record_entry_bytes. Metrics follow it, to the end of the entry. */
+struct record_entry {
 	struct entry entry;
 	uint64_t start_ns;
 	uint64_t duration_ns;
@@ -56,9 +56,9 @@ struct record {
 	uint64_t self_ns;
 };
 
-static inline size_t record_bytes(bool on_host)
+static inline size_t record_entry_bytes(bool on_host)
 {
-	return on_host ? sizeof(struct record) : offsetof(struct record, self_ns);
+	return on_host ? sizeof(struct record_entry) : offsetof(struct record_entry, self_ns);
 }
 
 struct chunk {
@@ -72,7 +72,7 @@ struct chunk {
 
 /* An empty one for the present source, or NULL if the cap or the allocator refuses. */
 struct chunk *chunk_new(size_t capacity);
-/* Passes it to the background thread. Needs the lock. */
+/* Passes it to the sender thread. Needs the lock. */
 void chunk_queue(struct chunk *chunk);
-/* For the background thread: gives the records of all queued chunks to their sources. */
+/* For the sender thread: gives the records of all queued chunks to their sources. */
 void chunks_deliver(void);

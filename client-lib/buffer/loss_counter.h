@@ -1,5 +1,5 @@
 /*
- * Counts lost records by cause and by the minute of their start, until the background thread takes
+ * Counts lost records by cause and by the minute of their start, until the sender thread takes
  * them. It takes no lock and no memory, so any thread may count, even in a signal handler.
  */
 #pragma once

@@ -9,7 +9,7 @@
 
 _Static_assert(KPROF_METRICS_MAX <= LIMIT_BATCH_METRICS, "any record fits a batch");
 
-struct work {
+struct record_values {
 	uint64_t start_ns;
 	uint64_t end_ns;
 	uint64_t correlation;
@@ -32,7 +32,7 @@ struct work {
 };
 
 /* The name and the list of metrics are borrowed. The category and the metrics' names last. */
-struct event {
+struct record {
 	Kprof__Kind kind;
 	/* 0 if it was not counted. */
 	uint32_t name_length;
@@ -40,7 +40,7 @@ struct event {
 	const char *category; /* ranges only */
 	const struct kprof_metric *metrics;
 	size_t metric_count;
-	struct work work;
+	struct record_values values;
 };
 
 static inline bool kind_is_on_host(Kprof__Kind kind)
@@ -49,51 +49,52 @@ static inline bool kind_is_on_host(Kprof__Kind kind)
 }
 
 /*
- * Sets all but the work. An initialiser would clear the whole event first, with an instruction that
- * takes as long as the rest of a record.
+ * Sets all but the work. An initialiser would clear the whole record first, with an instruction
+ * that takes as long as the rest of a record.
  */
-static inline void event_begin(struct event *event, Kprof__Kind kind, const char *name)
+static inline void record_begin(struct record *record, Kprof__Kind kind, const char *name)
 {
-	event->kind = kind;
-	event->name_length = 0;
-	event->name = name;
-	event->category = NULL;
-	event->metrics = NULL;
-	event->metric_count = 0;
+	record->kind = kind;
+	record->name_length = 0;
+	record->name = name;
+	record->category = NULL;
+	record->metrics = NULL;
+	record->metric_count = 0;
 }
 
 /* With no times and no thread yet. */
-static inline void event_begin_range(struct event *event, const char *name, const char *category)
+static inline void record_begin_range(struct record *record, const char *name, const char *category)
 {
-	event_begin(event, KPROF__KIND__KIND_RANGE, name);
-	event->category = category;
-	struct work *work = &event->work;
-	work->start_ns = work->end_ns = work->thread = work->self_ns = 0;
-	work->correlation = work->depth = VALUE_UNKNOWN;
+	record_begin(record, KPROF__KIND__KIND_RANGE, name);
+	record->category = category;
+	struct record_values *values = &record->values;
+	values->start_ns = values->end_ns = values->thread = values->self_ns = 0;
+	values->correlation = values->depth = VALUE_UNKNOWN;
 }
 
-static inline struct event event_of_launch(const char *name, uint64_t start_ns, uint64_t end_ns,
-					   uint64_t thread, uint64_t correlation)
+static inline struct record record_of_launch(const char *name, uint64_t start_ns, uint64_t end_ns,
+					     uint64_t thread, uint64_t correlation)
 {
-	return (struct event){
+	return (struct record){
 		.kind = KPROF__KIND__KIND_LAUNCH,
 		.name = name,
-		.work = {start_ns, end_ns, correlation, .thread = thread, .depth = VALUE_UNKNOWN,
-			 .self_ns = VALUE_UNKNOWN},
+		.values = {start_ns, end_ns, correlation, .thread = thread, .depth = VALUE_UNKNOWN,
+			   .self_ns = VALUE_UNKNOWN},
 	};
 }
 
 /* -ERANGE for impossible times, -E2BIG for a device over the limit. */
-static inline int event_check(const struct event *event)
+static inline int record_check(const struct record *record)
 {
-	const struct work *work = &event->work;
-	if (!work->start_ns || work->end_ns < work->start_ns || work->end_ns > LIMIT_TIME_NS)
+	const struct record_values *values = &record->values;
+	if (!values->start_ns || values->end_ns < values->start_ns ||
+	    values->end_ns > LIMIT_TIME_NS)
 		return -ERANGE;
-	return !kind_is_on_host(event->kind) && work->device >= LIMIT_DEVICES ? -E2BIG : 0;
+	return !kind_is_on_host(record->kind) && values->device >= LIMIT_DEVICES ? -E2BIG : 0;
 }
 
 /* What a record is counted as that failed with this result. */
-static inline Kprof__LossCause event_loss_cause(int rc)
+static inline Kprof__LossCause record_loss_cause(int rc)
 {
 	if (rc == -ERANGE || rc == -ENOENT)
 		return KPROF__LOSS_CAUSE__LOSS_INVALID;

@@ -24,7 +24,7 @@ struct recorder {
 
 	/* Only its thread uses the rest. */
 	size_t chunk_bytes;
-	struct writer writer;
+	struct chunk_writer writer;
 };
 
 static struct chunk in_use;
@@ -165,34 +165,34 @@ static __attribute__((noinline)) bool renew_chunk(struct recorder *recorder, siz
 	return recorder->writer.chunk != NULL;
 }
 
-__attribute__((noinline)) int recorder_add(struct recorder *recorder, const struct event *event)
+__attribute__((noinline)) int recorder_add(struct recorder *recorder, const struct record *record)
 {
-	int rc = event_check(event);
+	int rc = record_check(record);
 	if (rc == 0)
-		rc = recorder ? writer_add(&recorder->writer, event) : -ENOBUFS;
+		rc = recorder ? chunk_writer_add(&recorder->writer, record) : -ENOBUFS;
 	/* More than once only if another thread changes the identity just then. */
 	while (rc > 0)
-		rc = renew_chunk(recorder, (size_t)rc) ? writer_add(&recorder->writer, event)
+		rc = renew_chunk(recorder, (size_t)rc) ? chunk_writer_add(&recorder->writer, record)
 						       : -ENOBUFS;
 	if (rc == 0)
 		return 0;
 	if (shared.process.closed)
 		return -ESHUTDOWN;
-	runtime_count_loss_between(event_loss_cause(rc), 1, event->work.start_ns,
-				   event->work.start_ns);
+	runtime_count_loss_between(record_loss_cause(rc), 1, record->values.start_ns,
+				   record->values.start_ns);
 	return rc;
 }
 
-struct writer *recorder_writer(struct recorder *recorder)
+struct chunk_writer *recorder_chunk_writer(struct recorder *recorder)
 {
 	return recorder ? &recorder->writer : NULL;
 }
 
-__attribute__((flatten)) int recorder_add_one(const struct event *event)
+__attribute__((flatten)) int recorder_add_one(const struct record *record)
 {
 	struct recorder *recorder = recorder_enter();
-	bool added = recorder && writer_add_familiar(&recorder->writer, event);
-	int rc = added ? 0 : recorder_add(recorder, event);
+	bool added = recorder && chunk_writer_add_cached(&recorder->writer, record);
+	int rc = added ? 0 : recorder_add(recorder, record);
 	recorder_leave(recorder);
 	return rc;
 }

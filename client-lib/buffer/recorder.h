@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "client-lib/buffer/event.h"
+#include "client-lib/buffer/record.h"
 
 /*
  * A thread enters, adds any number of records, and leaves soon. With no memory the recorder is
@@ -11,13 +11,13 @@
  * address of a name must stay the same, unless it is a range's.
  */
 struct recorder *recorder_enter(void);
-/* Copies the event. Fails as kprof_kernel_record does, and counts the loss. */
-int recorder_add(struct recorder *recorder, const struct event *event);
-/* For writer_add_familiar, until it leaves. NULL with no recorder. */
-struct writer *recorder_writer(struct recorder *recorder);
+/* Copies the record. Fails as kprof_kernel_record does, and counts the loss. */
+int recorder_add(struct recorder *recorder, const struct record *record);
+/* For chunk_writer_add_cached, until it leaves. NULL with no recorder. */
+struct chunk_writer *recorder_chunk_writer(struct recorder *recorder);
 void recorder_leave(struct recorder *recorder);
 /* All three in one. */
-int recorder_add_one(const struct event *event);
+int recorder_add_one(const struct record *record);
 
 /* The rest is for the runtime itself. */
 

@@ -28,7 +28,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Set under the lock. */
 static struct kprof_result *_Atomic open_result;
 /* A device's work came during the span with a time outside it. Ranges do so by nature. */
-static bool missed_work;
+static bool missed_gpu_record;
 
 /* At the span's start. */
 static struct system_ticks first_ticks;
@@ -71,25 +71,25 @@ static bool starts_within(const struct kprof_summary *span, uint64_t start_ns, u
 	return moved_ns <= LIMIT_TIME_NS && is_within(span, moved_ns);
 }
 
-void capture_add(const struct event *event)
+void capture_add(const struct record *record)
 {
-	capture_add_timed(event, 0);
+	capture_add_timed(record, 0);
 }
 
-void capture_add_timed(const struct event *event, uint64_t began_ns)
+void capture_add_timed(const struct record *record, uint64_t began_ns)
 {
 	struct kprof_result *result = lock_result();
 	if (!result)
 		return;
 	int program_errno = errno;
 	const struct kprof_summary *span = result_summary(result);
-	int rc = event_check(event);
+	int rc = record_check(record);
 	if (rc < 0)
-		result_count_loss(result, event_loss_cause(rc), 1);
-	else if (starts_within(span, event->work.start_ns, began_ns))
-		result_add(result, event);
+		result_count_loss(result, record_loss_cause(rc), 1);
+	else if (starts_within(span, record->values.start_ns, began_ns))
+		result_add(result, record);
 	else
-		missed_work |= !kind_is_on_host(event->kind);
+		missed_gpu_record |= !kind_is_on_host(record->kind);
 	errno = program_errno;
 	pthread_mutex_unlock(&lock);
 }
@@ -150,7 +150,7 @@ void capture_open(struct kprof_result *result)
 	/* Whoever has read the clock since this moment waits for the lock, and is taken. */
 	pthread_mutex_lock(&lock);
 	open_result = result;
-	missed_work = false;
+	missed_gpu_record = false;
 	first_offset_ns = wall_offset_refresh();
 	summary->start_ns = clock_steady_ns() + first_offset_ns;
 	pthread_mutex_unlock(&lock);
@@ -178,7 +178,7 @@ struct kprof_result *capture_close(void)
 		summary->warning =
 			"the system's clock was set during the span, so records that came "
 			"with their own times may be missing or have wrong durations";
-	if (missed_work && !summary->warning)
+	if (missed_gpu_record && !summary->warning)
 		summary->warning =
 			"kernels or copies were left out, since they start outside the span: they "
 			"are another thread's, or their clock is not that of kprof_clock_ns";

@@ -8,42 +8,42 @@
 #include "client-lib/capture/capture.h"
 #include "client-lib/process/runtime.h"
 
-int report(const struct event *event, unsigned audiences)
+int dispatch_record(const struct record *record, unsigned audiences)
 {
 	if (audiences & AUDIENCE_PROFILE)
-		capture_add(event);
-	return audiences & AUDIENCE_STREAM ? recorder_add_one(event) : 0;
+		capture_add(record);
+	return audiences & AUDIENCE_STREAM ? recorder_add_one(record) : 0;
 }
 
-int report_with_given_metrics(const struct event *event, unsigned audiences)
+int dispatch_with_given_metrics(const struct record *record, unsigned audiences)
 {
-	if (!event->metric_count || !audiences)
-		return report(event, audiences);
+	if (!record->metric_count || !audiences)
+		return dispatch_record(record, audiences);
 	struct metrics metrics;
 	metrics.count = 0;
-	int rc = metrics_add(&metrics, event->metrics, event->metric_count);
+	int rc = metrics_add(&metrics, record->metrics, record->metric_count);
 	if (rc < 0)
-		return report_loss_at(rc, audiences, event->work.start_ns);
-	struct event measured = *event;
+		return dispatch_loss_at(rc, audiences, record->values.start_ns);
+	struct record measured = *record;
 	measured.metrics = metrics.items;
 	measured.metric_count = metrics.count;
-	return report(&measured, audiences);
+	return dispatch_record(&measured, audiences);
 }
 
-int report_loss(int rc, unsigned audiences)
+int dispatch_loss(int rc, unsigned audiences)
 {
-	return report_loss_at(rc, audiences, 0);
+	return dispatch_loss_at(rc, audiences, 0);
 }
 
-int report_loss_at(int rc, unsigned audiences, uint64_t start_ns)
+int dispatch_loss_at(int rc, unsigned audiences, uint64_t start_ns)
 {
 	/* A wrong call is not a record. */
 	if (rc == -EINVAL)
 		return rc;
 	if (audiences & AUDIENCE_PROFILE)
-		capture_count_loss(event_loss_cause(rc), 1);
+		capture_count_loss(record_loss_cause(rc), 1);
 	if (audiences & AUDIENCE_STREAM)
-		runtime_count_loss_between(event_loss_cause(rc), 1, start_ns, start_ns);
+		runtime_count_loss_between(record_loss_cause(rc), 1, start_ns, start_ns);
 	return rc;
 }
 

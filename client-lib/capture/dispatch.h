@@ -1,7 +1,7 @@
 /* Passes records to those who want them. Any thread. Nothing here changes errno. */
 #pragma once
 
-#include "client-lib/buffer/event.h"
+#include "client-lib/buffer/record.h"
 #include "client-lib/process/switches.h"
 
 enum audience {
@@ -12,7 +12,7 @@ enum audience {
 #define AUDIENCE_COUNT 2
 
 /* What only a profiler asks for is sent too, so that its span is whole in the store. */
-static inline unsigned report_audiences(bool streamed, bool profiled)
+static inline unsigned dispatch_audiences(bool streamed, bool profiled)
 {
 	if (!profiled)
 		return streamed ? AUDIENCE_STREAM : 0;
@@ -20,13 +20,13 @@ static inline unsigned report_audiences(bool streamed, bool profiled)
 }
 
 /* Fails as kprof_kernel_record does, and counts the loss. */
-int report(const struct event *event, unsigned audiences);
+int dispatch_record(const struct record *record, unsigned audiences);
 /* Likewise, for metrics as the program gave them. */
-int report_with_given_metrics(const struct event *event, unsigned audiences);
+int dispatch_with_given_metrics(const struct record *record, unsigned audiences);
 /* Counts a record that failed with `rc`, and returns that. */
-int report_loss(int rc, unsigned audiences);
+int dispatch_loss(int rc, unsigned audiences);
 /* Counts a failed record in the minute of its start, or now if that is 0, and returns `rc`. */
-int report_loss_at(int rc, unsigned audiences, uint64_t start_ns);
+int dispatch_loss_at(int rc, unsigned audiences, uint64_t start_ns);
 
 struct metrics {
 	size_t count;

@@ -31,7 +31,7 @@ struct kprof_result {
 	struct kprof_statistics **kernels;
 	size_t kernel_capacity;
 	/* summary.records of them. Each owns its metrics. */
-	struct event *records;
+	struct record *records;
 	size_t record_capacity;
 };
 
@@ -96,31 +96,31 @@ static int count_kernel(struct kprof_result *result, struct kprof_statistics *st
 	return 0;
 }
 
-static bool keep_record(struct kprof_result *result, const struct event *event, const char *name)
+static bool keep_record(struct kprof_result *result, const struct record *record, const char *name)
 {
 	size_t index = result->summary.records;
 	if (index == result->max_records ||
 	    ARRAY_RESERVE(result->records, result->record_capacity, index + 1) < 0)
 		return false;
-	size_t metric_bytes = event->metric_count * sizeof(*event->metrics);
+	size_t metric_bytes = record->metric_count * sizeof(*record->metrics);
 	void *metrics = metric_bytes ? malloc(metric_bytes) : NULL;
 	if (metric_bytes && !metrics)
 		return false;
-	struct event *record = &result->records[result->summary.records++];
-	*record = *event;
-	record->name = name;
-	record->metrics = metrics ? memcpy(metrics, event->metrics, metric_bytes) : NULL;
+	struct record *kept = &result->records[result->summary.records++];
+	*kept = *record;
+	kept->name = name;
+	kept->metrics = metrics ? memcpy(metrics, record->metrics, metric_bytes) : NULL;
 	return true;
 }
 
-void result_add(struct kprof_result *result, const struct event *event)
+void result_add(struct kprof_result *result, const struct record *record)
 {
-	struct result_name *name = keep_name(result, event->name);
-	uint64_t duration_ns = event->work.end_ns - event->work.start_ns;
-	if (!name || (event->kind == KPROF__KIND__KIND_KERNEL &&
+	struct result_name *name = keep_name(result, record->name);
+	uint64_t duration_ns = record->values.end_ns - record->values.start_ns;
+	if (!name || (record->kind == KPROF__KIND__KIND_KERNEL &&
 		      count_kernel(result, &name->statistics, duration_ns) < 0))
 		result->summary.dropped++;
-	else if (!keep_record(result, event, name->text))
+	else if (!keep_record(result, record, name->text))
 		result->summary.records_omitted++;
 }
 
@@ -148,8 +148,8 @@ static int by_largest_total(const void *left, const void *right)
 /* The outer of two ranges comes first. */
 static int by_start(const void *left, const void *right)
 {
-	const struct work *a = &((const struct event *)left)->work;
-	const struct work *b = &((const struct event *)right)->work;
+	const struct record_values *a = &((const struct record *)left)->values;
+	const struct record_values *b = &((const struct record *)right)->values;
 	return a->start_ns != b->start_ns ? compare(a->start_ns, b->start_ns)
 					  : compare(b->end_ns, a->end_ns);
 }
@@ -213,33 +213,33 @@ static uint64_t widen(uint32_t attribute)
 	return attribute == SHAPE_UNKNOWN ? KPROF_UNKNOWN : attribute;
 }
 
-static void describe_record(const struct event *event, struct kprof_record *record)
+static void describe_record(const struct record *record, struct kprof_record *out)
 {
-	const struct work *work = &event->work;
-	bool on_host = kind_is_on_host(event->kind);
-	const struct shape *shape = on_host ? &shape_none : &work->shape;
-	*record = (struct kprof_record){
-		.kind = event->kind,
-		.name = event->name,
-		.start_ns = work->start_ns,
-		.end_ns = work->end_ns,
-		.metrics = event->metrics,
-		.metric_count = event->metric_count,
-		.category = event->category,
-		.thread = on_host ? work->thread : KPROF_UNKNOWN,
-		.depth = on_host ? work->depth : KPROF_UNKNOWN,
-		.self_ns = on_host ? work->self_ns : KPROF_UNKNOWN,
-		.device = on_host ? KPROF_UNKNOWN : work->device,
-		.stream = on_host ? KPROF_UNKNOWN : work->stream,
-		.correlation = work->correlation,
-		.bytes = on_host ? KPROF_UNKNOWN : work->bytes,
+	const struct record_values *values = &record->values;
+	bool on_host = kind_is_on_host(record->kind);
+	const struct shape *shape = on_host ? &shape_none : &values->shape;
+	*out = (struct kprof_record){
+		.kind = record->kind,
+		.name = record->name,
+		.start_ns = values->start_ns,
+		.end_ns = values->end_ns,
+		.metrics = record->metrics,
+		.metric_count = record->metric_count,
+		.category = record->category,
+		.thread = on_host ? values->thread : KPROF_UNKNOWN,
+		.depth = on_host ? values->depth : KPROF_UNKNOWN,
+		.self_ns = on_host ? values->self_ns : KPROF_UNKNOWN,
+		.device = on_host ? KPROF_UNKNOWN : values->device,
+		.stream = on_host ? KPROF_UNKNOWN : values->stream,
+		.correlation = values->correlation,
+		.bytes = on_host ? KPROF_UNKNOWN : values->bytes,
 		.registers = widen(shape->registers),
 		.shared_bytes = widen(shape->shared_bytes),
 	};
 	if (shape->grid[0] != SHAPE_UNKNOWN)
-		memcpy(record->grid, shape->grid, sizeof(record->grid));
+		memcpy(out->grid, shape->grid, sizeof(out->grid));
 	if (shape->block[0] != SHAPE_UNKNOWN)
-		memcpy(record->block, shape->block, sizeof(record->block));
+		memcpy(out->block, shape->block, sizeof(out->block));
 }
 
 int kprof_result_record(const struct kprof_result *result, uint64_t index,

@@ -15,7 +15,7 @@ void early_send_request(void)
 		return;
 	shared.process.early_send_listening = false;
 	shared.process.early_send_requested = true;
-	shared_rouse();
+	shared_wake();
 }
 
 /* The collection that follows takes every record that came too soon to find it listening. */

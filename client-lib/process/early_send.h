@@ -2,7 +2,7 @@
  * Decides when records are sent ahead of the regular batch. A pool's worker ends by _exit or by a
  * signal soon after its last record, and keeps only what has been sent by then.
  *
- * While the background thread is listening, the next record wakes it, so an idle process wakes no
+ * While the sender thread is listening, the next record wakes it, so an idle process wakes no
  * more often for this. Each early send uses up one credit, and only quiet time earns credit back.
  * A process that records all the time therefore soon sends just the regular batches.
  */
@@ -11,7 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* It belongs to the background thread, and starts as all zeros. */
+/* It belongs to the sender thread, and starts as all zeros. */
 struct early_send {
 	unsigned credits_used;
 	uint64_t not_before_ns;
@@ -19,10 +19,10 @@ struct early_send {
 	uint64_t chunks_seen;
 };
 
-/* Wakes the background thread if it is listening. Call it with the lock, after queuing a chunk. */
+/* Wakes the sender thread if it is listening. Call it with the lock, after queuing a chunk. */
 void early_send_request(void);
 
-/* The rest is for the background thread, without the lock. */
+/* The rest is for the sender thread, without the lock. */
 
 /* Call this before a regular batch is collected. Unless `useful`, no early send follows it. */
 void early_send_begin_interval(struct early_send *early, bool useful);

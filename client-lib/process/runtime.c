@@ -32,7 +32,7 @@ void runtime_keep_inherited(void *memory)
 		kept[count++ % ARRAY_LENGTH(kept)] = memory;
 }
 
-/* The parent's memory is left as it is: its background thread may have been changing it. */
+/* The parent's memory is left as it is: its sender thread may have been changing it. */
 static void begin_child(void)
 {
 	int program_errno = errno;
@@ -98,7 +98,7 @@ static int start_locked(void)
 	if (process->started || process->closed || !shared.settings.traced)
 		return 0;
 	source_present();
-	int rc = courier_start();
+	int rc = sender_thread_start();
 	if (rc < 0 && !process->start_backoff.failures)
 		log_line("cannot start a thread: error %d", -rc);
 	backoff_note(&process->start_backoff, rc == 0);
@@ -222,7 +222,7 @@ void runtime_close_span(uint64_t to_ns)
 	shared_unlock();
 }
 
-void *runtime_find_elder(const char *function)
+void *first_loaded_copy_find(const char *function)
 {
 	void *first = dlopen("libkprof.so.0", RTLD_NOW | RTLD_NOLOAD);
 	void *found = first ? dlsym(first, function) : NULL;
@@ -280,7 +280,7 @@ static int flush_locked(uint64_t deadline_ns)
 		return rc;
 
 	uint64_t ticket = ++process->flush_asked;
-	shared_rouse();
+	shared_wake();
 	while (process->flush_stored < ticket && process->flush_failed < ticket)
 		if (!shared_wait(&shared.answer, deadline_ns))
 			return -ETIMEDOUT;
@@ -306,7 +306,7 @@ static void wait_for_ending(enum ending ending, uint64_t deadline_ns)
 {
 	if (process->ending_asked < ending)
 		process->ending_asked = ending;
-	shared_rouse();
+	shared_wake();
 	for (uint64_t now_ns; process->ending_done < ending && !is_stuck_for_nothing() &&
 			      (now_ns = clock_steady_ns()) < deadline_ns;)
 		shared_wait(&shared.answer, now_ns + EXIT_LOOK_NS);
@@ -333,11 +333,11 @@ static bool lock_for_exit(void)
 /* Needs the lock, and releases it meanwhile. */
 static void end_without_thread(uint64_t deadline_ns)
 {
-	/* This thread takes the background thread's place, so no other may start one. */
+	/* This thread takes the sender thread's place, so no other may start one. */
 	process->started = true;
 	process->ending_asked = ENDING_GOODBYE;
 	shared_unlock();
-	courier_finish_without_thread(deadline_ns);
+	sender_thread_finish_here(deadline_ns);
 	shared_lock();
 }
 
@@ -378,6 +378,6 @@ void runtime_attach_tracer(const struct tracer *tracer)
 	shared_lock();
 	process->tracer = tracer;
 	start_locked();
-	shared_rouse();
+	shared_wake();
 	shared_unlock();
 }

@@ -16,9 +16,9 @@ void runtime_count_loss_between(Kprof__LossCause cause, uint64_t count, uint64_t
 
 /* Whether the settings ask for that family, paused or not. */
 bool runtime_is_tracing(enum family family);
-/* Starts the background thread unless it runs. After a failure, a later call tries again. */
+/* Starts the sender thread unless it runs. After a failure, a later call tries again. */
 int runtime_start(void);
-/* -EBUSY: the background thread has started. */
+/* -EBUSY: the sender thread has started. */
 int runtime_configure(const struct options *options);
 /* Each change starts a new source. */
 int runtime_set_job(const char *job);
@@ -44,7 +44,7 @@ void runtime_keep_inherited(void *memory);
  * The function of that name in a copy of this library that was loaded before this one, or NULL. An
  * injection passes its call on to it, so that the process stays one source.
  */
-void *runtime_find_elder(const char *function);
+void *first_loaded_copy_find(const char *function);
 
 /*
  * Call once the tracer's own libraries are up: it is then stopped at exit before they shut down.

@@ -1,4 +1,4 @@
-/* The background thread: it gathers what was recorded, sends it, and obeys the daemon's orders. */
+/* The sender thread: it gathers what was recorded, sends it, and obeys the daemon's orders. */
 #pragma once
 
 #include <stdint.h>
@@ -7,9 +7,9 @@
  * Starts it, and it runs until the process says goodbye. If that fails, the daemon is told that
  * the records are held up. Needs the lock.
  */
-int courier_start(void);
+int sender_thread_start(void);
 /*
  * For an exiting process that could never start it: sends the records and the goodbye on the
  * calling thread, until the deadline at most. Call it without the lock.
  */
-void courier_finish_without_thread(uint64_t deadline_ns);
+void sender_thread_finish_here(uint64_t deadline_ns);

@@ -30,7 +30,7 @@ struct settings {
 	uint32_t level;
 };
 
-/* Reads the environment, so not for the background thread. */
+/* Reads the environment, so not for the sender thread. */
 void settings_load(struct settings *settings, const struct options *chosen);
 /* The variable, or `usual` if it is not a whole number within those bounds. */
 uint32_t settings_number(const char *name, uint32_t least, uint32_t most, uint32_t usual);

@@ -43,11 +43,11 @@ bool shared_wait(pthread_cond_t *condition, uint64_t deadline_ns)
 	return rc != ETIMEDOUT;
 }
 
-void shared_rouse(void)
+void shared_wake(void)
 {
-	if (!shared.process.roused)
+	if (!shared.process.woken)
 		pthread_cond_signal(&shared.work);
-	shared.process.roused = true;
+	shared.process.woken = true;
 }
 
 bool shared_reserve(size_t bytes)

@@ -1,4 +1,4 @@
-/* What the program's threads and the background thread share. Only this folder uses it. */
+/* What the program's threads and the sender thread share. Only this folder uses it. */
 #pragma once
 
 #include <pthread.h>
@@ -66,10 +66,10 @@ struct process {
 	enum ending ending_asked;
 	enum ending ending_done;
 	uint64_t exit_waited_ns;
-	/* When the background thread called the tracer with no daemon there. 0 once it is back. */
+	/* When the sender thread called the tracer with no daemon there. 0 once it is back. */
 	atomic_uint_fast64_t needless_call_ns;
-	/* The background thread has work that should not wait for its timer. */
-	bool roused;
+	/* The sender thread has work that should not wait for its timer. */
+	bool woken;
 	/* See early_send.h. Both are written under the lock. */
 	atomic_bool early_send_listening;
 	atomic_bool early_send_requested;
@@ -104,6 +104,6 @@ void shared_unlock(void);
 void *shared_allocate(size_t bytes);
 /* These need the lock. A wait returns false once the deadline has passed. */
 bool shared_wait(pthread_cond_t *condition, uint64_t deadline_ns);
-void shared_rouse(void);
+void shared_wake(void);
 /* Takes that much of the cap, if it is there. */
 bool shared_reserve(size_t bytes);

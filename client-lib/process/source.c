@@ -135,7 +135,7 @@ static void replace_sender(struct source *source, struct sender *sender)
 	source->sender = sender;
 	shared_unlock();
 	sender_free(old);
-	source_settle_bytes(source);
+	source_update_budget(source);
 }
 
 static struct sender *new_sender(struct source *source)
@@ -157,11 +157,11 @@ struct sender *source_sender(struct source *source)
 	return source->sender;
 }
 
-void source_settle_bytes(struct source *source)
+void source_update_budget(struct source *source)
 {
 	size_t bytes = source->sender ? sender_progress(source->sender).queued_bytes : 0;
-	shared.process.held_bytes += bytes - source->settled_bytes;
-	source->settled_bytes = bytes;
+	shared.process.held_bytes += bytes - source->budgeted_bytes;
+	source->budgeted_bytes = bytes;
 }
 
 static int send_status(struct source *source, const struct tracing_status *status)
@@ -255,7 +255,7 @@ int source_seal(struct source *source, const struct tracing_status *status, enum
 	if (rc == 0)
 		rc = sender_seal(source->sender, seal);
 	source->said_goodbye = rc == 0 && seal == SEAL_GOODBYE;
-	source_settle_bytes(source);
+	source_update_budget(source);
 	return rc;
 }
 
@@ -300,7 +300,7 @@ static bool poll_sender(struct source *source, int timeout_ms)
 		log_line("keeping records until a daemon answers: %s",
 			 sender_error(source->sender));
 	source->connected = progress.connected;
-	source_settle_bytes(source);
+	source_update_budget(source);
 	return true;
 }
 

@@ -8,7 +8,7 @@
 #include "client-lib/sender/sender.h"
 
 struct source {
-	/* Changed under the lock. Only the background thread removes a source. */
+	/* Changed under the lock. Only the sender thread removes a source. */
 	struct source *prev;
 	struct source *next;
 	/* Those not yet delivered. Raised under the lock, and only for the present source. */
@@ -19,11 +19,11 @@ struct source {
 	/* Those whose ends the sender has not been told, oldest first. They need the lock. */
 	struct span *spans;
 
-	/* The rest belongs to the background thread. */
+	/* The rest belongs to the sender thread. */
 	Kprof__Hello *hello;
 	/* Set under the lock, for the sake of fork. */
 	struct sender *sender;
-	size_t settled_bytes;
+	size_t budgeted_bytes;
 	size_t devices_sent;
 	unsigned version_changes_sent;
 	struct tracing_status status_sent;
@@ -46,7 +46,7 @@ struct source {
 struct source *source_present(void);
 /*
  * Sends the hello, and the status unless it is NULL, without waiting. Needs the lock, and a source
- * that the background thread cannot have seen.
+ * that the sender thread cannot have seen.
  */
 void source_announce(struct source *source, const struct tracing_status *status);
 /* Later records go to a new source. Needs the lock. */
@@ -55,14 +55,14 @@ void source_retire_present(void);
 void source_open_span(struct source *source);
 void source_close_span(struct source *source, uint64_t to_ns);
 
-/* The rest is for the background thread, without the lock. */
+/* The rest is for the sender thread, without the lock. */
 
 /* The oldest if given NULL. */
 struct source *source_after(const struct source *source);
 /* Made if need be. NULL: no memory. */
 struct sender *source_sender(struct source *source);
 /* Brings the cap's account up to date with what the sender holds. */
-void source_settle_bytes(struct source *source);
+void source_update_budget(struct source *source);
 /* Queues all there is to send. A retired source says goodbye once its last chunk is in. */
 int source_seal(struct source *source, const struct tracing_status *status, enum seal seal);
 void source_poll(struct source *source, int timeout_ms);

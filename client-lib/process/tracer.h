@@ -1,4 +1,4 @@
-/* What the background thread asks of a tracer. Only `collect` has other callers. */
+/* What the sender thread asks of a tracer. Only `collect` has other callers. */
 #pragma once
 
 #include <stdbool.h>

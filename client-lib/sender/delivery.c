@@ -30,8 +30,8 @@ static void disconnect(struct delivery *delivery, int rc)
 	delivery->failure = rc;
 	delivery->order_count = 0;
 	if (delivery->socket.open)
-		outbox_rewind(&delivery->outbox);
-	guest_socket_close(&delivery->socket);
+		frame_queue_rewind(&delivery->queue);
+	guarded_socket_close(&delivery->socket);
 	frame_reader_release(&delivery->reader);
 
 	uint64_t retry_ns = delivery->retry_ns ? 2 * delivery->retry_ns : FIRST_RETRY_NS;
@@ -48,7 +48,7 @@ static void connect_if_due(struct delivery *delivery)
 {
 	if (delivery->socket.open || clock_steady_ns() < delivery->next_connect_ns)
 		return;
-	int rc = guest_socket_connect(&delivery->socket, delivery->dir);
+	int rc = guarded_socket_connect(&delivery->socket, delivery->dir);
 	*delivery->error = '\0';
 	delivery->failure = 0;
 	delivery->absent = rc < 0 && !is_passing(rc);
@@ -58,11 +58,11 @@ static void connect_if_due(struct delivery *delivery)
 
 static void acknowledge(struct delivery *delivery, uint64_t batch)
 {
-	if (batch > delivery->outbox.stored_batch) {
+	if (batch > delivery->queue.stored_batch) {
 		delivery->progress_ns = clock_steady_ns();
 		delivery->retry_ns = 0;
 	}
-	outbox_acknowledge(&delivery->outbox, batch);
+	frame_queue_acknowledge(&delivery->queue, batch);
 }
 
 static void take_order(struct delivery *delivery, const Kprof__NumberedOrder *numbered)
@@ -129,7 +129,7 @@ static int receive(struct delivery *delivery)
 		uint8_t *space = frame_reader_space(&delivery->reader, READ_BYTES);
 		if (!space)
 			return -ENOMEM;
-		ssize_t got = guest_socket_receive(&delivery->socket, space, READ_BYTES);
+		ssize_t got = guarded_socket_receive(&delivery->socket, space, READ_BYTES);
 		if (got < 0)
 			return got == -EAGAIN ? 0 : (int)got;
 		frame_reader_filled(&delivery->reader, (size_t)got);
@@ -140,13 +140,13 @@ static int receive(struct delivery *delivery)
 
 static int transmit(struct delivery *delivery)
 {
-	while (delivery->outbox.next) {
+	while (delivery->queue.next) {
 		struct iovec vectors[VECTORS_PER_WRITE];
-		size_t count = outbox_peek(&delivery->outbox, vectors, VECTORS_PER_WRITE);
-		ssize_t sent = guest_socket_send(&delivery->socket, vectors, count);
+		size_t count = frame_queue_peek(&delivery->queue, vectors, VECTORS_PER_WRITE);
+		ssize_t sent = guarded_socket_send(&delivery->socket, vectors, count);
 		if (sent < 0)
 			return sent == -EAGAIN ? 0 : (int)sent;
-		outbox_advance(&delivery->outbox, (size_t)sent);
+		frame_queue_advance(&delivery->queue, (size_t)sent);
 		/* Sending the same again, to a daemon that keeps hanging up, is no progress. */
 		if (!delivery->retry_ns)
 			delivery->progress_ns = clock_steady_ns();
@@ -161,7 +161,7 @@ int delivery_poll(struct delivery *delivery, int timeout_ms)
 	connect_if_due(delivery);
 	int sending = delivery->socket.open ? transmit(delivery) : 0;
 	if (sending == 0 && timeout_ms > 0)
-		guest_socket_wait(&delivery->socket, delivery->outbox.next != NULL, timeout_ms);
+		guarded_socket_wait(&delivery->socket, delivery->queue.next != NULL, timeout_ms);
 
 	/* Also after a failed write: the daemon may have said why before it hung up. */
 	int receiving = delivery->socket.open ? receive(delivery) : 0;
@@ -172,9 +172,9 @@ int delivery_poll(struct delivery *delivery, int timeout_ms)
 
 void delivery_release(struct delivery *delivery)
 {
-	guest_socket_close(&delivery->socket);
+	guarded_socket_close(&delivery->socket);
 	frame_reader_release(&delivery->reader);
-	outbox_release(&delivery->outbox);
+	frame_queue_release(&delivery->queue);
 	kprof__to_source__free_unpacked(delivery->welcome, NULL);
 	free(delivery->dir);
 }

@@ -1,4 +1,4 @@
-/* Carries an outbox to the daemon over one connection after another, and hears its answers. */
+/* Carries a frame queue to the daemon over one connection after another, and hears its answers. */
 #pragma once
 
 #include "client-lib/sender/frame_queue.h"
@@ -11,8 +11,8 @@
 /* Start as all zeros but for dir, which is then owned. */
 struct delivery {
 	char *dir;
-	struct outbox outbox;
-	struct guest_socket socket;
+	struct frame_queue queue;
+	struct guarded_socket socket;
 	struct frame_reader reader;
 	uint64_t next_connect_ns;
 	uint64_t retry_ns;

@@ -37,7 +37,7 @@ struct name_entry {
 
 #define KEY_TAIL_BYTES 3
 
-static atomic_uint_fast64_t editions;
+static atomic_uint_fast64_t last_generation;
 
 static struct name_entry *new_name_entry(const struct name *name, size_t *key_bytes)
 {
@@ -70,8 +70,8 @@ static int add_name(struct dictionary *dictionary, struct name_entry *entry, siz
 	dictionary->text_bytes += key_bytes;
 	if (!dictionary->unsent_name)
 		dictionary->unsent_name = entry;
-	if (!dictionary->edition)
-		dictionary->edition = atomic_fetch_add(&editions, 1) + 1;
+	if (!dictionary->generation)
+		dictionary->generation = atomic_fetch_add(&last_generation, 1) + 1;
 	return 0;
 }
 
@@ -91,7 +91,7 @@ static __attribute__((noinline)) int intern_name(struct dictionary *dictionary, 
 	int rc = known ? 0 : add_name(dictionary, entry, key_bytes);
 	if (rc == 0) {
 		name->number = (known ? known : entry)->number;
-		name->edition = dictionary->edition;
+		name->generation = dictionary->generation;
 	}
 	if (known || rc < 0)
 		free(entry);
@@ -136,7 +136,7 @@ static struct shape_entry **recent_place(struct dictionary *dictionary, uint32_t
 
 int dictionary_intern(struct dictionary *dictionary, struct name *name, const struct shape *shape)
 {
-	if (!name->edition || name->edition != dictionary->edition) {
+	if (!name->generation || name->generation != dictionary->generation) {
 		int rc = intern_name(dictionary, name);
 		if (rc < 0)
 			return rc;
@@ -149,13 +149,13 @@ int dictionary_intern(struct dictionary *dictionary, struct name *name, const st
 }
 
 static int queue_definitions(struct dictionary *dictionary, Kprof__Definitions *definitions,
-			     struct outbox *outbox)
+			     struct frame_queue *queue)
 {
 	definitions->has_reset = definitions->reset = dictionary->reset_unsent;
 	Kprof__FromSource message = KPROF__FROM_SOURCE__INIT;
 	message.message_case = KPROF__FROM_SOURCE__MESSAGE_DEFINITIONS;
 	message.definitions = definitions;
-	int rc = outbox_add(outbox, &message);
+	int rc = frame_queue_add(queue, &message);
 	if (rc == 0)
 		dictionary->reset_unsent = false;
 	return rc;
@@ -172,7 +172,7 @@ static void describe_name(struct name_entry *entry, Kprof__NameDefinition *name)
 	name->category.len = category_bytes;
 }
 
-static int send_some_names(struct dictionary *dictionary, struct outbox *outbox)
+static int send_some_names(struct dictionary *dictionary, struct frame_queue *queue)
 {
 	Kprof__NameDefinition names[ENTRIES_PER_FRAME];
 	Kprof__NameDefinition *list[ENTRIES_PER_FRAME];
@@ -184,13 +184,13 @@ static int send_some_names(struct dictionary *dictionary, struct outbox *outbox)
 		describe_name(entry, &names[i]);
 		list[definitions.n_names++] = &names[i];
 	}
-	int rc = queue_definitions(dictionary, &definitions, outbox);
+	int rc = queue_definitions(dictionary, &definitions, queue);
 	if (rc == 0)
 		dictionary->unsent_name = entry;
 	return rc;
 }
 
-static int send_some_shapes(struct dictionary *dictionary, struct outbox *outbox)
+static int send_some_shapes(struct dictionary *dictionary, struct frame_queue *queue)
 {
 	Kprof__Shape attributes[ENTRIES_PER_FRAME];
 	Kprof__ShapeDefinition shapes[ENTRIES_PER_FRAME];
@@ -206,19 +206,19 @@ static int send_some_shapes(struct dictionary *dictionary, struct outbox *outbox
 		shapes[i].shape = shape_is_none(&entry->key.shape) ? NULL : &attributes[i];
 		list[definitions.n_shapes++] = &shapes[i];
 	}
-	int rc = queue_definitions(dictionary, &definitions, outbox);
+	int rc = queue_definitions(dictionary, &definitions, queue);
 	if (rc == 0)
 		dictionary->unsent_shape = entry;
 	return rc;
 }
 
-int dictionary_send(struct dictionary *dictionary, struct outbox *outbox)
+int dictionary_send(struct dictionary *dictionary, struct frame_queue *queue)
 {
 	int rc = 0;
 	while (rc == 0 && dictionary->unsent_name)
-		rc = send_some_names(dictionary, outbox);
+		rc = send_some_names(dictionary, queue);
 	while (rc == 0 && dictionary->unsent_shape)
-		rc = send_some_shapes(dictionary, outbox);
+		rc = send_some_shapes(dictionary, queue);
 	return rc;
 }
 

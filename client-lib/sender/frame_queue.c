@@ -7,29 +7,29 @@
 #include "proto/model/records.h"
 #include "proto/wire/frame.h"
 
-struct parcel {
-	struct parcel *next;
+struct queued_frame {
+	struct queued_frame *next;
 	Kprof__FromSource__MessageCase type;
 	/* Definitions that empty the dictionaries first. */
 	bool reset;
 	/* No connection will need it again. */
-	bool spent;
+	bool obsolete;
 	uint64_t batch;
 	uint64_t records;
 	/* The earliest time among those records. */
 	uint64_t first_ns;
-	struct buffer frame;
+	struct buffer encoded;
 };
 
-static void parcel_free(struct parcel *parcel)
+static void free_frame(struct queued_frame *frame)
 {
-	buffer_release(&parcel->frame);
-	free(parcel);
+	buffer_release(&frame->encoded);
+	free(frame);
 }
 
-static size_t parcel_bytes(const struct parcel *parcel)
+static size_t frame_memory_bytes(const struct queued_frame *frame)
 {
-	return sizeof(*parcel) + parcel->frame.capacity;
+	return sizeof(*frame) + frame->encoded.capacity;
 }
 
 static uint64_t earliest_time_ns(const Kprof__Batch *batch)
@@ -44,142 +44,142 @@ static uint64_t earliest_time_ns(const Kprof__Batch *batch)
 	return first_ns;
 }
 
-static void label_parcel(struct parcel *parcel, const Kprof__FromSource *message)
+static void describe_frame(struct queued_frame *frame, const Kprof__FromSource *message)
 {
-	parcel->type = message->message_case;
-	if (parcel->type == KPROF__FROM_SOURCE__MESSAGE_DEFINITIONS)
-		parcel->reset = message->definitions->reset;
-	if (parcel->type != KPROF__FROM_SOURCE__MESSAGE_BATCH)
+	frame->type = message->message_case;
+	if (frame->type == KPROF__FROM_SOURCE__MESSAGE_DEFINITIONS)
+		frame->reset = message->definitions->reset;
+	if (frame->type != KPROF__FROM_SOURCE__MESSAGE_BATCH)
 		return;
-	parcel->batch = message->batch->number;
-	parcel->records = message->batch->count;
-	parcel->first_ns = earliest_time_ns(message->batch);
+	frame->batch = message->batch->number;
+	frame->records = message->batch->count;
+	frame->first_ns = earliest_time_ns(message->batch);
 	for (size_t i = 0; i < message->batch->n_losses; i++)
-		parcel->records += message->batch->losses[i]->count;
+		frame->records += message->batch->losses[i]->count;
 }
 
-int outbox_add(struct outbox *outbox, const Kprof__FromSource *message)
+int frame_queue_add(struct frame_queue *queue, const Kprof__FromSource *message)
 {
 	if (message->message_case == KPROF__FROM_SOURCE__MESSAGE_BATCH &&
-	    message->batch->number <= outbox->stored_batch) {
-		outbox_acknowledge(outbox, outbox->stored_batch);
+	    message->batch->number <= queue->stored_batch) {
+		frame_queue_acknowledge(queue, queue->stored_batch);
 		return 0;
 	}
-	struct parcel *parcel = calloc(1, sizeof(*parcel));
-	if (!parcel)
+	struct queued_frame *frame = calloc(1, sizeof(*frame));
+	if (!frame)
 		return -ENOMEM;
-	int rc = frame_append(&parcel->frame, &message->base);
+	int rc = frame_append(&frame->encoded, &message->base);
 	if (rc < 0) {
-		parcel_free(parcel);
+		free_frame(frame);
 		return rc;
 	}
-	label_parcel(parcel, message);
+	describe_frame(frame, message);
 
-	*(outbox->tail ? &outbox->tail->next : &outbox->head) = parcel;
-	outbox->tail = parcel;
-	if (!outbox->next)
-		outbox->next = parcel;
-	outbox->queued_bytes += parcel_bytes(parcel);
+	*(queue->tail ? &queue->tail->next : &queue->head) = frame;
+	queue->tail = frame;
+	if (!queue->next)
+		queue->next = frame;
+	queue->queued_bytes += frame_memory_bytes(frame);
 	return 0;
 }
 
-size_t outbox_peek(const struct outbox *outbox, struct iovec *vectors, size_t capacity)
+size_t frame_queue_peek(const struct frame_queue *queue, struct iovec *vectors, size_t capacity)
 {
 	size_t count = 0;
-	size_t offset = outbox->next_offset;
-	for (struct parcel *parcel = outbox->next; parcel && count < capacity;
-	     parcel = parcel->next) {
-		vectors[count++] = (struct iovec){.iov_base = parcel->frame.data + offset,
-						  .iov_len = parcel->frame.length - offset};
+	size_t offset = queue->next_offset;
+	for (struct queued_frame *frame = queue->next; frame && count < capacity;
+	     frame = frame->next) {
+		vectors[count++] = (struct iovec){.iov_base = frame->encoded.data + offset,
+						  .iov_len = frame->encoded.length - offset};
 		offset = 0;
 	}
 	return count;
 }
 
-void outbox_advance(struct outbox *outbox, size_t written_bytes)
+void frame_queue_advance(struct frame_queue *queue, size_t written_bytes)
 {
-	outbox->next_offset += written_bytes;
-	while (outbox->next && outbox->next_offset >= outbox->next->frame.length) {
-		outbox->next_offset -= outbox->next->frame.length;
-		if (outbox->next->type == KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE)
-			outbox->next->spent = true;
-		outbox->next = outbox->next->next;
+	queue->next_offset += written_bytes;
+	while (queue->next && queue->next_offset >= queue->next->encoded.length) {
+		queue->next_offset -= queue->next->encoded.length;
+		if (queue->next->type == KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE)
+			queue->next->obsolete = true;
+		queue->next = queue->next->next;
 	}
 }
 
-/* A frame that is half written stays until it is whole, spent or not. */
-static void remove_spent(struct outbox *outbox)
+/* A frame that is half written stays until it is whole, obsolete or not. */
+static void remove_obsolete(struct frame_queue *queue)
 {
 	bool waiting = false;
-	outbox->tail = NULL;
-	outbox->queued_bytes = 0;
-	for (struct parcel **place = &outbox->head; *place;) {
-		struct parcel *parcel = *place;
-		if (parcel->spent && !(parcel == outbox->next && outbox->next_offset)) {
-			*place = parcel->next;
-			if (outbox->next == parcel)
-				outbox->next = parcel->next;
-			parcel_free(parcel);
+	queue->tail = NULL;
+	queue->queued_bytes = 0;
+	for (struct queued_frame **place = &queue->head; *place;) {
+		struct queued_frame *frame = *place;
+		if (frame->obsolete && !(frame == queue->next && queue->next_offset)) {
+			*place = frame->next;
+			if (queue->next == frame)
+				queue->next = frame->next;
+			free_frame(frame);
 			continue;
 		}
-		waiting |= parcel->batch > outbox->stored_batch;
-		outbox->queued_bytes += waiting ? parcel_bytes(parcel) : 0;
-		outbox->tail = parcel;
-		place = &parcel->next;
+		waiting |= frame->batch > queue->stored_batch;
+		queue->queued_bytes += waiting ? frame_memory_bytes(frame) : 0;
+		queue->tail = frame;
+		place = &frame->next;
 	}
 }
 
-void outbox_acknowledge(struct outbox *outbox, uint64_t batch)
+void frame_queue_acknowledge(struct frame_queue *queue, uint64_t batch)
 {
-	if (batch > outbox->stored_batch)
-		outbox->stored_batch = batch;
+	if (batch > queue->stored_batch)
+		queue->stored_batch = batch;
 
-	struct parcel *last_reset = outbox->head;
-	for (struct parcel *parcel = outbox->head; parcel && parcel->batch <= outbox->stored_batch;
-	     parcel = parcel->next) {
-		parcel->spent |= parcel->batch > 0;
-		if (parcel->reset)
-			last_reset = parcel;
+	struct queued_frame *last_reset = queue->head;
+	for (struct queued_frame *frame = queue->head; frame && frame->batch <= queue->stored_batch;
+	     frame = frame->next) {
+		frame->obsolete |= frame->batch > 0;
+		if (frame->reset)
+			last_reset = frame;
 	}
-	for (struct parcel *parcel = outbox->head; parcel && parcel != last_reset;
-	     parcel = parcel->next)
-		parcel->spent |= parcel->type == KPROF__FROM_SOURCE__MESSAGE_DEFINITIONS;
-	remove_spent(outbox);
+	for (struct queued_frame *frame = queue->head; frame && frame != last_reset;
+	     frame = frame->next)
+		frame->obsolete |= frame->type == KPROF__FROM_SOURCE__MESSAGE_DEFINITIONS;
+	remove_obsolete(queue);
 }
 
-void outbox_rewind(struct outbox *outbox)
+void frame_queue_rewind(struct frame_queue *queue)
 {
 	/* An order's number means something only on the connection that brought it. */
-	for (struct parcel *parcel = outbox->head; parcel; parcel = parcel->next)
-		parcel->spent |= parcel->type == KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE;
-	outbox->next = outbox->head;
-	outbox->next_offset = 0;
-	remove_spent(outbox);
+	for (struct queued_frame *frame = queue->head; frame; frame = frame->next)
+		frame->obsolete |= frame->type == KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE;
+	queue->next = queue->head;
+	queue->next_offset = 0;
+	remove_obsolete(queue);
 }
 
-uint64_t outbox_unstored_records(const struct outbox *outbox)
+uint64_t frame_queue_unstored_records(const struct frame_queue *queue)
 {
 	uint64_t records = 0;
-	for (const struct parcel *parcel = outbox->head; parcel; parcel = parcel->next)
-		records += parcel->spent ? 0 : parcel->records;
+	for (const struct queued_frame *frame = queue->head; frame; frame = frame->next)
+		records += frame->obsolete ? 0 : frame->records;
 	return records;
 }
 
-uint64_t outbox_unstored_since_ns(const struct outbox *outbox)
+uint64_t frame_queue_unstored_since_ns(const struct frame_queue *queue)
 {
 	uint64_t since_ns = UINT64_MAX;
-	for (const struct parcel *parcel = outbox->head; parcel; parcel = parcel->next)
-		if (!parcel->spent && parcel->records)
-			since_ns = MIN(since_ns, parcel->first_ns);
+	for (const struct queued_frame *frame = queue->head; frame; frame = frame->next)
+		if (!frame->obsolete && frame->records)
+			since_ns = MIN(since_ns, frame->first_ns);
 	return since_ns;
 }
 
-void outbox_release(struct outbox *outbox)
+void frame_queue_release(struct frame_queue *queue)
 {
-	while (outbox->head) {
-		struct parcel *parcel = outbox->head;
-		outbox->head = parcel->next;
-		parcel_free(parcel);
+	while (queue->head) {
+		struct queued_frame *frame = queue->head;
+		queue->head = frame->next;
+		free_frame(frame);
 	}
-	*outbox = (struct outbox){0};
+	*queue = (struct frame_queue){0};
 }

@@ -10,11 +10,11 @@
 #include "proto/ingest.pb-c.h"
 
 /* All zeros is an empty one. */
-struct outbox {
-	struct parcel *head;
-	struct parcel *tail;
+struct frame_queue {
+	struct queued_frame *head;
+	struct queued_frame *tail;
 	/* How far the present connection has got. */
-	struct parcel *next;
+	struct queued_frame *next;
 	size_t next_offset;
 	/* Of the frames from the first unacknowledged batch on. */
 	size_t queued_bytes;
@@ -22,16 +22,16 @@ struct outbox {
 };
 
 /* Encodes the message. A batch that is stored already is left out. */
-int outbox_add(struct outbox *outbox, const Kprof__FromSource *message);
+int frame_queue_add(struct frame_queue *queue, const Kprof__FromSource *message);
 /* Points at most `capacity` vectors at what is to be written, and returns how many. */
-size_t outbox_peek(const struct outbox *outbox, struct iovec *vectors, size_t capacity);
-void outbox_advance(struct outbox *outbox, size_t written_bytes);
+size_t frame_queue_peek(const struct frame_queue *queue, struct iovec *vectors, size_t capacity);
+void frame_queue_advance(struct frame_queue *queue, size_t written_bytes);
 /* Frees this batch, those before it, and the definitions that nothing needs any more. */
-void outbox_acknowledge(struct outbox *outbox, uint64_t batch);
+void frame_queue_acknowledge(struct frame_queue *queue, uint64_t batch);
 /* Starts over for a new connection. */
-void outbox_rewind(struct outbox *outbox);
+void frame_queue_rewind(struct frame_queue *queue);
 /* The records and losses in the batches that are not acknowledged. */
-uint64_t outbox_unstored_records(const struct outbox *outbox);
+uint64_t frame_queue_unstored_records(const struct frame_queue *queue);
 /* The earliest time of a record or loss that is not acknowledged, or UINT64_MAX. */
-uint64_t outbox_unstored_since_ns(const struct outbox *outbox);
-void outbox_release(struct outbox *outbox);
+uint64_t frame_queue_unstored_since_ns(const struct frame_queue *queue);
+void frame_queue_release(struct frame_queue *queue);

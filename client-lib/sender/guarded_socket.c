@@ -17,11 +17,11 @@
 /* Room for a few whole batches. The system's own maximum applies. */
 #define SEND_BUFFER_BYTES (2 << 20)
 
-static bool is_ours(const struct guest_socket *guest, int fd)
+static bool is_ours(const struct guarded_socket *guarded, int fd)
 {
 	struct stat status;
-	return guest->open && fstat(fd, &status) == 0 && status.st_ino == guest->inode &&
-	       status.st_dev == guest->device;
+	return guarded->open && fstat(fd, &status) == 0 && status.st_ino == guarded->inode &&
+	       status.st_dev == guarded->device;
 }
 
 static int duplicate_high(int fd)
@@ -34,7 +34,7 @@ static int duplicate_high(int fd)
 	return high >= 0 ? high : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
 
-static int open_socket(struct guest_socket *guest)
+static int open_socket(struct guarded_socket *guarded)
 {
 	int low = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	struct stat status;
@@ -43,31 +43,31 @@ static int open_socket(struct guest_socket *guest)
 	if (!S_ISSOCK(status.st_mode))
 		return -EBADF;
 
-	*guest = (struct guest_socket){
+	*guarded = (struct guarded_socket){
 		.open = true,
 		.fd = duplicate_high(low),
 		.device = status.st_dev,
 		.inode = status.st_ino,
 	};
-	int rc = guest->fd < 0 ? -errno : 0;
-	if (is_ours(guest, low))
+	int rc = guarded->fd < 0 ? -errno : 0;
+	if (is_ours(guarded, low))
 		close(low);
-	return rc == 0 && !is_ours(guest, guest->fd) ? -EBADF : rc;
+	return rc == 0 && !is_ours(guarded, guarded->fd) ? -EBADF : rc;
 }
 
-static int connect_socket(const struct guest_socket *guest, const char *dir)
+static int connect_socket(const struct guarded_socket *guarded, const char *dir)
 {
 	struct sockaddr_un address;
 	int dir_fd;
 	int rc = sockets_address(dir, SOCKETS_INGEST, &address, &dir_fd);
-	if (rc == 0 && connect(guest->fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+	if (rc == 0 && connect(guarded->fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		rc = -errno;
 	if (dir_fd >= 0 && (fcntl(dir_fd, F_GETFL) & O_PATH))
 		close(dir_fd);
 	return rc;
 }
 
-int guest_socket_connect(struct guest_socket *guest, const char *dir)
+int guarded_socket_connect(struct guarded_socket *guarded, const char *dir)
 {
 	/* With no daemon, no descriptor is ever opened. */
 	char path[PATH_MAX];
@@ -76,14 +76,14 @@ int guest_socket_connect(struct guest_socket *guest, const char *dir)
 	if (faccessat(AT_FDCWD, path, F_OK, 0) < 0)
 		return -errno;
 
-	int rc = open_socket(guest);
+	int rc = open_socket(guarded);
 	if (rc == 0)
-		rc = connect_socket(guest, dir);
+		rc = connect_socket(guarded, dir);
 	if (rc < 0) {
-		guest_socket_close(guest);
+		guarded_socket_close(guarded);
 		return rc;
 	}
-	setsockopt(guest->fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
+	setsockopt(guarded->fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
 	return 0;
 }
 
@@ -94,33 +94,34 @@ static ssize_t outcome(ssize_t moved)
 	return moved ? moved : -ECONNRESET;
 }
 
-ssize_t guest_socket_send(const struct guest_socket *guest, struct iovec *vectors, size_t count)
+ssize_t guarded_socket_send(const struct guarded_socket *guarded, struct iovec *vectors,
+			    size_t count)
 {
 	struct msghdr message = {.msg_iov = vectors, .msg_iovlen = count};
-	if (!is_ours(guest, guest->fd))
+	if (!is_ours(guarded, guarded->fd))
 		return -EBADF;
-	return outcome(sendmsg(guest->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT));
+	return outcome(sendmsg(guarded->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT));
 }
 
-ssize_t guest_socket_receive(const struct guest_socket *guest, void *space, size_t bytes)
+ssize_t guarded_socket_receive(const struct guarded_socket *guarded, void *space, size_t bytes)
 {
-	if (!is_ours(guest, guest->fd))
+	if (!is_ours(guarded, guarded->fd))
 		return -EBADF;
-	return outcome(recv(guest->fd, space, bytes, MSG_DONTWAIT));
+	return outcome(recv(guarded->fd, space, bytes, MSG_DONTWAIT));
 }
 
-void guest_socket_wait(const struct guest_socket *guest, bool writing, int timeout_ms)
+void guarded_socket_wait(const struct guarded_socket *guarded, bool writing, int timeout_ms)
 {
 	struct pollfd waiting = {
-		.fd = guest->open ? guest->fd : -1,
+		.fd = guarded->open ? guarded->fd : -1,
 		.events = writing ? POLLIN | POLLOUT : POLLIN,
 	};
 	poll(&waiting, 1, timeout_ms);
 }
 
-void guest_socket_close(struct guest_socket *guest)
+void guarded_socket_close(struct guarded_socket *guarded)
 {
-	if (is_ours(guest, guest->fd))
-		close(guest->fd);
-	guest->open = false;
+	if (is_ours(guarded, guarded->fd))
+		close(guarded->fd);
+	guarded->open = false;
 }

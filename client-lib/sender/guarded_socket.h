@@ -10,7 +10,7 @@
 #include <sys/uio.h>
 
 /* All zeros is a closed one. No call blocks, except for the wait. */
-struct guest_socket {
+struct guarded_socket {
 	bool open;
 	int fd;
 	dev_t device;
@@ -18,10 +18,11 @@ struct guest_socket {
 };
 
 /* Connects to the ingest socket in that folder. */
-int guest_socket_connect(struct guest_socket *guest, const char *dir);
+int guarded_socket_connect(struct guarded_socket *guarded, const char *dir);
 /* Bytes moved, or a negative errno: -EAGAIN, or -ECONNRESET at the end of the stream. */
-ssize_t guest_socket_send(const struct guest_socket *guest, struct iovec *vectors, size_t count);
-ssize_t guest_socket_receive(const struct guest_socket *guest, void *space, size_t bytes);
+ssize_t guarded_socket_send(const struct guarded_socket *guarded, struct iovec *vectors,
+			    size_t count);
+ssize_t guarded_socket_receive(const struct guarded_socket *guarded, void *space, size_t bytes);
 /* Until there is something to read, or room to write if `writing`. A closed one just sleeps. */
-void guest_socket_wait(const struct guest_socket *guest, bool writing, int timeout_ms);
-void guest_socket_close(struct guest_socket *guest);
+void guarded_socket_wait(const struct guarded_socket *guarded, bool writing, int timeout_ms);
+void guarded_socket_close(struct guarded_socket *guarded);

@@ -50,7 +50,8 @@ int sender_new(const struct sender_options *options, const Kprof__Hello *hello, 
 	Kprof__FromSource message = KPROF__FROM_SOURCE__INIT;
 	message.message_case = KPROF__FROM_SOURCE__MESSAGE_HELLO;
 	message.hello = (Kprof__Hello *)hello;
-	int rc = sender->delivery.dir ? outbox_add(&sender->delivery.outbox, &message) : -ENOMEM;
+	int rc =
+		sender->delivery.dir ? frame_queue_add(&sender->delivery.queue, &message) : -ENOMEM;
 	if (rc < 0) {
 		sender_free(sender);
 		return rc;
@@ -80,14 +81,14 @@ void sender_free(struct sender *sender)
 
 static bool has_room(const struct sender *sender)
 {
-	const struct outbox *outbox = &sender->delivery.outbox;
-	return outbox->queued_bytes < sender->options.max_queued_bytes ||
-	       outbox->stored_batch >= sender->sealed_batch;
+	const struct frame_queue *queue = &sender->delivery.queue;
+	return queue->queued_bytes < sender->options.max_queued_bytes ||
+	       queue->stored_batch >= sender->sealed_batch;
 }
 
 static bool is_stored(const struct sender *sender)
 {
-	return sender->delivery.outbox.stored_batch >= sender->sealed_batch;
+	return sender->delivery.queue.stored_batch >= sender->sealed_batch;
 }
 
 static bool is_welcomed_or_unreachable(const struct sender *sender)
@@ -120,11 +121,11 @@ static int seal_batch(struct sender *sender, struct records *records, enum seal 
 	message.message_case = KPROF__FROM_SOURCE__MESSAGE_BATCH;
 	message.batch = &batch;
 
-	int rc = dictionary_send(&sender->dictionary, &sender->delivery.outbox);
+	int rc = dictionary_send(&sender->dictionary, &sender->delivery.queue);
 	if (rc == 0)
 		rc = packing_pack(records, &sender->packed, &batch);
 	if (rc == 0)
-		rc = outbox_add(&sender->delivery.outbox, &message);
+		rc = frame_queue_add(&sender->delivery.queue, &message);
 	if (rc < 0)
 		return rc;
 
@@ -253,8 +254,9 @@ static bool within_limits(const struct name *name, uint64_t device)
 {
 	if (device >= LIMIT_DEVICES && device != VALUE_UNKNOWN)
 		return false;
-	return name->edition || (name->length <= LIMIT_NAME_BYTES &&
-				 (!name->category || strlen(name->category) <= LIMIT_TEXT_BYTES));
+	return name->generation ||
+	       (name->length <= LIMIT_NAME_BYTES &&
+		(!name->category || strlen(name->category) <= LIMIT_TEXT_BYTES));
 }
 
 int sender_add(struct sender *sender, struct name *name, const struct shape *shape,
@@ -283,10 +285,11 @@ int sender_add_measured(struct sender *sender, struct name *name, const struct s
 	return 0;
 }
 
-struct shortcut sender_shortcut(struct sender *sender)
+struct sender_fast_path sender_get_fast_path(struct sender *sender)
 {
-	uint64_t edition = sender->dictionary.edition;
-	return (struct shortcut){edition && has_room(sender) ? edition : UINT64_MAX, sender->open};
+	uint64_t generation = sender->dictionary.generation;
+	return (struct sender_fast_path){generation && has_room(sender) ? generation : UINT64_MAX,
+					 sender->open};
 }
 
 void sender_number(struct sender *sender, struct name *name, const struct shape *shape,
@@ -296,7 +299,7 @@ void sender_number(struct sender *sender, struct name *name, const struct shape 
 		return;
 	int value = dictionary_intern(&sender->dictionary, name, shape);
 	if (value >= 0)
-		*number = (struct shape_number){sender->dictionary.edition, (uint64_t)value};
+		*number = (struct shape_number){sender->dictionary.generation, (uint64_t)value};
 }
 
 void sender_add_loss(struct sender *sender, Kprof__LossCause cause, uint64_t count,
@@ -358,7 +361,7 @@ int sender_poll(struct sender *sender, int timeout_ms)
 	return delivery_poll(&sender->delivery, timeout_ms);
 }
 
-void sender_hurry(struct sender *sender)
+void sender_reconnect_now(struct sender *sender)
 {
 	sender->delivery.next_connect_ns = 0;
 }
@@ -394,16 +397,16 @@ struct sender_progress sender_progress(const struct sender *sender)
 	return (struct sender_progress){
 		.connected = delivery->socket.open,
 		.absent = delivery->absent,
-		.writing = delivery->socket.open && delivery->outbox.next,
+		.writing = delivery->socket.open && delivery->queue.next,
 		.sealed_batch = sender->sealed_batch,
-		.stored_batch = delivery->outbox.stored_batch,
-		.queued_bytes = delivery->outbox.queued_bytes,
+		.stored_batch = delivery->queue.stored_batch,
+		.queued_bytes = delivery->queue.queued_bytes,
 	};
 }
 
 uint64_t sender_unstored_records(const struct sender *sender)
 {
-	uint64_t records = outbox_unstored_records(&sender->delivery.outbox);
+	uint64_t records = frame_queue_unstored_records(&sender->delivery.queue);
 	for (int family = 0; family < FAMILY_COUNT; family++)
 		records += sender->open[family].count;
 	for (size_t i = 0; i < sender->notes.losses.count; i++)
@@ -413,7 +416,7 @@ uint64_t sender_unstored_records(const struct sender *sender)
 
 uint64_t sender_unstored_since_ns(const struct sender *sender)
 {
-	uint64_t since_ns = outbox_unstored_since_ns(&sender->delivery.outbox);
+	uint64_t since_ns = frame_queue_unstored_since_ns(&sender->delivery.queue);
 	for (int family = 0; family < FAMILY_COUNT; family++)
 		for (size_t i = 0; i < sender->open[family].count; i++)
 			since_ns = MIN(since_ns, sender->open[family].columns[COLUMN_START][i]);
@@ -437,10 +440,10 @@ int sender_answer_order(struct sender *sender, const Kprof__OrderDone *done)
 	Kprof__FromSource message = KPROF__FROM_SOURCE__INIT;
 	message.message_case = KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE;
 	message.order_done = (Kprof__OrderDone *)done;
-	return outbox_add(&sender->delivery.outbox, &message);
+	return frame_queue_add(&sender->delivery.queue, &message);
 }
 
 void sender_disown(struct sender *sender)
 {
-	guest_socket_close(&sender->delivery.socket);
+	guarded_socket_close(&sender->delivery.socket);
 }

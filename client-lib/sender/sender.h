@@ -53,21 +53,21 @@ void sender_add_lost_records(struct sender *sender, struct lost_records lost);
 
 /* A shorter way for a live sender's records that have no metrics, and valid times and devices. */
 
-/* Start it as zeros. The value holds while the edition is that of the shortcut. */
+/* Start it as zeros. The value holds while the generation is that of the fast_path. */
 struct shape_number {
-	uint64_t edition;
+	uint64_t generation;
 	uint64_t value;
 };
 
 /* It lasts until the next call on the sender other than sender_number. */
-struct shortcut {
+struct sender_fast_path {
 	/* Equal to that of no number while there is no room. */
-	uint64_t edition;
+	uint64_t generation;
 	/* One batch for each family. */
 	struct records *open;
 };
 
-struct shortcut sender_shortcut(struct sender *sender);
+struct sender_fast_path sender_get_fast_path(struct sender *sender);
 /* Leaves the number as it is where sender_add would have more to do. */
 void sender_number(struct sender *sender, struct name *name, const struct shape *shape,
 		   struct shape_number *number);
@@ -113,7 +113,7 @@ int sender_seal(struct sender *sender, enum seal seal);
  */
 int sender_poll(struct sender *sender, int timeout_ms);
 /* Has the next sender_poll try to connect, however recent the last try was. */
-void sender_hurry(struct sender *sender);
+void sender_reconnect_now(struct sender *sender);
 
 struct sender_welcome {
 	uint64_t stored_batch;

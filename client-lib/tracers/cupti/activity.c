@@ -59,7 +59,8 @@ void activity_list_unfinished(Kprof__OrderDone *done)
 	pthread_mutex_unlock(&listing_lock);
 }
 
-static void append_unfinished(Kprof__OrderDone *done, const char *name, const struct work *work)
+static void append_unfinished(Kprof__OrderDone *done, const char *name,
+			      const struct record_values *values)
 {
 	if (!done->unfinished)
 		done->unfinished = calloc(LIMIT_UNFINISHED, sizeof(*done->unfinished));
@@ -68,43 +69,44 @@ static void append_unfinished(Kprof__OrderDone *done, const char *name, const st
 	Kprof__Unfinished unfinished = KPROF__UNFINISHED__INIT;
 	unfinished.name.data = (uint8_t *)name;
 	unfinished.name.len = strnlen(name, UNFINISHED_NAME_BYTES);
-	unfinished.has_start_ns = work->start_ns != 0;
-	unfinished.start_ns = work->start_ns;
+	unfinished.has_start_ns = values->start_ns != 0;
+	unfinished.start_ns = values->start_ns;
 	unfinished.has_device = unfinished.has_stream = true;
-	unfinished.device = work->device;
-	unfinished.stream = work->stream;
+	unfinished.device = values->device;
+	unfinished.stream = values->stream;
 	Kprof__Unfinished *copy = notes_copy_message(&unfinished.base);
 	if (copy)
 		done->unfinished[done->n_unfinished++] = copy;
 }
 
-static __attribute__((noinline)) void list_unfinished(const struct event *event)
+static __attribute__((noinline)) void list_unfinished(const struct record *record)
 {
 	pthread_mutex_lock(&listing_lock);
 	if (listing)
-		append_unfinished(listing, event->name, &event->work);
+		append_unfinished(listing, record->name, &record->values);
 	pthread_mutex_unlock(&listing_lock);
 }
 
-static inline void add(struct reader *reader, struct event *event)
+static inline void add(struct reader *reader, struct record *record)
 {
 	struct activity_buffer *read = reader->read;
-	struct work *work = &event->work;
-	bool timed = work->start_ns || work->end_ns;
+	struct record_values *values = &record->values;
+	bool timed = values->start_ns || values->end_ns;
 	read->has_timed |= timed;
 	read->untimed_at_end = timed ? 0 : read->untimed_at_end + 1;
-	timebase_convert(&read->timebase, &work->start_ns, &work->end_ns);
-	if (work->start_ns >= read->unwanted_from_ns && work->start_ns < read->unwanted_until_ns)
+	timebase_convert(&read->timebase, &values->start_ns, &values->end_ns);
+	if (values->start_ns >= read->unwanted_from_ns &&
+	    values->start_ns < read->unwanted_until_ns)
 		return;
-	if (work->device != reader->noted_device)
-		devices_note_use(reader->noted_device = work->device);
+	if (values->device != reader->noted_device)
+		devices_note_use(reader->noted_device = values->device);
 	if (read->profiled)
-		capture_add(event);
+		capture_add(record);
 	/* The kinds can stay on in a pause, for a profiler or until CUPTI is known to be ours. */
-	if (runtime_is_sending(work->start_ns))
-		recorder_add(reader->recorder, event);
-	if (!work->end_ns)
-		list_unfinished(event);
+	if (runtime_is_sending(values->start_ns))
+		recorder_add(reader->recorder, record);
+	if (!values->end_ns)
+		list_unfinished(record);
 }
 
 /* CUPTI counts ids from 1. It makes correlation ids only while an API kind is enabled. */
@@ -113,27 +115,27 @@ static inline uint64_t known_id(uint32_t id)
 	return id ? id : VALUE_UNKNOWN;
 }
 
-/* The fields that kernels, copies and fills share by name. */
-#define SET_COMMON_FIELDS(work, record)                                  \
-	do {                                                             \
-		(work)->start_ns = (record)->start;                      \
-		(work)->end_ns = (record)->end;                          \
-		(work)->device = (record)->deviceId;                     \
-		(work)->stream = (record)->streamId;                     \
-		(work)->correlation = known_id((record)->correlationId); \
-		(work)->graph = known_id((record)->graphId);             \
+/* The fields that kernels, copies and memsets share by name. */
+#define SET_COMMON_FIELDS(values, activity)                                  \
+	do {                                                                 \
+		(values)->start_ns = (activity)->start;                      \
+		(values)->end_ns = (activity)->end;                          \
+		(values)->device = (activity)->deviceId;                     \
+		(values)->stream = (activity)->streamId;                     \
+		(values)->correlation = known_id((activity)->correlationId); \
+		(values)->graph = known_id((activity)->graphId);             \
 	} while (0)
 
 static inline __attribute__((always_inline)) void read_kernel(const kernel_record *kernel,
-							      struct event *event)
+							      struct record *record)
 {
 	uint32_t static_bytes = (uint32_t)kernel->staticSharedMemory;
-	event_begin(event, KPROF__KIND__KIND_KERNEL,
-		    kernel->name && *kernel->name ? kernel->name : "(unnamed)");
-	struct work *work = &event->work;
-	SET_COMMON_FIELDS(work, kernel);
-	work->bytes = VALUE_UNKNOWN;
-	work->shape = (struct shape){
+	record_begin(record, KPROF__KIND__KIND_KERNEL,
+		     kernel->name && *kernel->name ? kernel->name : "(unnamed)");
+	struct record_values *values = &record->values;
+	SET_COMMON_FIELDS(values, kernel);
+	values->bytes = VALUE_UNKNOWN;
+	values->shape = (struct shape){
 		.grid = {kernel->gridX, kernel->gridY, kernel->gridZ},
 		.block = {kernel->blockX, kernel->blockY, kernel->blockZ},
 		.registers = kernel->registersPerThread,
@@ -144,71 +146,73 @@ static inline __attribute__((always_inline)) void read_kernel(const kernel_recor
 
 static void add_kernel(struct reader *reader, const kernel_record *kernel)
 {
-	struct event event;
-	read_kernel(kernel, &event);
-	add(reader, &event);
+	struct record record;
+	read_kernel(kernel, &record);
+	add(reader, &record);
 }
 
 /* What add_record would do for most kernels, with no call. false: nothing was done. */
-static inline bool add_familiar_kernel(const struct reader *reader, struct writer *writer,
-				       const kernel_record *kernel)
+static inline bool add_cached_kernel(const struct reader *reader, struct chunk_writer *writer,
+				     const kernel_record *kernel)
 {
 	if (kernel->deviceId != reader->noted_device)
 		return false;
-	struct event event;
-	read_kernel(kernel, &event);
-	timebase_convert(&reader->read->timebase, &event.work.start_ns, &event.work.end_ns);
-	if (!runtime_is_sending(event.work.start_ns) || !writer_add_familiar(writer, &event))
+	struct record record;
+	read_kernel(kernel, &record);
+	timebase_convert(&reader->read->timebase, &record.values.start_ns, &record.values.end_ns);
+	if (!runtime_is_sending(record.values.start_ns) ||
+	    !chunk_writer_add_cached(writer, &record))
 		return false;
 	reader->read->has_timed = true;
 	reader->read->untimed_at_end = 0;
 	return true;
 }
 
-#define ADD_TRANSFER(reader, kind, name, record)        \
-	do {                                            \
-		struct event event;                     \
-		event_begin(&event, kind, name);        \
-		SET_COMMON_FIELDS(&event.work, record); \
-		event.work.bytes = (record)->bytes;     \
-		event.work.shape = shape_none;          \
-		add(reader, &event);                    \
+#define ADD_TRANSFER(reader, kind, name, activity)           \
+	do {                                                 \
+		struct record record;                        \
+		record_begin(&record, kind, name);           \
+		SET_COMMON_FIELDS(&record.values, activity); \
+		record.values.bytes = (activity)->bytes;     \
+		record.values.shape = shape_none;            \
+		add(reader, &record);                        \
 	} while (0)
 #define COPY_NAME(copy) transfer_copy_name((copy)->copyKind, (copy)->srcKind, (copy)->dstKind)
 
-static void add_launch(const struct reader *reader, const CUpti_ActivityAPI *record)
+static void add_launch(const struct reader *reader, const CUpti_ActivityAPI *activity)
 {
 	const struct launch_call *call = activity_launch_calls;
-	while (call->name && call->id != record->cbid)
+	while (call->name && call->id != activity->cbid)
 		call++;
 	if (!call->name)
 		return;
-	struct event event = event_of_launch(call->name, record->start, record->end,
-					     record->threadId, known_id(record->correlationId));
-	timebase_convert(&reader->read->timebase, &event.work.start_ns, &event.work.end_ns);
-	if (runtime_is_sending(event.work.start_ns))
-		recorder_add(reader->recorder, &event);
+	struct record record =
+		record_of_launch(call->name, activity->start, activity->end, activity->threadId,
+				 known_id(activity->correlationId));
+	timebase_convert(&reader->read->timebase, &record.values.start_ns, &record.values.end_ns);
+	if (runtime_is_sending(record.values.start_ns))
+		recorder_add(reader->recorder, &record);
 }
 
 static __attribute__((noinline)) void add_record(struct reader *reader,
-						 const CUpti_Activity *record)
+						 const CUpti_Activity *activity)
 {
-	if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
-		add_kernel(reader, (const kernel_record *)record);
-	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
-		const CUpti_ActivityMemcpy5 *copy = (const void *)record;
+	if (activity->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+		add_kernel(reader, (const kernel_record *)activity);
+	} else if (activity->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+		const CUpti_ActivityMemcpy5 *copy = (const void *)activity;
 		ADD_TRANSFER(reader, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), copy);
-	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
-		const CUpti_ActivityMemcpyPtoP4 *copy = (const void *)record;
+	} else if (activity->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+		const CUpti_ActivityMemcpyPtoP4 *copy = (const void *)activity;
 		ADD_TRANSFER(reader, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), copy);
-	} else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
-		const CUpti_ActivityMemset4 *fill = (const void *)record;
-		ADD_TRANSFER(reader, KPROF__KIND__KIND_MEMSET, transfer_fill_name(fill->memoryKind),
-			     fill);
-	} else if (record->kind == CUPTI_ACTIVITY_KIND_DRIVER) {
-		add_launch(reader, (const CUpti_ActivityAPI *)record);
-	} else if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE) {
-		const CUpti_ActivityDevice4 *device = (const void *)record;
+	} else if (activity->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+		const CUpti_ActivityMemset4 *set = (const void *)activity;
+		ADD_TRANSFER(reader, KPROF__KIND__KIND_MEMSET, transfer_fill_name(set->memoryKind),
+			     set);
+	} else if (activity->kind == CUPTI_ACTIVITY_KIND_DRIVER) {
+		add_launch(reader, (const CUpti_ActivityAPI *)activity);
+	} else if (activity->kind == CUPTI_ACTIVITY_KIND_DEVICE) {
+		const CUpti_ActivityDevice4 *device = (const void *)activity;
 		devices_note_record(device);
 		if (reader->library->version >= LIBRARY_VERSION_13)
 			free((char *)device->name);
@@ -219,15 +223,16 @@ int activity_read(const struct library *library, uint8_t *buffer, size_t valid_b
 		  struct activity_buffer *read)
 {
 	struct reader reader = {library, recorder_enter(), read, UINT32_MAX};
-	struct writer *writer =
-		read->profiled || read->unwanted_until_ns ? NULL : recorder_writer(reader.recorder);
-	CUpti_Activity *record = NULL;
+	struct chunk_writer *writer = read->profiled || read->unwanted_until_ns
+					      ? NULL
+					      : recorder_chunk_writer(reader.recorder);
+	CUpti_Activity *activity = NULL;
 	CUptiResult result;
-	while ((result = library->cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) ==
+	while ((result = library->cuptiActivityGetNextRecord(buffer, valid_bytes, &activity)) ==
 	       CUPTI_SUCCESS)
-		if (!writer || record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ||
-		    !add_familiar_kernel(&reader, writer, (const kernel_record *)record))
-			add_record(&reader, record);
+		if (!writer || activity->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ||
+		    !add_cached_kernel(&reader, writer, (const kernel_record *)activity))
+			add_record(&reader, activity);
 	recorder_leave(reader.recorder);
 	return result == CUPTI_ERROR_MAX_LIMIT_REACHED ? 0 : -EPROTO;
 }

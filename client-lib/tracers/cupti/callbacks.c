@@ -32,25 +32,25 @@ void CUPTIAPI callbacks_request(uint8_t **buffer, size_t *bytes, size_t *max_rec
 		return;
 	int program_errno = errno;
 	state_note_activity();
-	*buffer = loans_lend(bytes);
+	*buffer = buffer_pool_acquire(bytes);
 	*max_records = 0;
 	errno = program_errno;
 }
 
 /* A forced flush also gives records with no timestamps: those of work that is still queued. */
-static void follow_untimed_run(const struct activity_buffer *read, uint64_t lent_ns)
+static void follow_untimed_run(const struct activity_buffer *read, uint64_t acquired_ns)
 {
 	pthread_mutex_lock(&run_lock);
-	if (read->has_timed && lent_ns > untimed_run.timed_ns) {
-		untimed_run.timed_ns = lent_ns;
-		if (lent_ns >= untimed_run.since_ns)
+	if (read->has_timed && acquired_ns > untimed_run.timed_ns) {
+		untimed_run.timed_ns = acquired_ns;
+		if (acquired_ns >= untimed_run.since_ns)
 			untimed_run.count = 0;
 	}
-	if (read->untimed_at_end && !control.forcing && lent_ns >= untimed_run.timed_ns) {
-		if (!untimed_run.count || lent_ns < untimed_run.since_ns)
-			untimed_run.since_ns = lent_ns;
-		if (lent_ns > untimed_run.until_ns)
-			untimed_run.until_ns = lent_ns;
+	if (read->untimed_at_end && !control.forcing && acquired_ns >= untimed_run.timed_ns) {
+		if (!untimed_run.count || acquired_ns < untimed_run.since_ns)
+			untimed_run.since_ns = acquired_ns;
+		if (acquired_ns > untimed_run.until_ns)
+			untimed_run.until_ns = acquired_ns;
 		untimed_run.count += read->untimed_at_end;
 	}
 	pthread_mutex_unlock(&run_lock);
@@ -60,7 +60,7 @@ static void follow_untimed_run(const struct activity_buffer *read, uint64_t lent
 static void judge_untimed_run(void)
 {
 	pthread_mutex_lock(&run_lock);
-	uint64_t oldest_ns = loans_oldest_ns(UINT64_MAX);
+	uint64_t oldest_ns = buffer_pool_oldest_ns(UINT64_MAX);
 	if (untimed_run.count >= MAX_UNTIMED_RUN &&
 	    (!oldest_ns || oldest_ns > untimed_run.until_ns))
 		control_stop_for_untimed_records(untimed_run.since_ns);
@@ -68,7 +68,7 @@ static void judge_untimed_run(void)
 }
 
 /* Returns false if the records cannot be read, since the tracer has stopped or does so now. */
-static bool read_records(uint8_t *buffer, size_t valid_bytes, uint64_t lent_ns)
+static bool read_records(uint8_t *buffer, size_t valid_bytes, uint64_t acquired_ns)
 {
 	struct activity_buffer read = {.profiled = control.profiled};
 	if (!control_check_clock(&read.timebase))
@@ -77,31 +77,31 @@ static bool read_records(uint8_t *buffer, size_t valid_bytes, uint64_t lent_ns)
 	if (!valid_bytes)
 		return true;
 	control.heard_in_span = true;
-	if (lent_ns < control.unwanted_until_ns) {
+	if (acquired_ns < control.unwanted_until_ns) {
 		read.unwanted_from_ns = control.unwanted_from_ns;
 		read.unwanted_until_ns = control.unwanted_until_ns;
 	}
 	if (activity_read(&control.cupti, buffer, valid_bytes, &read) < 0) {
-		state_note_hidden(lent_ns);
+		state_note_hidden(acquired_ns);
 		if (read.profiled)
 			capture_warn(state_hidden_reason);
 	}
-	follow_untimed_run(&read, lent_ns);
+	follow_untimed_run(&read, acquired_ns);
 	return true;
 }
 
 void CUPTIAPI callbacks_complete(CUcontext context, uint32_t stream, uint8_t *buffer, size_t bytes,
 				 size_t valid_bytes)
 {
-	uint64_t lent_ns = loans_lent_ns(buffer);
-	if (!lent_ns &&
+	uint64_t acquired_ns = buffer_pool_acquired_ns(buffer);
+	if (!acquired_ns &&
 	    (guest_complete_buffer(context, stream, buffer, bytes, valid_bytes) || !buffer))
 		return;
 	int program_errno = errno;
-	if (lent_ns) {
-		if (!control.discarding && !read_records(buffer, valid_bytes, lent_ns))
-			state_note_unread(lent_ns);
-		loans_settle(buffer, bytes);
+	if (acquired_ns) {
+		if (!control.discarding && !read_records(buffer, valid_bytes, acquired_ns))
+			state_note_unread(acquired_ns);
+		buffer_pool_release(buffer, bytes);
 	} else {
 		state_stop("another profiler is using CUPTI: one of its buffers came to kprof");
 	}

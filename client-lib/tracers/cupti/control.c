@@ -239,7 +239,7 @@ static void flush(uint32_t flags)
 		return;
 	uint64_t previous_ns = state_note_complete_until(now_ns);
 	/* With no buffer out, a flush could only touch someone else's. */
-	if (loans_oldest_ns(UINT64_MAX))
+	if (buffer_pool_oldest_ns(UINT64_MAX))
 		control.cupti.cuptiActivityFlushAll(flags);
 
 	size_t dropped = 0;
@@ -262,7 +262,7 @@ void control_flush(void)
 static void wait_for_buffers(uint64_t total)
 {
 	const struct timespec pause = {.tv_nsec = MILLISECOND_NS};
-	for (int waited_ms = 0; !state_is_stopped() && loans_oldest_ns(total); waited_ms++) {
+	for (int waited_ms = 0; !state_is_stopped() && buffer_pool_oldest_ns(total); waited_ms++) {
 		if (waited_ms == STRAGGLER_WAIT_MS)
 			state_stop("another profiler took over CUPTI: it has kprof's buffers");
 		nanosleep(&pause, NULL);
@@ -273,7 +273,7 @@ void control_flush_by_force(void)
 {
 	if (!taken)
 		return;
-	uint64_t total = loans_total();
+	uint64_t total = buffer_pool_total();
 	control.forcing = true;
 	flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 	wait_for_buffers(total);
@@ -282,8 +282,8 @@ void control_flush_by_force(void)
 
 void control_discard_buffers(void)
 {
-	uint64_t total = loans_total();
-	if (!loans_oldest_ns(total))
+	uint64_t total = buffer_pool_total();
+	if (!buffer_pool_oldest_ns(total))
 		return;
 	control.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 	wait_for_buffers(total);

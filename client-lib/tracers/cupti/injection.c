@@ -10,9 +10,9 @@ static int initialize(void)
 	static atomic_bool called;
 	if (atomic_exchange(&called, true))
 		return 1;
-	int (*elder)(void) = runtime_find_elder("InitializeInjection");
-	if (elder)
-		return elder();
+	int (*first_copy)(void) = first_loaded_copy_find("InitializeInjection");
+	if (first_copy)
+		return first_copy();
 	if (runtime_is_tracing(FAMILY_GPU))
 		runtime_attach_tracer(gpu_tracer_start());
 	return 1;

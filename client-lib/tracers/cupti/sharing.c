@@ -4,7 +4,7 @@
  *
  * Before the first call of another profiler (the guest) goes through, kprof yields: it switches its
  * kinds off, takes its records and puts back the settings that it found. From then on it makes no
- * call of its own. Each turn of the background thread asks whether the guest is done, and if so
+ * call of its own. Each turn of the sender thread asks whether the guest is done, and if so
  * takes CUPTI back, with whatever clock the guest has left there.
  *
  * A guest's call counts as in progress before it takes the lock, and kprof comes back only under
@@ -77,7 +77,7 @@ static void start(bool may_call_driver)
 		state_wait(mps_reason(MPS_UNDECIDED));
 	install_hooks();
 	/* An unseen guest loses the records that go into the rest of a buffer of kprof's. */
-	loans_init(obstacle != NULL);
+	buffer_pool_init(obstacle != NULL);
 
 	CUptiResult subscription = control_try_subscription();
 	timebase_restart(&control.cupti);

@@ -117,10 +117,11 @@ void state_note_hidden(uint64_t since_ns)
 		hidden_since_ns = since_ns;
 }
 
-void state_note_unread(uint64_t lent_ns)
+void state_note_unread(uint64_t acquired_ns)
 {
 	uint_fast64_t seen = unread_since_ns;
-	while (lent_ns < seen && !atomic_compare_exchange_weak(&unread_since_ns, &seen, lent_ns))
+	while (acquired_ns < seen &&
+	       !atomic_compare_exchange_weak(&unread_since_ns, &seen, acquired_ns))
 		continue;
 }
 
@@ -129,9 +130,9 @@ static uint64_t missing_since_ns(void)
 {
 	if (stopped_since_ns)
 		return stopped_since_ns;
-	uint64_t lent_ns = loans_oldest_ns(UINT64_MAX);
+	uint64_t acquired_ns = buffer_pool_oldest_ns(UINT64_MAX);
 	uint64_t since_ns = MIN(unread_since_ns, complete_until_ns);
-	return lent_ns ? MIN(lent_ns, since_ns) : since_ns;
+	return acquired_ns ? MIN(acquired_ns, since_ns) : since_ns;
 }
 
 static struct tracing_status present_status(void)

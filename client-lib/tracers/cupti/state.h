@@ -47,6 +47,6 @@ bool state_is_silent(void);
 /* Notes that a record of an unknown kind hid others, in a buffer that CUPTI got at that time. */
 void state_note_hidden(uint64_t since_ns);
 /* Notes that a stopped tracer threw away a buffer that CUPTI got at that time. */
-void state_note_unread(uint64_t lent_ns);
+void state_note_unread(uint64_t acquired_ns);
 
 struct tracing_status state_status(void);

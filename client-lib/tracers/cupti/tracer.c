@@ -1,4 +1,4 @@
-/* The CUPTI tracer, as the background thread and the profiler object see it. */
+/* The CUPTI tracer, as the sender thread and the profiler object see it. */
 #include <errno.h>
 
 #include "client-lib/capture/capture.h"
@@ -83,7 +83,7 @@ const struct tracer *gpu_tracer_start(void)
 	state_note_activity();
 	/*
 	 * A profiler object that has the lock may be waiting for the driver, which is waiting for
-	 * us. It switches the kinds on as it leaves, or else the background thread does.
+	 * us. It switches the kinds on as it leaves, or else the sender thread does.
 	 */
 	if (sharing_begin_use(false))
 		sharing_end_use();
@@ -134,10 +134,10 @@ static int collect_span(void *context)
 	if (!sharing_begin_use(true))
 		return -ENODEV;
 	const struct timespec pause = {.tv_nsec = MILLISECOND_NS};
-	uint64_t total = loans_total();
+	uint64_t total = buffer_pool_total();
 	control_flush();
-	for (int tries = 1; tries < SPAN_FLUSHES && !state_obstacle() && loans_oldest_ns(total);
-	     tries++) {
+	for (int tries = 1;
+	     tries < SPAN_FLUSHES && !state_obstacle() && buffer_pool_oldest_ns(total); tries++) {
 		nanosleep(&pause, NULL);
 		contexts_synchronize();
 		control_flush();
@@ -145,7 +145,7 @@ static int collect_span(void *context)
 	const char *obstacle = state_obstacle();
 	if (obstacle)
 		capture_warn(obstacle);
-	else if (loans_oldest_ns(total))
+	else if (buffer_pool_oldest_ns(total))
 		capture_warn("CUPTI holds back a buffer of this span");
 	else if (!control.heard_in_span)
 		capture_warn(state_silent_reason);

@@ -34,8 +34,8 @@ struct frame {
 	const void *owner;
 	int owner_depth;
 	unsigned audiences;
-	struct event event;
-	/* The event's start on the steady clock. */
+	struct record record;
+	/* The record's start on the steady clock. */
 	uint64_t began_ns;
 	struct nesting nestings[AUDIENCE_COUNT];
 	char *name;
@@ -53,7 +53,7 @@ struct stack {
 	/* Begins above those, that found no place. */
 	size_t unplaced;
 	/* NULL if another thread has it. */
-	struct seat *seat;
+	struct thread_slot *slot;
 	uint64_t open_ranges[AUDIENCE_COUNT];
 	/* Self time has been given out up to this steady time. */
 	uint64_t charged_ns;
@@ -68,7 +68,7 @@ static bool have_key;
 /* The owner of the ranges of the C API. */
 static const char api_ranges;
 
-struct seat skipping_seats[1 << SEAT_BITS];
+struct thread_slot skipping_thread_slots[1 << THREAD_SLOT_BITS];
 atomic_uint_fast64_t skipping_profiled_below[2];
 
 static atomic_uint_fast64_t *profiling_of(enum kprof_tracers tracer)
@@ -88,8 +88,8 @@ void frames_stop_profiling(enum kprof_tracers tracer)
 
 unsigned frames_audiences(enum kprof_tracers tracer, uint32_t level)
 {
-	return report_audiences(runtime_is_recording(FAMILY_RANGE) && level <= runtime_level(),
-				level < *profiling_of(tracer));
+	return dispatch_audiences(runtime_is_recording(FAMILY_RANGE) && level <= runtime_level(),
+				  level < *profiling_of(tracer));
 }
 
 /* gettid itself would need glibc 2.30. */
@@ -98,15 +98,16 @@ static uint64_t system_thread(void)
 	return (uint64_t)syscall(SYS_gettid);
 }
 
-static void take_seat(struct stack *stack)
+static void take_thread_slot(struct stack *stack)
 {
 	uintptr_t nobody = 0;
-	struct seat *seat = seat_own();
-	bool taken = seat_is_own(seat) ||
-		     atomic_compare_exchange_strong(&seat->holder, &nobody, seat_thread());
-	stack->seat = taken ? seat : NULL;
+	struct thread_slot *slot = thread_slot_own();
+	bool taken =
+		thread_slot_is_own(slot) ||
+		atomic_compare_exchange_strong(&slot->holder, &nobody, thread_slot_holder_id());
+	stack->slot = taken ? slot : NULL;
 	if (taken)
-		seat->count = seat->most = 0;
+		slot->count = slot->most = 0;
 }
 
 static uintptr_t stackless_begins(void)
@@ -123,15 +124,15 @@ static void set_stackless_begins(uintptr_t count)
 
 static __attribute__((noinline)) void place_skipped(struct stack *stack)
 {
-	for (; stack->seat->count && stack->count < stack->made; stack->seat->count--) {
+	for (; stack->slot->count && stack->count < stack->made; stack->slot->count--) {
 		struct frame *frame = stack->frames[stack->count++];
 		frame->owner = &api_ranges;
 		/* Nobody asks for this owner's depth. */
 		frame->owner_depth = 0;
 		frame->audiences = 0;
 	}
-	stack->unplaced += stack->seat->count;
-	stack->seat->count = 0;
+	stack->unplaced += stack->slot->count;
+	stack->slot->count = 0;
 }
 
 /* All that is open on it has a frame, or is unplaced. */
@@ -140,10 +141,10 @@ static struct stack *existing_stack(void)
 	struct stack *stack = have_key ? pthread_getspecific(key) : NULL;
 	if (!stack || (uintptr_t)stack & 1)
 		return NULL;
-	if (!stack->seat)
+	if (!stack->slot)
 		return stack;
-	stack->seat->most = 0;
-	if (stack->seat->count)
+	stack->slot->most = 0;
+	if (stack->slot->count)
 		place_skipped(stack);
 	return stack;
 }
@@ -159,7 +160,7 @@ static struct stack *own_stack(void)
 		return NULL;
 	}
 	stack->thread = system_thread();
-	take_seat(stack);
+	take_thread_slot(stack);
 	return stack;
 }
 
@@ -171,7 +172,7 @@ uint64_t frames_thread(void)
 
 static bool nests(const struct frame *frame, int audience)
 {
-	return frame->audiences & 1U << audience && frame->event.kind == KPROF__KIND__KIND_RANGE;
+	return frame->audiences & 1U << audience && frame->record.kind == KPROF__KIND__KIND_RANGE;
 }
 
 static struct frame *innermost_range(const struct stack *stack, int audience)
@@ -198,13 +199,13 @@ static uint64_t charge(struct stack *stack)
 static void start_timing(struct stack *stack, struct frame *frame)
 {
 	frame->began_ns = charge(stack);
-	frame->event.work.start_ns = frame->began_ns + wall_offset_ns(frame->began_ns);
+	frame->record.values.start_ns = frame->began_ns + wall_offset_ns(frame->began_ns);
 }
 
 static void stop_timing(struct stack *stack, struct frame *frame)
 {
 	uint64_t duration_ns = charge(stack) - frame->began_ns;
-	frame->event.work.end_ns = frame->event.work.start_ns + duration_ns;
+	frame->record.values.end_ns = frame->record.values.start_ns + duration_ns;
 }
 
 /* The place of the owner's last frame, or -1. */
@@ -235,36 +236,36 @@ static inline int copy_name(struct frame *frame, const char *name)
 		return -E2BIG;
 	if (ARRAY_RESERVE(frame->name, frame->name_capacity, length + 1) < 0)
 		return -ENOBUFS;
-	frame->event.name = memcpy(frame->name, name, length + 1);
-	frame->event.name_length = (uint32_t)length;
+	frame->record.name = memcpy(frame->name, name, length + 1);
+	frame->record.name_length = (uint32_t)length;
 	return 0;
 }
 
-static int copy_event(struct frame *frame, const struct event *event)
+static int copy_record(struct frame *frame, const struct record *record)
 {
-	if (event->kind == KPROF__KIND__KIND_RANGE) {
+	if (record->kind == KPROF__KIND__KIND_RANGE) {
 		/* The rest is set as it starts and ends. */
-		frame->event.kind = event->kind;
-		frame->event.category = event->category;
-		frame->event.work.correlation = event->work.correlation;
+		frame->record.kind = record->kind;
+		frame->record.category = record->category;
+		frame->record.values.correlation = record->values.correlation;
 	} else {
-		frame->event = *event;
+		frame->record = *record;
 	}
-	int rc = copy_name(frame, event->name);
+	int rc = copy_name(frame, record->name);
 	if (rc < 0)
 		return rc;
 	frame->metrics.count = 0;
-	return event->metric_count
-		       ? metrics_add(&frame->metrics, event->metrics, event->metric_count)
+	return record->metric_count
+		       ? metrics_add(&frame->metrics, record->metrics, record->metric_count)
 		       : 0;
 }
 
 static void start_frame(struct stack *stack, struct frame *frame, unsigned audiences)
 {
-	struct work *work = &frame->event.work;
-	bool on_host = kind_is_on_host(frame->event.kind);
+	struct record_values *values = &frame->record.values;
+	bool on_host = kind_is_on_host(frame->record.kind);
 	stack->busy = true;
-	collectors_start(&frame->measurement, on_host ? KPROF_DEVICE_HOST : work->device);
+	collectors_start(&frame->measurement, on_host ? KPROF_DEVICE_HOST : values->device);
 	stack->busy = false;
 	start_timing(stack, frame);
 	frame->audiences = audiences;
@@ -274,13 +275,13 @@ static void start_frame(struct stack *stack, struct frame *frame, unsigned audie
 				(struct nesting){.depth = stack->open_ranges[audience]++};
 }
 
-static int begin(const void *owner, const struct event *event, unsigned audiences)
+static int begin(const void *owner, const struct record *record, unsigned audiences)
 {
 	struct stack *stack = own_stack();
 	if (!stack) {
 		if (have_key)
 			set_stackless_begins(stackless_begins() + 1);
-		return report_loss(-ENOBUFS, audiences);
+		return dispatch_loss(-ENOBUFS, audiences);
 	}
 	if (stack->busy)
 		return 0;
@@ -288,47 +289,47 @@ static int begin(const void *owner, const struct event *event, unsigned audience
 		stack->unplaced || stack->count == MAX_DEPTH ? NULL : spare_frame(stack);
 	if (!frame) {
 		stack->unplaced++;
-		return report_loss(stack->count == MAX_DEPTH ? -E2BIG : -ENOBUFS, audiences);
+		return dispatch_loss(stack->count == MAX_DEPTH ? -E2BIG : -ENOBUFS, audiences);
 	}
 
 	ssize_t below = last_of(stack, owner);
 	frame->owner = owner;
 	frame->owner_depth = below < 0 ? 0 : stack->frames[below]->owner_depth + 1;
 	frame->audiences = 0;
-	int rc = audiences ? copy_event(frame, event) : 0;
+	int rc = audiences ? copy_record(frame, record) : 0;
 	if (audiences && rc == 0)
 		start_frame(stack, frame, audiences);
 	stack->count++;
-	return rc < 0 ? report_loss(rc, audiences) : frame->owner_depth;
+	return rc < 0 ? dispatch_loss(rc, audiences) : frame->owner_depth;
 }
 
-int frames_begin(const void *owner, const struct event *event, unsigned audiences)
+int frames_begin(const void *owner, const struct record *record, unsigned audiences)
 {
-	return KEEPING_ERRNO(begin(owner, event, audiences));
+	return KEEPING_ERRNO(begin(owner, record, audiences));
 }
 
-static void set_nesting(struct work *work, const struct nesting *nesting)
+static void set_nesting(struct record_values *values, const struct nesting *nesting)
 {
-	work->depth = nesting->depth;
-	work->self_ns = nesting->self_ns;
+	values->depth = nesting->depth;
+	values->self_ns = nesting->self_ns;
 }
 
-int frames_report(const struct event *event, unsigned audiences, uint64_t began_ns)
+int frames_dispatch(const struct record *record, unsigned audiences, uint64_t began_ns)
 {
 	if (audiences & AUDIENCE_PROFILE)
-		capture_add_timed(event, began_ns);
-	return report(event, audiences & AUDIENCE_STREAM);
+		capture_add_timed(record, began_ns);
+	return dispatch_record(record, audiences & AUDIENCE_STREAM);
 }
 
-static int report_range(struct event *event, unsigned audiences, uint64_t began_ns,
-			const struct nesting nestings[AUDIENCE_COUNT])
+static int dispatch_range(struct record *record, unsigned audiences, uint64_t began_ns,
+			  const struct nesting nestings[AUDIENCE_COUNT])
 {
 	int rc = 0;
 	for (int audience = 0; audience < AUDIENCE_COUNT; audience++) {
 		if (!(audiences & 1U << audience))
 			continue;
-		set_nesting(&event->work, &nestings[audience]);
-		int result = frames_report(event, 1U << audience, began_ns);
+		set_nesting(&record->values, &nestings[audience]);
+		int result = frames_dispatch(record, 1U << audience, began_ns);
 		rc = rc ? rc : result;
 	}
 	return rc;
@@ -341,8 +342,8 @@ static void stop_frame(struct stack *stack, struct frame *frame)
 	if (frame->measurement.running)
 		collectors_stop(&frame->measurement, &frame->metrics);
 	stack->busy = false;
-	frame->event.metrics = frame->metrics.items;
-	frame->event.metric_count = frame->metrics.count;
+	frame->record.metrics = frame->metrics.items;
+	frame->record.metric_count = frame->metrics.count;
 	for (int audience = 0; audience < AUDIENCE_COUNT; audience++)
 		stack->open_ranges[audience] -= nests(frame, audience);
 }
@@ -350,10 +351,10 @@ static void stop_frame(struct stack *stack, struct frame *frame)
 static int finish_frame(struct stack *stack, struct frame *frame)
 {
 	stop_frame(stack, frame);
-	if (!kind_is_on_host(frame->event.kind))
-		return frames_report(&frame->event, frame->audiences, frame->began_ns);
-	frame->event.work.thread = stack->thread;
-	return report_range(&frame->event, frame->audiences, frame->began_ns, frame->nestings);
+	if (!kind_is_on_host(frame->record.kind))
+		return frames_dispatch(&frame->record, frame->audiences, frame->began_ns);
+	frame->record.values.thread = stack->thread;
+	return dispatch_range(&frame->record, frame->audiences, frame->began_ns, frame->nestings);
 }
 
 static void remove_frame(struct stack *stack, size_t place)
@@ -384,7 +385,7 @@ static int end(const void *owner)
 	}
 	ssize_t place = stack ? last_of(stack, owner) : -1;
 	if (place < 0)
-		return report_loss(-ENOENT, frames_audiences(KPROF_TRACER_HOST, 0));
+		return dispatch_loss(-ENOENT, frames_audiences(KPROF_TRACER_HOST, 0));
 
 	struct frame *frame = stack->frames[place];
 	int rc = frame->audiences ? finish_frame(stack, frame) : 0;
@@ -408,9 +409,9 @@ void frames_rename(const void *owner, const char *name)
 static __attribute__((noinline)) int begin_any_range(const char *name, const char *category,
 						     unsigned audiences)
 {
-	struct event event;
-	event_begin_range(&event, name, category);
-	int depth = frames_begin(&api_ranges, &event, audiences);
+	struct record record;
+	record_begin_range(&record, name, category);
+	int depth = frames_begin(&api_ranges, &record, audiences);
 	return !category ? -EINVAL : depth < 0 ? depth : 0;
 }
 
@@ -424,8 +425,8 @@ static bool begin_plain_range(struct stack *stack, const char *name, const char 
 	frame->owner = &api_ranges;
 	frame->owner_depth = 0;
 	frame->audiences = AUDIENCE_STREAM;
-	event_begin_range(&frame->event, memcpy(frame->name, name, length + 1), category);
-	frame->event.name_length = (uint32_t)length;
+	record_begin_range(&frame->record, memcpy(frame->name, name, length + 1), category);
+	frame->record.name_length = (uint32_t)length;
 	frame->metrics.count = 0;
 	frame->measurement.running = 0;
 	start_timing(stack, frame);
@@ -441,9 +442,9 @@ __attribute__((flatten)) int frames_begin_range(const char *name, const char *ca
 	struct stack *stack = existing_stack();
 	if (!category || !stack || stack->busy || stack->unplaced || stack->count == stack->made)
 		return begin_any_range(name, category, audiences);
-	if (!audiences && stack->seat) {
-		stack->seat->count = 1;
-		stack->seat->most = stack->made - stack->count;
+	if (!audiences && stack->slot) {
+		stack->slot->count = 1;
+		stack->slot->most = stack->made - stack->count;
 		return 0;
 	}
 	if (audiences == AUDIENCE_STREAM && collectors_are_absent() &&
@@ -468,18 +469,19 @@ __attribute__((flatten)) int frames_end_range(void)
 	    frame->measurement.running || frame->name_capacity > KEPT_NAME_BYTES)
 		return end_any_range();
 	stop_timing(stack, frame);
-	frame->event.work.thread = stack->thread;
-	frame->event.metrics = frame->metrics.items;
-	frame->event.metric_count = frame->metrics.count;
+	frame->record.values.thread = stack->thread;
+	frame->record.metrics = frame->metrics.items;
+	frame->record.metric_count = frame->metrics.count;
 	stack->open_ranges[STREAM]--;
-	set_nesting(&frame->event.work, &frame->nestings[STREAM]);
-	int rc = recorder_add_one(&frame->event);
+	set_nesting(&frame->record.values, &frame->nestings[STREAM]);
+	int rc = recorder_add_one(&frame->record);
 	stack->count--;
 	return rc;
 }
 
 /* Takes the time that the two share from the parent, as far as it still has it. */
-static void deduct(struct frame *parent, int audience, const struct work *child, uint64_t steady_ns)
+static void deduct(struct frame *parent, int audience, const struct record_values *child,
+		   uint64_t steady_ns)
 {
 	/* The child's times are by the wall clock as it is now, which may have been set since. */
 	uint64_t now_ns = steady_ns + wall_offset_ns(steady_ns);
@@ -491,15 +493,15 @@ static void deduct(struct frame *parent, int audience, const struct work *child,
 	*self_ns -= shared_ns < *self_ns ? shared_ns : *self_ns;
 }
 
-int frames_add_child(const struct event *event, unsigned audiences)
+int frames_add_child(const struct record *record, unsigned audiences)
 {
 	struct metrics metrics;
 	metrics.count = 0;
-	int rc = event_check(event);
+	int rc = record_check(record);
 	if (rc == 0)
-		rc = metrics_add(&metrics, event->metrics, event->metric_count);
+		rc = metrics_add(&metrics, record->metrics, record->metric_count);
 	if (rc < 0)
-		return report_loss_at(rc, audiences, event->work.start_ns);
+		return dispatch_loss_at(rc, audiences, record->values.start_ns);
 
 	struct stack *stack = existing_stack();
 	uint64_t steady_ns = stack ? charge(stack) : 0;
@@ -507,15 +509,15 @@ int frames_add_child(const struct event *event, unsigned audiences)
 	for (int audience = 0; audience < AUDIENCE_COUNT; audience++) {
 		struct frame *parent = stack ? innermost_range(stack, audience) : NULL;
 		if (parent && audiences & 1U << audience)
-			deduct(parent, audience, &event->work, steady_ns);
+			deduct(parent, audience, &record->values, steady_ns);
 		nestings[audience].depth = stack ? stack->open_ranges[audience] : 0;
-		nestings[audience].self_ns = event->work.end_ns - event->work.start_ns;
+		nestings[audience].self_ns = record->values.end_ns - record->values.start_ns;
 	}
-	struct event child = *event;
-	child.work.thread = frames_thread();
+	struct record child = *record;
+	child.values.thread = frames_thread();
 	child.metrics = metrics.items;
 	child.metric_count = metrics.count;
-	return report_range(&child, audiences, 0, nestings);
+	return dispatch_range(&child, audiences, 0, nestings);
 }
 
 int frames_add_metric(const struct kprof_metric *metric)
@@ -535,16 +537,16 @@ static void end_thread(void *value)
 	if (!value || (uintptr_t)value & 1)
 		return;
 	struct stack *stack = value;
-	if (stack->seat) {
-		stack->seat->count = stack->seat->most = 0;
-		stack->seat->holder = 0;
+	if (stack->slot) {
+		stack->slot->count = stack->slot->most = 0;
+		stack->slot->holder = 0;
 	}
 	for (; stack->count; stack->count--) {
 		struct frame *frame = stack->frames[stack->count - 1];
 		if (!frame->audiences)
 			continue;
 		stop_frame(stack, frame);
-		report_loss_at(-ERANGE, frame->audiences, frame->event.work.start_ns);
+		dispatch_loss_at(-ERANGE, frame->audiences, frame->record.values.start_ns);
 	}
 	for (size_t i = 0; i < stack->made; i++) {
 		free(stack->frames[i]->name);
@@ -559,10 +561,10 @@ static void begin_child(void)
 {
 	skipping_profiled_below[0] = skipping_profiled_below[1] = 0;
 	struct stack *stack = existing_stack();
-	memset(skipping_seats, 0, sizeof(skipping_seats));
+	memset(skipping_thread_slots, 0, sizeof(skipping_thread_slots));
 	if (!stack)
 		return;
-	take_seat(stack);
+	take_thread_slot(stack);
 	for (size_t i = 0; i < stack->count; i++)
 		stack->frames[i]->audiences = 0;
 	memset(stack->open_ranges, 0, sizeof(stack->open_ranges));
@@ -580,6 +582,6 @@ static __attribute__((destructor(102))) void end_process(void)
 {
 	const struct stack *stack = existing_stack();
 	for (size_t i = 0; stack && i < stack->count; i++)
-		report_loss_at(-ERANGE, stack->frames[i]->audiences & AUDIENCE_STREAM,
-			       stack->frames[i]->event.work.start_ns);
+		dispatch_loss_at(-ERANGE, stack->frames[i]->audiences & AUDIENCE_STREAM,
+				 stack->frames[i]->record.values.start_ns);
 }

@@ -8,24 +8,25 @@
 
 #include "client-lib/process/switches.h"
 
-#define SEAT_BITS 8
+#define THREAD_SLOT_BITS 8
 
 /*
- * Where a thread finds its count without a call, unless another thread has that seat. Thread-local
+ * Where a thread finds its count without a call, unless another thread has that slot. Thread-local
  * storage that is as fast can make the library fail to load, or the next one.
  */
-struct seat {
+struct thread_slot {
 	_Alignas(64) atomic_uintptr_t holder;
 	size_t count;
 	/* How many there may be. */
 	size_t most;
 };
 
-extern __attribute__((visibility("hidden"))) struct seat skipping_seats[1 << SEAT_BITS];
+extern __attribute__((
+	visibility("hidden"))) struct thread_slot skipping_thread_slots[1 << THREAD_SLOT_BITS];
 /* For the host's tracer and NVTX's: one more than the level that a profiler wants, or 0. */
 extern __attribute__((visibility("hidden"))) atomic_uint_fast64_t skipping_profiled_below[2];
 
-static inline uintptr_t seat_thread(void)
+static inline uintptr_t thread_slot_holder_id(void)
 {
 #if __GNUC__ >= 11
 	return (uintptr_t)__builtin_thread_pointer();
@@ -34,18 +35,18 @@ static inline uintptr_t seat_thread(void)
 #endif
 }
 
-static inline struct seat *seat_own(void)
+static inline struct thread_slot *thread_slot_own(void)
 {
 	/* Stacks lie whole pages or megabytes apart. A multiplication would be felt here. */
-	uintptr_t thread = seat_thread();
-	uintptr_t offset =
-		(thread >> 6 ^ thread >> 14) & (sizeof(skipping_seats) - sizeof(struct seat));
-	return (struct seat *)((char *)skipping_seats + offset);
+	uintptr_t thread = thread_slot_holder_id();
+	uintptr_t offset = (thread >> 6 ^ thread >> 14) &
+			   (sizeof(skipping_thread_slots) - sizeof(struct thread_slot));
+	return (struct thread_slot *)((char *)skipping_thread_slots + offset);
 }
 
-static inline bool seat_is_own(const struct seat *seat)
+static inline bool thread_slot_is_own(const struct thread_slot *slot)
 {
-	return atomic_load_explicit(&seat->holder, memory_order_relaxed) == seat_thread();
+	return atomic_load_explicit(&slot->holder, memory_order_relaxed) == thread_slot_holder_id();
 }
 
 static inline bool skipping_is_due(uint32_t level)
@@ -57,20 +58,20 @@ static inline bool skipping_is_due(uint32_t level)
 /* These two return false if they did nothing. */
 static inline bool skipping_begin(uint32_t level)
 {
-	struct seat *seat = seat_own();
-	if (__builtin_expect(!skipping_is_due(level) || !seat_is_own(seat) ||
-				     seat->count >= seat->most,
+	struct thread_slot *slot = thread_slot_own();
+	if (__builtin_expect(!skipping_is_due(level) || !thread_slot_is_own(slot) ||
+				     slot->count >= slot->most,
 			     false))
 		return false;
-	seat->count++;
+	slot->count++;
 	return true;
 }
 
 static inline bool skipping_end(void)
 {
-	struct seat *seat = seat_own();
-	if (__builtin_expect(!seat_is_own(seat) || !seat->count, false))
+	struct thread_slot *slot = thread_slot_own();
+	if (__builtin_expect(!thread_slot_is_own(slot) || !slot->count, false))
 		return false;
-	seat->count--;
+	slot->count--;
 	return true;
 }

@@ -60,9 +60,9 @@ struct started {
 	UT_hash_handle hh;
 	uint64_t id;
 	unsigned audiences;
-	/* The event's start on the steady clock. */
+	/* The record's start on the steady clock. */
 	uint64_t began_ns;
-	struct event event;
+	struct record record;
 	char name[];
 };
 
@@ -111,7 +111,7 @@ static const char *category_of(const struct domain *domain, uint32_t number)
 
 /* Returns who wants it. The caller frees *converted. */
 static unsigned describe(const void *handle, const struct attributes *attributes,
-			 struct event *event, char **converted)
+			 struct record *record, char **converted)
 {
 	*converted = NULL;
 	unsigned audiences = frames_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL);
@@ -125,32 +125,32 @@ static unsigned describe(const void *handle, const struct attributes *attributes
 	if (type == MESSAGE_NARROW || type == MESSAGE_REGISTERED)
 		name = attributes->message;
 	if (type == MESSAGE_WIDE && !(name = *converted = narrow(attributes->message))) {
-		report_loss(-ENOBUFS, audiences);
+		dispatch_loss(-ENOBUFS, audiences);
 		return 0;
 	}
-	event_begin_range(event, name && *name ? name : "(unnamed)",
-			  category_of(domain_of(handle), attributes->category));
+	record_begin_range(record, name && *name ? name : "(unnamed)",
+			   category_of(domain_of(handle), attributes->category));
 	return audiences;
 }
 
 static void domain_mark(const void *domain, const struct attributes *attributes)
 {
-	struct event event;
+	struct record record;
 	char *converted;
-	unsigned audiences = describe(domain, attributes, &event, &converted);
+	unsigned audiences = describe(domain, attributes, &record, &converted);
 	if (audiences) {
-		event.work.start_ns = event.work.end_ns = wall_offset_now_ns();
-		frames_add_child(&event, audiences);
+		record.values.start_ns = record.values.end_ns = wall_offset_now_ns();
+		frames_add_child(&record, audiences);
 	}
 	free(converted);
 }
 
 static int domain_push(const void *domain, const struct attributes *attributes)
 {
-	struct event event;
+	struct record record;
 	char *converted;
-	unsigned audiences = describe(domain, attributes, &event, &converted);
-	int depth = frames_begin(domain_of(domain), &event, audiences);
+	unsigned audiences = describe(domain, attributes, &record, &converted);
+	int depth = frames_begin(domain_of(domain), &record, audiences);
 	free(converted);
 	return depth < 0 ? -1 : depth;
 }
@@ -161,19 +161,19 @@ static int domain_pop(const void *domain)
 	return depth < 0 ? -1 : depth;
 }
 
-static int keep_started(const struct event *event, unsigned audiences, uint64_t *id)
+static int keep_started(const struct record *record, unsigned audiences, uint64_t *id)
 {
-	size_t length = strnlen(event->name, LIMIT_NAME_BYTES + 1);
+	size_t length = strnlen(record->name, LIMIT_NAME_BYTES + 1);
 	if (length > LIMIT_NAME_BYTES)
 		return -E2BIG;
 	struct started *range = malloc(sizeof(*range) + length + 1);
 	if (!range)
 		return -ENOBUFS;
-	*range = (struct started){.audiences = audiences, .event = *event};
-	range->event.name = memcpy(range->name, event->name, length + 1);
-	range->event.work.thread = frames_thread();
+	*range = (struct started){.audiences = audiences, .record = *record};
+	range->record.name = memcpy(range->name, record->name, length + 1);
+	range->record.values.thread = frames_thread();
 	range->began_ns = clock_steady_ns();
-	range->event.work.start_ns = range->began_ns + wall_offset_ns(range->began_ns);
+	range->record.values.start_ns = range->began_ns + wall_offset_ns(range->began_ns);
 
 	pthread_mutex_lock(&lock);
 	int rc = -E2BIG;
@@ -192,13 +192,13 @@ static int keep_started(const struct event *event, unsigned audiences, uint64_t 
 
 static uint64_t domain_start(const void *domain, const struct attributes *attributes)
 {
-	struct event event;
+	struct record record;
 	char *converted;
 	uint64_t id = UNWANTED;
-	unsigned audiences = describe(domain, attributes, &event, &converted);
-	int rc = audiences ? KEEPING_ERRNO(keep_started(&event, audiences, &id)) : 0;
+	unsigned audiences = describe(domain, attributes, &record, &converted);
+	int rc = audiences ? KEEPING_ERRNO(keep_started(&record, audiences, &id)) : 0;
 	if (rc < 0)
-		report_loss(rc, audiences);
+		dispatch_loss(rc, audiences);
 	free(converted);
 	return id;
 }
@@ -216,15 +216,15 @@ void nvtx_end(uint64_t id, const char *name)
 		HASH_DELETE(hh, started_ranges, range);
 	pthread_mutex_unlock(&lock);
 	if (!range) {
-		report_loss(-ENOENT, frames_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL));
+		dispatch_loss(-ENOENT, frames_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL));
 		return;
 	}
 	if (name && *name && strnlen(name, LIMIT_NAME_BYTES + 1) <= LIMIT_NAME_BYTES)
-		range->event.name = name;
-	struct work *work = &range->event.work;
-	work->self_ns = now_ns - range->began_ns;
-	work->end_ns = work->start_ns + work->self_ns;
-	frames_report(&range->event, range->audiences, range->began_ns);
+		range->record.name = name;
+	struct record_values *values = &range->record.values;
+	values->self_ns = now_ns - range->began_ns;
+	values->end_ns = values->start_ns + values->self_ns;
+	frames_dispatch(&range->record, range->audiences, range->began_ns);
 	free(range);
 }
 
@@ -415,9 +415,9 @@ bool nvtx_is_hooked(void)
 
 static int initialize(const void *(*export_table)(uint32_t id))
 {
-	__typeof__(initialize) *elder = runtime_find_elder("InitializeInjectionNvtx2");
-	if (elder)
-		return elder(export_table);
+	__typeof__(initialize) *first_copy = first_loaded_copy_find("InitializeInjectionNvtx2");
+	if (first_copy)
+		return first_copy(export_table);
 	const struct callbacks *callbacks = export_table ? export_table(EXPORT_CALLBACKS) : NULL;
 	if (!callbacks || callbacks->size < sizeof(*callbacks) ||
 	    !install(callbacks, MODULE_CORE, core_hooks, ARRAY_LENGTH(core_hooks)))
@@ -451,7 +451,7 @@ static __attribute__((destructor(102))) void end_process(void)
 	if (pthread_mutex_trylock(&lock) != 0)
 		return;
 	for (const struct started *range = started_ranges; range; range = range->hh.next)
-		report_loss_at(-ERANGE, range->audiences & AUDIENCE_STREAM,
-			       range->event.work.start_ns);
+		dispatch_loss_at(-ERANGE, range->audiences & AUDIENCE_STREAM,
+				 range->record.values.start_ns);
 	pthread_mutex_unlock(&lock);
 }

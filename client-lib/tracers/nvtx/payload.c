@@ -176,11 +176,12 @@ static void install(const struct nvtx_module *module)
 /* A result of 0 would make nvtxDomainIsEnabled say no, and programs skip their core calls too. */
 static int initialize(const struct nvtx_module *module)
 {
-	__typeof__(initialize) *first_copy = runtime_find_elder("InitializeInjectionNvtxExtension");
+	__typeof__(initialize) *first_copy =
+		first_loaded_copy_find("InitializeInjectionNvtxExtension");
 	if (first_copy)
 		return first_copy(module);
 	/* A first copy from a release without the extension still has all the open ranges. */
-	if (!runtime_find_elder("InitializeInjectionNvtx2"))
+	if (!first_loaded_copy_find("InitializeInjectionNvtx2"))
 		install(module);
 	return 1;
 }

@@ -69,7 +69,7 @@ static void add_kernels(uint64_t count, uint64_t names)
 static void exchange(void)
 {
 	do {
-		sender_hurry(sender);
+		sender_reconnect_now(sender);
 		ck_assert_int_eq(sender_poll(sender, 0), 0);
 		peer_read(peer);
 	} while (!sender_progress(sender).connected || sender_progress(sender).writing);
@@ -145,7 +145,7 @@ START_TEST(records_keep_their_names_through_resets_reconnects_and_late_acknowled
 			    (uint32_t)(pick >> 54));
 		}
 		ck_assert_int_eq(sender_seal(sender, SEAL_PLAIN), 0);
-		sender_hurry(sender);
+		sender_reconnect_now(sender);
 		ck_assert_int_eq(sender_poll(sender, 0), 0);
 		uint64_t choice = unit_random(&random) % 4;
 		peer_read(peer);
