@@ -8,7 +8,6 @@ add_subdirectory(names)
 add_subdirectory(occupancy)
 
 add_library(kprof_store STATIC
-  base/failure.c
   base/unpack.c
   store/format/block.c
   store/write/blocks.c

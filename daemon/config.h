@@ -4,10 +4,10 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "daemon/base/failure.h"
 #include "daemon/fleet/send/sender.h"
 #include "daemon/metrics/metrics.h"
 #include "daemon/store/write/store.h"
+#include "proto/util/failure.h"
 
 #define CONFIG_DEFAULT_FILE "/etc/kprof/kprofd.conf"
 #define CONFIG_DEFAULT_DB "/var/lib/kprof/kprof.db"

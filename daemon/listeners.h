@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "daemon/base/failure.h"
+#include "proto/util/failure.h"
 
 enum socket_role {
 	SOCKET_INGEST,

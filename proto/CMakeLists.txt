@@ -18,6 +18,7 @@ add_library(kprof_proto STATIC
   ${generated}
   util/array.c
   util/buffer.c
+  util/failure.c
   cupti/releases.c
   cupti/search.c
   model/filters.c
@@ -32,6 +33,7 @@ add_library(kprof_proto STATIC
   model/stats.c
   util/suggest.c
   util/text.c
+  util/text_buffer.c
   model/transfer_names.c)
 kprof_vectorize(wire/packing.c model/records.c)
 target_include_directories(kprof_proto SYSTEM

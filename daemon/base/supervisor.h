@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "daemon/base/failure.h"
+#include "proto/util/failure.h"
 
 #define SUPERVISOR_FIRST_SOCKET 3
 

@@ -1,8 +1,8 @@
 /* The names and shapes that a connection has defined. All zeros is an empty one. */
 #pragma once
 
-#include "daemon/base/failure.h"
 #include "daemon/store/format/batch.h"
+#include "proto/util/failure.h"
 
 struct dictionary {
 	struct batch_name **names;

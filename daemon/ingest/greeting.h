@@ -1,10 +1,10 @@
 /* Who a source is: what its hello says, and what the kernel says of its process. */
 #pragma once
 
-#include "daemon/base/failure.h"
 #include "daemon/base/peer.h"
 #include "daemon/ingest/cgroup.h"
 #include "daemon/store/format/batch.h"
+#include "proto/util/failure.h"
 
 /* Changes the hello's texts. The caller frees identity->source as an unpacked message. */
 int greeting_identify(Kprof__Hello *hello, const struct peer *peer,

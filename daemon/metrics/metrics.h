@@ -3,8 +3,8 @@
 
 #include <netinet/in.h>
 
-#include "daemon/base/failure.h"
 #include "daemon/store/write/observer.h"
+#include "proto/util/failure.h"
 
 struct metrics;
 struct services;

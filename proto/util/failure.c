@@ -1,4 +1,4 @@
-#include "daemon/base/failure.h"
+#include "proto/util/failure.h"
 
 #include <stdarg.h>
 #include <stdio.h>

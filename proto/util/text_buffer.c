@@ -1,4 +1,4 @@
-#include "tools/kprofctl/output/text_buffer.h"
+#include "proto/util/text_buffer.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 # Everything but main, so that unit tests can link it.
 add_library(kprofctl_core STATIC
+  command_list.c
   cli/filter_list.c
   cli/help.c
   cli/invocation.c
-  cli/report.c
   cli/times.c
   commands/clear.c
   commands/diff.c
@@ -12,7 +12,6 @@ add_library(kprofctl_core STATIC
   commands/fleet.c
   commands/flush.c
   commands/import.c
-  commands/list.c
   commands/overview.c
   commands/pause.c
   commands/query.c
@@ -21,9 +20,7 @@ add_library(kprofctl_core STATIC
   commands/run.c
   commands/status.c
   commands/stragglers.c
-  commands/top.c
   commands/trace.c
-  commands/web.c
   analysis/diff/comparison.c
   analysis/diff/diff_rows.c
   analysis/diff/name_forms.c
@@ -45,7 +42,7 @@ add_library(kprofctl_core STATIC
   output/json.c
   output/losses.c
   output/output.c
-  output/text_buffer.c
+  output/report.c
   output/table.c
   output/table_layout.c
   output/units.c
@@ -73,7 +70,9 @@ add_library(kprofctl_core STATIC
   analysis/stragglers/members.c
   analysis/stragglers/suspects.c
   top/controls.c
-  top/screen.c)
+  top/screen.c
+  top/top.c
+  web/web.c)
 add_subdirectory(import)
 add_subdirectory(web)
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)

@@ -1,9 +1,15 @@
-#include "tools/kprofctl/commands/list.h"
+/* Lists every command of kprofctl. A new command gets a line here. */
+#include "tools/kprofctl/command_list.h"
+
+#include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/top/top.h"
+#include "tools/kprofctl/web/web.h"
 
 /* clang-format off */
 const struct command *const command_list[] = {
 	&run_command,
-	&import_command, &export_command,
+	&import_command,
+	&export_command,
 	&query_command,
 	&trace_command,
 	&ranges_command,

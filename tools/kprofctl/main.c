@@ -8,9 +8,9 @@
 #include "proto/util/clock.h"
 #include "tools/kprofctl/cli/help.h"
 #include "tools/kprofctl/cli/invocation.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/command_list.h"
 #include "tools/kprofctl/output/escape.h"
+#include "tools/kprofctl/output/report.h"
 
 /*
  * Keeps a socket from taking the number of a closed standard stream. The filler can be neither read

@@ -3,7 +3,7 @@
 #include "proto/model/group_keys.h"
 #include "proto/model/records.h"
 #include "tools/kprofctl/cli/invocation.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/command_list.h"
 #include "tools/manual/manual.h"
 
 typedef void flag_writer(FILE *out, const struct flag *flag);

@@ -1,5 +1,5 @@
 #include "tools/kprofctl/cli/invocation.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/command_list.h"
 #include "tools/manual/manual.h"
 
 static void write_text(FILE *out, const char *text)

@@ -3,8 +3,8 @@
 
 #include <limits.h>
 
-#include "daemon/base/failure.h"
 #include "proto/util/buffer.h"
+#include "proto/util/failure.h"
 
 #define CLICKHOUSE_URL_BYTES 1024
 

@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "daemon/base/failure.h"
 #include "proto/control.pb-c.h"
 #include "proto/util/buffer.h"
+#include "proto/util/failure.h"
 
 /* A frame is sent once it is this long. */
 #define REPLIES_FRAME_BYTES (256U << 10)

@@ -11,8 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/base/failure.h"
 #include "proto/util/buffer.h"
+#include "proto/util/failure.h"
 
 /* How long to wait for another daemon's transaction. */
 #define DB_BUSY_TIMEOUT_MS 10000

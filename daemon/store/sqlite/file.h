@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "daemon/base/failure.h"
+#include "proto/util/failure.h"
 
 enum file_mode {
 	FILE_EXCLUSIVE, /* no other daemon writes */

@@ -2,9 +2,9 @@
 
 #include "proto/util/array.h"
 #include "proto/util/text.h"
+#include "proto/util/text_buffer.h"
 #include "tests/unit/unit.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/text_buffer.h"
 
 #define WIDE "\xe8\xa1\x8c"
 #define ACCENT "\xcc\x81"

@@ -3,8 +3,8 @@
 #include "proto/util/clock.h"
 #include "tests/unit/unit.h"
 #include "tools/kprofctl/cli/invocation.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/command_list.h"
+#include "tools/kprofctl/output/report.h"
 
 #define PARSE(invocation, ...) \
 	invocation_parse(command_list, (char *[]){__VA_ARGS__, NULL}, HOUR_NS, invocation)

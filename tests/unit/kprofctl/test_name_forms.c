@@ -1,9 +1,9 @@
 #include <string.h>
 
 #include "proto/util/array.h"
+#include "proto/util/text_buffer.h"
 #include "tests/unit/unit.h"
 #include "tools/kprofctl/analysis/diff/name_forms.h"
-#include "tools/kprofctl/output/text_buffer.h"
 
 static const struct {
 	bool alike;

@@ -4,9 +4,9 @@
 
 #include "proto/util/array.h"
 #include "tests/unit/unit.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/escape.h"
 #include "tools/kprofctl/output/output.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/table.h"
 
 static const struct output_column columns[] = {

@@ -10,8 +10,8 @@
 #include "proto/util/array.h"
 #include "proto/util/suggest.h"
 #include "proto/util/text.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/cli/times.h"
+#include "tools/kprofctl/output/report.h"
 
 static int parse_time(const char *name, const char *text, uint64_t now_ns, uint64_t *instant_ns)
 {

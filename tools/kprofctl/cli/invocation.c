@@ -6,7 +6,7 @@
 
 #include "proto/util/suggest.h"
 #include "proto/util/text.h"
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 
 #define FLAG_NAME_BYTES 64
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 
 static int keep_reply(void *context, Kprof__Reply **reply)
 {

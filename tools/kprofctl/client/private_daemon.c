@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/client/descriptors.h"
 #include "tools/kprofctl/client/installation.h"
+#include "tools/kprofctl/output/report.h"
 
 #define READY "ready\n"
 

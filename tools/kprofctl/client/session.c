@@ -12,8 +12,8 @@
 #include "proto/wire/frame.h"
 #include "proto/wire/limits.h"
 #include "proto/wire/sockets.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/client/private_daemon.h"
+#include "tools/kprofctl/output/report.h"
 
 const char *session_advice(int rc)
 {

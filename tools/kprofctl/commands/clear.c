@@ -1,8 +1,8 @@
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/client/answer.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/output.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
 enum {

@@ -1,4 +1,4 @@
-/* Every command. Each is defined in the file of its name. */
+/* Declares the commands of this folder. Each is defined in the file of its name. */
 #pragma once
 
 #include "tools/kprofctl/cli/command.h"
@@ -18,9 +18,4 @@ extern const struct command resume_command;
 extern const struct command run_command;
 extern const struct command status_command;
 extern const struct command stragglers_command;
-extern const struct command top_command;
 extern const struct command trace_command;
-extern const struct command web_command;
-
-/* In the order of --help. Ends with NULL. */
-extern const struct command *const command_list[];

@@ -7,8 +7,8 @@
 
 #include "proto/util/array.h"
 #include "tools/kprofctl/analysis/diff/diff_rows.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/report.h"
 
 #define TERMINAL_ROWS 20
 #define USUAL_THRESHOLD_PERCENT 5

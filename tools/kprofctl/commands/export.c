@@ -4,12 +4,12 @@
 #include <sys/param.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/client/session.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/export/timeline.h"
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/output.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/views/no_match.h"
 
 #define ALL_KINDS ((1U << KIND_COUNT) - 1)

@@ -1,5 +1,5 @@
 #include "proto/util/array.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/views/orders.h"
 
 enum {

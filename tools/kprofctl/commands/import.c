@@ -8,15 +8,15 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/client/session.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/import/formats/trace_file.h"
 #include "tools/kprofctl/import/io/bounded_text.h"
 #include "tools/kprofctl/import/job_name.h"
 #include "tools/kprofctl/import/progress.h"
 #include "tools/kprofctl/import/summary.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
 /* A folder of logs must not crowd out the warnings about its traces. */

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/busy.h"
 #include "tools/kprofctl/views/no_match.h"

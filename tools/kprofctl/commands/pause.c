@@ -1,7 +1,7 @@
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/cli/times.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/views/orders.h"
 
 enum {

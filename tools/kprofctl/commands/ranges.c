@@ -1,6 +1,6 @@
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/views/question.h"
 
 static const struct flag flags[] = {

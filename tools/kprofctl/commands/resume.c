@@ -1,4 +1,4 @@
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/views/orders.h"
 
 static int run(const struct invocation *invocation)

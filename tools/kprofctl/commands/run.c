@@ -6,8 +6,8 @@
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/run/program.h"
 #include "tools/kprofctl/run/summary.h"
 #include "tools/kprofctl/run/variables.h"

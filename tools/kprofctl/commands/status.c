@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "proto/util/text_buffer.h"
+#include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/source_warnings.h"
 #include "tools/kprofctl/views/view.h"

@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/analysis/stragglers/suspects.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/commands/list.h"
+#include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/coverage.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/no_match.h"
 #include "tools/kprofctl/views/view.h"

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
+#include "proto/util/text_buffer.h"
 #include "proto/wire/sockets.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/doctor/findings.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/source_warnings.h"
 

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
 static const char *const verdict_names[VERDICT_COUNT] = {

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 
 static const char *volatile doomed_path;
 

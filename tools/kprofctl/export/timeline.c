@@ -8,11 +8,11 @@
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
-#include "tools/kprofctl/cli/report.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/import/formats/kineto_keys.h"
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 
 #define WRITE_BYTES (64U << 10)
 #define PROCESS_NOT_ASKED VALUE_UNKNOWN

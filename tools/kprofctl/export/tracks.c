@@ -7,9 +7,9 @@
 
 #include "proto/model/records.h"
 #include "proto/util/hash.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/import/formats/kineto_keys.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/text_buffer.h"
 
 /* Linux has no pid or tid from here on. */
 #define FIRST_MADE_UP (UINT32_C(1) << 22)

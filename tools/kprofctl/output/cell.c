@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "tools/kprofctl/output/text_buffer.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -4,11 +4,11 @@
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/util/text_buffer.h"
 #include "proto/wire/gap_reasons.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/json.h"
 #include "tools/kprofctl/output/losses.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
 enum coverage_column {

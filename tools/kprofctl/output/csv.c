@@ -1,7 +1,7 @@
 #include "tools/kprofctl/output/csv.h"
 
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/text_buffer.h"
 
 void csv_append_header(struct buffer *out, const struct output_column *columns, size_t count)
 {

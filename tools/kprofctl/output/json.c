@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/text_buffer.h"
 
 static void append_text_or_null(struct buffer *out, const char *text)
 {

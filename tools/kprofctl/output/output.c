@@ -7,13 +7,13 @@
 #include <sys/ioctl.h>
 
 #include "proto/util/text.h"
-#include "tools/kprofctl/cli/report.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/csv.h"
 #include "tools/kprofctl/output/escape.h"
 #include "tools/kprofctl/output/json.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/table.h"
-#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
 
 #define WRITE_BYTES (64U << 10)

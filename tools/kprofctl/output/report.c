@@ -1,11 +1,11 @@
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/text_buffer.h"
 
 static struct buffer *diverted;
 

@@ -7,9 +7,9 @@
 #include <sys/param.h>
 
 #include "proto/util/array.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/escape.h"
 #include "tools/kprofctl/output/table_layout.h"
-#include "tools/kprofctl/output/text_buffer.h"
 
 #define UNKNOWN "-"
 #define WIDEST_CELL 200

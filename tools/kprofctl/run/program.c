@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/run/group_signal_probe.h"
 
 #define STATUS_CANNOT_EXECUTE 126

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "proto/util/clock.h"
+#include "proto/util/text_buffer.h"
 #include "proto/wire/sockets.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/output/coverage.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/run/variables.h"
 #include "tools/kprofctl/views/question.h"

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "proto/util/text.h"
+#include "proto/util/text_buffer.h"
 #include "proto/wire/limits.h"
-#include "tools/kprofctl/cli/report.h"
 #include "tools/kprofctl/client/installation.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 
 static int check_label(const char *label)
 {

@@ -6,8 +6,8 @@
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "proto/util/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 
 #define CONTROL(letter) ((letter)&0x1f)
 #define DELETE 0x7f

@@ -8,9 +8,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "tools/kprofctl/cli/report.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 
 #define ESCAPE_DELAY_MS 100
 

@@ -6,13 +6,13 @@
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
-#include "tools/kprofctl/cli/report.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/cli/times.h"
-#include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/top/controls.h"
 #include "tools/kprofctl/top/screen.h"
+#include "tools/kprofctl/top/top.h"
 #include "tools/kprofctl/views/no_match.h"
 
 #define USUAL_WINDOW_NS (10 * SECOND_NS)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/views/fields.h"
 
 static int compare_times(const void *left, const void *right)

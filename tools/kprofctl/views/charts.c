@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #include "proto/util/clock.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/group_rows.h"
 

@@ -5,8 +5,8 @@
 
 #include "proto/util/array.h"
 #include "proto/util/suggest.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "proto/util/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 
 struct field_list {
 	const struct view_field *fields;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "proto/util/suggest.h"
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 
 bool grouping_has(const struct grouping *grouping, enum group_key key)
 {

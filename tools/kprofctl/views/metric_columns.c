@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/kprofctl/cli/report.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
 #define WIDEST_HEADING 24

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "proto/util/text.h"
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
 #define MOMENT "%F %T"

@@ -4,7 +4,7 @@
 
 #include "proto/util/array.h"
 #include "proto/util/text.h"
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/sources.h"
 #include "tools/kprofctl/views/view.h"

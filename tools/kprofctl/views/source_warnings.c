@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tools/kprofctl/output/text_buffer.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
 
 #define MOST_SUMMARISED 8

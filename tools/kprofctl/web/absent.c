@@ -1,4 +1,4 @@
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/web/web.h"
 
 int web_serve(const struct invocation *invocation)

@@ -14,10 +14,10 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/client/session.h"
-#include "tools/kprofctl/commands/list.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/report.h"
 
 #define MAX_COMMANDS 8
 #define MAX_ANSWER_MIB 64
@@ -27,8 +27,10 @@
 #define MESSAGE_PREFIX "kprofctl: "
 
 /* All that a request can reach, beside the filters. None of it changes or writes anything. */
-static const char *const open_commands[] = {"query", "ranges",     "trace", "overview",
-					    "diff",  "stragglers", "status"};
+static const struct command *const reading_commands[] = {
+	&query_command, &ranges_command,     &trace_command,  &overview_command,
+	&diff_command,  &stragglers_command, &status_command,
+};
 static const char *const open_flags[] = {"by",        "sort", "limit", "exact",
 					 "histogram", "base", "new",   "threshold"};
 
@@ -56,12 +58,10 @@ static bool is_listed(const char *const *names, size_t count, const char *name)
 
 static const struct command *find_command(const char *name)
 {
-	if (!is_listed(open_commands, ARRAY_LENGTH(open_commands), name))
-		return NULL;
-	const struct command *const *command = command_list;
-	while (*command && strcmp((*command)->name, name) != 0)
-		command++;
-	return *command;
+	for (size_t i = 0; i < ARRAY_LENGTH(reading_commands); i++)
+		if (strcmp(reading_commands[i]->name, name) == 0)
+			return reading_commands[i];
+	return NULL;
 }
 
 /* One word, so that no value can pass for a flag. A NULL value gives none. */

@@ -4,8 +4,8 @@
 
 #include "proto/util/array.h"
 #include "proto/util/dynamic/httpd.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/escape.h"
-#include "tools/kprofctl/output/text_buffer.h"
 #include "tools/kprofctl/web/assets.h"
 
 #define API_PATH "/api/"

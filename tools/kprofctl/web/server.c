@@ -8,7 +8,7 @@
 
 #include "proto/util/dynamic/httpd.h"
 #include "proto/util/text.h"
-#include "tools/kprofctl/cli/report.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/web/routes.h"
 #include "tools/kprofctl/web/web.h"
 

@@ -1,7 +1,6 @@
 #include "tools/kprofctl/web/web.h"
 #include "proto/util/array.h"
 #include "tools/kprofctl/cli/invocation.h"
-#include "tools/kprofctl/commands/list.h"
 
 static const struct flag flags[] = {
 	[WEB_LISTEN] = {"listen", "ADDR:PORT",

@@ -5,6 +5,8 @@
 
 #define WEB_DEFAULT_LISTEN "127.0.0.1:7763"
 
+extern const struct command web_command;
+
 /* The flags of the command that calls web_serve. */
 enum web_flag {
 	WEB_LISTEN,

@@ -7,8 +7,8 @@
 
 #include "proto/model/records.h"
 #include "proto/util/array.h"
-#include "tools/kprofctl/cli/report.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "proto/util/text_buffer.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/view.h"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/output/text_buffer.h"
+#include "proto/util/text_buffer.h"
 
 #define DIGITS "0123456789"
 #define MOST_SUFFIX_DIGITS 18

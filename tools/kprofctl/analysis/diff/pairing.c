@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "proto/util/array.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/analysis/diff/name_forms.h"
-#include "tools/kprofctl/output/text_buffer.h"
 
 /* A kernel of one side. */
 struct member {
