@@ -5,10 +5,10 @@
 
 #include "tests/fuzz/fuzz.h"
 #include "tools/kprofctl/import/formats/trace_file.h"
-#include "tools/kprofctl/import/label_cache.h"
+#include "tools/kprofctl/import/signature_cache.h"
 
 struct playback {
-	struct label_cache *labels;
+	struct signature_cache *signatures;
 	uint64_t rows;
 	uint32_t process;
 };
@@ -23,13 +23,13 @@ static int check_row(void *context, const struct spool_row *row)
 		return 0;
 
 	const uint64_t *values = row->values;
-	struct cached_label *label;
-	REQUIRE(label_cache_find(playback->labels, values[COLUMN_SHAPE], &label) == 0);
-	REQUIRE(label->name.kind == row->kind && label->name.length > 0);
+	struct cached_signature *signature;
+	REQUIRE(signature_cache_find(playback->signatures, values[COLUMN_SHAPE], &signature) == 0);
+	REQUIRE(signature->name.kind == row->kind && signature->name.length > 0);
 	REQUIRE(record_times_valid(values[COLUMN_START], values[COLUMN_DURATION]));
 	REQUIRE(values[COLUMN_DEVICE] < LIMIT_DEVICES || values[COLUMN_DEVICE] == VALUE_UNKNOWN);
 	if (row->kind == KPROF__KIND__KIND_RANGE)
-		REQUIRE(label->name.category && values[COLUMN_SELF] <= values[COLUMN_DURATION]);
+		REQUIRE(signature->name.category && values[COLUMN_SELF] <= values[COLUMN_DURATION]);
 	return 0;
 }
 
@@ -46,10 +46,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	}
 
-	struct playback playback = {.labels = label_cache_new(spool)};
+	struct playback playback = {.signatures = signature_cache_new(spool)};
 	REQUIRE(spool_play(spool, (struct row_sink){check_row, &playback}) == 0);
 	REQUIRE(playback.rows == spool_record_count(spool));
-	label_cache_free(playback.labels);
+	signature_cache_free(playback.signatures);
 	spool_free(spool);
 	return 0;
 }

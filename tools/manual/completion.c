@@ -6,10 +6,10 @@
 #include "tools/kprofctl/command_list.h"
 #include "tools/manual/manual.h"
 
-typedef void flag_writer(FILE *out, const struct flag *flag);
+typedef void flag_printer(FILE *out, const struct flag *flag);
 
 /* With no command, the common flags. */
-static void write_flags(FILE *out, const struct command *command, flag_writer *write)
+static void write_flags(FILE *out, const struct command *command, flag_printer *write)
 {
 	for (size_t i = 0; i < COMMON_FLAG_COUNT; i++)
 		if (!command || command_takes_common(command, i))

@@ -7,14 +7,14 @@
 
 int main(int argc, char **argv)
 {
-	void (*const writers[])(FILE * out) = {man_page_write, completion_write_bash,
-					       completion_write_zsh};
-	if (argc != 1 + ARRAY_LENGTH(writers))
+	void (*const printers[])(FILE * out) = {man_page_write, completion_write_bash,
+						completion_write_zsh};
+	if (argc != 1 + ARRAY_LENGTH(printers))
 		errx(2, "name the man page, the file for bash and the file for zsh");
-	for (size_t i = 0; i < ARRAY_LENGTH(writers); i++) {
+	for (size_t i = 0; i < ARRAY_LENGTH(printers); i++) {
 		FILE *out = fopen(argv[1 + i], "w");
 		if (out)
-			writers[i](out);
+			printers[i](out);
 		if (!out || ferror(out) || fclose(out) != 0)
 			err(EXIT_FAILURE, "cannot write %s", argv[1 + i]);
 	}

@@ -4,6 +4,7 @@
 #include "tests/unit/unit.h"
 #include "tools/kprofctl/cli/invocation.h"
 #include "tools/kprofctl/command_list.h"
+#include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/report.h"
 
 #define PARSE(invocation, ...) \

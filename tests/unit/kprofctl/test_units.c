@@ -6,7 +6,7 @@
 #include "tools/kprofctl/output/units.h"
 
 static const struct {
-	struct short_text (*spell)(uint64_t value);
+	struct short_text (*format)(uint64_t value);
 	uint64_t value;
 	const char *expected;
 } cases[] = {
@@ -35,13 +35,13 @@ static const struct {
 
 START_TEST(numbers_read_well_at_the_edges_of_units)
 {
-	struct short_text spelled = cases[_i].spell(cases[_i].value);
+	struct short_text spelled = cases[_i].format(cases[_i].value);
 	ck_assert_str_eq(spelled.text, cases[_i].expected);
 }
 END_TEST
 
 static const struct {
-	struct short_text (*spell)(double value);
+	struct short_text (*format)(double value);
 	double value;
 	const char *expected;
 } signed_cases[] = {
@@ -55,7 +55,7 @@ static const struct {
 
 START_TEST(changes_and_amounts_keep_their_sign)
 {
-	struct short_text spelled = signed_cases[_i].spell(signed_cases[_i].value);
+	struct short_text spelled = signed_cases[_i].format(signed_cases[_i].value);
 	ck_assert_str_eq(spelled.text, signed_cases[_i].expected);
 }
 END_TEST

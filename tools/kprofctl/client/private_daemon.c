@@ -20,7 +20,7 @@
 static const int ending_signals[] = {SIGHUP, SIGINT, SIGTERM};
 
 /* Global, because the signal handler needs them. The lifeline is the daemon's stdin. */
-static volatile sig_atomic_t keeper_pid;
+static volatile sig_atomic_t reaper_pid;
 static volatile sig_atomic_t lifeline_fd = -1;
 
 static int wait_for_exit(pid_t pid)
@@ -37,8 +37,8 @@ static int cut_lifeline_and_wait(void)
 	lifeline_fd = -1;
 	if (fd >= 0)
 		close(fd);
-	int status = keeper_pid > 0 ? wait_for_exit(keeper_pid) : 0;
-	keeper_pid = 0;
+	int status = reaper_pid > 0 ? wait_for_exit(reaper_pid) : 0;
+	reaper_pid = 0;
 	return status;
 }
 
@@ -86,8 +86,9 @@ static _Noreturn void become_daemon(char *const *command)
 	_exit(STATUS_FAILED);
 }
 
-/* All signals are blocked here, so only SIGKILL ends the keeper before its daemon. */
-static _Noreturn void become_keeper(char *const *command, const char *dir, int in_fd, int out_fd)
+/* All signals are blocked here, so only SIGKILL ends the reaper before its daemon. */
+static _Noreturn void become_daemon_reaper(char *const *command, const char *dir, int in_fd,
+					   int out_fd)
 {
 	setsid();
 	signal(SIGCHLD, SIG_DFL);
@@ -131,7 +132,7 @@ static int make_folder(char dir[PATH_MAX])
 }
 
 /* Gives the descriptor on which the daemon says that it is ready, or a negative errno. */
-static int start_keeper(char *const *command, const char *dir)
+static int start_daemon_reaper(char *const *command, const char *dir)
 {
 	int in[2];
 	int out[2];
@@ -146,13 +147,13 @@ static int start_keeper(char *const *command, const char *dir)
 
 	pid_t pid = fork();
 	if (pid == 0)
-		become_keeper(command, dir, in[0], out[1]);
+		become_daemon_reaper(command, dir, in[0], out[1]);
 	int rc = pid < 0 ? -errno : out[0];
 	close(in[0]);
 	close(out[1]);
 	if (pid < 0)
 		close(out[0]);
-	keeper_pid = pid;
+	reaper_pid = pid;
 	return rc;
 }
 
@@ -164,7 +165,7 @@ static int start_in_new_folder(char *const *command, char dir[PATH_MAX], int *re
 	sigprocmask(SIG_SETMASK, &all, &old);
 	int status = make_folder(dir);
 	if (status == STATUS_OK)
-		*ready_fd = start_keeper(command, dir);
+		*ready_fd = start_daemon_reaper(command, dir);
 	if (status == STATUS_OK && *ready_fd < 0) {
 		cut_lifeline_and_wait();
 		remove_folder(dir);

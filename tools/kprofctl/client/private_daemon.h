@@ -2,9 +2,9 @@
  * A kprofd that serves a database file or a fleet for the length of this command. There is one at a
  * time.
  *
- * It runs under a keeper process, in a session of its own that no terminal signal reaches, and
+ * It runs under a reaper process, in a session of its own that no terminal signal reaches, and
  * holds none of our descriptors but stderr. However this process ends, SIGKILL included, the daemon
- * sees the end of its stdin and exits, and the keeper removes its folder.
+ * sees the end of its stdin and exits, and the reaper removes its folder.
  */
 #pragma once
 

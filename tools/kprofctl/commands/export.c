@@ -274,7 +274,7 @@ static int summarize(const struct exporter *exporter, const char *path, bool on_
 	if (!total)
 		no_match_hint(&exporter->invocation->filters);
 	if (on_stdout) {
-		coverage_report(coverage);
+		coverage_print_notes(coverage);
 		return STATUS_OK;
 	}
 	struct output output;

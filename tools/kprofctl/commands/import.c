@@ -134,8 +134,8 @@ static void store(struct import *import)
 }
 
 /* The start of a path and a new ending, as one word for a shell. */
-static void spell_shell_word(struct buffer *out, const char *path, size_t length,
-			     const char *ending)
+static void format_shell_word(struct buffer *out, const char *path, size_t length,
+			      const char *ending)
 {
 	bool plain = true;
 	for (size_t i = 0; i < length; i++)
@@ -154,8 +154,8 @@ static void advise_nsys_export(struct import *import)
 									      : strlen(path);
 	struct buffer advice = {0};
 	text_append(&advice, "; import the result of: nsys export --type sqlite -o");
-	spell_shell_word(&advice, path, stem, ".sqlite");
-	spell_shell_word(&advice, path, strlen(path), "");
+	format_shell_word(&advice, path, stem, ".sqlite");
+	format_shell_word(&advice, path, strlen(path), "");
 	char *text = import->problem.text;
 	snprintf(text + strlen(text), sizeof(import->problem.text) - strlen(text), "%s",
 		 text_finish(&advice));

@@ -72,7 +72,7 @@ static void set_versions(struct row *row, const Kprof__Versions *versions,
 	struct source_warning warnings[SOURCE_MAX_WARNINGS];
 	size_t count = source_warnings_list(versions, warnings);
 	for (size_t i = 0; i < count; i++) {
-		source_warning_spell(&texts->buffers[i], &warnings[i]);
+		source_warning_describe(&texts->buffers[i], &warnings[i]);
 		text_append_format(&texts->buffers[i], "; %s", warnings[i].advice);
 		texts->warnings[i] = text_finish(&texts->buffers[i]);
 	}
@@ -123,7 +123,7 @@ static void remark_on_sources(struct output *output, const struct sources *sourc
 	struct buffer text = {0};
 	for (size_t i = 0; i < output->rows; i++) {
 		buffer_clear(&text);
-		source_spell_trouble(&text, sources->items[i]);
+		source_describe_trouble(&text, sources->items[i]);
 		if (text.length)
 			output_remark(output, "%s.", text_finish(&text));
 	}
@@ -137,7 +137,7 @@ static void remark_on_sources(struct output *output, const struct sources *sourc
 			      units_counted(sources->count - output->rows, "more source").text);
 }
 
-static struct short_text spell_reach(bool known, uint64_t instant_ns)
+static struct short_text describe_reach(bool known, uint64_t instant_ns)
 {
 	return known ? units_local(instant_ns, "back to %F %R", 0) : (struct short_text){"none"};
 }
@@ -163,7 +163,7 @@ static void remark_on_store(struct output *output, const Kprof__DaemonStatus *da
 		      capped ? units_bytes(daemon->max_disk_bytes).text : "", daemon->database,
 		      daemon->version);
 	output_remark(output, "Records: %s.",
-		      spell_reach(daemon->has_oldest_record_ns, daemon->oldest_record_ns).text);
+		      describe_reach(daemon->has_oldest_record_ns, daemon->oldest_record_ns).text);
 }
 
 static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemon)
@@ -183,8 +183,8 @@ static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemo
 	else
 		output_remark(output, "Fleet: %s.", daemon->database);
 	output_remark(output, "Statistics: minutes %s, hours %s.",
-		      spell_reach(daemon->has_oldest_minute_ns, daemon->oldest_minute_ns).text,
-		      spell_reach(daemon->has_oldest_hour_ns, daemon->oldest_hour_ns).text);
+		      describe_reach(daemon->has_oldest_minute_ns, daemon->oldest_minute_ns).text,
+		      describe_reach(daemon->has_oldest_hour_ns, daemon->oldest_hour_ns).text);
 	if (daemon->has_fleet_lag_ns)
 		remark_on_fleet(output, daemon);
 	if (daemon->write_error)

@@ -106,7 +106,7 @@ static double percent_more(double ratio)
 	return 100 * (ratio - 1);
 }
 
-static void spell_cause(struct buffer *out, const struct suspect *suspect, enum cause cause)
+static void describe_cause(struct buffer *out, const struct suspect *suspect, enum cause cause)
 {
 	text_append_format(out, "%s%s: ", out->length ? "; " : "", cause_titles[cause]);
 	if (cause == CAUSE_GPU)
@@ -127,13 +127,13 @@ static void spell_cause(struct buffer *out, const struct suspect *suspect, enum 
 }
 
 /* NULL if there is nothing to say. */
-static const char *spell_reason(struct buffer *out, const struct inquiry *inquiry,
-				const struct suspect *suspect)
+static const char *describe_reason(struct buffer *out, const struct inquiry *inquiry,
+				   const struct suspect *suspect)
 {
 	out->length = 0;
 	for (int cause = 0; cause < CAUSE_COUNT; cause++)
 		if (suspect->causes & 1U << cause)
-			spell_cause(out, suspect, cause);
+			describe_cause(out, suspect, cause);
 	if (suspect->causes && inquiry->by_gpu)
 		text_append_format(out, ", in %s of %s", units_count(suspect->slow_jobs).text,
 				   units_counted(suspect->jobs, "job").text);
@@ -166,7 +166,7 @@ static int write_row(struct view *view, const struct inquiry *inquiry,
 		[OF_SHARED] = cell_number(suspect->shared_kernels),
 		[OF_CAUSE] = cell_text(flagged ? cause_names[suspect->main_cause] : NULL),
 		[OF_TITLE] = cell_text(flagged ? cause_titles[suspect->main_cause] : NULL),
-		[OF_REASON] = cell_text(spell_reason(&reason, inquiry, suspect)),
+		[OF_REASON] = cell_text(describe_reason(&reason, inquiry, suspect)),
 	};
 	struct cell shown[OF_COLUMN_COUNT];
 	for (int i = 0, count = 0; i < OF_COLUMN_COUNT; i++)
@@ -185,8 +185,8 @@ static int write_row(struct view *view, const struct inquiry *inquiry,
 	return status;
 }
 
-static const char *spell_who(struct buffer *out, const struct inquiry *inquiry,
-			     const struct suspect *suspect)
+static const char *describe_who(struct buffer *out, const struct inquiry *inquiry,
+				const struct suspect *suspect)
 {
 	const Kprof__Group *group = suspect->group;
 	if (!inquiry->by_gpu)
@@ -206,8 +206,8 @@ static void explain(struct output *output, const struct inquiry *inquiry,
 {
 	struct buffer who = {0};
 	struct buffer reason = {0};
-	output_remark(output, "%s: %s.", spell_who(&who, inquiry, suspect),
-		      spell_reason(&reason, inquiry, suspect));
+	output_remark(output, "%s: %s.", describe_who(&who, inquiry, suspect),
+		      describe_reason(&reason, inquiry, suspect));
 	buffer_release(&who);
 	buffer_release(&reason);
 }
@@ -223,7 +223,7 @@ static void remark_on_waiting(struct output *output, const struct inquiry *inqui
 	if (!least || least->causes)
 		return;
 	struct buffer who = {0};
-	output_remark(output, "%s waits least in collectives.", spell_who(&who, inquiry, least));
+	output_remark(output, "%s waits least in collectives.", describe_who(&who, inquiry, least));
 	buffer_release(&who);
 }
 

@@ -85,7 +85,7 @@ static void check_sources(struct findings *findings, const struct sources *sourc
 	for (size_t i = 0, named = 0; i < sources->connected_count && named < MOST_SOURCES_NAMED;
 	     i++) {
 		buffer_clear(&text);
-		source_spell_trouble(&text, sources->items[i]);
+		source_describe_trouble(&text, sources->items[i]);
 		if (text.length == 0)
 			continue;
 		named++;

@@ -48,7 +48,7 @@ void timeline_begin(struct timeline *timeline, uint64_t first_ns)
  * Where it finds "ProfilerStep", HolisticTraceAnalysis drops the last step, and every kernel that
  * has no launch call. Its totals would then be wrong without a word, so the name gets a space.
  */
-static bool spell_name(struct buffer *out, const char *name)
+static bool format_name(struct buffer *out, const char *name)
 {
 	static const char word[] = "ProfilerStep";
 	const char *found = strstr(name, word);
@@ -80,13 +80,13 @@ static const char *category_of(const Kprof__Kernel *kernel, int kind)
 }
 
 /* An event as far as into its args. */
-static void spell_opening(struct buffer *out, const Kprof__Kernel *kernel, int kind)
+static void format_opening(struct buffer *out, const Kprof__Kernel *kernel, int kind)
 {
 	const char *category = category_of(kernel, kind);
 	text_append_format(out, ",\n{\"ph\":\"X\",\"cat\":\"%s\",\"name\":", category);
-	bool respelled = spell_name(out, kernel->name);
+	bool was_rewritten = format_name(out, kernel->name);
 	text_append(out, ",\"args\":{");
-	if (respelled) {
+	if (was_rewritten) {
 		text_append(out, "\"" KINETO_NAME "\":");
 		escape_json(out, kernel->name);
 		text_append(out, ",");
@@ -115,7 +115,7 @@ static int prepare_reply(struct timeline *timeline, const Kprof__Records *record
 			return report_failure("the daemon sent records of the unknown kind '%s'",
 					      records->kernels[i]->kind);
 		name->from = openings->length;
-		spell_opening(openings, records->kernels[i], name->kind);
+		format_opening(openings, records->kernels[i], name->kind);
 		name->to = openings->length;
 	}
 	return openings->failed ? report_no_memory() : STATUS_OK;

@@ -87,7 +87,7 @@ static int name_track(struct tracks *tracks, const char *what, struct track_plac
 	return tracks->scratch.failed ? -ENOMEM : 0;
 }
 
-static void spell_source(struct buffer *out, const Kprof__Source *source)
+static void format_source(struct buffer *out, const Kprof__Source *source)
 {
 	text_append(out, source->job ?: source->program ?: "process");
 	if (source->has_rank)
@@ -107,7 +107,7 @@ static void put_text(struct buffer *out, const char *key, const char *text)
 }
 
 /* With no space after "rank", which HolisticTraceAnalysis would take for the file's. */
-static const char *spell_process(struct buffer *out, const Kprof__Source *source)
+static const char *format_process(struct buffer *out, const Kprof__Source *source)
 {
 	buffer_clear(out);
 	if (source->has_pid)
@@ -140,14 +140,14 @@ static int add_process(struct tracks *tracks, const Kprof__Source *source, struc
 		return -ENOMEM;
 
 	buffer_clear(scratch);
-	spell_source(scratch, source);
+	format_source(scratch, source);
 	return name_track(tracks, "process", (struct track_place){process->id, 0}, events);
 }
 
 int tracks_process(struct tracks *tracks, const Kprof__Source *source, bool may_add,
 		   struct buffer *events, uint32_t *process)
 {
-	const char *members = spell_process(&tracks->scratch, source);
+	const char *members = format_process(&tracks->scratch, source);
 	if (tracks->scratch.failed)
 		return -ENOMEM;
 	struct track_process *found;
@@ -158,7 +158,7 @@ int tracks_process(struct tracks *tracks, const Kprof__Source *source, bool may_
 	return 0;
 }
 
-static void spell_limits(struct buffer *out, const Kprof__DeviceLimits *limits)
+static void format_limits(struct buffer *out, const Kprof__DeviceLimits *limits)
 {
 	size_t count;
 	const struct kineto_key *keys = kineto_keys(PLACE_DEVICE, &count);
@@ -172,7 +172,7 @@ static void spell_limits(struct buffer *out, const Kprof__DeviceLimits *limits)
 		const char *base = (const char *)limits;
 		if (key < keys + count &&
 		    *(const protobuf_c_boolean *)(base + field->quantifier_offset))
-			text_append_format(out, ",\"%s\":%" PRIu32, key->spelling.text,
+			text_append_format(out, ",\"%s\":%" PRIu32, key->json_name.text,
 					   *(const uint32_t *)(base + field->offset));
 	}
 }
@@ -183,7 +183,7 @@ static int note_device(struct tracks *tracks, const Kprof__Device *device)
 	buffer_clear(scratch);
 	put_text(scratch, "name", device->name);
 	if (device->limits)
-		spell_limits(scratch, device->limits);
+		format_limits(scratch, device->limits);
 	const char *members = text_finish(scratch);
 
 	struct track_device *noted;
@@ -221,7 +221,7 @@ static int begin_gpu(struct tracks *tracks, struct track *gpu, const Kprof__Sour
 	if (device && device->name)
 		text_append_format(name, " (%s)", device->name);
 	text_append(name, " of ");
-	spell_source(name, source);
+	format_source(name, source);
 	return name_track(tracks, "process", (struct track_place){gpu->ids[0], 0}, events);
 }
 

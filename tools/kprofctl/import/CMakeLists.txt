@@ -13,7 +13,7 @@ add_library(kprof_import STATIC
   formats/kineto.c
   formats/kineto_event.c
   formats/kineto_keys.c
-  label_cache.c
+  signature_cache.c
   formats/launch_join.c
   spool/nesting.c
   formats/nsys.c

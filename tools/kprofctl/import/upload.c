@@ -9,7 +9,7 @@
 
 #include "client-lib/sender/sender.h"
 #include "proto/util/hash.h"
-#include "tools/kprofctl/import/label_cache.h"
+#include "tools/kprofctl/import/signature_cache.h"
 
 #define QUEUED_BYTES (2U << 20)
 /*
@@ -25,7 +25,7 @@
 struct upload {
 	const struct upload_options *options;
 	struct spool *spool;
-	struct label_cache *labels;
+	struct signature_cache *signatures;
 	struct problem *problem;
 	/* `problem` says why it failed. Any other failure is the spool's. */
 	bool explained;
@@ -192,15 +192,15 @@ static int seal_if_due(struct upload *upload)
 
 static int send_record(struct upload *upload, const struct spool_row *row)
 {
-	struct cached_label *label;
-	int rc = label_cache_find(upload->labels, row->values[COLUMN_SHAPE], &label);
+	struct cached_signature *signature;
+	int rc = signature_cache_find(upload->signatures, row->values[COLUMN_SHAPE], &signature);
 	if (rc < 0)
 		return rc;
 	rc = seal_if_due(upload);
 	if (rc == 0)
 		rc = send_device(upload, row->values[COLUMN_DEVICE]);
 	if (rc == 0)
-		rc = sender_add(upload->sender, &label->name, &label->shape, row->values);
+		rc = sender_add(upload->sender, &signature->name, &signature->shape, row->values);
 	upload->unflushed_records++;
 	return check_sender(upload, rc);
 }
@@ -237,13 +237,14 @@ int upload_spool(struct spool *spool, const struct upload_options *options, stru
 	struct upload upload = {
 		.options = options,
 		.spool = spool,
-		.labels = label_cache_new(spool),
+		.signatures = signature_cache_new(spool),
 		.problem = problem,
 	};
-	int rc = upload.labels ? spool_play(spool, (struct row_sink){take_row, &upload}) : -ENOMEM;
+	int rc = upload.signatures ? spool_play(spool, (struct row_sink){take_row, &upload})
+				   : -ENOMEM;
 	if (rc == 0)
 		rc = end_source(&upload);
 	sender_free(upload.sender);
-	label_cache_free(upload.labels);
+	signature_cache_free(upload.signatures);
 	return rc < 0 && !upload.explained ? spool_explain(rc, problem) : rc;
 }

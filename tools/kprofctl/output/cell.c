@@ -9,7 +9,7 @@
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-static void spell_real(struct buffer *out, double real)
+static void format_real(struct buffer *out, double real)
 {
 	/* With a point, so that a reader that tells integers from reals always gets a real. */
 	if (real == floor(real) && fabs(real) < 1e18)
@@ -18,7 +18,7 @@ static void spell_real(struct buffer *out, double real)
 		text_append_format(out, "%.15g", real);
 }
 
-static void spell_item(struct buffer *out, enum cell_type type, const void *items, size_t index)
+static void format_item(struct buffer *out, enum cell_type type, const void *items, size_t index)
 {
 	if (type == CELL_DIMENSIONS) {
 		text_append_number(out, ((const uint32_t *)items)[index]);
@@ -43,16 +43,16 @@ static void spell_item(struct buffer *out, enum cell_type type, const void *item
 	}
 }
 
-static void spell_list(struct buffer *out, enum cell_type type, const void *items, size_t count)
+static void format_list(struct buffer *out, enum cell_type type, const void *items, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		if (i > 0)
 			text_append(out, type == CELL_DIMENSIONS ? "x" : ",");
-		spell_item(out, type, items, i);
+		format_item(out, type, items, i);
 	}
 }
 
-void cell_spell_exact(struct buffer *out, enum cell_type type, const struct cell *cell)
+void cell_format_exact(struct buffer *out, enum cell_type type, const struct cell *cell)
 {
 	switch (type) {
 	case CELL_TEXT:
@@ -83,7 +83,7 @@ void cell_spell_exact(struct buffer *out, enum cell_type type, const struct cell
 	case CELL_RATIO:
 	case CELL_AMOUNT:
 	case CELL_PERCENT_CHANGE:
-		spell_real(out, cell->real);
+		format_real(out, cell->real);
 		break;
 	case CELL_CHANGE:
 		/* Adding zero turns -0 into 0. */
@@ -95,7 +95,7 @@ void cell_spell_exact(struct buffer *out, enum cell_type type, const struct cell
 	case CELL_DEVICES:
 	case CELL_METRICS:
 	case CELL_BINS:
-		spell_list(out, type, cell->items, cell->item_count);
+		format_list(out, type, cell->items, cell->item_count);
 		break;
 	}
 }
@@ -110,7 +110,7 @@ static size_t count_telling_dimensions(const struct cell *cell)
 	return count;
 }
 
-void cell_spell_readable(struct buffer *out, enum cell_type type, const struct cell *cell)
+void cell_format_readable(struct buffer *out, enum cell_type type, const struct cell *cell)
 {
 	switch (type) {
 	case CELL_COUNT:
@@ -160,10 +160,10 @@ void cell_spell_readable(struct buffer *out, enum cell_type type, const struct c
 		text_append(out, units_percent_change(cell->real).text);
 		break;
 	case CELL_DIMENSIONS:
-		spell_list(out, type, cell->items, count_telling_dimensions(cell));
+		format_list(out, type, cell->items, count_telling_dimensions(cell));
 		break;
 	default:
-		cell_spell_exact(out, type, cell);
+		cell_format_exact(out, type, cell);
 	}
 }
 

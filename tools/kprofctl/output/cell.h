@@ -108,9 +108,9 @@ static inline struct cell cell_list(const void *items, size_t count)
 	((message) && (message)->has_##field ? cell_number((message)->field) : (struct cell){0})
 
 /* The exact value of a known cell, neither escaped nor ended by a NUL. */
-void cell_spell_exact(struct buffer *out, enum cell_type type, const struct cell *cell);
+void cell_format_exact(struct buffer *out, enum cell_type type, const struct cell *cell);
 /* Likewise, but rounded, with its unit and in local time. */
-void cell_spell_readable(struct buffer *out, enum cell_type type, const struct cell *cell);
+void cell_format_readable(struct buffer *out, enum cell_type type, const struct cell *cell);
 /* Ascending, with what is not known last. Lists other than dimensions are all equal. */
 int cell_compare(enum cell_type type, const struct cell *a, const struct cell *b);
 /* Whether it is words, which a table sets to the left and may shorten. */

@@ -102,7 +102,7 @@ void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 	buffer_release(&gaps);
 }
 
-static void spell_window(struct buffer *out, uint64_t from_ns, uint64_t to_ns)
+static void format_window(struct buffer *out, uint64_t from_ns, uint64_t to_ns)
 {
 	if (to_ns >= from_ns && to_ns - from_ns < SECOND_NS) {
 		text_append_format(out, ", %s at %s", units_duration(to_ns - from_ns).text,
@@ -115,7 +115,7 @@ static void spell_window(struct buffer *out, uint64_t from_ns, uint64_t to_ns)
 			   units_local(to_ns, one_day ? "%T %Z" : "%F %T %Z", 0).text);
 }
 
-static void spell_dropped(struct buffer *out, const struct cell *losses)
+static void describe_dropped(struct buffer *out, const struct cell *losses)
 {
 	static const char *const causes[] = {
 		[LOSS_BUFFER_FULL] = "buffer full",
@@ -154,7 +154,7 @@ static bool has_merged_losses(const Kprof__Coverage *coverage)
 	return false;
 }
 
-void coverage_spell(struct buffer *out, const Kprof__Coverage *coverage)
+void coverage_describe(struct buffer *out, const Kprof__Coverage *coverage)
 {
 	struct cell losses[LOSS_COLUMN_COUNT];
 	losses_fill(coverage->losses, coverage->n_losses, losses);
@@ -164,11 +164,11 @@ void coverage_spell(struct buffer *out, const Kprof__Coverage *coverage)
 		text_append_format(out, " in a fleet of %s",
 				   units_counted(coverage->fleet->nodes, "node").text);
 	if (coverage->has_from_ns && coverage->has_to_ns)
-		spell_window(out, coverage->from_ns, coverage->to_ns);
+		format_window(out, coverage->from_ns, coverage->to_ns);
 	if (losses[LOSS_DROPPED].number == 0 && has_merged_losses(coverage))
 		text_append(out, "; an unknown number of records lost");
 	else
-		spell_dropped(out, losses);
+		describe_dropped(out, losses);
 	if (losses[LOSS_INVALID].number)
 		text_append_format(
 			out, "; %s left out",
@@ -188,11 +188,11 @@ bool coverage_has_gaps(const Kprof__Coverage *coverage)
 	return coverage->incomplete_sources > 0 || has_merged_losses(coverage);
 }
 
-void coverage_report(const Kprof__Coverage *coverage)
+void coverage_print_notes(const Kprof__Coverage *coverage)
 {
 	if (coverage_has_gaps(coverage)) {
 		struct buffer text = {0};
-		coverage_spell(&text, coverage);
+		coverage_describe(&text, coverage);
 		report_note("coverage: %s", text_finish(&text));
 		buffer_release(&text);
 	}

@@ -22,12 +22,12 @@ static void append_field(struct buffer *out, enum cell_type type, const struct c
 		escape_csv(out, cell->text);
 	} else if (cell_is_wordy(type)) {
 		struct buffer joined = {0};
-		cell_spell_exact(&joined, type, cell);
+		cell_format_exact(&joined, type, cell);
 		escape_csv(out, text_finish(&joined));
 		out->failed |= joined.failed;
 		buffer_release(&joined);
 	} else {
-		cell_spell_exact(out, type, cell);
+		cell_format_exact(out, type, cell);
 	}
 }
 

@@ -67,7 +67,7 @@ static void append_code(struct buffer *out, const char *prefix, int digits, uint
 	buffer_append(out, text, (size_t)length);
 }
 
-static void spell_visible(struct buffer *out, struct character character)
+static void format_visible(struct buffer *out, struct character character)
 {
 	uint32_t code = character.code;
 	if (code == '\n' || code == '\r' || code == '\t')
@@ -80,7 +80,7 @@ static void spell_visible(struct buffer *out, struct character character)
 		append_code(out, "\\U", 8, code);
 }
 
-static void spell_json(struct buffer *out, struct character character)
+static void format_json(struct buffer *out, struct character character)
 {
 	uint32_t code = character.code;
 	if (character.stray) {
@@ -94,7 +94,7 @@ static void spell_json(struct buffer *out, struct character character)
 }
 
 struct dialect {
-	void (*spell)(struct buffer *out, struct character character);
+	void (*format)(struct buffer *out, struct character character);
 	/* What stands before a quote and before a backslash, or NUL for nothing. */
 	char before_quote;
 	char before_backslash;
@@ -118,20 +118,20 @@ static void append_escaped(struct buffer *out, const char *text, struct dialect 
 		if (is_safe(character))
 			buffer_append(out, text, character.bytes);
 		else
-			dialect.spell(out, character);
+			dialect.format(out, character);
 		text += character.bytes;
 	}
 }
 
 void escape_visible(struct buffer *out, const char *text)
 {
-	append_escaped(out, text, (struct dialect){.spell = spell_visible});
+	append_escaped(out, text, (struct dialect){.format = format_visible});
 }
 
 void escape_json(struct buffer *out, const char *text)
 {
 	buffer_append(out, "\"", 1);
-	append_escaped(out, text, (struct dialect){spell_json, '\\', '\\'});
+	append_escaped(out, text, (struct dialect){format_json, '\\', '\\'});
 	buffer_append(out, "\"", 1);
 }
 
@@ -144,7 +144,7 @@ void escape_csv(struct buffer *out, const char *text)
 		buffer_append(out, "\"", 1);
 	if (first && strchr("=+-@", first))
 		buffer_append(out, "'", 1);
-	append_escaped(out, text, (struct dialect){.spell = spell_visible, .before_quote = '"'});
+	append_escaped(out, text, (struct dialect){.format = format_visible, .before_quote = '"'});
 	if (quoted)
 		buffer_append(out, "\"", 1);
 }

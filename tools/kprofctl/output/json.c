@@ -34,7 +34,7 @@ static void append_metric(struct buffer *out, const Kprof__Metric *metric)
 	escape_json(out, metric->name);
 	text_append(out, value.known ? ": " : ": null");
 	if (value.known)
-		cell_spell_exact(out, CELL_AMOUNT, &value);
+		cell_format_exact(out, CELL_AMOUNT, &value);
 }
 
 static void append_item(struct buffer *out, enum cell_type type, const void *items, size_t index)
@@ -88,7 +88,7 @@ static void append_value(struct buffer *out, enum cell_type type, const struct c
 	case CELL_DATE:
 	case CELL_TIME_OF_DAY:
 		text_append(out, "\"");
-		cell_spell_exact(out, type, cell);
+		cell_format_exact(out, type, cell);
 		text_append(out, "\"");
 		break;
 	case CELL_DIMENSIONS:
@@ -100,7 +100,7 @@ static void append_value(struct buffer *out, enum cell_type type, const struct c
 		append_list(out, type, cell);
 		break;
 	default:
-		cell_spell_exact(out, type, cell);
+		cell_format_exact(out, type, cell);
 	}
 }
 

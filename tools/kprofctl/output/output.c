@@ -177,8 +177,8 @@ static void remark_on_left_out(struct output *output)
 {
 	struct buffer constant = {0};
 	struct buffer varied = {0};
-	table_spell_left_out(output->table, true, &constant);
-	table_spell_left_out(output->table, false, &varied);
+	table_format_left_out(output->table, true, &constant);
+	table_format_left_out(output->table, false, &varied);
 	if (constant.length)
 		output_remark(output, "%s: %s.", output->rows > 1 ? "In every row" : "In this row",
 			      text_finish(&constant));
@@ -203,7 +203,7 @@ static void finish_table(struct output *output, const Kprof__Coverage *coverage,
 		remark_on_left_out(output);
 	if (coverage &&
 	    (ending == ENDING_FULL || (ending == ENDING_TERSE && coverage_has_gaps(coverage)))) {
-		coverage_spell(&text, coverage);
+		coverage_describe(&text, coverage);
 		output_remark(output, "Coverage: %s", text_finish(&text));
 	}
 	for (size_t i = 0; coverage && i < coverage->n_warnings; i++)
@@ -230,7 +230,7 @@ static int finish(struct output *output, const Kprof__Coverage *coverage, enum e
 		finish_json(output, coverage);
 	int status = write_pending(output);
 	if (output->format == FORMAT_CSV && coverage)
-		coverage_report(coverage);
+		coverage_print_notes(coverage);
 	return status;
 }
 

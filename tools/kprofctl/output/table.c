@@ -97,7 +97,7 @@ static void keep_cell(struct table *table, size_t column, const struct cell *cel
 	table->raw.length = 0;
 	table->visible.length = 0;
 	if (cell->known)
-		cell_spell_readable(&table->raw, definition->type, cell);
+		cell_format_readable(&table->raw, definition->type, cell);
 	bool empty = table->raw.length == 0;
 	escape_visible(&table->visible, empty ? UNKNOWN : text_finish(&table->raw));
 
@@ -245,7 +245,7 @@ static void append_cell(struct table *table, size_t column, const char *text,
 	bool left = cell_is_wordy(table->columns[column].type);
 	text_append_spaces(out, left ? 0 : padding);
 	text_append(out, shown);
-	text_append_spaces(out, (left ? padding : 0) + TABLE_GAP);
+	text_append_spaces(out, (left ? padding : 0) + TABLE_SPACING);
 }
 
 /* With no cells, the headings. */
@@ -316,7 +316,7 @@ void table_flush(struct table *table, struct buffer *out)
 	table->texts.length = 0;
 }
 
-void table_spell_left_out(const struct table *table, bool constant, struct buffer *out)
+void table_format_left_out(const struct table *table, bool constant, struct buffer *out)
 {
 	const char *separator = "";
 	for (size_t i = 0; i < table->count; i++) {

@@ -18,5 +18,5 @@ void table_add_row(struct table *table, const struct cell *cells, struct buffer 
 /* Appends the rows that are left. */
 void table_flush(struct table *table, struct buffer *out);
 /* Lists the columns that had no room: those that varied, or the others with their one value. */
-void table_spell_left_out(const struct table *table, bool constant, struct buffer *out);
+void table_format_left_out(const struct table *table, bool constant, struct buffer *out);
 void table_free(struct table *table);

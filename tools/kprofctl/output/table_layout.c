@@ -21,7 +21,7 @@ static size_t total_width(const struct fitting *fitting)
 	size_t total = 0;
 	for (size_t i = 0; i < fitting->count; i++)
 		if (fitting->layouts[i].width)
-			total += fitting->layouts[i].width + (total ? TABLE_GAP : 0);
+			total += fitting->layouts[i].width + (total ? TABLE_SPACING : 0);
 	return total;
 }
 

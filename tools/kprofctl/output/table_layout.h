@@ -3,7 +3,7 @@
 
 #include "tools/kprofctl/output/cell.h"
 
-#define TABLE_GAP 2
+#define TABLE_SPACING 2
 
 struct column_layout {
 	/* The width that would show all of it, or 0 if it has nothing to show. */

@@ -101,8 +101,8 @@ struct short_text units_bytes(uint64_t bytes)
 	return scaled(bytes, 1024, names, ARRAY_LENGTH(names));
 }
 
-static struct short_text spell_time(const struct tm *time, const char *layout, uint64_t instant_ns,
-				    int decimals, const char *ending)
+static struct short_text format_time(const struct tm *time, const char *layout, uint64_t instant_ns,
+				     int decimals, const char *ending)
 {
 	struct short_text out;
 #pragma GCC diagnostic push
@@ -120,12 +120,12 @@ struct short_text units_rfc3339(uint64_t instant_ns)
 {
 	time_t seconds = (time_t)(instant_ns / SECOND_NS);
 	struct tm time;
-	return spell_time(gmtime_r(&seconds, &time), "%FT%T", instant_ns, 9, "Z");
+	return format_time(gmtime_r(&seconds, &time), "%FT%T", instant_ns, 9, "Z");
 }
 
 struct short_text units_local(uint64_t instant_ns, const char *layout, int decimals)
 {
 	time_t seconds = (time_t)(instant_ns / SECOND_NS);
 	struct tm time;
-	return spell_time(localtime_r(&seconds, &time), layout, instant_ns, decimals, "");
+	return format_time(localtime_r(&seconds, &time), layout, instant_ns, decimals, "");
 }

@@ -19,10 +19,10 @@ struct question {
 	pid_t sender;
 };
 
-/* Whoever picks processes by name must hit the witness when they hit the program, and only then. */
+/* Whoever picks processes by name must hit the probe when they hit the program, and only then. */
 static void disguise(char *const *command)
 {
-	prctl(PR_SET_NAME, "signal-witness");
+	prctl(PR_SET_NAME, "signal-probe");
 	if (command[0] > program_invocation_name)
 		memset(program_invocation_name, ' ',
 		       (size_t)(command[0] - program_invocation_name));
@@ -44,44 +44,44 @@ static _Noreturn void answer_questions(int fd)
 	_exit(0);
 }
 
-void witness_start(struct witness *witness, char *const *command)
+void group_signal_probe_start(struct group_signal_probe *probe, char *const *command)
 {
 	int ends[2];
-	*witness = (struct witness){.pid = -1, .fd = -1};
+	*probe = (struct group_signal_probe){.pid = -1, .fd = -1};
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return;
-	witness->pid = fork();
-	if (witness->pid == 0) {
+	probe->pid = fork();
+	if (probe->pid == 0) {
 		dup2(ends[1], STDIN_FILENO);
 		descriptors_close_from(STDOUT_FILENO);
 		disguise(command);
 		answer_questions(STDIN_FILENO);
 	}
 	close(ends[1]);
-	witness->fd = ends[0];
+	probe->fd = ends[0];
 	const struct timeval limit = {.tv_sec = ANSWER_SECONDS};
-	setsockopt(witness->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
+	setsockopt(probe->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
 }
 
-bool witness_also_got(const struct witness *witness, const siginfo_t *signal)
+bool group_signal_probe_also_got(const struct group_signal_probe *probe, const siginfo_t *signal)
 {
 	const struct question question = {signal->si_signo, signal->si_pid};
 	bool same;
-	if (send(witness->fd, &question, sizeof(question), MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
-	    TEMP_FAILURE_RETRY(recv(witness->fd, &same, sizeof(same), 0)) > 0)
+	if (send(probe->fd, &question, sizeof(question), MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
+	    TEMP_FAILURE_RETRY(recv(probe->fd, &same, sizeof(same), 0)) > 0)
 		return same;
 	/* A late answer would be taken for that of the next question. */
-	shutdown(witness->fd, SHUT_RDWR);
+	shutdown(probe->fd, SHUT_RDWR);
 	/* At least a terminal's signals can be told by their sender. */
 	return signal->si_code == SI_KERNEL && signal->si_signo != SIGHUP;
 }
 
-void witness_stop(struct witness *witness)
+void group_signal_probe_stop(struct group_signal_probe *probe)
 {
-	if (witness->fd >= 0)
-		close(witness->fd);
-	if (witness->pid > 0) {
-		kill(witness->pid, SIGKILL);
-		waitpid(witness->pid, NULL, 0);
+	if (probe->fd >= 0)
+		close(probe->fd);
+	if (probe->pid > 0) {
+		kill(probe->pid, SIGKILL);
+		waitpid(probe->pid, NULL, 0);
 	}
 }

@@ -8,12 +8,12 @@
 #include <signal.h>
 #include <stdbool.h>
 
-struct witness {
+struct group_signal_probe {
 	pid_t pid; /* -1 if it could not be started */
 	int fd;
 };
 
 /* Call with the signals blocked. `command` is the tail of argv that names the wrapped program. */
-void witness_start(struct witness *witness, char *const *command);
-bool witness_also_got(const struct witness *witness, const siginfo_t *signal);
-void witness_stop(struct witness *witness);
+void group_signal_probe_start(struct group_signal_probe *probe, char *const *command);
+bool group_signal_probe_also_got(const struct group_signal_probe *probe, const siginfo_t *signal);
+void group_signal_probe_stop(struct group_signal_probe *probe);

@@ -79,14 +79,15 @@ static pid_t start(char *const *command, const struct signal_state *old, bool *s
 	return pid;
 }
 
-static int relay_until_exit(pid_t pid, const sigset_t *taken, const struct witness *witness)
+static int relay_until_exit(pid_t pid, const sigset_t *taken,
+			    const struct group_signal_probe *probe)
 {
 	int wait_status = 0;
 	while (waitpid(pid, &wait_status, WNOHANG) == 0) {
 		siginfo_t got;
 		if (sigwaitinfo(taken, &got) < 0 || got.si_signo == SIGCHLD)
 			continue;
-		bool has_it = witness_also_got(witness, &got) && getpgid(pid) == getpgrp();
+		bool has_it = group_signal_probe_also_got(probe, &got) && getpgid(pid) == getpgrp();
 		/* What the program sends to its parent is not meant for itself. */
 		if (!has_it && got.si_pid != pid)
 			kill(pid, got.si_signo);
@@ -99,12 +100,12 @@ struct program_end program_run(char *const *command)
 	sigset_t taken;
 	struct signal_state old;
 	struct program_end end = {0};
-	struct witness witness;
+	struct group_signal_probe probe;
 	take_signals(&taken, &old);
-	witness_start(&witness, command);
+	group_signal_probe_start(&probe, command);
 	pid_t pid = start(command, &old, &end.started);
-	end.wait_status = relay_until_exit(pid, &taken, &witness);
-	witness_stop(&witness);
+	end.wait_status = relay_until_exit(pid, &taken, &probe);
+	group_signal_probe_stop(&probe);
 
 	/* What still waits was meant for the program, and must not cost the summary. */
 	while (sigtimedwait(&taken, NULL, &(struct timespec){0}) > 0)

@@ -45,12 +45,12 @@ static void explain_absence(const struct sources *sources, const Kprof__Coverage
 	struct buffer text = {0};
 	for (size_t i = 0; i < sources->count && i < TOP_ROWS && coverage->n_warnings == 0; i++) {
 		buffer_clear(&text);
-		source_spell_trouble(&text, sources->items[i]);
+		source_describe_trouble(&text, sources->items[i]);
 		if (text.length)
 			report_note("%s", text_finish(&text));
 	}
 	buffer_release(&text);
-	coverage_report(coverage);
+	coverage_print_notes(coverage);
 }
 
 static void show_top(const struct session *session, const char *label,

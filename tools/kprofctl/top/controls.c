@@ -24,19 +24,19 @@ static size_t step(size_t place, size_t count, wchar_t key)
 	return place == count ? 0 : (place + (iswupper((wint_t)key) ? count - 1 : 1)) % count;
 }
 
-static void step_order(struct controls *controls, wchar_t key)
+static void step_sort(struct controls *controls, wchar_t key)
 {
 	size_t place = 0;
-	while (place < ARRAY_LENGTH(orders) && orders[place] != controls->order)
+	while (place < ARRAY_LENGTH(orders) && orders[place] != controls->sort)
 		place++;
-	controls->order = orders[step(place, ARRAY_LENGTH(orders), key)];
+	controls->sort = orders[step(place, ARRAY_LENGTH(orders), key)];
 }
 
-int controls_set_order(struct controls *controls, const char *name)
+int controls_set_sort(struct controls *controls, const char *name)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(orders); i++) {
 		const struct output_column *column = &field_columns[orders[i]];
-		controls->order = orders[i];
+		controls->sort = orders[i];
 		if (strcasecmp(name, column->heading) == 0 || strcasecmp(name, column->key) == 0)
 			return STATUS_OK;
 	}
@@ -104,7 +104,7 @@ enum controls_effect controls_press(struct controls *controls, wchar_t key)
 	case 'q':
 		return EFFECT_QUIT;
 	case 's':
-		step_order(controls, key);
+		step_sort(controls, key);
 		return EFFECT_REDRAW;
 	case 'g':
 		step_grouping(controls, key);
@@ -152,12 +152,12 @@ struct question controls_question(const struct controls *controls,
 				  const struct filter_list *filters)
 {
 	struct question question = question_of(filters, controls->grouping);
-	bool by_self = question.of_ranges && controls->order == FIELD_TOTAL;
-	question.order.field = by_self ? FIELD_SELF : controls->order;
+	bool by_self = question.of_ranges && controls->sort == FIELD_TOTAL;
+	question.sort.field = by_self ? FIELD_SELF : controls->sort;
 	return question;
 }
 
-static void spell_window(struct buffer *out, const struct controls *controls)
+static void format_window(struct buffer *out, const struct controls *controls)
 {
 	uint64_t window_ns = controls->window_ns;
 	if (window_ns && window_ns % HOUR_NS == 0)
@@ -173,17 +173,17 @@ static void spell_window(struct buffer *out, const struct controls *controls)
 		text_append(out, "all time");
 }
 
-void controls_spell_title(struct buffer *out, const struct controls *controls)
+void controls_format_title(struct buffer *out, const struct controls *controls)
 {
 	text_append(out, controls->frozen ? "FROZEN | " : "");
-	spell_window(out, controls);
+	format_window(out, controls);
 	text_append(out, " | by ");
 	for (size_t i = 0; i < controls->grouping.count; i++)
 		text_append_format(out, "%s%s", i ? "," : "",
 				   group_key_definitions[controls->grouping.keys[i]].name);
-	bool by_self = strcmp(kind_of(controls), "range") == 0 && controls->order == FIELD_TOTAL;
+	bool by_self = strcmp(kind_of(controls), "range") == 0 && controls->sort == FIELD_TOTAL;
 	text_append_format(out, " | sort %s",
-			   field_columns[by_self ? FIELD_SELF : controls->order].heading);
+			   field_columns[by_self ? FIELD_SELF : controls->sort].heading);
 	if (controls->kind)
 		text_append_format(out, " | kind=%s", controls->kind);
 	if (controls->pattern[0])
@@ -198,7 +198,7 @@ void controls_spell_title(struct buffer *out, const struct controls *controls)
 	}
 }
 
-void controls_spell_keys(struct buffer *out, const struct controls *controls)
+void controls_format_keys(struct buffer *out, const struct controls *controls)
 {
 	if (controls->typing)
 		text_append_format(out, "Name (Enter alone ends the filter, Esc cancels): %ls_",

@@ -11,7 +11,7 @@
 struct controls {
 	const struct filter_list *given; /* borrowed */
 	struct grouping grouping;
-	enum field order;
+	enum field sort;
 	uint64_t window_ns; /* 0: the given times, or everything */
 	const char *kind;   /* NULL: the given kinds */
 	/* Once there is one, it takes the place of --kernel. */
@@ -28,7 +28,7 @@ enum controls_effect {
 };
 
 /* One of the columns that `s` steps through, by its heading or key. Reports. */
-int controls_set_order(struct controls *controls, const char *name);
+int controls_set_sort(struct controls *controls, const char *name);
 enum controls_effect controls_press(struct controls *controls, wchar_t key);
 /* The caller releases *filters, also after a failure. Reports. */
 int controls_filters(const struct controls *controls, uint64_t now_ns, struct filter_list *filters);
@@ -36,5 +36,5 @@ struct question controls_question(const struct controls *controls,
 				  const struct filter_list *filters);
 
 /* One line each, not escaped: what is shown; and the keys, or the pattern that is being typed. */
-void controls_spell_title(struct buffer *out, const struct controls *controls);
-void controls_spell_keys(struct buffer *out, const struct controls *controls);
+void controls_format_title(struct buffer *out, const struct controls *controls);
+void controls_format_keys(struct buffer *out, const struct controls *controls);

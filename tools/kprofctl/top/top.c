@@ -97,7 +97,7 @@ static int plan(const struct invocation *invocation, struct top *top)
 		status = invocation_limit(invocation, FLAG_LIMIT, &top->limit);
 	const char *sort = invocation_flag(invocation, FLAG_SORT);
 	if (status == STATUS_OK && sort)
-		status = controls_set_order(controls, sort);
+		status = controls_set_sort(controls, sort);
 	for (size_t i = 0; status == STATUS_OK && i < invocation->use_count; i++)
 		if (invocation->uses[i].flag == FLAG_BY)
 			status = grouping_parse(&controls->grouping, invocation->uses[i].value);
@@ -189,8 +189,8 @@ static void draw(struct top *top)
 	text_append_format(&title, "kprof %s | ",
 			   top->groups.answer.coverage ? units_local(top->asked_ns, "%T", 0).text
 						       : "--:--:--");
-	controls_spell_title(&title, &top->controls);
-	controls_spell_keys(&keys, &top->controls);
+	controls_format_title(&title, &top->controls);
+	controls_format_keys(&keys, &top->controls);
 	screen_draw(text_finish(&title), answer ? answer : "", top->groups.count > 0,
 		    text_finish(&keys));
 	buffer_release(&title);
@@ -260,7 +260,7 @@ static int show_once(struct top *top, enum format format)
 static int run(const struct invocation *invocation)
 {
 	struct top top = {
-		.controls = {.given = &invocation->filters, .order = FIELD_TOTAL},
+		.controls = {.given = &invocation->filters, .sort = FIELD_TOTAL},
 		.interval_ns = SECOND_NS,
 	};
 	int status = plan(invocation, &top);

@@ -55,7 +55,7 @@ static void draw_title(struct buffer *out, const struct output *output, const st
 {
 	struct buffer keys = {0};
 	struct buffer visible = {0};
-	group_rows_spell_keys(&keys, group, &groups->grouping, left_out);
+	group_rows_format_keys(&keys, group, &groups->grouping, left_out);
 	escape_visible(&visible, text_finish(&keys));
 	escape_truncate(out, text_finish(&visible), line_width(output));
 	text_append(out, keys.length ? "\n" : "");

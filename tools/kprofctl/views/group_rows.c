@@ -44,7 +44,7 @@ static const struct field_list key_fields[GROUP_KEY_COUNT] = {
 static const struct field_list range_name_fields =
 	FIELDS({FIELD_KERNEL_ID, 0, NOT_SHOWN}, {FIELD_CATEGORY, 0, SHOWN}, {FIELD_NAME, 0, SHOWN});
 
-static const struct field_list work_statistics =
+static const struct field_list gpu_statistics =
 	FIELDS({FIELD_CALLS, 0, SHOWN}, {FIELD_TOTAL, 0, SHOWN}, {FIELD_PERCENT, 2, SHOWN},
 	       {FIELD_MIN, 7, SHOWN}, {FIELD_AVERAGE, 1, SHOWN}, {FIELD_MAX, 5, SHOWN},
 	       {FIELD_STDDEV, 10, SHOWN}, {FIELD_P50, 8, SHOWN}, {FIELD_P90, 10, SHOWN},
@@ -67,7 +67,7 @@ void group_rows_view(struct view *view, const struct grouping *grouping, bool of
 		const struct field_list *list = fields_of_key(grouping->keys[i], of_ranges);
 		view_add(view, list->fields, list->count);
 	}
-	const struct field_list *list = of_ranges ? &range_statistics : &work_statistics;
+	const struct field_list *list = of_ranges ? &range_statistics : &gpu_statistics;
 	view_add(view, list->fields, list->count);
 	if (of_ranges) {
 		view_set_heading(view, FIELD_NAME, "RANGE");
@@ -125,8 +125,8 @@ void group_rows_fill(const struct groups *groups, const struct group *group, boo
 					  : stats_percentile_ns(stats, stats_percentiles[i]));
 }
 
-void group_rows_spell_keys(struct buffer *out, const struct group *group,
-			   const struct grouping *grouping, unsigned left_out)
+void group_rows_format_keys(struct buffer *out, const struct group *group,
+			    const struct grouping *grouping, unsigned left_out)
 {
 	struct row row;
 	set_keys(&row, group->message);
@@ -143,7 +143,7 @@ void group_rows_spell_keys(struct buffer *out, const struct group *group,
 			if (field->field != FIELD_SHORT_NAME)
 				text_append_format(out, "%s ", column->key);
 			if (row.cells[field->field].known)
-				cell_spell_readable(out, column->type, &row.cells[field->field]);
+				cell_format_readable(out, column->type, &row.cells[field->field]);
 			else
 				text_append(out, "-");
 			separator = ", ";
@@ -158,19 +158,19 @@ static bool is_called(const struct output_column *column, const char *name)
 	       (column->heading && strcasecmp(name, column->heading) == 0);
 }
 
-int group_rows_find_order(const struct view *view, const char *name, struct row_order *order)
+int group_rows_find_sort(const struct view *view, const char *name, struct row_sort *sort)
 {
-	if (metric_columns_parse(name, &order->metric))
+	if (metric_columns_parse(name, &sort->metric))
 		return STATUS_OK;
 	struct suggestion suggestion = {.typed = name};
 	for (size_t i = 0; i < view->count; i++) {
-		order->field = view->fields[i];
-		if (is_called(&field_columns[order->field], name) ||
+		sort->field = view->fields[i];
+		if (is_called(&field_columns[sort->field], name) ||
 		    is_called(&view->columns[i], name))
 			return STATUS_OK;
 		suggestion_consider(&suggestion, view->columns[i].key);
-		if (field_columns[order->field].heading)
-			suggestion_consider(&suggestion, field_columns[order->field].heading);
+		if (field_columns[sort->field].heading)
+			suggestion_consider(&suggestion, field_columns[sort->field].heading);
 	}
 	return report_usage("--sort: this answer has no column '%s'%s", name,
 			    suggestion.best ? suggestion_text(&suggestion, "")
@@ -203,20 +203,20 @@ int group_rows_compare_keys(const struct grouping *grouping, unsigned left_out,
 	struct row right;
 	set_keys(&left, a->message);
 	set_keys(&right, b->message);
-	int order = 0;
+	int sort = 0;
 	for (size_t i = 0; i < grouping->count; i++) {
 		const struct field_list *list = &key_fields[grouping->keys[i]];
 		if (left_out & GROUP_BIT(grouping->keys[i]))
 			continue;
-		for (size_t j = 0; order == 0 && j < list->count; j++) {
+		for (size_t j = 0; sort == 0 && j < list->count; j++) {
 			enum field field = list->fields[j].field;
 			/* The name says the same, in an order that people can follow. */
 			if (field != FIELD_KERNEL_ID)
-				order = row_compare(&left, &right, field);
+				sort = row_compare(&left, &right, field);
 		}
 	}
 	/* Ranges of different categories can have one name. */
-	return order ? order : row_compare(&left, &right, FIELD_CATEGORY);
+	return sort ? sort : row_compare(&left, &right, FIELD_CATEGORY);
 }
 
 static int compare_ranked(const void *left, const void *right, void *context)
@@ -224,15 +224,15 @@ static int compare_ranked(const void *left, const void *right, void *context)
 	const struct ranked_group *a = left;
 	const struct ranked_group *b = right;
 	const struct ranking *ranking = context;
-	int order = cell_compare(ranking->type, &a->value, &b->value);
-	if (order != 0)
-		return ranking->descending && a->value.known && b->value.known ? -order : order;
+	int sort = cell_compare(ranking->type, &a->value, &b->value);
+	if (sort != 0)
+		return ranking->descending && a->value.known && b->value.known ? -sort : sort;
 	if (a->group.stats.total_ns != b->group.stats.total_ns)
 		return a->group.stats.total_ns > b->group.stats.total_ns ? -1 : 1;
 	return group_rows_compare_keys(ranking->grouping, 0, &a->group, &b->group);
 }
 
-int group_rows_sort(struct groups *groups, bool of_ranges, struct row_order order)
+int group_rows_sort(struct groups *groups, bool of_ranges, struct row_sort sort)
 {
 	struct ranked_group *ranked = calloc(groups->count + 1, sizeof(*ranked));
 	if (!ranked)
@@ -242,15 +242,14 @@ int group_rows_sort(struct groups *groups, bool of_ranges, struct row_order orde
 		const struct group *group = &groups->items[i];
 		group_rows_fill(groups, group, of_ranges, &row);
 		ranked[i].group = *group;
-		ranked[i].value = order.metric.name
-					  ? metric_columns_cell(&group->stats, order.metric)
-					  : row.cells[order.field];
+		ranked[i].value = sort.metric.name ? metric_columns_cell(&group->stats, sort.metric)
+						   : row.cells[sort.field];
 	}
 	struct ranking ranking = {CELL_AMOUNT, true, &groups->grouping};
-	if (!order.metric.name) {
-		ranking.type = field_columns[order.field].type;
-		ranking.descending = is_among(&work_statistics, order.field) ||
-				     is_among(&range_statistics, order.field);
+	if (!sort.metric.name) {
+		ranking.type = field_columns[sort.field].type;
+		ranking.descending = is_among(&gpu_statistics, sort.field) ||
+				     is_among(&range_statistics, sort.field);
 	}
 	qsort_r(ranked, groups->count, sizeof(*ranked), compare_ranked, &ranking);
 	for (size_t i = 0; i < groups->count; i++)

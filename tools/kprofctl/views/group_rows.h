@@ -14,17 +14,17 @@ void group_rows_fill(const struct groups *groups, const struct group *group, boo
 		     struct row *row);
 
 /* These two skip the keys whose GROUP_BIT is in `left_out`. The text is not escaped. */
-void group_rows_spell_keys(struct buffer *out, const struct group *group,
-			   const struct grouping *grouping, unsigned left_out);
+void group_rows_format_keys(struct buffer *out, const struct group *group,
+			    const struct grouping *grouping, unsigned left_out);
 int group_rows_compare_keys(const struct grouping *grouping, unsigned left_out,
 			    const struct group *a, const struct group *b);
 
-struct row_order {
+struct row_sort {
 	enum field field;
 	struct metric_column_name metric; /* in place of the field, if it has a name */
 };
 
 /* The column of the view that --sort names. Reports. */
-int group_rows_find_order(const struct view *view, const char *name, struct row_order *order);
+int group_rows_find_sort(const struct view *view, const char *name, struct row_sort *sort);
 /* Statistics go from the largest down, keys upwards. Ties go by total, then by keys. Reports. */
-int group_rows_sort(struct groups *groups, bool of_ranges, struct row_order order);
+int group_rows_sort(struct groups *groups, bool of_ranges, struct row_sort sort);

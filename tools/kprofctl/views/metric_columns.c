@@ -71,7 +71,7 @@ static void note_name(struct metric_columns *metrics, const char *name)
 	metrics->names[place] = name;
 }
 
-static void spell_heading(struct buffer *out, struct metric_column_name name)
+static void format_heading(struct buffer *out, struct metric_column_name name)
 {
 	struct buffer visible = {0};
 	escape_visible(&visible, name.name);
@@ -86,7 +86,7 @@ static bool add_column(struct metric_columns *metrics, struct view *view,
 {
 	struct buffer title = {0};
 	if (for_table)
-		spell_heading(&title, name);
+		format_heading(&title, name);
 	else
 		text_append_format(&title, "%s%s", parts[name.part].key, name.name);
 	const char *text = text_finish(&title);

@@ -36,10 +36,10 @@ struct question question_of(const struct filter_list *filters, struct grouping g
 			filter_list_value(filters, FILTER_KIND) && !selects_only(filters, "kernel"),
 		.limit = UINT64_MAX,
 	};
-	question.order.field = grouping_has(&grouping, GROUP_MINUTE) ? FIELD_MINUTE
-			       : grouping_has(&grouping, GROUP_HOUR) ? FIELD_HOUR
-			       : question.of_ranges                  ? FIELD_SELF
-								     : FIELD_TOTAL;
+	question.sort.field = grouping_has(&grouping, GROUP_MINUTE) ? FIELD_MINUTE
+			      : grouping_has(&grouping, GROUP_HOUR) ? FIELD_HOUR
+			      : question.of_ranges                  ? FIELD_SELF
+								    : FIELD_TOTAL;
 	return question;
 }
 
@@ -49,9 +49,9 @@ static void choose_fields(const struct question *question, struct view *view)
 	if (question->of_others)
 		view_set_heading(view, FIELD_SHORT_NAME, "NAME");
 	/* What the rows are sorted by must not be the column that has no room. */
-	for (size_t i = 0; i < view->count && !question->order.metric.name; i++) {
+	for (size_t i = 0; i < view->count && !question->sort.metric.name; i++) {
 		struct output_column *column = &view->columns[i];
-		if (view->fields[i] != question->order.field)
+		if (view->fields[i] != question->sort.field)
 			continue;
 		column->dispensable = 0;
 		if (!column->heading)
@@ -124,7 +124,7 @@ static int write_answer(const struct question *question, const struct groups *gr
 
 static int check_sorted_metric(const struct question *question, const struct groups *groups)
 {
-	struct metric_column_name metric = question->order.metric;
+	struct metric_column_name metric = question->sort.metric;
 	for (size_t i = 0; metric.name && i < groups->count; i++)
 		if (metric_columns_cell(&groups->items[i].stats, metric).known)
 			return STATUS_OK;
@@ -140,7 +140,7 @@ int question_show(const struct question *question, struct groups *groups, enum f
 		groups_sum_categories(groups);
 	int status = check_sorted_metric(question, groups);
 	if (status == STATUS_OK)
-		status = group_rows_sort(groups, question->of_ranges, question->order);
+		status = group_rows_sort(groups, question->of_ranges, question->sort);
 	if (status != STATUS_OK)
 		return status;
 
@@ -169,12 +169,12 @@ static int plan(const struct invocation *invocation, const struct filter_list *f
 	if (status == STATUS_OK && sort) {
 		struct view view = {0};
 		group_rows_view(&view, &question->grouping, question->of_ranges);
-		question->order.field = FIELD_TOTAL;
-		status = group_rows_find_order(&view, sort, &question->order);
+		question->sort.field = FIELD_TOTAL;
+		status = group_rows_find_sort(&view, sort, &question->sort);
 	}
 
 	/* Of a series in time the end matters as much as the start. */
-	bool series = question->order.field == FIELD_MINUTE || question->order.field == FIELD_HOUR;
+	bool series = question->sort.field == FIELD_MINUTE || question->sort.field == FIELD_HOUR;
 	question->histogram = invocation_flag(invocation, QUESTION_HISTOGRAM) != NULL;
 	if (invocation->format == FORMAT_TABLE && isatty(STDOUT_FILENO) && !series)
 		question->limit = question->histogram ? TERMINAL_HISTOGRAMS : TERMINAL_ROWS;

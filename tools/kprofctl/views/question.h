@@ -25,7 +25,7 @@ struct question {
 	struct grouping grouping;
 	bool of_ranges;
 	bool of_others; /* of anything but kernels alone */
-	struct row_order order;
+	struct row_sort sort;
 	uint64_t limit;
 	bool histogram;
 	/* Of what stands under a table, only the totals and what is missing. */

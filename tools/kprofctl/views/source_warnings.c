@@ -28,7 +28,7 @@ size_t source_warnings_list(const Kprof__Versions *versions,
 	return count;
 }
 
-void source_warning_spell(struct buffer *out, const struct source_warning *warning)
+void source_warning_describe(struct buffer *out, const struct source_warning *warning)
 {
 	if (*warning->release.text)
 		text_append_format(out, "with CUPTI %s, ", warning->release.text);
@@ -72,10 +72,10 @@ static void count_warning(struct tallies *tallies, const Kprof__Source *source,
 		tally->several_releases = true;
 }
 
-static void spell_tally(struct buffer *out, const struct tally *tally)
+static void describe_tally(struct buffer *out, const struct tally *tally)
 {
 	struct source_warning warning = tally->warning;
-	source_spell_identity(out, tally->first);
+	source_describe_identity(out, tally->first);
 	if (tally->sources > 1)
 		text_append_format(out, " and %s",
 				   units_counted(tally->sources - 1, "more source").text);
@@ -84,7 +84,7 @@ static void spell_tally(struct buffer *out, const struct tally *tally)
 		text_append(out, "with their releases of CUPTI, ");
 		*warning.release.text = '\0';
 	}
-	source_warning_spell(out, &warning);
+	source_warning_describe(out, &warning);
 }
 
 void source_warnings_summarise(const struct sources *sources, size_t count,
@@ -102,7 +102,7 @@ void source_warnings_summarise(const struct sources *sources, size_t count,
 	struct buffer text = {0};
 	for (size_t i = 0; i < tallies.count; i++) {
 		buffer_clear(&text);
-		spell_tally(&text, &tallies.items[i]);
+		describe_tally(&text, &tallies.items[i]);
 		visit(text_finish(&text), tallies.items[i].warning.advice, context);
 	}
 	buffer_release(&text);

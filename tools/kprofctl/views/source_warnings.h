@@ -19,7 +19,7 @@ struct source_warning {
 size_t source_warnings_list(const Kprof__Versions *versions,
 			    struct source_warning warnings[SOURCE_MAX_WARNINGS]);
 /* Appends what can happen, with no advice and no full stop. */
-void source_warning_spell(struct buffer *out, const struct source_warning *warning);
+void source_warning_describe(struct buffer *out, const struct source_warning *warning);
 
 typedef void source_warning_visitor(const char *text, const char *advice, void *context);
 

@@ -111,7 +111,7 @@ int source_compare(const Kprof__Source *a, const Kprof__Source *b)
 	return result;
 }
 
-void source_spell_identity(struct buffer *out, const Kprof__Source *source)
+void source_describe_identity(struct buffer *out, const Kprof__Source *source)
 {
 	text_append(out, source->program ? source->program : "a source");
 	if (source->has_pid)
@@ -122,12 +122,12 @@ void source_spell_identity(struct buffer *out, const Kprof__Source *source)
 		text_append_format(out, ", rank %" PRIu32, source->rank);
 }
 
-void source_spell_trouble(struct buffer *out, const Kprof__SourceStatus *status)
+void source_describe_trouble(struct buffer *out, const Kprof__SourceStatus *status)
 {
 	bool usual = !is_connected(status) || strcmp(status->state, "tracing") == 0;
 	if (usual && !status->reason)
 		return;
-	source_spell_identity(out, status->source);
+	source_describe_identity(out, status->source);
 	text_append_format(out, ": %s", status->state);
 	if (!usual && status->has_state_since_ns)
 		text_append_format(out, " since %s",

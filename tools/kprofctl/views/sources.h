@@ -22,6 +22,6 @@ void sources_release(struct sources *sources);
 /* By job, rank, host and pid. */
 int source_compare(const Kprof__Source *a, const Kprof__Source *b);
 /* Appends who it is, as "python, pid 4711, job 4812, rank 3". */
-void source_spell_identity(struct buffer *out, const Kprof__Source *source);
+void source_describe_identity(struct buffer *out, const Kprof__Source *source);
 /* Who it is, its state, since when and why. Nothing if it is simply tracing or has ended. */
-void source_spell_trouble(struct buffer *out, const Kprof__SourceStatus *status);
+void source_describe_trouble(struct buffer *out, const Kprof__SourceStatus *status);

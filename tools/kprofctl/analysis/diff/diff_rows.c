@@ -80,7 +80,7 @@ static const struct output_column columns[OF_COLUMN_COUNT] = {
 	[OF_NAMES + SIDE_NEW] = {"new_names", .type = CELL_TEXTS},
 };
 
-static struct short_text spell_statuses(const struct change *change)
+static struct short_text format_statuses(const struct change *change)
 {
 	struct short_text out;
 	bool calls_differ =
@@ -100,7 +100,7 @@ static int write_change(struct view *view, const struct comparison *comparison,
 {
 	const struct pair *pair = change->pair;
 	bool inexact = pair->match == MATCH_SPELLING || pair->match == MATCH_SUFFIX;
-	struct short_text statuses = spell_statuses(change);
+	struct short_text statuses = format_statuses(change);
 	struct cell cells[OF_COLUMN_COUNT] = {
 		[OF_STATUS] = cell_text(status_names[change->status]),
 		[OF_CALLS_STATUS] = cell_text(calls_names[change->calls_status]),
@@ -283,7 +283,7 @@ static const char *model_of(const struct group *group)
 }
 
 /* The known models, each once and in order. */
-static void spell_models(struct buffer *out, const struct groups *gpus)
+static void describe_models(struct buffer *out, const struct groups *gpus)
 {
 	for (const char *last = "", *next; true; last = next) {
 		next = NULL;
@@ -302,8 +302,8 @@ static void warn_of_models(struct joint_coverage *joint, const struct diff_sides
 {
 	struct buffer base = {0};
 	struct buffer new = {0};
-	spell_models(&base, &sides->gpus[SIDE_BASE]);
-	spell_models(&new, &sides->gpus[SIDE_NEW]);
+	describe_models(&base, &sides->gpus[SIDE_BASE]);
+	describe_models(&new, &sides->gpus[SIDE_NEW]);
 	if (base.length && new.length && strcmp(text_finish(&base), text_finish(&new)) != 0)
 		warn(joint, "The GPU models differ: the base ran on %s, the new run on %s.",
 		     text_finish(&base), text_finish(&new));

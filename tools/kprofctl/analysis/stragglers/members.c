@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* One member's calls of one kernel. */
 struct sample {
@@ -32,7 +32,7 @@ int members_compare_texts(const char *a, const char *b)
 
 static int compare_values(const void *a, const void *b)
 {
-	return ORDER(*(const double *)a, *(const double *)b);
+	return COMPARE(*(const double *)a, *(const double *)b);
 }
 
 double members_median(double *values, size_t count)
@@ -44,20 +44,20 @@ double members_median(double *values, size_t count)
 int members_compare_gpus(const Kprof__Group *a, const Kprof__Group *b)
 {
 	if (!a->gpu || !b->gpu)
-		return ORDER(a->gpu != NULL, b->gpu != NULL);
+		return COMPARE(a->gpu != NULL, b->gpu != NULL);
 	if (a->gpu->uuid || b->gpu->uuid)
 		return members_compare_texts(a->gpu->uuid, b->gpu->uuid);
 	/* A number means the same GPU only within one process. */
 	return members_compare_texts(a->job, b->job)      ?:
 	       members_compare_texts(a->host, b->host) ?:
-	       ORDER(a->gpu->index, b->gpu->index) ?: ORDER(a->rank, b->rank);
+	       COMPARE(a->gpu->index, b->gpu->index) ?: COMPARE(a->rank, b->rank);
 }
 
 static int compare_members(const Kprof__Group *a, const Kprof__Group *b, bool by_gpu)
 {
 	return members_compare_texts(a->job, b->job)
 		       ?: by_gpu ? members_compare_gpus(a, b)
-				 : ORDER(a->rank, b->rank);
+				 : COMPARE(a->rank, b->rank);
 }
 
 static int compare_by_member(const void *left, const void *right, void *context)
@@ -127,8 +127,8 @@ static void mark_lone_gpus(struct members *members)
 /* Samples that are equal here are compared with each other. */
 static int compare_cohorts(const struct sample *a, const struct sample *b, bool by_gpu)
 {
-	return ORDER(a->group->kernel->id, b->group->kernel->id) ?:
-	       ORDER(a->member->alone, b->member->alone) ?:
+	return COMPARE(a->group->kernel->id, b->group->kernel->id) ?:
+	       COMPARE(a->member->alone, b->member->alone) ?:
 	       (a->member->alone ? 0 : members_compare_texts(a->group->job, b->group->job)) ?:
 	       (by_gpu ? members_compare_texts(a->group->gpu->name, b->group->gpu->name) : 0);
 }
@@ -138,7 +138,7 @@ static int compare_by_cohort(const void *left, const void *right, void *context)
 	const struct sample *a = left;
 	const struct sample *b = right;
 	return compare_cohorts(a, b, ((const struct comparing *)context)->by_gpu)
-		       ?: ORDER(a->member, b->member);
+		       ?: COMPARE(a->member, b->member);
 }
 
 /* Leaves one sample for each member of each cohort. */
@@ -212,7 +212,7 @@ static void compare_all_cohorts(struct comparing *comparing)
 
 static int compare_by_owner(const void *a, const void *b)
 {
-	return ORDER(((const struct sample *)a)->member, ((const struct sample *)b)->member);
+	return COMPARE(((const struct sample *)a)->member, ((const struct sample *)b)->member);
 }
 
 static void find_progress(struct comparing *comparing)

@@ -162,9 +162,9 @@ static int on_key(void *context, const unsigned char *text, size_t length)
 	if (reader->ignored_depth)
 		return 1;
 	enum place place = reader->places[reader->depth];
-	struct json_value spelling = {(const char *)text, length};
+	struct json_value json_name = {(const char *)text, length};
 	bool wanted = place != PLACE_EVENT || !reader->event.unwanted;
-	reader->key = wanted ? kineto_key_find(place, spelling) : NULL;
+	reader->key = wanted ? kineto_key_find(place, json_name) : NULL;
 	return 1;
 }
 

@@ -10,7 +10,7 @@
 #define MICROSECOND_DIGITS 3
 
 static const struct kineto_category {
-	struct json_value spelling;
+	struct json_value json_name;
 	Kprof__Kind kind;
 	const char *range_category;
 } categories[] = {
@@ -41,7 +41,7 @@ void kineto_event_begin(struct kineto_event *event)
 static const struct kineto_category *find_category(struct json_value value)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(categories); i++)
-		if (json_value_equals(value, categories[i].spelling))
+		if (json_value_equals(value, categories[i].json_name))
 			return &categories[i];
 	return NULL;
 }
@@ -112,28 +112,28 @@ static uint32_t shape_value(uint64_t value)
 	return value < SHAPE_UNKNOWN ? (uint32_t)value : SHAPE_UNKNOWN;
 }
 
-static int add_label(const struct kineto_event *event, struct spool *spool, uint64_t *number)
+static int add_signature(const struct kineto_event *event, struct spool *spool, uint64_t *number)
 {
 	if (event->name.failed || event->true_category.failed)
 		return -ENOMEM;
-	struct spool_label label = {
+	struct spool_signature signature = {
 		.kind = event->category->kind,
 		.category = event->category->range_category,
 		.name = event->name.data,
 		.name_bytes = event->name.length,
 		.shape = shape_none,
 	};
-	if (label.kind == KPROF__KIND__KIND_KERNEL) {
-		spool_set_dimensions(label.shape.grid, &event->values[EVENT_GRID]);
-		spool_set_dimensions(label.shape.block, &event->values[EVENT_BLOCK]);
-		label.shape.registers = shape_value(event->values[EVENT_REGISTERS]);
-		label.shape.shared_bytes = shape_value(event->values[EVENT_SHARED_BYTES]);
-		label.shape.static_shared_bytes =
+	if (signature.kind == KPROF__KIND__KIND_KERNEL) {
+		spool_set_dimensions(signature.shape.grid, &event->values[EVENT_GRID]);
+		spool_set_dimensions(signature.shape.block, &event->values[EVENT_BLOCK]);
+		signature.shape.registers = shape_value(event->values[EVENT_REGISTERS]);
+		signature.shape.shared_bytes = shape_value(event->values[EVENT_SHARED_BYTES]);
+		signature.shape.static_shared_bytes =
 			shape_value(event->values[EVENT_STATIC_SHARED_BYTES]);
 	}
-	if (label.category && event->true_category.length)
-		label.category = (const char *)event->true_category.data;
-	return spool_label(spool, &label, number);
+	if (signature.category && event->true_category.length)
+		signature.category = (const char *)event->true_category.data;
+	return spool_signature(spool, &signature, number);
 }
 
 static uint64_t known_or(uint64_t value, uint64_t otherwise)
@@ -193,7 +193,7 @@ int kineto_event_end(const struct kineto_event *event, uint64_t position, struct
 	};
 	if (kind_family(record->kind) == FAMILY_GPU)
 		describe_gpu_work(values, record);
-	int rc = add_label(event, spool, &record->label);
+	int rc = add_signature(event, spool, &record->signature);
 	return rc < 0 ? rc : 1;
 }
 

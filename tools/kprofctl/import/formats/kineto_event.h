@@ -46,8 +46,8 @@ struct kineto_event {
 void kineto_event_begin(struct kineto_event *event);
 void kineto_event_set(struct kineto_event *event, enum event_field field, struct json_value value);
 /*
- * Makes the record of an event, labelled in the spool. `position` is its number in the file.
- * 1, 0 if it is not an event to import, or a negative errno.
+ * Makes the record of an event, with its signature in the spool. `position` is its number in the
+ * file. 1, 0 if it is not an event to import, or a negative errno.
  */
 int kineto_event_end(const struct kineto_event *event, uint64_t position, struct spool *spool,
 		     struct spool_record *record);

@@ -13,7 +13,7 @@ static const struct kineto_key document_keys[] = {
 	{JSON_LITERAL("schemaVersion"), .meaning = MEANS_SCHEMA_VERSION},
 };
 
-#define EVENT_KEY(spelling, field) JSON_LITERAL(spelling), MEANS_EVENT_FIELD, field, PLACE_NONE
+#define EVENT_KEY(json_name, field) JSON_LITERAL(json_name), MEANS_EVENT_FIELD, field, PLACE_NONE
 
 static const struct kineto_key event_keys[] = {
 	{EVENT_KEY("ph", EVENT_PHASE)},     {EVENT_KEY("cat", EVENT_CATEGORY)},
@@ -40,8 +40,9 @@ static const struct kineto_key args_keys[] = {
 	{EVENT_KEY(KINETO_STATIC_SHARED, EVENT_STATIC_SHARED_BYTES)},
 };
 
-#define LIMIT_KEY(spelling, field) \
-	JSON_LITERAL(spelling), MEANS_DEVICE_LIMIT, offsetof(Kprof__DeviceLimits, field), PLACE_NONE
+#define LIMIT_KEY(json_name, field)                                                        \
+	JSON_LITERAL(json_name), MEANS_DEVICE_LIMIT, offsetof(Kprof__DeviceLimits, field), \
+		PLACE_NONE
 
 static const struct kineto_key device_keys[] = {
 	{JSON_LITERAL("id"), .meaning = MEANS_DEVICE_ID},
@@ -89,10 +90,10 @@ const struct kineto_key *kineto_keys(enum place place, size_t *count)
 	return keys_by_place[place].keys;
 }
 
-const struct kineto_key *kineto_key_find(enum place place, struct json_value spelling)
+const struct kineto_key *kineto_key_find(enum place place, struct json_value json_name)
 {
 	for (size_t i = 0; i < keys_by_place[place].count; i++)
-		if (json_value_equals(spelling, keys_by_place[place].keys[i].spelling))
+		if (json_value_equals(json_name, keys_by_place[place].keys[i].json_name))
 			return &keys_by_place[place].keys[i];
 	return NULL;
 }

@@ -36,7 +36,7 @@ enum meaning {
 };
 
 struct kineto_key {
-	struct json_value spelling;
+	struct json_value json_name;
 	/* Of a string or number under this key. */
 	enum meaning meaning;
 	int detail;
@@ -55,4 +55,4 @@ struct kineto_key {
 /* All keys that are read in that place. */
 const struct kineto_key *kineto_keys(enum place place, size_t *count);
 /* NULL if the key is of no interest there. */
-const struct kineto_key *kineto_key_find(enum place place, struct json_value spelling);
+const struct kineto_key *kineto_key_find(enum place place, struct json_value json_name);

@@ -70,7 +70,7 @@ int launch_join_add(struct launch_join *join, const struct spool_record *record)
 	return sorter_add(join->held, record);
 }
 
-static uint32_t process_of_work(const struct launch_join *join)
+static uint32_t process_of_gpu_record(const struct launch_join *join)
 {
 	if (join->of_waiting.seen)
 		return join->of_waiting.process;
@@ -103,7 +103,7 @@ static int join_record(struct launch_join *join, struct spool_record *record)
 		note_owner(&join->of_waiting, record->process);
 		return scratch_append(&join->waiting, record, sizeof(*record));
 	}
-	record->process = process_of_work(join);
+	record->process = process_of_gpu_record(join);
 	int rc = release_waiting(join);
 	return rc < 0 ? rc : spool_add(join->spool, record);
 }

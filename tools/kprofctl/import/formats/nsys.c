@@ -15,7 +15,7 @@
 #define STRINGS "StringIds"
 #define KERNELS "CUPTI_ACTIVITY_KIND_KERNEL"
 #define COPIES "CUPTI_ACTIVITY_KIND_MEMCPY"
-#define FILLS "CUPTI_ACTIVITY_KIND_MEMSET"
+#define MEMSETS "CUPTI_ACTIVITY_KIND_MEMSET"
 #define GRAPHS "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
 #define CALLS "CUPTI_ACTIVITY_KIND_RUNTIME"
 #define NVTX "NVTX_EVENTS"
@@ -87,7 +87,8 @@ enum {
 #define GPU_COLUMNS \
 	"t.start, t.end, {globalPid}, {correlationId}, {deviceId}, {streamId}, {graphId}, "
 
-static int add_record(struct reader *reader, const struct spool_label *label, uint64_t bytes)
+static int add_record(struct reader *reader, const struct spool_signature *signature,
+		      uint64_t bytes)
 {
 	sqlite3_stmt *row = reader->row;
 	bool timed = sqlite3_column_type(row, AT_START) == SQLITE_INTEGER &&
@@ -105,25 +106,25 @@ static int add_record(struct reader *reader, const struct spool_label *label, ui
 		.order = reader->records++,
 		.process = process_at(reader, AT_GLOBAL_ID),
 		.device = DEVICE_UNKNOWN,
-		.kind = label->kind,
+		.kind = signature->kind,
 	};
-	if (kind_family(label->kind) == FAMILY_GPU) {
+	if (kind_family(signature->kind) == FAMILY_GPU) {
 		record.device = (uint16_t)number_at(reader, AT_DEVICE, LIMIT_DEVICES - 1);
 		record.lane = number_at(reader, AT_STREAM, INT64_MAX);
 		record.graph = id_at(reader, AT_GRAPH);
 	} else if (record.process != PROCESS_UNKNOWN) {
 		record.lane = (uint64_t)sqlite3_column_int64(row, AT_GLOBAL_ID) & ID_MASK;
 	}
-	int rc = spool_label(reader->spool, label, &record.label);
+	int rc = spool_signature(reader->spool, signature, &record.signature);
 	return rc < 0 ? rc : spool_add(reader->spool, &record);
 }
 
-static struct spool_label label_of(Kprof__Kind kind, const char *name)
+static struct spool_signature signature_of(Kprof__Kind kind, const char *name)
 {
-	return (struct spool_label){.kind = kind,
-				    .name = (const uint8_t *)name,
-				    .name_bytes = strlen(name),
-				    .shape = shape_none};
+	return (struct spool_signature){.kind = kind,
+					.name = (const uint8_t *)name,
+					.name_bytes = strlen(name),
+					.shape = shape_none};
 }
 
 static int take_kernel(struct reader *reader)
@@ -140,13 +141,14 @@ static int take_kernel(struct reader *reader)
 	uint64_t values[AT_COUNT];
 	for (int column = AT_GRID; column < AT_COUNT; column++)
 		values[column] = number_at(reader, column, SHAPE_UNKNOWN);
-	struct spool_label label = label_of(KPROF__KIND__KIND_KERNEL, text_at(reader, AT_NAME));
-	spool_set_dimensions(label.shape.grid, &values[AT_GRID]);
-	spool_set_dimensions(label.shape.block, &values[AT_BLOCK]);
-	label.shape.registers = (uint32_t)values[AT_REGISTERS];
-	label.shape.shared_bytes = (uint32_t)values[AT_SHARED];
-	label.shape.static_shared_bytes = (uint32_t)values[AT_STATIC_SHARED];
-	return add_record(reader, &label, VALUE_UNKNOWN);
+	struct spool_signature signature =
+		signature_of(KPROF__KIND__KIND_KERNEL, text_at(reader, AT_NAME));
+	spool_set_dimensions(signature.shape.grid, &values[AT_GRID]);
+	spool_set_dimensions(signature.shape.block, &values[AT_BLOCK]);
+	signature.shape.registers = (uint32_t)values[AT_REGISTERS];
+	signature.shape.shared_bytes = (uint32_t)values[AT_SHARED];
+	signature.shape.static_shared_bytes = (uint32_t)values[AT_STATIC_SHARED];
+	return add_record(reader, &signature, VALUE_UNKNOWN);
 }
 
 /* Nsight counts as CUPTI does, but without the unknown kind at the start. */
@@ -171,28 +173,28 @@ static int take_copy(struct reader *reader)
 		direction = migrations[direction - DIRECTION_COUNT];
 	const char *name =
 		transfer_copy_name(direction, memory_at(reader, AT_FROM), memory_at(reader, AT_TO));
-	struct spool_label label = label_of(KPROF__KIND__KIND_MEMCPY, name);
-	return add_record(reader, &label, number_at(reader, AT_BYTES, INT64_MAX));
+	struct spool_signature signature = signature_of(KPROF__KIND__KIND_MEMCPY, name);
+	return add_record(reader, &signature, number_at(reader, AT_BYTES, INT64_MAX));
 }
 
-static int take_fill(struct reader *reader)
+static int take_memset(struct reader *reader)
 {
 	const char *name = transfer_fill_name(memory_at(reader, AT_GPU_DETAILS + 1));
-	struct spool_label label = label_of(KPROF__KIND__KIND_MEMSET, name);
-	return add_record(reader, &label, number_at(reader, AT_GPU_DETAILS, INT64_MAX));
+	struct spool_signature signature = signature_of(KPROF__KIND__KIND_MEMSET, name);
+	return add_record(reader, &signature, number_at(reader, AT_GPU_DETAILS, INT64_MAX));
 }
 
 /* cudaLaunchKernel_v7000 loses the release that brought it. The _v2 of cuMemcpy_v2 is its name. */
 static int take_call(struct reader *reader)
 {
 	const char *name = text_at(reader, AT_DETAILS);
-	struct spool_label label = label_of(KPROF__KIND__KIND_LAUNCH, name);
+	struct spool_signature signature = signature_of(KPROF__KIND__KIND_LAUNCH, name);
 	const char *ending = strrchr(name, '_');
 	uint64_t release;
 	if (ending && ending[1] == 'v' &&
 	    text_parse_unsigned(ending + 2, UINT32_MAX, &release) == 0 && release >= 1000)
-		label.name_bytes = (size_t)(ending - name);
-	return add_record(reader, &label, VALUE_UNKNOWN);
+		signature.name_bytes = (size_t)(ending - name);
+	return add_record(reader, &signature, VALUE_UNKNOWN);
 }
 
 /* PyTorch's emit_nvtx() numbers each call of an operator. The length of such a part, or 0. */
@@ -219,12 +221,12 @@ static int take_range(struct reader *reader)
 		text += skipped + kept;
 	}
 	const char *domain = text_at(reader, AT_DETAILS + 1);
-	const struct spool_label label = {.kind = KPROF__KIND__KIND_RANGE,
-					  .category = *domain ? domain : "nvtx",
-					  .name = name->data,
-					  .name_bytes = name->length,
-					  .shape = shape_none};
-	return name->failed ? -ENOMEM : add_record(reader, &label, VALUE_UNKNOWN);
+	const struct spool_signature signature = {.kind = KPROF__KIND__KIND_RANGE,
+						  .category = *domain ? domain : "nvtx",
+						  .name = name->data,
+						  .name_bytes = name->length,
+						  .shape = shape_none};
+	return name->failed ? -ENOMEM : add_record(reader, &signature, VALUE_UNKNOWN);
 }
 
 static int take_origin(struct reader *reader)
@@ -308,7 +310,7 @@ static int take_device(struct reader *reader)
  * {table column column} is a table of just those columns, empty if any of them is missing.
  */
 #define STRING_OF(id) "LEFT JOIN {" STRINGS " id value} s ON s.id = " id " "
-#define WORK_IN(table) \
+#define RECORDS_IN(table) \
 	"SELECT globalPid >> 24, correlationId FROM {" table " globalPid correlationId} "
 #define DEVICE_MAP "{" CUDA_DEVICES " pid cudaId gpuId}"
 
@@ -336,15 +338,15 @@ static const struct query {
 	 "FROM " KERNELS " t LEFT JOIN " STRINGS " s ON s.id = t.demangledName"},
 	{COPIES, take_copy,
 	 "SELECT " GPU_COLUMNS "{bytes}, {copyKind}, {srcKind}, {dstKind} FROM " COPIES " t"},
-	{FILLS, take_fill, "SELECT " GPU_COLUMNS "{bytes}, {memKind} FROM " FILLS " t"},
+	{MEMSETS, take_memset, "SELECT " GPU_COLUMNS "{bytes}, {memKind} FROM " MEMSETS " t"},
 	{GRAPHS, take_graph_launch, "SELECT {globalPid}, {end} FROM " GRAPHS " t"},
 	/* A call with a backtrace has two rows. min() picks the outer. */
 	{CALLS, take_call,
 	 "SELECT min(t.start), t.end, {globalTid} AS thread, {correlationId} AS call, s.value "
 	 "FROM " CALLS " t " STRING_OF("{nameId}")
 	 "WHERE call > 0 AND (thread >> 24, call) IN ("
-	 WORK_IN(KERNELS) "UNION ALL " WORK_IN(COPIES) "UNION ALL "
-	 WORK_IN(FILLS) "UNION ALL " WORK_IN(GRAPHS) ") GROUP BY thread, call"},
+	 RECORDS_IN(KERNELS) "UNION ALL " RECORDS_IN(COPIES) "UNION ALL "
+	 RECORDS_IN(MEMSETS) "UNION ALL " RECORDS_IN(GRAPHS) ") GROUP BY thread, call"},
 	/* Pushed and started ranges, also from NVTXT files. Event 75 names a domain. */
 	{NVTX, take_range,
 	 "SELECT t.start, t.end, {globalTid}, NULL, coalesce({text}, s.value), d.text "
@@ -384,7 +386,7 @@ static void expand(const struct reader *reader, const char *own_table, char *wor
 }
 
 /* The caller frees it with sqlite3_free. NULL: out of memory. */
-static char *spell_query(const struct reader *reader, const struct query *query)
+static char *format_query(const struct reader *reader, const struct query *query)
 {
 	sqlite3_str *sql = sqlite3_str_new(NULL);
 	for (const char *rest = query->sql; *rest;) {
@@ -403,7 +405,7 @@ static char *spell_query(const struct reader *reader, const struct query *query)
 
 static int run_query(struct reader *reader, const struct query *query)
 {
-	char *sql = spell_query(reader, query);
+	char *sql = format_query(reader, query);
 	if (!sql)
 		return spool_explain(-ENOMEM, reader->problem);
 	int status = sqlite3_prepare_v2(reader->database.db, sql, -1, &reader->row, NULL);

@@ -12,8 +12,8 @@
 
 #define UNNAMED "(unnamed)"
 
-/* A label as the pool holds it. Its texts are entries of their own, which many shapes share. */
-struct pooled_label {
+/* A signature as the pool holds it. Its texts are entries of their own, which many shapes share. */
+struct pooled_signature {
 	uint64_t name;
 	uint64_t category; /* with its NUL, or VALUE_UNKNOWN */
 	struct shape shape;
@@ -30,7 +30,7 @@ struct spool {
 	struct spool_device *devices;
 	size_t device_count;
 	size_t device_capacity;
-	struct buffer found_label, found_name, found_category;
+	struct buffer found_signature, found_name, found_category;
 	struct nesting nesting;
 };
 
@@ -76,35 +76,36 @@ void spool_set_dimensions(uint32_t to[3], const uint64_t from[3])
 			to[i] = (uint32_t)from[i];
 }
 
-int spool_label(struct spool *spool, const struct spool_label *label, uint64_t *number)
+int spool_signature(struct spool *spool, const struct spool_signature *signature, uint64_t *number)
 {
 	*number = VALUE_UNKNOWN;
-	if (label->name_bytes > LIMIT_NAME_BYTES ||
-	    (label->category && strlen(label->category) > LIMIT_TEXT_BYTES))
+	if (signature->name_bytes > LIMIT_NAME_BYTES ||
+	    (signature->category && strlen(signature->category) > LIMIT_TEXT_BYTES))
 		return 0;
-	struct pooled_label pooled = {
-		.category = VALUE_UNKNOWN, .shape = label->shape, .kind = label->kind};
-	int rc = label->name_bytes
-			 ? pool_put(spool->pool, label->name, label->name_bytes, &pooled.name)
+	struct pooled_signature pooled = {
+		.category = VALUE_UNKNOWN, .shape = signature->shape, .kind = signature->kind};
+	int rc = signature->name_bytes
+			 ? pool_put(spool->pool, signature->name, signature->name_bytes,
+				    &pooled.name)
 			 : pool_put(spool->pool, UNNAMED, strlen(UNNAMED), &pooled.name);
-	if (rc == 0 && label->category)
-		rc = pool_put(spool->pool, label->category, strlen(label->category) + 1,
+	if (rc == 0 && signature->category)
+		rc = pool_put(spool->pool, signature->category, strlen(signature->category) + 1,
 			      &pooled.category);
 	return rc < 0 ? rc : pool_put(spool->pool, &pooled, sizeof(pooled), number);
 }
 
-int spool_find_label(struct spool *spool, uint64_t number, struct spool_label *label)
+int spool_find_signature(struct spool *spool, uint64_t number, struct spool_signature *signature)
 {
-	struct pooled_label pooled;
-	int rc = pool_get(spool->pool, number, &spool->found_label);
+	struct pooled_signature pooled;
+	int rc = pool_get(spool->pool, number, &spool->found_signature);
 	if (rc < 0)
 		return rc;
-	memcpy(&pooled, spool->found_label.data, sizeof(pooled));
+	memcpy(&pooled, spool->found_signature.data, sizeof(pooled));
 	bool has_category = pooled.category != VALUE_UNKNOWN;
 	rc = pool_get(spool->pool, pooled.name, &spool->found_name);
 	if (rc == 0 && has_category)
 		rc = pool_get(spool->pool, pooled.category, &spool->found_category);
-	*label = (struct spool_label){
+	*signature = (struct spool_signature){
 		.kind = pooled.kind,
 		.category = has_category ? (const char *)spool->found_category.data : NULL,
 		.name = spool->found_name.data,
@@ -212,7 +213,7 @@ static void make_row(const struct spool_facts *facts, const struct spool_record 
 {
 	uint64_t *values = row->values;
 	memset(row->values, 0xff, sizeof(row->values));
-	values[COLUMN_SHAPE] = record->label;
+	values[COLUMN_SHAPE] = record->signature;
 	values[COLUMN_START] = valid_start(facts, record);
 	values[COLUMN_DURATION] = record->duration_ns;
 	values[COLUMN_CORRELATION] = record->correlation;
@@ -228,7 +229,7 @@ static void make_row(const struct spool_facts *facts, const struct spool_record 
 	bool invalid = values[COLUMN_START] == VALUE_UNKNOWN;
 	row->process = record->process;
 	row->kind = record->kind;
-	row->lost = invalid || record->label == VALUE_UNKNOWN;
+	row->lost = invalid || record->signature == VALUE_UNKNOWN;
 	row->cause = invalid ? KPROF__LOSS_CAUSE__LOSS_INVALID : KPROF__LOSS_CAUSE__LOSS_LIMIT;
 }
 
@@ -273,7 +274,7 @@ void spool_free(struct spool *spool)
 	free(spool->devices);
 	pool_free(spool->pool);
 	sorter_free(spool->records);
-	buffer_release(&spool->found_label);
+	buffer_release(&spool->found_signature);
 	buffer_release(&spool->found_name);
 	buffer_release(&spool->found_category);
 	free(spool);

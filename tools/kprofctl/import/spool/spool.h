@@ -48,7 +48,7 @@ struct spool_facts {
 };
 
 /* What records are called. Any bytes may stand in the name, and none make it "(unnamed)". */
-struct spool_label {
+struct spool_signature {
 	Kprof__Kind kind;
 	const char *category; /* ranges only; otherwise NULL */
 	const uint8_t *name;
@@ -74,7 +74,7 @@ struct spool_device *spool_find_device(struct spool *spool, uint32_t process, ui
 /* Sets a grid or a block, if all three numbers are known and fit. */
 void spool_set_dimensions(uint32_t to[3], const uint64_t from[3]);
 /* The number is never 0. A text over its limit gets VALUE_UNKNOWN, and its records are lost. */
-int spool_label(struct spool *spool, const struct spool_label *label, uint64_t *number);
+int spool_signature(struct spool *spool, const struct spool_signature *signature, uint64_t *number);
 /* -E2BIG: more than SPOOL_PROCESSES_MAX processes. */
 int spool_add(struct spool *spool, const struct spool_record *record);
 uint64_t spool_record_count(const struct spool *spool);
@@ -86,6 +86,6 @@ int spool_explain(int rc, struct problem *problem);
  * but the file: an import that resumes has to make the same batches again.
  */
 int spool_play(struct spool *spool, struct row_sink sink);
-/* The label borrows from the spool until the next call. */
-int spool_find_label(struct spool *spool, uint64_t number, struct spool_label *label);
+/* The signature borrows from the spool until the next call. */
+int spool_find_signature(struct spool *spool, uint64_t number, struct spool_signature *signature);
 void spool_free(struct spool *spool);

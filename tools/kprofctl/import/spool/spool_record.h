@@ -14,7 +14,7 @@
 struct spool_record {
 	int64_t start_ns;     /* from the file's origin */
 	uint64_t duration_ns; /* unknown: the times are invalid */
-	uint64_t label;       /* from spool_label */
+	uint64_t signature;   /* from spool_signature */
 	uint64_t lane;        /* the stream of GPU work, or else the thread */
 	uint64_t correlation;
 	uint64_t bytes;
@@ -31,7 +31,7 @@ struct spool_row {
 	/* The record cannot be stored, and is only counted. */
 	bool lost;
 	Kprof__LossCause cause;
-	/* COLUMN_SHAPE holds the label. */
+	/* COLUMN_SHAPE holds the signature. */
 	uint64_t values[COLUMN_COUNT];
 };
 

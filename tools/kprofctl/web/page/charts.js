@@ -10,7 +10,7 @@ import {
   HOUR,
   local,
   roundDuration,
-  spellSpan,
+  formatSpan,
   STEPS,
   sum,
 } from "./format.js";
@@ -35,13 +35,13 @@ function plot(description, configuration) {
 }
 
 /**
- * @param {(value: number) => string} spell a value
+ * @param {(value: number) => string} format a value
  * @param {(index: number) => string} title a place along the axis
  * @param {boolean} stacked
  * @param {number} [stepSize] from one line of the grid to the next
  */
-function options(spell, title, stacked, stepSize) {
-  const label = (/** @type {Tooltip} */ item) => ` ${item.dataset.label}: ${spell(item.raw)}`;
+function options(format, title, stacked, stepSize) {
+  const label = (/** @type {Tooltip} */ item) => ` ${item.dataset.label}: ${format(item.raw)}`;
   return {
     animation: false,
     maintainAspectRatio: false,
@@ -62,7 +62,7 @@ function options(spell, title, stacked, stepSize) {
           maxTicksLimit: 7,
           stepSize,
           precision: 0,
-          callback: (/** @type {number} */ y) => spell(y),
+          callback: (/** @type {number} */ y) => format(y),
         },
       },
     },
@@ -150,7 +150,7 @@ function overTime(type, what, { step, bins }, datasets, keys) {
   const tallest_ns = Math.max(...heights);
   const grid = STEPS.map((step) => step * 1e3).find((step_ns) => 5 * step_ns >= tallest_ns);
   const title = (/** @type {number} */ index) =>
-    spellSpan(bins[index]) + (bins[index].missing ? ", with records missing" : "");
+    formatSpan(bins[index]) + (bins[index].missing ? ", with records missing" : "");
   const description = `${what} per ${roundDuration(step * 1e3)}`;
   const { frame, chart } = plot(description, {
     type,

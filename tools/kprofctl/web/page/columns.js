@@ -13,12 +13,12 @@ export function text(heading, key) {
  * @template Row
  * @param {string} heading
  * @param {string & keyof Row} key
- * @param {(value: number | null) => string} spell
+ * @param {(value: number | null) => string} format
  * @returns {Column<Row>}
  */
-export function figure(heading, key, spell = duration, style = "figure") {
+export function figure(heading, key, format = duration, style = "figure") {
   const value = (/** @type {Row} */ row) => row[key] === null ? null : Number(row[key]);
-  return { key, heading, style, value, show: (row) => spell(value(row)) };
+  return { key, heading, style, value, show: (row) => format(value(row)) };
 }
 
 /** @param {string | null} name */

@@ -1,7 +1,7 @@
 // What stands above every view: the tabs, the time range and the filters.
 
 import { el, menu, span } from "./dom.js";
-import { naturally, spellSpan } from "./format.js";
+import { naturally, formatSpan } from "./format.js";
 import { chosenTime } from "./series.js";
 import {
   address,
@@ -72,7 +72,7 @@ function chips() {
     const others = parameters().getAll(key).filter((other) => other !== value);
     return chip(key, value, address({ [key]: others }));
   });
-  const text = zoomed && spellSpan(range, (range.until - range.from) / 10);
+  const text = zoomed && formatSpan(range, (range.until - range.from) / 10);
   return text ? [...all, chip("time", text, address({ since: null, until: null }))] : all;
 }
 

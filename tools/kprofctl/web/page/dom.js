@@ -1,6 +1,6 @@
 // The parts that views are made of. Text becomes text nodes here, and nothing is parsed as HTML.
 
-import { count, counted, naturally, spanOf, spellSpan, UNKNOWN, visible } from "./format.js";
+import { count, counted, naturally, spanOf, formatSpan, UNKNOWN, visible } from "./format.js";
 import { remember, setting } from "./state.js";
 
 const PAGE_ROWS = 25;
@@ -99,7 +99,7 @@ export function gaps(coverage, told) {
 /** @param {Coverage} coverage */
 export function extent(coverage) {
   const covered = spanOf(coverage);
-  return covered && spellSpan(covered, Math.min(covered.until - covered.from, 1e6));
+  return covered && formatSpan(covered, Math.min(covered.until - covered.from, 1e6));
 }
 
 export function nothing() {

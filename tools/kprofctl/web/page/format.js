@@ -41,10 +41,10 @@ export function percent(number) {
   return number > 0 && number < 0.05 ? "<0.1%" : `${number.toFixed(1)}%`;
 }
 
-/** @param {number | null} number @param {(size: number) => string} spell */
-export function signed(number, spell) {
+/** @param {number | null} number @param {(size: number) => string} format */
+export function signed(number, format) {
   if (number === null) return UNKNOWN;
-  return (number > 0 ? "+" : number < 0 ? "−" : "") + spell(Math.abs(number));
+  return (number > 0 ? "+" : number < 0 ? "−" : "") + format(Math.abs(number));
 }
 
 /** @param {number | null} number */
@@ -52,8 +52,8 @@ export const ratio = (number) => number === null ? UNKNOWN : `${number.toFixed(2
 
 /** Spells out the characters that cannot be seen, or that turn the text round. @param {string} text */
 export function visible(text) {
-  const spell = (/** @type {string} */ odd) => `\\u{${odd.codePointAt(0)?.toString(16)}}`;
-  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, spell);
+  const format = (/** @type {string} */ odd) => `\\u{${odd.codePointAt(0)?.toString(16)}}`;
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, format);
 }
 
 /** RFC 3339 to microseconds, rounded down. @param {string} text */
@@ -83,7 +83,7 @@ export function local(instant, step = SECOND) {
 }
 
 /** @param {Span} span */
-export function spellSpan({ from, until }, step = until - from) {
+export function formatSpan({ from, until }, step = until - from) {
   const [first, last] = [local(from, step), local(until, step)];
   return `${first.day} ${first.time} to ${
     last.day === first.day ? "" : `${last.day} `
