@@ -9,33 +9,36 @@ add_subdirectory(occupancy)
 
 add_library(kprof_store STATIC
   base/unpack.c
-  store/format/block.c
-  store/write/blocks.c
   store/busy/busy.c
-  store/write/busy_fold.c
-  store/read/source_counts.c
+  store/busy/busy_rollup.c
+  store/busy/intervals.c
+  store/format/block.c
   store/format/codec.c
+  store/format/planes.c
+  store/format/predict.c
+  store/format/rollup.c
+  store/read/read_busy.c
+  store/read/read_data.c
+  store/read/read_sources.c
+  store/read/snapshot.c
+  store/read/source_counts.c
+  store/sqlite/busy_blocks.c
   store/sqlite/db.c
   store/sqlite/file.c
+  store/sqlite/rows.c
+  store/sqlite/schema.c
+  store/write/blocks.c
+  store/write/busy_fold.c
   store/write/fold.c
-  store/busy/intervals.c
   store/write/merge.c
   store/write/names.c
   store/write/notes.c
   store/write/observer.c
   store/write/outbox.c
   store/write/periods.c
-  store/format/planes.c
-  store/format/predict.c
-  store/read/read_data.c
-  store/read/read_sources.c
-  store/format/rollup.c
-  store/sqlite/rows.c
-  store/sqlite/schema.c
-  store/read/snapshot.c
+  store/write/retention.c
   store/write/sources.c
   store/write/store.c
-  store/write/retention.c
   store/write/wal.c)
 kprof_vectorize(store/format/block.c store/busy/busy.c store/busy/intervals.c store/format/planes.c store/format/predict.c)
 target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE

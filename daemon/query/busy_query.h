@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/query/answer/answer.h"
-#include "daemon/store/busy/busy.h"
+#include "daemon/store/read/read_busy.h"
 
 struct track_key {
 	int64_t source;

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "daemon/store/read/snapshot.h"
+#include "daemon/store/format/window.h"
 #include "proto/util/array.h"
 
 /* Once it is settled, the items are in order and do not touch. Only adding needs no settling. */

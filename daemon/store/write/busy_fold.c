@@ -8,7 +8,8 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/store/busy/busy.h"
+#include "daemon/store/busy/busy_rollup.h"
+#include "daemon/store/sqlite/busy_blocks.h"
 #include "daemon/store/sqlite/rows.h"
 #include "proto/util/hash.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/store/busy/busy.h"
+#include "daemon/store/read/read_busy.h"
 #include "daemon/store/write/store.h"
 
 enum outbox_item {

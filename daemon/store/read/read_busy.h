@@ -1,0 +1,38 @@
+/* What queries read of busy time. Every function needs a snapshot that has begun. */
+#pragma once
+
+#include "daemon/store/busy/busy_rollup.h"
+#include "daemon/store/read/snapshot.h"
+#include "daemon/store/sqlite/busy_blocks.h"
+
+struct busy_track {
+	int64_t source;
+	uint64_t device; /* may be VALUE_UNKNOWN */
+	/* From the first start to the last end of its folded records, less the hours that expired.
+	 */
+	struct window extent;
+	/* Where its records may have been deleted. */
+	struct window gone;
+	/* Where some of its busy time was not counted. */
+	struct window left_out;
+};
+
+/* Those that may have had their source running in the window. */
+int snapshot_each_busy_track(struct snapshot *snapshot, struct window window,
+			     int (*visit)(void *context, const struct busy_track *track),
+			     void *context);
+
+struct busy_row {
+	struct window period;
+	/* Hours only: minutes from before this may have been deleted. */
+	uint64_t minutes_gone_ns;
+	struct cursor encoded; /* for busy_rollup_decode */
+};
+
+int snapshot_each_busy_row(struct snapshot *snapshot, const struct busy_track *track, bool hourly,
+			   struct window window,
+			   int (*visit)(void *context, const struct busy_row *row), void *context);
+/* busy_blocks_find, up to the watermark. */
+int snapshot_find_busy_blocks(struct snapshot *snapshot, int64_t source,
+			      const struct intervals *wanted, void *owner,
+			      struct busy_blocks *blocks);
