@@ -21,7 +21,9 @@ add_library(kprof_proto STATIC
   util/failure.c
   cupti/releases.c
   cupti/search.c
+  model/columns.c
   model/filters.c
+  model/kinds.c
   wire/frame.c
   model/group_keys.c
   model/histogram.c

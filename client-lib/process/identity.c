@@ -10,6 +10,7 @@
 #include "client-lib/sender/notes.h"
 #include "proto/util/array.h"
 #include "proto/util/text.h"
+#include "proto/wire/limits.h"
 
 static const char *const rank_variables[] = {
 	"KPROF_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID",

@@ -6,6 +6,7 @@
 #include "daemon/base/unpack.h"
 #include "daemon/fleet/query/answers.h"
 #include "proto/util/array.h"
+#include "proto/wire/limits.h"
 
 /* A file that is read with no locks may be changed by a writer that has just started. */
 #define MAX_ATTEMPTS 5

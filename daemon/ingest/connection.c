@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "proto/wire/limits.h"
 
 #define READ_BYTES (64U << 10)
 /* Past these, reading waits, and the client's own buffer takes the strain. */

@@ -7,6 +7,7 @@
 
 #include "daemon/base/unpack.h"
 #include "daemon/ingest/decode.h"
+#include "proto/wire/limits.h"
 
 static int check_hello(Kprof__Hello *hello, struct failure *failure)
 {

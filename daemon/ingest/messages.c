@@ -5,6 +5,7 @@
 #include "daemon/ingest/connection.h"
 #include "daemon/ingest/decode.h"
 #include "daemon/ingest/greeting.h"
+#include "proto/wire/limits.h"
 
 /* A message on its way through the writer. */
 struct message_job {

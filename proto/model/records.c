@@ -7,25 +7,6 @@
 
 #include "proto/util/vector.h"
 
-static const char *const kind_names[KIND_COUNT] = {
-	[KPROF__KIND__KIND_KERNEL] = "kernel", [KPROF__KIND__KIND_MEMCPY] = "memcpy",
-	[KPROF__KIND__KIND_MEMSET] = "memset", [KPROF__KIND__KIND_RANGE] = "range",
-	[KPROF__KIND__KIND_LAUNCH] = "launch",
-};
-
-const char *kind_name(Kprof__Kind kind)
-{
-	return kind_names[kind];
-}
-
-int kind_parse(const char *name)
-{
-	for (int kind = 0; kind < KIND_COUNT; kind++)
-		if (strcmp(name, kind_names[kind]) == 0)
-			return kind;
-	return -EINVAL;
-}
-
 static VECTORIZED bool all_times_valid(const uint64_t *starts_ns, const uint64_t *durations_ns,
 				       size_t count)
 {

@@ -5,48 +5,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/ingest.pb-c.h"
-#include "proto/wire/limits.h"
+#include "proto/model/columns.h"
+#include "proto/model/kinds.h"
+#include "proto/model/limits.h"
 
-#define VALUE_UNKNOWN UINT64_MAX
-
-/* These numbers are the tags on the wire and in blocks: append only. */
-enum column {
-	COLUMN_SHAPE,    /* a number in the dictionary that goes with the records */
-	COLUMN_START,    /* nanoseconds since the Unix epoch */
-	COLUMN_DURATION, /* nanoseconds */
-	COLUMN_DEVICE,   /* the source's own ordinal */
-	COLUMN_STREAM,
-	COLUMN_CORRELATION, /* shared by GPU work and the call that launched it */
-	COLUMN_BYTES,       /* copied or filled */
-	COLUMN_GRAPH,
-	COLUMN_THREAD,
-	COLUMN_DEPTH, /* of a range: 0 is outermost */
-	COLUMN_SELF,  /* nanoseconds of a range that are in none of its children */
-	COLUMN_COUNT
-};
-
-#define KIND_COUNT (KPROF__KIND__KIND_LAUNCH + 1)
 #define LOSS_CAUSE_COUNT (KPROF__LOSS_CAUSE__LOSS_INVALID + 1)
-
-/* A batch, and so a block, holds records of one family. */
-enum family {
-	FAMILY_GPU,
-	FAMILY_RANGE,
-	FAMILY_LAUNCH,
-	FAMILY_COUNT
-};
-
-static inline enum family kind_family(Kprof__Kind kind)
-{
-	if (kind == KPROF__KIND__KIND_RANGE)
-		return FAMILY_RANGE;
-	return kind == KPROF__KIND__KIND_LAUNCH ? FAMILY_LAUNCH : FAMILY_GPU;
-}
-
-const char *kind_name(Kprof__Kind kind);
-/* The kind of that name, or -EINVAL. */
-int kind_parse(const char *name);
 
 struct metric_column {
 	char *name;

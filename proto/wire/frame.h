@@ -5,6 +5,8 @@
 
 #include "proto/util/buffer.h"
 
+#include "proto/wire/limits.h"
+
 #define FRAME_HEADER_BYTES 4
 
 /* Appends one frame. -EMSGSIZE: over LIMIT_FRAME_BYTES. A failure leaves `out` as it was. */

@@ -1,33 +1,10 @@
-/* The bounds that both ends of a socket agree on. docs/reference/limits.md explains them to users.
- */
+/* The protocol's version and the sizes of its frames, on which both ends of a socket agree. */
 #pragma once
 
-#include <stdint.h>
+#include "proto/model/limits.h"
 
 #define PROTOCOL_VERSION 1
-#define SOURCE_ID_BYTES 16
 
 #define LIMIT_FRAME_BYTES (8U << 20)
 #define LIMIT_HELLO_BYTES (128U << 10)
 #define LIMIT_REQUEST_BYTES (5U << 20)
-
-#define LIMIT_NAME_BYTES (1U << 20)
-/* A job, host, program, category, reason, metric or device name, and a label's key or value. */
-#define LIMIT_TEXT_BYTES 512U
-#define LIMIT_LABELS 64U
-/* Ordinals are below this. */
-#define LIMIT_DEVICES 1024U
-
-#define LIMIT_BATCH_RECORDS 16384U
-#define LIMIT_BATCH_METRICS 32U
-/* Each of a batch's lists of devices, losses, state changes and spans. */
-#define LIMIT_BATCH_NOTES 1024U
-#define LIMIT_UNFINISHED 256U
-
-/* A client resets its dictionaries before it passes any of these. */
-#define LIMIT_DICTIONARY_NAMES 16384U
-#define LIMIT_DICTIONARY_SHAPES 65536U
-#define LIMIT_DICTIONARY_BYTES (4U << 20)
-
-/* No record ends after this instant, which is in the year 2255. */
-#define LIMIT_TIME_NS UINT64_C(9000000000000000000)

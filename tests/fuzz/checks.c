@@ -10,7 +10,7 @@ static void require_sound(const struct block *block)
 	for (size_t i = 0; i < block->shape_count; i++)
 		REQUIRE(block->shapes[i].name < block->name_count);
 	for (size_t i = 0; i < block->name_count; i++)
-		REQUIRE(block->names[i].kind < KIND_COUNT);
+		REQUIRE(kind_is_known(block->names[i].kind));
 	for (size_t row = 0; row < records->count; row++) {
 		REQUIRE(records_value(records, COLUMN_SHAPE, row) < block->shape_count);
 		REQUIRE(record_times_valid(records_value(records, COLUMN_START, row),

@@ -9,6 +9,7 @@
 #include <sys/random.h>
 
 #include "client-lib/sender/sender.h"
+#include "proto/wire/limits.h"
 #include "tests/bench/programs/stream.h"
 
 #define GPUS 8

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/wire/limits.h"
 #include "proto/wire/packing.h"
 #include "proto/wire/sockets.h"
 #include "tests/unit/unit.h"

@@ -5,6 +5,7 @@
 
 #include "client-lib/process/identity.h"
 #include "proto/util/array.h"
+#include "proto/wire/limits.h"
 #include "tests/unit/unit.h"
 
 static struct identity identity;

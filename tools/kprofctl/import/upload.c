@@ -9,6 +9,7 @@
 
 #include "client-lib/sender/sender.h"
 #include "proto/util/hash.h"
+#include "proto/wire/limits.h"
 #include "tools/kprofctl/import/signature_cache.h"
 
 #define QUEUED_BYTES (2U << 20)

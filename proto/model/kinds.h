@@ -1,0 +1,103 @@
+/*
+ * The table of record kinds. All code that depends on what a kind is reads its row here, or is a
+ * switch with no default branch. docs/dev/extending.md says how to add a kind.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "proto/ingest.pb-c.h"
+
+/* A batch, and so a block, holds records of one family. The numbers are stored, so only append. */
+enum family {
+	FAMILY_GPU,
+	FAMILY_RANGE,
+	FAMILY_LAUNCH,
+};
+
+#define FAMILY_COUNT (FAMILY_LAUNCH + 1)
+
+/* What the records of a kind count as in a GPU's busy time. */
+enum kind_busy {
+	KIND_NOT_BUSY,
+	/* The kernel's class decides between compute and communication. */
+	KIND_BUSY_KERNEL,
+	KIND_BUSY_COPY,
+};
+
+/* When an answer includes a kind. */
+enum kind_listing {
+	/* It is also included when the request has no `kind` filter. */
+	KIND_BY_DEFAULT,
+	KIND_IF_ASKED,
+};
+
+/* Where the records of a kind come from. */
+enum kind_origin {
+	/* A program did this. Only such kinds count in `records`, and are imported and exported. */
+	KIND_TRACED,
+	/* It is computed from other records, whose time it would count a second time. */
+	KIND_DERIVED,
+};
+
+/*
+ * A row has the kind's name in ingest.proto and then the fields of struct kind_definition, in their
+ * order. A row that leaves a field out does not compile.
+ */
+/* clang-format off */
+#define RECORD_KINDS(ROW) \
+	ROW(KERNEL, "kernel", "kernels",  "KERNELS",  "kernel",          FAMILY_GPU,    KIND_BUSY_KERNEL, KIND_BY_DEFAULT, KIND_TRACED) \
+	ROW(MEMCPY, "memcpy", "memcpys",  "COPIES",   "gpu_memcpy",      FAMILY_GPU,    KIND_BUSY_COPY,   KIND_IF_ASKED,   KIND_TRACED) \
+	ROW(MEMSET, "memset", "memsets",  "FILLS",    "gpu_memset",      FAMILY_GPU,    KIND_BUSY_COPY,   KIND_IF_ASKED,   KIND_TRACED) \
+	ROW(RANGE,  "range",  "ranges",   "RANGES",   "user_annotation", FAMILY_RANGE,  KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED) \
+	ROW(LAUNCH, "launch", "launches", "LAUNCHES", "cuda_runtime",    FAMILY_LAUNCH, KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED)
+/* clang-format on */
+
+struct kind_definition {
+	/* Filters, answers, SQL and the fleet call the kind by this name. */
+	const char *name;
+	/* A count of its records has this field name in JSON, and this heading in a table. */
+	const char *plural;
+	const char *heading;
+	/* Its events have this category in a Chrome trace. */
+	const char *trace_category;
+	enum family family;
+	enum kind_busy busy;
+	enum kind_listing listing;
+	enum kind_origin origin;
+};
+
+#define KIND_ROW_NUMBER(id, ...) KIND_ROW_##id,
+enum {
+	RECORD_KINDS(KIND_ROW_NUMBER) KIND_ROW_COUNT
+};
+#define KIND_COUNT ((int)KIND_ROW_COUNT)
+
+/* It is in the header so that the compiler can fold the row of a constant kind. */
+#define KIND_DEFINITION(id, name, plural, heading, category, family, busy, listing, origin) \
+	[KPROF__KIND__KIND_##id] = {name, plural, heading, category, family, busy, listing, origin},
+static const struct kind_definition kind_definitions[KIND_COUNT] = {RECORD_KINDS(KIND_DEFINITION)};
+
+/* A set of kinds is an unsigned number with this bit for each. */
+#define KIND_BIT(kind) (1U << (kind))
+
+static inline enum family kind_family(Kprof__Kind kind)
+{
+	return kind_definitions[kind].family;
+}
+
+/* Returns whether a number from a socket or a file is a kind. Only then may it be looked up. */
+bool kind_is_known(uint64_t number);
+/* Returns the kind's name. The address is the same on every call, so it may be compared. */
+const char *kind_name(Kprof__Kind kind);
+/* Returns the kind of that name, or -EINVAL. */
+int kind_parse(const char *name);
+
+/* Returns the set of the kinds that an answer includes when no filter names a kind. */
+unsigned kinds_by_default(void);
+/* Returns the set of the kinds that count in a GPU's busy time. */
+unsigned kinds_in_busy_time(void);
+/* Returns the set of the kinds whose origin is KIND_TRACED. */
+unsigned kinds_traced(void);
+/* Returns the set of the kinds of one family. */
+unsigned kinds_of_family(enum family family);
