@@ -8,12 +8,12 @@
 #include "proto/util/text.h"
 
 struct clearing {
-	struct job job;
+	struct writer_job job;
 	const struct selection *selection;
 	Kprof__Cleared cleared;
 };
 
-static int clear_sources(struct job *job, struct store *store)
+static int clear_sources(struct writer_job *job, struct store *store)
 {
 	struct clearing *clearing = CONTAINER_OF(job, struct clearing, job);
 	return store_clear(store, selection_has_source, clearing->selection, &clearing->cleared);

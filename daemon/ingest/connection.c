@@ -117,9 +117,9 @@ static void on_parted(struct letter *letter)
 	uv_close((uv_handle_t *)&connection->pipe, on_closed);
 }
 
-static int store_parting(struct job *job, struct store *store)
+static int store_parting(struct writer_job *job, struct store *store)
 {
-	return store_part(store, &CONTAINER_OF(job, struct connection, parting)->identity);
+	return store_disconnect(store, &CONTAINER_OF(job, struct connection, parting)->identity);
 }
 
 static void count_held(struct connection *connection)
@@ -143,8 +143,8 @@ static void part(struct connection *connection)
 	frame_reader_release(&connection->reader);
 	dictionary_release(&connection->dictionary);
 	count_held(connection);
-	connection->parting =
-		(struct job){.run = store_parting, .done.deliver = on_parted, .urgent = true};
+	connection->parting = (struct writer_job){
+		.run = store_parting, .done.deliver = on_parted, .urgent = true};
 	if (connection->identity.source)
 		writer_submit(connection->ingest->writer, &connection->parting);
 	else
@@ -253,7 +253,7 @@ void connection_open(struct connection *connection, int fd)
 	connection_advance(connection);
 }
 
-void connection_submit(struct connection *connection, struct job *job)
+void connection_submit(struct connection *connection, struct writer_job *job)
 {
 	connection->queued_bytes += job->bytes;
 	connection->account->queued_bytes += job->bytes;

@@ -60,7 +60,7 @@ struct connection {
 	bool said_goodbye;
 	size_t queued_bytes;
 	size_t held_bytes;
-	struct job parting;
+	struct writer_job parting;
 	/* Why it ends, which the client is told last. */
 	struct failure failure;
 
@@ -82,7 +82,7 @@ void ingest_number_device(struct ingest *ingest, Kprof__Device *device, bool imp
 
 /* connection.c */
 void connection_open(struct connection *connection, int fd);
-void connection_submit(struct connection *connection, struct job *job);
+void connection_submit(struct connection *connection, struct writer_job *job);
 void connection_job_over(struct connection *connection, size_t bytes);
 /* False if the client has left too much unread. */
 bool connection_send(struct connection *connection, const Kprof__ToSource *message);

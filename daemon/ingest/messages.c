@@ -9,14 +9,14 @@
 
 /* A message on its way through the writer. */
 struct message_job {
-	struct job job;
+	struct writer_job job;
 	struct connection *connection;
 	Kprof__FromSource *message;
 	struct batch batch;
-	struct standing standing;
+	struct source_progress progress;
 };
 
-static struct message_job *job_of(struct job *job)
+static struct message_job *job_of(struct writer_job *job)
 {
 	return CONTAINER_OF(job, struct message_job, job);
 }
@@ -25,33 +25,33 @@ static void job_free(struct message_job *job)
 {
 	batch_release(&job->batch);
 	kprof__from_source__free_unpacked(job->message, NULL);
-	free(job->standing.job);
+	free(job->progress.job);
 	free(job);
 }
 
-static int store_message(struct job *base, struct store *store)
+static int store_message(struct writer_job *base, struct store *store)
 {
 	struct message_job *job = job_of(base);
 	const struct identity *identity = &job->connection->identity;
 	if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_HELLO)
-		return store_greet(store, identity, &job->standing);
+		return store_connect(store, identity, &job->progress);
 	if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_BATCH)
-		return store_append(store, identity, &job->batch, &job->standing);
+		return store_append(store, identity, &job->batch, &job->progress);
 	/* The answer to an order only waits behind the batches that came before it. */
 	return 0;
 }
 
-static void send_welcome(struct connection *connection, const struct standing *standing)
+static void send_welcome(struct connection *connection, const struct source_progress *progress)
 {
 	Kprof__Welcome welcome = KPROF__WELCOME__INIT;
 	welcome.version = PROTOCOL_VERSION;
-	welcome.stored_batch = standing->stored_batch;
-	welcome.finished = standing->finished;
-	welcome.job = standing->job;
+	welcome.stored_batch = progress->stored_batch;
+	welcome.finished = progress->finished;
+	welcome.job = progress->job;
 	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
 	message.message_case = KPROF__TO_SOURCE__MESSAGE_WELCOME;
 	message.welcome = &welcome;
-	connection->stored_batch = connection->acknowledged_batch = standing->stored_batch;
+	connection->stored_batch = connection->acknowledged_batch = progress->stored_batch;
 	if (!connection_send(connection, &message))
 		failure_from_code(&connection->failure, -ENOMEM);
 }
@@ -62,12 +62,12 @@ static void answer(struct message_job *job)
 	if (!job->job.committed)
 		failure_set(&connection->failure, -EAGAIN,
 			    "the daemon is stopping, and cannot write its store");
-	else if (job->standing.refusal)
-		failure_set(&connection->failure, -EPROTO, "%s", job->standing.refusal);
+	else if (job->progress.refusal)
+		failure_set(&connection->failure, -EPROTO, "%s", job->progress.refusal);
 	else if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_HELLO)
-		send_welcome(connection, &job->standing);
+		send_welcome(connection, &job->progress);
 	else if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_BATCH)
-		connection_acknowledge(connection, job->standing.stored_batch);
+		connection_acknowledge(connection, job->progress.stored_batch);
 	else
 		orders_take_answer(connection, job->message->order_done);
 }

@@ -82,12 +82,13 @@ static void on_records(void *context, bool imported, uint64_t stored,
 }
 
 static void on_kernel(void *context, struct place place, uint64_t id, const char *name,
-		      struct work work)
+		      struct kernel_totals work)
 {
 	struct counters *counters = context;
 	enum origin origin = place.imported ? ORIGIN_IMPORT : ORIGIN_NODE;
-	struct work *classes = place.imported ? counters->totals.imported
-					      : find_gpu(&counters->totals, place.device)->classes;
+	struct kernel_totals *classes =
+		place.imported ? counters->totals.imported
+			       : find_gpu(&counters->totals, place.device)->classes;
 	work_add(&classes[ranking_add(&counters->rankings[origin], id, name, work)], work);
 	counters->totals_changed = counters->ranking_changed[origin] = true;
 }

@@ -28,14 +28,14 @@ struct gpu_labels gpu_labels_of(const Kprof__Device *device);
 struct gpu_totals {
 	struct gpu_labels labels;
 	uint64_t busy_ns;
-	struct work classes[CLASS_COUNT];
+	struct kernel_totals classes[CLASS_COUNT];
 };
 
 struct totals {
 	size_t gpu_count;
 	/* The last one stands for all that came when the others were taken. */
 	struct gpu_totals gpus[COUNTERS_MAX_GPUS + 1];
-	struct work imported[CLASS_COUNT];
+	struct kernel_totals imported[CLASS_COUNT];
 	uint64_t stored[ORIGIN_COUNT];
 	uint64_t losses[ORIGIN_COUNT][LOSS_CAUSE_COUNT];
 };

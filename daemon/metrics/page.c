@@ -91,7 +91,7 @@ static void add_sample(struct metric metric, const char *const *labels, uint64_t
 	PUT(metric.page, any ? "\"} " : " ", number, "\n");
 }
 
-static void add_work(struct metric metric, const char *const *labels, struct work work)
+static void add_work(struct metric metric, const char *const *labels, struct kernel_totals work)
 {
 	add_sample(metric, labels, metric.in_seconds ? work.ns : work.launches);
 }
@@ -254,10 +254,10 @@ int page_add_sources(struct buffer *page, const struct store_file *file, struct 
 	size_t length = page->length;
 	survey.jobs = begin_metric(page, "kprof_job_info",
 				   "1 for each job and pod that has a connected process on a GPU.");
-	struct census census = {0};
+	struct source_counts counts = {0};
 	int rc = snapshot_begin(survey.snapshot);
 	if (rc == 0)
-		rc = snapshot_census(survey.snapshot, &census, survey_source, &survey);
+		rc = snapshot_count_sources(survey.snapshot, &counts, survey_source, &survey);
 	rc = snapshot_end(survey.snapshot, rc, failure);
 	snapshot_free(survey.snapshot);
 	buffer_release(&survey.line);
@@ -270,8 +270,8 @@ int page_add_sources(struct buffer *page, const struct store_file *file, struct 
 		begin_metric(page, "kprof_sources", "Sources in the store, by state.");
 	for (size_t state = 0; state < ARRAY_LENGTH(state_labels); state++)
 		add_sample(metric, LABELS("state", state_labels[state]), survey.states[state]);
-	add_sample(metric, LABELS("state", "finished"), census.finished);
-	add_sample(metric, LABELS("state", "incomplete"), census.incomplete);
+	add_sample(metric, LABELS("state", "finished"), counts.finished);
+	add_sample(metric, LABELS("state", "incomplete"), counts.incomplete);
 	return 0;
 }
 

@@ -22,7 +22,7 @@ struct contender {
 	struct top_kernel kernel;
 	/* Committed nanoseconds, fading with age. */
 	double recent_ns;
-	struct work pending;
+	struct kernel_totals pending;
 	UT_hash_handle hh;
 };
 
@@ -75,7 +75,7 @@ static struct contender *add_contender(struct ranking *ranking, uint64_t id, con
 }
 
 enum kernel_class ranking_add(struct ranking *ranking, uint64_t id, const char *name,
-			      struct work work)
+			      struct kernel_totals work)
 {
 	struct contender *contender;
 	HASH_FIND(hh, ranking->contenders, &id, sizeof(id), contender);
@@ -100,7 +100,7 @@ static void retire(struct top *top, struct top_kernel *kernel, uint64_t stamp_s)
 {
 	work_add(&top->retired, kernel->work);
 	top->retired_s = stamp_s;
-	kernel->work = (struct work){0};
+	kernel->work = (struct kernel_totals){0};
 	kernel->since_s = 0;
 }
 
@@ -150,9 +150,9 @@ void ranking_commit(struct ranking *ranking, uint64_t now_ns)
 
 void ranking_discard(struct ranking *ranking)
 {
-	ranking->unranked = (struct work){0};
+	ranking->unranked = (struct kernel_totals){0};
 	for (struct contender *each = ranking->contenders; each; each = each->hh.next)
-		each->pending = (struct work){0};
+		each->pending = (struct kernel_totals){0};
 }
 
 void ranking_release(struct ranking *ranking)

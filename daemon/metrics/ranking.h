@@ -14,7 +14,7 @@
 
 #define RANKING_MAX_TOP 100
 
-static inline void work_add(struct work *into, struct work more)
+static inline void work_add(struct kernel_totals *into, struct kernel_totals more)
 {
 	into->launches = stats_sum(into->launches, more.launches);
 	into->ns = stats_sum(into->ns, more.ns);
@@ -26,14 +26,14 @@ struct top_kernel {
 	enum kernel_class class;
 	/* When it entered, in Unix seconds. A kernel that enters again has a later one. */
 	uint64_t since_s;
-	struct work work;
+	struct kernel_totals work;
 };
 
 struct top {
 	size_t count;
 	struct top_kernel kernels[RANKING_MAX_TOP];
-	struct work other;
-	struct work retired;
+	struct kernel_totals other;
+	struct kernel_totals retired;
 	/* When `retired` last changed, or 0. It is later with each change. */
 	uint64_t retired_s;
 };
@@ -43,7 +43,7 @@ struct ranking {
 	size_t places;
 	struct contender *contenders;
 	/* Uncommitted work of kernels that are no contenders. */
-	struct work unranked;
+	struct kernel_totals unranked;
 	uint64_t ranked_ns;
 	uint64_t stamp_s;
 	/* How many kernels may be replaced now. */
@@ -53,7 +53,7 @@ struct ranking {
 
 /* Returns the kernel's class. It cannot fail: without memory, the work goes to `other`. */
 enum kernel_class ranking_add(struct ranking *ranking, uint64_t id, const char *name,
-			      struct work work);
+			      struct kernel_totals work);
 /* Chooses the top anew, and puts what was added into ranking->top. */
 void ranking_commit(struct ranking *ranking, uint64_t now_ns);
 /* Forgets what was added since the last commit. */

@@ -23,7 +23,7 @@ static int take_track(void *context, const struct busy_track *stored)
 
 /* Adds the track's selected records in a block. */
 static int cover_track(struct answer *answer, const struct track *track, const struct block *block,
-		       struct cover *cover, struct window *extent)
+		       struct interval_set *set, struct window *extent)
 {
 	uint8_t *measures = malloc(block->name_count + 1);
 	int rc = measures ? 0 : -ENOMEM;
@@ -35,8 +35,8 @@ static int cover_track(struct answer *answer, const struct track *track, const s
 				      : 0;
 	}
 	for (size_t i = 0; rc == 0 && i < track->source->window_count; i++)
-		rc = cover_add(cover, block, measures, track->key.device, track->source->windows[i],
-			       extent);
+		rc = interval_set_add(set, block, measures, track->key.device,
+				      track->source->windows[i], extent);
 	free(measures);
 	return rc;
 }
@@ -66,7 +66,7 @@ static int take_new_block(void *context, const struct block_row *row)
 }
 
 static int read_folded_block(struct answer *answer, const struct busy_block *folded,
-			     struct cover *cover)
+			     struct interval_set *set)
 {
 	struct block_row row = {.id = folded->id,
 				.first_ns = folded->reach.from_ns,
@@ -77,35 +77,35 @@ static int read_folded_block(struct answer *answer, const struct busy_block *fol
 		return rc;
 	rc = block_filter_read(answer, &row, &block);
 	if (rc == 0)
-		rc = cover_track(answer, folded->owner, &block, cover, NULL);
+		rc = cover_track(answer, folded->owner, &block, set, NULL);
 	block_release(&block);
 	return rc;
 }
 
 /* Adds what the slice has: of `unfolded` and not of `folded`, or without `unfolded`, of `folded`.
  */
-static int count_slice(struct busy_group *group, struct cover *folded, const struct cover *unfolded,
-		       struct window slice)
+static int count_slice(struct busy_group *group, struct interval_set *folded,
+		       const struct interval_set *unfolded, struct window slice)
 {
 	struct intervals rest = {0};
-	int rc = cover_settle(folded);
+	int rc = interval_set_settle(folded);
 	for (int measure = 0; rc == 0 && measure < BUSY_MEASURE_COUNT; measure++) {
 		if (unfolded)
-			rc = intervals_subtract(cover_of(unfolded, measure),
-						cover_of(folded, measure), slice, &rest);
-		group->ns[measure] +=
-			intervals_length_ns(unfolded ? &rest : cover_of(folded, measure), slice);
+			rc = intervals_subtract(interval_set_of(unfolded, measure),
+						interval_set_of(folded, measure), slice, &rest);
+		group->ns[measure] += intervals_length_ns(
+			unfolded ? &rest : interval_set_of(folded, measure), slice);
 	}
 	intervals_release(&rest);
-	return rc == 0 ? cover_forget(folded, slice.until_ns) : rc;
+	return rc == 0 ? interval_set_forget(folded, slice.until_ns) : rc;
 }
 
 /* count_slice for all of the window, with the group's folded blocks. */
 static int count_from_blocks(struct answer *answer, struct busy_group *group,
-			     const struct cover *unfolded, struct window window)
+			     const struct interval_set *unfolded, struct window window)
 {
 	struct intervals whole = {.items = &window, .count = !window_is_empty(window)};
-	const struct intervals *wanted = unfolded ? cover_of(unfolded, BUSY_ANY) : &whole;
+	const struct intervals *wanted = unfolded ? interval_set_of(unfolded, BUSY_ANY) : &whole;
 	struct busy_blocks blocks = {0};
 	int rc = 0;
 	for (struct track *track = group->tracks; rc == 0 && track; track = track->next_in_group)
@@ -114,7 +114,7 @@ static int count_from_blocks(struct answer *answer, struct busy_group *group,
 						       track, &blocks);
 	busy_blocks_sort(&blocks);
 
-	struct cover folded = {0};
+	struct interval_set folded = {0};
 	struct window rest = window;
 	for (size_t i = 0; rc == 0 && i < blocks.count; i++) {
 		if (i % BLOCKS_PER_SLICE == 0) {
@@ -128,7 +128,7 @@ static int count_from_blocks(struct answer *answer, struct busy_group *group,
 	}
 	if (rc == 0)
 		rc = count_slice(group, &folded, unfolded, rest);
-	cover_release(&folded);
+	interval_set_release(&folded);
 	free(blocks.items);
 	return rc;
 }
@@ -218,8 +218,8 @@ static void add_part(struct sum *sum, const struct part *parts, size_t count, si
 	const struct part *part = &parts[which];
 	uint64_t ns[BUSY_MEASURE_COUNT];
 	memcpy(ns, part->rollup.ns, sizeof(ns));
-	for (size_t i = 0; count > 1 && i < part->rollup.share_count; i++) {
-		const struct busy_share *share = &part->rollup.shares[i];
+	for (size_t i = 0; count > 1 && i < part->rollup.overlap_count; i++) {
+		const struct busy_overlap *share = &part->rollup.overlaps[i];
 		/* So nothing in one user's answer depends on the work of another. */
 		if (share->other_user && !part->track->group->several_users)
 			continue;
@@ -231,7 +231,7 @@ static void add_part(struct sum *sum, const struct part *parts, size_t count, si
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
 		sum->ns[measure] += ns[measure];
 	sum->extent = window_hull(sum->extent, part->rollup.extent);
-	sum->doubtful |= part->rollup.doubtful;
+	sum->doubtful |= part->rollup.may_overcount;
 }
 
 /* Adds up the period of the part at *next, and moves on to the following period. */
@@ -305,7 +305,7 @@ static int count_hours(struct answer *answer, struct busy_group *group)
 static void note_gone(const struct busy_query *query, const struct track *track)
 {
 	struct coverage *coverage = &query->answer->coverage;
-	const struct intervals *unfolded = cover_of(&track->group->unfolded, BUSY_ANY);
+	const struct intervals *unfolded = interval_set_of(&track->group->unfolded, BUSY_ANY);
 	for (size_t i = 0; i < track->source->window_count; i++) {
 		struct window gone = window_overlap(track->stored.gone, track->source->windows[i]);
 		if (query->needs_records)
@@ -319,7 +319,7 @@ static void note_gone(const struct busy_query *query, const struct track *track)
 static int count_group(const struct busy_query *query, struct busy_group *group)
 {
 	struct answer *answer = query->answer;
-	int rc = cover_settle(&group->unfolded);
+	int rc = interval_set_settle(&group->unfolded);
 	if (rc < 0)
 		return rc;
 	for (const struct track *track = group->tracks; track; track = track->next_in_group) {
@@ -331,7 +331,7 @@ static int count_group(const struct busy_query *query, struct busy_group *group)
 				  : count_hours(answer, group);
 	if (rc == 0)
 		rc = count_from_blocks(answer, group, &group->unfolded, wall);
-	cover_release(&group->unfolded);
+	interval_set_release(&group->unfolded);
 	return rc;
 }
 

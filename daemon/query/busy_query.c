@@ -169,7 +169,7 @@ static int send_group(const struct busy_query *query, const struct busy_group *g
 
 static void group_free(struct busy_group *group)
 {
-	cover_release(&group->unfolded);
+	interval_set_release(&group->unfolded);
 	free(group);
 }
 

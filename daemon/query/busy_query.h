@@ -36,7 +36,7 @@ struct busy_group {
 	struct track *tracks;
 	bool several_users;
 	/* Its records past the watermark. */
-	struct cover unfolded;
+	struct interval_set unfolded;
 	struct window wall;
 	uint64_t ns[BUSY_MEASURE_COUNT];
 	UT_hash_handle hh;

@@ -431,11 +431,11 @@ static void add_busy_times(const struct filling *filling, struct buffer *rows,
 {
 	row_add_number(rows, rollup->extent.from_ns);
 	row_add_number(rows, rollup->extent.until_ns - !window_is_empty(rollup->extent));
-	row_add_byte(rows, rollup->doubtful);
+	row_add_byte(rows, rollup->may_overcount);
 	row_add_numbers(rows, rollup->ns, BUSY_MEASURE_COUNT);
-	struct lists shares = {.count = rollup->share_count};
-	for (size_t i = 0; i < rollup->share_count; i++) {
-		const struct busy_share *share = &rollup->shares[i];
+	struct lists shares = {.count = rollup->overlap_count};
+	for (size_t i = 0; i < rollup->overlap_count; i++) {
+		const struct busy_overlap *share = &rollup->overlaps[i];
 		row_add_number(
 			&shares.of[0],
 			outbox_source_key(filling->snapshot, filling->facts.node, share->source));

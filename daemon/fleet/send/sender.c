@@ -70,7 +70,7 @@ static bool is_out_of_time(void *context)
 }
 
 struct errand {
-	struct job job;
+	struct writer_job job;
 	const struct fleet *fleet;
 	const struct receipts *receipts;
 	bool more;
@@ -81,26 +81,26 @@ static bool has_lost_data(const struct fleet *fleet)
 	return fleet->seen_ns < fleet->facts.told_ns;
 }
 
-static int prepare(struct job *job, struct store *store)
+static int prepare(struct writer_job *job, struct store *store)
 {
 	return outbox_prepare(store, &CONTAINER_OF(job, struct errand, job)->more);
 }
 
-static int send_again(struct job *job, struct store *store)
+static int send_again(struct writer_job *job, struct store *store)
 {
 	const struct fleet *fleet = CONTAINER_OF(job, struct errand, job)->fleet;
 	return outbox_send_again(store, MAX(fleet->seen_ns, UNSYNCED_NS) - UNSYNCED_NS,
 				 has_lost_data(fleet));
 }
 
-static int settle(struct job *job, struct store *store)
+static int settle(struct writer_job *job, struct store *store)
 {
 	const struct errand *errand = CONTAINER_OF(job, struct errand, job);
 	return outbox_settle(store, errand->receipts->items, errand->receipts->count,
 			     errand->fleet->seen_ns, errand->fleet->complete_ns);
 }
 
-static int ask_writer(struct fleet *fleet, int (*run)(struct job *job, struct store *store),
+static int ask_writer(struct fleet *fleet, int (*run)(struct writer_job *job, struct store *store),
 		      const struct receipts *receipts)
 {
 	struct errand errand = {.job.run = run, .fleet = fleet, .receipts = receipts};

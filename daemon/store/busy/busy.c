@@ -10,8 +10,8 @@ uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class)
 	return class == CLASS_COMMUNICATION ? 1U << BUSY_COMMUNICATION : 1U << BUSY_COMPUTE;
 }
 
-int cover_add(struct cover *cover, const struct block *block, const uint8_t *measures,
-	      uint64_t device, struct window within, struct window *extent)
+int interval_set_add(struct interval_set *set, const struct block *block, const uint8_t *measures,
+		     uint64_t device, struct window within, struct window *extent)
 {
 	const struct records *records = &block->records;
 	const uint64_t *devices = records->columns[COLUMN_DEVICE];
@@ -20,7 +20,7 @@ int cover_add(struct cover *cover, const struct block *block, const uint8_t *mea
 	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
 	struct window all = WINDOW_NONE;
 	int rc = 0;
-	cover->unjoined = true;
+	set->unjoined = true;
 	for (size_t row = 0, count = records->count; rc == 0 && row < count; row++) {
 		if ((devices ? devices[row] : VALUE_UNKNOWN) != device)
 			continue;
@@ -29,7 +29,7 @@ int cover_add(struct cover *cover, const struct block *block, const uint8_t *mea
 		all = window_hull(all, ran);
 		unsigned bit = measures[block->shapes[shapes[row]].name];
 		if (bit)
-			rc = intervals_add(&cover->sets[__builtin_ctz(bit)],
+			rc = intervals_add(&set->sets[__builtin_ctz(bit)],
 					   window_overlap(ran, within));
 	}
 	if (extent)
@@ -43,9 +43,9 @@ static const struct intervals *union_of(const struct intervals *a, const struct 
 	return !b->count ? a : !a->count ? b : both;
 }
 
-const struct intervals *cover_of(const struct cover *cover, enum busy_measure measure)
+const struct intervals *interval_set_of(const struct interval_set *set, enum busy_measure measure)
 {
-	const struct intervals *sets = cover->sets;
+	const struct intervals *sets = set->sets;
 	const struct intervals *compute_or_copy =
 		union_of(&sets[BUSY_COMPUTE], &sets[BUSY_COPY], &sets[BUSY_COMPUTE_OR_COPY]);
 	if (measure == BUSY_ANY)
@@ -53,43 +53,42 @@ const struct intervals *cover_of(const struct cover *cover, enum busy_measure me
 	return measure == BUSY_COMPUTE_OR_COPY ? compute_or_copy : &sets[measure];
 }
 
-static int join(struct cover *cover, enum busy_measure a, enum busy_measure b,
+static int join(struct interval_set *set, enum busy_measure a, enum busy_measure b,
 		enum busy_measure both)
 {
-	const struct intervals *first = cover_of(cover, a);
-	const struct intervals *second = cover_of(cover, b);
-	cover->sets[both].count = 0;
-	return first->count && second->count ? intervals_unite(first, second, &cover->sets[both])
-					     : 0;
+	const struct intervals *first = interval_set_of(set, a);
+	const struct intervals *second = interval_set_of(set, b);
+	set->sets[both].count = 0;
+	return first->count && second->count ? intervals_unite(first, second, &set->sets[both]) : 0;
 }
 
-int cover_settle(struct cover *cover)
+int interval_set_settle(struct interval_set *set)
 {
-	if (!cover->unjoined)
+	if (!set->unjoined)
 		return 0;
 	int rc = 0;
 	for (int measure = 0; rc == 0 && measure < BUSY_MEASURE_COUNT; measure++)
-		rc = intervals_settle(&cover->sets[measure]);
+		rc = intervals_settle(&set->sets[measure]);
 	if (rc == 0)
-		rc = join(cover, BUSY_COMPUTE, BUSY_COPY, BUSY_COMPUTE_OR_COPY);
+		rc = join(set, BUSY_COMPUTE, BUSY_COPY, BUSY_COMPUTE_OR_COPY);
 	if (rc == 0)
-		rc = join(cover, BUSY_COMPUTE_OR_COPY, BUSY_COMMUNICATION, BUSY_ANY);
-	cover->unjoined = rc < 0;
+		rc = join(set, BUSY_COMPUTE_OR_COPY, BUSY_COMMUNICATION, BUSY_ANY);
+	set->unjoined = rc < 0;
 	return rc;
 }
 
-int cover_forget(struct cover *cover, uint64_t time_ns)
+int interval_set_forget(struct interval_set *set, uint64_t time_ns)
 {
-	int rc = cover_settle(cover);
+	int rc = interval_set_settle(set);
 	for (int measure = 0; rc == 0 && measure < BUSY_MEASURE_COUNT; measure++)
-		intervals_forget(&cover->sets[measure], time_ns);
+		intervals_forget(&set->sets[measure], time_ns);
 	return rc;
 }
 
-void cover_release(struct cover *cover)
+void interval_set_release(struct interval_set *set)
 {
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
-		intervals_release(&cover->sets[measure]);
+		intervals_release(&set->sets[measure]);
 }
 
 bool device_walk_next(struct device_walk *walk, const struct block *block)

@@ -27,7 +27,7 @@ enum busy_measure {
 uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class);
 
 /* When some records ran, for each measure. All zeros is an empty one. */
-struct cover {
+struct interval_set {
 	/* Records go to the narrowest measures. The other two are joined from those as it settles.
 	 */
 	struct intervals sets[BUSY_MEASURE_COUNT];
@@ -38,14 +38,14 @@ struct cover {
  * Adds the parts within a window of the block's records on one device. `measures` has an entry for
  * each name of the block. Widens *extent, if that is not NULL, by those records as a whole.
  */
-int cover_add(struct cover *cover, const struct block *block, const uint8_t *measures,
-	      uint64_t device, struct window within, struct window *extent);
-int cover_settle(struct cover *cover);
+int interval_set_add(struct interval_set *set, const struct block *block, const uint8_t *measures,
+		     uint64_t device, struct window within, struct window *extent);
+int interval_set_settle(struct interval_set *set);
 /* It must be settled. */
-const struct intervals *cover_of(const struct cover *cover, enum busy_measure measure);
+const struct intervals *interval_set_of(const struct interval_set *set, enum busy_measure measure);
 /* Settles it, and drops what has ended by then. */
-int cover_forget(struct cover *cover, uint64_t time_ns);
-void cover_release(struct cover *cover);
+int interval_set_forget(struct interval_set *set, uint64_t time_ns);
+void interval_set_release(struct interval_set *set);
 
 /* Goes through the devices of a block. All zeros is the start. */
 struct device_walk {

@@ -5,37 +5,37 @@
 #include "proto/util/buffer.h"
 
 /* No source has this id. */
-#define BUSY_SHARER_UNKNOWN 0
+#define BUSY_SOURCE_UNKNOWN 0
 
 /*
  * A part of a track's time in which another track of the same GPU was busy too, and had been folded
- * first. No instant is in two shares. The tracks of the same user are taken first, so their shares
- * do not depend on what other users ran.
+ * first. No instant is in two overlaps. The tracks of the same user are taken first, so their
+ * overlaps do not depend on what other users ran.
  */
-struct busy_share {
-	/* With BUSY_SHARER_UNKNOWN, the times may be too low. */
+struct busy_overlap {
+	/* With BUSY_SOURCE_UNKNOWN, the times may be too low. */
 	int64_t source;
 	bool other_user;
 	uint64_t ns[BUSY_MEASURE_COUNT];
 };
 
-/* A GPU's busy time is that of its tracks, less their shares. */
+/* A GPU's busy time is that of its tracks, less their overlaps. */
 struct busy_rollup {
 	/* From its first busy instant to its last. */
 	struct window extent;
 	uint64_t ns[BUSY_MEASURE_COUNT];
 	/* Records came when earlier ones of their time were unreadable, so it may be too high. */
-	bool doubtful;
-	size_t share_count;
-	struct busy_share *shares;
+	bool may_overcount;
+	size_t overlap_count;
+	struct busy_overlap *overlaps;
 };
 
 #define BUSY_ROLLUP_EMPTY ((struct busy_rollup){.extent = WINDOW_NONE})
 
-int busy_rollup_share(struct busy_rollup *rollup, const struct busy_share *share);
+int busy_rollup_add_overlap(struct busy_rollup *rollup, const struct busy_overlap *overlap);
 int busy_rollup_merge(struct busy_rollup *into, const struct busy_rollup *from);
 /* What it adds to the busy time of its GPU. */
-uint64_t busy_rollup_unshared_ns(const struct busy_rollup *rollup, enum busy_measure measure);
+uint64_t busy_rollup_exclusive_ns(const struct busy_rollup *rollup, enum busy_measure measure);
 void busy_rollup_release(struct busy_rollup *rollup);
 /* Times are stored from the start of the period. Replaces the content of `out`. */
 int busy_rollup_encode(const struct busy_rollup *rollup, uint64_t period_ns, struct buffer *out);

@@ -14,8 +14,8 @@ struct snapshot {
 	bool (*abandoned)(void *context);
 	void *context;
 	/* The file was opened with no locks and no WAL, and looked like this. */
-	bool frozen;
-	struct stat frozen_status;
+	bool immutable;
+	struct stat status_at_open;
 	bool has_writer;
 	bool has_viewer;
 	uint32_t viewer;

@@ -38,7 +38,7 @@ void snapshot_free(struct snapshot *snapshot)
  * litter in any other. A file that has no WAL is whole, so it is read as it lies, and
  * snapshot_end checks that no writer has changed it meanwhile.
  */
-static int open_frozen(struct snapshot *snapshot)
+static int open_immutable(struct snapshot *snapshot)
 {
 	struct buffer uri = {0};
 	buffer_append(&uri, "file://", 7);
@@ -58,11 +58,11 @@ static int open_frozen(struct snapshot *snapshot)
 static void open_connection(struct snapshot *snapshot)
 {
 	const struct store_file *file = snapshot->file;
-	snapshot->frozen = file->mode == FILE_READ_ONLY &&
-			   fstat(file->fd, &snapshot->frozen_status) == 0 &&
-			   access(file->wal_path, F_OK) < 0;
-	if (snapshot->frozen)
-		open_frozen(snapshot);
+	snapshot->immutable = file->mode == FILE_READ_ONLY &&
+			      fstat(file->fd, &snapshot->status_at_open) == 0 &&
+			      access(file->wal_path, F_OK) < 0;
+	if (snapshot->immutable)
+		open_immutable(snapshot);
 	else
 		db_open(&snapshot->db, file->path, SQLITE_OPEN_READONLY);
 	db_script(&snapshot->db, "PRAGMA temp_store = MEMORY");
@@ -96,11 +96,11 @@ int snapshot_begin(struct snapshot *snapshot)
 	return db->failure.code;
 }
 
-static bool changed_while_frozen(const struct snapshot *snapshot)
+static bool changed_while_immutable(const struct snapshot *snapshot)
 {
-	const struct stat *before = &snapshot->frozen_status;
+	const struct stat *before = &snapshot->status_at_open;
 	struct stat now;
-	return snapshot->frozen &&
+	return snapshot->immutable &&
 	       (fstat(snapshot->file->fd, &now) < 0 || now.st_size != before->st_size ||
 		now.st_mtim.tv_sec != before->st_mtim.tv_sec ||
 		now.st_mtim.tv_nsec != before->st_mtim.tv_nsec);
@@ -109,7 +109,7 @@ static bool changed_while_frozen(const struct snapshot *snapshot)
 int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure)
 {
 	struct db *db = &snapshot->db;
-	if (changed_while_frozen(snapshot))
+	if (changed_while_immutable(snapshot))
 		rc = failure_set(failure, -ESTALE, "%s changed while it was being read: try again",
 				 snapshot->file->path);
 	else if (db->failure.code == -ECANCELED)
@@ -118,7 +118,7 @@ int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure)
 		rc = failure_set(failure, db->failure.code, "cannot read %s: %s",
 				 snapshot->file->path, db->failure.message);
 	db_rollback(db);
-	if (snapshot->frozen || rc < 0)
+	if (snapshot->immutable || rc < 0)
 		db_close(db);
 	return rc;
 }

@@ -3,12 +3,12 @@
 
 #include "daemon/store/read/snapshot.h"
 
-struct census {
+struct source_counts {
 	uint64_t finished;
 	/* Gone without a goodbye. */
 	uint64_t incomplete;
 };
 
 /* Counts the sources that have ended, and visits the others, oldest first. */
-int snapshot_census(struct snapshot *snapshot, struct census *census,
-		    int (*visit_connected)(void *context, int64_t id), void *context);
+int snapshot_count_sources(struct snapshot *snapshot, struct source_counts *counts,
+			   int (*visit_connected)(void *context, int64_t id), void *context);

@@ -8,7 +8,7 @@ struct busy_fold {
 	/* Blocks up to this one are in the rollups. */
 	int64_t folded_block;
 	size_t held_records;
-	struct busy_lane *lanes;
+	struct fold_track *tracks;
 	struct busy_name *names;
 };
 

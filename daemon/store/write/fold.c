@@ -126,7 +126,7 @@ static void write_held(struct fold *fold)
 		if (held->key.kind == KPROF__KIND__KIND_KERNEL)
 			observe_kernel(fold->store, held->key.source, (uint64_t)held->key.device,
 				       held->key.name,
-				       (struct work){stats->count, stats->total_ns});
+				       (struct kernel_totals){stats->count, stats->total_ns});
 	}
 	for (struct held *held = fold->held; held;)
 		held = write_minute(fold, held);

@@ -77,6 +77,6 @@ bool fold_pending(struct store *store);
 /* merge.c. Needs every block to be folded. */
 void merge_small_blocks(struct store *store, int64_t source, enum family family);
 
-/* tidy.c: whether they did anything. */
-bool tidy_make_room(struct store *store);
-bool tidy_step(struct store *store);
+/* retention.c: whether they did anything. */
+bool retention_make_room(struct store *store);
+bool retention_step(struct store *store);

@@ -37,7 +37,7 @@ static void store_versions(struct store *store, int64_t source, Kprof__Versions 
 }
 
 /* Gaps and spans are deleted with the hour that they lie in, so there has to be one. */
-static void anchor(struct store *store, int64_t source, uint64_t time_ns)
+static void ensure_hour(struct store *store, int64_t source, uint64_t time_ns)
 {
 	periods_touch(store, source, true, time_ns, EXTENT_EMPTY);
 }
@@ -55,7 +55,7 @@ static void store_state(struct store *store, int64_t source, const Kprof__StateC
 	DB_RUN(db, "UPDATE gaps SET to_ns = ? WHERE source = ? AND to_ns IS NULL",
 	       DB_INT(change->time_ns), DB_INT(source));
 	if (db_changes(db))
-		anchor(store, source, change->time_ns);
+		ensure_hour(store, source, change->time_ns);
 	if (change->state != KPROF__TRACING_STATE__STATE_TRACING)
 		DB_RUN(db, "INSERT INTO gaps (source, from_ns, state, reason) VALUES (?, ?, ?, ?)",
 		       DB_INT(source), DB_INT(change->time_ns), DB_INT(change->state),
@@ -64,7 +64,7 @@ static void store_state(struct store *store, int64_t source, const Kprof__StateC
 
 static void store_span(struct store *store, int64_t source, const Kprof__Span *span)
 {
-	anchor(store, source, span->from_ns);
+	ensure_hour(store, source, span->from_ns);
 	DB_RUN(&store->db, "INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?)", DB_INT(source),
 	       DB_INT(span->number), DB_INT(span->from_ns),
 	       DB_OPTIONAL(span->has_to_ns, span->to_ns));

@@ -80,7 +80,7 @@ static bool find_place(struct store *store, int64_t source, uint64_t ordinal, Kp
 }
 
 void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, int64_t name,
-		    struct work work)
+		    struct kernel_totals totals)
 {
 	const struct store_observer *observer = store->observation.observer;
 	struct db *db = &store->db;
@@ -94,7 +94,7 @@ void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, int64
 		const char *text = db_text(db, query, 1);
 		if (text)
 			observer->kernel(observer->context, place, db_unsigned(query, 0), text,
-					 work);
+					 totals);
 	}
 }
 

@@ -3,7 +3,7 @@
 
 #include "daemon/store/write/store.h"
 
-struct work {
+struct kernel_totals {
 	uint64_t launches;
 	uint64_t ns;
 };
@@ -26,7 +26,7 @@ struct store_observer {
 	void (*records)(void *context, bool imported, uint64_t stored,
 			const uint64_t losses[LOSS_CAUSE_COUNT]);
 	void (*kernel)(void *context, struct place place, uint64_t kernel_id, const char *name,
-		       struct work work);
+		       struct kernel_totals totals);
 	/* Time in which that GPU was not known to be busy before. */
 	void (*busy)(void *context, struct place place, uint64_t ns);
 	void (*commit)(void *context, uint64_t now_ns);
@@ -51,6 +51,6 @@ struct observation {
 void observe_begin(struct store *store);
 void observe_batch(struct store *store, const struct identity *identity, const struct batch *batch);
 void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, int64_t name,
-		    struct work work);
+		    struct kernel_totals totals);
 void observe_busy(struct store *store, int64_t source, uint64_t ordinal, uint64_t ns);
 void observe_commit(struct store *store);

@@ -8,7 +8,7 @@
 #define PERIODS_PER_STEP 128
 #define STEPS_PER_TRANSACTION 256
 /* Counts of losses come from clients, and their sums must stay integers. */
-#define MAX_DOUBTFUL_RECORDS (INT64_C(1) << 40)
+#define MAX_UNSENT_RECORDS (INT64_C(1) << 40)
 /* Nothing in the store arrived earlier. */
 #define FIRST_HELLO "(SELECT min(hello_ns) FROM sources)"
 
@@ -35,7 +35,7 @@ static int64_t count_unsent(struct db *db, int64_t hour)
 		" lacks_minutes * p.records + buffer_full + cupti + over_limit + invalid))"
 		" FROM outbox, periods AS p JOIN sources AS s ON s.id = source WHERE p.id = ?1"
 		" AND complete_ns AND p.version > p.sent_version AND source_id NOT NULL",
-		DB_INT(hour), DB_INT(MAX_DOUBTFUL_RECORDS));
+		DB_INT(hour), DB_INT(MAX_UNSENT_RECORDS));
 }
 
 static void note_hour_deletion(struct db *db, int64_t hour)
@@ -71,7 +71,7 @@ void outbox_note_cleared(struct store *store, int64_t source)
 }
 
 /* Makes unsent some of what was confirmed of a source since then. Whether that was all. */
-static bool unsend_some(struct db *db, int64_t source, int64_t since_ns, bool lost)
+static bool mark_some_unsent(struct db *db, int64_t source, int64_t since_ns, bool lost)
 {
 	DB_RUN(db,
 	       "UPDATE periods SET version = version + 1, sent_version = 0, sent_change = 0,"
@@ -92,14 +92,14 @@ static bool resend_step(struct db *db)
 	int64_t source = DB_VALUE(db, "SELECT max(id) FROM sources"
 				      " WHERE id < (SELECT resend_below FROM outbox)");
 	if (source) {
-		if (unsend_some(db, source, DB_VALUE(db, "SELECT resend_since_ns FROM outbox"),
-				DB_VALUE(db, "SELECT resend_lost FROM outbox")))
+		if (mark_some_unsent(db, source, DB_VALUE(db, "SELECT resend_since_ns FROM outbox"),
+				     DB_VALUE(db, "SELECT resend_lost FROM outbox")))
 			DB_RUN(db, "UPDATE outbox SET resend_below = ?", DB_INT(source));
 		return true;
 	}
 	DB_RUN(db, "UPDATE outbox SET resend_below = 0, resend_lost = 0 WHERE resend_below");
 	source = DB_VALUE(db, "SELECT id FROM sources INDEXED BY resent_sources WHERE resend");
-	if (source && unsend_some(db, source, 0, false))
+	if (source && mark_some_unsent(db, source, 0, false))
 		DB_RUN(db, "UPDATE sources SET resend = 0 WHERE id = ?", DB_INT(source));
 	return source;
 }

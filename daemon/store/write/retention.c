@@ -126,7 +126,7 @@ static struct pages count_pages(struct store *store)
 			      (uint64_t)DB_VALUE(&store->db, "PRAGMA freelist_count")};
 }
 
-static bool give_pages_back(struct store *store)
+static bool shrink_file(struct store *store)
 {
 	return db_script(&store->db, "PRAGMA incremental_vacuum(%d)", VACUUM_PAGES_PER_STEP) == 0;
 }
@@ -146,16 +146,16 @@ static bool room_step(struct store *store)
 	uint64_t transaction = wal_budget_bytes(store) / 2 / SCHEMA_PAGE_BYTES;
 	if (pages.all - pages.free + transaction > budget && delete_for_room(store))
 		return true;
-	return pages.all > budget && pages.free && give_pages_back(store);
+	return pages.all > budget && pages.free && shrink_file(store);
 }
 
 /* Free pages are soon used again, unless much was deleted at once. */
-static bool housekeeping_step(struct store *store)
+static bool expiry_step(struct store *store)
 {
 	if (delete_cleared(store) || delete_expired(store))
 		return true;
 	struct pages pages = count_pages(store);
-	return pages.free > pages.all / 4 + VACUUM_PAGES_PER_STEP && give_pages_back(store);
+	return pages.free > pages.all / 4 + VACUUM_PAGES_PER_STEP && shrink_file(store);
 }
 
 static bool run_steps(struct store *store, bool (*step)(struct store *store))
@@ -166,12 +166,12 @@ static bool run_steps(struct store *store, bool (*step)(struct store *store))
 	return steps > 0;
 }
 
-bool tidy_make_room(struct store *store)
+bool retention_make_room(struct store *store)
 {
 	return store->retention.max_disk_bytes && run_steps(store, room_step);
 }
 
-bool tidy_step(struct store *store)
+bool retention_step(struct store *store)
 {
-	return run_steps(store, housekeeping_step);
+	return run_steps(store, expiry_step);
 }

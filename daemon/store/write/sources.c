@@ -15,12 +15,12 @@
 	DB_BLOB((identity)->source_id, SOURCE_ID_BYTES), DB_INT((identity)->source->uid)
 
 static void read_job(struct store *store, sqlite3_stmt *query, int column,
-		     struct standing *standing)
+		     struct source_progress *progress)
 {
 	Kprof__Source *stored = rows_unpack(&store->db, query, column, &kprof__source__descriptor);
 	if (!stored)
 		return;
-	standing->job = stored->job;
+	progress->job = stored->job;
 	stored->job = NULL;
 	kprof__source__free_unpacked(stored, NULL);
 }
@@ -35,21 +35,21 @@ static uint64_t hello_time_ns(const struct identity *identity, uint64_t now_ns)
 
 /* The source's row, made if there is none. */
 static int64_t find_source(struct store *store, const struct identity *identity, bool with_job,
-			   struct standing *standing)
+			   struct source_progress *progress)
 {
 	struct db *db = &store->db;
-	free(standing->job);
-	*standing = (struct standing){0};
+	free(progress->job);
+	*progress = (struct source_progress){0};
 	sqlite3_stmt *query = DB_QUERY(db,
 				       "SELECT id, stored_batch, finished, identity FROM sources "
 				       "WHERE source_id = ? AND uid = ?",
 				       KEY_OF(identity));
 	if (db_row(db, query)) {
 		int64_t id = sqlite3_column_int64(query, 0);
-		standing->stored_batch = db_unsigned(query, 1);
-		standing->finished = sqlite3_column_int(query, 2);
+		progress->stored_batch = db_unsigned(query, 1);
+		progress->finished = sqlite3_column_int(query, 2);
 		if (with_job)
-			read_job(store, query, 3, standing);
+			read_job(store, query, 3, progress);
 		sqlite3_reset(query);
 		return id;
 	}
@@ -61,14 +61,15 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 	       KEY_OF(identity), DB_INT(store->now_ns),
 	       DB_BLOB(store->encoded.data, store->encoded.length),
 	       DB_INT(hello_time_ns(identity, store->now_ns)));
-	if (with_job && identity->source->job && !(standing->job = strdup(identity->source->job)))
+	if (with_job && identity->source->job && !(progress->job = strdup(identity->source->job)))
 		db_check(db, -ENOMEM);
 	return sqlite3_last_insert_rowid(db->handle);
 }
 
-int store_greet(struct store *store, const struct identity *identity, struct standing *standing)
+int store_connect(struct store *store, const struct identity *identity,
+		  struct source_progress *progress)
 {
-	int64_t id = find_source(store, identity, true, standing);
+	int64_t id = find_source(store, identity, true, progress);
 	DB_RUN(&store->db,
 	       "UPDATE sources SET connection = ?, arrival_ns = ?, version = version + 1"
 	       " WHERE id = ? AND NOT finished",
@@ -107,27 +108,27 @@ static void note_missing_start(struct store *store, int64_t id)
 }
 
 static const char *refusal_of(const struct identity *identity, uint64_t number,
-			      const struct standing *standing)
+			      const struct source_progress *progress)
 {
-	if (standing->finished)
+	if (progress->finished)
 		return "this source has said goodbye already";
-	if (identity->source->imported && number != standing->stored_batch + 1)
+	if (identity->source->imported && number != progress->stored_batch + 1)
 		return "the start of this import was cleared while it ran: import the file again";
 	return NULL;
 }
 
 int store_append(struct store *store, const struct identity *identity, struct batch *batch,
-		 struct standing *standing)
+		 struct source_progress *progress)
 {
 	uint64_t number = batch->notes->number;
-	int64_t id = find_source(store, identity, false, standing);
-	if (number <= standing->stored_batch)
+	int64_t id = find_source(store, identity, false, progress);
+	if (number <= progress->stored_batch)
 		return store_checked(store);
-	standing->refusal = refusal_of(identity, number, standing);
-	if (standing->refusal)
+	progress->refusal = refusal_of(identity, number, progress);
+	if (progress->refusal)
 		return store_checked(store);
 
-	if (number != standing->stored_batch + 1)
+	if (number != progress->stored_batch + 1)
 		note_missing_start(store, id);
 	notes_store(store, id, batch);
 	if (batch->block.records.count) {
@@ -136,12 +137,12 @@ int store_append(struct store *store, const struct identity *identity, struct ba
 	}
 	advance_source(store, id, identity, batch);
 	observe_batch(store, identity, batch);
-	standing->stored_batch = number;
-	standing->finished = batch->notes->goodbye;
+	progress->stored_batch = number;
+	progress->finished = batch->notes->goodbye;
 	return store_checked(store);
 }
 
-int store_part(struct store *store, const struct identity *identity)
+int store_disconnect(struct store *store, const struct identity *identity)
 {
 	DB_RUN(&store->db,
 	       "UPDATE sources SET connection = NULL, arrival_ns = ?3, version = version + 1"
@@ -151,7 +152,7 @@ int store_part(struct store *store, const struct identity *identity)
 }
 
 /* A new row takes over the stream where the cleared one stopped. */
-static void carry_on(struct store *store, int64_t id, const uint8_t *source_id)
+static void continue_in_new_row(struct store *store, int64_t id, const uint8_t *source_id)
 {
 	struct db *db = &store->db;
 	DB_RUN(db,
@@ -161,33 +162,34 @@ static void carry_on(struct store *store, int64_t id, const uint8_t *source_id)
 	       " SELECT ?2, uid, connection, stored_batch, ?3, ?3, ?3, ?3, identity FROM sources "
 	       "WHERE id = ?1",
 	       DB_INT(id), DB_BLOB(source_id, SOURCE_ID_BYTES), DB_INT(store->now_ns));
-	int64_t heir = sqlite3_last_insert_rowid(db->handle);
-	DB_RUN(db, "UPDATE devices SET source = ?2 WHERE source = ?1", DB_INT(id), DB_INT(heir));
+	int64_t successor = sqlite3_last_insert_rowid(db->handle);
+	DB_RUN(db, "UPDATE devices SET source = ?2 WHERE source = ?1", DB_INT(id),
+	       DB_INT(successor));
 	DB_RUN(db, "UPDATE gaps SET source = ?2 WHERE source = ?1 AND to_ns IS NULL", DB_INT(id),
-	       DB_INT(heir));
+	       DB_INT(successor));
 	DB_RUN(db, "UPDATE spans SET source = ?2 WHERE source = ?1 AND to_ns IS NULL", DB_INT(id),
-	       DB_INT(heir));
+	       DB_INT(successor));
 }
 
-struct doomed {
+struct cleared_source {
 	int64_t id;
-	bool goes_on;
+	bool continues;
 	uint8_t source_id[SOURCE_ID_BYTES];
 };
 
-static void hide_source(struct store *store, const struct doomed *source)
+static void hide_source(struct store *store, const struct cleared_source *source)
 {
 	DB_RUN(&store->db, "UPDATE sources SET source_id = NULL WHERE id = ?", DB_INT(source->id));
 	outbox_note_cleared(store, source->id);
-	if (source->goes_on)
-		carry_on(store, source->id, source->source_id);
+	if (source->continues)
+		continue_in_new_row(store, source->id, source->source_id);
 }
 
 int store_clear(struct store *store, source_chooser *chosen, const void *context,
 		Kprof__Cleared *cleared)
 {
 	struct db *db = &store->db;
-	struct doomed *doomed = NULL;
+	struct cleared_source *chosen_sources = NULL;
 	size_t capacity = 0;
 	size_t count = 0;
 	cleared->records = 0;
@@ -199,17 +201,18 @@ int store_clear(struct store *store, source_chooser *chosen, const void *context
 		Kprof__Source *source = rows_unpack(db, query, 1, &kprof__source__descriptor);
 		struct cursor source_id = db_blob(db, query, 4);
 		if (source && source_id.data && chosen(source, context) &&
-		    db_check(db, ARRAY_RESERVE(doomed, capacity, count + 1)) == 0) {
-			doomed[count].id = sqlite3_column_int64(query, 0);
-			doomed[count].goes_on = sqlite3_column_int(query, 3) && !source->imported;
-			memcpy(doomed[count++].source_id, source_id.data, SOURCE_ID_BYTES);
+		    db_check(db, ARRAY_RESERVE(chosen_sources, capacity, count + 1)) == 0) {
+			chosen_sources[count].id = sqlite3_column_int64(query, 0);
+			chosen_sources[count].continues =
+				sqlite3_column_int(query, 3) && !source->imported;
+			memcpy(chosen_sources[count++].source_id, source_id.data, SOURCE_ID_BYTES);
 			cleared->records += db_unsigned(query, 2);
 		}
 		kprof__source__free_unpacked(source, NULL);
 	}
 	for (size_t i = 0; i < count; i++)
-		hide_source(store, &doomed[i]);
+		hide_source(store, &chosen_sources[i]);
 	cleared->sources = count;
-	free(doomed);
+	free(chosen_sources);
 	return store_checked(store);
 }

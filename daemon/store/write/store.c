@@ -150,7 +150,7 @@ int store_begin(struct store *store, uint64_t now_ns)
 {
 	for (;;) {
 		int rc = start(store, now_ns);
-		if (rc < 0 || !tidy_make_room(store))
+		if (rc < 0 || !retention_make_room(store))
 			return rc < 0 ? rc : store_checked(store);
 		rc = store_commit(store);
 		if (rc < 0)
@@ -168,12 +168,12 @@ int store_fold(struct store *store, uint64_t now_ns)
 	return rc < 0 ? rc : more;
 }
 
-int store_tidy(struct store *store, uint64_t now_ns)
+int store_apply_retention(struct store *store, uint64_t now_ns)
 {
 	int rc = store_begin(store, now_ns);
 	if (rc < 0)
 		return rc;
-	bool more = tidy_step(store);
+	bool more = retention_step(store);
 	rc = store_commit(store);
 	return rc < 0 ? rc : more;
 }

@@ -36,10 +36,10 @@ bool store_is_full(struct store *store);
 int store_commit(struct store *store);
 
 /* What the store has of a source. */
-struct standing {
+struct source_progress {
 	uint64_t stored_batch;
 	bool finished;
-	/* Set by store_greet only. The caller frees it. */
+	/* Set by store_connect only. The caller frees it. */
 	char *job;
 	/* Why a batch was not stored, or NULL. It does not spoil the transaction. */
 	const char *refusal;
@@ -48,20 +48,22 @@ struct standing {
 typedef bool source_chooser(const Kprof__Source *source, const void *context);
 
 /* These four need a transaction. */
-int store_greet(struct store *store, const struct identity *identity, struct standing *standing);
+int store_connect(struct store *store, const struct identity *identity,
+		  struct source_progress *progress);
 int store_append(struct store *store, const struct identity *identity, struct batch *batch,
-		 struct standing *standing);
+		 struct source_progress *progress);
 /* The connection has ended. */
-int store_part(struct store *store, const struct identity *identity);
-/* Hides the chosen sources at once; store_tidy deletes them. One that is connected goes on, empty.
+int store_disconnect(struct store *store, const struct identity *identity);
+/* Hides the chosen sources at once; store_apply_retention deletes them. One that is connected goes
+ * on, empty.
  */
 int store_clear(struct store *store, source_chooser *chosen, const void *context,
 		Kprof__Cleared *cleared);
 
 /*
  * These two do a bounded step in a transaction of their own, and return 1 if more is left.
- * store_fold adds new blocks to the rollups. store_tidy deletes what is too old or was cleared,
- * and gives free pages back. With nothing to do, neither writes.
+ * store_fold adds new blocks to the rollups. store_apply_retention deletes what is too old or was
+ * cleared, and gives free pages back. With nothing to do, neither writes.
  */
 int store_fold(struct store *store, uint64_t now_ns);
-int store_tidy(struct store *store, uint64_t now_ns);
+int store_apply_retention(struct store *store, uint64_t now_ns);

@@ -14,12 +14,12 @@
 #define FOLD_INTERVAL_NS (5 * SECOND_NS)
 /* Bounds what a query has to decode, as memory before compression. */
 #define FOLD_BYTES (32U << 20)
-#define TIDY_INTERVAL_NS SECOND_NS
+#define RETENTION_INTERVAL_NS SECOND_NS
 #define RETRY_NS (500 * MILLISECOND_NS)
 #define NEVER UINT64_MAX
 
 struct call {
-	struct job *job;
+	struct writer_job *job;
 	struct failure *failure;
 	bool over;
 	struct call *prev, *next;
@@ -32,7 +32,7 @@ struct writer {
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	struct job *queue;
+	struct writer_job *queue;
 	size_t queued_bytes;
 	struct call *calls;
 	uint64_t commit_ns;
@@ -44,12 +44,12 @@ struct writer {
 
 	/* The thread's own. Times are on the steady clock. */
 	struct store *store;
-	struct job *taken;
+	struct writer_job *taken;
 	uint64_t retry_ns;
 	uint64_t fold_ns;
 	uint64_t fold_interval_ns;
 	size_t unfolded_bytes;
-	uint64_t tidy_ns;
+	uint64_t retention_ns;
 	/* Which of the steps is failing. It alone can say that the trouble is over. */
 	int (*failing_step)(struct writer *writer);
 	/* What was given up at the end. */
@@ -63,7 +63,7 @@ static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
 
 static void complete_first(struct writer *writer, bool committed)
 {
-	struct job *job = writer->taken;
+	struct writer_job *job = writer->taken;
 	DL_DELETE(writer->taken, job);
 	writer->unfolded_bytes += job->bytes;
 	job->committed = committed;
@@ -73,7 +73,7 @@ static void complete_first(struct writer *writer, bool committed)
 /* One transaction's worth of the jobs that were taken. */
 static int commit_step(struct writer *writer)
 {
-	struct job *end = writer->taken;
+	struct writer_job *end = writer->taken;
 	int rc = store_begin(writer->store, clock_wall_ns());
 	while (rc == 0 && end && (end == writer->taken || !store_is_full(writer->store))) {
 		rc = end->run(end, writer->store);
@@ -99,10 +99,10 @@ static int fold_step(struct writer *writer)
 	return rc;
 }
 
-static int tidy_step(struct writer *writer)
+static int retention_step(struct writer *writer)
 {
-	int rc = store_tidy(writer->store, clock_wall_ns());
-	writer->tidy_ns = rc > 0 ? 0 : clock_steady_ns() + TIDY_INTERVAL_NS;
+	int rc = store_apply_retention(writer->store, clock_wall_ns());
+	writer->retention_ns = rc > 0 ? 0 : clock_steady_ns() + RETENTION_INTERVAL_NS;
 	return rc;
 }
 
@@ -152,7 +152,7 @@ static void answer_call(struct writer *writer, struct call *call)
 	if (rc < 0)
 		failure_set(call->failure, rc == -EINVAL ? -EIO : rc, "cannot write %s: %s",
 			    writer->file->path, store_failure(writer->store)->message);
-	writer->tidy_ns = 0;
+	writer->retention_ns = 0;
 
 	pthread_mutex_lock(&writer->lock);
 	DL_DELETE(writer->calls, call);
@@ -171,11 +171,11 @@ static uint64_t commit_due_ns(const struct writer *writer)
 }
 
 /* Needs the lock. */
-static void wait_for_work(struct writer *writer)
+static void wait_until_due(struct writer *writer)
 {
 	while (!writer->calls && !writer->finishing && !writer->retention_changed) {
-		uint64_t due_ns =
-			earlier(commit_due_ns(writer), earlier(writer->fold_ns, writer->tidy_ns));
+		uint64_t due_ns = earlier(commit_due_ns(writer),
+					  earlier(writer->fold_ns, writer->retention_ns));
 		if (due_ns <= clock_steady_ns())
 			return;
 		steady_wait(&writer->changed, &writer->lock, due_ns);
@@ -190,13 +190,13 @@ static void apply_retention(struct writer *writer)
 	writer->fold_interval_ns =
 		records_ns ? earlier(records_ns, FOLD_INTERVAL_NS) : FOLD_INTERVAL_NS;
 	writer->retention_changed = false;
-	writer->fold_ns = writer->tidy_ns = 0;
+	writer->fold_ns = writer->retention_ns = 0;
 }
 
-static bool work(struct writer *writer)
+static bool run_due_steps(struct writer *writer)
 {
 	pthread_mutex_lock(&writer->lock);
-	wait_for_work(writer);
+	wait_until_due(writer);
 	if (writer->retention_changed)
 		apply_retention(writer);
 	bool commit = commit_due_ns(writer) <= clock_steady_ns();
@@ -216,20 +216,20 @@ static bool work(struct writer *writer)
 		answer_call(writer, call);
 	if (writer->fold_ns <= clock_steady_ns())
 		attempt(writer, fold_step);
-	if (writer->tidy_ns <= clock_steady_ns())
-		attempt(writer, tidy_step);
+	if (writer->retention_ns <= clock_steady_ns())
+		attempt(writer, retention_step);
 	return !finishing;
 }
 
 static void *run(void *context)
 {
 	struct writer *writer = context;
-	while (work(writer))
+	while (run_due_steps(writer))
 		continue;
 	while (fold_step(writer) > 0)
 		continue;
 	/* A private daemon has no later time in which to delete what was cleared. */
-	while (writer->file->mode == FILE_SHARED && tidy_step(writer) > 0)
+	while (writer->file->mode == FILE_SHARED && retention_step(writer) > 0)
 		continue;
 	return NULL;
 }
@@ -295,7 +295,7 @@ int writer_finish(struct writer *writer, struct failure *failure)
 	return rc;
 }
 
-void writer_submit(struct writer *writer, struct job *job)
+void writer_submit(struct writer *writer, struct writer_job *job)
 {
 	pthread_mutex_lock(&writer->lock);
 	uint64_t before_ns = writer->queue ? writer->commit_ns : NEVER;
@@ -308,7 +308,7 @@ void writer_submit(struct writer *writer, struct job *job)
 	pthread_mutex_unlock(&writer->lock);
 }
 
-int writer_call(struct writer *writer, struct job *job, struct failure *failure)
+int writer_call(struct writer *writer, struct writer_job *job, struct failure *failure)
 {
 	struct call call = {.job = job, .failure = failure};
 	pthread_mutex_lock(&writer->lock);

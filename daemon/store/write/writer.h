@@ -11,9 +11,9 @@
 
 struct writer;
 
-struct job {
+struct writer_job {
 	/* Runs in a transaction, and again if that one fails. */
-	int (*run)(struct job *job, struct store *store);
+	int (*run)(struct writer_job *job, struct store *store);
 	/* Posted when the job is over, in the order of submission. */
 	struct letter done;
 	/* The memory that it holds. */
@@ -21,7 +21,7 @@ struct job {
 	bool urgent;
 	/* Set by the writer. False only if the daemon stops while the store fails. */
 	bool committed;
-	struct job *prev, *next;
+	struct writer_job *prev, *next;
 };
 
 /* Opens the store. Borrows the file, the observer, which may be NULL, and the mailbox. */
@@ -33,9 +33,9 @@ void writer_hurry(struct writer *writer);
 /* Takes NULL. Call when no job is left. Folds, closes the store and frees the writer. */
 int writer_finish(struct writer *writer, struct failure *failure);
 
-void writer_submit(struct writer *writer, struct job *job);
+void writer_submit(struct writer *writer, struct writer_job *job);
 /* Runs a job alone, once, after those that wait, and waits for it. `done` is not used. */
-int writer_call(struct writer *writer, struct job *job, struct failure *failure);
+int writer_call(struct writer *writer, struct writer_job *job, struct failure *failure);
 
 void writer_set_retention(struct writer *writer, const struct retention *retention);
 

@@ -20,12 +20,12 @@ static void check_counts(struct sums sent)
 	const struct totals *totals = &counts.totals;
 	ck_assert_uint_eq(totals->stored[ORIGIN_NODE], 2 * RECORDS);
 	ck_assert_uint_eq(totals->losses[ORIGIN_NODE][KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL], 2);
-	struct work by_gpu = {0};
+	struct kernel_totals by_gpu = {0};
 	for (size_t i = 0; i < totals->gpu_count; i++)
 		for (int kind = 0; kind < CLASS_COUNT; kind++)
 			work_add(&by_gpu, totals->gpus[i].classes[kind]);
 	const struct top *top = &counts.tops[ORIGIN_NODE];
-	struct work by_kernel = top->other;
+	struct kernel_totals by_kernel = top->other;
 	for (size_t i = 0; i < top->count; i++)
 		work_add(&by_kernel, top->kernels[i].work);
 	ck_assert_uint_eq(by_gpu.launches, sent.count);

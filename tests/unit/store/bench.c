@@ -52,7 +52,7 @@ int bench_settle(struct bench *bench)
 	int rc;
 	while ((rc = store_fold(bench->store, bench->now_ns)) > 0)
 		continue;
-	while (rc >= 0 && (rc = store_tidy(bench->store, bench->now_ns)) > 0)
+	while (rc >= 0 && (rc = store_apply_retention(bench->store, bench->now_ns)) > 0)
 		continue;
 	return rc;
 }
@@ -85,16 +85,16 @@ static int commit(struct bench *bench, struct parcel parcel, struct batch *batch
 	struct identity identity = {.connection = 1, .source = &source};
 	memcpy(identity.source_id, &parcel.source, sizeof(parcel.source));
 
-	struct standing standing = {0};
+	struct source_progress progress = {0};
 	int rc = store_begin(bench->store, bench->now_ns);
 	if (rc == 0)
-		rc = store_greet(bench->store, &identity, &standing);
+		rc = store_connect(bench->store, &identity, &progress);
 	if (rc == 0)
-		rc = store_append(bench->store, &identity, batch, &standing);
+		rc = store_append(bench->store, &identity, batch, &progress);
 	if (rc == 0)
 		rc = store_commit(bench->store);
-	free(standing.job);
-	if (rc == 0 && (standing.refusal || standing.stored_batch != parcel.number))
+	free(progress.job);
+	if (rc == 0 && (progress.refusal || progress.stored_batch != parcel.number))
 		ck_abort_msg("batch %lu was not stored", parcel.number);
 	return rc;
 }
