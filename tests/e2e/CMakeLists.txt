@@ -11,6 +11,10 @@ add_custom_command(
   DEPENDS ${schemas})
 add_custom_target(python_messages ALL DEPENDS ${python_dir}/proto/ingest_pb2.py)
 
+# The modules that take longest start first, so that none of them runs alone at the end.
+set(longest_last library bounds fleet_answers web_page cupti_tracer fleet_cluster fleet_coverage
+  fleet_sending gpu_check cupti_sharing)
+
 file(GLOB modules CONFIGURE_DEPENDS */test_*.py)
 foreach(module ${modules})
   # A line "# Sanitizers: none" or "# Sanitizers: address" keeps a module out of the other builds.
@@ -21,8 +25,11 @@ foreach(module ${modules})
     continue()
   endif()
   get_filename_component(name ${module} NAME_WE)
-  string(REGEX REPLACE "^test_" "e2e." name ${name})
+  string(REGEX REPLACE "^test_" "" name ${name})
+  list(FIND longest_last ${name} place)
+  math(EXPR cost "(${place} + 2) * 10")
+  set(name e2e.${name})
   add_test(NAME ${name} COMMAND ${KPROF_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${module})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 COST ${cost} ENVIRONMENT
     "KPROF_TEST_BUILD=${PROJECT_BINARY_DIR}")
 endforeach()

@@ -1,3 +1,5 @@
+"""The fixtures that all end-to-end tests share, and the rules on which tests may skip."""
+
 import os
 import shutil
 import sys
@@ -5,16 +7,24 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, TRACES, Daemon
+from harness import BUILD, NO_TRACES, QUICK, TRACES, Daemon
 from standin import PLAYER, Player
 
 sys.path.insert(0, str(BUILD / "tests/python"))
 
 
+def pytest_runtest_setup(item):
+    if QUICK and item.get_closest_marker("slow"):
+        pytest.skip("only tests/run --all runs it")
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()
-    if report.skipped and os.environ.get("KPROF_TEST_NO_SKIP"):
+    if report.skipped and not TRACES and NO_TRACES in str(report.longrepr):
+        with Path(os.environ.get("KPROF_TEST_SKIPPED", os.devnull)).open("a") as names:
+            print(report.nodeid, file=names)
+    elif report.skipped and os.environ.get("KPROF_TEST_NO_SKIP"):
         report.outcome = "failed"
         report.longrepr = f"skipped, though KPROF_TEST_NO_SKIP is set: {report.longrepr}"
 
@@ -50,7 +60,7 @@ def daemon(new_daemon):
 @pytest.fixture
 def traces():
     if not TRACES:
-        pytest.skip("KPROF_TEST_TRACES is not set")
+        pytest.skip(NO_TRACES)
     return TRACES
 
 

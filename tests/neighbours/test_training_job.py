@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 from expected import demangle, read_expected, trace_path
-from harness import TRACES, Daemon, wait_for
+from harness import NO_TRACES, TRACES, Daemon, wait_for
 from installation import run_program
 from kineto import read_steps
 
@@ -62,7 +62,7 @@ class Job:
 @pytest.fixture(scope="module")
 def job(python, tmp_path_factory):
     if not TRACES:
-        pytest.skip("KPROF_TEST_TRACES is not set")
+        pytest.skip(NO_TRACES)
     folder = tmp_path_factory.mktemp("job")
     daemon = Daemon(folder / "daemon").start()
     try:

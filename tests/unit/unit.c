@@ -1,9 +1,16 @@
+/* The main function of every unit test, which fails if a file registers no test. */
 #include "tests/unit/unit.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #define TIMEOUT_SECONDS 300
+
+bool unit_is_quick(void)
+{
+	const char *value = getenv("KPROF_TEST_QUICK");
+	return value && *value;
+}
 
 uint64_t unit_random(uint64_t *state)
 {

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from expected import trace_path
-from harness import BUILD, ROOT, environment, run
+from harness import BUILD, QUICK, ROOT, environment, run
 from kineto import read_steps
 from standin import PLAYER, cupti, step
 
@@ -34,12 +34,12 @@ def bundle(tmp_path_factory):
     return shutil.move(folder / "made", folder / "moved here")
 
 
-def test_with_no_gpu_it_says_so_and_exits_77():
+def test_with_no_gpu_the_check_says_so_and_exits_77():
     result = run(ROOT / "tests/gpu/run", env=environment(CUDA_VISIBLE_DEVICES=""), status=77)
     assert result.stdout.startswith("No GPU, so nothing was checked")
 
 
-def test_so_does_the_moved_bundle(bundle, folder):
+def test_with_no_gpu_the_moved_bundle_says_so_and_exits_77(bundle, folder):
     env = environment(CUDA_VISIBLE_DEVICES="")
     assert run(bundle / "run", env=env, cwd=folder, status=77).stdout.startswith("No GPU")
 
@@ -118,14 +118,15 @@ def share(bundle, folder, check, **variables):
     return list(main.run_checks(groups.select([check])[1:], lab, math.inf))
 
 
-@pytest.mark.parametrize("check", ["torch-mid-run", "jax", "proton"])
+@pytest.mark.parametrize("check", ["torch-mid-run", *([] if QUICK else ["jax", "proton"])])
 def test_the_checks_of_sharing_pass_on_the_stand_in(bundle, folder, check):
     rows = share(bundle, folder, check)
     assert [row.verdict.value for row in rows] == ["pass"] * 4, rows
     assert rows[0].detail == "all 200 events"
 
 
-def test_they_fail_when_kprof_does_not_come_back(bundle, folder):
+@pytest.mark.slow
+def test_the_checks_of_sharing_fail_when_kprof_does_not_come_back(bundle, folder):
     rows = share(bundle, folder, "torch-mid-run", KPROF_SHARE=0)
     assert [row.verdict.value for row in rows[1:]] == ["FAIL"] * 3, rows
     assert "0 of 2,000 kernels were stored" in rows[3].detail
@@ -172,6 +173,7 @@ def test_the_basics_pass_on_the_stand_in(bundle, folder):
     assert details["kprofctl flush --force"] == "harmless; it lists the kernel"
 
 
+@pytest.mark.slow
 def test_the_long_run_passes_on_the_stand_in(bundle, folder):
     details = assert_passes(rehearse(bundle, folder, "long-run"))
     assert details["long run: nothing is lost"] == "200,000 in all, 1 distinct"
@@ -180,6 +182,7 @@ def test_the_long_run_passes_on_the_stand_in(bundle, folder):
     assert details["graph leak: under kprof"] == "100,000 in all, 1 distinct"
 
 
+@pytest.mark.slow
 def test_the_cost_of_graphs_is_measured_on_the_stand_in(bundle, folder):
     rows = rehearse(bundle, folder, "graph-cost")
     details = assert_passes(rows)

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from harness import LIBKPROF, PROGRAMS, SANITIZE, run, wait_for
+from harness import LIBKPROF, PROGRAMS, QUICK, SANITIZE, run, wait_for
 from wire import EPOCH, MINUTE, Control, Source, column, control, ingest, store
 
 MAX_DISK = 8 << 20
@@ -101,16 +101,18 @@ def check_flat(daemon, send, total):
 
 
 @measures_memory
-@pytest.mark.parametrize("what", ["names", "shapes"])
-def test_memory_stays_flat_with_a_million_distinct(daemon, what):
+@pytest.mark.parametrize(
+    ("what", "total"), [("names", 160_000 if QUICK else 1_000_000), ("shapes", 1_000_000)]
+)
+def test_memory_stays_flat_however_many_are_distinct(daemon, what, total):
     def send(first, end):
-        for start in range(first, end, 125_000):
-            script = ["configure", 256 << 20, "distinct", what, start, start + 125_000]
+        for start in range(first, end, total // 8):
+            script = ["configure", 256 << 20, "distinct", what, start, start + total // 8]
             result = run(PROGRAMS / "client", *script, "flush", 100_000, env=daemon.env())
             assert result.stdout == "flush 0\n"
 
-    check_flat(daemon, send, 1_000_000)
-    assert count(daemon) == 1_000_000
+    check_flat(daemon, send, total)
+    assert count(daemon) == total
 
 
 @measures_memory
@@ -145,12 +147,14 @@ def test_reading_records_takes_no_more_memory_with_more_names(daemon):
 
 
 @measures_memory
-def test_memory_stays_flat_with_a_hundred_thousand_short_lives(daemon):
+def test_memory_stays_flat_however_many_programs_come_and_go(daemon):
+    total = 10_000 if QUICK else 100_000
+
     def send(first, end):
         run(PROGRAMS / "crowd", daemon.dir, end - first)
 
-    check_flat(daemon, send, 100_000)
-    assert count(daemon) == 100_000
+    check_flat(daemon, send, total)
+    assert count(daemon) == total
     wait_for(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < 40, "descriptors to close")
 
 

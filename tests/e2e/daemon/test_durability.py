@@ -13,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import KPROFD, PROGRAMS, SANITIZE, TIMEOUT, can_unshare, kprofctl, run, wait_for
+from harness import KPROFD, PROGRAMS, QUICK, SANITIZE, TIMEOUT, can_unshare, kprofctl, run, wait_for
 from wire import EPOCH, MINUTE, RefusedError, Source, store
 
 
@@ -35,7 +35,7 @@ def noise(seed, count=4000):
     ]
 
 
-def test_a_hundred_kills_under_a_steady_stream_lose_and_double_nothing(daemon):
+def test_many_kills_under_a_steady_stream_lose_and_double_nothing(daemon):
     script = [
         "configure",
         str(256 << 20),
@@ -62,7 +62,7 @@ def test_a_hundred_kills_under_a_steady_stream_lose_and_double_nothing(daemon):
     try:
         # This one commits all the time, so that kills fall into commits and folds too.
         sent, source_id = 0, os.urandom(16)
-        for _ in range(20 if SANITIZE else 100):
+        for _ in range(20 if SANITIZE or QUICK else 100):
             with Source(daemon, source_id) as source:
                 assert source.stored >= sent, "an acknowledged batch was lost"
                 deadline = time.monotonic() + rng.uniform(0, 0.25) ** 2 * 4

@@ -118,6 +118,7 @@ def test_clear_expiry_and_a_second_init_work_on_shards(shards, nodes):
     assert shards[0].value("SELECT sum(records) FROM kprof.rollups FINAL") == 1200
 
 
+@pytest.mark.slow
 def test_a_current_engine_takes_a_wide_backlog_and_clears_and_expires_it(new_daemon):
     """Unlike 18.16, it refuses an insert into more than 100 partitions."""
     days = [{"start": EPOCH - day * 24 * HOUR, "duration": day} for day in range(1, 103)]

@@ -276,6 +276,7 @@ def test_with_no_hooks_a_guest_loses_at_most_a_small_buffer(player, daemon):
     assert only(reports(result.stdout))["kernels"] >= 5000 - (16 << 10) // 208
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(bool(SANITIZE), reason="it waits for a minute")
 def test_with_no_hooks_kinetos_memory_stops_growing_after_a_minute(player, daemon):
     burst = f"{kernel('k', count=60000)}\nprofile_report"

@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from clickhouse import Port, Server, start_cluster
-from harness import BUILD, ROOT, SANITIZE, environment, wait_for
+from harness import BUILD, QUICK, ROOT, SANITIZE, environment, wait_for
 
-# chdb adds nothing for a sanitizer to see.
-ENGINES = ["two shards"] + ([] if SANITIZE else ["chdb"])
+# chdb adds nothing for a sanitizer to see, and a quick run does not download it.
+ENGINES = ["two shards"] + ([] if SANITIZE or QUICK else ["chdb"])
 
 
 class CurrentServer(Server):
@@ -17,7 +17,7 @@ class CurrentServer(Server):
 
     def __init__(self, folder):
         if not (BUILD / "chdb/pins").exists():
-            pytest.skip("there is no chdb; tests/run fetches it")
+            pytest.skip("there is no chdb; tests/run --all fetches it")
         self.folder = folder
         self.folder.mkdir(parents=True)
         self.http = Port()

@@ -2,7 +2,9 @@
 
 KPROF_TEST_BUILD    the build folder (default: build/ in the checkout)
 KPROF_TEST_TRACES   a folder of real traces with expected/ results; without it their tests skip
-KPROF_TEST_NO_SKIP  if set, a skipped test is a failure
+KPROF_TEST_QUICK    if set, long sweeps are sampled and slow tests skip
+KPROF_TEST_NO_SKIP  if set, a skipped test is a failure, unless it lacks only the real traces
+KPROF_TEST_SKIPPED  a file that gets the name of each test that lacked the real traces
 """
 
 import json
@@ -19,6 +21,8 @@ BUILD = Path(os.environ.get("KPROF_TEST_BUILD", ROOT / "build")).resolve()
 TRACES = (
     Path(os.environ["KPROF_TEST_TRACES"]).resolve() if os.environ.get("KPROF_TEST_TRACES") else None
 )
+NO_TRACES = "KPROF_TEST_TRACES is not set"
+QUICK = bool(os.environ.get("KPROF_TEST_QUICK"))
 
 
 def cmake_setting(name):

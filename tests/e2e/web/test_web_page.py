@@ -24,7 +24,7 @@ from dashboard import (
     tiles,
 )
 from expected import read_expected, trace_files
-from harness import TRACES, Daemon, wait_for
+from harness import NO_TRACES, TRACES, Daemon, wait_for
 from wire import HOUR, MINUTE, SECOND, common, ingest
 
 pytestmark = [needs_web, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")]
@@ -71,7 +71,7 @@ def slowed(path, copy, slower):
 def real(tmp_path_factory):
     """A dashboard of a file of real traces. Two jobs are copies with slower kernels."""
     if not TRACES:
-        pytest.skip("KPROF_TEST_TRACES is not set")
+        pytest.skip(NO_TRACES)
     folder = tmp_path_factory.mktemp("web")
     daemon = Daemon(folder).start()
     try:

@@ -8,3 +8,5 @@ kprof_unit_test(codec kprof_store m)
 kprof_unit_test(store_faults store_bench)
 kprof_unit_test(migration store_bench)
 kprof_unit_test(retention store_bench)
+# Its full sweep is the longest of all tests, so it starts first.
+set_tests_properties(unit.store_faults PROPERTIES COST 1000)

@@ -6,13 +6,15 @@
 #include "tests/unit/store/faults.h"
 #include "tests/unit/unit.h"
 
-/* Under a sanitizer only every few are tried, for time. */
+/* A sample takes every Nth call. The strides are primes, so that no loop keeps step with them. */
+#define SAMPLED_ALLOCATION_STRIDE 23
+#define SAMPLED_WRITE_STRIDE 3
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define ALLOCATION_STRIDE 23
+#define IS_SANITIZED true
 #else
-#define ALLOCATION_STRIDE 1
+#define IS_SANITIZED false
 #endif
-/* They are tried in several tests, so that none times out on a busy machine. */
+/* Allocations are tried in several tests, so that none times out on a busy machine. */
 #define ALLOCATION_PARTS 8
 
 struct life {
@@ -134,22 +136,27 @@ static long live_with_each(enum fault fault, long nth, long stride, bool lasting
 
 START_TEST(any_allocation_may_fail)
 {
-	long stride = ALLOCATION_STRIDE;
+	long stride = IS_SANITIZED || unit_is_quick() ? SAMPLED_ALLOCATION_STRIDE : 1;
 	ck_assert_int_gt(
 		live_with_each(FAULT_ALLOCATION, 1 + _i * stride, ALLOCATION_PARTS * stride, false),
 		1000);
 }
 END_TEST
 
+static long write_stride(void)
+{
+	return unit_is_quick() ? SAMPLED_WRITE_STRIDE : 1;
+}
+
 START_TEST(any_write_may_fail)
 {
-	ck_assert_int_gt(live_with_each(FAULT_WRITE, 1, 1, false), 100);
+	ck_assert_int_gt(live_with_each(FAULT_WRITE, 1, write_stride(), false), 100);
 }
 END_TEST
 
 START_TEST(the_disk_may_fill_at_any_write)
 {
-	ck_assert_int_gt(live_with_each(FAULT_WRITE, 1, 1, true), 100);
+	ck_assert_int_gt(live_with_each(FAULT_WRITE, 1, write_stride(), true), 100);
 }
 END_TEST
 
