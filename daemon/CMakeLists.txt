@@ -7,6 +7,15 @@ pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 add_subdirectory(names)
 add_subdirectory(occupancy)
 
+# The bytes of schema.sql, less its comments and indentation, as the items of a C string.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS store/sqlite/schema.sql)
+file(READ store/sqlite/schema.sql statements)
+string(REGEX REPLACE "--[^\n]*" "" statements "${statements}")
+string(REGEX REPLACE "[ \n]+" " " statements "${statements}")
+string(HEX "${statements}" statements)
+string(REGEX REPLACE "(..)" "0x\\1," statements "${statements}")
+file(CONFIGURE OUTPUT store_schema.inc CONTENT "${statements}0\n")
+
 add_library(kprof_store STATIC
   base/unpack.c
   store/busy/busy.c
@@ -41,6 +50,7 @@ add_library(kprof_store STATIC
   store/write/store.c
   store/write/wal.c)
 kprof_vectorize(store/format/block.c store/busy/busy.c store/busy/intervals.c store/format/planes.c store/format/predict.c)
+target_include_directories(kprof_store PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE
   PRIVATE kprof_names PkgConfig::ZSTD m)
 

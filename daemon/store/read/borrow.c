@@ -21,6 +21,10 @@ static void begin(struct snapshot *snapshot)
 		snapshot->facts.folded_block = sqlite3_column_int64(query, 0);
 		snapshot->longest_block_ns = db_unsigned(query, 1);
 	}
+	/* A daemon may have migrated the file before that transaction began. */
+	snapshot->version = DB_VALUE(db, "PRAGMA main.user_version");
+	file_check_version(&file, snapshot->version, &db->failure);
+
 	/* The store's queries do not name their schema, and a temporary table would come first. */
 	query = DB_QUERY(db, "SELECT t.name FROM temp.sqlite_master AS t, main.sqlite_master AS m"
 			     " WHERE t.name = m.name COLLATE NOCASE AND m.type = 'table'"

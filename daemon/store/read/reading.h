@@ -16,6 +16,8 @@ struct snapshot {
 	/* The file was opened with no locks and no WAL, and looked like this. */
 	bool immutable;
 	struct stat status_at_open;
+	/* The version of the file, which may be older than SCHEMA_VERSION. */
+	int64_t version;
 	bool has_writer;
 	bool has_viewer;
 	uint32_t viewer;
@@ -25,6 +27,20 @@ struct snapshot {
 	uint64_t begun_ns;
 	uint64_t checked_ns;
 };
+
+/* This stands for a query of a table that an older file lacks. */
+#define SQL_NO_ROWS "SELECT NULL WHERE 0"
+
+/*
+ * Returns `sql` if the file has at least version `since`, and otherwise `older_sql`. That is
+ * SQL_NO_ROWS for a new table. For a new column it is the same query with the column's default in
+ * its place, and it may leave out the last parameters.
+ */
+static inline const char *snapshot_sql(const struct snapshot *snapshot, int since, const char *sql,
+				       const char *older_sql)
+{
+	return snapshot->version >= since ? sql : older_sql;
+}
 
 /* db_row, for a loop whose visitor last returned `rc`. Also notices that it is time to give up. */
 bool snapshot_row(struct snapshot *snapshot, sqlite3_stmt *query, int rc);

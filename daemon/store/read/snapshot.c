@@ -78,13 +78,9 @@ int snapshot_begin(struct snapshot *snapshot)
 		snapshot->file->mode != FILE_READ_ONLY || file_has_other_writer(snapshot->file);
 
 	DB_RUN(db, "BEGIN");
-	int64_t version = DB_VALUE(db, "PRAGMA user_version");
-	file_check_version(snapshot->file, version, &db->failure);
-	if (version < SCHEMA_VERSION)
-		failure_set(
-			&db->failure, -EPROTO,
-			"it is from an older kprof, and reading never changes a file: start kprofd "
-			"--db on it once to upgrade it");
+	/* A daemon may have migrated the file since the last snapshot on this connection. */
+	snapshot->version = DB_VALUE(db, "PRAGMA user_version");
+	file_check_version(snapshot->file, snapshot->version, &db->failure);
 	sqlite3_stmt *query = DB_QUERY(db, "SELECT folded_block, expired_until_ns, "
 					   "longest_block_ns, wal_limit_bytes FROM meta");
 	while (db_row(db, query)) {

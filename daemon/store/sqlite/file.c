@@ -114,6 +114,9 @@ int file_open(const char *path, enum file_mode mode, struct store_file **out,
 	file->mode = mode;
 
 	int rc = open_regular(file, path, failure);
+	/* So a private daemon that waits for its turn to set up does not count as a writer yet. */
+	if (rc == 0 && mode == FILE_SHARED)
+		file_lock_setup(file, true);
 	if (rc == 0 && mode != FILE_READ_ONLY)
 		rc = lock_for_writing(file, failure);
 	if (rc == 0)

@@ -1,23 +1,22 @@
-/* The tables. They are private to this folder. */
+/* Creates the store's tables and migrates older files. schema.sql explains both. */
 #pragma once
 
 #include "daemon/store/sqlite/db.h"
 
 #define SCHEMA_APPLICATION_ID 0x6b707266 /* "kprf" */
-#define SCHEMA_VERSION 1
+/* The version that this build writes. It reads every version from 1 up to this one. */
+#define SCHEMA_VERSION 2
 #define SCHEMA_PAGE_BYTES 4096
 
-/* Makes the tables if the file is empty. */
+/* The statements of schema.sql, without its comments. */
+extern const char schema_script[];
+
+/* Creates the tables of SCHEMA_VERSION if the file is empty. Returns the sticky error. */
 int schema_create(struct db *db);
 
-/* Brings a file from one version to the next, inside a transaction. Errors stick in `db`. */
-typedef void migration(struct db *db);
-
-/* Entry N leads from version N + 1 to N + 2. Ends with NULL. */
-extern migration *const schema_migrations[SCHEMA_VERSION];
-
 /*
- * Runs those that the file lacks. Each commits together with its version number, so a failure or a
- * kill leaves the file whole, in the version before that one.
+ * Runs the sections of `script` that follow the file's version, which the script must have. They
+ * are one transaction, so a failure or a kill leaves the file as it was. The caller must be the
+ * file's only writer. Returns the sticky error.
  */
-int schema_migrate(struct db *db, migration *const *migrations);
+int schema_migrate(struct db *db, const char *script);

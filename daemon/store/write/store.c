@@ -5,6 +5,20 @@
 #include "daemon/store/sqlite/schema.h"
 #include "daemon/store/write/internal.h"
 
+/* The caller holds the setup lock, so another writer of an older file is of an older release. */
+static void migrate(struct store *store)
+{
+	struct db *db = &store->db;
+	int64_t version = DB_VALUE(db, "PRAGMA user_version");
+	if (version == SCHEMA_VERSION)
+		return;
+	/* It has checked the version already, and would take the new blocks for damaged ones. */
+	if (file_has_other_writer(store->file))
+		failure_set(&db->failure, -EBUSY,
+			    "an older kprof is writing it: try again when that has ended");
+	schema_migrate(db, schema_script);
+}
+
 static int set_up(struct store *store)
 {
 	struct db *db = &store->db;
@@ -20,7 +34,7 @@ static int set_up(struct store *store)
 	schema_create(db);
 	db_script(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
 		      "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY");
-	schema_migrate(db, schema_migrations);
+	migrate(store);
 	/* A read opens the WAL and its index, so that queries work later even on a full disk. */
 	DB_VALUE(db, "SELECT folded_block FROM meta");
 	store->connections_stale = !file_has_other_writer(store->file);

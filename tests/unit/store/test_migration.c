@@ -1,8 +1,11 @@
-/* The way from one format to the next, with two made-up steps. */
+/* Migrating a file, and reading one that is not migrated, with two made-up later versions. */
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/store/read/reading.h"
 #include "daemon/store/sqlite/schema.h"
 #include "tests/unit/store/bench.h"
 #include "tests/unit/unit.h"
@@ -13,47 +16,64 @@ static enum {
 	WITH_A_KILL
 } ending;
 
-static void add_column(struct db *db)
+static void interrupt(sqlite3_context *context, int count, sqlite3_value **arguments)
 {
-	db_script(db, "ALTER TABLE blocks ADD COLUMN doubled; UPDATE blocks SET doubled = count");
-}
-
-static void double_it(struct db *db)
-{
-	db_script(db, "UPDATE blocks SET doubled = 2 * doubled");
+	(void)count;
+	(void)arguments;
 	/* What is half done is on the disk, too. */
-	sqlite3_db_cacheflush(db->handle);
+	sqlite3_db_cacheflush(sqlite3_context_db_handle(context));
 	if (ending == WITH_A_KILL)
 		raise(SIGKILL);
 	if (ending == WITH_AN_ERROR)
-		db_script(db, "UPDATE nowhere SET nothing = 1");
+		sqlite3_result_error(context, "interrupted", -1);
 }
-
-static migration *const migrations[SCHEMA_VERSION + 2] = {
-	[SCHEMA_VERSION - 1] = add_column,
-	[SCHEMA_VERSION] = double_it,
-};
 
 static int migrate(const char *path)
 {
+	char *script;
+	ck_assert_int_gt(
+		asprintf(
+			&script,
+			"%s ALTER TABLE blocks ADD COLUMN weight DEFAULT 3; PRAGMA user_version = %d;"
+			" CREATE TABLE extras (n); INSERT INTO extras VALUES (7); SELECT interrupt();"
+			" PRAGMA user_version = %d;",
+			schema_script, SCHEMA_VERSION + 1, SCHEMA_VERSION + 2),
+		0);
 	struct db db;
 	db_open(&db, path, SQLITE_OPEN_READWRITE);
-	int rc = schema_migrate(&db, migrations);
+	sqlite3_create_function(db.handle, "interrupt", 0, SQLITE_UTF8, NULL, interrupt, NULL,
+				NULL);
+	int rc = schema_migrate(&db, script);
 	db_close(&db);
+	free(script);
 	return rc;
 }
 
-static void check_file(const struct bench *bench, int steps_taken, int64_t doubled)
+/* Reads the file as the release with those two versions would. */
+static void check_file(const struct bench *bench, bool migrated)
 {
-	struct db db;
-	db_open(&db, bench->path, SQLITE_OPEN_READWRITE);
-	ck_assert_int_eq(DB_VALUE(&db, "PRAGMA user_version"), SCHEMA_VERSION + steps_taken);
-	ck_assert_int_eq(DB_VALUE(&db, "SELECT sum(doubled) FROM blocks"), doubled);
-	db_close(&db);
+	struct snapshot snapshot = {0};
+	struct db *db = &snapshot.db;
+	db_open(db, bench->path, SQLITE_OPEN_READWRITE);
+	snapshot.version = DB_VALUE(db, "PRAGMA user_version");
+	ck_assert_int_eq(snapshot.version, SCHEMA_VERSION + 2 * migrated);
+	ck_assert_int_eq(DB_VALUE(db, "SELECT count(*) FROM sqlite_master"
+				      " WHERE name = 'extras' OR sql LIKE '%weight%'"),
+			 migrated ? 2 : 0);
+
+	const char *column = snapshot_sql(&snapshot, SCHEMA_VERSION + 1,
+					  "SELECT sum(count * weight) FROM blocks",
+					  "SELECT sum(count * 3) FROM blocks");
+	ck_assert_int_eq(DB_VALUE(db, column), 300);
+	const char *table = snapshot_sql(&snapshot, SCHEMA_VERSION + 2,
+					 "SELECT n FROM extras WHERE n > ?", SQL_NO_ROWS);
+	ck_assert_int_eq(DB_VALUE(db, table, DB_INT(1)), migrated ? 7 : 0);
+	ck_assert_int_eq(db->failure.code, 0);
+	db_close(db);
 	bench_check_integrity(bench);
 }
 
-START_TEST(a_step_that_fails_or_is_killed_leaves_the_version_before_and_is_taken_again)
+START_TEST(a_migration_that_fails_or_is_killed_leaves_the_file_as_it_was_and_is_run_again)
 {
 	struct bench bench;
 	bench_make(&bench, (struct retention){0});
@@ -68,16 +88,16 @@ START_TEST(a_step_that_fails_or_is_killed_leaves_the_version_before_and_is_taken
 		_exit(migrate(bench.path));
 	int status;
 	ck_assert(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
-	check_file(&bench, 1, 100);
+	check_file(&bench, false);
 
 	ending = WITH_AN_ERROR;
 	ck_assert_int_lt(migrate(bench.path), 0);
-	check_file(&bench, 1, 100);
+	check_file(&bench, false);
 
 	ending = SMOOTHLY;
 	for (int again = 0; again < 2; again++) {
 		ck_assert_int_eq(migrate(bench.path), 0);
-		check_file(&bench, 2, 200);
+		check_file(&bench, true);
 	}
 	bench_destroy(&bench);
 }
@@ -85,6 +105,7 @@ END_TEST
 
 void unit_add_tests(TCase *tests)
 {
-	tcase_add_test(tests,
-		       a_step_that_fails_or_is_killed_leaves_the_version_before_and_is_taken_again);
+	tcase_add_test(
+		tests,
+		a_migration_that_fails_or_is_killed_leaves_the_file_as_it_was_and_is_run_again);
 }
