@@ -4,31 +4,14 @@ import errno
 import os
 import signal
 import subprocess
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
 from harness import PROGRAMS, SANITIZE, TIMEOUT, can_unshare, wait_for
+from users import ALICE, BOB, CAROL, OPERATORS, acting_as, ask
 from wire import EPOCH, HOUR, Control, RefusedError, Source, common, control, ingest, store
 
 pytestmark = pytest.mark.skipif(not can_unshare(), reason="needs root and namespaces")
-
-ALICE, BOB, CAROL, OPERATORS = 61001, 61002, 61003, 61100
-
-
-@contextmanager
-def acting_as(uid, groups=()):
-    """The kernel notes the effective ids of whoever connects."""
-    own_groups = os.getgroups()
-    os.setgroups(groups)
-    os.setegid(uid)
-    os.seteuid(uid)
-    try:
-        yield
-    finally:
-        os.seteuid(0)
-        os.setegid(0)
-        os.setgroups(own_groups)
 
 
 def source_of(uid, daemon, name, **hello):
@@ -36,11 +19,6 @@ def source_of(uid, daemon, name, **hello):
         return Source(daemon, job="shared", **hello).flush(
             [{"name": name, "start": EPOCH, "duration": 1}]
         )
-
-
-def ask(uid, daemon, filters=(), groups=(), **command):
-    with acting_as(uid, groups), Control(daemon) as client:
-        return client.ask(filters, **command)
 
 
 def names(uid, daemon, groups=(), **filters):

@@ -12,7 +12,7 @@ from clickhouse import USERS, Server, wait_sent
 from engines import ENGINES, running
 from folding import expire
 from harness import kprofctl, wait_for
-from test_users import ALICE, BOB, acting_as, ask
+from users import ALICE, BOB, acting_as, ask
 from wire import EPOCH, HOUR, MINUTE, SECOND, Source, common, store
 
 DAY = 24 * HOUR
