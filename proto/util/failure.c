@@ -1,3 +1,4 @@
+/* Records the first error of an operation, with a message that is safe to pass on. */
 #include "proto/util/failure.h"
 
 #include <stdarg.h>
@@ -6,18 +7,28 @@
 
 #include "proto/util/text.h"
 
-/* The message may have been cut inside a character, or quote a client's bytes. */
-static void replace_stray_bytes(char *text)
+/*
+ * A message may quote any bytes, and protobuf strings must be UTF-8. This allocates nothing, since
+ * the error may be a lack of memory.
+ */
+static void copy_as_utf8(char *out, size_t out_bytes, const char *text)
 {
-	for (size_t left = strlen(text); left;) {
-		size_t bytes = text_character_bytes((uint8_t *)text, left);
-		if (bytes == 0) {
-			*text = '?';
-			bytes = 1;
+	size_t used = 0;
+	while (*text) {
+		char piece[sizeof("\\xff")];
+		size_t bytes = text_character_bytes((const uint8_t *)text, strnlen(text, 4));
+		if (bytes) {
+			memcpy(piece, text, bytes);
+			text += bytes;
+		} else {
+			bytes = (size_t)snprintf(piece, sizeof(piece), "\\x%02x", (uint8_t)*text++);
 		}
-		text += bytes;
-		left -= bytes;
+		if (used + bytes >= out_bytes)
+			break;
+		memcpy(out + used, piece, bytes);
+		used += bytes;
 	}
+	out[used] = '\0';
 }
 
 int failure_set(struct failure *failure, int code, const char *format, ...)
@@ -25,17 +36,19 @@ int failure_set(struct failure *failure, int code, const char *format, ...)
 	if (failure->code)
 		return code;
 	failure->code = code;
+	char text[sizeof(failure->message)];
 	va_list arguments;
 	va_start(arguments, format);
-	vsnprintf(failure->message, sizeof(failure->message), format, arguments);
+	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	replace_stray_bytes(failure->message);
+	copy_as_utf8(failure->message, sizeof(failure->message), text);
 	return code;
 }
 
 int failure_from_code(struct failure *failure, int code)
 {
 	char text[128];
-	return code < 0 ? failure_set(failure, code, "%s", strerror_r(-code, text, sizeof(text)))
-			: 0;
+	if (code >= 0)
+		return 0;
+	return failure_set(failure, code, "%s", strerror_r(-code, text, sizeof(text)));
 }

@@ -38,11 +38,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	int fd = memfd_create("trace", 0);
 	REQUIRE(fd >= 0 && pwrite(fd, data, size, 0) == (ssize_t)size);
 	struct spool *spool = NULL;
-	struct problem problem = {0};
-	int rc = trace_file_read(fd, NULL, &spool, &problem);
+	struct failure failure = {0};
+	int rc = trace_file_read(fd, NULL, &spool, &failure);
 	close(fd);
 	if (rc < 0) {
-		REQUIRE(!spool && *problem.text && !strchr(problem.text, '\n'));
+		REQUIRE(!spool && *failure.message && !strchr(failure.message, '\n'));
 		return 0;
 	}
 

@@ -12,7 +12,7 @@
 
 static struct spool_row rows[16];
 static size_t row_count;
-static struct problem problem;
+static struct failure failure;
 
 static int keep_row(void *context, const struct spool_row *row)
 {
@@ -33,7 +33,7 @@ static int read_part(const char *json, size_t length)
 
 	struct spool *spool = NULL;
 	row_count = 0;
-	int rc = trace_file_read(fd, NULL, &spool, &problem);
+	int rc = trace_file_read(fd, NULL, &spool, &failure);
 	if (rc == 0)
 		rc = spool_play(spool, (struct row_sink){.take = keep_row});
 	spool_free(spool);
@@ -53,9 +53,9 @@ START_TEST(a_trace_is_refused_wherever_it_is_cut)
 	ck_assert_int_eq(read_json(json), 0);
 	for (size_t length = 1; length < strlen(json); length++) {
 		ck_assert_int_eq(read_part(json, length), -EBADMSG);
-		ck_assert(!problem.foreign);
-		ck_assert_msg(strncmp(problem.text, "cut off at line 1", 17) == 0, "%zu: %s",
-			      length, problem.text);
+		ck_assert_int_eq(failure.code, -EBADMSG);
+		ck_assert_msg(strncmp(failure.message, "cut off at line 1", 17) == 0, "%zu: %s",
+			      length, failure.message);
 	}
 }
 END_TEST
@@ -82,9 +82,10 @@ static const struct {
 
 START_TEST(a_refusal_names_the_cause)
 {
-	ck_assert_int_eq(read_json(refusals[_i].json), -EBADMSG);
-	ck_assert_msg(strstr(problem.text, refusals[_i].words), "%s", problem.text);
-	ck_assert_int_eq(problem.foreign, refusals[_i].foreign);
+	int expected = refusals[_i].foreign ? INPUT_NOT_A_TRACE : -EBADMSG;
+	ck_assert_int_eq(read_json(refusals[_i].json), expected);
+	ck_assert_msg(strstr(failure.message, refusals[_i].words), "%s", failure.message);
+	ck_assert_int_eq(failure.code, expected);
 }
 END_TEST
 

@@ -49,7 +49,7 @@ struct import {
 	char job[LIMIT_TEXT_BYTES + 1];
 	const char *path;
 	struct spool *spool;
-	struct problem problem;
+	struct failure failure;
 	uint64_t gpu_records;
 	uint64_t sources;
 };
@@ -100,7 +100,7 @@ static int send_spool(struct import *import)
 {
 	char program[LIMIT_TEXT_BYTES + 1];
 	if (job_name_of_file(import->path, program) < 0)
-		return spool_explain(-ENOMEM, &import->problem);
+		return spool_explain(-ENOMEM, &import->failure);
 	const struct upload_options options = {.dir = import->session.dir,
 					       .job = import->job,
 					       .program = program,
@@ -110,7 +110,7 @@ static int send_spool(struct import *import)
 	import->gpu_records = import->sources = 0;
 	progress_begin(&import->progress, "storing", import->path,
 		       spool_record_count(import->spool));
-	return upload_spool(import->spool, &options, &import->problem);
+	return upload_spool(import->spool, &options, &import->failure);
 }
 
 static void store(struct import *import)
@@ -119,7 +119,7 @@ static void store(struct import *import)
 	if (!connect_once(import))
 		return;
 	if (send_spool(import) < 0) {
-		fail(import, import->path, import->problem.text);
+		fail(import, import->path, import->failure.message);
 		return;
 	}
 	import->stopped = false;
@@ -156,9 +156,9 @@ static void advise_nsys_export(struct import *import)
 	text_append(&advice, "; import the result of: nsys export --type sqlite -o");
 	format_shell_word(&advice, path, stem, ".sqlite");
 	format_shell_word(&advice, path, strlen(path), "");
-	char *text = import->problem.text;
-	snprintf(text + strlen(text), sizeof(import->problem.text) - strlen(text), "%s",
-		 text_finish(&advice));
+	const struct failure cause = import->failure;
+	import->failure = (struct failure){0};
+	failure_set(&import->failure, cause.code, "%s%s", cause.message, text_finish(&advice));
 	buffer_release(&advice);
 }
 
@@ -166,41 +166,41 @@ static int read_file(struct import *import, int fd)
 {
 	struct stat status;
 	if (fd < 0 || fstat(fd, &status) < 0)
-		return problem_set(&import->problem, -errno, "cannot open it: %m");
+		return failure_set(&import->failure, -errno, "cannot open it: %m");
 	if (isatty(fd))
-		return problem_set(&import->problem, -EINVAL, "a terminal is not a trace");
+		return failure_set(&import->failure, -EINVAL, "a terminal is not a trace");
 	progress_begin(&import->progress, "reading", import->path,
 		       S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0);
 	const struct input_watcher watcher = {show_progress, import};
-	int rc = trace_file_read(fd, &watcher, &import->spool, &import->problem);
+	int rc = trace_file_read(fd, &watcher, &import->spool, &import->failure);
 	/* Its first bytes are not documented, so its name counts too. */
 	const char *ending = strrchr(import->path, '.') ?: "";
-	if (rc < 0 && import->problem.foreign)
-		import->problem.nsys_report |=
-			strcmp(ending, ".nsys-rep") == 0 || strcmp(ending, ".qdrep") == 0;
-	if (rc < 0 && import->problem.nsys_report)
+	bool named_as_report = strcmp(ending, ".nsys-rep") == 0 || strcmp(ending, ".qdrep") == 0;
+	if (rc == TRACE_FILE_NOT_EXPORTED || (rc == INPUT_NOT_A_TRACE && named_as_report))
 		advise_nsys_export(import);
 	return rc;
 }
 
-/* Returns false, and reports nothing, if the file is no trace: import->problem says why. */
+/* Returns false, and reports nothing, if the file is no trace: import->failure says why. */
 static bool import_file(struct import *import, const char *path)
 {
 	bool is_stdin = strcmp(path, "-") == 0;
 	int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	import->path = path;
+	import->failure = (struct failure){0};
 	int rc = read_file(import, fd);
+	bool is_trace = rc != INPUT_NOT_A_TRACE && rc != TRACE_FILE_NOT_EXPORTED;
 	progress_clear(&import->progress);
 	if (fd >= 0 && !is_stdin)
 		close(fd);
 
 	if (rc == 0)
 		store(import);
-	else if (!import->problem.foreign)
-		fail(import, path, import->problem.text);
+	else if (is_trace)
+		fail(import, path, import->failure.message);
 	spool_free(import->spool);
 	import->spool = NULL;
-	return rc == 0 || !import->problem.foreign;
+	return is_trace;
 }
 
 static int compare_names(const FTSENT **a, const FTSENT **b)
@@ -217,12 +217,12 @@ static bool import_entry(struct import *import, const FTSENT *entry)
 		return true;
 	}
 	if (stat(entry->fts_path, &status) < 0 || !S_ISREG(status.st_mode))
-		problem_set(&import->problem, 0, "not a regular file");
+		import->failure = (struct failure){INPUT_NOT_A_TRACE, "not a regular file"};
 	else if (import_file(import, entry->fts_path))
 		return true;
 	if (++import->skipped_files <= SKIPS_NAMED)
 		summary_warn(&import->summary, "Skipped %s: %s.", entry->fts_path,
-			     import->problem.text);
+			     import->failure.message);
 	return false;
 }
 
@@ -235,7 +235,7 @@ static void import_folder(struct import *import, char *path)
 		return;
 	}
 	bool found = false;
-	char cause[sizeof(import->problem.text) + PATH_MAX] = "the folder holds no trace";
+	char cause[sizeof(import->failure.message) + PATH_MAX] = "the folder holds no trace";
 	size_t bare = strlen(cause);
 	for (FTSENT *entry; !import->stopped && (entry = fts_read(walk));) {
 		if (entry->fts_level > FTS_ROOTLEVEL && entry->fts_name[0] == '.')
@@ -246,7 +246,7 @@ static void import_folder(struct import *import, char *path)
 			found = true;
 		else
 			snprintf(cause + bare, sizeof(cause) - bare, "; for one, %s is %s",
-				 entry->fts_name, import->problem.text);
+				 entry->fts_name, import->failure.message);
 	}
 	fts_close(walk);
 	if (!found)
@@ -265,7 +265,7 @@ static void import_operand(struct import *import, char *path, const char *job)
 	else if (is_folder)
 		import_folder(import, path);
 	else if (!import_file(import, path))
-		fail(import, path, import->problem.text);
+		fail(import, path, import->failure.message);
 }
 
 static int finish(struct import *import)

@@ -18,7 +18,6 @@ add_library(kprof_import STATIC
   spool/nesting.c
   formats/nsys.c
   spool/pool.c
-  io/problem.c
   io/scratch.c
   spool/sorter.c
   spool/spool.c

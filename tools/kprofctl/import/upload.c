@@ -27,9 +27,8 @@ struct upload {
 	const struct upload_options *options;
 	struct spool *spool;
 	struct signature_cache *signatures;
-	struct problem *problem;
-	/* `problem` says why it failed. Any other failure is the spool's. */
-	bool explained;
+	struct failure *failure;
+
 	uint64_t rows;
 
 	/* Of the process at hand. No sender: none has begun. */
@@ -43,9 +42,9 @@ static int check_sender(struct upload *upload, int rc)
 {
 	if (rc >= 0 || rc == -ENOMEM)
 		return rc;
-	upload->explained = true;
-	return problem_set(
-		upload->problem, rc,
+
+	return failure_set(
+		upload->failure, rc,
 		"the daemon has not stored it (%s); importing it again goes on from here",
 		sender_error(upload->sender) ?: strerror(-rc));
 }
@@ -233,13 +232,13 @@ static int take_row(void *context, const struct spool_row *row)
 	return row->lost || upload->source.result == UPLOAD_REPEAT ? 0 : send_record(upload, row);
 }
 
-int upload_spool(struct spool *spool, const struct upload_options *options, struct problem *problem)
+int upload_spool(struct spool *spool, const struct upload_options *options, struct failure *failure)
 {
 	struct upload upload = {
 		.options = options,
 		.spool = spool,
 		.signatures = signature_cache_new(spool),
-		.problem = problem,
+		.failure = failure,
 	};
 	int rc = upload.signatures ? spool_play(spool, (struct row_sink){take_row, &upload})
 				   : -ENOMEM;
@@ -247,5 +246,6 @@ int upload_spool(struct spool *spool, const struct upload_options *options, stru
 		rc = end_source(&upload);
 	sender_free(upload.sender);
 	signature_cache_free(upload.signatures);
-	return rc < 0 && !upload.explained ? spool_explain(rc, problem) : rc;
+	/* An error of the sender is in `failure` already, and stays. Any other is the spool's. */
+	return rc < 0 ? spool_explain(rc, failure) : rc;
 }

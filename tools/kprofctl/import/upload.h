@@ -42,4 +42,4 @@ struct upload_options {
 
 /* Uses up the spool. After a failure, a later upload of the same file goes on from there. */
 int upload_spool(struct spool *spool, const struct upload_options *options,
-		 struct problem *problem);
+		 struct failure *failure);

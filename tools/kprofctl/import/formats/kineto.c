@@ -269,42 +269,42 @@ static const yajl_callbacks callbacks = {
 };
 
 static int explain_fault(const struct reader *reader, const struct json_fault *fault,
-			 struct input *input, struct problem *problem)
+			 struct input *input, struct failure *failure)
 {
 	const char *cause = reader->complaint ?: fault->cause;
 	if (fault->kind == JSON_FAULT_EMPTY)
-		return problem_set_foreign(problem, cause);
+		return input_refuse(failure, cause);
 	if (fault->kind == JSON_FAULT_CUT_OFF && (reader->depth || reader->records))
-		return problem_set(problem, -EBADMSG, "cut off at %s: %s", fault->place, cause);
+		return failure_set(failure, -EBADMSG, "cut off at %s: %s", fault->place, cause);
 	if (!reader->has_event_list && !reader->has_kineto_header && !reader->has_phases) {
 		char text[sizeof(*fault) + 32];
 		snprintf(text, sizeof(text), "%s at %s (%s)",
 			 reader->complaint ? "other JSON" : "no JSON", fault->place, cause);
-		return problem_set_foreign(problem, text);
+		return input_refuse(failure, text);
 	}
 	/* Damage to compressed data shows as bad JSON long before the checksum comes. */
 	int rc = input_verify(input);
 	return rc < 0 ? rc
-		      : problem_set(problem, -EBADMSG, "damaged at %s: %s", fault->place, cause);
+		      : failure_set(failure, -EBADMSG, "damaged at %s: %s", fault->place, cause);
 }
 
-static int finish(struct reader *reader, struct problem *problem)
+static int finish(struct reader *reader, struct failure *failure)
 {
 	if (!reader->records && !reader->has_event_list && !reader->has_phases)
-		return problem_set_foreign(problem, "it is JSON, but has no traceEvents");
+		return input_refuse(failure, "it is JSON, but has no traceEvents");
 	if (!reader->records && reader->events && !reader->has_kineto_header)
-		return problem_set_foreign(
-			problem, "none of its events is a kernel, an operator or a launch call");
+		return input_refuse(failure,
+				    "none of its events is a kernel, an operator or a launch call");
 
 	/* Kineto writes a missing timestamp as 0, but a trace that was shifted begins there. */
 	int64_t first_ns = reader->first_nonzero_start_ns;
 	reader->facts->zero_start_is_missing =
 		!reader->is_export && first_ns != INT64_MAX && first_ns > (int64_t)HOUR_NS;
 	int rc = launch_join_finish(reader->join);
-	return rc < 0 ? spool_explain(rc, problem) : 0;
+	return rc < 0 ? spool_explain(rc, failure) : 0;
 }
 
-int kineto_read(struct input *input, struct spool *spool, struct problem *problem)
+int kineto_read(struct input *input, struct spool *spool, struct failure *failure)
 {
 	struct reader reader = {
 		.spool = spool,
@@ -313,17 +313,17 @@ int kineto_read(struct input *input, struct spool *spool, struct problem *proble
 		.first_nonzero_start_ns = INT64_MAX,
 	};
 	if (!reader.join)
-		return spool_explain(-ENOMEM, problem);
+		return spool_explain(-ENOMEM, failure);
 
 	reader.facts->gpu_advice = "PyTorch records it only with ProfilerActivity.CUDA";
 	struct json_fault fault;
-	int rc = json_stream_parse(input, &callbacks, &reader, &fault, problem);
+	int rc = json_stream_parse(input, &callbacks, &reader, &fault, failure);
 	if (reader.spool_rc < 0)
-		rc = spool_explain(reader.spool_rc, problem);
+		rc = spool_explain(reader.spool_rc, failure);
 	else if (fault.kind != JSON_FAULT_NONE)
-		rc = explain_fault(&reader, &fault, input, problem);
+		rc = explain_fault(&reader, &fault, input, failure);
 	else if (rc == 0)
-		rc = finish(&reader, problem);
+		rc = finish(&reader, failure);
 	kineto_event_release(&reader.event);
 	launch_join_free(reader.join);
 	return rc;

@@ -29,7 +29,7 @@
 struct reader {
 	struct sqlite_input database;
 	struct spool *spool;
-	struct problem *problem;
+	struct failure *failure;
 	sqlite3_stmt *row;
 	uint64_t records;
 	struct buffer name;
@@ -407,7 +407,7 @@ static int run_query(struct reader *reader, const struct query *query)
 {
 	char *sql = format_query(reader, query);
 	if (!sql)
-		return spool_explain(-ENOMEM, reader->problem);
+		return spool_explain(-ENOMEM, reader->failure);
 	int status = sqlite3_prepare_v2(reader->database.db, sql, -1, &reader->row, NULL);
 	sqlite3_free(sql);
 
@@ -416,9 +416,9 @@ static int run_query(struct reader *reader, const struct query *query)
 		while (rc == 0 && (status = sqlite3_step(reader->row)) == SQLITE_ROW)
 			rc = query->take(reader);
 	if (rc < 0)
-		spool_explain(rc, reader->problem);
+		spool_explain(rc, reader->failure);
 	else if (status != SQLITE_DONE)
-		rc = sqlite_input_explain(&reader->database, query->table, reader->problem);
+		rc = sqlite_input_explain(&reader->database, query->table, reader->failure);
 	sqlite3_finalize(reader->row);
 	return rc;
 }
@@ -431,13 +431,13 @@ static bool is_export(const struct reader *reader)
 	return sqlite_input_has(&reader->database, STRINGS, NULL);
 }
 
-int nsys_read(struct input *input, struct spool *spool, struct problem *problem)
+int nsys_read(struct input *input, struct spool *spool, struct failure *failure)
 {
-	struct reader reader = {.spool = spool, .problem = problem};
+	struct reader reader = {.spool = spool, .failure = failure};
 	spool_facts(spool)->gpu_advice = "Nsight Systems records it only with --trace=cuda";
-	int rc = sqlite_input_open(&reader.database, input, problem);
+	int rc = sqlite_input_open(&reader.database, input, failure);
 	if (rc == 0 && !is_export(&reader))
-		rc = problem_set_foreign(problem, "it is an SQLite database with other tables");
+		rc = input_refuse(failure, "it is an SQLite database with other tables");
 	if (rc == 0)
 		rc = input_skip_rest(input);
 	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(queries); i++)

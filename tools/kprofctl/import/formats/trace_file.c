@@ -6,23 +6,21 @@
 #include "tools/kprofctl/import/formats/kineto.h"
 #include "tools/kprofctl/import/formats/nsys.h"
 
-static int refuse_nsys_report(struct input *input, struct spool *spool, struct problem *problem)
+static int refuse_unexported(struct input *input, struct spool *spool, struct failure *failure)
 {
 	(void)input, (void)spool;
-	int rc =
-		problem_set(problem, -EBADMSG, "an Nsight Systems report that is not exported yet");
-	problem->foreign = problem->nsys_report = true;
-	return rc;
+	return failure_set(failure, TRACE_FILE_NOT_EXPORTED,
+			   "an Nsight Systems report that is not exported yet");
 }
 
 /* The first whose magic bytes begin the content counts. One with no reader is refused. */
 static const struct format {
 	const char *magic;
-	int (*read)(struct input *input, struct spool *spool, struct problem *problem);
+	int (*read)(struct input *input, struct spool *spool, struct failure *failure);
 	const char *refusal;
 } formats[] = {
 	{"SQLite format 3", .read = nsys_read},
-	{"NVIDIA Tegra Profiler Report", .read = refuse_nsys_report},
+	{"NVIDIA Tegra Profiler Report", .read = refuse_unexported},
 	{"PK\x03\x04", .refusal = "it is a zip archive (unpack it first)"},
 	{"\x28\xb5\x2f\xfd", .refusal = "it is compressed with zstd (unpack it first)"},
 	{"\xfd\x37zXZ", .refusal = "it is compressed with xz (unpack it first)"},
@@ -39,35 +37,36 @@ static bool is_tar(const uint8_t *start, size_t length)
 	return length >= 256 + sizeof(magic) && memcmp(start + 256, magic, sizeof(magic) - 1) == 0;
 }
 
-static int read_input(struct input *input, struct spool *spool, struct problem *problem)
+static int read_input(struct input *input, struct spool *spool, struct failure *failure)
 {
 	size_t length;
 	const uint8_t *start = input_peek(input, &length);
 	if (is_tar(start, length))
-		return problem_set_foreign(problem, "it is a tar archive (unpack it first)");
+		return input_refuse(failure, "it is a tar archive (unpack it first)");
 	const struct format *format = formats;
 	while (length < strlen(format->magic) ||
 	       memcmp(start, format->magic, strlen(format->magic)) != 0)
 		format++;
 	if (!format->read)
-		return problem_set_foreign(problem, format->refusal);
+		return input_refuse(failure, format->refusal);
 
-	int rc = format->read(input, spool, problem);
+	int rc = format->read(input, spool, failure);
 	if (rc == 0)
 		input_digest(input, spool_facts(spool)->digest);
 	return rc;
 }
 
 int trace_file_read(int fd, const struct input_watcher *watcher, struct spool **out,
-		    struct problem *problem)
+		    struct failure *failure)
 {
+	*failure = (struct failure){0};
 	struct spool *spool = spool_new();
 	if (!spool)
-		return spool_explain(-ENOMEM, problem);
+		return spool_explain(-ENOMEM, failure);
 	struct input *input = NULL;
-	int rc = input_open(fd, watcher, problem, &input);
+	int rc = input_open(fd, watcher, failure, &input);
 	if (rc == 0)
-		rc = read_input(input, spool, problem);
+		rc = read_input(input, spool, failure);
 	input_free(input);
 	if (rc < 0) {
 		spool_free(spool);

@@ -10,7 +10,6 @@
 #include <zlib.h>
 
 #include "proto/util/hash.h"
-#include "tools/kprofctl/import/spool/spool.h"
 
 #define RAW_BYTES (32U << 10)
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
@@ -18,7 +17,7 @@
 struct input {
 	int fd;
 	struct input_watcher watcher;
-	struct problem *problem;
+	struct failure *failure;
 	XXH3_state_t *hash;
 
 	bool gzipped;
@@ -43,7 +42,7 @@ static int refill(struct input *input)
 	while (!input->raw_ended && length < INPUT_PEEK_BYTES) {
 		ssize_t got = read(input->fd, input->raw + length, RAW_BYTES - length);
 		if (got < 0 && errno != EINTR)
-			return problem_set(input->problem, -errno, "cannot read it: %m");
+			return failure_set(input->failure, -errno, "cannot read it: %m");
 		input->raw_ended = got == 0;
 		length += (size_t)MAX(got, 0);
 	}
@@ -82,12 +81,12 @@ static int inflate_step(struct input *input)
 	if (status == Z_OK || status == Z_STREAM_END)
 		return 0;
 	if (status == Z_MEM_ERROR)
-		return problem_set(input->problem, -ENOMEM, "out of memory");
+		return failure_set(input->failure, -ENOMEM, "out of memory");
 	if (status == Z_BUF_ERROR)
-		return problem_set(input->problem, -EBADMSG,
+		return failure_set(input->failure, -EBADMSG,
 				   "cut off at byte %" PRIu64 ": the gzip data has no end",
 				   input->raw_bytes);
-	return problem_set(input->problem, -EBADMSG,
+	return failure_set(input->failure, -EBADMSG,
 			   "damaged at or before byte %" PRIu64 ": bad gzip data (%s)",
 			   input->raw_bytes - stream->avail_in, stream->msg ?: zError(status));
 }
@@ -124,7 +123,7 @@ static int start(struct input *input)
 	input->hash = XXH3_createState();
 	if (!input->hash ||
 	    (input->gzipped && inflateInit2(&input->stream, GZIP_WINDOW_BITS) != Z_OK))
-		return problem_set(input->problem, -ENOMEM, "out of memory");
+		return failure_set(input->failure, -ENOMEM, "out of memory");
 	XXH3_128bits_reset(input->hash);
 
 	ssize_t length = produce(input, input->peeked, sizeof(input->peeked));
@@ -132,14 +131,20 @@ static int start(struct input *input)
 	return (int)MIN(length, 0);
 }
 
-int input_open(int fd, const struct input_watcher *watcher, struct problem *problem,
+int input_refuse(struct failure *failure, const char *cause)
+{
+	return failure_set(failure, INPUT_NOT_A_TRACE,
+			   "not a PyTorch trace or an Nsight Systems export: %s", cause);
+}
+
+int input_open(int fd, const struct input_watcher *watcher, struct failure *failure,
 	       struct input **out)
 {
 	struct input *input = calloc(1, sizeof(*input));
 	if (!input)
-		return problem_set(problem, -ENOMEM, "out of memory");
+		return failure_set(failure, -ENOMEM, "out of memory");
 	input->fd = fd;
-	input->problem = problem;
+	input->failure = failure;
 	if (watcher)
 		input->watcher = *watcher;
 
@@ -173,14 +178,14 @@ int input_keep(struct input *input, struct scratch *content)
 	if (!input->gzipped && fstat(input->fd, &status) == 0 && S_ISREG(status.st_mode) &&
 	    lseek(input->fd, 0, SEEK_CUR) == (off_t)input->raw_bytes) {
 		int rc = scratch_adopt(content, input->fd, (uint64_t)status.st_size);
-		return rc < 0 ? problem_set(input->problem, rc, "cannot read it: %m") : 0;
+		return rc < 0 ? failure_set(input->failure, rc, "cannot read it: %m") : 0;
 	}
 	uint8_t piece[RAW_BYTES];
 	ssize_t length;
 	while ((length = input_read(input, piece, sizeof(piece))) > 0) {
 		int rc = scratch_append(content, piece, (size_t)length);
 		if (rc < 0)
-			return spool_explain(rc, input->problem);
+			return scratch_explain(rc, input->failure);
 	}
 	return (int)length;
 }

@@ -1,10 +1,11 @@
 /* A file's content, read once from start to end, so that a pipe will do. Gzip is undone. */
 #pragma once
 
+#include <errno.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "tools/kprofctl/import/io/problem.h"
+#include "proto/util/failure.h"
 #include "tools/kprofctl/import/io/scratch.h"
 
 #define INPUT_PEEK_BYTES 512
@@ -18,8 +19,14 @@ struct input_watcher {
 	void *context;
 };
 
-/* Borrows fd, and `problem`, which every failure of this input fills in. watcher may be NULL. */
-int input_open(int fd, const struct input_watcher *watcher, struct problem *problem,
+/* The file is no trace at all, as opposed to a trace that is damaged or unreadable. */
+#define INPUT_NOT_A_TRACE (-ENOMSG)
+
+/* Records in `failure` that the file is no trace, and why. Returns INPUT_NOT_A_TRACE. */
+int input_refuse(struct failure *failure, const char *cause);
+
+/* Borrows fd, and `failure`, which every failure of this input fills in. watcher may be NULL. */
+int input_open(int fd, const struct input_watcher *watcher, struct failure *failure,
 	       struct input **out);
 /* The first INPUT_PEEK_BYTES of the content, or all of a shorter one. Reading starts with them. */
 const uint8_t *input_peek(const struct input *input, size_t *length);

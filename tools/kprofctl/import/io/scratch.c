@@ -90,3 +90,12 @@ void scratch_release(struct scratch *scratch)
 	buffer_release(&scratch->tail);
 	*scratch = (struct scratch){0};
 }
+
+int scratch_explain(int rc, struct failure *failure)
+{
+	if (rc == -ENOMEM)
+		return failure_set(failure, rc, "out of memory");
+	return failure_set(failure, rc,
+			   "cannot keep a temporary file in %s: %s (TMPDIR chooses another folder)",
+			   scratch_dir(), strerror(-rc));
+}

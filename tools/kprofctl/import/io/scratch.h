@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/util/buffer.h"
+#include "proto/util/failure.h"
 
 /* All zeros is an empty one. */
 struct scratch {
@@ -21,3 +22,6 @@ int scratch_append(struct scratch *scratch, const void *data, size_t bytes);
 /* The range must have been appended. */
 int scratch_read(const struct scratch *scratch, uint64_t offset, void *data, size_t bytes);
 void scratch_release(struct scratch *scratch);
+
+/* Records in `failure` what an error of a temporary file means to the user. Returns `rc`. */
+int scratch_explain(int rc, struct failure *failure);

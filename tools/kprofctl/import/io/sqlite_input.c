@@ -7,8 +7,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "tools/kprofctl/import/spool/spool.h"
-
 #define HEADER_BYTES 100
 
 /* SQLite opens files by name, and unpacked or piped content has none. So it reads through this. */
@@ -85,17 +83,17 @@ static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int
 
 /* SQLite would call a short file malformed, or take a last page that is cut as filled with zeros.
  */
-static int check_length(const struct scratch *content, struct problem *problem)
+static int check_length(const struct scratch *content, struct failure *failure)
 {
 	uint8_t header[HEADER_BYTES];
 	uint64_t size = scratch_size(content);
 	if (size < sizeof(header))
-		return problem_set(problem, -EBADMSG,
+		return failure_set(failure, -EBADMSG,
 				   "cut off at byte %" PRIu64 ": the database has no whole header",
 				   size);
 	int rc = scratch_read(content, 0, header, sizeof(header));
 	if (rc < 0)
-		return problem_set(problem, rc, "cannot read it: %s", strerror(-rc));
+		return failure_set(failure, rc, "cannot read it: %s", strerror(-rc));
 
 	uint32_t pages;
 	memcpy(&pages, header + 28, sizeof(pages));
@@ -103,23 +101,23 @@ static int check_length(const struct scratch *content, struct problem *problem)
 	bool count_is_current = memcmp(header + 24, header + 92, 4) == 0;
 	uint64_t wanted = count_is_current ? be32toh(pages) * page_bytes : 0;
 	if (size < wanted)
-		return problem_set(problem, -EBADMSG,
+		return failure_set(failure, -EBADMSG,
 				   "cut off at byte %" PRIu64 ": the database has %" PRIu64
 				   " bytes",
 				   size, wanted);
 	return 0;
 }
 
-int sqlite_input_open(struct sqlite_input *database, struct input *input, struct problem *problem)
+int sqlite_input_open(struct sqlite_input *database, struct input *input, struct failure *failure)
 {
 	int rc = input_keep(input, &database->content);
 	if (rc == 0)
-		rc = check_length(&database->content, problem);
+		rc = check_length(&database->content, failure);
 	if (rc < 0)
 		return rc;
 	const sqlite3_vfs *system = sqlite3_vfs_find(NULL);
 	if (!system)
-		return spool_explain(-ENOMEM, problem);
+		return scratch_explain(-ENOMEM, failure);
 
 	snprintf(database->vfs_name, sizeof(database->vfs_name), "%p", (void *)database);
 	database->vfs = *system;
@@ -133,7 +131,7 @@ int sqlite_input_open(struct sqlite_input *database, struct input *input, struct
 	if (sqlite3_open_v2("/input", &database->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX,
 			    database->vfs_name) != SQLITE_OK ||
 	    sqlite3_exec(database->db, setup, NULL, NULL, NULL) != SQLITE_OK)
-		return sqlite_input_explain(database, "the list of tables", problem);
+		return sqlite_input_explain(database, "the list of tables", failure);
 	return 0;
 }
 
@@ -144,20 +142,20 @@ bool sqlite_input_has(const struct sqlite_input *database, const char *table, co
 }
 
 int sqlite_input_explain(const struct sqlite_input *database, const char *what,
-			 struct problem *problem)
+			 struct failure *failure)
 {
 	const char *cause = sqlite3_errmsg(database->db);
 	switch (sqlite3_errcode(database->db)) {
 	case SQLITE_NOMEM:
-		return spool_explain(-ENOMEM, problem);
+		return scratch_explain(-ENOMEM, failure);
 	case SQLITE_FULL:
-		return spool_explain(-ENOSPC, problem);
+		return scratch_explain(-ENOSPC, failure);
 	case SQLITE_IOERR:
 	case SQLITE_CANTOPEN:
-		return problem_set(problem, -EIO, "cannot read %s: %s", what, cause);
+		return failure_set(failure, -EIO, "cannot read %s: %s", what, cause);
 	default:
 		/* The cause can quote the file, and has to stay one line. */
-		return problem_set(problem, -EBADMSG, "damaged in %s: %.*s", what,
+		return failure_set(failure, -EBADMSG, "damaged in %s: %.*s", what,
 				   (int)strcspn(cause, "\n"), cause);
 	}
 }

@@ -15,10 +15,10 @@ struct sqlite_input {
 };
 
 /* Nothing of the input may have been read. The caller closes it, also after a failure. */
-int sqlite_input_open(struct sqlite_input *database, struct input *input, struct problem *problem);
+int sqlite_input_open(struct sqlite_input *database, struct input *input, struct failure *failure);
 /* Whether the table has that column, or with NULL whether it is there. A view is no table. */
 bool sqlite_input_has(const struct sqlite_input *database, const char *table, const char *column);
 /* Puts SQLite's last failure, which came from reading `what`, in words. Returns an errno. */
 int sqlite_input_explain(const struct sqlite_input *database, const char *what,
-			 struct problem *problem);
+			 struct failure *failure);
 void sqlite_input_close(struct sqlite_input *database);

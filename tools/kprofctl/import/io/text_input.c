@@ -23,7 +23,7 @@ static const struct encoding {
 
 struct text_input {
 	struct input *input;
-	struct problem *problem;
+	struct failure *failure;
 	const struct encoding *encoding;
 	iconv_t converter;
 	uint64_t offset; /* of wide[0] in the content */
@@ -43,7 +43,7 @@ static bool starts_as(const struct encoding *encoding, const uint8_t *bytes, siz
 	return true;
 }
 
-int text_input_open(struct input *input, struct problem *problem, struct text_input **out)
+int text_input_open(struct input *input, struct failure *failure, struct text_input **out)
 {
 	size_t length;
 	const uint8_t *bytes = input_peek(input, &length);
@@ -58,14 +58,14 @@ int text_input_open(struct input *input, struct problem *problem, struct text_in
 
 	struct text_input *text = calloc(1, sizeof(*text));
 	if (!text)
-		return problem_set(problem, -ENOMEM, "out of memory");
+		return failure_set(failure, -ENOMEM, "out of memory");
 	text->input = input;
-	text->problem = problem;
+	text->failure = failure;
 	text->encoding = encoding;
 	text->offset = (uint64_t)skipped;
 	text->converter = encoding->name ? iconv_open("UTF-8", encoding->name) : NULL;
 	if ((intptr_t)text->converter == -1) {
-		int rc = problem_set(problem, -errno, "cannot convert from %s: %m", encoding->name);
+		int rc = failure_set(failure, -errno, "cannot convert from %s: %m", encoding->name);
 		free(text);
 		return rc;
 	}
@@ -86,7 +86,7 @@ static ssize_t convert(struct text_input *text, char *buffer, size_t capacity)
 	iconv(text->converter, &from, &text->wide_length, &buffer, &room);
 	/* What stands before a fault is passed on first. The next call then makes no progress. */
 	if (room == capacity && text->wide_length)
-		return problem_set(text->problem, -EILSEQ,
+		return failure_set(text->failure, -EILSEQ,
 				   "%s at byte %" PRIu64 ": not a whole %s character",
 				   errno == EINVAL ? "cut off" : "damaged", text->offset,
 				   text->encoding->name);

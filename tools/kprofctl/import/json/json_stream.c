@@ -203,18 +203,18 @@ static int parse_all(struct json_stream *stream, struct text_input *text, struct
 }
 
 int json_stream_parse(struct input *input, const yajl_callbacks *callbacks, void *context,
-		      struct json_fault *fault, struct problem *problem)
+		      struct json_fault *fault, struct failure *failure)
 {
 	fault->kind = JSON_FAULT_NONE;
 	struct json_stream *stream = calloc(1, sizeof(*stream));
 	if (!stream)
-		return problem_set(problem, -ENOMEM, "out of memory");
+		return failure_set(failure, -ENOMEM, "out of memory");
 	yajl_alloc_funcs allocator = {watched_malloc, watched_realloc, watched_free, stream};
 	stream->parser = yajl_alloc(callbacks, &allocator, context);
 	yajl_config(stream->parser, yajl_dont_validate_strings, 1);
 
 	struct text_input *text = NULL;
-	int rc = text_input_open(input, problem, &text);
+	int rc = text_input_open(input, failure, &text);
 	if (rc == 0)
 		rc = parse_all(stream, text, fault);
 	text_input_free(text);

@@ -20,7 +20,7 @@ struct json_fault {
 
 /*
  * Passes the whole text to the callbacks, whose strings may hold any bytes. After a failure either
- * `fault` says what is wrong with the text, or `problem` why it could not be read.
+ * `fault` says what is wrong with the text, or `failure` why it could not be read.
  */
 int json_stream_parse(struct input *input, const yajl_callbacks *callbacks, void *context,
-		      struct json_fault *fault, struct problem *problem);
+		      struct json_fault *fault, struct failure *failure);

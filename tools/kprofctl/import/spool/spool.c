@@ -186,16 +186,12 @@ uint64_t spool_record_count(const struct spool *spool)
 	return spool->record_count;
 }
 
-int spool_explain(int rc, struct problem *problem)
+int spool_explain(int rc, struct failure *failure)
 {
-	if (rc == -ENOMEM)
-		return problem_set(problem, rc, "out of memory");
 	if (rc == -E2BIG)
-		return problem_set(problem, rc, "it holds more than %d processes",
+		return failure_set(failure, rc, "it holds more than %d processes",
 				   SPOOL_PROCESSES_MAX);
-	return problem_set(problem, rc,
-			   "cannot keep a temporary file in %s: %s (TMPDIR chooses another folder)",
-			   scratch_dir(), strerror(-rc));
+	return scratch_explain(rc, failure);
 }
 
 /* Nanoseconds since the Unix epoch, or VALUE_UNKNOWN if the record's times are invalid. */

@@ -79,7 +79,7 @@ int spool_signature(struct spool *spool, const struct spool_signature *signature
 int spool_add(struct spool *spool, const struct spool_record *record);
 uint64_t spool_record_count(const struct spool *spool);
 /* Puts a failure of the spool in words, and returns it. */
-int spool_explain(int rc, struct problem *problem);
+int spool_explain(int rc, struct failure *failure);
 
 /*
  * Once only. Rows come by process, and within one by family, in an order that depends on nothing
