@@ -25,6 +25,7 @@ add_library(kprof_proto STATIC
   model/filters.c
   model/kinds.c
   wire/frame.c
+  wire/message_copy.c
   model/group_keys.c
   model/histogram.c
   wire/packing.c

@@ -11,6 +11,7 @@
 #include "proto/util/array.h"
 #include "proto/util/text.h"
 #include "proto/wire/limits.h"
+#include "proto/wire/message_copy.h"
 
 static const char *const rank_variables[] = {
 	"KPROF_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID",
@@ -213,5 +214,5 @@ Kprof__Hello *identity_hello(const struct identity *identity)
 	hello.n_labels = identity->label_count;
 	hello.labels = list;
 	hello.program = program_name(path);
-	return notes_copy_message(&hello.base);
+	return message_copy(&hello.base);
 }

@@ -15,6 +15,7 @@
 #include "client-lib/sender/notes.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/wire/message_copy.h"
 
 /* A little under the promised two seconds, so that waking up fits in too. */
 #define EXIT_WAIT_NS (1900 * MILLISECOND_NS)
@@ -238,7 +239,7 @@ int runtime_describe_device(const Kprof__Device *device)
 {
 	if (device->ordinal >= LIMIT_DEVICES)
 		return -E2BIG;
-	Kprof__Device *copy = notes_copy_message(&device->base);
+	Kprof__Device *copy = message_copy(&device->base);
 	if (!copy)
 		return -ENOMEM;
 

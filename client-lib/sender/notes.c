@@ -6,21 +6,10 @@
 
 #include "proto/util/clock.h"
 #include "proto/wire/gap_reasons.h"
+#include "proto/wire/message_copy.h"
 
 _Static_assert(NOTES_MAX <= LIMIT_BATCH_NOTES, "the notes fit one batch");
 _Static_assert(STATE_LOG_MAX + NOTES_MAX_ADDED_STATES <= LIMIT_BATCH_NOTES, "so do the states");
-
-void *notes_copy_message(const ProtobufCMessage *message)
-{
-	size_t bytes = protobuf_c_message_get_packed_size(message);
-	uint8_t *packed = malloc(bytes + 1);
-	if (!packed)
-		return NULL;
-	protobuf_c_message_pack(message, packed);
-	void *copy = protobuf_c_message_unpack(message->descriptor, NULL, bytes, packed);
-	free(packed);
-	return copy;
-}
 
 bool notes_empty(const struct notes *notes)
 {
@@ -30,7 +19,7 @@ bool notes_empty(const struct notes *notes)
 
 int notes_add_device(struct notes *notes, const Kprof__Device *device)
 {
-	Kprof__Device *copy = notes_copy_message(&device->base);
+	Kprof__Device *copy = message_copy(&device->base);
 	if (!copy)
 		return -ENOMEM;
 	notes->devices[notes->device_count++] = copy;

@@ -30,9 +30,6 @@ struct notes {
 	Kprof__StateChange added_states[NOTES_MAX_ADDED_STATES];
 };
 
-/* A deep copy, for protobuf_c_message_free_unpacked. NULL: out of memory. */
-void *notes_copy_message(const ProtobufCMessage *message);
-
 bool notes_empty(const struct notes *notes);
 /* There must be room for another device. */
 int notes_add_device(struct notes *notes, const Kprof__Device *device);

@@ -9,6 +9,7 @@
 #include "client-lib/sender/delivery.h"
 #include "client-lib/sender/notes.h"
 #include "proto/util/clock.h"
+#include "proto/wire/message_copy.h"
 #include "proto/wire/packing.h"
 
 #define WAIT_STEP_MS 20
@@ -331,7 +332,7 @@ int sender_add_device(struct sender *sender, const Kprof__Device *device)
 
 int sender_set_versions(struct sender *sender, const Kprof__Versions *versions)
 {
-	Kprof__Versions *copy = notes_copy_message(&versions->base);
+	Kprof__Versions *copy = message_copy(&versions->base);
 	if (!copy)
 		return -ENOMEM;
 	kprof__versions__free_unpacked(sender->notes.versions, NULL);

@@ -41,14 +41,3 @@ int unpack_message(const ProtobufCMessageDescriptor *descriptor, struct cursor p
 	*bytes = budget.used_bytes;
 	return *message ? 0 : budget.error;
 }
-
-void *unpack_copy(const ProtobufCMessage *message)
-{
-	uint8_t *packed = malloc(protobuf_c_message_get_packed_size(message) + 1);
-	if (!packed)
-		return NULL;
-	void *copy = protobuf_c_message_unpack(message->descriptor, NULL,
-					       protobuf_c_message_pack(message, packed), packed);
-	free(packed);
-	return copy;
-}

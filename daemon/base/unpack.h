@@ -11,6 +11,3 @@
  */
 int unpack_message(const ProtobufCMessageDescriptor *descriptor, struct cursor payload,
 		   ProtobufCMessage **message, size_t *bytes);
-
-/* A deep copy, to be freed in the same way. NULL: out of memory. */
-void *unpack_copy(const ProtobufCMessage *message);

@@ -5,9 +5,9 @@
 #include <sys/utsname.h>
 #include <uv.h>
 
-#include "daemon/base/unpack.h"
 #include "daemon/ingest/decode.h"
 #include "proto/wire/limits.h"
+#include "proto/wire/message_copy.h"
 
 static int check_hello(Kprof__Hello *hello, struct failure *failure)
 {
@@ -113,6 +113,6 @@ int greeting_identify(Kprof__Hello *hello, const struct peer *peer,
 		uv_random(NULL, NULL, &identity->connection, sizeof(identity->connection), 0, NULL);
 	identity->connection |= 1;
 	if (rc == 0)
-		identity->source = unpack_copy(&draft.source.base);
+		identity->source = message_copy(&draft.source.base);
 	return failure_from_code(failure, identity->source ? 0 : -ENOMEM);
 }

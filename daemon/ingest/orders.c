@@ -3,9 +3,9 @@
 #include <semaphore.h>
 #include <utlist.h>
 
-#include "daemon/base/unpack.h"
 #include "daemon/ingest/connection.h"
 #include "proto/util/array.h"
+#include "proto/wire/message_copy.h"
 
 #define PATIENCE_MS 5000
 
@@ -69,7 +69,7 @@ static Kprof__OrderResult *add_result(struct order *order, Kprof__Source *source
 	draft.source = source;
 	Kprof__OrderResult *result =
 		ARRAY_RESERVE(results->results, order->capacity, results->count + 1) == 0
-			? unpack_copy(&draft.base)
+			? message_copy(&draft.base)
 			: NULL;
 	if (result)
 		results->results[results->count++] = result;

@@ -13,6 +13,7 @@
 #include "client-lib/tracers/cupti/driver/devices.h"
 #include "proto/model/records.h"
 #include "proto/model/transfer_names.h"
+#include "proto/wire/message_copy.h"
 
 /* So that the whole list fits one frame. */
 #define UNFINISHED_NAME_BYTES (16U << 10)
@@ -74,7 +75,7 @@ static void append_unfinished(Kprof__OrderDone *done, const char *name,
 	unfinished.has_device = unfinished.has_stream = true;
 	unfinished.device = values->device;
 	unfinished.stream = values->stream;
-	Kprof__Unfinished *copy = notes_copy_message(&unfinished.base);
+	Kprof__Unfinished *copy = message_copy(&unfinished.base);
 	if (copy)
 		done->unfinished[done->n_unfinished++] = copy;
 }

@@ -1,5 +1,6 @@
 kprof_unit_test(failure kprof_proto)
 kprof_unit_test(frame kprof_proto)
+kprof_unit_test(message_copy kprof_proto)
 kprof_unit_test(packing kprof_proto)
 kprof_unit_test(stats kprof_proto)
 kprof_unit_test(text kprof_proto)
