@@ -13,6 +13,7 @@
 #include "daemon/base/peer.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/util/duration.h"
 #include "proto/util/text.h"
 #include "proto/wire/sockets.h"
 
@@ -64,18 +65,12 @@ static const char *parse_size(const char *text, void *value)
 
 static const char *parse_duration(const char *text, void *value)
 {
-	static const char units[] = "smhdw";
-	static const uint64_t units_ns[] = {SECOND_NS, MINUTE_NS, HOUR_NS, DAY_NS, 7 * DAY_NS};
-	*(uint64_t *)value = 0;
+	uint64_t *duration_ns = value;
+	*duration_ns = 0;
 	if (strcmp(text, "unlimited") == 0)
 		return NULL;
-	double amount;
-	const char *rest = parse_amount(text, &amount);
-	const char *unit = rest && strlen(rest) == 1 ? strchr(units, *rest) : NULL;
-	double ns = unit ? amount * (double)units_ns[unit - units] : 0;
-	if (ns < SECOND_NS || ns > (double)LIMIT_TIME_NS)
+	if (duration_parse(text, LIMIT_TIME_NS, duration_ns) < 0 || *duration_ns < SECOND_NS)
 		return "a time such as 90s, 30m, 12h, 14d or 8w, or 'unlimited'";
-	*(uint64_t *)value = (uint64_t)ns;
 	return NULL;
 }
 

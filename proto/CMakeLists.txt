@@ -18,6 +18,7 @@ add_library(kprof_proto STATIC
   ${generated}
   util/array.c
   util/buffer.c
+  util/duration.c
   util/failure.c
   cupti/releases.c
   cupti/search.c

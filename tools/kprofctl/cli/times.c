@@ -5,18 +5,9 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/util/duration.h"
 #include "proto/wire/limits.h"
-
-/* A longer name stands before one that it starts with. */
-static const struct {
-	const char *name;
-	uint64_t ns;
-} units[] = {
-	{"ms", MILLISECOND_NS}, {"s", SECOND_NS}, {"m", MINUTE_NS},
-	{"h", HOUR_NS},         {"d", DAY_NS},    {"w", 7 * DAY_NS},
-};
 
 /* Each take_ function moves *text past what it reads. After a failure *text is of no use. */
 static bool take_one_of(const char **text, const char *characters)
@@ -46,56 +37,9 @@ static bool take_fraction(const char **text, uint64_t *billionths)
 	return *text > first;
 }
 
-struct decimal {
-	uint64_t whole; /* stops growing above LIMIT_TIME_NS */
-	uint64_t billionths;
-};
-
-static bool take_decimal(const char **text, struct decimal *number)
-{
-	const char *first = *text;
-	for (number->whole = 0; isdigit((unsigned char)**text); (*text)++) {
-		uint64_t digit = (uint64_t)(**text - '0');
-		number->whole = number->whole > LIMIT_TIME_NS / 10 ? UINT64_MAX
-								   : number->whole * 10 + digit;
-	}
-	return *text > first && take_fraction(text, &number->billionths);
-}
-
-static int add_scaled(struct decimal number, uint64_t unit_ns, uint64_t *sum_ns)
-{
-	unsigned __int128 sum = (unsigned __int128)number.whole * unit_ns + *sum_ns +
-				(unsigned __int128)number.billionths * unit_ns / SECOND_NS;
-	if (sum > LIMIT_TIME_NS)
-		return -ERANGE;
-	*sum_ns = (uint64_t)sum;
-	return 0;
-}
-
-static uint64_t take_unit_ns(const char **text)
-{
-	for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
-		size_t length = strlen(units[i].name);
-		if (strncmp(*text, units[i].name, length) == 0) {
-			*text += length;
-			return units[i].ns;
-		}
-	}
-	return 0;
-}
-
 int times_parse_duration(const char *text, uint64_t *duration_ns)
 {
-	int rc;
-	*duration_ns = 0;
-	do {
-		struct decimal number;
-		if (!take_decimal(&text, &number))
-			return -EINVAL;
-		uint64_t unit_ns = take_unit_ns(&text);
-		rc = unit_ns ? add_scaled(number, unit_ns, duration_ns) : -EINVAL;
-	} while (rc == 0 && *text);
-	return rc;
+	return duration_parse(text, LIMIT_TIME_NS, duration_ns);
 }
 
 static bool take_clock(const char **text, struct tm *time, uint64_t *fraction_ns)
@@ -212,14 +156,11 @@ int times_parse_instant(const char *text, uint64_t now_ns, uint64_t *instant_ns)
 	if (strchr(text, ':'))
 		return parse_recent_clock(text, now_ns, instant_ns);
 
-	const char *end = text;
-	struct decimal seconds;
-	if (take_decimal(&end, &seconds) && !*end) {
-		*instant_ns = 0;
-		return add_scaled(seconds, SECOND_NS, instant_ns);
-	}
+	int rc = duration_parse_seconds(text, LIMIT_TIME_NS, instant_ns);
+	if (rc != -EINVAL)
+		return rc;
 	uint64_t ago_ns = 0;
-	int rc = strcmp(text, "now") == 0 ? 0 : times_parse_duration(text, &ago_ns);
+	rc = strcmp(text, "now") == 0 ? 0 : times_parse_duration(text, &ago_ns);
 	*instant_ns = rc == 0 && ago_ns < now_ns ? now_ns - ago_ns : 0;
 	return rc == -EINVAL ? rc : 0;
 }
