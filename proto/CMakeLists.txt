@@ -16,6 +16,7 @@ add_custom_command(
 
 add_library(kprof_proto STATIC
   ${generated}
+  util/address.c
   util/array.c
   util/buffer.c
   util/duration.c

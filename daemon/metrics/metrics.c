@@ -10,9 +10,9 @@
 
 #include "daemon/base/log.h"
 #include "daemon/metrics/page.h"
+#include "proto/util/address.h"
 #include "proto/util/clock.h"
 #include "proto/util/dynamic/httpd.h"
-#include "proto/util/text.h"
 
 /* Each may hold a page. One address cannot take them all. */
 #define MAX_CONNECTIONS 64U
@@ -39,18 +39,14 @@ struct metrics {
 	bool reading_fails;
 };
 
-static bool parse_host(const char *text, size_t length, union metrics_address *address)
+/* Names other than localhost are refused, so that the daemon's start never waits for DNS. */
+static bool set_host(union metrics_address *address, const struct address *parsed)
 {
-	bool v6 = length >= 2 && text[0] == '[' && text[length - 1] == ']';
-	char host[INET6_ADDRSTRLEN];
-	if ((size_t)snprintf(host, sizeof(host), "%.*s", (int)length - 2 * v6, text + v6) >=
-	    sizeof(host))
-		return false;
-	address->any.sa_family = v6 ? AF_INET6 : AF_INET;
-	if (v6)
-		return inet_pton(AF_INET6, host, &address->v6.sin6_addr) == 1;
-	return !*host || inet_pton(AF_INET, strcmp(host, "localhost") == 0 ? "127.0.0.1" : host,
-				   &address->v4.sin_addr) == 1;
+	address->any.sa_family = parsed->bracketed ? AF_INET6 : AF_INET;
+	if (parsed->bracketed)
+		return inet_pton(AF_INET6, parsed->host, &address->v6.sin6_addr) == 1;
+	const char *host = strcmp(parsed->host, "localhost") == 0 ? "127.0.0.1" : parsed->host;
+	return !*host || inet_pton(AF_INET, host, &address->v4.sin_addr) == 1;
 }
 
 static in_port_t *port_of(union metrics_address *address)
@@ -63,13 +59,11 @@ const char *metrics_parse_address(const char *text, void *address)
 	memset(address, 0, sizeof(union metrics_address));
 	if (strcmp(text, "off") == 0)
 		return NULL;
-	const char *colon = strrchr(text, ':');
-	uint64_t port;
-	if (!colon || text_parse_unsigned(colon + 1, UINT16_MAX, &port) < 0 ||
-	    !parse_host(text, (size_t)(colon - text), address))
+	struct address parsed;
+	if (address_parse(text, &parsed) < 0 || !set_host(address, &parsed))
 		return "an IP address and a port, such as 127.0.0.1:9477, 0.0.0.0:9477 or "
 		       "[::]:9477, or 'off'";
-	*port_of(address) = htons((uint16_t)port);
+	*port_of(address) = htons(parsed.port);
 	return NULL;
 }
 

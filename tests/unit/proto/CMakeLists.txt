@@ -1,3 +1,4 @@
+kprof_unit_test(address kprof_proto)
 kprof_unit_test(duration kprof_proto)
 kprof_unit_test(failure kprof_proto)
 kprof_unit_test(frame kprof_proto)

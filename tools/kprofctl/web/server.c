@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/util/address.h"
 #include "proto/util/dynamic/httpd.h"
-#include "proto/util/text.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/web/routes.h"
 #include "tools/kprofctl/web/web.h"
@@ -19,21 +19,20 @@
 
 static int resolve(const char *text, struct addrinfo **addresses)
 {
-	const char *colon = strrchr(text, ':');
-	int length = colon ? (int)(colon - text) : 0;
-	int brackets = length > 2 && text[0] == '[' && text[length - 1] == ']';
-	char host[NI_MAXHOST];
-	snprintf(host, sizeof(host), "%.*s", length - 2 * brackets, text + brackets);
-	uint64_t port;
-	if (length == 0 || (!brackets && strchr(host, ':')) ||
-	    text_parse_unsigned(colon + 1, UINT16_MAX, &port) < 0)
-		return report_usage("--listen: '%s' is not ADDR:PORT, such as 127.0.0.1:8080, "
-				    "[::1]:8080 or 0.0.0.0:8080",
+	struct address address;
+	/* Listening on every interface must be asked for by its address. */
+	if (address_parse(text, &address) < 0 || !*address.host)
+		return report_usage("--listen: '%s' is not ADDR:PORT, "
+				    "such as 127.0.0.1:8080, [::1]:8080 or 0.0.0.0:8080",
 				    text);
+	char port[NI_MAXSERV];
+	snprintf(port, sizeof(port), "%u", address.port);
 	const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-	int error = getaddrinfo(host, colon + 1, &hints, addresses);
-	return error ? report_failure("--listen: cannot find %s: %s", host, gai_strerror(error))
-		     : STATUS_OK;
+	int error = getaddrinfo(address.host, port, &hints, addresses);
+	if (error)
+		return report_failure("--listen: cannot find %s: %s", address.host,
+				      gai_strerror(error));
+	return STATUS_OK;
 }
 
 /* A descriptor, or a negative errno. */
