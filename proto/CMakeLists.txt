@@ -21,6 +21,7 @@ add_library(kprof_proto STATIC
   util/buffer.c
   util/duration.c
   util/failure.c
+  util/json_string.c
   cupti/releases.c
   cupti/search.c
   model/columns.c

@@ -6,6 +6,8 @@
 
 #include "daemon/occupancy/occupancy.h"
 #include "daemon/sql/scan.h"
+#include "proto/util/json_string.h"
+#include "proto/util/text_buffer.h"
 
 const struct column_definition column_definitions[SQL_COLUMN_COUNT] = {
 	[SQL_SOURCE_ID] = {"source_id", "INTEGER"},
@@ -84,59 +86,55 @@ static void give_text(sqlite3_context *context, const char *text)
 	sqlite3_result_text(context, text, -1, SQLITE_TRANSIENT);
 }
 
-static void append_json_text(sqlite3_str *json, const char *text)
+/* Queries may compare these columns as text, so quotes and backslashes keep their \uNNNN form. */
+static bool is_quote_or_backslash(uint32_t code)
 {
-	sqlite3_str_appendall(json, "\"");
-	for (const char *c = text; *c; c++) {
-		if ((unsigned char)*c < ' ' || *c == '"' || *c == '\\')
-			sqlite3_str_appendf(json, "\\u%04x", *c);
-		else
-			sqlite3_str_appendchar(json, 1, *c);
-	}
-	sqlite3_str_appendall(json, "\"");
+	return code == '"' || code == '\\';
 }
 
-static void append_json_key(sqlite3_str *json, const char *key)
+static void append_json_key(struct buffer *json, const char *key)
 {
-	sqlite3_str_appendall(json, sqlite3_str_length(json) ? "," : "{");
-	append_json_text(json, key);
-	sqlite3_str_appendall(json, ":");
+	text_append(json, json->length ? "," : "{");
+	json_string_append(json, key, is_quote_or_backslash);
+	text_append(json, ":");
 }
 
-/* Frees it. An object with no member is NULL. */
-static void give_json(sqlite3_context *context, sqlite3_str *json)
+/* Closes the object, makes it the result and releases `json`. An object with no member is NULL. */
+static void give_json(sqlite3_context *context, struct buffer *json)
 {
-	if (sqlite3_str_length(json))
-		sqlite3_str_appendall(json, "}");
-	if (sqlite3_str_errcode(json) != SQLITE_OK)
+	if (json->length)
+		text_append(json, "}");
+	const char *text = json->length ? text_finish(json) : NULL;
+	if (json->failed)
 		sqlite3_result_error_nomem(context);
 	else
-		give_text(context, sqlite3_str_value(json));
-	sqlite3_free(sqlite3_str_finish(json));
+		give_text(context, text);
+	buffer_release(json);
 }
 
 static void give_labels(sqlite3_context *context, const Kprof__Source *source)
 {
-	sqlite3_str *json = sqlite3_str_new(NULL);
+	struct buffer json = {0};
 	for (size_t i = 0; i < source->n_labels; i++) {
-		append_json_key(json, source->labels[i]->key);
-		append_json_text(json, source->labels[i]->value);
+		append_json_key(&json, source->labels[i]->key);
+		json_string_append(&json, source->labels[i]->value, is_quote_or_backslash);
 	}
-	give_json(context, json);
+	give_json(context, &json);
 }
 
 static void give_metrics(sqlite3_context *context, const struct records *records, size_t record)
 {
-	sqlite3_str *json = sqlite3_str_new(NULL);
+	struct buffer json = {0};
 	for (size_t i = 0; i < records->metric_count; i++) {
 		double value;
 		memcpy(&value, &records->metrics[i].values[record], sizeof(value));
 		if (!isfinite(value))
 			continue;
-		append_json_key(json, records->metrics[i].name);
-		sqlite3_str_appendf(json, "%!.17g", value);
+		append_json_key(&json, records->metrics[i].name);
+		char number[32];
+		text_append(&json, sqlite3_snprintf(sizeof(number), number, "%!.17g", value));
 	}
-	give_json(context, json);
+	give_json(context, &json);
 }
 
 static void give_of_source(const struct scan_row *row, enum sql_column column,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "proto/util/buffer.h"
 
@@ -22,6 +23,18 @@ size_t text_character_bytes(const uint8_t *bytes, size_t available)
 	}
 	bool surrogate = code >= 0xd800 && code <= 0xdfff;
 	return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+struct text_character text_character_at(const char *text)
+{
+	const uint8_t *bytes = (const uint8_t *)text;
+	size_t length = bytes[0] < 0x80 ? 1 : text_character_bytes(bytes, strnlen(text, 4));
+	if (length <= 1)
+		return (struct text_character){.code = bytes[0], .bytes = 1, .stray = length == 0};
+	uint32_t code = bytes[0] & (0x7fU >> length);
+	for (size_t i = 1; i < length; i++)
+		code = code << 6 | (bytes[i] & 0x3f);
+	return (struct text_character){.code = code, .bytes = length};
 }
 
 static size_t valid_prefix_bytes(const uint8_t *bytes, size_t length)

@@ -6,15 +6,10 @@
 #include <wchar.h>
 
 #include "proto/util/array.h"
+#include "proto/util/json_string.h"
 #include "proto/util/text.h"
 
 #define CUT_MARK ".."
-
-struct character {
-	uint32_t code; /* the byte itself, if that is stray */
-	size_t bytes;
-	bool stray;
-};
 
 /* Characters that are invisible, or change the direction, line or width of their neighbours. */
 static const struct {
@@ -32,19 +27,7 @@ void escape_setup(void)
 		setlocale(LC_CTYPE, "");
 }
 
-static struct character character_at(const char *text)
-{
-	const uint8_t *bytes = (const uint8_t *)text;
-	size_t length = bytes[0] < 0x80 ? 1 : text_character_bytes(bytes, strnlen(text, 4));
-	if (length <= 1)
-		return (struct character){.code = bytes[0], .bytes = 1, .stray = length == 0};
-	uint32_t code = bytes[0] & (0x7fU >> length);
-	for (size_t i = 1; i < length; i++)
-		code = code << 6 | (bytes[i] & 0x3f);
-	return (struct character){.code = code, .bytes = length};
-}
-
-static bool is_safe(struct character character)
+static bool is_safe(struct text_character character)
 {
 	if (character.code < 0x7f || character.stray)
 		return character.code >= ' ' && !character.stray;
@@ -54,7 +37,7 @@ static bool is_safe(struct character character)
 	return wcwidth((wchar_t)character.code) >= 0;
 }
 
-static size_t character_width(struct character character)
+static size_t character_width(struct text_character character)
 {
 	int width = character.code < 0x7f ? 1 : wcwidth((wchar_t)character.code);
 	return width < 0 ? 1 : (size_t)width;
@@ -67,7 +50,7 @@ static void append_code(struct buffer *out, const char *prefix, int digits, uint
 	buffer_append(out, text, (size_t)length);
 }
 
-static void format_visible(struct buffer *out, struct character character)
+static void format_visible(struct buffer *out, struct text_character character)
 {
 	uint32_t code = character.code;
 	if (code == '\n' || code == '\r' || code == '\t')
@@ -80,59 +63,40 @@ static void format_visible(struct buffer *out, struct character character)
 		append_code(out, "\\U", 8, code);
 }
 
-static void format_json(struct buffer *out, struct character character)
-{
-	uint32_t code = character.code;
-	if (character.stray) {
-		append_code(out, "\\\\x", 2, code);
-	} else if (code <= 0xffff) {
-		append_code(out, "\\u", 4, code);
-	} else {
-		append_code(out, "\\u", 4, 0xd800 + ((code - 0x10000) >> 10));
-		append_code(out, "\\u", 4, 0xdc00 + (code & 0x3ff));
-	}
-}
-
-struct dialect {
-	void (*format)(struct buffer *out, struct character character);
-	/* What stands before a quote and before a backslash, or NUL for nothing. */
-	char before_quote;
-	char before_backslash;
-};
-
-static void append_escaped(struct buffer *out, const char *text, struct dialect dialect)
+static void append_visible(struct buffer *out, const char *text, bool double_quotes)
 {
 	for (;;) {
 		const char *plain = text;
-		while (*text >= ' ' && *text < 0x7f && *text != '"' && *text != '\\')
+		while (*text >= ' ' && *text < 0x7f && *text != '"')
 			text++;
 		buffer_append(out, plain, (size_t)(text - plain));
 		if (!*text)
 			return;
 
-		if (*text == '"' && dialect.before_quote)
-			buffer_append(out, &dialect.before_quote, 1);
-		if (*text == '\\' && dialect.before_backslash)
-			buffer_append(out, &dialect.before_backslash, 1);
-		struct character character = character_at(text);
+		if (*text == '"' && double_quotes)
+			buffer_append(out, "\"", 1);
+		struct text_character character = text_character_at(text);
 		if (is_safe(character))
 			buffer_append(out, text, character.bytes);
 		else
-			dialect.format(out, character);
+			format_visible(out, character);
 		text += character.bytes;
 	}
 }
 
 void escape_visible(struct buffer *out, const char *text)
 {
-	append_escaped(out, text, (struct dialect){.format = format_visible});
+	append_visible(out, text, false);
+}
+
+static bool is_unsafe_code(uint32_t code)
+{
+	return !is_safe((struct text_character){.code = code});
 }
 
 void escape_json(struct buffer *out, const char *text)
 {
-	buffer_append(out, "\"", 1);
-	append_escaped(out, text, (struct dialect){format_json, '\\', '\\'});
-	buffer_append(out, "\"", 1);
+	json_string_append(out, text, is_unsafe_code);
 }
 
 void escape_csv(struct buffer *out, const char *text)
@@ -144,7 +108,7 @@ void escape_csv(struct buffer *out, const char *text)
 		buffer_append(out, "\"", 1);
 	if (first && strchr("=+-@", first))
 		buffer_append(out, "'", 1);
-	append_escaped(out, text, (struct dialect){.format = format_visible, .before_quote = '"'});
+	append_visible(out, text, true);
 	if (quoted)
 		buffer_append(out, "\"", 1);
 }
@@ -154,7 +118,7 @@ static size_t advance(const char **text, size_t room)
 {
 	size_t width = 0;
 	while (**text) {
-		struct character character = character_at(*text);
+		struct text_character character = text_character_at(*text);
 		if (character_width(character) > room - width)
 			break;
 		width += character_width(character);
