@@ -182,3 +182,14 @@ def test_help_names_every_flag_and_the_version_is_kprofctls():
         assert set(re.findall(r"--([a-z-]+)", run(KPROFD, asked).stdout)) == set(flags)
     version = run(KPROFCTL, "--version").stdout.split()[1]
     assert run(KPROFD, "--version").stdout == f"kprofd {version}\n"
+
+
+def test_a_time_may_be_a_sum_as_in_kprofctls_flags(new_daemon):
+    daemon = new_daemon()
+    daemon.config.write_text("keep_records = 1d12h\nkeep_minutes = 36 h\nmax_disk = 32M")
+    assert max_disk(daemon.start()) == 32 * MIB
+    run(BUILD / "examples/cpu_kernels", env=daemon.env())
+    assert daemon.rows("trace", "--since", "1d12h", "--limit", 1)
+    # The interval may be an hour at most, which shows that every term counts.
+    reload(daemon, "clickhouse_interval = 59m61s", "clickhouse_interval must be a time from")
+    reload(daemon, "clickhouse_interval = 59m60s", "reloaded")
