@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, NO_TRACES, QUICK, TRACES, Daemon
 from standin import PLAYER, Player
+from versions import VersionedDaemon, build_old
 
 sys.path.insert(0, str(BUILD / "tests/python"))
 
@@ -55,6 +56,21 @@ def new_daemon(folder):
 @pytest.fixture
 def daemon(new_daemon):
     return new_daemon().start()
+
+
+@pytest.fixture
+def daemon_of(folder):
+    """Builds release 0.1.0, and makes daemons of either version that are not started yet."""
+    build_old()
+    made = []
+
+    def make(version, **settings):
+        made.append(VersionedDaemon(folder / f"versioned{len(made)}", version, **settings))
+        return made[-1]
+
+    yield make
+    for daemon in made:
+        daemon.stop()
 
 
 @pytest.fixture

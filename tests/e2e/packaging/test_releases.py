@@ -13,11 +13,9 @@ import wire
 from clickhouse import servers
 from google.protobuf.json_format import MessageToDict
 from harness import SANITIZE, kprofctl, run
+from releases import FREE, assert_answers, assert_kept, load
 from wire import control, ingest
 
-# Fields that must stay, but whose values may improve, or describe the daemon that answers.
-FREE = {"short_name", "class", "class_name", "warnings", "reason", "daemon", "state_since"}
-FREE |= {"state_since_ns"}
 # These come from the connection, so a conversation that is played again has its own.
 OF_THE_PEER = {"host", "pid", "uid"}
 # The node that filled the fleet has been silent ever since.
@@ -27,33 +25,6 @@ OF_THE_PRESENT = {"late_nodes", "missing_nodes", "complete_until"}
 @pytest.fixture(params=sorted(releases.RELEASES.glob("*/symbols.txt")), ids=lambda p: p.parent.name)
 def release(request):
     return request.param.parent
-
-
-def load(path):
-    return json.loads(gzip.decompress(path.read_bytes()))
-
-
-def assert_kept(old, new, free=FREE, where="", compare=True):
-    """Whatever `old` has, `new` has too. Objects may have gained members."""
-    if isinstance(old, dict):
-        for key, value in old.items():
-            assert key in new, f"{where}.{key} is gone"
-            assert_kept(value, new[key], free, f"{where}.{key}", compare and key not in free)
-    elif compare and isinstance(old, list):
-        assert len(new) == len(old), where
-        for index, value in enumerate(old):
-            assert_kept(value, new[index], free, f"{where}[{index}]")
-    elif compare:
-        assert new == (pytest.approx(old) if isinstance(old, float) else old), where
-
-
-def assert_answers(answers, ask, free=FREE):
-    assert answers
-    for question, answer in answers.items():
-        assert answer["rows"], question
-        assert_kept(
-            answer, json.loads(ask("--format=json", *question.split()).stdout), free, question
-        )
 
 
 def understood(kind, data):

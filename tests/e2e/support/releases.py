@@ -1,6 +1,7 @@
 """What a release promises, read from the current build. Shared by its recorder and its tests."""
 
 import grp
+import gzip
 import io
 import json
 import os
@@ -8,6 +9,7 @@ import re
 import struct
 import time
 
+import pytest
 import wire
 from clickhouse import Port
 from folding import fold
@@ -21,6 +23,36 @@ SQL_TABLES = [
     *(f"{kind}_records" for kind in ("kernel", "copy", "range", "launch")),
     *("minute_rollups", "hour_rollups", "record_sources"),
 ]
+# Fields that must stay, but whose values may improve, or describe the daemon that answers.
+FREE = {"short_name", "class", "class_name", "warnings", "reason", "daemon", "state_since"}
+FREE |= {"state_since_ns"}
+
+
+def load(path):
+    return json.loads(gzip.decompress(path.read_bytes()))
+
+
+def assert_kept(old, new, free=FREE, where="", compare=True):
+    """Whatever `old` has, `new` has too. Objects may have gained members."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert key in new, f"{where}.{key} is gone"
+            assert_kept(value, new[key], free, f"{where}.{key}", compare and key not in free)
+    elif compare and isinstance(old, list):
+        assert len(new) == len(old), where
+        for index, value in enumerate(old):
+            assert_kept(value, new[index], free, f"{where}[{index}]")
+    elif compare:
+        assert new == (pytest.approx(old) if isinstance(old, float) else old), where
+
+
+def assert_answers(answers, ask, free=FREE):
+    assert answers
+    for question, answer in answers.items():
+        assert answer["rows"], question
+        assert_kept(
+            answer, json.loads(ask("--format=json", *question.split()).stdout), free, question
+        )
 
 
 def settings():
@@ -97,9 +129,9 @@ def names(folder):
     }
 
 
-def sql_tables(db):
+def sql_tables(db, library=LIBKPROF):
     """Each table's rows, in an order that does not depend on how they are stored."""
-    shell = ["sqlite3", "-readonly", "-json", db, f".load {LIBKPROF.with_name('libkprof_sqlite')}"]
+    shell = ["sqlite3", "-readonly", "-json", db, f".load {library.with_name('libkprof_sqlite')}"]
     tables = {}
     for table in SQL_TABLES:
         order = "source_id" if table == "record_sources" else "source_id, start_ns, name"
