@@ -73,8 +73,8 @@ void man_page_write(FILE *out)
 	fputs(".SH EXIT STATUS\n0, 1 for a failure, 2 for wrong usage, and 3 for a gate that "
 	      "failed.\n"
 	      ".B run\npasses on the status of its program.\n"
-	      ".SH SEE ALSO\n.BR kprof (7),\n.BR kprofd (8),\nand\n.I commands.md\nand\n.I "
-	      "recipes.md\n"
+	      ".SH SEE ALSO\n.BR kprof (7),\n.BR kprofd (8),\nand\n"
+	      ".I reference/commands.md\nand\n.I guide/recipes.md\n"
 	      "in kprof's documentation folder.\n",
 	      out);
 }

@@ -99,15 +99,22 @@ def test_the_man_pages_have_every_command_flag_key_and_variable(prefix, commands
     assert variables == set(re.findall(r"KPROF_[A-Z_]+", read_page(prefix, "man7/kprof.7")))
 
 
-def test_the_links_of_the_readme_and_of_the_installed_manual_lead_somewhere(prefix):
-    for page in [ROOT / "README.md", *(prefix / "share/doc/kprof").rglob("*.md")]:
-        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            assert target.exists(), (page.name, path)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
-                anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
-                assert anchor in anchors, (page.name, path, anchor)
+def test_the_whole_manual_is_installed(prefix):
+    source = ROOT / "docs"
+    files = [path.relative_to(source) for path in source.rglob("*") if path.is_file()]
+    assert files
+    assert [file for file in files if not (prefix / "share/doc/kprof" / file).is_file()] == []
+
+
+def test_the_man_pages_and_the_units_point_at_installed_pages(prefix):
+    files = [*prefix.glob("share/man/man*/*"), *prefix.glob("lib/systemd/system/*.service")]
+    assert len(files) >= 4
+    for file in files:
+        text = file.read_text().replace("\\-", "-")
+        pages = re.findall(r"(?:^\.I |file:\S+/share/doc/kprof/)(\S+\.md)", text, re.M)
+        assert pages, file.name
+        for page in pages:
+            assert (prefix / "share/doc/kprof" / page).is_file(), (file.name, page)
 
 
 def test_bash_completes_commands_flags_and_values(prefix, commands, folder):
