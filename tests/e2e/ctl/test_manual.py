@@ -19,6 +19,7 @@ from wire import HOUR, MINUTE, SECOND
 
 PATH = f"{KPROFCTL.parent}:{os.environ['PATH']}"
 COMMANDS = re.findall(r"^  ([a-z]+) ", kprofctl("--help").stdout.split("Flags,")[0], re.M)
+GETTING_STARTED = "docs/guide/getting-started.md"
 # What a command says when its answer is empty.
 EMPTY = re.compile(r"nothing matches|no \w+ matches|no \w+ are stored")
 
@@ -39,7 +40,9 @@ def transcript(page):
     return pairs
 
 
-@pytest.mark.parametrize(("page", "least"), [("docs/guide/recipes.md", 10), ("README.md", 1)])
+@pytest.mark.parametrize(
+    ("page", "least"), [("docs/guide/recipes.md", 10), (GETTING_STARTED, 2), ("README.md", 1)]
+)
 def test_commands_print_what_the_page_shows(traces, folder, page, least):
     for trace in traces.iterdir():
         (folder / trace.name).symlink_to(trace)
@@ -126,8 +129,9 @@ def check(line, options):
         assert "run" not in words or "sgemm" in result.stderr, said
 
 
-def test_the_commands_of_the_readme_work(shell):
-    lines = [line for line, shown in transcript("README.md") if shown is None]
+@pytest.mark.parametrize("page", ["README.md", GETTING_STARTED])
+def test_the_commands_of_the_first_pages_work(shell, page):
+    lines = [line for line, shown in transcript(page) if shown is None]
     lines = [line for line in lines if re.match(r"[^#]*\bkprofctl ", line)]
     assert lines
     for line in lines:
