@@ -24,6 +24,7 @@ add_library(kprof_proto STATIC
   util/json_string.c
   cupti/releases.c
   cupti/search.c
+  model/choices.c
   model/columns.c
   model/filters.c
   model/kinds.c

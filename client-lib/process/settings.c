@@ -10,7 +10,7 @@
 #include "proto/util/text.h"
 #include "proto/wire/sockets.h"
 
-static const char *const family_words[FAMILY_COUNT] = {
+static const char *const family_words[FAMILY_TRACED_COUNT] = {
 	[FAMILY_GPU] = "gpu",
 	[FAMILY_RANGE] = "host",
 	[FAMILY_LAUNCH] = "launch",
@@ -30,7 +30,7 @@ static bool is_switched_on(const char *name)
 
 static unsigned family_bit(const char *word, size_t length)
 {
-	for (int family = 0; family < FAMILY_COUNT; family++)
+	for (int family = 0; family < FAMILY_TRACED_COUNT; family++)
 		if (strlen(family_words[family]) == length &&
 		    strncmp(word, family_words[family], length) == 0)
 			return TRACE_BIT(family);

@@ -249,7 +249,7 @@ static int find_ranges(struct answer *answer, const struct block_list *list,
 static void start_searches(const struct filtered_block *filtered, struct searches *searches)
 {
 	const struct records *records = &filtered->block.records;
-	bool on_host = filtered->family != FAMILY_GPU;
+	bool on_host = filtered->family == FAMILY_RANGE || filtered->family == FAMILY_LAUNCH;
 	for (size_t i = 0; i < filtered->count; i++) {
 		size_t row = filtered->rows[i];
 		searches->items[searches->count++] = (struct search){

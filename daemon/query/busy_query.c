@@ -9,24 +9,21 @@
 
 int busy_query_begin(struct busy_query *query, struct answer *answer)
 {
-	static const unsigned gpu_kinds = 1U << KPROF__KIND__KIND_KERNEL |
-					  1U << KPROF__KIND__KIND_MEMCPY |
-					  1U << KPROF__KIND__KIND_MEMSET;
 	struct selection *selection = &answer->selection;
 	if (!selection_uses(selection, FILTER_KIND))
-		selection->kinds = gpu_kinds;
+		selection->kinds = KINDS_BUSY;
 	*query = (struct busy_query){
 		.answer = answer,
 		.whole_gpus = answer->request->busy->whole_gpus,
-		.needs_records = selection->kinds != gpu_kinds ||
+		.needs_records = selection->kinds != KINDS_BUSY ||
 				 selection_uses(selection, FILTER_KERNEL) ||
 				 selection_uses(selection, FILTER_CLASS) ||
 				 selection_uses(selection, FILTER_SPAN),
 	};
-	if (selection->kinds & ~gpu_kinds)
-		return failure_set(
-			&answer->failure, -EINVAL,
-			"busy time is that of GPUs: --kind takes kernel, memcpy or memset");
+	if (selection->kinds & ~KINDS_BUSY)
+		return failure_set(&answer->failure, -EINVAL,
+				   "busy time is that of GPUs: --kind takes %s",
+				   kinds_list(KINDS_BUSY, 0).text);
 	return 0;
 }
 

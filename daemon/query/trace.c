@@ -79,20 +79,15 @@ static int refer(struct trace *trace, const struct trace_page_record *record,
 			 &message->device);
 }
 
-#define SET_IF_KNOWN(message, field, value) \
-	((message)->has_##field = (value) != VALUE_UNKNOWN, (message)->field = (value))
-
 static void set_values(Kprof__Record *message, const uint64_t *values)
 {
 	message->start_ns = values[COLUMN_START];
 	message->duration_ns = values[COLUMN_DURATION];
-	SET_IF_KNOWN(message, stream, values[COLUMN_STREAM]);
-	SET_IF_KNOWN(message, correlation, values[COLUMN_CORRELATION]);
-	SET_IF_KNOWN(message, bytes, values[COLUMN_BYTES]);
-	SET_IF_KNOWN(message, graph, values[COLUMN_GRAPH]);
-	SET_IF_KNOWN(message, thread, values[COLUMN_THREAD]);
-	SET_IF_KNOWN(message, depth, values[COLUMN_DEPTH]);
-	SET_IF_KNOWN(message, self_ns, values[COLUMN_SELF]);
+#define SET_IF_KNOWN(id, tag, name, role, ...)                                       \
+	COLUMN_IF_OPTIONAL(role, message->has_##name = values[tag] != VALUE_UNKNOWN; \
+			   message->name = values[tag];)
+	RECORD_COLUMNS(SET_IF_KNOWN)
+#undef SET_IF_KNOWN
 }
 
 static int add_record(struct trace *trace, const struct trace_page_record *record)

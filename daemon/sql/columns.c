@@ -9,6 +9,8 @@
 #include "proto/util/json_string.h"
 #include "proto/util/text_buffer.h"
 
+#define STORED_DEFINITION(id, tag, name, ...) [SQL_##id] = {#name, "INTEGER"},
+
 const struct column_definition column_definitions[SQL_COLUMN_COUNT] = {
 	[SQL_SOURCE_ID] = {"source_id", "INTEGER"},
 	[SQL_JOB] = {"job", "TEXT"},
@@ -34,16 +36,7 @@ const struct column_definition column_definitions[SQL_COLUMN_COUNT] = {
 	[SQL_GPU_UUID] = {"gpu_uuid", "TEXT"},
 	[SQL_GPU_NAME] = {"gpu_name", "TEXT"},
 
-	[SQL_START] = {"start_ns", "INTEGER"},
 	[SQL_END] = {"end_ns", "INTEGER"},
-	[SQL_DURATION] = {"duration_ns", "INTEGER"},
-	[SQL_STREAM] = {"stream", "INTEGER"},
-	[SQL_CORRELATION] = {"correlation", "INTEGER"},
-	[SQL_BYTES] = {"bytes", "INTEGER"},
-	[SQL_GRAPH] = {"graph", "INTEGER"},
-	[SQL_THREAD] = {"thread", "INTEGER"},
-	[SQL_DEPTH] = {"depth", "INTEGER"},
-	[SQL_SELF] = {"self_ns", "INTEGER"},
 	[SQL_METRICS] = {"metrics", "TEXT"},
 
 	[SQL_GRID_X] = {"grid_x", "INTEGER"},
@@ -62,7 +55,8 @@ const struct column_definition column_definitions[SQL_COLUMN_COUNT] = {
 	[SQL_MIN] = {"min_ns", "INTEGER"},
 	[SQL_MAX] = {"max_ns", "INTEGER"},
 	[SQL_STATISTICS] = {"statistics", "BLOB"},
-};
+
+	RECORD_COLUMNS(STORED_DEFINITION)};
 
 /* A result that is not set is NULL. */
 static void give_if(sqlite3_context *context, bool known, uint64_t number)
@@ -214,28 +208,18 @@ static void give_of_shape(const struct scan_row *row, const struct shape *shape,
 static void give_of_record(const struct block *block, const struct scan_row *row,
 			   enum sql_column column, sqlite3_context *context)
 {
-	static const enum column stored_as[SQL_COLUMN_COUNT] = {
-		[SQL_DURATION] = COLUMN_DURATION,
-		[SQL_STREAM] = COLUMN_STREAM,
-		[SQL_CORRELATION] = COLUMN_CORRELATION,
-		[SQL_BYTES] = COLUMN_BYTES,
-		[SQL_GRAPH] = COLUMN_GRAPH,
-		[SQL_THREAD] = COLUMN_THREAD,
-		[SQL_DEPTH] = COLUMN_DEPTH,
-		[SQL_SELF] = COLUMN_SELF,
-	};
 	const struct records *records = &block->records;
-	if (column == SQL_END) {
+	if (column >= SQL_STORED) {
+		uint64_t value = records_value(records, column - SQL_STORED, row->record);
+		give_if(context, value != VALUE_UNKNOWN, value);
+	} else if (column == SQL_END) {
 		give_if(context, true, extent_of_row(records, row->record).end_ns);
 	} else if (column == SQL_METRICS) {
 		give_metrics(context, records, row->record);
-	} else if (column >= SQL_GRID_X) {
+	} else {
 		give_of_shape(row,
 			      &block->shapes[records->columns[COLUMN_SHAPE][row->record]].shape,
 			      column, context);
-	} else {
-		uint64_t value = records_value(records, stored_as[column], row->record);
-		give_if(context, value != VALUE_UNKNOWN, value);
 	}
 }
 
@@ -278,7 +262,7 @@ void scan_result(const struct scan *scan, enum sql_column column, sqlite3_contex
 		give_of_source(row, column, context);
 	else if (column < SQL_GPU)
 		give_of_name(&row->name->kernel, column, context);
-	else if (column < SQL_START)
+	else if (column <= SQL_GPU_NAME)
 		give_of_device(row->device, column, context);
 	else if (column == SQL_START)
 		give_if(context, true, row->start_ns);

@@ -10,7 +10,7 @@
 SQLITE_EXTENSION_INIT1
 
 #define MIN_SQLITE_VERSION 3031000
-#define KIND(kind) (1U << KPROF__KIND__KIND_##kind)
+#define KIND(kind) KIND_BIT(KPROF__KIND__KIND_##kind)
 #define COLUMNS(...) ((const enum sql_column[]){__VA_ARGS__, SQL_COLUMN_COUNT})
 #define OF_SOURCE SQL_SOURCE_ID, SQL_JOB, SQL_RANK, SQL_HOST, SQL_PID, SQL_UID
 #define OF_GPU SQL_GPU, SQL_GPU_UUID, SQL_GPU_NAME
@@ -37,8 +37,8 @@ static const struct table_definition tables[] = {
 	 .kinds = KIND(RANGE)},
 	{"launch_records", TABLE_OF_RECORDS,
 	 COLUMNS(SQL_NAME, TIMES, SQL_THREAD, SQL_CORRELATION, OF_SOURCE), .kinds = KIND(LAUNCH)},
-	{"minute_rollups", TABLE_OF_ROLLUPS, ROLLUP_COLUMNS, .period_ns = MINUTE_NS},
-	{"hour_rollups", TABLE_OF_ROLLUPS, ROLLUP_COLUMNS, .period_ns = HOUR_NS},
+	{"minute_rollups", TABLE_OF_ROLLUPS, ROLLUP_COLUMNS, KINDS_TRACED, .period_ns = MINUTE_NS},
+	{"hour_rollups", TABLE_OF_ROLLUPS, ROLLUP_COLUMNS, KINDS_TRACED, .period_ns = HOUR_NS},
 	{"record_sources", TABLE_OF_SOURCES,
 	 .columns = COLUMNS(OF_SOURCE, SQL_PROGRAM, SQL_LABELS, SQL_IMPORTED, SQL_FINISHED,
 			    SQL_RECORDS, SQL_DROPPED, SQL_INVALID)},
@@ -48,6 +48,8 @@ struct table {
 	sqlite3_vtab base;
 	sqlite3 *connection;
 	const struct table_definition *definition;
+	size_t column_count;
+	enum sql_column columns[SQL_COLUMN_COUNT];
 };
 
 struct table_cursor {
@@ -55,30 +57,58 @@ struct table_cursor {
 	struct scan scan;
 };
 
+static void add_column(struct table *table, enum sql_column column)
+{
+	for (size_t i = 0; i < table->column_count; i++)
+		if (table->columns[i] == column)
+			return;
+	table->columns[table->column_count++] = column;
+}
+
+/* The released columns come first, so that SELECT * finds them in their places. */
+static void list_columns(struct table *table)
+{
+	const struct table_definition *definition = table->definition;
+	for (const enum sql_column *column = definition->columns; *column != SQL_COLUMN_COUNT;
+	     column++)
+		add_column(table, *column);
+	if (definition->subject != TABLE_OF_RECORDS)
+		return;
+	for (int tag = 0; tag < COLUMN_COUNT; tag++)
+		if (record_columns[tag].optional && record_columns[tag].kinds & definition->kinds)
+			add_column(table, SQL_STORED + tag);
+}
+
+static int declare_table(const struct table *table)
+{
+	sqlite3_str *text = sqlite3_str_new(table->connection);
+	for (size_t i = 0; i < table->column_count; i++) {
+		const struct column_definition *column = &column_definitions[table->columns[i]];
+		sqlite3_str_appendf(text, "%s%s %s", i ? ", " : "CREATE TABLE x (", column->name,
+				    column->type);
+	}
+	sqlite3_str_appendall(text, ")");
+	char *schema = sqlite3_str_finish(text);
+	int result = schema ? sqlite3_declare_vtab(table->connection, schema) : SQLITE_NOMEM;
+	sqlite3_free(schema);
+	return result;
+}
+
 static int connect_table(sqlite3 *connection, void *context, int count, const char *const *words,
 			 sqlite3_vtab **out, char **error)
 {
 	(void)count, (void)words, (void)error;
-	const struct table_definition *definition = context;
-	sqlite3_str *text = sqlite3_str_new(connection);
-	for (const enum sql_column *column = definition->columns; *column != SQL_COLUMN_COUNT;
-	     column++)
-		sqlite3_str_appendf(
-			text, "%s%s %s", column == definition->columns ? "CREATE TABLE x (" : ", ",
-			column_definitions[*column].name, column_definitions[*column].type);
-	sqlite3_str_appendall(text, ")");
-	char *schema = sqlite3_str_finish(text);
-	int result = schema ? sqlite3_declare_vtab(connection, schema) : SQLITE_NOMEM;
-	sqlite3_free(schema);
-	if (result != SQLITE_OK)
-		return result;
-
 	struct table *table = malloc(sizeof(*table));
 	if (!table)
 		return SQLITE_NOMEM;
-	*table = (struct table){.connection = connection, .definition = definition};
-	*out = &table->base;
-	return SQLITE_OK;
+	*table = (struct table){.connection = connection, .definition = context};
+	list_columns(table);
+	int result = declare_table(table);
+	if (result == SQLITE_OK)
+		*out = &table->base;
+	else
+		free(table);
+	return result;
 }
 
 static int disconnect_table(sqlite3_vtab *table)
@@ -97,7 +127,8 @@ enum bound {
 	BOUND_BELOW = 'b',
 };
 
-#define PLAN_FIRST_COLUMN 'A'
+#define PLAN_FIRST_COLUMN '0'
+_Static_assert(PLAN_FIRST_COLUMN + SQL_COLUMN_COUNT < 128, "a column fits one character of a plan");
 
 static enum bound bound_of(enum sql_column column, unsigned char comparison)
 {
@@ -122,18 +153,18 @@ static enum bound bound_of(enum sql_column column, unsigned char comparison)
 
 static int plan_scan(sqlite3_vtab *base, sqlite3_index_info *info)
 {
-	const struct table_definition *definition = ((struct table *)base)->definition;
+	const struct table *table = (struct table *)base;
 	char *plan = sqlite3_malloc(2 * info->nConstraint + 1);
 	if (!plan)
 		return SQLITE_NOMEM;
 	info->idxStr = plan;
 	info->needToFreeIdxStr = true;
-	double rows = definition->subject == TABLE_OF_SOURCES ? 100 : 1e8;
+	double rows = table->definition->subject == TABLE_OF_SOURCES ? 100 : 1e8;
 	for (int i = 0, used = 0; i < info->nConstraint; i++) {
 		const struct sqlite3_index_constraint *condition = &info->aConstraint[i];
 		if (!condition->usable || condition->iColumn < 0)
 			continue;
-		enum sql_column column = definition->columns[condition->iColumn];
+		enum sql_column column = table->columns[condition->iColumn];
 		enum bound bound = bound_of(column, condition->op);
 		if (!bound || sqlite3_stricmp(sqlite3_vtab_collation(info, i), "BINARY") != 0)
 			continue;
@@ -246,7 +277,7 @@ static int has_ended(sqlite3_vtab_cursor *cursor)
 static int give_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int index)
 {
 	const struct scan *scan = &((struct table_cursor *)cursor)->scan;
-	scan_result(scan, scan->table->columns[index], context);
+	scan_result(scan, ((struct table *)cursor->pVtab)->columns[index], context);
 	return SQLITE_OK;
 }
 

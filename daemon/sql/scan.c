@@ -30,7 +30,7 @@ int scan_open(struct scan *scan, sqlite3 *connection, const struct table_definit
 	/* Whoever can read the file sees all of it. */
 	scan->selection.peer.admin = true;
 	scan->selection.window = WINDOW_ALL;
-	scan->selection.kinds = (1U << KIND_COUNT) - 1;
+	scan->selection.kinds = KINDS_ALL;
 	int rc = snapshot_borrow(connection, &scan->snapshot, &scan->failure);
 	scan->catalog = (struct catalog){.snapshot = scan->snapshot,
 					 .selection = &scan->selection,
@@ -138,7 +138,7 @@ static int read_records(struct scan *scan, const struct scan_step *step)
 	for (size_t record = 0; rc == 0 && record < records->count; record++) {
 		const struct block_name *name = name_of_record(&scan->block, record);
 		uint64_t start_ns = records->columns[COLUMN_START][record];
-		if (!(scan->table->kinds & 1U << name->kind) ||
+		if (!kind_is_in(name->kind, scan->table->kinds) ||
 		    !window_holds(scan->window, start_ns))
 			continue;
 		struct scan_row *row;
@@ -205,8 +205,9 @@ static int read_rollups(struct scan *scan, const struct scan_step *step)
 	struct period period = {.id = step->id};
 	int rc = 0;
 	for (int kind = 0; rc == 0 && kind < KIND_COUNT; kind++)
-		rc = snapshot_each_rollup(scan->snapshot, &period, kind, SNAPSHOT_ANY, take_rollup,
-					  scan);
+		if (kind_is_in(kind, scan->table->kinds))
+			rc = snapshot_each_rollup(scan->snapshot, &period, kind, SNAPSHOT_ANY,
+						  take_rollup, scan);
 	return rc;
 }
 
@@ -262,11 +263,19 @@ static int plan_source(void *context, int64_t id)
 	return go_on(plan_step(context, id, (struct scan_step){.read = read_source, .id = id}));
 }
 
+static bool shows_family(const struct table_definition *table, enum family family)
+{
+	for (int kind = 0; kind < KIND_COUNT; kind++)
+		if (kind_is_in(kind, table->kinds) && kind_family(kind) == family)
+			return true;
+	return false;
+}
+
 static int plan_block(void *context, const struct block_row *block)
 {
 	struct scan *scan = context;
 	bool records = scan->table->subject == TABLE_OF_RECORDS;
-	if (records && block->family != kind_family(__builtin_ctz(scan->table->kinds)))
+	if (!shows_family(scan->table, block->family))
 		return 0;
 	return go_on(plan_step(scan, block->source,
 			       (struct scan_step){records ? read_records : read_new_rollups,

@@ -31,16 +31,7 @@ enum sql_column {
 	SQL_GPU_UUID,
 	SQL_GPU_NAME,
 
-	SQL_START,
 	SQL_END,
-	SQL_DURATION,
-	SQL_STREAM,
-	SQL_CORRELATION,
-	SQL_BYTES,
-	SQL_GRAPH,
-	SQL_THREAD,
-	SQL_DEPTH,
-	SQL_SELF,
 	SQL_METRICS,
 
 	SQL_GRID_X,
@@ -59,7 +50,13 @@ enum sql_column {
 	SQL_MIN,
 	SQL_MAX,
 	SQL_STATISTICS,
-	SQL_COLUMN_COUNT
+
+	/* Each row of RECORD_COLUMNS follows as SQL_<id>, at SQL_STORED plus its tag. */
+	SQL_STORED,
+#define SQL_OF_COLUMN(id, tag, ...) SQL_##id = SQL_STORED + (tag),
+	RECORD_COLUMNS(SQL_OF_COLUMN)
+#undef SQL_OF_COLUMN
+	SQL_COLUMN_COUNT = SQL_STORED + COLUMN_COUNT
 };
 
 struct column_definition {
@@ -78,10 +75,13 @@ enum table_subject {
 struct table_definition {
 	const char *name;
 	enum table_subject subject;
-	/* Ends with SQL_COLUMN_COUNT. */
+	/*
+	 * These are the columns of release 0.1.0, in their order, and then SQL_COLUMN_COUNT. In a
+	 * table of records, the other optional columns that its kinds have come after them.
+	 */
 	const enum sql_column *columns;
-	/* Records: a bit for each kind. */
-	uint64_t kinds;
+	/* It shows the records or rollups of this set of kinds. */
+	unsigned kinds;
 	/* Rollups. */
 	uint64_t period_ns;
 };

@@ -3,11 +3,20 @@
 #include <errno.h>
 #include <string.h>
 
+#include "proto/model/kinds.h"
+
+static struct choices kind_choices;
+
+/* The table below is a constant, so the help that it points to is worded before main runs. */
+__attribute__((constructor)) static void list_kinds(void)
+{
+	kind_choices = kinds_list(KINDS_ALL, KINDS_BY_DEFAULT);
+}
+
 const struct filter_definition filter_definitions[FILTER_KEY_COUNT] = {
 	[FILTER_KERNEL] = {"kernel", FILTER_TYPE_TEXT, FILTER_SCOPE_RECORD, "PATTERN",
 			   "an id, a full name, or part of a name; * matches anything"},
-	[FILTER_KIND] = {"kind", FILTER_TYPE_TEXT, FILTER_SCOPE_RECORD, "KIND",
-			 "kernel (the default), memcpy, memset, range or launch"},
+	[FILTER_KIND] = {"kind", FILTER_TYPE_TEXT, FILTER_SCOPE_RECORD, "KIND", kind_choices.text},
 	[FILTER_CLASS] = {"class", FILTER_TYPE_TEXT, FILTER_SCOPE_RECORD, "CLASS",
 			  "gemm, conv, attention, communication, reduction, elementwise or other"},
 	[FILTER_SINCE] = {"since", FILTER_TYPE_TIME, FILTER_SCOPE_RECORD, "TIME",

@@ -13,6 +13,18 @@ const struct group_key_definition group_key_definitions[GROUP_KEY_COUNT] = {
 	[GROUP_HOUR] = {"hour", false},
 };
 
+struct choices group_key_choices;
+
+/* A command's flags are constants, so the help that they point to is worded before main runs. */
+__attribute__((constructor)) static void list_keys(void)
+{
+	const char *names[GROUP_KEY_COUNT];
+	for (int key = 0; key < GROUP_KEY_COUNT; key++)
+		names[key] = group_key_definitions[key].name;
+	group_key_choices =
+		choices_list(names, GROUP_BIT(GROUP_KEY_COUNT) - 1, GROUP_BIT(GROUP_KERNEL));
+}
+
 int group_key_find(const char *name)
 {
 	for (int key = 0; key < GROUP_KEY_COUNT; key++)

@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "proto/model/choices.h"
+
 enum group_key {
 	GROUP_KERNEL,
 	GROUP_BASE,
@@ -29,6 +31,8 @@ struct group_key_definition {
 };
 
 extern const struct group_key_definition group_key_definitions[GROUP_KEY_COUNT];
+/* This lists the names of all keys, for help. */
+extern struct choices group_key_choices;
 
 /* The key of that name, or -ENOENT. */
 int group_key_find(const char *name);

@@ -8,9 +8,10 @@
 	_Static_assert((family) < FAMILY_COUNT, "FAMILY_COUNT must follow the last family"); \
 	_Static_assert(((busy) != KIND_NOT_BUSY) == ((family) == FAMILY_GPU),                \
 		       "busy time reads the blocks of FAMILY_GPU, and all that they hold");  \
-	_Static_assert((origin) == KIND_TRACED ||                                            \
-			       ((family) > FAMILY_LAUNCH && (listing) == KIND_IF_ASKED),     \
-		       "a derived kind needs a family of its own, and must be asked for");
+	_Static_assert(((origin) == KIND_TRACED) == ((family) < FAMILY_TRACED_COUNT),        \
+		       "derived kinds need families of their own");                          \
+	_Static_assert((origin) == KIND_TRACED || (listing) == KIND_IF_ASKED,                \
+		       "a derived kind is only in the answers that ask for it");
 RECORD_KINDS(CHECK_ROW)
 
 bool kind_is_known(uint64_t number)
@@ -41,38 +42,10 @@ int kind_parse(const char *name)
 	return -EINVAL;
 }
 
-unsigned kinds_by_default(void)
+struct choices kinds_list(unsigned kinds, unsigned defaults)
 {
-	unsigned kinds = 0;
+	const char *names[KIND_COUNT];
 	for (int kind = 0; kind < KIND_COUNT; kind++)
-		if (kind_definitions[kind].listing == KIND_BY_DEFAULT)
-			kinds |= KIND_BIT(kind);
-	return kinds;
-}
-
-unsigned kinds_in_busy_time(void)
-{
-	unsigned kinds = 0;
-	for (int kind = 0; kind < KIND_COUNT; kind++)
-		if (kind_definitions[kind].busy != KIND_NOT_BUSY)
-			kinds |= KIND_BIT(kind);
-	return kinds;
-}
-
-unsigned kinds_traced(void)
-{
-	unsigned kinds = 0;
-	for (int kind = 0; kind < KIND_COUNT; kind++)
-		if (kind_definitions[kind].origin == KIND_TRACED)
-			kinds |= KIND_BIT(kind);
-	return kinds;
-}
-
-unsigned kinds_of_family(enum family family)
-{
-	unsigned kinds = 0;
-	for (int kind = 0; kind < KIND_COUNT; kind++)
-		if (kind_family(kind) == family)
-			kinds |= KIND_BIT(kind);
-	return kinds;
+		names[kind] = kind_name(kind);
+	return choices_list(names, kinds, defaults);
 }

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 #include "proto/ingest.pb-c.h"
+#include "proto/model/choices.h"
 
 /* A batch, and so a block, holds records of one family. The numbers are stored, so only append. */
 enum family {
@@ -16,6 +17,8 @@ enum family {
 };
 
 #define FAMILY_COUNT (FAMILY_LAUNCH + 1)
+/* The families of traced kinds come first. A source sends no others. */
+#define FAMILY_TRACED_COUNT (FAMILY_LAUNCH + 1)
 
 /* What the records of a kind count as in a GPU's busy time. */
 enum kind_busy {
@@ -81,6 +84,31 @@ static const struct kind_definition kind_definitions[KIND_COUNT] = {RECORD_KINDS
 /* A set of kinds is an unsigned number with this bit for each. */
 #define KIND_BIT(kind) (1U << (kind))
 
+/* clang-format off */
+#define KIND_BIT_IF(id, condition) ((unsigned)(condition) << KPROF__KIND__KIND_##id) |
+#define KIND_IF_GPU(id, n, p, h, c, family, busy, listing, origin)     KIND_BIT_IF(id, (family) == FAMILY_GPU)
+#define KIND_IF_RANGE(id, n, p, h, c, family, busy, listing, origin)   KIND_BIT_IF(id, (family) == FAMILY_RANGE)
+#define KIND_IF_LAUNCH(id, n, p, h, c, family, busy, listing, origin)  KIND_BIT_IF(id, (family) == FAMILY_LAUNCH)
+#define KIND_IF_BUSY(id, n, p, h, c, family, busy, listing, origin)    KIND_BIT_IF(id, (busy) != KIND_NOT_BUSY)
+#define KIND_IF_DEFAULT(id, n, p, h, c, family, busy, listing, origin) KIND_BIT_IF(id, (listing) == KIND_BY_DEFAULT)
+#define KIND_IF_TRACED(id, n, p, h, c, family, busy, listing, origin)  KIND_BIT_IF(id, (origin) == KIND_TRACED)
+/* clang-format on */
+
+/* These sets follow from the table, and are constants. */
+#define KINDS_ALL (KIND_BIT(KIND_COUNT) - 1)
+#define KINDS_GPU (RECORD_KINDS(KIND_IF_GPU) 0U)
+#define KINDS_RANGE (RECORD_KINDS(KIND_IF_RANGE) 0U)
+#define KINDS_LAUNCH (RECORD_KINDS(KIND_IF_LAUNCH) 0U)
+#define KINDS_HOST (KINDS_RANGE | KINDS_LAUNCH)
+#define KINDS_BUSY (RECORD_KINDS(KIND_IF_BUSY) 0U)
+#define KINDS_BY_DEFAULT (RECORD_KINDS(KIND_IF_DEFAULT) 0U)
+#define KINDS_TRACED (RECORD_KINDS(KIND_IF_TRACED) 0U)
+
+static inline bool kind_is_in(Kprof__Kind kind, unsigned kinds)
+{
+	return kinds & KIND_BIT(kind);
+}
+
 static inline enum family kind_family(Kprof__Kind kind)
 {
 	return kind_definitions[kind].family;
@@ -93,11 +121,5 @@ const char *kind_name(Kprof__Kind kind);
 /* Returns the kind of that name, or -EINVAL. */
 int kind_parse(const char *name);
 
-/* Returns the set of the kinds that an answer includes when no filter names a kind. */
-unsigned kinds_by_default(void);
-/* Returns the set of the kinds that count in a GPU's busy time. */
-unsigned kinds_in_busy_time(void);
-/* Returns the set of the kinds whose origin is KIND_TRACED. */
-unsigned kinds_traced(void);
-/* Returns the set of the kinds of one family. */
-unsigned kinds_of_family(enum family family);
+/* Returns the names of a set of kinds as "a, b or c", and marks those that are in `defaults`. */
+struct choices kinds_list(unsigned kinds, unsigned defaults);

@@ -92,7 +92,7 @@ int selection_parse(const Kprof__Request *request, const struct peer *peer, bool
 		if (add_condition(selection, request->filters[i], whole_sources, failure) < 0)
 			return failure->code;
 	if (!selection->kinds)
-		selection->kinds = 1U << KPROF__KIND__KIND_KERNEL;
+		selection->kinds = KINDS_BY_DEFAULT;
 	return 0;
 }
 

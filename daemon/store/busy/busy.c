@@ -5,9 +5,15 @@
 
 uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class)
 {
-	if (kind != KPROF__KIND__KIND_KERNEL)
+	switch (kind_definitions[kind].busy) {
+	case KIND_BUSY_KERNEL:
+		return class == CLASS_COMMUNICATION ? 1U << BUSY_COMMUNICATION : 1U << BUSY_COMPUTE;
+	case KIND_BUSY_COPY:
 		return 1U << BUSY_COPY;
-	return class == CLASS_COMMUNICATION ? 1U << BUSY_COMMUNICATION : 1U << BUSY_COMPUTE;
+	case KIND_NOT_BUSY:
+		break;
+	}
+	return 0;
 }
 
 int interval_set_add(struct interval_set *set, const struct block *block, const uint8_t *measures,

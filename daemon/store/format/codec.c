@@ -3,7 +3,7 @@
  *
  *     header     its length, then packed: the counts of records, names and shapes, a mask with a
  *                bit for each column's tag, the count of metrics, and the three dictionaries
- *     columns    those in the mask, in the sequence of stored_column()
+ *     columns    those in the mask, in the sequence of proto/model/columns.h
  *     metrics    one column each
  *     checksum   of all that comes before
  *
@@ -16,7 +16,6 @@
 #include <errno.h>
 
 #include "daemon/store/format/predict.h"
-#include "proto/util/array.h"
 #include "proto/util/hash.h"
 
 #define SHAPE_FIELDS (sizeof(struct shape) / sizeof(uint32_t))
@@ -24,22 +23,6 @@
 #define NEEDED_COLUMNS (1U << COLUMN_SHAPE | 1U << COLUMN_START | 1U << COLUMN_DURATION)
 /* A stray byte is stored as four characters. */
 #define MAX_METRIC_NAME_BYTES (4 * LIMIT_TEXT_BYTES)
-
-_Static_assert(COLUMN_COUNT <= 32, "a mask of known columns is an unsigned int");
-
-/*
- * Returns the column that is stored at a position. A guess may use only the columns before its own.
- * Version 1 fixed the sequence of its columns, and later ones follow by their tags.
- */
-static enum column stored_column(size_t position)
-{
-	static const enum column version_1[] = {
-		COLUMN_SHAPE,    COLUMN_DEVICE, COLUMN_STREAM,      COLUMN_THREAD,
-		COLUMN_DURATION, COLUMN_START,  COLUMN_CORRELATION, COLUMN_BYTES,
-		COLUMN_GRAPH,    COLUMN_DEPTH,  COLUMN_SELF,
-	};
-	return position < ARRAY_LENGTH(version_1) ? version_1[position] : (enum column)position;
-}
 
 void codec_release(struct codec *codec)
 {
@@ -114,7 +97,7 @@ int codec_encode(struct codec *codec, const struct block *block, struct buffer *
 	buffer_append_varint(out, codec->header.length);
 	planes_encode_bytes(&codec->planes, codec->header.data, codec->header.length, out);
 	for (int i = 0; i < COLUMN_COUNT; i++) {
-		enum column column = stored_column(i);
+		enum column column = column_order[i];
 		if (!records->columns[column])
 			continue;
 		predict_subtract(block, column, residuals + records->count, residuals);
@@ -134,7 +117,7 @@ static int decode_names(struct cursor *in, struct block *block)
 		block->names[i].id = (int64_t)cursor_varint(in);
 	for (size_t i = 0; i < block->name_count; i++) {
 		uint64_t kind = cursor_varint(in);
-		if (kind >= KIND_COUNT)
+		if (!kind_is_known(kind))
 			return -EBADMSG;
 		block->names[i].kind = (Kprof__Kind)kind;
 	}
@@ -231,7 +214,7 @@ static int decode_columns(struct codec *codec, struct cursor *in, struct block *
 	if (!memory)
 		return -ENOMEM;
 	for (int i = 0; i < COLUMN_COUNT; i++) {
-		enum column column = stored_column(i);
+		enum column column = column_order[i];
 		if (!records->columns[column])
 			continue;
 		if (codec->unwanted_columns & CODEC_OPTIONAL_COLUMNS & 1U << column) {

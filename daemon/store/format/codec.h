@@ -10,7 +10,9 @@
 #define CODEC_OLDEST_VERSION 1
 #define CODEC_CHECKSUM_BYTES 8
 /* Neither statistics nor other columns depend on these. */
-#define CODEC_OPTIONAL_COLUMNS (1U << COLUMN_CORRELATION | 1U << COLUMN_GRAPH | 1U << COLUMN_DEPTH)
+#define CODEC_BIT_IF_DETAIL(id, tag, name, role, ...) COLUMN_IF_DETAIL(role, COLUMN_BIT(tag) |)
+#define CODEC_OPTIONAL_COLUMNS \
+	((RECORD_COLUMNS(CODEC_BIT_IF_DETAIL) COLUMN_BIT(COLUMN_DEPTH)) & ~COLUMN_BIT(COLUMN_BYTES))
 
 /* Working memory. All zeros is a new one. For one thread. */
 struct codec {

@@ -64,27 +64,26 @@ SPECIALISED void run(const struct block *block, enum column column, uint64_t *me
 	const struct records *records = &block->records;
 	size_t count = records->count;
 	uint64_t previous = 0;
-	switch (column) {
-	case COLUMN_SHAPE:
+	switch (record_columns[column].guess) {
+	case GUESS_NOTHING:
 		if (!pass.restoring)
 			memcpy(pass.out, pass.in, count * sizeof(*pass.out));
 		break;
-	case COLUMN_START:
+	case GUESS_LANE_END:
 		by_lane(records, pass);
 		break;
-	case COLUMN_DURATION:
-	case COLUMN_BYTES:
+	case GUESS_SAME_SHAPE:
 		by_shape(block, memory, pass);
 		break;
-	case COLUMN_CORRELATION:
+	case GUESS_PREVIOUS:
 		for (size_t row = 0; row < count; row++)
 			previous = convert(pass, row, previous);
 		break;
-	case COLUMN_SELF:
+	case GUESS_DURATION:
 		for (size_t row = 0; row < count; row++)
 			convert(pass, row, records->columns[COLUMN_DURATION][row]);
 		break;
-	default:
+	case GUESS_ZERO:
 		for (size_t row = 0; row < count; row++)
 			convert(pass, row, 0);
 	}

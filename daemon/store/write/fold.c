@@ -104,7 +104,8 @@ static struct held *write_minute(struct fold *fold, struct held *first)
 	for (; end && end->key.source == key->source && end->key.minute_ns == key->minute_ns;
 	     end = end->hh.next) {
 		extent_merge(&extent, end->rollup.extent);
-		records += end->rollup.stats.count;
+		if (kind_is_in(end->key.kind, KINDS_TRACED))
+			records += end->rollup.stats.count;
 	}
 
 	for (int hourly = 0; hourly <= 1; hourly++) {

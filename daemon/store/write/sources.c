@@ -82,6 +82,8 @@ static void advance_source(struct store *store, int64_t id, const struct identit
 {
 	struct extent extent = block_extent(&batch->block);
 	size_t count = batch->block.records.count;
+	if (count && !kind_is_in(batch->block.names[0].kind, KINDS_TRACED))
+		count = 0;
 	bool goodbye = batch->notes->goodbye;
 	DB_RUN(&store->db,
 	       "UPDATE sources SET old_mark_ns = mark_ns, old_mark_records = mark_records,"

@@ -10,11 +10,9 @@
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/output.h"
 #include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/views/fields.h"
 #include "tools/kprofctl/views/no_match.h"
 
-#define ALL_KINDS ((1U << KIND_COUNT) - 1)
-#define LAUNCHES (1U << KPROF__KIND__KIND_LAUNCH)
-#define HOST_KINDS (1U << KPROF__KIND__KIND_RANGE | LAUNCHES)
 #define OWNERS_MAX 64
 
 enum {
@@ -25,15 +23,6 @@ static const struct flag flags[] = {
 	[FLAG_OUTPUT] =
 		{"output", "FILE",
 		 "or -o: the file to write, gzipped if it ends in .gz; - is standard output"},
-};
-
-static const struct output_column columns[] = {
-	{"file", "FILE", .type = CELL_TEXT},
-	[1 + KPROF__KIND__KIND_KERNEL] = {"kernels", "KERNELS", .type = CELL_COUNT},
-	[1 + KPROF__KIND__KIND_MEMCPY] = {"memcpys", "COPIES", .type = CELL_COUNT},
-	[1 + KPROF__KIND__KIND_MEMSET] = {"memsets", "FILLS", .type = CELL_COUNT},
-	[1 + KPROF__KIND__KIND_RANGE] = {"ranges", "RANGES", .type = CELL_COUNT},
-	[1 + KPROF__KIND__KIND_LAUNCH] = {"launches", "LAUNCHES", .type = CELL_COUNT},
 };
 
 struct exporter {
@@ -74,14 +63,13 @@ static int plan(struct exporter *exporter)
 		if (filter_find(filter->key) != FILTER_KIND)
 			continue;
 		int kind = kind_parse(filter->value);
-		if (kind < 0)
-			return report_usage(
-				"--kind: '%s' is not kernel, memcpy, memset, range or launch",
-				filter->value);
+		if (kind < 0 || !kind_is_in(kind, KINDS_TRACED))
+			return report_usage("--kind: '%s' is not %s", filter->value,
+					    kinds_list(KINDS_TRACED, 0).text);
 		kinds |= 1U << kind;
 	}
-	kinds = kinds ?: ALL_KINDS;
-	exporter->following = narrowed && kinds & ~HOST_KINDS ? kinds & HOST_KINDS : 0;
+	kinds = kinds ?: KINDS_TRACED;
+	exporter->following = narrowed && kinds & ~KINDS_HOST ? kinds & KINDS_HOST : 0;
 	exporter->chosen = kinds & ~exporter->following;
 	return STATUS_OK;
 }
@@ -201,13 +189,13 @@ static int take_first(void *context, Kprof__Reply **reply)
 static int look_ahead(struct exporter *exporter)
 {
 	exporter->first_ns = UINT64_MAX;
-	int status = ask_records(exporter, (exporter->chosen | exporter->following) & LAUNCHES, 1,
-				 take_first);
+	int status = ask_records(exporter, (exporter->chosen | exporter->following) & KINDS_LAUNCH,
+				 1, take_first);
 	exporter->timeline.has_launches = exporter->found;
 	if (status == STATUS_OK)
-		status = ask_records(exporter, exporter->chosen & ~LAUNCHES, 1, take_first);
+		status = ask_records(exporter, exporter->chosen & ~KINDS_LAUNCH, 1, take_first);
 	if (status == STATUS_OK)
-		status = ask_records(exporter, exporter->following & ~LAUNCHES, 1, take_first);
+		status = ask_records(exporter, exporter->following & ~KINDS_LAUNCH, 1, take_first);
 	return status;
 }
 
@@ -265,9 +253,11 @@ static int write_timeline(struct exporter *exporter)
 static int summarize(const struct exporter *exporter, const char *path, bool on_stdout)
 {
 	const Kprof__Coverage *coverage = exporter->ends[0]->coverage;
+	struct output_column columns[1 + KIND_COUNT] = {{"file", "FILE", .type = CELL_TEXT}};
 	struct cell cells[ARRAY_LENGTH(columns)] = {cell_text(path)};
 	uint64_t total = 0;
 	for (int kind = 0; kind < KIND_COUNT; kind++) {
+		columns[1 + kind] = field_of_kind_count(kind);
 		cells[1 + kind] = cell_number(exporter->timeline.records[kind]);
 		total += exporter->timeline.records[kind];
 	}

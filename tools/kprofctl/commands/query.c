@@ -1,12 +1,10 @@
+#include "proto/model/group_keys.h"
 #include "proto/util/array.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/views/question.h"
 
 static const struct flag flags[] = {
-	[QUESTION_BY] =
-		{"by", "KEY,...",
-		 "kernel (the default), base, class, shape, stream, range, gpu, job, rank, host, "
-		 "pid, minute or hour"},
+	[QUESTION_BY] = {"by", "KEY,...", group_key_choices.text},
 	[QUESTION_SORT] =
 		{"sort", "COLUMN",
 		 "total (the default), count, min, avg, max, stddev, p50, p90, p99, name or "

@@ -1,7 +1,9 @@
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/model/kinds.h"
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/analysis/stragglers/suspects.h"
@@ -331,11 +333,13 @@ static int read_flags(const struct invocation *invocation, struct inquiry *inqui
 		return report_usage("--by: stragglers takes rank or gpu, not '%s'", by);
 	for (size_t i = 0; i < invocation->filters.count; i++) {
 		const Kprof__Filter *filter = invocation->filters.items[i];
-		if (filter_find(filter->key) == FILTER_KIND &&
-		    (strcmp(filter->value, "range") == 0 || strcmp(filter->value, "launch") == 0))
-			return report_usage("stragglers compares the work of GPUs: --kind takes "
-					    "kernel, memcpy or memset; "
-					    "for host time, try 'kprofctl ranges --by rank'");
+		int kind = filter_find(filter->key) == FILTER_KIND ? kind_parse(filter->value)
+								   : -EINVAL;
+		if (kind >= 0 && !kind_is_in(kind, KINDS_GPU))
+			return report_usage(
+				"stragglers compares the work of GPUs: --kind takes %s; "
+				"for host time, try 'kprofctl ranges --by rank'",
+				kinds_list(KINDS_GPU, 0).text);
 	}
 	int status = invocation_percent(invocation, FLAG_THRESHOLD, &inquiry->threshold_percent);
 	return status == STATUS_OK ? invocation_limit(invocation, FLAG_LIMIT, &inquiry->limit)

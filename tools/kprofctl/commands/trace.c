@@ -49,6 +49,13 @@ static const struct view_field fields[] = {
 	{FIELD_PID, 12, SHOWN_IF_VARIED},
 };
 
+/*
+ * A column that `fields` does not place comes last, which keeps the places of released ones in CSV,
+ * and is the first to go in a narrow terminal.
+ */
+#define LAST_FIELD(id, tag, name, role, ...) COLUMN_IF_OPTIONAL(role, {FIELD_##id, 15, SHOWN}, )
+static const struct view_field optional_fields[] = {RECORD_COLUMNS(LAST_FIELD)};
+
 struct trace {
 	struct view view;
 	uint64_t limit;
@@ -67,18 +74,12 @@ static int write_record(struct trace *trace, const Kprof__Records *records,
 	row_set_source(&row, records->sources[record->source]);
 	row_set_device(&row, record->has_device ? records->devices[record->device] : NULL);
 	row_set_shape(&row, record->shape);
+	row_set_optional_columns(&row, record);
 	row.cells[FIELD_DATE] = row.cells[FIELD_START] = cell_number(record->start_ns);
 	row.cells[FIELD_DURATION] = cell_number(record->duration_ns);
-	row.cells[FIELD_STREAM] = CELL_OF(record, stream);
 	row.cells[FIELD_ACTIVE_BLOCKS] = CELL_OF(record, active_blocks);
 	if (record->has_occupancy)
 		row.cells[FIELD_OCCUPANCY] = cell_real(record->occupancy);
-	row.cells[FIELD_BYTES] = CELL_OF(record, bytes);
-	row.cells[FIELD_CORRELATION] = CELL_OF(record, correlation);
-	row.cells[FIELD_GRAPH] = CELL_OF(record, graph);
-	row.cells[FIELD_THREAD] = CELL_OF(record, thread);
-	row.cells[FIELD_DEPTH] = CELL_OF(record, depth);
-	row.cells[FIELD_SELF] = CELL_OF(record, self_ns);
 	row.cells[FIELD_METRICS] = cell_list(record->metrics, record->n_metrics);
 	trace->total_ns = stats_sum(trace->total_ns, record->duration_ns);
 	return view_row(&trace->view, &row);
@@ -119,6 +120,7 @@ static int run(const struct invocation *invocation)
 	request.trace = &wanted;
 
 	view_add(&trace.view, fields, ARRAY_LENGTH(fields));
+	view_add(&trace.view, optional_fields, ARRAY_LENGTH(optional_fields));
 	if (filter_list_value(&invocation->filters, FILTER_KIND))
 		view_set_heading(&trace.view, FIELD_SHORT_NAME, "NAME");
 	view_start(&trace.view, invocation->format, stdout);

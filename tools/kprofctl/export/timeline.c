@@ -25,12 +25,6 @@ struct timeline_name {
 	size_t to;
 };
 
-static const char *const categories[KIND_COUNT] = {
-	[KPROF__KIND__KIND_KERNEL] = "kernel",       [KPROF__KIND__KIND_MEMCPY] = "gpu_memcpy",
-	[KPROF__KIND__KIND_MEMSET] = "gpu_memset",   [KPROF__KIND__KIND_RANGE] = "user_annotation",
-	[KPROF__KIND__KIND_LAUNCH] = "cuda_runtime",
-};
-
 void timeline_begin(struct timeline *timeline, uint64_t first_ns)
 {
 	/* From midnight, a double holds a time to the nanosecond, and files of one day line up. */
@@ -76,7 +70,9 @@ static const char *category_of(const Kprof__Kernel *kernel, int kind)
 		return "cpu_op";
 	bool of_driver =
 		strncmp(kernel->name, "cu", 2) == 0 && strncmp(kernel->name, "cuda", 4) != 0;
-	return kind == KPROF__KIND__KIND_LAUNCH && of_driver ? "cuda_driver" : categories[kind];
+	return kind == KPROF__KIND__KIND_LAUNCH && of_driver
+		       ? "cuda_driver"
+		       : kind_definitions[kind].trace_category;
 }
 
 /* An event as far as into its args. */
@@ -179,11 +175,11 @@ static void put_args(struct buffer *out, const Kprof__Record *record, const Kpro
 	put_number(out, "\"" KINETO_PROCESS "\":", process);
 	if (device)
 		PUT_IF_KNOWN(out, "device", device, index);
-	PUT_IF_KNOWN(out, "stream", record, stream);
-	PUT_IF_KNOWN(out, "correlation", record, correlation);
-	PUT_IF_KNOWN(out, "bytes", record, bytes);
-	PUT_IF_KNOWN(out, "graph id", record, graph);
-	PUT_IF_KNOWN(out, KINETO_DEPTH, record, depth);
+#define PUT_COLUMN(id, tag, name, role, kinds, guess, unit, heading, trace_key)   \
+	COLUMN_IF_OPTIONAL(role, if (sizeof(trace_key) > 1 && record->has_##name) \
+					 put_number(out, ",\"" trace_key "\":", record->name);)
+	RECORD_COLUMNS(PUT_COLUMN)
+#undef PUT_COLUMN
 	if (record->shape)
 		put_shape(out, record->shape);
 	put_metrics(out, record);
@@ -239,7 +235,8 @@ static int add_event(struct timeline *timeline, const Kprof__Records *records,
 	put_position(out, position);
 	put_microseconds(out, ",\"dur\":", record->duration_ns);
 	text_append(out, "}");
-	if (timeline->has_launches && family != FAMILY_RANGE && record->has_correlation)
+	if (timeline->has_launches && kind_has_column(name->kind, COLUMN_CORRELATION) &&
+	    record->has_correlation)
 		put_arrow(out, family == FAMILY_LAUNCH, process, record->correlation, position);
 	timeline->records[name->kind]++;
 	return out->length < WRITE_BYTES ? STATUS_OK

@@ -12,15 +12,9 @@
 	{                                                                         \
 		key_, heading_, CELL_COUNT, dispensable_, .only_if_nonzero = true \
 	}
-#define COLUMN_OF(kind) (SUMMARY_RECORDS + KPROF__KIND__KIND_##kind)
 
 static const struct output_column own_columns[SUMMARY_COLUMN_COUNT] = {
 	[SUMMARY_FILE] = {"file", "FILE", .type = CELL_TEXT},
-	[COLUMN_OF(KERNEL)] = {"kernels", "KERNELS", .type = CELL_COUNT},
-	[COLUMN_OF(MEMCPY)] = COUNT_COLUMN("memcpys", "COPIES", 2),
-	[COLUMN_OF(MEMSET)] = COUNT_COLUMN("memsets", "FILLS", 4),
-	[COLUMN_OF(RANGE)] = COUNT_COLUMN("ranges", "RANGES", 3),
-	[COLUMN_OF(LAUNCH)] = COUNT_COLUMN("launches", "LAUNCHES", 5),
 	[SUMMARY_DROPPED] = COUNT_COLUMN("dropped", "DROPPED", 1),
 	[SUMMARY_INVALID] = COUNT_COLUMN("invalid", "INVALID", 1),
 	[SUMMARY_RESULT] = {"result", "RESULT", .type = CELL_TEXT},
@@ -32,11 +26,28 @@ static const char *const results[] = {
 	[UPLOAD_REPEAT] = "already stored",
 };
 
+/* In a narrow terminal the counts of launch calls go first, then memsets, then ranges. */
+static unsigned dispensable_of(Kprof__Kind kind)
+{
+	static const unsigned above_copies[KIND_COUNT] = {
+		[KPROF__KIND__KIND_RANGE] = 1,
+		[KPROF__KIND__KIND_MEMSET] = 2,
+		[KPROF__KIND__KIND_LAUNCH] = 3,
+	};
+	return 2 + above_copies[kind];
+}
+
 void summary_start(struct summary *summary, enum format format)
 {
 	*summary = (struct summary){.coverage = KPROF__COVERAGE__INIT};
 	struct output_column *columns = summary->columns;
 	memcpy(columns, own_columns, sizeof(own_columns));
+	for (int kind = 0; kind < KIND_COUNT; kind++) {
+		struct output_column *column = &columns[SUMMARY_RECORDS + kind];
+		*column = field_of_kind_count(kind);
+		column->only_if_nonzero = !kind_is_in(kind, KINDS_BY_DEFAULT);
+		column->dispensable = column->only_if_nonzero ? dispensable_of(kind) : 0;
+	}
 	columns[SUMMARY_JOB] = field_columns[FIELD_JOB];
 	columns[SUMMARY_RANK] = field_columns[FIELD_RANK];
 	columns[SUMMARY_HOST] = field_columns[FIELD_HOST];

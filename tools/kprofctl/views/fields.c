@@ -5,6 +5,13 @@
 		.key = (key_), .heading = (heading_), .type = (type_) \
 	}
 
+#define CELL_OF_UNIT_NUMBER CELL_NUMBER
+#define CELL_OF_UNIT_ID CELL_NUMBER
+#define CELL_OF_UNIT_BYTES CELL_BYTES
+#define CELL_OF_UNIT_NS CELL_DURATION
+#define OPTIONAL_COLUMN(id, tag, name, role, kinds, guess, unit, heading, trace_key) \
+	COLUMN_IF_OPTIONAL(role, [FIELD_##id] = COLUMN(#name, heading, CELL_OF_##unit), )
+
 const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_KERNEL_ID] = COLUMN("kernel_id", "ID", CELL_KERNEL_ID),
 	[FIELD_NAME] = {"name", NULL, CELL_TEXT, .readable_width = 24},
@@ -18,7 +25,6 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_GPU] = COLUMN("gpu", "GPU", CELL_NUMBER),
 	[FIELD_GPU_UUID] = COLUMN("gpu_uuid", "UUID", CELL_TEXT),
 	[FIELD_GPU_NAME] = COLUMN("gpu_name", "MODEL", CELL_TEXT),
-	[FIELD_STREAM] = COLUMN("stream", "STREAM", CELL_NUMBER),
 
 	[FIELD_GRID] = {"grid", "GRID", CELL_DIMENSIONS, .folds = true},
 	[FIELD_BLOCK] = {"block", "BLOCK", CELL_DIMENSIONS, .folds = true},
@@ -41,12 +47,6 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_DURATION] = COLUMN("duration_ns", "TIME", CELL_DURATION),
 	[FIELD_ACTIVE_BLOCKS] = {"active_blocks", "BLK/SM", CELL_NUMBER, .folds = true},
 	[FIELD_OCCUPANCY] = {"occupancy", "OCC", CELL_SHARE, .folds = true},
-	[FIELD_BYTES] = COLUMN("bytes", "BYTES", CELL_BYTES),
-	[FIELD_CORRELATION] = COLUMN("correlation", NULL, CELL_NUMBER),
-	[FIELD_GRAPH] = COLUMN("graph", "GRAPH", CELL_NUMBER),
-	[FIELD_THREAD] = COLUMN("thread", "THREAD", CELL_NUMBER),
-	[FIELD_DEPTH] = COLUMN("depth", "DEPTH", CELL_NUMBER),
-	[FIELD_SELF] = COLUMN("self_ns", "SELF", CELL_DURATION),
 	[FIELD_METRICS] = COLUMN("metrics", "METRICS", CELL_METRICS),
 
 	[FIELD_MINUTE] = COLUMN("minute", "MINUTE", CELL_MINUTE),
@@ -80,7 +80,24 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_DONE] = COLUMN("done", "DONE", CELL_BOOLEAN),
 	[FIELD_UNFINISHED] = COLUMN("unfinished", "UNFINISHED", CELL_TEXT),
 	[FIELD_DEVICE] = COLUMN("device", "DEVICE", CELL_NUMBER),
-};
+
+	RECORD_COLUMNS(OPTIONAL_COLUMN)};
+
+struct output_column field_of_kind_count(Kprof__Kind kind)
+{
+	if (!kind_is_in(kind, KINDS_TRACED))
+		return (struct output_column){.type = CELL_COUNT};
+	const struct kind_definition *definition = &kind_definitions[kind];
+	return (struct output_column)COLUMN(definition->plural, definition->heading, CELL_COUNT);
+}
+
+void row_set_optional_columns(struct row *row, const Kprof__Record *record)
+{
+#define SET_CELL(id, tag, name, role, ...) \
+	COLUMN_IF_OPTIONAL(role, row->cells[FIELD_##id] = CELL_OF(record, name);)
+	RECORD_COLUMNS(SET_CELL)
+#undef SET_CELL
+}
 
 void row_set_kernel(struct row *row, const Kprof__Kernel *kernel)
 {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proto/control.pb-c.h"
+#include "proto/model/columns.h"
 #include "tools/kprofctl/output/losses.h"
 
 enum field {
@@ -20,7 +21,6 @@ enum field {
 	FIELD_GPU,
 	FIELD_GPU_UUID,
 	FIELD_GPU_NAME,
-	FIELD_STREAM,
 
 	FIELD_GRID,
 	FIELD_BLOCK,
@@ -43,12 +43,6 @@ enum field {
 	FIELD_DURATION,
 	FIELD_ACTIVE_BLOCKS,
 	FIELD_OCCUPANCY,
-	FIELD_BYTES,
-	FIELD_CORRELATION,
-	FIELD_GRAPH,
-	FIELD_THREAD,
-	FIELD_DEPTH,
-	FIELD_SELF,
 	FIELD_METRICS,
 
 	FIELD_MINUTE,
@@ -82,10 +76,18 @@ enum field {
 	FIELD_DONE = FIELD_LOSSES + LOSS_COLUMN_COUNT,
 	FIELD_UNFINISHED,
 	FIELD_DEVICE,
+
+	/* Each optional column of a record follows as FIELD_<id>. */
+#define FIELD_OF_COLUMN(id, tag, name, role, ...) COLUMN_IF_OPTIONAL(role, FIELD_##id, )
+	RECORD_COLUMNS(FIELD_OF_COLUMN)
+#undef FIELD_OF_COLUMN
 	FIELD_COUNT
 };
 
 extern const struct output_column field_columns[FIELD_COUNT];
+
+/* Returns the column for a count of a kind's records. No format shows that of a derived kind. */
+struct output_column field_of_kind_count(Kprof__Kind kind);
 
 struct row {
 	struct cell cells[FIELD_COUNT];
@@ -98,6 +100,8 @@ void row_set_kernel(struct row *row, const Kprof__Kernel *kernel);
 void row_set_device(struct row *row, const Kprof__Device *device);
 void row_set_shape(struct row *row, const Kprof__Shape *shape);
 void row_set_source(struct row *row, const Kprof__Source *source);
+/* Sets the cells of the optional columns of a record. */
+void row_set_optional_columns(struct row *row, const Kprof__Record *record);
 
 /* As cell_compare. */
 int row_compare(const struct row *a, const struct row *b, enum field field);

@@ -158,9 +158,21 @@ static void describe_gpu_work(const uint64_t *values, struct spool_record *recor
 									   : VALUE_UNKNOWN;
 	record->device = device < LIMIT_DEVICES ? (uint16_t)device : DEVICE_UNKNOWN;
 	record->lane = known_or(values[EVENT_STREAM], tid);
-	record->graph = nonzero(values[EVENT_GRAPH]);
-	if (record->kind != KPROF__KIND__KIND_KERNEL)
-		record->bytes = values[EVENT_BYTES];
+}
+
+static uint64_t detail_of(Kprof__Kind kind, enum column column, uint64_t value)
+{
+	if (!kind_has_column(kind, column))
+		return VALUE_UNKNOWN;
+	return record_columns[column].unit == UNIT_ID ? nonzero(value) : value;
+}
+
+static void set_details(const uint64_t *values, struct spool_record *record)
+{
+#define SET(id, tag, name, role, ...) \
+	COLUMN_IF_DETAIL(role, record->name = detail_of(record->kind, tag, values[EVENT_##id]);)
+	RECORD_COLUMNS(SET)
+#undef SET
 }
 
 static uint32_t process_of(uint64_t pid)
@@ -176,14 +188,10 @@ int kineto_event_end(const struct kineto_event *event, uint64_t position, struct
 		return 0;
 
 	bool has_start = values[EVENT_START] != VALUE_UNKNOWN;
-	bool is_range = event->category->kind == KPROF__KIND__KIND_RANGE;
 	*record = (struct spool_record){
 		.start_ns = has_start ? (int64_t)values[EVENT_START] : INT64_MAX,
 		.duration_ns = has_start ? values[EVENT_DURATION] : VALUE_UNKNOWN,
 		.lane = values[EVENT_TID],
-		.correlation = is_range ? VALUE_UNKNOWN : nonzero(values[EVENT_CORRELATION]),
-		.bytes = VALUE_UNKNOWN,
-		.graph = VALUE_UNKNOWN,
 		/* PyTorch numbers operators as they begin, whatever order it writes them in. */
 		.order = known_or(values[EVENT_DEPTH],
 				  known_or(nonzero(values[EVENT_EXTERNAL_ID]), position)),
@@ -191,6 +199,7 @@ int kineto_event_end(const struct kineto_event *event, uint64_t position, struct
 		.device = DEVICE_UNKNOWN,
 		.kind = event->category->kind,
 	};
+	set_details(values, record);
 	if (kind_family(record->kind) == FAMILY_GPU)
 		describe_gpu_work(values, record);
 	int rc = add_signature(event, spool, &record->signature);

@@ -14,18 +14,18 @@ enum event_field {
 	EVENT_START,
 	EVENT_DURATION,
 	EVENT_DEVICE,
-	EVENT_STREAM,
-	EVENT_CORRELATION,
 	EVENT_EXTERNAL_ID,
 	EVENT_REGISTERS,
 	EVENT_SHARED_BYTES,
-	EVENT_BYTES,
-	EVENT_GRAPH,
+/* Each optional column of a record follows as EVENT_<id>. */
+#define EVENT_OF_COLUMN(id, tag, name, role, ...) COLUMN_IF_OPTIONAL(role, EVENT_##id, )
+	RECORD_COLUMNS(EVENT_OF_COLUMN)
+#undef EVENT_OF_COLUMN
+
 	/* Only in kprofctl's exports. */
 	EVENT_PROCESS,
 	EVENT_TRUE_NAME,
 	EVENT_TRUE_CATEGORY,
-	EVENT_DEPTH,
 	EVENT_STATIC_SHARED_BYTES,
 
 	EVENT_GRID, /* x; y and z follow */

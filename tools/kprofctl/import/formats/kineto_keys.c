@@ -22,15 +22,15 @@ static const struct kineto_key event_keys[] = {
 	{EVENT_KEY("dur", EVENT_DURATION)}, {JSON_LITERAL("args"), .opens = PLACE_ARGS},
 };
 
+#define DETAIL_KEY(id, tag, name, role, kinds, guess, unit, heading, trace_key) \
+	COLUMN_IF_DETAIL(role, {EVENT_KEY(trace_key, EVENT_##id)}, )
+
 static const struct kineto_key args_keys[] = {
 	{EVENT_KEY("External id", EVENT_EXTERNAL_ID)},
-	{EVENT_KEY("correlation", EVENT_CORRELATION)},
 	{EVENT_KEY("device", EVENT_DEVICE)},
 	{EVENT_KEY("stream", EVENT_STREAM)},
 	{EVENT_KEY("registers per thread", EVENT_REGISTERS)},
 	{EVENT_KEY("shared memory", EVENT_SHARED_BYTES)},
-	{EVENT_KEY("bytes", EVENT_BYTES)},
-	{EVENT_KEY("graph id", EVENT_GRAPH)},
 	{JSON_LITERAL("grid"), .detail = EVENT_GRID, .opens = PLACE_DIMENSIONS},
 	{JSON_LITERAL("block"), .detail = EVENT_BLOCK, .opens = PLACE_DIMENSIONS},
 	{EVENT_KEY(KINETO_PROCESS, EVENT_PROCESS)},
@@ -38,7 +38,7 @@ static const struct kineto_key args_keys[] = {
 	{EVENT_KEY(KINETO_CATEGORY, EVENT_TRUE_CATEGORY)},
 	{EVENT_KEY(KINETO_DEPTH, EVENT_DEPTH)},
 	{EVENT_KEY(KINETO_STATIC_SHARED, EVENT_STATIC_SHARED_BYTES)},
-};
+	RECORD_COLUMNS(DETAIL_KEY)};
 
 #define LIMIT_KEY(json_name, field)                                                        \
 	JSON_LITERAL(json_name), MEANS_DEVICE_LIMIT, offsetof(Kprof__DeviceLimits, field), \

@@ -100,19 +100,20 @@ static int add_record(struct reader *reader, const struct spool_signature *signa
 		.duration_ns = timed && end_ns >= start_ns ? (uint64_t)end_ns - (uint64_t)start_ns
 							   : VALUE_UNKNOWN,
 		.lane = VALUE_UNKNOWN,
-		.correlation = id_at(reader, AT_CORRELATION),
-		.bytes = bytes,
-		.graph = VALUE_UNKNOWN,
 		.order = reader->records++,
 		.process = process_at(reader, AT_GLOBAL_ID),
 		.device = DEVICE_UNKNOWN,
 		.kind = signature->kind,
 	};
+	spool_record_clear_details(&record);
+	record.correlation = id_at(reader, AT_CORRELATION);
+	record.bytes = bytes;
 	if (kind_family(signature->kind) == FAMILY_GPU) {
 		record.device = (uint16_t)number_at(reader, AT_DEVICE, LIMIT_DEVICES - 1);
 		record.lane = number_at(reader, AT_STREAM, INT64_MAX);
 		record.graph = id_at(reader, AT_GRAPH);
-	} else if (record.process != PROCESS_UNKNOWN) {
+	}
+	if (kind_has_column(record.kind, COLUMN_THREAD) && record.process != PROCESS_UNKNOWN) {
 		record.lane = (uint64_t)sqlite3_column_int64(row, AT_GLOBAL_ID) & ID_MASK;
 	}
 	int rc = spool_signature(reader->spool, signature, &record.signature);

@@ -46,7 +46,12 @@ static int compare_records(const void *first, const void *second)
 	RETURN_IF_UNEQUAL(a->start_ns, b->start_ns);
 	RETURN_IF_UNEQUAL(b->duration_ns, a->duration_ns);
 	RETURN_IF_UNEQUAL(a->order, b->order);
-	return memcmp(a, b, sizeof(*a));
+	/* An import that 0.1.0 began resumes by position, so later columns break only the last
+	 * ties. */
+	int order = memcmp(a, b, offsetof(struct spool_record, graph) + sizeof(a->graph));
+	if (order == 0)
+		order = memcmp(&a->device, &b->device, sizeof(a->device));
+	return order ? order : memcmp(a, b, sizeof(*a));
 }
 
 struct spool *spool_new(void)
@@ -212,14 +217,14 @@ static void make_row(const struct spool_facts *facts, const struct spool_record 
 	values[COLUMN_SHAPE] = record->signature;
 	values[COLUMN_START] = valid_start(facts, record);
 	values[COLUMN_DURATION] = record->duration_ns;
-	values[COLUMN_CORRELATION] = record->correlation;
-	values[COLUMN_BYTES] = record->bytes;
-	values[COLUMN_GRAPH] = record->graph;
+#define COPY(id, tag, name, role, ...) COLUMN_IF_DETAIL(role, values[tag] = record->name;)
+	RECORD_COLUMNS(COPY)
+#undef COPY
 	if (record->device < LIMIT_DEVICES)
 		values[COLUMN_DEVICE] = record->device;
-	if (kind_family(record->kind) == FAMILY_GPU)
+	if (kind_has_column(record->kind, COLUMN_STREAM))
 		values[COLUMN_STREAM] = record->lane;
-	else if (record->lane < THREAD_UNNUMBERED)
+	if (kind_has_column(record->kind, COLUMN_THREAD) && record->lane < THREAD_UNNUMBERED)
 		values[COLUMN_THREAD] = record->lane;
 
 	bool invalid = values[COLUMN_START] == VALUE_UNKNOWN;

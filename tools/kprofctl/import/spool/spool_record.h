@@ -16,14 +16,23 @@ struct spool_record {
 	uint64_t duration_ns; /* unknown: the times are invalid */
 	uint64_t signature;   /* from spool_signature */
 	uint64_t lane;        /* the stream of GPU work, or else the thread */
-	uint64_t correlation;
-	uint64_t bytes;
-	uint64_t graph;
+	/* There is a field for each DETAIL column, under its name: correlation, bytes and so on. */
+#define SPOOL_DETAIL(id, tag, name, role, ...) COLUMN_IF_DETAIL(role, uint64_t name;)
+	RECORD_COLUMNS(SPOOL_DETAIL)
+#undef SPOOL_DETAIL
 	uint64_t order; /* of two ranges with the same times, the lower is the outer */
 	uint32_t process;
 	uint16_t device;
 	uint16_t kind;
 };
+
+/* Makes all DETAIL columns of the record unknown. */
+static inline void spool_record_clear_details(struct spool_record *record)
+{
+#define CLEAR(id, tag, name, role, ...) COLUMN_IF_DETAIL(role, record->name = VALUE_UNKNOWN;)
+	RECORD_COLUMNS(CLEAR)
+#undef CLEAR
+}
 
 struct spool_row {
 	uint32_t process;
