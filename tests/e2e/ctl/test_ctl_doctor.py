@@ -20,7 +20,9 @@ def healthy(daemon, player):
 
 def troubles(env, *arguments):
     result = kprofctl("doctor", "--format", "json", *arguments, env=env, status=None)
-    rows = [row for row in json.loads(result.stdout)["rows"] if row["result"] != "ok"]
+    checked = json.loads(result.stdout)["rows"]
+    assert checked
+    rows = [row for row in checked if row["result"] != "ok"]
     assert result.returncode == any(row["result"] == "fault" for row in rows)
     assert all(row["advice"] for row in rows)
     rows = [row for row in rows if row["check"] not in OF_RELEASES]

@@ -161,7 +161,7 @@ def test_statistics_sort_downwards_and_keys_upwards(node):
     for key, values in {"job": ["999", "1000"], "rank": [0, 1, None]}.items():
         assert [row[key] for row in node.rows("query", "--by", key, "--sort", key)] == values
     minutes = [row["minute"] for row in node.rows("query", "--by", "kernel,minute")]
-    assert minutes == sorted(minutes)
+    assert len(set(minutes)) > 1 and minutes == sorted(minutes)
 
 
 def test_a_limit_cuts_rows_but_not_totals(node):

@@ -129,7 +129,7 @@ def test_the_program_inherits_exactly_what_kprofctl_did(options, setup):
     shell = ["bash", "-c", f'{setup}; exec "$@"', "bash"]
     for portrait in SELF_PORTRAITS:
         direct = run(*shell, *portrait, **options).stdout
-        assert run(*shell, KPROFCTL, "run", *portrait, **options).stdout == direct
+        assert run(*shell, KPROFCTL, "run", *portrait, **options).stdout == direct != ""
 
 
 def test_variables_are_set_and_labels_merged(options):

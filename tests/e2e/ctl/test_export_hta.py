@@ -56,3 +56,4 @@ def test_it_finds_each_rank_and_every_kernel(traces, python, daemon, folder):
         for rank in ("0", "3")
     }
     assert found["busy_us"]["0"] == pytest.approx(157_500.014, abs=0.1)
+    assert all(found["kernels"].values())

@@ -153,4 +153,5 @@ def test_the_examples_of_help_work(shell):
 
 def test_the_reference_lists_every_command():
     table = (ROOT / "docs/reference/commands.md").read_text().split("\n## ")[0]
+    assert "query" in COMMANDS
     assert [command for command in COMMANDS if not re.search(rf"`{command}\b", table)] == []

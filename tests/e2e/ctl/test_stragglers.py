@@ -90,7 +90,8 @@ def test_nobody_is_flagged_among_equals(daemon):
     for seed, ranks in enumerate([2, 2, 3, 4, 8, 8, 16]):
         simulate(daemon, f"job{seed}", range(ranks), seed=seed, collective=seed != 5)
     assert flagged(daemon) == flagged(daemon, "--by", "gpu", key="gpu") == {}
-    assert all(0.95 < row["slowdown"] < 1.05 for row in daemon.rows("stragglers"))
+    assert daemon.rows("stragglers", "--by", "gpu")
+    assert [0.95 < row["slowdown"] < 1.05 for row in daemon.rows("stragglers")] == [True] * 43
 
 
 @pytest.mark.parametrize(

@@ -104,11 +104,13 @@ def test_exact_percentiles_are_nearest_ranks_and_the_spread_survives_merging(dae
     daemon.stop()
     daemon.start()
     durations = grouped(records, ["kernel"])
-    for group in ask(daemon, ["kernel"], exact=True)[0]:
+    groups, rows = ask(daemon, ["kernel"], exact=True)[0], daemon.rows("query")
+    assert len(groups) == len(rows) == len(durations) == 5
+    for group in groups:
         ordered = sorted(durations[group.kernel.name,])
         ranks = [-(-len(ordered) * percent // 100) for percent in (50, 90, 99)]
         assert list(group.exact_percentiles_ns) == [ordered[rank - 1] for rank in ranks]
-    for row in daemon.rows("query"):
+    for row in rows:
         values = durations[row["name"],]
         mean = sum(values) / len(values)
         spread = math.sqrt(sum((value - mean) ** 2 for value in values) / len(values))

@@ -235,4 +235,4 @@ def test_text_from_a_client_cannot_forge_a_line_of_the_log_or_reach_sql(daemon):
     (row,) = daemon.rows("query", "--by", "kernel,job", "--job", text, "--label", f"{text}={text}")
     assert (row["name"], row["job"]) == (text + r"\xff\x00", text)
     daemon.ctl("clear", "--job", text)
-    assert "forged" not in daemon.log()
+    assert "cleared" in daemon.log() and "forged" not in daemon.log()

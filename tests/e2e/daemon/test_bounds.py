@@ -167,6 +167,7 @@ def test_an_idle_daemon_writes_nothing(daemon):
     daemon.stop()
     with Source(daemon.start()):
         before = files()
+        assert daemon.db.name in before
         # Long enough for a commit and two rounds of tidying.
         time.sleep(2.5)
         assert count(daemon) == 1

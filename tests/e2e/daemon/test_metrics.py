@@ -61,7 +61,9 @@ def test_the_sums_are_those_of_query_and_overview(daemon):
             assert page.work("kernel", **labels, **{"class": row["class"]}) == work_of([row])
         (row,) = daemon.rows("overview", "--by", "gpu", "--gpu", device["uuid"])
         assert page.sum("kprof_gpu_busy_seconds_total", **labels) * SECOND == row["busy_ns"]
-    for row in daemon.rows("query"):
+    rows = daemon.rows("query")
+    assert len(rows) == len(NAMES)
+    for row in rows:
         labels = {key: row[key] for key in ("kernel_id", "short_name", "class")}
         assert page.work("top_kernel", **labels) == work_of([row])
     assert page.work("top_kernel", kernel_id="other") == (0, 0)
@@ -90,7 +92,7 @@ def test_imports_count_apart_from_the_nodes_own_work(daemon):
     assert page.work("kernel", imported="true", UUID="")[0] == 6
     assert page.sum("kprof_records_stored_total", imported="true") == 6
     busy = "kprof_gpu_busy_seconds_total"
-    assert page.select(busy) == before.select(busy)
+    assert page.select(busy) == before.select(busy) != []
 
 
 def test_series_are_bounded_and_no_counter_goes_down(daemon):
@@ -140,7 +142,9 @@ def test_odd_gpus_jobs_and_names_leave_the_page_valid_and_bounded(daemon):
     )
     page = settled(daemon, 6)
     assert page.work("kernel", gpu="")[0] == page.work("kernel", gpu="900", UUID="")[0] == 3
-    for labels, _ in page.select("kprof_top_kernel_seconds_total"):
+    series = page.select("kprof_top_kernel_seconds_total")
+    assert len(series) >= 6
+    for labels, _ in series:
         assert 0 < len(labels["short_name"].encode()) <= 96
 
     records = [kernels(NAMES[:1], device=number)[0] for number in range(200)]
@@ -187,7 +191,8 @@ def test_jobs_states_drops_and_disk_use_are_shown(daemon):
     assert page.sum("kprof_store_size_bytes") > daemon.db.stat().st_size
 
     manual = (ROOT / "docs/operate/prometheus.md").read_text()
-    assert [name for name in re.findall(r"# TYPE (\w+)", page.text) if name not in manual] == []
+    metrics = re.findall(r"# TYPE (\w+)", page.text)
+    assert metrics and [name for name in metrics if name not in manual] == []
 
 
 def test_a_record_counts_once_across_write_errors_and_a_restart(daemon):

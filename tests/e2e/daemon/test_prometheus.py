@@ -123,7 +123,7 @@ def test_the_rules_pass_their_cases():
     run(PROMTOOL, "test", "rules", DASHBOARDS / "alerts_test.yml")
     alerts = re.findall(r"alert: (\w+)", (DASHBOARDS / "alerts.yml").read_text())
     for other in (DASHBOARDS / "alerts_test.yml", ROOT / "docs/operate/prometheus.md"):
-        assert [alert for alert in alerts if alert not in other.read_text()] == []
+        assert alerts and [alert for alert in alerts if alert not in other.read_text()] == []
 
 
 def test_promtool_objects_only_to_the_spelling_that_dcgm_exporter_has_too(daemon):
@@ -158,7 +158,9 @@ def test_prometheus_agrees_with_query_and_answers_the_dashboard(daemon, promethe
 
 def check_sums(daemon, prometheus):
     for key, label, metric in (("class", "class", "kernel"), ("kernel", "kernel_id", "top_kernel")):
-        for row in daemon.rows("query", "--by", key):
+        rows = daemon.rows("query", "--by", key)
+        assert rows
+        for row in rows:
             chosen = f'{{{label}="{row[label]}"}}'
             assert prometheus.value(f"sum(kprof_{metric}_launches_total{chosen})") == row["count"]
             seconds = prometheus.value(f"sum(kprof_{metric}_seconds_total{chosen})")

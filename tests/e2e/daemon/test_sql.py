@@ -59,6 +59,7 @@ def test_a_real_trace_is_the_same_in_sql_live_and_stopped(daemon, traces):
     daemon.ctl("import", traces / "h100_qwen.json.gz")
     expected = read_expected(traces, "h100_qwen")
     traced = daemon.rows("trace")
+    assert len(traced) == sum(kernel["count"] for kernel in expected.values())
     spread = {row["name"]: row["stddev_ns"] for row in daemon.rows("query")}
     same = ["name", "short_name", "kernel_id", "duration_ns", "stream", "correlation"]
     same += ["gpu", "gpu_name", "registers", "shared_bytes", "job", "pid"]
@@ -261,6 +262,8 @@ def test_the_installed_extension_runs_the_examples_of_its_page(daemon, traces, f
     code = code.replace("/usr/lib", str(installed.parent))
     assert python(code, cwd=daemon.folder) == "(1465,)\n"
 
-    for table in re.findall(r"^\| `(\w+_(?:records|rollups|sources))`", page, re.M):
-        for name in column(daemon, f"SELECT name FROM pragma_table_info('{table}')"):
-            assert f"`{name}`" in page
+    tables = re.findall(r"^\| `(\w+_(?:records|rollups|sources))`", page, re.M)
+    assert "kernel_records" in tables
+    for table in tables:
+        names = column(daemon, f"SELECT name FROM pragma_table_info('{table}')")
+        assert names and [name for name in names if f"`{name}`" not in page] == [], table

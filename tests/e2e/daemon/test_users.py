@@ -44,6 +44,7 @@ def test_a_user_sees_only_their_own(node):
     assert names(BOB, node.daemon, kernel="secret") == ["secret_too"]
     for command in ("query", "trace", "status", "busy"):
         replies = ask(BOB, node.daemon, **{command: {}})
+        assert any(r.groups or r.records.records or r.sources or r.busy for r in replies), command
         assert not any(word in str(replies) for word in ('"secret"', "hers", f"uid: {ALICE}"))
         assert (replies[-1].coverage.sources, sum(replies[-1].coverage.losses)) == (1, 0)
 

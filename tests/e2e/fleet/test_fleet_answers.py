@@ -146,13 +146,16 @@ def test_totals_are_the_sum_of_the_nodes(fleet):
 def test_the_manuals_sql_agrees_with_query(fleet, whole):
     sql = re.search(r"```sql\n([^`]*)", (ROOT / "docs/operate/fleet.md").read_text())[1]
     rows = whole.rows("query", "--by", "kernel,job", "--limit", 2)
+    assert len(rows) == 2
     keys = ("job", "short_name", "count", "total_ns")
     assert fleet.servers[0].rows(sql)[:2] == [[row[key] for key in keys] for row in rows]
 
 
 def test_percentiles_are_those_of_all_records(fleet, whole):
     exact = {row["name"]: row for row in whole.rows("query", "--exact")}
-    for row in fleet.first.rows("query", "--fleet"):
+    rows = fleet.first.rows("query", "--fleet")
+    assert len(rows) == len(exact) == len(KERNELS) + 1
+    for row in rows:
         for key in ("p50_ns", "p90_ns", "p99_ns"):
             assert abs(row[key] - exact[row["name"]][key]) <= 0.011 * exact[row["name"]][key] + 1
 
@@ -221,9 +224,10 @@ def test_no_value_becomes_sql_or_a_wildcard(fleet, whole):
 def test_each_window_counts_a_record_once(fleet, whole):
     for since, until in [(58, 121), (60, 120), (59, 60), (0, 61), (61, 90), (91, 119), (70, 60)]:
         window = ["--since", at(since), "--until", at(until)]
+        is_empty = (since, until) in [(91, 119), (70, 60)]
         for by in ("kernel,hour", "minute"):
-            assert_same(fleet, whole, "query", "--by", by, *window)
-        assert_same(fleet, whole, "overview", *window)
+            assert (assert_same(fleet, whole, "query", "--by", by, *window) == []) == is_empty
+        assert assert_same(fleet, whole, "overview", *window) or is_empty
     assert assert_same(fleet, whole, "query", "--since", at(61))
     assert assert_same(fleet, whole, "query", "--until", at(59))
 
@@ -238,6 +242,7 @@ def test_a_window_within_a_minute_is_widened_and_says_so(fleet, whole):
         ]
         key = {"query": "total_ns", "overview": "busy_ns"}[command]
         wider = whole.rows(command, "--job", "train", "--since", at(58))
+        assert wider, command
         assert [row[key] for row in answer["rows"]] == [row[key] for row in wider]
 
 
@@ -286,6 +291,7 @@ def test_a_machine_with_no_daemon_asks_as_a_read_only_user(fleet, folder):
     place += ["--clickhouse-credentials", folder / "credentials"]
     for command in ("query", "ranges", "overview", "stragglers", "status"):
         direct = json.loads(kprofctl(command, *place, "--format", "json").stdout)
+        assert direct["rows"], command
         assert in_order(direct["rows"]) == in_order(fleet.first.rows(command, "--fleet"))
 
 

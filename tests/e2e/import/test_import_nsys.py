@@ -92,6 +92,7 @@ def test_two_processes_keep_their_own_records(daemon, traces, folder):
     daemon.ctl("import", path)
     for kind in ("memcpy", "memset"):
         rows = daemon.rows("trace", "--kind", kind)
+        assert rows, kind
         assert fields(rows, "pid", "gpu", "stream", "bytes", "duration_ns") == Counter(
             select(
                 path,
@@ -100,6 +101,7 @@ def test_two_processes_keep_their_own_records(daemon, traces, folder):
             )
         )
     ranges = select(path, "SELECT globalTid, text, end - start FROM NVTX_EVENTS")
+    assert ranges
     assert fields(
         daemon.rows("trace", "--kind", "range"), "pid", "thread", "name", "duration_ns"
     ) == Counter(
@@ -110,6 +112,7 @@ def test_two_processes_keep_their_own_records(daemon, traces, folder):
     calls = select(
         path, "SELECT globalTid >> 24 & 0xffffff, correlationId FROM CUPTI_ACTIVITY_KIND_RUNTIME"
     )
+    assert set(calls) & set(fields(work, "pid", "correlation"))
     assert fields(daemon.rows("trace", "--kind", "launch"), "pid", "correlation") == Counter(
         set(calls) & set(fields(work, "pid", "correlation"))
     )

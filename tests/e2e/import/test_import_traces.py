@@ -84,6 +84,7 @@ def test_copies_fills_and_launch_calls_are_those_of_the_file(daemon, traces, nam
 
     launched = {e["args"]["correlation"] for category in GPU_KINDS for e in events[category]}
     rows = daemon.rows("trace", "--kind", "launch")
+    assert rows and events["kernel"]
     assert sorted((r["correlation"], r["name"], r["thread"], r["pid"]) for r in rows) == sorted(
         (e["args"]["correlation"], e["name"], e["tid"], e["pid"])
         for e in events["cuda_runtime"] + events["cuda_driver"]
@@ -122,6 +123,7 @@ def test_ranges_nest_as_a_separate_computation_says(daemon, traces, name):
     daemon.ctl("import", trace_path(traces, name))
     events = events_by_category(trace_path(traces, name))
     ranges = events["user_annotation"] + events["cpu_op"]
+    assert ranges
     stacks = defaultdict(list)
     for event in sorted(ranges, key=lambda e: (e["ts"], -e["dur"], e["args"]["External id"])):
         stack = stacks[event["tid"]]

@@ -217,7 +217,8 @@ def test_only_a_forced_flush_fetches_what_a_stuck_kernel_holds_and_names_it(play
     program.expect("stuck")
     source(daemon)
     daemon.ctl("flush")
-    assert FORCED not in switched(player, "cuptiActivityFlushAll")
+    flags = switched(player, "cuptiActivityFlushAll")
+    assert flags and FORCED not in flags
     rows = {row["unfinished"]: row for row in daemon.rows("flush", "--force")}
     assert (set(rows), counts(daemon)) == ({"stuck()", "behind"}, {"done": 4})
     assert (rows["stuck()"]["device"], rows["stuck()"]["stream"]) == (1, 3)
@@ -261,6 +262,7 @@ def test_with_no_daemon_nothing_shows_and_the_exit_does_not_wait(player, trouble
     result = program.finish(3)
     assert time.monotonic() - began < (1.8 if SANITIZE else 0.5)
     assert (result.stdout, result.stderr) == ("", "")
+    assert switched(player, "cuptiActivityEnable")
     assert FORCED not in switched(player, "cuptiActivityFlushAll")
 
 

@@ -77,7 +77,9 @@ def test_cupti_is_found_beside_the_cuda_runtime(player, daemon, folder):
 
 def doctor(env, check):
     result = kprofctl("doctor", "--format", "json", env=env, status=None)
-    return [row for row in json.loads(result.stdout)["rows"] if row["check"] == check]
+    rows = json.loads(result.stdout)["rows"]
+    assert result.returncode == any(row["result"] == "fault" for row in rows), result.stderr
+    return [row for row in rows if row["check"] == check]
 
 
 def announce(daemon, job="train", rank=0, **versions):
@@ -139,7 +141,8 @@ def test_later_versions_replace_earlier_ones_and_outlast_a_restart(daemon):
         row = only(daemon.rows("status"))
     assert (row["job"], row["cupti_version"]) == ("train", "13.3.0")
     assert only(row["warnings"]).startswith("Pages are\x1b sealed; ")
-    assert "\x1b" not in daemon.ctl("status").stdout
+    table = daemon.ctl("status").stdout
+    assert "sealed" in table and "\x1b" not in table
 
 
 @pytest.mark.parametrize("field", ["driver_release", "unshared_reason"])

@@ -251,7 +251,7 @@ def test_a_child_that_records_nothing_starts_nothing_and_keeps_no_socket(daemon)
     child = f"/proc/{program.process.stdout.readline().split()[1]}"
     wait_for(lambda: sorted(os.listdir(f"{child}/fd")) == ["0", "1", "2"], "the socket to close")
     names = [path.read_text() for path in Path(child).glob("task/*/comm")]
-    assert "kprof\n" not in names
+    assert names and "kprof\n" not in names
     program.finish()
     assert states(daemon) == ["finished"]
 

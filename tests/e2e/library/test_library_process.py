@@ -62,7 +62,7 @@ def test_it_is_incomplete_in_a_window_that_ends_before_the_daemon_reads_its_hell
     assert coverage(daemon, "--since", began - 60, "--until", began)["incomplete"] == 0
 
 
-def test_so_is_the_source_that_follows_a_change_of_identity(daemon):
+def test_the_source_after_a_change_of_identity_is_incomplete_after_an_abrupt_end(daemon):
     client("job first record k 1 flush 60000 job second record k 1 _exit", daemon.env())
     wait_for(lambda: coverage(daemon, "--job", "second")["incomplete"] == 1, "the second source")
 

@@ -25,13 +25,16 @@ def prefix(tmp_path_factory):
 @pytest.fixture(scope="module")
 def commands(prefix):
     listing = run(prefix / "bin/kprofctl", "--help").stdout.split("Commands:")[1].split("\n\n")[0]
-    return re.findall(r"^  (\w+)", listing, re.M)
+    names = re.findall(r"^  (\w+)", listing, re.M)
+    assert "query" in names
+    return names
 
 
 def flags_of(prefix, command):
-    return set(
-        re.findall(r"^  (--[\w-]+)", run(prefix / "bin/kprofctl", command, "--help").stdout, re.M)
-    )
+    text = run(prefix / "bin/kprofctl", command, "--help").stdout
+    flags = set(re.findall(r"^  (--[\w-]+)", text, re.M))
+    assert command != "query" or "--by" in flags
+    return flags
 
 
 def check_profiled(prefix, program, folder):
@@ -96,6 +99,7 @@ def test_the_man_pages_have_every_command_flag_key_and_variable(prefix, commands
     variables = set(
         re.findall(r"`(KPROF_[A-Z_]+)`", (ROOT / "docs/reference/tracing.md").read_text())
     )
+    assert "KPROF_TRACE" in variables
     assert variables == set(re.findall(r"KPROF_[A-Z_]+", read_page(prefix, "man7/kprof.7")))
 
 

@@ -2,6 +2,8 @@
 
 # Sanitizers: none
 
+import json
+
 import pytest
 from harness import BUILD, KPROFCTL, environment, run
 
@@ -17,8 +19,13 @@ def without(tmp_path):
     return environment(LD_LIBRARY_PATH=tmp_path)
 
 
-def test_the_rest_works_without_them(without, tmp_path):
-    run(KPROFCTL, "--db", tmp_path / "kprof.db", "run", "--", "true", env=without)
+def test_recording_and_querying_work_without_them(without, new_daemon, tmp_path):
+    """Both with a node's daemon, and with the one that `run` starts for a file."""
+    daemon = new_daemon().start(env=without)
+    for place in (("--dir", daemon.dir), ("--db", tmp_path / "kprof.db")):
+        run(KPROFCTL, *place, "run", "--", BUILD / "examples/cpu_kernels", env=without)
+        answer = run(KPROFCTL, *place, "query", "--kernel", "gemm", "--format=json", env=without)
+        assert [row["count"] for row in json.loads(answer.stdout)["rows"]] == [400], place
 
 
 @pytest.mark.parametrize(
@@ -38,7 +45,7 @@ def test_the_daemon_names_the_one_that_it_lacks(
     assert f"{library}: file too short" in errors
 
 
-def test_so_does_the_dashboard(without):
+def test_the_dashboard_names_the_one_that_it_lacks(without):
     errors = run(KPROFCTL, "web", env=without, status=1).stderr
     if "built without the dashboard" in errors:
         pytest.skip(errors)

@@ -90,7 +90,9 @@ def test_its_orders_are_understood(release):
 
 def test_its_clients_are_served(release, new_daemon):
     daemon = new_daemon(**releases.settings()).start()
-    for conversation in load(release / "clients.json.gz"):
+    conversations = load(release / "clients.json.gz")
+    assert conversations
+    for conversation in conversations:
         assert list(understood(ingest.FromSource, conversation["sent"]))
         answered = list(understood(ingest.ToSource, conversation["answered"]))
         with wire.Connection(daemon.dir / "ingest/ingest.sock") as client:

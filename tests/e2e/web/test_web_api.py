@@ -53,7 +53,7 @@ def test_the_api_answers_byte_for_byte_as_the_commands_do(web, daemon):
         printed = daemon.ctl(command, "--format=json", *flags).stdout
         assert json.loads(printed)["rows"]
         assert web.get(f"/api/{command}?{urlencode(parameters)}").text == printed
-    assert web.json("/api/status")["rows"] == daemon.rows("status")
+    assert web.json("/api/status")["rows"] == daemon.rows("status") != []
 
 
 def test_no_data_comes_without_the_token(web):
@@ -99,6 +99,7 @@ def test_it_answers_only_under_its_own_names(daemon):
 
 def test_it_outlives_its_daemon_and_says_that_it_is_gone(web, daemon):
     before = web.json("/api/query")["rows"]
+    assert len(before) == 2
     daemon.stop()
     assert str(daemon.dir) in web.json("/api/query", 502)["error"]
     daemon.start()
@@ -127,6 +128,7 @@ def test_a_stuck_request_ends_when_its_client_leaves_or_the_server_stops(web, da
 
 def test_it_serves_a_file_on_loopback_with_no_flags(web, daemon):
     expected = daemon.rows("query")
+    assert len(expected) == 2
     daemon.stop()
     with Dashboard(command=(KPROFCTL, "web"), cwd=daemon.folder) as first:
         with Dashboard("--db", daemon.db, command=(KPROFCTL, "web")) as second:
@@ -142,7 +144,7 @@ def test_a_token_from_a_file_is_not_printed(daemon, folder):
     with Dashboard("--dir", daemon.dir, "--token-file", path) as web:
         web.json("/api/status", 401)
         web.json("/api/status", Authorization=f"Bearer {token}")
-    assert token not in web.url + web.messages
+    assert web.url and token not in web.url + web.messages
 
 
 def test_a_bad_start_names_its_cause(web, daemon, folder):

@@ -64,6 +64,7 @@ static void assert_agrees_with(const struct flag *flag, const struct command *ot
 
 START_TEST(a_flag_takes_a_value_in_all_commands_or_in_none)
 {
+	ck_assert_ptr_nonnull(command_list[0]);
 	for (const struct command *const *one = command_list; *one; one++)
 		for (const struct command *const *other = command_list; *other; other++)
 			for (size_t i = 0; i < (*one)->flag_count; i++)
