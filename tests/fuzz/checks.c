@@ -1,3 +1,4 @@
+/* Checks what the decoders accepted, and aborts so that the fuzzer keeps the input. */
 #include "tests/fuzz/checks.h"
 
 #include <string.h>

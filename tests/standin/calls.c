@@ -1,3 +1,4 @@
+/* Logs the calls that the stand-in CUPTI and driver receive, for a test to read. */
 #include "tests/standin/calls.h"
 
 #include <dlfcn.h>

@@ -1,3 +1,4 @@
+/* Reads a clock and CLOCK_MONOTONIC at nearly the same instant. */
 #include "tests/standin/clock_pair.h"
 
 #include "proto/util/clock.h"

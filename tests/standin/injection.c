@@ -1,3 +1,4 @@
+/* Loads the library that CUDA_INJECTION64_PATH names, as the driver does. */
 #include "tests/standin/injection.h"
 
 #include <dlfcn.h>

@@ -1,3 +1,4 @@
+/* Defines the CUPTI functions that kprof calls, so that each succeeds and does no work. */
 #include "tests/bench/programs/idle_cupti.h"
 
 #include "proto/util/clock.h"

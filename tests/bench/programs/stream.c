@@ -1,3 +1,4 @@
+/* Loads a real trace's kernels, and repeats them with a little random variation. */
 #include "tests/bench/programs/stream.h"
 
 #include <stddef.h>

@@ -107,7 +107,7 @@ def test_a_killed_program_still_gets_its_summary(player, options):
     assert "1 incomplete source" in stderr
 
 
-def test_it_says_why_there_are_no_kernels(player, options):
+def test_run_says_why_there_are_no_kernels(player, options):
     assert "started no CUDA" in kprofctl("run", "true", **options).stderr
     command = player.command(
         step("load", path=cupti()), step("subscribe"), step("kernel", name="k")

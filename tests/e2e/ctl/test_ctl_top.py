@@ -103,7 +103,7 @@ def test_keys_sort_filter_and_group(busy, terminal):
     terminal.expect("status 0\nrestored")
 
 
-def test_it_is_live_unless_frozen_and_outlives_the_daemon(daemon, terminal):
+def test_top_is_live_unless_frozen_and_outlives_the_daemon(daemon, terminal):
     terminal.start("--dir", daemon.dir)
     terminal.expect("last 10s", "Nothing matches. Press w")
     terminal.press("w", "w")
@@ -133,7 +133,7 @@ def test_a_stuck_daemon_does_not_hold_the_keys(busy, terminal):
     terminal.expect("status 0\nrestored")
 
 
-def test_it_scrolls_resizes_and_shows_any_name_harmlessly(daemon, terminal):
+def test_top_scrolls_resizes_and_shows_any_name_harmlessly(daemon, terminal):
     with Feed(daemon) as feed:
         feed.add(HOSTILE, [10**6])
         for i in range(60):
@@ -157,7 +157,7 @@ def test_sigterm_restores_the_terminal(busy, terminal):
     terminal.expect("status 143\nrestored")
 
 
-def test_it_ends_with_its_terminal_even_if_sighup_is_ignored(busy, terminal):
+def test_top_ends_with_its_terminal_even_if_sighup_is_ignored(busy, terminal):
     # LeakSanitizer cannot bear a hang-up: see the terminal fixture.
     prefix = ["env", "--ignore-signal=HUP", "LSAN_OPTIONS=detect_leaks=0"]
     terminal.start("--dir", busy.dir, prefix=prefix)

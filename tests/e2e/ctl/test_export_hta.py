@@ -41,7 +41,7 @@ def python():
     return venv / "bin/python"
 
 
-def test_it_finds_each_rank_and_every_kernel(traces, python, daemon, folder):
+def test_hta_finds_each_rank_and_every_kernel(traces, python, daemon, folder):
     (folder / "out").mkdir()
     daemon.ctl("import", traces / "a100_nccl.json.gz", traces / "v100_dlrm_8rank/rank3.json.gz")
     # Rank 0 has three ProfilerStep ranges, and goes without its launch calls.

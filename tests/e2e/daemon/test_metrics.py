@@ -265,7 +265,7 @@ def test_other_requests_and_stalled_clients_disturb_nothing(daemon):
         daemon.stop()
 
 
-def test_it_is_off_by_default_and_a_bad_address_is_explained(new_daemon, daemon):
+def test_metrics_are_off_by_default_and_a_bad_address_is_explained(new_daemon, daemon):
     other = new_daemon()
 
     def refusal(*flags, status):

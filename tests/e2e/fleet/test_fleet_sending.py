@@ -322,7 +322,7 @@ def test_a_reply_that_is_not_from_clickhouse_confirms_nothing(server, relay, nod
     assert_fleet_is_exact(server, [node], 300)
 
 
-def test_a_daemon_that_stops_sends_the_rest_and_says_goodbye(server, new_daemon):
+def test_a_daemon_that_stops_sends_the_rest_and_reports_that_it_stopped(server, new_daemon):
     daemon = new_daemon(clickhouse=server.url, clickhouse_interval="1h", node_name="n7").start()
     wait_sent(daemon)
     store(daemon, work(1), job="a")

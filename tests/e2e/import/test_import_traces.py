@@ -68,7 +68,7 @@ def test_each_file_of_a_folder_is_a_rank_of_one_job(daemon, traces):
 
 
 @pytest.mark.parametrize("name", ["a100_long_names", "rocm_vllm_graph", "h100_qwen"])
-def test_copies_fills_and_launch_calls_are_those_of_the_file(daemon, traces, name):
+def test_copies_memsets_and_launch_calls_are_those_of_the_file(daemon, traces, name):
     daemon.ctl("import", trace_path(traces, name))
     events = events_by_category(trace_path(traces, name))
     for category, kind in GPU_KINDS.items():

@@ -114,7 +114,7 @@ def test_the_headers_serve_c_and_cxx(daemon, folder, compiler):
     assert coverage(daemon)["invalid"] == 0
 
 
-def test_it_needs_only_glibc_and_exports_what_its_headers_declare():
+def test_the_library_needs_only_glibc_and_exports_what_its_headers_declare():
     needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", LIBKPROF).stdout)
     own = r"lib(c|m|dl|pthread|rt)\.so|ld-linux" + (r"|lib[a-z]*san\." if SANITIZE else "")
     assert needed and [name for name in needed if not re.match(own, name)] == []

@@ -50,7 +50,7 @@ def test_a_process_that_ends_right_after_its_first_record_is_incomplete(daemon):
     assert coverage(daemon, "--job", "brief", "--since", began)["incomplete"] == 20
 
 
-def test_it_is_incomplete_in_a_window_that_ends_before_the_daemon_reads_its_hello(daemon):
+def test_a_source_is_incomplete_in_a_window_that_ends_before_its_hello_is_read(daemon):
     began = int(time.time())
     daemon.process.send_signal(signal.SIGSTOP)
     client("record k 1 _exit", daemon.env())

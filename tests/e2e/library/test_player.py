@@ -137,7 +137,7 @@ def test_without_a_usable_driver_the_injection_is_refused(player, driver, error)
     assert error in result.stderr
 
 
-def test_it_waits_forks_and_ends_as_told(player):
+def test_the_player_waits_forks_and_ends_as_told(player):
     child = step("fork", step("exit", status=4))
     program = player.start(step("print", text="a b%"), "wait", child, step("exit", status=3))
     program.expect("a b%")

@@ -89,7 +89,7 @@ def test_a_bad_request_is_told_its_fault(web):
         assert fault in web.json(f"/api/query?{query}", 400)["error"]
 
 
-def test_it_answers_only_under_its_own_names(daemon):
+def test_the_dashboard_answers_only_under_its_own_names(daemon):
     with Dashboard("--dir", daemon.dir, "--allow-host=kprof.example.com") as web:
         for name in ("localhost:9", "[::1]:9", "KPROF.example.com", socket.gethostname()):
             web.json("/api/status", Host=name)
@@ -97,7 +97,7 @@ def test_it_answers_only_under_its_own_names(daemon):
             assert "--allow-host" in web.json("/api/status", 403, Host=name)["error"]
 
 
-def test_it_outlives_its_daemon_and_says_that_it_is_gone(web, daemon):
+def test_the_dashboard_outlives_its_daemon_and_says_that_it_is_gone(web, daemon):
     before = web.json("/api/query")["rows"]
     assert len(before) == 2
     daemon.stop()
@@ -126,7 +126,7 @@ def test_a_stuck_request_ends_when_its_client_leaves_or_the_server_stops(web, da
     daemon.process.send_signal(SIGCONT)
 
 
-def test_it_serves_a_file_on_loopback_with_no_flags(web, daemon):
+def test_the_dashboard_serves_a_file_on_loopback_with_no_flags(web, daemon):
     expected = daemon.rows("query")
     assert len(expected) == 2
     daemon.stop()
@@ -168,7 +168,7 @@ def test_a_bad_start_names_its_cause(web, daemon, folder):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
-def test_it_shows_only_what_its_user_may_see(web, daemon, folder):
+def test_the_dashboard_shows_only_what_its_user_may_see(web, daemon, folder):
     command = (shutil.copy(KPROFCTL, folder), "web", "--listen=127.0.0.1:0")
     with Dashboard("--dir", daemon.dir, command=command, user=4321, cwd=folder) as theirs:
         assert theirs.json("/api/query")["rows"] == theirs.json("/api/status")["rows"] == []

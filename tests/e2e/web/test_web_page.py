@@ -217,7 +217,7 @@ def test_a_diff_of_two_jobs_finds_the_slower_kernels(page, real):
     assert "flash" in page.texts(".full-name")[0]
 
 
-def test_it_fits_a_phone_and_follows_the_dark_scheme(page, real):
+def test_the_page_fits_a_phone_and_follows_the_dark_scheme(page, real):
     longest = max(read_expected(TRACES, "a100_long_names"), key=len)
     views = (
         "",

@@ -1,0 +1,1 @@
+"""The checks on a real GPU that tests/gpu/run starts."""

@@ -1,3 +1,4 @@
+/* Keeps the stand-in CUPTI's activity attributes and its type of thread ids. */
 #include "tests/standin/cupti/attributes.h"
 
 #include "tests/standin/cupti/buffers.h"

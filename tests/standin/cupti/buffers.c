@@ -1,3 +1,4 @@
+/* Asks the stand-in CUPTI's client for buffers, fills them and gives them back. */
 #include "tests/standin/cupti/buffers.h"
 
 #include "proto/util/array.h"

@@ -1,3 +1,4 @@
+/* Checks who calls the stand-in CUPTI, and when. */
 #include "tests/standin/cupti/entry.h"
 
 #include "proto/util/array.h"

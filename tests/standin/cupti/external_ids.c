@@ -1,3 +1,4 @@
+/* Keeps each thread's stacks of external correlation ids. */
 #include "tests/standin/cupti/external_ids.h"
 
 #include "tests/standin/cupti/buffers.h"

@@ -1,3 +1,4 @@
+/* Keeps one copy of each kernel name that a record points to. */
 #include "tests/standin/cupti/names.h"
 
 #include "tests/standin/calls.h"

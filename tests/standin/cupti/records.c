@@ -1,3 +1,4 @@
+/* Writes activity records in the layout of the stand-in CUPTI's release. */
 #include "tests/standin/cupti/records.h"
 
 #include "tests/standin/cupti/release.h"

@@ -1,3 +1,4 @@
+/* Describes the CUPTI release that this build of the stand-in imitates. */
 #include "tests/standin/cupti/release.h"
 
 /* The build gives each library its API version and the size of its kernel records. */

@@ -1,3 +1,4 @@
+/* Implements CUPTI's Callback API, which allows one subscriber. */
 #include "tests/standin/cupti/subscriber.h"
 
 #include "tests/standin/cupti/call_set.h"

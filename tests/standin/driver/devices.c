@@ -1,3 +1,4 @@
+/* Lists the GPUs that the stand-in driver pretends to have. */
 #include "tests/standin/driver/devices.h"
 
 #include "proto/util/array.h"

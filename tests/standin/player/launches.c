@@ -1,3 +1,4 @@
+/* Runs the player's commands that use the GPU. */
 #include "tests/standin/player/launches.h"
 
 #include "proto/util/clock.h"

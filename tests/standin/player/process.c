@@ -1,3 +1,4 @@
+/* Runs the player's commands that inspect or restrict its own process. */
 #include "tests/standin/player/process.h"
 
 #include "proto/util/array.h"

@@ -1,3 +1,4 @@
+/* Runs the player's commands that load, start and stop another profiler. */
 #include "tests/standin/player/profiler.h"
 
 #include "tests/standin/player/launches.h"

@@ -1,3 +1,4 @@
+/* Parses the player's scripts. */
 #include "tests/standin/player/script.h"
 
 #include "proto/util/text.h"

@@ -1,3 +1,4 @@
+/* Counts a stand-in profiler's records, and tells its own buffers from others. */
 #include "tests/standin/profilers/tally.h"
 
 #include "tests/standin/calls.h"

@@ -1,3 +1,4 @@
+/* Plays the daemon on a real socket, and checks all that the library sends. */
 #include "tests/unit/client-lib/peer.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Tests that the library's socket leaves the program's own descriptors alone. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>

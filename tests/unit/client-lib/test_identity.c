@@ -1,3 +1,4 @@
+/* Tests where a source's job, rank and labels come from. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Tests what the library sends in batches, and what it sends again after a reconnect. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>

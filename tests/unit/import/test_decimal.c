@@ -1,3 +1,4 @@
+/* Tests that decimal microseconds become exact nanoseconds. */
 #include <errno.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+/* Tests the repair of a trace's invalid JSON, wherever the text is split. */
 #include <stdio.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+/* Tests what the reader of PyTorch traces accepts and refuses. */
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>

@@ -1,3 +1,4 @@
+/* Tests the depths and self times of imported ranges. */
 #include "tests/unit/unit.h"
 #include "tools/kprofctl/import/spool/nesting.h"
 

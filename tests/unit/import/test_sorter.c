@@ -1,3 +1,4 @@
+/* Tests the importer's sort on disk against qsort. */
 #include <errno.h>
 #include <stdlib.h>
 

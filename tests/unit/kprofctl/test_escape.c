@@ -1,3 +1,4 @@
+/* Tests that any bytes become text that is harmless on a terminal. */
 #include <string.h>
 
 #include "proto/util/array.h"

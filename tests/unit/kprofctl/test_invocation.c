@@ -1,3 +1,4 @@
+/* Tests how kprofctl's command line is split into a command, flags and operands. */
 #include <string.h>
 
 #include "proto/util/clock.h"

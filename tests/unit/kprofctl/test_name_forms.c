@@ -1,3 +1,4 @@
+/* Tests which spellings of kernel names count as the same kernel. */
 #include <string.h>
 
 #include "proto/util/array.h"

@@ -1,3 +1,4 @@
+/* Tests how rows are written as a table, as JSON and as CSV. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

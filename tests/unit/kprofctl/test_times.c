@@ -1,3 +1,4 @@
+/* Tests which texts are read as times, and as which instants. */
 #include <errno.h>
 #include <stdlib.h>
 

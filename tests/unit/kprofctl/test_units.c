@@ -1,3 +1,4 @@
+/* Tests how durations, sizes and times are written for people. */
 #include <stdlib.h>
 
 #include "proto/util/array.h"

@@ -1,3 +1,4 @@
+/* Tests which kernels get a Prometheus series of their own as jobs come and go. */
 #include "daemon/metrics/ranking.h"
 #include "proto/util/clock.h"
 #include "tests/unit/unit.h"

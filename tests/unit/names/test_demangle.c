@@ -1,3 +1,4 @@
+/* Tests that kernel names are demangled as PyTorch spells them. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>

@@ -1,3 +1,4 @@
+/* Tests which class a kernel gets from its name. */
 #include <errno.h>
 
 #include "daemon/names/kernel_class.h"

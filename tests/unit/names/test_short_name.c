@@ -1,3 +1,4 @@
+/* Tests the short names that tables show for kernels. */
 #include <stdlib.h>
 
 #include "daemon/names/kernel_class.h"

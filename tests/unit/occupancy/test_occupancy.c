@@ -1,3 +1,4 @@
+/* Tests the estimate of occupancy from a launch shape and a GPU. */
 #include "daemon/occupancy/occupancy.h"
 #include "proto/util/array.h"
 #include "tests/unit/unit.h"

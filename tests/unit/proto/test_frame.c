@@ -1,3 +1,4 @@
+/* Tests how a socket's bytes are split into messages. */
 #include <errno.h>
 #include <string.h>
 

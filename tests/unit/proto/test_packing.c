@@ -1,3 +1,4 @@
+/* Tests that columns survive packing, and that malformed ones are refused. */
 #include <errno.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+/* Tests the statistics of durations, and their merging. */
 #include <math.h>
 #include <stdlib.h>
 

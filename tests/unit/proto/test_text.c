@@ -1,3 +1,4 @@
+/* Tests the cleaning of text and the parsing of numbers. */
 #include <errno.h>
 #include <stdlib.h>
 

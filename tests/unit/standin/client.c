@@ -1,3 +1,4 @@
+/* Acts as a CUPTI client that keeps every buffer, for the tests of the stand-in. */
 #include "tests/unit/standin/client.h"
 
 #include "proto/util/array.h"

@@ -1,3 +1,4 @@
+/* Tests that the stand-in CUPTI behaves as each real release does. */
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "tests/unit/standin/client.h"

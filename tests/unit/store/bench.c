@@ -1,3 +1,4 @@
+/* Makes a real store in a scratch folder, writes records to it and reads them back. */
 #include "tests/unit/store/bench.h"
 
 #include <check.h>

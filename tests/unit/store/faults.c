@@ -1,3 +1,4 @@
+/* Wraps the allocator and SQLite's file system, so that a chosen call fails. */
 #include "tests/unit/store/faults.h"
 
 #include <errno.h>
