@@ -71,7 +71,7 @@ def job(python, tmp_path_factory):
         daemon.stop()
 
 
-def test_its_own_profiles_are_complete(job):
+def test_the_jobs_own_profiles_are_complete(job):
     """The second lacks the kernel of job.launch_first, as it would without kprof."""
     assert ["first" in profile["kernels"] for profile in job.profiles] == [True, False]
     for profile in job.profiles:
@@ -86,7 +86,7 @@ def test_its_own_profiles_are_complete(job):
             assert sum(durations) == pytest.approx(total_ns, rel=0.01), name
 
 
-def test_its_memory_is_flat(job):
+def test_the_jobs_memory_is_flat(job):
     assert sum(job.growths_bytes) < FLAT_BYTES
 
 

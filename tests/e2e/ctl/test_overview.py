@@ -185,7 +185,9 @@ def test_any_order_of_arrival_gives_the_union(daemon, seed):
     daemon.ctl("clear", "--job", "a")
     processes[0].records = []
     check_windows()
-    wait_for(lambda: not value(daemon, "SELECT 1 FROM sources WHERE source_id IS NULL"), "tidying")
+    wait_for(
+        lambda: not value(daemon, "SELECT 1 FROM sources WHERE source_id IS NULL"), "retention"
+    )
     processes[0].run(*scatter(rng, processes[0], 25))
     fold(daemon)
     check_windows()

@@ -168,7 +168,7 @@ def test_an_idle_daemon_writes_nothing(daemon):
     with Source(daemon.start()):
         before = files()
         assert daemon.db.name in before
-        # Long enough for a commit and two rounds of tidying.
+        # Long enough for a commit and two rounds of retention.
         time.sleep(2.5)
         assert count(daemon) == 1
         assert files() == before

@@ -46,7 +46,7 @@ def server(running_server):
     return running_server
 
 
-def upkeep(server, *words):
+def fleet_admin(server, *words):
     result = kprofctl("fleet", *words, "--clickhouse", server.url, "--format", "json")
     return json.loads(result.stdout)["rows"][0]
 
@@ -57,8 +57,8 @@ def test_a_daemon_waits_for_init_which_is_safe_to_repeat(server, new_daemon):
     wait_failing(daemon, "run 'kprofctl fleet init'")
     assert "Days kept: 14 of minutes, and 400 of hours." in daemon.ctl("fleet", "init").stdout
     assert_fleet_is_exact(server, [daemon], 300)
-    upkeep(server, "init", "--keep-minutes", "3d")
-    assert upkeep(server, "init", "--keep-hours", "52w") == {
+    fleet_admin(server, "init", "--keep-minutes", "3d")
+    assert fleet_admin(server, "init", "--keep-hours", "52w") == {
         "keep_minutes_ns": 3 * DAY,
         "keep_hours_ns": 364 * DAY,
         "dropped_partitions": 0,
@@ -151,7 +151,7 @@ def test_old_data_expires_by_its_arrival_and_leaves_a_note(server, new_daemon):
     for job in ("ancient", "last month", "last week"):
         age_rows(server, job, ages[job])
 
-    assert upkeep(server, "expire")["dropped_partitions"] == 3
+    assert fleet_admin(server, "expire")["dropped_partitions"] == 3
     assert jobs_in(server, hourly=0) == ["imported", "last week"]
     assert jobs_in(server, hourly=1) == ["imported", "last month", "last week"]
     for table in ("busy", "periods"):
@@ -164,7 +164,7 @@ def test_old_data_expires_by_its_arrival_and_leaves_a_note(server, new_daemon):
         ["minutes", today_ns - 30 * DAY, today_ns - 29 * DAY],
     ]
 
-    upkeep(server, "init", "--keep-minutes", "3d")
+    fleet_admin(server, "init", "--keep-minutes", "3d")
     other = new_daemon(clickhouse=server.url).start()
     wait_for(lambda: "dropped 1 old partition" in other.log(), "a daemon to expire the minutes")
     assert jobs_in(server, hourly=0) == ["imported"]
@@ -178,7 +178,7 @@ def test_sources_expire_once_their_hours_have(server):
     server.execute(
         f"INSERT INTO kprof.periods (source, hourly, arrival_ns) VALUES (2, 1, {time.time_ns()})"
     )
-    upkeep(server, "expire")
+    fleet_admin(server, "expire")
     assert server.rows("SELECT source FROM kprof.sources ORDER BY source") == [[2], [3]]
 
 
@@ -213,7 +213,7 @@ def test_a_user_cannot_change_the_tables_with_the_daemons_credentials(server, ne
     for words in (["init", "--keep-hours", "1s"], ["expire"]):
         refusal = run(*command, *words, user=4242, group=4242, extra_groups=[], status=1)
         assert "only root and the daemon's admin_group" in refusal.stderr
-    assert upkeep(server, "expire")["keep_hours_ns"] == 400 * DAY
+    assert fleet_admin(server, "expire")["keep_hours_ns"] == 400 * DAY
 
 
 @pytest.mark.parametrize(
