@@ -203,6 +203,7 @@ def test_a_setting_that_the_library_would_pass_over_is_refused():
     assert "--flush-ms takes a number from 1 to 250" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_checks_fail_when_kprof_traces_nothing(bundle, folder):
     checks = ["graph", "durations", "soak", "launch-overhead"]
     rows = rehearse(bundle, folder, *checks, "--buffer-kib", 64, STANDIN_DRIVER="old")

@@ -234,6 +234,7 @@ def test_an_export_that_is_interrupted_leaves_nothing(daemon, folder):
     assert (exporting.returncode, os.listdir(folder / "out")) == (-signal.SIGTERM, [])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer's own memory hides the program's")
 def test_memory_does_not_grow_with_the_records(daemon, folder):
     daemon.ctl("import", write_long_trace(folder / "long.json", 50_000))

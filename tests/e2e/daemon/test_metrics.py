@@ -9,7 +9,7 @@ import urllib.error
 import pytest
 import wire
 from folding import expire, fold, reload
-from harness import KPROFD, LIBKPROF, ROOT, SANITIZE, run, wait_for
+from harness import KPROFD, LIBKPROF, QUICK, ROOT, SANITIZE, run, wait_for
 from scraping import Page, address_of, fetch, gpu, page_with
 from standin import cupti
 from wire import EPOCH, SECOND, common, ingest
@@ -96,7 +96,7 @@ def test_imports_count_apart_from_the_nodes_own_work(daemon):
 
 
 def test_series_are_bounded_and_no_counter_goes_down(daemon):
-    names = 10_000 if SANITIZE else 100_000
+    names = 10_000 if SANITIZE or QUICK else 100_000
     seen = {}
 
     def check(launches):

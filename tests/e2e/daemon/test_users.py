@@ -69,6 +69,7 @@ def test_a_kernel_that_two_users_have_shows_each_their_own_mangled_name(daemon):
     assert kernels(BOB, kernel=sent[ALICE]) == []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(bool(SANITIZE), reason="it moves too many bytes for a sanitizer")
 def test_the_answers_of_one_user_share_a_bound_on_memory(node):
     """With these labels, an answer about all the sources counts as over half of the bound."""

@@ -41,6 +41,7 @@ def nodes(shards, new_daemon):
     return daemons
 
 
+@pytest.mark.slow
 def test_totals_stay_exact_while_each_shard_and_each_daemon_is_killed(shards, nodes):
     seeds = itertools.count()
     stored = []

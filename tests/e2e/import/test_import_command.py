@@ -188,6 +188,7 @@ def test_progress_is_shown_only_on_a_terminal(daemon, folder):
     assert daemon.ctl("import", path).stderr == ""
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer's own memory hides the program's")
 def test_memory_does_not_grow_with_the_file(daemon, folder):
     small, large = (write_long_trace(folder / f"{n}.json", n) for n in (30_000, 120_000))

@@ -7,11 +7,12 @@ import time
 
 import pytest
 from client import counts, coverage, only, warnings
-from harness import SANITIZE, wait_for
+from harness import QUICK, SANITIZE, wait_for
 from standin import cupti, step, traced
 from tracing import calls_of_kprof, gate, kernel, source, switched, time_ns
 
 PROFILERS = ["kineto", "xla", "proton"]
+RELEASES = ["13.0"] if QUICK else ["12.6", "13.0"]
 BACK_WITHIN_NS = (5 if SANITIZE else 2) * 10**9
 
 
@@ -47,7 +48,7 @@ def untraced(daemon, release="13.0", **extra):
     return traced(daemon.env(), release, CUDA_INJECTION64_PATH="", **extra)
 
 
-@pytest.mark.parametrize("release", ["12.6", "13.0"])
+@pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("profiler", PROFILERS)
 def test_a_guest_gets_what_it_gets_alone_and_kprof_all_the_rest(player, daemon, profiler, release):
     def work(name, count):
@@ -107,7 +108,7 @@ def test_long_durations_and_launch_calls_are_right_under_kinetos_clock(player, d
     assert (launch["correlation"], launch["thread"]) == (record["correlation"], program.pid)
 
 
-@pytest.mark.parametrize("release", ["12.6", "13.0"])
+@pytest.mark.parametrize("release", RELEASES)
 def test_after_a_cpu_only_profile_kineto_gets_no_buffers(player, daemon, release):
     cpu_only = profile("kineto", kernel("unseen", count=30000), cpu_only=1)
     script = kernel("before"), cpu_only, "wait", kernel("after", count=30000), "profile_report"
@@ -142,7 +143,7 @@ def test_a_long_profile_with_no_calls_in_it_is_left_alone(player, daemon):
     assert only(reports(program.finish().stdout))["kernels"] == 2
 
 
-@pytest.mark.parametrize("release", ["12.6", "13.0"])
+@pytest.mark.parametrize("release", RELEASES)
 def test_profilers_take_turns_while_threads_launch(player, daemon, release):
     busy = step("background", step("threads", kernel("busy", count=4000, pace_us=900), count=2))
     turns = [

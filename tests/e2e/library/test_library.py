@@ -218,7 +218,7 @@ if not SANITIZE:  # which would be measured instead
         before, after = reports("record k 1 memory record k 3000000 memory")
         assert after - before < 36 * MIB
 
-    @pytest.mark.parametrize("what", ["names", "shapes"])
+    @pytest.mark.parametrize("what", [pytest.param("names", marks=pytest.mark.slow), "shapes"])
     def test_memory_is_flat_however_many_are_distinct(daemon, what):
         script = f"distinct {what} 0 50000 memory distinct {what} 50000 150000 memory"
         before, after = reports(script, daemon.env())

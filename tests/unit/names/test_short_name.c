@@ -154,7 +154,8 @@ START_TEST(the_longest_names_take_linear_time)
 START_TEST(any_mix_of_brackets_is_safe)
 {
 	uint64_t seed = 1;
-	for (int round = 0; round < 5000; round++) {
+	int rounds = unit_is_quick() ? 1000 : 5000;
+	for (int round = 0; round < rounds; round++) {
 		char name[1024], *end = stpcpy(name, round % 2 ? "void f<" : "");
 		for (uint64_t left = unit_random(&seed) % 24; left > 0; left--)
 			end = stpcpy(end, pieces[unit_random(&seed) % ARRAY_LENGTH(pieces)]);

@@ -6,13 +6,14 @@
 #include "tests/unit/store/faults.h"
 #include "tests/unit/unit.h"
 
-/* A sample takes every Nth call. The strides are primes, so that no loop keeps step with them. */
-#define SAMPLED_ALLOCATION_STRIDE 23
-#define SAMPLED_WRITE_STRIDE 3
+/* A quick run or a sanitizer fails only every Nth call. N is prime, so no loop keeps step with it.
+ */
+#define QUICK_ALLOCATION_STRIDE 53
+#define QUICK_WRITE_STRIDE 5
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define IS_SANITIZED true
+#define ALLOCATION_STRIDE 23
 #else
-#define IS_SANITIZED false
+#define ALLOCATION_STRIDE 1
 #endif
 /* Allocations are tried in several tests, so that none times out on a busy machine. */
 #define ALLOCATION_PARTS 8
@@ -136,7 +137,7 @@ static long live_with_each(enum fault fault, long nth, long stride, bool lasting
 
 START_TEST(any_allocation_may_fail)
 {
-	long stride = IS_SANITIZED || unit_is_quick() ? SAMPLED_ALLOCATION_STRIDE : 1;
+	long stride = unit_is_quick() ? QUICK_ALLOCATION_STRIDE : ALLOCATION_STRIDE;
 	ck_assert_int_gt(
 		live_with_each(FAULT_ALLOCATION, 1 + _i * stride, ALLOCATION_PARTS * stride, false),
 		1000);
@@ -145,7 +146,7 @@ END_TEST
 
 static long write_stride(void)
 {
-	return unit_is_quick() ? SAMPLED_WRITE_STRIDE : 1;
+	return unit_is_quick() ? QUICK_WRITE_STRIDE : 1;
 }
 
 START_TEST(any_write_may_fail)
