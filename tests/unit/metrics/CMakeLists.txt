@@ -1,2 +1,2 @@
 kprof_unit_test(ranking kprof_counters)
-kprof_unit_test(counters store_bench kprof_counters)
+kprof_unit_test(counters store_fixture kprof_counters)

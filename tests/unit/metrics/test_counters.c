@@ -1,18 +1,18 @@
 /* The counters beside a real store in which writes and allocations fail. */
 #include "daemon/metrics/counters.h"
-#include "tests/unit/store/bench.h"
 #include "tests/unit/store/faults.h"
+#include "tests/unit/store/fixture.h"
 #include "tests/unit/unit.h"
 
 #define RECORDS 5
 
 static struct counts counts;
 
-static int step(struct bench *bench, int number, struct sums *sent)
+static int step(struct fixture *fixture, int number, struct sums *sent)
 {
-	struct parcel parcel = {1, 1 + number / 2, .count = RECORDS,
-				.start_ns = BENCH_EPOCH_NS + number * SECOND_NS};
-	return number % 2 ? bench_settle(bench) : bench_send(bench, parcel, sent);
+	struct test_batch sent_batch = {1, 1 + number / 2, .count = RECORDS,
+					.start_ns = FIXTURE_EPOCH_NS + number * SECOND_NS};
+	return number % 2 ? fixture_settle(fixture) : fixture_send(fixture, sent_batch, sent);
 }
 
 static void check_counts(struct sums sent)
@@ -39,25 +39,25 @@ static void check_counts(struct sums sent)
 /* Returns whether the fault struck. */
 static bool count_with_fault(enum fault fault, long nth)
 {
-	struct bench bench;
-	bench_make(&bench, (struct retention){0});
-	ck_assert_int_eq(bench_open(&bench), 0);
+	struct fixture fixture;
+	fixture_make(&fixture, (struct retention){0});
+	ck_assert_int_eq(fixture_open(&fixture), 0);
 	struct counters *counters = counters_new();
-	store_observe(bench.store, counters_observer(counters));
+	store_observe(fixture.store, counters_observer(counters));
 
 	struct sums sent = {0};
 	faults_arm(fault, nth, false);
 	for (int number = 0; number < 4; number++)
-		if (step(&bench, number, &sent) < 0)
-			ck_assert_int_eq(step(&bench, number, &sent), 0);
+		if (step(&fixture, number, &sent) < 0)
+			ck_assert_int_eq(step(&fixture, number, &sent), 0);
 	bool struck = faults_disarm();
 	/* As a client does that missed the acknowledgement. */
-	ck_assert_int_eq(step(&bench, 2, &(struct sums){0}), 0);
-	ck_assert_int_eq(bench_settle(&bench), 0);
+	ck_assert_int_eq(step(&fixture, 2, &(struct sums){0}), 0);
+	ck_assert_int_eq(fixture_settle(&fixture), 0);
 
 	counters_read(counters, &counts);
 	check_counts(sent);
-	bench_destroy(&bench);
+	fixture_destroy(&fixture);
 	counters_free(counters);
 	return struck;
 }

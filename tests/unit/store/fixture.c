@@ -1,5 +1,5 @@
 /* Makes a real store in a scratch folder, writes records to it and reads them back. */
-#include "tests/unit/store/bench.h"
+#include "tests/unit/store/fixture.h"
 
 #include <check.h>
 #include <errno.h>
@@ -11,49 +11,51 @@
 
 #include "tests/unit/unit.h"
 
-void bench_make(struct bench *bench, struct retention retention)
+void fixture_make(struct fixture *fixture, struct retention retention)
 {
-	*bench = (struct bench){.retention = retention, .now_ns = BENCH_EPOCH_NS};
-	snprintf(bench->dir, sizeof(bench->dir), "%s/kprof-test-XXXXXX",
+	*fixture = (struct fixture){.retention = retention, .now_ns = FIXTURE_EPOCH_NS};
+	snprintf(fixture->dir, sizeof(fixture->dir), "%s/kprof-test-XXXXXX",
 		 access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
-	ck_assert_ptr_nonnull(mkdtemp(bench->dir));
-	snprintf(bench->path, sizeof(bench->path), "%s/db", bench->dir);
+	ck_assert_ptr_nonnull(mkdtemp(fixture->dir));
+	snprintf(fixture->path, sizeof(fixture->path), "%s/db", fixture->dir);
 }
 
-int bench_open(struct bench *bench)
+int fixture_open(struct fixture *fixture)
 {
 	struct failure failure = {0};
-	if (!bench->file && file_open(bench->path, FILE_EXCLUSIVE, &bench->file, &failure) < 0)
+	if (!fixture->file &&
+	    file_open(fixture->path, FILE_EXCLUSIVE, &fixture->file, &failure) < 0)
 		return failure.code;
-	return store_open(bench->file, &bench->retention, bench->now_ns, &bench->store, &failure);
+	return store_open(fixture->file, &fixture->retention, fixture->now_ns, &fixture->store,
+			  &failure);
 }
 
-void bench_close(struct bench *bench)
+void fixture_close(struct fixture *fixture)
 {
-	store_free(bench->store);
-	file_free(bench->file);
-	bench->store = NULL;
-	bench->file = NULL;
+	store_free(fixture->store);
+	file_free(fixture->file);
+	fixture->store = NULL;
+	fixture->file = NULL;
 }
 
-void bench_destroy(struct bench *bench)
+void fixture_destroy(struct fixture *fixture)
 {
-	bench_close(bench);
+	fixture_close(fixture);
 	const char *const suffixes[] = {"", "-wal", "-shm", "-journal"};
 	for (size_t i = 0; i < sizeof(suffixes) / sizeof(*suffixes); i++) {
-		char path[sizeof(bench->path) + 16];
-		snprintf(path, sizeof(path), "%s%s", bench->path, suffixes[i]);
+		char path[sizeof(fixture->path) + 16];
+		snprintf(path, sizeof(path), "%s%s", fixture->path, suffixes[i]);
 		unlink(path);
 	}
-	ck_assert_int_eq(rmdir(bench->dir), 0);
+	ck_assert_int_eq(rmdir(fixture->dir), 0);
 }
 
-int bench_settle(struct bench *bench)
+int fixture_settle(struct fixture *fixture)
 {
 	int rc;
-	while ((rc = store_fold(bench->store, bench->now_ns)) > 0)
+	while ((rc = store_fold(fixture->store, fixture->now_ns)) > 0)
 		continue;
-	while (rc >= 0 && (rc = store_apply_retention(bench->store, bench->now_ns)) > 0)
+	while (rc >= 0 && (rc = store_apply_retention(fixture->store, fixture->now_ns)) > 0)
 		continue;
 	return rc;
 }
@@ -61,80 +63,81 @@ int bench_settle(struct bench *bench)
 /* Static, so that only the store allocates. */
 static uint64_t columns[COLUMN_COUNT][BLOCK_MAX_RECORDS];
 
-static struct sums fill_records(struct parcel parcel, struct records *records)
+static struct sums fill_records(struct test_batch sent_batch, struct records *records)
 {
-	*records = (struct records){.count = parcel.count, .capacity = parcel.count};
+	*records = (struct records){.count = sent_batch.count, .capacity = sent_batch.count};
 	for (int column = 0; column <= COLUMN_STREAM; column++)
 		records->columns[column] = columns[column];
-	struct sums sums = {.count = parcel.count};
-	uint64_t seed = (uint64_t)parcel.source << 32 | parcel.number;
-	for (size_t row = 0; row < parcel.count; row++) {
-		columns[COLUMN_SHAPE][row] = row % BENCH_MAX_NAMES;
-		columns[COLUMN_START][row] = parcel.start_ns + row * MILLISECOND_NS;
+	struct sums sums = {.count = sent_batch.count};
+	uint64_t seed = (uint64_t)sent_batch.source << 32 | sent_batch.number;
+	for (size_t row = 0; row < sent_batch.count; row++) {
+		columns[COLUMN_SHAPE][row] = row % FIXTURE_MAX_NAMES;
+		columns[COLUMN_START][row] = sent_batch.start_ns + row * MILLISECOND_NS;
 		columns[COLUMN_DURATION][row] = 100000 + unit_random(&seed) % 65536;
 		sums.total_ns += columns[COLUMN_DURATION][row];
 	}
 	return sums;
 }
 
-static int commit(struct bench *bench, struct parcel parcel, struct batch *batch)
+static int commit(struct fixture *fixture, struct test_batch sent_batch, struct batch *batch)
 {
 	Kprof__Source source = KPROF__SOURCE__INIT;
 	source.job = "job";
 	source.has_uid = source.has_pid = true;
-	source.pid = parcel.source;
+	source.pid = sent_batch.source;
 	struct identity identity = {.connection = 1, .source = &source};
-	memcpy(identity.source_id, &parcel.source, sizeof(parcel.source));
+	memcpy(identity.source_id, &sent_batch.source, sizeof(sent_batch.source));
 
 	struct source_progress progress = {0};
-	int rc = store_begin(bench->store, bench->now_ns);
+	int rc = store_begin(fixture->store, fixture->now_ns);
 	if (rc == 0)
-		rc = store_connect(bench->store, &identity, &progress);
+		rc = store_connect(fixture->store, &identity, &progress);
 	if (rc == 0)
-		rc = store_append(bench->store, &identity, batch, &progress);
+		rc = store_append(fixture->store, &identity, batch, &progress);
 	if (rc == 0)
-		rc = store_commit(bench->store);
+		rc = store_commit(fixture->store);
 	free(progress.job);
-	if (rc == 0 && (progress.refusal || progress.stored_batch != parcel.number))
-		ck_abort_msg("batch %lu was not stored", parcel.number);
+	if (rc == 0 && (progress.refusal || progress.stored_batch != sent_batch.number))
+		ck_abort_msg("batch %lu was not stored", sent_batch.number);
 	return rc;
 }
 
-static int commit_with_notes(struct bench *bench, struct parcel parcel, struct batch batch)
+static int commit_with_notes(struct fixture *fixture, struct test_batch sent_batch,
+			     struct batch batch)
 {
 	Kprof__Device device = KPROF__DEVICE__INIT;
 	Kprof__Span span = KPROF__SPAN__INIT;
 	Kprof__Loss loss = KPROF__LOSS__INIT;
 	Kprof__StateChange pause = KPROF__STATE_CHANGE__INIT;
-	span.from_ns = loss.time_ns = pause.time_ns = parcel.start_ns;
+	span.from_ns = loss.time_ns = pause.time_ns = sent_batch.start_ns;
 	loss.count = 1;
 	pause.state = KPROF__TRACING_STATE__STATE_PAUSED;
 
 	Kprof__Batch notes = KPROF__BATCH__INIT;
-	notes.number = parcel.number;
-	notes.goodbye = parcel.goodbye;
+	notes.number = sent_batch.number;
+	notes.goodbye = sent_batch.goodbye;
 	notes.n_devices = notes.n_spans = notes.n_losses = notes.n_states = 1;
 	notes.devices = (Kprof__Device *[]){&device};
 	notes.spans = (Kprof__Span *[]){&span};
 	notes.losses = (Kprof__Loss *[]){&loss};
 	notes.states = (Kprof__StateChange *[]){&pause};
 	batch.notes = &notes;
-	return commit(bench, parcel, &batch);
+	return commit(fixture, sent_batch, &batch);
 }
 
-int bench_send(struct bench *bench, struct parcel parcel, struct sums *sent)
+int fixture_send(struct fixture *fixture, struct test_batch sent_batch, struct sums *sent)
 {
-	char texts[BENCH_MAX_NAMES][32];
-	struct batch_name names[BENCH_MAX_NAMES];
-	struct batch_name *name_list[BENCH_MAX_NAMES];
-	struct block_name block_names[BENCH_MAX_NAMES];
-	struct block_shape shapes[BENCH_MAX_NAMES];
-	size_t count = parcel.count < BENCH_MAX_NAMES ? parcel.count : BENCH_MAX_NAMES;
+	char texts[FIXTURE_MAX_NAMES][32];
+	struct batch_name names[FIXTURE_MAX_NAMES];
+	struct batch_name *name_list[FIXTURE_MAX_NAMES];
+	struct block_name block_names[FIXTURE_MAX_NAMES];
+	struct block_shape shapes[FIXTURE_MAX_NAMES];
+	size_t count = sent_batch.count < FIXTURE_MAX_NAMES ? sent_batch.count : FIXTURE_MAX_NAMES;
 	for (uint32_t i = 0; i < count; i++) {
-		snprintf(texts[i], sizeof(texts[i]), "name%u_of_%u", i, parcel.source);
-		names[i] = (struct batch_name){.kind = parcel.kind, .text = texts[i]};
+		snprintf(texts[i], sizeof(texts[i]), "name%u_of_%u", i, sent_batch.source);
+		names[i] = (struct batch_name){.kind = sent_batch.kind, .text = texts[i]};
 		name_list[i] = &names[i];
-		block_names[i] = (struct block_name){.kind = parcel.kind};
+		block_names[i] = (struct block_name){.kind = sent_batch.kind};
 		shapes[i] = (struct block_shape){i, shape_none};
 	}
 	struct batch batch = {.names = name_list,
@@ -142,8 +145,8 @@ int bench_send(struct bench *bench, struct parcel parcel, struct sums *sent)
 					.names = block_names,
 					.shape_count = count,
 					.shapes = shapes}};
-	struct sums sums = fill_records(parcel, &batch.block.records);
-	int rc = commit_with_notes(bench, parcel, batch);
+	struct sums sums = fill_records(sent_batch, &batch.block.records);
+	int rc = commit_with_notes(fixture, sent_batch, batch);
 	sent->count += rc == 0 ? sums.count : 0;
 	sent->total_ns += rc == 0 ? sums.total_ns : 0;
 	return rc;
@@ -238,10 +241,10 @@ static int tally_source(void *context, int64_t id)
 	return rc == -ENOENT ? 0 : rc;
 }
 
-int bench_tally(struct bench *bench, struct tally *tally)
+int fixture_tally(struct fixture *fixture, struct tally *tally)
 {
 	*tally = (struct tally){0};
-	struct snapshot *snapshot = snapshot_new(bench->file, NULL, NULL);
+	struct snapshot *snapshot = snapshot_new(fixture->file, NULL, NULL);
 	if (!snapshot)
 		return -ENOMEM;
 	struct tallying tallying = {.snapshot = snapshot, .tally = tally};
@@ -260,11 +263,11 @@ int bench_tally(struct bench *bench, struct tally *tally)
 	return rc;
 }
 
-void bench_check_integrity(const struct bench *bench)
+void fixture_check_integrity(const struct fixture *fixture)
 {
 	sqlite3 *db;
 	sqlite3_stmt *check;
-	ck_assert_int_eq(sqlite3_open(bench->path, &db), SQLITE_OK);
+	ck_assert_int_eq(sqlite3_open(fixture->path, &db), SQLITE_OK);
 	ck_assert_int_eq(sqlite3_prepare_v2(db, "PRAGMA integrity_check", -1, &check, NULL),
 			 SQLITE_OK);
 	ck_assert_int_eq(sqlite3_step(check), SQLITE_ROW);

@@ -5,11 +5,11 @@
 #include "daemon/store/write/store.h"
 #include "proto/util/clock.h"
 
-#define BENCH_MAX_NAMES 8
+#define FIXTURE_MAX_NAMES 8
 /* 2026-01-01 00:00:00 UTC */
-#define BENCH_EPOCH_NS (1767225600 * SECOND_NS)
+#define FIXTURE_EPOCH_NS (1767225600 * SECOND_NS)
 
-struct bench {
+struct fixture {
 	char dir[64];
 	char path[80];
 	struct retention retention;
@@ -18,15 +18,15 @@ struct bench {
 	uint64_t now_ns;
 };
 
-void bench_make(struct bench *bench, struct retention retention);
-int bench_open(struct bench *bench);
-void bench_close(struct bench *bench);
-void bench_destroy(struct bench *bench);
-/* Folds and tidies until nothing is left to do. */
-int bench_settle(struct bench *bench);
+void fixture_make(struct fixture *fixture, struct retention retention);
+int fixture_open(struct fixture *fixture);
+void fixture_close(struct fixture *fixture);
+void fixture_destroy(struct fixture *fixture);
+/* Folds and applies retention until nothing is left to do. */
+int fixture_settle(struct fixture *fixture);
 
 /* A batch of `count` records, a millisecond apart, over names that no other source has. */
-struct parcel {
+struct test_batch {
 	uint32_t source;
 	uint64_t number;
 	Kprof__Kind kind;
@@ -41,7 +41,7 @@ struct sums {
 };
 
 /* Commits it, with a device, a span, a pause and 1 lost record. Adds it to *sent if that works. */
-int bench_send(struct bench *bench, struct parcel parcel, struct sums *sent);
+int fixture_send(struct fixture *fixture, struct test_batch sent_batch, struct sums *sent);
 
 struct tally {
 	/* Minutes and hours include the blocks past the watermark. */
@@ -52,5 +52,5 @@ struct tally {
 };
 
 /* Reads all of the store, as a query would. */
-int bench_tally(struct bench *bench, struct tally *tally);
-void bench_check_integrity(const struct bench *bench);
+int fixture_tally(struct fixture *fixture, struct tally *tally);
+void fixture_check_integrity(const struct fixture *fixture);

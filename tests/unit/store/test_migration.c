@@ -7,7 +7,7 @@
 
 #include "daemon/store/read/reading.h"
 #include "daemon/store/sqlite/schema.h"
-#include "tests/unit/store/bench.h"
+#include "tests/unit/store/fixture.h"
 #include "tests/unit/unit.h"
 
 static enum {
@@ -50,11 +50,11 @@ static int migrate(const char *path)
 }
 
 /* Reads the file as the release with those two versions would. */
-static void check_file(const struct bench *bench, bool migrated)
+static void check_file(const struct fixture *fixture, bool migrated)
 {
 	struct snapshot snapshot = {0};
 	struct db *db = &snapshot.db;
-	db_open(db, bench->path, SQLITE_OPEN_READWRITE);
+	db_open(db, fixture->path, SQLITE_OPEN_READWRITE);
 	snapshot.version = DB_VALUE(db, "PRAGMA user_version");
 	ck_assert_int_eq(snapshot.version, SCHEMA_VERSION + 2 * migrated);
 	ck_assert_int_eq(DB_VALUE(db, "SELECT count(*) FROM sqlite_master"
@@ -70,36 +70,37 @@ static void check_file(const struct bench *bench, bool migrated)
 	ck_assert_int_eq(DB_VALUE(db, table, DB_INT(1)), migrated ? 7 : 0);
 	ck_assert_int_eq(db->failure.code, 0);
 	db_close(db);
-	bench_check_integrity(bench);
+	fixture_check_integrity(fixture);
 }
 
 START_TEST(a_migration_that_fails_or_is_killed_leaves_the_file_as_it_was_and_is_run_again)
 {
-	struct bench bench;
-	bench_make(&bench, (struct retention){0});
-	ck_assert_int_eq(bench_open(&bench), 0);
-	ck_assert_int_eq(bench_send(&bench, (struct parcel){1, 1, .count = 100}, &(struct sums){0}),
-			 0);
-	bench_close(&bench);
+	struct fixture fixture;
+	fixture_make(&fixture, (struct retention){0});
+	ck_assert_int_eq(fixture_open(&fixture), 0);
+	ck_assert_int_eq(
+		fixture_send(&fixture, (struct test_batch){1, 1, .count = 100}, &(struct sums){0}),
+		0);
+	fixture_close(&fixture);
 
 	pid_t child = fork();
 	ending = WITH_A_KILL;
 	if (child == 0)
-		_exit(migrate(bench.path));
+		_exit(migrate(fixture.path));
 	int status;
 	ck_assert(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
-	check_file(&bench, false);
+	check_file(&fixture, false);
 
 	ending = WITH_AN_ERROR;
-	ck_assert_int_lt(migrate(bench.path), 0);
-	check_file(&bench, false);
+	ck_assert_int_lt(migrate(fixture.path), 0);
+	check_file(&fixture, false);
 
 	ending = SMOOTHLY;
 	for (int again = 0; again < 2; again++) {
-		ck_assert_int_eq(migrate(bench.path), 0);
-		check_file(&bench, true);
+		ck_assert_int_eq(migrate(fixture.path), 0);
+		check_file(&fixture, true);
 	}
-	bench_destroy(&bench);
+	fixture_destroy(&fixture);
 }
 END_TEST
 

@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "tests/unit/store/bench.h"
 #include "tests/unit/store/faults.h"
+#include "tests/unit/store/fixture.h"
 #include "tests/unit/unit.h"
 
 /* A quick run or a sanitizer fails only every Nth call. N is prime, so no loop keeps step with it.
@@ -19,7 +19,7 @@
 #define ALLOCATION_PARTS 8
 
 struct life {
-	struct bench bench;
+	struct fixture fixture;
 	struct sums kept;
 	struct sums cleared;
 	struct tally tally;
@@ -27,29 +27,30 @@ struct life {
 
 static int open_store(struct life *life)
 {
-	return bench_open(&life->bench);
+	return fixture_open(&life->fixture);
 }
 
 static int send_first(struct life *life)
 {
-	return bench_send(&life->bench,
-			  (struct parcel){1, 1, .count = 2, .start_ns = BENCH_EPOCH_NS - 1},
-			  &life->kept);
+	return fixture_send(&life->fixture,
+			    (struct test_batch){1, 1, .count = 2, .start_ns = FIXTURE_EPOCH_NS - 1},
+			    &life->kept);
 }
 
 static int send_second(struct life *life)
 {
-	return bench_send(
-		&life->bench,
-		(struct parcel){1, 2, .count = 1, .start_ns = BENCH_EPOCH_NS, .goodbye = true},
-		&life->kept);
+	return fixture_send(&life->fixture,
+			    (struct test_batch){1, 2, .count = 1, .start_ns = FIXTURE_EPOCH_NS,
+						.goodbye = true},
+			    &life->kept);
 }
 
 static int send_other(struct life *life)
 {
-	return bench_send(&life->bench,
-			  (struct parcel){2, 1, KPROF__KIND__KIND_RANGE, 1, BENCH_EPOCH_NS, true},
-			  &life->cleared);
+	return fixture_send(
+		&life->fixture,
+		(struct test_batch){2, 1, KPROF__KIND__KIND_RANGE, 1, FIXTURE_EPOCH_NS, true},
+		&life->cleared);
 }
 
 static bool is_other(const Kprof__Source *source, const void *context)
@@ -61,26 +62,26 @@ static bool is_other(const Kprof__Source *source, const void *context)
 static int clear_other(struct life *life)
 {
 	Kprof__Cleared cleared = KPROF__CLEARED__INIT;
-	int rc = store_begin(life->bench.store, life->bench.now_ns);
+	int rc = store_begin(life->fixture.store, life->fixture.now_ns);
 	if (rc == 0)
-		rc = store_clear(life->bench.store, is_other, NULL, &cleared);
-	return rc == 0 ? store_commit(life->bench.store) : rc;
+		rc = store_clear(life->fixture.store, is_other, NULL, &cleared);
+	return rc == 0 ? store_commit(life->fixture.store) : rc;
 }
 
 static int settle(struct life *life)
 {
-	return bench_settle(&life->bench);
+	return fixture_settle(&life->fixture);
 }
 
 static int tally(struct life *life)
 {
-	return bench_tally(&life->bench, &life->tally);
+	return fixture_tally(&life->fixture, &life->tally);
 }
 
 static int expire(struct life *life)
 {
-	life->bench.now_ns = BENCH_EPOCH_NS + 2 * DAY_NS;
-	return bench_settle(&life->bench);
+	life->fixture.now_ns = FIXTURE_EPOCH_NS + 2 * DAY_NS;
+	return fixture_settle(&life->fixture);
 }
 
 static int (*const steps[])(struct life *life) = {
@@ -96,7 +97,7 @@ static bool sums_equal(struct sums a, struct sums b)
 static bool live(enum fault fault, long nth, bool lasting)
 {
 	struct life life = {0};
-	bench_make(&life.bench, (struct retention){STORE_MIN_DISK_BYTES, DAY_NS, DAY_NS, 0});
+	fixture_make(&life.fixture, (struct retention){STORE_MIN_DISK_BYTES, DAY_NS, DAY_NS, 0});
 	faults_arm(fault, nth, lasting);
 	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++) {
 		int rc = steps[i](&life);
@@ -116,15 +117,15 @@ static bool live(enum fault fault, long nth, bool lasting)
 		"call %ld: the store has %lu records, %lu in hours, %lu sources and %lu names", nth,
 		tally->blocks.count, tally->hours.count, tally->sources, tally->names);
 	if (fault == FAULT_WRITE) {
-		bench_close(&life.bench);
-		bench_check_integrity(&life.bench);
-		ck_assert_int_eq(bench_open(&life.bench), 0);
-		ck_assert_int_eq(bench_tally(&life.bench, &life.tally), 0);
+		fixture_close(&life.fixture);
+		fixture_check_integrity(&life.fixture);
+		ck_assert_int_eq(fixture_open(&life.fixture), 0);
+		ck_assert_int_eq(fixture_tally(&life.fixture, &life.tally), 0);
 		ck_assert_msg(sums_equal(tally->hours, life.kept) && tally->blocks.count == 0 &&
 				      tally->minutes.count == 0,
 			      "call %ld", nth);
 	}
-	bench_destroy(&life.bench);
+	fixture_destroy(&life.fixture);
 	return struck;
 }
 
