@@ -1,3 +1,4 @@
+/* Reads the configuration file and the flags. One table gives each key its parser and its field. */
 #include "daemon/config.h"
 
 #include <ctype.h>
@@ -18,12 +19,12 @@
 #include "proto/wire/sockets.h"
 
 #define DEFAULT_MAX_DISK_BYTES (UINT64_C(32) << 30)
-#define DEFAULT_SHARE_OF_FILE_SYSTEM 10
+#define DEFAULT_FILE_SYSTEM_DIVISOR 10
 #define DEFAULT_FLEET_INTERVAL_NS (15 * SECOND_NS)
 #define BLANKS " \t"
 #define LINE_BYTES 4096
 
-/* Each returns NULL, or what the value should have been. */
+/* Parses a setting into *value. Returns NULL, or what the text should have been, for an error. */
 typedef const char *value_parser(const char *text, void *value);
 
 static const char *parse_path(const char *text, void *value)
@@ -31,13 +32,13 @@ static const char *parse_path(const char *text, void *value)
 	return *text && snprintf(value, PATH_MAX, "%s", text) < PATH_MAX ? NULL : "a path";
 }
 
-/* A relative one could be meant from the file's folder, or from wherever the daemon starts. */
+/* A relative path could be meant from the file's folder, or from wherever the daemon starts. */
 static const char *parse_absolute_path(const char *text, void *value)
 {
 	return *text == '/' ? parse_path(text, value) : "a path that starts with /";
 }
 
-/* A decimal number, and where its unit starts. NULL if there is no number. */
+/* Reads a decimal number. Returns where its unit starts, or NULL if there is no number. */
 static const char *parse_amount(const char *text, double *amount)
 {
 	char *end;
@@ -88,7 +89,7 @@ static const char *parse_url(const char *text, void *value)
 {
 	bool off = strcmp(text, "off") == 0;
 	const char *expected = off ? NULL : clickhouse_check_url(text);
-	/* Not strcpy: settings are compared as bytes. */
+	/* strncpy zeroes the rest, which matters since settings are compared as bytes. */
 	if (!expected)
 		strncpy(value, off ? "" : text, CLICKHOUSE_URL_BYTES - 1);
 	return expected;
@@ -97,19 +98,19 @@ static const char *parse_url(const char *text, void *value)
 static const char *parse_interval(const char *text, void *value)
 {
 	const uint64_t *interval_ns = value;
-	return parse_duration(text, value) || *interval_ns == 0 || *interval_ns > HOUR_NS
-		       ? "a time from 1s to 1h"
-		       : NULL;
+	if (parse_duration(text, value) || *interval_ns == 0 || *interval_ns > HOUR_NS)
+		return "a time from 1s to 1h";
+	return NULL;
 }
 
 static const char *parse_node_name(const char *text, void *value)
 {
-	return *text && snprintf(value, FLEET_NODE_NAME_BYTES, "%s", text) < FLEET_NODE_NAME_BYTES
-		       ? NULL
-		       : "a name";
+	if (!*text || snprintf(value, FLEET_NODE_NAME_BYTES, "%s", text) >= FLEET_NODE_NAME_BYTES)
+		return "a name";
+	return NULL;
 }
 
-/* A value as an error may quote it. */
+/* Returns the value as an error may quote it. A URL is hidden if it may hold a password. */
 static const char *quotable(value_parser *parse, const char *text)
 {
 	return parse == parse_url && strpbrk(text, "@?") ? "..." : text;
@@ -138,7 +139,7 @@ static const struct setting {
 	{"node_name", parse_node_name, offsetof(struct config, fleet.node_name)},
 };
 
-struct reading {
+struct config_reader {
 	const char *path;
 	FILE *file;
 	int line;
@@ -147,9 +148,9 @@ struct reading {
 	struct failure *failure;
 };
 
-#define REFUSE(reading, format, ...)                                                 \
-	failure_set((reading)->failure, -EBADMSG, "%s:%d: " format, (reading)->path, \
-		    (reading)->line, ##__VA_ARGS__)
+#define REFUSE(reader, format, ...)                                                                \
+	failure_set((reader)->failure, -EBADMSG, "%s:%d: " format, (reader)->path, (reader)->line, \
+		    ##__VA_ARGS__)
 
 /* Pasted text brings no-break spaces and the like, with which a mistake looks right. */
 static const char *hint_for(const char *text)
@@ -172,50 +173,50 @@ static char *content_of(char *line)
 	return line;
 }
 
-/* LF, CRLF and CR each end a line. False at the end of the file, and on a failure. */
-static bool next_line(struct reading *reading, char line[LINE_BYTES])
+/* Reads a line, which LF, CRLF or CR ends. Returns false at the end of the file or on a failure. */
+static bool next_line(struct config_reader *reader, char line[LINE_BYTES])
 {
-	reading->line++;
+	reader->line++;
 	size_t length = 0;
 	int c;
-	while ((c = getc(reading->file)) > 0 && c != '\n' && c != '\r' && length < LINE_BYTES - 1)
+	while ((c = getc(reader->file)) > 0 && c != '\n' && c != '\r' && length < LINE_BYTES - 1)
 		line[length++] = (char)c;
 	line[length] = '\0';
-	if (c == '\r' && (c = getc(reading->file)) != '\n')
-		ungetc(c, reading->file);
+	if (c == '\r' && (c = getc(reader->file)) != '\n')
+		ungetc(c, reader->file);
 	else if (c == '\0')
-		REFUSE(reading, "this is not UTF-8 text");
+		REFUSE(reader, "this is not UTF-8 text");
 	else if (c != '\n' && c != EOF)
-		REFUSE(reading, "a line can have at most %d bytes", LINE_BYTES - 1);
-	if (ferror(reading->file))
-		failure_set(reading->failure, -EIO, "cannot read %s: %m", reading->path);
-	return !reading->failure->code && (length || c != EOF);
+		REFUSE(reader, "a line can have at most %d bytes", LINE_BYTES - 1);
+	if (ferror(reader->file))
+		failure_set(reader->failure, -EIO, "cannot read %s: %m", reader->path);
+	return !reader->failure->code && (length || c != EOF);
 }
 
 /* inih reads through this, since it neither counts lines for its handler nor reports long ones. */
 static char *read_line(char *out, int room, void *context)
 {
-	struct reading *reading = context;
+	struct config_reader *reader = context;
 	char line[LINE_BYTES];
-	if (!next_line(reading, line))
+	if (!next_line(reader, line))
 		return NULL;
 	const char *content = content_of(line);
 	int key_bytes = (int)strcspn(content, BLANKS "=:");
 	if (snprintf(out, (size_t)room, "%s", content) >= room - 1)
-		REFUSE(reading, "%.*s: a setting can have at most %d bytes",
+		REFUSE(reader, "%.*s: a setting can have at most %d bytes",
 		       key_bytes < 32 ? key_bytes : 32, content, room - 2);
 	else if (*out && (*out == '[' || out[strcspn(out, "=:")] != '='))
-		REFUSE(reading, "'%s' is not of the form 'key = value'%s", out, hint_for(out));
-	return reading->failure->code ? NULL : out;
+		REFUSE(reader, "'%s' is not of the form 'key = value'%s", out, hint_for(out));
+	return reader->failure->code ? NULL : out;
 }
 
-static void refuse_key(struct reading *reading, const char *key)
+static void refuse_key(struct config_reader *reader, const char *key)
 {
 	char keys[384] = "";
 	for (size_t i = 0, used = 0; i < ARRAY_LENGTH(settings); i++)
 		used += (size_t)snprintf(keys + used, sizeof(keys) - used, "%s%s", i ? ", " : "",
 					 settings[i].key);
-	REFUSE(reading, "unknown key '%s'%s; the keys are %s", key, hint_for(key), keys);
+	REFUSE(reader, "unknown key '%s'%s; the keys are %s", key, hint_for(key), keys);
 }
 
 static const char *parse_setting(const struct setting *setting, const char *text,
@@ -231,37 +232,37 @@ static const char *parse_setting(const struct setting *setting, const char *text
 static int take_setting(void *context, const char *section, const char *key, const char *text)
 {
 	(void)section;
-	struct reading *reading = context;
+	struct config_reader *reader = context;
 	size_t i = 0;
 	while (i < ARRAY_LENGTH(settings) && strcmp(key, settings[i].key) != 0)
 		i++;
 	const char *expected;
 	if (i == ARRAY_LENGTH(settings))
-		refuse_key(reading, key);
-	else if (reading->line_of[i])
-		REFUSE(reading, "%s was set on line %d already", key, reading->line_of[i]);
-	else if ((expected = parse_setting(&settings[i], text, reading->config)))
-		REFUSE(reading, "%s must be %s, not '%s'%s", key, expected,
+		refuse_key(reader, key);
+	else if (reader->line_of[i])
+		REFUSE(reader, "%s was set on line %d already", key, reader->line_of[i]);
+	else if ((expected = parse_setting(&settings[i], text, reader->config)))
+		REFUSE(reader, "%s must be %s, not '%s'%s", key, expected,
 		       quotable(settings[i].parse, text), hint_for(text));
 	else
-		reading->line_of[i] = reading->line;
-	return reading->failure->code == 0;
+		reader->line_of[i] = reader->line;
+	return reader->failure->code == 0;
 }
 
 static int read_file(const struct flags *flags, struct config *config, struct failure *failure)
 {
-	struct reading reading = {.path = flags->config ? flags->config : CONFIG_DEFAULT_FILE,
-				  .config = config,
-				  .failure = failure};
-	reading.file = fopen(reading.path, "re");
-	if (!reading.file && errno == ENOENT && !flags->config)
+	struct config_reader reader = {.path = flags->config ? flags->config : CONFIG_DEFAULT_FILE,
+				       .config = config,
+				       .failure = failure};
+	reader.file = fopen(reader.path, "re");
+	if (!reader.file && errno == ENOENT && !flags->config)
 		return 0;
-	if (!reading.file)
-		return failure_set(failure, -EIO, "cannot open %s: %m", reading.path);
-	reading.line = ini_parse_stream(read_line, &reading, take_setting, &reading);
-	if (reading.line)
-		REFUSE(&reading, "this is not of the form 'key = value'");
-	fclose(reading.file);
+	if (!reader.file)
+		return failure_set(failure, -EIO, "cannot open %s: %m", reader.path);
+	reader.line = ini_parse_stream(read_line, &reader, take_setting, &reader);
+	if (reader.line)
+		REFUSE(&reader, "this is not of the form 'key = value'");
+	fclose(reader.file);
 	return failure->code;
 }
 
@@ -306,9 +307,9 @@ struct retention config_retention(const struct config *config, const struct stor
 	struct retention retention = config->retention;
 	if (config->is_private || retention.max_disk_bytes)
 		return retention;
-	uint64_t share = file_system_bytes(file) / DEFAULT_SHARE_OF_FILE_SYSTEM;
+	uint64_t bytes = file_system_bytes(file) / DEFAULT_FILE_SYSTEM_DIVISOR;
 	retention.max_disk_bytes =
-		share == 0 || share > DEFAULT_MAX_DISK_BYTES ? DEFAULT_MAX_DISK_BYTES : share;
+		bytes == 0 || bytes > DEFAULT_MAX_DISK_BYTES ? DEFAULT_MAX_DISK_BYTES : bytes;
 	if (retention.max_disk_bytes < STORE_MIN_DISK_BYTES)
 		retention.max_disk_bytes = STORE_MIN_DISK_BYTES;
 	return retention;

@@ -1,4 +1,4 @@
-/* The daemon's settings: defaults, then the configuration file, then flags. */
+/* The daemon's settings. Flags override the configuration file, which overrides the defaults. */
 #pragma once
 
 #include <limits.h>
@@ -12,7 +12,7 @@
 #define CONFIG_DEFAULT_FILE "/etc/kprof/kprofd.conf"
 #define CONFIG_DEFAULT_DB "/var/lib/kprof/kprof.db"
 
-/* What the command line said. NULL where it said nothing. */
+/* The flags of the command line. A text is NULL if its flag was not given. */
 struct flags {
 	const char *config;
 	const char *db;
@@ -29,7 +29,7 @@ struct flags {
 struct config {
 	char db[PATH_MAX];
 	char dir[PATH_MAX];
-	/* max_disk_bytes is 0 if nobody set it: see config_retention. */
+	/* Its max_disk_bytes is 0 if nobody set it. config_retention fills in the default. */
 	struct retention retention;
 	gid_t admin_group;
 	struct metrics_settings metrics;
@@ -37,7 +37,10 @@ struct config {
 	bool is_private;
 };
 
-/* -EINVAL: a flag is wrong. Any other failure is the file's. */
+/* Fills *config. Returns -EINVAL if a flag is wrong, and another error if the file is. */
 int config_load(const struct flags *flags, struct config *config, struct failure *failure);
-/* With the default for max_disk, which depends on where the file lies. */
+/*
+ * Returns the limits for the store in `file`. The default of max_disk depends on the size of its
+ * file system.
+ */
 struct retention config_retention(const struct config *config, const struct store_file *file);

@@ -1,3 +1,4 @@
+/* Makes or inherits the daemon's two sockets, and accepts connections on them. */
 #include "daemon/listeners.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@
 #include "proto/wire/sockets.h"
 
 #define ACCEPTS_PER_TURN 64
-#define RESPITE_MS 100
+#define ACCEPT_RETRY_MS 100
 #define LOCK_TRIES 100
 #define LOCK_PAUSE_US 20000
 
@@ -53,8 +54,8 @@ static int inherit(struct listeners *listeners, int fd, struct failure *failure)
 		}
 	}
 	return failure_set(failure, -EINVAL,
-			   "systemd passed a socket that is neither %s nor %s in %s: make dir "
-			   "agree with kprofd.socket",
+			   "systemd passed a socket that is neither %s nor %s in %s: "
+			   "make dir agree with kprofd.socket",
 			   SOCKETS_INGEST, SOCKETS_CONTROL, listeners->dir);
 }
 
@@ -126,7 +127,10 @@ static int bind_socket(struct listeners *listeners, enum socket_role role, struc
 	return failure_set(failure, rc, "cannot listen at %s: %m", path.text);
 }
 
-/* Keeps apart two daemons that start at once. Anyone can hold it, so it is not waited for long. */
+/*
+ * The lock keeps apart two daemons that start at once. Any user can hold it, so the wait for it is
+ * short.
+ */
 static int lock_folder(const char *dir)
 {
 	int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -152,7 +156,7 @@ static int bind_missing(struct listeners *listeners, bool with_ingest, struct fa
 	return failure->code;
 }
 
-/* 0, or why no more could be taken. */
+/* Accepts up to `most` waiting connections. Returns 0, or the error that stopped it. */
 static int accept_some(struct listener *listener, int most)
 {
 	struct listeners *listeners = listener->owner;
@@ -167,7 +171,7 @@ static int accept_some(struct listener *listener, int most)
 	return 0;
 }
 
-static void poll_all(uv_timer_t *respite);
+static void poll_all(uv_timer_t *accept_retry);
 
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
@@ -177,15 +181,15 @@ static void on_readable(uv_poll_t *poll, int status, int events)
 	int rc = accept_some(listener, ACCEPTS_PER_TURN);
 	if (rc == 0)
 		return;
-	/* Out of descriptors or memory. Clients wait in the backlog meanwhile. */
+	/* Descriptors or memory have run out. Clients wait in the backlog until the next try. */
 	log_client("cannot take a connection just now: %s", uv_strerror(rc));
 	uv_poll_stop(poll);
-	uv_timer_start(&listener->owner->respite, poll_all, RESPITE_MS, 0);
+	uv_timer_start(&listener->owner->accept_retry, poll_all, ACCEPT_RETRY_MS, 0);
 }
 
-static void poll_all(uv_timer_t *respite)
+static void poll_all(uv_timer_t *accept_retry)
 {
-	struct listeners *listeners = CONTAINER_OF(respite, struct listeners, respite);
+	struct listeners *listeners = CONTAINER_OF(accept_retry, struct listeners, accept_retry);
 	for (int role = 0; role < SOCKET_ROLE_COUNT; role++)
 		if (listeners->sockets[role].polled)
 			uv_poll_start(&listeners->sockets[role].poll, UV_READABLE, on_readable);
@@ -196,7 +200,7 @@ int listeners_start(struct listeners *listeners, uv_loop_t *loop, bool with_inge
 {
 	listeners->handle = handle;
 	listeners->context = context;
-	uv_timer_init(loop, &listeners->respite);
+	uv_timer_init(loop, &listeners->accept_retry);
 	int rc = bind_missing(listeners, with_ingest, failure);
 	for (int role = 0; rc == 0 && role < SOCKET_ROLE_COUNT; role++) {
 		struct listener *listener = &listeners->sockets[role];
@@ -204,7 +208,7 @@ int listeners_start(struct listeners *listeners, uv_loop_t *loop, bool with_inge
 		rc = listener->open ? uv_poll_init(loop, &listener->poll, listener->fd) : 0;
 		listener->polled = listener->open && rc == 0;
 	}
-	poll_all(&listeners->respite);
+	poll_all(&listeners->accept_retry);
 	return failure_from_code(failure, rc);
 }
 

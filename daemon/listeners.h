@@ -1,4 +1,7 @@
-/* The two listening sockets, made here or handed over by systemd. The loop's thread only. */
+/*
+ * The two listening sockets, which are made here or passed by systemd. Only the loop's thread may
+ * call these functions.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +15,7 @@ enum socket_role {
 	SOCKET_ROLE_COUNT
 };
 
-/* Takes over the descriptor, which does not block. */
+/* Handles a new connection. It owns the descriptor, which does not block. */
 typedef void connection_handler(void *context, enum socket_role role, int fd);
 
 struct listener {
@@ -24,18 +27,28 @@ struct listener {
 	uv_poll_t poll;
 };
 
-/* All zeros is a closed pair. */
+/* Both sockets. A struct of zeros has both closed. */
 struct listeners {
 	const char *dir;
 	struct listener sockets[SOCKET_ROLE_COUNT];
 	connection_handler *handle;
 	void *context;
-	uv_timer_t respite;
+	uv_timer_t accept_retry;
 };
 
-/* Borrows dir. Makes nothing yet, but fails if another daemon is there. */
+/*
+ * Takes the sockets that systemd passed, and borrows `dir`. It makes no socket yet, but returns
+ * -EBUSY if another daemon listens there.
+ */
 int listeners_claim(struct listeners *listeners, const char *dir, struct failure *failure);
+/*
+ * Makes the sockets that systemd did not pass, and calls `handle` for each connection from now on.
+ * The ingest socket is made only `with_ingest`.
+ */
 int listeners_start(struct listeners *listeners, uv_loop_t *loop, bool with_ingest,
 		    connection_handler *handle, void *context, struct failure *failure);
-/* Takes the connections that are waiting, and removes the sockets that it made. */
+/*
+ * Closes the sockets. It first removes those that it made, and accepts the sources that wait on
+ * them.
+ */
 void listeners_close(struct listeners *listeners);

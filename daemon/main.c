@@ -1,4 +1,4 @@
-/* kprofd's command line. */
+/* Parses kprofd's command line, loads the configuration and runs the server. */
 #include <errno.h>
 #include <getopt.h>
 #include <malloc.h>
@@ -23,8 +23,8 @@ static const char help[] =
 	"  --config FILE    the configuration (" CONFIG_DEFAULT_FILE ", if it exists)\n"
 	"  --db FILE        the store (" CONFIG_DEFAULT_DB ")\n"
 	"  --dir DIR        the folder of the sockets (KPROF_DIR, or /run/kprof)\n"
-	"  --max-disk SIZE  the most that the store may take (32G, or a tenth of the\n"
-	"                   file system if that is less)\n"
+	"  --max-disk SIZE  the disk space that the store may take (32G, or a tenth of\n"
+	"                   the file system if that is less)\n"
 	"  --metrics ADDR:PORT\n"
 	"                   serve /metrics to Prometheus there (off)\n"
 	"  --clickhouse URL send statistics to the fleet's ClickHouse there (off)\n"
@@ -32,9 +32,9 @@ static const char help[] =
 	"                   a file that holds USER:PASSWORD for it\n"
 	"  --clickhouse-ca FILE\n"
 	"                   certificates to trust for it, in place of the system's\n"
-	"  --private        for kprofctl --db: no configuration, nothing expires, and\n"
-	"                   the end of stdin ends it\n"
-	"  --read-only      with --private: only answer\n"
+	"  --private        as kprofctl --db starts it: read no configuration, let\n"
+	"                   nothing expire, and exit when stdin closes\n"
+	"  --read-only      with --private: answer questions, but store nothing\n"
 	"  --help, --version\n"
 	"\n"
 	"Examples:\n"

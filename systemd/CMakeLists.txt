@@ -19,5 +19,5 @@ install(CODE "
 install(FILES kprofd.socket DESTINATION ${unit_dir})
 install(FILES kprof.sysusers DESTINATION lib/sysusers.d RENAME kprof.conf)
 install(FILES kprof.tmpfiles DESTINATION lib/tmpfiles.d RENAME kprof.conf)
-# Not into /etc, where it would replace the operator's own.
+# These samples stay out of /etc, where they would replace the operator's own files.
 install(FILES kprofd.conf network.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/kprof)

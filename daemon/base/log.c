@@ -1,3 +1,6 @@
+/*
+ * Writes the lines of the log, with control characters escaped and a limit on lines about clients.
+ */
 #include "daemon/base/log.h"
 
 #include <pthread.h>

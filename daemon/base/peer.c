@@ -1,3 +1,4 @@
+/* Reads a peer's credentials from its socket, and decides whether it is an administrator. */
 #include "daemon/base/peer.h"
 
 #include <errno.h>

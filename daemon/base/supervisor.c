@@ -1,3 +1,4 @@
+/* Loads libsystemd if systemd started the daemon, and passes calls on to it. */
 #include "daemon/base/supervisor.h"
 
 #include <errno.h>

@@ -1,4 +1,7 @@
-/* systemd, if it started this process. libsystemd is loaded only then. */
+/*
+ * Talks to systemd, if it started this process. Otherwise libsystemd is not loaded, and these
+ * functions do nothing.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,14 +9,16 @@
 
 #include "proto/util/failure.h"
 
+/* The descriptors that systemd passes are numbered from this one. */
 #define SUPERVISOR_FIRST_SOCKET 3
 
-/* Call before the others. */
+/* Loads libsystemd if it is needed, or returns -ELIBACC. Call this before the other functions. */
 int supervisor_set_up(struct failure *failure);
+/* Sends systemd a state such as "READY=1". */
 void supervisor_notify(const char *state);
-/* 0 if there is no watchdog. */
+/* Returns how long systemd waits for a "WATCHDOG=1", or 0 if there is no watchdog. */
 uint64_t supervisor_watchdog_us(void);
-/* How many descriptors were passed. Only the first call finds them. */
+/* Returns how many descriptors systemd passed. Only the first call finds them. */
 int supervisor_take_sockets(void);
-/* Whether one of them is a Unix stream socket that listens. */
+/* Returns whether a descriptor that systemd passed is a listening Unix stream socket. */
 bool supervisor_passed_listener(int fd);

@@ -1,3 +1,4 @@
+/* Unpacks protobuf messages with an allocator that limits their memory. */
 #include "daemon/base/unpack.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* Unpacking a message from a client that is not trusted. */
+/* Unpacks messages from clients, which are not trusted. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
@@ -6,8 +6,9 @@
 #include "proto/util/buffer.h"
 
 /*
- * Free the message with protobuf_c_message_free_unpacked(message, NULL). *bytes is the memory it
- * took. -EBADMSG: not such a message. -E2BIG: a small frame that unpacks to far more.
+ * Unpacks `payload` into *message, and sets *bytes to the memory that this took. The caller frees
+ * the message with protobuf_c_message_free_unpacked(message, NULL). Returns -EBADMSG if the payload
+ * is no such message, -E2BIG if it would take more than 48 MiB, or -ENOMEM.
  */
 int unpack_message(const ProtobufCMessageDescriptor *descriptor, struct cursor payload,
 		   ProtobufCMessage **message, size_t *bytes);

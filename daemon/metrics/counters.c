@@ -1,3 +1,8 @@
+/*
+ * Counts what the writer stores. It keeps two copies: one that follows the open transaction, and
+ * the committed one that scrapes read. A commit copies the first to the second, and after a
+ * rollback the next transaction starts from the second.
+ */
 #include "daemon/metrics/counters.h"
 
 #include <pthread.h>
@@ -10,13 +15,13 @@
 struct counters {
 	struct store_observer observer;
 
-	/* The writer's own: what is committed, with the open transaction on top. */
+	/* Only the writer uses these. They hold what is committed plus the open transaction. */
 	struct totals totals;
 	struct ranking rankings[ORIGIN_COUNT];
 	bool totals_changed;
 	bool ranking_changed[ORIGIN_COUNT];
 
-	/* Only the writer changes it, so only the others need the lock to read it. */
+	/* The lock guards `committed`. The writer alone changes it, so it may read without. */
 	pthread_mutex_t lock;
 	struct counts committed;
 };
@@ -82,14 +87,15 @@ static void on_records(void *context, bool imported, uint64_t stored,
 }
 
 static void on_kernel(void *context, struct place place, uint64_t id, const char *name,
-		      struct kernel_totals work)
+		      struct kernel_totals added)
 {
 	struct counters *counters = context;
 	enum origin origin = place.imported ? ORIGIN_IMPORT : ORIGIN_NODE;
 	struct kernel_totals *classes =
 		place.imported ? counters->totals.imported
 			       : find_gpu(&counters->totals, place.device)->classes;
-	work_add(&classes[ranking_add(&counters->rankings[origin], id, name, work)], work);
+	kernel_totals_add(&classes[ranking_add(&counters->rankings[origin], id, name, added)],
+			  added);
 	counters->totals_changed = counters->ranking_changed[origin] = true;
 }
 

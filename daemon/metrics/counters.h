@@ -1,6 +1,6 @@
 /*
- * What the store has committed since the daemon started. It is counted as it is written and never
- * read back, so nothing that is deleted can make a counter smaller.
+ * Counters of what the store has committed since the daemon started. Records are counted as they
+ * are written and never read back, so deleting them cannot make a counter smaller.
  */
 #pragma once
 
@@ -15,14 +15,14 @@ enum origin {
 	ORIGIN_COUNT
 };
 
-/* Each is empty if it is not known. */
+/* The values of a GPU's Prometheus labels. A value is empty if it is not known. */
 struct gpu_labels {
 	char uuid[GPU_TEXT_BYTES];
 	char model[GPU_TEXT_BYTES];
 	char index[12];
 };
 
-/* Takes NULL, for no device. */
+/* Returns the labels of a device. They are all empty if it is NULL. */
 struct gpu_labels gpu_labels_of(const Kprof__Device *device);
 
 struct gpu_totals {
@@ -33,7 +33,7 @@ struct gpu_totals {
 
 struct totals {
 	size_t gpu_count;
-	/* The last one stands for all that came when the others were taken. */
+	/* The last entry sums up all GPUs beyond the first COUNTERS_MAX_GPUS. */
 	struct gpu_totals gpus[COUNTERS_MAX_GPUS + 1];
 	struct kernel_totals imported[CLASS_COUNT];
 	uint64_t stored[ORIGIN_COUNT];
@@ -47,9 +47,13 @@ struct counts {
 
 struct counters;
 
-/* NULL: out of memory. */
+/* Returns counters that the caller owns, or NULL if memory ran out. */
 struct counters *counters_new(void);
 void counters_free(struct counters *counters);
+/* Returns the observer that the writer must be given. It lives as long as the counters. */
 const struct store_observer *counters_observer(const struct counters *counters);
-/* As of the last commit. Any thread may call; the writer waits for no more than the copy. */
+/*
+ * Copies the counts as of the last commit. Any thread may call this, and the writer waits for no
+ * longer than the copy takes.
+ */
 void counters_read(struct counters *counters, struct counts *out);

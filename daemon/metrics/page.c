@@ -1,3 +1,4 @@
+/* Writes each metric's help text, labels and samples. */
 #include "daemon/metrics/page.h"
 
 #include <errno.h>
@@ -11,10 +12,10 @@
 
 #define MAX_JOB_SERIES 128
 
-/* Pairs of a name and a value. Prometheus takes an empty value for none, so those are left out. */
+/* Labels are pairs of a name and a value. An empty value is left out, as Prometheus ignores it. */
 #define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define NO_LABELS LABELS(NULL)
-/* As dcgm-exporter spells them. */
+/* These have the names that dcgm-exporter gives them. */
 #define GPU_LABELS(of) "gpu", (of)->index, "UUID", (of)->uuid, "modelName", (of)->model
 
 static const char *const imported_labels[ORIGIN_COUNT] = {[ORIGIN_IMPORT] = "true"};
@@ -38,7 +39,7 @@ static const char *const state_labels[] = {
 struct metric {
 	struct buffer *page;
 	const char *name;
-	/* Its values are given in nanoseconds. */
+	/* If this is set, values are given in nanoseconds and written as seconds. */
 	bool in_seconds;
 };
 
@@ -91,9 +92,9 @@ static void add_sample(struct metric metric, const char *const *labels, uint64_t
 	PUT(metric.page, any ? "\"} " : " ", number, "\n");
 }
 
-static void add_work(struct metric metric, const char *const *labels, struct kernel_totals work)
+static void add_totals(struct metric metric, const char *const *labels, struct kernel_totals totals)
 {
-	add_sample(metric, labels, metric.in_seconds ? work.ns : work.launches);
+	add_sample(metric, labels, metric.in_seconds ? totals.ns : totals.launches);
 }
 
 static void add_classes(struct metric metric, const struct totals *totals)
@@ -101,12 +102,14 @@ static void add_classes(struct metric metric, const struct totals *totals)
 	for (int class = 0; class < CLASS_COUNT; class ++) {
 		const char *name = kernel_class_name(class);
 		for (size_t i = 0; i < totals->gpu_count; i++)
-			add_work(metric, LABELS(GPU_LABELS(&totals->gpus[i].labels), "class", name),
-				 totals->gpus[i].classes[class]);
+			add_totals(metric,
+				   LABELS(GPU_LABELS(&totals->gpus[i].labels), "class", name),
+				   totals->gpus[i].classes[class]);
 		if (totals->stored[ORIGIN_IMPORT])
-			add_work(metric,
-				 LABELS("class", name, "imported", imported_labels[ORIGIN_IMPORT]),
-				 totals->imported[class]);
+			add_totals(
+				metric,
+				LABELS("class", name, "imported", imported_labels[ORIGIN_IMPORT]),
+				totals->imported[class]);
 	}
 }
 
@@ -118,21 +121,25 @@ static void add_top(struct metric metric, const struct top *top, const char *imp
 		const struct top_kernel *kernel = &top->kernels[i];
 		snprintf(id, sizeof(id), "%016" PRIx64, kernel->id);
 		snprintf(since, sizeof(since), "%" PRIu64, kernel->since_s);
-		add_work(metric,
-			 LABELS("kernel_id", id, "short_name", kernel->short_name, "class",
-				kernel_class_name(kernel->class), "since", since, "imported",
-				imported),
-			 kernel->work);
+		add_totals(metric,
+			   LABELS("kernel_id", id, "short_name", kernel->short_name, "class",
+				  kernel_class_name(kernel->class), "since", since, "imported",
+				  imported),
+			   kernel->totals);
 	}
-	add_work(metric, LABELS("kernel_id", "other", "short_name", "other", "imported", imported),
-		 top->other);
-	/* A new series at each change: added to `other`, rate() would take it for new work. */
+	add_totals(metric,
+		   LABELS("kernel_id", "other", "short_name", "other", "imported", imported),
+		   top->other);
+	/*
+	 * Retired totals are a new series at each change. If they were added to `other`, rate()
+	 * would take them for new launches.
+	 */
 	snprintf(since, sizeof(since), "%" PRIu64, top->retired_s);
 	if (top->retired_s)
-		add_work(metric,
-			 LABELS("kernel_id", "other", "short_name", "other", "since", since,
-				"imported", imported),
-			 top->retired);
+		add_totals(metric,
+			   LABELS("kernel_id", "other", "short_name", "other", "since", since,
+				  "imported", imported),
+			   top->retired);
 }
 
 static void add_tops(struct metric metric, const struct counts *counts)
@@ -164,7 +171,7 @@ void page_add_counts(struct buffer *page, const struct counts *counts, bool kern
 	const struct totals *totals = &counts->totals;
 	struct metric busy =
 		begin_metric(page, "kprof_gpu_busy_seconds_total",
-			     "Time in which a traced kernel, copy or fill was running.");
+			     "Time in which a traced kernel, copy or memset was running.");
 	for (size_t i = 0; i < totals->gpu_count; i++)
 		add_sample(busy, LABELS(GPU_LABELS(&totals->gpus[i].labels)),
 			   totals->gpus[i].busy_ns);
@@ -185,7 +192,7 @@ void page_add_counts(struct buffer *page, const struct counts *counts, bool kern
 	add_records(page, totals);
 }
 
-struct survey {
+struct source_scan {
 	struct snapshot *snapshot;
 	uint64_t states[ARRAY_LENGTH(state_labels)];
 	struct metric jobs;
@@ -201,16 +208,17 @@ static const char *label_of(const Kprof__Source *source, const char *key)
 	return NULL;
 }
 
-static void add_job(struct survey *survey, const Kprof__Source *source, const Kprof__Device *device)
+static void add_job(struct source_scan *scan, const Kprof__Source *source,
+		    const Kprof__Device *device)
 {
 	const char *pod = label_of(source, "POD_NAME");
-	if (source->imported || (!source->job && !pod) || survey->job_series == MAX_JOB_SERIES)
+	if (source->imported || (!source->job && !pod) || scan->job_series == MAX_JOB_SERIES)
 		return;
 	struct gpu_labels gpu = gpu_labels_of(device);
-	struct buffer *line = &survey->line;
-	struct buffer *page = survey->jobs.page;
+	struct buffer *line = &scan->line;
+	struct buffer *page = scan->jobs.page;
 	buffer_clear(line);
-	add_sample((struct metric){line, survey->jobs.name, false},
+	add_sample((struct metric){line, scan->jobs.name, false},
 		   LABELS(GPU_LABELS(&gpu), "hpc_job", source->job, "pod", pod, "namespace",
 			  label_of(source, "POD_NAMESPACE")),
 		   1);
@@ -219,7 +227,7 @@ static void add_job(struct survey *survey, const Kprof__Source *source, const Kp
 	if (page->failed || memmem(page->data, page->length, line->data, line->length))
 		return;
 	buffer_append(page, line->data, line->length);
-	survey->job_series++;
+	scan->job_series++;
 }
 
 static int take_state(void *context, const struct gap *gap)
@@ -229,38 +237,38 @@ static int take_state(void *context, const struct gap *gap)
 	return 1;
 }
 
-static int survey_source(void *context, int64_t id)
+static int scan_source(void *context, int64_t id)
 {
-	struct survey *survey = context;
+	struct source_scan *scan = context;
 	Kprof__TracingState state = KPROF__TRACING_STATE__STATE_TRACING;
 	struct stored_source source;
-	int rc = snapshot_source(survey->snapshot, id, &source);
+	int rc = snapshot_source(scan->snapshot, id, &source);
 	if (rc == 0)
-		rc = snapshot_last_state(survey->snapshot, id, take_state, &state);
-	survey->states[state]++;
+		rc = snapshot_last_state(scan->snapshot, id, take_state, &state);
+	scan->states[state]++;
 	for (size_t i = 0; rc == 0 && i < source.device_count; i++)
-		add_job(survey, source.identity, source.devices[i]);
+		add_job(scan, source.identity, source.devices[i]);
 	if (rc == 0 && source.device_count == 0)
-		add_job(survey, source.identity, NULL);
+		add_job(scan, source.identity, NULL);
 	stored_source_release(&source);
 	return rc;
 }
 
 int page_add_sources(struct buffer *page, const struct store_file *file, struct failure *failure)
 {
-	struct survey survey = {.snapshot = snapshot_new(file, NULL, NULL)};
-	if (!survey.snapshot)
+	struct source_scan scan = {.snapshot = snapshot_new(file, NULL, NULL)};
+	if (!scan.snapshot)
 		return failure_from_code(failure, -ENOMEM);
 	size_t length = page->length;
-	survey.jobs = begin_metric(page, "kprof_job_info",
-				   "1 for each job and pod that has a connected process on a GPU.");
+	scan.jobs = begin_metric(page, "kprof_job_info",
+				 "1 for each job and pod that has a connected process on a GPU.");
 	struct source_counts counts = {0};
-	int rc = snapshot_begin(survey.snapshot);
+	int rc = snapshot_begin(scan.snapshot);
 	if (rc == 0)
-		rc = snapshot_count_sources(survey.snapshot, &counts, survey_source, &survey);
-	rc = snapshot_end(survey.snapshot, rc, failure);
-	snapshot_free(survey.snapshot);
-	buffer_release(&survey.line);
+		rc = snapshot_count_sources(scan.snapshot, &counts, scan_source, &scan);
+	rc = snapshot_end(scan.snapshot, rc, failure);
+	snapshot_free(scan.snapshot);
+	buffer_release(&scan.line);
 	if (rc < 0) {
 		page->length = length;
 		return failure_from_code(failure, rc);
@@ -269,7 +277,7 @@ int page_add_sources(struct buffer *page, const struct store_file *file, struct 
 	struct metric metric =
 		begin_metric(page, "kprof_sources", "Sources in the store, by state.");
 	for (size_t state = 0; state < ARRAY_LENGTH(state_labels); state++)
-		add_sample(metric, LABELS("state", state_labels[state]), survey.states[state]);
+		add_sample(metric, LABELS("state", state_labels[state]), scan.states[state]);
 	add_sample(metric, LABELS("state", "finished"), counts.finished);
 	add_sample(metric, LABELS("state", "incomplete"), counts.incomplete);
 	return 0;
@@ -291,10 +299,11 @@ void page_add_health(struct buffer *page, const struct services *services, uint6
 		     bool reading_fails)
 {
 	struct writer_state writer = writer_state(services->writer);
-	add_sample(begin_metric(page, "kprof_store_size_bytes", "What the store's files take."),
+	add_sample(begin_metric(page, "kprof_store_size_bytes",
+				"The disk space that the store takes."),
 		   NO_LABELS, file_disk_bytes(services->file));
 	add_sample(begin_metric(page, "kprof_store_limit_bytes",
-				"The most that they may take: max_disk."),
+				"The disk space that the store may take: max_disk."),
 		   NO_LABELS, writer.max_disk_bytes);
 	struct metric failing = begin_metric(page, "kprof_store_failing",
 					     "1 while that operation on the store fails.");

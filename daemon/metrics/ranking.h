@@ -1,6 +1,6 @@
 /*
- * Which kernels have series of their own: those that took the most time lately. Its memory does not
- * grow with the number of names. For one thread.
+ * Decides which kernels have series of their own: those that took the most time lately. Its memory
+ * does not grow with the number of names. Only one thread may use a ranking.
  *
  * A kernel counts from when it entered the top, and its time before and after is in `other`. What
  * it had when it left goes to `retired`. So the three always add up to all that was committed.
@@ -14,7 +14,7 @@
 
 #define RANKING_MAX_TOP 100
 
-static inline void work_add(struct kernel_totals *into, struct kernel_totals more)
+static inline void kernel_totals_add(struct kernel_totals *into, struct kernel_totals more)
 {
 	into->launches = stats_sum(into->launches, more.launches);
 	into->ns = stats_sum(into->ns, more.ns);
@@ -24,9 +24,9 @@ struct top_kernel {
 	uint64_t id;
 	char short_name[SHORT_NAME_MAX_BYTES + 1];
 	enum kernel_class class;
-	/* When it entered, in Unix seconds. A kernel that enters again has a later one. */
+	/* The kernel entered the top at this Unix time. If it enters again, the time is later. */
 	uint64_t since_s;
-	struct kernel_totals work;
+	struct kernel_totals totals;
 };
 
 struct top {
@@ -34,30 +34,35 @@ struct top {
 	struct top_kernel kernels[RANKING_MAX_TOP];
 	struct kernel_totals other;
 	struct kernel_totals retired;
-	/* When `retired` last changed, or 0. It is later with each change. */
+	/*
+	 * `retired` last changed at this Unix time, which rises with each change. It starts as 0.
+	 */
 	uint64_t retired_s;
 };
 
-/* Start as {.places = N}, with at most RANKING_MAX_TOP. */
+/* Initialise a ranking as {.places = N}, where N is at most RANKING_MAX_TOP. */
 struct ranking {
 	size_t places;
-	struct contender *contenders;
-	/* Uncommitted work of kernels that are no contenders. */
+	struct candidate *candidates;
+	/* These are the uncommitted launches of kernels that are not candidates. */
 	struct kernel_totals unranked;
 	uint64_t ranked_ns;
 	uint64_t stamp_s;
-	/* How many kernels may be replaced now. */
+	/* This many members of the top may be replaced now. */
 	double replacements;
 	struct top top;
 };
 
-/* Returns the kernel's class. It cannot fail: without memory, the work goes to `other`. */
+/*
+ * Adds launches of a kernel, and returns its class. It cannot fail: if memory runs out, the
+ * launches count in `other`.
+ */
 enum kernel_class ranking_add(struct ranking *ranking, uint64_t id, const char *name,
-			      struct kernel_totals work);
+			      struct kernel_totals added);
 /* Chooses the top anew, and puts what was added into ranking->top. */
 void ranking_commit(struct ranking *ranking, uint64_t now_ns);
 /* Forgets what was added since the last commit. */
 void ranking_discard(struct ranking *ranking);
-/* How many kernels it has in memory. */
+/* Returns how many kernels the ranking has in memory. */
 size_t ranking_size(const struct ranking *ranking);
 void ranking_release(struct ranking *ranking);

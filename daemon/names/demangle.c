@@ -1,5 +1,7 @@
+/* Starts the child process that demangles, sends it names, and replaces it when it dies. */
 #include "daemon/names/demangle.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -12,7 +14,8 @@
 #include "proto/wire/limits.h"
 
 static pthread_mutex_t worker_lock = PTHREAD_MUTEX_INITIALIZER;
-static pid_t worker_pid; /* 0: none is running */
+/* The lock guards the two variables below. The pid is 0 while no worker runs. */
+static pid_t worker_pid;
 static int worker_socket;
 
 static bool start_worker(void)
@@ -33,7 +36,7 @@ static bool start_worker(void)
 	return true;
 }
 
-/* Returns its wait status, or 0 if that is lost. */
+/* Ends the worker, and returns its wait status, or 0 if that is lost. */
 static int stop_worker(void)
 {
 	int status = 0;
@@ -55,9 +58,10 @@ __attribute__((destructor)) static void stop_worker_at_exit(void)
 	pthread_mutex_unlock(&worker_lock);
 }
 
-/* -EPIPE: the worker has died. */
+/* Returns -EPIPE if the worker has died, or -ENOMEM. */
 static int ask_worker(const char *name, char **demangled)
 {
+	assert(worker_pid);
 	size_t length;
 	if (!demangle_worker_send(worker_socket, name, strlen(name)) ||
 	    !demangle_worker_receive(worker_socket, &length, sizeof(length)) ||

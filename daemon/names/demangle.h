@@ -1,5 +1,5 @@
 /*
- * C++ names, as PyTorch spells them.
+ * Demangles C++ names, in the spelling that PyTorch gives them.
  *
  * A crafted name can make libiberty run for years without printing a byte, or take gigabytes of
  * stack, and nothing can stop it from inside. So it runs in a child process, which the first
@@ -9,9 +9,12 @@
 
 /* Longer names stay mangled: the demangler's stack use grows with its input. */
 #define DEMANGLE_MAX_INPUT_BYTES (32U << 10)
-/* The child's own stack; callers need none of it. Only what is touched becomes memory. */
+/* The child has a stack of this size. Only the pages that it touches take memory. */
 #define DEMANGLE_STACK_BYTES (64U << 20)
-/* Processor time for one name, so that a busy machine gives the same answers as an idle one. */
+/*
+ * One name may take this much CPU time. A limit on wall time would give a busy machine other
+ * answers than an idle one.
+ */
 #define DEMANGLE_MAX_CPU_MS 200
 
 /*

@@ -1,3 +1,8 @@
+/*
+ * The child process that demangles. It runs libiberty on a stack of its own, under a timer. A name
+ * that exceeds a limit ends the process, and its wait status tells the parent that the name was the
+ * cause.
+ */
 #include "daemon/names/demangle_worker.h"
 
 #include <errno.h>
@@ -25,7 +30,9 @@
 
 static const int limit_signals[] = {SIGPROF, SIGSEGV, SIGBUS};
 
-/* Static, since the child of a threaded program must not allocate. The parent never touches them.
+/*
+ * These buffers are static, since the child of a threaded program must not allocate. The parent
+ * never touches them.
  */
 static char input[DEMANGLE_MAX_INPUT_BYTES + 1];
 static char output[LIMIT_NAME_BYTES];
@@ -76,13 +83,13 @@ static void collect(const char *text, size_t bytes, void *context)
 
 static void serve(void)
 {
-	static const struct itimerval allowance = {.it_value.tv_usec = DEMANGLE_MAX_CPU_MS * 1000};
+	static const struct itimerval cpu_limit = {.it_value.tv_usec = DEMANGLE_MAX_CPU_MS * 1000};
 	size_t length;
 	while (demangle_worker_receive(PARENT, &length, sizeof(length)) && length < sizeof(input) &&
 	       demangle_worker_receive(PARENT, input, length)) {
 		input[length] = '\0';
 		length = 0;
-		if (setitimer(ITIMER_PROF, &allowance, NULL) < 0)
+		if (setitimer(ITIMER_PROF, &cpu_limit, NULL) < 0)
 			break;
 		if (!cplus_demangle_v3_callback(input, DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT, collect,
 						&length))

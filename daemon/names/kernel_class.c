@@ -1,3 +1,4 @@
+/* Finds a kernel's class by splitting its name into words and looking for known ones. */
 #include "daemon/names/kernel_class.h"
 
 #include <ctype.h>
@@ -30,7 +31,7 @@ static const struct rule {
 	{CLASS_COMMUNICATION, "_nccl _rccl _msccl _nvshmem _rocshmem _cross_device_reduce_ "
 			      "_all_reduce_ allreduce _all_gather_ allgather _reduce_scatter_ "
 			      "_all_to_all alltoall _deep_ep_ _userbuffers_"},
-	/* Upkeep of caches and of expert routing, which borrows the words of what it serves. */
+	/* Kernels that maintain caches or route to experts have words of the classes below. */
 	{CLASS_OTHER, "_and_cache_ _finalize_matmul_ _routing_ _sort _embedding_backward_ "
 		      "_embedding_codegen_"},
 	{CLASS_ELEMENTWISE, "_rotary_ _rope_"},
@@ -41,7 +42,8 @@ static const struct rule {
 			  "_bn_fw_tr_ _bn_bw_ _moments_"},
 	{CLASS_ELEMENTWISE, "_bn_fw_inf_ _scale_packed_tensor_ _op_generic_tensor_"},
 	{CLASS_OTHER, "pool"},
-	/* Before gemm: convolutions are often implicit ones. cuDNN's helpers count with them. */
+	/* This precedes gemm, since many convolutions are implicit gemms. It has cuDNN's helpers.
+	 */
 	{CLASS_CONV, "_conv_ convol _dconv_ _fprop_ _dgrad_ _wgrad_ winograd scudnn hcudnn "
 		     "_cask_cudnn_ _cutlass_cudnn_ "
 		     "_implicit_gemm_ _igemm_fwd_ _igemm_bwd_ _igemm_wrw_ _im_2_col _col_2_im "
@@ -66,7 +68,7 @@ static bool starts_word(const char *text, size_t i, size_t length)
 	return isupper(c) && (islower(before) || islower(after));
 }
 
-static void spell_words(struct slice name, char words[WORDS_BYTES])
+static void split_into_words(struct slice name, char words[WORDS_BYTES])
 {
 	size_t length = 0;
 	for (size_t i = 0; i < name.length && length + 4 <= WORDS_BYTES; i++) {
@@ -80,7 +82,7 @@ static void spell_words(struct slice name, char words[WORDS_BYTES])
 	words[length++] = '_';
 	words[length] = '\0';
 
-	/* A library that is mostly not about matrix products. */
+	/* Despite its name, most of FBGEMM's kernels are not matrix products. */
 	for (char *word = words; (word = strstr(word, "_fbgemm_"));)
 		memset(word, '_', strlen("_fbgemm_"));
 }
@@ -106,9 +108,9 @@ enum kernel_class kernel_class_of(const char *name)
 	if (kernel.depth > 0 && kernel.layers[0].wrapper->class != CLASS_OTHER)
 		return kernel.layers[0].wrapper->class;
 
-	/* Arguments and parameters are not read: they name the types of unrelated work. */
+	/* Arguments and parameters are not read: they name the types of unrelated operations. */
 	char words[WORDS_BYTES];
-	spell_words(kernel.operation.path, words);
+	split_into_words(kernel.operation.path, words);
 	for (size_t i = 0; i < ARRAY_LENGTH(rules); i++)
 		if (has_pattern(words, rules[i].patterns))
 			return rules[i].class;

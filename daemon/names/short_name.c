@@ -1,3 +1,7 @@
+/*
+ * Builds short names. A short name is the operation inside a kernel's wrappers, with the template
+ * arguments that tell it apart, and then the wrappers in square brackets.
+ */
 #include "daemon/names/short_name.h"
 
 #include <stdio.h>
@@ -6,17 +10,17 @@
 #include "daemon/names/wrappers.h"
 #include "proto/util/hash.h"
 
-/* Levels of template arguments that are shown. This also bounds the recursion and the time. */
+/* This many levels of template arguments are shown, which also bounds the recursion and time. */
 #define ARGUMENT_LEVELS 3
 #define CUT_MARK_BYTES (sizeof("...#0000") - 1)
 
-/* Holds one byte more than a short name may have, to show that it has to be cut. */
+/* A name that is being built. It can hold one byte too many, which shows that it must be cut. */
 struct draft {
 	char text[SHORT_NAME_MAX_BYTES + 2];
 	size_t length;
 };
 
-/* Names that mean nothing without their namespace or class. */
+/* These names mean nothing without their namespace or class. */
 static const char *const vague_names[] = {"kernel", "Kernel", "globalKernel", "run",
 					  "apply",  "main",   "forward",      "backward",
 					  "type",   "Params", "Policy*",      NULL};
@@ -40,7 +44,10 @@ static void add(struct draft *draft, const char *text)
 
 static void add_term(struct draft *draft, const struct term *term, int levels);
 
-/* Leaves out the argument at `skipped`, plumbing, a type said twice in a row, and a lone float. */
+/*
+ * Adds template arguments. It leaves out the one at `skipped`, boilerplate, a type that repeats the
+ * one before it, and a lone float.
+ */
 static void add_arguments(struct draft *draft, struct slice list, const char *skipped, int levels)
 {
 	struct draft all = {0}, previous = {0};
@@ -48,7 +55,7 @@ static void add_arguments(struct draft *draft, struct slice list, const char *sk
 	while (levels > 0 && !is_full(&all) && syntax_next_item(&list, &item)) {
 		struct term argument;
 		syntax_read_argument(item, &argument);
-		if (item.text == skipped || wrappers_is_plumbing(&argument))
+		if (item.text == skipped || wrappers_is_boilerplate(&argument))
 			continue;
 		struct draft one = {0};
 		add_term(&one, &argument, levels - 1);
@@ -83,16 +90,16 @@ static void add_term(struct draft *draft, const struct term *term, int levels)
 	}
 }
 
-/* After the operation, so that a narrow column loses these first. */
+/* Wrappers come after the operation, so that a narrow column loses them first. */
 static void add_wrappers(struct draft *draft, const struct unwrapped *kernel)
 {
 	bool any = false;
 	for (size_t i = 0; i < kernel->depth; i++) {
 		const struct layer *layer = &kernel->layers[i];
-		if (!layer->wrapper->label)
+		if (!layer->wrapper->short_form)
 			continue;
 		add(draft, any ? " " : " [");
-		add(draft, layer->wrapper->label);
+		add(draft, layer->wrapper->short_form);
 		add_arguments(draft, layer->arguments, layer->content, 1);
 		any = true;
 	}

@@ -1,9 +1,15 @@
-/* Shorter forms of a demangled name. Each returns a new string, or NULL if out of memory. */
+/* Shorter forms of a demangled name. */
 #pragma once
 
 #define SHORT_NAME_MAX_BYTES 96
 
-/* What a person would call the kernel, with enough left to tell it from its siblings. */
+/*
+ * Returns what a person would call the kernel, with enough left to tell it from similar ones. The
+ * caller frees the string, which is NULL if memory ran out.
+ */
 char *short_name(const char *name);
-/* The qualified function name: no return type, template arguments or parameters. */
+/*
+ * Returns the qualified name of the function, with no return type, template arguments or
+ * parameters. The caller frees the string, which is NULL if memory ran out.
+ */
 char *base_name(const char *name);

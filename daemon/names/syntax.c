@@ -1,3 +1,14 @@
+/*
+ * Scans demangled names. It knows no C++ grammar, only where brackets, words and `::` end. A
+ * function's name has these parts:
+ *
+ *   void at::native::reduce_kernel<512, 1, Op>(Op)
+ *        `---------- path -------' `arguments'
+ *            `scope' `--- name --'
+ *
+ * Each function takes the text from `at` up to `end`, and the skip functions return where the next
+ * piece starts.
+ */
 #include "daemon/names/syntax.h"
 
 #include <ctype.h>
@@ -8,7 +19,10 @@ static struct slice between(const char *from, const char *to)
 	return (struct slice){from, (size_t)(to - from)};
 }
 
-/* These two run for every byte of a name, and mostly end at once: a call to libc costs more. */
+/*
+ * This and is_among run for every byte of a name and mostly end at once, so calling libc would cost
+ * more.
+ */
 static bool starts_with(const char *at, const char *end, const char *prefix)
 {
 	while (*prefix && at < end && *at == *prefix) {
@@ -61,7 +75,7 @@ static const char *skip_word(const char *at, const char *end)
 	return starts_with(at, end, " <") ? at + 1 : at;
 }
 
-/* Angle brackets do not count in here, since they may be comparisons. */
+/* Skips (), [] or {}. Angle brackets inside them are ignored, since they may be comparisons. */
 static const char *skip_brackets(const char *at, const char *end)
 {
 	for (size_t depth = 0; at < end; at++) {
@@ -73,7 +87,7 @@ static const char *skip_brackets(const char *at, const char *end)
 	return end;
 }
 
-/* Past a word, an arrow, a single character, or anything in brackets other than angle ones. */
+/* Skips a word, an arrow, a single character, or anything in (), [] or {}. */
 static const char *skip_token(const char *at, const char *end)
 {
 	if (is_word(*at))
@@ -91,7 +105,7 @@ static const char *skip_token(const char *at, const char *end)
 	return at;
 }
 
-/* As skip_token, and past a whole list of template arguments. */
+/* Skips a token, or a whole list of template arguments. */
 static const char *skip_unit(const char *at, const char *end)
 {
 	if (*at != '<')
@@ -105,7 +119,7 @@ static const char *skip_unit(const char *at, const char *end)
 	return end;
 }
 
-/* The first of these characters that is outside all brackets, or `end`. */
+/* Returns the first of these characters that is outside all brackets, or `end`. */
 static const char *find_outside(const char *at, const char *end, const char *characters)
 {
 	while (at < end && !is_among(characters, *at))
@@ -122,7 +136,7 @@ static struct slice trim(const char *from, const char *to, const char *character
 	return between(from, to);
 }
 
-/* What the bracket that opens at `at` holds. */
+/* Returns the content of the bracket that opens at `at`. */
 static struct slice inside(const char *at, const char *end)
 {
 	const char *after = *at == '<' ? skip_unit(at, end) : skip_brackets(at, end);
@@ -146,7 +160,7 @@ static bool is_lambda(const char *at, const char *end)
 	return starts_with(at, end, "{lambda(") || starts_with(at, end, "[lambda(");
 }
 
-/* `{lambda(float)#2}` or `[lambda(float) (instance 2)]`. */
+/* Reads `{lambda(float)#2}` or `[lambda(float) (instance 2)]`. */
 static void read_lambda(const char *at, const char *end, struct term *term)
 {
 	const char *parameters = at + strlen("{lambda");
@@ -160,7 +174,7 @@ static void read_lambda(const char *at, const char *end, struct term *term)
 	term->lambda_number = between(digits, after);
 }
 
-/* One part of a path, such as `name<arguments>(parameters) const`. */
+/* Reads one part of a path, such as `name<arguments>(parameters) const`. */
 static void read_part(const char *at, const char *end, struct term *term)
 {
 	const char *after_name = find_outside(at, end, "<([");

@@ -23,12 +23,15 @@ struct term {
 	struct slice lambda_number; /* counts the lambdas of one function, from 1 */
 };
 
-/* Whether the slice is the pattern, where a final `*` stands for any rest. */
+/* Returns whether the slice equals the pattern, in which a final `*` stands for any rest. */
 bool syntax_matches(struct slice slice, const char *pattern);
-/* Takes the next item off a list with commas. False at the end. */
+/* Moves the first item of a comma-separated list into *item. Returns false if the list is empty. */
 bool syntax_next_item(struct slice *list, struct slice *item);
 
-/* False if the name is not a C++ function's; *term then has all of it as its path and name. */
+/*
+ * Reads a function's name into *term, which borrows from it. Returns false if it is not the name of
+ * a C++ function, and *term then has the whole text as its path and its name.
+ */
 bool syntax_read_function(const char *name, struct term *term);
 /* Reads a template argument. Casts, qualifiers, pointers and references are left out. */
 void syntax_read_argument(struct slice argument, struct term *term);

@@ -1,3 +1,4 @@
+/* Lists the known wrappers, and finds the operation among their template arguments. */
 #include "daemon/names/wrappers.h"
 
 #include <ctype.h>
@@ -41,17 +42,17 @@ static const char *const element_types[] = {
 	"Float8_*",  "complex",    "__half*",  "__nv_*",     "__hip_*", "bfloat16_t", "half_t",
 	"_Float16",  "OpaqueType", "qint*",    "quint*",     NULL};
 
-static const char *const plumbing[] = {"Array",
-				       "array",
-				       "TrivialOffsetCalculator",
-				       "LoadWithoutCast",
-				       "StoreWithoutCast",
-				       "TensorListMetadata",
-				       "cublasGemv*",
-				       "cublasDotParams",
-				       "NullType",
-				       "gfx*",
-				       NULL};
+static const char *const boilerplate[] = {"Array",
+					  "array",
+					  "TrivialOffsetCalculator",
+					  "LoadWithoutCast",
+					  "StoreWithoutCast",
+					  "TensorListMetadata",
+					  "cublasGemv*",
+					  "cublasDotParams",
+					  "NullType",
+					  "gfx*",
+					  NULL};
 
 static bool is_listed(struct slice name, const char *const *patterns)
 {
@@ -67,9 +68,9 @@ bool wrappers_is_value(const struct term *argument)
 	       syntax_matches(name, "true") || syntax_matches(name, "false");
 }
 
-bool wrappers_is_plumbing(const struct term *argument)
+bool wrappers_is_boilerplate(const struct term *argument)
 {
-	return is_listed(argument->name, plumbing);
+	return is_listed(argument->name, boilerplate);
 }
 
 static const struct wrapper *find_wrapper(struct slice name)
@@ -80,13 +81,16 @@ static const struct wrapper *find_wrapper(struct slice name)
 	return NULL;
 }
 
-/* Its position differs between versions of a library, so it is found by what it is not. */
+/*
+ * Finds the argument that a wrapper wraps. Its position differs between versions of a library, so
+ * this takes the first that is no value, boilerplate or element type.
+ */
 static const char *find_content(struct slice arguments, struct term *content)
 {
 	struct slice item;
 	while (syntax_next_item(&arguments, &item)) {
 		syntax_read_argument(item, content);
-		if (!wrappers_is_value(content) && !wrappers_is_plumbing(content) &&
+		if (!wrappers_is_value(content) && !wrappers_is_boilerplate(content) &&
 		    !is_listed(content->name, element_types))
 			return item.text;
 	}

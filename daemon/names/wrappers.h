@@ -1,4 +1,4 @@
-/* Generic kernels and adaptors, whose real work is named by one of their template arguments. */
+/* Wrappers are generic kernels and adaptors whose operation is one of their template arguments. */
 #pragma once
 
 #include "daemon/names/kernel_class.h"
@@ -8,8 +8,8 @@
 
 struct wrapper {
 	const char *name;
-	/* How a short name mentions it, if it does. */
-	const char *label;
+	/* A short name calls the wrapper this, or leaves it out if this is NULL. */
+	const char *short_form;
 	/* CLASS_OTHER leaves the class to what is inside. */
 	enum kernel_class class;
 };
@@ -21,13 +21,14 @@ struct unwrapped {
 	struct layer {
 		const struct wrapper *wrapper;
 		struct slice arguments;
-		/* Where among those arguments the next layer, or the operation, starts. */
+		/* The next layer, or the operation, starts here among those arguments. */
 		const char *content;
 	} layers[WRAPPERS_MAX_DEPTH]; /* the outermost first */
 };
 
+/* Splits a kernel into its wrappers and the operation inside them. */
 void wrappers_remove(const struct term *kernel, struct unwrapped *out);
-/* A number or a truth value. */
+/* Returns whether a template argument is a number or a truth value. */
 bool wrappers_is_value(const struct term *argument);
-/* An argument that so many kernels share that it tells none apart. */
-bool wrappers_is_plumbing(const struct term *argument);
+/* Returns whether so many kernels have this template argument that it tells none apart. */
+bool wrappers_is_boilerplate(const struct term *argument);

@@ -1,3 +1,7 @@
+/*
+ * Computes theoretical occupancy. An SM holds the fewest blocks that any of four limits allows: its
+ * warps, its count of blocks, its registers and its shared memory.
+ */
 #include "daemon/occupancy/occupancy.h"
 
 #include <sys/param.h>
@@ -9,7 +13,9 @@
 #define BLOCK_WARP_UNIT 4
 #define MAX_THREAD_REGISTERS 256
 
-/* What follows from an NVIDIA compute capability. Any other capability has no occupancy. */
+/*
+ * These limits follow from an NVIDIA compute capability. A GPU that is not listed has no occupancy.
+ */
 static const struct architecture {
 	uint32_t major, minor;
 	uint32_t blocks;
@@ -56,7 +62,7 @@ static bool is_described(const Kprof__DeviceLimits *limits, const struct shape *
 	       shape->registers != SHAPE_UNKNOWN && shape->shared_bytes != SHAPE_UNKNOWN;
 }
 
-/* 0 for a block that the device cannot run. */
+/* Returns 0 for a block that the device cannot run. */
 static uint64_t warps_per_block(const Kprof__DeviceLimits *limits, const struct shape *shape)
 {
 	uint64_t most = limits->has_threads_per_block ? limits->threads_per_block

@@ -1,4 +1,4 @@
-/* How many blocks of a launch fit on one multiprocessor at once. */
+/* Theoretical occupancy: how many blocks of a launch fit on one SM at once. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,10 +7,13 @@
 
 struct occupancy {
 	uint32_t active_blocks;
-	/* Of the multiprocessor's warps, from 0 to 1. */
-	double share;
+	/* Those blocks take this fraction of the SM's warps, from 0 to 1. */
+	double fraction;
 };
 
-/* False if the limits (which may be NULL) or the shape do not say enough. */
+/*
+ * Fills *out for a launch of this shape. Returns false if the shape or the limits, which may be
+ * NULL, do not say enough.
+ */
 bool occupancy_compute(const Kprof__DeviceLimits *limits, const struct shape *shape,
 		       struct occupancy *out);

@@ -73,7 +73,7 @@ static int refer(struct trace *trace, const struct trace_page_record *record,
 	message->has_active_blocks = message->has_occupancy =
 		occupancy_compute(device->facts.limits, &record->shape, &occupancy);
 	message->active_blocks = occupancy.active_blocks;
-	message->occupancy = occupancy.share;
+	message->occupancy = occupancy.fraction;
 	message->has_device = true;
 	return list_once(trace, device, PIECE(devices, &device->facts), &trace->device_count,
 			 &message->device);

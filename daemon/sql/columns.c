@@ -201,7 +201,7 @@ static void give_of_shape(const struct scan_row *row, const struct shape *shape,
 		uint32_t value = values[column - SQL_REGISTERS];
 		give_if(context, value != SHAPE_UNKNOWN, value);
 	} else if (row->device && occupancy_compute(row->device->facts.limits, shape, &occupancy)) {
-		sqlite3_result_double(context, occupancy.share);
+		sqlite3_result_double(context, occupancy.fraction);
 	}
 }
 

@@ -23,11 +23,11 @@ static void check_counts(struct sums sent)
 	struct kernel_totals by_gpu = {0};
 	for (size_t i = 0; i < totals->gpu_count; i++)
 		for (int kind = 0; kind < CLASS_COUNT; kind++)
-			work_add(&by_gpu, totals->gpus[i].classes[kind]);
+			kernel_totals_add(&by_gpu, totals->gpus[i].classes[kind]);
 	const struct top *top = &counts.tops[ORIGIN_NODE];
 	struct kernel_totals by_kernel = top->other;
 	for (size_t i = 0; i < top->count; i++)
-		work_add(&by_kernel, top->kernels[i].work);
+		kernel_totals_add(&by_kernel, top->kernels[i].totals);
 	ck_assert_uint_eq(by_gpu.launches, sent.count);
 	ck_assert_uint_eq(by_gpu.ns, sent.total_ns);
 	ck_assert_uint_eq(by_kernel.launches, sent.count);

@@ -23,7 +23,7 @@ static uint64_t total_ns(const struct top *top)
 {
 	uint64_t ns = top->other.ns + top->retired.ns;
 	for (size_t i = 0; i < top->count; i++)
-		ns += top->kernels[i].work.ns;
+		ns += top->kernels[i].totals.ns;
 	return ns;
 }
 
@@ -36,9 +36,10 @@ static uint64_t growth_ns(const struct top *before, const struct top *after, uin
 	for (size_t i = 0; i < after->count; i++) {
 		const struct top_kernel *kernel = &after->kernels[i];
 		const struct top_kernel *old = find(before, kernel->id);
-		ck_assert(old ? old->since_s == kernel->since_s && old->work.ns <= kernel->work.ns
+		ck_assert(old ? old->since_s == kernel->since_s &&
+					  old->totals.ns <= kernel->totals.ns
 			      : kernel->since_s > latest_s);
-		ns += kernel->work.ns - (old ? old->work.ns : 0);
+		ns += kernel->totals.ns - (old ? old->totals.ns : 0);
 	}
 	return ns;
 }

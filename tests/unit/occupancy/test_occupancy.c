@@ -38,7 +38,7 @@ static uint32_t blocks_of(const Kprof__DeviceLimits *limits, struct shape shape)
 	struct occupancy occupancy;
 	if (!occupancy_compute(limits, &shape, &occupancy))
 		return 0;
-	ck_assert(occupancy.active_blocks > 0 && occupancy.share > 0 && occupancy.share <= 1);
+	ck_assert(occupancy.active_blocks > 0 && occupancy.fraction > 0 && occupancy.fraction <= 1);
 	return occupancy.active_blocks;
 }
 
@@ -60,7 +60,7 @@ START_TEST(the_share_counts_whole_warps)
 	struct occupancy occupancy;
 	ck_assert(occupancy_compute(&limits, &shape, &occupancy));
 	ck_assert_uint_eq(occupancy.active_blocks, 8);
-	ck_assert_double_eq(occupancy.share, 0.25);
+	ck_assert_double_eq(occupancy.fraction, 0.25);
 }
 
 START_TEST(what_the_device_reports_outranks_the_table)
