@@ -75,6 +75,9 @@ static int value_of(struct catalog *catalog, enum group_key key, const struct gr
 	case GROUP_STREAM:
 		*value = number_if(true, traits->stream);
 		break;
+	case GROUP_GRAPH:
+		*value = number_if(true, traits->graph);
+		break;
 	case GROUP_RANGE:
 		value->address = traits->range ? traits->range->kernel.name : NULL;
 		break;
@@ -128,6 +131,9 @@ static void describe(enum group_key key, union value value, Kprof__Group *messag
 		break;
 	case GROUP_STREAM:
 		SET_NUMBER(message, stream, value);
+		break;
+	case GROUP_GRAPH:
+		SET_NUMBER(message, graph, value);
 		break;
 	case GROUP_RANGE:
 		message->range = address;
@@ -244,6 +250,7 @@ struct latest {
 	struct group *group;
 	uint64_t device;
 	uint64_t stream;
+	uint64_t graph;
 	const struct known_name *range;
 	uint64_t minute_ns;
 };
@@ -257,6 +264,7 @@ static int look_up(struct groups *groups, const struct filtered_block *filtered,
 		.name = filtered->names[shape->name],
 		.shape = &shape->shape,
 		.stream = latest->stream,
+		.graph = latest->graph,
 		.range = latest->range,
 		.minute_ns = latest->minute_ns,
 		.hour_ns = latest->minute_ns - latest->minute_ns % HOUR_NS,
@@ -281,12 +289,16 @@ int groups_add_block(struct groups *groups, const struct filtered_block *filtere
 		uint64_t stream = groups->keys & GROUP_BIT(GROUP_STREAM)
 					  ? records_value(records, COLUMN_STREAM, row)
 					  : VALUE_UNKNOWN;
+		uint64_t graph = groups->keys & GROUP_BIT(GROUP_GRAPH)
+					 ? records_value(records, COLUMN_GRAPH, row)
+					 : VALUE_UNKNOWN;
 		const struct known_name *range = ranges ? ranges[i] : NULL;
 		struct latest *latest = &of_shape[records->columns[COLUMN_SHAPE][row]];
 		if (!latest->group || latest->device != device || latest->stream != stream ||
-		    latest->range != range || start_ns - latest->minute_ns >= MINUTE_NS) {
-			*latest = (struct latest){NULL, device, stream, range,
-						  start_ns - start_ns % MINUTE_NS};
+		    latest->graph != graph || latest->range != range ||
+		    start_ns - latest->minute_ns >= MINUTE_NS) {
+			*latest = (struct latest){NULL,  device, stream,
+						  graph, range,  start_ns - start_ns % MINUTE_NS};
 			rc = look_up(groups, filtered, row, latest);
 		}
 		if (rc == 0)

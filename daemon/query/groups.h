@@ -12,6 +12,7 @@ struct group_values {
 	const struct known_device *device;
 	const struct shape *shape;
 	uint64_t stream;
+	uint64_t graph;
 	const struct known_name *range;
 	uint64_t minute_ns;
 	uint64_t hour_ns;

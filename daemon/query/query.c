@@ -66,6 +66,7 @@ static int read_rollup(void *context, const struct rollup_row *row)
 		.source = query->source,
 		.shape = &shape_none,
 		.stream = VALUE_UNKNOWN,
+		.graph = VALUE_UNKNOWN,
 		.minute_ns = period.until_ns - period.from_ns == MINUTE_NS ? period.from_ns
 									   : VALUE_UNKNOWN,
 		.hour_ns = period.from_ns - period.from_ns % HOUR_NS,

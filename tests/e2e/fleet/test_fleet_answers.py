@@ -301,6 +301,7 @@ def test_what_needs_records_is_a_usage_error(fleet, whole):
         ["query", "--span", 0],
         ["query", "--by", "shape"],
         ["query", "--by", "stream"],
+        ["query", "--by", "graph"],
         ["ranges", "--by", "range"],
         ["overview", "--kernel", "gemm"],
     ]:

@@ -29,6 +29,7 @@ static const struct field_list key_fields[GROUP_KEY_COUNT] = {
 			       {FIELD_REGISTERS, 4, SHOWN}, {FIELD_SHARED, 3, SHOWN},
 			       {FIELD_STATIC_SHARED, 0, SHOWN}, {FIELD_DYNAMIC_SHARED, 0, SHOWN}),
 	[GROUP_STREAM] = FIELDS({FIELD_STREAM, 0, SHOWN}),
+	[GROUP_GRAPH] = FIELDS({FIELD_GRAPH, 0, SHOWN}),
 	[GROUP_RANGE] = FIELDS({FIELD_RANGE, 0, SHOWN}),
 	[GROUP_GPU] = FIELDS({FIELD_HOST, 1, SHOWN_IF_VARIED}, {FIELD_GPU, 0, SHOWN},
 			     {FIELD_GPU_UUID, 12, SHOWN}, {FIELD_GPU_NAME, 9, SHOWN},
@@ -81,6 +82,7 @@ static void set_keys(struct row *row, const Kprof__Group *message)
 	row->cells[FIELD_BASE] = cell_text(message->base_name);
 	row->cells[FIELD_CLASS] = cell_text(message->class_name);
 	row->cells[FIELD_STREAM] = CELL_OF(message, stream);
+	row->cells[FIELD_GRAPH] = CELL_OF(message, graph);
 	row->cells[FIELD_RANGE] = cell_text(message->range);
 	row->cells[FIELD_JOB] = cell_text(message->job);
 	row->cells[FIELD_RANK] = CELL_OF(message, rank);
