@@ -3,6 +3,7 @@ add_library(kprof_sender STATIC
   sender/delivery.c
   sender/dictionary.c
   sender/guarded_socket.c
+  sender/kind_filter.c
   sender/loss_ledger.c
   sender/notes.c
   sender/frame_queue.c

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client-lib/sender/kind_filter.h"
 #include "proto/util/clock.h"
 #include "proto/wire/sockets.h"
 
@@ -101,6 +102,8 @@ static int take_reply(struct delivery *delivery, const struct cursor *payload)
 		rc = take_error(delivery, reply->error);
 	} else if (reply->message_case == KPROF__TO_SOURCE__MESSAGE_WELCOME) {
 		acknowledge(delivery, reply->welcome->stored_batch);
+		if (!delivery->queue.accepted_kinds)
+			delivery->queue.accepted_kinds = kind_filter_accepted(reply->welcome);
 		Kprof__ToSource *earlier = delivery->welcome;
 		delivery->welcome = reply;
 		reply = earlier;
@@ -140,7 +143,10 @@ static int receive(struct delivery *delivery)
 
 static int transmit(struct delivery *delivery)
 {
-	while (delivery->queue.next) {
+	int rc = frame_queue_filter(&delivery->queue);
+	if (rc < 0)
+		return rc;
+	while (frame_queue_is_writable(&delivery->queue)) {
 		struct iovec vectors[VECTORS_PER_WRITE];
 		size_t count = frame_queue_peek(&delivery->queue, vectors, VECTORS_PER_WRITE);
 		ssize_t sent = guarded_socket_send(&delivery->socket, vectors, count);
@@ -161,7 +167,8 @@ int delivery_poll(struct delivery *delivery, int timeout_ms)
 	connect_if_due(delivery);
 	int sending = delivery->socket.open ? transmit(delivery) : 0;
 	if (sending == 0 && timeout_ms > 0)
-		guarded_socket_wait(&delivery->socket, delivery->queue.next != NULL, timeout_ms);
+		guarded_socket_wait(&delivery->socket, frame_queue_is_writable(&delivery->queue),
+				    timeout_ms);
 
 	/* Also after a failed write: the daemon may have said why before it hung up. */
 	int receiving = delivery->socket.open ? receive(delivery) : 0;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "client-lib/sender/kind_filter.h"
 #include "proto/model/records.h"
 #include "proto/wire/frame.h"
 
@@ -18,18 +19,24 @@ struct queued_frame {
 	uint64_t records;
 	/* The earliest time among those records. */
 	uint64_t first_ns;
+	/* The set of the kinds of the names that it defines. */
+	unsigned kinds;
 	struct buffer encoded;
+	/* This connection's filter has seen it. If `replacement` is not empty, that is sent. */
+	bool filtered;
+	struct buffer replacement;
 };
 
 static void free_frame(struct queued_frame *frame)
 {
 	buffer_release(&frame->encoded);
+	buffer_release(&frame->replacement);
 	free(frame);
 }
 
 static size_t frame_memory_bytes(const struct queued_frame *frame)
 {
-	return sizeof(*frame) + frame->encoded.capacity;
+	return sizeof(*frame) + frame->encoded.capacity + frame->replacement.capacity;
 }
 
 static uint64_t earliest_time_ns(const Kprof__Batch *batch)
@@ -47,8 +54,11 @@ static uint64_t earliest_time_ns(const Kprof__Batch *batch)
 static void describe_frame(struct queued_frame *frame, const Kprof__FromSource *message)
 {
 	frame->type = message->message_case;
-	if (frame->type == KPROF__FROM_SOURCE__MESSAGE_DEFINITIONS)
+	if (frame->type == KPROF__FROM_SOURCE__MESSAGE_DEFINITIONS) {
 		frame->reset = message->definitions->reset;
+		for (size_t i = 0; i < message->definitions->n_names; i++)
+			frame->kinds |= KIND_BIT(message->definitions->names[i]->kind);
+	}
 	if (frame->type != KPROF__FROM_SOURCE__MESSAGE_BATCH)
 		return;
 	frame->batch = message->batch->number;
@@ -74,6 +84,7 @@ int frame_queue_add(struct frame_queue *queue, const Kprof__FromSource *message)
 		return rc;
 	}
 	describe_frame(frame, message);
+	queue->used_kinds |= frame->kinds;
 
 	*(queue->tail ? &queue->tail->next : &queue->head) = frame;
 	queue->tail = frame;
@@ -83,14 +94,50 @@ int frame_queue_add(struct frame_queue *queue, const Kprof__FromSource *message)
 	return 0;
 }
 
+int frame_queue_filter(struct frame_queue *queue)
+{
+	if (!queue->accepted_kinds || !(queue->used_kinds & ~queue->accepted_kinds))
+		return 0;
+	if (!queue->filter)
+		queue->filter = calloc(1, sizeof(*queue->filter));
+	int rc = queue->filter ? 0 : -ENOMEM;
+	/* Definitions that were written already have no such kind, but their entries have numbers.
+	 */
+	for (struct queued_frame *frame = queue->head; rc == 0 && frame; frame = frame->next) {
+		if (frame->filtered)
+			continue;
+		frame->filtered = true;
+		rc = kind_filter_apply(queue->filter, queue->accepted_kinds, &frame->encoded,
+				       &frame->replacement);
+		queue->queued_bytes += frame->replacement.capacity;
+	}
+	return rc;
+}
+
+static bool may_write(const struct frame_queue *queue, const struct queued_frame *frame)
+{
+	return frame && (queue->accepted_kinds || !(frame->kinds & ~KINDS_ALWAYS_ACCEPTED));
+}
+
+bool frame_queue_is_writable(const struct frame_queue *queue)
+{
+	return may_write(queue, queue->next);
+}
+
+static const struct buffer *bytes_to_send(const struct queued_frame *frame)
+{
+	return frame->replacement.length ? &frame->replacement : &frame->encoded;
+}
+
 size_t frame_queue_peek(const struct frame_queue *queue, struct iovec *vectors, size_t capacity)
 {
 	size_t count = 0;
 	size_t offset = queue->next_offset;
-	for (struct queued_frame *frame = queue->next; frame && count < capacity;
+	for (struct queued_frame *frame = queue->next; may_write(queue, frame) && count < capacity;
 	     frame = frame->next) {
-		vectors[count++] = (struct iovec){.iov_base = frame->encoded.data + offset,
-						  .iov_len = frame->encoded.length - offset};
+		const struct buffer *bytes = bytes_to_send(frame);
+		vectors[count++] = (struct iovec){.iov_base = bytes->data + offset,
+						  .iov_len = bytes->length - offset};
 		offset = 0;
 	}
 	return count;
@@ -99,8 +146,8 @@ size_t frame_queue_peek(const struct frame_queue *queue, struct iovec *vectors, 
 void frame_queue_advance(struct frame_queue *queue, size_t written_bytes)
 {
 	queue->next_offset += written_bytes;
-	while (queue->next && queue->next_offset >= queue->next->encoded.length) {
-		queue->next_offset -= queue->next->encoded.length;
+	while (queue->next && queue->next_offset >= bytes_to_send(queue->next)->length) {
+		queue->next_offset -= bytes_to_send(queue->next)->length;
 		if (queue->next->type == KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE)
 			queue->next->obsolete = true;
 		queue->next = queue->next->next;
@@ -152,6 +199,14 @@ void frame_queue_rewind(struct frame_queue *queue)
 	/* An order's number means something only on the connection that brought it. */
 	for (struct queued_frame *frame = queue->head; frame; frame = frame->next)
 		frame->obsolete |= frame->type == KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE;
+	/* The next daemon may be of another release. */
+	for (struct queued_frame *frame = queue->head; frame; frame = frame->next) {
+		frame->filtered = false;
+		buffer_release(&frame->replacement);
+	}
+	free(queue->filter);
+	queue->filter = NULL;
+	queue->accepted_kinds = 0;
 	queue->next = queue->head;
 	queue->next_offset = 0;
 	remove_obsolete(queue);
@@ -181,5 +236,6 @@ void frame_queue_release(struct frame_queue *queue)
 		queue->head = frame->next;
 		free_frame(frame);
 	}
+	free(queue->filter);
 	*queue = (struct frame_queue){0};
 }

@@ -19,10 +19,23 @@ struct frame_queue {
 	/* Of the frames from the first unacknowledged batch on. */
 	size_t queued_bytes;
 	uint64_t stored_batch;
+	/* The set of the kinds of all names that were ever queued. */
+	unsigned used_kinds;
+	/* The set of the kinds that this connection's welcome allows, or 0 before it has come. */
+	unsigned accepted_kinds;
+	/* It is NULL until a kind is used that this connection's daemon does not accept. */
+	struct kind_filter *filter;
 };
 
 /* Encodes the message. A batch that is stored already is left out. */
 int frame_queue_add(struct frame_queue *queue, const Kprof__FromSource *message);
+/*
+ * Takes the kinds that the daemon does not accept out of what this connection will send. Call it
+ * before frame_queue_peek. Returns 0 or -ENOMEM, after which the queue must be rewound.
+ */
+int frame_queue_filter(struct frame_queue *queue);
+/* Returns whether a frame can be written. One with a newer kind waits for the daemon's welcome. */
+bool frame_queue_is_writable(const struct frame_queue *queue);
 /* Points at most `capacity` vectors at what is to be written, and returns how many. */
 size_t frame_queue_peek(const struct frame_queue *queue, struct iovec *vectors, size_t capacity);
 void frame_queue_advance(struct frame_queue *queue, size_t written_bytes);

@@ -48,6 +48,13 @@ static void send_welcome(struct connection *connection, const struct source_prog
 	welcome.stored_batch = progress->stored_batch;
 	welcome.finished = progress->finished;
 	welcome.job = progress->job;
+	/* Kinds and tags both run from 0 without a hole. */
+	uint32_t numbers[KIND_COUNT + COLUMN_COUNT];
+	for (uint32_t i = 0; i < KIND_COUNT + COLUMN_COUNT; i++)
+		numbers[i] = i;
+	welcome.kinds = welcome.columns = numbers;
+	welcome.n_kinds = KIND_COUNT;
+	welcome.n_columns = COLUMN_COUNT;
 	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
 	message.message_case = KPROF__TO_SOURCE__MESSAGE_WELCOME;
 	message.welcome = &welcome;

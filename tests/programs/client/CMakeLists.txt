@@ -34,6 +34,9 @@ target_link_libraries(large_tls_client PRIVATE client_commands kprof Threads::Th
 add_executable(faulty_client)
 target_link_libraries(faulty_client PRIVATE client_commands kprof_faulty Threads::Threads)
 
+add_executable(later_kind later_kind.c)
+target_link_libraries(later_kind PRIVATE kprof_sender)
+
 add_executable(unloader unloader.c)
 target_link_libraries(unloader PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
