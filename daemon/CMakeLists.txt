@@ -60,7 +60,7 @@ add_library(kprof_decoding STATIC
   ingest/cgroup.c
   ingest/decode.c
   ingest/dictionary.c
-  ingest/greeting.c)
+  ingest/hello.c)
 target_link_libraries(kprof_decoding PUBLIC kprof_store PRIVATE kprof_names PkgConfig::LIBUV)
 
 add_library(kprof_daemon STATIC

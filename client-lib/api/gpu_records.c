@@ -107,7 +107,7 @@ static const char *transfer_name(Kprof__Kind kind, const struct kprof_transfer *
 	if (transfer->name && *transfer->name)
 		return transfer->name;
 	if (kind == KPROF__KIND__KIND_MEMSET)
-		return transfer_fill_name(transfer->to);
+		return transfer_memset_name(transfer->to);
 	return transfer_copy_name(transfer_direction(transfer->from, transfer->to), transfer->from,
 				  transfer->to);
 }

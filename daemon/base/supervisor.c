@@ -10,7 +10,7 @@
 
 #define SONAME "libsystemd.so.0"
 
-LATE_NOTE(SONAME);
+LAZY_LIBRARY_NOTE(SONAME);
 _Static_assert(SUPERVISOR_FIRST_SOCKET == SD_LISTEN_FDS_START, "as systemd passes them");
 
 static __typeof__(sd_notify) *notify;
@@ -18,19 +18,19 @@ static __typeof__(sd_watchdog_enabled) *watchdog_enabled;
 static __typeof__(sd_listen_fds) *listen_fds;
 static __typeof__(sd_is_socket) *is_socket;
 
-static const struct late_function functions[] = {
+static const struct lazy_function functions[] = {
 	{"sd_notify", (void *)&notify},
 	{"sd_watchdog_enabled", (void *)&watchdog_enabled},
 	{"sd_listen_fds", (void *)&listen_fds},
 	{"sd_is_socket", (void *)&is_socket},
 	{0},
 };
-static struct late_library library = {.soname = SONAME, .functions = functions};
+static struct lazy_library library = {.soname = SONAME, .functions = functions};
 
 int supervisor_set_up(struct failure *failure)
 {
 	const char *problem =
-		getenv("NOTIFY_SOCKET") || getenv("LISTEN_FDS") ? late_load(&library) : NULL;
+		getenv("NOTIFY_SOCKET") || getenv("LISTEN_FDS") ? lazy_load(&library) : NULL;
 	return problem ? failure_set(failure, -ELIBACC, "a service needs libsystemd: %s", problem)
 		       : 0;
 }

@@ -91,7 +91,7 @@ static void on_closed(uv_handle_t *handle)
 	struct connection *connection = CONTAINER_OF(handle, struct connection, pipe);
 	buffer_release(&connection->outgoing);
 	kprof__source__free_unpacked(connection->identity.source, NULL);
-	ingest_forget(connection);
+	ingest_remove_connection(connection);
 }
 
 static void send_failure(struct connection *connection)
@@ -108,47 +108,47 @@ static void send_failure(struct connection *connection)
 	connection_send(connection, &message);
 }
 
-static void on_parted(struct letter *letter)
+static void on_disconnected(struct letter *letter)
 {
-	struct connection *connection = CONTAINER_OF(letter, struct connection, parting.done);
+	struct connection *connection = CONTAINER_OF(letter, struct connection, disconnect.done);
 	orders_abandon(connection);
 	if (connection->failure.code)
 		send_failure(connection);
 	uv_close((uv_handle_t *)&connection->pipe, on_closed);
 }
 
-static int store_parting(struct writer_job *job, struct store *store)
+static int store_disconnect_job(struct writer_job *job, struct store *store)
 {
-	return store_disconnect(store, &CONTAINER_OF(job, struct connection, parting)->identity);
+	return store_disconnect(store, &CONTAINER_OF(job, struct connection, disconnect)->identity);
 }
 
 static void count_held(struct connection *connection)
 {
-	struct account *account = connection->account;
+	struct quota *quota = connection->quota;
 	size_t bytes =
 		connection->reader.buffer.capacity + dictionary_bytes(&connection->dictionary);
-	account->held_bytes += bytes - connection->held_bytes;
+	quota->held_bytes += bytes - connection->held_bytes;
 	if (bytes > connection->held_bytes && bytes > ALWAYS_ALLOWED_BYTES &&
-	    account->held_bytes > MAX_HELD_BYTES_PER_USER)
+	    quota->held_bytes > MAX_HELD_BYTES_PER_USER)
 		failure_set(&connection->failure, -ENOMEM,
 			    "this user's connections hold too much of the daemon's memory");
 	connection->held_bytes = bytes;
 }
 
-/* The parting job is the connection's last, so nothing refers to it afterwards. */
-static void part(struct connection *connection)
+/* The disconnect job is the connection's last, so nothing refers to it afterwards. */
+static void begin_disconnect(struct connection *connection)
 {
-	connection->is_parting = true;
+	connection->is_disconnecting = true;
 	uv_read_stop(stream_of(connection));
 	frame_reader_release(&connection->reader);
 	dictionary_release(&connection->dictionary);
 	count_held(connection);
-	connection->parting = (struct writer_job){
-		.run = store_parting, .done.deliver = on_parted, .urgent = true};
+	connection->disconnect = (struct writer_job){
+		.run = store_disconnect_job, .done.deliver = on_disconnected, .urgent = true};
 	if (connection->identity.source)
-		writer_submit(connection->ingest->writer, &connection->parting);
+		writer_submit(connection->ingest->writer, &connection->disconnect);
 	else
-		on_parted(&connection->parting.done);
+		on_disconnected(&connection->disconnect.done);
 }
 
 static void demangle_some(uv_work_t *work)
@@ -168,10 +168,10 @@ static void on_demangled(uv_work_t *work, int status)
 
 static bool has_room(struct connection *connection)
 {
-	struct account *account = connection->account;
-	if (account->queued_bytes < MAX_QUEUED_BYTES_PER_USER)
+	struct quota *quota = connection->quota;
+	if (quota->queued_bytes < MAX_QUEUED_BYTES_PER_USER)
 		return connection->queued_bytes < MAX_QUEUED_BYTES;
-	account->throttled = true;
+	quota->throttled = true;
 	return false;
 }
 
@@ -228,15 +228,15 @@ static void set_reading(struct connection *connection, bool reading)
 
 static void connection_advance(struct connection *connection)
 {
-	if (connection->is_parting || connection->is_demangling)
+	if (connection->is_disconnecting || connection->is_demangling)
 		return;
-	bool hungry = take_frames(connection);
-	if (hungry && frame_reader_pending(&connection->reader) == 0)
+	bool needs_bytes = take_frames(connection);
+	if (needs_bytes && frame_reader_pending(&connection->reader) == 0)
 		frame_reader_release(&connection->reader);
 	count_held(connection);
-	set_reading(connection, hungry && !connection->at_end);
-	if (connection->failure.code || (hungry && connection->at_end))
-		part(connection);
+	set_reading(connection, needs_bytes && !connection->at_end);
+	if (connection->failure.code || (needs_bytes && connection->at_end))
+		begin_disconnect(connection);
 	else if (!dictionary_is_ready(&connection->dictionary))
 		connection->is_demangling =
 			uv_queue_work(connection->ingest->loop, &connection->demangling,
@@ -256,30 +256,30 @@ void connection_open(struct connection *connection, int fd)
 void connection_submit(struct connection *connection, struct writer_job *job)
 {
 	connection->queued_bytes += job->bytes;
-	connection->account->queued_bytes += job->bytes;
+	connection->quota->queued_bytes += job->bytes;
 	job->urgent |= connection->queued_bytes >= URGENT_BYTES;
 	writer_submit(connection->ingest->writer, job);
 }
 
 /* Starts after the connection that has just had its turn, so that all get theirs. */
-static void advance_account(struct connection *last)
+static void advance_connections_of_user(struct connection *last)
 {
-	struct account *account = last->account;
-	account->throttled = false;
+	struct quota *quota = last->quota;
+	quota->throttled = false;
 	struct connection *connection = last;
 	do {
-		connection = connection->next ? connection->next : account->connections;
+		connection = connection->next ? connection->next : quota->connections;
 		connection_advance(connection);
 	} while (connection != last);
 }
 
-void connection_job_over(struct connection *connection, size_t bytes)
+void connection_job_done(struct connection *connection, size_t bytes)
 {
-	struct account *account = connection->account;
+	struct quota *quota = connection->quota;
 	connection->queued_bytes -= bytes;
-	account->queued_bytes -= bytes;
-	if (account->throttled && account->queued_bytes < MAX_QUEUED_BYTES_PER_USER / 2)
-		advance_account(connection);
-	else if (!account->throttled || connection->failure.code)
+	quota->queued_bytes -= bytes;
+	if (quota->throttled && quota->queued_bytes < MAX_QUEUED_BYTES_PER_USER / 2)
+		advance_connections_of_user(connection);
+	else if (!quota->throttled || connection->failure.code)
 		connection_advance(connection);
 }

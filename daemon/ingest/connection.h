@@ -9,7 +9,7 @@
 #include "proto/wire/frame.h"
 
 /* One user's share, so that nobody can use up what the others need. */
-struct account {
+struct quota {
 	uid_t uid;
 	struct connection *connections;
 	size_t connection_count;
@@ -25,7 +25,7 @@ struct ingest {
 	uv_loop_t *loop;
 	struct mailbox *mailbox;
 	struct writer *writer;
-	struct account *accounts;
+	struct quota *quotas;
 	size_t max_connections_per_user;
 	uint64_t last_order_id;
 
@@ -39,7 +39,7 @@ struct ingest {
 
 struct connection {
 	struct ingest *ingest;
-	struct account *account;
+	struct quota *quota;
 	struct connection *prev, *next;
 	uv_pipe_t pipe;
 	struct peer peer;
@@ -55,12 +55,12 @@ struct connection {
 	bool is_reading;
 	/* The client has sent its last byte. */
 	bool at_end;
-	/* No more frames are taken, and the parting job is on its way. */
-	bool is_parting;
-	bool said_goodbye;
+	/* No more frames are taken, and the disconnect job is on its way. */
+	bool is_disconnecting;
+	bool sent_last_batch;
 	size_t queued_bytes;
 	size_t held_bytes;
-	struct writer_job parting;
+	struct writer_job disconnect;
 	/* Why it ends, which the client is told last. */
 	struct failure failure;
 
@@ -77,13 +77,13 @@ struct connection {
 };
 
 /* ingest.c */
-void ingest_forget(struct connection *connection);
-void ingest_number_device(struct ingest *ingest, Kprof__Device *device, bool imported);
+void ingest_remove_connection(struct connection *connection);
+void ingest_set_device_index(struct ingest *ingest, Kprof__Device *device, bool imported);
 
 /* connection.c */
 void connection_open(struct connection *connection, int fd);
 void connection_submit(struct connection *connection, struct writer_job *job);
-void connection_job_over(struct connection *connection, size_t bytes);
+void connection_job_done(struct connection *connection, size_t bytes);
 /* False if the client has left too much unread. */
 bool connection_send(struct connection *connection, const Kprof__ToSource *message);
 void connection_acknowledge(struct connection *connection, uint64_t batch);

@@ -133,7 +133,7 @@ static int check_references(const struct dictionary *dictionary, const struct re
 	return 0;
 }
 
-static void take_out_invalid(struct batch *batch)
+static void remove_invalid_records(struct batch *batch)
 {
 	struct records *records = &batch->block.records;
 	size_t kept = 0;
@@ -157,8 +157,8 @@ struct renumbering {
 	uint32_t *shapes;
 };
 
-static void adopt_shape(const struct dictionary *dictionary, uint64_t number,
-			const struct renumbering *new, struct batch *batch)
+static void copy_shape(const struct dictionary *dictionary, uint64_t number,
+		       const struct renumbering *new, struct batch *batch)
 {
 	struct block *block = &batch->block;
 	struct block_shape shape = dictionary->shapes[number];
@@ -174,7 +174,7 @@ static void adopt_shape(const struct dictionary *dictionary, uint64_t number,
 	new->shapes[number] = (uint32_t)block->shape_count;
 }
 
-static int adopt_dictionary(const struct dictionary *dictionary, struct batch *batch)
+static int copy_used_definitions(const struct dictionary *dictionary, struct batch *batch)
 {
 	struct block *block = &batch->block;
 	size_t count = block->records.count;
@@ -190,7 +190,7 @@ static int adopt_dictionary(const struct dictionary *dictionary, struct batch *b
 	uint64_t *shapes = block->records.columns[COLUMN_SHAPE];
 	for (size_t row = 0; rc == 0 && row < count; row++) {
 		if (!new.shapes[shapes[row]])
-			adopt_shape(dictionary, shapes[row], &new, batch);
+			copy_shape(dictionary, shapes[row], &new, batch);
 		shapes[row] = new.shapes[shapes[row]] - 1;
 	}
 	free(new.names);
@@ -223,9 +223,9 @@ int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, str
 	if (rc == 0)
 		rc = check_references(dictionary, records, failure);
 	if (rc == 0 && !records_all_times_valid(records))
-		take_out_invalid(batch);
+		remove_invalid_records(batch);
 	if (rc == 0 && records->count)
-		rc = adopt_dictionary(dictionary, batch);
+		rc = copy_used_definitions(dictionary, batch);
 	if (rc == 0)
 		rc = check_family(&batch->block, failure);
 	return failure_from_code(failure, rc);

@@ -1,4 +1,4 @@
-#include "daemon/ingest/greeting.h"
+#include "daemon/ingest/hello.h"
 
 #include <errno.h>
 #include <string.h>
@@ -77,7 +77,7 @@ static void take_from_hello(struct draft *draft, const Kprof__Hello *hello)
 			set_label(draft, hello->labels[i]->key, hello->labels[i]->value);
 }
 
-static void take_from_kernel(struct draft *draft, const struct peer *peer,
+static void take_from_system(struct draft *draft, const struct peer *peer,
 			     const struct cgroup_facts *cgroup)
 {
 	Kprof__Source *source = &draft->source;
@@ -93,9 +93,8 @@ static void take_from_kernel(struct draft *draft, const struct peer *peer,
 	}
 }
 
-int greeting_identify(Kprof__Hello *hello, const struct peer *peer,
-		      const struct cgroup_facts *cgroup, struct identity *identity,
-		      struct failure *failure)
+int hello_identify(Kprof__Hello *hello, const struct peer *peer, const struct cgroup_facts *cgroup,
+		   struct identity *identity, struct failure *failure)
 {
 	if (check_hello(hello, failure) < 0)
 		return failure->code;
@@ -105,7 +104,7 @@ int greeting_identify(Kprof__Hello *hello, const struct peer *peer,
 	draft.source.uid = peer->uid;
 	take_from_hello(&draft, hello);
 	if (!hello->imported)
-		take_from_kernel(&draft, peer, cgroup);
+		take_from_system(&draft, peer, cgroup);
 
 	memcpy(identity->source_id, hello->source_id.data, SOURCE_ID_BYTES);
 	identity->began_ns = hello->began_ns;

@@ -7,6 +7,5 @@
 #include "proto/util/failure.h"
 
 /* Changes the hello's texts. The caller frees identity->source as an unpacked message. */
-int greeting_identify(Kprof__Hello *hello, const struct peer *peer,
-		      const struct cgroup_facts *cgroup, struct identity *identity,
-		      struct failure *failure);
+int hello_identify(Kprof__Hello *hello, const struct peer *peer, const struct cgroup_facts *cgroup,
+		   struct identity *identity, struct failure *failure);

@@ -36,21 +36,21 @@ void ingest_free(struct ingest *ingest)
 	free(ingest);
 }
 
-static struct account *find_account(struct ingest *ingest, uid_t uid)
+static struct quota *find_quota(struct ingest *ingest, uid_t uid)
 {
-	struct account *account;
-	HASH_FIND(hh, ingest->accounts, &uid, sizeof(uid), account);
-	if (account || !(account = calloc(1, sizeof(*account))))
-		return account;
-	account->uid = uid;
-	HASH_ADD(hh, ingest->accounts, uid, sizeof(uid), account);
-	if (HASH_ADDED(account))
-		return account;
-	free(account);
+	struct quota *quota;
+	HASH_FIND(hh, ingest->quotas, &uid, sizeof(uid), quota);
+	if (quota || !(quota = calloc(1, sizeof(*quota))))
+		return quota;
+	quota->uid = uid;
+	HASH_ADD(hh, ingest->quotas, uid, sizeof(uid), quota);
+	if (HASH_ADDED(quota))
+		return quota;
+	free(quota);
 	return NULL;
 }
 
-static void turn_away(int fd, const struct peer *peer, int code, const char *reason)
+static void refuse_connection(int fd, const struct peer *peer, int code, const char *reason)
 {
 	log_client("turned away pid %d of uid %u: %s", peer->pid, peer->uid, reason);
 	Kprof__Error error = KPROF__ERROR__INIT;
@@ -66,41 +66,40 @@ static void turn_away(int fd, const struct peer *peer, int code, const char *rea
 void ingest_accept(struct ingest *ingest, int fd, const struct peer *peer)
 {
 	struct connection *connection = calloc(1, sizeof(*connection));
-	struct account *account = connection ? find_account(ingest, peer->uid) : NULL;
-	if (!account || account->connection_count >= ingest->max_connections_per_user) {
-		turn_away(fd, peer, account ? EAGAIN : ENOMEM,
-			  account ? "this user has too many connections to the daemon"
-				  : "the daemon is out of memory");
+	struct quota *quota = connection ? find_quota(ingest, peer->uid) : NULL;
+	if (!quota || quota->connection_count >= ingest->max_connections_per_user) {
+		refuse_connection(fd, peer, quota ? EAGAIN : ENOMEM,
+				  quota ? "this user has too many connections to the daemon"
+					: "the daemon is out of memory");
 		free(connection);
 		return;
 	}
 	connection->ingest = ingest;
-	connection->account = account;
+	connection->quota = quota;
 	connection->peer = *peer;
 	/* Now, since a short-lived process may be gone by the time its hello is read. */
 	connection->cgroup = cgroup_read(peer->pid);
-	DL_APPEND(account->connections, connection);
-	account->connection_count++;
+	DL_APPEND(quota->connections, connection);
+	quota->connection_count++;
 	connection_open(connection, fd);
 }
 
-void ingest_forget(struct connection *connection)
+void ingest_remove_connection(struct connection *connection)
 {
-	struct account *account = connection->account;
-	DL_DELETE(account->connections, connection);
-	account->held_bytes -= connection->held_bytes;
-	if (--account->connection_count == 0) {
-		HASH_DEL(connection->ingest->accounts, account);
-		free(account);
+	struct quota *quota = connection->quota;
+	DL_DELETE(quota->connections, connection);
+	quota->held_bytes -= connection->held_bytes;
+	if (--quota->connection_count == 0) {
+		HASH_DEL(connection->ingest->quotas, quota);
+		free(quota);
 	}
 	free(connection);
 }
 
 void ingest_stop(struct ingest *ingest)
 {
-	for (struct account *account = ingest ? ingest->accounts : NULL; account;
-	     account = account->hh.next) {
-		for (struct connection *connection = account->connections; connection;
+	for (struct quota *quota = ingest ? ingest->quotas : NULL; quota; quota = quota->hh.next) {
+		for (struct connection *connection = quota->connections; connection;
 		     connection = connection->next) {
 			uv_os_fd_t fd;
 			/* What has arrived can still be read, and then comes the end. */
@@ -112,7 +111,7 @@ void ingest_stop(struct ingest *ingest)
 
 bool ingest_is_busy(const struct ingest *ingest)
 {
-	return ingest && ingest->accounts;
+	return ingest && ingest->quotas;
 }
 
 static void read_gpus(uv_work_t *work)
@@ -129,7 +128,7 @@ static void take_gpus(uv_work_t *work, int status)
 	ingest->reading_gpus = false;
 }
 
-void ingest_number_device(struct ingest *ingest, Kprof__Device *device, bool imported)
+void ingest_set_device_index(struct ingest *ingest, Kprof__Device *device, bool imported)
 {
 	int index = device->uuid && !imported ? gpus_find(&ingest->gpus, device->uuid)
 					      : (int)device->ordinal;

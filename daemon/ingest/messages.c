@@ -4,7 +4,7 @@
 #include "daemon/base/unpack.h"
 #include "daemon/ingest/connection.h"
 #include "daemon/ingest/decode.h"
-#include "daemon/ingest/greeting.h"
+#include "daemon/ingest/hello.h"
 #include "proto/wire/limits.h"
 
 /* A message on its way through the writer. */
@@ -86,7 +86,7 @@ static void on_stored(struct letter *letter)
 	size_t bytes = job->job.bytes;
 	answer(job);
 	job_free(job);
-	connection_job_over(connection, bytes);
+	connection_job_done(connection, bytes);
 }
 
 /* Each of these says whether the job is for the writer. */
@@ -94,8 +94,8 @@ static void on_stored(struct letter *letter)
 static bool take_hello(struct connection *connection, struct message_job *job)
 {
 	job->job.urgent = true;
-	return greeting_identify(job->message->hello, &connection->peer, &connection->cgroup,
-				 &connection->identity, &connection->failure) == 0;
+	return hello_identify(job->message->hello, &connection->peer, &connection->cgroup,
+			      &connection->identity, &connection->failure) == 0;
 }
 
 static bool take_batch(struct connection *connection, struct message_job *job)
@@ -110,10 +110,10 @@ static bool take_batch(struct connection *connection, struct message_job *job)
 		return false;
 	}
 	connection->last_batch = batch->number;
-	connection->said_goodbye |= batch->goodbye;
+	connection->sent_last_batch |= batch->goodbye;
 	for (size_t i = 0; i < batch->n_devices; i++)
-		ingest_number_device(connection->ingest, batch->devices[i],
-				     connection->identity.source->imported);
+		ingest_set_device_index(connection->ingest, batch->devices[i],
+					connection->identity.source->imported);
 	job->job.urgent = batch->flush || batch->goodbye;
 	job->job.bytes += batch_bytes(&job->batch);
 	return true;

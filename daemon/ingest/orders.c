@@ -7,7 +7,7 @@
 #include "proto/util/array.h"
 #include "proto/wire/message_copy.h"
 
-#define PATIENCE_MS 5000
+#define ORDER_TIMEOUT_MS 5000
 
 /* Lives on the stack of the thread that waits for it. */
 struct order {
@@ -34,7 +34,7 @@ struct awaited_answer {
 	struct awaited_answer *order_prev, *order_next;
 };
 
-static void on_over(uv_handle_t *timer)
+static void on_timer_closed(uv_handle_t *timer)
 {
 	sem_post(&CONTAINER_OF(timer, struct order, timer)->over);
 }
@@ -42,7 +42,7 @@ static void on_over(uv_handle_t *timer)
 static void close_if_answered(struct order *order)
 {
 	if (!order->awaited)
-		uv_close((uv_handle_t *)&order->timer, on_over);
+		uv_close((uv_handle_t *)&order->timer, on_timer_closed);
 }
 
 static void stop_waiting(struct awaited_answer *awaited)
@@ -100,21 +100,21 @@ static int send_to(struct order *order, struct connection *connection)
 static bool takes_order(const struct order *order, const struct connection *connection)
 {
 	const Kprof__Source *source = connection->identity.source;
-	return source && !source->imported && !connection->said_goodbye &&
-	       !connection->is_parting && order->chosen(source, order->context);
+	return source && !source->imported && !connection->sent_last_batch &&
+	       !connection->is_disconnecting && order->chosen(source, order->context);
 }
 
 static void send_order(struct letter *letter)
 {
 	struct order *order = CONTAINER_OF(letter, struct order, letter);
 	order->id = ++order->ingest->last_order_id;
-	for (struct account *account = order->ingest->accounts; account; account = account->hh.next)
-		for (struct connection *connection = account->connections; connection;
+	for (struct quota *quota = order->ingest->quotas; quota; quota = quota->hh.next)
+		for (struct connection *connection = quota->connections; connection;
 		     connection = connection->next)
 			if (order->rc == 0 && takes_order(order, connection))
 				order->rc = send_to(order, connection);
 	uv_timer_init(order->ingest->loop, &order->timer);
-	uv_timer_start(&order->timer, on_timeout, PATIENCE_MS, 0);
+	uv_timer_start(&order->timer, on_timeout, ORDER_TIMEOUT_MS, 0);
 	close_if_answered(order);
 }
 
@@ -175,7 +175,8 @@ void orders_abandon(struct connection *connection)
 	struct awaited_answer *awaited, *next;
 	DL_FOREACH_SAFE (connection->awaited, awaited, next) {
 		/* A program that has said goodbye has sent all that it had. */
-		awaited->result->done = connection->said_goodbye && connection->parting.committed;
+		awaited->result->done =
+			connection->sent_last_batch && connection->disconnect.committed;
 		stop_waiting(awaited);
 	}
 }

@@ -59,23 +59,23 @@ const struct column_definition column_definitions[SQL_COLUMN_COUNT] = {
 	RECORD_COLUMNS(STORED_DEFINITION)};
 
 /* A result that is not set is NULL. */
-static void give_if(sqlite3_context *context, bool known, uint64_t number)
+static void result_if(sqlite3_context *context, bool known, uint64_t number)
 {
 	if (known)
 		sqlite3_result_int64(context, (int64_t)number);
 }
 
 /* A sum that is too large for SQLite's integers must not turn negative. */
-static void give_sum(sqlite3_context *context, bool known, uint64_t sum)
+static void result_sum(sqlite3_context *context, bool known, uint64_t sum)
 {
 	if (known && sum > INT64_MAX)
 		sqlite3_result_double(context, (double)sum);
 	else
-		give_if(context, known, sum);
+		result_if(context, known, sum);
 }
 
 /* Copied, since SQLite may keep a value for longer than its cursor. */
-static void give_text(sqlite3_context *context, const char *text)
+static void result_text(sqlite3_context *context, const char *text)
 {
 	sqlite3_result_text(context, text, -1, SQLITE_TRANSIENT);
 }
@@ -94,7 +94,7 @@ static void append_json_key(struct buffer *json, const char *key)
 }
 
 /* Closes the object, makes it the result and releases `json`. An object with no member is NULL. */
-static void give_json(sqlite3_context *context, struct buffer *json)
+static void result_json(sqlite3_context *context, struct buffer *json)
 {
 	if (json->length)
 		text_append(json, "}");
@@ -102,21 +102,21 @@ static void give_json(sqlite3_context *context, struct buffer *json)
 	if (json->failed)
 		sqlite3_result_error_nomem(context);
 	else
-		give_text(context, text);
+		result_text(context, text);
 	buffer_release(json);
 }
 
-static void give_labels(sqlite3_context *context, const Kprof__Source *source)
+static void result_labels(sqlite3_context *context, const Kprof__Source *source)
 {
 	struct buffer json = {0};
 	for (size_t i = 0; i < source->n_labels; i++) {
 		append_json_key(&json, source->labels[i]->key);
 		json_string_append(&json, source->labels[i]->value, is_quote_or_backslash);
 	}
-	give_json(context, &json);
+	result_json(context, &json);
 }
 
-static void give_metrics(sqlite3_context *context, const struct records *records, size_t record)
+static void result_metrics(sqlite3_context *context, const struct records *records, size_t record)
 {
 	struct buffer json = {0};
 	for (size_t i = 0; i < records->metric_count; i++) {
@@ -128,11 +128,11 @@ static void give_metrics(sqlite3_context *context, const struct records *records
 		char number[32];
 		text_append(&json, sqlite3_snprintf(sizeof(number), number, "%!.17g", value));
 	}
-	give_json(context, &json);
+	result_json(context, &json);
 }
 
-static void give_of_source(const struct scan_row *row, enum sql_column column,
-			   sqlite3_context *context)
+static void result_of_source(const struct scan_row *row, enum sql_column column,
+			     sqlite3_context *context)
 {
 	const struct stored_source *stored = &row->source->stored;
 	const Kprof__Source *source = stored->identity;
@@ -140,32 +140,33 @@ static void give_of_source(const struct scan_row *row, enum sql_column column,
 	case SQL_SOURCE_ID:
 		return sqlite3_result_int64(context, stored->id);
 	case SQL_JOB:
-		return give_text(context, source->job);
+		return result_text(context, source->job);
 	case SQL_RANK:
-		return give_if(context, source->has_rank, source->rank);
+		return result_if(context, source->has_rank, source->rank);
 	case SQL_HOST:
-		return give_text(context, source->host);
+		return result_text(context, source->host);
 	case SQL_PID:
-		return give_if(context, source->has_pid, source->pid);
+		return result_if(context, source->has_pid, source->pid);
 	case SQL_UID:
-		return give_if(context, source->has_uid, source->uid);
+		return result_if(context, source->has_uid, source->uid);
 	case SQL_PROGRAM:
-		return give_text(context, source->program);
+		return result_text(context, source->program);
 	case SQL_LABELS:
-		return give_labels(context, source);
+		return result_labels(context, source);
 	case SQL_IMPORTED:
 		return sqlite3_result_int(context, source->imported);
 	case SQL_FINISHED:
 		return sqlite3_result_int(context, stored->finished);
 	case SQL_RECORDS:
-		return give_sum(context, true, stored->records);
+		return result_sum(context, true, stored->records);
 	default:
-		return give_sum(context, true, column == SQL_DROPPED ? row->dropped : row->invalid);
+		return result_sum(context, true,
+				  column == SQL_DROPPED ? row->dropped : row->invalid);
 	}
 }
 
-static void give_of_name(const Kprof__Kernel *kernel, enum sql_column column,
-			 sqlite3_context *context)
+static void result_of_name(const Kprof__Kernel *kernel, enum sql_column column,
+			   sqlite3_context *context)
 {
 	char id[17];
 	if (column == SQL_KERNEL_ID)
@@ -173,57 +174,58 @@ static void give_of_name(const Kprof__Kernel *kernel, enum sql_column column,
 	const char *const texts[] = {
 		id,           kernel->name,    kernel->short_name, kernel->class_name,
 		kernel->kind, kernel->category};
-	give_text(context, texts[column - SQL_KERNEL_ID]);
+	result_text(context, texts[column - SQL_KERNEL_ID]);
 }
 
-static void give_of_device(const struct known_device *device, enum sql_column column,
-			   sqlite3_context *context)
+static void result_of_device(const struct known_device *device, enum sql_column column,
+			     sqlite3_context *context)
 {
 	if (device && column == SQL_GPU)
-		give_if(context, device->facts.has_index, device->facts.index);
+		result_if(context, device->facts.has_index, device->facts.index);
 	else if (device)
-		give_text(context,
-			  column == SQL_GPU_UUID ? device->facts.uuid : device->facts.name);
+		result_text(context,
+			    column == SQL_GPU_UUID ? device->facts.uuid : device->facts.name);
 }
 
-static void give_of_shape(const struct scan_row *row, const struct shape *shape,
-			  enum sql_column column, sqlite3_context *context)
+static void result_of_shape(const struct scan_row *row, const struct shape *shape,
+			    enum sql_column column, sqlite3_context *context)
 {
 	struct occupancy occupancy;
 	if (column <= SQL_GRID_Z) {
-		give_if(context, shape->grid[0] != SHAPE_UNKNOWN, shape->grid[column - SQL_GRID_X]);
+		result_if(context, shape->grid[0] != SHAPE_UNKNOWN,
+			  shape->grid[column - SQL_GRID_X]);
 	} else if (column <= SQL_BLOCK_Z) {
-		give_if(context, shape->block[0] != SHAPE_UNKNOWN,
-			shape->block[column - SQL_BLOCK_X]);
+		result_if(context, shape->block[0] != SHAPE_UNKNOWN,
+			  shape->block[column - SQL_BLOCK_X]);
 	} else if (column != SQL_OCCUPANCY) {
 		const uint32_t values[] = {shape->registers, shape->shared_bytes,
 					   shape->static_shared_bytes};
 		uint32_t value = values[column - SQL_REGISTERS];
-		give_if(context, value != SHAPE_UNKNOWN, value);
+		result_if(context, value != SHAPE_UNKNOWN, value);
 	} else if (row->device && occupancy_compute(row->device->facts.limits, shape, &occupancy)) {
 		sqlite3_result_double(context, occupancy.fraction);
 	}
 }
 
-static void give_of_record(const struct block *block, const struct scan_row *row,
-			   enum sql_column column, sqlite3_context *context)
+static void result_of_record(const struct block *block, const struct scan_row *row,
+			     enum sql_column column, sqlite3_context *context)
 {
 	const struct records *records = &block->records;
 	if (column >= SQL_STORED) {
 		uint64_t value = records_value(records, column - SQL_STORED, row->record);
-		give_if(context, value != VALUE_UNKNOWN, value);
+		result_if(context, value != VALUE_UNKNOWN, value);
 	} else if (column == SQL_END) {
-		give_if(context, true, extent_of_row(records, row->record).end_ns);
+		result_if(context, true, extent_of_row(records, row->record).end_ns);
 	} else if (column == SQL_METRICS) {
-		give_metrics(context, records, row->record);
+		result_metrics(context, records, row->record);
 	} else {
-		give_of_shape(row,
-			      &block->shapes[records->columns[COLUMN_SHAPE][row->record]].shape,
-			      column, context);
+		result_of_shape(row,
+				&block->shapes[records->columns[COLUMN_SHAPE][row->record]].shape,
+				column, context);
 	}
 }
 
-static void give_statistics(sqlite3_context *context, const struct rollup *rollup)
+static void result_statistics(sqlite3_context *context, const struct rollup *rollup)
 {
 	struct buffer encoded = {0};
 	if (rollup_encode(rollup, 0, &encoded) < 0)
@@ -233,25 +235,25 @@ static void give_statistics(sqlite3_context *context, const struct rollup *rollu
 	buffer_release(&encoded);
 }
 
-static void give_of_rollup(const struct rollup *rollup, enum sql_column column,
-			   sqlite3_context *context)
+static void result_of_rollup(const struct rollup *rollup, enum sql_column column,
+			     sqlite3_context *context)
 {
 	const struct stats *stats = &rollup->stats;
 	switch (column) {
 	case SQL_CALLS:
-		return give_sum(context, true, stats->count);
+		return result_sum(context, true, stats->count);
 	case SQL_TOTAL:
-		return give_sum(context, true, stats->total_ns);
+		return result_sum(context, true, stats->total_ns);
 	case SQL_MIN:
-		return give_sum(context, true, stats->min_ns);
+		return result_sum(context, true, stats->min_ns);
 	case SQL_MAX:
-		return give_sum(context, true, stats->max_ns);
+		return result_sum(context, true, stats->max_ns);
 	case SQL_SELF:
-		return give_sum(context, stats->self_count == stats->count, stats->self_ns);
+		return result_sum(context, stats->self_count == stats->count, stats->self_ns);
 	case SQL_BYTES:
-		return give_sum(context, stats->bytes_count == stats->count, stats->bytes);
+		return result_sum(context, stats->bytes_count == stats->count, stats->bytes);
 	default:
-		return give_statistics(context, rollup);
+		return result_statistics(context, rollup);
 	}
 }
 
@@ -259,15 +261,15 @@ void scan_result(const struct scan *scan, enum sql_column column, sqlite3_contex
 {
 	const struct scan_row *row = &scan->rows[scan->row];
 	if (column < SQL_KERNEL_ID)
-		give_of_source(row, column, context);
+		result_of_source(row, column, context);
 	else if (column < SQL_GPU)
-		give_of_name(&row->name->kernel, column, context);
+		result_of_name(&row->name->kernel, column, context);
 	else if (column <= SQL_GPU_NAME)
-		give_of_device(row->device, column, context);
+		result_of_device(row->device, column, context);
 	else if (column == SQL_START)
-		give_if(context, true, row->start_ns);
+		result_if(context, true, row->start_ns);
 	else if (scan->table->subject == TABLE_OF_RECORDS)
-		give_of_record(&scan->block, row, column, context);
+		result_of_record(&scan->block, row, column, context);
 	else
-		give_of_rollup(&row->rollup, column, context);
+		result_of_rollup(&row->rollup, column, context);
 }

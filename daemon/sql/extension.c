@@ -179,7 +179,7 @@ static int plan_scan(sqlite3_vtab *base, sqlite3_index_info *info)
 	return SQLITE_OK;
 }
 
-static int result_of(struct table_cursor *cursor, int rc)
+static int sqlite_status_of(struct table_cursor *cursor, int rc)
 {
 	if (rc == 0)
 		return SQLITE_OK;
@@ -206,8 +206,8 @@ static int open_cursor(sqlite3_vtab *base, sqlite3_vtab_cursor **out)
 	if (!cursor)
 		return SQLITE_NOMEM;
 	cursor->base.pVtab = base;
-	int result =
-		result_of(cursor, scan_open(&cursor->scan, table->connection, table->definition));
+	int result = sqlite_status_of(
+		cursor, scan_open(&cursor->scan, table->connection, table->definition));
 	if (result == SQLITE_OK)
 		*out = &cursor->base;
 	else
@@ -259,13 +259,13 @@ static int start_scan(sqlite3_vtab_cursor *base, int number, const char *plan, i
 		else if (narrow_sources(&cursor->scan, column, values[i]) != SQLITE_OK)
 			return SQLITE_NOMEM;
 	}
-	return result_of(cursor, scan_start(&cursor->scan));
+	return sqlite_status_of(cursor, scan_start(&cursor->scan));
 }
 
 static int next_row(sqlite3_vtab_cursor *base)
 {
 	struct table_cursor *cursor = (struct table_cursor *)base;
-	return result_of(cursor, scan_next(&cursor->scan));
+	return sqlite_status_of(cursor, scan_next(&cursor->scan));
 }
 
 static int has_ended(sqlite3_vtab_cursor *cursor)
@@ -274,14 +274,14 @@ static int has_ended(sqlite3_vtab_cursor *cursor)
 	return scan->row >= scan->row_count;
 }
 
-static int give_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int index)
+static int read_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int index)
 {
 	const struct scan *scan = &((struct table_cursor *)cursor)->scan;
 	scan_result(scan, ((struct table *)cursor->pVtab)->columns[index], context);
 	return SQLITE_OK;
 }
 
-static int give_row_id(sqlite3_vtab_cursor *cursor, sqlite3_int64 *id)
+static int read_row_id(sqlite3_vtab_cursor *cursor, sqlite3_int64 *id)
 {
 	const struct scan *scan = &((struct table_cursor *)cursor)->scan;
 	*id = scan->rows[scan->row].id;
@@ -299,8 +299,8 @@ static const sqlite3_module module = {
 	.xFilter = start_scan,
 	.xNext = next_row,
 	.xEof = has_ended,
-	.xColumn = give_column,
-	.xRowid = give_row_id,
+	.xColumn = read_column,
+	.xRowid = read_row_id,
 };
 
 struct merging {

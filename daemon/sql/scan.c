@@ -6,11 +6,11 @@
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 
-/* A row's id is that of its step, times this, plus its place there. */
-#define IDS_PER_STEP (INT64_C(1) << 24)
+/* A row's id is that of its part, times this, plus its place there. */
+#define IDS_PER_PART (INT64_C(1) << 24)
 
-struct scan_step {
-	int (*read)(struct scan *scan, const struct scan_step *step);
+struct scan_part {
+	int (*read)(struct scan *scan, const struct scan_part *part);
 	struct known_source *source;
 	/* Of a block or a period. */
 	int64_t id;
@@ -61,18 +61,18 @@ void scan_close(struct scan *scan)
 	scan_clear_conditions(scan);
 	catalog_release(&scan->catalog);
 	snapshot_give_back(scan->snapshot);
-	free(scan->steps);
+	free(scan->parts);
 	free(scan->rows);
 }
 
 /* *row is valid until the next one is added. */
-static int add_row(struct scan *scan, const struct scan_step *step, int64_t id,
+static int add_row(struct scan *scan, const struct scan_part *part, int64_t id,
 		   struct scan_row **row)
 {
 	if (ARRAY_RESERVE(scan->rows, scan->row_capacity, scan->row_count + 1) < 0)
 		return -ENOMEM;
 	*row = &scan->rows[scan->row_count++];
-	**row = (struct scan_row){.id = id, .source = step->source, .rollup = ROLLUP_EMPTY};
+	**row = (struct scan_row){.id = id, .source = part->source, .rollup = ROLLUP_EMPTY};
 	return 0;
 }
 
@@ -92,13 +92,13 @@ static int name_row(struct scan *scan, struct scan_row *row, int64_t name, uint6
 	return rc;
 }
 
-static int report_damage(struct scan *scan, const char *what, const struct scan_step *step)
+static int report_damage(struct scan *scan, const char *what, const struct scan_part *part)
 {
 	return failure_set(&scan->failure, -EBADMSG,
 			   "%s damaged, of source_id %ld with start_ns from %lu to %lu: conditions "
 			   "on these two can leave that out",
-			   what, step->source->stored.id, step->window.from_ns,
-			   step->window.until_ns - 1);
+			   what, part->source->stored.id, part->window.from_ns,
+			   part->window.until_ns - 1);
 }
 
 static int add_losses(void *context, const struct period *hour)
@@ -112,18 +112,18 @@ static int add_losses(void *context, const struct period *hour)
 	return 0;
 }
 
-static int read_source(struct scan *scan, const struct scan_step *step)
+static int read_source(struct scan *scan, const struct scan_part *part)
 {
 	struct scan_row *row;
-	int rc = add_row(scan, step, step->id, &row);
-	return rc == 0 ? snapshot_each_hour(scan->snapshot, step->id, WINDOW_ALL, add_losses, row)
+	int rc = add_row(scan, part, part->id, &row);
+	return rc == 0 ? snapshot_each_hour(scan->snapshot, part->id, WINDOW_ALL, add_losses, row)
 		       : rc;
 }
 
-static int read_block(struct scan *scan, const struct scan_step *step)
+static int read_block(struct scan *scan, const struct scan_part *part)
 {
-	int rc = snapshot_read_block(scan->snapshot, step->id, &scan->block);
-	return rc == -EBADMSG ? report_damage(scan, "a block of records is", step) : rc;
+	int rc = snapshot_read_block(scan->snapshot, part->id, &scan->block);
+	return rc == -EBADMSG ? report_damage(scan, "a block of records is", part) : rc;
 }
 
 static const struct block_name *name_of_record(const struct block *block, size_t record)
@@ -131,10 +131,10 @@ static const struct block_name *name_of_record(const struct block *block, size_t
 	return &block->names[block->shapes[block->records.columns[COLUMN_SHAPE][record]].name];
 }
 
-static int read_records(struct scan *scan, const struct scan_step *step)
+static int read_records(struct scan *scan, const struct scan_part *part)
 {
 	const struct records *records = &scan->block.records;
-	int rc = read_block(scan, step);
+	int rc = read_block(scan, part);
 	for (size_t record = 0; rc == 0 && record < records->count; record++) {
 		const struct block_name *name = name_of_record(&scan->block, record);
 		uint64_t start_ns = records->columns[COLUMN_START][record];
@@ -142,7 +142,7 @@ static int read_records(struct scan *scan, const struct scan_step *step)
 		    !window_holds(scan->window, start_ns))
 			continue;
 		struct scan_row *row;
-		rc = add_row(scan, step, step->id * IDS_PER_STEP + (int64_t)record, &row);
+		rc = add_row(scan, part, part->id * IDS_PER_PART + (int64_t)record, &row);
 		if (rc < 0)
 			break;
 		row->record = record;
@@ -153,10 +153,10 @@ static int read_records(struct scan *scan, const struct scan_step *step)
 }
 
 /* A block past the watermark, rolled up on its own. */
-static int read_new_rollups(struct scan *scan, const struct scan_step *step)
+static int read_new_rollups(struct scan *scan, const struct scan_part *part)
 {
 	const struct records *records = &scan->block.records;
-	int rc = read_block(scan, step);
+	int rc = read_block(scan, part);
 	/* For each name, one more than the index of its latest row. */
 	size_t *latest = calloc(scan->block.name_count + 1, sizeof(*latest));
 	rc = latest || rc < 0 ? rc : -ENOMEM;
@@ -169,7 +169,7 @@ static int read_new_rollups(struct scan *scan, const struct scan_step *step)
 		struct scan_row *row = *index ? &scan->rows[*index - 1] : NULL;
 		if (!*index || row->start_ns != start_ns ||
 		    records_value(records, COLUMN_DEVICE, row->record) != device) {
-			rc = add_row(scan, step, -(step->id * IDS_PER_STEP + (int64_t)record),
+			rc = add_row(scan, part, -(part->id * IDS_PER_PART + (int64_t)record),
 				     &row);
 			if (rc < 0)
 				break;
@@ -188,21 +188,21 @@ static int read_new_rollups(struct scan *scan, const struct scan_step *step)
 static int take_rollup(void *context, const struct rollup_row *stored)
 {
 	struct scan *scan = context;
-	const struct scan_step *step = &scan->steps[scan->next_step - 1];
+	const struct scan_part *part = &scan->parts[scan->next_part - 1];
 	struct scan_row *row;
-	int rc = add_row(scan, step, step->id * IDS_PER_STEP + (int64_t)scan->row_count, &row);
+	int rc = add_row(scan, part, part->id * IDS_PER_PART + (int64_t)scan->row_count, &row);
 	if (rc < 0)
 		return rc;
-	row->start_ns = step->window.from_ns;
+	row->start_ns = part->window.from_ns;
 	rc = rollup_decode(stored->encoded, row->start_ns, &row->rollup);
 	if (rc == -EBADMSG)
-		return report_damage(scan, "statistics are", step);
+		return report_damage(scan, "statistics are", part);
 	return rc == 0 ? name_row(scan, row, stored->name, stored->device) : rc;
 }
 
-static int read_rollups(struct scan *scan, const struct scan_step *step)
+static int read_rollups(struct scan *scan, const struct scan_part *part)
 {
-	struct period period = {.id = step->id};
+	struct period period = {.id = part->id};
 	int rc = 0;
 	for (int kind = 0; rc == 0 && kind < KIND_COUNT; kind++)
 		if (kind_is_in(kind, scan->table->kinds))
@@ -241,26 +241,27 @@ static bool is_wanted(const struct scan *scan, const struct known_source *source
 	       meets_number(&conditions[SQL_UID], true, identity->uid);
 }
 
-/* 1 if the step was added, 0 if its source is not wanted, or a failure. */
-static int plan_step(struct scan *scan, int64_t source, struct scan_step step)
+/* 1 if the part was added, 0 if its source is not wanted, or a failure. */
+static int plan_part(struct scan *scan, int64_t source, struct scan_part part)
 {
-	int rc = catalog_source(&scan->catalog, source, &step.source);
-	if (rc < 0 || !is_wanted(scan, step.source))
+	int rc = catalog_source(&scan->catalog, source, &part.source);
+	if (rc < 0 || !is_wanted(scan, part.source))
 		return rc;
-	if (ARRAY_RESERVE(scan->steps, scan->step_capacity, scan->step_count + 1) < 0)
+	if (ARRAY_RESERVE(scan->parts, scan->part_capacity, scan->part_count + 1) < 0)
 		return -ENOMEM;
-	scan->steps[scan->step_count++] = step;
+	scan->parts[scan->part_count++] = part;
 	return 1;
 }
 
-static int go_on(int rc)
+static int error_or_zero(int rc)
 {
 	return rc < 0 ? rc : 0;
 }
 
 static int plan_source(void *context, int64_t id)
 {
-	return go_on(plan_step(context, id, (struct scan_step){.read = read_source, .id = id}));
+	return error_or_zero(
+		plan_part(context, id, (struct scan_part){.read = read_source, .id = id}));
 }
 
 static bool shows_family(const struct table_definition *table, enum family family)
@@ -277,11 +278,11 @@ static int plan_block(void *context, const struct block_row *block)
 	bool records = scan->table->subject == TABLE_OF_RECORDS;
 	if (!shows_family(scan->table, block->family))
 		return 0;
-	return go_on(plan_step(scan, block->source,
-			       (struct scan_step){records ? read_records : read_new_rollups,
-						  NULL,
-						  block->id,
-						  {block->first_ns, block->last_ns + 1}}));
+	return error_or_zero(plan_part(scan, block->source,
+				       (struct scan_part){records ? read_records : read_new_rollups,
+							  NULL,
+							  block->id,
+							  {block->first_ns, block->last_ns + 1}}));
 }
 
 static int plan_period(void *context, const struct period *period)
@@ -289,11 +290,11 @@ static int plan_period(void *context, const struct period *period)
 	struct scan *scan = context;
 	if (!window_holds(scan->window, period->window.from_ns))
 		return 0;
-	int rc = plan_step(scan, period->source,
-			   (struct scan_step){read_rollups, NULL, period->id, period->window});
+	int rc = plan_part(scan, period->source,
+			   (struct scan_part){read_rollups, NULL, period->id, period->window});
 	return rc > 0 && period->damaged
-		       ? report_damage(scan, "statistics are", &scan->steps[scan->step_count - 1])
-		       : go_on(rc);
+		       ? report_damage(scan, "statistics are", &scan->parts[scan->part_count - 1])
+		       : error_or_zero(rc);
 }
 
 /* A period that has been deleted in part has expired, and is left out as a whole. */
@@ -343,14 +344,14 @@ static int plan(struct scan *scan)
 static int find_row(struct scan *scan)
 {
 	int rc = 0;
-	while (rc == 0 && scan->row == scan->row_count && scan->next_step < scan->step_count) {
+	while (rc == 0 && scan->row == scan->row_count && scan->next_part < scan->part_count) {
 		release_rows(scan);
 		if (scan->catalog.bytes > scan->nameless_bytes + CATALOG_KEPT_BYTES) {
 			catalog_forget_names(&scan->catalog);
 			scan->nameless_bytes = scan->catalog.bytes;
 		}
-		const struct scan_step *step = &scan->steps[scan->next_step++];
-		rc = step->read(scan, step);
+		const struct scan_part *part = &scan->parts[scan->next_part++];
+		rc = part->read(scan, part);
 	}
 	return explain(scan, rc);
 }
@@ -358,7 +359,7 @@ static int find_row(struct scan *scan)
 int scan_start(struct scan *scan)
 {
 	release_rows(scan);
-	scan->step_count = scan->next_step = 0;
+	scan->part_count = scan->next_part = 0;
 	int rc = plan(scan);
 	return rc == 0 ? find_row(scan) : explain(scan, rc);
 }

@@ -122,12 +122,12 @@ struct scan {
 	struct source_condition conditions[SQL_SOURCE_COLUMNS];
 
 	/* The sources, blocks or periods that are to be read. */
-	struct scan_step *steps;
-	size_t step_count;
-	size_t step_capacity;
-	size_t next_step;
+	struct scan_part *parts;
+	size_t part_count;
+	size_t part_capacity;
+	size_t next_part;
 
-	/* The rows of the step that was read last. The scan has ended once `row` is past them. */
+	/* The rows of the part that was read last. The scan has ended once `row` is past them. */
 	struct block block;
 	struct scan_row *rows;
 	size_t row_count;

@@ -50,7 +50,7 @@ static bool is_this_program(const char *path)
  * such as torchrun, argv[0] is the interpreter of its first line. For a bare `python`, the kernel
  * has kept the path that the shell found.
  */
-static const char *path_of_start(void)
+static const char *executable_as_started(void)
 {
 	const char *executed = (char *)getauxval(AT_EXECFN); // NOLINT(performance-no-int-to-ptr)
 	if (is_this_program(program_invocation_name))
@@ -62,7 +62,7 @@ bool python_of_process(struct python *python)
 {
 	/* Python allows this call from any thread, even before it is initialised. */
 	const char *(*get_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
-	return get_version && python_describe(python, path_of_start(), get_version());
+	return get_version && python_describe(python, executable_as_started(), get_version());
 }
 
 static void go_up(char *path, int levels)

@@ -12,10 +12,11 @@
 #define FIRST_DRIVER_OF_CUDA_13 580
 
 /* From the runtime's folder: a toolkit or one wheel, a wheel each, an older toolkit. */
-static const char *const places_beside[] = {"", "../../cuda_cupti/lib/", "../extras/CUPTI/lib64/"};
+static const char *const folders_beside_runtime[] = {"", "../../cuda_cupti/lib/",
+						     "../extras/CUPTI/lib64/"};
 /* The first is the loader's own search. */
-static const char *const system_places[] = {"", "/usr/local/cuda/lib64/",
-					    "/usr/local/cuda/extras/CUPTI/lib64/"};
+static const char *const system_folders[] = {"", "/usr/local/cuda/lib64/",
+					     "/usr/local/cuda/extras/CUPTI/lib64/"};
 
 /* Takes text that starts like "580.65". WSL2's libcuda.so.1.1 names no release. */
 static bool take_release(const char *text, char release[DRIVER_RELEASE_BYTES])
@@ -132,8 +133,8 @@ static void *open_in(const char *folder, const char *place, const char *major)
 static void *open_from_system(const char *major)
 {
 	void *handle = NULL;
-	for (size_t i = 0; !handle && i < ARRAY_LENGTH(system_places); i++)
-		handle = open_in("", system_places[i], major);
+	for (size_t i = 0; !handle && i < ARRAY_LENGTH(system_folders); i++)
+		handle = open_in("", system_folders[i], major);
 	return handle;
 }
 
@@ -142,8 +143,8 @@ void *cupti_search_toolkits(const char *driver_release)
 	struct runtime runtime = {0};
 	void *handle = NULL;
 	if (dl_iterate_phdr(note_runtime, &runtime)) {
-		for (size_t i = 0; !handle && i < ARRAY_LENGTH(places_beside); i++)
-			handle = open_in(runtime.folder, places_beside[i], runtime.major);
+		for (size_t i = 0; !handle && i < ARRAY_LENGTH(folders_beside_runtime); i++)
+			handle = open_in(runtime.folder, folders_beside_runtime[i], runtime.major);
 		if (!handle)
 			handle = open_from_system(runtime.major);
 	}

@@ -31,7 +31,7 @@ uint64_t histogram_bucket_value_ns(unsigned bucket)
 	return bucket ? (uint64_t)round(exp2((bucket - 0.5) / HISTOGRAM_STEPS)) : 0;
 }
 
-int histogram_cover(struct histogram *histogram, unsigned first, unsigned end)
+int histogram_widen(struct histogram *histogram, unsigned first, unsigned end)
 {
 	unsigned old_first = histogram->first;
 	unsigned old_end = old_first + histogram->length;
@@ -66,7 +66,7 @@ int histogram_merge(struct histogram *into, const struct histogram *from)
 	if (first == end)
 		return 0;
 
-	int rc = histogram_cover(into, from->first + first, from->first + end);
+	int rc = histogram_widen(into, from->first + first, from->first + end);
 	for (unsigned i = first; rc == 0 && i < end; i++)
 		into->counts[from->first + i - into->first] += from->counts[i];
 	return rc;

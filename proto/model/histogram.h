@@ -33,12 +33,12 @@ static inline unsigned histogram_bucket(uint64_t duration_ns)
 uint64_t histogram_bucket_value_ns(unsigned bucket);
 
 /* Widens the window to hold the buckets from `first` up to, but not including, `end`. */
-int histogram_cover(struct histogram *histogram, unsigned first, unsigned end);
+int histogram_widen(struct histogram *histogram, unsigned first, unsigned end);
 
 static inline int histogram_add(struct histogram *histogram, unsigned bucket, uint64_t count)
 {
 	if (bucket - histogram->first >= histogram->length) {
-		int rc = histogram_cover(histogram, bucket, bucket + 1);
+		int rc = histogram_widen(histogram, bucket, bucket + 1);
 		if (rc < 0)
 			return rc;
 	}

@@ -56,7 +56,7 @@ uint64_t values_varying_bits(const uint64_t *values, size_t count)
 	return varying_bits_of(values, count);
 }
 
-static void fill_unknown(uint64_t *values, size_t count)
+static void set_unknown(uint64_t *values, size_t count)
 {
 	memset(values, 0xff, count * sizeof(*values));
 }
@@ -65,7 +65,7 @@ static uint64_t *new_column(const struct records *records)
 {
 	uint64_t *values = reallocarray(NULL, records->capacity + 1, sizeof(*values));
 	if (values)
-		fill_unknown(values, records->count);
+		set_unknown(values, records->count);
 	return values;
 }
 
@@ -103,12 +103,12 @@ int records_metric(struct records *records, const char *name, uint64_t **values)
 	return 0;
 }
 
-static void copy_or_fill(uint64_t *to, const uint64_t *from, size_t count)
+static void copy_or_set_unknown(uint64_t *to, const uint64_t *from, size_t count)
 {
 	if (from)
 		memcpy(to, from, count * sizeof(*to));
 	else
-		fill_unknown(to, count);
+		set_unknown(to, count);
 }
 
 static int add_columns_of(struct records *records, const struct records *from)
@@ -132,11 +132,11 @@ int records_append(struct records *records, const struct records *from)
 
 	for (int column = 0; column < COLUMN_COUNT; column++)
 		if (records->columns[column])
-			copy_or_fill(records->columns[column] + records->count,
-				     from->columns[column], from->count);
+			copy_or_set_unknown(records->columns[column] + records->count,
+					    from->columns[column], from->count);
 	for (size_t i = 0; i < records->metric_count; i++)
-		copy_or_fill(records->metrics[i].values + records->count,
-			     find_metric(from, records->metrics[i].name), from->count);
+		copy_or_set_unknown(records->metrics[i].values + records->count,
+				    find_metric(from, records->metrics[i].name), from->count);
 	records->count += from->count;
 	return 0;
 }

@@ -26,7 +26,7 @@ static const char copy_names[DIRECTION_COUNT][MEMORY_COUNT][MEMORY_COUNT][NAME_B
 	EACH_PAIR("AtoH"),    EACH_PAIR("AtoA"), EACH_PAIR("AtoD"), EACH_PAIR("DtoA"),
 	EACH_PAIR("DtoD"),    EACH_PAIR("HtoH"), EACH_PAIR("PtoP"),
 };
-static const char fill_names[MEMORY_COUNT][NAME_BYTES] = EACH_TARGET("Memset (");
+static const char memset_names[MEMORY_COUNT][NAME_BYTES] = EACH_TARGET("Memset (");
 
 static unsigned known_memory(unsigned memory)
 {
@@ -39,9 +39,9 @@ const char *transfer_copy_name(unsigned direction, unsigned from, unsigned to)
 	return copy_names[direction][known_memory(from)][known_memory(to)];
 }
 
-const char *transfer_fill_name(unsigned to)
+const char *transfer_memset_name(unsigned to)
 {
-	return fill_names[known_memory(to)];
+	return memset_names[known_memory(to)];
 }
 
 enum side {

@@ -31,5 +31,5 @@ enum direction {
 
 /* Constant strings. A number out of range is taken as unknown. */
 const char *transfer_copy_name(unsigned direction, unsigned from, unsigned to);
-const char *transfer_fill_name(unsigned to);
+const char *transfer_memset_name(unsigned to);
 enum direction transfer_direction(unsigned from, unsigned to);

@@ -8,7 +8,7 @@
 
 #include "daemon/base/unpack.h"
 #include "daemon/ingest/decode.h"
-#include "daemon/ingest/greeting.h"
+#include "daemon/ingest/hello.h"
 #include "proto/util/text.h"
 #include "proto/wire/frame.h"
 #include "tests/fuzz/checks.h"
@@ -29,7 +29,7 @@ static int take_hello(Kprof__Hello *hello, struct failure *failure)
 	static const struct peer peer = {.uid = 1000, .pid = 4812};
 	static const struct cgroup_facts cgroup;
 	struct identity identity = {0};
-	int rc = greeting_identify(hello, &peer, &cgroup, &identity, failure);
+	int rc = hello_identify(hello, &peer, &cgroup, &identity, failure);
 	if (rc < 0)
 		return rc;
 	const Kprof__Source *source = identity.source;

@@ -208,8 +208,8 @@ static __attribute__((noinline)) void add_record(struct reader *reader,
 		ADD_TRANSFER(reader, KPROF__KIND__KIND_MEMCPY, COPY_NAME(copy), copy);
 	} else if (activity->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
 		const CUpti_ActivityMemset4 *set = (const void *)activity;
-		ADD_TRANSFER(reader, KPROF__KIND__KIND_MEMSET, transfer_fill_name(set->memoryKind),
-			     set);
+		ADD_TRANSFER(reader, KPROF__KIND__KIND_MEMSET,
+			     transfer_memset_name(set->memoryKind), set);
 	} else if (activity->kind == CUPTI_ACTIVITY_KIND_DRIVER) {
 		add_launch(reader, (const CUpti_ActivityAPI *)activity);
 	} else if (activity->kind == CUPTI_ACTIVITY_KIND_DEVICE) {

@@ -18,5 +18,5 @@ struct libcurl {
 
 extern struct libcurl libcurl;
 
-/* As late_load. */
+/* As lazy_load. */
 const char *libcurl_load(void);

@@ -18,5 +18,5 @@ struct httpd {
 
 extern struct httpd httpd;
 
-/* As late_load. */
+/* As lazy_load. */
 const char *httpd_load(void);

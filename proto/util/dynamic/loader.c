@@ -3,14 +3,14 @@
 #include <dlfcn.h>
 #include <string.h>
 
-const char *late_load(struct late_library *library)
+const char *lazy_load(struct lazy_library *library)
 {
 	if (library->loaded)
 		return NULL;
 	void *handle = dlopen(library->soname, RTLD_NOW | RTLD_LOCAL);
 	if (!handle)
 		return dlerror();
-	for (const struct late_function *each = library->functions; each->name; each++) {
+	for (const struct lazy_function *each = library->functions; each->name; each++) {
 		void *address = dlsym(handle, each->name);
 		if (!address)
 			return dlerror();

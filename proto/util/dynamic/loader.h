@@ -6,22 +6,22 @@
 
 #include <stdbool.h>
 
-struct late_function {
+struct lazy_function {
 	const char *name;
 	void *pointer; /* to the variable that gets the function's address */
 };
 
-struct late_library {
+struct lazy_library {
 	const char *soname;
-	const struct late_function *functions; /* the last has no name */
+	const struct lazy_function *functions; /* the last has no name */
 	bool loaded;
 };
 
 /* NULL, or why it failed, until the next call. Call before other threads use the library. */
-const char *late_load(struct late_library *library);
+const char *lazy_load(struct lazy_library *library);
 
 /* ldd does not see such a library, so packaging finds it in the program's .note.dlopen. */
-#define LATE_NOTE(soname)                                                 \
+#define LAZY_LIBRARY_NOTE(soname)                                         \
 	__asm__(".pushsection .note.dlopen, \"a\", %note\n"               \
 		".balign 4\n"                                             \
 		".long 4, 2f - 1f, 0x407c0c0a\n"                          \

@@ -110,7 +110,7 @@ START_TEST(transfers_are_named_as_pytorch_names_them)
 			 "Memcpy DtoH (Device -> Pinned)");
 	ck_assert_str_eq(transfer_copy_name(99, MEMORY_MANAGED_STATIC, MEMORY_MANAGED_STATIC),
 			 "Memcpy Unknown (Managed Static -> Managed Static)");
-	ck_assert_str_eq(transfer_fill_name(99), "Memset (Unknown)");
+	ck_assert_str_eq(transfer_memset_name(99), "Memset (Unknown)");
 }
 
 void unit_add_tests(TCase *tests)

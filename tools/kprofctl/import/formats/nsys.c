@@ -180,7 +180,7 @@ static int take_copy(struct reader *reader)
 
 static int take_memset(struct reader *reader)
 {
-	const char *name = transfer_fill_name(memory_at(reader, AT_GPU_DETAILS + 1));
+	const char *name = transfer_memset_name(memory_at(reader, AT_GPU_DETAILS + 1));
 	struct spool_signature signature = signature_of(KPROF__KIND__KIND_MEMSET, name);
 	return add_record(reader, &signature, number_at(reader, AT_GPU_DETAILS, INT64_MAX));
 }

@@ -48,10 +48,10 @@ static int compare_records(const void *first, const void *second)
 	RETURN_IF_UNEQUAL(a->order, b->order);
 	/* An import that 0.1.0 began resumes by position, so later columns break only the last
 	 * ties. */
-	int order = memcmp(a, b, offsetof(struct spool_record, graph) + sizeof(a->graph));
-	if (order == 0)
-		order = memcmp(&a->device, &b->device, sizeof(a->device));
-	return order ? order : memcmp(a, b, sizeof(*a));
+	int difference = memcmp(a, b, offsetof(struct spool_record, graph) + sizeof(a->graph));
+	if (difference == 0)
+		difference = memcmp(&a->device, &b->device, sizeof(a->device));
+	return difference ? difference : memcmp(a, b, sizeof(*a));
 }
 
 struct spool *spool_new(void)
