@@ -1,3 +1,4 @@
+/* Appends strings, numbers and formatted text to a buffer. */
 #include "proto/util/text_buffer.h"
 
 #include <stdarg.h>
@@ -18,7 +19,7 @@ void text_append_spaces(struct buffer *out, size_t count)
 	out->length += count;
 }
 
-/* Most of a long trace is these, and printf takes several times as long. */
+/* Most of a long trace is numbers, and printf takes several times as long. */
 void text_append_number(struct buffer *out, uint64_t number)
 {
 	char digits[20];

@@ -1,3 +1,4 @@
+/* The entry point of kprofctl. It parses the command line and runs the command that it names. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -28,7 +29,9 @@ static void do_nothing(int number)
 	(void)number;
 }
 
-/* A write then fails instead. Unlike SIG_IGN, a handler does not pass to a program that we start.
+/*
+ * Makes a write fail instead of ending the process with that signal. Unlike SIG_IGN, a handler is
+ * not inherited by a program that we start.
  */
 static void survive(int number)
 {

@@ -1,4 +1,4 @@
-/* What a command declares about itself. Parsing and --help both work from this. */
+/* Describes a command. The parser, --help, the man page and the completions all follow from it. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,8 +11,10 @@ struct invocation;
  * one in all. A command's own flag hides a filter of the same name.
  */
 struct flag {
-	const char *name;        /* without the dashes */
-	const char *placeholder; /* NULL: it takes no value */
+	/* The name is given without its dashes. */
+	const char *name;
+	/* Help shows this in place of the value. It is NULL if the flag takes no value. */
+	const char *placeholder;
 	const char *help;
 };
 
@@ -24,21 +26,27 @@ enum command_filters {
 
 struct command {
 	const char *name;
-	const char *summary;     /* one short line, with no capital and no full stop */
-	const char *description; /* lines of at most 80 columns, each with its newline */
-	const char *examples;    /* likewise, indented by two spaces */
-	/* As --help shows them. NULL: it takes none. Otherwise it needs at least one. */
+	/* The summary is one short line, with no capital and no full stop. */
+	const char *summary;
+	/* The description is in lines of at most 80 columns, each with its newline. */
+	const char *description;
+	/* Each example is a line that is indented by two spaces and ends with a newline. */
+	const char *examples;
+	/* --help shows this text. If it is NULL no operand is allowed, else one is required. */
 	const char *operands;
 	/* The first operand ends the flags, since the rest belongs to another program. */
 	bool wraps_program;
 	bool takes_format;
-	/* It takes --fleet, --clickhouse, and the flags that go with that. */
+	/* The command takes --fleet, --clickhouse and the flags that go with --clickhouse. */
 	bool takes_clickhouse;
-	/* A file is of no use to it, so --db is not offered. */
+	/* The command works only with a running daemon, so help does not offer --db. */
 	bool needs_daemon;
 	enum command_filters filters;
 	const struct flag *flags;
 	size_t flag_count;
-	/* Reports. Whether stdout took everything is checked afterwards. */
+	/*
+	 * Runs the command, reports any error and returns an exit status. main() checks afterwards
+	 * that all output was written.
+	 */
 	int (*run)(const struct invocation *invocation);
 };

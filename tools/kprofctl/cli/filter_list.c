@@ -1,3 +1,4 @@
+/* Parses and checks filters, and keeps them in the form that a request needs. */
 #include "tools/kprofctl/cli/filter_list.h"
 
 #include <errno.h>

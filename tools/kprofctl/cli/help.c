@@ -1,3 +1,4 @@
+/* Lays out the text of --help from the commands' own descriptions. */
 #include "tools/kprofctl/cli/help.h"
 
 #include <stdio.h>

@@ -1,3 +1,8 @@
+/*
+ * Parses the command line in two passes, since flags may stand before the command's name. The first
+ * pass only finds the command. The second reads every flag and operand against that command's
+ * description, and suggests a correction for a word that it does not know.
+ */
 #include "tools/kprofctl/cli/invocation.h"
 
 #include <stdio.h>
@@ -69,7 +74,7 @@ static bool is_flag(const char *word)
 	return word[0] == '-' && word[1] != '\0';
 }
 
-/* What a one-letter flag stands for, or NULL. */
+/* Returns the name that a one-letter flag stands for, or NULL. */
 static const char *long_name(const char *word)
 {
 	if (strcmp(word, "-o") == 0)
@@ -130,7 +135,7 @@ static void suggest_flags(struct suggestion *suggestion, const struct command *c
 			suggestion_consider(suggestion, common_flags[i].name);
 }
 
-/* How many words a flag takes up while the command is not known yet, or 0 if none has it. */
+/* Returns how many words a flag takes up, or 0 if no command has that flag. */
 static int count_flag_words(const struct command *const *commands, const struct typed_flag *typed)
 {
 	const struct flag *flag = find_flag(common_flags, COMMON_FLAG_COUNT, typed->name);
@@ -315,8 +320,8 @@ static int check_whole(const struct invocation *invocation)
 		return report_usage("%s needs %s; see 'kprofctl %s --help'", command->name,
 				    command->operands, command->name);
 	if (!command->operands && invocation->operand_count > 0)
-		return report_usage("%s takes only flags, and '%s' is not one; see 'kprofctl %s "
-				    "--help'",
+		return report_usage("%s takes only flags, and '%s' is not one; "
+				    "see 'kprofctl %s --help'",
 				    command->name, invocation->operands[0], command->name);
 	return STATUS_OK;
 }
@@ -360,7 +365,7 @@ const char *invocation_flag(const struct invocation *invocation, size_t flag)
 	return NULL;
 }
 
-/* The sign is needed, since 0.05 could mean either of two things. */
+/* The % sign is required, since 0.05 could mean 5% or 0.05%. */
 int invocation_percent(const struct invocation *invocation, size_t flag, double *percent)
 {
 	const char *text = invocation_flag(invocation, flag);

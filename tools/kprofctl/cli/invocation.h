@@ -1,4 +1,4 @@
-/* A parsed command line. */
+/* Parses kprofctl's command line, and gives commands the values of their flags. */
 #pragma once
 
 #include "tools/kprofctl/cli/command.h"
@@ -21,44 +21,60 @@ enum common_flag {
 extern const struct flag common_flags[COMMON_FLAG_COUNT];
 
 struct flag_use {
-	size_t flag; /* an index into the command's flags */
+	/* This is an index into the command's flags. */
+	size_t flag;
 	const char *value;
 };
 
-/* Its text is borrowed from argv. */
+/* A parsed command line. All its text is borrowed from argv. */
 struct invocation {
-	const struct command *command; /* NULL only with help or version */
+	/* The command is NULL only if `help` or `version` is set. */
+	const struct command *command;
 	bool help;
 	bool version;
-	uint64_t now_ns; /* what relative times count back from */
+	/* Relative times count back from this instant. */
+	uint64_t now_ns;
 	const char *dir;
 	const char *db;
 	const char *clickhouse;
 	const char *clickhouse_credentials;
 	const char *clickhouse_ca;
 	enum format format;
-	/* The common flags as given: "" for one that takes no value, NULL if it was not given. */
+	/* Each common flag has its value here, "" if it takes none, or NULL if it is absent. */
 	const char *common[COMMON_FLAG_COUNT];
 	struct filter_list filters;
-	struct flag_use *uses; /* the command's own flags, in the order given */
+	/* These are the command's own flags, as they came on the command line. */
+	struct flag_use *uses;
 	size_t use_count;
-	char **operands; /* ends with NULL */
+	/* The list of operands ends with NULL. */
+	char **operands;
 	size_t operand_count;
 };
 
 /*
- * `commands` ends with NULL, and so does `words`, which is argv without the program. The caller
- * releases *invocation, also after a failure. Reports.
+ * Parses `words`, which is argv without the program. Both `commands` and `words` end with NULL. The
+ * caller releases *invocation, also after a failure. Reports any error and returns an exit status.
  */
 int invocation_parse(const struct command *const *commands, char *const *words, uint64_t now_ns,
 		     struct invocation *invocation);
 void invocation_release(struct invocation *invocation);
 
-/* The last value of the command's flag with that index: "" if it takes none, NULL if not given. */
+/*
+ * Returns the last value of the command's flag with that index. That is "" for a flag that takes no
+ * value, and NULL if the flag was not given.
+ */
 const char *invocation_flag(const struct invocation *invocation, size_t flag);
-/* The value of a flag that is a number from 1, or "all" for UINT64_MAX. Left alone if not given. */
+
+/*
+ * Reads a flag whose value is a number from 1, or "all" for UINT64_MAX. *limit is unchanged if the
+ * flag was not given. Reports any error and returns an exit status.
+ */
 int invocation_limit(const struct invocation *invocation, size_t flag, uint64_t *limit);
-/* Likewise for a flag such as 5% or 0.5%. */
+
+/*
+ * Reads a flag whose value is a percentage such as 5% or 0.5%. *percent is unchanged if the flag
+ * was not given. Reports any error and returns an exit status.
+ */
 int invocation_percent(const struct invocation *invocation, size_t flag, double *percent);
 
 bool command_takes_common(const struct command *command, enum common_flag flag);

@@ -1,3 +1,4 @@
+/* Parses dates, times of day and relative times into nanoseconds since the Unix epoch. */
 #include "tools/kprofctl/cli/times.h"
 
 #include <ctype.h>
@@ -25,7 +26,7 @@ static bool take_field(const char **text, int fewest, int most, int max, int *va
 	return digits >= fewest && *value <= max;
 }
 
-/* An optional point and decimals, as billionths. */
+/* Reads an optional decimal point and its decimals, as billionths. */
 static bool take_fraction(const char **text, uint64_t *billionths)
 {
 	*billionths = 0;
@@ -89,7 +90,7 @@ static uint64_t clamped_ns(time_t seconds, uint64_t fraction_ns)
 	return (uint64_t)seconds * SECOND_NS + fraction_ns;
 }
 
-/* False if the local clock never showed that time, in summer time or out of it as asked. */
+/* Returns false if the local clock never showed that time, with summer time on or off as given. */
 static bool local_seconds(struct tm time, int summer, time_t *seconds)
 {
 	struct tm normal = time;

@@ -1,3 +1,4 @@
+/* Collects all replies to a request in memory. */
 #include "tools/kprofctl/client/answer.h"
 
 #include <stdlib.h>

@@ -1,21 +1,28 @@
-/* A whole answer, for commands that need all of it before they can show any. */
+/* Fetches a whole answer, for commands that need all of it before they can show any. */
 #pragma once
 
 #include "tools/kprofctl/client/session.h"
 
-/* Owns its replies. All zeros is an empty one. */
+/* An answer owns its replies. A struct of all zeros is an empty answer. */
 struct answer {
 	Kprof__Reply **replies;
 	size_t count;
 	size_t capacity;
-	/* Set once the answer is whole. */
+	/* This points into the last reply, once the answer is complete. */
 	const Kprof__Coverage *coverage;
 };
 
-/* The caller releases *answer, also after a failure. Reports. */
+/*
+ * Sends the request and keeps every reply. The caller releases *answer, also after a failure.
+ * Reports any error and returns an exit status.
+ */
 int answer_fetch(const struct session *session, Kprof__Request *request,
 		 const struct filter_list *filters, struct answer *answer);
-/* Likewise, in a session of its own and with the invocation's filters. */
+
+/*
+ * Opens a session, calls answer_fetch with the invocation's filters, and closes the session. The
+ * caller releases *answer, also after a failure. Reports any error and returns an exit status.
+ */
 int answer_ask(const struct invocation *invocation, enum session_mode mode, Kprof__Request *request,
 	       struct answer *answer);
 void answer_release(struct answer *answer);

@@ -1,3 +1,4 @@
+/* Closes a range of file descriptors, also on kernels that lack close_range. */
 #include "tools/kprofctl/client/descriptors.h"
 
 #include <sys/syscall.h>

@@ -1,4 +1,5 @@
-/* For forked processes that must not keep this command's pipes and files open. */
+/* Keeps forked processes from holding this command's pipes and files open. */
 #pragma once
 
+/* Closes every descriptor from `first` upwards. */
 void descriptors_close_from(int first);

@@ -1,3 +1,4 @@
+/* Locates kprofd and libkprof.so relative to the running kprofctl. */
 #include "tools/kprofctl/client/installation.h"
 
 #include <errno.h>
@@ -12,6 +13,10 @@ static const char *const relative_paths[] = {
 	[INSTALLED_LIBRARY] = LIB_FROM_BIN "/libkprof.so",
 };
 
+/*
+ * Writes the file's absolute path to `path`. Returns 0 or a negative errno; after a failure, `path`
+ * says where the file was looked for.
+ */
 int installation_find(enum installed_file file, char path[PATH_MAX])
 {
 	char own[PATH_MAX];

@@ -1,5 +1,15 @@
+/*
+ * Starts and stops the private daemon. Three processes take part:
+ *
+ *     kprofctl --forks--> reaper --forks--> kprofd --private
+ *
+ * kprofctl holds the pipe that is the daemon's stdin, and the daemon exits when that closes. The
+ * daemon writes "ready" to its stdout once it listens. The reaper waits for the daemon, removes the
+ * socket folder and exits with the daemon's status.
+ */
 #include "tools/kprofctl/client/private_daemon.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -19,9 +29,9 @@
 
 static const int ending_signals[] = {SIGHUP, SIGINT, SIGTERM};
 
-/* Global, because the signal handler needs them. The lifeline is the daemon's stdin. */
+/* These are global because the signal handler needs them. */
 static volatile sig_atomic_t reaper_pid;
-static volatile sig_atomic_t lifeline_fd = -1;
+static volatile sig_atomic_t daemon_stdin_fd = -1;
 
 static int wait_for_exit(pid_t pid)
 {
@@ -31,10 +41,10 @@ static int wait_for_exit(pid_t pid)
 	return WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-static int cut_lifeline_and_wait(void)
+static int close_stdin_and_wait(void)
 {
-	int fd = lifeline_fd;
-	lifeline_fd = -1;
+	int fd = daemon_stdin_fd;
+	daemon_stdin_fd = -1;
 	if (fd >= 0)
 		close(fd);
 	int status = reaper_pid > 0 ? wait_for_exit(reaper_pid) : 0;
@@ -42,10 +52,10 @@ static int cut_lifeline_and_wait(void)
 	return status;
 }
 
-/* Lets the next command find the file free. A second signal does not wait. */
+/* Waits for the daemon, so that the next command finds the file free. A second signal ends it. */
 static void stop_and_die(int number)
 {
-	cut_lifeline_and_wait();
+	close_stdin_and_wait();
 	raise(number);
 }
 
@@ -125,20 +135,20 @@ static int make_folder(char dir[PATH_MAX])
 		return STATUS_OK;
 	int rc = make_folder_in("/tmp", dir);
 	if (rc < 0)
-		return report_failure("cannot make a folder for sockets in /tmp: %s; set TMPDIR to "
-				      "one that can be written",
+		return report_failure("cannot make a folder for sockets in /tmp: %s; "
+				      "set TMPDIR to one that can be written",
 				      strerror(-rc));
 	return STATUS_OK;
 }
 
-/* Gives the descriptor on which the daemon says that it is ready, or a negative errno. */
+/* Returns the descriptor on which the daemon says that it is ready, or a negative errno. */
 static int start_daemon_reaper(char *const *command, const char *dir)
 {
 	int in[2];
 	int out[2];
 	if (pipe2(in, O_CLOEXEC) < 0)
 		return -errno;
-	lifeline_fd = in[1];
+	daemon_stdin_fd = in[1];
 	if (pipe2(out, O_CLOEXEC) < 0) {
 		int rc = -errno;
 		close(in[0]);
@@ -167,7 +177,7 @@ static int start_in_new_folder(char *const *command, char dir[PATH_MAX], int *re
 	if (status == STATUS_OK)
 		*ready_fd = start_daemon_reaper(command, dir);
 	if (status == STATUS_OK && *ready_fd < 0) {
-		cut_lifeline_and_wait();
+		close_stdin_and_wait();
 		remove_folder(dir);
 		status = report_failure("cannot start %s: %s", command[0], strerror(-*ready_fd));
 	}
@@ -178,6 +188,7 @@ static int start_in_new_folder(char *const *command, char dir[PATH_MAX], int *re
 
 int private_daemon_start(const char *const flags[PRIVATE_DAEMON_MAX_FLAGS], char dir[PATH_MAX])
 {
+	assert(reaper_pid <= 0);
 	char daemon[PATH_MAX];
 	int rc = installation_find(INSTALLED_DAEMON, daemon);
 	if (rc < 0)
@@ -204,7 +215,7 @@ int private_daemon_start(const char *const flags[PRIVATE_DAEMON_MAX_FLAGS], char
 
 int private_daemon_stop(void)
 {
-	int status = cut_lifeline_and_wait();
+	int status = close_stdin_and_wait();
 	if (status > STATUS_SIGNALLED)
 		return report_failure("the private kprofd was ended by a signal: %s",
 				      strsignal(status - STATUS_SIGNALLED));

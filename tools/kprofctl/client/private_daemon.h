@@ -1,5 +1,5 @@
 /*
- * A kprofd that serves a database file or a fleet for the length of this command. There is one at a
+ * Runs a kprofd that serves a database file or a fleet until this command ends. Only one runs at a
  * time.
  *
  * It runs under a reaper process, in a session of its own that no terminal signal reaches, and
@@ -12,7 +12,15 @@
 
 #define PRIVATE_DAEMON_MAX_FLAGS 6
 
-/* Its flags end with NULL or at the limit. dir receives its socket folder, absolute. Reports. */
+/*
+ * Starts the daemon and waits until it is ready. `flags` ends with NULL or at its full length.
+ * `dir` receives the absolute path of the socket folder. Reports any error and returns an exit
+ * status.
+ */
 int private_daemon_start(const char *const flags[PRIVATE_DAEMON_MAX_FLAGS], char dir[PATH_MAX]);
-/* Waits until it has committed and is gone. Does nothing if none runs. Reports. */
+
+/*
+ * Waits until the daemon has committed its data and exited, and does nothing if none runs. Reports
+ * any error and returns an exit status.
+ */
 int private_daemon_stop(void);

@@ -1,3 +1,4 @@
+/* Chooses the daemon that a command talks to, sends it requests and receives the replies. */
 #include "tools/kprofctl/client/session.h"
 
 #include <errno.h>
@@ -25,8 +26,8 @@ const char *session_advice(int rc)
 		return "the daemon that made it is gone: start kprofd again, or use --db FILE";
 	case EACCES:
 	case EPERM:
-		return "ask the operator for access to the socket and its folders, or use --db "
-		       "FILE";
+		return "ask the operator for access to the socket and its folders, "
+		       "or use --db FILE";
 	default:
 		return "see kprofd's log, or use --db FILE";
 	}
@@ -47,10 +48,9 @@ static int connect_to(const char *dir, const char *name, int *fd)
 	if (*fd >= 0)
 		return STATUS_OK;
 	if (*fd == -ENOENT && session_socket_exists(dir, SOCKETS_INGEST))
-		return report_failure(
-			"%s has only the ingest socket, as in a container: ask on the "
-			"host, where %s is",
-			dir, SOCKETS_CONTROL);
+		return report_failure("%s has only the ingest socket, as in a container: "
+				      "ask on the host, where %s is",
+				      dir, SOCKETS_CONTROL);
 	return report_failure("cannot connect to %s/%s: %s; %s", dir, name, strerror(-*fd),
 			      session_advice(*fd));
 }
@@ -102,8 +102,8 @@ int session_open(const struct invocation *invocation, enum session_mode mode,
 	if (invocation->clickhouse)
 		return open_fleet(invocation, session);
 	if (invocation->db && mode == SESSION_LIVE)
-		return report_usage("%s speaks to running programs through their daemon, so it "
-				    "cannot take --db",
+		return report_usage("%s speaks to running programs through their daemon, "
+				    "so it cannot take --db",
 				    invocation->command->name);
 	if (invocation->db && mode == SESSION_FLEET)
 		return report_usage("%s works on ClickHouse, so it cannot take --db",
@@ -118,13 +118,13 @@ int session_open(const struct invocation *invocation, enum session_mode mode,
 		return open_running(dir, mode, session);
 
 	if (session->fleet || mode == SESSION_FLEET)
-		return report_failure(
-			"no daemon in %s to ask the fleet through; give --clickhouse URL "
-			"to ask it directly",
-			dir);
+		return report_failure("no daemon in %s to ask the fleet through; "
+				      "give --clickhouse URL to ask it directly",
+				      dir);
 	if (mode != SESSION_INGEST && access(SESSION_DEFAULT_DB, F_OK) < 0)
-		return report_failure("no daemon in %s and no %s here; record something with "
-				      "'kprofctl run' or 'kprofctl import', or give --dir or --db",
+		return report_failure("no daemon in %s and no %s here; "
+				      "record something with 'kprofctl run' or 'kprofctl import', "
+				      "or give --dir or --db",
 				      dir, SESSION_DEFAULT_DB);
 	report_note("no daemon in %s, so using %s", dir, SESSION_DEFAULT_DB);
 	return open_private(SESSION_DEFAULT_DB, mode, session);

@@ -1,4 +1,4 @@
-/* The daemon that a command talks to: a running one, or a private one for a file. */
+/* Connects a command to a daemon: a running one, or a private one for a file or a fleet. */
 #pragma once
 
 #include <limits.h>
@@ -9,43 +9,60 @@
 #define SESSION_DEFAULT_DB "./kprof.db"
 
 enum session_mode {
-	SESSION_READ,   /* never writes to a file */
-	SESSION_CHANGE, /* writes to a file that exists */
-	SESSION_INGEST, /* creates the file; of a running daemon the ingest socket is enough */
-	SESSION_LIVE,   /* only a running daemon will do */
-	SESSION_FLEET,  /* likewise, or --clickhouse */
+	/* The command never writes to a file. */
+	SESSION_READ,
+	/* The command writes to a file that exists. */
+	SESSION_CHANGE,
+	/* The command may create the file. Of a running daemon it needs only the ingest socket. */
+	SESSION_INGEST,
+	/* The command needs a running daemon. */
+	SESSION_LIVE,
+	/* The command needs a running daemon or --clickhouse. */
+	SESSION_FLEET,
 };
 
 struct session {
-	/* The absolute path of the socket folder, for sockets_connect and KPROF_DIR. */
+	/* This is the absolute path of the socket folder, for sockets_connect and KPROF_DIR. */
 	char dir[PATH_MAX];
-	/* The file or the URL of a private daemon, or NULL for a running one. */
+	/* This is the file or the URL of a private daemon, or NULL for a running daemon. */
 	const char *db;
 	/* Requests are for the fleet. */
 	bool fleet;
-	/* How long a request may go without a sign of life. Starts as -1, which is for ever. */
+	/* A request fails after this long without data. It starts as -1, which is no limit. */
 	int timeout_ms;
 	/* Input on stdin or a signal ends the wait for an answer, with STATUS_INTERRUPTED. */
 	bool yields_to_input;
 };
 
-/* Follows the flags, KPROF_DIR and ./kprof.db. After a failure there is nothing to close. */
+/*
+ * Chooses a daemon from the flags, KPROF_DIR and ./kprof.db, and starts a private one if needed.
+ * Reports any error and returns an exit status. After a failure there is nothing to close.
+ */
 int session_open(const struct invocation *invocation, enum session_mode mode,
 		 struct session *session);
-/* Stops a private daemon. Returns `status`, or a failure if that is STATUS_OK and this was not. */
+
+/*
+ * Stops the session's private daemon, if it has one. Returns `status`, unless that is STATUS_OK and
+ * the daemon failed.
+ */
 int session_close(struct session *session, int status);
 
 /*
- * Gets each reply in turn; the last has coverage. It may keep the reply by setting *reply to NULL.
- * Any status but STATUS_OK ends the request, and is returned.
+ * Receives each reply in turn; the last one has the coverage. It may take ownership of a reply by
+ * setting *reply to NULL. Any status but STATUS_OK ends the request, and session_request returns
+ * it.
  */
 typedef int session_reply_fn(void *context, Kprof__Reply **reply);
 
-/* Sets the request's version and filters, and sends it on a connection of its own. Reports. */
+/*
+ * Sets the request's version and filters, sends it on a new connection and passes each reply to
+ * `take`. Reports any error and returns an exit status.
+ */
 int session_request(const struct session *session, Kprof__Request *request,
 		    const struct filter_list *filters, session_reply_fn *take, void *context);
 
-/* What to do about a failed connect, from its negative errno. */
+/* Returns a constant text that says what to do about a connect that failed with that errno. */
 const char *session_advice(int rc);
-/* Whether dir/name is there. What cannot be looked at counts as there. */
+
+/* Returns whether dir/name exists. A path that cannot be examined counts as existing. */
 bool session_socket_exists(const char *dir, const char *name);

@@ -1,3 +1,4 @@
+/* Formats and compares cells by their type. */
 #include "tools/kprofctl/output/cell.h"
 
 #include <inttypes.h>
@@ -101,7 +102,7 @@ void cell_format_exact(struct buffer *out, enum cell_type type, const struct cel
 }
 
 /* 256x1x1 reads better as 256. */
-static size_t count_telling_dimensions(const struct cell *cell)
+static size_t count_significant_dimensions(const struct cell *cell)
 {
 	const uint32_t *dimensions = cell->items;
 	size_t count = cell->item_count;
@@ -160,7 +161,7 @@ void cell_format_readable(struct buffer *out, enum cell_type type, const struct 
 		text_append(out, units_percent_change(cell->real).text);
 		break;
 	case CELL_DIMENSIONS:
-		format_list(out, type, cell->items, count_telling_dimensions(cell));
+		format_list(out, type, cell->items, count_significant_dimensions(cell));
 		break;
 	default:
 		cell_format_exact(out, type, cell);
@@ -206,7 +207,7 @@ int cell_compare(enum cell_type type, const struct cell *a, const struct cell *b
 	}
 }
 
-bool cell_is_wordy(enum cell_type type)
+bool cell_is_textual(enum cell_type type)
 {
 	return type == CELL_TEXT || type == CELL_TEXTS || type == CELL_LABELS ||
 	       type == CELL_DEVICES || type == CELL_METRICS || type == CELL_BINS;

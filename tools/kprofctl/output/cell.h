@@ -1,4 +1,6 @@
-/* Output columns and their values. Every format renders from these. */
+/*
+ * Defines the columns of an answer and their values. Tables, JSON and CSV are all made from these.
+ */
 #pragma once
 
 #include <math.h>
@@ -9,42 +11,48 @@
 enum cell_type {
 	CELL_TEXT,
 	CELL_KERNEL_ID,
-	CELL_NUMBER, /* names something: a pid, a stream */
+	/* A number identifies something, such as a pid or a stream. */
+	CELL_NUMBER,
 	CELL_COUNT,
 	CELL_DURATION,
 	CELL_BYTES,
 	CELL_BOOLEAN,
-	/* Instants, which differ only in how much of them a table shows. */
+	/* These instants differ only in how much of them a table shows. */
 	CELL_INSTANT,
 	CELL_MINUTE,
 	CELL_DATE,
 	CELL_TIME_OF_DAY,
-	/* Reals. */
-	CELL_PERCENT, /* 0 to 100 */
-	CELL_SHARE,   /* 0 to 1; a table shows a percentage */
+	/* The types from here on are reals. A percentage is from 0 to 100. */
+	CELL_PERCENT,
+	/* A share is from 0 to 1, and a table shows it as a percentage. */
+	CELL_SHARE,
 	CELL_RATE,
 	CELL_RATIO,
-	CELL_AMOUNT,         /* of a metric, whose unit is not known */
-	CELL_CHANGE,         /* nanoseconds more or less; shown as a whole number */
-	CELL_PERCENT_CHANGE, /* likewise with a sign */
-	/* Lists. */
+	/* An amount is a metric's value, whose unit is not known. */
+	CELL_AMOUNT,
+	/* A change is a signed number of nanoseconds, shown as a whole number. */
+	CELL_CHANGE,
+	/* This is a percentage that is shown with its sign. */
+	CELL_PERCENT_CHANGE,
+	/* The types from here to CELL_BINS are lists. */
 	CELL_DIMENSIONS, /* of uint32_t */
 	CELL_TEXTS,      /* of char * */
 	CELL_LABELS,     /* of Kprof__Label * */
 	CELL_DEVICES,    /* of Kprof__Device * */
 	CELL_METRICS,    /* of Kprof__Metric * */
 	CELL_BINS,       /* of struct bin */
-	CELL_JSON,       /* a text that is JSON already, for columns that only JSON shows */
+	/* This text is JSON already. It is for columns that only JSON shows. */
+	CELL_JSON,
 };
 
-/* How many durations lie from one value to another, both included. */
+/* A bin counts the durations from `from_ns` to `to_ns`, both included. */
 struct bin {
 	uint64_t from_ns;
 	uint64_t to_ns;
 	uint64_t count;
 };
 
-/* All zeros is "not known". Borrows its text or items. */
+/* A cell borrows its text or items. A struct of all zeros is an unknown value. */
 struct cell {
 	bool known;
 	/* A table cuts the end off a kernel's name, and marks equal texts whose ids differ. */
@@ -62,14 +70,17 @@ struct cell {
 };
 
 struct output_column {
-	/* In JSON and CSV; NULL leaves it to tables. JSON nests adjacent "a.x" and "a.y". */
+	/*
+	 * JSON and CSV use this name, and omit the column if it is NULL. JSON nests adjacent keys
+	 * "a.x" and "a.y" in one object.
+	 */
 	const char *key;
-	/* In tables; NULL leaves it to JSON and CSV. It is not escaped there. */
+	/* Tables print this unescaped, and omit the column if it is NULL. */
 	const char *heading;
 	enum cell_type type;
-	/* In a terminal that is too narrow the highest goes first, and 0 never. */
+	/* A narrow terminal loses the column with the highest value first, and never one with 0. */
 	unsigned dispensable;
-	/* How short its words may get before other columns are left out; 0 is the usual. */
+	/* Its text is cut to this width before other columns are left out. 0 is the default. */
 	unsigned readable_width;
 	/* A table leaves it out while every row has the same value. */
 	bool only_if_varied;
@@ -86,13 +97,13 @@ static inline struct cell cell_number(uint64_t number)
 	return (struct cell){.known = true, .number = number};
 }
 
-/* What is not finite, such as a share of nothing, is not known. */
+/* A value that is not finite, such as a share of nothing, gives an unknown cell. */
 static inline struct cell cell_real(double real)
 {
 	return (struct cell){.known = isfinite(real), .real = real};
 }
 
-/* NULL is not known. */
+/* NULL gives an unknown cell. */
 static inline struct cell cell_text(const char *text)
 {
 	return (struct cell){.known = text != NULL, .text = text};
@@ -103,15 +114,21 @@ static inline struct cell cell_list(const void *items, size_t count)
 	return (struct cell){.known = true, .items = items, .item_count = count};
 }
 
-/* An optional number of a protobuf message, which may itself be NULL. */
+/* Makes a cell of an optional number in a protobuf message. The message may be NULL. */
 #define CELL_OF(message, field) \
 	((message) && (message)->has_##field ? cell_number((message)->field) : (struct cell){0})
 
-/* The exact value of a known cell, neither escaped nor ended by a NUL. */
+/* Appends the exact value of a known cell, with no escaping and no final NUL. */
 void cell_format_exact(struct buffer *out, enum cell_type type, const struct cell *cell);
-/* Likewise, but rounded, with its unit and in local time. */
+
+/* Appends a known cell for people: rounded, with its unit, in local time, and not escaped. */
 void cell_format_readable(struct buffer *out, enum cell_type type, const struct cell *cell);
-/* Ascending, with what is not known last. Lists other than dimensions are all equal. */
+
+/*
+ * Compares two cells as strcmp does, with unknown ones last. Lists other than dimensions are all
+ * equal.
+ */
 int cell_compare(enum cell_type type, const struct cell *a, const struct cell *b);
-/* Whether it is words, which a table sets to the left and may shorten. */
-bool cell_is_wordy(enum cell_type type);
+
+/* Returns whether the type is text, which a table aligns to the left and may shorten. */
+bool cell_is_textual(enum cell_type type);

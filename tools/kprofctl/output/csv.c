@@ -1,3 +1,4 @@
+/* Writes the header and the rows of CSV. */
 #include "tools/kprofctl/output/csv.h"
 
 #include "proto/util/text_buffer.h"
@@ -20,7 +21,7 @@ static void append_field(struct buffer *out, enum cell_type type, const struct c
 {
 	if (type == CELL_TEXT) {
 		escape_csv(out, cell->text);
-	} else if (cell_is_wordy(type)) {
+	} else if (cell_is_textual(type)) {
 		struct buffer joined = {0};
 		cell_format_exact(&joined, type, cell);
 		escape_csv(out, text_finish(&joined));

@@ -1,4 +1,4 @@
-/* Cells as CSV. What is not known is an empty field. */
+/* Appends cells as lines of CSV. An unknown value is an empty field. */
 #pragma once
 
 #include "tools/kprofctl/output/cell.h"

@@ -1,3 +1,4 @@
+/* Escapes text for terminals, JSON and CSV, and measures and shortens it by terminal columns. */
 #include "tools/kprofctl/output/escape.h"
 
 #include <locale.h>
@@ -15,7 +16,7 @@
 static const struct {
 	uint32_t first;
 	uint32_t last;
-} steering[] = {
+} invisible_ranges[] = {
 	{0x7f, 0x9f},     {0xad, 0xad},     {0x61c, 0x61c},     {0x180e, 0x180e},
 	{0x200b, 0x200f}, {0x2028, 0x202e}, {0x2060, 0x206f},   {0xfe00, 0xfe0f},
 	{0xfeff, 0xfeff}, {0xfff9, 0xfffb}, {0xe0000, 0xe01ef},
@@ -31,8 +32,9 @@ static bool is_safe(struct text_character character)
 {
 	if (character.code < 0x7f || character.stray)
 		return character.code >= ' ' && !character.stray;
-	for (size_t i = 0; i < ARRAY_LENGTH(steering); i++)
-		if (character.code >= steering[i].first && character.code <= steering[i].last)
+	for (size_t i = 0; i < ARRAY_LENGTH(invisible_ranges); i++)
+		if (character.code >= invisible_ranges[i].first &&
+		    character.code <= invisible_ranges[i].last)
 			return false;
 	return wcwidth((wchar_t)character.code) >= 0;
 }
@@ -53,8 +55,12 @@ static void append_code(struct buffer *out, const char *prefix, int digits, uint
 static void format_visible(struct buffer *out, struct text_character character)
 {
 	uint32_t code = character.code;
-	if (code == '\n' || code == '\r' || code == '\t')
-		buffer_append(out, code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t", 2);
+	if (code == '\n')
+		buffer_append(out, "\\n", 2);
+	else if (code == '\r')
+		buffer_append(out, "\\r", 2);
+	else if (code == '\t')
+		buffer_append(out, "\\t", 2);
 	else if (code < 0x80 || character.stray)
 		append_code(out, "\\x", 2, code);
 	else if (code <= 0xffff)
@@ -102,7 +108,7 @@ void escape_json(struct buffer *out, const char *text)
 void escape_csv(struct buffer *out, const char *text)
 {
 	char first = text[strspn(text, " ")];
-	/* Some spreadsheets part fields at a semicolon. */
+	/* Some spreadsheets split fields at a semicolon. */
 	bool quoted = !*text || strpbrk(text, "\",;");
 	if (quoted)
 		buffer_append(out, "\"", 1);
@@ -113,7 +119,7 @@ void escape_csv(struct buffer *out, const char *text)
 		buffer_append(out, "\"", 1);
 }
 
-/* Moves past as many characters as fit in `room` columns, and gives their width. */
+/* Moves past as many characters as fit in `room` columns, and returns their width. */
 static size_t advance(const char **text, size_t room)
 {
 	size_t width = 0;

@@ -1,4 +1,4 @@
-/* The ways in which an answer can be written. */
+/* Lists the formats in which an answer can be written. */
 #pragma once
 
 enum format {

@@ -1,3 +1,4 @@
+/* Writes cells as JSON values, and nests the columns whose keys have a dot. */
 #include "tools/kprofctl/output/json.h"
 
 #include <inttypes.h>
@@ -104,7 +105,7 @@ static void append_value(struct buffer *out, enum cell_type type, const struct c
 	}
 }
 
-/* The length of the "a." of "a.x", or 0. */
+/* Returns the length of the "a." in "a.x", or 0 if the key has no dot. */
 static size_t parent_bytes(const char *key)
 {
 	const char *dot = strchr(key, '.');

@@ -1,3 +1,4 @@
+/* Sorts counts of lost records into their columns. */
 #include "tools/kprofctl/output/losses.h"
 
 #include "proto/model/stats.h"

@@ -1,4 +1,4 @@
-/* The columns that say how many records were lost, which coverage and sources share. */
+/* Defines the columns that count lost records. Coverage and the list of sources share them. */
 #pragma once
 
 #include "tools/kprofctl/output/cell.h"
@@ -22,5 +22,8 @@ enum loss_column {
 	{"invalid", "INVALID", CELL_COUNT, .dispensable = 1, .only_if_nonzero = true}
 /* clang-format on */
 
-/* `losses` is indexed by LossCause. A cause that this version does not know counts as dropped. */
+/*
+ * Sets the cells from `losses`, which is indexed by LossCause. A cause that this version does not
+ * know counts as dropped.
+ */
 void losses_fill(const uint64_t *losses, size_t count, struct cell cells[LOSS_COLUMN_COUNT]);

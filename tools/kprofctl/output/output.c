@@ -1,5 +1,7 @@
+/* Writes an answer piece by piece in the chosen format, through one buffer. */
 #include "tools/kprofctl/output/output.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -75,6 +77,7 @@ static int write_pending(struct output *output)
 
 int output_row(struct output *output, const struct cell *cells)
 {
+	assert(!output->rows_ended);
 	struct buffer *out = &output->pending;
 	if (output->status != STATUS_OK)
 		return output->status;
@@ -110,9 +113,14 @@ static void append_wrapped(struct buffer *out, char *visible, size_t room)
 	for (char *word; (word = strsep(&visible, " "));) {
 		size_t width = escape_width(word);
 		bool fits = room == 0 || used + 1 + width <= room;
-		const char *before = used == 0 ? "" : fits ? " " : "\n  ";
-		used = used == 0 ? width : fits ? used + 1 + width : 2 + width;
-		text_append(out, before);
+		if (used && fits) {
+			text_append(out, " ");
+			used++;
+		} else if (used) {
+			text_append(out, "\n  ");
+			used = 2;
+		}
+		used += width;
 		text_append(out, word);
 	}
 	text_append(out, "\n");

@@ -15,44 +15,73 @@
 
 #define OUTPUT_USUAL_WIDTH 80
 
-/* The fields are private, but for reading `rows`, `format` and `width`. */
+/* Callers may read `rows`, `format` and `width`. The other fields are private. */
 struct output {
 	uint64_t rows;
 	enum format format;
 	FILE *stream;
 	const struct output_column *columns;
 	size_t column_count;
-	size_t width; /* 0: no limit */
+	/* A width of 0 is no limit. */
+	size_t width;
 	int status;
 	bool rows_ended;
 	struct table *table;
 	struct buffer pending;
 };
 
-/* Borrows the stream and the columns. Nothing is written yet. Release it in any case. */
+/*
+ * Prepares an answer without writing anything. It borrows the stream and the columns. The caller
+ * must call output_release, whatever happens.
+ */
 void output_start(struct output *output, enum format format, FILE *stream,
 		  const struct output_column *columns, size_t count);
-/* Likewise, for a stream that cannot tell its width. */
+
+/* Does what output_start does, with a given width, for a stream that is no terminal. */
 void output_start_sized(struct output *output, enum format format, FILE *stream, size_t width,
 			const struct output_column *columns, size_t count);
-/* The width of the terminal, or COLUMNS. 0 for a file or a pipe. */
+
+/* Returns COLUMNS if that is set, else the terminal's width, or 0 for a file or a pipe. */
 size_t output_width(FILE *stream);
-/* One cell for each column. */
+
+/* Writes a row, which has one cell for each column. Returns an exit status. */
 int output_row(struct output *output, const struct cell *cells);
-/* After the rows: a paragraph under a table. Other formats leave it out. Any text is safe. */
+
+/*
+ * Adds a paragraph under a table, and does nothing in other formats. The text is escaped here. No
+ * row may follow.
+ */
 __attribute__((format(printf, 2, 3))) void output_remark(struct output *output, const char *format,
 							 ...);
-/* Says how many of that many rows a limit has left out, if any. */
+
+/* Adds a remark on how many of `all_rows` rows were not written, if there are any. */
 void output_remark_on_rest(struct output *output, size_t all_rows);
-/* Likewise, but lines that are taken as they are: the caller has escaped and fitted them. */
+
+/*
+ * Adds lines under a table, and does nothing in other formats. The caller has escaped them and
+ * fitted them to the width. No row may follow.
+ */
 void output_drawing(struct output *output, const struct buffer *lines);
-/* After the rows: a further member of the JSON object. Other formats leave it out. */
+
+/* Adds a member to the JSON answer, and does nothing in other formats. No row may follow. */
 void output_object(struct output *output, const char *key, const struct output_column *columns,
 		   const struct cell *cells, size_t count);
-/* With CSV, gaps and warnings go to stderr. Only what asks no daemon has no coverage. */
+
+/*
+ * Ends the answer with its coverage, and returns an exit status. With CSV, losses and warnings go
+ * to stderr. `coverage` is NULL only for a command that asks no daemon.
+ */
 int output_finish(struct output *output, const Kprof__Coverage *coverage);
-/* For the answer to a deed: of the coverage, a table shows only the warnings. */
+
+/*
+ * Ends the answer of a command that changes something. Of the coverage, a table shows only the
+ * warnings. Returns an exit status.
+ */
 int output_finish_briefly(struct output *output, const Kprof__Coverage *coverage);
-/* For a screen: a table says nothing of columns with no room, nor of coverage that is whole. */
+
+/*
+ * Ends an answer for a live screen. A table does not mention columns that had no room, and shows
+ * the coverage only if records are missing. Returns an exit status.
+ */
 int output_finish_tersely(struct output *output, const Kprof__Coverage *coverage);
 void output_release(struct output *output);

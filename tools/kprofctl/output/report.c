@@ -1,3 +1,4 @@
+/* Writes messages to stderr, or collects them while `top` has the terminal. */
 #include "tools/kprofctl/output/report.h"
 
 #include <stdarg.h>

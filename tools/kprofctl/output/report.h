@@ -1,6 +1,6 @@
 /*
- * Messages on stderr, and exit statuses. A function in kprofctl that says it "reports" prints its
- * own error and returns an exit status; any other returns 0 or a negative errno.
+ * Prints messages on stderr, and defines the exit statuses. A function in kprofctl that "reports"
+ * an error prints it and returns an exit status. Any other returns 0 or a negative errno.
  */
 #pragma once
 
@@ -8,21 +8,25 @@ enum exit_status {
 	STATUS_OK,
 	STATUS_FAILED,
 	STATUS_USAGE,
+	/* The command worked, and found what one of its flags asked it to fail on. */
 	STATUS_GATE,
 	/* A shell adds the signal's number to this. */
 	STATUS_SIGNALLED = 128,
 	/* Nobody reads the output any more, as after `| head`. The command exits with 0. */
 	STATUS_READER_LEFT = -1,
-	/* Only from a session that yields to input. */
+	/* Input ended the wait for an answer, in a session that has yields_to_input set. */
 	STATUS_INTERRUPTED = -2,
 };
 
-/* One line, "kprofctl: ...". Any text is safe to pass: it is escaped here. */
+/* Prints one line, "kprofctl: ...". Any text is safe to pass, since it is escaped here. */
 __attribute__((format(printf, 1, 2))) void report_note(const char *format, ...);
-/* Appends the notes to that buffer in place of stderr, until it is called with NULL. */
+
 struct buffer;
+
+/* Sends messages to `notes` instead of stderr, until it is called with NULL. */
 void report_divert(struct buffer *notes);
 
+/* Each of these prints a message and has the matching exit status as its value. */
 #define report_failure(...) (report_note(__VA_ARGS__), STATUS_FAILED)
 #define report_usage(...) (report_note(__VA_ARGS__), STATUS_USAGE)
 #define report_no_memory() report_failure("out of memory")

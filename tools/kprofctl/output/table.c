@@ -1,3 +1,9 @@
+/*
+ * Lays out rows as a table, one page at a time. Each cell is formatted and escaped as it arrives.
+ * When the page is full, table_layout_fit chooses the widths from all rows so far. Columns that
+ * fold then move to a line under each row if they have no room, and kernels whose shortened names
+ * look alike are marked with the start of their ids.
+ */
 #include "tools/kprofctl/output/table.h"
 
 #include <ctype.h>
@@ -19,7 +25,8 @@
 #define MARK_WIDTH (2 + MARK_DIGITS)
 
 struct table_cell {
-	size_t offset; /* of its escaped text in table->texts */
+	/* This is where its escaped text starts in table->texts. */
+	size_t offset;
 	uint64_t kernel_id;
 	bool has_kernel_id;
 	bool marked;
@@ -30,7 +37,8 @@ struct column_history {
 	char *first;
 	size_t widest;
 	size_t headed_width; /* under the last headings */
-	bool informs;
+	/* Some row had a value that is worth showing. */
+	bool has_values;
 	bool varied;
 	bool left_out;
 	bool folded; /* on this page */
@@ -44,7 +52,8 @@ struct table {
 	struct column_layout *layouts;
 	bool headed;
 
-	struct table_cell *cells; /* of this page, row by row */
+	/* These are the cells of this page, row by row. */
+	struct table_cell *cells;
 	size_t cell_capacity;
 	size_t rows;
 	struct buffer texts;
@@ -111,7 +120,7 @@ static void keep_cell(struct table *table, size_t column, const struct cell *cel
 	if (!history->first && !(history->first = strdup(text)))
 		table->texts.failed = true;
 	history->varied |= history->first && strcmp(history->first, text) != 0;
-	history->informs |= !empty && !(definition->only_if_nonzero && cell->number == 0);
+	history->has_values |= !empty && !(definition->only_if_nonzero && cell->number == 0);
 	size_t width = escape_width(text);
 	history->widest = MAX(history->widest, width);
 }
@@ -163,7 +172,7 @@ static void mark_runs(struct table *table, size_t column, struct shown_name *nam
 }
 
 /* Marks the names that would look alike at that width, though their kernels differ. */
-static void mark_twins(struct table *table, size_t column, size_t width)
+static void mark_lookalikes(struct table *table, size_t column, size_t width)
 {
 	struct shown_name *names = calloc(table->rows, sizeof(*names));
 	if (!names) {
@@ -209,10 +218,11 @@ static void lay_out(struct table *table)
 	for (size_t i = 0; i < table->count; i++) {
 		const struct output_column *column = &table->columns[i];
 		const struct column_history *history = &table->histories[i];
-		bool vital = column->heading && (!column->dispensable || column->even_if_empty);
-		bool shown = column->only_if_varied ? history->varied : history->informs || vital;
+		bool required = column->heading && (!column->dispensable || column->even_if_empty);
+		bool shown =
+			column->only_if_varied ? history->varied : history->has_values || required;
 		if (shown)
-			mark_twins(table, i, WIDEST_CELL);
+			mark_lookalikes(table, i, WIDEST_CELL);
 		table->layouts[i].constant = !history->varied;
 		table->layouts[i].wanted =
 			shown ? MAX(history->widest, escape_width(column->heading)) : 0;
@@ -222,7 +232,7 @@ static void lay_out(struct table *table)
 		const struct column_layout *layout = &table->layouts[i];
 		table->histories[i].left_out |= layout->wanted && !layout->width;
 		if (layout->width && layout->width < layout->wanted)
-			mark_twins(table, i, layout->width);
+			mark_lookalikes(table, i, layout->width);
 	}
 }
 
@@ -242,13 +252,13 @@ static void append_cell(struct table *table, size_t column, const char *text,
 
 	const char *shown = text_finish(&table->visible);
 	size_t padding = width - escape_width(shown);
-	bool left = cell_is_wordy(table->columns[column].type);
+	bool left = cell_is_textual(table->columns[column].type);
 	text_append_spaces(out, left ? 0 : padding);
 	text_append(out, shown);
 	text_append_spaces(out, (left ? padding : 0) + TABLE_SPACING);
 }
 
-/* With no cells, the headings. */
+/* Appends a row, or the headings if `cells` is NULL. */
 static void append_line(struct table *table, const struct table_cell *cells, struct buffer *out)
 {
 	size_t start = out->length;
@@ -266,7 +276,7 @@ static void append_line(struct table *table, const struct table_cell *cells, str
 	text_append(out, "\n");
 }
 
-/* Each known value after its heading: "grid 30x4, block 384". */
+/* Appends the folded columns of a row, each after its heading: "grid 30x4, block 384". */
 static void append_folded(struct table *table, const struct table_cell *cells, struct buffer *out)
 {
 	size_t used = 0;
@@ -277,7 +287,8 @@ static void append_folded(struct table *table, const struct table_cell *cells, s
 		const char *heading = table->columns[i].heading;
 		size_t width = strlen(heading) + 1 + escape_width(text);
 		bool fits = used && used + strlen(", ") + width + strlen(",") <= table->width;
-		text_append(out, fits ? ", " : used ? ",\n" : "");
+		if (used)
+			text_append(out, fits ? ", " : ",\n");
 		text_append_spaces(out, fits ? 0 : FOLD_INDENT);
 		used = width + (fits ? used + strlen(", ") : FOLD_INDENT);
 		for (; *heading; heading++)

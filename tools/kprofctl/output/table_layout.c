@@ -1,12 +1,13 @@
+/* Fits the columns of a table to the width of the terminal. */
 #include "tools/kprofctl/output/table_layout.h"
 
 #include <sys/param.h>
 
-/* How short words may get before a column is left out instead: vital ones, and the others. */
-#define READABLE_VITAL_WIDTH 32
+/* Text is cut to these widths before a column is left out. Required columns keep more. */
+#define READABLE_REQUIRED_WIDTH 32
 #define READABLE_WIDTH 16
 #define SMALLEST_WIDTH 10
-/* A column's own readable width is for this room, and grows with it. */
+/* A column's readable_width is for a terminal this wide, and grows with a wider one. */
 #define USUAL_ROOM 80
 
 struct fitting {
@@ -29,13 +30,13 @@ static size_t readable_width(const struct fitting *fitting, size_t i)
 {
 	const struct output_column *column = &fitting->columns[i];
 	size_t wanted = fitting->layouts[i].wanted;
-	if (!cell_is_wordy(column->type))
+	if (!cell_is_textual(column->type))
 		return wanted;
 	if (column->readable_width)
 		return MIN(wanted,
 			   column->readable_width * MAX(fitting->room, USUAL_ROOM) / USUAL_ROOM);
-	size_t vital = MAX(READABLE_VITAL_WIDTH, fitting->room * 3 / 10);
-	return MIN(wanted, column->dispensable ? READABLE_WIDTH : vital);
+	size_t required = MAX(READABLE_REQUIRED_WIDTH, fitting->room * 3 / 10);
+	return MIN(wanted, column->dispensable ? READABLE_WIDTH : required);
 }
 
 static bool leave_one_out(const struct fitting *fitting, bool only_constant)
@@ -59,7 +60,7 @@ static bool narrow_widest(const struct fitting *fitting)
 {
 	struct column_layout *widest = NULL;
 	for (size_t i = 0; i < fitting->count; i++)
-		if (cell_is_wordy(fitting->columns[i].type) &&
+		if (cell_is_textual(fitting->columns[i].type) &&
 		    fitting->layouts[i].width > (widest ? widest->width : SMALLEST_WIDTH))
 			widest = &fitting->layouts[i];
 	if (widest)

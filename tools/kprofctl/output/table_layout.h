@@ -6,17 +6,18 @@
 #define TABLE_SPACING 2
 
 struct column_layout {
-	/* The width that would show all of it, or 0 if it has nothing to show. */
+	/* This width would show all of the column. It is 0 if there is nothing to show. */
 	size_t wanted;
-	/* Every row has one value, which can be said under the table, so it is the first to go. */
+	/* All rows have one value, which a remark can give, so the column is left out first. */
 	bool constant;
-	/* The width that it gets, or 0 for none. */
+	/* This is the result. It is 0 if the column is left out. */
 	size_t width;
 };
 
 /*
- * Sets each width. Words are shortened to a readable length, then columns are left out, then words
- * are shortened further. Numbers are never cut, so a very narrow table can be wider than `room`.
+ * Sets each width. Text is first shortened to a readable length, then columns are left out, and
+ * then text is shortened further. Numbers are never cut, so the table can be wider than a very
+ * small `room`. A `room` of 0 is no limit.
  */
 void table_layout_fit(const struct output_column *columns, struct column_layout *layouts,
 		      size_t count, size_t room);

@@ -1,3 +1,4 @@
+/* Rounds numbers and times, and gives them their units. */
 #include "tools/kprofctl/output/units.h"
 
 #include <inttypes.h>
@@ -35,7 +36,11 @@ static struct short_text scaled(uint64_t value, double step, const char *const *
 	size_t unit = 0;
 	for (; number >= 999.5 && unit + 1 < count; unit++)
 		number /= step;
-	int decimals = unit == 0 || number >= 99.95 ? 0 : number >= 9.995 ? 1 : 2;
+	int decimals = 2;
+	if (unit == 0 || number >= 99.95)
+		decimals = 0;
+	else if (number >= 9.995)
+		decimals = 1;
 	struct short_text out;
 	snprintf(out.text, sizeof(out.text), "%.*f%s", decimals, number, names[unit]);
 	return out;
@@ -69,7 +74,9 @@ static struct short_text signed_text(const char *sign, struct short_text magnitu
 struct short_text units_change(double change_ns)
 {
 	double size = round(fabs(change_ns));
-	const char *sign = size == 0 ? "" : change_ns < 0 ? "-" : "+";
+	const char *sign = "";
+	if (size != 0)
+		sign = change_ns < 0 ? "-" : "+";
 	return signed_text(sign, units_duration(size < 0x1p64 ? (uint64_t)size : UINT64_MAX));
 }
 

@@ -1,3 +1,4 @@
+/* Applies key presses to the settings of `top`, and turns the settings into a request. */
 #include "tools/kprofctl/top/controls.h"
 
 #include <inttypes.h>
@@ -12,31 +13,37 @@
 #define CONTROL(letter) ((letter)&0x1f)
 #define DELETE 0x7f
 
-static const enum field orders[] = {FIELD_TOTAL, FIELD_CALLS, FIELD_AVERAGE, FIELD_MAX, FIELD_P99};
+static const enum field sort_fields[] = {FIELD_TOTAL, FIELD_CALLS, FIELD_AVERAGE, FIELD_MAX,
+					 FIELD_P99};
 static const enum group_key keys[] = {GROUP_KERNEL, GROUP_BASE, GROUP_CLASS, GROUP_SHAPE,
 				      GROUP_GPU,    GROUP_JOB,  GROUP_RANK,  GROUP_PID};
 static const uint64_t windows_ns[] = {10 * SECOND_NS, MINUTE_NS, 15 * MINUTE_NS, HOUR_NS, 0};
 static const char *const kinds[] = {"kernel", "memcpy", "memset", "range"};
 
-/* From a choice that is not in the list, which `place` marks by being past it, to the first. */
+/*
+ * Returns the index of the next choice, or of the previous one for a capital letter. `place` equals
+ * `count` if the present choice is not in the list; the first choice then follows.
+ */
 static size_t step(size_t place, size_t count, wchar_t key)
 {
-	return place == count ? 0 : (place + (iswupper((wint_t)key) ? count - 1 : 1)) % count;
+	if (place == count)
+		return 0;
+	return (place + (iswupper((wint_t)key) ? count - 1 : 1)) % count;
 }
 
 static void step_sort(struct controls *controls, wchar_t key)
 {
 	size_t place = 0;
-	while (place < ARRAY_LENGTH(orders) && orders[place] != controls->sort)
+	while (place < ARRAY_LENGTH(sort_fields) && sort_fields[place] != controls->sort)
 		place++;
-	controls->sort = orders[step(place, ARRAY_LENGTH(orders), key)];
+	controls->sort = sort_fields[step(place, ARRAY_LENGTH(sort_fields), key)];
 }
 
 int controls_set_sort(struct controls *controls, const char *name)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(orders); i++) {
-		const struct output_column *column = &field_columns[orders[i]];
-		controls->sort = orders[i];
+	for (size_t i = 0; i < ARRAY_LENGTH(sort_fields); i++) {
+		const struct output_column *column = &field_columns[sort_fields[i]];
+		controls->sort = sort_fields[i];
 		if (strcasecmp(name, column->heading) == 0 || strcasecmp(name, column->key) == 0)
 			return STATUS_OK;
 	}
@@ -63,8 +70,10 @@ static void step_window(struct controls *controls, wchar_t key)
 
 static const char *kind_of(const struct controls *controls)
 {
+	if (controls->kind)
+		return controls->kind;
 	const char *given = filter_list_value(controls->given, FILTER_KIND);
-	return controls->kind ? controls->kind : given ? given : kinds[0];
+	return given ? given : kinds[0];
 }
 
 static void step_kind(struct controls *controls, wchar_t key)
@@ -204,7 +213,6 @@ void controls_format_keys(struct buffer *out, const struct controls *controls)
 		text_append_format(out, "Name (Enter alone ends the filter, Esc cancels): %ls_",
 				   controls->draft);
 	else
-		text_append(out,
-			    "q quit  s sort  g group  / filter  w window  k kind  Space freeze  "
-			    "Up Down");
+		text_append(out, "q quit  s sort  g group  / filter  w window  k kind  "
+				 "Space freeze  Up Down");
 }

@@ -1,3 +1,4 @@
+/* Draws the screen of `top` and reads keys, with ncurses. */
 #include "tools/kprofctl/top/screen.h"
 
 #define NCURSES_WIDECHAR 1
@@ -14,7 +15,7 @@
 
 #define ESCAPE_DELAY_MS 100
 
-/* As global as ncurses' own state. */
+/* These are global, as the state of ncurses is. */
 static SCREEN *terminal;
 static long first_row;
 static long page_rows = 1;

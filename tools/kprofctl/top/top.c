@@ -1,3 +1,4 @@
+/* The loop of `kprofctl top`: it asks the daemon, draws the answer and handles keys. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,7 @@
 #define SHORTEST_NS (100 * MILLISECOND_NS)
 #define LONGEST_WAIT_MS 1000
 #define MOST_ROWS 1000
-/* However slow the question, the daemon spends at most a part in this many on it. */
+/* After each request top waits this many times as long as it took, to spare the daemon. */
 #define REST_FACTOR 4
 
 enum {
@@ -36,8 +37,8 @@ static const struct flag flags[] = {
 	[FLAG_LIMIT] = {"limit", "N",
 			"at most N rows, or all (default: all, but 1,000 while live)"},
 	[FLAG_WINDOW] = {"window", "DURATION",
-			 "how far to look back (default: 10s, but everything with a file, --since "
-			 "or --until)"},
+			 "how far to look back (default: 10s, "
+			 "but everything with a file, --since or --until)"},
 	[FLAG_INTERVAL] = {"interval", "DURATION", "between updates (default: 1s)"},
 };
 
@@ -45,13 +46,15 @@ struct top {
 	struct controls controls;
 	struct session session;
 	uint64_t interval_ns;
-	uint64_t limit;   /* 0: the default */
-	uint64_t next_ns; /* when to ask again, by the steady clock; 0 is at once */
-	/* The last answer, or else why there is none. */
+	/* A limit of 0 selects the default. */
+	uint64_t limit;
+	/* This is when to ask again, by the steady clock. 0 means at once. */
+	uint64_t next_ns;
+	/* These hold the last answer, or the error that came instead. */
 	struct filter_list filters;
 	struct groups groups;
 	uint64_t asked_ns;
-	struct buffer trouble;
+	struct buffer error;
 };
 
 static volatile sig_atomic_t ending_signal;
@@ -112,10 +115,10 @@ static void forget_answer(struct top *top)
 {
 	groups_release(&top->groups);
 	filter_list_release(&top->filters);
-	buffer_clear(&top->trouble);
+	buffer_clear(&top->error);
 }
 
-/* An answer that was interrupted leaves the last one in place. Reports. */
+/* Fetches a new answer. An interrupted request leaves the last answer in place. */
 static int ask(struct top *top)
 {
 	struct filter_list filters;
@@ -146,19 +149,19 @@ static void ask_quietly(struct top *top)
 	report_divert(&notes);
 	int status = ask(top);
 	report_divert(NULL);
-	text_append(&top->trouble, text_finish(&notes));
+	text_append(&top->error, text_finish(&notes));
 	buffer_release(&notes);
 	uint64_t now_ns = clock_steady_ns();
 	if (status != STATUS_INTERRUPTED)
 		top->next_ns = now_ns + MAX(top->interval_ns, (now_ns - started_ns) * REST_FACTOR);
 }
 
-static void write_absence(const struct top *top, FILE *stream, const char *trouble)
+static void write_empty_answer(const struct top *top, FILE *stream, const char *error)
 {
 	struct output output;
 	output_start_sized(&output, FORMAT_TABLE, stream, screen_width(), field_columns, 1);
-	if (*trouble)
-		output_remark(&output, "No answer: %s", trouble);
+	if (*error)
+		output_remark(&output, "No answer: %s", error);
 	else if (!top->groups.answer.coverage)
 		output_remark(&output, "Asking the daemon...");
 	else
@@ -181,7 +184,7 @@ static void draw(struct top *top)
 	if (top->groups.count > 0)
 		question_show(&question, &top->groups, FORMAT_TABLE, stream, screen_width());
 	else
-		write_absence(top, stream, text_finish(&top->trouble));
+		write_empty_answer(top, stream, text_finish(&top->error));
 	fclose(stream);
 
 	struct buffer title = {0};
@@ -275,7 +278,7 @@ static int run(const struct invocation *invocation)
 		invocation->format == FORMAT_TABLE && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 	status = live ? show_live(&top) : show_once(&top, invocation->format);
 	forget_answer(&top);
-	buffer_release(&top.trouble);
+	buffer_release(&top.error);
 	status = session_close(&top.session, status);
 	if (ending_signal) {
 		signal(ending_signal, SIG_DFL);
@@ -290,8 +293,7 @@ const struct command top_command = {
 	.description =
 		"Keys: s sorts, g groups, w sets the window and k the kind; each steps through\n"
 		"its choices, and backwards as a capital. / filters by name, Space freezes, the\n"
-		"arrows scroll and q quits. With no terminal, or as JSON or CSV, it answers "
-		"once.\n",
+		"arrows scroll and q quits. With no terminal, or as JSON or CSV, it answers once.\n",
 	.examples = "  kprofctl top\n"
 		    "  kprofctl top --job 4812 --by rank --window 1m\n",
 	.takes_format = true,

@@ -1,3 +1,4 @@
+/* Makes or reads the dashboard's token, and checks the token and the host name of requests. */
 #include "tools/kprofctl/web/access.h"
 
 #include <arpa/inet.h>
@@ -42,16 +43,17 @@ static int read_token(const char *path, char *token)
 	if (error)
 		return report_failure("cannot read %s: %s", path, strerror(error));
 	if (public)
-		return report_failure("%s is open to every user, so its token is no secret: make a "
-				      "new one, in a file with mode 600",
+		return report_failure("%s is open to every user, so its token is no secret: "
+				      "make a new one, in a file with mode 600",
 				      path);
 
-	/* Only what stands in an address as it is. */
+	/* Only characters that need no escaping in a URL are allowed. */
 	size_t bytes = strspn(text, NAME_CHARACTERS);
 	if (bytes < MIN_TOKEN_BYTES || bytes > ACCESS_MAX_TOKEN_BYTES ||
 	    bytes + strspn(text + bytes, "\r\n") != length)
-		return report_failure("%s must hold one line of %d to %d letters, digits, '-', '.' "
-				      "or '_', such as 'openssl rand -hex 16' prints",
+		return report_failure("%s must hold one line of %d to %d "
+				      "letters, digits, '-', '.' or '_', "
+				      "such as 'openssl rand -hex 16' prints",
 				      path, MIN_TOKEN_BYTES, ACCESS_MAX_TOKEN_BYTES);
 	snprintf(token, ACCESS_MAX_TOKEN_BYTES + 1, "%.*s", (int)bytes, text);
 	return STATUS_OK;
@@ -64,8 +66,8 @@ int access_setup(struct access *access, const struct invocation *invocation)
 		const char *name = invocation->uses[i].value;
 		if (invocation->uses[i].flag == WEB_ALLOW_HOST &&
 		    (!*name || name[strspn(name, NAME_CHARACTERS)]))
-			return report_usage("--allow-host: '%s' is not a bare name such as "
-					    "kprof.example.com",
+			return report_usage("--allow-host: '%s' is not a bare name "
+					    "such as kprof.example.com",
 					    name);
 	}
 	const char *path = invocation_flag(invocation, WEB_TOKEN_FILE);
@@ -83,7 +85,7 @@ bool access_takes_token(const struct access *access, const char *given)
 	return difference == 0;
 }
 
-/* Whether "NAME" or "NAME:PORT" has that name. */
+/* Returns whether `text`, which is "NAME" or "NAME:PORT", has that name. */
 static bool has_name(const char *text, const char *name)
 {
 	size_t length = strcspn(text, ":");

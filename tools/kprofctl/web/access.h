@@ -1,4 +1,4 @@
-/* Who may ask the dashboard: whoever has the token, under a name that is ours. */
+/* Decides who may use the dashboard. A request needs the token and one of our host names. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,16 +7,24 @@
 
 #define ACCESS_MAX_TOKEN_BYTES 256
 
-/* Any thread may check against it. */
+/* It does not change after access_setup, so any thread may check against it. */
 struct access {
 	char token[ACCESS_MAX_TOKEN_BYTES + 1];
-	const struct invocation *invocation; /* borrowed, for --listen and --allow-host */
+	/* The invocation is borrowed, for --listen and --allow-host. */
+	const struct invocation *invocation;
 };
 
-/* Reads --token-file, or makes a token. Reports. */
+/* Reads --token-file, or makes a new token. Reports any error and returns an exit status. */
 int access_setup(struct access *access, const struct invocation *invocation);
-/* `given` may be NULL. The time that it takes says nothing about the token's content. */
+
+/*
+ * Returns whether `given`, which may be NULL, is the token. The time that this takes reveals
+ * nothing of the token's content.
+ */
 bool access_takes_token(const struct access *access, const char *given);
-/* Whether a Host header, which may be NULL, cannot be that of a site that rebinds its name to us.
+
+/*
+ * Returns whether a Host header, which may be NULL, is an IP address or one of our names. This
+ * keeps out a site that points its own name at us (DNS rebinding).
  */
 bool access_takes_host(const struct access *access, const char *header);

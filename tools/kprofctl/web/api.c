@@ -1,3 +1,4 @@
+/* Answers an API request by running kprofctl as a child process and collecting its output. */
 #include "tools/kprofctl/web/api.h"
 
 #include <errno.h>
@@ -26,7 +27,7 @@
 #define SLOT_POLL_MS 10
 #define MESSAGE_PREFIX "kprofctl: "
 
-/* All that a request can reach, beside the filters. None of it changes or writes anything. */
+/* A request can reach only these commands and flags, and the filters. None of them writes. */
 static const struct command *const reading_commands[] = {
 	&query_command, &ranges_command,     &trace_command,  &overview_command,
 	&diff_command,  &stragglers_command, &status_command,
@@ -64,7 +65,10 @@ static const struct command *find_command(const char *name)
 	return NULL;
 }
 
-/* One word, so that no value can pass for a flag. A NULL value gives none. */
+/*
+ * Returns "--name=value" as one new word, so that no value can pass for a flag. `value` may be
+ * NULL. Returns NULL if memory runs out.
+ */
 static char *make_flag(const char *name, const char *value)
 {
 	char *word;
@@ -124,7 +128,7 @@ static int start_child(char *const *words, struct child *child)
 	return rc;
 }
 
-/* -EFBIG if it is too much, and -ECONNRESET if nobody waits for it any more. */
+/* Returns -EFBIG if the output is too large, and -ECONNRESET if the client has gone. */
 static int read_output(int fd, int client_fd, struct buffer *out)
 {
 	while (out->length <= (size_t)MAX_ANSWER_MIB << 20) {
@@ -225,7 +229,7 @@ unsigned api_answer(struct api *api, const struct api_request *request, struct b
 	return status;
 }
 
-/* Chosen once, so that the page does not change stores when a daemon comes or goes. */
+/* The choice is made once, so that the page keeps its store when a daemon comes or goes. */
 static int choose_usual_place(struct api *api, const struct invocation *invocation)
 {
 	struct session session;

@@ -1,6 +1,7 @@
 /*
- * The JSON API. Each request runs a reading command as a child process, with --format json, so the
- * two cannot differ, and a request that is given up or grows too large can simply be killed.
+ * Serves the JSON API. Each request runs a reading command as a child process with --format json.
+ * So the API cannot differ from the command line, and a request that is abandoned or grows too
+ * large can simply be killed.
  */
 #pragma once
 
@@ -11,14 +12,15 @@
 
 #define API_MAX_PARAMETERS 100
 
-/* Any thread may ask it. */
+/* Any thread may call api_answer with this. */
 struct api {
-	/* The flags that choose the daemon. Ends with NULL. */
+	/* These are the flags that choose the daemon. The list ends with NULL. */
 	char *place[COMMON_FLAG_COUNT + 1];
+	/* This limits how many commands run at once. */
 	sem_t free_slots;
 };
 
-/* Its text is borrowed. */
+/* A request borrows all its text. */
 struct api_request {
 	const char *command;
 	struct api_parameter {
@@ -26,12 +28,19 @@ struct api_request {
 		const char *value;
 	} parameters[API_MAX_PARAMETERS];
 	size_t count;
-	/* The command is ended if this socket closes. -1 for none. */
+	/* The command is killed if this socket closes. It is -1 if there is no client. */
 	int client_fd;
 };
 
-/* Also checks that the daemon answers. The caller closes *api, also after a failure. Reports. */
+/*
+ * Chooses the daemon and checks that it answers. The caller closes *api, also after a failure.
+ * Reports any error and returns an exit status.
+ */
 int api_open(struct api *api, const struct invocation *invocation);
 void api_close(struct api *api);
-/* Returns an HTTP status. `out` gets the command's JSON with 200, and otherwise a message. */
+
+/*
+ * Runs the command and returns an HTTP status. With 200, `out` receives the command's JSON; with
+ * any other, an error message.
+ */
 unsigned api_answer(struct api *api, const struct api_request *request, struct buffer *out);

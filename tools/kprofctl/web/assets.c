@@ -1,3 +1,4 @@
+/* Embeds the page's files in the program. CMake generates their list. */
 #include "tools/kprofctl/web/assets.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* The files of the page, which are part of the program. */
+/* Finds the files of the page, which are embedded in the program. */
 #pragma once
 
 struct asset {
@@ -8,5 +8,5 @@ struct asset {
 	const char *end;
 };
 
-/* What is served at that path, or NULL. The page itself is at "/". */
+/* Returns the file that is served at `path`, or NULL. The page itself is at "/". */
 const struct asset *assets_find(const char *path);

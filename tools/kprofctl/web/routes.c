@@ -1,3 +1,4 @@
+/* Checks each HTTP request, and answers it with a file of the page, the API's JSON or an error. */
 #include "tools/kprofctl/web/routes.h"
 
 #include <string.h>
@@ -14,8 +15,8 @@
 
 static const char *const headers[][2] = {
 	{"Content-Security-Policy",
-	 "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src "
-	 "'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+	 "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+	 "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
 	 "require-trusted-types-for 'script'"},
 	{"X-Content-Type-Options", "nosniff"},
 	{"Cross-Origin-Resource-Policy", "same-origin"},
@@ -23,7 +24,7 @@ static const char *const headers[][2] = {
 	{"Cache-Control", "no-store"},
 };
 
-/* Takes the response, which may be NULL. */
+/* Sends the response and frees it. A NULL response closes the connection. */
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, const char *type,
 			       struct MHD_Response *response)
 {
@@ -42,7 +43,7 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 	return result;
 }
 
-/* Takes the buffer. */
+/* Sends the buffer, and takes ownership of its memory. */
 static enum MHD_Result send_json(struct MHD_Connection *connection, unsigned status,
 				 struct buffer *json)
 {
@@ -115,7 +116,7 @@ static enum MHD_Result send_answer(struct api *api, struct MHD_Connection *conne
 	return result;
 }
 
-/* Not from a cookie, which browsers also hand to other users' servers on the same host. */
+/* The token never comes from a cookie: browsers send those to every port of the same host. */
 static bool has_token(const struct access *access, struct MHD_Connection *connection)
 {
 	const char *header =
@@ -136,7 +137,8 @@ static enum MHD_Result route(struct site *site, struct MHD_Connection *connectio
 				  "the dashboard does not answer under this name: use its address, "
 				  "or start it with --allow-host NAME");
 
-	/* The files hold no data. With no token the page comes all the same, since it may know one.
+	/*
+	 * The files hold no data. The page is sent even with no token, since it may have saved one.
 	 */
 	bool allowed = has_token(&site->access, connection);
 	const struct asset *asset = assets_find(path);
@@ -146,10 +148,9 @@ static enum MHD_Result route(struct site *site, struct MHD_Connection *connectio
 								    : MHD_HTTP_UNAUTHORIZED,
 				  asset);
 	if (!allowed)
-		return send_error(
-			connection, MHD_HTTP_UNAUTHORIZED,
-			"the token is missing or wrong: send it as 'Authorization: Bearer "
-			"TOKEN'");
+		return send_error(connection, MHD_HTTP_UNAUTHORIZED,
+				  "the token is missing or wrong: "
+				  "send it as 'Authorization: Bearer TOKEN'");
 	if (strncmp(path, API_PATH, strlen(API_PATH)) == 0)
 		return send_answer(&site->api, connection, path + strlen(API_PATH));
 	return send_error(connection, MHD_HTTP_NOT_FOUND, "there is no such page");

@@ -1,4 +1,4 @@
-/* What the dashboard answers to each HTTP request. */
+/* Answers the dashboard's HTTP requests. */
 #pragma once
 
 #include <microhttpd.h>
@@ -11,7 +11,7 @@ struct site {
 	struct api api;
 };
 
-/* libmicrohttpd's handler, for a thread per connection. The context is a struct site. */
+/* Handles a request for libmicrohttpd, on the connection's thread. `context` is a struct site. */
 enum MHD_Result routes_handle(void *context, struct MHD_Connection *connection, const char *path,
 			      const char *method, const char *version, const char *upload,
 			      size_t *upload_bytes, void **state);

@@ -1,3 +1,6 @@
+/*
+ * Opens the dashboard's socket, prints its address and runs the HTTP server until a signal comes.
+ */
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -35,7 +38,7 @@ static int resolve(const char *text, struct addrinfo **addresses)
 	return STATUS_OK;
 }
 
-/* A descriptor, or a negative errno. */
+/* Returns a listening descriptor, or a negative errno. */
 static int listen_at(const struct addrinfo *address)
 {
 	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -82,9 +85,9 @@ static int announce(int fd, const char *token)
 			NI_NUMERICHOST | NI_NUMERICSERV) != 0)
 		return report_failure("cannot tell which address it listens on");
 	if (strncmp(host, "127.", 4) != 0 && strcmp(host, "::1") != 0)
-		report_note(
-			"this is plain HTTP beyond loopback, so the token and the data cross the "
-			"network as they are; a tunnel or a TLS proxy protects them");
+		report_note("this is plain HTTP beyond loopback, "
+			    "so the token and the data cross the network unencrypted; "
+			    "a tunnel or a TLS proxy protects them");
 	if (strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0)
 		gethostname(host, sizeof(host));
 
@@ -98,7 +101,7 @@ static int announce(int fd, const char *token)
 	return STATUS_OK;
 }
 
-/* One that was ignored at the start, as under nohup, stays ignored. */
+/* A signal that was ignored at the start, as under nohup, stays ignored. */
 static void block_ending_signals(sigset_t *ending)
 {
 	static const int numbers[] = {SIGHUP, SIGINT, SIGTERM, 0};
@@ -111,7 +114,7 @@ static void block_ending_signals(sigset_t *ending)
 	sigprocmask(SIG_BLOCK, ending, NULL);
 }
 
-/* Takes the descriptor. */
+/* The HTTP server takes ownership of the descriptor. */
 static int serve(struct site *site, int fd, const char *shown_token)
 {
 	sigset_t ending;

@@ -1,3 +1,4 @@
+/* Defines the flags and the help of `kprofctl web`. */
 #include "tools/kprofctl/web/web.h"
 #include "proto/util/array.h"
 #include "tools/kprofctl/cli/invocation.h"
@@ -7,11 +8,11 @@ static const struct flag flags[] = {
 			"where to serve; port 0 is any free one (default: " WEB_DEFAULT_LISTEN
 			", or a free port if that is taken)"},
 	[WEB_TOKEN_FILE] = {"token-file", "FILE",
-			    "take the token from FILE, and do not print it (default: a new token "
-			    "each time)"},
+			    "take the token from FILE, and do not print it "
+			    "(default: a new token each time)"},
 	[WEB_ALLOW_HOST] = {"allow-host", "NAME",
-			    "another name under which browsers reach it, such as a proxy's; may be "
-			    "repeated"},
+			    "another name under which browsers reach it, such as a proxy's; "
+			    "may be repeated"},
 };
 
 const struct command web_command = {

@@ -1,4 +1,4 @@
-/* The dashboard's server. A build that lacks its libraries has absent.c in place of server.c. */
+/* Declares `kprofctl web`. A build without Chart.js links absent.c in place of server.c. */
 #pragma once
 
 #include "tools/kprofctl/cli/invocation.h"
@@ -7,12 +7,15 @@
 
 extern const struct command web_command;
 
-/* The flags of the command that calls web_serve. */
+/* These are the indexes of web_command's flags. */
 enum web_flag {
 	WEB_LISTEN,
 	WEB_TOKEN_FILE,
 	WEB_ALLOW_HOST,
 };
 
-/* Returns after SIGINT, SIGTERM or SIGHUP. Reports. */
+/*
+ * Serves the dashboard until SIGINT, SIGTERM or SIGHUP comes. Reports any error and returns an exit
+ * status.
+ */
 int web_serve(const struct invocation *invocation);

@@ -1,4 +1,4 @@
-// Requests to the server, whose answers are those of kprofctl's commands.
+// Sends requests to the server, whose answers are those of kprofctl's commands.
 
 import { remember, setting } from "./state.js";
 
@@ -15,7 +15,7 @@ export class Refusal extends Error {
   }
 }
 
-/** Keeps it for other tabs too, if the browser lets us. @param {string | null} given */
+/** Sets the token, and saves it for other tabs if the browser allows. @param {string | null} given */
 export function useToken(given) {
   token = given?.replace(/[^!-~]/g, "") ?? token;
   try {
@@ -26,7 +26,7 @@ export function useToken(given) {
   }
 }
 
-/** Ends the requests of the view before. The token leaves the address, which people pass on. */
+/** Aborts the last view's requests, and takes the token out of the address, which people share. */
 export function startOver() {
   requests.abort();
   requests = new AbortController();
@@ -51,5 +51,8 @@ export async function ask(command, filters, flags = {}) {
   signal.throwIfAborted();
   if (!response) throw new Refusal("kprofctl web does not answer: is it still running?", 0);
   if (response.ok && body) return body;
-  throw new Refusal(body?.error ?? `no whole answer (HTTP ${response.status})`, response.status);
+  throw new Refusal(
+    body?.error ?? `the answer is incomplete (HTTP ${response.status})`,
+    response.status,
+  );
 }

@@ -1,4 +1,4 @@
-// The charts, on Chart.js. Their colours come from style.css.
+// Draws the charts with Chart.js. Their colours come from style.css.
 
 import { classLabel } from "./columns.js";
 import { div, el, span } from "./dom.js";
@@ -7,10 +7,10 @@ import {
   counted,
   DAY,
   duration,
+  formatSpan,
   HOUR,
   local,
   roundDuration,
-  formatSpan,
   STEPS,
   sum,
 } from "./format.js";
@@ -35,8 +35,8 @@ function plot(description, configuration) {
 }
 
 /**
- * @param {(value: number) => string} format a value
- * @param {(index: number) => string} title a place along the axis
+ * @param {(value: number) => string} format formats a value
+ * @param {(index: number) => string} title names a place along the axis
  * @param {boolean} stacked
  * @param {number} [stepSize] from one line of the grid to the next
  */
@@ -79,7 +79,7 @@ function options(format, title, stacked, stepSize) {
   };
 }
 
-/** A plugin that hatches the bins from which something is missing. @param {Bin[]} bins */
+/** Returns a plugin that hatches the bins from which something is missing. @param {Bin[]} bins */
 function hatching(bins) {
   return {
     id: "hatching",
@@ -141,7 +141,8 @@ function overTime(type, what, { step, bins }, datasets, keys) {
   const length = step * bins.length;
   const labels = bins.map(({ from }) => {
     const { day, time } = local(from, step);
-    return length > 40 * DAY ? day : length > 20 * HOUR ? `${day.slice(5)} ${time}` : time;
+    if (length > 40 * DAY) return day;
+    return length > 20 * HOUR ? `${day.slice(5)} ${time}` : time;
   });
   const heights = bins.map((_, i) => {
     const values = datasets.map(({ data }) => data[i] ?? 0);

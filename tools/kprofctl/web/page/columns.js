@@ -1,4 +1,4 @@
-// The columns that several tables share.
+// Defines the columns that several tables share.
 
 import { el, meter, span } from "./dom.js";
 import { count, duration, percent, UNKNOWN } from "./format.js";

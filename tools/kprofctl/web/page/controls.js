@@ -1,7 +1,7 @@
-// What stands above every view: the tabs, the time range and the filters.
+// Draws what stands above every view: the tabs, the time range and the filters.
 
 import { el, menu, span } from "./dom.js";
-import { naturally, formatSpan } from "./format.js";
+import { formatSpan, naturally } from "./format.js";
 import { chosenTime } from "./series.js";
 import {
   address,

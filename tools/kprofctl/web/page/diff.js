@@ -1,8 +1,20 @@
-// What changed from one job to another.
+// Draws what changed from one job to another.
 
 import { ask } from "./api.js";
 import { figure, kernelClass, kernelName } from "./columns.js";
-import { card, div, el, gaps, later, menu, meter, note, span, table, tiles } from "./dom.js";
+import {
+  card,
+  coverageAlert,
+  div,
+  el,
+  later,
+  menu,
+  meter,
+  note,
+  span,
+  table,
+  tiles,
+} from "./dom.js";
 import { count, duration, naturally, percent, ratio, signed } from "./format.js";
 import { address, filtersBut, go, setting, viewAddress } from "./state.js";
 
@@ -49,12 +61,14 @@ async function comparison(base, next) {
   if (odd) throw new Error(`diff cannot take the job '${odd}', whose name looks like a list`);
   const sides = { base: `job=${base}`, new: `job=${next}` };
   const { rows, summary, coverage } = await ask("diff", filtersBut("job"), sides);
-  if (rows.length === 0) return [gaps(coverage), note("Neither job has kernels that match.")];
+  if (rows.length === 0) {
+    return [coverageAlert(coverage), note("Neither job has kernels that match.")];
+  }
   const those = (/** @type {string} */ status) =>
     count(rows.filter((row) => row.status === status).length);
   const hint = span("hint", "By how much of the change they explain, at the base's length.");
   return [
-    gaps(coverage),
+    coverageAlert(coverage),
     tiles([
       ["Slowdown", signed(summary.slowdown_percent, percent), "the same calls, at new speeds"],
       ["GPU time", signed(summary.change_ns, duration), signed(summary.change_percent, percent)],

@@ -1,6 +1,6 @@
-// The parts that views are made of. Text becomes text nodes here, and nothing is parsed as HTML.
+// Builds the parts that views are made of. Text becomes text nodes here, and nothing is parsed as HTML.
 
-import { count, counted, naturally, spanOf, formatSpan, UNKNOWN, visible } from "./format.js";
+import { count, counted, formatSpan, naturally, spanOf, UNKNOWN, visible } from "./format.js";
 import { remember, setting } from "./state.js";
 
 const PAGE_ROWS = 25;
@@ -75,20 +75,20 @@ export function tiles(figures) {
   return div("tiles", ...figures.map(tile));
 }
 
-/** A figure beside a bar that is that much of the whole. @param {number} part @param {string} text */
+/** Returns a figure beside a bar that is filled to `part`, from 0 to 1. @param {number} part @param {string} text */
 export function meter(part, text, style = "") {
   const bar = el("i", { className: style });
   bar.style.width = `${100 * Math.min(part, 1)}%`;
   return span("meter", span("track", bar), span("figure", text));
 }
 
-/** What an answer lacks, beyond what the page says of another. @param {Coverage} coverage @param {Coverage} [told] */
-export function gaps(coverage, told) {
+/** Returns an alert on what an answer lacks, without what was `told` already. @param {Coverage} coverage @param {Coverage} [told] */
+export function coverageAlert(coverage, told) {
   const sentences = (/** @type {Coverage} */ { dropped, invalid, incomplete, warnings }) => [
     dropped > 0 && `${counted(dropped, "record")} dropped: the figures lack them.`,
     invalid > 0 && `${counted(invalid, "invalid record")} left out.`,
     incomplete > 0 &&
-    `${counted(incomplete, "source")} ended with no goodbye, and may lack records.`,
+    `${counted(incomplete, "source")} did not exit cleanly, and may lack records.`,
     ...warnings,
   ];
   const known = told ? sentences(told) : [];
@@ -113,20 +113,20 @@ function sorted(rows, column, down) {
   return [...rows].sort((one, other) => {
     const [a, b] = [column.value(one), column.value(other)];
     if (a === null || b === null) return Number(a === null) - Number(b === null);
-    const order = typeof a === "number" ? a - Number(b) : naturally(a, String(b));
-    return down ? -order : order;
+    const comparison = typeof a === "number" ? a - Number(b) : naturally(a, String(b));
+    return down ? -comparison : comparison;
   });
 }
 
 /**
- * Sorts by a click on a heading, and keeps that order in the address under `orderKey`.
+ * Sorts by a click on a heading, and keeps the choice in the address under `sortKey`.
  * @template Row
  * @param {Column<Row>[]} offered
  * @param {Row[]} rows
- * @param {string} orderKey
- * @param {string} usual the order that the rows come in: a column's key, with "-" for downwards
+ * @param {string} sortKey
+ * @param {string} usual how the rows are sorted at first: a column's key, with "-" for downwards
  */
-export function table(offered, rows, orderKey, usual) {
+export function table(offered, rows, sortKey, usual) {
   const columns = offered.filter((column) => rows.some((row) => column.value(row) !== null));
   const whole = div("table");
   let shown = PAGE_ROWS;
@@ -136,16 +136,20 @@ export function table(offered, rows, orderKey, usual) {
     return el("td", { className: styleOf(column) }, content);
   };
 
-  function heading(/** @type {Column<Row>} */ column, /** @type {string} */ order) {
+  function heading(/** @type {Column<Row>} */ column, /** @type {string} */ sort) {
     const { key } = column;
     const first = /text|name/.test(styleOf(column)) ? key : `-${key}`;
-    const next = order === key ? `-${key}` : order === `-${key}` ? key : first;
+    let next = first;
+    /** @type {string | null} */
+    let ariaSort = null;
+    if (sort === key) [next, ariaSort] = [`-${key}`, "ascending"];
+    else if (sort === `-${key}`) [next, ariaSort] = [key, "descending"];
     const onclick = () => {
-      remember({ [orderKey]: next === usual ? null : next });
+      remember({ [sortKey]: next === usual ? null : next });
       draw();
       whole.querySelectorAll("button")[columns.indexOf(column)].focus();
     };
-    const ariaSort = order === key ? "ascending" : order === `-${key}` ? "descending" : null;
+
     const button = el(
       "button",
       { onclick, name: key, disabled: Boolean(column.late) },
@@ -155,10 +159,10 @@ export function table(offered, rows, orderKey, usual) {
   }
 
   function draw() {
-    const order = setting(orderKey) ?? usual;
-    const by = order !== usual && columns.find(({ key }) => key === order.replace(/^-/, ""));
-    const lines = (by ? sorted(rows, by, order.startsWith("-")) : rows).slice(0, shown);
-    const head = el("tr", {}, ...columns.map((column) => heading(column, by ? order : usual)));
+    const sort = setting(sortKey) ?? usual;
+    const by = sort !== usual && columns.find(({ key }) => key === sort.replace(/^-/, ""));
+    const lines = (by ? sorted(rows, by, sort.startsWith("-")) : rows).slice(0, shown);
+    const head = el("tr", {}, ...columns.map((column) => heading(column, by ? sort : usual)));
     const body = lines.map((row) => el("tr", {}, ...columns.map(cell(row))));
     const onclick = () => {
       shown *= 4;

@@ -1,4 +1,4 @@
-// Numbers, times and names as people read them. What is not known is a dash.
+// Formats numbers, times and names as people read them. What is not known is a dash.
 
 export const UNKNOWN = "–";
 export const SECOND = 1e6;
@@ -17,7 +17,7 @@ export const STEPS = [
 /** @type {[string, number][]} */
 const UNITS = [["d", 864e11], ["h", 36e11], ["min", 6e10], ["s", 1e9], ["ms", 1e6], ["µs", 1e3]];
 
-/** Three digits, so that columns read evenly. @param {number | null} ns */
+/** Formats a duration with three digits, so that columns read evenly. @param {number | null} ns */
 export function duration(ns, fewestDigits = 3) {
   if (ns === null) return UNKNOWN;
   const [unit, size] = UNITS.find(([, size]) => Math.abs(ns) >= size * 0.9995) ?? ["ns", 1];
@@ -26,7 +26,7 @@ export function duration(ns, fewestDigits = 3) {
   return ns === 0 ? "0" : `${(ns / size).toLocaleString("en-US", digits)} ${unit}`;
 }
 
-/** For axes and steps. @param {number} ns */
+/** Formats a duration with no trailing zeros, for axes. @param {number} ns */
 export const roundDuration = (ns) => duration(ns, 1);
 
 /** @param {number | null} number */
@@ -44,19 +44,20 @@ export function percent(number) {
 /** @param {number | null} number @param {(size: number) => string} format */
 export function signed(number, format) {
   if (number === null) return UNKNOWN;
-  return (number > 0 ? "+" : number < 0 ? "−" : "") + format(Math.abs(number));
+  if (number === 0) return format(0);
+  return (number > 0 ? "+" : "−") + format(Math.abs(number));
 }
 
 /** @param {number | null} number */
 export const ratio = (number) => number === null ? UNKNOWN : `${number.toFixed(2)}×`;
 
-/** Spells out the characters that cannot be seen, or that turn the text round. @param {string} text */
+/** Escapes the characters that are invisible or change the direction of text. @param {string} text */
 export function visible(text) {
   const format = (/** @type {string} */ odd) => `\\u{${odd.codePointAt(0)?.toString(16)}}`;
   return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, format);
 }
 
-/** RFC 3339 to microseconds, rounded down. @param {string} text */
+/** Converts RFC 3339 to microseconds, rounded down. @param {string} text */
 export function parseInstant(text) {
   const fraction = /\.(\d+)/.exec(text)?.[1] ?? "";
   return Date.parse(text.replace(/\.\d+/, "")) * 1e3 + Number(fraction.padEnd(6, "0").slice(0, 6));
@@ -71,14 +72,17 @@ export function rfc3339(instant) {
   return `${whole}${`.${micros(instant)}`.replace(/\.?0+$/, "")}Z`;
 }
 
-/** Local time, as precise as steps of that size need. @param {number} instant @param {number} step */
+/** Formats local time, as precisely as steps of that size need. @param {number} instant @param {number} step */
 export function local(instant, step = SECOND) {
   const date = new Date(Math.floor(instant / 1e3));
   const two = (/** @type {number} */ number) => String(number).padStart(2, "0");
   const day = `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())}`;
   let time = `${two(date.getHours())}:${two(date.getMinutes())}`;
   if (step < MINUTE) time += `:${two(date.getSeconds())}`;
-  if (step < SECOND) time += `.${micros(instant).slice(0, step < 100 ? 6 : step < 1e3 ? 4 : 3)}`;
+  let decimals = 3;
+  if (step < 100) decimals = 6;
+  else if (step < 1e3) decimals = 4;
+  if (step < SECOND) time += `.${micros(instant).slice(0, decimals)}`;
   return { day, time };
 }
 

@@ -1,4 +1,4 @@
-// How busy each GPU of each host was.
+// Draws the heat map of how busy each GPU of each host was.
 
 import { div, el, note, span } from "./dom.js";
 import { duration, groupBy, naturally, percent, sum, UNKNOWN, visible } from "./format.js";
@@ -40,7 +40,8 @@ function cell(entries, roomy) {
     gpu: `${gpu ?? gpu_uuid ?? ""}` || null,
   });
   const link = el("a", { href, title, ariaLabel: title, className: "cell" });
-  link.classList.add(!wall ? "missing" : share > 65 ? "hot" : "cool");
+  if (wall) link.classList.add(share > 65 ? "hot" : "cool");
+  else link.classList.add("missing");
   if (wall) link.style.setProperty("--heat", `${share}%`);
   if (wall && roomy) link.append(share.toFixed(0));
   return link;

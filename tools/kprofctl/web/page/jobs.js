@@ -1,8 +1,8 @@
-// The jobs, and the ranks that hold each of them back.
+// Draws the list of jobs, and the slow ranks of each.
 
 import { ask } from "./api.js";
 import { figure, text } from "./columns.js";
-import { card, div, el, gaps, later, note, nothing, span, table } from "./dom.js";
+import { card, coverageAlert, div, el, later, note, nothing, span, table } from "./dom.js";
 import { count, counted, groupBy, local, parseInstant, ratio, sum, UNKNOWN } from "./format.js";
 import { address, filters, setting, TIME_FILTERS, viewAddress } from "./state.js";
 
@@ -49,7 +49,8 @@ function verdict(job, { rows }) {
   const words = flagged.length === 1 ? `rank ${flagged[0].rank}` : counted(flagged.length, "rank");
   const judged = rows.some((row) => row.slowdown !== null);
   const className = flagged.length ? "badge bad" : "badge";
-  const label = flagged.length ? words : judged ? "none" : "cannot tell";
+  let label = judged ? "none" : "cannot tell";
+  if (flagged.length) label = words;
   return el("a", { className, href: address({ ranks: job }) }, label);
 }
 
@@ -124,7 +125,7 @@ function ranks({ rows, coverage }, told) {
     { ...text("Finding", "reason"), style: "text prose" },
   ];
   return [
-    gaps(coverage, told),
+    coverageAlert(coverage, told),
     rows.length ? table(columns, rows, "sort-ranks", "") : note("There are no ranks to compare."),
   ];
 }
@@ -132,7 +133,7 @@ function ranks({ rows, coverage }, told) {
 /** @param {Source[]} sources */
 export async function jobsView(sources) {
   const { rows, coverage } = await ask("query", filters(), { by: "job" });
-  if (rows.length === 0) return [gaps(coverage), nothing()];
+  if (rows.length === 0) return [coverageAlert(coverage), nothing()];
   const ofJob = groupBy(sources, (source) => source.job);
   const jobs = rows.map((row) => jobOf(row, ofJob.get(row.job) ?? []));
   jobs.sort((a, b) => (b.last ?? 0) - (a.last ?? 0));
@@ -142,7 +143,7 @@ export async function jobsView(sources) {
   const details = chosen && stragglers(chosen).then((answer) => ranks(answer, coverage));
   const hint = span("hint", "Ratios are to the median rank. The slow rank waits least.");
   return [
-    gaps(coverage),
+    coverageAlert(coverage),
     card("jobs", "Jobs", table(jobColumns(stragglers), jobs, "sort", "-last")),
     details ? card("ranks", `Ranks of ${chosen}`, later(div("body"), details), hint) : null,
   ];

@@ -1,9 +1,21 @@
-// One kernel: its name, its durations, and how they differ over time, by GPU and by shape.
+// Draws one kernel: its durations, and how they differ over time, by GPU and by shape.
 
 import { ask } from "./api.js";
 import { distribution, percentileChart } from "./charts.js";
 import { classLabel, figure, statistics, text } from "./columns.js";
-import { card, div, el, fill, gaps, later, note, nothing, span, table, tiles } from "./dom.js";
+import {
+  card,
+  coverageAlert,
+  div,
+  el,
+  fill,
+  later,
+  note,
+  nothing,
+  span,
+  table,
+  tiles,
+} from "./dom.js";
 import { count, duration, HOUR, spanOf } from "./format.js";
 import { extentLink } from "./overview.js";
 import { axisOf, seriesOf } from "./series.js";
@@ -47,7 +59,7 @@ async function byShape(filters, kernel, told) {
     ...statistics(kernel.total_ns, kernel.class ?? ""),
   ];
   return [
-    gaps(coverage, told),
+    coverageAlert(coverage, told),
     rows.length > 0 && table(columns, rows.slice(0, MOST_SHAPES), "sort-shapes", "-total_ns"),
     rows.length > MOST_SHAPES && note(`These are the ${count(MOST_SHAPES)} with the most time.`),
   ];
@@ -72,7 +84,7 @@ export async function kernelView(sources) {
   const { rows, coverage } = await ask("query", filters, { histogram: "", limit: "2" });
   const [kernel] = rows;
   const covered = spanOf(coverage);
-  if (!kernel || !covered) return [gaps(coverage), nothing()];
+  if (!kernel || !covered) return [coverageAlert(coverage), nothing()];
   if (rows.length > 1) throw new Error(`'${setting("id")}' names more than one kernel`);
 
   document.title = `${kernel.short_name} · kprof`;
@@ -81,7 +93,7 @@ export async function kernelView(sources) {
   const id = span("hint", `id ${kernel.kernel_id}`);
   return [
     card("name", kernel.short_name, name, classLabel(kernel.class), id),
-    gaps(coverage),
+    coverageAlert(coverage),
     tiles([
       ["GPU time", duration(kernel.total_ns)],
       ["Calls", count(kernel.count)],

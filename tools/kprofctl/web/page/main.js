@@ -52,11 +52,12 @@ async function content() {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const origin = daemon ? `${daemon.database} · kprofd ${daemon.version} · ` : "";
   fill(part("origin"), `${origin}Times are in ${zone}`);
-  const trouble = daemon?.write_error && failure(`Nothing is being stored: ${daemon.write_error}`);
-  return [trouble ?? null, cut && div("alert", cut), ...await view(sources)];
+  const writeError = daemon?.write_error &&
+    failure(`Nothing is being stored: ${daemon.write_error}`);
+  return [writeError ?? null, cut && div("alert", cut), ...await view(sources)];
 }
 
-/** Keeps the keyboard on a control that is made anew. @param {Element} parent @param {import("./dom.js").Child[]} children */
+/** Replaces the children, and keeps the focus on the same control. @param {Element} parent @param {import("./dom.js").Child[]} children */
 function redraw(parent, children) {
   const focused = document.activeElement;
   const label = parent.contains(focused) && (focused?.ariaLabel ?? focused?.id);
@@ -85,7 +86,7 @@ async function render() {
   shownView = setting("view");
 }
 
-/** A link within the page needs no new one. @param {MouseEvent} event */
+/** Follows a link within the dashboard without loading the page again. @param {MouseEvent} event */
 function followLink(event) {
   const link = event.target instanceof Element && event.target.closest("a");
   if (!link || link.pathname !== location.pathname) return;

@@ -1,9 +1,9 @@
-// The first view: where GPU time goes, over time, by GPU and by kernel.
+// Draws the first view: where GPU time goes, over time, by GPU and by kernel.
 
 import { ask } from "./api.js";
 import { classChart } from "./charts.js";
 import { kernelClass, kernelName, statistics } from "./columns.js";
-import { card, div, el, extent, gaps, later, note, nothing, table, tiles } from "./dom.js";
+import { card, coverageAlert, div, el, extent, later, note, nothing, table, tiles } from "./dom.js";
 import { count, counted, duration, percent, spanOf, sum } from "./format.js";
 import { heatMap } from "./heatmap.js";
 import { axisOf, seriesOf } from "./series.js";
@@ -88,7 +88,7 @@ export async function overview(sources) {
     busy.then(({ rows }) => rows, () => null),
   ]);
   const covered = spanOf(classes.coverage);
-  if (!covered || classes.rows.length === 0) return [gaps(classes.coverage), nothing()];
+  if (!covered || classes.rows.length === 0) return [coverageAlert(classes.coverage), nothing()];
 
   const chosen = filters(["gpu"]).map(([, gpu]) => gpu.toLowerCase());
   const isChosen = (/** @type {Gpu} */ { gpu, gpu_uuid }) =>
@@ -101,12 +101,12 @@ export async function overview(sources) {
 
   const chart = seriesOf(filters(), axisOf(covered), "class", true, watching).then(classChart);
   const map = busy.then(({ rows, coverage }) => [
-    gaps(coverage, classes.coverage),
+    coverageAlert(coverage, classes.coverage),
     ...heatMap(rows, mapped),
   ]);
   const range = extentLink(classes.coverage);
   return [
-    gaps(classes.coverage),
+    coverageAlert(classes.coverage),
     summary(classes, gpus),
     div(
       "pair wide-left",

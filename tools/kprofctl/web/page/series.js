@@ -1,4 +1,4 @@
-// Statistics over time, in bins of equal length.
+// Fetches statistics over time, in bins of equal length.
 
 import { ask, Refusal } from "./api.js";
 import { DAY, groupBy, HOUR, MINUTE, parseInstant, SECOND, spanOf, STEPS } from "./format.js";
@@ -13,7 +13,7 @@ const MOST_POINTS = 750;
 /** @type {Record<string, number>} */
 const AGES = { s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
 
-/** A time of the address, in the spellings that the page writes. Others give NaN. @param {string} key */
+/** Reads a time from the address. A form that the page itself does not write gives NaN. @param {string} key */
 export function chosenTime(key) {
   const text = setting(key) ?? "";
   const age = /^(\d{1,3})([smhdw])$/.exec(text);
@@ -21,7 +21,7 @@ export function chosenTime(key) {
   return /^2\d{3}-.*T.*(Z|[+-]\d\d:\d\d)$/.test(text) ? parseInstant(text) : NaN;
 }
 
-/** The chosen time range, so that the part with no data shows; or else the data's. @param {Span} data */
+/** Returns the chosen time range, so that a part with no data shows, or else the data's. @param {Span} data */
 export function axisOf(data) {
   const [since, until] = [chosenTime("since"), chosenTime("until")];
   const untilNow = /^\d+[smhdw]$/.test(setting("since") ?? "") && !setting("until");
@@ -53,7 +53,7 @@ const hasNodesBehind = ({ late_nodes, missing_nodes }) =>
 const isInDoubt = (rows, coverage) => rows.length === 0 && coverage.warnings.length > 0;
 
 /**
- * Null where the records are gone, or in the fleet: answers are then for whole minutes.
+ * Builds a series from single records. Returns null where those have expired, and for the fleet.
  * @param {Pair[]} filters @param {Span} axis @param {string} by
  */
 async function fromRecords(filters, axis, by) {
@@ -122,7 +122,9 @@ async function fromRollups(filters, axis, by, merged, unit) {
   const starts = rows.map((row) => parseInstant(row[unit] ?? ""));
   const from = starts.reduce((a, b) => Math.min(a, b), axis.from);
   const until = starts.reduce((a, b) => Math.max(a, b + 1), axis.until);
-  const most = merged ? MOST_BARS : until - from <= MOST_POINTS * size ? MOST_POINTS : MOST_SLICES;
+  let most = MOST_SLICES;
+  if (merged) most = MOST_BARS;
+  else if (until - from <= MOST_POINTS * size) most = MOST_POINTS;
   const series = emptySeries({ from, until }, STEPS.filter((step) => step >= size), most);
   const start = series.bins[0].from;
   const placed = groupBy([...rows.keys()], (i) => Math.floor((starts[i] - start) / series.step));

@@ -1,4 +1,4 @@
-// All that the page shows follows from its address.
+// Reads and changes the page's address, from which all that it shows follows.
 
 import { rfc3339 } from "./format.js";
 
@@ -20,7 +20,7 @@ export const filters = (keys = FILTERS) => [...parameters()].filter(([key]) => k
 /** @param {string[]} keys */
 export const filtersBut = (...keys) => filters().filter(([key]) => !keys.includes(key));
 
-/** The address after those changes, in which null takes a key away. @param {Changes} changes */
+/** Returns the address after those changes. A null value removes its key. @param {Changes} changes */
 export function address(changes) {
   const changed = parameters();
   for (const [key, values] of Object.entries(changes)) {
@@ -31,7 +31,7 @@ export function address(changes) {
   return query ? `?${query}` : location.pathname;
 }
 
-/** Another view, with the same filters. @param {string | null} view @param {Changes} more */
+/** Returns the address of another view, with the same filters. @param {string | null} view @param {Changes} more */
 export function viewAddress(view, more = {}) {
   const own = [...parameters().keys()].filter((key) => !FILTERS.includes(key));
   return address({ ...Object.fromEntries(own.map((key) => [key, null])), view, ...more });
@@ -43,7 +43,7 @@ export function go(target) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
-/** For a change that is on the page already. @param {Changes} changes */
+/** Puts a change that the page shows already into the address. @param {Changes} changes */
 export const remember = (changes) => history.replaceState(null, "", address(changes));
 
 /** @param {Span} span */
