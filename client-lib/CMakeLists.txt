@@ -14,35 +14,55 @@ target_link_libraries(kprof_sender PUBLIC kprof_proto)
 # Objects, so that tests can link the same code with failing allocators.
 add_library(kprof_objects OBJECT
   api/control.c
-  api/ranges.c
   api/gpu_records.c
+  api/ranges.c
+  base/first_loaded_copy.c
+  base/inherited.c
+  base/intern.c
+  base/lock.c
+  base/log.c
+  base/thread.c
+  base/wake.c
+  base/wall_offset.c
+  buffer/budget.c
+  buffer/chunk.c
+  buffer/chunk_pool.c
+  buffer/chunk_queue.c
+  buffer/chunk_writer.c
+  buffer/early_send.c
+  buffer/loss_counter.c
+  buffer/span_queue.c
+  capture/capture.c
+  capture/dispatch.c
+  capture/result.c
+  process/exit.c
+  process/fork.c
+  process/gpu_info.c
+  process/identity.c
+  process/process.c
+  process/recorder.c
+  process/requests.c
+  process/sender_thread.c
+  process/settings.c
+  process/source.c
+  process/source_list.c
+  process/switches.c
+  process/tracer.c
+  profiler/profiler.c
   tracers/cupti/injection.c
   tracers/host/collectors.c
   tracers/host/frames.c
+  tracers/host/tracer.c
+  tracers/list.c
   tracers/nvtx/nvtx.c
   tracers/nvtx/payload.c
-  tracers/nvtx/schemas.c
-  base/wall_offset.c
-  capture/capture.c
-  profiler/profiler.c
-  capture/result.c
-  buffer/chunk.c
-  process/sender_thread.c
-  process/early_send.c
-  process/identity.c
-  base/intern.c
-  base/log.c
-  buffer/loss_counter.c
-  buffer/recorder.c
-  capture/dispatch.c
-  process/runtime.c
-  process/settings.c
-  process/shared.c
-  process/source.c
-  base/thread.c
-  buffer/chunk_writer.c)
+  tracers/nvtx/schemas.c)
 target_link_libraries(kprof_objects PUBLIC kprof_sender Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(kprof_objects PRIVATE -fno-plt)
+# A failed check ends the program, so a library for real jobs has none.
+if(KPROF_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL Debug)
+  target_compile_definitions(kprof_objects PRIVATE KPROF_CHECK_LOCKS)
+endif()
 if(KPROF_HAVE_CUPTI)
   target_sources(kprof_objects PRIVATE
     tracers/cupti/activity.c

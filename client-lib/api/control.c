@@ -4,7 +4,9 @@
 #include "client-lib/base/keeping_errno.h"
 #include "client-lib/base/sized.h"
 #include "client-lib/include/kprof.h"
-#include "client-lib/process/runtime.h"
+#include "client-lib/process/gpu_info.h"
+#include "client-lib/process/process.h"
+#include "client-lib/process/switches.h"
 #include "proto/util/clock.h"
 
 const char *kprof_version(void)
@@ -31,17 +33,17 @@ int kprof_configure(const struct kprof_options *options)
 	};
 	if (options->dir && !memccpy(chosen.dir, options->dir, '\0', sizeof(chosen.dir)))
 		return -ENAMETOOLONG;
-	return KEEPING_ERRNO(runtime_configure(&chosen));
+	return KEEPING_ERRNO(process_configure(&chosen));
 }
 
 int kprof_job_set(const char *job)
 {
-	return job && *job ? KEEPING_ERRNO(runtime_set_job(job)) : -EINVAL;
+	return job && *job ? KEEPING_ERRNO(process_set_job(job)) : -EINVAL;
 }
 
 int kprof_rank_set(uint32_t rank)
 {
-	return KEEPING_ERRNO(runtime_set_rank(rank));
+	return KEEPING_ERRNO(process_set_rank(rank));
 }
 
 int kprof_label_set(const char *key, const char *value)
@@ -49,12 +51,12 @@ int kprof_label_set(const char *key, const char *value)
 	/* A filter splits key=value at the first sign. */
 	if (!key || !*key || strchr(key, '='))
 		return -EINVAL;
-	return KEEPING_ERRNO(runtime_set_label(key, value));
+	return KEEPING_ERRNO(process_set_label(key, value));
 }
 
 int kprof_level_set(uint32_t level)
 {
-	runtime_set_level(level);
+	switches_set_level(level);
 	return 0;
 }
 
@@ -99,10 +101,10 @@ int kprof_device_describe(const struct kprof_device *device)
 	message.name = (char *)device->name;
 	message.uuid = device->uuid && *device->uuid ? (char *)device->uuid : NULL;
 	message.limits = &limits;
-	return KEEPING_ERRNO(runtime_describe_device(&message));
+	return KEEPING_ERRNO(gpu_info_add_device(&message));
 }
 
 int kprof_flush(uint32_t timeout_ms)
 {
-	return KEEPING_ERRNO(runtime_flush(timeout_ms));
+	return KEEPING_ERRNO(process_flush(timeout_ms));
 }

@@ -7,7 +7,6 @@
 #include "client-lib/capture/capture.h"
 #include "client-lib/capture/dispatch.h"
 #include "client-lib/include/kprof.h"
-#include "client-lib/process/runtime.h"
 #include "client-lib/tracers/host/frames.h"
 #include "proto/model/transfer_names.h"
 
@@ -37,7 +36,7 @@ static void describe_shape(const struct kprof_kernel *kernel, struct shape *shap
 
 static unsigned audiences(void)
 {
-	return dispatch_audiences(runtime_is_recording(FAMILY_GPU), capture_is_open());
+	return dispatch_audiences(switches_is_recording(FAMILY_GPU), capture_is_open());
 }
 
 static int describe_kernel(const struct kprof_kernel *kernel, struct record *record)
@@ -72,7 +71,7 @@ int kprof_launch_record(const char *name, uint64_t correlation)
 {
 	if (!name || !*name || !correlation)
 		return -EINVAL;
-	if (!runtime_is_recording(FAMILY_LAUNCH))
+	if (!switches_is_recording(FAMILY_LAUNCH))
 		return 0;
 	uint64_t now_ns = wall_offset_now_ns();
 	struct record record = record_of_launch(name, now_ns, now_ns, frames_thread(), correlation);
@@ -87,7 +86,7 @@ int kprof_kernel_begin(const struct kprof_kernel *kernel)
 	static atomic_uint_fast64_t next_correlation = UINT64_C(1) << 62;
 	struct record record = {0};
 	int rc = describe_kernel(kernel, &record);
-	if (rc == 0 && runtime_is_recording(FAMILY_LAUNCH)) {
+	if (rc == 0 && switches_is_recording(FAMILY_LAUNCH)) {
 		if (record.values.correlation == VALUE_UNKNOWN)
 			record.values.correlation = next_correlation++;
 		kprof_launch_record("kprof_kernel_begin", record.values.correlation);

@@ -1,106 +1,7 @@
+/* Reads the records of a chunk into the columns of a sender's open batches. */
 #include "client-lib/buffer/chunk.h"
 
-#include <stdlib.h>
-#include <utlist.h>
-
-#include "client-lib/process/shared.h"
-#include "client-lib/process/source.h"
-
-/* The sender thread is woken early once this share of the cap waits for it. */
-#define WAKE_DIVISOR 64
-/* Kept, since malloc would give their pages back and fault them in again. */
-#define MAX_SPARES 16
-
-static struct chunk *take_spare(void)
-{
-	shared_lock();
-	struct chunk *chunk = shared.process.spare_chunks;
-	struct source *source = chunk ? source_present() : NULL;
-	if (source) {
-		shared.process.spare_chunks = chunk->next;
-		shared.process.spare_count--;
-		source->chunks++;
-		*chunk = (struct chunk){.source = source, .capacity = CHUNK_MAX_BYTES};
-	}
-	shared_unlock();
-	return source ? chunk : NULL;
-}
-
-static void free_chunk(struct chunk *chunk)
-{
-	shared.process.held_bytes -= chunk->capacity;
-	free(chunk);
-}
-
-static bool has_memory_to_spare(void)
-{
-	return shared.process.held_bytes < shared.settings.options.buffer_bytes / 2;
-}
-
-static void retire(struct chunk *chunk)
-{
-	chunk->source->chunks--;
-	shared_lock();
-	bool kept = chunk->capacity == CHUNK_MAX_BYTES && shared.process.spare_count < MAX_SPARES &&
-		    has_memory_to_spare();
-	if (kept) {
-		LL_PREPEND(shared.process.spare_chunks, chunk);
-		shared.process.spare_count++;
-	}
-	shared_unlock();
-	if (!kept)
-		free_chunk(chunk);
-}
-
-static void free_spares(void)
-{
-	shared_lock();
-	struct chunk *spares = shared.process.spare_chunks;
-	shared.process.spare_chunks = NULL;
-	shared.process.spare_count = 0;
-	shared_unlock();
-	struct chunk *chunk, *next;
-	LL_FOREACH_SAFE (spares, chunk, next)
-		free_chunk(chunk);
-}
-
-struct chunk *chunk_new(size_t capacity)
-{
-	/* Both are asked first without the lock, so that threads do not queue up for a refusal. */
-	struct chunk *spare =
-		capacity == CHUNK_MAX_BYTES && shared.process.spare_count ? take_spare() : NULL;
-	if (spare)
-		return spare;
-	if (shared.process.held_bytes + capacity > shared.settings.options.buffer_bytes)
-		return NULL;
-	/* A compiler may read all of a last entry that is cut short. */
-	struct chunk *chunk =
-		shared_allocate(sizeof(*chunk) + capacity + sizeof(struct record_entry));
-	if (!chunk)
-		return NULL;
-
-	shared_lock();
-	struct source *source = source_present();
-	bool granted = source && shared_reserve(capacity);
-	if (granted)
-		source->chunks++;
-	shared_unlock();
-	if (!granted) {
-		free(chunk);
-		return NULL;
-	}
-	*chunk = (struct chunk){.source = source, .capacity = capacity};
-	return chunk;
-}
-
-void chunk_queue(struct chunk *chunk)
-{
-	DL_APPEND(shared.process.chunks, chunk);
-	shared.process.queued_chunk_count++;
-	shared.process.waiting_bytes += chunk->capacity;
-	if (shared.process.waiting_bytes >= shared.settings.options.buffer_bytes / WAKE_DIVISOR)
-		shared_wake();
-}
+struct source *_Atomic chunk_present_source;
 
 static inline __attribute__((always_inline)) void read_values(const struct record_template *common,
 							      const struct record_entry *stored,
@@ -121,7 +22,7 @@ static inline __attribute__((always_inline)) void read_values(const struct recor
 	values[COLUMN_SELF] = on_host ? stored->self_ns : VALUE_UNKNOWN;
 }
 
-/* Whatever the record needs: a number, a new batch or column, metrics, or to be counted as lost. */
+/* This is the slow path, for a record that has metrics, needs a new batch or column, or is lost. */
 static __attribute__((noinline)) void send_record(struct sender *sender,
 						  struct record_template *common,
 						  const struct record_entry *stored)
@@ -146,7 +47,7 @@ append_record(struct records *open, const struct record_template *common,
 	return stored->entry.bytes == record_entry_bytes(on_host) && sender_append(open, values);
 }
 
-static void send_records(struct sender *sender, struct chunk *chunk)
+void chunk_send_records(struct chunk *chunk, struct sender *sender)
 {
 	struct sender_fast_path fast_path = sender_get_fast_path(sender);
 	uint8_t *end = chunk->entries + chunk->length;
@@ -174,7 +75,7 @@ static void send_records(struct sender *sender, struct chunk *chunk)
 	}
 }
 
-static void count_as_lost(const struct chunk *chunk)
+void chunk_count_as_lost(const struct chunk *chunk, struct loss_counter *counter)
 {
 	for (size_t offset = 0; offset < chunk->length;) {
 		const struct entry *entry = (const struct entry *)(chunk->entries + offset);
@@ -182,40 +83,7 @@ static void count_as_lost(const struct chunk *chunk)
 		if (!entry->template_offset)
 			continue;
 		uint64_t start_ns = ((const struct record_entry *)entry)->start_ns;
-		loss_counter_add(&chunk->source->lost,
-				 (struct lost_records){KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL, 1,
-						       start_ns, start_ns});
+		loss_counter_add(counter, (struct lost_records){KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL,
+								1, start_ns, start_ns});
 	}
-}
-
-static void deliver(struct chunk *chunk)
-{
-	struct sender *sender = source_sender(chunk->source);
-	if (!sender) {
-		count_as_lost(chunk);
-		return;
-	}
-	send_records(sender, chunk);
-	source_update_budget(chunk->source);
-	/* The daemon can take the first batches while the later ones are made. */
-	if (sender_progress(sender).writing)
-		sender_poll(sender, 0);
-}
-
-void chunks_deliver(void)
-{
-	shared_lock();
-	struct chunk *chunk = shared.process.chunks;
-	shared.process.chunks = NULL;
-	shared.process.waiting_bytes = 0;
-	shared_unlock();
-
-	while (chunk) {
-		struct chunk *next = chunk->next;
-		deliver(chunk);
-		retire(chunk);
-		chunk = next;
-	}
-	if (!has_memory_to_spare())
-		free_spares();
 }

@@ -1,32 +1,55 @@
-/* A piece of a thread's buffer: records of one source, and what they have in common. */
+/*
+ * A chunk is a piece of one thread's buffer, and holds records of one source. The thread appends
+ * entries to it with chunk_writer.h and queues it. The sender thread then reads it once, from the
+ * front, and returns it to the pool.
+ *
+ * There are three types of entry. A name and a template are written once for each chunk, so most
+ * records add only their times:
+ *
+ *    +------+----------+--------+--------+----------+--------+---------+--------+
+ *    | name | template | record | record | template | record : metrics | record | ...
+ *    +------+----------+--------+--------+----------+--------+---------+--------+
+ *      ^ ^     |   ^       |        |       |   ^       |                  |
+ *      | +-----+   +-------+--------+       |   +-------+------------------+
+ *      +------------------------------------+
+ *
+ * An entry refers only to earlier ones of the same chunk, so a chunk can be read or dropped by
+ * itself. Only one thread has a chunk at a time.
+ */
 #pragma once
 
-#include "client-lib/buffer/recorder.h"
+#include <stdatomic.h>
+
+#include "client-lib/buffer/loss_counter.h"
+#include "client-lib/buffer/record.h"
 #include "client-lib/sender/sender.h"
 
-/* Below the size for which malloc maps fresh pages each time. */
+/* This is below the size for which malloc maps fresh pages each time. */
 #define CHUNK_MAX_BYTES (120U << 10)
 /* Chunks pass between cores, so both sides ask for memory this far ahead. */
 #define PREFETCH_BYTES 512
 
-/* A name, a template or a record. Each refers only to earlier ones of the same chunk. */
+/* Every entry begins with this header. */
 struct entry {
-	/* From here to the next entry: a multiple of 8. */
+	/* This is the distance to the next entry, and a multiple of 8. */
 	uint32_t bytes;
-	/* The offset of a record's template. 0 in the other two. */
+	/* In a record it is the offset of its template. In a name or a template it is 0. */
 	uint32_t template_offset;
 };
 
 struct name_copy {
 	struct entry entry;
-	/* The writer's: what it finds the copy by, and in which visit it last compared the text. */
+	/* The chunk writer finds the copy by `key`, and last compared its text in `visit`. */
 	uint64_t key;
 	uint64_t visit;
 	struct name name;
 	char text[];
 };
 
-/* What repeats from record to record, so that it crosses cores and is looked up once a chunk. */
+/*
+ * A template holds what repeats from record to record. That is then copied between cores, and
+ * looked up in the dictionary, only once for each chunk.
+ */
 struct record_template {
 	struct entry entry;
 	struct name_copy *name;
@@ -34,16 +57,16 @@ struct record_template {
 		uint64_t stream;
 		uint64_t thread;
 	};
-	/* These three are not set for work on the host. */
+	/* The fields from here to `device` are not set for ranges and launch calls. */
 	uint64_t graph;
 	struct shape shape;
 	uint32_t device;
 	enum family family;
-	/* The sender thread's. */
+	/* The sender thread keeps the number of the name and shape here. */
 	struct shape_number number;
 };
 
-/* Cut short to record_entry_bytes. Metrics follow it, to the end of the entry. */
+/* Only the first record_entry_bytes of this are stored. Metrics fill the rest of the entry. */
 struct record_entry {
 	struct entry entry;
 	uint64_t start_ns;
@@ -64,15 +87,20 @@ static inline size_t record_entry_bytes(bool on_host)
 struct chunk {
 	struct chunk *prev;
 	struct chunk *next;
+	/* This folder only compares it. process/source.h defines it. */
 	struct source *source;
 	size_t capacity;
 	size_t length;
 	_Alignas(8) uint8_t entries[];
 };
 
-/* An empty one for the present source, or NULL if the cap or the allocator refuses. */
-struct chunk *chunk_new(size_t capacity);
-/* Passes it to the sender thread. Needs the lock. */
-void chunk_queue(struct chunk *chunk);
-/* For the sender thread: gives the records of all queued chunks to their sources. */
-void chunks_deliver(void);
+/*
+ * New records belong to this source, so a chunk of any other takes no more. It is NULL until a
+ * source is needed. Only process/source_list.c sets it, under the lock.
+ */
+extern __attribute__((visibility("hidden"))) struct source *_Atomic chunk_present_source;
+
+/* Adds the chunk's records to the sender, which counts those that it cannot take as lost. */
+void chunk_send_records(struct chunk *chunk, struct sender *sender);
+/* Counts each of the chunk's records as lost to a full buffer. */
+void chunk_count_as_lost(const struct chunk *chunk, struct loss_counter *counter);

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "client-lib/buffer/chunk.h"
-#include "client-lib/process/shared.h"
 #include "proto/util/hash.h"
 
 #define CHUNK_WRITER_NAME_BITS 9
@@ -39,7 +38,7 @@ CHUNK_WRITER_INLINE bool chunk_writer_has_room(const struct chunk_writer *writer
 {
 	const struct chunk *chunk = writer->chunk;
 	return chunk && chunk->capacity - chunk->length >= bytes &&
-	       chunk->source == atomic_load_explicit(&shared.process.source, memory_order_relaxed);
+	       chunk->source == atomic_load_explicit(&chunk_present_source, memory_order_relaxed);
 }
 
 CHUNK_WRITER_INLINE void *chunk_writer_append_entry(struct chunk *chunk, size_t bytes,

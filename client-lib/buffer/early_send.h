@@ -19,8 +19,12 @@ struct early_send {
 	uint64_t chunks_seen;
 };
 
+/* Returns whether the next record should wake the sender thread. Any thread may ask. */
+bool early_send_is_listening(void);
 /* Wakes the sender thread if it is listening. Call it with the lock, after queuing a chunk. */
 void early_send_request(void);
+/* Forgets what the parent's sender thread was listening for. */
+void early_send_after_fork(void);
 
 /* The rest is for the sender thread, without the lock. */
 

@@ -9,7 +9,7 @@
 
 #include "client-lib/base/wall_offset.h"
 #include "client-lib/capture/result.h"
-#include "client-lib/process/runtime.h"
+#include "client-lib/process/process.h"
 #include "proto/util/clock.h"
 
 /* Of the first line of /proc/stat. The later ones count again what is in these. */
@@ -140,7 +140,7 @@ static double busy_share(struct system_ticks from, struct system_ticks to)
 
 void capture_open(struct kprof_result *result)
 {
-	runtime_start();
+	process_start();
 	first_ticks = read_ticks();
 	first_steady_ns = clock_steady_ns();
 	first_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -154,7 +154,7 @@ void capture_open(struct kprof_result *result)
 	first_offset_ns = wall_offset_refresh();
 	summary->start_ns = clock_steady_ns() + first_offset_ns;
 	pthread_mutex_unlock(&lock);
-	summary->span = runtime_open_span(summary->start_ns);
+	summary->span = process_open_span(summary->start_ns);
 }
 
 void capture_end(void)
@@ -184,12 +184,12 @@ struct kprof_result *capture_close(void)
 			"are another thread's, or their clock is not that of kprof_clock_ns";
 	pthread_mutex_unlock(&lock);
 	/* The store selects by wall time, so its span has to reach past a step forwards. */
-	runtime_close_span(summary->end_ns + (step_ns > 0 ? (uint64_t)step_ns : 0));
+	process_close_span(summary->end_ns + (step_ns > 0 ? (uint64_t)step_ns : 0));
 	result_finish(result);
 	return result;
 }
 
-void capture_forget(void)
+void capture_after_fork(void)
 {
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	open_result = NULL;

@@ -22,4 +22,4 @@ void capture_end(void);
 /* Gives the result back, finished. */
 struct kprof_result *capture_close(void);
 /* In a forked child. */
-void capture_forget(void);
+void capture_after_fork(void);

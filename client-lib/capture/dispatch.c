@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "client-lib/base/intern.h"
-#include "client-lib/buffer/recorder.h"
 #include "client-lib/capture/capture.h"
-#include "client-lib/process/runtime.h"
+#include "client-lib/process/process.h"
+#include "client-lib/process/recorder.h"
 
 int dispatch_record(const struct record *record, unsigned audiences)
 {
@@ -43,7 +43,7 @@ int dispatch_loss_at(int rc, unsigned audiences, uint64_t start_ns)
 	if (audiences & AUDIENCE_PROFILE)
 		capture_count_loss(record_loss_cause(rc), 1);
 	if (audiences & AUDIENCE_STREAM)
-		runtime_count_loss_between(record_loss_cause(rc), 1, start_ns, start_ns);
+		process_count_loss(record_loss_cause(rc), 1, start_ns, start_ns);
 	return rc;
 }
 

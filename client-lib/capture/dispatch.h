@@ -16,7 +16,7 @@ static inline unsigned dispatch_audiences(bool streamed, bool profiled)
 {
 	if (!profiled)
 		return streamed ? AUDIENCE_STREAM : 0;
-	return AUDIENCE_PROFILE | (runtime_is_sending(UINT64_MAX) ? AUDIENCE_STREAM : 0);
+	return AUDIENCE_PROFILE | (switches_is_sending(UINT64_MAX) ? AUDIENCE_STREAM : 0);
 }
 
 /* Fails as kprof_kernel_record does, and counts the loss. */

@@ -1,23 +1,38 @@
-#include "client-lib/buffer/recorder.h"
+/*
+ * Gives each thread a chunk to write to, and lets the sender thread take it without stopping the
+ * thread. They meet at one atomic pointer, `slot`:
+ *
+ *    NULL or a chunk  -- recorder_enter -->     IN_USE
+ *    IN_USE           -- recorder_leave -->     NULL or a chunk
+ *    a chunk          -- recorders_collect -->  NULL
+ *
+ * If the sender thread finds IN_USE, it sets `wanted`, and the thread queues the chunk itself as it
+ * leaves.
+ */
+#include "client-lib/process/recorder.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utlist.h>
 
+#include "client-lib/base/inherited.h"
+#include "client-lib/base/lock.h"
+#include "client-lib/buffer/budget.h"
+#include "client-lib/buffer/chunk_queue.h"
 #include "client-lib/buffer/chunk_writer.h"
-#include "client-lib/process/early_send.h"
-#include "client-lib/process/runtime.h"
-#include "client-lib/process/shared.h"
+#include "client-lib/buffer/early_send.h"
+#include "client-lib/process/process.h"
+#include "client-lib/process/source_list.h"
 
 /* A thread's chunks grow while it fills them, so that many quiet threads take little. */
 #define MIN_CHUNK_BYTES (2U << 10)
-#define MIN_CHUNKS_IN_CAP 16
+#define MIN_CHUNKS_IN_BUDGET 16
 
 struct recorder {
-	/* IN_USE while its thread writes. At other times anyone may take the chunk. */
+	/* It is IN_USE while its thread writes. At other times anyone may take the chunk. */
 	struct chunk *_Atomic slot;
-	/* Its thread is to queue the chunk when it leaves. Cleared only under the lock. */
+	/* The thread is to queue its chunk when it leaves. It is cleared only under the lock. */
 	atomic_bool wanted;
 	struct recorder *prev;
 	struct recorder *next;
@@ -27,24 +42,27 @@ struct recorder {
 	struct chunk_writer writer;
 };
 
+/* The list needs the lock. */
+static struct recorder *recorders;
+
 static struct chunk in_use;
 #define IN_USE (&in_use)
 
-/* Not _Thread_local, whose first use in a loaded library ends the process if malloc fails. */
+/* _Thread_local would end the process if malloc failed at its first use in a loaded library. */
 static pthread_key_t key;
 static bool have_key;
 
 static void end_thread(void *value)
 {
 	struct recorder *recorder = value;
-	shared_lock();
+	lock_acquire();
 	struct chunk *chunk = recorder->slot;
 	if (chunk == IN_USE)
 		chunk = recorder->writer.chunk;
 	if (chunk)
-		chunk_queue(chunk);
-	DL_DELETE(shared.process.recorders, recorder);
-	shared_unlock();
+		chunk_queue_add(chunk);
+	DL_DELETE(recorders, recorder);
+	lock_release();
 	free(recorder);
 }
 
@@ -55,8 +73,16 @@ int recorders_init(void)
 	return rc;
 }
 
-void recorders_forget(void)
+bool recorders_exist(void)
 {
+	ASSERT_LOCKED();
+	return recorders != NULL;
+}
+
+void recorders_after_fork(void)
+{
+	inherited_keep(recorders);
+	recorders = NULL;
 	if (have_key)
 		pthread_setspecific(key, NULL);
 }
@@ -64,7 +90,7 @@ void recorders_forget(void)
 static __attribute__((noinline)) struct recorder *begin_thread(void)
 {
 	int program_errno = errno;
-	struct recorder *recorder = shared_allocate(sizeof(*recorder));
+	struct recorder *recorder = budget_malloc(sizeof(*recorder));
 	if (recorder)
 		memset(recorder, 0, sizeof(*recorder));
 	if (recorder && pthread_setspecific(key, recorder) != 0) {
@@ -72,9 +98,9 @@ static __attribute__((noinline)) struct recorder *begin_thread(void)
 		recorder = NULL;
 	}
 	if (recorder) {
-		shared_lock();
-		DL_APPEND(shared.process.recorders, recorder);
-		shared_unlock();
+		lock_acquire();
+		DL_APPEND(recorders, recorder);
+		lock_release();
 	}
 	errno = program_errno;
 	return recorder;
@@ -98,14 +124,14 @@ struct recorder *recorder_enter(void)
 
 static __attribute__((noinline)) void hand_over(struct recorder *recorder)
 {
-	shared_lock();
+	lock_acquire();
 	if (recorder->writer.chunk) {
-		chunk_queue(recorder->writer.chunk);
+		chunk_queue_add(recorder->writer.chunk);
 		early_send_request();
 	}
 	recorder->writer.chunk = NULL;
 	recorder->wanted = false;
-	shared_unlock();
+	lock_release();
 }
 
 void recorder_leave(struct recorder *recorder)
@@ -119,16 +145,17 @@ void recorder_leave(struct recorder *recorder)
 
 bool recorders_collect(bool again)
 {
+	ASSERT_LOCKED();
 	bool complete = true;
 	struct recorder *recorder;
-	DL_FOREACH (shared.process.recorders, recorder) {
+	DL_FOREACH (recorders, recorder) {
 		if (again && !recorder->wanted)
 			continue;
 		struct chunk *chunk = recorder->slot;
 		bool taken = chunk != IN_USE &&
 			     atomic_compare_exchange_strong(&recorder->slot, &chunk, NULL);
 		if (taken && chunk)
-			chunk_queue(chunk);
+			chunk_queue_add(chunk);
 		recorder->wanted = !taken;
 		complete &= taken;
 	}
@@ -137,28 +164,31 @@ bool recorders_collect(bool again)
 
 static size_t next_chunk_bytes(const struct recorder *recorder)
 {
-	size_t most = shared.settings.options.buffer_bytes / MIN_CHUNKS_IN_CAP;
+	size_t most = budget_limit_bytes() / MIN_CHUNKS_IN_BUDGET;
 	if (most > CHUNK_MAX_BYTES)
 		most = CHUNK_MAX_BYTES;
 	const struct chunk *chunk = recorder->writer.chunk;
-	bool filled = chunk && chunk->source == shared.process.source;
+	bool filled = chunk && chunk->source == source_list_peek_present();
 	size_t bytes = filled ? 2 * recorder->chunk_bytes : recorder->chunk_bytes / 2;
-	return bytes < MIN_CHUNK_BYTES ? MIN_CHUNK_BYTES : bytes > most ? most : bytes;
+	if (bytes < MIN_CHUNK_BYTES)
+		return MIN_CHUNK_BYTES;
+	return bytes < most ? bytes : most;
 }
 
 static __attribute__((noinline)) bool renew_chunk(struct recorder *recorder, size_t needed_bytes)
 {
 	int program_errno = errno;
-	runtime_start();
+	process_start();
 	size_t bytes = recorder->chunk_bytes = next_chunk_bytes(recorder);
 	if (recorder->writer.chunk)
 		hand_over(recorder);
 	/* A long name brings its own room, so that it is not copied again for every record. */
-	recorder->writer.chunk = chunk_new(needed_bytes > bytes / 2 ? needed_bytes + bytes : bytes);
+	recorder->writer.chunk =
+		source_list_new_chunk(needed_bytes > bytes / 2 ? needed_bytes + bytes : bytes);
 	if (recorder->writer.chunk) {
 		memset(&recorder->writer.cache, 0, sizeof(recorder->writer.cache));
 		/* Every collection takes the chunk, so the first record after one comes here. */
-		if (shared.process.early_send_listening)
+		if (early_send_is_listening())
 			recorder->wanted = true;
 	}
 	errno = program_errno;
@@ -170,16 +200,16 @@ __attribute__((noinline)) int recorder_add(struct recorder *recorder, const stru
 	int rc = record_check(record);
 	if (rc == 0)
 		rc = recorder ? chunk_writer_add(&recorder->writer, record) : -ENOBUFS;
-	/* More than once only if another thread changes the identity just then. */
+	/* This loops more than once only if another thread changes the identity just then. */
 	while (rc > 0)
 		rc = renew_chunk(recorder, (size_t)rc) ? chunk_writer_add(&recorder->writer, record)
 						       : -ENOBUFS;
 	if (rc == 0)
 		return 0;
-	if (shared.process.closed)
+	if (source_list_is_closed())
 		return -ESHUTDOWN;
-	runtime_count_loss_between(record_loss_cause(rc), 1, record->values.start_ns,
-				   record->values.start_ns);
+	process_count_loss(record_loss_cause(rc), 1, record->values.start_ns,
+			   record->values.start_ns);
 	return rc;
 }
 

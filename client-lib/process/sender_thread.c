@@ -1,3 +1,23 @@
+/*
+ * The sender thread is the library's only thread. It takes turns and sleeps between them. In a turn
+ * it reads what the program has asked for, moves records along, and talks to the daemon:
+ *
+ *    tracers -> each thread's chunk -> chunk queue -> each source's batches -> socket
+ *
+ * A regular batch goes out at each flush interval, and nobody waits for it. A flush, an order from
+ * the daemon and the goodbye are waited for, so each takes a round:
+ *
+ *    IDLE --> GATHERING --> STORING --> IDLE
+ *                 |                      ^
+ *                 +--- no daemon there --+
+ *
+ * GATHERING lasts until every thread has given up its chunk and all is sealed, and an order is
+ * answered then. STORING lasts until the daemon has acknowledged those batches, and the flushes
+ * that were asked for before the round are answered then. The goodbye is the last round.
+ *
+ * The thread sleeps either on a condition or on one socket, since waiting for both would take a
+ * descriptor that the program could close. So a wait for a socket is short.
+ */
 #include "client-lib/process/sender_thread.h"
 
 #include <errno.h>
@@ -5,50 +25,49 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client-lib/base/lock.h"
 #include "client-lib/base/log.h"
 #include "client-lib/base/thread.h"
-#include "client-lib/buffer/chunk.h"
-#include "client-lib/process/early_send.h"
-#include "client-lib/process/shared.h"
-#include "client-lib/process/source.h"
+#include "client-lib/base/wake.h"
+#include "client-lib/buffer/early_send.h"
+#include "client-lib/process/recorder.h"
+#include "client-lib/process/requests.h"
+#include "client-lib/process/source_list.h"
+#include "client-lib/process/switches.h"
 #include "proto/util/clock.h"
 
-/*
- * The thread waits either for the program or for a socket, since waiting for both would take a
- * descriptor that the program could close. So a wait for a socket is short.
- */
 #define SOCKET_WAIT_MS 4
 #define GATHER_WAIT_NS (500 * MICROSECOND_NS)
+#define ALONE_CHECK_NS (200 * MILLISECOND_NS)
 
-/* A flush, an order's answer and the goodbye each take a round. */
 enum phase {
 	PHASE_IDLE,
-	PHASE_GATHERING, /* until every thread has given up its chunk, and all is sealed */
-	PHASE_STORING,   /* until the daemon has acknowledged that */
+	PHASE_GATHERING,
+	PHASE_STORING,
 };
 
 struct sender_thread {
-	/* Copied from what is shared, once a turn. */
-	const struct tracer *tracer;
-	uint64_t flush_asked;
-	enum ending ending_asked;
+	/* These two are read once a turn, so that a turn acts on one state. */
+	tracer_set attached_tracers;
+	struct requests asked;
 
-	/* The thread that calls exit does this work. */
+	/* No thread could be started, so the one that calls exit takes the turns. */
 	bool has_no_thread;
-	bool tracer_stopped;
-	bool tracer_paused;
+	bool tracers_stopped;
+	tracer_set paused_tracers;
 	uint64_t next_batch_ns;
 	struct early_send early;
-	uint64_t next_loneliness_check_ns;
+	uint64_t next_alone_check_ns;
 	bool paused;
 	uint64_t pause_changed_ns;
+	/* It is 0 unless the pause has an end. */
 	uint64_t resume_at_ns;
 
 	enum phase phase;
-	/* The last flush that a round has covered. */
+	/* This is the newest flush that a round has covered. */
 	uint64_t flush_taken;
-	/* The source that an order came for, and its answer. */
-	struct source *ordering;
+	/* While an order is carried out, these are the source that it came for and its answer. */
+	struct source *ordered_source;
 	Kprof__OrderDone answer;
 	bool finished;
 };
@@ -61,32 +80,27 @@ static const struct tracing_status no_thread_status = {
 
 static bool is_cut_off(void)
 {
-	const struct source *oldest = source_after(NULL);
+	const struct source *oldest = source_list_after(NULL);
 	return oldest && source_is_cut_off(oldest);
 }
 
-#define CALL_TRACER(self, operation, ...)                                                    \
-	do {                                                                                 \
-		if (!(self)->tracer || !(self)->tracer->operation || (self)->tracer_stopped) \
-			break;                                                               \
-		shared.process.needless_call_ns = is_cut_off() ? clock_steady_ns() : 0;      \
-		(self)->tracer->operation(__VA_ARGS__);                                      \
-		shared.process.needless_call_ns = 0;                                         \
+/* Calls one of the tracers_* functions, and lets an exit see whether it is worth waiting for. */
+#define CALL_TRACERS(self, function, set, ...)             \
+	do {                                               \
+		if (!(set) || (self)->tracers_stopped)     \
+			break;                             \
+		requests_note_needless_call(is_cut_off()); \
+		function(set, ##__VA_ARGS__);              \
+		requests_note_needless_call(false);        \
 	} while (0)
 
 static struct tracing_status tracing_status(const struct sender_thread *self)
 {
 	if (self->has_no_thread)
 		return no_thread_status;
-	struct tracing_status status = {.state = KPROF__TRACING_STATE__STATE_TRACING};
-	if (self->paused)
-		status.state = KPROF__TRACING_STATE__STATE_PAUSED;
-	else if (self->tracer)
-		status = self->tracer->status();
-	if (status.state == KPROF__TRACING_STATE__STATE_TRACING && shared.shortfall) {
-		status.state = KPROF__TRACING_STATE__STATE_PARTIAL;
-		status.reason = shared.shortfall;
-	}
+	struct tracing_status status = {.state = KPROF__TRACING_STATE__STATE_PAUSED};
+	if (!self->paused)
+		status = tracers_status(self->attached_tracers);
 	if (status.since_ns < self->pause_changed_ns)
 		status.since_ns = self->pause_changed_ns;
 	return status;
@@ -95,39 +109,37 @@ static struct tracing_status tracing_status(const struct sender_thread *self)
 static bool seal_sources(const struct sender_thread *self, enum seal seal)
 {
 	struct tracing_status status = tracing_status(self);
-	bool sealed = true;
-	for (struct source *source = NULL; (source = source_after(source));)
-		sealed &= source_seal(source, &status, seal) == 0;
-	return sealed;
+	return source_list_seal(&status, seal);
 }
 
 static bool collect_chunks(bool again)
 {
-	shared_lock();
-	source_present();
+	lock_acquire();
+	source_list_present();
 	bool complete = recorders_collect(again);
-	shared_unlock();
-	chunks_deliver();
+	lock_release();
+	source_list_read_chunks();
 	return complete;
 }
 
 static void poll_sources(struct sender_thread *self)
 {
 	size_t index = 0;
-	for (struct source *source = source_after(NULL), *next; source; source = next) {
-		next = source_after(source);
+	for (struct source *source = source_list_after(NULL), *next; source; source = next) {
+		next = source_list_after(source);
 		if (index++ < SOURCE_MAX_RETIRED_CONNECTIONS || !next)
 			source_poll(source, 0);
-		bool ordering = source == self->ordering;
-		if (source_remove_if_done(source) && ordering)
-			self->ordering = NULL;
+		if (!source_is_done(source))
+			continue;
+		if (source == self->ordered_source)
+			self->ordered_source = NULL;
+		source_list_remove(source);
 	}
 }
 
-/* Tries to connect at once. */
-static void hurry(struct sender_thread *self)
+static void reconnect_now(struct sender_thread *self)
 {
-	for (struct source *source = NULL; (source = source_after(source));)
+	for (struct source *source = NULL; (source = source_list_after(source));)
 		if (source->sender)
 			sender_reconnect_now(source->sender);
 	poll_sources(self);
@@ -139,8 +151,8 @@ static void hurry(struct sender_thread *self)
  */
 static bool is_early_send_useful(const struct sender_thread *self)
 {
-	const struct source *source = shared.process.source;
-	if (self->tracer || !source || !source->sender)
+	const struct source *source = source_list_peek_present();
+	if (self->attached_tracers || !source || !source->sender)
 		return false;
 	struct sender_progress progress = sender_progress(source->sender);
 	return progress.connected && !progress.writing;
@@ -156,9 +168,9 @@ static void send_early(struct sender_thread *self)
 static void send_batch(struct sender_thread *self)
 {
 	self->next_batch_ns =
-		clock_steady_ns() + shared.settings.options.flush_interval_ms * MILLISECOND_NS;
+		clock_steady_ns() + switches.settings.options.flush_interval_ms * MILLISECOND_NS;
 	early_send_begin_interval(&self->early, is_early_send_useful(self));
-	CALL_TRACER(self, collect);
+	CALL_TRACERS(self, tracers_collect, self->attached_tracers);
 	collect_chunks(self->phase == PHASE_GATHERING);
 	seal_sources(self, SEAL_PLAIN);
 }
@@ -174,26 +186,25 @@ static void set_paused(struct sender_thread *self, bool paused, uint64_t duratio
 	log_line(paused ? "paused" : "resumed");
 	self->paused = paused;
 	self->pause_changed_ns = clock_wall_ns();
-	shared.process.paused_since_ns = paused ? self->pause_changed_ns : 0;
-	shared.process.recording = paused ? 0 : shared.settings.traced;
+	switches_set_paused(paused ? self->pause_changed_ns : 0);
 }
 
-/* A tracer that comes during a pause is paused too. */
-static void align_tracer(struct sender_thread *self)
+/* A tracer that is attached during a pause is paused too. */
+static void align_tracers(struct sender_thread *self)
 {
-	if (!self->tracer || self->tracer_paused == self->paused)
-		return;
-	self->tracer_paused = self->paused;
-	CALL_TRACER(self, pause, self->paused);
+	tracer_set wanted = self->paused ? self->attached_tracers : 0;
+	tracer_set changed = wanted ^ self->paused_tracers;
+	self->paused_tracers = wanted;
+	CALL_TRACERS(self, tracers_pause, changed, self->paused);
 }
 
 static void begin_round(struct sender_thread *self)
 {
 	self->phase = PHASE_GATHERING;
-	self->flush_taken = self->flush_asked;
-	CALL_TRACER(self, collect);
+	self->flush_taken = self->asked.flush;
+	CALL_TRACERS(self, tracers_collect, self->attached_tracers);
 	collect_chunks(false);
-	hurry(self);
+	reconnect_now(self);
 }
 
 static void take_order(struct sender_thread *self)
@@ -201,47 +212,46 @@ static void take_order(struct sender_thread *self)
 	struct source *source = NULL;
 	struct order order;
 	do
-		source = source_after(source);
+		source = source_list_after(source);
 	while (source && !(source->sender && sender_next_order(source->sender, &order)));
 	if (!source)
 		return;
 
-	self->ordering = source;
+	self->ordered_source = source;
 	self->answer.id = order.id;
 	if (order.action == KPROF__ACTION__ACTION_PAUSE)
 		set_paused(self, true, order.duration_ns);
 	else if (order.action == KPROF__ACTION__ACTION_RESUME)
 		set_paused(self, false, 0);
 	else if (order.force)
-		CALL_TRACER(self, force, &self->answer);
-	align_tracer(self);
+		CALL_TRACERS(self, tracers_force, self->attached_tracers, &self->answer);
+	align_tracers(self);
 	begin_round(self);
 }
 
 static void answer_order(struct sender_thread *self)
 {
 	Kprof__OrderDone *answer = &self->answer;
-	if (self->ordering && self->ordering->sender && !self->ordering->said_goodbye)
-		sender_answer_order(self->ordering->sender, answer);
+	if (self->ordered_source && self->ordered_source->sender &&
+	    !self->ordered_source->said_goodbye)
+		sender_answer_order(self->ordered_source->sender, answer);
 	for (size_t i = 0; i < answer->n_unfinished; i++)
 		kprof__unfinished__free_unpacked(answer->unfinished[i], NULL);
 	free(answer->unfinished);
 	kprof__order_done__init(answer);
-	self->ordering = NULL;
+	self->ordered_source = NULL;
 }
 
 static void end_round(struct sender_thread *self, bool stored)
 {
 	answer_order(self);
 	self->phase = PHASE_IDLE;
-	shared_lock();
-	struct process *process = &shared.process;
-	*(stored ? &process->flush_stored : &process->flush_failed) = self->flush_taken;
-	self->finished = process->closed && (!stored || !process->sources);
+	lock_acquire();
+	requests_answer_flush(self->flush_taken, stored);
+	self->finished = source_list_is_closed() && (!stored || source_list_is_empty());
 	if (self->finished)
-		process->ending_done = ENDING_GOODBYE;
-	pthread_cond_broadcast(&shared.answer);
-	shared_unlock();
+		requests_answer_ending(ENDING_GOODBYE);
+	lock_release();
 }
 
 static void gather(struct sender_thread *self)
@@ -249,7 +259,7 @@ static void gather(struct sender_thread *self)
 	if (!collect_chunks(true) || !seal_sources(self, SEAL_FLUSH))
 		return;
 	answer_order(self);
-	for (struct source *source = NULL; (source = source_after(source));)
+	for (struct source *source = NULL; (source = source_list_after(source));)
 		if (source->sender)
 			source->awaited_batch = sender_progress(source->sender).sealed_batch;
 	self->phase = PHASE_STORING;
@@ -257,44 +267,45 @@ static void gather(struct sender_thread *self)
 
 static struct source *first_awaited(void)
 {
-	struct source *source = source_after(NULL);
+	struct source *source = source_list_after(NULL);
 	while (source && (!source->sender ||
 			  sender_progress(source->sender).stored_batch >= source->awaited_batch))
-		source = source_after(source);
+		source = source_list_after(source);
 	return source;
 }
 
-static void stop_tracer(struct sender_thread *self)
+static void stop_tracers(struct sender_thread *self)
 {
-	/* What is here goes out first, in case the tracer never returns. */
+	/* What is here goes out first, in case a tracer never returns. */
 	collect_chunks(self->phase == PHASE_GATHERING);
 	seal_sources(self, SEAL_PLAIN);
-	hurry(self);
-	CALL_TRACER(self, stop, !is_cut_off());
-	self->tracer_stopped = true;
-	shared_lock();
-	shared.process.ending_done = ENDING_TRACER;
-	pthread_cond_broadcast(&shared.answer);
-	shared_unlock();
+	reconnect_now(self);
+	CALL_TRACERS(self, tracers_stop, self->attached_tracers, !is_cut_off());
+	self->tracers_stopped = true;
+	lock_acquire();
+	requests_answer_ending(ENDING_TRACERS);
+	lock_release();
 }
 
 static void begin_goodbye(struct sender_thread *self)
 {
-	shared_lock();
-	source_present();
-	shared.process.closed = true;
-	source_retire_present();
-	shared_unlock();
+	lock_acquire();
+	source_list_present();
+	source_list_close();
+	lock_release();
 	begin_round(self);
 }
 
 /* Whether the program's threads have all called pthread_exit, and only this one keeps it alive. */
 static bool is_alone(struct sender_thread *self)
 {
-	if (clock_steady_ns() < self->next_loneliness_check_ns)
+	if (clock_steady_ns() < self->next_alone_check_ns)
 		return false;
-	self->next_loneliness_check_ns = clock_steady_ns() + 200 * MILLISECOND_NS;
-	/* A main thread that has ended has no program, but stays in the list, as do . and .. */
+	self->next_alone_check_ns = clock_steady_ns() + ALONE_CHECK_NS;
+	/*
+	 * Once the main thread has ended, /proc/self/exe is gone but its task is still listed. Four
+	 * links are that task, this thread, "." and "..".
+	 */
 	char first;
 	struct stat tasks;
 	return readlink("/proc/self/exe", &first, 1) < 0 && errno == ENOENT &&
@@ -304,36 +315,36 @@ static bool is_alone(struct sender_thread *self)
 static void read_requests(struct sender_thread *self)
 {
 	bool alone = is_alone(self);
-	shared_lock();
+	lock_acquire();
 	if (alone)
-		shared.process.ending_asked = ENDING_GOODBYE;
-	shared.process.woken = false;
-	self->tracer = shared.process.tracer;
-	self->flush_asked = shared.process.flush_asked;
-	self->ending_asked = shared.process.ending_asked;
-	shared_unlock();
+		requests_ask_ending(ENDING_GOODBYE);
+	wake_clear();
+	self->attached_tracers = tracers_attached();
+	self->asked = requests_read();
+	lock_release();
 }
 
 static void take_turn(struct sender_thread *self)
 {
+	ASSERT_UNLOCKED();
 	read_requests(self);
 	if (self->resume_at_ns && clock_steady_ns() >= self->resume_at_ns)
 		set_paused(self, false, 0);
-	align_tracer(self);
-	if (self->ending_asked >= ENDING_TRACER && !self->tracer_stopped)
-		stop_tracer(self);
+	align_tracers(self);
+	if (self->asked.ending >= ENDING_TRACERS && !self->tracers_stopped)
+		stop_tracers(self);
 
-	if (self->ending_asked == ENDING_GOODBYE &&
-	    (!shared.process.closed || self->phase == PHASE_IDLE))
+	if (self->asked.ending == ENDING_GOODBYE &&
+	    (!source_list_is_closed() || self->phase == PHASE_IDLE))
 		begin_goodbye(self);
-	else if (self->phase == PHASE_IDLE && self->flush_asked > self->flush_taken)
+	else if (self->phase == PHASE_IDLE && self->asked.flush > self->flush_taken)
 		begin_round(self);
 	else if (clock_steady_ns() >= self->next_batch_ns)
 		send_batch(self);
 	else if (self->phase == PHASE_IDLE && clock_steady_ns() >= early_send_due_ns(&self->early))
 		send_early(self);
 	else
-		chunks_deliver();
+		source_list_read_chunks();
 
 	poll_sources(self);
 	if (self->phase != PHASE_GATHERING)
@@ -350,13 +361,13 @@ static void take_turn(struct sender_thread *self)
 
 static struct source *first_writing(void)
 {
-	struct source *source = source_after(NULL);
+	struct source *source = source_list_after(NULL);
 	while (source && !(source->sender && sender_progress(source->sender).writing))
-		source = source_after(source);
+		source = source_list_after(source);
 	return source;
 }
 
-static void rest(struct sender_thread *self)
+static void sleep_until_next_turn(struct sender_thread *self)
 {
 	struct source *busy = self->phase == PHASE_STORING ? first_awaited() : first_writing();
 	uint64_t until_ns = early_send_due_ns(&self->early);
@@ -364,14 +375,13 @@ static void rest(struct sender_thread *self)
 		until_ns = clock_steady_ns() + GATHER_WAIT_NS;
 	else if (until_ns > self->next_batch_ns)
 		until_ns = self->next_batch_ns;
-	shared_lock();
-	struct process *process = &shared.process;
+	lock_acquire();
 	bool asked = self->phase == PHASE_IDLE &&
-		     (process->flush_asked > self->flush_taken || process->closed);
-	while (!busy && !asked && !process->woken && shared_wait(&shared.work, until_ns))
-		continue;
-	bool woken = process->woken;
-	shared_unlock();
+		     (requests_read().flush > self->flush_taken || source_list_is_closed());
+	if (!busy && !asked)
+		wake_wait(until_ns);
+	bool woken = wake_is_pending();
+	lock_release();
 	if (busy && !asked && !woken)
 		source_poll(busy, SOCKET_WAIT_MS);
 }
@@ -381,29 +391,30 @@ static void *run(void *unused)
 	(void)unused;
 	pthread_setname_np(pthread_self(), "kprof");
 	struct sender_thread self = {.answer = KPROF__ORDER_DONE__INIT};
-	/* The daemon is to know of this process even if the tracer never returns. */
+	/* The daemon is to know of this process even if a tracer never returns. */
 	poll_sources(&self);
 	for (take_turn(&self); !self.finished; take_turn(&self))
-		rest(&self);
+		sleep_until_next_turn(&self);
 	return NULL;
 }
 
 int sender_thread_start(void)
 {
+	ASSERT_LOCKED();
 	int rc = thread_start(run);
-	if (rc < 0 && shared.process.source)
-		source_announce(shared.process.source, &no_thread_status);
+	if (rc < 0 && source_list_peek_present())
+		source_announce(source_list_peek_present(), &no_thread_status);
 	return rc;
 }
 
 void sender_thread_finish_here(uint64_t deadline_ns)
 {
-	int cancelling;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-	/* A call into the tracer might never return, and nothing could then end the wait. */
+	int cancel_state;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	/* A call into a tracer might never return, and nothing could then end the wait. */
 	struct sender_thread self = {
-		.answer = KPROF__ORDER_DONE__INIT, .tracer_stopped = true, .has_no_thread = true};
+		.answer = KPROF__ORDER_DONE__INIT, .tracers_stopped = true, .has_no_thread = true};
 	for (take_turn(&self); !self.finished && clock_steady_ns() < deadline_ns; take_turn(&self))
-		rest(&self);
-	pthread_setcancelstate(cancelling, NULL);
+		sleep_until_next_turn(&self);
+	pthread_setcancelstate(cancel_state, NULL);
 }

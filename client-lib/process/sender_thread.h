@@ -4,12 +4,12 @@
 #include <stdint.h>
 
 /*
- * Starts it, and it runs until the process says goodbye. If that fails, the daemon is told that
- * the records are held up. Needs the lock.
+ * Starts the thread, which runs until the process says goodbye. If that fails, the daemon is told
+ * that the records are held up. Needs the lock.
  */
 int sender_thread_start(void);
 /*
- * For an exiting process that could never start it: sends the records and the goodbye on the
- * calling thread, until the deadline at most. Call it without the lock.
+ * Sends the records and the goodbye on the calling thread, until the deadline at most. It is for an
+ * exiting process that could never start the thread. Call it without the lock.
  */
 void sender_thread_finish_here(uint64_t deadline_ns);

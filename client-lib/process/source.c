@@ -1,3 +1,4 @@
+/* Owns one source's sender: makes it, feeds it, and replaces it after a refusal. */
 #include "client-lib/process/source.h"
 
 #include <errno.h>
@@ -6,112 +7,46 @@
 #include <sys/auxv.h>
 #include <sys/random.h>
 #include <unistd.h>
-#include <utlist.h>
 
+#include "client-lib/base/lock.h"
 #include "client-lib/base/log.h"
-#include "client-lib/process/shared.h"
+#include "client-lib/buffer/budget.h"
+#include "client-lib/process/switches.h"
 #include "proto/util/clock.h"
 #include "proto/util/hash.h"
 
-/* What a source costs with nothing queued, so that the cap also bounds their number. */
+/* A source with nothing queued counts as this much, so the budget also bounds their number. */
 #define SOURCE_BYTES (32U << 10)
-#define FIRST_REST_NS (100 * MILLISECOND_NS)
-#define MAX_REST_DOUBLINGS 9
+#define FIRST_RETRY_NS (100 * MILLISECOND_NS)
+#define MAX_RETRY_DOUBLINGS 9
 
-struct span {
-	struct span *prev;
-	struct span *next;
-	uint32_t number;
-	uint64_t from_ns;
-	uint64_t to_ns;
-	bool opening_sent;
-};
-
-/* One that finds no room is not known to the daemon at all, which is better than having no end. */
-void source_open_span(struct source *source)
+struct source *source_new(const struct identity *identity)
 {
-	struct span *span = calloc(1, sizeof(*span));
-	if (!span || !shared_reserve(sizeof(*span))) {
-		free(span);
-		return;
-	}
-	span->number = shared.process.span_count - 1;
-	span->from_ns = shared.process.span_from_ns;
-	DL_APPEND(source->spans, span);
-}
-
-void source_close_span(struct source *source, uint64_t to_ns)
-{
-	struct span *last = source->spans ? source->spans->prev : NULL;
-	if (last && !last->to_ns)
-		last->to_ns = to_ns;
-}
-
-/* Needs the lock. */
-static void forget_first_span(struct source *source)
-{
-	struct span *span = source->spans;
-	DL_DELETE(source->spans, span);
-	shared.process.held_bytes -= sizeof(*span);
-	free(span);
-}
-
-static bool has_connection_to_spare(void)
-{
-	size_t count = 0;
-	for (const struct source *source = shared.process.sources; source; source = source->next)
-		if (++count > SOURCE_MAX_RETIRED_CONNECTIONS)
-			return false;
-	return true;
-}
-
-struct source *source_present(void)
-{
-	struct process *process = &shared.process;
-	if (process->source || process->closed || !shared_reserve(SOURCE_BYTES))
-		return process->source;
-
+	if (!budget_reserve(SOURCE_BYTES))
+		return NULL;
 	struct source *source = calloc(1, sizeof(*source));
-	if (!source || !(source->hello = identity_hello(&shared.identity))) {
+	if (!source || !(source->hello = identity_hello(identity))) {
 		free(source);
-		process->held_bytes -= SOURCE_BYTES;
+		budget_release(SOURCE_BYTES);
 		return NULL;
 	}
 	source->began_ns = source->hello->began_ns = clock_wall_ns();
 	source->hello->has_began_ns = true;
-	if (has_connection_to_spare())
-		source_announce(source, NULL);
-	DL_APPEND(process->sources, source);
-	if (process->span_open)
-		source_open_span(source);
-	process->source = source;
 	return source;
 }
 
-static void count_for_source(void *context, struct lost_records lost)
+void source_free(struct source *source)
 {
-	struct source *source = context;
-	loss_counter_add(&source->lost, lost);
+	budget_release(SOURCE_BYTES);
+	kprof__hello__free_unpacked(source->hello, NULL);
+	free(source);
 }
 
-static void take_process_losses(struct source *source)
+static void update_budget(struct source *source)
 {
-	loss_counter_take(&shared.process.lost, count_for_source, source);
-}
-
-void source_retire_present(void)
-{
-	if (shared.process.source)
-		take_process_losses(shared.process.source);
-	shared.process.source = NULL;
-}
-
-struct source *source_after(const struct source *source)
-{
-	shared_lock();
-	struct source *next = source ? source->next : shared.process.sources;
-	shared_unlock();
-	return next;
+	size_t bytes = source->sender ? sender_progress(source->sender).queued_bytes : 0;
+	budget_resize(source->budgeted_bytes, bytes);
+	source->budgeted_bytes = bytes;
 }
 
 static void make_id(uint8_t id[SOURCE_ID_BYTES])
@@ -130,20 +65,20 @@ static void make_id(uint8_t id[SOURCE_ID_BYTES])
 
 static void replace_sender(struct source *source, struct sender *sender)
 {
-	shared_lock();
+	lock_acquire();
 	struct sender *old = source->sender;
 	source->sender = sender;
-	shared_unlock();
+	lock_release();
 	sender_free(old);
-	source_update_budget(source);
+	update_budget(source);
 }
 
 static struct sender *new_sender(struct source *source)
 {
-	/* The rest of the cap is for the threads' buffers. */
+	/* The rest of the budget is for the threads' buffers. */
 	struct sender_options options = {
-		.dir = shared.settings.options.dir,
-		.max_queued_bytes = shared.settings.options.buffer_bytes / 2,
+		.dir = switches.settings.options.dir,
+		.max_queued_bytes = budget_limit_bytes() / 2,
 	};
 	make_id(source->hello->source_id.data);
 	struct sender *sender;
@@ -157,11 +92,24 @@ struct sender *source_sender(struct source *source)
 	return source->sender;
 }
 
-void source_update_budget(struct source *source)
+void source_drop_sender(struct source *source)
 {
-	size_t bytes = source->sender ? sender_progress(source->sender).queued_bytes : 0;
-	shared.process.held_bytes += bytes - source->budgeted_bytes;
-	source->budgeted_bytes = bytes;
+	replace_sender(source, NULL);
+}
+
+void source_read_chunk(struct chunk *chunk)
+{
+	ASSERT_UNLOCKED();
+	struct sender *sender = source_sender(chunk->source);
+	if (!sender) {
+		chunk_count_as_lost(chunk, &chunk->source->lost);
+		return;
+	}
+	chunk_send_records(chunk, sender);
+	update_budget(chunk->source);
+	/* The daemon can take the first batches while the later ones are made. */
+	if (sender_progress(sender).writing)
+		sender_poll(sender, 0);
 }
 
 static int send_status(struct source *source, const struct tracing_status *status)
@@ -180,49 +128,6 @@ static int send_status(struct source *source, const struct tracing_status *statu
 	return rc;
 }
 
-static int send_devices(struct source *source, size_t device_count)
-{
-	for (; source->devices_sent < device_count; source->devices_sent++) {
-		int rc = sender_add_device(source->sender, shared.devices[source->devices_sent]);
-		if (rc < 0)
-			return rc;
-	}
-	return 0;
-}
-
-static int send_versions(struct source *source)
-{
-	shared_lock();
-	Kprof__Versions versions = shared.process.versions;
-	unsigned changes = shared.process.version_changes;
-	shared_unlock();
-	if (changes == source->version_changes_sent)
-		return 0;
-	int rc = sender_set_versions(source->sender, &versions);
-	if (rc == 0)
-		source->version_changes_sent = changes;
-	return rc;
-}
-
-static int send_spans(struct source *source)
-{
-	for (;;) {
-		shared_lock();
-		struct span first = source->spans ? *source->spans : (struct span){0};
-		shared_unlock();
-		if (!first.from_ns || (!first.to_ns && first.opening_sent))
-			return 0;
-		int rc = sender_add_span(source->sender, first.number, first.from_ns, first.to_ns);
-		if (rc < 0)
-			return rc;
-		shared_lock();
-		source->spans->opening_sent = true;
-		if (first.to_ns)
-			forget_first_span(source);
-		shared_unlock();
-	}
-}
-
 static void send_loss(void *context, struct lost_records lost)
 {
 	sender_add_lost_records(context, lost);
@@ -230,32 +135,17 @@ static void send_loss(void *context, struct lost_records lost)
 
 int source_seal(struct source *source, const struct tracing_status *status, enum seal seal)
 {
-	if (source->said_goodbye)
-		return 0;
-	if (!source_sender(source))
-		return -ENOMEM;
-
-	shared_lock();
-	bool present = source == shared.process.source;
-	if (present || shared.process.closed)
-		take_process_losses(source);
-	size_t device_count = shared.device_count;
-	shared_unlock();
-	if (!present && source->chunks == 0)
-		seal = SEAL_GOODBYE;
-
+	ASSERT_UNLOCKED();
 	loss_counter_take(&source->lost, send_loss, source->sender);
 	int rc = send_status(source, status);
 	if (rc == 0)
-		rc = send_devices(source, device_count);
+		rc = gpu_info_send(source->sender, &source->gpu_info_sent);
 	if (rc == 0)
-		rc = send_versions(source);
-	if (rc == 0)
-		rc = send_spans(source);
+		rc = span_queue_send(&source->spans, source->sender);
 	if (rc == 0)
 		rc = sender_seal(source->sender, seal);
 	source->said_goodbye = rc == 0 && seal == SEAL_GOODBYE;
-	source_update_budget(source);
+	update_budget(source);
 	return rc;
 }
 
@@ -271,20 +161,19 @@ static void start_over(struct source *source)
 					       since_ns < now_ns ? since_ns : now_ns, now_ns});
 	if (sender_progress(sender).stored_batch)
 		source->refusals = 0;
-	source->resting_until_ns = clock_steady_ns() + (FIRST_REST_NS << source->refusals);
-	source->refusals += source->refusals < MAX_REST_DOUBLINGS;
+	source->retry_at_ns = clock_steady_ns() + (FIRST_RETRY_NS << source->refusals);
+	source->refusals += source->refusals < MAX_RETRY_DOUBLINGS;
 
-	replace_sender(source, NULL);
-	source->devices_sent = 0;
-	source->version_changes_sent = 0;
+	source_drop_sender(source);
+	source->gpu_info_sent = (struct gpu_info_sent){0};
 	source->status_sent = (struct tracing_status){0};
 	source->awaited_batch = 0;
 	source->said_goodbye = source->connected = false;
 }
 
-static bool is_resting(const struct source *source)
+static bool is_waiting_to_retry(const struct source *source)
 {
-	return source->resting_until_ns && clock_steady_ns() < source->resting_until_ns;
+	return source->retry_at_ns && clock_steady_ns() < source->retry_at_ns;
 }
 
 /* Returns false once the daemon has refused the source, and again at every later call. */
@@ -295,26 +184,29 @@ static bool poll_sender(struct source *source, int timeout_ms)
 		return false;
 	struct sender_progress progress = sender_progress(source->sender);
 	if (progress.connected && !source->connected)
-		log_line("connected to the daemon in %s", shared.settings.options.dir);
+		log_line("connected to the daemon in %s", switches.settings.options.dir);
 	else if ((!progress.connected && source->connected) || (progress.absent && !was_absent))
 		log_line("keeping records until a daemon answers: %s",
 			 sender_error(source->sender));
 	source->connected = progress.connected;
-	source_update_budget(source);
+	update_budget(source);
 	return true;
 }
 
 void source_poll(struct source *source, int timeout_ms)
 {
-	if (!is_resting(source) && source_sender(source) && !poll_sender(source, timeout_ms))
+	ASSERT_UNLOCKED();
+	if (!is_waiting_to_retry(source) && source_sender(source) &&
+	    !poll_sender(source, timeout_ms))
 		start_over(source);
 }
 
 void source_announce(struct source *source, const struct tracing_status *status)
 {
+	ASSERT_LOCKED();
 	/* This is the program's thread, and cancelled in a socket call it would keep the lock. */
-	int cancelling;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+	int cancel_state;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	int program_errno = errno;
 	if (!source->sender)
 		source->sender = new_sender(source);
@@ -324,30 +216,19 @@ void source_announce(struct source *source, const struct tracing_status *status)
 		poll_sender(source, 0);
 	}
 	errno = program_errno;
-	pthread_setcancelstate(cancelling, NULL);
+	pthread_setcancelstate(cancel_state, NULL);
 }
 
 bool source_is_cut_off(const struct source *source)
 {
-	return is_resting(source) || (source->sender && sender_progress(source->sender).absent);
+	return is_waiting_to_retry(source) ||
+	       (source->sender && sender_progress(source->sender).absent);
 }
 
-bool source_remove_if_done(struct source *source)
+bool source_is_done(const struct source *source)
 {
 	if (!source->said_goodbye)
 		return false;
 	struct sender_progress progress = sender_progress(source->sender);
-	if (progress.stored_batch < progress.sealed_batch)
-		return false;
-
-	replace_sender(source, NULL);
-	shared_lock();
-	DL_DELETE(shared.process.sources, source);
-	while (source->spans)
-		forget_first_span(source);
-	shared_unlock();
-	shared.process.held_bytes -= SOURCE_BYTES;
-	kprof__hello__free_unpacked(source->hello, NULL);
-	free(source);
-	return true;
+	return progress.stored_batch >= progress.sealed_batch;
 }

@@ -1,49 +1,98 @@
-/* What is wanted just now. Any thread; inline, since it is asked for every record. */
+/*
+ * What is to be recorded just now, as the settings, the level and a pause decide it. Any thread may
+ * ask. The questions are inline, since they are asked for every record.
+ */
 #pragma once
 
-#include "client-lib/process/shared.h"
+#include <stdatomic.h>
 
-/* Reads the settings, unless another thread has. Leaves errno alone. */
-__attribute__((cold)) void runtime_load(void);
+#include "client-lib/process/settings.h"
+#include "proto/model/records.h"
 
-static inline bool runtime_is_loaded(void)
+/* Only switches.c writes these. */
+struct switches {
+	/* Once this is set, `settings` can be read without the lock. */
+	atomic_bool loaded;
+	/* It has a TRACE_BIT for each family that is being recorded now. */
+	atomic_uint recording;
+	/* It is 0 unless the daemon has paused this process. */
+	atomic_uint_fast64_t paused_since_ns;
+	/* It is the level that kprof_level_set chose, or else that of the settings. */
+	_Atomic uint32_t level;
+	struct settings settings;
+};
+
+extern __attribute__((visibility("hidden"))) struct switches switches;
+
+/*
+ * Reads the settings and the identity from the environment, unless that is done. It happens at the
+ * first use and not at load time, since programs set variables such as RANK themselves. It takes
+ * the lock, and leaves errno alone.
+ */
+__attribute__((cold)) void switches_load(void);
+/* Does what switches_load does, for a caller that holds the lock. */
+void switches_load_locked(void);
+
+static inline bool switches_are_loaded(void)
 {
-	return atomic_load_explicit(&shared.process.loaded, memory_order_acquire);
+	return atomic_load_explicit(&switches.loaded, memory_order_acquire);
 }
 
-static inline void runtime_load_once(void)
+static inline void switches_load_once(void)
 {
-	if (!runtime_is_loaded())
-		runtime_load();
+	if (!switches_are_loaded())
+		switches_load();
 }
 
-/* Whether records of that family are wanted. */
-static inline bool runtime_is_recording(enum family family)
+/* Returns whether the settings ask for that family, even if it is paused. */
+static inline bool switches_is_tracing(enum family family)
 {
-	runtime_load_once();
-	return atomic_load_explicit(&shared.process.recording, memory_order_relaxed) &
-	       TRACE_BIT(family);
+	switches_load_once();
+	return switches.settings.traced & TRACE_BIT(family);
 }
 
-/* Whether a record that started then can be sent at all: not if disabled, or paused by then. */
-static inline bool runtime_is_sending(uint64_t start_ns)
+/* Returns whether records of that family are wanted now. */
+static inline bool switches_is_recording(enum family family)
 {
-	runtime_load_once();
-	uint64_t paused_since_ns = shared.process.paused_since_ns;
-	return shared.settings.traced && (!paused_since_ns || start_ns < paused_since_ns);
+	switches_load_once();
+	return atomic_load_explicit(&switches.recording, memory_order_relaxed) & TRACE_BIT(family);
 }
 
-static inline uint32_t runtime_level(void)
+/* Returns whether a record with that start may be sent: not if disabled, or paused by then. */
+static inline bool switches_is_sending(uint64_t start_ns)
 {
-	runtime_load_once();
-	return atomic_load_explicit(&shared.level, memory_order_relaxed);
+	switches_load_once();
+	uint64_t paused_since_ns = switches.paused_since_ns;
+	return switches.settings.traced && (!paused_since_ns || start_ns < paused_since_ns);
 }
 
-/* Whether ranges of that level are known to be unwanted. It makes no call. */
-static inline bool runtime_skips_ranges(uint32_t level)
+static inline uint32_t switches_level(void)
 {
-	return runtime_is_loaded() &&
-	       (level > atomic_load_explicit(&shared.level, memory_order_relaxed) ||
-		!(atomic_load_explicit(&shared.process.recording, memory_order_relaxed) &
+	switches_load_once();
+	return atomic_load_explicit(&switches.level, memory_order_relaxed);
+}
+
+/* Returns whether ranges of that level are known to be unwanted. It never calls a function. */
+static inline bool switches_skips_ranges(uint32_t level)
+{
+	return switches_are_loaded() &&
+	       (level > atomic_load_explicit(&switches.level, memory_order_relaxed) ||
+		!(atomic_load_explicit(&switches.recording, memory_order_relaxed) &
 		  TRACE_BIT(FAMILY_RANGE)));
 }
+
+/* Sets the level, which from then on outranks KPROF_LEVEL. Takes the lock. */
+void switches_set_level(uint32_t level);
+
+/* The rest is for process/ itself. */
+
+/* Lets the settings switch recording on. Without this call, the library is disabled. */
+void switches_allow_recording(void);
+/* Makes these options outrank the environment. Needs the lock, and that nothing is recorded yet. */
+void switches_configure(const struct options *options);
+/* Pauses recording as of that wall time, or resumes it if that is 0. Only the sender thread may. */
+void switches_set_paused(uint64_t since_ns);
+/* Returns whether it was this process that read the settings, which a child of vfork did not. */
+bool switches_were_loaded_here(void);
+/* Ends a pause, and has the environment read again. What the C API chose stays. */
+void switches_after_fork(void);

@@ -3,18 +3,15 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "client-lib/base/inherited.h"
 #include "client-lib/base/keeping_errno.h"
 #include "client-lib/base/sized.h"
 #include "client-lib/capture/capture.h"
 #include "client-lib/capture/result.h"
-#include "client-lib/process/runtime.h"
-#include "client-lib/tracers/cupti/injection.h"
-#include "client-lib/tracers/host/frames.h"
-#include "client-lib/tracers/nvtx/nvtx.h"
+#include "client-lib/process/switches.h"
+#include "client-lib/process/tracer.h"
 
-#define ALL_TRACERS (KPROF_TRACER_HOST | KPROF_TRACER_NVTX | KPROF_TRACER_GPU | KPROF_TRACER_CUSTOM)
-#define OWN_TRACERS 3
-#define MAX_TRACERS (OWN_TRACERS + 16)
+#define MAX_CUSTOM_TRACERS 16
 #define DEFAULT_MAX_RECORDS 1000000
 
 enum activity {
@@ -25,44 +22,40 @@ enum activity {
 
 struct slot {
 	struct kprof_tracer calls;
-	enum kprof_tracers type;
+	enum kprof_tracers bit;
+	/* It is NULL for a tracer that the program has added. */
+	const struct tracer *built_in;
 	bool prepared;
-};
-
-/* The context of the host's tracer and of NVTX's. */
-struct range_tracer {
-	enum kprof_tracers type;
-	uint32_t level;
 };
 
 struct kprof_profiler {
 	struct kprof_profiler_options options;
-	/* The options' tracers, without a GPU that was not insisted on and cannot be used. */
+	/* These are the options' tracers, less any that was only a default and cannot be used. */
 	unsigned tracers;
-	struct range_tracer host;
-	struct range_tracer nvtx;
+	struct tracer_span_context span_context;
+	size_t custom_count;
 	size_t slot_count;
-	struct slot slots[MAX_TRACERS];
+	struct slot slots[TRACERS_MAX + MAX_CUSTOM_TRACERS];
 	bool prepared;
 	bool started;
 	uint64_t step;
 	enum activity activity;
 };
 
-/* Whoever has set this may use the rest. */
+/* Only the thread that has set this flag may use the two pointers below. */
 static atomic_bool in_call;
-static struct kprof_profiler *alive;
-static struct kprof_result *filling;
+static struct kprof_profiler *current;
+static struct kprof_result *open_result;
 
 /* The parent's profiler is left as it is: its tracers' devices are not the child's. */
 static void begin_child(void)
 {
-	runtime_keep_inherited(alive);
-	runtime_keep_inherited(filling);
-	alive = NULL;
-	filling = NULL;
+	inherited_keep(current);
+	inherited_keep(open_result);
+	current = NULL;
+	open_result = NULL;
 	in_call = false;
-	capture_forget();
+	capture_after_fork();
 }
 
 static __attribute__((constructor(102))) void begin_process(void)
@@ -70,44 +63,37 @@ static __attribute__((constructor(102))) void begin_process(void)
 	pthread_atfork(NULL, NULL, begin_child);
 }
 
-static int start_ranges(void *context)
+static unsigned all_tracer_bits(void)
 {
-	const struct range_tracer *tracer = context;
-	frames_start_profiling(tracer->type, tracer->level);
-	return 0;
+	unsigned bits = KPROF_TRACER_CUSTOM;
+	for (size_t i = 0; tracer_list[i]; i++)
+		bits |= tracer_list[i]->profiler_bit;
+	return bits;
 }
 
-static int stop_ranges(void *context)
-{
-	frames_stop_profiling(((const struct range_tracer *)context)->type);
-	return 0;
-}
-
-static void add_slot(struct kprof_profiler *profiler, enum kprof_tracers type,
-		     struct kprof_tracer calls)
-{
-	profiler->slots[profiler->slot_count++] = (struct slot){.calls = calls, .type = type};
-}
-
-static void add_range_tracer(struct kprof_profiler *profiler, struct range_tracer *tracer,
-			     enum kprof_tracers type)
+static void add_built_in_tracers(struct kprof_profiler *profiler)
 {
 	uint32_t level = profiler->options.level;
-	*tracer = (struct range_tracer){type, level ? level : runtime_level()};
-	add_slot(profiler, type,
-		 (struct kprof_tracer){
-			 .context = tracer, .start = start_ranges, .stop = stop_ranges});
+	profiler->span_context.level = level ? level : switches_level();
+	for (size_t i = 0; tracer_list[i]; i++) {
+		const struct tracer *tracer = tracer_list[i];
+		struct slot *slot = &profiler->slots[profiler->slot_count++];
+		*slot = (struct slot){.calls = tracer->span_calls,
+				      .bit = tracer->profiler_bit,
+				      .built_in = tracer};
+		slot->calls.context = &profiler->span_context;
+	}
 }
 
 static int create(const struct kprof_profiler_options *options, struct kprof_profiler **out)
 {
 	struct kprof_profiler_options spare = {0};
 	options = options ? sized_read(options, &spare, sizeof(spare)) : &spare;
-	if (!out || !options || options->tracers & ~ALL_TRACERS ||
+	if (!out || !options || options->tracers & ~all_tracer_bits() ||
 	    (!options->record_steps &&
 	     (options->skip_steps || options->warmup_steps || options->repeat)))
 		return -EINVAL;
-	if (alive)
+	if (current)
 		return -EBUSY;
 	struct kprof_profiler *profiler = calloc(1, sizeof(*profiler));
 	if (!profiler)
@@ -115,11 +101,9 @@ static int create(const struct kprof_profiler_options *options, struct kprof_pro
 	profiler->options = *options;
 	if (!options->max_records)
 		profiler->options.max_records = DEFAULT_MAX_RECORDS;
-	profiler->tracers = options->tracers ? options->tracers : ALL_TRACERS;
-	add_range_tracer(profiler, &profiler->host, KPROF_TRACER_HOST);
-	add_range_tracer(profiler, &profiler->nvtx, KPROF_TRACER_NVTX);
-	add_slot(profiler, KPROF_TRACER_GPU, gpu_span_tracer);
-	*out = alive = profiler;
+	profiler->tracers = options->tracers ? options->tracers : all_tracer_bits();
+	add_built_in_tracers(profiler);
+	*out = current = profiler;
 	return 0;
 }
 
@@ -132,23 +116,25 @@ static int add_tracer(struct kprof_profiler *profiler, const struct kprof_tracer
 		return -EINVAL;
 	if (profiler->prepared)
 		return -EPROTO;
-	if (profiler->slot_count == MAX_TRACERS)
+	if (profiler->custom_count == MAX_CUSTOM_TRACERS)
 		return -E2BIG;
 	struct kprof_tracer calls = *tracer;
 	if (ownership == KPROF_BORROWED)
 		calls.destroy = NULL;
-	add_slot(profiler, KPROF_TRACER_CUSTOM, calls);
+	profiler->slots[profiler->slot_count++] =
+		(struct slot){.calls = calls, .bit = KPROF_TRACER_CUSTOM};
+	profiler->custom_count++;
 	return 0;
 }
 
 static int call(const struct kprof_profiler *profiler, const struct slot *slot,
 		int (*function)(void *))
 {
-	int rc = function && profiler->tracers & slot->type ? function(slot->calls.context) : 0;
+	int rc = function && profiler->tracers & slot->bit ? function(slot->calls.context) : 0;
 	return rc > 0 ? -EIO : rc;
 }
 
-/* Goes on after a failure, and gives the first. */
+/* Calls the first `count` tracers. It goes on after a failure, and returns the first error. */
 #define CALL_EACH(profiler, count, operation)                                    \
 	({                                                                       \
 		int first_rc_ = 0;                                               \
@@ -167,8 +153,8 @@ static int prepare(struct kprof_profiler *profiler)
 	for (size_t i = 0; i < profiler->slot_count; i++) {
 		struct slot *slot = &profiler->slots[i];
 		int rc = slot->prepared ? 0 : call(profiler, slot, slot->calls.prepare);
-		if (rc < 0 && slot->type == KPROF_TRACER_GPU && !profiler->options.tracers)
-			profiler->tracers &= ~KPROF_TRACER_GPU;
+		if (rc < 0 && slot->built_in && !profiler->options.tracers)
+			profiler->tracers &= ~slot->bit;
 		else if (rc < 0)
 			return rc;
 		slot->prepared = true;
@@ -184,7 +170,7 @@ static int stop_tracers(const struct kprof_profiler *profiler, size_t count)
 	return stopped ? stopped : collected;
 }
 
-/* All of them, or none. */
+/* Starts all the tracers, or after a failure leaves none running. */
 static int start_tracers(const struct kprof_profiler *profiler)
 {
 	/* Otherwise work that was launched earlier would run in the span. */
@@ -211,15 +197,19 @@ static int begin_activity(struct kprof_profiler *profiler, enum activity activit
 	}
 	profiler->activity = activity;
 	if (result)
-		capture_open(filling = result);
+		capture_open(open_result = result);
 	return 0;
 }
 
 static unsigned tracers_that_ran(const struct kprof_profiler *profiler)
 {
-	unsigned absent = (profiler->slot_count > OWN_TRACERS ? 0 : KPROF_TRACER_CUSTOM) |
-			  (nvtx_is_hooked() ? 0 : KPROF_TRACER_NVTX);
-	return profiler->tracers & ~absent;
+	unsigned bits = 0;
+	for (size_t i = 0; i < profiler->slot_count; i++) {
+		const struct tracer *tracer = profiler->slots[i].built_in;
+		if (!tracer || !tracer->is_hooked || tracer->is_hooked())
+			bits |= profiler->slots[i].bit;
+	}
+	return profiler->tracers & bits;
 }
 
 static int end_activity(struct kprof_profiler *profiler, struct kprof_result **out)
@@ -228,18 +218,18 @@ static int end_activity(struct kprof_profiler *profiler, struct kprof_result **o
 		return 0;
 	profiler->activity = ACTIVITY_NONE;
 	int synchronized = CALL_EACH(profiler, profiler->slot_count, synchronize);
-	if (filling)
+	if (open_result)
 		capture_end();
 	int rc = stop_tracers(profiler, profiler->slot_count);
 	rc = synchronized ? synchronized : rc;
-	if (!filling)
+	if (!open_result)
 		return rc;
 
 	if (rc < 0)
 		capture_warn("a tracer failed as the span was closed");
 	struct kprof_result *result = capture_close();
 	result_summary(result)->tracers = tracers_that_ran(profiler);
-	filling = NULL;
+	open_result = NULL;
 	if (out)
 		*out = result;
 	else
@@ -302,7 +292,7 @@ static int destroy(struct kprof_profiler *profiler)
 		if (profiler->slots[i].calls.destroy)
 			profiler->slots[i].calls.destroy(profiler->slots[i].calls.context);
 	free(profiler);
-	alive = NULL;
+	current = NULL;
 	return 0;
 }
 
@@ -312,57 +302,49 @@ static int leave(int rc)
 	return rc;
 }
 
-/* Not a lock, since a tracer that calls back in would wait for itself. */
-#define ALONE(action) (atomic_exchange(&in_call, true) ? -EBUSY : leave(KEEPING_ERRNO(action)))
-#define ON_ALIVE(profiler, action) ALONE((profiler) && (profiler) == alive ? (action) : -EINVAL)
+/* A lock would not do, since a tracer that calls back in would wait for itself. */
+#define EXCLUSIVELY(action) \
+	(atomic_exchange(&in_call, true) ? -EBUSY : leave(KEEPING_ERRNO(action)))
+#define ON_CURRENT(profiler, action) \
+	EXCLUSIVELY((profiler) && (profiler) == current ? (action) : -EINVAL)
 
 int kprof_profiler_create(const struct kprof_profiler_options *options,
 			  struct kprof_profiler **profiler)
 {
-	return ALONE(create(options, profiler));
+	return EXCLUSIVELY(create(options, profiler));
 }
 
 int kprof_profiler_add_tracer(struct kprof_profiler *profiler, const struct kprof_tracer *tracer,
 			      enum kprof_ownership ownership)
 {
-	return ON_ALIVE(profiler, add_tracer(profiler, tracer, ownership));
+	return ON_CURRENT(profiler, add_tracer(profiler, tracer, ownership));
 }
 
 int kprof_profiler_prepare(struct kprof_profiler *profiler)
 {
-	return ON_ALIVE(profiler, prepare(profiler));
+	return ON_CURRENT(profiler, prepare(profiler));
 }
 
 int kprof_profiler_start(struct kprof_profiler *profiler)
 {
-	return ON_ALIVE(profiler, start(profiler));
+	return ON_CURRENT(profiler, start(profiler));
 }
 
 int kprof_profiler_step(struct kprof_profiler *profiler, struct kprof_result **result)
 {
 	if (result)
 		*result = NULL;
-	return ON_ALIVE(profiler, step(profiler, result));
+	return ON_CURRENT(profiler, step(profiler, result));
 }
 
 int kprof_profiler_stop(struct kprof_profiler *profiler, struct kprof_result **result)
 {
 	if (result)
 		*result = NULL;
-	return ON_ALIVE(profiler, stop(profiler, result));
+	return ON_CURRENT(profiler, stop(profiler, result));
 }
 
 int kprof_profiler_free(struct kprof_profiler *profiler)
 {
-	return profiler ? ON_ALIVE(profiler, destroy(profiler)) : 0;
-}
-
-int kprof_cupti_check(const char **reason)
-{
-	int program_errno = errno;
-	const char *obstacle = gpu_tracer_obstacle();
-	errno = program_errno;
-	if (reason)
-		*reason = obstacle;
-	return obstacle ? -ENODEV : 0;
+	return profiler ? ON_CURRENT(profiler, destroy(profiler)) : 0;
 }

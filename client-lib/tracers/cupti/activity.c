@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "client-lib/buffer/chunk_writer.h"
-#include "client-lib/buffer/recorder.h"
 #include "client-lib/capture/capture.h"
-#include "client-lib/process/runtime.h"
+#include "client-lib/process/recorder.h"
+#include "client-lib/process/switches.h"
 #include "client-lib/sender/notes.h"
 #include "client-lib/tracers/cupti/driver/devices.h"
 #include "proto/model/records.h"
@@ -104,7 +104,7 @@ static inline void add(struct reader *reader, struct record *record)
 	if (read->profiled)
 		capture_add(record);
 	/* The kinds can stay on in a pause, for a profiler or until CUPTI is known to be ours. */
-	if (runtime_is_sending(values->start_ns))
+	if (switches_is_sending(values->start_ns))
 		recorder_add(reader->recorder, record);
 	if (!values->end_ns)
 		list_unfinished(record);
@@ -161,7 +161,7 @@ static inline bool add_cached_kernel(const struct reader *reader, struct chunk_w
 	struct record record;
 	read_kernel(kernel, &record);
 	timebase_convert(&reader->read->timebase, &record.values.start_ns, &record.values.end_ns);
-	if (!runtime_is_sending(record.values.start_ns) ||
+	if (!switches_is_sending(record.values.start_ns) ||
 	    !chunk_writer_add_cached(writer, &record))
 		return false;
 	reader->read->has_timed = true;
@@ -191,7 +191,7 @@ static void add_launch(const struct reader *reader, const CUpti_ActivityAPI *act
 		record_of_launch(call->name, activity->start, activity->end, activity->threadId,
 				 known_id(activity->correlationId));
 	timebase_convert(&reader->read->timebase, &record.values.start_ns, &record.values.end_ns);
-	if (runtime_is_sending(record.values.start_ns))
+	if (switches_is_sending(record.values.start_ns))
 		recorder_add(reader->recorder, &record);
 }
 

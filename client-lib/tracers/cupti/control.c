@@ -6,7 +6,8 @@
 
 #include "client-lib/base/log.h"
 #include "client-lib/capture/capture.h"
-#include "client-lib/process/runtime.h"
+#include "client-lib/process/process.h"
+#include "client-lib/process/switches.h"
 #include "client-lib/tracers/cupti/activity.h"
 #include "client-lib/tracers/cupti/buffer_pool.h"
 #include "client-lib/tracers/cupti/callbacks.h"
@@ -189,7 +190,7 @@ static void switch_kinds(bool on)
 	switch_kernels(on);
 	for (size_t i = 0; i < ARRAY_LENGTH(transfer_kinds); i++)
 		switch_kind(transfer_kinds[i], on);
-	if (runtime_is_tracing(FAMILY_LAUNCH))
+	if (switches_is_tracing(FAMILY_LAUNCH))
 		switch_launch_calls(on);
 	kinds_on = on;
 	if (on)
@@ -247,7 +248,7 @@ static void flush(uint32_t flags)
 	    control.cupti.cuptiActivityGetNumDroppedRecords(NULL, 0, &dropped) != CUPTI_SUCCESS ||
 	    !dropped)
 		return;
-	runtime_count_loss_between(KPROF__LOSS_CAUSE__LOSS_CUPTI, dropped, previous_ns, 0);
+	process_count_loss(KPROF__LOSS_CAUSE__LOSS_CUPTI, dropped, previous_ns, 0);
 	if (control.profiled)
 		capture_count_loss(KPROF__LOSS_CAUSE__LOSS_CUPTI, dropped);
 }

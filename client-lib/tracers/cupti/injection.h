@@ -1,7 +1,9 @@
 /* The ways into the CUPTI tracer. A build with no CUDA toolkit has one that only says so. */
 #pragma once
 
-#include "client-lib/include/kprof_profiler.h"
+#include "client-lib/process/tracer.h"
+
+extern struct tracer cupti_tracer;
 
 /*
  * What the CUDA driver calls, as it starts, in the library that CUDA_INJECTION64_PATH names. Always
@@ -10,8 +12,6 @@
 __attribute__((visibility("default"))) int InitializeInjection(void);
 
 /* Traces from now on, if this build and this process can. Called once. Calls no CUDA function. */
-const struct tracer *gpu_tracer_start(void);
+void cupti_tracer_start(void);
 /* Starts CUPTI if need be. Returns why it cannot be used, as a text that lasts, or NULL. */
-const char *gpu_tracer_obstacle(void);
-/* Traces for the length of a profiler's span, whether or not the process does so anyway. */
-extern const struct kprof_tracer gpu_span_tracer;
+const char *cupti_tracer_obstacle(void);

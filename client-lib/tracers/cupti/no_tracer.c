@@ -15,14 +15,12 @@ static struct tracing_status status(void)
 	};
 }
 
-const struct tracer *gpu_tracer_start(void)
+void cupti_tracer_start(void)
 {
-	static const struct tracer tracer = {.status = status};
 	log_line("not tracing: %s", reason);
-	return &tracer;
 }
 
-const char *gpu_tracer_obstacle(void)
+const char *cupti_tracer_obstacle(void)
 {
 	return reason;
 }
@@ -33,4 +31,8 @@ static int refuse(void *context)
 	return -ENODEV;
 }
 
-const struct kprof_tracer gpu_span_tracer = {.prepare = refuse};
+struct tracer cupti_tracer = {
+	.status = status,
+	.profiler_bit = KPROF_TRACER_GPU,
+	.span_calls = {.prepare = refuse},
+};

@@ -70,15 +70,8 @@ static struct tracing_status status(void)
 	return state_status();
 }
 
-const struct tracer *gpu_tracer_start(void)
+void cupti_tracer_start(void)
 {
-	static const struct tracer tracer = {
-		.status = status,
-		.collect = collect,
-		.force = force,
-		.pause = set_paused,
-		.stop = stop,
-	};
 	control.streaming = true;
 	state_note_activity();
 	/*
@@ -87,10 +80,9 @@ const struct tracer *gpu_tracer_start(void)
 	 */
 	if (sharing_begin_use(false))
 		sharing_end_use();
-	return &tracer;
 }
 
-const char *gpu_tracer_obstacle(void)
+const char *cupti_tracer_obstacle(void)
 {
 	if (!sharing_begin_use(true))
 		return sharing_is_inherited() ? inherited : "the program is exiting";
@@ -104,7 +96,7 @@ const char *gpu_tracer_obstacle(void)
 static int prepare_spans(void *context)
 {
 	(void)context;
-	return gpu_tracer_obstacle() ? -ENODEV : 0;
+	return cupti_tracer_obstacle() ? -ENODEV : 0;
 }
 
 static int start_span(void *context)
@@ -155,9 +147,15 @@ static int collect_span(void *context)
 	return obstacle ? -ENODEV : 0;
 }
 
-const struct kprof_tracer gpu_span_tracer = {
-	.prepare = prepare_spans,
-	.start = start_span,
-	.synchronize = synchronize_span,
-	.collect = collect_span,
+struct tracer cupti_tracer = {
+	.status = status,
+	.collect = collect,
+	.force = force,
+	.pause = set_paused,
+	.stop = stop,
+	.profiler_bit = KPROF_TRACER_GPU,
+	.span_calls = {.prepare = prepare_spans,
+		       .start = start_span,
+		       .synchronize = synchronize_span,
+		       .collect = collect_span},
 };

@@ -9,7 +9,7 @@
 #include "client-lib/base/intern.h"
 #include "client-lib/base/keeping_errno.h"
 #include "client-lib/base/sized.h"
-#include "client-lib/process/runtime.h"
+#include "client-lib/tracers/host/tracer.h"
 
 #define MESSAGE_BYTES (LIMIT_TEXT_BYTES + 1)
 
@@ -112,7 +112,8 @@ void collectors_note_fault(const char *message)
 		snprintf(faults + length, sizeof(faults) - length, "%s%s", length ? "; " : "",
 			 message);
 		const char *lasting = intern_text(faults);
-		runtime_note_shortfall(lasting ? lasting : "a metric collector has failed");
+		tracer_note_degraded(&host_tracer,
+				     lasting ? lasting : "a metric collector has failed");
 	}
 	pthread_mutex_unlock(&lock);
 	errno = program_errno;

@@ -9,9 +9,8 @@
 
 #include "client-lib/base/keeping_errno.h"
 #include "client-lib/base/wall_offset.h"
-#include "client-lib/buffer/recorder.h"
 #include "client-lib/capture/capture.h"
-#include "client-lib/process/runtime.h"
+#include "client-lib/process/recorder.h"
 #include "client-lib/tracers/host/collectors.h"
 #include "client-lib/tracers/host/skipping.h"
 #include "proto/util/array.h"
@@ -88,7 +87,7 @@ void frames_stop_profiling(enum kprof_tracers tracer)
 
 unsigned frames_audiences(enum kprof_tracers tracer, uint32_t level)
 {
-	return dispatch_audiences(runtime_is_recording(FAMILY_RANGE) && level <= runtime_level(),
+	return dispatch_audiences(switches_is_recording(FAMILY_RANGE) && level <= switches_level(),
 				  level < *profiling_of(tracer));
 }
 
@@ -577,7 +576,7 @@ static __attribute__((constructor(102))) void begin_process(void)
 		   pthread_atfork(NULL, NULL, begin_child) == 0;
 }
 
-/* Just before the runtime says goodbye. Collectors may be gone by now, so none is called. */
+/* Just before the sources end. Collectors may be gone by now, so none is called. */
 static __attribute__((destructor(102))) void end_process(void)
 {
 	const struct stack *stack = existing_stack();

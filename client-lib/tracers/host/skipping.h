@@ -51,7 +51,7 @@ static inline bool thread_slot_is_own(const struct thread_slot *slot)
 
 static inline bool skipping_is_due(uint32_t level)
 {
-	return runtime_skips_ranges(level) &&
+	return switches_skips_ranges(level) &&
 	       level >= atomic_load_explicit(&skipping_profiled_below[0], memory_order_relaxed);
 }
 

@@ -8,10 +8,11 @@
 #include <string.h>
 #include <wchar.h>
 
+#include "client-lib/base/first_loaded_copy.h"
+#include "client-lib/base/inherited.h"
 #include "client-lib/base/intern.h"
 #include "client-lib/base/keeping_errno.h"
 #include "client-lib/base/wall_offset.h"
-#include "client-lib/process/runtime.h"
 #include "client-lib/tracers/host/frames.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
@@ -265,7 +266,8 @@ static const char *intern_or_tell(const char *text)
 {
 	const char *lasting = text ? intern_text(text) : NULL;
 	if (!lasting)
-		runtime_note_shortfall("some NVTX names were not kept: there was no room for them");
+		tracer_note_degraded(&nvtx_tracer,
+				     "some NVTX names were not kept: there was no room for them");
 	return lasting;
 }
 
@@ -406,12 +408,33 @@ static bool install(const struct callbacks *callbacks, int module, const hook *h
 	return true;
 }
 
+/* NVTX asks for the hooks only at the program's first call to it. */
 static atomic_bool hooked;
 
-bool nvtx_is_hooked(void)
+static bool is_hooked(void)
 {
 	return hooked;
 }
+
+static int start_span(void *context)
+{
+	const struct tracer_span_context *span = context;
+	frames_start_profiling(KPROF_TRACER_NVTX, span->level);
+	return 0;
+}
+
+static int stop_span(void *context)
+{
+	(void)context;
+	frames_stop_profiling(KPROF_TRACER_NVTX);
+	return 0;
+}
+
+struct tracer nvtx_tracer = {
+	.profiler_bit = KPROF_TRACER_NVTX,
+	.span_calls = {.start = start_span, .stop = stop_span},
+	.is_hooked = is_hooked,
+};
 
 static int initialize(const void *(*export_table)(uint32_t id))
 {
@@ -435,7 +458,7 @@ int InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id))
 /* The table is left as it is: another thread of the parent may have been changing it. */
 static void begin_child(void)
 {
-	runtime_keep_inherited(started_ranges);
+	inherited_keep(started_ranges);
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	started_ranges = NULL;
 	last_inherited_id = last_id;

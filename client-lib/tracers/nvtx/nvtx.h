@@ -4,6 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "client-lib/process/tracer.h"
+
+extern struct tracer nvtx_tracer;
+
 /* The level of them all. */
 #define NVTX_LEVEL 1
 
@@ -13,9 +17,6 @@
  */
 __attribute__((visibility("default"))) int
 InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id));
-
-/* Whether that has succeeded. NVTX waits with it until its first call. */
-bool nvtx_is_hooked(void);
 
 /*
  * NVTX's core calls, with their results, for its extensions. Any thread may call them, and `name`

@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "client-lib/base/first_loaded_copy.h"
 #include "client-lib/base/keeping_errno.h"
-#include "client-lib/process/runtime.h"
 #include "client-lib/tracers/nvtx/nvtx.h"
 #include "client-lib/tracers/nvtx/schemas.h"
 #include "proto/util/array.h"
@@ -128,18 +128,12 @@ static uint8_t is_enabled(const void *domain)
 	return 1;
 }
 
-static void note_shortfall(const char *reason)
-{
-	int program_errno = errno;
-	runtime_note_shortfall(reason);
-	errno = program_errno;
-}
-
 static void ignore_deferred_events(void)
 {
 	static atomic_bool noted;
 	if (!atomic_exchange(&noted, true))
-		note_shortfall("NVTX's deferred events (nvtxEventSubmit) are not recorded");
+		tracer_note_degraded(&nvtx_tracer,
+				     "NVTX's deferred events (nvtxEventSubmit) are not recorded");
 }
 
 /* By NVTX's callback ids. The gaps are for the clocks of deferred events. */
@@ -163,8 +157,10 @@ static void install(const struct nvtx_module *module)
 		return;
 	if (module->version < OLDEST_VERSION || module->version > NEWEST_VERSION ||
 	    !module->segment_count) {
-		note_shortfall("the program has an unknown version of NVTX's payload extension, so "
-			       "ranges that begin or end with a payload are not recorded");
+		tracer_note_degraded(
+			&nvtx_tracer,
+			"the program has an unknown version of NVTX's payload extension, so "
+			"ranges that begin or end with a payload are not recorded");
 		return;
 	}
 	const struct segment *segment = module->segments;

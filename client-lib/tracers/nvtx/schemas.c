@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client-lib/process/runtime.h"
+#include "client-lib/tracers/nvtx/nvtx.h"
 #include "proto/util/array.h"
 #include "proto/wire/limits.h"
 
@@ -163,7 +163,8 @@ static void keep_place(const struct message_place *place)
 	static atomic_uint count;
 	struct message_place *kept = count < MAX_SCHEMAS ? malloc(sizeof(*kept)) : NULL;
 	if (!kept) {
-		runtime_note_shortfall(
+		tracer_note_degraded(
+			&nvtx_tracer,
 			"some NVTX ranges are unnamed: there was no room for their schemas");
 		return;
 	}

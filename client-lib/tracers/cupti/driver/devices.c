@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client-lib/process/runtime.h"
+#include "client-lib/process/gpu_info.h"
 #include "proto/util/array.h"
 
 /* More than any one machine has. */
@@ -169,7 +169,7 @@ static void describe(uint32_t ordinal)
 	message.uuid = facts->uuid;
 	message.name = *facts->name ? facts->name : NULL;
 	message.limits = &facts->limits;
-	device->described = runtime_describe_device(&message) != -ENOMEM;
+	device->described = gpu_info_add_device(&message) != -ENOMEM;
 }
 
 void devices_describe(void)

@@ -1,6 +1,6 @@
 #include "client-lib/tracers/cupti/driver/versions.h"
 
-#include "client-lib/process/runtime.h"
+#include "client-lib/process/gpu_info.h"
 
 void versions_describe(const struct library *library, const char *unshared_reason,
 		       bool may_call_driver)
@@ -23,6 +23,6 @@ void versions_describe(const struct library *library, const char *unshared_reaso
 	known.cupti_api = library->version;
 	known.driver_release = *library->driver_release ? (char *)library->driver_release : NULL;
 	known.unshared_reason = (char *)unshared_reason;
-	runtime_describe_versions(&known);
+	gpu_info_set_versions(&known);
 	described = true;
 }
