@@ -35,7 +35,8 @@ def unpacked_tarball(tmp_path):
 def test_the_library_needs_at_most_glibc_2_28_and_has_no_rpath(unpacked_deb, unpacked_tarball):
     for folder in (unpacked_deb, unpacked_tarball):
         (library,) = folder.rglob("libkprof.so.0")
-        versions = re.findall(r"Name: (\S+)", run("readelf", "--version-info", library).stdout)
+        needs = run("readelf", "--version-info", library).stdout.partition("Version needs")[2]
+        versions = re.findall(r"Name: (\S+)", needs)
         assert versions and all(version.startswith("GLIBC_2.") for version in versions)
         assert max(int(version.split(".")[1]) for version in versions) <= 28
         dynamic = run("readelf", "--dynamic", library).stdout

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+import releases
 from client import client, counts, coverage, only, reports, start_client
 from harness import BUILD, LIBKPROF, PROGRAMS, ROOT, SANITIZE, environment, run, wait_for
 from standin import traced
@@ -121,12 +122,36 @@ def test_the_library_needs_only_glibc_and_exports_what_its_headers_declare():
 
     headers = "".join(path.read_text() for path in (ROOT / "client-lib/include").iterdir())
     declared = set(re.findall(r"^KPROF_API [^(]*\b(kprof_\w+)\(", headers, re.M))
-    exported = set(run("nm", "-D", "--defined-only", "-j", LIBKPROF).stdout.split())
+    exported = set(releases.symbols())
     assert exported == declared | {
         "InitializeInjection",
         "InitializeInjectionNvtx2",
         "InitializeInjectionNvtxExtension",
     }
+
+
+def test_each_export_is_in_the_version_node_of_the_release_that_added_it():
+    nodes = releases.symbol_nodes()
+    released = set((releases.RELEASES / "0.1.0/symbols.txt").read_text().split())
+    assert released < set(nodes)
+    assert nodes == {name: "KPROF_0.1" if name in released else "KPROF_0.2" for name in nodes}
+
+
+@pytest.mark.skipif(bool(SANITIZE), reason="the program would need the sanitizer's runtime")
+def test_a_program_that_was_linked_before_there_were_version_nodes_runs(folder):
+    names = (releases.RELEASES / "0.1.0/symbols.txt").read_text().split()
+    (folder / "old.c").write_text("".join(f"void {name}(void) {{}}\n" for name in names))
+    old = folder / "libkprof.so"
+    run("cc", "-shared", "-fPIC", "-Wl,-soname,libkprof.so.0", "-o", old, folder / "old.c")
+    (folder / "user.c").write_text(
+        "".join(f"long {name}();\n" for name in names)
+        + f"long (*all[])() = {{{', '.join(names)}}};\n"
+        + "int main(void) { return kprof_clock_ns() < 1000000000000000000; }\n"
+    )
+    run("cc", "-o", folder / "user", folder / "user.c", old)
+    assert "KPROF_" not in run("readelf", "--version-info", folder / "user").stdout
+    done = run(folder / "user", env=environment(LD_LIBRARY_PATH=LIBKPROF.parent, LD_BIND_NOW=1))
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_eight_processes_of_four_threads_store_each_record_once(daemon):

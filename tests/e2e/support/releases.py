@@ -75,9 +75,16 @@ def wait_until_all_left(daemon):
     wait_for(lambda: {row["state"] for row in daemon.rows("status")} == ended, "the sources to end")
 
 
+def symbol_nodes():
+    """Maps each symbol that the library exports to its version node, or to "" if it has none."""
+    listing = run("nm", "--dynamic", "--defined-only", LIBKPROF).stdout
+    # The nodes themselves are listed too, as absolute symbols.
+    names = [name for _, kind, name in map(str.split, listing.splitlines()) if kind != "A"]
+    return {name: node for name, _, node in (name.partition("@@") for name in names)}
+
+
 def symbols():
-    listing = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBKPROF).stdout
-    return sorted(listing.split())
+    return sorted(symbol_nodes())
 
 
 def _flags_of(*program):
