@@ -10,6 +10,7 @@ from functools import partial
 import pytest
 import releases
 from client import counts, coverage, only
+from dashboard import Dashboard, needs_web
 from harness import environment
 from importing import Relay, write_long_trace
 from releases import FREE, assert_answers, assert_kept, load
@@ -56,6 +57,27 @@ def test_top_and_export_give_what_the_release_gives(recorded, ctl, version):
         return [top, events]
 
     assert_kept(top_and_export(OLD, recorded(OLD)), top_and_export(ctl, recorded(version)), FREE)
+
+
+@needs_web
+@pytest.mark.parametrize(("ctl", "version"), [(OLD, NEW), (NEW, OLD)], ids=str)
+def test_the_dashboard_gives_the_recorded_answers(recorded, ctl, version):
+    answers = load(RECORDED / "answers.json.gz")
+    command = ctl.kprofctl, "web", "--listen=127.0.0.1:0"
+    with Dashboard("--dir", recorded(version).dir, command=command) as web:
+        for name in "query", "ranges", "overview", "status":
+            assert_kept(answers[name], web.json(f"/api/{name}"), where=name)
+
+
+def test_a_group_key_that_the_old_daemon_lacks_gets_a_clear_error(recorded):
+    refused = NEW.ctl("--dir", recorded(OLD).dir, "query", "--by", "graph", status=2)
+    assert "this daemon cannot group by 'graph': upgrade kprofd" in refused.stderr
+    assert refused.stdout == ""
+
+
+def test_what_the_release_stored_can_be_grouped_by_graph(recorded):
+    rows = recorded(NEW).rows("query", "--by", "graph", "--job", 4812)
+    assert {row["graph"]: row["count"] for row in rows} == {None: 48, 3: 2}
 
 
 @each_kprofctl

@@ -8,6 +8,7 @@ import os
 from functools import partial
 
 import pytest
+import record_release
 import releases
 import wire
 from clickhouse import servers
@@ -55,6 +56,10 @@ def reopened(release, new_daemon):
 
 def test_this_version_is_recorded():
     assert (releases.RELEASES / kprofctl("--version").stdout.split()[1] / "symbols.txt").exists()
+
+
+def test_the_next_release_will_record_the_same_questions(release):
+    assert set(load(release / "answers.json.gz")) <= set(record_release.QUESTIONS)
 
 
 def test_its_database_opens_whole(release, reopened):

@@ -12,7 +12,6 @@ import threading
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-import conftest  # noqa: F401 - it lets the others find the generated messages
 import releases
 import wire
 from clickhouse import TABLES, servers, wait_sent
