@@ -82,6 +82,9 @@ add_library(kprof_daemon STATIC
   query/select/catalog.c
   control/clear_and_orders.c
   control/control.c
+  control/daemon_status.c
+  query/answer/answer.c
+  query/answer/caveat.c
   query/answer/coverage.c
   query/answer/gap_list.c
   query/groups.c
@@ -95,7 +98,6 @@ add_library(kprof_daemon STATIC
   query/status.c
   query/trace.c
   query/trace_page.c
-  fleet/query/fleet_admin.c
   server.c)
 target_link_libraries(kprof_daemon
   PUBLIC kprof_decoding PkgConfig::LIBUV

@@ -29,7 +29,7 @@ struct server {
 	uv_poll_t lifeline;
 	struct listeners listeners;
 	/* Without a writer there is no ingest either. */
-	struct services services;
+	struct backends backends;
 	struct control *control;
 	struct metrics *metrics;
 	bool stopping;
@@ -59,8 +59,8 @@ static void reload(struct server *server)
 			log_error("new settings for the fleet take effect only after a restart");
 		server->config.retention = config.retention;
 		server->config.admin_group = config.admin_group;
-		struct retention retention = config_retention(&config, server->services.file);
-		writer_set_retention(server->services.writer, &retention);
+		struct retention retention = config_retention(&config, server->backends.file);
+		writer_set_retention(server->backends.writer, &retention);
 		metrics_reload(server->metrics, &config.metrics);
 		log_info("reloaded the configuration");
 	}
@@ -100,7 +100,7 @@ static void on_connection(void *context, enum socket_role role, int fd)
 	if (peer_identify(fd, server->config.admin_group, &peer) < 0)
 		close(fd);
 	else if (role == SOCKET_INGEST)
-		ingest_accept(server->services.ingest, fd, &peer);
+		ingest_accept(server->backends.ingest, fd, &peer);
 	else
 		control_accept(server->control, fd, &peer);
 }
@@ -142,7 +142,7 @@ static int watch_process(struct server *server, struct failure *failure)
 static int open_store(struct server *server, struct failure *failure)
 {
 	const struct config *config = &server->config;
-	struct services *services = &server->services;
+	struct backends *backends = &server->backends;
 	if (config->is_private && !server->flags->db)
 		return 0;
 	enum file_mode mode = server->flags->read_only ? FILE_READ_ONLY
@@ -152,15 +152,15 @@ static int open_store(struct server *server, struct failure *failure)
 		char path[PATH_MAX];
 		mkdir(dirname(memcpy(path, config->db, PATH_MAX)), 0700);
 	}
-	if (file_open(config->db, mode, &services->file, failure) < 0 || mode == FILE_READ_ONLY)
+	if (file_open(config->db, mode, &backends->file, failure) < 0 || mode == FILE_READ_ONLY)
 		return failure->code;
 
-	struct retention retention = config_retention(config, services->file);
-	if (writer_start(services->file, &retention, metrics_observer(server->metrics),
-			 &server->mailbox, &services->writer, failure) < 0)
+	struct retention retention = config_retention(config, backends->file);
+	if (writer_start(backends->file, &retention, metrics_observer(server->metrics),
+			 &server->mailbox, &backends->writer, failure) < 0)
 		return failure->code;
-	services->ingest = ingest_new(&server->loop, &server->mailbox, services->writer);
-	return failure_from_code(failure, services->ingest ? 0 : -ENOMEM);
+	backends->ingest = ingest_new(&server->loop, &server->mailbox, backends->writer);
+	return failure_from_code(failure, backends->ingest ? 0 : -ENOMEM);
 }
 
 static void check_credentials(const char *path)
@@ -176,14 +176,14 @@ static void check_credentials(const char *path)
 static int join_fleet(struct server *server, struct failure *failure)
 {
 	const struct fleet_settings *settings = &server->config.fleet;
-	struct services *services = &server->services;
+	struct backends *backends = &server->backends;
 	if (!*settings->clickhouse.url)
 		return 0;
-	services->clickhouse = &settings->clickhouse;
+	backends->clickhouse = &settings->clickhouse;
 	if (clickhouse_set_up(failure) < 0 || server->config.is_private)
 		return failure->code;
 	check_credentials(settings->clickhouse.credentials);
-	return fleet_start(settings, services->file, services->writer, &services->fleet, failure);
+	return fleet_start(settings, backends->file, backends->writer, &backends->fleet, failure);
 }
 
 static int start(struct server *server, struct failure *failure)
@@ -198,17 +198,19 @@ static int start(struct server *server, struct failure *failure)
 	    metrics_open(&server->config.metrics, &server->metrics, failure) < 0 ||
 	    open_store(server, failure) < 0 || join_fleet(server, failure) < 0)
 		return failure->code;
-	server->control = control_new(&server->services, &server->mailbox);
+	server->control = control_new(&server->backends, &server->mailbox);
 	if (!server->control)
 		return failure_from_code(failure, -ENOMEM);
-	if (metrics_start(server->metrics, &server->services, failure) < 0 ||
-	    listeners_start(listeners, &server->loop, server->services.ingest != NULL,
+	const struct backends *backends = &server->backends;
+	struct metrics_subjects subjects = {backends->file, backends->writer, backends->fleet};
+	if (metrics_start(server->metrics, subjects, failure) < 0 ||
+	    listeners_start(listeners, &server->loop, server->backends.ingest != NULL,
 			    on_connection, server, failure) < 0)
 		return failure->code;
 
-	if (server->services.file)
+	if (server->backends.file)
 		log_info("version %s, storing in %s, listening in %s", KPROF_VERSION_TEXT,
-			 server->services.file->path, server->config.dir);
+			 server->backends.file->path, server->config.dir);
 	supervisor_notify("READY=1");
 	if (server->config.is_private && (puts("ready") < 0 || fflush(stdout) != 0))
 		stop(server);
@@ -224,17 +226,17 @@ static void close_handle(uv_handle_t *handle, void *context)
 
 static void finish(struct server *server, struct failure *failure)
 {
-	struct services *services = &server->services;
+	struct backends *backends = &server->backends;
 	server->stopping = true;
 	listeners_close(&server->listeners);
 	metrics_stop(server->metrics);
 	control_stop(server->control);
-	ingest_stop(services->ingest);
-	writer_hurry(services->writer);
-	while (control_is_busy(server->control) || ingest_is_busy(services->ingest))
+	ingest_stop(backends->ingest);
+	writer_hurry(backends->writer);
+	while (control_is_busy(server->control) || ingest_is_busy(backends->ingest))
 		uv_run(&server->loop, UV_RUN_ONCE);
-	fleet_finish(services->fleet);
-	writer_finish(services->writer, failure);
+	fleet_finish(backends->fleet);
+	writer_finish(backends->writer, failure);
 
 	/* Closing the handles brings back the signals' default actions. */
 	sigset_t all;
@@ -245,8 +247,8 @@ static void finish(struct server *server, struct failure *failure)
 		continue;
 	metrics_free(server->metrics);
 	control_free(server->control);
-	ingest_free(services->ingest);
-	file_free(services->file);
+	ingest_free(backends->ingest);
+	file_free(backends->file);
 }
 
 int server_run(const struct flags *flags, const struct config *config, struct failure *failure)

@@ -28,8 +28,10 @@ add_library(kprof_proto STATIC
   model/columns.c
   model/filters.c
   model/kinds.c
+  wire/caveat_list.c
   wire/frame.c
   wire/message_copy.c
+  wire/source_state.c
   model/group_keys.c
   model/histogram.c
   wire/packing.c

@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "daemon/base/log.h"
+#include "daemon/control/commands.h"
 #include "daemon/names/demangle.h"
-#include "daemon/query/answer/answer.h"
 #include "proto/util/clock.h"
 #include "proto/util/text.h"
 
@@ -19,22 +19,22 @@ static int clear_sources(struct writer_job *job, struct store *store)
 	return store_clear(store, selection_has_source, clearing->selection, &clearing->cleared);
 }
 
-int answer_clear(struct answer *answer)
+int control_answer_clear(struct answer *answer, const struct backends *backends)
 {
 	const struct selection *selection = &answer->selection;
 	if (selection->count == 0 && !answer->request->clear->all)
 		return failure_set(&answer->failure, -EINVAL, "clear needs a filter, or --all");
-	if (!answer->services->writer)
+	if (!backends->writer)
 		return failure_set(&answer->failure, -EROFS, "%s was opened only for reading",
-				   answer->services->file->path);
+				   backends->file->path);
 	struct clearing clearing = {
 		.job.run = clear_sources, .selection = selection, .cleared = KPROF__CLEARED__INIT};
-	if (writer_call(answer->services->writer, &clearing.job, &answer->failure) < 0)
+	if (writer_call(backends->writer, &clearing.job, &answer->failure) < 0)
 		return answer->failure.code;
 	if (clearing.cleared.sources)
 		log_info("uid %u cleared %lu sources with %lu records", selection->peer.uid,
 			 clearing.cleared.sources, clearing.cleared.records);
-	fleet_wake(answer->services->fleet);
+	fleet_wake(backends->fleet);
 
 	answer->coverage.sources = clearing.cleared.sources;
 	Kprof__Reply reply = KPROF__REPLY__INIT;
@@ -73,19 +73,19 @@ static int send_result(struct answer *answer, Kprof__OrderResult *result, uint64
 	return rc == 0 ? replies_add(&answer->replies, &reply) : rc;
 }
 
-int answer_order(struct answer *answer)
+int control_answer_order(struct answer *answer, const struct backends *backends)
 {
 	const Kprof__Order *order = answer->request->order;
 	if ((unsigned)order->action > KPROF__ACTION__ACTION_FLUSH)
 		return failure_set(&answer->failure, -ENOTSUP,
 				   "this daemon does not know that order: upgrade kprofd");
-	if (!answer->services->ingest)
+	if (!backends->ingest)
 		return 0;
 	struct order_results results;
-	int rc = ingest_order(answer->services->ingest, order, selection_has_source,
-			      &answer->selection, &results);
+	int rc = ingest_order(backends->ingest, order, selection_has_source, &answer->selection,
+			      &results);
 	if (order->action == KPROF__ACTION__ACTION_FLUSH)
-		fleet_wake(answer->services->fleet);
+		fleet_wake(backends->fleet);
 	answer->coverage.sources = results.count;
 	uint64_t deadline_ns = clock_steady_ns() + DEMANGLE_BUDGET_NS;
 	for (size_t i = 0; rc == 0 && i < results.count; i++)

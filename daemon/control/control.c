@@ -32,16 +32,16 @@ struct client {
 };
 
 struct control {
-	const struct services *services;
+	const struct backends *backends;
 	struct mailbox *mailbox;
 	struct client *clients;
 };
 
-struct control *control_new(const struct services *services, struct mailbox *mailbox)
+struct control *control_new(const struct backends *backends, struct mailbox *mailbox)
 {
 	struct control *control = malloc(sizeof(*control));
 	if (control)
-		*control = (struct control){.services = services, .mailbox = mailbox};
+		*control = (struct control){.backends = backends, .mailbox = mailbox};
 	return control;
 }
 
@@ -59,7 +59,7 @@ static void *serve(void *context)
 		struct cursor payload;
 		rc = frame_receive(client->fd, &reader, LIMIT_REQUEST_BYTES, -1, &payload);
 		if (rc == 0)
-			rc = request_answer(client->control->services, &client->peer,
+			rc = request_answer(client->control->backends, &client->peer,
 					    &client->user->answer_bytes, client->fd, payload);
 		else if (rc == -EMSGSIZE)
 			replies_send_error(client->fd,

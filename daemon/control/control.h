@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "daemon/services.h"
+#include "daemon/control/backends.h"
 
 struct control;
 
 /* Borrows both. NULL: out of memory. */
-struct control *control_new(const struct services *services, struct mailbox *mailbox);
+struct control *control_new(const struct backends *backends, struct mailbox *mailbox);
 /* Takes over the descriptor. */
 void control_accept(struct control *control, int fd, const struct peer *peer);
 

@@ -1,48 +1,41 @@
 #include "daemon/control/request.h"
 
 #include <errno.h>
-#include <poll.h>
 
 #include "daemon/base/unpack.h"
+#include "daemon/control/commands.h"
 #include "daemon/fleet/query/answers.h"
+#include "daemon/query/commands.h"
 #include "proto/util/array.h"
 #include "proto/wire/limits.h"
 
 /* A file that is read with no locks may be changed by a writer that has just started. */
 #define MAX_ATTEMPTS 5
 
+/* A command has at most one of `from_store` and `from_daemon`. With neither, only the fleet has it.
+ */
 static const struct command {
 	Kprof__Request__CommandCase which;
+	/* Its filters may select only whole sources, and not some of their records. */
 	bool whole_sources;
-	int (*answer)(struct answer *answer);
-	/* NULL if only a node can answer. */
-	int (*fleet_answer)(struct answer *answer);
+	/* It changes the fleet's tables, which the sender may be waiting for. */
+	bool wakes_sender;
+	int (*from_store)(struct answer *answer);
+	int (*from_daemon)(struct answer *answer, const struct backends *backends);
+	/* This is NULL if only a node can answer. */
+	int (*from_fleet)(struct answer *answer, const struct clickhouse_settings *settings);
 } commands[] = {
-	{KPROF__REQUEST__COMMAND_QUERY, false, answer_query, fleet_answer_query},
-	{KPROF__REQUEST__COMMAND_BUSY, false, answer_busy, fleet_answer_busy},
-	{KPROF__REQUEST__COMMAND_TRACE, false, answer_trace, NULL},
-	{KPROF__REQUEST__COMMAND_STATUS, true, answer_status, fleet_answer_status},
-	{KPROF__REQUEST__COMMAND_CLEAR, true, answer_clear, NULL},
-	{KPROF__REQUEST__COMMAND_ORDER, true, answer_order, NULL},
-	{KPROF__REQUEST__COMMAND_UPKEEP, true, fleet_answer_admin, fleet_answer_admin},
+	{KPROF__REQUEST__COMMAND_QUERY, .from_store = answer_query,
+	 .from_fleet = fleet_answer_query},
+	{KPROF__REQUEST__COMMAND_BUSY, .from_store = answer_busy, .from_fleet = fleet_answer_busy},
+	{KPROF__REQUEST__COMMAND_TRACE, .from_store = answer_trace},
+	{KPROF__REQUEST__COMMAND_STATUS, .whole_sources = true,
+	 .from_daemon = control_answer_status, .from_fleet = fleet_answer_status},
+	{KPROF__REQUEST__COMMAND_CLEAR, .whole_sources = true, .from_daemon = control_answer_clear},
+	{KPROF__REQUEST__COMMAND_ORDER, .whole_sources = true, .from_daemon = control_answer_order},
+	{KPROF__REQUEST__COMMAND_UPKEEP, .whole_sources = true, .wakes_sender = true,
+	 .from_fleet = fleet_answer_admin},
 };
-
-int answer_read(struct answer *answer, int (*read)(struct answer *answer, void *context),
-		void *context)
-{
-	int rc = snapshot_begin(answer->snapshot);
-	if (rc == 0)
-		rc = read(answer, context);
-	rc = snapshot_end(answer->snapshot, rc, &answer->failure);
-	answer->has_sent |= rc == 0;
-	return rc;
-}
-
-bool answer_is_abandoned(void *context)
-{
-	struct pollfd connection = {.fd = ((const struct answer *)context)->replies.fd};
-	return poll(&connection, 1, 0) > 0;
-}
 
 static const struct command *find_command(const Kprof__Request *request, struct failure *failure)
 {
@@ -65,18 +58,33 @@ static const struct command *find_command(const Kprof__Request *request, struct 
 	return NULL;
 }
 
-static int attempt(struct answer *answer, const struct peer *peer, atomic_size_t *user_bytes)
+/* Picks the node or the fleet, and has it answer. */
+static int dispatch(const struct command *command, struct answer *answer,
+		    const struct backends *backends)
+{
+	bool asks_node = backends->file && !answer->request->fleet;
+	if (asks_node && command->from_store)
+		return command->from_store(answer);
+	if (asks_node && command->from_daemon)
+		return command->from_daemon(answer, backends);
+	if (!command->from_fleet)
+		return failure_set(&answer->failure, -EINVAL,
+				   "this needs a node's own store, so the fleet cannot answer it");
+	int rc = command->from_fleet(answer, backends->clickhouse);
+	if (command->wakes_sender)
+		fleet_wake(backends->fleet);
+	return rc;
+}
+
+static int attempt(struct answer *answer, const struct backends *backends, const struct peer *peer,
+		   atomic_size_t *user_bytes)
 {
 	const struct command *command = find_command(answer->request, &answer->failure);
 	if (!command || selection_parse(answer->request, peer, command->whole_sources,
 					&answer->selection, &answer->failure) < 0)
 		return answer->failure.code;
-	bool of_fleet = answer->request->fleet || !answer->services->file;
-	int (*give)(struct answer * answer) = of_fleet ? command->fleet_answer : command->answer;
-	if (!give)
-		return failure_set(&answer->failure, -EINVAL,
-				   "this needs a node's own store, so the fleet cannot answer it");
-	answer->snapshot = snapshot_new(answer->services->file, answer_is_abandoned, answer);
+
+	answer->snapshot = snapshot_new(backends->file, answer_is_abandoned, answer);
 	if (answer->snapshot && !peer->admin)
 		snapshot_view_names_as(answer->snapshot, peer->uid);
 	answer->catalog = (struct catalog){.snapshot = answer->snapshot,
@@ -85,7 +93,7 @@ static int attempt(struct answer *answer, const struct peer *peer, atomic_size_t
 					   .user_bytes = user_bytes};
 	answer->coverage = COVERAGE_EMPTY;
 
-	int rc = answer->snapshot ? give(answer) : -ENOMEM;
+	int rc = answer->snapshot ? dispatch(command, answer, backends) : -ENOMEM;
 	if (rc == 0)
 		rc = coverage_send(&answer->coverage, &answer->replies);
 	coverage_release(&answer->coverage);
@@ -95,7 +103,7 @@ static int attempt(struct answer *answer, const struct peer *peer, atomic_size_t
 	return rc;
 }
 
-int request_answer(const struct services *services, const struct peer *peer,
+int request_answer(const struct backends *backends, const struct peer *peer,
 		   atomic_size_t *user_bytes, int fd, struct cursor payload)
 {
 	ProtobufCMessage *message;
@@ -112,10 +120,8 @@ int request_answer(const struct services *services, const struct peer *peer,
 	int rc = -ESTALE;
 	for (int attempts = 0; rc == -ESTALE && !answer.has_sent && attempts < MAX_ATTEMPTS;
 	     attempts++) {
-		answer = (struct answer){.services = services,
-					 .request = (Kprof__Request *)message,
-					 .replies.fd = fd};
-		rc = attempt(&answer, peer, user_bytes);
+		answer = (struct answer){.request = (Kprof__Request *)message, .replies.fd = fd};
+		rc = attempt(&answer, backends, peer, user_bytes);
 	}
 	protobuf_c_message_free_unpacked(message, NULL);
 	if (rc == -EMSGSIZE)

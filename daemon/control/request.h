@@ -3,12 +3,12 @@
 
 #include <stdatomic.h>
 
-#include "daemon/services.h"
+#include "daemon/control/backends.h"
 #include "proto/util/buffer.h"
 
 /*
  * Sends the answer or an error. Fails only if the connection is of no more use. `user_bytes` counts
  * the memory of all the peer's user's answers.
  */
-int request_answer(const struct services *services, const struct peer *peer,
+int request_answer(const struct backends *backends, const struct peer *peer,
 		   atomic_size_t *user_bytes, int fd, struct cursor payload);

@@ -27,7 +27,7 @@ struct metrics {
 	atomic_bool hide_kernel_names;
 	uint64_t start_ns;
 	struct counters *counters;
-	const struct services *services;
+	struct metrics_subjects subjects;
 	/* The server's, once there is one. */
 	int socket;
 	struct MHD_Daemon *server;
@@ -91,7 +91,7 @@ static void refresh_sources(struct metrics *metrics)
 		return;
 	struct failure failure = {0};
 	buffer_clear(&metrics->sources);
-	page_add_sources(&metrics->sources, metrics->services->file, &failure);
+	page_add_sources(&metrics->sources, metrics->subjects.file, &failure);
 	if (failure.code && !metrics->reading_fails)
 		log_error("the metrics lack sources and jobs: %s", failure.message);
 	metrics->reading_fails = failure.code != 0;
@@ -106,7 +106,7 @@ static struct MHD_Response *make_page(struct metrics *metrics)
 	page_add_counts(&page, &metrics->counts, !metrics->hide_kernel_names);
 	refresh_sources(metrics);
 	buffer_append(&page, metrics->sources.data, metrics->sources.length);
-	page_add_health(&page, metrics->services, metrics->start_ns, metrics->reading_fails);
+	page_add_health(&page, &metrics->subjects, metrics->start_ns, metrics->reading_fails);
 	struct MHD_Response *response =
 		page.failed || metrics->sources.failed
 			? NULL
@@ -206,7 +206,8 @@ const struct store_observer *metrics_observer(const struct metrics *metrics)
 	return metrics ? counters_observer(metrics->counters) : NULL;
 }
 
-int metrics_start(struct metrics *metrics, const struct services *services, struct failure *failure)
+int metrics_start(struct metrics *metrics, struct metrics_subjects subjects,
+		  struct failure *failure)
 {
 	if (!metrics)
 		return 0;
@@ -216,7 +217,7 @@ int metrics_start(struct metrics *metrics, const struct services *services, stru
 	char text[ADDRESS_TEXT_BYTES];
 	describe(bound, text);
 
-	metrics->services = services;
+	metrics->subjects = subjects;
 	metrics->server = httpd.start_daemon(
 		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, metrics,
 		MHD_OPTION_LISTEN_SOCKET, metrics->socket, MHD_OPTION_CONNECTION_LIMIT,

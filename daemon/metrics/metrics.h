@@ -7,7 +7,17 @@
 #include "proto/util/failure.h"
 
 struct metrics;
-struct services;
+struct fleet;
+struct store_file;
+struct writer;
+
+/* The parts of the daemon whose health the metrics show. `fleet` is NULL if nothing is sent to one.
+ */
+struct metrics_subjects {
+	const struct store_file *file;
+	struct writer *writer;
+	struct fleet *fleet;
+};
 
 /* All zeros is none. */
 union metrics_address {
@@ -30,8 +40,8 @@ int metrics_open(const struct metrics_settings *settings, struct metrics **out,
 		 struct failure *failure);
 /* For the writer, which must end before metrics_free. */
 const struct store_observer *metrics_observer(const struct metrics *metrics);
-/* Borrows the services until metrics_stop. */
-int metrics_start(struct metrics *metrics, const struct services *services,
+/* Borrows the subjects until metrics_stop. */
+int metrics_start(struct metrics *metrics, struct metrics_subjects subjects,
 		  struct failure *failure);
 /* Applies what can change without a restart, and logs what cannot. */
 void metrics_reload(struct metrics *metrics, const struct metrics_settings *settings);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/fleet/send/sender.h"
 #include "daemon/store/read/source_counts.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
@@ -295,13 +296,13 @@ static void add_fleet(struct buffer *page, struct fleet_state fleet)
 		   NO_LABELS, fleet.expired_records);
 }
 
-void page_add_health(struct buffer *page, const struct services *services, uint64_t start_ns,
-		     bool reading_fails)
+void page_add_health(struct buffer *page, const struct metrics_subjects *subjects,
+		     uint64_t start_ns, bool reading_fails)
 {
-	struct writer_state writer = writer_state(services->writer);
+	struct writer_state writer = writer_state(subjects->writer);
 	add_sample(begin_metric(page, "kprof_store_size_bytes",
 				"The disk space that the store takes."),
-		   NO_LABELS, file_disk_bytes(services->file));
+		   NO_LABELS, file_disk_bytes(subjects->file));
 	add_sample(begin_metric(page, "kprof_store_limit_bytes",
 				"The disk space that the store may take: max_disk."),
 		   NO_LABELS, writer.max_disk_bytes);
@@ -309,8 +310,8 @@ void page_add_health(struct buffer *page, const struct services *services, uint6
 					     "1 while that operation on the store fails.");
 	add_sample(failing, LABELS("operation", "read"), reading_fails);
 	add_sample(failing, LABELS("operation", "write"), writer.failure.code != 0);
-	if (services->fleet)
-		add_fleet(page, fleet_state(services->fleet));
+	if (subjects->fleet)
+		add_fleet(page, fleet_state(subjects->fleet));
 	add_sample(begin_metric(page, "kprof_start_time_seconds",
 				"When the daemon and its counters started, in Unix time."),
 		   NO_LABELS, start_ns);

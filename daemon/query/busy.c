@@ -7,6 +7,7 @@
 
 #include "daemon/query/block_filter.h"
 #include "daemon/query/busy_query.h"
+#include "daemon/query/commands.h"
 #include "proto/util/array.h"
 
 /* Bounds the memory that counting from blocks takes. */

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "daemon/query/attribution.h"
+#include "daemon/query/commands.h"
 #include "daemon/query/groups.h"
 #include "daemon/query/plan.h"
 #include "proto/util/clock.h"

@@ -6,16 +6,17 @@
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/wire/source_state.h"
 
 /* A source that has sent nothing for this long has no rate. */
 #define IDLE_NS (5 * SECOND_NS)
 
-static const char *const state_names[] = {
-	[KPROF__TRACING_STATE__STATE_TRACING] = "tracing",
-	[KPROF__TRACING_STATE__STATE_PAUSED] = "paused",
-	[KPROF__TRACING_STATE__STATE_SILENT] = "silent",
-	[KPROF__TRACING_STATE__STATE_STOOD_DOWN] = "stood down",
-	[KPROF__TRACING_STATE__STATE_PARTIAL] = "tracing",
+static const Kprof__SourceState source_states[] = {
+	[KPROF__TRACING_STATE__STATE_TRACING] = KPROF__SOURCE_STATE__SOURCE_TRACING,
+	[KPROF__TRACING_STATE__STATE_PAUSED] = KPROF__SOURCE_STATE__SOURCE_PAUSED,
+	[KPROF__TRACING_STATE__STATE_SILENT] = KPROF__SOURCE_STATE__SOURCE_SILENT,
+	[KPROF__TRACING_STATE__STATE_STOOD_DOWN] = KPROF__SOURCE_STATE__SOURCE_STOOD_DOWN,
+	[KPROF__TRACING_STATE__STATE_PARTIAL] = KPROF__SOURCE_STATE__SOURCE_TRACING,
 };
 
 static int add_losses(void *context, const struct period *hour)
@@ -30,8 +31,8 @@ static int add_losses(void *context, const struct period *hour)
 static int take_state(void *context, const struct gap *gap)
 {
 	Kprof__SourceStatus *message = context;
-	if (message->has_records_per_second && (size_t)gap->state < ARRAY_LENGTH(state_names)) {
-		message->state = (char *)state_names[gap->state];
+	if (message->has_records_per_second && (size_t)gap->state < ARRAY_LENGTH(source_states)) {
+		source_state_set(message, source_states[gap->state]);
 		message->state_since_ns = gap->from_ns;
 	} else if (gap->state != KPROF__TRACING_STATE__STATE_STOOD_DOWN) {
 		return 1;
@@ -52,9 +53,12 @@ static double rate_of(const struct stored_source *source)
 static void describe(const struct stored_source *source, Kprof__SourceStatus *message)
 {
 	message->source = source->identity;
-	message->state = source->connected  ? "tracing"
-			 : source->finished ? "finished"
-					    : "incomplete";
+	if (source->connected)
+		source_state_set(message, KPROF__SOURCE_STATE__SOURCE_TRACING);
+	else if (source->finished)
+		source_state_set(message, KPROF__SOURCE_STATE__SOURCE_FINISHED);
+	else
+		source_state_set(message, KPROF__SOURCE_STATE__SOURCE_INCOMPLETE);
 	message->has_state_since_ns = true;
 	message->state_since_ns = source->connected ? source->hello_ns : source->arrival_ns;
 	message->n_devices = source->device_count;

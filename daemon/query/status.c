@@ -1,12 +1,12 @@
 /* The status command. Sources are read a page at a time, so a slow reader holds no snapshot. */
 #include <errno.h>
 
-#include "daemon/query/answer/answer.h"
+#include "daemon/query/commands.h"
 #include "daemon/query/source_status.h"
-#include "proto/util/text.h"
 
 struct status {
 	struct answer *answer;
+	const Kprof__DaemonStatus *daemon;
 	int64_t after;
 	bool more;
 	/* Packed replies. */
@@ -60,28 +60,13 @@ static int visit_source(void *context, int64_t id)
 
 static int add_daemon(struct status *status)
 {
-	const struct services *services = status->answer->services;
-	struct writer_state writer =
-		services->writer ? writer_state(services->writer) : (struct writer_state){0};
-	Kprof__DaemonStatus message = KPROF__DAEMON_STATUS__INIT;
-	message.version = KPROF_VERSION_TEXT;
-	message.database = text_from_bytes(services->file->path, strlen(services->file->path));
-	message.has_disk_bytes = true;
-	message.disk_bytes = file_disk_bytes(services->file);
-	message.has_max_disk_bytes = writer.max_disk_bytes > 0;
-	message.max_disk_bytes = writer.max_disk_bytes;
-	message.write_error = writer.failure.code ? writer.failure.message : NULL;
-	struct fleet_state fleet = fleet_state(services->fleet);
-	message.has_fleet_lag_ns = message.has_fleet_expired_records = services->fleet != NULL;
-	message.fleet_lag_ns = fleet.lag_ns;
-	message.fleet_expired_records = fleet.expired_records;
-	message.fleet_error = fleet.failure.code ? fleet.failure.message : NULL;
+	Kprof__DaemonStatus message = *status->daemon;
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.daemon = &message;
-	int rc = message.database ? snapshot_reach(status->answer->snapshot, &message) : -ENOMEM;
+	int rc = snapshot_reach(status->answer->snapshot, &message);
 	if (rc == 0)
 		replies_pack(&status->page, &reply.base);
-	free(message.database);
+
 	return rc;
 }
 
@@ -95,9 +80,9 @@ static int read_page(struct answer *answer, void *context)
 		       : rc;
 }
 
-int answer_status(struct answer *answer)
+int answer_status(struct answer *answer, const Kprof__DaemonStatus *daemon)
 {
-	struct status status = {.answer = answer};
+	struct status status = {.answer = answer, .daemon = daemon};
 	int rc;
 	do {
 		buffer_clear(&status.page);

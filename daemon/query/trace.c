@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "daemon/occupancy/occupancy.h"
+#include "daemon/query/commands.h"
 #include "daemon/query/trace_page.h"
 
 /* Where something from the catalog stands in its list of the frame. */

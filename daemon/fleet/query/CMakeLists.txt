@@ -1,5 +1,6 @@
 target_sources(kprof_daemon PRIVATE
   busy.c
+  fleet_admin.c
   names.c
   nodes.c
   query.c

@@ -146,7 +146,7 @@ static int take_times(void *context, struct cursor *rows)
 	track->group->wall = window_hull(track->group->wall, extent);
 	coverage_note_window(&busy->reading.answer->coverage, CAVEAT_BUSY_LATE,
 			     begun_again ? extent : doubtful);
-	coverage_note_window(&busy->reading.answer->coverage, CAVEAT_FLEET_WIDENED, widened);
+	reading_note_window(&busy->reading, FLEET_CAVEAT_WIDENED, widened);
 	return 0;
 }
 
@@ -196,7 +196,7 @@ static int take_share(void *context, struct cursor *rows)
 	}
 	/* Time that was shared with a track outside the row may be shared within it too. */
 	if (!within && may_overlap)
-		coverage_note_window(&busy->reading.answer->coverage, CAVEAT_FLEET_SHARED, extent);
+		reading_note_window(&busy->reading, FLEET_CAVEAT_SHARED, extent);
 	return 0;
 }
 
@@ -214,10 +214,11 @@ static int read_shares(struct busy *busy)
 	return reading_each_row(reading, take_share, busy);
 }
 
-static int gather(struct busy *busy, struct answer *answer)
+static int gather(struct busy *busy, struct answer *answer,
+		  const struct clickhouse_settings *settings)
 {
 	struct reading *reading = &busy->reading;
-	int rc = reading_begin(reading, answer);
+	int rc = reading_begin(reading, answer, settings);
 	if (rc == 0)
 		rc = times_plan(reading, false);
 	if (rc == 0)
@@ -231,7 +232,7 @@ static int gather(struct busy *busy, struct answer *answer)
 	return reading_end(reading, rc == 0 ? times_confirm(reading) : rc);
 }
 
-int fleet_answer_busy(struct answer *answer)
+int fleet_answer_busy(struct answer *answer, const struct clickhouse_settings *settings)
 {
 	struct busy busy = {.first_ns = UINT64_MAX};
 	int rc = busy_query_begin(&busy.query, answer);
@@ -239,6 +240,6 @@ int fleet_answer_busy(struct answer *answer)
 		rc = reading_refuse(answer, "busy time with --kernel, --class, --kind or --span",
 				    "");
 	if (rc == 0)
-		rc = gather(&busy, answer);
+		rc = gather(&busy, answer, settings);
 	return busy_query_end(&busy.query, rc);
 }

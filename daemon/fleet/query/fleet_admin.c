@@ -1,8 +1,8 @@
 /* The commands that keep the fleet's tables: `fleet init` and `fleet expire`. */
 #include <errno.h>
 
+#include "daemon/fleet/query/answers.h"
 #include "daemon/fleet/schema/fleet_tables.h"
-#include "daemon/query/answer/answer.h"
 
 static int keep_up(struct answer *answer, struct clickhouse *server, Kprof__Upkeep *result)
 {
@@ -18,9 +18,9 @@ static int keep_up(struct answer *answer, struct clickhouse *server, Kprof__Upke
 	return rc;
 }
 
-int fleet_answer_admin(struct answer *answer)
+int fleet_answer_admin(struct answer *answer, const struct clickhouse_settings *settings)
 {
-	const struct clickhouse_settings *settings = answer->services->clickhouse;
+
 	if (!settings)
 		return failure_set(
 			&answer->failure, -EINVAL,
@@ -34,7 +34,6 @@ int fleet_answer_admin(struct answer *answer)
 	Kprof__Upkeep result = KPROF__UPKEEP__INIT;
 	int rc = server ? keep_up(answer, server, &result) : -ENOMEM;
 	clickhouse_free(server);
-	fleet_wake(answer->services->fleet);
 
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.upkeep = &result;

@@ -57,7 +57,7 @@ static int take_hole(void *context, struct cursor *rows)
 	struct window window = row_take_window(rows);
 	if (node)
 		node->has_hole = true;
-	coverage_note(&reading->answer->coverage, CAVEAT_UNSENT, records, window);
+	reading_note(reading, FLEET_CAVEAT_UNSENT, records, window);
 	return 0;
 }
 
@@ -105,16 +105,19 @@ static void roll_add(struct roll *roll, const struct fleet_node *node)
 }
 
 /* Gives the names to the caveat, and to the list if there is one. Releases the roll. */
-static int roll_finish(struct roll *roll, struct answer *answer, enum caveat caveat, size_t *count,
-		       char ***list)
+static int roll_finish(struct roll *roll, struct reading *reading, enum fleet_caveat caveat,
+		       size_t *count, char ***list)
 {
 	if (roll->count > NAMES_IN_A_WARNING)
 		sql_add(&roll->text, " and %zu more", roll->count - NAMES_IN_A_WARNING);
-	struct catalog *catalog = &answer->catalog;
+	/* A hole may be that of a node which joined after the nodes were read. */
+	if (roll->count == 0)
+		sql_add(&roll->text, "new nodes");
+	struct catalog *catalog = &reading->answer->catalog;
 	int rc = roll->names.failed || roll->text.failed
 			 ? -ENOMEM
 			 : catalog_intern(catalog, roll->text.data, roll->text.length,
-					  (const void **)&answer->coverage.caveats[caveat].names);
+					  (const void **)&reading->caveats[caveat].names);
 	if (rc == 0 && list) {
 		*count = roll->count;
 		rc = catalog_intern(catalog, roll->names.data, roll->names.length,
@@ -128,9 +131,8 @@ static int roll_finish(struct roll *roll, struct answer *answer, enum caveat cav
 static int tell_coverage(struct reading *reading)
 {
 	struct answer *answer = reading->answer;
-	Kprof__FleetCoverage *fleet = &answer->coverage.fleet;
-	kprof__fleet_coverage__init(fleet);
-	fleet->unsent_records = answer->coverage.caveats[CAVEAT_UNSENT].count;
+	Kprof__FleetCoverage *fleet = &(Kprof__FleetCoverage)KPROF__FLEET_COVERAGE__INIT;
+	fleet->unsent_records = reading->caveats[FLEET_CAVEAT_UNSENT].count;
 	struct roll late = {0}, missing = {0}, holed = {0};
 	for (const struct fleet_node *node = reading->nodes; node; node = node->hh.next) {
 		struct window lack = lack_of(reading, node);
@@ -138,8 +140,9 @@ static int tell_coverage(struct reading *reading)
 		bool is_late = node->state == NODE_LATE;
 		fleet->nodes += !was_replaced(node) &&
 				(behind || node->seen_ns + RETIRED_NS >= reading->now_ns);
-		coverage_note(&answer->coverage, is_late ? CAVEAT_NODES_LATE : CAVEAT_NODES_MISSING,
-			      behind, lack);
+		reading_note(reading,
+			     is_late ? FLEET_CAVEAT_NODES_LATE : FLEET_CAVEAT_NODES_MISSING, behind,
+			     lack);
 		if (behind)
 			roll_add(is_late ? &late : &missing, node);
 		if (node->has_hole)
@@ -150,12 +153,17 @@ static int tell_coverage(struct reading *reading)
 			fleet->complete_ns = node->complete_ns;
 		}
 	}
-	int rc = roll_finish(&late, answer, CAVEAT_NODES_LATE, &fleet->n_late_nodes,
+	int rc = roll_finish(&late, reading, FLEET_CAVEAT_NODES_LATE, &fleet->n_late_nodes,
 			     &fleet->late_nodes);
-	rc = roll_finish(&missing, answer, CAVEAT_NODES_MISSING, &fleet->n_missing_nodes,
+	rc = roll_finish(&missing, reading, FLEET_CAVEAT_NODES_MISSING, &fleet->n_missing_nodes,
 			 &fleet->missing_nodes)
 		     ?: rc;
-	return roll_finish(&holed, answer, CAVEAT_UNSENT, NULL, NULL) ?: rc;
+	rc = roll_finish(&holed, reading, FLEET_CAVEAT_UNSENT, NULL, NULL) ?: rc;
+	if (rc < 0)
+		return rc;
+	/* The coverage is sent when the reading has ended, so the catalog keeps the message. */
+	return catalog_intern(&answer->catalog, fleet, sizeof(*fleet),
+			      (const void **)&answer->coverage.message.fleet);
 }
 
 int nodes_read(struct reading *reading)

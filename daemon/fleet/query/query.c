@@ -151,7 +151,7 @@ static int take_key(struct query *query, enum group_key key, struct cursor *rows
 static int take_row(struct query *query, struct cursor *rows, struct row *row)
 {
 	*row = (struct row){.merged = statistics_take(rows), .identity = KPROF__SOURCE__INIT};
-	times_note_hull(&query->reading, rows, CAVEAT_FLEET_WIDENED);
+	reading_note_window(&query->reading, FLEET_CAVEAT_WIDENED, row_take_window(rows));
 	int rc = 0;
 	for (int key = 0; rc == 0 && key < GROUP_KEY_COUNT; key++)
 		if (query->groups.keys & GROUP_BIT(key))
@@ -296,10 +296,11 @@ static int refuse_records(const struct groups *groups)
 		       : 0;
 }
 
-static int gather(struct query *query, struct answer *answer)
+static int gather(struct query *query, struct answer *answer,
+		  const struct clickhouse_settings *settings)
 {
 	struct reading *reading = &query->reading;
-	int rc = reading_begin(reading, answer);
+	int rc = reading_begin(reading, answer, settings);
 	if (rc == 0)
 		rc = times_plan(reading, query->groups.keys & GROUP_BIT(GROUP_MINUTE));
 	if (rc == 0)
@@ -312,14 +313,14 @@ static int gather(struct query *query, struct answer *answer)
 	return reading_end(reading, rc == 0 ? times_confirm(reading) : rc);
 }
 
-int fleet_answer_query(struct answer *answer)
+int fleet_answer_query(struct answer *answer, const struct clickhouse_settings *settings)
 {
 	struct query query = {0};
 	int rc = groups_begin(&query.groups, answer);
 	if (rc == 0)
 		rc = refuse_records(&query.groups);
 	if (rc == 0)
-		rc = gather(&query, answer);
+		rc = gather(&query, answer, settings);
 	if (rc == 0)
 		rc = groups_send(&query.groups);
 	groups_release(&query.groups);

@@ -6,6 +6,23 @@
 #include "daemon/fleet/query/nodes.h"
 #include "proto/util/text.h"
 
+static const struct caveat_type caveat_types[FLEET_CAVEAT_COUNT] = {
+#define CAVEAT(name, code, text) {code, text},
+#include "daemon/fleet/query/caveats.def"
+#undef CAVEAT
+};
+
+void reading_note(struct reading *reading, enum fleet_caveat caveat, uint64_t count,
+		  struct window window)
+{
+	caveat_note_add(&reading->caveats[caveat], count, window);
+}
+
+void reading_note_window(struct reading *reading, enum fleet_caveat caveat, struct window window)
+{
+	reading_note(reading, caveat, !window_is_empty(window), window);
+}
+
 int reading_each_row(struct reading *reading, row_visitor *visit, void *context)
 {
 	struct cursor rows;
@@ -70,10 +87,11 @@ static bool must_stop(void *context)
 	       answer_is_abandoned(reading->answer);
 }
 
-int reading_begin(struct reading *reading, struct answer *answer)
+int reading_begin(struct reading *reading, struct answer *answer,
+		  const struct clickhouse_settings *settings)
 {
 	*reading = (struct reading){.answer = answer, .now_ns = clock_wall_ns()};
-	const struct clickhouse_settings *settings = answer->services->clickhouse;
+
 	if (!settings)
 		return failure_set(&answer->failure, -ENOLINK,
 				   "this daemon is not part of a fleet: set clickhouse in its "
@@ -111,6 +129,9 @@ int reading_end(struct reading *reading, int rc)
 		rc = -ENOMEM;
 	if (rc == 0)
 		reading->answer->coverage.sources = count_distinct(&reading->sources);
+	for (int caveat = 0; rc == 0 && caveat < FLEET_CAVEAT_COUNT; caveat++)
+		caveat_add(&reading->answer->coverage.further_caveats, &caveat_types[caveat],
+			   &reading->caveats[caveat]);
 	buffer_release(&reading->sources);
 	buffer_release(&reading->sql);
 	intervals_release(&reading->hours);

@@ -5,6 +5,13 @@
 #include "daemon/query/answer/answer.h"
 #include "daemon/store/busy/intervals.h"
 
+enum fleet_caveat {
+#define CAVEAT(name, code, text) FLEET_CAVEAT_##name,
+#include "daemon/fleet/query/caveats.def"
+#undef CAVEAT
+	FLEET_CAVEAT_COUNT
+};
+
 struct reading {
 	struct answer *answer;
 	struct clickhouse *server;
@@ -22,12 +29,20 @@ struct reading {
 	struct intervals minutes;
 	/* The keys of the sources that the answer rests on, with repeats. */
 	struct buffer sources;
+	struct caveat_note caveats[FLEET_CAVEAT_COUNT];
 };
 
 /* Checks the server, and looks at its nodes and holes. Call reading_end also if this fails. */
-int reading_begin(struct reading *reading, struct answer *answer);
+int reading_begin(struct reading *reading, struct answer *answer,
+		  const struct clickhouse_settings *settings);
 /* Completes the coverage unless `rc` is a failure, and releases the reading. */
 int reading_end(struct reading *reading, int rc);
+
+/* Adds to one of the fleet's own caveats. A count of zero changes nothing. */
+void reading_note(struct reading *reading, enum fleet_caveat caveat, uint64_t count,
+		  struct window window);
+/* Notes the caveat once, unless the window is empty. */
+void reading_note_window(struct reading *reading, enum fleet_caveat caveat, struct window window);
 
 /* Takes one row from `rows`. Past their end it may see zeros, but its work is then dropped. */
 typedef int row_visitor(void *context, struct cursor *rows);

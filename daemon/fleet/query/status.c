@@ -6,6 +6,7 @@
 #include "daemon/fleet/query/answers.h"
 #include "daemon/fleet/query/nodes.h"
 #include "daemon/fleet/query/where.h"
+#include "proto/wire/source_state.h"
 
 int status_take(struct cursor *rows, Kprof__SourceStatus **status)
 {
@@ -48,8 +49,10 @@ static int send_source(void *context, struct cursor *rows)
 		return rc;
 
 	Kprof__SourceStatus status = *sent;
+	status.has_state_code = true;
+	status.state_code = source_state_of(sent);
 	if (connected && node && (node->state == NODE_MISSING || node->state == NODE_STOPPED)) {
-		status.state = "unknown";
+		source_state_set(&status, KPROF__SOURCE_STATE__SOURCE_UNKNOWN);
 		status.state_since_ns = sent_ns;
 		status.reason = "its node has stopped reporting";
 		status.has_records_per_second = false;
@@ -78,11 +81,11 @@ static int take_reach(void *context, struct cursor *rows)
 	return 0;
 }
 
-static int send_daemon(struct reading *reading)
+static int send_daemon(struct reading *reading, const char *url)
 {
 	Kprof__DaemonStatus status = KPROF__DAEMON_STATUS__INIT;
 	status.version = KPROF_VERSION_TEXT;
-	const char *url = reading->answer->services->clickhouse->url;
+
 	int rc = reading_keep_text(reading,
 				   (struct cursor){(const uint8_t *)url, strlen(url), false},
 				   &status.database);
@@ -106,12 +109,12 @@ static int send_sources(struct reading *reading)
 	return reading_each_row(reading, send_source, reading);
 }
 
-int fleet_answer_status(struct answer *answer)
+int fleet_answer_status(struct answer *answer, const struct clickhouse_settings *settings)
 {
 	struct reading reading;
-	int rc = reading_begin(&reading, answer);
+	int rc = reading_begin(&reading, answer, settings);
 	if (rc == 0)
-		rc = send_daemon(&reading);
+		rc = send_daemon(&reading, settings->url);
 	if (rc == 0)
 		rc = send_sources(&reading);
 	return reading_end(&reading, rc);

@@ -219,6 +219,11 @@ static int add_status(struct filling *filling, struct buffer *rows)
 {
 	struct source_status status;
 	int rc = source_status_read(filling->snapshot, &filling->source, &status);
+	/*
+	 * A daemon of release 0.1.0 that answers from this row may change the state's name, and
+	 * would pass on the old code beside it.
+	 */
+	status.message.has_state_code = false;
 	buffer_append_varint(rows, kprof__source_status__get_packed_size(&status.message));
 	replies_pack(rows, &status.message.base);
 	source_status_release(&status);

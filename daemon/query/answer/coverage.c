@@ -4,22 +4,12 @@
 #include <stdio.h>
 
 #include "proto/util/clock.h"
-#include "proto/util/text.h"
-
-static void add_to_note(struct caveat_note *note, uint64_t count, struct window window)
-{
-	if (note->count == 0 || window.from_ns < note->window.from_ns)
-		note->window.from_ns = window.from_ns;
-	if (window.until_ns > note->window.until_ns)
-		note->window.until_ns = window.until_ns;
-	note->count = stats_sum(note->count, count);
-}
+#include "proto/wire/source_state.h"
 
 void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count,
 		   struct window window)
 {
-	if (count)
-		add_to_note(&coverage->caveats[caveat], count, window);
+	caveat_note_add(&coverage->caveats[caveat], count, window);
 }
 
 void coverage_note_window(struct coverage *coverage, enum caveat caveat, struct window window)
@@ -29,7 +19,8 @@ void coverage_note_window(struct coverage *coverage, enum caveat caveat, struct 
 
 void coverage_add_status(struct coverage *coverage, const Kprof__SourceStatus *status)
 {
-	coverage->incomplete_sources += strcmp(status->state, "incomplete") == 0;
+	coverage->incomplete_sources +=
+		source_state_of(status) == KPROF__SOURCE_STATE__SOURCE_INCOMPLETE;
 	if (status->has_first_ns)
 		extent_merge(&coverage->extent,
 			     (struct extent){status->first_ns, status->first_ns, status->last_ns});
@@ -168,7 +159,7 @@ static void add_to_gap_note(struct gap_note *note, int64_t source, struct window
 			note->windows[place] = note->windows[place - 1];
 		note->windows[place] = window;
 	}
-	add_to_note(&note->note, 1, window);
+	caveat_note_add(&note->note, 1, window);
 	note->several_sources |= source != note->first_source;
 	if (window.until_ns > LIMIT_TIME_NS)
 		window.until_ns = clock_wall_ns();
@@ -222,49 +213,10 @@ int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 	return rc == 0 ? snapshot_each_gap(snapshot, selection->window, scan_gap, &scan) : rc;
 }
 
-/* In these, {count}, {names}, {from} and {until} stand for what was noted. */
-static const char *const caveat_texts[CAVEAT_COUNT] = {
-	[CAVEAT_RECORDS_GONE] =
-		"This answer needs single records, and some from {from} to {until} are no longer "
-		"kept: it lacks them. Plain statistics still have them.",
-	[CAVEAT_WIDENED] = "The records at an edge of the window are no longer kept, so it was "
-			   "widened to whole minutes or hours, within {from} to {until}.",
-	[CAVEAT_LOSSES_WIDENED] = "Losses are counted by whole minutes or hours, so some of those "
-				  "from {from} to {until} may lie outside the window.",
-	[CAVEAT_MINUTES_GONE] = "Statistics from {from} to {until} are kept only by the hour, and "
-				"are shown with no minute.",
-	[CAVEAT_EXPIRED] = "Statistics from before {until} have expired, in whole or in part.",
-	[CAVEAT_DAMAGED_BLOCK] =
-		"Damaged blocks of records were left out: {count}, from {from} to {until}.",
-	[CAVEAT_DAMAGED_ROLLUP] = "Part of the store is damaged: statistics from {from} to {until} "
-				  "lack records (at least {count}).",
-	[CAVEAT_OTHER_RANGES] =
-		"A program had too many range names, and its later ones are counted "
-		"as " ROLLUP_OTHER_RANGES "; --exact reads them from the records.",
-	[CAVEAT_NO_LAUNCH] = "Records with no launch call have no range ({count} here): trace with "
-			     "launch in KPROF_TRACE.",
-	[CAVEAT_LAUNCH_MISSING] =
-		"Records whose launch call is not in the trace have no range ({count} here): "
-		"it may have been made before tracing began.",
-	[CAVEAT_NO_GPU_INDEX] = "A GPU whose index is not known was left out: name it by its UUID.",
-	[CAVEAT_SATURATED] =
-		"A total passed 2^64 - 1 and stops there, so it and its average are too low.",
-	[CAVEAT_BUSY_LATE] = "Busy time from {from} to {until} may be too high: some records came "
-			     "when earlier ones of the same time could no longer be read.",
-	[CAVEAT_BUSY_SHARED] =
-		"Busy time from {from} to {until} may be too high: processes shared a "
-		"GPU, and the records that would tell how they overlap are gone.",
-	[CAVEAT_BUSY_LEFT_OUT] = "Busy time from {from} to {until} is too low: records that last "
-				 "longer than a day, or very many long ones, count only in part.",
-	[CAVEAT_FLEET_WIDENED] = "The fleet keeps no single records, so the window was widened to "
-				 "whole minutes or hours, within {from} to {until}.",
-	[CAVEAT_FLEET_SHARED] = "Busy time from {from} to {until} may be too high: processes "
-				"shared a GPU, and only their node can tell how they overlap.",
-	[CAVEAT_NODES_LATE] = "Late nodes, whose data from {from} on may be lacking: {names}.",
-	[CAVEAT_NODES_MISSING] = "Nodes that have stopped reporting, and whose data from {from} on "
-				 "may be lacking: {names}.",
-	[CAVEAT_UNSENT] = "Up to {count} records from {from} to {until} expired before they could "
-			  "be sent to the fleet, on {names}.",
+static const struct caveat_type caveat_types[CAVEAT_COUNT] = {
+#define CAVEAT(name, code, text) {code, text},
+#include "daemon/query/answer/caveats.def"
+#undef CAVEAT
 };
 
 static const char *const gap_texts[] = {
@@ -279,39 +231,13 @@ static void append_text(struct buffer *out, const char *text)
 	buffer_append(out, text, strlen(text));
 }
 
-static void append_time(struct buffer *out, uint64_t time_ns)
-{
-	char text[32] = "";
-	time_t seconds = (time_t)(time_ns / SECOND_NS);
-	struct tm parts;
-	strftime(text, sizeof(text), "%FT%TZ", gmtime_r(&seconds, &parts));
-	append_text(out, time_ns == 0 ? "the start" : time_ns > LIMIT_TIME_NS ? "now" : text);
-}
-
-static void append_filled(struct buffer *out, const char *text, const struct caveat_note *note)
-{
-	for (const char *brace; (brace = strchr(text, '{')); text = strchr(brace, '}') + 1) {
-		buffer_append(out, text, (size_t)(brace - text));
-		char count[24];
-		snprintf(count, sizeof(count), "%lu", note->count);
-		if (brace[1] == 'c')
-			append_text(out, count);
-		else if (brace[1] == 'n')
-			append_text(out, note->names ? note->names : "new nodes");
-		else
-			append_time(out, brace[1] == 'f' ? note->window.from_ns
-							 : note->window.until_ns + SECOND_NS - 1);
-	}
-	append_text(out, text);
-}
-
 static void append_each_window(struct buffer *out, const struct gap_note *gap)
 {
-	append_filled(out, " {count} times", &gap->note);
+	caveat_fill(out, " {count} times", &gap->note);
 	for (size_t i = 0; i < gap->note.count; i++) {
 		append_text(out, i + 1 == gap->note.count ? " and" : ",");
-		append_filled(out, " from {from} to {until}",
-			      &(struct caveat_note){.window = gap->windows[i]});
+		caveat_fill(out, " from {from} to {until}",
+			    &(struct caveat_note){.window = gap->windows[i]});
 	}
 }
 
@@ -334,11 +260,11 @@ static void append_gap(struct buffer *out, const struct gap_note *gap)
 	bool known = gap->state > 0 && gap->state <= KPROF__TRACING_STATE__STATE_PARTIAL;
 	append_text(out, gap_texts[known ? gap->state : KPROF__TRACING_STATE__STATE_PARTIAL]);
 	if (gap->note.count == 1) {
-		append_filled(out, " in one source, from {from} to {until}", &gap->note);
+		caveat_fill(out, " in one source, from {from} to {until}", &gap->note);
 	} else if (gap->note.count <= COVERAGE_NAMED_WINDOWS) {
 		append_each_window(out, gap);
 	} else {
-		append_filled(out, " {count} times, between {from} and {until}", &gap->note);
+		caveat_fill(out, " {count} times, between {from} and {until}", &gap->note);
 		append_missing_time(out, gap);
 	}
 	append_text(out, *gap->reason ? ": " : "");
@@ -346,45 +272,28 @@ static void append_gap(struct buffer *out, const struct gap_note *gap)
 	append_text(out, ".");
 }
 
-#define MAX_WARNINGS (CAVEAT_COUNT + COVERAGE_MAX_GAP_NOTES + 1)
-
-/* Takes what has been written to `text`. */
-static int add_warning(Kprof__Coverage *message, struct buffer *text)
+static void list_caveats(const struct coverage *coverage, struct caveat_list *list)
 {
-	char *warning = text->failed ? NULL : text_from_bytes(text->data, text->length);
-	buffer_release(text);
-	if (warning)
-		message->warnings[message->n_warnings++] = warning;
-	return warning ? 0 : -ENOMEM;
-}
-
-static int write_warnings(const struct coverage *coverage, Kprof__Coverage *message)
-{
-	struct buffer text = {0};
-	int rc = 0;
-	for (int caveat = 0; rc == 0 && caveat < CAVEAT_COUNT; caveat++) {
-		if (coverage->caveats[caveat].count == 0)
-			continue;
-		append_filled(&text, caveat_texts[caveat], &coverage->caveats[caveat]);
-		rc = add_warning(message, &text);
+	static const struct caveat_type other_gaps = {
+		"other_gaps",
+		"Tracing had gaps for other reasons too ({count}): see gaps in --format json."};
+	for (int caveat = 0; caveat < CAVEAT_COUNT; caveat++)
+		caveat_add(list, &caveat_types[caveat], &coverage->caveats[caveat]);
+	list->failed |= coverage->further_caveats.failed;
+	for (size_t i = 0; i < coverage->further_caveats.count; i++)
+		caveat_list_copy(list, "", coverage->further_caveats.items[i]);
+	for (size_t i = 0; i < coverage->gap_note_count; i++) {
+		const struct gap_note *gap = &coverage->gap_notes[i];
+		struct buffer text = {0};
+		append_gap(&text, gap);
+		caveat_add_written(list, gap_code(gap->state, gap->reason), &text, &gap->note);
 	}
-	for (size_t i = 0; rc == 0 && i < coverage->gap_note_count; i++) {
-		append_gap(&text, &coverage->gap_notes[i]);
-		rc = add_warning(message, &text);
-	}
-	if (rc < 0 || coverage->other_gaps == 0)
-		return rc;
-	append_filled(
-		&text,
-		"Tracing had gaps for other reasons too ({count}): see gaps in --format json.",
-		&(struct caveat_note){.count = coverage->other_gaps});
-	return add_warning(message, &text);
+	caveat_add(list, &other_gaps, &(struct caveat_note){.count = coverage->other_gaps});
 }
 
 int coverage_send(const struct coverage *coverage, struct replies *replies)
 {
-	char *warnings[MAX_WARNINGS];
-	Kprof__Coverage message = KPROF__COVERAGE__INIT;
+	Kprof__Coverage message = coverage->message;
 	message.has_from_ns = message.has_to_ns =
 		coverage->extent.first_ns <= coverage->extent.last_ns;
 	message.from_ns = coverage->extent.first_ns;
@@ -393,25 +302,29 @@ int coverage_send(const struct coverage *coverage, struct replies *replies)
 	message.incomplete_sources = coverage->incomplete_sources;
 	message.n_losses = LOSS_CAUSE_COUNT;
 	message.losses = (uint64_t *)coverage->losses;
-	message.warnings = warnings;
+
 	message.n_gaps = coverage->gaps.count;
 	message.gaps = (Kprof__Gap **)coverage->gaps.items;
 	message.has_gaps_left_out = true;
 	message.gaps_left_out = coverage->gaps.left_out;
-	message.fleet =
-		coverage->fleet.base.descriptor ? (Kprof__FleetCoverage *)&coverage->fleet : NULL;
+
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.coverage = &message;
 
-	int rc = write_warnings(coverage, &message);
-	if (rc == 0)
-		rc = replies_add(replies, &reply);
-	for (size_t i = 0; i < message.n_warnings; i++)
-		free(warnings[i]);
+	struct caveat_list caveats = {0};
+	list_caveats(coverage, &caveats);
+	caveat_list_attach(&caveats, &message);
+	message.warnings = calloc(caveats.count + 1, sizeof(*message.warnings));
+	for (size_t i = 0; message.warnings && i < caveats.count; i++)
+		message.warnings[message.n_warnings++] = caveats.items[i]->text;
+	int rc = message.warnings && !caveats.failed ? replies_add(replies, &reply) : -ENOMEM;
+	free(message.warnings);
+	caveat_list_release(&caveats);
 	return rc == 0 ? replies_flush(replies) : rc;
 }
 
 void coverage_release(struct coverage *coverage)
 {
 	gap_list_release(&coverage->gaps);
+	caveat_list_release(&coverage->further_caveats);
 }

@@ -1,45 +1,22 @@
 /* What an answer rests on, and what is missing from it. Start as COVERAGE_EMPTY. */
 #pragma once
 
+#include "daemon/query/answer/caveat.h"
 #include "daemon/query/answer/gap_list.h"
 #include "daemon/query/answer/replies.h"
 #include "daemon/query/select/catalog.h"
 
-/* Each becomes one warning, with the count and the times that were noted for it. */
+/* Each becomes one message, with the count and the times that were noted for it. */
 enum caveat {
-	CAVEAT_RECORDS_GONE,
-	CAVEAT_WIDENED,
-	CAVEAT_LOSSES_WIDENED,
-	CAVEAT_MINUTES_GONE,
-	CAVEAT_EXPIRED,
-	CAVEAT_DAMAGED_BLOCK,
-	CAVEAT_DAMAGED_ROLLUP,
-	CAVEAT_OTHER_RANGES,
-	CAVEAT_NO_LAUNCH,
-	CAVEAT_LAUNCH_MISSING,
-	CAVEAT_NO_GPU_INDEX,
-	CAVEAT_SATURATED,
-	CAVEAT_BUSY_LATE,
-	CAVEAT_BUSY_SHARED,
-	CAVEAT_BUSY_LEFT_OUT,
-	CAVEAT_FLEET_WIDENED,
-	CAVEAT_FLEET_SHARED,
-	CAVEAT_NODES_LATE,
-	CAVEAT_NODES_MISSING,
-	CAVEAT_UNSENT,
+#define CAVEAT(name, code, text) CAVEAT_##name,
+#include "daemon/query/answer/caveats.def"
+#undef CAVEAT
 	CAVEAT_COUNT
 };
 
 /* How many warnings there may be on gaps, and how many windows one of them names. */
 #define COVERAGE_MAX_GAP_NOTES 8
 #define COVERAGE_NAMED_WINDOWS 3
-
-struct caveat_note {
-	uint64_t count;
-	struct window window;
-	/* Of nodes, for the caveats that name some. */
-	const char *names;
-};
 
 /* The gaps of one state and reason. */
 struct gap_note {
@@ -64,11 +41,13 @@ struct coverage {
 	struct gap_note gap_notes[COVERAGE_MAX_GAP_NOTES];
 	uint64_t other_gaps;
 	struct gap_list gaps;
-	/* All zeros unless the fleet answers. It borrows from the catalog. */
-	Kprof__FleetCoverage fleet;
+	/* Finished caveats that are not in caveats.def. They are sent after those that are. */
+	struct caveat_list further_caveats;
+	/* The message to send. A caller may set those of its fields that coverage_send does not. */
+	Kprof__Coverage message;
 };
 
-#define COVERAGE_EMPTY ((struct coverage){.extent = EXTENT_EMPTY})
+#define COVERAGE_EMPTY ((struct coverage){.extent = EXTENT_EMPTY, .message = KPROF__COVERAGE__INIT})
 
 void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count,
 		   struct window window);

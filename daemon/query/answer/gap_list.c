@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "proto/util/text.h"
+#include "proto/wire/gap_reasons.h"
 #include "proto/wire/limits.h"
 
 static const char *state_name(Kprof__TracingState state)
@@ -19,6 +20,24 @@ static const char *state_name(Kprof__TracingState state)
 		return "stood down";
 	default:
 		return "partial";
+	}
+}
+
+const char *gap_code(Kprof__TracingState state, const char *reason)
+{
+	if (reason && strcmp(reason, GAP_REASON_MERGED_LOSSES) == 0)
+		return GAP_CODE_MERGED_LOSSES;
+	if (reason && strcmp(reason, GAP_REASON_MERGED_STATES) == 0)
+		return GAP_CODE_MERGED_STATES;
+	switch (state) {
+	case KPROF__TRACING_STATE__STATE_PAUSED:
+		return "gap_paused";
+	case KPROF__TRACING_STATE__STATE_SILENT:
+		return "gap_silent";
+	case KPROF__TRACING_STATE__STATE_STOOD_DOWN:
+		return "gap_stood_down";
+	default:
+		return "gap_partial";
 	}
 }
 
@@ -51,6 +70,7 @@ static Kprof__Gap *make_message(const struct gap *gap, struct window window,
 	message->from_ns = window.from_ns;
 	message->has_to_ns = window.until_ns <= LIMIT_TIME_NS;
 	message->to_ns = window.until_ns;
+	message->code = (char *)gap_code(gap->state, gap->reason);
 	message->has_pid = source->has_pid;
 	message->pid = source->pid;
 	message->has_rank = source->has_rank;
@@ -63,7 +83,7 @@ static Kprof__Gap *make_message(const struct gap *gap, struct window window,
 	return NULL;
 }
 
-/* Ties are broken, so that a node and the fleet give one order. */
+/* Ties are broken, so that the list does not depend on the order in which gaps are read. */
 static bool comes_before(struct window window, const Kprof__Source *source, const Kprof__Gap *other)
 {
 	if (window.from_ns != other->from_ns)

@@ -19,3 +19,6 @@ struct gap_list {
 int gap_list_add(struct gap_list *list, const struct gap *gap, struct window window,
 		 const Kprof__Source *source);
 void gap_list_release(struct gap_list *list);
+
+/* Returns the static code of the caveat that counts such a gap. `reason` may be NULL. */
+const char *gap_code(Kprof__TracingState state, const char *reason);

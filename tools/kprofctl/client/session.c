@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/wire/caveat_list.h"
 #include "proto/wire/frame.h"
 #include "proto/wire/limits.h"
 #include "proto/wire/sockets.h"
@@ -179,7 +180,12 @@ static int receive_replies(const struct session *session, int fd, session_reply_
 			break;
 		}
 		last = reply->coverage;
-		status = reply->error ? report_refusal(reply->error) : take(context, &reply);
+		if (reply->error)
+			status = report_refusal(reply->error);
+		else if (reply->coverage && caveats_from_warnings(reply->coverage) < 0)
+			status = report_no_memory();
+		else
+			status = take(context, &reply);
 		kprof__reply__free_unpacked(reply, NULL);
 	}
 	frame_reader_release(&reader);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "proto/util/array.h"
+#include "proto/wire/caveat_list.h"
 #include "tools/kprofctl/client/session.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/export/timeline.h"
@@ -211,23 +212,14 @@ static int take_records(void *context, Kprof__Reply **reply)
 	return status;
 }
 
-/* Losses are those of the chosen sources. Of the second request only new warnings are of use. */
-static int adopt_warnings(Kprof__Coverage *into, Kprof__Coverage *from)
+/* Losses are those of the chosen sources. Of the second request only new caveats are of use. */
+static int adopt_caveats(Kprof__Coverage *into, const Kprof__Coverage *from)
 {
-	size_t capacity = into->n_warnings;
-	if (ARRAY_RESERVE(into->warnings, capacity, into->n_warnings + from->n_warnings) < 0)
-		return report_no_memory();
-	for (size_t i = 0; i < from->n_warnings; i++) {
-		size_t at = 0;
-		while (at < into->n_warnings && strcmp(into->warnings[at], from->warnings[i]) != 0)
-			at++;
-		if (at == into->n_warnings)
-			into->warnings[into->n_warnings++] = from->warnings[i];
-		else
-			free(from->warnings[i]);
-	}
-	from->n_warnings = 0;
-	return STATUS_OK;
+	struct caveat_list caveats = {
+		.items = into->caveats, .count = into->n_caveats, .capacity = into->n_caveats};
+	caveat_list_merge(&caveats, from);
+	caveat_list_attach(&caveats, into);
+	return caveats.failed ? report_no_memory() : STATUS_OK;
 }
 
 static int write_timeline(struct exporter *exporter)
@@ -246,7 +238,7 @@ static int write_timeline(struct exporter *exporter)
 	if (status == STATUS_OK)
 		status = ask_records(exporter, exporter->following, 0, take_records);
 	if (status == STATUS_OK && exporter->following)
-		status = adopt_warnings(exporter->ends[0]->coverage, exporter->ends[1]->coverage);
+		status = adopt_caveats(exporter->ends[0]->coverage, exporter->ends[1]->coverage);
 	return status == STATUS_OK ? timeline_end(timeline, exporter->ends[0]->coverage) : status;
 }
 

@@ -75,12 +75,12 @@ static void note_source(void *context, const struct uploaded_source *source)
 	for (int kind = 0; kind < KIND_COUNT; kind++)
 		import->gpu_records += kind_family(kind) == FAMILY_GPU ? source->records[kind] : 0;
 	if (import->sources++ && source->process.id == PROCESS_UNKNOWN)
-		summary_warn(&import->summary,
+		summary_warn(&import->summary, "no_pid",
 			     "%s does not say of every event which process it belongs to, so those "
 			     "are a source with no pid.",
 			     import->path);
 	if (import->sources == 1 && strcmp(source->job, import->job) != 0)
-		summary_warn(&import->summary,
+		summary_warn(&import->summary, "already_imported",
 			     "%s was imported before under the job '%s', and stays there.",
 			     import->path, source->job);
 }
@@ -126,11 +126,11 @@ static void store(struct import *import)
 	import->valid_files++;
 	uint64_t graphs = spool_opaque_graph_launches(import->spool);
 	if (graphs)
-		summary_warn(&import->summary, "In %s " UPLOAD_OPAQUE_GRAPHS ".", import->path,
-			     graphs, graphs == 1 ? "" : "es");
+		summary_warn(&import->summary, "opaque_graphs", "In %s " UPLOAD_OPAQUE_GRAPHS ".",
+			     import->path, graphs, graphs == 1 ? "" : "es");
 	else if (!import->gpu_records)
-		summary_warn(&import->summary, "%s has no GPU work: %s.", import->path,
-			     spool_facts(import->spool)->gpu_advice);
+		summary_warn(&import->summary, "no_gpu_records", "%s has no GPU work: %s.",
+			     import->path, spool_facts(import->spool)->gpu_advice);
 }
 
 /* The start of a path and a new ending, as one word for a shell. */
@@ -221,7 +221,7 @@ static bool import_entry(struct import *import, const FTSENT *entry)
 	else if (import_file(import, entry->fts_path))
 		return true;
 	if (++import->skipped_files <= SKIPS_NAMED)
-		summary_warn(&import->summary, "Skipped %s: %s.", entry->fts_path,
+		summary_warn(&import->summary, "files_skipped", "Skipped %s: %s.", entry->fts_path,
 			     import->failure.message);
 	return false;
 }
@@ -273,12 +273,13 @@ static int finish(struct import *import)
 	if (!import->valid_files && !import->summary.output.rows)
 		return import->status;
 	if (import->skipped_files > SKIPS_NAMED)
-		summary_warn(&import->summary, "Skipped %s with no trace inside.",
+		summary_warn(&import->summary, "files_skipped", "Skipped %s with no trace inside.",
 			     units_counted(import->skipped_files - SKIPS_NAMED, "more file").text);
 	if (import->stopped)
-		summary_warn(&import->summary, "The import stopped before its end.");
+		summary_warn(&import->summary, "import_stopped",
+			     "The import stopped before its end.");
 	else if (import->failed_files)
-		summary_warn(&import->summary, "%s could not be imported.",
+		summary_warn(&import->summary, "files_failed", "%s could not be imported.",
 			     units_counted(import->failed_files, "file").text);
 	int status = summary_finish(&import->summary);
 	return import->status != STATUS_OK ? import->status : status;

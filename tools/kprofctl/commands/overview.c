@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "proto/util/array.h"
+#include "proto/wire/caveat_list.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
@@ -121,22 +122,19 @@ static int finish(struct output *output, const struct filter_list *filters,
 		  const struct busy_times *times)
 {
 	Kprof__Coverage coverage = *times->answer.coverage;
-	char **warnings = calloc(coverage.n_warnings + 2, sizeof(*warnings));
-	if (!warnings)
-		return report_no_memory();
-	for (size_t i = 0; i < coverage.n_warnings; i++)
-		warnings[i] = coverage.warnings[i];
-	coverage.warnings = warnings;
+	struct caveat_list caveats = {0};
+	caveat_list_merge(&caveats, &coverage);
 	if (times->count &&
 	    (filter_list_value(filters, FILTER_KERNEL) ||
 	     filter_list_value(filters, FILTER_CLASS) || filter_list_value(filters, FILTER_KIND)))
-		warnings[coverage.n_warnings++] =
-			(char *)"Work that --kernel, --class or --kind leaves out counts as idle.";
+		caveat_list_add(&caveats, "filtered_counts_as_idle",
+				"Work that --kernel, --class or --kind leaves out counts as idle.");
 	if (times->count && has_dropped_records(&coverage))
-		warnings[coverage.n_warnings++] =
-			(char *)"The time of dropped records counts as idle.";
-	int status = output_finish(output, &coverage);
-	free(warnings);
+		caveat_list_add(&caveats, "dropped_counts_as_idle",
+				"The time of dropped records counts as idle.");
+	caveat_list_attach(&caveats, &coverage);
+	int status = caveats.failed ? report_no_memory() : output_finish(output, &coverage);
+	caveat_list_release(&caveats);
 	return status;
 }
 

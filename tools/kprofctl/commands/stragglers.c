@@ -6,6 +6,7 @@
 #include "proto/model/kinds.h"
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
+#include "proto/wire/caveat_list.h"
 #include "tools/kprofctl/analysis/stragglers/suspects.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/coverage.h"
@@ -18,7 +19,6 @@
 #define USUAL_THRESHOLD_PERCENT 5
 /* Of the flagged rows, this many get a sentence under a table. */
 #define EXPLAINED_ROWS 5
-#define MAX_OWN_WARNINGS 4
 
 enum {
 	FLAG_BY,
@@ -252,49 +252,44 @@ static void remark_on_rows(struct output *output, const struct inquiry *inquiry)
 	output_remark_on_rest(output, suspects->count);
 }
 
-/* Borrows the text. */
-static void warn(Kprof__Coverage *coverage, bool needed, const char *text)
+static void add_own_caveats(struct caveat_list *caveats, const struct inquiry *inquiry)
 {
-	for (size_t i = 0; needed && i < coverage->n_warnings; i++)
-		needed = strcmp(coverage->warnings[i], text) != 0;
-	if (needed)
-		coverage->warnings[coverage->n_warnings++] = (char *)text;
-}
-
-static void add_warnings(Kprof__Coverage *coverage, const Kprof__Coverage *from)
-{
-	for (size_t i = 0; from && i < from->n_warnings; i++)
-		warn(coverage, true, from->warnings[i]);
+	const struct suspects *suspects = &inquiry->suspects;
+	bool unjudged = suspects->count && isnan(suspects->items[suspects->count - 1].slowdown);
+	if (suspects->unplaced_records && inquiry->by_gpu)
+		caveat_list_add(caveats, "no_gpu", "Kernels with no GPU were left out.");
+	if (suspects->unplaced_records && !inquiry->by_gpu)
+		caveat_list_add(
+			caveats, "no_rank",
+			"Processes with no rank were left out: set KPROF_RANK, or try --by gpu.");
+	if (unjudged && inquiry->by_gpu)
+		caveat_list_add(
+			caveats, "no_peer",
+			"A GPU that shares no kernel with another of its model cannot be judged.");
+	if (unjudged && !inquiry->by_gpu)
+		caveat_list_add(
+			caveats, "no_peer",
+			"A rank cannot be judged "
+			"unless the filters select another of its job with the same kernels.");
+	if (suspects->mixed_models)
+		caveat_list_add(caveats, "gpu_models_differ",
+				"The ranks of a job ran on different GPU models.");
+	if (!inquiry->by_gpu && coverage_has_gaps(inquiry->groups.answer.coverage))
+		caveat_list_add(caveats, "losses_look_slow",
+				"Records that were lost look like gaps, and so like a slow host.");
 }
 
 static int finish(struct output *output, const struct inquiry *inquiry)
 {
-	const struct suspects *suspects = &inquiry->suspects;
-	const Kprof__Coverage *of_groups = inquiry->groups.answer.coverage;
-	const Kprof__Coverage *of_times = inquiry->times.answer.coverage;
-	Kprof__Coverage coverage = *of_groups;
-	coverage.n_warnings = 0;
-	coverage.warnings = calloc(of_groups->n_warnings + (of_times ? of_times->n_warnings : 0) +
-					   MAX_OWN_WARNINGS,
-				   sizeof(char *));
-	if (!coverage.warnings)
-		return report_no_memory();
-	add_warnings(&coverage, of_groups);
-	add_warnings(&coverage, of_times);
-	warn(&coverage, suspects->unplaced_records,
-	     inquiry->by_gpu
-		     ? "Kernels with no GPU were left out."
-		     : "Processes with no rank were left out: set KPROF_RANK, or try --by gpu.");
-	warn(&coverage, suspects->count && isnan(suspects->items[suspects->count - 1].slowdown),
-	     inquiry->by_gpu
-		     ? "A GPU that shares no kernel with another of its model cannot be judged."
-		     : "A rank cannot be judged unless the filters select another of its job with "
-		       "the same kernels.");
-	warn(&coverage, suspects->mixed_models, "The ranks of a job ran on different GPU models.");
-	warn(&coverage, !inquiry->by_gpu && coverage_has_gaps(of_groups),
-	     "Records that were lost look like gaps, and so like a slow host.");
-	int status = output_finish(output, &coverage);
-	free(coverage.warnings);
+	Kprof__Coverage coverage = *inquiry->groups.answer.coverage;
+	struct caveat_list caveats = {0};
+	caveat_list_merge(&caveats, &coverage);
+	if (inquiry->times.answer.coverage)
+		caveat_list_merge(&caveats, inquiry->times.answer.coverage);
+	add_own_caveats(&caveats, inquiry);
+	caveat_list_attach(&caveats, &coverage);
+	int status = caveats.failed ? report_no_memory() : output_finish(output, &coverage);
+	caveat_list_release(&caveats);
 	return status;
 }
 

@@ -7,6 +7,7 @@
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/sockets.h"
+#include "proto/wire/source_state.h"
 #include "tools/kprofctl/doctor/findings.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
@@ -89,7 +90,8 @@ static void check_sources(struct findings *findings, const struct sources *sourc
 		if (text.length == 0)
 			continue;
 		named++;
-		bool paused = strcmp(sources->items[i]->state, "paused") == 0;
+		bool paused =
+			source_state_of(sources->items[i]) == KPROF__SOURCE_STATE__SOURCE_PAUSED;
 		findings_add(findings, VERDICT_WARNING, "sources",
 			     paused ? "'kprofctl resume' ends the pause"
 				    : "if it should be traced, remove the cause and start it again",

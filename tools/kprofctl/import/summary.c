@@ -58,7 +58,7 @@ void summary_start(struct summary *summary, enum format format)
 
 	summary->coverage.losses = summary->losses;
 	summary->coverage.n_losses = LOSS_CAUSE_COUNT;
-	summary->coverage.warnings = summary->warnings;
+
 	output_start(&summary->output, format, stdout, columns, SUMMARY_COLUMN_COUNT);
 }
 
@@ -105,15 +105,13 @@ void summary_add(struct summary *summary, const char *path, const struct uploade
 	add_to_totals(summary, source);
 }
 
-void summary_warn(struct summary *summary, const char *format, ...)
+void summary_warn(struct summary *summary, const char *code, const char *format, ...)
 {
-	size_t *count = &summary->coverage.n_warnings;
+
 	va_list arguments;
 	va_start(arguments, format);
-	if (*count < SUMMARY_WARNINGS_MAX &&
-	    vasprintf(&summary->warnings[*count], format, arguments) >= 0)
-		++*count;
-	else
+	if (summary->caveats.count == SUMMARY_WARNINGS_MAX ||
+	    !caveat_list_vadd(&summary->caveats, code, format, arguments))
 		summary->further_warnings++;
 	va_end(arguments);
 }
@@ -129,18 +127,15 @@ int summary_finish(struct summary *summary)
 		output_remark(output, "Already stored, and not counted again: %s.",
 			      units_counted(summary->repeats, "source").text);
 
-	char further[128];
-	snprintf(further, sizeof(further), "Not shown: %s.",
-		 units_counted(summary->further_warnings, "further warning").text);
-	Kprof__Coverage coverage = summary->coverage;
 	if (summary->further_warnings)
-		coverage.warnings[coverage.n_warnings++] = further;
-	return output_finish(output, &coverage);
+		caveat_list_add(&summary->caveats, "further_caveats", "Not shown: %s.",
+				units_counted(summary->further_warnings, "further warning").text);
+	caveat_list_attach(&summary->caveats, &summary->coverage);
+	return output_finish(output, &summary->coverage);
 }
 
 void summary_release(struct summary *summary)
 {
-	for (size_t i = 0; i < summary->coverage.n_warnings; i++)
-		free(summary->warnings[i]);
+	caveat_list_release(&summary->caveats);
 	output_release(&summary->output);
 }

@@ -1,6 +1,7 @@
 /* The answer of `import`: a row for each source, the totals, and what was left out. */
 #pragma once
 
+#include "proto/wire/caveat_list.h"
 #include "tools/kprofctl/import/upload.h"
 #include "tools/kprofctl/output/output.h"
 
@@ -29,14 +30,15 @@ struct summary {
 	uint64_t new_kernels;
 	uint64_t repeats;
 	uint64_t further_warnings;
-	char *warnings[SUMMARY_WARNINGS_MAX + 1];
+	struct caveat_list caveats;
 };
 
 void summary_start(struct summary *summary, enum format format);
 void summary_add(struct summary *summary, const char *path, const struct uploaded_source *source);
-/* A whole sentence. Those past SUMMARY_WARNINGS_MAX are only counted. */
-__attribute__((format(printf, 2, 3))) void summary_warn(struct summary *summary, const char *format,
-							...);
+/* Adds a caveat with a code and a whole sentence. Those past SUMMARY_WARNINGS_MAX are only counted.
+ */
+__attribute__((format(printf, 3, 4))) void summary_warn(struct summary *summary, const char *code,
+							const char *format, ...);
 /* Writes it on stdout. Reports. */
 int summary_finish(struct summary *summary);
 void summary_release(struct summary *summary);

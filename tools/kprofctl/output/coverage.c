@@ -1,5 +1,6 @@
 #include "tools/kprofctl/output/coverage.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/util/array.h"
@@ -18,6 +19,7 @@ enum coverage_column {
 	COVERAGE_INCOMPLETE,
 	COVERAGE_LOSSES,
 	COVERAGE_WARNINGS = COVERAGE_LOSSES + LOSS_COLUMN_COUNT,
+	COVERAGE_CAVEATS,
 	COVERAGE_GAPS,
 	COVERAGE_GAPS_LEFT_OUT,
 	/* These are there only if the fleet has answered. */
@@ -36,6 +38,7 @@ static const struct output_column columns[COVERAGE_COLUMN_COUNT] = {
 	[COVERAGE_INCOMPLETE] = {"incomplete", .type = CELL_COUNT},
 	[COVERAGE_LOSSES] = LOSS_COLUMNS,
 	[COVERAGE_WARNINGS] = {"warnings", .type = CELL_TEXTS},
+	[COVERAGE_CAVEATS] = {"caveats", .type = CELL_JSON},
 	[COVERAGE_GAPS] = {"gaps", .type = CELL_JSON},
 	[COVERAGE_GAPS_LEFT_OUT] = {"gaps_left_out", .type = CELL_COUNT},
 	[COVERAGE_NODES] = {"nodes", .type = CELL_COUNT},
@@ -75,15 +78,50 @@ static struct cell gaps_cell(struct buffer *text, const Kprof__Coverage *coverag
 	return cell_text(text_finish(text));
 }
 
+static void append_caveat(struct buffer *out, const Kprof__Caveat *caveat)
+{
+	static const struct output_column caveat_columns[] = {
+		{"code", .type = CELL_TEXT},    {"count", .type = CELL_COUNT},
+		{"from", .type = CELL_INSTANT}, {"to", .type = CELL_INSTANT},
+		{"text", .type = CELL_TEXT},
+	};
+	const struct cell cells[ARRAY_LENGTH(caveat_columns)] = {
+		cell_text(caveat->code), CELL_OF(caveat, count),  CELL_OF(caveat, from_ns),
+		CELL_OF(caveat, to_ns),  cell_text(caveat->text),
+	};
+	json_append_object(out, caveat_columns, cells, ARRAY_LENGTH(caveat_columns));
+}
+
+/* The cell borrows from `text`. */
+static struct cell caveats_cell(struct buffer *text, const Kprof__Coverage *coverage)
+{
+	text_append(text, "[");
+	for (size_t i = 0; i < coverage->n_caveats; i++) {
+		text_append(text, i ? ", " : "");
+		append_caveat(text, coverage->caveats[i]);
+	}
+	text_append(text, "]");
+	return cell_text(text_finish(text));
+}
+
 void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 {
+	char **warnings = calloc(coverage->n_caveats + 1, sizeof(*warnings));
+	if (!warnings) {
+		out->failed = true;
+		return;
+	}
+	for (size_t i = 0; i < coverage->n_caveats; i++)
+		warnings[i] = coverage->caveats[i]->text;
+	struct buffer caveats = {0};
 	struct buffer gaps = {0};
 	struct cell cells[COVERAGE_COLUMN_COUNT] = {
 		[COVERAGE_FROM] = CELL_OF(coverage, from_ns),
 		[COVERAGE_TO] = CELL_OF(coverage, to_ns),
 		[COVERAGE_SOURCES] = cell_number(coverage->sources),
 		[COVERAGE_INCOMPLETE] = cell_number(coverage->incomplete_sources),
-		[COVERAGE_WARNINGS] = cell_list(coverage->warnings, coverage->n_warnings),
+		[COVERAGE_WARNINGS] = cell_list(warnings, coverage->n_caveats),
+		[COVERAGE_CAVEATS] = caveats_cell(&caveats, coverage),
 		[COVERAGE_GAPS] = gaps_cell(&gaps, coverage),
 		[COVERAGE_GAPS_LEFT_OUT] = CELL_OF(coverage, gaps_left_out),
 	};
@@ -98,7 +136,9 @@ void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 		cells[COVERAGE_COMPLETE_UNTIL] = CELL_OF(fleet, complete_ns);
 	}
 	json_append_object(out, columns, cells, fleet ? COVERAGE_COLUMN_COUNT : COVERAGE_NODES);
-	out->failed |= gaps.failed;
+	out->failed |= gaps.failed || caveats.failed;
+	free(warnings);
+	buffer_release(&caveats);
 	buffer_release(&gaps);
 }
 
@@ -139,17 +179,20 @@ static void describe_dropped(struct buffer *out, const struct cell *losses)
 	text_append(out, listed ? ")" : "");
 }
 
+static bool is_merged_losses(const char *code)
+{
+	return code && strcmp(code, GAP_CODE_MERGED_LOSSES) == 0;
+}
+
 /* Whether the window reaches into a time whose losses were not counted by the minute. */
 static bool has_merged_losses(const Kprof__Coverage *coverage)
 {
-	for (size_t i = 0; i < coverage->n_gaps; i++) {
-		const char *reason = coverage->gaps[i]->reason;
-		if (reason && strcmp(reason, GAP_REASON_MERGED_LOSSES) == 0)
+	/* Both lists are bounded, so either one alone may lack it. */
+	for (size_t i = 0; i < coverage->n_gaps; i++)
+		if (is_merged_losses(coverage->gaps[i]->code))
 			return true;
-	}
-	/* A daemon of release 0.1.0 lists no gaps, and a later one only the first. */
-	for (size_t i = 0; i < coverage->n_warnings; i++)
-		if (strstr(coverage->warnings[i], GAP_REASON_MERGED_LOSSES))
+	for (size_t i = 0; i < coverage->n_caveats; i++)
+		if (is_merged_losses(coverage->caveats[i]->code))
 			return true;
 	return false;
 }
@@ -196,6 +239,6 @@ void coverage_print_notes(const Kprof__Coverage *coverage)
 		report_note("coverage: %s", text_finish(&text));
 		buffer_release(&text);
 	}
-	for (size_t i = 0; i < coverage->n_warnings; i++)
-		report_note("warning: %s", coverage->warnings[i]);
+	for (size_t i = 0; i < coverage->n_caveats; i++)
+		report_note("warning: %s", coverage->caveats[i]->text);
 }

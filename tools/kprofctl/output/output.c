@@ -214,8 +214,8 @@ static void finish_table(struct output *output, const Kprof__Coverage *coverage,
 		coverage_describe(&text, coverage);
 		output_remark(output, "Coverage: %s", text_finish(&text));
 	}
-	for (size_t i = 0; coverage && i < coverage->n_warnings; i++)
-		output_remark(output, "Warning: %s", coverage->warnings[i]);
+	for (size_t i = 0; coverage && i < coverage->n_caveats; i++)
+		output_remark(output, "Warning: %s", coverage->caveats[i]->text);
 	output->pending.failed |= text.failed;
 	buffer_release(&text);
 }

@@ -43,7 +43,7 @@ static void explain_absence(const struct sources *sources, const Kprof__Coverage
 			"CUDA and made no kprof call; if it should have, try 'kprofctl doctor'");
 
 	struct buffer text = {0};
-	for (size_t i = 0; i < sources->count && i < TOP_ROWS && coverage->n_warnings == 0; i++) {
+	for (size_t i = 0; i < sources->count && i < TOP_ROWS && coverage->n_caveats == 0; i++) {
 		buffer_clear(&text);
 		source_describe_trouble(&text, sources->items[i]);
 		if (text.length)

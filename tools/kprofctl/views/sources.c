@@ -7,13 +7,15 @@
 
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
+#include "proto/wire/source_state.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/fields.h"
 
 static bool is_connected(const Kprof__SourceStatus *status)
 {
-	return strcmp(status->state, "finished") != 0 && strcmp(status->state, "incomplete") != 0;
+	return source_state_of(status) != KPROF__SOURCE_STATE__SOURCE_FINISHED &&
+	       source_state_of(status) != KPROF__SOURCE_STATE__SOURCE_INCOMPLETE;
 }
 
 struct dated_source {
@@ -124,7 +126,8 @@ void source_describe_identity(struct buffer *out, const Kprof__Source *source)
 
 void source_describe_trouble(struct buffer *out, const Kprof__SourceStatus *status)
 {
-	bool usual = !is_connected(status) || strcmp(status->state, "tracing") == 0;
+	bool usual = !is_connected(status) ||
+		     source_state_of(status) == KPROF__SOURCE_STATE__SOURCE_TRACING;
 	if (usual && !status->reason)
 		return;
 	source_describe_identity(out, status->source);

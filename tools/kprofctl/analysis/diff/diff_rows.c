@@ -1,6 +1,6 @@
 #include "tools/kprofctl/analysis/diff/diff_rows.h"
 
-#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -8,6 +8,7 @@
 #include "proto/model/records.h"
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
+#include "proto/wire/caveat_list.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/view.h"
@@ -213,29 +214,14 @@ static void remark_on_method(struct output *output, const struct comparison *com
 	output_remark_on_rest(output, comparison->count);
 }
 
-/* Owns its warnings and its list of gaps, but borrows each gap. */
+/* Owns its caveats and its list of gaps, but borrows each gap. */
 struct joint_coverage {
 	Kprof__Coverage message;
 	uint64_t losses[LOSS_CAUSE_COUNT];
-	size_t warning_capacity;
+	struct caveat_list caveats;
 	size_t gap_capacity;
 	bool failed;
 };
-
-__attribute__((format(printf, 2, 3))) static void warn(struct joint_coverage *joint,
-						       const char *format, ...)
-{
-	Kprof__Coverage *message = &joint->message;
-	va_list arguments;
-	va_start(arguments, format);
-	if (ARRAY_RESERVE(message->warnings, joint->warning_capacity, message->n_warnings + 1) <
-		    0 ||
-	    vasprintf(&message->warnings[message->n_warnings], format, arguments) < 0)
-		joint->failed = true;
-	else
-		message->n_warnings++;
-	va_end(arguments);
-}
 
 static void add_gaps(struct joint_coverage *joint, const Kprof__Coverage *added)
 {
@@ -272,8 +258,10 @@ static void add_coverage(struct joint_coverage *joint, const Kprof__Coverage *ad
 								: KPROF__LOSS_CAUSE__LOSS_LIMIT];
 		*sum = stats_sum(*sum, added->losses[cause]);
 	}
-	for (size_t i = 0; i < added->n_warnings; i++)
-		warn(joint, "--%s: %s", side_names[side], added->warnings[i]);
+	char prefix[16];
+	snprintf(prefix, sizeof(prefix), "--%s: ", side_names[side]);
+	for (size_t i = 0; i < added->n_caveats; i++)
+		caveat_list_copy(&joint->caveats, prefix, added->caveats[i]);
 	add_gaps(joint, added);
 }
 
@@ -305,8 +293,9 @@ static void warn_of_models(struct joint_coverage *joint, const struct diff_sides
 	describe_models(&base, &sides->gpus[SIDE_BASE]);
 	describe_models(&new, &sides->gpus[SIDE_NEW]);
 	if (base.length && new.length && strcmp(text_finish(&base), text_finish(&new)) != 0)
-		warn(joint, "The GPU models differ: the base ran on %s, the new run on %s.",
-		     text_finish(&base), text_finish(&new));
+		caveat_list_add(&joint->caveats, "gpu_models_differ",
+				"The GPU models differ: the base ran on %s, the new run on %s.",
+				text_finish(&base), text_finish(&new));
 	joint->failed |= base.failed || new.failed;
 	buffer_release(&base);
 	buffer_release(&new);
@@ -317,14 +306,16 @@ static void warn_of_unshared(struct joint_coverage *joint, const struct comparis
 	double base = comparison->unshared_ns[SIDE_BASE] / comparison->total_ns[SIDE_BASE];
 	double new = comparison->unshared_ns[SIDE_NEW] / comparison->total_ns[SIDE_NEW];
 	if (comparison->count > 0 && isnan(comparison->length_ratio))
-		warn(joint, "The sides share too little for their lengths to be compared, so "
-			    "nothing is scaled.");
+		caveat_list_add(&joint->caveats, "not_scaled",
+				"The sides share too little for their lengths to be compared, so "
+				"nothing is scaled.");
 	if (isfinite(base + new) && fmax(base, new) > NOTABLE_UNSHARED)
-		warn(joint,
-		     "Kernels that the other side lacks are %.0f%% of the base's time and %.0f%% "
-		     "of "
-		     "the new run's; --fail-above does not judge them.",
-		     100 * base, 100 * new);
+		caveat_list_add(
+			&joint->caveats, "unshared_kernels",
+			"Kernels that the other side lacks are %.0f%% of the base's time and %.0f%% "
+			"of "
+			"the new run's; --fail-above does not judge them.",
+			100 * base, 100 * new);
 }
 
 static int finish(struct output *output, const struct comparison *comparison,
@@ -338,10 +329,10 @@ static int finish(struct output *output, const struct comparison *comparison,
 		add_coverage(&joint, sides->kernels[side].answer.coverage, side);
 	warn_of_models(&joint, sides);
 	warn_of_unshared(&joint, comparison);
-	int status = joint.failed ? report_no_memory() : output_finish(output, &joint.message);
-	for (size_t i = 0; i < joint.message.n_warnings; i++)
-		free(joint.message.warnings[i]);
-	free(joint.message.warnings);
+	caveat_list_attach(&joint.caveats, &joint.message);
+	int status = joint.failed || joint.caveats.failed ? report_no_memory()
+							  : output_finish(output, &joint.message);
+	caveat_list_release(&joint.caveats);
 	free(joint.message.gaps);
 	return status;
 }

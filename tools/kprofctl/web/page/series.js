@@ -41,9 +41,9 @@ function emptySeries(axis, steps, most) {
 }
 
 /** @param {Coverage} coverage */
-const hasLosses = ({ dropped, invalid, unsent, warnings }) =>
+const hasLosses = ({ dropped, invalid, unsent, caveats }) =>
   dropped + invalid + (unsent ?? 0) > 0 ||
-  warnings.some((warning) => warning.includes(": records were lost"));
+  caveats.some(({ code }) => code === "gap_merged_losses");
 
 /** @param {Coverage} coverage */
 const hasNodesBehind = ({ late_nodes, missing_nodes }) =>

@@ -16,6 +16,14 @@ interface Gap {
   rank: number | null;
 }
 
+interface Caveat {
+  code: string | null;
+  count: number | null;
+  from: string | null;
+  to: string | null;
+  text: string;
+}
+
 interface Coverage {
   from: string | null;
   to: string | null;
@@ -24,6 +32,7 @@ interface Coverage {
   dropped: number;
   invalid: number;
   warnings: string[];
+  caveats: Caveat[];
   /** Both are null if the daemon is too old to list gaps. */
   gaps: Gap[] | null;
   gaps_left_out: number | null;

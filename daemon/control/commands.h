@@ -1,0 +1,15 @@
+/*
+ * The commands that need the running daemon, and not only its store. Each sends its replies, but
+ * not the coverage that ends the answer, and returns 0 or a negative errno.
+ */
+#pragma once
+
+#include "daemon/control/backends.h"
+#include "daemon/query/answer/answer.h"
+
+/* Sends the state of the daemon itself, and then that of each selected source. */
+int control_answer_status(struct answer *answer, const struct backends *backends);
+/* Deletes the selected sources. Returns -EROFS if the store was opened only for reading. */
+int control_answer_clear(struct answer *answer, const struct backends *backends);
+/* Tells the selected programs to pause, resume or flush, and sends what each one replied. */
+int control_answer_order(struct answer *answer, const struct backends *backends);

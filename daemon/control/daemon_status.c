@@ -1,0 +1,34 @@
+/* The status command's part on the daemon itself: its version, its disk and its link to the fleet.
+ */
+#include <errno.h>
+
+#include "daemon/control/commands.h"
+#include "daemon/query/commands.h"
+#include "proto/util/text.h"
+
+int control_answer_status(struct answer *answer, const struct backends *backends)
+{
+	Kprof__DaemonStatus message = KPROF__DAEMON_STATUS__INIT;
+	message.version = KPROF_VERSION_TEXT;
+	message.database = text_from_bytes(backends->file->path, strlen(backends->file->path));
+	if (!message.database)
+		return -ENOMEM;
+	message.has_disk_bytes = true;
+	message.disk_bytes = file_disk_bytes(backends->file);
+
+	struct writer_state writer =
+		backends->writer ? writer_state(backends->writer) : (struct writer_state){0};
+	message.has_max_disk_bytes = writer.max_disk_bytes > 0;
+	message.max_disk_bytes = writer.max_disk_bytes;
+	message.write_error = writer.failure.code ? writer.failure.message : NULL;
+
+	struct fleet_state fleet = fleet_state(backends->fleet);
+	message.has_fleet_lag_ns = message.has_fleet_expired_records = backends->fleet != NULL;
+	message.fleet_lag_ns = fleet.lag_ns;
+	message.fleet_expired_records = fleet.expired_records;
+	message.fleet_error = fleet.failure.code ? fleet.failure.message : NULL;
+
+	int rc = answer_status(answer, &message);
+	free(message.database);
+	return rc;
+}
