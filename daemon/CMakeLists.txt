@@ -65,7 +65,7 @@ target_link_libraries(kprof_decoding PUBLIC kprof_store PRIVATE kprof_names PkgC
 
 add_library(kprof_daemon STATIC
   base/log.c
-  base/mailbox.c
+  base/loop_queue.c
   base/peer.c
   base/supervisor.c
   config.c

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/base/mailbox.h"
+#include "daemon/base/loop_queue.h"
 #include "daemon/base/supervisor.h"
 #include "proto/wire/sockets.h"
 

@@ -23,7 +23,7 @@ struct server {
 	const struct flags *flags;
 	struct config config;
 	uv_loop_t loop;
-	struct mailbox mailbox;
+	struct loop_queue loop_queue;
 	uv_signal_t signals[ARRAY_LENGTH(handled_signals)];
 	uv_timer_t watchdog;
 	uv_poll_t lifeline;
@@ -120,7 +120,7 @@ static void prepare_process(void)
 
 static int watch_process(struct server *server, struct failure *failure)
 {
-	int rc = mailbox_init(&server->mailbox, &server->loop);
+	int rc = loop_queue_init(&server->loop_queue, &server->loop);
 	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(handled_signals); i++) {
 		rc = uv_signal_init(&server->loop, &server->signals[i]);
 		if (rc == 0)
@@ -157,9 +157,9 @@ static int open_store(struct server *server, struct failure *failure)
 
 	struct retention retention = config_retention(config, backends->file);
 	if (writer_start(backends->file, &retention, metrics_observer(server->metrics),
-			 &server->mailbox, &backends->writer, failure) < 0)
+			 &server->loop_queue, &backends->writer, failure) < 0)
 		return failure->code;
-	backends->ingest = ingest_new(&server->loop, &server->mailbox, backends->writer);
+	backends->ingest = ingest_new(&server->loop, &server->loop_queue, backends->writer);
 	return failure_from_code(failure, backends->ingest ? 0 : -ENOMEM);
 }
 
@@ -198,7 +198,7 @@ static int start(struct server *server, struct failure *failure)
 	    metrics_open(&server->config.metrics, &server->metrics, failure) < 0 ||
 	    open_store(server, failure) < 0 || join_fleet(server, failure) < 0)
 		return failure->code;
-	server->control = control_new(&server->backends, &server->mailbox);
+	server->control = control_new(&server->backends, &server->loop_queue);
 	if (!server->control)
 		return failure_from_code(failure, -ENOMEM);
 	const struct backends *backends = &server->backends;

@@ -1,33 +1,34 @@
-#include "daemon/base/mailbox.h"
+/* Keeps the tasks in a list under a lock, and wakes the loop to run them. */
+#include "daemon/base/loop_queue.h"
 
 #include <utlist.h>
 
-static void deliver_all(uv_async_t *wakeup)
+static void run_all(uv_async_t *wakeup)
 {
-	struct mailbox *mailbox = CONTAINER_OF(wakeup, struct mailbox, wakeup);
-	pthread_mutex_lock(&mailbox->lock);
-	struct letter *letter = mailbox->letters;
-	mailbox->letters = NULL;
-	pthread_mutex_unlock(&mailbox->lock);
+	struct loop_queue *queue = CONTAINER_OF(wakeup, struct loop_queue, wakeup);
+	pthread_mutex_lock(&queue->lock);
+	struct loop_task *task = queue->tasks;
+	queue->tasks = NULL;
+	pthread_mutex_unlock(&queue->lock);
 
-	while (letter) {
-		struct letter *next = letter->next;
-		letter->deliver(letter);
-		letter = next;
+	while (task) {
+		struct loop_task *next = task->next;
+		task->run(task);
+		task = next;
 	}
 }
 
-int mailbox_init(struct mailbox *mailbox, uv_loop_t *loop)
+int loop_queue_init(struct loop_queue *queue, uv_loop_t *loop)
 {
-	*mailbox = (struct mailbox){.lock = PTHREAD_MUTEX_INITIALIZER};
-	return uv_async_init(loop, &mailbox->wakeup, deliver_all);
+	*queue = (struct loop_queue){.lock = PTHREAD_MUTEX_INITIALIZER};
+	return uv_async_init(loop, &queue->wakeup, run_all);
 }
 
-void mailbox_post(struct mailbox *mailbox, struct letter *letter)
+void loop_queue_post(struct loop_queue *queue, struct loop_task *task)
 {
-	/* The wakeup is sent under the lock: a delivery may be the last, and end the loop. */
-	pthread_mutex_lock(&mailbox->lock);
-	DL_APPEND(mailbox->letters, letter);
-	uv_async_send(&mailbox->wakeup);
-	pthread_mutex_unlock(&mailbox->lock);
+	/* The wakeup is sent under the lock: the task may be the last, and end the loop. */
+	pthread_mutex_lock(&queue->lock);
+	DL_APPEND(queue->tasks, task);
+	uv_async_send(&queue->wakeup);
+	pthread_mutex_unlock(&queue->lock);
 }

@@ -1,4 +1,4 @@
-/* How other threads get something done on the loop's thread. */
+/* A queue through which other threads have tasks run on the event loop's thread. */
 #pragma once
 
 #include <pthread.h>
@@ -7,19 +7,22 @@
 
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
-/* Embedded in whatever it is about. */
-struct letter {
-	void (*deliver)(struct letter *letter);
-	struct letter *prev, *next;
+/* A task is embedded in the struct that it is about, which `run` finds with CONTAINER_OF. */
+struct loop_task {
+	void (*run)(struct loop_task *task);
+	struct loop_task *prev, *next;
 };
 
-struct mailbox {
+struct loop_queue {
 	uv_async_t wakeup;
 	pthread_mutex_t lock;
-	struct letter *letters;
+	struct loop_task *tasks;
 };
 
-/* Close `wakeup` with the loop's other handles, once nobody can post any more. */
-int mailbox_init(struct mailbox *mailbox, uv_loop_t *loop);
-/* Any thread may call. Letters are delivered in order. */
-void mailbox_post(struct mailbox *mailbox, struct letter *letter);
+/* Sets up an empty queue. Close `wakeup` with the loop's other handles, once no thread can post. */
+int loop_queue_init(struct loop_queue *queue, uv_loop_t *loop);
+/*
+ * Adds a task, which must stay valid until it has run. Any thread may call this. Tasks run in the
+ * sequence in which they were posted.
+ */
+void loop_queue_post(struct loop_queue *queue, struct loop_task *task);

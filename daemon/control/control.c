@@ -27,21 +27,21 @@ struct client {
 	struct peer peer;
 	struct user *user;
 	pthread_t thread;
-	struct letter ended;
+	struct loop_task ended;
 	struct client *prev, *next;
 };
 
 struct control {
 	const struct backends *backends;
-	struct mailbox *mailbox;
+	struct loop_queue *loop_queue;
 	struct client *clients;
 };
 
-struct control *control_new(const struct backends *backends, struct mailbox *mailbox)
+struct control *control_new(const struct backends *backends, struct loop_queue *loop_queue)
 {
 	struct control *control = malloc(sizeof(*control));
 	if (control)
-		*control = (struct control){.backends = backends, .mailbox = mailbox};
+		*control = (struct control){.backends = backends, .loop_queue = loop_queue};
 	return control;
 }
 
@@ -66,7 +66,7 @@ static void *serve(void *context)
 					   &(struct failure){rc, "the request is too long"}, 0);
 	}
 	frame_reader_release(&reader);
-	mailbox_post(client->control->mailbox, &client->ended);
+	loop_queue_post(client->control->loop_queue, &client->ended);
 	return NULL;
 }
 
@@ -77,9 +77,9 @@ static void client_free(struct client *client)
 	free(client);
 }
 
-static void on_ended(struct letter *letter)
+static void on_ended(struct loop_task *task)
 {
-	struct client *client = CONTAINER_OF(letter, struct client, ended);
+	struct client *client = CONTAINER_OF(task, struct client, ended);
 	pthread_join(client->thread, NULL);
 	close(client->fd);
 	DL_DELETE(client->control->clients, client);
@@ -104,11 +104,8 @@ static struct client *client_new(struct control *control, int fd, const struct p
 		return NULL;
 	}
 	user->client_count++;
-	*client = (struct client){.control = control,
-				  .fd = fd,
-				  .peer = *peer,
-				  .user = user,
-				  .ended.deliver = on_ended};
+	*client = (struct client){
+		.control = control, .fd = fd, .peer = *peer, .user = user, .ended.run = on_ended};
 	return client;
 }
 

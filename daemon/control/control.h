@@ -9,7 +9,7 @@
 struct control;
 
 /* Borrows both. NULL: out of memory. */
-struct control *control_new(const struct backends *backends, struct mailbox *mailbox);
+struct control *control_new(const struct backends *backends, struct loop_queue *loop_queue);
 /* Takes over the descriptor. */
 void control_accept(struct control *control, int fd, const struct peer *peer);
 

@@ -108,9 +108,9 @@ static void send_failure(struct connection *connection)
 	connection_send(connection, &message);
 }
 
-static void on_disconnected(struct letter *letter)
+static void on_disconnected(struct loop_task *task)
 {
-	struct connection *connection = CONTAINER_OF(letter, struct connection, disconnect.done);
+	struct connection *connection = CONTAINER_OF(task, struct connection, disconnect.done);
 	orders_abandon(connection);
 	if (connection->failure.code)
 		send_failure(connection);
@@ -144,7 +144,7 @@ static void begin_disconnect(struct connection *connection)
 	dictionary_release(&connection->dictionary);
 	count_held(connection);
 	connection->disconnect = (struct writer_job){
-		.run = store_disconnect_job, .done.deliver = on_disconnected, .urgent = true};
+		.run = store_disconnect_job, .done.run = on_disconnected, .urgent = true};
 	if (connection->identity.source)
 		writer_submit(connection->ingest->writer, &connection->disconnect);
 	else

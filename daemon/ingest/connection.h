@@ -23,7 +23,7 @@ struct quota {
 
 struct ingest {
 	uv_loop_t *loop;
-	struct mailbox *mailbox;
+	struct loop_queue *loop_queue;
 	struct writer *writer;
 	struct quota *quotas;
 	size_t max_connections_per_user;

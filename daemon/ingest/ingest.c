@@ -14,13 +14,13 @@
 #define USERS_PER_DESCRIPTOR_LIMIT 4
 #define GPU_REREAD_NS (10 * SECOND_NS)
 
-struct ingest *ingest_new(uv_loop_t *loop, struct mailbox *mailbox, struct writer *writer)
+struct ingest *ingest_new(uv_loop_t *loop, struct loop_queue *loop_queue, struct writer *writer)
 {
 	struct ingest *ingest = malloc(sizeof(*ingest));
 	if (!ingest)
 		return NULL;
 	*ingest = (struct ingest){.loop = loop,
-				  .mailbox = mailbox,
+				  .loop_queue = loop_queue,
 				  .writer = writer,
 				  .max_connections_per_user = MAX_CONNECTIONS_PER_USER};
 	struct rlimit files;

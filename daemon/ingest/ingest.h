@@ -7,7 +7,7 @@
 struct ingest;
 
 /* Borrows all three. NULL: out of memory. */
-struct ingest *ingest_new(uv_loop_t *loop, struct mailbox *mailbox, struct writer *writer);
+struct ingest *ingest_new(uv_loop_t *loop, struct loop_queue *loop_queue, struct writer *writer);
 /* Takes over the descriptor. */
 void ingest_accept(struct ingest *ingest, int fd, const struct peer *peer);
 

@@ -79,9 +79,9 @@ static void answer(struct message_job *job)
 		orders_take_answer(connection, job->message->order_done);
 }
 
-static void on_stored(struct letter *letter)
+static void on_stored(struct loop_task *task)
 {
-	struct message_job *job = CONTAINER_OF(letter, struct message_job, job.done);
+	struct message_job *job = CONTAINER_OF(task, struct message_job, job.done);
 	struct connection *connection = job->connection;
 	size_t bytes = job->job.bytes;
 	answer(job);
@@ -162,7 +162,7 @@ void messages_take(struct connection *connection, struct cursor payload)
 		failure_from_code(&connection->failure, -ENOMEM);
 		return;
 	}
-	*job = (struct message_job){.job = {.run = store_message, .done.deliver = on_stored},
+	*job = (struct message_job){.job = {.run = store_message, .done.run = on_stored},
 				    .connection = connection};
 	ProtobufCMessage *message;
 	int rc =

@@ -11,7 +11,7 @@
 
 /* Lives on the stack of the thread that waits for it. */
 struct order {
-	struct letter letter;
+	struct loop_task task;
 	struct ingest *ingest;
 	const Kprof__Order *message;
 	source_chooser *chosen;
@@ -104,9 +104,9 @@ static bool takes_order(const struct order *order, const struct connection *conn
 	       !connection->is_disconnecting && order->chosen(source, order->context);
 }
 
-static void send_order(struct letter *letter)
+static void send_order(struct loop_task *task)
 {
-	struct order *order = CONTAINER_OF(letter, struct order, letter);
+	struct order *order = CONTAINER_OF(task, struct order, task);
 	order->id = ++order->ingest->last_order_id;
 	for (struct quota *quota = order->ingest->quotas; quota; quota = quota->hh.next)
 		for (struct connection *connection = quota->connections; connection;
@@ -122,14 +122,14 @@ int ingest_order(struct ingest *ingest, const Kprof__Order *message, source_choo
 		 const void *context, struct order_results *results)
 {
 	*results = (struct order_results){0};
-	struct order order = {.letter.deliver = send_order,
+	struct order order = {.task.run = send_order,
 			      .ingest = ingest,
 			      .message = message,
 			      .chosen = chosen,
 			      .context = context,
 			      .results = results};
 	sem_init(&order.over, 0, 0);
-	mailbox_post(ingest->mailbox, &order.letter);
+	loop_queue_post(ingest->loop_queue, &order.task);
 	while (sem_wait(&order.over) < 0)
 		continue;
 	sem_destroy(&order.over);

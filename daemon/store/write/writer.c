@@ -27,7 +27,7 @@ struct call {
 
 struct writer {
 	const struct store_file *file;
-	struct mailbox *mailbox;
+	struct loop_queue *loop_queue;
 	pthread_t thread;
 
 	pthread_mutex_t lock;
@@ -67,7 +67,7 @@ static void complete_first(struct writer *writer, bool committed)
 	DL_DELETE(writer->taken, job);
 	writer->unfolded_bytes += job->bytes;
 	job->committed = committed;
-	mailbox_post(writer->mailbox, &job->done);
+	loop_queue_post(writer->loop_queue, &job->done);
 }
 
 /* One transaction's worth of the jobs that were taken. */
@@ -242,14 +242,14 @@ static void writer_free(struct writer *writer)
 }
 
 int writer_start(const struct store_file *file, const struct retention *retention,
-		 const struct store_observer *observer, struct mailbox *mailbox,
+		 const struct store_observer *observer, struct loop_queue *loop_queue,
 		 struct writer **out, struct failure *failure)
 {
 	struct writer *writer = malloc(sizeof(*writer));
 	if (!writer)
 		return failure_from_code(failure, -ENOMEM);
 	*writer = (struct writer){.file = file,
-				  .mailbox = mailbox,
+				  .loop_queue = loop_queue,
 				  .lock = PTHREAD_MUTEX_INITIALIZER,
 				  .retention = *retention,
 				  .retention_changed = true};

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/base/mailbox.h"
+#include "daemon/base/loop_queue.h"
 #include "daemon/store/write/observer.h"
 #include "daemon/store/write/store.h"
 
@@ -15,7 +15,7 @@ struct writer_job {
 	/* Runs in a transaction, and again if that one fails. */
 	int (*run)(struct writer_job *job, struct store *store);
 	/* Posted when the job is over, in the order of submission. */
-	struct letter done;
+	struct loop_task done;
 	/* The memory that it holds. */
 	size_t bytes;
 	bool urgent;
@@ -24,9 +24,9 @@ struct writer_job {
 	struct writer_job *prev, *next;
 };
 
-/* Opens the store. Borrows the file, the observer, which may be NULL, and the mailbox. */
+/* Opens the store. Borrows the file, the observer, which may be NULL, and the loop queue. */
 int writer_start(const struct store_file *file, const struct retention *retention,
-		 const struct store_observer *observer, struct mailbox *mailbox,
+		 const struct store_observer *observer, struct loop_queue *loop_queue,
 		 struct writer **out, struct failure *failure);
 /* Takes NULL. From now on jobs are committed at once, and given up if that fails. */
 void writer_hurry(struct writer *writer);
