@@ -10,6 +10,7 @@
 #include "daemon/store/read/source_counts.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/util/text_buffer.h"
 
 #define MAX_JOB_SERIES 128
 
@@ -47,7 +48,7 @@ struct metric {
 static void put(struct buffer *page, const char *const *texts)
 {
 	for (; *texts; texts++)
-		buffer_append(page, *texts, strlen(*texts));
+		text_append(page, *texts);
 }
 
 #define PUT(page, ...) put(page, LABELS(__VA_ARGS__))

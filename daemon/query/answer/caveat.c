@@ -8,6 +8,7 @@
 
 #include "proto/util/clock.h"
 #include "proto/util/text.h"
+#include "proto/util/text_buffer.h"
 #include "proto/wire/limits.h"
 
 void caveat_note_add(struct caveat_note *note, uint64_t count, struct window window)
@@ -21,22 +22,17 @@ void caveat_note_add(struct caveat_note *note, uint64_t count, struct window win
 	note->count = stats_sum(note->count, count);
 }
 
-static void append_text(struct buffer *out, const char *text)
-{
-	buffer_append(out, text, strlen(text));
-}
-
 static void append_time(struct buffer *out, uint64_t time_ns)
 {
 	if (time_ns == 0 || time_ns > LIMIT_TIME_NS) {
-		append_text(out, time_ns == 0 ? "the start" : "now");
+		text_append(out, time_ns == 0 ? "the start" : "now");
 		return;
 	}
 	char text[32] = "";
 	time_t seconds = (time_t)(time_ns / SECOND_NS);
 	struct tm parts;
 	strftime(text, sizeof(text), "%FT%TZ", gmtime_r(&seconds, &parts));
-	append_text(out, text);
+	text_append(out, text);
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -51,9 +47,9 @@ void caveat_fill(struct buffer *out, const char *text, const struct caveat_note 
 		if (starts_with(brace, "{count}")) {
 			char count[24];
 			snprintf(count, sizeof(count), "%lu", note->count);
-			append_text(out, count);
+			text_append(out, count);
 		} else if (starts_with(brace, "{names}")) {
-			append_text(out, note->names);
+			text_append(out, note->names);
 		} else if (starts_with(brace, "{from}")) {
 			append_time(out, note->window.from_ns);
 		} else {
@@ -62,7 +58,7 @@ void caveat_fill(struct buffer *out, const char *text, const struct caveat_note 
 			append_time(out, note->window.until_ns + SECOND_NS - 1);
 		}
 	}
-	append_text(out, text);
+	text_append(out, text);
 }
 
 void caveat_add_written(struct caveat_list *list, const char *code, struct buffer *text,

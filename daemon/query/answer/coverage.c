@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "proto/util/clock.h"
+#include "proto/util/text_buffer.h"
 #include "proto/wire/source_state.h"
 
 void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count,
@@ -226,16 +227,11 @@ static const char *const gap_texts[] = {
 	[KPROF__TRACING_STATE__STATE_PARTIAL] = "Tracing was incomplete",
 };
 
-static void append_text(struct buffer *out, const char *text)
-{
-	buffer_append(out, text, strlen(text));
-}
-
 static void append_each_window(struct buffer *out, const struct gap_note *gap)
 {
 	caveat_fill(out, " {count} times", &gap->note);
 	for (size_t i = 0; i < gap->note.count; i++) {
-		append_text(out, i + 1 == gap->note.count ? " and" : ",");
+		text_append(out, i + 1 == gap->note.count ? " and" : ",");
 		caveat_fill(out, " from {from} to {until}",
 			    &(struct caveat_note){.window = gap->windows[i]});
 	}
@@ -250,15 +246,15 @@ static void append_missing_time(struct buffer *out, const struct gap_note *gap)
 	char text[64];
 	snprintf(text, sizeof(text), seconds < 100 ? ", for %.3g s in all" : ", for %.0f s in all",
 		 seconds);
-	append_text(out, text);
+	text_append(out, text);
 	if (gap->several_sources)
-		append_text(out, " (summed over sources)");
+		text_append(out, " (summed over sources)");
 }
 
 static void append_gap(struct buffer *out, const struct gap_note *gap)
 {
 	bool known = gap->state > 0 && gap->state <= KPROF__TRACING_STATE__STATE_PARTIAL;
-	append_text(out, gap_texts[known ? gap->state : KPROF__TRACING_STATE__STATE_PARTIAL]);
+	text_append(out, gap_texts[known ? gap->state : KPROF__TRACING_STATE__STATE_PARTIAL]);
 	if (gap->note.count == 1) {
 		caveat_fill(out, " in one source, from {from} to {until}", &gap->note);
 	} else if (gap->note.count <= COVERAGE_NAMED_WINDOWS) {
@@ -267,9 +263,9 @@ static void append_gap(struct buffer *out, const struct gap_note *gap)
 		caveat_fill(out, " {count} times, between {from} and {until}", &gap->note);
 		append_missing_time(out, gap);
 	}
-	append_text(out, *gap->reason ? ": " : "");
-	append_text(out, gap->reason);
-	append_text(out, ".");
+	text_append(out, *gap->reason ? ": " : "");
+	text_append(out, gap->reason);
+	text_append(out, ".");
 }
 
 static void list_caveats(const struct coverage *coverage, struct caveat_list *list)
