@@ -274,7 +274,7 @@ static void add_own_caveats(struct caveat_list *caveats, const struct inquiry *i
 	if (suspects->mixed_models)
 		caveat_list_add(caveats, "gpu_models_differ",
 				"The ranks of a job ran on different GPU models.");
-	if (!inquiry->by_gpu && coverage_has_gaps(inquiry->groups.answer.coverage))
+	if (!inquiry->by_gpu && coverage_has_losses(inquiry->groups.answer.coverage))
 		caveat_list_add(caveats, "losses_look_slow",
 				"Records that were lost look like gaps, and so like a slow host.");
 }

@@ -1,3 +1,4 @@
+/* Formats the coverage of an answer as a JSON object and as a sentence. */
 #include "tools/kprofctl/output/coverage.h"
 
 #include <stdlib.h>
@@ -223,7 +224,7 @@ void coverage_describe(struct buffer *out, const Kprof__Coverage *coverage)
 	text_append(out, ".");
 }
 
-bool coverage_has_gaps(const Kprof__Coverage *coverage)
+bool coverage_has_losses(const Kprof__Coverage *coverage)
 {
 	for (size_t cause = 0; cause < coverage->n_losses; cause++)
 		if (coverage->losses[cause])
@@ -233,7 +234,7 @@ bool coverage_has_gaps(const Kprof__Coverage *coverage)
 
 void coverage_print_notes(const Kprof__Coverage *coverage)
 {
-	if (coverage_has_gaps(coverage)) {
+	if (coverage_has_losses(coverage)) {
 		struct buffer text = {0};
 		coverage_describe(&text, coverage);
 		report_note("coverage: %s", text_finish(&text));

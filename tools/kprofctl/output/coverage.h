@@ -1,13 +1,17 @@
-/* What an answer rests on and what is missing from it, as JSON and in words. */
+/* Says what an answer rests on and what is missing from it, as JSON and in words. */
 #pragma once
 
 #include "proto/control.pb-c.h"
 #include "proto/util/buffer.h"
 
+/* Appends the object that every JSON answer has under "coverage". */
 void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage);
-/* One sentence on the sources, the times and the losses. Warnings are not part of it. */
+
+/* Appends one sentence on the sources, the times and the losses. It leaves out the warnings. */
 void coverage_describe(struct buffer *out, const Kprof__Coverage *coverage);
-/* Whether records were lost, or may have been. */
-bool coverage_has_gaps(const Kprof__Coverage *coverage);
-/* Puts on stderr what must not be missed: that sentence if anything was lost, and the warnings. */
+
+/* Returns whether records were lost, or may have been. */
+bool coverage_has_losses(const Kprof__Coverage *coverage);
+
+/* Prints the warnings on stderr, after coverage_describe's sentence if records were lost. */
 void coverage_print_notes(const Kprof__Coverage *coverage);

@@ -210,7 +210,7 @@ static void finish_table(struct output *output, const Kprof__Coverage *coverage,
 	if (output->table && output->rows && ending != ENDING_TERSE)
 		remark_on_left_out(output);
 	if (coverage &&
-	    (ending == ENDING_FULL || (ending == ENDING_TERSE && coverage_has_gaps(coverage)))) {
+	    (ending == ENDING_FULL || (ending == ENDING_TERSE && coverage_has_losses(coverage)))) {
 		coverage_describe(&text, coverage);
 		output_remark(output, "Coverage: %s", text_finish(&text));
 	}
