@@ -13,7 +13,7 @@ add_custom_target(python_messages ALL DEPENDS ${python_dir}/proto/ingest_pb2.py)
 
 # The modules that take longest start first, so that none of them runs alone at the end.
 set(longest_last library bounds fleet_answers web_page cupti_tracer fleet_cluster fleet_coverage
-  fleet_sending gpu_check cupti_sharing)
+  fleet_sending gpu_check cupti_sharing mixed_fleet)
 
 file(GLOB modules CONFIGURE_DEPENDS */test_*.py)
 foreach(module ${modules})

@@ -194,8 +194,13 @@ def test_a_running_program_is_idle_only_as_far_as_the_fleet_knows(new_node):
     node, start = new_node(), time.time_ns() - 10 * MINUTE
     with Source(node).flush([{"start": start, "duration": 7, "device": 0}]):
         wait_sent(node)
-        first = node.rows("overview", "--fleet")
-        assert node.rows("overview", "--fleet") == first
+
+        def repeated_answer():
+            """On a busy machine, a round that wait_sent began may still change it."""
+            rows = node.rows("overview", "--fleet")
+            return node.rows("overview", "--fleet") == rows and rows
+
+        first = wait_for(repeated_answer, "an answer that does not move with the clock")
     assert first[0]["busy_ns"] == 7
     assert 10 * MINUTE - 5 * SECOND <= first[0]["wall_ns"] <= time.time_ns() - start - 5 * SECOND
 

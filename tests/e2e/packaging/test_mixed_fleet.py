@@ -13,6 +13,9 @@ from sending import assert_fleet_is_exact, work
 from versions import BOTH, NEW, OLD, build_old
 from wire import EPOCH, SECOND
 
+# It needs a build of the earlier release.
+pytestmark = pytest.mark.slow
+
 QUESTIONS = [
     "query --histogram",
     "query --by host,gpu,job,rank,minute --label team=vision",

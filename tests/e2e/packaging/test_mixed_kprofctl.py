@@ -18,6 +18,9 @@ from standin import traced
 from tracing import gate, kernel, source
 from versions import BOTH, NEW, OLD
 
+# It needs a build of the earlier release.
+pytestmark = pytest.mark.slow
+
 RECORDED = releases.RELEASES / "0.1.0"
 
 each_kprofctl = pytest.mark.parametrize("ctl", BOTH, ids="{} kprofctl".format)

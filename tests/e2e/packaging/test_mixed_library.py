@@ -13,6 +13,9 @@ from standin import Playing, step, traced, uuid
 from tracing import gate, kernel, source
 from versions import BOTH, NEW, OLD, OLD_CLIENT
 
+# It needs a build of the earlier release.
+pytestmark = pytest.mark.slow
+
 each_library = pytest.mark.parametrize("library", BOTH, ids="{} library".format)
 each_daemon = pytest.mark.parametrize("version", BOTH, ids="{} daemon".format)
 

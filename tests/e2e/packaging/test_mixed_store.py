@@ -15,6 +15,9 @@ from sending import work
 from versions import BOTH, NEW, OLD
 from wire import EPOCH, MINUTE, SECOND
 
+# It needs a build of the earlier release.
+pytestmark = pytest.mark.slow
+
 QUESTIONS = [
     "status",
     "query --histogram",
