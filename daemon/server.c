@@ -1,3 +1,10 @@
+/*
+ * Starts the daemon's parts, runs the event loop, handles signals, and stops the parts again.
+ *
+ * The loop's thread accepts connections and reads what sources send. The writer, each control
+ * connection, the metrics server and the fleet's sender have threads of their own. The writer and
+ * the control threads hand results to the loop's thread as loop tasks.
+ */
 #include "daemon/server.h"
 
 #include <errno.h>
@@ -26,7 +33,7 @@ struct server {
 	struct loop_queue loop_queue;
 	uv_signal_t signals[ARRAY_LENGTH(handled_signals)];
 	uv_timer_t watchdog;
-	uv_poll_t lifeline;
+	uv_poll_t stdin_poll;
 	struct listeners listeners;
 	/* Without a writer there is no ingest either. */
 	struct backends backends;
@@ -82,7 +89,8 @@ static void on_watchdog(uv_timer_t *timer)
 	supervisor_notify("WATCHDOG=1");
 }
 
-static void on_lifeline(uv_poll_t *poll, int status, int events)
+/* A private daemon stops when its stdin closes, so it ends with the kprofctl that started it. */
+static void on_stdin(uv_poll_t *poll, int status, int events)
 {
 	(void)events;
 	char ignored[256];
@@ -133,10 +141,10 @@ static int watch_process(struct server *server, struct failure *failure)
 	}
 	if (rc < 0 || !server->config.is_private)
 		return failure_from_code(failure, rc);
-	if (uv_poll_init(&server->loop, &server->lifeline, STDIN_FILENO) < 0)
+	if (uv_poll_init(&server->loop, &server->stdin_poll, STDIN_FILENO) < 0)
 		return failure_set(failure, -EINVAL, "with --private, stdin must be a pipe");
 	return failure_from_code(failure,
-				 uv_poll_start(&server->lifeline, UV_READABLE, on_lifeline));
+				 uv_poll_start(&server->stdin_poll, UV_READABLE, on_stdin));
 }
 
 static int open_store(struct server *server, struct failure *failure)
@@ -145,9 +153,11 @@ static int open_store(struct server *server, struct failure *failure)
 	struct backends *backends = &server->backends;
 	if (config->is_private && !server->flags->db)
 		return 0;
-	enum file_mode mode = server->flags->read_only ? FILE_READ_ONLY
-			      : config->is_private     ? FILE_SHARED
-						       : FILE_EXCLUSIVE;
+	enum file_mode mode = FILE_EXCLUSIVE;
+	if (server->flags->read_only)
+		mode = FILE_READ_ONLY;
+	else if (config->is_private)
+		mode = FILE_SHARED;
 	if (mode == FILE_EXCLUSIVE) {
 		char path[PATH_MAX];
 		mkdir(dirname(memcpy(path, config->db, PATH_MAX)), 0700);

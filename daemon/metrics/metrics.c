@@ -1,3 +1,4 @@
+/* The HTTP server behind /metrics. Its thread builds a page for each scrape. */
 #include "daemon/metrics/metrics.h"
 
 #include <arpa/inet.h>
@@ -14,7 +15,7 @@
 #include "proto/util/clock.h"
 #include "proto/util/dynamic/httpd.h"
 
-/* Each may hold a page. One address cannot take them all. */
+/* Each connection may hold a page in memory. One address cannot take all connections. */
 #define MAX_CONNECTIONS 64U
 #define MAX_CONNECTIONS_PER_ADDRESS 16U
 #define IDLE_TIMEOUT_S 10U
@@ -28,11 +29,11 @@ struct metrics {
 	uint64_t start_ns;
 	struct counters *counters;
 	struct metrics_subjects subjects;
-	/* The server's, once there is one. */
+	/* The server owns the socket once it has started, and this is then -1. */
 	int socket;
 	struct MHD_Daemon *server;
 
-	/* The server's thread only. */
+	/* Only the server's thread uses the fields from here on. */
 	struct counts counts;
 	struct buffer sources;
 	uint64_t sources_due_ns;
@@ -98,7 +99,7 @@ static void refresh_sources(struct metrics *metrics)
 	metrics->sources_due_ns = clock_steady_ns() + SOURCES_INTERVAL_NS;
 }
 
-/* NULL: out of memory. */
+/* Returns NULL if memory ran out. */
 static struct MHD_Response *make_page(struct metrics *metrics)
 {
 	struct buffer page = {0};
@@ -166,12 +167,13 @@ static int take_port(struct metrics *metrics, struct failure *failure)
 	    listen(fd, MAX_CONNECTIONS) == 0)
 		return 0;
 	int error = errno;
+	const char *hint = "";
+	if (error == EAFNOSUPPORT)
+		hint = " (under systemd, the service needs the drop-in network.conf: "
+		       "see deployment.md)";
 	char text[ADDRESS_TEXT_BYTES];
 	return failure_set(failure, -EIO, "cannot serve metrics on %s: %s%s",
-			   describe(*address, text), strerror(error),
-			   error == EAFNOSUPPORT ? " (under systemd, the service needs the drop-in "
-						   "network.conf: see deployment.md)"
-						 : "");
+			   describe(*address, text), strerror(error), hint);
 }
 
 int metrics_open(const struct metrics_settings *settings, struct metrics **out,

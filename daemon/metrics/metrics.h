@@ -1,4 +1,7 @@
-/* Serves /metrics to Prometheus, on a thread of its own. The loop's thread only; all take NULL. */
+/*
+ * Serves /metrics to Prometheus, on a thread of its own. Only the loop's thread may call these
+ * functions. If metrics are off, `metrics` is NULL, which all of them accept.
+ */
 #pragma once
 
 #include <netinet/in.h>
@@ -11,15 +14,14 @@ struct fleet;
 struct store_file;
 struct writer;
 
-/* The parts of the daemon whose health the metrics show. `fleet` is NULL if nothing is sent to one.
- */
+/* The parts of the daemon whose health is shown. `fleet` is NULL if nothing is sent to one. */
 struct metrics_subjects {
 	const struct store_file *file;
 	struct writer *writer;
 	struct fleet *fleet;
 };
 
-/* All zeros is none. */
+/* The address to listen on. It is all zeros if metrics are off. */
 union metrics_address {
 	struct sockaddr any;
 	struct sockaddr_in v4;
@@ -31,19 +33,23 @@ struct metrics_settings {
 	bool hide_kernel_names;
 };
 
-/* Parsers of settings. Each returns NULL, or what the text should have been. */
+/* Parses ADDR:PORT or 'off' into a metrics_address. Returns NULL, or what the text should be. */
 const char *metrics_parse_address(const char *text, void *address);
+/* Parses 'on' or 'off' into the bool *hide. Returns NULL, or what the text should be. */
 const char *metrics_parse_kernel_names(const char *text, void *hide);
 
-/* Takes the port, but does not answer yet. The caller owns *out, which is NULL if they are off. */
+/*
+ * Takes the port, but does not answer yet. The caller owns *out, which is NULL if metrics are off.
+ */
 int metrics_open(const struct metrics_settings *settings, struct metrics **out,
 		 struct failure *failure);
-/* For the writer, which must end before metrics_free. */
+/* Returns the observer to give to the writer, which must end before metrics_free is called. */
 const struct store_observer *metrics_observer(const struct metrics *metrics);
-/* Borrows the subjects until metrics_stop. */
+/* Starts answering scrapes. It borrows the subjects until metrics_stop. */
 int metrics_start(struct metrics *metrics, struct metrics_subjects subjects,
 		  struct failure *failure);
 /* Applies what can change without a restart, and logs what cannot. */
 void metrics_reload(struct metrics *metrics, const struct metrics_settings *settings);
+/* Closes the port, and waits for the server's thread to end. */
 void metrics_stop(struct metrics *metrics);
 void metrics_free(struct metrics *metrics);

@@ -1,4 +1,6 @@
-/* The metrics, in Prometheus's text format. These append to `page`; check page->failed at the end.
+/*
+ * Writes metrics in Prometheus's text format. Each function appends to `page`, and sets
+ * page->failed if memory runs out.
  */
 #pragma once
 
@@ -6,8 +8,10 @@
 #include "daemon/metrics/metrics.h"
 #include "proto/util/buffer.h"
 
+/* Adds the counters. Series of single kernels are added only with `kernel_names`. */
 void page_add_counts(struct buffer *page, const struct counts *counts, bool kernel_names);
-/* The sources by state, and the jobs that are running. After a failure it has added nothing. */
+/* Reads the store, and adds the sources by state and the running jobs. A failure adds nothing. */
 int page_add_sources(struct buffer *page, const struct store_file *file, struct failure *failure);
+/* Adds the state of the store and of sending to the fleet, and the daemon's start and version. */
 void page_add_health(struct buffer *page, const struct metrics_subjects *subjects,
 		     uint64_t start_ns, bool reading_fails);

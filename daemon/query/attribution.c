@@ -1,6 +1,17 @@
+/*
+ * Finds the range of each selected record in a block, in two joins over the source's other blocks:
+ *
+ *   record --correlation id--> launch call --thread and time--> innermost open range
+ *
+ * Each record has a `struct search`. The searches are sorted by the key of each join, so that every
+ * launch call and every range needs one binary search. Blocks of launch calls are read from the
+ * latest back, until all searches have their call.
+ */
 #include "daemon/query/attribution.h"
 
+#include <assert.h>
 #include <errno.h>
+#include <sys/param.h>
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
@@ -11,7 +22,7 @@
 
 struct host_block {
 	struct block_row row;
-	/* Of launch calls, once the block has been read. */
+	/* Once a block of launch calls has been read, the range of its correlation ids is known. */
 	bool seen;
 	uint64_t least_correlation;
 	uint64_t most_correlation;
@@ -34,10 +45,10 @@ struct host_blocks {
 struct search {
 	size_t filtered;
 	uint64_t correlation;
-	/* Of the launch call; launch_ns is VALUE_UNKNOWN until it is found. */
+	/* These describe the launch call. launch_ns is VALUE_UNKNOWN until it is found. */
 	uint64_t thread;
 	uint64_t launch_ns;
-	/* Of the innermost range so far; 0 for none. */
+	/* These describe the innermost range so far. `range` is the id of its name, or 0. */
 	int64_t range;
 	uint64_t range_start_ns;
 	uint64_t range_end_ns;
@@ -80,11 +91,11 @@ static int find_host_blocks(struct attribution *attribution, struct answer *answ
 	if (rc == 0)
 		rc = snapshot_each_block_of(answer->snapshot, source, FAMILY_RANGE, list_block,
 					    &host->ranges);
-	return rc < 0 ? rc
-		      : catalog_count_memory(
-				&answer->catalog,
-				sizeof(*host) + (host->launches.capacity + host->ranges.capacity) *
-							sizeof(struct host_block));
+	if (rc < 0)
+		return rc;
+	size_t capacity = host->launches.capacity + host->ranges.capacity;
+	return catalog_count_memory(&answer->catalog,
+				    sizeof(*host) + capacity * sizeof(struct host_block));
 }
 
 static int compare_numbers(uint64_t a, uint64_t b)
@@ -98,7 +109,7 @@ static int by_correlation(const void *left, const void *right)
 			       ((const struct search *)right)->correlation);
 }
 
-/* Those with no launch call come last. */
+/* Searches that found no launch call come last. */
 static int by_thread_and_time(const void *left, const void *right)
 {
 	const struct search *a = left;
@@ -107,7 +118,7 @@ static int by_thread_and_time(const void *left, const void *right)
 				      : compare_numbers(a->launch_ns, b->launch_ns);
 }
 
-/* The first that is not before `key`. */
+/* Returns the index of the first search that is not before `key`. */
 static size_t lower_bound(const struct searches *searches, const struct search *key,
 			  int (*compare)(const void *, const void *))
 {
@@ -132,12 +143,8 @@ static void take_launches(struct searches *searches, const struct records *launc
 					     records_value(launches, COLUMN_CORRELATION, row)};
 		if (key.correlation == VALUE_UNKNOWN)
 			continue;
-		host->least_correlation = key.correlation < host->least_correlation
-						  ? key.correlation
-						  : host->least_correlation;
-		host->most_correlation = key.correlation > host->most_correlation
-						 ? key.correlation
-						 : host->most_correlation;
+		host->least_correlation = MIN(host->least_correlation, key.correlation);
+		host->most_correlation = MAX(host->most_correlation, key.correlation);
 		for (size_t i = lower_bound(searches, &key, by_correlation);
 		     i < searches->count && searches->items[i].correlation == key.correlation &&
 		     searches->items[i].launch_ns == VALUE_UNKNOWN;
@@ -157,8 +164,9 @@ static bool may_hold_some(const struct searches *searches, const struct host_blo
 			       searches->items[first].correlation <= host->most_correlation);
 }
 
-/* Goes back in time. Correlation ids rise, so nothing is found before a block that has only lower
- * ones. */
+/*
+ * Goes back in time. Correlation ids rise, so the search ends at a block that has only lower ones.
+ */
 static int find_launches(struct answer *answer, struct block_list *list, uint64_t last_ns,
 			 struct searches *searches)
 {
@@ -245,7 +253,7 @@ static int find_ranges(struct answer *answer, const struct block_list *list,
 	return rc;
 }
 
-/* A launch call or a range is its own launch. */
+/* A record of the host has its own thread and time, so it needs no launch call. */
 static void start_searches(const struct filtered_block *filtered, struct searches *searches)
 {
 	const struct records *records = &filtered->block.records;
@@ -266,6 +274,7 @@ static void start_searches(const struct filtered_block *filtered, struct searche
 int attribution_find(struct attribution *attribution, struct answer *answer,
 		     const struct filtered_block *filtered, const struct known_name **ranges)
 {
+	assert(answer->has_snapshot);
 	struct host_blocks *host;
 	int rc = find_host_blocks(attribution, answer, filtered->source->stored.id, &host);
 	struct searches searches = {

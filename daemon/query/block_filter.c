@@ -1,5 +1,10 @@
+/*
+ * Applies an answer's selection to the records of a block, and notes blocks that are damaged or
+ * gone.
+ */
 #include "daemon/query/block_filter.h"
 
+#include <assert.h>
 #include <errno.h>
 
 static bool wants_family(const struct selection *selection, enum family family)
@@ -12,6 +17,7 @@ static bool wants_family(const struct selection *selection, enum family family)
 
 int block_filter_read(struct answer *answer, const struct block_row *row, struct block *block)
 {
+	assert(answer->has_snapshot);
 	int rc = snapshot_read_block(answer->snapshot, row->id, block);
 	if (rc != -EBADMSG)
 		return rc;
@@ -49,6 +55,7 @@ static int filter_rows(struct catalog *catalog, struct window window,
 int block_filter_apply(struct answer *answer, const struct block_row *row, struct window window,
 		       struct filtered_block *filtered)
 {
+	assert(answer->has_snapshot);
 	*filtered = (struct filtered_block){.family = row->family};
 	if (!wants_family(&answer->selection, row->family))
 		return 0;
@@ -97,6 +104,7 @@ static int note_if_gone(void *context, const struct period *hour)
 
 int block_filter_note_gone(struct answer *answer, struct window window)
 {
+	assert(answer->has_snapshot);
 	struct gone_search search = {answer, window};
 	return snapshot_each_hour(answer->snapshot, SNAPSHOT_ANY, window, note_if_gone, &search);
 }

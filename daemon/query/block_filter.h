@@ -1,4 +1,4 @@
-/* Reads a block and finds its selected records. Needs an open snapshot. */
+/* Reads a block and finds its selected records. The answer's snapshot must be open. */
 #pragma once
 
 #include "daemon/query/answer/answer.h"
@@ -7,16 +7,22 @@ struct filtered_block {
 	struct known_source *source;
 	struct block block;
 	enum family family;
-	/* One for each name of the block. */
+	/* This has the catalog's entry for each name of the block. */
 	struct known_name **names;
 	/* The selected rows, in the block's order. */
 	size_t count;
 	uint32_t *rows;
 };
 
-/* Reads a block that is wanted. A damaged one is noted in the coverage, and comes back empty. */
+/*
+ * Reads a whole block, which the caller releases. A damaged block is noted in the coverage, and
+ * comes back empty.
+ */
 int block_filter_read(struct answer *answer, const struct block_row *row, struct block *block);
-/* Selects within `window` too. The caller releases *filtered, also after a failure. */
+/*
+ * Reads a block unless it can have no selected record, and lists those that start within `window`.
+ * The caller releases *filtered, even after a failure.
+ */
 int block_filter_apply(struct answer *answer, const struct block_row *row, struct window window,
 		       struct filtered_block *filtered);
 void filtered_block_release(struct filtered_block *filtered);

@@ -1,7 +1,36 @@
 /*
- * The busy command. Each period is read at the coarsest resolution that is exact: an hour, its
- * minutes, or their blocks. To that comes the time that only blocks past the watermark cover.
+ * The busy command, which says for how long at least one record was running on a GPU.
+ *
+ * Busy time is the length of a union of intervals, so unlike statistics it cannot simply be added
+ * up. A track is one device of one source, and a group is the tracks of one row of the answer: a
+ * process on a GPU, or a whole GPU. For each track the store has a busy rollup of every minute and
+ * hour. It holds the track's own busy time, and how much of that overlaps with each other source on
+ * that GPU.
+ *
+ * A group's time is the sum of two terms.
+ *
+ * 1. The time of the blocks up to the watermark, which are in the rollups. Each period is read at
+ * the coarsest resolution that is exact:
+ *
+ *   window      |<-------------------------------------->|
+ *   hours     |               |###############|               |      # is what is read
+ *   minutes   |   |###|###|###|               |###|###|   |   |
+ *   blocks      ##                                     ###
+ *
+ * The sum of a period is that of its tracks, less their overlaps with each other. It is exact
+ * unless the window cuts through its records, a track overlaps with a source outside the group, or
+ * records came too late to be compared with the earlier ones. An hour that is not exact is read by
+ * the minute, and such a minute from its blocks. If the finer data has been deleted, the sum is
+ * used all the same, and a caveat says how it may be wrong. A filter on kernels, classes, kinds or
+ * spans rules out the rollups, and then all of this term comes from blocks.
+ *
+ * 2. The time that only blocks past the watermark cover. Their intervals are gathered in
+ * group->unfolded, and those of the folded blocks that they touch are subtracted.
+ *
+ * Folded blocks are read in order of their start, a slice of time at once. Intervals that have
+ * ended are dropped after each slice, so few of them are in memory at once.
  */
+#include <assert.h>
 #include <errno.h>
 #include <sys/param.h>
 
@@ -10,8 +39,9 @@
 #include "daemon/query/commands.h"
 #include "proto/util/array.h"
 
-/* Bounds the memory that counting from blocks takes. */
+/* This bounds the memory that counting from blocks takes. */
 #define BLOCKS_PER_SLICE 32
+
 static int take_track(void *context, const struct busy_track *stored)
 {
 	struct track *track;
@@ -22,9 +52,9 @@ static int take_track(void *context, const struct busy_track *stored)
 	return rc;
 }
 
-/* Adds the track's selected records in a block. */
-static int cover_track(struct answer *answer, const struct track *track, const struct block *block,
-		       struct interval_set *set, struct window *extent)
+/* Adds the intervals of the track's selected records in a block to `set`. */
+static int add_intervals(struct answer *answer, const struct track *track,
+			 const struct block *block, struct interval_set *set, struct window *extent)
 {
 	uint8_t *measures = malloc(block->name_count + 1);
 	int rc = measures ? 0 : -ENOMEM;
@@ -57,8 +87,8 @@ static int take_new_block(void *context, const struct block_row *row)
 					   &track);
 		if (rc < 0 || !track)
 			continue;
-		rc = cover_track(query->answer, track, &block, &track->group->unfolded,
-				 &track->unfolded_extent);
+		rc = add_intervals(query->answer, track, &block, &track->group->unfolded,
+				   &track->unfolded_extent);
 		track->stored.left_out =
 			window_hull(track->stored.left_out, busy_left_out(&block, walk.device));
 	}
@@ -78,12 +108,14 @@ static int read_folded_block(struct answer *answer, const struct busy_block *fol
 		return rc;
 	rc = block_filter_read(answer, &row, &block);
 	if (rc == 0)
-		rc = cover_track(answer, folded->owner, &block, set, NULL);
+		rc = add_intervals(answer, folded->owner, &block, set, NULL);
 	block_release(&block);
 	return rc;
 }
 
-/* Adds what the slice has: of `unfolded` and not of `folded`, or without `unfolded`, of `folded`.
+/*
+ * Adds the busy time within the slice to the group: that of `folded`, or if `unfolded` is given,
+ * what `unfolded` has and `folded` lacks. It then drops what `folded` has up to the slice's end.
  */
 static int count_slice(struct busy_group *group, struct interval_set *folded,
 		       const struct interval_set *unfolded, struct window slice)
@@ -101,10 +133,13 @@ static int count_slice(struct busy_group *group, struct interval_set *folded,
 	return rc == 0 ? interval_set_forget(folded, slice.until_ns) : rc;
 }
 
-/* count_slice for all of the window, with the group's folded blocks. */
+/*
+ * Calls count_slice for each slice of the window, with the intervals of the group's folded blocks.
+ */
 static int count_from_blocks(struct answer *answer, struct busy_group *group,
 			     const struct interval_set *unfolded, struct window window)
 {
+	assert(answer->has_snapshot);
 	struct intervals whole = {.items = &window, .count = !window_is_empty(window)};
 	const struct intervals *wanted = unfolded ? interval_set_of(unfolded, BUSY_ANY) : &whole;
 	struct busy_blocks blocks = {0};
@@ -135,116 +170,122 @@ static int count_from_blocks(struct answer *answer, struct busy_group *group,
 }
 
 /* The rollup of one track in one period. */
-struct part {
+struct track_rollup {
 	const struct track *track;
 	struct window period;
 	uint64_t minutes_gone_ns;
 	struct busy_rollup rollup;
 };
 
-struct parts {
+struct track_rollups {
 	struct answer *answer;
 	const struct track *track;
-	struct part *items;
+	struct track_rollup *items;
 	size_t count;
 	size_t capacity;
 };
 
-static int take_part(void *context, const struct busy_row *row)
+static int take_rollup(void *context, const struct busy_row *row)
 {
-	struct parts *parts = context;
-	if (ARRAY_RESERVE(parts->items, parts->capacity, parts->count + 1) < 0)
+	struct track_rollups *rollups = context;
+	if (ARRAY_RESERVE(rollups->items, rollups->capacity, rollups->count + 1) < 0)
 		return -ENOMEM;
-	struct part *part = &parts->items[parts->count];
-	*part = (struct part){parts->track, row->period, row->minutes_gone_ns, BUSY_ROLLUP_EMPTY};
-	int rc = busy_rollup_decode(row->encoded, row->period.from_ns, &part->rollup);
-	if (rc == 0 && known_source_touches(parts->track->source, part->rollup.extent))
-		parts->count++;
+	struct track_rollup *entry = &rollups->items[rollups->count];
+	*entry = (struct track_rollup){rollups->track, row->period, row->minutes_gone_ns,
+				       BUSY_ROLLUP_EMPTY};
+	int rc = busy_rollup_decode(row->encoded, row->period.from_ns, &entry->rollup);
+	if (rc == 0 && known_source_touches(rollups->track->source, entry->rollup.extent))
+		rollups->count++;
 	else
-		busy_rollup_release(&part->rollup);
-	coverage_note(&parts->answer->coverage, CAVEAT_DAMAGED_ROLLUP, rc == -EBADMSG, row->period);
+		busy_rollup_release(&entry->rollup);
+	coverage_note(&rollups->answer->coverage, CAVEAT_DAMAGED_ROLLUP, rc == -EBADMSG,
+		      row->period);
 	return rc == -EBADMSG ? 0 : rc;
 }
 
-static int compare_parts(const void *left, const void *right)
+static int by_period(const void *left, const void *right)
 {
-	uint64_t a = ((const struct part *)left)->period.from_ns;
-	uint64_t b = ((const struct part *)right)->period.from_ns;
+	uint64_t a = ((const struct track_rollup *)left)->period.from_ns;
+	uint64_t b = ((const struct track_rollup *)right)->period.from_ns;
 	return (a > b) - (a < b);
 }
 
-static int read_parts(struct parts *parts, const struct busy_group *group, bool hourly,
-		      struct window window)
+static int read_rollups(struct track_rollups *rollups, const struct busy_group *group, bool hourly,
+			struct window window)
 {
+	assert(rollups->answer->has_snapshot);
 	int rc = 0;
-	for (parts->track = group->tracks; rc == 0 && parts->track;
-	     parts->track = parts->track->next_in_group)
-		if (!window_is_empty(window_overlap(parts->track->stored.extent, window)))
-			rc = snapshot_each_busy_row(parts->answer->snapshot, &parts->track->stored,
-						    hourly, window, take_part, parts);
-	if (parts->count)
-		qsort(parts->items, parts->count, sizeof(*parts->items), compare_parts);
+	for (rollups->track = group->tracks; rc == 0 && rollups->track;
+	     rollups->track = rollups->track->next_in_group)
+		if (!window_is_empty(window_overlap(rollups->track->stored.extent, window)))
+			rc = snapshot_each_busy_row(rollups->answer->snapshot,
+						    &rollups->track->stored, hourly, window,
+						    take_rollup, rollups);
+	if (rollups->count)
+		qsort(rollups->items, rollups->count, sizeof(*rollups->items), by_period);
 	return rc;
 }
 
-static void parts_release(struct parts *parts)
+static void track_rollups_release(struct track_rollups *rollups)
 {
-	for (size_t i = 0; i < parts->count; i++)
-		busy_rollup_release(&parts->items[i].rollup);
-	free(parts->items);
+	for (size_t i = 0; i < rollups->count; i++)
+		busy_rollup_release(&rollups->items[i].rollup);
+	free(rollups->items);
 }
 
 /* A group's rollups of one period, added up. */
-struct sum {
+struct period_sum {
 	struct window period;
 	struct window extent;
 	uint64_t ns[BUSY_MEASURE_COUNT];
-	bool doubtful;
-	/* Time that was shared with a track outside the group may be shared within it too. */
+	bool may_overcount;
+	/* A track overlaps with a source outside the group, which may hide an overlap within it. */
 	bool may_overlap;
 	bool minutes_gone;
 	bool blocks_gone;
 };
 
-static bool has_source(const struct part *parts, size_t count, int64_t source)
+static bool has_source(const struct track_rollup *rollups, size_t count, int64_t source)
 {
 	for (size_t i = 0; i < count; i++)
-		if (parts[i].track->key.source == source)
+		if (rollups[i].track->key.source == source)
 			return true;
 	return false;
 }
 
-static void add_part(struct sum *sum, const struct part *parts, size_t count, size_t which)
+static void add_to_sum(struct period_sum *sum, const struct track_rollup *rollups, size_t count,
+		       size_t which)
 {
-	const struct part *part = &parts[which];
+	const struct track_rollup *entry = &rollups[which];
 	uint64_t ns[BUSY_MEASURE_COUNT];
-	memcpy(ns, part->rollup.ns, sizeof(ns));
-	for (size_t i = 0; count > 1 && i < part->rollup.overlap_count; i++) {
-		const struct busy_overlap *share = &part->rollup.overlaps[i];
-		/* So nothing in one user's answer depends on the work of another. */
-		if (share->other_user && !part->track->group->several_users)
+	memcpy(ns, entry->rollup.ns, sizeof(ns));
+	for (size_t i = 0; count > 1 && i < entry->rollup.overlap_count; i++) {
+		const struct busy_overlap *overlap = &entry->rollup.overlaps[i];
+		/* One user's answer must not depend on the records of another. */
+		if (overlap->other_user && !entry->track->group->several_users)
 			continue;
-		bool within = has_source(parts, count, share->source);
+		bool within = has_source(rollups, count, overlap->source);
 		sum->may_overlap |= !within;
 		for (int measure = 0; within && measure < BUSY_MEASURE_COUNT; measure++)
-			ns[measure] -= MIN(ns[measure], share->ns[measure]);
+			ns[measure] -= MIN(ns[measure], overlap->ns[measure]);
 	}
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
 		sum->ns[measure] += ns[measure];
-	sum->extent = window_hull(sum->extent, part->rollup.extent);
-	sum->doubtful |= part->rollup.may_overcount;
+	sum->extent = window_hull(sum->extent, entry->rollup.extent);
+	sum->may_overcount |= entry->rollup.may_overcount;
 }
 
-/* Adds up the period of the part at *next, and moves on to the following period. */
-static struct sum sum_period(const struct parts *parts, size_t *next, struct window window)
+/* Adds up the period of the rollup at *next, and moves *next to the following period. */
+static struct period_sum sum_period(const struct track_rollups *rollups, size_t *next,
+				    struct window window)
 {
-	const struct part *first = &parts->items[*next];
+	const struct track_rollup *first = &rollups->items[*next];
 	size_t count = 0;
-	for (; *next < parts->count && compare_parts(first, &parts->items[*next]) == 0; ++*next)
+	for (; *next < rollups->count && by_period(first, &rollups->items[*next]) == 0; ++*next)
 		count++;
-	struct sum sum = {.period = first->period, .extent = WINDOW_NONE};
+	struct period_sum sum = {.period = first->period, .extent = WINDOW_NONE};
 	for (size_t i = 0; i < count; i++) {
-		add_part(&sum, first, count, i);
+		add_to_sum(&sum, first, count, i);
 		struct window wanted = window_overlap(window, first[i].rollup.extent);
 		sum.minutes_gone |= first[i].minutes_gone_ns > wanted.from_ns;
 		sum.blocks_gone |=
@@ -253,12 +294,13 @@ static struct sum sum_period(const struct parts *parts, size_t *next, struct win
 	return sum;
 }
 
-static bool sum_is_exact(const struct sum *sum, struct window window)
+static bool sum_is_exact(const struct period_sum *sum, struct window window)
 {
-	return window_covers(window, sum->extent) && !sum->may_overlap && !sum->doubtful;
+	return window_covers(window, sum->extent) && !sum->may_overlap && !sum->may_overcount;
 }
 
-static int count_period(struct answer *answer, struct busy_group *group, const struct sum *sum)
+static int count_period(struct answer *answer, struct busy_group *group,
+			const struct period_sum *sum)
 {
 	struct window window = answer->selection.window;
 	if (!sum_is_exact(sum, window) && !sum->blocks_gone)
@@ -267,7 +309,7 @@ static int count_period(struct answer *answer, struct busy_group *group, const s
 	struct coverage *coverage = &answer->coverage;
 	coverage_note(coverage, CAVEAT_WIDENED, !window_covers(window, sum->extent), sum->period);
 	coverage_note(coverage, CAVEAT_BUSY_SHARED, sum->may_overlap, sum->period);
-	coverage_note(coverage, CAVEAT_BUSY_LATE, sum->doubtful, sum->period);
+	coverage_note(coverage, CAVEAT_BUSY_LATE, sum->may_overcount, sum->period);
 	group->wall = window_hull(group->wall, sum->extent);
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
 		group->ns[measure] += MIN(sum->ns[measure], window_length_ns(sum->extent));
@@ -277,28 +319,29 @@ static int count_period(struct answer *answer, struct busy_group *group, const s
 static int count_minutes(struct answer *answer, struct busy_group *group, struct window hour)
 {
 	struct window window = window_overlap(answer->selection.window, hour);
-	struct parts parts = {.answer = answer};
-	int rc = read_parts(&parts, group, false, window);
-	for (size_t next = 0; rc == 0 && next < parts.count;) {
-		struct sum sum = sum_period(&parts, &next, window);
+	struct track_rollups rollups = {.answer = answer};
+	int rc = read_rollups(&rollups, group, false, window);
+	for (size_t next = 0; rc == 0 && next < rollups.count;) {
+		struct period_sum sum = sum_period(&rollups, &next, window);
 		rc = count_period(answer, group, &sum);
 	}
-	parts_release(&parts);
+	track_rollups_release(&rollups);
 	return rc;
 }
 
 static int count_hours(struct answer *answer, struct busy_group *group)
 {
 	struct window window = answer->selection.window;
-	struct parts parts = {.answer = answer};
-	int rc = read_parts(&parts, group, true, window);
-	for (size_t next = 0; rc == 0 && next < parts.count;) {
-		struct sum sum = sum_period(&parts, &next, window);
-		rc = sum_is_exact(&sum, window) || sum.minutes_gone
-			     ? count_period(answer, group, &sum)
-			     : count_minutes(answer, group, sum.period);
+	struct track_rollups rollups = {.answer = answer};
+	int rc = read_rollups(&rollups, group, true, window);
+	for (size_t next = 0; rc == 0 && next < rollups.count;) {
+		struct period_sum sum = sum_period(&rollups, &next, window);
+		if (sum_is_exact(&sum, window) || sum.minutes_gone)
+			rc = count_period(answer, group, &sum);
+		else
+			rc = count_minutes(answer, group, sum.period);
 	}
-	parts_release(&parts);
+	track_rollups_release(&rollups);
 	return rc;
 }
 
@@ -345,7 +388,7 @@ static int gather(struct answer *answer, void *context)
 	if (rc == 0)
 		rc = snapshot_each_busy_track(answer->snapshot, answer->selection.window,
 					      take_track, query);
-	/* Those outside the window too: they tell that a process was there, and idle. */
+	/* Blocks outside the window are read too, since they show that a process was idle. */
 	if (rc == 0)
 		rc = snapshot_each_new_block(answer->snapshot, WINDOW_ALL, take_new_block, query);
 	for (struct busy_group *group = query->groups; rc == 0 && group; group = group->hh.next)

@@ -1,10 +1,12 @@
+/*
+ * Sorts tracks into the rows of an answer about busy time, finds their wall time, and sends them.
+ */
 #include "daemon/query/busy_query.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
-/* What a running program did this recently may still be on its way, so it does not count as idle.
- */
+/* A running program's records of this last stretch may be on their way, so it is not idle time. */
 #define DELIVERY_NS (5 * SECOND_NS)
 
 int busy_query_begin(struct busy_query *query, struct answer *answer)
@@ -27,8 +29,8 @@ int busy_query_begin(struct busy_query *query, struct answer *answer)
 	return 0;
 }
 
-static int process_of(struct busy_query *query, const struct track *track,
-		      struct busy_group_key *process)
+static int group_key_of(struct busy_query *query, const struct track *track,
+			struct busy_group_key *process)
 {
 	struct catalog *catalog = &query->answer->catalog;
 	const Kprof__Source *identity = track->source->stored.identity;
@@ -46,7 +48,7 @@ static int process_of(struct busy_query *query, const struct track *track,
 static int join_group(struct busy_query *query, struct track *track)
 {
 	struct busy_group_key key;
-	int rc = process_of(query, track, &key);
+	int rc = group_key_of(query, track, &key);
 	if (rc < 0)
 		return rc;
 	struct busy_group *group;
@@ -122,7 +124,7 @@ void busy_query_add_wall_time(const struct busy_query *query, const struct track
 	}
 }
 
-/* Figures that are noted as too high are at least kept possible. */
+/* A figure that a caveat calls too high is still capped at what is possible. */
 static void fill_times(const struct busy_group *group, Kprof__Busy *busy)
 {
 	busy->from_ns = group->wall.from_ns;

@@ -1,4 +1,7 @@
-/* The rows of an answer about busy time, whichever store their times come from. */
+/*
+ * The rows of an answer about busy time, whether their times come from a node's store or the fleet.
+ * busy.c explains tracks and groups.
+ */
 #pragma once
 
 #include "daemon/query/answer/answer.h"
@@ -9,12 +12,13 @@ struct track_key {
 	uint64_t device;
 };
 
+/* One selected device of one selected source. */
 struct track {
 	struct track_key key;
 	struct busy_track stored;
 	struct known_source *source;
 	const struct known_device *device;
-	/* Of its records past the watermark. */
+	/* Its records past the watermark lie within this window. */
 	struct window unfolded_extent;
 	struct busy_group *group;
 	struct track *next_in_group;
@@ -35,8 +39,9 @@ struct busy_group {
 	struct busy_group_key key;
 	struct track *tracks;
 	bool several_users;
-	/* Its records past the watermark. */
+	/* These are the intervals of its records past the watermark. */
 	struct interval_set unfolded;
+	/* The GPU was either busy or idle during this time. */
 	struct window wall;
 	uint64_t ns[BUSY_MEASURE_COUNT];
 	UT_hash_handle hh;
@@ -44,18 +49,25 @@ struct busy_group {
 
 struct busy_query {
 	struct answer *answer;
+	/* A row is a GPU, and not a process on a GPU. */
 	bool whole_gpus;
+	/* A filter selects only some records, so rollups cannot give the answer. */
 	bool needs_records;
 	struct track *tracks;
 	struct busy_group *groups;
 };
 
-/* Call busy_query_end also if this fails. */
+/*
+ * Sets up *query for the answer's request. Returns -EINVAL if that asks for records of the host.
+ * Call busy_query_end afterwards, even if this fails.
+ */
 int busy_query_begin(struct busy_query *query, struct answer *answer);
-/* Puts a new track in its group. *out is NULL if the track is not selected. */
+/* Finds a track, or adds it to its group if it is new. Sets *out to NULL if it is not selected. */
 int busy_query_find_track(struct busy_query *query, struct track_key key, struct track **out);
 /* Widens the group's wall time by the track's. The store is as it was at `as_of_ns`. */
 void busy_query_add_wall_time(const struct busy_query *query, const struct track *track,
 			      uint64_t as_of_ns);
-/* Sends the rows unless `rc` is a failure, and releases them. */
+/*
+ * Sends the rows unless `rc` is an error, and releases them. Returns `rc` or an error of its own.
+ */
 int busy_query_end(struct busy_query *query, int rc);

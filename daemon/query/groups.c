@@ -1,3 +1,7 @@
+/*
+ * Keeps a hash table of groups, whose key is the values of the group keys in use. Texts are
+ * interned in the catalog, so each value is one word and keys compare as bytes.
+ */
 #include "daemon/query/groups.h"
 
 #include <errno.h>
@@ -5,7 +9,7 @@
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 
-/* A key's value: an address from the catalog, or a number. All zeros is not known. */
+/* A key's value is an address in the catalog, or a number. It is all zeros if it is not known. */
 union value {
 	const void *address;
 	uint64_t number_plus_1;
@@ -16,7 +20,7 @@ struct group {
 	struct rollup rollup;
 	uint64_t *durations_ns;
 	size_t duration_capacity;
-	/* One for each key in use. */
+	/* There is a value for each key in use. */
 	union value values[];
 };
 
@@ -50,39 +54,39 @@ static int intern_text(struct catalog *catalog, const char *text, union value *v
 	return catalog_intern(catalog, text, text ? strlen(text) : 0, &value->address);
 }
 
-static int value_of(struct catalog *catalog, enum group_key key, const struct group_values *traits,
+static int value_of(struct catalog *catalog, enum group_key key, const struct group_values *facts,
 		    union value *value)
 {
-	const Kprof__Source *source = traits->source->stored.identity;
+	const Kprof__Source *source = facts->source->stored.identity;
 	int rc = 0;
 	*value = number_if(false, 0);
 	switch (key) {
 	case GROUP_KERNEL:
-		value->address = &traits->name->kernel;
+		value->address = &facts->name->kernel;
 		break;
 	case GROUP_BASE:
-		rc = catalog_base_name(catalog, traits->name);
-		value->address = traits->name->base;
+		rc = catalog_base_name(catalog, facts->name);
+		value->address = facts->name->base;
 		break;
 	case GROUP_CLASS:
-		value->address = traits->name->kernel.class_name;
+		value->address = facts->name->kernel.class_name;
 		break;
 	case GROUP_SHAPE:
-		return shape_is_none(traits->shape)
+		return shape_is_none(facts->shape)
 			       ? 0
-			       : catalog_intern(catalog, traits->shape, sizeof(*traits->shape),
+			       : catalog_intern(catalog, facts->shape, sizeof(*facts->shape),
 						&value->address);
 	case GROUP_STREAM:
-		*value = number_if(true, traits->stream);
+		*value = number_if(true, facts->stream);
 		break;
 	case GROUP_GRAPH:
-		*value = number_if(true, traits->graph);
+		*value = number_if(true, facts->graph);
 		break;
 	case GROUP_RANGE:
-		value->address = traits->range ? traits->range->kernel.name : NULL;
+		value->address = facts->range ? facts->range->kernel.name : NULL;
 		break;
 	case GROUP_GPU:
-		value->address = traits->device ? traits->device->canonical : NULL;
+		value->address = facts->device ? facts->device->canonical : NULL;
 		break;
 	case GROUP_JOB:
 		return intern_text(catalog, source->job, value);
@@ -95,10 +99,10 @@ static int value_of(struct catalog *catalog, enum group_key key, const struct gr
 		*value = number_if(source->has_pid, source->pid);
 		break;
 	case GROUP_MINUTE:
-		*value = number_if(true, traits->minute_ns);
+		*value = number_if(true, facts->minute_ns);
 		break;
 	case GROUP_HOUR:
-		*value = number_if(true, traits->hour_ns);
+		*value = number_if(true, facts->hour_ns);
 		break;
 	case GROUP_KEY_COUNT:
 		break;
@@ -110,7 +114,7 @@ static int value_of(struct catalog *catalog, enum group_key key, const struct gr
 	((message)->has_##field = true,   \
 	 (message)->field = (__typeof__((message)->field))((value).number_plus_1 - 1))
 
-/* The value is known. */
+/* Puts a known value into the message. */
 static void describe(enum group_key key, union value value, Kprof__Group *message,
 		     Kprof__Shape *shape)
 {
@@ -187,19 +191,18 @@ static int add_group(struct groups *groups, const union value *values, size_t by
 	return 0;
 }
 
-static int find_group(struct groups *groups, const struct group_values *traits,
-		      struct group **group)
+static int find_group(struct groups *groups, const struct group_values *facts, struct group **group)
 {
 	union value values[GROUP_KEY_COUNT] = {0};
 	size_t count = 0;
 	for (int key = 0; key < GROUP_KEY_COUNT; key++) {
 		int rc = groups->keys & GROUP_BIT(key)
-				 ? value_of(&groups->answer->catalog, key, traits, &values[count++])
+				 ? value_of(&groups->answer->catalog, key, facts, &values[count++])
 				 : 0;
 		if (rc < 0)
 			return rc;
 	}
-	coverage_count_source(&groups->answer->coverage, traits->source);
+	coverage_count_source(&groups->answer->coverage, facts->source);
 	HASH_FIND(hh, groups->table, values, count * sizeof(*values), *group);
 	return *group ? 0 : add_group(groups, values, count * sizeof(*values), group);
 }
@@ -219,11 +222,11 @@ static int count_growth(struct groups *groups, const struct group *group, size_t
 		       : 0;
 }
 
-int groups_add_rollup(struct groups *groups, const struct group_values *traits,
+int groups_add_rollup(struct groups *groups, const struct group_values *facts,
 		      const struct rollup *rollup)
 {
 	struct group *group;
-	int rc = find_group(groups, traits, &group);
+	int rc = find_group(groups, facts, &group);
 	if (rc < 0)
 		return rc;
 	size_t before_bytes = growing_bytes(group);
@@ -246,7 +249,7 @@ static int add_row(struct groups *groups, struct group *group, const struct reco
 }
 
 /* A shape's next record nearly always belongs where its last one did. */
-struct latest {
+struct cached_group {
 	struct group *group;
 	uint64_t device;
 	uint64_t stream;
@@ -255,23 +258,23 @@ struct latest {
 	uint64_t minute_ns;
 };
 
-static int look_up(struct groups *groups, const struct filtered_block *filtered, size_t row,
-		   struct latest *latest)
+static int find_group_of_row(struct groups *groups, const struct filtered_block *filtered,
+			     size_t row, struct cached_group *cached)
 {
 	const struct block_shape *shape = filtered_block_shape(filtered, row);
-	struct group_values traits = {
+	struct group_values facts = {
 		.source = filtered->source,
 		.name = filtered->names[shape->name],
 		.shape = &shape->shape,
-		.stream = latest->stream,
-		.graph = latest->graph,
-		.range = latest->range,
-		.minute_ns = latest->minute_ns,
-		.hour_ns = latest->minute_ns - latest->minute_ns % HOUR_NS,
+		.stream = cached->stream,
+		.graph = cached->graph,
+		.range = cached->range,
+		.minute_ns = cached->minute_ns,
+		.hour_ns = cached->minute_ns - cached->minute_ns % HOUR_NS,
 	};
-	int rc = catalog_device(&groups->answer->catalog, filtered->source, latest->device,
-				&traits.device);
-	return rc < 0 ? rc : find_group(groups, &traits, &latest->group);
+	int rc = catalog_device(&groups->answer->catalog, filtered->source, cached->device,
+				&facts.device);
+	return rc < 0 ? rc : find_group(groups, &facts, &cached->group);
 }
 
 int groups_add_block(struct groups *groups, const struct filtered_block *filtered,
@@ -280,7 +283,7 @@ int groups_add_block(struct groups *groups, const struct filtered_block *filtere
 	if (filtered->count == 0)
 		return 0;
 	const struct records *records = &filtered->block.records;
-	struct latest *of_shape = calloc(filtered->block.shape_count, sizeof(*of_shape));
+	struct cached_group *of_shape = calloc(filtered->block.shape_count, sizeof(*of_shape));
 	int rc = of_shape ? 0 : -ENOMEM;
 	for (size_t i = 0; rc == 0 && i < filtered->count; i++) {
 		size_t row = filtered->rows[i];
@@ -293,16 +296,17 @@ int groups_add_block(struct groups *groups, const struct filtered_block *filtere
 					 ? records_value(records, COLUMN_GRAPH, row)
 					 : VALUE_UNKNOWN;
 		const struct known_name *range = ranges ? ranges[i] : NULL;
-		struct latest *latest = &of_shape[records->columns[COLUMN_SHAPE][row]];
-		if (!latest->group || latest->device != device || latest->stream != stream ||
-		    latest->graph != graph || latest->range != range ||
-		    start_ns - latest->minute_ns >= MINUTE_NS) {
-			*latest = (struct latest){NULL,  device, stream,
-						  graph, range,  start_ns - start_ns % MINUTE_NS};
-			rc = look_up(groups, filtered, row, latest);
+		struct cached_group *cached = &of_shape[records->columns[COLUMN_SHAPE][row]];
+		if (!cached->group || cached->device != device || cached->stream != stream ||
+		    cached->graph != graph || cached->range != range ||
+		    start_ns - cached->minute_ns >= MINUTE_NS) {
+			*cached = (struct cached_group){NULL,   device,
+							stream, graph,
+							range,  start_ns - start_ns % MINUTE_NS};
+			rc = find_group_of_row(groups, filtered, row, cached);
 		}
 		if (rc == 0)
-			rc = add_row(groups, latest->group, records, row);
+			rc = add_row(groups, cached->group, records, row);
 	}
 	free(of_shape);
 	return rc;

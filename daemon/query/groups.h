@@ -4,8 +4,10 @@
 #include "daemon/query/block_filter.h"
 #include "proto/model/group_keys.h"
 
-/* What is known of a record, or of all the records of a rollup. NULL or VALUE_UNKNOWN where nothing
- * is. */
+/*
+ * What is known of a record, or of all records of a rollup. A field that is not known is NULL or
+ * VALUE_UNKNOWN.
+ */
 struct group_values {
 	struct known_source *source;
 	struct known_name *name;
@@ -20,22 +22,23 @@ struct group_values {
 
 struct groups {
 	struct answer *answer;
-	/* GROUP_BIT of each key. */
+	/* This has the GROUP_BIT of each key in use. */
 	unsigned keys;
-	/* Keep every duration, for exact percentiles. */
+	/* Every duration is kept, for exact percentiles. */
 	bool exact;
 	/* Rollups cannot answer the request. */
 	bool needs_records;
 	struct group *table;
 };
 
-/* Sets it up for the answer's query. -EINVAL: a key is not known. */
+/* Sets up *groups for the answer's query. Returns -EINVAL if a key is not known. */
 int groups_begin(struct groups *groups, struct answer *answer);
-int groups_add_rollup(struct groups *groups, const struct group_values *traits,
+/* Adds a rollup to the group that `facts` belong to. */
+int groups_add_rollup(struct groups *groups, const struct group_values *facts,
 		      const struct rollup *rollup);
-/* `ranges` is NULL, or has one for each selected row. */
+/* Adds the selected rows of a block. `ranges` is NULL, or has the range of each of those rows. */
 int groups_add_block(struct groups *groups, const struct filtered_block *filtered,
 		     const struct known_name *const *ranges);
-/* Also completes the coverage. */
+/* Sends the groups, and adds their times to the coverage. The answer's snapshot must be closed. */
 int groups_send(struct groups *groups);
 void groups_release(struct groups *groups);

@@ -1,4 +1,7 @@
+/* Walks the hours of a window, and goes down to minutes and blocks where the window cuts one. */
 #include "daemon/query/plan.h"
+
+#include <assert.h>
 
 /* The part of the selection's window that is being read. */
 struct part {
@@ -22,8 +25,8 @@ static int read_if_folded(void *context, const struct block_row *row)
 		       : 0;
 }
 
-/* A period that the window does not take whole. */
-static int read_finely(const struct part *whole, const struct period *period)
+/* Reads a period that cannot be used whole from its blocks. If they are gone, it is used whole. */
+static int read_from_blocks(const struct part *whole, const struct period *period)
 {
 	const struct plan *plan = whole->plan;
 	struct part part = *whole;
@@ -47,7 +50,7 @@ static int read_minute(void *context, const struct period *minute)
 		return 0;
 	if (window_covers(part->window, minute->occupied))
 		return part->plan->read_period(part->plan->context, part->source, minute);
-	return read_finely(part, minute);
+	return read_from_blocks(part, minute);
 }
 
 static int read_hour(void *context, const struct period *hour)
@@ -65,13 +68,14 @@ static int read_hour(void *context, const struct period *hour)
 	if (!plan->by_minute && window_covers(part.window, hour->occupied))
 		return plan->read_period(plan->context, part.source, hour);
 	if (hour->minutes_gone_ns > part.window.from_ns)
-		return read_finely(&part, hour);
+		return read_from_blocks(&part, hour);
 	return snapshot_each_minute(answer->snapshot, hour->source, part.window, read_minute,
 				    &part);
 }
 
 int plan_run(const struct plan *plan)
 {
+	assert(plan->answer->has_snapshot);
 	struct snapshot *snapshot = plan->answer->snapshot;
 	struct part all = {.plan = plan, .window = plan->answer->selection.window};
 	int rc = snapshot_each_hour(snapshot, SNAPSHOT_ANY, all.window, read_hour, (void *)plan);

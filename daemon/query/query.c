@@ -14,7 +14,7 @@ struct query {
 	struct answer *answer;
 	struct groups groups;
 	struct attribution attribution;
-	/* Above FEW_NAMES, any name may be selected. */
+	/* If this is above FEW_NAMES, the list is incomplete and any name may be selected. */
 	size_t name_count;
 	struct block_name names[FEW_NAMES];
 	/* The period that is being read. */
@@ -45,13 +45,13 @@ static int list_names(struct query *query)
 	return 0;
 }
 
-static int add_rollup(struct query *query, const struct group_values *traits, struct cursor encoded)
+static int add_rollup(struct query *query, const struct group_values *facts, struct cursor encoded)
 {
 	const struct period *period = query->period;
 	struct rollup rollup;
 	int rc = rollup_decode(encoded, period->window.from_ns, &rollup);
 	if (rc == 0)
-		rc = groups_add_rollup(&query->groups, traits, &rollup);
+		rc = groups_add_rollup(&query->groups, facts, &rollup);
 	rollup_release(&rollup);
 	coverage_note(&query->answer->coverage, CAVEAT_DAMAGED_ROLLUP, rc == -EBADMSG,
 		      period->window);
@@ -63,7 +63,7 @@ static int read_rollup(void *context, const struct rollup_row *row)
 	struct query *query = context;
 	struct catalog *catalog = &query->answer->catalog;
 	struct window period = query->period->window;
-	struct group_values traits = {
+	struct group_values facts = {
 		.source = query->source,
 		.shape = &shape_none,
 		.stream = VALUE_UNKNOWN,
@@ -72,16 +72,16 @@ static int read_rollup(void *context, const struct rollup_row *row)
 									   : VALUE_UNKNOWN,
 		.hour_ns = period.from_ns - period.from_ns % HOUR_NS,
 	};
-	int rc = catalog_name(catalog, row->name, &traits.name);
+	int rc = catalog_name(catalog, row->name, &facts.name);
 	if (rc == 0)
-		rc = catalog_device(catalog, query->source, row->device, &traits.device);
-	if (rc < 0 || !catalog_device_selected(catalog, traits.device))
+		rc = catalog_device(catalog, query->source, row->device, &facts.device);
+	if (rc < 0 || !catalog_device_selected(catalog, facts.device))
 		return rc;
-	const Kprof__Kernel *kernel = &traits.name->kernel;
+	const Kprof__Kernel *kernel = &facts.name->kernel;
 	if (kernel->kind == kind_name(KPROF__KIND__KIND_RANGE) &&
 	    strcmp(kernel->name, ROLLUP_OTHER_RANGES) == 0)
 		coverage_note(&query->answer->coverage, CAVEAT_OTHER_RANGES, 1, period);
-	return traits.name->selected ? add_rollup(query, &traits, row->encoded) : 0;
+	return facts.name->selected ? add_rollup(query, &facts, row->encoded) : 0;
 }
 
 static int read_period(void *context, struct known_source *source, const struct period *period)

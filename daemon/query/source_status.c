@@ -1,3 +1,4 @@
+/* Works out a source's state, rate and losses from what the store has of it. */
 #include "daemon/query/source_status.h"
 
 #include <errno.h>

@@ -3,13 +3,13 @@
 
 #include "daemon/store/read/snapshot.h"
 
-/* Borrows from its source, and points into itself. */
+/* The message borrows from the stored source and points into this struct, so do not copy it. */
 struct source_status {
 	Kprof__SourceStatus message;
 	uint64_t losses[LOSS_CAUSE_COUNT];
 };
 
-/* Needs an open snapshot. The caller releases *status, also after a failure. */
+/* Fills *status. The snapshot must be open. The caller releases *status, even after a failure. */
 int source_status_read(struct snapshot *snapshot, const struct stored_source *source,
 		       struct source_status *status);
 void source_status_release(struct source_status *status);

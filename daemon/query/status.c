@@ -9,7 +9,7 @@ struct status {
 	const Kprof__DaemonStatus *daemon;
 	int64_t after;
 	bool more;
-	/* Packed replies. */
+	/* This holds the packed replies that were read in the current snapshot. */
 	struct buffer page;
 };
 

@@ -5,7 +5,7 @@
 #include "daemon/query/commands.h"
 #include "daemon/query/trace_page.h"
 
-/* Where something from the catalog stands in its list of the frame. */
+/* A frame lists each kernel, source and device once. This is the index of one in its list. */
 struct listed {
 	const void *address;
 	uint32_t index;
@@ -14,7 +14,7 @@ struct listed {
 
 struct trace {
 	struct answer *answer;
-	/* What is still to be read. */
+	/* This part of the window is still to be read. */
 	struct window rest;
 	uint64_t limit;
 	struct trace_page page;
@@ -26,7 +26,7 @@ struct trace {
 	uint32_t device_count;
 };
 
-/* `piece` lists it, and is added if the frame does not have it yet. */
+/* Sets *index to the place of `address` in its list. If it has none yet, `piece` adds it. */
 static int list_once(struct trace *trace, const void *address, const Kprof__Records *piece,
 		     uint32_t *count, uint32_t *index)
 {
@@ -54,8 +54,8 @@ static int list_once(struct trace *trace, const void *address, const Kprof__Reco
 		.n_##field = 1,                                               \
 		.field = (__typeof__(*((Kprof__Records *)NULL)->field)[]){(void *)(item)}})
 
-static int refer(struct trace *trace, const struct trace_page_record *record,
-		 Kprof__Record *message)
+static int set_indexes(struct trace *trace, const struct trace_page_record *record,
+		       Kprof__Record *message)
 {
 	const struct known_device *device;
 	int rc = catalog_device(&trace->answer->catalog, record->source,
@@ -111,7 +111,7 @@ static int add_record(struct trace *trace, const struct trace_page_record *recor
 	message.n_metrics = record->metric_count;
 	message.metrics = metric_list;
 
-	int rc = refer(trace, record, &message);
+	int rc = set_indexes(trace, record, &message);
 	if (rc == 0)
 		replies_pack(&trace->frame, &PIECE(records, &message)->base);
 	extent_merge(&trace->answer->coverage.extent,
@@ -142,7 +142,10 @@ static int send_page(struct trace *trace)
 	return rc == 0 ? send_frame(trace) : rc;
 }
 
-/* It ends with what is stored now, however long the client takes and whatever arrives meanwhile. */
+/*
+ * Fixes the window's end at what is stored now, so that the answer ends even if records keep
+ * arriving, and finds the coverage.
+ */
 static int scan(struct answer *answer, void *context)
 {
 	struct trace *trace = context;

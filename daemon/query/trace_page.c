@@ -1,5 +1,11 @@
+/*
+ * Fills a page of a trace. Blocks overlap in time, so it gathers their selected records, and now
+ * and then sorts them and drops those beyond the wanted number. The page's window shrinks with each
+ * drop, and reading stops at the first block that starts after it.
+ */
 #include "daemon/query/trace_page.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
 
@@ -7,15 +13,15 @@
 
 /* Blocks that reach past a page are read again for the next, so pages are not small. */
 #define PAGE_RECORDS 65536
-/* Keeps a snapshot short when few records are selected. */
+/* This limit keeps a snapshot short when few records are selected. */
 #define PAGE_BLOCKS 256
 
-struct filling {
+struct page_reader {
 	struct trace_page *page;
 	struct answer *answer;
 	size_t wanted;
-	/* The page is cut back once it has this many. */
-	size_t crowded;
+	/* The page is trimmed once it has this many records. */
+	size_t trim_at_count;
 	size_t blocks;
 	/* The page ends early once the catalog has this much more than the page itself. */
 	size_t most_catalog_bytes;
@@ -32,51 +38,51 @@ static int by_start(const void *left, const void *right)
 }
 
 /* Sorts, and ends the window after the last record that is wanted. Equal starts stay together. */
-static void cut_back(struct filling *filling)
+static void trim(struct page_reader *reader)
 {
-	struct trace_page *page = filling->page;
+	struct trace_page *page = reader->page;
 	if (page->count == 0)
 		return;
 	qsort(page->records, page->count, sizeof(*page->records), by_start);
-	if (page->count >= filling->wanted)
+	if (page->count >= reader->wanted)
 		page->window = window_overlap(
 			page->window,
-			(struct window){0, page->records[filling->wanted - 1].values[COLUMN_START] +
+			(struct window){0, page->records[reader->wanted - 1].values[COLUMN_START] +
 						   1});
 	while (page->count &&
 	       page->records[page->count - 1].values[COLUMN_START] >= page->window.until_ns)
 		page->count--;
-	filling->crowded = 2 * (page->count > filling->wanted ? page->count : filling->wanted);
+	reader->trim_at_count = 2 * (page->count > reader->wanted ? page->count : reader->wanted);
 }
 
-static int add_metrics(struct filling *filling, const struct records *records, size_t row)
+static int add_metrics(struct page_reader *reader, const struct records *records, size_t row)
 {
-	struct trace_page *page = filling->page;
+	struct trace_page *page = reader->page;
 	int rc = ARRAY_RESERVE(page->metrics, page->metric_capacity,
 			       page->metric_count + records->metric_count);
 	for (size_t i = 0; rc == 0 && i < records->metric_count; i++) {
 		struct trace_page_metric *metric = &page->metrics[page->metric_count];
 		memcpy(&metric->value, &records->metrics[i].values[row], sizeof(metric->value));
-		rc = catalog_intern_text(&filling->answer->catalog, records->metrics[i].name,
+		rc = catalog_intern_text(&reader->answer->catalog, records->metrics[i].name,
 					 &metric->name);
 		page->metric_count += isfinite(metric->value) != 0;
 	}
 	return rc;
 }
 
-static int add_record(struct filling *filling, const struct filtered_block *filtered, size_t row)
+static int add_record(struct page_reader *reader, const struct filtered_block *filtered, size_t row)
 {
-	struct trace_page *page = filling->page;
+	struct trace_page *page = reader->page;
 	const struct block_shape *shape = filtered_block_shape(filtered, row);
 	struct trace_page_record *record = &page->records[page->count++];
 	*record = (struct trace_page_record){.shape = shape->shape,
-					     .sequence = filling->sequence++,
+					     .sequence = reader->sequence++,
 					     .first_metric = (uint32_t)page->metric_count,
 					     .source = filtered->source,
 					     .name = filtered->names[shape->name]};
 	for (int column = 0; column < COLUMN_COUNT; column++)
 		record->values[column] = records_value(&filtered->block.records, column, row);
-	int rc = add_metrics(filling, &filtered->block.records, row);
+	int rc = add_metrics(reader, &filtered->block.records, row);
 	record->metric_count = (uint32_t)page->metric_count - record->first_metric;
 	return rc;
 }
@@ -89,11 +95,11 @@ size_t trace_page_bytes(const struct trace_page *page)
 
 static int add_block(void *context, const struct block_row *row)
 {
-	struct filling *filling = context;
-	struct trace_page *page = filling->page;
-	bool enough = filling->blocks >= PAGE_BLOCKS ||
-		      filling->answer->catalog.bytes - trace_page_bytes(page) >=
-			      filling->most_catalog_bytes;
+	struct page_reader *reader = context;
+	struct trace_page *page = reader->page;
+	bool enough = reader->blocks >= PAGE_BLOCKS ||
+		      reader->answer->catalog.bytes - trace_page_bytes(page) >=
+			      reader->most_catalog_bytes;
 	if (enough && row->first_ns > page->window.from_ns)
 		page->window = window_overlap(page->window, (struct window){0, row->first_ns});
 	if (row->first_ns >= page->window.until_ns)
@@ -101,34 +107,35 @@ static int add_block(void *context, const struct block_row *row)
 
 	size_t before_bytes = trace_page_bytes(page);
 	struct filtered_block filtered;
-	int rc = block_filter_apply(filling->answer, row, page->window, &filtered);
-	filling->blocks += filtered.block.records.count > 0;
+	int rc = block_filter_apply(reader->answer, row, page->window, &filtered);
+	reader->blocks += filtered.block.records.count > 0;
 	if (rc == 0)
 		rc = ARRAY_RESERVE(page->records, page->capacity, page->count + filtered.count);
 	for (size_t i = 0; rc == 0 && i < filtered.count; i++)
-		rc = add_record(filling, &filtered, filtered.rows[i]);
+		rc = add_record(reader, &filtered, filtered.rows[i]);
 	filtered_block_release(&filtered);
-	if (rc == 0 && page->count >= filling->crowded)
-		cut_back(filling);
+	if (rc == 0 && page->count >= reader->trim_at_count)
+		trim(reader);
 	return rc < 0 ? rc
-		      : catalog_count_memory(&filling->answer->catalog,
+		      : catalog_count_memory(&reader->answer->catalog,
 					     trace_page_bytes(page) - before_bytes);
 }
 
 int trace_page_fill(struct trace_page *page, struct answer *answer, struct window window,
 		    uint64_t wanted)
 {
+	assert(answer->has_snapshot);
 	page->count = page->metric_count = 0;
 	page->window = window;
-	struct filling filling = {.page = page,
-				  .answer = answer,
-				  .wanted = wanted < PAGE_RECORDS ? wanted : PAGE_RECORDS};
-	filling.crowded = filling.wanted;
-	filling.most_catalog_bytes =
+	struct page_reader reader = {.page = page,
+				     .answer = answer,
+				     .wanted = wanted < PAGE_RECORDS ? wanted : PAGE_RECORDS};
+	reader.trim_at_count = reader.wanted;
+	reader.most_catalog_bytes =
 		answer->catalog.bytes - trace_page_bytes(page) + CATALOG_KEPT_BYTES;
-	int rc = snapshot_each_block(answer->snapshot, SNAPSHOT_ANY, window, add_block, &filling);
+	int rc = snapshot_each_block(answer->snapshot, SNAPSHOT_ANY, window, add_block, &reader);
 	if (rc == 0)
-		cut_back(&filling);
+		trim(&reader);
 	return rc;
 }
 

@@ -1,4 +1,6 @@
-/* The earliest selected records from some time on, in order of start. */
+/*
+ * A page of a trace holds the earliest selected records from some time on, sorted by their start.
+ */
 #pragma once
 
 #include "daemon/query/block_filter.h"
@@ -11,7 +13,7 @@ struct trace_page_metric {
 struct trace_page_record {
 	uint64_t values[COLUMN_COUNT];
 	struct shape shape;
-	/* Its place in the order of reading, which decides between equal starts. */
+	/* Records are numbered as they are read, which decides between equal starts. */
 	uint32_t sequence;
 	uint32_t first_metric;
 	uint32_t metric_count;
@@ -19,7 +21,7 @@ struct trace_page_record {
 	const struct known_name *name;
 };
 
-/* All zeros is an empty one. Its records borrow from the answer's catalog. */
+/* A struct of zeros is an empty page. Its records borrow from the answer's catalog. */
 struct trace_page {
 	struct trace_page_record *records;
 	size_t count;
@@ -31,8 +33,12 @@ struct trace_page {
 	struct window window;
 };
 
-/* Fills it from the start of `window`, with about `wanted` records. Needs an open snapshot. */
+/*
+ * Replaces the page's records by about `wanted` from the start of `window`. The answer's snapshot
+ * must be open.
+ */
 int trace_page_fill(struct trace_page *page, struct answer *answer, struct window window,
 		    uint64_t wanted);
+/* Returns the memory that the page takes, which is counted in the answer's catalog. */
 size_t trace_page_bytes(const struct trace_page *page);
 void trace_page_release(struct trace_page *page);

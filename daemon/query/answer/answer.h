@@ -1,10 +1,9 @@
-/* One request while it is being answered. For one thread. */
+/* One request while it is being answered. Only the thread that answers it may use it. */
 #pragma once
 
 #include "daemon/query/answer/coverage.h"
 
 struct answer {
-
 	const Kprof__Request *request;
 	struct selection selection;
 	struct snapshot *snapshot;
@@ -14,11 +13,16 @@ struct answer {
 	struct failure failure;
 	/* Something has been sent, so it is too late to start again. */
 	bool has_sent;
+	/* The snapshot is open, since answer_read is running. */
+	bool has_snapshot;
 };
 
-/* Runs `read` inside a snapshot. */
+/*
+ * Opens the snapshot, calls `read` and closes the snapshot. `read` must send nothing. Returns its
+ * result, or the error of the store that caused it.
+ */
 int answer_read(struct answer *answer, int (*read)(struct answer *answer, void *context),
 		void *context);
 
-/* Whether the client of this answer has left. */
+/* Returns whether the client has left. The context is a struct answer. */
 bool answer_is_abandoned(void *context);

@@ -1,5 +1,7 @@
+/* Finds the sources, losses and gaps of an answer, and puts them into its last reply. */
 #include "daemon/query/answer/coverage.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 
@@ -41,8 +43,10 @@ struct coverage_scan {
 	struct known_source *source;
 };
 
-/* Its losses may have been on any of its GPUs, so it is left out only if it has none that is asked
- * for. */
+/*
+ * A source's losses may have been on any of its GPUs, so it is left out only if it has none of
+ * those that are asked for.
+ */
 static bool may_have_gpu(struct coverage_scan *scan, const struct stored_source *source)
 {
 	const struct selection *selection = scan->catalog->selection;
@@ -55,8 +59,8 @@ static bool may_have_gpu(struct coverage_scan *scan, const struct stored_source 
 	return possible;
 }
 
-/* 1 if scan->source is selected somewhere in the window, 0 if not, or a failure. */
-static int look_up(struct coverage_scan *scan, int64_t id, struct window window)
+/* Sets scan->source. Returns 1 if it is selected somewhere in the window, 0 if not, or an error. */
+static int find_selected_source(struct coverage_scan *scan, int64_t id, struct window window)
 {
 	int rc = catalog_source(scan->catalog, id, &scan->source);
 	if (rc < 0)
@@ -94,7 +98,7 @@ static int add_losses(void *context, const struct period *period)
 static int scan_hour(void *context, const struct period *hour)
 {
 	struct coverage_scan *scan = context;
-	int rc = look_up(scan, hour->source, hour->window);
+	int rc = find_selected_source(scan, hour->source, hour->window);
 	if (rc <= 0)
 		return rc;
 	if (known_source_touches(scan->source, hour->occupied))
@@ -113,7 +117,8 @@ static int scan_hour(void *context, const struct period *hour)
 static int scan_new_block(void *context, const struct block_row *row)
 {
 	struct coverage_scan *scan = context;
-	int rc = look_up(scan, row->source, (struct window){row->first_ns, row->last_ns + 1});
+	int rc = find_selected_source(scan, row->source,
+				      (struct window){row->first_ns, row->last_ns + 1});
 	if (rc > 0)
 		coverage_count_source(scan->coverage, scan->source);
 	return rc < 0 ? rc : 0;
@@ -124,7 +129,7 @@ static int scan_unfinished(void *context, int64_t id)
 	struct coverage_scan *scan = context;
 	int rc = catalog_source(scan->catalog, id, &scan->source);
 	if (rc == 0 && scan->source->selected && !scan->source->stored.connected)
-		rc = look_up(scan, id, stored_source_life(&scan->source->stored));
+		rc = find_selected_source(scan, id, stored_source_life(&scan->source->stored));
 	if (rc > 0) {
 		coverage_count_source(scan->coverage, scan->source);
 		scan->coverage->incomplete_sources++;
@@ -187,7 +192,7 @@ static int scan_gap(void *context, const struct gap *gap)
 	if (rc < 0 || !scan->source->selected)
 		return rc;
 	struct window window = gap_window(gap, stored_source_life(&scan->source->stored));
-	rc = look_up(scan, gap->source, window);
+	rc = find_selected_source(scan, gap->source, window);
 	if (rc <= 0)
 		return rc;
 	coverage_count_source(scan->coverage, scan->source);
@@ -197,6 +202,7 @@ static int scan_gap(void *context, const struct gap *gap)
 
 int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 {
+	assert(catalog->snapshot);
 	struct coverage_scan scan = {coverage, catalog, NULL};
 	struct snapshot *snapshot = catalog->snapshot;
 	const struct selection *selection = catalog->selection;

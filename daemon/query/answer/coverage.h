@@ -1,4 +1,4 @@
-/* What an answer rests on, and what is missing from it. Start as COVERAGE_EMPTY. */
+/* The coverage of an answer: the sources and times that it rests on, and what it lacks. */
 #pragma once
 
 #include "daemon/query/answer/caveat.h"
@@ -14,16 +14,16 @@ enum caveat {
 	CAVEAT_COUNT
 };
 
-/* How many warnings there may be on gaps, and how many windows one of them names. */
+/* There are at most this many warnings on gaps, and each names at most this many windows. */
 #define COVERAGE_MAX_GAP_NOTES 8
 #define COVERAGE_NAMED_WINDOWS 3
 
 /* The gaps of one state and reason. */
 struct gap_note {
 	struct caveat_note note;
-	/* The first that were met, in order of time. */
+	/* These are the first gaps that were met, sorted by time. */
 	struct window windows[COVERAGE_NAMED_WINDOWS];
-	/* The sum of their lengths within the answer's window. */
+	/* This is the sum of all the gaps' lengths within the answer's window. */
 	uint64_t missing_ns;
 	int64_t first_source;
 	bool several_sources;
@@ -47,11 +47,13 @@ struct coverage {
 	Kprof__Coverage message;
 };
 
+/* A coverage starts with this value. */
 #define COVERAGE_EMPTY ((struct coverage){.extent = EXTENT_EMPTY, .message = KPROF__COVERAGE__INIT})
 
+/* Adds to a caveat's count and widens its window. A count of zero changes nothing. */
 void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count,
 		   struct window window);
-/* Once, unless the window is empty. */
+/* Notes a caveat once, unless the window is empty. */
 void coverage_note_window(struct coverage *coverage, enum caveat caveat, struct window window);
 /* Adds the source's state, times and losses, but does not count it. */
 void coverage_add_status(struct coverage *coverage, const Kprof__SourceStatus *status);
@@ -61,9 +63,10 @@ void coverage_add_status(struct coverage *coverage, const Kprof__SourceStatus *s
  */
 int coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct window window,
 		      const Kprof__Source *source, struct window asked);
+/* Counts a source among those that the answer rests on, unless it is counted already. */
 void coverage_count_source(struct coverage *coverage, struct known_source *source);
-/* Adds the sources, losses and gaps of the catalog's selection. Needs an open snapshot. */
+/* Adds the sources, losses and gaps of the catalog's selection. Its snapshot must be open. */
 int coverage_scan(struct coverage *coverage, struct catalog *catalog);
-/* Ends the answer. */
+/* Sends the coverage, which ends the answer. */
 int coverage_send(const struct coverage *coverage, struct replies *replies);
 void coverage_release(struct coverage *coverage);

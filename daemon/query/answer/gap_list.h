@@ -1,14 +1,15 @@
-/* The earliest gaps in tracing that an answer has met, in order of time. All zeros is empty. */
+/* The earliest gaps in tracing that an answer has met, sorted by time. */
 #pragma once
 
 #include "daemon/store/read/snapshot.h"
 
 #define GAP_LIST_MAX 100
 
+/* A struct of zeros is an empty list. */
 struct gap_list {
 	size_t count;
 	Kprof__Gap *items[GAP_LIST_MAX];
-	/* How many later ones found no room. */
+	/* This many later gaps found no room. */
 	uint64_t left_out;
 };
 

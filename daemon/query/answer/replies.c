@@ -1,5 +1,7 @@
+/* Packs the pieces of an answer into frames, and writes them to the client. */
 #include "daemon/query/answer/replies.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -25,10 +27,13 @@ static void open_frame(struct replies *replies)
 
 int replies_flush(struct replies *replies)
 {
+	assert(!replies->forbidden);
 	struct buffer *frame = &replies->frame;
-	int rc = frame->failed                                            ? -ENOMEM
-		 : frame->length > FRAME_HEADER_BYTES + LIMIT_FRAME_BYTES ? -EMSGSIZE
-									  : 0;
+	int rc = 0;
+	if (frame->failed)
+		rc = -ENOMEM;
+	else if (frame->length > FRAME_HEADER_BYTES + LIMIT_FRAME_BYTES)
+		rc = -EMSGSIZE;
 	if (rc == 0 && frame->length) {
 		uint32_t header = htole32((uint32_t)(frame->length - FRAME_HEADER_BYTES));
 		memcpy(frame->data, &header, sizeof(header));
@@ -40,11 +45,12 @@ int replies_flush(struct replies *replies)
 
 int replies_add(struct replies *replies, const Kprof__Reply *piece)
 {
+	assert(!replies->forbidden);
 	open_frame(replies);
 	replies_pack(&replies->frame, &piece->base);
-	return replies->frame.failed || replies->frame.length >= REPLIES_FRAME_BYTES
-		       ? replies_flush(replies)
-		       : 0;
+	if (replies->frame.failed || replies->frame.length >= REPLIES_FRAME_BYTES)
+		return replies_flush(replies);
+	return 0;
 }
 
 int replies_send_packed(struct replies *replies, const struct buffer *pieces)

@@ -1,5 +1,7 @@
+/* Caches the sources, devices and names of an answer, and counts the answer's memory. */
 #include "daemon/query/select/catalog.h"
 
+#include <assert.h>
 #include <errno.h>
 
 #include "daemon/names/short_name.h"
@@ -9,7 +11,7 @@
 
 struct interned {
 	UT_hash_handle hh;
-	/* If the bytes are a UUID: the first device that had it. */
+	/* If the bytes are a UUID, this is the first device that had it. */
 	const struct known_device *device;
 	uint64_t bytes[];
 };
@@ -20,21 +22,21 @@ int catalog_count_memory(struct catalog *catalog, size_t bytes)
 	size_t user_bytes =
 		catalog->user_bytes ? atomic_fetch_add(catalog->user_bytes, bytes) + bytes : 0;
 	if (catalog->bytes > CATALOG_MAX_BYTES)
-		return failure_set(catalog->failure, -E2BIG,
-				   "the answer would take more than %zu MiB of the daemon's "
-				   "memory: narrow it with "
-				   "--since, --job or --kernel",
-				   CATALOG_MAX_BYTES >> 20);
+		return failure_set(
+			catalog->failure, -E2BIG,
+			"the answer would take more than %zu MiB of the daemon's memory: "
+			"narrow it with --since, --job or --kernel",
+			CATALOG_MAX_BYTES >> 20);
 	if (user_bytes > CATALOG_MAX_BYTES && catalog->bytes > ALWAYS_ALLOWED_BYTES)
 		return failure_set(
 			catalog->failure, -EAGAIN,
-			"together with your other commands, the answer would take more than %zu "
-			"MiB of the daemon's memory: try again when they have ended",
+			"together with your other commands, the answer would take more than %zu MiB "
+			"of the daemon's memory: try again when they have ended",
 			CATALOG_MAX_BYTES >> 20);
 	return 0;
 }
 
-static void give_back(struct catalog *catalog, size_t bytes)
+static void uncount_memory(struct catalog *catalog, size_t bytes)
 {
 	catalog->bytes -= bytes;
 	if (catalog->user_bytes)
@@ -128,11 +130,11 @@ static int find_windows(struct catalog *catalog, struct known_source *source)
 		source->windows[source->window_count++] = selection->window;
 	for (size_t i = 0; i < selection->count; i++) {
 		const struct condition *condition = &selection->conditions[i];
+		if (condition->key != FILTER_SPAN)
+			continue;
 		struct window span;
-		int rc = condition->key == FILTER_SPAN
-				 ? snapshot_span(catalog->snapshot, source->stored.id,
-						 (uint32_t)condition->number, &span)
-				 : -ENOENT;
+		int rc = snapshot_span(catalog->snapshot, source->stored.id,
+				       (uint32_t)condition->number, &span);
 		if (rc == 0)
 			source->windows[source->window_count++] =
 				window_overlap(span, selection->window);
@@ -142,8 +144,8 @@ static int find_windows(struct catalog *catalog, struct known_source *source)
 	return 0;
 }
 
-/* One with no identity was cleared. */
-static int judge_source(struct catalog *catalog, struct known_source *source)
+/* Decides whether the source is selected. A source with no identity has been cleared. */
+static int select_source(struct catalog *catalog, struct known_source *source)
 {
 	struct stored_source *stored = &source->stored;
 	int rc = stored->identity && selection_has_source(stored->identity, catalog->selection)
@@ -172,7 +174,7 @@ int catalog_add_source(struct catalog *catalog, struct stored_source *stored,
 		return -ENOMEM;
 	}
 	*out = source;
-	return judge_source(catalog, source);
+	return select_source(catalog, source);
 }
 
 int catalog_source(struct catalog *catalog, int64_t id, struct known_source **out)
@@ -180,6 +182,7 @@ int catalog_source(struct catalog *catalog, int64_t id, struct known_source **ou
 	HASH_FIND(hh, catalog->sources, &id, sizeof(id), *out);
 	if (*out)
 		return 0;
+	assert(catalog->snapshot);
 	struct stored_source stored = {.id = id};
 	int rc = snapshot_source(catalog->snapshot, id, &stored);
 	if (rc < 0)
@@ -255,9 +258,10 @@ int catalog_name(struct catalog *catalog, int64_t id, struct known_name **out)
 		return 0;
 	int rc = catalog_add_name(catalog, id, out);
 	struct name_reading reading = {catalog, *out};
-	return rc == 0 && id != SNAPSHOT_ANY
-		       ? snapshot_each_name(catalog->snapshot, id, take_name, &reading)
-		       : rc;
+	if (rc < 0 || id == SNAPSHOT_ANY)
+		return rc;
+	assert(catalog->snapshot);
+	return snapshot_each_name(catalog->snapshot, id, take_name, &reading);
 }
 
 int catalog_base_name(struct catalog *catalog, struct known_name *name)
@@ -284,13 +288,13 @@ static void source_free(struct known_source *source)
 
 void catalog_forget_names(struct catalog *catalog)
 {
-	give_back(catalog, HASH_COUNT(catalog->names) * sizeof(*catalog->names));
+	uncount_memory(catalog, HASH_COUNT(catalog->names) * sizeof(*catalog->names));
 	HASH_RELEASE(catalog->names, free);
 	struct interned *interned, *next;
 	HASH_ITER (hh, catalog->interned, interned, next) {
 		if (interned->device)
 			continue;
-		give_back(catalog, sizeof(*interned) + interned->hh.keylen);
+		uncount_memory(catalog, sizeof(*interned) + interned->hh.keylen);
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the first item has no predecessor */
 		HASH_DEL(catalog->interned, interned);
 		free(interned);
@@ -302,5 +306,5 @@ void catalog_release(struct catalog *catalog)
 	HASH_RELEASE(catalog->sources, source_free);
 	HASH_RELEASE(catalog->names, free);
 	HASH_RELEASE(catalog->interned, free);
-	give_back(catalog, catalog->bytes);
+	uncount_memory(catalog, catalog->bytes);
 }

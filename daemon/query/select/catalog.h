@@ -9,15 +9,15 @@
 #include "daemon/query/select/selection.h"
 #include "proto/util/hash.h"
 
-/* For one answer, and for all of a user's together. */
+/* One answer may take this much memory, and so may all of a user's answers together. */
 #define CATALOG_MAX_BYTES ((size_t)1 << 30)
-/* One who goes through records lets go of what was met before, once it has grown by this. */
+/* A command that streams records empties the catalog once it has grown by this much. */
 #define CATALOG_KEPT_BYTES (16U << 20)
 
 struct known_device {
 	Kprof__Device facts;
 	bool selected;
-	/* The same for all sources' entries of one GPU. */
+	/* All entries of one GPU, in any source, point to the same one of them. */
 	const struct known_device *canonical;
 	const struct known_source *source;
 	UT_hash_handle hh;
@@ -27,11 +27,11 @@ struct known_source {
 	/* Only its id is kept if it is not selected. */
 	struct stored_source stored;
 	bool selected;
-	/* Where its records are selected: the window, or the parts of it that lie in the spans. */
+	/* Its records are selected in these: the answer's window, or its parts in the spans. */
 	size_t window_count;
 	struct window *windows;
 	struct known_device *devices;
-	/* For the answer's own use. */
+	/* The coverage has counted this source. */
 	bool counted;
 	UT_hash_handle hh;
 };
@@ -42,17 +42,17 @@ struct known_name {
 	enum kernel_class class;
 	/* Its texts are there only if it is selected or a range. */
 	Kprof__Kernel kernel;
-	/* NULL until catalog_base_name has been called. */
+	/* This is NULL until catalog_base_name has been called. */
 	const char *base;
 	UT_hash_handle hh;
 };
 
-/* Start with the first four fields set. What it hands out lives as long as it does. */
+/* Initialise a catalog with its first four fields. It owns all that it hands out. */
 struct catalog {
 	struct snapshot *snapshot;
 	const struct selection *selection;
 	struct failure *failure;
-	/* The sum of `bytes` over the catalogs of the same user. May be NULL. */
+	/* This is the sum of `bytes` over the catalogs of the same user. It may be NULL. */
 	atomic_size_t *user_bytes;
 	struct known_source *sources;
 	struct known_name *names;
@@ -64,36 +64,45 @@ void catalog_release(struct catalog *catalog);
 /* Frees the names and all interned bytes, and keeps the sources with their devices. */
 void catalog_forget_names(struct catalog *catalog);
 /*
- * Counts memory that the answer is about to use. -E2BIG: it is too much. -EAGAIN: it is, beside the
- * user's other answers.
+ * Counts memory that the answer is about to use. Returns -E2BIG if the answer is then too large,
+ * and -EAGAIN if it is too large beside the user's other answers.
  */
 int catalog_count_memory(struct catalog *catalog, size_t bytes);
 
-/* These two need an open snapshot. */
+/* Finds a source by its id. The snapshot must be open, unless the catalog has that source. */
 int catalog_source(struct catalog *catalog, int64_t id, struct known_source **source);
+/* Finds a name by its id. The snapshot must be open, unless the catalog has that name. */
 int catalog_name(struct catalog *catalog, int64_t id, struct known_name **name);
 
-/* Takes over a source from another store, also after a failure. Its id must be a new one. */
+/*
+ * Adds a source from another store, whose id must be new. The catalog owns the content of *stored
+ * afterwards, even after a failure.
+ */
 int catalog_add_source(struct catalog *catalog, struct stored_source *stored,
 		       struct known_source **source);
-/* An empty entry with a new id, for the caller to fill from another store. */
+/* Adds an empty name with a new id, for the caller to fill from another store. */
 int catalog_add_name(struct catalog *catalog, int64_t id, struct known_name **name);
 
-/* *device is NULL for VALUE_UNKNOWN. */
+/* Finds a source's device by its ordinal. Sets *device to NULL for VALUE_UNKNOWN. */
 int catalog_device(struct catalog *catalog, struct known_source *source, uint64_t ordinal,
 		   const struct known_device **device);
+/* Sets name->base, which only kernels have in a shorter form than their name. */
 int catalog_base_name(struct catalog *catalog, struct known_name *name);
-/* One copy for equal bytes, with a NUL after it, so that addresses can be compared. NULL stays
- * NULL. */
+/*
+ * Sets *copy to the one copy that the catalog keeps of these bytes, so that equal values have equal
+ * addresses. A NUL follows the copy. If `bytes` is NULL, so is *copy.
+ */
 int catalog_intern(struct catalog *catalog, const void *bytes, size_t length, const void **copy);
 int catalog_intern_text(struct catalog *catalog, const char *text, const char **copy);
 
+/* Returns whether records on the device are selected. It is NULL for records that have none. */
 static inline bool catalog_device_selected(const struct catalog *catalog,
 					   const struct known_device *device)
 {
 	return device ? device->selected : !selection_uses(catalog->selection, FILTER_GPU);
 }
 
+/* Returns whether the source's records that start at this time are selected. */
 static inline bool known_source_holds(const struct known_source *source, uint64_t start_ns)
 {
 	for (size_t i = 0; i < source->window_count; i++)
@@ -102,4 +111,5 @@ static inline bool known_source_holds(const struct known_source *source, uint64_
 	return false;
 }
 
+/* Returns whether the source is selected in some part of the window. */
 bool known_source_touches(const struct known_source *source, struct window window);

@@ -1,3 +1,4 @@
+/* Parses a request's filters, and tests sources, devices and names against them. */
 #include "daemon/query/select/selection.h"
 
 #include <errno.h>
@@ -14,7 +15,7 @@ static bool is_uuid(const char *text)
 	return strncasecmp(text, "GPU-", 4) == 0 || strncasecmp(text, "MIG-", 4) == 0;
 }
 
-/* NULL, or what the value should have been. */
+/* Returns NULL, or what the value should have been, for an error. */
 static const char *parse_value(struct condition *condition)
 {
 	const char *text = condition->text;
@@ -121,7 +122,7 @@ bool selection_parse_id(const char *pattern, uint64_t *id)
 	       strspn(pattern, "0123456789abcdefABCDEF") == KERNEL_ID_DIGITS;
 }
 
-/* Only among names that the user has sent: another's must not change, or show in, the answer. */
+/* This looks only among the user's own names, since another's must not affect the answer. */
 static int resolve_pattern(const struct selection *selection, struct condition *condition,
 			   name_finder *find, void *store)
 {
@@ -230,7 +231,7 @@ bool selection_needs_index(const struct selection *selection)
 	return false;
 }
 
-/* The pieces between the stars must come in order. 1, 0 or -ENOMEM. */
+/* The pieces between the stars must occur one after the other. Returns 1, 0 or -ENOMEM. */
 static int contains(const char *text, const char *pattern)
 {
 	char *pieces = strdup(pattern);

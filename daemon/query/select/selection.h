@@ -1,4 +1,4 @@
-/* What a request's filters select, within what its sender may see. */
+/* A selection is what a request's filters choose, among the sources that its user may see. */
 #pragma once
 
 #include "daemon/base/peer.h"
@@ -11,32 +11,40 @@
 struct condition {
 	enum filter_key key;
 	const char *text;
-	/* The value, if it is a number. For a kernel that is `exact`, its id. */
+	/* This is the value if it is a number, or the id of a kernel that is `exact`. */
 	uint64_t number;
+	/* A kernel is given by its id or its full name, or a GPU by its UUID. */
 	bool exact;
 };
 
-/* Borrows the request. */
+/* A selection borrows the texts of its request. */
 struct selection {
 	struct peer peer;
 	struct window window;
-	/* A bit for each filter key that is there, and for each kind that is wanted. */
+	/* These have a bit for each filter key that is used, and for each wanted kind. */
 	unsigned keys;
 	unsigned kinds;
 	size_t count;
 	struct condition conditions[SELECTION_MAX_FILTERS];
 };
 
-/* -EINVAL: a filter is not known or not right, or does not take whole sources where it must. */
+/*
+ * Fills *selection from the request. Returns -EINVAL if a filter is unknown or has a wrong value.
+ * With `whole_sources`, it also does so for a filter that would select only a part of a source.
+ */
 int selection_parse(const Kprof__Request *request, const struct peer *peer, bool whole_sources,
 		    struct selection *selection, struct failure *failure);
-/* Finds out which patterns are ids or full names. Call before selection_has_name. */
+/*
+ * Finds out which kernel patterns are ids or full names. Call this before selection_has_name. The
+ * snapshot must be open.
+ */
 int selection_resolve(struct selection *selection, struct snapshot *snapshot);
-/* The same for another store, with what stands for snapshot_names_with_hash there. */
+/* Visits the names with a hash in some store, as snapshot_names_with_hash does in a snapshot. */
 typedef int name_finder(void *store, uint64_t hash, const uint32_t *uid, name_visitor *visit,
 			void *context);
+/* Resolves kernel patterns as selection_resolve does, among the names that `find` finds. */
 int selection_resolve_with(struct selection *selection, name_finder *find, void *store);
-/* Whether a pattern has the form of a kernel's id. */
+/* Returns whether a pattern has the form of a kernel's id, and sets *id to it. */
 bool selection_parse_id(const char *pattern, uint64_t *id);
 
 static inline bool selection_uses(const struct selection *selection, enum filter_key key)
@@ -44,15 +52,19 @@ static inline bool selection_uses(const struct selection *selection, enum filter
 	return selection->keys & 1U << key;
 }
 
-/* A source_chooser whose context is the selection. */
+/* Returns whether a source is selected. This has the type of a source_chooser. */
 bool selection_has_source(const Kprof__Source *source, const void *selection);
-/* The device may be NULL. */
+/* Returns whether a device is selected. A NULL device is, unless there is a filter on GPUs. */
 bool selection_has_device(const struct selection *selection, const Kprof__Device *device);
-/* Whether a GPU is asked for by its index. */
+/* Returns whether a filter asks for a GPU by its index. */
 bool selection_needs_index(const struct selection *selection);
-/* 1, 0 or -ENOMEM. */
+/* Returns 1 if records with this name are selected, 0 if not, or -ENOMEM. */
 int selection_has_name(const struct selection *selection, const struct stored_name *name);
 
+/* Returns a kernel's class, and CLASS_OTHER for a name of any other kind. */
 enum kernel_class selection_class_of(const struct stored_name *name);
-/* A new string, or NULL if out of memory. */
+/*
+ * Returns a kernel's short name, or a copy of any other name. The caller frees the string, which is
+ * NULL if memory ran out.
+ */
 char *selection_short_name_of(const struct stored_name *name);
