@@ -1,4 +1,20 @@
-/* Turns the records of blocks into the intervals in which a device was busy. */
+/*
+ * Turns the records of blocks into the intervals in which a device was busy.
+ *
+ * Busy time is the length of a union, not a sum, since records on several streams overlap:
+ *
+ *     compute           ====    ======
+ *     copy                ====
+ *     communication                 ======
+ *     compute or copy   ======  ======
+ *     any               ======  ==========
+ *
+ * A record is added to one of the first three lists. Settling sorts those, and computes the other
+ * two as unions. A union with an empty list is not stored: interval_set_of returns the other list.
+ *
+ * write/busy_fold.c adds these lengths to the busy rollups. Queries use the same code on the blocks
+ * that rollups cannot stand for.
+ */
 #include "daemon/store/busy/busy.h"
 
 #include <sys/param.h>
@@ -46,7 +62,9 @@ int interval_set_add(struct interval_set *set, const struct block *block, const 
 static const struct intervals *union_of(const struct intervals *a, const struct intervals *b,
 					const struct intervals *both)
 {
-	return !b->count ? a : !a->count ? b : both;
+	if (!b->count)
+		return a;
+	return a->count ? both : b;
 }
 
 const struct intervals *interval_set_of(const struct interval_set *set, enum busy_measure measure)

@@ -9,10 +9,10 @@
 #include "daemon/store/format/block.h"
 #include "proto/util/clock.h"
 
-/* Of a record that lasts longer, only this much counts. */
+/* Only this much of a longer record counts. */
 #define BUSY_MAX_RECORD_NS DAY_NS
 
-/* Each is the union of some records, so no further record makes one smaller. */
+/* Each measure is the union of some records, so a further record never makes one smaller. */
 enum busy_measure {
 	BUSY_ANY,
 	BUSY_COMPUTE,
@@ -23,37 +23,38 @@ enum busy_measure {
 	BUSY_MEASURE_COUNT
 };
 
-/* The bit of the narrowest measure that such a record counts in. */
+/* Returns the bit of the narrowest measure that such a record counts in, or 0 if there is none. */
 uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class);
 
-/* When some records ran, for each measure. All zeros is an empty one. */
+/* It says when some records ran, for each measure. All zeros is an empty one. */
 struct interval_set {
-	/* Records go to the narrowest measures. The other two are joined from those as it settles.
-	 */
+	/* Records go to the narrowest measures. Settling computes the other two from those. */
 	struct intervals sets[BUSY_MEASURE_COUNT];
 	bool unjoined;
 };
 
 /*
- * Adds the parts within a window of the block's records on one device. `measures` has an entry for
- * each name of the block. Widens *extent, if that is not NULL, by those records as a whole.
+ * Adds the block's records on one device, cut to `within`. `measures` has an entry for each name of
+ * the block. Widens *extent, if that is not NULL, by the uncut records. Returns 0 or -ENOMEM.
  */
 int interval_set_add(struct interval_set *set, const struct block *block, const uint8_t *measures,
 		     uint64_t device, struct window within, struct window *extent);
+/* Makes the set ready to be read after records were added. Returns 0 or -ENOMEM. */
 int interval_set_settle(struct interval_set *set);
-/* It must be settled. */
+/* Returns the intervals of one measure, which the set owns. The set must be settled. */
 const struct intervals *interval_set_of(const struct interval_set *set, enum busy_measure measure);
-/* Settles it, and drops what has ended by then. */
+/* Settles the set, and drops what has ended by time_ns. Returns 0 or -ENOMEM. */
 int interval_set_forget(struct interval_set *set, uint64_t time_ns);
 void interval_set_release(struct interval_set *set);
 
-/* Goes through the devices of a block. All zeros is the start. */
+/* This iterates over the devices of a block. All zeros is the start. */
 struct device_walk {
 	uint64_t device;
 	size_t row;
 	bool seen[LIMIT_DEVICES + 1];
 };
 
+/* Sets walk->device to the block's next device. Returns false if there is none. */
 bool device_walk_next(struct device_walk *walk, const struct block *block);
-/* What is not counted of a block's overlong records on one device lies within this. */
+/* Returns a window around what BUSY_MAX_RECORD_NS cuts off the block's records on one device. */
 struct window busy_left_out(const struct block *block, uint64_t device);

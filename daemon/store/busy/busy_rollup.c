@@ -13,10 +13,13 @@
 
 #include "daemon/store/format/rollup.h"
 
-/* Of the same user, and again of others. Further ones are merged as unknown. */
+/*
+ * A rollup names this many sources of its own user, and as many of other users. Further ones are
+ * merged under BUSY_SOURCE_UNKNOWN.
+ */
 #define MAX_OVERLAPS 64
 
-/* The flags of a stored busy rollup. */
+/* These are the flags of a stored busy rollup. */
 #define STORED_MAY_OVERCOUNT 1U
 /* The list has a count, and a tail follows it. In version 1 the list runs to the checksum. */
 #define STORED_HAS_TAIL 2U
@@ -60,7 +63,7 @@ int busy_rollup_merge(struct busy_rollup *into, const struct busy_rollup *from)
 {
 	into->extent = window_hull(into->extent, from->extent);
 	into->may_overcount |= from->may_overcount;
-	/* Only a may_overcount one can reach this bound. */
+	/* Only a rollup that overcounts can reach this bound. */
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
 		into->ns[measure] =
 			MIN(into->ns[measure] + from->ns[measure], window_length_ns(into->extent));

@@ -1,5 +1,7 @@
+/* Sorts, searches, unites and subtracts lists of intervals. */
 #include "daemon/store/busy/intervals.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,9 +18,10 @@ static void merge_runs(struct window *items, size_t middle, size_t end, struct w
 	size_t moved = middle - to;
 	memcpy(spare, items + to, moved * sizeof(*items));
 	for (size_t left = 0, right = middle; left < moved;)
-		items[to++] = right < end && items[right].from_ns < spare[left].from_ns
-				      ? items[right++]
-				      : spare[left++];
+		if (right < end && items[right].from_ns < spare[left].from_ns)
+			items[to++] = items[right++];
+		else
+			items[to++] = spare[left++];
 }
 
 int intervals_settle(struct intervals *set)
@@ -56,6 +59,7 @@ void intervals_release(struct intervals *set)
 
 size_t intervals_find(const struct intervals *set, uint64_t time_ns)
 {
+	assert(!set->unsettled);
 	size_t low = 0;
 	for (size_t high = set->count; low < high;) {
 		size_t middle = low + (high - low) / 2;

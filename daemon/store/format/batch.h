@@ -1,15 +1,17 @@
-/* What ingest hands to the store: checked, and with text that is valid UTF-8. */
+/* What ingest hands to the store. It has been checked, and its text is valid UTF-8. */
 #pragma once
 
 #include "daemon/store/format/block.h"
 #include "proto/control.pb-c.h"
 
-/* A source, as one connection presents it. */
+/* The identity of a source, as one connection presents it. */
 struct identity {
 	uint8_t source_id[SOURCE_ID_BYTES];
-	/* Random and not zero. Tells this connection from an earlier one of the same source. */
+	/*
+	 * This random number, never zero, tells the connection from an earlier one of the source.
+	 */
 	int64_t connection;
-	/* When the source says that it began, or 0 if it does not say. */
+	/* The source says that it began at this time. It is 0 if the source does not say. */
 	uint64_t began_ns;
 	Kprof__Source *source;
 };
@@ -17,27 +19,32 @@ struct identity {
 /* An entry of a connection's dictionary, shared with the batches that use it. */
 struct batch_name {
 	char *text;
-	/* NULL if the text is to stand as it is. */
+	/* It is NULL if the text is stored as it is. */
 	char *demangled;
 	char *category;
 	Kprof__Kind kind;
-	/* The loop's thread only. */
+	/* Only the event loop's thread may use this count. */
 	unsigned references;
-	/* The writer's thread only: its id in the store, good while the store is in this epoch. */
+	/*
+	 * Only the writer thread may use the id. It is valid while the store's epoch equals
+	 * `epoch`.
+	 */
 	int64_t id;
 	uint64_t epoch;
 };
 
 struct batch {
-	/* Its number, devices, losses, states, spans and flags. The columns are in `block`. */
+	/*
+	 * The message gives the number, devices, losses, states, spans and flags, but no columns.
+	 */
 	const Kprof__Batch *notes;
 	/* The store fills in the ids of its names. */
 	struct block block;
-	/* One for each name of the block. */
+	/* This list has an entry for each name of the block. */
 	struct batch_name **names;
-	/* How many names those two lists have room for. */
+	/* Both `names` and block.names have room for this many entries. */
 	size_t name_room;
-	/* Records that were taken out, and a time near theirs (0: none is known). */
+	/* This many invalid records were taken out, near invalid_ns, which is 0 if not known. */
 	uint64_t invalid;
 	uint64_t invalid_ns;
 };

@@ -1,3 +1,4 @@
+/* Finds the extent of a block, and joins blocks by merging their dictionaries. */
 #include "daemon/store/format/block.h"
 
 #include <errno.h>

@@ -27,7 +27,7 @@ struct block {
 	unsigned skipped_columns;
 };
 
-/* When some records ran. */
+/* An extent says when some records ran. */
 struct extent {
 	uint64_t first_ns; /* the earliest start */
 	uint64_t last_ns;  /* the latest start */
@@ -53,12 +53,13 @@ static inline struct extent extent_of_row(const struct records *records, size_t 
 			       start_ns + records->columns[COLUMN_DURATION][row]};
 }
 
+/* Returns EXTENT_EMPTY for a block with no records. */
 struct extent block_extent(const struct block *block);
-/* The block must not be empty. */
+/* Returns the family of the block's records. The block must not be empty. */
 enum family block_family(const struct block *block);
 void block_release(struct block *block);
 
-/* Joins blocks into one. All zeros is an empty builder. */
+/* A builder joins blocks into one. All zeros is an empty builder. */
 struct block_builder {
 	struct block block;
 	size_t name_capacity;
@@ -67,7 +68,11 @@ struct block_builder {
 	struct dictionary_entry *shape_index;
 };
 
+/* Returns whether the block can be added without passing the limits on records and metrics. */
 bool block_builder_fits(const struct block_builder *builder, const struct block *block);
-/* The block must fit. After a failure the builder is only good to release. */
+/*
+ * Appends a copy of the block's records, which must fit. Returns 0 or -ENOMEM, after which the
+ * builder may only be released.
+ */
 int block_builder_add(struct block_builder *builder, const struct block *block);
 void block_builder_release(struct block_builder *builder);

@@ -1,5 +1,4 @@
-/* Blocks to and from the bytes that are stored. Lossless. docs/reference/storage.md has the layout.
- */
+/* Converts blocks to and from their stored bytes, without loss. codec.c has the layout. */
 #pragma once
 
 #include "daemon/store/format/block.h"
@@ -9,23 +8,26 @@
 #define CODEC_VERSION 2
 #define CODEC_OLDEST_VERSION 1
 #define CODEC_CHECKSUM_BYTES 8
-/* Neither statistics nor other columns depend on these. */
+/* Neither statistics nor the guesses of other columns depend on the optional columns. */
 #define CODEC_BIT_IF_DETAIL(id, tag, name, role, ...) COLUMN_IF_DETAIL(role, COLUMN_BIT(tag) |)
 #define CODEC_OPTIONAL_COLUMNS \
 	((RECORD_COLUMNS(CODEC_BIT_IF_DETAIL) COLUMN_BIT(COLUMN_DEPTH)) & ~COLUMN_BIT(COLUMN_BYTES))
 
-/* Working memory. All zeros is a new one. For one thread. */
+/* This is working memory for one thread. All zeros is a new one. */
 struct codec {
 	struct planes planes;
 	struct buffer header;
 	struct buffer values;
-	/* A bit for each of the optional columns that decoding leaves out. */
+	/* Decoding leaves out the optional columns that have their bit set here. */
 	unsigned unwanted_columns;
 };
 
 void codec_release(struct codec *codec);
 
-/* Replaces the content of `out`. The block must not be empty. */
+/* Replaces the content of `out` with the block, which must not be empty. Returns 0 or -ENOMEM. */
 int codec_encode(struct codec *codec, const struct block *block, struct buffer *out);
-/* The caller releases *block, also after a failure. -EBADMSG: damaged. */
+/*
+ * Returns 0, -ENOMEM, or -EBADMSG if the bytes are damaged. The caller releases *block, also after
+ * a failure.
+ */
 int codec_decode(struct codec *codec, struct cursor in, struct block *block);

@@ -1,3 +1,11 @@
+/*
+ * Compresses a column by byte planes: plane N holds byte N of every value. Residuals are small, so
+ * the high planes are constant and cost nothing.
+ *
+ *     a column       a mask of the planes that vary, the bytes of the others as one number, and
+ *                    then each varying plane, packed
+ *     packed bytes   the length of a zstd frame and that frame, or 0 and the bytes as they are
+ */
 #include "daemon/store/format/planes.h"
 
 #include <errno.h>
@@ -46,7 +54,6 @@ static size_t compress(struct planes *planes, const uint8_t *bytes, size_t count
 	return ZSTD_isError(packed) ? 0 : packed;
 }
 
-/* The compressed length and the compressed bytes; or 0 and the bytes as they are. */
 void planes_encode_bytes(struct planes *planes, const uint8_t *bytes, size_t count,
 			 struct buffer *out)
 {
@@ -95,7 +102,6 @@ static VECTORIZED void take_plane(const uint64_t *restrict values, size_t count,
 		bytes[i] = (uint8_t)(values[i] >> 8 * plane);
 }
 
-/* A mask of the planes that vary, the bytes of those that do not, and then each that does. */
 void planes_encode(struct planes *planes, const uint64_t *values, size_t count, struct buffer *out)
 {
 	uint64_t varying_bits = values_varying_bits(values, count);

@@ -1,10 +1,9 @@
-/* Compression of a column: its bytes of equal weight form a plane, and each plane is packed alone.
- */
+/* Compresses and decompresses a column of 64-bit values. planes.c has the layout. */
 #pragma once
 
 #include "proto/util/buffer.h"
 
-/* zstd's working memory. All zeros is a new one. For one thread. */
+/* This is zstd's working memory, for one thread. All zeros is a new one. */
 struct planes {
 	struct ZSTD_CCtx_s *compressor;
 	struct ZSTD_DCtx_s *decompressor;
@@ -13,15 +12,19 @@ struct planes {
 
 void planes_release(struct planes *planes);
 
-/* Failures show in out->failed. */
+/* Appends at least one value to `out`. A lack of memory sets out->failed. */
 void planes_encode(struct planes *planes, const uint64_t *values, size_t count, struct buffer *out);
+/* Appends the bytes, compressed if that is shorter. A lack of memory sets out->failed. */
 void planes_encode_bytes(struct planes *planes, const uint8_t *bytes, size_t count,
 			 struct buffer *out);
 
-/* -EBADMSG: damaged. */
+/* Reads `count` values. Returns 0, -ENOMEM, or -EBADMSG if they are damaged. */
 int planes_decode(struct planes *planes, struct cursor *in, size_t count, uint64_t *values);
-/* *bytes is valid until the next call. */
+/*
+ * Points *bytes at `count` bytes, which are valid until the next call. Returns 0, -ENOMEM, or
+ * -EBADMSG if they are damaged.
+ */
 int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count,
 			const uint8_t **bytes);
-/* Passes over what planes_decode would read. */
+/* Moves the cursor past a column of `count` values. Returns 0 or -EBADMSG. */
 int planes_skip(struct cursor *in, size_t count);

@@ -1,3 +1,4 @@
+/* Implements each guess of the table of columns, once for both directions. */
 #include "daemon/store/format/predict.h"
 
 #include <string.h>

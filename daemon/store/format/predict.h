@@ -6,8 +6,11 @@
 
 #include "daemon/store/format/block.h"
 
-/* `memory` has room for a value per shape. */
+/* Writes a column's differences from its guesses. `memory` has room for a value per shape. */
 void predict_subtract(const struct block *block, enum column column, uint64_t *memory,
 		      uint64_t *residuals);
-/* The reverse, in place. */
+/*
+ * Turns a column of differences back into values, in place. The columns that are stored before it
+ * must be restored already. `memory` has room for a value per shape.
+ */
 void predict_restore(struct block *block, enum column column, uint64_t *memory);

@@ -1,3 +1,15 @@
+/*
+ * Adds records to rollups, and encodes and decodes them. Numbers are varints, except for doubles:
+ *
+ *     the extent, count, total, minimum, maximum, self time, bytes, and the count of metrics
+ *     the sum of squared deviations
+ *     the histogram
+ *     each metric's count, sum and name
+ *     the tail: any number of fields, each a tag, a length and that many bytes
+ *     a checksum of 4 bytes
+ *
+ * A rollup of version 1 is one with an empty tail.
+ */
 #include "daemon/store/format/rollup.h"
 
 #include <errno.h>
@@ -44,7 +56,9 @@ void rollup_release(struct rollup *rollup)
 	*rollup = ROLLUP_EMPTY;
 }
 
-/* The first and last bucket follow from min and max. A zero is followed by how many more there are.
+/*
+ * The first and last bucket follow from min and max. A zero is followed by the number of further
+ * zeros.
  */
 static void encode_histogram(const struct stats *stats, struct buffer *out)
 {

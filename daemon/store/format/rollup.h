@@ -5,7 +5,7 @@
 #include "proto/model/stats.h"
 #include "proto/util/buffer.h"
 
-/* The name under which a source's ranges roll up once it has too many. */
+/* A source's ranges roll up under this name once it has too many names. */
 #define ROLLUP_OTHER_RANGES "(other)"
 
 struct rollup {
@@ -15,7 +15,7 @@ struct rollup {
 
 #define ROLLUP_EMPTY ((struct rollup){.extent = EXTENT_EMPTY})
 
-/* For rollup_add_row: self time, bytes and metrics, which most records lack. */
+/* Adds one record's self time, bytes and metrics, which most records lack. */
 int rollup_add_extras(struct rollup *rollup, const struct records *records, size_t row);
 
 static inline bool rollup_may_have_extras(const struct records *records)
@@ -47,9 +47,15 @@ static inline int rollup_add_row(struct rollup *rollup, const struct records *re
 int rollup_merge(struct rollup *into, const struct rollup *from);
 void rollup_release(struct rollup *rollup);
 
-/* Times are stored from the start of the period. Replaces the content of `out`. */
+/*
+ * Replaces the content of `out` with the rollup, whose times are stored relative to period_ns.
+ * Returns 0 or -ENOMEM.
+ */
 int rollup_encode(const struct rollup *rollup, uint64_t period_ns, struct buffer *out);
-/* The caller releases *rollup, also after a failure. -EBADMSG: damaged. */
+/*
+ * Returns 0, -ENOMEM, or -EBADMSG if the bytes are damaged. The caller releases *rollup, also after
+ * a failure.
+ */
 int rollup_decode(struct cursor in, uint64_t period_ns, struct rollup *rollup);
 
 /*
@@ -62,7 +68,7 @@ int rollup_decode(struct cursor in, uint64_t period_ns, struct rollup *rollup);
  */
 int rollup_read_tail(struct cursor *in);
 
-/* Ends an encoded rollup of any kind with its checksum. */
+/* Appends the checksum to an encoded rollup or busy rollup. Returns 0 or -ENOMEM. */
 int rollup_seal(struct buffer *out);
-/* Takes that off again. -EBADMSG: damaged. */
+/* Verifies the checksum and takes it off the cursor's end. Returns 0 or -EBADMSG. */
 int rollup_unseal(struct cursor *in);

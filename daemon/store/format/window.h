@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The instants from from_ns up to, but not including, until_ns. */
+/* A window holds the instants from from_ns up to, but not including, until_ns. */
 struct window {
 	uint64_t from_ns;
 	uint64_t until_ns;

@@ -11,8 +11,8 @@ static void begin(struct snapshot *snapshot)
 	struct store_file file = {.path = (char *)sqlite3_db_filename(db->handle, "main")};
 	if (DB_VALUE(db, "PRAGMA main.application_id") != SCHEMA_APPLICATION_ID)
 		failure_set(&db->failure, -EPROTO,
-			    "the main database is not kprof's: open kprof.db itself, and attach "
-			    "others to it");
+			    "the main database is not kprof's: open kprof.db itself,"
+			    " and attach others to it");
 	file_check_version(&file, DB_VALUE(db, "PRAGMA main.user_version"), &db->failure);
 
 	/* Left at its row, this keeps the read transaction open. */
@@ -41,6 +41,7 @@ int snapshot_borrow(struct sqlite3 *connection, struct snapshot **out, struct fa
 	if (!*out)
 		return failure_from_code(failure, -ENOMEM);
 	(*out)->db.handle = connection;
+	(*out)->begun = true;
 	begin(*out);
 	return snapshot_explain(*out, 0, failure);
 }

@@ -7,23 +7,22 @@ int snapshot_find_busy_blocks(struct snapshot *snapshot, int64_t source,
 			      const struct intervals *wanted, void *owner,
 			      struct busy_blocks *blocks)
 {
-	return busy_blocks_find(&snapshot->db, source, snapshot->facts.folded_block, wanted, owner,
-				blocks);
+	return busy_blocks_find(snapshot_db(snapshot), source, snapshot->facts.folded_block, wanted,
+				owner, blocks);
 }
 
 int snapshot_each_busy_track(struct snapshot *snapshot, struct window window,
 			     int (*visit)(void *context, const struct busy_track *track),
 			     void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(
-		&snapshot->db,
-		"SELECT source, device, max(t.first_ns, coalesce((SELECT min(start_ns) FROM periods"
-		"  WHERE source = t.source AND hourly = 1), t.end_ns)), t.end_ns, t.first_ns, "
-		"gone_ns,"
-		" left_out_from_ns, left_out_until_ns FROM busy_tracks AS t"
-		" JOIN sources AS s ON s.id = source WHERE (s.end_ns >= ?1 OR connection NOT NULL)"
-		" AND s.first_ns < ?2",
-		DB_INT(window.from_ns), DB_INT(window.until_ns));
+	sqlite3_stmt *query =
+		DB_QUERY(snapshot_db(snapshot),
+			 "SELECT source, device, max(t.first_ns, coalesce((SELECT min(start_ns)"
+			 " FROM periods WHERE source = t.source AND hourly = 1), t.end_ns)),"
+			 " t.end_ns, t.first_ns, gone_ns, left_out_from_ns, left_out_until_ns"
+			 " FROM busy_tracks AS t JOIN sources AS s ON s.id = source"
+			 " WHERE (s.end_ns >= ?1 OR connection NOT NULL) AND s.first_ns < ?2",
+			 DB_INT(window.from_ns), DB_INT(window.until_ns));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct busy_track track = {sqlite3_column_int64(query, 0),
@@ -42,10 +41,10 @@ int snapshot_each_busy_row(struct snapshot *snapshot, const struct busy_track *t
 {
 	uint64_t length_ns = hourly ? HOUR_NS : MINUTE_NS;
 	sqlite3_stmt *query = DB_QUERY(
-		&snapshot->db,
+		snapshot_db(snapshot),
 		"SELECT start_ns, minutes_gone_ns, data FROM periods CROSS JOIN busy ON period = id"
-		" WHERE source = ? AND hourly = ? AND start_ns >= ? AND start_ns < ? AND device = "
-		"?",
+		" WHERE source = ? AND hourly = ? AND start_ns >= ? AND start_ns < ?"
+		" AND device = ?",
 		DB_INT(track->source), DB_INT(hourly),
 		DB_INT(window.from_ns - window.from_ns % length_ns), DB_INT(window.until_ns),
 		DB_INT(track->device));
@@ -53,7 +52,7 @@ int snapshot_each_busy_row(struct snapshot *snapshot, const struct busy_track *t
 	while (snapshot_row(snapshot, query, rc)) {
 		struct busy_row row = {{db_unsigned(query, 0), db_unsigned(query, 0) + length_ns},
 				       db_unsigned(query, 1),
-				       db_blob(&snapshot->db, query, 2)};
+				       db_blob(snapshot_db(snapshot), query, 2)};
 		rc = visit(context, &row);
 	}
 	return snapshot_result(snapshot, rc);

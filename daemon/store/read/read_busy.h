@@ -8,31 +8,34 @@
 struct busy_track {
 	int64_t source;
 	uint64_t device; /* may be VALUE_UNKNOWN */
-	/* From the first start to the last end of its folded records, less the hours that expired.
+	/*
+	 * It reaches from the first start to the last end of its folded records, less the hours
+	 * that expired.
 	 */
 	struct window extent;
-	/* Where its records may have been deleted. */
+	/* Its records may have been deleted in this window. */
 	struct window gone;
-	/* Where some of its busy time was not counted. */
+	/* Some of its busy time in this window was not counted. */
 	struct window left_out;
 };
 
-/* Those that may have had their source running in the window. */
+/* Visits the tracks whose source may have been running in the window. */
 int snapshot_each_busy_track(struct snapshot *snapshot, struct window window,
 			     int (*visit)(void *context, const struct busy_track *track),
 			     void *context);
 
 struct busy_row {
 	struct window period;
-	/* Hours only: minutes from before this may have been deleted. */
+	/* For an hour, minutes from before this time may have been deleted. */
 	uint64_t minutes_gone_ns;
 	struct cursor encoded; /* for busy_rollup_decode */
 };
 
+/* Visits a track's busy rollups of the minutes or hours that touch the window. */
 int snapshot_each_busy_row(struct snapshot *snapshot, const struct busy_track *track, bool hourly,
 			   struct window window,
 			   int (*visit)(void *context, const struct busy_row *row), void *context);
-/* busy_blocks_find, up to the watermark. */
+/* Appends the source's folded blocks whose records may have run during `wanted`. */
 int snapshot_find_busy_blocks(struct snapshot *snapshot, int64_t source,
 			      const struct intervals *wanted, void *owner,
 			      struct busy_blocks *blocks);

@@ -1,4 +1,4 @@
-/* Snapshots: names, periods, rollups and blocks. */
+/* Reads names, periods, rollups and blocks from a snapshot. */
 #include <errno.h>
 
 #include "daemon/store/read/reading.h"
@@ -16,19 +16,18 @@ int snapshot_reach(struct snapshot *snapshot, Kprof__DaemonStatus *status)
 {
 	/* New blocks are in every answer, so they count for minutes and hours too. */
 	sqlite3_stmt *query = DB_QUERY(
-		&snapshot->db,
+		snapshot_db(snapshot),
 		"WITH new (ns) AS (SELECT min(first_ns) FROM blocks NOT INDEXED WHERE id > ?),"
-		" hours AS (SELECT * FROM periods INDEXED BY hours_by_start WHERE hourly = 1 AND "
-		"first_ns NOT NULL),"
-		" minute (ns) AS (SELECT max(first_ns, minutes_gone_ns) FROM hours WHERE "
-		"minutes_gone_ns <= last_ns"
-		"   ORDER BY start_ns, 1 LIMIT 1),"
+		" hours AS (SELECT * FROM periods INDEXED BY hours_by_start"
+		"  WHERE hourly = 1 AND first_ns NOT NULL),"
+		" minute (ns) AS (SELECT max(first_ns, minutes_gone_ns) FROM hours"
+		"  WHERE minutes_gone_ns <= last_ns ORDER BY start_ns, 1 LIMIT 1),"
 		" hour (ns) AS (SELECT first_ns FROM hours ORDER BY start_ns, 1 LIMIT 1)"
 		" SELECT (SELECT min(first_ns) FROM blocks),"
 		" (SELECT min(ns) FROM (SELECT ns FROM minute UNION ALL SELECT ns FROM new)),"
 		" (SELECT min(ns) FROM (SELECT ns FROM hour UNION ALL SELECT ns FROM new))",
 		DB_INT(snapshot->facts.folded_block));
-	while (db_row(&snapshot->db, query)) {
+	while (db_row(snapshot_db(snapshot), query)) {
 		read_optional(query, 0, &status->has_oldest_record_ns, &status->oldest_record_ns);
 		read_optional(query, 1, &status->has_oldest_minute_ns, &status->oldest_minute_ns);
 		read_optional(query, 2, &status->has_oldest_hour_ns, &status->oldest_hour_ns);
@@ -51,7 +50,7 @@ void snapshot_view_names_as(struct snapshot *snapshot, uint32_t uid)
 static int visit_names(struct snapshot *snapshot, sqlite3_stmt *query, name_visitor *visit,
 		       void *context)
 {
-	struct db *db = &snapshot->db;
+	struct db *db = snapshot_db(snapshot);
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct stored_name name = {sqlite3_column_int64(query, 0), db_unsigned(query, 1),
@@ -68,7 +67,8 @@ int snapshot_each_name(struct snapshot *snapshot, int64_t id, name_visitor *visi
 {
 	const char *sql =
 		id == SNAPSHOT_ANY ? SELECT_NAMES "ORDER BY id" : SELECT_NAMES "WHERE id = ?1";
-	return visit_names(snapshot, DB_QUERY(&snapshot->db, sql, DB_INT(id), VIEWER(snapshot)),
+	return visit_names(snapshot,
+			   DB_QUERY(snapshot_db(snapshot), sql, DB_INT(id), VIEWER(snapshot)),
 			   visit, context);
 }
 
@@ -76,7 +76,7 @@ int snapshot_names_with_hash(struct snapshot *snapshot, uint64_t hash, const uin
 			     name_visitor *visit, void *context)
 {
 	sqlite3_stmt *query =
-		DB_QUERY(&snapshot->db,
+		DB_QUERY(snapshot_db(snapshot),
 			 SELECT_NAMES
 			 "WHERE hash = ?1 AND (?3 IS NULL OR EXISTS"
 			 " (SELECT 1 FROM name_owners AS o WHERE o.name = names.id AND uid = ?3))",
@@ -92,9 +92,9 @@ int snapshot_names_with_hash(struct snapshot *snapshot, uint64_t hash, const uin
 static int visit_periods(struct snapshot *snapshot, const char *sql, uint64_t length_ns,
 			 int64_t source, struct window window, period_visitor *visit, void *context)
 {
-	sqlite3_stmt *query =
-		DB_QUERY(&snapshot->db, sql, DB_INT(window.from_ns - window.from_ns % length_ns),
-			 DB_INT(window.until_ns), DB_INT(source));
+	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql,
+				       DB_INT(window.from_ns - window.from_ns % length_ns),
+				       DB_INT(window.until_ns), DB_INT(source));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct period period = {
@@ -117,11 +117,11 @@ static int visit_periods(struct snapshot *snapshot, const char *sql, uint64_t le
 int snapshot_each_hour(struct snapshot *snapshot, int64_t source, struct window window,
 		       period_visitor *visit, void *context)
 {
-	const char *sql =
-		source == SNAPSHOT_ANY ? SELECT_PERIODS "INDEXED BY hours_by_start WHERE hourly = "
-							"1 AND start_ns >= ?1 AND start_ns < ?2"
-				       : SELECT_PERIODS
-			"WHERE source = ?3 AND hourly = 1 AND start_ns >= ?1 AND start_ns < ?2";
+	const char *sql = SELECT_PERIODS "WHERE source = ?3 AND hourly = 1"
+					 " AND start_ns >= ?1 AND start_ns < ?2";
+	if (source == SNAPSHOT_ANY)
+		sql = SELECT_PERIODS "INDEXED BY hours_by_start WHERE hourly = 1"
+				     " AND start_ns >= ?1 AND start_ns < ?2";
 	return visit_periods(snapshot, sql, HOUR_NS, source, window, visit, context);
 }
 
@@ -142,13 +142,13 @@ int snapshot_each_rollup(struct snapshot *snapshot, const struct period *period,
 			 void *context)
 {
 	sqlite3_stmt *query =
-		DB_QUERY(&snapshot->db,
+		DB_QUERY(snapshot_db(snapshot),
 			 name == SNAPSHOT_ANY ? SELECT_ROLLUPS : SELECT_ROLLUPS " AND name = ?",
 			 DB_INT(period->id), DB_INT(kind), DB_INT(name));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct rollup_row row = {sqlite3_column_int64(query, 0), db_unsigned(query, 1),
-					 db_blob(&snapshot->db, query, 2)};
+					 db_blob(snapshot_db(snapshot), query, 2)};
 		rc = visit(context, &row);
 	}
 	return snapshot_result(snapshot, rc);
@@ -175,7 +175,7 @@ int snapshot_each_block(struct snapshot *snapshot, int64_t source, struct window
 			block_visitor *visit, void *context)
 {
 	sqlite3_stmt *query =
-		DB_QUERY(&snapshot->db,
+		DB_QUERY(snapshot_db(snapshot),
 			 SELECT_BLOCKS
 			 "INDEXED BY blocks_by_time WHERE first_ns >= ?1 - ?3 AND first_ns < ?2"
 			 " AND last_ns >= ?1 AND ?4 IN (0, source) ORDER BY first_ns",
@@ -188,7 +188,7 @@ int snapshot_each_new_block(struct snapshot *snapshot, struct window window, blo
 			    void *context)
 {
 	sqlite3_stmt *query = DB_QUERY(
-		&snapshot->db,
+		snapshot_db(snapshot),
 		SELECT_BLOCKS "NOT INDEXED WHERE id > ?3 AND last_ns >= ?1 AND first_ns < ?2",
 		DB_INT(window.from_ns), DB_INT(window.until_ns),
 		DB_INT(snapshot->facts.folded_block));
@@ -199,7 +199,7 @@ int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum famil
 			   block_visitor *visit, void *context)
 {
 	sqlite3_stmt *query =
-		DB_QUERY(&snapshot->db,
+		DB_QUERY(snapshot_db(snapshot),
 			 "SELECT " BLOCK_COLUMNS ", end_ns FROM blocks INDEXED BY blocks_by_source"
 			 " WHERE source = ? AND family = ? ORDER BY first_ns",
 			 DB_INT(source), DB_INT(family));
@@ -208,7 +208,7 @@ int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum famil
 
 uint64_t snapshot_last_start_ns(struct snapshot *snapshot)
 {
-	return (uint64_t)DB_VALUE(&snapshot->db,
+	return (uint64_t)DB_VALUE(snapshot_db(snapshot),
 				  "SELECT max(last_ns) FROM blocks INDEXED BY blocks_by_time"
 				  " WHERE first_ns >= (SELECT max(first_ns) FROM blocks) - ?",
 				  DB_INT(snapshot->longest_block_ns));
@@ -216,5 +216,5 @@ uint64_t snapshot_last_start_ns(struct snapshot *snapshot)
 
 int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *block)
 {
-	return rows_read_block(&snapshot->db, &snapshot->codec, id, block);
+	return rows_read_block(snapshot_db(snapshot), &snapshot->codec, id, block);
 }

@@ -1,4 +1,4 @@
-/* Snapshots: sources, and what belongs to them. */
+/* Reads sources, and their devices, spans and gaps, from a snapshot. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -8,7 +8,7 @@
 
 static void read_devices(struct snapshot *snapshot, struct stored_source *source)
 {
-	struct db *db = &snapshot->db;
+	struct db *db = snapshot_db(snapshot);
 	size_t capacity = 0;
 	sqlite3_stmt *query =
 		DB_QUERY(db, "SELECT facts FROM devices WHERE source = ? ORDER BY ordinal",
@@ -25,14 +25,14 @@ static void read_devices(struct snapshot *snapshot, struct stored_source *source
 
 int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source *source)
 {
-	struct db *db = &snapshot->db;
+	struct db *db = snapshot_db(snapshot);
 	*source = (struct stored_source){.id = id};
-	sqlite3_stmt *query = DB_QUERY(db,
-				       "SELECT identity, connection NOT NULL, finished, hello_ns, "
-				       "arrival_ns, records, first_ns,"
-				       " end_ns, old_mark_ns, old_mark_records FROM sources WHERE "
-				       "id = ? AND source_id NOT NULL",
-				       DB_INT(id));
+	sqlite3_stmt *query =
+		DB_QUERY(db,
+			 "SELECT identity, connection NOT NULL, finished, hello_ns, arrival_ns,"
+			 " records, first_ns, end_ns, old_mark_ns, old_mark_records FROM sources"
+			 " WHERE id = ? AND source_id NOT NULL",
+			 DB_INT(id));
 	if (!db_row(db, query))
 		return snapshot_result(snapshot, -ENOENT);
 	source->identity = rows_unpack(db, query, 0, &kprof__source__descriptor);
@@ -82,10 +82,12 @@ Kprof__Device stored_source_device(const struct stored_source *source, uint32_t 
 int snapshot_each_source(struct snapshot *snapshot, int64_t after, bool only_unfinished,
 			 int (*visit)(void *context, int64_t id), void *context)
 {
-	const char *sql = only_unfinished ? "SELECT id FROM sources INDEXED BY unfinished_sources "
-					    "WHERE NOT finished AND id > ? ORDER BY id"
-					  : "SELECT id FROM sources WHERE id > ? ORDER BY id";
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db, sql, DB_INT(after));
+	const char *sql =
+		only_unfinished
+			? "SELECT id FROM sources INDEXED BY unfinished_sources WHERE NOT finished"
+			  " AND id > ? ORDER BY id"
+			: "SELECT id FROM sources WHERE id > ? ORDER BY id";
+	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql, DB_INT(after));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc))
 		rc = visit(context, sqlite3_column_int64(query, 0));
@@ -95,11 +97,11 @@ int snapshot_each_source(struct snapshot *snapshot, int64_t after, bool only_unf
 int snapshot_span(struct snapshot *snapshot, int64_t source, uint32_t number, struct window *window)
 {
 	sqlite3_stmt *query = DB_QUERY(
-		&snapshot->db,
+		snapshot_db(snapshot),
 		"SELECT from_ns, coalesce(to_ns, ?3) FROM spans WHERE source = ?1 AND number = ?2",
 		DB_INT(source), DB_INT(number), DB_INT(WINDOW_ALL.until_ns));
 	int rc = -ENOENT;
-	while (db_row(&snapshot->db, query)) {
+	while (db_row(snapshot_db(snapshot), query)) {
 		*window = (struct window){db_unsigned(query, 0), db_unsigned(query, 1)};
 		rc = 0;
 	}
@@ -120,7 +122,7 @@ static int visit_gaps(struct snapshot *snapshot, sqlite3_stmt *query, gap_visito
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct gap gap = {sqlite3_column_int64(query, 0), sqlite3_column_int(query, 1),
-				  db_text(&snapshot->db, query, 2), db_unsigned(query, 3),
+				  db_text(snapshot_db(snapshot), query, 2), db_unsigned(query, 3),
 				  db_unsigned(query, 4)};
 		rc = visit(context, &gap);
 	}
@@ -131,7 +133,7 @@ int snapshot_each_gap(struct snapshot *snapshot, struct window window, gap_visit
 		      void *context)
 {
 	sqlite3_stmt *query = DB_QUERY(
-		&snapshot->db,
+		snapshot_db(snapshot),
 		SELECT_GAPS "WHERE from_ns < ?2 AND coalesce(to_ns, ?2) > ?1 ORDER BY rowid DESC",
 		DB_INT(window.from_ns), DB_INT(window.until_ns));
 	return visit_gaps(snapshot, query, visit, context);
@@ -140,15 +142,17 @@ int snapshot_each_gap(struct snapshot *snapshot, struct window window, gap_visit
 int snapshot_each_gap_of(struct snapshot *snapshot, int64_t source, gap_visitor *visit,
 			 void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(
-		&snapshot->db, SELECT_GAPS "WHERE source = ? ORDER BY rowid DESC", DB_INT(source));
+	sqlite3_stmt *query =
+		DB_QUERY(snapshot_db(snapshot), SELECT_GAPS "WHERE source = ? ORDER BY rowid DESC",
+			 DB_INT(source));
 	return visit_gaps(snapshot, query, visit, context);
 }
 
 int snapshot_last_state(struct snapshot *snapshot, int64_t source, gap_visitor *visit,
 			void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(
-		&snapshot->db, SELECT_GAPS "WHERE source = ? AND to_ns IS NULL", DB_INT(source));
+	sqlite3_stmt *query =
+		DB_QUERY(snapshot_db(snapshot), SELECT_GAPS "WHERE source = ? AND to_ns IS NULL",
+			 DB_INT(source));
 	return visit_gaps(snapshot, query, visit, context);
 }

@@ -1,6 +1,7 @@
 /* What the reading half of the store shares among its files. */
 #pragma once
 
+#include <assert.h>
 #include <sys/stat.h>
 
 #include "daemon/store/format/codec.h"
@@ -13,11 +14,16 @@ struct snapshot {
 	struct codec codec;
 	bool (*abandoned)(void *context);
 	void *context;
-	/* The file was opened with no locks and no WAL, and looked like this. */
+	/*
+	 * The file was opened with no locks and no WAL, so any change to its status voids the
+	 * answer.
+	 */
 	bool immutable;
 	struct stat status_at_open;
-	/* The version of the file, which may be older than SCHEMA_VERSION. */
+	/* The file has this version, which may be older than SCHEMA_VERSION. */
 	int64_t version;
+	/* It is between snapshot_begin and snapshot_end, or is borrowed. */
+	bool begun;
 	bool has_writer;
 	bool has_viewer;
 	uint32_t viewer;
@@ -27,6 +33,13 @@ struct snapshot {
 	uint64_t begun_ns;
 	uint64_t checked_ns;
 };
+
+/* Returns the connection to read from. The snapshot must have begun. */
+static inline struct db *snapshot_db(struct snapshot *snapshot)
+{
+	assert(snapshot->begun);
+	return &snapshot->db;
+}
 
 /* This stands for a query of a table that an older file lacks. */
 #define SQL_NO_ROWS "SELECT NULL WHERE 0"
@@ -42,7 +55,10 @@ static inline const char *snapshot_sql(const struct snapshot *snapshot, int sinc
 	return snapshot->version >= since ? sql : older_sql;
 }
 
-/* db_row, for a loop whose visitor last returned `rc`. Also notices that it is time to give up. */
+/*
+ * Steps to the next row, in a loop whose visitor last returned `rc`. Returns false at the end, if
+ * `rc` is not 0, or if the snapshot has failed or was cancelled.
+ */
 bool snapshot_row(struct snapshot *snapshot, sqlite3_stmt *query, int rc);
-/* What such a loop returns. */
+/* Returns the result of such a loop: the sticky error, or else the visitor's error, or else 0. */
 int snapshot_result(struct snapshot *snapshot, int rc);

@@ -1,4 +1,8 @@
-/* The read transaction. */
+/*
+ * Begins and ends a snapshot's read transaction, and cancels one that nobody waits for or that
+ * holds up the writer.
+ */
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,6 +74,8 @@ static void open_connection(struct snapshot *snapshot)
 
 int snapshot_begin(struct snapshot *snapshot)
 {
+	assert(!snapshot->begun);
+	snapshot->begun = true;
 	struct db *db = &snapshot->db;
 	if (!db->handle)
 		open_connection(snapshot);
@@ -81,8 +87,9 @@ int snapshot_begin(struct snapshot *snapshot)
 	/* A daemon may have migrated the file since the last snapshot on this connection. */
 	snapshot->version = DB_VALUE(db, "PRAGMA user_version");
 	file_check_version(snapshot->file, snapshot->version, &db->failure);
-	sqlite3_stmt *query = DB_QUERY(db, "SELECT folded_block, expired_until_ns, "
-					   "longest_block_ns, wal_limit_bytes FROM meta");
+	sqlite3_stmt *query = DB_QUERY(
+		db, "SELECT folded_block, expired_until_ns, longest_block_ns, wal_limit_bytes"
+		    " FROM meta");
 	while (db_row(db, query)) {
 		snapshot->facts =
 			(struct store_facts){sqlite3_column_int64(query, 0), db_unsigned(query, 1)};
@@ -114,6 +121,7 @@ int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure)
 		rc = failure_set(failure, db->failure.code, "cannot read %s: %s",
 				 snapshot->file->path, db->failure.message);
 	db_rollback(db);
+	snapshot->begun = false;
 	if (snapshot->immutable || rc < 0)
 		db_close(db);
 	return rc;
@@ -135,10 +143,10 @@ static void check_whether_to_stop(struct snapshot *snapshot)
 	else if (snapshot->has_writer && snapshot->wal_limit_bytes &&
 		 now_ns - snapshot->begun_ns > GRACE_NS &&
 		 file_wal_bytes(snapshot->file) > snapshot->wal_limit_bytes)
-		failure_set(
-			&snapshot->db.failure, -ECANCELED,
-			"the query was cancelled, because it held up more new data than max_disk "
-			"has room for: narrow it with --since or --job");
+		failure_set(&snapshot->db.failure, -ECANCELED,
+			    "the query was cancelled,"
+			    " because it held up more new data than max_disk has room for:"
+			    " narrow it with --since or --job");
 }
 
 int snapshot_check(struct snapshot *snapshot)
@@ -158,5 +166,7 @@ bool snapshot_row(struct snapshot *snapshot, sqlite3_stmt *query, int rc)
 
 int snapshot_result(struct snapshot *snapshot, int rc)
 {
-	return snapshot->db.failure.code ? snapshot->db.failure.code : rc < 0 ? rc : 0;
+	if (snapshot->db.failure.code)
+		return snapshot->db.failure.code;
+	return rc < 0 ? rc : 0;
 }

@@ -1,9 +1,8 @@
 /*
- * Reading the store, on a connection of one's own. For one thread.
- *
- * Between snapshot_begin and snapshot_end the store stands still. A visitor returns 0 to go on, 1
- * to stop, or a negative errno, and borrows what it is shown. Once a call has failed the rest do
- * too, and snapshot_end says why.
+ * Reads the store, on a connection that belongs to one thread. Between snapshot_begin and
+ * snapshot_end the data does not change, and only then may it be read. A visitor returns 0 to go
+ * on, 1 to stop, or a negative errno, and borrows its arguments. Once a call has failed the rest do
+ * too, and snapshot_end says why. A file of an older version is read as it is.
  */
 #pragma once
 
@@ -11,31 +10,39 @@
 #include "daemon/store/format/window.h"
 #include "daemon/store/sqlite/file.h"
 
-/* For a source or a name: any of them. */
+/* As the id of a source or a name, this stands for all of them. */
 #define SNAPSHOT_ANY 0
 
 struct snapshot;
 
-/* `abandoned` is asked now and then; if it says yes, reading stops with -ECANCELED. */
+/*
+ * Returns a snapshot that has not begun, or NULL if memory runs out. It borrows the file.
+ * `abandoned`, which may be NULL, is called now and then; if it returns true, reading stops with
+ * -ECANCELED.
+ */
 struct snapshot *snapshot_new(const struct store_file *file, bool (*abandoned)(void *context),
 			      void *context);
 void snapshot_free(struct snapshot *snapshot);
 
-/* Call snapshot_end also if this fails. */
+/* Starts a read transaction. Call snapshot_end also if this fails. */
 int snapshot_begin(struct snapshot *snapshot);
-/* Returns `rc`, or what went wrong underneath. -ESTALE: the file changed, so begin again. */
+/*
+ * Ends the transaction. Returns `rc`, unless the snapshot itself has failed. -ESTALE means that the
+ * file has changed, and that the caller should begin again.
+ */
 int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure);
-/* For a long task that visits nothing: fails if it is time to give up. */
+/* Returns an error if it is time to give up. A long task that visits nothing calls this. */
 int snapshot_check(struct snapshot *snapshot);
 
-/*
- * In place of all the above, for the SQL extension: a snapshot that has begun, on another's
- * connection. Give it back also after a failure. snapshot_explain is as snapshot_end, and ends
- * nothing.
- */
 struct sqlite3;
+/*
+ * Makes a snapshot that has begun, on a connection of the program that loaded the SQL extension.
+ * Call snapshot_give_back also after a failure.
+ */
 int snapshot_borrow(struct sqlite3 *connection, struct snapshot **out, struct failure *failure);
+/* Returns `rc`, unless a borrowed snapshot has failed: then it copies and returns that failure. */
 int snapshot_explain(const struct snapshot *snapshot, int rc, struct failure *failure);
+/* Frees a borrowed snapshot, which may be NULL, and leaves the connection open. */
 void snapshot_give_back(struct snapshot *snapshot);
 
 struct store_facts {
@@ -46,7 +53,7 @@ struct store_facts {
 
 struct store_facts snapshot_facts(const struct snapshot *snapshot);
 
-/* How far back each resolution reaches. Sets those three fields. */
+/* Sets the status's times of the oldest record, minute and hour. */
 int snapshot_reach(struct snapshot *snapshot, Kprof__DaemonStatus *status);
 
 struct stored_source {
@@ -57,10 +64,10 @@ struct stored_source {
 	bool connected;
 	bool finished;
 	uint64_t hello_ns;
-	/* When it was last heard of. */
+	/* It was last heard of at this time. */
 	uint64_t arrival_ns;
 	uint64_t records;
-	/* Known if there are records. */
+	/* The first start and the last end are set only if there are records. */
 	uint64_t first_ns;
 	uint64_t end_ns;
 	/* It had mark_records at mark_ns, a few seconds before its last batch. */
@@ -68,40 +75,52 @@ struct stored_source {
 	uint64_t mark_records;
 };
 
-/* The caller releases *source, also after a failure. -ENOENT, which spoils nothing: cleared. */
+/*
+ * Reads a source. The caller releases *source, also after a failure. Returns -ENOENT, which does
+ * not stick, if the source was cleared.
+ */
 int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source *source);
 void stored_source_release(struct stored_source *source);
-/* From its hello or its first record, until its end. One that is connected has no end. */
+/*
+ * Returns the time from its hello or its first record until its end. A connected source has no end.
+ */
 struct window stored_source_life(const struct stored_source *source);
-/* Borrows from the source. One that it has not described has no UUID, and goes by its ordinal. */
+/*
+ * Returns a device's facts, which borrow from the source. One that the source has not described has
+ * only its ordinal.
+ */
 Kprof__Device stored_source_device(const struct stored_source *source, uint32_t ordinal);
-/* The ids above `after`, in order. */
+/* Visits the ids above `after`, in rising order. */
 int snapshot_each_source(struct snapshot *snapshot, int64_t after, bool only_unfinished,
 			 int (*visit)(void *context, int64_t id), void *context);
-/* -ENOENT, which spoils nothing: no such span. One that is open reaches to the end of time. */
+/*
+ * Reads a span, which reaches to the end of time while it is open. Returns -ENOENT, which does not
+ * stick, if there is no such span.
+ */
 int snapshot_span(struct snapshot *snapshot, int64_t source, uint32_t number,
 		  struct window *window);
 
-/* A time in which a source was not simply tracing. */
+/* A gap is a time in which a source traced nothing, or not everything. */
 struct gap {
 	int64_t source;
 	Kprof__TracingState state;
 	const char *reason;
 	uint64_t from_ns;
-	/* 0 if the state lasted as long as the source, or still does. */
+	/* It is 0 if the state lasted as long as the source, or still lasts. */
 	uint64_t to_ns;
 };
 
-/* `life` is its source's. */
+/* Returns the gap's window, which is never empty. `life` is that of its source. */
 struct window gap_window(const struct gap *gap, struct window life);
 
 typedef int gap_visitor(void *context, const struct gap *gap);
+/* Visits the gaps of all sources that touch the window, the latest first. */
 int snapshot_each_gap(struct snapshot *snapshot, struct window window, gap_visitor *visit,
 		      void *context);
-/* All that one source has, the latest first. */
+/* Visits all gaps of one source, the latest first. */
 int snapshot_each_gap_of(struct snapshot *snapshot, int64_t source, gap_visitor *visit,
 			 void *context);
-/* Visits at most one. */
+/* Visits the source's gap that has no end, if there is one. */
 int snapshot_last_state(struct snapshot *snapshot, int64_t source, gap_visitor *visit,
 			void *context);
 
@@ -111,30 +130,31 @@ struct stored_name {
 	Kprof__Kind kind;
 	const char *category;
 	const char *name;
-	/* As the viewer sent it, if that was mangled. */
+	/* This is the name as the viewer sent it, or NULL if that was not mangled. */
 	const char *raw;
 };
 
-/* Without this, the viewer is all users at once. */
+/* Shows only the mangled names that this user sent. By default those of any user are shown. */
 void snapshot_view_names_as(struct snapshot *snapshot, uint32_t uid);
 
 typedef int name_visitor(void *context, const struct stored_name *name);
+/* Visits the name with this id, or all names for SNAPSHOT_ANY. */
 int snapshot_each_name(struct snapshot *snapshot, int64_t id, name_visitor *visit, void *context);
-/* Those with this hash that the user (NULL: anybody) has sent. */
+/* Visits the names with this hash that the user has sent, or that anybody has if `uid` is NULL. */
 int snapshot_names_with_hash(struct snapshot *snapshot, uint64_t hash, const uint32_t *uid,
 			     name_visitor *visit, void *context);
 
-/* A minute or an hour of one source. */
+/* A period is a minute or an hour of one source. */
 struct period {
 	int64_t id;
 	int64_t source;
 	struct window window;
-	/* The starts of its folded records; empty if there are none. */
+	/* Its folded records start in this window, which is empty if there are none. */
 	struct window occupied;
-	/* Hours only: blocks, and minutes, from before these times may have been deleted. */
+	/* For an hour, blocks and minutes from before these times may have been deleted. */
 	uint64_t blocks_gone_ns;
 	uint64_t minutes_gone_ns;
-	/* Hours only: some of its rollups have been deleted. */
+	/* For an hour, this says that some of its rollups have been deleted. */
 	bool expiring;
 	/* At least this many records are missing from its rollups. */
 	uint64_t damaged;
@@ -142,9 +162,10 @@ struct period {
 };
 
 typedef int period_visitor(void *context, const struct period *period);
-/* The periods that touch the window. Minutes need a source, and may be walked within an hour. */
+/* Visits the hours that touch the window. The source may be SNAPSHOT_ANY. */
 int snapshot_each_hour(struct snapshot *snapshot, int64_t source, struct window window,
 		       period_visitor *visit, void *context);
+/* Visits one source's minutes that touch the window. An hour's visitor may call this. */
 int snapshot_each_minute(struct snapshot *snapshot, int64_t source, struct window window,
 			 period_visitor *visit, void *context);
 
@@ -154,6 +175,7 @@ struct rollup_row {
 	struct cursor encoded; /* for rollup_decode */
 };
 
+/* Visits a period's rollups of one kind. The name may be SNAPSHOT_ANY. */
 int snapshot_each_rollup(struct snapshot *snapshot, const struct period *period, Kprof__Kind kind,
 			 int64_t name, int (*visit)(void *context, const struct rollup_row *row),
 			 void *context);
@@ -164,21 +186,24 @@ struct block_row {
 	enum family family;
 	uint64_t first_ns;
 	uint64_t last_ns;
-	/* Known only to snapshot_each_block_of. */
+	/* Only snapshot_each_block_of sets this. */
 	uint64_t end_ns;
 };
 
 typedef int block_visitor(void *context, const struct block_row *row);
-/* The blocks that may have a start in the window, in order of their first one. */
+/* Visits the blocks that may have a start in the window, sorted by their first start. */
 int snapshot_each_block(struct snapshot *snapshot, int64_t source, struct window window,
 			block_visitor *visit, void *context);
-/* The same for those past the watermark, in any order. */
+/* Visits the blocks past the watermark that may have a start in the window, unsorted. */
 int snapshot_each_new_block(struct snapshot *snapshot, struct window window, block_visitor *visit,
 			    void *context);
-/* All that a source has of one family, in order of their first start. */
+/* Visits a source's blocks of one family, sorted by their first start. */
 int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family,
 			   block_visitor *visit, void *context);
-/* The latest start in any block, or 0. */
+/* Returns the latest start in any block, or 0. */
 uint64_t snapshot_last_start_ns(struct snapshot *snapshot);
-/* The caller releases *block, also after a failure. -EBADMSG, which spoils nothing: damaged. */
+/*
+ * Decodes a block. The caller releases *block, also after a failure. Returns -EBADMSG, which does
+ * not stick, if the block is damaged.
+ */
 int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *block);

@@ -1,11 +1,11 @@
-/* The sources at a glance, without reading those that have ended. Needs an open snapshot. */
+/* Counts sources without reading those that have ended. It needs a snapshot that has begun. */
 #pragma once
 
 #include "daemon/store/read/snapshot.h"
 
 struct source_counts {
 	uint64_t finished;
-	/* Gone without a goodbye. */
+	/* These are gone, and did not exit cleanly. */
 	uint64_t incomplete;
 };
 

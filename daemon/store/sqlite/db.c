@@ -1,3 +1,4 @@
+/* Wraps an SQLite connection: it caches statements, binds arguments and keeps the first error. */
 #include "daemon/store/sqlite/db.h"
 
 #include <errno.h>

@@ -14,13 +14,13 @@
 #include "proto/util/buffer.h"
 #include "proto/util/failure.h"
 
-/* How long to wait for another daemon's transaction. */
+/* A connection waits this long for another daemon's transaction. */
 #define DB_BUSY_TIMEOUT_MS 10000
 
 struct db {
 	sqlite3 *handle;
 	struct statement *statements;
-	/* -EUCLEAN means a damaged file. */
+	/* This is the sticky error. -EUCLEAN means a damaged file. */
 	struct failure failure;
 };
 
@@ -54,22 +54,26 @@ struct db_argument {
 #define DB_QUERY(db, sql, ...) db_query(db, sql, DB_ARGUMENTS(__VA_ARGS__))
 /* Runs a statement to its end. Returns the sticky error. */
 #define DB_RUN(db, sql, ...) db_run(db, DB_QUERY(db, sql, ##__VA_ARGS__))
-/* The first column of the first row; 0 if that is NULL or there is none. */
+/* Returns the first column of the first row, or 0 if that is NULL or there is no row. */
 #define DB_VALUE(db, sql, ...) db_value(db, DB_QUERY(db, sql, ##__VA_ARGS__))
 
-/* Call db_close also after a failure. */
+/* Opens a connection with SQLite's flags. Call db_close also after a failure. */
 int db_open(struct db *db, const char *name, int flags);
 void db_close(struct db *db);
 
+/*
+ * Returns the statement, reset and bound, which the connection owns. It is NULL after a failure,
+ * which db_row accepts.
+ */
 sqlite3_stmt *db_query(struct db *db, const char *sql, const struct db_argument *arguments);
 /* Steps to the next row. A query that is left before its end needs sqlite3_reset. */
 bool db_row(struct db *db, sqlite3_stmt *query);
 int db_run(struct db *db, sqlite3_stmt *query);
 int64_t db_value(struct db *db, sqlite3_stmt *query);
-/* Several statements, not kept prepared. */
+/* Formats and runs several statements, which are not kept prepared. Returns the sticky error. */
 int db_script(struct db *db, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* The rows that the last statement changed. */
+/* Returns the number of rows that the last statement changed, or 0 after a failure. */
 int db_changes(const struct db *db);
 /* Makes a negative code sticky, as if a statement had failed. Returns the sticky error. */
 int db_check(struct db *db, int code);
@@ -81,6 +85,10 @@ static inline uint64_t db_unsigned(sqlite3_stmt *query, int column)
 	return (uint64_t)sqlite3_column_int64(query, column);
 }
 
-/* NULL for NULL, or after a failure. Valid until the next step. */
+/*
+ * Returns a column's text, which is valid until the next step. Returns NULL if the value is NULL or
+ * memory runs out.
+ */
 const char *db_text(struct db *db, sqlite3_stmt *query, int column);
+/* Returns a cursor on a column's bytes, which are valid until the next step. */
 struct cursor db_blob(struct db *db, sqlite3_stmt *query, int column);

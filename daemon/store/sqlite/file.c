@@ -1,3 +1,9 @@
+/*
+ * Checks a file's header, and settles who may write it with two locks of one byte each.
+ *
+ * A regular daemon holds the writer lock exclusively, and private daemons that write share it. The
+ * setup lock is held while a daemon creates or migrates the tables. Readers take neither.
+ */
 #include "daemon/store/sqlite/file.h"
 
 #include <endian.h>
@@ -12,7 +18,9 @@
 
 #include "daemon/store/sqlite/schema.h"
 
-/* Far from the bytes that SQLite locks. Unlike flock, such locks can be seen without taking them.
+/*
+ * The bytes are far from those that SQLite locks. Unlike flock, such locks can be seen without
+ * taking them.
  */
 #define WRITER_LOCK_OFFSET ((off_t)1 << 40)
 #define SETUP_LOCK_OFFSET (WRITER_LOCK_OFFSET + 1)

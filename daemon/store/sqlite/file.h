@@ -21,21 +21,24 @@ struct store_file {
 };
 
 /*
- * Makes the file unless it is read-only. A foreign or newer one is refused before SQLite sees it.
- * Closing any descriptor of a file drops the process's SQLite locks on it, so free this only
- * after the store and every snapshot.
+ * Opens the file, and creates it unless the mode is read-only. Returns -EPROTO for a foreign or
+ * newer file, which SQLite then never sees. In shared mode it holds the setup lock until store_open
+ * has run. Closing any descriptor of a file drops the process's SQLite locks on it, so free *out
+ * only after the store and every snapshot.
  */
 int file_open(const char *path, enum file_mode mode, struct store_file **out,
 	      struct failure *failure);
 void file_free(struct store_file *file);
 
+/* Returns 0 if this build can read that version, and otherwise sets and returns -EPROTO. */
 int file_check_version(const struct store_file *file, int64_t version, struct failure *failure);
-/* Writers set the file up one at a time. */
+/* Waits for the lock under which daemons set the file up one at a time, or releases it. */
 void file_lock_setup(const struct store_file *file, bool locked);
+/* Returns whether another daemon has the file open for writing. */
 bool file_has_other_writer(const struct store_file *file);
 
-/* The database, its WAL and the WAL's index together. */
+/* Returns the size of the database, its WAL and the WAL's index together. */
 uint64_t file_disk_bytes(const struct store_file *file);
 uint64_t file_wal_bytes(const struct store_file *file);
-/* The size of the file system that it is on, or 0. */
+/* Returns the size of the file system that the file is on, or 0 if that is not known. */
 uint64_t file_system_bytes(const struct store_file *file);

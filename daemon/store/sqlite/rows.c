@@ -1,3 +1,4 @@
+/* Decodes the blocks and the protobuf messages that rows hold as blobs. */
 #include "daemon/store/sqlite/rows.h"
 
 #include <errno.h>

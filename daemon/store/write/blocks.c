@@ -1,4 +1,5 @@
-/* The blocks table, and the blocks that a transaction is still filling. */
+/* Inserts and deletes blocks, and gathers the small batches of one transaction into blocks. */
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <utlist.h>
@@ -21,6 +22,7 @@ struct open_block {
 int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,
 		      uint64_t arrival_ns)
 {
+	assert(store_in_transaction(store));
 	struct db *db = &store->db;
 	if (db->failure.code ||
 	    db_check(db, codec_encode(&store->codec, block, &store->encoded)) < 0)
@@ -66,7 +68,7 @@ void blocks_discard_all(struct store *store)
 	store->open_blocks = NULL;
 }
 
-/* NULL if the block is large enough to be stored as it is, or after a failure. */
+/* Returns NULL if the block is large enough to be stored as it is, or after a failure. */
 static struct open_block *open_block_for(struct store *store, int64_t source,
 					 const struct block *block)
 {
@@ -112,10 +114,10 @@ void blocks_delete(struct store *store, int64_t id)
 {
 	busy_note_deleted(store, id);
 	DB_RUN(&store->db,
-	       "UPDATE periods SET blocks_gone_ns = max(blocks_gone_ns, b.last_ns + 1) FROM blocks "
-	       "AS b"
-	       " WHERE b.id = ?1 AND periods.source = b.source AND hourly = 1"
-	       " AND start_ns BETWEEN b.first_ns - b.first_ns % ?2 AND b.last_ns",
+	       "UPDATE periods SET blocks_gone_ns = max(blocks_gone_ns, b.last_ns + 1)"
+	       " FROM blocks AS b WHERE b.id = ?1 AND periods.source = b.source"
+	       " AND hourly = 1 AND start_ns BETWEEN b.first_ns - b.first_ns % ?2"
+	       " AND b.last_ns",
 	       DB_INT(id), DB_INT(HOUR_NS));
 	DB_RUN(&store->db, "DELETE FROM blocks WHERE id = ?", DB_INT(id));
 }

@@ -1,7 +1,25 @@
 /*
- * Adds new records to the busy rollups. A minute gains the time that they cover and earlier records
- * did not, so the only old blocks that are decoded are those that overlap the new records: none or
- * a few when records come nearly in order, and more for one that is late or long.
+ * Adds new records to the busy rollups.
+ *
+ * Busy times cannot simply be added up, since a new record may overlap stored ones. So a minute
+ * gains only the time in which new records ran and old ones did not:
+ *
+ *     new records of track A     ==========    ======
+ *     old records of track A   ======
+ *     old records of track B           ====
+ *     A's rollup gains               ======    ======
+ *     A's overlap with B gains         ====
+ *
+ * A track is one device of one source. Tracks whose devices have the same UUID are one GPU, whose
+ * busy time is the sum of theirs less their overlaps.
+ *
+ * busy_fold_add collects the intervals of new blocks for each track. busy_fold_write then takes one
+ * GPU at a time. It finds the old blocks that touch the new intervals, which are none or a few when
+ * records come nearly sorted. It then moves through time in slices of at most a minute, decoding
+ * old blocks as it reaches them and dropping the intervals that it has passed.
+ *
+ * Where old records are deleted, damaged or too many to read, the gain is marked may_overcount.
+ * Time that is not counted at all is noted in the track's left_out window. Queries warn of both.
  */
 #include "daemon/store/write/busy_fold.h"
 
@@ -14,10 +32,10 @@
 #include "proto/util/hash.h"
 
 #define MAX_HELD_RECORDS (1U << 19)
-/* These two bound the memory and the time that old blocks take. */
+/* BLOCKS_PER_SLICE bounds the memory that old blocks take, and MAX_OLD_BLOCKS the time. */
 #define BLOCKS_PER_SLICE 32
 #define MAX_OLD_BLOCKS 8192
-/* Long records can fill far more minutes than there are records. Always enough for one of them. */
+/* Long records can fill far more minutes than there are records. The least budget fits one. */
 #define MIN_FILLED_MINUTES (BUSY_MAX_RECORD_NS / MINUTE_NS)
 #define MAX_FILLED_MINUTES 65536
 #define WAL_BYTES_PER_MINUTE 256
@@ -37,13 +55,13 @@ struct fold_track_key {
 struct fold_track {
 	struct fold_track_key key;
 	uint32_t uid;
-	/* NULL if the GPU is this track's alone. */
+	/* It is NULL if the device has no UUID, and then no other track shares the GPU. */
 	char *uuid;
 	struct window extent;
 	struct window left_out;
 	struct interval_set added;
 	struct interval_set old;
-	/* Where it has old records that cannot be read. */
+	/* At these times it has old records that cannot be read. */
 	struct intervals unknown;
 	bool taken;
 	struct fold_track *next_on_gpu;
@@ -60,7 +78,7 @@ struct busy_pass {
 	 */
 	struct fold_track *tracks;
 	const struct intervals *added;
-	/* Holds those, if more than one track has any. */
+	/* `added` points here if more than one track has new records. */
 	struct intervals joined;
 	struct busy_blocks blocks;
 	size_t blocks_read;
@@ -91,7 +109,7 @@ static uint8_t measures_of_name(struct busy_fold *fold, const struct block_name 
 	return measures;
 }
 
-/* A new array, or NULL after a failure. */
+/* Returns each name's measure in an array that the caller frees, or NULL after a failure. */
 static uint8_t *measures_of_block(struct busy_fold *fold, const struct block *block)
 {
 	uint8_t *measures = malloc(block->name_count);
@@ -124,7 +142,7 @@ static void describe_track(struct db *db, struct fold_track *track)
 	}
 }
 
-/* NULL after a failure. */
+/* Returns the track, which is added if need be, or NULL after a failure. */
 static struct fold_track *find_track(struct busy_fold *fold, struct fold_track_key key)
 {
 	struct fold_track *track;
@@ -278,7 +296,7 @@ static void read_old(struct busy_pass *pass, struct window *slice)
 		settle_old(pass, slice->from_ns);
 }
 
-/* Takes `taken` out of the rest, and says how much that was. */
+/* Takes `taken` out of the rest, and returns how much time that was. */
 static uint64_t take_from_rest(struct busy_pass *pass, const struct intervals *taken)
 {
 	struct intervals before = pass->rest;
@@ -301,8 +319,7 @@ static bool rest_touches(const struct busy_pass *pass, const struct intervals *s
 	return false;
 }
 
-/* Of two tracks with new records at the same time, the earlier in the list counts as folded first.
- */
+/* Of two tracks with new records at one time, the earlier in the list counts as folded first. */
 static void find_overlaps(struct busy_pass *pass, const struct fold_track *track, int measure,
 			  bool other_user, struct busy_rollup *gain)
 {
@@ -468,8 +485,8 @@ void busy_fold_write(struct busy_fold *fold, int64_t *change)
 void busy_note_deleted(struct store *store, int64_t block)
 {
 	DB_RUN(&store->db,
-	       "UPDATE busy_tracks AS t SET gone_ns = max(gone_ns, min(t.end_ns, b.end_ns, "
-	       "b.last_ns + ?2))"
+	       "UPDATE busy_tracks AS t"
+	       " SET gone_ns = max(gone_ns, min(t.end_ns, b.end_ns, b.last_ns + ?2))"
 	       " FROM blocks AS b WHERE b.id = ?1 AND family = 0 AND t.source = b.source",
 	       DB_INT(block), DB_INT(BUSY_MAX_RECORD_NS));
 }

@@ -1,8 +1,9 @@
-/* Busy time's part of one fold. Start with `store` set. Errors stick in store->db. */
+/* The part of a fold that updates busy time. Errors stick in store->db. */
 #pragma once
 
 #include "daemon/store/write/internal.h"
 
+/* Start it as all zeros, except for `store`. */
 struct busy_fold {
 	struct store *store;
 	/* Blocks up to this one are in the rollups. */
@@ -12,12 +13,12 @@ struct busy_fold {
 	struct busy_name *names;
 };
 
-/* Takes a block of GPU records. Blocks come in order of their ids. */
+/* Collects the intervals of a block of GPU records. Blocks must come with rising ids. */
 void busy_fold_add(struct busy_fold *fold, int64_t source, int64_t id, const struct block *block);
-/* Whether it holds so much that it should be written. */
+/* Returns whether it holds so much that it should be written. */
 bool busy_fold_is_full(const struct busy_fold *fold);
 /* Adds what it holds to the rollups, each with the next change number, and frees it. */
 void busy_fold_write(struct busy_fold *fold, int64_t *change);
 
-/* Call before a block is deleted for good. */
+/* Notes in the source's tracks that a block's records are gone. Call it before the deletion. */
 void busy_note_deleted(struct store *store, int64_t block);

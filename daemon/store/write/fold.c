@@ -1,4 +1,5 @@
 /* Adds the blocks past the watermark to the rollups, and moves the watermark. */
+#include <assert.h>
 #include <errno.h>
 
 #include "daemon/store/format/rollup.h"
@@ -49,8 +50,8 @@ static void read_stored(struct store *store, int64_t period, uint64_t start_ns,
 	struct db *db = &store->db;
 	sqlite3_stmt *query =
 		DB_QUERY(db,
-			 "SELECT data FROM rollups WHERE period = ? AND kind = ? AND name = ? AND "
-			 "device = ?",
+			 "SELECT data FROM rollups WHERE period = ? AND kind = ? AND name = ?"
+			 " AND device = ?",
 			 DB_INT(period), DB_INT(key->kind), DB_INT(key->name), DB_INT(key->device));
 	if (!db_row(db, query))
 		return;
@@ -283,6 +284,7 @@ static void merge_sources_of(struct store *store, const struct new_block *blocks
 
 bool fold_step(struct store *store)
 {
+	assert(store_in_transaction(store));
 	struct db *db = &store->db;
 	struct new_block blocks[BLOCKS_PER_STEP];
 	size_t count = list_new_blocks(store, blocks);

@@ -13,48 +13,62 @@ struct store {
 	struct failure failure;
 	struct codec codec;
 	struct buffer encoded;
-	/* The time of the transaction. */
+	/* The present transaction began at this wall-clock time. */
 	uint64_t now_ns;
-	/* Rises whenever the id of a name may have stopped being good. */
+	/* It rises whenever a cached id of a name may have become invalid. */
 	uint64_t epoch;
 	int64_t data_version;
-	/* Records of this transaction that are not in a block yet. */
+	/* These hold the records of this transaction that are not in the blocks table yet. */
 	struct open_block *open_blocks;
 	struct observation observation;
-	/* What the first transaction has to put right. */
+	/* The next transaction must apply new limits, and end the connections of a dead daemon. */
 	bool retention_changed;
 	bool connections_stale;
 };
 
-/* store.c: the sticky error, after rolling back if there is one. */
+/* Returns whether a transaction has begun. After an error SQLite may have ended it by itself. */
+static inline bool store_in_transaction(const struct store *store)
+{
+	return store->db.failure.code || !sqlite3_get_autocommit(store->db.handle);
+}
+
+/* Returns the sticky error, after rolling the transaction back if there is one. */
 int store_checked(struct store *store);
 
-/* wal.c */
+/* Returns the part of max_disk that is set aside for the WAL. */
 uint64_t wal_budget_bytes(const struct store *store);
-/* Past this, queries are cancelled and writing waits. 0: there is no such limit. */
+/* Returns the size of the WAL past which queries are cancelled and writing waits, or 0 for none. */
 uint64_t wal_limit_bytes(const struct store *store);
 void wal_configure(struct store *store);
-/* Call between transactions. Fails if the WAL is too long and cannot be cut. */
+/*
+ * Truncates a WAL that is too long, and fails if a reader prevents it. Call it between
+ * transactions.
+ */
 int wal_keep_short(struct store *store);
 
-/* names.c */
+/* Returns the id of a name, which is stored if it is new. */
 int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name);
+/* Sets the ids of the batch's names, and notes that the user has sent them. */
 void names_resolve(struct store *store, struct batch *batch, uint32_t uid);
-/* Needs every block to be folded. */
+/* Deletes a name that no rollup or block needs. Every block must be folded. */
 void names_delete_if_unused(struct store *store, int64_t name);
 
-/* blocks.c */
+/* Appends records to the source's open block, which is stored when it is full or at the commit. */
 void blocks_add(struct store *store, int64_t source, const struct block *block);
 void blocks_close_all(struct store *store);
 void blocks_discard_all(struct store *store);
+/* Encodes and stores a block at once, and returns its id. */
 int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,
 		      uint64_t arrival_ns);
 /* Deletes a block, and notes in its hours that it is gone. */
 void blocks_delete(struct store *store, int64_t id);
 
-/* periods.c */
+/* Returns the length of an hour or a minute. */
 uint64_t period_length_ns(bool hourly);
-/* The id of the period that holds time_ns, made if need be. `extent` may be empty. */
+/*
+ * Returns the id of the period that holds time_ns, which is created if need be. Renews its age,
+ * marks it unsent, and widens it by `extent`, which may be empty.
+ */
 int64_t periods_touch(struct store *store, int64_t source, bool hourly, uint64_t time_ns,
 		      struct extent extent);
 void periods_add_loss(struct store *store, int64_t source, uint64_t time_ns, Kprof__LossCause cause,
@@ -63,20 +77,23 @@ void periods_add_damage(struct store *store, int64_t source, uint64_t time_ns, u
 /* Deletes a bounded part of a period: of an hour, first its blocks and its minutes. */
 void periods_delete_step(struct store *store, int64_t id);
 
-/* notes.c */
+/* Stores a batch's versions, devices, losses, changes of state and spans. */
 void notes_store(struct store *store, int64_t source, const struct batch *batch);
 
-/* outbox.c. Call before rollups of the period are deleted, and when a source is hidden. */
+/* Notes what the fleet will never get. Call it before rollups of the period are deleted. */
 void outbox_note_deletion(struct store *store, int64_t period, bool hourly);
+/* Notes that the fleet must be told of a cleared source. */
 void outbox_note_cleared(struct store *store, int64_t source);
 
-/* fold.c: whether blocks are left. */
+/* Adds a bounded number of new blocks to the rollups. Returns whether any are left. */
 bool fold_step(struct store *store);
+/* Returns whether any block is past the watermark. */
 bool fold_pending(struct store *store);
 
-/* merge.c. Needs every block to be folded. */
+/* Joins a source's small blocks of one family. Every block must be folded. */
 void merge_small_blocks(struct store *store, int64_t source, enum family family);
 
-/* retention.c: whether they did anything. */
+/* Deletes a bounded part of what does not fit under max_disk. Returns whether there was any. */
 bool retention_make_room(struct store *store);
+/* Deletes a bounded part of what is cleared or too old. Returns whether there was any. */
 bool retention_step(struct store *store);

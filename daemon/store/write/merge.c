@@ -32,8 +32,8 @@ static void finish_run(struct store *store, int64_t source, struct run *run)
 		for (size_t i = 0; block_family(block) == FAMILY_RANGE && i < block->name_count;
 		     i++)
 			DB_RUN(db,
-			       "UPDATE names SET last_block = ? WHERE id = ? AND last_block NOT "
-			       "NULL",
+			       "UPDATE names SET last_block = ?"
+			       " WHERE id = ? AND last_block NOT NULL",
 			       DB_INT(id), DB_INT(block->names[i].id));
 	}
 	block_builder_release(&run->builder);

@@ -1,4 +1,4 @@
-/* What a batch brings beside its records: versions, devices, losses, changes of state, spans. */
+/* Stores what a batch brings beside its records: versions, devices, losses, states and spans. */
 #include "daemon/store/sqlite/rows.h"
 #include "daemon/store/write/internal.h"
 
@@ -16,7 +16,7 @@ static void store_device(struct store *store, int64_t source, const Kprof__Devic
 	       DB_INT(device->ordinal), DB_BLOB(store->encoded.data, store->encoded.length));
 }
 
-/* They are known only after the hello, and so are the one part of an identity that changes. */
+/* Versions are known only after the hello, so they are the one part of an identity that changes. */
 static void store_versions(struct store *store, int64_t source, Kprof__Versions *versions)
 {
 	struct db *db = &store->db;

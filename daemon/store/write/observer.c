@@ -1,3 +1,4 @@
+/* Calls the observer, and looks up the names and devices that it is told of. */
 #include "daemon/store/write/observer.h"
 
 #include "daemon/store/sqlite/rows.h"
@@ -60,8 +61,7 @@ static void look_up(struct store *store, int64_t source, uint64_t ordinal)
 	}
 }
 
-/* False if there is nothing to tell. `bare` is room for a device of which only the number is known.
- */
+/* Returns false if there is nothing to tell. `bare` is room for a device with only an ordinal. */
 static bool find_place(struct store *store, int64_t source, uint64_t ordinal, Kprof__Device *bare,
 		       struct place *place)
 {

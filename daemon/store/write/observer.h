@@ -1,4 +1,4 @@
-/* Lets one party follow what is added to the store, without reading it back. Writer thread only. */
+/* Lets one observer follow what is added to the store. It is called on the writer thread. */
 #pragma once
 
 #include "daemon/store/write/store.h"
@@ -8,10 +8,10 @@ struct kernel_totals {
 	uint64_t ns;
 };
 
-/* Where some records ran. */
+/* A place says where some records ran. */
 struct place {
 	bool imported;
-	/* NULL if the records name no device. */
+	/* It is NULL if the records name no device. */
 	const Kprof__Device *device;
 };
 
@@ -27,20 +27,20 @@ struct store_observer {
 			const uint64_t losses[LOSS_CAUSE_COUNT]);
 	void (*kernel)(void *context, struct place place, uint64_t kernel_id, const char *name,
 		       struct kernel_totals totals);
-	/* Time in which that GPU was not known to be busy before. */
+	/* The GPU was busy for this long at times when it was not known to be busy before. */
 	void (*busy)(void *context, struct place place, uint64_t ns);
 	void (*commit)(void *context, uint64_t now_ns);
 	void *context;
 };
 
-/* Borrows the observer, which may be NULL. Call between transactions. */
+/* Sets the observer, which is borrowed and may be NULL. Call it between transactions. */
 void store_observe(struct store *store, const struct store_observer *observer);
 
 /* The rest is for the store itself. With no observer they do nothing. Errors stick in store->db. */
 
 struct observation {
 	const struct store_observer *observer;
-	/* What was looked up last. No source has the id 0. */
+	/* These fields cache the last look-up. No source has the id 0. */
 	int64_t source;
 	uint64_t ordinal;
 	bool cleared;

@@ -1,4 +1,27 @@
+/*
+ * Keeps track of what the fleet has yet to get.
+ *
+ * No data is copied for it. A source or a period has a `version`, which every change raises, and a
+ * `sent_version`, which the fleet has confirmed. It is unsent while the first is the higher:
+ *
+ *     unsent --- read from a snapshot, sent, outbox_settle(receipt) ---> sent
+ *        ^                                                                |
+ *        +------------------- a change, or outbox_send_again -------------+
+ *
+ * A receipt holds the version that was read, so a change during the sending leaves the row unsent.
+ * Each rollup has the number of its last change, and only those above the period's sent_change are
+ * sent. Sending something twice does no harm, since the fleet keeps the highest version.
+ *
+ * outbox_send_again is for a fleet that has lost data. A source's `resend` flag is for a device
+ * that was described anew, since the fleet has its facts in each row. Both only note the wish, and
+ * outbox_prepare marks the rows as unsent in bounded steps.
+ *
+ * Retention does not wait for the fleet. What it deletes unsent is counted in expired_unsent, and
+ * cleared sources are listed in cleared_unsent, until the fleet has confirmed those notes too.
+ */
 #include "daemon/store/write/outbox.h"
+
+#include <assert.h>
 
 #include "daemon/store/read/reading.h"
 #include "daemon/store/write/internal.h"
@@ -15,17 +38,16 @@
 static void note_minute_deletion(struct db *db, int64_t minute)
 {
 	DB_RUN(db,
-	       "UPDATE periods AS h SET lacks_minutes = 1, version = h.version + 1 FROM periods AS "
-	       "m"
-	       " WHERE m.id = ?1 AND m.version > m.sent_version AND h.source = m.source"
-	       " AND h.hourly = 1 AND h.start_ns = m.start_ns - m.start_ns % ?2"
-	       " AND NOT h.lacks_minutes",
+	       "UPDATE periods AS h SET lacks_minutes = 1, version = h.version + 1"
+	       " FROM periods AS m WHERE m.id = ?1 AND m.version > m.sent_version"
+	       " AND h.source = m.source AND h.hourly = 1"
+	       " AND h.start_ns = m.start_ns - m.start_ns % ?2 AND NOT h.lacks_minutes",
 	       DB_INT(minute), DB_INT(HOUR_NS));
 }
 
 /*
- * An upper bound, since some of them may be on their way. If the fleet lacks only the hour's
- * losses, or word of its missing minutes, all of the hour is in doubt.
+ * Returns an upper bound on the hour's records that the fleet lacks, since some may be on their
+ * way. If it lacks only the losses, or the note of missing minutes, the whole hour counts.
  */
 static int64_t count_unsent(struct db *db, int64_t hour)
 {
@@ -64,13 +86,12 @@ void outbox_note_deletion(struct store *store, int64_t period, bool hourly)
 void outbox_note_cleared(struct store *store, int64_t source)
 {
 	DB_RUN(&store->db,
-	       "INSERT INTO cleared_unsent SELECT id, hello_ns, first_ns, end_ns FROM sources, "
-	       "outbox"
-	       " WHERE id = ? AND complete_ns",
+	       "INSERT INTO cleared_unsent SELECT id, hello_ns, first_ns, end_ns"
+	       " FROM sources, outbox WHERE id = ? AND complete_ns",
 	       DB_INT(source));
 }
 
-/* Makes unsent some of what was confirmed of a source since then. Whether that was all. */
+/* Marks as unsent some of what the fleet confirmed since since_ns. Returns whether that was all. */
 static bool mark_some_unsent(struct db *db, int64_t source, int64_t since_ns, bool lost)
 {
 	DB_RUN(db,
@@ -86,7 +107,7 @@ static bool mark_some_unsent(struct db *db, int64_t source, int64_t since_ns, bo
 	return true;
 }
 
-/* Whether there was anything to do. */
+/* Returns whether there was anything to mark. */
 static bool resend_step(struct db *db)
 {
 	int64_t source = DB_VALUE(db, "SELECT max(id) FROM sources"
@@ -106,6 +127,7 @@ static bool resend_step(struct db *db)
 
 int outbox_prepare(struct store *store, bool *more)
 {
+	assert(store_in_transaction(store));
 	DB_RUN(&store->db,
 	       "UPDATE outbox SET complete_ns = coalesce(" FIRST_HELLO ", ?) WHERE NOT complete_ns",
 	       DB_INT(store->now_ns));
@@ -117,6 +139,7 @@ int outbox_prepare(struct store *store, bool *more)
 
 int outbox_send_again(struct store *store, uint64_t since_ns, bool lost)
 {
+	assert(store_in_transaction(store));
 	DB_RUN(&store->db,
 	       "UPDATE outbox SET told_ns = min(told_ns, ?1), resend_lost = resend_lost OR ?2,"
 	       " resend_since_ns = iif(resend_below, min(resend_since_ns, ?1), ?1),"
@@ -128,6 +151,7 @@ int outbox_send_again(struct store *store, uint64_t since_ns, bool lost)
 int outbox_settle(struct store *store, const struct outbox_receipt *receipts, size_t count,
 		  uint64_t told_ns, uint64_t complete_ns)
 {
+	assert(store_in_transaction(store));
 	static const char *const statements[] = {
 		[OUTBOX_SOURCE] =
 			"UPDATE sources SET sent_version = ?2, sent_ns = ?3 WHERE id = ?1",
@@ -149,12 +173,12 @@ int outbox_settle(struct store *store, const struct outbox_receipt *receipts, si
 
 int outbox_read_facts(struct snapshot *snapshot, struct outbox_facts *facts)
 {
-	sqlite3_stmt *query =
-		DB_QUERY(&snapshot->db, "SELECT store_id, change, (SELECT max(id) FROM periods),"
-					" told_ns, iif(complete_ns, complete_ns, " FIRST_HELLO "),"
-					" expired_records FROM meta, outbox");
-	while (db_row(&snapshot->db, query)) {
-		struct cursor id = db_blob(&snapshot->db, query, 0);
+	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot),
+				       "SELECT store_id, change, (SELECT max(id) FROM periods),"
+				       " told_ns, iif(complete_ns, complete_ns, " FIRST_HELLO "),"
+				       " expired_records FROM meta, outbox");
+	while (db_row(snapshot_db(snapshot), query)) {
+		struct cursor id = db_blob(snapshot_db(snapshot), query, 0);
 		*facts = (struct outbox_facts){XXH3_64bits(id.data, id.remaining),
 					       sqlite3_column_int64(query, 1),
 					       sqlite3_column_int64(query, 2),
@@ -175,13 +199,13 @@ static uint64_t source_key(uint64_t node, int64_t source, int64_t hello_ns)
 uint64_t outbox_source_key(struct snapshot *snapshot, uint64_t node, int64_t source)
 {
 	return source_key(node, source,
-			  DB_VALUE(&snapshot->db, "SELECT hello_ns FROM sources WHERE id = ?",
-				   DB_INT(source)));
+			  DB_VALUE(snapshot_db(snapshot),
+				   "SELECT hello_ns FROM sources WHERE id = ?", DB_INT(source)));
 }
 
 int64_t outbox_next_source(struct snapshot *snapshot, int64_t after)
 {
-	return DB_VALUE(&snapshot->db,
+	return DB_VALUE(snapshot_db(snapshot),
 			"SELECT id FROM sources INDEXED BY unsent_sources"
 			" WHERE version > sent_version AND id > ? ORDER BY id LIMIT 1",
 			DB_INT(after));
@@ -189,7 +213,8 @@ int64_t outbox_next_source(struct snapshot *snapshot, int64_t after)
 
 int64_t outbox_source_version(struct snapshot *snapshot, int64_t source)
 {
-	return DB_VALUE(&snapshot->db, "SELECT version FROM sources WHERE id = ?", DB_INT(source));
+	return DB_VALUE(snapshot_db(snapshot), "SELECT version FROM sources WHERE id = ?",
+			DB_INT(source));
 }
 
 static struct window window_at(sqlite3_stmt *query, int column)
@@ -200,7 +225,7 @@ static struct window window_at(sqlite3_stmt *query, int column)
 int outbox_each_track(struct snapshot *snapshot, int64_t source,
 		      int (*visit)(void *context, const struct busy_track *track), void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(&snapshot->db,
+	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot),
 				       "SELECT device, first_ns, end_ns, left_out_from_ns,"
 				       " left_out_until_ns FROM busy_tracks WHERE source = ?",
 				       DB_INT(source));
@@ -215,7 +240,7 @@ int outbox_each_track(struct snapshot *snapshot, int64_t source,
 bool outbox_next_period(struct snapshot *snapshot, int64_t after, struct unsent_period *unsent)
 {
 	sqlite3_stmt *query = DB_QUERY(
-		&snapshot->db,
+		snapshot_db(snapshot),
 		"SELECT id, version, (SELECT change FROM meta), records, source, hourly, start_ns,"
 		" first_ns, last_ns + 1, arrival_ns, sent_change, lacks_minutes, damaged,"
 		" buffer_full, cupti, over_limit, invalid, unreadable FROM periods"
@@ -223,7 +248,7 @@ bool outbox_next_period(struct snapshot *snapshot, int64_t after, struct unsent_
 		" AND (SELECT source_id NOT NULL FROM sources AS s WHERE s.id = source)"
 		" ORDER BY id LIMIT 1",
 		DB_INT(after));
-	if (!db_row(&snapshot->db, query))
+	if (!db_row(snapshot_db(snapshot), query))
 		return false;
 	bool hourly = sqlite3_column_int(query, 5);
 	uint64_t start_ns = db_unsigned(query, 6);
@@ -256,7 +281,7 @@ static int visit_rollups(struct snapshot *snapshot, sqlite3_stmt *query, unsent_
 						sqlite3_column_int64(query, 2)},
 					       sqlite3_column_int64(query, 3),
 					       sqlite3_column_int64(query, 4),
-					       db_blob(&snapshot->db, query, 5)};
+					       db_blob(snapshot_db(snapshot), query, 5)};
 		rc = visit(context, &rollup);
 	}
 	return snapshot_result(snapshot, rc);
@@ -266,7 +291,7 @@ int outbox_each_rollup(struct snapshot *snapshot, const struct unsent_period *pe
 		       struct rollup_key after, unsent_visitor *visit, void *context)
 {
 	sqlite3_stmt *query =
-		DB_QUERY(&snapshot->db,
+		DB_QUERY(snapshot_db(snapshot),
 			 "SELECT kind, name, device, born, change, data FROM rollups"
 			 " WHERE period = ? AND change > ? AND (kind, name, device) > (?, ?, ?)"
 			 " ORDER BY kind, name, device",
@@ -279,7 +304,7 @@ int outbox_each_busy_rollup(struct snapshot *snapshot, const struct unsent_perio
 			    unsent_visitor *visit, void *context)
 {
 	sqlite3_stmt *query = DB_QUERY(
-		&snapshot->db,
+		snapshot_db(snapshot),
 		"SELECT 0, 0, device, 0, change, data FROM busy WHERE period = ? AND change > ?",
 		DB_INT(period->receipt.id), DB_INT(period->sent_change));
 	return visit_rollups(snapshot, query, visit, context);
@@ -290,11 +315,11 @@ int outbox_each_note(struct snapshot *snapshot, uint64_t node, enum outbox_item 
 {
 	const char *sql =
 		item == OUTBOX_CLEARED
-			? "SELECT source, 0, coalesce(first_ns, ?2), end_ns + 1, 0, hello_ns FROM "
-			  "cleared_unsent"
+			? "SELECT source, 0, coalesce(first_ns, ?2), end_ns + 1, 0, hello_ns"
+			  " FROM cleared_unsent"
 			: "SELECT id, records, start_ns, start_ns + ?1, uid, 0 FROM expired_unsent";
 	sqlite3_stmt *query =
-		DB_QUERY(&snapshot->db, sql, DB_INT(HOUR_NS), DB_INT(WINDOW_NONE.from_ns));
+		DB_QUERY(snapshot_db(snapshot), sql, DB_INT(HOUR_NS), DB_INT(WINDOW_NONE.from_ns));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct outbox_note note = {{.item = item,

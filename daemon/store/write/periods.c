@@ -1,4 +1,4 @@
-/* The minutes and hours of each source, which hold its rollups and its losses. */
+/* Creates, updates and deletes the minutes and hours that hold a source's rollups and losses. */
 #include "daemon/store/write/internal.h"
 #include "proto/util/clock.h"
 
@@ -22,8 +22,8 @@ int64_t periods_touch(struct store *store, int64_t source, bool hourly, uint64_t
 		DB_INT(source), DB_INT(hourly), DB_INT(start_ns));
 	if (id == 0) {
 		DB_RUN(db,
-		       "INSERT INTO periods (source, hourly, start_ns, arrival_ns) VALUES (?, ?, "
-		       "?, ?)",
+		       "INSERT INTO periods (source, hourly, start_ns, arrival_ns)"
+		       " VALUES (?, ?, ?, ?)",
 		       DB_INT(source), DB_INT(hourly), DB_INT(start_ns), DB_INT(store->now_ns));
 		id = sqlite3_last_insert_rowid(db->handle);
 	}
@@ -74,7 +74,7 @@ struct period_row {
 	uint64_t end_ns;
 };
 
-/* Whether the period has none left. */
+/* Returns whether the period has no rollups left. */
 static bool delete_some_rollups(struct store *store, const struct period_row *period)
 {
 	struct db *db = &store->db;
@@ -83,9 +83,9 @@ static bool delete_some_rollups(struct store *store, const struct period_row *pe
 	size_t count = 0;
 	sqlite3_stmt *query =
 		DB_QUERY(db,
-			 "DELETE FROM rollups WHERE period = ?1 AND (kind, name, device) IN"
-			 " (SELECT kind, name, device FROM rollups WHERE period = ?1 LIMIT ?2) "
-			 "RETURNING name",
+			 "DELETE FROM rollups WHERE period = ?1"
+			 " AND (kind, name, device) IN (SELECT kind, name, device FROM rollups"
+			 " WHERE period = ?1 LIMIT ?2) RETURNING name",
 			 DB_INT(period->id), DB_INT(ROLLUPS_PER_STEP));
 	while (db_row(db, query))
 		names[count++] = sqlite3_column_int64(query, 0);
@@ -143,8 +143,8 @@ static void delete_hour_step(struct store *store, const struct period_row *hour)
 	struct db *db = &store->db;
 	int64_t block =
 		DB_VALUE(db,
-			 "SELECT id FROM blocks INDEXED BY blocks_by_source WHERE source = ? AND "
-			 "last_ns >= ? AND first_ns < ?",
+			 "SELECT id FROM blocks INDEXED BY blocks_by_source WHERE source = ?"
+			 " AND last_ns >= ? AND first_ns < ?",
 			 DB_INT(hour->source), DB_INT(hour->start_ns), DB_INT(hour->end_ns));
 	if (block) {
 		blocks_delete(store, block);
@@ -153,8 +153,8 @@ static void delete_hour_step(struct store *store, const struct period_row *hour)
 	struct period_row minute;
 	int64_t minute_id =
 		DB_VALUE(db,
-			 "SELECT id FROM periods WHERE source = ? AND hourly = 0 AND start_ns >= ? "
-			 "AND start_ns < ?",
+			 "SELECT id FROM periods WHERE source = ? AND hourly = 0 AND start_ns >= ?"
+			 " AND start_ns < ?",
 			 DB_INT(hour->source), DB_INT(hour->start_ns), DB_INT(hour->end_ns));
 	if (minute_id && read_period(store, minute_id, &minute)) {
 		delete_minute_step(store, &minute);

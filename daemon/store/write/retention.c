@@ -1,4 +1,6 @@
-/* Deleting: what was cleared, what is too old, and what does not fit under max_disk. */
+/* Deletes what was cleared, what is too old, and what does not fit under max_disk. */
+#include <assert.h>
+
 #include "daemon/store/sqlite/schema.h"
 #include "daemon/store/write/internal.h"
 
@@ -25,8 +27,8 @@ static bool delete_oldest_block(struct store *store, int64_t before_ns)
 static bool delete_oldest_period(struct store *store, bool hourly, int64_t before_ns)
 {
 	int64_t id = DB_VALUE(&store->db,
-			      "SELECT id FROM periods WHERE hourly = ? AND arrival_ns < ? ORDER BY "
-			      "arrival_ns, id LIMIT 1",
+			      "SELECT id FROM periods WHERE hourly = ? AND arrival_ns < ?"
+			      " ORDER BY arrival_ns, id LIMIT 1",
 			      DB_INT(hourly), DB_INT(before_ns));
 	/* A name looks unused until the blocks that hold it are folded. */
 	if (id && hourly && fold_pending(store))
@@ -56,10 +58,10 @@ static bool delete_names_of_gone_blocks(struct store *store)
 static bool delete_empty_sources(struct store *store, int64_t before_ns)
 {
 	DB_RUN(&store->db,
-	       "DELETE FROM sources WHERE id IN (SELECT id FROM sources AS s INDEXED BY "
-	       "empty_sources"
-	       " WHERE bare AND arrival_ns < ? AND connection IS NULL"
-	       " AND NOT EXISTS (SELECT 1 FROM periods WHERE source = s.id) LIMIT ?)",
+	       "DELETE FROM sources WHERE id IN (SELECT id FROM sources AS s"
+	       " INDEXED BY empty_sources WHERE bare AND arrival_ns < ?"
+	       " AND connection IS NULL AND NOT EXISTS (SELECT 1 FROM periods"
+	       " WHERE source = s.id) LIMIT ?)",
 	       DB_INT(before_ns), DB_INT(SOURCES_PER_STEP));
 	return db_changes(&store->db);
 }
@@ -160,6 +162,7 @@ static bool expiry_step(struct store *store)
 
 static bool run_steps(struct store *store, bool (*step)(struct store *store))
 {
+	assert(store_in_transaction(store));
 	int steps = 0;
 	while (steps < STEPS_PER_TRANSACTION && !store_is_full(store) && step(store))
 		steps++;

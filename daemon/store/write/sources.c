@@ -1,4 +1,5 @@
-/* The life of a source: hello, batches, the end of its connection, and being cleared. */
+/* Stores the life of a source: its hello, its batches, its disconnection and its clearing. */
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +9,7 @@
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 
-/* A rate is taken over one to two of these. */
+/* A source's rate is averaged over one to two times this long. */
 #define RATE_MARK_NS (5 * SECOND_NS)
 
 #define KEY_OF(identity) \
@@ -33,17 +34,18 @@ static uint64_t hello_time_ns(const struct identity *identity, uint64_t now_ns)
 	return now_ns - identity->began_ns > HOUR_NS ? now_ns - HOUR_NS : identity->began_ns;
 }
 
-/* The source's row, made if there is none. */
+/* Returns the id of the source's row, which is created if there is none. */
 static int64_t find_source(struct store *store, const struct identity *identity, bool with_job,
 			   struct source_progress *progress)
 {
 	struct db *db = &store->db;
 	free(progress->job);
 	*progress = (struct source_progress){0};
-	sqlite3_stmt *query = DB_QUERY(db,
-				       "SELECT id, stored_batch, finished, identity FROM sources "
-				       "WHERE source_id = ? AND uid = ?",
-				       KEY_OF(identity));
+	sqlite3_stmt *query = DB_QUERY(
+		db,
+		"SELECT id, stored_batch, finished, identity FROM sources WHERE source_id = ?"
+		" AND uid = ?",
+		KEY_OF(identity));
 	if (db_row(db, query)) {
 		int64_t id = sqlite3_column_int64(query, 0);
 		progress->stored_batch = db_unsigned(query, 1);
@@ -55,9 +57,8 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 	}
 	rows_pack(db, &identity->source->base, &store->encoded);
 	DB_RUN(db,
-	       "INSERT INTO sources (source_id, uid, hello_ns, arrival_ns, mark_ns, old_mark_ns, "
-	       "identity)"
-	       " VALUES (?1, ?2, ?5, ?3, ?3, ?3, ?4)",
+	       "INSERT INTO sources (source_id, uid, hello_ns, arrival_ns, mark_ns,"
+	       " old_mark_ns, identity) VALUES (?1, ?2, ?5, ?3, ?3, ?3, ?4)",
 	       KEY_OF(identity), DB_INT(store->now_ns),
 	       DB_BLOB(store->encoded.data, store->encoded.length),
 	       DB_INT(hello_time_ns(identity, store->now_ns)));
@@ -69,6 +70,7 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 int store_connect(struct store *store, const struct identity *identity,
 		  struct source_progress *progress)
 {
+	assert(store_in_transaction(store));
 	int64_t id = find_source(store, identity, true, progress);
 	DB_RUN(&store->db,
 	       "UPDATE sources SET connection = ?, arrival_ns = ?, version = version + 1"
@@ -122,6 +124,7 @@ static const char *refusal_of(const struct identity *identity, uint64_t number,
 int store_append(struct store *store, const struct identity *identity, struct batch *batch,
 		 struct source_progress *progress)
 {
+	assert(store_in_transaction(store));
 	uint64_t number = batch->notes->number;
 	int64_t id = find_source(store, identity, false, progress);
 	if (number <= progress->stored_batch)
@@ -146,6 +149,7 @@ int store_append(struct store *store, const struct identity *identity, struct ba
 
 int store_disconnect(struct store *store, const struct identity *identity)
 {
+	assert(store_in_transaction(store));
 	DB_RUN(&store->db,
 	       "UPDATE sources SET connection = NULL, arrival_ns = ?3, version = version + 1"
 	       " WHERE source_id = ?1 AND uid = ?2 AND connection = ?4",
@@ -158,11 +162,10 @@ static void continue_in_new_row(struct store *store, int64_t id, const uint8_t *
 {
 	struct db *db = &store->db;
 	DB_RUN(db,
-	       "INSERT INTO sources (source_id, uid, connection, stored_batch, hello_ns, "
-	       "arrival_ns,"
-	       " mark_ns, old_mark_ns, identity)"
-	       " SELECT ?2, uid, connection, stored_batch, ?3, ?3, ?3, ?3, identity FROM sources "
-	       "WHERE id = ?1",
+	       "INSERT INTO sources (source_id, uid, connection, stored_batch, hello_ns,"
+	       " arrival_ns, mark_ns, old_mark_ns, identity)"
+	       " SELECT ?2, uid, connection, stored_batch, ?3, ?3, ?3, ?3, identity"
+	       " FROM sources WHERE id = ?1",
 	       DB_INT(id), DB_BLOB(source_id, SOURCE_ID_BYTES), DB_INT(store->now_ns));
 	int64_t successor = sqlite3_last_insert_rowid(db->handle);
 	DB_RUN(db, "UPDATE devices SET source = ?2 WHERE source = ?1", DB_INT(id),
@@ -190,15 +193,17 @@ static void hide_source(struct store *store, const struct cleared_source *source
 int store_clear(struct store *store, source_chooser *chosen, const void *context,
 		Kprof__Cleared *cleared)
 {
+	assert(store_in_transaction(store));
 	struct db *db = &store->db;
 	struct cleared_source *chosen_sources = NULL;
 	size_t capacity = 0;
 	size_t count = 0;
 	cleared->records = 0;
-	sqlite3_stmt *query = DB_QUERY(db,
-				       "SELECT id, identity, records, connection NOT NULL, "
-				       "source_id FROM sources WHERE length(source_id) = ?",
-				       DB_INT(SOURCE_ID_BYTES));
+	sqlite3_stmt *query =
+		DB_QUERY(db,
+			 "SELECT id, identity, records, connection NOT NULL, source_id FROM sources"
+			 " WHERE length(source_id) = ?",
+			 DB_INT(SOURCE_ID_BYTES));
 	while (db_row(db, query)) {
 		Kprof__Source *source = rows_unpack(db, query, 1, &kprof__source__descriptor);
 		struct cursor source_id = db_blob(db, query, 4);

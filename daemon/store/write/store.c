@@ -1,4 +1,5 @@
-/* Opening the store, and its transactions. */
+/* Opens the store, and begins, commits and rolls back its transactions. */
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -134,7 +135,7 @@ static int start(struct store *store, uint64_t now_ns)
 	if (store->retention_changed)
 		DB_RUN(db, "UPDATE meta SET wal_limit_bytes = ?1 WHERE wal_limit_bytes <> ?1",
 		       DB_INT(wal_limit_bytes(store)));
-	/* They may have run until now. */
+	/* The sources of a daemon that died may have run until now. */
 	if (store->connections_stale)
 		DB_RUN(db,
 		       "UPDATE sources SET connection = NULL, arrival_ns = ?, version = version + 1"
@@ -145,6 +146,7 @@ static int start(struct store *store, uint64_t now_ns)
 
 int store_commit(struct store *store)
 {
+	assert(store_in_transaction(store));
 	blocks_close_all(store);
 	if (DB_RUN(&store->db, "COMMIT") < 0)
 		return roll_back(store);

@@ -1,8 +1,7 @@
 /*
- * Durable home of blocks and rollups. Writer thread only; queries use snapshot.h.
- *
- * Time is passed in, as wall-clock nanoseconds. A call that fails has rolled its transaction
- * back, and store_failure says why. The store stays usable.
+ * Writes blocks and rollups durably. Only the writer thread may call these functions; queries use
+ * snapshot.h. Time is passed in, as wall-clock nanoseconds. A call that fails has rolled its
+ * transaction back, and store_failure says why. The store stays usable.
  */
 #pragma once
 
@@ -13,7 +12,7 @@
 
 struct store;
 
-/* Zero means no limit. */
+/* In each field, zero means no limit. */
 struct retention {
 	uint64_t max_disk_bytes;
 	uint64_t records_ns;
@@ -21,49 +20,58 @@ struct retention {
 	uint64_t hours_ns;
 };
 
-/* Borrows the file. The caller owns *out. */
+/*
+ * Opens the store, and creates or migrates its tables if need be. It borrows the file, and the
+ * caller owns *out. Returns -EPROTO for a file of a newer kprof, which is left untouched.
+ */
 int store_open(const struct store_file *file, const struct retention *retention, uint64_t now_ns,
 	       struct store **out, struct failure *failure);
 void store_free(struct store *store);
+/* Sets the limits, which apply from the next transaction on. */
 void store_set_retention(struct store *store, const struct retention *retention);
 const struct failure *store_failure(const struct store *store);
 
-/* First deletes whatever must go so that the transaction will fit under max_disk. */
+/* Begins a transaction, after deleting whatever must go for it to fit under max_disk. */
 int store_begin(struct store *store, uint64_t now_ns);
-/* True once the transaction should be committed before any more is put in. */
+/* Returns true once the transaction should be committed before any more is put in. */
 bool store_is_full(struct store *store);
-/* When this returns 0, all of the transaction is synced to disk. */
+/* Commits the transaction. When this returns 0, all of it is synced to disk. */
 int store_commit(struct store *store);
 
-/* What the store has of a source. */
+/* This says how much of a source the store has. */
 struct source_progress {
 	uint64_t stored_batch;
 	bool finished;
-	/* Set by store_connect only. The caller frees it. */
+	/* Only store_connect sets the stored job. The caller frees it. */
 	char *job;
-	/* Why a batch was not stored, or NULL. It does not spoil the transaction. */
+	/* It says why a batch was not stored, or is NULL. The transaction goes on either way. */
 	const char *refusal;
 };
 
 typedef bool source_chooser(const Kprof__Source *source, const void *context);
 
-/* These four need a transaction. */
+/* Notes a source's connection, and creates the source if it is new. It needs a transaction. */
 int store_connect(struct store *store, const struct identity *identity,
 		  struct source_progress *progress);
+/* Stores a batch, unless its number is stored already. It needs a transaction. */
 int store_append(struct store *store, const struct identity *identity, struct batch *batch,
 		 struct source_progress *progress);
-/* The connection has ended. */
+/* Notes that the connection has ended. It needs a transaction. */
 int store_disconnect(struct store *store, const struct identity *identity);
-/* Hides the chosen sources at once; store_apply_retention deletes them. One that is connected goes
- * on, empty.
+/*
+ * Hides the chosen sources at once, and leaves their deletion to store_apply_retention. A connected
+ * source goes on with no records. It needs a transaction.
  */
 int store_clear(struct store *store, source_chooser *chosen, const void *context,
 		Kprof__Cleared *cleared);
 
 /*
- * These two do a bounded step in a transaction of their own, and return 1 if more is left.
- * store_fold adds new blocks to the rollups. store_apply_retention deletes what is too old or was
- * cleared, and gives free pages back. With nothing to do, neither writes.
+ * Adds a bounded number of new blocks to the rollups, in a transaction of its own. Returns 1 if
+ * more are left. With nothing to do, it does not write.
  */
 int store_fold(struct store *store, uint64_t now_ns);
+/*
+ * Deletes a bounded part of what is too old or was cleared, and shrinks the file, in a transaction
+ * of its own. Returns 1 if more may be left. With nothing to do, it does not write.
+ */
 int store_apply_retention(struct store *store, uint64_t now_ns);

@@ -35,8 +35,8 @@ static uint64_t checkpoint_bytes(const struct store *store)
 void wal_configure(struct store *store)
 {
 	db_script(&store->db,
-		  "PRAGMA cache_size = %lu; PRAGMA wal_autocheckpoint = %lu; PRAGMA "
-		  "journal_size_limit = %lu",
+		  "PRAGMA cache_size = %lu; PRAGMA wal_autocheckpoint = %lu;"
+		  " PRAGMA journal_size_limit = %lu",
 		  MIN(wal_budget_bytes(store) / 16, MAX_CACHE_BYTES) / SCHEMA_PAGE_BYTES,
 		  checkpoint_bytes(store) / FRAME_BYTES, 2 * checkpoint_bytes(store));
 }
@@ -52,9 +52,8 @@ int wal_keep_short(struct store *store)
 	bool blocked = DB_VALUE(db, "PRAGMA wal_checkpoint(TRUNCATE)");
 	sqlite3_busy_timeout(db->handle, DB_BUSY_TIMEOUT_MS);
 	if (blocked)
-		failure_set(
-			&db->failure, -EBUSY,
-			"another program holds a read transaction open, and the WAL may not grow "
-			"further under max_disk");
+		failure_set(&db->failure, -EBUSY,
+			    "another program holds a read transaction open,"
+			    " and the WAL may not grow further under max_disk");
 	return db->failure.code;
 }

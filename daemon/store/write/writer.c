@@ -1,5 +1,26 @@
+/*
+ * Runs the writer thread. It sleeps until a step is due, and then does those that are:
+ *
+ *     commit      runs the queued jobs in one transaction, so that they share one sync. It is due
+ *                 0.8 s after the first job came, or at once for an urgent job or a large queue.
+ *     call        runs one job of writer_call in its own transaction, after the queued ones.
+ *     fold        adds new blocks to the rollups, within 5 s of a commit.
+ *     retention   deletes what is too old or was cleared, once a second.
+ *
+ * Folding and retention work in bounded steps, so a commit never waits long behind them.
+ *
+ *     writer_submit --> queue --> taken --> committed --> job->done runs on the event loop
+ *                                  ^   |
+ *                                  +---+ the transaction failed: try again in 0.5 s
+ *
+ * A batch is acknowledged only by job->done, so while the store fails, programs keep their records.
+ * After writer_hurry a failed job is given up, since the daemon is stopping.
+ *
+ * The lock guards the fields from `queue` to `failure`. It is never held during a transaction.
+ */
 #include "daemon/store/write/writer.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <utlist.h>
@@ -9,10 +30,10 @@
 #include "proto/util/steady.h"
 
 #define COMMIT_INTERVAL_NS (800 * MILLISECOND_NS)
-/* Half of what one user may have waiting, so that they go on while this is written. */
+/* This is half of what one user may have waiting, so they can go on sending during a commit. */
 #define COMMIT_BYTES (32U << 20)
 #define FOLD_INTERVAL_NS (5 * SECOND_NS)
-/* Bounds what a query has to decode, as memory before compression. */
+/* This bounds what a query has to decode, as memory before compression. */
 #define FOLD_BYTES (32U << 20)
 #define RETENTION_INTERVAL_NS SECOND_NS
 #define RETRY_NS (500 * MILLISECOND_NS)
@@ -42,7 +63,7 @@ struct writer {
 	bool finishing;
 	struct failure failure;
 
-	/* The thread's own. Times are on the steady clock. */
+	/* Only the writer thread uses the remaining fields. Times are on the steady clock. */
 	struct store *store;
 	struct writer_job *taken;
 	uint64_t retry_ns;
@@ -50,9 +71,9 @@ struct writer {
 	uint64_t fold_interval_ns;
 	size_t unfolded_bytes;
 	uint64_t retention_ns;
-	/* Which of the steps is failing. It alone can say that the trouble is over. */
+	/* This step is failing, and only its success ends the failure. */
 	int (*failing_step)(struct writer *writer);
-	/* What was given up at the end. */
+	/* It says why jobs were given up while the daemon stopped. */
 	struct failure loss;
 };
 
@@ -70,7 +91,7 @@ static void complete_first(struct writer *writer, bool committed)
 	loop_queue_post(writer->loop_queue, &job->done);
 }
 
-/* One transaction's worth of the jobs that were taken. */
+/* Runs and commits as many of the taken jobs as fit one transaction. */
 static int commit_step(struct writer *writer)
 {
 	struct writer_job *end = writer->taken;
@@ -93,9 +114,12 @@ static int commit_step(struct writer *writer)
 static int fold_step(struct writer *writer)
 {
 	int rc = store_fold(writer->store, clock_wall_ns());
-	if (rc == 0)
+	if (rc == 0) {
 		writer->unfolded_bytes = 0;
-	writer->fold_ns = rc == 0 ? NEVER : rc > 0 ? 0 : clock_steady_ns() + RETRY_NS;
+		writer->fold_ns = NEVER;
+	} else {
+		writer->fold_ns = rc > 0 ? 0 : clock_steady_ns() + RETRY_NS;
+	}
 	return rc;
 }
 
@@ -106,7 +130,7 @@ static int retention_step(struct writer *writer)
 	return rc;
 }
 
-/* Runs a step, and says once when trouble starts and once when it ends. */
+/* Runs a step, and logs once when writing starts to fail and once when it works again. */
 static int attempt(struct writer *writer, int (*step)(struct writer *writer))
 {
 	int rc = step(writer);
@@ -119,8 +143,8 @@ static int attempt(struct writer *writer, int (*step)(struct writer *writer))
 	if (rc >= 0)
 		log_info("writing %s again", writer->file->path);
 	else if (!writer->failing_step)
-		log_error("cannot write %s: %s; programs keep their records meanwhile, and it will "
-			  "be tried again",
+		log_error("cannot write %s: %s; programs keep their records meanwhile,"
+			  " and it will be tried again",
 			  writer->file->path, failure->message);
 	writer->failing_step = rc < 0 ? step : NULL;
 	pthread_mutex_lock(&writer->lock);
@@ -161,8 +185,18 @@ static void answer_call(struct writer *writer, struct call *call)
 	pthread_mutex_unlock(&writer->lock);
 }
 
-static uint64_t commit_due_ns(const struct writer *writer)
+/* This is for assertions: it cannot tell which thread holds the lock. */
+static inline bool is_locked(struct writer *writer)
 {
+	if (pthread_mutex_trylock(&writer->lock) != 0)
+		return true;
+	pthread_mutex_unlock(&writer->lock);
+	return false;
+}
+
+static uint64_t commit_due_ns(struct writer *writer)
+{
+	assert(is_locked(writer));
 	if (!writer->taken && !writer->queue)
 		return NEVER;
 	if (writer->hurried || writer->calls)
@@ -170,9 +204,9 @@ static uint64_t commit_due_ns(const struct writer *writer)
 	return writer->taken ? writer->retry_ns : writer->commit_ns;
 }
 
-/* Needs the lock. */
 static void wait_until_due(struct writer *writer)
 {
+	assert(is_locked(writer));
 	while (!writer->calls && !writer->finishing && !writer->retention_changed) {
 		uint64_t due_ns = earlier(commit_due_ns(writer),
 					  earlier(writer->fold_ns, writer->retention_ns));
@@ -182,9 +216,10 @@ static void wait_until_due(struct writer *writer)
 	}
 }
 
-/* Needs the lock. Blocks can expire only once they are folded. */
+/* Blocks can expire only once they are folded, so a short keep_records speeds the fold up. */
 static void apply_retention(struct writer *writer)
 {
+	assert(is_locked(writer));
 	uint64_t records_ns = writer->retention.records_ns;
 	store_set_retention(writer->store, &writer->retention);
 	writer->fold_interval_ns =
@@ -310,6 +345,8 @@ void writer_submit(struct writer *writer, struct writer_job *job)
 
 int writer_call(struct writer *writer, struct writer_job *job, struct failure *failure)
 {
+	/* The writer thread would wait for itself. */
+	assert(!pthread_equal(pthread_self(), writer->thread));
 	struct call call = {.job = job, .failure = failure};
 	pthread_mutex_lock(&writer->lock);
 	DL_APPEND(writer->calls, &call);

@@ -1,7 +1,7 @@
 /*
- * The one thread that writes the store. It gathers jobs into a transaction about once a second,
- * and folds and tidies in between. While the store fails, jobs wait and are tried again.
- * Any thread may call.
+ * The one thread that writes the store. It gathers jobs into a transaction about once a second, and
+ * folds and deletes in between. While the store fails, jobs wait and are tried again. Any other
+ * thread may call these functions.
  */
 #pragma once
 
@@ -12,36 +12,49 @@
 struct writer;
 
 struct writer_job {
-	/* Runs in a transaction, and again if that one fails. */
+	/*
+	 * It is called in a transaction on the writer thread, and again if that transaction fails.
+	 */
 	int (*run)(struct writer_job *job, struct store *store);
-	/* Posted when the job is over, in the order of submission. */
+	/* It is posted to the loop when the job is over. Jobs end in the order of submission. */
 	struct loop_task done;
-	/* The memory that it holds. */
+	/* The job holds this much memory. */
 	size_t bytes;
+	/* An urgent job is committed without waiting for others. */
 	bool urgent;
-	/* Set by the writer. False only if the daemon stops while the store fails. */
+	/* The writer sets this. It is false only if the daemon stops while the store fails. */
 	bool committed;
 	struct writer_job *prev, *next;
 };
 
-/* Opens the store. Borrows the file, the observer, which may be NULL, and the loop queue. */
+/*
+ * Opens the store and starts the thread. It borrows the file, the loop queue and the observer,
+ * which may be NULL. The caller owns *out.
+ */
 int writer_start(const struct store_file *file, const struct retention *retention,
 		 const struct store_observer *observer, struct loop_queue *loop_queue,
 		 struct writer **out, struct failure *failure);
-/* Takes NULL. From now on jobs are committed at once, and given up if that fails. */
+/* Has all jobs from now on committed at once, and given up if that fails. `writer` may be NULL. */
 void writer_hurry(struct writer *writer);
-/* Takes NULL. Call when no job is left. Folds, closes the store and frees the writer. */
+/*
+ * Folds what is left, closes the store and frees the writer, which may be NULL. No job may be
+ * waiting. Returns an error if jobs were given up.
+ */
 int writer_finish(struct writer *writer, struct failure *failure);
 
+/* Queues a job, which is borrowed until its `done` is delivered. */
 void writer_submit(struct writer *writer, struct writer_job *job);
-/* Runs a job alone, once, after those that wait, and waits for it. `done` is not used. */
+/*
+ * Runs a job once, in a transaction of its own after the queued jobs, and waits for it. The job's
+ * `done` is not used.
+ */
 int writer_call(struct writer *writer, struct writer_job *job, struct failure *failure);
 
 void writer_set_retention(struct writer *writer, const struct retention *retention);
 
 struct writer_state {
 	uint64_t max_disk_bytes;
-	/* Why nothing is being stored just now. */
+	/* It says why nothing is being stored just now. Its code is 0 while writing works. */
 	struct failure failure;
 };
 
