@@ -126,10 +126,24 @@ def rollups_that_wrap() -> list[bytes]:
     ]
 
 
+def of_a_later_release(rollup: bytes) -> tuple[bytes, bytes]:
+    """Returns a block of two records that has a column with tag 40, and a rollup with a tail."""
+    mask = b"\x87\x80\x80\x80\x80\x20"
+    header = b"\2\1\1" + mask + b"\0" + b"\7\0" + bytes(10)
+    columns = bytes(3) * 3 + b"\5\1\0\0\x09"
+    return bytes([len(header), 0]) + header + columns, rollup + b"\1\3abc\x7f\0"
+
+
 def main(build: Path, folder: Path) -> None:
     corpora = {"import": import_seeds() + nsys_seeds(), "ingest": ingest_seeds(build)}
     corpora |= {target: store_seeds(build, target) for target in ("block", "rollup")}
-    corpora["rollup"] += rollups_that_wrap()
+    later_block, later_rollup = of_a_later_release(corpora["rollup"][0])
+    corpora["block"].append(later_block)
+    corpora["rollup"] += [later_rollup, *rollups_that_wrap()]
+    # A busy rollup with one overlap, in version 1 and then with a tail.
+    times, overlap = b"\x09\x09\0\0\x09", b"\6\2\2\0\0\2"
+    corpora["rollup"].append(b"\1\x09\0" + times + overlap)
+    corpora["rollup"].append(b"\1\x09\2" + times + b"\1" + overlap + b"\1\1a")
     for target, seeds in corpora.items():
         (folder / target).mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds):

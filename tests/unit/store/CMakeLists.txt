@@ -5,6 +5,7 @@ foreach(function malloc calloc realloc reallocarray strdup)
 endforeach()
 
 kprof_unit_test(codec kprof_store m)
+kprof_unit_test(later_formats store_fixture m)
 kprof_unit_test(store_faults store_fixture)
 kprof_unit_test(migration store_fixture)
 kprof_unit_test(retention store_fixture)
