@@ -121,7 +121,7 @@ static int add_event(struct counters *counters, size_t index)
 	return rc;
 }
 
-/* Sets each usable event's result to PAPI's own. NULL: no memory. */
+/* Sets each usable event's result to PAPI's own. Returns NULL if memory runs out. */
 static struct counters *begin_thread(int results[MAX_EVENTS])
 {
 	struct counters *counters = calloc(1, sizeof(*counters));
@@ -325,7 +325,7 @@ static const char *disabled_reason(const char *name)
 	return info->disabled && *info->disabled_reason ? info->disabled_reason : NULL;
 }
 
-/* Tries them on this thread. Returns whether all can be counted. */
+/* Tries the events on this thread, and returns whether all of them can be counted. */
 static bool try_events(char *message, size_t message_bytes)
 {
 	int results[MAX_EVENTS] = {0};

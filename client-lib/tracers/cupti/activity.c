@@ -1,3 +1,4 @@
+/* Reads the activity records in a buffer from CUPTI, and records them as kprof's. */
 #include "client-lib/tracers/cupti/activity.h"
 
 #include <errno.h>
@@ -152,7 +153,7 @@ static void add_kernel(struct reader *reader, const kernel_record *kernel)
 	add(reader, &record);
 }
 
-/* What add_record would do for most kernels, with no call. false: nothing was done. */
+/* Adds a kernel whose name and shape the chunk has already. Returns false if it has not. */
 static inline bool add_cached_kernel(const struct reader *reader, struct chunk_writer *writer,
 				     const kernel_record *kernel)
 {

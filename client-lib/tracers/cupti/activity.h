@@ -1,4 +1,4 @@
-/* Turns the records in a CUPTI buffer into ours. Any thread. */
+/* Turns the records in a CUPTI buffer into kprof's. Any thread may call these functions. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,10 +11,10 @@ struct launch_call {
 	const char *name;
 };
 
-/* The driver's calls that launch kernels. The last has no name. */
+/* Lists the driver's calls that launch kernels. The last entry has no name. */
 extern const struct launch_call activity_launch_calls[];
 
-/* How to read one buffer, and what was found in it. */
+/* Says how to read one buffer, and takes what was found in it. */
 struct activity_buffer {
 	struct timebase timebase;
 	/* The open span of the profiler object gets the records too. */
@@ -23,14 +23,19 @@ struct activity_buffer {
 	uint64_t unwanted_from_ns;
 	uint64_t unwanted_until_ns;
 
-	/* Whether any GPU work had a timestamp, and how many records with none followed the last.
+	/*
+	 * These say whether any GPU record had a timestamp, and how many records with none
+	 * followed the last that had.
 	 */
 	bool has_timed;
 	uint64_t untimed_at_end;
 };
 
-/* Returns -EPROTO if a record that CUPTI cannot step over hid the rest of the buffer. */
+/*
+ * Records what the buffer holds. Returns -EPROTO if a record that CUPTI cannot step over hid the
+ * rest.
+ */
 int activity_read(const struct library *library, uint8_t *buffer, size_t valid_bytes,
 		  struct activity_buffer *read);
-/* Until it is called with NULL, work that has no end time is also added to done->unfinished. */
+/* Makes activity_read add each record with no end time to done->unfinished. NULL ends that. */
 void activity_list_unfinished(Kprof__OrderDone *done);

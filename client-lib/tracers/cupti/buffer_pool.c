@@ -1,3 +1,4 @@
+/* Allocates the buffers that CUPTI fills, and remembers which of them it still has. */
 #include "client-lib/tracers/cupti/buffer_pool.h"
 
 #include <pthread.h>

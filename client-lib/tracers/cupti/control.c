@@ -1,6 +1,7 @@
 /* Makes the calls to CUPTI that change its state, for as long as it is kprof's to change. */
 #include "client-lib/tracers/cupti/control.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -82,6 +83,7 @@ bool control_try_lock(uint64_t wait_ns)
 
 void control_unlock(void)
 {
+	assert(locked);
 	locked = false;
 	pthread_mutex_unlock(&lock);
 }
@@ -102,6 +104,7 @@ static const char *cause_of(CUptiResult result)
 
 bool control_succeeded(CUptiResult result, const char *function)
 {
+	assert(locked);
 	static char reason[LIMIT_TEXT_BYTES];
 	if (result == CUPTI_SUCCESS || state_is_stopped())
 		return result == CUPTI_SUCCESS;
@@ -144,6 +147,7 @@ static void CUPTIAPI ignore_call(void *data, CUpti_CallbackDomain domain, CUpti_
 
 CUptiResult control_try_subscription(void)
 {
+	assert(locked);
 	CUpti_SubscriberHandle subscriber;
 	CUptiResult result = control.cupti.cuptiSubscribe(&subscriber, ignore_call, NULL);
 	return result == CUPTI_SUCCESS ? control.cupti.cuptiUnsubscribe(subscriber) : result;
@@ -218,6 +222,7 @@ static bool may_switch_unhooked(bool on)
 
 void control_align_kinds(bool hooked)
 {
+	assert(locked);
 	if (state_is_stopped()) {
 		switch_off_after_stop();
 		return;
@@ -255,6 +260,7 @@ static void flush(uint32_t flags)
 
 void control_flush(void)
 {
+	assert(locked);
 	if (taken)
 		flush(0);
 }
@@ -272,6 +278,7 @@ static void wait_for_buffers(uint64_t total)
 
 void control_flush_by_force(void)
 {
+	assert(locked);
 	if (!taken)
 		return;
 	uint64_t total = buffer_pool_total();
@@ -283,6 +290,7 @@ void control_flush_by_force(void)
 
 void control_discard_buffers(void)
 {
+	assert(locked);
 	uint64_t total = buffer_pool_total();
 	if (!buffer_pool_oldest_ns(total))
 		return;
@@ -310,6 +318,7 @@ static void change_attributes(void)
 
 void control_take(void)
 {
+	assert(locked);
 	static bool started;
 	if (!TRY(cuptiActivityRegisterCallbacks, callbacks_request, callbacks_complete))
 		return;
@@ -329,6 +338,7 @@ void control_take(void)
 
 void control_release(void)
 {
+	assert(locked);
 	if (!taken)
 		return;
 	if (kinds_on)

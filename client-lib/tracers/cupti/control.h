@@ -30,19 +30,19 @@ struct control {
 extern __attribute__((visibility("hidden"))) struct control control;
 
 /*
- * These two may be called without the lock. The first gives the conversion of CUPTI's timestamps.
- * It returns false if the tracer has stopped, and stops it if another profiler has changed the
- * clock unseen. The second stops it because CUPTI has run out of device buffers.
+ * Gives the conversion of CUPTI's timestamps. It stops the tracer if another profiler has changed
+ * the clock unseen, and returns false if the tracer has stopped. It needs no lock.
  */
 bool control_check_clock(struct timebase *timebase);
+/* Stops the tracer because CUPTI has run out of device buffers. It needs no lock. */
 void control_stop_for_untimed_records(uint64_t since_ns);
 
-/* One lock covers all calls that steer CUPTI. The buffer callbacks never take it. */
+/* Takes the lock that covers all calls that steer CUPTI. The buffer callbacks never take it. */
 void control_lock(void);
-/* Returns false if the lock could not be had in that time. */
+/* Takes the lock, or returns false if it could not be had in that time. */
 bool control_try_lock(uint64_t wait_ns);
 void control_unlock(void);
-/* Whether the calling thread holds the lock. */
+/* Returns whether the calling thread holds the lock. */
 bool control_is_locked(void);
 
 /* The functions below need the lock. Where CUPTI fails, they stop the tracer with the reason. */
@@ -62,7 +62,7 @@ void control_release(void);
 void control_align_kinds(bool hooked);
 /* Takes the records of work that has finished, and counts what CUPTI has dropped. */
 void control_flush(void);
-/* Also takes the buffers that hold unfinished work. */
+/* Flushes as control_flush does, and also takes the buffers that hold unfinished work. */
 void control_flush_by_force(void);
 /* Gets back the buffers that kprof supplied after its release, whose records nobody wants. */
 void control_discard_buffers(void);

@@ -32,9 +32,11 @@ struct guest_call {
 /* Notes that a guest was using CUPTI before the hooks were there, so its kinds are not known. */
 void guest_came_first(bool has_own_clock);
 
-/* A hooked call goes through these three in order. kprof yields between the first two. */
+/* Counts a hooked call as in progress. kprof yields after this, and before guest_before_call. */
 void guest_enter(void);
+/* Notes what the call will change, just before it goes through to CUPTI. */
 void guest_before_call(const struct guest_call *call);
+/* Notes the call's result, and that it is no longer in progress. */
 void guest_after_call(const struct guest_call *call, CUptiResult result);
 
 /*
@@ -42,16 +44,20 @@ void guest_after_call(const struct guest_call *call, CUptiResult result);
  * not switch its kernel kind off, so that records also come when the guest has asked for none.
  */
 bool guest_wants_buffers(bool kernels_stay_on);
-/* These pass a buffer callback on. They return false if the guest has registered none. */
+/* Asks the guest for a buffer. Returns false if it has registered no callbacks. */
 bool guest_request_buffer(uint8_t **buffer, size_t *bytes, size_t *max_records);
+/* Gives a buffer back to the guest. Returns false if it has registered no callbacks. */
 bool guest_complete_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t bytes,
 			   size_t valid_bytes);
-/* Whether this thread is inside one of the guest's buffer callbacks. */
+/* Returns whether this thread is inside one of the guest's buffer callbacks. */
 bool guest_is_in_callback(void);
 
-/* Whether the guest has stopped, has asked for its records, and has made no call for a second. */
+/*
+ * Returns whether the guest has stopped, has asked for its records, and has made no call for a
+ * second.
+ */
 bool guest_is_done(void);
-/* Whether CUPTI still has a buffer of the guest's. */
+/* Returns whether CUPTI still has a buffer of the guest's. */
 bool guest_has_buffers(void);
 /*
  * Notes that kprof has CUPTI again. Reading CUPTI's count of dropped records resets it, so what

@@ -14,7 +14,7 @@ bool sharing_begin_use(bool wait);
 void sharing_end_use(void);
 /* Notes that the process is exiting, so CUPTI must not be called any more. Needs the lock. */
 void sharing_shut_down(void);
-/* Whether CUPTI was started by a process that this one was forked from. */
+/* Returns whether CUPTI was started by a process that this one was forked from. */
 bool sharing_is_inherited(void);
 /* Returns why other profilers' calls are not seen and what follows from that, or NULL. */
 const char *sharing_obstacle(void);

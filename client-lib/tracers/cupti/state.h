@@ -27,10 +27,12 @@ void state_wait(const char *reason);
 /* Ends the wait, and its gap in coverage. Call it once the kinds are as they are wanted. */
 void state_end_wait(void);
 
+/* Notes that another profiler has had CUPTI since that time. */
 void state_yield(uint64_t since_ns);
+/* Notes that kprof is tracing again from now on. */
 void state_come_back(void);
 bool state_is_yielded(void);
-/* Whether state_status has given the present yield, so that coverage will show it. */
+/* Returns whether state_status has given the present yield, so that coverage will show it. */
 bool state_yield_is_reported(void);
 /* Returns why nothing is recorded, or NULL while tracing. */
 const char *state_obstacle(void);
@@ -42,11 +44,12 @@ const char *state_obstacle(void);
 uint64_t state_note_complete_until(uint64_t time_ns);
 /* Notes that CUPTI has asked for a buffer or given one back. */
 void state_note_activity(void);
-/* Whether CUPTI has done neither for some seconds. */
+/* Returns whether CUPTI has done neither for some seconds. */
 bool state_is_silent(void);
 /* Notes that a record of an unknown kind hid others, in a buffer that CUPTI got at that time. */
 void state_note_hidden(uint64_t since_ns);
 /* Notes that a stopped tracer threw away a buffer that CUPTI got at that time. */
 void state_note_unread(uint64_t acquired_ns);
 
+/* Returns the state for the sender thread, which passes each change on to the daemon. */
 struct tracing_status state_status(void);

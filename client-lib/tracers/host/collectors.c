@@ -1,3 +1,4 @@
+/* Loads metric collectors, and starts and stops them around ranges and host-timed kernels. */
 #include "client-lib/tracers/host/collectors.h"
 
 #include <dlfcn.h>

@@ -1,3 +1,22 @@
+/*
+ * Keeps each thread's open ranges, and works out their durations, depths and self times.
+ *
+ * A thread has a stack with one frame for each begin that has not ended. A frame has an owner: the
+ * C API, an NVTX domain, or a kernel that is timed on the host. An end closes the last frame of its
+ * own owner, which need not be on top, since NVTX's domains nest apart from each other.
+ *
+ *   top      skipped    ranges that nobody wants, only counted in the thread's slot (skipping.h)
+ *            unplaced   begins past MAX_DEPTH or with no memory, counted so that their ends match
+ *            frames[count - 1]
+ *   bottom   frames[0]
+ *
+ * Each begin and end reads the steady clock once, and adds the time since the last reading to the
+ * innermost open range. That sum is the range's self time. The daemon and a profiler object (the
+ * audiences) may want different ranges, so a frame has a depth and a self time for each.
+ *
+ * Frames are reused, so a range allocates nothing once the stack has been that deep. The C API's
+ * usual range has a short path, in begin_plain_range and frames_end_range, with the same result.
+ */
 #include "client-lib/tracers/host/frames.h"
 
 #include <pthread.h>
@@ -49,9 +68,9 @@ struct stack {
 	size_t count;
 	size_t made;
 	size_t capacity;
-	/* Begins above those, that found no place. */
+	/* This counts the begins above the frames that could not get one. */
 	size_t unplaced;
-	/* NULL if another thread has it. */
+	/* This is NULL if another thread holds the slot. */
 	struct thread_slot *slot;
 	uint64_t open_ranges[AUDIENCE_COUNT];
 	/* Self time has been given out up to this steady time. */
@@ -134,7 +153,7 @@ static __attribute__((noinline)) void place_skipped(struct stack *stack)
 	stack->slot->count = 0;
 }
 
-/* All that is open on it has a frame, or is unplaced. */
+/* Returns the thread's stack or NULL, after giving frames to the ranges that were skipped. */
 static struct stack *existing_stack(void)
 {
 	struct stack *stack = have_key ? pthread_getspecific(key) : NULL;
@@ -207,7 +226,7 @@ static void stop_timing(struct stack *stack, struct frame *frame)
 	frame->record.values.end_ns = frame->record.values.start_ns + duration_ns;
 }
 
-/* The place of the owner's last frame, or -1. */
+/* Returns the index of the owner's last frame, or -1. */
 static ssize_t last_of(const struct stack *stack, const void *owner)
 {
 	ssize_t place = (ssize_t)stack->count - 1;
@@ -411,7 +430,9 @@ static __attribute__((noinline)) int begin_any_range(const char *name, const cha
 	struct record record;
 	record_begin_range(&record, name, category);
 	int depth = frames_begin(&api_ranges, &record, audiences);
-	return !category ? -EINVAL : depth < 0 ? depth : 0;
+	if (!category)
+		return -EINVAL;
+	return depth < 0 ? depth : 0;
 }
 
 /* The usual range: only the stream wants it, nothing measures it, and it needs no more memory. */
@@ -478,7 +499,7 @@ __attribute__((flatten)) int frames_end_range(void)
 	return rc;
 }
 
-/* Takes the time that the two share from the parent, as far as it still has it. */
+/* Takes the time in which a child overlaps its parent off the parent's self time. */
 static void deduct(struct frame *parent, int audience, const struct record_values *child,
 		   uint64_t steady_ns)
 {
@@ -576,7 +597,7 @@ static __attribute__((constructor(102))) void begin_process(void)
 		   pthread_atfork(NULL, NULL, begin_child) == 0;
 }
 
-/* Just before the sources end. Collectors may be gone by now, so none is called. */
+/* This runs just before the sources end. Collectors may be gone by now, so none is called. */
 static __attribute__((destructor(102))) void end_process(void)
 {
 	const struct stack *stack = existing_stack();

@@ -1,37 +1,43 @@
 /*
- * What is open on the calling thread: ranges, and kernels that are timed on the host. Each instant
- * is the self time of the open range that began last. Nothing here changes errno.
+ * Tracks what is open on the calling thread: ranges, and kernels that are timed on the host. Each
+ * instant is the self time of the open range that began last. No function here changes errno.
  */
 #pragma once
 
 #include "client-lib/capture/dispatch.h"
 #include "client-lib/include/kprof_profiler.h"
 
-/* Who wants a range of that level from that tracer just now. */
+/* Returns the AUDIENCE bits of those who now want a range of that level from that tracer. */
 unsigned frames_audiences(enum kprof_tracers tracer, uint32_t level);
-/* The same for a profiler's tracer: from now on, and up to that level; or no longer. */
+/* Makes the profiler object want that tracer's ranges, up to that level. */
 void frames_start_profiling(enum kprof_tracers tracer, uint32_t level);
+/* Makes the profiler object want none of that tracer's ranges. */
 void frames_stop_profiling(enum kprof_tracers tracer);
 
 /*
- * An end closes the last begin of the same owner, which is any address. A begin with no audience
- * only holds its place. Both return how many others that owner has open, or a negative errno.
+ * Opens a frame for `owner`, which is any address. With no audience the frame only keeps the
+ * nesting right. Returns how many other frames the owner has open, or a negative errno.
  */
 int frames_begin(const void *owner, const struct record *record, unsigned audiences);
+/*
+ * Closes the owner's last frame and records it. Returns how many it has left, or a negative errno.
+ */
 int frames_end(const void *owner);
-/* The same for kprof_range_begin and kprof_range_end, with their results. No category: -EINVAL. */
+/* Does the work of kprof_range_begin, and gives its result. A NULL category is -EINVAL. */
 int frames_begin_range(const char *name, const char *category, uint32_t level);
+/* Does the work of kprof_range_end, and gives its result. */
 int frames_end_range(void);
-/* Renames what frames_end would close. It keeps its name if the new one cannot be stored. */
+/* Renames the frame that frames_end would close. It keeps its name if memory runs out. */
 void frames_rename(const void *owner, const char *name);
 
-/* Records a range that has its times, as a child of the open one. */
+/* Records a range whose times are given, as a child of the innermost open one. */
 int frames_add_child(const struct record *record, unsigned audiences);
 /*
  * Passes on a finished record, as dispatch_record does. `began_ns` is its start on the steady
  * clock, or 0 if the library did not time it.
  */
 int frames_dispatch(const struct record *record, unsigned audiences, uint64_t began_ns);
+/* Adds a value to the frame on top. Returns -ENOENT if nothing is open. */
 int frames_add_metric(const struct kprof_metric *metric);
-/* The system's id of the calling thread. */
+/* Returns the kernel's id of the calling thread. */
 uint64_t frames_thread(void);

@@ -1,6 +1,7 @@
 /*
- * Ranges of the C API that nobody wants are only counted, with no call, on top of the thread's
- * stack. frames.c gives them places when the stack is next needed.
+ * Makes a range of the C API that nobody wants cost no function call. Such ranges are only
+ * counted, on top of the thread's stack, and frames.c gives them frames when it next needs the
+ * stack.
  */
 #pragma once
 
@@ -11,19 +12,23 @@
 #define THREAD_SLOT_BITS 8
 
 /*
- * Where a thread finds its count without a call, unless another thread has that slot. Thread-local
- * storage that is as fast can make the library fail to load, or the next one.
+ * Holds one thread's count of skipped ranges. A thread finds its slot by hashing its own address,
+ * and does without one if another thread holds it. Thread-local storage that is as fast can make
+ * this library, or the next one, fail to load.
  */
 struct thread_slot {
 	_Alignas(64) atomic_uintptr_t holder;
 	size_t count;
-	/* How many there may be. */
+	/* The count may rise to this before the stack needs more frames. */
 	size_t most;
 };
 
 extern __attribute__((
 	visibility("hidden"))) struct thread_slot skipping_thread_slots[1 << THREAD_SLOT_BITS];
-/* For the host's tracer and NVTX's: one more than the level that a profiler wants, or 0. */
+/*
+ * Each is one more than the highest level that a profiler object wants, or 0. The first is for the
+ * C API and the second for NVTX.
+ */
 extern __attribute__((visibility("hidden"))) atomic_uint_fast64_t skipping_profiled_below[2];
 
 static inline uintptr_t thread_slot_holder_id(void)
@@ -55,7 +60,7 @@ static inline bool skipping_is_due(uint32_t level)
 	       level >= atomic_load_explicit(&skipping_profiled_below[0], memory_order_relaxed);
 }
 
-/* These two return false if they did nothing. */
+/* Counts a begin that nobody wants. Returns false if frames.c has to handle it. */
 static inline bool skipping_begin(uint32_t level)
 {
 	struct thread_slot *slot = thread_slot_own();
@@ -67,6 +72,7 @@ static inline bool skipping_begin(uint32_t level)
 	return true;
 }
 
+/* Ends a range that was only counted. Returns false if frames.c has to handle the end. */
 static inline bool skipping_end(void)
 {
 	struct thread_slot *slot = thread_slot_own();

@@ -1,4 +1,7 @@
-/* NVTX's binary interface is fixed, so it is declared here and the build needs no toolkit. */
+/*
+ * Fills NVTX's tables of functions with kprof's, and turns their calls into ranges. NVTX's binary
+ * interface is fixed, so it is declared here and the build needs no toolkit.
+ */
 #include "client-lib/tracers/nvtx/nvtx.h"
 
 #include <pthread.h>
@@ -80,7 +83,7 @@ static struct domain *domain_of(const void *handle)
 	return &domains[index < MAX_DOMAINS && domains[index].name ? index : 0];
 }
 
-/* As UTF-8, whatever the program's locale is. NULL: no memory. */
+/* Returns a UTF-8 copy, whatever the program's locale is, or NULL if memory runs out. */
 static char *narrow(const wchar_t *wide)
 {
 	size_t length = wide ? wcsnlen(wide, LIMIT_NAME_BYTES + 1) : 0;
@@ -110,7 +113,7 @@ static const char *category_of(const struct domain *domain, uint32_t number)
 	return named ? named->name : domain->name;
 }
 
-/* Returns who wants it. The caller frees *converted. */
+/* Returns the audiences of the range. The caller frees *converted. */
 static unsigned describe(const void *handle, const struct attributes *attributes,
 			 struct record *record, char **converted)
 {
@@ -381,7 +384,7 @@ struct callbacks {
 	int (*module_table)(int module, hook ***table, unsigned *last);
 };
 
-/* By NVTX's callback ids. */
+/* The functions are listed by NVTX's callback ids. */
 static const hook core_hooks[] = {
 	[1] = (hook)mark_ex,    [2] = (hook)mark_narrow,  [3] = (hook)mark_wide,
 	[4] = (hook)start_ex,   [5] = (hook)start_narrow, [6] = (hook)start_wide,

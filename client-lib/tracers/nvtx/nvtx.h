@@ -1,4 +1,4 @@
-/* Takes NVTX's ranges and marks. */
+/* Records NVTX's ranges and marks. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 
 extern struct tracer nvtx_tracer;
 
-/* The level of them all. */
+/* Every NVTX range has this level. */
 #define NVTX_LEVEL 1
 
 /*
@@ -19,8 +19,9 @@ __attribute__((visibility("default"))) int
 InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id));
 
 /*
- * NVTX's core calls, with their results, for its extensions. Any thread may call them, and `name`
- * may be NULL. A name that is given to nvtx_pop or nvtx_end replaces the range's own.
+ * The functions below do what NVTX's core calls of the same names do, for its extensions. Any
+ * thread may call them, and `name` may be NULL. A name that is given to nvtx_pop or nvtx_end
+ * replaces the range's own.
  */
 void nvtx_mark(const void *domain, const char *name);
 int nvtx_push(const void *domain, const char *name);

@@ -18,7 +18,9 @@ struct nvtx_payload {
 /* This is nvtxPayloadSchemaAttr_t. */
 struct nvtx_schema;
 
-/* Returns `wanted` if a program may choose that id for a schema, enum or scope, or else a new id.
+/*
+ * Returns `wanted` if a program may choose that id for a schema, enum or scope. Otherwise it
+ * returns a new id.
  */
 uint64_t nvtx_schemas_choose_id(uint64_t wanted);
 

@@ -1,3 +1,4 @@
+/* Waits for the GPU work of every CUDA context that exists, through the driver's API. */
 #include "client-lib/tracers/cupti/driver/contexts.h"
 
 #include <cuda.h>

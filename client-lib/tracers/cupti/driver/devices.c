@@ -1,3 +1,6 @@
+/*
+ * Finds each used GPU's UUID, name and limits, from the driver or else from CUPTI's record of it.
+ */
 #include "client-lib/tracers/cupti/driver/devices.h"
 
 #include <dlfcn.h>

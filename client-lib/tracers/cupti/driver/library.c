@@ -1,3 +1,4 @@
+/* Loads the NVIDIA driver and a CUPTI that suits it, and looks up their functions. */
 #include "client-lib/tracers/cupti/driver/library.h"
 
 #include <dlfcn.h>
@@ -22,8 +23,7 @@ static bool open_driver(struct library *library, char *reason, size_t reason_byt
 	return true;
 }
 
-/* A later `import torch` binds to the copy that is loaded, and fails if that is older than its own.
- */
+/* A later `import torch` binds to the loaded copy, and fails if that is older than its own. */
 static void *open_from_python(const char *driver_release)
 {
 	/* These are large for the stack of the program's thread, and CUPTI is loaded only once. */
@@ -66,8 +66,7 @@ static const char *resolve(struct library *library, void *handle)
 	return missing;
 }
 
-/* The toolkit's stub of the driver loads, but fails every call, and CUPTI 13.2 crashes on it too.
- */
+/* The toolkit's stub of the driver fails every call, and CUPTI 13.2 crashes on it too. */
 static bool driver_answers(const struct library *library, char *reason, size_t reason_bytes)
 {
 	int version;

@@ -28,23 +28,23 @@
 	X(cuDeviceGetCount)     \
 	X(cuDriverGetVersion)
 
-/* As cuptiGetVersion counts. */
+/* cuptiGetVersion gives these numbers for the first release of each major version. */
 #define LIBRARY_VERSION_12 18
 #define LIBRARY_VERSION_13 130000
 #define LIBRARY_VERSION_14 140000
 
 struct library {
-	/* What dlopen returned. */
+	/* This is what dlopen returned for libcupti. */
 	void *handle;
 	uint32_t version;
-	/* The handle of libcuda, or NULL, and its release, or "". */
+	/* These are libcuda's handle and its release, such as 580.65.06, or "" if unknown. */
 	void *driver;
 	char driver_release[DRIVER_RELEASE_BYTES];
 #define DECLARE(name) __typeof__(name) *(name);
 	CUPTI_FUNCTIONS(DECLARE)
 	DRIVER_FUNCTIONS(DECLARE)
 #undef DECLARE
-	/* NULL before CUPTI 12.6. */
+	/* This is NULL before CUPTI 12.6. */
 	CUptiResult (*cuptiActivityEnableDriverApi)(CUpti_CallbackId call, uint8_t enable);
 	/* Tracing can do without these two, and then takes CUPTI's defaults to be in force. */
 	__typeof__(cuptiActivityGetAttribute) *cuptiActivityGetAttribute;

@@ -1,3 +1,4 @@
+/* Finds out whether the process runs under MPS on a GPU where tracing can hang it. */
 #include "client-lib/tracers/cupti/driver/mps.h"
 
 #include <limits.h>

@@ -1,6 +1,6 @@
 /*
- * Whether MPS forbids tracing. On GPUs before Hopper, a traced cooperative kernel hangs under MPS.
- * One thread at a time may call these.
+ * Decides whether MPS forbids tracing. On GPUs before Hopper, a traced cooperative kernel hangs
+ * under MPS. One thread at a time may call these functions.
  */
 #pragma once
 

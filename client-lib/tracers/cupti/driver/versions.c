@@ -1,3 +1,4 @@
+/* Sends the versions of CUPTI and of the driver with the process's sources. */
 #include "client-lib/tracers/cupti/driver/versions.h"
 
 #include "client-lib/process/gpu_info.h"
