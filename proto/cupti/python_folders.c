@@ -1,3 +1,4 @@
+/* Lists the folders that a Python imports from, by the rules with which it builds sys.path. */
 #include "proto/cupti/python_folders.h"
 
 #include <dlfcn.h>
@@ -15,11 +16,11 @@ struct search {
 	const struct python *python;
 	python_folder_test *test;
 	void *context;
-	/* The virtual environment, or "". */
+	/* This is the folder of the virtual environment, or "" if there is none. */
 	char environment[PATH_MAX];
-	/* Whether the user's and the installation's packages can be imported. */
+	/* The user's and the installation's packages can be imported. */
 	bool sees_system;
-	/* The installation, such as /usr. */
+	/* This is the folder of the installation, such as /usr. */
 	char prefix[PATH_MAX];
 	char scratch[PATH_MAX];
 };
@@ -140,8 +141,10 @@ static void find_roots(struct search *search)
 	else
 		*search->prefix = '\0';
 
-	/* The path is of no use once the program has changed its title, or a relative one its
-	 * folder. */
+	/*
+	 * The executable's path leads nowhere if the program has changed its title, or if it is
+	 * relative and the program has changed folders. A loaded module's path then serves.
+	 */
 	snprintf(search->environment, PATH_MAX, "%s", search->python->executable);
 	go_up(search->environment, 2);
 	if (!read_environment(search))

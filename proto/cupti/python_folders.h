@@ -8,16 +8,17 @@
 #include <stdbool.h>
 
 struct python {
-	/* The path by which it was started. In a virtual environment that is a link. */
+	/* This is the path by which it was started, which in a virtual environment is a link. */
 	char executable[PATH_MAX];
-	/* As in the names of its folders: "3.12", or "3.13t". */
+	/* This is the version as the names of its folders have it: "3.12" or "3.13t". */
 	char version[16];
 };
 
 /* Describes the Python that runs in this process. Returns false if there is none. */
 bool python_of_process(struct python *python);
 
-/* Describes a Python from its sys.executable and sys.version. Returns false if they are not such.
+/*
+ * Describes a Python from its sys.executable and sys.version. Returns false unless it is Python 3.
  */
 bool python_describe(struct python *python, const char *executable, const char *version);
 

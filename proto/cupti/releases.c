@@ -1,3 +1,4 @@
+/* Lists CUPTI's releases and their known faults. */
 #include "proto/cupti/releases.h"
 
 #include <stdio.h>
@@ -17,7 +18,7 @@ const struct cupti_fault cupti_faults[CUPTI_FAULT_COUNT] = {
 	 "if the job slows, run it with CUPTI 13.3 or later, or with KPROF_DISABLE=1"},
 };
 
-/* From the cupti_version.h of each release. */
+/* These numbers are from the cupti_version.h of each release. */
 static const char *const counted_releases[] = {
 	[18] = "12.0 or 12.1", [20] = "12.2", [21] = "12.3", [22] = "12.4", [23] = "12.5",
 	[24] = "12.6",         [26] = "12.8", [27] = "12.9", [28] = "12.9",

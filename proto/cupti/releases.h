@@ -8,10 +8,10 @@
 #define CUPTI_FAULT_COUNT 3
 
 struct cupti_fault {
-	/* The first API version that has it, and the first that no longer does. */
+	/* These are the first API version that has the fault, and the first that no longer does. */
 	uint32_t from_version;
 	uint32_t fixed_version;
-	/* What can happen, and what to do about it. Neither ends in a full stop. */
+	/* These say what can happen and what to do about it. Neither ends in a full stop. */
 	const char *effect;
 	const char *advice;
 };
@@ -25,7 +25,7 @@ struct cupti_release {
 };
 
 /*
- * Spells an API version as its release: "12.6", or "13.0.1" for the first update of CUDA 13.0.
+ * Returns the release of an API version: "12.6", or "13.0.1" for the first update of CUDA 13.0.
  * Where several releases have one API version, it names them all.
  */
 struct cupti_release cupti_release_of(uint32_t api_version);

@@ -1,3 +1,4 @@
+/* Finds the driver's release, and a libcupti that this driver can run. */
 #include "proto/cupti/search.h"
 
 #include <dlfcn.h>
@@ -11,10 +12,13 @@
 
 #define FIRST_DRIVER_OF_CUDA_13 580
 
-/* From the runtime's folder: a toolkit or one wheel, a wheel each, an older toolkit. */
+/*
+ * These lead from the runtime's folder to CUPTI's, in a toolkit or a single wheel, in separate
+ * wheels, and in an older toolkit.
+ */
 static const char *const folders_beside_runtime[] = {"", "../../cuda_cupti/lib/",
 						     "../extras/CUPTI/lib64/"};
-/* The first is the loader's own search. */
+/* The empty folder leaves the search to the dynamic loader. */
 static const char *const system_folders[] = {"", "/usr/local/cuda/lib64/",
 					     "/usr/local/cuda/extras/CUPTI/lib64/"};
 

@@ -22,5 +22,8 @@ void *cupti_search_loaded(void);
 bool cupti_search_python(const struct python *python, const char *driver_release,
 			 char path[PATH_MAX]);
 
-/* Opens the libcupti beside the loaded CUDA runtime, or else the system's. NULL: there is none. */
+/*
+ * Opens the libcupti beside the loaded CUDA runtime, or else the system's. Returns its handle, or
+ * NULL if there is none.
+ */
 void *cupti_search_toolkits(const char *driver_release);

@@ -1,3 +1,4 @@
+/* Defines each filter's name, type and help. */
 #include "proto/model/filters.h"
 
 #include <errno.h>

@@ -18,7 +18,7 @@ enum filter_key {
 	FILTER_KEY_COUNT
 };
 
-/* How a value is spelled in a request. */
+/* This says how a filter's value is written in a request. */
 enum filter_type {
 	FILTER_TYPE_TEXT,
 	FILTER_TYPE_NUMBER, /* decimal, 32 bits */
@@ -28,7 +28,7 @@ enum filter_type {
 };
 
 enum filter_scope {
-	/* Takes or leaves a whole source. clear, status and orders take only these. */
+	/* The filter selects whole sources. Clear, status and orders take no other filters. */
 	FILTER_SCOPE_SOURCE,
 	FILTER_SCOPE_RECORD,
 };
@@ -37,11 +37,12 @@ struct filter_definition {
 	const char *name;
 	enum filter_type type;
 	enum filter_scope scope;
+	/* Help shows this word in place of the value. */
 	const char *placeholder;
 	const char *help;
 };
 
 extern const struct filter_definition filter_definitions[FILTER_KEY_COUNT];
 
-/* The key of that name, or -ENOENT. */
+/* Returns the key of that name, or -ENOENT. */
 int filter_find(const char *name);

@@ -1,3 +1,4 @@
+/* Defines each group key's name, and whether rollups can answer for it. */
 #include "proto/model/group_keys.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* What statistics can be grouped by. */
+/* The keys that statistics can be grouped by. */
 #pragma once
 
 #include <stdbool.h>
@@ -27,7 +27,7 @@ enum group_key {
 
 struct group_key_definition {
 	const char *name;
-	/* Rollups do not keep it, so it reaches only as far back as the records do. */
+	/* Rollups do not keep this key, so an answer reaches only as far back as the records do. */
 	bool needs_records;
 };
 
@@ -35,5 +35,5 @@ extern const struct group_key_definition group_key_definitions[GROUP_KEY_COUNT];
 /* This lists the names of all keys, for help. */
 extern struct choices group_key_choices;
 
-/* The key of that name, or -ENOENT. */
+/* Returns the key of that name, or -ENOENT. */
 int group_key_find(const char *name);

@@ -1,3 +1,4 @@
+/* Grows, merges and searches histograms of durations. */
 #include "proto/model/histogram.h"
 
 #include <errno.h>
@@ -5,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Added at the growing end of a window, so that a drift does not reallocate at every bucket. */
+/* A histogram grows by this many more, so that a drift does not reallocate at every bucket. */
 #define SPARE_BUCKETS 8
 
 /* Integer edges give the same bucket on every machine; log2 would not. */

@@ -1,3 +1,4 @@
+/* Allocates, checks and copies the columns of a set of records. */
 #include "proto/model/records.h"
 
 #include <assert.h>

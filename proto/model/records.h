@@ -1,4 +1,4 @@
-/* Traced records, held as columns. Nothing here knows of statistics. */
+/* A set of records, held as one array for each column. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,15 +13,15 @@
 
 struct metric_column {
 	char *name;
-	/* The bits of a double each, or VALUE_UNKNOWN. */
+	/* Each value is the bits of a double, or VALUE_UNKNOWN. */
 	uint64_t *values;
 };
 
-/* Owns its columns. Start as {.capacity = N}. */
+/* It owns its columns. Start one as {.capacity = N}. */
 struct records {
 	size_t count;
 	size_t capacity;
-	/* NULL where no record has a value. */
+	/* A column is NULL if no record has a value in it. */
 	uint64_t *columns[COLUMN_COUNT];
 	size_t metric_count;
 	struct metric_column metrics[LIMIT_BATCH_METRICS];
@@ -32,24 +32,34 @@ static inline uint64_t records_value(const struct records *records, enum column 
 	return records->columns[column] ? records->columns[column][row] : VALUE_UNKNOWN;
 }
 
-/* Whether a record with these times may be stored. */
+/* Returns whether a record with these times may be stored. */
 static inline bool record_times_valid(uint64_t start_ns, uint64_t duration_ns)
 {
 	return start_ns <= LIMIT_TIME_NS && duration_ns <= LIMIT_TIME_NS - start_ns;
 }
 
+/* Returns whether record_times_valid holds for every record. */
 bool records_all_times_valid(const struct records *records);
-/* Whether each record's value is below the limit, or else is unknown and may be so. */
+/* Returns whether each record's value is below the limit, or is unknown where that is allowed. */
 bool records_all_below(const struct records *records, enum column column, uint64_t limit,
 		       bool may_be_unknown);
-/* The bits in which some value differs from the first. */
+/* Returns the bits in which some value differs from the first. */
 uint64_t values_varying_bits(const uint64_t *values, size_t count);
 
-/* The column, made if need be with the first `count` values unknown. NULL: out of memory. */
+/*
+ * Returns a column. If it is missing, it is made with an unknown value for each record. Returns
+ * NULL if there is no memory.
+ */
 uint64_t *records_column(struct records *records, enum column column);
-/* Likewise for a metric. -E2BIG: there are LIMIT_BATCH_METRICS others. */
+/*
+ * Sets *values to a metric's column, which it makes if it is missing. Returns 0, -ENOMEM, or -E2BIG
+ * if there are LIMIT_BATCH_METRICS other metrics.
+ */
 int records_metric(struct records *records, const char *name, uint64_t **values);
-/* Appends all of `from`, for which there must be room. */
+/*
+ * Appends all of `from`, for which there must be room. Returns 0, -ENOMEM, or -E2BIG if the two
+ * have too many metrics between them.
+ */
 int records_append(struct records *records, const struct records *from);
 /* Copies one row over another, in every column. */
 void records_move_row(struct records *records, size_t to, size_t from);

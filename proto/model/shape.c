@@ -1,3 +1,4 @@
+/* Converts shapes to and from messages. */
 #include "proto/model/shape.h"
 
 #include <errno.h>

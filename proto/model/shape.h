@@ -8,20 +8,24 @@
 
 #define SHAPE_UNKNOWN UINT32_MAX
 
-/* Any field may be SHAPE_UNKNOWN; for grid and block that is said by x. */
+/* Any field may be SHAPE_UNKNOWN. A grid or a block is unknown if its first number is. */
 struct shape {
 	uint32_t grid[3];
 	uint32_t block[3];
 	uint32_t registers;
-	uint32_t shared_bytes; /* static plus dynamic */
+	/* This is the static plus the dynamic shared memory. */
+	uint32_t shared_bytes;
 	uint32_t static_shared_bytes;
 };
 
-/* Nothing known. */
+/* This is the shape of which nothing is known. */
 extern const struct shape shape_none;
 
 bool shape_is_none(const struct shape *shape);
-/* The message borrows from the shape. */
+/* Fills in a message, which borrows from the shape. */
 void shape_to_message(const struct shape *shape, Kprof__Shape *message);
-/* Takes NULL. -EBADMSG: a grid or block that has not three numbers. */
+/*
+ * Reads a message, which may be NULL. Returns 0, or -EBADMSG if a grid or a block does not have
+ * three numbers.
+ */
 int shape_from_message(const Kprof__Shape *message, struct shape *shape);

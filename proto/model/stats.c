@@ -1,5 +1,7 @@
+/* Merges statistics, derives figures from them, and converts them to and from messages. */
 #include "proto/model/stats.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -31,7 +33,7 @@ int stats_add_metric(struct stats *stats, const char *name, uint64_t count, doub
 	return 0;
 }
 
-/* Chan's pairwise update of the mean and M2. */
+/* This is Chan's pairwise update of the mean and M2. */
 static void merge_spread(struct stats *into, const struct stats *from)
 {
 	double share = (double)from->count / ((double)into->count + (double)from->count);
@@ -74,13 +76,16 @@ void stats_release(struct stats *stats)
 
 uint64_t stats_average_ns(const struct stats *stats)
 {
+	assert(stats->count > 0);
 	uint64_t remainder = stats->total_ns % stats->count;
 	return stats->total_ns / stats->count + (remainder >= stats->count - remainder);
 }
 
 uint64_t stats_stddev_ns(const struct stats *stats)
 {
-	/* M2 may be any double: it comes from a file or a socket. No deviation passes the range. */
+	/*
+	 * M2 comes from a file or a socket and may be any double, so the range bounds the result.
+	 */
 	uint64_t range_ns = stats->max_ns - stats->min_ns;
 	double deviation_ns = stats->m2 > 0 ? round(sqrt(stats->m2 / (double)stats->count)) : 0;
 	return deviation_ns < (double)range_ns ? (uint64_t)deviation_ns : range_ns;

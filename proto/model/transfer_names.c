@@ -1,3 +1,4 @@
+/* Holds every possible name of a copy or a memset. */
 #include "proto/model/transfer_names.h"
 
 #define NAME_BYTES sizeof("Memcpy Unknown (Managed Static -> Managed Static)")
@@ -20,7 +21,7 @@
 			EACH_TARGET("Memcpy " direction " (Managed Static -> ") \
 	}
 
-/* Spelled out by the compiler, so that naming a record costs nothing. */
+/* The preprocessor builds all names, so that naming a record costs only a look-up. */
 static const char copy_names[DIRECTION_COUNT][MEMORY_COUNT][MEMORY_COUNT][NAME_BYTES] = {
 	EACH_PAIR("Unknown"), EACH_PAIR("HtoD"), EACH_PAIR("DtoH"), EACH_PAIR("HtoA"),
 	EACH_PAIR("AtoH"),    EACH_PAIR("AtoA"), EACH_PAIR("AtoD"), EACH_PAIR("DtoA"),

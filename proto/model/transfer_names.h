@@ -1,7 +1,7 @@
-/* Names for copies and fills, spelled as PyTorch does so that imports and live records match. */
+/* Names copies and memsets as PyTorch does, so that imported and live records match. */
 #pragma once
 
-/* The numbers of these two are CUPTI's, and enum kprof_memory is the start of the first. */
+/* The numbers are CUPTI's. The public enum kprof_memory has the first few of them. */
 enum memory {
 	MEMORY_UNKNOWN,
 	MEMORY_PAGEABLE,
@@ -14,6 +14,7 @@ enum memory {
 	MEMORY_COUNT
 };
 
+/* The numbers are those of CUpti_ActivityMemcpyKind. */
 enum direction {
 	DIRECTION_UNKNOWN,
 	DIRECTION_HOST_TO_DEVICE,
@@ -29,7 +30,12 @@ enum direction {
 	DIRECTION_COUNT
 };
 
-/* Constant strings. A number out of range is taken as unknown. */
+/*
+ * Returns a constant such as "Memcpy HtoD (Pinned -> Device)". A number out of range counts as
+ * unknown.
+ */
 const char *transfer_copy_name(unsigned direction, unsigned from, unsigned to);
+/* Returns a constant such as "Memset (Device)". A number out of range counts as unknown. */
 const char *transfer_memset_name(unsigned to);
+/* Returns the direction of a copy between two kinds of memory. */
 enum direction transfer_direction(unsigned from, unsigned to);

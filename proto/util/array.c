@@ -1,3 +1,4 @@
+/* Grows an array by doubling its capacity. */
 #include "proto/util/array.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Appends bytes, varints and text to a buffer, and reads them back with a cursor. */
 #include "proto/util/buffer.h"
 
 #include <stdio.h>

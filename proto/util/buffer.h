@@ -1,4 +1,6 @@
-/* A growable run of bytes, and a cursor that reads one. All zeros is an empty buffer. */
+/*
+ * A growable run of bytes, and a cursor that reads one. A struct of all zeros is an empty buffer.
+ */
 #pragma once
 
 #include <stdarg.h>
@@ -10,27 +12,33 @@ struct buffer {
 	uint8_t *data;
 	size_t length;
 	size_t capacity;
-	/* An allocation failed. Appends do nothing from then on, so one check at the end serves. */
+	/* An allocation has failed. Appends then do nothing, so one check at the end is enough. */
 	bool failed;
 };
 
-/* Room for `bytes` more at the end, not yet counted in length. NULL if it failed. */
+/*
+ * Makes room for `bytes` more at the end, and returns its address, or NULL if the buffer has
+ * failed. The caller adds what it writes there to `length`.
+ */
 uint8_t *buffer_reserve(struct buffer *buffer, size_t bytes);
 void buffer_append(struct buffer *buffer, const void *data, size_t bytes);
 void buffer_append_varint(struct buffer *buffer, uint64_t value);
-/* As vprintf. The terminating zero is not counted in length. */
+/* Appends text as vprintf formats it. The NUL that follows it is not counted in `length`. */
 void buffer_append_format(struct buffer *buffer, const char *format, va_list arguments)
 	__attribute__((format(printf, 2, 0)));
-/* Empties it and forgets a failure, but keeps the memory. */
+/* Empties the buffer and forgets a failure, but keeps the memory. */
 void buffer_clear(struct buffer *buffer);
+/* Frees the memory and leaves an empty buffer. */
 void buffer_release(struct buffer *buffer);
 
 struct cursor {
 	const uint8_t *data;
 	size_t remaining;
-	/* A read went past the end. Reads give zero or NULL from then on. */
+	/* A read went past the end. Every later read returns zero or NULL. */
 	bool failed;
 };
 
+/* Returns the next `bytes` bytes and moves past them, or returns NULL if there are fewer. */
 const uint8_t *cursor_take(struct cursor *cursor, size_t bytes);
+/* Reads a varint. Returns 0 and marks the cursor as failed if there is no whole one. */
 uint64_t cursor_varint(struct cursor *cursor);

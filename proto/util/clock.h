@@ -18,13 +18,13 @@ static inline uint64_t clock_read_ns(clockid_t clock)
 	return (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
 }
 
-/* The clock of records. */
+/* Returns the time since the Unix epoch, which records use. This clock can jump. */
 static inline uint64_t clock_wall_ns(void)
 {
 	return clock_read_ns(CLOCK_REALTIME);
 }
 
-/* The clock of deadlines. */
+/* Returns the time on a clock that never jumps, which deadlines use. */
 static inline uint64_t clock_steady_ns(void)
 {
 	return clock_read_ns(CLOCK_MONOTONIC);

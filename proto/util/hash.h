@@ -1,6 +1,6 @@
 /*
- * uthash, set up so that a failed allocation is an error and not an exit: after HASH_ADD, ask
- * HASH_ADDED. xxHash is inlined, so nothing more is linked.
+ * Includes uthash, set up so that a failed allocation does not exit: check HASH_ADDED after each
+ * HASH_ADD. xxHash is inlined, so it needs no library.
  */
 #pragma once
 

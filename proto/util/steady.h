@@ -1,4 +1,4 @@
-/* Conditions whose deadlines are on the steady clock. */
+/* Condition variables whose deadlines are on the steady clock. */
 #pragma once
 
 #include <pthread.h>
@@ -14,7 +14,10 @@ static inline void steady_init(pthread_cond_t *condition)
 	pthread_condattr_destroy(&attributes);
 }
 
-/* Returns what pthread_cond_timedwait does. */
+/*
+ * Waits until a signal or until clock_steady_ns reaches `due_ns`. The caller holds `lock`. Returns
+ * 0 or ETIMEDOUT, which is positive as in pthreads.
+ */
 static inline int steady_wait(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t due_ns)
 {
 	struct timespec due = {(time_t)(due_ns / SECOND_NS), (long)(due_ns % SECOND_NS)};

@@ -1,3 +1,4 @@
+/* Finds the word with the least edit distance from a mistyped one. */
 #include "proto/util/suggest.h"
 
 #include <ctype.h>
@@ -7,7 +8,7 @@
 
 #define LONGEST_WORD 32
 
-/* Letters added, removed, replaced or swapped with their neighbour. */
+/* Counts the letters that are added, removed, replaced or swapped with their neighbour. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
 	size_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = {0};

@@ -3,14 +3,18 @@
 
 #include <stddef.h>
 
-/* Start as {.typed = word}, and show it each candidate. Borrows all text. */
+/* Start one as {.typed = word}, and pass it each candidate. It borrows all of the words. */
 struct suggestion {
 	const char *typed;
-	const char *best; /* NULL while nothing is close */
+	/* This is the closest candidate so far, or NULL while none is close. */
+	const char *best;
 	size_t distance;
 	char text[96];
 };
 
+/* Keeps the candidate if it is close to the typed word, and closer than any before it. */
 void suggestion_consider(struct suggestion *suggestion, const char *candidate);
-/* "; did you mean PREFIXbest?", or "". */
+/*
+ * Returns "; did you mean <prefix><best>?", which lies in the struct, or "" if nothing was close.
+ */
 const char *suggestion_text(struct suggestion *suggestion, const char *prefix);

@@ -1,3 +1,4 @@
+/* Checks and repairs UTF-8, and parses unsigned numbers. */
 #include "proto/util/text.h"
 
 #include <errno.h>
@@ -12,7 +13,11 @@ size_t text_character_bytes(const uint8_t *bytes, size_t available)
 	if (available == 0 || bytes[0] < 0x80)
 		return available != 0;
 
-	size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+	size_t length = 2;
+	if (bytes[0] >= 0xf0)
+		length = 4;
+	else if (bytes[0] >= 0xe0)
+		length = 3;
 	if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > available)
 		return 0;
 	uint32_t code = bytes[0] & (0x7fU >> length);

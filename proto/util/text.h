@@ -1,11 +1,11 @@
-/* Text from outside: making it valid, and reading numbers from it. */
+/* Makes valid UTF-8 of text from outside, and reads numbers from it. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* The length of the valid UTF-8 character that starts there, or 0 if none does. */
+/* Returns the length of the valid UTF-8 character that starts at `bytes`, or 0 if none does. */
 size_t text_character_bytes(const uint8_t *bytes, size_t available);
 
 struct text_character {
@@ -20,10 +20,13 @@ struct text_character {
 struct text_character text_character_at(const char *text);
 
 /*
- * A new string of valid UTF-8, in which each NUL and each stray byte is spelled \xNN, so that
- * different inputs stay different. NULL: out of memory.
+ * Returns a string of valid UTF-8 in which each NUL and each invalid byte is written as \xNN. The
+ * caller frees it. Returns NULL if there is no memory.
  */
 char *text_from_bytes(const void *bytes, size_t length);
 
-/* Decimal digits and nothing else. -EINVAL, or -ERANGE above `max`. */
+/*
+ * Reads text that has decimal digits and nothing else. Returns 0, -EINVAL for any other text, or
+ * -ERANGE for a number above `max`.
+ */
 int text_parse_unsigned(const char *text, uint64_t max, uint64_t *value);

@@ -1,7 +1,12 @@
-/* Marks a function that loops over whole columns. Its file also needs kprof_vectorize. */
+/*
+ * Defines VECTORIZED, which marks a function that loops over whole columns. Its file must also be
+ * passed to kprof_vectorize in CMake.
+ */
 #pragma once
 
-/* x86's baseline cannot compare 64-bit vectors. Sanitizers are not up yet when a clone is chosen.
+/*
+ * The baseline of x86-64 cannot compare 64-bit vectors, so there is a clone for AVX2. Builds with
+ * sanitizers have none, because the loader picks a clone before they have started.
  */
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__) && \
 	!defined(__SANITIZE_THREAD__)

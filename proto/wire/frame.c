@@ -1,3 +1,4 @@
+/* Writes frames, cuts a stream into them, and sends and receives them on a socket. */
 #include "proto/wire/frame.h"
 
 #include <endian.h>
@@ -75,7 +76,7 @@ void frame_reader_release(struct frame_reader *reader)
 	reader->consumed = 0;
 }
 
-/* Called after a send or receive failed: 0 means try again. */
+/* Handles the errno of a send or receive that failed. Returns 0 if it is to be tried again. */
 static int wait_until_ready(int fd, short events, int timeout_ms)
 {
 	if (errno == EINTR)

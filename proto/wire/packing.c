@@ -1,3 +1,7 @@
+/*
+ * Packs each column as its least value and, for each record, the offset from that in 0, 1, 2, 4 or
+ * 8 bytes. A column in which nothing is known is left out.
+ */
 #include "proto/wire/packing.h"
 
 #include <errno.h>
@@ -6,6 +10,17 @@
 #include "proto/util/vector.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "columns are copied as they lie");
+
+static uint32_t width_of(uint64_t range)
+{
+	if (range > UINT32_MAX)
+		return 8;
+	if (range > UINT16_MAX)
+		return 4;
+	if (range > UINT8_MAX)
+		return 2;
+	return range ? 1 : 0;
+}
 
 /* Values compare as signed, so that an unknown one (-1) lies next to small ones. */
 static VECTORIZED void choose_width(const uint64_t *values, size_t count, Kprof__Column *column)
@@ -17,15 +32,11 @@ static VECTORIZED void choose_width(const uint64_t *values, size_t count, Kprof_
 		low = value < low ? value : low;
 		high = value > high ? value : high;
 	}
-	uint64_t range = (uint64_t)high - (uint64_t)low;
 	column->origin = (uint64_t)low;
-	column->width = range > UINT32_MAX   ? 8
-			: range > UINT16_MAX ? 4
-			: range > UINT8_MAX  ? 2
-					     : !!range;
+	column->width = width_of((uint64_t)high - (uint64_t)low);
 }
 
-/* Inlined with a constant width, which turns the memcpy into one store or load. */
+/* With a constant width, inlining turns the memcpy into one store or load. */
 static inline __attribute__((always_inline)) void
 narrow(const uint64_t *values, size_t count, uint64_t origin, size_t width, uint8_t *out)
 {
@@ -75,7 +86,7 @@ int packing_pack(const struct records *records, struct packed_columns *packed, K
 	if (count == 0)
 		return 0;
 
-	/* Reserved at once, because the columns point into it. */
+	/* All memory is reserved at once, because the columns point into it. */
 	size_t present = records->metric_count;
 	for (int tag = 0; tag < COLUMN_COUNT; tag++)
 		present += records->columns[tag] != NULL;

@@ -1,10 +1,13 @@
-/* Records to and from the packed columns of a batch. */
+/* Converts records to and from the packed columns of a batch. */
 #pragma once
 
 #include "proto/model/records.h"
 #include "proto/util/buffer.h"
 
-/* The memory behind a batch's columns. All zeros is a new one; it can be used again and again. */
+/*
+ * This is the memory behind a batch's columns. A struct of all zeros is a new one, and it can be
+ * reused.
+ */
 struct packed_columns {
 	Kprof__Column columns[COLUMN_COUNT + LIMIT_BATCH_METRICS];
 	Kprof__Column *column_list[COLUMN_COUNT];
@@ -13,12 +16,16 @@ struct packed_columns {
 	struct buffer data;
 };
 
-/* Sets the batch's count, columns and metrics, which then borrow from `packed` and `records`. */
+/*
+ * Sets the batch's count, columns and metrics, which then borrow from `packed` and `records`.
+ * Returns 0 or -ENOMEM.
+ */
 int packing_pack(const struct records *records, struct packed_columns *packed, Kprof__Batch *batch);
 void packing_release(struct packed_columns *packed);
 
 /*
- * Checks the layout of the columns, not their values. The caller releases *records, also after a
- * failure. -EBADMSG: malformed. -E2BIG: over a limit.
+ * Unpacks a batch's columns, and skips those with unknown tags. It checks their layout but not
+ * their values. The caller releases *records, even after a failure. Returns 0, -ENOMEM, -EBADMSG
+ * for a malformed batch, or -E2BIG for one over a limit.
  */
 int packing_unpack(const Kprof__Batch *batch, struct records *records);

@@ -1,3 +1,4 @@
+/* Builds the addresses of the daemon's sockets, and connects to them. */
 #include "proto/wire/sockets.h"
 
 #include <errno.h>

@@ -8,14 +8,18 @@
 #define SOCKETS_INGEST SOCKETS_INGEST_DIR "/ingest.sock"
 #define SOCKETS_CONTROL "control.sock"
 
-/* KPROF_DIR, or the default. */
+/* Returns the value of KPROF_DIR, or else the default folder. */
 const char *sockets_dir(void);
 
 /*
- * The address of dir/name. A path too long for an address is reached through a descriptor of
- * `dir`, which the caller closes after bind or connect; otherwise *dir_fd is -1.
+ * Writes the address of dir/name. If that path is too long for an address, it goes through a
+ * descriptor of `dir`, which the caller closes after bind or connect. Otherwise *dir_fd is -1.
+ * Returns 0 or a negative errno.
  */
 int sockets_address(const char *dir, const char *name, struct sockaddr_un *address, int *dir_fd);
 
-/* A close-on-exec socket connected to dir/name, or a negative errno. flags: 0 or SOCK_NONBLOCK. */
+/*
+ * Returns a close-on-exec socket that is connected to dir/name, or a negative errno. `flags` is 0
+ * or SOCK_NONBLOCK.
+ */
 int sockets_connect(const char *dir, const char *name, int flags);

@@ -1,3 +1,4 @@
+/* Loads libmicrohttpd when a server is first needed. */
 #include "proto/util/dynamic/httpd.h"
 
 #include "proto/util/dynamic/loader.h"

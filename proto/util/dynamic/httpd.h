@@ -1,4 +1,7 @@
-/* libmicrohttpd's functions, without their prefix. They are there once httpd_load has succeeded. */
+/*
+ * Declares libmicrohttpd's functions without their prefix. They may be called once httpd_load has
+ * succeeded.
+ */
 #pragma once
 
 #include <microhttpd.h>
@@ -18,5 +21,5 @@ struct httpd {
 
 extern struct httpd httpd;
 
-/* As lazy_load. */
+/* Loads libmicrohttpd. Returns NULL, or the reason for a failure as lazy_load does. */
 const char *httpd_load(void);

@@ -1,3 +1,4 @@
+/* Opens a library with dlopen and looks its functions up. */
 #include "proto/util/dynamic/loader.h"
 
 #include <dlfcn.h>

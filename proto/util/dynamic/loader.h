@@ -1,6 +1,6 @@
 /*
- * Libraries that are loaded only when a feature needs them. With those that they need, they would
- * cost every start megabytes and milliseconds.
+ * Loads a library only when a feature needs it. Linking it, with all that it depends on, would add
+ * megabytes and milliseconds to every start.
  */
 #pragma once
 
@@ -8,16 +8,21 @@
 
 struct lazy_function {
 	const char *name;
-	void *pointer; /* to the variable that gets the function's address */
+	/* This points to the variable that gets the function's address. */
+	void *pointer;
 };
 
 struct lazy_library {
 	const char *soname;
-	const struct lazy_function *functions; /* the last has no name */
+	/* The list ends with an entry that has no name. */
+	const struct lazy_function *functions;
 	bool loaded;
 };
 
-/* NULL, or why it failed, until the next call. Call before other threads use the library. */
+/*
+ * Loads the library and looks its functions up. Returns NULL, or the reason for a failure, which is
+ * valid until the next call. Call it before other threads use the library.
+ */
 const char *lazy_load(struct lazy_library *library);
 
 /* ldd does not see such a library, so packaging finds it in the program's .note.dlopen. */
