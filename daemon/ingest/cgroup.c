@@ -1,3 +1,4 @@
+/* Parses the cgroup paths that Slurm, Kubernetes and container runtimes make. */
 #include "daemon/ingest/cgroup.h"
 
 #include <stdbool.h>
@@ -19,7 +20,7 @@ const char *const cgroup_labels[CGROUP_FACT_COUNT] = {
 	[CGROUP_CONTAINER] = "cgroup.container_id",
 };
 
-/* The outermost wins: a job can make cgroups of any name below its own. */
+/* The outermost cgroup decides, since a job can make cgroups of any name below its own. */
 static void keep(struct cgroup_facts *facts, enum cgroup_fact fact, const char *text, size_t length)
 {
 	char *value = facts->values[fact];
@@ -48,7 +49,7 @@ static void take_slurm(const char *part, const char *prefix, const char *alphabe
 		keep(facts, fact, value, strspn(value, alphabet));
 }
 
-/* pod<uid>, or kubepods-burstable-pod<uid>.slice */
+/* A pod's cgroup is named pod<uid> or kubepods-burstable-pod<uid>.slice. */
 static void take_pod(const char *part, size_t length, struct cgroup_facts *facts)
 {
 	const char *dashed = memmem(part, length, "-pod", 4);
@@ -58,7 +59,7 @@ static void take_pod(const char *part, size_t length, struct cgroup_facts *facts
 		keep(facts, CGROUP_POD, uid, uid_length);
 }
 
-/* <id>, or <runtime>-<id>.scope */
+/* A container's cgroup is named <id> or <runtime>-<id>.scope. */
 static void take_container(const char *part, size_t length, struct cgroup_facts *facts)
 {
 	const char *dash = memrchr(part, '-', length);
@@ -79,8 +80,7 @@ static void take_line(const char *line, struct cgroup_facts *facts)
 			take_slurm(part, "step_", WORD, CGROUP_SLURM_STEP, facts);
 		}
 		in_slurm |= after(part, "slurm") || memmem(part, length, "slurmstepd.scope", 16);
-		/* A daemon in a pod sees the way up from its own cgroup, in place of what they
-		 * share. */
+		/* A daemon that is itself in a pod sees "../" in place of the shared "kubepods". */
 		in_kubernetes |= memmem(part, length, "kubepods", 8) || after(part, "../");
 		if (in_kubernetes)
 			take_pod(part, length, facts);

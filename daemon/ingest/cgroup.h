@@ -1,4 +1,4 @@
-/* What a process's cgroups say about whose work it is. */
+/* Reads from a process's cgroups which Slurm job, pod or container it runs in. */
 #pragma once
 
 #include <sys/types.h>
@@ -11,12 +11,13 @@ enum cgroup_fact {
 	CGROUP_FACT_COUNT
 };
 
-/* The label that each becomes. */
+/* This holds the key of the label that each fact becomes. */
 extern const char *const cgroup_labels[CGROUP_FACT_COUNT];
 
-/* Empty where it is not known. Letters, digits and dashes only. */
+/* A value has only letters, digits and dashes. It is empty if it is not known. */
 struct cgroup_facts {
 	char values[CGROUP_FACT_COUNT][72];
 };
 
+/* Reads /proc/PID/cgroup. All values are empty if that fails. */
 struct cgroup_facts cgroup_read(pid_t pid);

@@ -1,6 +1,21 @@
-/* One connection's bytes: reading no faster than the store writes, replying, and ending. */
+/*
+ * Moves one connection's bytes. It reads no faster than the store writes, sends replies, and ends
+ * the connection.
+ *
+ * connection_advance runs after every event and picks the next state:
+ *
+ *     reading         frames are taken as they arrive
+ *     throttled       too many bytes wait for the writer, until a job is done
+ *     demangling      a worker thread has the dictionary, until all new names are ready
+ *     disconnecting   after an error or the end of the stream; the pipe closes once the
+ *                     writer has finished this connection's last job
+ *
+ * Only the first state reads from the socket, so a fast client fills its own buffer and not the
+ * daemon's memory.
+ */
 #include "daemon/ingest/connection.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <unistd.h>
 
@@ -8,12 +23,12 @@
 #include "proto/wire/limits.h"
 
 #define READ_BYTES (64U << 10)
-/* Past these, reading waits, and the client's own buffer takes the strain. */
+/* Reading stops while this much of a connection's data waits for the writer. */
 #define MAX_QUEUED_BYTES (16U << 20)
 /* A connection with this much waiting asks for a commit, and goes on while that is written. */
 #define URGENT_BYTES (MAX_QUEUED_BYTES / 4)
 #define MAX_QUEUED_BYTES_PER_USER (64U << 20)
-/* Past this, the connection that asks for more is told to come back later. */
+/* Past this, a connection that needs more memory is closed, and its client tries again later. */
 #define MAX_HELD_BYTES_PER_USER (512U << 20)
 #define ALWAYS_ALLOWED_BYTES (256U << 10)
 #define MAX_OUTGOING_BYTES (64U << 10)
@@ -135,9 +150,10 @@ static void count_held(struct connection *connection)
 	connection->held_bytes = bytes;
 }
 
-/* The disconnect job is the connection's last, so nothing refers to it afterwards. */
+/* The disconnect job is the connection's last, so no job refers to it afterwards. */
 static void begin_disconnect(struct connection *connection)
 {
+	assert(!connection->is_demangling);
 	connection->is_disconnecting = true;
 	uv_read_stop(stream_of(connection));
 	frame_reader_release(&connection->reader);
@@ -175,7 +191,7 @@ static bool has_room(struct connection *connection)
 	return false;
 }
 
-/* Whether it has taken all that there is. */
+/* Returns whether it has taken every whole frame, and so needs more bytes. */
 static bool take_frames(struct connection *connection)
 {
 	while (!connection->failure.code && dictionary_is_ready(&connection->dictionary) &&
@@ -255,6 +271,7 @@ void connection_open(struct connection *connection, int fd)
 
 void connection_submit(struct connection *connection, struct writer_job *job)
 {
+	assert(!connection->is_disconnecting);
 	connection->queued_bytes += job->bytes;
 	connection->quota->queued_bytes += job->bytes;
 	job->urgent |= connection->queued_bytes >= URGENT_BYTES;

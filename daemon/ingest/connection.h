@@ -1,4 +1,4 @@
-/* What the files behind ingest.h share. The loop's thread only. */
+/* The state that the files behind ingest.h share. Only the loop's thread may use it. */
 #pragma once
 
 #include "daemon/ingest/cgroup.h"
@@ -8,13 +8,14 @@
 #include "proto/util/hash.h"
 #include "proto/wire/frame.h"
 
-/* One user's share, so that nobody can use up what the others need. */
+/* This counts what one user's connections use, so that no user can starve the others. */
 struct quota {
 	uid_t uid;
 	struct connection *connections;
 	size_t connection_count;
-	/* In jobs that the writer has not finished, and in dictionaries and partial frames. */
+	/* This memory is in jobs that the writer has not finished. */
 	size_t queued_bytes;
+	/* This memory is in dictionaries and partial frames. */
 	size_t held_bytes;
 	/* Some connection waits for queued_bytes to fall. */
 	bool throttled;
@@ -30,7 +31,7 @@ struct ingest {
 	uint64_t last_order_id;
 
 	struct gpus gpus;
-	/* Read again, off the loop, when a UUID is not among them. */
+	/* When a UUID is not in `gpus`, a worker thread reads the list again into this one. */
 	struct gpus new_gpus;
 	uv_work_t gpu_reading;
 	bool reading_gpus;
@@ -44,7 +45,7 @@ struct connection {
 	uv_pipe_t pipe;
 	struct peer peer;
 	struct cgroup_facts cgroup;
-	/* identity.source is NULL before the hello. The writer reads it. */
+	/* Its `source` is NULL before the hello. The writer's thread reads it too. */
 	struct identity identity;
 
 	struct frame_reader reader;
@@ -55,44 +56,55 @@ struct connection {
 	bool is_reading;
 	/* The client has sent its last byte. */
 	bool at_end;
-	/* No more frames are taken, and the disconnect job is on its way. */
+	/* No more frames are taken, and the disconnect job has been submitted. */
 	bool is_disconnecting;
+	/* A batch has said that the source exits cleanly. */
 	bool sent_last_batch;
 	size_t queued_bytes;
 	size_t held_bytes;
 	struct writer_job disconnect;
-	/* Why it ends, which the client is told last. */
+	/* This is why the connection ends. It is the last thing that the client is sent. */
 	struct failure failure;
 
+	/* Replies wait in `outgoing` while libuv writes those in `sending`. */
 	struct buffer outgoing;
 	struct buffer sending;
 	uv_write_t write;
 	bool is_writing;
-	/* The last batch that was read, that was stored, and that the client was told of. */
+	/* These number the last batch that was read, that was stored, and that was acknowledged. */
 	uint64_t last_batch;
 	uint64_t stored_batch;
 	uint64_t acknowledged_batch;
 
+	/* This lists the orders that the client has not answered yet. */
 	struct awaited_answer *awaited;
 };
 
-/* ingest.c */
+/* Frees a closed connection, and its user's quota if it was the last. */
 void ingest_remove_connection(struct connection *connection);
+/* Sets the index by which nvidia-smi shows the device, where that can be found. */
 void ingest_set_device_index(struct ingest *ingest, Kprof__Device *device, bool imported);
 
-/* connection.c */
+/* Starts to read from `fd`, which the connection then owns. */
 void connection_open(struct connection *connection, int fd);
+/* Passes a job to the writer, and counts its bytes against the connection's limits. */
 void connection_submit(struct connection *connection, struct writer_job *job);
+/* Gives back the bytes of a finished job, and reads on if that has made room. */
 void connection_job_done(struct connection *connection, size_t bytes);
-/* False if the client has left too much unread. */
+/*
+ * Queues a message for the client. Returns false if the client has left too much unread, or if
+ * there is no memory.
+ */
 bool connection_send(struct connection *connection, const Kprof__ToSource *message);
+/* Tells the client that this batch and all before it are on disk. */
 void connection_acknowledge(struct connection *connection, uint64_t batch);
 
-/* messages.c. Failures go to connection->failure. */
+/* Handles one frame from the client. A failure is stored in connection->failure. */
 void messages_take(struct connection *connection, struct cursor payload);
 
-/* orders.c */
+/* Returns whether the order with this id still waits for the connection's answer. */
 bool orders_is_awaited(const struct connection *connection, uint64_t id);
-/* Takes the unfinished launches out of `done`. */
+/* Completes an order's result, and takes over the list of unfinished launches in `done`. */
 void orders_take_answer(struct connection *connection, Kprof__OrderDone *done);
+/* Stops waiting for any answers from a connection that has ended. */
 void orders_abandon(struct connection *connection);

@@ -1,3 +1,7 @@
+/*
+ * Checks a client's batch, removes records with impossible times, and gives the batch its own copy
+ * of the names and shapes that it uses.
+ */
 #include "daemon/ingest/decode.h"
 
 #include <errno.h>
@@ -151,27 +155,30 @@ static void remove_invalid_records(struct batch *batch)
 	records->count = kept;
 }
 
-/* From the connection's numbers to the block's. 0 is not yet used; otherwise the number plus 1. */
+/*
+ * These map the connection's numbers to the block's. An entry is the block's number plus 1, or 0 if
+ * the block does not use it yet.
+ */
 struct renumbering {
 	uint32_t *names;
 	uint32_t *shapes;
 };
 
 static void copy_shape(const struct dictionary *dictionary, uint64_t number,
-		       const struct renumbering *new, struct batch *batch)
+		       const struct renumbering *renumbering, struct batch *batch)
 {
 	struct block *block = &batch->block;
 	struct block_shape shape = dictionary->shapes[number];
-	if (!new->names[shape.name]) {
+	if (!renumbering->names[shape.name]) {
 		struct batch_name *name = dictionary->names[shape.name];
 		name->references++;
 		batch->names[block->name_count] = name;
 		block->names[block->name_count++] = (struct block_name){.kind = name->kind};
-		new->names[shape.name] = (uint32_t)block->name_count;
+		renumbering->names[shape.name] = (uint32_t)block->name_count;
 	}
-	shape.name = new->names[shape.name] - 1;
+	shape.name = renumbering->names[shape.name] - 1;
 	block->shapes[block->shape_count++] = shape;
-	new->shapes[number] = (uint32_t)block->shape_count;
+	renumbering->shapes[number] = (uint32_t)block->shape_count;
 }
 
 static int copy_used_definitions(const struct dictionary *dictionary, struct batch *batch)
@@ -182,20 +189,21 @@ static int copy_used_definitions(const struct dictionary *dictionary, struct bat
 	block->names = calloc(most_names, sizeof(*block->names));
 	batch->names = calloc(most_names, sizeof(struct batch_name *));
 	block->shapes = calloc(MIN(count, dictionary->shape_count), sizeof(*block->shapes));
-	struct renumbering new = {calloc(dictionary->name_count, sizeof(uint32_t)),
-				  calloc(dictionary->shape_count, sizeof(uint32_t))};
-	int rc = block->names && batch->names && block->shapes && new.names &&new.shapes ? 0
-											 : -ENOMEM;
+	struct renumbering renumbering = {calloc(dictionary->name_count, sizeof(uint32_t)),
+					  calloc(dictionary->shape_count, sizeof(uint32_t))};
+	bool allocated = block->names && batch->names && block->shapes && renumbering.names &&
+			 renumbering.shapes;
+	int rc = allocated ? 0 : -ENOMEM;
 
 	uint64_t *shapes = block->records.columns[COLUMN_SHAPE];
 	for (size_t row = 0; rc == 0 && row < count; row++) {
-		if (!new.shapes[shapes[row]])
-			copy_shape(dictionary, shapes[row], &new, batch);
-		shapes[row] = new.shapes[shapes[row]] - 1;
+		if (!renumbering.shapes[shapes[row]])
+			copy_shape(dictionary, shapes[row], &renumbering, batch);
+		shapes[row] = renumbering.shapes[shapes[row]] - 1;
 	}
-	free(new.names);
-	free(new.shapes);
-	/* So that a waiting batch holds no more than batch_bytes says. */
+	free(renumbering.names);
+	free(renumbering.shapes);
+	/* The array is shrunk so that a waiting batch holds no more than batch_bytes says. */
 	struct block_shape *used =
 		rc == 0 ? reallocarray(block->shapes, block->shape_count, sizeof(*used)) : NULL;
 	if (used)
@@ -208,7 +216,7 @@ static int check_family(const struct block *block, struct failure *failure)
 	for (size_t i = 0; i < block->name_count; i++)
 		if (kind_family(block->names[i].kind) != block_family(block))
 			return failure_set(failure, -EBADMSG,
-					   "a batch mixes GPU work, ranges and launch calls");
+					   "a batch mixes GPU records, ranges and launch calls");
 	return 0;
 }
 

@@ -4,15 +4,18 @@
 #include "daemon/ingest/dictionary.h"
 
 /*
- * The batch borrows the message, whose texts are made valid and whose columns are freed. The caller
- * releases *batch, also after a failure. -EBADMSG: malformed. -E2BIG: over a limit.
+ * Fills *batch, which borrows the message. The message's texts are made valid UTF-8, and its packed
+ * columns are freed. The caller releases *batch, even after a failure. Returns 0, -ENOMEM, -EBADMSG
+ * for a malformed batch, or -E2BIG for one over a limit.
  */
 int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, struct batch *batch,
 		 struct failure *failure);
 void batch_release(struct batch *batch);
-/* The memory that it keeps alive, beside its message. */
+/* Returns the memory that a batch keeps allocated, apart from its message. */
 size_t batch_bytes(const struct batch *batch);
 
-/* Replaces a string of a message, which may be NULL, with valid UTF-8. `what` names it in errors.
+/*
+ * Replaces a message's string, which may be NULL, with valid UTF-8. Returns 0, -ENOMEM, or -E2BIG
+ * if it is too long. `what` names the string in that error.
  */
 int decode_text(char **text, const char *what, struct failure *failure);

@@ -1,5 +1,7 @@
+/* Keeps a connection's names and shapes within their limits, and demangles the names of kernels. */
 #include "daemon/ingest/dictionary.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +13,7 @@
 
 /* Other connections get their turn after this long. */
 #define DEMANGLE_SLICE_NS (20 * MILLISECOND_NS)
-/* Real names grow about fivefold. Once crafted ones have grown to this, the rest stay mangled. */
+/* Demangling makes real names about five times as long. Past this size, names stay mangled. */
 #define MAX_HELD_BYTES (16 * (size_t)LIMIT_DICTIONARY_BYTES)
 
 static size_t length_of(const char *text)
@@ -99,7 +101,8 @@ static int define_shape(struct dictionary *dictionary, const Kprof__ShapeDefinit
 				   "a shape refers to name %u, which is not defined",
 				   definition->name);
 	if (shape_from_message(definition->shape, &shape.shape) < 0)
-		return failure_set(failure, -EBADMSG, "a grid or block has not three numbers");
+		return failure_set(failure, -EBADMSG,
+				   "a grid or block does not have three numbers");
 	if (dictionary->shape_count == LIMIT_DICTIONARY_SHAPES)
 		return failure_set(failure, -E2BIG, "more than %u shapes without a reset",
 				   LIMIT_DICTIONARY_SHAPES);
@@ -125,6 +128,7 @@ int dictionary_define(struct dictionary *dictionary, const Kprof__Definitions *d
 
 int dictionary_demangle_some(struct dictionary *dictionary)
 {
+	assert(!dictionary_is_ready(dictionary));
 	uint64_t deadline_ns = clock_steady_ns() + DEMANGLE_SLICE_NS;
 	do {
 		struct batch_name *name = dictionary->names[dictionary->demangled_count];

@@ -1,3 +1,4 @@
+/* Reads the UUIDs of the node's GPUs from the driver's files in /proc. */
 #include "daemon/ingest/gpus.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* The node's GPUs in the order that nvidia-smi shows them, which is that of their bus addresses. */
+/* Lists the node's GPUs as nvidia-smi numbers them, which is by their bus addresses. */
 #pragma once
 
 #include <stddef.h>
@@ -8,11 +8,11 @@
 
 struct gpus {
 	size_t count;
-	/* Empty where the driver does not tell. */
+	/* A UUID is empty if the driver does not give it. */
 	char uuids[GPUS_MAX][48];
 };
 
-/* None if there is no driver. It may block while the driver is busy. */
+/* Reads the list, which is empty if there is no driver. It may block while the driver is busy. */
 void gpus_read(const char *driver_dir, struct gpus *gpus);
-/* The index, or -ENOENT. */
+/* Returns the index of the GPU with this UUID, or -ENOENT. */
 int gpus_find(const struct gpus *gpus, const char *uuid);

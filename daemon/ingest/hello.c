@@ -1,3 +1,7 @@
+/*
+ * Builds a source's identity. Its uid always comes from the socket, and so do the pid and the
+ * cgroups of a live process, which a client therefore cannot choose.
+ */
 #include "daemon/ingest/hello.h"
 
 #include <errno.h>
@@ -32,7 +36,7 @@ static int check_hello(Kprof__Hello *hello, struct failure *failure)
 	return failure->code;
 }
 
-/* A Source that borrows its texts. */
+/* This is a Source under construction, which borrows its texts. */
 struct draft {
 	Kprof__Source source;
 	Kprof__Label labels[LIMIT_LABELS + CGROUP_FACT_COUNT];
@@ -40,7 +44,7 @@ struct draft {
 	struct utsname system;
 };
 
-/* The last value of a key stands. */
+/* A later value of a key replaces the earlier one. */
 static void set_label(struct draft *draft, const char *key, const char *value)
 {
 	size_t i = 0;

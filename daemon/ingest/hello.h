@@ -1,4 +1,4 @@
-/* Who a source is: what its hello says, and what the kernel says of its process. */
+/* Works out who a source is, from its hello and from what Linux says of its process. */
 #pragma once
 
 #include "daemon/base/peer.h"
@@ -6,6 +6,9 @@
 #include "daemon/store/format/batch.h"
 #include "proto/util/failure.h"
 
-/* Changes the hello's texts. The caller frees identity->source as an unpacked message. */
+/*
+ * Checks a hello, makes its texts valid UTF-8, and fills *identity. The caller frees
+ * identity->source with kprof__source__free_unpacked. Returns 0 or a negative errno.
+ */
 int hello_identify(Kprof__Hello *hello, const struct peer *peer, const struct cgroup_facts *cgroup,
 		   struct identity *identity, struct failure *failure);

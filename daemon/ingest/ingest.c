@@ -1,4 +1,4 @@
-/* Who is connected, and what each user may hold. */
+/* Accepts connections within each user's quota, and keeps the list of the node's GPUs. */
 #include <errno.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -52,7 +52,7 @@ static struct quota *find_quota(struct ingest *ingest, uid_t uid)
 
 static void refuse_connection(int fd, const struct peer *peer, int code, const char *reason)
 {
-	log_client("turned away pid %d of uid %u: %s", peer->pid, peer->uid, reason);
+	log_client("refused the connection of pid %d of uid %u: %s", peer->pid, peer->uid, reason);
 	Kprof__Error error = KPROF__ERROR__INIT;
 	error.code = (uint32_t)code;
 	error.message = (char *)reason;
@@ -77,7 +77,7 @@ void ingest_accept(struct ingest *ingest, int fd, const struct peer *peer)
 	connection->ingest = ingest;
 	connection->quota = quota;
 	connection->peer = *peer;
-	/* Now, since a short-lived process may be gone by the time its hello is read. */
+	/* This is read now, since a short-lived process may be gone by the time of its hello. */
 	connection->cgroup = cgroup_read(peer->pid);
 	DL_APPEND(quota->connections, connection);
 	quota->connection_count++;

@@ -1,4 +1,6 @@
-/* The connections of ingest.sock. The loop's thread only, except for ingest_order. */
+/*
+ * Serves the connections of ingest.sock. Only the loop's thread may call, except for ingest_order.
+ */
 #pragma once
 
 #include "daemon/base/peer.h"
@@ -6,15 +8,16 @@
 
 struct ingest;
 
-/* Borrows all three. NULL: out of memory. */
+/* Returns a new server that borrows its three arguments, or NULL if there is no memory. */
 struct ingest *ingest_new(uv_loop_t *loop, struct loop_queue *loop_queue, struct writer *writer);
-/* Takes over the descriptor. */
+/* Serves a new connection, or refuses it with a reason. It owns the descriptor in either case. */
 void ingest_accept(struct ingest *ingest, int fd, const struct peer *peer);
 
-/* These three take NULL. After ingest_stop, connections store what has arrived and close. */
+/* Makes each connection store what has arrived, and then close. `ingest` may be NULL. */
 void ingest_stop(struct ingest *ingest);
+/* Returns whether any connection is still open. `ingest` may be NULL. */
 bool ingest_is_busy(const struct ingest *ingest);
-/* Call once the loop has ended. */
+/* Frees the server once the loop has ended. `ingest` may be NULL. */
 void ingest_free(struct ingest *ingest);
 
 struct order_results {
@@ -23,9 +26,9 @@ struct order_results {
 };
 
 /*
- * Gives the order to the chosen programs and waits, for a few seconds at most, until what they send
- * in answer is stored. For any thread but the loop's; `chosen` is called on that one. The caller
- * releases *results, also after a failure.
+ * Sends the order to the chosen programs and waits, for a few seconds at most, until what they send
+ * in answer is stored. Any thread but the loop's may call this, and `chosen` runs on the loop's.
+ * The caller releases *results, even after a failure. Returns 0 or -ENOMEM.
  */
 int ingest_order(struct ingest *ingest, const Kprof__Order *order, source_chooser *chosen,
 		 const void *context, struct order_results *results);

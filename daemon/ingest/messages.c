@@ -1,4 +1,7 @@
-/* What each message of a client leads to. */
+/*
+ * Handles each message of a client. All but definitions become jobs for the writer, and are
+ * answered when the writer has committed them.
+ */
 #include <errno.h>
 
 #include "daemon/base/unpack.h"
@@ -7,7 +10,7 @@
 #include "daemon/ingest/hello.h"
 #include "proto/wire/limits.h"
 
-/* A message on its way through the writer. */
+/* This carries a message to the writer and back. */
 struct message_job {
 	struct writer_job job;
 	struct connection *connection;
@@ -89,7 +92,7 @@ static void on_stored(struct loop_task *task)
 	connection_job_done(connection, bytes);
 }
 
-/* Each of these says whether the job is for the writer. */
+/* Each take_ function returns whether the job is to go to the writer. */
 
 static bool take_hello(struct connection *connection, struct message_job *job)
 {
@@ -105,8 +108,9 @@ static bool take_batch(struct connection *connection, struct message_job *job)
 		return false;
 	if (connection->last_batch && batch->number > connection->last_batch + 1 &&
 	    batch->number > connection->stored_batch + 1) {
-		failure_set(&connection->failure, -EBADMSG, "batch %lu follows batch %lu",
-			    batch->number, connection->last_batch);
+		failure_set(&connection->failure, -EBADMSG,
+			    "batch %lu follows batch %lu, so some are missing", batch->number,
+			    connection->last_batch);
 		return false;
 	}
 	connection->last_batch = batch->number;

@@ -1,4 +1,4 @@
-/* Orders to running programs, and the wait for their answers. */
+/* Sends a pause, resume or flush to running programs, and waits for their answers. */
 #include <errno.h>
 #include <semaphore.h>
 #include <utlist.h>
@@ -9,7 +9,7 @@
 
 #define ORDER_TIMEOUT_MS 5000
 
-/* Lives on the stack of the thread that waits for it. */
+/* It lives on the stack of the thread that waits in ingest_order. */
 struct order {
 	struct loop_task task;
 	struct ingest *ingest;
@@ -25,7 +25,7 @@ struct order {
 	sem_t over;
 };
 
-/* In two lists: its connection's and its order's. */
+/* Each is in two lists, its connection's and its order's. */
 struct awaited_answer {
 	struct order *order;
 	struct connection *connection;

@@ -1,5 +1,7 @@
-/* The columns of the virtual tables: their names, and their values. docs/reference/sql.md is the
- * contract. */
+/*
+ * Defines the names of the virtual tables' columns, and gives their values. docs/reference/sql.md
+ * is the contract.
+ */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -74,7 +76,7 @@ static void result_sum(sqlite3_context *context, bool known, uint64_t sum)
 		result_if(context, known, sum);
 }
 
-/* Copied, since SQLite may keep a value for longer than its cursor. */
+/* The text is copied, since SQLite may keep a value for longer than its cursor. */
 static void result_text(sqlite3_context *context, const char *text)
 {
 	sqlite3_result_text(context, text, -1, SQLITE_TRANSIENT);

@@ -186,10 +186,16 @@ static int sqlite_status_of(struct table_cursor *cursor, int rc)
 	sqlite3_vtab *table = cursor->base.pVtab;
 	sqlite3_free(table->zErrMsg);
 	table->zErrMsg = sqlite3_mprintf("kprof: %s", cursor->scan.failure.message);
-	return rc == -ENOMEM      ? SQLITE_NOMEM
-	       : rc == -ECANCELED ? SQLITE_INTERRUPT
-	       : rc == -EBUSY     ? SQLITE_BUSY
-				  : SQLITE_ERROR;
+	switch (rc) {
+	case -ENOMEM:
+		return SQLITE_NOMEM;
+	case -ECANCELED:
+		return SQLITE_INTERRUPT;
+	case -EBUSY:
+		return SQLITE_BUSY;
+	default:
+		return SQLITE_ERROR;
+	}
 }
 
 static int close_cursor(sqlite3_vtab_cursor *cursor)
@@ -288,8 +294,7 @@ static int read_row_id(sqlite3_vtab_cursor *cursor, sqlite3_int64 *id)
 	return SQLITE_OK;
 }
 
-/* With no xCreate, the tables are there under their own names, and nothing is written to the file.
- */
+/* Without xCreate, each table exists under its own name, and nothing is written to the file. */
 static const sqlite3_module module = {
 	.xConnect = connect_table,
 	.xBestIndex = plan_scan,

@@ -1,6 +1,6 @@
 /*
- * Sends every call of SQLite to the copy that loaded the extension. The build puts this in front of
- * each file, those of the store too.
+ * Sends every call of SQLite to the copy that loaded the extension. The build includes this header
+ * first in each of the extension's files, including those of the store.
  */
 #pragma once
 

@@ -1,5 +1,10 @@
+/*
+ * Reads the rows of a virtual table from a snapshot of the store. A table of rollups has the stored
+ * periods, and also the blocks that were not rolled up yet, which are summed here.
+ */
 #include "daemon/sql/scan.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/param.h>
 
@@ -65,7 +70,7 @@ void scan_close(struct scan *scan)
 	free(scan->rows);
 }
 
-/* *row is valid until the next one is added. */
+/* Sets *row to a new row, which is valid until the next one is added. */
 static int add_row(struct scan *scan, const struct scan_part *part, int64_t id,
 		   struct scan_row **row)
 {
@@ -152,12 +157,12 @@ static int read_records(struct scan *scan, const struct scan_part *part)
 	return rc;
 }
 
-/* A block past the watermark, rolled up on its own. */
+/* Sums a block that the daemon has not rolled up yet. */
 static int read_new_rollups(struct scan *scan, const struct scan_part *part)
 {
 	const struct records *records = &scan->block.records;
 	int rc = read_block(scan, part);
-	/* For each name, one more than the index of its latest row. */
+	/* For each name, this holds the index of its latest row plus 1. */
 	size_t *latest = calloc(scan->block.name_count + 1, sizeof(*latest));
 	rc = latest || rc < 0 ? rc : -ENOMEM;
 	for (size_t record = 0; rc == 0 && record < records->count; record++) {
@@ -222,7 +227,9 @@ static bool meets_text(const struct source_condition *condition, const char *tex
 		return !condition->given;
 	if (condition->text)
 		return strcmp(condition->text, text) == 0;
-	/* As in job = 4812. Depending on where the number is from, SQLite takes '4.812e3' too. */
+	/*
+	 * For job = 4812, SQLite may convert the text to a number, and then '4.812e3' matches too.
+	 */
 	return strpbrk(text, ".eE") ? strspn(text, "0123456789+-.eE \t\n\v\f\r") == strlen(text)
 				    : strtoll(text, NULL, 10) == condition->number;
 }
@@ -241,7 +248,7 @@ static bool is_wanted(const struct scan *scan, const struct known_source *source
 	       meets_number(&conditions[SQL_UID], true, identity->uid);
 }
 
-/* 1 if the part was added, 0 if its source is not wanted, or a failure. */
+/* Returns 1 if the part was added, 0 if its source is not wanted, or a negative errno. */
 static int plan_part(struct scan *scan, int64_t source, struct scan_part part)
 {
 	int rc = catalog_source(&scan->catalog, source, &part.source);
@@ -358,6 +365,7 @@ static int find_row(struct scan *scan)
 
 int scan_start(struct scan *scan)
 {
+	assert(scan->snapshot);
 	release_rows(scan);
 	scan->part_count = scan->next_part = 0;
 	int rc = plan(scan);

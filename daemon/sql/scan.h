@@ -1,10 +1,13 @@
-/* One pass over a virtual table, a batch of rows at a time. For the thread of its connection. */
+/*
+ * One pass over a virtual table. It plans which sources, blocks or periods to read, and then holds
+ * the rows of one such part at a time. Only the thread of its SQLite connection may use it.
+ */
 #pragma once
 
 #include "daemon/query/select/catalog.h"
 #include "daemon/sql/host.h"
 
-/* Every column of every table. Those before SQL_SOURCE_COLUMNS choose whole sources. */
+/* These are the columns of all tables. Those before SQL_SOURCE_COLUMNS select whole sources. */
 enum sql_column {
 	SQL_SOURCE_ID,
 	SQL_JOB,
@@ -82,28 +85,29 @@ struct table_definition {
 	const enum sql_column *columns;
 	/* It shows the records or rollups of this set of kinds. */
 	unsigned kinds;
-	/* Rollups. */
+	/* In a table of rollups, this is the length of a period. */
 	uint64_t period_ns;
 };
 
-/* One condition for each column that chooses sources. */
+/* This is an equality that SQLite has passed for a column that selects sources. */
 struct source_condition {
 	bool given;
 	int64_t number;
-	char *text; /* NULL for a number */
+	/* This is NULL if the value is a number. */
+	char *text;
 };
 
-/* A source, a record or a rollup. What it has not is NULL. */
+/* A row is a source, a record or a rollup. The pointers that do not apply to it are NULL. */
 struct scan_row {
 	int64_t id;
 	struct known_source *source;
 	struct known_name *name;
 	const struct known_device *device;
 	uint64_t start_ns;
-	/* A record is this row of the scan's block. */
+	/* For a record, this is its row in the scan's block. */
 	size_t record;
 	struct rollup rollup;
-	/* Sources. */
+	/* For a source, these count its lost records. */
 	uint64_t dropped;
 	uint64_t invalid;
 };
@@ -113,21 +117,27 @@ struct scan {
 	struct snapshot *snapshot;
 	struct selection selection;
 	struct catalog catalog;
-	/* Its bytes when it last had no names. */
+	/* This was the catalog's size when it last had no names. */
 	size_t nameless_bytes;
 	struct failure failure;
 
-	/* Set these before scan_start. They only save work: SQLite checks each row itself. */
+	/*
+	 * The caller sets these before scan_start. They only save time, since SQLite checks each
+	 * row itself.
+	 */
 	struct window window;
 	struct source_condition conditions[SQL_SOURCE_COLUMNS];
 
-	/* The sources, blocks or periods that are to be read. */
+	/* These are the sources, blocks or periods that are to be read. */
 	struct scan_part *parts;
 	size_t part_count;
 	size_t part_capacity;
 	size_t next_part;
 
-	/* The rows of the part that was read last. The scan has ended once `row` is past them. */
+	/*
+	 * These hold the rows of the part that was read last. The scan has ended once `row` is past
+	 * them.
+	 */
 	struct block block;
 	struct scan_row *rows;
 	size_t row_count;
@@ -136,15 +146,21 @@ struct scan {
 };
 
 /*
- * The store stands still from here until scan_close, which is needed after a failure too. *scan
- * must be all zeros and must not move. After any failure, scan->failure says why.
+ * Takes a snapshot of the store, which lasts until scan_close. *scan must be all zeros and must not
+ * move, and it needs scan_close even after a failure. Returns 0, or a negative errno that
+ * scan->failure explains.
  */
 int scan_open(struct scan *scan, sqlite3 *connection, const struct table_definition *table);
 void scan_close(struct scan *scan);
+/* Resets the window and the conditions, so that they select everything. */
 void scan_clear_conditions(struct scan *scan);
-/* Goes to the first row. May be called again, with other conditions. */
+/*
+ * Goes to the first row. It may be called again with other conditions. Returns 0, or a negative
+ * errno that scan->failure explains.
+ */
 int scan_start(struct scan *scan);
+/* Goes to the next row. Returns 0, or a negative errno that scan->failure explains. */
 int scan_next(struct scan *scan);
 
-/* columns.c: gives SQLite a value of the current row. */
+/* Gives SQLite one column's value in the current row. */
 void scan_result(const struct scan *scan, enum sql_column column, sqlite3_context *context);
