@@ -8,18 +8,24 @@ static inline __attribute__((always_inline)) void read_values(const struct recor
 							      bool on_host,
 							      uint64_t values[COLUMN_COUNT])
 {
-	_Static_assert(COLUMN_COUNT == 11, "every column is set here");
+	/* The compiler drops the stores that are overwritten below. */
+#pragma GCC unroll 32
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		values[column] = VALUE_UNKNOWN;
 	values[COLUMN_SHAPE] = common->number.value;
 	values[COLUMN_START] = stored->start_ns;
 	values[COLUMN_DURATION] = stored->duration_ns;
 	values[COLUMN_CORRELATION] = stored->correlation;
-	values[COLUMN_DEVICE] = on_host ? VALUE_UNKNOWN : common->device;
-	values[COLUMN_STREAM] = on_host ? VALUE_UNKNOWN : common->stream;
-	values[COLUMN_BYTES] = on_host ? VALUE_UNKNOWN : stored->bytes;
-	values[COLUMN_GRAPH] = on_host ? VALUE_UNKNOWN : common->graph;
-	values[COLUMN_THREAD] = on_host ? common->thread : VALUE_UNKNOWN;
-	values[COLUMN_DEPTH] = on_host ? stored->depth : VALUE_UNKNOWN;
-	values[COLUMN_SELF] = on_host ? stored->self_ns : VALUE_UNKNOWN;
+	if (on_host) {
+		values[COLUMN_THREAD] = common->thread;
+		values[COLUMN_DEPTH] = stored->depth;
+		values[COLUMN_SELF] = stored->self_ns;
+	} else {
+		values[COLUMN_DEVICE] = common->device;
+		values[COLUMN_STREAM] = common->stream;
+		values[COLUMN_BYTES] = stored->bytes;
+		values[COLUMN_GRAPH] = common->graph;
+	}
 }
 
 /* This is the slow path, for a record that has metrics, needs a new batch or column, or is lost. */

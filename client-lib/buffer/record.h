@@ -45,7 +45,9 @@ struct record {
 
 static inline bool kind_is_on_host(Kprof__Kind kind)
 {
-	return kind == KPROF__KIND__KIND_RANGE || kind == KPROF__KIND__KIND_LAUNCH;
+	_Static_assert((KINDS_GPU | KINDS_HOST) == KINDS_TRACED,
+		       "record_values has these two layouts");
+	return kind_is_in(kind, KINDS_HOST);
 }
 
 /*

@@ -51,13 +51,15 @@ static void send_welcome(struct connection *connection, const struct source_prog
 	welcome.stored_batch = progress->stored_batch;
 	welcome.finished = progress->finished;
 	welcome.job = progress->job;
-	/* Kinds and tags both run from 0 without a hole. */
-	uint32_t numbers[KIND_COUNT + COLUMN_COUNT];
-	for (uint32_t i = 0; i < KIND_COUNT + COLUMN_COUNT; i++)
-		numbers[i] = i;
-	welcome.kinds = welcome.columns = numbers;
-	welcome.n_kinds = KIND_COUNT;
-	welcome.n_columns = COLUMN_COUNT;
+	uint32_t kinds[KIND_COUNT];
+	welcome.kinds = kinds;
+	for (int kind = 0; kind < KIND_COUNT; kind++)
+		if (kind_is_in(kind, KINDS_TRACED))
+			kinds[welcome.n_kinds++] = (uint32_t)kind;
+	uint32_t tags[COLUMN_COUNT];
+	welcome.columns = tags;
+	for (int tag = 0; tag < COLUMN_COUNT; tag++)
+		tags[welcome.n_columns++] = (uint32_t)tag;
 	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
 	message.message_case = KPROF__TO_SOURCE__MESSAGE_WELCOME;
 	message.welcome = &welcome;

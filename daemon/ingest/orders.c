@@ -174,7 +174,7 @@ void orders_abandon(struct connection *connection)
 {
 	struct awaited_answer *awaited, *next;
 	DL_FOREACH_SAFE (connection->awaited, awaited, next) {
-		/* A program that has said goodbye has sent all that it had. */
+		/* A program that has exited cleanly has sent all that it had. */
 		awaited->result->done =
 			connection->sent_last_batch && connection->disconnect.committed;
 		stop_waiting(awaited);
