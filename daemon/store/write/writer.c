@@ -186,7 +186,7 @@ static void answer_call(struct writer *writer, struct call *call)
 }
 
 /* This is for assertions: it cannot tell which thread holds the lock. */
-static inline bool is_locked(struct writer *writer)
+static __attribute__((unused)) bool is_locked(struct writer *writer)
 {
 	if (pthread_mutex_trylock(&writer->lock) != 0)
 		return true;
