@@ -1,4 +1,4 @@
-/* The public calls that set up, describe and flush. */
+/* The public calls that configure the library, set the identity, describe devices and flush. */
 #include <errno.h>
 
 #include "client-lib/base/keeping_errno.h"
@@ -48,7 +48,7 @@ int kprof_rank_set(uint32_t rank)
 
 int kprof_label_set(const char *key, const char *value)
 {
-	/* A filter splits key=value at the first sign. */
+	/* A filter splits key=value at the first equals sign. */
 	if (!key || !*key || strchr(key, '='))
 		return -EINVAL;
 	return KEEPING_ERRNO(process_set_label(key, value));

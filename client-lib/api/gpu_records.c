@@ -1,4 +1,4 @@
-/* The public calls that record kernels, copies, fills and launches. */
+/* The public calls that record kernels, copies, memsets and launches. */
 #include <errno.h>
 #include <stdatomic.h>
 
@@ -19,8 +19,12 @@ static uint64_t value_if(uint64_t value, bool zero_is_known)
 
 static void copy_dimensions(uint32_t to[3], const uint32_t from[3])
 {
-	for (int axis = 0; axis < 3; axis++)
-		to[axis] = !from[0] ? SHAPE_UNKNOWN : from[axis] ? from[axis] : 1;
+	for (int axis = 0; axis < 3; axis++) {
+		if (!from[0])
+			to[axis] = SHAPE_UNKNOWN;
+		else
+			to[axis] = from[axis] ? from[axis] : 1;
+	}
 }
 
 static void describe_shape(const struct kprof_kernel *kernel, struct shape *shape)
@@ -78,11 +82,12 @@ int kprof_launch_record(const char *name, uint64_t correlation)
 	return dispatch_record(&record, AUDIENCE_STREAM);
 }
 
+/* Its address is the owner of the frames that kprof_kernel_begin opens. */
 static const char timed_kernels;
 
 int kprof_kernel_begin(const struct kprof_kernel *kernel)
 {
-	/* Above CUPTI's, which have 32 bits. */
+	/* These ids lie above CUPTI's, which have 32 bits. */
 	static atomic_uint_fast64_t next_correlation = UINT64_C(1) << 62;
 	struct record record = {0};
 	int rc = describe_kernel(kernel, &record);

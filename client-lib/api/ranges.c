@@ -36,7 +36,7 @@ int kprof_category_add(const char *name)
 	return -E2BIG;
 }
 
-/* NULL if the name or the category is wrong. */
+/* Returns the category's name, or NULL if the range's name or the category is not valid. */
 static const char *checked_category(const char *name, int category)
 {
 	bool valid = name && *name && category >= 0 && category < MAX_CATEGORIES;

@@ -13,7 +13,7 @@
 #define BACKOFF_FREE_FAILURES 3
 #define BACKOFF_WAIT_NS (50 * MILLISECOND_NS)
 
-/* All zeros means that the last try succeeded. */
+/* A zeroed struct says that the last try succeeded. */
 struct backoff {
 	atomic_uint failures;
 	atomic_uint_fast64_t until_ns;
@@ -27,7 +27,7 @@ static inline bool backoff_is_waiting(const struct backoff *backoff)
 	       clock_read_ns(CLOCK_MONOTONIC_COARSE) < backoff->until_ns;
 }
 
-/* Notes how a try went. */
+/* Records whether a try succeeded. A success ends any wait. */
 static inline void backoff_note(struct backoff *backoff, bool succeeded)
 {
 	if (!succeeded) {

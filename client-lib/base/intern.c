@@ -1,3 +1,4 @@
+/* A hash table of texts, to which any thread can add without a lock. */
 #include "client-lib/base/intern.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@ struct interned {
 	char text[];
 };
 
-/* Lists that only grow, at the head, so a fork or a reader can come at any moment. */
+/* The lists only grow, and only at the head, so a fork or a reader can come at any moment. */
 static struct interned *_Atomic buckets[BUCKETS];
 static atomic_size_t total_bytes;
 
@@ -35,10 +36,10 @@ static const char *add(struct interned *_Atomic *bucket, const char *text, size_
 	memcpy(entry->text, text, length + 1);
 	entry->next = *bucket;
 	do {
-		const char *rival = find(entry->next, text);
-		if (rival) {
+		const char *added_meanwhile = find(entry->next, text);
+		if (added_meanwhile) {
 			free(entry);
-			return rival;
+			return added_meanwhile;
 		}
 	} while (!atomic_compare_exchange_weak(bucket, &entry->next, entry));
 	total_bytes += bytes;

@@ -1,7 +1,10 @@
-/* Texts that last as long as the process, each kept once. Any thread; there is no lock. */
+/* Keeps one copy of each text for as long as the process lives. It takes no lock. */
 #pragma once
 
 #include <stddef.h>
 
-/* Equal texts give equal pointers. NULL: no memory, or the 16 MiB for them are used up. */
+/*
+ * Returns the lasting copy, so equal texts give equal pointers. Returns NULL if there is no memory,
+ * or the 16 MiB for texts are used up. Any thread may call it, and it leaves errno alone.
+ */
 const char *intern_text(const char *text);

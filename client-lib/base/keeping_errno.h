@@ -1,4 +1,4 @@
-/* The program must find errno as it left it. */
+/* Wraps a call that returns an int, so that the program finds errno as it left it. */
 #pragma once
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Formats a line of the log, and writes it with one system call. */
 #include "client-lib/base/log.h"
 
 #include <stdarg.h>
@@ -26,6 +27,6 @@ void log_line(const char *format, ...)
 	if (length >= sizeof(line))
 		length = sizeof(line) - 1;
 	line[length++] = '\n';
-	/* Not stdio, whose lock is the program's, nor write, where a thread can be cancelled. */
+	/* The lock of stdio is the program's, and in write() a thread could be cancelled. */
 	syscall(SYS_write, STDERR_FILENO, line, length);
 }

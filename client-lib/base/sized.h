@@ -9,8 +9,9 @@
 #define SIZED_MAX_BYTES 4096
 
 /*
- * The caller's struct in this library's layout: itself, or `spare` with the missing fields zeroed.
- * Fields that this library does not know are ignored. NULL: it is NULL or its size is impossible.
+ * Returns the caller's struct in this library's layout: either itself, or `spare` with the missing
+ * fields zeroed. Fields that this library does not know are ignored. Returns NULL if `given` is
+ * NULL or its size is impossible.
  */
 static inline const void *sized_read(const void *given, void *spare, size_t bytes)
 {
@@ -23,7 +24,9 @@ static inline const void *sized_read(const void *given, void *spare, size_t byte
 	return memcpy(spare, given, size);
 }
 
-/* Fills in as much of the caller's struct as it has, but for its size. -EINVAL: as for NULL above.
+/*
+ * Fills in as many fields as the caller's struct has, and keeps its size. Returns -EINVAL if
+ * `given` is NULL or its size is impossible.
  */
 static inline int sized_write(void *given, const void *ours, size_t bytes)
 {

@@ -1,3 +1,4 @@
+/* The slow path of writing a record, which adds its name and its template to the chunk. */
 #include "client-lib/buffer/chunk_writer.h"
 
 static uint32_t offset_in(const struct chunk *chunk, const void *address)
@@ -11,7 +12,7 @@ static struct name_copy *name_at(struct chunk *chunk, uint32_t text_offset)
 				    offsetof(struct name_copy, text));
 }
 
-/* The place that has the key, or else one for it. There must be a chunk. */
+/* Returns the place that has the key, or else one for it. There must be a chunk. */
 static uint32_t *name_place(struct chunk_writer *writer, uint64_t key)
 {
 	uint32_t *first =

@@ -16,13 +16,19 @@
 #define CHUNK_WRITER_INLINE static inline __attribute__((always_inline))
 
 struct chunk_writer {
-	/* NULL if there is none. */
+	/* It is NULL while the thread has no chunk. */
 	struct chunk *chunk;
-	/* Within one visit, the text at the address of a name stays the same, except a range's. */
+	/*
+	 * A visit lasts from recorder_enter to recorder_leave. Within one, the text at the address
+	 * of a name stays the same, unless it is a range's, so it is compared only once.
+	 */
 	uint64_t visit;
-	/* Offsets in the chunk, found by a hash and then compared. Cleared for each new chunk. */
+	/*
+	 * These hash tables hold offsets in the chunk, or 0 in a free place. A key may be in any of
+	 * CHUNK_WRITER_WAYS places in a row. They are cleared for each new chunk.
+	 */
 	struct {
-		/* Of the texts, since the first name's own offset is 0, which is a free place. */
+		/* These point at the texts, since the first name's own offset is 0. */
 		uint32_t names[(1 << CHUNK_WRITER_NAME_BITS) + CHUNK_WRITER_WAYS - 1];
 		uint32_t templates[(1 << CHUNK_WRITER_TEMPLATE_BITS) + CHUNK_WRITER_WAYS - 1];
 	} cache;
@@ -34,6 +40,7 @@ struct chunk_writer {
  */
 int chunk_writer_add(struct chunk_writer *writer, const struct record *record);
 
+/* Returns whether there is a chunk that has that much room and belongs to the present source. */
 CHUNK_WRITER_INLINE bool chunk_writer_has_room(const struct chunk_writer *writer, size_t bytes)
 {
 	const struct chunk *chunk = writer->chunk;
@@ -79,7 +86,7 @@ CHUNK_WRITER_INLINE bool chunk_writer_is_name(const struct chunk_writer *writer,
 	return true;
 }
 
-/* Numbers in twos need half the registers and comparisons. */
+/* Packing two numbers into one word halves the registers and comparisons. */
 CHUNK_WRITER_INLINE uint64_t chunk_writer_pair(uint32_t first, uint32_t second)
 {
 	return first | (uint64_t)second << 32;
@@ -121,7 +128,9 @@ CHUNK_WRITER_INLINE bool chunk_writer_is_template(const struct record_template *
 #undef DIFFERENCE
 }
 
-/* Its offset, or 0. There must be a chunk. */
+/*
+ * Returns the offset of the record's template, or 0 if the chunk has none. There must be a chunk.
+ */
 CHUNK_WRITER_INLINE uint32_t chunk_writer_find_template(struct chunk_writer *writer,
 							const struct record *record)
 {
@@ -138,7 +147,7 @@ CHUNK_WRITER_INLINE uint32_t chunk_writer_find_template(struct chunk_writer *wri
 	return 0;
 }
 
-/* Returns the place for its metrics. */
+/* Appends the record, for which there must be room, and returns the place for its metrics. */
 CHUNK_WRITER_INLINE void *chunk_writer_append_record(struct chunk *chunk,
 						     const struct record *record,
 						     uint32_t template_offset, size_t bytes)
@@ -158,7 +167,10 @@ CHUNK_WRITER_INLINE void *chunk_writer_append_record(struct chunk *chunk,
 	return (uint8_t *)stored + record_entry_bytes(on_host);
 }
 
-/* Adds a valid record with no metrics whose template the chunk has. false: nothing was done. */
+/*
+ * This is the fast path. It adds the record if that is valid, has no metrics, and finds its
+ * template and enough room in the chunk. Otherwise it does nothing, and returns false.
+ */
 CHUNK_WRITER_INLINE bool chunk_writer_add_cached(struct chunk_writer *writer,
 						 const struct record *record)
 {

@@ -9,7 +9,7 @@
 /* Each send is a block in the store, so their number is bounded. */
 #define MAX_CREDITS 256
 #define CREDITS_PER_QUIET_INTERVAL 8
-#define MIN_GAP_NS (500 * MICROSECOND_NS)
+#define MIN_INTERVAL_NS (500 * MICROSECOND_NS)
 
 /* Both are written under the lock. */
 static atomic_bool listening;
@@ -57,7 +57,7 @@ uint64_t early_send_due_ns(const struct early_send *early)
 void early_send_begin(struct early_send *early, bool useful)
 {
 	early->credits_used++;
-	early->not_before_ns = clock_steady_ns() + MIN_GAP_NS;
+	early->not_before_ns = clock_steady_ns() + MIN_INTERVAL_NS;
 	listen_again(early, useful);
 }
 

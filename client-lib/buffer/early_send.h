@@ -1,6 +1,6 @@
 /*
- * Decides when records are sent ahead of the regular batch. A pool's worker ends by _exit or by a
- * signal soon after its last record, and keeps only what has been sent by then.
+ * Decides when records are sent ahead of the regular batch. A worker of a process pool ends by
+ * _exit or by a signal soon after its last record, and keeps only what has been sent by then.
  *
  * While the sender thread is listening, the next record wakes it, so an idle process wakes no
  * more often for this. Each early send uses up one credit, and only quiet time earns credit back.
@@ -15,7 +15,7 @@
 struct early_send {
 	unsigned credits_used;
 	uint64_t not_before_ns;
-	/* The process's count of queued chunks at the last regular batch. */
+	/* This is what chunk_queue_total returned at the last regular batch. */
 	uint64_t chunks_seen;
 };
 

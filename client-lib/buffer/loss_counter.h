@@ -11,12 +11,14 @@
 
 #define LOSS_COUNTER_MINUTES 16
 
-/* All zeros is empty. */
+/* A zeroed struct is an empty counter. */
 struct loss_counter {
 	struct cause_counter {
 		/* Each holds a minute in its high bits, and that minute's count in the others. */
 		atomic_uint_fast64_t minutes[LOSS_COUNTER_MINUTES];
-		/* The losses that fit none of those, and their times. */
+		/*
+		 * These hold the count and the times of the losses that fit none of those minutes.
+		 */
 		atomic_uint_fast64_t other_count;
 		/* This one is inverted, so that zero means none and both only grow. */
 		atomic_uint_fast64_t other_first_inverted;
@@ -26,7 +28,7 @@ struct loss_counter {
 
 typedef void loss_taker(void *context, struct lost_records lost);
 
-/* The times must not be after LIMIT_TIME_NS. */
+/* Counts the lost records. Their times must not be after LIMIT_TIME_NS. */
 void loss_counter_add(struct loss_counter *counter, struct lost_records lost);
 /* Hands all that has been counted to `take`. Only one thread may do so at a time. */
 void loss_counter_take(struct loss_counter *counter, loss_taker *take, void *context);

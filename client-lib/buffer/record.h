@@ -1,4 +1,4 @@
-/* A record on its way from a tracer into a buffer. What is not known is VALUE_UNKNOWN. */
+/* A record on its way from a tracer into a chunk. A value that is not known is VALUE_UNKNOWN. */
 #pragma once
 
 #include <errno.h>
@@ -14,7 +14,7 @@ struct record_values {
 	uint64_t end_ns;
 	uint64_t correlation;
 	union {
-		/* Of a kernel, copy or fill. */
+		/* Kernels, copies and memsets have these. */
 		struct {
 			uint64_t stream;
 			uint64_t graph;
@@ -22,7 +22,7 @@ struct record_values {
 			struct shape shape;
 			uint32_t device;
 		};
-		/* Of a range or a launch call. */
+		/* Ranges and launch calls have these. */
 		struct {
 			uint64_t thread;
 			uint64_t depth;
@@ -31,13 +31,16 @@ struct record_values {
 	};
 };
 
-/* The name and the list of metrics are borrowed. The category and the metrics' names last. */
+/*
+ * The name and the list of metrics are borrowed for the length of a call. The category and the
+ * metrics' names must live as long as the process.
+ */
 struct record {
 	Kprof__Kind kind;
-	/* 0 if it was not counted. */
+	/* It is 0 if the name has not been measured. */
 	uint32_t name_length;
 	const char *name;
-	const char *category; /* ranges only */
+	const char *category; /* Only a range has one. */
 	const struct kprof_metric *metrics;
 	size_t metric_count;
 	struct record_values values;
@@ -51,8 +54,8 @@ static inline bool kind_is_on_host(Kprof__Kind kind)
 }
 
 /*
- * Sets all but the work. An initialiser would clear the whole record first, with an instruction
- * that takes as long as the rest of a record.
+ * Sets every field except `values`. An initialiser would clear the whole struct first, with an
+ * instruction that takes as long as all the rest of recording it.
  */
 static inline void record_begin(struct record *record, Kprof__Kind kind, const char *name)
 {
@@ -64,7 +67,7 @@ static inline void record_begin(struct record *record, Kprof__Kind kind, const c
 	record->metric_count = 0;
 }
 
-/* With no times and no thread yet. */
+/* Begins the record of a range. The caller sets its times and its thread. */
 static inline void record_begin_range(struct record *record, const char *name, const char *category)
 {
 	record_begin(record, KPROF__KIND__KIND_RANGE, name);
@@ -85,7 +88,7 @@ static inline struct record record_of_launch(const char *name, uint64_t start_ns
 	};
 }
 
-/* -ERANGE for impossible times, -E2BIG for a device over the limit. */
+/* Returns 0, -ERANGE for impossible times, or -E2BIG for a device over the limit. */
 static inline int record_check(const struct record *record)
 {
 	const struct record_values *values = &record->values;
@@ -95,7 +98,7 @@ static inline int record_check(const struct record *record)
 	return !kind_is_on_host(record->kind) && values->device >= LIMIT_DEVICES ? -E2BIG : 0;
 }
 
-/* What a record is counted as that failed with this result. */
+/* Returns the cause under which a record is counted that failed with `rc`. */
 static inline Kprof__LossCause record_loss_cause(int rc)
 {
 	if (rc == -ERANGE || rc == -ENOENT)

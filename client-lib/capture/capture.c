@@ -1,3 +1,4 @@
+/* Decides which records belong to the open span, and measures the CPU use during it. */
 #include "client-lib/capture/capture.h"
 
 #include <math.h>
@@ -12,7 +13,9 @@
 #include "client-lib/process/process.h"
 #include "proto/util/clock.h"
 
-/* Of the first line of /proc/stat. The later ones count again what is in these. */
+/*
+ * This many fields of the first line of /proc/stat are read. Later ones count the same time again.
+ */
 #define TICK_FIELDS 8
 #define TICKS_IDLE 3
 #define TICKS_WAITING 4
@@ -25,12 +28,12 @@ struct system_ticks {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* Set under the lock. */
+/* It is set under `lock`, and is NULL while no span is open. */
 static struct kprof_result *_Atomic open_result;
-/* A device's work came during the span with a time outside it. Ranges do so by nature. */
+/* A GPU record came during the span, but started outside it. For ranges that is normal. */
 static bool missed_gpu_record;
 
-/* At the span's start. */
+/* These are read at the span's start. */
 static struct system_ticks first_ticks;
 static uint64_t first_cpu_ns;
 static uint64_t first_steady_ns;
@@ -43,7 +46,7 @@ bool capture_is_open(void)
 	return atomic_load_explicit(&open_result, memory_order_relaxed) != NULL;
 }
 
-/* NULL, and the lock is not held, if no span is open. */
+/* Takes `lock` and returns the result. If no span is open, it returns NULL without the lock. */
 static struct kprof_result *lock_result(void)
 {
 	if (!capture_is_open())
@@ -113,7 +116,7 @@ void capture_warn(const char *warning)
 	pthread_mutex_unlock(&lock);
 }
 
-/* Zeros if they cannot be read. */
+/* Returns zeros if the ticks cannot be read. */
 static struct system_ticks read_ticks(void)
 {
 	struct system_ticks ticks = {0};
@@ -130,12 +133,12 @@ static struct system_ticks read_ticks(void)
 	return ticks;
 }
 
-static double busy_share(struct system_ticks from, struct system_ticks to)
+static double busy_fraction(struct system_ticks from, struct system_ticks to)
 {
 	if (!from.all || to.all <= from.all || to.busy < from.busy)
 		return NAN;
-	double share = (double)(to.busy - from.busy) / (double)(to.all - from.all);
-	return share < 1 ? share : 1;
+	double fraction = (double)(to.busy - from.busy) / (double)(to.all - from.all);
+	return fraction < 1 ? fraction : 1;
 }
 
 void capture_open(struct kprof_result *result)
@@ -165,7 +168,7 @@ void capture_end(void)
 	pthread_mutex_unlock(&lock);
 	uint64_t cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - first_cpu_ns;
 	summary->process_cpu = (double)cpu_ns / (double)(clock_steady_ns() - first_steady_ns + 1);
-	summary->system_cpu = busy_share(first_ticks, read_ticks());
+	summary->system_cpu = busy_fraction(first_ticks, read_ticks());
 }
 
 struct kprof_result *capture_close(void)

@@ -1,25 +1,29 @@
-/* The open span, which takes a copy of the records that start in it. */
+/* Copies the records that start in the profiler object's open span into its result. */
 #pragma once
 
 #include "client-lib/buffer/record.h"
 #include "client-lib/include/kprof_profiler.h"
 
-/* Any thread. These leave errno alone, and do nothing while no span is open. */
+/*
+ * Any thread may call the next five. They leave errno alone, and do nothing while no span is open.
+ */
 bool capture_is_open(void);
 void capture_add(const struct record *record);
 /* Takes a record that began at `began_ns` on the steady clock. With 0, its own start counts. */
 void capture_add_timed(const struct record *record, uint64_t began_ns);
 void capture_count_loss(Kprof__LossCause cause, uint64_t count);
-/* The first one stays. The text must last. */
+/* Sets the result's warning, unless it has one. The text must live as long as the process. */
 void capture_warn(const char *warning);
 
-/* For the profiler, in this order. */
+/*
+ * Only the profiler object calls the rest. It opens, ends and closes each span, in that sequence.
+ */
 
-/* Takes an empty result. */
+/* Opens a span now. Its records go into `result`, which must be empty. */
 void capture_open(struct kprof_result *result);
 /* The span ends now, but records that started in it are still taken. */
 void capture_end(void);
-/* Gives the result back, finished. */
+/* Stops taking records, and returns the finished result, which the caller owns. */
 struct kprof_result *capture_close(void);
-/* In a forked child. */
+/* Abandons the parent's span in a forked child. */
 void capture_after_fork(void);

@@ -1,3 +1,4 @@
+/* Hands each record or loss to the thread's recorder and to the open span. */
 #include "client-lib/capture/dispatch.h"
 
 #include <math.h>

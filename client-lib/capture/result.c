@@ -1,3 +1,4 @@
+/* Collects a span's records and statistics, and answers the public kprof_result_* calls. */
 #include "client-lib/capture/result.h"
 
 #include <stdlib.h>
@@ -17,7 +18,7 @@ _Static_assert(KPROF_UNKNOWN == VALUE_UNKNOWN, "values pass unchanged");
 
 struct result_name {
 	UT_hash_handle hh;
-	/* Of the kernels with this name. */
+	/* These count only the kernels with this name. */
 	struct kprof_statistics statistics;
 	char text[];
 };
@@ -27,10 +28,10 @@ struct kprof_result {
 	uint32_t max_records;
 	struct result_name *names;
 	size_t name_bytes;
-	/* summary.kernel_names of them. */
+	/* There are summary.kernel_names of these. */
 	struct kprof_statistics **kernels;
 	size_t kernel_capacity;
-	/* summary.records of them. Each owns its metrics. */
+	/* There are summary.records of these. Each owns its metrics. */
 	struct record *records;
 	size_t record_capacity;
 };

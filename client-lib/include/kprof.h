@@ -31,10 +31,10 @@ extern "C" {
 #define KPROF_API
 #endif
 
-/* As "MAJOR.MINOR.PATCH". */
+/* Returns the version of the library, as "MAJOR.MINOR.PATCH". */
 KPROF_API const char *kprof_version(void);
 
-/* The clock of all records: nanoseconds since the Unix epoch. */
+/* Reads the clock of all records, in nanoseconds since the Unix epoch. */
 KPROF_API uint64_t kprof_clock_ns(void);
 
 struct kprof_options {
@@ -47,14 +47,14 @@ struct kprof_options {
 	const char *dir;
 };
 
-/* Optional. -EBUSY: too late, because something was recorded already. */
+/* Sets the options, which is not required. Returns -EBUSY if something was recorded already. */
 KPROF_API int kprof_configure(const struct kprof_options *options);
 
 /*
- * These outrank the environment. Records made before the call keep the identity that they had; so
- * does a GPU's work, if the program has waited for it.
- * Texts hold up to 512 bytes, and there can be 64 labels; past that comes -E2BIG. A NULL value
- * removes the label.
+ * Set the job, the rank or a label of this process. They outrank the environment. Records made
+ * before the call keep the identity that they had, and so does a GPU's work if the program has
+ * waited for it. A text over 512 bytes, or a 65th label, gives -E2BIG. A NULL value removes the
+ * label.
  */
 KPROF_API int kprof_job_set(const char *job);
 KPROF_API int kprof_rank_set(uint32_t rank);
@@ -67,7 +67,7 @@ enum kprof_known {
 	KPROF_KNOWN_BYTES = 1 << 2
 };
 
-/* A range or a kernel holds up to this many. */
+/* A range or a kernel holds up to this many metrics. */
 #define KPROF_METRICS_MAX 32
 
 /* A named value. The name holds up to 512 bytes. NAN says that it could not be measured. */
@@ -79,7 +79,7 @@ struct kprof_metric {
 struct kprof_kernel {
 	uint32_t size;
 	uint32_t known;
-	/* Mangled or not, up to 1 MiB. */
+	/* The name may be mangled or not, and holds up to 1 MiB. */
 	const char *name;
 	uint64_t start_ns;
 	uint64_t end_ns;
@@ -107,7 +107,7 @@ enum kprof_memory {
 	KPROF_MEMORY_MANAGED
 };
 
-/* A copy or a fill. */
+/* A transfer is a copy or a memset. */
 struct kprof_transfer {
 	uint32_t size;
 	uint32_t known;
@@ -120,17 +120,17 @@ struct kprof_transfer {
 	uint64_t graph;
 	uint64_t bytes;
 	uint32_t device;
-	uint32_t from; /* enum kprof_memory; a fill has none */
+	uint32_t from; /* It is an enum kprof_memory. A memset has none. */
 	uint32_t to;
 	uint32_t reserved;
 };
 
 /*
- * Report work that has finished. A record that cannot be kept is counted, and shows in the coverage
- * of answers, so the result can be ignored:
- *   -ENOBUFS  the buffer is full
- *   -ERANGE   a time of zero, or an end before the start
- *   -E2BIG    the name, the device or the metrics are over their limits
+ * Record a kernel, copy or memset that has finished. A record that cannot be kept is counted, and
+ * shows in the coverage of answers, so the result can be ignored:
+ *    -ENOBUFS  the buffer is full
+ *    -ERANGE   a time of zero, or an end before the start
+ *    -E2BIG    the name, the device or the metrics are over their limits
  * Not counted are -EINVAL, a wrong call (NULL, a wrong size, a kernel with no name), and
  * -ESHUTDOWN, a call after the exit's last flush. While tracing is off or paused the result is 0.
  */
@@ -146,9 +146,9 @@ KPROF_API int kprof_kernel_begin(const struct kprof_kernel *kernel);
 KPROF_API int kprof_kernel_end(void);
 
 /*
- * Notes that this thread launches the work with that correlation id now, so that it is put down to
- * the range that is open. Ids must rise from launch to launch. Does nothing unless KPROF_TRACE has
- * `launch`.
+ * Notes that this thread launches the work with that correlation id now, so that it is attributed
+ * to the range that is open. Ids must rise from launch to launch. It does nothing unless
+ * KPROF_TRACE has `launch`.
  */
 KPROF_API int kprof_launch_record(const char *name, uint64_t correlation);
 
@@ -175,7 +175,10 @@ struct kprof_device {
 	uint32_t reserved;
 };
 
-/* Before or after the device's records. -EEXIST: that ordinal was described already. */
+/*
+ * Describes a device, before or after its records. Returns -EEXIST if that ordinal was described
+ * already.
+ */
 KPROF_API int kprof_device_describe(const struct kprof_device *device);
 
 enum kprof_category {
@@ -191,13 +194,16 @@ enum kprof_category {
 	KPROF_CATEGORY_INSTRUCTION
 };
 
-/* The number of the category with that name, which is added if it is new. -E2BIG: there are 256. */
+/*
+ * Returns the number of the category with that name, which is added if it is new. Returns -E2BIG if
+ * there are 256 already.
+ */
 KPROF_API int kprof_category_add(const char *name);
 
 /* A range is recorded if its level is at most this one. Default: KPROF_LEVEL, or 1. */
 KPROF_API int kprof_level_set(uint32_t level);
 
-/* Saves a jump in each call. */
+/* This attribute saves a jump in each call. */
 #if defined(__has_attribute) && defined(__x86_64__) && !defined(__CUDACC__)
 #if __has_attribute(noplt)
 #define KPROF_OFTEN_ __attribute__((noplt))
@@ -225,7 +231,7 @@ static inline void kprof_scope_end_(const int *begun)
 #define KPROF_PASTE_(stem, number) stem##number
 #define KPROF_SCOPE_NAME_(number) KPROF_PASTE_(kprof_scope_, number)
 
-/* A range from here until the block is left, by whatever way but longjmp. */
+/* Opens a range that ends when the block is left, in any way other than longjmp. */
 #define KPROF_RANGE_SCOPE(name, category, level)                                        \
 	__attribute__((cleanup(kprof_scope_end_), unused)) const int KPROF_SCOPE_NAME_( \
 		__COUNTER__) = kprof_range_begin(name, category, level)
@@ -235,7 +241,7 @@ struct kprof_range {
 	uint32_t size;
 	int32_t category;
 	const char *name;
-	/* Default: so that it ends now. */
+	/* By default, the start is such that the range ends now. */
 	uint64_t start_ns;
 	uint64_t duration_ns;
 	uint32_t level;
@@ -247,10 +253,13 @@ struct kprof_range {
 /* Records a range that was timed elsewhere, as a child of the one that is open on this thread. */
 KPROF_API int kprof_range_record(const struct kprof_range *range);
 
-/* Adds to that metric of this thread's innermost open range or kernel. -ENOENT: there is none. */
+/*
+ * Adds the value to that metric of this thread's innermost open range or kernel. Returns -ENOENT if
+ * none is open.
+ */
 KPROF_API int kprof_metric_add(const char *name, double value);
 
-/* The device of a range. */
+/* A collector gets this as the device of a range. */
 #define KPROF_DEVICE_HOST UINT32_MAX
 
 /*
@@ -260,23 +269,26 @@ KPROF_API int kprof_metric_add(const char *name, double value);
 struct kprof_collector {
 	uint32_t size;
 	uint32_t reserved;
-	/* Must last as long as the process. */
+	/* It must live as long as the process. */
 	void *context;
-	/* Optional. Once, before a device's first start. Unless it gives 0, that one has none. */
+	/*
+	 * It is optional, and is called once before a device's first start. Unless it returns 0,
+	 * that device is not measured.
+	 */
 	int (*init)(void *context, uint32_t device);
-	/* What it returns is passed to stop. */
+	/* Begins a measurement. What it returns is passed to stop. */
 	void *(*start)(void *context, uint32_t device);
 	/* Fills in at most `capacity` values, and returns how many. The names are copied. */
 	size_t (*stop)(void *context, void *started, struct kprof_metric *values, size_t capacity);
 };
 
-/* Copies the struct. -E2BIG: there are 8 already. */
+/* Adds a copy of the collector. Returns -E2BIG if there are 8 already. */
 KPROF_API int kprof_collector_add(const struct kprof_collector *collector);
 
 /*
  * Loads a plug-in, given as in KPROF_COLLECT: "papi:PAPI_TOT_CYC,PAPI_TOT_INS". Whatever is wrong
- * is explained in `message`, which may be NULL. -ENODATA: it was added, but some of its metrics
- * cannot be measured here and will be empty.
+ * is explained in `message`, which may be NULL. -ENODATA means that it was added, but some of its
+ * metrics cannot be measured here and will be empty.
  */
 KPROF_API int kprof_collector_load(const char *request, char *message, size_t message_bytes);
 
@@ -288,9 +300,9 @@ typedef int kprof_plugin_open_function(const char *arguments, struct kprof_colle
 				       char *message, size_t message_bytes);
 
 /*
- * Sends what all threads have recorded, and waits until it is on the daemon's disk. -ENOTCONN, at
- * once: no daemon is there. After that or -ETIMEDOUT the records are still kept and sent later. A
- * normal exit flushes by itself.
+ * Sends what all threads have recorded, and waits until it is on the daemon's disk. Returns
+ * -ENOTCONN at once if no daemon is there. After that or -ETIMEDOUT, the records are still kept and
+ * sent later. A normal exit flushes by itself.
  */
 KPROF_API int kprof_flush(uint32_t timeout_ms);
 

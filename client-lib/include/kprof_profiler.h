@@ -34,7 +34,7 @@ struct kprof_profiler_options {
 	uint32_t size;
 	/* Bits of enum kprof_tracers. Default: all, and the GPU only if CUPTI can be used. */
 	uint32_t tracers;
-	/* For ranges. Default: that of kprof_level_set. */
+	/* Ranges up to this level are recorded. The default is that of kprof_level_set. */
 	uint32_t level;
 	/* How many records a result keeps: 1,000,000 by default. Its statistics count them all. */
 	uint32_t max_records;
@@ -42,7 +42,7 @@ struct kprof_profiler_options {
 	uint32_t skip_steps;
 	uint32_t warmup_steps;
 	uint32_t record_steps;
-	/* How many cycles. Default: no end. */
+	/* The schedule has this many cycles. By default it has no end. */
 	uint32_t repeat;
 };
 
@@ -52,26 +52,31 @@ struct kprof_profiler_options {
  * -EINVAL.
  */
 
-/* `options` may be NULL. -EBUSY: another profiler is alive. */
+/* Creates a profiler. `options` may be NULL. Returns -EBUSY while another profiler exists. */
 KPROF_API int kprof_profiler_create(const struct kprof_profiler_options *options,
 				    struct kprof_profiler **profiler);
-/* Needed once before the first start. -ENODEV: the GPU was asked for, and CUPTI cannot be used. */
+/*
+ * Prepares the tracers, which is needed once before the first start. Returns -ENODEV if the GPU was
+ * asked for and CUPTI cannot be used.
+ */
 KPROF_API int kprof_profiler_prepare(struct kprof_profiler *profiler);
 /* Waits for the devices and opens a span; with a schedule, begins its first step instead. */
 KPROF_API int kprof_profiler_start(struct kprof_profiler *profiler);
 /*
- * These two set *result, unless `result` is NULL: to NULL, or if they closed a span to its result,
- * which the caller frees. Closing waits for the devices. If a tracer fails at that, its error is
- * returned, and the span is closed and has a result all the same.
+ * kprof_profiler_step goes on to the next step of the schedule, and kprof_profiler_stop ends
+ * profiling. Unless `result` is NULL, both set *result: to the result of the span that they closed,
+ * which the caller frees, or else to NULL. Closing waits for the devices. If a tracer fails at
+ * that, its error is returned, and the span is closed and has a result all the same.
  */
 KPROF_API int kprof_profiler_step(struct kprof_profiler *profiler, struct kprof_result **result);
 KPROF_API int kprof_profiler_stop(struct kprof_profiler *profiler, struct kprof_result **result);
-/* Stops it if need be. Takes NULL. */
+/* Stops the profiler if need be, and frees it. NULL is allowed. */
 KPROF_API int kprof_profiler_free(struct kprof_profiler *profiler);
 
 /*
- * 0 if CUPTI can be used in this process; otherwise -ENODEV, and *reason, unless `reason` is NULL,
- * is a text that lasts. It loads and starts CUPTI to find out.
+ * Returns 0 if CUPTI can be used in this process, or else -ENODEV. Unless `reason` is NULL, *reason
+ * then says why, in a text that lives as long as the process. It loads and starts CUPTI to find
+ * out.
  */
 KPROF_API int kprof_cupti_check(const char **reason);
 
@@ -87,14 +92,14 @@ struct kprof_tracer {
 	uint32_t size;
 	uint32_t reserved;
 	void *context;
-	/* Until it has succeeded once. */
+	/* Each kprof_profiler_prepare calls it, until it has succeeded once. */
 	int (*prepare)(void *context);
 	int (*start)(void *context);
 	/* Waits until the work that has been launched is finished. */
 	int (*synchronize)(void *context);
 	int (*stop)(void *context);
 	int (*collect)(void *context);
-	/* For a tracer that the profiler owns, when that is freed. */
+	/* It is called when the profiler is freed, if that owns the tracer. */
 	void (*destroy)(void *context);
 };
 
@@ -103,7 +108,10 @@ enum kprof_ownership {
 	KPROF_OWNED
 };
 
-/* Before prepare. Copies the struct. After a failure the tracer is still yours. -E2BIG: past 16. */
+/*
+ * Adds a copy of the tracer. Call it before kprof_profiler_prepare. After a failure the tracer is
+ * still yours. Returns -E2BIG if 16 have been added already.
+ */
 KPROF_API int kprof_profiler_add_tracer(struct kprof_profiler *profiler,
 					const struct kprof_tracer *tracer,
 					enum kprof_ownership ownership);
@@ -114,7 +122,7 @@ KPROF_API int kprof_profiler_add_tracer(struct kprof_profiler *profiler,
  * result is cleared or freed.
  */
 
-/* A number that is not known. */
+/* This stands for a number that is not known. */
 #define KPROF_UNKNOWN UINT64_MAX
 
 struct kprof_summary {
@@ -122,7 +130,7 @@ struct kprof_summary {
 	/* What `kprofctl --span` takes. Each process numbers its spans from 0. */
 	uint32_t span;
 	const char *version;
-	/* NULL, or why the result may lack something that is not counted below. */
+	/* It says why the result may lack something that is not counted below, or is NULL. */
 	const char *warning;
 	uint64_t start_ns;
 	uint64_t end_ns;
@@ -131,25 +139,27 @@ struct kprof_summary {
 	/* The indexes of kprof_result_kernel and kprof_result_record are below these. */
 	uint64_t kernel_names;
 	uint64_t records;
-	/* Past max_records: in the statistics, but not kept. */
+	/* These came after max_records. They are in the statistics, but were not kept. */
 	uint64_t records_omitted;
-	/* In neither. */
+	/* These are neither in the statistics nor among the records. */
 	uint64_t dropped;
 	uint64_t invalid;
 	/* The process's CPU time over the span's length: 2.0 is two busy cores. */
 	double process_cpu;
 	/* The busy share of all cores, 0 to 1. NAN if the span was too short to tell. */
 	double system_cpu;
-	/* Those that ran. NVTX's is among them only once NVTX has called this library. */
+	/*
+	 * It has a bit for each tracer that ran. NVTX's is set only once NVTX has called libkprof.
+	 */
 	uint32_t tracers;
 	uint32_t reserved;
 };
 
 struct kprof_statistics {
 	uint32_t size;
-	/* How many different kernels these are of. */
+	/* The statistics cover this many different kernels. */
 	uint32_t names;
-	/* The first of them. */
+	/* This is the name of the first of them. */
 	const char *name;
 	uint64_t count;
 	uint64_t total_ns;
@@ -173,19 +183,19 @@ struct kprof_record {
 	uint64_t end_ns;
 	const struct kprof_metric *metrics;
 	size_t metric_count;
-	/* Of a range; otherwise NULL and KPROF_UNKNOWN. */
+	/* Only a range has these. Otherwise they are NULL and KPROF_UNKNOWN. */
 	const char *category;
 	uint64_t thread;
 	uint64_t depth;
 	uint64_t self_ns;
-	/* Of the other kinds. Each may be KPROF_UNKNOWN. */
+	/* Kernels, copies and memsets have these. Each may be KPROF_UNKNOWN. */
 	uint64_t device;
 	uint64_t stream;
 	uint64_t correlation;
 	uint64_t bytes;
 	uint64_t registers;
 	uint64_t shared_bytes;
-	/* Zeros if not known. */
+	/* These are zeros if they are not known. */
 	uint32_t grid[3];
 	uint32_t block[3];
 };
@@ -198,18 +208,21 @@ enum kprof_match {
 KPROF_API int kprof_result_summary(const struct kprof_result *result,
 				   struct kprof_summary *summary);
 /*
- * Of all kernels whose name is, or contains, `name`. CUPTI's names are mangled, so use a part.
- * -ENOENT: there is none.
+ * Gives the statistics of all kernels whose name is, or contains, `name`. CUPTI's names are
+ * mangled, so use a part. Returns -ENOENT if there is none.
  */
 KPROF_API int kprof_result_find(const struct kprof_result *result, const char *name,
 				enum kprof_match match, struct kprof_statistics *statistics);
-/* By largest total, and by start. -ENOENT: the index is past the last. */
+/*
+ * Kernels are sorted by largest total, and records by start. An index past the last gives -ENOENT.
+ */
 KPROF_API int kprof_result_kernel(const struct kprof_result *result, uint64_t index,
 				  struct kprof_statistics *statistics);
 KPROF_API int kprof_result_record(const struct kprof_result *result, uint64_t index,
 				  struct kprof_record *record);
-/* Forgets the records, statistics and counts, and frees their memory. These two take NULL. */
+/* Forgets the records, statistics and counts, and frees their memory. NULL is allowed. */
 KPROF_API void kprof_result_clear(struct kprof_result *result);
+/* Frees the result. NULL is allowed. */
 KPROF_API void kprof_result_free(struct kprof_result *result);
 
 #ifdef __cplusplus

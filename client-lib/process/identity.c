@@ -1,3 +1,4 @@
+/* Reads the identity from the variables of schedulers and launchers, and makes a hello of it. */
 #include "client-lib/process/identity.h"
 
 #include <errno.h>
@@ -182,7 +183,7 @@ void identity_load_environment(struct identity *identity)
 	load_labels(identity);
 }
 
-/* Not argv[0], which is part of the command line and which programs overwrite with anything. */
+/* argv[0] is not used: it is part of the command line, and programs overwrite it with anything. */
 static char *program_name(char path[PATH_MAX])
 {
 	ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - 1);

@@ -7,13 +7,15 @@
 #include "proto/wire/limits.h"
 
 struct label {
-	/* By the C API, which outranks the environment. The same goes for the job and rank. */
+	/* It was set through the C API, which outranks the environment. */
 	bool chosen;
 	char key[LIMIT_TEXT_BYTES + 1];
 	char value[LIMIT_TEXT_BYTES + 1];
 };
 
-/* All zeros is an empty one. */
+/*
+ * A zeroed struct is an empty identity. The job and the rank are chosen in the same way as a label.
+ */
 struct identity {
 	bool job_chosen;
 	bool rank_chosen;
@@ -27,10 +29,16 @@ struct identity {
 /* Replaces all that was not chosen. A value that cannot be used is logged and passed over. */
 void identity_load_environment(struct identity *identity);
 
-/* These return 1 if the identity changed, 0 if not, or -E2BIG. A NULL value removes the label. */
+/*
+ * Each setter returns 1 if the identity changed, 0 if it did not, or -E2BIG. A NULL value removes
+ * the label.
+ */
 int identity_set_job(struct identity *identity, const char *job);
 int identity_set_rank(struct identity *identity, uint32_t rank);
 int identity_set_label(struct identity *identity, const char *key, const char *value);
 
-/* A new message with room for a source id, for kprof__hello__free_unpacked. NULL: no memory. */
+/*
+ * Returns a hello with room for a source id, or NULL if there is no memory. The caller frees it
+ * with kprof__hello__free_unpacked.
+ */
 Kprof__Hello *identity_hello(const struct identity *identity);

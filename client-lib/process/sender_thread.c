@@ -296,7 +296,7 @@ static void begin_goodbye(struct sender_thread *self)
 	begin_round(self);
 }
 
-/* Whether the program's threads have all called pthread_exit, and only this one keeps it alive. */
+/* Returns whether the program's threads have all called pthread_exit, and only this one is left. */
 static bool is_alone(struct sender_thread *self)
 {
 	if (clock_steady_ns() < self->next_alone_check_ns)

@@ -1,3 +1,4 @@
+/* Parses the KPROF_* variables that say what is recorded, and where and how often it is sent. */
 #include "client-lib/process/settings.h"
 
 #include <stdio.h>

@@ -15,7 +15,7 @@
 
 #define TRACE_BIT(family) (1U << (family))
 
-/* Zero or empty: not chosen. */
+/* A field that is zero or empty has not been chosen. */
 struct options {
 	unsigned flush_interval_ms;
 	size_t buffer_bytes;
@@ -23,16 +23,19 @@ struct options {
 };
 
 struct settings {
-	/* All chosen, and the folder is absolute, since the program may change its own. */
+	/* Every field is set. The folder is absolute, since the program may change its own. */
 	struct options options;
-	/* A TRACE_BIT for each family that is recorded. None if KPROF_DISABLE is set. */
+	/* It has a TRACE_BIT for each family that is recorded, and none if KPROF_DISABLE is set. */
 	unsigned traced;
 	uint32_t level;
 };
 
-/* Reads the environment, so not for the sender thread. */
+/*
+ * Takes what was chosen, and the rest from the environment or the defaults. The sender thread must
+ * not call it, since the program may be changing its environment.
+ */
 void settings_load(struct settings *settings, const struct options *chosen);
-/* The variable, or `usual` if it is not a whole number within those bounds. */
+/* Returns the variable's value, or `usual` if that is not a whole number within the bounds. */
 uint32_t settings_number(const char *name, uint32_t least, uint32_t most, uint32_t usual);
-/* The variable, or NULL if it is unset or empty. */
+/* Returns the variable's value, or NULL if it is unset or empty. */
 const char *settings_variable(const char *name);

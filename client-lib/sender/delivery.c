@@ -1,3 +1,6 @@
+/*
+ * Connects with growing pauses, writes the queued frames, and acts on each of the daemon's replies.
+ */
 #include "client-lib/sender/delivery.h"
 
 #include <errno.h>
@@ -40,7 +43,7 @@ static void disconnect(struct delivery *delivery, int rc)
 	delivery->next_connect_ns = clock_steady_ns() + delivery->retry_ns;
 }
 
-static bool is_passing(int rc)
+static bool is_transient(int rc)
 {
 	return rc == -EAGAIN || rc == -ENOMEM || rc == -ENOBUFS || rc == -EBADF || rc == -EINTR;
 }
@@ -52,7 +55,7 @@ static void connect_if_due(struct delivery *delivery)
 	int rc = guarded_socket_connect(&delivery->socket, delivery->dir);
 	*delivery->error = '\0';
 	delivery->failure = 0;
-	delivery->absent = rc < 0 && !is_passing(rc);
+	delivery->absent = rc < 0 && !is_transient(rc);
 	if (rc < 0)
 		disconnect(delivery, rc);
 }
@@ -68,7 +71,9 @@ static void acknowledge(struct delivery *delivery, uint64_t batch)
 
 static void take_order(struct delivery *delivery, const Kprof__NumberedOrder *numbered)
 {
-	/* One too many, or one of a later version, gets no answer, and the daemon reports that. */
+	/*
+	 * An order that is one too many, or unknown here, gets no answer. The daemon reports that.
+	 */
 	if (delivery->order_count == DELIVERY_MAX_ORDERS ||
 	    (unsigned)numbered->order->action > KPROF__ACTION__ACTION_FLUSH)
 		return;

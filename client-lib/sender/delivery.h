@@ -1,4 +1,4 @@
-/* Carries a frame queue to the daemon over one connection after another, and hears its answers. */
+/* Writes a frame queue to the daemon, reconnecting as often as needed, and reads the replies. */
 #pragma once
 
 #include "client-lib/sender/frame_queue.h"
@@ -8,7 +8,7 @@
 
 #define DELIVERY_MAX_ORDERS 32
 
-/* Start as all zeros but for dir, which is then owned. */
+/* Start it as zeros except for `dir`, which it then owns. */
 struct delivery {
 	char *dir;
 	struct frame_queue queue;
@@ -16,14 +16,14 @@ struct delivery {
 	struct frame_reader reader;
 	uint64_t next_connect_ns;
 	uint64_t retry_ns;
-	/* When bytes last moved or a batch was last acknowledged. */
+	/* This is when bytes last moved, or a batch was last acknowledged. */
 	uint64_t progress_ns;
 
 	Kprof__ToSource *welcome;
 	size_t order_count;
 	struct order orders[DELIVERY_MAX_ORDERS];
 
-	/* Why the last connection failed. */
+	/* This negative errno says why the last connection failed. */
 	int failure;
 	/* The last try found no daemon to connect to. */
 	bool absent;
@@ -32,6 +32,7 @@ struct delivery {
 	char error[LIMIT_TEXT_BYTES];
 };
 
-/* As sender_poll. */
+/* Connects, sends and receives. It is the whole of sender_poll, and returns what that does. */
 int delivery_poll(struct delivery *delivery, int timeout_ms);
+/* Closes the connection, and frees all that the delivery owns. */
 void delivery_release(struct delivery *delivery);

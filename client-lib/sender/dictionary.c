@@ -1,3 +1,4 @@
+/* Numbers names and shapes in two hash tables, and encodes the new ones as definitions. */
 #include "client-lib/sender/dictionary.h"
 
 #include <errno.h>
@@ -8,7 +9,7 @@
 #include "proto/util/hash.h"
 #include "proto/wire/limits.h"
 
-/* Below the protocol's limit, to spare the program's memory. */
+/* This is below the protocol's limit, to spare the program's memory. */
 #define MAX_SHAPES (LIMIT_DICTIONARY_SHAPES / 2)
 #define ENTRIES_PER_FRAME 128
 #define RECENT_BITS 11
@@ -31,7 +32,10 @@ struct name_entry {
 	UT_hash_handle hh;
 	uint32_t number;
 	uint32_t length;
-	/* The text, the category, then the category's length and the kind in KEY_TAIL_BYTES. */
+	/*
+	 * It holds the text, the category, and in KEY_TAIL_BYTES the category's length and the
+	 * kind.
+	 */
 	uint8_t key[];
 };
 

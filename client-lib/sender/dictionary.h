@@ -4,12 +4,12 @@
 #include "client-lib/sender/frame_queue.h"
 #include "proto/model/shape.h"
 
-/* What a record is called. The text is borrowed for the length of a call. */
+/* A name says what a record is called. Its text is borrowed for the length of a call. */
 struct name {
 	Kprof__Kind kind;
 	uint32_t length;
 	const char *text;
-	const char *category; /* ranges only, or NULL */
+	const char *category; /* Only a range can have one. */
 	/*
 	 * Start these as zero. They remember the last look-up, so passing the same struct again,
 	 * unchanged, saves hashing the text. That holds across resets and across senders.
@@ -18,22 +18,25 @@ struct name {
 	uint32_t number;
 };
 
-/* All zeros is an empty one. */
+/* A zeroed struct is an empty dictionary. */
 struct dictionary {
 	struct name_entry *names;
 	struct shape_entry *shapes;
 	size_t text_bytes;
-	/* Shapes that were used lately, by a hash that is cheaper than the table's. */
+	/* It finds recently used shapes by a hash that is cheaper than that of `shapes`. */
 	struct shape_entry **recent;
-	/* Unique in the process, and new after each reset. 0 until there is a name. */
+	/* It is unique in the process, and new after each reset. It is 0 until there is a name. */
 	uint64_t generation;
-	/* The first entries that are in no frame yet. */
+	/* These are the first entries that are in no frame yet. */
 	struct name_entry *unsent_name;
 	struct shape_entry *unsent_shape;
 	bool reset_unsent;
 };
 
-/* The number of this name with this shape. -ENOSPC: reset the dictionary first. */
+/*
+ * Returns the number of this name with this shape, and adds them if they are new. Returns -ENOSPC
+ * if the dictionary is full and must be reset first, or -ENOMEM.
+ */
 int dictionary_intern(struct dictionary *dictionary, struct name *name, const struct shape *shape);
 /* Queues the entries that are new. After a failure it goes on where it stopped. */
 int dictionary_send(struct dictionary *dictionary, struct frame_queue *queue);

@@ -1,3 +1,4 @@
+/* A list of encoded frames, each of which is freed once no connection can need it again. */
 #include "client-lib/sender/frame_queue.h"
 
 #include <errno.h>
@@ -11,13 +12,13 @@
 struct queued_frame {
 	struct queued_frame *next;
 	Kprof__FromSource__MessageCase type;
-	/* Definitions that empty the dictionaries first. */
+	/* The frame holds definitions that empty the dictionaries first. */
 	bool reset;
 	/* No connection will need it again. */
 	bool obsolete;
 	uint64_t batch;
 	uint64_t records;
-	/* The earliest time among those records. */
+	/* This is the earliest time among those records. */
 	uint64_t first_ns;
 	/* The set of the kinds of the names that it defines. */
 	unsigned kinds;

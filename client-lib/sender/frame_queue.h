@@ -9,14 +9,14 @@
 
 #include "proto/ingest.pb-c.h"
 
-/* All zeros is an empty one. */
+/* A zeroed struct is an empty queue. */
 struct frame_queue {
 	struct queued_frame *head;
 	struct queued_frame *tail;
-	/* How far the present connection has got. */
+	/* The present connection has written everything before this frame and offset. */
 	struct queued_frame *next;
 	size_t next_offset;
-	/* Of the frames from the first unacknowledged batch on. */
+	/* It counts the frames from the first unacknowledged batch on. */
 	size_t queued_bytes;
 	uint64_t stored_batch;
 	/* The set of the kinds of all names that were ever queued. */
@@ -38,13 +38,14 @@ int frame_queue_filter(struct frame_queue *queue);
 bool frame_queue_is_writable(const struct frame_queue *queue);
 /* Points at most `capacity` vectors at what is to be written, and returns how many. */
 size_t frame_queue_peek(const struct frame_queue *queue, struct iovec *vectors, size_t capacity);
+/* Notes that the socket has taken that many of the bytes that frame_queue_peek gave. */
 void frame_queue_advance(struct frame_queue *queue, size_t written_bytes);
 /* Frees this batch, those before it, and the definitions that nothing needs any more. */
 void frame_queue_acknowledge(struct frame_queue *queue, uint64_t batch);
 /* Starts over for a new connection. */
 void frame_queue_rewind(struct frame_queue *queue);
-/* The records and losses in the batches that are not acknowledged. */
+/* Returns the number of records and losses in the batches that are not acknowledged. */
 uint64_t frame_queue_unstored_records(const struct frame_queue *queue);
-/* The earliest time of a record or loss that is not acknowledged, or UINT64_MAX. */
+/* Returns the earliest time of a record or loss that is not acknowledged, or UINT64_MAX. */
 uint64_t frame_queue_unstored_since_ns(const struct frame_queue *queue);
 void frame_queue_release(struct frame_queue *queue);

@@ -1,3 +1,4 @@
+/* Recognises its socket by device and inode before each use of the descriptor. */
 #include "client-lib/sender/guarded_socket.h"
 
 #include <errno.h>
@@ -14,7 +15,7 @@
 
 /* Any higher would make the kernel grow the program's descriptor table for little gain. */
 #define HIGHEST_NUMBER 1024
-/* Room for a few whole batches. The system's own maximum applies. */
+/* This is room for a few whole batches. The system's own maximum applies. */
 #define SEND_BUFFER_BYTES (2 << 20)
 
 static bool is_ours(const struct guarded_socket *guarded, int fd)
@@ -30,7 +31,7 @@ static int duplicate_high(int fd)
 	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur > HIGHEST_NUMBER)
 		limit.rlim_cur = HIGHEST_NUMBER;
 	int high = fcntl(fd, F_DUPFD_CLOEXEC, (int)limit.rlim_cur / 8 * 7);
-	/* Never a standard stream's number, to which the program may still write. */
+	/* It never keeps a standard stream's number, to which the program may still write. */
 	return high >= 0 ? high : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
 

@@ -9,7 +9,7 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
-/* All zeros is a closed one. No call blocks, except for the wait. */
+/* A zeroed struct is a closed socket. Only guarded_socket_wait ever blocks. */
 struct guarded_socket {
 	bool open;
 	int fd;
@@ -19,10 +19,16 @@ struct guarded_socket {
 
 /* Connects to the ingest socket in that folder. */
 int guarded_socket_connect(struct guarded_socket *guarded, const char *dir);
-/* Bytes moved, or a negative errno: -EAGAIN, or -ECONNRESET at the end of the stream. */
+/*
+ * Sending and receiving return the number of bytes moved, or a negative errno. That is -EAGAIN if
+ * the socket is not ready, and -ECONNRESET at the end of the stream.
+ */
 ssize_t guarded_socket_send(const struct guarded_socket *guarded, struct iovec *vectors,
 			    size_t count);
 ssize_t guarded_socket_receive(const struct guarded_socket *guarded, void *space, size_t bytes);
-/* Until there is something to read, or room to write if `writing`. A closed one just sleeps. */
+/*
+ * Waits until there is something to read, or room to write if `writing`. On a closed socket it just
+ * sleeps.
+ */
 void guarded_socket_wait(const struct guarded_socket *guarded, bool writing, int timeout_ms);
 void guarded_socket_close(struct guarded_socket *guarded);

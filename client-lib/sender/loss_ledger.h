@@ -22,26 +22,26 @@ struct lost_records {
 	uint64_t last_ns;
 };
 
-/* All zeros is empty. */
+/* A zeroed struct is an empty ledger. */
 struct loss_ledger {
 	size_t count;
-	/* The length of the periods, or 0 while they are minutes. */
+	/* This is the length of the periods, or 0 while they are minutes. */
 	uint64_t period_ns;
-	/* NULL until `first_entries` is outgrown, so that a loss can be counted with no memory. */
+	/* It is NULL until `first_entries` is full, so a loss can be counted with no memory. */
 	struct lost_records *grown;
 	size_t grown_capacity;
 	struct lost_records first_entries[LOSS_LEDGER_INLINE];
 };
 
-/* Whether the count belongs to one minute, so that the store can hold it as it is. */
+/* Returns whether the count belongs to one minute, so that the store can hold it as it is. */
 static inline bool lost_records_fit_a_minute(const struct lost_records *lost)
 {
 	return lost->first_ns / MINUTE_NS == lost->last_ns / MINUTE_NS;
 }
 
-/* Never fails. The times must not be after LIMIT_TIME_NS. */
+/* Counts the lost records, and never fails. Their times must not be after LIMIT_TIME_NS. */
 void loss_ledger_add(struct loss_ledger *ledger, struct lost_records lost);
-/* Returns the ledger's `count` entries, in the order of their periods. */
+/* Returns the ledger's `count` entries, sorted by their periods. */
 const struct lost_records *loss_ledger_entries(const struct loss_ledger *ledger);
 /* Removes that many entries from the front. An empty ledger holds no memory. */
 void loss_ledger_remove(struct loss_ledger *ledger, size_t count);

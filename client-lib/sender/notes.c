@@ -1,3 +1,4 @@
+/* Collects notes between batches, and turns them into the messages of the next one. */
 #include "client-lib/sender/notes.h"
 
 #include <errno.h>
@@ -40,7 +41,7 @@ int notes_add_span(struct notes *notes, uint32_t number, uint64_t from_ns, uint6
 	return 0;
 }
 
-/* The times around the losses that do not fit a minute. */
+/* A gap covers the times of losses that do not fit a minute. */
 struct loss_gaps {
 	size_t count;
 	struct loss_gap {

@@ -1,4 +1,4 @@
-/* What a batch carries besides records: devices, losses, changes of state and spans. */
+/* Notes are what a batch carries besides records: devices, losses, changes of state and spans. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,12 +7,12 @@
 #include "client-lib/sender/state_log.h"
 
 #define NOTES_MAX 256
-/* How many gaps one batch has for losses that do not fit a minute. */
+/* One batch has at most this many gaps for losses that do not fit a minute. */
 #define NOTES_MAX_LOSS_GAPS 16
 /* Each of those begins and ends, and around them the present state ends and begins again. */
 #define NOTES_MAX_ADDED_STATES (2 * NOTES_MAX_LOSS_GAPS + 2)
 
-/* All zeros is empty. */
+/* A zeroed struct holds no notes. */
 struct notes {
 	size_t device_count;
 	size_t span_count;
@@ -22,7 +22,7 @@ struct notes {
 	struct state_log states;
 	struct loss_ledger losses;
 
-	/* What notes_attach has lent to a batch. */
+	/* A batch points into the rest after notes_attach. */
 	size_t attached_losses;
 	Kprof__Loss *loss_list[NOTES_MAX];
 	Kprof__Loss loss_messages[NOTES_MAX];
@@ -31,14 +31,16 @@ struct notes {
 };
 
 bool notes_empty(const struct notes *notes);
-/* There must be room for another device. */
+/* Copies the device. The notes must hold fewer than NOTES_MAX devices. */
 int notes_add_device(struct notes *notes, const Kprof__Device *device);
-/* Likewise. to_ns is 0 while it is open. */
+/*
+ * Adds a span, whose to_ns is 0 while it is open. The notes must hold fewer than NOTES_MAX spans.
+ */
 int notes_add_span(struct notes *notes, uint32_t number, uint64_t from_ns, uint64_t to_ns);
-/* Whether one batch can take all the losses. */
+/* Returns whether one batch can take all the losses. */
 bool notes_fit_one_batch(const struct notes *notes);
-/* Lends the batch all the notes, but of the losses only the earliest that it can take. */
+/* Points the batch at all the notes, but of the losses only at the earliest that it can take. */
 void notes_attach(struct notes *notes, Kprof__Batch *batch);
-/* Removes what notes_attach has lent, once that batch is queued. */
+/* Removes the notes that notes_attach gave to a batch, once that batch is queued. */
 void notes_remove_attached(struct notes *notes);
 void notes_clear(struct notes *notes);

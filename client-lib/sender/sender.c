@@ -1,3 +1,4 @@
+/* Fills one open batch for each family of records, and seals batches into the frame queue. */
 #include "client-lib/sender/sender.h"
 
 #include <errno.h>
@@ -13,7 +14,7 @@
 #include "proto/wire/packing.h"
 
 #define WAIT_STEP_MS 20
-/* The most that a record takes in a batch. */
+/* A record takes at most this much of a batch. */
 #define RECORD_BYTES (COLUMN_COUNT * sizeof(uint64_t))
 
 struct sender {
@@ -24,12 +25,12 @@ struct sender {
 	struct notes notes;
 	struct packed_columns packed;
 	uint64_t sealed_batch;
-	/* The last batch that asked for a commit. */
+	/* This is the last batch that asked for a commit. */
 	uint64_t flushed_batch;
 	bool said_goodbye;
 };
 
-/* Small enough that a batch does not overrun a small queue by much. */
+/* A batch is small enough that it does not overrun a small queue by much. */
 static size_t batch_capacity(size_t max_queued_bytes)
 {
 	size_t records = max_queued_bytes / RECORD_BYTES + 1;
@@ -61,7 +62,7 @@ int sender_new(const struct sender_options *options, const Kprof__Hello *hello, 
 	return 0;
 }
 
-/* What only new batches need. */
+/* Frees what only new batches would need. */
 static void release_workspace(struct sender *sender)
 {
 	dictionary_reset(&sender->dictionary);
@@ -145,8 +146,8 @@ static int seal_batch(struct sender *sender, struct records *records, enum seal 
 }
 
 /*
- * Whether notes may have a batch to themselves. They take bounded memory where they are, so they
- * wait for room, unless this is the last chance or a flush can still succeed.
+ * Returns whether notes may have a batch to themselves. They take bounded memory where they are, so
+ * they wait for room, unless this is the last chance or a flush can still succeed.
  */
 static bool may_queue_notes(const struct sender *sender, enum seal seal)
 {
@@ -154,7 +155,7 @@ static bool may_queue_notes(const struct sender *sender, enum seal seal)
 	       (seal == SEAL_FLUSH && !sender->delivery.absent);
 }
 
-/* Whether the last batch of a seal is worth sending although it has no records. */
+/* Returns whether the last batch of a seal is worth sending although it has no records. */
 static bool needs_empty_batch(const struct sender *sender, enum seal seal)
 {
 	if (seal == SEAL_GOODBYE)
@@ -214,7 +215,7 @@ static int append_row(struct records *records, uint64_t number, const uint64_t v
 	return 0;
 }
 
-/* Fills in the row that comes next. -E2BIG: the batch has too many other metrics. */
+/* Sets the next row's metrics. Returns -E2BIG if the batch has too many other metrics. */
 static int put_metrics(struct records *records, const struct kprof_metric *metrics, size_t count)
 {
 	for (size_t i = 0; i < records->metric_count; i++)

@@ -1,6 +1,7 @@
 /*
  * One source's stream to the daemon: it interns names, builds numbered batches, keeps them until
- * they are acknowledged, and sends them again after a reconnect. One thread at a time.
+ * they are acknowledged, and sends them again after a reconnect. Only one thread may use a
+ * sender at a time.
  *
  * A live sender never waits: with no room it drops records and counts them, and its owner calls
  * sender_seal and sender_poll regularly. A blocking sender, for imports, waits for room instead.
@@ -19,9 +20,9 @@ struct kprof_metric;
 struct sender;
 
 struct sender_options {
-	/* The folder of the daemon's sockets. Copied. */
+	/* This is the folder of the daemon's sockets. The text is copied. */
 	const char *dir;
-	/* How much may wait for an acknowledgement. It can be passed by a few batches. */
+	/* This much may wait for an acknowledgement. The queue can pass it by a few batches. */
 	size_t max_queued_bytes;
 	bool blocking;
 	/* A wait ends with -ETIMEDOUT after this long without progress. */
@@ -41,7 +42,7 @@ void sender_free(struct sender *sender);
  */
 int sender_add(struct sender *sender, struct name *name, const struct shape *shape,
 	       const uint64_t values[COLUMN_COUNT]);
-/* Likewise, with up to LIMIT_BATCH_METRICS values that have different names. */
+/* Adds a record as sender_add does, with up to LIMIT_BATCH_METRICS values of different names. */
 int sender_add_measured(struct sender *sender, struct name *name, const struct shape *shape,
 			const uint64_t values[COLUMN_COUNT], const struct kprof_metric *metrics,
 			size_t metric_count);
@@ -51,28 +52,40 @@ void sender_add_loss(struct sender *sender, Kprof__LossCause cause, uint64_t cou
 /* Counts records whose times are known only roughly. Coverage shows a gap if minutes differ. */
 void sender_add_lost_records(struct sender *sender, struct lost_records lost);
 
-/* A shorter way for a live sender's records that have no metrics, and valid times and devices. */
+/*
+ * The fast path is for a live sender's records that have no metrics, and valid times and devices.
+ * The caller keeps the number of each name and shape, and appends to the open batches itself.
+ */
 
-/* Start it as zeros. The value holds while the generation is that of the fast_path. */
+/* Start it as zeros. The value is valid while the generation equals that of the fast path. */
 struct shape_number {
 	uint64_t generation;
 	uint64_t value;
 };
 
-/* It lasts until the next call on the sender other than sender_number. */
+/* It is valid until the next call on the sender other than sender_number. */
 struct sender_fast_path {
-	/* Equal to that of no number while there is no room. */
+	/*
+	 * It is the dictionary's generation. While the dictionary is empty or the queue is full it
+	 * is UINT64_MAX, which no shape_number has.
+	 */
 	uint64_t generation;
-	/* One batch for each family. */
+	/* These are the open batches, one for each family. */
 	struct records *open;
 };
 
 struct sender_fast_path sender_get_fast_path(struct sender *sender);
-/* Leaves the number as it is where sender_add would have more to do. */
+/*
+ * Looks up the number of this name and shape. It leaves *number as it is if the queue or the
+ * dictionary is full, or the name is over a limit; sender_add handles those cases.
+ */
 void sender_number(struct sender *sender, struct name *name, const struct shape *shape,
 		   struct shape_number *number);
 
-/* values[COLUMN_SHAPE] is a number that holds. false: not added, so use sender_add. */
+/*
+ * Appends a record whose values[COLUMN_SHAPE] is a valid number. Returns false if it could not, and
+ * the caller then uses sender_add.
+ */
 static inline bool sender_append(struct records *open, const uint64_t values[COLUMN_COUNT])
 {
 	size_t row = open->count;
@@ -89,19 +102,21 @@ static inline bool sender_append(struct records *open, const uint64_t values[COL
 	return true;
 }
 
-/* These two copy what they are given. The reason may be NULL, and is cut to its limit. */
+/* Copies the device, which goes with the next batch. Returns -ENOBUFS while there is no room. */
 int sender_add_device(struct sender *sender, const Kprof__Device *device);
+/* Adds a change of state. The reason is copied, and cut to its limit. It may be NULL. */
 int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t time_ns,
 		     const char *reason);
 /* Copies the versions, which go with the next batch. */
 int sender_set_versions(struct sender *sender, const Kprof__Versions *versions);
-/* to_ns is 0 while it is open. -ENOBUFS: try again when there is room. */
+/* Adds a span, whose to_ns is 0 while it is open. Returns -ENOBUFS while there is no room. */
 int sender_add_span(struct sender *sender, uint32_t number, uint64_t from_ns, uint64_t to_ns);
 
+/* To seal is to close the open batches, number them, and queue them to be sent. */
 enum seal {
 	SEAL_PLAIN,
-	SEAL_FLUSH,   /* the daemon commits at once */
-	SEAL_GOODBYE, /* likewise, and nothing may be added afterwards */
+	SEAL_FLUSH,   /* The daemon commits at once. */
+	SEAL_GOODBYE, /* The daemon commits at once, and nothing may be added afterwards. */
 };
 
 /* Queues all that was added. After a failure nothing is lost, and the call can be repeated. */
@@ -119,15 +134,17 @@ struct sender_welcome {
 	uint64_t stored_batch;
 	/* The daemon has the whole source already. */
 	bool finished;
-	/* As stored, or NULL. It lives until the next call on the sender. */
+	/* It is the job as stored, or NULL. It lives until the next call on the sender. */
 	const char *job;
 };
 
-/* Fails at once if no daemon is there. */
+/* Waits for the daemon's answer to the hello. It fails at once if no daemon is there. */
 int sender_wait_welcome(struct sender *sender, struct sender_welcome *welcome);
 /* Waits until every sealed batch is on the daemon's disk. */
 int sender_wait_stored(struct sender *sender);
-/* Why the daemon refused or could not be reached, in its own words if it gave any, or NULL. */
+/*
+ * Returns why the daemon refused or could not be reached, in its own words if it gave any, or NULL.
+ */
 const char *sender_error(const struct sender *sender);
 
 struct sender_progress {
@@ -142,22 +159,23 @@ struct sender_progress {
 };
 
 struct sender_progress sender_progress(const struct sender *sender);
-/* The records, lost ones included, that the daemon has not acknowledged. */
+/* Returns the number of records, lost ones included, that the daemon has not acknowledged. */
 uint64_t sender_unstored_records(const struct sender *sender);
-/* The earliest start among the unacknowledged records, or UINT64_MAX if there are none. */
+/* Returns the earliest start among the unacknowledged records, or UINT64_MAX if there are none. */
 uint64_t sender_unstored_since_ns(const struct sender *sender);
 
+/* An order is a pause, a resume or a flush that the daemon asks of this source. */
 struct order {
 	uint64_t id;
 	Kprof__Action action;
-	uint64_t duration_ns; /* 0: no end */
+	uint64_t duration_ns; /* It is 0 for a pause with no end. */
 	bool force;
 };
 
-/* The oldest order that sender_poll received, if there is one. */
+/* Takes the oldest order that sender_poll has received. Returns false if there is none. */
 bool sender_next_order(struct sender *sender, struct order *order);
 /* Queues the answer behind the batches that are sealed. */
 int sender_answer_order(struct sender *sender, const Kprof__OrderDone *done);
 
-/* For a forked child: closes its copy of the socket and touches nothing else. */
+/* Closes a forked child's copy of the socket, and touches nothing else. */
 void sender_disown(struct sender *sender);

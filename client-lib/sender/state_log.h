@@ -9,17 +9,20 @@
 
 #define STATE_LOG_MAX 256
 
-/* All zeros is empty, and tracing. */
+/* A zeroed struct is an empty log, whose state is tracing. */
 struct state_log {
 	size_t count;
 	Kprof__StateChange *changes[STATE_LOG_MAX];
-	/* The last change, which stays after state_log_clear. */
+	/* These describe the last change, and stay after state_log_clear. */
 	Kprof__TracingState state;
 	uint64_t since_ns;
 	char reason[LIMIT_TEXT_BYTES + 1];
 };
 
-/* The reason may be NULL, and is cut to its limit. After -ENOMEM nothing has changed. */
+/*
+ * Adds a change of state. The reason may be NULL, and is cut to its limit. After -ENOMEM nothing
+ * has changed.
+ */
 int state_log_add(struct state_log *log, Kprof__TracingState state, uint64_t time_ns,
 		  const char *reason);
 void state_log_clear(struct state_log *log);
