@@ -9,7 +9,14 @@ string(HEX "${statements}" statements)
 string(REGEX REPLACE "(..)" "0x\\1," statements "${statements}")
 file(CONFIGURE OUTPUT tables.inc CONTENT "${statements}\n")
 
-target_sources(kprof_daemon PRIVATE client/clickhouse.c schema/fleet_tables.c client/libcurl.c)
+target_sources(kprof_daemon PRIVATE
+  client/clickhouse.c
+  client/insert.c
+  client/libcurl.c
+  client/row_binary.c
+  client/select.c
+  client/sql.c
+  schema/fleet_tables.c)
 target_include_directories(kprof_daemon SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_include_directories(kprof_daemon PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kprof_daemon PRIVATE kprof_late ZLIB::ZLIB)

@@ -1,7 +1,7 @@
 #include "daemon/fleet/client/clickhouse.h"
 
 #include <errno.h>
-#include <stdarg.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,8 +9,6 @@
 
 #include "daemon/fleet/client/libcurl.h"
 #include "proto/util/text.h"
-
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "RowBinary is little-endian");
 
 #define CONNECT_TIMEOUT_S 10L
 #define REQUEST_TIMEOUT_S 300L
@@ -241,11 +239,14 @@ static int post(struct clickhouse *server, const char *parameters, const char *s
 	return failure_from_code(server->failure, rc);
 }
 
-int clickhouse_select(struct clickhouse *server, struct buffer *sql, struct cursor *rows)
+int clickhouse_select(struct clickhouse *server, struct select *select, struct result *result)
 {
-	sql_add(sql, " FORMAT RowBinary");
-	int rc = post(server, FOR_READING, NULL, sql);
-	*rows = (struct cursor){server->reply.data, rc == 0 ? server->reply.length : 0, false};
+	sql_add(&select->sql, " FORMAT RowBinary");
+	int rc = post(server, FOR_READING, NULL, &select->sql);
+	*result = (struct result){
+		.columns = select->columns,
+		.rest = {server->reply.data, rc == 0 ? server->reply.length : 0, false}};
+	select->columns.count = 0;
 	return rc;
 }
 
@@ -254,7 +255,7 @@ static int post_change(struct clickhouse *server, const char *statement, struct 
 {
 	int rc = post(server, FOR_WRITING, statement, body);
 	return rc == 0 && server->reply.length
-		       ? clickhouse_check_rows(server, &(struct cursor){0}, -EBADMSG)
+		       ? clickhouse_check_rows(server, &(struct result){0}, -EBADMSG)
 		       : rc;
 }
 
@@ -263,115 +264,36 @@ int clickhouse_execute(struct clickhouse *server, struct buffer *sql)
 	return post_change(server, NULL, sql);
 }
 
-int clickhouse_insert(struct clickhouse *server, const char *into, struct buffer *rows)
+int clickhouse_insert(struct clickhouse *server, const char *table, struct insert *rows)
 {
-	if (rows->length == 0 && !rows->failed)
+	const struct buffer *values = &rows->values;
+	if (values->length == 0 && !values->failed)
 		return 0;
 	struct buffer statement = {0};
-	sql_add(&statement, "INSERT INTO %s FORMAT RowBinary", into);
+	sql_add(&statement, "INSERT INTO %s (", table);
+	for (size_t i = 0; i < rows->column_count; i++)
+		sql_add(&statement, "%s%s", i ? ", " : "", rows->names[i]);
+	sql_add(&statement, ") FORMAT RowBinary");
 	buffer_append(&statement, "", 1);
 
 	struct buffer packed = {0};
-	uLongf bytes = compressBound(rows->length);
+	uLongf bytes = compressBound(values->length);
 	uint8_t *room = buffer_reserve(&packed, bytes);
-	packed.failed = !room || rows->failed || statement.failed ||
-			compress2(room, &bytes, rows->data, rows->length, Z_BEST_SPEED) != Z_OK;
+	packed.failed = !room || values->failed || statement.failed ||
+			compress2(room, &bytes, values->data, values->length, Z_BEST_SPEED) != Z_OK;
 	packed.length = bytes;
-	buffer_release(rows);
+	insert_release(rows);
 	int rc = post_change(server, statement.failed ? "" : (char *)statement.data, &packed);
 	buffer_release(&statement);
 	return rc;
 }
 
-int clickhouse_check_rows(struct clickhouse *server, const struct cursor *rows, int rc)
+int clickhouse_check_rows(struct clickhouse *server, const struct result *result, int rc)
 {
-	if (rc == -EBADMSG || (rc == 0 && rows->failed))
+	if (rc == -EBADMSG || (rc == 0 && result->rest.failed))
 		return failure_set(
 			server->failure, -EBADMSG,
 			"the answer from %s is not what ClickHouse gives for kprof's tables",
 			server->settings->url);
 	return rc;
-}
-
-void sql_add(struct buffer *sql, const char *format, ...)
-{
-	va_list arguments;
-	va_start(arguments, format);
-	buffer_append_format(sql, format, arguments);
-	va_end(arguments);
-}
-
-void sql_add_text(struct buffer *sql, const char *text)
-{
-	static const char digits[] = "0123456789abcdef";
-	sql_add(sql, "unhex('");
-	for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-		buffer_append(sql, (char[]){digits[*c >> 4], digits[*c & 15]}, 2);
-	sql_add(sql, "')");
-}
-
-void row_add_numbers(struct buffer *rows, const uint64_t *values, size_t count)
-{
-	buffer_append_varint(rows, count);
-	buffer_append(rows, values, count * sizeof(*values));
-}
-
-void row_add_text(struct buffer *rows, const char *text)
-{
-	size_t bytes = text ? strlen(text) : 0;
-	buffer_append_varint(rows, bytes);
-	buffer_append(rows, text ? text : "", bytes);
-}
-
-static void take_into(struct cursor *rows, void *value, size_t bytes)
-{
-	const uint8_t *data = cursor_take(rows, bytes);
-	if (data)
-		memcpy(value, data, bytes);
-}
-
-unsigned row_take_byte(struct cursor *rows)
-{
-	uint8_t value = 0;
-	take_into(rows, &value, sizeof(value));
-	return value;
-}
-
-uint64_t row_take_number(struct cursor *rows)
-{
-	uint64_t value = 0;
-	take_into(rows, &value, sizeof(value));
-	return value;
-}
-
-double row_take_real(struct cursor *rows)
-{
-	double value = 0;
-	take_into(rows, &value, sizeof(value));
-	return value;
-}
-
-struct cursor row_take_array(struct cursor *rows, size_t item_bytes)
-{
-	uint64_t count = cursor_varint(rows);
-	rows->failed |= count > rows->remaining / item_bytes;
-	const uint8_t *data = rows->failed ? NULL : cursor_take(rows, count * item_bytes);
-	return data ? (struct cursor){data, count * item_bytes, false}
-		    : (struct cursor){(const uint8_t *)"", 0, false};
-}
-
-struct cursor row_take_arrays(struct cursor *rows, size_t item_bytes)
-{
-	uint64_t count = cursor_varint(rows);
-	struct cursor items = *rows;
-	for (uint64_t i = 0; i < count && !rows->failed; i++)
-		row_take_array(rows, item_bytes);
-	items.remaining = rows->failed ? 0 : items.remaining - rows->remaining;
-	return items;
-}
-
-char *row_take_text(struct cursor *rows)
-{
-	struct cursor text = row_take_array(rows, 1);
-	return text_from_bytes(text.data, text.remaining);
 }

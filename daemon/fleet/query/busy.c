@@ -19,10 +19,10 @@ struct busy {
 	bool joins_tracks;
 };
 
-static int take_identity(struct cursor *rows, struct stored_source *stored)
+static int take_identity(struct result *row, struct stored_source *stored)
 {
 	Kprof__SourceStatus *status;
-	int rc = status_take(rows, &status);
+	int rc = status_take(row, &status);
 	if (rc < 0)
 		return rc;
 	stored->identity = status->source;
@@ -35,10 +35,10 @@ static int take_identity(struct cursor *rows, struct stored_source *stored)
 	return 0;
 }
 
-static int take_tracks(struct busy *busy, struct cursor *rows, int64_t source)
+static int take_tracks(struct busy *busy, struct result *row, int64_t source)
 {
-	struct cursor devices = row_take_array(rows, sizeof(uint64_t));
-	struct cursor windows = row_take_arrays(rows, sizeof(uint64_t));
+	struct cursor devices = result_items(row, "track_devices", SQL_NUMBERS);
+	struct cursor windows = result_items(row, "track_windows", SQL_NUMBER_ARRAYS);
 	int rc = 0;
 	while (rc == 0 && rows_remain(&devices)) {
 		struct track_key key = {source, row_take_number(&devices)};
@@ -55,38 +55,45 @@ static int take_tracks(struct busy *busy, struct cursor *rows, int64_t source)
 	return rc;
 }
 
-static int take_source(void *context, struct cursor *rows)
+static int take_source(void *context, struct result *row)
 {
 	struct busy *busy = context;
-	struct stored_source stored = {.id = (int64_t)row_take_number(rows),
+	struct stored_source stored = {.id = (int64_t)result_number(row, "source"),
 				       .first_ns = VALUE_UNKNOWN};
-	const struct fleet_node *node = nodes_find(&busy->reading, row_take_number(rows));
+	const struct fleet_node *node = nodes_find(&busy->reading, result_number(row, "node"));
 	/* A running program is known to have been idle only as far as the fleet has its node. */
-	stored.arrival_ns = row_take_number(rows);
+	stored.arrival_ns = result_number(row, "sent_ns");
 	stored.arrival_ns = MIN(stored.arrival_ns, node ? node->complete_ns : 0);
-	stored.connected = row_take_byte(rows);
+	stored.connected = result_byte(row, "connected");
 	struct known_source *source;
-	int rc = take_identity(rows, &stored);
+	int rc = take_identity(row, &stored);
 	if (rc == 0)
 		rc = catalog_add_source(&busy->reading.answer->catalog, &stored, &source);
-	return rc == 0 ? take_tracks(busy, rows, source->stored.id) : rc;
+	return rc == 0 ? take_tracks(busy, row, source->stored.id) : rc;
 }
 
 static int read_tracks(struct busy *busy)
 {
-	struct buffer *sql = &busy->reading.sql;
-	sql_add(sql, "SELECT source, node, sent_ns, connected, status, track_devices, track_windows"
-		     " FROM kprof.sources FINAL WHERE notEmpty(track_devices)");
+	struct select *select = &busy->reading.select;
+	struct buffer *sql = &select->sql;
+	select_column(select, "source", SQL_NUMBER);
+	select_column(select, "node", SQL_NUMBER);
+	select_column(select, "sent_ns", SQL_NUMBER);
+	select_column(select, "connected", SQL_BYTE);
+	select_column(select, "status", SQL_TEXT);
+	select_column(select, "track_devices", SQL_NUMBERS);
+	select_column(select, "track_windows", SQL_NUMBER_ARRAYS);
+	sql_add(sql, " FROM kprof.sources FINAL WHERE notEmpty(track_devices)");
 	where_add_uncleared(sql);
 	where_add_sources(sql, &busy->reading.answer->selection);
 	return reading_each_row(&busy->reading, take_source, busy);
 }
 
-static int take_first_hour(void *context, struct cursor *rows)
+static int take_first_hour(void *context, struct result *row)
 {
 	struct catalog *catalog = context;
-	int64_t id = (int64_t)row_take_number(rows);
-	uint64_t start_ns = row_take_number(rows);
+	int64_t id = (int64_t)result_number(row, "source");
+	uint64_t start_ns = result_number(row, "start_ns");
 	struct known_source *source;
 	HASH_FIND(hh, catalog->sources, &id, sizeof(id), source);
 	if (source)
@@ -99,13 +106,15 @@ static int take_first_hour(void *context, struct cursor *rows)
 static int find_wall_times(struct busy *busy)
 {
 	struct reading *reading = &busy->reading;
-	sql_add(&reading->sql,
-		"SELECT source, min(start_ns) FROM kprof.periods"
+	select_column(&reading->select, "source", SQL_NUMBER);
+	select_value(&reading->select, "start_ns", SQL_NUMBER, "min(start_ns)");
+	sql_add(&reading->select.sql,
+		" FROM kprof.periods"
 		" WHERE hourly = 1 AND start_ns >= %lu AND start_ns < %lu",
 		busy->first_ns - busy->first_ns % HOUR_NS,
 		reading->answer->selection.window.until_ns);
-	where_add_of_sources(&reading->sql, &reading->answer->selection);
-	sql_add(&reading->sql, " GROUP BY source");
+	where_add_of_sources(&reading->select.sql, &reading->answer->selection);
+	sql_add(&reading->select.sql, " GROUP BY source");
 	int rc = reading_each_row(reading, take_first_hour, &reading->answer->catalog);
 	for (struct track *track = busy->query.tracks; rc == 0 && track; track = track->hh.next) {
 		const struct stored_source *source = &track->source->stored;
@@ -121,64 +130,68 @@ static int find_wall_times(struct busy *busy)
 }
 
 /* NULL if it is not selected. */
-static struct track *take_track(const struct busy *busy, struct cursor *rows)
+static struct track *take_track(const struct busy *busy, struct result *row)
 {
-	struct track_key key = {.source = (int64_t)row_take_number(rows)};
-	key.device = row_take_number(rows);
+	struct track_key key = {.source = (int64_t)result_number(row, "source")};
+	key.device = result_number(row, "device");
 	struct track *track;
 	HASH_FIND(hh, busy->query.tracks, &key, sizeof(key), track);
 	return track;
 }
 
-static int take_times(void *context, struct cursor *rows)
+static int take_times(void *context, struct result *row)
 {
 	struct busy *busy = context;
-	struct track *track = take_track(busy, rows);
-	struct cursor ns = row_take_array(rows, sizeof(uint64_t));
-	struct window extent = row_take_window(rows);
-	bool begun_again = row_take_byte(rows);
-	struct window doubtful = row_take_window(rows);
-	struct window widened = row_take_window(rows);
+	struct track *track = take_track(busy, row);
+	struct cursor ns = result_items(row, "busy_ns", SQL_NUMBERS);
+	struct window extent = result_window(row, "extent");
+	bool begun_again = result_byte(row, "begun_again");
+	struct window may_overcount = result_window(row, "may_overcount");
+	struct window widened = result_window(row, "widened");
 	if (!track)
 		return 0;
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
 		track->group->ns[measure] += row_take_number(&ns);
 	track->group->wall = window_hull(track->group->wall, extent);
 	coverage_note_window(&busy->reading.answer->coverage, CAVEAT_BUSY_LATE,
-			     begun_again ? extent : doubtful);
+			     begun_again ? extent : may_overcount);
 	reading_note_window(&busy->reading, FLEET_CAVEAT_WIDENED, widened);
 	return 0;
 }
 
 static void add_selected(struct reading *reading)
 {
-	sql_add(&reading->sql, " WHERE notEmpty(busy_ns) AND ");
+	sql_add(&reading->select.sql, " WHERE notEmpty(busy_ns) AND ");
 	times_add_touching(reading);
-	where_add_of_sources(&reading->sql, &reading->answer->selection);
+	where_add_of_sources(&reading->select.sql, &reading->answer->selection);
 }
 
 /* A period that expired on its node and then got a late record has two rows, which may overlap. */
 static int read_times(struct busy *busy)
 {
 	struct reading *reading = &busy->reading;
-	sql_add(&reading->sql, "SELECT source, device, sumForEach(busy_ns), min(first_ns),"
-			       " max(last_ns) + 1, count() > uniqExact(start_ns)");
-	times_add_hull(reading, "doubtful > 0");
-	times_add_widened(reading);
-	sql_add(&reading->sql, " FROM kprof.busy FINAL");
+	struct select *select = &reading->select;
+	select_column(select, "source", SQL_NUMBER);
+	select_column(select, "device", SQL_NUMBER);
+	select_value(select, "busy_ns", SQL_NUMBERS, "sumForEach(busy_ns)");
+	select_value(select, "extent", SQL_PAIR, "min(first_ns), max(last_ns) + 1");
+	select_value(select, "begun_again", SQL_BYTE, "count() > uniqExact(start_ns)");
+	times_select_hull(reading, "may_overcount", "doubtful > 0");
+	times_select_widened(reading);
+	sql_add(&reading->select.sql, " FROM kprof.busy FINAL");
 	add_selected(reading);
-	sql_add(&reading->sql, " GROUP BY source, device");
+	sql_add(&reading->select.sql, " GROUP BY source, device");
 	return reading_each_row(reading, take_times, busy);
 }
 
-static int take_share(void *context, struct cursor *rows)
+static int take_overlap(void *context, struct result *row)
 {
 	struct busy *busy = context;
-	struct track *track = take_track(busy, rows);
-	int64_t sharer = (int64_t)row_take_number(rows);
-	bool other_user = row_take_byte(rows);
-	struct cursor ns = row_take_array(rows, sizeof(uint64_t));
-	struct window extent = row_take_window(rows);
+	struct track *track = take_track(busy, row);
+	int64_t sharer = (int64_t)result_number(row, "sharer");
+	bool other_user = result_byte(row, "other_user");
+	struct cursor ns = result_items(row, "shared_ns", SQL_NUMBERS);
+	struct window extent = result_window(row, "extent");
 	/* So nothing in one user's answer depends on the work of another. */
 	if (!track || (other_user && !track->group->several_users))
 		return 0;
@@ -200,18 +213,24 @@ static int take_share(void *context, struct cursor *rows)
 	return 0;
 }
 
-static int read_shares(struct busy *busy)
+static int read_overlaps(struct busy *busy)
 {
 	struct reading *reading = &busy->reading;
-	sql_add(&reading->sql,
-		"SELECT source, device, sharer, other_user, sumForEach(shared_ns), min(first_ns),"
-		" max(last_ns) + 1 FROM (SELECT source, device, first_ns, last_ns, share_sources,"
-		" share_other_users, share_ns FROM kprof.busy FINAL");
+	struct select *select = &reading->select;
+	select_column(select, "source", SQL_NUMBER);
+	select_column(select, "device", SQL_NUMBER);
+	select_column(select, "sharer", SQL_NUMBER);
+	select_column(select, "other_user", SQL_BYTE);
+	select_value(select, "shared_ns", SQL_NUMBERS, "sumForEach(shared_ns)");
+	select_value(select, "extent", SQL_PAIR, "min(first_ns), max(last_ns) + 1");
+	sql_add(&select->sql, " FROM (SELECT source, device, first_ns, last_ns, share_sources,"
+			      " share_other_users, share_ns FROM kprof.busy FINAL");
 	add_selected(reading);
-	sql_add(&reading->sql, " AND notEmpty(share_sources)) ARRAY JOIN share_sources AS sharer,"
-			       " share_other_users AS other_user, share_ns AS shared_ns"
-			       " GROUP BY source, device, sharer, other_user");
-	return reading_each_row(reading, take_share, busy);
+	sql_add(&reading->select.sql,
+		" AND notEmpty(share_sources)) ARRAY JOIN share_sources AS sharer,"
+		" share_other_users AS other_user, share_ns AS shared_ns"
+		" GROUP BY source, device, sharer, other_user");
+	return reading_each_row(reading, take_overlap, busy);
 }
 
 static int gather(struct busy *busy, struct answer *answer,
@@ -226,7 +245,7 @@ static int gather(struct busy *busy, struct answer *answer,
 	if (rc == 0 && busy->query.tracks)
 		rc = find_wall_times(busy) ?: read_times(busy);
 	if (rc == 0 && busy->joins_tracks)
-		rc = read_shares(busy);
+		rc = read_overlaps(busy);
 	if (rc == 0)
 		rc = fleet_coverage_scan(reading);
 	return reading_end(reading, rc == 0 ? times_confirm(reading) : rc);

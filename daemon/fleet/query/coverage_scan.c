@@ -6,42 +6,52 @@
 #include "daemon/fleet/query/status.h"
 #include "daemon/fleet/query/times.h"
 #include "daemon/fleet/query/where.h"
+#include "proto/util/array.h"
 
-static int take_periods(void *context, struct cursor *rows)
+/* The names under which the sums of the array `losses` are selected. */
+static const char *const loss_names[] = {"buffer_full", "cupti", "limit", "invalid"};
+_Static_assert(ARRAY_LENGTH(loss_names) == LOSS_CAUSE_COUNT, "each cause of loss needs a name");
+
+static int take_periods(void *context, struct result *row)
 {
 	struct reading *reading = context;
 	struct coverage *coverage = &reading->answer->coverage;
-	struct cursor sources = row_take_array(rows, sizeof(uint64_t));
+	struct cursor sources = result_items(row, "sources", SQL_NUMBERS);
 	buffer_append(&reading->sources, sources.data, sources.remaining);
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-		coverage->losses[cause] = row_take_sum(rows);
-	uint64_t damaged = row_take_sum(rows);
-	coverage_note(coverage, CAVEAT_DAMAGED_ROLLUP, damaged, row_take_window(rows));
-	times_note_hull(reading, rows, CAVEAT_LOSSES_WIDENED);
+		coverage->losses[cause] = result_sum(row, loss_names[cause]);
+	uint64_t damaged = result_sum(row, "damaged");
+	coverage_note(coverage, CAVEAT_DAMAGED_ROLLUP, damaged,
+		      result_window(row, "damaged_window"));
+	coverage_note_window(coverage, CAVEAT_LOSSES_WIDENED, result_window(row, "losses_widened"));
 	return 0;
 }
 
 /* As on a node, a source counts if its hour has records in the window, or if it lost some there. */
 static int scan_periods(struct reading *reading)
 {
-	struct buffer *sql = &reading->sql;
+	struct buffer *sql = &reading->select.sql;
 	struct window window = reading->answer->selection.window;
-	sql_add(sql,
-		"SELECT groupUniqArrayIf(source, (hourly = 1 AND first_ns < until_ns AND"
+	select_value(
+		&reading->select, "sources", SQL_NUMBERS,
+		"groupUniqArrayIf(source, (hourly = 1 AND first_ns < until_ns AND"
 		" until_ns > %lu AND first_ns < %lu) OR (arrayExists(n -> n > 0, losses) AND (",
 		window.from_ns, window.until_ns);
 	times_add_planned(reading);
 	sql_add(sql, " AS planned)))");
-	for (int cause = 1; cause <= LOSS_CAUSE_COUNT; cause++)
-		sql_add(sql, ", " SQL_SUM("losses[%d] * planned"), cause, cause);
-	sql_add(sql, ", " SQL_SUM("damaged * planned"));
-	times_add_hull(reading, "damaged > 0 AND planned");
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+		char losses[32];
+		snprintf(losses, sizeof(losses), "losses[%d] * planned", cause + 1);
+		select_sum(&reading->select, loss_names[cause], losses);
+	}
+	select_sum(&reading->select, "damaged", "damaged * planned");
+	times_select_hull(reading, "damaged_window", "damaged > 0 AND planned");
 	char at_an_edge[256];
 	snprintf(at_an_edge, sizeof(at_an_edge),
 		 "arrayExists(n -> n > 0, losses) AND planned AND"
 		 " (start_ns < %lu OR start_ns + if(hourly = 1, %lu, %lu) > %lu)",
 		 window.from_ns, HOUR_NS, MINUTE_NS, window.until_ns);
-	times_add_hull(reading, at_an_edge);
+	times_select_hull(reading, "losses_widened", at_an_edge);
 	sql_add(sql, " FROM kprof.periods FINAL WHERE (");
 	times_add_hours(reading);
 	sql_add(sql, " OR ");
@@ -52,13 +62,13 @@ static int scan_periods(struct reading *reading)
 }
 
 /* 1 if any of them is in the window, 0, or a failure. */
-static int note_gaps(struct reading *reading, struct cursor *rows, struct window life, uint64_t key,
+static int note_gaps(struct reading *reading, struct result *row, struct window life, uint64_t key,
 		     const Kprof__Source *source)
 {
 	struct answer *answer = reading->answer;
-	struct cursor states = row_take_array(rows, 1);
-	struct cursor reasons = row_take_arrays(rows, 1);
-	struct cursor windows = row_take_arrays(rows, sizeof(uint64_t));
+	struct cursor states = result_items(row, "gap_states", SQL_TEXT);
+	struct cursor reasons = result_items(row, "gap_reasons", SQL_TEXTS);
+	struct cursor windows = result_items(row, "gap_windows", SQL_NUMBER_ARRAYS);
 	int noted = 0;
 	while (noted >= 0 && rows_remain(&states)) {
 		struct cursor times = row_take_array(&windows, sizeof(uint64_t));
@@ -79,23 +89,23 @@ static int note_gaps(struct reading *reading, struct cursor *rows, struct window
 	return noted;
 }
 
-static int take_source(void *context, struct cursor *rows)
+static int take_source(void *context, struct result *row)
 {
 	struct reading *reading = context;
 	struct answer *answer = reading->answer;
-	uint64_t key = row_take_number(rows);
-	bool connected = row_take_byte(rows);
-	bool finished = row_take_byte(rows);
-	struct window life = row_take_window(rows);
+	uint64_t key = result_number(row, "source");
+	bool connected = result_byte(row, "connected");
+	bool finished = result_byte(row, "finished");
+	struct window life = result_window(row, "life");
 	life.until_ns = connected ? INT64_MAX : life.until_ns;
 	bool incomplete = !connected && !finished &&
 			  !window_is_empty(window_overlap(life, answer->selection.window));
 	answer->coverage.incomplete_sources += incomplete;
 	Kprof__SourceStatus *status;
-	int rc = status_take(rows, &status);
+	int rc = status_take(row, &status);
 	if (rc < 0)
 		return rc;
-	int noted = note_gaps(reading, rows, life, key, status->source);
+	int noted = note_gaps(reading, row, life, key, status->source);
 	kprof__source_status__free_unpacked(status, NULL);
 	if (incomplete || noted > 0)
 		row_add_number(&reading->sources, key);
@@ -104,29 +114,37 @@ static int take_source(void *context, struct cursor *rows)
 
 static int scan_troubled(struct reading *reading)
 {
-	struct buffer *sql = &reading->sql;
-	sql_add(sql, "SELECT source, connected, finished, life_from_ns, life_until_ns, status,"
-		     " gap_states, gap_reasons, gap_windows FROM kprof.sources FINAL"
-		     " WHERE notEmpty(status) AND ((NOT connected AND NOT finished) OR "
-		     "notEmpty(gap_states))");
+	struct select *select = &reading->select;
+	struct buffer *sql = &select->sql;
+	select_column(select, "source", SQL_NUMBER);
+	select_column(select, "connected", SQL_BYTE);
+	select_column(select, "finished", SQL_BYTE);
+	select_column(select, "status", SQL_TEXT);
+	select_value(select, "life", SQL_PAIR, "life_from_ns, life_until_ns");
+	select_column(select, "gap_states", SQL_TEXT);
+	select_column(select, "gap_reasons", SQL_TEXTS);
+	select_column(select, "gap_windows", SQL_NUMBER_ARRAYS);
+	sql_add(sql, " FROM kprof.sources FINAL WHERE notEmpty(status)"
+		     " AND ((NOT connected AND NOT finished) OR notEmpty(gap_states))");
 	where_add_uncleared(sql);
 	where_add_sources(sql, &reading->answer->selection);
 	where_add_gpus_of_sources(sql, &reading->answer->selection);
 	return reading_each_row(reading, take_source, reading);
 }
 
-static int take_unindexed(void *context, struct cursor *rows)
+static int take_unindexed(void *context, struct result *row)
 {
 	struct answer *answer = context;
-	coverage_note(&answer->coverage, CAVEAT_NO_GPU_INDEX, row_take_number(rows),
+	coverage_note(&answer->coverage, CAVEAT_NO_GPU_INDEX, result_number(row, "count"),
 		      answer->selection.window);
 	return 0;
 }
 
 static int scan_unindexed(struct reading *reading)
 {
-	struct buffer *sql = &reading->sql;
-	sql_add(sql, "SELECT count() FROM kprof.sources FINAL"
+	struct buffer *sql = &reading->select.sql;
+	select_value(&reading->select, "count", SQL_NUMBER, "count()");
+	sql_add(sql, " FROM kprof.sources FINAL"
 		     " WHERE arrayExists(n -> n < 0, gpu_indexes)");
 	where_add_uncleared(sql);
 	where_add_sources(sql, &reading->answer->selection);

@@ -42,40 +42,56 @@ void names_add_next(struct buffer *sql, struct cursor *keys)
 static void begin_statement(struct reading *reading)
 {
 	const struct selection *selection = &reading->answer->selection;
-	sql_add(&reading->sql, "SELECT kernel, any(kernel_id), any(kind), any(category), any(name),"
-			       " max(raw_name), max(short_name), max(base_name), max(class)"
-			       " FROM kprof.names WHERE 1");
+	struct select *select = &reading->select;
+	select_column(select, "kernel", SQL_NUMBER);
+	select_value(select, "kernel_id", SQL_NUMBER, "any(kernel_id)");
+	select_value(select, "kind", SQL_BYTE, "any(kind)");
+	select_value(select, "category", SQL_TEXT, "any(category)");
+	select_value(select, "name", SQL_TEXT, "any(name)");
+	select_value(select, "raw_name", SQL_TEXT, "max(raw_name)");
+	select_value(select, "short_name", SQL_TEXT, "max(short_name)");
+	select_value(select, "base_name", SQL_TEXT, "max(base_name)");
+	select_value(select, "class", SQL_TEXT, "max(class)");
+	sql_add(&select->sql, " FROM kprof.names WHERE 1");
 	if (!selection->peer.admin)
-		sql_add(&reading->sql, " AND uid = %u", selection->peer.uid);
-	where_add_kinds(&reading->sql, selection);
+		sql_add(&reading->select.sql, " AND uid = %u", selection->peer.uid);
+	where_add_kinds(&reading->select.sql, selection);
 }
 
-static int take_texts(struct reading *reading, struct cursor *rows, struct known_name *name)
+static int take_texts(struct reading *reading, struct result *row, struct known_name *name)
 {
 	Kprof__Kernel *kernel = &name->kernel;
-	kernel->id = row_take_number(rows);
-	unsigned kind = row_take_byte(rows);
+	kernel->id = result_number(row, "kernel_id");
+	unsigned kind = result_byte(row, "kind");
 	if (kind >= KIND_COUNT)
 		return -EBADMSG;
 	kernel->kind = (char *)kind_name(kind);
-	char **texts[] = {&kernel->category,   &kernel->name,        &kernel->raw_name,
-			  &kernel->short_name, (char **)&name->base, &kernel->class_name};
+	const struct {
+		const char *column;
+		char **text;
+		char *if_empty;
+	} texts[] = {
+		{"category", &kernel->category, NULL},   {"name", &kernel->name, ""},
+		{"raw_name", &kernel->raw_name, NULL},   {"short_name", &kernel->short_name, ""},
+		{"base_name", (char **)&name->base, ""}, {"class", &kernel->class_name, ""},
+	};
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(texts); i++) {
-		rc = reading_keep_text(reading, row_take_array(rows, 1), texts[i]);
-		if (!*texts[i] && texts[i] != &kernel->category && texts[i] != &kernel->raw_name)
-			*texts[i] = "";
+		rc = reading_keep_text(reading, result_items(row, texts[i].column, SQL_TEXT),
+				       texts[i].text);
+		if (!*texts[i].text)
+			*texts[i].text = texts[i].if_empty;
 	}
 	return rc;
 }
 
-static int take_name(void *context, struct cursor *rows)
+static int take_name(void *context, struct result *row)
 {
 	struct reading *reading = context;
-	uint64_t key = row_take_number(rows);
+	uint64_t key = result_number(row, "kernel");
 	struct known_name *name = names_find(reading, key);
 	int rc = name ? 0 : catalog_add_name(&reading->answer->catalog, (int64_t)key, &name);
-	return rc == 0 ? take_texts(reading, rows, name) : rc;
+	return rc == 0 ? take_texts(reading, row, name) : rc;
 }
 
 int names_read(struct reading *reading, const struct buffer *unread)
@@ -84,8 +100,8 @@ int names_read(struct reading *reading, const struct buffer *unread)
 	for (struct cursor keys = {unread->data, unread->length, false};
 	     rc == 0 && rows_remain(&keys);) {
 		begin_statement(reading);
-		names_add_next(&reading->sql, &keys);
-		sql_add(&reading->sql, " GROUP BY kernel");
+		names_add_next(&reading->select.sql, &keys);
+		sql_add(&reading->select.sql, " GROUP BY kernel");
 		rc = reading_each_row(reading, take_name, reading);
 	}
 	return rc;
@@ -118,8 +134,8 @@ int names_match(struct reading *reading, struct buffer *keys)
 {
 	struct answer *answer = reading->answer;
 	begin_statement(reading);
-	where_add_patterns(&reading->sql, &answer->selection);
-	sql_add(&reading->sql, " GROUP BY kernel ORDER BY kernel");
+	where_add_patterns(&reading->select.sql, &answer->selection);
+	sql_add(&reading->select.sql, " GROUP BY kernel ORDER BY kernel");
 	int rc = reading_each_row(reading, take_name, reading);
 	if (rc == 0)
 		rc = selection_resolve_with(&answer->selection, find_in_catalog, &answer->catalog);
@@ -130,5 +146,7 @@ int names_match(struct reading *reading, struct buffer *keys)
 		if (rc > 0)
 			row_add_number(keys, (uint64_t)name->id);
 	}
-	return rc < 0 ? rc : keys->failed ? -ENOMEM : 0;
+	if (rc < 0)
+		return rc;
+	return keys->failed ? -ENOMEM : 0;
 }

@@ -21,23 +21,23 @@ static enum node_state judge(const struct fleet_node *node, uint64_t interval_ns
 	return node->complete_ns < due_ns ? NODE_LATE : NODE_CURRENT;
 }
 
-static int take_node(void *context, struct cursor *rows)
+static int take_node(void *context, struct result *row)
 {
 	struct reading *reading = context;
 	struct fleet_node *node = calloc(1, sizeof(*node));
 	if (!node)
 		return -ENOMEM;
-	node->key = row_take_number(rows);
+	node->key = result_number(row, "node");
 	HASH_ADD(hh, reading->nodes, key, sizeof(node->key), node);
 	if (!HASH_ADDED(node)) {
 		free(node);
 		return -ENOMEM;
 	}
-	node->seen_ns = row_take_number(rows);
-	node->complete_ns = row_take_number(rows);
-	uint64_t interval_ns = row_take_number(rows);
-	node->state = judge(node, interval_ns, row_take_byte(rows), reading->now_ns);
-	int rc = reading_keep_text(reading, row_take_array(rows, 1), &node->name);
+	node->seen_ns = result_number(row, "seen_ns");
+	node->complete_ns = result_number(row, "complete_ns");
+	uint64_t interval_ns = result_number(row, "interval_ns");
+	node->state = judge(node, interval_ns, result_byte(row, "stopped"), reading->now_ns);
+	int rc = reading_keep_text(reading, result_items(row, "name", SQL_TEXT), &node->name);
 	node->name = node->name ? node->name : "(no name)";
 	return rc;
 }
@@ -49,12 +49,12 @@ struct fleet_node *nodes_find(const struct reading *reading, uint64_t key)
 	return node;
 }
 
-static int take_hole(void *context, struct cursor *rows)
+static int take_hole(void *context, struct result *row)
 {
 	struct reading *reading = context;
-	struct fleet_node *node = nodes_find(reading, row_take_number(rows));
-	uint64_t records = row_take_number(rows);
-	struct window window = row_take_window(rows);
+	struct fleet_node *node = nodes_find(reading, result_number(row, "node"));
+	uint64_t records = result_number(row, "records");
+	struct window window = result_window(row, "window");
 	if (node)
 		node->has_hole = true;
 	reading_note(reading, FLEET_CAVEAT_UNSENT, records, window);
@@ -64,12 +64,15 @@ static int take_hole(void *context, struct cursor *rows)
 static int read_holes(struct reading *reading)
 {
 	const struct selection *selection = &reading->answer->selection;
-	sql_add(&reading->sql,
-		"SELECT node, sum(records), min(from_ns), max(until_ns) FROM kprof.holes FINAL"
+	select_column(&reading->select, "node", SQL_NUMBER);
+	select_value(&reading->select, "records", SQL_NUMBER, "sum(records)");
+	select_value(&reading->select, "window", SQL_PAIR, "min(from_ns), max(until_ns)");
+	sql_add(&reading->select.sql,
+		" FROM kprof.holes FINAL"
 		" WHERE cause = 'unsent' AND until_ns > %lu AND from_ns < %lu",
 		selection->window.from_ns, selection->window.until_ns);
-	where_add_user(&reading->sql, selection);
-	sql_add(&reading->sql, " GROUP BY node");
+	where_add_user(&reading->select.sql, selection);
+	sql_add(&reading->select.sql, " GROUP BY node");
 	return reading_each_row(reading, take_hole, reading);
 }
 
@@ -168,8 +171,13 @@ static int tell_coverage(struct reading *reading)
 
 int nodes_read(struct reading *reading)
 {
-	sql_add(&reading->sql, "SELECT node, seen_ns, complete_ns, interval_ns, stopped, name"
-			       " FROM kprof.nodes FINAL ORDER BY name, seen_ns");
+	select_column(&reading->select, "node", SQL_NUMBER);
+	select_column(&reading->select, "seen_ns", SQL_NUMBER);
+	select_column(&reading->select, "complete_ns", SQL_NUMBER);
+	select_column(&reading->select, "interval_ns", SQL_NUMBER);
+	select_column(&reading->select, "stopped", SQL_BYTE);
+	select_column(&reading->select, "name", SQL_TEXT);
+	sql_add(&reading->select.sql, " FROM kprof.nodes FINAL ORDER BY name, seen_ns");
 	int rc = reading_each_row(reading, take_node, reading);
 	if (rc == 0)
 		rc = read_holes(reading);

@@ -16,22 +16,26 @@
 #define MINUTE_SQL "if(hourly = 0, start_ns, toUInt64(18446744073709551615))"
 #define HOUR_SQL "toUInt64(intDiv(start_ns, 3600000000000))"
 
-/* What a key groups by, and the columns that take_key reads, if they are not the same. */
+/*
+ * What each key groups by, and the column that take_key reads: its name, its type and, if that is
+ * not what is grouped by, its expression. A key with no row here needs single records.
+ */
 static const struct key_sql {
 	const char *grouped;
+	const char *name;
+	enum sql_type type;
 	const char *shown;
 } key_sql[GROUP_KEY_COUNT] = {
-	[GROUP_KERNEL] = {"kernel", NULL},
-	[GROUP_BASE] = {"base", "any(kernel)"},
-	[GROUP_CLASS] = {"class", NULL},
-	[GROUP_GPU] = {"gpu", "gpu, any(device), any(gpu_index), any(gpu_uuid), any(gpu_name),"
-			      " any(host), any(job)"},
-	[GROUP_JOB] = {"job", NULL},
-	[GROUP_RANK] = {"rank", NULL},
-	[GROUP_HOST] = {"host", NULL},
-	[GROUP_PID] = {"pid", NULL},
-	[GROUP_MINUTE] = {MINUTE_SQL, NULL},
-	[GROUP_HOUR] = {HOUR_SQL, NULL},
+	[GROUP_KERNEL] = {"kernel", "kernel", SQL_NUMBER, NULL},
+	[GROUP_BASE] = {"base", "kernel_of_base", SQL_NUMBER, "any(kernel)"},
+	[GROUP_CLASS] = {"class", "class", SQL_TEXT, NULL},
+	[GROUP_GPU] = {"gpu", "gpu", SQL_NUMBER, NULL},
+	[GROUP_JOB] = {"job", "job", SQL_TEXT, NULL},
+	[GROUP_RANK] = {"rank", "rank", SQL_NUMBER, NULL},
+	[GROUP_HOST] = {"host", "host", SQL_TEXT, NULL},
+	[GROUP_PID] = {"pid", "pid", SQL_NUMBER, NULL},
+	[GROUP_MINUTE] = {MINUTE_SQL, "minute", SQL_NUMBER, NULL},
+	[GROUP_HOUR] = {HOUR_SQL, "hour", SQL_NUMBER, NULL},
 };
 
 #define NAMED_KEYS (GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_BASE))
@@ -51,12 +55,12 @@ struct query {
 	struct gpu *gpus;
 };
 
-struct row {
+struct group_row {
 	struct merged merged;
 	uint64_t kernel;
 	char *class_name;
 	Kprof__Source identity;
-	struct group_values traits;
+	struct group_values values;
 };
 
 static int add_gpu(struct query *query, uint64_t key, struct gpu **out)
@@ -80,23 +84,31 @@ static int add_gpu(struct query *query, uint64_t key, struct gpu **out)
 	return 0;
 }
 
-/* Whether it is known. */
-static bool take_optional(struct cursor *rows, uint32_t *value)
+/* Reads a number that may not be known, and returns whether it is. */
+static bool take_optional(struct result *row, const char *name, uint32_t *value)
 {
-	uint64_t number = row_take_number(rows);
+	uint64_t number = result_number(row, name);
 	*value = (uint32_t)number;
 	return number != VALUE_UNKNOWN;
 }
 
-static int take_gpu(struct query *query, struct cursor *rows, const struct known_device **device)
+static void select_gpu_facts(struct select *select)
 {
-	uint64_t key = row_take_number(rows);
+	select_value(select, "device", SQL_NUMBER, "any(device)");
+	select_value(select, "gpu_index", SQL_NUMBER, "any(gpu_index)");
+	select_value(select, "gpu_uuid", SQL_TEXT, "any(gpu_uuid)");
+	select_value(select, "gpu_name", SQL_TEXT, "any(gpu_name)");
+	select_value(select, "gpu_host", SQL_TEXT, "any(host)");
+	select_value(select, "gpu_job", SQL_TEXT, "any(job)");
+}
+
+static int take_gpu(struct query *query, struct result *row, const struct known_device **device)
+{
+	uint64_t key = result_number(row, "gpu");
 	Kprof__Device facts = KPROF__DEVICE__INIT;
-	bool known = take_optional(rows, &facts.ordinal);
-	facts.has_index = take_optional(rows, &facts.index);
-	struct cursor texts[4];
-	for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
-		texts[i] = row_take_array(rows, 1);
+	bool known = take_optional(row, "device", &facts.ordinal);
+	facts.has_index = take_optional(row, "gpu_index", &facts.index);
+
 	struct gpu *gpu;
 	HASH_FIND(hh, query->gpus, &key, sizeof(key), gpu);
 	int rc = 0;
@@ -105,92 +117,106 @@ static int take_gpu(struct query *query, struct cursor *rows, const struct known
 		if (rc < 0)
 			return rc;
 		gpu->device.facts = facts;
-		char **kept[] = {&gpu->device.facts.uuid, &gpu->device.facts.name,
-				 &gpu->identity.host, &gpu->identity.job};
-		for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(kept); i++)
-			rc = reading_keep_text(&query->reading, texts[i], kept[i]);
+		const struct {
+			const char *column;
+			char **text;
+		} texts[] = {
+			{"gpu_uuid", &gpu->device.facts.uuid},
+			{"gpu_name", &gpu->device.facts.name},
+			{"gpu_host", &gpu->identity.host},
+			{"gpu_job", &gpu->identity.job},
+		};
+		for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(texts); i++)
+			rc = reading_keep_text(&query->reading,
+					       result_items(row, texts[i].column, SQL_TEXT),
+					       texts[i].text);
 	}
 	*device = gpu ? &gpu->device : NULL;
 	return rc;
 }
 
-static int take_key(struct query *query, enum group_key key, struct cursor *rows, struct row *row)
+static int take_key(struct query *query, enum group_key key, struct result *row,
+		    struct group_row *read)
 {
 	struct reading *reading = &query->reading;
 	switch (key) {
 	case GROUP_KERNEL:
 	case GROUP_BASE:
-		row->kernel = row_take_number(rows);
+		read->kernel = result_number(row, key_sql[key].name);
 		return 0;
 	case GROUP_CLASS:
-		return reading_keep_text(reading, row_take_array(rows, 1), &row->class_name);
+		return reading_keep_text(reading, result_items(row, "class", SQL_TEXT),
+					 &read->class_name);
 	case GROUP_GPU:
-		return take_gpu(query, rows, &row->traits.device);
+		return take_gpu(query, row, &read->values.device);
 	case GROUP_JOB:
-		return reading_keep_text(reading, row_take_array(rows, 1), &row->identity.job);
+		return reading_keep_text(reading, result_items(row, "job", SQL_TEXT),
+					 &read->identity.job);
 	case GROUP_RANK:
-		row->identity.has_rank = take_optional(rows, &row->identity.rank);
+		read->identity.has_rank = take_optional(row, "rank", &read->identity.rank);
 		return 0;
 	case GROUP_HOST:
-		return reading_keep_text(reading, row_take_array(rows, 1), &row->identity.host);
+		return reading_keep_text(reading, result_items(row, "host", SQL_TEXT),
+					 &read->identity.host);
 	case GROUP_PID:
-		row->identity.has_pid = take_optional(rows, &row->identity.pid);
+		read->identity.has_pid = take_optional(row, "pid", &read->identity.pid);
 		return 0;
 	case GROUP_MINUTE:
-		row->traits.minute_ns = row_take_number(rows);
-		times_note_hull(reading, rows, CAVEAT_MINUTES_GONE);
+		read->values.minute_ns = result_number(row, "minute");
+		coverage_note_window(&reading->answer->coverage, CAVEAT_MINUTES_GONE,
+				     result_window(row, "without_minutes"));
 		return 0;
 	case GROUP_HOUR:
-		row->traits.hour_ns = row_take_number(rows) * HOUR_NS;
+		read->values.hour_ns = result_number(row, "hour") * HOUR_NS;
 		return 0;
 	default:
 		return -EINVAL;
 	}
 }
 
-static int take_row(struct query *query, struct cursor *rows, struct row *row)
+static int take_row(struct query *query, struct result *row, struct group_row *read)
 {
-	*row = (struct row){.merged = statistics_take(rows), .identity = KPROF__SOURCE__INIT};
-	reading_note_window(&query->reading, FLEET_CAVEAT_WIDENED, row_take_window(rows));
+	*read = (struct group_row){.merged = statistics_take(row), .identity = KPROF__SOURCE__INIT};
+	reading_note_window(&query->reading, FLEET_CAVEAT_WIDENED, result_window(row, "widened"));
 	int rc = 0;
 	for (int key = 0; rc == 0 && key < GROUP_KEY_COUNT; key++)
 		if (query->groups.keys & GROUP_BIT(key))
-			rc = take_key(query, key, rows, row);
-	return rc == 0 && rows->failed ? -EBADMSG : rc;
+			rc = take_key(query, key, row, read);
+	return rc == 0 && row->rest.failed ? -EBADMSG : rc;
 }
 
-static int add_row(struct query *query, struct row *row)
+static int add_row(struct query *query, struct group_row *read)
 {
-	struct known_source source = {.stored.identity = &row->identity, .counted = true};
-	struct known_name *name = names_find(&query->reading, row->kernel);
+	struct known_source source = {.stored.identity = &read->identity, .counted = true};
+	struct known_name *name = names_find(&query->reading, read->kernel);
 	/* Unless it is one kernel's, the row has the class that it was grouped by. */
-	struct known_name some = {.kernel.class_name = row->class_name,
+	struct known_name some = {.kernel.class_name = read->class_name,
 				  .base = name ? name->base : NULL};
-	struct group_values traits = row->traits;
-	traits.source = &source;
-	traits.name = query->groups.keys & GROUP_BIT(GROUP_KERNEL) ? name : &some;
+	struct group_values values = read->values;
+	values.source = &source;
+	values.name = query->groups.keys & GROUP_BIT(GROUP_KERNEL) ? name : &some;
 	struct rollup rollup;
-	int rc = statistics_to_rollup(row->merged, &rollup);
+	int rc = statistics_to_rollup(read->merged, &rollup);
 	if (rc == 0 && rollup.stats.count)
-		rc = groups_add_rollup(&query->groups, &traits, &rollup);
+		rc = groups_add_rollup(&query->groups, &values, &rollup);
 	rollup_release(&rollup);
 	return rc;
 }
 
 /* Reading the names ends the life of the rows, so they then go on in a copy. */
-static int read_names_of(struct query *query, struct cursor *rows, struct buffer *copy)
+static int read_names_of(struct query *query, struct result *rows, struct buffer *copy)
 {
 	struct buffer unread = {0};
-	struct row row;
+	struct group_row read;
 	int rc = 0;
-	for (struct cursor rest = *rows; rc == 0 && rows_remain(&rest);) {
-		rc = take_row(query, &rest, &row);
+	for (struct result rest = *rows; rc == 0 && result_next(&rest);) {
+		rc = take_row(query, &rest, &read);
 		if (rc == 0)
-			rc = names_want(&query->reading, row.kernel, &unread);
+			rc = names_want(&query->reading, read.kernel, &unread);
 	}
 	if (rc == 0 && unread.length) {
-		buffer_append(copy, rows->data, rows->remaining);
-		rows->data = copy->data;
+		buffer_append(copy, rows->rest.data, rows->rest.remaining);
+		rows->rest.data = copy->data;
 		rc = copy->failed
 			     ? -ENOMEM
 			     : catalog_count_memory(&query->reading.answer->catalog, copy->length);
@@ -204,24 +230,27 @@ static int read_names_of(struct query *query, struct cursor *rows, struct buffer
 static void add_rollups_of_selection(struct reading *reading)
 {
 	/* A cleared rollup is one with no records. */
-	sql_add(&reading->sql, " FROM kprof.rollups FINAL WHERE records > 0 AND ");
+	sql_add(&reading->select.sql, " FROM kprof.rollups FINAL WHERE records > 0 AND ");
 	times_add_touching(reading);
-	where_add_owners(&reading->sql, &reading->answer->selection);
+	where_add_owners(&reading->select.sql, &reading->answer->selection);
 }
 
 static void write_statement(struct query *query, struct cursor *kernels)
 {
 	struct reading *reading = &query->reading;
-	struct buffer *sql = &reading->sql;
-	sql_add(sql, "SELECT %s", statistics_columns);
-	times_add_widened(reading);
+	struct buffer *sql = &reading->select.sql;
+	statistics_select(&reading->select);
+	times_select_widened(reading);
 	for (int key = 0; key < GROUP_KEY_COUNT; key++) {
 		if (!(query->groups.keys & GROUP_BIT(key)))
 			continue;
-		sql_add(sql, ", %s",
-			key_sql[key].shown ? key_sql[key].shown : key_sql[key].grouped);
+		const struct key_sql *column = &key_sql[key];
+		select_value(&reading->select, column->name, column->type, "%s",
+			     column->shown ? column->shown : column->grouped);
+		if (key == GROUP_GPU)
+			select_gpu_facts(&reading->select);
 		if (key == GROUP_MINUTE)
-			times_add_hull(reading, "hourly = 1");
+			times_select_hull(reading, "without_minutes", "hourly = 1");
 	}
 	add_rollups_of_selection(reading);
 	where_add_kinds(sql, &reading->answer->selection);
@@ -242,13 +271,13 @@ static int read_groups(struct query *query, struct cursor *kernels)
 {
 	struct reading *reading = &query->reading;
 	struct buffer copy = {0};
-	struct cursor rows;
+	struct result rows;
 	write_statement(query, kernels);
-	int rc = clickhouse_select(reading->server, &reading->sql, &rows);
+	int rc = clickhouse_select(reading->server, &reading->select, &rows);
 	if (rc == 0 && query->groups.keys & NAMED_KEYS)
 		rc = read_names_of(query, &rows, &copy);
-	for (struct row row; rc == 0 && rows_remain(&rows);)
-		rc = take_row(query, &rows, &row) ?: add_row(query, &row);
+	for (struct group_row read; rc == 0 && result_next(&rows);)
+		rc = take_row(query, &rows, &read) ?: add_row(query, &read);
 	rc = clickhouse_check_rows(reading->server, &rows, rc);
 	buffer_release(&copy);
 	return rc;
@@ -264,10 +293,10 @@ static int read_matching_groups(struct query *query)
 	return rc;
 }
 
-static int take_other_ranges(void *context, struct cursor *rows)
+static int take_other_ranges(void *context, struct result *row)
 {
 	struct answer *answer = context;
-	coverage_note(&answer->coverage, CAVEAT_OTHER_RANGES, row_take_number(rows),
+	coverage_note(&answer->coverage, CAVEAT_OTHER_RANGES, result_number(row, "count"),
 		      answer->selection.window);
 	return 0;
 }
@@ -275,9 +304,9 @@ static int take_other_ranges(void *context, struct cursor *rows)
 /* Any range that is asked for may be hidden in them. */
 static int look_for_other_ranges(struct reading *reading)
 {
-	sql_add(&reading->sql, "SELECT count()");
+	select_value(&reading->select, "count", SQL_NUMBER, "count()");
 	add_rollups_of_selection(reading);
-	sql_add(&reading->sql,
+	sql_add(&reading->select.sql,
 		" AND kind = %d AND kernel GLOBAL IN (SELECT kernel FROM kprof.names"
 		" WHERE kernel_id = %lu)",
 		KPROF__KIND__KIND_RANGE,

@@ -25,9 +25,9 @@ void reading_note_window(struct reading *reading, enum fleet_caveat caveat, stru
 
 int reading_each_row(struct reading *reading, row_visitor *visit, void *context)
 {
-	struct cursor rows;
-	int rc = clickhouse_select(reading->server, &reading->sql, &rows);
-	while (rc == 0 && rows_remain(&rows))
+	struct result rows;
+	int rc = clickhouse_select(reading->server, &reading->select, &rows);
+	while (rc == 0 && result_next(&rows))
 		rc = visit(context, &rows);
 	return clickhouse_check_rows(reading->server, &rows, rc);
 }
@@ -52,11 +52,11 @@ int reading_refuse(struct answer *answer, const char *flag, const char *value)
 			   flag, value);
 }
 
-static int refuse_setting(void *context, struct cursor *rows)
+static int refuse_setting(void *context, struct result *row)
 {
 	struct reading *reading = context;
 	char *setting;
-	int rc = reading_keep_text(reading, row_take_array(rows, 1), &setting);
+	int rc = reading_keep_text(reading, result_items(row, "setting", SQL_TEXT), &setting);
 	if (rc < 0 || !setting)
 		return rc < 0 ? rc : -EBADMSG;
 	return failure_set(&reading->answer->failure, -EREMOTEIO,
@@ -68,8 +68,9 @@ static int refuse_setting(void *context, struct cursor *rows)
 /* They are looked at and not overridden, since a read-only user may set nothing. */
 static int check_settings(struct reading *reading)
 {
-	sql_add(&reading->sql,
-		"SELECT concat(name, ' = ', value) FROM system.settings WHERE changed AND"
+	select_value(&reading->select, "setting", SQL_TEXT, "concat(name, ' = ', value)");
+	sql_add(&reading->select.sql,
+		" FROM system.settings WHERE changed AND"
 		" ((name LIKE '%%overflow_mode%%' AND value != 'throw') OR"
 		" (name IN ('skip_unavailable_shards', 'distributed_group_by_no_merge', 'limit',"
 		" 'offset') AND value NOT IN ('0', 'false', '')))");
@@ -133,7 +134,7 @@ int reading_end(struct reading *reading, int rc)
 		caveat_add(&reading->answer->coverage.further_caveats, &caveat_types[caveat],
 			   &reading->caveats[caveat]);
 	buffer_release(&reading->sources);
-	buffer_release(&reading->sql);
+	buffer_release(&reading->select.sql);
 	intervals_release(&reading->hours);
 	intervals_release(&reading->minutes);
 	nodes_release(reading);

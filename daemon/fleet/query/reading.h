@@ -18,7 +18,7 @@ struct reading {
 	struct fleet_retention retention;
 	uint64_t now_ns;
 	/* The statement that is being written. */
-	struct buffer sql;
+	struct select select;
 	/* The longest reply so far. */
 	size_t reply_bytes;
 	/* See nodes.h. */
@@ -44,27 +44,39 @@ void reading_note(struct reading *reading, enum fleet_caveat caveat, uint64_t co
 /* Notes the caveat once, unless the window is empty. */
 void reading_note_window(struct reading *reading, enum fleet_caveat caveat, struct window window);
 
-/* Takes one row from `rows`. Past their end it may see zeros, but its work is then dropped. */
-typedef int row_visitor(void *context, struct cursor *rows);
+/* Reads the current row, and returns 0 to go on or a negative errno to stop. */
+typedef int row_visitor(void *context, struct result *row);
 /* Sends the statement, and visits the rows. A visitor may not send another. */
 int reading_each_row(struct reading *reading, row_visitor *visit, void *context);
 /* A text of a row, as one of the catalog's. NULL if it is empty. */
 int reading_keep_text(struct reading *reading, struct cursor text, char **kept);
 
-static inline struct window row_take_window(struct cursor *rows)
+/* Takes two numbers from an array or a pair, as the start and the end of a window. */
+static inline struct window row_take_window(struct cursor *numbers)
 {
-	uint64_t from_ns = row_take_number(rows);
-	return (struct window){from_ns, row_take_number(rows)};
+	uint64_t from_ns = row_take_number(numbers);
+	return (struct window){from_ns, row_take_number(numbers)};
 }
 
-/* Two columns. ClickHouse's sum wraps around, and the second tells whether it has. */
-#define SQL_SUM(column) "sum(" column "), sum(toFloat64(" column "))"
-
-/* Takes those two. Like stats_sum, it stops at UINT64_MAX. */
-static inline uint64_t row_take_sum(struct cursor *rows)
+/* Reads a column of type SQL_PAIR as a window. */
+static inline struct window result_window(struct result *row, const char *name)
 {
-	uint64_t sum = row_take_number(rows);
-	return row_take_real(rows) - (double)sum > 0x1p63 ? UINT64_MAX : sum;
+	struct cursor pair = result_value(row, name, SQL_PAIR);
+	return row_take_window(&pair);
+}
+
+/* Selects a sum twice. ClickHouse's integer sum wraps around, and the second tells if it has. */
+static inline void select_sum(struct select *select, const char *name, const char *expression)
+{
+	select_value(select, name, SQL_PAIR, "sum(%s), sum(toFloat64(%s))", expression, expression);
+}
+
+/* Reads what select_sum selected. Like stats_sum, it stops at UINT64_MAX. */
+static inline uint64_t result_sum(struct result *row, const char *name)
+{
+	struct cursor pair = result_value(row, name, SQL_PAIR);
+	uint64_t sum = row_take_number(&pair);
+	return row_take_real(&pair) - (double)sum > 0x1p63 ? UINT64_MAX : sum;
 }
 
 /* The usage error for something that the fleet does not keep. */

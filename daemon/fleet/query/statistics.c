@@ -3,50 +3,65 @@
 #include <errno.h>
 #include <math.h>
 
-/* clang-format off */
-const char statistics_columns[] =
-	"min(first_ns), max(last_ns), max(end_ns), sum(records), min(min_ns), max(max_ns), "
-	SQL_SUM("total_ns") ", sum(self_records), " SQL_SUM("self_ns") ", sum(bytes_records), "
-	SQL_SUM("bytes") ", sum(m2), sum(toFloat64(total_ns)),"
-	" sum(toFloat64(total_ns) * total_ns / records), sumMap(buckets, bucket_counts),"
-	" groupUniqArrayArray(metric_names), sumMap(metric_ids, metric_counts),"
-	" sumMap(metric_ids, metric_sums)";
-/* clang-format on */
+void statistics_select(struct select *select)
+{
+	select_value(select, "first_ns", SQL_NUMBER, "min(first_ns)");
+	select_value(select, "last_ns", SQL_NUMBER, "max(last_ns)");
+	select_value(select, "end_ns", SQL_NUMBER, "max(end_ns)");
+	select_value(select, "records", SQL_NUMBER, "sum(records)");
+	select_value(select, "min_ns", SQL_NUMBER, "min(min_ns)");
+	select_value(select, "max_ns", SQL_NUMBER, "max(max_ns)");
+	select_value(select, "self_records", SQL_NUMBER, "sum(self_records)");
+	select_value(select, "bytes_records", SQL_NUMBER, "sum(bytes_records)");
+	select_sum(select, "total_ns", "total_ns");
+	select_sum(select, "self_ns", "self_ns");
+	select_sum(select, "bytes", "bytes");
+	select_value(select, "m2", SQL_REAL, "sum(m2)");
+	select_value(select, "real_total_ns", SQL_REAL, "sum(toFloat64(total_ns))");
+	select_value(select, "squares", SQL_REAL, "sum(toFloat64(total_ns) * total_ns / records)");
+	select_value(select, "histogram", SQL_MAP_16, "sumMap(buckets, bucket_counts)");
+	select_value(select, "metric_names", SQL_TEXTS, "groupUniqArrayArray(metric_names)");
+	select_value(select, "metric_counts", SQL_MAP_64, "sumMap(metric_ids, metric_counts)");
+	select_value(select, "metric_sums", SQL_MAP_64, "sumMap(metric_ids, metric_sums)");
+}
 
 /* M2 is that within each rollup, plus that of the rollups' means. sumKahan would be closer, but
  * the shards of ClickHouse 18.16 cannot pass its state on. */
-static void take_spread(struct cursor *rows, struct stats *stats)
+static void take_spread(struct result *row, struct stats *stats)
 {
-	double within = row_take_real(rows);
-	double total_ns = row_take_real(rows);
-	double squares = row_take_real(rows);
+	double within = result_real(row, "m2");
+	double total_ns = result_real(row, "real_total_ns");
+	double squares = result_real(row, "squares");
 	stats->mean_ns = stats->count ? total_ns / (double)stats->count : 0;
 	stats->m2 = within + fmax(0, squares - total_ns * stats->mean_ns);
 }
 
-struct merged statistics_take(struct cursor *rows)
+struct merged statistics_take(struct result *row)
 {
 	struct merged merged = {0};
 	struct stats *stats = &merged.plain.stats;
-	merged.plain.extent.first_ns = row_take_number(rows);
-	merged.plain.extent.last_ns = row_take_number(rows);
-	merged.plain.extent.end_ns = row_take_number(rows);
-	stats->count = row_take_number(rows);
-	stats->min_ns = row_take_number(rows);
-	stats->max_ns = row_take_number(rows);
-	stats->total_ns = row_take_sum(rows);
-	stats->self_count = row_take_number(rows);
-	stats->self_ns = row_take_sum(rows);
-	stats->bytes_count = row_take_number(rows);
-	stats->bytes = row_take_sum(rows);
-	take_spread(rows, stats);
-	merged.buckets = row_take_array(rows, sizeof(uint16_t));
-	merged.bucket_counts = row_take_array(rows, sizeof(uint64_t));
-	merged.metric_names = row_take_arrays(rows, 1);
-	for (size_t i = 0; i < 2; i++)
-		merged.metric_counts[i] = row_take_array(rows, sizeof(uint64_t));
-	for (size_t i = 0; i < 2; i++)
-		merged.metric_sums[i] = row_take_array(rows, sizeof(uint64_t));
+	merged.plain.extent.first_ns = result_number(row, "first_ns");
+	merged.plain.extent.last_ns = result_number(row, "last_ns");
+	merged.plain.extent.end_ns = result_number(row, "end_ns");
+	stats->count = result_number(row, "records");
+	stats->min_ns = result_number(row, "min_ns");
+	stats->max_ns = result_number(row, "max_ns");
+	stats->total_ns = result_sum(row, "total_ns");
+	stats->self_count = result_number(row, "self_records");
+	stats->self_ns = result_sum(row, "self_ns");
+	stats->bytes_count = result_number(row, "bytes_records");
+	stats->bytes = result_sum(row, "bytes");
+	take_spread(row, stats);
+	struct cursor histogram = result_value(row, "histogram", SQL_MAP_16);
+	merged.buckets = row_take_array(&histogram, sizeof(uint16_t));
+	merged.bucket_counts = row_take_array(&histogram, sizeof(uint64_t));
+	merged.metric_names = result_items(row, "metric_names", SQL_TEXTS);
+	struct cursor counts = result_value(row, "metric_counts", SQL_MAP_64);
+	struct cursor sums = result_value(row, "metric_sums", SQL_MAP_64);
+	for (size_t i = 0; i < 2; i++) {
+		merged.metric_counts[i] = row_take_array(&counts, sizeof(uint64_t));
+		merged.metric_sums[i] = row_take_array(&sums, sizeof(uint64_t));
+	}
 	return merged;
 }
 

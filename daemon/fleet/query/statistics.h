@@ -15,9 +15,10 @@ struct merged {
 	struct cursor metric_sums[2];
 };
 
-/* What follows SELECT. */
-extern const char statistics_columns[];
+/* Selects the merged statistics of a group of rows of kprof.rollups. */
+void statistics_select(struct select *select);
 
-struct merged statistics_take(struct cursor *rows);
+/* Reads what statistics_select selected. */
+struct merged statistics_take(struct result *row);
 /* The caller releases *rollup, also after a failure. -EBADMSG: it does not add up. */
 int statistics_to_rollup(struct merged merged, struct rollup *rollup);

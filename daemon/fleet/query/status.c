@@ -8,21 +8,22 @@
 #include "daemon/fleet/query/where.h"
 #include "proto/wire/source_state.h"
 
-int status_take(struct cursor *rows, Kprof__SourceStatus **status)
+int status_take(struct result *row, Kprof__SourceStatus **status)
 {
 	size_t bytes;
-	return unpack_message(&kprof__source_status__descriptor, row_take_array(rows, 1),
-			      (ProtobufCMessage **)status, &bytes);
+	return unpack_message(&kprof__source_status__descriptor,
+			      result_items(row, "status", SQL_TEXT), (ProtobufCMessage **)status,
+			      &bytes);
 }
 
-static int list_gaps(struct gap_list *list, struct cursor *rows, const Kprof__Source *source,
+static int list_gaps(struct gap_list *list, struct result *row, const Kprof__Source *source,
 		     bool connected)
 {
-	struct window life = row_take_window(rows);
+	struct window life = result_window(row, "life");
 	life.until_ns = connected ? INT64_MAX : life.until_ns;
-	struct cursor states = row_take_array(rows, 1);
-	struct cursor reasons = row_take_arrays(rows, 1);
-	struct cursor windows = row_take_arrays(rows, sizeof(uint64_t));
+	struct cursor states = result_items(row, "gap_states", SQL_TEXT);
+	struct cursor reasons = result_items(row, "gap_reasons", SQL_TEXTS);
+	struct cursor windows = result_items(row, "gap_windows", SQL_NUMBER_ARRAYS);
 	int rc = 0;
 	while (rc == 0 && rows_remain(&states)) {
 		struct cursor times = row_take_array(&windows, sizeof(uint64_t));
@@ -36,15 +37,15 @@ static int list_gaps(struct gap_list *list, struct cursor *rows, const Kprof__So
 	return rc;
 }
 
-static int send_source(void *context, struct cursor *rows)
+static int send_source(void *context, struct result *row)
 {
 	struct reading *reading = context;
-	row_add_number(&reading->sources, row_take_number(rows));
-	const struct fleet_node *node = nodes_find(reading, row_take_number(rows));
-	uint64_t sent_ns = row_take_number(rows);
-	bool connected = row_take_byte(rows);
+	row_add_number(&reading->sources, result_number(row, "source"));
+	const struct fleet_node *node = nodes_find(reading, result_number(row, "node"));
+	uint64_t sent_ns = result_number(row, "sent_ns");
+	bool connected = result_byte(row, "connected");
 	Kprof__SourceStatus *sent;
-	int rc = status_take(rows, &sent);
+	int rc = status_take(row, &sent);
 	if (rc < 0)
 		return rc;
 
@@ -61,22 +62,22 @@ static int send_source(void *context, struct cursor *rows)
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.n_sources = 1;
 	reply.sources = (Kprof__SourceStatus *[]){&status};
-	rc = list_gaps(&reading->answer->coverage.gaps, rows, sent->source, connected);
+	rc = list_gaps(&reading->answer->coverage.gaps, row, sent->source, connected);
 	if (rc == 0)
 		rc = replies_add(&reading->answer->replies, &reply);
 	kprof__source_status__free_unpacked(sent, NULL);
 	return rc;
 }
 
-static int take_reach(void *context, struct cursor *rows)
+static int take_reach(void *context, struct result *row)
 {
 	Kprof__DaemonStatus *status = context;
-	if (row_take_byte(rows)) {
+	if (result_byte(row, "hourly")) {
 		status->has_oldest_hour_ns = true;
-		status->oldest_hour_ns = row_take_number(rows);
+		status->oldest_hour_ns = result_number(row, "oldest_ns");
 	} else {
 		status->has_oldest_minute_ns = true;
-		status->oldest_minute_ns = row_take_number(rows);
+		status->oldest_minute_ns = result_number(row, "oldest_ns");
 	}
 	return 0;
 }
@@ -89,9 +90,11 @@ static int send_daemon(struct reading *reading, const char *url)
 	int rc = reading_keep_text(reading,
 				   (struct cursor){(const uint8_t *)url, strlen(url), false},
 				   &status.database);
-	sql_add(&reading->sql, "SELECT hourly, min(start_ns) FROM kprof.periods WHERE 1");
-	where_add_uncleared(&reading->sql);
-	sql_add(&reading->sql, " GROUP BY hourly");
+	select_column(&reading->select, "hourly", SQL_BYTE);
+	select_value(&reading->select, "oldest_ns", SQL_NUMBER, "min(start_ns)");
+	sql_add(&reading->select.sql, " FROM kprof.periods WHERE 1");
+	where_add_uncleared(&reading->select.sql);
+	sql_add(&reading->select.sql, " GROUP BY hourly");
 	if (rc == 0)
 		rc = reading_each_row(reading, take_reach, &status);
 	Kprof__Reply reply = KPROF__REPLY__INIT;
@@ -101,11 +104,19 @@ static int send_daemon(struct reading *reading, const char *url)
 
 static int send_sources(struct reading *reading)
 {
-	sql_add(&reading->sql, "SELECT source, node, sent_ns, connected, status, life_from_ns,"
-			       " life_until_ns, gap_states, gap_reasons, gap_windows"
-			       " FROM kprof.sources FINAL WHERE notEmpty(status)");
-	where_add_uncleared(&reading->sql);
-	where_add_sources(&reading->sql, &reading->answer->selection);
+	struct select *select = &reading->select;
+	select_column(select, "source", SQL_NUMBER);
+	select_column(select, "node", SQL_NUMBER);
+	select_column(select, "sent_ns", SQL_NUMBER);
+	select_column(select, "connected", SQL_BYTE);
+	select_column(select, "status", SQL_TEXT);
+	select_value(select, "life", SQL_PAIR, "life_from_ns, life_until_ns");
+	select_column(select, "gap_states", SQL_TEXT);
+	select_column(select, "gap_reasons", SQL_TEXTS);
+	select_column(select, "gap_windows", SQL_NUMBER_ARRAYS);
+	sql_add(&select->sql, " FROM kprof.sources FINAL WHERE notEmpty(status)");
+	where_add_uncleared(&reading->select.sql);
+	where_add_sources(&reading->select.sql, &reading->answer->selection);
 	return reading_each_row(reading, send_source, reading);
 }
 

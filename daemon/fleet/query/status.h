@@ -4,4 +4,4 @@
 #include "daemon/fleet/query/reading.h"
 
 /* Takes the column `status`. The caller frees *status with kprof__source_status__free_unpacked. */
-int status_take(struct cursor *rows, Kprof__SourceStatus **status);
+int status_take(struct result *row, Kprof__SourceStatus **status);

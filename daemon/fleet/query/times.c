@@ -29,48 +29,43 @@ static void add_starts(struct buffer *sql, bool hourly, const struct intervals *
 void times_add_hours(struct reading *reading)
 {
 	struct window hours = widen(reading->answer->selection.window, HOUR_NS);
-	add_starts(&reading->sql, true,
+	add_starts(&reading->select.sql, true,
 		   &(struct intervals){.items = &hours, .count = !window_is_empty(hours)});
 }
 
 void times_add_planned(struct reading *reading)
 {
-	sql_add(&reading->sql, "(");
-	add_starts(&reading->sql, true, &reading->hours);
+	sql_add(&reading->select.sql, "(");
+	add_starts(&reading->select.sql, true, &reading->hours);
 	if (reading->minutes.count) {
-		sql_add(&reading->sql, " OR ");
-		add_starts(&reading->sql, false, &reading->minutes);
+		sql_add(&reading->select.sql, " OR ");
+		add_starts(&reading->select.sql, false, &reading->minutes);
 	}
-	sql_add(&reading->sql, ")");
+	sql_add(&reading->select.sql, ")");
 }
 
 void times_add_touching(struct reading *reading)
 {
 	struct window window = reading->answer->selection.window;
 	times_add_planned(reading);
-	sql_add(&reading->sql, " AND last_ns >= %lu AND first_ns < %lu", window.from_ns,
+	sql_add(&reading->select.sql, " AND last_ns >= %lu AND first_ns < %lu", window.from_ns,
 		window.until_ns);
 }
 
-void times_add_hull(struct reading *reading, const char *condition)
+void times_select_hull(struct reading *reading, const char *name, const char *condition)
 {
-	sql_add(&reading->sql,
-		", minIf(start_ns, %s), maxIf(start_ns + if(hourly = 1, %lu, %lu), %s)", condition,
-		HOUR_NS, MINUTE_NS, condition);
+	select_value(&reading->select, name, SQL_PAIR,
+		     "minIf(start_ns, %s), maxIf(start_ns + if(hourly = 1, %lu, %lu), %s)",
+		     condition, HOUR_NS, MINUTE_NS, condition);
 }
 
-void times_add_widened(struct reading *reading)
+void times_select_widened(struct reading *reading)
 {
 	struct window window = reading->answer->selection.window;
 	char condition[80];
 	snprintf(condition, sizeof(condition), "first_ns < %lu OR last_ns >= %lu", window.from_ns,
 		 window.until_ns);
-	times_add_hull(reading, condition);
-}
-
-void times_note_hull(struct reading *reading, struct cursor *rows, enum caveat caveat)
-{
-	coverage_note_window(&reading->answer->coverage, caveat, row_take_window(rows));
+	times_select_hull(reading, "widened", condition);
 }
 
 struct gaps {
@@ -79,12 +74,12 @@ struct gaps {
 	struct intervals set;
 };
 
-static int take_dropped(void *context, struct cursor *rows)
+static int take_dropped(void *context, struct result *row)
 {
 	struct gaps *gaps = context;
 	struct answer *answer = gaps->reading->answer;
-	bool hours_too = row_take_byte(rows);
-	struct window dropped = row_take_window(rows);
+	bool hours_too = result_byte(row, "hours_too");
+	struct window dropped = result_window(row, "window");
 	/* With no times, the question is about whatever is stored. */
 	coverage_note(&answer->coverage, CAVEAT_EXPIRED,
 		      hours_too && !window_covers(answer->selection.window, WINDOW_ALL),
@@ -95,16 +90,19 @@ static int take_dropped(void *context, struct cursor *rows)
 static int read_dropped(struct gaps *gaps)
 {
 	struct window window = gaps->reading->answer->selection.window;
-	sql_add(&gaps->reading->sql,
-		"SELECT DISTINCT cause = 'hours', from_ns, until_ns FROM kprof.holes"
+	struct select *select = &gaps->reading->select;
+	select_value(select, "hours_too", SQL_BYTE, "DISTINCT cause = 'hours'");
+	select_value(select, "window", SQL_PAIR, "from_ns, until_ns");
+	sql_add(&select->sql,
+		" FROM kprof.holes"
 		" WHERE cause IN ('minutes', 'hours') AND until_ns > %lu AND from_ns < %lu",
 		window.from_ns, window.until_ns);
 	return reading_each_row(gaps->reading, take_dropped, gaps);
 }
 
-static int take_lacking(void *context, struct cursor *rows)
+static int take_lacking(void *context, struct result *row)
 {
-	uint64_t start_ns = row_take_number(rows);
+	uint64_t start_ns = result_number(row, "start_ns");
 	return intervals_add(&((struct gaps *)context)->set,
 			     (struct window){start_ns, start_ns + HOUR_NS});
 }
@@ -112,8 +110,9 @@ static int take_lacking(void *context, struct cursor *rows)
 /* The hours of which a node had deleted minutes before it could send them. */
 static int read_lacking(struct gaps *gaps, const struct intervals *hours)
 {
-	struct buffer *sql = &gaps->reading->sql;
-	sql_add(sql, "SELECT DISTINCT start_ns FROM kprof.periods FINAL WHERE lacks_minutes AND ");
+	struct buffer *sql = &gaps->reading->select.sql;
+	select_value(&gaps->reading->select, "start_ns", SQL_NUMBER, "DISTINCT start_ns");
+	sql_add(sql, " FROM kprof.periods FINAL WHERE lacks_minutes AND ");
 	add_starts(sql, true, hours);
 	where_add_of_sources(sql, &gaps->reading->answer->selection);
 	return reading_each_row(gaps->reading, take_lacking, gaps);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "proto/util/array.h"
 
@@ -19,18 +20,20 @@ static const char statements[] = {
 static int read_settings(struct clickhouse *server, struct fleet_retention *retention,
 			 struct failure *failure)
 {
-	struct buffer sql = {0};
-	struct cursor rows;
-	sql_add(&sql, "SELECT schema_version, keep_minutes_ns, keep_hours_ns, set_ns"
-		      " FROM kprof.settings ORDER BY set_ns DESC LIMIT 1");
-	int rc = clickhouse_select(server, &sql, &rows);
-	if (rc < 0 || !rows_remain(&rows))
-		return rc < 0 ? rc : -ENODATA;
-	uint64_t version = row_take_number(&rows);
-	retention->minutes_ns = row_take_number(&rows);
-	retention->hours_ns = row_take_number(&rows);
-	row_take_number(&rows);
-	rc = clickhouse_check_rows(server, &rows, rows.remaining ? -EBADMSG : 0);
+	struct select select = {0};
+	select_column(&select, "schema_version", SQL_NUMBER);
+	select_column(&select, "keep_minutes_ns", SQL_NUMBER);
+	select_column(&select, "keep_hours_ns", SQL_NUMBER);
+	select_column(&select, "set_ns", SQL_NUMBER);
+	sql_add(&select.sql, " FROM kprof.settings ORDER BY set_ns DESC LIMIT 1");
+	struct result row;
+	int rc = clickhouse_select(server, &select, &row);
+	if (!result_next(&row))
+		return clickhouse_check_rows(server, &row, rc) ?: -ENODATA;
+	uint64_t version = result_number(&row, "schema_version");
+	retention->minutes_ns = result_number(&row, "keep_minutes_ns");
+	retention->hours_ns = result_number(&row, "keep_hours_ns");
+	rc = clickhouse_check_rows(server, &row, row.rest.remaining ? -EBADMSG : 0);
 	if (rc < 0 || version == FLEET_SCHEMA_VERSION)
 		return rc;
 	return failure_set(failure, -EPROTO,
@@ -96,13 +99,14 @@ struct expiry {
 	uint64_t partitions[MAX_PARTITIONS];
 };
 
-static int list_partitions(struct expiry *expiry, struct buffer *sql)
+/* Finishes and sends a statement that has the column `old`, and keeps its values. */
+static int list_partitions(struct expiry *expiry, struct select *select)
 {
-	struct cursor rows;
-	sql_add(sql, " ORDER BY old LIMIT %d", MAX_PARTITIONS);
-	int rc = clickhouse_select(expiry->server, sql, &rows);
-	for (expiry->count = 0; rows_remain(&rows) && expiry->count < MAX_PARTITIONS;)
-		expiry->partitions[expiry->count++] = row_take_number(&rows);
+	struct result rows;
+	sql_add(&select->sql, " ORDER BY old LIMIT %d", MAX_PARTITIONS);
+	int rc = clickhouse_select(expiry->server, select, &rows);
+	for (expiry->count = 0; expiry->count < MAX_PARTITIONS && result_next(&rows);)
+		expiry->partitions[expiry->count++] = result_number(&rows, "old");
 	return clickhouse_check_rows(expiry->server, &rows, rc);
 }
 
@@ -120,7 +124,7 @@ static int drop_periods(const struct expiry *expiry, bool hourly, uint64_t lengt
 	static const char *const tables[] = {"rollups", "busy", "periods"};
 	struct buffer sql = {0};
 	sql_add(&sql,
-		"INSERT INTO %s.holes " FLEET_HOLES_COLUMNS
+		"INSERT INTO %s.holes (node, cause, id, uid, from_ns, until_ns, records)"
 		" VALUES (0, '%s', %lu, 0, %lu, %lu, 0)",
 		expiry->database, hourly ? "hours" : "minutes", partition, partition * length_ns,
 		(partition + 1) * length_ns);
@@ -140,12 +144,14 @@ static int drop_periods(const struct expiry *expiry, bool hourly, uint64_t lengt
 static int expire_periods(struct expiry *expiry, bool hourly, uint64_t before_ns)
 {
 	uint64_t length_ns = hourly ? FLEET_ERA_NS : FLEET_MINUTES_PARTITION_NS;
-	struct buffer sql = {0};
-	sql_add(&sql,
-		"SELECT toUInt64(intDiv(start_ns, %lu)) AS old FROM %s.periods"
+	struct select select = {0};
+	select_value(&select, "old", SQL_NUMBER, "toUInt64(intDiv(start_ns, %lu)) AS old",
+		     length_ns);
+	sql_add(&select.sql,
+		" FROM %s.periods"
 		" WHERE hourly = %d AND start_ns < %lu GROUP BY old HAVING max(arrival_ns) < %lu",
-		length_ns, expiry->database, hourly, before_ns - before_ns % length_ns, before_ns);
-	int rc = list_partitions(expiry, &sql);
+		expiry->database, hourly, before_ns - before_ns % length_ns, before_ns);
+	int rc = list_partitions(expiry, &select);
 	for (size_t i = 0; rc == 0 && i < expiry->count; i++)
 		rc = drop_periods(expiry, hourly, length_ns, expiry->partitions[i]);
 	return rc;
@@ -153,13 +159,14 @@ static int expire_periods(struct expiry *expiry, bool hourly, uint64_t before_ns
 
 static int expire_sources(struct expiry *expiry, uint64_t before_ns)
 {
-	struct buffer sql = {0};
-	sql_add(&sql,
-		"SELECT era AS old FROM %s.sources WHERE era < %lu GROUP BY old"
+	struct select select = {0};
+	select_value(&select, "old", SQL_NUMBER, "era AS old");
+	sql_add(&select.sql,
+		" FROM %s.sources WHERE era < %lu GROUP BY old"
 		" HAVING max(sent_ns) < %lu"
 		" AND countIf(source IN (SELECT source FROM %s.periods WHERE hourly = 1)) = 0",
 		expiry->database, before_ns / FLEET_ERA_NS, before_ns, expiry->database);
-	int rc = list_partitions(expiry, &sql);
+	int rc = list_partitions(expiry, &select);
 	for (size_t i = 0; rc == 0 && i < expiry->count; i++)
 		rc = drop_era(expiry, "sources", expiry->partitions[i]);
 	return rc;
@@ -173,20 +180,19 @@ static uint64_t cutoff_ns(uint64_t now_ns, uint64_t keep_ns)
 int fleet_tables_expire(struct clickhouse *server, const struct fleet_retention *retention,
 			uint64_t now_ns, uint64_t *dropped)
 {
-	struct buffer sql = {0};
-	struct cursor rows;
-	sql_add(&sql, "EXISTS TABLE kprof_shard.periods");
-	int rc = clickhouse_select(server, &sql, &rows);
+	struct select exists = {.columns = {1, {"result"}, {SQL_BYTE}}};
+	sql_add(&exists.sql, "EXISTS TABLE kprof_shard.periods");
+	struct result row;
+	int rc = clickhouse_select(server, &exists, &row);
+	bool is_shard = result_next(&row) && result_byte(&row, "result");
 	struct expiry expiry = {.server = server,
-				.database = row_take_byte(&rows) ? "kprof_shard" : "kprof",
+				.database = is_shard ? "kprof_shard" : "kprof",
 				.dropped = dropped};
 	uint64_t hours_before_ns = cutoff_ns(now_ns, retention->hours_ns);
 	uint64_t minutes_before_ns = cutoff_ns(now_ns, retention->minutes_ns);
 	*dropped = 0;
 	if (rc == 0)
-		rc = expire_periods(&expiry, false,
-				    minutes_before_ns > hours_before_ns ? minutes_before_ns
-									: hours_before_ns);
+		rc = expire_periods(&expiry, false, MAX(minutes_before_ns, hours_before_ns));
 	if (rc == 0)
 		rc = expire_periods(&expiry, true, hours_before_ns);
 	return rc == 0 ? expire_sources(&expiry, hours_before_ns) : rc;

@@ -9,8 +9,6 @@
 #define FLEET_MINUTES_PARTITION_NS DAY_NS
 #define FLEET_ERA_NS (32 * DAY_NS)
 
-#define FLEET_HOLES_COLUMNS "(node, cause, id, uid, from_ns, until_ns, records)"
-
 struct fleet_retention {
 	uint64_t minutes_ns;
 	uint64_t hours_ns;

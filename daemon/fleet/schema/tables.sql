@@ -4,6 +4,10 @@
 -- read with FINAL. `node` and `source` are hashes that are unique in the fleet. A text that is not
 -- known is empty, and a number that is not known is -1. Minutes are partitioned by the day, and
 -- hours by 32 days.
+--
+-- Daemons of several releases send at once, and each names the columns that it writes and reads. So a
+-- table may gain a column, whose default must mean "not known". No column may be removed or change
+-- its type, no key may change, and schema_version stays 1, since release 0.1.0 refuses any other.
 
 CREATE DATABASE IF NOT EXISTS kprof;
 

@@ -8,19 +8,22 @@
 static int take_note(void *context, const struct outbox_note *note)
 {
 	struct fleet_notes *notes = context;
-	row_add_number(&notes->rows, notes->node);
+	struct insert *rows = &notes->rows;
+	insert_number(rows, "node", notes->node);
 	if (notes->item == OUTBOX_CLEARED) {
 		uint64_t key = note->source_key;
-		row_add_number(&notes->rows, key);
+		insert_number(rows, "source", key);
 		sql_add(&notes->keys, "%s%lu", notes->keys.length ? ", " : "", key);
 		notes->window = window_hull(notes->window, note->window);
 	} else {
-		const uint64_t numbers[] = {(uint64_t)note->receipt.id, note->uid,
-					    note->window.from_ns, note->window.until_ns,
-					    (uint64_t)note->receipt.version};
-		row_add_text(&notes->rows, "unsent");
-		buffer_append(&notes->rows, numbers, sizeof(numbers));
+		insert_text(rows, "cause", "unsent");
+		insert_number(rows, "id", (uint64_t)note->receipt.id);
+		insert_number(rows, "uid", note->uid);
+		insert_number(rows, "from_ns", note->window.from_ns);
+		insert_number(rows, "until_ns", note->window.until_ns);
+		insert_number(rows, "records", (uint64_t)note->receipt.version);
 	}
+	insert_end_row(rows);
 	notes->receipts.items[notes->receipts.count++] = note->receipt;
 	return notes->receipts.count == PAGE_MAX_RECEIPTS;
 }
@@ -69,13 +72,13 @@ static int erase(const struct fleet_notes *notes, struct clickhouse *server)
 int fleet_notes_send(struct fleet_notes *notes, struct clickhouse *server)
 {
 	if (notes->item != OUTBOX_CLEARED)
-		return clickhouse_insert(server, "kprof.holes " FLEET_HOLES_COLUMNS, &notes->rows);
-	int rc = clickhouse_insert(server, "kprof.cleared (node, source)", &notes->rows);
+		return clickhouse_insert(server, "kprof.holes", &notes->rows);
+	int rc = clickhouse_insert(server, "kprof.cleared", &notes->rows);
 	return rc == 0 && notes->receipts.count ? erase(notes, server) : rc;
 }
 
 void fleet_notes_release(struct fleet_notes *notes)
 {
-	buffer_release(&notes->rows);
+	insert_release(&notes->rows);
 	buffer_release(&notes->keys);
 }

@@ -9,7 +9,7 @@ struct fleet_notes {
 	enum outbox_item item;
 	uint64_t node;
 	struct receipts receipts;
-	struct buffer rows;
+	struct insert rows;
 	/* Of cleared sources: their keys as SQL, and when they had records. */
 	struct buffer keys;
 	struct window window;

@@ -17,26 +17,10 @@
 /* A source's older gaps are sent as one. */
 #define MAX_GAPS 1024
 
-/* The columns, in the order in which this file writes them. */
 static const char *const tables[PAGE_TABLE_COUNT] = {
-	[PAGE_SOURCES] = "kprof.sources (node, source, era, version, uid, host, job, rank, pid,"
-			 " labels, gpu_uuids, gpu_indexes, sent_ns, connected, finished,"
-			 " life_from_ns, life_until_ns,"
-			 " reach_from_ns, reach_until_ns, gap_states, gap_reasons, gap_windows,"
-			 " track_devices, track_windows, status)",
-	[PAGE_NAMES] = "kprof.names (node, era, kernel, uid, kernel_id, kind, category, name,"
-		       " raw_name, short_name, base_name, class, version)",
-	[PAGE_PERIODS] = "kprof.periods (node, source, hourly, start_ns, period, version,"
-			 " arrival_ns, first_ns, until_ns, lacks_minutes, damaged, losses)",
-	[PAGE_ROLLUPS] =
-		"kprof.rollups (node, source, hourly, start_ns, kind, kernel, class, base,"
-		" born, version, uid, host, job, rank, pid, device, gpu, gpu_uuid,"
-		" gpu_index, gpu_name, first_ns, last_ns, end_ns, records, total_ns, min_ns,"
-		" max_ns, self_records, self_ns, bytes_records, bytes, m2, buckets,"
-		" bucket_counts, metric_ids, metric_names, metric_counts, metric_sums)",
-	[PAGE_BUSY] = "kprof.busy (node, source, hourly, start_ns, period, device, version,"
-		      " first_ns, last_ns, doubtful, busy_ns, share_sources, share_other_users,"
-		      " share_ns)",
+	[PAGE_SOURCES] = "kprof.sources", [PAGE_NAMES] = "kprof.names",
+	[PAGE_PERIODS] = "kprof.periods", [PAGE_ROLLUPS] = "kprof.rollups",
+	[PAGE_BUSY] = "kprof.busy",
 };
 
 struct fleet_page_name {
@@ -75,7 +59,7 @@ static bool has_all_its_bytes(const struct fleet_page *page)
 {
 	size_t bytes = 0;
 	for (int table = 0; table < PAGE_TABLE_COUNT; table++)
-		bytes += page->rows[table].length;
+		bytes += page->rows[table].values.length;
 	return bytes >= PAGE_BYTES;
 }
 
@@ -97,46 +81,39 @@ static void note_partition(struct filling *filling, uint64_t time_ns, uint64_t l
 	filling->partitions[filling->partition_count++] = partition;
 }
 
-static void add_owner(const struct filling *filling, struct buffer *rows)
+static void add_owner(const struct filling *filling, struct insert *rows)
 {
-	row_add_number(rows, filling->facts.node);
-	row_add_number(rows, filling->source_key);
+	insert_number(rows, "node", filling->facts.node);
+	insert_number(rows, "source", filling->source_key);
 }
 
-static void add_identity(struct buffer *rows, const Kprof__Source *identity)
+static void add_identity(struct insert *rows, const Kprof__Source *identity)
 {
-	row_add_number(rows, identity->uid);
-	row_add_text(rows, identity->host);
-	row_add_text(rows, identity->job);
-	row_add_number(rows, identity->has_rank ? identity->rank : VALUE_UNKNOWN);
-	row_add_number(rows, identity->has_pid ? identity->pid : VALUE_UNKNOWN);
+	insert_number(rows, "uid", identity->uid);
+	insert_text(rows, "host", identity->host);
+	insert_text(rows, "job", identity->job);
+	insert_number(rows, "rank", identity->has_rank ? identity->rank : VALUE_UNKNOWN);
+	insert_number(rows, "pid", identity->has_pid ? identity->pid : VALUE_UNKNOWN);
 }
 
-/* Arrays that grow side by side, until their length is known. */
-struct lists {
+/* The items of the arrays that describe a source's gaps, as RowBinary. */
+struct gap_arrays {
 	size_t count;
-	struct buffer of[3];
+	struct buffer states;
+	struct buffer reasons;
+	struct buffer windows;
 };
-
-static void add_lists(struct buffer *rows, struct lists *lists, size_t list_count)
-{
-	for (size_t i = 0; i < list_count; i++) {
-		buffer_append_varint(rows, lists->count);
-		if (lists->of[i].length)
-			buffer_append(rows, lists->of[i].data, lists->of[i].length);
-		rows->failed |= lists->of[i].failed;
-		buffer_release(&lists->of[i]);
-	}
-}
 
 /* What is gathered of a source before its row can be written. */
 struct history {
 	struct window life;
 	/* All times that it has something to say about. */
 	struct window reach;
-	struct lists gaps;
+	struct gap_arrays gaps;
 	struct window older_gaps;
-	struct lists tracks;
+	size_t track_count;
+	struct buffer track_devices;
+	struct buffer track_windows;
 };
 
 static int take_hour(void *context, const struct period *hour)
@@ -146,12 +123,12 @@ static int take_hour(void *context, const struct period *hour)
 	return 0;
 }
 
-static void list_gap(struct lists *gaps, const struct gap *gap)
+static void list_gap(struct gap_arrays *gaps, const struct gap *gap)
 {
 	gaps->count++;
-	row_add_byte(&gaps->of[0], gap->state);
-	row_add_text(&gaps->of[1], gap->reason);
-	row_add_numbers(&gaps->of[2], (uint64_t[]){gap->from_ns, gap->to_ns}, 2);
+	row_add_byte(&gaps->states, gap->state);
+	row_add_text(&gaps->reasons, gap->reason);
+	row_add_numbers(&gaps->windows, (uint64_t[]){gap->from_ns, gap->to_ns}, 2);
 }
 
 static int take_gap(void *context, const struct gap *gap)
@@ -168,12 +145,12 @@ static int take_gap(void *context, const struct gap *gap)
 
 static int take_track(void *context, const struct busy_track *track)
 {
-	struct lists *tracks = &((struct history *)context)->tracks;
+	struct history *history = context;
 	const uint64_t windows[] = {track->extent.from_ns, track->extent.until_ns,
 				    track->left_out.from_ns, track->left_out.until_ns};
-	tracks->count++;
-	row_add_number(&tracks->of[0], track->device);
-	row_add_numbers(&tracks->of[1], windows, ARRAY_LENGTH(windows));
+	history->track_count++;
+	row_add_number(&history->track_devices, track->device);
+	row_add_numbers(&history->track_windows, windows, ARRAY_LENGTH(windows));
 	return 0;
 }
 
@@ -194,28 +171,30 @@ static int read_history(const struct filling *filling, struct history *history)
 	return rc == 0 ? outbox_each_track(snapshot, id, take_track, history) : rc;
 }
 
-static void add_labels(struct buffer *rows, const Kprof__Source *identity)
+static void add_labels(struct insert *rows, const Kprof__Source *identity)
 {
-	buffer_append_varint(rows, identity->n_labels);
+	struct buffer *values = insert_column(rows, "labels");
+	buffer_append_varint(values, identity->n_labels);
 	for (size_t i = 0; i < identity->n_labels; i++) {
 		const Kprof__Label *label = identity->labels[i];
-		buffer_append_varint(rows, strlen(label->key) + 1 + strlen(label->value));
-		sql_add(rows, "%s=%s", label->key, label->value);
+		buffer_append_varint(values, strlen(label->key) + 1 + strlen(label->value));
+		sql_add(values, "%s=%s", label->key, label->value);
 	}
 }
 
-static void add_gpus(struct buffer *rows, const struct stored_source *source)
+static void add_gpus(struct insert *rows, const struct stored_source *source)
 {
-	struct lists gpus = {.count = source->device_count};
+	struct buffer uuids = {0}, indexes = {0};
 	for (size_t i = 0; i < source->device_count; i++) {
 		const Kprof__Device *device = source->devices[i];
-		row_add_text(&gpus.of[0], device->uuid);
-		row_add_number(&gpus.of[1], device->has_index ? device->index : VALUE_UNKNOWN);
+		row_add_text(&uuids, device->uuid);
+		row_add_number(&indexes, device->has_index ? device->index : VALUE_UNKNOWN);
 	}
-	add_lists(rows, &gpus, 2);
+	insert_array(rows, "gpu_uuids", source->device_count, &uuids);
+	insert_array(rows, "gpu_indexes", source->device_count, &indexes);
 }
 
-static int add_status(struct filling *filling, struct buffer *rows)
+static int add_status(struct filling *filling, struct insert *rows)
 {
 	struct source_status status;
 	int rc = source_status_read(filling->snapshot, &filling->source, &status);
@@ -224,8 +203,9 @@ static int add_status(struct filling *filling, struct buffer *rows)
 	 * would pass on the old code beside it.
 	 */
 	status.message.has_state_code = false;
-	buffer_append_varint(rows, kprof__source_status__get_packed_size(&status.message));
-	replies_pack(rows, &status.message.base);
+	struct buffer *values = insert_column(rows, "status");
+	buffer_append_varint(values, kprof__source_status__get_packed_size(&status.message));
+	replies_pack(values, &status.message.base);
 	source_status_release(&status);
 	return rc;
 }
@@ -234,33 +214,40 @@ static int add_source(struct filling *filling)
 {
 	const struct stored_source *source = &filling->source;
 	struct fleet_page *page = filling->page;
-	struct buffer *rows = &page->rows[PAGE_SOURCES];
+	struct insert *rows = &page->rows[PAGE_SOURCES];
 	struct history history;
 	int rc = read_history(filling, &history);
 	int64_t version = outbox_source_version(filling->snapshot, source->id);
 	add_owner(filling, rows);
-	row_add_number(rows, source->hello_ns / FLEET_ERA_NS);
+	insert_number(rows, "era", source->hello_ns / FLEET_ERA_NS);
 	/* A fold changes its tracks, but not its version. */
-	row_add_number(rows, (uint64_t)(version + filling->facts.change));
+	insert_number(rows, "version", (uint64_t)(version + filling->facts.change));
 	add_identity(rows, source->identity);
 	add_labels(rows, source->identity);
 	add_gpus(rows, source);
-	row_add_number(rows, clock_wall_ns());
-	row_add_byte(rows, source->connected);
-	row_add_byte(rows, source->finished);
-	row_add_number(rows, history.life.from_ns);
-	row_add_number(rows, source->connected ? clock_wall_ns() : history.life.until_ns);
-	row_add_number(rows, history.reach.from_ns);
-	row_add_number(rows, history.reach.until_ns);
-	add_lists(rows, &history.gaps, 3);
-	add_lists(rows, &history.tracks, 2);
+	insert_number(rows, "sent_ns", clock_wall_ns());
+	insert_byte(rows, "connected", source->connected);
+	insert_byte(rows, "finished", source->finished);
+	insert_number(rows, "life_from_ns", history.life.from_ns);
+	insert_number(rows, "life_until_ns",
+		      source->connected ? clock_wall_ns() : history.life.until_ns);
+	insert_number(rows, "reach_from_ns", history.reach.from_ns);
+	insert_number(rows, "reach_until_ns", history.reach.until_ns);
+	insert_array(rows, "gap_states", history.gaps.count, &history.gaps.states);
+	insert_array(rows, "gap_reasons", history.gaps.count, &history.gaps.reasons);
+	insert_array(rows, "gap_windows", history.gaps.count, &history.gaps.windows);
+	insert_array(rows, "track_devices", history.track_count, &history.track_devices);
+	insert_array(rows, "track_windows", history.track_count, &history.track_windows);
+	if (rc == 0)
+		rc = add_status(filling, rows);
+	insert_end_row(rows);
 
 	note_partition(filling, source->hello_ns, FLEET_ERA_NS);
 	/* One that is connected is sent each time, and so is known to be connected still. */
 	if (!source->connected)
 		page->receipts.items[page->receipts.count++] = (struct outbox_receipt){
 			.item = OUTBOX_SOURCE, .id = source->id, .version = version};
-	return rc == 0 ? add_status(filling, rows) : rc;
+	return rc;
 }
 
 /* Makes it the source whose rows follow, and adds its own row once. -ENOENT: it was cleared. */
@@ -285,24 +272,27 @@ static int add_name(void *context, const struct stored_name *name)
 	char *shorter = selection_short_name_of(name);
 	char *base =
 		name->kind == KPROF__KIND__KIND_KERNEL ? base_name(name->name) : strdup(name->name);
-	struct buffer *rows = &filling->page->rows[PAGE_NAMES];
-	rows->failed |= !shorter || !base;
+	struct insert *rows = &filling->page->rows[PAGE_NAMES];
+	rows->values.failed |= !shorter || !base;
 	known->kernel = hash_of(name->category ? name->category : "", name->hash + name->kind);
 	known->base = base ? hash_of(base, 0) : 0;
 	known->class = selection_class_of(name);
 
-	row_add_number(rows, filling->facts.node);
-	row_add_number(rows, known->key.era);
-	row_add_number(rows, known->kernel);
-	row_add_number(rows, known->key.uid);
-	row_add_number(rows, name->hash);
-	row_add_byte(rows, name->kind);
-	const char *texts[] = {name->category, name->name, name->raw,
-			       shorter,        base,       kernel_class_name(known->class)};
-	for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
-		row_add_text(rows, texts[i]);
+	insert_number(rows, "node", filling->facts.node);
+	insert_number(rows, "era", known->key.era);
+	insert_number(rows, "kernel", known->kernel);
+	insert_number(rows, "uid", known->key.uid);
+	insert_number(rows, "kernel_id", name->hash);
+	insert_byte(rows, "kind", name->kind);
+	insert_text(rows, "category", name->category);
+	insert_text(rows, "name", name->name);
+	insert_text(rows, "raw_name", name->raw);
+	insert_text(rows, "short_name", shorter);
+	insert_text(rows, "base_name", base);
+	insert_text(rows, "class", kernel_class_name(known->class));
 	/* So that the row with the mangled name is the one that stays. */
-	row_add_byte(rows, name->raw != NULL);
+	insert_byte(rows, "version", name->raw != NULL);
+	insert_end_row(rows);
 	free(shorter);
 	free(base);
 	return 0;
@@ -329,14 +319,14 @@ static int turn_to_name(struct filling *filling, int64_t id)
 	return snapshot_each_name(filling->snapshot, id, add_name, filling);
 }
 
-static void add_period_key(const struct filling *filling, struct buffer *rows)
+static void add_period_key(const struct filling *filling, struct insert *rows)
 {
 	add_owner(filling, rows);
-	row_add_byte(rows, filling->walk->open.hourly);
-	row_add_number(rows, filling->walk->open.period.window.from_ns);
+	insert_byte(rows, "hourly", filling->walk->open.hourly);
+	insert_number(rows, "start_ns", filling->walk->open.period.window.from_ns);
 }
 
-static void add_device(const struct filling *filling, struct buffer *rows, uint64_t ordinal)
+static void add_device(const struct filling *filling, struct insert *rows, uint64_t ordinal)
 {
 	Kprof__Device facts = KPROF__DEVICE__INIT;
 	uint64_t gpu = 0;
@@ -344,58 +334,56 @@ static void add_device(const struct filling *filling, struct buffer *rows, uint6
 		facts = stored_source_device(&filling->source, (uint32_t)ordinal);
 		gpu = facts.uuid ? hash_of(facts.uuid, 0) : filling->source_key + ordinal;
 	}
-	row_add_number(rows, ordinal);
-	row_add_number(rows, gpu);
-	row_add_text(rows, facts.uuid);
-	row_add_number(rows, facts.has_index ? facts.index : VALUE_UNKNOWN);
-	row_add_text(rows, facts.name);
+	insert_number(rows, "device", ordinal);
+	insert_number(rows, "gpu", gpu);
+	insert_text(rows, "gpu_uuid", facts.uuid);
+	insert_number(rows, "gpu_index", facts.has_index ? facts.index : VALUE_UNKNOWN);
+	insert_text(rows, "gpu_name", facts.name);
 }
 
-static void add_histogram(struct buffer *rows, const struct histogram *histogram)
+static void add_histogram(struct insert *rows, const struct histogram *histogram)
 {
 	size_t used = 0;
-	for (unsigned i = 0; i < histogram->length; i++)
-		used += histogram->counts[i] != 0;
-	buffer_append_varint(rows, used);
-	for (unsigned i = 0; i < histogram->length; i++)
-		if (histogram->counts[i])
-			buffer_append(rows, &(uint16_t){(uint16_t)(histogram->first + i)}, 2);
-	buffer_append_varint(rows, used);
-	for (unsigned i = 0; i < histogram->length; i++)
-		if (histogram->counts[i])
-			row_add_number(rows, histogram->counts[i]);
+	struct buffer buckets = {0}, counts = {0};
+	for (unsigned i = 0; i < histogram->length; i++) {
+		if (histogram->counts[i] == 0)
+			continue;
+		used++;
+		buffer_append(&buckets, &(uint16_t){(uint16_t)(histogram->first + i)}, 2);
+		row_add_number(&counts, histogram->counts[i]);
+	}
+	insert_array(rows, "buckets", used, &buckets);
+	insert_array(rows, "bucket_counts", used, &counts);
 }
 
-static void add_statistics(struct buffer *rows, const struct rollup *rollup)
+static void add_statistics(struct insert *rows, const struct rollup *rollup)
 {
 	const struct stats *stats = &rollup->stats;
-	const uint64_t numbers[] = {
-		rollup->extent.first_ns,
-		rollup->extent.last_ns,
-		rollup->extent.end_ns,
-		stats->count,
-		stats->total_ns,
-		stats->min_ns,
-		stats->max_ns,
-		stats->self_count,
-		stats->self_ns,
-		stats->bytes_count,
-		stats->bytes,
-	};
-	buffer_append(rows, numbers, sizeof(numbers));
-	row_add_real(rows, stats->m2);
+	insert_number(rows, "first_ns", rollup->extent.first_ns);
+	insert_number(rows, "last_ns", rollup->extent.last_ns);
+	insert_number(rows, "end_ns", rollup->extent.end_ns);
+	insert_number(rows, "records", stats->count);
+	insert_number(rows, "total_ns", stats->total_ns);
+	insert_number(rows, "min_ns", stats->min_ns);
+	insert_number(rows, "max_ns", stats->max_ns);
+	insert_number(rows, "self_records", stats->self_count);
+	insert_number(rows, "self_ns", stats->self_ns);
+	insert_number(rows, "bytes_records", stats->bytes_count);
+	insert_number(rows, "bytes", stats->bytes);
+	row_add_real(insert_column(rows, "m2"), stats->m2);
 	add_histogram(rows, &stats->histogram);
 
-	buffer_append_varint(rows, stats->metric_count);
-	for (size_t i = 0; i < stats->metric_count; i++)
-		row_add_number(rows, hash_of(stats->metrics[i].name, 0));
-	struct lists metrics = {.count = stats->metric_count};
+	struct buffer ids = {0}, names = {0}, counts = {0}, sums = {0};
 	for (size_t i = 0; i < stats->metric_count; i++) {
-		row_add_text(&metrics.of[0], stats->metrics[i].name);
-		row_add_number(&metrics.of[1], stats->metrics[i].count);
-		row_add_real(&metrics.of[2], stats->metrics[i].sum);
+		row_add_number(&ids, hash_of(stats->metrics[i].name, 0));
+		row_add_text(&names, stats->metrics[i].name);
+		row_add_number(&counts, stats->metrics[i].count);
+		row_add_real(&sums, stats->metrics[i].sum);
 	}
-	add_lists(rows, &metrics, 3);
+	insert_array(rows, "metric_ids", stats->metric_count, &ids);
+	insert_array(rows, "metric_names", stats->metric_count, &names);
+	insert_array(rows, "metric_counts", stats->metric_count, &counts);
+	insert_array(rows, "metric_sums", stats->metric_count, &sums);
 }
 
 /* The fleet is told of a damaged rollup through its period. */
@@ -408,22 +396,23 @@ static int pass_over_damage(struct filling *filling, int rc)
 static int add_rollup(void *context, const struct unsent_rollup *unsent)
 {
 	struct filling *filling = context;
-	struct buffer *rows = &filling->page->rows[PAGE_ROLLUPS];
+	struct insert *rows = &filling->page->rows[PAGE_ROLLUPS];
 	struct rollup rollup;
 	int rc = rollup_decode(unsent->encoded, filling->walk->open.period.window.from_ns, &rollup);
 	if (rc == 0)
 		rc = turn_to_name(filling, unsent->key.name);
 	if (rc == 0) {
 		add_period_key(filling, rows);
-		row_add_byte(rows, (unsigned)unsent->key.kind);
-		row_add_number(rows, filling->name->kernel);
-		row_add_text(rows, kernel_class_name(filling->name->class));
-		row_add_number(rows, filling->name->base);
-		row_add_number(rows, (uint64_t)unsent->born);
-		row_add_number(rows, (uint64_t)unsent->change);
+		insert_byte(rows, "kind", (unsigned)unsent->key.kind);
+		insert_number(rows, "kernel", filling->name->kernel);
+		insert_text(rows, "class", kernel_class_name(filling->name->class));
+		insert_number(rows, "base", filling->name->base);
+		insert_number(rows, "born", (uint64_t)unsent->born);
+		insert_number(rows, "version", (uint64_t)unsent->change);
 		add_identity(rows, filling->source.identity);
 		add_device(filling, rows, (uint64_t)unsent->key.device);
 		add_statistics(rows, &rollup);
+		insert_end_row(rows);
 	}
 	rollup_release(&rollup);
 	filling->walk->after_rollup = unsent->key;
@@ -431,38 +420,40 @@ static int add_rollup(void *context, const struct unsent_rollup *unsent)
 	return rc < 0 ? rc : has_all_its_bytes(filling->page);
 }
 
-static void add_busy_times(const struct filling *filling, struct buffer *rows,
+static void add_busy_times(const struct filling *filling, struct insert *rows,
 			   const struct busy_rollup *rollup)
 {
-	row_add_number(rows, rollup->extent.from_ns);
-	row_add_number(rows, rollup->extent.until_ns - !window_is_empty(rollup->extent));
-	row_add_byte(rows, rollup->may_overcount);
-	row_add_numbers(rows, rollup->ns, BUSY_MEASURE_COUNT);
-	struct lists shares = {.count = rollup->overlap_count};
+	insert_number(rows, "first_ns", rollup->extent.from_ns);
+	insert_number(rows, "last_ns", rollup->extent.until_ns - !window_is_empty(rollup->extent));
+	insert_byte(rows, "doubtful", rollup->may_overcount);
+	row_add_numbers(insert_column(rows, "busy_ns"), rollup->ns, BUSY_MEASURE_COUNT);
+	struct buffer sources = {0}, other_users = {0}, times = {0};
 	for (size_t i = 0; i < rollup->overlap_count; i++) {
-		const struct busy_overlap *share = &rollup->overlaps[i];
-		row_add_number(
-			&shares.of[0],
-			outbox_source_key(filling->snapshot, filling->facts.node, share->source));
-		row_add_byte(&shares.of[1], share->other_user);
-		row_add_numbers(&shares.of[2], share->ns, BUSY_MEASURE_COUNT);
+		const struct busy_overlap *overlap = &rollup->overlaps[i];
+		row_add_number(&sources, outbox_source_key(filling->snapshot, filling->facts.node,
+							   overlap->source));
+		row_add_byte(&other_users, overlap->other_user);
+		row_add_numbers(&times, overlap->ns, BUSY_MEASURE_COUNT);
 	}
-	add_lists(rows, &shares, 3);
+	insert_array(rows, "share_sources", rollup->overlap_count, &sources);
+	insert_array(rows, "share_other_users", rollup->overlap_count, &other_users);
+	insert_array(rows, "share_ns", rollup->overlap_count, &times);
 }
 
 static int add_busy(void *context, const struct unsent_rollup *unsent)
 {
 	struct filling *filling = context;
 	const struct unsent_period *period = &filling->walk->open;
-	struct buffer *rows = &filling->page->rows[PAGE_BUSY];
+	struct insert *rows = &filling->page->rows[PAGE_BUSY];
 	struct busy_rollup rollup;
 	int rc = busy_rollup_decode(unsent->encoded, period->period.window.from_ns, &rollup);
 	if (rc == 0) {
 		add_period_key(filling, rows);
-		row_add_number(rows, (uint64_t)period->receipt.id);
-		row_add_number(rows, (uint64_t)unsent->key.device);
-		row_add_number(rows, (uint64_t)unsent->change);
+		insert_number(rows, "period", (uint64_t)period->receipt.id);
+		insert_number(rows, "device", (uint64_t)unsent->key.device);
+		insert_number(rows, "version", (uint64_t)unsent->change);
 		add_busy_times(filling, rows, &rollup);
+		insert_end_row(rows);
 	}
 	busy_rollup_release(&rollup);
 	return pass_over_damage(filling, rc);
@@ -471,16 +462,17 @@ static int add_busy(void *context, const struct unsent_rollup *unsent)
 static void add_period(struct filling *filling)
 {
 	const struct unsent_period *unsent = &filling->walk->open;
-	struct buffer *rows = &filling->page->rows[PAGE_PERIODS];
+	struct insert *rows = &filling->page->rows[PAGE_PERIODS];
 	add_period_key(filling, rows);
-	row_add_number(rows, (uint64_t)unsent->receipt.id);
-	row_add_number(rows, (uint64_t)unsent->receipt.version);
-	row_add_number(rows, unsent->arrival_ns);
-	row_add_number(rows, unsent->period.occupied.from_ns);
-	row_add_number(rows, unsent->period.occupied.until_ns);
-	row_add_byte(rows, unsent->lacks_minutes);
-	row_add_number(rows, unsent->period.damaged + unsent->receipt.unreadable);
-	row_add_numbers(rows, unsent->period.losses, LOSS_CAUSE_COUNT);
+	insert_number(rows, "period", (uint64_t)unsent->receipt.id);
+	insert_number(rows, "version", (uint64_t)unsent->receipt.version);
+	insert_number(rows, "arrival_ns", unsent->arrival_ns);
+	insert_number(rows, "first_ns", unsent->period.occupied.from_ns);
+	insert_number(rows, "until_ns", unsent->period.occupied.until_ns);
+	insert_byte(rows, "lacks_minutes", unsent->lacks_minutes);
+	insert_number(rows, "damaged", unsent->period.damaged + unsent->receipt.unreadable);
+	row_add_numbers(insert_column(rows, "losses"), unsent->period.losses, LOSS_CAUSE_COUNT);
+	insert_end_row(rows);
 }
 
 /* Its receipt is that of when it was opened, so what has changed since is sent again. */
@@ -548,7 +540,7 @@ int fleet_page_send(struct fleet_page *page, struct clickhouse *server)
 void fleet_page_release(struct fleet_page *page)
 {
 	for (int table = 0; table < PAGE_TABLE_COUNT; table++)
-		buffer_release(&page->rows[table]);
+		insert_release(&page->rows[table]);
 	HASH_RELEASE(page->names, free);
 	page->receipts.count = 0;
 }

@@ -36,7 +36,7 @@ struct fleet_page_walk {
 
 /* All zeros is an empty one. */
 struct fleet_page {
-	struct buffer rows[PAGE_TABLE_COUNT];
+	struct insert rows[PAGE_TABLE_COUNT];
 	struct receipts receipts;
 	/* The names that this page or earlier ones had. */
 	struct fleet_page_name *names;

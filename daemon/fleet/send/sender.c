@@ -142,16 +142,15 @@ static int report(struct fleet *fleet, bool stopped)
 {
 	/* It is also the row's version, so it rises even if the clock goes back. */
 	uint64_t seen_ns = MAX(clock_wall_ns(), fleet->seen_ns + 1);
-	struct buffer row = {0};
-	row_add_number(&row, fleet->facts.node);
-	row_add_text(&row, fleet->settings->node_name);
-	row_add_number(&row, seen_ns);
-	row_add_number(&row, fleet->complete_ns);
-	row_add_number(&row, fleet->settings->interval_ns);
-	row_add_byte(&row, stopped);
-	int rc = clickhouse_insert(
-		fleet->server,
-		"kprof.nodes (node, name, seen_ns, complete_ns, interval_ns, stopped)", &row);
+	struct insert row = {0};
+	insert_number(&row, "node", fleet->facts.node);
+	insert_text(&row, "name", fleet->settings->node_name);
+	insert_number(&row, "seen_ns", seen_ns);
+	insert_number(&row, "complete_ns", fleet->complete_ns);
+	insert_number(&row, "interval_ns", fleet->settings->interval_ns);
+	insert_byte(&row, "stopped", stopped);
+	insert_end_row(&row);
+	int rc = clickhouse_insert(fleet->server, "kprof.nodes", &row);
 	if (rc == 0)
 		fleet->seen_ns = seen_ns;
 	return rc;
@@ -159,21 +158,24 @@ static int report(struct fleet *fleet, bool stopped)
 
 static int read_last_report(struct fleet *fleet)
 {
-	struct buffer sql = {0};
-	struct cursor rows;
-	sql_add(&sql,
-		"SELECT seen_ns, complete_ns, stopped, name FROM kprof.nodes WHERE node = %lu"
-		" ORDER BY seen_ns DESC LIMIT 1",
+	struct select select = {0};
+	select_column(&select, "seen_ns", SQL_NUMBER);
+	select_column(&select, "complete_ns", SQL_NUMBER);
+	select_column(&select, "stopped", SQL_BYTE);
+	select_column(&select, "name", SQL_TEXT);
+	sql_add(&select.sql, " FROM kprof.nodes WHERE node = %lu ORDER BY seen_ns DESC LIMIT 1",
 		fleet->facts.node);
-	int rc = clickhouse_select(fleet->server, &sql, &rows);
+	struct result row;
+	int rc = clickhouse_select(fleet->server, &select, &row);
 	fleet->seen_ns = fleet->complete_ns = 0;
-	if (!rows_remain(&rows))
-		return rc;
-	fleet->seen_ns = row_take_number(&rows);
-	fleet->complete_ns = row_take_number(&rows);
-	bool stopped = row_take_byte(&rows);
-	char *name = row_take_text(&rows);
-	rc = clickhouse_check_rows(fleet->server, &rows, name ? 0 : -ENOMEM);
+	if (!result_next(&row))
+		return clickhouse_check_rows(fleet->server, &row, rc);
+	fleet->seen_ns = result_number(&row, "seen_ns");
+	fleet->complete_ns = result_number(&row, "complete_ns");
+	bool stopped = result_byte(&row, "stopped");
+	struct cursor text = result_value(&row, "name", SQL_TEXT);
+	char *name = row_take_text(&text);
+	rc = clickhouse_check_rows(fleet->server, &row, name ? 0 : -ENOMEM);
 	if (rc == 0 && name && !stopped && strcmp(name, fleet->settings->node_name) != 0 &&
 	    fleet->seen_ns + TWIN_NS > clock_wall_ns())
 		rc = failure_set(&fleet->failure, -EEXIST,

@@ -120,6 +120,8 @@ def test_nodes_are_judged_by_their_reports(engine, new_node):
     answer = asker.json("query", "--fleet", "--since", "10m")
     coverage = answer["coverage"]
     assert (coverage["nodes"], coverage["late_nodes"]) == (13, ["late"])
+    codes = [(caveat["code"], caveat["count"]) for caveat in coverage["caveats"]]
+    assert codes[-2:] == [("nodes_late", 1), ("nodes_missing", 10)]
     assert coverage["missing_nodes"] == [*(f"rack{i}" for i in range(9)), "stopped"]
     assert "rack7 and 2 more." in warnings(answer) and "lacking: late." in warnings(answer)
     coverage = asker.json("query", "--fleet", "--since", "29d", "--until", "90m")["coverage"]

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import releases
 import wire
-from clickhouse import servers, wait_sent
+from clickhouse import TABLES, servers, wait_sent
 from releases import FREE, assert_answers
 from sending import assert_fleet_is_exact, work
 from versions import BOTH, NEW, OLD, build_old
@@ -112,3 +112,24 @@ def test_a_rollout_counts_everything_once(server, node, assert_answers_of):
     assert_fleet_is_exact(server, daemons, 5 * 302)
     assert_answers_of(5, *(partial(ctl.ctl, "--clickhouse", server.url) for ctl in BOTH))
     assert server.value("SELECT uniqExact(node) FROM kprof.nodes") == 2
+
+
+def test_both_daemons_work_with_tables_that_have_gained_columns(server, node, assert_answers_of):
+    init(OLD, server)
+    daemons = [node(OLD, 0), node(NEW, 1)]
+    wait_sent(*daemons)
+    for table in [*TABLES, "settings"]:
+        server.execute(f"ALTER TABLE kprof.{table} ADD COLUMN later Int64 DEFAULT -1 AFTER node")
+        server.execute(f"ALTER TABLE kprof.{table} ADD COLUMN later_texts Array(String)")
+    for ctl in BOTH:
+        init(ctl, server)
+        ctl.ctl("fleet", "expire", "--clickhouse", server.url)
+    for number, daemon in enumerate(daemons):
+        store_rank(daemon, 2 + number)
+        store_rank(daemon, 4 + number)
+    assert_fleet_is_exact(server, daemons, 6 * 302)
+    for number, daemon in enumerate(daemons):
+        daemon.ctl("clear", "--rank", 4 + number)
+    wait_sent(*daemons)
+    assert_answers_of(4, *(partial(ctl.ctl, "--clickhouse", server.url) for ctl in BOTH))
+    assert server.rows("SELECT DISTINCT later FROM kprof.rollups") == [[-1]]

@@ -17,6 +17,7 @@ from releases import FREE, assert_answers, assert_kept, load
 from standin import traced
 from tracing import gate, kernel, source
 from versions import BOTH, NEW, OLD
+from wire import EPOCH, Source, common
 
 # It needs a build of the earlier release.
 pytestmark = pytest.mark.slow
@@ -199,3 +200,19 @@ def test_a_real_trace_with_graphs_counts_once_after_the_release_stored_a_part(
     result = only(NEW.rows("--dir", daemon.dir, "import", traces / name))["result"]
     assert result == {"none": "imported", "first batch": "resumed", "all": "already stored"}[part]
     assert all_totals(daemon) == all_totals(whole)
+
+
+def test_the_warnings_of_the_old_daemon_become_caveats(daemon_of):
+    daemon = daemon_of(OLD, **releases.settings()).start()
+    reason = "records were lost, and their count for a part of this time is not exact"
+    states = [
+        {"state": common.STATE_PARTIAL, "time_ns": EPOCH + 1, "reason": reason},
+        {"state": common.STATE_PAUSED, "time_ns": EPOCH + 2},
+        {"state": common.STATE_TRACING, "time_ns": EPOCH + 3},
+    ]
+    Source(daemon).finish([{"start": EPOCH, "duration": 1}], states=states)
+    found = NEW.json("--dir", daemon.dir, "query")["coverage"]
+    assert found["warnings"] == OLD.json("--dir", daemon.dir, "query")["coverage"]["warnings"]
+    codes = {"paused" in caveat["text"]: caveat["code"] for caveat in found["caveats"]}
+    assert codes == {False: "gap_merged_losses", True: None}
+    assert "an unknown number of records lost" in NEW.ctl("--dir", daemon.dir, "query").stdout
