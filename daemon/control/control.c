@@ -1,5 +1,7 @@
+/* Admits the clients of the control socket, within limits, and gives each a thread. */
 #include "daemon/control/control.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -47,6 +49,7 @@ struct control *control_new(const struct backends *backends, struct loop_queue *
 
 void control_free(struct control *control)
 {
+	assert(!control_is_busy(control));
 	free(control);
 }
 
@@ -86,7 +89,7 @@ static void on_ended(struct loop_task *task)
 	client_free(client);
 }
 
-/* NULL if there is no room for it. */
+/* Returns NULL if the client would pass a limit, or if memory ran out. */
 static struct client *client_new(struct control *control, int fd, const struct peer *peer)
 {
 	size_t all = 0;

@@ -1,3 +1,4 @@
+/* Finds a request's command, picks the node or the fleet, and ends the answer with its coverage. */
 #include "daemon/control/request.h"
 
 #include <errno.h>

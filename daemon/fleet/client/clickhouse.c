@@ -1,3 +1,4 @@
+/* Posts statements to ClickHouse through libcurl, and turns its refusals into messages. */
 #include "daemon/fleet/client/clickhouse.h"
 
 #include <errno.h>
@@ -155,7 +156,7 @@ static int read_credentials(struct clickhouse *server)
 	return taken ? 0 : -ENOMEM;
 }
 
-static int fail_as_told(struct clickhouse *server, long status)
+static int fail_with_reply(struct clickhouse *server, long status)
 {
 	const struct buffer *reply = &server->reply;
 	char *text = text_from_bytes(reply->length ? reply->data : (const uint8_t *)"",
@@ -194,17 +195,16 @@ static int perform(struct clickhouse *server)
 		return failure_set(server->failure, -ECANCELED,
 				   "gave up waiting for ClickHouse at %s", url);
 	if (code == CURLE_WRITE_ERROR)
-		return failure_set(
-			server->failure, -E2BIG,
-			"the fleet's answer is too large for the daemon's memory: narrow "
-			"it with --since, --job or --kernel");
+		return failure_set(server->failure, -E2BIG,
+				   "the fleet's answer is too large for the daemon's memory: "
+				   "narrow it with --since, --job or --kernel");
 	if (code != CURLE_OK)
 		return failure_set(server->failure, -EHOSTUNREACH,
 				   "cannot reach ClickHouse at %s: %s", url,
 				   *server->error ? server->error : libcurl.easy_strerror(code));
 	long status = 0;
 	libcurl.easy_getinfo(server->curl, CURLINFO_RESPONSE_CODE, &status);
-	return status == HTTP_OK ? 0 : fail_as_told(server, status);
+	return status == HTTP_OK ? 0 : fail_with_reply(server, status);
 }
 
 /* A body that follows a statement in the URL is compressed rows. Any other is the statement. */
@@ -225,11 +225,9 @@ static int post(struct clickhouse *server, const char *parameters, const char *s
 	libcurl.easy_setopt(curl, CURLOPT_POSTFIELDS, body->data);
 	libcurl.easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->length);
 
-	int rc =
-		body->failed || url.failed || (statement && !escaped) ||
-				libcurl.easy_setopt(curl, CURLOPT_URL, (char *)url.data) != CURLE_OK
-			? -ENOMEM
-			: read_credentials(server);
+	bool prepared = !body->failed && !url.failed && (!statement || escaped) &&
+			libcurl.easy_setopt(curl, CURLOPT_URL, (char *)url.data) == CURLE_OK;
+	int rc = prepared ? read_credentials(server) : -ENOMEM;
 	if (rc == 0)
 		rc = perform(server);
 	libcurl.easy_setopt(curl, CURLOPT_HTTPHEADER, NULL);

@@ -1,4 +1,7 @@
-/* A connection to ClickHouse over HTTP, and what is written to it and read from it. One thread. */
+/*
+ * A connection to ClickHouse over HTTP, for one thread at a time. A request returns 0 or a negative
+ * errno, and describes a failure in the struct that clickhouse_new was given.
+ */
 #pragma once
 
 #include <limits.h>
@@ -9,7 +12,7 @@
 
 #define CLICKHOUSE_URL_BYTES 1024
 
-/* An empty text is not set. */
+/* A setting that is not given is an empty text. */
 struct clickhouse_settings {
 	char url[CLICKHOUSE_URL_BYTES];
 	/* A file that holds USER:PASSWORD. It is read for each request, so it can be replaced. */
@@ -20,17 +23,23 @@ struct clickhouse_settings {
 
 struct clickhouse;
 
-/* NULL, or what the URL should have been. Without libcurl, clickhouse_set_up is what fails. */
+/*
+ * Returns NULL for a good URL, and otherwise says what it should have been. Without libcurl every
+ * URL passes, and clickhouse_set_up fails instead.
+ */
 const char *clickhouse_check_url(const char *url);
-/* Call once, before any other thread uses this module. */
+/* Loads libcurl. Call it once, before any other thread uses this module. */
 int clickhouse_set_up(struct failure *failure);
 
-/* Borrows its arguments. If `abandoned` says yes, a request ends with -ECANCELED. */
+/*
+ * Returns a connection that borrows its arguments, or NULL if memory ran out. `abandoned` is called
+ * while a request waits, and if it returns true, the request ends with -ECANCELED.
+ */
 struct clickhouse *clickhouse_new(const struct clickhouse_settings *settings,
 				  bool (*abandoned)(void *context), void *context,
 				  struct failure *failure);
 void clickhouse_free(struct clickhouse *server);
-/* The length of the latest reply, or of as much as has come. `abandoned` may ask. */
+/* Returns how much of the latest reply has arrived. The `abandoned` callback may call this. */
 size_t clickhouse_reply_bytes(const struct clickhouse *server);
 
 /*

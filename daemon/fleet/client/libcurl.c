@@ -1,3 +1,4 @@
+/* Loads libcurl on first use, so that a daemon with no fleet does not need it. */
 #include "daemon/fleet/client/libcurl.h"
 
 #include "proto/util/dynamic/loader.h"

@@ -101,7 +101,9 @@ static int take_first_hour(void *context, struct result *row)
 	return 0;
 }
 
-/* Time before a source's first hour in the fleet has expired, here or on its node: it was not idle.
+/*
+ * Time before a source's first hour in the fleet has expired, here or on its node. It must not
+ * count as idle.
  */
 static int find_wall_times(struct busy *busy)
 {
@@ -129,7 +131,7 @@ static int find_wall_times(struct busy *busy)
 	return rc;
 }
 
-/* NULL if it is not selected. */
+/* Returns the row's track, or NULL if it is not selected. */
 static struct track *take_track(const struct busy *busy, struct result *row)
 {
 	struct track_key key = {.source = (int64_t)result_number(row, "source")};
@@ -192,7 +194,7 @@ static int take_overlap(void *context, struct result *row)
 	bool other_user = result_byte(row, "other_user");
 	struct cursor ns = result_items(row, "shared_ns", SQL_NUMBERS);
 	struct window extent = result_window(row, "extent");
-	/* So nothing in one user's answer depends on the work of another. */
+	/* So nothing in one user's answer depends on the records of another. */
 	if (!track || (other_user && !track->group->several_users))
 		return 0;
 

@@ -1,3 +1,4 @@
+/* Reads the sources, losses and gaps of a selection from the fleet's tables. */
 #include "daemon/fleet/query/coverage_scan.h"
 
 #include <errno.h>
@@ -61,7 +62,7 @@ static int scan_periods(struct reading *reading)
 	return reading_each_row(reading, take_periods, reading);
 }
 
-/* 1 if any of them is in the window, 0, or a failure. */
+/* Notes a source's gaps. Returns 1 if any is in the window, 0 if none, or a negative errno. */
 static int note_gaps(struct reading *reading, struct result *row, struct window life, uint64_t key,
 		     const Kprof__Source *source)
 {
@@ -112,7 +113,7 @@ static int take_source(void *context, struct result *row)
 	return noted < 0 ? noted : 0;
 }
 
-static int scan_troubled(struct reading *reading)
+static int scan_gaps_and_incomplete(struct reading *reading)
 {
 	struct select *select = &reading->select;
 	struct buffer *sql = &select->sql;
@@ -155,7 +156,7 @@ int fleet_coverage_scan(struct reading *reading)
 {
 	int rc = scan_periods(reading);
 	if (rc == 0)
-		rc = scan_troubled(reading);
+		rc = scan_gaps_and_incomplete(reading);
 	if (rc == 0 && selection_needs_index(&reading->answer->selection))
 		rc = scan_unindexed(reading);
 	return rc;

@@ -1,7 +1,8 @@
-/* What coverage_scan finds out on a node, for the fleet: sources, losses and gaps. */
+/* Finds the sources, losses and gaps of an answer from the fleet, as coverage_scan does on a node.
+ */
 #pragma once
 
 #include "daemon/fleet/query/reading.h"
 
-/* Needs the plan of times.h. */
+/* Adds them to the answer's coverage. times_plan must have been called. */
 int fleet_coverage_scan(struct reading *reading);

@@ -1,10 +1,10 @@
-/* The commands that keep the fleet's tables: `fleet init` and `fleet expire`. */
+/* The commands that maintain the fleet's tables: `fleet init` and `fleet expire`. */
 #include <errno.h>
 
 #include "daemon/fleet/query/answers.h"
 #include "daemon/fleet/schema/fleet_tables.h"
 
-static int keep_up(struct answer *answer, struct clickhouse *server, Kprof__Upkeep *result)
+static int init_or_expire(struct answer *answer, struct clickhouse *server, Kprof__Upkeep *result)
 {
 	const Kprof__UpkeepRequest *request = answer->request->upkeep;
 	struct fleet_retention retention = {request->keep_minutes_ns, request->keep_hours_ns};
@@ -32,7 +32,7 @@ int fleet_answer_admin(struct answer *answer, const struct clickhouse_settings *
 	struct clickhouse *server =
 		clickhouse_new(settings, answer_is_abandoned, answer, &answer->failure);
 	Kprof__Upkeep result = KPROF__UPKEEP__INIT;
-	int rc = server ? keep_up(answer, server, &result) : -ENOMEM;
+	int rc = server ? init_or_expire(answer, server, &result) : -ENOMEM;
 	clickhouse_free(server);
 
 	Kprof__Reply reply = KPROF__REPLY__INIT;

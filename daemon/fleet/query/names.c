@@ -1,3 +1,4 @@
+/* Reads kernels' and ranges' names from kprof.names into the answer's catalog. */
 #include "daemon/fleet/query/names.h"
 
 #include <errno.h>

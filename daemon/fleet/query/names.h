@@ -8,12 +8,12 @@
 
 /* Appends the keys of the names that the patterns select, as uint64_t. */
 int names_match(struct reading *reading, struct buffer *keys);
-/* Makes an entry, and appends its key to `unread` if it is a new one. */
+/* Makes sure that the catalog has the name. A new one's key is appended to `unread`. */
 int names_want(struct reading *reading, uint64_t key, struct buffer *unread);
-/* Gives those entries their texts. */
+/* Reads the texts of the names whose keys names_want has put in `unread`. */
 int names_read(struct reading *reading, const struct buffer *unread);
-/* NULL if there is no entry. */
+/* Returns the catalog's entry for a key, or NULL if it has none. */
 struct known_name *names_find(const struct reading *reading, uint64_t key);
 
-/* A condition with the next keys of a list, which it takes from there. */
+/* Takes up to NAMES_PER_STATEMENT keys, and appends the condition that `kernel` is one of them. */
 void names_add_next(struct buffer *sql, struct cursor *keys);

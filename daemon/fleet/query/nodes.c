@@ -1,3 +1,4 @@
+/* Finds the nodes that are late, silent or have lost data, and notes them in the coverage. */
 #include "daemon/fleet/query/nodes.h"
 
 #include <errno.h>
@@ -12,8 +13,8 @@
 #define RETIRED_NS (7 * DAY_NS)
 #define NAMES_IN_A_WARNING 8
 
-static enum node_state judge(const struct fleet_node *node, uint64_t interval_ns, bool stopped,
-			     uint64_t now_ns)
+static enum node_state state_of(const struct fleet_node *node, uint64_t interval_ns, bool stopped,
+				uint64_t now_ns)
 {
 	uint64_t due_ns = now_ns - CLOCK_MARGIN_NS - OVERDUE_INTERVALS * MIN(interval_ns, DAY_NS);
 	if (node->seen_ns < due_ns)
@@ -36,7 +37,7 @@ static int take_node(void *context, struct result *row)
 	node->seen_ns = result_number(row, "seen_ns");
 	node->complete_ns = result_number(row, "complete_ns");
 	uint64_t interval_ns = result_number(row, "interval_ns");
-	node->state = judge(node, interval_ns, result_byte(row, "stopped"), reading->now_ns);
+	node->state = state_of(node, interval_ns, result_byte(row, "stopped"), reading->now_ns);
 	int rc = reading_keep_text(reading, result_items(row, "name", SQL_TEXT), &node->name);
 	node->name = node->name ? node->name : "(no name)";
 	return rc;
@@ -84,7 +85,7 @@ static bool was_replaced(const struct fleet_node *node)
 }
 
 /* What the fleet may lack of the node, beyond the usual delay. */
-static struct window lack_of(const struct reading *reading, const struct fleet_node *node)
+static struct window missing_window(const struct reading *reading, const struct fleet_node *node)
 {
 	if (node->state == NODE_CURRENT || (node->state == NODE_STOPPED && was_replaced(node)))
 		return WINDOW_NONE;
@@ -94,51 +95,51 @@ static struct window lack_of(const struct reading *reading, const struct fleet_n
 }
 
 /* The names of some nodes. All zeros is an empty one. */
-struct roll {
+struct node_list {
 	size_t count;
 	struct buffer names;
 	struct buffer text;
 };
 
-static void roll_add(struct roll *roll, const struct fleet_node *node)
+static void node_list_add(struct node_list *nodes, const struct fleet_node *node)
 {
-	buffer_append(&roll->names, &node->name, sizeof(node->name));
-	if (roll->count++ < NAMES_IN_A_WARNING)
-		sql_add(&roll->text, "%s%s", roll->count > 1 ? ", " : "", node->name);
+	buffer_append(&nodes->names, &node->name, sizeof(node->name));
+	if (nodes->count++ < NAMES_IN_A_WARNING)
+		sql_add(&nodes->text, "%s%s", nodes->count > 1 ? ", " : "", node->name);
 }
 
-/* Gives the names to the caveat, and to the list if there is one. Releases the roll. */
-static int roll_finish(struct roll *roll, struct reading *reading, enum fleet_caveat caveat,
-		       size_t *count, char ***list)
+/* Gives the names to the caveat, and to the list if there is one. Releases the node_list. */
+static int node_list_finish(struct node_list *nodes, struct reading *reading,
+			    enum fleet_caveat caveat, size_t *count, char ***list)
 {
-	if (roll->count > NAMES_IN_A_WARNING)
-		sql_add(&roll->text, " and %zu more", roll->count - NAMES_IN_A_WARNING);
+	if (nodes->count > NAMES_IN_A_WARNING)
+		sql_add(&nodes->text, " and %zu more", nodes->count - NAMES_IN_A_WARNING);
 	/* A hole may be that of a node which joined after the nodes were read. */
-	if (roll->count == 0)
-		sql_add(&roll->text, "new nodes");
+	if (nodes->count == 0)
+		sql_add(&nodes->text, "new nodes");
 	struct catalog *catalog = &reading->answer->catalog;
-	int rc = roll->names.failed || roll->text.failed
+	int rc = nodes->names.failed || nodes->text.failed
 			 ? -ENOMEM
-			 : catalog_intern(catalog, roll->text.data, roll->text.length,
+			 : catalog_intern(catalog, nodes->text.data, nodes->text.length,
 					  (const void **)&reading->caveats[caveat].names);
 	if (rc == 0 && list) {
-		*count = roll->count;
-		rc = catalog_intern(catalog, roll->names.data, roll->names.length,
+		*count = nodes->count;
+		rc = catalog_intern(catalog, nodes->names.data, nodes->names.length,
 				    (const void **)list);
 	}
-	buffer_release(&roll->names);
-	buffer_release(&roll->text);
+	buffer_release(&nodes->names);
+	buffer_release(&nodes->text);
 	return rc;
 }
 
-static int tell_coverage(struct reading *reading)
+static int note_nodes(struct reading *reading)
 {
 	struct answer *answer = reading->answer;
 	Kprof__FleetCoverage *fleet = &(Kprof__FleetCoverage)KPROF__FLEET_COVERAGE__INIT;
 	fleet->unsent_records = reading->caveats[FLEET_CAVEAT_UNSENT].count;
-	struct roll late = {0}, missing = {0}, holed = {0};
+	struct node_list late = {0}, missing = {0}, holed = {0};
 	for (const struct fleet_node *node = reading->nodes; node; node = node->hh.next) {
-		struct window lack = lack_of(reading, node);
+		struct window lack = missing_window(reading, node);
 		bool behind = !window_is_empty(window_overlap(lack, answer->selection.window));
 		bool is_late = node->state == NODE_LATE;
 		fleet->nodes += !was_replaced(node) &&
@@ -147,21 +148,21 @@ static int tell_coverage(struct reading *reading)
 			     is_late ? FLEET_CAVEAT_NODES_LATE : FLEET_CAVEAT_NODES_MISSING, behind,
 			     lack);
 		if (behind)
-			roll_add(is_late ? &late : &missing, node);
+			node_list_add(is_late ? &late : &missing, node);
 		if (node->has_hole)
-			roll_add(&holed, node);
+			node_list_add(&holed, node);
 		if (node->state == NODE_CURRENT &&
 		    (!fleet->has_complete_ns || node->complete_ns < fleet->complete_ns)) {
 			fleet->has_complete_ns = true;
 			fleet->complete_ns = node->complete_ns;
 		}
 	}
-	int rc = roll_finish(&late, reading, FLEET_CAVEAT_NODES_LATE, &fleet->n_late_nodes,
-			     &fleet->late_nodes);
-	rc = roll_finish(&missing, reading, FLEET_CAVEAT_NODES_MISSING, &fleet->n_missing_nodes,
-			 &fleet->missing_nodes)
+	int rc = node_list_finish(&late, reading, FLEET_CAVEAT_NODES_LATE, &fleet->n_late_nodes,
+				  &fleet->late_nodes);
+	rc = node_list_finish(&missing, reading, FLEET_CAVEAT_NODES_MISSING,
+			      &fleet->n_missing_nodes, &fleet->missing_nodes)
 		     ?: rc;
-	rc = roll_finish(&holed, reading, FLEET_CAVEAT_UNSENT, NULL, NULL) ?: rc;
+	rc = node_list_finish(&holed, reading, FLEET_CAVEAT_UNSENT, NULL, NULL) ?: rc;
 	if (rc < 0)
 		return rc;
 	/* The coverage is sent when the reading has ended, so the catalog keeps the message. */
@@ -181,7 +182,7 @@ int nodes_read(struct reading *reading)
 	int rc = reading_each_row(reading, take_node, reading);
 	if (rc == 0)
 		rc = read_holes(reading);
-	return rc == 0 ? tell_coverage(reading) : rc;
+	return rc == 0 ? note_nodes(reading) : rc;
 }
 
 void nodes_release(struct reading *reading)

@@ -24,8 +24,8 @@ struct fleet_node {
 	UT_hash_handle hh;
 };
 
-/* Tells the coverage of those that are behind, or have holes, within the selection's window. */
+/* Reads all nodes, and notes those that are behind or have holes in the selected window. */
 int nodes_read(struct reading *reading);
-/* NULL for a node that has joined since. */
+/* Returns a node, or NULL if it joined the fleet after nodes_read. */
 struct fleet_node *nodes_find(const struct reading *reading, uint64_t key);
 void nodes_release(struct reading *reading);

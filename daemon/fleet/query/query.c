@@ -12,7 +12,7 @@
 #include "daemon/fleet/query/where.h"
 #include "daemon/query/groups.h"
 
-/* Of an hour, it is VALUE_UNKNOWN. */
+/* An hour's row has no minute, and gives VALUE_UNKNOWN. */
 #define MINUTE_SQL "if(hourly = 0, start_ns, toUInt64(18446744073709551615))"
 #define HOUR_SQL "toUInt64(intDiv(start_ns, 3600000000000))"
 
@@ -266,7 +266,7 @@ static void write_statement(struct query *query, struct cursor *kernels)
 	}
 }
 
-/* Of the next kernels of a list, or of all if that is NULL. */
+/* Reads the groups of the next kernels of a list, or of all kernels if the list is NULL. */
 static int read_groups(struct query *query, struct cursor *kernels)
 {
 	struct reading *reading = &query->reading;

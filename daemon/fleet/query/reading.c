@@ -1,3 +1,4 @@
+/* Opens and closes one answer's use of ClickHouse, and hands its rows to visitors. */
 #include "daemon/fleet/query/reading.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* One answer's use of ClickHouse. The tables are described in clickhouse/tables.sql. */
+/* One answer's use of ClickHouse. The tables are described in daemon/fleet/schema/tables.sql. */
 #pragma once
 
 #include "daemon/fleet/schema/fleet_tables.h"
@@ -21,10 +21,9 @@ struct reading {
 	struct select select;
 	/* The longest reply so far. */
 	size_t reply_bytes;
-	/* See nodes.h. */
+	/* A hash table of all nodes, sorted by name. nodes_read fills it. */
 	struct fleet_node *nodes;
-	/* The hours of the window that are read as such, and the times that are read by the minute.
-	 */
+	/* times_plan divides the window into whole hours, and times that are read by the minute. */
 	struct intervals hours;
 	struct intervals minutes;
 	/* The keys of the sources that the answer rests on, with repeats. */
@@ -48,7 +47,7 @@ void reading_note_window(struct reading *reading, enum fleet_caveat caveat, stru
 typedef int row_visitor(void *context, struct result *row);
 /* Sends the statement, and visits the rows. A visitor may not send another. */
 int reading_each_row(struct reading *reading, row_visitor *visit, void *context);
-/* A text of a row, as one of the catalog's. NULL if it is empty. */
+/* Copies a text into the answer's catalog, which owns *kept. An empty text gives NULL. */
 int reading_keep_text(struct reading *reading, struct cursor text, char **kept);
 
 /* Takes two numbers from an array or a pair, as the start and the end of a window. */
@@ -79,5 +78,5 @@ static inline uint64_t result_sum(struct result *row, const char *name)
 	return row_take_real(&pair) - (double)sum > 0x1p63 ? UINT64_MAX : sum;
 }
 
-/* The usage error for something that the fleet does not keep. */
+/* Fails the answer with -EINVAL, saying that the flag needs records which the fleet lacks. */
 int reading_refuse(struct answer *answer, const char *flag, const char *value);

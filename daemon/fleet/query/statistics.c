@@ -1,3 +1,4 @@
+/* Has ClickHouse merge rollups, and rebuilds one rollup from its sums. */
 #include "daemon/fleet/query/statistics.h"
 
 #include <errno.h>

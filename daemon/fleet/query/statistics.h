@@ -3,7 +3,7 @@
 
 #include "daemon/fleet/query/reading.h"
 
-/* They borrow from the rows. */
+/* The merged statistics of one row. The cursors borrow from the reply. */
 struct merged {
 	/* It has no histogram and no metrics, and so needs no release. */
 	struct rollup plain;
@@ -20,5 +20,8 @@ void statistics_select(struct select *select);
 
 /* Reads what statistics_select selected. */
 struct merged statistics_take(struct result *row);
-/* The caller releases *rollup, also after a failure. -EBADMSG: it does not add up. */
+/*
+ * Builds a rollup, which the caller releases, also after a failure. Returns -EBADMSG if the
+ * histogram does not add up to the count.
+ */
 int statistics_to_rollup(struct merged merged, struct rollup *rollup);

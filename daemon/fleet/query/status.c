@@ -1,3 +1,4 @@
+/* The status command, for the fleet. It sends what each source's node last said of it. */
 #include "daemon/fleet/query/status.h"
 
 #include <errno.h>

@@ -3,5 +3,5 @@
 
 #include "daemon/fleet/query/reading.h"
 
-/* Takes the column `status`. The caller frees *status with kprof__source_status__free_unpacked. */
+/* Unpacks the column `status`. The caller frees it with kprof__source_status__free_unpacked. */
 int status_take(struct result *row, Kprof__SourceStatus **status);

@@ -1,3 +1,4 @@
+/* Plans which hours of a window are read whole, and which by the minute. */
 #include "daemon/fleet/query/times.h"
 
 #include <errno.h>
@@ -5,8 +6,8 @@
 
 #include "daemon/fleet/query/where.h"
 
-/* Bounds a statement. With more gaps in the minutes, all time between them is read by the hour. */
-#define MAX_GAPS 32
+/* Bounds a statement. With more runs of lost minutes, all time between them is read by the hour. */
+#define MAX_LOST_RUNS 32
 
 static struct window widen(struct window window, uint64_t length_ns)
 {
@@ -68,7 +69,7 @@ void times_select_widened(struct reading *reading)
 	times_select_hull(reading, "widened", condition);
 }
 
-struct gaps {
+struct lost_minutes {
 	struct reading *reading;
 	/* Where some minutes are gone. */
 	struct intervals set;
@@ -76,49 +77,49 @@ struct gaps {
 
 static int take_dropped(void *context, struct result *row)
 {
-	struct gaps *gaps = context;
-	struct answer *answer = gaps->reading->answer;
+	struct lost_minutes *lost = context;
+	struct answer *answer = lost->reading->answer;
 	bool hours_too = result_byte(row, "hours_too");
 	struct window dropped = result_window(row, "window");
 	/* With no times, the question is about whatever is stored. */
 	coverage_note(&answer->coverage, CAVEAT_EXPIRED,
 		      hours_too && !window_covers(answer->selection.window, WINDOW_ALL),
 		      window_overlap(dropped, answer->selection.window));
-	return hours_too ? 0 : intervals_add(&gaps->set, widen(dropped, HOUR_NS));
+	return hours_too ? 0 : intervals_add(&lost->set, widen(dropped, HOUR_NS));
 }
 
-static int read_dropped(struct gaps *gaps)
+static int read_dropped(struct lost_minutes *lost)
 {
-	struct window window = gaps->reading->answer->selection.window;
-	struct select *select = &gaps->reading->select;
+	struct window window = lost->reading->answer->selection.window;
+	struct select *select = &lost->reading->select;
 	select_value(select, "hours_too", SQL_BYTE, "DISTINCT cause = 'hours'");
 	select_value(select, "window", SQL_PAIR, "from_ns, until_ns");
 	sql_add(&select->sql,
 		" FROM kprof.holes"
 		" WHERE cause IN ('minutes', 'hours') AND until_ns > %lu AND from_ns < %lu",
 		window.from_ns, window.until_ns);
-	return reading_each_row(gaps->reading, take_dropped, gaps);
+	return reading_each_row(lost->reading, take_dropped, lost);
 }
 
 static int take_lacking(void *context, struct result *row)
 {
 	uint64_t start_ns = result_number(row, "start_ns");
-	return intervals_add(&((struct gaps *)context)->set,
+	return intervals_add(&((struct lost_minutes *)context)->set,
 			     (struct window){start_ns, start_ns + HOUR_NS});
 }
 
 /* The hours of which a node had deleted minutes before it could send them. */
-static int read_lacking(struct gaps *gaps, const struct intervals *hours)
+static int read_lacking(struct lost_minutes *lost, const struct intervals *hours)
 {
-	struct buffer *sql = &gaps->reading->select.sql;
-	select_value(&gaps->reading->select, "start_ns", SQL_NUMBER, "DISTINCT start_ns");
+	struct buffer *sql = &lost->reading->select.sql;
+	select_value(&lost->reading->select, "start_ns", SQL_NUMBER, "DISTINCT start_ns");
 	sql_add(sql, " FROM kprof.periods FINAL WHERE lacks_minutes AND ");
 	add_starts(sql, true, hours);
-	where_add_of_sources(sql, &gaps->reading->answer->selection);
-	return reading_each_row(gaps->reading, take_lacking, gaps);
+	where_add_of_sources(sql, &lost->reading->answer->selection);
+	return reading_each_row(lost->reading, take_lacking, lost);
 }
 
-static int want_hour_if_ragged(struct intervals *wanted, uint64_t edge_ns)
+static int want_hour_if_partial(struct intervals *wanted, uint64_t edge_ns)
 {
 	return edge_ns % HOUR_NS && edge_ns <= LIMIT_TIME_NS
 		       ? intervals_add(wanted,
@@ -130,24 +131,24 @@ static int want_hour_if_ragged(struct intervals *wanted, uint64_t edge_ns)
 static int find_wanted(struct window window, bool by_minute, struct intervals *wanted)
 {
 	int rc = by_minute ? intervals_add(wanted, widen(window, HOUR_NS))
-			   : want_hour_if_ragged(wanted, window.from_ns);
+			   : want_hour_if_partial(wanted, window.from_ns);
 	if (rc == 0)
-		rc = want_hour_if_ragged(wanted, window.until_ns);
+		rc = want_hour_if_partial(wanted, window.until_ns);
 	return rc == 0 ? intervals_settle(wanted) : rc;
 }
 
-static int divide(struct reading *reading, const struct intervals *wanted, struct intervals *gaps)
+static int divide(struct reading *reading, const struct intervals *wanted, struct intervals *lost)
 {
 	struct window window = reading->answer->selection.window;
 	struct window hours = widen(window, HOUR_NS);
-	int rc = intervals_settle(gaps);
-	if (rc == 0 && gaps->count > MAX_GAPS) {
-		gaps->items[0].until_ns = gaps->items[gaps->count - 1].until_ns;
-		gaps->count = 1;
+	int rc = intervals_settle(lost);
+	if (rc == 0 && lost->count > MAX_LOST_RUNS) {
+		lost->items[0].until_ns = lost->items[lost->count - 1].until_ns;
+		lost->count = 1;
 	}
 	struct intervals *minutes = &reading->minutes;
 	if (rc == 0)
-		rc = intervals_subtract(wanted, gaps, hours, minutes);
+		rc = intervals_subtract(wanted, lost, hours, minutes);
 	if (rc == 0)
 		rc = intervals_subtract(&(struct intervals){.items = &hours, .count = 1}, minutes,
 					hours, &reading->hours);
@@ -162,16 +163,16 @@ int times_plan(struct reading *reading, bool by_minute)
 	if (window_is_empty(window))
 		return 0;
 	struct intervals wanted = {0};
-	struct gaps gaps = {.reading = reading};
+	struct lost_minutes lost = {.reading = reading};
 	int rc = find_wanted(window, by_minute, &wanted);
 	if (rc == 0)
-		rc = read_dropped(&gaps);
+		rc = read_dropped(&lost);
 	if (rc == 0 && wanted.count)
-		rc = read_lacking(&gaps, &wanted);
+		rc = read_lacking(&lost, &wanted);
 	if (rc == 0)
-		rc = divide(reading, &wanted, &gaps.set);
+		rc = divide(reading, &wanted, &lost.set);
 	intervals_release(&wanted);
-	intervals_release(&gaps.set);
+	intervals_release(&lost.set);
 	return rc;
 }
 
@@ -182,13 +183,13 @@ int times_confirm(struct reading *reading)
 	if (minutes->count == 0 || kept_ns > reading->now_ns ||
 	    minutes->items[0].from_ns > reading->now_ns - kept_ns)
 		return 0;
-	struct gaps gaps = {.reading = reading};
-	int rc = read_dropped(&gaps);
-	for (size_t i = 0; rc == 0 && i < gaps.set.count; i++)
-		if (intervals_touch(minutes, gaps.set.items[i]))
+	struct lost_minutes lost = {.reading = reading};
+	int rc = read_dropped(&lost);
+	for (size_t i = 0; rc == 0 && i < lost.set.count; i++)
+		if (intervals_touch(minutes, lost.set.items[i]))
 			rc = failure_set(
 				&reading->answer->failure, -ESTALE,
 				"the fleet's minutes expired while they were read: try again");
-	intervals_release(&gaps.set);
+	intervals_release(&lost.set);
 	return rc;
 }

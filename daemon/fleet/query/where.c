@@ -1,3 +1,4 @@
+/* Writes a selection's filters as conditions of SQL. */
 #include "daemon/fleet/query/where.h"
 
 #include <ctype.h>

@@ -6,20 +6,21 @@
 
 #include "daemon/query/select/selection.h"
 
-/* For a table with the column uid: what the asker may see, and --user. */
+/* Keeps the rows whose uid the asker may see, and --user selects. */
 void where_add_user(struct buffer *sql, const struct selection *selection);
-/* For a table with the column source: it was not cleared. */
+/* Keeps the rows whose source has not been cleared. */
 void where_add_uncleared(struct buffer *sql);
-/* For kprof.sources: the source is selected and reaches the window; it may have a selected GPU. */
+/* Keeps the rows of kprof.sources that are selected, and reach into the window. */
 void where_add_sources(struct buffer *sql, const struct selection *selection);
+/* Keeps the rows of kprof.sources that may have a selected GPU. */
 void where_add_gpus_of_sources(struct buffer *sql, const struct selection *selection);
-/* The last three together, for any other table with the column source. */
+/* Keeps the rows, of any table with a source, whose source is selected and has not been cleared. */
 void where_add_of_sources(struct buffer *sql, const struct selection *selection);
-/* For kprof.rollups: the source and the GPU are selected. */
+/* Keeps the rows of kprof.rollups whose source and GPU are selected. */
 void where_add_owners(struct buffer *sql, const struct selection *selection);
-/* For kprof.rollups and kprof.names. */
+/* Keeps the rows of kprof.rollups or kprof.names that are of a selected kind. */
 void where_add_kinds(struct buffer *sql, const struct selection *selection);
-/* For kprof.rollups. */
+/* Keeps the rows of kprof.rollups that are of a selected class. */
 void where_add_classes(struct buffer *sql, const struct selection *selection);
-/* For kprof.names: all that a pattern may match, and some more. selection_has_name decides. */
+/* Keeps the rows of kprof.names that a pattern may match. selection_has_name must then decide. */
 void where_add_patterns(struct buffer *sql, const struct selection *selection);

@@ -1,3 +1,4 @@
+/* Creates and checks the fleet's tables, and drops their old partitions. */
 #include "daemon/fleet/schema/fleet_tables.h"
 
 #include <errno.h>
@@ -16,7 +17,7 @@ static const char statements[] = {
 #include "tables.inc"
 	0};
 
-/* -ENODATA, with no failure set: `fleet init` has not written the row yet. */
+/* Returns -ENODATA, and sets no failure, if `fleet init` has not written the row yet. */
 static int read_settings(struct clickhouse *server, struct fleet_retention *retention,
 			 struct failure *failure)
 {

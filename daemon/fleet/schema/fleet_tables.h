@@ -5,7 +5,7 @@
 #include "proto/util/clock.h"
 
 #define FLEET_SCHEMA_VERSION 1
-/* The lengths of the partitions. */
+/* A partition of minutes spans a day. A partition of hours, names or sources spans an "era". */
 #define FLEET_MINUTES_PARTITION_NS DAY_NS
 #define FLEET_ERA_NS (32 * DAY_NS)
 
@@ -14,9 +14,9 @@ struct fleet_retention {
 	uint64_t hours_ns;
 };
 
-/* `failure` is the one that the server was given. */
+/* Where a function takes `failure`, that must be the one which clickhouse_new was given. */
 
-/* Fails if the tables are missing or of another version. */
+/* Reads the retention in force. It fails if the tables are missing or of another version. */
 int fleet_tables_check(struct clickhouse *server, struct fleet_retention *retention,
 		       struct failure *failure);
 /* Makes the tables that are missing. A zero in *retention is replaced with the value in force. */

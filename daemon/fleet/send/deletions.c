@@ -1,3 +1,4 @@
+/* Sends the outbox's notes on cleared sources and on records that expired unsent. */
 #include "daemon/fleet/send/deletions.h"
 
 #include <errno.h>

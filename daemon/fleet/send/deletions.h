@@ -15,8 +15,9 @@ struct fleet_notes {
 	struct window window;
 };
 
-/* Takes as many as there is room for receipts. Needs an open snapshot. */
+/* Reads up to PAGE_MAX_RECEIPTS notes from the outbox. The snapshot must be open. */
 int fleet_notes_read(struct fleet_notes *notes, struct snapshot *snapshot);
+/* Inserts the notes, and overwrites the rows of cleared sources with empty ones. */
 int fleet_notes_send(struct fleet_notes *notes, struct clickhouse *server);
-/* Leaves the receipts. */
+/* Frees the rows and the keys. The receipts stay valid. */
 void fleet_notes_release(struct fleet_notes *notes);

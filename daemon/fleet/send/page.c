@@ -1,3 +1,17 @@
+/*
+ * Turns the store's outbox into rows of the fleet's tables, one bounded page at a time.
+ *
+ * A walk goes through the sources that have changed, and then through the periods (minutes and
+ * hours) that have. A period brings along the rows that it refers to:
+ *
+ *     period -> its source's row, once in each page
+ *            -> each unsent rollup -> its name's row, unless an earlier page had that
+ *            -> each unsent busy rollup
+ *            -> its own row, and a receipt
+ *
+ * The receipts go back to the store once ClickHouse has the page, and only then are those items no
+ * longer unsent. A period that does not fit stays open in the walk, and continues in the next page.
+ */
 #include "daemon/fleet/send/page.h"
 
 #include <errno.h>
@@ -35,7 +49,7 @@ struct fleet_page_name {
 	UT_hash_handle hh;
 };
 
-struct filling {
+struct page_builder {
 	struct fleet_page *page;
 	struct snapshot *snapshot;
 	struct fleet_page_walk *walk;
@@ -64,27 +78,27 @@ static bool has_all_its_bytes(const struct fleet_page *page)
 }
 
 /* A period brings its source along, so it takes two of each. */
-static bool is_full(const struct filling *filling)
+static bool is_full(const struct page_builder *builder)
 {
-	return has_all_its_bytes(filling->page) ||
-	       filling->page->receipts.count + 2 > PAGE_MAX_RECEIPTS ||
-	       filling->source_count == PAGE_MAX_RECEIPTS ||
-	       filling->partition_count + 2 > PAGE_MAX_PARTITIONS;
+	return has_all_its_bytes(builder->page) ||
+	       builder->page->receipts.count + 2 > PAGE_MAX_RECEIPTS ||
+	       builder->source_count == PAGE_MAX_RECEIPTS ||
+	       builder->partition_count + 2 > PAGE_MAX_PARTITIONS;
 }
 
-static void note_partition(struct filling *filling, uint64_t time_ns, uint64_t length_ns)
+static void note_partition(struct page_builder *builder, uint64_t time_ns, uint64_t length_ns)
 {
 	uint64_t partition = time_ns - time_ns % length_ns + (length_ns == FLEET_ERA_NS);
-	for (size_t i = 0; i < filling->partition_count; i++)
-		if (filling->partitions[i] == partition)
+	for (size_t i = 0; i < builder->partition_count; i++)
+		if (builder->partitions[i] == partition)
 			return;
-	filling->partitions[filling->partition_count++] = partition;
+	builder->partitions[builder->partition_count++] = partition;
 }
 
-static void add_owner(const struct filling *filling, struct insert *rows)
+static void add_owner(const struct page_builder *builder, struct insert *rows)
 {
-	insert_number(rows, "node", filling->facts.node);
-	insert_number(rows, "source", filling->source_key);
+	insert_number(rows, "node", builder->facts.node);
+	insert_number(rows, "source", builder->source_key);
 }
 
 static void add_identity(struct insert *rows, const Kprof__Source *identity)
@@ -154,11 +168,11 @@ static int take_track(void *context, const struct busy_track *track)
 	return 0;
 }
 
-static int read_history(const struct filling *filling, struct history *history)
+static int read_history(const struct page_builder *builder, struct history *history)
 {
-	struct snapshot *snapshot = filling->snapshot;
-	int64_t id = filling->source.id;
-	struct window life = stored_source_life(&filling->source);
+	struct snapshot *snapshot = builder->snapshot;
+	int64_t id = builder->source.id;
+	struct window life = stored_source_life(&builder->source);
 	*history = (struct history){.life = life, .reach = life, .older_gaps = WINDOW_NONE};
 	int rc = snapshot_each_hour(snapshot, id, WINDOW_ALL, take_hour, history);
 	if (rc == 0)
@@ -194,10 +208,10 @@ static void add_gpus(struct insert *rows, const struct stored_source *source)
 	insert_array(rows, "gpu_indexes", source->device_count, &indexes);
 }
 
-static int add_status(struct filling *filling, struct insert *rows)
+static int add_status(struct page_builder *builder, struct insert *rows)
 {
 	struct source_status status;
-	int rc = source_status_read(filling->snapshot, &filling->source, &status);
+	int rc = source_status_read(builder->snapshot, &builder->source, &status);
 	/*
 	 * A daemon of release 0.1.0 that answers from this row may change the state's name, and
 	 * would pass on the old code beside it.
@@ -210,18 +224,18 @@ static int add_status(struct filling *filling, struct insert *rows)
 	return rc;
 }
 
-static int add_source(struct filling *filling)
+static int add_source(struct page_builder *builder)
 {
-	const struct stored_source *source = &filling->source;
-	struct fleet_page *page = filling->page;
+	const struct stored_source *source = &builder->source;
+	struct fleet_page *page = builder->page;
 	struct insert *rows = &page->rows[PAGE_SOURCES];
 	struct history history;
-	int rc = read_history(filling, &history);
-	int64_t version = outbox_source_version(filling->snapshot, source->id);
-	add_owner(filling, rows);
+	int rc = read_history(builder, &history);
+	int64_t version = outbox_source_version(builder->snapshot, source->id);
+	add_owner(builder, rows);
 	insert_number(rows, "era", source->hello_ns / FLEET_ERA_NS);
 	/* A fold changes its tracks, but not its version. */
-	insert_number(rows, "version", (uint64_t)(version + filling->facts.change));
+	insert_number(rows, "version", (uint64_t)(version + builder->facts.change));
 	add_identity(rows, source->identity);
 	add_labels(rows, source->identity);
 	add_gpus(rows, source);
@@ -239,10 +253,10 @@ static int add_source(struct filling *filling)
 	insert_array(rows, "track_devices", history.track_count, &history.track_devices);
 	insert_array(rows, "track_windows", history.track_count, &history.track_windows);
 	if (rc == 0)
-		rc = add_status(filling, rows);
+		rc = add_status(builder, rows);
 	insert_end_row(rows);
 
-	note_partition(filling, source->hello_ns, FLEET_ERA_NS);
+	note_partition(builder, source->hello_ns, FLEET_ERA_NS);
 	/* One that is connected is sent each time, and so is known to be connected still. */
 	if (!source->connected)
 		page->receipts.items[page->receipts.count++] = (struct outbox_receipt){
@@ -251,34 +265,34 @@ static int add_source(struct filling *filling)
 }
 
 /* Makes it the source whose rows follow, and adds its own row once. -ENOENT: it was cleared. */
-static int turn_to_source(struct filling *filling, int64_t id)
+static int switch_to_source(struct page_builder *builder, int64_t id)
 {
-	if (filling->source.identity && filling->source.id == id)
+	if (builder->source.identity && builder->source.id == id)
 		return 0;
-	stored_source_release(&filling->source);
-	filling->source_key = outbox_source_key(filling->snapshot, filling->facts.node, id);
-	int rc = snapshot_source(filling->snapshot, id, &filling->source);
-	for (size_t i = 0; i < filling->source_count; i++)
-		if (filling->sources[i] == id)
+	stored_source_release(&builder->source);
+	builder->source_key = outbox_source_key(builder->snapshot, builder->facts.node, id);
+	int rc = snapshot_source(builder->snapshot, id, &builder->source);
+	for (size_t i = 0; i < builder->source_count; i++)
+		if (builder->sources[i] == id)
 			return rc;
-	filling->sources[filling->source_count++] = id;
-	return rc == 0 ? add_source(filling) : rc;
+	builder->sources[builder->source_count++] = id;
+	return rc == 0 ? add_source(builder) : rc;
 }
 
 static int add_name(void *context, const struct stored_name *name)
 {
-	struct filling *filling = context;
-	struct fleet_page_name *known = filling->name;
+	struct page_builder *builder = context;
+	struct fleet_page_name *known = builder->name;
 	char *shorter = selection_short_name_of(name);
 	char *base =
 		name->kind == KPROF__KIND__KIND_KERNEL ? base_name(name->name) : strdup(name->name);
-	struct insert *rows = &filling->page->rows[PAGE_NAMES];
+	struct insert *rows = &builder->page->rows[PAGE_NAMES];
 	rows->values.failed |= !shorter || !base;
 	known->kernel = hash_of(name->category ? name->category : "", name->hash + name->kind);
 	known->base = base ? hash_of(base, 0) : 0;
 	known->class = selection_class_of(name);
 
-	insert_number(rows, "node", filling->facts.node);
+	insert_number(rows, "node", builder->facts.node);
 	insert_number(rows, "era", known->key.era);
 	insert_number(rows, "kernel", known->kernel);
 	insert_number(rows, "uid", known->key.uid);
@@ -298,41 +312,41 @@ static int add_name(void *context, const struct stored_name *name)
 	return 0;
 }
 
-static int turn_to_name(struct filling *filling, int64_t id)
+static int switch_to_name(struct page_builder *builder, int64_t id)
 {
-	struct name_key key = {id, filling->source.identity->uid,
-			       filling->walk->open.period.window.from_ns / FLEET_ERA_NS};
-	HASH_FIND(hh, filling->page->names, &key, sizeof(key), filling->name);
-	if (filling->name)
+	struct name_key key = {id, builder->source.identity->uid,
+			       builder->walk->open.period.window.from_ns / FLEET_ERA_NS};
+	HASH_FIND(hh, builder->page->names, &key, sizeof(key), builder->name);
+	if (builder->name)
 		return 0;
 	struct fleet_page_name *name = calloc(1, sizeof(*name));
 	if (!name)
 		return -ENOMEM;
 	name->key = key;
-	HASH_ADD(hh, filling->page->names, key, sizeof(key), name);
+	HASH_ADD(hh, builder->page->names, key, sizeof(key), name);
 	if (!HASH_ADDED(name)) {
 		free(name);
 		return -ENOMEM;
 	}
-	filling->name = name;
-	snapshot_view_names_as(filling->snapshot, filling->source.identity->uid);
-	return snapshot_each_name(filling->snapshot, id, add_name, filling);
+	builder->name = name;
+	snapshot_view_names_as(builder->snapshot, builder->source.identity->uid);
+	return snapshot_each_name(builder->snapshot, id, add_name, builder);
 }
 
-static void add_period_key(const struct filling *filling, struct insert *rows)
+static void add_period_key(const struct page_builder *builder, struct insert *rows)
 {
-	add_owner(filling, rows);
-	insert_byte(rows, "hourly", filling->walk->open.hourly);
-	insert_number(rows, "start_ns", filling->walk->open.period.window.from_ns);
+	add_owner(builder, rows);
+	insert_byte(rows, "hourly", builder->walk->open.hourly);
+	insert_number(rows, "start_ns", builder->walk->open.period.window.from_ns);
 }
 
-static void add_device(const struct filling *filling, struct insert *rows, uint64_t ordinal)
+static void add_device(const struct page_builder *builder, struct insert *rows, uint64_t ordinal)
 {
 	Kprof__Device facts = KPROF__DEVICE__INIT;
 	uint64_t gpu = 0;
 	if (ordinal != VALUE_UNKNOWN) {
-		facts = stored_source_device(&filling->source, (uint32_t)ordinal);
-		gpu = facts.uuid ? hash_of(facts.uuid, 0) : filling->source_key + ordinal;
+		facts = stored_source_device(&builder->source, (uint32_t)ordinal);
+		gpu = facts.uuid ? hash_of(facts.uuid, 0) : builder->source_key + ordinal;
 	}
 	insert_number(rows, "device", ordinal);
 	insert_number(rows, "gpu", gpu);
@@ -387,40 +401,40 @@ static void add_statistics(struct insert *rows, const struct rollup *rollup)
 }
 
 /* The fleet is told of a damaged rollup through its period. */
-static int pass_over_damage(struct filling *filling, int rc)
+static int skip_if_damaged(struct page_builder *builder, int rc)
 {
-	filling->walk->open.receipt.unreadable += rc == -EBADMSG;
+	builder->walk->open.receipt.unreadable += rc == -EBADMSG;
 	return rc == -EBADMSG ? 0 : rc;
 }
 
 static int add_rollup(void *context, const struct unsent_rollup *unsent)
 {
-	struct filling *filling = context;
-	struct insert *rows = &filling->page->rows[PAGE_ROLLUPS];
+	struct page_builder *builder = context;
+	struct insert *rows = &builder->page->rows[PAGE_ROLLUPS];
 	struct rollup rollup;
-	int rc = rollup_decode(unsent->encoded, filling->walk->open.period.window.from_ns, &rollup);
+	int rc = rollup_decode(unsent->encoded, builder->walk->open.period.window.from_ns, &rollup);
 	if (rc == 0)
-		rc = turn_to_name(filling, unsent->key.name);
+		rc = switch_to_name(builder, unsent->key.name);
 	if (rc == 0) {
-		add_period_key(filling, rows);
+		add_period_key(builder, rows);
 		insert_byte(rows, "kind", (unsigned)unsent->key.kind);
-		insert_number(rows, "kernel", filling->name->kernel);
-		insert_text(rows, "class", kernel_class_name(filling->name->class));
-		insert_number(rows, "base", filling->name->base);
+		insert_number(rows, "kernel", builder->name->kernel);
+		insert_text(rows, "class", kernel_class_name(builder->name->class));
+		insert_number(rows, "base", builder->name->base);
 		insert_number(rows, "born", (uint64_t)unsent->born);
 		insert_number(rows, "version", (uint64_t)unsent->change);
-		add_identity(rows, filling->source.identity);
-		add_device(filling, rows, (uint64_t)unsent->key.device);
+		add_identity(rows, builder->source.identity);
+		add_device(builder, rows, (uint64_t)unsent->key.device);
 		add_statistics(rows, &rollup);
 		insert_end_row(rows);
 	}
 	rollup_release(&rollup);
-	filling->walk->after_rollup = unsent->key;
-	rc = pass_over_damage(filling, rc);
-	return rc < 0 ? rc : has_all_its_bytes(filling->page);
+	builder->walk->after_rollup = unsent->key;
+	rc = skip_if_damaged(builder, rc);
+	return rc < 0 ? rc : has_all_its_bytes(builder->page);
 }
 
-static void add_busy_times(const struct filling *filling, struct insert *rows,
+static void add_busy_times(const struct page_builder *builder, struct insert *rows,
 			   const struct busy_rollup *rollup)
 {
 	insert_number(rows, "first_ns", rollup->extent.from_ns);
@@ -430,7 +444,7 @@ static void add_busy_times(const struct filling *filling, struct insert *rows,
 	struct buffer sources = {0}, other_users = {0}, times = {0};
 	for (size_t i = 0; i < rollup->overlap_count; i++) {
 		const struct busy_overlap *overlap = &rollup->overlaps[i];
-		row_add_number(&sources, outbox_source_key(filling->snapshot, filling->facts.node,
+		row_add_number(&sources, outbox_source_key(builder->snapshot, builder->facts.node,
 							   overlap->source));
 		row_add_byte(&other_users, overlap->other_user);
 		row_add_numbers(&times, overlap->ns, BUSY_MEASURE_COUNT);
@@ -442,28 +456,28 @@ static void add_busy_times(const struct filling *filling, struct insert *rows,
 
 static int add_busy(void *context, const struct unsent_rollup *unsent)
 {
-	struct filling *filling = context;
-	const struct unsent_period *period = &filling->walk->open;
-	struct insert *rows = &filling->page->rows[PAGE_BUSY];
+	struct page_builder *builder = context;
+	const struct unsent_period *period = &builder->walk->open;
+	struct insert *rows = &builder->page->rows[PAGE_BUSY];
 	struct busy_rollup rollup;
 	int rc = busy_rollup_decode(unsent->encoded, period->period.window.from_ns, &rollup);
 	if (rc == 0) {
-		add_period_key(filling, rows);
+		add_period_key(builder, rows);
 		insert_number(rows, "period", (uint64_t)period->receipt.id);
 		insert_number(rows, "device", (uint64_t)unsent->key.device);
 		insert_number(rows, "version", (uint64_t)unsent->change);
-		add_busy_times(filling, rows, &rollup);
+		add_busy_times(builder, rows, &rollup);
 		insert_end_row(rows);
 	}
 	busy_rollup_release(&rollup);
-	return pass_over_damage(filling, rc);
+	return skip_if_damaged(builder, rc);
 }
 
-static void add_period(struct filling *filling)
+static void add_period(struct page_builder *builder)
 {
-	const struct unsent_period *unsent = &filling->walk->open;
-	struct insert *rows = &filling->page->rows[PAGE_PERIODS];
-	add_period_key(filling, rows);
+	const struct unsent_period *unsent = &builder->walk->open;
+	struct insert *rows = &builder->page->rows[PAGE_PERIODS];
+	add_period_key(builder, rows);
 	insert_number(rows, "period", (uint64_t)unsent->receipt.id);
 	insert_number(rows, "version", (uint64_t)unsent->receipt.version);
 	insert_number(rows, "arrival_ns", unsent->arrival_ns);
@@ -476,39 +490,39 @@ static void add_period(struct filling *filling)
 }
 
 /* Its receipt is that of when it was opened, so what has changed since is sent again. */
-static int continue_period(struct filling *filling)
+static int continue_period(struct page_builder *builder)
 {
-	struct fleet_page *page = filling->page;
-	struct unsent_period *open = &filling->walk->open;
-	note_partition(filling, open->period.window.from_ns,
+	struct fleet_page *page = builder->page;
+	struct unsent_period *open = &builder->walk->open;
+	note_partition(builder, open->period.window.from_ns,
 		       open->hourly ? FLEET_ERA_NS : FLEET_MINUTES_PARTITION_NS);
-	int rc = turn_to_source(filling, open->period.source);
+	int rc = switch_to_source(builder, open->period.source);
 	if (rc == 0)
-		rc = outbox_each_rollup(filling->snapshot, open, filling->walk->after_rollup,
-					add_rollup, filling);
+		rc = outbox_each_rollup(builder->snapshot, open, builder->walk->after_rollup,
+					add_rollup, builder);
 	if (rc == 0 && has_all_its_bytes(page))
 		return 0;
 	if (rc == 0)
-		rc = outbox_each_busy_rollup(filling->snapshot, open, add_busy, filling);
+		rc = outbox_each_busy_rollup(builder->snapshot, open, add_busy, builder);
 	if (rc == 0) {
-		add_period(filling);
+		add_period(builder);
 		page->receipts.items[page->receipts.count++] = open->receipt;
 	}
 	open->receipt.id = 0;
 	return rc;
 }
 
-static int fill_step(struct filling *filling)
+static int fill_step(struct page_builder *builder)
 {
-	struct fleet_page_walk *walk = filling->walk;
+	struct fleet_page_walk *walk = builder->walk;
 	if (walk->open.receipt.id)
-		return continue_period(filling);
-	int64_t source = outbox_next_source(filling->snapshot, walk->after_source);
+		return continue_period(builder);
+	int64_t source = outbox_next_source(builder->snapshot, walk->after_source);
 	if (source) {
 		walk->after_source = source;
-		return turn_to_source(filling, source);
+		return switch_to_source(builder, source);
 	}
-	walk->ended = !outbox_next_period(filling->snapshot, walk->after_period, &walk->open) ||
+	walk->ended = !outbox_next_period(builder->snapshot, walk->after_period, &walk->open) ||
 		      walk->open.receipt.id > walk->last_period;
 	walk->after_period = walk->open.receipt.id;
 	walk->after_rollup = ROLLUP_KEY_START;
@@ -521,11 +535,11 @@ int fleet_page_fill(struct fleet_page *page, struct snapshot *snapshot,
 	if (HASH_COUNT(page->names) >= MAX_NAMES)
 		HASH_RELEASE(page->names, free);
 	page->receipts.count = 0;
-	struct filling filling = {.page = page, .snapshot = snapshot, .walk = walk};
-	int rc = outbox_read_facts(snapshot, &filling.facts);
-	while ((rc == 0 || rc == -ENOENT) && !walk->ended && !is_full(&filling))
-		rc = fill_step(&filling);
-	stored_source_release(&filling.source);
+	struct page_builder builder = {.page = page, .snapshot = snapshot, .walk = walk};
+	int rc = outbox_read_facts(snapshot, &builder.facts);
+	while ((rc == 0 || rc == -ENOENT) && !walk->ended && !is_full(&builder))
+		rc = fill_step(&builder);
+	stored_source_release(&builder.source);
 	return rc == -ENOENT ? 0 : rc;
 }
 

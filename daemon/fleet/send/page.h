@@ -14,7 +14,7 @@ enum fleet_page_table {
 	PAGE_TABLE_COUNT
 };
 
-/* Also bounds the transaction that settles them. */
+/* This also bounds the store's transaction that marks a page as sent. */
 #define PAGE_MAX_RECEIPTS 256
 
 struct receipts {
@@ -42,10 +42,10 @@ struct fleet_page {
 	struct fleet_page_name *names;
 };
 
-/* Fills an empty page, and moves the walk on. Needs an open snapshot. */
+/* Fills an empty page from the outbox, and moves the walk on. The snapshot must be open. */
 int fleet_page_fill(struct fleet_page *page, struct snapshot *snapshot,
 		    struct fleet_page_walk *walk);
-/* Leaves only the receipts and the names. */
+/* Inserts the page's rows. On success the page keeps only its receipts and its names. */
 int fleet_page_send(struct fleet_page *page, struct clickhouse *server);
-/* Call after any failure: the fleet may not have the names. */
+/* Empties the page. Call it after any failure, since the fleet may then lack the names. */
 void fleet_page_release(struct fleet_page *page);

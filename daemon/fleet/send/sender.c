@@ -1,6 +1,13 @@
 /*
- * A round walks the outbox page by page. The store hears of a page only once ClickHouse has it, and
- * a row that arrives twice replaces itself, so a round can be cut off at any point.
+ * The thread that sends the outbox to the fleet. It runs one round in each interval, or when woken:
+ *
+ *     check the tables -> read this node's last heartbeat -> erase cleared sources
+ *         -> send pages -> send expired records -> write a heartbeat -> expire old partitions
+ *
+ * The store hears of a page only once ClickHouse has it, and a row that arrives twice replaces
+ * itself, so a round can be cut off at any point. A failed round is retried after a growing delay.
+ * The heartbeat is the node's row in kprof.nodes. If it is older than the store remembers, the
+ * fleet has lost data, which is then sent again.
  */
 #include "daemon/fleet/send/sender.h"
 
@@ -17,13 +24,13 @@
 
 #define FINISH_NS (3 * SECOND_NS)
 #define FIRST_RETRY_NS SECOND_NS
-#define UPKEEP_INTERVAL_NS HOUR_NS
+#define EXPIRY_INTERVAL_NS HOUR_NS
 /* ClickHouse confirms rows before they are on its disks, so a power cut can take the latest. */
 #define UNSYNCED_NS (2 * MINUTE_NS)
 /* Anybody can wake the sender, so there is a pause between rounds. */
 #define MIN_PAUSE_NS (250 * MILLISECOND_NS)
 /* A store that another node reported for this recently is in use there. */
-#define TWIN_NS (5 * MINUTE_NS)
+#define STORE_IN_USE_NS (5 * MINUTE_NS)
 #define NEVER UINT64_MAX
 
 struct fleet {
@@ -51,7 +58,7 @@ struct fleet {
 	uint64_t seen_ns;
 	uint64_t complete_ns;
 	/* On the steady clock. 0 until a round has succeeded. */
-	uint64_t upkeep_ns;
+	uint64_t next_expiry_ns;
 	/* Either side may have gone down since the latest rows were confirmed. */
 	bool interrupted;
 };
@@ -69,7 +76,7 @@ static bool is_out_of_time(void *context)
 	return clock_steady_ns() > finish_by_ns(context);
 }
 
-struct errand {
+struct outbox_job {
 	struct writer_job job;
 	const struct fleet *fleet;
 	const struct receipts *receipts;
@@ -83,35 +90,37 @@ static bool has_lost_data(const struct fleet *fleet)
 
 static int prepare(struct writer_job *job, struct store *store)
 {
-	return outbox_prepare(store, &CONTAINER_OF(job, struct errand, job)->more);
+	return outbox_prepare(store, &CONTAINER_OF(job, struct outbox_job, job)->more);
 }
 
 static int send_again(struct writer_job *job, struct store *store)
 {
-	const struct fleet *fleet = CONTAINER_OF(job, struct errand, job)->fleet;
+	const struct fleet *fleet = CONTAINER_OF(job, struct outbox_job, job)->fleet;
 	return outbox_send_again(store, MAX(fleet->seen_ns, UNSYNCED_NS) - UNSYNCED_NS,
 				 has_lost_data(fleet));
 }
 
 static int settle(struct writer_job *job, struct store *store)
 {
-	const struct errand *errand = CONTAINER_OF(job, struct errand, job);
-	return outbox_settle(store, errand->receipts->items, errand->receipts->count,
-			     errand->fleet->seen_ns, errand->fleet->complete_ns);
+	const struct outbox_job *request = CONTAINER_OF(job, struct outbox_job, job);
+	return outbox_settle(store, request->receipts->items, request->receipts->count,
+			     request->fleet->seen_ns, request->fleet->complete_ns);
 }
 
 static int ask_writer(struct fleet *fleet, int (*run)(struct writer_job *job, struct store *store),
 		      const struct receipts *receipts)
 {
-	struct errand errand = {.job.run = run, .fleet = fleet, .receipts = receipts};
+	struct outbox_job request = {.job.run = run, .fleet = fleet, .receipts = receipts};
 	do {
 		if (is_out_of_time(fleet))
-			return failure_set(&fleet->failure, -ECANCELED, "there was no time left");
-	} while (writer_call(fleet->writer, &errand.job, &fleet->failure) == 0 && errand.more);
+			return failure_set(
+				&fleet->failure, -ECANCELED,
+				"the daemon is stopping, and its time for sending has run out");
+	} while (writer_call(fleet->writer, &request.job, &fleet->failure) == 0 && request.more);
 	return fleet->failure.code;
 }
 
-static int settle_receipts(struct fleet *fleet, const struct receipts *receipts)
+static int mark_as_sent(struct fleet *fleet, const struct receipts *receipts)
 {
 	return receipts->count ? ask_writer(fleet, settle, receipts) : 0;
 }
@@ -125,7 +134,7 @@ static int read_facts(struct fleet *fleet)
 
 	pthread_mutex_lock(&fleet->lock);
 	fleet->state.expired_records = fleet->facts.expired_records;
-	if (fleet->facts.complete_ns && !fleet->upkeep_ns)
+	if (fleet->facts.complete_ns && !fleet->next_expiry_ns)
 		fleet->caught_up_ns = fleet->facts.complete_ns;
 	pthread_mutex_unlock(&fleet->lock);
 	return fleet->failure.code;
@@ -138,7 +147,7 @@ static int prepare_store(struct fleet *fleet)
 	return read_facts(fleet);
 }
 
-static int report(struct fleet *fleet, bool stopped)
+static int send_heartbeat(struct fleet *fleet, bool stopped)
 {
 	/* It is also the row's version, so it rises even if the clock goes back. */
 	uint64_t seen_ns = MAX(clock_wall_ns(), fleet->seen_ns + 1);
@@ -156,7 +165,7 @@ static int report(struct fleet *fleet, bool stopped)
 	return rc;
 }
 
-static int read_last_report(struct fleet *fleet)
+static int read_last_heartbeat(struct fleet *fleet)
 {
 	struct select select = {0};
 	select_column(&select, "seen_ns", SQL_NUMBER);
@@ -177,7 +186,7 @@ static int read_last_report(struct fleet *fleet)
 	char *name = row_take_text(&text);
 	rc = clickhouse_check_rows(fleet->server, &row, name ? 0 : -ENOMEM);
 	if (rc == 0 && name && !stopped && strcmp(name, fleet->settings->node_name) != 0 &&
-	    fleet->seen_ns + TWIN_NS > clock_wall_ns())
+	    fleet->seen_ns + STORE_IN_USE_NS > clock_wall_ns())
 		rc = failure_set(&fleet->failure, -EEXIST,
 				 "%s sends from a copy of this store, and the two would overwrite "
 				 "each other: delete the store on one of them",
@@ -190,7 +199,7 @@ static int check_fleet(struct fleet *fleet)
 {
 	int rc = fleet_tables_check(fleet->server, &fleet->retention, &fleet->failure);
 	if (rc == 0)
-		rc = read_last_report(fleet);
+		rc = read_last_heartbeat(fleet);
 	if (rc < 0 || !(fleet->interrupted || has_lost_data(fleet)))
 		return rc;
 	if (has_lost_data(fleet))
@@ -214,7 +223,7 @@ static int send_notes(struct fleet *fleet, enum outbox_item item)
 			rc = fleet_notes_send(&notes, fleet->server);
 		fleet_notes_release(&notes);
 		if (rc == 0)
-			rc = settle_receipts(fleet, &notes.receipts);
+			rc = mark_as_sent(fleet, &notes.receipts);
 	} while (rc == 0 && notes.receipts.count == PAGE_MAX_RECEIPTS);
 	return failure_from_code(&fleet->failure, rc);
 }
@@ -231,10 +240,10 @@ static int send_pages(struct fleet *fleet)
 		if (rc == 0)
 			rc = fleet_page_send(&fleet->page, fleet->server);
 		if (rc == 0)
-			rc = settle_receipts(fleet, &fleet->page.receipts);
+			rc = mark_as_sent(fleet, &fleet->page.receipts);
 		if (rc == 0 && !walk.ended &&
 		    clock_wall_ns() > fleet->seen_ns + fleet->settings->interval_ns)
-			rc = report(fleet, false);
+			rc = send_heartbeat(fleet, false);
 	}
 	return rc;
 }
@@ -247,7 +256,7 @@ static int send_round(struct fleet *fleet, bool last)
 		rc = check_fleet(fleet);
 	/* The fleet knows of a node before it has any of its data, and so can call it late. */
 	if (rc == 0 && fleet->complete_ns == 0)
-		rc = report(fleet, false);
+		rc = send_heartbeat(fleet, false);
 	if (rc < 0)
 		return rc;
 
@@ -261,18 +270,18 @@ static int send_round(struct fleet *fleet, bool last)
 	if (rc == 0 && !erasing.code)
 		fleet->complete_ns = begun_ns;
 	if (rc == 0)
-		rc = report(fleet, last && !erasing.code);
+		rc = send_heartbeat(fleet, last && !erasing.code);
 	if (rc == 0)
 		fleet->failure = erasing;
 	return rc < 0 ? rc : erasing.code;
 }
 
-static void keep_up(struct fleet *fleet)
+static void expire_if_due(struct fleet *fleet)
 {
-	bool first = fleet->upkeep_ns == 0;
-	if (clock_steady_ns() < fleet->upkeep_ns || finish_by_ns(fleet) != NEVER)
+	bool first = fleet->next_expiry_ns == 0;
+	if (clock_steady_ns() < fleet->next_expiry_ns || finish_by_ns(fleet) != NEVER)
 		return;
-	fleet->upkeep_ns = clock_steady_ns() + UPKEEP_INTERVAL_NS;
+	fleet->next_expiry_ns = clock_steady_ns() + EXPIRY_INTERVAL_NS;
 	/* The fleet may drop names with their hours. */
 	if (!first)
 		fleet_page_release(&fleet->page);
@@ -298,7 +307,7 @@ static int attempt_round(struct fleet *fleet, bool last)
 		fleet->caught_up_ns = fleet->complete_ns;
 	pthread_mutex_unlock(&fleet->lock);
 	/* Once for each outage: a backlog that is often cut off must still get shorter. */
-	fleet->interrupted |= rc < 0 && !before && fleet->upkeep_ns;
+	fleet->interrupted |= rc < 0 && !before && fleet->next_expiry_ns;
 
 	if (rc < 0 && fleet->failure.code != before)
 		log_error("cannot send to the fleet: %s; the store keeps the data meanwhile",
@@ -306,11 +315,11 @@ static int attempt_round(struct fleet *fleet, bool last)
 	else if (rc == 0 && before)
 		log_info("sending to the fleet again");
 	if (rc == 0)
-		keep_up(fleet);
+		expire_if_due(fleet);
 	return rc;
 }
 
-/* Needs the lock. */
+/* The caller holds the lock. */
 static void wait_until(struct fleet *fleet, uint64_t due_ns, bool wakeable)
 {
 	while (!(wakeable && fleet->woken) && fleet->finish_by_ns == NEVER &&
@@ -318,7 +327,7 @@ static void wait_until(struct fleet *fleet, uint64_t due_ns, bool wakeable)
 		steady_wait(&fleet->changed, &fleet->lock, due_ns);
 }
 
-/* Whether the next round is the last. */
+/* Waits until a round is due, and returns whether it is the last. */
 static bool wait_for_round(struct fleet *fleet, uint64_t due_ns)
 {
 	pthread_mutex_lock(&fleet->lock);

@@ -16,12 +16,15 @@ struct fleet_settings {
 	char node_name[FLEET_NODE_NAME_BYTES];
 };
 
-/* Borrows the settings, the file and the writer. */
+/* Starts the thread, which borrows the settings, the file and the writer until fleet_finish. */
 int fleet_start(const struct fleet_settings *settings, const struct store_file *file,
 		struct writer *writer, struct fleet **out, struct failure *failure);
-/* Takes NULL. Sends what is left, for a few seconds at most, and frees it. Needs the writer. */
+/*
+ * Sends what is left, for a few seconds at most, and frees the sender. The writer must still be
+ * running. It does nothing if `fleet` is NULL.
+ */
 void fleet_finish(struct fleet *fleet);
-/* Takes NULL. Sends now, without waiting for the interval to end. */
+/* Starts a round without waiting for the interval to end. It does nothing if `fleet` is NULL. */
 void fleet_wake(struct fleet *fleet);
 
 struct fleet_state {
@@ -33,5 +36,5 @@ struct fleet_state {
 	struct failure failure;
 };
 
-/* Takes NULL, and is then all zeros. */
+/* Returns a copy of the sender's state, which is all zeros if `fleet` is NULL. */
 struct fleet_state fleet_state(struct fleet *fleet);
