@@ -1,6 +1,6 @@
 /*
- * How a runtime reports its own kernels: a small neural network on the CPU, timed through the C
- * API.
+ * Shows how a runtime records its own kernels: a small neural network runs on the CPU, and is timed
+ * through the C API.
  *
  *     cc -O2 cpu_kernels.c -lkprof -lm -o cpu_kernels
  *     kprofctl run -- ./cpu_kernels

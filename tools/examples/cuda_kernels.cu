@@ -1,5 +1,5 @@
 /*
- * A CUDA program that knows nothing of kprof.
+ * Shows that kprof traces a CUDA program that makes no kprof call.
  *
  *     nvcc cuda_kernels.cu -o cuda_kernels
  *     kprofctl run -- ./cuda_kernels

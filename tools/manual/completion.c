@@ -1,3 +1,4 @@
+/* Generates the bash and zsh completion scripts from kprofctl's table of commands. */
 #include <string.h>
 
 #include "proto/model/group_keys.h"
@@ -8,7 +9,7 @@
 
 typedef void flag_printer(FILE *out, const struct flag *flag);
 
-/* With no command, the common flags. */
+/* Calls `write` for each flag of the command, or for the common flags if it is NULL. */
 static void write_flags(FILE *out, const struct command *command, flag_printer *write)
 {
 	for (size_t i = 0; i < COMMON_FLAG_COUNT; i++)
@@ -28,7 +29,7 @@ static bool takes(const struct flag *flag, const char *placeholder)
 	return flag->placeholder && strcmp(flag->placeholder, placeholder) == 0;
 }
 
-/* The help of these two is a list such as "a, b or c", with asides in brackets. */
+/* Writes the choices in a help text such as "a, b or c", without its asides in brackets. */
 static void write_listed(FILE *out, const char *help)
 {
 	for (const char *word = help; *word; word += strspn(word, " ,")) {
@@ -49,7 +50,7 @@ static void write_choices(FILE *out, const struct flag *flag)
 		fprintf(out, "%s ", group_key_definitions[key].name);
 }
 
-/* The operands, if they are a choice of words such as "init|expire". */
+/* Returns whether the command's operand is a choice of words, such as "init|expire". */
 static bool has_actions(const struct command *command)
 {
 	return command && command->operands && strchr(command->operands, '|');
@@ -61,12 +62,16 @@ static void write_actions(FILE *out, const struct command *command)
 		fputc(*c == '|' ? ' ' : *c, out);
 }
 
-/* An entry of the script's table of flags. */
+/* Writes one entry of the bash script's table of flags. */
 static void write_bash_flag(FILE *out, const struct flag *flag)
 {
 	fprintf(out, " [--%s]='", flag->name);
-	if (takes(flag, "FILE") || takes(flag, "DIR") || takes(flag, "USER"))
-		fputs(takes(flag, "FILE") ? "-f" : takes(flag, "DIR") ? "-d" : "-u", out);
+	if (takes(flag, "FILE"))
+		fputs("-f", out);
+	else if (takes(flag, "DIR"))
+		fputs("-d", out);
+	else if (takes(flag, "USER"))
+		fputs("-u", out);
 	else if (flag->placeholder)
 		fputc(' ', out);
 	write_choices(out, flag);
@@ -122,7 +127,7 @@ void completion_write_bash(FILE *out)
 	fputs("\t*) return 1 ;;\n\tesac\n}\n", out);
 }
 
-/* Within single quotes, and within the brackets of _arguments. */
+/* Writes text, escaped for single quotes and for the brackets of _arguments. */
 static void write_zsh_text(FILE *out, const char *text)
 {
 	for (const char *c = text; *c; c++) {
@@ -144,11 +149,12 @@ static void write_zsh_flag(FILE *out, const struct flag *flag)
 		write_zsh_text(out, flag->placeholder);
 		fputc(':', out);
 	}
-	if (takes(flag, "FILE") || takes(flag, "DIR") || takes(flag, "USER")) {
-		fputs(takes(flag, "FILE")  ? "_files"
-		      : takes(flag, "DIR") ? "_directories"
-					   : "_users",
-		      out);
+	if (takes(flag, "FILE")) {
+		fputs("_files", out);
+	} else if (takes(flag, "DIR")) {
+		fputs("_directories", out);
+	} else if (takes(flag, "USER")) {
+		fputs("_users", out);
 	} else if (flag->placeholder) {
 		fputs(takes(flag, "KEY,...") ? "_sequence compadd - " : "(", out);
 		write_choices(out, flag);
@@ -159,8 +165,8 @@ static void write_zsh_flag(FILE *out, const struct flag *flag)
 
 void completion_write_zsh(FILE *out)
 {
-	fputs("#compdef kprofctl\nlocal context state state_descr line\nlocal -A opt_args\nlocal "
-	      "-a commands=(\n",
+	fputs("#compdef kprofctl\nlocal context state state_descr line\nlocal -A opt_args\n"
+	      "local -a commands=(\n",
 	      out);
 	for (const struct command *const *command = command_list; *command; command++) {
 		fprintf(out, "\t'%s:", (*command)->name);

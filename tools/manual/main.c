@@ -1,4 +1,8 @@
-/* write_manual MAN_PAGE BASH_COMPLETION ZSH_COMPLETION */
+/*
+ * Writes kprofctl's man page and shell completions at build time:
+ *
+ *     write_manual MAN_PAGE BASH_COMPLETION ZSH_COMPLETION
+ */
 #include <err.h>
 #include <stdlib.h>
 

@@ -1,3 +1,4 @@
+/* Generates kprofctl(1) from the same table of commands and flags as --help. */
 #include "tools/kprofctl/cli/invocation.h"
 #include "tools/kprofctl/command_list.h"
 #include "tools/manual/manual.h"
@@ -7,8 +8,12 @@ static void write_text(FILE *out, const char *text)
 	for (const char *c = text; *c; c++) {
 		if ((c == text || c[-1] == '\n') && (*c == '.' || *c == '\''))
 			fputs("\\&", out);
-		if (*c == '-' || *c == '\\' || *c == '\'')
-			fputs(*c == '-' ? "\\-" : *c == '\\' ? "\\e" : "\\(aq", out);
+		if (*c == '-')
+			fputs("\\-", out);
+		else if (*c == '\\')
+			fputs("\\e", out);
+		else if (*c == '\'')
+			fputs("\\(aq", out);
 		else
 			fputc(*c, out);
 	}
@@ -70,8 +75,8 @@ void man_page_write(FILE *out)
 	fputs(".SH COMMANDS\n", out);
 	for (const struct command *const *command = command_list; *command; command++)
 		write_command(out, *command);
-	fputs(".SH EXIT STATUS\n0, 1 for a failure, 2 for wrong usage, and 3 for a gate that "
-	      "failed.\n"
+	fputs(".SH EXIT STATUS\n0, 1 for a failure, 2 for wrong usage, "
+	      "and 3 if diff \\-\\-fail\\-above finds a slowdown.\n"
 	      ".B run\npasses on the status of its program.\n"
 	      ".SH SEE ALSO\n.BR kprof (7),\n.BR kprofd (8),\nand\n"
 	      ".I reference/commands.md\nand\n.I guide/recipes.md\n"

@@ -1,4 +1,4 @@
-/* What is written about kprofctl at build time. */
+/* Declares the generators that run at build time. Each writes one whole file to `out`. */
 #pragma once
 
 #include <stdio.h>

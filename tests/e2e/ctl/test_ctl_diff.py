@@ -124,7 +124,7 @@ def test_the_gate_judges_speed_alone(daemon):
     store(daemon, "other", {"fresh": [1]})
     sides = ("diff", "--base", "job=base", "--new")
     result = daemon.ctl(*sides, "job=new", "--fail-above", "4.9%", "--limit", 1, status=3)
-    assert "5.00% longer, which is above 4.9%" in result.stderr
+    assert "5.00% slower, which is above 4.9%" in result.stderr
     assert "gemm" in result.stdout
     diff(daemon, "--fail-above", "5%")
     diff(daemon, "--fail-above", "0%", base="job=new", new="job=base")

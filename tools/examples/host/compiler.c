@@ -1,5 +1,5 @@
 /*
- * Host ranges in a make-believe compiler, whose passes sleep for known times.
+ * Records host ranges in a mock compiler, whose passes sleep for known times.
  *
  *     cc compiler.c -lkprof -o compiler
  *     kprofctl run -- ./compiler && kprofctl ranges

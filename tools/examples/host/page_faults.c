@@ -1,5 +1,5 @@
 /*
- * Counters on ranges and on a kernel that is timed on the host. Each first touch of 1,000 fresh
+ * Reads counters for ranges and for a kernel timed on the host. Each first touch of 1,000 fresh
  * pages shows about 1,000 page faults, the second touch none, and the range around them 2,000.
  *
  *     cc page_faults.c -lkprof -o page_faults

@@ -1,3 +1,4 @@
+/* Implements `kprofctl clear`, which deletes whole sources. */
 #include "proto/util/array.h"
 #include "tools/kprofctl/client/answer.h"
 #include "tools/kprofctl/commands/commands.h"
@@ -66,9 +67,8 @@ static int run(const struct invocation *invocation)
 const struct command clear_command = {
 	.name = "clear",
 	.summary = "delete sources, with their records and statistics",
-	.description =
-		"Deletes whole sources for good. 'kprofctl status' with the same filters shows\n"
-		"which they would be.\n",
+	.description = "Deletes whole sources permanently. To see which ones first, run\n"
+		       "'kprofctl status' with the same filters.\n",
 	.examples = "  kprofctl clear --job 4812\n"
 		    "  kprofctl clear --db kprof.db --all\n",
 	.takes_format = true,

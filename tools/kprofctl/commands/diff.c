@@ -1,3 +1,4 @@
+/* Implements `kprofctl diff`: fetches two runs, compares them, and applies --fail-above. */
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -11,9 +12,10 @@
 #include "tools/kprofctl/output/report.h"
 
 #define TERMINAL_ROWS 20
-#define USUAL_THRESHOLD_PERCENT 5
-/* The gate passes nothing if a larger share of the base's time has no counterpart. */
-#define MOST_GONE 0.5
+#define DEFAULT_THRESHOLD_PERCENT 5
+
+/* --fail-above fails if more than this share of the base's time is in kernels that are gone. */
+#define MAX_GONE_SHARE 0.5
 
 enum {
 	FLAG_BASE = SIDE_BASE,
@@ -25,19 +27,19 @@ enum {
 
 static const struct flag flags[] = {
 	[FLAG_BASE] = {"base", "FILTERS", "the earlier run: job=4790, or since=2d,until=1d"},
-	[FLAG_NEW] = {"new", "FILTERS", "the run to judge, likewise"},
+	[FLAG_NEW] = {"new", "FILTERS", "the later run, selected in the same way"},
 	[FLAG_FAIL_ABOVE] = {"fail-above", "P%",
-			     "exit with 3 if the base's calls at the new averages would take more "
-			     "than that much longer"},
+			     "exit with 3 if the kernels in both runs are over P% slower"},
 	[FLAG_THRESHOLD] = {"threshold", "P%",
-			    "a kernel that changed by less is the same (default: 5%)"},
+			    "a smaller change counts as no change (default: 5%)"},
 	[FLAG_LIMIT] = {"limit", "N",
 			"at most N rows, or all (default: all, but 20 on a terminal)"},
 };
 
 struct plan {
 	struct filter_list filters[SIDE_COUNT];
-	double gate_percent; /* NAN: there is no gate */
+	/* This is NAN without --fail-above. */
+	double gate_percent;
 	double threshold_percent;
 	uint64_t limit;
 };
@@ -53,8 +55,8 @@ static int plan_side(const struct invocation *invocation, enum side side,
 	if (status != STATUS_OK)
 		return status;
 	if (filters->count == 0)
-		return report_usage("diff needs --base and --new, as in 'kprofctl diff --base "
-				    "job=4790 --new job=4812'");
+		return report_usage("diff needs --base and --new, "
+				    "as in 'kprofctl diff --base job=4790 --new job=4812'");
 
 	/* A shared filter of the same key would be an alternative, and so widen the side. */
 	unsigned replaced = 0;
@@ -69,11 +71,11 @@ static int plan_side(const struct invocation *invocation, enum side side,
 
 static int make_plan(const struct invocation *invocation, struct plan *plan)
 {
-	bool watched = invocation->format == FORMAT_TABLE && isatty(STDOUT_FILENO);
+	bool on_terminal = invocation->format == FORMAT_TABLE && isatty(STDOUT_FILENO);
 	*plan = (struct plan){
 		.gate_percent = NAN,
-		.threshold_percent = USUAL_THRESHOLD_PERCENT,
-		.limit = watched ? TERMINAL_ROWS : UINT64_MAX,
+		.threshold_percent = DEFAULT_THRESHOLD_PERCENT,
+		.limit = on_terminal ? TERMINAL_ROWS : UINT64_MAX,
 	};
 	int status = invocation_percent(invocation, FLAG_FAIL_ABOVE, &plan->gate_percent);
 	if (status == STATUS_OK)
@@ -109,16 +111,16 @@ static int judge(double gate_percent, const struct comparison *comparison)
 {
 	double slowdown_percent = comparison->slowdown_percent;
 	if (isnan(slowdown_percent))
-		return report_failure("--fail-above cannot judge: the sides share no kernel that "
-				      "took any time");
+		return report_failure("--fail-above cannot judge: "
+				      "the sides share no kernel that took any time");
 	/* The margin is for rounding, so that exactly 5% is not above 5%. */
 	if (slowdown_percent > gate_percent + 1e-9) {
-		report_note("the base's calls would take %.2f%% longer, which is above %g%%",
+		report_note("kernels in both runs are %.2f%% slower, which is above %g%%",
 			    slowdown_percent, gate_percent);
 		return STATUS_GATE;
 	}
 	double gone = comparison->unshared_ns[SIDE_BASE] / comparison->total_ns[SIDE_BASE];
-	if (gone > MOST_GONE)
+	if (gone > MAX_GONE_SHARE)
 		return report_failure("--fail-above cannot judge: %.0f%% of the base's time is in "
 				      "kernels that the new run lacks",
 				      100 * gone);
@@ -170,7 +172,7 @@ const struct command diff_command = {
 	.description =
 		"Ranks kernels by how much of the change they explain. AVG is the ratio of their\n"
 		"average calls, and CALLS that of their number. The runs may differ in length:\n"
-		"CHANGE and CALLS are at the length of the base. Filters apply to both sides.\n",
+		"CHANGE and CALLS are scaled to the base's length. Filters apply to both sides.\n",
 	.examples = "  kprofctl diff --base job=4790 --new job=4812\n"
 		    "  kprofctl diff --job 4812 --base since=2d,until=1d --new since=1h\n"
 		    "  kprofctl diff --base label=build=41 --new label=build=42 --fail-above 5%\n",

@@ -1,3 +1,4 @@
+/* Implements `kprofctl doctor`, which runs the checks in doctor/. */
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/doctor/findings.h"
 

@@ -1,3 +1,11 @@
+/*
+ * Implements `kprofctl export`, which streams records into a timeline file.
+ *
+ * It makes up to two requests for records. The first is for the "chosen" kinds, with the user's
+ * filters. If those filters select GPU records, as --gpu does, they would exclude every host
+ * record. So a second request fetches the "following" kinds, ranges and launch calls, of the
+ * processes that the first one found.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,14 +38,10 @@ struct exporter {
 	const struct invocation *invocation;
 	struct session session;
 	struct timeline timeline;
-	/*
-	 * Sets of kinds, for a request each. A range is on no GPU and of no kernel, so those
-	 * filters would leave none. They choose the GPU work, and the ranges of its processes
-	 * follow.
-	 */
+	/* Each of these is a set of kinds, with one bit for each kind. */
 	unsigned chosen;
 	unsigned following;
-	/* The jobs and pids of the chosen work, which narrow the second request. */
+	/* These are the jobs and pids of the chosen records. They narrow the second request. */
 	struct filter_list owners;
 
 	uint64_t first_ns;
@@ -47,7 +51,7 @@ struct exporter {
 	size_t end_count;
 };
 
-static bool chooses_gpu_work(const Kprof__Filter *filter)
+static bool selects_gpu_records(const Kprof__Filter *filter)
 {
 	int key = filter_find(filter->key);
 	return key == FILTER_GPU || key == FILTER_KERNEL || key == FILTER_CLASS;
@@ -60,7 +64,7 @@ static int plan(struct exporter *exporter)
 	bool narrowed = false;
 	for (size_t i = 0; i < filters->count; i++) {
 		const Kprof__Filter *filter = filters->items[i];
-		narrowed |= chooses_gpu_work(filter);
+		narrowed |= selects_gpu_records(filter);
 		if (filter_find(filter->key) != FILTER_KIND)
 			continue;
 		int kind = kind_parse(filter->value);
@@ -75,7 +79,10 @@ static int plan(struct exporter *exporter)
 	return STATUS_OK;
 }
 
-/* A list that borrows the filters for those kinds, which are all chosen ones or all following. */
+/*
+ * Builds the filters of one request. `kinds` must be all chosen or all following. The list borrows
+ * its filters, so the caller frees only its array.
+ */
 static int filters_for(const struct exporter *exporter, unsigned kinds, struct filter_list *list)
 {
 	static Kprof__Filter of_kind[KIND_COUNT];
@@ -89,7 +96,8 @@ static int filters_for(const struct exporter *exporter, unsigned kinds, struct f
 
 	for (size_t i = 0; i < given->count; i++) {
 		int key = filter_find(given->items[i]->key);
-		bool replaced = chooses_gpu_work(given->items[i]) || filter_list_value(owners, key);
+		bool replaced =
+			selects_gpu_records(given->items[i]) || filter_list_value(owners, key);
 		if (key != FILTER_KIND && !(follows && replaced))
 			list->items[list->count++] = given->items[i];
 	}
@@ -116,7 +124,7 @@ static int ask(struct exporter *exporter, unsigned kinds, Kprof__Request *reques
 	return status;
 }
 
-/* A limit of 0 is none. */
+/* Requests the records of those kinds. A `limit` of 0 means no limit. */
 static int ask_records(struct exporter *exporter, unsigned kinds, uint64_t limit,
 		       session_reply_fn *take)
 {
@@ -129,7 +137,7 @@ static int ask_records(struct exporter *exporter, unsigned kinds, uint64_t limit
 	return ask(exporter, kinds, &request, take, exporter);
 }
 
-/* The values that the chosen work has for one filter. */
+/* Collects the jobs or the pids that the chosen records belong to. */
 struct owner_search {
 	enum filter_key key;
 	struct filter_list *owners;
@@ -186,7 +194,7 @@ static int take_first(void *context, Kprof__Reply **reply)
 	return STATUS_OK;
 }
 
-/* What has to be known before the first event is written. */
+/* Finds the earliest start and whether there are launch calls, which the first event needs. */
 static int look_ahead(struct exporter *exporter)
 {
 	exporter->first_ns = UINT64_MAX;
@@ -301,7 +309,7 @@ const struct command export_command = {
 	.name = "export",
 	.summary = "write a timeline for Perfetto, as PyTorch's profiler would have",
 	.description =
-		"Writes kernels, copies, fills, ranges and launch calls, unless --kind names\n"
+		"Writes kernels, copies, memsets, ranges and launch calls, unless --kind names\n"
 		"fewer. --gpu, --kernel and --class choose GPU work, and the ranges and launch\n"
 		"calls of its processes come along. 'kprofctl import' reads the file back.\n",
 	.examples = "  kprofctl export --since 03:11:30 --until 03:12:30 --gpu 3 -o hang.json.gz\n"

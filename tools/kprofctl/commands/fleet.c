@@ -1,3 +1,4 @@
+/* Implements `kprofctl fleet`, which creates the ClickHouse tables or drops their old data. */
 #include <string.h>
 
 #include "proto/util/array.h"
@@ -70,15 +71,16 @@ static int read_request(const struct invocation *invocation, Kprof__UpkeepReques
 	const char *action = invocation->operands[0];
 	upkeep->init = strcmp(action, "init") == 0;
 	if (invocation->operand_count > 1 || !(upkeep->init || strcmp(action, "expire") == 0))
-		return report_usage("fleet takes either init or expire; to ask the fleet, give "
-				    "another command --fleet");
+		return report_usage("fleet takes either init or expire; "
+				    "to ask the fleet, give another command --fleet");
 	if (!upkeep->init && invocation->use_count)
 		return report_usage("how long data is kept is set by 'kprofctl fleet init'");
 	int status = read_keep(invocation, FLAG_KEEP_MINUTES, &upkeep->has_keep_minutes_ns,
 			       &upkeep->keep_minutes_ns);
-	return status == STATUS_OK ? read_keep(invocation, FLAG_KEEP_HOURS,
-					       &upkeep->has_keep_hours_ns, &upkeep->keep_hours_ns)
-				   : status;
+	if (status != STATUS_OK)
+		return status;
+	return read_keep(invocation, FLAG_KEEP_HOURS, &upkeep->has_keep_hours_ns,
+			 &upkeep->keep_hours_ns);
 }
 
 static int run(const struct invocation *invocation)

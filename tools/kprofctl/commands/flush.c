@@ -1,3 +1,4 @@
+/* Implements `kprofctl flush`, which makes running programs send their buffered records. */
 #include "proto/util/array.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/views/orders.h"
@@ -8,7 +9,7 @@ enum {
 
 static const struct flag flags[] = {
 	[FLAG_FORCE] = {"force", NULL,
-			"also take what an unfinished kernel holds back, and list such kernels"},
+			"also send records that wait behind an unfinished kernel, and list it"},
 };
 
 static int run(const struct invocation *invocation)
@@ -21,7 +22,7 @@ static int run(const struct invocation *invocation)
 
 const struct command flush_command = {
 	.name = "flush",
-	.summary = "fetch what running programs still hold",
+	.summary = "make running programs send their buffered records",
 	.description =
 		"Has running programs send their records now. --force is for a program that is\n"
 		"stuck: a kernel that it lists gets no duration, even if it ends later.\n",

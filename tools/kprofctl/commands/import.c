@@ -1,3 +1,10 @@
+/*
+ * Implements `kprofctl import`, which walks the files and folders that it is given. A file goes
+ * through three stages, so that nothing of an invalid file is stored:
+ *
+ *     import/formats/  ->  import/spool/  ->  import/upload.c
+ *     parses it            sorts on disk      sends it to the daemon
+ */
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -45,7 +52,7 @@ struct import {
 	uint64_t failed_files;
 	uint64_t skipped_files;
 
-	/* Of the file at hand. */
+	/* The fields from here on describe the current file. */
 	char job[LIMIT_TEXT_BYTES + 1];
 	const char *path;
 	struct spool *spool;
@@ -133,7 +140,7 @@ static void store(struct import *import)
 			     import->path, spool_facts(import->spool)->gpu_advice);
 }
 
-/* The start of a path and a new ending, as one word for a shell. */
+/* Appends the first `length` bytes of the path and then `ending`, quoted as one shell word. */
 static void format_shell_word(struct buffer *out, const char *path, size_t length,
 			      const char *ending)
 {
@@ -208,7 +215,7 @@ static int compare_names(const FTSENT **a, const FTSENT **b)
 	return strverscmp((*a)->fts_name, (*b)->fts_name);
 }
 
-/* Whether it is a trace, good or bad. Links to files are followed, and links to folders are not. */
+/* Returns whether the entry is a trace, valid or not. It follows links to files only. */
 static bool import_entry(struct import *import, const FTSENT *entry)
 {
 	struct stat status;
@@ -245,7 +252,7 @@ static void import_folder(struct import *import, char *path)
 		else if (import_entry(import, entry))
 			found = true;
 		else
-			snprintf(cause + bare, sizeof(cause) - bare, "; for one, %s is %s",
+			snprintf(cause + bare, sizeof(cause) - bare, "; for example, %s is %s",
 				 entry->fts_name, import->failure.message);
 	}
 	fts_close(walk);

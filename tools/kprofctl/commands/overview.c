@@ -1,3 +1,4 @@
+/* Implements `kprofctl overview`, which splits each GPU's wall time into busy and idle. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,7 +29,7 @@ static const struct view_field process_fields[] = {
 	{FIELD_UID, 12, SHOWN_IF_VARIED}, {FIELD_PROGRAM, 10, SHOWN},
 };
 
-/* With no ranks, it is what tells processes apart. */
+/* Without ranks only the pid tells processes apart, so it stays in a narrow terminal. */
 static const struct view_field needed_pid = {FIELD_PID, 2, SHOWN};
 
 static const struct view_field gpu_fields[] = {
@@ -193,8 +194,8 @@ const struct command overview_command = {
 	.summary = "where each GPU's time goes: compute, communication, copies, idle",
 	.description =
 		"Splits wall time into busy and idle. BUSY is the time in which at least one\n"
-		"kernel, copy or fill ran; COMPUTE, COMM and COPY are the same for their kind of\n"
-		"work, and may overlap. EXPOSED is communication that nothing overlaps.\n",
+		"kernel, copy or memset ran. COMPUTE, COMM and COPY count one class each, and\n"
+		"may overlap. EXPOSED is communication that nothing overlaps.\n",
 	.examples = "  kprofctl overview --job 4812\n"
 		    "  kprofctl overview --by gpu --since 1h\n",
 	.takes_format = true,

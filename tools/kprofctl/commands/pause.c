@@ -1,3 +1,4 @@
+/* Implements `kprofctl pause`, which switches tracing off in running programs. */
 #include "proto/util/array.h"
 #include "tools/kprofctl/cli/times.h"
 #include "tools/kprofctl/commands/commands.h"

@@ -1,3 +1,4 @@
+/* Implements `kprofctl query`, which shows grouped statistics through views/question.h. */
 #include "proto/model/group_keys.h"
 #include "proto/util/array.h"
 #include "tools/kprofctl/commands/commands.h"

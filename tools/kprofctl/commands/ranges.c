@@ -1,3 +1,4 @@
+/* Implements `kprofctl ranges`, which is a query over host ranges, grouped by name. */
 #include "proto/util/array.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/report.h"

@@ -1,3 +1,4 @@
+/* Implements `kprofctl resume`, which switches tracing on again in paused programs. */
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/views/orders.h"
 

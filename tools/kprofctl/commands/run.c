@@ -1,3 +1,7 @@
+/*
+ * Implements `kprofctl run`, which runs a program traced. Each run gets a random label, by which
+ * the summary finds its processes. If tracing cannot be set up, the program runs without it.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Implements `kprofctl status`, which lists the sources and the state of the daemon. */
 #include <unistd.h>
 
 #include "proto/util/array.h"
@@ -137,7 +138,7 @@ static void remark_on_sources(struct output *output, const struct sources *sourc
 			      units_counted(sources->count - output->rows, "more source").text);
 }
 
-static struct short_text describe_reach(bool known, uint64_t instant_ns)
+static struct short_text describe_oldest(bool known, uint64_t instant_ns)
 {
 	return known ? units_local(instant_ns, "back to %F %R", 0) : (struct short_text){"none"};
 }
@@ -163,7 +164,7 @@ static void remark_on_store(struct output *output, const Kprof__DaemonStatus *da
 		      capped ? units_bytes(daemon->max_disk_bytes).text : "", daemon->database,
 		      daemon->version);
 	output_remark(output, "Records: %s.",
-		      describe_reach(daemon->has_oldest_record_ns, daemon->oldest_record_ns).text);
+		      describe_oldest(daemon->has_oldest_record_ns, daemon->oldest_record_ns).text);
 }
 
 static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemon)
@@ -183,8 +184,8 @@ static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemo
 	else
 		output_remark(output, "Fleet: %s.", daemon->database);
 	output_remark(output, "Statistics: minutes %s, hours %s.",
-		      describe_reach(daemon->has_oldest_minute_ns, daemon->oldest_minute_ns).text,
-		      describe_reach(daemon->has_oldest_hour_ns, daemon->oldest_hour_ns).text);
+		      describe_oldest(daemon->has_oldest_minute_ns, daemon->oldest_minute_ns).text,
+		      describe_oldest(daemon->has_oldest_hour_ns, daemon->oldest_hour_ns).text);
 	if (daemon->has_fleet_lag_ns)
 		remark_on_fleet(output, daemon);
 	if (daemon->write_error)
@@ -193,7 +194,7 @@ static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemo
 		report_note("nothing is being stored: %s", daemon->write_error);
 }
 
-/* A limit of 0 is the default. */
+/* Prints the answer. A `limit` of 0 selects the default. */
 static int show(const struct invocation *invocation, const struct sources *sources, uint64_t limit)
 {
 	if (limit == 0)
@@ -240,7 +241,7 @@ const struct command status_command = {
 	.description =
 		"Lists the sources, running ones first, and then the daemon's use of the disk.\n"
 		"A source is tracing, paused, silent (idle, or another profiler took over),\n"
-		"stood down, finished, or incomplete (it ended without saying goodbye).\n"
+		"stood down, finished, or incomplete (it did not exit cleanly).\n"
 		"With --fleet, one whose node has stopped reporting is unknown.\n"
 		"Known faults of the sources' CUPTI releases follow the table, once each.\n",
 	.examples = "  kprofctl status\n"

@@ -1,3 +1,4 @@
+/* Implements `kprofctl stragglers`, which fetches the data for analysis/stragglers/. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,7 @@
 #include "tools/kprofctl/views/no_match.h"
 
 #define TERMINAL_ROWS 20
-#define USUAL_THRESHOLD_PERCENT 5
+#define DEFAULT_THRESHOLD_PERCENT 5
 
 enum {
 	FLAG_BY,
@@ -22,7 +23,7 @@ enum {
 static const struct flag flags[] = {
 	[FLAG_BY] = {"by", "KEY",
 		     "rank (the default): the ranks of each job; gpu: each GPU, across jobs"},
-	[FLAG_THRESHOLD] = {"threshold", "P%", "flag nobody who is slower by less (default: 5%)"},
+	[FLAG_THRESHOLD] = {"threshold", "P%", "flag only a slowdown above this (default: 5%)"},
 	[FLAG_LIMIT] = {"limit", "N",
 			"at most N rows, or all (default: all, but 20 on a terminal)"},
 };
@@ -30,10 +31,10 @@ static const struct flag flags[] = {
 static int read_flags(const struct invocation *invocation, struct straggler_analysis *analysis)
 {
 	const char *by = invocation_flag(invocation, FLAG_BY);
-	bool watched = invocation->format == FORMAT_TABLE && isatty(STDOUT_FILENO);
+	bool on_terminal = invocation->format == FORMAT_TABLE && isatty(STDOUT_FILENO);
 	*analysis = (struct straggler_analysis){.by_gpu = by && strcmp(by, "gpu") == 0,
-						.threshold_percent = USUAL_THRESHOLD_PERCENT,
-						.limit = watched ? TERMINAL_ROWS : UINT64_MAX};
+						.threshold_percent = DEFAULT_THRESHOLD_PERCENT,
+						.limit = on_terminal ? TERMINAL_ROWS : UINT64_MAX};
 	if (by && !analysis->by_gpu && strcmp(by, "rank") != 0)
 		return report_usage("--by: stragglers takes rank or gpu, not '%s'", by);
 	for (size_t i = 0; i < invocation->filters.count; i++) {
@@ -60,15 +61,15 @@ static int fetch(const struct invocation *invocation, struct straggler_analysis 
 	status = groups_fetch(&session, &invocation->filters, &suspects_grouping, false,
 			      &analysis->groups);
 
-	/* A gap is a time with no work at all, whichever kernels are compared. */
-	struct filter_list all_work = {0};
+	/* A GPU is idle only while nothing at all runs, whichever kernels are compared. */
+	struct filter_list all_records = {0};
 	if (status == STATUS_OK)
-		status = filter_list_copy(&all_work, &invocation->filters,
+		status = filter_list_copy(&all_records, &invocation->filters,
 					  FILTER_BIT(FILTER_KERNEL) | FILTER_BIT(FILTER_KIND) |
 						  FILTER_BIT(FILTER_CLASS));
 	if (status == STATUS_OK && !analysis->by_gpu)
-		status = busy_times_fetch(&session, &all_work, false, &analysis->times);
-	filter_list_release(&all_work);
+		status = busy_times_fetch(&session, &all_records, false, &analysis->times);
+	filter_list_release(&all_records);
 	return session_close(&session, status);
 }
 

@@ -1,3 +1,4 @@
+/* Implements `kprofctl trace`, which prints each record as it arrives from the daemon. */
 #include "proto/model/stats.h"
 #include "proto/util/array.h"
 #include "tools/kprofctl/client/session.h"
@@ -67,7 +68,8 @@ static int write_record(struct trace *trace, const Kprof__Records *records,
 {
 	if (record->kernel >= records->n_kernels || record->source >= records->n_sources ||
 	    (record->has_device && record->device >= records->n_devices))
-		return report_failure("the daemon sent a record that refers to nothing");
+		return report_failure(
+			"the daemon sent a record with an unknown name, source or GPU");
 
 	struct row row = {0};
 	row_set_kernel(&row, records->kernels[record->kernel]);
@@ -135,8 +137,8 @@ const struct command trace_command = {
 	.name = "trace",
 	.summary = "each launch, in order of start, with its shape",
 	.description =
-		"Lists the records themselves. BLK/SM is how many blocks fit a multiprocessor\n"
-		"at once in theory, and OCC the share of its threads that they fill.\n",
+		"Lists individual records. BLK/SM is how many blocks can be resident on one SM,\n"
+		"and OCC is the theoretical occupancy that this gives.\n",
 	.examples = "  kprofctl trace --kernel gemm --limit 20\n"
 		    "  kprofctl trace --since 03:11:30 --until 03:12:30 --gpu 3\n"
 		    "  kprofctl trace --job 4812 --kind kernel --kind memcpy --format csv\n",

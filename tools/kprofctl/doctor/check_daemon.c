@@ -1,3 +1,4 @@
+/* Checks the daemon's sockets and their permissions, its store, and its connected sources. */
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -14,7 +15,7 @@
 #include "tools/kprofctl/views/source_warnings.h"
 
 #define ANSWER_TIMEOUT_MS 5000
-#define MOST_SOURCES_NAMED 8
+#define MAX_SOURCES_NAMED 8
 
 static bool check_socket(struct findings *findings, const char *check, const char *dir,
 			 const char *name)
@@ -56,7 +57,7 @@ static void check_store(struct findings *findings, const Kprof__DaemonStatus *da
 {
 	if (daemon->write_error)
 		findings_add(findings, VERDICT_FAULT, "store",
-			     "make room on that disk or mend it; kprofd then goes on by itself",
+			     "free space on that disk or repair it; kprofd then resumes by itself",
 			     "nothing is being stored in %s: %s", daemon->database,
 			     daemon->write_error);
 	else
@@ -83,7 +84,7 @@ static void add_warning(const char *text, const char *advice, void *findings)
 static void check_sources(struct findings *findings, const struct sources *sources)
 {
 	struct buffer text = {0};
-	for (size_t i = 0, named = 0; i < sources->connected_count && named < MOST_SOURCES_NAMED;
+	for (size_t i = 0, named = 0; i < sources->connected_count && named < MAX_SOURCES_NAMED;
 	     i++) {
 		buffer_clear(&text);
 		source_describe_trouble(&text, sources->items[i]);

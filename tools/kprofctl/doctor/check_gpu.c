@@ -1,3 +1,4 @@
+/* Turns what gpu_probe.c found about the driver, MPS and CUPTI into findings. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +13,7 @@
 #define CUPTI_VERSION_OLDEST 18
 #define CUPTI_VERSION_13_0 130000
 
-static const char *mishap(const struct gpu_probe *probe)
+static const char *failure_verb(const struct gpu_probe *probe)
 {
 	return probe->hung ? "hangs" : "crashes";
 }
@@ -22,7 +23,7 @@ static void judge_driver(struct findings *findings, const struct gpu_probe *prob
 	const struct probed_library *driver = &probe->driver;
 	if (probe->stage == PROBE_DRIVER)
 		findings_add(findings, VERDICT_FAULT, "driver", "see nvidia-smi and dmesg",
-			     "the NVIDIA driver %s as it starts", mishap(probe));
+			     "the NVIDIA driver %s as it starts", failure_verb(probe));
 	else if (!driver->loaded)
 		findings_add(findings, VERDICT_FAULT, "driver",
 			     "install the NVIDIA driver, or give the container its GPUs; imports "
@@ -46,8 +47,8 @@ static void judge_mps(struct findings *findings, const struct gpu_probe *probe)
 {
 	if (!probe->old_gpu_under_mps)
 		return;
-	const char *told = getenv("KPROF_MPS");
-	if (told && *told && strcmp(told, "0") != 0)
+	const char *setting = getenv("KPROF_MPS");
+	if (setting && *setting && strcmp(setting, "0") != 0)
 		findings_add(
 			findings, VERDICT_WARNING, "MPS",
 			"unset KPROF_MPS for programs that launch any",
@@ -102,11 +103,12 @@ static void judge_loaded_cupti(struct findings *findings, const char *check,
 static bool judge_cupti(struct findings *findings, const char *check, const struct gpu_probe *probe)
 {
 	if (probe->stage == PROBE_PYTHON)
-		findings_add(findings, VERDICT_WARNING, check, "mend it, or take it off the PATH",
-			     "CUPTI was not tried, because python3 %s", mishap(probe));
+		findings_add(findings, VERDICT_WARNING, check,
+			     "fix python3, or remove it from PATH",
+			     "CUPTI was not tried, because python3 %s", failure_verb(probe));
 	else if (probe->stage != PROBE_DONE)
 		findings_add(findings, VERDICT_FAULT, check, "set KPROF_CUPTI to another copy",
-			     "CUPTI %s as it starts", mishap(probe));
+			     "CUPTI %s as it starts", failure_verb(probe));
 	else if (probe->cupti.loaded)
 		judge_loaded_cupti(findings, check, probe);
 	return probe->stage != PROBE_DONE || probe->cupti.loaded;
@@ -132,7 +134,7 @@ static bool run_probe(struct findings *findings, const char *cupti_path, struct 
 	int rc = gpu_probe_run(cupti_path, probe);
 	if (rc < 0)
 		findings_add(findings, VERDICT_FAULT, "driver",
-			     "try again when the machine has room",
+			     "check free memory and 'ulimit -u', and try again",
 			     "cannot start a process to try it: %s", strerror(-rc));
 	return rc == 0;
 }

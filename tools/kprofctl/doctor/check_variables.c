@@ -1,3 +1,4 @@
+/* Checks that the library is installed, that CUDA will load it, and the KPROF_ variables. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -86,7 +87,8 @@ static bool are_tracers(const char *value)
 
 static const struct variable {
 	const char *name;
-	bool (*is_valid)(const char *value); /* NULL: any value will do here */
+	/* If this is NULL, any value is accepted. */
+	bool (*is_valid)(const char *value);
 	const char *advice;
 } variables[] = {
 	{"KPROF_DIR", NULL, NULL},
@@ -122,7 +124,7 @@ static void check_entry(struct findings *findings, const char *entry)
 		return;
 	}
 	if (suggestion.best)
-		findings_add(findings, VERDICT_WARNING, "variables", "mend its name",
+		findings_add(findings, VERDICT_WARNING, "variables", "correct its name",
 			     "nothing reads %s, which is close to %s", name, suggestion.best);
 }
 
@@ -180,7 +182,7 @@ void check_variables(struct findings *findings)
 	char library[PATH_MAX];
 	int rc = installation_find(INSTALLED_LIBRARY, library);
 	if (rc < 0)
-		findings_add(findings, VERDICT_FAULT, "library", "install kprof again, and whole",
+		findings_add(findings, VERDICT_FAULT, "library", "reinstall kprof",
 			     "cannot find %s: %s", library, strerror(-rc));
 	else
 		findings_add(findings, VERDICT_OK, "library", NULL, "found %s", library);

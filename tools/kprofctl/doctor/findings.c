@@ -1,3 +1,4 @@
+/* Prints each finding of `doctor`, and counts the faults and warnings. */
 #include "tools/kprofctl/doctor/findings.h"
 
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-/* What doctor finds, and the checks that find it. */
+/* Collects the findings of `doctor`, and declares the checks that make them. */
 #pragma once
 
 #include "tools/kprofctl/cli/invocation.h"
@@ -6,7 +6,7 @@
 
 enum verdict {
 	VERDICT_OK,
-	VERDICT_WARNING, /* may be meant */
+	VERDICT_WARNING, /* may be intentional */
 	VERDICT_FAULT,   /* stops tracing or storing */
 	VERDICT_COUNT
 };
@@ -17,17 +17,24 @@ struct findings {
 };
 
 void findings_start(struct findings *findings, enum format format);
-/* `advice` says what to do, and is NULL only with VERDICT_OK. */
+
+/* Adds a finding. `advice` says what to do, and may be NULL only with VERDICT_OK. */
 __attribute__((format(printf, 5, 6))) void findings_add(struct findings *findings,
 							enum verdict verdict, const char *check,
 							const char *advice, const char *format,
 							...);
-/* Releases them too. Fails if there is a fault. Reports. */
+
+/*
+ * Prints the totals and releases the findings. Returns an exit status, which is STATUS_FAILED if
+ * there was a fault.
+ */
 int findings_finish(struct findings *findings);
 
-/* The sockets, their permissions, and the daemon or file behind them. */
+/* Checks the sockets, their permissions, and the daemon or the file behind them. */
 void check_daemon(struct findings *findings, const struct invocation *invocation);
-/* The library, and the variables that steer it. */
+
+/* Checks the installed library, and the environment variables that control it. */
 void check_variables(struct findings *findings);
-/* The driver and CUPTI. */
+
+/* Checks the driver and CUPTI, by starting them in a child process. */
 void check_gpu(struct findings *findings);

@@ -1,3 +1,7 @@
+/*
+ * Loads and starts the driver and CUPTI in a child process. The child writes each result to shared
+ * memory as it goes, so the parent can tell in which stage it crashed or hung.
+ */
 #include "tools/kprofctl/doctor/gpu_probe.h"
 
 #include <dlfcn.h>

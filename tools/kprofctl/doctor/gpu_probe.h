@@ -8,10 +8,10 @@
 
 struct probed_library {
 	bool loaded;
-	/* Its path, or why it was not loaded. */
+	/* This is the library's path, or the reason why it was not loaded. */
 	char note[400];
 	uint32_t version;
-	/* Of cuInit, or of enabling kernel records. */
+	/* This is the result of cuInit for the driver, or of enabling kernel records for CUPTI. */
 	int result;
 };
 
@@ -23,7 +23,7 @@ enum probe_stage {
 };
 
 struct gpu_probe {
-	/* Before PROBE_DONE: where it crashed or hung. */
+	/* Unless this is PROBE_DONE, it is the stage in which the child crashed or hung. */
 	enum probe_stage stage;
 	bool hung;
 	struct probed_library driver;
@@ -36,5 +36,8 @@ struct gpu_probe {
 	char python_cupti[PATH_MAX];
 };
 
-/* Tries the CUPTI at that path. With NULL it searches, as the library does outside Python. */
+/*
+ * Tries the driver, and the CUPTI at `cupti_path`. With NULL it searches for CUPTI, as the library
+ * does outside Python. Returns 0, or a negative errno if it cannot start the child.
+ */
 int gpu_probe_run(const char *cupti_path, struct gpu_probe *probe);

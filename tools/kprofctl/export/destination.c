@@ -1,3 +1,4 @@
+/* Writes an export under a temporary name, and renames it once it is complete. */
 #include "tools/kprofctl/export/destination.h"
 
 #include <errno.h>
@@ -13,12 +14,12 @@
 #include "proto/util/array.h"
 #include "tools/kprofctl/output/report.h"
 
-static const char *volatile doomed_path;
+static const char *volatile path_to_remove;
 
 static void remove_and_die(int number)
 {
-	if (doomed_path)
-		unlink(doomed_path);
+	if (path_to_remove)
+		unlink(path_to_remove);
 	raise(number);
 }
 
@@ -27,7 +28,7 @@ static void remove_on_signal(const char *path)
 	static const int signals[] = {SIGHUP, SIGINT, SIGTERM};
 	const struct sigaction action = {.sa_handler = remove_and_die,
 					 .sa_flags = (int)SA_RESETHAND};
-	doomed_path = path;
+	path_to_remove = path;
 	for (size_t i = 0; i < ARRAY_LENGTH(signals); i++) {
 		struct sigaction old;
 		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
@@ -35,7 +36,7 @@ static void remove_on_signal(const char *path)
 	}
 }
 
-static int refuse(const struct destination *destination, int error)
+static int report_write_error(const struct destination *destination, int error)
 {
 	if (error == EPIPE)
 		return STATUS_READER_LEFT;
@@ -56,7 +57,10 @@ static bool is_database(const char *path)
 	return matches;
 }
 
-/* `existing` is the file that will be replaced, or NULL. A descriptor, or -1 and errno. */
+/*
+ * Creates the temporary file. `existing` describes the file that it will replace, or is NULL.
+ * Returns a descriptor, or -1 with errno set.
+ */
 static int open_partial(struct destination *destination, const struct stat *existing)
 {
 	const char *path = destination->name;
@@ -102,7 +106,7 @@ int destination_open(struct destination *destination, const char *path)
 	else
 		fd = open_partial(destination, exists ? &status : NULL);
 	if (fd < 0)
-		return refuse(destination, errno);
+		return report_write_error(destination, errno);
 
 	const char *ending = strrchr(path, '.');
 	destination->file = gzdopen(fd, ending && strcasecmp(ending, ".gz") == 0 ? "w3" : "wT");
@@ -118,19 +122,19 @@ int destination_write(struct destination *destination, struct buffer *text)
 		return report_no_memory();
 	bool written = gzfwrite(text->data, 1, text->length, destination->file) == text->length;
 	buffer_clear(text);
-	return written ? STATUS_OK : refuse(destination, errno);
+	return written ? STATUS_OK : report_write_error(destination, errno);
 }
 
 int destination_close(struct destination *destination, int status)
 {
 	if (destination->file && gzclose(destination->file) != Z_OK && status == STATUS_OK)
-		status = refuse(destination, errno);
+		status = report_write_error(destination, errno);
 	const char *partial = destination->partial_path;
 	if (partial && status == STATUS_OK && rename(partial, destination->final_path) < 0)
-		status = refuse(destination, errno);
+		status = report_write_error(destination, errno);
 	if (partial && status != STATUS_OK)
 		unlink(partial);
-	doomed_path = NULL;
+	path_to_remove = NULL;
 	free(destination->partial_path);
 	free(destination->final_path);
 	*destination = (struct destination){0};

@@ -1,23 +1,34 @@
-/* The file that an export writes. A regular file appears only once it is whole. One at a time. */
+/*
+ * Manages the file that an export writes. A regular file appears only once it is complete. Only one
+ * destination may be open at a time, since a signal handler removes the partial file.
+ */
 #pragma once
 
 #include <zlib.h>
 
 #include "proto/util/buffer.h"
 
-/* All zeros is a closed one. */
+/* A zeroed destination is closed. */
 struct destination {
 	const char *name;
 	gzFile file;
-	/* Both NULL if it is written in place, as a pipe is. */
+	/* Both paths are NULL if the file is written in place, as a pipe is. */
 	char *final_path;
 	char *partial_path;
 	bool is_stdout;
 };
 
-/* Borrows the path. "-" is stdout, and a name that ends in .gz is gzipped. These three report. */
+/*
+ * Opens `path`, which it borrows. "-" is stdout, and a name that ends in .gz is gzipped. The caller
+ * closes the destination, also after a failure. Returns an exit status, and prints any error.
+ */
 int destination_open(struct destination *destination, const char *path);
-/* Writes the text and empties it. */
+
+/* Writes the text and empties the buffer. Returns an exit status, and prints any error. */
 int destination_write(struct destination *destination, struct buffer *text);
-/* Keeps the file only if `status` is STATUS_OK. Returns that status, or its own failure. */
+
+/*
+ * Closes the file, and keeps it only if `status` is STATUS_OK. Returns that status, unless closing
+ * fails: then it prints why and returns a failure.
+ */
 int destination_close(struct destination *destination, int status);

@@ -1,3 +1,4 @@
+/* Formats records as Chrome trace events, with arrows from launch calls to their kernels. */
 #include "tools/kprofctl/export/timeline.h"
 
 #include <errno.h>
@@ -15,8 +16,8 @@
 #include "tools/kprofctl/output/report.h"
 
 #define WRITE_BYTES (64U << 10)
-#define PROCESS_NOT_ASKED VALUE_UNKNOWN
-#define PROCESS_PASSED_OVER (VALUE_UNKNOWN - 1)
+#define PROCESS_NOT_LOOKED_UP VALUE_UNKNOWN
+#define PROCESS_SKIPPED (VALUE_UNKNOWN - 1)
 
 /* What all events of one name share: the text from `from` to `to` in timeline->openings. */
 struct timeline_name {
@@ -75,7 +76,7 @@ static const char *category_of(const Kprof__Kernel *kernel, int kind)
 		       : kind_definitions[kind].trace_category;
 }
 
-/* An event as far as into its args. */
+/* Appends the start of an event, up to the first keys of its "args". */
 static void format_opening(struct buffer *out, const Kprof__Kernel *kernel, int kind)
 {
 	const char *category = category_of(kernel, kind);
@@ -100,7 +101,7 @@ static int prepare_reply(struct timeline *timeline, const Kprof__Records *record
 	    ARRAY_RESERVE(timeline->processes, timeline->process_capacity, records->n_sources) < 0)
 		return report_no_memory();
 	for (size_t i = 0; i < records->n_sources; i++)
-		timeline->processes[i] = PROCESS_NOT_ASKED;
+		timeline->processes[i] = PROCESS_NOT_LOOKED_UP;
 
 	struct buffer *openings = &timeline->openings;
 	buffer_clear(openings);
@@ -117,7 +118,7 @@ static int prepare_reply(struct timeline *timeline, const Kprof__Records *record
 	return openings->failed ? report_no_memory() : STATUS_OK;
 }
 
-/* `before` is all that stands before the value. */
+/* Appends the text `before`, and then the number. */
 static void put_number(struct buffer *out, const char *before, uint64_t number)
 {
 	text_append(out, before);
@@ -248,20 +249,21 @@ static int add_record(struct timeline *timeline, const Kprof__Records *records,
 {
 	if (record->kernel >= records->n_kernels || record->source >= records->n_sources ||
 	    (record->has_device && record->device >= records->n_devices))
-		return report_failure("the daemon sent a record that refers to nothing");
+		return report_failure(
+			"the daemon sent a record with an unknown name, source or GPU");
 	if (record->start_ns < timeline->base_ns)
 		return report_failure("records of an earlier day arrived meanwhile; export again");
 
 	uint64_t *process = &timeline->processes[record->source];
-	if (*process == PROCESS_NOT_ASKED) {
+	if (*process == PROCESS_NOT_LOOKED_UP) {
 		uint32_t id = 0;
 		int rc = tracks_process(&timeline->tracks, records->sources[record->source],
 					!timeline->no_new_processes, &timeline->text, &id);
 		if (rc == -ENOMEM)
 			return report_no_memory();
-		*process = rc < 0 ? PROCESS_PASSED_OVER : id;
+		*process = rc < 0 ? PROCESS_SKIPPED : id;
 	}
-	if (*process == PROCESS_PASSED_OVER)
+	if (*process == PROCESS_SKIPPED)
 		return STATUS_OK;
 	return add_event(timeline, records, record, (uint32_t)*process);
 }

@@ -1,3 +1,4 @@
+/* Assigns a pid and a tid to each process, GPU and stream of a timeline, and names them. */
 #include "tools/kprofctl/export/tracks.h"
 
 #include <errno.h>
@@ -11,8 +12,8 @@
 #include "tools/kprofctl/import/formats/kineto_keys.h"
 #include "tools/kprofctl/output/escape.h"
 
-/* Linux has no pid or tid from here on. */
-#define FIRST_MADE_UP (UINT32_C(1) << 22)
+/* Linux never uses a pid or tid this large. */
+#define FIRST_SYNTHETIC_ID (UINT32_C(1) << 22)
 /* Perfetto drops a slice that starts inside another and ends after it, so a stream has rows. */
 #define STREAM_ROWS 16
 
@@ -50,7 +51,7 @@ struct track {
 	uint64_t ends_ns[STREAM_ROWS];
 };
 
-/* A new one has no rows. NULL: out of memory. */
+/* Returns the track with that key, or NULL if memory runs out. A new track has no rows. */
 static struct track *find_track(struct tracks *tracks, struct track_key key)
 {
 	struct track *track;
@@ -68,13 +69,14 @@ static struct track *find_track(struct tracks *tracks, struct track_key key)
 static uint32_t claim_pid(struct tracks *tracks, uint64_t wanted)
 {
 	struct track *track = NULL;
-	if (wanted < FIRST_MADE_UP)
+	if (wanted < FIRST_SYNTHETIC_ID)
 		track = find_track(tracks,
 				   (struct track_key){TRACK_TAKEN_PID, (uint32_t)wanted, 0});
-	return track && track->rows++ == 0 ? (uint32_t)wanted : FIRST_MADE_UP + tracks->made_up++;
+	return track && track->rows++ == 0 ? (uint32_t)wanted
+					   : FIRST_SYNTHETIC_ID + tracks->synthetic_ids++;
 }
 
-/* The name is in the scratch buffer. */
+/* Appends the event that names a process or a thread. The name is in tracks->scratch. */
 static int name_track(struct tracks *tracks, const char *what, struct track_place place,
 		      struct buffer *events)
 {
@@ -229,8 +231,8 @@ static int begin_row(struct tracks *tracks, struct track *stream, struct buffer 
 {
 	uint64_t number = stream->key.number;
 	size_t row = stream->rows++;
-	bool usable = row == 0 && number > 0 && number < FIRST_MADE_UP;
-	stream->ids[row] = usable ? (uint32_t)number : FIRST_MADE_UP + tracks->made_up++;
+	bool usable = row == 0 && number > 0 && number < FIRST_SYNTHETIC_ID;
+	stream->ids[row] = usable ? (uint32_t)number : FIRST_SYNTHETIC_ID + tracks->synthetic_ids++;
 
 	struct buffer *name = &tracks->scratch;
 	buffer_clear(name);

@@ -1,19 +1,20 @@
 /*
- * Where a timeline draws each record. In PyTorch's dialect a pid is a process or a GPU, and a tid a
- * thread or a stream. One process per file makes that enough. An export has many, so a number that
- * is taken gives way to a made-up one, and the track's name says what it is.
+ * Decides on which track a timeline draws each record. In PyTorch's format a pid is a process or a
+ * GPU, and a tid is a thread or a stream. That is enough for one process per file. An export has
+ * many, so a number that is taken is replaced by a synthetic one, and the track's name says what it
+ * is.
  */
 #pragma once
 
 #include "proto/control.pb-c.h"
 #include "proto/util/buffer.h"
 
-/* All zeros is an empty one. It grows with processes, GPUs and streams, and not with records. */
+/* A zeroed one is empty. It grows with processes, GPUs and streams, but not with records. */
 struct tracks {
 	struct track_process *processes;
 	struct track *tracks;
 	struct track_device *devices;
-	uint32_t made_up;
+	uint32_t synthetic_ids;
 	struct buffer scratch;
 };
 
@@ -23,12 +24,18 @@ struct track_place {
 };
 
 /*
- * The pid that stands for the source's process. If it is new, -ENOENT unless `may_add`. This and
- * the next append to `events`, each after a comma, those that name a new track.
+ * Sets *process to the pid that stands for the source's process. For a new process it appends a
+ * comma and the event that names the track to `events`. Returns 0, -ENOMEM, or -ENOENT if the
+ * process is new and `may_add` is false.
  */
 int tracks_process(struct tracks *tracks, const Kprof__Source *source, bool may_add,
 		   struct buffer *events, uint32_t *process);
-/* For GPU work of that process, in order of start. `device` may be NULL. */
+
+/*
+ * Sets *place to the track of a GPU record. Records must come sorted by start, and `device` may be
+ * NULL. Events that name new tracks are appended to `events`, each after a comma. Returns 0 or
+ * -ENOMEM.
+ */
 int tracks_place(struct tracks *tracks, uint32_t process, const Kprof__Source *source,
 		 const Kprof__Device *device, const Kprof__Record *record, struct buffer *events,
 		 struct track_place *place);

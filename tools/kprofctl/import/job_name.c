@@ -1,3 +1,4 @@
+/* Derives the default job name and the program name of an import from a path. */
 #include "tools/kprofctl/import/job_name.h"
 
 #include <errno.h>

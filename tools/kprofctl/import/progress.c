@@ -1,3 +1,4 @@
+/* Redraws the progress line of an import, at most ten times a second. */
 #include "tools/kprofctl/import/progress.h"
 
 #include <inttypes.h>

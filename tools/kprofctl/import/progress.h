@@ -1,10 +1,10 @@
-/* One line on stderr that shows how far an import is, if stderr is a terminal. */
+/* Shows how far an import is, on one line of stderr, if that is a terminal. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* All zeros shows nothing. */
+/* A zeroed one shows nothing. */
 struct progress {
 	bool enabled;
 	bool visible;
@@ -14,7 +14,10 @@ struct progress {
 	uint64_t next_draw_ns;
 };
 
-/* Borrows both texts. With a total of 0, which is not known, what is done is shown as bytes. */
+/*
+ * Starts a stage, and borrows both texts. A `total` of 0 means that it is unknown; progress is then
+ * shown in MiB instead of percent.
+ */
 void progress_begin(struct progress *progress, const char *verb, const char *name, uint64_t total);
 void progress_show(struct progress *progress, uint64_t done);
 /* Wipes the line, so that something else can be printed. */

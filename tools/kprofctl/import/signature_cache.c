@@ -1,3 +1,4 @@
+/* Keeps signatures in a direct-mapped table, which is emptied when its text space is full. */
 #include "tools/kprofctl/import/signature_cache.h"
 
 #include <stdlib.h>

@@ -1,5 +1,4 @@
-/* The spool's signatures as the sender takes them, so that a record seldom costs a read from disk.
- */
+/* Caches the spool's signatures, so that sending a record seldom needs a read from disk. */
 #pragma once
 
 #include "client-lib/sender/dictionary.h"
@@ -12,9 +11,13 @@ struct cached_signature {
 	struct shape shape;
 };
 
-/* Borrows the spool. NULL: out of memory. */
+/* Returns a cache that borrows the spool, or NULL if memory runs out. */
 struct signature_cache *signature_cache_new(struct spool *spool);
-/* *out lives until the next call. */
+
+/*
+ * Sets *out to the signature with that number. It is valid until the next call. Returns 0 or a
+ * negative errno.
+ */
 int signature_cache_find(struct signature_cache *cache, uint64_t number,
 			 struct cached_signature **out);
 void signature_cache_free(struct signature_cache *cache);

@@ -1,3 +1,4 @@
+/* Prints a row for each imported source, and adds up the totals and the coverage. */
 #include "tools/kprofctl/import/summary.h"
 
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-/* The answer of `import`: a row for each source, the totals, and what was left out. */
+/* Prints the answer of `import`: a row for each source, the totals, and what was left out. */
 #pragma once
 
 #include "proto/wire/caveat_list.h"
@@ -20,7 +20,7 @@ enum summary_column {
 	SUMMARY_COLUMN_COUNT
 };
 
-/* It must not move once it is started. Of its fields only output.rows may be read. */
+/* It must not be moved in memory once it is started. Callers may read only output.rows. */
 struct summary {
 	struct output output;
 	struct output_column columns[SUMMARY_COLUMN_COUNT];
@@ -35,10 +35,14 @@ struct summary {
 
 void summary_start(struct summary *summary, enum format format);
 void summary_add(struct summary *summary, const char *path, const struct uploaded_source *source);
-/* Adds a caveat with a code and a whole sentence. Those past SUMMARY_WARNINGS_MAX are only counted.
+
+/*
+ * Adds a caveat with a code and a whole sentence. Caveats beyond SUMMARY_WARNINGS_MAX are only
+ * counted.
  */
 __attribute__((format(printf, 3, 4))) void summary_warn(struct summary *summary, const char *code,
 							const char *format, ...);
-/* Writes it on stdout. Reports. */
+
+/* Writes the totals and the coverage to stdout. Returns an exit status, and prints any error. */
 int summary_finish(struct summary *summary);
 void summary_release(struct summary *summary);

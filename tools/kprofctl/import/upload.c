@@ -1,3 +1,10 @@
+/*
+ * Sends the rows of a spool to the daemon, one process after the other.
+ *
+ * A source's id is a hash of the file's content, the user and the process. So the daemon recognises
+ * a file that it has seen, and its welcome says whether it has all of the source, a part or
+ * nothing. The same file always gives the same batches, so an interrupted import can resume.
+ */
 #include "tools/kprofctl/import/upload.h"
 
 #include <endian.h>
@@ -20,8 +27,8 @@
  */
 #define BATCH_RECORDS 2048U
 #define FLUSH_RECORDS (6 * BATCH_RECORDS)
-/* Long enough for a daemon to be restarted. */
-#define PATIENCE_MS 60000U
+/* The upload waits this long for the daemon, which is enough for a restart. */
+#define DAEMON_WAIT_MS 60000U
 
 struct upload {
 	const struct upload_options *options;
@@ -31,7 +38,7 @@ struct upload {
 
 	uint64_t rows;
 
-	/* Of the process at hand. No sender: none has begun. */
+	/* These describe the current process. `sender` is NULL between processes. */
 	struct sender *sender;
 	struct uploaded_source source;
 	bool device_sent[LIMIT_DEVICES];
@@ -96,7 +103,7 @@ static int new_sender(struct upload *upload)
 	const struct sender_options options = {.dir = upload->options->dir,
 					       .max_queued_bytes = QUEUED_BYTES,
 					       .blocking = true,
-					       .patience_ms = PATIENCE_MS};
+					       .patience_ms = DAEMON_WAIT_MS};
 	return sender_new(&options, &hello, &upload->sender);
 }
 
@@ -138,7 +145,7 @@ static int send_caveat(struct upload *upload)
 					 MIN(to_ns + 1, LIMIT_TIME_NS), NULL);
 }
 
-static int say_goodbye(struct upload *upload)
+static int finish_sending(struct upload *upload)
 {
 	/* A record with no time of its own is counted where its source begins. */
 	const struct uploaded_source *source = &upload->source;
@@ -154,7 +161,7 @@ static int end_source(struct upload *upload)
 {
 	if (!upload->sender)
 		return 0;
-	int rc = upload->source.result == UPLOAD_REPEAT ? 0 : say_goodbye(upload);
+	int rc = upload->source.result == UPLOAD_REPEAT ? 0 : finish_sending(upload);
 	sender_free(upload->sender);
 	upload->sender = NULL;
 	if (rc == 0)
@@ -179,7 +186,10 @@ static int send_device(struct upload *upload, uint64_t ordinal)
 	return sender_add_device(upload->sender, &device);
 }
 
-/* Unasked, the daemon commits once a second, and the short queue would stand full till then. */
+/*
+ * Ends a full batch, and now and then asks for a commit. Without that the daemon commits once a
+ * second, and the short queue would be full most of the time.
+ */
 static int seal_if_due(struct upload *upload)
 {
 	if (upload->unflushed_records < FLUSH_RECORDS)

@@ -5,7 +5,7 @@
 
 #include "tools/kprofctl/import/spool/spool.h"
 
-/* Takes a count, and the ending that makes the noun plural. */
+/* This format takes a count, and the ending that makes "launch" plural. */
 #define UPLOAD_OPAQUE_GRAPHS                                                                     \
 	"the kernels of %" PRIu64 " CUDA graph launch%s are missing, as Nsight Systems records " \
 	"them only with --cuda-graph-trace=node"
@@ -16,10 +16,10 @@ enum upload_result {
 	UPLOAD_REPEAT,  /* the daemon had all of it */
 };
 
-/* A source that is now on the daemon's disk. The counts are the file's, whoever sent them. */
+/* Describes a source that is now stored. The counts cover the file, with any earlier import. */
 struct uploaded_source {
 	enum upload_result result;
-	/* With the rank and the host of the file where it has none of its own. */
+	/* The file's rank and host are filled in if the process has none of its own. */
 	struct spool_process process;
 	char job[LIMIT_TEXT_BYTES + 1]; /* as stored */
 	uint64_t records[KIND_COUNT];
@@ -31,15 +31,18 @@ struct uploaded_source {
 
 struct upload_options {
 	const char *dir; /* of the daemon's sockets */
-	/* Valid UTF-8, within LIMIT_TEXT_BYTES. */
+	/* Both names must be valid UTF-8 of at most LIMIT_TEXT_BYTES. */
 	const char *job;
 	const char *program;
-	/* Is told now and then how many of the spool's records have been passed on. */
+	/* `advanced` gets the number of records done so far, and `stored` each finished source. */
 	void (*advanced)(void *context, uint64_t records);
 	void (*stored)(void *context, const struct uploaded_source *source);
 	void *context;
 };
 
-/* Uses up the spool. After a failure, a later upload of the same file goes on from there. */
+/*
+ * Sends the spool, which can only be freed afterwards. Returns 0, or a negative errno with the
+ * cause in `failure`. A later upload of the same file resumes where this one failed.
+ */
 int upload_spool(struct spool *spool, const struct upload_options *options,
 		 struct failure *failure);

@@ -1,3 +1,4 @@
+/* Runs the idle child process that is asked whether it got a signal too. */
 #include "tools/kprofctl/run/group_signal_probe.h"
 
 #include <errno.h>
@@ -10,8 +11,8 @@
 #include "proto/util/clock.h"
 #include "tools/kprofctl/client/descriptors.h"
 
-/* For a sender that goes through the processes one by one. */
-#define PATIENCE_NS (50 * MILLISECOND_NS)
+/* The probe waits this long for a signal, since a sender may signal processes one by one. */
+#define SIGNAL_WAIT_NS (50 * MILLISECOND_NS)
 #define ANSWER_SECONDS 2
 
 struct question {
@@ -20,7 +21,7 @@ struct question {
 };
 
 /* Whoever picks processes by name must hit the probe when they hit the program, and only then. */
-static void disguise(char *const *command)
+static void rename_process(char *const *command)
 {
 	prctl(PR_SET_NAME, "signal-probe");
 	if (command[0] > program_invocation_name)
@@ -36,9 +37,9 @@ static _Noreturn void answer_questions(int fd)
 		sigemptyset(&wanted);
 		sigaddset(&wanted, question.number);
 		siginfo_t got;
-		const struct timespec patience = {.tv_nsec = PATIENCE_NS};
-		bool same =
-			sigtimedwait(&wanted, &got, &patience) > 0 && got.si_pid == question.sender;
+		const struct timespec wait_limit = {.tv_nsec = SIGNAL_WAIT_NS};
+		bool same = sigtimedwait(&wanted, &got, &wait_limit) > 0 &&
+			    got.si_pid == question.sender;
 		send(fd, &same, sizeof(same), MSG_NOSIGNAL);
 	}
 	_exit(0);
@@ -54,7 +55,7 @@ void group_signal_probe_start(struct group_signal_probe *probe, char *const *com
 	if (probe->pid == 0) {
 		dup2(ends[1], STDIN_FILENO);
 		descriptors_close_from(STDOUT_FILENO);
-		disguise(command);
+		rename_process(command);
 		answer_questions(STDIN_FILENO);
 	}
 	close(ends[1]);

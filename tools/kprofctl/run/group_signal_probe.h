@@ -13,7 +13,14 @@ struct group_signal_probe {
 	int fd;
 };
 
-/* Call with the signals blocked. `command` is the tail of argv that names the wrapped program. */
+/*
+ * Forks the probe. The caller must have blocked the signals. `command` is the tail of argv that
+ * names the wrapped program. If the fork fails, the other functions still work.
+ */
 void group_signal_probe_start(struct group_signal_probe *probe, char *const *command);
+
+/* Returns whether the probe got the same signal from the same sender. It can take 2 seconds. */
 bool group_signal_probe_also_got(const struct group_signal_probe *probe, const siginfo_t *signal);
+
+/* Kills the probe and waits for it. */
 void group_signal_probe_stop(struct group_signal_probe *probe);

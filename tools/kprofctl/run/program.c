@@ -1,3 +1,4 @@
+/* Forks the user's program, forwards signals to it, and passes on how it ended. */
 #include "tools/kprofctl/run/program.h"
 
 #include <errno.h>

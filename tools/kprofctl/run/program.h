@@ -1,20 +1,25 @@
-/* Runs the user's program so that it cannot tell that something stands between it and its caller.
- */
+/* Runs the user's program so that its streams, signals and exit status work as usual. */
 #pragma once
 
 #include <stdbool.h>
 
 struct program_end {
-	bool started; /* if not, that was reported */
+	/* If this is false, the error has been printed. */
+	bool started;
 	int wait_status;
 };
 
 /*
- * Passes signals on until it ends. `command` is the tail of argv. Where no process can be made,
- * this one becomes the program.
+ * Runs `command`, the tail of argv, and forwards signals to it until it ends. If fork fails, this
+ * process executes the program itself and the call does not return.
  */
 struct program_end program_run(char *const *command);
-/* Replaces this process. Returns only if that failed, with the shell's 126 or 127. Reports. */
+
+/*
+ * Executes the program in place of this process. If that fails, it prints why and returns 126 or
+ * 127, as a shell would.
+ */
 int program_become(char *const *command);
-/* Dies of the signal that ended the program, or else gives its exit status. */
+
+/* Returns the program's exit status. If a signal killed it, raises that signal instead. */
 int program_end_alike(struct program_end end);

@@ -1,3 +1,4 @@
+/* Waits for a run's last records, and prints its top kernels or why there are none. */
 #include "tools/kprofctl/run/summary.h"
 
 #include <unistd.h>
@@ -14,14 +15,15 @@
 
 #define TOP_ROWS 10
 #define ANSWER_TIMEOUT_MS 10000
-/* Longer than a daemon takes to commit what a killed program had sent. */
-#define SETTLE_NS (2 * SECOND_NS)
+
+/* This is longer than a daemon takes to commit what a killed program had sent. */
+#define COMMIT_WAIT_NS (2 * SECOND_NS)
 #define POLL_US 25000
 
 static int fetch_once_ended(const struct session *session, const struct filter_list *filters,
 			    struct sources *sources)
 {
-	for (uint64_t deadline_ns = clock_steady_ns() + SETTLE_NS;; usleep(POLL_US)) {
+	for (uint64_t deadline_ns = clock_steady_ns() + COMMIT_WAIT_NS;; usleep(POLL_US)) {
 		int status = sources_fetch(session, filters, sources);
 		if (status != STATUS_OK || sources->connected_count == 0 ||
 		    clock_steady_ns() >= deadline_ns)
@@ -63,7 +65,10 @@ static void show_top(const struct session *session, const char *label,
 	question_show(question, groups, FORMAT_TABLE, stderr, output_width(stderr));
 }
 
-/* Shows the top rows, if there are any. The caller releases *groups. Reports. */
+/*
+ * Shows the top rows, if there are any. The caller releases *groups. Returns an exit status, and
+ * prints any error.
+ */
 static int fetch_and_show(const struct session *session, const char *label,
 			  const struct filter_list *filters, struct groups *groups)
 {

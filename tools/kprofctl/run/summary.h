@@ -1,4 +1,4 @@
-/* What `run` says once the program has ended. */
+/* Prints the summary of `kprofctl run` once the program has ended. */
 #pragma once
 
 #include "tools/kprofctl/client/session.h"

@@ -1,3 +1,4 @@
+/* Checks --job, --rank and --label, and sets the variables that the library and CUDA read. */
 #include "tools/kprofctl/run/variables.h"
 
 #include <errno.h>
@@ -51,7 +52,7 @@ static void append_if_new(struct buffer *list, const char *text)
 	buffer_append(list, text, length);
 }
 
-/* Ours come first, since the library takes only so many. */
+/* Sets KPROF_LABELS. The flags' labels come first, since the library limits their number. */
 static int set_labels(const struct identity *identity)
 {
 	struct buffer list = {0};

@@ -1,4 +1,4 @@
-/* The environment that makes a program report to a daemon. */
+/* Sets up the environment in which a program is traced and sends its records to a daemon. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,18 +8,25 @@
 #define NVTX_INJECTION_VARIABLE "NVTX_INJECTION64_PATH"
 
 struct identity {
-	const char *job; /* NULL leaves the variable as it is, and so for the rank */
+	/* A NULL job or rank leaves its variable as it is. */
+	const char *job;
 	const char *rank;
-	const char **labels; /* "key=value"; the last one of a key holds */
+	/* Each label is "key=value". If a key is repeated, the last value is used. */
+	const char **labels;
 	size_t label_count;
 };
 
-/* Whether the variables can carry it. Reports. */
+/* Checks that the job, rank and labels are valid. Returns an exit status, and prints any error. */
 int variables_check(const struct identity *identity);
-/* Changes this process's environment. Says so if CUDA or NVTX will not load the library. */
+
+/*
+ * Sets the variables in this process's environment, for a daemon whose sockets are in `dir`. It
+ * prints a note if CUDA or NVTX will not load the library. Returns 0 or a negative errno.
+ */
 int variables_set(const struct identity *identity, const char *dir);
 
-/* Whether the path is that of a libkprof, and not of another tool. */
+/* Returns whether the path names a libkprof, and not another tool's library. */
 bool variables_is_library(const char *path);
-/* Whether KPROF_DISABLE switches the library off. */
+
+/* Returns whether KPROF_DISABLE switches the library off. */
 bool variables_disable_tracing(void);

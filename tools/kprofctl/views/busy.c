@@ -1,3 +1,4 @@
+/* Collects the daemon's replies on busy time, and sorts them. */
 #include "tools/kprofctl/views/busy.h"
 
 #include <stdlib.h>
@@ -8,8 +9,8 @@
 
 static int compare_times(const void *left, const void *right)
 {
-	static const enum field order[] = {FIELD_JOB, FIELD_RANK,     FIELD_HOST, FIELD_GPU,
-					   FIELD_PID, FIELD_GPU_UUID, FIELD_START};
+	static const enum field sort_fields[] = {FIELD_JOB, FIELD_RANK,     FIELD_HOST, FIELD_GPU,
+						 FIELD_PID, FIELD_GPU_UUID, FIELD_START};
 	const Kprof__Busy *sides[] = {*(const Kprof__Busy *const *)left,
 				      *(const Kprof__Busy *const *)right};
 	struct row rows[2] = {0};
@@ -19,8 +20,8 @@ static int compare_times(const void *left, const void *right)
 		rows[i].cells[FIELD_START] = cell_number(sides[i]->from_ns);
 	}
 	int result = 0;
-	for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(order); i++)
-		result = row_compare(&rows[0], &rows[1], order[i]);
+	for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(sort_fields); i++)
+		result = row_compare(&rows[0], &rows[1], sort_fields[i]);
 	return result;
 }
 

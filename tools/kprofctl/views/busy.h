@@ -1,17 +1,20 @@
-/* Busy time: asking for it, and holding it. */
+/* Fetches how long each GPU was busy, and with what. */
 #pragma once
 
 #include "tools/kprofctl/client/answer.h"
 
-/* Owns everything. All zeros is an empty one. */
+/* Owns its array and the replies that the items point into. A zeroed one is empty. */
 struct busy_times {
-	/* By job, rank, host, GPU and pid. */
+	/* The items are sorted by job, rank, host, GPU and pid. */
 	const Kprof__Busy **items;
 	size_t count;
 	struct answer answer;
 };
 
-/* The caller releases *times, also after a failure. Reports. */
+/*
+ * Fetches one item for each process on each GPU, or with `whole_gpus` one for each GPU. The caller
+ * releases *times, also after a failure. Returns an exit status, and prints any error.
+ */
 int busy_times_fetch(const struct session *session, const struct filter_list *filters,
 		     bool whole_gpus, struct busy_times *times);
 void busy_times_release(struct busy_times *times);

@@ -1,3 +1,4 @@
+/* Draws histograms of durations, and sparklines over time, as text. */
 #include "tools/kprofctl/views/charts.h"
 
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 #define WIDEST_CHART 120
 #define NARROWEST_CHART 8
 #define HISTOGRAM_LINES 20
-#define MOST_SERIES 5
+#define MAX_SERIES 5
 #define LEVELS 8
 /* "  total " before a sparkline, and "  1.23ms to 4.56ms" after it. */
 #define SPARKLINE_MARGINS 27
@@ -64,7 +65,7 @@ static void draw_title(struct buffer *out, const struct output *output, const st
 	buffer_release(&visible);
 }
 
-/* The longest duration that falls in this bucket or an earlier one. */
+/* Returns the longest duration that falls in this bucket or an earlier one. */
 static uint64_t bucket_end_ns(unsigned bucket)
 {
 	uint64_t end_ns = 0;
@@ -74,7 +75,7 @@ static uint64_t bucket_end_ns(unsigned bucket)
 	return end_ns;
 }
 
-/* The buckets from `first` to `last` as one. `from_ns` exceeds `to_ns` if no duration fits them. */
+/* Merges the buckets from `first` to `last`. If no duration fits them, from_ns exceeds to_ns. */
 static struct bin join_buckets(const struct stats *stats, unsigned first, unsigned last)
 {
 	const struct histogram *histogram = &stats->histogram;
@@ -98,7 +99,7 @@ size_t charts_bins(const struct stats *stats, struct bin bins[HISTOGRAM_BUCKETS]
 	return count;
 }
 
-/* Lines of equal width on a logarithmic scale, after one for zero, which has no place on it. */
+/* Splits a histogram into lines of equal width on a log scale. Zero gets a line of its own. */
 static size_t find_lines(const struct stats *stats, struct bin lines[HISTOGRAM_LINES + 1])
 {
 	size_t count = 0;
@@ -198,8 +199,8 @@ static struct time_axis find_axis(const struct groups *groups, size_t width)
 	return axis;
 }
 
-/* A value that is not a number leaves a gap. */
-static void draw_sparkline(struct buffer *out, const char *label, const double *values_ns,
+/* A value of NAN is drawn as a space. */
+static void draw_sparkline(struct buffer *out, const char *title, const double *values_ns,
 			   size_t count)
 {
 	double low = INFINITY;
@@ -209,7 +210,7 @@ static void draw_sparkline(struct buffer *out, const char *label, const double *
 		high = fmax(high, values_ns[i]);
 	}
 	const struct glyphs *glyphs = choose_glyphs();
-	text_append_format(out, "  %-5s ", label);
+	text_append_format(out, "  %-5s ", title);
 	for (size_t i = 0; i < count; i++) {
 		double share = high > low ? (values_ns[i] - low) / (high - low) : 0.5;
 		text_append(out,
@@ -285,8 +286,8 @@ static void remark_on_axis(struct output *output, const struct time_axis *axis, 
 		      units_local(axis->first * axis->unit_ns, "%F %R", 0).text,
 		      units_local(last_ns, "%F %R", 0).text,
 		      units_counted(axis->per_cell, unit).text, unit);
-	if (series > MOST_SERIES)
-		output_remark(output, "Drawn are the %d largest of %s.", MOST_SERIES,
+	if (series > MAX_SERIES)
+		output_remark(output, "Only the %d largest of %s are drawn.", MAX_SERIES,
 			      units_count(series).text);
 }
 
@@ -303,7 +304,7 @@ void charts_draw_sparklines(struct output *output, const struct groups *groups)
 	struct series *series = calloc(groups->count, sizeof(*series));
 	struct buffer out = {.failed = !sorted || !series};
 	size_t count = out.failed ? 0 : find_series(groups, sorted, series);
-	for (size_t i = 0; i < count && i < MOST_SERIES; i++) {
+	for (size_t i = 0; i < count && i < MAX_SERIES; i++) {
 		draw_title(&out, output, groups, series[i].groups[0], TIME_KEYS);
 		draw_series(&out, &axis, &series[i]);
 	}

@@ -1,3 +1,4 @@
+/* Defines each field's key, heading and type, and copies protocol messages into rows. */
 #include "tools/kprofctl/views/fields.h"
 
 #define COLUMN(key_, heading_, type_)                                 \

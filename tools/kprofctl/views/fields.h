@@ -91,11 +91,14 @@ struct output_column field_of_kind_count(Kprof__Kind kind);
 
 struct row {
 	struct cell cells[FIELD_COUNT];
-	/* One for each extra column of the view. Borrowed. */
+	/* This borrowed array has a cell for each extra column of the view. */
 	const struct cell *extra;
 };
 
-/* Each sets the cells that the message speaks of, which borrow from it. NULL sets none. */
+/*
+ * Each row_set function sets the cells that its message describes. The cells borrow from the
+ * message. A NULL message leaves the row as it is.
+ */
 void row_set_kernel(struct row *row, const Kprof__Kernel *kernel);
 void row_set_device(struct row *row, const Kprof__Device *device);
 void row_set_shape(struct row *row, const Kprof__Shape *shape);
@@ -103,5 +106,5 @@ void row_set_source(struct row *row, const Kprof__Source *source);
 /* Sets the cells of the optional columns of a record. */
 void row_set_optional_columns(struct row *row, const Kprof__Record *record);
 
-/* As cell_compare. */
+/* Compares one field of two rows. Returns a negative, zero or positive number, like strcmp. */
 int row_compare(const struct row *a, const struct row *b, enum field field);

@@ -1,3 +1,4 @@
+/* Chooses the columns of grouped statistics, computes their cells, and sorts the groups. */
 #include "tools/kprofctl/views/group_rows.h"
 
 #include <stdlib.h>
@@ -153,7 +154,7 @@ void group_rows_format_keys(struct buffer *out, const struct group *group,
 	}
 }
 
-/* A column answers to its key and to its heading, in any letter case. */
+/* Returns whether `name` is the column's key or its heading, in any letter case. */
 static bool is_called(const struct output_column *column, const char *name)
 {
 	return strcasecmp(name, column->key) == 0 ||

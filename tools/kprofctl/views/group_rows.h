@@ -1,6 +1,6 @@
 /*
- * Groups as rows: their columns and their order. Where they are `of_ranges`, rows have a category
- * and self time, and percentages are of self time, so that nested ranges add up to 100.
+ * Turns groups into rows, and sorts them. With `of_ranges`, rows have a category and self time, and
+ * percentages are of self time, so that nested ranges add up to 100.
  */
 #pragma once
 
@@ -9,22 +9,33 @@
 
 /* Adds the fields of the keys, then those of the statistics. */
 void group_rows_view(struct view *view, const struct grouping *grouping, bool of_ranges);
-/* The row borrows from the groups. */
+
+/* Sets the cells of one group's row. They borrow from the groups. */
 void group_rows_fill(const struct groups *groups, const struct group *group, bool of_ranges,
 		     struct row *row);
 
-/* These two skip the keys whose GROUP_BIT is in `left_out`. The text is not escaped. */
+/* Appends the group's keys as unescaped text, except those with a GROUP_BIT in `left_out`. */
 void group_rows_format_keys(struct buffer *out, const struct group *group,
 			    const struct grouping *grouping, unsigned left_out);
+
+/* Compares two groups like strcmp, by the keys that have no GROUP_BIT in `left_out`. */
 int group_rows_compare_keys(const struct grouping *grouping, unsigned left_out,
 			    const struct group *a, const struct group *b);
 
 struct row_sort {
 	enum field field;
-	struct metric_column_name metric; /* in place of the field, if it has a name */
+	/* If this has a name, it is used instead of the field. */
+	struct metric_column_name metric;
 };
 
-/* The column of the view that --sort names. Reports. */
+/*
+ * Sets *sort to the column of the view that --sort names. Returns an exit status, and prints any
+ * error.
+ */
 int group_rows_find_sort(const struct view *view, const char *name, struct row_sort *sort);
-/* Statistics go from the largest down, keys upwards. Ties go by total, then by keys. Reports. */
+
+/*
+ * Sorts the groups: descending by a statistic, or ascending by a key. Ties are broken by total
+ * time, and then by the keys. Returns an exit status, and prints any error.
+ */
 int group_rows_sort(struct groups *groups, bool of_ranges, struct row_sort sort);

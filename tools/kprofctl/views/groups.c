@@ -1,3 +1,4 @@
+/* Parses --by, and collects the daemon's replies into groups with totals. */
 #include "tools/kprofctl/views/groups.h"
 
 #include <errno.h>

@@ -1,44 +1,53 @@
-/* Grouped statistics: asking for them, and holding them. */
+/* Fetches statistics that are grouped by keys such as kernel, GPU or rank. */
 #pragma once
 
 #include "proto/model/group_keys.h"
 #include "proto/model/stats.h"
 #include "tools/kprofctl/client/answer.h"
 
-/* Group keys in the order in which they are shown. All zeros has none. */
+/* Lists group keys from left to right, as they are shown. A zeroed one has no keys. */
 struct grouping {
 	enum group_key keys[GROUP_KEY_COUNT];
 	size_t count;
 };
 
 bool grouping_has(const struct grouping *grouping, enum group_key key);
-/* Appends the keys of a comma-separated list that it does not have yet. Reports. */
+
+/*
+ * Appends the keys of a comma-separated list, skipping repeats. Returns an exit status, and prints
+ * any error.
+ */
 int grouping_parse(struct grouping *grouping, const char *list);
 /* Puts `kernel` in front if there is no key, or if different kernels' shapes would share a row. */
 void grouping_complete(struct grouping *grouping);
 
 struct group {
 	const Kprof__Group *message;
-	struct stats stats; /* of at least one record */
-	/* The self time of all groups of its category, after groups_sum_categories. */
+	/* These statistics cover at least one record. */
+	struct stats stats;
+	/* groups_sum_categories sets this to the self time of all groups of the category. */
 	uint64_t category_self_ns;
 };
 
-/* Owns everything. All zeros is an empty one. */
+/* Owns its groups and the replies that they point into. A zeroed one is empty. */
 struct groups {
 	struct grouping grouping;
 	struct group *items;
 	size_t count;
-	/* Over all groups. */
+	/* These are sums over all groups. An unknown self time counts as 0. */
 	uint64_t records;
 	uint64_t total_ns;
-	uint64_t self_ns; /* of those whose self time is known */
+	uint64_t self_ns;
 	struct answer answer;
 };
 
-/* In no order. The caller releases *groups, also after a failure. Reports. */
+/*
+ * Fetches the groups, unsorted. With `exact`, percentiles are computed from the records. The caller
+ * releases *groups, also after a failure. Returns an exit status, and prints any error.
+ */
 int groups_fetch(const struct session *session, const struct filter_list *filters,
 		 const struct grouping *grouping, bool exact, struct groups *groups);
-/* Changes their order. */
+
+/* Sets category_self_ns in every group. This leaves the groups sorted by category. */
 void groups_sum_categories(struct groups *groups);
 void groups_release(struct groups *groups);

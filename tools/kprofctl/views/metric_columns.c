@@ -1,3 +1,4 @@
+/* Finds the metrics that the groups have, and makes columns for each. */
 #include "tools/kprofctl/views/metric_columns.h"
 
 #include <assert.h>

@@ -1,4 +1,4 @@
-/* The extra columns of an answer whose records carry metrics: a total, an average and a count. */
+/* Adds three columns to an answer for each metric: its total, its average and its count. */
 #pragma once
 
 #include "tools/kprofctl/views/groups.h"
@@ -18,11 +18,16 @@ struct metric_column_name {
 	enum metric_part part;
 };
 
-/* Reads a key such as "metric_totals.cycles". Borrows from it. False if it is none. */
+/*
+ * Parses a key such as "metric_totals.cycles" into *column, which borrows from the key. Returns
+ * false if the key names no total or average of a metric.
+ */
 bool metric_columns_parse(const char *key, struct metric_column_name *column);
+
+/* Returns the column's cell, which is unknown if the statistics lack that metric. */
 struct cell metric_columns_cell(const struct stats *stats, struct metric_column_name column);
 
-/* Borrows the names from the groups. All zeros has none. */
+/* Holds one answer's metric columns. It borrows the groups' names, and starts zeroed. */
 struct metric_columns {
 	const char *names[METRIC_COLUMNS_MAX_METRICS]; /* in order */
 	size_t count;
@@ -33,10 +38,14 @@ struct metric_columns {
 	struct cell cells[VIEW_MAX_EXTRA_COLUMNS];
 };
 
-/* Adds the columns of the groups' metrics. Release it after the view, and in any case. Reports. */
+/*
+ * Adds the columns of the groups' metrics to the view. The caller releases *metrics after the view,
+ * also after a failure. Returns an exit status, and prints any error.
+ */
 int metric_columns_add(struct metric_columns *metrics, const struct groups *groups,
 		       struct view *view);
-/* For row->extra; good until the next call. */
+
+/* Returns the cells for row->extra. They are valid until the next call. */
 const struct cell *metric_columns_fill(struct metric_columns *metrics, const struct stats *stats);
 /* Says under a table which totals leave calls out, and on stderr if metrics were left out. */
 void metric_columns_remark(const struct metric_columns *metrics, const struct groups *groups,

@@ -1,3 +1,4 @@
+/* Picks the most likely reason for an empty answer from its filters. */
 #include "tools/kprofctl/views/no_match.h"
 
 #include <stdbool.h>
@@ -7,7 +8,7 @@
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
-#define MOMENT "%F %T"
+#define TIME_FORMAT "%F %T"
 
 static bool find_time(const struct filter_list *filters, enum filter_key key, uint64_t *instant_ns)
 {
@@ -25,8 +26,8 @@ void no_match_hint(const struct filter_list *filters)
 	bool ranges = kind && strcmp(kind, "range") == 0;
 	if (has_since && find_time(filters, FILTER_UNTIL, &until_ns) && since_ns >= until_ns)
 		report_note("nothing matches: --since (%s) is not before --until (%s)",
-			    units_local(since_ns, MOMENT, 0).text,
-			    units_local(until_ns, MOMENT, 0).text);
+			    units_local(since_ns, TIME_FORMAT, 0).text,
+			    units_local(until_ns, TIME_FORMAT, 0).text);
 	else if (ranges && pattern)
 		report_note("no range matches '%.200s'%s; 'kprofctl ranges' lists them all",
 			    pattern, filters->count > 2 ? " and the other filters" : "");
@@ -38,7 +39,7 @@ void no_match_hint(const struct filter_list *filters)
 			    pattern, filters->count > 1 ? " and the other filters" : "");
 	else if (has_since)
 		report_note("nothing matches since %s; 'kprofctl status' shows what is stored",
-			    units_local(since_ns, MOMENT, 0).text);
+			    units_local(since_ns, TIME_FORMAT, 0).text);
 	else if (filters->count > 0)
 		report_note("nothing matches the filters; 'kprofctl status' shows what is stored");
 	else

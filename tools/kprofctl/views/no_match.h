@@ -1,7 +1,7 @@
-/* What to tell someone whose answer is empty. */
+/* Explains an empty answer to the user. */
 #pragma once
 
 #include "tools/kprofctl/cli/filter_list.h"
 
-/* A hint on stderr, for an answer with no records. */
+/* Prints on stderr why these filters may have matched nothing, and what to try. */
 void no_match_hint(const struct filter_list *filters);

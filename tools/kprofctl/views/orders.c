@@ -1,3 +1,4 @@
+/* Sends a pause, resume or flush order, and prints a row for each program's response. */
 #include "tools/kprofctl/views/orders.h"
 
 #include <stdlib.h>
@@ -53,7 +54,7 @@ static int collect_results(const struct answer *answer, struct results *results)
 	return STATUS_OK;
 }
 
-/* A row for each unfinished kernel, or one if there is none. */
+/* Writes a row for each unfinished kernel, or a single row if there is none. */
 static int write_result(struct view *view, const Kprof__OrderResult *result)
 {
 	struct row row = {0};
@@ -75,7 +76,7 @@ static int write_result(struct view *view, const Kprof__OrderResult *result)
 	return status;
 }
 
-static int show(enum format format, const Kprof__Order *order, const char *deed,
+static int show(enum format format, const Kprof__Order *order, const char *past_verb,
 		const struct results *results, const Kprof__Coverage *coverage)
 {
 	struct view view = {0};
@@ -87,7 +88,8 @@ static int show(enum format format, const Kprof__Order *order, const char *deed,
 	for (size_t i = 0; status == STATUS_OK && i < results->count; i++)
 		status = write_result(&view, results->items[i]);
 
-	output_remark(&view.output, "%s %s%s%s.", deed, units_counted(results->done, "source").text,
+	output_remark(&view.output, "%s %s%s%s.", past_verb,
+		      units_counted(results->done, "source").text,
 		      order->has_duration_ns ? " for " : "",
 		      order->has_duration_ns ? units_duration(order->duration_ns).text : "");
 	if (order->force && results->done > 0)
@@ -99,7 +101,7 @@ static int show(enum format format, const Kprof__Order *order, const char *deed,
 	return status;
 }
 
-int orders_give(const struct invocation *invocation, Kprof__Order *order, const char *deed)
+int orders_give(const struct invocation *invocation, Kprof__Order *order, const char *past_verb)
 {
 	Kprof__Request request = KPROF__REQUEST__INIT;
 	request.command_case = KPROF__REQUEST__COMMAND_ORDER;
@@ -111,12 +113,12 @@ int orders_give(const struct invocation *invocation, Kprof__Order *order, const 
 	if (status == STATUS_OK)
 		status = collect_results(&answer, &results);
 	if (status == STATUS_OK)
-		status = show(invocation->format, order, deed, &results, answer.coverage);
+		status = show(invocation->format, order, past_verb, &results, answer.coverage);
 	if (status == STATUS_OK && results.count == 0)
 		report_note("no running program matches; 'kprofctl status' lists them");
 	if (results.done < results.count)
-		status = report_failure("%s did not answer in time; a program that is stopped or "
-					"stuck cannot",
+		status = report_failure("%s did not answer in time; "
+					"check whether the program is stopped or stuck",
 					units_counted(results.count - results.done, "source").text);
 	free(results.items);
 	answer_release(&answer);

@@ -1,3 +1,4 @@
+/* Runs a query for grouped statistics, from its flags to the table, charts and totals. */
 #include "tools/kprofctl/views/question.h"
 
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 #define TERMINAL_ROWS 30
 #define TERMINAL_HISTOGRAMS 3
 
-/* Whether there is a --kind, and each names this one. */
+/* Returns whether there is a --kind filter, and every one of them names this kind. */
 static bool selects_only(const struct filter_list *filters, const char *kind)
 {
 	size_t kinds = 0;
@@ -36,10 +37,12 @@ struct question question_of(const struct filter_list *filters, struct grouping g
 			filter_list_value(filters, FILTER_KIND) && !selects_only(filters, "kernel"),
 		.limit = UINT64_MAX,
 	};
-	question.sort.field = grouping_has(&grouping, GROUP_MINUTE) ? FIELD_MINUTE
-			      : grouping_has(&grouping, GROUP_HOUR) ? FIELD_HOUR
-			      : question.of_ranges                  ? FIELD_SELF
-								    : FIELD_TOTAL;
+	if (grouping_has(&grouping, GROUP_MINUTE))
+		question.sort.field = FIELD_MINUTE;
+	else if (grouping_has(&grouping, GROUP_HOUR))
+		question.sort.field = FIELD_HOUR;
+	else
+		question.sort.field = question.of_ranges ? FIELD_SELF : FIELD_TOTAL;
 	return question;
 }
 
@@ -83,10 +86,13 @@ static void remark_on_totals(const struct question *question, const struct group
 {
 	const struct grouping *grouping = &groups->grouping;
 	bool per_name = grouping->count == 1 && grouping->keys[0] == GROUP_KERNEL;
-	const char *noun = !per_name             ? "group"
-			   : question->of_ranges ? "range"
-			   : question->of_others ? "name"
-						 : "kernel";
+	const char *noun = "kernel";
+	if (!per_name)
+		noun = "group";
+	else if (question->of_ranges)
+		noun = "range";
+	else if (question->of_others)
+		noun = "name";
 	output_remark(output, "Total: %s%s in %s%s %s.",
 		      units_duration(question->of_ranges ? groups->self_ns : groups->total_ns).text,
 		      question->of_ranges ? " of self time" : "",
@@ -95,12 +101,12 @@ static void remark_on_totals(const struct question *question, const struct group
 	if (question->brief)
 		return;
 
-	size_t selfless = 0;
+	size_t without_self_time = 0;
 	for (size_t i = 0; question->of_ranges && i < groups->count; i++)
-		selfless += groups->items[i].stats.self_count == 0;
-	if (selfless)
+		without_self_time += groups->items[i].stats.self_count == 0;
+	if (without_self_time)
 		output_remark(output, "The percentages leave out %s whose self time is not known.",
-			      units_counted(selfless, "row").text);
+			      units_counted(without_self_time, "row").text);
 	output_remark_on_rest(output, groups->count);
 }
 

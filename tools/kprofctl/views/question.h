@@ -1,9 +1,9 @@
-/* A question for grouped statistics, and its answer: what query, ranges, top and run share. */
+/* Asks for grouped statistics and prints them. The commands query, ranges, top and run use it. */
 #pragma once
 
 #include "tools/kprofctl/views/group_rows.h"
 
-/* The flags of a command that calls question_ask. */
+/* A command that calls question_ask must number its flags like this. */
 enum question_flag {
 	QUESTION_BY,
 	QUESTION_SORT,
@@ -24,19 +24,29 @@ enum question_flag {
 struct question {
 	struct grouping grouping;
 	bool of_ranges;
-	bool of_others; /* of anything but kernels alone */
+	/* This is set if --kind selects anything other than kernels. */
+	bool of_others;
 	struct row_sort sort;
 	uint64_t limit;
 	bool histogram;
-	/* Of what stands under a table, only the totals and what is missing. */
+	/* If this is set, only the totals and what is missing are printed under the table. */
 	bool brief;
 };
 
-/* All rows, in the usual order. */
+/* Returns a question with no limit on rows, and with the default sort for its grouping. */
 struct question question_of(const struct filter_list *filters, struct grouping grouping);
-/* Sorts the groups and writes the whole answer. `width` is as from output_width. Reports. */
+
+/*
+ * Sorts the groups and writes the whole answer to `stream`. `width` comes from output_width.
+ * Returns an exit status, and prints any error.
+ */
 int question_show(const struct question *question, struct groups *groups, enum format format,
 		  FILE *stream, size_t width);
-/* All of a command's work, with these filters for its own, and these keys before --by. Reports. */
+
+/*
+ * Runs a whole command: reads its flags, fetches the groups and prints them. It uses `filters`
+ * instead of the invocation's, and groups by `first_keys` before those of --by. Returns an exit
+ * status, and prints any error.
+ */
 int question_ask(const struct invocation *invocation, const struct filter_list *filters,
 		 struct grouping first_keys);

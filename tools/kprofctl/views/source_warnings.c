@@ -1,3 +1,4 @@
+/* Looks up each source's CUPTI warnings, and merges equal ones across sources. */
 #include "tools/kprofctl/views/source_warnings.h"
 
 #include <string.h>
@@ -5,7 +6,7 @@
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/units.h"
 
-#define MOST_SUMMARISED 8
+#define MAX_SUMMARISED 8
 
 size_t source_warnings_list(const Kprof__Versions *versions,
 			    struct source_warning warnings[SOURCE_MAX_WARNINGS])
@@ -38,7 +39,7 @@ void source_warning_describe(struct buffer *out, const struct source_warning *wa
 	buffer_append(out, warning->effect, length);
 }
 
-/* The sources that have one warning. */
+/* Counts the sources that have the same warning. */
 struct tally {
 	struct source_warning warning;
 	const Kprof__Source *first;
@@ -47,7 +48,7 @@ struct tally {
 };
 
 struct tallies {
-	struct tally items[MOST_SUMMARISED];
+	struct tally items[MAX_SUMMARISED];
 	size_t count;
 	bool overflowed;
 };
@@ -58,7 +59,7 @@ static void count_warning(struct tallies *tallies, const Kprof__Source *source,
 	size_t i = 0;
 	while (i < tallies->count && strcmp(tallies->items[i].warning.effect, warning->effect) != 0)
 		i++;
-	if (i == MOST_SUMMARISED) {
+	if (i == MAX_SUMMARISED) {
 		tallies->overflowed = true;
 		return;
 	}

@@ -1,5 +1,4 @@
-/* What a source's CUPTI may do to it: the known faults of its release, and a failure to share it.
- */
+/* Warns of known faults in a source's CUPTI release, and of a CUPTI that cannot be shared. */
 #pragma once
 
 #include "proto/cupti/releases.h"
@@ -8,10 +7,10 @@
 #define SOURCE_MAX_WARNINGS (CUPTI_FAULT_COUNT + 1)
 
 struct source_warning {
-	/* It borrows from the source, or from the table of faults. */
+	/* Both texts are borrowed from the source, or from the table of faults. */
 	const char *effect;
 	const char *advice;
-	/* The release that has the fault, or "" if the warning is not of a release. */
+	/* This is the release with the fault, or "" if the warning is not about a release. */
 	struct cupti_release release;
 };
 

@@ -1,3 +1,4 @@
+/* Collects the daemon's replies on sources, sorts them, and describes a source in words. */
 #include "tools/kprofctl/views/sources.h"
 
 #include <inttypes.h>
@@ -102,14 +103,14 @@ void sources_release(struct sources *sources)
 
 int source_compare(const Kprof__Source *a, const Kprof__Source *b)
 {
-	static const enum field order[] = {FIELD_JOB, FIELD_RANK, FIELD_HOST, FIELD_PID};
+	static const enum field sort_fields[] = {FIELD_JOB, FIELD_RANK, FIELD_HOST, FIELD_PID};
 	struct row left = {0};
 	struct row right = {0};
 	row_set_source(&left, a);
 	row_set_source(&right, b);
 	int result = 0;
-	for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(order); i++)
-		result = row_compare(&left, &right, order[i]);
+	for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(sort_fields); i++)
+		result = row_compare(&left, &right, sort_fields[i]);
 	return result;
 }
 

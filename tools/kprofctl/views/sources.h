@@ -1,12 +1,12 @@
-/* The state of sources and of their daemon: asking for it, and holding it. */
+/* Fetches the state of the sources and of their daemon. */
 #pragma once
 
 #include "proto/util/buffer.h"
 #include "tools/kprofctl/client/answer.h"
 
-/* Owns everything. All zeros is an empty one. */
+/* Owns its array and the replies that the items point into. A zeroed one is empty. */
 struct sources {
-	/* Connected ones first, by job, rank and pid; then the others, the latest job first. */
+	/* Connected sources come first, by job, rank and pid. The rest follow, latest job first. */
 	const Kprof__SourceStatus **items;
 	size_t count;
 	size_t connected_count;
@@ -14,14 +14,22 @@ struct sources {
 	struct answer answer;
 };
 
-/* The caller releases *sources, also after a failure. Reports. */
+/*
+ * Fetches the sources that the filters select. The caller releases *sources, also after a failure.
+ * Returns an exit status, and prints any error.
+ */
 int sources_fetch(const struct session *session, const struct filter_list *filters,
 		  struct sources *sources);
 void sources_release(struct sources *sources);
 
-/* By job, rank, host and pid. */
+/* Compares two sources like strcmp, by job, rank, host and pid. */
 int source_compare(const Kprof__Source *a, const Kprof__Source *b);
-/* Appends who it is, as "python, pid 4711, job 4812, rank 3". */
+
+/* Appends the source's identity, such as "python, pid 4711, job 4812, rank 3". */
 void source_describe_identity(struct buffer *out, const Kprof__Source *source);
-/* Who it is, its state, since when and why. Nothing if it is simply tracing or has ended. */
+
+/*
+ * Appends the source's identity and state, with since when and why. It appends nothing for a source
+ * that is tracing or has ended, unless its status gives a reason.
+ */
 void source_describe_trouble(struct buffer *out, const Kprof__SourceStatus *status);

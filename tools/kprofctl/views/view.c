@@ -1,3 +1,4 @@
+/* Keeps a view's list of columns, and passes each row's cells to the output. */
 #include "tools/kprofctl/views/view.h"
 
 #include <assert.h>

@@ -1,10 +1,10 @@
-/* The fields that a command shows, in their order, and the output that they go to. */
+/* A view is the list of fields that a command shows, with the output that they go to. */
 #pragma once
 
 #include "tools/kprofctl/output/output.h"
 #include "tools/kprofctl/views/fields.h"
 
-/* How a table treats a field. JSON and CSV have them all. */
+/* Says whether a table shows a field. JSON and CSV always have it. */
 enum table_presence {
 	SHOWN,
 	SHOWN_IF_VARIED,
@@ -19,7 +19,7 @@ struct view_field {
 
 #define VIEW_MAX_EXTRA_COLUMNS 1024
 
-/* All zeros has no fields. It must not move once it is started. */
+/* A zeroed view has no fields. It must not be moved in memory once it is started. */
 struct view {
 	size_t count;
 	enum field fields[FIELD_COUNT];
@@ -28,13 +28,23 @@ struct view {
 	struct output output;
 };
 
-/* A field that is there already keeps its place, and becomes as prominent as either use has it. */
+/*
+ * Appends fields. A field that the view already has keeps its place, and takes the settings of
+ * whichever use is less dispensable.
+ */
 void view_add(struct view *view, const struct view_field *fields, size_t count);
-/* After all fields: a column that is known only at run time. Its cell comes from row->extra. */
+
+/* Appends a column whose cell comes from row->extra. All fields must be added before it. */
 void view_add_extra(struct view *view, struct output_column column);
-/* Gives a field that the view has another heading. */
+
+/* Changes the heading of a field, if the view has it. */
 void view_set_heading(struct view *view, enum field field, const char *heading);
-/* From here on use view->output, and release it, but give rows to view_row. */
+
+/* Starts view->output, which the caller then finishes and releases. Rows go through view_row. */
 void view_start(struct view *view, enum format format, FILE *stream);
+
+/* Starts view->output for a table of the given width, instead of the stream's. */
 void view_start_sized(struct view *view, enum format format, FILE *stream, size_t width);
+
+/* Writes the cells of the row that the view shows. Returns an exit status, and prints any error. */
 int view_row(struct view *view, const struct row *row);

@@ -1,3 +1,11 @@
+/*
+ * Measures how each kernel changed between two runs.
+ *
+ * The runs may differ in length. The length ratio is the median, over the shared kernels, of new
+ * calls / base calls, and the new run's totals are divided by it. Each kernel's change is then
+ * split into a part from its average duration and a part from its number of calls. A kernel is
+ * slower or faster only if its average moved by more than the threshold and the noise together.
+ */
 #include "tools/kprofctl/analysis/diff/comparison.h"
 
 #include <errno.h>
@@ -12,10 +20,10 @@
 #define LAUNCH_NOISE 0.09
 /* One-off kernels have less than this of the longer run's calls, and of its time. */
 #define ONE_OFF_SHARE 0.25
-/* With fewer, it is likelier that just these are called more often. */
-#define FEWEST_LOOP_KERNELS 3
+/* With fewer kernels in the loop, it is likelier that only those are called more often. */
+#define MIN_LOOP_KERNELS 3
 /* Shared kernels with no more than this of either side's calls say nothing about length. */
-#define TELLING_SHARE 0.05
+#define MIN_SHARED_CALL_SHARE 0.05
 
 static int compare_reals(const void *left, const void *right)
 {
@@ -44,13 +52,13 @@ static void add_amount(struct amount *amount, const struct pair *pair)
 	}
 }
 
-/* Start-up kernels are called equally often in a run of any length, and can outvote the loop's. */
-static bool one_offs_outvote(const struct amount *equal, const struct amount *shared)
+/* Start-up kernels are called equally often in a run of any length, and can skew the median. */
+static bool one_offs_skew_median(const struct amount *equal, const struct amount *shared)
 {
 	enum side longer =
 		shared->calls[SIDE_NEW] > shared->calls[SIDE_BASE] ? SIDE_NEW : SIDE_BASE;
 	return 2 * equal->kernels >= shared->kernels &&
-	       shared->kernels - equal->kernels >= FEWEST_LOOP_KERNELS &&
+	       shared->kernels - equal->kernels >= MIN_LOOP_KERNELS &&
 	       equal->calls[longer] < ONE_OFF_SHARE * shared->calls[longer] &&
 	       equal->ns[longer] < ONE_OFF_SHARE * shared->ns[longer];
 }
@@ -67,10 +75,10 @@ static int find_length_ratio(const struct pairs *pairs, struct comparison *compa
 			add_amount(&equal, pair);
 	}
 	comparison->length_ratio = NAN;
-	if (shared.calls[SIDE_BASE] <= TELLING_SHARE * all.calls[SIDE_BASE] &&
-	    shared.calls[SIDE_NEW] <= TELLING_SHARE * all.calls[SIDE_NEW])
+	if (shared.calls[SIDE_BASE] <= MIN_SHARED_CALL_SHARE * all.calls[SIDE_BASE] &&
+	    shared.calls[SIDE_NEW] <= MIN_SHARED_CALL_SHARE * all.calls[SIDE_NEW])
 		return 0;
-	comparison->one_offs = one_offs_outvote(&equal, &shared) ? (size_t)equal.kernels : 0;
+	comparison->one_offs = one_offs_skew_median(&equal, &shared) ? (size_t)equal.kernels : 0;
 
 	double *ratios = calloc(pairs->count + 1, sizeof(*ratios));
 	if (!ratios)

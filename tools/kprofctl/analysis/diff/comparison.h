@@ -1,6 +1,6 @@
 /*
- * What changed between two runs. Times are at the base's length: the new run's calls are divided by
- * the median ratio of calls. What is not known is NAN.
+ * Computes what changed between two runs. Times are scaled to the base's length: the new run's
+ * calls are divided by the median ratio of calls. An unknown value is NAN.
  */
 #pragma once
 
@@ -51,13 +51,18 @@ struct comparison {
 	double from_new_ns;
 	double from_gone_ns;
 	double change_ns;
-	/* How much longer the base's calls of shared kernels would take at the new averages. */
+	/* This is how much slower the shared kernels are, weighted by the base's call counts. */
 	double slowdown_percent;
 };
 
-/* Borrows the pairs. A change within threshold_percent, or within noise, is no change. */
+/*
+ * Compares each pair. A change within threshold_percent, or within noise, counts as none.
+ * *comparison borrows the pairs, and the caller releases it, also after a failure. Returns 0 or
+ * -ENOMEM.
+ */
 int comparison_make(const struct pairs *pairs, double threshold_percent,
 		    struct comparison *comparison);
-/* The kernel that a row is named after: the new one, if there is one. */
+
+/* Returns the kernel that names a row: the new run's if there is one, or else the base's. */
 const Kprof__Kernel *change_kernel(const struct change *change);
 void comparison_release(struct comparison *comparison);

@@ -1,3 +1,4 @@
+/* Turns a comparison into rows, a summary in words, and one coverage for both runs. */
 #include "tools/kprofctl/analysis/diff/diff_rows.h"
 
 #include <stdio.h>
@@ -192,14 +193,14 @@ static void remark_on_method(struct output *output, const struct comparison *com
 {
 	if (isfinite(comparison->slowdown_percent))
 		output_remark(output,
-			      "Speed: the base's calls%s at the new averages take %.1f%% %s.",
-			      comparison->status_counts[CHANGE_GONE] ? " of shared kernels" : "",
+			      "Speed: kernels in both runs are %.1f%% %s, "
+			      "weighted by the base's calls.",
 			      fabs(comparison->slowdown_percent),
-			      comparison->slowdown_percent < 0 ? "less time" : "longer");
+			      comparison->slowdown_percent < 0 ? "faster" : "slower");
 	if (isfinite(comparison->length_ratio) && comparison->length_ratio != 1)
 		output_remark(output,
-			      "Length: the new run makes %.3gx the calls; CHANGE and CALLS "
-			      "allow for that.",
+			      "Length: the new run makes %.3gx the calls; "
+			      "CHANGE and CALLS allow for that.",
 			      comparison->length_ratio);
 	if (comparison->one_offs)
 		output_remark(output,
@@ -270,7 +271,7 @@ static const char *model_of(const struct group *group)
 	return group->message->gpu ? group->message->gpu->name : NULL;
 }
 
-/* The known models, each once and in order. */
+/* Appends the known GPU models, each once and sorted by name. */
 static void describe_models(struct buffer *out, const struct groups *gpus)
 {
 	for (const char *last = "", *next; true; last = next) {
@@ -310,12 +311,10 @@ static void warn_of_unshared(struct joint_coverage *joint, const struct comparis
 				"The sides share too little for their lengths to be compared, so "
 				"nothing is scaled.");
 	if (isfinite(base + new) && fmax(base, new) > NOTABLE_UNSHARED)
-		caveat_list_add(
-			&joint->caveats, "unshared_kernels",
-			"Kernels that the other side lacks are %.0f%% of the base's time and %.0f%% "
-			"of "
-			"the new run's; --fail-above does not judge them.",
-			100 * base, 100 * new);
+		caveat_list_add(&joint->caveats, "unshared_kernels",
+				"Kernels that the other side lacks are %.0f%% of the base's time "
+				"and %.0f%% of the new run's; --fail-above does not judge them.",
+				100 * base, 100 * new);
 }
 
 static int finish(struct output *output, const struct comparison *comparison,

@@ -1,4 +1,4 @@
-/* A comparison as an answer: its rows, its summary, and the coverage of both sides. */
+/* Prints the answer of `diff`: its rows, its summary, and the coverage of both sides. */
 #pragma once
 
 #include "tools/kprofctl/analysis/diff/comparison.h"
@@ -10,6 +10,9 @@ struct diff_sides {
 	struct groups gpus[SIDE_COUNT];
 };
 
-/* Writes the first `limit` changes to stdout, and all that follows them. Reports. */
+/*
+ * Writes the first `limit` changes to stdout, and then the summary and the coverage. Returns an
+ * exit status, and prints any error.
+ */
 int diff_rows_write(const struct comparison *comparison, const struct diff_sides *sides,
 		    enum format format, uint64_t limit);

@@ -1,3 +1,4 @@
+/* Normalises kernel names, so that different demanglers and compiler runs agree. */
 #include "tools/kprofctl/analysis/diff/name_forms.h"
 
 #include <ctype.h>
@@ -82,7 +83,12 @@ void name_forms_neutral(struct buffer *out, const char *name)
 		} else {
 			in_parameters |= *name == '(';
 			templated |= *name == '<' && !in_parameters;
-			buffer_append(out, *name == '[' ? "{" : *name == ']' ? "}" : name, 1);
+			if (*name == '[')
+				text_append(out, "{");
+			else if (*name == ']')
+				text_append(out, "}");
+			else
+				buffer_append(out, name, 1);
 			name++;
 		}
 	}

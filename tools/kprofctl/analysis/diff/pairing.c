@@ -1,3 +1,11 @@
+/*
+ * Pairs the kernels of two runs.
+ *
+ * Kernels are sorted into families, whose names differ only in a numeric suffix. Within a family,
+ * equal names are paired first, and then names that differ only in spelling. If both sides still
+ * have kernels left, the family was renumbered: it is paired by ascending number if the sides have
+ * equally many, and otherwise merged into one pair.
+ */
 #include "tools/kprofctl/analysis/diff/pairing.h"
 
 #include <errno.h>
@@ -44,14 +52,14 @@ static int compare_members(const void *left, const void *right)
 {
 	const struct member *a = left;
 	const struct member *b = right;
-	int order = strcmp(a->family, b->family);
-	if (order == 0 && a->number != b->number)
-		order = a->number < b->number ? -1 : 1;
-	if (order == 0)
-		order = strcmp(a->neutral, b->neutral);
-	if (order == 0 && a->id != b->id)
-		order = a->id < b->id ? -1 : 1;
-	return order ? order : (int)a->side - (int)b->side;
+	int difference = strcmp(a->family, b->family);
+	if (difference == 0 && a->number != b->number)
+		difference = a->number < b->number ? -1 : 1;
+	if (difference == 0)
+		difference = strcmp(a->neutral, b->neutral);
+	if (difference == 0 && a->id != b->id)
+		difference = a->id < b->id ? -1 : 1;
+	return difference ? difference : (int)a->side - (int)b->side;
 }
 
 static void join(struct member *a, struct member *b)
@@ -86,8 +94,8 @@ static void join_alike(struct member *members, size_t count)
 		join(last[SIDE_BASE], last[SIDE_NEW]);
 }
 
-/* Compilers number kernels as they come to them, so a renumbering keeps their order. */
-static bool join_in_order(struct member *members, size_t count)
+/* Compilers number kernels as they come to them, so a renumbering keeps their sequence. */
+static bool join_by_number(struct member *members, size_t count)
 {
 	size_t base_count = 0;
 	for (size_t i = 0; i < count; i++)
@@ -131,7 +139,7 @@ static int add_pair(struct pairs *pairs, const struct member *member)
 	return add_member(pair, partner);
 }
 
-static int add_pool(struct pairs *pairs, const struct member *members, size_t count)
+static int add_merged_family(struct pairs *pairs, const struct member *members, size_t count)
 {
 	struct pair *pair = &pairs->items[pairs->count++];
 	pair->match = MATCH_SUFFIX;
@@ -155,8 +163,8 @@ static int pair_family(struct pairs *pairs, struct member *members, size_t count
 	struct member *last[SIDE_COUNT];
 	find_single(members, count, singles, last);
 	bool renumbered = forms > 1 && singles[SIDE_BASE] > 0 && singles[SIDE_NEW] > 0;
-	if (renumbered && !join_in_order(members, count))
-		return add_pool(pairs, members, count);
+	if (renumbered && !join_by_number(members, count))
+		return add_merged_family(pairs, members, count);
 
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < count; i++)

@@ -17,7 +17,10 @@ enum match {
 	MATCH_COUNT
 };
 
-/* One kernel; several if renumbered kernels cannot be paired; or none, with a count of 0. */
+/*
+ * Holds one side of a pair. That is usually one kernel, but several if renumbered kernels cannot be
+ * paired, and none, with a count of 0, if this side lacks the kernel.
+ */
 struct half {
 	struct stats stats;
 	const Kprof__Kernel *kernel; /* the first of them */
@@ -31,15 +34,15 @@ struct pair {
 	struct half halves[SIDE_COUNT];
 };
 
-/* Borrows the kernels and their names. All zeros is an empty one. */
+/* Owns the pairs, but borrows their kernels and names from the groups. A zeroed one is empty. */
 struct pairs {
 	struct pair *items;
 	size_t count;
 };
 
 /*
- * The sides are grouped by kernel alone. Each kernel ends up in exactly one pair. The caller
- * releases *pairs, also after a failure.
+ * Puts each kernel of both sides in exactly one pair. The sides must be grouped by kernel alone.
+ * The caller releases *pairs, also after a failure. Returns 0 or a negative errno.
  */
 int pairs_find(const struct groups sides[SIDE_COUNT], struct pairs *pairs);
 void pairs_release(struct pairs *pairs);

@@ -1,3 +1,11 @@
+/*
+ * Compares each rank or GPU (a member) with its peers, kernel by kernel.
+ *
+ * A sample is one member's calls of one kernel. A cohort is the samples that can be compared: those
+ * of one kernel in one job, and for GPUs also of one model. The cohort's median duration says how
+ * long a member's calls would typically take. Collectives are added up apart from other kernels,
+ * since their time is mostly waiting.
+ */
 #include "tools/kprofctl/analysis/stragglers/members.h"
 
 #include <errno.h>
@@ -48,16 +56,20 @@ int members_compare_gpus(const Kprof__Group *a, const Kprof__Group *b)
 	if (a->gpu->uuid || b->gpu->uuid)
 		return members_compare_texts(a->gpu->uuid, b->gpu->uuid);
 	/* A number means the same GPU only within one process. */
-	return members_compare_texts(a->job, b->job)      ?:
-	       members_compare_texts(a->host, b->host) ?:
-	       COMPARE(a->gpu->index, b->gpu->index) ?: COMPARE(a->rank, b->rank);
+	int difference = members_compare_texts(a->job, b->job);
+	if (difference == 0)
+		difference = members_compare_texts(a->host, b->host);
+	if (difference == 0)
+		difference = COMPARE(a->gpu->index, b->gpu->index);
+	return difference ?: COMPARE(a->rank, b->rank);
 }
 
 static int compare_members(const Kprof__Group *a, const Kprof__Group *b, bool by_gpu)
 {
-	return members_compare_texts(a->job, b->job)
-		       ?: by_gpu ? members_compare_gpus(a, b)
-				 : COMPARE(a->rank, b->rank);
+	int by_job = members_compare_texts(a->job, b->job);
+	if (by_job != 0)
+		return by_job;
+	return by_gpu ? members_compare_gpus(a, b) : COMPARE(a->rank, b->rank);
 }
 
 static int compare_by_member(const void *left, const void *right, void *context)
@@ -127,10 +139,14 @@ static void mark_lone_gpus(struct members *members)
 /* Samples that are equal here are compared with each other. */
 static int compare_cohorts(const struct sample *a, const struct sample *b, bool by_gpu)
 {
-	return COMPARE(a->group->kernel->id, b->group->kernel->id) ?:
-	       COMPARE(a->member->alone, b->member->alone) ?:
-	       (a->member->alone ? 0 : members_compare_texts(a->group->job, b->group->job)) ?:
-	       (by_gpu ? members_compare_texts(a->group->gpu->name, b->group->gpu->name) : 0);
+	int difference = COMPARE(a->group->kernel->id, b->group->kernel->id);
+	if (difference == 0)
+		difference = COMPARE(a->member->alone, b->member->alone);
+	if (difference == 0 && !a->member->alone)
+		difference = members_compare_texts(a->group->job, b->group->job);
+	if (difference == 0 && by_gpu)
+		difference = members_compare_texts(a->group->gpu->name, b->group->gpu->name);
+	return difference;
 }
 
 static int compare_by_cohort(const void *left, const void *right, void *context)

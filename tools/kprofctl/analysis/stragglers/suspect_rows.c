@@ -99,7 +99,7 @@ static void describe_cause(struct buffer *out, const struct suspect *suspect, en
 		text_append(out, "the others wait for it, so it may have more to do");
 }
 
-/* NULL if there is nothing to say. */
+/* Returns the text of the `reason` column, which may live in `out`, or NULL if there is none. */
 static const char *describe_reason(struct buffer *out, const struct straggler_analysis *analysis,
 				   const struct suspect *suspect)
 {
@@ -185,7 +185,7 @@ static void explain(struct output *output, const struct straggler_analysis *anal
 	buffer_release(&reason);
 }
 
-/* Even if that is not enough to flag it, it is where to look first. */
+/* Names the rank that waits least. Even if it is not flagged, it is where to look first. */
 static void remark_on_waiting(struct output *output, const struct straggler_analysis *analysis)
 {
 	const struct suspect *least = NULL;

@@ -1,4 +1,10 @@
-/* Decides who is flagged, and why. */
+/*
+ * Decides which ranks or GPUs are flagged, and why.
+ *
+ * Each has a few measurements, its symptoms. It is flagged if one of them is both over the user's
+ * threshold and an outlier among its peers. The spread is measured by the median absolute
+ * deviation, which one slow peer cannot inflate.
+ */
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -14,7 +20,7 @@ const struct grouping suspects_grouping = {
 /* What is measured of each suspect. More is worse, and NAN is not known. */
 enum symptom {
 	SYMPTOM_KERNELS,
-	/* These are for the typical number of calls. */
+	/* Those below are scaled to the typical number of calls. */
 	SYMPTOM_IDLE,
 	SYMPTOM_OWN_TIME, /* wall time, less that in which it only waited for others */
 	SYMPTOM_LATENESS, /* how much less it waited than is typical */
@@ -78,9 +84,12 @@ static int compare_suspects(const void *left, const void *right)
 		return a->causes ? -1 : 1;
 	if (sort_key(a) != sort_key(b))
 		return sort_key(a) > sort_key(b) ? -1 : 1;
-	return members_compare_texts(a->group->job, b->group->job) ?:
-	       (a->group->rank > b->group->rank) - (a->group->rank < b->group->rank) ?:
-	       members_compare_gpus(a->group, b->group);
+	int by_job = members_compare_texts(a->group->job, b->group->job);
+	if (by_job != 0)
+		return by_job;
+	if (a->group->rank != b->group->rank)
+		return a->group->rank < b->group->rank ? -1 : 1;
+	return members_compare_gpus(a->group, b->group);
 }
 
 static int finish_judging(struct judging *judging, struct suspects *suspects, int rc)
@@ -100,9 +109,10 @@ static double ratio_of(struct spent spent)
 
 static bool is_on_gpu(const Kprof__Busy *busy, const Kprof__Device *gpu)
 {
-	return busy->gpu && gpu ? members_compare_texts(busy->gpu->uuid, gpu->uuid) == 0 &&
-					  busy->gpu->index == gpu->index
-				: !busy->gpu && !gpu;
+	if (!busy->gpu || !gpu)
+		return !busy->gpu && !gpu;
+	return members_compare_texts(busy->gpu->uuid, gpu->uuid) == 0 &&
+	       busy->gpu->index == gpu->index;
 }
 
 static struct symptoms symptoms_of(const struct member *member, const struct busy_times *times)
@@ -143,7 +153,7 @@ static void blame(struct suspect *suspect, enum cause cause, double slowdown)
 static struct suspect judge_rank(const struct member *member, const double *own,
 				 const struct norm *norms, double threshold)
 {
-	/* Gaps that only make up for faster kernels are waiting too. */
+	/* Idle time that only makes up for faster kernels is waiting too. */
 	double usual_ns = norms[SYMPTOM_OWN_TIME].typical;
 	double host = 1 + fmin(own[SYMPTOM_IDLE] - norms[SYMPTOM_IDLE].typical,
 			       own[SYMPTOM_OWN_TIME] - usual_ns) /
@@ -218,7 +228,7 @@ static struct suspect sum_up_gpu(const struct judging *judging, const struct mem
 {
 	struct suspect suspect = {
 		.group = jobs->suspect.group, .gap_ratio = NAN, .wait_ratio = NAN};
-	bool had_company = false;
+	bool had_peer_in_job = false;
 	for (const struct member *job = jobs; job < jobs + count; job++) {
 		double ratio = ratio_of(job->compute);
 		if (isnan(ratio))
@@ -227,11 +237,11 @@ static struct suspect sum_up_gpu(const struct judging *judging, const struct mem
 		suspect.slow_jobs += ratio > 1 + judging->threshold &&
 				     job->slower_ns > job->compute.typical_ns / 2;
 		suspect.shared_kernels += job->suspect.shared_kernels;
-		had_company |= !job->alone;
+		had_peer_in_job |= !job->alone;
 	}
 	suspect.slowdown = suspect.kernel_ratio = members_median(judging->values, suspect.jobs);
 	/* A single job that ran nowhere else may just have larger inputs than the others. */
-	if (2 * suspect.slow_jobs > suspect.jobs && (had_company || suspect.jobs > 1))
+	if (2 * suspect.slow_jobs > suspect.jobs && (had_peer_in_job || suspect.jobs > 1))
 		suspect.causes = 1U << CAUSE_GPU;
 	return suspect;
 }

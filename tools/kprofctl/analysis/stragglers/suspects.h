@@ -1,32 +1,35 @@
-/* Ranks or GPUs, each compared with its peers. Knows only grouped statistics and busy time. */
+/* Finds the ranks or GPUs that are slower than their peers, from statistics and busy time. */
 #pragma once
 
 #include "tools/kprofctl/views/busy.h"
 #include "tools/kprofctl/views/groups.h"
 
-/* A rank that shows nothing else is late only if it waits less than this much of the usual. */
+/* A rank with no other symptom is late only if its wait / the typical wait is below this. */
 #define SUSPECTS_LATE_WAIT_RATIO 0.75
 
-/* What the groups must be grouped by. */
+/* The groups that are passed in must be fetched with this grouping. */
 extern const struct grouping suspects_grouping;
 
 enum cause {
 	CAUSE_GPU,    /* most of its kernels take longer */
 	CAUSE_KERNEL, /* a few of them do */
-	CAUSE_HOST,   /* the gaps between them do */
+	CAUSE_HOST,   /* the GPU idles for longer between them */
 	CAUSE_LATE,   /* none of these, but the others wait for it */
 	CAUSE_COUNT
 };
 
-/* Borrows from the groups. A ratio is to its peers, and NAN if there is nothing to compare. */
+/*
+ * Describes one rank or GPU, and borrows from the groups. A ratio is to its peers, and is NAN if
+ * there is nothing to compare.
+ */
 struct suspect {
-	/* One of those of its main GPU. Tells its job, rank, host and GPU. */
+	/* This is any group of its main GPU. It gives the job, rank, host and GPU. */
 	const Kprof__Group *group;
 	double slowdown;
 	double kernel_ratio;
 	double gap_ratio;
 	double wait_ratio;
-	/* A bit for each cause. With any, it is flagged. */
+	/* This has a bit for each cause. The suspect is flagged if any is set. */
 	unsigned causes;
 	enum cause main_cause;
 	/* The kernel that lost it the most time. */
@@ -39,7 +42,7 @@ struct suspect {
 };
 
 struct suspects {
-	/* Flagged ones first, and then by slowdown. Those with no peer are last. */
+	/* Flagged suspects come first, each part by slowdown. Those with no peer are last. */
 	struct suspect *items;
 	size_t count;
 	/* Launches that were left out for having no rank, or no GPU. */
@@ -47,7 +50,15 @@ struct suspects {
 	bool mixed_models;
 };
 
-/* A threshold of 0.05 flags from 5% on. The caller frees the items, also after a failure. */
+/*
+ * Compares the ranks within each job. A `threshold` of 0.05 flags slowdowns above 5%. The caller
+ * frees suspects->items, also after a failure. Returns 0 or -ENOMEM.
+ */
 int suspects_of_ranks(const struct groups *groups, const struct busy_times *times, double threshold,
 		      struct suspects *suspects);
+
+/*
+ * Compares the GPUs of each model across jobs. A `threshold` of 0.05 flags slowdowns above 5%. The
+ * caller frees suspects->items, also after a failure. Returns 0 or -ENOMEM.
+ */
 int suspects_of_gpus(const struct groups *groups, double threshold, struct suspects *suspects);

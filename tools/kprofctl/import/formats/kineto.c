@@ -1,3 +1,14 @@
+/*
+ * Parses a PyTorch trace as a stream, without building a tree. The JSON callbacks keep a stack of
+ * the places (kineto_keys.h) that they are in, and skip every other value:
+ *
+ *     document -+- events ---- event -- args -- dimensions
+ *               +- devices --- device
+ *               +- processes - process
+ *               +- distributed
+ *
+ * A finished event becomes a record, which reaches the spool through launch_join.h.
+ */
 #include "tools/kprofctl/import/formats/kineto.h"
 
 #include <errno.h>
@@ -20,7 +31,7 @@ struct reader {
 	struct launch_join *join;
 	/* Why a callback stopped the parser: the spool failed, or the file is wrong. */
 	int spool_rc;
-	const char *complaint;
+	const char *content_error;
 
 	enum place places[PLACES_MAX];
 	size_t depth;
@@ -41,16 +52,16 @@ struct reader {
 	int64_t first_nonzero_start_ns;
 };
 
-/* Callbacks return whether to go on. */
+/* Keeps a result of the spool, and returns whether the parser should go on. */
 static int check(struct reader *reader, int rc)
 {
 	reader->spool_rc = rc;
 	return rc >= 0;
 }
 
-static int complain(struct reader *reader, const char *complaint)
+static int reject(struct reader *reader, const char *content_error)
 {
-	reader->complaint = complaint;
+	reader->content_error = content_error;
 	return 0;
 }
 
@@ -114,7 +125,7 @@ static int take_value(struct reader *reader, const struct kineto_key *key, struc
 	case MEANS_BASE_TIME:
 		facts->origin_ns = json_value_unsigned(value, LIMIT_TIME_NS);
 		if (facts->origin_ns == VALUE_UNKNOWN)
-			return complain(reader, "baseTimeNanoseconds is not a time");
+			return reject(reader, "baseTimeNanoseconds is not a time");
 		break;
 	case MEANS_RANK:
 		facts->rank = (uint32_t)json_value_unsigned(value, INT32_MAX);
@@ -137,7 +148,7 @@ static int on_number(void *context, const char *text, size_t length)
 		return 1;
 	switch (reader->places[reader->depth]) {
 	case PLACE_EVENTS:
-		return complain(reader, "an event is not an object");
+		return reject(reader, "an event is not an object");
 	case PLACE_DIMENSIONS:
 		if (reader->dimension < 3)
 			kineto_event_set(&reader->event, reader->key->detail + reader->dimension++,
@@ -168,7 +179,7 @@ static int on_key(void *context, const unsigned char *text, size_t length)
 	return 1;
 }
 
-/* What the object or array that begins here is. */
+/* Returns the place that the object or array beginning here opens. */
 static enum place place_of_value(const struct reader *reader, bool is_array)
 {
 	enum place place = reader->key ? reader->key->opens : PLACE_NONE;
@@ -200,7 +211,7 @@ static int enter(struct reader *reader, bool is_array)
 	switch (place) {
 	case PLACE_NONE:
 		if (reader->ignored_depth++ == 0 && reader->places[reader->depth] == PLACE_EVENTS)
-			return complain(reader, "an event is not an object");
+			return reject(reader, "an event is not an object");
 		return 1;
 	case PLACE_EVENTS:
 		reader->has_event_list = reader->depth > 0;
@@ -271,7 +282,7 @@ static const yajl_callbacks callbacks = {
 static int explain_fault(const struct reader *reader, const struct json_fault *fault,
 			 struct input *input, struct failure *failure)
 {
-	const char *cause = reader->complaint ?: fault->cause;
+	const char *cause = reader->content_error ?: fault->cause;
 	if (fault->kind == JSON_FAULT_EMPTY)
 		return input_refuse(failure, cause);
 	if (fault->kind == JSON_FAULT_CUT_OFF && (reader->depth || reader->records))
@@ -279,7 +290,7 @@ static int explain_fault(const struct reader *reader, const struct json_fault *f
 	if (!reader->has_event_list && !reader->has_kineto_header && !reader->has_phases) {
 		char text[sizeof(*fault) + 32];
 		snprintf(text, sizeof(text), "%s at %s (%s)",
-			 reader->complaint ? "other JSON" : "no JSON", fault->place, cause);
+			 reader->content_error ? "other JSON" : "no JSON", fault->place, cause);
 		return input_refuse(failure, text);
 	}
 	/* Damage to compressed data shows as bad JSON long before the checksum comes. */

@@ -3,5 +3,8 @@
 
 #include "tools/kprofctl/import/spool/spool.h"
 
-/* Reads the input to its end. After a failure the spool is good for nothing. */
+/*
+ * Reads the whole input into the spool. Returns 0, or a negative errno with the cause in `failure`;
+ * the spool can then only be freed.
+ */
 int kineto_read(struct input *input, struct spool *spool, struct failure *failure);

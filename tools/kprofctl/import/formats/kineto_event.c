@@ -1,3 +1,4 @@
+/* Collects the fields of one PyTorch trace event, and converts them to a spool record. */
 #include "tools/kprofctl/import/formats/kineto_event.h"
 
 #include <errno.h>
@@ -147,9 +148,8 @@ static uint64_t nonzero(uint64_t id)
 	return id ? id : VALUE_UNKNOWN;
 }
 
-/* On PyTorch's GPU events pid and tid are the device and the stream. In an export they are tracks.
- */
-static void describe_gpu_work(const uint64_t *values, struct spool_record *record)
+/* PyTorch puts the device in pid and the stream in tid. In kprof's exports they are tracks. */
+static void set_device_and_stream(const uint64_t *values, struct spool_record *record)
 {
 	bool is_export = values[EVENT_PROCESS] != VALUE_UNKNOWN;
 	uint64_t device =
@@ -201,7 +201,7 @@ int kineto_event_end(const struct kineto_event *event, uint64_t position, struct
 	};
 	set_details(values, record);
 	if (kind_family(record->kind) == FAMILY_GPU)
-		describe_gpu_work(values, record);
+		set_device_and_stream(values, record);
 	int rc = add_signature(event, spool, &record->signature);
 	return rc < 0 ? rc : 1;
 }

@@ -1,4 +1,4 @@
-/* One element of a PyTorch trace's traceEvents, whose fields come in any order. */
+/* Holds one element of a PyTorch trace's traceEvents, whose fields come in any sequence. */
 #pragma once
 
 #include "proto/util/buffer.h"
@@ -33,7 +33,7 @@ enum event_field {
 	EVENT_FIELD_COUNT = EVENT_BLOCK + 3
 };
 
-/* All zeros is a new one. It is used for one event after the other. */
+/* It starts zeroed, and is reused for one event after the other. */
 struct kineto_event {
 	/* Its phase or its category rules it out, so its other fields do not matter. */
 	bool unwanted;
@@ -43,11 +43,13 @@ struct kineto_event {
 	uint64_t values[EVENT_FIELD_COUNT];
 };
 
+/* Forgets the fields of the previous event. */
 void kineto_event_begin(struct kineto_event *event);
 void kineto_event_set(struct kineto_event *event, enum event_field field, struct json_value value);
+
 /*
- * Makes the record of an event, with its signature in the spool. `position` is its number in the
- * file. 1, 0 if it is not an event to import, or a negative errno.
+ * Converts the event to *record, and adds its signature to the spool. `position` is the event's
+ * number in the file. Returns 1, 0 if such events are not imported, or a negative errno.
  */
 int kineto_event_end(const struct kineto_event *event, uint64_t position, struct spool *spool,
 		     struct spool_record *record);

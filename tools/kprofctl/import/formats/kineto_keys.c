@@ -1,3 +1,4 @@
+/* Lists the JSON keys that are read in each place of a PyTorch trace. */
 #include "tools/kprofctl/import/formats/kineto_keys.h"
 
 #include "proto/util/array.h"

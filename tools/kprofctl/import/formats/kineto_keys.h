@@ -1,4 +1,4 @@
-/* The keys of a PyTorch trace that are read, and where each of them stands. */
+/* Says which keys of a PyTorch trace are read, and where in the document each one is. */
 #pragma once
 
 #include "tools/kprofctl/import/json/json_value.h"
@@ -37,14 +37,14 @@ enum meaning {
 
 struct kineto_key {
 	struct json_value json_name;
-	/* Of a string or number under this key. */
+	/* These say what a string or number under this key means. */
 	enum meaning meaning;
 	int detail;
-	/* Of an object or array under this key. */
+	/* This is the place that an object or array under this key opens. */
 	enum place opens;
 };
 
-/* What `kprofctl export` adds, since PyTorch's own keys cannot say it. */
+/* `kprofctl export` adds these keys for what PyTorch's own keys cannot express. */
 #define KINETO_PROCESSES "kprofProcesses"
 #define KINETO_PROCESS "kprof process"
 #define KINETO_NAME "kprof name"
@@ -52,7 +52,8 @@ struct kineto_key {
 #define KINETO_DEPTH "kprof depth"
 #define KINETO_STATIC_SHARED "kprof static shared memory"
 
-/* All keys that are read in that place. */
+/* Returns the keys that are read in that place, and sets *count to their number. */
 const struct kineto_key *kineto_keys(enum place place, size_t *count);
-/* NULL if the key is of no interest there. */
+
+/* Returns the key with that name, or NULL if it is not read in that place. */
 const struct kineto_key *kineto_key_find(enum place place, struct json_value json_name);

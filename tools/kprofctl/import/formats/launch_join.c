@@ -1,3 +1,4 @@
+/* Sorts launch calls and GPU records on disk by correlation id, and joins them in one pass. */
 #include "tools/kprofctl/import/formats/launch_join.h"
 
 #include <stdlib.h>
@@ -5,7 +6,7 @@
 #include "tools/kprofctl/import/io/scratch.h"
 #include "tools/kprofctl/import/spool/sorter.h"
 
-/* Whether some records all come from one process. All zeros: there are none yet. */
+/* Tracks whether some records all come from one process. A zeroed one has seen none. */
 struct owner {
 	bool seen;
 	uint32_t process; /* PROCESS_UNKNOWN once they differ */

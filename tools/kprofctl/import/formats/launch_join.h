@@ -1,7 +1,8 @@
 /*
- * Joins GPU work with the host calls that share its correlation id. A call that launched nothing is
- * dropped. GPU work goes to the process that launched it; where that is not known, to the file's
- * only process that makes such calls, or else to its only process, or else to PROCESS_UNKNOWN.
+ * Joins GPU records with the host calls that share their correlation id. A call that launched
+ * nothing is dropped. A GPU record is attributed to the process that launched it. If that is
+ * unknown, it goes to the file's only process that makes such calls, or else to its only process,
+ * or else to PROCESS_UNKNOWN.
  */
 #pragma once
 
@@ -9,10 +10,15 @@
 
 struct launch_join;
 
-/* Borrows the spool. NULL: out of memory. */
+/* Returns a join that borrows the spool, or NULL if memory runs out. */
 struct launch_join *launch_join_new(struct spool *spool);
-/* Takes records of every kind, in any order. GPU work comes with no process. */
+
+/*
+ * Takes a record of any kind, unsorted. The process of a GPU record is ignored. Returns 0 or a
+ * negative errno.
+ */
 int launch_join_add(struct launch_join *join, const struct spool_record *record);
-/* Puts in the spool what it has held back. */
+
+/* Adds the records that were held back to the spool. Returns 0 or a negative errno. */
 int launch_join_finish(struct launch_join *join);
 void launch_join_free(struct launch_join *join);

@@ -1,3 +1,8 @@
+/*
+ * Reads an Nsight Systems export. The table `queries` has one SQL query for each thing that is
+ * imported, with the function that takes its rows. The queries are templates, since tables and
+ * columns differ between releases.
+ */
 #include "tools/kprofctl/import/formats/nsys.h"
 
 #include <ctype.h>
@@ -35,10 +40,10 @@ struct reader {
 	struct buffer name;
 };
 
-/* Takes the reader's row. A failure is the spool's. */
+/* Handles reader->row. Returns 0, or a negative errno from the spool. */
 typedef int row_fn(struct reader *reader);
 
-/* An integer from 0 to `max`, or else VALUE_UNKNOWN. */
+/* Returns the column as an integer from 0 to `max`, or else VALUE_UNKNOWN. */
 static uint64_t number_at(const struct reader *reader, int column, uint64_t max)
 {
 	if (sqlite3_column_type(reader->row, column) != SQLITE_INTEGER)
@@ -386,7 +391,7 @@ static void expand(const struct reader *reader, const char *own_table, char *wor
 	sqlite3_str_appendf(sql, present ? " FROM %s)" : " WHERE 0)", first);
 }
 
-/* The caller frees it with sqlite3_free. NULL: out of memory. */
+/* Returns the SQL of a query, or NULL if memory runs out. The caller frees it with sqlite3_free. */
 static char *format_query(const struct reader *reader, const struct query *query)
 {
 	sqlite3_str *sql = sqlite3_str_new(NULL);

@@ -1,3 +1,4 @@
+/* Lists the file formats by their first bytes. A new import format needs a row in `formats`. */
 #include "tools/kprofctl/import/formats/trace_file.h"
 
 #include <errno.h>

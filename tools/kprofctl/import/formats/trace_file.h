@@ -1,4 +1,4 @@
-/* Tells a file's format by its content, and has the right reader fill a spool. */
+/* Detects a file's format from its content, and reads the file into a spool. */
 #pragma once
 
 #include "tools/kprofctl/import/spool/spool.h"
@@ -6,6 +6,9 @@
 /* The file is an Nsight Systems report, which `nsys export` must convert first. */
 #define TRACE_FILE_NOT_EXPORTED (-ENOEXEC)
 
-/* Reads fd to its end. The caller owns *out, which is set only if the whole file is valid. */
+/*
+ * Reads fd to its end. If the whole file is valid, it returns 0 and the caller owns *out. Otherwise
+ * it returns a negative errno, with the cause in `failure`.
+ */
 int trace_file_read(int fd, const struct input_watcher *watcher, struct spool **out,
 		    struct failure *failure);

@@ -1,3 +1,4 @@
+/* Repairs invalid UTF-8 in a name, and cuts it between two characters. */
 #include "tools/kprofctl/import/io/bounded_text.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
-/* A job, host or device name from outside, made fit for the wire. */
+/* Makes a job, host or device name from a file valid for the protocol. */
 #pragma once
 
 #include <stddef.h>
 
 #include "proto/wire/limits.h"
 
-/* Makes it valid UTF-8, and cuts it to the limit between two characters. */
+/* Copies the bytes to `text` as valid UTF-8, cut to the limit. Returns 0 or -ENOMEM. */
 int bounded_text_set(char text[LIMIT_TEXT_BYTES + 1], const char *bytes, size_t length);

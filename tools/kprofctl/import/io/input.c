@@ -1,3 +1,4 @@
+/* Reads a file in pieces, inflates it if it is gzipped, and hashes the content on the way. */
 #include "tools/kprofctl/import/io/input.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* A file's content, read once from start to end, so that a pipe will do. Gzip is undone. */
+/* Reads a file's content once from start to end, so it may be a pipe. Gzip is decompressed. */
 #pragma once
 
 #include <errno.h>
@@ -13,7 +13,7 @@
 
 struct input;
 
-/* Is told after each read how many of the file's own bytes have been taken. */
+/* Its function is called after each read, with the number of the file's own bytes so far. */
 struct input_watcher {
 	void (*advanced)(void *context, uint64_t bytes);
 	void *context;
@@ -25,23 +25,35 @@ struct input_watcher {
 /* Records in `failure` that the file is no trace, and why. Returns INPUT_NOT_A_TRACE. */
 int input_refuse(struct failure *failure, const char *cause);
 
-/* Borrows fd, and `failure`, which every failure of this input fills in. watcher may be NULL. */
+/*
+ * Starts to read fd. The caller owns *out, which borrows fd and `failure`, and describes every
+ * later error in `failure`. `watcher` may be NULL. Returns 0 or a negative errno.
+ */
 int input_open(int fd, const struct input_watcher *watcher, struct failure *failure,
 	       struct input **out);
-/* The first INPUT_PEEK_BYTES of the content, or all of a shorter one. Reading starts with them. */
-const uint8_t *input_peek(const struct input *input, size_t *length);
-/* Fills the buffer, unless the content ends first. The number of bytes, or a negative errno. */
-ssize_t input_read(struct input *input, void *buffer, size_t capacity);
+
 /*
- * Makes the whole content readable in any order, through `content`, which starts empty and which
- * the caller releases in any case. A plain file is not copied, nor read. Nothing may have been read
- * yet.
+ * Returns the first INPUT_PEEK_BYTES of the content, or all if it is shorter, without consuming
+ * them.
+ */
+const uint8_t *input_peek(const struct input *input, size_t *length);
+
+/* Reads `capacity` bytes, or fewer at the end. Returns their number, or a negative errno. */
+ssize_t input_read(struct input *input, void *buffer, size_t capacity);
+
+/*
+ * Makes the whole content readable at any offset through `content`, which must be empty. The caller
+ * releases it, also after a failure. A plain file is neither copied nor read. Nothing may have been
+ * read from the input yet. Returns 0 or a negative errno.
  */
 int input_keep(struct input *input, struct scratch *content);
-/* Reads on to the end, so that the digest is that of everything. */
+
+/* Reads to the end, so that the digest covers everything. Returns 0 or a negative errno. */
 int input_skip_rest(struct input *input);
-/* Reads on to the end of a gzipped file, only to learn whether its checksums hold. */
+
+/* Reads a gzipped file to its end, to verify its checksums. Returns 0 or a negative errno. */
 int input_verify(struct input *input);
-/* A hash of the content that has been read. */
+
+/* Sets `digest` to a hash of the content that has been read. */
 void input_digest(const struct input *input, uint8_t digest[INPUT_DIGEST_BYTES]);
 void input_free(struct input *input);

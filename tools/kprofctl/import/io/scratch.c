@@ -1,3 +1,4 @@
+/* Keeps the newest bytes in memory, and the earlier ones in an unlinked temporary file. */
 #include "tools/kprofctl/import/io/scratch.h"
 
 #include <assert.h>

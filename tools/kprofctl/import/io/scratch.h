@@ -1,10 +1,10 @@
-/* Bytes that are appended and read back, in a nameless file that is made only once it is needed. */
+/* Stores bytes that are appended and read back. It makes a temporary file only if needed. */
 #pragma once
 
 #include "proto/util/buffer.h"
 #include "proto/util/failure.h"
 
-/* All zeros is an empty one. */
+/* A zeroed one is empty. */
 struct scratch {
 	int fd;
 	bool has_file;
@@ -12,14 +12,18 @@ struct scratch {
 	struct buffer tail;
 };
 
-/* TMPDIR, or /tmp. */
+/* Returns the folder for temporary files: TMPDIR, or else /tmp. */
 const char *scratch_dir(void);
 
-/* Has an empty one stand for the start of a file that exists, only to be read. Borrows fd. */
+/*
+ * Makes an empty scratch a read-only view of the first `bytes` of a file. It duplicates fd. Returns
+ * 0 or a negative errno.
+ */
 int scratch_adopt(struct scratch *scratch, int fd, uint64_t bytes);
 uint64_t scratch_size(const struct scratch *scratch);
 int scratch_append(struct scratch *scratch, const void *data, size_t bytes);
-/* The range must have been appended. */
+
+/* Reads bytes that were appended earlier. Returns 0 or a negative errno. */
 int scratch_read(const struct scratch *scratch, uint64_t offset, void *data, size_t bytes);
 void scratch_release(struct scratch *scratch);
 

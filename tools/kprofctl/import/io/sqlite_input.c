@@ -1,3 +1,4 @@
+/* Opens an input as a read-only SQLite database, through a VFS that reads from a scratch. */
 #include "tools/kprofctl/import/io/sqlite_input.h"
 
 #include <endian.h>
@@ -81,8 +82,7 @@ static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int
 	return SQLITE_OK;
 }
 
-/* SQLite would call a short file malformed, or take a last page that is cut as filled with zeros.
- */
+/* SQLite would call a short file malformed, or pad a truncated last page with zeros. */
 static int check_length(const struct scratch *content, struct failure *failure)
 {
 	uint8_t header[HEADER_BYTES];

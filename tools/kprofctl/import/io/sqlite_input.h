@@ -1,4 +1,4 @@
-/* An input that is an SQLite database, opened to be read. The file itself is never touched. */
+/* Opens an input as a read-only SQLite database. The file itself is never changed. */
 #pragma once
 
 #include <sqlite3.h>
@@ -6,7 +6,7 @@
 #include "tools/kprofctl/import/io/input.h"
 #include "tools/kprofctl/import/io/scratch.h"
 
-/* All zeros is a closed one. It must not move once it is open. */
+/* A zeroed one is closed. It must not be moved in memory once it is open. */
 struct sqlite_input {
 	sqlite3 *db;
 	struct scratch content;
@@ -14,11 +14,22 @@ struct sqlite_input {
 	char vfs_name[32];
 };
 
-/* Nothing of the input may have been read. The caller closes it, also after a failure. */
+/*
+ * Opens the database. Nothing may have been read from the input yet. The caller closes it, also
+ * after a failure. Returns 0, or a negative errno with the cause in `failure`.
+ */
 int sqlite_input_open(struct sqlite_input *database, struct input *input, struct failure *failure);
-/* Whether the table has that column, or with NULL whether it is there. A view is no table. */
+
+/*
+ * Returns whether the table has that column, or for a NULL column whether the table exists. Views
+ * do not count.
+ */
 bool sqlite_input_has(const struct sqlite_input *database, const char *table, const char *column);
-/* Puts SQLite's last failure, which came from reading `what`, in words. Returns an errno. */
+
+/*
+ * Describes in `failure` SQLite's last error, which came from reading `what`. Returns a negative
+ * errno.
+ */
 int sqlite_input_explain(const struct sqlite_input *database, const char *what,
 			 struct failure *failure);
 void sqlite_input_close(struct sqlite_input *database);

@@ -1,3 +1,4 @@
+/* Detects a text's encoding from its first bytes, and converts it to UTF-8 with iconv. */
 #include "tools/kprofctl/import/io/text_input.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Converts decimal text to a scaled integer digit by digit, with no floating point. */
 #include "tools/kprofctl/import/json/decimal.h"
 
 #include <errno.h>

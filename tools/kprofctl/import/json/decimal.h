@@ -1,11 +1,11 @@
-/* Decimal numbers read exactly. A double cannot hold an epoch time to the nanosecond. */
+/* Parses decimal numbers exactly. A double cannot hold an epoch time to the nanosecond. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
 /*
- * The number that the text spells, in JSON's notation, times 10^scale, to the nearest integer
- * (halves go away from zero). -EINVAL: no number. -ERANGE: too large.
+ * Sets *value to the JSON number in `text` times 10^scale, rounded to the nearest integer; halves
+ * round away from zero. Returns 0, -EINVAL if it is no number, or -ERANGE if it is too large.
  */
 int decimal_parse(const char *text, size_t length, unsigned scale, int64_t *value);

@@ -1,3 +1,7 @@
+/*
+ * Copies JSON text, and rewrites the few pieces that are invalid. It tracks only whether it is
+ * inside a string, and skips valid text 16 bytes at a time where SSE2 is available.
+ */
 #include "tools/kprofctl/import/json/json_repair.h"
 
 #include <ctype.h>
@@ -32,7 +36,7 @@ static void put(uint8_t **out, const void *bytes, size_t length)
 	*out += length;
 }
 
-/* The code of the \uXXXX that stands there, or -1. */
+/* Returns the code of the \uXXXX escape at that offset, or -1 if there is none. */
 static int unicode_escape(struct span text, size_t at)
 {
 	if (text.length < at + UNICODE_ESCAPE_BYTES || memcmp(text.bytes + at, "\\u", 2) != 0)
@@ -47,7 +51,7 @@ static int unicode_escape(struct span text, size_t at)
 	return code;
 }
 
-/* The length of the valid escape that the text starts with, or 0. */
+/* Returns the length of the valid escape that the text starts with, or 0. */
 static size_t escape_bytes(struct span text)
 {
 	if (text.length >= 2 && text.bytes[1] && strchr("\"\\/bfnrt", text.bytes[1]))
@@ -96,7 +100,7 @@ static unsigned bits_of(__m128i bytes, char wanted)
 }
 
 /* Passes over 16 bytes at a time, as long as `classes` would find none of them odd. */
-static size_t skip_sound_blocks(struct json_repair *repair, const uint8_t *text, size_t at,
+static size_t skip_valid_blocks(struct json_repair *repair, const uint8_t *text, size_t at,
 				size_t stop)
 {
 	unsigned before = repair->in_string ? 0xffff : 0;
@@ -121,10 +125,10 @@ static size_t skip_sound_blocks(struct json_repair *repair, const uint8_t *text,
 #endif
 
 /* The first byte from `at` that may need repair. Quotes are frequent, so they take no branch. */
-static size_t skip_sound(struct json_repair *repair, const uint8_t *text, size_t at, size_t stop)
+static size_t skip_valid(struct json_repair *repair, const uint8_t *text, size_t at, size_t stop)
 {
 #ifdef __SSE2__
-	at = skip_sound_blocks(repair, text, at, stop);
+	at = skip_valid_blocks(repair, text, at, stop);
 #endif
 	unsigned odd = repair->in_string ? ODD_INSIDE : ODD_OUTSIDE;
 	for (; at < stop && !(classes[text[at]] & odd); at++)
@@ -139,7 +143,7 @@ size_t json_repair_run(struct json_repair *repair, const uint8_t *text, size_t s
 	uint8_t *end = out;
 	size_t at = 0;
 	while (at < stop) {
-		size_t odd = skip_sound(repair, text, at, stop);
+		size_t odd = skip_valid(repair, text, at, stop);
 		put(&end, text + at, odd - at);
 		struct span rest = {text + odd, length - odd};
 		at = odd;

@@ -16,7 +16,7 @@
 /* One byte becomes at most this many. */
 #define JSON_REPAIR_GROWTH 6
 
-/* All zeros is the state at the start of a text. */
+/* A zeroed one is the state at the start of a text. */
 struct json_repair {
 	bool in_string;
 };

@@ -1,3 +1,4 @@
+/* Feeds repaired chunks to yajl, and maps its errors back to a line and column of the file. */
 #include "tools/kprofctl/import/json/json_stream.h"
 
 #include <ctype.h>
@@ -22,7 +23,7 @@ struct position {
 
 struct json_stream {
 	yajl_handle parser;
-	bool overgrown;
+	bool value_too_long;
 	bool has_content;
 	/* The likely cause of a syntax fault, where yajl's own words would not help. */
 	const char *diagnosis;
@@ -37,7 +38,7 @@ struct json_stream {
 static void *watched_realloc(void *context, void *memory, size_t bytes)
 {
 	struct json_stream *stream = context;
-	stream->overgrown |= bytes > VALUE_MAX_MIB << 20;
+	stream->value_too_long |= bytes > VALUE_MAX_MIB << 20;
 	memory = realloc(memory, bytes);
 	if (!memory) {
 		fputs("kprofctl: out of memory\n", stderr);
@@ -163,7 +164,7 @@ static int parse_chunk(struct json_stream *stream, size_t stop, struct json_faul
 	advance(&stream->position, stream->text, taken);
 	stream->length -= taken;
 	memmove(stream->text, stream->text + taken, stream->length);
-	if (!stream->overgrown)
+	if (!stream->value_too_long)
 		return 0;
 	char cause[64];
 	snprintf(cause, sizeof(cause), "a single value is longer than %u MiB", VALUE_MAX_MIB);

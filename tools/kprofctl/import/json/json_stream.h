@@ -1,16 +1,16 @@
-/* One JSON text, streamed from an input through the repair filter and yajl. */
+/* Streams one JSON text from an input, through json_repair.h, to yajl's callbacks. */
 #pragma once
 
 #include <yajl/yajl_parse.h>
 
 #include "tools/kprofctl/import/io/input.h"
 
-/* Why and where the text itself was found wanting. */
+/* Says what is wrong with the text itself, and where. */
 struct json_fault {
 	enum {
 		JSON_FAULT_NONE,
 		JSON_FAULT_EMPTY,   /* nothing but white space */
-		JSON_FAULT_CUT_OFF, /* sound as far as it goes */
+		JSON_FAULT_CUT_OFF, /* valid, but it ends early */
 		JSON_FAULT_SYNTAX,
 		JSON_FAULT_STOPPED, /* by a callback */
 	} kind;

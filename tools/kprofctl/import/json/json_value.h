@@ -1,4 +1,4 @@
-/* A JSON string or number. A number counts as one in quotes too. */
+/* Represents a JSON string or number as text. A number in quotes also counts as a number. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 #include "proto/model/records.h"
 #include "tools/kprofctl/import/json/decimal.h"
 
-/* Borrowed from the parser, and not ended by a NUL. */
+/* The text is borrowed from the parser, and does not end with a NUL. */
 struct json_value {
 	const char *text;
 	size_t length;
@@ -18,14 +18,14 @@ struct json_value {
 		text, sizeof(text) - 1 \
 	}
 
-/* `literal` is not empty. */
+/* Returns whether the value equals `literal`, which must not be empty. */
 static inline bool json_value_equals(struct json_value value, struct json_value literal)
 {
 	return value.length == literal.length && value.text[0] == literal.text[0] &&
 	       memcmp(value.text, literal.text, value.length) == 0;
 }
 
-/* An integer from 0 to `max`, or else VALUE_UNKNOWN. */
+/* Returns the value as an integer from 0 to `max`, or else VALUE_UNKNOWN. */
 static inline uint64_t json_value_unsigned(struct json_value value, uint64_t max)
 {
 	int64_t number;

@@ -1,3 +1,4 @@
+/* Sweeps over a thread's ranges with a stack of those that are open. */
 #include "tools/kprofctl/import/spool/nesting.h"
 
 #include <sys/param.h>
@@ -7,7 +8,7 @@ static uint64_t end_of(const struct spool_row *range)
 	return range->values[COLUMN_START] + range->values[COLUMN_DURATION];
 }
 
-static void share_out_time(struct nesting *nesting, uint64_t until_ns)
+static void attribute_self_time(struct nesting *nesting, uint64_t until_ns)
 {
 	for (size_t level = nesting->depth; level-- > 0 && nesting->now_ns < until_ns;) {
 		struct spool_row *range = &nesting->open[level];
@@ -22,7 +23,7 @@ static void share_out_time(struct nesting *nesting, uint64_t until_ns)
 
 static int advance(struct nesting *nesting, uint64_t until_ns)
 {
-	share_out_time(nesting, until_ns);
+	attribute_self_time(nesting, until_ns);
 	size_t kept = 0;
 	int rc = 0;
 	for (size_t level = 0; rc == 0 && level < nesting->depth; level++) {

@@ -9,7 +9,7 @@
 /* A range inside this many others is lost, as over a limit. */
 #define NESTING_DEPTH_MAX 1024
 
-/* Start as zeros with a sink, to which each range goes once it has ended. */
+/* The caller zeroes it and sets `sink`, which gets each range once it has ended. */
 struct nesting {
 	struct row_sink sink;
 	uint64_t now_ns;
@@ -17,7 +17,12 @@ struct nesting {
 	struct spool_row open[NESTING_DEPTH_MAX];
 };
 
-/* Ranges come in order of start, and the outer first. */
+/*
+ * Adds a range. Ranges must come sorted by start, the outer first. Returns 0 or the sink's error.
+ */
 int nesting_add(struct nesting *nesting, const struct spool_row *range);
-/* Ends the thread. Another may follow. */
+
+/*
+ * Passes on the open ranges, after which another thread may follow. Returns 0 or the sink's error.
+ */
 int nesting_finish(struct nesting *nesting);

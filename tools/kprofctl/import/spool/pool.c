@@ -1,3 +1,4 @@
+/* Appends strings to a scratch file, and finds recent repeats in a table of their hashes. */
 #include "tools/kprofctl/import/spool/pool.h"
 
 #include <errno.h>

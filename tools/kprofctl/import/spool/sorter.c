@@ -1,3 +1,8 @@
+/*
+ * Implements an external merge sort. Whenever memory is full, it is sorted and appended to a
+ * scratch file as one run. Runs are merged FAN_IN at a time until at most FAN_IN are left, and
+ * sorter_next merges those through a heap. Items that fit in memory never touch the disk.
+ */
 #include "tools/kprofctl/import/spool/sorter.h"
 
 #include <assert.h>

@@ -5,11 +5,16 @@
 
 struct sorter;
 
-/* Holds run_items in memory, at least 64. Equal items come out in any order. NULL: no memory. */
+/*
+ * Returns a sorter that holds run_items in memory, or NULL if memory runs out. run_items must be at
+ * least 64. The sort is not stable.
+ */
 struct sorter *sorter_new(size_t item_bytes, size_t run_items,
 			  int (*compare)(const void *, const void *));
-/* Only before the first sorter_next. */
+
+/* Copies an item in. It must not be called after sorter_next. Returns 0 or a negative errno. */
 int sorter_add(struct sorter *sorter, const void *item);
-/* Copies out the smallest item that is left. 1, 0 at the end, or a negative errno. */
+
+/* Copies out the smallest item that is left. Returns 1, 0 at the end, or a negative errno. */
 int sorter_next(struct sorter *sorter, void *item);
 void sorter_free(struct sorter *sorter);

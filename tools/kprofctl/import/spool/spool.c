@@ -1,3 +1,4 @@
+/* Keeps a file's records in a sorter and their names in a pool, and plays them back as rows. */
 #include "tools/kprofctl/import/spool/spool.h"
 
 #include <errno.h>
@@ -199,7 +200,7 @@ int spool_explain(int rc, struct failure *failure)
 	return scratch_explain(rc, failure);
 }
 
-/* Nanoseconds since the Unix epoch, or VALUE_UNKNOWN if the record's times are invalid. */
+/* Returns the start in ns since the Unix epoch, or VALUE_UNKNOWN if the times are invalid. */
 static uint64_t valid_start(const struct spool_facts *facts, const struct spool_record *record)
 {
 	uint64_t start_ns;

@@ -1,6 +1,7 @@
 /*
- * What a file holds, kept on disk until all of it has proved valid. A reader of some format fills
- * it in any order, and the upload plays it back. It knows of neither formats nor sockets.
+ * A spool keeps a file's content on disk until all of it has proved valid. The reader of a format
+ * adds records unsorted, and the upload plays them back sorted. The spool knows nothing about
+ * formats or sockets.
  */
 #pragma once
 
@@ -23,11 +24,11 @@ struct spool_device {
 	Kprof__DeviceLimits limits;
 };
 
-/* What a file says of one process. Numbers may be VALUE_UNKNOWN, and empty text is not known. */
+/* Describes one process of the file. An unknown number is VALUE_UNKNOWN, and unknown text is "". */
 struct spool_process {
 	uint32_t id; /* as in its records */
 	uint64_t pid;
-	/* Where these two are not known, the file's hold. */
+	/* If the rank or the host is unknown, that of spool_facts is used. */
 	uint64_t rank;
 	char host[LIMIT_TEXT_BYTES + 1];
 	/* Launches of CUDA graphs whose kernels the file does not have, and when the last ended. */
@@ -35,7 +36,7 @@ struct spool_process {
 	uint64_t opaque_graphs_end_ns; /* from the file's origin */
 };
 
-/* What a file says of itself. A reader may learn it at any time. Empty text is not known. */
+/* Describes the file as a whole. A reader may set a field at any time. Unknown text is "". */
 struct spool_facts {
 	uint8_t digest[INPUT_DIGEST_BYTES];
 	uint64_t origin_ns; /* since the Unix epoch; at most LIMIT_TIME_NS */
@@ -43,11 +44,14 @@ struct spool_facts {
 	bool has_rank;
 	uint32_t rank;
 	char host[LIMIT_TEXT_BYTES + 1];
-	/* A constant text, for a file with no GPU work: how its profiler is made to record some. */
+	/* This constant text tells the user how to make the profiler record GPU activity. */
 	const char *gpu_advice;
 };
 
-/* What records are called. Any bytes may stand in the name, and none make it "(unnamed)". */
+/*
+ * Holds what many records share: kind, name and shape. The name may have any bytes, and an empty
+ * one becomes "(unnamed)".
+ */
 struct spool_signature {
 	Kprof__Kind kind;
 	const char *category; /* ranges only; otherwise NULL */
@@ -56,36 +60,60 @@ struct spool_signature {
 	struct shape shape;
 };
 
-/* NULL: out of memory. */
+/* Returns an empty spool, or NULL if memory runs out. */
 struct spool *spool_new(void);
 struct spool_facts *spool_facts(struct spool *spool);
-/* Finds or makes it. The spool owns *out. -E2BIG: more than SPOOL_PROCESSES_MAX processes. */
+
+/*
+ * Sets *out to the process with that id, and adds it if it is new. The spool owns it. Returns 0,
+ * -ENOMEM, or -E2BIG beyond SPOOL_PROCESSES_MAX processes.
+ */
 int spool_process(struct spool *spool, uint32_t id, struct spool_process **out);
-/* The graph launches of all processes that come without their kernels. */
+
+/* Returns the number of CUDA graph launches whose kernels the file does not have. */
 uint64_t spool_opaque_graph_launches(const struct spool *spool);
 
 /* Sets the limit at that offset in Kprof__DeviceLimits, to a number of 32 bits or VALUE_UNKNOWN. */
 void spool_set_limit(struct spool_device *device, size_t offset, uint64_t value);
-/* Copies it. One whose ordinal is out of range, or past SPOOL_DEVICES_MAX, stays unknown. */
+
+/*
+ * Copies the device in. It is ignored if its ordinal is out of range, or if the spool has
+ * SPOOL_DEVICES_MAX already. Returns 0 or -ENOMEM.
+ */
 int spool_add_device(struct spool *spool, const struct spool_device *device);
-/* The last that was added for that process and ordinal, or NULL. */
+
+/* Returns the device that was added last for that process and ordinal, or NULL. */
 struct spool_device *spool_find_device(struct spool *spool, uint32_t process, uint32_t ordinal);
 
 /* Sets a grid or a block, if all three numbers are known and fit. */
 void spool_set_dimensions(uint32_t to[3], const uint64_t from[3]);
-/* The number is never 0. A text over its limit gets VALUE_UNKNOWN, and its records are lost. */
+
+/*
+ * Stores a signature and sets *number, which is never 0. If a text is over its limit, *number is
+ * VALUE_UNKNOWN, and records with that number count as lost. Returns 0 or a negative errno.
+ */
 int spool_signature(struct spool *spool, const struct spool_signature *signature, uint64_t *number);
-/* -E2BIG: more than SPOOL_PROCESSES_MAX processes. */
+
+/*
+ * Copies a record in. Returns 0 or a negative errno, which is -E2BIG beyond SPOOL_PROCESSES_MAX
+ * processes.
+ */
 int spool_add(struct spool *spool, const struct spool_record *record);
 uint64_t spool_record_count(const struct spool *spool);
-/* Puts a failure of the spool in words, and returns it. */
+
+/* Describes the spool's error `rc` in `failure`, and returns it. */
 int spool_explain(int rc, struct failure *failure);
 
 /*
- * Once only. Rows come by process, and within one by family, in an order that depends on nothing
- * but the file: an import that resumes has to make the same batches again.
+ * Passes every record to the sink, and may be called only once. Rows are sorted by process and then
+ * by family. Their sequence depends only on the file, since an import that resumes has to make the
+ * same batches again. Returns 0 or a negative errno.
  */
 int spool_play(struct spool *spool, struct row_sink sink);
-/* The signature borrows from the spool until the next call. */
+
+/*
+ * Sets *signature to that of `number`. Its texts are valid until the next call. Returns 0 or a
+ * negative errno.
+ */
 int spool_find_signature(struct spool *spool, uint64_t number, struct spool_signature *signature);
 void spool_free(struct spool *spool);

@@ -1,4 +1,4 @@
-/* The record that a reader of any file format puts in the spool, and the row that comes out. */
+/* Defines the record that a reader puts in the spool, and the row that comes out. */
 #pragma once
 
 #include "proto/model/records.h"
@@ -6,7 +6,8 @@
 /* Numbers from here on tell processes apart, but are no pids. */
 #define PROCESS_UNNUMBERED (UINT32_C(1) << 31)
 #define PROCESS_UNKNOWN UINT32_MAX
-/* Likewise for threads. */
+
+/* Numbers from here on tell threads apart, but are not thread ids. */
 #define THREAD_UNNUMBERED (UINT64_C(1) << 63)
 #define DEVICE_UNKNOWN UINT16_MAX
 
@@ -15,7 +16,7 @@ struct spool_record {
 	int64_t start_ns;     /* from the file's origin */
 	uint64_t duration_ns; /* unknown: the times are invalid */
 	uint64_t signature;   /* from spool_signature */
-	uint64_t lane;        /* the stream of GPU work, or else the thread */
+	uint64_t lane;        /* the stream of a GPU record, or else the thread */
 	/* There is a field for each DETAIL column, under its name: correlation, bytes and so on. */
 #define SPOOL_DETAIL(id, tag, name, role, ...) COLUMN_IF_DETAIL(role, uint64_t name;)
 	RECORD_COLUMNS(SPOOL_DETAIL)
@@ -44,13 +45,13 @@ struct spool_row {
 	uint64_t values[COLUMN_COUNT];
 };
 
-/* Takes rows. A negative errno from it stops whoever calls it. */
+/* Receives rows. If `take` returns a negative errno, its caller stops and returns that. */
 struct row_sink {
 	int (*take)(void *context, const struct spool_row *row);
 	void *context;
 };
 
-/* For functions that sort records. */
+/* In a comparison function, returns -1 or 1 if the two values differ. */
 #define RETURN_IF_UNEQUAL(a, b)                    \
 	do {                                       \
 		if ((a) != (b))                    \
