@@ -58,6 +58,7 @@ static int describe_kernel(const struct kprof_kernel *kernel, struct record *rec
 	values->stream = value_if(kernel->stream, kernel->known & KPROF_KNOWN_STREAM);
 	values->correlation = value_if(kernel->correlation, false);
 	values->graph = value_if(kernel->graph, false);
+	values->graph_node = VALUE_UNKNOWN;
 	values->bytes = VALUE_UNKNOWN;
 	values->device = kernel->device;
 	describe_shape(kernel, &values->shape);
@@ -128,6 +129,7 @@ static int record_transfer(Kprof__Kind kind, const struct kprof_transfer *transf
 		.stream = value_if(transfer->stream, transfer->known & KPROF_KNOWN_STREAM),
 		.correlation = value_if(transfer->correlation, false),
 		.graph = value_if(transfer->graph, false),
+		.graph_node = VALUE_UNKNOWN,
 		.bytes = value_if(transfer->bytes, transfer->known & KPROF_KNOWN_BYTES),
 		.device = transfer->device,
 		.shape = shape_none,

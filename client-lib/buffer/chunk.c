@@ -25,6 +25,8 @@ static inline __attribute__((always_inline)) void read_values(const struct recor
 		values[COLUMN_STREAM] = common->stream;
 		values[COLUMN_BYTES] = stored->bytes;
 		values[COLUMN_GRAPH] = common->graph;
+		if (common->graph != VALUE_UNKNOWN)
+			values[COLUMN_GRAPH_NODE] = stored->graph_node;
 	}
 }
 
@@ -37,7 +39,7 @@ static __attribute__((noinline)) void send_record(struct sender *sender,
 	bool on_host = kind_is_on_host(name->kind);
 	uint64_t values[COLUMN_COUNT];
 	read_values(common, stored, on_host, values);
-	size_t own_bytes = record_entry_bytes(on_host);
+	size_t own_bytes = record_entry_bytes(on_host, &common->graph);
 	const struct kprof_metric *metrics = (const void *)((const uint8_t *)stored + own_bytes);
 	sender_add_measured(sender, name, on_host ? &shape_none : &common->shape, values, metrics,
 			    (stored->entry.bytes - own_bytes) / sizeof(*metrics));
@@ -50,7 +52,8 @@ append_record(struct records *open, const struct record_template *common,
 {
 	uint64_t values[COLUMN_COUNT];
 	read_values(common, stored, on_host, values);
-	return stored->entry.bytes == record_entry_bytes(on_host) && sender_append(open, values);
+	return stored->entry.bytes == record_entry_bytes(on_host, &common->graph) &&
+	       sender_append(open, values);
 }
 
 void chunk_send_records(struct chunk *chunk, struct sender *sender)

@@ -76,12 +76,18 @@ struct record_entry {
 		uint64_t bytes;
 		uint64_t depth;
 	};
-	uint64_t self_ns;
+	union {
+		uint64_t self_ns;
+		uint64_t graph_node;
+	};
 };
 
-static inline size_t record_entry_bytes(bool on_host)
+/* A GPU record outside a graph lacks the last field. `graph` is not read if `on_host` is true. */
+static inline size_t record_entry_bytes(bool on_host, const uint64_t *graph)
 {
-	return on_host ? sizeof(struct record_entry) : offsetof(struct record_entry, self_ns);
+	if (on_host || *graph != VALUE_UNKNOWN)
+		return sizeof(struct record_entry);
+	return offsetof(struct record_entry, graph_node);
 }
 
 struct chunk {

@@ -79,7 +79,8 @@ static uint32_t add_template(struct chunk_writer *writer, const struct record *r
 int chunk_writer_add(struct chunk_writer *writer, const struct record *record)
 {
 	size_t metric_bytes = record->metric_count * sizeof(*record->metrics);
-	size_t bytes = record_entry_bytes(kind_is_on_host(record->kind)) + metric_bytes;
+	size_t bytes = record_entry_bytes(kind_is_on_host(record->kind), &record->values.graph) +
+		       metric_bytes;
 	uint32_t template_offset = chunk_writer_has_room(writer, bytes)
 					   ? chunk_writer_find_template(writer, record)
 					   : 0;

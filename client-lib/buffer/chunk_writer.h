@@ -163,8 +163,10 @@ CHUNK_WRITER_INLINE void *chunk_writer_append_record(struct chunk *chunk,
 		stored->self_ns = values->self_ns;
 	} else {
 		stored->bytes = values->bytes;
+		if (values->graph != VALUE_UNKNOWN)
+			stored->graph_node = values->graph_node;
 	}
-	return (uint8_t *)stored + record_entry_bytes(on_host);
+	return (uint8_t *)stored + record_entry_bytes(on_host, &values->graph);
 }
 
 /*
@@ -174,7 +176,7 @@ CHUNK_WRITER_INLINE void *chunk_writer_append_record(struct chunk *chunk,
 CHUNK_WRITER_INLINE bool chunk_writer_add_cached(struct chunk_writer *writer,
 						 const struct record *record)
 {
-	size_t bytes = record_entry_bytes(kind_is_on_host(record->kind));
+	size_t bytes = record_entry_bytes(kind_is_on_host(record->kind), &record->values.graph);
 	if (record_check(record) < 0 || record->metric_count ||
 	    !chunk_writer_has_room(writer, bytes))
 		return false;

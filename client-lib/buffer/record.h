@@ -18,6 +18,7 @@ struct record_values {
 		struct {
 			uint64_t stream;
 			uint64_t graph;
+			uint64_t graph_node;
 			uint64_t bytes;
 			struct shape shape;
 			uint32_t device;

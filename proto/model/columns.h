@@ -75,7 +75,9 @@ enum column_unit {
 	/* How many ranges enclose a range. */ \
 	ROW(DEPTH,        9, depth,       PLACE,  KINDS_RANGE,      GUESS_ZERO,       UNIT_NUMBER, "DEPTH",  "kprof depth") \
 	/* The time of a range that is in none of its children. */ \
-	ROW(SELF,        10, self_ns,     PLACE,  KINDS_RANGE,      GUESS_DURATION,   UNIT_NS,     "SELF",   "")
+	ROW(SELF,        10, self_ns,     PLACE,  KINDS_RANGE,      GUESS_DURATION,   UNIT_NS,     "SELF",   "") \
+	/* The node of its graph which the record ran as. It is the same in every replay. */ \
+	ROW(GRAPH_NODE,  11, graph_node,  DETAIL, KINDS_GPU,        GUESS_PREVIOUS,   UNIT_ID,     "NODE",   "graph node id")
 /* clang-format on */
 
 /*

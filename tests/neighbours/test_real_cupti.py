@@ -33,7 +33,7 @@ LINKINGS = {
     "no_plt.so": ["-fno-plt", "-Wl,-z,relro"],
 }
 
-WORK = "kind start end deviceId streamId correlationId graphId"
+WORK = "kind start end deviceId streamId correlationId graphId graphNodeId"
 COPY = f"{WORK} bytes copyKind srcKind dstKind"
 # By the stem of a record's type, the fields that kprof reads.
 FIELDS = {
@@ -189,6 +189,7 @@ def test_the_release_walks_a_buffer_of_its_own_records_into_kprof(folder, daemon
     def work(n, name, **more):
         gpu = {"gpu_uuid": "GPU-12121212-1212-1212-1212-121212121212", "gpu_name": "Recorded GPU"}
         ids = {"stream": 200 + n, "correlation": 300 + n, "graph": 400 + n}
+        ids["graph_node"] = (5 << 32) + n
         return {"name": name, **timed(n), **gpu, **ids, **more}
 
     shape = {"grid": [11, 12, 13], "block": [32, 3, 2], "registers": 40}

@@ -20,6 +20,8 @@ struct work {
 	enum work_state state;
 	uint64_t start_ns, end_ns, bytes;
 	uint32_t device, stream, correlation, graph;
+	/* Counts from 0 within the graph. */
+	uint32_t node;
 
 	const char *name; /* may be NULL */
 	int32_t grid[3], block[3];

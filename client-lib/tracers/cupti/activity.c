@@ -112,7 +112,7 @@ static inline void add(struct reader *reader, struct record *record)
 }
 
 /* CUPTI counts ids from 1. It makes correlation ids only while an API kind is enabled. */
-static inline uint64_t known_id(uint32_t id)
+static inline uint64_t known_id(uint64_t id)
 {
 	return id ? id : VALUE_UNKNOWN;
 }
@@ -126,6 +126,7 @@ static inline uint64_t known_id(uint32_t id)
 		(values)->stream = (activity)->streamId;                     \
 		(values)->correlation = known_id((activity)->correlationId); \
 		(values)->graph = known_id((activity)->graphId);             \
+		(values)->graph_node = known_id((activity)->graphNodeId);    \
 	} while (0)
 
 static inline __attribute__((always_inline)) void read_kernel(const kernel_record *kernel,

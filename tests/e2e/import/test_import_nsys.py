@@ -223,3 +223,18 @@ def test_a_report_that_is_not_exported_gets_the_command_to_run(folder):
     [line] = kprofctl("import", "it's 1.nsys-rep", cwd=folder, status=1).stderr.splitlines()
     words = ["nsys", "export", "--type", "sqlite", "-o", "it's 1.sqlite", "it's 1.nsys-rep"]
     assert shlex.split(line[line.index("nsys export") :]) == words
+
+
+def test_kernels_copies_and_memsets_keep_their_graph_nodes(daemon, folder):
+    node = 2 << 32
+    path = write_report(
+        folder / "graph.sqlite",
+        CUPTI_ACTIVITY_KIND_KERNEL=[kernel_row(graphNodeId=node), kernel_row(graphNodeId=0)],
+        CUPTI_ACTIVITY_KIND_MEMCPY=[kernel_row(graphNodeId=node + 1)],
+        CUPTI_ACTIVITY_KIND_MEMSET=[kernel_row(graphNodeId=node + 2)],
+    )
+    daemon.ctl("import", path)
+    rows = daemon.rows("trace", "--kind=kernel", "--kind=memcpy", "--kind=memset")
+    assert fields(rows, "kind", "graph_node") == Counter(
+        [("kernel", node), ("kernel", None), ("memcpy", node + 1), ("memset", node + 2)]
+    )

@@ -14,7 +14,7 @@ from dashboard import Dashboard, needs_web
 from harness import environment
 from importing import Relay, write_long_trace
 from releases import FREE, assert_answers, assert_kept, load
-from standin import traced
+from standin import step, traced
 from tracing import gate, kernel, source
 from versions import BOTH, NEW, OLD
 from wire import EPOCH, Source, common
@@ -216,3 +216,13 @@ def test_the_warnings_of_the_old_daemon_become_caveats(daemon_of):
     codes = {"paused" in caveat["text"]: caveat["code"] for caveat in found["caveats"]}
     assert codes == {False: "gap_merged_losses", True: None}
     assert "an unknown number of records lost" in NEW.ctl("--dir", daemon.dir, "query").stdout
+
+
+@pytest.mark.parametrize(("ctl", "version"), [(OLD, NEW), (NEW, OLD)], ids=str)
+def test_trace_works_when_one_side_knows_no_graph_nodes(daemon_of, player, ctl, version):
+    daemon = daemon_of(version).start()
+    player.run(step("graph", kernel("k", count=2), id=7, count=3), env=traced(daemon.env()))
+    rows = ctl.rows("--dir", daemon.dir, "trace")
+    assert [(row["name"], row["graph"], row.get("graph_node")) for row in rows] == [
+        ("k", 7, None)
+    ] * 6

@@ -24,6 +24,7 @@ COLUMNS = [
     "thread",
     "depth",
     "self",
+    "graph_node",
 ]
 SECOND = 10**9
 MINUTE = 60 * SECOND

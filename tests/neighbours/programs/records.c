@@ -35,7 +35,8 @@ static void *append(CUpti_ActivityKind kind, size_t bytes)
 	record->deviceId = 1;                                         \
 	record->streamId = 200 + (n);                                 \
 	record->correlationId = 300 + (n);                            \
-	record->graphId = 400 + (n)
+	record->graphId = 400 + (n);                                  \
+	record->graphNodeId = (UINT64_C(5) << 32) + (n)
 
 static void append_kernel(uint32_t n)
 {

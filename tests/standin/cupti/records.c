@@ -13,10 +13,17 @@ static_assert(offsetof(CUpti_ActivityMemcpy5, start) == TIMES_OFFSET, "one place
 static_assert(offsetof(CUpti_ActivityMemcpyPtoP4, start) == TIMES_OFFSET, "one place for times");
 static_assert(offsetof(CUpti_ActivityMemset4, start) == TIMES_OFFSET, "one place for times");
 
+/* A node's id is unique in the process and has 64 bits. Here its upper half is the graph's id. */
+static uint64_t graph_node_id(const struct work *work)
+{
+	return work->graph ? (uint64_t)work->graph << 32 | work->node : 0;
+}
+
 /* The fields that kernels, copies and fills share by name. */
 #define SHARED_FIELDS(work)                                                                \
 	.kind = (work)->kind, .deviceId = (work)->device, .contextId = (work)->device + 1, \
-	.streamId = (work)->stream, .correlationId = (work)->correlation, .graphId = (work)->graph
+	.streamId = (work)->stream, .correlationId = (work)->correlation,                  \
+	.graphId = (work)->graph, .graphNodeId = graph_node_id(work)
 #define COPY_FIELDS(work)                                                           \
 	SHARED_FIELDS(work), .copyKind = (work)->copy_kind, .bytes = (work)->bytes, \
 			     .srcKind = (work)->source_memory, .dstKind = (work)->target_memory

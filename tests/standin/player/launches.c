@@ -36,7 +36,7 @@ static void *driver;
 static const struct gpu *gpu; /* NULL: there is no driver, and work goes nowhere */
 static atomic_uint last_correlation;
 static _Thread_local struct {
-	uint32_t id, correlation;
+	uint32_t id, correlation, next_node;
 } current_graph;
 
 void launches_load_driver(void)
@@ -117,6 +117,7 @@ static void launch(const struct step *step, struct work work, CUpti_CallbackId c
 	for (uint64_t i = 0; i < count; i++) {
 		work.correlation =
 			work.graph ? current_graph.correlation : make_call(step, call, work.device);
+		work.node = work.graph ? current_graph.next_node++ : 0;
 		work.start_ns = step_text(step, "start")
 					? step_number(step, "start", 0) + i * duration_ns
 					: clock_wall_ns();
@@ -192,6 +193,7 @@ void play_graph(const struct step *step)
 {
 	for (uint64_t i = 0; have_gpu() && i < step_number(step, "count", 1); i++) {
 		current_graph.id = (uint32_t)step_number(step, "id", 1);
+		current_graph.next_node = 0;
 		current_graph.correlation =
 			make_call(step, CALL_ID(cuGraphLaunch), GPU_MAX_DEVICES);
 		script_play(step->body);

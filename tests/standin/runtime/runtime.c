@@ -112,6 +112,7 @@ static cudaError_t submit(struct work work, cudaStream_t stream)
 	if (ARRAY_RESERVE(graph->nodes, graph->capacity, graph->count + 1))
 		return cudaErrorMemoryAllocation;
 	work.graph = 1;
+	work.node = (uint32_t)graph->count;
 	graph->nodes[graph->count++] = work;
 	return cudaSuccess;
 }

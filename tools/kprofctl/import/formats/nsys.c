@@ -86,11 +86,13 @@ enum {
 	AT_DEVICE = AT_DETAILS,
 	AT_STREAM,
 	AT_GRAPH,
+	AT_GRAPH_NODE,
 	AT_GPU_DETAILS,
 };
 
-#define GPU_COLUMNS \
-	"t.start, t.end, {globalPid}, {correlationId}, {deviceId}, {streamId}, {graphId}, "
+#define GPU_COLUMNS                                                                         \
+	"t.start, t.end, {globalPid}, {correlationId}, {deviceId}, {streamId}, {graphId}, " \
+	"{graphNodeId}, "
 
 static int add_record(struct reader *reader, const struct spool_signature *signature,
 		      uint64_t bytes)
@@ -117,6 +119,7 @@ static int add_record(struct reader *reader, const struct spool_signature *signa
 		record.device = (uint16_t)number_at(reader, AT_DEVICE, LIMIT_DEVICES - 1);
 		record.lane = number_at(reader, AT_STREAM, INT64_MAX);
 		record.graph = id_at(reader, AT_GRAPH);
+		record.graph_node = id_at(reader, AT_GRAPH_NODE);
 	}
 	if (kind_has_column(record.kind, COLUMN_THREAD) && record.process != PROCESS_UNKNOWN) {
 		record.lane = (uint64_t)sqlite3_column_int64(row, AT_GLOBAL_ID) & ID_MASK;
