@@ -1,5 +1,5 @@
 /*
- * The rows of an answer about busy time, whether their times come from a node's store or the fleet.
+ * The rows of an answer about busy time, whichever store their times come from.
  * busy.c explains tracks and groups.
  */
 #pragma once
