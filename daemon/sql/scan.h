@@ -84,7 +84,7 @@ struct table_definition {
 	 */
 	const enum sql_column *columns;
 	/* It shows the records or rollups of this set of kinds. */
-	unsigned kinds;
+	uint64_t kinds;
 	/* In a table of rollups, this is the length of a period. */
 	uint64_t period_ns;
 };

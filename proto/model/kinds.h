@@ -85,6 +85,7 @@ static const struct kind_definition kind_definitions[KIND_COUNT] = {RECORD_KINDS
 #define KIND_BIT(kind) (1U << (kind))
 
 /* clang-format off */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the next row, or 0, completes the expression */
 #define KIND_BIT_IF(id, condition) ((unsigned)(condition) << KPROF__KIND__KIND_##id) |
 #define KIND_IF_GPU(id, n, p, h, c, family, busy, listing, origin)     KIND_BIT_IF(id, (family) == FAMILY_GPU)
 #define KIND_IF_RANGE(id, n, p, h, c, family, busy, listing, origin)   KIND_BIT_IF(id, (family) == FAMILY_RANGE)
