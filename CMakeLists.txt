@@ -32,6 +32,8 @@ if(KPROF_SANITIZE)
   add_compile_options(-fsanitize=${KPROF_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${KPROF_SANITIZE})
+  # Assertions are on under a sanitizer, whatever the build type.
+  add_compile_options(-UNDEBUG)
 endif()
 if(KPROF_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)

@@ -62,6 +62,8 @@ target_compile_options(kprof_objects PRIVATE -fno-plt)
 # A failed check ends the program, so a library for real jobs has none.
 if(KPROF_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL Debug)
   target_compile_definitions(kprof_objects PRIVATE KPROF_CHECK_LOCKS)
+else()
+  target_compile_definitions(kprof_objects PRIVATE NDEBUG)
 endif()
 if(KPROF_HAVE_CUPTI)
   target_sources(kprof_objects PRIVATE

@@ -4,11 +4,6 @@ pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.35)
 pkg_check_modules(SYSTEMD REQUIRED libsystemd)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 
-# The default build type defines NDEBUG, so assertions would otherwise run in no tested build.
-if(KPROF_SANITIZE)
-  add_compile_options(-UNDEBUG)
-endif()
-
 add_subdirectory(names)
 add_subdirectory(occupancy)
 
