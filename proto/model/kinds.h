@@ -51,7 +51,7 @@ enum kind_origin {
 #define RECORD_KINDS(ROW) \
 	ROW(KERNEL, "kernel", "kernels",  "KERNELS",  "kernel",          FAMILY_GPU,    KIND_BUSY_KERNEL, KIND_BY_DEFAULT, KIND_TRACED) \
 	ROW(MEMCPY, "memcpy", "memcpys",  "COPIES",   "gpu_memcpy",      FAMILY_GPU,    KIND_BUSY_COPY,   KIND_IF_ASKED,   KIND_TRACED) \
-	ROW(MEMSET, "memset", "memsets",  "FILLS",    "gpu_memset",      FAMILY_GPU,    KIND_BUSY_COPY,   KIND_IF_ASKED,   KIND_TRACED) \
+	ROW(MEMSET, "memset", "memsets",  "MEMSETS",  "gpu_memset",      FAMILY_GPU,    KIND_BUSY_COPY,   KIND_IF_ASKED,   KIND_TRACED) \
 	ROW(RANGE,  "range",  "ranges",   "RANGES",   "user_annotation", FAMILY_RANGE,  KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED) \
 	ROW(LAUNCH, "launch", "launches", "LAUNCHES", "cuda_runtime",    FAMILY_LAUNCH, KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED)
 /* clang-format on */

@@ -16,7 +16,7 @@ FORCED = 1
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_each_release_gives_kernels_graphs_copies_and_fills(player, daemon, release):
+def test_each_release_gives_kernels_graphs_copies_and_memsets(player, daemon, release):
     shape = {"grid": (4, 3, 2), "block": (128, 1, 1), "registers": 64}
     player.run(
         "init count=2",

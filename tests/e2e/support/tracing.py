@@ -7,7 +7,7 @@ from harness import wait_for
 from standin import step
 
 KPROF = "libkprof.so"
-# CUPTI's numbers for copies, fills, concurrent kernels and copies between GPUs.
+# CUPTI's numbers for copies, memsets, concurrent kernels and copies between GPUs.
 WORK_KINDS = {1, 2, 10, 22}
 
 

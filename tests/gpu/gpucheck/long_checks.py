@@ -50,7 +50,7 @@ def stored_or_reported(answer: Json, launched: int) -> Row:
 def graph_leak(lab: Lab) -> Iterator[Row]:
     """The leak that is known from CUPTI 13.0 would use up our pool after about 3M kernels."""
     replays = lab.size(5000, 100)
-    for mode, subject in ("kernels-only", "kernels only"), ("count", "with copies and fills"):
+    for mode, subject in ("kernels-only", "kernels only"), ("count", "with copies and memsets"):
         command = lab.workload("soak", GRAPH_KERNELS, replays)
         seen = lab.run(command, {**lab.probe(mode), "PROBE_POOL_LIMIT": POOL_LIMIT}).merged_json()
         detail = (

@@ -4,9 +4,9 @@
  * line of JSON. PROBE_CUPTI is the library to use if none is loaded, PROBE_POOL_LIMIT is how many
  * device buffers a context may have, and PROBE_MODE is one of:
  *
- *   discard       traces kernels, copies and fills, and frees its buffers unread
+ *   discard       traces kernels, copies and memsets, and frees its buffers unread
  *   count         reads them too
- *   kernels-only  the same with no copies or fills
+ *   kernels-only  the same with no copies or memsets
  *   graph-trace   as count, with one record for each launch of a graph in place of its kernels
  *   driver-call   calls the driver inside InitializeInjection
  *   register      on the program's cue, registers a second pair of callbacks

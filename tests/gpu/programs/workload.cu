@@ -282,8 +282,8 @@ static long resident_bytes()
 	return resident * sysconf(_SC_PAGESIZE);
 }
 
-// soak KERNELS REPLAYS. The graph has a copy and a fill too. Memory and CPU time are read for each
-// tenth of the replays.
+// soak KERNELS REPLAYS. The graph has a copy and a memset too. Memory and CPU time are read for
+// each tenth of the replays.
 static int run_soak(const Numbers &numbers)
 {
 	cudaStream_t stream = new_stream();

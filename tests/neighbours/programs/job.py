@@ -24,7 +24,7 @@ def start_cuda():
 
 
 def script(text):
-    """Gives a function that launches the kernels, copies and fills of a player's script."""
+    """Gives a function that launches the kernels, copies and memsets of a player's script."""
     path = Path(f"script{next(_numbers)}")
     # The stand-in records both the runtime's call and the driver's under one correlation id, which
     # PyTorch refuses unless Kineto ignores the second, as it does this form.

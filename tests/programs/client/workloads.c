@@ -172,7 +172,7 @@ void workload_bad(char **words)
 	submit(&kernel);
 }
 
-/* A kernel with every field, one with none, a copy, a fill, and their device. */
+/* A kernel with every field, one with none, a copy, a memset, and their device. */
 void workload_sample(char **words)
 {
 	(void)words;

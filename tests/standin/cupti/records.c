@@ -19,7 +19,7 @@ static uint64_t graph_node_id(const struct work *work)
 	return work->graph ? (uint64_t)work->graph << 32 | work->node : 0;
 }
 
-/* The fields that kernels, copies and fills share by name. */
+/* The fields that kernels, copies and memsets share by name. */
 #define SHARED_FIELDS(work)                                                                \
 	.kind = (work)->kind, .deviceId = (work)->device, .contextId = (work)->device + 1, \
 	.streamId = (work)->stream, .correlationId = (work)->correlation,                  \

@@ -1,4 +1,4 @@
-/* The player's kernels, copies and fills as a library, so that a Python program can launch them. */
+/* The player's kernels, copies and memsets as a library, for a Python program to launch. */
 #include "tests/standin/calls.h"
 #include "tests/standin/player/launches.h"
 

@@ -30,7 +30,7 @@ extern struct client client;
 
 /* `release` is the folder and file of a stand-in, as "13.0/libcupti.so.13". */
 void client_load(const char *release);
-/* Also loads the driver, enables devices, kernels, copies and fills, and starts CUDA. */
+/* Loads the stand-in and the driver, enables device and GPU records, and starts CUDA. */
 void client_start(const char *release);
 /* The delivered records of one kind, in the order in which they came. Gives their number. */
 size_t client_records(CUpti_ActivityKind kind, const void **records, size_t capacity);
