@@ -27,7 +27,7 @@ struct listener {
 	uv_poll_t poll;
 };
 
-/* Both sockets. A struct of zeros has both closed. */
+/* This holds the ingest and control sockets. In a struct of zeros, both are closed. */
 struct listeners {
 	const char *dir;
 	struct listener sockets[SOCKET_ROLE_COUNT];

@@ -47,7 +47,7 @@ enum phase {
 };
 
 struct sender_thread {
-	/* These two are read once a turn, so that a turn acts on one state. */
+	/* The tracers and requests are read once a turn, so that a turn acts on one state. */
 	tracer_set attached_tracers;
 	struct requests asked;
 

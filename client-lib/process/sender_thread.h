@@ -4,8 +4,8 @@
 #include <stdint.h>
 
 /*
- * Starts the thread, which runs until the process says goodbye. If that fails, the daemon is told
- * that the records are held up. Needs the lock.
+ * Starts the thread, which runs until the process exits. If it cannot be started, the daemon is
+ * told that the records are held up. Needs the lock.
  */
 int sender_thread_start(void);
 /*

@@ -57,7 +57,7 @@ void source_announce(struct source *source, const struct tracing_status *status)
 struct sender *source_sender(struct source *source);
 /* Adds the chunk's records to its source's open batches, or counts them as lost. */
 void source_read_chunk(struct chunk *chunk);
-/* Queues all that the source has to send. It must have a sender, and not have said goodbye. */
+/* Queues all that the source has to send. It must have a sender, and not have ended. */
 int source_seal(struct source *source, const struct tracing_status *status, enum seal seal);
 /* Connects, sends and receives as sender_poll does. A source that is refused starts over. */
 void source_poll(struct source *source, int timeout_ms);

@@ -57,7 +57,7 @@ struct source *source_list_after(const struct source *source);
 void source_list_read_chunks(void);
 /*
  * Queues all that the sources have to send, and returns whether every one succeeded. A retired
- * source says goodbye once its last chunk has been read.
+ * source sends its last batch once its last chunk has been read.
  */
 bool source_list_seal(const struct tracing_status *status, enum seal seal);
 /* Frees a source that is done. */

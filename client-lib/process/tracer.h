@@ -39,8 +39,10 @@ struct tracer {
 	 * thread of the program that is about to change the identity.
 	 */
 	void (*collect)(void);
-	/* Also passes on unfinished ones, and lists them in done->unfinished, which the caller
-	 * frees. */
+	/*
+	 * Passes on all records, finished or not. It lists the unfinished ones in done->unfinished,
+	 * which the caller frees.
+	 */
 	void (*force)(Kprof__OrderDone *done);
 	void (*pause)(bool paused);
 	/* Stops for good as the process exits. Only `status` is called afterwards. */

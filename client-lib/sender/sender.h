@@ -115,8 +115,9 @@ int sender_add_span(struct sender *sender, uint32_t number, uint64_t from_ns, ui
 /* To seal is to close the open batches, number them, and queue them to be sent. */
 enum seal {
 	SEAL_PLAIN,
-	SEAL_FLUSH,   /* The daemon commits at once. */
-	SEAL_GOODBYE, /* The daemon commits at once, and nothing may be added afterwards. */
+	SEAL_FLUSH, /* The daemon commits at once. */
+	/* This is the last batch, which marks a clean exit. The daemon commits it at once. */
+	SEAL_GOODBYE,
 };
 
 /* Queues all that was added. After a failure nothing is lost, and the call can be repeated. */

@@ -16,9 +16,9 @@ static const char yielded_reason[] = "another profiler is using CUPTI";
 
 static const char *_Atomic stop_reason;
 static const char *_Atomic wait_reason;
-/* The same, until state_status has given it: a wait can end before anyone asks. */
+/* This keeps wait_reason until state_status has given it: a wait can end before anyone asks. */
 static const char *_Atomic untold_wait_reason;
-/* These three are 0 unless the tracer is known to be in that state since then. */
+/* Each time says since when the tracer has been in that state, or is 0 if that is not known. */
 static atomic_uint_fast64_t stopped_since_ns;
 static atomic_uint_fast64_t yielded_since_ns;
 static atomic_uint_fast64_t hidden_since_ns;

@@ -14,7 +14,7 @@
 
 static uint64_t walked;
 
-static void CUPTIAPI lend(uint8_t **buffer, size_t *bytes, size_t *max_records)
+static void CUPTIAPI supply_buffer(uint8_t **buffer, size_t *bytes, size_t *max_records)
 {
 	static _Alignas(8) uint8_t only[128U << 10];
 	*buffer = only;
@@ -61,7 +61,7 @@ int main(int argc, char **argv)
 	struct stream stream = stream_begin(trace_load(argv[1]), 0, STREAM_EPOCH_NS);
 	uint64_t count = number_of(argv[2]);
 	bool traced = strcmp(argv[3], "kprof") == 0;
-	CUpti_BuffersCallbackRequestFunc request = lend;
+	CUpti_BuffersCallbackRequestFunc request = supply_buffer;
 	CUpti_BuffersCallbackCompleteFunc complete = walk;
 
 	uint64_t before_ns = process_cpu_ns();

@@ -95,7 +95,7 @@ static bool has_room(struct client_buffer *buffer, size_t bytes)
 	return !buffer->full;
 }
 
-/* NULL: the record is dropped, and has been counted. */
+/* Returns a buffer with room, or NULL after counting the record as dropped. */
 static struct client_buffer *find_room(size_t bytes)
 {
 	pid_t thread = buffer_settings.per_thread ? gettid() : 0;

@@ -6,8 +6,8 @@
 /* Reads CUDA_VISIBLE_DEVICES, and the STANDIN_ variables that describe the devices. */
 void devices_discover(void);
 int devices_visible_count(void);
-/* Both give NULL if there is none. */
+/* Each lookup returns NULL if there is no such device. */
 const struct device *devices_by_index(uint32_t index);
 const struct device *devices_by_ordinal(int ordinal);
-/* All devices are alike. -1 for an attribute that is not known. */
+/* Returns the attribute, which all devices share, or -1 if it is not known. */
 int devices_attribute(CUdevice_attribute attribute);

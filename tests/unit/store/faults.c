@@ -78,7 +78,7 @@ static int truncate_for_sqlite(int fd, off_t bytes)
 	return fails(FAULT_WRITE) ? -1 : ftruncate(fd, bytes);
 }
 
-/* These two stand in for glibc's, in SQLite's shared library too. */
+/* The two sync functions replace glibc's, in SQLite's shared library too. */
 __attribute__((visibility("default"))) int fdatasync(int fildes)
 {
 	(void)fildes;

@@ -8,8 +8,7 @@ static const struct flag flags[] = {
 	[QUESTION_BY] = {"by", "KEY,...", "also split by job, rank, host, pid, minute or hour"},
 	[QUESTION_SORT] =
 		{"sort", "COLUMN",
-		 "self (the default), total, count, avg, max, category, name or any other "
-		 "column"},
+		 "self (the default), total, count, avg, max, category, name or any other column"},
 	[QUESTION_LIMIT] = QUESTION_LIMIT_FLAG,
 	[QUESTION_EXACT] = QUESTION_EXACT_FLAG,
 	[QUESTION_HISTOGRAM] = QUESTION_HISTOGRAM_FLAG,

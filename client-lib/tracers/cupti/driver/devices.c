@@ -90,7 +90,7 @@ void devices_note_use(uint32_t ordinal)
 		devices[ordinal].used = true;
 }
 
-static void spell_uuid(const CUuuid *uuid, bool mig, char text[UUID_TEXT_BYTES])
+static void format_uuid(const CUuuid *uuid, bool mig, char text[UUID_TEXT_BYTES])
 {
 	text = stpcpy(text, mig ? "MIG" : "GPU");
 	for (int i = 0; i < 16; i++) {
@@ -108,7 +108,7 @@ void devices_note_record(const CUpti_ActivityDevice4 *record)
 	struct facts *facts = &devices[record->id].recorded;
 	snprintf(facts->name, sizeof(facts->name), "%s", record->name ? record->name : "");
 	CUuuid uuid = record->isMigEnabled ? record->migUuid : record->uuid;
-	spell_uuid(&uuid, record->isMigEnabled, facts->uuid);
+	format_uuid(&uuid, record->isMigEnabled, facts->uuid);
 
 	Kprof__DeviceLimits *known = &facts->limits;
 	kprof__device_limits__init(known);
@@ -154,7 +154,7 @@ static bool ask_driver(int ordinal, struct facts *facts)
 	    driver.get_own_uuid(&own, handle) != CUDA_SUCCESS ||
 	    driver.get_name(facts->name, NAME_BYTES - 1, handle) != CUDA_SUCCESS)
 		return false;
-	spell_uuid(&own, memcmp(&own, &board, sizeof(own)) != 0, facts->uuid);
+	format_uuid(&own, memcmp(&own, &board, sizeof(own)) != 0, facts->uuid);
 	ask_limits(handle, &facts->limits);
 	return true;
 }

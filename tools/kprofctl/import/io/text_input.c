@@ -11,8 +11,8 @@
 
 /* The first match counts. With no mark, the zeros around JSON's first character tell. */
 static const struct encoding {
-	const char *name;  /* NULL: UTF-8 */
-	const char *start; /* '?' is any byte */
+	const char *name;  /* It is NULL for UTF-8. */
+	const char *start; /* A '?' matches any byte. */
 	size_t start_bytes;
 	bool is_mark;
 } encodings[] = {
