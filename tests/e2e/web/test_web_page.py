@@ -264,6 +264,15 @@ def test_missing_time_is_hatched_and_idle_time_is_not(page, web, daemon):
     assert page.texts("#gpus a.cell") == ["", "1"]
 
 
+def test_every_way_to_write_an_age_sets_the_axis(page, web, daemon):
+    with Feed(daemon) as feed:
+        feed.add("gemm", [SECOND], start=time.time_ns() - 2 * HOUR)
+    for age in ("36h", "1d12h", "1.5d", "1 d 720m", "129600000ms"):
+        page.open(f"{web.url}&since={quote(age)}")
+        # The axis starts and ends in the middle of an hour.
+        assert len(chart(page, "#classes")["gemm"]) == 37, age
+
+
 def test_percentiles_over_years_are_those_of_all_calls_in_a_step(page, web, daemon):
     with Feed(daemon) as feed:
         feed.add("gemm", [1000] * 30, start=START)

@@ -63,6 +63,20 @@ export function parseInstant(text) {
   return Date.parse(text.replace(/\.\d+/, "")) * 1e3 + Number(fraction.padEnd(6, "0").slice(0, 6));
 }
 
+/** @type {Record<string, number>} */
+const TYPED_UNITS = { ms: 1e3, s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
+
+/**
+ * Reads a length of time such as "90s", "1.5 h" or "1d12h", or returns NaN. The grammar is that of
+ * proto/util/duration.h.
+ * @param {string} text
+ */
+export function parseDuration(text) {
+  const terms = [...text.matchAll(/(\d+\.?\d*)[ \t]*(ms|[smhdw])(?:[ \t]+(?=\d))?/gy)];
+  if (!text || terms.map(([term]) => term).join("") !== text) return NaN;
+  return Math.round(terms.reduce((sum, [, n, unit]) => sum + Number(n) * TYPED_UNITS[unit], 0));
+}
+
 /** @param {number} instant */
 const micros = (instant) => String(instant % SECOND).padStart(6, "0");
 

@@ -1,7 +1,7 @@
 // Fetches statistics over time, in bins of equal length.
 
 import { ask, Refusal } from "./api.js";
-import { DAY, groupBy, HOUR, MINUTE, parseInstant, SECOND, spanOf, STEPS } from "./format.js";
+import { groupBy, HOUR, MINUTE, parseDuration, parseInstant, spanOf, STEPS } from "./format.js";
 import { setting, times } from "./state.js";
 
 /** Under this length, minutes are too coarse, and each bin is asked for by itself. */
@@ -10,21 +10,18 @@ const MOST_SLICES = 48;
 const MOST_BARS = 120;
 const MOST_POINTS = 750;
 
-/** @type {Record<string, number>} */
-const AGES = { s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
-
-/** Reads a time from the address. A form that the page itself does not write gives NaN. @param {string} key */
+/** Reads an age or an RFC 3339 time from the address. Any other form gives NaN. @param {string} key */
 export function chosenTime(key) {
   const text = setting(key) ?? "";
-  const age = /^(\d{1,3})([smhdw])$/.exec(text);
-  if (age) return Date.now() * 1e3 - Number(age[1]) * AGES[age[2]];
+  const age = parseDuration(text);
+  if (age >= 0) return Math.max(Date.now() * 1e3 - age, 0);
   return /^2\d{3}-.*T.*(Z|[+-]\d\d:\d\d)$/.test(text) ? parseInstant(text) : NaN;
 }
 
 /** Returns the chosen time range, so that a part with no data shows, or else the data's. @param {Span} data */
 export function axisOf(data) {
   const [since, until] = [chosenTime("since"), chosenTime("until")];
-  const untilNow = /^\d+[smhdw]$/.test(setting("since") ?? "") && !setting("until");
+  const untilNow = parseDuration(setting("since") ?? "") >= 0 && !setting("until");
   const end = untilNow ? Math.max(Date.now() * 1e3, data.until) : until || data.until;
   return { from: Math.min(since || data.from, data.from), until: Math.max(end, data.from + 1) };
 }
