@@ -10,7 +10,7 @@
 #include "proto/common.pb-c.h"
 #include "proto/util/clock.h"
 
-/* One cause in every minute fills it in 68 hours. */
+/* The ledger has this many entries. With one cause of loss every minute, they last 68 hours. */
 #define LOSS_LEDGER_MAX 4096
 #define LOSS_LEDGER_INLINE 8
 

@@ -3,7 +3,7 @@
 
 #define TUNING_FLUSH_VARIABLE "KPROF_FLUSH_MS"
 #define TUNING_MIN_FLUSH_MS 1
-/* Any longer, and a record could take more than two seconds to reach a query. */
+/* With a longer flush period, a record could take more than two seconds to reach a query. */
 #define TUNING_MAX_FLUSH_MS 250
 
 #define TUNING_BUFFER_VARIABLE "KPROF_CUPTI_BUFFER_KIB"

@@ -22,7 +22,7 @@ enum guest_action {
 struct guest_call {
 	enum guest_action action;
 	CUpti_ActivityKind kind;
-	/* NULL if the kind is switched for all contexts. */
+	/* It is NULL if the kind is switched for all contexts. */
 	CUcontext context;
 	CUpti_BuffersCallbackRequestFunc request;
 	CUpti_BuffersCallbackCompleteFunc complete;

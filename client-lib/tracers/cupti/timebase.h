@@ -10,7 +10,7 @@
 
 /* A straight line from CUPTI's clock to the wall clock, which holds for the recent past. */
 struct timebase {
-	/* 0 if CUPTI's timestamps are wall time already. */
+	/* It is 0 if CUPTI's timestamps are wall time already. */
 	double ns_per_tick;
 	uint64_t ticks;
 	uint64_t wall_ns;

@@ -9,7 +9,7 @@
 
 #define INSERT_MAX_COLUMNS 64
 
-/* All zeros is one with no rows. Every row must have the same columns in the same sequence. */
+/* A zeroed insert has no rows. Every row must have the same columns in the same sequence. */
 struct insert {
 	/* The values, as RowBinary. Its `failed` is also set if a row's columns are not the
 	 * first's. */

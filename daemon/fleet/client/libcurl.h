@@ -18,5 +18,8 @@ struct libcurl {
 
 extern struct libcurl libcurl;
 
-/* As lazy_load. */
+/*
+ * Loads libcurl. Returns NULL, or the reason for a failure. Call it before other threads use
+ * libcurl.
+ */
 const char *libcurl_load(void);

@@ -34,7 +34,7 @@ struct select_columns {
 	enum sql_type types[SELECT_MAX_COLUMNS];
 };
 
-/* All zeros is an empty one. Declare its columns, and then append FROM and the rest to `sql`. */
+/* A zeroed select is empty. Declare its columns, and then append FROM and the rest to `sql`. */
 struct select {
 	struct buffer sql;
 	struct select_columns columns;

@@ -3,7 +3,7 @@
 
 #include "daemon/fleet/query/reading.h"
 
-/* So many keys go into one statement, which ClickHouse limits to 256 KiB. */
+/* A statement has at most this many keys, because ClickHouse limits it to 256 KiB. */
 #define NAMES_PER_STATEMENT 4096
 
 /* Appends the keys of the names that the patterns select, as uint64_t. */

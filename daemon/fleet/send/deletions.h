@@ -3,14 +3,17 @@
 
 #include "daemon/fleet/send/page.h"
 
-/* Start as {.item, .node}. For one thread. */
+/*
+ * This holds notes of one type from the outbox. Set `item` and `node`, and zero the rest. Only one
+ * thread may use it.
+ */
 struct fleet_notes {
-	/* OUTBOX_CLEARED or OUTBOX_EXPIRED. */
+	/* It is OUTBOX_CLEARED or OUTBOX_EXPIRED. */
 	enum outbox_item item;
 	uint64_t node;
 	struct receipts receipts;
 	struct insert rows;
-	/* Of cleared sources: their keys as SQL, and when they had records. */
+	/* These hold the keys of cleared sources as SQL, and when they had records. */
 	struct buffer keys;
 	struct window window;
 };

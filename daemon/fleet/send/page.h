@@ -1,10 +1,13 @@
-/* A bounded part of the outbox, as rows of the fleet's tables. For one thread. */
+/*
+ * Turns a bounded part of the outbox into rows of the fleet's tables. Only one thread may use a
+ * page.
+ */
 #pragma once
 
 #include "daemon/fleet/client/clickhouse.h"
 #include "daemon/store/write/outbox.h"
 
-/* In the order of sending, so that nothing refers to what the fleet does not have yet. */
+/* The tables are sent in this order, so that no row refers to one that the fleet lacks. */
 enum fleet_page_table {
 	PAGE_SOURCES,
 	PAGE_NAMES,
@@ -34,7 +37,7 @@ struct fleet_page_walk {
 	bool ended;
 };
 
-/* All zeros is an empty one. */
+/* A zeroed page is empty. */
 struct fleet_page {
 	struct insert rows[PAGE_TABLE_COUNT];
 	struct receipts receipts;

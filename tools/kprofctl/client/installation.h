@@ -8,5 +8,8 @@ enum installed_file {
 	INSTALLED_LIBRARY,
 };
 
-/* After a failure, path says where it was looked for. */
+/*
+ * Writes the file's path. Returns 0, or a negative errno, and `path` then says where the file was
+ * looked for.
+ */
 int installation_find(enum installed_file file, char path[PATH_MAX]);

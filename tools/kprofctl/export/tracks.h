@@ -9,7 +9,7 @@
 #include "proto/control.pb-c.h"
 #include "proto/util/buffer.h"
 
-/* A zeroed one is empty. It grows with processes, GPUs and streams, but not with records. */
+/* A zeroed struct is empty. It grows with processes, GPUs and streams, but not with records. */
 struct tracks {
 	struct track_process *processes;
 	struct track *tracks;

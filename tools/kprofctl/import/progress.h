@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A zeroed one shows nothing. */
+/* A zeroed struct shows no progress. */
 struct progress {
 	bool enabled;
 	bool visible;

@@ -103,7 +103,7 @@ static inline struct cell cell_real(double real)
 	return (struct cell){.known = isfinite(real), .real = real};
 }
 
-/* NULL gives an unknown cell. */
+/* Returns a cell that borrows the text. If the text is NULL, the cell is unknown. */
 static inline struct cell cell_text(const char *text)
 {
 	return (struct cell){.known = text != NULL, .text = text};

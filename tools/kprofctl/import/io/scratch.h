@@ -4,7 +4,7 @@
 #include "proto/util/buffer.h"
 #include "proto/util/failure.h"
 
-/* A zeroed one is empty. */
+/* A zeroed struct is empty. */
 struct scratch {
 	int fd;
 	bool has_file;

@@ -6,7 +6,7 @@
 #include "tools/kprofctl/import/io/input.h"
 #include "tools/kprofctl/import/io/scratch.h"
 
-/* A zeroed one is closed. It must not be moved in memory once it is open. */
+/* A zeroed input is closed. It must not be moved in memory once it is open. */
 struct sqlite_input {
 	sqlite3 *db;
 	struct scratch content;

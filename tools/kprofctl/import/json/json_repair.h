@@ -13,10 +13,10 @@
 
 /* The longest text that is looked at as one piece: a surrogate pair. */
 #define JSON_REPAIR_LOOKAHEAD 12
-/* One byte becomes at most this many. */
+/* A repair turns one byte into at most this many. */
 #define JSON_REPAIR_GROWTH 6
 
-/* A zeroed one is the state at the start of a text. */
+/* A zeroed struct is the state at the start of a text. */
 struct json_repair {
 	bool in_string;
 };
