@@ -6,6 +6,7 @@ pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 
 add_subdirectory(names)
 add_subdirectory(occupancy)
+add_subdirectory(steps)
 
 # The bytes of schema.sql, less its comments and indentation, as the items of a C string.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS store/sqlite/schema.sql)

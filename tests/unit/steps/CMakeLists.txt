@@ -1,0 +1,1 @@
+kprof_unit_test(idle_causes kprof_steps)
