@@ -35,6 +35,7 @@ enum column_unit {
 };
 
 #define KINDS_TRANSFER (KIND_BIT(KPROF__KIND__KIND_MEMCPY) | KIND_BIT(KPROF__KIND__KIND_MEMSET))
+#define KINDS_ON_DEVICE (KINDS_GPU | KIND_BIT(KPROF__KIND__KIND_STEP))
 #define KINDS_CORRELATED (KINDS_GPU | KINDS_LAUNCH)
 
 /*
@@ -61,7 +62,7 @@ enum column_unit {
 	/* A number in the dictionary of names and shapes that goes with the records. */ \
 	ROW(SHAPE,        0, shape,       BASIC,  KINDS_ALL,        GUESS_NOTHING,    UNIT_NUMBER, NULL,     "") \
 	/* The source's own ordinal of the GPU. */ \
-	ROW(DEVICE,       3, device,      BASIC,  KINDS_GPU,        GUESS_ZERO,       UNIT_NUMBER, NULL,     "") \
+	ROW(DEVICE,       3, device,      BASIC,  KINDS_ON_DEVICE,  GUESS_ZERO,       UNIT_NUMBER, NULL,     "") \
 	ROW(STREAM,       4, stream,      PLACE,  KINDS_GPU,        GUESS_ZERO,       UNIT_NUMBER, "STREAM", "stream") \
 	ROW(THREAD,       8, thread,      PLACE,  KINDS_HOST,       GUESS_ZERO,       UNIT_NUMBER, "THREAD", "") \
 	ROW(DURATION,     2, duration_ns, BASIC,  KINDS_ALL,        GUESS_SAME_SHAPE, UNIT_NS,     NULL,     "") \

@@ -14,9 +14,10 @@ enum family {
 	FAMILY_GPU,
 	FAMILY_RANGE,
 	FAMILY_LAUNCH,
+	FAMILY_STEP,
 };
 
-#define FAMILY_COUNT (FAMILY_LAUNCH + 1)
+#define FAMILY_COUNT (FAMILY_STEP + 1)
 /* The families of traced kinds come first. A source sends no others. */
 #define FAMILY_TRACED_COUNT (FAMILY_LAUNCH + 1)
 
@@ -53,7 +54,8 @@ enum kind_origin {
 	ROW(MEMCPY, "memcpy", "memcpys",  "COPIES",   "gpu_memcpy",      FAMILY_GPU,    KIND_BUSY_COPY,   KIND_IF_ASKED,   KIND_TRACED) \
 	ROW(MEMSET, "memset", "memsets",  "MEMSETS",  "gpu_memset",      FAMILY_GPU,    KIND_BUSY_COPY,   KIND_IF_ASKED,   KIND_TRACED) \
 	ROW(RANGE,  "range",  "ranges",   "RANGES",   "user_annotation", FAMILY_RANGE,  KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED) \
-	ROW(LAUNCH, "launch", "launches", "LAUNCHES", "cuda_runtime",    FAMILY_LAUNCH, KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED)
+	ROW(LAUNCH, "launch", "launches", "LAUNCHES", "cuda_runtime",    FAMILY_LAUNCH, KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED) \
+	ROW(STEP,   "step",   "steps",    "STEPS",    "step",            FAMILY_STEP,   KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_DERIVED)
 /* clang-format on */
 
 struct kind_definition {
