@@ -57,6 +57,7 @@ add_library(kprofctl_core STATIC
   views/question.c
   views/source_warnings.c
   views/sources.c
+  views/steps.c
   views/view.c
   run/program.c
   run/summary.c

@@ -126,17 +126,12 @@ static void append_wrapped(struct buffer *out, char *visible, size_t room)
 	text_append(out, "\n");
 }
 
-void output_remark(struct output *output, const char *format, ...)
+__attribute__((format(printf, 2, 0))) static void
+append_paragraph(struct output *output, const char *format, va_list arguments)
 {
-	if (output->format != FORMAT_TABLE)
-		return;
-	end_rows(output);
 	char *text;
-	va_list arguments;
-	va_start(arguments, format);
 	if (vasprintf(&text, format, arguments) < 0)
 		text = NULL;
-	va_end(arguments);
 
 	struct buffer visible = {0};
 	escape_visible(&visible, text ? text : "");
@@ -147,6 +142,29 @@ void output_remark(struct output *output, const char *format, ...)
 		output->pending.failed = true;
 	buffer_release(&visible);
 	free(text);
+}
+
+void output_verdict(struct output *output, const char *format, ...)
+{
+	assert(output->rows == 0 && !output->rows_ended);
+	if (output->format != FORMAT_TABLE)
+		return;
+	va_list arguments;
+	va_start(arguments, format);
+	append_paragraph(output, format, arguments);
+	va_end(arguments);
+	text_append(&output->pending, "\n");
+}
+
+void output_remark(struct output *output, const char *format, ...)
+{
+	if (output->format != FORMAT_TABLE)
+		return;
+	end_rows(output);
+	va_list arguments;
+	va_start(arguments, format);
+	append_paragraph(output, format, arguments);
+	va_end(arguments);
 }
 
 void output_remark_on_rest(struct output *output, size_t all_rows)

@@ -44,6 +44,13 @@ void output_start_sized(struct output *output, enum format format, FILE *stream,
 /* Returns COLUMNS if that is set, else the terminal's width, or 0 for a file or a pipe. */
 size_t output_width(FILE *stream);
 
+/*
+ * Adds a paragraph above a table, and does nothing in other formats. The text is escaped here. It
+ * must come before the first row.
+ */
+__attribute__((format(printf, 2, 3))) void output_verdict(struct output *output, const char *format,
+							  ...);
+
 /* Writes a row, which has one cell for each column. Returns an exit status. */
 int output_row(struct output *output, const struct cell *cells);
 

@@ -1,0 +1,91 @@
+/* Asks the daemon for records of the kind `step`, and reads the sums of their metrics. */
+#include "tools/kprofctl/views/steps.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "proto/model/kinds.h"
+#include "tools/kprofctl/output/report.h"
+
+bool steps_ignore_filter(enum filter_key key)
+{
+	return filter_definitions[key].scope == FILTER_SCOPE_RECORD && key != FILTER_SINCE &&
+	       key != FILTER_UNTIL && key != FILTER_GPU && key != FILTER_SPAN;
+}
+
+int steps_filters(const struct filter_list *filters, struct filter_list *of_steps)
+{
+	unsigned ignored = 0;
+	for (int key = 0; key < FILTER_KEY_COUNT; key++)
+		if (steps_ignore_filter(key))
+			ignored |= FILTER_BIT(key);
+	int status = filter_list_copy(of_steps, filters, ignored);
+	if (status != STATUS_OK)
+		return status;
+	return filter_list_add(of_steps, FILTER_KIND, kind_name(KPROF__KIND__KIND_STEP), 0);
+}
+
+int steps_fetch(const struct session *session, const struct filter_list *filters,
+		const struct grouping *grouping, bool exact, struct groups *groups)
+{
+	struct filter_list of_steps = {0};
+	*groups = (struct groups){0};
+	int status = steps_filters(filters, &of_steps);
+	if (status == STATUS_OK)
+		status = groups_fetch(session, &of_steps, grouping, exact, groups);
+	filter_list_release(&of_steps);
+	return status;
+}
+
+int steps_merge(const struct groups *groups, struct stats *all)
+{
+	*all = (struct stats){0};
+	for (size_t i = 0; i < groups->count; i++)
+		if (stats_merge(all, &groups->items[i].stats) < 0)
+			return report_no_memory();
+	return STATUS_OK;
+}
+
+double steps_sum(const struct stats *steps, enum step_metric metric)
+{
+	for (size_t i = 0; i < steps->metric_count; i++)
+		if (strcmp(steps->metrics[i].name, step_metric_name(metric)) == 0)
+			return fmin(fmax(steps->metrics[i].sum, 0), (double)INT64_MAX);
+	return 0;
+}
+
+enum step_metric steps_metric_of_cause(enum idle_cause cause)
+{
+	static const enum step_metric metrics[IDLE_CAUSE_COUNT] = {
+		[IDLE_UNEXPLAINED] = STEP_IDLE_UNEXPLAINED,
+		[IDLE_INPUT] = STEP_IDLE_INPUT,
+		[IDLE_SYNC] = STEP_IDLE_SYNC,
+		[IDLE_LAUNCH] = STEP_IDLE_LAUNCH,
+		[IDLE_STARTUP] = STEP_IDLE_STARTUP,
+	};
+	return metrics[cause];
+}
+
+struct mean_step steps_mean(const struct stats *steps)
+{
+	struct mean_step mean = {.count = steps->count};
+	if (steps->count == 0)
+		return mean;
+	mean.duration_ns = stats_average_ns(steps);
+	for (int metric = 0; metric < STEP_METRIC_COUNT; metric++)
+		mean.parts[metric] =
+			(uint64_t)round(steps_sum(steps, metric) / (double)steps->count);
+
+	/* The largest part takes the error of rounding. */
+	enum step_metric largest = STEP_COMPUTE;
+	uint64_t sum_ns = 0;
+	for (int metric = STEP_COMPUTE; metric <= STEP_IDLE; metric++) {
+		sum_ns += mean.parts[metric];
+		if (mean.parts[metric] > mean.parts[largest])
+			largest = metric;
+	}
+	uint64_t others_ns = sum_ns - mean.parts[largest];
+	if (others_ns <= mean.duration_ns)
+		mean.parts[largest] = mean.duration_ns - others_ns;
+	return mean;
+}

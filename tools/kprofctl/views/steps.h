@@ -1,0 +1,49 @@
+/* Fetches the statistics of steps, and splits a mean step into its parts. */
+#pragma once
+
+#include "proto/model/idle.h"
+#include "proto/model/steps.h"
+#include "tools/kprofctl/views/groups.h"
+
+/* These keys give a group for each process on each GPU. */
+#define STEPS_BY_PROCESS                                                                      \
+	((struct grouping){.keys = {GROUP_JOB, GROUP_RANK, GROUP_HOST, GROUP_GPU, GROUP_PID}, \
+			   .count = 5})
+
+/* Returns whether a filter selects only some of the work of a GPU, so that steps ignore it. */
+bool steps_ignore_filter(enum filter_key key);
+
+/*
+ * Fills an empty list with the filters that select the steps of what `filters` selects. The caller
+ * releases *of_steps, also after a failure. Returns an exit status, and prints any error.
+ */
+int steps_filters(const struct filter_list *filters, struct filter_list *of_steps);
+
+/*
+ * Fetches statistics of steps as groups_fetch does for kernels, from rollups unless `exact` is set.
+ * With GROUP_KERNEL among the keys, a group's kernel->name says how its steps were found.
+ */
+int steps_fetch(const struct session *session, const struct filter_list *filters,
+		const struct grouping *grouping, bool exact, struct groups *groups);
+
+/*
+ * Merges all groups into *all, which the caller releases with stats_release, also after a failure.
+ * Returns an exit status, and prints any error.
+ */
+int steps_merge(const struct groups *groups, struct stats *all);
+
+/* Returns the sum of a metric over the steps, or 0 if they have none. */
+double steps_sum(const struct stats *steps, enum step_metric metric);
+
+/* Returns the metric that holds a step's idle time of one cause. */
+enum step_metric steps_metric_of_cause(enum idle_cause cause);
+
+/* The mean of some steps. All zeros means that there are none. */
+struct mean_step {
+	uint64_t count;
+	uint64_t duration_ns;
+	/* Compute, exposed communication, exposed copies and idle add up to duration_ns exactly. */
+	uint64_t parts[STEP_METRIC_COUNT];
+};
+
+struct mean_step steps_mean(const struct stats *steps);
