@@ -29,14 +29,19 @@ add_library(kprof_store STATIC
   store/format/rollup.c
   store/read/read_busy.c
   store/read/read_data.c
+  store/read/read_expired.c
   store/read/read_sources.c
   store/read/snapshot.c
   store/read/source_counts.c
+  store/retention/eviction.c
+  store/retention/expired.c
+  store/retention/room.c
   store/sqlite/busy_blocks.c
   store/sqlite/db.c
   store/sqlite/file.c
   store/sqlite/rows.c
   store/sqlite/schema.c
+  store/write/age_clock.c
   store/write/blocks.c
   store/write/busy_fold.c
   store/write/fold.c

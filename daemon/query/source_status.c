@@ -42,13 +42,13 @@ static int take_state(void *context, const struct gap *gap)
 	return gap->reason && !message->reason ? -ENOMEM : 1;
 }
 
-static double rate_of(const struct stored_source *source)
+static double rate_of(const struct stored_source *source, uint64_t now_ns)
 {
-	uint64_t now_ns = clock_wall_ns();
-	if (now_ns > source->arrival_ns + IDLE_NS || source->arrival_ns <= source->mark_ns)
+	if (now_ns > source->clock_arrival_ns + IDLE_NS ||
+	    source->clock_arrival_ns <= source->mark_ns)
 		return 0;
 	return (double)(source->records - source->mark_records) * SECOND_NS /
-	       (double)(source->arrival_ns - source->mark_ns);
+	       (double)(source->clock_arrival_ns - source->mark_ns);
 }
 
 static void describe(const struct stored_source *source, Kprof__SourceStatus *message)
@@ -66,7 +66,6 @@ static void describe(const struct stored_source *source, Kprof__SourceStatus *me
 	message->devices = source->devices;
 	message->records = source->records;
 	message->has_records_per_second = source->connected;
-	message->records_per_second = rate_of(source);
 	message->has_first_ns = message->has_last_ns = source->records > 0;
 	message->first_ns = source->first_ns;
 	message->last_ns = source->end_ns;
@@ -79,6 +78,8 @@ int source_status_read(struct snapshot *snapshot, const struct stored_source *so
 	status->message.n_losses = LOSS_CAUSE_COUNT;
 	status->message.losses = status->losses;
 	describe(source, &status->message);
+	if (source->connected)
+		status->message.records_per_second = rate_of(source, snapshot_clock_ns(snapshot));
 	int rc = snapshot_each_hour(snapshot, source->id, WINDOW_ALL, add_losses, status->losses);
 	return rc == 0 ? snapshot_last_state(snapshot, source->id, take_state, &status->message)
 		       : rc;

@@ -152,6 +152,32 @@ static int scan_unindexed(struct reading *reading)
 	return reading_each_row(reading, take_unindexed, reading->answer);
 }
 
+static int take_expired(void *context, struct result *row)
+{
+	struct reading *reading = context;
+	coverage_note(&reading->answer->coverage, CAVEAT_EXPIRED, result_number(row, "count") > 0,
+		      (struct window){0, reading->expired_until_ns});
+	return 0;
+}
+
+/* Looks for sources that began in a dropped partition. One that came after the drop has hours
+ * there. */
+static int scan_expired(struct reading *reading)
+{
+	struct buffer *sql = &reading->select.sql;
+	select_value(&reading->select, "count", SQL_NUMBER, "count()");
+	sql_add(sql,
+		" FROM kprof.sources FINAL WHERE toUInt64(intDiv(life_from_ns, %lu))"
+		" GLOBAL IN (SELECT id FROM kprof.holes WHERE cause = 'hours')"
+		" AND source GLOBAL NOT IN (SELECT source FROM kprof.periods"
+		" WHERE hourly = 1 AND start_ns < %lu)",
+		FLEET_ERA_NS, reading->expired_until_ns);
+	where_add_uncleared(sql);
+	where_add_sources(sql, &reading->answer->selection);
+	where_add_gpus_of_sources(sql, &reading->answer->selection);
+	return reading_each_row(reading, take_expired, reading);
+}
+
 int fleet_coverage_scan(struct reading *reading)
 {
 	int rc = scan_periods(reading);
@@ -159,5 +185,8 @@ int fleet_coverage_scan(struct reading *reading)
 		rc = scan_gaps_and_incomplete(reading);
 	if (rc == 0 && selection_needs_index(&reading->answer->selection))
 		rc = scan_unindexed(reading);
+	if (rc == 0 && reading->expired_until_ns &&
+	    window_covers(reading->answer->selection.window, WINDOW_ALL))
+		rc = scan_expired(reading);
 	return rc;
 }

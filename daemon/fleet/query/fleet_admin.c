@@ -7,7 +7,8 @@
 static int init_or_expire(struct answer *answer, struct clickhouse *server, Kprof__Upkeep *result)
 {
 	const Kprof__UpkeepRequest *request = answer->request->upkeep;
-	struct fleet_retention retention = {request->keep_minutes_ns, request->keep_hours_ns};
+	struct fleet_retention retention = {.minutes_ns = request->keep_minutes_ns,
+					    .hours_ns = request->keep_hours_ns};
 	int rc = request->init ? fleet_tables_create(server, &retention, &answer->failure)
 			       : fleet_tables_check(server, &retention, &answer->failure);
 	if (rc == 0 && !request->init)

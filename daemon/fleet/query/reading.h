@@ -26,6 +26,9 @@ struct reading {
 	/* times_plan divides the window into whole hours, and times that are read by the minute. */
 	struct intervals hours;
 	struct intervals minutes;
+	/* times_plan sets this to the end of the last hours that have expired in the window, or 0.
+	 */
+	uint64_t expired_until_ns;
 	/* The keys of the sources that the answer rests on, with repeats. */
 	struct buffer sources;
 	struct caveat_note caveats[FLEET_CAVEAT_COUNT];

@@ -81,7 +81,9 @@ static int take_dropped(void *context, struct result *row)
 	struct answer *answer = lost->reading->answer;
 	bool hours_too = result_byte(row, "hours_too");
 	struct window dropped = result_window(row, "window");
-	/* With no times, the question is about whatever is stored. */
+	if (hours_too && dropped.until_ns > lost->reading->expired_until_ns)
+		lost->reading->expired_until_ns = dropped.until_ns;
+	/* With no times, it depends on the sources, and the coverage scan looks at those. */
 	coverage_note(&answer->coverage, CAVEAT_EXPIRED,
 		      hours_too && !window_covers(answer->selection.window, WINDOW_ALL),
 		      window_overlap(dropped, answer->selection.window));

@@ -8,7 +8,8 @@
 
 #include "proto/util/array.h"
 
-#define DEFAULT_RETENTION ((struct fleet_retention){14 * DAY_NS, 400 * DAY_NS})
+#define DEFAULT_RETENTION \
+	((struct fleet_retention){.minutes_ns = 14 * DAY_NS, .hours_ns = 400 * DAY_NS})
 /* Bounds one call. Daemons expire every hour, so the rest soon follows. */
 #define MAX_PARTITIONS 512
 
@@ -26,6 +27,7 @@ static int read_settings(struct clickhouse *server, struct fleet_retention *rete
 	select_column(&select, "keep_minutes_ns", SQL_NUMBER);
 	select_column(&select, "keep_hours_ns", SQL_NUMBER);
 	select_column(&select, "set_ns", SQL_NUMBER);
+	select_value(&select, "server_seconds", SQL_NUMBER, "toUInt64(now())");
 	sql_add(&select.sql, " FROM kprof.settings ORDER BY set_ns DESC LIMIT 1");
 	struct result row;
 	int rc = clickhouse_select(server, &select, &row);
@@ -34,6 +36,8 @@ static int read_settings(struct clickhouse *server, struct fleet_retention *rete
 	uint64_t version = result_number(&row, "schema_version");
 	retention->minutes_ns = result_number(&row, "keep_minutes_ns");
 	retention->hours_ns = result_number(&row, "keep_hours_ns");
+	retention->set_ns = result_number(&row, "set_ns");
+	retention->server_ns = (result_number(&row, "server_seconds") + 1) * SECOND_NS;
 	rc = clickhouse_check_rows(server, &row, row.rest.remaining ? -EBADMSG : 0);
 	if (rc < 0 || version == FLEET_SCHEMA_VERSION)
 		return rc;
@@ -82,7 +86,7 @@ int fleet_tables_create(struct clickhouse *server, struct fleet_retention *reten
 	if (was_set && !chosen)
 		return 0;
 	/* The latest row of all shards holds, and one shard's defaults must not undo a choice. */
-	uint64_t set_ns = chosen ? clock_wall_ns() : 0;
+	uint64_t set_ns = chosen ? MAX(clock_wall_ns(), before.set_ns + 1) : 0;
 	struct buffer sql = {0};
 	sql_add(&sql,
 		"INSERT INTO kprof.settings (node, set_ns, schema_version, keep_minutes_ns,"
@@ -189,6 +193,7 @@ int fleet_tables_expire(struct clickhouse *server, const struct fleet_retention 
 	struct expiry expiry = {.server = server,
 				.database = is_shard ? "kprof_shard" : "kprof",
 				.dropped = dropped};
+	now_ns = MIN(now_ns, retention->server_ns);
 	uint64_t hours_before_ns = cutoff_ns(now_ns, retention->hours_ns);
 	uint64_t minutes_before_ns = cutoff_ns(now_ns, retention->minutes_ns);
 	*dropped = 0;

@@ -12,6 +12,10 @@
 struct fleet_retention {
 	uint64_t minutes_ns;
 	uint64_t hours_ns;
+	/* The settings were chosen at this time, or never if it is 0. */
+	uint64_t set_ns;
+	/* When they were read, the server's clock showed less than a second before this. */
+	uint64_t server_ns;
 };
 
 /* Where a function takes `failure`, that must be the one which clickhouse_new was given. */
@@ -22,6 +26,9 @@ int fleet_tables_check(struct clickhouse *server, struct fleet_retention *retent
 /* Makes the tables that are missing. A zero in *retention is replaced with the value in force. */
 int fleet_tables_create(struct clickhouse *server, struct fleet_retention *retention,
 			struct failure *failure);
-/* Drops the old partitions of the server that answers, and of no other shard. */
+/*
+ * Drops the old partitions of the server that answers, and of no other shard. They must be old both
+ * at now_ns and by the server's clock, which fleet_tables_check has put into the retention.
+ */
 int fleet_tables_expire(struct clickhouse *server, const struct fleet_retention *retention,
 			uint64_t now_ns, uint64_t *dropped);

@@ -480,7 +480,8 @@ static void add_period(struct page_builder *builder)
 	add_period_key(builder, rows);
 	insert_number(rows, "period", (uint64_t)unsent->receipt.id);
 	insert_number(rows, "version", (uint64_t)unsent->receipt.version);
-	insert_number(rows, "arrival_ns", unsent->arrival_ns);
+	uint64_t now_ns = builder->walk->now_ns;
+	insert_number(rows, "arrival_ns", now_ns > unsent->age_ns ? now_ns - unsent->age_ns : 0);
 	insert_number(rows, "first_ns", unsent->period.occupied.from_ns);
 	insert_number(rows, "until_ns", unsent->period.occupied.until_ns);
 	insert_byte(rows, "lacks_minutes", unsent->lacks_minutes);

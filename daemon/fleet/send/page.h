@@ -31,6 +31,8 @@ struct fleet_page_walk {
 	int64_t after_period;
 	/* Periods that are newer than the walk are left to the next one, so that it ends. */
 	int64_t last_period;
+	/* The fleet counts the ages of periods back from this time. */
+	uint64_t now_ns;
 	/* A period that did not fit the last page, and how far it did. Its id is 0 if none. */
 	struct unsent_period open;
 	struct rollup_key after_rollup;

@@ -31,6 +31,8 @@
 #define MIN_PAUSE_NS (250 * MILLISECOND_NS)
 /* A store that another node reported for this recently is in use there. */
 #define STORE_IN_USE_NS (5 * MINUTE_NS)
+/* A wall clock that is further than this ahead of the server's is not believed. */
+#define MAX_LEAD_NS MINUTE_NS
 #define NEVER UINT64_MAX
 
 struct fleet {
@@ -43,8 +45,8 @@ struct fleet {
 	bool woken;
 	/* On the steady clock. */
 	uint64_t finish_by_ns;
-	/* What lag counts from. */
-	uint64_t caught_up_ns;
+	/* Lag counts from this time on the steady clock, which may lie before its zero. */
+	int64_t caught_up_ns;
 	struct fleet_state state;
 
 	/* The thread's own. */
@@ -54,6 +56,14 @@ struct fleet {
 	struct outbox_facts facts;
 	struct fleet_retention retention;
 	struct fleet_page page;
+	/* The server's clock is ahead of the steady clock by this much. It is 0 until it is known.
+	 */
+	uint64_t server_offset_ns;
+	/* At the last expiry, or the start, the wall clock was ahead of the steady one by this
+	 * much. */
+	uint64_t wall_offset_ns;
+	/* The sender was started at this time on the steady clock. */
+	uint64_t started_ns;
 	/* As the fleet has them. */
 	uint64_t seen_ns;
 	uint64_t complete_ns;
@@ -74,6 +84,22 @@ static uint64_t finish_by_ns(struct fleet *fleet)
 static bool is_out_of_time(void *context)
 {
 	return clock_steady_ns() > finish_by_ns(context);
+}
+
+static uint64_t server_now_ns(const struct fleet *fleet)
+{
+	return clock_steady_ns() + fleet->server_offset_ns;
+}
+
+/*
+ * A heartbeat's time can never fall, and queries take its node for current until then. So a wall
+ * clock that is far ahead for a moment must not get into one.
+ */
+static uint64_t heartbeat_now_ns(const struct fleet *fleet)
+{
+	uint64_t wall_ns = clock_wall_ns();
+	uint64_t server_ns = server_now_ns(fleet);
+	return wall_ns > server_ns + MAX_LEAD_NS ? server_ns - SECOND_NS : wall_ns;
 }
 
 struct outbox_job {
@@ -134,8 +160,11 @@ static int read_facts(struct fleet *fleet)
 
 	pthread_mutex_lock(&fleet->lock);
 	fleet->state.expired_records = fleet->facts.expired_records;
+	/* Only the wall clock can say how long before this daemon's start the lag began. */
+	uint64_t started_ns = fleet->started_ns + fleet->wall_offset_ns;
 	if (fleet->facts.complete_ns && !fleet->next_expiry_ns)
-		fleet->caught_up_ns = fleet->facts.complete_ns;
+		fleet->caught_up_ns = (int64_t)(MIN(fleet->facts.complete_ns, started_ns) -
+						fleet->wall_offset_ns);
 	pthread_mutex_unlock(&fleet->lock);
 	return fleet->failure.code;
 }
@@ -150,7 +179,7 @@ static int prepare_store(struct fleet *fleet)
 static int send_heartbeat(struct fleet *fleet, bool stopped)
 {
 	/* It is also the row's version, so it rises even if the clock goes back. */
-	uint64_t seen_ns = MAX(clock_wall_ns(), fleet->seen_ns + 1);
+	uint64_t seen_ns = MAX(heartbeat_now_ns(fleet), fleet->seen_ns + 1);
 	struct insert row = {0};
 	insert_number(&row, "node", fleet->facts.node);
 	insert_text(&row, "name", fleet->settings->node_name);
@@ -186,7 +215,7 @@ static int read_last_heartbeat(struct fleet *fleet)
 	char *name = row_take_text(&text);
 	rc = clickhouse_check_rows(fleet->server, &row, name ? 0 : -ENOMEM);
 	if (rc == 0 && name && !stopped && strcmp(name, fleet->settings->node_name) != 0 &&
-	    fleet->seen_ns + STORE_IN_USE_NS > clock_wall_ns())
+	    fleet->seen_ns + STORE_IN_USE_NS > heartbeat_now_ns(fleet))
 		rc = failure_set(&fleet->failure, -EEXIST,
 				 "%s sends from a copy of this store, and the two would overwrite "
 				 "each other: delete the store on one of them",
@@ -198,8 +227,10 @@ static int read_last_heartbeat(struct fleet *fleet)
 static int check_fleet(struct fleet *fleet)
 {
 	int rc = fleet_tables_check(fleet->server, &fleet->retention, &fleet->failure);
-	if (rc == 0)
-		rc = read_last_heartbeat(fleet);
+	if (rc < 0)
+		return rc;
+	fleet->server_offset_ns = fleet->retention.server_ns - clock_steady_ns();
+	rc = read_last_heartbeat(fleet);
 	if (rc < 0 || !(fleet->interrupted || has_lost_data(fleet)))
 		return rc;
 	if (has_lost_data(fleet))
@@ -233,6 +264,8 @@ static int send_pages(struct fleet *fleet)
 	struct fleet_page_walk walk = {.last_period = fleet->facts.last_period};
 	int rc = 0;
 	while (rc == 0 && !walk.ended) {
+		/* By a clock that is behind, new data would look old enough to be dropped. */
+		walk.now_ns = MAX(heartbeat_now_ns(fleet), server_now_ns(fleet) - 2 * SECOND_NS);
 		rc = snapshot_begin(fleet->snapshot);
 		if (rc == 0)
 			rc = fleet_page_fill(&fleet->page, fleet->snapshot, &walk);
@@ -242,15 +275,14 @@ static int send_pages(struct fleet *fleet)
 		if (rc == 0)
 			rc = mark_as_sent(fleet, &fleet->page.receipts);
 		if (rc == 0 && !walk.ended &&
-		    clock_wall_ns() > fleet->seen_ns + fleet->settings->interval_ns)
+		    heartbeat_now_ns(fleet) > fleet->seen_ns + fleet->settings->interval_ns)
 			rc = send_heartbeat(fleet, false);
 	}
 	return rc;
 }
 
-static int send_round(struct fleet *fleet, bool last)
+static int send_round(struct fleet *fleet, bool last, uint64_t begun_ns)
 {
-	uint64_t begun_ns = clock_wall_ns();
 	int rc = prepare_store(fleet);
 	if (rc == 0)
 		rc = check_fleet(fleet);
@@ -260,6 +292,8 @@ static int send_round(struct fleet *fleet, bool last)
 	if (rc < 0)
 		return rc;
 
+	uint64_t complete_ns = heartbeat_now_ns(fleet);
+	complete_ns -= MIN(complete_ns, clock_steady_ns() - begun_ns);
 	/* Erasing is the one long statement. If it fails, new data need not wait for it. */
 	send_notes(fleet, OUTBOX_CLEARED);
 	struct failure erasing = fleet->failure;
@@ -268,7 +302,7 @@ static int send_round(struct fleet *fleet, bool last)
 	if (rc == 0)
 		rc = send_notes(fleet, OUTBOX_EXPIRED);
 	if (rc == 0 && !erasing.code)
-		fleet->complete_ns = begun_ns;
+		fleet->complete_ns = complete_ns;
 	if (rc == 0)
 		rc = send_heartbeat(fleet, last && !erasing.code);
 	if (rc == 0)
@@ -285,8 +319,13 @@ static void expire_if_due(struct fleet *fleet)
 	/* The fleet may drop names with their hours. */
 	if (!first)
 		fleet_page_release(&fleet->page);
+	/* The server may share this machine's clock, so a jump counts only once it has lasted. */
+	uint64_t steady_ns = clock_steady_ns();
+	uint64_t wall_ns = clock_wall_ns();
+	uint64_t now_ns = MIN(wall_ns, steady_ns + fleet->wall_offset_ns);
+	fleet->wall_offset_ns = wall_ns - steady_ns;
 	uint64_t dropped;
-	if (fleet_tables_expire(fleet->server, &fleet->retention, clock_wall_ns(), &dropped) < 0)
+	if (fleet_tables_expire(fleet->server, &fleet->retention, now_ns, &dropped) < 0)
 		log_error("cannot expire the fleet's old data: %s", fleet->failure.message);
 	else if (dropped)
 		log_info("dropped %lu old partition(s) of the fleet", dropped);
@@ -296,7 +335,8 @@ static void expire_if_due(struct fleet *fleet)
 static int attempt_round(struct fleet *fleet, bool last)
 {
 	fleet->failure = (struct failure){0};
-	int rc = failure_from_code(&fleet->failure, send_round(fleet, last));
+	uint64_t begun_ns = clock_steady_ns();
+	int rc = failure_from_code(&fleet->failure, send_round(fleet, last, begun_ns));
 	if (rc < 0)
 		fleet_page_release(&fleet->page);
 
@@ -304,7 +344,7 @@ static int attempt_round(struct fleet *fleet, bool last)
 	int before = fleet->state.failure.code;
 	fleet->state.failure = fleet->failure;
 	if (rc == 0)
-		fleet->caught_up_ns = fleet->complete_ns;
+		fleet->caught_up_ns = (int64_t)begun_ns;
 	pthread_mutex_unlock(&fleet->lock);
 	/* Once for each outage: a backlog that is often cut off must still get shorter. */
 	fleet->interrupted |= rc < 0 && !before && fleet->next_expiry_ns;
@@ -371,12 +411,15 @@ int fleet_start(const struct fleet_settings *settings, const struct store_file *
 	struct fleet *fleet = malloc(sizeof(*fleet));
 	if (!fleet)
 		return failure_from_code(failure, -ENOMEM);
+	uint64_t now_ns = clock_steady_ns();
 	*fleet = (struct fleet){.settings = settings,
 				.writer = writer,
 				.lock = PTHREAD_MUTEX_INITIALIZER,
 				.finish_by_ns = NEVER,
 				.interrupted = true,
-				.caught_up_ns = clock_wall_ns()};
+				.wall_offset_ns = clock_wall_ns() - now_ns,
+				.started_ns = now_ns,
+				.caught_up_ns = (int64_t)now_ns};
 	steady_init(&fleet->changed);
 
 	fleet->snapshot = snapshot_new(file, NULL, NULL);
@@ -423,8 +466,7 @@ struct fleet_state fleet_state(struct fleet *fleet)
 		return (struct fleet_state){0};
 	pthread_mutex_lock(&fleet->lock);
 	struct fleet_state state = fleet->state;
-	uint64_t now_ns = clock_wall_ns();
-	state.lag_ns = now_ns > fleet->caught_up_ns ? now_ns - fleet->caught_up_ns : 0;
+	state.lag_ns = clock_steady_ns() - (uint64_t)fleet->caught_up_ns;
 	pthread_mutex_unlock(&fleet->lock);
 	return state;
 }

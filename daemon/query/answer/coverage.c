@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "daemon/store/read/read_expired.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/source_state.h"
@@ -200,24 +201,51 @@ static int scan_gap(void *context, const struct gap *gap)
 				 scan->catalog->selection->window);
 }
 
+static int note_expired_time(void *context, uint32_t uid, struct window window)
+{
+	struct coverage_scan *scan = context;
+	const struct selection *selection = scan->catalog->selection;
+	if (selection_has_user(selection, uid))
+		coverage_note_window(scan->coverage, CAVEAT_EXPIRED,
+				     window_overlap(window, selection->window));
+	return 0;
+}
+
+/* With no times, the question is about the jobs that are stored, and each may lack its start. */
+static int scan_expired(struct coverage_scan *scan)
+{
+	struct snapshot *snapshot = scan->catalog->snapshot;
+	struct window asked = scan->catalog->selection->window;
+	if (!window_covers(asked, WINDOW_ALL)) {
+		struct window before = {0, snapshot_facts(snapshot).expired_until_ns};
+		coverage_note_window(scan->coverage, CAVEAT_EXPIRED, window_overlap(asked, before));
+		return snapshot_each_expired_time(snapshot, asked, note_expired_time, scan);
+	}
+	for (struct known_source *source = scan->catalog->sources; source;
+	     source = source->hh.next) {
+		if (!source->counted)
+			continue;
+		struct window expired = {0, snapshot_expired_until_ns(snapshot, &source->stored)};
+		if (expired.until_ns && known_source_touches(source, expired))
+			coverage_note_window(scan->coverage, CAVEAT_EXPIRED, expired);
+	}
+	return snapshot_check(snapshot);
+}
+
 int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 {
 	assert(catalog->snapshot);
 	struct coverage_scan scan = {coverage, catalog, NULL};
 	struct snapshot *snapshot = catalog->snapshot;
 	const struct selection *selection = catalog->selection;
-	struct window expired = window_overlap(
-		selection->window, (struct window){0, snapshot_facts(snapshot).expired_until_ns});
-	/* With no times, the question is about whatever is stored. */
-	if (!window_is_empty(expired) && !window_covers(selection->window, WINDOW_ALL))
-		coverage_note(coverage, CAVEAT_EXPIRED, 1, expired);
-
 	int rc = snapshot_each_hour(snapshot, SNAPSHOT_ANY, selection->window, scan_hour, &scan);
 	if (rc == 0)
 		rc = snapshot_each_new_block(snapshot, selection->window, scan_new_block, &scan);
 	if (rc == 0)
 		rc = snapshot_each_source(snapshot, 0, true, scan_unfinished, &scan);
-	return rc == 0 ? snapshot_each_gap(snapshot, selection->window, scan_gap, &scan) : rc;
+	if (rc == 0)
+		rc = snapshot_each_gap(snapshot, selection->window, scan_gap, &scan);
+	return rc == 0 ? scan_expired(&scan) : rc;
 }
 
 static const struct caveat_type caveat_types[CAVEAT_COUNT] = {

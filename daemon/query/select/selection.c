@@ -210,6 +210,15 @@ bool selection_has_source(const Kprof__Source *source, const void *context)
 	return met == selection->keys;
 }
 
+bool selection_has_user(const struct selection *selection, uint32_t uid)
+{
+	bool wanted = !selection_uses(selection, FILTER_USER);
+	for (size_t i = 0; i < selection->count; i++)
+		wanted |= selection->conditions[i].key == FILTER_USER &&
+			  selection->conditions[i].number == uid;
+	return wanted && (selection->peer.admin || uid == selection->peer.uid);
+}
+
 bool selection_has_device(const struct selection *selection, const Kprof__Device *device)
 {
 	for (size_t i = 0; device && i < selection->count; i++) {

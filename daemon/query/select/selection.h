@@ -54,6 +54,8 @@ static inline bool selection_uses(const struct selection *selection, enum filter
 
 /* Returns whether a source is selected. This has the type of a source_chooser. */
 bool selection_has_source(const Kprof__Source *source, const void *selection);
+/* Returns whether some source of this user could be selected. */
+bool selection_has_user(const struct selection *selection, uint32_t uid);
 /* Returns whether a device is selected. A NULL device is, unless there is a filter on GPUs. */
 bool selection_has_device(const struct selection *selection, const Kprof__Device *device);
 /* Returns whether a filter asks for a GPU by its index. */

@@ -171,16 +171,26 @@ static int visit_blocks(struct snapshot *snapshot, sqlite3_stmt *query, block_vi
 	return snapshot_result(snapshot, rc);
 }
 
+/* ?3 is longest_block_ns, and the blocks that are longer are in long_blocks. */
+#define SELECT_SHORT_BLOCKS                                                     \
+	SELECT_BLOCKS                                                           \
+	"INDEXED BY blocks_by_time WHERE first_ns >= ?1 - ?3 AND first_ns < ?2" \
+	" AND last_ns >= ?1 AND last_ns - first_ns <= ?3 AND ?4 IN (0, source)"
+#define SELECT_LONG_BLOCKS                                                                   \
+	SELECT_BLOCKS                                                                        \
+	"NOT INDEXED WHERE id IN (SELECT block FROM long_blocks AS l WHERE l.last_ns >= ?1)" \
+	" AND first_ns < ?2 AND last_ns - first_ns > ?3 AND ?4 IN (0, source)"
+
 int snapshot_each_block(struct snapshot *snapshot, int64_t source, struct window window,
 			block_visitor *visit, void *context)
 {
-	sqlite3_stmt *query =
-		DB_QUERY(snapshot_db(snapshot),
-			 SELECT_BLOCKS
-			 "INDEXED BY blocks_by_time WHERE first_ns >= ?1 - ?3 AND first_ns < ?2"
-			 " AND last_ns >= ?1 AND ?4 IN (0, source) ORDER BY first_ns",
-			 DB_INT(window.from_ns), DB_INT(window.until_ns),
-			 DB_INT(snapshot->longest_block_ns), DB_INT(source));
+	const char *sql = snapshot_sql(snapshot, 2,
+				       SELECT_SHORT_BLOCKS " UNION ALL " SELECT_LONG_BLOCKS
+							   " ORDER BY first_ns",
+				       SELECT_SHORT_BLOCKS " ORDER BY first_ns");
+	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql, DB_INT(window.from_ns),
+				       DB_INT(window.until_ns), DB_INT(snapshot->longest_block_ns),
+				       DB_INT(source));
 	return visit_blocks(snapshot, query, visit, context);
 }
 
@@ -208,10 +218,15 @@ int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum famil
 
 uint64_t snapshot_last_start_ns(struct snapshot *snapshot)
 {
-	return (uint64_t)DB_VALUE(snapshot_db(snapshot),
-				  "SELECT max(last_ns) FROM blocks INDEXED BY blocks_by_time"
-				  " WHERE first_ns >= (SELECT max(first_ns) FROM blocks) - ?",
-				  DB_INT(snapshot->longest_block_ns));
+	uint64_t long_ns = (uint64_t)DB_VALUE(
+		snapshot_db(snapshot),
+		snapshot_sql(snapshot, 2, "SELECT max(last_ns) FROM long_blocks", SQL_NO_ROWS));
+	uint64_t short_ns =
+		(uint64_t)DB_VALUE(snapshot_db(snapshot),
+				   "SELECT max(last_ns) FROM blocks INDEXED BY blocks_by_time"
+				   " WHERE first_ns >= (SELECT max(first_ns) FROM blocks) - ?",
+				   DB_INT(snapshot->longest_block_ns));
+	return long_ns > short_ns ? long_ns : short_ns;
 }
 
 int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *block)

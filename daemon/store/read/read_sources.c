@@ -23,15 +23,19 @@ static void read_devices(struct snapshot *snapshot, struct stored_source *source
 	}
 }
 
+#define SELECT_SOURCE(heard)                                                            \
+	"SELECT identity, connection NOT NULL, finished, hello_ns, " heard ", records," \
+	" first_ns, end_ns, old_mark_ns, old_mark_records, arrival_ns FROM sources"     \
+	" WHERE id = ? AND source_id NOT NULL"
+
 int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source *source)
 {
 	struct db *db = snapshot_db(snapshot);
 	*source = (struct stored_source){.id = id};
 	sqlite3_stmt *query =
 		DB_QUERY(db,
-			 "SELECT identity, connection NOT NULL, finished, hello_ns, arrival_ns,"
-			 " records, first_ns, end_ns, old_mark_ns, old_mark_records FROM sources"
-			 " WHERE id = ? AND source_id NOT NULL",
+			 snapshot_sql(snapshot, 2, SELECT_SOURCE("coalesce(heard_ns, arrival_ns)"),
+				      SELECT_SOURCE("arrival_ns")),
 			 DB_INT(id));
 	if (!db_row(db, query))
 		return snapshot_result(snapshot, -ENOENT);
@@ -45,6 +49,7 @@ int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source 
 	source->end_ns = db_unsigned(query, 7);
 	source->mark_ns = db_unsigned(query, 8);
 	source->mark_records = db_unsigned(query, 9);
+	source->clock_arrival_ns = db_unsigned(query, 10);
 	sqlite3_reset(query);
 	read_devices(snapshot, source);
 	return db->failure.code;

@@ -132,6 +132,15 @@ struct store_facts snapshot_facts(const struct snapshot *snapshot)
 	return snapshot->facts;
 }
 
+uint64_t snapshot_clock_ns(struct snapshot *snapshot)
+{
+	if (snapshot->version < 2)
+		return clock_wall_ns();
+	return (uint64_t)DB_VALUE(snapshot_db(snapshot),
+				  "SELECT clock_ns + max(0, ? - clock_steady_ns) FROM meta",
+				  DB_INT(clock_steady_ns()));
+}
+
 static void check_whether_to_stop(struct snapshot *snapshot)
 {
 	uint64_t now_ns = clock_steady_ns();

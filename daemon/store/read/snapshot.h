@@ -47,11 +47,17 @@ void snapshot_give_back(struct snapshot *snapshot);
 
 struct store_facts {
 	int64_t folded_block;
-	/* Statistics from before this have been deleted. */
+	/* Version 1 has deleted statistics from before this. read_expired.h has the rest. */
 	uint64_t expired_until_ns;
 };
 
 struct store_facts snapshot_facts(const struct snapshot *snapshot);
+
+/*
+ * Returns the time by the store's own clock, by which ages and rates are measured. It needs a
+ * daemon that writes the file on this machine.
+ */
+uint64_t snapshot_clock_ns(struct snapshot *snapshot);
 
 /* Sets the status's times of the oldest record, minute and hour. */
 int snapshot_reach(struct snapshot *snapshot, Kprof__DaemonStatus *status);
@@ -70,7 +76,9 @@ struct stored_source {
 	/* The first start and the last end are set only if there are records. */
 	uint64_t first_ns;
 	uint64_t end_ns;
-	/* It had mark_records at mark_ns, a few seconds before its last batch. */
+	/* By the store's own clock, it was last heard of at this time, and had mark_records at
+	 * mark_ns. */
+	uint64_t clock_arrival_ns;
 	uint64_t mark_ns;
 	uint64_t mark_records;
 };

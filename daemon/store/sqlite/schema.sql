@@ -16,7 +16,7 @@
 --
 -- Times are nanoseconds since the Unix epoch. first_ns is the earliest start of the records that a
 -- row stands for, last_ns the latest start, and end_ns the latest end. arrival_ns is when the daemon
--- last added to the row, and the row's age counts from it.
+-- last added to the row, and the row's age counts from it. It is by the store's own clock.
 --
 -- How the schema grows:
 --
@@ -271,5 +271,109 @@ PRAGMA user_version = 1;
 --
 -- Blocks may have further columns, and rollups and busy rollups have a tail. kprof 0.1.0 would take
 -- those for damage, so the new number makes it refuse the file. The stored rows stay as they are.
+
+-- The store's own clock, and what the machine's clocks showed then; write/age_clock.c explains it.
+-- Every arrival_ns and the marks of sources are by that clock. heard_ns is a source's arrival by the
+-- wall clock, and is NULL in a row of version 1, where the two are the same.
+ALTER TABLE meta ADD COLUMN clock_ns INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE meta ADD COLUMN clock_wall_ns INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE meta ADD COLUMN clock_steady_ns INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE meta ADD COLUMN clock_boot INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sources ADD COLUMN heard_ns INTEGER;
+
+-- A search for blocks looks back by meta.longest_block_ns. Blocks whose starts are more than an hour
+-- apart are listed here instead of raising that.
+CREATE TABLE long_blocks (
+    last_ns INTEGER,
+    block INTEGER,
+    PRIMARY KEY (last_ns, block)
+) WITHOUT ROWID;
+CREATE TRIGGER long_block_added AFTER INSERT ON blocks
+WHEN new.last_ns - new.first_ns > 3600000000000 BEGIN
+    INSERT OR IGNORE INTO long_blocks VALUES (new.last_ns, new.id);
+END;
+CREATE TRIGGER long_block_deleted AFTER DELETE ON blocks
+WHEN old.last_ns - old.first_ns > 3600000000000 BEGIN
+    DELETE FROM long_blocks WHERE last_ns = old.last_ns AND block = old.id;
+END;
+
+-- Roughly what each user takes of the file, in blocks and in all else; retention/eviction.c uses it.
+-- The user has no block before from_block, and no period that arrived before that of user_searches.
+-- Version 1's blocks and periods, up to the two `uncounted` ids, are counted in the background. Its
+-- names are never counted.
+CREATE TABLE user_bytes (
+    uid INTEGER PRIMARY KEY,
+    blocks INTEGER NOT NULL DEFAULT 0,
+    others INTEGER NOT NULL DEFAULT 0,
+    from_block INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE user_searches (
+    uid INTEGER,
+    hourly INTEGER,
+    period INTEGER NOT NULL,
+    arrival_ns INTEGER NOT NULL,
+    PRIMARY KEY (uid, hourly)
+) WITHOUT ROWID;
+ALTER TABLE periods ADD COLUMN bytes INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE name_owners ADD COLUMN bytes INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE meta ADD COLUMN uncounted_block INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE meta ADD COLUMN uncounted_period INTEGER NOT NULL DEFAULT 0;
+UPDATE meta SET uncounted_block = coalesce((SELECT max(id) FROM blocks), 0),
+                uncounted_period = coalesce((SELECT max(id) FROM periods), 0);
+INSERT INTO user_bytes (uid, others) SELECT uid, 384 * count(*) FROM sources GROUP BY uid;
+
+CREATE TRIGGER source_charged AFTER INSERT ON sources BEGIN
+    INSERT INTO user_bytes (uid, others) VALUES (new.uid, 384)
+    ON CONFLICT DO UPDATE SET others = others + 384;
+END;
+CREATE TRIGGER source_refunded AFTER DELETE ON sources BEGIN
+    UPDATE user_bytes SET others = others - 384 WHERE uid = old.uid;
+END;
+CREATE TRIGGER block_charged AFTER INSERT ON blocks BEGIN
+    UPDATE user_bytes SET blocks = blocks + length(new.data) + 128
+    WHERE uid = (SELECT uid FROM sources WHERE id = new.source);
+END;
+CREATE TRIGGER block_refunded AFTER DELETE ON blocks
+WHEN old.id > (SELECT uncounted_block FROM meta) BEGIN
+    UPDATE user_bytes SET blocks = blocks - length(old.data) - 128
+    WHERE uid = (SELECT uid FROM sources WHERE id = old.source);
+END;
+CREATE TRIGGER period_charged AFTER INSERT ON periods BEGIN
+    UPDATE user_bytes SET others = others + new.bytes
+    WHERE uid = (SELECT uid FROM sources WHERE id = new.source);
+END;
+CREATE TRIGGER period_grown AFTER UPDATE OF bytes ON periods WHEN new.bytes <> old.bytes BEGIN
+    UPDATE user_bytes SET others = others + new.bytes - old.bytes
+    WHERE uid = (SELECT uid FROM sources WHERE id = new.source);
+END;
+CREATE TRIGGER period_refunded AFTER DELETE ON periods BEGIN
+    UPDATE user_bytes SET others = others - old.bytes
+    WHERE uid = (SELECT uid FROM sources WHERE id = old.source);
+END;
+CREATE TRIGGER name_charged AFTER INSERT ON name_owners BEGIN
+    UPDATE user_bytes SET others = others + new.bytes WHERE uid = new.uid;
+END;
+CREATE TRIGGER name_refunded AFTER DELETE ON name_owners BEGIN
+    UPDATE user_bytes SET others = others - old.bytes WHERE uid = old.uid;
+END;
+
+-- What has expired, so that answers can say so; retention/expired.c explains the three places.
+-- meta.expired_until_ns keeps only what version 1 noted.
+ALTER TABLE sources ADD COLUMN expired_until_ns INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE expired_times (
+    uid INTEGER,
+    era INTEGER,
+    from_ns INTEGER NOT NULL,
+    until_ns INTEGER NOT NULL,
+    PRIMARY KEY (uid, era)
+) WITHOUT ROWID;
+CREATE TABLE expired_jobs (
+    uid INTEGER,
+    job INTEGER,  -- a hash of its name
+    last_source INTEGER NOT NULL,
+    until_ns INTEGER NOT NULL,
+    noted_ns INTEGER NOT NULL,
+    PRIMARY KEY (uid, job)
+) WITHOUT ROWID;
 
 PRAGMA user_version = 2;

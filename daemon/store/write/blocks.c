@@ -28,8 +28,9 @@ int64_t blocks_insert(struct store *store, int64_t source, const struct block *b
 	    db_check(db, codec_encode(&store->codec, block, &store->encoded)) < 0)
 		return 0;
 	struct extent extent = block_extent(block);
-	DB_RUN(db, "UPDATE meta SET longest_block_ns = ?1 WHERE longest_block_ns < ?1",
-	       DB_INT(extent.last_ns - extent.first_ns));
+	/* A trigger lists a longer block in long_blocks instead. */
+	DB_RUN(db, "UPDATE meta SET longest_block_ns = ?1 WHERE longest_block_ns < ?1 AND ?1 <= ?2",
+	       DB_INT(extent.last_ns - extent.first_ns), DB_INT(HOUR_NS));
 	DB_RUN(db,
 	       "INSERT INTO blocks (source, family, version, count, first_ns, last_ns, end_ns,"
 	       " arrival_ns, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -48,7 +49,7 @@ static void open_block_free(struct open_block *open)
 
 static void close_block(struct store *store, struct open_block *open)
 {
-	blocks_insert(store, open->source, &open->builder.block, store->now_ns);
+	blocks_insert(store, open->source, &open->builder.block, store->clock.now_ns);
 	DL_DELETE(store->open_blocks, open);
 	open_block_free(open);
 }
@@ -56,7 +57,7 @@ static void close_block(struct store *store, struct open_block *open)
 void blocks_close_all(struct store *store)
 {
 	for (struct open_block *open = store->open_blocks; open; open = open->next)
-		blocks_insert(store, open->source, &open->builder.block, store->now_ns);
+		blocks_insert(store, open->source, &open->builder.block, store->clock.now_ns);
 	blocks_discard_all(store);
 }
 
@@ -101,7 +102,7 @@ void blocks_add(struct store *store, int64_t source, const struct block *block)
 		return;
 	struct open_block *open = open_block_for(store, source, block);
 	if (!open) {
-		blocks_insert(store, source, block, store->now_ns);
+		blocks_insert(store, source, block, store->clock.now_ns);
 		return;
 	}
 	db_check(&store->db, block_builder_add(&open->builder, block));
@@ -120,4 +121,22 @@ void blocks_delete(struct store *store, int64_t id)
 	       " AND b.last_ns",
 	       DB_INT(id), DB_INT(HOUR_NS));
 	DB_RUN(&store->db, "DELETE FROM blocks WHERE id = ?", DB_INT(id));
+}
+
+bool blocks_narrow_scans(struct store *store)
+{
+	struct db *db = &store->db;
+	DB_RUN(db, "UPDATE meta SET longest_block_ns = 0"
+		   " WHERE longest_block_ns AND NOT EXISTS (SELECT 1 FROM blocks)");
+	if (db_changes(db))
+		return true;
+	/* Only version 1 lets it pass an hour, so the index is read once in a file's life. */
+	if (!DB_VALUE(db, "SELECT longest_block_ns > ? FROM meta", DB_INT(HOUR_NS)))
+		return false;
+	DB_RUN(db,
+	       "INSERT OR IGNORE INTO long_blocks SELECT last_ns, id FROM blocks"
+	       " INDEXED BY blocks_by_time WHERE last_ns - first_ns > ?",
+	       DB_INT(HOUR_NS));
+	DB_RUN(db, "UPDATE meta SET longest_block_ns = ?", DB_INT(HOUR_NS));
+	return db_changes(db);
 }

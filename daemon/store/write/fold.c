@@ -44,8 +44,9 @@ static void held_free(struct held *held)
 	free(held);
 }
 
-static void read_stored(struct store *store, int64_t period, uint64_t start_ns,
-			const struct held_key *key, struct rollup *rollup)
+/* Returns the bytes that the stored rollup takes, or 0 if there is none. */
+static int64_t read_stored(struct store *store, int64_t period, uint64_t start_ns,
+			   const struct held_key *key, struct rollup *rollup)
 {
 	struct db *db = &store->db;
 	sqlite3_stmt *query =
@@ -54,8 +55,9 @@ static void read_stored(struct store *store, int64_t period, uint64_t start_ns,
 			 " AND device = ?",
 			 DB_INT(period), DB_INT(key->kind), DB_INT(key->name), DB_INT(key->device));
 	if (!db_row(db, query))
-		return;
-	int rc = rollup_decode(db_blob(db, query, 0), start_ns, rollup);
+		return 0;
+	struct cursor encoded = db_blob(db, query, 0);
+	int rc = rollup_decode(encoded, start_ns, rollup);
 	sqlite3_reset(query);
 	if (rc == -EBADMSG) {
 		rollup_release(rollup);
@@ -63,16 +65,18 @@ static void read_stored(struct store *store, int64_t period, uint64_t start_ns,
 	} else {
 		db_check(db, rc);
 	}
+	return ROLLUP_ROW_BYTES + (int64_t)encoded.remaining;
 }
 
-static void write_rollup(struct fold *fold, int64_t period, bool hourly, const struct held *held)
+/* Returns by how many bytes the period has grown. */
+static int64_t write_rollup(struct fold *fold, int64_t period, bool hourly, const struct held *held)
 {
 	struct store *store = fold->store;
 	struct db *db = &store->db;
 	const struct held_key *key = &held->key;
 	uint64_t start_ns = key->minute_ns - key->minute_ns % period_length_ns(hourly);
 	struct rollup rollup = ROLLUP_EMPTY;
-	read_stored(store, period, start_ns, key, &rollup);
+	int64_t bytes_before = read_stored(store, period, start_ns, key, &rollup);
 	if (!db->failure.code && db_check(db, rollup_merge(&rollup, &held->rollup)) == 0)
 		db_check(db, rollup_encode(&rollup, start_ns, &store->encoded));
 	rollup_release(&rollup);
@@ -82,6 +86,7 @@ static void write_rollup(struct fold *fold, int64_t period, bool hourly, const s
 	       DB_INT(period), DB_INT(key->kind), DB_INT(key->name), DB_INT(key->device),
 	       DB_INT(hourly), DB_INT(++fold->change),
 	       DB_BLOB(store->encoded.data, store->encoded.length));
+	return ROLLUP_ROW_BYTES + (int64_t)store->encoded.length - bytes_before;
 }
 
 static int compare_held(const struct held *a, const struct held *b)
@@ -112,10 +117,12 @@ static struct held *write_minute(struct fold *fold, struct held *first)
 	for (int hourly = 0; hourly <= 1; hourly++) {
 		int64_t period =
 			periods_touch(fold->store, key->source, hourly, key->minute_ns, extent);
-		DB_RUN(&fold->store->db, "UPDATE periods SET records = records + ? WHERE id = ?",
-		       DB_INT(records), DB_INT(period));
+		int64_t bytes = 0;
 		for (struct held *held = first; held != end; held = held->hh.next)
-			write_rollup(fold, period, hourly, held);
+			bytes += write_rollup(fold, period, hourly, held);
+		DB_RUN(&fold->store->db,
+		       "UPDATE periods SET records = records + ?, bytes = bytes + ? WHERE id = ?",
+		       DB_INT(records), DB_INT(bytes), DB_INT(period));
 	}
 	return end;
 }

@@ -6,6 +6,13 @@
 #include "daemon/store/write/observer.h"
 #include "daemon/store/write/store.h"
 
+/* In place of a uid, this stands for all users. */
+#define ANY_USER (-1)
+/* A period with its busy rollups, and a rollup beside its data, take about this much of the file.
+ */
+#define PERIOD_ROW_BYTES 256
+#define ROLLUP_ROW_BYTES 32
+
 struct store {
 	const struct store_file *file;
 	struct db db;
@@ -15,6 +22,11 @@ struct store {
 	struct buffer encoded;
 	/* The present transaction began at this wall-clock time. */
 	uint64_t now_ns;
+	/* Arrivals are noted by this clock, and never by the wall clock. */
+	struct age_clock clock;
+	/* room.c explains the ceiling, which had the second value before the last fold. */
+	uint64_t ceiling_pages;
+	uint64_t fold_ceiling_pages;
 	/* It rises whenever a cached id of a name may have become invalid. */
 	uint64_t epoch;
 	int64_t data_version;
@@ -50,7 +62,7 @@ int wal_keep_short(struct store *store);
 int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name);
 /* Sets the ids of the batch's names, and notes that the user has sent them. */
 void names_resolve(struct store *store, struct batch *batch, uint32_t uid);
-/* Deletes a name that no rollup or block needs. Every block must be folded. */
+/* Deletes a name that no rollup or block needs, or has that looked at again after the fold. */
 void names_delete_if_unused(struct store *store, int64_t name);
 
 /* Appends records to the source's open block, which is stored when it is full or at the commit. */
@@ -62,6 +74,8 @@ int64_t blocks_insert(struct store *store, int64_t source, const struct block *b
 		      uint64_t arrival_ns);
 /* Deletes a block, and notes in its hours that it is gone. */
 void blocks_delete(struct store *store, int64_t id);
+/* Lowers meta.longest_block_ns if it is needlessly high. Returns whether it was. */
+bool blocks_narrow_scans(struct store *store);
 
 /* Returns the length of an hour or a minute. */
 uint64_t period_length_ns(bool hourly);
@@ -93,7 +107,39 @@ bool fold_pending(struct store *store);
 /* Joins a source's small blocks of one family. Every block must be folded. */
 void merge_small_blocks(struct store *store, int64_t source, enum family family);
 
-/* Deletes a bounded part of what does not fit under max_disk. Returns whether there was any. */
-bool retention_make_room(struct store *store);
-/* Deletes a bounded part of what is cleared or too old. Returns whether there was any. */
+/* Deletes a bounded part of what is cleared, too old or too much. Returns whether there was any. */
 bool retention_step(struct store *store);
+/* Repeats a step while it finds work and the transaction is small. Returns whether it found any. */
+bool retention_run_steps(struct store *store, bool (*step)(struct store *store));
+/* Deletes a little of what no query can see. Returns whether there was any. */
+bool retention_delete_unneeded(struct store *store);
+/*
+ * Deletes some sources that had no hour, or were connected when their last one went. The user may
+ * be ANY_USER. Returns whether there were any.
+ */
+bool retention_delete_empty_sources(struct store *store, int64_t uid, int64_t before_ns);
+
+/* Deletes a bounded part of what does not fit under max_disk. Returns whether there was any. */
+bool room_make(struct store *store);
+/* Deletes a bounded part of what must go before more batches come. Returns whether there was any.
+ */
+bool room_make_for_batches(struct store *store);
+/*
+ * Runs fold_step, or first wins back the room that the last one took. Returns whether any blocks
+ * are left to fold.
+ */
+bool room_fold_step(struct store *store);
+/* Spares batches from waiting for the room that this transaction has taken. */
+void room_raise_ceiling(struct store *store);
+/* Shortens the file a little if much of it is free. Returns whether it did. */
+bool room_return_free_pages(struct store *store);
+
+/* Deletes a little of what the largest user has. Returns false if nothing can be deleted. */
+bool eviction_step(struct store *store);
+/* Adds some rows of a version 1 file to their users' bytes. Returns whether any were left. */
+bool eviction_count_step(struct store *store);
+
+/* Notes that an hour's statistics are about to be deleted, so that answers can say so. */
+void expired_note_hour(struct store *store, int64_t hour);
+/* Notes that a source has lost its last hour, so that answers about the rest of its job say so. */
+void expired_note_source(struct store *store, int64_t source);

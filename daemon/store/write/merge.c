@@ -71,7 +71,7 @@ void merge_small_blocks(struct store *store, int64_t source, enum family family)
 		"SELECT id, arrival_ns FROM blocks WHERE source = ? AND family = ? AND count < ?"
 		" AND arrival_ns > ? ORDER BY arrival_ns, id LIMIT ?",
 		DB_INT(source), DB_INT(family), DB_INT(SMALL_BLOCK_RECORDS),
-		DB_INT(store->now_ns - MAX_EXTENT_NS), DB_INT(MAX_BLOCKS));
+		DB_INT(store->clock.now_ns - MAX_EXTENT_NS), DB_INT(MAX_BLOCKS));
 	for (; db_row(db, query); count++) {
 		ids[count] = sqlite3_column_int64(query, 0);
 		arrivals_ns[count] = db_unsigned(query, 1);

@@ -2,6 +2,9 @@
 #include "daemon/store/write/internal.h"
 #include "proto/util/hash.h"
 
+/* A name takes about this much of the file beside its texts. */
+#define NAME_ROW_BYTES 64
+
 int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name)
 {
 	struct db *db = &store->db;
@@ -27,10 +30,12 @@ void names_resolve(struct store *store, struct batch *batch, uint32_t uid)
 						demangled ? demangled : name->text);
 			name->epoch = store->epoch;
 			DB_RUN(&store->db,
-			       "INSERT INTO name_owners VALUES (?1, ?2, ?3) ON CONFLICT"
+			       "INSERT INTO name_owners (name, uid, raw, bytes) VALUES (?1, ?2, ?3, ?4) ON CONFLICT"
 			       " DO UPDATE SET raw = ?3 WHERE raw IS NULL AND ?3 NOT NULL",
 			       DB_INT(name->id), DB_INT(uid),
-			       DB_TEXT(demangled ? name->text : NULL));
+			       DB_TEXT(demangled ? name->text : NULL),
+			       DB_INT(NAME_ROW_BYTES + strlen(name->text) +
+				      (demangled ? strlen(demangled) : 0)));
 		}
 		batch->block.names[i].id = name->id;
 	}
@@ -38,6 +43,13 @@ void names_resolve(struct store *store, struct batch *batch, uint32_t uid)
 
 void names_delete_if_unused(struct store *store, int64_t name)
 {
+	/* A name looks unused until the blocks that hold it are folded. */
+	if (fold_pending(store)) {
+		DB_RUN(&store->db,
+		       "UPDATE names SET last_block = 0 WHERE id = ? AND last_block IS NULL",
+		       DB_INT(name));
+		return;
+	}
 	DB_RUN(&store->db,
 	       "DELETE FROM names WHERE id = ?1 AND last_block IS NULL"
 	       " AND NOT EXISTS (SELECT 1 FROM rollups WHERE hourly = 1 AND name = ?1)",

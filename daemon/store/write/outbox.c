@@ -131,7 +131,7 @@ int outbox_prepare(struct store *store, bool *more)
 	DB_RUN(&store->db,
 	       "UPDATE outbox SET complete_ns = coalesce(" FIRST_HELLO ", ?) WHERE NOT complete_ns",
 	       DB_INT(store->now_ns));
-	*more = fold_step(store);
+	*more = room_fold_step(store);
 	for (int steps = 1; !*more && resend_step(&store->db); steps++)
 		*more = steps == STEPS_PER_TRANSACTION || store_is_full(store);
 	return store_checked(store);
@@ -166,7 +166,7 @@ int outbox_settle(struct store *store, const struct outbox_receipt *receipts, si
 		DB_RUN(&store->db, statements[receipt->item], DB_INT(receipt->id),
 		       DB_INT(receipt->version), DB_INT(told_ns), DB_INT(receipt->change),
 		       DB_INT(receipt->records), DB_INT(receipt->unreadable));
-	DB_RUN(&store->db, "UPDATE outbox SET told_ns = ?, complete_ns = max(complete_ns, ?)",
+	DB_RUN(&store->db, "UPDATE outbox SET told_ns = ?, complete_ns = iif(?2, ?2, complete_ns)",
 	       DB_INT(told_ns), DB_INT(complete_ns));
 	return store_checked(store);
 }
@@ -242,12 +242,12 @@ bool outbox_next_period(struct snapshot *snapshot, int64_t after, struct unsent_
 	sqlite3_stmt *query = DB_QUERY(
 		snapshot_db(snapshot),
 		"SELECT id, version, (SELECT change FROM meta), records, source, hourly, start_ns,"
-		" first_ns, last_ns + 1, arrival_ns, sent_change, lacks_minutes, damaged,"
+		" first_ns, last_ns + 1, max(0, ?2 - arrival_ns), sent_change, lacks_minutes, damaged,"
 		" buffer_full, cupti, over_limit, invalid, unreadable FROM periods"
-		" INDEXED BY unsent_periods WHERE version > sent_version AND id > ?"
+		" INDEXED BY unsent_periods WHERE version > sent_version AND id > ?1"
 		" AND (SELECT source_id NOT NULL FROM sources AS s WHERE s.id = source)"
 		" ORDER BY id LIMIT 1",
-		DB_INT(after));
+		DB_INT(after), DB_INT(snapshot_clock_ns(snapshot)));
 	if (!db_row(snapshot_db(snapshot), query))
 		return false;
 	bool hourly = sqlite3_column_int(query, 5);
@@ -261,7 +261,7 @@ bool outbox_next_period(struct snapshot *snapshot, int64_t after, struct unsent_
 			   .occupied = window_at(query, 7),
 			   .damaged = db_unsigned(query, 12)},
 		.hourly = hourly,
-		.arrival_ns = db_unsigned(query, 9),
+		.age_ns = db_unsigned(query, 9),
 		.sent_change = sqlite3_column_int64(query, 10),
 		.lacks_minutes = sqlite3_column_int(query, 11),
 	};

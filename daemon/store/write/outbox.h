@@ -74,7 +74,8 @@ struct unsent_period {
 	/* Only its source, window, `occupied`, `damaged` and losses are set. */
 	struct period period;
 	bool hourly;
-	uint64_t arrival_ns;
+	/* It was last added to this long ago. */
+	uint64_t age_ns;
 	/* Rollups up to this change have been sent. */
 	int64_t sent_change;
 	/* For an hour, this says that some of its minutes were deleted before they were sent. */

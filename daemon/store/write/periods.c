@@ -22,17 +22,23 @@ int64_t periods_touch(struct store *store, int64_t source, bool hourly, uint64_t
 		DB_INT(source), DB_INT(hourly), DB_INT(start_ns));
 	if (id == 0) {
 		DB_RUN(db,
-		       "INSERT INTO periods (source, hourly, start_ns, arrival_ns)"
-		       " VALUES (?, ?, ?, ?)",
-		       DB_INT(source), DB_INT(hourly), DB_INT(start_ns), DB_INT(store->now_ns));
+		       "INSERT INTO periods (source, hourly, start_ns, arrival_ns, bytes)"
+		       " VALUES (?, ?, ?, ?, ?)",
+		       DB_INT(source), DB_INT(hourly), DB_INT(start_ns),
+		       DB_INT(store->clock.now_ns), DB_INT(PERIOD_ROW_BYTES));
 		id = sqlite3_last_insert_rowid(db->handle);
 	}
+	/* Arrivals usually rise, but those of version 1 may lie ahead of the store's clock. */
+	DB_RUN(db,
+	       "UPDATE user_searches SET arrival_ns = ?1, period = ?2"
+	       " WHERE (arrival_ns, period) > (?1, ?2)",
+	       DB_INT(store->clock.now_ns), DB_INT(id));
 	bool known = extent.first_ns <= extent.last_ns;
 	DB_RUN(db,
 	       "UPDATE periods SET arrival_ns = ?2, version = version + 1,"
 	       " first_ns = coalesce(min(first_ns, ?3), first_ns, ?3),"
 	       " last_ns = coalesce(max(last_ns, ?4), last_ns, ?4) WHERE id = ?1",
-	       DB_INT(id), DB_INT(store->now_ns), DB_OPTIONAL(known, extent.first_ns),
+	       DB_INT(id), DB_INT(store->clock.now_ns), DB_OPTIONAL(known, extent.first_ns),
 	       DB_OPTIONAL(known, extent.last_ns));
 	return id;
 }
@@ -119,9 +125,10 @@ static void delete_hour_row(struct store *store, const struct period_row *hour)
 	       " AND NOT EXISTS (SELECT 1 FROM periods WHERE source = ?1)"
 	       " AND NOT EXISTS (SELECT 1 FROM blocks WHERE source = ?1)",
 	       DB_INT(hour->source));
-	if (db_changes(db))
-		DB_RUN(db, "DELETE FROM sources WHERE id = ? AND connection IS NULL",
-		       DB_INT(hour->source));
+	if (!db_changes(db))
+		return;
+	expired_note_source(store, hour->source);
+	DB_RUN(db, "DELETE FROM sources WHERE id = ? AND connection IS NULL", DB_INT(hour->source));
 }
 
 static bool read_period(struct store *store, int64_t id, struct period_row *period)
@@ -141,11 +148,11 @@ static bool read_period(struct store *store, int64_t id, struct period_row *peri
 static void delete_hour_step(struct store *store, const struct period_row *hour)
 {
 	struct db *db = &store->db;
-	int64_t block =
-		DB_VALUE(db,
-			 "SELECT id FROM blocks INDEXED BY blocks_by_source WHERE source = ?"
-			 " AND last_ns >= ? AND first_ns < ?",
-			 DB_INT(hour->source), DB_INT(hour->start_ns), DB_INT(hour->end_ns));
+	int64_t block = DB_VALUE(
+		db,
+		"SELECT id FROM blocks INDEXED BY blocks_by_source WHERE source = ?"
+		" AND last_ns >= ? AND first_ns < ? AND id <= (SELECT folded_block FROM meta)",
+		DB_INT(hour->source), DB_INT(hour->start_ns), DB_INT(hour->end_ns));
 	if (block) {
 		blocks_delete(store, block);
 		return;
@@ -160,11 +167,7 @@ static void delete_hour_step(struct store *store, const struct period_row *hour)
 		delete_minute_step(store, &minute);
 		return;
 	}
-	DB_RUN(db,
-	       "UPDATE meta SET expired_until_ns = ?1 WHERE expired_until_ns < ?1"
-	       " AND (SELECT source_id NOT NULL FROM sources WHERE id = ?2)",
-	       DB_INT(hour->end_ns < store->now_ns ? hour->end_ns : store->now_ns),
-	       DB_INT(hour->source));
+	expired_note_hour(store, hour->id);
 	if (delete_some_rollups(store, hour))
 		delete_hour_row(store, hour);
 	else

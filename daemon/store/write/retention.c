@@ -1,14 +1,11 @@
-/* Deletes what was cleared, what is too old, and what does not fit under max_disk. */
+/* Deletes what was cleared and what is too old. */
 #include <assert.h>
 
-#include "daemon/store/sqlite/schema.h"
 #include "daemon/store/write/internal.h"
 
 /* Bounds how long batches wait behind one transaction. */
 #define STEPS_PER_TRANSACTION 512
 #define SOURCES_PER_STEP 32
-#define VACUUM_PAGES_PER_STEP 16
-#define ANY_AGE INT64_MAX
 
 /* Each step deletes a little, and says whether it found anything. */
 
@@ -30,7 +27,7 @@ static bool delete_oldest_period(struct store *store, bool hourly, int64_t befor
 			      "SELECT id FROM periods WHERE hourly = ? AND arrival_ns < ?"
 			      " ORDER BY arrival_ns, id LIMIT 1",
 			      DB_INT(hourly), DB_INT(before_ns));
-	/* A name looks unused until the blocks that hold it are folded. */
+	/* The new blocks may renew the hour's age. */
 	if (id && hourly && fold_pending(store))
 		fold_step(store);
 	else if (id)
@@ -54,15 +51,14 @@ static bool delete_names_of_gone_blocks(struct store *store)
 	return id;
 }
 
-/* Sources go with their last hour. This is for those that had none, or were connected then. */
-static bool delete_empty_sources(struct store *store, int64_t before_ns)
+bool retention_delete_empty_sources(struct store *store, int64_t uid, int64_t before_ns)
 {
 	DB_RUN(&store->db,
 	       "DELETE FROM sources WHERE id IN (SELECT id FROM sources AS s"
 	       " INDEXED BY empty_sources WHERE bare AND arrival_ns < ?"
 	       " AND connection IS NULL AND NOT EXISTS (SELECT 1 FROM periods"
-	       " WHERE source = s.id) LIMIT ?)",
-	       DB_INT(before_ns), DB_INT(SOURCES_PER_STEP));
+	       " WHERE source = s.id) AND ? IN (uid, -1) LIMIT ?)",
+	       DB_INT(before_ns), DB_INT(uid), DB_INT(SOURCES_PER_STEP));
 	return db_changes(&store->db);
 }
 
@@ -90,7 +86,8 @@ static bool delete_cleared(struct store *store)
 
 static int64_t cutoff_ns(const struct store *store, uint64_t keep_ns)
 {
-	return keep_ns && keep_ns < store->now_ns ? (int64_t)(store->now_ns - keep_ns) : 0;
+	uint64_t now_ns = store->clock.now_ns;
+	return keep_ns && keep_ns < now_ns ? (int64_t)(now_ns - keep_ns) : 0;
 }
 
 static bool delete_expired(struct store *store)
@@ -99,68 +96,25 @@ static bool delete_expired(struct store *store)
 	return delete_oldest_block(store, cutoff_ns(store, keep->records_ns)) ||
 	       delete_oldest_period(store, false, cutoff_ns(store, keep->minutes_ns)) ||
 	       delete_oldest_period(store, true, cutoff_ns(store, keep->hours_ns)) ||
-	       delete_empty_sources(store, cutoff_ns(store, keep->minutes_ns)) ||
-	       delete_empty_sources(store, cutoff_ns(store, keep->hours_ns)) ||
+	       retention_delete_empty_sources(store, ANY_USER,
+					      cutoff_ns(store, keep->minutes_ns)) ||
+	       retention_delete_empty_sources(store, ANY_USER, cutoff_ns(store, keep->hours_ns)) ||
 	       delete_names_of_gone_blocks(store);
 }
 
-static bool delete_for_room(struct store *store)
+bool retention_delete_unneeded(struct store *store)
 {
-	if (delete_cleared(store) || delete_names_of_gone_blocks(store) ||
-	    delete_oldest_block(store, ANY_AGE))
-		return true;
-	if (fold_pending(store)) {
-		fold_step(store);
-		return true;
-	}
-	return delete_oldest_period(store, false, ANY_AGE) ||
-	       delete_empty_sources(store, ANY_AGE) || delete_oldest_period(store, true, ANY_AGE);
+	return delete_cleared(store) ||
+	       (!fold_pending(store) && delete_names_of_gone_blocks(store));
 }
 
-struct pages {
-	uint64_t all;
-	uint64_t free;
-};
-
-static struct pages count_pages(struct store *store)
-{
-	return (struct pages){(uint64_t)DB_VALUE(&store->db, "PRAGMA page_count"),
-			      (uint64_t)DB_VALUE(&store->db, "PRAGMA freelist_count")};
-}
-
-static bool shrink_file(struct store *store)
-{
-	return db_script(&store->db, "PRAGMA incremental_vacuum(%d)", VACUUM_PAGES_PER_STEP) == 0;
-}
-
-/* The WAL's index takes 32 KiB for every 4,096 pages of the WAL. */
-static uint64_t file_budget_pages(const struct store *store)
-{
-	uint64_t wal_bytes = wal_budget_bytes(store);
-	uint64_t index_bytes = wal_bytes / 512 + 65536;
-	return (store->retention.max_disk_bytes - wal_bytes - index_bytes) / SCHEMA_PAGE_BYTES;
-}
-
-static bool room_step(struct store *store)
-{
-	struct pages pages = count_pages(store);
-	uint64_t budget = file_budget_pages(store);
-	uint64_t transaction = wal_budget_bytes(store) / 2 / SCHEMA_PAGE_BYTES;
-	if (pages.all - pages.free + transaction > budget && delete_for_room(store))
-		return true;
-	return pages.all > budget && pages.free && shrink_file(store);
-}
-
-/* Free pages are soon used again, unless much was deleted at once. */
 static bool expiry_step(struct store *store)
 {
-	if (delete_cleared(store) || delete_expired(store))
-		return true;
-	struct pages pages = count_pages(store);
-	return pages.free > pages.all / 4 + VACUUM_PAGES_PER_STEP && shrink_file(store);
+	return delete_cleared(store) || delete_expired(store) || room_return_free_pages(store) ||
+	       blocks_narrow_scans(store);
 }
 
-static bool run_steps(struct store *store, bool (*step)(struct store *store))
+bool retention_run_steps(struct store *store, bool (*step)(struct store *store))
 {
 	assert(store_in_transaction(store));
 	int steps = 0;
@@ -169,12 +123,12 @@ static bool run_steps(struct store *store, bool (*step)(struct store *store))
 	return steps > 0;
 }
 
-bool retention_make_room(struct store *store)
-{
-	return store->retention.max_disk_bytes && run_steps(store, room_step);
-}
-
 bool retention_step(struct store *store)
 {
-	return run_steps(store, expiry_step);
+	bool more = room_make(store) || retention_run_steps(store, expiry_step);
+	/* Some steps have to fold first. */
+	if (more)
+		room_raise_ceiling(store);
+	/* Counting goes on beside the rest, since a full store always has something to delete. */
+	return retention_run_steps(store, eviction_count_step) || more;
 }

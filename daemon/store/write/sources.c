@@ -58,10 +58,10 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 	rows_pack(db, &identity->source->base, &store->encoded);
 	DB_RUN(db,
 	       "INSERT INTO sources (source_id, uid, hello_ns, arrival_ns, mark_ns,"
-	       " old_mark_ns, identity) VALUES (?1, ?2, ?5, ?3, ?3, ?3, ?4)",
-	       KEY_OF(identity), DB_INT(store->now_ns),
+	       " old_mark_ns, identity, heard_ns) VALUES (?1, ?2, ?5, ?3, ?3, ?3, ?4, ?6)",
+	       KEY_OF(identity), DB_INT(store->clock.now_ns),
 	       DB_BLOB(store->encoded.data, store->encoded.length),
-	       DB_INT(hello_time_ns(identity, store->now_ns)));
+	       DB_INT(hello_time_ns(identity, store->now_ns)), DB_INT(store->now_ns));
 	if (with_job && identity->source->job && !(progress->job = strdup(identity->source->job)))
 		db_check(db, -ENOMEM);
 	return sqlite3_last_insert_rowid(db->handle);
@@ -73,9 +73,10 @@ int store_connect(struct store *store, const struct identity *identity,
 	assert(store_in_transaction(store));
 	int64_t id = find_source(store, identity, true, progress);
 	DB_RUN(&store->db,
-	       "UPDATE sources SET connection = ?, arrival_ns = ?, version = version + 1"
+	       "UPDATE sources SET connection = ?, arrival_ns = ?, heard_ns = ?, version = version + 1"
 	       " WHERE id = ? AND NOT finished",
-	       DB_INT(identity->connection), DB_INT(store->now_ns), DB_INT(id));
+	       DB_INT(identity->connection), DB_INT(store->clock.now_ns), DB_INT(store->now_ns),
+	       DB_INT(id));
 	return store_checked(store);
 }
 
@@ -89,16 +90,17 @@ static void advance_source(struct store *store, int64_t id, const struct identit
 	bool goodbye = batch->notes->goodbye;
 	DB_RUN(&store->db,
 	       "UPDATE sources SET old_mark_ns = mark_ns, old_mark_records = mark_records,"
-	       " mark_ns = ?1, mark_records = records WHERE id = ?2 AND mark_ns + ?3 <= ?1",
-	       DB_INT(store->now_ns), DB_INT(id), DB_INT(RATE_MARK_NS));
+	       " mark_ns = ?1, mark_records = records WHERE id = ?2 AND abs(?1 - mark_ns) >= ?3",
+	       DB_INT(store->clock.now_ns), DB_INT(id), DB_INT(RATE_MARK_NS));
 	DB_RUN(&store->db,
 	       "UPDATE sources SET stored_batch = ?2, finished = ?3, connection = ?4,"
-	       " arrival_ns = ?5, version = version + 1, bare = bare AND ?6 = 0,"
+	       " arrival_ns = ?5, heard_ns = ?9, version = version + 1, bare = bare AND ?6 = 0,"
 	       " records = records + ?6, first_ns = coalesce(min(first_ns, ?7), first_ns, ?7),"
 	       " end_ns = coalesce(max(end_ns, ?8), end_ns, ?8) WHERE id = ?1",
 	       DB_INT(id), DB_INT(batch->notes->number), DB_INT(goodbye),
-	       DB_OPTIONAL(!goodbye, identity->connection), DB_INT(store->now_ns), DB_INT(count),
-	       DB_OPTIONAL(count, extent.first_ns), DB_OPTIONAL(count, extent.end_ns));
+	       DB_OPTIONAL(!goodbye, identity->connection), DB_INT(store->clock.now_ns),
+	       DB_INT(count), DB_OPTIONAL(count, extent.first_ns),
+	       DB_OPTIONAL(count, extent.end_ns), DB_INT(store->now_ns));
 }
 
 /* A program that outlives the database it started with goes on in the new one, and says so. */
@@ -151,9 +153,10 @@ int store_disconnect(struct store *store, const struct identity *identity)
 {
 	assert(store_in_transaction(store));
 	DB_RUN(&store->db,
-	       "UPDATE sources SET connection = NULL, arrival_ns = ?3, version = version + 1"
-	       " WHERE source_id = ?1 AND uid = ?2 AND connection = ?4",
-	       KEY_OF(identity), DB_INT(store->now_ns), DB_INT(identity->connection));
+	       "UPDATE sources SET connection = NULL, arrival_ns = ?3, heard_ns = ?5,"
+	       " version = version + 1 WHERE source_id = ?1 AND uid = ?2 AND connection = ?4",
+	       KEY_OF(identity), DB_INT(store->clock.now_ns), DB_INT(identity->connection),
+	       DB_INT(store->now_ns));
 	return store_checked(store);
 }
 
@@ -163,10 +166,11 @@ static void continue_in_new_row(struct store *store, int64_t id, const uint8_t *
 	struct db *db = &store->db;
 	DB_RUN(db,
 	       "INSERT INTO sources (source_id, uid, connection, stored_batch, hello_ns,"
-	       " arrival_ns, mark_ns, old_mark_ns, identity)"
-	       " SELECT ?2, uid, connection, stored_batch, ?3, ?3, ?3, ?3, identity"
+	       " heard_ns, arrival_ns, mark_ns, old_mark_ns, identity)"
+	       " SELECT ?2, uid, connection, stored_batch, ?3, ?3, ?4, ?4, ?4, identity"
 	       " FROM sources WHERE id = ?1",
-	       DB_INT(id), DB_BLOB(source_id, SOURCE_ID_BYTES), DB_INT(store->now_ns));
+	       DB_INT(id), DB_BLOB(source_id, SOURCE_ID_BYTES), DB_INT(store->now_ns),
+	       DB_INT(store->clock.now_ns));
 	int64_t successor = sqlite3_last_insert_rowid(db->handle);
 	DB_RUN(db, "UPDATE devices SET source = ?2 WHERE source = ?1", DB_INT(id),
 	       DB_INT(successor));

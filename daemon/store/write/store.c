@@ -42,22 +42,23 @@ static int set_up(struct store *store)
 	return db->failure.code;
 }
 
-static int start(struct store *store, uint64_t now_ns);
+static int start(struct store *store, struct store_time time);
 
-int store_open(const struct store_file *file, const struct retention *retention, uint64_t now_ns,
-	       struct store **out, struct failure *failure)
+int store_open(const struct store_file *file, const struct retention *retention,
+	       struct store_time time, struct store **out, struct failure *failure)
 {
 	struct store *store = calloc(1, sizeof(*store));
 	if (!store)
 		return failure_from_code(failure, -ENOMEM);
 	store->file = file;
 	store->epoch = 1;
+	store->ceiling_pages = store->fold_ceiling_pages = UINT64_MAX;
 	store_set_retention(store, retention);
 
 	file_lock_setup(file, true);
 	int rc = set_up(store);
 	/* Before any query, and before another private daemon can have a client. */
-	if (rc == 0 && start(store, now_ns) == 0)
+	if (rc == 0 && start(store, time) == 0)
 		store_commit(store);
 	file_lock_setup(file, false);
 	if (rc == 0) {
@@ -94,6 +95,13 @@ const struct failure *store_failure(const struct store *store)
 	return &store->failure;
 }
 
+int64_t store_take_clock_step_ns(struct store *store)
+{
+	int64_t step_ns = store->clock.step_ns;
+	store->clock.step_ns = 0;
+	return step_ns;
+}
+
 static int roll_back(struct store *store)
 {
 	store->failure = store->db.failure;
@@ -116,18 +124,19 @@ static uint64_t pages_written(struct store *store, bool reset)
 	return (uint64_t)pages;
 }
 
-static int start(struct store *store, uint64_t now_ns)
+static int start(struct store *store, struct store_time time)
 {
 	struct db *db = &store->db;
 	/* In case a rollback itself failed. */
 	db_rollback(db);
 	observe_begin(store);
-	store->now_ns = now_ns;
+	store->now_ns = time.wall_ns;
 	if (store->retention_changed)
 		wal_configure(store);
 	wal_keep_short(store);
 	DB_RUN(db, "BEGIN IMMEDIATE");
 	pages_written(store, true);
+	age_clock_advance(&store->clock, db, time);
 
 	int64_t data_version = DB_VALUE(db, "PRAGMA data_version");
 	store->epoch += data_version != store->data_version;
@@ -138,9 +147,9 @@ static int start(struct store *store, uint64_t now_ns)
 	/* The sources of a daemon that died may have run until now. */
 	if (store->connections_stale)
 		DB_RUN(db,
-		       "UPDATE sources SET connection = NULL, arrival_ns = ?, version = version + 1"
-		       " WHERE NOT finished AND connection NOT NULL",
-		       DB_INT(now_ns));
+		       "UPDATE sources SET connection = NULL, arrival_ns = ?, heard_ns = ?,"
+		       " version = version + 1 WHERE NOT finished AND connection NOT NULL",
+		       DB_INT(store->clock.now_ns), DB_INT(store->now_ns));
 	return store_checked(store);
 }
 
@@ -148,6 +157,7 @@ int store_commit(struct store *store)
 {
 	assert(store_in_transaction(store));
 	blocks_close_all(store);
+	age_clock_save(&store->clock, &store->db);
 	if (DB_RUN(&store->db, "COMMIT") < 0)
 		return roll_back(store);
 	observe_commit(store);
@@ -162,11 +172,11 @@ bool store_is_full(struct store *store)
 	return pages_written(store, false) * SCHEMA_PAGE_BYTES >= wal_budget_bytes(store) / 16;
 }
 
-int store_begin(struct store *store, uint64_t now_ns)
+int store_begin(struct store *store, struct store_time time)
 {
 	for (;;) {
-		int rc = start(store, now_ns);
-		if (rc < 0 || !retention_make_room(store))
+		int rc = start(store, time);
+		if (rc < 0 || !room_make_for_batches(store))
 			return rc < 0 ? rc : store_checked(store);
 		rc = store_commit(store);
 		if (rc < 0)
@@ -174,19 +184,19 @@ int store_begin(struct store *store, uint64_t now_ns)
 	}
 }
 
-int store_fold(struct store *store, uint64_t now_ns)
+int store_fold(struct store *store, struct store_time time)
 {
-	int rc = store_begin(store, now_ns);
+	int rc = store_begin(store, time);
 	if (rc < 0)
 		return rc;
-	bool more = fold_step(store);
+	bool more = room_fold_step(store);
 	rc = store_commit(store);
 	return rc < 0 ? rc : more;
 }
 
-int store_apply_retention(struct store *store, uint64_t now_ns)
+int store_apply_retention(struct store *store, struct store_time time)
 {
-	int rc = store_begin(store, now_ns);
+	int rc = store_begin(store, time);
 	if (rc < 0)
 		return rc;
 	bool more = retention_step(store);

@@ -1,12 +1,13 @@
 /*
  * Writes blocks and rollups durably. Only the writer thread may call these functions; queries use
- * snapshot.h. Time is passed in, as wall-clock nanoseconds. A call that fails has rolled its
+ * snapshot.h. Time is passed in. A call that fails has rolled its
  * transaction back, and store_failure says why. The store stays usable.
  */
 #pragma once
 
 #include "daemon/store/format/batch.h"
 #include "daemon/store/sqlite/file.h"
+#include "daemon/store/write/age_clock.h"
 
 #define STORE_MIN_DISK_BYTES (8U << 20)
 
@@ -24,15 +25,17 @@ struct retention {
  * Opens the store, and creates or migrates its tables if need be. It borrows the file, and the
  * caller owns *out. Returns -EPROTO for a file of a newer kprof, which is left untouched.
  */
-int store_open(const struct store_file *file, const struct retention *retention, uint64_t now_ns,
-	       struct store **out, struct failure *failure);
+int store_open(const struct store_file *file, const struct retention *retention,
+	       struct store_time time, struct store **out, struct failure *failure);
 void store_free(struct store *store);
 /* Sets the limits, which apply from the next transaction on. */
 void store_set_retention(struct store *store, const struct retention *retention);
 const struct failure *store_failure(const struct store *store);
+/* Returns how far the wall clock has jumped since the last call. Ages have not followed it. */
+int64_t store_take_clock_step_ns(struct store *store);
 
-/* Begins a transaction, after deleting whatever must go for it to fit under max_disk. */
-int store_begin(struct store *store, uint64_t now_ns);
+/* Begins a transaction. A full store first deletes as much as the last batches have added. */
+int store_begin(struct store *store, struct store_time time);
 /* Returns true once the transaction should be committed before any more is put in. */
 bool store_is_full(struct store *store);
 /* Commits the transaction. When this returns 0, all of it is synced to disk. */
@@ -69,9 +72,9 @@ int store_clear(struct store *store, source_chooser *chosen, const void *context
  * Adds a bounded number of new blocks to the rollups, in a transaction of its own. Returns 1 if
  * more are left. With nothing to do, it does not write.
  */
-int store_fold(struct store *store, uint64_t now_ns);
+int store_fold(struct store *store, struct store_time time);
 /*
- * Deletes a bounded part of what is too old or was cleared, and shrinks the file, in a transaction
- * of its own. Returns 1 if more may be left. With nothing to do, it does not write.
+ * Deletes a bounded part of what is too old, too much or cleared, and shrinks the file, in a
+ * transaction of its own. Returns 1 if more may be left. With nothing to do, it does not write.
  */
-int store_apply_retention(struct store *store, uint64_t now_ns);
+int store_apply_retention(struct store *store, struct store_time time);

@@ -5,7 +5,7 @@
  *                 0.8 s after the first job came, or at once for an urgent job or a large queue.
  *     call        runs one job of writer_call in its own transaction, after the queued ones.
  *     fold        adds new blocks to the rollups, within 5 s of a commit.
- *     retention   deletes what is too old or was cleared, once a second.
+ *     retention   deletes what is too old, too much or cleared, once a second.
  *
  * Folding and retention work in bounded steps, so a commit never waits long behind them.
  *
@@ -95,7 +95,7 @@ static void complete_first(struct writer *writer, bool committed)
 static int commit_step(struct writer *writer)
 {
 	struct writer_job *end = writer->taken;
-	int rc = store_begin(writer->store, clock_wall_ns());
+	int rc = store_begin(writer->store, store_time_now());
 	while (rc == 0 && end && (end == writer->taken || !store_is_full(writer->store))) {
 		rc = end->run(end, writer->store);
 		end = end->next;
@@ -113,7 +113,7 @@ static int commit_step(struct writer *writer)
 
 static int fold_step(struct writer *writer)
 {
-	int rc = store_fold(writer->store, clock_wall_ns());
+	int rc = store_fold(writer->store, store_time_now());
 	if (rc == 0) {
 		writer->unfolded_bytes = 0;
 		writer->fold_ns = NEVER;
@@ -125,7 +125,7 @@ static int fold_step(struct writer *writer)
 
 static int retention_step(struct writer *writer)
 {
-	int rc = store_apply_retention(writer->store, clock_wall_ns());
+	int rc = store_apply_retention(writer->store, store_time_now());
 	writer->retention_ns = rc > 0 ? 0 : clock_steady_ns() + RETENTION_INTERVAL_NS;
 	return rc;
 }
@@ -168,7 +168,7 @@ static void commit_taken(struct writer *writer, bool hurried)
 
 static void answer_call(struct writer *writer, struct call *call)
 {
-	int rc = store_begin(writer->store, clock_wall_ns());
+	int rc = store_begin(writer->store, store_time_now());
 	if (rc == 0)
 		rc = call->job->run(call->job, writer->store);
 	if (rc == 0)
@@ -228,6 +228,16 @@ static void apply_retention(struct writer *writer)
 	writer->fold_ns = writer->retention_ns = 0;
 }
 
+static void log_clock_step(struct writer *writer)
+{
+	int64_t step_ns = store_take_clock_step_ns(writer->store);
+	if (step_ns)
+		log_info("the wall clock has jumped %s by %.0f s%s; the age of stored data"
+			 " does not follow it",
+			 step_ns > 0 ? "ahead" : "back", (double)llabs(step_ns) / SECOND_NS,
+			 step_ns > 0 ? ", or the machine was off for that long" : "");
+}
+
 static bool run_due_steps(struct writer *writer)
 {
 	pthread_mutex_lock(&writer->lock);
@@ -253,6 +263,7 @@ static bool run_due_steps(struct writer *writer)
 		attempt(writer, fold_step);
 	if (writer->retention_ns <= clock_steady_ns())
 		attempt(writer, retention_step);
+	log_clock_step(writer);
 	return !finishing;
 }
 
@@ -290,7 +301,7 @@ int writer_start(const struct store_file *file, const struct retention *retentio
 				  .retention_changed = true};
 	steady_init(&writer->changed);
 
-	int rc = store_open(file, retention, clock_wall_ns(), &writer->store, failure);
+	int rc = store_open(file, retention, store_time_now(), &writer->store, failure);
 	if (rc == 0) {
 		store_observe(writer->store, observer);
 		rc = failure_from_code(failure,

@@ -85,8 +85,13 @@ def test_a_migrated_file_keeps_its_rows_and_has_the_schema_of_a_new_one(old_file
     daemon.start().stop()
     new_schema = schema(daemon.db)
     assert select(daemon.db, "PRAGMA user_version") == [(VERSION,)]
-    # Version 2 adds no table and no column.
-    assert new_schema == schema(old_file)
+    # Version 2 only adds, and a new column goes at the end of its table.
+    for name, old in schema(old_file).items():
+        if isinstance(old, str) and old.startswith("CREATETABLE"):
+            before = select(old_file, f"PRAGMA table_info({name})")
+            assert before == select(daemon.db, f"PRAGMA table_info({name})")[: len(before)], name
+        else:
+            assert new_schema[name] == old, name
 
     daemon.db.write_bytes(ORIGINAL)
     daemon.start().stop()

@@ -9,5 +9,8 @@ kprof_unit_test(later_formats store_fixture m)
 kprof_unit_test(store_faults store_fixture)
 kprof_unit_test(migration store_fixture)
 kprof_unit_test(retention store_fixture)
+kprof_unit_test(age_clock store_fixture)
+kprof_unit_test(eviction store_fixture)
+kprof_unit_test(long_blocks store_fixture)
 # Its full sweep is the longest of all tests, so it starts first.
 set_tests_properties(unit.store_faults PROPERTIES COST 1000)

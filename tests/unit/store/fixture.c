@@ -13,11 +13,17 @@
 
 void fixture_make(struct fixture *fixture, struct retention retention)
 {
-	*fixture = (struct fixture){.retention = retention, .now_ns = FIXTURE_EPOCH_NS};
+	*fixture = (struct fixture){.retention = retention, .now_ns = FIXTURE_EPOCH_NS, .boot = 1};
 	snprintf(fixture->dir, sizeof(fixture->dir), "%s/kprof-test-XXXXXX",
 		 access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
 	ck_assert_ptr_nonnull(mkdtemp(fixture->dir));
 	snprintf(fixture->path, sizeof(fixture->path), "%s/db", fixture->dir);
+}
+
+struct store_time fixture_time(const struct fixture *fixture)
+{
+	return (struct store_time){fixture->now_ns + (uint64_t)fixture->wall_error_ns,
+				   fixture->now_ns, fixture->boot};
 }
 
 int fixture_open(struct fixture *fixture)
@@ -26,8 +32,8 @@ int fixture_open(struct fixture *fixture)
 	if (!fixture->file &&
 	    file_open(fixture->path, FILE_EXCLUSIVE, &fixture->file, &failure) < 0)
 		return failure.code;
-	return store_open(fixture->file, &fixture->retention, fixture->now_ns, &fixture->store,
-			  &failure);
+	return store_open(fixture->file, &fixture->retention, fixture_time(fixture),
+			  &fixture->store, &failure);
 }
 
 void fixture_close(struct fixture *fixture)
@@ -53,9 +59,9 @@ void fixture_destroy(struct fixture *fixture)
 int fixture_settle(struct fixture *fixture)
 {
 	int rc;
-	while ((rc = store_fold(fixture->store, fixture->now_ns)) > 0)
+	while ((rc = store_fold(fixture->store, fixture_time(fixture))) > 0)
 		continue;
-	while (rc >= 0 && (rc = store_apply_retention(fixture->store, fixture->now_ns)) > 0)
+	while (rc >= 0 && (rc = store_apply_retention(fixture->store, fixture_time(fixture))) > 0)
 		continue;
 	return rc;
 }
@@ -72,7 +78,8 @@ static struct sums fill_records(struct test_batch sent_batch, struct records *re
 	uint64_t seed = (uint64_t)sent_batch.source << 32 | sent_batch.number;
 	for (size_t row = 0; row < sent_batch.count; row++) {
 		columns[COLUMN_SHAPE][row] = row % FIXTURE_MAX_NAMES;
-		columns[COLUMN_START][row] = sent_batch.start_ns + row * MILLISECOND_NS;
+		columns[COLUMN_START][row] =
+			sent_batch.start_ns + row * (sent_batch.step_ns ?: MILLISECOND_NS);
 		columns[COLUMN_DURATION][row] = 100000 + unit_random(&seed) % 65536;
 		sums.total_ns += columns[COLUMN_DURATION][row];
 	}
@@ -85,11 +92,12 @@ static int commit(struct fixture *fixture, struct test_batch sent_batch, struct 
 	source.job = "job";
 	source.has_uid = source.has_pid = true;
 	source.pid = sent_batch.source;
+	source.uid = fixture->uid;
 	struct identity identity = {.connection = 1, .source = &source};
 	memcpy(identity.source_id, &sent_batch.source, sizeof(sent_batch.source));
 
 	struct source_progress progress = {0};
-	int rc = store_begin(fixture->store, fixture->now_ns);
+	int rc = store_begin(fixture->store, fixture_time(fixture));
 	if (rc == 0)
 		rc = store_connect(fixture->store, &identity, &progress);
 	if (rc == 0)

@@ -15,10 +15,17 @@ struct fixture {
 	struct retention retention;
 	struct store_file *file;
 	struct store *store;
+	/* This is the true time. The steady clock follows it, and the wall clock is off by the
+	 * error. */
 	uint64_t now_ns;
+	int64_t wall_error_ns;
+	uint64_t boot;
+	/* New sources belong to this user. */
+	uint32_t uid;
 };
 
 void fixture_make(struct fixture *fixture, struct retention retention);
+struct store_time fixture_time(const struct fixture *fixture);
 int fixture_open(struct fixture *fixture);
 void fixture_close(struct fixture *fixture);
 void fixture_destroy(struct fixture *fixture);
@@ -33,6 +40,8 @@ struct test_batch {
 	size_t count;
 	uint64_t start_ns;
 	bool goodbye;
+	/* If it is not 0, the records are this far apart instead. */
+	uint64_t step_ns;
 };
 
 struct sums {

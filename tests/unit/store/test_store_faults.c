@@ -47,10 +47,10 @@ static int send_second(struct life *life)
 
 static int send_other(struct life *life)
 {
-	return fixture_send(
-		&life->fixture,
-		(struct test_batch){2, 1, KPROF__KIND__KIND_RANGE, 1, FIXTURE_EPOCH_NS, true},
-		&life->cleared);
+	return fixture_send(&life->fixture,
+			    (struct test_batch){2, 1, KPROF__KIND__KIND_RANGE, 1, FIXTURE_EPOCH_NS,
+						.goodbye = true},
+			    &life->cleared);
 }
 
 static bool is_other(const Kprof__Source *source, const void *context)
@@ -62,7 +62,7 @@ static bool is_other(const Kprof__Source *source, const void *context)
 static int clear_other(struct life *life)
 {
 	Kprof__Cleared cleared = KPROF__CLEARED__INIT;
-	int rc = store_begin(life->fixture.store, life->fixture.now_ns);
+	int rc = store_begin(life->fixture.store, fixture_time(&life->fixture));
 	if (rc == 0)
 		rc = store_clear(life->fixture.store, is_other, NULL, &cleared);
 	return rc == 0 ? store_commit(life->fixture.store) : rc;
