@@ -6,6 +6,7 @@
 #include "daemon/base/unpack.h"
 #include "daemon/control/commands.h"
 #include "daemon/fleet/query/answers.h"
+#include "daemon/query/attribution.h"
 #include "daemon/query/commands.h"
 #include "proto/util/array.h"
 #include "proto/wire/limits.h"
@@ -97,6 +98,7 @@ static int attempt(struct answer *answer, const struct backends *backends, const
 	int rc = answer->snapshot ? dispatch(command, answer, backends) : -ENOMEM;
 	if (rc == 0)
 		rc = coverage_send(&answer->coverage, &answer->replies);
+	attribution_release(answer);
 	coverage_release(&answer->coverage);
 	catalog_release(&answer->catalog);
 	snapshot_free(answer->snapshot);

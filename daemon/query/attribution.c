@@ -1,7 +1,7 @@
 /*
  * Finds the range of each selected record in a block, in two joins over the source's other blocks:
  *
- *   record --correlation id--> launch call --thread and time--> innermost open range
+ *   record --correlation id--> launch call --thread and time--> open range
  *
  * Each record has a `struct search`. The searches are sorted by the key of each join, so that every
  * launch call and every range needs one binary search. Blocks of launch calls are read from the
@@ -48,7 +48,7 @@ struct search {
 	/* These describe the launch call. launch_ns is VALUE_UNKNOWN until it is found. */
 	uint64_t thread;
 	uint64_t launch_ns;
-	/* These describe the innermost range so far. `range` is the id of its name, or 0. */
+	/* These describe the range that is chosen so far. `range` is the id of its name, or 0. */
 	int64_t range;
 	uint64_t range_start_ns;
 	uint64_t range_end_ns;
@@ -59,6 +59,7 @@ struct searches {
 	struct search *items;
 	size_t count;
 	size_t found;
+	enum range_choice choice;
 };
 
 static int list_block(void *context, const struct block_row *row)
@@ -70,17 +71,16 @@ static int list_block(void *context, const struct block_row *row)
 	return 0;
 }
 
-static int find_host_blocks(struct attribution *attribution, struct answer *answer, int64_t source,
-			    struct host_blocks **out)
+static int find_host_blocks(struct answer *answer, int64_t source, struct host_blocks **out)
 {
-	HASH_FIND(hh, attribution->sources, &source, sizeof(source), *out);
+	HASH_FIND(hh, answer->host_blocks, &source, sizeof(source), *out);
 	if (*out)
 		return 0;
 	struct host_blocks *host = calloc(1, sizeof(*host));
 	if (!host)
 		return -ENOMEM;
 	host->source = source;
-	HASH_ADD(hh, attribution->sources, source, sizeof(source), host);
+	HASH_ADD(hh, answer->host_blocks, source, sizeof(source), host);
 	if (!HASH_ADDED(host)) {
 		free(host);
 		return -ENOMEM;
@@ -195,10 +195,22 @@ static int find_launches(struct answer *answer, struct block_list *list, uint64_
 static bool is_inside(const struct search *found, uint64_t start_ns, uint64_t end_ns,
 		      uint64_t depth)
 {
-	if (!found->range || start_ns != found->range_start_ns)
-		return !found->range || start_ns > found->range_start_ns;
+	if (start_ns != found->range_start_ns)
+		return start_ns > found->range_start_ns;
 	return end_ns != found->range_end_ns ? end_ns < found->range_end_ns
 					     : depth + 1 > found->range_depth + 1;
+}
+
+/* Returns 1 if the range with that name may be chosen, 0 if not, or an error. */
+static int is_eligible(struct answer *answer, const struct searches *searches, int64_t range)
+{
+	if (searches->choice != RANGE_SELECTED)
+		return 1;
+	struct known_name *name;
+	int rc = catalog_name(&answer->catalog, range, &name);
+	if (rc < 0 || !name->kernel.name)
+		return rc;
+	return selection_has_range(&answer->selection, name->kernel.name);
 }
 
 static int take_ranges(struct answer *answer, struct searches *searches, const struct block *block)
@@ -209,6 +221,13 @@ static int take_ranges(struct answer *answer, struct searches *searches, const s
 		/* Each range may hold every launch, so one block can take long. */
 		if (row % ROWS_PER_CHECK == 0)
 			rc = snapshot_check(answer->snapshot);
+		int64_t name =
+			block->names[block->shapes[ranges->columns[COLUMN_SHAPE][row]].name].id;
+		int eligible = rc == 0 ? is_eligible(answer, searches, name) : rc;
+		if (eligible <= 0) {
+			rc = eligible;
+			continue;
+		}
 		struct extent range = extent_of_row(ranges, row);
 		uint64_t depth = records_value(ranges, COLUMN_DEPTH, row);
 		struct search key = {.thread = records_value(ranges, COLUMN_THREAD, row),
@@ -218,11 +237,11 @@ static int take_ranges(struct answer *answer, struct searches *searches, const s
 		     searches->items[i].launch_ns < range.end_ns;
 		     i++) {
 			struct search *search = &searches->items[i];
-			if (!is_inside(search, range.first_ns, range.end_ns, depth))
+			if (search->range &&
+			    is_inside(search, range.first_ns, range.end_ns, depth) ==
+				    (searches->choice == RANGE_OUTERMOST))
 				continue;
-			search->range =
-				block->names[block->shapes[ranges->columns[COLUMN_SHAPE][row]].name]
-					.id;
+			search->range = name;
 			search->range_start_ns = range.first_ns;
 			search->range_end_ns = range.end_ns;
 			search->range_depth = depth;
@@ -271,14 +290,15 @@ static void start_searches(const struct filtered_block *filtered, struct searche
 	searches->found = on_host ? searches->count : 0;
 }
 
-int attribution_find(struct attribution *attribution, struct answer *answer,
-		     const struct filtered_block *filtered, const struct known_name **ranges)
+int attribution_find(struct answer *answer, const struct filtered_block *filtered,
+		     enum range_choice choice, const struct known_name **ranges)
 {
 	assert(answer->has_snapshot);
 	struct host_blocks *host;
-	int rc = find_host_blocks(attribution, answer, filtered->source->stored.id, &host);
+	int rc = find_host_blocks(answer, filtered->source->stored.id, &host);
 	struct searches searches = {
-		.items = rc == 0 ? calloc(filtered->count, sizeof(struct search)) : NULL};
+		.items = rc == 0 ? calloc(filtered->count, sizeof(struct search)) : NULL,
+		.choice = choice};
 	if (!searches.items)
 		return rc < 0 ? rc : -ENOMEM;
 	start_searches(filtered, &searches);
@@ -300,6 +320,49 @@ int attribution_find(struct attribution *attribution, struct answer *answer,
 	return rc;
 }
 
+int attribution_filter_rows(struct answer *answer, struct filtered_block *filtered)
+{
+	if (!filtered->count || !selection_uses(&answer->selection, FILTER_RANGE))
+		return 0;
+	const struct known_name **ranges = calloc(filtered->count, sizeof(struct known_name *));
+	int rc = ranges ? attribution_find(answer, filtered, RANGE_SELECTED, ranges) : -ENOMEM;
+	size_t kept = 0;
+	for (size_t i = 0; rc == 0 && i < filtered->count; i++)
+		if (ranges[i])
+			filtered->rows[kept++] = filtered->rows[i];
+	filtered->count = kept;
+	free(ranges);
+	return rc;
+}
+
+int attribution_filter_block(struct answer *answer, struct known_source *source,
+			     struct block *block)
+{
+	struct records *records = &block->records;
+	if (!records->count || !selection_uses(&answer->selection, FILTER_RANGE))
+		return 0;
+	struct filtered_block all = {.source = source,
+				     .block = *block,
+				     .family = FAMILY_GPU,
+				     .rows = calloc(records->count, sizeof(uint32_t))};
+	if (!all.rows)
+		return -ENOMEM;
+	for (; all.count < records->count; all.count++)
+		all.rows[all.count] = (uint32_t)all.count;
+	int rc = attribution_filter_rows(answer, &all);
+	for (size_t i = 0; i < all.count; i++) {
+		for (int column = 0; column < COLUMN_COUNT; column++)
+			if (records->columns[column])
+				records->columns[column][i] = records->columns[column][all.rows[i]];
+		for (size_t metric = 0; metric < records->metric_count; metric++)
+			records->metrics[metric].values[i] =
+				records->metrics[metric].values[all.rows[i]];
+	}
+	records->count = all.count;
+	free(all.rows);
+	return rc;
+}
+
 static void host_blocks_free(struct host_blocks *host)
 {
 	free(host->launches.blocks);
@@ -307,7 +370,7 @@ static void host_blocks_free(struct host_blocks *host)
 	free(host);
 }
 
-void attribution_release(struct attribution *attribution)
+void attribution_release(struct answer *answer)
 {
-	HASH_RELEASE(attribution->sources, host_blocks_free);
+	HASH_RELEASE(answer->host_blocks, host_blocks_free);
 }

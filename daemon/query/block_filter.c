@@ -7,6 +7,8 @@
 #include <assert.h>
 #include <errno.h>
 
+#include "daemon/query/attribution.h"
+
 static bool wants_family(const struct selection *selection, enum family family)
 {
 	for (int kind = 0; kind < KIND_COUNT; kind++)
@@ -73,7 +75,9 @@ int block_filter_apply(struct answer *answer, const struct block_row *row, struc
 	rc = filtered->names && filtered->rows ? 0 : -ENOMEM;
 	for (size_t i = 0; rc == 0 && i < block->name_count; i++)
 		rc = catalog_name(&answer->catalog, block->names[i].id, &filtered->names[i]);
-	return rc == 0 ? filter_rows(&answer->catalog, window, filtered) : rc;
+	if (rc == 0)
+		rc = filter_rows(&answer->catalog, window, filtered);
+	return rc == 0 ? attribution_filter_rows(answer, filtered) : rc;
 }
 
 void filtered_block_release(struct filtered_block *filtered)

@@ -34,7 +34,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/query/block_filter.h"
+#include "daemon/query/attribution.h"
 #include "daemon/query/busy_query.h"
 #include "daemon/query/commands.h"
 #include "proto/util/array.h"
@@ -72,6 +72,27 @@ static int add_intervals(struct answer *answer, const struct track *track,
 	return rc;
 }
 
+/* Widens each track's extent by a block past the watermark. With `counts`, its time counts too. */
+static int add_new_block(struct busy_query *query, int64_t source, const struct block *block,
+			 bool counts)
+{
+	struct interval_set uncounted = {0};
+	int rc = 0;
+	for (struct device_walk walk = {0}; rc == 0 && device_walk_next(&walk, block);) {
+		struct track *track;
+		rc = busy_query_find_track(query, (struct track_key){source, walk.device}, &track);
+		if (rc < 0 || !track)
+			continue;
+		rc = add_intervals(query->answer, track, block,
+				   counts ? &track->group->unfolded : &uncounted,
+				   &track->unfolded_extent);
+		track->stored.left_out =
+			window_hull(track->stored.left_out, busy_left_out(block, walk.device));
+	}
+	interval_set_release(&uncounted);
+	return rc;
+}
+
 static int take_new_block(void *context, const struct block_row *row)
 {
 	struct busy_query *query = context;
@@ -81,17 +102,13 @@ static int take_new_block(void *context, const struct block_row *row)
 		return rc;
 	struct block block;
 	rc = block_filter_read(query->answer, row, &block);
-	for (struct device_walk walk = {0}; rc == 0 && device_walk_next(&walk, &block);) {
-		struct track *track;
-		rc = busy_query_find_track(query, (struct track_key){row->source, walk.device},
-					   &track);
-		if (rc < 0 || !track)
-			continue;
-		rc = add_intervals(query->answer, track, &block, &track->group->unfolded,
-				   &track->unfolded_extent);
-		track->stored.left_out =
-			window_hull(track->stored.left_out, busy_left_out(&block, walk.device));
-	}
+	/* The wall time is that of all records, also of those that --range is about to remove. */
+	if (rc == 0 && selection_uses(&query->answer->selection, FILTER_RANGE))
+		rc = add_new_block(query, row->source, &block, false);
+	if (rc == 0)
+		rc = attribution_filter_block(query->answer, source, &block);
+	if (rc == 0)
+		rc = add_new_block(query, row->source, &block, true);
 	block_release(&block);
 	return rc;
 }
@@ -107,8 +124,11 @@ static int read_folded_block(struct answer *answer, const struct busy_block *fol
 	if (rc < 0)
 		return rc;
 	rc = block_filter_read(answer, &row, &block);
+	const struct track *track = folded->owner;
 	if (rc == 0)
-		rc = add_intervals(answer, folded->owner, &block, set, NULL);
+		rc = attribution_filter_block(answer, track->source, &block);
+	if (rc == 0)
+		rc = add_intervals(answer, track, &block, set, NULL);
 	block_release(&block);
 	return rc;
 }

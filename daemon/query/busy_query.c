@@ -20,6 +20,7 @@ int busy_query_begin(struct busy_query *query, struct answer *answer)
 		.needs_records = selection->kinds != KINDS_BUSY ||
 				 selection_uses(selection, FILTER_KERNEL) ||
 				 selection_uses(selection, FILTER_CLASS) ||
+				 selection_uses(selection, FILTER_RANGE) ||
 				 selection_uses(selection, FILTER_SPAN),
 	};
 	if (selection->kinds & ~KINDS_BUSY)
@@ -140,8 +141,9 @@ static void fill_times(const struct busy_group *group, Kprof__Busy *busy)
 static int send_group(const struct busy_query *query, const struct busy_group *group)
 {
 	const struct selection *selection = &query->answer->selection;
-	bool by_name =
-		selection_uses(selection, FILTER_KERNEL) || selection_uses(selection, FILTER_CLASS);
+	bool by_name = selection_uses(selection, FILTER_KERNEL) ||
+		       selection_uses(selection, FILTER_CLASS) ||
+		       selection_uses(selection, FILTER_RANGE);
 	if (group->wall.from_ns > group->wall.until_ns || (by_name && group->ns[BUSY_ANY] == 0))
 		return 0;
 	extent_merge(

@@ -30,7 +30,9 @@ int groups_begin(struct groups *groups, struct answer *answer)
 	*groups = (struct groups){
 		.answer = answer,
 		.exact = request->exact,
-		.needs_records = request->exact || selection_uses(&answer->selection, FILTER_SPAN),
+		.needs_records = request->exact ||
+				 selection_uses(&answer->selection, FILTER_SPAN) ||
+				 selection_uses(&answer->selection, FILTER_RANGE),
 	};
 	for (size_t i = 0; i < request->n_by; i++) {
 		int key = group_key_find(request->by[i]);
@@ -41,6 +43,10 @@ int groups_begin(struct groups *groups, struct answer *answer)
 		groups->keys |= GROUP_BIT(key);
 		groups->needs_records |= group_key_definitions[key].needs_records;
 	}
+	if (groups->keys & GROUP_BIT(GROUP_RANGE) && groups->keys & GROUP_BIT(GROUP_OUTER_RANGE))
+		return failure_set(&answer->failure, -EINVAL,
+				   "--by takes range or range:outer, but not both. "
+				   "--range NAME --by range gives the ranges inside one");
 	return 0;
 }
 
@@ -83,6 +89,7 @@ static int value_of(struct catalog *catalog, enum group_key key, const struct gr
 		*value = number_if(true, facts->graph);
 		break;
 	case GROUP_RANGE:
+	case GROUP_OUTER_RANGE:
 		value->address = facts->range ? facts->range->kernel.name : NULL;
 		break;
 	case GROUP_GPU:
@@ -140,6 +147,7 @@ static void describe(enum group_key key, union value value, Kprof__Group *messag
 		SET_NUMBER(message, graph, value);
 		break;
 	case GROUP_RANGE:
+	case GROUP_OUTER_RANGE:
 		message->range = address;
 		break;
 	case GROUP_GPU:

@@ -13,7 +13,6 @@
 struct query {
 	struct answer *answer;
 	struct groups groups;
-	struct attribution attribution;
 	/* If this is above FEW_NAMES, the list is incomplete and any name may be selected. */
 	size_t name_count;
 	struct block_name names[FEW_NAMES];
@@ -106,11 +105,12 @@ static int read_block(void *context, const struct block_row *row, struct window 
 	struct query *query = context;
 	struct filtered_block filtered;
 	const struct known_name **ranges = NULL;
+	bool outer = query->groups.keys & GROUP_BIT(GROUP_OUTER_RANGE);
 	int rc = block_filter_apply(query->answer, row, window, &filtered);
-	if (rc == 0 && filtered.count && query->groups.keys & GROUP_BIT(GROUP_RANGE)) {
+	if (rc == 0 && filtered.count && (outer || query->groups.keys & GROUP_BIT(GROUP_RANGE))) {
 		ranges = calloc(filtered.count, sizeof(struct known_name *));
-		rc = ranges ? attribution_find(&query->attribution, query->answer, &filtered,
-					       ranges)
+		rc = ranges ? attribution_find(query->answer, &filtered,
+					       outer ? RANGE_OUTERMOST : RANGE_INNERMOST, ranges)
 			    : -ENOMEM;
 	}
 	if (rc == 0)
@@ -151,7 +151,6 @@ int answer_query(struct answer *answer)
 	int rc = groups_begin(&query.groups, answer);
 	if (rc == 0)
 		rc = answer_read(answer, gather, &query);
-	attribution_release(&query.attribution);
 	if (rc == 0)
 		rc = groups_send(&query.groups);
 	groups_release(&query.groups);

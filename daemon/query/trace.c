@@ -1,7 +1,9 @@
 /* The trace command. Each page has a snapshot of its own, so a slow reader holds none open. */
 #include <errno.h>
+#include <sys/param.h>
 
 #include "daemon/occupancy/occupancy.h"
+#include "daemon/query/attribution.h"
 #include "daemon/query/commands.h"
 #include "daemon/query/trace_page.h"
 
@@ -16,6 +18,8 @@ struct trace {
 	struct answer *answer;
 	/* This part of the window is still to be read. */
 	struct window rest;
+	/* With the longest first, each page reads all of the window, and goes on from here. */
+	struct trace_place last_place;
 	uint64_t limit;
 	struct trace_page page;
 
@@ -164,6 +168,14 @@ static int read_page(struct answer *answer, void *context)
 	int rc = answer->has_sent ? 0 : scan(answer, trace);
 	if (rc < 0 || trace->limit == 0)
 		return rc;
+	attribution_release(answer);
+	if (answer->request->trace->longest_first) {
+		rc = trace_page_fill_longest(&trace->page, answer, trace->rest, trace->limit,
+					     &trace->last_place);
+		if (trace->page.count < MIN(trace->limit, TRACE_PAGE_RECORDS))
+			trace->rest = WINDOW_NONE;
+		return rc;
+	}
 	rc = trace_page_fill(&trace->page, answer, trace->rest, trace->limit);
 	trace->rest.from_ns = trace->page.window.until_ns;
 	/* Blocks may have expired since the scan. */
@@ -175,6 +187,7 @@ int answer_trace(struct answer *answer)
 {
 	const Kprof__TraceRequest *request = answer->request->trace;
 	struct trace trace = {.answer = answer,
+			      .last_place = TRACE_PLACE_FIRST,
 			      .limit = request->has_limit ? request->limit : UINT64_MAX};
 	int rc;
 	do {

@@ -36,6 +36,8 @@ const struct filter_definition filter_definitions[FILTER_KEY_COUNT] = {
 			  "a label that the source carries"},
 	[FILTER_SPAN] = {"span", FILTER_TYPE_NUMBER, FILTER_SCOPE_RECORD, "N",
 			 "a window that the program opened and closed itself"},
+	[FILTER_RANGE] = {"range", FILTER_TYPE_TEXT, FILTER_SCOPE_RECORD, "PATTERN",
+			  "launched under a range, at any depth, with this in its name"},
 };
 
 int filter_find(const char *name)

@@ -8,10 +8,11 @@ const struct group_key_definition group_key_definitions[GROUP_KEY_COUNT] = {
 	[GROUP_KERNEL] = {"kernel", false}, [GROUP_BASE] = {"base", false},
 	[GROUP_CLASS] = {"class", false},   [GROUP_SHAPE] = {"shape", true},
 	[GROUP_STREAM] = {"stream", true},  [GROUP_GRAPH] = {"graph", true},
-	[GROUP_RANGE] = {"range", true},    [GROUP_GPU] = {"gpu", false},
-	[GROUP_JOB] = {"job", false},       [GROUP_RANK] = {"rank", false},
-	[GROUP_HOST] = {"host", false},     [GROUP_PID] = {"pid", false},
-	[GROUP_MINUTE] = {"minute", false}, [GROUP_HOUR] = {"hour", false},
+	[GROUP_RANGE] = {"range", true},    [GROUP_OUTER_RANGE] = {"range:outer", true},
+	[GROUP_GPU] = {"gpu", false},       [GROUP_JOB] = {"job", false},
+	[GROUP_RANK] = {"rank", false},     [GROUP_HOST] = {"host", false},
+	[GROUP_PID] = {"pid", false},       [GROUP_MINUTE] = {"minute", false},
+	[GROUP_HOUR] = {"hour", false},
 };
 
 struct choices group_key_choices;

@@ -258,8 +258,8 @@ int fleet_answer_busy(struct answer *answer, const struct clickhouse_settings *s
 	struct busy busy = {.first_ns = UINT64_MAX};
 	int rc = busy_query_begin(&busy.query, answer);
 	if (rc == 0 && busy.query.needs_records)
-		rc = reading_refuse(answer, "busy time with --kernel, --class, --kind or --span",
-				    "");
+		rc = reading_refuse(
+			answer, "busy time with --kernel, --class, --kind, --range or --span", "");
 	if (rc == 0)
 		rc = gather(&busy, answer, settings);
 	return busy_query_end(&busy.query, rc);

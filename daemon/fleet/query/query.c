@@ -320,6 +320,8 @@ static int refuse_records(const struct groups *groups)
 		if (groups->keys & GROUP_BIT(key) && !key_sql[key].grouped)
 			return reading_refuse(groups->answer, "--by ",
 					      group_key_definitions[key].name);
+	if (selection_uses(&groups->answer->selection, FILTER_RANGE))
+		return reading_refuse(groups->answer, "--range", "");
 	return groups->needs_records
 		       ? reading_refuse(groups->answer, groups->exact ? "--exact" : "--span", "")
 		       : 0;

@@ -11,6 +11,8 @@ struct answer {
 	struct coverage coverage;
 	struct replies replies;
 	struct failure failure;
+	/* attribution.c keeps each source's blocks of launch calls and ranges here. */
+	struct host_blocks *host_blocks;
 	/* Something has been sent, so it is too late to start again. */
 	bool has_sent;
 	/* The snapshot is open, since answer_read is running. */

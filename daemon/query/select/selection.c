@@ -295,3 +295,12 @@ int selection_has_name(const struct selection *selection, const struct stored_na
 	}
 	return met == selection->keys;
 }
+
+int selection_has_range(const struct selection *selection, const char *name)
+{
+	int found = 0;
+	for (size_t i = 0; found == 0 && i < selection->count; i++)
+		if (selection->conditions[i].key == FILTER_RANGE)
+			found = contains(name, selection->conditions[i].text);
+	return found;
+}

@@ -63,6 +63,9 @@ bool selection_needs_index(const struct selection *selection);
 /* Returns 1 if records with this name are selected, 0 if not, or -ENOMEM. */
 int selection_has_name(const struct selection *selection, const struct stored_name *name);
 
+/* Returns 1 if a --range filter matches the name of a range, 0 if none does, or -ENOMEM. */
+int selection_has_range(const struct selection *selection, const char *name);
+
 /* Returns a kernel's class, and CLASS_OTHER for a name of any other kind. */
 enum kernel_class selection_class_of(const struct stored_name *name);
 /*

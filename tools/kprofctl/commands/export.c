@@ -54,7 +54,8 @@ struct exporter {
 static bool selects_gpu_records(const Kprof__Filter *filter)
 {
 	int key = filter_find(filter->key);
-	return key == FILTER_GPU || key == FILTER_KERNEL || key == FILTER_CLASS;
+	return key == FILTER_GPU || key == FILTER_KERNEL || key == FILTER_CLASS ||
+	       key == FILTER_RANGE;
 }
 
 static int plan(struct exporter *exporter)

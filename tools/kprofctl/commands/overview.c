@@ -127,9 +127,11 @@ static int finish(struct output *output, const struct filter_list *filters,
 	caveat_list_merge(&caveats, &coverage);
 	if (times->count &&
 	    (filter_list_value(filters, FILTER_KERNEL) ||
-	     filter_list_value(filters, FILTER_CLASS) || filter_list_value(filters, FILTER_KIND)))
-		caveat_list_add(&caveats, "filtered_counts_as_idle",
-				"Work that --kernel, --class or --kind leaves out counts as idle.");
+	     filter_list_value(filters, FILTER_RANGE) || filter_list_value(filters, FILTER_CLASS) ||
+	     filter_list_value(filters, FILTER_KIND)))
+		caveat_list_add(
+			&caveats, "filtered_counts_as_idle",
+			"Work that --kernel, --class, --kind or --range leaves out counts as idle.");
 	if (times->count && has_dropped_records(&coverage))
 		caveat_list_add(&caveats, "dropped_counts_as_idle",
 				"The time of dropped records counts as idle.");

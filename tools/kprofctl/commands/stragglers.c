@@ -66,7 +66,8 @@ static int fetch(const struct invocation *invocation, struct straggler_analysis 
 	if (status == STATUS_OK)
 		status = filter_list_copy(&all_records, &invocation->filters,
 					  FILTER_BIT(FILTER_KERNEL) | FILTER_BIT(FILTER_KIND) |
-						  FILTER_BIT(FILTER_CLASS));
+						  FILTER_BIT(FILTER_CLASS) |
+						  FILTER_BIT(FILTER_RANGE));
 	if (status == STATUS_OK && !analysis->by_gpu)
 		status = busy_times_fetch(&session, &all_records, false, &analysis->times);
 	filter_list_release(&all_records);

@@ -1,4 +1,6 @@
 /* Implements `kprofctl trace`, which prints each record as it arrives from the daemon. */
+#include <string.h>
+
 #include "proto/model/stats.h"
 #include "proto/util/array.h"
 #include "tools/kprofctl/client/session.h"
@@ -9,10 +11,12 @@
 #include "tools/kprofctl/views/view.h"
 
 enum {
+	FLAG_SORT,
 	FLAG_LIMIT
 };
 
 static const struct flag flags[] = {
+	[FLAG_SORT] = {"sort", "COLUMN", "start (the default), or duration for the longest first"},
 	[FLAG_LIMIT] = {"limit", "N", "only the first N records (default: all)"},
 };
 
@@ -100,12 +104,16 @@ static int take_reply(void *context, Kprof__Reply **reply)
 
 	output_remark(output, "Total: %s in %s%s.", units_duration(trace->total_ns).text,
 		      units_counted(output->rows, "record").text,
-		      output->rows == trace->limit ? ", where --limit ended the list" : "");
+		      output->rows == trace->limit ? ", which is the --limit" : "");
 	return output_finish(output, (*reply)->coverage);
 }
 
 static int run(const struct invocation *invocation)
 {
+	const char *sort = invocation_flag(invocation, FLAG_SORT);
+	bool longest_first = sort && strcmp(sort, "duration") == 0;
+	if (sort && !longest_first && strcmp(sort, "start") != 0)
+		return report_usage("--sort: trace takes start or duration, not '%s'", sort);
 	struct trace trace = {.limit = UINT64_MAX};
 	struct session session;
 	int status = invocation_limit(invocation, FLAG_LIMIT, &trace.limit);
@@ -117,6 +125,7 @@ static int run(const struct invocation *invocation)
 	Kprof__TraceRequest wanted = KPROF__TRACE_REQUEST__INIT;
 	wanted.has_limit = trace.limit != UINT64_MAX;
 	wanted.limit = trace.limit;
+	wanted.has_longest_first = wanted.longest_first = longest_first;
 	Kprof__Request request = KPROF__REQUEST__INIT;
 	request.command_case = KPROF__REQUEST__COMMAND_TRACE;
 	request.trace = &wanted;
@@ -140,6 +149,7 @@ const struct command trace_command = {
 		"Lists individual records. BLK/SM is how many blocks can be resident on one SM,\n"
 		"and OCC is the theoretical occupancy that this gives.\n",
 	.examples = "  kprofctl trace --kernel gemm --limit 20\n"
+		    "  kprofctl trace --since 1h --sort duration --limit 10\n"
 		    "  kprofctl trace --since 03:11:30 --until 03:12:30 --gpu 3\n"
 		    "  kprofctl trace --job 4812 --kind kernel --kind memcpy --format csv\n",
 	.takes_format = true,
