@@ -28,6 +28,7 @@ add_library(kprof_store STATIC
   store/format/predict.c
   store/format/rollup.c
   store/read/read_busy.c
+  store/read/read_classes.c
   store/read/read_data.c
   store/read/read_expired.c
   store/read/read_sources.c
@@ -44,6 +45,7 @@ add_library(kprof_store STATIC
   store/write/age_clock.c
   store/write/blocks.c
   store/write/busy_fold.c
+  store/write/classes.c
   store/write/fold.c
   store/write/merge.c
   store/write/names.c
@@ -51,6 +53,7 @@ add_library(kprof_store STATIC
   store/write/observer.c
   store/write/outbox.c
   store/write/periods.c
+  store/write/range_names.c
   store/write/retention.c
   store/write/sources.c
   store/write/store.c
@@ -97,6 +100,7 @@ add_library(kprof_daemon STATIC
   query/block_filter.c
   query/plan.c
   query/query.c
+  query/reclassed.c
   query/answer/replies.c
   control/request.c
   query/select/selection.c

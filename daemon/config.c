@@ -21,6 +21,7 @@
 #define DEFAULT_MAX_DISK_BYTES (UINT64_C(32) << 30)
 #define DEFAULT_FILE_SYSTEM_DIVISOR 10
 #define DEFAULT_FLEET_INTERVAL_NS (15 * SECOND_NS)
+#define CLASS_KEY_PREFIX "class_"
 #define BLANKS " \t"
 #define LINE_BYTES 4096
 
@@ -212,21 +213,51 @@ static char *read_line(char *out, int room, void *context)
 
 static void refuse_key(struct config_reader *reader, const char *key)
 {
-	char keys[384] = "";
+	char keys[512] = "";
 	for (size_t i = 0, used = 0; i < ARRAY_LENGTH(settings); i++)
 		used += (size_t)snprintf(keys + used, sizeof(keys) - used, "%s%s", i ? ", " : "",
 					 settings[i].key);
-	REFUSE(reader, "unknown key '%s'%s; the keys are %s", key, hint_for(key), keys);
+	REFUSE(reader,
+	       "unknown key '%s'%s; the keys are %s, and " CLASS_KEY_PREFIX
+	       " with the name of a class",
+	       key, hint_for(key), keys);
+}
+
+static void unquote(const char *text, char bare[LINE_BYTES])
+{
+	int length = (int)strlen(text);
+	int quotes = length >= 2 && strchr("\"'", *text) && text[length - 1] == *text;
+	snprintf(bare, LINE_BYTES, "%.*s", length - 2 * quotes, text + quotes);
 }
 
 static const char *parse_setting(const struct setting *setting, const char *text,
 				 struct config *config)
 {
 	char bare[LINE_BYTES];
-	int length = (int)strlen(text);
-	int quotes = length >= 2 && strchr("\"'", *text) && text[length - 1] == *text;
-	snprintf(bare, sizeof(bare), "%.*s", length - 2 * quotes, text + quotes);
+	unquote(text, bare);
 	return setting->parse(bare, (char *)config + setting->offset);
+}
+
+static void refuse_class(struct config_reader *reader, const char *key)
+{
+	char names[128] = "";
+	for (int class = 0, used = 0; class < CLASS_COUNT; class ++)
+		used += snprintf(names + used, sizeof(names) - (size_t)used, "%s%s",
+				 class ? ", " : "", kernel_class_name(class));
+	REFUSE(reader, "unknown class in '%s'%s; the classes are %s", key, hint_for(key), names);
+}
+
+/* Unlike the other keys, these may be repeated. */
+static void take_class_pattern(struct config_reader *reader, const char *key, const char *text)
+{
+	int class = kernel_class_parse(key + strlen(CLASS_KEY_PREFIX));
+	char bare[LINE_BYTES];
+	unquote(text, bare);
+	const char *expected;
+	if (class < 0)
+		refuse_class(reader, key);
+	else if ((expected = class_patterns_add(reader->config->class_patterns, class, bare)))
+		REFUSE(reader, "%s must be %s, not '%s'%s", key, expected, text, hint_for(text));
 }
 
 static int take_setting(void *context, const char *section, const char *key, const char *text)
@@ -237,7 +268,9 @@ static int take_setting(void *context, const char *section, const char *key, con
 	while (i < ARRAY_LENGTH(settings) && strcmp(key, settings[i].key) != 0)
 		i++;
 	const char *expected;
-	if (i == ARRAY_LENGTH(settings))
+	if (strncmp(key, CLASS_KEY_PREFIX, strlen(CLASS_KEY_PREFIX)) == 0)
+		take_class_pattern(reader, key, text);
+	else if (i == ARRAY_LENGTH(settings))
 		refuse_key(reader, key);
 	else if (reader->line_of[i])
 		REFUSE(reader, "%s was set on line %d already", key, reader->line_of[i]);
@@ -266,6 +299,18 @@ static int read_file(const struct flags *flags, struct config *config, struct fa
 	return failure->code;
 }
 
+/* A private daemon takes only the classes from a configuration file, and only to store them. */
+static void read_classes(const struct flags *flags, struct config *config, struct failure *failure)
+{
+	const struct flags file = {.config = getenv("KPROF_CLASSES")};
+	struct config read = {0};
+	if (flags->read_only || !file.config || !*file.config ||
+	    read_file(&file, &read, failure) < 0)
+		return;
+	memcpy(config->class_patterns, read.class_patterns, sizeof(read.class_patterns));
+	config->has_classes = true;
+}
+
 static void take_flag(const char *flag, const char *text, value_parser *parse, void *value,
 		      struct failure *failure)
 {
@@ -286,7 +331,10 @@ int config_load(const struct flags *flags, struct config *config, struct failure
 	if (!flags->is_private) {
 		config->retention =
 			(struct retention){.minutes_ns = 14 * DAY_NS, .hours_ns = 400 * DAY_NS};
+		config->has_classes = true;
 		read_file(flags, config, failure);
+	} else {
+		read_classes(flags, config, failure);
 	}
 	take_flag("--db", flags->db, parse_path, config->db, failure);
 	take_flag("--dir", flags->dir, parse_path, config->dir, failure);

@@ -6,6 +6,7 @@
 
 #include "daemon/fleet/send/sender.h"
 #include "daemon/metrics/metrics.h"
+#include "daemon/names/class_patterns.h"
 #include "daemon/store/write/store.h"
 #include "proto/util/failure.h"
 
@@ -34,6 +35,10 @@ struct config {
 	gid_t admin_group;
 	struct metrics_settings metrics;
 	struct fleet_settings fleet;
+	/* Without has_classes, as in most private daemons, the store keeps the patterns that it
+	 * has. */
+	char class_patterns[CLASS_PATTERNS_BYTES];
+	bool has_classes;
 	bool is_private;
 };
 

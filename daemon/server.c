@@ -67,6 +67,7 @@ static void reload(struct server *server)
 		server->config.retention = config.retention;
 		server->config.admin_group = config.admin_group;
 		struct retention retention = config_retention(&config, server->backends.file);
+		writer_set_classes(server->backends.writer, config.class_patterns);
 		writer_set_retention(server->backends.writer, &retention);
 		metrics_reload(server->metrics, &config.metrics);
 		log_info("reloaded the configuration");
@@ -166,8 +167,10 @@ static int open_store(struct server *server, struct failure *failure)
 		return failure->code;
 
 	struct retention retention = config_retention(config, backends->file);
-	if (writer_start(backends->file, &retention, metrics_observer(server->metrics),
-			 &server->loop_queue, &backends->writer, failure) < 0)
+	if (writer_start(backends->file, &retention,
+			 config->has_classes ? config->class_patterns : NULL,
+			 metrics_observer(server->metrics), &server->loop_queue, &backends->writer,
+			 failure) < 0)
 		return failure->code;
 	backends->ingest = ingest_new(&server->loop, &server->loop_queue, backends->writer);
 	return failure_from_code(failure, backends->ingest ? 0 : -ENOMEM);

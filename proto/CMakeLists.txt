@@ -36,6 +36,7 @@ add_library(kprof_proto STATIC
   model/histogram.c
   wire/packing.c
   cupti/python_folders.c
+  model/range_names.c
   model/records.c
   model/shape.c
   wire/sockets.c

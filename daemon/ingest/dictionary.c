@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "daemon/names/demangle.h"
+#include "proto/model/range_names.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/util/text.h"
@@ -85,6 +86,8 @@ static int define_name(struct dictionary *dictionary, const Kprof__NameDefinitio
 		batch_name_unreference(name);
 		return -ENOMEM;
 	}
+	if (name->kind == KPROF__KIND__KIND_RANGE)
+		range_name_strip(name->text);
 	dictionary->demangled_count += dictionary_is_ready(dictionary) && !looks_mangled(name);
 	dictionary->names[dictionary->name_count++] = name;
 	dictionary->sent_bytes += definition->text.len;

@@ -31,6 +31,8 @@ struct candidate {
 	/* This is its committed GPU time, which decays with age. */
 	double recent_ns;
 	struct kernel_totals pending;
+	/* Its class was found with the patterns that have this hash. */
+	uint64_t patterns_hash;
 	UT_hash_handle hh;
 };
 
@@ -71,7 +73,7 @@ static struct candidate *add_candidate(struct ranking *ranking, uint64_t id, con
 	struct candidate *candidate = shortened ? calloc(1, sizeof(*candidate)) : NULL;
 	if (candidate) {
 		struct top_kernel *kernel = &candidate->kernel;
-		*kernel = (struct top_kernel){.id = id, .class = kernel_class_of(name)};
+		*kernel = (struct top_kernel){.id = id};
 		snprintf(kernel->short_name, sizeof(kernel->short_name), "%s", shortened);
 		HASH_ADD(hh, ranking->candidates, kernel.id, sizeof(id), candidate);
 	}
@@ -83,14 +85,20 @@ static struct candidate *add_candidate(struct ranking *ranking, uint64_t id, con
 }
 
 enum kernel_class ranking_add(struct ranking *ranking, uint64_t id, const char *name,
-			      struct kernel_totals added)
+			      const char *class_patterns, struct kernel_totals added)
 {
 	struct candidate *candidate;
 	HASH_FIND(hh, ranking->candidates, &id, sizeof(id), candidate);
 	if (!candidate)
 		candidate = add_candidate(ranking, id, name);
 	kernel_totals_add(candidate ? &candidate->pending : &ranking->unranked, added);
-	return candidate ? candidate->kernel.class : kernel_class_of(name);
+	if (!candidate)
+		return kernel_class_of(class_patterns, name);
+	uint64_t hash = XXH3_64bits(class_patterns, strlen(class_patterns));
+	if (candidate->patterns_hash != hash)
+		candidate->kernel.class = kernel_class_of(class_patterns, name);
+	candidate->patterns_hash = hash;
+	return candidate->kernel.class;
 }
 
 static void decay_weights(struct ranking *ranking, uint64_t now_ns)

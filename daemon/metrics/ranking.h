@@ -58,7 +58,7 @@ struct ranking {
  * launches count in `other`.
  */
 enum kernel_class ranking_add(struct ranking *ranking, uint64_t id, const char *name,
-			      struct kernel_totals added);
+			      const char *class_patterns, struct kernel_totals added);
 /* Chooses the top anew, and puts what was added into ranking->top. */
 void ranking_commit(struct ranking *ranking, uint64_t now_ns);
 /* Forgets what was added since the last commit. */

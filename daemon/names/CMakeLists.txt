@@ -1,6 +1,7 @@
 find_library(KPROF_LIBIBERTY iberty REQUIRED)
 
 add_library(kprof_names STATIC
+  class_patterns.c
   demangle.c
   demangle_worker.c
   kernel_class.c

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "daemon/names/class_patterns.h"
 #include "daemon/names/wrappers.h"
 #include "proto/util/array.h"
 
@@ -24,38 +25,74 @@ static const char *const class_names[CLASS_COUNT] = {
 static const struct rule {
 	enum kernel_class class;
 	const char *patterns;
+	/* Busy rollups of release 0.1.0 were made without this rule. Only the first ones need it.
+	 */
+	bool is_later;
 } rules[] = {
 	/* Inductor's prefix says what a kernel is; the rest lists the operations around it. */
-	{CLASS_ELEMENTWISE, "_triton_poi_ _triton_for_"},
-	{CLASS_REDUCTION, "_triton_red_ _triton_per_"},
-	{CLASS_COMMUNICATION, "_nccl _rccl _msccl _nvshmem _rocshmem _cross_device_reduce_ "
-			      "_all_reduce_ allreduce _all_gather_ allgather _reduce_scatter_ "
-			      "_all_to_all alltoall _deep_ep_ _userbuffers_"},
+	{CLASS_ELEMENTWISE, .patterns = "_triton_poi_ _triton_for_"},
+	{CLASS_REDUCTION, .patterns = "_triton_red_ _triton_per_"},
+	{CLASS_COMMUNICATION,
+	 .patterns = "_nccl _rccl _msccl _nvshmem _rocshmem _cross_device_reduce_ "
+		     "_all_reduce_ allreduce _all_gather_ allgather _reduce_scatter_ "
+		     "_all_to_all alltoall _deep_ep_ _userbuffers_"},
+	/* CUB's scans are compiled into the namespaces of the libraries below. */
+	{CLASS_REDUCTION, .patterns = "_device_scan_", .is_later = true},
+	/* Expert parallelism: DeepEP, pplx, MoRI, TensorRT-LLM and FlashInfer. */
+	{CLASS_COMMUNICATION,
+	 .patterns = "_dpsk_ep_ _deepep_ _hybrid_ep_ _nixl_ep_ _uccl_ _pplx_ _mori_ "
+		     "_internode_dispatch_ _internode_combine_ _internode_ll_ "
+		     "_intranode_dispatch_ _intranode_combine_ _intranode_barrier_ "
+		     "_notify_dispatch_ _cached_notify_ _ep_dispatch_ _ep_combine_ "
+		     "_moe_comm_ _a_2_a_ _all_2_all",
+	 .is_later = true},
+	/* NVSHMEM's collectives, PyTorch's symmetric memory, and other custom collectives. */
+	{CLASS_COMMUNICATION,
+	 .patterns = "_on_stream_kernel_ _symmetric_memory_ _symm_mem_ _multimem_ "
+		     "_put_signal_ _wait_signal_ _barrier_kernel_ _barrier_all_ "
+		     "_quick_reduce_ _quickreduce_ _ar_fusion_ _mnnvl_ _lamport_ "
+		     "userbuffers_ reducescatter _send_recv_ sendrecv",
+	 .is_later = true},
 	/* Kernels that maintain caches or route to experts have words of the classes below. */
-	{CLASS_OTHER, "_and_cache_ _finalize_matmul_ _routing_ _sort _embedding_backward_ "
-		      "_embedding_codegen_"},
-	{CLASS_ELEMENTWISE, "_rotary_ _rope_"},
-	{CLASS_ATTENTION, "attention _attn_ fmha _flash_ _sdpa_ _mha_ _mla_ _paged_kv_ "
-			  "_batch_prefill_ _batch_decode_ _single_prefill_ _single_decode_ "
-			  "_merge_states_"},
-	{CLASS_REDUCTION, "softmax _soft_max_ _norm_ _rmsnorm _layernorm _batchnorm _groupnorm "
-			  "_bn_fw_tr_ _bn_bw_ _moments_"},
-	{CLASS_ELEMENTWISE, "_bn_fw_inf_ _scale_packed_tensor_ _op_generic_tensor_"},
-	{CLASS_OTHER, "pool"},
+	{CLASS_OTHER,
+	 .patterns = "_and_cache_ _finalize_matmul_ _routing_ _sort _embedding_backward_ "
+		     "_embedding_codegen_ _moe_align_ _moe_sorting_ _moe_permute_ _moe_unpermute_ "
+		     "_ep_scatter_ _ep_gather_ _expand_input_rows_ _finalize_kernel_"},
+	{CLASS_ELEMENTWISE, .patterns = "_rotary_ _rope_"},
+	{CLASS_ATTENTION, .patterns =
+				  "attention _attn_ fmha _flash_ _sdpa_ _mha_ _mla_ _paged_kv_ "
+				  "_batch_prefill_ _batch_decode_ _single_prefill_ _single_decode_ "
+				  "_merge_states_ _xqa_ _delta_rule_ _fwd_grouped_kernel_stage_"},
+	{CLASS_REDUCTION,
+	 .patterns = "softmax _soft_max_ _norm_ _rmsnorm _layernorm _batchnorm _groupnorm "
+		     "_bn_fw_tr_ _bn_bw_ _moments_"},
+	{CLASS_ELEMENTWISE, .patterns = "_bn_fw_inf_ _scale_packed_tensor_ _op_generic_tensor_"},
+	{CLASS_OTHER, .patterns = "pool"},
 	/* This precedes gemm, since many convolutions are implicit gemms. It has cuDNN's helpers.
 	 */
-	{CLASS_CONV, "_conv_ convol _dconv_ _fprop_ _dgrad_ _wgrad_ winograd scudnn hcudnn "
+	{CLASS_CONV,
+	 .patterns = "_conv_ convol _dconv_ _fprop_ _dgrad_ _wgrad_ winograd scudnn hcudnn "
 		     "_cask_cudnn_ _cutlass_cudnn_ "
 		     "_implicit_gemm_ _igemm_fwd_ _igemm_bwd_ _igemm_wrw_ _im_2_col _col_2_im "
 		     "_im_2_d_2_col _nchw_to_nhwc_ _nhwc_to_nchw_ _fft_2_d_ _depthwise_"},
-	{CLASS_GEMM, "gemm gemv matmul _mat_mul_ _mm_ _bmm_ _addmm_ _baddbmm_ _nvjet_ _cijk_ "
-		     "_split_kreduce_ _split_k_ _wv_split _marlin_ _machete_"},
-	{CLASS_REDUCTION, "reduc _sum_ _mean_ _argmax_ _argmin_ _arg_max_ _scan_ _cumsum_ _dot_ "
-			  "_topk_ _top_k_ _histogram_ _nll_ _cross_entropy_"},
+	{CLASS_GEMM,
+	 .patterns = "gemm gemv matmul _mat_mul_ _mm_ _bmm_ _addmm_ _baddbmm_ _nvjet_ _cijk_ "
+		     "_split_kreduce_ _split_k_ _wv_split _marlin_ _machete_ "
+		     "_fused_moe_kernel_ _fmoe_ _flatmm_ _mfma_moe_ _moe_wna_16_ _mega_moe_"},
+	{CLASS_REDUCTION,
+	 .patterns = "reduc _sum_ _mean_ _argmax_ _argmin_ _arg_max_ _scan_ _cumsum_ _dot_ "
+		     "_topk_ _top_k_ _histogram_ _nll_ _cross_entropy_"},
 	{CLASS_ELEMENTWISE,
-	 "elementwise _element_wise_ pointwise axpy _add_ _mul_ _scale_ _scal_ "
-	 "_fill_ _copy_ _cast_ _convert_ _quant_ _quantiz _dequant _dropout_ relu_ _gelu "
-	 "_silu_ _swiglu_ _sigmoid_ _tanh_ _activation_ _adam _sgd_"},
+	 .patterns =
+		 "elementwise _element_wise_ pointwise axpy _add_ _mul_ _scale_ _scal_ "
+		 "_fill_ _copy_ _cast_ _convert_ _quant_ _quantiz _dequant _dropout_ relu_ _gelu "
+		 "_silu_ _swiglu_ _sigmoid_ _tanh_ _activation_ _adam _sgd_ _optimizer_"},
+	/* These fit no class, but are known not to be communication. */
+	{CLASS_OTHER,
+	 .patterns =
+		 "embedding _permute_ _transpose_ _gather_ _scatter_ _index _cat_array_ _concat_ "
+		 "_bucketize_ _jagged_ _sampl _upsample_ _cub_ _thrust_ _at_native_ _triton_0_ "
+		 "_kv_cache_ _expert_ _experts_ _fft_ _compute_"},
 };
 
 static bool starts_word(const char *text, size_t i, size_t length)
@@ -68,7 +105,8 @@ static bool starts_word(const char *text, size_t i, size_t length)
 	return isupper(c) && (islower(before) || islower(after));
 }
 
-static void split_into_words(struct slice name, char words[WORDS_BYTES])
+/* Returns whether the name is one of FBGEMM's. */
+static bool split_into_words(struct slice name, char words[WORDS_BYTES])
 {
 	size_t length = 0;
 	for (size_t i = 0; i < name.length && length + 4 <= WORDS_BYTES; i++) {
@@ -83,8 +121,10 @@ static void split_into_words(struct slice name, char words[WORDS_BYTES])
 	words[length] = '\0';
 
 	/* Despite its name, most of FBGEMM's kernels are not matrix products. */
+	bool of_fbgemm = strstr(words, "_fbgemm_") != NULL;
 	for (char *word = words; (word = strstr(word, "_fbgemm_"));)
 		memset(word, '_', strlen("_fbgemm_"));
+	return of_fbgemm;
 }
 
 static bool has_pattern(const char *words, const char *patterns)
@@ -99,7 +139,7 @@ static bool has_pattern(const char *words, const char *patterns)
 	return false;
 }
 
-enum kernel_class kernel_class_of(const char *name)
+static int apply_rules(const char *name, bool with_later_rules)
 {
 	struct term function;
 	struct unwrapped kernel;
@@ -110,11 +150,29 @@ enum kernel_class kernel_class_of(const char *name)
 
 	/* Arguments and parameters are not read: they name the types of unrelated operations. */
 	char words[WORDS_BYTES];
-	split_into_words(kernel.operation.path, words);
+	bool of_fbgemm = split_into_words(kernel.operation.path, words);
 	for (size_t i = 0; i < ARRAY_LENGTH(rules); i++)
-		if (has_pattern(words, rules[i].patterns))
-			return rules[i].class;
-	return CLASS_OTHER;
+		if ((with_later_rules || !rules[i].is_later) &&
+		    has_pattern(words, rules[i].patterns))
+			return (int)rules[i].class;
+	return of_fbgemm ? CLASS_OTHER : -ENOENT;
+}
+
+int kernel_class_find(const char *patterns, const char *name)
+{
+	int class = class_patterns_match(patterns, name);
+	return class >= 0 ? class : apply_rules(name, true);
+}
+
+enum kernel_class kernel_class_of(const char *patterns, const char *name)
+{
+	int class = kernel_class_find(patterns, name);
+	return class >= 0 ? (enum kernel_class) class : CLASS_OTHER;
+}
+
+bool kernel_was_communication_in_first_release(const char *name)
+{
+	return apply_rules(name, false) == CLASS_COMMUNICATION;
 }
 
 const char *kernel_class_name(enum kernel_class class)

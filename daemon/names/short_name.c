@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "daemon/names/wrappers.h"
 #include "proto/util/hash.h"
@@ -21,9 +22,33 @@ struct draft {
 };
 
 /* These names mean nothing without their namespace or class. */
-static const char *const vague_names[] = {"kernel", "Kernel", "globalKernel", "run",
-					  "apply",  "main",   "forward",      "backward",
-					  "type",   "Params", "Policy*",      NULL};
+static const char *const vague_names[] = {
+	"kernel", "Kernel", "globalKernel", "run",      "apply",   "main",    "forward", "backward",
+	"type",   "Params", "Policy*",      "dispatch", "combine", "barrier", NULL};
+/* So does a name made of these words alone, such as GemmKernel, unless it has template arguments.
+ */
+static const char *const vague_words[] = {"kernel",  "gemm",    "conv",     "attention", "device",
+					  "global",  "impl",    "main",     "run",       "launch",
+					  "entry",   "forward", "backward", "fwd",       "bwd",
+					  "functor", "op",      "_",        NULL};
+
+static bool is_vague(const struct term *term)
+{
+	for (const char *const *vague = vague_names; *vague; vague++)
+		if (syntax_matches(term->name, *vague))
+			return true;
+	struct slice rest = term->name;
+	for (const char *const *word = vague_words; *word;) {
+		size_t length = strlen(*word);
+		if (length <= rest.length && strncasecmp(rest.text, *word, length) == 0) {
+			rest = (struct slice){rest.text + length, rest.length - length};
+			word = vague_words;
+		} else {
+			word++;
+		}
+	}
+	return rest.length == 0 && term->arguments.length == 0;
+}
 
 static bool is_full(const struct draft *draft)
 {
@@ -74,11 +99,9 @@ static void add_arguments(struct draft *draft, struct slice list, const char *sk
 
 static void add_term(struct draft *draft, const struct term *term, int levels)
 {
-	for (const char *const *vague = vague_names; *vague && term->scope.length > 0; vague++) {
-		if (syntax_matches(term->name, *vague)) {
-			add_slice(draft, term->scope);
-			add(draft, "::");
-		}
+	if (term->scope.length > 0 && is_vague(term)) {
+		add_slice(draft, term->scope);
+		add(draft, "::");
 	}
 	add_slice(draft, term->name);
 	/* PyTorch makes a lambda per element type, and only its parameters say which. */

@@ -14,6 +14,9 @@
 #include <ctype.h>
 #include <string.h>
 
+/* This bounds the attempts to find the end of a return type whose brackets do not match. */
+#define MAX_RETURN_TYPE_ENDS 4
+
 static struct slice between(const char *from, const char *to)
 {
 	return (struct slice){from, (size_t)(to - from)};
@@ -209,7 +212,7 @@ static bool is_anonymous_namespace(const char *at, const char *end)
 	return starts_with(at, end, "(anonymous namespace)");
 }
 
-bool syntax_read_function(const char *name, struct term *term)
+static bool read_function(const char *name, struct term *term)
 {
 	const char *end = name + strlen(name);
 	const char *start = name; /* after the return type */
@@ -233,6 +236,27 @@ bool syntax_read_function(const char *name, struct term *term)
 		return true;
 	*term = (struct term){.path = between(name, end), .name = between(name, end)};
 	return false;
+}
+
+bool syntax_read_function(const char *name, struct term *term)
+{
+	static const char type_end[] = ">::type ";
+	bool is_function = read_function(name, term);
+	if (is_function && !syntax_matches(term->name, "enable_if*"))
+		return true;
+
+	/* Some demanglers write `(a) > (b)` in a return type as `a>b`, which closes its bracket. */
+	const char *rest = name;
+	for (int i = 0; i < MAX_RETURN_TYPE_ENDS && (rest = strstr(rest, type_end)); i++) {
+		struct term function;
+		rest += strlen(type_end);
+		if (read_function(rest, &function) && function.path.text == rest &&
+		    function.arguments.text) {
+			*term = function;
+			return true;
+		}
+	}
+	return is_function;
 }
 
 static struct slice strip_qualifiers(struct slice type)

@@ -1,6 +1,6 @@
 /*
  * Takes demangled names apart, in libiberty's spelling and in Nsight's. Any text is safe: each
- * function is one pass, and a bracket that never closes runs to the end.
+ * function takes linear time, and a bracket that never closes runs to the end.
  */
 #pragma once
 

@@ -18,11 +18,12 @@
  *   blocks      ##                                     ###
  *
  * The sum of a period is that of its tracks, less their overlaps with each other. It is exact
- * unless the window cuts through its records, a track overlaps with a source outside the group, or
- * records came too late to be compared with the earlier ones. An hour that is not exact is read by
- * the minute, and such a minute from its blocks. If the finer data has been deleted, the sum is
- * used all the same, and a caveat says how it may be wrong. A filter on kernels, classes, kinds or
- * spans rules out the rollups, and then all of this term comes from blocks.
+ * unless the window cuts through its records, a track overlaps with a source outside the group,
+ * records came too late to be compared with the earlier ones, or a kernel has changed its class. An
+ * hour that is not exact is read by the minute, and such a minute from its blocks. If the finer
+ * data has been deleted, the sum is used all the same, and a caveat says how it may be wrong. A
+ * filter on kernels, classes, kinds or spans rules out the rollups, and then all of this term comes
+ * from blocks.
  *
  * 2. The time that only blocks past the watermark cover. Their intervals are gathered in
  * group->unfolded, and those of the folded blocks that they touch are subtracted.
@@ -37,6 +38,7 @@
 #include "daemon/query/attribution.h"
 #include "daemon/query/busy_query.h"
 #include "daemon/query/commands.h"
+#include "daemon/query/reclassed.h"
 #include "proto/util/array.h"
 
 /* This bounds the memory that counting from blocks takes. */
@@ -261,6 +263,8 @@ struct period_sum {
 	bool may_overcount;
 	/* A track overlaps with a source outside the group, which may hide an overlap within it. */
 	bool may_overlap;
+	/* It may count a kernel in a class that the kernel no longer has. */
+	bool reclassed;
 	bool minutes_gone;
 	bool blocks_gone;
 };
@@ -316,7 +320,8 @@ static struct period_sum sum_period(const struct track_rollups *rollups, size_t 
 
 static bool sum_is_exact(const struct period_sum *sum, struct window window)
 {
-	return window_covers(window, sum->extent) && !sum->may_overlap && !sum->may_overcount;
+	return window_covers(window, sum->extent) && !sum->may_overlap && !sum->may_overcount &&
+	       !sum->reclassed;
 }
 
 static int count_period(struct answer *answer, struct busy_group *group,
@@ -330,19 +335,22 @@ static int count_period(struct answer *answer, struct busy_group *group,
 	coverage_note(coverage, CAVEAT_WIDENED, !window_covers(window, sum->extent), sum->period);
 	coverage_note(coverage, CAVEAT_BUSY_SHARED, sum->may_overlap, sum->period);
 	coverage_note(coverage, CAVEAT_BUSY_LATE, sum->may_overcount, sum->period);
+	coverage_note(coverage, CAVEAT_BUSY_RECLASSED, sum->reclassed, sum->period);
 	group->wall = window_hull(group->wall, sum->extent);
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
 		group->ns[measure] += MIN(sum->ns[measure], window_length_ns(sum->extent));
 	return 0;
 }
 
-static int count_minutes(struct answer *answer, struct busy_group *group, struct window hour)
+static int count_minutes(struct answer *answer, struct busy_group *group,
+			 const struct period_sum *hour)
 {
-	struct window window = window_overlap(answer->selection.window, hour);
+	struct window window = window_overlap(answer->selection.window, hour->period);
 	struct track_rollups rollups = {.answer = answer};
 	int rc = read_rollups(&rollups, group, false, window);
 	for (size_t next = 0; rc == 0 && next < rollups.count;) {
 		struct period_sum sum = sum_period(&rollups, &next, window);
+		sum.reclassed = hour->reclassed;
 		rc = count_period(answer, group, &sum);
 	}
 	track_rollups_release(&rollups);
@@ -356,10 +364,13 @@ static int count_hours(struct answer *answer, struct busy_group *group)
 	int rc = read_rollups(&rollups, group, true, window);
 	for (size_t next = 0; rc == 0 && next < rollups.count;) {
 		struct period_sum sum = sum_period(&rollups, &next, window);
+		rc = reclassed_find(answer, group, sum.period, &sum.reclassed);
+		if (rc < 0)
+			break;
 		if (sum_is_exact(&sum, window) || sum.minutes_gone)
 			rc = count_period(answer, group, &sum);
 		else
-			rc = count_minutes(answer, group, sum.period);
+			rc = count_minutes(answer, group, &sum);
 	}
 	track_rollups_release(&rollups);
 	return rc;

@@ -68,6 +68,7 @@ add_library(kprofctl_core STATIC
   client/installation.c
   client/private_daemon.c
   client/session.c
+  client/unknown_class.c
   analysis/stragglers/members.c
   analysis/stragglers/suspect_rows.c
   analysis/stragglers/suspects.c

@@ -83,6 +83,11 @@ static int take_texts(struct reading *reading, struct result *row, struct known_
 		if (!*texts[i].text)
 			*texts[i].text = texts[i].if_empty;
 	}
+	/* The fleet's tables do not say why a kernel is `other`, so the built-in rules must. */
+	if (rc == 0 && kind == KPROF__KIND__KIND_KERNEL &&
+	    kernel_class_parse(kernel->class_name) == CLASS_OTHER)
+		kernel->has_class_unknown = kernel->class_unknown =
+			kernel_class_find(NULL, kernel->name) != CLASS_OTHER;
 	return rc;
 }
 
@@ -111,8 +116,14 @@ int names_read(struct reading *reading, const struct buffer *unread)
 static struct stored_name as_stored(const struct known_name *name)
 {
 	const Kprof__Kernel *kernel = &name->kernel;
-	return (struct stored_name){name->id,         kernel->id,   kind_parse(kernel->kind),
-				    kernel->category, kernel->name, kernel->raw_name};
+	return (struct stored_name){name->id,
+				    kernel->id,
+				    kind_parse(kernel->kind),
+				    kernel->category,
+				    kernel->name,
+				    kernel->raw_name,
+				    NULL,
+				    kernel->class_name};
 }
 
 /* The catalog has only names that the asker may see. */

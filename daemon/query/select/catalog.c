@@ -230,6 +230,9 @@ static int take_name(void *context, const struct stored_name *name)
 		return selected;
 	known->selected = selected;
 	known->class = selection_class_of(name);
+	if (name->kind == KPROF__KIND__KIND_KERNEL && known->class == CLASS_OTHER)
+		known->kernel.has_class_unknown = known->kernel.class_unknown =
+			kernel_class_find(name->class_patterns, name->name) < 0;
 	known->kernel.id = name->hash;
 	known->kernel.kind = (char *)kind_name(name->kind);
 	known->kernel.class_name = (char *)kernel_class_name(known->class);

@@ -44,6 +44,12 @@ struct known_name {
 	Kprof__Kernel kernel;
 	/* This is NULL until catalog_base_name has been called. */
 	const char *base;
+	/* daemon/query/reclassed.c notes here which busy rollups may count it in another class. */
+	struct reclassing {
+		bool is_known;
+		int64_t last_source;
+		uint64_t until_ns;
+	} reclassing;
 	UT_hash_handle hh;
 };
 

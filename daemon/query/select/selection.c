@@ -256,7 +256,11 @@ static int contains(const char *text, const char *pattern)
 
 enum kernel_class selection_class_of(const struct stored_name *name)
 {
-	return name->kind == KPROF__KIND__KIND_KERNEL ? kernel_class_of(name->name) : CLASS_OTHER;
+	if (name->kind != KPROF__KIND__KIND_KERNEL)
+		return CLASS_OTHER;
+	int given = name->class_name ? kernel_class_parse(name->class_name) : -ENOENT;
+	return given >= 0 ? (enum kernel_class)given
+			  : kernel_class_of(name->class_patterns, name->name);
 }
 
 char *selection_short_name_of(const struct stored_name *name)

@@ -24,6 +24,7 @@ static void begin(struct snapshot *snapshot)
 	/* A daemon may have migrated the file before that transaction began. */
 	snapshot->version = DB_VALUE(db, "PRAGMA main.user_version");
 	file_check_version(&file, snapshot->version, &db->failure);
+	snapshot_read_classes(snapshot);
 
 	/* The store's queries do not name their schema, and a temporary table would come first. */
 	query = DB_QUERY(db, "SELECT t.name FROM temp.sqlite_master AS t, main.sqlite_master AS m"

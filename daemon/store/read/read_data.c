@@ -55,7 +55,8 @@ static int visit_names(struct snapshot *snapshot, sqlite3_stmt *query, name_visi
 	while (snapshot_row(snapshot, query, rc)) {
 		struct stored_name name = {sqlite3_column_int64(query, 0), db_unsigned(query, 1),
 					   sqlite3_column_int(query, 2),   db_text(db, query, 3),
-					   db_text(db, query, 4),          db_text(db, query, 5)};
+					   db_text(db, query, 4),          db_text(db, query, 5),
+					   snapshot->class_patterns,       NULL};
 		if (!name.name || (unsigned)name.kind >= KIND_COUNT)
 			failure_set(&db->failure, -EUCLEAN, "a stored name is damaged");
 		rc = db->failure.code ? db->failure.code : visit(context, &name);

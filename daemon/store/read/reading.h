@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <sys/stat.h>
 
+#include "daemon/names/class_patterns.h"
 #include "daemon/store/format/codec.h"
 #include "daemon/store/read/snapshot.h"
 #include "daemon/store/sqlite/db.h"
@@ -28,6 +29,7 @@ struct snapshot {
 	bool has_viewer;
 	uint32_t viewer;
 	struct store_facts facts;
+	char class_patterns[CLASS_PATTERNS_BYTES];
 	uint64_t longest_block_ns;
 	uint64_t wal_limit_bytes;
 	uint64_t begun_ns;
@@ -62,3 +64,5 @@ static inline const char *snapshot_sql(const struct snapshot *snapshot, int sinc
 bool snapshot_row(struct snapshot *snapshot, sqlite3_stmt *query, int rc);
 /* Returns the result of such a loop: the sticky error, or else the visitor's error, or else 0. */
 int snapshot_result(struct snapshot *snapshot, int rc);
+/* Reads the file's class patterns into the snapshot, whose version must be set. */
+void snapshot_read_classes(struct snapshot *snapshot);

@@ -87,6 +87,7 @@ int snapshot_begin(struct snapshot *snapshot)
 	/* A daemon may have migrated the file since the last snapshot on this connection. */
 	snapshot->version = DB_VALUE(db, "PRAGMA user_version");
 	file_check_version(snapshot->file, snapshot->version, &db->failure);
+	snapshot_read_classes(snapshot);
 	sqlite3_stmt *query = DB_QUERY(
 		db, "SELECT folded_block, expired_until_ns, longest_block_ns, wal_limit_bytes"
 		    " FROM meta");

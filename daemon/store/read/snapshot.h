@@ -140,6 +140,11 @@ struct stored_name {
 	const char *name;
 	/* This is the name as the viewer sent it, or NULL if that was not mangled. */
 	const char *raw;
+	/* These are the store's patterns, for kernel_class_find. */
+	const char *class_patterns;
+	/* For a name from the fleet, this is the class that its node gave it. Otherwise it is NULL.
+	 */
+	const char *class_name;
 };
 
 /* Shows only the mangled names that this user sent. By default those of any user are shown. */
@@ -151,6 +156,20 @@ int snapshot_each_name(struct snapshot *snapshot, int64_t id, name_visitor *visi
 /* Visits the names with this hash that the user has sent, or that anybody has if `uid` is NULL. */
 int snapshot_names_with_hash(struct snapshot *snapshot, uint64_t hash, const uint32_t *uid,
 			     name_visitor *visit, void *context);
+
+/* The busy rollups of sources up to last_source may have been made with these, until until_ns. */
+struct earlier_classes {
+	/* NULL stands for the built-in classes of release 0.1.0. */
+	const char *patterns;
+	int64_t last_source;
+	uint64_t until_ns;
+};
+
+/* Visits the classes that the store had before its present ones. */
+int snapshot_each_earlier_classes(struct snapshot *snapshot,
+				  int (*visit)(void *context,
+					       const struct earlier_classes *classes),
+				  void *context);
 
 /* A period is a minute or an hour of one source. */
 struct period {

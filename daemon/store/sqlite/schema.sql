@@ -376,4 +376,29 @@ CREATE TABLE expired_jobs (
     PRIMARY KEY (uid, job)
 ) WITHOUT ROWID;
 
+-- A family is the range names that differ only in their numbers. This many of them have rollups.
+CREATE TABLE range_families (
+    source INTEGER,
+    family INTEGER,
+    names INTEGER NOT NULL,
+    PRIMARY KEY (source, family)
+) WITHOUT ROWID;
+CREATE TRIGGER families_source_deleted AFTER DELETE ON sources BEGIN
+    DELETE FROM range_families WHERE source = old.id;
+END;
+
+-- These are the configuration's classes, as daemon/names/class_patterns.h describes them. They are
+-- in the file so that every reader gives a kernel the same class.
+ALTER TABLE meta ADD COLUMN class_patterns TEXT NOT NULL DEFAULT '';
+
+-- The busy rollups of sources up to last_source may have been made with these patterns, until
+-- until_ns. NULL stands for the built-in classes of kprof 0.1.0.
+CREATE TABLE earlier_classes (
+    patterns TEXT,
+    last_source INTEGER NOT NULL,
+    until_ns INTEGER NOT NULL
+);
+INSERT INTO earlier_classes
+SELECT NULL, id, (strftime('%s', 'now') + 1) * 1000000000 FROM sources ORDER BY id DESC LIMIT 1;
+
 PRAGMA user_version = 2;

@@ -97,7 +97,9 @@ static uint8_t measures_of_name(struct busy_fold *fold, const struct block_name 
 
 	sqlite3_stmt *query = DB_QUERY(db, "SELECT name FROM names WHERE id = ?", DB_INT(name->id));
 	const char *text = db_row(db, query) ? db_text(db, query, 0) : NULL;
-	uint8_t measures = busy_measures_of(name->kind, text ? kernel_class_of(text) : CLASS_OTHER);
+	uint8_t measures = busy_measures_of(
+		name->kind,
+		text ? kernel_class_of(fold->store->class_patterns, text) : CLASS_OTHER);
 	sqlite3_reset(query);
 	known = calloc(1, sizeof(*known));
 	if (known) {

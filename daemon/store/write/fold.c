@@ -15,7 +15,6 @@
 #define MAX_HELD_ROLLUPS 8192
 /* Roughly what a held rollup adds to the WAL when it is written, as a minute and as an hour. */
 #define WAL_BYTES_PER_ROLLUP 1024
-#define MAX_RANGE_NAMES 4096
 
 struct held_key {
 	int64_t source;
@@ -161,35 +160,6 @@ static struct held *find_held(struct fold *fold, const struct held_key *key)
 	return NULL;
 }
 
-/* Programs put counters into range names. Only a source's first names get rollups of their own. */
-static int64_t rollup_name_of_range(struct store *store, int64_t source, int64_t block,
-				    int64_t name)
-{
-	struct db *db = &store->db;
-	if (DB_VALUE(db, "SELECT 1 FROM range_names WHERE source = ? AND name = ?", DB_INT(source),
-		     DB_INT(name)))
-		return name;
-	DB_RUN(db,
-	       "UPDATE sources SET range_names = range_names + 1 WHERE id = ? AND range_names < ?",
-	       DB_INT(source), DB_INT(MAX_RANGE_NAMES));
-	if (db_changes(db)) {
-		DB_RUN(db, "INSERT INTO range_names VALUES (?, ?)", DB_INT(source), DB_INT(name));
-		return name;
-	}
-
-	char *category = NULL;
-	sqlite3_stmt *query =
-		DB_QUERY(db, "UPDATE names SET last_block = ? WHERE id = ? RETURNING category",
-			 DB_INT(block), DB_INT(name));
-	const char *text = db_row(db, query) ? db_text(db, query, 0) : NULL;
-	if (text && !(category = strdup(text)))
-		db_check(db, -ENOMEM);
-	sqlite3_reset(query);
-	int64_t other = names_intern(store, KPROF__KIND__KIND_RANGE, category, ROLLUP_OTHER_RANGES);
-	free(category);
-	return other;
-}
-
 static bool holds(const struct held *held, int64_t device, uint64_t start_ns)
 {
 	return held && held->key.device == device && start_ns - held->key.minute_ns < MINUTE_NS;
@@ -248,7 +218,7 @@ static void fold_block(struct fold *fold, const struct new_block *row)
 		periods_add_damage(store, row->source, row->first_ns, row->count);
 	for (size_t i = 0; rc == 0 && row->family == FAMILY_RANGE && i < block.name_count; i++)
 		block.names[i].id =
-			rollup_name_of_range(store, row->source, row->id, block.names[i].id);
+			range_names_for_rollup(store, row->source, row->id, block.names[i].id);
 	if (rc == 0)
 		db_check(&store->db, hold_records(fold, row->source, &block));
 	if (rc == 0 && row->family == FAMILY_GPU)

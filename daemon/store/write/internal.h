@@ -1,6 +1,7 @@
 /* What the writing half of the store shares among its files. Errors stick in store->db. */
 #pragma once
 
+#include "daemon/names/class_patterns.h"
 #include "daemon/store/format/codec.h"
 #include "daemon/store/sqlite/db.h"
 #include "daemon/store/write/observer.h"
@@ -36,6 +37,10 @@ struct store {
 	/* The next transaction must apply new limits, and end the connections of a dead daemon. */
 	bool retention_changed;
 	bool connections_stale;
+	/* The file has these patterns, or with classes_changed gets them in the next transaction.
+	 */
+	char class_patterns[CLASS_PATTERNS_BYTES];
+	bool classes_changed;
 };
 
 /* Returns whether a transaction has begun. After an error SQLite may have ended it by itself. */
@@ -58,12 +63,20 @@ void wal_configure(struct store *store);
  */
 int wal_keep_short(struct store *store);
 
+/* Stores new class patterns, or else reads the file's. Call it as each transaction begins. */
+void classes_begin(struct store *store);
+
 /* Returns the id of a name, which is stored if it is new. */
 int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name);
 /* Sets the ids of the batch's names, and notes that the user has sent them. */
 void names_resolve(struct store *store, struct batch *batch, uint32_t uid);
 /* Deletes a name that no rollup or block needs, or has that looked at again after the fold. */
 void names_delete_if_unused(struct store *store, int64_t name);
+/*
+ * Returns the name under which a block's ranges of this name are rolled up: the name itself, or
+ * "(other)" if the source has too many like it.
+ */
+int64_t range_names_for_rollup(struct store *store, int64_t source, int64_t block, int64_t name);
 
 /* Appends records to the source's open block, which is stored when it is full or at the commit. */
 void blocks_add(struct store *store, int64_t source, const struct block *block);

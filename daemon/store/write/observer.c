@@ -94,7 +94,7 @@ void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, int64
 		const char *text = db_text(db, query, 1);
 		if (text)
 			observer->kernel(observer->context, place, db_unsigned(query, 0), text,
-					 totals);
+					 store->class_patterns, totals);
 	}
 }
 

@@ -26,7 +26,7 @@ struct store_observer {
 	void (*records)(void *context, bool imported, uint64_t stored,
 			const uint64_t losses[LOSS_CAUSE_COUNT]);
 	void (*kernel)(void *context, struct place place, uint64_t kernel_id, const char *name,
-		       struct kernel_totals totals);
+		       const char *class_patterns, struct kernel_totals totals);
 	/* The GPU was busy for this long at times when it was not known to be busy before. */
 	void (*busy)(void *context, struct place place, uint64_t ns);
 	void (*commit)(void *context, uint64_t now_ns);

@@ -144,6 +144,7 @@ static int start(struct store *store, struct store_time time)
 	if (store->retention_changed)
 		DB_RUN(db, "UPDATE meta SET wal_limit_bytes = ?1 WHERE wal_limit_bytes <> ?1",
 		       DB_INT(wal_limit_bytes(store)));
+	classes_begin(store);
 	/* The sources of a daemon that died may have run until now. */
 	if (store->connections_stale)
 		DB_RUN(db,
@@ -162,8 +163,15 @@ int store_commit(struct store *store)
 		return roll_back(store);
 	observe_commit(store);
 	store->retention_changed = false;
+	store->classes_changed = false;
 	store->connections_stale = false;
 	return 0;
+}
+
+int store_save_settings(struct store *store, struct store_time now)
+{
+	int rc = start(store, now);
+	return rc < 0 ? rc : store_commit(store);
 }
 
 /* Counts the pages that no longer fit the cache, which wal_configure keeps as small. */

@@ -30,6 +30,10 @@ int store_open(const struct store_file *file, const struct retention *retention,
 void store_free(struct store *store);
 /* Sets the limits, which apply from the next transaction on. */
 void store_set_retention(struct store *store, const struct retention *retention);
+/* Copies the patterns of daemon/names/class_patterns.h, which the next transaction stores. */
+void store_set_classes(struct store *store, const char *patterns);
+/* Stores what has been set, in a transaction of its own. */
+int store_save_settings(struct store *store, struct store_time now);
 const struct failure *store_failure(const struct store *store);
 /* Returns how far the wall clock has jumped since the last call. Ages have not followed it. */
 int64_t store_take_clock_step_ns(struct store *store);

@@ -22,10 +22,12 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <utlist.h>
 
 #include "daemon/base/log.h"
+#include "daemon/names/class_patterns.h"
 #include "proto/util/clock.h"
 #include "proto/util/steady.h"
 
@@ -58,6 +60,8 @@ struct writer {
 	struct call *calls;
 	uint64_t commit_ns;
 	struct retention retention;
+	char class_patterns[CLASS_PATTERNS_BYTES];
+	bool has_classes;
 	bool retention_changed;
 	bool hurried;
 	bool finishing;
@@ -222,6 +226,8 @@ static void apply_retention(struct writer *writer)
 	assert(is_locked(writer));
 	uint64_t records_ns = writer->retention.records_ns;
 	store_set_retention(writer->store, &writer->retention);
+	if (writer->has_classes)
+		store_set_classes(writer->store, writer->class_patterns);
 	writer->fold_interval_ns =
 		records_ns ? earlier(records_ns, FOLD_INTERVAL_NS) : FOLD_INTERVAL_NS;
 	writer->retention_changed = false;
@@ -288,8 +294,8 @@ static void writer_free(struct writer *writer)
 }
 
 int writer_start(const struct store_file *file, const struct retention *retention,
-		 const struct store_observer *observer, struct loop_queue *loop_queue,
-		 struct writer **out, struct failure *failure)
+		 const char *class_patterns, const struct store_observer *observer,
+		 struct loop_queue *loop_queue, struct writer **out, struct failure *failure)
 {
 	struct writer *writer = malloc(sizeof(*writer));
 	if (!writer)
@@ -302,6 +308,12 @@ int writer_start(const struct store_file *file, const struct retention *retentio
 	steady_init(&writer->changed);
 
 	int rc = store_open(file, retention, store_time_now(), &writer->store, failure);
+	if (rc == 0 && class_patterns) {
+		/* The first query must see them. If this fails, a later commit stores them. */
+		writer_set_classes(writer, class_patterns);
+		store_set_classes(writer->store, class_patterns);
+		store_save_settings(writer->store, store_time_now());
+	}
 	if (rc == 0) {
 		store_observe(writer->store, observer);
 		rc = failure_from_code(failure,
@@ -372,6 +384,15 @@ void writer_set_retention(struct writer *writer, const struct retention *retenti
 {
 	pthread_mutex_lock(&writer->lock);
 	writer->retention = *retention;
+	pthread_mutex_unlock(&writer->lock);
+	raise_flag(writer, &writer->retention_changed);
+}
+
+void writer_set_classes(struct writer *writer, const char *patterns)
+{
+	pthread_mutex_lock(&writer->lock);
+	snprintf(writer->class_patterns, sizeof(writer->class_patterns), "%s", patterns);
+	writer->has_classes = true;
 	pthread_mutex_unlock(&writer->lock);
 	raise_flag(writer, &writer->retention_changed);
 }

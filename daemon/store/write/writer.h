@@ -29,11 +29,11 @@ struct writer_job {
 
 /*
  * Opens the store and starts the thread. It borrows the file, the loop queue and the observer,
- * which may be NULL. The caller owns *out.
+ * which may be NULL. If `class_patterns` is NULL, the store keeps its own. The caller owns *out.
  */
 int writer_start(const struct store_file *file, const struct retention *retention,
-		 const struct store_observer *observer, struct loop_queue *loop_queue,
-		 struct writer **out, struct failure *failure);
+		 const char *class_patterns, const struct store_observer *observer,
+		 struct loop_queue *loop_queue, struct writer **out, struct failure *failure);
 /* Has all jobs from now on committed at once, and given up if that fails. `writer` may be NULL. */
 void writer_hurry(struct writer *writer);
 /*
@@ -51,6 +51,8 @@ void writer_submit(struct writer *writer, struct writer_job *job);
 int writer_call(struct writer *writer, struct writer_job *job, struct failure *failure);
 
 void writer_set_retention(struct writer *writer, const struct retention *retention);
+/* Copies the patterns of daemon/names/class_patterns.h, which the store gets soon after. */
+void writer_set_classes(struct writer *writer, const char *patterns);
 
 struct writer_state {
 	uint64_t max_disk_bytes;

@@ -169,7 +169,7 @@ def test_renumbered_kernels_are_matched_and_it_says_so(daemon):
     ]
     assert {row["ratio"] for row in answer["rows"]} == {1, None}
     text = daemon.ctl("diff", "--base", "job=base", "--new", "job=new").stdout
-    assert "Matched apart from a numeric suffix: 4 rows." in text
+    assert "Matched apart from a numeric suffix or a hash: 4 rows." in text
 
 
 def test_nsights_spelling_meets_pytorchs(daemon, traces):

@@ -301,8 +301,8 @@ def test_range_names_past_the_limit_roll_up_together_and_say_so(daemon):
     daemon.stop()
     daemon.start()
     groups, _ = ask(daemon, ["kernel"], kind="range")
-    assert len(groups) == 4097
-    assert summary(groups, ["kernel"])["(other)",][0] == 5000 - 4096
+    assert len(groups) == 1025
+    assert summary(groups, ["kernel"])["(other)",][0] == 5000 - 1024
     groups, coverage = ask(daemon, kind="range", kernel="step 4999")
     assert (groups, "(other)" in coverage.warnings[0]) == ([], True)
     assert len(ask(daemon, kind="range", kernel="step 4999", exact=True)[0]) == 1

@@ -34,6 +34,13 @@ SPELLINGS = {
 MISTAKES = {
     "max-disk = 1G": "unknown key 'max-disk'; the keys are db, dir, max_disk, ",
     "= 1G": "unknown key ''",
+    "class_comm = a": "unknown class in 'class_comm'; the classes are gemm, conv, ",
+    "class_gemm =": "class_gemm must be a part of a kernel's name, such as",
+    "class_gemm = *": "class_gemm must be a part of a kernel's name, such as",
+    "class_gemm = a, b": "class_gemm must be one pattern (repeat the key",
+    'class_gemm = "a': "class_gemm must be one pattern",
+    "class_gemm = my.*mm": "class_gemm must be a part of a kernel's name, with * as the only",
+    "class_gemm = \u201cmm\u201d": "class_gemm must be printable ASCII text",
     "max_disk 1G": "'max_disk 1G' is not of the form 'key = value'",
     "db: /a=b": "'db: /a=b' is not of the form 'key = value'",
     "[kprofd]": "'[kprofd]' is not of the form 'key = value'",
@@ -106,8 +113,9 @@ def test_a_file_that_cannot_be_read_is_named(new_daemon):
 
 def test_the_sample_and_the_manual_have_every_key_and_the_sample_works(new_daemon):
     daemon = new_daemon(x=1)
-    keys = refused(daemon).split("the keys are ")[1].split(", ")
-    assert re.findall(r"^#(\w+) = ", SAMPLE, re.M) == keys
+    *keys, classes = refused(daemon).split("the keys are ")[1].split(", ")
+    assert classes == "and class_ with the name of a class"
+    assert re.findall(r"^#(\w+) = ", SAMPLE, re.M) == [*keys, "class_communication"]
     manual = (ROOT / "docs/operate/deployment.md").read_text()
     assert [key for key in keys if f"\n| `{key}` |" not in manual] == []
 

@@ -267,3 +267,11 @@ def test_the_installed_extension_runs_the_examples_of_its_page(daemon, traces, f
     for table in tables:
         names = column(daemon, f"SELECT name FROM pragma_table_info('{table}')")
         assert names and [name for name in names if f"`{name}`" not in page] == [], table
+
+
+def test_the_configurations_classes_hold_in_sql(daemon):
+    daemon.stop()
+    daemon.configure(class_attention="my_*_pass")
+    daemon.start()
+    wire.Source(daemon).finish([{"name": "my_first_pass", "start": EPOCH, "duration": 1}])
+    assert column(daemon, "SELECT class FROM kernel_records") == ["attention"]

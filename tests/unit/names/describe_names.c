@@ -16,8 +16,8 @@ static int describe(const char *raw)
 	char *brief = short_name(name), *base = base_name(name);
 	int status = brief && base ? EXIT_SUCCESS : EXIT_FAILURE;
 	if (status == EXIT_SUCCESS)
-		printf("%s\t%s\t%s\t%s\n", kernel_class_name(kernel_class_of(name)), brief, base,
-		       name);
+		printf("%s\t%s\t%s\t%s\n", kernel_class_name(kernel_class_of(NULL, name)), brief,
+		       base, name);
 	free(base);
 	free(brief);
 	free(demangled);

@@ -28,6 +28,22 @@ static const struct {
 	{"communication", "ncclDevKernel_Generic(ncclDevKernelArgsStorage<4096ul>)"},
 	{"communication", "void vllm::cross_device_reduce_1stage<__nv_bfloat16, 8>(RankData*)"},
 	{"communication", "void rcclGenericKernel<1, false>(ncclDevComm*)"},
+	{"communication", "void dpsk::ep::internode::dispatch_ll<true, 3, 10, 7168>(void*)"},
+	{"communication", "void deep_ep::intranode::combine<__nv_bfloat16, 8>(int4*)"},
+	{"communication", "void hybrid_ep::dispatch_kernel<128, 8>(hybrid_ep::DispatchArgs)"},
+	{"communication", "void barrier_on_stream_kernel_threadgroup<(threadgroup_t)1>(int, int)"},
+	{"communication", "nvshmemi_proxy_quiet_entrypoint()"},
+	{"communication", "void mscclpp::collective::allreduceAllPairs<0, float>(float*)"},
+	{"communication", "void tensorrt_llm::kernels::moe_comm::moeA2ADispatchKernel<P, 8>(int*)"},
+	{"communication",
+	 "void flashinfer::trtllm_allreduce_fusion::allreduce_fusion_kernel_oneshot_lamport<1>(P)"},
+	{"communication",
+	 "void (anonymous namespace)::two_shot_all_reduce_kernel_inplace<c10::BFloat16, 16, 2>(int)"},
+	{"communication", "c10d::symmetric_memory::put_signal_kernel(unsigned int**, int)"},
+	{"gemm", "fused_moe_kernel"},
+	{"attention", "void flash::flash_fwd_splitkv_mla_combine_kernel<float>(P)"},
+	{"reduction", "void cdpsk::ep::CUB_200500::DeviceScanKernel<int>(int)"},
+	{"other", "void vllm::moe::moe_align_block_size_kernel<int>(int*)"},
 	{"reduction", "void at::native::reduce_kernel<512, 1, ReduceOp<float, AddOps> >(R)"},
 	{"reduction", "void at::native::vectorized_layer_norm_kernel<float, float>(int)"},
 	{"reduction", "void at::native::cunn_SoftMaxForward<4, float>(float*)"},
@@ -48,7 +64,8 @@ static const struct {
 
 START_TEST(a_kernel_is_classed_by_its_own_name)
 {
-	ck_assert_str_eq(kernel_class_name(kernel_class_of(kernels[_i].name)), kernels[_i].class);
+	ck_assert_str_eq(kernel_class_name(kernel_class_of(NULL, kernels[_i].name)),
+			 kernels[_i].class);
 }
 
 START_TEST(only_class_names_parse)

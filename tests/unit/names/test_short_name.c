@@ -26,6 +26,13 @@ static const struct {
 	{"std::enable_if<((8)>(0))&&((8)<(9)), void>::type ns::step<8>(int)", "step<8>",
 	 "ns::step"},
 	{"std::enable_if<(8)<(9), void>::type ns::step<8>(int)", "step<8>", "ns::step"},
+	{"std::enable_if<T2>(int)0&&ns::has<T1>::value, void>::type ns::step<float, (int)8>(T1 *)",
+	 "step<float,8>", "ns::step"},
+	{"void cutlass::device_kernel<ns::dense::GemmKernel>(ns::dense::GemmKernel::Params)",
+	 "dense::GemmKernel", "cutlass::device_kernel"},
+	{"ns::sparse::kernel_impl(int)", "sparse::kernel_impl", "ns::sparse::kernel_impl"},
+	{"void deep_ep::internode::combine<4>(int)", "internode::combine<4>",
+	 "deep_ep::internode::combine"},
 	{"bool ns::operator< <int>(A, A)", "operator<<int>", "ns::operator<"},
 	{"ns::operator<<(A, A)", "operator<<", "ns::operator<<"},
 	{"void each<ns::A::operator>(A)::{lambda(int)#1}, 2>(int)", "each<operator><int>,2>",
@@ -103,7 +110,7 @@ static void expect_sound_names(const char *name)
 	ck_assert_uint_le(strlen(brief), SHORT_NAME_MAX_BYTES);
 	ck_assert_int_eq(*brief != '\0', *name != '\0');
 	ck_assert_ptr_nonnull(memmem(name, strlen(name), base, strlen(base)));
-	ck_assert_int_lt(kernel_class_of(name), CLASS_COUNT);
+	ck_assert_int_lt(kernel_class_of(NULL, name), CLASS_COUNT);
 	free(valid);
 	free(base);
 	free(brief);

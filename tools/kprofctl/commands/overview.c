@@ -4,6 +4,7 @@
 
 #include "proto/util/array.h"
 #include "proto/wire/caveat_list.h"
+#include "tools/kprofctl/client/unknown_class.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
@@ -120,7 +121,7 @@ static bool has_dropped_records(const Kprof__Coverage *coverage)
 
 /* With only some of the work selected, IDLE is not the GPU's. */
 static int finish(struct output *output, const struct filter_list *filters,
-		  const struct busy_times *times)
+		  const struct busy_times *times, const struct answer *kernels)
 {
 	Kprof__Coverage coverage = *times->answer.coverage;
 	struct caveat_list caveats = {0};
@@ -135,14 +136,15 @@ static int finish(struct output *output, const struct filter_list *filters,
 	if (times->count && has_dropped_records(&coverage))
 		caveat_list_add(&caveats, "dropped_counts_as_idle",
 				"The time of dropped records counts as idle.");
+	unknown_class_warn(&caveats, kernels, "counts as compute");
 	caveat_list_attach(&caveats, &coverage);
 	int status = caveats.failed ? report_no_memory() : output_finish(output, &coverage);
 	caveat_list_release(&caveats);
 	return status;
 }
 
-static int show(const struct invocation *invocation, const struct busy_times *times, bool by_gpu,
-		uint64_t limit)
+static int show(const struct invocation *invocation, const struct busy_times *times,
+		const struct answer *kernels, bool by_gpu, uint64_t limit)
 {
 	struct view view = {0};
 	if (!by_gpu)
@@ -161,7 +163,7 @@ static int show(const struct invocation *invocation, const struct busy_times *ti
 			break;
 	remark_on_totals(&view.output, times);
 	output_remark_on_rest(&view.output, times->count);
-	int status = finish(&view.output, &invocation->filters, times);
+	int status = finish(&view.output, &invocation->filters, times, kernels);
 	output_release(&view.output);
 	if (times->count == 0)
 		no_match_hint(&invocation->filters);
@@ -183,10 +185,14 @@ static int run(const struct invocation *invocation)
 		return status;
 
 	struct busy_times times;
-	status = session_close(&session,
-			       busy_times_fetch(&session, &invocation->filters, by_gpu, &times));
+	struct answer kernels = {0};
+	status = busy_times_fetch(&session, &invocation->filters, by_gpu, &times);
+	if (status == STATUS_OK && times.count)
+		status = unknown_class_fetch(&session, &invocation->filters, &kernels);
+	status = session_close(&session, status);
 	if (status == STATUS_OK)
-		status = show(invocation, &times, by_gpu, limit);
+		status = show(invocation, &times, &kernels, by_gpu, limit);
+	answer_release(&kernels);
 	busy_times_release(&times);
 	return status;
 }

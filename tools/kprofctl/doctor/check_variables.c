@@ -100,6 +100,7 @@ static const struct variable {
 	{TUNING_FLUSH_VARIABLE, is_flush_period, "give a number from 1 to 250"},
 	{TUNING_BUFFER_VARIABLE, is_buffer_size, "give a number from 16 to 8192"},
 	{"KPROF_DISABLE", NULL, NULL},
+	{"KPROF_CLASSES", NULL, NULL},
 	{"KPROF_COLLECT", NULL, NULL},
 	{"KPROF_CUPTI", NULL, NULL},
 	{"KPROF_MPS", NULL, NULL},

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/kprofctl/client/unknown_class.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/charts.h"
@@ -110,6 +111,23 @@ static void remark_on_totals(const struct question *question, const struct group
 	output_remark_on_rest(output, groups->count);
 }
 
+static int finish(const struct question *question, const struct groups *groups,
+		  struct output *output)
+{
+	if (question->brief)
+		return output_finish_tersely(output, groups->answer.coverage);
+	if (!question->kernels)
+		return output_finish(output, groups->answer.coverage);
+	Kprof__Coverage coverage = *groups->answer.coverage;
+	struct caveat_list caveats = {0};
+	caveat_list_merge(&caveats, &coverage);
+	unknown_class_warn(&caveats, question->kernels, "counts as other");
+	caveat_list_attach(&caveats, &coverage);
+	int status = caveats.failed ? report_no_memory() : output_finish(output, &coverage);
+	caveat_list_release(&caveats);
+	return status;
+}
+
 static int write_answer(const struct question *question, const struct groups *groups,
 			struct metric_columns *metrics, struct view *view)
 {
@@ -123,9 +141,7 @@ static int write_answer(const struct question *question, const struct groups *gr
 		charts_draw_sparklines(output, groups);
 	remark_on_totals(question, groups, output);
 	metric_columns_remark(metrics, groups, output);
-	if (question->brief)
-		return output_finish_tersely(output, groups->answer.coverage);
-	return output_finish(output, groups->answer.coverage);
+	return finish(question, groups, output);
 }
 
 static int check_sorted_metric(const struct question *question, const struct groups *groups)
@@ -202,12 +218,19 @@ int question_ask(const struct invocation *invocation, const struct filter_list *
 	struct groups groups;
 	status = groups_fetch(&session, filters, &question.grouping,
 			      invocation_flag(invocation, QUESTION_EXACT) != NULL, &groups);
+	struct answer kernels = {0};
+	if (status == STATUS_OK && grouping_has(&question.grouping, GROUP_CLASS) &&
+	    !question.of_ranges) {
+		status = unknown_class_fetch(&session, filters, &kernels);
+		question.kernels = &kernels;
+	}
 	status = session_close(&session, status);
 	if (status == STATUS_OK)
 		status = question_show(&question, &groups, invocation->format, stdout,
 				       output_width(stdout));
 	if (status == STATUS_OK && groups.count == 0)
 		no_match_hint(filters);
+	answer_release(&kernels);
 	groups_release(&groups);
 	return status;
 }

@@ -31,6 +31,8 @@ struct question {
 	bool histogram;
 	/* If this is set, only the totals and what is missing are printed under the table. */
 	bool brief;
+	/* If these kernels are given, the answer warns of their time that is of unknown class. */
+	const struct answer *kernels;
 };
 
 /* Returns a question with no limit on rows, and with the default sort for its grouping. */

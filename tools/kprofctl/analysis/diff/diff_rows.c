@@ -57,7 +57,9 @@ enum column_of_change {
 	OF_MATCH = OF_TOTALS + SIDE_COUNT,
 	OF_INEXACT_MATCH,
 	OF_NAMES,
-	OF_COLUMN_COUNT = OF_NAMES + SIDE_COUNT
+	/* Only an answer with ranges has this last column. */
+	OF_CATEGORY = OF_NAMES + SIDE_COUNT,
+	OF_COLUMN_COUNT
 };
 
 static const struct output_column columns[OF_COLUMN_COUNT] = {
@@ -80,6 +82,7 @@ static const struct output_column columns[OF_COLUMN_COUNT] = {
 	[OF_INEXACT_MATCH] = {NULL, "MATCH", CELL_TEXT, .dispensable = 2},
 	[OF_NAMES + SIDE_BASE] = {"base_names", .type = CELL_TEXTS},
 	[OF_NAMES + SIDE_NEW] = {"new_names", .type = CELL_TEXTS},
+	[OF_CATEGORY] = {"category", "CATEGORY", CELL_TEXT, .readable_width = 15},
 };
 
 static struct short_text format_statuses(const struct change *change)
@@ -118,6 +121,8 @@ static int write_change(struct view *view, const struct comparison *comparison,
 	};
 	for (int side = 0; side < SIDE_COUNT; side++) {
 		const struct half *half = &pair->halves[side];
+		if (half->kernel)
+			cells[OF_CATEGORY] = cell_text(half->kernel->category);
 		if (half->stats.count)
 			cells[OF_AVERAGES + side] = cell_number(stats_average_ns(&half->stats));
 		cells[OF_COUNTS + side] = cell_number(half->stats.count);
@@ -207,7 +212,7 @@ static void remark_on_method(struct output *output, const struct comparison *com
 			      "Called equally often in both, so taken for one-off work: %s.",
 			      units_counted(comparison->one_offs, "kernel").text);
 	if (comparison->match_counts[MATCH_SUFFIX])
-		output_remark(output, "Matched apart from a numeric suffix: %s.",
+		output_remark(output, "Matched apart from a numeric suffix or a hash: %s.",
 			      units_counted(comparison->match_counts[MATCH_SUFFIX], "row").text);
 	if (comparison->match_counts[MATCH_SPELLING])
 		output_remark(output, "Matched apart from spelling, such as Nsight's: %s.",
@@ -336,13 +341,24 @@ static int finish(struct output *output, const struct comparison *comparison,
 	return status;
 }
 
+static bool has_categories(const struct diff_sides *sides)
+{
+	for (int side = 0; side < SIDE_COUNT; side++)
+		for (size_t i = 0; i < sides->kernels[side].count; i++)
+			if (sides->kernels[side].items[i].message->kernel->category)
+				return true;
+	return false;
+}
+
 int diff_rows_write(const struct comparison *comparison, const struct diff_sides *sides,
 		    enum format format, uint64_t limit)
 {
 	struct view view = {0};
 	view_add(&view, kernel_fields, ARRAY_LENGTH(kernel_fields));
-	for (size_t i = 0; i < ARRAY_LENGTH(columns); i++)
+	for (size_t i = 0; i < OF_CATEGORY; i++)
 		view_add_extra(&view, columns[i]);
+	if (has_categories(sides))
+		view_add_extra(&view, columns[OF_CATEGORY]);
 	view_start(&view, format, stdout);
 	int status = STATUS_OK;
 	for (size_t i = 0; status == STATUS_OK && i < comparison->count && i < limit; i++)

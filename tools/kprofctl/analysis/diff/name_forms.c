@@ -10,6 +10,10 @@
 
 #define DIGITS "0123456789"
 #define MOST_SUFFIX_DIGITS 18
+#define LETTERS "abcdefghijklmnopqrstuvwxyz"
+#define SHORTEST_HASH 8
+/* No real word is this long and has digits among its letters. */
+#define SHORTEST_LONG_HASH 24
 
 /* Nsight names the return type of an inner template, and puts const first. */
 static const struct {
@@ -92,6 +96,66 @@ void name_forms_neutral(struct buffer *out, const char *name)
 			name++;
 		}
 	}
+}
+
+static bool consists_of(const char *word, size_t length, const char *characters)
+{
+	return strspn(word, characters) >= length;
+}
+
+/* The word is followed by a character that is no letter or digit. */
+static bool is_hash(const char *name, const char *word, size_t length)
+{
+	size_t digits = 0, numbers = 0;
+	for (size_t i = 0; i < length; i++) {
+		bool is_digit = isdigit((unsigned char)word[i]);
+		digits += is_digit;
+		numbers += is_digit && !isdigit((unsigned char)word[i + 1]);
+	}
+	if (length < SHORTEST_HASH || digits == 0 ||
+	    (digits == length && length <= MOST_SUFFIX_DIGITS))
+		return false;
+	bool is_hex = consists_of(word, length, DIGITS "abcdef") ||
+		      consists_of(word, length, DIGITS "ABCDEF");
+	/* These look alike: types such as bf16bf16, and old Triton's signatures such as 0d1d2d3de.
+	 */
+	if (is_hex)
+		return !consists_of(word, length, "bf123468") && strncmp(word, "0d1d", 4) != 0;
+	if (length >= SHORTEST_LONG_HASH)
+		return consists_of(word, length, LETTERS "234567") ||
+		       (numbers >= 3 && !consists_of(word, length, LETTERS DIGITS));
+	/* Inductor also cuts its base-32 hashes short. */
+	return numbers >= 2 && strncmp(name, "triton_", strlen("triton_")) == 0 &&
+	       consists_of(word, length, LETTERS "234567");
+}
+
+static char *start_of_word(const char *name, char *end)
+{
+	while (end > name && isalnum((unsigned char)end[-1]))
+		end--;
+	return end;
+}
+
+bool name_forms_drop_hash(struct buffer *neutral)
+{
+	text_finish(neutral);
+	if (neutral->failed)
+		return false;
+	char *name = (char *)neutral->data;
+	char *end = name + strcspn(name, "(<");
+	char *word = start_of_word(name, end);
+	/* A kernel's number may follow its hash. */
+	if (word > name && consists_of(word, (size_t)(end - word), DIGITS) &&
+	    end - word <= MOST_SUFFIX_DIGITS) {
+		end = word - 1;
+		word = start_of_word(name, end);
+	}
+	if (word - name < 2 || !strchr("_.-", word[-1]) ||
+	    !is_hash(name, word, (size_t)(end - word)))
+		return false;
+	memmove(word - 1, end, strlen(end) + 1);
+	neutral->length = strlen(name);
+	return true;
 }
 
 uint64_t name_forms_family(struct buffer *out, const char *neutral)

@@ -4,7 +4,8 @@
  * Kernels are sorted into families, whose names differ only in a numeric suffix. Within a family,
  * equal names are paired first, and then names that differ only in spelling. If both sides still
  * have kernels left, the family was renumbered: it is paired by ascending number if the sides have
- * equally many, and otherwise merged into one pair.
+ * equally many, and otherwise merged into one pair. A hash at the end of a name is left out of its
+ * neutral form. Hashes have no sequence, so several that have changed are merged too.
  */
 #include "tools/kprofctl/analysis/diff/pairing.h"
 
@@ -14,6 +15,7 @@
 #include <string.h>
 
 #include "proto/util/array.h"
+#include "proto/util/hash.h"
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/analysis/diff/name_forms.h"
 
@@ -25,6 +27,7 @@ struct member {
 	char *neutral;
 	char *family;
 	uint64_t number;
+	bool had_hash;
 	const struct member *partner;
 };
 
@@ -35,12 +38,16 @@ static int describe(struct member *member, const struct group *group, enum side 
 		return -EBADMSG;
 	struct buffer neutral = {0};
 	struct buffer family = {0};
-	/* The name of a copy or a range means just what it says. */
-	if (strcmp(kernel->kind, "kernel") == 0)
-		name_forms_neutral(&neutral, kernel->name);
-	else
-		text_append_format(&neutral, " %s %" PRIx64, kernel->kind, kernel->id);
 	*member = (struct member){.group = group, .id = kernel->id, .side = side};
+	if (strcmp(kernel->kind, "kernel") == 0) {
+		name_forms_neutral(&neutral, kernel->name);
+		member->had_hash = name_forms_drop_hash(&neutral);
+	} else {
+		/* The name of a copy or a range means just what it says, within its category. */
+		const char *category = kernel->category ? kernel->category : "";
+		text_append_format(&neutral, " %s %" PRIx64 " %" PRIx64, kernel->kind, kernel->id,
+				   (uint64_t)XXH3_64bits(category, strlen(category)));
+	}
 	member->number = name_forms_family(&family, text_finish(&neutral));
 	text_finish(&family);
 	member->neutral = (char *)neutral.data;
@@ -132,7 +139,8 @@ static int add_pair(struct pairs *pairs, const struct member *member)
 		return rc;
 	if (member->id == partner->id)
 		pair->match = MATCH_NAME;
-	else if (strcmp(member->neutral, partner->neutral) == 0)
+	else if (strcmp(member->neutral, partner->neutral) == 0 && !member->had_hash &&
+		 !partner->had_hash)
 		pair->match = MATCH_SPELLING;
 	else
 		pair->match = MATCH_SUFFIX;
@@ -149,21 +157,32 @@ static int add_merged_family(struct pairs *pairs, const struct member *members, 
 	return rc;
 }
 
+/* Returns whether one side has several members of this one neutral form, with hashes. */
+static bool has_several_hashes(const struct member *members, size_t count)
+{
+	size_t hashes[SIDE_COUNT] = {0};
+	for (size_t i = 0; i < count; i++)
+		hashes[members[i].side] += members[i].had_hash;
+	return hashes[SIDE_BASE] > 1 || hashes[SIDE_NEW] > 1;
+}
+
 static int pair_family(struct pairs *pairs, struct member *members, size_t count)
 {
 	size_t forms = 0;
+	bool hashes_ambiguous = false;
 	for (size_t first = 0, end = 0; first < count; first = end, forms++) {
 		while (end < count && strcmp(members[first].neutral, members[end].neutral) == 0)
 			end++;
 		join_alike(&members[first], end - first);
+		hashes_ambiguous |= has_several_hashes(&members[first], end - first);
 	}
 
 	/* Once a family is renumbered, an equal number within it proves nothing. */
 	size_t singles[SIDE_COUNT];
 	struct member *last[SIDE_COUNT];
 	find_single(members, count, singles, last);
-	bool renumbered = forms > 1 && singles[SIDE_BASE] > 0 && singles[SIDE_NEW] > 0;
-	if (renumbered && !join_by_number(members, count))
+	bool renamed = singles[SIDE_BASE] > 0 && singles[SIDE_NEW] > 0;
+	if (renamed && (hashes_ambiguous || (forms > 1 && !join_by_number(members, count))))
 		return add_merged_family(pairs, members, count);
 
 	int rc = 0;

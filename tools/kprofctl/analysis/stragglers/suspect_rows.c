@@ -6,6 +6,7 @@
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/caveat_list.h"
+#include "tools/kprofctl/client/unknown_class.h"
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
@@ -243,6 +244,9 @@ static void add_own_caveats(struct caveat_list *caveats, const struct straggler_
 			caveats, "no_peer",
 			"A rank cannot be judged "
 			"unless the filters select another of its job with the same kernels.");
+	/* A collective's time is waiting, so taking it for compute hides the slow member. */
+	if (suspects->count && !isnan(suspects->items[0].slowdown))
+		unknown_class_warn(caveats, &analysis->groups.answer, "counts as compute");
 	if (suspects->mixed_models)
 		caveat_list_add(caveats, "gpu_models_differ",
 				"The ranks of a job ran on different GPU models.");

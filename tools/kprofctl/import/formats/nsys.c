@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "proto/model/range_names.h"
 #include "proto/model/transfer_names.h"
 #include "proto/util/array.h"
 #include "proto/util/text.h"
@@ -206,36 +207,23 @@ static int take_call(struct reader *reader)
 	return add_record(reader, &signature, VALUE_UNKNOWN);
 }
 
-/* PyTorch's emit_nvtx() numbers each call of an operator. The length of such a part, or 0. */
-static size_t counter_bytes(const char *text)
-{
-	static const char *const counters[] = {", seq = ", ", stashed seq = ", ", op_id = "};
-	static const char list[] = ", input_op_ids = [";
-	for (size_t i = 0; i < ARRAY_LENGTH(counters); i++) {
-		size_t length = strlen(counters[i]);
-		if (strncmp(text, counters[i], length) == 0 && isdigit((uint8_t)text[length]))
-			return length + strspn(text + length, "0123456789");
-	}
-	return strncmp(text, list, strlen(list)) == 0 ? strlen(text) : 0;
-}
-
 static int take_range(struct reader *reader)
 {
 	struct buffer *name = &reader->name;
+	const char *text = text_at(reader, AT_DETAILS);
 	buffer_clear(name);
-	for (const char *text = text_at(reader, AT_DETAILS); *text;) {
-		size_t skipped = counter_bytes(text);
-		size_t kept = skipped ? 0 : 1 + strcspn(text + 1, ",");
-		buffer_append(name, text, kept);
-		text += skipped + kept;
-	}
+	buffer_append(name, text, strlen(text) + 1);
+	if (name->failed)
+		return -ENOMEM;
+	/* The daemon would do this too, but the spool must not hold a name for each call. */
+	name->length = range_name_strip((char *)name->data);
 	const char *domain = text_at(reader, AT_DETAILS + 1);
 	const struct spool_signature signature = {.kind = KPROF__KIND__KIND_RANGE,
 						  .category = *domain ? domain : "nvtx",
 						  .name = name->data,
 						  .name_bytes = name->length,
 						  .shape = shape_none};
-	return name->failed ? -ENOMEM : add_record(reader, &signature, VALUE_UNKNOWN);
+	return add_record(reader, &signature, VALUE_UNKNOWN);
 }
 
 static int take_origin(struct reader *reader)

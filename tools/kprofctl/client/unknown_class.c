@@ -1,0 +1,61 @@
+/* Adds up the time of kernels whose class is not known, and words the warning. */
+#include "tools/kprofctl/client/unknown_class.h"
+
+#include <string.h>
+
+/* Real traces of known models have a few percent. */
+#define WARNING_PERCENT 10
+
+struct kernel_times {
+	double all_ns;
+	double unknown_ns;
+	const Kprof__Group *largest_unknown;
+};
+
+int unknown_class_fetch(const struct session *session, const struct filter_list *filters,
+			struct answer *kernels)
+{
+	Kprof__QueryRequest query = KPROF__QUERY_REQUEST__INIT;
+	query.n_by = 1;
+	query.by = (char *[]){"kernel"};
+	Kprof__Request request = KPROF__REQUEST__INIT;
+	request.command_case = KPROF__REQUEST__COMMAND_QUERY;
+	request.query = &query;
+	return answer_fetch(session, &request, filters, kernels);
+}
+
+/* Groups come in no fixed sequence, so the id settles a tie. */
+static bool is_larger(const Kprof__Group *a, const Kprof__Group *b)
+{
+	if (a->statistics->total_ns != b->statistics->total_ns)
+		return a->statistics->total_ns > b->statistics->total_ns;
+	return a->kernel->id < b->kernel->id;
+}
+
+static void add_group(struct kernel_times *times, const Kprof__Group *group)
+{
+	if (!group->kernel || strcmp(group->kernel->kind, "kernel") != 0)
+		return;
+	times->all_ns += (double)group->statistics->total_ns;
+	if (!group->kernel->class_unknown)
+		return;
+	times->unknown_ns += (double)group->statistics->total_ns;
+	if (!times->largest_unknown || is_larger(group, times->largest_unknown))
+		times->largest_unknown = group;
+}
+
+void unknown_class_warn(struct caveat_list *caveats, const struct answer *kernels,
+			const char *treatment)
+{
+	struct kernel_times times = {0};
+	for (size_t i = 0; i < kernels->count; i++)
+		for (size_t j = 0; j < kernels->replies[i]->n_groups; j++)
+			add_group(&times, kernels->replies[i]->groups[j]);
+	if (times.largest_unknown && 100 * times.unknown_ns > WARNING_PERCENT * times.all_ns)
+		caveat_list_add(
+			caveats, "unknown_class",
+			"%.0f%% of kernel time is of unknown class and %s, such as that of %s: "
+			"set class_communication, class_gemm and the like in kprofd.conf.",
+			100 * times.unknown_ns / times.all_ns, treatment,
+			times.largest_unknown->kernel->short_name);
+}
