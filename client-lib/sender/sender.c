@@ -377,6 +377,7 @@ int sender_wait_welcome(struct sender *sender, struct sender_welcome *welcome)
 	*welcome = (struct sender_welcome){
 		.stored_batch = message->stored_batch,
 		.finished = message->finished,
+		.by_content = message->by_content,
 		.job = message->job,
 	};
 	return 0;

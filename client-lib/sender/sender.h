@@ -135,6 +135,8 @@ struct sender_welcome {
 	uint64_t stored_batch;
 	/* The daemon has the whole source already. */
 	bool finished;
+	/* The source has one of the hello's content ids. */
+	bool by_content;
 	/* It is the job as stored, or NULL. It lives until the next call on the sender. */
 	const char *job;
 };

@@ -13,6 +13,17 @@
 #include "proto/wire/limits.h"
 #include "proto/wire/message_copy.h"
 
+/* A file has at most 1,024 processes, and each id costs the writer a look-up. */
+#define OTHER_IDS_MAX 4096U
+
+static bool are_source_ids(const ProtobufCBinaryData *ids, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (ids[i].len != SOURCE_ID_BYTES)
+			return false;
+	return true;
+}
+
 static int check_hello(Kprof__Hello *hello, struct failure *failure)
 {
 	if (hello->version != PROTOCOL_VERSION)
@@ -20,7 +31,11 @@ static int check_hello(Kprof__Hello *hello, struct failure *failure)
 				   "the client speaks version %u of the protocol, and this daemon "
 				   "version %d: upgrade the older one",
 				   hello->version, PROTOCOL_VERSION);
-	if (hello->source_id.len != SOURCE_ID_BYTES)
+	if (hello->n_content_ids + hello->n_former_ids > OTHER_IDS_MAX)
+		return failure_set(failure, -E2BIG, "a source has more than %u ids", OTHER_IDS_MAX);
+	if (!are_source_ids(&hello->source_id, 1) ||
+	    !are_source_ids(hello->content_ids, hello->n_content_ids) ||
+	    !are_source_ids(hello->former_ids, hello->n_former_ids))
 		return failure_set(failure, -EBADMSG, "a source id must have %d bytes",
 				   SOURCE_ID_BYTES);
 	if (hello->n_labels > LIMIT_LABELS)

@@ -17,6 +17,7 @@ struct message_job {
 	Kprof__FromSource *message;
 	struct batch batch;
 	struct source_progress progress;
+	bool by_content;
 };
 
 static struct message_job *job_of(struct writer_job *job)
@@ -32,21 +33,33 @@ static void job_free(struct message_job *job)
 	free(job);
 }
 
+static int store_hello(struct message_job *job, struct store *store)
+{
+	const Kprof__Hello *hello = job->message->hello;
+	struct identity *identity = &job->connection->identity;
+	int rc = 0;
+	if (hello->imported && hello->n_content_ids)
+		rc = store_choose_source_id(store, hello, identity, &job->by_content);
+	return rc < 0 ? rc : store_connect(store, identity, &job->progress);
+}
+
 static int store_message(struct writer_job *base, struct store *store)
 {
 	struct message_job *job = job_of(base);
 	const struct identity *identity = &job->connection->identity;
 	if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_HELLO)
-		return store_connect(store, identity, &job->progress);
+		return store_hello(job, store);
 	if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_BATCH)
 		return store_append(store, identity, &job->batch, &job->progress);
 	/* The answer to an order only waits behind the batches that came before it. */
 	return 0;
 }
 
-static void send_welcome(struct connection *connection, const struct source_progress *progress)
+static void send_welcome(struct connection *connection, const struct message_job *job)
 {
+	const struct source_progress *progress = &job->progress;
 	Kprof__Welcome welcome = KPROF__WELCOME__INIT;
+	welcome.has_by_content = welcome.by_content = job->by_content;
 	welcome.version = PROTOCOL_VERSION;
 	welcome.stored_batch = progress->stored_batch;
 	welcome.finished = progress->finished;
@@ -77,7 +90,7 @@ static void answer(struct message_job *job)
 	else if (job->progress.refusal)
 		failure_set(&connection->failure, -EPROTO, "%s", job->progress.refusal);
 	else if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_HELLO)
-		send_welcome(connection, &job->progress);
+		send_welcome(connection, job);
 	else if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_BATCH)
 		connection_acknowledge(connection, job->progress.stored_batch);
 	else

@@ -53,6 +53,7 @@ struct search {
 	uint64_t range_start_ns;
 	uint64_t range_end_ns;
 	uint64_t range_depth;
+	bool range_is_of_other_thread;
 };
 
 struct searches {
@@ -60,6 +61,7 @@ struct searches {
 	size_t count;
 	size_t found;
 	enum range_choice choice;
+	bool imported;
 };
 
 static int list_block(void *context, const struct block_row *row)
@@ -213,6 +215,48 @@ static int is_eligible(struct answer *answer, const struct searches *searches, i
 	return selection_has_range(&answer->selection, name->kernel.name);
 }
 
+/* A range of another thread counts as outside all ranges of the launching thread. */
+static void offer_range(struct search *search, enum range_choice choice, const struct block *block,
+			size_t row)
+{
+	const struct records *ranges = &block->records;
+	struct extent range = extent_of_row(ranges, row);
+	uint64_t depth = records_value(ranges, COLUMN_DEPTH, row);
+	bool other_thread = search->thread != records_value(ranges, COLUMN_THREAD, row);
+	bool inside = is_inside(search, range.first_ns, range.end_ns, depth);
+	if (other_thread != search->range_is_of_other_thread)
+		inside = !other_thread;
+	if (search->range && inside == (choice == RANGE_OUTERMOST))
+		return;
+	search->range = block->names[block->shapes[ranges->columns[COLUMN_SHAPE][row]].name].id;
+	search->range_start_ns = range.first_ns;
+	search->range_end_ns = range.end_ns;
+	search->range_depth = depth;
+	search->range_is_of_other_thread = other_thread;
+}
+
+static void offer_to_thread(struct searches *searches, uint64_t thread, const struct block *block,
+			    size_t row)
+{
+	struct extent range = extent_of_row(&block->records, row);
+	struct search key = {.thread = thread, .launch_ns = range.first_ns};
+	for (size_t i = lower_bound(searches, &key, by_thread_and_time);
+	     i < searches->count && searches->items[i].thread == thread &&
+	     searches->items[i].launch_ns < range.end_ns;
+	     i++)
+		offer_range(&searches->items[i], searches->choice, block, row);
+}
+
+static void offer_to_all_threads(struct searches *searches, const struct block *block, size_t row)
+{
+	for (size_t i = 0; i < searches->count && searches->items[i].thread != VALUE_UNKNOWN;) {
+		uint64_t thread = searches->items[i].thread;
+		offer_to_thread(searches, thread, block, row);
+		i = lower_bound(searches, &(struct search){.thread = thread + 1},
+				by_thread_and_time);
+	}
+}
+
 static int take_ranges(struct answer *answer, struct searches *searches, const struct block *block)
 {
 	const struct records *ranges = &block->records;
@@ -228,24 +272,13 @@ static int take_ranges(struct answer *answer, struct searches *searches, const s
 			rc = eligible;
 			continue;
 		}
-		struct extent range = extent_of_row(ranges, row);
-		uint64_t depth = records_value(ranges, COLUMN_DEPTH, row);
-		struct search key = {.thread = records_value(ranges, COLUMN_THREAD, row),
-				     .launch_ns = range.first_ns};
-		for (size_t i = lower_bound(searches, &key, by_thread_and_time);
-		     i < searches->count && searches->items[i].thread == key.thread &&
-		     searches->items[i].launch_ns < range.end_ns;
-		     i++) {
-			struct search *search = &searches->items[i];
-			if (search->range &&
-			    is_inside(search, range.first_ns, range.end_ns, depth) ==
-				    (searches->choice == RANGE_OUTERMOST))
-				continue;
-			search->range = name;
-			search->range_start_ns = range.first_ns;
-			search->range_end_ns = range.end_ns;
-			search->range_depth = depth;
-		}
+		uint64_t thread = records_value(ranges, COLUMN_THREAD, row);
+		/* An import gives no depth to a range that belongs to the whole process. */
+		if (searches->imported && thread != VALUE_UNKNOWN &&
+		    records_value(ranges, COLUMN_DEPTH, row) == VALUE_UNKNOWN)
+			offer_to_all_threads(searches, block, row);
+		else
+			offer_to_thread(searches, thread, block, row);
 	}
 	return rc;
 }
@@ -287,6 +320,7 @@ static void start_searches(const struct filtered_block *filtered, struct searche
 			.launch_ns = on_host ? records->columns[COLUMN_START][row] : VALUE_UNKNOWN,
 		};
 	}
+	searches->imported = filtered->source->stored.identity->imported;
 	searches->found = on_host ? searches->count : 0;
 }
 

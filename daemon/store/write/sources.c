@@ -67,6 +67,35 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 	return sqlite3_last_insert_rowid(db->handle);
 }
 
+/* Returns whether one of the ids is stored, and then gives that one to the identity. */
+static bool take_stored_id(struct db *db, const ProtobufCBinaryData *ids, size_t count,
+			   struct identity *identity)
+{
+	for (size_t i = 0; i < count; i++) {
+		memcpy(identity->source_id, ids[i].data, SOURCE_ID_BYTES);
+		sqlite3_stmt *query =
+			DB_QUERY(db, "SELECT 1 FROM sources WHERE source_id = ? AND uid = ?",
+				 KEY_OF(identity));
+		if (db_row(db, query)) {
+			sqlite3_reset(query);
+			return true;
+		}
+	}
+	return false;
+}
+
+int store_choose_source_id(struct store *store, const Kprof__Hello *hello,
+			   struct identity *identity, bool *by_content)
+{
+	assert(store_in_transaction(store) && hello->n_content_ids);
+	struct db *db = &store->db;
+	*by_content = !take_stored_id(db, &hello->source_id, 1, identity) &&
+		      !take_stored_id(db, hello->former_ids, hello->n_former_ids, identity);
+	if (*by_content && !take_stored_id(db, hello->content_ids, hello->n_content_ids, identity))
+		memcpy(identity->source_id, hello->content_ids[0].data, SOURCE_ID_BYTES);
+	return store_checked(store);
+}
+
 int store_connect(struct store *store, const struct identity *identity,
 		  struct source_progress *progress)
 {

@@ -57,6 +57,12 @@ struct source_progress {
 
 typedef bool source_chooser(const Kprof__Source *source, const void *context);
 
+/*
+ * Sets identity->source_id to the one of an import's ids that its connection goes to, as Hello
+ * describes it, and *by_content to whether that is a content id. It needs a transaction.
+ */
+int store_choose_source_id(struct store *store, const Kprof__Hello *hello,
+			   struct identity *identity, bool *by_content);
 /* Notes a source's connection, and creates the source if it is new. It needs a transaction. */
 int store_connect(struct store *store, const struct identity *identity,
 		  struct source_progress *progress);

@@ -116,9 +116,9 @@ def test_many_skipped_files_do_not_hide_other_warnings(daemon, folder):
 
 def test_a_folder_with_no_trace_is_a_failure(daemon, folder):
     (folder / "logs").mkdir()
-    (folder / "logs/trace.zst").write_bytes(b"\x28\xb5\x2f\xfd")
+    (folder / "logs/trace.bz2").write_bytes(b"BZh9")
     [line] = daemon.ctl("import", folder / "logs", status=1).stderr.splitlines()
-    assert "holds no trace" in line and "zstd" in line
+    assert "holds no trace" in line and "bzip2" in line
 
 
 @pytest.mark.parametrize("as_folder", [False, True])

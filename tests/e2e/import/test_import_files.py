@@ -9,7 +9,7 @@ import re
 import tarfile
 
 import pytest
-from harness import environment, kprofctl
+from harness import environment, kprofctl, run
 from importing import EPOCH_US, document, host_event, kernel, write_long_trace
 
 NAME = "gemm<é, 🙂>"
@@ -18,11 +18,21 @@ TEXT = document(EVENTS).replace(json.dumps(NAME), f'"{NAME}"')
 PLAIN = TEXT.encode()
 PACKED = gzip.compress(PLAIN, mtime=0)
 
+
+def zstd(data, *options):
+    return run("zstd", *options, input=data, text=False).stdout
+
+
 SPELLINGS = {
     "plain": PLAIN,
     "gzip": PACKED,
     "gzip in members": b"".join(map(gzip.compress, (PLAIN[:1], b"", PLAIN[1:9999], PLAIN[9999:]))),
     "gzip with padding": PACKED + bytes(700),
+    "zstd": zstd(PLAIN),
+    "zstd in frames": b"\x50\x2a\x4d\x18\1\0\0\0x" + zstd(PLAIN[:9999]) + zstd(PLAIN[9999:]),
+    "zstd with a long window": zstd(PLAIN, "--long=28"),
+    "open array": json.dumps(EVENTS).encode()[:-1],
+    "open array with a comma": json.dumps(EVENTS).encode()[:-1] + b",\n",
     "byte-order mark": codecs.BOM_UTF8 + PLAIN,
     "CRLF": PLAIN.replace(b"\n", b"\r\n"),
     "as PowerShell writes": codecs.BOM_UTF16_LE + TEXT.replace("\n", "\r\n").encode("utf-16-le"),
@@ -49,14 +59,23 @@ LINE_900 = len(b"".join(PLAIN.splitlines(keepends=True)[:899]))
 REFUSALS = {
     "cut off": (PLAIN[: LINE_900 + 3], "cut off at line 900, column 4"),
     "cut off before the last brace": (PLAIN[:-2], "cut off at line"),
-    "cut off bare array": (json.dumps(EVENTS).encode()[:-1], "cut off at line 1"),
+    "cut off bare array": (json.dumps(EVENTS).encode()[:-2], "cut off at line 1"),
+    "cut off zstd": (zstd(PLAIN)[:-3], "cut off at byte .*zstd"),
+    "bad zstd checksum": (flip(zstd(PLAIN), len(zstd(PLAIN)) - 2), "damaged .* byte .*zstd"),
     "cut off gzip": (PACKED[:2000], "cut off at byte 2000"),
     "cut off gzip trailer": (PACKED[:-1], f"cut off at byte {len(PACKED) - 1}"),
     "cut off UTF-16": (TEXT.encode("utf-16")[:5001], "cut off at byte 5000"),
     "bad checksum": (flip(PACKED, len(PACKED) - 6), "damaged .* byte .*incorrect data check"),
     "bad compressed data": (flip(PACKED, 1500), "(damaged|cut off) .*byte .*gzip"),
     "text after gzip": (PACKED + b"done\n", "damaged .* byte .*gzip"),
-    "bad JSON": (PLAIN[:LINE_900] + b"?" + PLAIN[LINE_900:], "damaged at line 900, column 1"),
+    "bad JSON between events": (
+        PLAIN.replace(b"},\n    {", b"},\n?{", 1),
+        "damaged at line 17, column 1",
+    ),
+    "a zeroed block": (
+        PLAIN[:LINE_900] + bytes(4096) + PLAIN[LINE_900 + 4096 :],
+        "damaged at line 900",
+    ),
     "two traces in one": (PLAIN + PLAIN, "damaged at line .*more text follows"),
     "endless string": (b'{"traceEvents":[{"name":"' + b"x" * 9_000_000, "longer than 8 MiB"),
     "empty": (b"", f"{FOREIGN}: it is empty"),
@@ -105,6 +124,53 @@ def test_a_bad_file_gets_one_line_and_stores_nothing(folder, case):
     assert re.fullmatch(f"kprofctl: {path}: .*{cause}.*\n", result.stderr)
     assert result.stdout == ""
     assert not (folder / "new.db").exists()
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_bad_events_are_skipped_and_counted(daemon, folder, bare):
+    names = ['{"mode": "x"}(3): go', 'a " b', 'x"', 'f([{"a": 1}, {"b": 2}])', '"' + "y" * 200_000]
+    bad = [host_event("python_function", f"BAD{i}", EPOCH_US, 1) for i in range(len(names))]
+    events = [bad[0], *EVENTS[:300], bad[1], bad[2], bad[3], *EVENTS[300:], bad[4]]
+    text = json.dumps(events) if bare else document(events, distributedInfo={"rank": 4})
+    for i, name in enumerate(names):
+        text = text.replace(f"BAD{i}", name)
+    [warning] = import_bytes(daemon, folder, text.encode())["coverage"]["warnings"]
+    assert "Skipped 5 events" in warning and "the first at line" in warning
+    answer = daemon.json("query", "--by", "rank")
+    assert [(row["rank"], row["count"]) for row in answer["rows"]] == [(None if bare else 4, 600)]
+    assert answer["coverage"]["invalid"] == 5
+
+
+def test_what_is_passed_over_is_counted_and_gpu_work_among_it_stays_in_coverage(daemon, folder):
+    events = [kernel(), host_event("python_function", "f", 1, 1), kernel() | {"ph": "f"}]
+    answer = import_bytes(daemon, folder, document(events).encode())
+    assert (answer["rows"][0]["passed_over"], answer["coverage"]["warnings"]) == (1, [])
+    events += [kernel(dur=3), kernel() | {"cat": "npu_op"}, kernel() | {"ph": "B"}]
+    answer = import_bytes(daemon, folder, document(events).encode())
+    assert answer["rows"][0]["passed_over"] == 3
+    for warnings in (answer["coverage"]["warnings"], daemon.json("query")["coverage"]["warnings"]):
+        assert any("2 events (npu_op 1, kernel 1)" in warning for warning in warnings)
+
+
+def test_a_loss_that_pytorch_logged_stays_in_coverage(daemon, folder):
+    log = ["A harmless remark", "Exceeded max GPU buffer count (33) - terminating tracing"]
+    import_bytes(daemon, folder, document([kernel()], WARNING=log).encode())
+    warnings = daemon.json("query")["coverage"]["warnings"]
+    assert [log[1] in warning for warning in warnings if "reported" in warning] == [True]
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer", "warned"),
+    [({}, {}, True), ({"stream": 8}, {}, False), ({"correlation": 3}, {"correlation": 3}, False)],
+)
+def test_a_kernel_that_spans_later_ones_of_its_stream_is_reported(
+    daemon, folder, inner, outer, warned
+):
+    events = [kernel(dur=1000, **outer)]
+    events += [kernel(ts=EPOCH_US + 10 * i, **inner) for i in range(1, 5)]
+    import_bytes(daemon, folder, document(events).encode())
+    warnings = daemon.json("overview")["coverage"]["warnings"]
+    assert any("1 kernel spans 4 later kernels" in warning for warning in warnings) == warned
 
 
 def test_names_keep_their_control_characters_and_stray_bytes(daemon, folder):

@@ -164,7 +164,7 @@ def test_missing_columns_are_unknown_and_bad_times_invalid(daemon, folder):
     }
     assert answer["coverage"]["invalid"] == 2
     [copy] = daemon.rows("trace", "--kind", "memcpy")
-    assert (copy["name"], copy["bytes"]) == ("Memcpy DtoH (Managed -> Unknown)", None)
+    assert (copy["name"], copy["bytes"]) == ("Memcpy DtoH (Unified Memory)", None)
 
 
 def test_a_call_belongs_to_the_work_of_its_own_process(daemon, folder):
@@ -238,3 +238,54 @@ def test_kernels_copies_and_memsets_keep_their_graph_nodes(daemon, folder):
     assert fields(rows, "kind", "graph_node") == Counter(
         [("kernel", node), ("kernel", None), ("memcpy", node + 1), ("memset", node + 2)]
     )
+
+
+def call_row(thread, correlation):
+    return dict(start=5, end=6, globalTid=global_id(5, thread), correlationId=correlation, nameId=2)
+
+
+def test_a_started_range_covers_other_threads_that_have_no_range(daemon, folder):
+    event = dict(start=1, end=9, globalTid=global_id(5, 1))
+    path = write_report(
+        folder / "r",
+        **{KERNEL: [kernel_row(correlationId=i) for i in (1, 2, 3)]},
+        CUPTI_ACTIVITY_KIND_RUNTIME=[call_row(i, i) for i in (1, 2, 3)],
+        NVTX_EVENTS=[
+            event | dict(eventType=60, text="step", start=2),
+            event | dict(eventType=59, text="pushed here"),
+            event | dict(eventType=59, text="own", globalTid=global_id(5, 3)),
+        ],
+    )
+    daemon.ctl("import", path)
+    rows = daemon.rows("query", "--by", "range")
+    assert {row["range"]: row["count"] for row in rows} == {"step": 2, "own": 1}
+
+
+def test_traced_calls_with_no_gpu_work_get_no_advice_to_trace(daemon, folder):
+    path = write_report(folder / "r", CUPTI_ACTIVITY_KIND_RUNTIME=[call_row(1, 1)])
+    [warning] = daemon.json("import", path)["coverage"]["warnings"]
+    assert warning.endswith("CUDA was traced, and no GPU work was recorded.")
+
+
+@pytest.mark.parametrize(
+    ("severity", "text", "warned"),
+    [
+        (2, "Not all CUDA events might have been collected", True),
+        (3, "CUPTI dropped 12 records", True),
+        (2, "Not all OS runtime libraries events might have been collected", False),
+        (1, "Number of CUDA events collected: 1", False),
+    ],
+)
+def test_a_declared_loss_stays_in_coverage(daemon, folder, severity, text, warned):
+    diagnostics = [dict(severity=severity, text=text + ".")]
+    path = write_report(folder / "r", **{KERNEL: [kernel_row()]}, DIAGNOSTIC_EVENT=diagnostics)
+    for answer in (daemon.json("import", path), daemon.json("query")):
+        assert any(text in warning for warning in answer["coverage"]["warnings"]) == warned
+
+
+def test_unknown_tables_of_gpu_work_are_named(daemon, folder):
+    path = write_report(folder / "a", **{KERNEL + "_V2": [kernel_row()]})
+    assert f"the table {KERNEL}_V2" in daemon.ctl("import", path, status=1).stderr
+    tables = {KERNEL: [kernel_row()], "CUPTI_ACTIVITY_KIND_MEMCPY2": [kernel_row()] * 2}
+    assert daemon.rows("import", write_report(folder / "b", **tables))[0]["passed_over"] == 2
+    assert any("MEMCPY2 2" in text for text in daemon.json("query")["coverage"]["warnings"])

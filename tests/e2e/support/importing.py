@@ -95,3 +95,44 @@ class Relay:
             yield
             self.path.unlink()
             self.path.symlink_to(self.target)
+
+
+def rank_events(rank, steps=3):
+    """Operators that launch a kernel each. All ranks use device 0 and the same correlation ids."""
+    events = []
+    for step in range(steps):
+        ts, ids = EPOCH_US + 100 * step, dict(pid=500 + rank, tid=500 + rank)
+        events += [
+            host_event("cpu_op", f"op{rank}", ts, 9, **ids),
+            host_event("cuda_runtime", "cudaLaunchKernel", ts + 1, 1, **ids, correlation=step + 1),
+            kernel(ts=ts + 10, dur=10 + rank, correlation=step + 1),
+        ]
+    return events
+
+
+def merged_document(pids, steps=3):
+    """What a merging tool writes. `pids` has a format for each rank's pids."""
+    events = [
+        event | {"pid": pid.format(event["pid"])}
+        for rank, pid in enumerate(pids)
+        for event in rank_events(rank, steps)
+    ]
+    return document(events, distributedInfo={"rank": 0})
+
+
+def paddle_document(steps=3):
+    events = []
+    for step in range(steps):
+        ts, took = EPOCH_US + 100 * step, f"[0.0{10 + step % 3} ms]"
+        events += [
+            host_event("Forward", f"Linear{took}", ts, 9, tid="100(Python)"),
+            host_event(
+                "CudaRuntime", f"launch{took}", ts + 1, 1, tid="100(C++)", correlation_id=step + 1
+            ),
+            kernel(f"gemm[4]{took}", ts + 10, 10, correlation_id=step + 1) | {"cat": "Kernel"},
+        ]
+    return document(events)
+
+
+def xpu_document(steps=3):
+    return document(rank_events(0, steps)).replace("cuda_runtime", "xpu_runtime")

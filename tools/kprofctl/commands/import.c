@@ -15,9 +15,11 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
+#include "proto/util/text.h"
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/client/session.h"
 #include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/import/formats/rank_tag.h"
 #include "tools/kprofctl/import/formats/trace_file.h"
 #include "tools/kprofctl/import/io/bounded_text.h"
 #include "tools/kprofctl/import/job_name.h"
@@ -28,14 +30,19 @@
 
 /* A folder of logs must not crowd out the warnings about its traces. */
 #define SKIPS_NAMED 5
+/* A pipe is copied up to this size, since a few files have to be read twice. */
+#define PIPE_COPY_MAX_BYTES (256 << 20)
 
 enum {
-	FLAG_JOB
+	FLAG_JOB,
+	FLAG_RANK
 };
 
 static const struct flag flags[] = {
 	[FLAG_JOB] = {"job", "JOB",
 		      "store it under this job (default: the file's or folder's name)"},
+	[FLAG_RANK] = {"rank", "N",
+		       "store it as this rank (default: as the file or its name says)"},
 };
 
 struct import {
@@ -51,10 +58,15 @@ struct import {
 	uint64_t valid_files;
 	uint64_t failed_files;
 	uint64_t skipped_files;
+	uint64_t flag_rank; /* or VALUE_UNKNOWN */
 
 	/* The fields from here on describe the current file. */
 	char job[LIMIT_TEXT_BYTES + 1];
 	const char *path;
+	/* The file can be read again from this descriptor and offset, unless that is -1. */
+	int again_fd;
+	off_t offset;
+	uint64_t rank; /* from outside the file, or VALUE_UNKNOWN */
 	struct spool *spool;
 	struct failure failure;
 	uint64_t gpu_records;
@@ -78,7 +90,21 @@ static void note_source(void *context, const struct uploaded_source *source)
 {
 	struct import *import = context;
 	progress_clear(&import->progress);
-	summary_add(&import->summary, import->path, source);
+	const struct spool_facts *facts = spool_facts(import->spool);
+	summary_add(&import->summary, import->path, source,
+		    import->sources ? 0 : facts->unused.total + facts->unknown.total);
+	if (*source->overlong)
+		summary_warn(&import->summary, "impossible_times", "In %s %s.", import->path,
+			     source->overlong);
+	if (import->rank != VALUE_UNKNOWN && source->result == UPLOAD_NEW)
+		import->summary.ranks_from_names +=
+			!import->sources && import->flag_rank == VALUE_UNKNOWN;
+	else if (import->flag_rank != VALUE_UNKNOWN && !import->sources)
+		summary_warn(
+			&import->summary, "rank_kept",
+			"%s was imported before, and keeps the rank that it got then. To change "
+			"it, run kprofctl clear on its job first.",
+			import->path);
 	for (int kind = 0; kind < KIND_COUNT; kind++)
 		import->gpu_records += kind_family(kind) == FAMILY_GPU ? source->records[kind] : 0;
 	if (import->sources++ && source->process.id == PROCESS_UNKNOWN)
@@ -111,6 +137,7 @@ static int send_spool(struct import *import)
 	const struct upload_options options = {.dir = import->session.dir,
 					       .job = import->job,
 					       .program = program,
+					       .rank = import->rank,
 					       .advanced = show_progress,
 					       .stored = note_source,
 					       .context = import};
@@ -120,24 +147,107 @@ static int send_spool(struct import *import)
 	return upload_spool(import->spool, &options, &import->failure);
 }
 
+/* Sets import->rank. Returns a negative errno if --rank cannot apply to the file. */
+static int choose_rank(struct import *import)
+{
+	const struct spool_facts *facts = spool_facts(import->spool);
+	size_t count;
+	struct spool_process *const *processes = spool_processes(import->spool, &count);
+	uint64_t stated = facts->has_rank ? facts->rank : VALUE_UNKNOWN;
+	size_t on_gpu = 0;
+	bool several_ranks = false;
+	for (size_t i = 0; i < count; i++) {
+		on_gpu += processes[i]->has_gpu_records && processes[i]->id != PROCESS_UNKNOWN;
+		if (processes[i]->rank == VALUE_UNKNOWN)
+			continue;
+		several_ranks |= stated != VALUE_UNKNOWN && stated != processes[i]->rank;
+		stated = processes[i]->rank;
+	}
+	bool several = on_gpu > 1 || several_ranks;
+	import->rank = import->flag_rank;
+	if (import->rank == VALUE_UNKNOWN) {
+		if (stated == VALUE_UNKNOWN && !several && !facts->is_export)
+			import->rank = rank_tag_of_path(import->path);
+		return 0;
+	}
+	if (several)
+		return failure_set(
+			&import->failure, -EINVAL,
+			"--rank names one process, but the file has GPU work of several");
+	if (stated != VALUE_UNKNOWN && stated != import->rank)
+		summary_warn(&import->summary, "rank_overridden",
+			     "%s says that it is rank %" PRIu64 ", which --rank overrides.",
+			     import->path, stated);
+	return 0;
+}
+
+/* What release 0.1.0 began to store can only be completed with the same records. */
+static int send_as_first_release(struct import *import)
+{
+	if (import->again_fd < 0 || lseek(import->again_fd, import->offset, SEEK_SET) < 0)
+		return import->failure.code;
+	spool_free(import->spool);
+	import->spool = NULL;
+	int rc = trace_file_read_as_first_release(import->again_fd, &import->spool,
+						  &import->failure);
+	if (rc < 0)
+		return rc;
+	summary_warn(
+		&import->summary, "first_release_reading",
+		"%s is stored as kprof 0.1.0 read it, which misses ranks, ranges or names. To read "
+		"it anew, run kprofctl clear on its job, and import it into a current daemon.",
+		import->path);
+	return send_spool(import);
+}
+
+static void warn_of_what_is_missing(struct import *import)
+{
+	const struct spool_facts *facts = spool_facts(import->spool);
+	struct summary *summary = &import->summary;
+	uint64_t graphs = spool_opaque_graph_launches(import->spool);
+	if (graphs)
+		summary_warn(summary, "opaque_graphs", "In %s " UPLOAD_OPAQUE_GRAPHS ".",
+			     import->path, graphs, graphs == 1 ? "" : "es");
+	else if (!import->gpu_records)
+		summary_warn(summary, "no_gpu_records", "%s has no GPU work: %s.", import->path,
+			     spool_gpu_advice(import->spool));
+	if (*facts->declared_loss)
+		summary_warn(summary, "declared_loss", "In %s " UPLOAD_DECLARED_LOSS ".",
+			     import->path, facts->declared_loss);
+	if (facts->unreadable_events)
+		summary_warn(summary, "unreadable_events",
+			     "Skipped %s of %s for invalid JSON, the first at %s.",
+			     units_counted(facts->unreadable_events, "event").text, import->path,
+			     facts->first_unreadable);
+	if (facts->unknown.total) {
+		struct buffer events = {0};
+		passed_over_describe(&facts->unknown, &events);
+		summary_warn(summary, "unknown_events",
+			     "Passed over what kprof does not know in %s: %s.", import->path,
+			     text_finish(&events));
+		buffer_release(&events);
+	}
+}
+
 static void store(struct import *import)
 {
+	if (choose_rank(import) < 0) {
+		fail(import, import->path, import->failure.message);
+		return;
+	}
 	import->stopped = true;
 	if (!connect_once(import))
 		return;
-	if (send_spool(import) < 0) {
+	int rc = send_spool(import);
+	if (rc == UPLOAD_NEEDS_FIRST_RELEASE)
+		rc = send_as_first_release(import);
+	if (rc < 0) {
 		fail(import, import->path, import->failure.message);
 		return;
 	}
 	import->stopped = false;
 	import->valid_files++;
-	uint64_t graphs = spool_opaque_graph_launches(import->spool);
-	if (graphs)
-		summary_warn(&import->summary, "opaque_graphs", "In %s " UPLOAD_OPAQUE_GRAPHS ".",
-			     import->path, graphs, graphs == 1 ? "" : "es");
-	else if (!import->gpu_records)
-		summary_warn(&import->summary, "no_gpu_records", "%s has no GPU work: %s.",
-			     import->path, spool_facts(import->spool)->gpu_advice);
+	warn_of_what_is_missing(import);
 }
 
 /* Appends the first `length` bytes of the path and then `ending`, quoted as one shell word. */
@@ -169,6 +279,22 @@ static void advise_nsys_export(struct import *import)
 	buffer_release(&advice);
 }
 
+static void close_again_fd(struct import *import)
+{
+	if (import->again_fd >= 0)
+		close(import->again_fd);
+	import->again_fd = -1;
+}
+
+/* Hardly any import needs the copy, so one that cannot be made is no error. */
+static void copy_pipe(void *context, const uint8_t *bytes, size_t length)
+{
+	struct import *import = context;
+	if (import->again_fd >= 0 && (lseek(import->again_fd, 0, SEEK_CUR) > PIPE_COPY_MAX_BYTES ||
+				      write(import->again_fd, bytes, length) != (ssize_t)length))
+		close_again_fd(import);
+}
+
 static int read_file(struct import *import, int fd)
 {
 	struct stat status;
@@ -176,9 +302,17 @@ static int read_file(struct import *import, int fd)
 		return failure_set(&import->failure, -errno, "cannot open it: %m");
 	if (isatty(fd))
 		return failure_set(&import->failure, -EINVAL, "a terminal is not a trace");
+	import->offset = lseek(fd, 0, SEEK_CUR);
+	bool is_pipe = import->offset < 0;
+	if (is_pipe) {
+		import->offset = 0;
+		import->again_fd = open(scratch_dir(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	} else {
+		import->again_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	}
 	progress_begin(&import->progress, "reading", import->path,
 		       S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0);
-	const struct input_watcher watcher = {show_progress, import};
+	const struct input_watcher watcher = {show_progress, import, is_pipe ? copy_pipe : NULL};
 	int rc = trace_file_read(fd, &watcher, &import->spool, &import->failure);
 	/* Its first bytes are not documented, so its name counts too. */
 	const char *ending = strrchr(import->path, '.') ?: "";
@@ -194,17 +328,19 @@ static bool import_file(struct import *import, const char *path)
 	bool is_stdin = strcmp(path, "-") == 0;
 	int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	import->path = path;
+	import->again_fd = -1;
 	import->failure = (struct failure){0};
 	int rc = read_file(import, fd);
 	bool is_trace = rc != INPUT_NOT_A_TRACE && rc != TRACE_FILE_NOT_EXPORTED;
 	progress_clear(&import->progress);
-	if (fd >= 0 && !is_stdin)
-		close(fd);
 
 	if (rc == 0)
 		store(import);
 	else if (is_trace)
 		fail(import, path, import->failure.message);
+	if (fd >= 0 && !is_stdin)
+		close(fd);
+	close_again_fd(import);
 	spool_free(import->spool);
 	import->spool = NULL;
 	return is_trace;
@@ -298,7 +434,10 @@ static int run(const struct invocation *invocation)
 	if (job && (!*job || strlen(job) > LIMIT_TEXT_BYTES))
 		return report_usage("--job takes a name of 1 to %u bytes", LIMIT_TEXT_BYTES);
 
-	struct import import = {.invocation = invocation};
+	struct import import = {.invocation = invocation, .flag_rank = VALUE_UNKNOWN};
+	const char *rank = invocation_flag(invocation, FLAG_RANK);
+	if (rank && text_parse_unsigned(rank, INT32_MAX, &import.flag_rank) < 0)
+		return report_usage("--rank takes one number from 0 to %d", INT32_MAX);
 	summary_start(&import.summary, invocation->format);
 	for (char **operand = invocation->operands; *operand && !import.stopped; operand++)
 		import_operand(&import, *operand, job);
@@ -312,12 +451,13 @@ const struct command import_command = {
 	.summary = "store PyTorch and Nsight Systems traces as jobs",
 	.description =
 		"Each FILE is a trace of torch.profiler or an SQLite export of Nsight Systems,\n"
-		"plain or gzipped; a folder with such files in or under it; or - for standard\n"
-		"input. A file is stored only if all of it is valid, and is counted once however\n"
-		"often it is imported.\n",
+		"plain, .gz or .zst; a folder with such files in or under it; or - for standard\n"
+		"input. Nothing of a truncated file is stored. A process's events are counted\n"
+		"once, however often they are imported and in however many files they are.\n",
 	.examples = "  kprofctl import trace.json.gz\n"
 		    "  kprofctl import --job baseline logs/run3/\n"
 		    "  kprofctl import report.sqlite\n"
+		    "  kprofctl import --job baseline --rank 3 trace.json.gz\n"
 		    "  zstd -dc trace.json.zst | kprofctl import --job baseline -\n",
 	.operands = "FILE...",
 	.takes_format = true,

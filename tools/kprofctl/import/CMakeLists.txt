@@ -1,6 +1,7 @@
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.35)
 pkg_check_modules(YAJL REQUIRED IMPORTED_TARGET yajl)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 
 # From a file to a daemon. Nothing in it knows of the command line.
 add_library(kprof_import STATIC
@@ -24,6 +25,12 @@ add_library(kprof_import STATIC
   io/sqlite_input.c
   io/text_input.c
   formats/trace_file.c
+  formats/merged_ranks.c
+  formats/producers.c
+  overlong.c
+  spool/passed_over.c
+  formats/rank_tag.c
+  source_ids.c
   upload.c)
 target_link_libraries(kprof_import
-  PUBLIC kprof_sender PkgConfig::ZLIB PRIVATE PkgConfig::SQLITE PkgConfig::YAJL)
+  PUBLIC kprof_sender PkgConfig::ZLIB PRIVATE PkgConfig::SQLITE PkgConfig::YAJL PkgConfig::ZSTD)

@@ -33,7 +33,7 @@ int job_name_of_file(const char *path, char name[LIMIT_TEXT_BYTES + 1])
 
 static void strip_endings(char *name)
 {
-	static const char *const endings[] = {".gz", ".json", ".sqlite", ".pt.trace"};
+	static const char *const endings[] = {".gz", ".zst", ".json", ".sqlite", ".pt.trace"};
 	size_t length = strlen(name);
 	for (size_t i = 0; i < ARRAY_LENGTH(endings); i++) {
 		size_t ending = strlen(endings[i]);

@@ -19,6 +19,7 @@ static const struct output_column own_columns[SUMMARY_COLUMN_COUNT] = {
 	[SUMMARY_DROPPED] = COUNT_COLUMN("dropped", "DROPPED", 1),
 	[SUMMARY_INVALID] = COUNT_COLUMN("invalid", "INVALID", 1),
 	[SUMMARY_RESULT] = {"result", "RESULT", .type = CELL_TEXT},
+	[SUMMARY_PASSED_OVER] = COUNT_COLUMN("passed_over", "PASSED OVER", 6),
 };
 
 static const char *const results[] = {
@@ -84,7 +85,8 @@ static void add_to_totals(struct summary *summary, const struct uploaded_source 
 		summary->new_records += source->records[kind];
 }
 
-void summary_add(struct summary *summary, const char *path, const struct uploaded_source *source)
+void summary_add(struct summary *summary, const char *path, const struct uploaded_source *source,
+		 uint64_t passed_over)
 {
 	const struct spool_process *process = &source->process;
 	struct cell cells[SUMMARY_COLUMN_COUNT] = {
@@ -93,6 +95,7 @@ void summary_add(struct summary *summary, const char *path, const struct uploade
 		[SUMMARY_HOST] = cell_text(*process->host ? process->host : NULL),
 		[SUMMARY_DROPPED] = cell_number(source->losses[KPROF__LOSS_CAUSE__LOSS_LIMIT]),
 		[SUMMARY_INVALID] = cell_number(source->losses[KPROF__LOSS_CAUSE__LOSS_INVALID]),
+		[SUMMARY_PASSED_OVER] = cell_number(passed_over),
 		[SUMMARY_RESULT] = cell_text(results[source->result]),
 	};
 	if (process->rank != VALUE_UNKNOWN)
@@ -124,6 +127,9 @@ int summary_finish(struct summary *summary)
 		output_remark(output, "Imported: %s among %s.",
 			      units_counted(summary->new_kernels, "kernel").text,
 			      units_counted(summary->new_records, "record").text);
+	if (summary->ranks_from_names)
+		output_remark(output, "Ranks come from the names of %s; --rank sets another.",
+			      units_counted(summary->ranks_from_names, "file").text);
 	if (summary->repeats)
 		output_remark(output, "Already stored, and not counted again: %s.",
 			      units_counted(summary->repeats, "source").text);

@@ -17,10 +17,12 @@ enum summary_column {
 	SUMMARY_DROPPED = SUMMARY_RECORDS + KIND_COUNT,
 	SUMMARY_INVALID,
 	SUMMARY_RESULT,
+	SUMMARY_PASSED_OVER,
 	SUMMARY_COLUMN_COUNT
 };
 
-/* It must not be moved in memory once it is started. Callers may read only output.rows. */
+/* It must not be moved in memory once it is started. Callers may read output.rows, and count in
+ * ranks_from_names. */
 struct summary {
 	struct output output;
 	struct output_column columns[SUMMARY_COLUMN_COUNT];
@@ -29,12 +31,15 @@ struct summary {
 	uint64_t new_records;
 	uint64_t new_kernels;
 	uint64_t repeats;
+	uint64_t ranks_from_names;
 	uint64_t further_warnings;
 	struct caveat_list caveats;
 };
 
 void summary_start(struct summary *summary, enum format format);
-void summary_add(struct summary *summary, const char *path, const struct uploaded_source *source);
+/* Prints a source's row. `passed_over` is the file's count in its first row, and 0 in others. */
+void summary_add(struct summary *summary, const char *path, const struct uploaded_source *source,
+		 uint64_t passed_over);
 
 /*
  * Adds a caveat with a code and a whole sentence. Caveats beyond SUMMARY_WARNINGS_MAX are only

@@ -1,23 +1,23 @@
 /*
  * Sends the rows of a spool to the daemon, one process after the other.
  *
- * A source's id is a hash of the file's content, the user and the process. So the daemon recognises
- * a file that it has seen, and its welcome says whether it has all of the source, a part or
- * nothing. The same file always gives the same batches, so an interrupted import can resume.
+ * The daemon recognises a source by its ids (source_ids.h), and its welcome says whether it has all
+ * of the source, a part or nothing. The same records always give the same batches, so an
+ * interrupted import can resume.
  */
 #include "tools/kprofctl/import/upload.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "client-lib/sender/sender.h"
-#include "proto/util/hash.h"
+#include "proto/util/text_buffer.h"
 #include "proto/wire/limits.h"
+#include "tools/kprofctl/import/overlong.h"
 #include "tools/kprofctl/import/signature_cache.h"
+#include "tools/kprofctl/import/source_ids.h"
 
 #define QUEUED_BYTES (2U << 20)
 /*
@@ -37,12 +37,14 @@ struct upload {
 	struct failure *failure;
 
 	uint64_t rows;
+	struct source_ids ids;
 
 	/* These describe the current process. `sender` is NULL between processes. */
 	struct sender *sender;
 	struct uploaded_source source;
 	bool device_sent[LIMIT_DEVICES];
 	size_t unflushed_records;
+	struct overlong overlong;
 };
 
 static int check_sender(struct upload *upload, int rc)
@@ -56,20 +58,6 @@ static int check_sender(struct upload *upload, int rc)
 		sender_error(upload->sender) ?: strerror(-rc));
 }
 
-/* Stores remember these ids, so that a change here would have old imports counted twice. */
-static XXH128_canonical_t source_id(const struct spool_facts *facts, uint32_t process)
-{
-	struct {
-		uint8_t digest[INPUT_DIGEST_BYTES];
-		uint32_t owner;
-		uint32_t process;
-	} identity = {.owner = htole32(geteuid()), .process = htole32(process)};
-	memcpy(identity.digest, facts->digest, sizeof(identity.digest));
-	XXH128_canonical_t id;
-	XXH128_canonicalFromHash(&id, XXH3_128bits(&identity, sizeof(identity)));
-	return id;
-}
-
 static int describe_process(struct upload *upload, uint32_t id)
 {
 	const struct spool_facts *facts = spool_facts(upload->spool);
@@ -77,21 +65,26 @@ static int describe_process(struct upload *upload, uint32_t id)
 	int rc = spool_process(upload->spool, id, &process);
 	if (rc < 0)
 		return rc;
-	if (process->rank == VALUE_UNKNOWN && facts->has_rank)
+	if (process->rank == VALUE_UNKNOWN && facts->has_rank && !facts->is_merged)
 		process->rank = facts->rank;
 	if (!*process->host)
 		memcpy(process->host, facts->host, sizeof(process->host));
 	upload->source = (struct uploaded_source){.process = *process, .from_ns = VALUE_UNKNOWN};
+	/* Nothing tells which process an unreadable event is of, so the first one counts it. */
+	if (upload->rows == 0)
+		upload->source.losses[KPROF__LOSS_CAUSE__LOSS_INVALID] = facts->unreadable_events;
+	upload->overlong = (struct overlong){0};
 	return 0;
 }
 
 static int new_sender(struct upload *upload)
 {
 	struct spool_process *process = &upload->source.process;
-	XXH128_canonical_t id = source_id(spool_facts(upload->spool), process->id);
 	Kprof__Hello hello = KPROF__HELLO__INIT;
 	hello.version = PROTOCOL_VERSION;
-	hello.source_id = (ProtobufCBinaryData){.data = id.digest, .len = SOURCE_ID_BYTES};
+	source_ids_set(&upload->ids, upload->spool, process, upload->options->rank, &hello);
+	if (upload->options->rank != VALUE_UNKNOWN)
+		process->rank = upload->options->rank;
 	hello.job = (char *)upload->options->job;
 	hello.program = (char *)upload->options->program;
 	hello.has_imported = hello.imported = true;
@@ -119,6 +112,12 @@ static int begin_source(struct upload *upload, uint32_t process)
 		return rc;
 
 	struct uploaded_source *source = &upload->source;
+	const struct spool_facts *facts = spool_facts(upload->spool);
+	if (facts->differs_from_first_release && !facts->as_first_release && !welcome.by_content)
+		return failure_set(
+			upload->failure, UPLOAD_NEEDS_FIRST_RELEASE,
+			"kprof 0.1.0, which reads it differently, has imported it or runs "
+			"the daemon; import it from a file instead of a pipe");
 	if (welcome.stored_batch)
 		source->result = welcome.finished ? UPLOAD_REPEAT : UPLOAD_RESUMED;
 	snprintf(source->job, sizeof(source->job), "%s", welcome.job ?: upload->options->job);
@@ -128,7 +127,16 @@ static int begin_source(struct upload *upload, uint32_t process)
 }
 
 /* A state is what the daemon keeps with a source, and tells in the coverage of every answer. */
-static int send_caveat(struct upload *upload)
+static int send_gap(struct upload *upload, uint64_t from_ns, uint64_t to_ns, const char *reason)
+{
+	int rc = sender_add_state(upload->sender, KPROF__TRACING_STATE__STATE_PARTIAL, from_ns,
+				  reason);
+	return rc < 0 ? rc
+		      : sender_add_state(upload->sender, KPROF__TRACING_STATE__STATE_TRACING,
+					 MIN(to_ns + 1, LIMIT_TIME_NS), NULL);
+}
+
+static int send_opaque_graphs(struct upload *upload)
 {
 	const struct uploaded_source *source = &upload->source;
 	uint64_t launches = source->process.opaque_graph_launches;
@@ -138,11 +146,51 @@ static int send_caveat(struct upload *upload)
 	snprintf(reason, sizeof(reason), UPLOAD_OPAQUE_GRAPHS, launches, launches == 1 ? "" : "es");
 	uint64_t origin_ns = spool_facts(upload->spool)->origin_ns;
 	uint64_t to_ns = MAX(source->to_ns, origin_ns + source->process.opaque_graphs_end_ns);
-	int rc = sender_add_state(upload->sender, KPROF__TRACING_STATE__STATE_PARTIAL,
-				  MIN(source->from_ns, origin_ns), reason);
-	return rc < 0 ? rc
-		      : sender_add_state(upload->sender, KPROF__TRACING_STATE__STATE_TRACING,
-					 MIN(to_ns + 1, LIMIT_TIME_NS), NULL);
+	return send_gap(upload, MIN(source->from_ns, origin_ns), to_ns, reason);
+}
+
+static int send_unknown_events(struct upload *upload, const struct passed_over *unknown)
+{
+	struct buffer reason = {0};
+	text_append(&reason, "the import passed over what may be GPU work: ");
+	passed_over_describe(unknown, &reason);
+	const char *text = text_finish(&reason);
+	int rc = reason.failed
+			 ? -ENOMEM
+			 : send_gap(upload, upload->source.from_ns, upload->source.to_ns, text);
+	buffer_release(&reason);
+	return rc;
+}
+
+static int send_caveats(struct upload *upload)
+{
+	const struct uploaded_source *source = &upload->source;
+	const struct spool_facts *facts = spool_facts(upload->spool);
+	int rc = send_opaque_graphs(upload);
+	if (source->from_ns == VALUE_UNKNOWN)
+		return rc;
+	if (rc == 0 && *source->overlong)
+		rc = send_gap(upload, upload->overlong.from_ns, upload->overlong.to_ns,
+			      source->overlong);
+	if (rc == 0 && facts->unknown_on_gpu)
+		rc = send_unknown_events(upload, &facts->unknown);
+	if (rc == 0 && *facts->declared_loss) {
+		char reason[LIMIT_TEXT_BYTES];
+		snprintf(reason, sizeof(reason), UPLOAD_DECLARED_LOSS, facts->declared_loss);
+		rc = send_gap(upload, source->from_ns, source->to_ns, reason);
+	}
+	return rc;
+}
+
+static void describe_overlong(const struct overlong *overlong, struct uploaded_source *source)
+{
+	bool one = overlong->kernels == 1;
+	if (overlong->kernels)
+		snprintf(source->overlong, sizeof(source->overlong),
+			 "%" PRIu64 " %s %" PRIu64 " later kernels of the same stream, which is "
+			 "impossible, so %s and the busy time are too high",
+			 overlong->kernels, one ? "kernel spans" : "kernels span",
+			 overlong->spanned, one ? "its duration" : "their durations");
 }
 
 static int finish_sending(struct upload *upload)
@@ -151,7 +199,7 @@ static int finish_sending(struct upload *upload)
 	const struct uploaded_source *source = &upload->source;
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
 		sender_add_loss(upload->sender, cause, source->losses[cause], source->from_ns);
-	int rc = send_caveat(upload);
+	int rc = send_caveats(upload);
 	if (rc == 0)
 		rc = sender_seal(upload->sender, SEAL_GOODBYE);
 	return check_sender(upload, rc < 0 ? rc : sender_wait_stored(upload->sender));
@@ -161,6 +209,7 @@ static int end_source(struct upload *upload)
 {
 	if (!upload->sender)
 		return 0;
+	describe_overlong(&upload->overlong, &upload->source);
 	int rc = upload->source.result == UPLOAD_REPEAT ? 0 : finish_sending(upload);
 	sender_free(upload->sender);
 	upload->sender = NULL;
@@ -239,6 +288,7 @@ static int take_row(void *context, const struct spool_row *row)
 	if (upload->rows++ % LIMIT_BATCH_RECORDS == 0)
 		upload->options->advanced(upload->options->context, upload->rows);
 	count_row(&upload->source, row);
+	overlong_add(&upload->overlong, row);
 	return row->lost || upload->source.result == UPLOAD_REPEAT ? 0 : send_record(upload, row);
 }
 

@@ -10,6 +10,15 @@
 	"the kernels of %" PRIu64 " CUDA graph launch%s are missing, as Nsight Systems records " \
 	"them only with --cuda-graph-trace=node"
 
+/* This format takes the profiler's own words. */
+#define UPLOAD_DECLARED_LOSS "the profiler reported \"%s\""
+
+/*
+ * The spool's records differ from those of release 0.1.0, and the daemon has a source of that
+ * release for the file, or is that release. Nothing was stored: the file has to be read as it did.
+ */
+#define UPLOAD_NEEDS_FIRST_RELEASE (-EILSEQ)
+
 enum upload_result {
 	UPLOAD_NEW,
 	UPLOAD_RESUMED, /* the daemon had a part of it */
@@ -27,6 +36,8 @@ struct uploaded_source {
 	/* The earliest start and the latest end. from_ns is VALUE_UNKNOWN if there is no record. */
 	uint64_t from_ns;
 	uint64_t to_ns;
+	/* This says how many of its kernels have impossible times, or is "". */
+	char overlong[256];
 };
 
 struct upload_options {
@@ -34,6 +45,8 @@ struct upload_options {
 	/* Both names must be valid UTF-8 of at most LIMIT_TEXT_BYTES. */
 	const char *job;
 	const char *program;
+	/* Every source gets this rank, unless it is VALUE_UNKNOWN. */
+	uint64_t rank;
 	/* `advanced` gets the number of records done so far, and `stored` each finished source. */
 	void (*advanced)(void *context, uint64_t records);
 	void (*stored)(void *context, const struct uploaded_source *source);

@@ -6,19 +6,23 @@
  *               +- devices --- device
  *               +- processes - process
  *               +- distributed
+ *               +- log
  *
  * A finished event becomes a record, which reaches the spool through launch_join.h.
  */
 #include "tools/kprofctl/import/formats/kineto.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "tools/kprofctl/import/formats/kineto_event.h"
 #include "tools/kprofctl/import/formats/kineto_keys.h"
 #include "tools/kprofctl/import/formats/launch_join.h"
+#include "tools/kprofctl/import/formats/producers.h"
 #include "tools/kprofctl/import/io/bounded_text.h"
 #include "tools/kprofctl/import/json/json_stream.h"
 
@@ -29,9 +33,14 @@ struct reader {
 	struct spool *spool;
 	struct spool_facts *facts;
 	struct launch_join *join;
+	/* These are for the events that have a rank in their pid. The first of them makes the join.
+	 */
+	struct merged_ranks merged;
+	struct launch_join *merged_join;
 	/* Why a callback stopped the parser: the spool failed, or the file is wrong. */
 	int spool_rc;
 	const char *content_error;
+	struct json_fault first_fault; /* among those of skipped events */
 
 	enum place places[PLACES_MAX];
 	size_t depth;
@@ -46,7 +55,12 @@ struct reader {
 	bool has_event_list; /* under its name, as opposed to a bare array */
 	bool has_kineto_header;
 	bool has_phases;
-	bool is_export; /* kprofctl wrote it */
+	bool has_calls;
+	/* There are GPU events in the categories of today's PyTorch, or in those that others use
+	 * too. */
+	bool has_gpu_events;
+	bool has_old_gpu_events;
+	enum producer producer; /* the first other profiler of which there is a sign */
 	uint64_t events;
 	uint64_t records;
 	int64_t first_nonzero_start_ns;
@@ -65,18 +79,53 @@ static int reject(struct reader *reader, const char *content_error)
 	return 0;
 }
 
+static void note_producer(struct reader *reader, enum producer producer)
+{
+	if (reader->producer == PRODUCER_NONE)
+		reader->producer = producer;
+}
+
+static int add_merged_record(struct reader *reader, struct spool_record *record)
+{
+	if (!reader->merged_join && !(reader->merged_join = launch_join_new(reader->spool, true)))
+		return -ENOMEM;
+	reader->facts->is_merged = true;
+	bool on_host = kind_family(record->kind) != FAMILY_GPU;
+	if (on_host)
+		spool_add_former_process(reader->spool, record->process);
+	int rc = merged_ranks_find(&reader->merged, reader->spool, &reader->event.label, on_host,
+				   &record->process);
+	return rc < 0 ? rc : launch_join_add(reader->merged_join, record);
+}
+
+static void note_kind(struct reader *reader, Kprof__Kind kind)
+{
+	reader->has_calls |= kind == KPROF__KIND__KIND_LAUNCH;
+	if (kind_family(kind) != FAMILY_GPU)
+		return;
+	if (islower((uint8_t)kineto_event_category(&reader->event).text[0]))
+		reader->has_gpu_events = true;
+	else
+		reader->has_old_gpu_events = true;
+}
+
 static int end_event(struct reader *reader)
 {
 	struct spool_record record;
 	reader->has_phases |= reader->event.values[EVENT_PHASE] != VALUE_UNKNOWN;
 	int rc = kineto_event_end(&reader->event, reader->events++, reader->spool, &record);
+	if (!reader->event.category)
+		note_producer(reader, producer_of_category(kineto_event_category(&reader->event)));
 	if (rc <= 0)
 		return rc;
 	reader->records++;
+	note_kind(reader, record.kind);
 	if (record.start_ns && record.start_ns < reader->first_nonzero_start_ns)
 		reader->first_nonzero_start_ns = record.start_ns;
 	if (reader->event.values[EVENT_PROCESS] != VALUE_UNKNOWN)
 		return spool_add(reader->spool, &record);
+	if (reader->event.has_label)
+		return add_merged_record(reader, &record);
 	return launch_join_add(reader->join, &record);
 }
 
@@ -86,9 +135,24 @@ static int end_process(struct reader *reader)
 	if (reader->process.id == PROCESS_UNKNOWN)
 		return 0;
 	int rc = spool_process(reader->spool, reader->process.id, &process);
-	if (rc == 0)
-		*process = reader->process;
-	return rc;
+	if (rc < 0)
+		return rc;
+	process->pid = reader->process.pid;
+	process->rank = reader->process.rank;
+	memcpy(process->host, reader->process.host, sizeof(process->host));
+	return 0;
+}
+
+/* Kineto copies its log into the trace. Only a few of its messages are about lost events. */
+static int take_log_message(struct reader *reader, struct json_value message)
+{
+	static const char *const signs[] = {"Exceeded max", "ropped", "stopped early",
+					    "stopped by GPU profiler"};
+	char *kept = reader->facts->declared_loss;
+	for (size_t i = 0; !*kept && i < ARRAY_LENGTH(signs); i++)
+		if (memmem(message.text, message.length, signs[i], strlen(signs[i])))
+			spool_declare_loss(reader->spool, message.text, message.length);
+	return 1;
 }
 
 static int take_value(struct reader *reader, const struct kineto_key *key, struct json_value value)
@@ -134,6 +198,10 @@ static int take_value(struct reader *reader, const struct kineto_key *key, struc
 	case MEANS_SCHEMA_VERSION:
 		reader->has_kineto_header = true;
 		break;
+	case MEANS_TRACK_NAME:
+		note_producer(reader, producer_of_track(value));
+		break;
+	case MEANS_PRODUCER:
 	case MEANS_NOTHING:
 		break;
 	}
@@ -154,6 +222,8 @@ static int on_number(void *context, const char *text, size_t length)
 			kineto_event_set(&reader->event, reader->key->detail + reader->dimension++,
 					 value);
 		return 1;
+	case PLACE_LOG:
+		return take_log_message(reader, value);
 	case PLACE_DEVICES:
 	case PLACE_PROCESSES:
 		return 1;
@@ -174,8 +244,13 @@ static int on_key(void *context, const unsigned char *text, size_t length)
 		return 1;
 	enum place place = reader->places[reader->depth];
 	struct json_value json_name = {(const char *)text, length};
-	bool wanted = place != PLACE_EVENT || !reader->event.unwanted;
+	/* The phase and the category tell how an unwanted event is counted. */
+	bool wanted = place != PLACE_EVENT || !reader->event.unwanted ||
+		      json_value_equals(json_name, (struct json_value)JSON_LITERAL("ph")) ||
+		      json_value_equals(json_name, (struct json_value)JSON_LITERAL("cat"));
 	reader->key = wanted ? kineto_key_find(place, json_name) : NULL;
+	if (reader->key && reader->key->meaning == MEANS_PRODUCER)
+		note_producer(reader, (enum producer)reader->key->detail);
 	return 1;
 }
 
@@ -196,12 +271,14 @@ static enum place place_of_value(const struct reader *reader, bool is_array)
 		place = PLACE_PROCESS;
 		break;
 	case PLACE_DIMENSIONS:
+	case PLACE_LOG:
 		return PLACE_NONE;
 	default:
 		break;
 	}
 	bool wants_array = place == PLACE_EVENTS || place == PLACE_DEVICES ||
-			   place == PLACE_PROCESSES || place == PLACE_DIMENSIONS;
+			   place == PLACE_PROCESSES || place == PLACE_DIMENSIONS ||
+			   place == PLACE_LOG;
 	return is_array == wants_array ? place : PLACE_NONE;
 }
 
@@ -231,7 +308,7 @@ static int enter(struct reader *reader, bool is_array)
 						       .limits = KPROF__DEVICE_LIMITS__INIT};
 		break;
 	case PLACE_PROCESSES:
-		reader->is_export = true;
+		reader->facts->is_export = true;
 		break;
 	case PLACE_PROCESS:
 		reader->process = (struct spool_process){
@@ -279,12 +356,65 @@ static const yajl_callbacks callbacks = {
 	.yajl_end_array = on_end,
 };
 
+/* Returns the depth of PLACE_EVENTS if the parser is inside an event, or else 0. */
+static size_t depth_of_open_event_list(const struct reader *reader)
+{
+	for (size_t depth = 1; depth < reader->depth; depth++)
+		if (reader->places[depth] == PLACE_EVENTS)
+			return depth;
+	return 0;
+}
+
+static enum json_resume on_fault(void *context, const struct json_fault *fault)
+{
+	struct reader *reader = context;
+	/* Proton writes a whole document for each stream. */
+	if (fault->kind == JSON_FAULT_AFTER_END)
+		return reader->producer == PRODUCER_PROTON ? JSON_RESUME_AS_NEW_TEXT
+							   : JSON_RESUME_NOT;
+	size_t depth = depth_of_open_event_list(reader);
+	if (!depth)
+		return JSON_RESUME_NOT;
+	struct spool_facts *facts = reader->facts;
+	reader->has_phases |= reader->event.values[EVENT_PHASE] != VALUE_UNKNOWN;
+	if (facts->unreadable_events++ == 0) {
+		reader->first_fault = *fault;
+		snprintf(facts->first_unreadable, sizeof(facts->first_unreadable), "%s: %s",
+			 fault->place, fault->cause);
+	}
+	reader->depth = depth;
+	reader->ignored_depth = 0;
+	reader->key = NULL;
+	return depth == 1 ? JSON_RESUME_IN_BARE_ARRAY : JSON_RESUME_IN_MEMBER_ARRAY;
+}
+
+/* The format lets a bare array go without its last bracket, so that a program can just append. */
+static bool is_open_array(const struct reader *reader, const struct json_fault *fault)
+{
+	return fault->kind == JSON_FAULT_CUT_OFF && reader->depth == 1 &&
+	       reader->places[1] == PLACE_EVENTS && reader->events;
+}
+
+/* Returns whether another profiler wrote the file, in a way that kprof would misread. */
+static bool is_foreign(const struct reader *reader)
+{
+	if (reader->producer == PRODUCER_NONE || reader->has_gpu_events || reader->facts->is_export)
+		return false;
+	if (reader->producer == PRODUCER_PADDLE)
+		return !reader->records;
+	if (reader->has_kineto_header)
+		return reader->producer == PRODUCER_ASCEND && !reader->has_old_gpu_events;
+	return true;
+}
+
 static int explain_fault(const struct reader *reader, const struct json_fault *fault,
 			 struct input *input, struct failure *failure)
 {
 	const char *cause = reader->content_error ?: fault->cause;
 	if (fault->kind == JSON_FAULT_EMPTY)
 		return input_refuse(failure, cause);
+	if (reader->producer != PRODUCER_PADDLE && is_foreign(reader))
+		return producer_refuse(reader->producer, failure);
 	if (fault->kind == JSON_FAULT_CUT_OFF && (reader->depth || reader->records))
 		return failure_set(failure, -EBADMSG, "cut off at %s: %s", fault->place, cause);
 	if (!reader->has_event_list && !reader->has_kineto_header && !reader->has_phases) {
@@ -301,6 +431,8 @@ static int explain_fault(const struct reader *reader, const struct json_fault *f
 
 static int finish(struct reader *reader, struct failure *failure)
 {
+	if (is_foreign(reader))
+		return producer_refuse(reader->producer, failure);
 	if (!reader->records && !reader->has_event_list && !reader->has_phases)
 		return input_refuse(failure, "it is JSON, but has no traceEvents");
 	if (!reader->records && reader->events && !reader->has_kineto_header)
@@ -310,8 +442,16 @@ static int finish(struct reader *reader, struct failure *failure)
 	/* Kineto writes a missing timestamp as 0, but a trace that was shifted begins there. */
 	int64_t first_ns = reader->first_nonzero_start_ns;
 	reader->facts->zero_start_is_missing =
-		!reader->is_export && first_ns != INT64_MAX && first_ns > (int64_t)HOUR_NS;
+		!reader->facts->is_export && first_ns != INT64_MAX && first_ns > (int64_t)HOUR_NS;
+	if (reader->has_calls)
+		reader->facts->gpu_advice =
+			"its runtime calls were traced, and no GPU work was recorded";
+	else if (reader->producer == PRODUCER_PADDLE)
+		reader->facts->gpu_advice = "Paddle records it only with ProfilerTarget.GPU";
+	merged_ranks_number(&reader->merged);
 	int rc = launch_join_finish(reader->join);
+	if (rc == 0 && reader->merged_join)
+		rc = launch_join_finish(reader->merged_join);
 	return rc < 0 ? spool_explain(rc, failure) : 0;
 }
 
@@ -320,7 +460,7 @@ int kineto_read(struct input *input, struct spool *spool, struct failure *failur
 	struct reader reader = {
 		.spool = spool,
 		.facts = spool_facts(spool),
-		.join = launch_join_new(spool),
+		.join = launch_join_new(spool, false),
 		.first_nonzero_start_ns = INT64_MAX,
 	};
 	if (!reader.join)
@@ -328,7 +468,14 @@ int kineto_read(struct input *input, struct spool *spool, struct failure *failur
 
 	reader.facts->gpu_advice = "PyTorch records it only with ProfilerActivity.CUDA";
 	struct json_fault fault;
-	int rc = json_stream_parse(input, &callbacks, &reader, &fault, failure);
+	const struct json_handler handler = {&callbacks, on_fault, &reader};
+	int rc = json_stream_parse(input, &handler, &fault, failure);
+	if (is_open_array(&reader, &fault)) {
+		fault.kind = JSON_FAULT_NONE;
+		rc = 0;
+	}
+	if (rc == 0 && !reader.records && reader.facts->unreadable_events)
+		fault = reader.first_fault;
 	if (reader.spool_rc < 0)
 		rc = spool_explain(reader.spool_rc, failure);
 	else if (fault.kind != JSON_FAULT_NONE)
@@ -337,5 +484,7 @@ int kineto_read(struct input *input, struct spool *spool, struct failure *failur
 		rc = finish(&reader, failure);
 	kineto_event_release(&reader.event);
 	launch_join_free(reader.join);
+	launch_join_free(reader.merged_join);
+	merged_ranks_release(&reader.merged);
 	return rc;
 }

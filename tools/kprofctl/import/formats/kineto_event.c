@@ -1,6 +1,7 @@
 /* Collects the fields of one PyTorch trace event, and converts them to a spool record. */
 #include "tools/kprofctl/import/formats/kineto_event.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -10,30 +11,82 @@
 
 #define MICROSECOND_DIGITS 3
 
+enum use {
+	USE_ALWAYS,
+	USE_NEVER,
+	USE_AFTER_FIRST_RELEASE,
+	USE_IN_PADDLE, /* whose events are told by their names */
+};
+
+#define UNUSED(json_name)                                 \
+	{                                                 \
+		JSON_LITERAL(json_name), .use = USE_NEVER \
+	}
+#define LAUNCH(json_name, use)                                               \
+	{                                                                    \
+		JSON_LITERAL(json_name), KPROF__KIND__KIND_LAUNCH, NULL, use \
+	}
+#define PADDLE_RANGE(json_name)                                                                    \
+	{                                                                                          \
+		JSON_LITERAL(json_name), KPROF__KIND__KIND_RANGE, "user_annotation", USE_IN_PADDLE \
+	}
+
 static const struct kineto_category {
 	struct json_value json_name;
 	Kprof__Kind kind;
 	const char *range_category;
+	enum use use;
 } categories[] = {
-	{JSON_LITERAL("kernel"), KPROF__KIND__KIND_KERNEL, NULL},
-	{JSON_LITERAL("gpu_memcpy"), KPROF__KIND__KIND_MEMCPY, NULL},
-	{JSON_LITERAL("gpu_memset"), KPROF__KIND__KIND_MEMSET, NULL},
-	{JSON_LITERAL("cpu_op"), KPROF__KIND__KIND_RANGE, "cpu_op"},
-	{JSON_LITERAL("user_annotation"), KPROF__KIND__KIND_RANGE, "user_annotation"},
-	{JSON_LITERAL("cuda_runtime"), KPROF__KIND__KIND_LAUNCH, NULL},
-	{JSON_LITERAL("cuda_driver"), KPROF__KIND__KIND_LAUNCH, NULL},
+	{JSON_LITERAL("kernel"), KPROF__KIND__KIND_KERNEL, NULL, USE_ALWAYS},
+	{JSON_LITERAL("gpu_memcpy"), KPROF__KIND__KIND_MEMCPY, NULL, USE_ALWAYS},
+	{JSON_LITERAL("gpu_memset"), KPROF__KIND__KIND_MEMSET, NULL, USE_ALWAYS},
+	{JSON_LITERAL("cpu_op"), KPROF__KIND__KIND_RANGE, "cpu_op", USE_ALWAYS},
+	{JSON_LITERAL("user_annotation"), KPROF__KIND__KIND_RANGE, "user_annotation", USE_ALWAYS},
+	{JSON_LITERAL("cuda_runtime"), KPROF__KIND__KIND_LAUNCH, NULL, USE_ALWAYS},
+	{JSON_LITERAL("cuda_driver"), KPROF__KIND__KIND_LAUNCH, NULL, USE_ALWAYS},
 	/* As older releases spell them. */
-	{JSON_LITERAL("Kernel"), KPROF__KIND__KIND_KERNEL, NULL},
-	{JSON_LITERAL("Memcpy"), KPROF__KIND__KIND_MEMCPY, NULL},
-	{JSON_LITERAL("Memset"), KPROF__KIND__KIND_MEMSET, NULL},
-	{JSON_LITERAL("Operator"), KPROF__KIND__KIND_RANGE, "cpu_op"},
-	{JSON_LITERAL("Runtime"), KPROF__KIND__KIND_LAUNCH, NULL},
+	{JSON_LITERAL("Kernel"), KPROF__KIND__KIND_KERNEL, NULL, USE_ALWAYS},
+	{JSON_LITERAL("Memcpy"), KPROF__KIND__KIND_MEMCPY, NULL, USE_ALWAYS},
+	{JSON_LITERAL("Memset"), KPROF__KIND__KIND_MEMSET, NULL, USE_ALWAYS},
+	{JSON_LITERAL("Operator"), KPROF__KIND__KIND_RANGE, "cpu_op", USE_ALWAYS},
+	{JSON_LITERAL("Runtime"), KPROF__KIND__KIND_LAUNCH, NULL, USE_ALWAYS},
+	UNUSED("ac2g"),
+	UNUSED("python_function"),
+	UNUSED("fwdbwd"),
+	UNUSED("cpu_instant_event"),
+	UNUSED("gpu_user_annotation"),
+	UNUSED("cuda_sync"),
+	UNUSED("cuda_event"),
+	UNUSED("cuda_profiler_range"),
+	UNUSED("external_correlation"),
+	UNUSED("overhead"),
+	UNUSED("Trace"),
+	/* PyTorch on other accelerators. */
+	LAUNCH("xpu_runtime", USE_AFTER_FIRST_RELEASE),
+	LAUNCH("xpu_driver", USE_AFTER_FIRST_RELEASE),
+	LAUNCH("mtia_runtime", USE_AFTER_FIRST_RELEASE),
+	LAUNCH("privateuse1_runtime", USE_AFTER_FIRST_RELEASE),
+	LAUNCH("privateuse1_driver", USE_AFTER_FIRST_RELEASE),
+	/* Paddle also has the older names above. */
+	LAUNCH("CudaRuntime", USE_IN_PADDLE),
+	PADDLE_RANGE("ProfileStep"),
+	PADDLE_RANGE("Dataloader"),
+	PADDLE_RANGE("Forward"),
+	PADDLE_RANGE("Backward"),
+	PADDLE_RANGE("Optimization"),
+	PADDLE_RANGE("Communication"),
+	PADDLE_RANGE("UserDefined"),
+	PADDLE_RANGE("PythonUserDefined"),
+	PADDLE_RANGE("PythonOp"),
+	UNUSED("OperatorInner"),
 };
 
 void kineto_event_begin(struct kineto_event *event)
 {
 	event->unwanted = false;
 	event->category = NULL;
+	event->has_label = false;
+	buffer_clear(&event->category_name);
 	buffer_clear(&event->name);
 	buffer_clear(&event->true_category);
 	memset(event->values, 0xff, sizeof(event->values));
@@ -68,16 +121,34 @@ static uint64_t parse_identifier(struct json_value value)
 	return number < 0 ? (uint32_t)number : (uint64_t)number;
 }
 
+/* Paddle writes one thread as both "77(C++)" and "77(Python)". */
+static uint64_t parse_paddle_thread(struct json_value value)
+{
+	const char *bracket = memchr(value.text, '(', value.length);
+	if (!bracket)
+		return VALUE_UNKNOWN;
+	return json_value_unsigned((struct json_value){value.text, (size_t)(bracket - value.text)},
+				   INT64_MAX);
+}
+
+struct json_value kineto_event_category(const struct kineto_event *event)
+{
+	const struct buffer *name = &event->category_name;
+	return (struct json_value){name->length ? (const char *)name->data : "", name->length};
+}
+
 void kineto_event_set(struct kineto_event *event, enum event_field field, struct json_value value)
 {
 	switch (field) {
 	case EVENT_PHASE:
 		event->values[field] = value.length == 1 ? (uint8_t)value.text[0] : 0;
-		event->unwanted |= event->values[field] != 'X';
+		event->unwanted |= !event->values[field] || !strchr("XBM", value.text[0]);
 		break;
 	case EVENT_CATEGORY:
 		event->category = find_category(value);
-		event->unwanted |= !event->category;
+		event->unwanted |= event->category && event->category->use == USE_NEVER;
+		buffer_clear(&event->category_name);
+		buffer_append(&event->category_name, value.text, value.length);
 		break;
 	case EVENT_NAME:
 	case EVENT_TRUE_NAME:
@@ -96,8 +167,14 @@ void kineto_event_set(struct kineto_event *event, enum event_field field, struct
 		event->values[field] = json_value_unsigned(value, INT32_MAX);
 		break;
 	case EVENT_PID:
+		event->values[field] = parse_identifier(value);
+		event->has_label = event->values[field] >= THREAD_UNNUMBERED &&
+				   merged_label_parse(value, &event->label);
+		break;
 	case EVENT_TID:
 		event->values[field] = parse_identifier(value);
+		if (event->values[field] >= THREAD_UNNUMBERED)
+			event->values[EVENT_PADDLE_TID] = parse_paddle_thread(value);
 		break;
 	case EVENT_START:
 	case EVENT_DURATION:
@@ -113,7 +190,8 @@ static uint32_t shape_value(uint64_t value)
 	return value < SHAPE_UNKNOWN ? (uint32_t)value : SHAPE_UNKNOWN;
 }
 
-static int add_signature(const struct kineto_event *event, struct spool *spool, uint64_t *number)
+static int add_signature(const struct kineto_event *event, struct spool *spool,
+			 struct spool_record *record)
 {
 	if (event->name.failed || event->true_category.failed)
 		return -ENOMEM;
@@ -134,7 +212,7 @@ static int add_signature(const struct kineto_event *event, struct spool *spool, 
 	}
 	if (signature.category && event->true_category.length)
 		signature.category = (const char *)event->true_category.data;
-	return spool_signature(spool, &signature, number);
+	return spool_signature(spool, &signature, record);
 }
 
 static uint64_t known_or(uint64_t value, uint64_t otherwise)
@@ -180,12 +258,69 @@ static uint32_t process_of(uint64_t pid)
 	return pid < PROCESS_UNNUMBERED ? (uint32_t)pid : PROCESS_UNNUMBERED | (uint32_t)pid;
 }
 
-int kineto_event_end(const struct kineto_event *event, uint64_t position, struct spool *spool,
-		     struct spool_record *record)
+/* Returns the length of the "[0.101 ms]" that Paddle ends each name with, or 0. */
+static size_t paddle_suffix_bytes(const struct kineto_event *event)
+{
+	const char *name = (const char *)event->name.data;
+	size_t length = event->name.length;
+	if (!isupper((uint8_t)event->category->json_name.text[0]) || length < strlen("[0 ms]") ||
+	    (memcmp(name + length - 4, " ms]", 4) != 0 &&
+	     memcmp(name + length - 4, " us]", 4) != 0))
+		return 0;
+	size_t at = length - 4;
+	while (at && (isdigit((uint8_t)name[at - 1]) || name[at - 1] == '.'))
+		at--;
+	return at && at < length - 4 && name[at - 1] == '[' ? length - at + 1 : 0;
+}
+
+/* Rewrites the event as PyTorch would have it. Returns whether it is imported. */
+static bool normalize(struct kineto_event *event, struct spool_facts *facts)
+{
+	uint64_t *values = event->values;
+	if (event->unwanted || !event->category || values[EVENT_PHASE] != 'X')
+		return false;
+	enum use use = event->category->use;
+	if (facts->as_first_release) {
+		event->has_label = false;
+		return use == USE_ALWAYS;
+	}
+	size_t suffix_bytes = paddle_suffix_bytes(event);
+	if (use == USE_IN_PADDLE && !suffix_bytes)
+		return false;
+	if (suffix_bytes) {
+		event->name.length -= suffix_bytes;
+		values[EVENT_CORRELATION] = values[EVENT_PADDLE_CORRELATION];
+		values[EVENT_TID] = known_or(values[EVENT_PADDLE_TID], values[EVENT_TID]);
+	}
+	facts->differs_from_first_release |= use != USE_ALWAYS || suffix_bytes || event->has_label;
+	return true;
+}
+
+/* Flows, counters, instants and metadata take no time, and are not counted. */
+static void pass_over(const struct kineto_event *event, struct spool_facts *facts)
 {
 	const uint64_t *values = event->values;
-	if (event->unwanted || !event->category || values[EVENT_PHASE] != 'X')
+	if (values[EVENT_PHASE] != 'X' && values[EVENT_PHASE] != 'B')
+		return;
+	struct json_value name = kineto_event_category(event);
+	if (event->category && event->category->use == USE_NEVER) {
+		passed_over_add(&facts->unused, name.text, name.length, 1);
+		return;
+	}
+	passed_over_add(&facts->unknown, name.text, name.length, 1);
+	facts->unknown_on_gpu |=
+		values[EVENT_DEVICE] != VALUE_UNKNOWN || values[EVENT_STREAM] != VALUE_UNKNOWN ||
+		(event->category && kind_family(event->category->kind) == FAMILY_GPU);
+}
+
+int kineto_event_end(struct kineto_event *event, uint64_t position, struct spool *spool,
+		     struct spool_record *record)
+{
+	uint64_t *values = event->values;
+	if (!normalize(event, spool_facts(spool))) {
+		pass_over(event, spool_facts(spool));
 		return 0;
+	}
 
 	bool has_start = values[EVENT_START] != VALUE_UNKNOWN;
 	*record = (struct spool_record){
@@ -200,14 +335,17 @@ int kineto_event_end(const struct kineto_event *event, uint64_t position, struct
 		.kind = event->category->kind,
 	};
 	set_details(values, record);
+	if (event->has_label)
+		values[EVENT_PID] = event->label.pid;
 	if (kind_family(record->kind) == FAMILY_GPU)
 		set_device_and_stream(values, record);
-	int rc = add_signature(event, spool, &record->signature);
+	int rc = add_signature(event, spool, record);
 	return rc < 0 ? rc : 1;
 }
 
 void kineto_event_release(struct kineto_event *event)
 {
+	buffer_release(&event->category_name);
 	buffer_release(&event->name);
 	buffer_release(&event->true_category);
 }

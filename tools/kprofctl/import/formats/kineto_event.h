@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/util/buffer.h"
+#include "tools/kprofctl/import/formats/merged_ranks.h"
 #include "tools/kprofctl/import/json/json_value.h"
 #include "tools/kprofctl/import/spool/spool.h"
 
@@ -15,6 +16,8 @@ enum event_field {
 	EVENT_DURATION,
 	EVENT_DEVICE,
 	EVENT_EXTERNAL_ID,
+	EVENT_PADDLE_CORRELATION,
+	EVENT_PADDLE_TID,
 	EVENT_REGISTERS,
 	EVENT_SHARED_BYTES,
 /* Each optional column of a record follows as EVENT_<id>. */
@@ -38,10 +41,16 @@ struct kineto_event {
 	/* Its phase or its category rules it out, so its other fields do not matter. */
 	bool unwanted;
 	const struct kineto_category *category;
+	struct buffer category_name;
+	bool has_label; /* in its pid */
+	struct merged_label label;
 	struct buffer name;
 	struct buffer true_category; /* with its NUL */
 	uint64_t values[EVENT_FIELD_COUNT];
 };
+
+/* Returns the category as the file spells it. */
+struct json_value kineto_event_category(const struct kineto_event *event);
 
 /* Forgets the fields of the previous event. */
 void kineto_event_begin(struct kineto_event *event);
@@ -49,8 +58,9 @@ void kineto_event_set(struct kineto_event *event, enum event_field field, struct
 
 /*
  * Converts the event to *record, and adds its signature to the spool. `position` is the event's
- * number in the file. Returns 1, 0 if such events are not imported, or a negative errno.
+ * number in the file. Returns 1, a negative errno, or 0 if such events are not imported; they are
+ * then counted in the spool's facts.
  */
-int kineto_event_end(const struct kineto_event *event, uint64_t position, struct spool *spool,
+int kineto_event_end(struct kineto_event *event, uint64_t position, struct spool *spool,
 		     struct spool_record *record);
 void kineto_event_release(struct kineto_event *event);

@@ -3,6 +3,10 @@
 
 #include "proto/util/array.h"
 #include "tools/kprofctl/import/formats/kineto_event.h"
+#include "tools/kprofctl/import/formats/producers.h"
+
+#define PRODUCER_KEY(json_name, producer) \
+	JSON_LITERAL(json_name), MEANS_PRODUCER, producer, PLACE_NONE
 
 static const struct kineto_key document_keys[] = {
 	{JSON_LITERAL("traceEvents"), .opens = PLACE_EVENTS},
@@ -12,15 +16,24 @@ static const struct kineto_key document_keys[] = {
 	{JSON_LITERAL("baseTimeNanoseconds"), .meaning = MEANS_BASE_TIME},
 	{JSON_LITERAL("host_name"), .meaning = MEANS_HOST},
 	{JSON_LITERAL("schemaVersion"), .meaning = MEANS_SCHEMA_VERSION},
+	{JSON_LITERAL("WARNING"), .opens = PLACE_LOG},
+	{JSON_LITERAL("ERROR"), .opens = PLACE_LOG},
+	{PRODUCER_KEY("rocprofiler-sdk-tool", PRODUCER_ROCM)},
+	{PRODUCER_KEY("span_indx", PRODUCER_PADDLE)},
 };
 
 #define EVENT_KEY(json_name, field) JSON_LITERAL(json_name), MEANS_EVENT_FIELD, field, PLACE_NONE
 
 static const struct kineto_key event_keys[] = {
-	{EVENT_KEY("ph", EVENT_PHASE)},     {EVENT_KEY("cat", EVENT_CATEGORY)},
-	{EVENT_KEY("name", EVENT_NAME)},    {EVENT_KEY("pid", EVENT_PID)},
-	{EVENT_KEY("tid", EVENT_TID)},      {EVENT_KEY("ts", EVENT_START)},
-	{EVENT_KEY("dur", EVENT_DURATION)}, {JSON_LITERAL("args"), .opens = PLACE_ARGS},
+	{EVENT_KEY("ph", EVENT_PHASE)},
+	{EVENT_KEY("cat", EVENT_CATEGORY)},
+	{EVENT_KEY("name", EVENT_NAME)},
+	{EVENT_KEY("pid", EVENT_PID)},
+	{EVENT_KEY("tid", EVENT_TID)},
+	{EVENT_KEY("ts", EVENT_START)},
+	{EVENT_KEY("dur", EVENT_DURATION)},
+	{JSON_LITERAL("args"), .opens = PLACE_ARGS},
+	{PRODUCER_KEY("frame", PRODUCER_PROTON)},
 };
 
 #define DETAIL_KEY(id, tag, name, role, kinds, guess, unit, heading, trace_key) \
@@ -39,7 +52,20 @@ static const struct kineto_key args_keys[] = {
 	{EVENT_KEY(KINETO_CATEGORY, EVENT_TRUE_CATEGORY)},
 	{EVENT_KEY(KINETO_DEPTH, EVENT_DEPTH)},
 	{EVENT_KEY(KINETO_STATIC_SHARED, EVENT_STATIC_SHARED_BYTES)},
-	RECORD_COLUMNS(DETAIL_KEY)};
+	RECORD_COLUMNS(DETAIL_KEY)
+	/* What follows is for other profilers' traces, and so comes last. */
+	{EVENT_KEY("correlation id", EVENT_PADDLE_CORRELATION)},
+	{JSON_LITERAL("name"), .meaning = MEANS_TRACK_NAME},
+	{PRODUCER_KEY("call_stack", PRODUCER_PROTON)},
+	{PRODUCER_KEY("Task Type", PRODUCER_ASCEND)},
+	{PRODUCER_KEY("block_x", PRODUCER_ONNX_RUNTIME)},
+	{PRODUCER_KEY("BeginNs", PRODUCER_ROCM)},
+	{PRODUCER_KEY("DurationNs", PRODUCER_ROCM)},
+	{PRODUCER_KEY("desc", PRODUCER_ROCM)},
+	{PRODUCER_KEY("hlo_op", PRODUCER_XLA)},
+	{PRODUCER_KEY("hlo_module", PRODUCER_XLA)},
+	{PRODUCER_KEY("kernel_details", PRODUCER_XLA)},
+};
 
 #define LIMIT_KEY(json_name, field)                                                        \
 	JSON_LITERAL(json_name), MEANS_DEVICE_LIMIT, offsetof(Kprof__DeviceLimits, field), \
@@ -51,6 +77,7 @@ static const struct kineto_key device_keys[] = {
 	{LIMIT_KEY("computeMajor", compute_major)},
 	{LIMIT_KEY("computeMinor", compute_minor)},
 	{LIMIT_KEY("numSms", multiprocessors)},
+	{LIMIT_KEY("smCount", multiprocessors)},
 	{LIMIT_KEY("warpSize", warp_size)},
 	{LIMIT_KEY("maxThreadsPerBlock", threads_per_block)},
 	{LIMIT_KEY("maxThreadsPerMultiprocessor", threads_per_multiprocessor)},

@@ -16,6 +16,7 @@ enum place {
 	PLACE_DISTRIBUTED,
 	PLACE_PROCESSES,
 	PLACE_PROCESS,
+	PLACE_LOG,
 	PLACE_COUNT
 };
 
@@ -33,6 +34,8 @@ enum meaning {
 	MEANS_HOST,
 	MEANS_RANK,
 	MEANS_SCHEMA_VERSION,
+	MEANS_PRODUCER, /* detail: the enum producer that alone writes this key */
+	MEANS_TRACK_NAME,
 };
 
 struct kineto_key {

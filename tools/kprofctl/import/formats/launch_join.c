@@ -14,12 +14,14 @@ struct owner {
 
 struct launch_join {
 	struct spool *spool;
+	bool by_process;
 	struct sorter *held;
 	struct owner of_ranges;
 	struct owner of_calls;
 
 	/* The calls with the correlation id at hand, which wait for GPU work to turn up. */
 	uint64_t correlation;
+	uint32_t process;
 	struct owner of_waiting;
 	struct scratch waiting;
 };
@@ -43,14 +45,22 @@ static int compare_calls_first(const void *first, const void *second)
 	return is_call(b) - is_call(a);
 }
 
-struct launch_join *launch_join_new(struct spool *spool)
+static int compare_by_process(const void *first, const void *second)
+{
+	RETURN_IF_UNEQUAL(((const struct spool_record *)first)->process,
+			  ((const struct spool_record *)second)->process);
+	return compare_calls_first(first, second);
+}
+
+struct launch_join *launch_join_new(struct spool *spool, bool by_process)
 {
 	struct launch_join *join = calloc(1, sizeof(*join));
 	if (!join)
 		return NULL;
 	join->spool = spool;
-	join->held =
-		sorter_new(sizeof(struct spool_record), SPOOL_RUN_RECORDS, compare_calls_first);
+	join->by_process = by_process;
+	join->held = sorter_new(sizeof(struct spool_record), SPOOL_RUN_RECORDS,
+				by_process ? compare_by_process : compare_calls_first);
 	if (!join->held) {
 		launch_join_free(join);
 		return NULL;
@@ -95,7 +105,9 @@ static int release_waiting(struct launch_join *join)
 
 static int join_record(struct launch_join *join, struct spool_record *record)
 {
-	if (record->correlation != join->correlation) {
+	if (record->correlation != join->correlation ||
+	    (join->by_process && record->process != join->process)) {
+		join->process = record->process;
 		join->correlation = record->correlation;
 		join->of_waiting = (struct owner){0};
 		scratch_release(&join->waiting);
@@ -104,7 +116,8 @@ static int join_record(struct launch_join *join, struct spool_record *record)
 		note_owner(&join->of_waiting, record->process);
 		return scratch_append(&join->waiting, record, sizeof(*record));
 	}
-	record->process = process_of_gpu_record(join);
+	if (!join->by_process)
+		record->process = process_of_gpu_record(join);
 	int rc = release_waiting(join);
 	return rc < 0 ? rc : spool_add(join->spool, record);
 }

@@ -10,11 +10,14 @@
 
 struct launch_join;
 
-/* Returns a join that borrows the spool, or NULL if memory runs out. */
-struct launch_join *launch_join_new(struct spool *spool);
+/*
+ * Returns a join that borrows the spool, or NULL if memory runs out. With `by_process`, GPU records
+ * come with their process, and are joined only with its calls.
+ */
+struct launch_join *launch_join_new(struct spool *spool, bool by_process);
 
 /*
- * Takes a record of any kind, unsorted. The process of a GPU record is ignored. Returns 0 or a
+ * Takes a record of any kind, unsorted. Returns 0 or a
  * negative errno.
  */
 int launch_join_add(struct launch_join *join, const struct spool_record *record);

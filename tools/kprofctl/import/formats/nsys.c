@@ -15,6 +15,7 @@
 #include "proto/model/transfer_names.h"
 #include "proto/util/array.h"
 #include "proto/util/text.h"
+#include "tools/kprofctl/import/formats/producers.h"
 #include "tools/kprofctl/import/io/bounded_text.h"
 #include "tools/kprofctl/import/io/sqlite_input.h"
 
@@ -38,6 +39,7 @@ struct reader {
 	struct failure *failure;
 	sqlite3_stmt *row;
 	uint64_t records;
+	bool has_kernels;
 	struct buffer name;
 };
 
@@ -89,6 +91,8 @@ enum {
 	AT_GRAPH,
 	AT_GRAPH_NODE,
 	AT_GPU_DETAILS,
+	/* Of a range, after its name and domain. */
+	AT_OF_PROCESS = AT_DETAILS + 2,
 };
 
 #define GPU_COLUMNS                                                                         \
@@ -125,7 +129,9 @@ static int add_record(struct reader *reader, const struct spool_signature *signa
 	if (kind_has_column(record.kind, COLUMN_THREAD) && record.process != PROCESS_UNKNOWN) {
 		record.lane = (uint64_t)sqlite3_column_int64(row, AT_GLOBAL_ID) & ID_MASK;
 	}
-	int rc = spool_signature(reader->spool, signature, &record.signature);
+	if (record.kind == KPROF__KIND__KIND_RANGE && sqlite3_column_int(row, AT_OF_PROCESS))
+		record.device = DEVICE_OF_PROCESS_RANGE;
+	int rc = spool_signature(reader->spool, signature, &record);
 	return rc < 0 ? rc : spool_add(reader->spool, &record);
 }
 
@@ -148,6 +154,7 @@ static int take_kernel(struct reader *reader)
 		AT_STATIC_SHARED,
 		AT_COUNT
 	};
+	reader->has_kernels = true;
 	uint64_t values[AT_COUNT];
 	for (int column = AT_GRID; column < AT_COUNT; column++)
 		values[column] = number_at(reader, column, SHAPE_UNKNOWN);
@@ -175,14 +182,15 @@ static int take_copy(struct reader *reader)
 		AT_FROM,
 		AT_TO
 	};
-	/* These follow CUPTI's directions, and are migrations of managed memory. */
-	static const unsigned migrations[] = {DIRECTION_HOST_TO_DEVICE, DIRECTION_DEVICE_TO_HOST,
-					      DIRECTION_DEVICE_TO_DEVICE};
+	/* These follow CUPTI's directions, and are migrations of unified memory. */
+	static const char *const migrations[] = {"Memcpy HtoD (Unified Memory)",
+						 "Memcpy DtoH (Unified Memory)",
+						 "Memcpy DtoD (Unified Memory)"};
 	unsigned direction = (unsigned)number_at(reader, AT_DIRECTION, UINT_MAX);
-	if (direction - DIRECTION_COUNT < ARRAY_LENGTH(migrations))
-		direction = migrations[direction - DIRECTION_COUNT];
 	const char *name =
 		transfer_copy_name(direction, memory_at(reader, AT_FROM), memory_at(reader, AT_TO));
+	if (direction - DIRECTION_COUNT < ARRAY_LENGTH(migrations))
+		name = migrations[direction - DIRECTION_COUNT];
 	struct spool_signature signature = signature_of(KPROF__KIND__KIND_MEMCPY, name);
 	return add_record(reader, &signature, number_at(reader, AT_BYTES, INT64_MAX));
 }
@@ -260,6 +268,27 @@ static int take_graph_launch(struct reader *reader)
 	if (end_ns != VALUE_UNKNOWN && end_ns > process->opaque_graphs_end_ns)
 		process->opaque_graphs_end_ns = end_ns;
 	process->opaque_graph_launches++;
+	return 0;
+}
+
+static int take_marks(struct reader *reader)
+{
+	static const char name[] = "NVTX marks";
+	passed_over_add(&spool_facts(reader->spool)->unused, name, strlen(name),
+			number_at(reader, 0, INT64_MAX));
+	return 0;
+}
+
+static int take_any_call(struct reader *reader)
+{
+	spool_facts(reader->spool)->gpu_advice = "CUDA was traced, and no GPU work was recorded";
+	return 0;
+}
+
+static int take_diagnostic(struct reader *reader)
+{
+	const char *text = text_at(reader, 0);
+	spool_declare_loss(reader->spool, text, strlen(text));
 	return 0;
 }
 
@@ -346,8 +375,13 @@ static const struct query {
 	 RECORDS_IN(MEMSETS) "UNION ALL " RECORDS_IN(GRAPHS) ") GROUP BY thread, call"},
 	/* Pushed and started ranges, also from NVTXT files. Event 75 names a domain. */
 	{NVTX, take_range,
-	 "SELECT t.start, t.end, {globalTid}, NULL, coalesce({text}, s.value), d.text "
+	 "SELECT t.start, t.end, {globalTid}, NULL, coalesce({text}, s.value), d.text, "
+	 /* A started range belongs to its process, which matters if other threads make calls. */
+	 "t.eventType IN (60, 71) AND (c.first != {globalTid} OR c.last != {globalTid}) "
 	 "FROM " NVTX " t " STRING_OF("{textId}")
+	 "LEFT JOIN (SELECT globalTid >> 24 AS process, min(globalTid) AS first, "
+	 "max(globalTid) AS last FROM {" CALLS " globalTid} GROUP BY 1) c "
+	 "ON c.process = {globalTid} >> 24 "
 	 "LEFT JOIN (SELECT globalTid >> 24 AS process, domainId, min(text) AS text "
 	 "FROM {" NVTX " globalTid domainId text eventType} WHERE eventType = 75 GROUP BY 1, 2) d "
 	 "ON d.process = {globalTid} >> 24 AND d.domainId = {domainId} "
@@ -356,6 +390,18 @@ static const struct query {
 	{NVTX, take_rank,
 	 "SELECT {globalTid}, substr({text}, 10) FROM " NVTX " t "
 	 "WHERE t.eventType = 39 AND {text} LIKE 'MPI Rank %'"},
+	{NVTX, take_marks, "SELECT count(*) FROM " NVTX " t WHERE t.eventType IN (34, 69)"},
+	{CALLS, take_any_call, "SELECT 1 FROM " CALLS " t LIMIT 1"},
+	/* Severities 2 and 3 are warnings and errors. Samples of the CPU are not imported. */
+	{"DIAGNOSTIC_EVENT", take_diagnostic,
+	 "SELECT {text} AS words FROM DIAGNOSTIC_EVENT t WHERE {severity} IN (2, 3) "
+	 "AND (words LIKE '%not all %' OR words LIKE '%dropped%' OR words LIKE '% lost%' "
+	 "OR words LIKE '%overflow%' OR words LIKE '%incomplete%' OR words LIKE '%missing%' "
+	 "OR words LIKE '%not been started correctly%' OR words LIKE '%could not be collected%') "
+	 "AND (words LIKE '%CUDA%' OR words LIKE '%CUPTI%' OR words LIKE '%NVTX%' "
+	 "OR NOT (words LIKE '%OS runtime%' OR words LIKE '%sampl%' OR words LIKE '%CPU%' "
+	 "OR words LIKE '%symbol%' OR words LIKE '%sched%')) "
+	 "ORDER BY words LIKE '%NVTX%', words LIMIT 1"},
 };
 /* clang-format on */
 
@@ -420,6 +466,53 @@ static int run_query(struct reader *reader, const struct query *query)
 	return rc;
 }
 
+/* Counts the rows of a table that may hold GPU work, launch calls or ranges in another layout. */
+static int pass_over_table(struct reader *reader, const char *table)
+{
+	char *sql = sqlite3_mprintf("SELECT count(*) FROM \"%w\"", table);
+	if (!sql)
+		return spool_explain(-ENOMEM, reader->failure);
+	sqlite3_stmt *query;
+	int rc = 0;
+	if (sqlite3_prepare_v2(reader->database.db, sql, -1, &query, NULL) != SQLITE_OK ||
+	    sqlite3_step(query) != SQLITE_ROW)
+		rc = sqlite_input_explain(&reader->database, "an unknown table", reader->failure);
+	uint64_t rows = rc == 0 ? (uint64_t)sqlite3_column_int64(query, 0) : 0;
+	sqlite3_finalize(query);
+	sqlite3_free(sql);
+	if (!rows)
+		return rc;
+	struct spool_facts *facts = spool_facts(reader->spool);
+	passed_over_add(&facts->unknown, table, strlen(table), rows);
+	facts->unknown_on_gpu = true;
+	if (strstr(table, "KERNEL") && !strchr(table, '\n') && !reader->has_kernels)
+		return failure_set(
+			reader->failure, -ENOTSUP,
+			"its kernels are in the table %s, which this kprof does not know", table);
+	return 0;
+}
+
+static int pass_over_unknown_tables(struct reader *reader)
+{
+	static const char sql[] =
+		"SELECT name FROM sqlite_master WHERE type = 'table' AND name != '" KERNELS "' "
+		"AND (name GLOB 'CUPTI_ACTIVITY_KIND_*KERNEL*' OR name GLOB '" COPIES "?*' "
+		"OR name GLOB '" MEMSETS "?*' OR name GLOB '" GRAPHS "?*' OR name GLOB '" CALLS
+		"?*' "
+		"OR name GLOB '" NVTX "?*' OR name GLOB '*_WORKLOAD') ORDER BY name";
+	sqlite3_stmt *tables;
+	int status = sqlite3_prepare_v2(reader->database.db, sql, -1, &tables, NULL);
+	int rc = 0;
+	if (status == SQLITE_OK)
+		while (rc == 0 && (status = sqlite3_step(tables)) == SQLITE_ROW)
+			rc = pass_over_table(reader,
+					     (const char *)sqlite3_column_text(tables, 0) ?: "");
+	if (rc == 0 && status != SQLITE_DONE)
+		rc = sqlite_input_explain(&reader->database, "the list of tables", reader->failure);
+	sqlite3_finalize(tables);
+	return rc;
+}
+
 static bool is_export(const struct reader *reader)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(queries); i++)
@@ -433,6 +526,11 @@ int nsys_read(struct input *input, struct spool *spool, struct failure *failure)
 	struct reader reader = {.spool = spool, .failure = failure};
 	spool_facts(spool)->gpu_advice = "Nsight Systems records it only with --trace=cuda";
 	int rc = sqlite_input_open(&reader.database, input, failure);
+	if (rc == 0 && !sqlite_input_has(&reader.database, STRINGS, NULL)) {
+		enum producer producer = producer_of_tables(&reader.database);
+		if (producer != PRODUCER_NONE)
+			rc = producer_refuse(producer, failure);
+	}
 	if (rc == 0 && !is_export(&reader))
 		rc = input_refuse(failure, "it is an SQLite database with other tables");
 	if (rc == 0)
@@ -440,6 +538,8 @@ int nsys_read(struct input *input, struct spool *spool, struct failure *failure)
 	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(queries); i++)
 		if (sqlite_input_has(&reader.database, queries[i].table, NULL))
 			rc = run_query(&reader, &queries[i]);
+	if (rc == 0)
+		rc = pass_over_unknown_tables(&reader);
 	sqlite_input_close(&reader.database);
 	buffer_release(&reader.name);
 	return rc;

@@ -6,6 +6,7 @@
 
 #include "tools/kprofctl/import/formats/kineto.h"
 #include "tools/kprofctl/import/formats/nsys.h"
+#include "tools/kprofctl/import/formats/producers.h"
 
 static int refuse_unexported(struct input *input, struct spool *spool, struct failure *failure)
 {
@@ -23,10 +24,10 @@ static const struct format {
 	{"SQLite format 3", .read = nsys_read},
 	{"NVIDIA Tegra Profiler Report", .read = refuse_unexported},
 	{"PK\x03\x04", .refusal = "it is a zip archive (unpack it first)"},
-	{"\x28\xb5\x2f\xfd", .refusal = "it is compressed with zstd (unpack it first)"},
+	{"\x28\xb5\x2f\xfd", .refusal = "it is compressed twice (unpack it first)"},
 	{"\xfd\x37zXZ", .refusal = "it is compressed with xz (unpack it first)"},
 	{"BZh", .refusal = "it is compressed with bzip2 (unpack it first)"},
-	{"\x1f\x8b", .refusal = "it is gzipped twice (unpack it first)"},
+	{"\x1f\x8b", .refusal = "it is compressed twice (unpack it first)"},
 	{"version https://", .refusal = "it is a Git LFS pointer (run git lfs pull)"},
 	{"", .read = kineto_read},
 };
@@ -51,19 +52,24 @@ static int read_input(struct input *input, struct spool *spool, struct failure *
 	if (!format->read)
 		return input_refuse(failure, format->refusal);
 
+	enum producer producer = *format->magic ? PRODUCER_NONE : producer_of_start(start, length);
+	if (producer != PRODUCER_NONE)
+		return producer_refuse(producer, failure);
+
 	int rc = format->read(input, spool, failure);
 	if (rc == 0)
 		input_digest(input, spool_facts(spool)->digest);
 	return rc;
 }
 
-int trace_file_read(int fd, const struct input_watcher *watcher, struct spool **out,
-		    struct failure *failure)
+static int read_file(int fd, const struct input_watcher *watcher, bool as_first_release,
+		     struct spool **out, struct failure *failure)
 {
 	*failure = (struct failure){0};
 	struct spool *spool = spool_new();
 	if (!spool)
 		return spool_explain(-ENOMEM, failure);
+	spool_facts(spool)->as_first_release = as_first_release;
 	struct input *input = NULL;
 	int rc = input_open(fd, watcher, failure, &input);
 	if (rc == 0)
@@ -75,4 +81,15 @@ int trace_file_read(int fd, const struct input_watcher *watcher, struct spool **
 	}
 	*out = spool;
 	return 0;
+}
+
+int trace_file_read(int fd, const struct input_watcher *watcher, struct spool **out,
+		    struct failure *failure)
+{
+	return read_file(fd, watcher, false, out, failure);
+}
+
+int trace_file_read_as_first_release(int fd, struct spool **out, struct failure *failure)
+{
+	return read_file(fd, NULL, true, out, failure);
 }

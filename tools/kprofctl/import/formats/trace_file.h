@@ -12,3 +12,6 @@
  */
 int trace_file_read(int fd, const struct input_watcher *watcher, struct spool **out,
 		    struct failure *failure);
+
+/* Reads fd as trace_file_read does, but gives exactly the records that release 0.1.0 gave. */
+int trace_file_read_as_first_release(int fd, struct spool **out, struct failure *failure);

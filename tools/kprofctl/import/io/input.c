@@ -1,4 +1,4 @@
-/* Reads a file in pieces, inflates it if it is gzipped, and hashes the content on the way. */
+/* Reads a file in pieces, unpacks gzip and zstd, and hashes the content on the way. */
 #include "tools/kprofctl/import/io/input.h"
 
 #include <errno.h>
@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #include "proto/util/hash.h"
 
@@ -22,6 +23,7 @@ struct input {
 	XXH3_state_t *hash;
 
 	bool gzipped;
+	ZSTD_DStream *zstd; /* NULL for any other file */
 	bool inside_member;
 	/* Its next_in and avail_in hold the unread part of `raw`, for a plain file too. */
 	z_stream stream;
@@ -50,6 +52,8 @@ static int refill(struct input *input)
 	input->stream.next_in = input->raw;
 	input->stream.avail_in = (uInt)length;
 	input->raw_bytes += length;
+	if (input->watcher.copy)
+		input->watcher.copy(input->watcher.context, input->raw, length);
 	if (input->watcher.advanced)
 		input->watcher.advanced(input->watcher.context, input->raw_bytes);
 	return 0;
@@ -92,6 +96,40 @@ static int inflate_step(struct input *input)
 			   input->raw_bytes - stream->avail_in, stream->msg ?: zError(status));
 }
 
+static int zstd_step(struct input *input)
+{
+	z_stream *stream = &input->stream;
+	ZSTD_inBuffer from = {stream->next_in, stream->avail_in, 0};
+	ZSTD_outBuffer to = {stream->next_out, stream->avail_out, 0};
+	size_t status = ZSTD_decompressStream(input->zstd, &to, &from);
+	if (ZSTD_isError(status))
+		return failure_set(input->failure, -EBADMSG,
+				   "damaged at or before byte %" PRIu64 ": bad zstd data (%s)",
+				   input->raw_bytes, ZSTD_getErrorName(status));
+	input->inside_member = status != 0;
+	if (input->inside_member && !from.size && !to.pos)
+		return failure_set(input->failure, -EBADMSG,
+				   "cut off at byte %" PRIu64 ": the zstd data has no end",
+				   input->raw_bytes);
+	stream->next_in += from.pos;
+	stream->avail_in -= (uInt)from.pos;
+	stream->next_out += to.pos;
+	stream->avail_out -= (uInt)to.pos;
+	return 0;
+}
+
+static bool is_packed(const struct input *input)
+{
+	return input->gzipped || input->zstd;
+}
+
+/* pzstd begins its files with a skippable frame. */
+static bool starts_as_zstd(const uint8_t *start, size_t length)
+{
+	return length >= 4 && (memcmp(start, "\x28\xb5\x2f\xfd", 4) == 0 ||
+			       (start[0] >> 4 == 5 && memcmp(start + 1, "\x2a\x4d\x18", 3) == 0));
+}
+
 static ssize_t produce(struct input *input, uint8_t *buffer, size_t capacity)
 {
 	z_stream *stream = &input->stream;
@@ -105,6 +143,8 @@ static ssize_t produce(struct input *input, uint8_t *buffer, size_t capacity)
 			break;
 		if (input->gzipped)
 			rc = inflate_step(input);
+		else if (input->zstd)
+			rc = zstd_step(input);
 		else
 			copy_step(stream);
 		if (rc < 0)
@@ -121,11 +161,17 @@ static int start(struct input *input)
 	if (rc < 0)
 		return rc;
 	input->gzipped = input->stream.avail_in >= 2 && memcmp(input->raw, "\x1f\x8b", 2) == 0;
+	bool is_zstd = starts_as_zstd(input->raw, input->stream.avail_in);
+	input->zstd = is_zstd ? ZSTD_createDStream() : NULL;
 	input->hash = XXH3_createState();
-	if (!input->hash ||
+	if (!input->hash || (is_zstd && !input->zstd) ||
 	    (input->gzipped && inflateInit2(&input->stream, GZIP_WINDOW_BITS) != Z_OK))
 		return failure_set(input->failure, -ENOMEM, "out of memory");
 	XXH3_128bits_reset(input->hash);
+	/* By default the library refuses what `zstd --long` can write. */
+	if (is_zstd)
+		ZSTD_DCtx_setParameter(input->zstd, ZSTD_d_windowLogMax,
+				       ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
 
 	ssize_t length = produce(input, input->peeked, sizeof(input->peeked));
 	input->peeked_length = (size_t)MAX(length, 0);
@@ -176,7 +222,7 @@ ssize_t input_read(struct input *input, void *buffer, size_t capacity)
 int input_keep(struct input *input, struct scratch *content)
 {
 	struct stat status;
-	if (!input->gzipped && fstat(input->fd, &status) == 0 && S_ISREG(status.st_mode) &&
+	if (!is_packed(input) && fstat(input->fd, &status) == 0 && S_ISREG(status.st_mode) &&
 	    lseek(input->fd, 0, SEEK_CUR) == (off_t)input->raw_bytes) {
 		int rc = scratch_adopt(content, input->fd, (uint64_t)status.st_size);
 		return rc < 0 ? failure_set(input->failure, rc, "cannot read it: %m") : 0;
@@ -202,7 +248,7 @@ int input_skip_rest(struct input *input)
 
 int input_verify(struct input *input)
 {
-	return input->gzipped ? input_skip_rest(input) : 0;
+	return is_packed(input) ? input_skip_rest(input) : 0;
 }
 
 void input_digest(const struct input *input, uint8_t digest[INPUT_DIGEST_BYTES])
@@ -218,6 +264,7 @@ void input_free(struct input *input)
 		return;
 	if (input->gzipped)
 		inflateEnd(&input->stream);
+	ZSTD_freeDStream(input->zstd);
 	XXH3_freeState(input->hash);
 	free(input);
 }

@@ -1,4 +1,4 @@
-/* Reads a file's content once from start to end, so it may be a pipe. Gzip is decompressed. */
+/* Reads a file's content once from start to end, so it may be a pipe. It unpacks gzip and zstd. */
 #pragma once
 
 #include <errno.h>
@@ -17,6 +17,8 @@ struct input;
 struct input_watcher {
 	void (*advanced)(void *context, uint64_t bytes);
 	void *context;
+	/* If it is set, it gets the file's own bytes as they are read. */
+	void (*copy)(void *context, const uint8_t *bytes, size_t length);
 };
 
 /* The file is no trace at all, as opposed to a trace that is damaged or unreadable. */
@@ -51,7 +53,7 @@ int input_keep(struct input *input, struct scratch *content);
 /* Reads to the end, so that the digest covers everything. Returns 0 or a negative errno. */
 int input_skip_rest(struct input *input);
 
-/* Reads a gzipped file to its end, to verify its checksums. Returns 0 or a negative errno. */
+/* Reads a compressed file to its end, to verify its checksums. Returns 0 or a negative errno. */
 int input_verify(struct input *input);
 
 /* Sets `digest` to a hash of the content that has been read. */

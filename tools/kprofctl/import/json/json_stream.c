@@ -8,12 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/util/array.h"
 #include "tools/kprofctl/import/io/text_input.h"
 #include "tools/kprofctl/import/json/json_repair.h"
 
 #define CHUNK_BYTES (64U << 10)
 /* yajl holds a whole string or number in memory. The longest name fits, however it is escaped. */
 #define VALUE_MAX_MIB 8U
+#define EVENT_LOOKAHEAD_BYTES 1024U
 #define AFTER_END "more text follows its end"
 
 struct position {
@@ -22,7 +24,10 @@ struct position {
 };
 
 struct json_stream {
+	const struct json_handler *handler;
+	yajl_callbacks callbacks;
 	yajl_handle parser;
+	bool ended; /* the input, though not yet `text` */
 	bool value_too_long;
 	bool has_content;
 	/* The likely cause of a syntax fault, where yajl's own words would not help. */
@@ -78,6 +83,13 @@ static void advance(struct position *position, const uint8_t *text, size_t lengt
 		feed ? (uint64_t)(text + length - feed - 1) : position->columns + length;
 }
 
+static void discard(struct json_stream *stream, size_t bytes)
+{
+	advance(&stream->position, stream->text, bytes);
+	stream->length -= bytes;
+	memmove(stream->text, stream->text + bytes, stream->length);
+}
+
 static int set_fault(const struct json_stream *stream, struct json_fault *fault, int kind,
 		     const char *cause)
 {
@@ -99,8 +111,9 @@ static int set_syntax_fault(const struct json_stream *stream, struct json_fault 
 	size_t length = strlen(cause);
 	while (length && strchr(".\n", cause[length - 1]))
 		cause[--length] = 0;
-	int rc = set_fault(stream, fault, JSON_FAULT_SYNTAX,
-			   strstr(cause, "trailing garbage") ? AFTER_END : cause);
+	int rc = strstr(cause, "trailing garbage")
+			 ? set_fault(stream, fault, JSON_FAULT_AFTER_END, AFTER_END)
+			 : set_fault(stream, fault, JSON_FAULT_SYNTAX, cause);
 	yajl_free_error(stream->parser, (unsigned char *)message);
 	return rc;
 }
@@ -141,8 +154,8 @@ static void seek_to_fault(struct json_stream *stream, struct json_repair repair)
 			break;
 		at += taken;
 	}
-	advance(&stream->position, stream->text, at);
 	stream->diagnosis = diagnose(stream, at, string_end);
+	discard(stream, at);
 }
 
 static int parse_chunk(struct json_stream *stream, size_t stop, struct json_fault *fault)
@@ -161,9 +174,7 @@ static int parse_chunk(struct json_stream *stream, size_t stop, struct json_faul
 			       ? set_syntax_fault(stream, fault)
 			       : set_fault(stream, fault, JSON_FAULT_STOPPED, "");
 	}
-	advance(&stream->position, stream->text, taken);
-	stream->length -= taken;
-	memmove(stream->text, stream->text + taken, stream->length);
+	discard(stream, taken);
 	if (!stream->value_too_long)
 		return 0;
 	char cause[64];
@@ -185,34 +196,134 @@ static int finish(struct json_stream *stream, struct json_fault *fault)
 					: 0;
 }
 
-static int parse_all(struct json_stream *stream, struct text_input *text, struct json_fault *fault)
+/* The new parser reads `opening` unheard, as if the text had begun so. */
+static void start_parser(struct json_stream *stream, const char *opening)
 {
-	ssize_t got;
-	do {
-		got = text_input_read(text, stream->text + stream->length,
-				      CHUNK_BYTES - stream->length);
+	if (stream->parser)
+		yajl_free(stream->parser);
+	yajl_alloc_funcs allocator = {watched_malloc, watched_realloc, watched_free, stream};
+	stream->callbacks = (yajl_callbacks){0};
+	stream->parser = yajl_alloc(&stream->callbacks, &allocator, stream->handler->context);
+	yajl_config(stream->parser, yajl_dont_validate_strings, 1);
+	yajl_parse(stream->parser, (const uint8_t *)opening, strlen(opening));
+	stream->callbacks = *stream->handler->callbacks;
+	stream->repair = (struct json_repair){0};
+	stream->diagnosis = NULL;
+}
+
+/* Fills the buffer, or reads to the end. Returns 0 or a negative errno. */
+static int fill(struct json_stream *stream, struct text_input *text)
+{
+	while (!stream->ended && stream->length < CHUNK_BYTES - JSON_REPAIR_LOOKAHEAD) {
+		ssize_t got = text_input_read(text, stream->text + stream->length,
+					      CHUNK_BYTES - stream->length);
 		if (got < 0)
 			return (int)got;
 		stream->length += (size_t)got;
-		size_t held = got ? JSON_REPAIR_LOOKAHEAD : 0;
-		int rc = stream->length > held ? parse_chunk(stream, stream->length - held, fault)
-					       : 0;
+		stream->ended = got == 0;
+	}
+	return 0;
+}
+
+/* Returns the next `count` characters from `at` that are no white space, or as many as there are.
+ */
+static void peek_solid(const struct json_stream *stream, size_t at, char *out, size_t count)
+{
+	for (; count && at < stream->length; at++)
+		if (!isspace(stream->text[at])) {
+			*out++ = (char)stream->text[at];
+			count--;
+		}
+	*out = 0;
+}
+
+/* Quotes cannot be trusted inside a bad event, so its end is told by what follows the brace. */
+static bool is_end_of_event(const struct json_stream *stream, size_t at, bool bare)
+{
+	static const char *const sequels[] = {
+		",{\"ph\":",    ",{\"name\":", ",{\"cat\":", ",{\"pid\":",
+		",{\"tid\":",   ",{\"ts\":",   ",{\"dur\":", ",{\"args\":",
+		",{\"cname\":", ",{\"id\":",   ",{\"bp\":",  ",{}]"};
+	char next[12];
+	peek_solid(stream, at + 1, next, sizeof(next) - 1);
+	for (size_t i = 0; i < ARRAY_LENGTH(sequels); i++)
+		if (strncmp(next, sequels[i], strlen(sequels[i])) == 0)
+			return true;
+	if (bare)
+		return strcmp(next, "]") == 0;
+	return strcmp(next, "]}") == 0 ||
+	       (strncmp(next, "],\"", 3) == 0 && isalpha((uint8_t)next[3]));
+}
+
+/* Returns 1 when past the event, 0 if it has no end or holds zeros, or a negative errno. */
+static int skip_event(struct json_stream *stream, struct text_input *text, bool bare)
+{
+	for (;;) {
+		int rc = fill(stream, text);
 		if (rc < 0)
 			return rc;
-	} while (got);
+		size_t stop = stream->length - (stream->ended ? 0 : EVENT_LOOKAHEAD_BYTES);
+		for (size_t at = 0; at < stop; at++) {
+			/* Zeros are lost blocks of a disk, which held any number of events. */
+			if (!stream->text[at])
+				return 0;
+			if (stream->text[at] == '}' && is_end_of_event(stream, at, bare)) {
+				discard(stream, at + 1);
+				return 1;
+			}
+		}
+		if (stream->ended)
+			return 0;
+		discard(stream, stop);
+	}
+}
+
+/* Returns 0 if parsing can go on after the fault, which is then cleared. */
+static int resume(struct json_stream *stream, struct text_input *text, struct json_fault *fault)
+{
+	if (fault->kind == JSON_FAULT_STOPPED || stream->value_too_long)
+		return -EBADMSG;
+	enum json_resume how = stream->handler->on_fault(stream->handler->context, fault);
+	if (how == JSON_RESUME_NOT)
+		return -EBADMSG;
+	if (how == JSON_RESUME_AS_NEW_TEXT) {
+		start_parser(stream, "");
+	} else {
+		bool bare = how == JSON_RESUME_IN_BARE_ARRAY;
+		int rc = skip_event(stream, text, bare);
+		if (rc < 0)
+			fault->kind = JSON_FAULT_NONE;
+		if (rc <= 0)
+			return rc < 0 ? rc : -EBADMSG;
+		start_parser(stream, bare ? "[{}" : "{\"\":[{}");
+	}
+	fault->kind = JSON_FAULT_NONE;
+	return 0;
+}
+
+static int parse_all(struct json_stream *stream, struct text_input *text, struct json_fault *fault)
+{
+	while (!stream->ended || stream->length) {
+		int rc = fill(stream, text);
+		size_t held = stream->ended ? 0 : JSON_REPAIR_LOOKAHEAD;
+		if (rc == 0 && stream->length > held &&
+		    parse_chunk(stream, stream->length - held, fault) < 0)
+			rc = resume(stream, text, fault);
+		if (rc < 0)
+			return rc;
+	}
 	return finish(stream, fault);
 }
 
-int json_stream_parse(struct input *input, const yajl_callbacks *callbacks, void *context,
+int json_stream_parse(struct input *input, const struct json_handler *handler,
 		      struct json_fault *fault, struct failure *failure)
 {
 	fault->kind = JSON_FAULT_NONE;
 	struct json_stream *stream = calloc(1, sizeof(*stream));
 	if (!stream)
 		return failure_set(failure, -ENOMEM, "out of memory");
-	yajl_alloc_funcs allocator = {watched_malloc, watched_realloc, watched_free, stream};
-	stream->parser = yajl_alloc(callbacks, &allocator, context);
-	yajl_config(stream->parser, yajl_dont_validate_strings, 1);
+	stream->handler = handler;
+	start_parser(stream, "");
 
 	struct text_input *text = NULL;
 	int rc = text_input_open(input, failure, &text);

@@ -50,7 +50,8 @@ int nesting_add(struct nesting *nesting, const struct spool_row *range)
 	}
 	struct spool_row *open = &nesting->open[nesting->depth];
 	*open = *range;
-	open->values[COLUMN_DEPTH] = nesting->depth++;
+	open->values[COLUMN_DEPTH] = range->of_process ? VALUE_UNKNOWN : nesting->depth;
+	nesting->depth++;
 	open->values[COLUMN_SELF] = 0;
 	return 0;
 }

@@ -1,11 +1,14 @@
 /* Keeps a file's records in a sorter and their names in a pool, and plays them back as rows. */
 #include "tools/kprofctl/import/spool/spool.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "proto/util/array.h"
+#include "proto/util/hash.h"
 #include "tools/kprofctl/import/io/scratch.h"
 #include "tools/kprofctl/import/spool/nesting.h"
 #include "tools/kprofctl/import/spool/pool.h"
@@ -82,8 +85,25 @@ void spool_set_dimensions(uint32_t to[3], const uint64_t from[3])
 			to[i] = (uint32_t)from[i];
 }
 
-int spool_signature(struct spool *spool, const struct spool_signature *signature, uint64_t *number)
+static uint64_t hash_signature(const struct spool_signature *signature)
 {
+	const struct shape *shape = &signature->shape;
+	uint32_t numbers[] = {signature->kind, shape->grid[0],   shape->grid[1],
+			      shape->grid[2],  shape->block[0],  shape->block[1],
+			      shape->block[2], shape->registers, shape->shared_bytes};
+	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
+		numbers[i] = htole32(numbers[i]);
+	uint64_t hash = XXH3_64bits(numbers, sizeof(numbers));
+	if (signature->category)
+		hash = XXH3_64bits_withSeed(signature->category, strlen(signature->category), hash);
+	return XXH3_64bits_withSeed(signature->name, signature->name_bytes, hash);
+}
+
+int spool_signature(struct spool *spool, const struct spool_signature *signature,
+		    struct spool_record *record)
+{
+	uint64_t *number = &record->signature;
+	record->signature_hash = hash_signature(signature);
 	*number = VALUE_UNKNOWN;
 	if (signature->name_bytes > LIMIT_NAME_BYTES ||
 	    (signature->category && strlen(signature->category) > LIMIT_TEXT_BYTES))
@@ -140,12 +160,49 @@ int spool_process(struct spool *spool, uint32_t id, struct spool_process **out)
 	return 0;
 }
 
+struct spool_process *const *spool_processes(const struct spool *spool, size_t *count)
+{
+	*count = spool->process_count;
+	return spool->processes;
+}
+
+void spool_declare_loss(struct spool *spool, const char *text, size_t length)
+{
+	char *kept = spool->facts.declared_loss;
+	length = MIN(length, sizeof(spool->facts.declared_loss) - 1);
+	for (size_t i = 0; i < length; i++)
+		kept[i] = (char)(text[i] >= ' ' && text[i] <= '~' ? text[i] : ' ');
+	while (length && strchr(". ", kept[length - 1]))
+		length--;
+	kept[length] = 0;
+}
+
+void spool_add_former_process(struct spool *spool, uint32_t id)
+{
+	struct spool_facts *facts = &spool->facts;
+	for (size_t i = facts->former_process_count; i-- > 0;)
+		if (facts->former_processes[i] == id)
+			return;
+	if (facts->former_process_count < SPOOL_PROCESSES_MAX)
+		facts->former_processes[facts->former_process_count++] = id;
+}
+
 uint64_t spool_opaque_graph_launches(const struct spool *spool)
 {
 	uint64_t launches = 0;
 	for (size_t i = 0; i < spool->process_count; i++)
 		launches += spool->processes[i]->opaque_graph_launches;
 	return launches;
+}
+
+const char *spool_gpu_advice(const struct spool *spool)
+{
+	for (size_t i = 0; i < spool->process_count; i++)
+		if (spool->processes[i]->has_gpu_records)
+			return "all its GPU events have invalid times, or names over the limit";
+	if (spool->facts.unknown_on_gpu || spool->facts.unreadable_events)
+		return "it may be among the events that kprof cannot read";
+	return spool->facts.gpu_advice;
 }
 
 void spool_set_limit(struct spool_device *device, size_t offset, uint64_t value)
@@ -179,12 +236,34 @@ struct spool_device *spool_find_device(struct spool *spool, uint32_t process, ui
 	return NULL;
 }
 
+/* Stores remember the ids that are made of this, so what it covers must never change. */
+static void add_to_hash_sum(struct spool_process *process, const struct spool_record *record)
+{
+	uint64_t fields[] = {(uint64_t)record->start_ns,
+			     record->duration_ns,
+			     record->signature_hash,
+			     record->lane,
+			     record->correlation,
+			     record->bytes,
+			     record->graph,
+			     record->device};
+	for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
+		fields[i] = htole64(fields[i]);
+	XXH128_hash_t hash = XXH3_128bits(fields, sizeof(fields));
+	process->record_hash_sum[0] += hash.low64;
+	process->record_hash_sum[1] += hash.high64;
+}
+
 int spool_add(struct spool *spool, const struct spool_record *record)
 {
 	spool->record_count++;
 	struct spool_process *process;
 	int rc = spool_process(spool, record->process, &process);
-	return rc < 0 ? rc : sorter_add(spool->records, record);
+	if (rc < 0)
+		return rc;
+	process->has_gpu_records |= kind_family(record->kind) == FAMILY_GPU;
+	add_to_hash_sum(process, record);
+	return sorter_add(spool->records, record);
 }
 
 uint64_t spool_record_count(const struct spool *spool)
@@ -231,6 +310,7 @@ static void make_row(const struct spool_facts *facts, const struct spool_record 
 	bool invalid = values[COLUMN_START] == VALUE_UNKNOWN;
 	row->process = record->process;
 	row->kind = record->kind;
+	row->of_process = record->device == DEVICE_OF_PROCESS_RANGE;
 	row->lost = invalid || record->signature == VALUE_UNKNOWN;
 	row->cause = invalid ? KPROF__LOSS_CAUSE__LOSS_INVALID : KPROF__LOSS_CAUSE__LOSS_LIMIT;
 }

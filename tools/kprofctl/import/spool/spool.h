@@ -7,6 +7,7 @@
 
 #include "proto/model/shape.h"
 #include "tools/kprofctl/import/io/input.h"
+#include "tools/kprofctl/import/spool/passed_over.h"
 #include "tools/kprofctl/import/spool/spool_record.h"
 
 #define SPOOL_PROCESSES_MAX 1024
@@ -34,6 +35,12 @@ struct spool_process {
 	/* Launches of CUDA graphs whose kernels the file does not have, and when the last ended. */
 	uint64_t opaque_graph_launches;
 	uint64_t opaque_graphs_end_ns; /* from the file's origin */
+	/* In a merged trace, this is the rank that the process's own file has. */
+	bool is_merged;
+	uint64_t unmerged_rank;
+	/* The spool sets these two. The sum is over hashes of the records, in any order. */
+	bool has_gpu_records;
+	uint64_t record_hash_sum[2];
 };
 
 /* Describes the file as a whole. A reader may set a field at any time. Unknown text is "". */
@@ -46,6 +53,30 @@ struct spool_facts {
 	char host[LIMIT_TEXT_BYTES + 1];
 	/* This constant text tells the user how to make the profiler record GPU activity. */
 	const char *gpu_advice;
+	bool is_export; /* kprofctl wrote it */
+	bool is_merged; /* from the files of several ranks */
+
+	/* Events of known kinds that kprof has no use for, and events that it does not know. */
+	struct passed_over unused;
+	struct passed_over unknown;
+	/* One of the unknown events ran on a GPU, or may have. */
+	bool unknown_on_gpu;
+	/* Events that are not valid JSON, and what is wrong with the first. */
+	uint64_t unreadable_events;
+	char first_unreadable[256];
+	/* The profiler's own words, if it says that it lost events. */
+	char declared_loss[256];
+
+	/*
+	 * An import resumes by the number of its batch. So a reader that adds other records than
+	 * release 0.1.0 did, or gives them to other processes, sets differs_from_first_release. And
+	 * when as_first_release is set, it adds exactly those of 0.1.0.
+	 */
+	bool as_first_release;
+	bool differs_from_first_release;
+	/* Release 0.1.0 may have given records to these, besides the spool's processes. */
+	uint32_t former_processes[SPOOL_PROCESSES_MAX];
+	size_t former_process_count;
 };
 
 /*
@@ -70,8 +101,20 @@ struct spool_facts *spool_facts(struct spool *spool);
  */
 int spool_process(struct spool *spool, uint32_t id, struct spool_process **out);
 
+/* Returns the processes in the order in which they were added, and sets *count. */
+struct spool_process *const *spool_processes(const struct spool *spool, size_t *count);
+
+/* Keeps the start of the profiler's words as declared_loss, on one line and with no full stop. */
+void spool_declare_loss(struct spool *spool, const char *text, size_t length);
+
+/* Adds an id to former_processes, unless it is there. */
+void spool_add_former_process(struct spool *spool, uint32_t id);
+
 /* Returns the number of CUDA graph launches whose kernels the file does not have. */
 uint64_t spool_opaque_graph_launches(const struct spool *spool);
+
+/* Returns a constant text on why the file gives no GPU records, if it gives none. */
+const char *spool_gpu_advice(const struct spool *spool);
 
 /* Sets the limit at that offset in Kprof__DeviceLimits, to a number of 32 bits or VALUE_UNKNOWN. */
 void spool_set_limit(struct spool_device *device, size_t offset, uint64_t value);
@@ -89,10 +132,12 @@ struct spool_device *spool_find_device(struct spool *spool, uint32_t process, ui
 void spool_set_dimensions(uint32_t to[3], const uint64_t from[3]);
 
 /*
- * Stores a signature and sets *number, which is never 0. If a text is over its limit, *number is
- * VALUE_UNKNOWN, and records with that number count as lost. Returns 0 or a negative errno.
+ * Stores a signature, and gives the record its number, which is never 0, and its hash. If a text is
+ * over its limit, the number is VALUE_UNKNOWN, and the record counts as lost. Returns 0 or a
+ * negative errno.
  */
-int spool_signature(struct spool *spool, const struct spool_signature *signature, uint64_t *number);
+int spool_signature(struct spool *spool, const struct spool_signature *signature,
+		    struct spool_record *record);
 
 /*
  * Copies a record in. Returns 0 or a negative errno, which is -E2BIG beyond SPOOL_PROCESSES_MAX

@@ -10,6 +10,8 @@
 /* Numbers from here on tell threads apart, but are not thread ids. */
 #define THREAD_UNNUMBERED (UINT64_C(1) << 63)
 #define DEVICE_UNKNOWN UINT16_MAX
+/* A range has this for a device if it covers the launch calls of all threads of its process. */
+#define DEVICE_OF_PROCESS_RANGE (UINT16_MAX - 1)
 
 /* Unsigned 64-bit fields may be VALUE_UNKNOWN. There is no padding. */
 struct spool_record {
@@ -21,7 +23,8 @@ struct spool_record {
 #define SPOOL_DETAIL(id, tag, name, role, ...) COLUMN_IF_DETAIL(role, uint64_t name;)
 	RECORD_COLUMNS(SPOOL_DETAIL)
 #undef SPOOL_DETAIL
-	uint64_t order; /* of two ranges with the same times, the lower is the outer */
+	uint64_t order;          /* of two ranges with the same times, the lower is the outer */
+	uint64_t signature_hash; /* unlike the number, it is the same in every file */
 	uint32_t process;
 	uint16_t device;
 	uint16_t kind;
@@ -40,6 +43,8 @@ struct spool_row {
 	Kprof__Kind kind;
 	/* The record cannot be stored, and is only counted. */
 	bool lost;
+	/* The range covers all threads of its process, and so gets no depth. */
+	bool of_process;
 	Kprof__LossCause cause;
 	/* COLUMN_SHAPE holds the signature. */
 	uint64_t values[COLUMN_COUNT];

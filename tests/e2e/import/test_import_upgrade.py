@@ -1,0 +1,53 @@
+"""A file that release 0.1.0 imported counts once, also where it is now read differently."""
+
+# Sanitizers: none
+
+import subprocess
+
+import pytest
+from harness import environment
+from importing import Relay, merged_document, paddle_document, xpu_document
+from versions import NEW, OLD
+
+pytestmark = pytest.mark.slow
+
+STEPS = 15_000
+FILES = {
+    "merged": (lambda: merged_document(["[TP00] {}", "[TP01] {}"], STEPS), 2 * STEPS),
+    "Paddle": (lambda: paddle_document(STEPS), STEPS),
+    "XPU": (lambda: xpu_document(STEPS), STEPS),
+}
+
+
+def kernels(daemon):
+    answer = NEW.json("--dir", daemon.dir, "query", "--by", "job")
+    assert answer["coverage"]["incomplete"] == 0
+    return sum(row["count"] for row in answer["rows"])
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_what_the_release_began_is_completed_once(daemon_of, folder, name):
+    make, count = FILES[name]
+    path = folder / "trace.json"
+    path.write_text(make())
+    daemon = daemon_of(NEW).start()
+    relay = Relay(folder / "relay", daemon)
+    command = [OLD.kprofctl, "--dir", relay.dir, "import", path]
+    with subprocess.Popen(command, env=environment()) as importing, relay.half_way():
+        importing.kill()
+    answer = NEW.json("--dir", daemon.dir, "import", path)
+    assert answer["rows"][0]["result"] == "resumed"
+    assert any("as kprof 0.1.0 read it" in text for text in answer["coverage"]["warnings"])
+    assert kernels(daemon) == count
+    for version in (NEW, OLD):
+        rows = version.rows("--dir", daemon.dir, "import", "-", input=path.read_text())
+        assert {row["result"] for row in rows} == {"already stored"}
+    assert kernels(daemon) == count
+
+
+def test_a_daemon_of_the_release_stores_a_merged_trace_once(daemon_of):
+    daemon = daemon_of(OLD).start()
+    text = merged_document(["[TP00] {}", "[TP01] {}"])
+    for version in (NEW, OLD, NEW):
+        version.ctl("--dir", daemon.dir, "import", "-", input=text)
+    assert sum(row["count"] for row in NEW.rows("--dir", daemon.dir, "query")) == 6

@@ -1,0 +1,89 @@
+/* Hashes a file's digest or a process's records into source ids. */
+#include "tools/kprofctl/import/source_ids.h"
+
+#include <assert.h>
+#include <endian.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proto/util/array.h"
+#include "proto/wire/limits.h"
+
+static void add_id(struct source_ids *ids, XXH128_hash_t hash)
+{
+	assert(ids->count < SOURCE_IDS_MAX);
+	XXH128_canonical_t *id = &ids->ids[ids->count];
+	XXH128_canonicalFromHash(id, hash);
+	ids->fields[ids->count++] =
+		(ProtobufCBinaryData){.data = id->digest, .len = SOURCE_ID_BYTES};
+}
+
+static void add_file_id(struct source_ids *ids, const struct spool_facts *facts, uint32_t process)
+{
+	struct {
+		uint8_t digest[INPUT_DIGEST_BYTES];
+		uint32_t owner;
+		uint32_t process;
+	} identity = {.owner = htole32(geteuid()), .process = htole32(process)};
+	memcpy(identity.digest, facts->digest, sizeof(identity.digest));
+	add_id(ids, XXH3_128bits(&identity, sizeof(identity)));
+}
+
+static void add_content_id(struct source_ids *ids, const struct spool_facts *facts,
+			   const struct spool_process *process, uint64_t rank)
+{
+	/* A merged trace names only its first rank's host, so a pid has to do where there is one.
+	 */
+	const char *host = process->pid == VALUE_UNKNOWN ? process->host : "";
+	uint64_t fields[] = {process->record_hash_sum[0],
+			     process->record_hash_sum[1],
+			     facts->origin_ns,
+			     process->pid,
+			     rank,
+			     XXH3_64bits(host, strlen(host)),
+			     geteuid()};
+	for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
+		fields[i] = htole64(fields[i]);
+	add_id(ids, XXH3_128bits(fields, sizeof(fields)));
+}
+
+static void add_former_ids(struct source_ids *ids, struct spool *spool)
+{
+	const struct spool_facts *facts = spool_facts(spool);
+	size_t count;
+	struct spool_process *const *processes = spool_processes(spool, &count);
+	add_file_id(ids, facts, PROCESS_UNKNOWN);
+	for (size_t i = 0; i < facts->former_process_count; i++)
+		add_file_id(ids, facts, facts->former_processes[i]);
+	for (size_t i = 0; i < count; i++)
+		if (!processes[i]->is_merged)
+			add_file_id(ids, facts, processes[i]->id);
+}
+
+void source_ids_set(struct source_ids *ids, struct spool *spool,
+		    const struct spool_process *process, uint64_t given_rank, Kprof__Hello *hello)
+{
+	const struct spool_facts *facts = spool_facts(spool);
+	ids->count = 0;
+	add_file_id(ids, facts, process->id);
+	hello->source_id = ids->fields[0];
+	/* An export is imported to have a copy, and its processes may have equal records. */
+	if (facts->as_first_release || facts->is_export)
+		return;
+
+	/*
+	 * A source is stored under the rank that its file states, since a name can change. The
+	 * second id finds the same records from a file that differs in whether it states one.
+	 */
+	uint64_t stated_rank = process->is_merged ? process->unmerged_rank : process->rank;
+	add_content_id(ids, facts, process, stated_rank);
+	add_content_id(ids, facts, process,
+		       stated_rank == VALUE_UNKNOWN ? given_rank : VALUE_UNKNOWN);
+	hello->content_ids = &ids->fields[1];
+	hello->n_content_ids = ids->count - 1;
+
+	hello->former_ids = &ids->fields[ids->count];
+	if (facts->differs_from_first_release)
+		add_former_ids(ids, spool);
+	hello->n_former_ids = ids->count - 1 - hello->n_content_ids;
+}
