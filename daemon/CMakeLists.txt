@@ -96,6 +96,7 @@ add_library(kprof_daemon STATIC
   query/answer/caveat.c
   query/answer/coverage.c
   query/answer/gap_list.c
+  query/answer/loss_series.c
   query/groups.c
   query/block_filter.c
   query/plan.c

@@ -136,10 +136,10 @@ static int read_folded_block(struct answer *answer, const struct busy_block *fol
 }
 
 /*
- * Adds the busy time within the slice to the group: that of `folded`, or if `unfolded` is given,
+ * Adds the busy time within the slice to `ns`: that of `folded`, or if `unfolded` is given,
  * what `unfolded` has and `folded` lacks. It then drops what `folded` has up to the slice's end.
  */
-static int count_slice(struct busy_group *group, struct interval_set *folded,
+static int count_slice(uint64_t ns[BUSY_MEASURE_COUNT], struct interval_set *folded,
 		       const struct interval_set *unfolded, struct window slice)
 {
 	struct intervals rest = {0};
@@ -148,7 +148,7 @@ static int count_slice(struct busy_group *group, struct interval_set *folded,
 		if (unfolded)
 			rc = intervals_subtract(interval_set_of(unfolded, measure),
 						interval_set_of(folded, measure), slice, &rest);
-		group->ns[measure] += intervals_length_ns(
+		ns[measure] += intervals_length_ns(
 			unfolded ? &rest : interval_set_of(folded, measure), slice);
 	}
 	intervals_release(&rest);
@@ -158,8 +158,9 @@ static int count_slice(struct busy_group *group, struct interval_set *folded,
 /*
  * Calls count_slice for each slice of the window, with the intervals of the group's folded blocks.
  */
-static int count_from_blocks(struct answer *answer, struct busy_group *group,
-			     const struct interval_set *unfolded, struct window window)
+static int count_slices(struct answer *answer, const struct busy_group *group,
+			const struct interval_set *unfolded, struct window window,
+			uint64_t ns[BUSY_MEASURE_COUNT])
 {
 	assert(answer->has_snapshot);
 	struct intervals whole = {.items = &window, .count = !window_is_empty(window)};
@@ -176,8 +177,9 @@ static int count_from_blocks(struct answer *answer, struct busy_group *group,
 	struct window rest = window;
 	for (size_t i = 0; rc == 0 && i < blocks.count; i++) {
 		if (i % BLOCKS_PER_SLICE == 0) {
-			uint64_t next_ns = MAX(rest.from_ns, blocks.items[i].reach.from_ns);
-			rc = count_slice(group, &folded, unfolded,
+			uint64_t next_ns = MAX(rest.from_ns,
+					       MIN(rest.until_ns, blocks.items[i].reach.from_ns));
+			rc = count_slice(ns, &folded, unfolded,
 					 (struct window){rest.from_ns, next_ns});
 			rest.from_ns = next_ns;
 		}
@@ -185,9 +187,30 @@ static int count_from_blocks(struct answer *answer, struct busy_group *group,
 			rc = read_folded_block(answer, &blocks.items[i], &folded);
 	}
 	if (rc == 0)
-		rc = count_slice(group, &folded, unfolded, rest);
+		rc = count_slice(ns, &folded, unfolded, rest);
 	interval_set_release(&folded);
 	free(blocks.items);
+	return rc;
+}
+
+/* Calls count_slices for each of the group's intervals in the window. */
+static int count_from_blocks(struct answer *answer, struct busy_group *group,
+			     const struct interval_set *unfolded, struct window window)
+{
+	int rc = 0;
+	while (rc == 0 && !window_is_empty(window)) {
+		struct window part =
+			window_overlap(window, busy_group_interval_at(group, window.from_ns));
+		window.from_ns = part.until_ns;
+		rc = snapshot_check(answer->snapshot);
+		if (rc < 0 ||
+		    (unfolded && !intervals_touch(interval_set_of(unfolded, BUSY_ANY), part)))
+			continue;
+		uint64_t *ns;
+		rc = busy_group_times_in(answer, group, part, &ns);
+		if (rc == 0)
+			rc = count_slices(answer, group, unfolded, part, ns);
+	}
 	return rc;
 }
 
@@ -337,9 +360,11 @@ static int count_period(struct answer *answer, struct busy_group *group,
 	coverage_note(coverage, CAVEAT_BUSY_LATE, sum->may_overcount, sum->period);
 	coverage_note(coverage, CAVEAT_BUSY_RECLASSED, sum->reclassed, sum->period);
 	group->wall = window_hull(group->wall, sum->extent);
-	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
-		group->ns[measure] += MIN(sum->ns[measure], window_length_ns(sum->extent));
-	return 0;
+	uint64_t *ns;
+	int rc = busy_group_times_in(answer, group, sum->period, &ns);
+	for (int measure = 0; rc == 0 && measure < BUSY_MEASURE_COUNT; measure++)
+		ns[measure] += MIN(sum->ns[measure], window_length_ns(sum->extent));
+	return rc;
 }
 
 static int count_minutes(struct answer *answer, struct busy_group *group,
@@ -367,7 +392,8 @@ static int count_hours(struct answer *answer, struct busy_group *group)
 		rc = reclassed_find(answer, group, sum.period, &sum.reclassed);
 		if (rc < 0)
 			break;
-		if (sum_is_exact(&sum, window) || sum.minutes_gone)
+		if ((sum_is_exact(&sum, window) && group->interval_ns != MINUTE_NS) ||
+		    sum.minutes_gone)
 			rc = count_period(answer, group, &sum);
 		else
 			rc = count_minutes(answer, group, &sum);

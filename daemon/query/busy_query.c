@@ -17,12 +17,17 @@ int busy_query_begin(struct busy_query *query, struct answer *answer)
 	*query = (struct busy_query){
 		.answer = answer,
 		.whole_gpus = answer->request->busy->whole_gpus,
+		.interval_ns = answer->request->busy->interval_ns,
 		.needs_records = selection->kinds != KINDS_BUSY ||
 				 selection_uses(selection, FILTER_KERNEL) ||
 				 selection_uses(selection, FILTER_CLASS) ||
 				 selection_uses(selection, FILTER_RANGE) ||
 				 selection_uses(selection, FILTER_SPAN),
 	};
+	answer->coverage.loss_series.interval_ns = query->interval_ns;
+	if (query->interval_ns && query->interval_ns != MINUTE_NS && query->interval_ns != HOUR_NS)
+		return failure_set(&answer->failure, -EINVAL,
+				   "busy time is kept by the minute and by the hour");
 	if (selection->kinds & ~KINDS_BUSY)
 		return failure_set(&answer->failure, -EINVAL,
 				   "busy time is that of GPUs: --kind takes %s",
@@ -58,7 +63,8 @@ static int join_group(struct busy_query *query, struct track *track)
 		group = malloc(sizeof(*group));
 		if (!group)
 			return -ENOMEM;
-		*group = (struct busy_group){.key = key, .wall = WINDOW_NONE};
+		*group = (struct busy_group){
+			.key = key, .wall = WINDOW_NONE, .interval_ns = query->interval_ns};
 		HASH_ADD(hh, query->groups, key, sizeof(key), group);
 		if (!HASH_ADDED(group)) {
 			free(group);
@@ -125,17 +131,95 @@ void busy_query_add_wall_time(const struct busy_query *query, const struct track
 	}
 }
 
-/* A figure that a caveat calls too high is still capped at what is possible. */
-static void fill_times(const struct busy_group *group, Kprof__Busy *busy)
+static struct window period_around(uint64_t time_ns, uint64_t length_ns)
 {
-	busy->from_ns = group->wall.from_ns;
-	busy->to_ns = group->wall.until_ns;
-	busy->busy_ns = MIN(group->ns[BUSY_ANY], window_length_ns(group->wall));
-	busy->compute_ns = MIN(group->ns[BUSY_COMPUTE], busy->busy_ns);
-	busy->communication_ns = MIN(group->ns[BUSY_COMMUNICATION], busy->busy_ns);
-	busy->copy_ns = MIN(group->ns[BUSY_COPY], busy->busy_ns);
-	uint64_t other_ns = MAX(group->ns[BUSY_COMPUTE_OR_COPY], busy->compute_ns);
+	uint64_t from_ns = time_ns - time_ns % length_ns;
+	return (struct window){from_ns, from_ns + length_ns};
+}
+
+static struct busy_interval *find_interval(const struct busy_group *group, struct window period)
+{
+	struct busy_interval *interval;
+	HASH_FIND(hh, group->intervals, &period, sizeof(period), interval);
+	return interval;
+}
+
+struct window busy_group_interval_at(const struct busy_group *group, uint64_t time_ns)
+{
+	if (!group->interval_ns)
+		return WINDOW_ALL;
+	bool by_hour = find_interval(group, period_around(time_ns, HOUR_NS)) != NULL;
+	return period_around(time_ns, by_hour ? HOUR_NS : group->interval_ns);
+}
+
+int busy_group_times_in(struct answer *answer, struct busy_group *group, struct window period,
+			uint64_t **ns)
+{
+	*ns = group->ns;
+	if (!group->interval_ns)
+		return 0;
+	period = window_hull(period, busy_group_interval_at(group, period.from_ns));
+	struct busy_interval *interval = find_interval(group, period);
+	if (interval) {
+		*ns = interval->ns;
+		return 0;
+	}
+	interval = calloc(1, sizeof(*interval));
+	if (!interval)
+		return -ENOMEM;
+	interval->period = period;
+	HASH_ADD(hh, group->intervals, period, sizeof(period), interval);
+	if (!HASH_ADDED(interval)) {
+		free(interval);
+		return -ENOMEM;
+	}
+	*ns = interval->ns;
+	return catalog_count_memory(&answer->catalog, sizeof(*interval));
+}
+
+/* A figure that a caveat calls too high is still capped at what is possible. */
+static int send_times(const struct busy_query *query, Kprof__Busy *busy, struct window wall,
+		      const uint64_t ns[BUSY_MEASURE_COUNT])
+{
+	busy->from_ns = wall.from_ns;
+	busy->to_ns = wall.until_ns;
+	busy->busy_ns = MIN(ns[BUSY_ANY], window_length_ns(wall));
+	busy->compute_ns = MIN(ns[BUSY_COMPUTE], busy->busy_ns);
+	busy->communication_ns = MIN(ns[BUSY_COMMUNICATION], busy->busy_ns);
+	busy->copy_ns = MIN(ns[BUSY_COPY], busy->busy_ns);
+	uint64_t other_ns = MAX(ns[BUSY_COMPUTE_OR_COPY], busy->compute_ns);
 	busy->exposed_communication_ns = busy->busy_ns - MIN(other_ns, busy->busy_ns);
+	Kprof__Reply reply = KPROF__REPLY__INIT;
+	reply.n_busy = 1;
+	reply.busy = &busy;
+	return replies_add(&query->answer->replies, &reply);
+}
+
+static int send_intervals(const struct busy_query *query, const struct busy_group *group,
+			  Kprof__Busy *busy)
+{
+	static const uint64_t idle[BUSY_MEASURE_COUNT];
+	int rc = 0;
+	for (uint64_t at_ns = group->wall.from_ns; rc == 0 && at_ns < group->wall.until_ns;) {
+		struct window period = busy_group_interval_at(group, at_ns);
+		const struct busy_interval *interval = find_interval(group, period);
+		busy->has_interval_start_ns = window_length_ns(period) == query->interval_ns;
+		busy->interval_start_ns = period.from_ns;
+		coverage_note(&query->answer->coverage, CAVEAT_MINUTES_GONE,
+			      !busy->has_interval_start_ns, period);
+		rc = send_times(query, busy, window_overlap(group->wall, period),
+				interval ? interval->ns : idle);
+		at_ns = period.until_ns;
+	}
+	return rc;
+}
+
+static bool was_busy(const struct busy_group *group)
+{
+	bool busy = group->ns[BUSY_ANY] > 0;
+	for (const struct busy_interval *each = group->intervals; each; each = each->hh.next)
+		busy |= each->ns[BUSY_ANY] > 0;
+	return busy;
 }
 
 static int send_group(const struct busy_query *query, const struct busy_group *group)
@@ -144,7 +228,7 @@ static int send_group(const struct busy_query *query, const struct busy_group *g
 	bool by_name = selection_uses(selection, FILTER_KERNEL) ||
 		       selection_uses(selection, FILTER_CLASS) ||
 		       selection_uses(selection, FILTER_RANGE);
-	if (group->wall.from_ns > group->wall.until_ns || (by_name && group->ns[BUSY_ANY] == 0))
+	if (group->wall.from_ns > group->wall.until_ns || (by_name && !was_busy(group)))
 		return 0;
 	extent_merge(
 		&query->answer->coverage.extent,
@@ -161,16 +245,14 @@ static int send_group(const struct busy_query *query, const struct busy_group *g
 	Kprof__Busy busy = KPROF__BUSY__INIT;
 	busy.source = &source;
 	busy.gpu = track->device ? (Kprof__Device *)&track->device->facts : NULL;
-	fill_times(group, &busy);
-	Kprof__Reply reply = KPROF__REPLY__INIT;
-	reply.n_busy = 1;
-	reply.busy = (Kprof__Busy *[]){&busy};
-	return replies_add(&query->answer->replies, &reply);
+	return query->interval_ns ? send_intervals(query, group, &busy)
+				  : send_times(query, &busy, group->wall, group->ns);
 }
 
 static void group_free(struct busy_group *group)
 {
 	interval_set_release(&group->unfolded);
+	HASH_RELEASE(group->intervals, free);
 	free(group);
 }
 

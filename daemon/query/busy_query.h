@@ -34,7 +34,14 @@ struct busy_group_key {
 	uint64_t rank;
 };
 
-/* One row of the answer. */
+/* A group's busy time in one minute or hour. */
+struct busy_interval {
+	struct window period;
+	uint64_t ns[BUSY_MEASURE_COUNT];
+	UT_hash_handle hh;
+};
+
+/* One row of the answer, or with an interval, one row for each interval of its wall time. */
 struct busy_group {
 	struct busy_group_key key;
 	struct track *tracks;
@@ -44,6 +51,9 @@ struct busy_group {
 	/* The GPU was either busy or idle during this time. */
 	struct window wall;
 	uint64_t ns[BUSY_MEASURE_COUNT];
+	/* With an interval, the times are here instead. An idle interval may have no entry. */
+	struct busy_interval *intervals;
+	uint64_t interval_ns;
 	UT_hash_handle hh;
 };
 
@@ -51,6 +61,8 @@ struct busy_query {
 	struct answer *answer;
 	/* A row is a GPU, and not a process on a GPU. */
 	bool whole_gpus;
+	/* This is a minute or an hour if rows are split into such intervals, and else 0. */
+	uint64_t interval_ns;
 	/* A filter selects only some records, so rollups cannot give the answer. */
 	bool needs_records;
 	struct track *tracks;
@@ -64,6 +76,14 @@ struct busy_query {
 int busy_query_begin(struct busy_query *query, struct answer *answer);
 /* Finds a track, or adds it to its group if it is new. Sets *out to NULL if it is not selected. */
 int busy_query_find_track(struct busy_query *query, struct track_key key, struct track **out);
+/*
+ * Sets *ns to the group's times in the interval that holds a minute or an hour, or to its times in
+ * all if rows are not split. An hour is never split into minutes. Returns 0 or an error.
+ */
+int busy_group_times_in(struct answer *answer, struct busy_group *group, struct window period,
+			uint64_t **ns);
+/* Returns the group's interval that holds that time, or all of time if rows are not split. */
+struct window busy_group_interval_at(const struct busy_group *group, uint64_t time_ns);
 /* Widens the group's wall time by the track's. The store is as it was at `as_of_ns`. */
 void busy_query_add_wall_time(const struct busy_query *query, const struct track *track,
 			      uint64_t as_of_ns);

@@ -43,6 +43,9 @@ int groups_begin(struct groups *groups, struct answer *answer)
 		groups->keys |= GROUP_BIT(key);
 		groups->needs_records |= group_key_definitions[key].needs_records;
 	}
+	if (groups->keys & (GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR)))
+		answer->coverage.loss_series.interval_ns =
+			groups->keys & GROUP_BIT(GROUP_MINUTE) ? MINUTE_NS : HOUR_NS;
 	if (groups->keys & GROUP_BIT(GROUP_RANGE) && groups->keys & GROUP_BIT(GROUP_OUTER_RANGE))
 		return failure_set(&answer->failure, -EINVAL,
 				   "--by takes range or range:outer, but not both. "

@@ -47,6 +47,7 @@ add_library(kprofctl_core STATIC
   output/table_layout.c
   output/units.c
   views/busy.c
+  views/busy_trend.c
   views/charts.c
   views/fields.c
   views/group_rows.c

@@ -141,6 +141,29 @@ static struct track *take_track(const struct busy *busy, struct result *row)
 	return track;
 }
 
+/* Where rows are split into intervals, each statement is also grouped by the period. */
+static void select_period(struct busy *busy)
+{
+	if (!busy->query.interval_ns)
+		return;
+	select_column(&busy->reading.select, "hourly", SQL_BYTE);
+	select_column(&busy->reading.select, "start_ns", SQL_NUMBER);
+}
+
+static const char *period_keys(const struct busy *busy)
+{
+	return busy->query.interval_ns ? ", hourly, start_ns" : "";
+}
+
+static struct window take_period(const struct busy *busy, struct result *row)
+{
+	if (!busy->query.interval_ns)
+		return WINDOW_ALL;
+	uint64_t start_ns = result_number(row, "start_ns");
+	return (struct window){start_ns,
+			       start_ns + (result_byte(row, "hourly") ? HOUR_NS : MINUTE_NS)};
+}
+
 static int take_times(void *context, struct result *row)
 {
 	struct busy *busy = context;
@@ -150,10 +173,14 @@ static int take_times(void *context, struct result *row)
 	bool begun_again = result_byte(row, "begun_again");
 	struct window may_overcount = result_window(row, "may_overcount");
 	struct window widened = result_window(row, "widened");
-	if (!track)
-		return 0;
+	struct window period = take_period(busy, row);
+	uint64_t *sums_ns = NULL;
+	int rc = track ? busy_group_times_in(busy->reading.answer, track->group, period, &sums_ns)
+		       : 0;
+	if (!track || rc < 0)
+		return rc;
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
-		track->group->ns[measure] += row_take_number(&ns);
+		sums_ns[measure] += row_take_number(&ns);
 	track->group->wall = window_hull(track->group->wall, extent);
 	coverage_note_window(&busy->reading.answer->coverage, CAVEAT_BUSY_LATE,
 			     begun_again ? extent : may_overcount);
@@ -180,9 +207,10 @@ static int read_times(struct busy *busy)
 	select_value(select, "begun_again", SQL_BYTE, "count() > uniqExact(start_ns)");
 	times_select_hull(reading, "may_overcount", "doubtful > 0");
 	times_select_widened(reading);
+	select_period(busy);
 	sql_add(&reading->select.sql, " FROM kprof.busy FINAL");
 	add_selected(reading);
-	sql_add(&reading->select.sql, " GROUP BY source, device");
+	sql_add(&reading->select.sql, " GROUP BY source, device%s", period_keys(busy));
 	return reading_each_row(reading, take_times, busy);
 }
 
@@ -194,11 +222,16 @@ static int take_overlap(void *context, struct result *row)
 	bool other_user = result_byte(row, "other_user");
 	struct cursor ns = result_items(row, "shared_ns", SQL_NUMBERS);
 	struct window extent = result_window(row, "extent");
+	struct window period = take_period(busy, row);
 	/* So nothing in one user's answer depends on the records of another. */
 	if (!track || (other_user && !track->group->several_users))
 		return 0;
 
 	struct busy_group *group = track->group;
+	uint64_t *sums_ns;
+	int rc = busy_group_times_in(busy->reading.answer, group, period, &sums_ns);
+	if (rc < 0)
+		return rc;
 	bool within = false, may_overlap = false;
 	for (const struct track *other = group->tracks; other; other = other->next_in_group) {
 		within |= other->key.source == sharer;
@@ -207,7 +240,7 @@ static int take_overlap(void *context, struct result *row)
 	}
 	for (int measure = 0; within && measure < BUSY_MEASURE_COUNT; measure++) {
 		uint64_t shared_ns = row_take_number(&ns);
-		group->ns[measure] -= MIN(group->ns[measure], shared_ns);
+		sums_ns[measure] -= MIN(sums_ns[measure], shared_ns);
 	}
 	/* Time that was shared with a track outside the row may be shared within it too. */
 	if (!within && may_overlap)
@@ -225,13 +258,16 @@ static int read_overlaps(struct busy *busy)
 	select_column(select, "other_user", SQL_BYTE);
 	select_value(select, "shared_ns", SQL_NUMBERS, "sumForEach(shared_ns)");
 	select_value(select, "extent", SQL_PAIR, "min(first_ns), max(last_ns) + 1");
-	sql_add(&select->sql, " FROM (SELECT source, device, first_ns, last_ns, share_sources,"
-			      " share_other_users, share_ns FROM kprof.busy FINAL");
+	select_period(busy);
+	sql_add(&select->sql,
+		" FROM (SELECT source, device, hourly, start_ns, first_ns, last_ns, share_sources,"
+		" share_other_users, share_ns FROM kprof.busy FINAL");
 	add_selected(reading);
 	sql_add(&reading->select.sql,
 		" AND notEmpty(share_sources)) ARRAY JOIN share_sources AS sharer,"
 		" share_other_users AS other_user, share_ns AS shared_ns"
-		" GROUP BY source, device, sharer, other_user");
+		" GROUP BY source, device, sharer, other_user%s",
+		period_keys(busy));
 	return reading_each_row(reading, take_overlap, busy);
 }
 
@@ -241,7 +277,7 @@ static int gather(struct busy *busy, struct answer *answer,
 	struct reading *reading = &busy->reading;
 	int rc = reading_begin(reading, answer, settings);
 	if (rc == 0)
-		rc = times_plan(reading, false);
+		rc = times_plan(reading, busy->query.interval_ns == MINUTE_NS);
 	if (rc == 0)
 		rc = read_tracks(busy);
 	if (rc == 0 && busy->query.tracks)

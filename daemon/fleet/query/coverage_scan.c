@@ -62,6 +62,34 @@ static int scan_periods(struct reading *reading)
 	return reading_each_row(reading, take_periods, reading);
 }
 
+static int take_period_losses(void *series, struct result *row)
+{
+	uint64_t start_ns = result_number(row, "start_ns");
+	uint64_t length_ns = result_byte(row, "hourly") ? HOUR_NS : MINUTE_NS;
+	uint64_t losses[LOSS_CAUSE_COUNT];
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		losses[cause] = result_sum(row, loss_names[cause]);
+	return loss_series_add(series, (struct window){start_ns, start_ns + length_ns}, losses);
+}
+
+static int scan_loss_series(struct reading *reading)
+{
+	struct buffer *sql = &reading->select.sql;
+	select_column(&reading->select, "start_ns", SQL_NUMBER);
+	select_column(&reading->select, "hourly", SQL_BYTE);
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+		char losses[32];
+		snprintf(losses, sizeof(losses), "losses[%d]", cause + 1);
+		select_sum(&reading->select, loss_names[cause], losses);
+	}
+	sql_add(sql, " FROM kprof.periods FINAL WHERE arrayExists(n -> n > 0, losses) AND ");
+	times_add_planned(reading);
+	where_add_of_sources(sql, &reading->answer->selection);
+	sql_add(sql, " GROUP BY start_ns, hourly");
+	return reading_each_row(reading, take_period_losses,
+				&reading->answer->coverage.loss_series);
+}
+
 /* Notes a source's gaps. Returns 1 if any is in the window, 0 if none, or a negative errno. */
 static int note_gaps(struct reading *reading, struct result *row, struct window life, uint64_t key,
 		     const Kprof__Source *source)
@@ -181,6 +209,8 @@ static int scan_expired(struct reading *reading)
 int fleet_coverage_scan(struct reading *reading)
 {
 	int rc = scan_periods(reading);
+	if (rc == 0 && reading->answer->coverage.loss_series.interval_ns)
+		rc = scan_loss_series(reading);
 	if (rc == 0)
 		rc = scan_gaps_and_incomplete(reading);
 	if (rc == 0 && selection_needs_index(&reading->answer->selection))

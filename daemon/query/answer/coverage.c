@@ -93,7 +93,7 @@ static int add_losses(void *context, const struct period *period)
 			coverage_note_window(scan->coverage, CAVEAT_LOSSES_WIDENED, period->window);
 	}
 	coverage_note(scan->coverage, CAVEAT_DAMAGED_ROLLUP, period->damaged, period->window);
-	return 0;
+	return loss_series_add(&scan->coverage->loss_series, period->window, period->losses);
 }
 
 static int scan_hour(void *context, const struct period *hour)
@@ -321,7 +321,7 @@ static void list_caveats(const struct coverage *coverage, struct caveat_list *li
 	caveat_add(list, &other_gaps, &(struct caveat_note){.count = coverage->other_gaps});
 }
 
-int coverage_send(const struct coverage *coverage, struct replies *replies)
+int coverage_send(struct coverage *coverage, struct replies *replies)
 {
 	Kprof__Coverage message = coverage->message;
 	message.has_from_ns = message.has_to_ns =
@@ -337,6 +337,9 @@ int coverage_send(const struct coverage *coverage, struct replies *replies)
 	message.gaps = (Kprof__Gap **)coverage->gaps.items;
 	message.has_gaps_left_out = true;
 	message.gaps_left_out = coverage->gaps.left_out;
+
+	if (loss_series_message(&coverage->loss_series, &message.loss_series) < 0)
+		return -ENOMEM;
 
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.coverage = &message;
@@ -356,5 +359,6 @@ int coverage_send(const struct coverage *coverage, struct replies *replies)
 void coverage_release(struct coverage *coverage)
 {
 	gap_list_release(&coverage->gaps);
+	loss_series_release(&coverage->loss_series);
 	caveat_list_release(&coverage->further_caveats);
 }

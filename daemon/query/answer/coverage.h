@@ -3,6 +3,7 @@
 
 #include "daemon/query/answer/caveat.h"
 #include "daemon/query/answer/gap_list.h"
+#include "daemon/query/answer/loss_series.h"
 #include "daemon/query/answer/replies.h"
 #include "daemon/query/select/catalog.h"
 
@@ -41,6 +42,7 @@ struct coverage {
 	struct gap_note gap_notes[COVERAGE_MAX_GAP_NOTES];
 	uint64_t other_gaps;
 	struct gap_list gaps;
+	struct loss_series loss_series;
 	/* Finished caveats that are not in caveats.def. They are sent after those that are. */
 	struct caveat_list further_caveats;
 	/* The message to send. A caller may set those of its fields that coverage_send does not. */
@@ -68,5 +70,5 @@ void coverage_count_source(struct coverage *coverage, struct known_source *sourc
 /* Adds the sources, losses and gaps of the catalog's selection. Its snapshot must be open. */
 int coverage_scan(struct coverage *coverage, struct catalog *catalog);
 /* Sends the coverage, which ends the answer. */
-int coverage_send(const struct coverage *coverage, struct replies *replies);
+int coverage_send(struct coverage *coverage, struct replies *replies);
 void coverage_release(struct coverage *coverage);

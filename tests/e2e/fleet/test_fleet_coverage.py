@@ -12,6 +12,7 @@ from clickhouse import USERS, Server, wait_sent
 from engines import ENGINES, running
 from folding import expire
 from harness import kprofctl, wait_for
+from trend import assert_trend, report
 from users import ALICE, BOB, acting_as, ask
 from wire import EPOCH, HOUR, MINUTE, SECOND, Source, common, store
 
@@ -305,3 +306,11 @@ def test_a_profile_that_would_hide_missing_rows_is_refused(folder):
         assert "skip_unavailable_shards = 1" in kprofctl("query", *place, status=1).stderr
     finally:
         server.kill()
+
+
+def test_each_interval_of_the_fleet_has_its_busy_time_and_losses(new_node):
+    node = new_node()
+    report(node)
+    wait_sent(node)
+    assert_trend(node, "--fleet")
+    assert "--range" in node.ctl("query", "--fleet", "--range", "decode", status=2).stderr

@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "proto/wire/caveat_list.h"
 #include "tools/kprofctl/client/unknown_class.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/views/busy.h"
+#include "tools/kprofctl/views/busy_trend.h"
 #include "tools/kprofctl/views/no_match.h"
 #include "tools/kprofctl/views/view.h"
 
@@ -18,9 +19,10 @@ enum {
 };
 
 static const struct flag flags[] = {
-	[FLAG_BY] = {"by", "KEY",
-		     "pid (the default): a row for each process on each GPU; gpu: a row for each "
-		     "GPU, with its processes together"},
+	[FLAG_BY] =
+		{"by", "KEY",
+		 "pid (the default): a row for each process on each GPU; gpu: a row for each "
+		 "GPU, with its processes together; minute or hour: a row for each, with all GPUs together"},
 	[FLAG_LIMIT] = {"limit", "N", "at most N rows, or all (the default)"},
 };
 
@@ -69,9 +71,9 @@ static const struct output_column time_columns[TIME_COLUMN_COUNT] = {
 	[TIME_EXPOSED_COPY] = {"exposed_copy_ns", .type = CELL_DURATION},
 };
 
-static int write_row(struct view *view, const Kprof__Busy *busy)
+static void set_times(struct cell cells[TIME_COLUMN_COUNT], const Kprof__Busy *busy,
+		      uint64_t wall_ns)
 {
-	uint64_t wall_ns = busy->to_ns - busy->from_ns;
 	const struct cell times[TIME_COLUMN_COUNT] = {
 		[TIME_FROM] = cell_number(busy->from_ns),
 		[TIME_TO] = cell_number(busy->to_ns),
@@ -86,6 +88,13 @@ static int write_row(struct view *view, const Kprof__Busy *busy)
 		[TIME_EXPOSED_COPY] = cell_number(busy->busy_ns - busy->compute_ns -
 						  busy->exposed_communication_ns),
 	};
+	memcpy(cells, times, sizeof(times));
+}
+
+static int write_row(struct view *view, const Kprof__Busy *busy)
+{
+	struct cell times[TIME_COLUMN_COUNT];
+	set_times(times, busy, busy->to_ns - busy->from_ns);
 	struct row row = {.extra = times};
 	row_set_source(&row, busy->source);
 	row_set_device(&row, busy->gpu);
@@ -143,6 +152,19 @@ static int finish(struct output *output, const struct filter_list *filters,
 	return status;
 }
 
+/* Ends and releases the view, whose table has that many rows before any --limit. */
+static int finish_rows(struct view *view, const struct invocation *invocation,
+		       const struct busy_times *times, const struct answer *kernels, size_t rows)
+{
+	remark_on_totals(&view->output, times);
+	output_remark_on_rest(&view->output, rows);
+	int status = finish(&view->output, &invocation->filters, times, kernels);
+	output_release(&view->output);
+	if (rows == 0)
+		no_match_hint(&invocation->filters);
+	return status;
+}
+
 static int show(const struct invocation *invocation, const struct busy_times *times,
 		const struct answer *kernels, bool by_gpu, uint64_t limit)
 {
@@ -161,21 +183,53 @@ static int show(const struct invocation *invocation, const struct busy_times *ti
 	for (size_t i = 0; i < times->count && i < limit; i++)
 		if (write_row(&view, times->items[i]) != STATUS_OK)
 			break;
-	remark_on_totals(&view.output, times);
-	output_remark_on_rest(&view.output, times->count);
-	int status = finish(&view.output, &invocation->filters, times, kernels);
-	output_release(&view.output);
-	if (times->count == 0)
-		no_match_hint(&invocation->filters);
-	return status;
+	return finish_rows(&view, invocation, times, kernels, times->count);
+}
+
+static int show_trend(const struct invocation *invocation, struct busy_times *times,
+		      const struct answer *kernels, uint64_t interval_ns, uint64_t limit)
+{
+	static const struct output_column loss_columns[] = {LOSS_COLUMNS};
+	struct trend_point *points;
+	ptrdiff_t count = busy_trend_make(times, interval_ns, &points);
+	if (count < 0)
+		return report_no_memory();
+	enum field time = interval_ns == HOUR_NS ? FIELD_HOUR : FIELD_MINUTE;
+	struct view view = {0};
+	view_add(&view, &(struct view_field){time, 0, SHOWN}, 1);
+	view_add_extra(&view, (struct output_column){"gpu_count", "GPUS", CELL_COUNT,
+						     .dispensable = 4, .only_if_varied = true});
+	for (int i = 0; i < TIME_COLUMN_COUNT; i++)
+		view_add_extra(&view, time_columns[i]);
+	for (int i = 0; i < LOSS_COLUMN_COUNT; i++) {
+		struct output_column column = loss_columns[i];
+		column.only_if_nonzero = true;
+		view_add_extra(&view, column);
+	}
+	view_start(&view, invocation->format, stdout);
+	int status = STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < (size_t)count && i < limit; i++) {
+		struct cell cells[1 + TIME_COLUMN_COUNT + LOSS_COLUMN_COUNT] = {
+			cell_number(points[i].gpus)};
+		set_times(&cells[1], &points[i].sum, points[i].wall_ns);
+		memcpy(&cells[1 + TIME_COLUMN_COUNT], points[i].losses, sizeof(points[i].losses));
+		struct row row = {.extra = cells};
+		row.cells[time] = CELL_OF(&points[i].sum, interval_start_ns);
+		status = view_row(&view, &row);
+	}
+	free(points);
+	return finish_rows(&view, invocation, times, kernels, (size_t)count);
 }
 
 static int run(const struct invocation *invocation)
 {
 	const char *by = invocation_flag(invocation, FLAG_BY);
 	bool by_gpu = by && strcmp(by, "gpu") == 0;
-	if (by && !by_gpu && strcmp(by, "pid") != 0)
-		return report_usage("--by: overview takes pid or gpu, not '%s'", by);
+	uint64_t interval_ns = by && strcmp(by, "minute") == 0 ? MINUTE_NS : 0;
+	if (by && strcmp(by, "hour") == 0)
+		interval_ns = HOUR_NS;
+	if (by && !by_gpu && !interval_ns && strcmp(by, "pid") != 0)
+		return report_usage("--by: overview takes pid, gpu, minute or hour, not '%s'", by);
 	struct session session;
 	uint64_t limit = UINT64_MAX;
 	int status = invocation_limit(invocation, FLAG_LIMIT, &limit);
@@ -186,12 +240,14 @@ static int run(const struct invocation *invocation)
 
 	struct busy_times times;
 	struct answer kernels = {0};
-	status = busy_times_fetch(&session, &invocation->filters, by_gpu, &times);
+	status = busy_times_fetch_series(&session, &invocation->filters, by_gpu || interval_ns,
+					 interval_ns, &times);
 	if (status == STATUS_OK && times.count)
 		status = unknown_class_fetch(&session, &invocation->filters, &kernels);
 	status = session_close(&session, status);
 	if (status == STATUS_OK)
-		status = show(invocation, &times, &kernels, by_gpu, limit);
+		status = interval_ns ? show_trend(invocation, &times, &kernels, interval_ns, limit)
+				     : show(invocation, &times, &kernels, by_gpu, limit);
 	answer_release(&kernels);
 	busy_times_release(&times);
 	return status;
@@ -205,7 +261,8 @@ const struct command overview_command = {
 		"kernel, copy or memset ran. COMPUTE, COMM and COPY count one class each, and\n"
 		"may overlap. EXPOSED is communication that nothing overlaps.\n",
 	.examples = "  kprofctl overview --job 4812\n"
-		    "  kprofctl overview --by gpu --since 1h\n",
+		    "  kprofctl overview --by gpu --since 1h\n"
+		    "  kprofctl overview --by hour --job 4812\n",
 	.takes_format = true,
 	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,

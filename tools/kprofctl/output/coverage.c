@@ -23,6 +23,7 @@ enum coverage_column {
 	COVERAGE_CAVEATS,
 	COVERAGE_GAPS,
 	COVERAGE_GAPS_LEFT_OUT,
+	COVERAGE_LOSS_SERIES,
 	/* These are there only if the fleet has answered. */
 	COVERAGE_NODES,
 	COVERAGE_LATE_NODES,
@@ -42,6 +43,7 @@ static const struct output_column columns[COVERAGE_COLUMN_COUNT] = {
 	[COVERAGE_CAVEATS] = {"caveats", .type = CELL_JSON},
 	[COVERAGE_GAPS] = {"gaps", .type = CELL_JSON},
 	[COVERAGE_GAPS_LEFT_OUT] = {"gaps_left_out", .type = CELL_COUNT},
+	[COVERAGE_LOSS_SERIES] = {"loss_series", .type = CELL_JSON},
 	[COVERAGE_NODES] = {"nodes", .type = CELL_COUNT},
 	[COVERAGE_LATE_NODES] = {"late_nodes", .type = CELL_TEXTS},
 	[COVERAGE_MISSING_NODES] = {"missing_nodes", .type = CELL_TEXTS},
@@ -74,6 +76,26 @@ static struct cell gaps_cell(struct buffer *text, const Kprof__Coverage *coverag
 	for (size_t i = 0; i < coverage->n_gaps; i++) {
 		text_append(text, i ? ", " : "");
 		append_gap(text, coverage->gaps[i]);
+	}
+	text_append(text, "]");
+	return cell_text(text_finish(text));
+}
+
+/* The cell borrows from `text`. It is known only for an answer by the minute or by the hour. */
+static struct cell loss_series_cell(struct buffer *text, const Kprof__LossSeries *series)
+{
+	static const struct output_column interval_columns[] = {
+		{"from", .type = CELL_INSTANT}, {"to", .type = CELL_INSTANT}, LOSS_COLUMNS};
+	if (!series)
+		return (struct cell){0};
+	text_append(text, "[");
+	for (size_t i = 0; i < series->n_intervals; i++) {
+		const Kprof__IntervalLosses *interval = series->intervals[i];
+		struct cell cells[ARRAY_LENGTH(interval_columns)] = {cell_number(interval->from_ns),
+								     cell_number(interval->to_ns)};
+		losses_fill(interval->losses, interval->n_losses, &cells[2]);
+		text_append(text, i ? ", " : "");
+		json_append_object(text, interval_columns, cells, ARRAY_LENGTH(cells));
 	}
 	text_append(text, "]");
 	return cell_text(text_finish(text));
@@ -116,6 +138,7 @@ void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 		warnings[i] = coverage->caveats[i]->text;
 	struct buffer caveats = {0};
 	struct buffer gaps = {0};
+	struct buffer series = {0};
 	struct cell cells[COVERAGE_COLUMN_COUNT] = {
 		[COVERAGE_FROM] = CELL_OF(coverage, from_ns),
 		[COVERAGE_TO] = CELL_OF(coverage, to_ns),
@@ -125,6 +148,7 @@ void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 		[COVERAGE_CAVEATS] = caveats_cell(&caveats, coverage),
 		[COVERAGE_GAPS] = gaps_cell(&gaps, coverage),
 		[COVERAGE_GAPS_LEFT_OUT] = CELL_OF(coverage, gaps_left_out),
+		[COVERAGE_LOSS_SERIES] = loss_series_cell(&series, coverage->loss_series),
 	};
 	losses_fill(coverage->losses, coverage->n_losses, &cells[COVERAGE_LOSSES]);
 	const Kprof__FleetCoverage *fleet = coverage->fleet;
@@ -137,10 +161,11 @@ void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage)
 		cells[COVERAGE_COMPLETE_UNTIL] = CELL_OF(fleet, complete_ns);
 	}
 	json_append_object(out, columns, cells, fleet ? COVERAGE_COLUMN_COUNT : COVERAGE_NODES);
-	out->failed |= gaps.failed || caveats.failed;
+	out->failed |= gaps.failed || caveats.failed || series.failed;
 	free(warnings);
 	buffer_release(&caveats);
 	buffer_release(&gaps);
+	buffer_release(&series);
 }
 
 static void format_window(struct buffer *out, uint64_t from_ns, uint64_t to_ns)

@@ -43,8 +43,16 @@ static int collect_times(struct busy_times *times)
 int busy_times_fetch(const struct session *session, const struct filter_list *filters,
 		     bool whole_gpus, struct busy_times *times)
 {
+	return busy_times_fetch_series(session, filters, whole_gpus, 0, times);
+}
+
+int busy_times_fetch_series(const struct session *session, const struct filter_list *filters,
+			    bool whole_gpus, uint64_t interval_ns, struct busy_times *times)
+{
 	Kprof__BusyRequest wanted = KPROF__BUSY_REQUEST__INIT;
 	wanted.has_whole_gpus = wanted.whole_gpus = whole_gpus;
+	wanted.has_interval_ns = interval_ns != 0;
+	wanted.interval_ns = interval_ns;
 	Kprof__Request request = KPROF__REQUEST__INIT;
 	request.command_case = KPROF__REQUEST__COMMAND_BUSY;
 	request.busy = &wanted;

@@ -17,4 +17,7 @@ struct busy_times {
  */
 int busy_times_fetch(const struct session *session, const struct filter_list *filters,
 		     bool whole_gpus, struct busy_times *times);
+/* Fetches as busy_times_fetch does, with each item split by the minute or the hour. */
+int busy_times_fetch_series(const struct session *session, const struct filter_list *filters,
+			    bool whole_gpus, uint64_t interval_ns, struct busy_times *times);
 void busy_times_release(struct busy_times *times);

@@ -76,21 +76,14 @@ async function coverageOf(filters, bins) {
 }
 
 /**
- * An answer only counts its losses, so they are found by halving. If that takes too many requests,
- * whole runs of bins are marked.
- * @param {Pair[]} filters @param {Bin[]} bins of which some have losses
+ * Marks the bins in which records were lost, or all of them if the daemon cannot say when.
+ * @param {Coverage} coverage @param {Bin[]} bins
  */
-async function markLosses(filters, bins) {
-  let splits = 0;
-  for (let runs = [bins]; runs.length > 0;) {
-    const halves = runs.flatMap((run) => {
-      const half = run.length >> 1;
-      if (half > 0 && ++splits <= MOST_SLICES) return [run.slice(0, half), run.slice(half)];
-      for (const bin of run) bin.missing = true;
-      return [];
-    });
-    const found = await Promise.all(halves.map((half) => coverageOf(filters, half)));
-    runs = halves.filter((_, index) => hasLosses(found[index]));
+function markLosses(coverage, bins) {
+  const merged = coverage.caveats.filter(({ code }) => code === "gap_merged_losses");
+  for (const { from, to } of [...coverage.loss_series ?? [{ from: null, to: null }], ...merged]) {
+    const [start, end] = [from ? parseInstant(from) : 0, to ? parseInstant(to) : Infinity];
+    for (const bin of bins) bin.missing ||= bin.from < end && start < bin.until;
   }
 }
 
@@ -131,7 +124,7 @@ async function fromRollups(filters, axis, by, merged, unit) {
     if (merged || bin.rows.length < 2) return;
     bin.rows = (await ask("query", filters, { by, ...times(bin) })).rows;
   }));
-  if (hasLosses(coverage)) await markLosses(filters, series.bins);
+  if (hasLosses(coverage)) markLosses(coverage, series.bins);
   if (hasNodesBehind(coverage)) await markNodesBehind(filters, series.bins);
   return series;
 }

@@ -36,6 +36,8 @@ interface Coverage {
   /** Both are null if the daemon is too old to list gaps. */
   gaps: Gap[] | null;
   gaps_left_out: number | null;
+  /** The intervals with losses. It is null unless a current daemon answered by time. */
+  loss_series: { from: string; to: string }[] | null;
   /** These are there only if the fleet has answered. */
   nodes?: number;
   late_nodes?: string[];
