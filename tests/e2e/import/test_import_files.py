@@ -88,6 +88,7 @@ REFUSALS = {
         b'{"traceEvents": [{"ph": "X"},\n ]}',
         "damaged at line 2, column 2: a comma stands before this bracket",
     ),
+    "a bad base time": (b'{"baseTimeNanoseconds": NaN}', "damaged .*baseTimeNanoseconds"),
     "zip": (b"PK\x03\x04" + bytes(30), "zip archive"),
     "a missing comma": (b'{"traceEvents": [{"ts": 1 "dur": 2}]}', "line 1, .*I expect ','"),
 } | {
@@ -139,6 +140,12 @@ def test_bad_events_are_skipped_and_counted(daemon, folder, bare):
     answer = daemon.json("query", "--by", "rank")
     assert [(row["rank"], row["count"]) for row in answer["rows"]] == [(None if bare else 4, 600)]
     assert answer["coverage"]["invalid"] == 5
+
+
+def test_an_open_array_may_end_with_a_bad_event(daemon, folder):
+    text = f'[{json.dumps(kernel())},\n{{"name": "a"b", "ph": "X"}},\n'
+    [row] = import_bytes(daemon, folder, text.encode())["rows"]
+    assert (row["kernels"], row["invalid"]) == (1, 1)
 
 
 def test_what_is_passed_over_is_counted_and_gpu_work_among_it_stays_in_coverage(daemon, folder):

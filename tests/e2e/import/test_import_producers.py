@@ -34,6 +34,8 @@ FILES = [
     ("ROCm", {"rocprofiler-sdk-tool": [{}]}),
     ("ROCm", b'"Kind","Agent_Id","Dispatch_Id","Kernel_Name"\n'),
     ("ROCm", "rocpd_op"),
+    ("ROCm", trace(event(args={"desc": "KernelExecution"}))),
+    ("XLA", trace(track("/device:TPU:0"), event()) | {"schemaVersion": 1}),
     ("XLA", trace(track("/device:GPU:0"), event())),
     ("XLA", trace(event(args={"hlo_op": "fusion.1"}))),
     ("XLA", b"\x0a\x90\x01\x12\x0d/device:GPU:0\x1a"),
@@ -80,3 +82,11 @@ def test_proton_has_a_document_for_each_stream(daemon):
     text = "".join(json.dumps(trace(kernel | {"tid": tid})) + "\n" for tid in (7, 13, 14))
     daemon.ctl("import", "-", input=text)
     assert sorted(row["stream"] for row in daemon.rows("trace")) == [7, 13, 14]
+
+
+def test_unknown_events_get_no_producer_and_no_advice_to_trace(daemon):
+    unknown = trace(event(cat="tpu_op", args={"desc": "x"}))
+    assert "ROCm" not in daemon.ctl("import", "-", input=json.dumps(unknown), status=1).stderr
+    answer = daemon.json("import", "-", input=json.dumps(unknown | {"schemaVersion": 1}))
+    advice, count = answer["coverage"]["warnings"]
+    assert "among the events that kprof cannot read" in advice and "tpu_op 1" in count

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from harness import environment
-from importing import Relay, merged_document, paddle_document, xpu_document
+from importing import Relay, document, kernel, merged_document, paddle_document, xpu_document
 from versions import NEW, OLD
 
 pytestmark = pytest.mark.slow
@@ -51,3 +51,11 @@ def test_a_daemon_of_the_release_stores_a_merged_trace_once(daemon_of):
     for version in (NEW, OLD, NEW):
         version.ctl("--dir", daemon.dir, "import", "-", input=text)
     assert sum(row["count"] for row in NEW.rows("--dir", daemon.dir, "query")) == 6
+
+
+def test_a_file_that_the_release_stored_with_no_rank_says_so(daemon_of, folder):
+    daemon = daemon_of(NEW).start()
+    (folder / "rank2.json").write_text(document([kernel()]))
+    OLD.ctl("--dir", daemon.dir, "import", folder / "rank2.json")
+    assert "keeps the rank" in daemon.ctl("import", folder / "rank2.json").stdout
+    assert kernels(daemon) == 1

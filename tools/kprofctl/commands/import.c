@@ -86,6 +86,18 @@ static void show_progress(void *context, uint64_t done)
 	progress_show(&import->progress, done);
 }
 
+static void note_given_rank(struct import *import, const struct uploaded_source *source)
+{
+	bool from_name = import->flag_rank == VALUE_UNKNOWN;
+	if (source->result == UPLOAD_NEW)
+		import->summary.ranks_from_names += from_name;
+	else if (!from_name || source->by_file_id)
+		summary_warn(&import->summary, "rank_kept",
+			     "%s was imported before, and keeps the rank that it got then, if any. "
+			     "To change that, run kprofctl clear on its job first.",
+			     import->path);
+}
+
 static void note_source(void *context, const struct uploaded_source *source)
 {
 	struct import *import = context;
@@ -96,15 +108,8 @@ static void note_source(void *context, const struct uploaded_source *source)
 	if (*source->overlong)
 		summary_warn(&import->summary, "impossible_times", "In %s %s.", import->path,
 			     source->overlong);
-	if (import->rank != VALUE_UNKNOWN && source->result == UPLOAD_NEW)
-		import->summary.ranks_from_names +=
-			!import->sources && import->flag_rank == VALUE_UNKNOWN;
-	else if (import->flag_rank != VALUE_UNKNOWN && !import->sources)
-		summary_warn(
-			&import->summary, "rank_kept",
-			"%s was imported before, and keeps the rank that it got then. To change "
-			"it, run kprofctl clear on its job first.",
-			import->path);
+	if (!import->sources && import->rank != VALUE_UNKNOWN)
+		note_given_rank(import, source);
 	for (int kind = 0; kind < KIND_COUNT; kind++)
 		import->gpu_records += kind_family(kind) == FAMILY_GPU ? source->records[kind] : 0;
 	if (import->sources++ && source->process.id == PROCESS_UNKNOWN)

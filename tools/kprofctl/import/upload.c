@@ -118,6 +118,7 @@ static int begin_source(struct upload *upload, uint32_t process)
 			upload->failure, UPLOAD_NEEDS_FIRST_RELEASE,
 			"kprof 0.1.0, which reads it differently, has imported it or runs "
 			"the daemon; import it from a file instead of a pipe");
+	source->by_file_id = !welcome.by_content;
 	if (welcome.stored_batch)
 		source->result = welcome.finished ? UPLOAD_REPEAT : UPLOAD_RESUMED;
 	snprintf(source->job, sizeof(source->job), "%s", welcome.job ?: upload->options->job);

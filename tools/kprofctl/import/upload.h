@@ -28,6 +28,8 @@ enum upload_result {
 /* Describes a source that is now stored. The counts cover the file, with any earlier import. */
 struct uploaded_source {
 	enum upload_result result;
+	/* It is stored under a file id, as release 0.1.0 did, which took no ranks from names. */
+	bool by_file_id;
 	/* The file's rank and host are filled in if the process has none of its own. */
 	struct spool_process process;
 	char job[LIMIT_TEXT_BYTES + 1]; /* as stored */

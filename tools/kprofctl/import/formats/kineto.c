@@ -188,9 +188,10 @@ static int take_value(struct reader *reader, const struct kineto_key *key, struc
 		return check(reader, bounded_text_set(facts->host, value.text, value.length));
 	case MEANS_BASE_TIME:
 		facts->origin_ns = json_value_unsigned(value, LIMIT_TIME_NS);
-		if (facts->origin_ns == VALUE_UNKNOWN)
-			return reject(reader, "baseTimeNanoseconds is not a time");
-		break;
+		if (facts->origin_ns != VALUE_UNKNOWN)
+			break;
+		reader->has_kineto_header = true;
+		return reject(reader, "baseTimeNanoseconds is not a time");
 	case MEANS_RANK:
 		facts->rank = (uint32_t)json_value_unsigned(value, INT32_MAX);
 		facts->has_rank = facts->rank <= INT32_MAX;
@@ -200,6 +201,11 @@ static int take_value(struct reader *reader, const struct kineto_key *key, struc
 		break;
 	case MEANS_TRACK_NAME:
 		note_producer(reader, producer_of_track(value));
+		break;
+	case MEANS_DESCRIPTION:
+		/* rpd describes every event, and gives none a category. */
+		if (!kineto_event_category(&reader->event).length)
+			note_producer(reader, PRODUCER_ROCM);
 		break;
 	case MEANS_PRODUCER:
 	case MEANS_NOTHING:
@@ -402,7 +408,7 @@ static bool is_foreign(const struct reader *reader)
 		return false;
 	if (reader->producer == PRODUCER_PADDLE)
 		return !reader->records;
-	if (reader->has_kineto_header)
+	if (reader->has_kineto_header && reader->records)
 		return reader->producer == PRODUCER_ASCEND && !reader->has_old_gpu_events;
 	return true;
 }

@@ -24,32 +24,32 @@ enum use {
 	}
 #define LAUNCH(json_name, use)                                               \
 	{                                                                    \
-		JSON_LITERAL(json_name), KPROF__KIND__KIND_LAUNCH, NULL, use \
+		JSON_LITERAL(json_name), KPROF__KIND__KIND_LAUNCH, use, NULL \
 	}
 #define PADDLE_RANGE(json_name)                                                                    \
 	{                                                                                          \
-		JSON_LITERAL(json_name), KPROF__KIND__KIND_RANGE, "user_annotation", USE_IN_PADDLE \
+		JSON_LITERAL(json_name), KPROF__KIND__KIND_RANGE, USE_IN_PADDLE, "user_annotation" \
 	}
 
 static const struct kineto_category {
 	struct json_value json_name;
 	Kprof__Kind kind;
-	const char *range_category;
 	enum use use;
+	const char *range_category;
 } categories[] = {
-	{JSON_LITERAL("kernel"), KPROF__KIND__KIND_KERNEL, NULL, USE_ALWAYS},
-	{JSON_LITERAL("gpu_memcpy"), KPROF__KIND__KIND_MEMCPY, NULL, USE_ALWAYS},
-	{JSON_LITERAL("gpu_memset"), KPROF__KIND__KIND_MEMSET, NULL, USE_ALWAYS},
-	{JSON_LITERAL("cpu_op"), KPROF__KIND__KIND_RANGE, "cpu_op", USE_ALWAYS},
-	{JSON_LITERAL("user_annotation"), KPROF__KIND__KIND_RANGE, "user_annotation", USE_ALWAYS},
-	{JSON_LITERAL("cuda_runtime"), KPROF__KIND__KIND_LAUNCH, NULL, USE_ALWAYS},
-	{JSON_LITERAL("cuda_driver"), KPROF__KIND__KIND_LAUNCH, NULL, USE_ALWAYS},
+	{JSON_LITERAL("kernel"), KPROF__KIND__KIND_KERNEL, USE_ALWAYS, NULL},
+	{JSON_LITERAL("gpu_memcpy"), KPROF__KIND__KIND_MEMCPY, USE_ALWAYS, NULL},
+	{JSON_LITERAL("gpu_memset"), KPROF__KIND__KIND_MEMSET, USE_ALWAYS, NULL},
+	{JSON_LITERAL("cpu_op"), KPROF__KIND__KIND_RANGE, USE_ALWAYS, "cpu_op"},
+	{JSON_LITERAL("user_annotation"), KPROF__KIND__KIND_RANGE, USE_ALWAYS, "user_annotation"},
+	{JSON_LITERAL("cuda_runtime"), KPROF__KIND__KIND_LAUNCH, USE_ALWAYS, NULL},
+	{JSON_LITERAL("cuda_driver"), KPROF__KIND__KIND_LAUNCH, USE_ALWAYS, NULL},
 	/* As older releases spell them. */
-	{JSON_LITERAL("Kernel"), KPROF__KIND__KIND_KERNEL, NULL, USE_ALWAYS},
-	{JSON_LITERAL("Memcpy"), KPROF__KIND__KIND_MEMCPY, NULL, USE_ALWAYS},
-	{JSON_LITERAL("Memset"), KPROF__KIND__KIND_MEMSET, NULL, USE_ALWAYS},
-	{JSON_LITERAL("Operator"), KPROF__KIND__KIND_RANGE, "cpu_op", USE_ALWAYS},
-	{JSON_LITERAL("Runtime"), KPROF__KIND__KIND_LAUNCH, NULL, USE_ALWAYS},
+	{JSON_LITERAL("Kernel"), KPROF__KIND__KIND_KERNEL, USE_ALWAYS, NULL},
+	{JSON_LITERAL("Memcpy"), KPROF__KIND__KIND_MEMCPY, USE_ALWAYS, NULL},
+	{JSON_LITERAL("Memset"), KPROF__KIND__KIND_MEMSET, USE_ALWAYS, NULL},
+	{JSON_LITERAL("Operator"), KPROF__KIND__KIND_RANGE, USE_ALWAYS, "cpu_op"},
+	{JSON_LITERAL("Runtime"), KPROF__KIND__KIND_LAUNCH, USE_ALWAYS, NULL},
 	UNUSED("ac2g"),
 	UNUSED("python_function"),
 	UNUSED("fwdbwd"),

@@ -61,7 +61,7 @@ static const struct kineto_key args_keys[] = {
 	{PRODUCER_KEY("block_x", PRODUCER_ONNX_RUNTIME)},
 	{PRODUCER_KEY("BeginNs", PRODUCER_ROCM)},
 	{PRODUCER_KEY("DurationNs", PRODUCER_ROCM)},
-	{PRODUCER_KEY("desc", PRODUCER_ROCM)},
+	{JSON_LITERAL("desc"), .meaning = MEANS_DESCRIPTION},
 	{PRODUCER_KEY("hlo_op", PRODUCER_XLA)},
 	{PRODUCER_KEY("hlo_module", PRODUCER_XLA)},
 	{PRODUCER_KEY("kernel_details", PRODUCER_XLA)},

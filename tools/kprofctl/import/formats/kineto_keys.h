@@ -36,6 +36,7 @@ enum meaning {
 	MEANS_SCHEMA_VERSION,
 	MEANS_PRODUCER, /* detail: the enum producer that alone writes this key */
 	MEANS_TRACK_NAME,
+	MEANS_DESCRIPTION,
 };
 
 struct kineto_key {

@@ -51,8 +51,9 @@ static int add_rank(struct merged_ranks *merged, struct spool *spool,
 {
 	struct spool_process *process;
 	int rc = ARRAY_RESERVE(merged->ranks, merged->capacity, merged->count + 1);
-	if (rc == 0)
-		rc = spool_process(spool, PROCESS_UNNUMBERED | (uint32_t)merged->count, &process);
+	if (rc < 0)
+		return rc;
+	rc = spool_process(spool, PROCESS_UNNUMBERED | (uint32_t)merged->count, &process);
 	if (rc < 0)
 		return rc;
 	process->is_merged = true;

@@ -250,7 +250,7 @@ static bool is_end_of_event(const struct json_stream *stream, size_t at, bool ba
 		if (strncmp(next, sequels[i], strlen(sequels[i])) == 0)
 			return true;
 	if (bare)
-		return strcmp(next, "]") == 0;
+		return strcmp(next, "]") == 0 || strcmp(next, ",") == 0 || !*next;
 	return strcmp(next, "]}") == 0 ||
 	       (strncmp(next, "],\"", 3) == 0 && isalpha((uint8_t)next[3]));
 }

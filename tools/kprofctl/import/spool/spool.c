@@ -200,7 +200,7 @@ const char *spool_gpu_advice(const struct spool *spool)
 	for (size_t i = 0; i < spool->process_count; i++)
 		if (spool->processes[i]->has_gpu_records)
 			return "all its GPU events have invalid times, or names over the limit";
-	if (spool->facts.unknown_on_gpu || spool->facts.unreadable_events)
+	if (spool->facts.unknown.total || spool->facts.unreadable_events)
 		return "it may be among the events that kprof cannot read";
 	return spool->facts.gpu_advice;
 }
