@@ -99,6 +99,12 @@ add_library(kprof_daemon STATIC
   query/answer/loss_series.c
   query/groups.c
   query/block_filter.c
+  query/idle/host.c
+  query/idle/idle.c
+  query/idle/names.c
+  query/idle/step_sums.c
+  query/idle/tally.c
+  query/idle/walk.c
   query/plan.c
   query/query.c
   query/reclassed.c
@@ -112,7 +118,7 @@ add_library(kprof_daemon STATIC
   server.c)
 target_link_libraries(kprof_daemon
   PUBLIC kprof_decoding PkgConfig::LIBUV
-  PRIVATE kprof_late kprof_names kprof_occupancy PkgConfig::INIH Threads::Threads)
+  PRIVATE kprof_late kprof_names kprof_occupancy kprof_steps PkgConfig::INIH Threads::Threads)
 target_include_directories(kprof_daemon SYSTEM PRIVATE ${SYSTEMD_INCLUDE_DIRS})
 
 add_subdirectory(fleet)

@@ -8,6 +8,7 @@
 #include "daemon/fleet/query/answers.h"
 #include "daemon/query/attribution.h"
 #include "daemon/query/commands.h"
+#include "daemon/query/idle/commands.h"
 #include "proto/util/array.h"
 #include "proto/wire/limits.h"
 
@@ -30,6 +31,7 @@ static const struct command {
 	{KPROF__REQUEST__COMMAND_QUERY, .from_store = answer_query,
 	 .from_fleet = fleet_answer_query},
 	{KPROF__REQUEST__COMMAND_BUSY, .from_store = answer_busy, .from_fleet = fleet_answer_busy},
+	{KPROF__REQUEST__COMMAND_IDLE, .from_store = answer_idle},
 	{KPROF__REQUEST__COMMAND_TRACE, .from_store = answer_trace},
 	{KPROF__REQUEST__COMMAND_STATUS, .whole_sources = true,
 	 .from_daemon = control_answer_status, .from_fleet = fleet_answer_status},

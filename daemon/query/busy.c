@@ -436,7 +436,7 @@ static int count_group(const struct busy_query *query, struct busy_group *group)
 	return rc;
 }
 
-static int gather(struct answer *answer, void *context)
+int busy_query_gather(struct answer *answer, void *context)
 {
 	struct busy_query *query = context;
 	int rc = selection_resolve(&answer->selection, answer->snapshot);
@@ -458,6 +458,6 @@ int answer_busy(struct answer *answer)
 	struct busy_query query;
 	int rc = busy_query_begin(&query, answer);
 	if (rc == 0)
-		rc = answer_read(answer, gather, &query);
+		rc = answer_read(answer, busy_query_gather, &query);
 	return busy_query_end(&query, rc);
 }

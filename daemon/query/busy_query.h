@@ -74,6 +74,8 @@ struct busy_query {
  * Call busy_query_end afterwards, even if this fails.
  */
 int busy_query_begin(struct busy_query *query, struct answer *answer);
+/* Counts the rows' times from a node's open snapshot. The context is the struct busy_query. */
+int busy_query_gather(struct answer *answer, void *context);
 /* Finds a track, or adds it to its group if it is new. Sets *out to NULL if it is not selected. */
 int busy_query_find_track(struct busy_query *query, struct track_key key, struct track **out);
 /*

@@ -4,6 +4,12 @@
  */
 #pragma once
 
+#include <math.h>
+#include <string.h>
+
+#include "proto/model/idle.h"
+#include "proto/model/stats.h"
+
 /* The program marked the step. */
 #define STEP_FOUND_BY_MARKS "marks"
 /* The step was found from the repetition of kernels, or is a launch of a graph. */
@@ -39,4 +45,26 @@ static inline const char *step_metric_name(enum step_metric metric)
 {
 	static const char *const names[STEP_METRIC_COUNT] = {STEP_METRICS(STEP_METRIC_NAME)};
 	return names[metric];
+}
+
+/* Returns the sum of a metric over the steps, or 0 if they have none. */
+static inline double steps_sum(const struct stats *steps, enum step_metric metric)
+{
+	for (size_t i = 0; i < steps->metric_count; i++)
+		if (strcmp(steps->metrics[i].name, step_metric_name(metric)) == 0)
+			return fmin(fmax(steps->metrics[i].sum, 0), (double)INT64_MAX);
+	return 0;
+}
+
+/* Returns the metric that holds a step's idle time of one cause. */
+static inline enum step_metric steps_metric_of_cause(enum idle_cause cause)
+{
+	static const enum step_metric metrics[IDLE_CAUSE_COUNT] = {
+		[IDLE_UNEXPLAINED] = STEP_IDLE_UNEXPLAINED,
+		[IDLE_INPUT] = STEP_IDLE_INPUT,
+		[IDLE_SYNC] = STEP_IDLE_SYNC,
+		[IDLE_LAUNCH] = STEP_IDLE_LAUNCH,
+		[IDLE_STARTUP] = STEP_IDLE_STARTUP,
+	};
+	return metrics[cause];
 }

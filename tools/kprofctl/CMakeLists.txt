@@ -11,6 +11,7 @@ add_library(kprofctl_core STATIC
   commands/export.c
   commands/fleet.c
   commands/flush.c
+  commands/idle.c
   commands/import.c
   commands/overview.c
   commands/pause.c
@@ -19,6 +20,7 @@ add_library(kprofctl_core STATIC
   commands/resume.c
   commands/run.c
   commands/status.c
+  commands/steps.c
   commands/stragglers.c
   commands/trace.c
   analysis/diff/comparison.c
@@ -70,6 +72,8 @@ add_library(kprofctl_core STATIC
   client/private_daemon.c
   client/session.c
   client/unknown_class.c
+  analysis/steps/idle_split.c
+  analysis/steps/step_rows.c
   analysis/stragglers/members.c
   analysis/stragglers/suspect_rows.c
   analysis/stragglers/suspects.c

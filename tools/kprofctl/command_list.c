@@ -14,6 +14,8 @@ const struct command *const command_list[] = {
 	&trace_command,
 	&ranges_command,
 	&overview_command,
+	&steps_command,
+	&idle_command,
 	&top_command,
 	&diff_command,
 	&stragglers_command,

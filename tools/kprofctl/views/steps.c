@@ -2,7 +2,6 @@
 #include "tools/kprofctl/views/steps.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "proto/model/kinds.h"
 #include "tools/kprofctl/output/report.h"
@@ -13,13 +12,18 @@ bool steps_ignore_filter(enum filter_key key)
 	       key != FILTER_UNTIL && key != FILTER_GPU && key != FILTER_SPAN;
 }
 
-int steps_filters(const struct filter_list *filters, struct filter_list *of_steps)
+unsigned steps_ignored_filters(void)
 {
 	unsigned ignored = 0;
 	for (int key = 0; key < FILTER_KEY_COUNT; key++)
 		if (steps_ignore_filter(key))
 			ignored |= FILTER_BIT(key);
-	int status = filter_list_copy(of_steps, filters, ignored);
+	return ignored;
+}
+
+int steps_filters(const struct filter_list *filters, struct filter_list *of_steps)
+{
+	int status = filter_list_copy(of_steps, filters, steps_ignored_filters());
 	if (status != STATUS_OK)
 		return status;
 	return filter_list_add(of_steps, FILTER_KIND, kind_name(KPROF__KIND__KIND_STEP), 0);
@@ -44,26 +48,6 @@ int steps_merge(const struct groups *groups, struct stats *all)
 		if (stats_merge(all, &groups->items[i].stats) < 0)
 			return report_no_memory();
 	return STATUS_OK;
-}
-
-double steps_sum(const struct stats *steps, enum step_metric metric)
-{
-	for (size_t i = 0; i < steps->metric_count; i++)
-		if (strcmp(steps->metrics[i].name, step_metric_name(metric)) == 0)
-			return fmin(fmax(steps->metrics[i].sum, 0), (double)INT64_MAX);
-	return 0;
-}
-
-enum step_metric steps_metric_of_cause(enum idle_cause cause)
-{
-	static const enum step_metric metrics[IDLE_CAUSE_COUNT] = {
-		[IDLE_UNEXPLAINED] = STEP_IDLE_UNEXPLAINED,
-		[IDLE_INPUT] = STEP_IDLE_INPUT,
-		[IDLE_SYNC] = STEP_IDLE_SYNC,
-		[IDLE_LAUNCH] = STEP_IDLE_LAUNCH,
-		[IDLE_STARTUP] = STEP_IDLE_STARTUP,
-	};
-	return metrics[cause];
 }
 
 struct mean_step steps_mean(const struct stats *steps)

@@ -1,7 +1,6 @@
 /* Fetches the statistics of steps, and splits a mean step into its parts. */
 #pragma once
 
-#include "proto/model/idle.h"
 #include "proto/model/steps.h"
 #include "tools/kprofctl/views/groups.h"
 
@@ -12,6 +11,9 @@
 
 /* Returns whether a filter selects only some of the work of a GPU, so that steps ignore it. */
 bool steps_ignore_filter(enum filter_key key);
+
+/* Returns the FILTER_BIT of each filter that steps ignore. */
+unsigned steps_ignored_filters(void);
 
 /*
  * Fills an empty list with the filters that select the steps of what `filters` selects. The caller
@@ -31,12 +33,6 @@ int steps_fetch(const struct session *session, const struct filter_list *filters
  * Returns an exit status, and prints any error.
  */
 int steps_merge(const struct groups *groups, struct stats *all);
-
-/* Returns the sum of a metric over the steps, or 0 if they have none. */
-double steps_sum(const struct stats *steps, enum step_metric metric);
-
-/* Returns the metric that holds a step's idle time of one cause. */
-enum step_metric steps_metric_of_cause(enum idle_cause cause);
 
 /* The mean of some steps. All zeros means that there are none. */
 struct mean_step {

@@ -1,0 +1,261 @@
+/* Implements `kprofctl steps`, which says how long a step takes and where its time goes. */
+#include <string.h>
+#include <unistd.h>
+
+#include "proto/util/array.h"
+#include "proto/util/text_buffer.h"
+#include "tools/kprofctl/analysis/steps/idle_split.h"
+#include "tools/kprofctl/analysis/steps/step_rows.h"
+#include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/views/busy.h"
+#include "tools/kprofctl/views/no_match.h"
+
+#define TERMINAL_ROWS 30
+/* Steps that cover less of the wall time than this leave out something worth a word. */
+#define COVERED_LEAST_PERCENT 70
+
+enum {
+	FLAG_LIST,
+	FLAG_BY,
+	FLAG_SORT,
+	FLAG_LIMIT,
+	FLAG_EXACT
+};
+
+static const struct flag flags[] = {
+	[FLAG_LIST] = {"list", NULL, "a row for each step"},
+	[FLAG_BY] = {"by", "KEY", "minute or hour: a row for each, which shows the trend"},
+	[FLAG_SORT] = {"sort", "COLUMN",
+		       "duration puts the slowest first; or idle, comm, p99 or any other column"},
+	[FLAG_LIMIT] = {"limit", "N",
+			"at most N rows, or all (default: all, but 30 of --list on a terminal)"},
+	[FLAG_EXACT] = {"exact", NULL,
+			"exact percentiles, from the records; otherwise within 1.1%"},
+};
+
+struct steps_answer {
+	struct step_rows rows;
+	/* This has every process and GPU of the selection, with steps or without. */
+	struct busy_times busy;
+	/* These count the jobs, and the pairs of a process and a GPU, that have steps. */
+	size_t jobs;
+	size_t processes;
+};
+
+static void count_processes(struct steps_answer *answer)
+{
+	const struct step_row *rows = answer->rows.items;
+	for (size_t i = 0; i < answer->rows.count; i++) {
+		answer->jobs += i == 0 || strcmp(rows[i - 1].job ?: "", rows[i].job ?: "") != 0;
+		answer->processes += i == 0 || step_row_compare_processes(&rows[i - 1], &rows[i]);
+	}
+}
+
+static double percent_of(uint64_t part, uint64_t whole)
+{
+	return whole ? 100 * (double)part / (double)whole : 0;
+}
+
+static void write_verdict(struct output *output, const struct steps_answer *answer)
+{
+	static const char *const part_names[] = {[STEP_COMPUTE] = "compute",
+						 [STEP_EXPOSED_COMMUNICATION] = "communication",
+						 [STEP_EXPOSED_COPY] = "copies",
+						 [STEP_IDLE] = "idle"};
+	if (answer->jobs > 1) {
+		output_verdict(output, "%s have steps: choose one with --job.",
+			       units_counted(answer->jobs, "job").text);
+		return;
+	}
+	if (answer->jobs == 0) {
+		if (answer->busy.count)
+			output_verdict(
+				output,
+				"There is no steady step here: nothing is marked as one, and the kernels do not repeat.");
+		return;
+	}
+	struct mean_step mean = steps_mean(&answer->rows.all);
+	struct buffer parts = {0};
+	for (size_t part = 0; part < ARRAY_LENGTH(part_names); part++) {
+		double percent = percent_of(mean.parts[part], mean.duration_ns);
+		if (percent >= 0.5)
+			text_append_format(&parts, "%s%.0f%% %s", parts.length ? ", " : ": ",
+					   percent, part_names[part]);
+	}
+	output_verdict(output, "A step takes %s%s.", units_duration(mean.duration_ns).text,
+		       text_finish(&parts));
+	buffer_release(&parts);
+}
+
+static void remark_on_idle(struct output *output, const struct stats *steps)
+{
+	struct mean_step mean = steps_mean(steps);
+	if (percent_of(mean.parts[STEP_IDLE], mean.duration_ns) >= IDLE_NOTABLE_PERCENT)
+		output_remark(output, "'kprofctl idle' says why the GPU waits for %s of each step.",
+			      units_duration(mean.parts[STEP_IDLE]).text);
+}
+
+static void write_footer(struct output *output, const struct steps_answer *answer)
+{
+	const struct step_rows *rows = &answer->rows;
+	if (rows->count == 0)
+		return;
+	const char *found_by = rows->items[0].found_by ?: "";
+	for (size_t i = 0; i < rows->count; i++)
+		if (strcmp(found_by, rows->items[i].found_by ?: "") != 0)
+			found_by = STEP_FOUND_BY_MARKS " and " STEP_FOUND_BY_KERNELS;
+	uint64_t wall_ns = 0;
+	for (size_t i = 0; i < answer->busy.count; i++)
+		wall_ns = stats_sum(wall_ns,
+				    answer->busy.items[i]->to_ns - answer->busy.items[i]->from_ns);
+	struct buffer rest = {0};
+	double covered_percent = percent_of(rows->all.total_ns, wall_ns);
+	if (wall_ns && covered_percent < COVERED_LEAST_PERCENT)
+		text_append_format(&rest, "; %.0f%% of the time is in none", 100 - covered_percent);
+	output_remark(output, "Total: %s, found by %s%s.",
+		      units_counted(rows->all.count, "whole step").text, found_by,
+		      text_finish(&rest));
+	buffer_release(&rest);
+	if (answer->jobs == 1)
+		remark_on_idle(output, &rows->all);
+	output_remark_on_rest(output, rows->count);
+}
+
+static int finish(struct output *output, const struct filter_list *filters,
+		  const struct steps_answer *answer)
+{
+	/* With no steps, the coverage is that of the records in which none were found. */
+	Kprof__Coverage coverage = answer->rows.count ? *answer->rows.groups.answer.coverage
+						      : *answer->busy.answer.coverage;
+	struct caveat_list caveats = {0};
+	caveat_list_merge(&caveats, &coverage);
+	caveat_list_merge(&caveats, answer->rows.groups.answer.coverage);
+	for (int key = 0; key < FILTER_KEY_COUNT; key++)
+		if (steps_ignore_filter(key) && filter_list_value(filters, key))
+			caveat_list_add(
+				&caveats, "filter_ignored",
+				"A step holds all of a GPU's work, so --%s has no effect here.",
+				filter_definitions[key].name);
+	bool verdict_says_so = output->format == FORMAT_TABLE && answer->processes == 0;
+	if (answer->busy.count > answer->processes && !verdict_says_so) {
+		size_t count = answer->busy.count - answer->processes;
+		Kprof__Caveat *caveat = caveat_list_add(
+			&caveats, "no_steady_step",
+			"There is no steady step in %zu of the %zu rows of 'kprofctl overview'.",
+			count, answer->busy.count);
+		if (caveat) {
+			caveat->has_count = true;
+			caveat->count = count;
+		}
+	}
+	caveat_list_attach(&caveats, &coverage);
+	int status = caveats.failed ? report_no_memory() : output_finish(output, &coverage);
+	caveat_list_release(&caveats);
+	return status;
+}
+
+static int fetch(const struct invocation *invocation, enum step_rows_unit unit,
+		 struct steps_answer *answer)
+{
+	struct session session;
+	int status = session_open(invocation, SESSION_READ, &session);
+	if (status != STATUS_OK)
+		return status;
+	status = step_rows_fetch(&session, &invocation->filters, unit,
+				 invocation_flag(invocation, FLAG_EXACT) != NULL, &answer->rows);
+	struct filter_list filters = {0};
+	if (status == STATUS_OK)
+		status = filter_list_copy(&filters, &invocation->filters, steps_ignored_filters());
+	if (status == STATUS_OK)
+		status = busy_times_fetch(&session, &filters, false, &answer->busy);
+	filter_list_release(&filters);
+	count_processes(answer);
+	return session_close(&session, status);
+}
+
+static int choose_unit(const struct invocation *invocation, enum step_rows_unit *unit)
+{
+	const char *by = invocation_flag(invocation, FLAG_BY);
+	bool list = invocation_flag(invocation, FLAG_LIST) != NULL;
+	if (by && list)
+		return report_usage("--list has a row for each step, so it cannot take --by");
+	if (!by)
+		*unit = list ? STEP_ROWS_OF_STEPS : STEP_ROWS_OF_PROCESSES;
+	else if (strcmp(by, "minute") == 0)
+		*unit = STEP_ROWS_OF_MINUTES;
+	else if (strcmp(by, "hour") == 0)
+		*unit = STEP_ROWS_OF_HOURS;
+	else
+		return report_usage("--by: steps takes minute or hour, not '%s'", by);
+	return STATUS_OK;
+}
+
+static int show(const struct invocation *invocation, struct view *view,
+		const struct steps_answer *answer, uint64_t limit)
+{
+	view_start(view, invocation->format, stdout);
+	write_verdict(&view->output, answer);
+	int status = STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < answer->rows.count && i < limit; i++)
+		status = step_row_write(view, &answer->rows.items[i]);
+	if (status == STATUS_OK) {
+		write_footer(&view->output, answer);
+		status = finish(&view->output, &invocation->filters, answer);
+	}
+	output_release(&view->output);
+	if (answer->rows.count == 0 && answer->busy.count == 0)
+		no_match_hint(&invocation->filters);
+	return status;
+}
+
+static int run(const struct invocation *invocation)
+{
+	enum step_rows_unit unit;
+	int status = choose_unit(invocation, &unit);
+	if (status != STATUS_OK)
+		return status;
+	struct view view = {0};
+	step_rows_view(&view, unit);
+
+	uint64_t limit = UINT64_MAX;
+	if (unit == STEP_ROWS_OF_STEPS && invocation->format == FORMAT_TABLE &&
+	    isatty(STDOUT_FILENO))
+		limit = TERMINAL_ROWS;
+	status = invocation_limit(invocation, FLAG_LIMIT, &limit);
+	const char *sort = invocation_flag(invocation, FLAG_SORT);
+	size_t column = 0;
+	if (status == STATUS_OK && sort)
+		status = step_rows_find_sort(&view, sort, &column);
+
+	struct steps_answer answer = {0};
+	if (status == STATUS_OK)
+		status = fetch(invocation, unit, &answer);
+	if (status == STATUS_OK && sort)
+		step_rows_sort(&answer.rows, &view, column);
+	if (status == STATUS_OK)
+		status = show(invocation, &view, &answer, limit);
+	step_rows_release(&answer.rows);
+	busy_times_release(&answer.busy);
+	return status;
+}
+
+const struct command steps_command = {
+	.name = "steps",
+	.summary = "how long a step takes, and where its time goes",
+	.description =
+		"Shows the steps of each process on each GPU. They are found from the program's\n"
+		"marks or, with none, from the repetition of its kernels. COMPUTE, COMM, COPY and\n"
+		"IDLE add up to the step: COMM is communication that nothing overlaps, and COPY\n"
+		"is copies with no compute beside them.\n",
+	.examples = "  kprofctl steps --job 4812\n"
+		    "  kprofctl steps --job 4812 --list --sort duration --limit 5\n"
+		    "  kprofctl steps --job 4812 --rank 0 --by minute\n",
+	.takes_format = true,
+	.takes_clickhouse = true,
+	.filters = FILTERS_ALL,
+	.flags = flags,
+	.flag_count = ARRAY_LENGTH(flags),
+	.run = run,
+};
