@@ -57,7 +57,8 @@ bool retention_delete_empty_sources(struct store *store, int64_t uid, int64_t be
 	       "DELETE FROM sources WHERE id IN (SELECT id FROM sources AS s"
 	       " INDEXED BY empty_sources WHERE bare AND arrival_ns < ?"
 	       " AND connection IS NULL AND NOT EXISTS (SELECT 1 FROM periods"
-	       " WHERE source = s.id) AND ? IN (uid, -1) LIMIT ?)",
+	       " WHERE source = s.id) AND NOT EXISTS (SELECT 1 FROM blocks WHERE source = s.id)"
+	       " AND ? IN (uid, -1) LIMIT ?)",
 	       DB_INT(before_ns), DB_INT(uid), DB_INT(SOURCES_PER_STEP));
 	return db_changes(&store->db);
 }
@@ -130,5 +131,7 @@ bool retention_step(struct store *store)
 	if (more)
 		room_raise_ceiling(store);
 	/* Counting goes on beside the rest, since a full store always has something to delete. */
-	return retention_run_steps(store, eviction_count_step) || more;
+	if (store->retention.max_disk_bytes)
+		more |= retention_run_steps(store, eviction_count_step);
+	return more;
 }

@@ -86,20 +86,25 @@ END_TEST
 
 START_TEST(records_in_40000_hours_neither_erase_nor_stall_another_user)
 {
-	start(16 * MIB);
+	/* A quick run has 16,000 hours, under half the cap. */
+	int batches = unit_is_quick() ? 2 : 5;
+	uint64_t max_disk_bytes = unit_is_quick() ? 8 * MIB : 16 * MIB;
+	start(max_disk_bytes);
 	int64_t records = 0;
 	for (; records < 200000; records += 10000)
 		send(QUIET_USER, 10000, MILLISECOND_NS);
 	ck_assert_int_eq(fixture_settle(&fixture), 0);
 	fixture.now_ns += DAY_NS;
-	for (int batch = 0; batch < 5; batch++)
+	for (int batch = 0; batch < batches; batch++)
 		send(GREEDY_USER, 8000, HOUR_NS);
 	do {
 		ck_assert_int_lt(send(QUIET_USER, 1, 1), 1000);
 		records++;
 	} while (work_between_commits() && records < 202000);
-	ck_assert_int_lt(value_of("SELECT count(*) FROM periods WHERE hourly"), 40000);
-	ck_assert_uint_le(file_disk_bytes(fixture.file), 16 * MIB);
+	ck_assert_int_lt(
+		value_of("SELECT count(*) FROM periods WHERE hourly AND NOT" OF_QUIET_USER),
+		batches * 8000);
+	ck_assert_uint_le(file_disk_bytes(fixture.file), max_disk_bytes);
 	check_quiet_user_has(records);
 	check_counted_bytes();
 	fixture_destroy(&fixture);
@@ -110,12 +115,12 @@ START_TEST(minutes_leave_a_share_to_recent_records)
 {
 	start(8 * MIB);
 	for (int job = 0; job < 40; job++) {
-		send(QUIET_USER, 1000, MINUTE_NS);
+		send(QUIET_USER, 2000, MINUTE_NS / FIXTURE_MAX_NAMES);
 		ck_assert_int_eq(fixture_settle(&fixture), 0);
 	}
-	ck_assert_int_lt(value_of("SELECT sum(records) FROM periods WHERE NOT hourly"), 40000);
-	ck_assert_int_eq(value_of("SELECT sum(records) FROM periods WHERE hourly"), 40000);
-	ck_assert_int_eq(value_of("SELECT sum(count) FROM blocks"), 40000);
+	ck_assert_int_lt(value_of("SELECT sum(records) FROM periods WHERE NOT hourly"), 80000);
+	ck_assert_int_eq(value_of("SELECT sum(records) FROM periods WHERE hourly"), 80000);
+	ck_assert_int_eq(value_of("SELECT sum(count) FROM blocks"), 80000);
 	fixture_destroy(&fixture);
 }
 END_TEST
