@@ -24,10 +24,10 @@ static const char *const class_names[CLASS_COUNT] = {
  */
 static const struct rule {
 	enum kernel_class class;
-	const char *patterns;
-	/* Busy rollups of release 0.1.0 were made without this rule. Only the first ones need it.
+	/* Busy rollups of release 0.1.0 were made without this rule. Later classes need no mark.
 	 */
 	bool is_later;
+	const char *patterns;
 } rules[] = {
 	/* Inductor's prefix says what a kernel is; the rest lists the operations around it. */
 	{CLASS_ELEMENTWISE, .patterns = "_triton_poi_ _triton_for_"},

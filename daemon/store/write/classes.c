@@ -7,13 +7,13 @@
 void store_set_classes(struct store *store, const char *patterns)
 {
 	snprintf(store->class_patterns, sizeof(store->class_patterns), "%s", patterns);
-	store->classes_changed = true;
+	store->writes_classes = true;
 }
 
 void classes_begin(struct store *store)
 {
 	struct db *db = &store->db;
-	if (store->classes_changed) {
+	if (store->writes_classes) {
 		DB_RUN(db,
 		       "INSERT INTO earlier_classes"
 		       " SELECT class_patterns, (SELECT max(id) FROM sources), ?2 FROM meta"

@@ -37,10 +37,10 @@ struct store {
 	/* The next transaction must apply new limits, and end the connections of a dead daemon. */
 	bool retention_changed;
 	bool connections_stale;
-	/* The file has these patterns, or with classes_changed gets them in the next transaction.
+	/* The file has these patterns, or with writes_classes gets them in the next transaction.
 	 */
 	char class_patterns[CLASS_PATTERNS_BYTES];
-	bool classes_changed;
+	bool writes_classes;
 };
 
 /* Returns whether a transaction has begun. After an error SQLite may have ended it by itself. */

@@ -163,7 +163,8 @@ int store_commit(struct store *store)
 		return roll_back(store);
 	observe_commit(store);
 	store->retention_changed = false;
-	store->classes_changed = false;
+	/* A regular daemon's classes must also reach a file that takes the place of this one. */
+	store->writes_classes &= store->file->mode == FILE_EXCLUSIVE;
 	store->connections_stale = false;
 	return 0;
 }

@@ -3,6 +3,8 @@
 # Sanitizers: address
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from ctl_data import START, Feed
@@ -110,6 +112,17 @@ def test_later_data_is_folded_with_the_patterns(daemon):
     fold(daemon)
     wait_for(lambda: not value(daemon, "SELECT 1 FROM blocks"), "the records to expire")
     assert split(daemon.json("overview", "--job", "later")) == (0, 700, [])
+
+
+def test_busy_time_that_the_first_release_took_for_compute_is_counted_again(daemon):
+    store_ranks(daemon, SWAP)
+    daemon.stop()
+    # The rollups stay those of an unknown kernel, and the migration's note is added.
+    with closing(sqlite3.connect(daemon.db)) as db, db:
+        db.execute("UPDATE names SET name = 'dpsk::ep::combine(int)' WHERE name = ?", [SWAP])
+        db.execute("INSERT INTO earlier_classes SELECT NULL, max(id), 1 << 62 FROM sources")
+    daemon.start()
+    assert split(daemon.json("overview")) == (20_000, 20_000, [])
 
 
 def test_a_private_file_takes_and_keeps_the_classes_of_kprof_classes(folder):

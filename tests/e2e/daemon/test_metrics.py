@@ -71,6 +71,16 @@ def test_the_sums_are_those_of_query_and_overview(daemon):
     assert not re.search(r'[{,](job|instance)="', page.text)
 
 
+def test_time_counts_in_the_class_that_the_configuration_gives_by_then(daemon):
+    wire.store(daemon, kernels(["mystery"]), [gpu(0)])
+    settled(daemon, 1)
+    daemon.configure(metrics=ANY_PORT, class_conv="myst")
+    reload(daemon)
+    wire.store(daemon, kernels(["mystery"] * 2), [gpu(0)])
+    page = settled(daemon, 3)
+    assert [page.work("kernel", **{"class": name})[0] for name in ("other", "conv")] == [1, 2]
+
+
 def test_a_traced_program_shows_under_its_gpu(daemon, player):
     env = daemon.env(CUDA_INJECTION64_PATH=LIBKPROF, KPROF_CUPTI=cupti())
     player.run("kernel name=step", env=env)

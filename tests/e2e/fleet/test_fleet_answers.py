@@ -143,6 +143,11 @@ def test_totals_are_the_sum_of_the_nodes(fleet):
     assert "12 sources in a fleet of 3 nodes" in fleet.first.ctl("query", "--fleet").stdout
 
 
+def test_time_of_unknown_class_is_told_of(fleet):
+    answer = fleet.first.json("--fleet", "query", "--by", "class", "--job", "cut0")
+    assert "unknown_class" in [caveat["code"] for caveat in answer["coverage"]["caveats"]]
+
+
 def test_the_manuals_sql_agrees_with_query(fleet, whole):
     sql = re.search(r"```sql\n([^`]*)", (ROOT / "docs/operate/fleet.md").read_text())[1]
     rows = whole.rows("query", "--by", "kernel,job", "--limit", 2)
