@@ -115,6 +115,7 @@ add_library(kprof_daemon STATIC
   query/status.c
   query/trace.c
   query/trace_page.c
+  query/true_end.c
   server.c)
 target_link_libraries(kprof_daemon
   PUBLIC kprof_decoding PkgConfig::LIBUV

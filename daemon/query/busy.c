@@ -39,6 +39,7 @@
 #include "daemon/query/busy_query.h"
 #include "daemon/query/commands.h"
 #include "daemon/query/reclassed.h"
+#include "daemon/query/true_end.h"
 #include "proto/util/array.h"
 
 /* This bounds the memory that counting from blocks takes. */
@@ -350,7 +351,7 @@ static bool sum_is_exact(const struct period_sum *sum, struct window window)
 static int count_period(struct answer *answer, struct busy_group *group,
 			const struct period_sum *sum)
 {
-	struct window window = answer->selection.window;
+	struct window window = busy_group_clip(group, answer->selection.window);
 	if (!sum_is_exact(sum, window) && !sum->blocks_gone)
 		return count_from_blocks(answer, group, NULL, window_overlap(window, sum->period));
 
@@ -359,7 +360,7 @@ static int count_period(struct answer *answer, struct busy_group *group,
 	coverage_note(coverage, CAVEAT_BUSY_SHARED, sum->may_overlap, sum->period);
 	coverage_note(coverage, CAVEAT_BUSY_LATE, sum->may_overcount, sum->period);
 	coverage_note(coverage, CAVEAT_BUSY_RECLASSED, sum->reclassed, sum->period);
-	group->wall = window_hull(group->wall, sum->extent);
+	group->wall = window_hull(group->wall, busy_group_clip(group, sum->extent));
 	uint64_t *ns;
 	int rc = busy_group_times_in(answer, group, sum->period, &ns);
 	for (int measure = 0; rc == 0 && measure < BUSY_MEASURE_COUNT; measure++)
@@ -370,7 +371,8 @@ static int count_period(struct answer *answer, struct busy_group *group,
 static int count_minutes(struct answer *answer, struct busy_group *group,
 			 const struct period_sum *hour)
 {
-	struct window window = window_overlap(answer->selection.window, hour->period);
+	struct window window =
+		busy_group_clip(group, window_overlap(answer->selection.window, hour->period));
 	struct track_rollups rollups = {.answer = answer};
 	int rc = read_rollups(&rollups, group, false, window);
 	for (size_t next = 0; rc == 0 && next < rollups.count;) {
@@ -384,7 +386,7 @@ static int count_minutes(struct answer *answer, struct busy_group *group,
 
 static int count_hours(struct answer *answer, struct busy_group *group)
 {
-	struct window window = answer->selection.window;
+	struct window window = busy_group_clip(group, answer->selection.window);
 	struct track_rollups rollups = {.answer = answer};
 	int rc = read_rollups(&rollups, group, true, window);
 	for (size_t next = 0; rc == 0 && next < rollups.count;) {
@@ -423,7 +425,11 @@ static int count_group(const struct busy_query *query, struct busy_group *group)
 	int rc = interval_set_settle(&group->unfolded);
 	if (rc < 0)
 		return rc;
-	for (const struct track *track = group->tracks; track; track = track->next_in_group) {
+	for (struct track *track = group->tracks; track; track = track->next_in_group) {
+		uint64_t horizon_ns = busy_query_horizon_ns(query, track);
+		rc = horizon_ns ? true_end_find(answer, track, horizon_ns) : 0;
+		if (rc < 0)
+			return rc;
 		busy_query_add_wall_time(query, track, clock_wall_ns());
 		note_gone(query, track);
 	}

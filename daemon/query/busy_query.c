@@ -109,12 +109,39 @@ int busy_query_find_track(struct busy_query *query, struct track_key key, struct
 	return join_group(query, track);
 }
 
+uint64_t busy_query_horizon_ns(const struct busy_query *query, const struct track *track)
+{
+	const struct selection *selection = &query->answer->selection;
+	struct window life = window_hull(track->stored.extent, track->unfolded_extent);
+	uint64_t horizon_ns = stored_source_horizon_ns(&track->source->stored);
+	/* If all its records lie ahead, or the question is about the future, none is in the way. */
+	if (life.from_ns >= horizon_ns || life.until_ns <= horizon_ns ||
+	    selection->window.from_ns > selection->now_ns)
+		return 0;
+	return horizon_ns;
+}
+
+struct window busy_group_clip(const struct busy_group *group, struct window window)
+{
+	if (group->has_ahead)
+		window.until_ns = MIN(window.until_ns, group->wall.until_ns);
+	return window;
+}
+
 void busy_query_add_wall_time(const struct busy_query *query, const struct track *track,
 			      uint64_t as_of_ns)
 {
 	struct coverage *coverage = &query->answer->coverage;
 	struct busy_group *group = track->group;
 	struct window life = window_hull(track->stored.extent, track->unfolded_extent);
+	uint64_t horizon_ns = busy_query_horizon_ns(query, track);
+	if (horizon_ns) {
+		struct window ahead = {horizon_ns, MIN(life.until_ns, LIMIT_TIME_NS - SECOND_NS)};
+		coverage_note_window(coverage, CAVEAT_BUSY_AHEAD,
+				     window_overlap(ahead, query->answer->selection.window));
+		life.until_ns = MAX(life.from_ns, track->true_end_ns);
+		group->has_ahead = true;
+	}
 	if (track->source->stored.connected && !track->source->stored.identity->imported)
 		life.until_ns = MAX(life.until_ns + DELIVERY_NS, as_of_ns) - DELIVERY_NS;
 

@@ -20,6 +20,10 @@ struct track {
 	const struct known_device *device;
 	/* Its records past the watermark lie within this window. */
 	struct window unfolded_extent;
+	/* If it has records that lie ahead, this is the end of the last one that does not. */
+	uint64_t true_end_ns;
+	/* The fleet has its records up to this time. A node does not set it. */
+	uint64_t complete_ns;
 	struct busy_group *group;
 	struct track *next_in_group;
 	UT_hash_handle hh;
@@ -50,6 +54,8 @@ struct busy_group {
 	struct interval_set unfolded;
 	/* The GPU was either busy or idle during this time. */
 	struct window wall;
+	/* A track has records that lie ahead, so nothing after `wall` counts. */
+	bool has_ahead;
 	uint64_t ns[BUSY_MEASURE_COUNT];
 	/* With an interval, the times are here instead. An idle interval may have no entry. */
 	struct busy_interval *intervals;
@@ -86,6 +92,13 @@ int busy_group_times_in(struct answer *answer, struct busy_group *group, struct 
 			uint64_t **ns);
 /* Returns the group's interval that holds that time, or all of time if rows are not split. */
 struct window busy_group_interval_at(const struct busy_group *group, uint64_t time_ns);
+/*
+ * Returns the time from which on the track's records lie ahead, or 0 if there are none to leave
+ * out. If it is not 0, set track->true_end_ns before adding the wall time.
+ */
+uint64_t busy_query_horizon_ns(const struct busy_query *query, const struct track *track);
+/* Returns the part of a window in which the group's records count. Its wall time must be known. */
+struct window busy_group_clip(const struct busy_group *group, struct window window);
 /* Widens the group's wall time by the track's. The store is as it was at `as_of_ns`. */
 void busy_query_add_wall_time(const struct busy_query *query, const struct track *track,
 			      uint64_t as_of_ns);

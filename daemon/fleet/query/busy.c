@@ -19,13 +19,14 @@ struct busy {
 	bool joins_tracks;
 };
 
-static int take_identity(struct result *row, struct stored_source *stored)
+static int take_identity(struct result *row, struct stored_source *stored, uint64_t *since_ns)
 {
 	Kprof__SourceStatus *status;
 	int rc = status_take(row, &status);
 	if (rc < 0)
 		return rc;
 	stored->identity = status->source;
+	*since_ns = status->state_since_ns;
 	stored->devices = status->devices;
 	stored->device_count = status->n_devices;
 	status->source = NULL;
@@ -35,7 +36,7 @@ static int take_identity(struct result *row, struct stored_source *stored)
 	return 0;
 }
 
-static int take_tracks(struct busy *busy, struct result *row, int64_t source)
+static int take_tracks(struct busy *busy, struct result *row, int64_t source, uint64_t complete_ns)
 {
 	struct cursor devices = result_items(row, "track_devices", SQL_NUMBERS);
 	struct cursor windows = result_items(row, "track_windows", SQL_NUMBER_ARRAYS);
@@ -47,6 +48,7 @@ static int take_tracks(struct busy *busy, struct result *row, int64_t source)
 		rc = busy_query_find_track(&busy->query, key, &track);
 		if (rc < 0 || !track)
 			continue;
+		track->complete_ns = complete_ns;
 		track->stored.extent = row_take_window(&times);
 		track->stored.left_out = row_take_window(&times);
 		busy->first_ns = MIN(busy->first_ns, track->stored.extent.from_ns);
@@ -61,15 +63,18 @@ static int take_source(void *context, struct result *row)
 	struct stored_source stored = {.id = (int64_t)result_number(row, "source"),
 				       .first_ns = VALUE_UNKNOWN};
 	const struct fleet_node *node = nodes_find(&busy->reading, result_number(row, "node"));
-	/* A running program is known to have been idle only as far as the fleet has its node. */
 	stored.arrival_ns = result_number(row, "sent_ns");
-	stored.arrival_ns = MIN(stored.arrival_ns, node ? node->complete_ns : 0);
+	/* A running program is known to have been idle only as far as the fleet has its node. */
+	uint64_t complete_ns = MIN(stored.arrival_ns, node ? node->complete_ns : 0);
 	stored.connected = result_byte(row, "connected");
 	struct known_source *source;
-	int rc = take_identity(row, &stored);
+	uint64_t ended_ns = 0;
+	int rc = take_identity(row, &stored, &ended_ns);
+	if (!stored.connected && ended_ns)
+		stored.arrival_ns = ended_ns;
 	if (rc == 0)
 		rc = catalog_add_source(&busy->reading.answer->catalog, &stored, &source);
-	return rc == 0 ? take_tracks(busy, row, source->stored.id) : rc;
+	return rc == 0 ? take_tracks(busy, row, source->stored.id, complete_ns) : rc;
 }
 
 static int read_tracks(struct busy *busy)
@@ -101,6 +106,28 @@ static int take_first_hour(void *context, struct result *row)
 	return 0;
 }
 
+static int take_true_end(void *track, struct result *row)
+{
+	((struct track *)track)->true_end_ns = result_number(row, "end_ns");
+	return 0;
+}
+
+/* With no single records, a minute that has records on both sides of the horizon ends there. */
+static int find_true_end(struct busy *busy, struct track *track)
+{
+	uint64_t horizon_ns = busy_query_horizon_ns(&busy->query, track);
+	if (horizon_ns == 0)
+		return 0;
+	struct select *select = &busy->reading.select;
+	select_value(select, "end_ns", SQL_NUMBER, "least(max(last_ns) + 1, toUInt64(%lu))",
+		     horizon_ns);
+	sql_add(&select->sql,
+		" FROM kprof.busy FINAL WHERE source = %lu AND device = %lu AND notEmpty(busy_ns)"
+		" AND first_ns < %lu AND (hourly = 0 OR last_ns < %lu)",
+		(uint64_t)track->key.source, track->key.device, horizon_ns, horizon_ns);
+	return reading_each_row(&busy->reading, take_true_end, track);
+}
+
 /*
  * Time before a source's first hour in the fleet has expired, here or on its node. It must not
  * count as idle.
@@ -124,7 +151,8 @@ static int find_wall_times(struct busy *busy)
 			continue;
 		struct window *extent = &track->stored.extent;
 		extent->from_ns = MAX(extent->from_ns, source->first_ns);
-		busy_query_add_wall_time(&busy->query, track, source->arrival_ns);
+		rc = find_true_end(busy, track);
+		busy_query_add_wall_time(&busy->query, track, track->complete_ns);
 		if (track->source->counted)
 			row_add_number(&reading->sources, (uint64_t)source->id);
 	}
@@ -181,17 +209,25 @@ static int take_times(void *context, struct result *row)
 		return rc;
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
 		sums_ns[measure] += row_take_number(&ns);
-	track->group->wall = window_hull(track->group->wall, extent);
+	track->group->wall = window_hull(track->group->wall, busy_group_clip(track->group, extent));
 	coverage_note_window(&busy->reading.answer->coverage, CAVEAT_BUSY_LATE,
 			     begun_again ? extent : may_overcount);
 	reading_note_window(&busy->reading, FLEET_CAVEAT_WIDENED, widened);
 	return 0;
 }
 
-static void add_selected(struct reading *reading)
+static void add_selected(struct busy *busy)
 {
+	struct reading *reading = &busy->reading;
 	sql_add(&reading->select.sql, " WHERE notEmpty(busy_ns) AND ");
 	times_add_touching(reading);
+	for (const struct track *track = busy->query.tracks; track; track = track->hh.next) {
+		uint64_t horizon_ns = busy_query_horizon_ns(&busy->query, track);
+		if (horizon_ns)
+			sql_add(&reading->select.sql,
+				" AND NOT (source = %lu AND device = %lu AND first_ns >= %lu)",
+				(uint64_t)track->key.source, track->key.device, horizon_ns);
+	}
 	where_add_of_sources(&reading->select.sql, &reading->answer->selection);
 }
 
@@ -209,7 +245,7 @@ static int read_times(struct busy *busy)
 	times_select_widened(reading);
 	select_period(busy);
 	sql_add(&reading->select.sql, " FROM kprof.busy FINAL");
-	add_selected(reading);
+	add_selected(busy);
 	sql_add(&reading->select.sql, " GROUP BY source, device%s", period_keys(busy));
 	return reading_each_row(reading, take_times, busy);
 }
@@ -262,7 +298,7 @@ static int read_overlaps(struct busy *busy)
 	sql_add(&select->sql,
 		" FROM (SELECT source, device, hourly, start_ns, first_ns, last_ns, share_sources,"
 		" share_other_users, share_ns FROM kprof.busy FINAL");
-	add_selected(reading);
+	add_selected(busy);
 	sql_add(&reading->select.sql,
 		" AND notEmpty(share_sources)) ARRAY JOIN share_sources AS sharer,"
 		" share_other_users AS other_user, share_ns AS shared_ns"

@@ -47,11 +47,14 @@ static int scan_periods(struct reading *reading)
 	}
 	select_sum(&reading->select, "damaged", "damaged * planned");
 	times_select_hull(reading, "damaged_window", "damaged > 0 AND planned");
+	/* Nothing has been lost yet in the rest of the current minute. */
+	uint64_t until_ns =
+		selection_ends_now(&reading->answer->selection) ? INT64_MAX : window.until_ns;
 	char at_an_edge[256];
 	snprintf(at_an_edge, sizeof(at_an_edge),
 		 "arrayExists(n -> n > 0, losses) AND planned AND"
 		 " (start_ns < %lu OR start_ns + if(hourly = 1, %lu, %lu) > %lu)",
-		 window.from_ns, HOUR_NS, MINUTE_NS, window.until_ns);
+		 window.from_ns, HOUR_NS, MINUTE_NS, until_ns);
 	times_select_hull(reading, "losses_widened", at_an_edge);
 	sql_add(sql, " FROM kprof.periods FINAL WHERE (");
 	times_add_hours(reading);
@@ -206,6 +209,27 @@ static int scan_expired(struct reading *reading)
 	return reading_each_row(reading, take_expired, reading);
 }
 
+static int take_ahead(void *context, struct result *row)
+{
+	struct answer *answer = context;
+	coverage_note_ahead(&answer->coverage, &answer->selection, result_window(row, "starts"));
+	return 0;
+}
+
+static int scan_ahead(struct reading *reading)
+{
+	uint64_t from_ns = coverage_ahead_from_ns(&reading->answer->selection);
+	if (from_ns == 0)
+		return 0;
+	select_value(&reading->select, "starts", SQL_PAIR, "min(first_ns), max(until_ns)");
+	sql_add(&reading->select.sql,
+		" FROM kprof.periods FINAL"
+		" WHERE hourly = 1 AND start_ns >= %lu AND first_ns < until_ns AND until_ns > %lu",
+		from_ns - from_ns % HOUR_NS, from_ns);
+	where_add_of_sources(&reading->select.sql, &reading->answer->selection);
+	return reading_each_row(reading, take_ahead, reading->answer);
+}
+
 int fleet_coverage_scan(struct reading *reading)
 {
 	int rc = scan_periods(reading);
@@ -213,6 +237,8 @@ int fleet_coverage_scan(struct reading *reading)
 		rc = scan_loss_series(reading);
 	if (rc == 0)
 		rc = scan_gaps_and_incomplete(reading);
+	if (rc == 0)
+		rc = scan_ahead(reading);
 	if (rc == 0 && selection_needs_index(&reading->answer->selection))
 		rc = scan_unindexed(reading);
 	if (rc == 0 && reading->expired_until_ns &&

@@ -21,6 +21,25 @@ void coverage_note_window(struct coverage *coverage, enum caveat caveat, struct 
 	coverage_note(coverage, caveat, !window_is_empty(window), window);
 }
 
+uint64_t coverage_ahead_from_ns(const struct selection *selection)
+{
+	if (selection->window.until_ns <= selection->now_ns && !selection_ends_now(selection))
+		return 0;
+	return selection->now_ns + AHEAD_SLACK_NS;
+}
+
+void coverage_note_ahead(struct coverage *coverage, const struct selection *selection,
+			 struct window starts)
+{
+	struct window ahead = {coverage_ahead_from_ns(selection), LIMIT_TIME_NS - SECOND_NS};
+	ahead = window_overlap(ahead, starts);
+	if (selection->window.until_ns <= selection->now_ns + AHEAD_SLACK_NS)
+		coverage_note_window(coverage, CAVEAT_AHEAD_LEFT_OUT, ahead);
+	else
+		coverage_note_window(coverage, CAVEAT_AHEAD,
+				     window_overlap(ahead, selection->window));
+}
+
 void coverage_add_status(struct coverage *coverage, const Kprof__SourceStatus *status)
 {
 	coverage->incomplete_sources +=
@@ -83,13 +102,18 @@ static int add_losses(void *context, const struct period *period)
 	struct coverage_scan *scan = context;
 	if (!known_source_touches(scan->source, period->window))
 		return 0;
+	/* Nothing has been lost yet in the rest of the current minute. */
+	const struct selection *selection = scan->catalog->selection;
+	struct window lost = period->window;
+	if (selection_ends_now(selection) && lost.until_ns > selection->now_ns)
+		lost.until_ns = selection->window.until_ns;
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
 		scan->coverage->losses[cause] =
 			stats_sum(scan->coverage->losses[cause], period->losses[cause]);
 		if (period->losses[cause] == 0)
 			continue;
 		coverage_count_source(scan->coverage, scan->source);
-		if (!is_selected_whole(scan->source, period->window))
+		if (!is_selected_whole(scan->source, lost))
 			coverage_note_window(scan->coverage, CAVEAT_LOSSES_WIDENED, period->window);
 	}
 	coverage_note(scan->coverage, CAVEAT_DAMAGED_ROLLUP, period->damaged, period->window);
@@ -123,6 +147,34 @@ static int scan_new_block(void *context, const struct block_row *row)
 	if (rc > 0)
 		coverage_count_source(scan->coverage, scan->source);
 	return rc < 0 ? rc : 0;
+}
+
+static int note_ahead(struct coverage_scan *scan, int64_t id, struct window starts)
+{
+	int rc = catalog_source(scan->catalog, id, &scan->source);
+	if (rc == 0 && scan->source->selected)
+		coverage_note_ahead(scan->coverage, scan->catalog->selection, starts);
+	return rc;
+}
+
+static int scan_hour_ahead(void *context, const struct period *hour)
+{
+	return note_ahead(context, hour->source, hour->occupied);
+}
+
+static int scan_block_ahead(void *context, const struct block_row *row)
+{
+	return note_ahead(context, row->source, (struct window){row->first_ns, row->last_ns + 1});
+}
+
+static int scan_ahead(struct coverage_scan *scan)
+{
+	struct snapshot *snapshot = scan->catalog->snapshot;
+	struct window ahead = {coverage_ahead_from_ns(scan->catalog->selection), INT64_MAX};
+	if (ahead.from_ns == 0)
+		return 0;
+	int rc = snapshot_each_hour(snapshot, SNAPSHOT_ANY, ahead, scan_hour_ahead, scan);
+	return rc == 0 ? snapshot_each_new_block(snapshot, ahead, scan_block_ahead, scan) : rc;
 }
 
 static int scan_unfinished(void *context, int64_t id)
@@ -241,6 +293,8 @@ int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 	int rc = snapshot_each_hour(snapshot, SNAPSHOT_ANY, selection->window, scan_hour, &scan);
 	if (rc == 0)
 		rc = snapshot_each_new_block(snapshot, selection->window, scan_new_block, &scan);
+	if (rc == 0)
+		rc = scan_ahead(&scan);
 	if (rc == 0)
 		rc = snapshot_each_source(snapshot, 0, true, scan_unfinished, &scan);
 	if (rc == 0)

@@ -57,6 +57,14 @@ void coverage_note(struct coverage *coverage, enum caveat caveat, uint64_t count
 		   struct window window);
 /* Notes a caveat once, unless the window is empty. */
 void coverage_note_window(struct coverage *coverage, enum caveat caveat, struct window window);
+/*
+ * Returns the time from which on records lie ahead and are worth a warning, or 0 if the window ends
+ * in the past.
+ */
+uint64_t coverage_ahead_from_ns(const struct selection *selection);
+/* Warns of records that lie ahead, given the window in which records of a selected source start. */
+void coverage_note_ahead(struct coverage *coverage, const struct selection *selection,
+			 struct window starts);
 /* Adds the source's state, times and losses, but does not count it. */
 void coverage_add_status(struct coverage *coverage, const Kprof__SourceStatus *status);
 /*

@@ -5,10 +5,13 @@
 #include <strings.h>
 
 #include "daemon/names/short_name.h"
+#include "proto/util/clock.h"
 #include "proto/util/hash.h"
 #include "proto/util/text.h"
 
 #define KERNEL_ID_DIGITS 16
+/* A request may take this long from the client to here. */
+#define REQUEST_DELAY_NS (5 * SECOND_NS)
 
 static bool is_uuid(const char *text)
 {
@@ -85,7 +88,8 @@ static int add_condition(struct selection *selection, const Kprof__Filter *filte
 int selection_parse(const Kprof__Request *request, const struct peer *peer, bool whole_sources,
 		    struct selection *selection, struct failure *failure)
 {
-	*selection = (struct selection){.peer = *peer, .window = WINDOW_ALL};
+	*selection =
+		(struct selection){.peer = *peer, .window = WINDOW_ALL, .now_ns = clock_wall_ns()};
 	if (request->n_filters > SELECTION_MAX_FILTERS)
 		return failure_set(failure, -EINVAL, "a command can have at most %d filters",
 				   SELECTION_MAX_FILTERS);
@@ -95,6 +99,12 @@ int selection_parse(const Kprof__Request *request, const struct peer *peer, bool
 	if (!selection->kinds)
 		selection->kinds = KINDS_BY_DEFAULT;
 	return 0;
+}
+
+bool selection_ends_now(const struct selection *selection)
+{
+	uint64_t until_ns = selection->window.until_ns;
+	return until_ns <= selection->now_ns && selection->now_ns - until_ns < REQUEST_DELAY_NS;
 }
 
 struct resolving {

@@ -21,6 +21,8 @@ struct condition {
 struct selection {
 	struct peer peer;
 	struct window window;
+	/* The request came at this time. */
+	uint64_t now_ns;
 	/* These have a bit for each filter key that is used, and for each wanted kind. */
 	unsigned keys;
 	unsigned kinds;
@@ -52,6 +54,8 @@ static inline bool selection_uses(const struct selection *selection, enum filter
 	return selection->keys & 1U << key;
 }
 
+/* Returns whether the window ends at the present, as it does for --since 1h. */
+bool selection_ends_now(const struct selection *selection);
 /* Returns whether a source is selected. This has the type of a source_chooser. */
 bool selection_has_source(const Kprof__Source *source, const void *selection);
 /* Returns whether some source of this user could be selected. */

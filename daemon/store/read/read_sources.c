@@ -5,6 +5,7 @@
 #include "daemon/store/read/reading.h"
 #include "daemon/store/sqlite/rows.h"
 #include "proto/util/array.h"
+#include "proto/util/clock.h"
 
 static void read_devices(struct snapshot *snapshot, struct stored_source *source)
 {
@@ -64,11 +65,20 @@ void stored_source_release(struct stored_source *source)
 	*source = (struct stored_source){.id = source->id};
 }
 
+uint64_t stored_source_horizon_ns(const struct stored_source *source)
+{
+	/* A trace may come from a machine whose clock is in another zone. */
+	bool imported = source->identity && source->identity->imported;
+	return source->arrival_ns + (imported ? DAY_NS : AHEAD_SLACK_NS);
+}
+
 struct window stored_source_life(const struct stored_source *source)
 {
 	bool earlier = source->records && source->first_ns < source->hello_ns;
 	uint64_t until_ns =
 		source->end_ns > source->arrival_ns ? source->end_ns : source->arrival_ns;
+	if (until_ns > stored_source_horizon_ns(source))
+		until_ns = stored_source_horizon_ns(source);
 	return (struct window){earlier ? source->first_ns : source->hello_ns,
 			       source->connected ? INT64_MAX : until_ns + 1};
 }

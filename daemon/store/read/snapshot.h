@@ -13,6 +13,9 @@
 /* As the id of a source or a name, this stands for all of them. */
 #define SNAPSHOT_ANY 0
 
+/* The clocks of a program and its daemon may differ by this much. A later record lies ahead. */
+#define AHEAD_SLACK_NS UINT64_C(2000000000)
+
 struct snapshot;
 
 /*
@@ -89,6 +92,11 @@ struct stored_source {
  */
 int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source *source);
 void stored_source_release(struct stored_source *source);
+/*
+ * Returns the time from which on the source cannot have true records: a record is sent after it has
+ * ended, so none is later than the source was last heard of.
+ */
+uint64_t stored_source_horizon_ns(const struct stored_source *source);
 /*
  * Returns the time from its hello or its first record until its end. A connected source has no end.
  */

@@ -71,6 +71,23 @@ def warnings(answer):
     return " ".join(answer["coverage"]["warnings"])
 
 
+@pytest.mark.parametrize("ahead", [10 * MINUTE, 70 * 365 * DAY])
+def test_a_record_from_the_future_is_left_out_as_on_its_node(new_node, ahead):
+    node = new_node()
+    now = time.time_ns()
+    starts = (now - 3 * MINUTE, now - 2 * MINUTE, now + ahead)
+    store(node, [{"name": "gemm", "start": s, "duration": 1000, "device": 0} for s in starts])
+    wait_sent(node)
+    answer = node.json("query", "--fleet", "--since", "1h")
+    assert counts(answer) == {"gemm": 2}
+    assert [caveat["code"] for caveat in answer["coverage"]["caveats"]] == ["ahead_left_out"]
+    (row,) = node.rows("overview", "--fleet", "--since", "1h")
+    assert (row["wall_ns"], row["busy_ns"]) == (MINUTE + 1000, 2000)
+    answer = node.json("overview", "--fleet")
+    assert [row["wall_ns"] for row in answer["rows"]] == [MINUTE + 1000]
+    assert "later than they arrived" in warnings(answer)
+
+
 def test_a_killed_node_is_named_until_it_is_back(new_node):
     asker, victim = new_node("asker"), new_node("victim", clickhouse_interval="1s")
     with Source(victim, job="running").flush(launches(0)):

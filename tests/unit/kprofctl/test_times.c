@@ -14,6 +14,8 @@
 #define NOW (MARCH_1 + 10 * HOUR_NS)
 /* Spelled out, so that no zone files are needed. In 2026 clocks change on 03-29 and 10-25. */
 #define BERLIN "CET-1CEST,M3.5.0,M10.5.0/3"
+/* Ireland calls summer its standard time. */
+#define DUBLIN "IST-1GMT0,M10.5.0,M3.5.0/1"
 #define MARCH_29 SECONDS(1774742400)
 #define OCTOBER_25 SECONDS(1792886400)
 #define AT(hours, minutes) ((hours)*HOUR_NS + (minutes)*MINUTE_NS)
@@ -25,6 +27,11 @@ static const struct {
 	uint64_t expected_ns;
 } instants[] = {
 	{"UTC", NOW, "now", NOW},
+	{DUBLIN, NOW, "2026-10-25 01:30", OCTOBER_25 + AT(0, 30)},
+	{DUBLIN, NOW, "2026-10-25 02:00", OCTOBER_25 + AT(2, 0)},
+	{DUBLIN, NOW, "2026-03-29 01:30", MARCH_29 + AT(1, 30)},
+	{DUBLIN, OCTOBER_25 + AT(1, 0), "01:30", OCTOBER_25 + AT(0, 30)},
+	{DUBLIN, OCTOBER_25 + AT(5, 0), "01:30", OCTOBER_25 + AT(1, 30)},
 	{"UTC", NOW, "15m", NOW - 15 * MINUTE_NS},
 	{"UTC", NOW, "1.5h", NOW - 90 * MINUTE_NS},
 	{"UTC", NOW, "1h30m", NOW - 90 * MINUTE_NS},
@@ -120,10 +127,37 @@ START_TEST(a_duration_needs_a_unit_and_has_a_limit)
 }
 END_TEST
 
+static const struct {
+	const char *text;
+	const char *likely;
+} numbers[] = {
+	{"30", "30s or 30m"},
+	{"1.5", "1.5s or 1.5m"},
+	{"2026", "2026-01-01"},
+	{"20260601", "2026-06-01"},
+	{"2026060112", "2026-06-01T12:00"},
+	{"20260601123059", "2026-06-01T12:30:59"},
+	{"1772323200123", "1772323200.123"},
+	{"0", NULL},
+	{"30m", NULL},
+	{"1772323200.5", NULL},
+	{"4102444800", NULL},
+};
+
+START_TEST(an_unlikely_number_has_a_likely_spelling)
+{
+	struct times_spelling spelling;
+	bool guessed = times_guess_spelling(numbers[_i].text, NOW, &spelling);
+	ck_assert_pstr_eq(guessed ? spelling.text : NULL, numbers[_i].likely);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, each_form_gives_its_instant, 0, ARRAY_LENGTH(instants));
 	tcase_add_loop_test(tests, what_is_no_time_is_refused, 0, ARRAY_LENGTH(nonsense));
+	tcase_add_loop_test(tests, an_unlikely_number_has_a_likely_spelling, 0,
+			    ARRAY_LENGTH(numbers));
 	tcase_add_test(tests, milliseconds_are_not_taken_for_seconds);
 	tcase_add_test(tests, a_duration_needs_a_unit_and_has_a_limit);
 }

@@ -13,10 +13,20 @@
 #include "proto/util/text.h"
 #include "tools/kprofctl/cli/times.h"
 #include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/output/units.h"
 
 static int parse_time(const char *name, const char *text, uint64_t now_ns, uint64_t *instant_ns)
 {
 	int rc = times_parse_instant(text, now_ns, instant_ns);
+	struct times_spelling likely;
+	bool misspelt = times_guess_spelling(text, now_ns, &likely);
+	if (rc == 0 && misspelt)
+		report_note(
+			"warning: --%s %s is read as Unix seconds, which is %s; did you mean %s?",
+			name, text, units_local(*instant_ns, "%F %T", 0).text, likely.text);
+	if (rc == -ERANGE && misspelt)
+		return report_usage("--%s: %s is too large to be Unix seconds; did you mean %s?",
+				    name, text, likely.text);
 	if (rc == -ERANGE)
 		return report_usage("--%s: %s is too large to be Unix seconds", name, text);
 	if (rc < 0)
@@ -87,6 +97,7 @@ int filter_list_add(struct filter_list *list, enum filter_key key, const char *t
 	int status = parse_numeric(filter, text, now_ns, &number);
 	if (status != STATUS_OK)
 		return status;
+	list->ends_now |= key == FILTER_SINCE && times_is_relative(text);
 	char digits[24];
 	snprintf(digits, sizeof(digits), "%" PRIu64, number);
 	return append(list, filter->name, digits);
@@ -140,12 +151,22 @@ int filter_list_parse(struct filter_list *list, const char *flag, const char *te
 
 int filter_list_copy(struct filter_list *list, const struct filter_list *from, unsigned left_out)
 {
+	list->ends_now |= from->ends_now && !(left_out & FILTER_BIT(FILTER_SINCE));
 	int status = STATUS_OK;
 	for (size_t i = 0; status == STATUS_OK && i < from->count; i++) {
 		int key = filter_find(from->items[i]->key);
 		if (key >= 0 && !(left_out & FILTER_BIT(key)))
 			status = append(list, from->items[i]->key, from->items[i]->value);
 	}
+	return status;
+}
+
+int filter_list_for_request(struct filter_list *list, const struct filter_list *from,
+			    uint64_t now_ns)
+{
+	int status = filter_list_copy(list, from, 0);
+	if (status == STATUS_OK && from->ends_now && !filter_list_value(from, FILTER_UNTIL))
+		status = filter_list_add(list, FILTER_UNTIL, "now", now_ns);
 	return status;
 }
 

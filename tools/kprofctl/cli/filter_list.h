@@ -1,6 +1,8 @@
 /* Turns filters as people type them into the filters of a request. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "proto/control.pb-c.h"
 #include "proto/model/filters.h"
 
@@ -11,6 +13,8 @@ struct filter_list {
 	Kprof__Filter **items;
 	size_t count;
 	size_t capacity;
+	/* A --since counts back from now, so the window ends now unless --until is given. */
+	bool ends_now;
 };
 
 /*
@@ -33,6 +37,13 @@ int filter_list_parse(struct filter_list *list, const char *flag, const char *te
  * Reports any error and returns an exit status.
  */
 int filter_list_copy(struct filter_list *list, const struct filter_list *from, unsigned left_out);
+
+/*
+ * Appends the filters that a request sent at `now_ns` has: those of `from`, and the end of a
+ * relative window. Reports any error and returns an exit status.
+ */
+int filter_list_for_request(struct filter_list *list, const struct filter_list *from,
+			    uint64_t now_ns);
 
 /*
  * Returns the last value given for `key`, in the form that a request has, or NULL if there is none.

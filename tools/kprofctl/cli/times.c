@@ -4,11 +4,17 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/util/clock.h"
 #include "proto/util/duration.h"
 #include "proto/wire/limits.h"
+
+#define DAY_SECONDS 86400
+/* Unix seconds below this are before March 1973, which nobody means. */
+#define PLAUSIBLE_SECONDS 100000000
 
 /* Each take_ function moves *text past what it reads. After a failure *text is of no use. */
 static bool take_one_of(const char **text, const char *characters)
@@ -90,14 +96,26 @@ static uint64_t clamped_ns(time_t seconds, uint64_t fraction_ns)
 	return (uint64_t)seconds * SECOND_NS + fraction_ns;
 }
 
-/* Returns false if the local clock never showed that time, with summer time on or off as given. */
-static bool local_seconds(struct tm time, int summer, time_t *seconds)
+static time_t zone_offset_at(time_t seconds)
 {
-	struct tm normal = time;
-	normal.tm_isdst = summer;
-	normal.tm_sec = 0;
-	*seconds = mktime(&normal) + time.tm_sec;
-	return normal.tm_hour == time.tm_hour && normal.tm_min == time.tm_min;
+	struct tm local = {0};
+	localtime_r(&seconds, &local);
+	return local.tm_gmtoff;
+}
+
+/*
+ * Reads a local time with the zone's offset of a day before it, or of a day after it. Returns false
+ * if the local clock never showed that time with that offset. tm_isdst could not tell the two
+ * apart: Ireland sets it in winter, and zones have also changed their standard time.
+ */
+static bool local_seconds(struct tm time, bool day_after, time_t *seconds)
+{
+	int second = time.tm_sec;
+	time.tm_sec = 0;
+	time_t shown = timegm(&time);
+	time_t offset = zone_offset_at(day_after ? shown + DAY_SECONDS : shown - DAY_SECONDS);
+	*seconds = shown - offset + second;
+	return zone_offset_at(shown - offset) == offset;
 }
 
 /* When clocks go back a time comes twice, and when they go forward it may skip a day. */
@@ -113,9 +131,9 @@ static int parse_recent_clock(const char *text, uint64_t now_ns, uint64_t *insta
 
 	*instant_ns = 0;
 	for (int days_back = 0; days_back < 3; days_back++, time.tm_mday--) {
-		for (int summer = 0; summer <= 1; summer++) {
+		for (int day_after = 0; day_after <= 1; day_after++) {
 			time_t seconds;
-			if (!local_seconds(time, summer, &seconds))
+			if (!local_seconds(time, day_after, &seconds))
 				continue;
 			uint64_t candidate_ns = clamped_ns(seconds, fraction_ns);
 			if (candidate_ns <= now_ns && candidate_ns > *instant_ns)
@@ -141,9 +159,11 @@ static int parse_date(const char *text, uint64_t *instant_ns)
 		if (!take_zone(&text, &offset_seconds) || *text)
 			return -EINVAL;
 		seconds = timegm(&time) - offset_seconds;
-	} else if (!local_seconds(time, 1, &seconds)) {
-		/* Summer time comes first, so a time that came twice means the earlier. */
-		local_seconds(time, 0, &seconds);
+	} else {
+		/* A time that came twice, or never, is read with the offset before the change. */
+		time_t later;
+		if (!local_seconds(time, false, &seconds) && local_seconds(time, true, &later))
+			seconds = later;
 	}
 	*instant_ns = clamped_ns(seconds, fraction_ns);
 	return 0;
@@ -164,4 +184,51 @@ int times_parse_instant(const char *text, uint64_t now_ns, uint64_t *instant_ns)
 	rc = strcmp(text, "now") == 0 ? 0 : times_parse_duration(text, &ago_ns);
 	*instant_ns = rc == 0 && ago_ns < now_ns ? now_ns - ago_ns : 0;
 	return rc == -EINVAL ? rc : 0;
+}
+
+bool times_is_relative(const char *text)
+{
+	uint64_t ns;
+	return !strchr(text, '-') && duration_parse_seconds(text, LIMIT_TIME_NS, &ns) == -EINVAL;
+}
+
+/* Puts the punctuation into YYYYMMDD[hh[mm[ss]]], and returns whether that is a date. */
+static bool spell_date(const char *digits, struct times_spelling *spelling)
+{
+	size_t length = strlen(digits);
+	if (length < 8 || length > 14 || length % 2 || strncmp(digits, "20", 2) != 0)
+		return false;
+	char *text = spelling->text;
+	text += sprintf(text, "%.4s-%.2s-%.2s", digits, digits + 4, digits + 6);
+	if (length >= 10)
+		text += sprintf(text, "T%.2s:%.2s", digits + 8, length > 10 ? digits + 10 : "00");
+	if (length == 14)
+		sprintf(text, ":%.2s", digits + 12);
+	uint64_t instant_ns;
+	return parse_date(spelling->text, &instant_ns) == 0;
+}
+
+bool times_guess_spelling(const char *text, uint64_t now_ns, struct times_spelling *spelling)
+{
+	size_t length = strlen(text);
+	if (length == 0 || length > 19 || text[strspn(text, "0123456789.")])
+		return false;
+	bool whole = !strchr(text, '.');
+	uint64_t number = strtoull(text, NULL, 10);
+	bool plausible = number >= PLAUSIBLE_SECONDS && number <= now_ns / SECOND_NS;
+	if (plausible || !text[strspn(text, "0.")])
+		return false;
+	if (whole && spell_date(text, spelling))
+		return true;
+
+	size_t room = sizeof(spelling->text);
+	if (whole && (length == 13 || length == 16 || length == 19))
+		snprintf(spelling->text, room, "%.10s.%.9s", text, text + 10);
+	else if (number >= PLAUSIBLE_SECONDS)
+		return false;
+	else if (whole && length == 4 && strncmp(text, "20", 2) == 0)
+		snprintf(spelling->text, room, "%.4s-01-01", text);
+	else
+		snprintf(spelling->text, room, "%.19ss or %.19sm", text, text);
+	return true;
 }

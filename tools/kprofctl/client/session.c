@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/util/clock.h"
 #include "proto/wire/caveat_list.h"
 #include "proto/wire/frame.h"
 #include "proto/wire/limits.h"
@@ -192,8 +193,8 @@ static int receive_replies(const struct session *session, int fd, session_reply_
 	return status;
 }
 
-int session_request(const struct session *session, Kprof__Request *request,
-		    const struct filter_list *filters, session_reply_fn *take, void *context)
+static int send_request(const struct session *session, Kprof__Request *request,
+			const struct filter_list *filters, session_reply_fn *take, void *context)
 {
 	request->version = PROTOCOL_VERSION;
 	request->has_fleet = request->fleet = session->fleet;
@@ -211,5 +212,18 @@ int session_request(const struct session *session, Kprof__Request *request,
 	else
 		status = report_failure("cannot send the request: %s", strerror(-rc));
 	close(fd);
+	return status;
+}
+
+int session_request(const struct session *session, Kprof__Request *request,
+		    const struct filter_list *filters, session_reply_fn *take, void *context)
+{
+	struct filter_list sent = {0};
+	int status = filter_list_for_request(&sent, filters, clock_wall_ns());
+	if (status == STATUS_OK)
+		status = send_request(session, request, &sent, take, context);
+	request->n_filters = 0;
+	request->filters = NULL;
+	filter_list_release(&sent);
 	return status;
 }
