@@ -73,12 +73,14 @@ add_library(kprof_decoding STATIC
 target_link_libraries(kprof_decoding PUBLIC kprof_store PRIVATE kprof_names PkgConfig::LIBUV)
 
 add_library(kprof_daemon STATIC
+  base/host_claim.c
   base/log.c
   base/loop_queue.c
   base/peer.c
   base/supervisor.c
   config.c
   ingest/connection.c
+  ingest/gpu_index.c
   ingest/gpus.c
   ingest/ingest.c
   ingest/messages.c

@@ -15,6 +15,7 @@
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/util/duration.h"
+#include "proto/util/network_fs.h"
 #include "proto/util/text.h"
 #include "proto/wire/sockets.h"
 
@@ -326,6 +327,9 @@ int config_load(const struct flags *flags, struct config *config, struct failure
 				  .admin_group = PEER_NO_GROUP,
 				  .fleet.interval_ns = DEFAULT_FLEET_INTERVAL_NS,
 				  .is_private = flags->is_private};
+	/* Diskless nodes may share this folder. A store that is there already stays in use. */
+	if (!flags->db && access(config->db, F_OK) < 0 && network_fs_holds(config->db))
+		network_fs_host_file(CONFIG_DEFAULT_FOLDER, config->db);
 	parse_path(sockets_dir(), config->dir);
 	gethostname(config->fleet.node_name, sizeof(config->fleet.node_name) - 1);
 	if (!flags->is_private) {

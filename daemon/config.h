@@ -11,7 +11,8 @@
 #include "proto/util/failure.h"
 
 #define CONFIG_DEFAULT_FILE "/etc/kprof/kprofd.conf"
-#define CONFIG_DEFAULT_DB "/var/lib/kprof/kprof.db"
+#define CONFIG_DEFAULT_FOLDER "/var/lib/kprof"
+#define CONFIG_DEFAULT_DB CONFIG_DEFAULT_FOLDER "/kprof.db"
 
 /* The flags of the command line. A text is NULL if its flag was not given. */
 struct flags {

@@ -17,6 +17,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/base/host_claim.h"
 #include "daemon/base/log.h"
 #include "daemon/base/supervisor.h"
 #include "daemon/control/control.h"
@@ -163,6 +164,8 @@ static int open_store(struct server *server, struct failure *failure)
 		char path[PATH_MAX];
 		mkdir(dirname(memcpy(path, config->db, PATH_MAX)), 0700);
 	}
+	if (host_claim_take(config->db, mode == FILE_READ_ONLY, failure) < 0)
+		return failure->code;
 	if (file_open(config->db, mode, &backends->file, failure) < 0 || mode == FILE_READ_ONLY)
 		return failure->code;
 
@@ -262,6 +265,7 @@ static void finish(struct server *server, struct failure *failure)
 	control_free(server->control);
 	ingest_free(backends->ingest);
 	file_free(backends->file);
+	host_claim_release();
 }
 
 int server_run(const struct flags *flags, const struct config *config, struct failure *failure)

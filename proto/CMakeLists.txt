@@ -22,6 +22,7 @@ add_library(kprof_proto STATIC
   util/duration.c
   util/failure.c
   util/json_string.c
+  util/network_fs.c
   cupti/releases.c
   cupti/search.c
   model/choices.c

@@ -21,6 +21,8 @@ int control_answer_status(struct answer *answer, const struct backends *backends
 	message.has_max_disk_bytes = writer.max_disk_bytes > 0;
 	message.max_disk_bytes = writer.max_disk_bytes;
 	message.write_error = writer.failure.code ? writer.failure.message : NULL;
+	message.has_write_wait_ns = writer.wait_ns > 0;
+	message.write_wait_ns = writer.wait_ns;
 
 	struct fleet_state fleet = fleet_state(backends->fleet);
 	message.has_fleet_lag_ns = message.has_fleet_expired_records = backends->fleet != NULL;

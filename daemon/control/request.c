@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "daemon/base/host_claim.h"
 #include "daemon/base/unpack.h"
 #include "daemon/control/commands.h"
 #include "daemon/fleet/query/answers.h"
@@ -84,8 +85,9 @@ static int attempt(struct answer *answer, const struct backends *backends, const
 		   atomic_size_t *user_bytes)
 {
 	const struct command *command = find_command(answer->request, &answer->failure);
-	if (!command || selection_parse(answer->request, peer, command->whole_sources,
-					&answer->selection, &answer->failure) < 0)
+	if (!command || host_claim_check_reader(&answer->failure) < 0 ||
+	    selection_parse(answer->request, peer, command->whole_sources, &answer->selection,
+			    &answer->failure) < 0)
 		return answer->failure.code;
 
 	answer->snapshot = snapshot_new(backends->file, answer_is_abandoned, answer);
@@ -109,8 +111,9 @@ static int attempt(struct answer *answer, const struct backends *backends, const
 }
 
 int request_answer(const struct backends *backends, const struct peer *peer,
-		   atomic_size_t *user_bytes, int fd, struct cursor payload)
+		   atomic_size_t *user_bytes, struct replies replies, struct cursor payload)
 {
+	int fd = replies.fd;
 	ProtobufCMessage *message;
 	size_t bytes;
 	if (unpack_message(&kprof__request__descriptor, payload, &message, &bytes) < 0) {
@@ -125,13 +128,15 @@ int request_answer(const struct backends *backends, const struct peer *peer,
 	int rc = -ESTALE;
 	for (int attempts = 0; rc == -ESTALE && !answer.has_sent && attempts < MAX_ATTEMPTS;
 	     attempts++) {
-		answer = (struct answer){.request = (Kprof__Request *)message, .replies.fd = fd};
+		answer = (struct answer){.request = (Kprof__Request *)message, .replies = replies};
 		rc = attempt(&answer, backends, peer, user_bytes);
 	}
 	protobuf_c_message_free_unpacked(message, NULL);
 	if (rc == -EMSGSIZE)
 		failure_set(&answer.failure, rc, "a row of the answer is too long to send");
-	return failure_from_code(&answer.failure, rc) < 0
-		       ? replies_send_error(fd, &answer.failure, -1)
-		       : 0;
+	if (failure_from_code(&answer.failure, rc) == 0)
+		return 0;
+	client_wait_begin(replies.wait);
+	rc = replies_send_error(fd, &answer.failure, -1);
+	return client_wait_end(replies.wait) ? rc : -ECONNRESET;
 }

@@ -4,11 +4,12 @@
 #include <stdatomic.h>
 
 #include "daemon/control/backends.h"
+#include "daemon/query/answer/replies.h"
 #include "proto/util/buffer.h"
 
 /*
- * Sends the answer or an error. Fails only if the connection is of no more use. `user_bytes` counts
- * the memory of all the peer's user's answers.
+ * Sends the answer or an error through `replies`, which is empty. Fails only if the connection is
+ * of no more use. `user_bytes` counts the memory of all the peer's user's answers.
  */
 int request_answer(const struct backends *backends, const struct peer *peer,
-		   atomic_size_t *user_bytes, int fd, struct cursor payload);
+		   atomic_size_t *user_bytes, struct replies replies, struct cursor payload);

@@ -7,6 +7,7 @@
  *     reading         frames are taken as they arrive
  *     throttled       too many bytes wait for the writer, until a job is done
  *     demangling      a worker thread has the dictionary, until all new names are ready
+ *     holding         a batch waits for the list of GPUs to be read again
  *     disconnecting   after an error or the end of the stream; the pipe closes once the
  *                     writer has finished this connection's last job
  *
@@ -39,8 +40,6 @@ static uv_stream_t *stream_of(struct connection *connection)
 }
 
 static void flush(struct connection *connection);
-/* Takes the frames that have come, as far as there is room. */
-static void connection_advance(struct connection *connection);
 
 static void on_written(uv_write_t *write, int status)
 {
@@ -106,6 +105,7 @@ static void on_closed(uv_handle_t *handle)
 	struct connection *connection = CONTAINER_OF(handle, struct connection, pipe);
 	buffer_release(&connection->outgoing);
 	kprof__source__free_unpacked(connection->identity.source, NULL);
+	gpu_index_release(connection);
 	ingest_remove_connection(connection);
 }
 
@@ -194,8 +194,8 @@ static bool has_room(struct connection *connection)
 /* Returns whether it has taken every whole frame, and so needs more bytes. */
 static bool take_frames(struct connection *connection)
 {
-	while (!connection->failure.code && dictionary_is_ready(&connection->dictionary) &&
-	       has_room(connection)) {
+	while (!connection->failure.code && !connection->held_job &&
+	       dictionary_is_ready(&connection->dictionary) && has_room(connection)) {
 		size_t max_bytes =
 			connection->identity.source ? LIMIT_FRAME_BYTES : LIMIT_HELLO_BYTES;
 		struct cursor payload;
@@ -242,15 +242,17 @@ static void set_reading(struct connection *connection, bool reading)
 	connection->is_reading = reading;
 }
 
-static void connection_advance(struct connection *connection)
+void connection_advance(struct connection *connection)
 {
-	if (connection->is_disconnecting || connection->is_demangling)
+	if (connection->is_disconnecting || connection->is_demangling || connection->held_job)
 		return;
 	bool needs_bytes = take_frames(connection);
 	if (needs_bytes && frame_reader_pending(&connection->reader) == 0)
 		frame_reader_release(&connection->reader);
 	count_held(connection);
 	set_reading(connection, needs_bytes && !connection->at_end);
+	if (connection->held_job)
+		return;
 	if (connection->failure.code || (needs_bytes && connection->at_end))
 		begin_disconnect(connection);
 	else if (!dictionary_is_ready(&connection->dictionary))

@@ -28,6 +28,7 @@ struct ingest {
 	struct writer *writer;
 	struct quota *quotas;
 	size_t max_connections_per_user;
+	size_t max_connections;
 	uint64_t last_order_id;
 
 	struct gpus gpus;
@@ -35,7 +36,11 @@ struct ingest {
 	struct gpus new_gpus;
 	uv_work_t gpu_reading;
 	bool reading_gpus;
+	/* The last reading began at this steady time. */
 	uint64_t gpus_read_ns;
+	/* These connections hold a batch back until the list has been read, or the timer ends. */
+	struct connection *gpu_waiters;
+	uv_timer_t gpu_timer;
 };
 
 struct connection {
@@ -78,15 +83,35 @@ struct connection {
 
 	/* This lists the orders that the client has not answered yet. */
 	struct awaited_answer *awaited;
+
+	/* These are copies of its GPUs whose index is not known yet. */
+	Kprof__Device *unindexed[GPUS_MAX];
+	size_t unindexed_count;
+	/* While a job is held back for the list of GPUs, no frames are taken. */
+	struct writer_job *held_job;
+	Kprof__Batch *held_batch;
+	uint64_t held_ns;
+	struct connection *next_gpu_waiter;
 };
 
 /* Frees a closed connection, and its user's quota if it was the last. */
 void ingest_remove_connection(struct connection *connection);
-/* Sets the index by which nvidia-smi shows the device, where that can be found. */
-void ingest_set_device_index(struct ingest *ingest, Kprof__Device *device, bool imported);
+
+/* Reads the list of the node's GPUs for the first time. */
+void gpu_index_init(struct ingest *ingest);
+/*
+ * Gives the batch's devices the indexes by which nvidia-smi shows them, and submits its job. If the
+ * list of GPUs has to be read again for that, the job is held back meanwhile.
+ */
+void gpu_index_submit(struct connection *connection, struct writer_job *job, Kprof__Batch *batch);
+/* Frees the connection's copies of devices. */
+void gpu_index_release(struct connection *connection);
 
 /* Starts to read from `fd`, which the connection then owns. */
 void connection_open(struct connection *connection, int fd);
+/* Takes the frames that have come, as far as there is room, or ends a connection that has failed.
+ */
+void connection_advance(struct connection *connection);
 /* Passes a job to the writer, and counts its bytes against the connection's limits. */
 void connection_submit(struct connection *connection, struct writer_job *job);
 /* Gives back the bytes of a finished job, and reads on if that has made room. */

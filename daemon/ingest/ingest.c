@@ -1,4 +1,4 @@
-/* Accepts connections within each user's quota, and keeps the list of the node's GPUs. */
+/* Accepts connections within each user's quota. */
 #include <errno.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -7,12 +7,12 @@
 
 #include "daemon/base/log.h"
 #include "daemon/ingest/connection.h"
-#include "proto/util/clock.h"
 
 #define MAX_CONNECTIONS_PER_USER 4096
 /* One user gets at most this share of the descriptors. */
 #define USERS_PER_DESCRIPTOR_LIMIT 4
-#define GPU_REREAD_NS (10 * SECOND_NS)
+/* Programs leave this share of the descriptors to commands and the store. */
+#define RESERVED_DESCRIPTORS_DIVISOR 8
 
 struct ingest *ingest_new(uv_loop_t *loop, struct loop_queue *loop_queue, struct writer *writer)
 {
@@ -23,11 +23,12 @@ struct ingest *ingest_new(uv_loop_t *loop, struct loop_queue *loop_queue, struct
 				  .loop_queue = loop_queue,
 				  .writer = writer,
 				  .max_connections_per_user = MAX_CONNECTIONS_PER_USER};
-	struct rlimit files;
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0 &&
-	    files.rlim_cur / USERS_PER_DESCRIPTOR_LIMIT < MAX_CONNECTIONS_PER_USER)
+	struct rlimit files = {.rlim_cur = RLIM_INFINITY};
+	getrlimit(RLIMIT_NOFILE, &files);
+	if (files.rlim_cur / USERS_PER_DESCRIPTOR_LIMIT < MAX_CONNECTIONS_PER_USER)
 		ingest->max_connections_per_user = files.rlim_cur / USERS_PER_DESCRIPTOR_LIMIT;
-	gpus_read(GPUS_DRIVER_DIR, &ingest->gpus);
+	ingest->max_connections = files.rlim_cur - files.rlim_cur / RESERVED_DESCRIPTORS_DIVISOR;
+	gpu_index_init(ingest);
 	return ingest;
 }
 
@@ -63,14 +64,53 @@ static void refuse_connection(int fd, const struct peer *peer, int code, const c
 	close(fd);
 }
 
+/* Closes the user's oldest connection that has sent no hello. A program that has is never cut. */
+static bool displace_one(const struct quota *quota)
+{
+	for (struct connection *connection = quota->connections; connection;
+	     connection = connection->next) {
+		if (!connection->identity.source && !connection->is_disconnecting) {
+			failure_set(
+				&connection->failure, -EAGAIN,
+				"it had sent no hello, and another connection needed its place");
+			connection_advance(connection);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Returns NULL if the user may have another connection, and otherwise the reason. */
+static const char *make_room(const struct ingest *ingest, uid_t uid)
+{
+	size_t count = 0;
+	for (const struct quota *quota = ingest->quotas; quota; quota = quota->hh.next) {
+		count += quota->connection_count;
+		if (quota->uid == uid &&
+		    quota->connection_count >= ingest->max_connections_per_user)
+			return displace_one(quota)
+				       ? NULL
+				       : "this user has too many connections to the daemon";
+	}
+	if (count < ingest->max_connections)
+		return NULL;
+	for (const struct quota *quota = ingest->quotas; quota; quota = quota->hh.next)
+		if (displace_one(quota))
+			return NULL;
+	return "the daemon has too many connections";
+}
+
 void ingest_accept(struct ingest *ingest, int fd, const struct peer *peer)
 {
+	const char *refusal = make_room(ingest, peer->uid);
+	if (refusal) {
+		refuse_connection(fd, peer, EAGAIN, refusal);
+		return;
+	}
 	struct connection *connection = calloc(1, sizeof(*connection));
 	struct quota *quota = connection ? find_quota(ingest, peer->uid) : NULL;
-	if (!quota || quota->connection_count >= ingest->max_connections_per_user) {
-		refuse_connection(fd, peer, quota ? EAGAIN : ENOMEM,
-				  quota ? "this user has too many connections to the daemon"
-					: "the daemon is out of memory");
+	if (!quota) {
+		refuse_connection(fd, peer, ENOMEM, "the daemon is out of memory");
 		free(connection);
 		return;
 	}
@@ -112,33 +152,4 @@ void ingest_stop(struct ingest *ingest)
 bool ingest_is_busy(const struct ingest *ingest)
 {
 	return ingest && ingest->quotas;
-}
-
-static void read_gpus(uv_work_t *work)
-{
-	gpus_read(GPUS_DRIVER_DIR, &CONTAINER_OF(work, struct ingest, gpu_reading)->new_gpus);
-}
-
-static void take_gpus(uv_work_t *work, int status)
-{
-	(void)status;
-	struct ingest *ingest = CONTAINER_OF(work, struct ingest, gpu_reading);
-	ingest->gpus = ingest->new_gpus;
-	ingest->gpus_read_ns = clock_steady_ns();
-	ingest->reading_gpus = false;
-}
-
-void ingest_set_device_index(struct ingest *ingest, Kprof__Device *device, bool imported)
-{
-	int index = device->uuid && !imported ? gpus_find(&ingest->gpus, device->uuid)
-					      : (int)device->ordinal;
-	if (index >= 0 && (!imported || !device->has_index)) {
-		device->has_index = true;
-		device->index = (uint32_t)index;
-	}
-	/* The driver may have been loaded after the daemon started. */
-	if (index < 0 && !ingest->reading_gpus &&
-	    clock_steady_ns() - ingest->gpus_read_ns > GPU_REREAD_NS)
-		ingest->reading_gpus = uv_queue_work(ingest->loop, &ingest->gpu_reading, read_gpus,
-						     take_gpus) == 0;
 }

@@ -130,9 +130,6 @@ static bool take_batch(struct connection *connection, struct message_job *job)
 	}
 	connection->last_batch = batch->number;
 	connection->sent_last_batch |= batch->goodbye;
-	for (size_t i = 0; i < batch->n_devices; i++)
-		ingest_set_device_index(connection->ingest, batch->devices[i],
-					connection->identity.source->imported);
 	job->job.urgent = batch->flush || batch->goodbye;
 	job->job.bytes += batch_bytes(&job->batch);
 	return true;
@@ -193,8 +190,10 @@ void messages_take(struct connection *connection, struct cursor payload)
 			    "a frame is not a message of kprof's protocol");
 	else if (rc == -E2BIG)
 		failure_set(&connection->failure, rc, "a message has too many parts");
-	if (failure_from_code(&connection->failure, rc) == 0 && take_message(connection, job))
-		connection_submit(connection, &job->job);
-	else
+	if (failure_from_code(&connection->failure, rc) < 0 || !take_message(connection, job))
 		job_free(job);
+	else if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_BATCH)
+		gpu_index_submit(connection, &job->job, job->message->batch);
+	else
+		connection_submit(connection, &job->job);
 }

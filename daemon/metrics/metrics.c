@@ -13,7 +13,7 @@
 #include "daemon/metrics/page.h"
 #include "proto/util/address.h"
 #include "proto/util/clock.h"
-#include "proto/util/dynamic/httpd.h"
+#include "proto/util/dynamic/httpd_slots.h"
 
 /* Each connection may hold a page in memory. One address cannot take all connections. */
 #define MAX_CONNECTIONS 64U
@@ -32,6 +32,7 @@ struct metrics {
 	/* The server owns the socket once it has started, and this is then -1. */
 	int socket;
 	struct MHD_Daemon *server;
+	struct httpd_slots slots;
 
 	/* Only the server's thread uses the fields from here on. */
 	struct counts counts;
@@ -146,6 +147,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 /* NOLINTEND(readability-non-const-parameter) */
 {
 	(void)version, (void)body, (void)body_bytes, (void)request;
+	/* No connection is accepted while this thread makes the page. */
+	httpd_slots_set_busy(connection, false);
 	if (strcmp(path, "/metrics") != 0)
 		return respond(connection, MHD_HTTP_NOT_FOUND,
 			       make_note("kprofd serves only /metrics.\n"));
@@ -220,10 +223,11 @@ int metrics_start(struct metrics *metrics, struct metrics_subjects subjects,
 	describe(bound, text);
 
 	metrics->subjects = subjects;
+	metrics->slots = (struct httpd_slots){MAX_CONNECTIONS, MAX_CONNECTIONS_PER_ADDRESS,
+					      PTHREAD_MUTEX_INITIALIZER, NULL};
 	metrics->server = httpd.start_daemon(
 		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, metrics,
-		MHD_OPTION_LISTEN_SOCKET, metrics->socket, MHD_OPTION_CONNECTION_LIMIT,
-		MAX_CONNECTIONS, MHD_OPTION_PER_IP_CONNECTION_LIMIT, MAX_CONNECTIONS_PER_ADDRESS,
+		MHD_OPTION_LISTEN_SOCKET, metrics->socket, HTTPD_SLOTS_OPTIONS(&metrics->slots),
 		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
 	metrics->socket = -1;
 	if (!metrics->server)

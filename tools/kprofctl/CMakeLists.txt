@@ -67,6 +67,7 @@ add_library(kprofctl_core STATIC
   run/variables.c
   run/group_signal_probe.c
   client/answer.c
+  client/default_db.c
   client/descriptors.c
   client/installation.c
   client/private_daemon.c

@@ -37,7 +37,10 @@ int replies_flush(struct replies *replies)
 	if (rc == 0 && frame->length) {
 		uint32_t header = htole32((uint32_t)(frame->length - FRAME_HEADER_BYTES));
 		memcpy(frame->data, &header, sizeof(header));
+		client_wait_begin(replies->wait);
 		rc = frame_send_bytes(replies->fd, frame->data, frame->length, -1);
+		if (!client_wait_end(replies->wait))
+			rc = -ECONNRESET;
 	}
 	buffer_clear(frame);
 	return rc;

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "daemon/base/client_wait.h"
 #include "proto/control.pb-c.h"
 #include "proto/util/buffer.h"
 #include "proto/util/failure.h"
@@ -14,9 +15,11 @@
 /* A frame is sent once it is this long. */
 #define REPLIES_FRAME_BYTES (256U << 10)
 
-/* Initialise this as {.fd = fd}. */
+/* Initialise this as {.fd = fd, .wait = wait}. */
 struct replies {
 	int fd;
+	/* Each frame is sent within this wait. */
+	struct client_wait *wait;
 	struct buffer frame;
 	/* This is set while a snapshot is open, so that sending can assert that none is. */
 	bool forbidden;

@@ -26,6 +26,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "daemon/base/host_claim.h"
 #include "daemon/base/log.h"
 #include "daemon/names/class_patterns.h"
 #include "proto/util/clock.h"
@@ -59,6 +60,10 @@ struct writer {
 	size_t queued_bytes;
 	struct call *calls;
 	uint64_t commit_ns;
+	/* Since these steady times the queue, and the taken jobs, have waited. They are 0 if there
+	 * are none. */
+	uint64_t queued_since_ns;
+	uint64_t taken_since_ns;
 	struct retention retention;
 	char class_patterns[CLASS_PATTERNS_BYTES];
 	bool has_classes;
@@ -137,6 +142,7 @@ static int retention_step(struct writer *writer)
 /* Runs a step, and logs once when writing starts to fail and once when it works again. */
 static int attempt(struct writer *writer, int (*step)(struct writer *writer))
 {
+	host_claim_confirm();
 	int rc = step(writer);
 	if (rc >= 0 && writer->failing_step != step)
 		return rc;
@@ -168,6 +174,10 @@ static void commit_taken(struct writer *writer, bool hurried)
 			    writer->file->path, store_failure(writer->store)->message);
 	while (hurried && writer->taken)
 		complete_first(writer, false);
+	pthread_mutex_lock(&writer->lock);
+	if (!writer->taken)
+		writer->taken_since_ns = 0;
+	pthread_mutex_unlock(&writer->lock);
 }
 
 static void answer_call(struct writer *writer, struct call *call)
@@ -253,6 +263,8 @@ static bool run_due_steps(struct writer *writer)
 	bool commit = commit_due_ns(writer) <= clock_steady_ns();
 	if (commit) {
 		DL_CONCAT(writer->taken, writer->queue);
+		writer->taken_since_ns = writer->taken_since_ns ?: writer->queued_since_ns;
+		writer->queued_since_ns = 0;
 		writer->queue = NULL;
 		writer->queued_bytes = 0;
 	}
@@ -261,6 +273,7 @@ static bool run_due_steps(struct writer *writer)
 	bool finishing = writer->finishing;
 	pthread_mutex_unlock(&writer->lock);
 
+	host_claim_confirm();
 	if (commit)
 		commit_taken(writer, hurried);
 	if (call)
@@ -288,6 +301,7 @@ static void *run(void *context)
 
 static void writer_free(struct writer *writer)
 {
+	host_claim_confirm();
 	store_free(writer->store);
 	pthread_cond_destroy(&writer->changed);
 	free(writer);
@@ -357,6 +371,8 @@ void writer_submit(struct writer *writer, struct writer_job *job)
 {
 	pthread_mutex_lock(&writer->lock);
 	uint64_t before_ns = writer->queue ? writer->commit_ns : NEVER;
+	if (!writer->queue)
+		writer->queued_since_ns = clock_steady_ns();
 	DL_APPEND(writer->queue, job);
 	writer->queued_bytes += job->bytes;
 	bool now = job->urgent || writer->queued_bytes >= COMMIT_BYTES;
@@ -400,7 +416,10 @@ void writer_set_classes(struct writer *writer, const char *patterns)
 struct writer_state writer_state(struct writer *writer)
 {
 	pthread_mutex_lock(&writer->lock);
-	struct writer_state state = {writer->retention.max_disk_bytes, writer->failure};
+	struct writer_state state = {.max_disk_bytes = writer->retention.max_disk_bytes,
+				     .failure = writer->failure};
+	uint64_t since_ns = writer->taken_since_ns ?: writer->queued_since_ns;
+	state.wait_ns = since_ns ? clock_steady_ns() - since_ns + 1 : 0;
 	pthread_mutex_unlock(&writer->lock);
 	return state;
 }

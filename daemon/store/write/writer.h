@@ -58,6 +58,8 @@ struct writer_state {
 	uint64_t max_disk_bytes;
 	/* It says why nothing is being stored just now. Its code is 0 while writing works. */
 	struct failure failure;
+	/* The oldest job that is not committed has waited this long. It is 0 if there is none. */
+	uint64_t wait_ns;
 };
 
 struct writer_state writer_state(struct writer *writer);

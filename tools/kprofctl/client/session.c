@@ -15,6 +15,7 @@
 #include "proto/wire/frame.h"
 #include "proto/wire/limits.h"
 #include "proto/wire/sockets.h"
+#include "tools/kprofctl/client/default_db.h"
 #include "tools/kprofctl/client/private_daemon.h"
 #include "tools/kprofctl/output/report.h"
 
@@ -123,13 +124,9 @@ int session_open(const struct invocation *invocation, enum session_mode mode,
 		return report_failure("no daemon in %s to ask the fleet through; "
 				      "give --clickhouse URL to ask it directly",
 				      dir);
-	if (mode != SESSION_INGEST && access(SESSION_DEFAULT_DB, F_OK) < 0)
-		return report_failure("no daemon in %s and no %s here; "
-				      "record something with 'kprofctl run' or 'kprofctl import', "
-				      "or give --dir or --db",
-				      dir, SESSION_DEFAULT_DB);
-	report_note("no daemon in %s, so using %s", dir, SESSION_DEFAULT_DB);
-	return open_private(SESSION_DEFAULT_DB, mode, session);
+	const char *db;
+	int status = default_db_choose(dir, mode == SESSION_INGEST, mode == SESSION_READ, &db);
+	return status == STATUS_OK ? open_private(db, mode, session) : status;
 }
 
 int session_close(struct session *session, int status)

@@ -6,8 +6,6 @@
 #include "proto/control.pb-c.h"
 #include "tools/kprofctl/cli/invocation.h"
 
-#define SESSION_DEFAULT_DB "./kprof.db"
-
 enum session_mode {
 	/* The command never writes to a file. */
 	SESSION_READ,

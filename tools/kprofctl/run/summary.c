@@ -18,18 +18,41 @@
 
 /* This is longer than a daemon takes to commit what a killed program had sent. */
 #define COMMIT_WAIT_NS (2 * SECOND_NS)
+/* What a program sent as it ended has reached the daemon within this time. */
+#define ARRIVAL_NS (100 * MILLISECOND_NS)
 #define POLL_US 25000
 
-static int fetch_once_ended(const struct session *session, const struct filter_list *filters,
-			    struct sources *sources)
+/* Returns whether something that reached the daemon before `ended_ns` has yet to be stored. */
+static bool is_waiting(const struct sources *sources, uint64_t ended_ns)
 {
-	for (uint64_t deadline_ns = clock_steady_ns() + COMMIT_WAIT_NS;; usleep(POLL_US)) {
+	const Kprof__DaemonStatus *daemon = sources->daemon;
+	return daemon && daemon->has_write_wait_ns &&
+	       daemon->write_wait_ns + ARRIVAL_NS > clock_steady_ns() - ended_ns;
+}
+
+/* Sets *waiting to whether records of this run may still be on their way into the store. */
+static int fetch_once_ended(const struct session *session, const struct filter_list *filters,
+			    struct sources *sources, bool *waiting)
+{
+	for (uint64_t ended_ns = clock_steady_ns();; usleep(POLL_US)) {
 		int status = sources_fetch(session, filters, sources);
-		if (status != STATUS_OK || sources->connected_count == 0 ||
-		    clock_steady_ns() >= deadline_ns)
+		*waiting = status == STATUS_OK && is_waiting(sources, ended_ns);
+		if (status != STATUS_OK || (sources->connected_count == 0 && !*waiting) ||
+		    clock_steady_ns() - ended_ns >= COMMIT_WAIT_NS)
 			return status;
 		sources_release(sources);
 	}
+}
+
+static void explain_wait(const struct session *session, const char *label,
+			 const struct sources *sources)
+{
+	if (sources->daemon->write_error)
+		report_note("nothing is being stored: %s", sources->daemon->write_error);
+	report_note(
+		"no summary yet: records are waiting to be stored, as when another writer holds the file; "
+		"afterwards: kprofctl query %s %s --label %s",
+		session->db ? "--db" : "--dir", session->db ? session->db : session->dir, label);
 }
 
 static void explain_absence(const struct sources *sources, const Kprof__Coverage *coverage)
@@ -106,14 +129,17 @@ void summary_print(struct session *session, const char *label)
 {
 	struct filter_list filters = {0};
 	struct sources sources = {0};
+	bool waiting = false;
 	session->timeout_ms = ANSWER_TIMEOUT_MS;
 	if (!session->db && !session_socket_exists(session->dir, SOCKETS_CONTROL))
 		report_note(
 			"no summary, since %s has no %s; on the host: kprofctl query --label %s",
 			session->dir, SOCKETS_CONTROL, label);
 	else if (filter_list_add(&filters, FILTER_LABEL, label, 0) == STATUS_OK &&
-		 fetch_once_ended(session, &filters, &sources) == STATUS_OK)
+		 fetch_once_ended(session, &filters, &sources, &waiting) == STATUS_OK && !waiting)
 		summarise(session, label, &filters, &sources);
+	if (waiting)
+		explain_wait(session, label, &sources);
 	sources_release(&sources);
 	filter_list_release(&filters);
 }

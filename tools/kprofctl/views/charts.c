@@ -16,6 +16,12 @@
 #define HISTOGRAM_LINES 20
 #define MAX_SERIES 5
 #define LEVELS 8
+/* A sparkline's height stands for at least this share of its highest value, so noise stays flat. */
+#define SMALLEST_SPAN 0.4
+/* A mark whose time the data covers less than this is partial. */
+#define WHOLE_SHARE 0.97
+/* A partial mark with fewer than this share of a whole one's calls has no average worth drawing. */
+#define FEW_CALLS_SHARE 0.1
 /* "  total " before a sparkline, and "  1.23ms to 4.56ms" after it. */
 #define SPARKLINE_MARGINS 27
 #define TIME_KEYS (GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR))
@@ -167,6 +173,9 @@ struct time_axis {
 	uint64_t length;
 	uint64_t per_cell;
 	size_t cells;
+	/* The data begins well into the first mark, or ends well before the end of the last. */
+	bool partial_start;
+	bool partial_end;
 };
 
 /* The groups that differ only in their time. */
@@ -196,6 +205,15 @@ static struct time_axis find_axis(const struct groups *groups, size_t width)
 	axis.length = last - axis.first + 1;
 	axis.per_cell = (axis.length + width - 1) / width;
 	axis.cells = (axis.length + axis.per_cell - 1) / axis.per_cell;
+
+	const Kprof__Coverage *coverage = groups->answer.coverage;
+	uint64_t slack_ns = (uint64_t)((1 - WHOLE_SHARE) * (double)axis.unit_ns);
+	uint64_t last_units = axis.length - (axis.cells - 1) * axis.per_cell;
+	axis.partial_start =
+		coverage->has_from_ns &&
+		coverage->from_ns > axis.first * axis.unit_ns + slack_ns * axis.per_cell;
+	axis.partial_end = coverage->has_to_ns &&
+			   coverage->to_ns < (last + 1) * axis.unit_ns - slack_ns * last_units;
 	return axis;
 }
 
@@ -210,18 +228,58 @@ static void draw_sparkline(struct buffer *out, const char *title, const double *
 		high = fmax(high, values_ns[i]);
 	}
 	const struct glyphs *glyphs = choose_glyphs();
+	double level_ns = fmax(fmax(high - low, high * SMALLEST_SPAN), 1) / (LEVELS - 1);
+	long lowest = (LEVELS - lround((high - low) / level_ns)) / 2;
 	text_append_format(out, "  %-5s ", title);
 	for (size_t i = 0; i < count; i++) {
-		double share = high > low ? (values_ns[i] - low) / (high - low) : 0.5;
-		text_append(out,
-			    isnan(values_ns[i]) ? " " : glyphs->high[lround(share * (LEVELS - 1))]);
+		text_append(
+			out,
+			isnan(values_ns[i])
+				? " "
+				: glyphs->high[lowest + lround((values_ns[i] - low) / level_ns)]);
 	}
 	text_append_format(out, "  %s to %s\n",
 			   units_duration((uint64_t)fmin(round(low), 0x1p63)).text,
 			   units_duration((uint64_t)fmin(round(high), 0x1p63)).text);
 }
 
-static void draw_series(struct buffer *out, const struct time_axis *axis,
+/*
+ * Blanks a partial first or last mark whose total is below that of every whole mark, since it would
+ * look like a drop and set the scale. Returns whether it has blanked one.
+ */
+static bool blank_partial_marks(const struct time_axis *axis, const double *calls,
+				double *totals_ns, double *averages_ns)
+{
+	size_t first = 0;
+	size_t last = axis->cells - 1;
+	while (first < last && calls[first] == 0)
+		first++;
+	while (first < last && calls[last] == 0)
+		last--;
+	/* A series that is shorter than the axis begins or ends somewhere within a mark. */
+	size_t whole_first = first + (first > 0 || axis->partial_start);
+	size_t whole_end = last + 1 - (last + 1 < axis->cells || axis->partial_end);
+	double lowest_ns = NAN;
+	double fewest_calls = NAN;
+	for (size_t cell = whole_first; cell < whole_end; cell++) {
+		lowest_ns = fmin(lowest_ns, totals_ns[cell]);
+		fewest_calls = calls[cell] > 0 ? fmin(fewest_calls, calls[cell]) : fewest_calls;
+	}
+	bool blanked = false;
+	for (size_t cell = first; cell <= last; cell++) {
+		if ((cell >= whole_first && cell < whole_end) ||
+		    !(totals_ns[cell] < lowest_ns * WHOLE_SHARE))
+			continue;
+		blanked = true;
+		totals_ns[cell] = NAN;
+		if (calls[cell] < fewest_calls * FEW_CALLS_SHARE)
+			averages_ns[cell] = NAN;
+	}
+	return blanked;
+}
+
+/* Returns whether a partial mark was left blank. */
+static bool draw_series(struct buffer *out, const struct time_axis *axis,
 			const struct series *series)
 {
 	double totals_ns[WIDEST_CHART] = {0};
@@ -239,8 +297,10 @@ static void draw_series(struct buffer *out, const struct time_axis *axis,
 		averages_ns[cell] = calls[cell] > 0 ? totals_ns[cell] / calls[cell] : NAN;
 		totals_ns[cell] = calls[cell] > 0 ? totals_ns[cell] / (double)units : NAN;
 	}
+	bool blanked = blank_partial_marks(axis, calls, totals_ns, averages_ns);
 	draw_sparkline(out, "total", totals_ns, axis->cells);
 	draw_sparkline(out, "avg", averages_ns, axis->cells);
+	return blanked;
 }
 
 static int compare_apart_from_time(const void *a, const void *b, void *grouping)
@@ -304,13 +364,18 @@ void charts_draw_sparklines(struct output *output, const struct groups *groups)
 	struct series *series = calloc(groups->count, sizeof(*series));
 	struct buffer out = {.failed = !sorted || !series};
 	size_t count = out.failed ? 0 : find_series(groups, sorted, series);
+	bool blanked = false;
 	for (size_t i = 0; i < count && i < MAX_SERIES; i++) {
 		draw_title(&out, output, groups, series[i].groups[0], TIME_KEYS);
-		draw_series(&out, &axis, &series[i]);
+		blanked |= draw_series(&out, &axis, &series[i]);
 	}
 	text_append(&out, "\n");
 	output_drawing(output, &out);
 	remark_on_axis(output, &axis, count);
+	if (blanked)
+		output_remark(
+			output,
+			"A first or last mark that the data covers only in part is left blank.");
 	buffer_release(&out);
 	free(series);
 	free(sorted);

@@ -55,9 +55,9 @@ static const struct field_list gpu_statistics =
 
 static const struct field_list range_statistics = FIELDS(
 	{FIELD_CALLS, 0, SHOWN}, {FIELD_TOTAL, 2, SHOWN}, {FIELD_SELF, 0, SHOWN},
-	{FIELD_MIN, 0, NOT_SHOWN}, {FIELD_AVERAGE, 4, SHOWN}, {FIELD_MAX, 5, SHOWN},
-	{FIELD_STDDEV, 0, NOT_SHOWN}, {FIELD_P50, 0, NOT_SHOWN}, {FIELD_P90, 0, NOT_SHOWN},
-	{FIELD_P99, 0, NOT_SHOWN}, {FIELD_CATEGORY_PERCENT, 1, SHOWN}, {FIELD_PERCENT, 0, SHOWN});
+	{FIELD_MIN, 8, SHOWN}, {FIELD_AVERAGE, 4, SHOWN}, {FIELD_MAX, 5, SHOWN},
+	{FIELD_STDDEV, 10, SHOWN}, {FIELD_P50, 7, SHOWN}, {FIELD_P90, 9, SHOWN},
+	{FIELD_P99, 6, SHOWN}, {FIELD_CATEGORY_PERCENT, 1, SHOWN}, {FIELD_PERCENT, 0, SHOWN});
 
 static const struct field_list *fields_of_key(enum group_key key, bool of_ranges)
 {

@@ -11,6 +11,7 @@
 
 #include "proto/util/address.h"
 #include "proto/util/dynamic/httpd.h"
+#include "proto/util/dynamic/httpd_slots.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/web/routes.h"
 #include "tools/kprofctl/web/web.h"
@@ -114,16 +115,29 @@ static void block_ending_signals(sigset_t *ending)
 	sigprocmask(SIG_BLOCK, ending, NULL);
 }
 
+static enum MHD_Result handle(void *site, struct MHD_Connection *connection, const char *path,
+			      const char *method, const char *version, const char *upload,
+			      size_t *upload_bytes, void **state)
+{
+	httpd_slots_set_busy(connection, true);
+	enum MHD_Result result =
+		routes_handle(site, connection, path, method, version, upload, upload_bytes, state);
+	httpd_slots_set_busy(connection, false);
+	return result;
+}
+
 /* The HTTP server takes ownership of the descriptor. */
 static int serve(struct site *site, int fd, const char *shown_token)
 {
 	sigset_t ending;
 	block_ending_signals(&ending);
+	struct httpd_slots slots = {MAX_CONNECTIONS, MAX_CONNECTIONS, PTHREAD_MUTEX_INITIALIZER,
+				    NULL};
 	struct MHD_Daemon *server = httpd.start_daemon(
 		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL,
-		NULL, routes_handle, site, MHD_OPTION_LISTEN_SOCKET, fd,
-		MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
-		IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, REQUEST_BYTES, MHD_OPTION_END);
+		NULL, handle, site, MHD_OPTION_LISTEN_SOCKET, fd, HTTPD_SLOTS_OPTIONS(&slots),
+		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+		REQUEST_BYTES, MHD_OPTION_END);
 	if (!server)
 		return report_failure("cannot start the HTTP server: %s", strerror(errno));
 	int status = announce(fd, shown_token);
