@@ -14,7 +14,7 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 	)
 	test_packages=(
 		g++ check protobuf-compiler python3-pytest python3-protobuf sqlite3 strace systemd tmux zstd
-		patchelf time libfaketime python3-pip python3-venv zsh groff-base libpfm4-dev
+		patchelf time bindfs libfaketime python3-pip python3-venv zsh groff-base libpfm4-dev
 	)
 	release_packages=(dpkg-dev file patchelf)
 	lint_packages=(git clang-format clang-tidy shellcheck)

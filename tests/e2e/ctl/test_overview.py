@@ -288,7 +288,7 @@ def test_records_of_hours_count_whole_and_those_of_years_for_a_day(daemon):
 
 def test_many_long_records_stay_under_max_disk(new_daemon):
     daemon = new_daemon(max_disk="8MiB").start()
-    Process(daemon, "a").run(*(record(2 * i * DAY, DAY) for i in range(300))).finish()
+    Process(daemon, "a").run(*(record(-2 * i * DAY, DAY) for i in range(300, 0, -1))).finish()
     fold(daemon)
     assert sum(path.stat().st_size for path in daemon.folder.glob("kprof.db*")) < 4 << 20
     times, [warning] = ask(daemon)

@@ -230,6 +230,24 @@ def test_the_cgroup_names_the_job_where_the_client_does_not(new_daemon, folder):
     assert store(daemon, [], imported=True).welcome.job == ""
 
 
+def test_a_gpu_gets_its_index_though_the_driver_is_loaded_late(new_daemon, folder):
+    (folder / "driver").mkdir()
+    script = f'mount --bind {folder}/driver /proc/driver && exec "$@"'
+    daemon = new_daemon().start(["unshare", "--mount", "sh", "-c", script, "sh"])
+    records = [{"start": EPOCH, "duration": 1, "device": 0}]
+
+    def load(address, uuid):
+        (folder / "driver/nvidia/gpus" / address).mkdir(parents=True)
+        (folder / "driver/nvidia/gpus" / address / "information").write_text(f"GPU UUID: {uuid}\n")
+
+    early = Source(daemon, job="early").flush(records, devices=[{"ordinal": 0, "uuid": "GPU-b"}])
+    load("0000:18:00.0", "GPU-a")
+    store(daemon, records, [{"ordinal": 0, "uuid": "GPU-a"}], job="short")
+    load("0000:cb:00.0", "GPU-b")
+    early.finish()
+    assert {row["job"]: row["gpu"] for row in daemon.rows("trace")} == {"early": 1, "short": 0}
+
+
 def test_a_gpus_index_is_its_place_on_the_bus(new_daemon, folder):
     """The daemon sees a folder of the test's in place of the driver's."""
     for address, uuid in (("0000:cb:00.0", "GPU-b"), ("0000:18:00.0", "GPU-a")):

@@ -37,7 +37,8 @@ void help_print_overview(const struct command *const *commands)
 	puts("\nFlags, before or after the command:");
 	for (size_t i = 0; i < COMMON_FLAG_COUNT; i++)
 		print_flag(&common_flags[i]);
-	puts("\nIf none of them says where to ask, and no daemon runs here, ./kprof.db is used.\n\n"
+	puts("\nIf none of them says where to ask, and no daemon runs here, ./kprof.db is used\n"
+	     "(on a network file system, ./kprof.HOST.db).\n\n"
 	     "Examples:\n"
 	     "  kprofctl run -- python train.py\n"
 	     "  kprofctl query --kernel gemm --since 1h\n"
