@@ -31,15 +31,22 @@ add_library(kprof_store STATIC
   store/read/read_classes.c
   store/read/read_data.c
   store/read/read_expired.c
+  store/read/read_recoveries.c
   store/read/read_sources.c
   store/read/snapshot.c
   store/read/source_counts.c
+  store/recovery/file_watch.c
+  store/recovery/mend.c
+  store/recovery/running.c
+  store/recovery/salvage.c
+  store/recovery/set_aside.c
   store/retention/eviction.c
   store/retention/expired.c
   store/retention/room.c
   store/sqlite/busy_blocks.c
   store/sqlite/db.c
   store/sqlite/file.c
+  store/sqlite/file_gate.c
   store/sqlite/rows.c
   store/sqlite/schema.c
   store/write/age_clock.c
@@ -85,6 +92,7 @@ add_library(kprof_daemon STATIC
   ingest/ingest.c
   ingest/messages.c
   ingest/orders.c
+  store/write/recovery.c
   store/write/writer.c
   listeners.c
   query/attribution.c

@@ -16,6 +16,11 @@ struct clearing {
 static int clear_sources(struct writer_job *job, struct store *store)
 {
 	struct clearing *clearing = CONTAINER_OF(job, struct clearing, job);
+	if (clearing->selection->count == 0 && clearing->selection->peer.admin) {
+		int rc = store_forget_losses(store);
+		if (rc < 0)
+			return rc;
+	}
 	return store_clear(store, selection_has_source, clearing->selection, &clearing->cleared);
 }
 

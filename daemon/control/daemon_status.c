@@ -15,6 +15,8 @@ int control_answer_status(struct answer *answer, const struct backends *backends
 		return -ENOMEM;
 	message.has_disk_bytes = true;
 	message.disk_bytes = file_disk_bytes(backends->file);
+	message.has_set_aside_bytes = backends->writer != NULL;
+	message.set_aside_bytes = backends->file->gate->set_aside_bytes;
 
 	struct writer_state writer =
 		backends->writer ? writer_state(backends->writer) : (struct writer_state){0};

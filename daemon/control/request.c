@@ -110,6 +110,19 @@ static int attempt(struct answer *answer, const struct backends *backends, const
 	return rc;
 }
 
+/* Waits for a file that is damaged or has gone, and returns whether another attempt may succeed. */
+static bool await_better_file(struct answer *answer, const struct backends *backends, int rc)
+{
+	if (!backends->writer || (rc != -ESTALE && rc != -EUCLEAN))
+		return rc == -ESTALE;
+	struct failure failure = {0};
+	rc = writer_await_recovery(backends->writer, &failure);
+	if (rc == -EAGAIN || rc == -ESTALE || rc == 0)
+		return true;
+	answer->failure = failure;
+	return false;
+}
+
 int request_answer(const struct backends *backends, const struct peer *peer,
 		   atomic_size_t *user_bytes, struct replies replies, struct cursor payload)
 {
@@ -124,13 +137,18 @@ int request_answer(const struct backends *backends, const struct peer *peer,
 			0);
 		return -EBADMSG;
 	}
+	/* Only the writer can tell a checkpoint from a copy that was written over the file. */
+	if (backends->writer &&
+	    file_modified_ns(backends->file) != backends->file->gate->checked_modified_ns)
+		writer_await_recovery(backends->writer, &(struct failure){0});
 	struct answer answer = {0};
-	int rc = -ESTALE;
-	for (int attempts = 0; rc == -ESTALE && !answer.has_sent && attempts < MAX_ATTEMPTS;
-	     attempts++) {
+	int rc;
+	int attempts = 0;
+	do {
 		answer = (struct answer){.request = (Kprof__Request *)message, .replies = replies};
 		rc = attempt(&answer, backends, peer, user_bytes);
-	}
+	} while (!answer.has_sent && ++attempts < MAX_ATTEMPTS &&
+		 await_better_file(&answer, backends, rc));
 	protobuf_c_message_free_unpacked(message, NULL);
 	if (rc == -EMSGSIZE)
 		failure_set(&answer.failure, rc, "a row of the answer is too long to send");

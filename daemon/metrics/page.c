@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "daemon/fleet/send/sender.h"
+#include "daemon/store/read/read_recoveries.h"
 #include "daemon/store/read/source_counts.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
@@ -268,6 +269,9 @@ int page_add_sources(struct buffer *page, const struct store_file *file, struct 
 	int rc = snapshot_begin(scan.snapshot);
 	if (rc == 0)
 		rc = snapshot_count_sources(scan.snapshot, &counts, scan_source, &scan);
+	struct recoveries recoveries = {0};
+	if (rc == 0)
+		rc = snapshot_recoveries(scan.snapshot, &recoveries);
 	rc = snapshot_end(scan.snapshot, rc, failure);
 	snapshot_free(scan.snapshot);
 	buffer_release(&scan.line);
@@ -282,6 +286,10 @@ int page_add_sources(struct buffer *page, const struct store_file *file, struct 
 		add_sample(metric, LABELS("state", state_labels[state]), scan.states[state]);
 	add_sample(metric, LABELS("state", "finished"), counts.finished);
 	add_sample(metric, LABELS("state", "incomplete"), counts.incomplete);
+	add_sample(
+		begin_metric(page, "kprof_store_recovery_time_seconds",
+			     "When the store was last found damaged, removed or replaced, or 0."),
+		NO_LABELS, recoveries.last_ns);
 	return 0;
 }
 
@@ -307,6 +315,9 @@ void page_add_health(struct buffer *page, const struct metrics_subjects *subject
 	add_sample(begin_metric(page, "kprof_store_limit_bytes",
 				"The disk space that the store may take: max_disk."),
 		   NO_LABELS, writer.max_disk_bytes);
+	add_sample(begin_metric(page, "kprof_store_set_aside_bytes",
+				"The part of the store's space that damaged files take."),
+		   NO_LABELS, subjects->file->gate->set_aside_bytes);
 	struct metric failing = begin_metric(page, "kprof_store_failing",
 					     "1 while that operation on the store fails.");
 	add_sample(failing, LABELS("operation", "read"), reading_fails);

@@ -3,6 +3,7 @@
 
 #include "daemon/query/commands.h"
 #include "daemon/query/source_status.h"
+#include "daemon/store/read/read_recoveries.h"
 
 struct status {
 	struct answer *answer;
@@ -30,6 +31,8 @@ static int add_source(struct status *status, const struct stored_source *source)
 	struct source_status read;
 	int rc = source_status_read(status->answer->snapshot, source, &read);
 	status->answer->coverage.sources++;
+	coverage_note(&status->answer->coverage, CAVEAT_DAMAGED_SOURCE, source->damaged,
+		      WINDOW_ALL);
 	coverage_add_status(&status->answer->coverage, &read.message);
 	struct gap_listing listing = {&status->answer->coverage.gaps, source};
 	if (rc == 0)
@@ -63,6 +66,11 @@ static int add_daemon(struct status *status)
 	Kprof__DaemonStatus message = *status->daemon;
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.daemon = &message;
+	struct recoveries recoveries;
+	snapshot_recoveries(status->answer->snapshot, &recoveries);
+	message.has_recovery_ns = recoveries.last_ns != 0;
+	message.recovery_ns = recoveries.last_ns;
+	message.recovery = recoveries.last_ns ? recoveries.what : NULL;
 	int rc = snapshot_reach(status->answer->snapshot, &message);
 	if (rc == 0)
 		replies_pack(&status->page, &reply.base);

@@ -36,6 +36,13 @@ groups:
           summary: "kprofd on {{ $labels.instance }} cannot {{ $labels.operation }} its store"
           description: journalctl -u kprofd gives the cause.
 
+      - alert: KprofStoreRecovered
+        expr: kprof_store_recovery_time_seconds > 0 and time() - kprof_store_recovery_time_seconds < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The store of {{ $labels.instance }} was damaged, removed or replaced"
+          description: kprofd goes on, but older data may be missing. See kprofctl status, and check the disk.
+
       - alert: KprofFleetLagging
         expr: kprof_fleet_lag_seconds > 600 and kprof_fleet_failing == 1
         labels: {severity: warning}

@@ -60,6 +60,21 @@ tests:
               summary: kprofd on a cannot write its store
               description: journalctl -u kprofd gives the cause.
 
+  - name: a recovery of the store, for an hour
+    interval: 1m
+    input_series:
+      - {series: 'kprof_store_recovery_time_seconds{instance="a"}', values: 0x4 300x70}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: KprofStoreRecovered}
+      - eval_time: 6m
+        alertname: KprofStoreRecovered
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The store of a was damaged, removed or replaced
+              description: kprofd goes on, but older data may be missing. See kprofctl status, and check the disk.
+      - {eval_time: 70m, alertname: KprofStoreRecovered}
+
   - name: a long outage of the fleet, but not a short one or a long interval
     interval: 1m
     input_series:

@@ -21,6 +21,7 @@
 #include "daemon/query/answer/replies.h"
 #include "daemon/query/select/selection.h"
 #include "daemon/query/source_status.h"
+#include "daemon/store/sqlite/rows.h"
 #include "proto/util/array.h"
 #include "proto/util/hash.h"
 
@@ -43,6 +44,8 @@ struct fleet_page_name {
 		uint64_t uid;
 		uint64_t era;
 	} key;
+	/* The store has lost its text, under which the fleet may have its rollups already. */
+	bool lost;
 	uint64_t kernel;
 	uint64_t base;
 	enum kernel_class class;
@@ -283,6 +286,9 @@ static int add_name(void *context, const struct stored_name *name)
 {
 	struct page_builder *builder = context;
 	struct fleet_page_name *known = builder->name;
+	known->lost = strncmp(name->name, ROWS_LOST_NAME, strlen(ROWS_LOST_NAME)) == 0;
+	if (known->lost)
+		return 0;
 	char *shorter = selection_short_name_of(name);
 	char *base =
 		name->kind == KPROF__KIND__KIND_KERNEL ? base_name(name->name) : strdup(name->name);
@@ -415,6 +421,8 @@ static int add_rollup(void *context, const struct unsent_rollup *unsent)
 	int rc = rollup_decode(unsent->encoded, builder->walk->open.period.window.from_ns, &rollup);
 	if (rc == 0)
 		rc = switch_to_name(builder, unsent->key.name);
+	if (rc == 0 && builder->name->lost)
+		rc = -EBADMSG;
 	if (rc == 0) {
 		add_period_key(builder, rows);
 		insert_byte(rows, "kind", (unsigned)unsent->key.kind);

@@ -129,6 +129,9 @@ static int send_again(struct writer_job *job, struct store *store)
 static int settle(struct writer_job *job, struct store *store)
 {
 	const struct outbox_job *request = CONTAINER_OF(job, struct outbox_job, job);
+	/* The receipts have the ids of the file that the page was read from. */
+	if (snapshot_is_outdated(request->fleet->snapshot))
+		return 0;
 	return outbox_settle(store, request->receipts->items, request->receipts->count,
 			     request->fleet->seen_ns, request->fleet->complete_ns);
 }
@@ -283,6 +286,10 @@ static int send_pages(struct fleet *fleet)
 
 static int send_round(struct fleet *fleet, bool last, uint64_t begun_ns)
 {
+	if (snapshot_is_outdated(fleet->snapshot)) {
+		snapshot_renew(fleet->snapshot);
+		fleet_page_release(&fleet->page);
+	}
 	int rc = prepare_store(fleet);
 	if (rc == 0)
 		rc = check_fleet(fleet);

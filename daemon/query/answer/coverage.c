@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "daemon/store/read/read_expired.h"
+#include "daemon/store/read/read_recoveries.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/source_state.h"
@@ -284,6 +285,32 @@ static int scan_expired(struct coverage_scan *scan)
 	return snapshot_check(snapshot);
 }
 
+static bool rests_only_on_later_sources(const struct catalog *catalog, uint64_t time_ns)
+{
+	bool any = false;
+	for (const struct known_source *source = catalog->sources; source;
+	     source = source->hh.next) {
+		if (source->selected && source->stored.hello_ns <= time_ns)
+			return false;
+		any |= source->counted;
+	}
+	return any;
+}
+
+/* A job that began after a recovery has lost nothing to it, and its answers need no warning. */
+static int note_recoveries(struct coverage *coverage, const struct catalog *catalog)
+{
+	struct recoveries recoveries;
+	int rc = snapshot_recoveries(catalog->snapshot, &recoveries);
+	const struct selection *selection = catalog->selection;
+	uint64_t until_ns = recoveries.loss_ns;
+	if (selection_uses(selection, FILTER_JOB) && rests_only_on_later_sources(catalog, until_ns))
+		until_ns = recoveries.source_loss_ns;
+	if (selection->window.from_ns < until_ns)
+		coverage_note(coverage, CAVEAT_STORE_RECOVERED, 1, (struct window){0, until_ns});
+	return rc;
+}
+
 int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 {
 	assert(catalog->snapshot);
@@ -299,7 +326,10 @@ int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 		rc = snapshot_each_source(snapshot, 0, true, scan_unfinished, &scan);
 	if (rc == 0)
 		rc = snapshot_each_gap(snapshot, selection->window, scan_gap, &scan);
-	return rc == 0 ? scan_expired(&scan) : rc;
+	if (rc == 0)
+		rc = scan_expired(&scan);
+	coverage_note(coverage, CAVEAT_DAMAGED_SOURCE, catalog->damaged_sources, selection->window);
+	return rc == 0 ? note_recoveries(coverage, catalog) : rc;
 }
 
 static const struct caveat_type caveat_types[CAVEAT_COUNT] = {

@@ -148,6 +148,9 @@ static int find_windows(struct catalog *catalog, struct known_source *source)
 static int select_source(struct catalog *catalog, struct known_source *source)
 {
 	struct stored_source *stored = &source->stored;
+	const struct peer *peer = &catalog->selection->peer;
+	catalog->damaged_sources += stored->damaged && stored->identity &&
+				    (peer->admin || stored->identity->uid == peer->uid);
 	int rc = stored->identity && selection_has_source(stored->identity, catalog->selection)
 			 ? find_windows(catalog, source)
 			 : 0;

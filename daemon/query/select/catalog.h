@@ -64,6 +64,8 @@ struct catalog {
 	struct known_name *names;
 	struct interned *interned;
 	size_t bytes;
+	/* This counts the damaged sources that the user may see, whether selected or not. */
+	uint64_t damaged_sources;
 };
 
 void catalog_release(struct catalog *catalog);

@@ -57,7 +57,9 @@ static int visit_names(struct snapshot *snapshot, sqlite3_stmt *query, name_visi
 					   sqlite3_column_int(query, 2),   db_text(db, query, 3),
 					   db_text(db, query, 4),          db_text(db, query, 5),
 					   snapshot->class_patterns,       NULL};
-		if (!name.name || (unsigned)name.kind >= KIND_COUNT)
+		if (!rows_text_is_sound(name.raw))
+			name.raw = NULL;
+		if (!rows_name_is_sound((int)name.kind, name.category, name.name))
 			failure_set(&db->failure, -EUCLEAN, "a stored name is damaged");
 		rc = db->failure.code ? db->failure.code : visit(context, &name);
 	}

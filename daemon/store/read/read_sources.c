@@ -21,12 +21,14 @@ static void read_devices(struct snapshot *snapshot, struct stored_source *source
 		Kprof__Device *device = rows_unpack(db, query, 0, &kprof__device__descriptor);
 		if (device)
 			source->devices[source->device_count++] = device;
+		else
+			source->damaged = true;
 	}
 }
 
-#define SELECT_SOURCE(heard)                                                            \
-	"SELECT identity, connection NOT NULL, finished, hello_ns, " heard ", records," \
-	" first_ns, end_ns, old_mark_ns, old_mark_records, arrival_ns FROM sources"     \
+#define SELECT_SOURCE(heard)                                                             \
+	"SELECT identity, connection NOT NULL, finished, hello_ns, " heard ", records,"  \
+	" first_ns, end_ns, old_mark_ns, old_mark_records, arrival_ns, uid FROM sources" \
 	" WHERE id = ? AND source_id NOT NULL"
 
 int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source *source)
@@ -40,7 +42,8 @@ int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source 
 			 DB_INT(id));
 	if (!db_row(db, query))
 		return snapshot_result(snapshot, -ENOENT);
-	source->identity = rows_unpack(db, query, 0, &kprof__source__descriptor);
+	source->identity =
+		rows_identity(db, query, 0, (uint32_t)db_unsigned(query, 11), &source->damaged);
 	source->connected = snapshot->has_writer && sqlite3_column_int(query, 1);
 	source->finished = sqlite3_column_int(query, 2);
 	source->hello_ns = db_unsigned(query, 3);
@@ -139,6 +142,11 @@ static int visit_gaps(struct snapshot *snapshot, sqlite3_stmt *query, gap_visito
 		struct gap gap = {sqlite3_column_int64(query, 0), sqlite3_column_int(query, 1),
 				  db_text(snapshot_db(snapshot), query, 2), db_unsigned(query, 3),
 				  db_unsigned(query, 4)};
+		if (!rows_text_is_sound(gap.reason))
+			gap.reason = "its reason is damaged";
+		if (gap.state < KPROF__TRACING_STATE__STATE_TRACING ||
+		    gap.state > KPROF__TRACING_STATE__STATE_PARTIAL)
+			gap.state = KPROF__TRACING_STATE__STATE_PARTIAL;
 		rc = visit(context, &gap);
 	}
 	return snapshot_result(snapshot, rc);

@@ -25,6 +25,10 @@ struct snapshot {
 	int64_t version;
 	/* It is between snapshot_begin and snapshot_end, or is borrowed. */
 	bool begun;
+	/* It is within the file's gate. */
+	bool entered;
+	/* It reads only this generation of the file. */
+	unsigned generation;
 	bool has_writer;
 	bool has_viewer;
 	uint32_t viewer;

@@ -24,6 +24,7 @@ struct snapshot *snapshot_new(const struct store_file *file, bool (*abandoned)(v
 		snapshot->file = file;
 		snapshot->abandoned = abandoned;
 		snapshot->context = context;
+		snapshot->generation = file ? file->gate->generation : 0;
 	}
 	return snapshot;
 }
@@ -69,7 +70,33 @@ static void open_connection(struct snapshot *snapshot)
 		open_immutable(snapshot);
 	else
 		db_open(&snapshot->db, file->path, SQLITE_OPEN_READONLY);
+	snapshot->db.strict = snapshot->entered;
 	db_script(&snapshot->db, "PRAGMA temp_store = MEMORY");
+}
+
+bool snapshot_is_outdated(const struct snapshot *snapshot)
+{
+	return snapshot->generation != snapshot->file->gate->generation;
+}
+
+void snapshot_renew(struct snapshot *snapshot)
+{
+	snapshot->generation = snapshot->file->gate->generation;
+}
+
+static int fail_as_replaced(struct snapshot *snapshot)
+{
+	return failure_set(&snapshot->db.failure, -ESTALE,
+			   "it was removed, replaced or rebuilt just now: try again");
+}
+
+/* Returns whether the path leads to the file that the daemon's writer has open. */
+static bool enter_file(struct snapshot *snapshot)
+{
+	const struct store_file *file = snapshot->file;
+	snapshot->entered = file_gate_enter(file->gate);
+	return snapshot->entered && !snapshot_is_outdated(snapshot) && file_is_at_path(file) &&
+	       file_wal_is_at_path(file);
 }
 
 int snapshot_begin(struct snapshot *snapshot)
@@ -77,6 +104,8 @@ int snapshot_begin(struct snapshot *snapshot)
 	assert(!snapshot->begun);
 	snapshot->begun = true;
 	struct db *db = &snapshot->db;
+	if (snapshot->file->mode != FILE_READ_ONLY && !enter_file(snapshot))
+		return fail_as_replaced(snapshot);
 	if (!db->handle)
 		open_connection(snapshot);
 	snapshot->begun_ns = snapshot->checked_ns = clock_steady_ns();
@@ -91,12 +120,16 @@ int snapshot_begin(struct snapshot *snapshot)
 	sqlite3_stmt *query = DB_QUERY(
 		db, "SELECT folded_block, expired_until_ns, longest_block_ns, wal_limit_bytes"
 		    " FROM meta");
+	bool has_row = false;
 	while (db_row(db, query)) {
+		has_row = true;
 		snapshot->facts =
 			(struct store_facts){sqlite3_column_int64(query, 0), db_unsigned(query, 1)};
 		snapshot->longest_block_ns = db_unsigned(query, 2);
 		snapshot->wal_limit_bytes = db_unsigned(query, 3);
 	}
+	if (!has_row)
+		failure_set(&db->failure, -EUCLEAN, "its table meta is empty");
 	return db->failure.code;
 }
 
@@ -110,12 +143,26 @@ static bool changed_while_immutable(const struct snapshot *snapshot)
 		now.st_mtim.tv_nsec != before->st_mtim.tv_nsec);
 }
 
+static int report_damage(const struct snapshot *snapshot, struct failure *failure)
+{
+	const struct store_file *file = snapshot->file;
+	file->gate->damage_seen = true;
+	return failure_set(failure, -EUCLEAN, "%s is damaged (%s): %s", file->path,
+			   snapshot->db.failure.message,
+			   file->mode == FILE_READ_ONLY
+				   ? "nothing was changed; kprofd, or a command that writes it,"
+				     " carries over what can be read when it meets the damage"
+				   : "kprofd is carrying over what can be read, so try again");
+}
+
 int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure)
 {
 	struct db *db = &snapshot->db;
 	if (changed_while_immutable(snapshot))
 		rc = failure_set(failure, -ESTALE, "%s changed while it was being read: try again",
 				 snapshot->file->path);
+	else if (db->failure.code == -EUCLEAN)
+		rc = report_damage(snapshot, failure);
 	else if (db->failure.code == -ECANCELED)
 		rc = failure_set(failure, -ECANCELED, "%s", db->failure.message);
 	else if (db->failure.code)
@@ -123,8 +170,12 @@ int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure)
 				 snapshot->file->path, db->failure.message);
 	db_rollback(db);
 	snapshot->begun = false;
-	if (snapshot->immutable || rc < 0)
+	/* An idle connection would keep the old WAL's index in use when the file changes. */
+	if (snapshot->immutable || snapshot->entered || rc < 0)
 		db_close(db);
+	if (snapshot->entered)
+		file_gate_leave(snapshot->file->gate);
+	snapshot->entered = false;
 	return rc;
 }
 
@@ -148,7 +199,9 @@ static void check_whether_to_stop(struct snapshot *snapshot)
 	if (now_ns - snapshot->checked_ns < CHECK_INTERVAL_NS)
 		return;
 	snapshot->checked_ns = now_ns;
-	if (snapshot->abandoned && snapshot->abandoned(snapshot->context))
+	if (snapshot->entered && snapshot->file->gate->closed)
+		fail_as_replaced(snapshot);
+	else if (snapshot->abandoned && snapshot->abandoned(snapshot->context))
 		failure_set(&snapshot->db.failure, -ECANCELED, "the client has left");
 	else if (snapshot->has_writer && snapshot->wal_limit_bytes &&
 		 now_ns - snapshot->begun_ns > GRACE_NS &&

@@ -36,6 +36,11 @@ int snapshot_begin(struct snapshot *snapshot);
 int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure);
 /* Returns an error if it is time to give up. A long task that visits nothing calls this. */
 int snapshot_check(struct snapshot *snapshot);
+/* Returns whether the daemon has gone on to another file. Then snapshot_begin fails with -ESTALE.
+ */
+bool snapshot_is_outdated(const struct snapshot *snapshot);
+/* Lets an outdated snapshot read the new file. The caller must forget all ids of the old one. */
+void snapshot_renew(struct snapshot *snapshot);
 
 struct sqlite3;
 /*
@@ -72,6 +77,8 @@ struct stored_source {
 	Kprof__Device **devices;
 	bool connected;
 	bool finished;
+	/* Its identity or a device could not be read, so it has only what is known without them. */
+	bool damaged;
 	uint64_t hello_ns;
 	/* It was last heard of at this time. */
 	uint64_t arrival_ns;

@@ -22,6 +22,8 @@ struct db {
 	struct statement *statements;
 	/* This is the sticky error. -EUCLEAN means a damaged file. */
 	struct failure failure;
+	/* Damage to the pages of a single block is an error too, since the file can be rebuilt. */
+	bool strict;
 };
 
 /* Text and blobs are borrowed until the statement has run to its end. */

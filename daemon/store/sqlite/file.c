@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "daemon/store/sqlite/schema.h"
+#include "proto/util/clock.h"
 
 /*
  * The bytes are far from those that SQLite locks. Unlike flock, such locks can be seen without
@@ -24,6 +25,8 @@
  */
 #define WRITER_LOCK_OFFSET ((off_t)1 << 40)
 #define SETUP_LOCK_OFFSET (WRITER_LOCK_OFFSET + 1)
+/* The text of the tables lies within this many pages. */
+#define SCHEMA_TEXT_PAGES 128
 
 struct sqlite_header {
 	char magic[16];
@@ -75,6 +78,23 @@ int file_check_version(const struct store_file *file, int64_t version, struct fa
 		file->path, version, SCHEMA_VERSION);
 }
 
+/* A file whose first page was zeroed is known by the text of its tables on the next pages. */
+static bool is_ours_without_header(const struct store_file *file,
+				   const struct sqlite_header *header)
+{
+	static const struct sqlite_header zeros;
+	static const char mark[] = "CREATE TABLE busy_tracks (";
+	if (memcmp(header, &zeros, sizeof(zeros)) != 0)
+		return false;
+	char page[SCHEMA_PAGE_BYTES];
+	for (off_t number = 1; number < SCHEMA_TEXT_PAGES; number++)
+		if (pread(file->fd, page, sizeof(page), number * SCHEMA_PAGE_BYTES) ==
+			    sizeof(page) &&
+		    memmem(page, sizeof(page), mark, strlen(mark)))
+			return true;
+	return false;
+}
+
 static int check_header(const struct store_file *file, struct failure *failure)
 {
 	struct sqlite_header header;
@@ -82,6 +102,8 @@ static int check_header(const struct store_file *file, struct failure *failure)
 	if (bytes < 0)
 		return failure_set(failure, -errno, "cannot read %s: %m", file->path);
 	if (bytes == 0 && file->mode != FILE_READ_ONLY)
+		return 0;
+	if (bytes == sizeof(header) && is_ours_without_header(file, &header))
 		return 0;
 	if (bytes < (ssize_t)sizeof(header) || memcmp(header.magic, "SQLite format 3", 16) != 0 ||
 	    be32toh(header.application_id) != SCHEMA_APPLICATION_ID)
@@ -110,7 +132,10 @@ static int open_regular(struct store_file *file, const char *path, struct failur
 		return failure_set(failure, -errno, "cannot open %s: %m", path);
 	file->wal_path = with_suffix(file->path, "-wal");
 	file->index_path = with_suffix(file->path, "-shm");
-	return file->wal_path && file->index_path ? 0 : -ENOMEM;
+	file->gate = malloc(sizeof(*file->gate));
+	if (file->gate)
+		*file->gate = (struct file_gate){.readers = PTHREAD_RWLOCK_INITIALIZER};
+	return file->wal_path && file->index_path && file->gate ? 0 : -ENOMEM;
 }
 
 int file_open(const char *path, enum file_mode mode, struct store_file **out,
@@ -146,7 +171,49 @@ void file_free(struct store_file *file)
 	free(file->path);
 	free(file->wal_path);
 	free(file->index_path);
+	free(file->gate);
 	free(file);
+}
+
+int file_reopen(const struct store_file *file, struct failure *failure)
+{
+	if (file->mode == FILE_SHARED)
+		file_lock_setup(file, true);
+	if (file_is_at_path(file))
+		return check_header(file, failure);
+	struct store_file *next = NULL;
+	int rc = file_open(file->path, file->mode, &next, failure);
+	if (next && dup3(next->fd, file->fd, O_CLOEXEC) < 0)
+		rc = failure_set(failure, -errno, "cannot open %s: %m", file->path);
+	file_free(next);
+	return rc;
+}
+
+uint64_t file_inode_at(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+uint64_t file_modified_ns(const struct store_file *file)
+{
+	struct stat status;
+	if (fstat(file->fd, &status) < 0)
+		return 0;
+	return (uint64_t)status.st_mtim.tv_sec * SECOND_NS + (uint64_t)status.st_mtim.tv_nsec;
+}
+
+bool file_is_at_path(const struct store_file *file)
+{
+	struct stat opened, named;
+	return fstat(file->fd, &opened) == 0 && stat(file->path, &named) == 0 &&
+	       opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+bool file_wal_is_at_path(const struct store_file *file)
+{
+	return file_inode_at(file->wal_path) == file->gate->wal_inode &&
+	       file_inode_at(file->index_path) == file->gate->index_inode;
 }
 
 static uint64_t size_of(const char *path)
@@ -162,7 +229,8 @@ uint64_t file_wal_bytes(const struct store_file *file)
 
 uint64_t file_disk_bytes(const struct store_file *file)
 {
-	return size_of(file->path) + size_of(file->wal_path) + size_of(file->index_path);
+	return size_of(file->path) + size_of(file->wal_path) + size_of(file->index_path) +
+	       file->gate->set_aside_bytes;
 }
 
 uint64_t file_system_bytes(const struct store_file *file)

@@ -401,4 +401,16 @@ CREATE TABLE earlier_classes (
 INSERT INTO earlier_classes
 SELECT NULL, id, (strftime('%s', 'now') + 1) * 1000000000 FROM sources ORDER BY id DESC LIMIT 1;
 
+-- A row is a time at which the file was found damaged, removed or replaced. `loss` is an enum
+-- stored_loss, and `what` continues the words "the store".
+CREATE TABLE recoveries (
+    time_ns INTEGER NOT NULL,
+    loss INTEGER NOT NULL,
+    what TEXT NOT NULL
+);
+
+-- The fleet would count a store twice whose id had changed, so the id is on a second page too.
+CREATE TABLE store_id_copy (store_id BLOB NOT NULL);
+INSERT INTO store_id_copy SELECT store_id FROM meta;
+
 PRAGMA user_version = 2;

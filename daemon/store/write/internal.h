@@ -3,6 +3,7 @@
 
 #include "daemon/names/class_patterns.h"
 #include "daemon/store/format/codec.h"
+#include "daemon/store/recovery/file_watch.h"
 #include "daemon/store/sqlite/db.h"
 #include "daemon/store/write/observer.h"
 #include "daemon/store/write/store.h"
@@ -16,7 +17,9 @@
 
 struct store {
 	const struct store_file *file;
+	/* Its handle is NULL while the file cannot be opened, and `failure` then says why. */
 	struct db db;
+	struct file_watch watch;
 	struct retention retention;
 	struct failure failure;
 	struct codec codec;
@@ -48,6 +51,17 @@ static inline bool store_in_transaction(const struct store *store)
 {
 	return store->db.failure.code || !sqlite3_get_autocommit(store->db.handle);
 }
+
+/*
+ * Opens the store's connection, and releases the setup lock. With `keep_connections` the sources
+ * that the file calls connected stay so. After a failure the connection is left as it is.
+ */
+int store_attach(struct store *store, struct store_time time, bool keep_connections);
+/* Closes the connection, and neither checkpoints nor deletes the WAL. */
+void store_detach(struct store *store);
+/* Reports in *failure why the store could not be opened, and returns the code. */
+int store_explain_open(const struct store *store, const struct failure *cause,
+		       struct failure *failure);
 
 /* Returns the sticky error, after rolling the transaction back if there is one. */
 int store_checked(struct store *store);

@@ -15,15 +15,29 @@
 #define KEY_OF(identity) \
 	DB_BLOB((identity)->source_id, SOURCE_ID_BYTES), DB_INT((identity)->source->uid)
 
-static void read_job(struct store *store, sqlite3_stmt *query, int column,
+/* Returns whether the stored identity is damaged. */
+static bool read_job(struct store *store, sqlite3_stmt *query, int column, uint32_t uid,
 		     struct source_progress *progress)
 {
-	Kprof__Source *stored = rows_unpack(&store->db, query, column, &kprof__source__descriptor);
+	bool damaged;
+	Kprof__Source *stored = rows_identity(&store->db, query, column, uid, &damaged);
 	if (!stored)
-		return;
+		return false;
 	progress->job = stored->job;
 	stored->job = NULL;
 	kprof__source__free_unpacked(stored, NULL);
+	return damaged;
+}
+
+/* A source that connects again says who it is, which mends a damaged row. */
+static void replace_identity(struct store *store, int64_t id, const Kprof__Source *source,
+			     struct source_progress *progress)
+{
+	rows_pack(&store->db, &source->base, &store->encoded);
+	DB_RUN(&store->db, "UPDATE sources SET identity = ? WHERE id = ?",
+	       DB_BLOB(store->encoded.data, store->encoded.length), DB_INT(id));
+	if (source->job && !(progress->job = strdup(source->job)))
+		db_check(&store->db, -ENOMEM);
 }
 
 /* A hello may have waited for the daemon, but a client's time is trusted only so far. */
@@ -50,9 +64,11 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 		int64_t id = sqlite3_column_int64(query, 0);
 		progress->stored_batch = db_unsigned(query, 1);
 		progress->finished = sqlite3_column_int(query, 2);
-		if (with_job)
-			read_job(store, query, 3, progress);
+		bool damaged =
+			with_job && read_job(store, query, 3, identity->source->uid, progress);
 		sqlite3_reset(query);
+		if (damaged)
+			replace_identity(store, id, identity->source, progress);
 		return id;
 	}
 	rows_pack(db, &identity->source->base, &store->encoded);
@@ -234,11 +250,13 @@ int store_clear(struct store *store, source_chooser *chosen, const void *context
 	cleared->records = 0;
 	sqlite3_stmt *query =
 		DB_QUERY(db,
-			 "SELECT id, identity, records, connection NOT NULL, source_id FROM sources"
-			 " WHERE length(source_id) = ?",
+			 "SELECT id, identity, records, connection NOT NULL, source_id, uid"
+			 " FROM sources WHERE length(source_id) = ?",
 			 DB_INT(SOURCE_ID_BYTES));
 	while (db_row(db, query)) {
-		Kprof__Source *source = rows_unpack(db, query, 1, &kprof__source__descriptor);
+		bool damaged;
+		Kprof__Source *source =
+			rows_identity(db, query, 1, (uint32_t)db_unsigned(query, 5), &damaged);
 		struct cursor source_id = db_blob(db, query, 4);
 		if (source && source_id.data && chosen(source, context) &&
 		    db_check(db, ARRAY_RESERVE(chosen_sources, capacity, count + 1)) == 0) {
@@ -254,5 +272,12 @@ int store_clear(struct store *store, source_chooser *chosen, const void *context
 		hide_source(store, &chosen_sources[i]);
 	cleared->sources = count;
 	free(chosen_sources);
+	return store_checked(store);
+}
+
+int store_forget_losses(struct store *store)
+{
+	assert(store_in_transaction(store));
+	DB_RUN(&store->db, "UPDATE recoveries SET loss = ?", DB_INT(STORED_LOSS_NONE));
 	return store_checked(store);
 }

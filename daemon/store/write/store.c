@@ -26,6 +26,8 @@ static int set_up(struct store *store)
 	if (db_open(db, store->file->path, SQLITE_OPEN_READWRITE) < 0)
 		return db->failure.code;
 
+	db->strict = true;
+
 	/* A newer version may be in the WAL only. Such a file is not even checkpointed. */
 	sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 	if (file_check_version(store->file, DB_VALUE(db, "PRAGMA user_version"), &db->failure) < 0)
@@ -44,30 +46,66 @@ static int set_up(struct store *store)
 
 static int start(struct store *store, struct store_time time);
 
-int store_open(const struct store_file *file, const struct retention *retention,
-	       struct store_time time, struct store **out, struct failure *failure)
+struct store *store_new(const struct store_file *file, const struct retention *retention)
 {
 	struct store *store = calloc(1, sizeof(*store));
-	if (!store)
-		return failure_from_code(failure, -ENOMEM);
-	store->file = file;
-	store->epoch = 1;
-	store->ceiling_pages = store->fold_ceiling_pages = UINT64_MAX;
-	store_set_retention(store, retention);
+	if (store) {
+		store->file = file;
+		store_set_retention(store, retention);
+	}
+	return store;
+}
 
-	file_lock_setup(file, true);
+int store_attach(struct store *store, struct store_time time, bool keep_connections)
+{
+	/* The ids of names that connections have cached are those of the earlier file. */
+	store->epoch++;
+	store->retention_changed = true;
+	store->ceiling_pages = store->fold_ceiling_pages = UINT64_MAX;
+	store->clock = (struct age_clock){0};
+	bool was_stale = store->connections_stale;
+	file_lock_setup(store->file, true);
 	int rc = set_up(store);
+	if (keep_connections)
+		store->connections_stale = was_stale;
+	if (rc == 0)
+		file_watch_start(&store->watch, store->file, &store->db);
 	/* Before any query, and before another private daemon can have a client. */
 	if (rc == 0 && start(store, time) == 0)
 		store_commit(store);
-	file_lock_setup(file, false);
+	file_lock_setup(store->file, false);
+	return rc;
+}
+
+void store_detach(struct store *store)
+{
+	db_rollback(&store->db);
+	if (store->db.handle)
+		sqlite3_db_config(store->db.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+	db_close(&store->db);
+}
+
+int store_explain_open(const struct store *store, const struct failure *cause,
+		       struct failure *failure)
+{
+	if (cause->code == -EPROTO)
+		return failure_set(failure, cause->code, "%s", cause->message);
+	return failure_set(failure, cause->code, "cannot open %s: %s", store->file->path,
+			   cause->message);
+}
+
+int store_open(const struct store_file *file, const struct retention *retention,
+	       struct store_time time, struct store **out, struct failure *failure)
+{
+	struct store *store = store_new(file, retention);
+	if (!store)
+		return failure_from_code(failure, -ENOMEM);
+	int rc = store_attach(store, time, false);
 	if (rc == 0) {
 		*out = store;
 		return 0;
 	}
-	if (rc == -EPROTO)
-		*failure = store->db.failure;
-	failure_set(failure, rc, "cannot open %s: %s", file->path, store->db.failure.message);
+	store_explain_open(store, &store->db.failure, failure);
 	store_free(store);
 	return rc;
 }
@@ -78,6 +116,9 @@ void store_free(struct store *store)
 		return;
 	blocks_discard_all(store);
 	store_observe(store, NULL);
+	/* A damaged file stays as it is, to be set aside at the next start. */
+	if (store->file->gate->damage_seen)
+		store_detach(store);
 	db_close(&store->db);
 	codec_release(&store->codec);
 	buffer_release(&store->encoded);
@@ -105,6 +146,8 @@ int64_t store_take_clock_step_ns(struct store *store)
 static int roll_back(struct store *store)
 {
 	store->failure = store->db.failure;
+	if (store->failure.code == -EUCLEAN)
+		store->file->gate->damage_seen = true;
 	blocks_discard_all(store);
 	db_rollback(&store->db);
 	store->epoch++;
@@ -124,11 +167,22 @@ static uint64_t pages_written(struct store *store, bool reset)
 	return (uint64_t)pages;
 }
 
+static int check_file(struct store *store)
+{
+	if (file_watch_check(&store->watch, store->file, &store->db) != FILE_UNCHANGED)
+		failure_set(&store->db.failure, -ESTALE, "it or its WAL was removed or replaced");
+	return store->db.failure.code;
+}
+
 static int start(struct store *store, struct store_time time)
 {
 	struct db *db = &store->db;
+	if (!db->handle)
+		return store->failure.code;
 	/* In case a rollback itself failed. */
 	db_rollback(db);
+	if (check_file(store) < 0)
+		return roll_back(store);
 	observe_begin(store);
 	store->now_ns = time.wall_ns;
 	if (store->retention_changed)
@@ -159,7 +213,8 @@ int store_commit(struct store *store)
 	assert(store_in_transaction(store));
 	blocks_close_all(store);
 	age_clock_save(&store->clock, &store->db);
-	if (DB_RUN(&store->db, "COMMIT") < 0)
+	/* A commit may checkpoint, and it is acknowledged only if it is in the file at the path. */
+	if (check_file(store) < 0 || DB_RUN(&store->db, "COMMIT") < 0 || check_file(store) < 0)
 		return roll_back(store);
 	observe_commit(store);
 	store->retention_changed = false;

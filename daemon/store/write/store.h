@@ -27,6 +27,8 @@ struct retention {
  */
 int store_open(const struct store_file *file, const struct retention *retention,
 	       struct store_time time, struct store **out, struct failure *failure);
+/* Returns a store that is not open yet, for recovery_open, or NULL if memory runs out. */
+struct store *store_new(const struct store_file *file, const struct retention *retention);
 void store_free(struct store *store);
 /* Sets the limits, which apply from the next transaction on. */
 void store_set_retention(struct store *store, const struct retention *retention);
@@ -77,6 +79,8 @@ int store_disconnect(struct store *store, const struct identity *identity);
  */
 int store_clear(struct store *store, source_chooser *chosen, const void *context,
 		Kprof__Cleared *cleared);
+/* Ends the warnings on what recoveries have lost, once all is cleared. It needs a transaction. */
+int store_forget_losses(struct store *store);
 
 /*
  * Adds a bounded number of new blocks to the rollups, in a transaction of its own. Returns 1 if

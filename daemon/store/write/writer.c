@@ -7,6 +7,7 @@
  *     fold        adds new blocks to the rollups, within 5 s of a commit.
  *     retention   deletes what is too old, too much or cleared, once a second.
  *
+ * Before any of them it looks whether the file is damaged or has gone, which recovery.c deals with.
  * Folding and retention work in bounded steps, so a commit never waits long behind them.
  *
  *     writer_submit --> queue --> taken --> committed --> job->done runs on the event loop
@@ -29,6 +30,7 @@
 #include "daemon/base/host_claim.h"
 #include "daemon/base/log.h"
 #include "daemon/names/class_patterns.h"
+#include "daemon/store/write/recovery.h"
 #include "proto/util/clock.h"
 #include "proto/util/steady.h"
 
@@ -74,6 +76,9 @@ struct writer {
 
 	/* Only the writer thread uses the remaining fields. Times are on the steady clock. */
 	struct store *store;
+	struct recovery recovery;
+	/* This is the last error of a recovery that was logged, or 0. */
+	int recovery_error;
 	struct writer_job *taken;
 	uint64_t retry_ns;
 	uint64_t fold_ns;
@@ -163,11 +168,34 @@ static int attempt(struct writer *writer, int (*step)(struct writer *writer))
 	return rc;
 }
 
+static void apply_retention(struct writer *writer);
+
+static void look_after_file(struct writer *writer)
+{
+	if (recovery_is_due(&writer->recovery)) {
+		int rc = recovery_run(&writer->recovery);
+		if (rc < 0 && rc != writer->recovery_error)
+			log_error("cannot go on with %s yet: %s", writer->file->path,
+				  store_failure(writer->store)->message);
+		writer->recovery_error = rc;
+		/* The new file gets the settings, and may have blocks that are not folded. */
+		pthread_mutex_lock(&writer->lock);
+		if (rc == 0)
+			apply_retention(writer);
+		pthread_mutex_unlock(&writer->lock);
+	}
+	recovery_make_room(&writer->recovery);
+}
+
 static void commit_taken(struct writer *writer, bool hurried)
 {
 	int rc = 0;
-	while (rc == 0 && writer->taken)
+	while (rc == 0 && writer->taken) {
 		rc = attempt(writer, commit_step);
+		look_after_file(writer);
+		if ((rc == -EUCLEAN || rc == -ESTALE) && !writer->recovery_error)
+			rc = attempt(writer, commit_step);
+	}
 	writer->retry_ns = rc < 0 && !hurried ? clock_steady_ns() + RETRY_NS : 0;
 	if (rc < 0 && hurried)
 		failure_set(&writer->loss, rc, "the last records could not be stored in %s: %s",
@@ -274,6 +302,7 @@ static bool run_due_steps(struct writer *writer)
 	pthread_mutex_unlock(&writer->lock);
 
 	host_claim_confirm();
+	look_after_file(writer);
 	if (commit)
 		commit_taken(writer, hurried);
 	if (call)
@@ -296,12 +325,15 @@ static void *run(void *context)
 	/* A private daemon has no later time in which to delete what was cleared. */
 	while (writer->file->mode == FILE_SHARED && retention_step(writer) > 0)
 		continue;
+	/* Closing the store checkpoints, which must not go into a file that has replaced it. */
+	look_after_file(writer);
 	return NULL;
 }
 
 static void writer_free(struct writer *writer)
 {
 	host_claim_confirm();
+	recovery_release(&writer->recovery);
 	store_free(writer->store);
 	pthread_cond_destroy(&writer->changed);
 	free(writer);
@@ -321,7 +353,9 @@ int writer_start(const struct store_file *file, const struct retention *retentio
 				  .retention_changed = true};
 	steady_init(&writer->changed);
 
-	int rc = store_open(file, retention, store_time_now(), &writer->store, failure);
+	writer->store = store_new(file, retention);
+	int rc = writer->store ? recovery_open(&writer->recovery, writer->store, failure)
+			       : failure_from_code(failure, -ENOMEM);
 	if (rc == 0 && class_patterns) {
 		/* The first query must see them. If this fails, a later commit stores them. */
 		writer_set_classes(writer, class_patterns);
@@ -394,6 +428,18 @@ int writer_call(struct writer *writer, struct writer_job *job, struct failure *f
 		pthread_cond_wait(&writer->changed, &writer->lock);
 	pthread_mutex_unlock(&writer->lock);
 	return failure->code;
+}
+
+static int do_nothing(struct writer_job *job, struct store *store)
+{
+	(void)job;
+	(void)store;
+	return 0;
+}
+
+int writer_await_recovery(struct writer *writer, struct failure *failure)
+{
+	return writer_call(writer, &(struct writer_job){.run = do_nothing}, failure);
 }
 
 void writer_set_retention(struct writer *writer, const struct retention *retention)

@@ -49,6 +49,8 @@ void writer_submit(struct writer *writer, struct writer_job *job);
  * `done` is not used.
  */
 int writer_call(struct writer *writer, struct writer_job *job, struct failure *failure);
+/* Waits until the writer has dealt with any damage that was seen, or with a file that has gone. */
+int writer_await_recovery(struct writer *writer, struct failure *failure);
 
 void writer_set_retention(struct writer *writer, const struct retention *retention);
 /* Copies the patterns of daemon/names/class_patterns.h, which the store gets soon after. */

@@ -257,6 +257,29 @@ def test_a_damaged_rollup_is_left_out_and_its_period_goes_on_saying_so(server, r
     assert server.rows("SELECT damaged FROM kprof.periods FINAL") == [[1], [1]]
 
 
+def test_a_store_that_is_rebuilt_stays_one_node_and_counts_nothing_twice(server, relay, node):
+    source = Source(node, job="a").flush(work(1))
+    wait_sent(node)
+    value(node, "UPDATE names SET kind = 99 WHERE id = 1")
+    assert sum(row["count"] for row in node.rows("query")) == 300
+    assert "was damaged" in node.log()
+    source.finish(work(2))
+    wait_sent(node)
+    node.stop()
+    wait_sent(node.start())
+    assert records_in(server) == records_in(server, hourly=0) == 600
+    assert server.value("SELECT uniqExact(node) FROM kprof.nodes") == 1
+
+
+def test_a_source_goes_on_in_the_fleet_when_its_store_is_removed(server, relay, node):
+    source = Source(node, job="a").flush(work(1))
+    wait_sent(node)
+    node.db.unlink()
+    source.finish(work(2))
+    wait_sent(node)
+    assert records_in(server) == 600
+
+
 def test_a_fleet_that_has_lost_everything_is_filled_again(server, relay, node):
     store(node, work(1), job="a")
     wait_sent(node)

@@ -56,7 +56,8 @@ static const struct output_column daemon_columns[] = {
 	{"oldest_record", .type = CELL_INSTANT}, {"oldest_minute", .type = CELL_INSTANT},
 	{"oldest_hour", .type = CELL_INSTANT},   {"write_error", .type = CELL_TEXT},
 	{"fleet_lag_ns", .type = CELL_DURATION}, {"fleet_expired_records", .type = CELL_COUNT},
-	{"fleet_error", .type = CELL_TEXT},
+	{"fleet_error", .type = CELL_TEXT},      {"recovery", .type = CELL_TEXT},
+	{"recovery_time", .type = CELL_INSTANT}, {"set_aside_bytes", .type = CELL_BYTES},
 };
 
 /* The texts that a row's cells borrow. */
@@ -163,6 +164,13 @@ static void remark_on_store(struct output *output, const Kprof__DaemonStatus *da
 		      units_bytes(daemon->disk_bytes).text, capped ? " of " : "",
 		      capped ? units_bytes(daemon->max_disk_bytes).text : "", daemon->database,
 		      daemon->version);
+	if (daemon->recovery)
+		output_remark(output, "At %s the store %s.",
+			      units_local(daemon->recovery_ns, "%F %R", 0).text, daemon->recovery);
+	if (daemon->set_aside_bytes)
+		output_remark(output,
+			      "Set aside: %s in %s.damaged-*, until the store needs the room.",
+			      units_bytes(daemon->set_aside_bytes).text, daemon->database);
 	output_remark(output, "Records: %s.",
 		      describe_oldest(daemon->has_oldest_record_ns, daemon->oldest_record_ns).text);
 }
@@ -175,7 +183,8 @@ static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemo
 		CELL_OF(daemon, oldest_record_ns), CELL_OF(daemon, oldest_minute_ns),
 		CELL_OF(daemon, oldest_hour_ns),   cell_text(daemon->write_error),
 		CELL_OF(daemon, fleet_lag_ns),     CELL_OF(daemon, fleet_expired_records),
-		cell_text(daemon->fleet_error),
+		cell_text(daemon->fleet_error),    cell_text(daemon->recovery),
+		CELL_OF(daemon, recovery_ns),      CELL_OF(daemon, set_aside_bytes),
 	};
 	output_object(output, "daemon", daemon_columns, cells, ARRAY_LENGTH(cells));
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/sockets.h"
 #include "proto/wire/source_state.h"
@@ -14,6 +15,7 @@
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/source_warnings.h"
 
+#define RECENT_RECOVERY_NS (7 * DAY_NS)
 #define ANSWER_TIMEOUT_MS 5000
 #define MAX_SOURCES_NAMED 8
 
@@ -63,6 +65,17 @@ static void check_store(struct findings *findings, const Kprof__DaemonStatus *da
 	else
 		findings_add(findings, VERDICT_OK, "store", NULL, "%s holds %s", daemon->database,
 			     units_bytes(daemon->disk_bytes).text);
+	if (daemon->recovery && daemon->recovery_ns + RECENT_RECOVERY_NS > clock_wall_ns())
+		findings_add(
+			findings, VERDICT_WARNING, "store",
+			"if nobody meant that, check the disk and what else writes to that folder",
+			"at %s, %s %s", units_local(daemon->recovery_ns, "%F %R", 0).text,
+			daemon->database, daemon->recovery);
+	if (daemon->set_aside_bytes)
+		findings_add(findings, VERDICT_WARNING, "store",
+			     "move them elsewhere to keep them, or delete them",
+			     "damaged files of %s are set aside as %s.damaged-*",
+			     units_bytes(daemon->set_aside_bytes).text, daemon->database);
 
 	struct stat status;
 	if (shared && daemon->database[0] == '/' && stat(daemon->database, &status) == 0 &&
