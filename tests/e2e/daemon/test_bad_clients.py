@@ -222,8 +222,9 @@ def test_too_many_connections_are_told_to_come_back(new_daemon):
     with ExitStack() as stack:
         for _ in range(50):
             stack.enter_context(Source(daemon))
+        # An idle connection would give way. These wait for programs that never answer.
         for _ in range(32):
-            stack.enter_context(Control(daemon))
+            stack.enter_context(Control(daemon)).request(order={"action": "ACTION_PAUSE"})
         with Connection(daemon.dir / "ingest/ingest.sock") as source, Control(daemon) as client:
             assert refusal(source).code == refusal(client, control.Reply).code == errno.EAGAIN
     wait_for(lambda: daemon.ctl("status", status=None).returncode == 0, "room")
