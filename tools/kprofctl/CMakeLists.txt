@@ -5,6 +5,7 @@ add_library(kprofctl_core STATIC
   cli/help.c
   cli/invocation.c
   cli/times.c
+  commands/changes.c
   commands/clear.c
   commands/diff.c
   commands/doctor.c
@@ -23,6 +24,10 @@ add_library(kprofctl_core STATIC
   commands/steps.c
   commands/stragglers.c
   commands/trace.c
+  analysis/changes/causes.c
+  analysis/changes/kernel_change.c
+  analysis/changes/level_shifts.c
+  analysis/changes/step_changes.c
   analysis/diff/comparison.c
   analysis/diff/diff_rows.c
   analysis/diff/name_forms.c
@@ -49,7 +54,7 @@ add_library(kprofctl_core STATIC
   output/table_layout.c
   output/units.c
   views/busy.c
-  views/busy_trend.c
+  analysis/trend/busy_trend.c
   views/charts.c
   views/fields.c
   views/group_rows.c

@@ -18,6 +18,7 @@ const struct command *const command_list[] = {
 	&idle_command,
 	&top_command,
 	&diff_command,
+	&changes_command,
 	&stragglers_command,
 	&web_command,
 	&status_command,

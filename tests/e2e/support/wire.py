@@ -105,7 +105,7 @@ class Source(Connection):
         self.names, self.shapes = {}, {}
         self.write(ingest.FromSource(definitions=ingest.Definitions(reset=True)))
 
-    def _shape_of(self, record, new):
+    def shape_of(self, record, new):
         text = record.get("name", "kernel")
         text = text if isinstance(text, bytes) else text.encode()
         name = (record.get("kind", "kernel"), text, record.get("category"))
@@ -122,7 +122,7 @@ class Source(Connection):
     def send(self, records=(), **fields):
         """One batch. A record is a dict of name, kind, category, grid, block, metrics, columns."""
         new = ingest.Definitions()
-        columns = [column("shape", [self._shape_of(record, new) for record in records])]
+        columns = [column("shape", [self.shape_of(record, new) for record in records])]
         if new.shapes:
             self.write(ingest.FromSource(definitions=new))
         for name in COLUMNS[1:]:

@@ -3,6 +3,7 @@
 
 #include "tools/kprofctl/cli/command.h"
 
+extern const struct command changes_command;
 extern const struct command clear_command;
 extern const struct command diff_command;
 extern const struct command doctor_command;

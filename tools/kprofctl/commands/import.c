@@ -5,7 +5,6 @@
  *     import/formats/  ->  import/spool/  ->  import/upload.c
  *     parses it            sorts on disk      sends it to the daemon
  */
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
@@ -25,6 +24,7 @@
 #include "tools/kprofctl/import/job_name.h"
 #include "tools/kprofctl/import/progress.h"
 #include "tools/kprofctl/import/summary.h"
+#include "tools/kprofctl/output/escape.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
@@ -259,13 +259,11 @@ static void store(struct import *import)
 static void format_shell_word(struct buffer *out, const char *path, size_t length,
 			      const char *ending)
 {
-	bool plain = true;
-	for (size_t i = 0; i < length; i++)
-		plain &= isalnum((uint8_t)path[i]) || strchr("+,-./:=@_", path[i]);
-	text_append(out, plain ? " " : " '");
-	for (size_t i = 0; i < length; i++)
-		text_append(out, path[i] == '\'' ? "'\\''" : (char[]){path[i], 0});
-	text_append_format(out, "%s%s", ending, plain ? "" : "'");
+	struct buffer word = {0};
+	text_append_format(&word, "%.*s%s", (int)length, path, ending);
+	text_append(out, " ");
+	escape_shell(out, text_finish(&word));
+	buffer_release(&word);
 }
 
 static void advise_nsys_export(struct import *import)

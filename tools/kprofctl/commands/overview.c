@@ -5,11 +5,11 @@
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/wire/caveat_list.h"
+#include "tools/kprofctl/analysis/trend/busy_trend.h"
 #include "tools/kprofctl/client/unknown_class.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/views/busy_trend.h"
 #include "tools/kprofctl/views/no_match.h"
 #include "tools/kprofctl/views/view.h"
 

@@ -9,6 +9,7 @@
 #include "proto/util/array.h"
 #include "proto/util/json_string.h"
 #include "proto/util/text.h"
+#include "proto/util/text_buffer.h"
 
 #define CUT_MARK ".."
 
@@ -164,4 +165,18 @@ void escape_shorten(struct buffer *out, const char *visible, size_t width)
 void escape_truncate(struct buffer *out, const char *visible, size_t width)
 {
 	cut(out, visible, width, false);
+}
+
+void escape_shell(struct buffer *out, const char *text)
+{
+	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+				    "0123456789_-+=.,:/@";
+	bool quoted = !*text || text[strspn(text, plain)];
+	text_append(out, quoted ? "'" : "");
+	for (; *text; text++)
+		if (*text == '\'')
+			text_append(out, "'\\''");
+		else
+			buffer_append(out, text, 1);
+	text_append(out, quoted ? "'" : "");
 }

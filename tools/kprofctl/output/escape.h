@@ -18,6 +18,9 @@ void escape_json(struct buffer *out, const char *text);
 /* Appends one CSV field, on one line, that no spreadsheet takes for a formula. */
 void escape_csv(struct buffer *out, const char *text);
 
+/* Appends text as one word of a shell's command line, in quotes if it needs them. */
+void escape_shell(struct buffer *out, const char *text);
+
 /* Returns how many terminal columns a text from escape_visible takes. */
 size_t escape_width(const char *visible);
 

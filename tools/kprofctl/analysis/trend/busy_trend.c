@@ -1,5 +1,5 @@
 /* Merges the rows of GPUs that share an interval, and gives each interval its losses. */
-#include "tools/kprofctl/views/busy_trend.h"
+#include "tools/kprofctl/analysis/trend/busy_trend.h"
 
 #include <errno.h>
 #include <stdlib.h>

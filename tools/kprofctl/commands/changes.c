@@ -1,0 +1,204 @@
+/* Implements `kprofctl changes`, which lists when the step time of a job changed, and why. */
+#include "proto/util/array.h"
+#include "proto/util/text_buffer.h"
+#include "tools/kprofctl/analysis/changes/level_shifts.h"
+#include "tools/kprofctl/analysis/changes/step_changes.h"
+#include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/escape.h"
+#include "tools/kprofctl/output/output.h"
+#include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/output/units.h"
+
+#define DEFAULT_THRESHOLD_PERCENT 10
+
+enum {
+	FLAG_THRESHOLD,
+	FLAG_LIMIT
+};
+
+static const struct flag flags[] = {
+	[FLAG_THRESHOLD] = {"threshold", "P%", "a smaller change counts as none (default: 10%)"},
+	[FLAG_LIMIT] = {"limit", "N", "at most N rows, or all (the default)"},
+};
+
+static const struct output_column columns[] = {
+	{"time", "TIME", .type = CELL_MINUTE},
+	{"job", "JOB", .type = CELL_TEXT},
+	{"host", "HOST", .type = CELL_TEXT, .dispensable = 2},
+	{"pid", "PID", .type = CELL_NUMBER},
+	{"before_ns", "BEFORE", .type = CELL_DURATION},
+	{"after_ns", "AFTER", .type = CELL_DURATION},
+	{"ratio", "RATIO", .type = CELL_RATIO, .dispensable = 1},
+	{"cause", "CAUSE", .type = CELL_TEXT},
+	{"rank", "RANK", .type = CELL_NUMBER},
+	{"reason", .type = CELL_TEXT},
+	{"command", .type = CELL_TEXT},
+};
+
+static void append_flag(struct buffer *out, const char *name, const char *value)
+{
+	if (!value)
+		return;
+	text_append_format(out, " --%s", name);
+	if (!*value)
+		return;
+	text_append(out, " ");
+	escape_shell(out, value);
+}
+
+static void append_side(struct buffer *out, const char *name, struct change_window window)
+{
+	text_append_format(out, " --%s since=%.19sZ,until=%.19sZ", name,
+			   units_rfc3339(window.since_ns).text,
+			   units_rfc3339(window.until_ns).text);
+}
+
+/* Writes the diff across the change, which shows each kernel's part in it. */
+static const char *write_command(struct buffer *out, const struct invocation *invocation,
+				 const struct step_change *change)
+{
+	const Kprof__Group *whose = change->whose;
+	text_append(out, "kprofctl diff");
+	append_flag(out, "fleet", invocation->common[COMMON_FLEET]);
+	append_flag(out, "job", whose->job);
+	append_flag(out, "host", whose->job ? NULL : whose->host);
+	if (!whose->job && whose->has_pid)
+		text_append_format(out, " --pid %u", whose->pid);
+	if (change->cause.has_rank)
+		text_append_format(out, " --rank %u", change->cause.rank);
+	append_side(out, "base", change->windows[SIDE_BASE]);
+	append_side(out, "new", change->windows[SIDE_NEW]);
+	return text_finish(out);
+}
+
+static int write_row(struct output *output, const struct invocation *invocation,
+		     const struct step_change *change)
+{
+	const Kprof__Group *whose = change->whose;
+	struct buffer command = {0};
+	const struct cell cells[ARRAY_LENGTH(columns)] = {
+		cell_number(change->time_ns),
+		cell_text(whose->job),
+		cell_text(whose->host),
+		CELL_OF(whose, pid),
+		cell_number((uint64_t)llround(change->before_ns)),
+		cell_number((uint64_t)llround(change->after_ns)),
+		cell_real(change->after_ns / change->before_ns),
+		cell_text(change->cause.name),
+		CELL_OF(&change->cause, rank),
+		cell_text((const char *)change->cause.reason.data),
+		cell_text(write_command(&command, invocation, change)),
+	};
+	int status = command.failed ? report_no_memory() : output_row(output, cells);
+	buffer_release(&command);
+	return status;
+}
+
+static void remark_on_largest(struct output *output, const struct invocation *invocation,
+			      const struct step_changes *changes)
+{
+	const struct step_change *largest = changes->items;
+	for (const struct step_change *each = largest; each < changes->items + changes->count;
+	     each++)
+		if (each->after_ns / each->before_ns > largest->after_ns / largest->before_ns)
+			largest = each;
+	output_remark(output, "%s %s: %s", changes->count > 1 ? "The worst, at" : "At",
+		      units_local(largest->time_ns, "%H:%M", 0).text,
+		      (const char *)largest->cause.reason.data);
+	/* A remark is wrapped, and a command must stay on one line to be pasted. */
+	struct buffer command = {0}, line = {0};
+	escape_visible(&line, write_command(&command, invocation, largest));
+	text_append(&line, "\n");
+	output_drawing(output, &line);
+	buffer_release(&line);
+	buffer_release(&command);
+}
+
+static void remark(struct output *output, const struct invocation *invocation,
+		   const struct step_changes *changes, double percent)
+{
+	size_t judged = changes->jobs - changes->short_jobs;
+	if (changes->count)
+		remark_on_largest(output, invocation, changes);
+	else if (judged)
+		output_remark(output, "No lasting change of %g%% or more in the steps of %s.",
+			      percent, units_counted(judged, "job").text);
+	else if (!changes->jobs)
+		output_remark(output, "No steps were found, so there is nothing to judge.");
+	if (changes->short_jobs)
+		output_remark(output, "Not judged: %s with steps in %d minutes or fewer.",
+			      units_counted(changes->short_jobs, "job").text,
+			      2 * LEVEL_SHIFT_LASTING_POINTS);
+}
+
+static int show(const struct invocation *invocation, const struct step_changes *changes,
+		double percent, uint64_t limit)
+{
+	static const struct output_column summary_columns[] = {
+		{"jobs", .type = CELL_COUNT},
+		{"short_jobs", .type = CELL_COUNT},
+		{"threshold_percent", .type = CELL_PERCENT},
+	};
+	const struct cell summary[] = {cell_number(changes->jobs), cell_number(changes->short_jobs),
+				       cell_real(percent)};
+	struct output output;
+	output_start(&output, invocation->format, stdout, columns, ARRAY_LENGTH(columns));
+	int status = STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < changes->count && i < limit; i++)
+		status = write_row(&output, invocation, &changes->items[i]);
+	remark(&output, invocation, changes, percent);
+	output_remark_on_rest(&output, changes->count);
+	output_object(&output, "summary", summary_columns, summary, ARRAY_LENGTH(summary));
+	if (status == STATUS_OK)
+		status = output_finish(&output, changes->minutes.answer.coverage);
+	output_release(&output);
+	return status;
+}
+
+static int run(const struct invocation *invocation)
+{
+	double percent = DEFAULT_THRESHOLD_PERCENT;
+	uint64_t limit = UINT64_MAX;
+	struct session session;
+	int status = invocation_percent(invocation, FLAG_THRESHOLD, &percent);
+	if (status == STATUS_OK && percent == 0)
+		status = report_usage(
+			"--threshold must be above 0%%, or all noise would be a change");
+	if (status == STATUS_OK)
+		status = invocation_limit(invocation, FLAG_LIMIT, &limit);
+	for (int key = 0; status == STATUS_OK && key < FILTER_KEY_COUNT; key++)
+		if (steps_ignore_filter(key) && filter_list_value(&invocation->filters, key))
+			status =
+				report_usage("changes judges whole steps, so --%s cannot narrow it",
+					     filter_definitions[key].name);
+	if (status == STATUS_OK)
+		status = session_open(invocation, SESSION_READ, &session);
+	if (status != STATUS_OK)
+		return status;
+
+	struct step_changes changes;
+	status = step_changes_find(&session, &invocation->filters, 1 + percent / 100, &changes);
+	status = session_close(&session, status);
+	if (status == STATUS_OK)
+		status = show(invocation, &changes, percent, limit);
+	step_changes_release(&changes);
+	return status;
+}
+
+const struct command changes_command = {
+	.name = "changes",
+	.summary = "when a job's step time changed, why, and in which rank",
+	.description =
+		"Lists each jump of a job's step time that is large and lasts for ten minutes.\n"
+		"One long step is no change, nor is gradual drift. CAUSE is gpu (all kernels),\n"
+		"kernel (one of them), communication, work (other calls or shapes), or a cause of\n"
+		"idle time. RANK is given if one rank made the change and the others waited.\n",
+	.examples = "  kprofctl changes --since 24h\n"
+		    "  kprofctl changes --job 4812 --threshold 5%\n",
+	.takes_format = true,
+	.takes_clickhouse = true,
+	.filters = FILTERS_ALL,
+	.flags = flags,
+	.flag_count = ARRAY_LENGTH(flags),
+	.run = run,
+};
