@@ -10,7 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/model/steps.h"
+#include "proto/util/clock.h"
+
 #define IMPORT_TOP 20
+/* A job that has had no step for this long gives up its series to a new one. */
+#define STEPS_KEPT_NS (5 * MINUTE_NS)
 
 struct counters {
 	struct store_observer observer;
@@ -110,6 +115,47 @@ static void on_busy(void *context, struct place place, uint64_t ns)
 	counters->totals_changed = true;
 }
 
+/* Returns NULL if all places are taken by jobs that still take steps. */
+static struct step_totals *find_steps(struct totals *totals, struct place place, uint64_t now_ns)
+{
+	struct step_totals wanted = {.gpu = find_gpu(totals, place.device)->labels};
+	snprintf(wanted.job, sizeof(wanted.job), "%s", place.job ? place.job : "");
+	struct step_totals *oldest = totals->steps;
+	for (struct step_totals *each = oldest; each < totals->steps + totals->step_count; each++) {
+		if (is_same_gpu(&each->gpu, &wanted.gpu) && strcmp(each->job, wanted.job) == 0) {
+			each->gpu = wanted.gpu;
+			return each;
+		}
+		if (each->added_ns < oldest->added_ns)
+			oldest = each;
+	}
+	if (totals->step_count < COUNTERS_MAX_STEP_TOTALS)
+		oldest = &totals->steps[totals->step_count++];
+	else if (now_ns - oldest->added_ns < STEPS_KEPT_NS)
+		return NULL;
+	*oldest = wanted;
+	return oldest;
+}
+
+static void on_steps(void *context, struct place place, const struct stats *steps)
+{
+	struct counters *counters = context;
+	if (place.imported)
+		return;
+	uint64_t now_ns = clock_steady_ns();
+	struct step_totals *totals = find_steps(&counters->totals, place, now_ns);
+	counters->totals_changed = true;
+	if (!totals)
+		return;
+	totals->added_ns = now_ns;
+	totals->steps += steps->count;
+	totals->ns = stats_sum(totals->ns, steps->total_ns);
+	for (int cause = 0; cause < IDLE_CAUSE_COUNT; cause++)
+		totals->idle_ns[cause] =
+			stats_sum(totals->idle_ns[cause],
+				  (uint64_t)steps_sum(steps, steps_metric_of_cause(cause)));
+}
+
 static void on_begin(void *context)
 {
 	struct counters *counters = context;
@@ -150,6 +196,7 @@ struct counters *counters_new(void)
 						     .records = on_records,
 						     .kernel = on_kernel,
 						     .busy = on_busy,
+						     .steps = on_steps,
 						     .commit = on_commit,
 						     .context = counters};
 	counters->rankings[ORIGIN_NODE].places = RANKING_MAX_TOP;

@@ -5,8 +5,10 @@
 #pragma once
 
 #include "daemon/metrics/ranking.h"
+#include "proto/model/idle.h"
 
 #define COUNTERS_MAX_GPUS 64
+#define COUNTERS_MAX_STEP_TOTALS 16
 #define GPU_TEXT_BYTES 128
 
 enum origin {
@@ -31,11 +33,25 @@ struct gpu_totals {
 	struct kernel_totals classes[CLASS_COUNT];
 };
 
+/* The steps of one job on one GPU. */
+struct step_totals {
+	struct gpu_labels gpu;
+	/* This is empty for processes with no job. */
+	char job[LIMIT_TEXT_BYTES + 1];
+	uint64_t steps;
+	uint64_t ns;
+	uint64_t idle_ns[IDLE_CAUSE_COUNT];
+	/* This is the steady time at which steps were last added. */
+	uint64_t added_ns;
+};
+
 struct totals {
 	size_t gpu_count;
 	/* The last entry sums up all GPUs beyond the first COUNTERS_MAX_GPUS. */
 	struct gpu_totals gpus[COUNTERS_MAX_GPUS + 1];
 	struct kernel_totals imported[CLASS_COUNT];
+	size_t step_count;
+	struct step_totals steps[COUNTERS_MAX_STEP_TOTALS];
 	uint64_t stored[ORIGIN_COUNT];
 	uint64_t losses[ORIGIN_COUNT][LOSS_CAUSE_COUNT];
 };

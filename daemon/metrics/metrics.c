@@ -36,6 +36,8 @@ struct metrics {
 
 	/* Only the server's thread uses the fields from here on. */
 	struct counts counts;
+	/* `sources` has this many series of kprof_job_info. */
+	size_t job_series;
 	struct buffer sources;
 	uint64_t sources_due_ns;
 	bool reading_fails;
@@ -93,7 +95,8 @@ static void refresh_sources(struct metrics *metrics)
 		return;
 	struct failure failure = {0};
 	buffer_clear(&metrics->sources);
-	page_add_sources(&metrics->sources, metrics->subjects.file, &failure);
+	int series = page_add_sources(&metrics->sources, metrics->subjects.file, &failure);
+	metrics->job_series = series > 0 ? (size_t)series : 0;
 	if (failure.code && !metrics->reading_fails)
 		log_error("the metrics lack sources and jobs: %s", failure.message);
 	metrics->reading_fails = failure.code != 0;
@@ -108,6 +111,7 @@ static struct MHD_Response *make_page(struct metrics *metrics)
 	page_add_counts(&page, &metrics->counts, !metrics->hide_kernel_names);
 	refresh_sources(metrics);
 	buffer_append(&page, metrics->sources.data, metrics->sources.length);
+	page_add_steps(&page, &metrics->counts.totals, metrics->job_series);
 	page_add_health(&page, &metrics->subjects, metrics->start_ns, metrics->reading_fails);
 	struct MHD_Response *response =
 		page.failed || metrics->sources.failed

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/fleet/send/sender.h"
 #include "daemon/store/read/read_recoveries.h"
@@ -195,6 +196,31 @@ void page_add_counts(struct buffer *page, const struct counts *counts, bool kern
 	add_records(page, totals);
 }
 
+void page_add_steps(struct buffer *page, const struct totals *totals, size_t job_series)
+{
+	const struct step_totals *first = totals->steps;
+	const struct step_totals *end =
+		first +
+		MIN(totals->step_count, (MAX_JOB_SERIES - job_series) / (2 + IDLE_CAUSE_COUNT));
+	struct metric metric =
+		begin_metric(page, "kprof_steps_total", "Whole steps, by job and GPU.");
+	for (const struct step_totals *each = first; each < end; each++)
+		add_sample(metric, LABELS(GPU_LABELS(&each->gpu), "hpc_job", each->job),
+			   each->steps);
+	metric = begin_metric(page, "kprof_step_seconds_total",
+			      "The sum of those steps' durations.");
+	for (const struct step_totals *each = first; each < end; each++)
+		add_sample(metric, LABELS(GPU_LABELS(&each->gpu), "hpc_job", each->job), each->ns);
+	metric = begin_metric(page, "kprof_step_idle_seconds_total",
+			      "The time in those steps for which the GPU was idle, by cause.");
+	for (const struct step_totals *each = first; each < end; each++)
+		for (int cause = 0; cause < IDLE_CAUSE_COUNT; cause++)
+			add_sample(metric,
+				   LABELS(GPU_LABELS(&each->gpu), "hpc_job", each->job, "cause",
+					  idle_cause_name(cause)),
+				   each->idle_ns[cause]);
+}
+
 struct source_scan {
 	struct snapshot *snapshot;
 	uint64_t states[ARRAY_LENGTH(state_labels)];
@@ -290,7 +316,7 @@ int page_add_sources(struct buffer *page, const struct store_file *file, struct 
 		begin_metric(page, "kprof_store_recovery_time_seconds",
 			     "When the store was last found damaged, removed or replaced, or 0."),
 		NO_LABELS, recoveries.last_ns);
-	return 0;
+	return (int)scan.job_series;
 }
 
 static void add_fleet(struct buffer *page, struct fleet_state fleet)

@@ -92,3 +92,22 @@ groups:
             GPU {{ $labels.gpu }} of {{ $labels.instance }} takes {{ $value | humanizePercentage }}
             longer than its peers in job {{ $labels.hpc_job }}
           description: Check its clocks, temperature and power limit.
+
+  - name: kprof-steps
+    rules:
+      - record: hpc_job:kprof_seconds_per_step:ratio_rate5m
+        expr: |
+          sum by (hpc_job) (rate(kprof_step_seconds_total{hpc_job!=""}[5m]))
+            / (sum by (hpc_job) (rate(kprof_steps_total{hpc_job!=""}[5m])) > 0)
+
+      # The median of an earlier half hour is not moved by a checkpoint, and follows slow drift.
+      - alert: KprofJobStepsSlower
+        expr: |
+          hpc_job:kprof_seconds_per_step:ratio_rate5m
+            / quantile_over_time(0.5, hpc_job:kprof_seconds_per_step:ratio_rate5m[30m] offset 15m)
+            - 1 > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The steps of job {{ $labels.hpc_job }} take {{ $value | humanizePercentage }} longer than before"
+          description: kprofctl changes --since 2h gives the time, the cause and the rank.

@@ -138,3 +138,27 @@ tests:
             exp_annotations:
               summary: GPU 1 of b takes 25% longer than its peers in job 7
               description: Check its clocks, temperature and power limit.
+
+  - name: only the job whose steps stay slower
+    interval: 1m
+    input_series:
+      # From minute 60 on, its two GPUs take 480 steps a minute instead of 600.
+      - {series: 'kprof_steps_total{instance="a",UUID="a0",hpc_job="7"}', values: 0+600x60 36480+480x40}
+      - {series: 'kprof_step_seconds_total{instance="a",UUID="a0",hpc_job="7"}', values: 0+60x101}
+      - {series: 'kprof_steps_total{instance="b",UUID="b0",hpc_job="7"}', values: 0+600x60 36480+480x40}
+      - {series: 'kprof_step_seconds_total{instance="b",UUID="b0",hpc_job="7"}', values: 0+60x101}
+      # One step takes a whole minute.
+      - {series: 'kprof_steps_total{instance="c",UUID="c0",hpc_job="8"}', values: 0+600x70 42001+600x30}
+      - {series: 'kprof_step_seconds_total{instance="c",UUID="c0",hpc_job="8"}', values: 0+60x101}
+      # It has ended.
+      - {series: 'kprof_steps_total{instance="d",UUID="d0",hpc_job="9"}', values: 0+600x60 36000x40}
+      - {series: 'kprof_step_seconds_total{instance="d",UUID="d0",hpc_job="9"}', values: 0+60x60 3600x40}
+    alert_rule_test:
+      - {eval_time: 65m, alertname: KprofJobStepsSlower}
+      - eval_time: 82m
+        alertname: KprofJobStepsSlower
+        exp_alerts:
+          - exp_labels: {severity: warning, hpc_job: "7"}
+            exp_annotations:
+              summary: The steps of job 7 take 25% longer than before
+              description: kprofctl changes --since 2h gives the time, the cause and the rank.

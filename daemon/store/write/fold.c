@@ -135,6 +135,9 @@ static void write_held(struct fold *fold)
 			observe_kernel(fold->store, held->key.source, (uint64_t)held->key.device,
 				       held->key.name,
 				       (struct kernel_totals){stats->count, stats->total_ns});
+		else if (held->key.kind == KPROF__KIND__KIND_STEP)
+			observe_steps(fold->store, held->key.source, (uint64_t)held->key.device,
+				      stats);
 	}
 	for (struct held *held = fold->held; held;)
 		held = write_minute(fold, held);

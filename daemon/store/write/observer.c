@@ -3,11 +3,11 @@
 
 #include "daemon/store/sqlite/rows.h"
 #include "daemon/store/write/internal.h"
-#include "proto/model/stats.h"
 
 void store_observe(struct store *store, const struct store_observer *observer)
 {
 	kprof__device__free_unpacked(store->observation.device, NULL);
+	kprof__source__free_unpacked(store->observation.identity, NULL);
 	store->observation = (struct observation){.observer = observer};
 }
 
@@ -45,6 +45,7 @@ static void look_up(struct store *store, int64_t source, uint64_t ordinal)
 	struct db *db = &store->db;
 	struct observation *seen = &store->observation;
 	kprof__device__free_unpacked(seen->device, NULL);
+	kprof__source__free_unpacked(seen->identity, NULL);
 	*seen = (struct observation){seen->observer, source, ordinal, .cleared = true};
 	sqlite3_stmt *query = DB_QUERY(db,
 				       "SELECT identity, facts FROM sources LEFT JOIN devices"
@@ -52,10 +53,9 @@ static void look_up(struct store *store, int64_t source, uint64_t ordinal)
 				       " WHERE id = ?1 AND source_id NOT NULL",
 				       DB_INT(source), DB_INT(ordinal));
 	while (db_row(db, query)) {
-		Kprof__Source *identity = rows_unpack(db, query, 0, &kprof__source__descriptor);
+		seen->identity = rows_unpack(db, query, 0, &kprof__source__descriptor);
 		seen->cleared = false;
-		seen->imported = identity && identity->imported;
-		kprof__source__free_unpacked(identity, NULL);
+
 		if (sqlite3_column_type(query, 1) != SQLITE_NULL)
 			seen->device = rows_unpack(db, query, 1, &kprof__device__descriptor);
 	}
@@ -73,7 +73,9 @@ static bool find_place(struct store *store, int64_t source, uint64_t ordinal, Kp
 	kprof__device__init(bare);
 	bare->has_index = true;
 	bare->ordinal = bare->index = (uint32_t)ordinal;
-	*place = (struct place){seen->imported, seen->device};
+	const Kprof__Source *identity = seen->identity;
+	*place = (struct place){identity && identity->imported, seen->device,
+				identity ? identity->job : NULL};
 	if (!place->device && ordinal != VALUE_UNKNOWN)
 		place->device = bare;
 	return !seen->cleared;
@@ -105,4 +107,13 @@ void observe_busy(struct store *store, int64_t source, uint64_t ordinal, uint64_
 	struct place place;
 	if (find_place(store, source, ordinal, &bare, &place))
 		observer->busy(observer->context, place, ns);
+}
+
+void observe_steps(struct store *store, int64_t source, uint64_t ordinal, const struct stats *steps)
+{
+	const struct store_observer *observer = store->observation.observer;
+	Kprof__Device bare;
+	struct place place;
+	if (find_place(store, source, ordinal, &bare, &place))
+		observer->steps(observer->context, place, steps);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/store/write/store.h"
+#include "proto/model/stats.h"
 
 struct kernel_totals {
 	uint64_t launches;
@@ -13,6 +14,8 @@ struct place {
 	bool imported;
 	/* It is NULL if the records name no device. */
 	const Kprof__Device *device;
+	/* It is NULL if the source has no job. */
+	const char *job;
 };
 
 /*
@@ -29,6 +32,8 @@ struct store_observer {
 		       const char *class_patterns, struct kernel_totals totals);
 	/* The GPU was busy for this long at times when it was not known to be busy before. */
 	void (*busy)(void *context, struct place place, uint64_t ns);
+	/* These steps were found. Their metrics are those of proto/model/steps.h. */
+	void (*steps)(void *context, struct place place, const struct stats *steps);
 	void (*commit)(void *context, uint64_t now_ns);
 	void *context;
 };
@@ -44,7 +49,7 @@ struct observation {
 	int64_t source;
 	uint64_t ordinal;
 	bool cleared;
-	bool imported;
+	Kprof__Source *identity;
 	Kprof__Device *device;
 };
 
@@ -53,4 +58,6 @@ void observe_batch(struct store *store, const struct identity *identity, const s
 void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, int64_t name,
 		    struct kernel_totals totals);
 void observe_busy(struct store *store, int64_t source, uint64_t ordinal, uint64_t ns);
+void observe_steps(struct store *store, int64_t source, uint64_t ordinal,
+		   const struct stats *steps);
 void observe_commit(struct store *store);

@@ -10,6 +10,7 @@ import pytest
 import wire
 from folding import expire, fold, reload
 from harness import KPROFD, LIBKPROF, QUICK, ROOT, SANITIZE, run, wait_for
+from nights import Night
 from scraping import Page, address_of, fetch, gpu, page_with
 from standin import cupti
 from wire import EPOCH, SECOND, common, ingest
@@ -89,6 +90,29 @@ def test_a_traced_program_shows_under_its_gpu(daemon, player):
     ((labels, busy),) = page.select("kprof_gpu_busy_seconds_total")
     assert labels["UUID"] == row["gpu_uuid"] and labels["modelName"]
     assert busy * SECOND == row["total_ns"]
+
+
+def test_steps_and_their_idle_time_are_those_of_the_commands_and_bounded(daemon):
+    night = Night({"kernel_a": 0.5, "kernel_b": 0.3, "kernel_c": 0.2}, 1, minutes=3)
+    night.store(daemon, "first")
+    night.store(daemon, "imported", imported=True)
+    rows = daemon.rows("query", "--kind", "step", "--by", "gpu", "--job", "first")
+    fold(daemon)
+    count = sum(row["count"] for row in rows)
+    page = page_with(daemon, lambda page: page.sum("kprof_steps_total") >= count, "the steps")
+    assert len(rows) == 2 and page.sum("kprof_steps_total") == count > 60
+    for row in rows:
+        labels = {"hpc_job": "first", "UUID": row["gpu_uuid"]}
+        assert page.sum("kprof_step_seconds_total", **labels) * 10**9 == row["total_ns"]
+        waited = page.sum("kprof_step_idle_seconds_total", cause="input", **labels)
+        assert float(waited) == pytest.approx(0.4 * row["count"], rel=0.05)
+
+    for number in range(10):
+        night.store(daemon, f"job{number}")
+    fold(daemon)
+    page = page_with(daemon, lambda page: len(page.select("kprof_steps_total")) >= 16, "more jobs")
+    assert len(page.select("kprof_step_idle_seconds_total")) == 16 * 5
+    assert page.sum("kprof_steps_total", hpc_job="first") == count
 
 
 def test_imports_count_apart_from_the_nodes_own_work(daemon):
