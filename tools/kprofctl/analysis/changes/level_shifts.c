@@ -1,11 +1,13 @@
 /*
  * Splits a series at its lasting jumps, by binary segmentation on the logarithm of its values.
  *
- * A running median first removes excursions of a point or two, such as one long step. Every point
- * then gets a score: the difference between the means of the ten points after and before it. The
- * usual score, over a whole segment, would put a split in the middle of any slow drift. The best
- * point splits the series, the next best splits what is left, and so on. A split is kept only if
- * the jump is large, happens at once, lasts, and stands out from the noise around it.
+ * At every point, two parallel lines are fitted to the ten points before and the ten after it, and
+ * the distance between them is the point's jump. That is done twice. Flat lines measure a jump more
+ * exactly, but take any slope for one. Tilted lines follow drift, at twice the noise. The fits use
+ * medians, so that an excursion of a point or two, such as one long step, does not move them.
+ *
+ * The largest jump splits the series, the next splits what is left, and so on. A split is kept only
+ * if, by one of the fits, its jump is large, lasts, and stands out from the jumps around it.
  */
 #include "tools/kprofctl/analysis/changes/level_shifts.h"
 
@@ -17,22 +19,35 @@
 #include <sys/param.h>
 
 #define LASTING LEVEL_SHIFT_LASTING_POINTS
-/* The running median reaches this far to each side. */
+/* Whether a jump lasts is judged on a running median, which reaches this far to each side. */
 #define SMOOTHING 2
-/* A level is measured over up to this many points. */
+/* A flat level is measured over up to this many points. */
 #define LEVEL_POINTS 20
-/* Most of a jump must show between this many points on each side. A steady slope gives 40%. */
-#define NEAR_POINTS 3
-#define NEAR_SHARE 0.65
-/* Noise is the median difference between points this far apart, within this reach of the jump. */
-#define NOISE_LAG 3
-#define NOISE_REACH 60
-#define NOISE_FACTOR 4
+/* The tilted lines must see this share of the flat lines' jump, or it is only a steep slope. */
+#define SUDDEN_SHARE 0.5
+/* A jump must be this many times the median jump within this reach, which is over 5 sigma. */
+#define NOISE_FACTOR 8
+#define NOISE_REACH 240
+
+enum fit {
+	FIT_FLAT,
+	FIT_TILTED,
+	FIT_COUNT
+};
+
+/* Two parallel lines, by their values at the point between their sides. */
+struct lines {
+	double before;
+	double after;
+	double slope;
+};
 
 struct series {
 	size_t count;
 	double *logs;
 	double *smooth;
+	/* These are set for the points that have LASTING points on each side. */
+	struct lines (*lines)[FIT_COUNT];
 	/* The splits so far are marked here. */
 	bool *is_split;
 };
@@ -75,63 +90,87 @@ static double level(const struct series *series, size_t first, size_t end)
 	return trimmed_mean(series->logs + first, end - first, (end - first) / 4);
 }
 
-static double noise_around(const struct series *series, size_t index)
+/* Returns the median slope between all pairs of points on one side, as Theil and Sen do. */
+static double fit_slope(const double *values, size_t index)
 {
-	double differences[2 * NOISE_REACH];
+	const double *sides[] = {values + index - LASTING, values + index + 1};
+	double slopes[LASTING * (LASTING - 1)];
 	size_t count = 0;
-	size_t end = MIN(series->count - NOISE_LAG, index + NOISE_REACH);
-	for (size_t i = index - MIN(index, NOISE_REACH); i < end; i++)
-		differences[count++] = fabs(series->logs[i + NOISE_LAG] - series->logs[i]);
-	return median(differences, count);
+	for (size_t side = 0; side < 2; side++)
+		for (size_t i = 0; i < LASTING; i++)
+			for (size_t j = i + 1; j < LASTING; j++)
+				slopes[count++] =
+					(sides[side][j] - sides[side][i]) / (double)(j - i);
+	return median(slopes, count);
 }
 
-/* Returns whether each point near the split is closer to its own side's level than to the other. */
-static bool lasts(const struct series *series, size_t index, double before, double after)
+static struct lines fit_lines(const double *values, size_t index, double slope)
 {
-	double middle = (before + after) / 2;
-	bool rises = after > before;
-	for (size_t distance = 1; distance <= LASTING; distance++)
-		if ((series->smooth[index - distance] < middle) != rises ||
-		    (series->smooth[index + distance] > middle) != rises)
+	double before[LASTING], after[LASTING];
+	for (size_t i = 0; i < LASTING; i++) {
+		before[i] = values[index - 1 - i] + slope * (double)(i + 1);
+		after[i] = values[index + 1 + i] - slope * (double)(i + 1);
+	}
+	return (struct lines){trimmed_mean(before, LASTING, LASTING / 3),
+			      trimmed_mean(after, LASTING, LASTING / 3), slope};
+}
+
+static double jump_at(const struct series *series, size_t index, enum fit fit)
+{
+	return series->lines[index][fit].after - series->lines[index][fit].before;
+}
+
+/* Points whose own lines reach across this one are left out. A short series has no others. */
+static bool stands_out(const struct series *series, size_t index, enum fit fit)
+{
+	double jumps[2 * NOISE_REACH];
+	size_t count = 0;
+	size_t end = MIN(series->count - LASTING, index + NOISE_REACH);
+	for (size_t i = MAX(LASTING, index - MIN(index, NOISE_REACH)); i < end; i++)
+		if (i + LASTING < index || i > index + LASTING)
+			jumps[count++] = fabs(jump_at(series, i, fit));
+	return !count || fabs(jump_at(series, index, fit)) >= NOISE_FACTOR * median(jumps, count);
+}
+
+/* Returns whether each point near the split is closer to its own side's line than to the other. */
+static bool lasts(const struct series *series, size_t index, enum fit fit)
+{
+	const struct lines *lines = &series->lines[index][fit];
+	double middle = (lines->before + lines->after) / 2;
+	bool rises = lines->after > lines->before;
+	for (size_t distance = 1; distance <= LASTING; distance++) {
+		double tilt = lines->slope * (double)distance;
+		if ((series->smooth[index - distance] < middle - tilt) != rises ||
+		    (series->smooth[index + distance] > middle + tilt) != rises)
 			return false;
+	}
 	return true;
 }
 
-/* Sets the points from which the two levels are measured, which stop at the neighbouring splits. */
-static struct level_shift measure(const struct series *series, size_t index)
+/* Returns whether the point is a shift, given the other splits, and then sets *shift. */
+static bool measure(const struct series *series, size_t index, double least_jump,
+		    struct level_shift *shift)
 {
-	struct level_shift shift = {.index = index, .first = index, .end = index + 1};
-	while (shift.first > 0 && index - shift.first < LEVEL_POINTS &&
-	       !series->is_split[shift.first - 1])
-		shift.first--;
-	while (shift.end < series->count && shift.end - index <= LEVEL_POINTS &&
-	       !series->is_split[shift.end])
-		shift.end++;
-	if (index - shift.first >= LASTING && shift.end - index > LASTING) {
-		shift.before = exp(level(series, shift.first, index));
-		shift.after = exp(level(series, index + 1, shift.end));
-	}
-	return shift;
-}
-
-static bool is_large(const struct level_shift *shift, double least_jump)
-{
-	return shift->before > 0 && fabs(log(shift->after / shift->before)) >= least_jump;
-}
-
-static bool is_shift(const struct series *series, size_t index, double least_jump)
-{
-	struct level_shift shift = measure(series, index);
-	if (!is_large(&shift, least_jump))
+	size_t first = index, end = index + 1;
+	while (first > 0 && index - first < LEVEL_POINTS && !series->is_split[first - 1])
+		first--;
+	while (end < series->count && end - index <= LEVEL_POINTS && !series->is_split[end])
+		end++;
+	if (index - first < LASTING || end - index <= LASTING)
 		return false;
-	double before = level(series, index - LASTING, index);
-	double after = level(series, index + 1, index + 1 + LASTING);
-	double near = median(series->logs + index + 1, NEAR_POINTS) -
-		      median(series->logs + index - NEAR_POINTS, NEAR_POINTS);
-	/* Drift adds to the difference of the levels, so most of it must be there at the split. */
-	return fabs(near) >= NEAR_SHARE * least_jump && near / (after - before) >= NEAR_SHARE &&
-	       fabs(after - before) >= NOISE_FACTOR * noise_around(series, index) &&
-	       lasts(series, index, before, after);
+
+	struct lines levels = {level(series, first, index), level(series, index + 1, end), 0};
+	bool is_sudden = jump_at(series, index, FIT_TILTED) / jump_at(series, index, FIT_FLAT) >=
+			 SUDDEN_SHARE;
+	for (enum fit fit = is_sudden ? FIT_FLAT : FIT_TILTED; fit < FIT_COUNT; fit++) {
+		const struct lines *lines = fit == FIT_FLAT ? &levels : &series->lines[index][fit];
+		*shift = (struct level_shift){index, first, end, exp(lines->before),
+					      exp(lines->after)};
+		if (fabs(lines->after - lines->before) >= least_jump && lasts(series, index, fit) &&
+		    stands_out(series, index, fit))
+			return true;
+	}
+	return false;
 }
 
 static int compare_candidates(const void *a, const void *b)
@@ -147,8 +186,11 @@ static size_t split(struct series *series, struct candidate *candidates, double 
 {
 	size_t count = 0;
 	for (size_t i = LASTING; i + LASTING < series->count; i++) {
-		double score = fabs(mean(series->smooth + i + 1, LASTING) -
-				    mean(series->smooth + i - LASTING, LASTING));
+		series->lines[i][FIT_FLAT] = fit_lines(series->logs, i, 0);
+		series->lines[i][FIT_TILTED] =
+			fit_lines(series->logs, i, fit_slope(series->logs, i));
+		double score =
+			fabs(jump_at(series, i, FIT_FLAT) + jump_at(series, i, FIT_TILTED)) / 2;
 		if (score >= least_jump / 2)
 			candidates[count++] = (struct candidate){i, score};
 	}
@@ -156,7 +198,7 @@ static size_t split(struct series *series, struct candidate *candidates, double 
 	size_t splits = 0;
 	for (size_t i = 0; i < count; i++) {
 		series->is_split[candidates[i].index] =
-			is_shift(series, candidates[i].index, least_jump);
+			measure(series, candidates[i].index, least_jump, &(struct level_shift){0});
 		splits += series->is_split[candidates[i].index];
 	}
 	return splits;
@@ -181,13 +223,8 @@ static ptrdiff_t find(struct series *series, struct candidate *candidates, doubl
 		return -ENOMEM;
 	ptrdiff_t count = 0;
 	/* A later split may have shortened one side, so each is measured again. */
-	for (size_t i = 0; i < series->count; i++) {
-		if (!series->is_split[i])
-			continue;
-		struct level_shift shift = measure(series, i);
-		if (is_large(&shift, least_jump))
-			(*shifts)[count++] = shift;
-	}
+	for (size_t i = 0; i < series->count; i++)
+		count += series->is_split[i] && measure(series, i, least_jump, &(*shifts)[count]);
 	return count;
 }
 
@@ -198,16 +235,18 @@ ptrdiff_t level_shifts_find(const double *values, size_t count, double least_rat
 		.count = count,
 		.logs = calloc(count + 1, sizeof(double)),
 		.smooth = calloc(count + 1, sizeof(double)),
+		.lines = calloc(count + 1, sizeof(struct lines[FIT_COUNT])),
 		.is_split = calloc(count + 1, sizeof(bool)),
 	};
 	struct candidate *candidates = calloc(count + 1, sizeof(*candidates));
 	ptrdiff_t found = -ENOMEM;
-	if (series.logs && series.smooth && series.is_split && candidates) {
+	if (series.logs && series.smooth && series.lines && series.is_split && candidates) {
 		fill(&series, values);
 		found = find(&series, candidates, log(least_ratio), shifts);
 	}
 	free(candidates);
 	free(series.is_split);
+	free(series.lines);
 	free(series.smooth);
 	free(series.logs);
 	return found;
