@@ -38,6 +38,9 @@ static const struct rule {
 		     "_all_to_all alltoall _deep_ep_ _userbuffers_"},
 	/* CUB's scans are compiled into the namespaces of the libraries below. */
 	{CLASS_REDUCTION, .patterns = "_device_scan_", .is_later = true},
+	/* SGLang's kernels that order tokens before and after DeepEP stay on one GPU. */
+	{CLASS_OTHER, .patterns = "_deepep_permute_ _deepep_post_reorder_ _deepep_compute_",
+	 .is_later = true},
 	/* Expert parallelism: DeepEP, pplx, MoRI, TensorRT-LLM and FlashInfer. */
 	{CLASS_COMMUNICATION,
 	 .patterns = "_dpsk_ep_ _deepep_ _hybrid_ep_ _nixl_ep_ _uccl_ _pplx_ _mori_ "
@@ -51,7 +54,7 @@ static const struct rule {
 	 .patterns = "_on_stream_kernel_ _symmetric_memory_ _symm_mem_ _multimem_ "
 		     "_put_signal_ _wait_signal_ _barrier_kernel_ _barrier_all_ "
 		     "_quick_reduce_ _quickreduce_ _ar_fusion_ _mnnvl_ _lamport_ "
-		     "userbuffers_ reducescatter _send_recv_ sendrecv",
+		     "userbuffers_ reducescatter _send_recv_ sendrecv _rdma_ _ibgda_ _nvls_",
 	 .is_later = true},
 	/* Kernels that maintain caches or route to experts have words of the classes below. */
 	{CLASS_OTHER,
@@ -87,13 +90,15 @@ static const struct rule {
 		 "elementwise _element_wise_ pointwise axpy _add_ _mul_ _scale_ _scal_ "
 		 "_fill_ _copy_ _cast_ _convert_ _quant_ _quantiz _dequant _dropout_ relu_ _gelu "
 		 "_silu_ _swiglu_ _sigmoid_ _tanh_ _activation_ _adam _sgd_ _optimizer_"},
-	/* These fit no class, but are known not to be communication. */
-	{CLASS_OTHER,
-	 .patterns =
-		 "embedding _permute_ _transpose_ _gather_ _scatter_ _index _cat_array_ _concat_ "
-		 "_bucketize_ _jagged_ _sampl _upsample_ _cub_ _thrust_ _at_native_ _triton_0_ "
-		 "_kv_cache_ _expert_ _experts_ _fft_ _compute_"},
 };
+
+/* These fit no class, but are known not to be communication, unless a word of transfer is there. */
+static const char local_patterns[] =
+	"embedding _permute_ _transpose_ _gather_ _scatter_ _index _cat_array_ _concat_ "
+	"_bucketize_ _jagged_ _sampl _upsample_ _cub_ _thrust_ _at_native_ _triton_0_ "
+	"_kv_cache_ _expert_ _experts_ _fft_ _compute_ _reorder_ _fused_gate_";
+static const char transfer_patterns[] =
+	"_send_ _recv_ _exchange_ _dispatch_ _combine_ _peer_ _remote_ _p_2_p_";
 
 static bool starts_word(const char *text, size_t i, size_t length)
 {
@@ -155,7 +160,9 @@ static int apply_rules(const char *name, bool with_later_rules)
 		if ((with_later_rules || !rules[i].is_later) &&
 		    has_pattern(words, rules[i].patterns))
 			return (int)rules[i].class;
-	return of_fbgemm ? CLASS_OTHER : -ENOENT;
+	bool is_local =
+		has_pattern(words, local_patterns) && !has_pattern(words, transfer_patterns);
+	return of_fbgemm || is_local ? CLASS_OTHER : -ENOENT;
 }
 
 int kernel_class_find(const char *patterns, const char *name)

@@ -40,6 +40,9 @@ static const struct {
 	{"communication",
 	 "void (anonymous namespace)::two_shot_all_reduce_kernel_inplace<c10::BFloat16, 16, 2>(int)"},
 	{"communication", "c10d::symmetric_memory::put_signal_kernel(unsigned int**, int)"},
+	{"communication", "void ring_scatter_rdma(int)"},
+	{"other", "deepep_permute_triton_kernel"},
+	{"other", "deepep_post_reorder_triton_kernel"},
 	{"gemm", "fused_moe_kernel"},
 	{"attention", "void flash::flash_fwd_splitkv_mla_combine_kernel<float>(P)"},
 	{"reduction", "void cdpsk::ep::CUB_200500::DeviceScanKernel<int>(int)"},
@@ -68,6 +71,13 @@ START_TEST(a_kernel_is_classed_by_its_own_name)
 			 kernels[_i].class);
 }
 
+START_TEST(a_name_that_hints_at_a_transfer_is_not_taken_for_local)
+{
+	ck_assert_int_eq(kernel_class_find(NULL, "compute_expert_offsets"), CLASS_OTHER);
+	ck_assert_int_eq(kernel_class_find(NULL, "moe::expert_dispatch_kernel(int)"), -ENOENT);
+	ck_assert_int_eq(kernel_class_find(NULL, "send_tokens_to_experts"), -ENOENT);
+}
+
 START_TEST(only_class_names_parse)
 {
 	for (int i = 0; i < CLASS_COUNT; i++)
@@ -79,5 +89,6 @@ START_TEST(only_class_names_parse)
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_kernel_is_classed_by_its_own_name, 0, ARRAY_LENGTH(kernels));
+	tcase_add_test(tests, a_name_that_hints_at_a_transfer_is_not_taken_for_local);
 	tcase_add_test(tests, only_class_names_parse);
 }
