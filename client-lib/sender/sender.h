@@ -135,7 +135,7 @@ struct sender_welcome {
 	uint64_t stored_batch;
 	/* The daemon has the whole source already. */
 	bool finished;
-	/* The source has one of the hello's content ids. */
+	/* The source has a content id, so release 0.1.0 did not begin it. */
 	bool by_content;
 	/* It is the job as stored, or NULL. It lives until the next call on the sender. */
 	const char *job;

@@ -31,10 +31,10 @@ static int check_hello(Kprof__Hello *hello, struct failure *failure)
 				   "the client speaks version %u of the protocol, and this daemon "
 				   "version %d: upgrade the older one",
 				   hello->version, PROTOCOL_VERSION);
-	if (hello->n_content_ids + hello->n_former_ids > OTHER_IDS_MAX)
+	if (hello->n_former_ids > OTHER_IDS_MAX)
 		return failure_set(failure, -E2BIG, "a source has more than %u ids", OTHER_IDS_MAX);
 	if (!are_source_ids(&hello->source_id, 1) ||
-	    !are_source_ids(hello->content_ids, hello->n_content_ids) ||
+	    !are_source_ids(&hello->content_id, hello->has_content_id) ||
 	    !are_source_ids(hello->former_ids, hello->n_former_ids))
 		return failure_set(failure, -EBADMSG, "a source id must have %d bytes",
 				   SOURCE_ID_BYTES);

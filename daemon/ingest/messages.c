@@ -37,10 +37,10 @@ static int store_hello(struct message_job *job, struct store *store)
 {
 	const Kprof__Hello *hello = job->message->hello;
 	struct identity *identity = &job->connection->identity;
-	int rc = 0;
-	if (hello->imported && hello->n_content_ids)
-		rc = store_choose_source_id(store, hello, identity, &job->by_content);
-	return rc < 0 ? rc : store_connect(store, identity, &job->progress);
+	if (hello->imported && hello->has_content_id)
+		return store_connect_import(store, hello, identity, &job->progress,
+					    &job->by_content);
+	return store_connect(store, identity, &job->progress);
 }
 
 static int store_message(struct writer_job *base, struct store *store)

@@ -281,6 +281,11 @@ ALTER TABLE meta ADD COLUMN clock_steady_ns INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE meta ADD COLUMN clock_boot INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE sources ADD COLUMN heard_ns INTEGER;
 
+-- These let an import find its records among those of other files; Hello in ingest.proto says how.
+ALTER TABLE sources ADD COLUMN content_id BLOB;
+ALTER TABLE sources ADD COLUMN content_rank INTEGER;
+CREATE INDEX sources_by_content ON sources (content_id) WHERE content_id NOT NULL;
+
 -- A search for blocks looks back by meta.longest_block_ns. Blocks whose starts are more than an hour
 -- apart are listed here instead of raising that.
 CREATE TABLE long_blocks (

@@ -83,35 +83,6 @@ static int64_t find_source(struct store *store, const struct identity *identity,
 	return sqlite3_last_insert_rowid(db->handle);
 }
 
-/* Returns whether one of the ids is stored, and then gives that one to the identity. */
-static bool take_stored_id(struct db *db, const ProtobufCBinaryData *ids, size_t count,
-			   struct identity *identity)
-{
-	for (size_t i = 0; i < count; i++) {
-		memcpy(identity->source_id, ids[i].data, SOURCE_ID_BYTES);
-		sqlite3_stmt *query =
-			DB_QUERY(db, "SELECT 1 FROM sources WHERE source_id = ? AND uid = ?",
-				 KEY_OF(identity));
-		if (db_row(db, query)) {
-			sqlite3_reset(query);
-			return true;
-		}
-	}
-	return false;
-}
-
-int store_choose_source_id(struct store *store, const Kprof__Hello *hello,
-			   struct identity *identity, bool *by_content)
-{
-	assert(store_in_transaction(store) && hello->n_content_ids);
-	struct db *db = &store->db;
-	*by_content = !take_stored_id(db, &hello->source_id, 1, identity) &&
-		      !take_stored_id(db, hello->former_ids, hello->n_former_ids, identity);
-	if (*by_content && !take_stored_id(db, hello->content_ids, hello->n_content_ids, identity))
-		memcpy(identity->source_id, hello->content_ids[0].data, SOURCE_ID_BYTES);
-	return store_checked(store);
-}
-
 int store_connect(struct store *store, const struct identity *identity,
 		  struct source_progress *progress)
 {
@@ -122,6 +93,71 @@ int store_connect(struct store *store, const struct identity *identity,
 	       " WHERE id = ? AND NOT finished",
 	       DB_INT(identity->connection), DB_INT(store->clock.now_ns), DB_INT(store->now_ns),
 	       DB_INT(id));
+	return store_checked(store);
+}
+
+/* Returns whether the id is stored with or without a content id, and then gives it to the identity.
+ */
+static bool take_file_id(struct db *db, const ProtobufCBinaryData *id, bool with_content_id,
+			 struct identity *identity)
+{
+	if (!DB_VALUE(db,
+		      "SELECT 1 FROM sources WHERE source_id = ? AND uid = ?"
+		      " AND (content_id NOT NULL) = ?",
+		      DB_BLOB(id->data, SOURCE_ID_BYTES), DB_INT(identity->source->uid),
+		      DB_INT(with_content_id)))
+		return false;
+	memcpy(identity->source_id, id->data, SOURCE_ID_BYTES);
+	return true;
+}
+
+/* Returns whether another file brought the same records, and then gives the identity their id. */
+static bool take_equal_source(struct store *store, const Kprof__Hello *hello,
+			      struct identity *identity)
+{
+	struct db *db = &store->db;
+	sqlite3_stmt *query = DB_QUERY(
+		db,
+		"SELECT source_id, identity FROM sources WHERE content_id = ? AND uid = ?"
+		" AND coalesce(content_rank = ?, 1) ORDER BY id",
+		DB_BLOB(hello->content_id.data, SOURCE_ID_BYTES), DB_INT(identity->source->uid),
+		DB_OPTIONAL(hello->has_content_rank, hello->content_rank));
+	bool found = false;
+	while (!found && db_row(db, query)) {
+		struct source_progress stored = {0};
+		read_job(store, query, 1, identity->source->uid, &stored);
+		bool same_job = stored.job && hello->job && strcmp(stored.job, hello->job) == 0;
+		free(stored.job);
+		const void *id = sqlite3_column_blob(query, 0);
+		found = (same_job || !hello->job_is_named) && id &&
+			sqlite3_column_bytes(query, 0) == SOURCE_ID_BYTES;
+		if (found)
+			memcpy(identity->source_id, id, SOURCE_ID_BYTES);
+	}
+	sqlite3_reset(query);
+	return found;
+}
+
+int store_connect_import(struct store *store, const Kprof__Hello *hello, struct identity *identity,
+			 struct source_progress *progress, bool *by_content)
+{
+	assert(store_in_transaction(store) && hello->has_content_id);
+	struct db *db = &store->db;
+	bool is_repeat = take_file_id(db, &hello->source_id, true, identity);
+	bool is_former = !is_repeat && take_file_id(db, &hello->source_id, false, identity);
+	for (size_t i = 0; !is_repeat && !is_former && i < hello->n_former_ids; i++)
+		is_former = take_file_id(db, &hello->former_ids[i], false, identity);
+	bool is_new = !is_repeat && !is_former && !take_equal_source(store, hello, identity);
+	*by_content = !is_former;
+
+	/* A new source keeps its file's id, which is all that kprofctl 0.1.0 looks for. */
+	int rc = store_connect(store, identity, progress);
+	if (rc < 0 || !is_new)
+		return rc;
+	DB_RUN(db,
+	       "UPDATE sources SET content_id = ?3, content_rank = ?4 WHERE source_id = ?1 AND uid = ?2",
+	       KEY_OF(identity), DB_BLOB(hello->content_id.data, SOURCE_ID_BYTES),
+	       DB_OPTIONAL(hello->has_content_rank, hello->content_rank));
 	return store_checked(store);
 }
 

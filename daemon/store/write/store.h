@@ -60,11 +60,11 @@ struct source_progress {
 typedef bool source_chooser(const Kprof__Source *source, const void *context);
 
 /*
- * Sets identity->source_id to the one of an import's ids that its connection goes to, as Hello
- * describes it, and *by_content to whether that is a content id. It needs a transaction.
+ * Does what store_connect does, for an import with a content id. It sets identity->source_id to
+ * that of the source that Hello describes, and *by_content to whether that source has a content id.
  */
-int store_choose_source_id(struct store *store, const Kprof__Hello *hello,
-			   struct identity *identity, bool *by_content);
+int store_connect_import(struct store *store, const Kprof__Hello *hello, struct identity *identity,
+			 struct source_progress *progress, bool *by_content);
 /* Notes a source's connection, and creates the source if it is new. It needs a transaction. */
 int store_connect(struct store *store, const struct identity *identity,
 		  struct source_progress *progress);

@@ -56,6 +56,47 @@ def test_equal_events_of_different_ranks_all_count(daemon, folder):
     assert ranks_and_ranges(daemon) == {(0, "op0"): 3, (1, "op0"): 3}
 
 
+@pytest.mark.parametrize("indents", [("", ""), ("", " ")])
+def test_equal_events_in_files_named_as_different_ranks_all_count(daemon, folder, indents):
+    paths = [folder / f"rank{rank}.json" for rank in (0, 1)]
+    for path, indent in zip(paths, indents, strict=True):
+        path.write_text(indent + document(rank_events(0)))
+    for operands in paths, paths, paths[1:]:
+        daemon.ctl("import", *operands)
+        assert ranks_and_ranges(daemon) == {(0, "op0"): 3, (1, "op0"): 3}
+
+
+def test_equal_events_under_different_rank_flags_all_count(daemon):
+    for rank in (0, 1):
+        daemon.ctl("import", "--rank", rank, "-", input=" " * rank + document(rank_events(0)))
+    assert ranks_and_ranges(daemon) == {(0, "op0"): 3, (1, "op0"): 3}
+
+
+@pytest.mark.parametrize("labels", [("[a] 0", "[b] 0"), ("[TP00-DP00] 0", "[TP00-DP01] 0")])
+def test_equal_processes_of_one_file_all_count_once(daemon, labels):
+    text = document([kernel() | {"pid": pid} for pid in labels])
+    for indent in ("", " "):
+        daemon.ctl("import", "-", input=indent + text)
+        assert [row["count"] for row in daemon.rows("query")] == [2]
+
+
+def test_a_named_job_gets_events_that_another_job_has_from_another_file(daemon):
+    for indent, job in enumerate(["a", "b", "b", "a"]):
+        daemon.ctl("import", "--job", job, "-", input=" " * indent + document(rank_events(0)))
+    rows = daemon.rows("query", "--by", "job")
+    assert {row["job"]: row["count"] for row in rows} == {"a": 3, "b": 3}
+
+
+def test_pids_that_name_no_rank_but_share_a_gpu_give_a_lasting_warning(daemon):
+    def import_pids(job, devices):
+        events = [kernel(job, device=n) | {"pid": f"worker{i}_0"} for i, n in enumerate(devices)]
+        said = daemon.ctl("import", "--job", job, "-", input=document(events)).stdout
+        return said, daemon.ctl("overview", "--job", job).stdout
+
+    assert all("several pids" in text for text in import_pids("shared", (0, 0)))
+    assert not any("several pids" in text for text in import_pids("apart", (0, 1)))
+
+
 NAMES = {
     "trace-rank-2.json": 2,
     "rank07_trace.json": 7,

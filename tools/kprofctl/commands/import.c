@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -45,6 +46,12 @@ static const struct flag flags[] = {
 		       "store it as this rank (default: as the file or its name says)"},
 };
 
+/* A file that got its rank from its name. */
+struct named_rank {
+	uint8_t digest[INPUT_DIGEST_BYTES];
+	uint64_t rank;
+};
+
 struct import {
 	const struct invocation *invocation;
 	struct summary summary;
@@ -59,6 +66,10 @@ struct import {
 	uint64_t failed_files;
 	uint64_t skipped_files;
 	uint64_t flag_rank; /* or VALUE_UNKNOWN */
+	/* This has the first of each set of files with equal bytes. */
+	struct named_rank *named_ranks;
+	size_t named_rank_count;
+	size_t named_rank_capacity;
 
 	/* The fields from here on describe the current file. */
 	char job[LIMIT_TEXT_BYTES + 1];
@@ -139,17 +150,42 @@ static int send_spool(struct import *import)
 	char program[LIMIT_TEXT_BYTES + 1];
 	if (job_name_of_file(import->path, program) < 0)
 		return spool_explain(-ENOMEM, &import->failure);
-	const struct upload_options options = {.dir = import->session.dir,
-					       .job = import->job,
-					       .program = program,
-					       .rank = import->rank,
-					       .advanced = show_progress,
-					       .stored = note_source,
-					       .context = import};
+	const struct upload_options options = {
+		.dir = import->session.dir,
+		.job = import->job,
+		.job_is_named = invocation_flag(import->invocation, FLAG_JOB) != NULL,
+		.program = program,
+		.rank = import->rank,
+		.advanced = show_progress,
+		.stored = note_source,
+		.context = import};
 	import->gpu_records = import->sources = 0;
 	progress_begin(&import->progress, "storing", import->path,
 		       spool_record_count(import->spool));
 	return upload_spool(import->spool, &options, &import->failure);
+}
+
+/* Files of one command that are named as different ranks all count, even if their bytes are equal.
+ */
+static int separate_equal_ranks(struct import *import)
+{
+	uint8_t *digest = spool_facts(import->spool)->digest;
+	for (size_t i = 0; i < import->named_rank_count; i++) {
+		const struct named_rank *earlier = &import->named_ranks[i];
+		if (memcmp(earlier->digest, digest, INPUT_DIGEST_BYTES) != 0)
+			continue;
+		for (size_t at = 0; earlier->rank != import->rank && at < sizeof(uint32_t); at++)
+			digest[at] ^= (uint8_t)((import->rank + 1) >> 8 * at);
+		return 0;
+	}
+	int rc = ARRAY_RESERVE(import->named_ranks, import->named_rank_capacity,
+			       import->named_rank_count + 1);
+	if (rc < 0)
+		return spool_explain(rc, &import->failure);
+	struct named_rank *first = &import->named_ranks[import->named_rank_count++];
+	memcpy(first->digest, digest, INPUT_DIGEST_BYTES);
+	first->rank = import->rank;
+	return 0;
 }
 
 /* Sets import->rank. Returns a negative errno if --rank cannot apply to the file. */
@@ -173,7 +209,7 @@ static int choose_rank(struct import *import)
 	if (import->rank == VALUE_UNKNOWN) {
 		if (stated == VALUE_UNKNOWN && !several && !facts->is_export)
 			import->rank = rank_tag_of_path(import->path);
-		return 0;
+		return import->rank == VALUE_UNKNOWN ? 0 : separate_equal_ranks(import);
 	}
 	if (several)
 		return failure_set(
@@ -216,6 +252,8 @@ static void warn_of_what_is_missing(struct import *import)
 	else if (!import->gpu_records)
 		summary_warn(summary, "no_gpu_records", "%s has no GPU work: %s.", import->path,
 			     spool_gpu_advice(import->spool));
+	if (facts->has_mixed_pids)
+		summary_warn(summary, "mixed_pids", "In %s " UPLOAD_MIXED_PIDS ".", import->path);
 	if (*facts->declared_loss)
 		summary_warn(summary, "declared_loss", "In %s " UPLOAD_DECLARED_LOSS ".",
 			     import->path, facts->declared_loss);
@@ -446,6 +484,7 @@ static int run(const struct invocation *invocation)
 		import_operand(&import, *operand, job);
 	int status = finish(&import);
 	summary_release(&import.summary);
+	free(import.named_ranks);
 	return import.connected ? session_close(&import.session, status) : status;
 }
 
@@ -455,8 +494,9 @@ const struct command import_command = {
 	.description =
 		"Each FILE is a trace of torch.profiler or an SQLite export of Nsight Systems,\n"
 		"plain, .gz or .zst; a folder with such files in or under it; or - for standard\n"
-		"input. Nothing of a truncated file is stored. A process's events are counted\n"
-		"once, however often they are imported and in however many files they are.\n",
+		"input. Nothing of a truncated file is stored. A file is counted once, however\n"
+		"often it is imported. So are a rank's events in several files, unless --job\n"
+		"names another job for them.\n",
 	.examples = "  kprofctl import trace.json.gz\n"
 		    "  kprofctl import --job baseline logs/run3/\n"
 		    "  kprofctl import report.sqlite\n"

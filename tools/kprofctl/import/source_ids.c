@@ -29,17 +29,30 @@ static void add_file_id(struct source_ids *ids, const struct spool_facts *facts,
 	add_id(ids, XXH3_128bits(&identity, sizeof(identity)));
 }
 
-static void add_content_id(struct source_ids *ids, const struct spool_facts *facts,
-			   const struct spool_process *process, uint64_t rank)
+/* Processes of one file are never the same, so those with equal records are numbered. */
+static uint64_t count_earlier_equals(struct spool *spool, const struct spool_process *process)
 {
-	/* A merged trace names only its first rank's host, so a pid has to do where there is one.
-	 */
+	size_t count;
+	struct spool_process *const *processes = spool_processes(spool, &count);
+	uint64_t equals = 0;
+	for (size_t i = 0; i < count && processes[i]->id != process->id; i++)
+		equals += processes[i]->pid == process->pid &&
+			  processes[i]->unmerged_rank == process->unmerged_rank &&
+			  memcmp(processes[i]->record_hash_sum, process->record_hash_sum,
+				 sizeof(process->record_hash_sum)) == 0;
+	return equals;
+}
+
+static void add_content_id(struct source_ids *ids, struct spool *spool,
+			   const struct spool_process *process)
+{
+	/* A merged trace names only its first rank's host, so a pid has to do if there is one. */
 	const char *host = process->pid == VALUE_UNKNOWN ? process->host : "";
 	uint64_t fields[] = {process->record_hash_sum[0],
 			     process->record_hash_sum[1],
-			     facts->origin_ns,
+			     spool_facts(spool)->origin_ns,
 			     process->pid,
-			     rank,
+			     count_earlier_equals(spool, process),
 			     XXH3_64bits(host, strlen(host)),
 			     geteuid()};
 	for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
@@ -71,19 +84,17 @@ void source_ids_set(struct source_ids *ids, struct spool *spool,
 	if (facts->as_first_release || facts->is_export)
 		return;
 
-	/*
-	 * A source is stored under the rank that its file states, since a name can change. The
-	 * second id finds the same records from a file that differs in whether it states one.
-	 */
-	uint64_t stated_rank = process->is_merged ? process->unmerged_rank : process->rank;
-	add_content_id(ids, facts, process, stated_rank);
-	add_content_id(ids, facts, process,
-		       stated_rank == VALUE_UNKNOWN ? given_rank : VALUE_UNKNOWN);
-	hello->content_ids = &ids->fields[1];
-	hello->n_content_ids = ids->count - 1;
+	add_content_id(ids, spool, process);
+	hello->content_id = ids->fields[1];
+	hello->has_content_id = true;
+	uint64_t rank = process->is_merged ? process->unmerged_rank : process->rank;
+	if (given_rank != VALUE_UNKNOWN)
+		rank = given_rank;
+	hello->has_content_rank = rank != VALUE_UNKNOWN;
+	hello->content_rank = (uint32_t)rank;
 
-	hello->former_ids = &ids->fields[ids->count];
 	if (facts->differs_from_first_release)
 		add_former_ids(ids, spool);
-	hello->n_former_ids = ids->count - 1 - hello->n_content_ids;
+	hello->former_ids = &ids->fields[2];
+	hello->n_former_ids = ids->count - 2;
 }

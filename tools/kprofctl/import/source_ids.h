@@ -2,8 +2,8 @@
  * Makes the ids by which the daemon recognises an imported process. Stores remember them, so a
  * change in how they are made would have old imports counted twice. All include the user.
  *
- * A file id covers the file's bytes, and is what release 0.1.0 stored. A content id covers the
- * process's records, so it is equal in a rank's own file and in a merged one.
+ * A file id covers the file's bytes, and is the source's id, as in release 0.1.0. A content id
+ * covers the process's records, so it is equal in a rank's own file and in a merged one.
  */
 #pragma once
 

@@ -86,6 +86,7 @@ static int new_sender(struct upload *upload)
 	if (upload->options->rank != VALUE_UNKNOWN)
 		process->rank = upload->options->rank;
 	hello.job = (char *)upload->options->job;
+	hello.has_job_is_named = hello.job_is_named = upload->options->job_is_named;
 	hello.program = (char *)upload->options->program;
 	hello.has_imported = hello.imported = true;
 	hello.has_rank = process->rank != VALUE_UNKNOWN;
@@ -175,6 +176,8 @@ static int send_caveats(struct upload *upload)
 			      source->overlong);
 	if (rc == 0 && facts->unknown_on_gpu)
 		rc = send_unknown_events(upload, &facts->unknown);
+	if (rc == 0 && facts->has_mixed_pids)
+		rc = send_gap(upload, source->from_ns, source->to_ns, UPLOAD_MIXED_PIDS);
 	if (rc == 0 && *facts->declared_loss) {
 		char reason[LIMIT_TEXT_BYTES];
 		snprintf(reason, sizeof(reason), UPLOAD_DECLARED_LOSS, facts->declared_loss);

@@ -10,6 +10,10 @@
 	"the kernels of %" PRIu64 " CUDA graph launch%s are missing, as Nsight Systems records " \
 	"them only with --cuda-graph-trace=node"
 
+#define UPLOAD_MIXED_PIDS                                                                          \
+	"one GPU's events have several pids that name no rank, so GPUs of merged ranks may count " \
+	"as one; import each rank's own file"
+
 /* This format takes the profiler's own words. */
 #define UPLOAD_DECLARED_LOSS "the profiler reported \"%s\""
 
@@ -28,7 +32,7 @@ enum upload_result {
 /* Describes a source that is now stored. The counts cover the file, with any earlier import. */
 struct uploaded_source {
 	enum upload_result result;
-	/* It is stored under a file id, as release 0.1.0 did, which took no ranks from names. */
+	/* It is stored as release 0.1.0 did it, which took no ranks from names. */
 	bool by_file_id;
 	/* The file's rank and host are filled in if the process has none of its own. */
 	struct spool_process process;
@@ -47,6 +51,8 @@ struct upload_options {
 	/* Both names must be valid UTF-8 of at most LIMIT_TEXT_BYTES. */
 	const char *job;
 	const char *program;
+	/* The user chose the job, so equal records of other jobs are no repeats. */
+	bool job_is_named;
 	/* Every source gets this rank, unless it is VALUE_UNKNOWN. */
 	uint64_t rank;
 	/* `advanced` gets the number of records done so far, and `stored` each finished source. */

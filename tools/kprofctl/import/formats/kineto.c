@@ -64,6 +64,8 @@ struct reader {
 	uint64_t events;
 	uint64_t records;
 	int64_t first_nonzero_start_ns;
+	/* This has the pid of each device's latest event plus 1, or 0 before the first. */
+	uint32_t device_pids[LIMIT_DEVICES];
 };
 
 /* Keeps a result of the spool, and returns whether the parser should go on. */
@@ -109,6 +111,17 @@ static void note_kind(struct reader *reader, Kprof__Kind kind)
 		reader->has_old_gpu_events = true;
 }
 
+/* PyTorch gives each device one pid, so a second one is the sign of a merged trace. */
+static void note_pid_of_device(struct reader *reader, const struct spool_record *record)
+{
+	if (record->device >= LIMIT_DEVICES || reader->event.values[EVENT_PID] == VALUE_UNKNOWN)
+		return;
+	uint32_t *seen = &reader->device_pids[record->device];
+	uint32_t pid = (uint32_t)reader->event.values[EVENT_PID] + 1;
+	reader->facts->has_mixed_pids |= *seen && *seen != pid;
+	*seen = pid;
+}
+
 static int end_event(struct reader *reader)
 {
 	struct spool_record record;
@@ -126,6 +139,7 @@ static int end_event(struct reader *reader)
 		return spool_add(reader->spool, &record);
 	if (reader->event.has_label)
 		return add_merged_record(reader, &record);
+	note_pid_of_device(reader, &record);
 	return launch_join_add(reader->join, &record);
 }
 

@@ -48,6 +48,8 @@ struct spool_facts {
 	uint8_t digest[INPUT_DIGEST_BYTES];
 	uint64_t origin_ns; /* since the Unix epoch; at most LIMIT_TIME_NS */
 	bool zero_start_is_missing;
+	/* One device's events have several pids that name no rank. */
+	bool has_mixed_pids;
 	bool has_rank;
 	uint32_t rank;
 	char host[LIMIT_TEXT_BYTES + 1];
