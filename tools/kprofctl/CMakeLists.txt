@@ -28,10 +28,18 @@ add_library(kprofctl_core STATIC
   analysis/changes/kernel_change.c
   analysis/changes/level_shifts.c
   analysis/changes/step_changes.c
+  analysis/diff/breakdown.c
+  analysis/diff/causes.c
   analysis/diff/comparison.c
   analysis/diff/diff_rows.c
+  analysis/diff/gpu_models.c
+  analysis/diff/joint_coverage.c
+  analysis/diff/like_calls.c
   analysis/diff/name_forms.c
   analysis/diff/pairing.c
+  analysis/diff/result.c
+  analysis/diff/sides.c
+  analysis/diff/verdict.c
   doctor/check_daemon.c
   doctor/check_gpu.c
   doctor/check_variables.c

@@ -156,6 +156,13 @@ void output_verdict(struct output *output, const char *format, ...)
 	text_append(&output->pending, "\n");
 }
 
+void output_verdict_continued(struct output *output, const char *text)
+{
+	if (output->format == FORMAT_TABLE && output->pending.length > 0)
+		output->pending.length--;
+	output_verdict(output, "%s", text);
+}
+
 void output_remark(struct output *output, const char *format, ...)
 {
 	if (output->format != FORMAT_TABLE)

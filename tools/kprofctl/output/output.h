@@ -51,6 +51,9 @@ size_t output_width(FILE *stream);
 __attribute__((format(printf, 2, 3))) void output_verdict(struct output *output, const char *format,
 							  ...);
 
+/* Adds a paragraph straight after the last one above a table, with no empty line between them. */
+void output_verdict_continued(struct output *output, const char *text);
+
 /* Writes a row, which has one cell for each column. Returns an exit status. */
 int output_row(struct output *output, const struct cell *cells);
 

@@ -24,6 +24,7 @@
 #define MIN_LOOP_KERNELS 3
 /* Shared kernels with no more than this of either side's calls say nothing about length. */
 #define MIN_SHARED_CALL_SHARE 0.05
+#define NOTABLE_UNSHARED 0.05
 
 static int compare_reals(const void *left, const void *right)
 {
@@ -131,13 +132,14 @@ static enum calls_status judge_calls(double base_calls, double new_calls, double
 	return new_calls * (1 + threshold) < expected ? CALLS_FEWER : CALLS_SAME;
 }
 
-static struct change measure(const struct pair *pair, double length_ratio, double threshold)
+struct change change_measure(const struct pair *pair, double length_ratio, double threshold)
 {
 	const struct stats *base = &pair->halves[SIDE_BASE].stats;
 	const struct stats *new = &pair->halves[SIDE_NEW].stats;
 	double scale = isnan(length_ratio) ? 1 : length_ratio;
 	struct change change = {
 		.pair = pair,
+		.scale = scale,
 		.status = new->count ? CHANGE_NEW : CHANGE_GONE,
 		.ratio = NAN,
 		.calls_ratio = NAN,
@@ -206,8 +208,8 @@ int comparison_make(const struct pairs *pairs, double threshold_percent,
 		struct change *change = &comparison->changes[comparison->count];
 		const struct pair *pair = &pairs->items[comparison->count];
 		bool one_off = comparison->one_offs && has_equal_calls(pair);
-		*change = measure(pair, one_off ? 1 : comparison->length_ratio,
-				  threshold_percent / 100);
+		*change = change_measure(pair, one_off ? 1 : comparison->length_ratio,
+					 threshold_percent / 100);
 		comparison->unclear += change->status == CHANGE_SAME &&
 				       change->ratio > 1 + threshold_percent / 100 + 1e-9;
 		add_up(comparison, change);
@@ -218,6 +220,18 @@ int comparison_make(const struct pairs *pairs, double threshold_percent,
 	comparison->slowdown_percent =
 		shared_ns > 0 ? 100 * comparison->from_speed_ns / shared_ns : NAN;
 	return 0;
+}
+
+double comparison_unshared_share(const struct comparison *comparison, enum side side)
+{
+	return comparison->unshared_ns[side] / comparison->total_ns[side];
+}
+
+bool comparison_is_much_unshared(const struct comparison *comparison)
+{
+	double base = comparison_unshared_share(comparison, SIDE_BASE);
+	double new = comparison_unshared_share(comparison, SIDE_NEW);
+	return isfinite(base + new) && fmax(base, new) > NOTABLE_UNSHARED;
 }
 
 void comparison_release(struct comparison *comparison)

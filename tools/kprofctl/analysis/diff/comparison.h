@@ -26,6 +26,7 @@ struct change {
 	const struct pair *pair;
 	enum change_status status;
 	enum calls_status calls_status;
+	double scale; /* by which the new run's calls are divided */
 	double ratio; /* of the averages, new to base */
 	double calls_ratio;
 	double from_speed_ns; /* the base's calls at the new average, less their old time */
@@ -62,6 +63,15 @@ struct comparison {
  */
 int comparison_make(const struct pairs *pairs, double threshold_percent,
 		    struct comparison *comparison);
+
+/* Compares one pair, whose change then borrows it. `threshold` is a share, such as 0.05. */
+struct change change_measure(const struct pair *pair, double length_ratio, double threshold);
+
+/* Returns the share of a side's time that is in kernels which the other side lacks. */
+double comparison_unshared_share(const struct comparison *comparison, enum side side);
+
+/* Returns whether that share is large enough on either side to be mentioned. */
+bool comparison_is_much_unshared(const struct comparison *comparison);
 
 /* Returns the kernel that names a row: the new run's if there is one, or else the base's. */
 const Kprof__Kernel *change_kernel(const struct change *change);
