@@ -94,7 +94,7 @@ def test_each_cause_is_told_apart_whatever_the_length(daemon, length):
         ("relu", "same", "same", 1, 1, 0),
         ("scan", "same", "same", 1, 1, 0),
     ]
-    assert answer["summary"] == {
+    expected = {
         "change_ns": 1_330_000,
         "change_percent": approx(100 * 1_330_000 / 11_250_000),
         "speed_change_ns": 750_000,
@@ -104,11 +104,15 @@ def test_each_cause_is_told_apart_whatever_the_length(daemon, length):
         "slowdown_percent": approx(100 * 750_000 / 11_210_000),
         "length_ratio": length,
     }
+    assert {key: answer["summary"][key] for key in expected} == expected
     gone = answer["rows"][3]
     assert (gone["base_avg_ns"], gone["new_avg_ns"], gone["new_count"]) == (4_000, None, 0)
 
     sides = ("diff", "--base", "job=base", "--new", "job=new")
     lines = daemon.ctl(*sides, env=daemon.env(COLUMNS=80)).stdout.splitlines()
+    assert lines[0].startswith("Kernel time ")
+    assert "12.6ms (+11.8%): speed +750us, calls +600us" in lines[0]
+    lines = lines[lines.index("") + 1 :]
     assert lines[1].split()[:5] == ["gemm", "slower", "+1.00ms", "+8.9%", "1.10x"]
     assert lines[2].split()[:4] == ["add", "more", "calls", "+600us"]
     assert max(map(len, lines)) <= 80

@@ -211,6 +211,7 @@ def test_a_diff_of_two_jobs_finds_the_slower_kernels(page, real):
     assert added and tiles(page)["Slower"] == str(len(added))
     assert nanoseconds(tiles(page)["GPU time"]) == about(sum(added))
     assert column(page, "#changes", "Ratio")[0] == "2.00×"
+    assert page.texts(".verdict p")[0].startswith("Kernel time 45.4ms -> ")
     page.click("a", "Swap")
     assert column(page, "#changes", "Status")[0] == "faster"
     page.click("#changes td a")

@@ -19,13 +19,12 @@ import { count, duration, naturally, percent, ratio, signed } from "./format.js"
 import { address, filtersBut, go, setting, viewAddress } from "./state.js";
 
 /** @type {Record<string, string>} */
-const BADGES = { slower: "badge bad", faster: "badge good", new: "badge odd", gone: "badge odd" };
+const BADGES = { slower: "badge bad", faster: "badge good", same: "badge" };
 
 /** @param {Change} row */
-function statusOf({ status, calls_status, matched_by }) {
-  const calls = calls_status && calls_status !== "same" && ` ${calls_status} calls`;
+function statusOf({ reason, matched_by }) {
   const match = matched_by && matched_by !== "name" && ` matched by ${matched_by}`;
-  return span("", span(BADGES[status] ?? "badge", status), span("hint", calls, match));
+  return span("", span(BADGES[reason] ?? "badge odd", reason), span("hint", match));
 }
 
 /** @param {Change[]} rows @param {string} base @param {string} next @returns {Column<Change>[]} */
@@ -45,7 +44,7 @@ function columns(rows, base, next) {
   return [
     { ...kernelName, show: link },
     kernelClass,
-    { key: "status", heading: "Status", style: "text", value: (row) => row.status, show: statusOf },
+    { key: "status", heading: "Status", style: "text", value: (row) => row.reason, show: statusOf },
     { ...figure("Change", "change_ns"), show: change },
     figure("Base mean", "base_avg_ns", duration, "figure extra"),
     figure("New mean", "new_avg_ns", duration, "figure extra"),
@@ -64,13 +63,14 @@ async function comparison(base, next) {
   if (rows.length === 0) {
     return [coverageAlert(coverage), note("Neither job has kernels that match.")];
   }
-  const those = (/** @type {string} */ status) =>
-    count(rows.filter((row) => row.status === status).length);
+  const those = (/** @type {string} */ reason) =>
+    count(rows.filter((row) => row.reason === reason).length);
   const hint = span("hint", "By how much of the change they explain, at the base's length.");
   return [
+    div("card verdict", ...summary.verdict.map((sentence) => el("p", {}, sentence))),
     coverageAlert(coverage),
     tiles([
-      ["Slowdown", signed(summary.slowdown_percent, percent), "the same calls, at new speeds"],
+      ["Slowdown", signed(summary.slowdown_percent, percent), "of the kernels in both runs"],
       ["GPU time", signed(summary.change_ns, duration), signed(summary.change_percent, percent)],
       ["Slower", those("slower"), `${those("faster")} faster, ${those("same")} the same`],
       ["New", those("new"), `${those("gone")} gone`],

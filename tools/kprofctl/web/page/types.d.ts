@@ -119,6 +119,7 @@ interface Straggler extends Place {
 
 interface Change extends Kernel {
   status: string;
+  reason: string;
   calls_status: string | null;
   change_ns: number;
   ratio: number | null;
@@ -142,6 +143,7 @@ interface Answers {
       change_percent: number | null;
       slowdown_percent: number | null;
       length_ratio: number | null;
+      verdict: string[];
     };
   };
 }
