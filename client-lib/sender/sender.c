@@ -378,6 +378,7 @@ int sender_wait_welcome(struct sender *sender, struct sender_welcome *welcome)
 		.stored_batch = message->stored_batch,
 		.finished = message->finished,
 		.by_content = message->by_content,
+		.rank = message->has_rank ? message->rank : VALUE_UNKNOWN,
 		.job = message->job,
 	};
 	return 0;

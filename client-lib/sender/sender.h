@@ -137,6 +137,8 @@ struct sender_welcome {
 	bool finished;
 	/* The source has a content id, so release 0.1.0 did not begin it. */
 	bool by_content;
+	/* It is the rank of a source that was there before, or VALUE_UNKNOWN. */
+	uint64_t rank;
 	/* It is the job as stored, or NULL. It lives until the next call on the sender. */
 	const char *job;
 };

@@ -64,6 +64,8 @@ static void send_welcome(struct connection *connection, const struct message_job
 	welcome.stored_batch = progress->stored_batch;
 	welcome.finished = progress->finished;
 	welcome.job = progress->job;
+	welcome.has_rank = progress->has_rank;
+	welcome.rank = progress->rank;
 	uint32_t kinds[KIND_COUNT];
 	welcome.kinds = kinds;
 	for (int kind = 0; kind < KIND_COUNT; kind++)

@@ -23,6 +23,8 @@ static bool read_job(struct store *store, sqlite3_stmt *query, int column, uint3
 	Kprof__Source *stored = rows_identity(&store->db, query, column, uid, &damaged);
 	if (!stored)
 		return false;
+	progress->has_rank = stored->has_rank;
+	progress->rank = stored->rank;
 	progress->job = stored->job;
 	stored->job = NULL;
 	kprof__source__free_unpacked(stored, NULL);

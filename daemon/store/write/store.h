@@ -55,6 +55,9 @@ struct source_progress {
 	char *job;
 	/* It says why a batch was not stored, or is NULL. The transaction goes on either way. */
 	const char *refusal;
+	/* These are set with `job`, if the source was there before. */
+	bool has_rank;
+	uint32_t rank;
 };
 
 typedef bool source_chooser(const Kprof__Source *source, const void *context);

@@ -137,6 +137,20 @@ def test_the_flag_goes_before_the_file_and_the_file_before_its_name(daemon, fold
     assert {row["name"]: row["rank"] for row in daemon.rows("trace")} == {"a": 2, "b": 3}
 
 
+def test_a_file_that_is_renamed_as_a_rank_says_that_it_keeps_none(daemon, folder):
+    (folder / "t.json").write_text(document([kernel()]))
+    daemon.ctl("import", folder / "t.json")
+    answer = daemon.json("import", (folder / "t.json").rename(folder / "rank2.json"))
+    assert [row["rank"] for row in answer["rows"]] == [None]
+    assert "keeps the rank" in answer["coverage"]["warnings"][0]
+
+
+def test_a_repeat_under_the_same_rank_gives_no_warning(daemon):
+    for _ in range(2):
+        answer = daemon.json("import", "--rank", "2", "-", input=document([kernel()]))
+        assert (answer["rows"][0]["rank"], answer["coverage"]["warnings"]) == (2, [])
+
+
 def test_the_flag_takes_one_number_for_one_process(daemon, folder):
     (folder / "t").write_text(merged_document(SGLANG))
     assert "of several" in daemon.ctl("import", "--rank", "1", folder / "t", status=1).stderr

@@ -102,7 +102,7 @@ static void note_given_rank(struct import *import, const struct uploaded_source 
 	bool from_name = import->flag_rank == VALUE_UNKNOWN;
 	if (source->result == UPLOAD_NEW)
 		import->summary.ranks_from_names += from_name;
-	else if (!from_name || source->by_file_id)
+	else if (source->process.rank != import->rank || source->by_file_id)
 		summary_warn(&import->summary, "rank_kept",
 			     "%s was imported before, and keeps the rank that it got then, if any. "
 			     "To change that, run kprofctl clear on its job first.",

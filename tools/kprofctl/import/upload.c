@@ -120,6 +120,8 @@ static int begin_source(struct upload *upload, uint32_t process)
 			"kprof 0.1.0, which reads it differently, has imported it or runs "
 			"the daemon; import it from a file instead of a pipe");
 	source->by_file_id = !welcome.by_content;
+	if (welcome.stored_batch && welcome.by_content)
+		source->process.rank = welcome.rank;
 	if (welcome.stored_batch)
 		source->result = welcome.finished ? UPLOAD_REPEAT : UPLOAD_RESUMED;
 	snprintf(source->job, sizeof(source->job), "%s", welcome.job ?: upload->options->job);
