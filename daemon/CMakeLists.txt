@@ -49,6 +49,10 @@ add_library(kprof_store STATIC
   store/sqlite/file_gate.c
   store/sqlite/rows.c
   store/sqlite/schema.c
+  store/steps/arrivals.c
+  store/steps/load_gpu.c
+  store/steps/load_host.c
+  store/steps/search.c
   store/write/age_clock.c
   store/write/blocks.c
   store/write/busy_fold.c
@@ -68,7 +72,7 @@ add_library(kprof_store STATIC
 kprof_vectorize(store/format/block.c store/busy/busy.c store/busy/intervals.c store/format/planes.c store/format/predict.c)
 target_include_directories(kprof_store PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE
-  PRIVATE kprof_names PkgConfig::ZSTD m)
+  PRIVATE kprof_names kprof_steps PkgConfig::ZSTD m)
 
 # From a client's bytes to what the store takes. It is apart so that a fuzzer builds no more.
 add_library(kprof_decoding STATIC

@@ -47,6 +47,39 @@ int control_answer_clear(struct answer *answer, const struct backends *backends)
 	return replies_add(&answer->replies, &reply);
 }
 
+struct settling {
+	struct writer_job job;
+	const struct selection *selection;
+	bool flushes;
+	bool more;
+};
+
+static int settle_steps(struct writer_job *job, struct store *store)
+{
+	struct settling *settling = CONTAINER_OF(job, struct settling, job);
+	int rc = 0;
+	if (settling->flushes)
+		rc = store_flush_steps(store, selection_has_source, settling->selection);
+	if (rc == 0)
+		rc = store_settle_steps(store, selection_has_source, settling->selection);
+	settling->flushes = false;
+	settling->more = rc > 0;
+	return rc < 0 ? rc : 0;
+}
+
+void control_await_steps(struct answer *answer, const struct backends *backends, bool flushes)
+{
+	struct settling settling = {.job.run = settle_steps,
+				    .selection = &answer->selection,
+				    .flushes = flushes,
+				    .more = backends->writer &&
+					    !writer_state(backends->writer).failure.code};
+	struct failure ignored = {0};
+	while (settling.more && !answer_is_abandoned(answer) &&
+	       writer_call(backends->writer, &settling.job, &ignored) == 0)
+		continue;
+}
+
 /* Long enough for real names. It bounds what crafted ones can cost. */
 #define DEMANGLE_BUDGET_NS (5 * SECOND_NS)
 
@@ -89,8 +122,10 @@ int control_answer_order(struct answer *answer, const struct backends *backends)
 	struct order_results results;
 	int rc = ingest_order(backends->ingest, order, selection_has_source, &answer->selection,
 			      &results);
-	if (order->action == KPROF__ACTION__ACTION_FLUSH)
+	if (order->action == KPROF__ACTION__ACTION_FLUSH) {
+		control_await_steps(answer, backends, true);
 		fleet_wake(backends->fleet);
+	}
 	answer->coverage.sources = results.count;
 	uint64_t deadline_ns = clock_steady_ns() + DEMANGLE_BUDGET_NS;
 	for (size_t i = 0; rc == 0 && i < results.count; i++)

@@ -68,6 +68,9 @@ static int dispatch(const struct command *command, struct answer *answer,
 		    const struct backends *backends)
 {
 	bool asks_node = backends->file && !answer->request->fleet;
+	if (asks_node && command->from_store &&
+	    kind_is_in(KPROF__KIND__KIND_STEP, answer->selection.kinds))
+		control_await_steps(answer, backends, false);
 	if (asks_node && command->from_store)
 		return command->from_store(answer);
 	if (asks_node && command->from_daemon)

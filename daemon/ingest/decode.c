@@ -77,6 +77,9 @@ static int check_notes(Kprof__Batch *batch, struct failure *failure)
 			failure, -E2BIG,
 			"a batch has more than %u devices, losses, states or spans, or %u metrics",
 			LIMIT_BATCH_NOTES, LIMIT_BATCH_METRICS);
+	if (batch->n_step_marks > LIMIT_BATCH_NOTES)
+		return failure_set(failure, -E2BIG, "a batch has more than %u marks of steps",
+				   LIMIT_BATCH_NOTES);
 	if (batch->versions)
 		check_versions(batch->versions, failure);
 	for (size_t i = 0; i < batch->n_devices; i++)

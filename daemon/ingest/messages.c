@@ -17,6 +17,8 @@ struct message_job {
 	Kprof__FromSource *message;
 	struct batch batch;
 	struct source_progress progress;
+	/* It ends an import whose steps have not all been found, so it is to run again. */
+	bool awaits_steps;
 	bool by_content;
 };
 
@@ -43,14 +45,23 @@ static int store_hello(struct message_job *job, struct store *store)
 	return store_connect(store, identity, &job->progress);
 }
 
+static int store_batch(struct message_job *job, struct store *store)
+{
+	const struct identity *identity = &job->connection->identity;
+	int rc = store_append(store, identity, &job->batch, &job->progress);
+	if (rc == 0 && job->message->batch->goodbye && identity->source->imported)
+		rc = store_settle_steps_of(store, identity);
+	job->awaits_steps = rc > 0;
+	return rc < 0 ? rc : 0;
+}
+
 static int store_message(struct writer_job *base, struct store *store)
 {
 	struct message_job *job = job_of(base);
-	const struct identity *identity = &job->connection->identity;
 	if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_HELLO)
 		return store_hello(job, store);
 	if (job->message->message_case == KPROF__FROM_SOURCE__MESSAGE_BATCH)
-		return store_append(store, identity, &job->batch, &job->progress);
+		return store_batch(job, store);
 	/* The answer to an order only waits behind the batches that came before it. */
 	return 0;
 }
@@ -104,8 +115,12 @@ static void on_stored(struct loop_task *task)
 	struct message_job *job = CONTAINER_OF(task, struct message_job, job.done);
 	struct connection *connection = job->connection;
 	size_t bytes = job->job.bytes;
-	answer(job);
-	job_free(job);
+	if (job->awaits_steps && job->job.committed && !connection->is_disconnecting) {
+		connection_submit(connection, &job->job);
+	} else {
+		answer(job);
+		job_free(job);
+	}
 	connection_job_done(connection, bytes);
 }
 

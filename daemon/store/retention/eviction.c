@@ -109,6 +109,7 @@ static void evict_block(struct store *store, int64_t id, int64_t uid)
 		fold_step(store);
 		return;
 	}
+	steps_find_in_block(store, id);
 	/* Older blocks of other users would otherwise keep the names that only this user has. */
 	DB_RUN(&store->db,
 	       "UPDATE names SET last_block = 0 WHERE last_block = ?1 AND NOT EXISTS"

@@ -418,4 +418,40 @@ CREATE TABLE recoveries (
 CREATE TABLE store_id_copy (store_id BLOB NOT NULL);
 INSERT INTO store_id_copy SELECT store_id FROM meta;
 
+-- How far the search for steps has come on one device of one source; steps/search.c explains it.
+-- Records that started before until_ns and came later are counted as late.
+CREATE TABLE step_tracks (
+    source INTEGER,
+    device INTEGER,
+    imported INTEGER NOT NULL DEFAULT 0,
+    newest_ns INTEGER NOT NULL DEFAULT 0,
+    arrival_ns INTEGER NOT NULL DEFAULT 0,
+    pending INTEGER NOT NULL DEFAULT 1,  -- it has records that were not searched
+    settles INTEGER NOT NULL DEFAULT 0,  -- it was flushed, and does not wait for late records
+    until_ns INTEGER NOT NULL DEFAULT 0,
+    due_ns INTEGER NOT NULL DEFAULT 0,
+    searched_ns INTEGER NOT NULL DEFAULT 0,
+    late_records INTEGER NOT NULL DEFAULT 0,
+    late_from_ns INTEGER,
+    late_until_ns INTEGER,
+    finder BLOB,
+    PRIMARY KEY (source, device)
+);
+CREATE INDEX pending_step_tracks ON step_tracks (source) WHERE pending;
+INSERT INTO step_tracks (source, device, newest_ns)
+SELECT source, device, end_ns FROM busy_tracks WHERE end_ns > gone_ns;
+
+-- The calls of kprof_step() in one batch, as varints of their distances, until they are used.
+CREATE TABLE step_marks (
+    source INTEGER,
+    batch INTEGER,
+    last_ns INTEGER NOT NULL,
+    times BLOB NOT NULL,
+    PRIMARY KEY (source, batch)
+) WITHOUT ROWID;
+CREATE TRIGGER steps_source_deleted AFTER DELETE ON sources BEGIN
+    DELETE FROM step_tracks WHERE source = old.id;
+    DELETE FROM step_marks WHERE source = old.id;
+END;
+
 PRAGMA user_version = 2;

@@ -440,6 +440,9 @@ static void write_track(struct db *db, const struct fold_track *track)
 	       DB_INT(track->key.source), DB_INT(track->key.device), DB_TEXT(track->uuid),
 	       DB_INT(track->extent.from_ns), DB_INT(track->extent.until_ns),
 	       DB_INT(track->left_out.from_ns), DB_INT(track->left_out.until_ns));
+	/* Only blocks that version 1 left unfolded can lack it. */
+	DB_RUN(db, "INSERT OR IGNORE INTO step_tracks (source, device) VALUES (?, ?)",
+	       DB_INT(track->key.source), DB_INT(track->key.device));
 }
 
 static void write_gpu(struct busy_pass *pass, struct fold_track *first)

@@ -28,6 +28,8 @@ struct store {
 	uint64_t now_ns;
 	/* Arrivals are noted by this clock, and never by the wall clock. */
 	struct age_clock clock;
+	/* By that clock, the first transaction began at this time. */
+	uint64_t opened_ns;
 	/* room.c explains the ceiling, which had the second value before the last fold. */
 	uint64_t ceiling_pages;
 	uint64_t fold_ceiling_pages;
@@ -120,6 +122,12 @@ void periods_delete_step(struct store *store, int64_t id);
 
 /* Stores a batch's versions, devices, losses, changes of state and spans. */
 void notes_store(struct store *store, int64_t source, const struct batch *batch);
+
+/* Notes a batch's GPU records and marks for the search for steps, and counts late records. */
+void steps_note_batch(struct store *store, int64_t source, bool imported,
+		      const struct batch *batch);
+/* Finds the steps that need a block, without waiting for late records. Call it before deleting. */
+void steps_find_in_block(struct store *store, int64_t block);
 
 /* Notes what the fleet will never get. Call it before rollups of the period are deleted. */
 void outbox_note_deletion(struct store *store, int64_t period, bool hourly);

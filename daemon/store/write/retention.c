@@ -16,8 +16,10 @@ static bool delete_oldest_block(struct store *store, int64_t before_ns)
 			 "SELECT id FROM (SELECT id, arrival_ns FROM blocks ORDER BY id LIMIT 1)"
 			 " WHERE arrival_ns < ? AND id <= (SELECT folded_block FROM meta)",
 			 DB_INT(before_ns));
-	if (id)
+	if (id) {
+		steps_find_in_block(store, id);
 		blocks_delete(store, id);
+	}
 	return id;
 }
 

@@ -225,6 +225,7 @@ int store_append(struct store *store, const struct identity *identity, struct ba
 		names_resolve(store, batch, identity->source->uid);
 		blocks_add(store, id, &batch->block);
 	}
+	steps_note_batch(store, id, identity->source->imported, batch);
 	advance_source(store, id, identity, batch);
 	observe_batch(store, identity, batch);
 	progress->stored_batch = number;

@@ -191,6 +191,8 @@ static int start(struct store *store, struct store_time time)
 	DB_RUN(db, "BEGIN IMMEDIATE");
 	pages_written(store, true);
 	age_clock_advance(&store->clock, db, time);
+	if (!store->opened_ns)
+		store->opened_ns = store->clock.now_ns;
 
 	int64_t data_version = DB_VALUE(db, "PRAGMA data_version");
 	store->epoch += data_version != store->data_version;

@@ -95,3 +95,21 @@ int store_fold(struct store *store, struct store_time time);
  * transaction of its own. Returns 1 if more may be left. With nothing to do, it does not write.
  */
 int store_apply_retention(struct store *store, struct store_time time);
+
+/*
+ * Finds steps in a bounded number of records that no late ones can join, in a transaction of its
+ * own. Returns 1 if more are left. With nothing to do, it does not write.
+ */
+int store_find_steps(struct store *store, struct store_time time);
+/*
+ * Has the steps of the chosen programs found without waiting for late records. If `chosen` is NULL,
+ * those are the programs that are not connected. It needs a transaction.
+ */
+int store_flush_steps(struct store *store, source_chooser *chosen, const void *context);
+/*
+ * Finds a bounded part of the steps of the chosen sources that have ended or were flushed. Returns
+ * 1 if more are left. It needs a transaction.
+ */
+int store_settle_steps(struct store *store, source_chooser *chosen, const void *context);
+/* Does what store_settle_steps does, for one source that has ended. */
+int store_settle_steps_of(struct store *store, const struct identity *identity);

@@ -5,6 +5,7 @@
  *                 0.8 s after the first job came, or at once for an urgent job or a large queue.
  *     call        runs one job of writer_call in its own transaction, after the queued ones.
  *     fold        adds new blocks to the rollups, within 5 s of a commit.
+ *     search      finds the steps of jobs in the stored blocks, once a second.
  *     retention   deletes what is too old, too much or cleared, once a second.
  *
  * Before any of them it looks whether the file is damaged or has gone, which recovery.c deals with.
@@ -84,6 +85,7 @@ struct writer {
 	uint64_t fold_ns;
 	uint64_t fold_interval_ns;
 	size_t unfolded_bytes;
+	uint64_t search_ns;
 	uint64_t retention_ns;
 	/* This step is failing, and only its success ends the failure. */
 	int (*failing_step)(struct writer *writer);
@@ -134,6 +136,15 @@ static int fold_step(struct writer *writer)
 	} else {
 		writer->fold_ns = rc > 0 ? 0 : clock_steady_ns() + RETRY_NS;
 	}
+	return rc;
+}
+
+/* It shares retention's timer while it has nothing to do, so it adds no wake-up. */
+static int search_step(struct writer *writer)
+{
+	int rc = store_find_steps(writer->store, store_time_now());
+	writer->search_ns = rc > 0 ? 0 : NEVER;
+	writer->fold_ns = earlier(writer->fold_ns, clock_steady_ns() + writer->fold_interval_ns);
 	return rc;
 }
 
@@ -250,7 +261,7 @@ static void wait_until_due(struct writer *writer)
 {
 	assert(is_locked(writer));
 	while (!writer->calls && !writer->finishing && !writer->retention_changed) {
-		uint64_t due_ns = earlier(commit_due_ns(writer),
+		uint64_t due_ns = earlier(earlier(commit_due_ns(writer), writer->search_ns),
 					  earlier(writer->fold_ns, writer->retention_ns));
 		if (due_ns <= clock_steady_ns())
 			return;
@@ -309,10 +320,22 @@ static bool run_due_steps(struct writer *writer)
 		answer_call(writer, call);
 	if (writer->fold_ns <= clock_steady_ns())
 		attempt(writer, fold_step);
+	if (earlier(writer->search_ns, writer->retention_ns) <= clock_steady_ns())
+		attempt(writer, search_step);
 	if (writer->retention_ns <= clock_steady_ns())
 		attempt(writer, retention_step);
 	log_clock_step(writer);
 	return !finishing;
+}
+
+/* A private daemon has no later time in which to find steps, also of a program that was killed. */
+static void find_remaining_steps(struct writer *writer)
+{
+	struct store *store = writer->store;
+	if (store_begin(store, store_time_now()) == 0 && store_flush_steps(store, NULL, NULL) == 0)
+		store_commit(store);
+	while (search_step(writer) > 0)
+		continue;
 }
 
 static void *run(void *context)
@@ -320,6 +343,8 @@ static void *run(void *context)
 	struct writer *writer = context;
 	while (run_due_steps(writer))
 		continue;
+	if (writer->file->mode == FILE_SHARED)
+		find_remaining_steps(writer);
 	while (fold_step(writer) > 0)
 		continue;
 	/* A private daemon has no later time in which to delete what was cleared. */

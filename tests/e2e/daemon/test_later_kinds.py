@@ -40,7 +40,7 @@ def stored_durations(daemon):
 
 def test_the_welcome_lists_every_kind_and_column(new_daemon):
     with wire.Source(new_daemon().start()) as source:
-        assert list(source.welcome.kinds) == sorted(ingest.Kind.values())
+        assert list(source.welcome.kinds) == sorted(set(ingest.Kind.values()) - {ingest.KIND_STEP})
         columns = list(source.welcome.columns)
         assert columns == list(range(len(columns))) and len(columns) >= 11
 

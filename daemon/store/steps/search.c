@@ -1,0 +1,273 @@
+/*
+ * Runs the finder over the stored blocks of each track, and stores the steps that it finds.
+ *
+ * A track's row has all that the finder keeps, and is committed with the steps. So a restart loses
+ * nothing, and no memory is held between two searches. A timeline is searched once no more of its
+ * records can come:
+ *
+ *     until_ns              due_ns                              newest_ns
+ *         |--- timeline ------|--------- at least a minute ---------|
+ *
+ * Time in which a track is silent counts towards that minute. A track that *settles* does not wait:
+ * its source has ended or was flushed, or its blocks are about to be deleted.
+ */
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/store/sqlite/rows.h"
+#include "daemon/store/steps/load.h"
+#include "proto/util/clock.h"
+
+#define MAX_DELAY_NS MINUTE_NS
+/* An import sends its records in any order, and may be resumed after it was interrupted. */
+#define IMPORT_DELAY_NS HOUR_NS
+/* This bounds how long batches wait behind a search. A timeline costs at least the second number.
+ */
+#define RECORDS_PER_TRANSACTION (FINDER_MAX_RECORDS / 2)
+#define RECORDS_PER_TIMELINE 2048
+#define MAX_LISTED_TRACKS 64
+#define STEPS_PER_BLOCK 4096
+
+struct track_key {
+	int64_t source;
+	uint64_t device;
+	/* No record that starts before this time can still come. */
+	uint64_t horizon_ns;
+	bool settles;
+	bool ended;
+};
+
+static int fill_block(struct records *records, uint64_t device, const struct step *steps)
+{
+	uint64_t *shapes = records_column(records, COLUMN_SHAPE);
+	uint64_t *starts_ns = records_column(records, COLUMN_START);
+	uint64_t *durations_ns = records_column(records, COLUMN_DURATION);
+	uint64_t *devices = records_column(records, COLUMN_DEVICE);
+	if (!shapes || !starts_ns || !durations_ns || !devices)
+		return -ENOMEM;
+	for (size_t row = 0; row < records->count; row++) {
+		shapes[row] = 0;
+		starts_ns[row] = steps[row].span.from_ns;
+		durations_ns[row] = steps[row].span.until_ns - steps[row].span.from_ns;
+		devices[row] = device;
+	}
+	for (int metric = 0; metric < STEP_METRIC_COUNT; metric++) {
+		uint64_t *values;
+		int rc = records_metric(records, step_metric_name(metric), &values);
+		if (rc < 0)
+			return rc;
+		for (size_t row = 0; row < records->count; row++)
+			memcpy(&values[row], &(double){(double)steps[row].metrics[metric]},
+			       sizeof(double));
+	}
+	return 0;
+}
+
+static void store_steps(struct store *store, const struct step_track *track,
+			const struct found_steps *found)
+{
+	for (size_t first = 0; first < found->count; first += STEPS_PER_BLOCK) {
+		size_t count = MIN(found->count - first, STEPS_PER_BLOCK);
+		struct block_name name = {
+			names_intern(store, KPROF__KIND__KIND_STEP, NULL, found->found_by),
+			KPROF__KIND__KIND_STEP};
+		struct block_shape shape = {0, shape_none};
+		struct block block = {.records = {.count = count, .capacity = count},
+				      .name_count = 1,
+				      .names = &name,
+				      .shape_count = 1,
+				      .shapes = &shape};
+		if (db_check(&store->db,
+			     fill_block(&block.records, track->device, &found->items[first])) == 0)
+			blocks_insert(store, track->source, &block, store->clock.now_ns);
+		records_release(&block.records);
+	}
+}
+
+static void read_track(struct db *db, const struct track_key *key, struct step_track *track)
+{
+	sqlite3_stmt *query =
+		DB_QUERY(db,
+			 "SELECT until_ns, finder, max(newest_ns, coalesce(end_ns, 0)), gone_ns"
+			 " FROM step_tracks LEFT JOIN busy_tracks USING (source, device)"
+			 " WHERE source = ? AND device = ?",
+			 DB_INT(key->source), DB_INT(key->device));
+	*track = (struct step_track){.source = key->source, .device = key->device};
+	if (!db_row(db, query))
+		return;
+	finder_decode(db_blob(db, query, 1), db_unsigned(query, 0), &track->finder);
+	track->newest_ns = db_unsigned(query, 2);
+	if (db_unsigned(query, 3) > track->finder.until_ns)
+		finder_skip_to(&track->finder, db_unsigned(query, 3));
+	sqlite3_reset(query);
+}
+
+/* Without `pending`, the track has nothing more to search until new records come. */
+static void write_track(struct store *store, const struct step_track *track, uint64_t due_ns,
+			bool pending, bool ended)
+{
+	struct db *db = &store->db;
+	db_check(db, finder_encode(&track->finder, &store->encoded));
+	DB_RUN(db,
+	       "UPDATE step_tracks SET until_ns = ?3, due_ns = ?4, pending = ?5,"
+	       " settles = settles AND ?5, searched_ns = ?6, finder = iif(?8, NULL, ?7)"
+	       " WHERE source = ?1 AND device = ?2",
+	       DB_INT(track->source), DB_INT(track->device), DB_INT(track->finder.until_ns),
+	       DB_INT(due_ns), DB_INT(pending), DB_INT(store->clock.now_ns),
+	       DB_BLOB(store->encoded.data, store->encoded.length), DB_INT(ended && !pending));
+	DB_RUN(db,
+	       "DELETE FROM step_marks WHERE source = ?1 AND last_ns < (SELECT"
+	       " coalesce(min(until_ns) - ?2, ?3) FROM step_tracks WHERE source = ?1"
+	       " AND (pending OR finder NOT NULL))",
+	       DB_INT(track->source), DB_INT(2 * MAX_DELAY_NS), DB_INT(INT64_MAX));
+}
+
+/* Searches the track's next timeline, if that is complete. Returns the cost, in records. */
+static size_t search_track(struct store *store, const struct track_key *key)
+{
+	struct db *db = &store->db;
+	struct step_track track;
+	struct timeline timeline = {.ended = key->ended};
+	read_track(db, key, &track);
+	bool pending = steps_load_gpu(store, &track, &timeline);
+	uint64_t due_ns = timeline.span.until_ns;
+	if (pending && (key->settles || due_ns <= key->horizon_ns)) {
+		struct found_steps found = {0};
+		timeline.last = key->settles && !timeline.full && track.newest_ns < due_ns;
+		steps_load_host(store, &track, &timeline);
+		if (!db->failure.code &&
+		    db_check(db, finder_run(&track.finder, &timeline, &found)) == 0)
+			store_steps(store, &track, &found);
+		free(found.items);
+		pending = !timeline.last;
+		uint64_t first_ns = MAX(track.finder.until_ns, timeline.span.from_ns);
+		due_ns = finder_next_span(&track.finder, first_ns).until_ns;
+	}
+	write_track(store, &track, due_ns, pending, key->ended);
+	size_t cost = timeline.count + RECORDS_PER_TIMELINE;
+	timeline_release(&timeline);
+	return cost;
+}
+
+/*
+ * Each query gives a track_key. The time before this daemon started is no silence, since programs
+ * kept their records meanwhile. A record from the future must not make all others late.
+ */
+#define SELECT_TRACKS                                                                        \
+	"SELECT source, device, horizon_ns, settles, finished, identity FROM (SELECT *,"     \
+	" iif(imported, 0, max(min(newest_ns + silent_ns, ?3) - ?4, 0)) AS horizon_ns,"      \
+	" asked OR finished OR gone AND silent_ns >= iif(imported, ?5, ?4) AS settles"       \
+	" FROM (SELECT source, device, imported, newest_ns, due_ns, searched_ns, until_ns,"  \
+	" finished, identity, source_id, uid, settles AS asked, connection IS NULL AS gone," \
+	" max(?1 - max(t.arrival_ns, ?2), 0) AS silent_ns"                                   \
+	" FROM step_tracks AS t INDEXED BY pending_step_tracks JOIN sources ON id = source"  \
+	" WHERE pending AND source_id NOT NULL))"
+#define TIMES_OF(store)                                                                     \
+	DB_INT((store)->clock.now_ns), DB_INT((store)->opened_ns), DB_INT((store)->now_ns), \
+		DB_INT(MAX_DELAY_NS), DB_INT(IMPORT_DELAY_NS)
+
+struct track_list {
+	size_t count;
+	struct track_key items[MAX_LISTED_TRACKS];
+};
+
+static void list_tracks(struct db *db, sqlite3_stmt *query, source_chooser *chosen,
+			const void *context, struct track_list *list)
+{
+	list->count = 0;
+	while (list->count < MAX_LISTED_TRACKS && db_row(db, query)) {
+		Kprof__Source *source =
+			chosen ? rows_unpack(db, query, 5, &kprof__source__descriptor) : NULL;
+		if (!chosen || (source && chosen(source, context)))
+			list->items[list->count++] = (struct track_key){
+				sqlite3_column_int64(query, 0), db_unsigned(query, 1),
+				db_unsigned(query, 2), sqlite3_column_int(query, 3),
+				sqlite3_column_int(query, 4)};
+		kprof__source__free_unpacked(source, NULL);
+	}
+	sqlite3_reset(query);
+}
+
+/* Searches the tracks of a query in turn. Returns whether its budget ended before they did. */
+static bool search_tracks(struct store *store, const char *sql, const struct db_argument *arguments,
+			  source_chooser *chosen, const void *context)
+{
+	assert(store_in_transaction(store));
+	struct db *db = &store->db;
+	blocks_close_all(store);
+	for (size_t cost = 0;;) {
+		struct track_list list;
+		list_tracks(db, db_query(db, sql, arguments), chosen, context, &list);
+		if (list.count == 0)
+			return false;
+		for (size_t i = 0; i < list.count; i++) {
+			if (cost >= RECORDS_PER_TRANSACTION || (cost && store_is_full(store)))
+				return true;
+			cost += search_track(store, &list.items[i]);
+		}
+	}
+}
+
+int store_find_steps(struct store *store, struct store_time time)
+{
+	int rc = store_begin(store, time);
+	if (rc < 0)
+		return rc;
+	bool more = search_tracks(
+		store, SELECT_TRACKS " WHERE settles OR horizon_ns >= due_ns ORDER BY searched_ns",
+		DB_ARGUMENTS(TIMES_OF(store)), NULL, NULL);
+	rc = store_commit(store);
+	return rc < 0 ? rc : more;
+}
+
+int store_settle_steps(struct store *store, source_chooser *chosen, const void *context)
+{
+	bool more = search_tracks(store, SELECT_TRACKS " WHERE asked OR finished",
+				  DB_ARGUMENTS(TIMES_OF(store)), chosen, context);
+	int rc = store_checked(store);
+	return rc < 0 ? rc : more;
+}
+
+int store_settle_steps_of(struct store *store, const struct identity *identity)
+{
+	bool more = search_tracks(
+		store, SELECT_TRACKS " WHERE finished AND source_id = ?6 AND uid = ?7",
+		DB_ARGUMENTS(TIMES_OF(store), DB_BLOB(identity->source_id, SOURCE_ID_BYTES),
+			     DB_INT(identity->source->uid)),
+		NULL, NULL);
+	int rc = store_checked(store);
+	return rc < 0 ? rc : more;
+}
+
+int store_flush_steps(struct store *store, source_chooser *chosen, const void *context)
+{
+	assert(store_in_transaction(store));
+	struct db *db = &store->db;
+	for (struct track_list list = {.count = 1}; list.count;) {
+		list_tracks(db,
+			    DB_QUERY(db,
+				     SELECT_TRACKS " WHERE NOT (asked OR finished OR imported)"
+						   " AND (gone OR ?6)",
+				     TIMES_OF(store), DB_INT(chosen != NULL)),
+			    chosen, context, &list);
+		for (size_t i = 0; i < list.count; i++)
+			DB_RUN(db,
+			       "UPDATE step_tracks SET settles = 1 WHERE source = ? AND device = ?",
+			       DB_INT(list.items[i].source), DB_INT(list.items[i].device));
+	}
+	return store_checked(store);
+}
+
+void steps_find_in_block(struct store *store, int64_t block)
+{
+	search_tracks(
+		store,
+		"SELECT t.source, device, 0, 1, finished FROM blocks AS b"
+		" JOIN step_tracks AS t ON t.source = b.source JOIN sources AS s ON s.id = b.source"
+		" WHERE b.id = ?1 AND family <> ?2 AND pending AND until_ns <= b.last_ns"
+		" AND source_id NOT NULL",
+		DB_ARGUMENTS(DB_INT(block), DB_INT(FAMILY_STEP)), NULL, NULL);
+}
