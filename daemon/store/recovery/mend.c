@@ -26,8 +26,9 @@ static void restore_meta(struct db *db)
 /* A source's row has its owner and its last batch, so nothing of it can be kept without that. */
 static void delete_orphans(struct db *db)
 {
-	static const char *const tables[] = {"blocks", "periods",     "devices",    "spans",
-					     "gaps",   "range_names", "busy_tracks"};
+	static const char *const tables[] = {"blocks",      "periods",     "devices",
+					     "spans",       "gaps",        "range_names",
+					     "busy_tracks", "step_tracks", "step_marks"};
 	for (size_t i = 0; i < sizeof(tables) / sizeof(*tables); i++)
 		db_script(db, "DELETE FROM %s WHERE source NOT IN (SELECT id FROM sources)",
 			  tables[i]);
@@ -35,6 +36,19 @@ static void delete_orphans(struct db *db)
 	DB_RUN(db, "DELETE FROM busy WHERE period NOT IN (SELECT id FROM periods)");
 	DB_RUN(db, "UPDATE sources SET bare = 1 WHERE id NOT IN (SELECT source FROM periods)"
 		   " AND id NOT IN (SELECT source FROM blocks)");
+}
+
+/* How far a lost search for steps had come is not known, so one that found any starts at the end.
+ */
+static void replace_lost_step_tracks(struct db *db)
+{
+	DB_RUN(db,
+	       "INSERT OR IGNORE INTO step_tracks (source, device, newest_ns, until_ns)"
+	       " SELECT source, device, end_ns, iif(source IN ("
+	       "SELECT source FROM blocks WHERE family = ?1 UNION SELECT source FROM periods AS p"
+	       " WHERE EXISTS (SELECT 1 FROM rollups WHERE period = p.id AND kind = ?2)"
+	       "), end_ns, 0) FROM busy_tracks",
+	       DB_INT(FAMILY_STEP), DB_INT(KPROF__KIND__KIND_STEP));
 }
 
 /* Returns whether there were any. */
@@ -132,6 +146,7 @@ int mend_salvaged(struct salvage *salvage, uint64_t now_ns)
 	salvage->lost_any |= salvage->lost_names;
 	if (salvage->lost_any) {
 		delete_orphans(db);
+		replace_lost_step_tracks(db);
 		tell_fleet(db, now_ns);
 	}
 	if (salvage->lost_names)
