@@ -12,6 +12,8 @@
 
 /* Other work that ends within this time is a phase of the job, such as an evaluation. */
 #define LONGEST_PHASE_NS HOUR_NS
+/* Steps take at least this share of a minute in which the job does nothing else. */
+#define FULL_MINUTE_SHARE 0.9
 
 struct search {
 	const struct session *session;
@@ -87,10 +89,30 @@ static int add_change(struct search *search, const struct filter_list *filters,
 	return status;
 }
 
-static struct change_window window_of(const struct group *minutes, size_t first, size_t end)
+/*
+ * Returns the longest run of minutes in [first, end) that are typical of their level. The cause is
+ * found from means, which one long step or an evaluation would spoil.
+ */
+static struct change_window typical_window(const struct group *minutes, size_t first, size_t end,
+					   double level_ns, const struct level_shift *shift)
 {
-	return (struct change_window){minutes[first].message->minute_ns,
-				      minutes[end - 1].message->minute_ns + MINUTE_NS};
+	double tolerance_ns = fabs(shift->after - shift->before) / 4;
+	size_t best_first = first, best_count = 0;
+	for (size_t i = first, run = 0; i < end; i++) {
+		const struct stats *steps = &minutes[i].stats;
+		/* A step counts in the minute of its start, so a full minute may lack one. */
+		bool is_full =
+			(double)steps->total_ns + level_ns >= FULL_MINUTE_SHARE * (double)MINUTE_NS;
+		bool is_typical = fabs((double)stats_average_ns(steps) - level_ns) <= tolerance_ns;
+		run = is_full && is_typical ? run + 1 : 0;
+		if (run > best_count) {
+			best_count = run;
+			best_first = i + 1 - run;
+		}
+	}
+	size_t last = best_count ? best_first + best_count - 1 : end - 1;
+	return (struct change_window){minutes[best_first].message->minute_ns,
+				      minutes[last].message->minute_ns + MINUTE_NS};
 }
 
 static ptrdiff_t find_shifts(const struct search *search, const struct group *minutes, size_t count,
@@ -126,8 +148,10 @@ static int search_job(struct search *search, const Kprof__Group *whose, const st
 			.time_ns = minutes[shift->index].message->minute_ns,
 			.before_ns = shift->before,
 			.after_ns = shift->after,
-			.windows = {window_of(minutes, shift->first, shift->index),
-				    window_of(minutes, shift->index + 1, shift->end)},
+			.windows = {typical_window(minutes, shift->first, shift->index,
+						   shift->before, shift),
+				    typical_window(minutes, shift->index + 1, shift->end,
+						   shift->after, shift)},
 		};
 		status = add_change(search, &filters, change);
 	}

@@ -10,7 +10,7 @@ struct step_change {
 	uint64_t time_ns;
 	double before_ns;
 	double after_ns;
-	/* The levels were measured in these two windows. */
+	/* The cause was found by comparing these two windows. */
 	struct change_window windows[SIDE_COUNT];
 	struct change_cause cause;
 };
