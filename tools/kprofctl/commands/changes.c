@@ -25,7 +25,7 @@ static const struct output_column columns[] = {
 	{"time", "TIME", .type = CELL_MINUTE},
 	{"job", "JOB", .type = CELL_TEXT},
 	{"host", "HOST", .type = CELL_TEXT, .dispensable = 2},
-	{"pid", "PID", .type = CELL_NUMBER},
+	{"pid", "PID", .type = CELL_NUMBER, .dispensable = 1},
 	{"before_ns", "BEFORE", .type = CELL_DURATION},
 	{"after_ns", "AFTER", .type = CELL_DURATION},
 	{"ratio", "RATIO", .type = CELL_RATIO, .dispensable = 1},
