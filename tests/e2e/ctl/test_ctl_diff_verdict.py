@@ -2,6 +2,8 @@
 
 # Sanitizers: address
 
+import re
+
 import pytest
 from ctl_data import START, Feed
 from pytest import approx
@@ -104,3 +106,19 @@ def test_the_step_gate_passes_nothing_that_it_cannot_judge(daemon):
     assert "whole steps" in daemon.ctl(*gate, "step", "--kernel", "add", status=2).stderr
     assert "kernels or step" in daemon.ctl(*gate, "idle", status=2).stderr
     assert "not 'rank'" in daemon.ctl(*SIDES, "--by", "rank", status=2).stderr
+
+
+def test_a_starved_loader_leads_and_only_the_step_gate_stops_it(daemon, traces):
+    load(daemon, traces, "v100_resnet50_2021", "steps/v100_resnet50_no_workers")
+    line = table(daemon)[0]
+    assert re.fullmatch(
+        r"Step 13\dms -> 17\dms \(\+\d\d%\): idle \+\S+ \(input\), .*kernels -.*", line
+    )
+    summary = daemon.json(*SIDES)["summary"]
+    assert summary["step_change_percent"] == approx(29, abs=3)
+    assert summary["step_idle_change_ns"] == approx(40e6, rel=0.15)
+    gate = (*SIDES, "--fail-above", "5%")
+    assert "kernels pass, but steps are" in daemon.ctl(*gate).stderr
+    assert "which is above 5%" in daemon.ctl(*gate, "--gate", "step", status=3).stderr
+    daemon.ctl(*SIDES, "--fail-above", "40%", "--gate", "step")
+    assert daemon.json(*SIDES, "--class", "conv")["summary"]["step_change_percent"] is None
