@@ -142,3 +142,11 @@ def test_the_release_refuses_a_new_store_and_leaves_it_untouched(daemon_of, orig
     assert refused.returncode and "newer kprof" in refused.stderr
     assert content(daemon) == before
     assert sum(counts(daemon.restart_as(NEW)).values()) == 300
+
+
+def test_diff_does_without_the_steps_that_the_old_daemon_lacks(old):
+    sides = ("--dir", old.dir, "diff", "--base", "rank=0", "--new", "rank=1")
+    result = NEW.ctl(*sides)
+    assert result.stdout.startswith("Kernel time") and result.stderr == ""
+    gate = NEW.ctl(*sides, "--gate", "step", "--fail-above", "5%", status=1)
+    assert "too old to find steps" in gate.stderr
