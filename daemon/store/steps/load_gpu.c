@@ -18,6 +18,7 @@ struct loaded_name {
 
 struct loader {
 	struct store *store;
+	struct recent_blocks *recent;
 	const struct step_track *track;
 	struct timeline *timeline;
 	struct loaded_name *names;
@@ -158,25 +159,51 @@ static int add_block(struct loader *loader, const struct block *block)
 	return rc == 0 && timeline->count > loader->running + FINDER_MAX_RECORDS ? cut(loader) : rc;
 }
 
+void recent_blocks_release(struct recent_blocks *recent)
+{
+	for (size_t i = 0; i < RECENT_BLOCK_COUNT; i++)
+		block_release(&recent->blocks[i]);
+}
+
+/* Sets *block to one that belongs to the recent blocks. */
+static int decode_once(const struct loader *loader, int64_t id, const struct block **block)
+{
+	struct recent_blocks *recent = loader->recent;
+	size_t place = 0;
+	while (place < RECENT_BLOCK_COUNT && recent->ids[place] != id)
+		place++;
+	int rc = 0;
+	if (place == RECENT_BLOCK_COUNT) {
+		place = recent->next++ % RECENT_BLOCK_COUNT;
+		block_release(&recent->blocks[place]);
+		rc = rows_read_block(&loader->store->db, &loader->store->codec, id,
+				     &recent->blocks[place]);
+		recent->ids[place] = rc == 0 ? id : 0;
+	}
+	*block = &recent->blocks[place];
+	return rc;
+}
+
 static void read_block(struct loader *loader, int64_t id, struct time_span span)
 {
 	struct store *store = loader->store;
-	struct block block;
-	int rc = rows_read_block(&store->db, &store->codec, id, &block);
+	const struct block *block;
+	int rc = decode_once(loader, id, &block);
 	if (rc == -EBADMSG)
 		db_check(&store->db,
 			 time_spans_add(&loader->timeline->gaps, span.from_ns, span.until_ns));
 	if (rc == 0 && span.from_ns < loader->first_ns)
-		find_first_start(loader, &block.records);
+		find_first_start(loader, &block->records);
 	if (rc == 0)
-		db_check(&store->db, add_block(loader, &block));
-	block_release(&block);
+		db_check(&store->db, add_block(loader, block));
 }
 
-bool steps_load_gpu(struct store *store, const struct step_track *track, struct timeline *timeline)
+bool steps_load_gpu(struct store *store, struct recent_blocks *recent,
+		    const struct step_track *track, struct timeline *timeline)
 {
 	struct db *db = &store->db;
 	struct loader loader = {.store = store,
+				.recent = recent,
 				.track = track,
 				.timeline = timeline,
 				.first_ns = UINT64_MAX,

@@ -125,14 +125,16 @@ static void write_track(struct store *store, const struct step_track *track, uin
 	       DB_INT(track->source), DB_INT(2 * MAX_DELAY_NS), DB_INT(INT64_MAX));
 }
 
-/* Searches the track's next timeline, if that is complete. Returns the cost, in records. */
-static size_t search_track(struct store *store, const struct track_key *key)
+/* Searches the track's next timeline, if that is complete. Adds the cost, in records, to *cost.
+ * Returns whether the timeline after it is complete too. */
+static bool search_track(struct store *store, struct recent_blocks *recent,
+			 const struct track_key *key, size_t *cost)
 {
 	struct db *db = &store->db;
 	struct step_track track;
 	struct timeline timeline = {.ended = key->ended};
 	read_track(db, key, &track);
-	bool pending = steps_load_gpu(store, &track, &timeline);
+	bool pending = steps_load_gpu(store, recent, &track, &timeline);
 	uint64_t due_ns = timeline.span.until_ns;
 	if (pending && (key->settles || due_ns <= key->horizon_ns)) {
 		struct found_steps found = {0};
@@ -147,9 +149,10 @@ static size_t search_track(struct store *store, const struct track_key *key)
 		due_ns = finder_next_span(&track.finder, first_ns).until_ns;
 	}
 	write_track(store, &track, due_ns, pending, key->ended);
-	size_t cost = timeline.count + RECORDS_PER_TIMELINE;
+	*cost += timeline.count + RECORDS_PER_TIMELINE;
 	timeline_release(&timeline);
-	return cost;
+	return pending && !db->failure.code &&
+	       ((key->ended && key->settles) || due_ns <= key->horizon_ns);
 }
 
 /*
@@ -198,17 +201,20 @@ static bool search_tracks(struct store *store, const char *sql, const struct db_
 	assert(store_in_transaction(store));
 	struct db *db = &store->db;
 	blocks_close_all(store);
-	for (size_t cost = 0;;) {
-		struct track_list list;
+	struct recent_blocks recent = {0};
+	struct track_list list = {.count = 1};
+	bool spent = false;
+	for (size_t cost = 0; list.count && !spent;) {
 		list_tracks(db, db_query(db, sql, arguments), chosen, context, &list);
-		if (list.count == 0)
-			return false;
-		for (size_t i = 0; i < list.count; i++) {
-			if (cost >= RECORDS_PER_TRANSACTION || (cost && store_is_full(store)))
-				return true;
-			cost += search_track(store, &list.items[i]);
+		/* A track goes on while it can, so that its blocks are decoded once. */
+		for (size_t i = 0; i < list.count && !spent;) {
+			spent = cost >= RECORDS_PER_TRANSACTION || (cost && store_is_full(store));
+			if (!spent && !search_track(store, &recent, &list.items[i], &cost))
+				i++;
 		}
 	}
+	recent_blocks_release(&recent);
+	return spent;
 }
 
 int store_find_steps(struct store *store, struct store_time time)
