@@ -21,7 +21,7 @@ struct sender {
 	struct sender_options options;
 	struct delivery delivery;
 	struct dictionary dictionary;
-	struct records open[FAMILY_TRACED_COUNT];
+	struct records open[FAMILY_COUNT];
 	struct notes notes;
 	struct packed_columns packed;
 	uint64_t sealed_batch;
@@ -44,7 +44,7 @@ int sender_new(const struct sender_options *options, const Kprof__Hello *hello, 
 		return -ENOMEM;
 	sender->options = *options;
 	sender->options.dir = sender->delivery.dir = strdup(options->dir);
-	for (int family = 0; family < FAMILY_TRACED_COUNT; family++)
+	for (int family = 0; family < FAMILY_COUNT; family++)
 		sender->open[family].capacity = options->blocking
 							? LIMIT_BATCH_RECORDS
 							: batch_capacity(options->max_queued_bytes);
@@ -66,7 +66,7 @@ int sender_new(const struct sender_options *options, const Kprof__Hello *hello, 
 static void release_workspace(struct sender *sender)
 {
 	dictionary_reset(&sender->dictionary);
-	for (int family = 0; family < FAMILY_TRACED_COUNT; family++)
+	for (int family = 0; family < FAMILY_COUNT; family++)
 		records_release(&sender->open[family]);
 	notes_clear(&sender->notes);
 	packing_release(&sender->packed);
@@ -169,7 +169,7 @@ int sender_seal(struct sender *sender, enum seal seal)
 {
 	if (sender->said_goodbye)
 		return 0;
-	int last = FAMILY_TRACED_COUNT - 1;
+	int last = FAMILY_COUNT - 1;
 	while (last > 0 && !sender->open[last].count)
 		last--;
 
@@ -411,7 +411,7 @@ struct sender_progress sender_progress(const struct sender *sender)
 uint64_t sender_unstored_records(const struct sender *sender)
 {
 	uint64_t records = frame_queue_unstored_records(&sender->delivery.queue);
-	for (int family = 0; family < FAMILY_TRACED_COUNT; family++)
+	for (int family = 0; family < FAMILY_COUNT; family++)
 		records += sender->open[family].count;
 	for (size_t i = 0; i < sender->notes.losses.count; i++)
 		records += loss_ledger_entries(&sender->notes.losses)[i].count;
@@ -421,7 +421,7 @@ uint64_t sender_unstored_records(const struct sender *sender)
 uint64_t sender_unstored_since_ns(const struct sender *sender)
 {
 	uint64_t since_ns = frame_queue_unstored_since_ns(&sender->delivery.queue);
-	for (int family = 0; family < FAMILY_TRACED_COUNT; family++)
+	for (int family = 0; family < FAMILY_COUNT; family++)
 		for (size_t i = 0; i < sender->open[family].count; i++)
 			since_ns = MIN(since_ns, sender->open[family].columns[COLUMN_START][i]);
 	for (size_t i = 0; i < sender->notes.losses.count; i++)

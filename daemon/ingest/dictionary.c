@@ -46,7 +46,7 @@ static bool looks_mangled(const struct batch_name *name)
 static int check_name(const struct dictionary *dictionary, const Kprof__NameDefinition *name,
 		      struct failure *failure)
 {
-	if (!kind_is_known((unsigned)name->kind) || !kind_is_in(name->kind, KINDS_TRACED))
+	if (!kind_is_known((unsigned)name->kind) || !kind_is_in(name->kind, KINDS_SENT))
 		return failure_set(failure, -EBADMSG, "a name has the unknown kind %d", name->kind);
 	if (name->text.len > LIMIT_NAME_BYTES)
 		return failure_set(failure, -E2BIG, "a name is longer than %u bytes",

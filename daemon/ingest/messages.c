@@ -80,7 +80,7 @@ static void send_welcome(struct connection *connection, const struct message_job
 	uint32_t kinds[KIND_COUNT];
 	welcome.kinds = kinds;
 	for (int kind = 0; kind < KIND_COUNT; kind++)
-		if (kind_is_in(kind, KINDS_TRACED))
+		if (kind_is_in(kind, KINDS_SENT))
 			kinds[welcome.n_kinds++] = (uint32_t)kind;
 	uint32_t tags[COLUMN_COUNT];
 	welcome.columns = tags;

@@ -37,6 +37,8 @@ static const struct table_definition tables[] = {
 	 .kinds = KIND(RANGE)},
 	{"launch_records", TABLE_OF_RECORDS,
 	 COLUMNS(SQL_NAME, TIMES, SQL_THREAD, SQL_CORRELATION, OF_SOURCE), .kinds = KIND(LAUNCH)},
+	{"sync_records", TABLE_OF_RECORDS, COLUMNS(SQL_NAME, TIMES, SQL_THREAD, OF_SOURCE),
+	 .kinds = KIND(SYNC)},
 	{"minute_rollups", TABLE_OF_ROLLUPS, ROLLUP_COLUMNS, KINDS_TRACED, .period_ns = MINUTE_NS},
 	{"hour_rollups", TABLE_OF_ROLLUPS, ROLLUP_COLUMNS, KINDS_TRACED, .period_ns = HOUR_NS},
 	{"record_sources", TABLE_OF_SOURCES,

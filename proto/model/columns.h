@@ -36,6 +36,7 @@ enum column_unit {
 
 #define KINDS_TRANSFER (KIND_BIT(KPROF__KIND__KIND_MEMCPY) | KIND_BIT(KPROF__KIND__KIND_MEMSET))
 #define KINDS_ON_DEVICE (KINDS_GPU | KIND_BIT(KPROF__KIND__KIND_STEP))
+#define KINDS_ON_THREAD (KINDS_HOST | KIND_BIT(KPROF__KIND__KIND_SYNC))
 #define KINDS_CORRELATED (KINDS_GPU | KINDS_LAUNCH)
 
 /*
@@ -64,7 +65,7 @@ enum column_unit {
 	/* The source's own ordinal of the GPU. */ \
 	ROW(DEVICE,       3, device,      BASIC,  KINDS_ON_DEVICE,  GUESS_ZERO,       UNIT_NUMBER, NULL,     "") \
 	ROW(STREAM,       4, stream,      PLACE,  KINDS_GPU,        GUESS_ZERO,       UNIT_NUMBER, "STREAM", "stream") \
-	ROW(THREAD,       8, thread,      PLACE,  KINDS_HOST,       GUESS_ZERO,       UNIT_NUMBER, "THREAD", "") \
+	ROW(THREAD,       8, thread,      PLACE,  KINDS_ON_THREAD,  GUESS_ZERO,       UNIT_NUMBER, "THREAD", "") \
 	ROW(DURATION,     2, duration_ns, BASIC,  KINDS_ALL,        GUESS_SAME_SHAPE, UNIT_NS,     NULL,     "") \
 	/* Nanoseconds since the Unix epoch. */ \
 	ROW(START,        1, start_ns,    BASIC,  KINDS_ALL,        GUESS_LANE_END,   UNIT_NS,     NULL,     "") \

@@ -15,10 +15,11 @@ enum family {
 	FAMILY_RANGE,
 	FAMILY_LAUNCH,
 	FAMILY_STEP,
+	FAMILY_SYNC,
 };
 
-#define FAMILY_COUNT (FAMILY_STEP + 1)
-/* The families of traced kinds come first. A source sends no others. */
+#define FAMILY_COUNT (FAMILY_SYNC + 1)
+/* The families of traced kinds come first. The library records no others. */
 #define FAMILY_TRACED_COUNT (FAMILY_LAUNCH + 1)
 
 /* What the records of a kind count as in a GPU's busy time. */
@@ -42,6 +43,8 @@ enum kind_origin {
 	KIND_TRACED,
 	/* It is computed from other records, whose time it would count a second time. */
 	KIND_DERIVED,
+	/* An import sends it only to explain idle time. Like a derived kind, it counts nowhere. */
+	KIND_EXPLAINING,
 };
 
 /*
@@ -55,7 +58,8 @@ enum kind_origin {
 	ROW(MEMSET, "memset", "memsets",  "MEMSETS",  "gpu_memset",      FAMILY_GPU,    KIND_BUSY_COPY,   KIND_IF_ASKED,   KIND_TRACED) \
 	ROW(RANGE,  "range",  "ranges",   "RANGES",   "user_annotation", FAMILY_RANGE,  KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED) \
 	ROW(LAUNCH, "launch", "launches", "LAUNCHES", "cuda_runtime",    FAMILY_LAUNCH, KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED) \
-	ROW(STEP,   "step",   "steps",    "STEPS",    "step",            FAMILY_STEP,   KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_DERIVED)
+	ROW(STEP,   "step",   "steps",    "STEPS",    "step",            FAMILY_STEP,   KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_DERIVED) \
+	ROW(SYNC,   "sync",   "syncs",    "SYNCS",    "cuda_runtime",    FAMILY_SYNC,   KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_EXPLAINING)
 /* clang-format on */
 
 struct kind_definition {
@@ -95,6 +99,7 @@ static const struct kind_definition kind_definitions[KIND_COUNT] = {RECORD_KINDS
 #define KIND_IF_BUSY(id, n, p, h, c, family, busy, listing, origin)    KIND_BIT_IF(id, (busy) != KIND_NOT_BUSY)
 #define KIND_IF_DEFAULT(id, n, p, h, c, family, busy, listing, origin) KIND_BIT_IF(id, (listing) == KIND_BY_DEFAULT)
 #define KIND_IF_TRACED(id, n, p, h, c, family, busy, listing, origin)  KIND_BIT_IF(id, (origin) == KIND_TRACED)
+#define KIND_IF_SENT(id, n, p, h, c, family, busy, listing, origin)    KIND_BIT_IF(id, (origin) != KIND_DERIVED)
 /* clang-format on */
 
 /* These sets follow from the table, and are constants. */
@@ -106,6 +111,7 @@ static const struct kind_definition kind_definitions[KIND_COUNT] = {RECORD_KINDS
 #define KINDS_BUSY (RECORD_KINDS(KIND_IF_BUSY) 0U)
 #define KINDS_BY_DEFAULT (RECORD_KINDS(KIND_IF_DEFAULT) 0U)
 #define KINDS_TRACED (RECORD_KINDS(KIND_IF_TRACED) 0U)
+#define KINDS_SENT (RECORD_KINDS(KIND_IF_SENT) 0U)
 
 static inline bool kind_is_in(Kprof__Kind kind, unsigned kinds)
 {

@@ -1,7 +1,7 @@
 /*
  * Joins idle intervals with the host's records, in this order:
  *
- *   next record --correlation id--> launch call --thread and time--> range
+ *   next record --correlation id--> launch call --thread and time--> synchronising call, range
  *
  * If the launch call is not known, a range of any thread is named, but decides no cause.
  */
@@ -49,12 +49,16 @@ int host_reader_open(struct host_reader *reader, struct answer *answer, const st
 	if (rc == 0)
 		rc = snapshot_each_block_of(answer->snapshot, track->key.source, FAMILY_RANGE,
 					    list_block, &reader->ranges);
+	if (rc == 0)
+		rc = snapshot_each_block_of(answer->snapshot, track->key.source, FAMILY_SYNC,
+					    list_block, &reader->syncs);
 	return rc;
 }
 
 void host_reader_release(struct host_reader *reader)
 {
 	free(reader->launches.items);
+	free(reader->syncs.items);
 	free(reader->ranges.items);
 }
 
@@ -181,6 +185,17 @@ static void take_range(struct host_search *search, const struct idle_name *name,
 	search->found.in_loader |= name->is_loader && search->found.launched_ns;
 }
 
+static void take_sync(struct host_search *search, const struct idle_name *name, struct window call)
+{
+	/* A call that begins later finds the GPU idle already, and returns at once. */
+	if (call.from_ns > search->idle.from_ns ||
+	    (search->call && window_length_ns(call) <= window_length_ns(search->call_window)))
+		return;
+	search->found.synchronised = true;
+	search->call = name;
+	search->call_window = call;
+}
+
 typedef void host_record_fn(struct host_search *search, const struct idle_name *name,
 			    struct window window);
 
@@ -237,7 +252,7 @@ static void list_by_time(struct search_list *list, const struct track *track,
 
 int host_reader_search(struct host_reader *reader, struct host_search *searches, size_t count)
 {
-	if (count == 0 || (reader->launches.count == 0 && reader->ranges.count == 0))
+	if (count == 0 || reader->launches.count + reader->syncs.count + reader->ranges.count == 0)
 		return 0;
 	struct search_list list = {.items = calloc(count, sizeof(struct host_search *))};
 	if (!list.items)
@@ -245,6 +260,8 @@ int host_reader_search(struct host_reader *reader, struct host_search *searches,
 	list_by_time(&list, reader->track, searches, count);
 	int rc = list.count ? find_launches(reader, &list) : 0;
 	list_by_time(&list, reader->track, searches, count);
+	if (rc == 0)
+		rc = join_by_time(reader, &list, &reader->syncs, take_sync);
 	if (rc == 0)
 		rc = join_by_time(reader, &list, &reader->ranges, take_range);
 	free(list.items);

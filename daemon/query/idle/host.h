@@ -1,4 +1,4 @@
-/* Finds out what the host was doing during idle intervals, from its launch calls and ranges. */
+/* Finds out what the host was doing during idle intervals, from its calls and ranges. */
 #pragma once
 
 #include "daemon/query/idle/names.h"
@@ -39,6 +39,7 @@ struct host_reader {
 	const struct track *track;
 	struct idle_name **names;
 	struct host_block_list launches;
+	struct host_block_list syncs;
 	struct host_block_list ranges;
 };
 

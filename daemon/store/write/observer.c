@@ -36,8 +36,10 @@ void observe_batch(struct store *store, const struct identity *identity, const s
 		const Kprof__Loss *loss = batch->notes->losses[i];
 		losses[loss->cause] = stats_sum(losses[loss->cause], loss->count);
 	}
-	observer->records(observer->context, identity->source->imported, batch->block.records.count,
-			  losses);
+	size_t count = batch->block.records.count;
+	if (count && !kind_is_in(batch->block.names[0].kind, KINDS_TRACED))
+		count = 0;
+	observer->records(observer->context, identity->source->imported, count, losses);
 }
 
 static void look_up(struct store *store, int64_t source, uint64_t ordinal)

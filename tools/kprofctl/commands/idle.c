@@ -204,7 +204,7 @@ const struct command idle_command = {
 		"(a kernel's first call) or unexplained. PER STEP counts only what lies in whole\n"
 		"steps. With launch calls and ranges, it also says where the host was.\n",
 	.examples = "  kprofctl idle --job 4812\n"
-		    "  kprofctl idle --job 4812 --rank 3 --since 10m\n",
+		    "  kprofctl idle --job 4812 --rank 3 --since 2d\n",
 	.takes_format = true,
 	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,

@@ -251,7 +251,7 @@ const struct command steps_command = {
 		"is copies with no compute beside them.\n",
 	.examples = "  kprofctl steps --job 4812\n"
 		    "  kprofctl steps --job 4812 --list --sort duration --limit 5\n"
-		    "  kprofctl steps --job 4812 --rank 0 --by minute\n",
+		    "  kprofctl steps --job 4812 --rank 3 --by minute\n",
 	.takes_format = true,
 	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,

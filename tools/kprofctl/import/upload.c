@@ -45,6 +45,7 @@ struct upload {
 	bool device_sent[LIMIT_DEVICES];
 	size_t unflushed_records;
 	struct overlong overlong;
+	bool notes_sent;
 };
 
 static int check_sender(struct upload *upload, int rc)
@@ -127,6 +128,7 @@ static int begin_source(struct upload *upload, uint32_t process)
 	snprintf(source->job, sizeof(source->job), "%s", welcome.job ?: upload->options->job);
 	memset(upload->device_sent, 0, sizeof(upload->device_sent));
 	upload->unflushed_records = 0;
+	upload->notes_sent = false;
 	return 0;
 }
 
@@ -199,13 +201,21 @@ static void describe_overlong(const struct overlong *overlong, struct uploaded_s
 			 overlong->spanned, one ? "its duration" : "their durations");
 }
 
-static int finish_sending(struct upload *upload)
+/* Adds the losses and gaps, which go with the last traced records. */
+static int send_notes(struct upload *upload)
 {
+	upload->notes_sent = true;
+	describe_overlong(&upload->overlong, &upload->source);
 	/* A record with no time of its own is counted where its source begins. */
 	const struct uploaded_source *source = &upload->source;
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
 		sender_add_loss(upload->sender, cause, source->losses[cause], source->from_ns);
-	int rc = send_caveats(upload);
+	return send_caveats(upload);
+}
+
+static int finish_sending(struct upload *upload)
+{
+	int rc = upload->notes_sent ? 0 : send_notes(upload);
 	if (rc == 0)
 		rc = sender_seal(upload->sender, SEAL_GOODBYE);
 	return check_sender(upload, rc < 0 ? rc : sender_wait_stored(upload->sender));
@@ -282,9 +292,30 @@ static void count_row(struct uploaded_source *source, const struct spool_row *ro
 	source->to_ns = MAX(source->to_ns, start_ns + row->values[COLUMN_DURATION]);
 }
 
+/*
+ * A process's synchronising calls come after its other rows. Release 0.1.0 sent none, so they begin
+ * a new batch after all of those that it would have sent.
+ */
+static int take_sync(struct upload *upload, const struct spool_row *row)
+{
+	if (!upload->sender || row->process != upload->source.process.id || row->lost ||
+	    upload->source.result == UPLOAD_REPEAT)
+		return 0;
+	int rc = 0;
+	if (!upload->notes_sent) {
+		rc = send_notes(upload);
+		if (rc == 0)
+			rc = sender_seal(upload->sender, SEAL_PLAIN);
+		upload->unflushed_records = 0;
+	}
+	return rc < 0 ? check_sender(upload, rc) : send_record(upload, row);
+}
+
 static int take_row(void *context, const struct spool_row *row)
 {
 	struct upload *upload = context;
+	if (row->kind == KPROF__KIND__KIND_SYNC)
+		return take_sync(upload, row);
 	int rc = row->process == upload->source.process.id ? 0 : end_source(upload);
 	if (rc == 0 && !upload->sender)
 		rc = begin_source(upload, row->process);

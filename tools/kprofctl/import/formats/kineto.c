@@ -137,10 +137,13 @@ static int end_event(struct reader *reader)
 		reader->first_nonzero_start_ns = record.start_ns;
 	if (reader->event.values[EVENT_PROCESS] != VALUE_UNKNOWN)
 		return spool_add(reader->spool, &record);
-	if (reader->event.has_label)
-		return add_merged_record(reader, &record);
-	note_pid_of_device(reader, &record);
-	return launch_join_add(reader->join, &record);
+	if (reader->event.has_label) {
+		rc = add_merged_record(reader, &record);
+	} else {
+		note_pid_of_device(reader, &record);
+		rc = launch_join_add(reader->join, &record);
+	}
+	return rc < 0 ? rc : kineto_event_add_sync(&reader->event, reader->spool, record);
 }
 
 static int end_process(struct reader *reader)

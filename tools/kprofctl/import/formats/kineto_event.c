@@ -349,3 +349,20 @@ void kineto_event_release(struct kineto_event *event)
 	buffer_release(&event->name);
 	buffer_release(&event->true_category);
 }
+
+int kineto_event_add_sync(const struct kineto_event *event, struct spool *spool,
+			  struct spool_record call)
+{
+	static const char word[] = "Synchronize";
+	if (call.kind != KPROF__KIND__KIND_LAUNCH || event->name.length < strlen(word) ||
+	    !memmem(event->name.data, event->name.length, word, strlen(word)))
+		return 0;
+	const struct spool_signature signature = {.kind = KPROF__KIND__KIND_SYNC,
+						  .name = event->name.data,
+						  .name_bytes = event->name.length,
+						  .shape = shape_none};
+	call.kind = KPROF__KIND__KIND_SYNC;
+	spool_record_clear_details(&call);
+	int rc = spool_signature(spool, &signature, &call);
+	return rc < 0 ? rc : spool_add(spool, &call);
+}

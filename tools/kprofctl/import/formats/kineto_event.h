@@ -64,3 +64,10 @@ void kineto_event_set(struct kineto_event *event, enum event_field field, struct
 int kineto_event_end(struct kineto_event *event, uint64_t position, struct spool *spool,
 		     struct spool_record *record);
 void kineto_event_release(struct kineto_event *event);
+
+/*
+ * If the event, whose record is `call`, is a call that waits for the GPU, adds it to the spool as
+ * one. Returns 0 or a negative errno.
+ */
+int kineto_event_add_sync(const struct kineto_event *event, struct spool *spool,
+			  struct spool_record call);

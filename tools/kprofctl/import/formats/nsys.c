@@ -203,16 +203,26 @@ static int take_memset(struct reader *reader)
 }
 
 /* cudaLaunchKernel_v7000 loses the release that brought it. The _v2 of cuMemcpy_v2 is its name. */
-static int take_call(struct reader *reader)
+static int add_call(struct reader *reader, Kprof__Kind kind)
 {
 	const char *name = text_at(reader, AT_DETAILS);
-	struct spool_signature signature = signature_of(KPROF__KIND__KIND_LAUNCH, name);
+	struct spool_signature signature = signature_of(kind, name);
 	const char *ending = strrchr(name, '_');
 	uint64_t release;
 	if (ending && ending[1] == 'v' &&
 	    text_parse_unsigned(ending + 2, UINT32_MAX, &release) == 0 && release >= 1000)
 		signature.name_bytes = (size_t)(ending - name);
 	return add_record(reader, &signature, VALUE_UNKNOWN);
+}
+
+static int take_call(struct reader *reader)
+{
+	return add_call(reader, KPROF__KIND__KIND_LAUNCH);
+}
+
+static int take_sync(struct reader *reader)
+{
+	return add_call(reader, KPROF__KIND__KIND_SYNC);
 }
 
 static int take_range(struct reader *reader)
@@ -386,6 +396,9 @@ static const struct query {
 	 "FROM {" NVTX " globalTid domainId text eventType} WHERE eventType = 75 GROUP BY 1, 2) d "
 	 "ON d.process = {globalTid} >> 24 AND d.domainId = {domainId} "
 	 "WHERE t.eventType IN (59, 60, 70, 71)"},
+	{CALLS, take_sync,
+	 "SELECT DISTINCT t.start, t.end, {globalTid}, NULL, s.value "
+	 "FROM " CALLS " t " STRING_OF("{nameId}") "WHERE s.value GLOB '*Synchronize*'"},
 	/* Event 39 names a thread, which is all that a report keeps of an MPI rank. */
 	{NVTX, take_rank,
 	 "SELECT {globalTid}, substr({text}, 10) FROM " NVTX " t "
