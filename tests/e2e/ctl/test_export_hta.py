@@ -57,3 +57,29 @@ def test_hta_finds_each_rank_and_every_kernel(traces, python, daemon, folder):
     }
     assert found["busy_us"]["0"] == pytest.approx(157_500.014, abs=0.1)
     assert all(found["kernels"].values())
+
+
+IDLE_ANALYSIS = """
+import json, sys
+from hta.trace_analysis import TraceAnalysis
+
+analysis = TraceAnalysis(trace_dir=sys.argv[1], include_last_profiler_step=True)
+table, _ = analysis.get_idle_time_breakdown(ranks=analysis.t.get_ranks(), visualize=False)
+print(json.dumps(table.groupby("idle_category")["idle_time"].sum().to_dict()))
+"""
+
+
+@pytest.mark.parametrize("name", ["steps/rtx2080_launch_bound", "v100_fractional_epoch"])
+def test_hta_agrees_on_how_long_the_gpu_waits_for_the_host(traces, python, daemon, folder, name):
+    """It takes each stream alone, so only traces with one stream can be compared."""
+    (folder / "in").mkdir()
+    (folder / "in/trace.json.gz").symlink_to(traces / f"{name}.json.gz")
+    daemon.ctl("import", folder / "in")
+    ours = {row["cause"]: row["idle_ns"] / 1000 for row in daemon.rows("idle")}
+
+    env = environment(HTA_DISABLE_NS_ROUNDING=1)
+    printed = run(python, "-c", IDLE_ANALYSIS, folder / "in", env=env).stdout
+    theirs = json.loads(printed.splitlines()[-1])
+    assert sum(ours.values()) == pytest.approx(sum(theirs.values()), rel=0.03)
+    for_host = sum(ours.values()) - ours["unexplained"]
+    assert for_host == pytest.approx(theirs["host_wait"], abs=0.05 * sum(ours.values()))

@@ -6,7 +6,17 @@ import subprocess
 
 import pytest
 from harness import environment
-from importing import Relay, document, kernel, merged_document, paddle_document, xpu_document
+from importing import (
+    EPOCH_US,
+    Relay,
+    document,
+    host_event,
+    kernel,
+    merged_document,
+    paddle_document,
+    rank_events,
+    xpu_document,
+)
 from versions import NEW, OLD
 
 pytestmark = pytest.mark.slow
@@ -59,3 +69,24 @@ def test_a_file_that_the_release_stored_with_no_rank_says_so(daemon_of, folder):
     OLD.ctl("--dir", daemon.dir, "import", folder / "rank2.json")
     assert "keeps the rank" in daemon.ctl("import", folder / "rank2.json").stdout
     assert kernels(daemon) == 1
+
+
+def test_synchronising_calls_change_nothing_that_the_release_stored(daemon_of, folder):
+    waits = [
+        host_event("cuda_runtime", "cudaDeviceSynchronize", EPOCH_US + 5 + i, 20) for i in range(9)
+    ]
+    path = folder / "trace.json"
+    # The release sends these in three batches, and the relay stops it after the first.
+    path.write_text(document(rank_events(0, 5) + [wait | {"pid": 500} for wait in waits]))
+    daemon = daemon_of(NEW).start()
+    relay = Relay(folder / "relay", daemon)
+    command = [OLD.kprofctl, "--dir", relay.dir, "import", path]
+    with subprocess.Popen(command, env=environment()) as importing, relay.half_way():
+        importing.kill()
+    assert NEW.rows("--dir", daemon.dir, "import", path)[0]["result"] == "resumed"
+    assert [row["count"] for row in NEW.rows("--dir", daemon.dir, "query", "--kind=sync")] == [9]
+    old_daemon = daemon_of(OLD).start()
+    NEW.ctl("--dir", old_daemon.dir, "import", path)
+    for each in (daemon, old_daemon):
+        (source,) = OLD.rows("--dir", each.dir, "status")
+        assert (source["records"], source["state"], source["dropped"]) == (15, "finished", 0)
