@@ -73,7 +73,7 @@ static struct host_name describe(struct db *db, const struct block_name *name)
 		described.mark.optimizer = kind == MARK_OPTIMIZER ? db_unsigned(query, 1) : 0;
 	} else if (text && name->kind == KPROF__KIND__KIND_RANGE && idle_range_is_loader(text)) {
 		described.role = ROLE_LOADER;
-	} else if (text && strstr(text, "Synchronize")) {
+	} else if (name->kind == KPROF__KIND__KIND_SYNC) {
 		described.role = ROLE_SYNC;
 	}
 	sqlite3_reset(query);
@@ -184,13 +184,14 @@ static void read_host_blocks(struct host_loader *loader, int64_t source)
 		db,
 		"SELECT id, first_ns, last_ns FROM blocks INDEXED BY blocks_by_time"
 		" WHERE first_ns >= ?2 - (SELECT longest_block_ns FROM meta) AND first_ns < ?3"
-		" AND last_ns >= ?2 AND source = ?1 AND family IN (?4, ?5)"
+		" AND last_ns >= ?2 AND source = ?1 AND family IN (?4, ?5, ?6)"
 		" UNION SELECT id, first_ns, b.last_ns FROM long_blocks AS l CROSS JOIN blocks AS b"
 		" ON b.id = l.block WHERE l.last_ns >= ?2 AND first_ns < ?3 AND source = ?1"
-		" AND family IN (?4, ?5)",
+		" AND family IN (?4, ?5, ?6)",
 		DB_INT(source),
 		DB_INT(loader->span.from_ns - MIN(loader->span.from_ns, LONGEST_RANGE_NS)),
-		DB_INT(loader->span.until_ns), DB_INT(FAMILY_RANGE), DB_INT(FAMILY_LAUNCH));
+		DB_INT(loader->span.until_ns), DB_INT(FAMILY_RANGE), DB_INT(FAMILY_LAUNCH),
+		DB_INT(FAMILY_SYNC));
 	while (db_row(db, query)) {
 		struct block block;
 		int rc = rows_read_block(db, &store->codec, sqlite3_column_int64(query, 0), &block);
