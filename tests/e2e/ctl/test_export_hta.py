@@ -81,5 +81,7 @@ def test_hta_agrees_on_how_long_the_gpu_waits_for_the_host(traces, python, daemo
     printed = run(python, "-c", IDLE_ANALYSIS, folder / "in", env=env).stdout
     theirs = json.loads(printed.splitlines()[-1])
     assert sum(ours.values()) == pytest.approx(sum(theirs.values()), rel=0.03)
+    # It counts a wait only if the launch call began in it, and kprof also if it was under way.
     for_host = sum(ours.values()) - ours["unexplained"]
-    assert for_host == pytest.approx(theirs["host_wait"], abs=0.05 * sum(ours.values()))
+    wall_us = daemon.rows("overview")[0]["wall_ns"] / 1000
+    assert theirs["host_wait"] <= for_host <= theirs["host_wait"] + 0.005 * wall_us

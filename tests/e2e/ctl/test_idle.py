@@ -99,6 +99,16 @@ def test_after_the_records_have_expired_the_steps_still_give_the_causes(daemon):
     assert times(idle(daemon)) == times(answer)
 
 
+def test_of_a_window_with_too_many_records_only_the_latest_are_read(daemon):
+    store(daemon, training(150), GPU, imported=True)
+    before = idle(daemon)
+    folding.fold(daemon)
+    folding.value(daemon, "UPDATE sources SET records = 50000000")
+    answer = idle(daemon)
+    assert answer["codes"] == {"idle_window_long"} and answer["summary"] == before["summary"]
+    assert times(answer) == times(before)
+
+
 PAUSE = [
     {"state": common.STATE_PAUSED, "time_ns": EPOCH + 69_800 * MS},
     {"state": common.STATE_TRACING, "time_ns": EPOCH + 99_900 * MS},

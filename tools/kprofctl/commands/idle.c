@@ -104,7 +104,7 @@ static void write_verdict(struct output *output, const struct idle_split *split)
 	if (split->wall_ns == 0)
 		return;
 	if (split->count == 0 || !first->advice) {
-		output_verdict(output, "%s busy %.1f%% of the time: waiting is not the problem.",
+		output_verdict(output, "%s busy %.1f%% of the time: idle time is not the problem.",
 			       subject, 100 - idle_percent);
 		return;
 	}
@@ -127,13 +127,13 @@ static void write_footer(struct output *output, const struct idle_split *split, 
 	text_append_format(&text, "Total: %s idle of %s", units_duration(split->idle_ns).text,
 			   units_duration(split->wall_ns).text);
 	if (split->row_count > 1)
-		text_append_format(&text, " on %s", units_counted(split->row_count, "GPU").text);
+		text_append(&text, " of GPU time");
 	if (split->steps)
 		text_append_format(&text, ", with %s of %s.",
 				   units_counted(split->steps, "step").text,
 				   units_duration(split->step_ns / split->steps).text);
 	else
-		text_append(&text, ", with no steady step.");
+		text_append(&text, ", with no whole step.");
 	output_remark(output, "%s%s", text_finish(&text),
 		      several_jobs ? " Several jobs are mixed here: choose one with --job." : "");
 	buffer_release(&text);

@@ -143,7 +143,7 @@ static int finish(struct output *output, const struct filter_list *filters,
 		size_t count = answer->busy.count - answer->processes;
 		Kprof__Caveat *caveat = caveat_list_add(
 			&caveats, "no_steady_step",
-			"There is no steady step in %zu of the %zu rows of 'kprofctl overview'.",
+			"There is no steady step in %zu of %zu processes, counted for each GPU.",
 			count, answer->busy.count);
 		if (caveat) {
 			caveat->has_count = true;

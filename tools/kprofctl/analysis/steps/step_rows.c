@@ -32,16 +32,17 @@ enum step_column {
 
 /* A metric's column gets its key from the metric's name. */
 static const struct output_column step_columns[STEP_COLUMN_COUNT] = {
-	[COLUMN_FOUND_BY] = {"found_by", "FOUND BY", CELL_TEXT, 8, .only_if_varied = true},
-	[COLUMN_STEPS] = {"steps", "STEPS", CELL_COUNT, 0},
-	[COLUMN_AVERAGE] = {"avg_ns", "AVG", CELL_DURATION, 0},
-	[COLUMN_P50] = {"p50_ns", "P50", CELL_DURATION, 6},
-	[COLUMN_P90] = {"p90_ns", NULL, CELL_DURATION, 0},
-	[COLUMN_P99] = {"p99_ns", "P99", CELL_DURATION, 3},
-	[COLUMN_MAX] = {"max_ns", NULL, CELL_DURATION, 0},
+	[COLUMN_FOUND_BY] = {"found_by", "FOUND BY", .type = CELL_TEXT, .dispensable = 8,
+			     .only_if_varied = true},
+	[COLUMN_STEPS] = {"steps", "STEPS", .type = CELL_COUNT},
+	[COLUMN_AVERAGE] = {"avg_ns", "AVG", .type = CELL_DURATION},
+	[COLUMN_P50] = {"p50_ns", "P50", .type = CELL_DURATION, .dispensable = 6},
+	[COLUMN_P90] = {"p90_ns", NULL, .type = CELL_DURATION},
+	[COLUMN_P99] = {"p99_ns", "P99", .type = CELL_DURATION, .dispensable = 3},
+	[COLUMN_MAX] = {"max_ns", NULL, .type = CELL_DURATION},
 	[COLUMN_METRICS + STEP_COMPUTE] = {.heading = "COMPUTE"},
 	[COLUMN_METRICS + STEP_EXPOSED_COMMUNICATION] = {.heading = "COMM"},
-	[COLUMN_METRICS + STEP_EXPOSED_COPY] = {.heading = "COPY", .dispensable = 5},
+	[COLUMN_METRICS + STEP_EXPOSED_COPY] = {.heading = "COPY"},
 	[COLUMN_METRICS + STEP_IDLE] = {.heading = "IDLE"},
 };
 
