@@ -6,7 +6,7 @@ import csv
 
 import folding
 import pytest
-from training import COMMUNICATION, COMPUTE, COPY, GPU, IDLE, INPUT, MS, STEP, training
+from ctl_data import COMMUNICATION, COMPUTE, COPY, GPU, IDLE, INPUT, MS, STEP, training
 from wire import EPOCH, SECOND, store
 
 PARTS = ["compute_ns", "exposed_communication_ns", "exposed_copy_ns", "idle_ns"]

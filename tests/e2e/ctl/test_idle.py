@@ -4,9 +4,9 @@
 
 import folding
 import pytest
+from ctl_data import GPU, INPUT, LAUNCH, MS, STEP, SYNC, UNEXPLAINED, training
 from harness import run
 from importing import EPOCH_US, document, host_event, kernel
-from training import GPU, INPUT, LAUNCH, MS, STEP, SYNC, UNEXPLAINED, training
 from wire import EPOCH, MINUTE, SECOND, Source, common, ingest, store
 
 

@@ -3,8 +3,8 @@
 # Sanitizers: none
 
 from clickhouse import wait_sent
+from ctl_data import GPU, INPUT, training
 from engines import ENGINES, running
-from training import GPU, INPUT, training
 from wire import store
 
 
