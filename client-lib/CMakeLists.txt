@@ -31,6 +31,7 @@ add_library(kprof_objects OBJECT
   buffer/chunk_writer.c
   buffer/early_send.c
   buffer/loss_counter.c
+  buffer/mark_queue.c
   buffer/span_queue.c
   capture/capture.c
   capture/dispatch.c

@@ -33,6 +33,7 @@ add_library(kprof_store STATIC
   store/read/read_expired.c
   store/read/read_recoveries.c
   store/read/read_sources.c
+  store/read/read_steps.c
   store/read/snapshot.c
   store/read/source_counts.c
   store/recovery/file_watch.c

@@ -3,6 +3,7 @@
 
 #include "client-lib/base/keeping_errno.h"
 #include "client-lib/base/sized.h"
+#include "client-lib/base/wall_offset.h"
 #include "client-lib/include/kprof.h"
 #include "client-lib/process/gpu_info.h"
 #include "client-lib/process/process.h"
@@ -102,6 +103,13 @@ int kprof_device_describe(const struct kprof_device *device)
 	message.uuid = device->uuid && *device->uuid ? (char *)device->uuid : NULL;
 	message.limits = &limits;
 	return KEEPING_ERRNO(gpu_info_add_device(&message));
+}
+
+int kprof_step(void)
+{
+	if (!switches_is_recording(FAMILY_GPU))
+		return 0;
+	return KEEPING_ERRNO(process_mark_step(wall_offset_now_ns()));
 }
 
 int kprof_flush(uint32_t timeout_ms)

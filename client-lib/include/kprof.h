@@ -300,6 +300,14 @@ typedef int kprof_plugin_open_function(const char *arguments, struct kprof_colle
 				       char *message, size_t message_bytes);
 
 /*
+ * Marks the end of a step, such as one iteration of training. The time between two calls is a step
+ * on each GPU that the process used in it. A program needs this only if kprof does not find the
+ * steps that it means. A mark is no record, and a daemon of release 0.1.0 ignores it. Returns
+ * -ENOBUFS if 4,096 marks are waiting to be sent.
+ */
+KPROF_API int kprof_step(void);
+
+/*
  * Sends what all threads have recorded, and waits until it is on the daemon's disk. Returns
  * -ENOTCONN at once if no daemon is there. After that or -ETIMEDOUT, the records are still kept and
  * sent later. A normal exit flushes by itself.

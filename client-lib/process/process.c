@@ -147,6 +147,20 @@ int process_flush(uint32_t timeout_ms)
 	return rc;
 }
 
+int process_mark_step(uint64_t time_ns)
+{
+	process_start();
+	lock_acquire();
+	struct source *source = source_list_present();
+	bool kept = source && mark_queue_add(&source->marks, time_ns);
+	lock_release();
+	if (kept)
+		return 0;
+	/* The loss keeps the daemon from taking two steps for one slow one. */
+	process_count_loss(KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL, 1, time_ns, time_ns);
+	return -ENOBUFS;
+}
+
 void process_attach_tracer(struct tracer *tracer)
 {
 	exit_add_tracer_handler();

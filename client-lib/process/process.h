@@ -29,6 +29,9 @@ uint32_t process_open_span(uint64_t from_ns);
 /* Ends the open span. Only one is open at a time. */
 void process_close_span(uint64_t to_ns);
 
+/* Notes that a step has ended. Returns -ENOBUFS, and counts a loss, if there is no room. */
+int process_mark_step(uint64_t time_ns);
+
 /* Waits until the daemon has stored all that was recorded, and fails as kprof_flush does. */
 int process_flush(uint32_t timeout_ms);
 

@@ -143,6 +143,8 @@ int source_seal(struct source *source, const struct tracing_status *status, enum
 	if (rc == 0)
 		rc = span_queue_send(&source->spans, source->sender);
 	if (rc == 0)
+		rc = mark_queue_send(&source->marks, source->sender);
+	if (rc == 0)
 		rc = sender_seal(source->sender, seal);
 	source->said_goodbye = rc == 0 && seal == SEAL_GOODBYE;
 	update_budget(source);

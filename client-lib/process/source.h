@@ -8,6 +8,7 @@
 
 #include "client-lib/buffer/chunk.h"
 #include "client-lib/buffer/loss_counter.h"
+#include "client-lib/buffer/mark_queue.h"
 #include "client-lib/buffer/span_queue.h"
 #include "client-lib/process/gpu_info.h"
 #include "client-lib/process/identity.h"
@@ -24,6 +25,7 @@ struct source {
 	struct loss_counter lost;
 	uint64_t began_ns;
 	struct span_queue spans;
+	struct mark_queue marks;
 
 	/* The rest belongs to the sender thread. */
 	Kprof__Hello *hello;

@@ -195,6 +195,7 @@ void source_list_remove(struct source *source)
 	lock_acquire();
 	DL_DELETE(list.sources, source);
 	span_queue_clear(&source->spans);
+	mark_queue_clear(&source->marks);
 	lock_release();
 	source_free(source);
 }

@@ -15,7 +15,7 @@ _Static_assert(STATE_LOG_MAX + NOTES_MAX_ADDED_STATES <= LIMIT_BATCH_NOTES, "so 
 bool notes_empty(const struct notes *notes)
 {
 	return !notes->versions && !notes->device_count && !notes->states.count &&
-	       !notes->losses.count && !notes->span_count;
+	       !notes->losses.count && !notes->span_count && !notes->step_mark_count;
 }
 
 int notes_add_device(struct notes *notes, const Kprof__Device *device)
@@ -121,6 +121,8 @@ void notes_attach(struct notes *notes, Kprof__Batch *batch)
 	batch->devices = notes->devices;
 	batch->n_spans = notes->span_count;
 	batch->spans = notes->spans;
+	batch->n_step_marks = notes->step_mark_count;
+	batch->step_marks = notes->step_marks;
 	batch->n_states = notes->states.count;
 	batch->states = notes->state_list;
 	for (size_t i = 0; i < batch->n_states; i++)
@@ -149,6 +151,7 @@ void notes_remove_attached(struct notes *notes)
 		kprof__device__free_unpacked(notes->devices[--notes->device_count], NULL);
 	while (notes->span_count)
 		free(notes->spans[--notes->span_count]);
+	notes->step_mark_count = 0;
 	state_log_clear(&notes->states);
 	loss_ledger_remove(&notes->losses, notes->attached_losses);
 	notes->attached_losses = 0;

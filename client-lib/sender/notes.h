@@ -16,6 +16,8 @@
 struct notes {
 	size_t device_count;
 	size_t span_count;
+	size_t step_mark_count;
+	uint64_t step_marks[NOTES_MAX];
 	Kprof__Versions *versions;
 	Kprof__Device *devices[NOTES_MAX];
 	Kprof__Span *spans[NOTES_MAX];

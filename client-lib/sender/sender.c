@@ -347,6 +347,15 @@ int sender_add_span(struct sender *sender, uint32_t number, uint64_t from_ns, ui
 	return rc < 0 ? rc : notes_add_span(&sender->notes, number, from_ns, to_ns);
 }
 
+int sender_add_step_mark(struct sender *sender, uint64_t time_ns)
+{
+	struct notes *notes = &sender->notes;
+	int rc = make_room_for_note(sender, notes->step_mark_count);
+	if (rc == 0)
+		notes->step_marks[notes->step_mark_count++] = time_ns;
+	return rc;
+}
+
 int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t time_ns,
 		     const char *reason)
 {

@@ -111,6 +111,8 @@ int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t 
 int sender_set_versions(struct sender *sender, const Kprof__Versions *versions);
 /* Adds a span, whose to_ns is 0 while it is open. Returns -ENOBUFS while there is no room. */
 int sender_add_span(struct sender *sender, uint32_t number, uint64_t from_ns, uint64_t to_ns);
+/* Adds the time of a call of kprof_step(). Returns -ENOBUFS while there is no room. */
+int sender_add_step_mark(struct sender *sender, uint64_t time_ns);
 
 /* To seal is to close the open batches, number them, and queue them to be sent. */
 enum seal {

@@ -11,6 +11,7 @@
 #include "proto/util/json_string.h"
 #include "proto/util/text_buffer.h"
 
+#define STEP_DEFINITION(id, name) [SQL_STEP_METRIC + STEP_##id] = {name, "INTEGER"},
 #define STORED_DEFINITION(id, tag, name, ...) [SQL_##id] = {#name, "INTEGER"},
 
 const struct column_definition column_definitions[SQL_COLUMN_COUNT] = {
@@ -57,8 +58,9 @@ const struct column_definition column_definitions[SQL_COLUMN_COUNT] = {
 	[SQL_MIN] = {"min_ns", "INTEGER"},
 	[SQL_MAX] = {"max_ns", "INTEGER"},
 	[SQL_STATISTICS] = {"statistics", "BLOB"},
+	[SQL_FOUND_BY] = {"found_by", "TEXT"},
 
-	RECORD_COLUMNS(STORED_DEFINITION)};
+	STEP_METRICS(STEP_DEFINITION) RECORD_COLUMNS(STORED_DEFINITION)};
 
 /* A result that is not set is NULL. */
 static void result_if(sqlite3_context *context, bool known, uint64_t number)
@@ -259,6 +261,27 @@ static void result_of_rollup(const struct rollup *rollup, enum sql_column column
 	}
 }
 
+/* A rollup gives the sum over its steps. */
+static void result_of_step_metric(const struct scan *scan, const struct scan_row *row,
+				  const char *name, sqlite3_context *context)
+{
+	const struct records *records = &scan->block.records;
+	const struct stats *stats = &row->rollup.stats;
+	double value = -1;
+	if (scan->table->subject == TABLE_OF_RECORDS) {
+		for (size_t i = 0; i < records->metric_count; i++)
+			if (strcmp(records->metrics[i].name, name) == 0)
+				memcpy(&value, &records->metrics[i].values[row->record],
+				       sizeof(value));
+	} else {
+		for (size_t i = 0; i < stats->metric_count; i++)
+			if (strcmp(stats->metrics[i].name, name) == 0)
+				value = stats->metrics[i].sum;
+	}
+	bool known = value >= 0 && value < 0x1p63;
+	result_if(context, known, known ? (uint64_t)value : 0);
+}
+
 void scan_result(const struct scan *scan, enum sql_column column, sqlite3_context *context)
 {
 	const struct scan_row *row = &scan->rows[scan->row];
@@ -268,6 +291,10 @@ void scan_result(const struct scan *scan, enum sql_column column, sqlite3_contex
 		result_of_name(&row->name->kernel, column, context);
 	else if (column <= SQL_GPU_NAME)
 		result_of_device(row->device, column, context);
+	else if (column == SQL_FOUND_BY)
+		result_of_name(&row->name->kernel, SQL_NAME, context);
+	else if (column >= SQL_STEP_METRIC && column <= SQL_LAST_STEP_METRIC)
+		result_of_step_metric(scan, row, column_definitions[column].name, context);
 	else if (column == SQL_START)
 		result_if(context, true, row->start_ns);
 	else if (scan->table->subject == TABLE_OF_RECORDS)

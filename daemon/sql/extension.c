@@ -19,6 +19,10 @@ SQLITE_EXTENSION_INIT1
 	COLUMNS(SQL_START, SQL_NAME, SQL_SHORT_NAME, SQL_KERNEL_ID, SQL_CLASS, SQL_KIND,           \
 		SQL_CATEGORY, SQL_CALLS, SQL_TOTAL, SQL_MIN, SQL_MAX, SQL_SELF, SQL_BYTES, OF_GPU, \
 		OF_SOURCE, SQL_STATISTICS)
+#define STEP_COLUMN(id, name) SQL_STEP_METRIC + STEP_##id,
+#define STEP_ROLLUP_COLUMNS                                                      \
+	COLUMNS(SQL_START, SQL_FOUND_BY, SQL_CALLS, SQL_TOTAL, SQL_MIN, SQL_MAX, \
+		STEP_METRICS(STEP_COLUMN) OF_GPU, OF_SOURCE, SQL_STATISTICS)
 
 static const struct table_definition tables[] = {
 	{"kernel_records", TABLE_OF_RECORDS,
@@ -41,6 +45,11 @@ static const struct table_definition tables[] = {
 	 .kinds = KIND(SYNC)},
 	{"minute_rollups", TABLE_OF_ROLLUPS, ROLLUP_COLUMNS, KINDS_TRACED, .period_ns = MINUTE_NS},
 	{"hour_rollups", TABLE_OF_ROLLUPS, ROLLUP_COLUMNS, KINDS_TRACED, .period_ns = HOUR_NS},
+	{"step_records", TABLE_OF_RECORDS,
+	 COLUMNS(SQL_FOUND_BY, TIMES, STEP_METRICS(STEP_COLUMN) OF_GPU, OF_SOURCE),
+	 .kinds = KIND(STEP)},
+	{"step_minutes", TABLE_OF_ROLLUPS, STEP_ROLLUP_COLUMNS, KIND(STEP), .period_ns = MINUTE_NS},
+	{"step_hours", TABLE_OF_ROLLUPS, STEP_ROLLUP_COLUMNS, KIND(STEP), .period_ns = HOUR_NS},
 	{"record_sources", TABLE_OF_SOURCES,
 	 .columns = COLUMNS(OF_SOURCE, SQL_PROGRAM, SQL_LABELS, SQL_IMPORTED, SQL_FINISHED,
 			    SQL_RECORDS, SQL_DROPPED, SQL_INVALID)},

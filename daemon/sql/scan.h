@@ -6,6 +6,7 @@
 
 #include "daemon/query/select/catalog.h"
 #include "daemon/sql/host.h"
+#include "proto/model/steps.h"
 
 /* These are the columns of all tables. Those before SQL_SOURCE_COLUMNS select whole sources. */
 enum sql_column {
@@ -53,6 +54,11 @@ enum sql_column {
 	SQL_MIN,
 	SQL_MAX,
 	SQL_STATISTICS,
+
+	SQL_FOUND_BY,
+	/* Each row of STEP_METRICS follows, at SQL_STEP_METRIC plus its number. */
+	SQL_STEP_METRIC,
+	SQL_LAST_STEP_METRIC = SQL_STEP_METRIC + STEP_METRIC_COUNT - 1,
 
 	/* Each row of RECORD_COLUMNS follows as SQL_<id>, at SQL_STORED plus its tag. */
 	SQL_STORED,

@@ -7,6 +7,7 @@
 
 #include "daemon/store/read/read_expired.h"
 #include "daemon/store/read/read_recoveries.h"
+#include "daemon/store/read/read_steps.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/source_state.h"
@@ -311,6 +312,20 @@ static int note_recoveries(struct coverage *coverage, const struct catalog *cata
 	return rc;
 }
 
+static int scan_step_shortfall(void *context, const struct step_shortfall *shortfall)
+{
+	struct coverage_scan *scan = context;
+	int rc = find_selected_source(scan, shortfall->source, shortfall->late);
+	if (rc > 0)
+		coverage_note(scan->coverage, CAVEAT_STEPS_LATE, shortfall->late_records,
+			      shortfall->late);
+	if (rc >= 0)
+		rc = find_selected_source(scan, shortfall->source, shortfall->pending);
+	if (rc > 0)
+		coverage_note_window(scan->coverage, CAVEAT_STEPS_PENDING, shortfall->pending);
+	return rc < 0 ? rc : 0;
+}
+
 int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 {
 	assert(catalog->snapshot);
@@ -328,6 +343,8 @@ int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 		rc = snapshot_each_gap(snapshot, selection->window, scan_gap, &scan);
 	if (rc == 0)
 		rc = scan_expired(&scan);
+	if (rc == 0 && kind_is_in(KPROF__KIND__KIND_STEP, selection->kinds))
+		rc = snapshot_each_step_shortfall(snapshot, scan_step_shortfall, &scan);
 	coverage_note(coverage, CAVEAT_DAMAGED_SOURCE, catalog->damaged_sources, selection->window);
 	return rc == 0 ? note_recoveries(coverage, catalog) : rc;
 }

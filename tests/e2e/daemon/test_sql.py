@@ -10,6 +10,7 @@ import wire
 from expected import assert_matches, read_expected
 from folding import damage_block, fold, value
 from harness import BUILD, LIBKPROF, ROOT, SANITIZE, cmake_setting, environment, run
+from step_streams import in_a_row, made_up_step
 from wire import EPOCH, HOUR, MINUTE, common, ingest
 
 EXTENSION = LIBKPROF.with_name("libkprof_sqlite.so")
@@ -275,3 +276,14 @@ def test_the_configurations_classes_hold_in_sql(daemon):
     daemon.start()
     wire.Source(daemon).finish([{"name": "my_first_pass", "start": EPOCH, "duration": 1}])
     assert column(daemon, "SELECT class FROM kernel_records") == ["attention"]
+
+
+def test_steps_have_tables_of_their_own(daemon):
+    step = made_up_step()
+    wire.store(daemon, in_a_row([step] * 6), imported=True)
+    sums = "found_by, sum(kernels) AS kernels, sum(compute_ns + exposed_copy_ns + idle_ns) AS ns"
+    for table in ("step_records", "step_minutes", "step_hours"):
+        assert rows(daemon, f"SELECT {sums} FROM {table}") == [
+            {"found_by": "kernels", "kernels": 5 * 16, "ns": 5 * step.length}
+        ]
+    assert column(daemon, "SELECT sum(count) FROM hour_rollups") == [6 * len(step.records)]

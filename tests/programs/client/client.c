@@ -58,6 +58,20 @@ static void flush(char **words)
 	printf("flush %d\n", kprof_flush((uint32_t)client_number(words[0])));
 }
 
+static void mark_step(char **words)
+{
+	(void)words;
+	EXPECT(kprof_step() == 0);
+}
+
+static void timed_kernel(char **words)
+{
+	struct kprof_kernel kernel = {.size = sizeof(kernel), .name = words[0]};
+	EXPECT(kprof_kernel_begin(&kernel) == 0);
+	usleep(100);
+	EXPECT(kprof_kernel_end() == 0);
+}
+
 static void print(char **words)
 {
 	puts(words[0]);
@@ -126,6 +140,8 @@ static const struct command {
 	{"setenv", 2, set_variable},
 	{"chdir", 1, change_folder},
 	{"flush", 1, flush},
+	{"end_step", 0, mark_step},
+	{"timed_kernel", 1, timed_kernel},
 	{"print", 1, print},
 	{"wait", 0, wait_for_line},
 	{"memory", 0, print_peak_memory},

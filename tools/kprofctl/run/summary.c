@@ -104,9 +104,24 @@ static int fetch_and_show(const struct session *session, const char *label,
 	return status;
 }
 
+/* The daemon answers a flush once the sources have their steps, also those that were killed. */
+static void wait_for_steps(const struct session *session, const struct filter_list *filters)
+{
+	Kprof__Order order = KPROF__ORDER__INIT;
+	order.action = KPROF__ACTION__ACTION_FLUSH;
+	Kprof__Request request = KPROF__REQUEST__INIT;
+	request.command_case = KPROF__REQUEST__COMMAND_ORDER;
+	request.order = &order;
+	struct answer answer = {0};
+	answer_fetch(session, &request, filters, &answer);
+	answer_release(&answer);
+}
+
 static void summarise(const struct session *session, const char *label, struct filter_list *filters,
 		      const struct sources *sources)
 {
+	if (!session->db && sources->count > 0 && sources->connected_count == 0)
+		wait_for_steps(session, filters);
 	struct groups groups = {0};
 	int status = fetch_and_show(session, label, filters, &groups);
 	if (status == STATUS_OK && groups.count == 0) {

@@ -1,0 +1,86 @@
+"""Steps do not depend on how their records arrive, and missing records make no slow steps."""
+
+import random
+import sqlite3
+
+import wire
+from client import client
+from harness import wait_for
+from step_streams import MILLISECOND, Pass, durations, in_a_row, made_up_step, stored_steps
+from wire import EPOCH, MINUTE, SECOND, common, ingest
+
+STEP = made_up_step(500 * MILLISECOND)
+
+
+def outline(daemon, job):
+    steps = stored_steps(daemon, "--job", job)
+    return [(step["start"], step["duration_ns"], step["metrics"]) for step in steps]
+
+
+def caveats(daemon):
+    listed = daemon.json("query", "--kind", "step")["coverage"]["caveats"]
+    return {caveat["code"]: caveat for caveat in listed}
+
+
+def test_delays_and_a_restart_change_no_step(daemon):
+    chance = random.Random(1)
+    steps = [made_up_step(chance.randrange(400, 600) * MILLISECOND) for _ in range(500)]
+    records = in_a_row(steps)
+    wire.store(daemon, records, job="orderly")
+    records.sort(key=lambda record: record["start"] + chance.randrange(MINUTE))
+    half = len(records) // 2
+
+    source = wire.Source(daemon, job="delayed")
+    for first in range(0, half, 100):
+        source.send(records[first : min(first + 100, half)])
+    source.flush()
+    wait_for(lambda: outline(daemon, "delayed"), "the steps of a running job")
+    assert "steps_pending" in caveats(daemon)
+    daemon.kill()
+    daemon.start()
+    wire.Source(daemon, source_id=source.id, job="delayed").finish(records[half:])
+
+    assert len(outline(daemon, "orderly")) == 499
+    assert outline(daemon, "delayed") == outline(daemon, "orderly")
+    assert caveats(daemon) == {}
+
+
+def test_later_records_are_counted(daemon):
+    records = in_a_row([STEP] * 400)
+    source = wire.Source(daemon).flush(records[:20] + records[23:])
+    wait_for(lambda: stored_steps(daemon), "the steps of a running job")
+    source.finish(records[20:23])
+    assert caveats(daemon)["steps_late"]["count"] == 3
+
+
+def test_a_stall_is_a_slow_step_but_a_gap_or_a_loss_is_none(daemon):
+    records = in_a_row([STEP] * 10 + [Pass([], 2 * SECOND)] + [STEP] * 10)
+    wire.store(daemon, records, job="stalled")
+    assert max(durations(stored_steps(daemon, "--job", "stalled"))) == 2500 * MILLISECOND
+
+    states = [(common.STATE_PAUSED, EPOCH + 5 * SECOND), (common.STATE_TRACING, EPOCH + 7 * SECOND)]
+    changes = [ingest.StateChange(state=state, time_ns=time) for state, time in states]
+    wire.Source(daemon, job="paused").finish(records, states=changes)
+    loss = ingest.Loss(cause=common.LOSS_BUFFER_FULL, count=68, time_ns=EPOCH + 5 * SECOND)
+    wire.Source(daemon, job="lossy").finish(records, losses=[loss])
+    for job in ("paused", "lossy"):
+        assert durations(stored_steps(daemon, "--job", job)) == [STEP.length] * 18
+
+
+def test_steps_outlive_their_records_and_are_no_records_themselves(new_daemon):
+    daemon = new_daemon(keep_records="1s").start()
+    records = in_a_row([STEP] * 10)
+    with wire.Source(daemon).flush(records), sqlite3.connect(daemon.db) as db:
+        wait_for(lambda: not db.execute("SELECT * FROM blocks").fetchall(), "the records to go")
+        assert [row["count"] for row in daemon.rows("query", "--kind", "step")] == [9]
+        assert [row["records"] for row in daemon.rows("status")] == [len(records)]
+
+
+def test_a_program_marks_its_steps(daemon):
+    script = " ".join(
+        f"timed_kernel k{step} timed_kernel other{step} end_step" for step in range(6)
+    )
+    client(script, daemon.env())
+    steps = stored_steps(daemon)
+    assert [(step["name"], step["metrics"]["kernels"]) for step in steps] == [("marks", 2)] * 5
+    assert [row["records"] for row in daemon.rows("status")] == [12]
