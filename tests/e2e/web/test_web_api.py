@@ -13,9 +13,10 @@ from signal import SIGCONT, SIGSTOP
 from urllib.parse import urlencode
 
 import pytest
-from ctl_data import HOSTILE, Feed
+from ctl_data import GPU, HOSTILE, Feed, training
 from dashboard import Dashboard, needs_web, write_token
 from harness import KPROFCTL, kprofctl, wait_for
+from wire import store
 
 pytestmark = needs_web
 
@@ -54,6 +55,13 @@ def test_the_api_answers_byte_for_byte_as_the_commands_do(web, daemon):
         assert json.loads(printed)["rows"]
         assert web.get(f"/api/{command}?{urlencode(parameters)}").text == printed
     assert web.json("/api/status")["rows"] == daemon.rows("status") != []
+
+
+def test_steps_and_idle_are_served(web, daemon):
+    store(daemon, training(9), GPU, job="train", imported=True)
+    listed = daemon.rows("steps", "--job=train", "--list", "--sort=idle")
+    assert web.json("/api/steps?job=train&list&sort=idle")["rows"] == listed != []
+    assert web.json("/api/idle?job=train")["rows"] == daemon.rows("idle", "--job=train") != []
 
 
 def test_no_data_comes_without_the_token(web):
