@@ -114,6 +114,25 @@ int block_builder_add(struct block_builder *builder, const struct block *block)
 	return rc;
 }
 
+int block_builder_add_row(struct block_builder *builder, const struct block *block, size_t row)
+{
+	struct records one = block->records;
+	one.count = one.capacity = 1;
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		if (one.columns[column])
+			one.columns[column] += row;
+	for (size_t i = 0; i < one.metric_count; i++)
+		one.metrics[i].values += row;
+
+	struct block_shape shape = block->shapes[block->records.columns[COLUMN_SHAPE][row]];
+	uint32_t index = 0;
+	int rc = add_shape(builder, &block->names[shape.name], shape, &index);
+	uint64_t renumbered = index;
+	one.columns[COLUMN_SHAPE] = &renumbered;
+	builder->block.records.capacity = BLOCK_MAX_RECORDS;
+	return rc < 0 ? rc : records_append(&builder->block.records, &one);
+}
+
 void block_builder_release(struct block_builder *builder)
 {
 	block_release(&builder->block);

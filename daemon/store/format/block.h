@@ -75,4 +75,9 @@ bool block_builder_fits(const struct block_builder *builder, const struct block 
  * builder may only be released.
  */
 int block_builder_add(struct block_builder *builder, const struct block *block);
+/*
+ * Appends a copy of one record, which must fit, with only its own name and shape. Returns 0 or
+ * -ENOMEM, after which the builder may only be released.
+ */
+int block_builder_add_row(struct block_builder *builder, const struct block *block, size_t row);
 void block_builder_release(struct block_builder *builder);

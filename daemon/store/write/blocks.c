@@ -11,6 +11,9 @@
 /* Each may hold a megabyte. With more sources than this, every batch is a block, to merge later. */
 #define MAX_OPEN_BLOCKS 128
 #define ENOUGH_RECORDS (BLOCK_MAX_RECORDS * 3 / 4)
+/* A block is folded in one transaction, which writes rows for each minute that it has records in.
+ */
+#define MAX_BLOCK_MINUTES 256
 
 struct open_block {
 	int64_t source;
@@ -41,6 +44,73 @@ int64_t blocks_insert(struct store *store, int64_t source, const struct block *b
 	return sqlite3_last_insert_rowid(db->handle);
 }
 
+/* A place has a record's minute in its high bits and its row in the low ones. */
+#define ROW_BITS 32
+
+static int compare_places(const void *a, const void *b)
+{
+	uint64_t left = *(const uint64_t *)a;
+	uint64_t right = *(const uint64_t *)b;
+	return (left > right) - (left < right);
+}
+
+/* Returns how many of the sorted places lie in their first MAX_BLOCK_MINUTES minutes. */
+static size_t count_piece(const uint64_t *places, size_t count)
+{
+	size_t minutes = 1;
+	for (size_t i = 1; i < count; i++) {
+		minutes += places[i] >> ROW_BITS != places[i - 1] >> ROW_BITS;
+		if (minutes > MAX_BLOCK_MINUTES)
+			return i;
+	}
+	return count;
+}
+
+static void insert_piece(struct store *store, int64_t source, const struct block *block,
+			 const uint64_t *places, size_t count)
+{
+	struct block_builder piece = {0};
+	for (size_t i = 0; i < count && !store->db.failure.code; i++)
+		db_check(&store->db, block_builder_add_row(&piece, block, (uint32_t)places[i]));
+	blocks_insert(store, source, &piece.block, store->clock.now_ns);
+	block_builder_release(&piece);
+}
+
+static void insert_in_pieces(struct store *store, int64_t source, const struct block *block)
+{
+	size_t count = block->records.count;
+	uint64_t *places = calloc(count, sizeof(*places));
+	if (!places) {
+		db_check(&store->db, -ENOMEM);
+		return;
+	}
+	for (size_t row = 0; row < count; row++)
+		places[row] =
+			(block->records.columns[COLUMN_START][row] / MINUTE_NS) << ROW_BITS | row;
+	qsort(places, count, sizeof(*places), compare_places);
+	for (size_t done = 0; done < count;) {
+		size_t length = count_piece(places + done, count - done);
+		if (length == count)
+			blocks_insert(store, source, block, store->clock.now_ns);
+		else
+			insert_piece(store, source, block, places + done, length);
+		done += length;
+	}
+	free(places);
+}
+
+/* Stores new records as one block, or as several if they are spread over many minutes. */
+static void insert_new(struct store *store, int64_t source, const struct block *block)
+{
+	if (store->db.failure.code)
+		return;
+	struct extent extent = block_extent(block);
+	if (extent.last_ns - extent.first_ns < (MAX_BLOCK_MINUTES - 1) * MINUTE_NS)
+		blocks_insert(store, source, block, store->clock.now_ns);
+	else
+		insert_in_pieces(store, source, block);
+}
+
 static void open_block_free(struct open_block *open)
 {
 	block_builder_release(&open->builder);
@@ -49,7 +119,7 @@ static void open_block_free(struct open_block *open)
 
 static void close_block(struct store *store, struct open_block *open)
 {
-	blocks_insert(store, open->source, &open->builder.block, store->clock.now_ns);
+	insert_new(store, open->source, &open->builder.block);
 	DL_DELETE(store->open_blocks, open);
 	open_block_free(open);
 }
@@ -57,7 +127,7 @@ static void close_block(struct store *store, struct open_block *open)
 void blocks_close_all(struct store *store)
 {
 	for (struct open_block *open = store->open_blocks; open; open = open->next)
-		blocks_insert(store, open->source, &open->builder.block, store->clock.now_ns);
+		insert_new(store, open->source, &open->builder.block);
 	blocks_discard_all(store);
 }
 
@@ -102,7 +172,7 @@ void blocks_add(struct store *store, int64_t source, const struct block *block)
 		return;
 	struct open_block *open = open_block_for(store, source, block);
 	if (!open) {
-		blocks_insert(store, source, block, store->clock.now_ns);
+		insert_new(store, source, block);
 		return;
 	}
 	db_check(&store->db, block_builder_add(&open->builder, block));
@@ -115,10 +185,10 @@ void blocks_delete(struct store *store, int64_t id)
 {
 	busy_note_deleted(store, id);
 	DB_RUN(&store->db,
-	       "UPDATE periods SET blocks_gone_ns = max(blocks_gone_ns, b.last_ns + 1)"
+	       "UPDATE periods SET blocks_gone_ns = b.last_ns + 1"
 	       " FROM blocks AS b WHERE b.id = ?1 AND periods.source = b.source"
 	       " AND hourly = 1 AND start_ns BETWEEN b.first_ns - b.first_ns % ?2"
-	       " AND b.last_ns",
+	       " AND b.last_ns AND blocks_gone_ns <= b.last_ns",
 	       DB_INT(id), DB_INT(HOUR_NS));
 	DB_RUN(&store->db, "DELETE FROM blocks WHERE id = ?", DB_INT(id));
 }

@@ -12,6 +12,7 @@
 
 /* Bounds how long batches wait behind one step. */
 #define BLOCKS_PER_STEP 256
+#define MINUTES_PER_STEP 512
 #define MAX_HELD_ROLLUPS 8192
 /* Roughly what a held rollup adds to the WAL when it is written, as a minute and as an hour. */
 #define WAL_BYTES_PER_ROLLUP 1024
@@ -34,6 +35,8 @@ struct fold {
 	struct store *store;
 	struct held *held;
 	int64_t change;
+	/* This many minutes have been written. */
+	size_t minutes;
 	struct busy_fold busy;
 };
 
@@ -139,7 +142,7 @@ static void write_held(struct fold *fold)
 			observe_steps(fold->store, held->key.source, (uint64_t)held->key.device,
 				      stats);
 	}
-	for (struct held *held = fold->held; held;)
+	for (struct held *held = fold->held; held; fold->minutes++)
 		held = write_minute(fold, held);
 	HASH_RELEASE(fold->held, held_free);
 	busy_fold_write(&fold->busy, &fold->change);
@@ -284,7 +287,7 @@ bool fold_step(struct store *store)
 			write_held(&fold);
 		else if (busy_fold_is_full(&fold.busy))
 			busy_fold_write(&fold.busy, &fold.change);
-	} while (done < count && !store_is_full(store));
+	} while (done < count && fold.minutes < MINUTES_PER_STEP && !store_is_full(store));
 	write_held(&fold);
 	store->codec.unwanted_columns = 0;
 	DB_RUN(db, "UPDATE meta SET folded_block = ?, change = ?", DB_INT(blocks[done - 1].id),

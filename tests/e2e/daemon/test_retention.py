@@ -117,3 +117,19 @@ def test_one_users_expired_hours_are_not_in_anothers_answer(daemon):
     for uid, warnings in ((ALICE, 1), (BOB, 0)):
         replies = ask(uid, daemon, {"since": EPOCH}, query=control.QueryRequest())
         assert len(replies[-1].coverage.warnings) == warnings
+
+
+def test_records_in_many_minutes_are_stored_in_pieces_and_come_back_whole(daemon):
+    """A block is folded in one transaction, behind which every other user waits."""
+    records = [
+        {"name": f"k{n // 100}", "start": EPOCH + n * HOUR, "duration": n + 1, "stream": n % 7}
+        | {"grid": (n % 3 + 1, 1, 1), "metrics": {"loss": n / 2} if n > 700 else {}}
+        for n in range(1000)
+    ]
+    store(daemon, records[1::2] + records[::2])
+    pieces = query(daemon, f"SELECT count, (last_ns - first_ns) / {HOUR} FROM blocks ORDER BY id")
+    assert pieces == [(256, 255)] * 3 + [(232, 231)]
+    rows = daemon.rows("trace", "--limit", "2000")
+    found = [(row["name"], row["duration_ns"], row["stream"], row["grid"][0]) for row in rows]
+    assert found == [(r["name"], r["duration"], r["stream"], r["grid"][0]) for r in records]
+    assert [row["metrics"] or {} for row in rows] == [record["metrics"] for record in records]
