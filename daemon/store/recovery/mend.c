@@ -26,12 +26,14 @@ static void restore_meta(struct db *db)
 /* A source's row has its owner and its last batch, so nothing of it can be kept without that. */
 static void delete_orphans(struct db *db)
 {
-	static const char *const tables[] = {"blocks",      "periods",     "devices",
-					     "spans",       "gaps",        "range_names",
-					     "busy_tracks", "step_tracks", "step_marks"};
-	for (size_t i = 0; i < sizeof(tables) / sizeof(*tables); i++)
+	/* The sources of cleared_unsent are meant to be gone. */
+	sqlite3_stmt *tables =
+		DB_QUERY(db, "SELECT t.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c"
+			     " WHERE t.type = 'table' AND c.name = 'source'"
+			     " AND t.name <> 'cleared_unsent'");
+	while (db_row(db, tables))
 		db_script(db, "DELETE FROM %s WHERE source NOT IN (SELECT id FROM sources)",
-			  tables[i]);
+			  db_text(db, tables, 0) ?: "");
 	DB_RUN(db, "DELETE FROM rollups WHERE period NOT IN (SELECT id FROM periods)");
 	DB_RUN(db, "DELETE FROM busy WHERE period NOT IN (SELECT id FROM periods)");
 	DB_RUN(db, "UPDATE sources SET bare = 1 WHERE id NOT IN (SELECT source FROM periods)"

@@ -3,5 +3,6 @@
 
 #include "daemon/store/recovery/salvage.h"
 
-/* Mends salvage->to after salvage_copy, and adds to what was lost. Returns the sticky error. */
+/* Mends salvage->to after salvage_copy, in a transaction, and adds to what was lost. Returns the
+ * sticky error. */
 int mend_salvaged(struct salvage *salvage, uint64_t now_ns);

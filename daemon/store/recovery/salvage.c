@@ -14,6 +14,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "daemon/store/sqlite/schema.h"
 #include "proto/util/clock.h"
 
 /* No table that is needed has a key above this. */
@@ -126,7 +127,7 @@ static sqlite3_stmt *prepare_scan(struct table_copy *copy, const char *table, co
 				       key, table, key, direction));
 }
 
-/* The columns are named, since a file of an older version has fewer. */
+/* The columns are named, since the rowid is one of them. */
 static sqlite3_stmt *prepare_insert(struct table_copy *copy, const char *table)
 {
 	int count = sqlite3_column_count(copy->forward);
@@ -208,6 +209,13 @@ int salvage_copy(struct salvage *salvage)
 	sqlite3_db_config(salvage->from->handle, SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, NULL);
 	db_script(salvage->from, "PRAGMA cell_size_check = ON");
 	take_failure(salvage);
+	/* A migration also derives rows from the old ones, so it has to come after the copy. */
+	int64_t version = DB_VALUE(salvage->from, "PRAGMA user_version");
+	if (take_failure(salvage) || version < 1 || version > SCHEMA_VERSION)
+		version = SCHEMA_VERSION;
+	schema_create_version(to, version);
+	if (DB_RUN(to, "BEGIN") < 0)
+		return to->failure.code;
 	sqlite3_db_config(to->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
 
 	sqlite3_stmt *tables = DB_QUERY(
@@ -231,5 +239,7 @@ int salvage_copy(struct salvage *salvage)
 
 	sqlite3_db_config(to->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 1, NULL);
 	sqlite3_db_config(salvage->from->handle, SQLITE_DBCONFIG_WRITABLE_SCHEMA, 0, NULL);
+	if (DB_RUN(to, "COMMIT") == 0 && version < SCHEMA_VERSION)
+		schema_migrate(to, schema_script);
 	return to->failure.code;
 }

@@ -12,7 +12,7 @@ enum salvage_extent {
 
 struct salvage {
 	struct db *from;
-	/* This is a new store, in a transaction. */
+	/* This is an empty file. */
 	struct db *to;
 	enum salvage_extent extent;
 	/* It is called every few seconds. */
@@ -27,7 +27,7 @@ struct salvage {
 };
 
 /*
- * Copies every table, and keeps the rows' ids. Damage is no error. Returns the sticky error of
- * `to`, which also gets any other error of `from`.
+ * Makes `to` a store of today's version, with the rows of every table and their ids. Damage is no
+ * error. Returns the sticky error of `to`, which also gets any other error of `from`.
  */
 int salvage_copy(struct salvage *salvage);

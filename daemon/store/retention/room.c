@@ -9,6 +9,8 @@
  *     ceiling        ---.      .--.
  *                        `--.__|   `--.            a fold raises it by what it adds, and the
  *     limit          - - - - - - - - - `------     next fold waits until that is deleted
+ *
+ * Files that were set aside get what the store leaves over, so no record is deleted for them.
  */
 #include <sys/param.h>
 
@@ -108,6 +110,15 @@ bool room_fold_step(struct store *store)
 	store->fold_ceiling_pages = store->ceiling_pages;
 	room_raise_ceiling(store);
 	return more;
+}
+
+/* The WAL's budget has room for the next transaction, after which this is asked again. */
+uint64_t room_spare_bytes(struct store *store)
+{
+	if (!store->retention.max_disk_bytes)
+		return UINT64_MAX;
+	uint64_t budget = file_budget_pages(store);
+	return (budget - MIN(budget, count_pages(store).all)) * SCHEMA_PAGE_BYTES;
 }
 
 /* Free pages are soon used again, unless much was deleted at once. */

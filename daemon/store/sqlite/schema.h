@@ -13,6 +13,8 @@ extern const char schema_script[];
 
 /* Creates the tables of SCHEMA_VERSION if the file is empty. Returns the sticky error. */
 int schema_create(struct db *db);
+/* Creates in an empty file the tables of a version from 1 on. Returns the sticky error. */
+int schema_create_version(struct db *db, int64_t version);
 
 /*
  * Runs the sections of `script` that follow the file's version, which the script must have. They

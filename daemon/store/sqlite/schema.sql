@@ -29,6 +29,9 @@
 -- 3. Readers do not migrate. A query in daemon/store/read/ that uses something new gets its text
 --    from snapshot_sql(), which takes a second text for older files. The writer needs none.
 --
+-- Recovery copies every table by itself. It needs a rowid or a first key that is an integer from 0
+-- on, and deletes the rows whose column `source` names a lost source.
+--
 -- A new kind of record needs a new version too, since an older kprof takes it for damage. A new
 -- column of records or a new field of rollups does not.
 

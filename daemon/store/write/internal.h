@@ -166,6 +166,8 @@ bool room_make_for_batches(struct store *store);
 bool room_fold_step(struct store *store);
 /* Spares batches from waiting for the room that this transaction has taken. */
 void room_raise_ceiling(struct store *store);
+/* Returns how much of max_disk the store leaves to files that were set aside. */
+uint64_t room_spare_bytes(struct store *store);
 /* Shortens the file a little if much of it is free. Returns whether it did. */
 bool room_return_free_pages(struct store *store);
 

@@ -82,13 +82,12 @@ static int write_draft(struct store *store, enum salvage_extent extent, bool wal
 		db_open(&draft, name.text, SQLITE_OPEN_READWRITE);
 	db_script(&draft, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
 			  " PRAGMA temp_store = MEMORY");
-	schema_create(&draft);
 	struct salvage salvage = {.from = &store->db,
 				  .to = &draft,
 				  .extent = extent,
 				  .still_working = still_working,
 				  .lost_any = wal_is_damaged};
-	if (DB_RUN(&draft, "BEGIN") == 0 && salvage_copy(&salvage) == 0)
+	if (salvage_copy(&salvage) == 0 && DB_RUN(&draft, "BEGIN") == 0)
 		mend_salvaged(&salvage, clock_wall_ns());
 	enum stored_loss loss = salvage.lost_any ? STORED_LOSS_OF_OLDER_SOURCES : STORED_LOSS_NONE;
 	if (salvage.lost_sources || wal_is_damaged)
@@ -356,14 +355,12 @@ void recovery_make_room(struct recovery *recovery)
 		recovery->measured_ns = clock_steady_ns();
 		set_aside_measure(file);
 	}
-	/* The next transaction may add half of the WAL's budget to the file. */
-	uint64_t needed = (uint64_t)DB_VALUE(&store->db, "PRAGMA page_count") * SCHEMA_PAGE_BYTES +
-			  wal_budget_bytes(store) * 3 / 2;
 	db_rollback(&store->db);
-	uint64_t max_disk = store->retention.max_disk_bytes;
+	uint64_t spare_bytes = room_spare_bytes(store);
+	bool measured = !store->db.failure.code;
+	db_rollback(&store->db);
 	struct file_name name;
-	while (max_disk && file->gate->set_aside_bytes &&
-	       needed + file->gate->set_aside_bytes > max_disk &&
+	while (measured && file->gate->set_aside_bytes > spare_bytes &&
 	       set_aside_delete_oldest(file, &name) == 0)
 		log_error("deleted %s, since the store needs its room under max_disk", name.text);
 }

@@ -196,6 +196,8 @@ def test_a_file_that_was_set_aside_goes_only_when_the_store_needs_its_room(new_d
     daemon = new_daemon(max_disk="8M").start()
     fill(daemon, jobs=2, count=8000)
     daemon.stop()
+    # A smaller file would fit even beside a full store.
+    value(daemon, "CREATE TABLE padding AS SELECT zeroblob(2 << 20)")
     zero(daemon.db, pages_of(daemon, "blocks_by_time")[0])
     status(daemon.start())
     mine = daemon.folder / "kprof.db.damaged-copy"
@@ -207,6 +209,7 @@ def test_a_file_that_was_set_aside_goes_only_when_the_store_needs_its_room(new_d
     while set_aside(daemon):
         source.send_batch(count=len(batch), columns=columns, flush=True).wait_stored()
         assert sum(path.stat().st_size for path in daemon.folder.glob("kprof.db*")) <= 8 << 20
+        assert source.number < 1000
     assert source.number > 20
     wait_for(lambda: "the store needs its room" in daemon.log(), "the line in the log")
     assert mine.exists()
