@@ -131,6 +131,7 @@ add_library(kprof_daemon STATIC
   query/trace.c
   query/trace_page.c
   query/true_end.c
+  query/true_start.c
   server.c)
 target_link_libraries(kprof_daemon
   PUBLIC kprof_decoding PkgConfig::LIBUV

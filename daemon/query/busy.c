@@ -40,6 +40,7 @@
 #include "daemon/query/commands.h"
 #include "daemon/query/reclassed.h"
 #include "daemon/query/true_end.h"
+#include "daemon/query/true_start.h"
 #include "proto/util/array.h"
 
 /* This bounds the memory that counting from blocks takes. */
@@ -428,6 +429,8 @@ static int count_group(const struct busy_query *query, struct busy_group *group)
 	for (struct track *track = group->tracks; track; track = track->next_in_group) {
 		uint64_t horizon_ns = busy_query_horizon_ns(query, track);
 		rc = horizon_ns ? true_end_find(answer, track, horizon_ns) : 0;
+		if (rc == 0)
+			rc = true_start_find(answer, track);
 		if (rc < 0)
 			return rc;
 		busy_query_add_wall_time(query, track, clock_wall_ns());

@@ -134,6 +134,7 @@ void busy_query_add_wall_time(const struct busy_query *query, const struct track
 	struct coverage *coverage = &query->answer->coverage;
 	struct busy_group *group = track->group;
 	struct window life = window_hull(track->stored.extent, track->unfolded_extent);
+	life.from_ns = MAX(life.from_ns, track->true_start_ns);
 	uint64_t horizon_ns = busy_query_horizon_ns(query, track);
 	if (horizon_ns) {
 		struct window ahead = {horizon_ns, MIN(life.until_ns, LIMIT_TIME_NS - SECOND_NS)};

@@ -22,6 +22,8 @@ struct track {
 	struct window unfolded_extent;
 	/* If it has records that lie ahead, this is the end of the last one that does not. */
 	uint64_t true_end_ns;
+	/* If it is not 0, its records before this time are left out of the wall time. */
+	uint64_t true_start_ns;
 	/* The fleet has its records up to this time. A node does not set it. */
 	uint64_t complete_ns;
 	struct busy_group *group;

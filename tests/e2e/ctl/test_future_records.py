@@ -102,3 +102,22 @@ def test_an_unlikely_number_keeps_its_meaning_and_gets_a_warning(daemon, text, l
     assert f"--since {text} is read as Unix seconds, which is 1970-" in result.stderr
     assert f"did you mean {likely}?" in result.stderr
     assert daemon.ctl("query", "--since", EPOCH // SECOND).stderr == ""
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_a_record_from_1970_stretches_only_a_window_that_holds_it(daemon, folded):
+    now = time.time_ns()
+    for rank in range(4):
+        records = [kernel(5)] * (rank == 2) + steady(now - 51 * SECOND)
+        store(daemon, records, job="j", rank=rank)
+    if folded:
+        fold(daemon)
+    for since in ("1h", "30d"):
+        answer = daemon.json("overview", "--since", since)
+        assert [(row["wall_ns"], row["busy_ns"]) for row in answer["rows"]] == [
+            (WALL, 50 * STEP)
+        ] * 4
+        assert codes(answer) == []
+    ranks = daemon.rows("stragglers", "--since", "1h")
+    assert [row["slowdown"] for row in ranks] == [pytest.approx(1, abs=0.001)] * 4
+    assert codes(daemon.json("overview")) == codes(daemon.json("stragglers")) == ["busy_behind"]
