@@ -56,6 +56,8 @@ def fill(daemon):
         if not select(daemon, f"SELECT 1 FROM {table}"):
             ones = ", ".join("1" for _ in columns(daemon, table))
             value(daemon, f"INSERT INTO {table} VALUES ({ones})")
+    # The next daemon would go on with the search for steps, and change those rows.
+    value(daemon, "UPDATE step_tracks SET pending = 0")
 
 
 def contents(daemon):
@@ -104,8 +106,11 @@ def test_a_damaged_file_of_version_1_gets_what_its_migration_derives(new_daemon)
     sound.start().stop()
     recover(damaged)
 
-    sql = "SELECT patterns, last_source FROM earlier_classes"
-    assert select(damaged, sql) == select(sound, sql) != []
+    for sql in (
+        "SELECT patterns, last_source FROM earlier_classes",
+        "SELECT source, device FROM step_tracks ORDER BY 1, 2",
+    ):
+        assert select(damaged, sql) == select(sound, sql) != []
     assert damaged.start().rows("query") == sound.start().rows("query") != []
 
 
