@@ -84,8 +84,9 @@ def shell(daemon, folder, player):
     now = time.time_ns()
     hours_west = now // HOUR % 24 - 12
     noon = now // HOUR * HOUR
-    # The last moment is within top's ten seconds however long the test takes.
-    store_jobs(daemon, [now - 36 * HOUR, noon - 9 * HOUR + 12 * MINUTE, now + HOUR])
+    # A window ends now, so top needs a moment in each ten seconds that the test may take.
+    coming = range(now, now + 10 * MINUTE, 5 * SECOND)
+    store_jobs(daemon, [now - 36 * HOUR, noon - 9 * HOUR + 12 * MINUTE, *coming])
     daemon.stop()
     here = folder / "here"
     (here / "logs/run3").mkdir(parents=True)
