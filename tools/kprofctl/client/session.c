@@ -94,6 +94,7 @@ static int open_fleet(const struct invocation *invocation, struct session *sessi
 		flags[count++] = invocation->clickhouse_ca;
 	}
 	session->db = invocation->clickhouse;
+	session->fleet = true;
 	return private_daemon_start(flags, session->dir);
 }
 
