@@ -235,7 +235,7 @@ static bool looks_like_steps(const struct search *search, const struct pattern *
 			     const struct series *series)
 {
 	size_t kernels = search->to - search->from;
-	if (series->adjacent * 3 < series->count || pattern->name_count < 2 ||
+	if (series->count == 0 || series->adjacent * 3 < series->count || pattern->name_count < 2 ||
 	    series->covered * 4 < kernels || series->total_ns / series->count < MIN_STEP_NS)
 		return false;
 	struct name_counts all = count_names(search, search->from, search->to);

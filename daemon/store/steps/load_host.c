@@ -62,7 +62,7 @@ static int add_mark(struct host_loader *loader, struct mark mark)
 
 static struct host_name describe(struct db *db, const struct block_name *name)
 {
-	struct host_name described = {ROLE_NONE};
+	struct host_name described = {.role = ROLE_NONE};
 	sqlite3_stmt *query =
 		DB_QUERY(db, "SELECT name, hash FROM names WHERE id = ?", DB_INT(name->id));
 	const char *text = db_row(db, query) ? db_text(db, query, 0) : NULL;

@@ -18,11 +18,15 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proto/util/array.h"
+
 #define LASTING LEVEL_SHIFT_LASTING_POINTS
 /* Whether a jump lasts is judged on a running median, which reaches this far to each side. */
 #define SMOOTHING 2
 /* A flat level is measured over up to this many points. */
 #define LEVEL_POINTS 20
+/* A jump is placed within this many points of its split. */
+#define LOCATING_POINTS 4
 /* The tilted lines must see this share of the flat lines' jump, or it is only a steep slope. */
 #define SUDDEN_SHARE 0.5
 /* A jump must be this many times the median jump within this reach, which is over 5 sigma. */
@@ -147,6 +151,34 @@ static bool lasts(const struct series *series, size_t index, enum fit fit)
 	return true;
 }
 
+/*
+ * The fits overlook a few points on the wrong side, so a split may be off by that many. Returns the
+ * place that puts the points near it closest to their own level. A point counts by its share of the
+ * way from one level to the other, so one long step weighs no more than any other point.
+ */
+static double locate(const struct series *series, size_t index, const struct lines *lines)
+{
+	double shares[2 * LOCATING_POINTS + 1];
+	size_t first = index - LOCATING_POINTS, best = 0;
+	for (size_t i = 0; i < ARRAY_LENGTH(shares); i++) {
+		double before = lines->before + lines->slope * ((double)i - LOCATING_POINTS);
+		double share = (series->logs[first + i] - before) / (lines->after - lines->before);
+		shares[i] = fmin(fmax(share, 0), 1);
+	}
+	double least_error = INFINITY;
+	for (size_t mixed = 0; mixed < ARRAY_LENGTH(shares); mixed++) {
+		double error = 0;
+		for (size_t i = 0; i < ARRAY_LENGTH(shares); i++)
+			if (i != mixed)
+				error += i < mixed ? shares[i] : 1 - shares[i];
+		if (error < least_error) {
+			least_error = error;
+			best = mixed;
+		}
+	}
+	return (double)(first + best) + 1 - shares[best];
+}
+
 /* Returns whether the point is a shift, given the other splits, and then sets *shift. */
 static bool measure(const struct series *series, size_t index, double least_jump,
 		    struct level_shift *shift)
@@ -164,8 +196,12 @@ static bool measure(const struct series *series, size_t index, double least_jump
 			 SUDDEN_SHARE;
 	for (enum fit fit = is_sudden ? FIT_FLAT : FIT_TILTED; fit < FIT_COUNT; fit++) {
 		const struct lines *lines = fit == FIT_FLAT ? &levels : &series->lines[index][fit];
-		*shift = (struct level_shift){index, first, end, exp(lines->before),
-					      exp(lines->after)};
+		*shift = (struct level_shift){index,
+					      first,
+					      end,
+					      exp(lines->before),
+					      exp(lines->after),
+					      locate(series, index, lines)};
 		if (fabs(lines->after - lines->before) >= least_jump && lasts(series, index, fit) &&
 		    stands_out(series, index, fit))
 			return true;

@@ -14,6 +14,8 @@ struct level_shift {
 	size_t end;
 	double before;
 	double after;
+	/* This is where the jump came, in points, where point i reaches from i to i + 1. */
+	double place;
 };
 
 /*

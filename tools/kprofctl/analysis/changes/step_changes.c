@@ -145,7 +145,8 @@ static int search_job(struct search *search, const Kprof__Group *whose, const st
 		const struct level_shift *shift = &shifts[i];
 		struct step_change change = {
 			.whose = whose,
-			.time_ns = minutes[shift->index].message->minute_ns,
+			.time_ns = minutes[(size_t)shift->place].message->minute_ns +
+				   (uint64_t)(fmod(shift->place, 1) * 60) * SECOND_NS,
 			.before_ns = shift->before,
 			.after_ns = shift->after,
 			.windows = {typical_window(minutes, shift->first, shift->index,

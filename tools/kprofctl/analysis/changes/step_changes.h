@@ -6,7 +6,7 @@
 struct step_change {
 	/* This says whose steps changed. Without a job, the host and the pid are set. */
 	const Kprof__Group *whose;
-	/* This is the start of the minute in which the change came. */
+	/* This is estimated from how much of the change its first minute has. */
 	uint64_t time_ns;
 	double before_ns;
 	double after_ns;
