@@ -24,7 +24,7 @@ struct session {
 	char dir[PATH_MAX];
 	/* This is the file or the URL of a private daemon, or NULL for a running daemon. */
 	const char *db;
-	/* Requests are for the fleet. */
+	/* Requests are for the fleet, because of --fleet or --clickhouse. */
 	bool fleet;
 	/* A request fails after this long without data. It starts as -1, which is no limit. */
 	int timeout_ms;
