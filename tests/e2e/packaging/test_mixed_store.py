@@ -9,9 +9,10 @@ import releases
 import wire
 from client import counts
 from folding import fold, value
-from harness import run
+from harness import run, wait_for
 from releases import assert_answers, assert_kept
 from sending import work
+from step_streams import in_a_row, made_up_step, stored_steps
 from versions import BOTH, NEW, OLD
 from wire import EPOCH, MINUTE, SECOND
 
@@ -104,6 +105,24 @@ def test_the_new_daemon_migrates_it_with_equal_answers(old, ending):
     assert_answers(answers, daemon.ctl)
     assert value(daemon, "PRAGMA user_version") > 1
     assert value(daemon, "PRAGMA integrity_check") == "ok"
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_its_records_give_the_same_steps_after_the_migration(daemon_of, folded):
+    records = in_a_row([made_up_step((400 + n % 7 * 20) * SECOND // 1000) for n in range(300)])
+    migrated, fresh = (daemon_of(version, **releases.settings()).start() for version in (OLD, NEW))
+    for daemon in (migrated, fresh):
+        wire.store(daemon, records, job="train", pid=1, imported=True)
+    if folded:
+        fold(migrated)
+    migrated.restart_as(NEW)
+
+    def outline(daemon):
+        return [(s["start"], s["duration_ns"], s["metrics"]) for s in stored_steps(daemon)]
+
+    wait_for(lambda: len(outline(migrated)) >= 299, "the steps of the old records")
+    assert outline(migrated) == outline(fresh)
+    assert migrated.rows("steps") == fresh.rows("steps")
 
 
 def test_new_records_join_the_old_ones_in_their_minutes_and_hours(old, daemon_of):

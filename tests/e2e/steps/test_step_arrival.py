@@ -1,15 +1,17 @@
 """Steps do not depend on how their records arrive, and missing records make no slow steps."""
 
+import json
 import random
 import sqlite3
 
 import wire
-from client import client
-from harness import wait_for
+from client import CLIENT, client, start_client
+from harness import kprofctl, wait_for
 from step_streams import MILLISECOND, Pass, durations, in_a_row, made_up_step, stored_steps
 from wire import EPOCH, MINUTE, SECOND, common, ingest
 
 STEP = made_up_step(500 * MILLISECOND)
+SIX_MARKS = " ".join(f"timed_kernel k{n} timed_kernel other{n} end_step" for n in range(6))
 
 
 def outline(daemon, job):
@@ -77,10 +79,23 @@ def test_steps_outlive_their_records_and_are_no_records_themselves(new_daemon):
 
 
 def test_a_program_marks_its_steps(daemon):
-    script = " ".join(
-        f"timed_kernel k{step} timed_kernel other{step} end_step" for step in range(6)
-    )
-    client(script, daemon.env())
+    client(SIX_MARKS, daemon.env())
     steps = stored_steps(daemon)
     assert [(step["name"], step["metrics"]["kernels"]) for step in steps] == [("marks", 2)] * 5
     assert [row["records"] for row in daemon.rows("status")] == [12]
+
+
+def test_the_marked_steps_are_there_when_run_returns(folder):
+    db = folder / "run.db"
+    kprofctl("run", "--db", db, "--", CLIENT, *SIX_MARKS.split())
+    rows = json.loads(kprofctl("--db", db, "--format=json", "steps").stdout)["rows"]
+    assert [(row["found_by"], row["steps"]) for row in rows] == [("marks", 5)]
+
+
+def test_the_marked_steps_of_a_running_program_are_there_when_flush_returns(daemon):
+    program = start_client(f"{SIX_MARKS} print marked wait", daemon.env())
+    program.expect("marked")
+    wait_for(lambda: daemon.rows("status"), "the program to connect")
+    daemon.ctl("flush")
+    assert [(row["found_by"], row["steps"]) for row in daemon.rows("steps")] == [("marks", 5)]
+    program.finish()
