@@ -28,10 +28,10 @@ bool idle_range_is_loader(const char *name);
 struct idle_record {
 	uint64_t start_ns;
 	uint64_t end_ns;
-	enum idle_activity activity;
 	/* Each of these two is VALUE_UNKNOWN if the record has none. */
 	uint64_t bytes;
 	uint64_t correlation;
+	enum idle_activity activity;
 	/* It is a kernel whose name the process has never run before. */
 	bool first_call;
 };

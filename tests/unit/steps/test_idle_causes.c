@@ -48,15 +48,12 @@ START_TEST(an_interval_gets_the_cause_that_its_neighbours_show)
 	const struct pair *pair = &pairs[_i];
 	struct idle_tracker tracker = {0};
 	struct idle_interval interval;
-	struct idle_record record = {END_NS - MS, END_NS, pair->before, pair->bytes, 7, true};
+	struct idle_record record = {END_NS - MS, END_NS, pair->bytes, 7, pair->before, true};
 	ck_assert(!idle_tracker_add(&tracker, &record, NULL, &interval));
 	uint64_t start_ns = END_NS + pair->idle_ns;
-	record = (struct idle_record){start_ns,
-				      start_ns + MS,
-				      pair->after,
-				      VALUE_UNKNOWN,
-				      pair->same_launch ? 7 : 8,
-				      pair->first_call};
+	record = (struct idle_record){start_ns,      start_ns + MS,
+				      VALUE_UNKNOWN, pair->same_launch ? 7 : 8,
+				      pair->after,   pair->first_call};
 	ck_assert(idle_tracker_add(&tracker, &record, &pair->host, &interval));
 	ck_assert_uint_eq(interval.from_ns, END_NS);
 	ck_assert_uint_eq(interval.to_ns, start_ns);
@@ -72,7 +69,7 @@ static unsigned count_launch(uint64_t idle_ns, uint32_t first_id, uint32_t id_st
 	for (uint32_t i = 0; i < 1000; i++) {
 		uint64_t start_ns = i * (idle_ns + 10 * US);
 		uint32_t id = first_id + i * id_step;
-		struct idle_record record = {start_ns, start_ns + 10 * US, KERNEL, 0, id, false};
+		struct idle_record record = {start_ns, start_ns + 10 * US, 0, id, KERNEL, false};
 		struct idle_interval interval;
 		count += idle_tracker_add(&tracker, &record, NULL, &interval) &&
 			 interval.cause == IDLE_LAUNCH;
@@ -95,10 +92,10 @@ START_TEST(a_long_record_covers_those_beside_it)
 	struct idle_tracker tracker = {0};
 	struct idle_interval interval;
 	const struct idle_record records[] = {
-		{0, 100, KERNEL, 0, 1, false},
-		{10, 20, TO_HOST, 4, 2, false},
-		{50, 60, KERNEL, 0, 3, false},
-		{100, 110, KERNEL, 0, 4, false},
+		{0, 100, 0, 1, KERNEL, false},
+		{10, 20, 4, 2, TO_HOST, false},
+		{50, 60, 0, 3, KERNEL, false},
+		{100, 110, 0, 4, KERNEL, false},
 	};
 	for (size_t i = 0; i < ARRAY_LENGTH(records); i++)
 		ck_assert(!idle_tracker_add(&tracker, &records[i], NULL, &interval));
