@@ -230,9 +230,26 @@ static bool is_training(const struct pattern *pattern)
 	       pattern->traits & (TRAIT_OPTIMIZER | TRAIT_FROM_HOST);
 }
 
+/*
+ * A model whose weights are offloaded copies them to the GPU layer by layer, and those copies fill
+ * most of each layer's time. They are no sign of a step, as the copy of a batch is.
+ */
+static bool is_mostly_copies_from_host(const struct timeline *timeline, struct time_span span)
+{
+	uint64_t copy_ns = 0;
+	for (size_t i = timeline_find(timeline, span.from_ns);
+	     i < timeline->count && timeline->records[i].start_ns < span.until_ns; i++) {
+		const struct timeline_record *record = &timeline->records[i];
+		if (timeline->names[record->name].traits & TRAIT_FROM_HOST)
+			copy_ns += record->end_ns - record->start_ns;
+	}
+	uint64_t span_ns = span.until_ns - span.from_ns;
+	return span_ns >= MIN_PLAIN_STEP_NS && copy_ns > span_ns / 4 * 3;
+}
+
 /* The fewer signs of a step the pattern has, the more of the stream it has to explain. */
 static bool looks_like_steps(const struct search *search, const struct pattern *pattern,
-			     const struct series *series)
+			     const struct series *series, const struct piece *typical)
 {
 	size_t kernels = search->to - search->from;
 	if (series->count == 0 || series->adjacent * 3 < series->count || pattern->name_count < 2 ||
@@ -242,12 +259,15 @@ static bool looks_like_steps(const struct search *search, const struct pattern *
 	size_t names = pattern->name_count;
 	if (is_training(pattern))
 		return names * 4 >= all.recurring;
-	if (pattern->traits & TRAIT_FROM_HOST && series->count >= 8 &&
+	unsigned traits = pattern->traits;
+	if (is_mostly_copies_from_host(search->stream->timeline, typical->span))
+		traits &= ~(unsigned)TRAIT_FROM_HOST;
+	if (traits & TRAIT_FROM_HOST && series->count >= 8 &&
 	    names * 10 >= count_names(search, series->from, series->to).recurring * 8)
 		return true;
 	if (series->covered * 2 < kernels || names * 10 < all.recurring * 8)
 		return false;
-	if (pattern->traits &
+	if (traits &
 	    (TRAIT_FROM_HOST | TRAIT_TO_HOST | TRAIT_BACKWARD | TRAIT_OPTIMIZER | TRAIT_GRAPH))
 		return true;
 	/* The layers of one pass have an embedding before them and a head after them. */
@@ -300,7 +320,7 @@ static bool try_candidate(struct search *search, const struct candidate *candida
 	if (!comparer_learn(search->comparer, &piece, pattern))
 		return true;
 	struct series series = match_pieces(search);
-	if (looks_like_steps(search, pattern, &series)) {
+	if (looks_like_steps(search, pattern, &series, &piece)) {
 		pattern->rule =
 			(struct cut_rule){search->stream->timeline->names[candidate->name].hash,
 					  candidate->spacing, offset_of(search, &series, &piece)};

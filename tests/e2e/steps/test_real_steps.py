@@ -65,6 +65,21 @@ def test_the_layers_of_one_pass_are_no_steps(daemon, traces, name):
     assert stored_steps(daemon) == []
 
 
+def test_layers_that_fetch_their_weights_from_the_host_are_no_steps(daemon, traces):
+    daemon.ctl("import", traces / "nsys2026_h100_2gpu.sqlite.gz")
+    assert daemon.rows("query")
+    assert stored_steps(daemon) == []
+
+
+def test_a_loop_that_mostly_copies_its_input_still_has_steps(daemon):
+    copy = {"kind": "memcpy", "name": "Memcpy HtoD (Pinned -> Device)", "bytes": 10**8}
+    records = [{**copy, "start": 0, "duration": 9 * MILLISECOND}]
+    for place, name in enumerate(["decode", "gemm", "relu", "softmax"]):
+        records.append({"name": name, "start": 9 * MILLISECOND + place * 10**5, "duration": 10**5})
+    step = Pass([{**record, "device": 0, "stream": 7} for record in records], 10 * MILLISECOND)
+    assert durations(steps_of(daemon, [step] * 12)) == [step.length] * 11
+
+
 @pytest.mark.parametrize("name", SINGLE_PASSES[:3])
 def test_repeated_forward_passes_are_steps(daemon, traces, name):
     one = whole_trace(traces / name)
