@@ -103,3 +103,11 @@ int caveats_from_warnings(Kprof__Coverage *coverage)
 	caveat_list_attach(&list, coverage);
 	return list.failed ? -ENOMEM : 0;
 }
+
+bool caveats_contain(const Kprof__Coverage *coverage, const char *code)
+{
+	for (size_t i = 0; i < coverage->n_caveats; i++)
+		if (strcmp(coverage->caveats[i]->code ?: "", code) == 0)
+			return true;
+	return false;
+}

@@ -32,6 +32,9 @@ void caveat_list_merge(struct caveat_list *list, const Kprof__Coverage *coverage
 void caveat_list_attach(const struct caveat_list *list, Kprof__Coverage *coverage);
 void caveat_list_release(struct caveat_list *list);
 
+/* Returns whether the coverage has a caveat with this code. */
+bool caveats_contain(const Kprof__Coverage *coverage, const char *code);
+
 /*
  * Gives an unpacked coverage from release 0.1.0 a caveat for each of its warnings, so that no other
  * code needs to read those. It leaves a later release's as it is. Returns 0 or -ENOMEM.

@@ -126,6 +126,7 @@ def test_time_that_was_not_traced_gets_no_cause(daemon, notes):
         assert answer["unexplained"]["idle_ns"] > 30 * SECOND
         assert 10 * INPUT < answer["input"]["idle_ns"] <= 168 * INPUT
         assert "idle_untraced" in answer["codes"]
+        assert daemon.ctl("idle").stdout.startswith("The GPU is idle or untraced 4")
         folding.expire(daemon, "records")
 
 

@@ -3,6 +3,7 @@
 import json
 import random
 import sqlite3
+import time
 
 import wire
 from client import CLIENT, client, start_client
@@ -45,6 +46,18 @@ def test_delays_and_a_restart_change_no_step(daemon):
     assert len(outline(daemon, "orderly")) == 499
     assert outline(daemon, "delayed") == outline(daemon, "orderly")
     assert caveats(daemon) == {}
+
+
+def test_time_that_awaits_the_search_is_not_said_to_be_in_no_step(daemon):
+    with wire.Source(daemon).flush(in_a_row([STEP] * 300)):
+        wait_for(lambda: stored_steps(daemon), "the steps of a running job")
+        assert "steps_pending" in caveats(daemon)
+        assert "is in none" not in daemon.ctl("steps").stdout
+
+
+def test_a_job_that_has_just_begun_is_not_said_to_have_no_steps(daemon):
+    with wire.Source(daemon).flush(in_a_row([STEP] * 20, time.time_ns() - 10 * SECOND)):
+        assert daemon.ctl("steps").stdout.startswith("No step has been found yet.")
 
 
 def test_later_records_are_counted(daemon):

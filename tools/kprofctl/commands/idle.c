@@ -109,12 +109,16 @@ static void write_verdict(struct output *output, const struct idle_split *split)
 		return;
 	}
 	const char *how_much = first->idle_ns > split->idle_ns / 2 ? "mostly" : "above all";
+	/* Time that was not traced counts as idle, though the GPU may have been busy in it. */
+	const char *idle = "idle";
+	if (caveats_contain(&split->coverage, "idle_untraced"))
+		idle = "idle or untraced";
 	if (first->cause == IDLE_UNEXPLAINED)
-		output_verdict(output, "%s idle %.0f%% of the time, %s for no known cause.",
-			       subject, idle_percent, how_much);
+		output_verdict(output, "%s %s %.0f%% of the time, %s for no known cause.", subject,
+			       idle, idle_percent, how_much);
 	else
-		output_verdict(output, "%s idle %.0f%% of the time, %s waiting for %s.", subject,
-			       idle_percent, how_much, idle_cause_meaning(first->cause));
+		output_verdict(output, "%s %s %.0f%% of the time, %s waiting for %s.", subject,
+			       idle, idle_percent, how_much, idle_cause_meaning(first->cause));
 }
 
 static void write_footer(struct output *output, const struct idle_split *split, bool several_jobs)

@@ -58,6 +58,13 @@ static double percent_of(uint64_t part, uint64_t whole)
 	return whole ? 100 * (double)part / (double)whole : 0;
 }
 
+/* Returns whether steps have not been looked for yet in some of the time, which may be full of
+ * them. */
+static bool is_pending(const struct steps_answer *answer)
+{
+	return caveats_contain(answer->rows.groups.answer.coverage, "steps_pending");
+}
+
 static void write_verdict(struct output *output, const struct steps_answer *answer)
 {
 	static const char *const part_names[] = {[STEP_COMPUTE] = "compute",
@@ -70,7 +77,9 @@ static void write_verdict(struct output *output, const struct steps_answer *answ
 		return;
 	}
 	if (answer->jobs == 0) {
-		if (answer->busy.count)
+		if (answer->busy.count && is_pending(answer))
+			output_verdict(output, "No step has been found yet.");
+		else if (answer->busy.count)
 			output_verdict(
 				output,
 				"There is no steady step here: nothing is marked as one, and the kernels do not repeat.");
@@ -112,7 +121,7 @@ static void write_footer(struct output *output, const struct steps_answer *answe
 				    answer->busy.items[i]->to_ns - answer->busy.items[i]->from_ns);
 	struct buffer rest = {0};
 	double covered_percent = percent_of(rows->all.total_ns, wall_ns);
-	if (wall_ns && covered_percent < COVERED_LEAST_PERCENT)
+	if (wall_ns && !is_pending(answer) && covered_percent < COVERED_LEAST_PERCENT)
 		text_append_format(&rest, "; %.0f%% of the time is in none", 100 - covered_percent);
 	output_remark(output, "Total: %s, found by %s%s.",
 		      units_counted(rows->all.count, "whole step").text, found_by,
@@ -143,8 +152,8 @@ static int finish(struct output *output, const struct filter_list *filters,
 		size_t count = answer->busy.count - answer->processes;
 		Kprof__Caveat *caveat = caveat_list_add(
 			&caveats, "no_steady_step",
-			"There is no steady step in %zu of %zu processes, counted for each GPU.",
-			count, answer->busy.count);
+			"There is no steady step%s in %zu of %zu processes, counted for each GPU.",
+			is_pending(answer) ? " yet" : "", count, answer->busy.count);
 		if (caveat) {
 			caveat->has_count = true;
 			caveat->count = count;
