@@ -182,11 +182,14 @@ static int add_waiting(struct walk *walk, const struct track *track, const struc
 		struct idle_name *name = idle_name_of_row(names, block, row);
 		struct extent extent = extent_of_row(records, row);
 		walk->waiting[walk->waiting_count++] = (struct waiting_record){
-			{extent.first_ns, extent.end_ns, name->activity,
-			 records_value(records, COLUMN_BYTES, row),
-			 records_value(records, COLUMN_CORRELATION, row), false},
-			name,
-			track};
+			.record = {.start_ns = extent.first_ns,
+				   .end_ns = extent.end_ns,
+				   .bytes = records_value(records, COLUMN_BYTES, row),
+				   .correlation = records_value(records, COLUMN_CORRELATION, row),
+				   .activity = name->activity},
+			.name = name,
+			.track = track,
+		};
 	}
 	free(names);
 	return rc;
