@@ -22,6 +22,10 @@ static const struct part {
 	 " old_mark_ns, heard_ns) VALUES (?1, ?2, ?3, ?4, ?6, ?7, ?7, ?7, ?6)"
 	 " ON CONFLICT (source_id, uid)"
 	 " DO UPDATE SET connection = ?3, version = version + 1 WHERE NOT finished"},
+	/* An import is known by its records too, so that no other file stores them again. */
+	{"SELECT source_id, uid, content_id, content_rank, 0 FROM sources" OF_CONNECTED
+	 " AND content_id NOT NULL",
+	 "UPDATE sources SET content_id = ?3, content_rank = ?4 WHERE source_id = ?1 AND uid = ?2"},
 	{"SELECT source_id, uid, ordinal, facts, 0"
 	 " FROM sources CROSS JOIN devices ON source = id" OF_CONNECTED,
 	 "INSERT OR REPLACE INTO devices (source, ordinal, facts) SELECT id, ?3, ?4" OF_SAME_SOURCE},

@@ -71,20 +71,19 @@ static bool ends_a_phase(const struct search *search, const struct step_change *
 }
 
 static int add_change(struct search *search, const struct filter_list *filters,
-		      struct step_change change)
+		      const struct step_change *change)
 {
 	struct step_changes *changes = search->changes;
 	if (ARRAY_RESERVE(changes->items, changes->capacity, changes->count + 1) < 0)
 		return report_no_memory();
-	int status = change_cause_find(search->session, filters, change.windows,
-				       change.after_ns - change.before_ns, &change.cause);
-	struct step_change *last = changes->count ? &changes->items[changes->count - 1] : NULL;
-	if (status == STATUS_OK && last && ends_a_phase(search, last, &change)) {
-		change_cause_release(&change.cause);
-		change_cause_release(&last->cause);
-		changes->count--;
-	} else {
-		changes->items[changes->count++] = change;
+	struct step_change *added = &changes->items[changes->count++];
+	*added = *change;
+	int status = change_cause_find(search->session, filters, added->windows,
+				       added->after_ns - added->before_ns, &added->cause);
+	if (status == STATUS_OK && changes->count > 1 && ends_a_phase(search, added - 1, added)) {
+		change_cause_release(&added[-1].cause);
+		change_cause_release(&added->cause);
+		changes->count -= 2;
 	}
 	return status;
 }
@@ -154,7 +153,7 @@ static int search_job(struct search *search, const Kprof__Group *whose, const st
 				    typical_window(minutes, shift->index + 1, shift->end,
 						   shift->after, shift)},
 		};
-		status = add_change(search, &filters, change);
+		status = add_change(search, &filters, &change);
 	}
 	filter_list_release(&filters);
 	free(shifts);
