@@ -342,7 +342,9 @@ def test_names_and_labels_are_only_data(daemon):
         assert len(rows) == outputs["csv"].count("\n") - 1
         for cell in (cell for row in rows for cell in row.values()):
             assert not re.match(r"[=+@]|-\D", cell), words
-        lines = outputs["table"].split("\n\n")[0].splitlines()
+        paragraphs = outputs["table"].split("\n\n")
+        # diff puts its verdict above the table.
+        lines = paragraphs[words[0] == "diff"].splitlines()
         assert len(lines) == len(rows) + 1
         assert max(len(line) + line.count("長") for line in lines) <= 100, words
 
