@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdint.h>
 #include <string.h>
 
 #include "daemon/names/class_patterns.h"
@@ -132,14 +133,33 @@ static bool split_into_words(struct slice name, char words[WORDS_BYTES])
 	return of_fbgemm;
 }
 
-static bool has_pattern(const char *words, const char *patterns)
+/* A name's words, and which pairs of neighbouring characters they may have. */
+struct words {
+	char text[WORDS_BYTES];
+	size_t length;
+	uint64_t pairs[64];
+};
+
+static void note_pairs(struct words *words)
 {
-	size_t words_length = strlen(words);
+	words->length = strlen(words->text);
+	memset(words->pairs, 0, sizeof(words->pairs));
+	for (const char *pair = words->text; pair[1]; pair++)
+		words->pairs[pair[0] & 63] |= UINT64_C(1) << (pair[1] & 63);
+}
+
+/* There are hundreds of patterns, and most lack a pair early on, which spares the search. */
+static bool has_pattern(const struct words *words, const char *patterns)
+{
 	while (*patterns) {
-		size_t length = strcspn(patterns, " ");
-		if (memmem(words, words_length, patterns, length))
+		const char *end = patterns + 1;
+		while (*end && *end != ' ' && words->pairs[end[-1] & 63] >> (*end & 63) & 1)
+			end++;
+		if (*end && *end != ' ')
+			end = strchrnul(end, ' ');
+		else if (memmem(words->text, words->length, patterns, (size_t)(end - patterns)))
 			return true;
-		patterns += length + (patterns[length] == ' ');
+		patterns = end + (*end == ' ');
 	}
 	return false;
 }
@@ -154,14 +174,15 @@ static int apply_rules(const char *name, bool with_later_rules)
 		return kernel.layers[0].wrapper->class;
 
 	/* Arguments and parameters are not read: they name the types of unrelated operations. */
-	char words[WORDS_BYTES];
-	bool of_fbgemm = split_into_words(kernel.operation.path, words);
+	struct words words;
+	bool of_fbgemm = split_into_words(kernel.operation.path, words.text);
+	note_pairs(&words);
 	for (size_t i = 0; i < ARRAY_LENGTH(rules); i++)
 		if ((with_later_rules || !rules[i].is_later) &&
-		    has_pattern(words, rules[i].patterns))
+		    has_pattern(&words, rules[i].patterns))
 			return (int)rules[i].class;
 	bool is_local =
-		has_pattern(words, local_patterns) && !has_pattern(words, transfer_patterns);
+		has_pattern(&words, local_patterns) && !has_pattern(&words, transfer_patterns);
 	return of_fbgemm || is_local ? CLASS_OTHER : -ENOENT;
 }
 
