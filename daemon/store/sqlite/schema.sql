@@ -440,7 +440,7 @@ CREATE TABLE step_tracks (
     finder BLOB,
     PRIMARY KEY (source, device)
 );
-CREATE INDEX pending_step_tracks ON step_tracks (source) WHERE pending;
+CREATE INDEX pending_step_tracks ON step_tracks (searched_ns) WHERE pending;
 INSERT INTO step_tracks (source, device, newest_ns)
 SELECT source, device, end_ns FROM busy_tracks WHERE end_ns > gone_ns;
 

@@ -159,15 +159,17 @@ static bool search_track(struct store *store, struct recent_blocks *recent,
  * Each query gives a track_key. The time before this daemon started is no silence, since programs
  * kept their records meanwhile. A record from the future must not make all others late.
  */
-#define SELECT_TRACKS                                                                        \
+#define SELECT_TRACKS_BY(index)                                                              \
 	"SELECT source, device, horizon_ns, settles, finished, identity FROM (SELECT *,"     \
 	" iif(imported, 0, max(min(newest_ns + silent_ns, ?3) - ?4, 0)) AS horizon_ns,"      \
 	" asked OR finished OR gone AND silent_ns >= iif(imported, ?5, ?4) AS settles"       \
 	" FROM (SELECT source, device, imported, newest_ns, due_ns, searched_ns, until_ns,"  \
 	" finished, identity, source_id, uid, settles AS asked, connection IS NULL AS gone," \
 	" max(?1 - max(t.arrival_ns, ?2), 0) AS silent_ns"                                   \
-	" FROM step_tracks AS t INDEXED BY pending_step_tracks JOIN sources ON id = source"  \
+	" FROM step_tracks AS t " index " JOIN sources ON id = source"                       \
 	" WHERE pending AND source_id NOT NULL))"
+/* The index gives the order of the last search, so a list does not read all tracks that wait. */
+#define SELECT_TRACKS SELECT_TRACKS_BY("INDEXED BY pending_step_tracks")
 #define TIMES_OF(store)                                                                     \
 	DB_INT((store)->clock.now_ns), DB_INT((store)->opened_ns), DB_INT((store)->now_ns), \
 		DB_INT(MAX_DELAY_NS), DB_INT(IMPORT_DELAY_NS)
@@ -240,7 +242,7 @@ int store_settle_steps(struct store *store, source_chooser *chosen, const void *
 int store_settle_steps_of(struct store *store, const struct identity *identity)
 {
 	bool more = search_tracks(
-		store, SELECT_TRACKS " WHERE finished AND source_id = ?6 AND uid = ?7",
+		store, SELECT_TRACKS_BY("") " WHERE finished AND source_id = ?6 AND uid = ?7",
 		DB_ARGUMENTS(TIMES_OF(store), DB_BLOB(identity->source_id, SOURCE_ID_BYTES),
 			     DB_INT(identity->source->uid)),
 		NULL, NULL);
