@@ -18,6 +18,7 @@ import wire
 from clickhouse import Port
 from folding import fold
 from harness import BUILD, ROOT, environment, run, wait_for
+from nights import Night
 from scraping import Page, address_of, fetch, gpu, page_with
 from wire import EPOCH, SECOND, common
 
@@ -153,6 +154,9 @@ def test_prometheus_agrees_with_query_and_answers_the_dashboard(daemon, promethe
             )
         check_sums(daemon, prometheus)
         check_dashboard(prometheus, json.loads((installed / "grafana.json").read_text()))
+        Night({"kernel_a": 0.5, "kernel_b": 0.3, "kernel_c": 0.2}, 1, minutes=3).store(daemon, "7")
+        fold(daemon)
+        wait_for(lambda: prometheus.value("kprof_steps_total") > 0, "a scrape of steps", 60)
         check_rules(prometheus)
 
 
