@@ -12,6 +12,13 @@ static bool struck;
 static bool is_lasting;
 static enum fault armed_fault;
 static long calls_left;
+static long sqlite_stride = 1;
+static long sqlite_allocations;
+
+void faults_sample_sqlite(long stride)
+{
+	sqlite_stride = stride;
+}
 
 void faults_arm(enum fault fault, long nth, bool lasting)
 {
@@ -20,6 +27,7 @@ void faults_arm(enum fault fault, long nth, bool lasting)
 	is_lasting = lasting;
 	armed_fault = fault;
 	calls_left = nth;
+	sqlite_allocations = 0;
 }
 
 bool faults_disarm(void)
@@ -52,14 +60,19 @@ WRAP(strdup, char *, (const char *text), (text))
 
 static sqlite3_mem_methods real_memory;
 
+static bool fails_for_sqlite(void)
+{
+	return ++sqlite_allocations % sqlite_stride == 0 && fails(FAULT_ALLOCATION);
+}
+
 static void *allocate_for_sqlite(int bytes)
 {
-	return fails(FAULT_ALLOCATION) ? NULL : real_memory.xMalloc(bytes);
+	return fails_for_sqlite() ? NULL : real_memory.xMalloc(bytes);
 }
 
 static void *reallocate_for_sqlite(void *old, int bytes)
 {
-	return fails(FAULT_ALLOCATION) ? NULL : real_memory.xRealloc(old, bytes);
+	return fails_for_sqlite() ? NULL : real_memory.xRealloc(old, bytes);
 }
 
 /* A write that fails leaves half of itself behind. */

@@ -15,3 +15,5 @@ enum fault {
 void faults_arm(enum fault fault, long nth, bool lasting);
 /* Whether it has struck since it was armed. */
 bool faults_disarm(void);
+/* From now on, only every Nth of SQLite's own allocations counts and can fail. */
+void faults_sample_sqlite(long stride);

@@ -15,6 +15,8 @@
 #else
 #define ALLOCATION_STRIDE 1
 #endif
+/* A full run fails each of kprof's allocations, and a sample of the many that SQLite makes. */
+#define SQLITE_ALLOCATION_STRIDE 11
 /* Allocations are tried in several tests, so that none times out on a busy machine. */
 #define ALLOCATION_PARTS 8
 
@@ -139,6 +141,7 @@ static long live_with_each(enum fault fault, long nth, long stride, bool lasting
 START_TEST(any_allocation_may_fail)
 {
 	long stride = unit_is_quick() ? QUICK_ALLOCATION_STRIDE : ALLOCATION_STRIDE;
+	faults_sample_sqlite(stride == 1 ? SQLITE_ALLOCATION_STRIDE : 1);
 	ck_assert_int_gt(
 		live_with_each(FAULT_ALLOCATION, 1 + _i * stride, ALLOCATION_PARTS * stride, false),
 		1000);
