@@ -180,6 +180,14 @@ static void read_host_blocks(struct host_loader *loader, int64_t source)
 {
 	struct store *store = loader->store;
 	struct db *db = &store->db;
+	/* The search by time passes over the blocks of all other sources, so it is worth sparing.
+	 */
+	if (!DB_VALUE(
+		    db,
+		    "SELECT EXISTS (SELECT 1 FROM blocks WHERE source = ? AND family IN (?, ?, ?))",
+		    DB_INT(source), DB_INT(FAMILY_RANGE), DB_INT(FAMILY_LAUNCH),
+		    DB_INT(FAMILY_SYNC)))
+		return;
 	sqlite3_stmt *query = DB_QUERY(
 		db,
 		"SELECT id, first_ns, last_ns FROM blocks INDEXED BY blocks_by_time"
