@@ -3,10 +3,10 @@
  *
  *     unexplained   the next record had been launched already
  *     input         over 1 ms, and it ends in a copy from the host or lies in the loader's range
- *     startup       over 10 ms, and it ends in a kernel's first call
- *     sync          it follows a small copy to the host, or a synchronising call
- *     launch        the launch call came late or, with no such calls, it is one of many short ones
- *     unexplained   anything else
+ *     startup       over 10 ms, and it ends in a kernel's first call, with a wait that does not
+ * recur sync          it follows a small copy to the host, or a synchronising call launch the
+ * launch call came late or, with no such calls, it is one of many short ones unexplained   anything
+ * else
  *
  * Correlation ids rise with each call that the host makes. So even with no launch calls, a record
  * whose id is no higher than that of an earlier record is known to have been waiting on the GPU.
@@ -14,6 +14,7 @@
 #include "daemon/steps/idle_causes.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "proto/util/clock.h"
 
@@ -36,6 +37,9 @@
 #define LARGE_COPY_BYTES (UINT64_C(1) << 20)
 /* Ids wrap around at 32 bits, so the highest is forgotten after this many records. */
 #define HIGHEST_MAX_AGE 64
+/* A wait recurs if so many more come before the same kernel, within so many records. */
+#define RECURRENCE_WAITS 2
+#define RECURRENCE_RECORDS 65536
 
 enum idle_activity idle_activity_of(Kprof__Kind kind, const char *name)
 {
@@ -138,4 +142,23 @@ bool idle_tracker_add(struct idle_tracker *tracker, const struct idle_record *re
 		interval->cause = cause_when_host_was_late(tracker, record, host);
 	remember(tracker, record, interval->to_ns - interval->from_ns);
 	return true;
+}
+
+bool idle_wait_recurs(const struct idle_tracker *tracker, const void *first, size_t count,
+		      idle_later_fn *later)
+{
+	struct idle_later_record record = later(first, 0);
+	if (!tracker->started || record.start_ns <= tracker->busy_until_ns + STARTUP_MIN_NS)
+		return false;
+	uint64_t wait_ns = record.start_ns - tracker->busy_until_ns;
+	uint64_t busy_until_ns = record.end_ns;
+	unsigned waits = 0;
+	for (size_t place = 1; place < MIN(count, RECURRENCE_RECORDS); place++) {
+		record = later(first, place);
+		waits += record.same_name && record.start_ns >= busy_until_ns + wait_ns / 2;
+		if (waits == RECURRENCE_WAITS)
+			return true;
+		busy_until_ns = MAX(busy_until_ns, record.end_ns);
+	}
+	return false;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "proto/model/columns.h"
@@ -32,7 +33,7 @@ struct idle_record {
 	uint64_t bytes;
 	uint64_t correlation;
 	enum idle_activity activity;
-	/* It is a kernel whose name the process has never run before. */
+	/* It is a kernel that the process has never run, and idle_wait_recurs does not hold. */
 	bool first_call;
 };
 
@@ -76,3 +77,21 @@ struct idle_tracker {
  */
 bool idle_tracker_add(struct idle_tracker *tracker, const struct idle_record *record,
 		      const struct idle_host *host, struct idle_interval *interval);
+
+struct idle_later_record {
+	uint64_t start_ns;
+	uint64_t end_ns;
+	/* It has the name of the record at place 0. */
+	bool same_name;
+};
+
+/* Returns the record that starts `place` records after `first`, which is of the caller's type. */
+typedef struct idle_later_record idle_later_fn(const void *first, size_t place);
+
+/*
+ * Returns whether the GPU waits at least half as long before later calls of a kernel as before its
+ * first. Such a wait is part of every step, as in a pipeline, and is not start-up. `first` is the
+ * first call and the tracker's next record, and `count` records are known from there on.
+ */
+bool idle_wait_recurs(const struct idle_tracker *tracker, const void *first, size_t count,
+		      idle_later_fn *later);

@@ -86,6 +86,13 @@ static struct idle_host host_before(const struct sweep *sweep, const struct time
 	return host;
 }
 
+static struct idle_later_record later_record(const void *first, size_t place)
+{
+	const struct timeline_record *records = first;
+	return (struct idle_later_record){records[place].start_ns, records[place].end_ns,
+					  records[place].name == records[0].name};
+}
+
 /* Gives the idle tracker the next record. Returns whether an idle interval ends there. */
 static bool track_idle(struct sweep *sweep)
 {
@@ -97,8 +104,10 @@ static bool track_idle(struct sweep *sweep)
 		.activity = name->activity,
 		.bytes = record->bytes,
 		.correlation = record->correlation,
-		.first_call =
-			name_set_add(&sweep->called, name->hash) && name->traits & TRAIT_KERNEL,
+		.first_call = name_set_add(&sweep->called, name->hash) &&
+			      name->traits & TRAIT_KERNEL &&
+			      !idle_wait_recurs(&sweep->tracker, record,
+						sweep->timeline->count - sweep->next, later_record),
 	};
 	struct idle_host host = host_before(sweep, record);
 	return idle_tracker_add(&sweep->tracker, &tracked, &host, &sweep->idle);

@@ -300,7 +300,15 @@ static int tally_interval(struct walk *walk, const struct idle_interval *interva
 	return tally_add(row->tally, row->answer, key, idle_ns, in_steps_ns);
 }
 
-/* Returns 1 if the record is a kernel's first call, 0 if it is not, or a negative errno. */
+static struct idle_later_record later_record(const void *first, size_t place)
+{
+	const struct waiting_record *waiting = first;
+	return (struct idle_later_record){waiting[place].record.start_ns,
+					  waiting[place].record.end_ns,
+					  waiting[place].name == waiting[0].name};
+}
+
+/* Returns the record's first_call as 1 or 0, or a negative errno. */
 static int is_first_call(const struct walk *walk, const struct waiting_record *next)
 {
 	if (next->name->seen || next->record.activity != IDLE_ACTIVITY_KERNEL ||
@@ -308,7 +316,10 @@ static int is_first_call(const struct walk *walk, const struct waiting_record *n
 		return 0;
 	int rc = idle_name_ran_before(next->name, walk->row->answer, next->track,
 				      next->record.start_ns);
-	return rc < 0 ? rc : !rc;
+	if (rc != 0)
+		return rc < 0 ? rc : 0;
+	size_t count = walk->waiting_count - (size_t)(next - walk->waiting);
+	return !idle_wait_recurs(&walk->tracker, next, count, later_record);
 }
 
 /* Walks the waiting records that start before until_ns, and takes them off the list. */

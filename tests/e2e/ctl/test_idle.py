@@ -31,13 +31,12 @@ def test_each_interval_has_its_cause_and_a_step_its_share(daemon):
     store(daemon, training(20), GPU, job="train", rank=3, imported=True)
     answer = idle(daemon)
     per_step = {"input": INPUT, "sync": SYNC, "launch": LAUNCH, "unexplained": UNEXPLAINED}
-    # Two long intervals of the first step end in a kernel's first call.
+    # Two long intervals of the first step end in a kernel's first call, but every step has them.
     assert list(times(answer).items()) == [
         ("input", 19 * INPUT),
-        ("sync", 19 * SYNC),
-        ("unexplained", 20 * UNEXPLAINED - 20 * MS),
+        ("sync", 20 * SYNC),
+        ("unexplained", 20 * UNEXPLAINED),
         ("launch", 20 * LAUNCH),
-        ("startup", SYNC + 20 * MS),
     ]
     shares = times(answer, "per_step_ns")
     assert {cause: shares[cause] for cause in per_step} == pytest.approx(per_step, rel=0.06)
@@ -50,7 +49,7 @@ def test_each_interval_has_its_cause_and_a_step_its_share(daemon):
     lines = daemon.ctl("idle", env=daemon.env(COLUMNS=80)).stdout.splitlines()
     assert lines[0] == "The GPU is idle 35% of the time, mostly waiting for input."
     assert lines[3].split()[:3] == ["input", "5.70s", "300ms"]
-    assert len(lines) == 12 and max(map(len, lines)) <= 80
+    assert len(lines) == 11 and max(map(len, lines)) <= 80
 
 
 @pytest.mark.parametrize("folded", [False, True])
@@ -229,3 +228,11 @@ def test_the_main_cause_of_real_traces(traces, daemon, name, cause, least_with_h
     for answer, least_ms in zip(answers, (least_with_host, least_without), strict=True):
         assert answer[cause]["idle_ns"] >= least_ms * MS
         assert times(answer).get("input", 0) < 15 * MS and "startup" not in answer
+
+
+def test_waiting_for_another_stage_of_a_pipeline_is_not_startup(traces, daemon):
+    daemon.ctl("import", traces / "jobs/slow_worker")
+    answer = idle(daemon)
+    assert answer["unexplained"]["percent"] > 99.9
+    steps = daemon.rows("steps")
+    assert len(steps) == 16 and all(row["idle_startup_ns"] < row["idle_ns"] / 100 for row in steps)
