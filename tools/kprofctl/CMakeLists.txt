@@ -1,6 +1,7 @@
 # Everything but main, so that unit tests can link it.
 add_library(kprofctl_core STATIC
   command_list.c
+  cli/command_text.c
   cli/filter_list.c
   cli/help.c
   cli/invocation.c

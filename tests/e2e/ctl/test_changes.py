@@ -2,13 +2,14 @@
 
 # Sanitizers: address
 
+import json
 import random
 import shlex
 
 import pytest
 from client import only
 from folding import expire, fold
-from harness import QUICK, SANITIZE
+from harness import QUICK, SANITIZE, kprofctl
 from nights import FAULTS, Fault, Night, heaviest_kernels
 from tracing import time_ns
 from wire import EPOCH, MINUTE
@@ -93,7 +94,10 @@ def test_the_command_of_a_change_is_the_diff_across_it(daemon):
     night(Fault("slow kernel", 40, 0.2)).store(daemon, job)
     command = only(daemon.rows("changes"))["command"]
     assert command in daemon.ctl("changes").stdout.splitlines()
-    top = daemon.rows(*shlex.split(command)[1:])[0]
+    daemon.stop()
+    of_file = kprofctl("changes", "--db", daemon.db, "--format=json").stdout
+    command = only(json.loads(of_file)["rows"])["command"]
+    top = json.loads(kprofctl(*shlex.split(command)[1:], "--format=json").stdout)["rows"][0]
     assert (top["name"], top["status"]) == ("kernel_c", "slower")
 
 

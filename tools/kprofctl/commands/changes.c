@@ -35,42 +35,6 @@ static const struct output_column columns[] = {
 	{"command", .type = CELL_TEXT},
 };
 
-static void append_flag(struct buffer *out, const char *name, const char *value)
-{
-	if (!value)
-		return;
-	text_append_format(out, " --%s", name);
-	if (!*value)
-		return;
-	text_append(out, " ");
-	escape_shell(out, value);
-}
-
-static void append_side(struct buffer *out, const char *name, struct change_window window)
-{
-	text_append_format(out, " --%s since=%.19sZ,until=%.19sZ", name,
-			   units_rfc3339(window.since_ns).text,
-			   units_rfc3339(window.until_ns).text);
-}
-
-/* Writes the diff across the change, which shows each kernel's part in it. */
-static const char *write_command(struct buffer *out, const struct invocation *invocation,
-				 const struct step_change *change)
-{
-	const Kprof__Group *whose = change->whose;
-	text_append(out, "kprofctl diff");
-	append_flag(out, "fleet", invocation->common[COMMON_FLEET]);
-	append_flag(out, "job", whose->job);
-	append_flag(out, "host", whose->job ? NULL : whose->host);
-	if (!whose->job && whose->has_pid)
-		text_append_format(out, " --pid %u", whose->pid);
-	if (change->cause.has_rank)
-		text_append_format(out, " --rank %u", change->cause.rank);
-	append_side(out, "base", change->windows[SIDE_BASE]);
-	append_side(out, "new", change->windows[SIDE_NEW]);
-	return text_finish(out);
-}
-
 static int write_row(struct output *output, const struct invocation *invocation,
 		     const struct step_change *change)
 {
@@ -87,7 +51,7 @@ static int write_row(struct output *output, const struct invocation *invocation,
 		cell_text(change->cause.name),
 		CELL_OF(&change->cause, rank),
 		cell_text((const char *)change->cause.reason.data),
-		cell_text(write_command(&command, invocation, change)),
+		cell_text(step_change_command(&command, invocation, change)),
 	};
 	int status = command.failed ? report_no_memory() : output_row(output, cells);
 	buffer_release(&command);
@@ -107,7 +71,7 @@ static void remark_on_largest(struct output *output, const struct invocation *in
 		      (const char *)largest->cause.reason.data);
 	/* A remark is wrapped, and a command must stay on one line to be pasted. */
 	struct buffer command = {0}, line = {0};
-	escape_visible(&line, write_command(&command, invocation, largest));
+	escape_visible(&line, step_change_command(&command, invocation, largest));
 	text_append(&line, "\n");
 	output_drawing(output, &line);
 	buffer_release(&line);

@@ -7,8 +7,11 @@
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/analysis/changes/level_shifts.h"
+#include "tools/kprofctl/cli/command_text.h"
 #include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/output/units.h"
 
 /* Other work that ends within this time is a phase of the job, such as an evaluation. */
 #define LONGEST_PHASE_NS HOUR_NS
@@ -226,4 +229,27 @@ void step_changes_release(struct step_changes *changes)
 	groups_release(&changes->minutes);
 	groups_release(&changes->processes);
 	*changes = (struct step_changes){0};
+}
+
+static void append_side(struct buffer *out, const char *name, struct change_window window)
+{
+	text_append_format(out, " --%s since=%.19sZ,until=%.19sZ", name,
+			   units_rfc3339(window.since_ns).text,
+			   units_rfc3339(window.until_ns).text);
+}
+
+const char *step_change_command(struct buffer *out, const struct invocation *invocation,
+				const struct step_change *change)
+{
+	const Kprof__Group *whose = change->whose;
+	command_text_begin(out, invocation, "diff");
+	command_text_add_flag(out, "job", whose->job);
+	command_text_add_flag(out, "host", whose->job ? NULL : whose->host);
+	if (!whose->job && whose->has_pid)
+		text_append_format(out, " --pid %u", whose->pid);
+	if (change->cause.has_rank)
+		text_append_format(out, " --rank %u", change->cause.rank);
+	append_side(out, "base", change->windows[SIDE_BASE]);
+	append_side(out, "new", change->windows[SIDE_NEW]);
+	return text_finish(out);
 }

@@ -36,3 +36,8 @@ struct step_changes {
 int step_changes_find(const struct session *session, const struct filter_list *filters,
 		      double least_ratio, struct step_changes *changes);
 void step_changes_release(struct step_changes *changes);
+
+/* Appends the diff across the change, which shows each kernel's part in it, and returns the text.
+ */
+const char *step_change_command(struct buffer *out, const struct invocation *invocation,
+				const struct step_change *change);
