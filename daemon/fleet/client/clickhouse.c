@@ -1,33 +1,54 @@
-/* Posts statements to ClickHouse through libcurl, and turns its refusals into messages. */
+/* Posts statements to ClickHouse through libcurl, and chooses among its servers. */
 #include "daemon/fleet/client/clickhouse.h"
 
 #include <errno.h>
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
 
+#include "daemon/fleet/client/features.h"
 #include "daemon/fleet/client/libcurl.h"
-#include "proto/util/text.h"
+#include "daemon/fleet/client/refusal.h"
 
 #define CONNECT_TIMEOUT_S 10L
 #define REQUEST_TIMEOUT_S 300L
+/* For the first request, if there are other servers to turn to. */
+#define FAILOVER_TIMEOUT_S 15L
 #define MAX_REPLY_BYTES ((size_t)1 << 30)
 #define CREDENTIALS_BYTES 1024
-#define MAX_COMPLAINT_BYTES 300
+#define MAX_URLS 64
 #define HTTP_OK 200
 
 /* Without this, an error that comes after the first rows would pass for more rows. */
 #define FOR_READING "wait_end_of_query=1&buffer_size=16777216"
-/* Without this, an insert succeeds while its shard is down. */
-#define FOR_WRITING "wait_end_of_query=1&insert_distributed_sync=1"
+/*
+ * Without the first, an insert succeeds while its shard is down. Without the second, a replicated
+ * table ignores rows that it has seen before, even if it has lost them.
+ */
+#define FOR_WRITING "wait_end_of_query=1&insert_distributed_sync=1&insert_deduplicate=0"
+/* The server joins the rows of many nodes into one part, and confirms them once it is written. */
+#define FOR_WRITING_TOGETHER FOR_WRITING "&async_insert=1&wait_for_async_insert=1"
+
+/* The items point into the text. */
+struct url_list {
+	char text[CLICKHOUSE_URL_BYTES];
+	const char *items[MAX_URLS];
+	size_t count;
+};
 
 struct clickhouse {
 	const struct clickhouse_settings *settings;
 	bool (*abandoned)(void *context);
 	void *context;
 	struct failure *failure;
+	struct url_list urls;
+	size_t current;
+	/* No other URL than the current one may be tried. */
+	bool is_fixed;
+	/* The current server has failed in a way that another might not. */
+	bool has_failed;
+	struct features features;
 	CURL *curl;
 	struct buffer reply;
 	char error[CURL_ERROR_SIZE];
@@ -41,19 +62,42 @@ static bool has_part(CURLU *url, CURLUPart part)
 	return found;
 }
 
+/* Returns false if the text is too long, or has too many items. */
+static bool split_urls(const char *text, struct url_list *urls)
+{
+	bool fits = snprintf(urls->text, sizeof(urls->text), "%s", text) < CLICKHOUSE_URL_BYTES;
+	char *rest = urls->text;
+	for (urls->count = 0; rest && urls->count < MAX_URLS;) {
+		char *item = strsep(&rest, ",");
+		item += strspn(item, " ");
+		for (size_t length = strlen(item); length && item[length - 1] == ' ';)
+			item[--length] = '\0';
+		urls->items[urls->count++] = item;
+	}
+	return fits && !rest;
+}
+
+static const char *check_one_url(const char *url)
+{
+	const char *expected = NULL;
+	CURLU *parsed = libcurl.url();
+	if (!parsed || (strncmp(url, "http://", 7) != 0 && strncmp(url, "https://", 8) != 0) ||
+	    libcurl.url_set(parsed, CURLUPART_URL, url, 0) != CURLUE_OK)
+		expected = "a URL such as https://clickhouse.example:8443, or several with commas";
+	else if (has_part(parsed, CURLUPART_USER) || strpbrk(url, "?#"))
+		expected = "a URL with no user, password or parameters (credentials go in a file)";
+	libcurl.url_cleanup(parsed);
+	return expected;
+}
+
 const char *clickhouse_check_url(const char *url)
 {
 	if (libcurl_load())
 		return NULL;
-	const char *expected = NULL;
-	CURLU *parsed = libcurl.url();
-	if (!parsed || strlen(url) >= CLICKHOUSE_URL_BYTES ||
-	    (strncmp(url, "http://", 7) != 0 && strncmp(url, "https://", 8) != 0) ||
-	    libcurl.url_set(parsed, CURLUPART_URL, url, 0) != CURLUE_OK)
-		expected = "a URL such as https://clickhouse.example:8443";
-	else if (has_part(parsed, CURLUPART_USER) || strpbrk(url, "?#"))
-		expected = "a URL with no user, password or parameters (credentials go in a file)";
-	libcurl.url_cleanup(parsed);
+	struct url_list urls;
+	const char *expected = split_urls(url, &urls) ? NULL : "at most 64 URLs, in 4,095 bytes";
+	for (size_t i = 0; !expected && i < urls.count; i++)
+		expected = check_one_url(urls.items[i]);
 	return expected;
 }
 
@@ -99,6 +143,7 @@ struct clickhouse *clickhouse_new(const struct clickhouse_settings *settings,
 				      .context = context,
 				      .failure = failure,
 				      .curl = curl};
+	split_urls(settings->url, &server->urls);
 	libcurl.easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	libcurl.easy_setopt(curl, CURLOPT_USERAGENT, "kprofd/" KPROF_VERSION_TEXT);
 	libcurl.easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
@@ -124,8 +169,36 @@ void clickhouse_free(struct clickhouse *server)
 	if (!server)
 		return;
 	libcurl.easy_cleanup(server->curl);
+	features_release(&server->features);
 	buffer_release(&server->reply);
 	free(server);
+}
+
+size_t clickhouse_url_count(const struct clickhouse *server)
+{
+	return server->urls.count;
+}
+
+const char *clickhouse_url(const struct clickhouse *server)
+{
+	return server->urls.items[server->current];
+}
+
+void clickhouse_prefer(struct clickhouse *server, uint64_t index)
+{
+	server->current = index % server->urls.count;
+	server->has_failed = false;
+}
+
+void clickhouse_use_only(struct clickhouse *server, size_t index)
+{
+	clickhouse_prefer(server, index);
+	server->is_fixed = true;
+}
+
+bool clickhouse_has(const struct clickhouse *server, const char *name, const char *part)
+{
+	return features_have(&server->features, name, part);
 }
 
 size_t clickhouse_reply_bytes(const struct clickhouse *server)
@@ -156,41 +229,13 @@ static int read_credentials(struct clickhouse *server)
 	return taken ? 0 : -ENOMEM;
 }
 
-static int fail_with_reply(struct clickhouse *server, long status)
-{
-	const struct buffer *reply = &server->reply;
-	char *text = text_from_bytes(reply->length ? reply->data : (const uint8_t *)"",
-				     reply->length < MAX_COMPLAINT_BYTES ? reply->length
-									 : MAX_COMPLAINT_BYTES);
-	if (!text)
-		return -ENOMEM;
-	/* Only the later lines say which shard it is. */
-	bool shard_is_down = strncmp(text, "Code: 279", 9) == 0;
-	for (char *end = text; (end = strpbrk(end, "\r\n")); end++)
-		*end = shard_is_down ? ' ' : '\0';
-	const char *url = server->settings->url;
-	/* An unknown table, and an unknown database. */
-	if (strncmp(text, "Code: 60", 8) == 0 || strncmp(text, "Code: 81", 8) == 0)
-		failure_set(server->failure, -ENOENT,
-			    "ClickHouse at %s lacks kprof's tables: run 'kprofctl fleet init' (%s)",
-			    url, text);
-	else if (shard_is_down)
-		failure_set(server->failure, -EHOSTDOWN, "a shard of ClickHouse at %s is down: %s",
-			    url, text);
-	else
-		failure_set(server->failure, -EREMOTEIO, "ClickHouse at %s answered %ld: %s", url,
-			    status, text);
-	free(text);
-	return server->failure->code;
-}
-
 static int perform(struct clickhouse *server)
 {
 	*server->error = '\0';
 	buffer_clear(&server->reply);
 	CURLcode code = server->abandoned(server->context) ? CURLE_ABORTED_BY_CALLBACK
 							   : libcurl.easy_perform(server->curl);
-	const char *url = server->settings->url;
+	const char *url = clickhouse_url(server);
 	if (code == CURLE_ABORTED_BY_CALLBACK)
 		return failure_set(server->failure, -ECANCELED,
 				   "gave up waiting for ClickHouse at %s", url);
@@ -204,7 +249,8 @@ static int perform(struct clickhouse *server)
 				   *server->error ? server->error : libcurl.easy_strerror(code));
 	long status = 0;
 	libcurl.easy_getinfo(server->curl, CURLINFO_RESPONSE_CODE, &status);
-	return status == HTTP_OK ? 0 : fail_with_reply(server, status);
+	return status == HTTP_OK ? 0
+				 : refusal_describe(url, status, &server->reply, server->failure);
 }
 
 /* A body that follows a statement in the URL is compressed rows. Any other is the statement. */
@@ -214,7 +260,7 @@ static int post(struct clickhouse *server, const char *parameters, const char *s
 	CURL *curl = server->curl;
 	char *escaped = statement ? libcurl.easy_escape(curl, statement, 0) : NULL;
 	struct buffer url = {0};
-	sql_add(&url, "%s?%s%s%s", server->settings->url, parameters, escaped ? "&query=" : "",
+	sql_add(&url, "%s?%s%s%s", clickhouse_url(server), parameters, escaped ? "&query=" : "",
 		escaped ? escaped : "");
 	buffer_append(&url, "", 1);
 	struct curl_slist encoding = {"Content-Encoding: deflate", NULL};
@@ -230,6 +276,8 @@ static int post(struct clickhouse *server, const char *parameters, const char *s
 	int rc = prepared ? read_credentials(server) : -ENOMEM;
 	if (rc == 0)
 		rc = perform(server);
+	server->has_failed |=
+		rc == -EHOSTUNREACH || rc == -EHOSTDOWN || rc == -EREMOTEIO || rc == -EBUSY;
 	libcurl.easy_setopt(curl, CURLOPT_HTTPHEADER, NULL);
 	libcurl.free(escaped);
 	buffer_release(&url);
@@ -248,10 +296,43 @@ int clickhouse_select(struct clickhouse *server, struct select *select, struct r
 	return rc;
 }
 
+static int read_features(struct clickhouse *server)
+{
+	struct select select = {0};
+	struct result rows;
+	features_select(&select);
+	int rc = clickhouse_select(server, &select, &rows);
+	rc = features_take(&server->features, &rows) ?: rc;
+	return clickhouse_check_rows(server, &rows, rc);
+}
+
+int clickhouse_connect(struct clickhouse *server)
+{
+	size_t choices = server->is_fixed ? 1 : server->urls.count;
+	if (choices == 1)
+		return read_features(server);
+	libcurl.easy_setopt(server->curl, CURLOPT_TIMEOUT, FAILOVER_TIMEOUT_S);
+	int rc;
+	do {
+		clickhouse_prefer(server, server->current + server->has_failed);
+		*server->failure = (struct failure){0};
+		rc = read_features(server);
+		server->has_failed |= rc == -EBADMSG;
+	} while (server->has_failed && --choices);
+	libcurl.easy_setopt(server->curl, CURLOPT_TIMEOUT, REQUEST_TIMEOUT_S);
+	if (!server->has_failed)
+		return rc;
+	struct failure last = *server->failure;
+	*server->failure = (struct failure){0};
+	return failure_set(server->failure, rc, "all %zu servers have failed, and the last so: %s",
+			   server->urls.count, last.message);
+}
+
 /* ClickHouse answers a change with nothing. A page from some proxy must not pass for that. */
 static int post_change(struct clickhouse *server, const char *statement, struct buffer *body)
 {
-	int rc = post(server, FOR_WRITING, statement, body);
+	bool together = statement && clickhouse_has(server, "setting", "async_insert");
+	int rc = post(server, together ? FOR_WRITING_TOGETHER : FOR_WRITING, statement, body);
 	return rc == 0 && server->reply.length
 		       ? clickhouse_check_rows(server, &(struct result){0}, -EBADMSG)
 		       : rc;
@@ -262,11 +343,27 @@ int clickhouse_execute(struct clickhouse *server, struct buffer *sql)
 	return post_change(server, NULL, sql);
 }
 
+static void leave_out_unknown_columns(const struct clickhouse *server, const char *table,
+				      struct insert *rows)
+{
+	bool known[INSERT_MAX_COLUMNS] = {0};
+	bool knows_all = true;
+	for (size_t i = 0; i < rows->column_count; i++) {
+		known[i] = clickhouse_has(server, table, rows->names[i]);
+		knows_all &= known[i];
+	}
+	if (!knows_all)
+		insert_keep_columns(rows, known);
+}
+
 int clickhouse_insert(struct clickhouse *server, const char *table, struct insert *rows)
 {
 	const struct buffer *values = &rows->values;
-	if (values->length == 0 && !values->failed)
+	leave_out_unknown_columns(server, table, rows);
+	if (values->length == 0 && !values->failed) {
+		insert_release(rows);
 		return 0;
+	}
 	struct buffer statement = {0};
 	sql_add(&statement, "INSERT INTO %s (", table);
 	for (size_t i = 0; i < rows->column_count; i++)
@@ -292,6 +389,6 @@ int clickhouse_check_rows(struct clickhouse *server, const struct result *result
 		return failure_set(
 			server->failure, -EBADMSG,
 			"the answer from %s is not what ClickHouse gives for kprof's tables",
-			server->settings->url);
+			clickhouse_url(server));
 	return rc;
 }

@@ -10,6 +10,8 @@ struct buffer *insert_column(struct insert *rows, const char *name)
 		rows->names[rows->column_count++] = name;
 	else if (column >= rows->column_count || strcmp(rows->names[column], name) != 0)
 		rows->values.failed = true;
+	buffer_append(&rows->starts, &rows->values.length, sizeof(size_t));
+	rows->values.failed |= rows->starts.failed;
 	return &rows->values;
 }
 
@@ -30,8 +32,34 @@ void insert_array(struct insert *rows, const char *name, size_t count, struct bu
 	buffer_release(items);
 }
 
+void insert_keep_columns(struct insert *rows, const bool keep[INSERT_MAX_COLUMNS])
+{
+	if (rows->values.failed)
+		return;
+	const size_t *starts = (const size_t *)rows->starts.data;
+	size_t value_count = rows->starts.length / sizeof(size_t);
+	size_t length = 0;
+	for (size_t i = 0; i < value_count; i++) {
+		if (!keep[i % rows->column_count])
+			continue;
+		size_t bytes =
+			(i + 1 < value_count ? starts[i + 1] : rows->values.length) - starts[i];
+		memmove(rows->values.data + length, rows->values.data + starts[i], bytes);
+		length += bytes;
+	}
+	rows->values.length = length;
+	buffer_release(&rows->starts);
+
+	size_t kept = 0;
+	for (size_t i = 0; i < rows->column_count; i++)
+		if (keep[i])
+			rows->names[kept++] = rows->names[i];
+	rows->column_count = kept;
+}
+
 void insert_release(struct insert *rows)
 {
+	buffer_release(&rows->starts);
 	buffer_release(&rows->values);
 	*rows = (struct insert){0};
 }

@@ -14,6 +14,8 @@ struct insert {
 	/* The values, as RowBinary. Its `failed` is also set if a row's columns are not the
 	 * first's. */
 	struct buffer values;
+	/* For each value, this holds its offset in `values` as a size_t. */
+	struct buffer starts;
 	const char *names[INSERT_MAX_COLUMNS];
 	size_t column_count;
 	size_t row_count;
@@ -24,6 +26,8 @@ struct insert {
 struct buffer *insert_column(struct insert *rows, const char *name);
 /* Ends a row. It must be called after the last column of each. */
 void insert_end_row(struct insert *rows);
+/* Takes the columns whose flag is false out of all rows. No more rows may then be added. */
+void insert_keep_columns(struct insert *rows, const bool keep[INSERT_MAX_COLUMNS]);
 /* Frees the rows, and leaves an empty insert. */
 void insert_release(struct insert *rows);
 

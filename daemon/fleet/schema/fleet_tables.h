@@ -1,4 +1,4 @@
-/* The fleet's tables as a whole: making them, and dropping what is old. See tables.sql. */
+/* The fleet's tables as a whole: checking and making them. See tables.sql. */
 #pragma once
 
 #include "daemon/fleet/client/clickhouse.h"
@@ -20,15 +20,15 @@ struct fleet_retention {
 
 /* Where a function takes `failure`, that must be the one which clickhouse_new was given. */
 
-/* Reads the retention in force. It fails if the tables are missing or of another version. */
+/*
+ * Connects, and reads the retention in force. It fails if the tables are missing or of another
+ * version.
+ */
 int fleet_tables_check(struct clickhouse *server, struct fleet_retention *retention,
 		       struct failure *failure);
-/* Makes the tables that are missing. A zero in *retention is replaced with the value in force. */
+/*
+ * Makes the tables and columns that are missing. A zero in *retention is replaced with the value in
+ * force.
+ */
 int fleet_tables_create(struct clickhouse *server, struct fleet_retention *retention,
 			struct failure *failure);
-/*
- * Drops the old partitions of the server that answers, and of no other shard. They must be old both
- * at now_ns and by the server's clock, which fleet_tables_check has put into the retention.
- */
-int fleet_tables_expire(struct clickhouse *server, const struct fleet_retention *retention,
-			uint64_t now_ns, uint64_t *dropped);

@@ -17,7 +17,7 @@
 #include <sys/param.h>
 
 #include "daemon/base/log.h"
-#include "daemon/fleet/schema/fleet_tables.h"
+#include "daemon/fleet/schema/expiry.h"
 #include "daemon/fleet/send/deletions.h"
 #include "proto/util/array.h"
 #include "proto/util/steady.h"
@@ -331,8 +331,9 @@ static void expire_if_due(struct fleet *fleet)
 	uint64_t wall_ns = clock_wall_ns();
 	uint64_t now_ns = MIN(wall_ns, steady_ns + fleet->wall_offset_ns);
 	fleet->wall_offset_ns = wall_ns - steady_ns;
-	uint64_t dropped;
-	if (fleet_tables_expire(fleet->server, &fleet->retention, now_ns, &dropped) < 0)
+	uint64_t dropped = 0;
+	if (expiry_drop_old(fleet->server, &fleet->retention, now_ns, &dropped, &fleet->failure) <
+	    0)
 		log_error("cannot expire the fleet's old data: %s", fleet->failure.message);
 	else if (dropped)
 		log_info("dropped %lu old partition(s) of the fleet", dropped);

@@ -1,0 +1,16 @@
+/* Brings one server's tables up to what tables.sql declares. Call clickhouse_connect first. */
+#pragma once
+
+#include "daemon/fleet/client/clickhouse.h"
+
+/* Returns the database in which the server keeps its own rows: kprof, or kprof_shard. */
+const char *upgrade_local_database(const struct clickhouse *server);
+/* Returns whether the server's own tables are replicated. */
+bool upgrade_is_replicated(const struct clickhouse *server);
+/* Returns whether the server lacks a table or a column that this release declares. */
+bool upgrade_is_needed(const struct clickhouse *server);
+/*
+ * Makes the tables and adds the columns that are missing. A new table is sharded and replicated if
+ * the others are. It may be interrupted and repeated, and daemons may send meanwhile.
+ */
+int upgrade_tables(struct clickhouse *server);

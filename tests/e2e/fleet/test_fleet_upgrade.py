@@ -1,0 +1,51 @@
+"""`fleet init` on tables that lack a column or a table, and daemons that send to those."""
+
+# Sanitizers: none
+
+import pytest
+from clickhouse import SQL, servers, start_cluster, statements
+from sending import assert_fleet_is_exact, wait_failing, work
+from wire import store
+
+COLUMNS = """SELECT database, table, name, type, default_expression FROM system.columns
+WHERE database LIKE 'kprof%' ORDER BY database, table, name"""
+ENGINES = """SELECT database, name, engine_full FROM system.tables
+WHERE database LIKE 'kprof%' ORDER BY database, name"""
+
+
+@pytest.fixture(scope="module")
+def shards():
+    with servers(2) as made:
+        yield start_cluster(made)
+
+
+def on_all(shards, statement):
+    for shard in shards:
+        for database in ("kprof", "kprof_shard"):
+            shard.execute(statement.format(database))
+
+
+def init_all(shards):
+    shards[0].init("--clickhouse", ",".join(shard.url for shard in shards))
+
+
+def test_cluster_sql_distributes_every_table(shards):
+    engines = shards[0].rows("SELECT engine FROM system.tables WHERE database = 'kprof'")
+    assert engines == [["Distributed"]] * (len(statements(SQL / "tables.sql")) - 1)
+
+
+def test_init_makes_what_is_missing_like_the_rest(shards, new_daemon):
+    whole = shards[0].rows(COLUMNS), shards[0].rows(ENGINES)
+    on_all(shards, "ALTER TABLE {}.rollups DROP COLUMN gpu_name, DROP COLUMN metric_sums")
+    on_all(shards, "DROP TABLE {}.busy")
+    # The cluster.sql of an earlier release leaves a later table like this.
+    shards[1].execute("DROP TABLE kprof.holes")
+    shards[1].execute("RENAME TABLE kprof_shard.holes TO kprof.holes")
+    daemon = new_daemon(clickhouse=shards[0].url).start()
+    store(daemon, work(1), job="a")
+    wait_failing(daemon, "lacks the table kprof.busy: run 'kprofctl fleet init'")
+    for _ in range(2):
+        init_all(shards)
+        for shard in shards:
+            assert (shard.rows(COLUMNS), shard.rows(ENGINES)) == whole
+    assert_fleet_is_exact(shards[1], [daemon], 300)
