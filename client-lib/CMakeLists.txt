@@ -21,6 +21,7 @@ add_library(kprof_objects OBJECT
   base/intern.c
   base/lock.c
   base/log.c
+  base/schedulers.c
   base/thread.c
   base/wake.c
   base/wall_offset.c

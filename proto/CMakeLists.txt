@@ -31,6 +31,7 @@ add_library(kprof_proto STATIC
   model/kinds.c
   wire/caveat_list.c
   wire/frame.c
+  wire/job.c
   wire/message_copy.c
   wire/source_state.c
   model/group_keys.c

@@ -7,31 +7,25 @@
 #include <unistd.h>
 
 #include "client-lib/base/log.h"
+#include "client-lib/base/schedulers.h"
 #include "client-lib/process/settings.h"
 #include "client-lib/sender/notes.h"
 #include "proto/util/array.h"
-#include "proto/util/text.h"
+#include "proto/wire/job.h"
 #include "proto/wire/limits.h"
 #include "proto/wire/message_copy.h"
 
 static const char *const rank_variables[] = {
-	"KPROF_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID",
+	"KPROF_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
 };
 
 /* Each becomes a label of the same name. Nothing else of the environment is sent. */
 static const char *const scheduler_variables[] = {
-	"SLURM_CLUSTER_NAME",
-	"SLURM_JOB_PARTITION",
-	"SLURM_JOB_ACCOUNT",
-	"SLURM_JOB_NAME",
-	"SLURM_STEP_ID",
-	"SLURM_ARRAY_JOB_ID",
-	"SLURM_ARRAY_TASK_ID",
-	"TORCHELASTIC_RESTART_COUNT",
-	"LOCAL_RANK",
-	"WORLD_SIZE",
-	"POD_NAME",
-	"POD_NAMESPACE",
+	"SLURM_CLUSTER_NAME", "SLURM_JOB_PARTITION",  "SLURM_JOB_ACCOUNT",
+	"SLURM_JOB_NAME",     "SLURM_JOB_SLUID",      "SLURM_STEP_ID",
+	"SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID",  "TORCHELASTIC_RESTART_COUNT",
+	"LOCAL_RANK",         "WORLD_SIZE",           "POD_NAME",
+	"POD_NAMESPACE",      "JOB_COMPLETION_INDEX",
 };
 
 static int replace_text(char text[LIMIT_TEXT_BYTES + 1], const char *new_text)
@@ -103,7 +97,8 @@ int identity_set_label(struct identity *identity, const char *key, const char *v
 	return label != NULL;
 }
 
-static const char *job_from_environment(void)
+/* The name may be written to `room`. */
+static const char *job_from_environment(char room[SCHEDULER_TEXT_BYTES])
 {
 	const char *job = settings_variable("KPROF_JOB");
 	if (job || (job = settings_variable("SLURM_JOB_ID")))
@@ -111,30 +106,26 @@ static const char *job_from_environment(void)
 	job = settings_variable("TORCHELASTIC_RUN_ID");
 	if (job && strcmp(job, "none") != 0)
 		return job;
-	job = settings_variable("POD_NAME");
-	if (!job && settings_variable("KUBERNETES_SERVICE_HOST"))
-		job = settings_variable("HOSTNAME");
-	return job ? job : "";
+	return kubernetes_job(room) ?: "";
 }
 
 static void load_job(struct identity *identity)
 {
-	const char *job = job_from_environment();
+	char room[SCHEDULER_TEXT_BYTES];
+	const char *job = job_from_environment(room);
 	if ((size_t)snprintf(identity->job, sizeof(identity->job), "%s", job) > LIMIT_TEXT_BYTES)
 		log_line("the job's name is cut to %u bytes", LIMIT_TEXT_BYTES);
 }
 
 static void load_rank(struct identity *identity)
 {
-	identity->has_rank = false;
-	for (size_t i = 0; !identity->has_rank && i < ARRAY_LENGTH(rank_variables); i++) {
-		const char *text = settings_variable(rank_variables[i]);
-		uint64_t rank = 0;
-		identity->has_rank = text && text_parse_unsigned(text, UINT32_MAX, &rank) == 0;
-		identity->rank = (uint32_t)rank;
-		if (text && !identity->has_rank)
-			log_line("%s: ignoring '%s', which is not a rank", rank_variables[i], text);
-	}
+	bool found = false;
+	for (size_t i = 0; !found && i < ARRAY_LENGTH(rank_variables); i++)
+		found = rank_from_variable(rank_variables[i], &identity->rank);
+	identity->has_rank =
+		found || slurm_rank(&identity->rank) || kubernetes_rank(&identity->rank);
+	if (!identity->has_rank)
+		identity->rank = 0;
 }
 
 static int load_pair(struct identity *identity, const char *text, size_t length)
@@ -172,6 +163,10 @@ static void load_labels(struct identity *identity)
 		    put_label(identity, key, value, false) < 0)
 			log_line("ignoring %s, which is over a limit", key);
 	}
+	char namespace[SCHEDULER_TEXT_BYTES];
+	if (!find_label(identity, JOB_LABEL_NAMESPACE) && kubernetes_read_namespace(namespace) &&
+	    put_label(identity, JOB_LABEL_NAMESPACE, namespace, false) < 0)
+		log_line("ignoring the pod's namespace, which is over a limit");
 }
 
 void identity_load_environment(struct identity *identity)

@@ -17,12 +17,6 @@ static const char *const family_words[FAMILY_TRACED_COUNT] = {
 	[FAMILY_LAUNCH] = "launch",
 };
 
-const char *settings_variable(const char *name)
-{
-	const char *value = secure_getenv(name);
-	return value && *value ? value : NULL;
-}
-
 static bool is_switched_on(const char *name)
 {
 	const char *value = settings_variable(name);

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "client-lib/base/variable.h"
 #include "proto/cupti/tuning.h"
 
 #define SETTINGS_FLUSH_INTERVAL_MS 250
@@ -37,5 +38,3 @@ struct settings {
 void settings_load(struct settings *settings, const struct options *chosen);
 /* Returns the variable's value, or `usual` if that is not a whole number within the bounds. */
 uint32_t settings_number(const char *name, uint32_t least, uint32_t most, uint32_t usual);
-/* Returns the variable's value, or NULL if it is unset or empty. */
-const char *settings_variable(const char *name);

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/wire/job.h"
+
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"
 #define WORD DIGITS "abcdefghijklmnopqrstuvwxyz"
@@ -14,9 +16,8 @@
 #define MIN_POD_UID_LENGTH 32
 
 const char *const cgroup_labels[CGROUP_FACT_COUNT] = {
-	[CGROUP_SLURM_JOB] = "cgroup.slurm_job",
-	[CGROUP_SLURM_STEP] = "cgroup.slurm_step",
-	[CGROUP_POD] = "cgroup.pod_uid",
+	[CGROUP_SLURM_JOB] = "cgroup.slurm_job",    [CGROUP_SLURM_SLUID] = JOB_LABEL_CGROUP_SLUID,
+	[CGROUP_SLURM_STEP] = "cgroup.slurm_step",  [CGROUP_POD] = "cgroup.pod_uid",
 	[CGROUP_CONTAINER] = "cgroup.container_id",
 };
 
@@ -49,6 +50,16 @@ static void take_slurm(const char *part, const char *prefix, const char *alphabe
 		keep(facts, fact, value, strspn(value, alphabet));
 }
 
+/* Since Slurm 26.05 a job's cgroup is named by its SLUID, unless CgroupJobIdPaths is set. */
+static void take_slurm_job(const char *part, struct cgroup_facts *facts)
+{
+	if (*facts->values[CGROUP_SLURM_JOB] || *facts->values[CGROUP_SLURM_SLUID])
+		return;
+	take_slurm(part, "job_", DIGITS, CGROUP_SLURM_JOB, facts);
+	if (job_starts_with_sluid(part) && ends_part(part + JOB_SLUID_LENGTH))
+		keep(facts, CGROUP_SLURM_SLUID, part, JOB_SLUID_LENGTH);
+}
+
 /* A pod's cgroup is named pod<uid> or kubepods-burstable-pod<uid>.slice. */
 static void take_pod(const char *part, size_t length, struct cgroup_facts *facts)
 {
@@ -76,7 +87,7 @@ static void take_line(const char *line, struct cgroup_facts *facts)
 	for (const char *part = strchr(line, '/'); part; part = strchr(part, '/')) {
 		size_t length = strcspn(++part, "/\n");
 		if (in_slurm && !*facts->values[CGROUP_SLURM_STEP]) {
-			take_slurm(part, "job_", DIGITS, CGROUP_SLURM_JOB, facts);
+			take_slurm_job(part, facts);
 			take_slurm(part, "step_", WORD, CGROUP_SLURM_STEP, facts);
 		}
 		in_slurm |= after(part, "slurm") || memmem(part, length, "slurmstepd.scope", 16);

@@ -107,7 +107,9 @@ static void take_from_system(struct draft *draft, const struct peer *peer,
 		const char *value = cgroup->values[fact];
 		if (*value)
 			set_label(draft, cgroup_labels[fact], value);
-		if (*value && !source->job && (fact == CGROUP_SLURM_JOB || fact == CGROUP_POD))
+		bool names_job = fact == CGROUP_SLURM_JOB || fact == CGROUP_SLURM_SLUID ||
+				 fact == CGROUP_POD;
+		if (*value && !source->job && names_job)
 			source->job = (char *)value;
 	}
 }

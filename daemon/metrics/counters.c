@@ -119,10 +119,12 @@ static void on_busy(void *context, struct place place, uint64_t ns)
 static struct step_totals *find_steps(struct totals *totals, struct place place, uint64_t now_ns)
 {
 	struct step_totals wanted = {.gpu = find_gpu(totals, place.device)->labels};
-	snprintf(wanted.job, sizeof(wanted.job), "%s", place.job ? place.job : "");
+	snprintf(wanted.job, sizeof(wanted.job), "%s", place.job.name ?: "");
+	snprintf(wanted.namespace, sizeof(wanted.namespace), "%s", place.job.namespace ?: "");
 	struct step_totals *oldest = totals->steps;
 	for (struct step_totals *each = oldest; each < totals->steps + totals->step_count; each++) {
-		if (is_same_gpu(&each->gpu, &wanted.gpu) && strcmp(each->job, wanted.job) == 0) {
+		if (is_same_gpu(&each->gpu, &wanted.gpu) && strcmp(each->job, wanted.job) == 0 &&
+		    strcmp(each->namespace, wanted.namespace) == 0) {
 			each->gpu = wanted.gpu;
 			return each;
 		}

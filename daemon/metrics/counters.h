@@ -36,8 +36,9 @@ struct gpu_totals {
 /* The steps of one job on one GPU. */
 struct step_totals {
 	struct gpu_labels gpu;
-	/* This is empty for processes with no job. */
+	/* Each is empty for processes that have none. */
 	char job[LIMIT_TEXT_BYTES + 1];
+	char namespace[LIMIT_TEXT_BYTES + 1];
 	uint64_t steps;
 	uint64_t ns;
 	uint64_t idle_ns[IDLE_CAUSE_COUNT];

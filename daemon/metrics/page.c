@@ -21,6 +21,7 @@
 #define NO_LABELS LABELS(NULL)
 /* These have the names that dcgm-exporter gives them. */
 #define GPU_LABELS(of) "gpu", (of)->index, "UUID", (of)->uuid, "modelName", (of)->model
+#define STEP_LABELS(of) GPU_LABELS(&(of)->gpu), "hpc_job", (of)->job, "namespace", (of)->namespace
 
 static const char *const imported_labels[ORIGIN_COUNT] = {[ORIGIN_IMPORT] = "true"};
 
@@ -205,19 +206,17 @@ void page_add_steps(struct buffer *page, const struct totals *totals, size_t job
 	struct metric metric =
 		begin_metric(page, "kprof_steps_total", "Whole steps, by job and GPU.");
 	for (const struct step_totals *each = first; each < end; each++)
-		add_sample(metric, LABELS(GPU_LABELS(&each->gpu), "hpc_job", each->job),
-			   each->steps);
+		add_sample(metric, LABELS(STEP_LABELS(each)), each->steps);
 	metric = begin_metric(page, "kprof_step_seconds_total",
 			      "The sum of those steps' durations.");
 	for (const struct step_totals *each = first; each < end; each++)
-		add_sample(metric, LABELS(GPU_LABELS(&each->gpu), "hpc_job", each->job), each->ns);
+		add_sample(metric, LABELS(STEP_LABELS(each)), each->ns);
 	metric = begin_metric(page, "kprof_step_idle_seconds_total",
 			      "The time in those steps for which the GPU was idle, by cause.");
 	for (const struct step_totals *each = first; each < end; each++)
 		for (int cause = 0; cause < IDLE_CAUSE_COUNT; cause++)
 			add_sample(metric,
-				   LABELS(GPU_LABELS(&each->gpu), "hpc_job", each->job, "cause",
-					  idle_cause_name(cause)),
+				   LABELS(STEP_LABELS(each), "cause", idle_cause_name(cause)),
 				   each->idle_ns[cause]);
 }
 
@@ -243,13 +242,14 @@ static void add_job(struct source_scan *scan, const Kprof__Source *source,
 	const char *pod = label_of(source, "POD_NAME");
 	if (source->imported || (!source->job && !pod) || scan->job_series == MAX_JOB_SERIES)
 		return;
+	struct job job = job_of_source(source);
 	struct gpu_labels gpu = gpu_labels_of(device);
 	struct buffer *line = &scan->line;
 	struct buffer *page = scan->jobs.page;
 	buffer_clear(line);
 	add_sample((struct metric){line, scan->jobs.name, false},
 		   LABELS(GPU_LABELS(&gpu), "hpc_job", source->job, "pod", pod, "namespace",
-			  label_of(source, "POD_NAMESPACE")),
+			  job.namespace, "array_job", job.array_job, "array_task", job.array_task),
 		   1);
 	page->failed |= line->failed;
 	/* A job may have several processes on one GPU. */

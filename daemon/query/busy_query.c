@@ -48,7 +48,10 @@ static int group_key_of(struct busy_query *query, const struct track *track,
 	process->uid = identity->uid;
 	process->rank = identity->has_rank ? identity->rank : VALUE_UNKNOWN;
 	int rc = catalog_intern_text(catalog, identity->host, &process->host);
-	return rc == 0 ? catalog_intern_text(catalog, identity->job, &process->job) : rc;
+	if (rc == 0)
+		rc = catalog_job(catalog, track->source);
+	process->job = track->source->job_key;
+	return rc;
 }
 
 static int join_group(struct busy_query *query, struct track *track)
@@ -265,11 +268,11 @@ static int send_group(const struct busy_query *query, const struct busy_group *g
 	const struct track *track = group->tracks;
 	Kprof__Source source = KPROF__SOURCE__INIT;
 	source.host = track->source->stored.identity->host;
-	if (!track->device || !track->device->facts.uuid)
-		source.job = track->source->stored.identity->job;
 	if (!query->whole_gpus)
 		source = *track->source->stored.identity;
-	source.n_labels = 0;
+	struct job_labels labels;
+	if (!query->whole_gpus || !track->device || !track->device->facts.uuid)
+		job_set_in_source(&source, job_of_source(track->source->stored.identity), &labels);
 	Kprof__Busy busy = KPROF__BUSY__INIT;
 	busy.source = &source;
 	busy.gpu = track->device ? (Kprof__Device *)&track->device->facts : NULL;

@@ -34,7 +34,7 @@ struct track {
 struct busy_group_key {
 	const void *gpu;
 	const char *host;
-	const char *job;
+	const void *job;
 	uint64_t pid;
 	uint64_t uid;
 	uint64_t rank;

@@ -20,6 +20,9 @@ struct group {
 	struct rollup rollup;
 	uint64_t *durations_ns;
 	size_t duration_capacity;
+	/* With the key "job", this is the group's job. It has an array's task if all sources agree.
+	 */
+	struct job job;
 	/* There is a value for each key in use. */
 	union value values[];
 };
@@ -99,7 +102,16 @@ static int value_of(struct catalog *catalog, enum group_key key, const struct gr
 		value->address = facts->device ? facts->device->canonical : NULL;
 		break;
 	case GROUP_JOB:
-		return intern_text(catalog, source->job, value);
+		rc = catalog_job(catalog, facts->source);
+		value->address = facts->source->job_key;
+		break;
+	case GROUP_NAMESPACE:
+		rc = catalog_job(catalog, facts->source);
+		value->address = facts->source->job.namespace;
+		break;
+	case GROUP_USER:
+		*value = number_if(source->has_uid, source->uid);
+		break;
 	case GROUP_RANK:
 		*value = number_if(source->has_rank, source->rank);
 		break;
@@ -125,8 +137,8 @@ static int value_of(struct catalog *catalog, enum group_key key, const struct gr
 	 (message)->field = (__typeof__((message)->field))((value).number_plus_1 - 1))
 
 /* Puts a known value into the message. */
-static void describe(enum group_key key, union value value, Kprof__Group *message,
-		     Kprof__Shape *shape)
+static void describe(const struct group *group, enum group_key key, union value value,
+		     Kprof__Group *message, Kprof__Shape *shape)
 {
 	void *address = (void *)value.address;
 	switch (key) {
@@ -162,7 +174,16 @@ static void describe(enum group_key key, union value value, Kprof__Group *messag
 				((struct known_device *)address)->source->stored.identity->job;
 		break;
 	case GROUP_JOB:
-		message->job = address;
+		message->job = (char *)group->job.name;
+		message->pod_namespace = (char *)group->job.namespace;
+		message->array_job = (char *)group->job.array_job;
+		message->array_task = (char *)group->job.array_task;
+		break;
+	case GROUP_NAMESPACE:
+		message->pod_namespace = address;
+		break;
+	case GROUP_USER:
+		SET_NUMBER(message, uid, value);
 		break;
 	case GROUP_RANK:
 		SET_NUMBER(message, rank, value);
@@ -202,6 +223,15 @@ static int add_group(struct groups *groups, const union value *values, size_t by
 	return 0;
 }
 
+/* The tasks of an array are one job if KPROF_JOB gives them one name. The texts are interned. */
+static void keep_shared_task(struct job *job, struct job other)
+{
+	if (job->array_job != other.array_job)
+		job->array_job = NULL;
+	if (job->array_task != other.array_task || !job->array_job)
+		job->array_task = NULL;
+}
+
 static int find_group(struct groups *groups, const struct group_values *facts, struct group **group)
 {
 	union value values[GROUP_KEY_COUNT] = {0};
@@ -215,7 +245,14 @@ static int find_group(struct groups *groups, const struct group_values *facts, s
 	}
 	coverage_count_source(&groups->answer->coverage, facts->source);
 	HASH_FIND(hh, groups->table, values, count * sizeof(*values), *group);
-	return *group ? 0 : add_group(groups, values, count * sizeof(*values), group);
+	if (*group) {
+		keep_shared_task(&(*group)->job, facts->source->job);
+		return 0;
+	}
+	int rc = add_group(groups, values, count * sizeof(*values), group);
+	if (rc == 0)
+		(*group)->job = facts->source->job;
+	return rc;
 }
 
 static size_t growing_bytes(const struct group *group)
@@ -346,7 +383,7 @@ static int send_group(struct groups *groups, struct group *group)
 	const union value *value = group->values;
 	for (int key = 0; key < GROUP_KEY_COUNT; key++) {
 		if (groups->keys & GROUP_BIT(key) && value->number_plus_1)
-			describe(key, *value, &message, &shape);
+			describe(group, key, *value, &message, &shape);
 		value += (groups->keys & GROUP_BIT(key)) != 0;
 	}
 	uint64_t percentiles_ns[STATS_PERCENTILE_COUNT];

@@ -9,6 +9,7 @@
 #include "daemon/occupancy/occupancy.h"
 #include "daemon/sql/scan.h"
 #include "proto/util/json_string.h"
+#include "proto/util/text.h"
 #include "proto/util/text_buffer.h"
 
 #define STEP_DEFINITION(id, name) [SQL_STEP_METRIC + STEP_##id] = {name, "INTEGER"},
@@ -23,6 +24,9 @@ const struct column_definition column_definitions[SQL_COLUMN_COUNT] = {
 	[SQL_UID] = {"uid", "INTEGER"},
 	[SQL_PROGRAM] = {"program", "TEXT"},
 	[SQL_LABELS] = {"labels", "TEXT"},
+	[SQL_NAMESPACE] = {"namespace", "TEXT"},
+	[SQL_ARRAY_JOB] = {"array_job", "TEXT"},
+	[SQL_ARRAY_TASK] = {"array_task", "INTEGER"},
 	[SQL_IMPORTED] = {"imported", "INTEGER"},
 	[SQL_FINISHED] = {"finished", "INTEGER"},
 	[SQL_RECORDS] = {"records", "INTEGER"},
@@ -135,6 +139,13 @@ static void result_metrics(sqlite3_context *context, const struct records *recor
 	result_json(context, &json);
 }
 
+static void result_array_task(sqlite3_context *context, const char *text)
+{
+	uint64_t task;
+	if (text && text_parse_unsigned(text, UINT32_MAX, &task) == 0)
+		result_if(context, true, task);
+}
+
 static void result_of_source(const struct scan_row *row, enum sql_column column,
 			     sqlite3_context *context)
 {
@@ -157,6 +168,12 @@ static void result_of_source(const struct scan_row *row, enum sql_column column,
 		return result_text(context, source->program);
 	case SQL_LABELS:
 		return result_labels(context, source);
+	case SQL_NAMESPACE:
+		return result_text(context, job_of_source(source).namespace);
+	case SQL_ARRAY_JOB:
+		return result_text(context, job_of_source(source).array_job);
+	case SQL_ARRAY_TASK:
+		return result_array_task(context, job_of_source(source).array_task);
 	case SQL_IMPORTED:
 		return sqlite3_result_int(context, source->imported);
 	case SQL_FINISHED:

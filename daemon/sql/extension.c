@@ -83,11 +83,12 @@ static void list_columns(struct table *table)
 	for (const enum sql_column *column = definition->columns; *column != SQL_COLUMN_COUNT;
 	     column++)
 		add_column(table, *column);
-	if (definition->subject != TABLE_OF_RECORDS)
-		return;
-	for (int tag = 0; tag < COLUMN_COUNT; tag++)
+	for (int tag = 0; definition->subject == TABLE_OF_RECORDS && tag < COLUMN_COUNT; tag++)
 		if (record_columns[tag].optional && record_columns[tag].kinds & definition->kinds)
 			add_column(table, SQL_STORED + tag);
+	add_column(table, SQL_NAMESPACE);
+	add_column(table, SQL_ARRAY_JOB);
+	add_column(table, SQL_ARRAY_TASK);
 }
 
 static int declare_table(const struct table *table)

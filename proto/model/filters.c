@@ -23,8 +23,9 @@ const struct filter_definition filter_definitions[FILTER_KEY_COUNT] = {
 	[FILTER_SINCE] = {"since", FILTER_TYPE_TIME, FILTER_SCOPE_RECORD, "TIME",
 			  "started at or after: 15m, 2h, 7d, 03:12, a date, or Unix seconds"},
 	[FILTER_UNTIL] = {"until", FILTER_TYPE_TIME, FILTER_SCOPE_RECORD, "TIME", "started before"},
-	[FILTER_JOB] = {"job", FILTER_TYPE_TEXT, FILTER_SCOPE_SOURCE, "JOB",
-			"a job's name or number"},
+	[FILTER_JOB] =
+		{"job", FILTER_TYPE_TEXT, FILTER_SCOPE_SOURCE, "JOB",
+		 "a job's name or number; under Slurm also 17_1, or 17 to read a whole array"},
 	[FILTER_RANK] = {"rank", FILTER_TYPE_NUMBER, FILTER_SCOPE_SOURCE, "N", "a rank of a job"},
 	[FILTER_GPU] = {"gpu", FILTER_TYPE_TEXT, FILTER_SCOPE_RECORD, "GPU",
 			"a UUID, or the index that nvidia-smi shows"},
@@ -38,6 +39,10 @@ const struct filter_definition filter_definitions[FILTER_KEY_COUNT] = {
 			 "a window that the program opened and closed itself"},
 	[FILTER_RANGE] = {"range", FILTER_TYPE_TEXT, FILTER_SCOPE_RECORD, "PATTERN",
 			  "launched under a range, at any depth, with this in its name"},
+	[FILTER_NAMESPACE] = {"namespace", FILTER_TYPE_TEXT, FILTER_SCOPE_SOURCE, "NAME",
+			      "a Kubernetes namespace, or - for none"},
+	[FILTER_EXACT_JOB] = {"exact-job", FILTER_TYPE_TEXT, FILTER_SCOPE_SOURCE, "JOB",
+			      "like --job, but only by the job field, so never a whole array"},
 };
 
 int filter_find(const char *name)

@@ -5,14 +5,23 @@
 #include <string.h>
 
 const struct group_key_definition group_key_definitions[GROUP_KEY_COUNT] = {
-	[GROUP_KERNEL] = {"kernel", false}, [GROUP_BASE] = {"base", false},
-	[GROUP_CLASS] = {"class", false},   [GROUP_SHAPE] = {"shape", true},
-	[GROUP_STREAM] = {"stream", true},  [GROUP_GRAPH] = {"graph", true},
-	[GROUP_RANGE] = {"range", true},    [GROUP_OUTER_RANGE] = {"range:outer", true},
-	[GROUP_GPU] = {"gpu", false},       [GROUP_JOB] = {"job", false},
-	[GROUP_RANK] = {"rank", false},     [GROUP_HOST] = {"host", false},
-	[GROUP_PID] = {"pid", false},       [GROUP_MINUTE] = {"minute", false},
+	[GROUP_KERNEL] = {"kernel", false},
+	[GROUP_BASE] = {"base", false},
+	[GROUP_CLASS] = {"class", false},
+	[GROUP_SHAPE] = {"shape", true},
+	[GROUP_STREAM] = {"stream", true},
+	[GROUP_GRAPH] = {"graph", true},
+	[GROUP_RANGE] = {"range", true},
+	[GROUP_OUTER_RANGE] = {"range:outer", true},
+	[GROUP_GPU] = {"gpu", false},
+	[GROUP_JOB] = {"job", false},
+	[GROUP_RANK] = {"rank", false},
+	[GROUP_HOST] = {"host", false},
+	[GROUP_PID] = {"pid", false},
+	[GROUP_MINUTE] = {"minute", false},
 	[GROUP_HOUR] = {"hour", false},
+	[GROUP_USER] = {"user", false},
+	[GROUP_NAMESPACE] = {"namespace", false},
 };
 
 struct choices group_key_choices;

@@ -87,6 +87,7 @@ add_library(kprofctl_core STATIC
   client/private_daemon.c
   client/session.c
   client/unknown_class.c
+  client/user_names.c
   analysis/steps/idle_split.c
   analysis/steps/step_rows.c
   analysis/stragglers/members.c

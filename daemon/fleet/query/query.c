@@ -36,6 +36,18 @@ static const struct key_sql {
 	[GROUP_PID] = {"pid", "pid", SQL_NUMBER, NULL},
 	[GROUP_MINUTE] = {MINUTE_SQL, "minute", SQL_NUMBER, NULL},
 	[GROUP_HOUR] = {HOUR_SQL, "hour", SQL_NUMBER, NULL},
+	[GROUP_USER] = {"uid", "uid", SQL_NUMBER, NULL},
+	[GROUP_NAMESPACE] = {"ifNull(pod_namespace, '')", "namespace", SQL_TEXT, NULL},
+};
+
+/* The rest of a job is in its sources' labels, which add_job_labels joins under these names. */
+static const struct job_column {
+	const char *name;
+	const char *label;
+} job_columns[] = {
+	{"pod_namespace", JOB_LABEL_NAMESPACE},
+	{"array_job", JOB_LABEL_ARRAY_JOB},
+	{"array_task", JOB_LABEL_ARRAY_TASK},
 };
 
 #define NAMED_KEYS (GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_BASE))
@@ -60,6 +72,7 @@ struct group_row {
 	uint64_t kernel;
 	char *class_name;
 	Kprof__Source identity;
+	struct job job;
 	struct group_values values;
 };
 
@@ -135,6 +148,18 @@ static int take_gpu(struct query *query, struct result *row, const struct known_
 	return rc;
 }
 
+static int take_job(struct reading *reading, struct result *row, struct job *job)
+{
+	const char **texts[ARRAY_LENGTH(job_columns)] = {&job->namespace, &job->array_job,
+							 &job->array_task};
+	int rc =
+		reading_keep_text(reading, result_items(row, "job", SQL_TEXT), (char **)&job->name);
+	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(job_columns); i++)
+		rc = reading_keep_text(reading, result_items(row, job_columns[i].name, SQL_TEXT),
+				       (char **)texts[i]);
+	return rc;
+}
+
 static int take_key(struct query *query, enum group_key key, struct result *row,
 		    struct group_row *read)
 {
@@ -150,8 +175,13 @@ static int take_key(struct query *query, enum group_key key, struct result *row,
 	case GROUP_GPU:
 		return take_gpu(query, row, &read->values.device);
 	case GROUP_JOB:
-		return reading_keep_text(reading, result_items(row, "job", SQL_TEXT),
-					 &read->identity.job);
+		return take_job(reading, row, &read->job);
+	case GROUP_NAMESPACE:
+		return reading_keep_text(reading, result_items(row, "namespace", SQL_TEXT),
+					 (char **)&read->job.namespace);
+	case GROUP_USER:
+		read->identity.has_uid = take_optional(row, "uid", &read->identity.uid);
+		return 0;
 	case GROUP_RANK:
 		read->identity.has_rank = take_optional(row, "rank", &read->identity.rank);
 		return 0;
@@ -187,7 +217,10 @@ static int take_row(struct query *query, struct result *row, struct group_row *r
 
 static int add_row(struct query *query, struct group_row *read)
 {
-	struct known_source source = {.stored.identity = &read->identity, .counted = true};
+	Kprof__Source identity = read->identity;
+	struct job_labels labels;
+	job_set_in_source(&identity, read->job, &labels);
+	struct known_source source = {.stored.identity = &identity, .counted = true};
 	struct known_name *name = names_find(&query->reading, read->kernel);
 	/* Unless it is one kernel's, the row has the class that it was grouped by. */
 	struct known_name some = {.kernel.class_name = read->class_name,
@@ -227,10 +260,30 @@ static int read_names_of(struct query *query, struct result *rows, struct buffer
 	return rc;
 }
 
-static void add_rollups_of_selection(struct reading *reading)
+/* A join works for the rows of every release, where a new column would be empty in older ones. */
+static void add_job_labels(struct buffer *sql, const struct selection *selection)
 {
+	sql_add(sql, " GLOBAL ANY LEFT JOIN (SELECT source");
+	for (size_t i = 0; i < ARRAY_LENGTH(job_columns); i++) {
+		sql_add(sql, ", ");
+		where_add_label_value(sql, job_columns[i].label);
+		sql_add(sql, " AS %s", job_columns[i].name);
+	}
+	sql_add(sql, " FROM kprof.sources WHERE (0");
+	for (size_t i = 0; i < ARRAY_LENGTH(job_columns); i++)
+		sql_add(sql, " OR notEmpty(%s)", job_columns[i].name);
+	sql_add(sql, ")");
+	where_add_sources(sql, selection);
+	sql_add(sql, ") AS jobs USING source");
+}
+
+static void add_rollups_of_selection(struct reading *reading, bool with_job_labels)
+{
+	sql_add(&reading->select.sql, " FROM kprof.rollups FINAL");
+	if (with_job_labels)
+		add_job_labels(&reading->select.sql, &reading->answer->selection);
 	/* A cleared rollup is one with no records. */
-	sql_add(&reading->select.sql, " FROM kprof.rollups FINAL WHERE records > 0 AND ");
+	sql_add(&reading->select.sql, " WHERE records > 0 AND ");
 	times_add_touching(reading);
 	where_add_owners(&reading->select.sql, &reading->answer->selection);
 }
@@ -252,7 +305,12 @@ static void write_statement(struct query *query, struct cursor *kernels)
 		if (key == GROUP_MINUTE)
 			times_select_hull(reading, "without_minutes", "hourly = 1");
 	}
-	add_rollups_of_selection(reading);
+	bool by_job = query->groups.keys & GROUP_BIT(GROUP_JOB);
+	for (size_t i = 0; by_job && i < ARRAY_LENGTH(job_columns); i++)
+		select_value(&reading->select, job_columns[i].name, SQL_TEXT, "ifNull(%s, '')",
+			     job_columns[i].name);
+	add_rollups_of_selection(reading,
+				 by_job || query->groups.keys & GROUP_BIT(GROUP_NAMESPACE));
 	where_add_kinds(sql, &reading->answer->selection);
 	where_add_classes(sql, &reading->answer->selection);
 	if (kernels)
@@ -264,6 +322,8 @@ static void write_statement(struct query *query, struct cursor *kernels)
 			joint = ", ";
 		}
 	}
+	for (size_t i = 0; by_job && i < ARRAY_LENGTH(job_columns); i++)
+		sql_add(sql, ", ifNull(%s, '')", job_columns[i].name);
 }
 
 /* Reads the groups of the next kernels of a list, or of all kernels if the list is NULL. */
@@ -305,7 +365,7 @@ static int take_other_ranges(void *context, struct result *row)
 static int look_for_other_ranges(struct reading *reading)
 {
 	select_value(&reading->select, "count", SQL_NUMBER, "count()");
-	add_rollups_of_selection(reading);
+	add_rollups_of_selection(reading, false);
 	sql_add(&reading->select.sql,
 		" AND kind = %d AND kernel GLOBAL IN (SELECT kernel FROM kprof.names"
 		" WHERE kernel_id = %lu)",

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "daemon/fleet/client/clickhouse.h"
+#include "proto/wire/job.h"
 
 /* So much of a pattern narrows the names enough, and all filters together fit a statement. */
 #define PATTERN_BYTES 200
@@ -45,7 +46,7 @@ static void write_identity(struct buffer *sql, const struct condition *condition
 		sql_add(sql, "%s = %lu", filter->type == FILTER_TYPE_USER ? "uid" : filter->name,
 			condition->number);
 	} else if (can_match(condition->text)) {
-		sql_add(sql, "%s = ", filter->name);
+		sql_add(sql, "%s = ", condition->key == FILTER_EXACT_JOB ? "job" : filter->name);
 		sql_add_text(sql, condition->text);
 	} else {
 		sql_add(sql, "0");
@@ -59,12 +60,88 @@ void where_add_user(struct buffer *sql, const struct selection *selection)
 	add_any(sql, selection, FILTER_USER, write_identity);
 }
 
-static void add_identity(struct buffer *sql, const struct selection *selection)
+void where_add_label_value(struct buffer *sql, const char *key)
+{
+	sql_add(sql, "substring(arrayFirst(label -> position(label, '%s=') = 1, labels), %zu)", key,
+		strlen(key) + 2);
+}
+
+/* Only kprof.sources has labels, so a condition on them in another table is a subquery. */
+enum table {
+	TABLE_SOURCES,
+	TABLE_OTHER,
+};
+
+static void begin_on_labels(struct buffer *sql, enum table table)
+{
+	sql_add(sql, table == TABLE_SOURCES
+			     ? "("
+			     : "source GLOBAL IN (SELECT source FROM kprof.sources WHERE ");
+}
+
+static void write_namespace(struct buffer *sql, const struct condition *condition)
+{
+	if (!can_match(condition->text)) {
+		sql_add(sql, "0");
+		return;
+	}
+	where_add_label_value(sql, JOB_LABEL_NAMESPACE);
+	sql_add(sql, " = ");
+	sql_add_text(sql, strcmp(condition->text, JOB_NO_NAMESPACE) == 0 ? "" : condition->text);
+}
+
+static void add_namespaces(struct buffer *sql, const struct selection *selection, enum table table)
+{
+	if (!selection_uses(selection, FILTER_NAMESPACE))
+		return;
+	sql_add(sql, " AND ");
+	begin_on_labels(sql, table);
+	sql_add(sql, "1");
+	add_any(sql, selection, FILTER_NAMESPACE, write_namespace);
+	sql_add(sql, ")");
+}
+
+/* Writes " OR" and a condition for the filters on jobs that are names of Slurm's, if any is. */
+static void add_slurm_names(struct buffer *sql, const struct selection *selection, enum table table)
+{
+	bool any = false;
+	for (size_t i = 0; i < selection->count; i++) {
+		if (selection->conditions[i].key != FILTER_JOB)
+			continue;
+		struct slurm_name name =
+			slurm_name_parse(selection->conditions[i].text, selection->whole_arrays);
+		/* The values have only letters and digits. */
+		for (size_t j = 0; j < name.count; j++) {
+			sql_add(sql, j == 0 || name.any ? " OR " : " AND ");
+			if (!any)
+				begin_on_labels(sql, table);
+			any = true;
+			sql_add(sql, "has(labels, '%s=%s')", name.labels[j].key,
+				name.labels[j].value);
+		}
+	}
+	if (any)
+		sql_add(sql, ")");
+}
+
+static void add_jobs(struct buffer *sql, const struct selection *selection, enum table table)
+{
+	if (!selection_uses(selection, FILTER_JOB))
+		return;
+	sql_add(sql, " AND (1");
+	add_any(sql, selection, FILTER_JOB, write_identity);
+	add_slurm_names(sql, selection, table);
+	sql_add(sql, ")");
+}
+
+static void add_identity(struct buffer *sql, const struct selection *selection, enum table table)
 {
 	where_add_user(sql, selection);
+	add_jobs(sql, selection, table);
+	add_namespaces(sql, selection, table);
 	for (int key = 0; key < FILTER_KEY_COUNT; key++)
 		if (filter_definitions[key].scope == FILTER_SCOPE_SOURCE && key != FILTER_USER &&
-		    key != FILTER_LABEL)
+		    key != FILTER_LABEL && key != FILTER_JOB && key != FILTER_NAMESPACE)
 			add_any(sql, selection, key, write_identity);
 }
 
@@ -113,7 +190,7 @@ static void write_has_gpu(struct buffer *sql, const struct condition *condition)
 
 void where_add_sources(struct buffer *sql, const struct selection *selection)
 {
-	add_identity(sql, selection);
+	add_identity(sql, selection, TABLE_SOURCES);
 	add_labels(sql, selection);
 	if (!window_covers(selection->window, WINDOW_ALL))
 		sql_add(sql, " AND reach_until_ns > %lu AND reach_from_ns < %lu",
@@ -147,7 +224,7 @@ void where_add_of_sources(struct buffer *sql, const struct selection *selection)
 
 void where_add_owners(struct buffer *sql, const struct selection *selection)
 {
-	add_identity(sql, selection);
+	add_identity(sql, selection, TABLE_OTHER);
 	add_any(sql, selection, FILTER_GPU, write_gpu);
 	where_add_uncleared(sql);
 	if (!selection_uses(selection, FILTER_LABEL))

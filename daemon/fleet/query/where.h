@@ -6,6 +6,8 @@
 
 #include "daemon/query/select/selection.h"
 
+/* Appends the value of a label of kprof.sources, or '' for none. This alone has no AND. */
+void where_add_label_value(struct buffer *sql, const char *key);
 /* Keeps the rows whose uid the asker may see, and --user selects. */
 void where_add_user(struct buffer *sql, const struct selection *selection);
 /* Keeps the rows whose source has not been cleared. */

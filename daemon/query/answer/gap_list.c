@@ -7,6 +7,7 @@
 
 #include "proto/util/text.h"
 #include "proto/wire/gap_reasons.h"
+#include "proto/wire/job.h"
 #include "proto/wire/limits.h"
 
 static const char *state_name(Kprof__TracingState state)
@@ -56,6 +57,7 @@ static void free_message(Kprof__Gap *message)
 	free(message->reason);
 	free(message->host);
 	free(message->job);
+	free(message->pod_namespace);
 	free(message);
 }
 
@@ -77,7 +79,8 @@ static Kprof__Gap *make_message(const struct gap *gap, struct window window,
 	message->rank = source->rank;
 	if (copy_text(state_name(gap->state), &message->state) &&
 	    copy_text(gap->reason, &message->reason) && copy_text(source->host, &message->host) &&
-	    copy_text(source->job, &message->job))
+	    copy_text(source->job, &message->job) &&
+	    copy_text(job_of_source(source).namespace, &message->pod_namespace))
 		return message;
 	free_message(message);
 	return NULL;

@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "daemon/names/short_name.h"
+#include "proto/util/array.h"
 
 /* An answer may have this much whatever the user's others hold. */
 #define ALWAYS_ALLOWED_BYTES (4U << 20)
@@ -77,6 +78,20 @@ int catalog_intern_text(struct catalog *catalog, const char *text, const char **
 	int rc = catalog_intern(catalog, text, text ? strlen(text) : 0, &bytes);
 	*copy = bytes;
 	return rc;
+}
+
+int catalog_job(struct catalog *catalog, struct known_source *source)
+{
+	if (source->job_key)
+		return 0;
+	struct job *job = &source->job;
+	*job = job_of_source(source->stored.identity);
+	const char **texts[] = {&job->name, &job->namespace, &job->array_job, &job->array_task};
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(texts); i++)
+		rc = catalog_intern_text(catalog, *texts[i], texts[i]);
+	const char *key[] = {job->name, job->namespace};
+	return rc < 0 ? rc : catalog_intern(catalog, key, sizeof(key), &source->job_key);
 }
 
 static int add_device(struct catalog *catalog, struct known_source *source, uint32_t ordinal,
@@ -296,6 +311,8 @@ void catalog_forget_names(struct catalog *catalog)
 {
 	uncount_memory(catalog, HASH_COUNT(catalog->names) * sizeof(*catalog->names));
 	HASH_RELEASE(catalog->names, free);
+	for (struct known_source *source = catalog->sources; source; source = source->hh.next)
+		source->job_key = NULL;
 	struct interned *interned, *next;
 	HASH_ITER (hh, catalog->interned, interned, next) {
 		if (interned->device)

@@ -8,6 +8,7 @@
 
 #include "daemon/query/select/selection.h"
 #include "proto/util/hash.h"
+#include "proto/wire/job.h"
 
 /* One answer may take this much memory, and so may all of a user's answers together. */
 #define CATALOG_MAX_BYTES ((size_t)1 << 30)
@@ -33,6 +34,9 @@ struct known_source {
 	struct known_device *devices;
 	/* The coverage has counted this source. */
 	bool counted;
+	/* These are set by catalog_job. Sources of one job have the same key. */
+	struct job job;
+	const void *job_key;
 	UT_hash_handle hh;
 };
 
@@ -94,6 +98,8 @@ int catalog_add_name(struct catalog *catalog, int64_t id, struct known_name **na
 /* Finds a source's device by its ordinal. Sets *device to NULL for VALUE_UNKNOWN. */
 int catalog_device(struct catalog *catalog, struct known_source *source, uint64_t ordinal,
 		   const struct known_device **device);
+/* Sets source->job to interned texts, and source->job_key. They last until catalog_forget_names. */
+int catalog_job(struct catalog *catalog, struct known_source *source);
 /* Sets name->base, which only kernels have in a shorter form than their name. */
 int catalog_base_name(struct catalog *catalog, struct known_name *name);
 /*

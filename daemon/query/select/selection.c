@@ -8,6 +8,7 @@
 #include "proto/util/clock.h"
 #include "proto/util/hash.h"
 #include "proto/util/text.h"
+#include "proto/wire/job.h"
 
 #define KERNEL_ID_DIGITS 16
 /* A request may take this long from the client to here. */
@@ -90,6 +91,8 @@ int selection_parse(const Kprof__Request *request, const struct peer *peer, bool
 {
 	*selection =
 		(struct selection){.peer = *peer, .window = WINDOW_ALL, .now_ns = clock_wall_ns()};
+	selection->whole_arrays = request->command_case != KPROF__REQUEST__COMMAND_CLEAR &&
+				  request->command_case != KPROF__REQUEST__COMMAND_ORDER;
 	if (request->n_filters > SELECTION_MAX_FILTERS)
 		return failure_set(failure, -EINVAL, "a command can have at most %d filters",
 				   SELECTION_MAX_FILTERS);
@@ -184,11 +187,18 @@ static bool has_label(const Kprof__Source *source, const char *pair)
 	return false;
 }
 
-static bool source_meets(const Kprof__Source *source, const struct condition *condition)
+static bool source_meets(const struct selection *selection, const Kprof__Source *source,
+			 const struct condition *condition)
 {
 	switch (condition->key) {
 	case FILTER_JOB:
+		return job_has_name(source->job, source->labels, source->n_labels, condition->text,
+				    selection->whole_arrays);
+	case FILTER_EXACT_JOB:
 		return is_text(source->job, condition->text);
+	case FILTER_NAMESPACE:
+		return is_text(job_of_source(source).namespace ?: JOB_NO_NAMESPACE,
+			       condition->text);
 	case FILTER_HOST:
 		return is_text(source->host, condition->text);
 	case FILTER_RANK:
@@ -212,7 +222,7 @@ bool selection_has_source(const Kprof__Source *source, const void *context)
 		return false;
 	unsigned met = 0;
 	for (size_t i = 0; i < selection->count; i++) {
-		if (source_meets(source, &selection->conditions[i]))
+		if (source_meets(selection, source, &selection->conditions[i]))
 			met |= 1U << selection->conditions[i].key;
 		else if (selection->conditions[i].key == FILTER_LABEL)
 			return false;

@@ -26,6 +26,8 @@ struct selection {
 	/* These have a bit for each filter key that is used, and for each wanted kind. */
 	unsigned keys;
 	unsigned kinds;
+	/* A Slurm array's id selects all its tasks. It does not where the command changes them. */
+	bool whole_arrays;
 	size_t count;
 	struct condition conditions[SELECTION_MAX_FILTERS];
 };

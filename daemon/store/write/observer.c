@@ -77,7 +77,7 @@ static bool find_place(struct store *store, int64_t source, uint64_t ordinal, Kp
 	bare->ordinal = bare->index = (uint32_t)ordinal;
 	const Kprof__Source *identity = seen->identity;
 	*place = (struct place){identity && identity->imported, seen->device,
-				identity ? identity->job : NULL};
+				identity ? job_of_source(identity) : (struct job){0}};
 	if (!place->device && ordinal != VALUE_UNKNOWN)
 		place->device = bare;
 	return !seen->cleared;

@@ -3,6 +3,7 @@
 
 #include "daemon/store/write/store.h"
 #include "proto/model/stats.h"
+#include "proto/wire/job.h"
 
 struct kernel_totals {
 	uint64_t launches;
@@ -14,8 +15,7 @@ struct place {
 	bool imported;
 	/* It is NULL if the records name no device. */
 	const Kprof__Device *device;
-	/* It is NULL if the source has no job. */
-	const char *job;
+	struct job job;
 };
 
 /*

@@ -202,9 +202,16 @@ CGROUPS = [
     ),
     (
         "0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_2/user/task_0",
-        None,
-        {"cgroup.slurm_step": "2"},
+        "sEKNKTV3WPV500",
+        {"cgroup.slurm_sluid": "sEKNKTV3WPV500", "cgroup.slurm_step": "2"},
     ),
+    (
+        "0::/system.slice/n1_slurmstepd.scope/s5K1KKYAYG5D00/step_batch/user/sEKNKTV3WPV500",
+        "s5K1KKYAYG5D00",
+        {"cgroup.slurm_sluid": "s5K1KKYAYG5D00", "cgroup.slurm_step": "batch"},
+    ),
+    ("0::/system.slice/slurmstepd.scope/system", None, {}),
+    ("0::/user.slice/sEKNKTV3WPV500", None, {}),
     (f"{SLICE}/cri-containerd-{CONTAINER}.scope", POD, IN_POD),
     (f"{SLICE}/crio-{CONTAINER}.scope/container", POD, IN_POD),
     (f"3:devices:/kubepods/burstable/pod{POD}/{CONTAINER}", POD, IN_POD),

@@ -67,6 +67,50 @@ START_TEST(each_source_of_the_rank_outranks_those_after_it)
 	ck_assert_uint_eq(identity.rank, 4);
 }
 
+#define BATCH "SLURM_JOB_ID=17 SLURM_PROCID=0 SLURM_TASK_PID=99 "
+#define POD "KUBERNETES_SERVICE_HOST=k "
+#define NO_RANK (-1)
+/* So long that the name of the pod has only a part of it. */
+#define STEM "a123456789b123456789c123456789d123456789e123456789f1234"
+
+static const struct {
+	const char *environment;
+	const char *job;
+	int rank;
+} schedulers[] = {
+	{BATCH, "17", NO_RANK},
+	{BATCH "LOCAL_RANK=3", "17", 3},
+	{BATCH "LOCAL_RANK=3 RANK=11", "17", 11},
+	{BATCH "SLURM_STEP_ID=0 LOCAL_RANK=3", "17", 0},
+	{BATCH "SLURM_STEP_ID=4294967290", "17", NO_RANK},
+	{"SLURM_PROCID=0 ENVIRONMENT=BATCH", "", NO_RANK},
+	{"SLURM_JOB_ID=17 SLURM_PROCID=0", "17", 0},
+	{POD "JOB_COMPLETION_INDEX=2 HOSTNAME=llm-2 POD_NAME=llm-2-x7k2p", "llm", 2},
+	{POD "JOB_COMPLETION_INDEX=2 HOSTNAME=llm-2-2", "llm-2", 2},
+	{POD "JOB_COMPLETION_INDEX=2 HOSTNAME=node-2 POD_NAME=llm-2-x7k2p", "llm", 2},
+	{POD "JOB_COMPLETION_INDEX=2 HOSTNAME=node-2 POD_NAME=mine", "mine", 2},
+	{POD "JOB_COMPLETION_INDEX=2 HOSTNAME=llm-12", "llm-12", 2},
+	{POD "JOB_COMPLETION_INDEX=2 HOSTNAME=" STEM "567-2 POD_NAME=" STEM "-2-x7k2p", STEM "567",
+	 2},
+	{"JOB_COMPLETION_INDEX=2 POD_NAME=llm-2-x7k2p", "llm", 2},
+	{POD "HOSTNAME=llm-2 POD_NAME=llm-2-x7k2p", "llm-2-x7k2p", NO_RANK},
+	{"JOB_COMPLETION_INDEX=2 POD_NAME=llm-2-x7k2p KPROF_JOB=mine RANK=19", "mine", 19},
+	{"JOB_COMPLETION_INDEX=2 LOCAL_RANK=3 LOCAL_WORLD_SIZE=8", "", 19},
+	{"JOB_COMPLETION_INDEX=2 LOCAL_RANK=3", "", NO_RANK},
+	{"JOB_COMPLETION_INDEX=4294967295 LOCAL_RANK=1 LOCAL_WORLD_SIZE=8", "", NO_RANK},
+};
+
+START_TEST(batch_scripts_and_indexed_jobs_give_their_job_and_rank)
+{
+	static char words[512];
+	snprintf(words, sizeof(words), "%s", schedulers[_i].environment);
+	for (char *word = strtok(words, " "); word; word = strtok(NULL, " "))
+		putenv(word);
+	identity_load_environment(&identity);
+	ck_assert_str_eq(identity.job, schedulers[_i].job);
+	ck_assert_int_eq(identity.has_rank ? (int)identity.rank : NO_RANK, schedulers[_i].rank);
+}
+
 START_TEST(labels_come_from_the_api_then_the_list_then_the_scheduler)
 {
 	ck_assert_int_eq(identity_set_label(&identity, "team", "api"), 1);
@@ -115,6 +159,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_checked_fixture(tests, set_up, NULL);
 	tcase_add_test(tests, each_source_of_the_job_outranks_those_after_it);
 	tcase_add_test(tests, each_source_of_the_rank_outranks_those_after_it);
+	tcase_add_loop_test(tests, batch_scripts_and_indexed_jobs_give_their_job_and_rank, 0,
+			    ARRAY_LENGTH(schedulers));
 	tcase_add_test(tests, labels_come_from_the_api_then_the_list_then_the_scheduler);
 	tcase_add_test(tests, only_a_real_change_is_one);
 	tcase_add_test(tests, the_largest_identity_fits_a_hello_and_a_larger_one_is_refused);

@@ -29,6 +29,15 @@ void command_text_begin(struct buffer *out, const struct invocation *invocation,
 		text_append(out, " --fleet");
 }
 
+void job_append_flags(struct buffer *out, struct job job)
+{
+	if (job_is_array_task(job))
+		text_append_format(out, " --job %s_%s", job.array_job, job.array_task);
+	else
+		command_text_add_flag(out, "job", job.name);
+	command_text_add_flag(out, "namespace", job.namespace);
+}
+
 void command_text_add_filters(struct buffer *out, const struct filter_list *filters,
 			      unsigned left_out)
 {

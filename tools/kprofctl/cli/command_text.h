@@ -13,6 +13,9 @@ void command_text_begin(struct buffer *out, const struct invocation *invocation,
 /* Appends " --name value", or nothing if the value is NULL. */
 void command_text_add_flag(struct buffer *out, const char *name, const char *value);
 
+/* Appends the flags that select the job, such as " --job 17_1" or " --job a --namespace b". */
+void job_append_flags(struct buffer *out, struct job job);
+
 /* Appends the filters as flags, except those whose FILTER_BIT is set in `left_out`. */
 void command_text_add_filters(struct buffer *out, const struct filter_list *filters,
 			      unsigned left_out);

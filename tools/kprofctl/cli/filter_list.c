@@ -108,7 +108,7 @@ static char *find_item_end(char *item)
 	char *comma = strchrnul(item, ',');
 	for (; *comma; comma = strchrnul(comma + 1, ',')) {
 		const char *key = comma + 1 + strspn(comma + 1, " ");
-		if (!*key || key[strspn(key, "abcdefghijklmnopqrstuvwxyz")] == '=')
+		if (!*key || key[strspn(key, "abcdefghijklmnopqrstuvwxyz-")] == '=')
 			break;
 	}
 	return comma;
@@ -158,6 +158,21 @@ int filter_list_copy(struct filter_list *list, const struct filter_list *from, u
 		if (key >= 0 && !(left_out & FILTER_BIT(key)))
 			status = append(list, from->items[i]->key, from->items[i]->value);
 	}
+	return status;
+}
+
+int filter_list_add_job(struct filter_list *list, struct job job)
+{
+	struct filter_list narrowed = {0};
+	int status = filter_list_copy(&narrowed, list,
+				      FILTER_BIT(FILTER_EXACT_JOB) | FILTER_BIT(FILTER_NAMESPACE));
+	if (status == STATUS_OK)
+		status = filter_list_add(&narrowed, FILTER_EXACT_JOB, job.name, 0);
+	if (status == STATUS_OK)
+		status = filter_list_add(&narrowed, FILTER_NAMESPACE,
+					 job.namespace ?: JOB_NO_NAMESPACE, 0);
+	filter_list_release(list);
+	*list = narrowed;
 	return status;
 }
 

@@ -5,6 +5,7 @@
 
 #include "proto/control.pb-c.h"
 #include "proto/model/filters.h"
+#include "proto/wire/job.h"
 
 #define FILTER_BIT(key) (1U << (key))
 
@@ -37,6 +38,13 @@ int filter_list_parse(struct filter_list *list, const char *flag, const char *te
  * Reports any error and returns an exit status.
  */
 int filter_list_copy(struct filter_list *list, const struct filter_list *from, unsigned left_out);
+
+/*
+ * Narrows the list to one job of those that it selects, which must have a name. --job would not do:
+ * it takes a whole array, and every namespace. A daemon of release 0.1.0 refuses these filters.
+ * Reports any error and returns an exit status.
+ */
+int filter_list_add_job(struct filter_list *list, struct job job);
 
 /*
  * Appends the filters that a request sent at `now_ns` has: those of `from`, and the end of a

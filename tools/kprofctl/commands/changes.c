@@ -8,6 +8,7 @@
 #include "tools/kprofctl/output/output.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/views/fields.h"
 
 #define DEFAULT_THRESHOLD_PERCENT 10
 
@@ -24,6 +25,9 @@ static const struct flag flags[] = {
 static const struct output_column columns[] = {
 	{"time", "TIME", .type = CELL_MINUTE},
 	{"job", "JOB", .type = CELL_TEXT},
+	{"namespace", "NAMESPACE", .type = CELL_TEXT, .only_if_varied = true},
+	{"array_job", .type = CELL_TEXT},
+	{"array_task", "TASK", .type = CELL_NUMBER, .dispensable = 2},
 	{"host", "HOST", .type = CELL_TEXT, .dispensable = 2},
 	{"pid", "PID", .type = CELL_NUMBER, .dispensable = 1},
 	{"before_ns", "BEFORE", .type = CELL_DURATION},
@@ -39,10 +43,15 @@ static int write_row(struct output *output, const struct invocation *invocation,
 		     const struct step_change *change)
 {
 	const Kprof__Group *whose = change->whose;
+	struct row job = {0};
+	row_set_job(&job, job_of_group(whose));
 	struct buffer command = {0};
 	const struct cell cells[ARRAY_LENGTH(columns)] = {
 		cell_number(change->time_ns),
-		cell_text(whose->job),
+		job.cells[FIELD_JOB],
+		job.cells[FIELD_NAMESPACE],
+		job.cells[FIELD_ARRAY_JOB],
+		job.cells[FIELD_ARRAY_TASK],
 		cell_text(whose->host),
 		CELL_OF(whose, pid),
 		cell_number((uint64_t)llround(change->before_ns)),

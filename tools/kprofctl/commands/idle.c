@@ -10,8 +10,11 @@
 
 /* Each has a value if all processes and GPUs of the answer share it. */
 static const struct view_field shared_fields[] = {
-	{FIELD_JOB, 0, NOT_SHOWN}, {FIELD_RANK, 0, NOT_SHOWN}, {FIELD_HOST, 0, NOT_SHOWN},
-	{FIELD_PID, 0, NOT_SHOWN}, {FIELD_GPU, 0, NOT_SHOWN},  {FIELD_GPU_UUID, 0, NOT_SHOWN},
+	{FIELD_JOB, 0, NOT_SHOWN},        {FIELD_RANK, 0, NOT_SHOWN},
+	{FIELD_HOST, 0, NOT_SHOWN},       {FIELD_PID, 0, NOT_SHOWN},
+	{FIELD_GPU, 0, NOT_SHOWN},        {FIELD_GPU_UUID, 0, NOT_SHOWN},
+	{FIELD_NAMESPACE, 0, NOT_SHOWN},  {FIELD_ARRAY_JOB, 0, NOT_SHOWN},
+	{FIELD_ARRAY_TASK, 0, NOT_SHOWN},
 };
 
 enum cause_column {

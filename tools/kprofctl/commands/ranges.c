@@ -5,7 +5,8 @@
 #include "tools/kprofctl/views/question.h"
 
 static const struct flag flags[] = {
-	[QUESTION_BY] = {"by", "KEY,...", "also split by job, rank, host, pid, minute or hour"},
+	[QUESTION_BY] = {"by", "KEY,...",
+			 "also split by job, rank, host, pid, user, namespace, minute or hour"},
 	[QUESTION_SORT] =
 		{"sort", "COLUMN",
 		 "self (the default), total, count, avg, max, category, name or any other column"},

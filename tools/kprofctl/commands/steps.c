@@ -48,7 +48,7 @@ static void count_processes(struct steps_answer *answer)
 {
 	const struct step_row *rows = answer->rows.items;
 	for (size_t i = 0; i < answer->rows.count; i++) {
-		answer->jobs += i == 0 || strcmp(rows[i - 1].job ?: "", rows[i].job ?: "") != 0;
+		answer->jobs += i == 0 || job_compare(rows[i - 1].job, rows[i].job) != 0;
 		answer->processes += i == 0 || step_row_compare_processes(&rows[i - 1], &rows[i]);
 	}
 }

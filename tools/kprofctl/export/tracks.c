@@ -9,6 +9,7 @@
 #include "proto/model/records.h"
 #include "proto/util/hash.h"
 #include "proto/util/text_buffer.h"
+#include "proto/wire/job.h"
 #include "tools/kprofctl/import/formats/kineto_keys.h"
 #include "tools/kprofctl/output/escape.h"
 
@@ -118,6 +119,7 @@ static const char *format_process(struct buffer *out, const Kprof__Source *sourc
 		text_append_format(out, ",\"rank\":%" PRIu32, source->rank);
 	put_text(out, "host", source->host);
 	put_text(out, "job", source->job);
+	put_text(out, "namespace", job_of_source(source).namespace);
 	put_text(out, "program", source->program);
 	return text_finish(out);
 }

@@ -90,6 +90,8 @@ struct output_column {
 	bool even_if_empty;
 	/* If one such column varies and has no room, all of them go on a line under each row. */
 	bool folds;
+	/* CSV has it after the other columns, so that those of release 0.1.0 keep their places. */
+	bool last_in_csv;
 };
 
 static inline struct cell cell_number(uint64_t number)

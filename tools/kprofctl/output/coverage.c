@@ -54,15 +54,16 @@ static const struct output_column columns[COVERAGE_COLUMN_COUNT] = {
 static void append_gap(struct buffer *out, const Kprof__Gap *gap)
 {
 	static const struct output_column gap_columns[] = {
-		{"from", .type = CELL_INSTANT}, {"to", .type = CELL_INSTANT},
-		{"state", .type = CELL_TEXT},   {"reason", .type = CELL_TEXT},
-		{"host", .type = CELL_TEXT},    {"pid", .type = CELL_NUMBER},
-		{"job", .type = CELL_TEXT},     {"rank", .type = CELL_NUMBER},
+		{"from", .type = CELL_INSTANT},   {"to", .type = CELL_INSTANT},
+		{"state", .type = CELL_TEXT},     {"reason", .type = CELL_TEXT},
+		{"host", .type = CELL_TEXT},      {"pid", .type = CELL_NUMBER},
+		{"job", .type = CELL_TEXT},       {"rank", .type = CELL_NUMBER},
+		{"namespace", .type = CELL_TEXT},
 	};
 	const struct cell cells[ARRAY_LENGTH(gap_columns)] = {
 		CELL_OF(gap, from_ns),  CELL_OF(gap, to_ns),  cell_text(gap->state),
 		cell_text(gap->reason), cell_text(gap->host), CELL_OF(gap, pid),
-		cell_text(gap->job),    CELL_OF(gap, rank),
+		cell_text(gap->job),    CELL_OF(gap, rank),   cell_text(gap->pod_namespace),
 	};
 	json_append_object(out, gap_columns, cells, ARRAY_LENGTH(gap_columns));
 }

@@ -4,14 +4,23 @@
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/escape.h"
 
+/* Returns the column to write at step 0 to 2 * count, or NULL. Steps go twice over all columns. */
+static const struct output_column *column_at(const struct output_column *columns, size_t count,
+					     size_t step)
+{
+	const struct output_column *column = &columns[step % count];
+	return column->key && column->last_in_csv == (step >= count) ? column : NULL;
+}
+
 void csv_append_header(struct buffer *out, const struct output_column *columns, size_t count)
 {
 	const char *separator = "";
-	for (size_t i = 0; i < count; i++) {
-		if (!columns[i].key)
+	for (size_t step = 0; step < 2 * count; step++) {
+		const struct output_column *column = column_at(columns, count, step);
+		if (!column)
 			continue;
 		text_append(out, separator);
-		escape_csv(out, columns[i].key);
+		escape_csv(out, column->key);
 		separator = ",";
 	}
 	text_append(out, "\n");
@@ -36,12 +45,14 @@ void csv_append_row(struct buffer *out, const struct output_column *columns,
 		    const struct cell *cells, size_t count)
 {
 	const char *separator = "";
-	for (size_t i = 0; i < count; i++) {
-		if (!columns[i].key)
+	for (size_t step = 0; step < 2 * count; step++) {
+		const struct output_column *column = column_at(columns, count, step);
+		if (!column)
 			continue;
 		text_append(out, separator);
-		if (cells[i].known)
-			append_field(out, columns[i].type, &cells[i]);
+		const struct cell *cell = &cells[column - columns];
+		if (cell->known)
+			append_field(out, column->type, cell);
 		separator = ",";
 	}
 	text_append(out, "\n");

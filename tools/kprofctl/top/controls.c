@@ -15,8 +15,8 @@
 
 static const enum field sort_fields[] = {FIELD_TOTAL, FIELD_CALLS, FIELD_AVERAGE, FIELD_MAX,
 					 FIELD_P99};
-static const enum group_key keys[] = {GROUP_KERNEL, GROUP_BASE, GROUP_CLASS, GROUP_SHAPE,
-				      GROUP_GPU,    GROUP_JOB,  GROUP_RANK,  GROUP_PID};
+static const enum group_key keys[] = {GROUP_KERNEL, GROUP_BASE, GROUP_CLASS, GROUP_SHAPE, GROUP_GPU,
+				      GROUP_JOB,    GROUP_RANK, GROUP_PID,   GROUP_USER};
 static const uint64_t windows_ns[] = {10 * SECOND_NS, MINUTE_NS, 15 * MINUTE_NS, HOUR_NS, 0};
 static const char *const kinds[] = {"kernel", "memcpy", "memset", "range"};
 

@@ -1,6 +1,9 @@
 /* Defines each field's key, heading and type, and copies protocol messages into rows. */
 #include "tools/kprofctl/views/fields.h"
 
+#include "proto/util/text.h"
+#include "tools/kprofctl/client/user_names.h"
+
 #define COLUMN(key_, heading_, type_)                                 \
 	{                                                             \
 		.key = (key_), .heading = (heading_), .type = (type_) \
@@ -35,10 +38,14 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_DYNAMIC_SHARED] = COLUMN("dynamic_shared_bytes", NULL, CELL_BYTES),
 
 	[FIELD_JOB] = {"job", "JOB", CELL_TEXT, .readable_width = 20},
+	[FIELD_NAMESPACE] = {"namespace", "NAMESPACE", CELL_TEXT, .last_in_csv = true},
+	[FIELD_ARRAY_JOB] = {"array_job", "ARRAY", CELL_TEXT, .last_in_csv = true},
+	[FIELD_ARRAY_TASK] = {"array_task", "TASK", CELL_NUMBER, .last_in_csv = true},
 	[FIELD_RANK] = COLUMN("rank", "RANK", CELL_NUMBER),
 	[FIELD_HOST] = COLUMN("host", "HOST", CELL_TEXT),
 	[FIELD_PID] = COLUMN("pid", "PID", CELL_NUMBER),
 	[FIELD_UID] = COLUMN("uid", "UID", CELL_NUMBER),
+	[FIELD_USER] = COLUMN("user", "USER", CELL_TEXT),
 	[FIELD_PROGRAM] = COLUMN("program", "PROGRAM", CELL_TEXT),
 	[FIELD_LABELS] = COLUMN("labels", "LABELS", CELL_LABELS),
 	[FIELD_IMPORTED] = COLUMN("imported", NULL, CELL_BOOLEAN),
@@ -140,11 +147,28 @@ void row_set_shape(struct row *row, const Kprof__Shape *shape)
 			cell_number(shape->shared_bytes - shape->static_shared_bytes);
 }
 
+void row_set_job(struct row *row, struct job job)
+{
+	uint64_t task;
+	bool has_task =
+		job.array_task && text_parse_unsigned(job.array_task, UINT32_MAX, &task) == 0;
+	row->cells[FIELD_JOB] = cell_text(job.name);
+	row->cells[FIELD_NAMESPACE] = cell_text(job.namespace);
+	row->cells[FIELD_ARRAY_JOB] = cell_text(job.array_job);
+	row->cells[FIELD_ARRAY_TASK] = has_task ? cell_number(task) : (struct cell){0};
+}
+
+void row_set_user(struct row *row, uint32_t uid)
+{
+	row->cells[FIELD_UID] = cell_number(uid);
+	row->cells[FIELD_USER] = cell_text(user_name(uid));
+}
+
 void row_set_source(struct row *row, const Kprof__Source *source)
 {
 	if (!source)
 		return;
-	row->cells[FIELD_JOB] = cell_text(source->job);
+	row_set_job(row, job_of_source(source));
 	row->cells[FIELD_RANK] = CELL_OF(source, rank);
 	row->cells[FIELD_HOST] = cell_text(source->host);
 	row->cells[FIELD_PID] = CELL_OF(source, pid);
@@ -156,5 +180,9 @@ void row_set_source(struct row *row, const Kprof__Source *source)
 
 int row_compare(const struct row *a, const struct row *b, enum field field)
 {
-	return cell_compare(field_columns[field].type, &a->cells[field], &b->cells[field]);
+	int order = cell_compare(field_columns[field].type, &a->cells[field], &b->cells[field]);
+	if (order == 0 && field == FIELD_JOB)
+		return cell_compare(CELL_TEXT, &a->cells[FIELD_NAMESPACE],
+				    &b->cells[FIELD_NAMESPACE]);
+	return order;
 }

@@ -6,6 +6,7 @@
 
 #include "proto/control.pb-c.h"
 #include "proto/model/columns.h"
+#include "proto/wire/job.h"
 #include "tools/kprofctl/output/losses.h"
 
 enum field {
@@ -30,10 +31,14 @@ enum field {
 	FIELD_DYNAMIC_SHARED,
 
 	FIELD_JOB,
+	FIELD_NAMESPACE,
+	FIELD_ARRAY_JOB,
+	FIELD_ARRAY_TASK,
 	FIELD_RANK,
 	FIELD_HOST,
 	FIELD_PID,
 	FIELD_UID,
+	FIELD_USER,
 	FIELD_PROGRAM,
 	FIELD_LABELS,
 	FIELD_IMPORTED,
@@ -103,8 +108,11 @@ void row_set_kernel(struct row *row, const Kprof__Kernel *kernel);
 void row_set_device(struct row *row, const Kprof__Device *device);
 void row_set_shape(struct row *row, const Kprof__Shape *shape);
 void row_set_source(struct row *row, const Kprof__Source *source);
+void row_set_job(struct row *row, struct job job);
+/* Sets the uid, and the user's name on this machine, or else the uid as text. */
+void row_set_user(struct row *row, uint32_t uid);
 /* Sets the cells of the optional columns of a record. */
 void row_set_optional_columns(struct row *row, const Kprof__Record *record);
 
-/* Compares one field of two rows. Returns a negative, zero or positive number, like strcmp. */
+/* Compares one field of two rows, like strcmp. Jobs of one name are compared by their namespace. */
 int row_compare(const struct row *a, const struct row *b, enum field field);

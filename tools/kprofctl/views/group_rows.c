@@ -42,6 +42,8 @@ static const struct field_list key_fields[GROUP_KEY_COUNT] = {
 	[GROUP_PID] = FIELDS({FIELD_PID, 0, SHOWN}),
 	[GROUP_MINUTE] = FIELDS({FIELD_MINUTE, 0, SHOWN}),
 	[GROUP_HOUR] = FIELDS({FIELD_HOUR, 0, SHOWN}),
+	[GROUP_USER] = FIELDS({FIELD_USER, 0, SHOWN}, {FIELD_UID, 0, NOT_SHOWN}),
+	[GROUP_NAMESPACE] = FIELDS({FIELD_NAMESPACE, 0, SHOWN}),
 };
 
 static const struct field_list range_name_fields =
@@ -86,7 +88,9 @@ static void set_keys(struct row *row, const Kprof__Group *message)
 	row->cells[FIELD_STREAM] = CELL_OF(message, stream);
 	row->cells[FIELD_GRAPH] = CELL_OF(message, graph);
 	row->cells[FIELD_RANGE] = cell_text(message->range);
-	row->cells[FIELD_JOB] = cell_text(message->job);
+	row_set_job(row, job_of_group(message));
+	if (message->has_uid)
+		row_set_user(row, message->uid);
 	row->cells[FIELD_RANK] = CELL_OF(message, rank);
 	row->cells[FIELD_HOST] = cell_text(message->host);
 	row->cells[FIELD_PID] = CELL_OF(message, pid);
@@ -150,6 +154,9 @@ void group_rows_format_keys(struct buffer *out, const struct group *group,
 				cell_format_readable(out, column->type, &row.cells[field->field]);
 			else
 				text_append(out, "-");
+			if (field->field == FIELD_JOB && group->message->pod_namespace)
+				text_append_format(out, " in namespace %s",
+						   group->message->pod_namespace);
 			separator = ", ";
 		}
 	}

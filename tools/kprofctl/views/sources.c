@@ -37,7 +37,8 @@ static int compare_dated(const void *left, const void *right)
 
 static bool share_job(const Kprof__SourceStatus *a, const Kprof__SourceStatus *b)
 {
-	return a->source->job && b->source->job && strcmp(a->source->job, b->source->job) == 0;
+	return a->source->job &&
+	       job_compare(job_of_source(a->source), job_of_source(b->source)) == 0;
 }
 
 static int sort_sources(struct sources *sources)
@@ -119,8 +120,10 @@ void source_describe_identity(struct buffer *out, const Kprof__Source *source)
 	text_append(out, source->program ? source->program : "a source");
 	if (source->has_pid)
 		text_append_format(out, ", pid %" PRIu32, source->pid);
-	if (source->job)
-		text_append_format(out, ", job %s", source->job);
+	if (source->job) {
+		text_append(out, ", job ");
+		job_format(out, job_of_source(source));
+	}
 	if (source->has_rank)
 		text_append_format(out, ", rank %" PRIu32, source->rank);
 }

@@ -18,15 +18,28 @@ static void add_field(struct view *view, struct view_field added)
 		place++;
 	if (place == view->count)
 		view->fields[view->count++] = added.field;
-	else if (view->columns[place].dispensable <= added.dispensable)
+	else if (view->columns[place].dispensable <= added.dispensable &&
+		 !(added.field == FIELD_NAMESPACE && added.presence == SHOWN))
 		return;
 	view->columns[place] = column;
 }
 
+/* A table has these only where they tell rows apart, and gives up the array's first. */
+static void add_rest_of_job(struct view *view, struct view_field job)
+{
+	enum table_presence presence = job.presence == NOT_SHOWN ? NOT_SHOWN : SHOWN_IF_VARIED;
+	add_field(view, (struct view_field){FIELD_NAMESPACE, job.dispensable, presence});
+	add_field(view, (struct view_field){FIELD_ARRAY_JOB, job.dispensable + 3, presence});
+	add_field(view, (struct view_field){FIELD_ARRAY_TASK, job.dispensable + 2, presence});
+}
+
 void view_add(struct view *view, const struct view_field *fields, size_t count)
 {
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		add_field(view, fields[i]);
+		if (fields[i].field == FIELD_JOB)
+			add_rest_of_job(view, fields[i]);
+	}
 }
 
 void view_add_extra(struct view *view, struct output_column column)

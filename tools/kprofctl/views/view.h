@@ -30,7 +30,7 @@ struct view {
 
 /*
  * Appends fields. A field that the view already has keeps its place, and takes the settings of
- * whichever use is less dispensable.
+ * whichever use is less dispensable. FIELD_JOB brings the other fields that row_set_job sets.
  */
 void view_add(struct view *view, const struct view_field *fields, size_t count);
 

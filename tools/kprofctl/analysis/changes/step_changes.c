@@ -27,7 +27,8 @@ struct search {
 
 static int compare_jobs(const Kprof__Group *a, const Kprof__Group *b)
 {
-	return a->job && b->job ? strcmp(a->job, b->job) : !a->job - !b->job;
+	/* Processes with no job stay together, whatever their namespace. */
+	return a->job || b->job ? job_compare(job_of_group(a), job_of_group(b)) : 0;
 }
 
 /* Statistics whose minute has expired come first, and the coverage mentions them. */
@@ -55,12 +56,11 @@ static int fetch_minutes(const struct session *session, const struct filter_list
 static int select_job(const struct search *search, const Kprof__Group *whose,
 		      struct filter_list *filters)
 {
-	unsigned replaced = whose->job ? FILTER_BIT(FILTER_JOB)
-				       : FILTER_BIT(FILTER_HOST) | FILTER_BIT(FILTER_PID);
+	unsigned replaced = whose->job ? 0 : FILTER_BIT(FILTER_HOST) | FILTER_BIT(FILTER_PID);
 	int status = filter_list_copy(filters, search->filters, replaced);
 	if (status != STATUS_OK)
 		return status;
-	return whose->job ? filter_list_add(filters, FILTER_JOB, whose->job, 0)
+	return whose->job ? filter_list_add_job(filters, job_of_group(whose))
 			  : change_select_process(filters, whose);
 }
 
@@ -243,7 +243,7 @@ const char *step_change_command(struct buffer *out, const struct invocation *inv
 {
 	const Kprof__Group *whose = change->whose;
 	command_text_begin(out, invocation, "diff");
-	command_text_add_flag(out, "job", whose->job);
+	job_append_flags(out, job_of_group(whose));
 	command_text_add_flag(out, "host", whose->job ? NULL : whose->host);
 	if (!whose->job && whose->has_pid)
 		text_append_format(out, " --pid %u", whose->pid);

@@ -74,7 +74,7 @@ void step_rows_view(struct view *view, enum step_rows_unit unit)
 static void fill(const struct step_row *from, struct row *row, struct cell *extra)
 {
 	*row = (struct row){.extra = extra};
-	row->cells[FIELD_JOB] = cell_text(from->job);
+	row_set_job(row, from->job);
 	row->cells[FIELD_RANK] = from->rank;
 	row->cells[FIELD_HOST] = cell_text(from->host);
 	row->cells[FIELD_PID] = from->pid;
@@ -108,7 +108,7 @@ static int compare_texts(const char *a, const char *b)
 int step_row_compare_processes(const struct step_row *a, const struct step_row *b)
 {
 	struct cell gpus[] = {CELL_OF(a->gpu, index), CELL_OF(b->gpu, index)};
-	int order = compare_texts(a->job, b->job);
+	int order = job_compare(a->job, b->job);
 	order = order ?: cell_compare(CELL_NUMBER, &a->rank, &b->rank);
 	order = order ?: compare_texts(a->host, b->host);
 	order = order ?: cell_compare(CELL_NUMBER, &gpus[0], &gpus[1]);
@@ -217,7 +217,7 @@ static int fetch_groups(const struct session *session, const struct filter_list 
 	for (size_t i = 0; status == STATUS_OK && i < rows->groups.count; i++) {
 		const Kprof__Group *group = rows->groups.items[i].message;
 		struct step_row row = {
-			.job = group->job,
+			.job = job_of_group(group),
 			.host = group->host,
 			.gpu = group->gpu,
 			.rank = CELL_OF(group, rank),
@@ -241,7 +241,7 @@ static int add_record(struct step_rows *rows, const Kprof__Records *records,
 		return report_failure("the daemon sent a step with an unknown name, source or GPU");
 	const Kprof__Source *source = records->sources[record->source];
 	struct step_row row = {
-		.job = source->job,
+		.job = job_of_source(source),
 		.host = source->host,
 		.gpu = record->has_device ? records->devices[record->device] : NULL,
 		.rank = CELL_OF(source, rank),

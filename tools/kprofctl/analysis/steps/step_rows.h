@@ -14,7 +14,7 @@ enum step_rows_unit {
 
 /* The steps of one process on one GPU. It borrows its texts and its GPU from the replies. */
 struct step_row {
-	const char *job;
+	struct job job;
 	const char *host;
 	const Kprof__Device *gpu;
 	struct cell rank;
