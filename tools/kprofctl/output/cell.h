@@ -90,9 +90,21 @@ struct output_column {
 	bool even_if_empty;
 	/* If one such column varies and has no room, all of them go on a line under each row. */
 	bool folds;
-	/* CSV has it after the other columns, so that those of release 0.1.0 keep their places. */
-	bool last_in_csv;
+	/* JSON and CSV have it after the others, so that those of release 0.1.0 keep their places.
+	 */
+	bool comes_last;
 };
+
+/*
+ * Gives the columns of JSON and CSV in their sequence, as `step` runs from 0 to 2 * count - 1. It
+ * returns NULL for the steps that have none.
+ */
+static inline const struct output_column *output_column_at(const struct output_column *columns,
+							   size_t count, size_t step)
+{
+	const struct output_column *column = &columns[step % count];
+	return column->key && column->comes_last == (step >= count) ? column : NULL;
+}
 
 static inline struct cell cell_number(uint64_t number)
 {

@@ -4,19 +4,11 @@
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/escape.h"
 
-/* Returns the column to write at step 0 to 2 * count, or NULL. Steps go twice over all columns. */
-static const struct output_column *column_at(const struct output_column *columns, size_t count,
-					     size_t step)
-{
-	const struct output_column *column = &columns[step % count];
-	return column->key && column->last_in_csv == (step >= count) ? column : NULL;
-}
-
 void csv_append_header(struct buffer *out, const struct output_column *columns, size_t count)
 {
 	const char *separator = "";
 	for (size_t step = 0; step < 2 * count; step++) {
-		const struct output_column *column = column_at(columns, count, step);
+		const struct output_column *column = output_column_at(columns, count, step);
 		if (!column)
 			continue;
 		text_append(out, separator);
@@ -46,7 +38,7 @@ void csv_append_row(struct buffer *out, const struct output_column *columns,
 {
 	const char *separator = "";
 	for (size_t step = 0; step < 2 * count; step++) {
-		const struct output_column *column = column_at(columns, count, step);
+		const struct output_column *column = output_column_at(columns, count, step);
 		if (!column)
 			continue;
 		text_append(out, separator);

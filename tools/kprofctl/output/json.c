@@ -130,12 +130,13 @@ void json_append_object(struct buffer *out, const struct output_column *columns,
 {
 	const char *previous = NULL;
 	text_append(out, "{");
-	for (size_t i = 0; i < count; i++) {
-		if (!columns[i].key)
+	for (size_t step = 0; step < 2 * count; step++) {
+		const struct output_column *column = output_column_at(columns, count, step);
+		if (!column)
 			continue;
-		append_key(out, previous, columns[i].key);
-		append_value(out, columns[i].type, &cells[i]);
-		previous = columns[i].key;
+		append_key(out, previous, column->key);
+		append_value(out, column->type, &cells[column - columns]);
+		previous = column->key;
 	}
 	text_append(out, previous && parent_bytes(previous) ? "}}" : "}");
 }

@@ -38,9 +38,9 @@ const struct output_column field_columns[FIELD_COUNT] = {
 	[FIELD_DYNAMIC_SHARED] = COLUMN("dynamic_shared_bytes", NULL, CELL_BYTES),
 
 	[FIELD_JOB] = {"job", "JOB", CELL_TEXT, .readable_width = 20},
-	[FIELD_NAMESPACE] = {"namespace", "NAMESPACE", CELL_TEXT, .last_in_csv = true},
-	[FIELD_ARRAY_JOB] = {"array_job", "ARRAY", CELL_TEXT, .last_in_csv = true},
-	[FIELD_ARRAY_TASK] = {"array_task", "TASK", CELL_NUMBER, .last_in_csv = true},
+	[FIELD_NAMESPACE] = {"namespace", "NAMESPACE", CELL_TEXT, .comes_last = true},
+	[FIELD_ARRAY_JOB] = {"array_job", "ARRAY", CELL_TEXT, .comes_last = true},
+	[FIELD_ARRAY_TASK] = {"array_task", "TASK", CELL_NUMBER, .comes_last = true},
 	[FIELD_RANK] = COLUMN("rank", "RANK", CELL_NUMBER),
 	[FIELD_HOST] = COLUMN("host", "HOST", CELL_TEXT),
 	[FIELD_PID] = COLUMN("pid", "PID", CELL_NUMBER),
