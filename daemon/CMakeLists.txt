@@ -99,6 +99,7 @@ add_library(kprof_daemon STATIC
   ingest/orders.c
   store/write/recovery.c
   store/write/writer.c
+  failed_start.c
   listeners.c
   query/attribution.c
   query/busy.c

@@ -26,6 +26,7 @@ struct flags {
 	const char *clickhouse_ca;
 	bool is_private;
 	bool read_only;
+	bool check;
 };
 
 struct config {

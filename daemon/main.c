@@ -5,8 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/failed_start.h"
 #include "daemon/server.h"
 #include "proto/util/suggest.h"
 
@@ -14,7 +16,7 @@
 
 static const char help[] =
 	"Usage: kprofd [--config FILE] [--db FILE] [--dir DIR] [--max-disk SIZE]\n"
-	"              [--metrics ADDR:PORT] [--clickhouse URL]\n"
+	"              [--metrics ADDR:PORT] [--clickhouse URL] [--check]\n"
 	"\n"
 	"Stores what traced programs send, and answers kprofctl. It stays in the\n"
 	"foreground and logs to stderr. SIGHUP reloads the configuration; SIGTERM\n"
@@ -32,6 +34,8 @@ static const char help[] =
 	"                   a file that holds USER:PASSWORD for it\n"
 	"  --clickhouse-ca FILE\n"
 	"                   certificates to trust for it, in place of the system's\n"
+	"  --check          only read the configuration and the flags, and exit with\n"
+	"                   status 0 if they are valid; a running daemon is not touched\n"
 	"  --private        as kprofctl --db starts it: read no configuration, let\n"
 	"                   nothing expire, and exit when stdin closes\n"
 	"  --read-only      with --private: answer questions, but store nothing\n"
@@ -39,7 +43,8 @@ static const char help[] =
 	"\n"
 	"Examples:\n"
 	"  kprofd --dir ~/kprof --db ~/kprof.db --max-disk 2G\n"
-	"  kprofd --metrics 127.0.0.1:9477\n";
+	"  kprofd --metrics 127.0.0.1:9477\n"
+	"  kprofd --check --config new.conf\n";
 
 static const struct option options[] = {
 	{"config", required_argument, NULL, 'c'},
@@ -53,6 +58,7 @@ static const struct option options[] = {
 	{"clickhouse", required_argument, NULL, 'C'},
 	{"clickhouse-credentials", required_argument, NULL, 'U'},
 	{"clickhouse-ca", required_argument, NULL, 'A'},
+	{"check", no_argument, NULL, 'k'},
 	{"version", no_argument, NULL, 'v'},
 	{0},
 };
@@ -127,6 +133,9 @@ static void take_option(int option, const char *word, struct flags *flags)
 	case 'r':
 		flags->read_only = true;
 		break;
+	case 'k':
+		flags->check = true;
+		break;
 	case 'h':
 		print_and_exit(help);
 	case 'v':
@@ -152,6 +161,8 @@ static struct flags parse_flags(int argc, char **argv)
 			     "");
 	if (flags.is_private && flags.metrics)
 		refuse_usage("a private daemon serves no --metrics", "");
+	if (flags.is_private && flags.check)
+		refuse_usage("a private daemon has no configuration to --check", "");
 	if (flags.read_only && !flags.is_private)
 		refuse_usage("--read-only needs --private", "");
 	return flags;
@@ -164,6 +175,28 @@ static void keep_freed_memory(void)
 	mallopt(M_TRIM_THRESHOLD, 32 << 20);
 }
 
+/* The daemon starts without these files, and another user may be able to read them. */
+static void warn_if_unreadable(const char *key, const char *path)
+{
+	if (*path && access(path, R_OK) < 0)
+		log_error("warning: uid %u cannot read %s, which %s names: %m", getuid(), path,
+			  key);
+}
+
+static int report_valid(const struct flags *flags, const struct config *config)
+{
+	const struct clickhouse_settings *clickhouse = &config->fleet.clickhouse;
+	if (*clickhouse->url) {
+		warn_if_unreadable("clickhouse_credentials", clickhouse->credentials);
+		warn_if_unreadable("clickhouse_ca", clickhouse->ca);
+	}
+	if (flags->config || access(CONFIG_DEFAULT_FILE, F_OK) == 0)
+		printf("%s is valid.\n", flags->config ?: CONFIG_DEFAULT_FILE);
+	else
+		puts("There is no " CONFIG_DEFAULT_FILE ", so the defaults apply.");
+	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 int main(int argc, char **argv)
 {
 	struct flags flags = parse_flags(argc, argv);
@@ -173,9 +206,13 @@ int main(int argc, char **argv)
 	struct failure failure = {0};
 	struct config config;
 	bool wrong_flag = config_load(&flags, &config, &failure) == -EINVAL;
+	if (failure.code && !flags.is_private && !flags.check)
+		failed_start_tell_clients(&failure);
 	/* A private daemon's flags were typed to kprofctl, so our help would be the wrong one. */
 	if (wrong_flag && !flags.is_private)
 		refuse_usage(failure.message, "");
+	if (failure.code == 0 && flags.check)
+		return report_valid(&flags, &config);
 	if (failure.code == 0 && server_run(&flags, &config, &failure) == 0)
 		return EXIT_SUCCESS;
 	log_error("%s", failure.message);

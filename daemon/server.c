@@ -21,6 +21,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/supervisor.h"
 #include "daemon/control/control.h"
+#include "daemon/failed_start.h"
 #include "daemon/ingest/ingest.h"
 #include "daemon/listeners.h"
 #include "proto/util/array.h"
@@ -277,6 +278,8 @@ int server_run(const struct flags *flags, const struct config *config, struct fa
 	server.loop.data = &server;
 	if (start(&server, failure) == 0)
 		uv_run(&server.loop, UV_RUN_DEFAULT);
+	else if (!config->is_private)
+		failed_start_tell_clients(failure);
 	finish(&server, failure);
 	uv_loop_close(&server.loop);
 	if (failure->code == 0)

@@ -49,7 +49,10 @@ uint64_t supervisor_watchdog_us(void)
 
 int supervisor_take_sockets(void)
 {
-	return library.loaded ? listen_fds(1) : 0;
+	static int count;
+	if (library.loaded && count <= 0)
+		count = listen_fds(1);
+	return count;
 }
 
 bool supervisor_passed_listener(int fd)

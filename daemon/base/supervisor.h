@@ -18,7 +18,7 @@ int supervisor_set_up(struct failure *failure);
 void supervisor_notify(const char *state);
 /* Returns how long systemd waits for a "WATCHDOG=1", or 0 if there is no watchdog. */
 uint64_t supervisor_watchdog_us(void);
-/* Returns how many descriptors systemd passed. Only the first call finds them. */
+/* Returns how many descriptors systemd passed. The first call takes them from the environment. */
 int supervisor_take_sockets(void);
 /* Returns whether a descriptor that systemd passed is a listening Unix stream socket. */
 bool supervisor_passed_listener(int fd);

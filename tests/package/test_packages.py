@@ -153,6 +153,7 @@ serve() {
 count() { kprofctl query --format json | tr -d '\\n'; echo; }
 rm -rf /run/kprof /run/systemd/system /var/lib/kprof /etc/kprof
 dpkg -i /first.deb >&2
+test "$(stat -c '%U %a' /etc/kprof)" = "root 755"
 test -L /etc/systemd/system/multi-user.target.wants/kprofd.service
 serve; /cpu_kernels >&2; count; kill $!; wait $!
 systemctl disable kprofd >&2
@@ -165,6 +166,14 @@ while read -r file; do test -d "$file" || test ! -e "$file"; done </installed
 test -z "$(find /etc -name '*kprof*')"
 dpkg -i /next.deb >&2
 serve; count; kill $!; wait $!
+
+# No systemd runs here, so this notes what the package's scripts ask of it.
+mkdir -p /run/systemd/system /noting
+printf '#!/bin/sh\\necho "$1" >>/asked' >/noting/deb-systemd-invoke
+chmod +x /noting/deb-systemd-invoke && ln -s /bin/true /noting/systemctl
+PATH=/noting:$PATH
+{ dpkg -i /next.deb && dpkg --remove kprof && dpkg -i /next.deb && dpkg -i /next.deb; } >&2
+test "$(xargs </asked)" = "try-restart stop restart try-restart"
 """
 
 

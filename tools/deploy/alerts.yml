@@ -2,6 +2,17 @@
 groups:
   - name: kprof
     rules:
+      # A daemon that never started has no metrics, and is known only by the name of its scrape job.
+      - alert: KprofDaemonDown
+        expr: |
+          up{job=~".*kprof.*"} == 0
+            or (up == 0 and on (job, instance) last_over_time(kprof_build_info[1d]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "kprofd on {{ $labels.instance }} is down, or cannot be reached"
+          description: Programs there lose records once their buffers are full. See kprofd --check and its log.
+
       - alert: KprofRecordsDropped
         expr: |
           sum by (job, instance, cause) (increase(kprof_records_dropped_total{imported=""}[10m]))
@@ -56,7 +67,7 @@ groups:
     rules:
       - record: job_gpu:kprof_compute_launches:rate10m
         expr: |
-          max by (job, instance, gpu, UUID, modelName, hpc_job) (kprof_job_info{UUID!="", hpc_job!=""})
+          max by (job, instance, gpu, UUID, modelName, hpc_job, namespace) (kprof_job_info{UUID!="", hpc_job!=""})
             * on (job, instance, UUID) group_left
           sum by (job, instance, UUID) (rate(kprof_kernel_launches_total{class=~"gemm|conv|attention"}[10m]))
             > 0
@@ -72,19 +83,19 @@ groups:
           and
           abs(
             job_gpu:kprof_compute_launches:rate10m
-              / on (hpc_job, modelName) group_left
-            quantile by (hpc_job, modelName) (0.5, job_gpu:kprof_compute_launches:rate10m)
+              / on (hpc_job, namespace, modelName) group_left
+            quantile by (hpc_job, namespace, modelName) (0.5, job_gpu:kprof_compute_launches:rate10m)
             - 1
           ) < 0.05
 
       - alert: KprofGpuSlowerThanPeers
         expr: |
           job_gpu:kprof_compute_seconds_per_launch:ratio_rate10m
-            / on (hpc_job, modelName) group_left
-          quantile by (hpc_job, modelName) (0.5, job_gpu:kprof_compute_seconds_per_launch:ratio_rate10m)
+            / on (hpc_job, namespace, modelName) group_left
+          quantile by (hpc_job, namespace, modelName) (0.5, job_gpu:kprof_compute_seconds_per_launch:ratio_rate10m)
             - 1 > 0.1
-          and on (hpc_job, modelName)
-          count by (hpc_job, modelName) (job_gpu:kprof_compute_seconds_per_launch:ratio_rate10m) >= 3
+          and on (hpc_job, namespace, modelName)
+          count by (hpc_job, namespace, modelName) (job_gpu:kprof_compute_seconds_per_launch:ratio_rate10m) >= 3
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -97,8 +108,8 @@ groups:
     rules:
       - record: hpc_job:kprof_seconds_per_step:ratio_rate5m
         expr: |
-          sum by (hpc_job) (rate(kprof_step_seconds_total{hpc_job!=""}[5m]))
-            / (sum by (hpc_job) (rate(kprof_steps_total{hpc_job!=""}[5m])) > 0)
+          sum by (hpc_job, namespace) (rate(kprof_step_seconds_total{hpc_job!=""}[5m]))
+            / (sum by (hpc_job, namespace) (rate(kprof_steps_total{hpc_job!=""}[5m])) > 0)
 
       # The median of an earlier half hour is not moved by a checkpoint, and follows slow drift.
       - alert: KprofJobStepsSlower

@@ -92,6 +92,28 @@ tests:
               summary: a cannot send to the fleet, which is 12m 0s behind
               description: Its store keeps the data meanwhile. kprofctl status gives the cause.
 
+  - name: only a kprofd that stays down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kprof",instance="never started"}', values: 0x20}
+      - {series: 'up{job="kprof",instance="restarted"}', values: 1x7 0x2 1x10}
+      - {series: 'up{job="pods",instance="died"}', values: 1x3 0x16}
+      - {series: 'kprof_build_info{job="pods",instance="died",version="0.1.0"}', values: 1x3 stale}
+      - {series: 'up{job="pods",instance="something else"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: KprofDaemonDown}
+      - eval_time: 10m
+        alertname: KprofDaemonDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: kprof, instance: never started}
+            exp_annotations:
+              summary: kprofd on never started is down, or cannot be reached
+              description: &down Programs there lose records once their buffers are full. See kprofd --check and its log.
+          - exp_labels: {severity: critical, job: pods, instance: died}
+            exp_annotations:
+              summary: kprofd on died is down, or cannot be reached
+              description: *down
+
   - name: only the slow one among GPUs that do the same work
     interval: 1m
     input_series:
@@ -122,6 +144,10 @@ tests:
       - {series: 'kprof_job_info{instance="c",UUID="c0",gpu="0",modelName="A100",hpc_job="7"}', values: 1x30}
       - {series: 'kprof_kernel_seconds_total{instance="c",UUID="c0",class="gemm"}', values: 0+58x30}
       - {series: 'kprof_kernel_launches_total{instance="c",UUID="c0",class="gemm"}', values: 0+6000x30}
+      # A job of the same name in a namespace has no peers here.
+      - {series: 'kprof_job_info{instance="e",UUID="e0",gpu="0",modelName="H100",hpc_job="7",namespace="n"}', values: 1x30}
+      - {series: 'kprof_kernel_seconds_total{instance="e",UUID="e0",class="gemm"}', values: 0+58x30}
+      - {series: 'kprof_kernel_launches_total{instance="e",UUID="e0",class="gemm"}', values: 0+6000x30}
       # Another job, whose two GPUs are too few to tell which is odd.
       - {series: 'kprof_job_info{instance="d",UUID="d0",gpu="0",modelName="H100",hpc_job="8"}', values: 1x30}
       - {series: 'kprof_kernel_seconds_total{instance="d",UUID="d0",class="gemm"}', values: 0+30x30}
@@ -147,6 +173,9 @@ tests:
       - {series: 'kprof_step_seconds_total{instance="a",UUID="a0",hpc_job="7"}', values: 0+60x101}
       - {series: 'kprof_steps_total{instance="b",UUID="b0",hpc_job="7"}', values: 0+600x60 36480+480x40}
       - {series: 'kprof_step_seconds_total{instance="b",UUID="b0",hpc_job="7"}', values: 0+60x101}
+      # A job of the same name in a namespace is steady.
+      - {series: 'kprof_steps_total{instance="e",UUID="e0",hpc_job="7",namespace="n"}', values: 0+6000x101}
+      - {series: 'kprof_step_seconds_total{instance="e",UUID="e0",hpc_job="7",namespace="n"}', values: 0+60x101}
       # One step takes a whole minute.
       - {series: 'kprof_steps_total{instance="c",UUID="c0",hpc_job="8"}', values: 0+600x70 42001+600x30}
       - {series: 'kprof_step_seconds_total{instance="c",UUID="c0",hpc_job="8"}', values: 0+60x101}

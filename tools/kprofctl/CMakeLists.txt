@@ -83,6 +83,7 @@ add_library(kprofctl_core STATIC
   client/answer.c
   client/default_db.c
   client/descriptors.c
+  client/handover.c
   client/installation.c
   client/private_daemon.c
   client/session.c

@@ -30,7 +30,7 @@ string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS
   "libmicrohttpd12 (>= 0.9.71) | libmicrohttpd12t64"
   "libsystemd0")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION TRUE)
-foreach(script postinst prerm postrm shlibs triggers)
+foreach(script preinst postinst prerm postrm shlibs triggers)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/debian/${script})
 endforeach()
 include(CPack)

@@ -99,6 +99,16 @@ def test_a_mistake_is_named_with_its_file_line_and_key(new_daemon, line):
     for ending in "\n", "\r\n", "\r":
         daemon.config.write_bytes(ending.join(["", "keep_hours = 1d", line, "x"]).encode())
         assert refused(daemon).startswith(f"{daemon.config}:3: {MISTAKES[line]}")
+    assert refused(daemon, "--check") == refused(daemon)
+
+
+def test_check_accepts_a_good_file_and_touches_nothing(new_daemon, daemon, folder):
+    idle = new_daemon(max_disk="1G")
+    assert run(*idle.command(), "--check").stdout == f"{idle.config} is valid.\n"
+    assert not idle.db.exists() and not idle.dir.exists()
+    daemon.configure(clickhouse="http://127.0.0.1:1", clickhouse_ca=folder / "absent.pem")
+    assert "absent.pem, which clickhouse_ca names" in run(*daemon.command(), "--check").stderr
+    assert daemon.rows("status") == []
 
 
 def test_a_file_that_cannot_be_read_is_named(new_daemon):

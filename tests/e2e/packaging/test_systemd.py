@@ -16,9 +16,22 @@ from pathlib import Path
 import pytest
 from clickhouse import servers, wait_sent
 from dashboard import Dashboard, needs_web, write_token
-from harness import BUILD, KPROFD, LIBKPROF, ROOT, SANITIZE, environment, run, wait_for
+from harness import (
+    BUILD,
+    KPROFCTL,
+    KPROFD,
+    LIBKPROF,
+    ROOT,
+    SANITIZE,
+    TIMEOUT,
+    environment,
+    run,
+    wait_for,
+)
 from scraping import Page
 from standin import cupti
+from users import ALICE, acting_as
+from wire import Control, RefusedError, control, frame
 
 EXAMPLE = BUILD / "examples/cpu_kernels"
 EXAMPLE_KERNELS = 1000
@@ -72,6 +85,12 @@ def test_the_service_is_rated_2_or_lower(unit):
         assert (sign in report) == bool(drop_ins(unit))
     assert ("does not define an IP address allow list" in report) == bool(drop_ins(unit))
     assert float(re.search(r"exposure level for kprofd.service: ([\d.]+)", report)[1]) <= 2.0
+
+
+def test_the_service_gives_way_to_jobs(service):
+    assert settings(service, "MemoryMax") == ["4G"]
+    for key in ("CPUWeight", "IOWeight"):
+        assert int(*settings(service, key)) in range(1, 100)
 
 
 def test_the_service_hides_nothing_that_the_daemon_reads(service):
@@ -178,13 +197,85 @@ def test_an_idle_daemon_keeps_feeding_the_watchdog(manager):
         manager.expect("WATCHDOG=1")
 
 
+def reload(daemon, service, status=0):
+    """As systemd does, it stops at the first command that fails."""
+    commands = " && ".join(settings(service, "ExecReload"))
+    commands = commands.replace("--check", f"--check --config {daemon.config}")
+    return run("sh", "-c", commands, env=environment(MAINPID=daemon.process.pid), status=status)
+
+
+def test_a_reload_fails_on_a_bad_file(daemon, service):
+    daemon.configure(max_disk="lots")
+    assert f"{daemon.config}:1: max_disk must be" in reload(daemon, service, status=1).stderr
+    assert stored(daemon) == 0
+
+
+@pytest.mark.parametrize("command", ["status", "pause"])
+def test_a_daemon_that_cannot_start_tells_the_command_that_waits(manager, command):
+    manager.daemon.configure(max_disk="lots")
+    manager.listen(manager.sockets)
+    said = manager.daemon.ctl(command, status=1).stderr
+    assert f"kprofd cannot start: {manager.daemon.config}:1: max_disk must be" in said
+    process, manager.daemon.process = manager.daemon.process, None
+    assert process.wait(TIMEOUT) == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_only_an_administrator_is_told_why_it_cannot_start(manager):
+    manager.daemon.db.mkdir()
+    manager.listen(manager.sockets)
+    for path in manager.sockets:
+        path.chmod(0o666)
+    manager.daemon.process.send_signal(signal.SIGSTOP)
+    with acting_as(ALICE):
+        user = Control(manager.daemon)
+    with user, Control(manager.daemon) as root:
+        manager.daemon.process.send_signal(signal.SIGCONT)
+        for client, is_told in (root, True), (user, False):
+            with pytest.raises(RefusedError, match="kprofd cannot start") as refusal:
+                next(client.replies())
+            assert (str(manager.daemon.db) in str(refusal.value)) == is_told
+    process, manager.daemon.process = manager.daemon.process, None
+    assert process.wait(TIMEOUT) == 1
+
+
+def test_commands_give_up_on_a_stuck_daemon_but_not_on_a_slow_answer(daemon, folder):
+    def start(where, *words):
+        command = [KPROFCTL, "--dir", where, *words]
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment())
+
+    run(EXAMPLE, env=daemon.env())
+    daemon.process.send_signal(signal.SIGSTOP)
+    with socket.create_server(str(folder / "control.sock"), family=socket.AF_UNIX) as slow_daemon:
+        slow_daemon.settimeout(TIMEOUT)
+        patient = start(folder, "clear", "--all")
+        with slow_daemon.accept()[0] as connection, connection.makefile("rb") as request:
+            request.read(int.from_bytes(request.read(4), "little"))
+            commands = ["status", "query", "pause", "clear --all"]
+            for stuck in [start(daemon.dir, *command.split()) for command in commands]:
+                said = stuck.communicate(timeout=TIMEOUT)[1]
+                assert stuck.returncode == 1
+                assert "does not answer" in said and "kprofd --check" in said
+            with pytest.raises(subprocess.TimeoutExpired):
+                patient.wait(0.5)
+            done = control.Reply(coverage={"sources": 0, "incomplete_sources": 0})
+            connection.sendall(frame(done))
+    patient.communicate(timeout=TIMEOUT)
+    assert patient.returncode == 0
+
+    # The clear that was given up must not happen now. A restart ends whatever has begun.
+    daemon.process.send_signal(signal.SIGCONT)
+    daemon.ctl("flush")
+    daemon.stop()
+    assert stored(daemon.start()) == EXAMPLE_KERNELS
+
+
 def test_the_reload_command_reloads_and_says_when_it_is_done(manager, service):
     manager.listen(manager.sockets)
     assert stored(manager.daemon) == 0
     manager.expect("READY=1")
     manager.daemon.configure(max_disk="64M")
-    (command,) = settings(service, "ExecReload")
-    run("sh", "-c", command, env=environment(MAINPID=manager.daemon.process.pid))
+    reload(manager.daemon, service)
     manager.expect("RELOADING=1")
     manager.expect("READY=1")
     wait_for(lambda: str(64 << 20) in manager.daemon.ctl("status", "--format=json").stdout, "64M")

@@ -16,6 +16,7 @@
 #include "proto/wire/limits.h"
 #include "proto/wire/sockets.h"
 #include "tools/kprofctl/client/default_db.h"
+#include "tools/kprofctl/client/handover.h"
 #include "tools/kprofctl/client/private_daemon.h"
 #include "tools/kprofctl/output/report.h"
 
@@ -27,6 +28,9 @@ const char *session_advice(int rc)
 		return "start kprofd, name its folder with --dir or KPROF_DIR, or use --db FILE";
 	case ECONNREFUSED:
 		return "the daemon that made it is gone: start kprofd again, or use --db FILE";
+	case EAGAIN:
+		return "nobody takes its connections, so kprofd is stuck or cannot start: see "
+		       "'kprofd --check' and its log";
 	case EACCES:
 	case EPERM:
 		return "ask the operator for access to the socket and its folders, "
@@ -154,20 +158,46 @@ static int report_refusal(const Kprof__Error *error)
 	return error->code == EINVAL || error->code == ENOTSUP ? STATUS_USAGE : STATUS_FAILED;
 }
 
-static bool is_answer_first(int fd)
+/* A private daemon has said that it is ready, and ends with this process. */
+static int handover_timeout_ms(const struct session *session)
+{
+	if (session->timeout_ms >= 0)
+		return session->timeout_ms;
+	return session->db ? -1 : HANDOVER_TIMEOUT_MS;
+}
+
+static int report_unread(const struct session *session, int fd)
+{
+	return report_failure("the daemon of %s does not answer: %s", session->db ?: session->dir,
+			      handover_advice(fd));
+}
+
+/* Returns STATUS_OK once the daemon has begun to answer, or is known to be working on it. */
+static int await_answer(const struct session *session, int fd)
 {
 	struct pollfd waiting[] = {{.fd = fd, .events = POLLIN},
 				   {.fd = STDIN_FILENO, .events = POLLIN}};
-	return poll(waiting, 2, -1) > 0 && waiting[0].revents;
+	for (;;) {
+		int ready = poll(waiting, session->yields_to_input ? 2 : 1,
+				 handover_timeout_ms(session));
+		if (ready > 0 && waiting[0].revents)
+			return STATUS_OK;
+		if (ready != 0 && session->yields_to_input)
+			return STATUS_INTERRUPTED;
+		if (ready < 0 && errno != EINTR)
+			return report_broken(session, -errno);
+		if (ready == 0 && handover_is_unread(fd))
+			return report_unread(session, fd);
+		if (ready == 0 && session->timeout_ms >= 0)
+			return report_broken(session, -ETIMEDOUT);
+	}
 }
 
 static int receive_replies(const struct session *session, int fd, session_reply_fn *take,
 			   void *context)
 {
-	if (session->yields_to_input && !is_answer_first(fd))
-		return STATUS_INTERRUPTED;
 	struct frame_reader reader = {0};
-	int status = STATUS_OK;
+	int status = await_answer(session, fd);
 	for (bool last = false; status == STATUS_OK && !last;) {
 		struct cursor payload;
 		int rc = frame_receive(fd, &reader, LIMIT_FRAME_BYTES, session->timeout_ms,
@@ -203,10 +233,12 @@ static int send_request(const struct session *session, Kprof__Request *request,
 	int status = connect_to(session->dir, SOCKETS_CONTROL, &fd);
 	if (status != STATUS_OK)
 		return status;
-	int rc = frame_send(fd, &request->base, session->timeout_ms);
+	int rc = handover_send(fd, request, handover_timeout_ms(session));
 	/* A daemon that closed early may have said why. */
 	if (rc == 0 || rc == -ECONNRESET)
 		status = receive_replies(session, fd, take, context);
+	else if (rc == -EHOSTDOWN)
+		status = report_unread(session, fd);
 	else
 		status = report_failure("cannot send the request: %s", strerror(-rc));
 	close(fd);

@@ -26,7 +26,8 @@ struct session {
 	const char *db;
 	/* Requests are for the fleet, because of --fleet or --clickhouse. */
 	bool fleet;
-	/* A request fails after this long without data. It starts as -1, which is no limit. */
+	/* A request fails after this long without data. It starts as -1: the answer may then take
+	 * any time, provided that the daemon reads the request (see handover.h). */
 	int timeout_ms;
 	/* Input on stdin or a signal ends the wait for an answer, with STATUS_INTERRUPTED. */
 	bool yields_to_input;
