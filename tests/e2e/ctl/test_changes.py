@@ -60,6 +60,13 @@ def test_a_fault_that_ends_gives_two_changes_and_a_short_one_none(daemon):
     assert [minute_of(row) for row in rows] == pytest.approx([30, 55], abs=2)
 
 
+def test_a_fault_that_comes_and_goes_is_not_taken_for_noise(daemon):
+    faults = [Fault("slow kernel", at, 0.5, until_minute=at + 20) for at in (20, 60)]
+    night(*faults, minutes=100).store(daemon, "job")
+    minutes = [minute_of(row) for row in daemon.rows("changes")]
+    assert minutes == pytest.approx([20, 40, 60, 80], abs=2)
+
+
 def test_larger_inputs_are_more_work_and_a_phase_of_them_is_no_change(daemon):
     night(Fault("larger batch", 40, 0.5)).store(daemon, "grown")
     night(Fault("larger batch", 25, 0.5, until_minute=50)).store(daemon, "phase")

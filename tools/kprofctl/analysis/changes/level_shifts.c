@@ -7,7 +7,7 @@
  * medians, so that an excursion of a point or two, such as one long step, does not move them.
  *
  * The largest jump splits the series, the next splits what is left, and so on. A split is kept only
- * if, by one of the fits, its jump is large, lasts, and stands out from the jumps around it.
+ * if, by one of the fits, its jump is large, lasts, and stands out from the noise around it.
  */
 #include "tools/kprofctl/analysis/changes/level_shifts.h"
 
@@ -32,6 +32,8 @@
 /* A jump must be this many times the median jump within this reach, which is over 5 sigma. */
 #define NOISE_FACTOR 8
 #define NOISE_REACH 240
+/* Or it must be this many times the median distance of the points beside it from their lines. */
+#define SCATTER_FACTOR 20
 
 enum fit {
 	FIT_FLAT,
@@ -136,6 +138,20 @@ static bool stands_out(const struct series *series, size_t index, enum fit fit)
 	return !count || fabs(jump_at(series, index, fit)) >= NOISE_FACTOR * median(jumps, count);
 }
 
+/* Where a fault comes and goes, most jumps nearby are real, and say nothing of the noise. */
+static bool has_quiet_sides(const struct series *series, size_t index, enum fit fit)
+{
+	const struct lines *lines = &series->lines[index][fit];
+	double distances[2 * LASTING];
+	for (size_t i = 0; i < LASTING; i++) {
+		double tilt = lines->slope * (double)(i + 1);
+		distances[2 * i] = fabs(series->logs[index - 1 - i] - (lines->before - tilt));
+		distances[2 * i + 1] = fabs(series->logs[index + 1 + i] - (lines->after + tilt));
+	}
+	return fabs(jump_at(series, index, fit)) >=
+	       SCATTER_FACTOR * median(distances, ARRAY_LENGTH(distances));
+}
+
 /* Returns whether each point near the split is closer to its own side's line than to the other. */
 static bool lasts(const struct series *series, size_t index, enum fit fit)
 {
@@ -203,7 +219,7 @@ static bool measure(const struct series *series, size_t index, double least_jump
 					      exp(lines->after),
 					      locate(series, index, lines)};
 		if (fabs(lines->after - lines->before) >= least_jump && lasts(series, index, fit) &&
-		    stands_out(series, index, fit))
+		    (stands_out(series, index, fit) || has_quiet_sides(series, index, fit)))
 			return true;
 	}
 	return false;
