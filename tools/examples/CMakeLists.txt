@@ -7,6 +7,11 @@ target_link_libraries(example_cpu PRIVATE kprof m)
 set_target_properties(example_cpu PROPERTIES
   OUTPUT_NAME cpu_kernels RUNTIME_OUTPUT_DIRECTORY ${examples_dir})
 
+add_executable(example_training cpu_training.c)
+target_link_libraries(example_training PRIVATE kprof Threads::Threads)
+set_target_properties(example_training PROPERTIES
+  OUTPUT_NAME cpu_training RUNTIME_OUTPUT_DIRECTORY ${examples_dir})
+
 # Built only when asked for, since it needs a GPU to run.
 if(KPROF_HAVE_CUPTI AND KPROF_NVCC)
   add_custom_command(

@@ -10,11 +10,13 @@ add_library(kprofctl_core STATIC
   commands/clear.c
   commands/diff.c
   commands/doctor.c
+  commands/explain.c
   commands/export.c
   commands/fleet.c
   commands/flush.c
   commands/idle.c
   commands/import.c
+  commands/jobs.c
   commands/overview.c
   commands/pause.c
   commands/query.c
@@ -41,6 +43,16 @@ add_library(kprofctl_core STATIC
   analysis/diff/result.c
   analysis/diff/sides.c
   analysis/diff/verdict.c
+  analysis/explain/explanation.c
+  analysis/explain/explanation_text.c
+  analysis/explain/find_changes.c
+  analysis/explain/find_idle_time.c
+  analysis/explain/find_work.c
+  analysis/explain/inquiry.c
+  analysis/explain/top_finding.c
+  analysis/jobs/gpu_time.c
+  analysis/jobs/job_cells.c
+  analysis/jobs/job_list.c
   doctor/check_daemon.c
   doctor/check_gpu.c
   doctor/check_variables.c

@@ -8,6 +8,8 @@
 /* clang-format off */
 const struct command *const command_list[] = {
 	&run_command,
+	&explain_command,
+	&jobs_command,
 	&import_command,
 	&export_command,
 	&query_command,

@@ -41,7 +41,13 @@ def transcript(page):
 
 
 @pytest.mark.parametrize(
-    ("page", "least"), [("docs/guide/recipes.md", 10), (GETTING_STARTED, 2), ("README.md", 1)]
+    ("page", "least"),
+    [
+        ("docs/guide/recipes.md", 10),
+        (GETTING_STARTED, 2),
+        ("README.md", 1),
+        ("docs/guide/explain.md", 1),
+    ],
 )
 def test_commands_print_what_the_page_shows(traces, folder, page, least):
     for trace in traces.iterdir():

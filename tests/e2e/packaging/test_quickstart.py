@@ -10,6 +10,9 @@ import pytest
 from harness import BUILD, ROOT, cmake_setting, environment, kprofctl, run
 
 EXAMPLE_COUNTS = {"gemm": 400, "add_relu": 400, "softmax": 200}
+TRAINING_COUNTS = dict.fromkeys(
+    ("gemm_forward", "mse_loss", "gemm_backward", "all_reduce", "sgd_update"), 4 * 50
+)
 
 
 @pytest.fixture
@@ -45,14 +48,17 @@ def stored():
     return counts(kprofctl("query", "--db", BUILD / "quickstart.db", "--format", "json"))
 
 
-def test_without_a_gpu_it_profiles_cpu_kernels_afresh_each_time(quickstart, folder):
+def test_without_a_gpu_it_explains_a_job_on_the_cpu_afresh_each_time(quickstart, folder):
     for _ in range(2):
         result = quickstart()
-        assert re.search(r"\bgemm\b.*\b400\b|\b400\b.*\bgemm\b", result.stdout)
-        assert stored() == EXAMPLE_COUNTS
+        assert re.search(r"\bgemm_forward\b.*\b200\b", result.stdout)
+        assert re.search(r"^\d. The GPUs wait for input", result.stdout, re.M)
+        assert stored() == TRAINING_COUNTS
     assert not (folder / "apt.log").exists()
 
-    suggestions = [line for line in result.stdout.splitlines() if " --db " in line]
+    suggestions = [
+        line for line in result.stdout.split("Try next:")[1].splitlines() if " --db " in line
+    ]
     assert suggestions
     for line in suggestions:
         assert "gemm" in run(*shlex.split(line), cwd=folder).stdout
@@ -77,7 +83,7 @@ def test_a_gpu_that_does_not_work_leads_back_to_the_cpu(quickstart, fake):
     assert "the CUDA example did not work" in messages
     if cmake_setting("KPROF_WITH_CUPTI") == "ON" and "NOTFOUND" not in cmake_setting("KPROF_NVCC"):
         assert "cuda_kernels: " in messages, "it compiles, and says what CUDA said"
-    assert stored() == EXAMPLE_COUNTS
+    assert stored() == TRAINING_COUNTS
 
 
 @pytest.mark.parametrize("uid", [0, 1000])

@@ -48,6 +48,8 @@ def test_the_api_answers_byte_for_byte_as_the_commands_do(web, daemon):
         ("overview", [("by", "gpu")]),
         ("diff", [("base", "job=old"), ("new", "job=new"), ("threshold", "10%")]),
         ("stragglers", [("job", "old")]),
+        ("explain", [("job", "old")]),
+        ("jobs", [("findings", ""), ("sort", "gpu")]),
     ]
     for command, parameters in requests:
         flags = [f"--{name}={value}" if value else f"--{name}" for name, value in parameters]

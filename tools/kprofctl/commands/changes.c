@@ -10,8 +10,6 @@
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/fields.h"
 
-#define DEFAULT_THRESHOLD_PERCENT 10
-
 enum {
 	FLAG_THRESHOLD,
 	FLAG_LIMIT
@@ -130,7 +128,7 @@ static int show(const struct invocation *invocation, const struct step_changes *
 
 static int run(const struct invocation *invocation)
 {
-	double percent = DEFAULT_THRESHOLD_PERCENT;
+	double percent = STEP_CHANGES_DEFAULT_PERCENT;
 	uint64_t limit = UINT64_MAX;
 	struct session session;
 	int status = invocation_percent(invocation, FLAG_THRESHOLD, &percent);

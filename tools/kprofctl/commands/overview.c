@@ -8,6 +8,7 @@
 #include "tools/kprofctl/analysis/trend/busy_trend.h"
 #include "tools/kprofctl/client/unknown_class.h"
 #include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/no_match.h"
@@ -120,14 +121,6 @@ static void remark_on_totals(struct output *output, const struct busy_times *tim
 			      100 * (wall_ns - busy_ns) / wall_ns);
 }
 
-static bool has_dropped_records(const Kprof__Coverage *coverage)
-{
-	for (size_t cause = 0; cause < coverage->n_losses; cause++)
-		if (cause != KPROF__LOSS_CAUSE__LOSS_INVALID && coverage->losses[cause])
-			return true;
-	return false;
-}
-
 /* With only some of the work selected, IDLE is not the GPU's. */
 static int finish(struct output *output, const struct filter_list *filters,
 		  const struct busy_times *times, const struct answer *kernels)
@@ -142,7 +135,7 @@ static int finish(struct output *output, const struct filter_list *filters,
 		caveat_list_add(
 			&caveats, "filtered_counts_as_idle",
 			"Work that --kernel, --class, --kind or --range leaves out counts as idle.");
-	if (times->count && has_dropped_records(&coverage))
+	if (times->count && coverage_has_dropped(&coverage))
 		caveat_list_add(&caveats, "dropped_counts_as_idle",
 				"The time of dropped records counts as idle.");
 	unknown_class_warn(&caveats, kernels, "counts as compute");

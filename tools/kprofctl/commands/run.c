@@ -10,6 +10,8 @@
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "tools/kprofctl/analysis/explain/top_finding.h"
+#include "tools/kprofctl/analysis/jobs/job_list.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/run/program.h"
@@ -54,8 +56,8 @@ static int run_traced(const struct invocation *invocation, const struct identity
 	}
 
 	struct program_end end = program_run(invocation->operands);
-	if (end.started)
-		summary_print(&session, run_label);
+	if (end.started && summary_print(&session, run_label))
+		top_finding_print(&session, invocation, run_label);
 	session_close(&session, STATUS_OK);
 	return program_end_alike(end);
 }
@@ -73,7 +75,7 @@ static int run(const struct invocation *invocation)
 		if (invocation->uses[i].flag == FLAG_LABEL)
 			identity.labels[identity.label_count++] = invocation->uses[i].value;
 	char run_label[32];
-	snprintf(run_label, sizeof(run_label), "kprof.run=%016" PRIx64, new_run_id());
+	snprintf(run_label, sizeof(run_label), RUN_LABEL "=%016" PRIx64, new_run_id());
 	identity.labels[identity.label_count++] = run_label;
 
 	int status = variables_check(&identity);
@@ -85,11 +87,11 @@ static int run(const struct invocation *invocation)
 
 const struct command run_command = {
 	.name = "run",
-	.summary = "run a program traced, and show its top kernels",
+	.summary = "run a program traced, and show its top kernels and finding",
 	.description =
-		"Runs an unchanged program with tracing on, and prints its top kernels on stderr.\n"
-		"Streams, signals and the exit status pass through. If kprof cannot record, it\n"
-		"says why and the program runs all the same.\n",
+		"Runs an unchanged program with tracing on, and prints on stderr its top kernels\n"
+		"and the top finding of 'kprofctl explain'. Streams, signals and the exit status\n"
+		"pass through. If kprof cannot record, it says why and the program still runs.\n",
 	.examples = "  kprofctl run -- python train.py\n"
 		    "  kprofctl run --db before.db --job baseline --label batch=64 -- ./bench\n",
 	.operands = "PROGRAM [ARGUMENT...]",

@@ -67,10 +67,6 @@ static bool is_pending(const struct steps_answer *answer)
 
 static void write_verdict(struct output *output, const struct steps_answer *answer)
 {
-	static const char *const part_names[] = {[STEP_COMPUTE] = "compute",
-						 [STEP_EXPOSED_COMMUNICATION] = "communication",
-						 [STEP_EXPOSED_COPY] = "copies",
-						 [STEP_IDLE] = "idle"};
 	if (answer->jobs > 1) {
 		output_verdict(output, "%s have steps: choose one with --job.",
 			       units_counted(answer->jobs, "job").text);
@@ -87,13 +83,8 @@ static void write_verdict(struct output *output, const struct steps_answer *answ
 	}
 	struct mean_step mean = steps_mean(&answer->rows.all);
 	struct buffer parts = {0};
-	for (size_t part = 0; part < ARRAY_LENGTH(part_names); part++) {
-		double percent = percent_of(mean.parts[part], mean.duration_ns);
-		if (percent >= 0.5)
-			text_append_format(&parts, "%s%.0f%% %s", parts.length ? ", " : ": ",
-					   percent, part_names[part]);
-	}
-	output_verdict(output, "A step takes %s%s.", units_duration(mean.duration_ns).text,
+	steps_append_parts(&parts, &mean);
+	output_verdict(output, "A step takes %s: %s.", units_duration(mean.duration_ns).text,
 		       text_finish(&parts));
 	buffer_release(&parts);
 }

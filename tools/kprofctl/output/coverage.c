@@ -250,6 +250,14 @@ void coverage_describe(struct buffer *out, const Kprof__Coverage *coverage)
 	text_append(out, ".");
 }
 
+bool coverage_has_dropped(const Kprof__Coverage *coverage)
+{
+	for (size_t cause = 0; cause < coverage->n_losses; cause++)
+		if (cause != KPROF__LOSS_CAUSE__LOSS_INVALID && coverage->losses[cause])
+			return true;
+	return false;
+}
+
 bool coverage_has_losses(const Kprof__Coverage *coverage)
 {
 	for (size_t cause = 0; cause < coverage->n_losses; cause++)

@@ -10,6 +10,9 @@ void coverage_append_json(struct buffer *out, const Kprof__Coverage *coverage);
 /* Appends one sentence on the sources, the times and the losses. It leaves out the warnings. */
 void coverage_describe(struct buffer *out, const Kprof__Coverage *coverage);
 
+/* Returns whether valid records are known to have been dropped. */
+bool coverage_has_dropped(const Kprof__Coverage *coverage);
+
 /* Returns whether records were lost, or may have been. */
 bool coverage_has_losses(const Kprof__Coverage *coverage);
 

@@ -106,19 +106,25 @@ static void end_rows(struct output *output)
 	}
 }
 
-/* Breaks lines at spaces, and indents all but the first. Overwrites the spaces of `visible`. */
+/*
+ * Breaks lines at spaces. Spaces at the start indent every line, and otherwise all but the first
+ * are indented. Overwrites the spaces of `visible`.
+ */
 static void append_wrapped(struct buffer *out, char *visible, size_t room)
 {
-	size_t used = 0;
+	size_t indent = strspn(visible, " "), used = indent;
+	text_append_spaces(out, indent);
+	visible += indent;
 	for (char *word; (word = strsep(&visible, " "));) {
 		size_t width = escape_width(word);
 		bool fits = room == 0 || used + 1 + width <= room;
-		if (used && fits) {
+		if (used > indent && fits) {
 			text_append(out, " ");
 			used++;
-		} else if (used) {
-			text_append(out, "\n  ");
-			used = 2;
+		} else if (used > indent) {
+			used = indent ?: 2;
+			text_append(out, "\n");
+			text_append_spaces(out, used);
 		}
 		used += width;
 		text_append(out, word);

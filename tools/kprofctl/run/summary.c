@@ -117,13 +117,15 @@ static void wait_for_steps(const struct session *session, const struct filter_li
 	answer_release(&answer);
 }
 
-static void summarise(const struct session *session, const char *label, struct filter_list *filters,
+/* Returns whether there were any kernels. */
+static bool summarise(const struct session *session, const char *label, struct filter_list *filters,
 		      const struct sources *sources)
 {
 	if (!session->db && sources->count > 0 && sources->connected_count == 0)
 		wait_for_steps(session, filters);
 	struct groups groups = {0};
 	int status = fetch_and_show(session, label, filters, &groups);
+	bool has_kernels = status == STATUS_OK && groups.count > 0;
 	if (status == STATUS_OK && groups.count == 0) {
 		explain_absence(sources, groups.answer.coverage);
 		/* A program with no GPU work may still have host ranges. */
@@ -138,13 +140,14 @@ static void summarise(const struct session *session, const char *label, struct f
 		report_note("%s of this run still connected; what comes later is %s",
 			    units_counted(sources->connected_count, "source").text,
 			    session->db ? "not recorded" : "not in this summary");
+	return has_kernels;
 }
 
-void summary_print(struct session *session, const char *label)
+bool summary_print(struct session *session, const char *label)
 {
 	struct filter_list filters = {0};
 	struct sources sources = {0};
-	bool waiting = false;
+	bool waiting = false, has_kernels = false;
 	session->timeout_ms = ANSWER_TIMEOUT_MS;
 	if (!session->db && !session_socket_exists(session->dir, SOCKETS_CONTROL))
 		report_note(
@@ -152,9 +155,10 @@ void summary_print(struct session *session, const char *label)
 			session->dir, SOCKETS_CONTROL, label);
 	else if (filter_list_add(&filters, FILTER_LABEL, label, 0) == STATUS_OK &&
 		 fetch_once_ended(session, &filters, &sources, &waiting) == STATUS_OK && !waiting)
-		summarise(session, label, &filters, &sources);
+		has_kernels = summarise(session, label, &filters, &sources);
 	if (waiting)
 		explain_wait(session, label, &sources);
 	sources_release(&sources);
 	filter_list_release(&filters);
+	return has_kernels;
 }

@@ -3,5 +3,8 @@
 
 #include "tools/kprofctl/client/session.h"
 
-/* Prints on stderr the top kernels of the sources with that "key=value", or why there are none. */
-void summary_print(struct session *session, const char *label);
+/*
+ * Prints on stderr the top kernels of the sources with that "key=value", or why there are none.
+ * Returns whether there were any.
+ */
+bool summary_print(struct session *session, const char *label);

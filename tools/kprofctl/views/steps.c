@@ -4,6 +4,8 @@
 #include <math.h>
 
 #include "proto/model/kinds.h"
+#include "proto/util/array.h"
+#include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/report.h"
 
 bool steps_ignore_filter(enum filter_key key)
@@ -72,4 +74,20 @@ struct mean_step steps_mean(const struct stats *steps)
 	if (others_ns <= mean.duration_ns)
 		mean.parts[largest] = mean.duration_ns - others_ns;
 	return mean;
+}
+
+void steps_append_parts(struct buffer *out, const struct mean_step *step)
+{
+	static const char *const part_names[] = {[STEP_COMPUTE] = "compute",
+						 [STEP_EXPOSED_COMMUNICATION] = "communication",
+						 [STEP_EXPOSED_COPY] = "copies",
+						 [STEP_IDLE] = "idle"};
+	const char *separator = "";
+	for (size_t part = 0; step->duration_ns && part < ARRAY_LENGTH(part_names); part++) {
+		double percent = 100 * (double)step->parts[part] / (double)step->duration_ns;
+		if (percent < 0.5)
+			continue;
+		text_append_format(out, "%s%.0f%% %s", separator, percent, part_names[part]);
+		separator = ", ";
+	}
 }

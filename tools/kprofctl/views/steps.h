@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/model/steps.h"
+#include "proto/util/buffer.h"
 #include "tools/kprofctl/views/groups.h"
 
 /* These keys give a group for each process on each GPU. */
@@ -43,3 +44,6 @@ struct mean_step {
 };
 
 struct mean_step steps_mean(const struct stats *steps);
+
+/* Appends the shares of the parts, such as "73% compute, 2% copies, 25% idle". */
+void steps_append_parts(struct buffer *out, const struct mean_step *step);

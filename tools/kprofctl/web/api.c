@@ -29,11 +29,12 @@
 
 /* A request can reach only these commands and flags, and the filters. None of them writes. */
 static const struct command *const reading_commands[] = {
-	&query_command,      &ranges_command, &trace_command, &overview_command, &diff_command,
-	&stragglers_command, &status_command, &steps_command, &idle_command,     &changes_command,
+	&query_command, &ranges_command,     &trace_command,   &overview_command,
+	&diff_command,  &stragglers_command, &status_command,  &steps_command,
+	&idle_command,  &changes_command,    &explain_command, &jobs_command,
 };
 static const char *const open_flags[] = {"by",   "sort", "limit",     "exact", "histogram",
-					 "base", "new",  "threshold", "list"};
+					 "base", "new",  "threshold", "list",  "findings"};
 
 struct command_line {
 	char *words[3 + COMMON_FLAG_COUNT + API_MAX_PARAMETERS + 1];

@@ -3,6 +3,8 @@
 
 #include "tools/kprofctl/analysis/changes/causes.h"
 
+#define STEP_CHANGES_DEFAULT_PERCENT 10
+
 struct step_change {
 	/* This says whose steps changed. Without a job, the host and the pid are set. */
 	const Kprof__Group *whose;

@@ -34,6 +34,12 @@ static const char *const detail_advice[IDLE_DETAIL_COUNT] = {
 		"The GPU may have been busy: ask about a time that was traced in full.",
 };
 
+static const char *const detail_meanings[IDLE_DETAIL_COUNT] = {
+	[IDLE_DETAIL_BRIEF] = "in the few microseconds between one kernel and the next",
+	[IDLE_DETAIL_QUEUED] = "although the next kernel had been launched already",
+	[IDLE_DETAIL_HOST_AWAY] = "while the host launches nothing",
+};
+
 const char *idle_cause_meaning(enum idle_cause cause)
 {
 	static const char *const meanings[IDLE_CAUSE_COUNT] = {
@@ -161,12 +167,24 @@ static void make_causes_add_up(struct idle_split *split)
 }
 
 /* Advice on unexplained time needs one detail to hold at least half of it. */
-static const char *advice_on_unexplained(const struct idle_split *split, const uint64_t *detail_ns)
+static void describe_unexplained(struct idle_split *split, const uint64_t *detail_ns, bool fleet)
 {
-	for (int detail = 0; detail < IDLE_DETAIL_COUNT; detail++)
-		if (detail_ns[detail] > split->causes[IDLE_UNEXPLAINED].idle_ns / 2)
-			return detail_advice[detail];
-	return "No one reason shows: look at a shorter window with --since and --until.";
+	split->unexplained_advice =
+		fleet ? "The fleet has causes only within steps: ask on one of the job's nodes."
+		      : "No one reason shows: look at a shorter window with --since and --until.";
+	for (int detail = 0; detail < IDLE_DETAIL_COUNT; detail++) {
+		if (detail != IDLE_DETAIL_UNTRACED)
+			split->traced_unexplained_ns += detail_ns[detail];
+		if (detail_ns[detail] <= split->causes[IDLE_UNEXPLAINED].idle_ns / 2)
+			continue;
+		split->unexplained_meaning = detail_meanings[detail];
+		split->unexplained_advice = detail_advice[detail];
+	}
+}
+
+const char *idle_split_advice(const struct idle_split *split, enum idle_cause cause)
+{
+	return cause_advice[cause] ?: split->unexplained_advice;
 }
 
 static int by_idle_time(const void *left, const void *right)
@@ -183,14 +201,14 @@ static bool is_notable(const struct idle_split *split, uint64_t idle_ns)
 	return 100 * (double)idle_ns >= IDLE_NOTABLE_PERCENT * (double)split->wall_ns;
 }
 
-static void rank_causes(struct idle_split *split, const char *unexplained_advice)
+static void rank_causes(struct idle_split *split)
 {
 	qsort(split->causes, IDLE_CAUSE_COUNT, sizeof(*split->causes), by_idle_time);
 	for (; split->count < IDLE_CAUSE_COUNT && split->causes[split->count].idle_ns;
 	     split->count++) {
 		struct cause_time *time = &split->causes[split->count];
 		if (is_notable(split, split->count == 0 ? split->idle_ns : time->idle_ns))
-			time->advice = cause_advice[time->cause] ?: unexplained_advice;
+			time->advice = idle_split_advice(split, time->cause);
 	}
 }
 
@@ -250,7 +268,8 @@ int idle_split_fetch(const struct session *session, const struct filter_list *fi
 	choose_names(split, &parts, false);
 	choose_names(split, &parts, true);
 	free(parts.items);
-	rank_causes(split, advice_on_unexplained(split, detail_ns));
+	describe_unexplained(split, detail_ns, session->fleet);
+	rank_causes(split);
 	return status == STATUS_OK ? add_caveats(split, filters, session->fleet) : status;
 }
 

@@ -33,6 +33,11 @@ struct idle_split {
 	uint64_t idle_ns;
 	uint64_t steps;
 	uint64_t step_ns;
+	/* So much of the unexplained time lay between records or in steps, with nothing missing. */
+	uint64_t traced_unexplained_ns;
+	/* These static texts say what most of that time is like, or are NULL, and what to try. */
+	const char *unexplained_meaning;
+	const char *unexplained_advice;
 	/* There is one of these for each process on each GPU. */
 	const Kprof__Busy **rows;
 	size_t row_count;
@@ -48,6 +53,9 @@ struct idle_split {
 int idle_split_fetch(const struct session *session, const struct filter_list *filters,
 		     struct idle_split *split);
 void idle_split_release(struct idle_split *split);
+
+/* Returns a static line on what to try about a cause, however little time it has. */
+const char *idle_split_advice(const struct idle_split *split, enum idle_cause cause);
 
 /* Returns what the GPU was waiting for, as words that can follow "waiting for". */
 const char *idle_cause_meaning(enum idle_cause cause);

@@ -1,0 +1,165 @@
+"""kprofctl explain ranks what costs a job its GPU time, and counts nothing twice."""
+
+# Sanitizers: address
+
+import json
+import shlex
+import time
+
+import pytest
+from client import only
+from ctl_data import GPU, HOSTILE, INPUT, MS, STEP, training
+from harness import BUILD, environment, kprofctl
+from nights import STEP_NS, Fault, Night
+from tracing import time_ns
+from wire import EPOCH, MINUTE, SECOND, Source, common, ingest, store
+
+KERNELS = {f"kernel_{letter}": 0.2 for letter in "abcde"}
+
+
+def explain(daemon, *filters):
+    """The answer, with the first finding of each name. What holds for every answer is checked."""
+    answer = daemon.json("explain", *filters)
+    rows, summary = answer["rows"], answer["summary"]
+    losses = [row["lost_ns"] for row in rows if row["finding"] != "hang"]
+    assert losses == sorted(losses, reverse=True)
+    assert sum(row["lost_ns"] for row in rows) <= (summary["gpu_ns"] or 0)
+    for row in rows:
+        assert row["lost_percent"] == pytest.approx(100 * row["lost_ns"] / summary["gpu_ns"])
+        assert row["evidence"].endswith(".") and row["advice"].endswith(".")
+        shown = kprofctl(*shlex.split(row["command"])[1:], "--format=json").stdout
+        assert json.loads(shown)["rows"], row["command"]
+    names = [row["finding"] for row in rows]
+    return {**answer, "names": names, **{row["finding"]: row for row in reversed(rows)}}
+
+
+def busy(names, seconds, start=EPOCH):
+    """Kernels of those names in turn, each of 100 ms, with no time between them."""
+    starts = range(start, start + seconds * SECOND, 100 * MS)
+    return [
+        {"name": names[i % len(names)], "start": at, "duration": 100 * MS, "device": 0}
+        for i, at in enumerate(starts)
+    ]
+
+
+def test_the_answer_fits_a_screen_and_has_the_figures_of_idle(daemon):
+    store(daemon, training(20), [{**GPU[0], "name": "H100"}], job="a b", host="n1", imported=True)
+    answer = explain(daemon)
+    assert answer["names"] == ["input"] and answer["input"]["lost_ns"] == 19 * INPUT
+    assert (answer["summary"]["step_ns"], answer["summary"]["gpu_name"]) == (STEP, "H100")
+    text = daemon.ctl("explain", env=daemon.env(COLUMNS=200)).stdout
+    assert text.splitlines()[:6] == [
+        "Job a b ran for 19.7s on 1 x H100 of host n1. A step takes 1.00s: 60% compute,"
+        " 3% communication, 1% copies, 36% idle.",
+        "",
+        "1. The GPU waits for input: 29% of the GPU time (5.70s).",
+        "   It is idle for 300ms of each step, until data is copied from the host.",
+        "   Try: Add loader workers, pin the memory and prefetch batches.",
+        f"   More: kprofctl idle --dir {daemon.dir} --job 'a b'",
+    ]
+
+
+def test_a_healthy_job_and_an_empty_store_are_told_apart(daemon):
+    assert "No job was found" in daemon.ctl("explain").stdout
+    store(daemon, busy(list(KERNELS), 20), GPU, job="good")
+    assert explain(daemon)["rows"] == []
+    assert "\nNothing stands out.\n" in daemon.ctl("explain").stdout
+    assert "Nothing stands out" not in daemon.ctl("explain", "--job", "other").stdout
+
+
+def test_of_several_jobs_the_latest_is_explained(daemon):
+    store(daemon, training(9), GPU, job="old", imported=True)
+    store(daemon, training(5, EPOCH + MINUTE), GPU, job=HOSTILE, imported=True)
+    summary = explain(daemon)["summary"]
+    assert (summary["job"], summary["other_jobs"]) == (HOSTILE, 1)
+    text = daemon.ctl("explain").stdout
+    assert "the latest of 2 jobs" in text and "\x1b" not in text
+    assert explain(daemon, "--until", EPOCH // SECOND + 30)["summary"]["job"] == "old"
+    codes = [c["code"] for c in explain(daemon, "--kernel", "embed")["coverage"]["caveats"]]
+    assert "filter_ignored" in codes
+
+
+def test_a_dominant_kernel_is_named(daemon):
+    store(daemon, busy(["sort", "sort", "sort", "scan"], 20), GPU, job="a", imported=True)
+    row = only(explain(daemon)["rows"])
+    assert (row["finding"], row["lost_percent"]) == ("kernel", 75)
+    assert only(daemon.rows(*shlex.split(row["command"])[1:]))["name"] == "sort"
+
+
+@pytest.mark.parametrize(
+    ("kind", "shows_as"), [("slow collective", "communication"), ("slow kernel", None)]
+)
+def test_a_slowdown_costs_what_it_added_and_that_counts_nowhere_else(daemon, kind, shows_as):
+    Night(KERNELS, 1, minutes=80, faults=[Fault(kind, 40, 0.5)]).store(daemon, "sick")
+    Night(KERNELS, 1, minutes=80).store(daemon, "healthy")
+    sick, healthy = (explain(daemon, "--job", job) for job in ("sick", "healthy"))
+    assert "change" not in healthy and sick["names"].count("change") == 1
+    assert time_ns(sick["change"]["time"]) == pytest.approx(EPOCH + 40 * MINUTE, abs=2 * MINUTE)
+    # For half of the time, a third of each step is what the fault added.
+    assert sick["change"]["lost_percent"] == pytest.approx(100 / 6, abs=1.5)
+    assert sick.get(shows_as, {"lost_percent": 0})["lost_percent"] < 12
+
+
+def test_slowdowns_that_ended_cost_only_while_they_lasted_and_more_work_is_no_loss(daemon):
+    faults = [Fault("slow kernel", at, 1, until_minute=at + 20) for at in (20, 60)]
+    Night(KERNELS, 1, minutes=100, faults=faults).store(daemon, "twice")
+    change = explain(daemon, "--job", "twice")["change"]
+    assert change["lost_percent"] == pytest.approx(20, abs=2)
+    assert "until" in change["evidence"] and "2 times" in change["evidence"]
+    Night(KERNELS, 1, minutes=80, faults=[Fault("larger batch", 40, 0.5)]).store(daemon, "grown")
+    grown = explain(daemon, "--job", "grown")
+    assert "change" not in grown and "more work" in grown["summary"]["description"]
+    assert grown["summary"]["step_ns"] > STEP_NS
+
+
+def test_the_time_of_dropped_records_is_no_finding(daemon):
+    loss = ingest.Loss(cause=common.LOSS_BUFFER_FULL, count=300, time_ns=EPOCH + 20 * SECOND)
+    records = busy(list(KERNELS), 20) + busy(list(KERNELS), 20, EPOCH + 50 * SECOND)
+    with Source(daemon, job="lossy", imported=True) as source:
+        source.finish(records, losses=[loss])
+    store(daemon, records, GPU, job="whole", imported=True)
+    assert explain(daemon, "--job", "lossy")["names"] == []
+    assert explain(daemon, "--job", "whole")["unexplained"]["lost_ns"] == 30 * SECOND
+
+
+def test_a_job_that_holds_a_gpu_and_runs_nothing_is_found(daemon):
+    start = time.time_ns() - 60 * MINUTE
+    with Source(daemon, job="notebook") as source:
+        source.flush(busy(list(KERNELS), 10, start), devices=[common.Device(**GPU[0])])
+        row = only(explain(daemon)["rows"])
+    assert "stopped using" in row["title"] and row["lost_percent"] > 99
+    assert time_ns(row["time"]) == start + 10 * SECOND
+
+
+REAL = {
+    "steps/v100_resnet50_no_workers.json.gz": ["input", "launch"],
+    "v100_fractional_epoch.json.gz": [],
+    "h100_qwen.json.gz": [],
+    "a100_nccl.json.gz": ["launch"],
+    "a100_long_names.json.gz": ["startup", "unexplained"],
+    "nsys2026_h100_2gpu.sqlite.gz": ["copy"],
+    # The kernels of its graphs are missing, so its GPU only looks idle.
+    "nsys2025_rtx3060_graphs.sqlite.gz": [],
+}
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_the_findings_of_real_traces(traces, daemon, name):
+    daemon.ctl("import", traces / name)
+    answer = explain(daemon)
+    assert answer["names"] == REAL[name]
+    is_healthy = not REAL[name] and not answer["coverage"]["gaps"]
+    assert (answer["summary"]["verdict"] == "Nothing stands out.") == is_healthy
+
+
+def test_run_ends_with_the_slow_loader_of_the_example(folder):
+    options = {"cwd": folder, "env": environment(COLUMNS=80)}
+    result = kprofctl("run", "--db", "a.db", BUILD / "examples/cpu_training", "100", **options)
+    first_loss, last_loss = (float(word) for word in result.stdout.split()[-3::2])
+    assert last_loss < first_loss / 10
+    ending = result.stderr.split("\nTop finding: ")[1]
+    assert ending.startswith("The GPUs wait for input") and "DataLoader" in ending
+    command = shlex.split(ending.split("More: kprofctl ")[1])
+    answer = json.loads(kprofctl(*command, "--format=json", **options).stdout)
+    assert command[0] == "explain" and answer["rows"][0]["finding"] == "input"
+    assert (answer["summary"]["ranks"], answer["summary"]["steps"]) == (4, 4 * 49)

@@ -1,0 +1,174 @@
+/* Splits a job's GPU time into parts, runs the finders on them, and ranks what they find. */
+#include "tools/kprofctl/analysis/explain/explanation.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "proto/model/kinds.h"
+#include "proto/util/array.h"
+#include "proto/util/text_buffer.h"
+#include "tools/kprofctl/analysis/explain/inquiry.h"
+#include "tools/kprofctl/client/unknown_class.h"
+#include "tools/kprofctl/output/coverage.h"
+#include "tools/kprofctl/output/report.h"
+
+static int (*const finders[])(struct inquiry *inquiry) = {
+	find_changes, find_idle_time, find_communication, find_copies, find_dominant_kernel,
+};
+
+static int fetch_work(struct inquiry *inquiry)
+{
+	static const struct grouping by_name = {{GROUP_KERNEL}, 1};
+	struct filter_list filters = {0};
+	int status = filter_list_copy(&filters, &inquiry->filters, 0);
+	for (int kind = 0; status == STATUS_OK && kind < KIND_COUNT; kind++)
+		if (kind_is_in(kind, KINDS_BUSY))
+			status = filter_list_add(&filters, FILTER_KIND, kind_name(kind), 0);
+	if (status == STATUS_OK)
+		status = groups_fetch(inquiry->session, &filters, &by_name, false, &inquiry->work);
+	filter_list_release(&filters);
+	return status;
+}
+
+/* Returns whether time that looks idle may only be time whose records or steps are not there. */
+static bool may_lack_data(const struct inquiry *inquiry)
+{
+	const Kprof__Coverage *coverage = &inquiry->idle.coverage;
+	return coverage->n_gaps || coverage_has_dropped(coverage) ||
+	       (inquiry->session->fleet && listed_job_is_running(inquiry->job));
+}
+
+/* Returns the idle time that no finding may take, since the GPU may have been busy in it. */
+static uint64_t split_time(struct inquiry *inquiry)
+{
+	const struct gpu_time *time = &inquiry->job->time;
+	const struct idle_split *idle = &inquiry->idle;
+	uint64_t *left_ns = inquiry->left_ns;
+	left_ns[PART_COMPUTE] = time->compute_ns;
+	left_ns[PART_COMMUNICATION] = time->communication_ns;
+	left_ns[PART_COPY] = time->copy_ns;
+	const Kprof__FleetCoverage *fleet = idle->coverage.fleet;
+	if (!coverage_has_dropped(&idle->coverage) && !(fleet && fleet->n_late_nodes))
+		left_ns[PART_STOPPED] = MIN(inquiry->job->stopped_ns, time->idle_ns);
+
+	/* Where processes share a GPU, one may wait while another keeps the GPU busy. */
+	uint64_t rest_ns = time->idle_ns - left_ns[PART_STOPPED], explained_ns = 0;
+	for (size_t i = 0; i < idle->count; i++)
+		if (idle->causes[i].cause != IDLE_UNEXPLAINED)
+			explained_ns += left_ns[idle->causes[i].cause] = idle->causes[i].idle_ns;
+	double scale = explained_ns > rest_ns ? (double)rest_ns / (double)explained_ns : 1;
+	for (int cause = 0; cause < IDLE_CAUSE_COUNT; cause++) {
+		left_ns[cause] = MIN((uint64_t)(scale * (double)left_ns[cause]), rest_ns);
+		rest_ns -= left_ns[cause];
+	}
+	left_ns[PART_UNEXPLAINED] =
+		may_lack_data(inquiry) ? MIN(rest_ns, idle->traced_unexplained_ns) : rest_ns;
+	return time->untraced_ns + rest_ns - left_ns[PART_UNEXPLAINED];
+}
+
+int finding_compare(const void *left, const void *right)
+{
+	const struct finding *a = left, *b = right;
+	if (a->urgent != b->urgent)
+		return a->urgent ? -1 : 1;
+	return (a->lost_ns < b->lost_ns) - (a->lost_ns > b->lost_ns);
+}
+
+static int finish(struct explanation *explanation)
+{
+	caveat_list_attach(&explanation->caveats, &explanation->coverage);
+	text_finish(&explanation->notes);
+	bool failed = explanation->caveats.failed || explanation->notes.failed;
+	for (size_t i = 0; i < explanation->count; i++) {
+		struct finding *finding = &explanation->findings[i];
+		struct buffer *texts[] = {&finding->title, &finding->evidence, &finding->advice,
+					  &finding->command};
+		for (size_t j = 0; j < ARRAY_LENGTH(texts); j++) {
+			text_finish(texts[j]);
+			failed |= texts[j]->failed;
+		}
+	}
+	if (explanation->count)
+		qsort(explanation->findings, explanation->count, sizeof(struct finding),
+		      finding_compare);
+	return failed ? report_no_memory() : STATUS_OK;
+}
+
+static int inquire(struct inquiry *inquiry)
+{
+	struct explanation *explanation = inquiry->explanation;
+	int status = idle_split_fetch(inquiry->session, &inquiry->filters, &inquiry->idle);
+	if (status == STATUS_OK)
+		status = fetch_work(inquiry);
+	if (status != STATUS_OK)
+		return status;
+	caveat_list_merge(&explanation->caveats, &inquiry->idle.coverage);
+	unknown_class_warn(&explanation->caveats, &inquiry->work.answer, "counts as compute");
+
+	if (inquiry->job->time.wall_ns == 0)
+		explanation->verdict =
+			"No work on a GPU was recorded, so there is nothing to judge.";
+	else if (inquiry_percent(inquiry, split_time(inquiry)) < 50)
+		explanation->verdict = "Nothing stands out.";
+	else
+		explanation->verdict = "Too much of the time is missing or late to judge this job.";
+	for (size_t i = 0; status == STATUS_OK && i < ARRAY_LENGTH(finders); i++)
+		status = finders[i](inquiry);
+
+	explanation->coverage = inquiry->idle.coverage;
+	explanation->answer = inquiry->idle.answer;
+	inquiry->idle.answer = (struct answer){0};
+	return status;
+}
+
+int explanation_make(const struct session *session, const struct invocation *invocation,
+		     const struct job_list *list, const struct listed_job *job,
+		     struct explanation *explanation)
+{
+	*explanation = (struct explanation){.job = job};
+	struct inquiry inquiry = {session, invocation, job, .explanation = explanation};
+	int status = listed_job_filters(job, &list->filters, &inquiry.filters);
+	if (status == STATUS_OK)
+		status = inquire(&inquiry);
+	job_list_note_ignored_filters(list, &explanation->caveats);
+	groups_release(&inquiry.work);
+	idle_split_release(&inquiry.idle);
+	filter_list_release(&inquiry.filters);
+	return status == STATUS_OK ? finish(explanation) : status;
+}
+
+void explanation_release(struct explanation *explanation)
+{
+	for (size_t i = 0; i < explanation->count; i++) {
+		buffer_release(&explanation->findings[i].title);
+		buffer_release(&explanation->findings[i].evidence);
+		buffer_release(&explanation->findings[i].advice);
+		buffer_release(&explanation->findings[i].command);
+	}
+	free(explanation->findings);
+	buffer_release(&explanation->notes);
+	caveat_list_release(&explanation->caveats);
+	answer_release(&explanation->answer);
+	*explanation = (struct explanation){0};
+}
+
+/* Jobs that still run all end now, so among those the largest is chosen. */
+static bool is_preferred(const struct listed_job *a, const struct listed_job *b)
+{
+	if (!a->time.gpus != !b->time.gpus)
+		return a->time.gpus;
+	if (listed_job_is_running(a) != listed_job_is_running(b))
+		return listed_job_is_running(a);
+	if (listed_job_is_running(a) || a->time.to_ns == b->time.to_ns)
+		return a->time.wall_ns > b->time.wall_ns;
+	return a->time.to_ns > b->time.to_ns;
+}
+
+const struct listed_job *explanation_choose_job(const struct job_list *list)
+{
+	const struct listed_job *chosen = NULL;
+	for (size_t i = 0; i < list->count; i++)
+		if (!chosen || is_preferred(&list->items[i], chosen))
+			chosen = &list->items[i];
+	return chosen;
+}

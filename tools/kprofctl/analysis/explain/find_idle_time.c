@@ -1,0 +1,155 @@
+/* Makes a finding of each cause of idle time that is large after the other findings have had
+ * theirs. */
+#include <sys/param.h>
+
+#include "proto/util/clock.h"
+#include "proto/util/text_buffer.h"
+#include "tools/kprofctl/analysis/explain/inquiry.h"
+#include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/output/units.h"
+
+/* A range that holds less of a cause than this is one of many that the host passes through. */
+#define TELLING_RANGE_PERCENT 50
+/* Records can be this late, so a shorter silence says nothing. */
+#define STOPPED_LEAST_NS MINUTE_NS
+
+static const struct {
+	/* The title follows "The GPU waits", and the evidence "It is idle for 5ms of each step". */
+	const char *title;
+	const char *evidence;
+} wordings[IDLE_CAUSE_COUNT] = {
+	[IDLE_UNEXPLAINED] = {"for no known cause", ", in gaps that fit no known pattern."},
+	[IDLE_INPUT] = {"for input", ", until data is copied from the host."},
+	[IDLE_SYNC] = {"after the host synchronises",
+		       ", after the host has waited for a result and so has nothing queued."},
+	[IDLE_LAUNCH] = {"for the host to launch kernels", ", in many short gaps."},
+	[IDLE_STARTUP] = {"for first calls of kernels",
+			  ", before kernels that had never run: compiling, autotuning or loading."},
+};
+
+static void append_kernel_length(const struct inquiry *inquiry, struct buffer *evidence)
+{
+	struct stats launches;
+	evidence->failed |= steps_merge(&inquiry->work, &launches) != STATUS_OK;
+	if (launches.count && !evidence->failed)
+		text_append_format(evidence, " Half of all launches run for %s or less",
+				   units_duration(stats_percentile_ns(&launches, 50)).text);
+	const struct stats *steps = &inquiry->job->steps;
+	if (launches.count && steps->count)
+		text_append_format(
+			evidence, ", and a step has %s",
+			units_counted(steps_mean(steps).parts[STEP_KERNELS], "kernel").text);
+	text_append(evidence, launches.count ? "." : "");
+	stats_release(&launches);
+}
+
+static bool has_telling_range(const struct cause_time *time)
+{
+	return time->range && time->range_ns >= time->idle_ns / 100 * TELLING_RANGE_PERCENT;
+}
+
+/* Returns whether the cause is at least half as common in steps as it is in the whole time. */
+static bool lies_in_steps(const struct inquiry *inquiry, const struct cause_time *time)
+{
+	const struct idle_split *idle = &inquiry->idle;
+	return idle->step_ns && time->cause != IDLE_STARTUP &&
+	       2 * (double)time->in_steps_ns / (double)idle->step_ns >=
+		       (double)time->idle_ns / (double)idle->wall_ns;
+}
+
+static bool is_pauses(const struct inquiry *inquiry, const struct cause_time *time)
+{
+	return time->cause == IDLE_UNEXPLAINED && inquiry->idle.steps &&
+	       !lies_in_steps(inquiry, time);
+}
+
+static const char *advice_on(const struct inquiry *inquiry, const struct cause_time *time)
+{
+	const struct idle_split *idle = &inquiry->idle;
+	if (time->cause == IDLE_INPUT && !idle->steps && !has_telling_range(time))
+		return "Prepare the next data while the GPU works, and copy it from pinned memory.";
+	if (time->cause == IDLE_UNEXPLAINED && has_telling_range(time))
+		return "Find what the host does in that range, as with py-spy or perf.";
+	if (is_pauses(inquiry, time))
+		return "See when the GPUs pause. Checkpoints can be written in the background.";
+	return idle_split_advice(idle, time->cause);
+}
+
+static void write_evidence(const struct inquiry *inquiry, const struct cause_time *time,
+			   struct finding *finding)
+{
+	struct buffer *evidence = &finding->evidence;
+	double left_share = (double)finding->lost_ns / (double)MAX(time->idle_ns, finding->lost_ns);
+	bool in_steps = lies_in_steps(inquiry, time);
+	text_append(evidence, inquiry_word(inquiry, "It is idle for ", "They are idle for "));
+	inquiry_append_share(inquiry, evidence,
+			     in_steps ? (uint64_t)(left_share * (double)time->in_steps_ns) : 0,
+			     finding->lost_ns);
+	if (is_pauses(inquiry, time))
+		text_append(evidence,
+			    ", mostly outside steps: in start-up, checkpoints or evaluation.");
+	else if (time->cause == IDLE_UNEXPLAINED && inquiry->idle.unexplained_meaning)
+		text_append_format(evidence, ", %s.", inquiry->idle.unexplained_meaning);
+	else
+		text_append(evidence, wordings[time->cause].evidence);
+
+	if (time->cause == IDLE_LAUNCH)
+		append_kernel_length(inquiry, evidence);
+	if (time->call)
+		text_append_format(evidence, " The call was mostly %s.", time->call);
+	if (has_telling_range(time))
+		text_append_format(evidence, " For %.0f%% of that time the host was in %.100s.",
+				   100 * (double)time->range_ns / (double)time->idle_ns,
+				   time->range);
+}
+
+static int add_cause(struct inquiry *inquiry, const struct cause_time *time)
+{
+	enum time_part part = (enum time_part)time->cause;
+	if (inquiry_percent(inquiry, inquiry->left_ns[part]) < FINDING_LEAST_PERCENT)
+		return STATUS_OK;
+	struct finding *finding = inquiry_add(
+		inquiry, idle_cause_name(time->cause), inquiry_take(inquiry, part, UINT64_MAX),
+		is_pauses(inquiry, time) ? "overview --by minute" : "idle");
+	if (!finding)
+		return report_no_memory();
+	text_append_format(&finding->title, "%s %s",
+			   inquiry_word(inquiry, "The GPU waits", "The GPUs wait"),
+			   wordings[time->cause].title);
+	write_evidence(inquiry, time, finding);
+	text_append(&finding->advice, advice_on(inquiry, time));
+	return STATUS_OK;
+}
+
+static int add_stopped(struct inquiry *inquiry)
+{
+	const struct listed_job *job = inquiry->job;
+	uint64_t stopped_ns = inquiry->left_ns[PART_STOPPED];
+	if (stopped_ns / job->time.gpus < STOPPED_LEAST_NS ||
+	    inquiry_percent(inquiry, stopped_ns) < FINDING_LEAST_PERCENT)
+		return STATUS_OK;
+	struct finding *finding = inquiry_add(inquiry, idle_cause_name(IDLE_UNEXPLAINED),
+					      inquiry_take(inquiry, PART_STOPPED, stopped_ns),
+					      "overview --by minute");
+	if (!finding)
+		return report_no_memory();
+	finding->time = cell_number(job->last_record_ns);
+	text_append_format(&finding->title, "The job holds %s but has stopped using %s",
+			   inquiry_word(inquiry, "a GPU", "GPUs"),
+			   inquiry_word(inquiry, "it", "them"));
+	text_append_format(&finding->evidence,
+			   "It is still traced, and nothing has finished on %s since %s.",
+			   inquiry_word(inquiry, "its GPU", "any of its GPUs"),
+			   units_local(job->last_record_ns, "%F %T", 0).text);
+	text_append(&finding->advice, "End it if it is forgotten. If it should be working, look at "
+				      "its stacks, as with py-spy dump.");
+	return STATUS_OK;
+}
+
+int find_idle_time(struct inquiry *inquiry)
+{
+	int status = inquiry->job->time.gpus ? add_stopped(inquiry) : STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < inquiry->idle.count; i++)
+		status = add_cause(inquiry, &inquiry->idle.causes[i]);
+	return status;
+}

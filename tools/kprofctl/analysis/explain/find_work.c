@@ -1,0 +1,161 @@
+/* Makes the findings in a GPU's busy time: communication, copies, and a kernel that dominates. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "proto/model/kinds.h"
+#include "proto/util/clock.h"
+#include "proto/util/text_buffer.h"
+#include "tools/kprofctl/analysis/explain/inquiry.h"
+#include "tools/kprofctl/cli/command_text.h"
+#include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/output/units.h"
+
+/* Every job must move some data, so communication and copies stand out only from this share on. */
+#define MOVING_LEAST_PERCENT 10
+/* A model's own arithmetic is meant to be large. Kernels that only pass over memory are not. */
+#define DOMINANT_PERCENT 50
+#define DOMINANT_MEMORY_BOUND_PERCENT 25
+
+static bool is_class(const struct group *group, const char *name)
+{
+	return strcmp(group->message->kernel->class_name, name) == 0;
+}
+
+static enum time_part part_of(const struct group *group)
+{
+	if (kind_parse(group->message->kernel->kind) != KPROF__KIND__KIND_KERNEL)
+		return PART_COPY;
+	return is_class(group, "communication") ? PART_COMMUNICATION : PART_COMPUTE;
+}
+
+/* Returns the name with the most time in that part, or NULL, and sets *percent to its share. */
+static const struct group *largest_in(const struct inquiry *inquiry, enum time_part part,
+				      double *percent)
+{
+	const struct group *largest = NULL;
+	double total_ns = 0;
+	for (size_t i = 0; i < inquiry->work.count; i++) {
+		const struct group *group = &inquiry->work.items[i];
+		if (!group->message->kernel || part_of(group) != part)
+			continue;
+		total_ns += (double)group->stats.total_ns;
+		if (!largest || group->stats.total_ns > largest->stats.total_ns)
+			largest = group;
+	}
+	*percent = largest ? 100 * (double)largest->stats.total_ns / MAX(total_ns, 1) : 0;
+	return largest;
+}
+
+/* Appends how much of each step a finding's time is, of which `total_ns` is the whole part. */
+static void append_share(const struct inquiry *inquiry, struct finding *finding,
+			 enum step_metric metric, uint64_t total_ns)
+{
+	double in_steps_ns = steps_sum(&inquiry->job->steps, metric) * (double)finding->lost_ns /
+			     (double)MAX(total_ns, 1);
+	inquiry_append_share(inquiry, &finding->evidence,
+			     in_steps_ns >= (double)finding->lost_ns / 4 ? (uint64_t)in_steps_ns
+									 : 0,
+			     finding->lost_ns);
+}
+
+int find_communication(struct inquiry *inquiry)
+{
+	double percent;
+	const struct group *largest = largest_in(inquiry, PART_COMMUNICATION, &percent);
+	if (!largest ||
+	    inquiry_percent(inquiry, inquiry->left_ns[PART_COMMUNICATION]) < MOVING_LEAST_PERCENT)
+		return STATUS_OK;
+	struct finding *finding = inquiry_add(inquiry, "communication",
+					      inquiry_take(inquiry, PART_COMMUNICATION, UINT64_MAX),
+					      "query --class communication");
+	if (!finding)
+		return report_no_memory();
+	text_append(&finding->title, "Communication does not overlap compute");
+	text_append(&finding->evidence, inquiry_word(inquiry, "The GPU only communicates for ",
+						     "The GPUs only communicate for "));
+	append_share(inquiry, finding, STEP_EXPOSED_COMMUNICATION,
+		     inquiry->job->time.communication_ns);
+	text_append_format(&finding->evidence, ". %.60s has %.0f%% of the communication.",
+			   largest->message->kernel->short_name, percent);
+	text_append(&finding->advice,
+		    "Start collectives earlier, so that compute runs beside them, or send less.");
+	return STATUS_OK;
+}
+
+int find_copies(struct inquiry *inquiry)
+{
+	double percent;
+	const struct group *largest = largest_in(inquiry, PART_COPY, &percent);
+	if (!largest ||
+	    inquiry_percent(inquiry, inquiry->left_ns[PART_COPY]) < MOVING_LEAST_PERCENT)
+		return STATUS_OK;
+	const Kprof__Kernel *copy = largest->message->kernel;
+	struct finding *finding =
+		inquiry_add(inquiry, "copy", inquiry_take(inquiry, PART_COPY, UINT64_MAX), "query");
+	if (!finding)
+		return report_no_memory();
+	command_text_add_flag(&finding->command, "kind", copy->kind);
+	text_append(&finding->title, "Copies do not overlap compute");
+	text_append(&finding->evidence,
+		    inquiry_word(inquiry, "The GPU only copies for ", "The GPUs only copy for "));
+	append_share(inquiry, finding, STEP_EXPOSED_COPY, inquiry->job->time.copy_ns);
+	text_append_format(&finding->evidence, ". %.60s has %.0f%% of the copying", copy->name,
+			   percent);
+	const struct stats *stats = &largest->stats;
+	if (stats->bytes_count == stats->count && stats->total_ns)
+		text_append_format(&finding->evidence, ": %s at %s/s",
+				   units_bytes(stats->bytes).text,
+				   units_bytes((uint64_t)((double)stats->bytes * (double)SECOND_NS /
+							  (double)stats->total_ns))
+					   .text);
+	text_append(&finding->evidence, ".");
+	text_append(&finding->advice,
+		    strstr(copy->name, "Pageable")
+			    ? "Pin the host's memory: such copies are faster, and can run beside "
+			      "compute on a stream of their own."
+			    : "Keep the data on the GPU, or copy it ahead of time on a stream of "
+			      "its own.");
+	return STATUS_OK;
+}
+
+static const char *advice_on_kernel(const struct group *kernel)
+{
+	if (is_class(kernel, "gemm") || is_class(kernel, "conv"))
+		return "Check that it uses tensor cores: bf16, fp16 or TF32, and sizes that are "
+		       "multiples of 8.";
+	if (is_class(kernel, "attention"))
+		return "Pack sequences so that none is padded, and use the newest attention kernel "
+		       "for this GPU.";
+	return "Nothing else will speed the job up as much: fuse or replace it, or profile it with "
+	       "Nsight Compute.";
+}
+
+int find_dominant_kernel(struct inquiry *inquiry)
+{
+	double percent;
+	const struct group *kernel = largest_in(inquiry, PART_COMPUTE, &percent);
+	if (!kernel)
+		return STATUS_OK;
+	/* Kernels on several streams overlap, so its time is its share of the time with compute. */
+	uint64_t time_ns = (uint64_t)(percent / 100 * (double)inquiry->left_ns[PART_COMPUTE]);
+	bool memory_bound = is_class(kernel, "elementwise") || is_class(kernel, "reduction");
+	if (inquiry_percent(inquiry, time_ns) <
+	    (memory_bound ? DOMINANT_MEMORY_BOUND_PERCENT : DOMINANT_PERCENT))
+		return STATUS_OK;
+
+	struct finding *finding =
+		inquiry_add(inquiry, "kernel", inquiry_take(inquiry, PART_COMPUTE, time_ns),
+			    "query --histogram");
+	if (!finding)
+		return report_no_memory();
+	finding->kernel_id = cell_number(kernel->message->kernel->id);
+	text_append(&finding->command, " --kernel ");
+	cell_format_exact(&finding->command, CELL_KERNEL_ID, &finding->kernel_id);
+	text_append(&finding->title, "One kernel dominates");
+	text_append_format(&finding->evidence, "%.80s has %.0f%% of the compute, in %s of %s.",
+			   kernel->message->kernel->short_name, percent,
+			   units_counted(kernel->stats.count, "call").text,
+			   units_duration(stats_average_ns(&kernel->stats)).text);
+	text_append(&finding->advice, advice_on_kernel(kernel));
+	return STATUS_OK;
+}

@@ -1,0 +1,71 @@
+/*
+ * What the finders share while they explain one job. Its GPU time is split into parts, and a
+ * finding takes the time that it costs out of them. So no time can count twice, and a finder that
+ * runs later sees only what the earlier ones have left.
+ */
+#pragma once
+
+#include "tools/kprofctl/analysis/explain/explanation.h"
+#include "tools/kprofctl/analysis/steps/idle_split.h"
+
+/* Less than this share of the GPU time does not stand out. */
+#define FINDING_LEAST_PERCENT 5.0
+
+enum time_part {
+	/* Each enum idle_cause comes first. */
+	PART_UNEXPLAINED = IDLE_UNEXPLAINED,
+	PART_INPUT = IDLE_INPUT,
+	/* This is idle time since the last record of processes that are still traced. */
+	PART_STOPPED = IDLE_CAUSE_COUNT,
+	PART_COMMUNICATION,
+	PART_COPY,
+	PART_COMPUTE,
+	PART_COUNT
+};
+
+struct inquiry {
+	const struct session *session;
+	const struct invocation *invocation;
+	const struct listed_job *job;
+	/* These select the job, within the caller's window. */
+	struct filter_list filters;
+	struct idle_split idle;
+	/* These are the job's kernels, copies and memsets, by name. */
+	struct groups work;
+	/* No finding has taken this much of each part. */
+	uint64_t left_ns[PART_COUNT];
+	struct explanation *explanation;
+};
+
+/* Takes at most `wanted_ns` out of a part, and returns how much that was. */
+uint64_t inquiry_take(struct inquiry *inquiry, enum time_part part, uint64_t wanted_ns);
+/* Takes time in which ranks waited for another: inside a collective, or idle between kernels. */
+uint64_t inquiry_take_waiting(struct inquiry *inquiry, uint64_t wanted_ns);
+
+/* Returns the time as a percentage of the job's GPU time. */
+double inquiry_percent(const struct inquiry *inquiry, uint64_t time_ns);
+
+/*
+ * Adds a finding of time that was taken, for the caller to word. If `command` is not NULL, the
+ * finding's command is that one for this job. Returns NULL if memory runs out. The pointer is valid
+ * until the next addition.
+ */
+struct finding *inquiry_add(struct inquiry *inquiry, const char *name, uint64_t lost_ns,
+			    const char *command);
+
+/* Returns the static words that fit the number of the job's GPUs. */
+const char *inquiry_word(const struct inquiry *inquiry, const char *for_one, const char *for_more);
+
+/* Appends "12.0ms of each step" or, if the job has too few steps, "1.20s in all". */
+void inquiry_append_share(const struct inquiry *inquiry, struct buffer *out, uint64_t in_steps_ns,
+			  uint64_t total_ns);
+
+/*
+ * Each finder adds the findings of one analysis. It returns an exit status, and prints any error.
+ * They are listed in the order in which they must run: causes first, and then what they show up as.
+ */
+int find_changes(struct inquiry *inquiry);
+int find_idle_time(struct inquiry *inquiry);
+int find_communication(struct inquiry *inquiry);
+int find_copies(struct inquiry *inquiry);
+int find_dominant_kernel(struct inquiry *inquiry);
