@@ -37,6 +37,8 @@ add_library(kprof_objects OBJECT
   capture/capture.c
   capture/dispatch.c
   capture/result.c
+  collectives/communicators.c
+  collectives/matching.c
   process/exit.c
   process/fork.c
   process/gpu_info.c
@@ -56,6 +58,7 @@ add_library(kprof_objects OBJECT
   tracers/host/frames.c
   tracers/host/tracer.c
   tracers/list.c
+  tracers/nvtx/nccl.c
   tracers/nvtx/nvtx.c
   tracers/nvtx/payload.c
   tracers/nvtx/schemas.c)

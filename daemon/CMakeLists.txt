@@ -29,6 +29,7 @@ add_library(kprof_store STATIC
   store/format/rollup.c
   store/read/read_busy.c
   store/read/read_classes.c
+  store/read/read_communicators.c
   store/read/read_data.c
   store/read/read_expired.c
   store/read/read_recoveries.c
@@ -97,6 +98,7 @@ add_library(kprof_daemon STATIC
   ingest/ingest.c
   ingest/messages.c
   ingest/orders.c
+  ingest/shared_counts.c
   store/write/recovery.c
   store/write/writer.c
   failed_start.c

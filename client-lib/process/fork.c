@@ -13,6 +13,7 @@
 #include "client-lib/buffer/chunk_pool.h"
 #include "client-lib/buffer/chunk_queue.h"
 #include "client-lib/buffer/early_send.h"
+#include "client-lib/collectives/matching.h"
 #include "client-lib/process/exit.h"
 #include "client-lib/process/gpu_info.h"
 #include "client-lib/process/process.h"
@@ -29,9 +30,11 @@ static void begin_child(void)
 	budget_after_fork();
 	chunk_pool_after_fork();
 	chunk_queue_after_fork();
+	communicators_after_fork();
 	early_send_after_fork();
 	exit_after_fork();
 	gpu_info_after_fork();
+	matching_after_fork();
 	process_after_fork();
 	recorders_after_fork();
 	source_list_after_fork();

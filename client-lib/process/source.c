@@ -11,6 +11,7 @@
 #include "client-lib/base/lock.h"
 #include "client-lib/base/log.h"
 #include "client-lib/buffer/budget.h"
+#include "client-lib/collectives/matching.h"
 #include "client-lib/process/switches.h"
 #include "proto/util/clock.h"
 #include "proto/util/hash.h"
@@ -106,6 +107,7 @@ void source_read_chunk(struct chunk *chunk)
 		return;
 	}
 	chunk_send_records(chunk, sender);
+	matching_read_chunk(chunk);
 	update_budget(chunk->source);
 	/* The daemon can take the first batches while the later ones are made. */
 	if (sender_progress(sender).writing)
@@ -169,6 +171,7 @@ static void start_over(struct source *source)
 	source_drop_sender(source);
 	source->gpu_info_sent = (struct gpu_info_sent){0};
 	source->status_sent = (struct tracing_status){0};
+	source->communicators_sent = 0;
 	source->awaited_batch = 0;
 	source->said_goodbye = source->connected = false;
 }

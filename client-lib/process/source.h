@@ -35,6 +35,8 @@ struct source {
 	size_t budgeted_bytes;
 	struct gpu_info_sent gpu_info_sent;
 	struct tracing_status status_sent;
+	/* The sender has the communicators as they were at this change. */
+	uint64_t communicators_sent;
 	/* A flush that is under way waits until the daemon has stored this batch. */
 	uint64_t awaited_batch;
 	bool said_goodbye;

@@ -9,6 +9,7 @@
 #include "client-lib/base/lock.h"
 #include "client-lib/buffer/chunk_pool.h"
 #include "client-lib/buffer/chunk_queue.h"
+#include "client-lib/collectives/matching.h"
 
 /* It needs the lock, and a forked child keeps it. */
 static struct identity identity;
@@ -176,8 +177,14 @@ static int seal_one(struct source *source, const struct tracing_status *status, 
 	bool present = source == chunk_present_source;
 	if (present || list.closed)
 		attribute_losses(source);
+	bool newest = !source->next;
 	lock_release();
-	return source_seal(source, status, !present && source->chunks == 0 ? SEAL_GOODBYE : seal);
+	bool ends = !present && source->chunks == 0;
+	/* NCCL's calls belong to the process, so those that still wait go on to the next source. */
+	if (newest)
+		matching_send(source->sender, ends && list.closed ? SEAL_GOODBYE : seal);
+	int rc = communicators_send(source->sender, &source->communicators_sent);
+	return rc < 0 ? rc : source_seal(source, status, ends ? SEAL_GOODBYE : seal);
 }
 
 bool source_list_seal(const struct tracing_status *status, enum seal seal)

@@ -4,12 +4,17 @@
 #include "client-lib/sender/delivery.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "client-lib/sender/kind_filter.h"
 #include "proto/util/clock.h"
+#include "proto/wire/shared_counts.h"
 #include "proto/wire/sockets.h"
 
 #define FIRST_RETRY_NS (20 * MILLISECOND_NS)
@@ -130,6 +135,28 @@ static int take_replies(struct delivery *delivery)
 	}
 }
 
+static void unmap_shared_counts(struct delivery *delivery)
+{
+	if (delivery->shared_counts)
+		munmap(delivery->shared_counts, sizeof(struct shared_counts));
+	delivery->shared_counts = NULL;
+}
+
+/* A write to memory that has shrunk would end the program, so the size must be sealed. */
+static void map_shared_counts(struct delivery *delivery, int fd)
+{
+	struct stat status;
+	int seals = fcntl(fd, F_GET_SEALS);
+	if (seals > 0 && seals & F_SEAL_SHRINK && fstat(fd, &status) == 0 &&
+	    status.st_size >= (off_t)sizeof(struct shared_counts)) {
+		void *memory = mmap(NULL, sizeof(struct shared_counts), PROT_READ | PROT_WRITE,
+				    MAP_SHARED | MAP_POPULATE, fd, 0);
+		unmap_shared_counts(delivery);
+		delivery->shared_counts = memory == MAP_FAILED ? NULL : memory;
+	}
+	close(fd);
+}
+
 static int receive(struct delivery *delivery)
 {
 	int rc = 0;
@@ -137,7 +164,11 @@ static int receive(struct delivery *delivery)
 		uint8_t *space = frame_reader_space(&delivery->reader, READ_BYTES);
 		if (!space)
 			return -ENOMEM;
-		ssize_t got = guarded_socket_receive(&delivery->socket, space, READ_BYTES);
+		int passed_fd;
+		ssize_t got =
+			guarded_socket_receive(&delivery->socket, space, READ_BYTES, &passed_fd);
+		if (passed_fd >= 0)
+			map_shared_counts(delivery, passed_fd);
 		if (got < 0)
 			return got == -EAGAIN ? 0 : (int)got;
 		frame_reader_filled(&delivery->reader, (size_t)got);
@@ -188,5 +219,6 @@ void delivery_release(struct delivery *delivery)
 	frame_reader_release(&delivery->reader);
 	frame_queue_release(&delivery->queue);
 	kprof__to_source__free_unpacked(delivery->welcome, NULL);
+	unmap_shared_counts(delivery);
 	free(delivery->dir);
 }

@@ -20,6 +20,8 @@ struct delivery {
 	uint64_t progress_ns;
 
 	Kprof__ToSource *welcome;
+	/* This mapping has come from the daemon, and has not been taken yet. */
+	struct shared_counts *shared_counts;
 	size_t order_count;
 	struct order orders[DELIVERY_MAX_ORDERS];
 

@@ -9,7 +9,7 @@ struct name {
 	Kprof__Kind kind;
 	uint32_t length;
 	const char *text;
-	const char *category; /* Only a range can have one. */
+	const char *category; /* Only a range or a collective can have one. */
 	/*
 	 * Start these as zero. They remember the last look-up, so passing the same struct again,
 	 * unchanged, saves hashing the text. That holds across resets and across senders.

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -104,11 +105,23 @@ ssize_t guarded_socket_send(const struct guarded_socket *guarded, struct iovec *
 	return outcome(sendmsg(guarded->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT));
 }
 
-ssize_t guarded_socket_receive(const struct guarded_socket *guarded, void *space, size_t bytes)
+ssize_t guarded_socket_receive(const struct guarded_socket *guarded, void *space, size_t bytes,
+			       int *passed_fd)
 {
+	*passed_fd = -1;
 	if (!is_ours(guarded, guarded->fd))
 		return -EBADF;
-	return outcome(recv(guarded->fd, space, bytes, MSG_DONTWAIT));
+	/* There is room for exactly one descriptor. The kernel closes any others. */
+	_Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(int))];
+	struct msghdr message = {.msg_iov = &(struct iovec){space, bytes},
+				 .msg_iovlen = 1,
+				 .msg_control = control,
+				 .msg_controllen = sizeof(control)};
+	ssize_t got = outcome(recvmsg(guarded->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+	const struct cmsghdr *header = got > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+	if (header && header->cmsg_type == SCM_RIGHTS && header->cmsg_len == sizeof(control))
+		memcpy(passed_fd, CMSG_DATA(header), sizeof(int));
+	return got;
 }
 
 void guarded_socket_wait(const struct guarded_socket *guarded, bool writing, int timeout_ms)

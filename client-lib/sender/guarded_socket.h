@@ -25,7 +25,9 @@ int guarded_socket_connect(struct guarded_socket *guarded, const char *dir);
  */
 ssize_t guarded_socket_send(const struct guarded_socket *guarded, struct iovec *vectors,
 			    size_t count);
-ssize_t guarded_socket_receive(const struct guarded_socket *guarded, void *space, size_t bytes);
+/* *passed_fd is a descriptor that came with the bytes, which the caller closes, or else -1. */
+ssize_t guarded_socket_receive(const struct guarded_socket *guarded, void *space, size_t bytes,
+			       int *passed_fd);
 /*
  * Waits until there is something to read, or room to write if `writing`. On a closed socket it just
  * sleeps.

@@ -15,7 +15,8 @@ _Static_assert(STATE_LOG_MAX + NOTES_MAX_ADDED_STATES <= LIMIT_BATCH_NOTES, "so 
 bool notes_empty(const struct notes *notes)
 {
 	return !notes->versions && !notes->device_count && !notes->states.count &&
-	       !notes->losses.count && !notes->span_count && !notes->step_mark_count;
+	       !notes->losses.count && !notes->span_count && !notes->step_mark_count &&
+	       !notes->communicator_count;
 }
 
 int notes_add_device(struct notes *notes, const Kprof__Device *device)
@@ -24,6 +25,22 @@ int notes_add_device(struct notes *notes, const Kprof__Device *device)
 	if (!copy)
 		return -ENOMEM;
 	notes->devices[notes->device_count++] = copy;
+	return 0;
+}
+
+int notes_set_communicator(struct notes *notes, const Kprof__Communicator *communicator)
+{
+	Kprof__Communicator *copy = message_copy(&communicator->base);
+	if (!copy)
+		return -ENOMEM;
+	size_t place = 0;
+	while (place < notes->communicator_count && notes->communicators[place]->id != copy->id)
+		place++;
+	if (place < notes->communicator_count)
+		kprof__communicator__free_unpacked(notes->communicators[place], NULL);
+	else
+		notes->communicator_count++;
+	notes->communicators[place] = copy;
 	return 0;
 }
 
@@ -123,6 +140,9 @@ void notes_attach(struct notes *notes, Kprof__Batch *batch)
 	batch->spans = notes->spans;
 	batch->n_step_marks = notes->step_mark_count;
 	batch->step_marks = notes->step_marks;
+	batch->n_communicators = notes->communicator_count;
+	batch->communicators = notes->communicators;
+	batch->has_shares_counts = batch->shares_counts = notes->communicator_count != 0;
 	batch->n_states = notes->states.count;
 	batch->states = notes->state_list;
 	for (size_t i = 0; i < batch->n_states; i++)
@@ -152,6 +172,9 @@ void notes_remove_attached(struct notes *notes)
 	while (notes->span_count)
 		free(notes->spans[--notes->span_count]);
 	notes->step_mark_count = 0;
+	while (notes->communicator_count)
+		kprof__communicator__free_unpacked(
+			notes->communicators[--notes->communicator_count], NULL);
 	state_log_clear(&notes->states);
 	loss_ledger_remove(&notes->losses, notes->attached_losses);
 	notes->attached_losses = 0;

@@ -18,6 +18,8 @@ struct notes {
 	size_t span_count;
 	size_t step_mark_count;
 	uint64_t step_marks[NOTES_MAX];
+	size_t communicator_count;
+	Kprof__Communicator *communicators[NOTES_MAX];
 	Kprof__Versions *versions;
 	Kprof__Device *devices[NOTES_MAX];
 	Kprof__Span *spans[NOTES_MAX];
@@ -39,6 +41,11 @@ int notes_add_device(struct notes *notes, const Kprof__Device *device);
  * Adds a span, whose to_ns is 0 while it is open. The notes must hold fewer than NOTES_MAX spans.
  */
 int notes_add_span(struct notes *notes, uint32_t number, uint64_t from_ns, uint64_t to_ns);
+/*
+ * Copies the communicator, in place of any with its id. The notes must hold fewer than NOTES_MAX
+ * communicators.
+ */
+int notes_set_communicator(struct notes *notes, const Kprof__Communicator *communicator);
 /* Returns whether one batch can take all the losses. */
 bool notes_fit_one_batch(const struct notes *notes);
 /* Points the batch at all the notes, but of the losses only at the earliest that it can take. */

@@ -281,7 +281,7 @@ int sender_add_measured(struct sender *sender, struct name *name, const struct s
 		return 0;
 	}
 	int rc = add_record(sender, name, shape, values, metrics, metric_count);
-	if (rc == 0 || sender->options.blocking)
+	if (rc == 0 || sender->options.blocking || !kind_is_in(name->kind, KINDS_TRACED))
 		return rc;
 	sender_add_loss(sender, KPROF__LOSS_CAUSE__LOSS_BUFFER_FULL, 1, start_ns);
 	return 0;
@@ -354,6 +354,19 @@ int sender_add_step_mark(struct sender *sender, uint64_t time_ns)
 	if (rc == 0)
 		notes->step_marks[notes->step_mark_count++] = time_ns;
 	return rc;
+}
+
+int sender_set_communicator(struct sender *sender, const Kprof__Communicator *communicator)
+{
+	int rc = make_room_for_note(sender, sender->notes.communicator_count);
+	return rc < 0 ? rc : notes_set_communicator(&sender->notes, communicator);
+}
+
+struct shared_counts *sender_take_shared_counts(struct sender *sender)
+{
+	struct shared_counts *shared = sender->delivery.shared_counts;
+	sender->delivery.shared_counts = NULL;
+	return shared;
 }
 
 int sender_add_state(struct sender *sender, Kprof__TracingState state, uint64_t time_ns,

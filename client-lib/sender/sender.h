@@ -18,6 +18,7 @@
 
 struct kprof_metric;
 struct sender;
+struct shared_counts;
 
 struct sender_options {
 	/* This is the folder of the daemon's sockets. The text is copied. */
@@ -38,7 +39,8 @@ void sender_free(struct sender *sender);
 /*
  * Adds a record. values[COLUMN_SHAPE] is ignored, and what is not known is VALUE_UNKNOWN or
  * &shape_none. Impossible times count as LOSS_INVALID, and a name, category or device over its
- * limit as LOSS_LIMIT. A live sender counts any other failure as LOSS_BUFFER_FULL and returns 0.
+ * limit as LOSS_LIMIT. A live sender counts any other failure as LOSS_BUFFER_FULL and returns 0,
+ * but only returns it for a kind that does not count in `records`.
  */
 int sender_add(struct sender *sender, struct name *name, const struct shape *shape,
 	       const uint64_t values[COLUMN_COUNT]);
@@ -113,6 +115,13 @@ int sender_set_versions(struct sender *sender, const Kprof__Versions *versions);
 int sender_add_span(struct sender *sender, uint32_t number, uint64_t from_ns, uint64_t to_ns);
 /* Adds the time of a call of kprof_step(). Returns -ENOBUFS while there is no room. */
 int sender_add_step_mark(struct sender *sender, uint64_t time_ns);
+/* Copies a communicator's latest counts. Returns -ENOBUFS while there is no room. */
+int sender_set_communicator(struct sender *sender, const Kprof__Communicator *communicator);
+/*
+ * Returns the memory that the daemon has shared since the last call, in answer to communicators, or
+ * NULL. The caller unmaps it.
+ */
+struct shared_counts *sender_take_shared_counts(struct sender *sender);
 
 /* To seal is to close the open batches, number them, and queue them to be sent. */
 enum seal {

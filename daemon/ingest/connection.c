@@ -106,6 +106,7 @@ static void on_closed(uv_handle_t *handle)
 	buffer_release(&connection->outgoing);
 	kprof__source__free_unpacked(connection->identity.source, NULL);
 	gpu_index_release(connection);
+	shared_counts_release(connection);
 	ingest_remove_connection(connection);
 }
 
@@ -134,7 +135,9 @@ static void on_disconnected(struct loop_task *task)
 
 static int store_disconnect_job(struct writer_job *job, struct store *store)
 {
-	return store_disconnect(store, &CONTAINER_OF(job, struct connection, disconnect)->identity);
+	const struct connection *connection = CONTAINER_OF(job, struct connection, disconnect);
+	int rc = shared_counts_store(connection, store);
+	return rc < 0 ? rc : store_disconnect(store, &connection->identity);
 }
 
 static void count_held(struct connection *connection)

@@ -41,6 +41,22 @@ struct ingest {
 	/* These connections hold a batch back until the list has been read, or the timer ends. */
 	struct connection *gpu_waiters;
 	uv_timer_t gpu_timer;
+
+	/* It runs while any connection has shared memory. */
+	uv_timer_t counts_timer;
+};
+
+/* The counts of NCCL calls that a program keeps in shared memory. */
+struct connection_counts {
+	/* It is NULL until the program asks for it, and then stays. The writer's thread reads it
+	 * too. */
+	const struct shared_counts *_Atomic shared;
+	/* The memory had the first change at the last look, and the writer has been given the
+	 * second. */
+	uint64_t seen_change;
+	uint64_t taken_change;
+	struct writer_job job;
+	bool is_storing;
 };
 
 struct connection {
@@ -81,6 +97,8 @@ struct connection {
 	uint64_t stored_batch;
 	uint64_t acknowledged_batch;
 
+	struct connection_counts counts;
+
 	/* This lists the orders that the client has not answered yet. */
 	struct awaited_answer *awaited;
 
@@ -106,6 +124,13 @@ void gpu_index_init(struct ingest *ingest);
 void gpu_index_submit(struct connection *connection, struct writer_job *job, Kprof__Batch *batch);
 /* Frees the connection's copies of devices. */
 void gpu_index_release(struct connection *connection);
+
+/* Notes a batch's communicators, and shares memory for their counts if the batch asks for it. */
+void shared_counts_note_batch(struct connection *connection, const Kprof__Batch *batch);
+/* Stores the counts in the shared memory, if there is any. It runs on the writer's thread. */
+int shared_counts_store(const struct connection *connection, struct store *store);
+/* Unmaps the memory, once the connection has no more jobs. */
+void shared_counts_release(struct connection *connection);
 
 /* Starts to read from `fd`, which the connection then owns. */
 void connection_open(struct connection *connection, int fd);

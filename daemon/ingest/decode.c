@@ -11,6 +11,7 @@
 
 #include "proto/util/text.h"
 #include "proto/wire/packing.h"
+#include "proto/wire/shared_counts.h"
 
 int decode_text(char **text, const char *what, struct failure *failure)
 {
@@ -66,6 +67,21 @@ static void check_known(bool known, const char *what, struct failure *failure)
 			    what);
 }
 
+static void check_communicators(Kprof__Batch *batch, struct failure *failure)
+{
+	if (batch->n_communicators > LIMIT_COMMUNICATORS)
+		failure_set(failure, -E2BIG, "a batch has more than %u communicators",
+			    LIMIT_COMMUNICATORS);
+	for (size_t i = 0; i < batch->n_communicators; i++) {
+		Kprof__Communicator *communicator = batch->communicators[i];
+		if (MAX(communicator->last_ns, communicator->last_call_ns) > LIMIT_TIME_NS)
+			failure_set(failure, -EBADMSG,
+				    "a communicator has a time after the year 2255");
+		communicator->n_calls = MIN(communicator->n_calls, COUNTS_OPERATIONS);
+		drop_unknown_fields(&communicator->base);
+	}
+}
+
 static int check_notes(Kprof__Batch *batch, struct failure *failure)
 {
 	if (batch->number == 0 || batch->number > INT64_MAX)
@@ -80,6 +96,7 @@ static int check_notes(Kprof__Batch *batch, struct failure *failure)
 	if (batch->n_step_marks > LIMIT_BATCH_NOTES)
 		return failure_set(failure, -E2BIG, "a batch has more than %u marks of steps",
 				   LIMIT_BATCH_NOTES);
+	check_communicators(batch, failure);
 	if (batch->versions)
 		check_versions(batch->versions, failure);
 	for (size_t i = 0; i < batch->n_devices; i++)

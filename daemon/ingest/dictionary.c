@@ -73,7 +73,9 @@ static int define_name(struct dictionary *dictionary, const Kprof__NameDefinitio
 	struct batch_name *name = malloc(sizeof(*name));
 	if (!name)
 		return -ENOMEM;
-	bool categorised = definition->has_category && definition->kind == KPROF__KIND__KIND_RANGE;
+	bool categorised =
+		definition->has_category && (definition->kind == KPROF__KIND__KIND_RANGE ||
+					     definition->kind == KPROF__KIND__KIND_COLLECTIVE);
 	*name = (struct batch_name){
 		.kind = definition->kind,
 		.text = text_from_bytes(definition->text.data, definition->text.len),

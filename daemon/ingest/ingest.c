@@ -29,6 +29,7 @@ struct ingest *ingest_new(uv_loop_t *loop, struct loop_queue *loop_queue, struct
 		ingest->max_connections_per_user = files.rlim_cur / USERS_PER_DESCRIPTOR_LIMIT;
 	ingest->max_connections = files.rlim_cur - files.rlim_cur / RESERVED_DESCRIPTORS_DIVISOR;
 	gpu_index_init(ingest);
+	uv_timer_init(loop, &ingest->counts_timer);
 	return ingest;
 }
 

@@ -145,6 +145,7 @@ static bool take_batch(struct connection *connection, struct message_job *job)
 			    connection->last_batch);
 		return false;
 	}
+	shared_counts_note_batch(connection, batch);
 	connection->last_batch = batch->number;
 	connection->sent_last_batch |= batch->goodbye;
 	job->job.urgent = batch->flush || batch->goodbye;

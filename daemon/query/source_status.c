@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/store/read/read_communicators.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/wire/source_state.h"
@@ -81,6 +82,9 @@ int source_status_read(struct snapshot *snapshot, const struct stored_source *so
 	if (source->connected)
 		status->message.records_per_second = rate_of(source, snapshot_clock_ns(snapshot));
 	int rc = snapshot_each_hour(snapshot, source->id, WINDOW_ALL, add_losses, status->losses);
+	if (rc == 0)
+		rc = snapshot_communicators(snapshot, source->id, &status->message.n_communicators,
+					    &status->message.communicators);
 	return rc == 0 ? snapshot_last_state(snapshot, source->id, take_state, &status->message)
 		       : rc;
 }
@@ -88,4 +92,5 @@ int source_status_read(struct snapshot *snapshot, const struct stored_source *so
 void source_status_release(struct source_status *status)
 {
 	free(status->message.reason);
+	communicators_free(status->message.communicators, status->message.n_communicators);
 }

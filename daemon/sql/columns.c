@@ -8,6 +8,7 @@
 
 #include "daemon/occupancy/occupancy.h"
 #include "daemon/sql/scan.h"
+#include "proto/model/collectives.h"
 #include "proto/util/json_string.h"
 #include "proto/util/text.h"
 #include "proto/util/text_buffer.h"
@@ -62,6 +63,11 @@ const struct column_definition column_definitions[SQL_COLUMN_COUNT] = {
 	[SQL_MIN] = {"min_ns", "INTEGER"},
 	[SQL_MAX] = {"max_ns", "INTEGER"},
 	[SQL_STATISTICS] = {"statistics", "BLOB"},
+	[SQL_COMMUNICATOR] = {"communicator", "TEXT"},
+	[SQL_OPERATION] = {"operation", "TEXT"},
+	[SQL_RANKS] = {COLLECTIVE_RANKS, "INTEGER"},
+	[SQL_SEQUENCE] = {COLLECTIVE_SEQUENCE, "INTEGER"},
+	[SQL_JOINED_CALLS] = {COLLECTIVE_CALLS, "INTEGER"},
 	[SQL_FOUND_BY] = {"found_by", "TEXT"},
 
 	STEP_METRICS(STEP_DEFINITION) RECORD_COLUMNS(STORED_DEFINITION)};
@@ -278,9 +284,9 @@ static void result_of_rollup(const struct rollup *rollup, enum sql_column column
 	}
 }
 
-/* A rollup gives the sum over its steps. */
-static void result_of_step_metric(const struct scan *scan, const struct scan_row *row,
-				  const char *name, sqlite3_context *context)
+/* A rollup gives the sum over its records. */
+static void result_of_metric(const struct scan *scan, const struct scan_row *row, const char *name,
+			     sqlite3_context *context)
 {
 	const struct records *records = &scan->block.records;
 	const struct stats *stats = &row->rollup.stats;
@@ -308,10 +314,12 @@ void scan_result(const struct scan *scan, enum sql_column column, sqlite3_contex
 		result_of_name(&row->name->kernel, column, context);
 	else if (column <= SQL_GPU_NAME)
 		result_of_device(row->device, column, context);
-	else if (column == SQL_FOUND_BY)
+	else if (column == SQL_COMMUNICATOR)
+		result_of_name(&row->name->kernel, SQL_CATEGORY, context);
+	else if (column == SQL_FOUND_BY || column == SQL_OPERATION)
 		result_of_name(&row->name->kernel, SQL_NAME, context);
-	else if (column >= SQL_STEP_METRIC && column <= SQL_LAST_STEP_METRIC)
-		result_of_step_metric(scan, row, column_definitions[column].name, context);
+	else if (column >= SQL_RANKS && column <= SQL_LAST_STEP_METRIC)
+		result_of_metric(scan, row, column_definitions[column].name, context);
 	else if (column == SQL_START)
 		result_if(context, true, row->start_ns);
 	else if (scan->table->subject == TABLE_OF_RECORDS)

@@ -23,6 +23,9 @@ SQLITE_EXTENSION_INIT1
 #define STEP_ROLLUP_COLUMNS                                                      \
 	COLUMNS(SQL_START, SQL_FOUND_BY, SQL_CALLS, SQL_TOTAL, SQL_MIN, SQL_MAX, \
 		STEP_METRICS(STEP_COLUMN) OF_GPU, OF_SOURCE, SQL_STATISTICS)
+#define COLLECTIVE_ROLLUP_COLUMNS                                                          \
+	COLUMNS(SQL_START, SQL_COMMUNICATOR, SQL_OPERATION, SQL_CALLS, SQL_TOTAL, SQL_MIN, \
+		SQL_MAX, SQL_BYTES, OF_GPU, OF_SOURCE, SQL_STATISTICS)
 
 static const struct table_definition tables[] = {
 	{"kernel_records", TABLE_OF_RECORDS,
@@ -50,6 +53,14 @@ static const struct table_definition tables[] = {
 	 .kinds = KIND(STEP)},
 	{"step_minutes", TABLE_OF_ROLLUPS, STEP_ROLLUP_COLUMNS, KIND(STEP), .period_ns = MINUTE_NS},
 	{"step_hours", TABLE_OF_ROLLUPS, STEP_ROLLUP_COLUMNS, KIND(STEP), .period_ns = HOUR_NS},
+	{"collective_records", TABLE_OF_RECORDS,
+	 COLUMNS(SQL_COMMUNICATOR, SQL_OPERATION, SQL_BYTES, SQL_RANKS, SQL_SEQUENCE,
+		 SQL_JOINED_CALLS, TIMES, OF_GPU, SQL_STREAM, OF_SOURCE),
+	 .kinds = KIND(COLLECTIVE)},
+	{"collective_minutes", TABLE_OF_ROLLUPS, COLLECTIVE_ROLLUP_COLUMNS, KIND(COLLECTIVE),
+	 .period_ns = MINUTE_NS},
+	{"collective_hours", TABLE_OF_ROLLUPS, COLLECTIVE_ROLLUP_COLUMNS, KIND(COLLECTIVE),
+	 .period_ns = HOUR_NS},
 	{"record_sources", TABLE_OF_SOURCES,
 	 .columns = COLUMNS(OF_SOURCE, SQL_PROGRAM, SQL_LABELS, SQL_IMPORTED, SQL_FINISHED,
 			    SQL_RECORDS, SQL_DROPPED, SQL_INVALID)},

@@ -58,7 +58,14 @@ enum sql_column {
 	SQL_MAX,
 	SQL_STATISTICS,
 
+	SQL_COMMUNICATOR,
+	SQL_OPERATION,
 	SQL_FOUND_BY,
+
+	/* The columns from here to SQL_LAST_STEP_METRIC hold the metrics of their names. */
+	SQL_RANKS,
+	SQL_SEQUENCE,
+	SQL_JOINED_CALLS,
 	/* Each row of STEP_METRICS follows, at SQL_STEP_METRIC plus its number. */
 	SQL_STEP_METRIC,
 	SQL_LAST_STEP_METRIC = SQL_STEP_METRIC + STEP_METRIC_COUNT - 1,

@@ -35,7 +35,9 @@ enum column_unit {
 };
 
 #define KINDS_TRANSFER (KIND_BIT(KPROF__KIND__KIND_MEMCPY) | KIND_BIT(KPROF__KIND__KIND_MEMSET))
-#define KINDS_ON_DEVICE (KINDS_GPU | KIND_BIT(KPROF__KIND__KIND_STEP))
+#define KINDS_SIZED (KINDS_TRANSFER | KIND_BIT(KPROF__KIND__KIND_COLLECTIVE))
+#define KINDS_ON_STREAM (KINDS_GPU | KIND_BIT(KPROF__KIND__KIND_COLLECTIVE))
+#define KINDS_ON_DEVICE (KINDS_ON_STREAM | KIND_BIT(KPROF__KIND__KIND_STEP))
 #define KINDS_ON_THREAD (KINDS_HOST | KIND_BIT(KPROF__KIND__KIND_SYNC))
 #define KINDS_CORRELATED (KINDS_GPU | KINDS_LAUNCH)
 
@@ -64,14 +66,14 @@ enum column_unit {
 	ROW(SHAPE,        0, shape,       BASIC,  KINDS_ALL,        GUESS_NOTHING,    UNIT_NUMBER, NULL,     "") \
 	/* The source's own ordinal of the GPU. */ \
 	ROW(DEVICE,       3, device,      BASIC,  KINDS_ON_DEVICE,  GUESS_ZERO,       UNIT_NUMBER, NULL,     "") \
-	ROW(STREAM,       4, stream,      PLACE,  KINDS_GPU,        GUESS_ZERO,       UNIT_NUMBER, "STREAM", "stream") \
+	ROW(STREAM,       4, stream,      PLACE,  KINDS_ON_STREAM,  GUESS_ZERO,       UNIT_NUMBER, "STREAM", "stream") \
 	ROW(THREAD,       8, thread,      PLACE,  KINDS_ON_THREAD,  GUESS_ZERO,       UNIT_NUMBER, "THREAD", "") \
 	ROW(DURATION,     2, duration_ns, BASIC,  KINDS_ALL,        GUESS_SAME_SHAPE, UNIT_NS,     NULL,     "") \
 	/* Nanoseconds since the Unix epoch. */ \
 	ROW(START,        1, start_ns,    BASIC,  KINDS_ALL,        GUESS_LANE_END,   UNIT_NS,     NULL,     "") \
 	/* A record of the GPU shares it with the call that launched it. */ \
 	ROW(CORRELATION,  5, correlation, DETAIL, KINDS_CORRELATED, GUESS_PREVIOUS,   UNIT_ID,     NULL,     "correlation") \
-	ROW(BYTES,        6, bytes,       DETAIL, KINDS_TRANSFER,   GUESS_SAME_SHAPE, UNIT_BYTES,  "BYTES",  "bytes") \
+	ROW(BYTES,        6, bytes,       DETAIL, KINDS_SIZED,      GUESS_SAME_SHAPE, UNIT_BYTES,  "BYTES",  "bytes") \
 	/* The CUDA graph whose launch ran the record. */ \
 	ROW(GRAPH,        7, graph,       DETAIL, KINDS_GPU,        GUESS_ZERO,       UNIT_ID,     "GRAPH",  "graph id") \
 	/* How many ranges enclose a range. */ \

@@ -16,10 +16,11 @@ enum family {
 	FAMILY_LAUNCH,
 	FAMILY_STEP,
 	FAMILY_SYNC,
+	FAMILY_COLLECTIVE,
 };
 
-#define FAMILY_COUNT (FAMILY_SYNC + 1)
-/* The families of traced kinds come first. The library records no others. */
+#define FAMILY_COUNT (FAMILY_COLLECTIVE + 1)
+/* The families of traced kinds come first. The library's chunks hold no others. */
 #define FAMILY_TRACED_COUNT (FAMILY_LAUNCH + 1)
 
 /* What the records of a kind count as in a GPU's busy time. */
@@ -43,7 +44,7 @@ enum kind_origin {
 	KIND_TRACED,
 	/* It is computed from other records, whose time it would count a second time. */
 	KIND_DERIVED,
-	/* An import sends it only to explain idle time. Like a derived kind, it counts nowhere. */
+	/* A source sends it to explain other records. Like a derived kind, it counts nowhere. */
 	KIND_EXPLAINING,
 };
 
@@ -59,7 +60,8 @@ enum kind_origin {
 	ROW(RANGE,  "range",  "ranges",   "RANGES",   "user_annotation", FAMILY_RANGE,  KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED) \
 	ROW(LAUNCH, "launch", "launches", "LAUNCHES", "cuda_runtime",    FAMILY_LAUNCH, KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_TRACED) \
 	ROW(STEP,   "step",   "steps",    "STEPS",    "step",            FAMILY_STEP,   KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_DERIVED) \
-	ROW(SYNC,   "sync",   "syncs",    "SYNCS",    "cuda_runtime",    FAMILY_SYNC,   KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_EXPLAINING)
+	ROW(SYNC,   "sync",   "syncs",    "SYNCS",    "cuda_runtime",    FAMILY_SYNC,   KIND_NOT_BUSY,    KIND_IF_ASKED,   KIND_EXPLAINING) \
+	ROW(COLLECTIVE, "collective", "collectives", "COLLECTIVES", "collective", FAMILY_COLLECTIVE, KIND_NOT_BUSY, KIND_IF_ASKED, KIND_EXPLAINING)
 /* clang-format on */
 
 struct kind_definition {

@@ -18,6 +18,8 @@
 /* This bounds each of a batch's lists of devices, losses, state changes and spans. */
 #define LIMIT_BATCH_NOTES 1024U
 #define LIMIT_UNFINISHED 256U
+/* A source has counts of this many communicators. */
+#define LIMIT_COMMUNICATORS 256U
 
 /* A client resets its dictionaries before it passes any of these. */
 #define LIMIT_DICTIONARY_NAMES 16384U

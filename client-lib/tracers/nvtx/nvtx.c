@@ -17,6 +17,7 @@
 #include "client-lib/base/keeping_errno.h"
 #include "client-lib/base/wall_offset.h"
 #include "client-lib/tracers/host/frames.h"
+#include "client-lib/tracers/nvtx/nccl.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/util/hash.h"
@@ -26,6 +27,8 @@
 #define MAX_STARTED 65536
 /* The id of a started range that nobody wants. */
 #define UNWANTED UINT64_MAX
+
+#define PAYLOAD_TYPE_EXTENDED 0xDFBD0009
 
 enum message_type {
 	MESSAGE_NARROW = 1,
@@ -37,8 +40,11 @@ struct attributes {
 	uint16_t version;
 	uint16_t size;
 	uint32_t category;
-	uint32_t colour_and_payload_type[4];
-	uint64_t payload;
+	uint32_t colour[2];
+	uint32_t payload_type;
+	/* With PAYLOAD_TYPE_EXTENDED, these two are an array. */
+	uint32_t payload_count;
+	const struct nvtx_payload *payloads;
 	int32_t message_type;
 	const void *message;
 };
@@ -57,6 +63,7 @@ struct named_category {
 static struct domain {
 	const char *_Atomic name;
 	struct named_category *_Atomic categories;
+	atomic_bool is_nccl;
 } domains[MAX_DOMAINS] = {{.name = "nvtx"}};
 
 /* A range from nvtxRangeStart, which any thread may end. */
@@ -149,8 +156,21 @@ static void domain_mark(const void *domain, const struct attributes *attributes)
 	free(converted);
 }
 
+/* NCCL's calls are counted even while nobody wants its ranges. */
+static void note_if_nccl(const void *domain, const struct attributes *attributes)
+{
+	if (!domain_of(domain)->is_nccl || !attributes || attributes->size < sizeof(*attributes) ||
+	    (attributes->message_type != MESSAGE_NARROW &&
+	     attributes->message_type != MESSAGE_REGISTERED))
+		return;
+	bool has_payloads = attributes->payload_type == PAYLOAD_TYPE_EXTENDED;
+	nccl_note_begin(domain, attributes->message, has_payloads ? attributes->payloads : NULL,
+			attributes->payload_count);
+}
+
 static int domain_push(const void *domain, const struct attributes *attributes)
 {
+	note_if_nccl(domain, attributes);
 	struct record record;
 	char *converted;
 	unsigned audiences = describe(domain, attributes, &record, &converted);
@@ -289,8 +309,10 @@ static const void *create_narrow(const char *name)
 	for (size_t i = 1; lasting && i < MAX_DOMAINS; i++) {
 		const char *present = NULL;
 		if (atomic_compare_exchange_strong(&domains[i].name, &present, lasting) ||
-		    present == lasting)
+		    present == lasting) {
+			domains[i].is_nccl = strcmp(lasting, NCCL_DOMAIN) == 0;
 			return &domains[i];
+		}
 	}
 	return domains;
 }

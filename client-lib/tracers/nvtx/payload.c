@@ -9,6 +9,7 @@
 
 #include "client-lib/base/first_loaded_copy.h"
 #include "client-lib/base/keeping_errno.h"
+#include "client-lib/tracers/nvtx/nccl.h"
 #include "client-lib/tracers/nvtx/nvtx.h"
 #include "client-lib/tracers/nvtx/schemas.h"
 #include "proto/util/array.h"
@@ -101,6 +102,7 @@ static int push(const void *domain, const struct nvtx_payload *payloads, size_t 
 static int pop(const void *domain, const struct nvtx_payload *payloads, size_t count)
 {
 	char *message = message_of(domain, payloads, count);
+	nccl_note_end(domain, payloads, count);
 	int depth = nvtx_pop(domain, message);
 	free(message);
 	return depth;

@@ -1,4 +1,5 @@
-/* Finds an event's message in NVTX payloads. Layouts and numbers follow nvToolsExtPayload.h. */
+/* Finds an event's message, and NCCL's fields, in NVTX payloads. Layouts and numbers follow
+ * nvToolsExtPayload.h. */
 #include "client-lib/tracers/nvtx/schemas.h"
 
 #include <stdatomic.h>
@@ -10,7 +11,7 @@
 #include "proto/util/array.h"
 #include "proto/wire/limits.h"
 
-/* Only schemas that have a message count. */
+/* Only schemas that have a message or name a communicator count. */
 #define MAX_SCHEMAS 1024
 
 #define FIRST_STATIC_ID (UINT64_C(1) << 24)
@@ -57,18 +58,33 @@ struct nvtx_schema {
 	uint64_t id;
 };
 
-/* Where the payloads of one schema have their message. These are never freed. */
-struct message_place {
-	struct message_place *next;
+/* Where the payloads of one schema have their message and NCCL's fields. These are never freed. */
+struct payload_layout {
+	struct payload_layout *next;
 	const void *domain;
 	uint64_t schema_id;
 	size_t offset;
 	size_t max_length;
 	/* The payload holds the text's address, not the text. */
 	bool is_pointer;
+	/* The size is 4 or 8, or 0 if the schema lacks that field. */
+	struct {
+		size_t offset;
+		size_t bytes;
+	} nccl[NCCL_FIELD_COUNT];
 };
 
-static struct message_place *_Atomic places;
+/* NCCL's schemas have these names for them. Releases before 2.25 name no communicator. */
+static const char *const nccl_names[NCCL_FIELD_COUNT] = {
+	[NCCL_FIELD_COMMUNICATOR] = "NCCL communicator ID",
+	[NCCL_FIELD_BYTES] = "Message size [bytes]",
+	[NCCL_FIELD_RANKS] = "No. of ranks",
+	[NCCL_FIELD_RANK] = "Rank",
+	[NCCL_FIELD_DEVICES] = "No. of devices",
+	[NCCL_FIELD_PEER] = "Peer rank",
+};
+
+static struct payload_layout *_Atomic places;
 
 uint64_t nvtx_schemas_choose_id(uint64_t wanted)
 {
@@ -124,8 +140,23 @@ static size_t max_message_length(const struct entry *entry)
 	return array == ENTRY_ARRAY_TERMINATED || (!array && is_pointer(entry)) ? SIZE_MAX : 0;
 }
 
+static void locate_nccl_field(const struct entry *entry, size_t offset,
+			      struct payload_layout *place)
+{
+	const char *name = entry->name_and_description[0];
+	size_t bytes = entry->flags ? 0 : entry_bytes(entry);
+	if (!name || (bytes != sizeof(uint32_t) && bytes != sizeof(uint64_t)))
+		return;
+	for (int field = 0; field < NCCL_FIELD_COUNT; field++) {
+		if (strcmp(name, nccl_names[field]) == 0) {
+			place->nccl[field].offset = offset;
+			place->nccl[field].bytes = bytes;
+		}
+	}
+}
+
 /* Leaves place->max_length at 0 unless the schema has a message that can be read. */
-static void locate_message(const struct nvtx_schema *schema, struct message_place *place)
+static void locate_entries(const struct nvtx_schema *schema, struct payload_layout *place)
 {
 	size_t packing_bytes = schema->fields & SCHEMA_HAS_PACKING ? schema->packing_bytes : 0;
 	size_t end = 0;
@@ -145,23 +176,25 @@ static void locate_message(const struct nvtx_schema *schema, struct message_plac
 			place->max_length = max_message_length(entry);
 			place->is_pointer = is_pointer(entry);
 		}
+		if (is_placed)
+			locate_nccl_field(entry, offset, place);
 		end = offset + entry_bytes(entry);
 		end_is_known = is_placed && entry_bytes(entry);
 	}
 }
 
-static const struct message_place *find_place(const void *domain, uint64_t schema_id)
+static const struct payload_layout *find_place(const void *domain, uint64_t schema_id)
 {
-	const struct message_place *place = places;
+	const struct payload_layout *place = places;
 	while (place && (place->domain != domain || place->schema_id != schema_id))
 		place = place->next;
 	return place;
 }
 
-static void keep_place(const struct message_place *place)
+static void keep_place(const struct payload_layout *place)
 {
 	static atomic_uint count;
-	struct message_place *kept = count < MAX_SCHEMAS ? malloc(sizeof(*kept)) : NULL;
+	struct payload_layout *kept = count < MAX_SCHEMAS ? malloc(sizeof(*kept)) : NULL;
 	if (!kept) {
 		tracer_note_degraded(
 			&nvtx_tracer,
@@ -178,7 +211,7 @@ uint64_t nvtx_schemas_register(const void *domain, const struct nvtx_schema *sch
 {
 	if (!schema)
 		return 0;
-	struct message_place place = {
+	struct payload_layout place = {
 		.domain = domain,
 		.schema_id =
 			nvtx_schemas_choose_id(schema->fields & SCHEMA_HAS_ID ? schema->id : 0),
@@ -186,8 +219,9 @@ uint64_t nvtx_schemas_register(const void *domain, const struct nvtx_schema *sch
 	bool is_union = schema->fields & SCHEMA_HAS_TYPE && schema->type >= SCHEMA_TYPE_UNION;
 	if (!is_union && (schema->fields & SCHEMA_HAS_ENTRIES) == SCHEMA_HAS_ENTRIES &&
 	    schema->entries)
-		locate_message(schema, &place);
-	if (place.max_length && !find_place(domain, place.schema_id))
+		locate_entries(schema, &place);
+	if ((place.max_length || place.nccl[NCCL_FIELD_COMMUNICATOR].bytes) &&
+	    !find_place(domain, place.schema_id))
 		keep_place(&place);
 	return place.schema_id;
 }
@@ -197,7 +231,7 @@ static size_t smaller(size_t a, size_t b)
 	return a < b ? a : b;
 }
 
-static char *copy_message(const struct message_place *place, const struct nvtx_payload *payload)
+static char *copy_message(const struct payload_layout *place, const struct nvtx_payload *payload)
 {
 	if (!payload->data || place->offset >= payload->size)
 		return NULL;
@@ -218,9 +252,32 @@ char *nvtx_schemas_copy_message(const void *domain, const struct nvtx_payload *p
 {
 	char *message = NULL;
 	while (payloads && !message && count-- > 0) {
-		const struct message_place *place = find_place(domain, payloads[count].schema_id);
-		if (place)
+		const struct payload_layout *place = find_place(domain, payloads[count].schema_id);
+		if (place && place->max_length)
 			message = copy_message(place, &payloads[count]);
 	}
 	return message;
+}
+
+bool nvtx_schemas_read_nccl(const void *domain, const struct nvtx_payload *payloads, size_t count,
+			    uint64_t fields[NCCL_FIELD_COUNT])
+{
+	const struct payload_layout *place = payloads && count && payloads->data
+						     ? find_place(domain, payloads->schema_id)
+						     : NULL;
+	if (!place)
+		return false;
+	bool names_communicator = false;
+	for (int field = 0; field < NCCL_FIELD_COUNT; field++) {
+		size_t offset = place->nccl[field].offset;
+		size_t bytes = place->nccl[field].bytes;
+		fields[field] = UINT64_MAX;
+		if (!bytes || offset > payloads->size || bytes > payloads->size - offset)
+			continue;
+		/* CUDA runs only on little-endian machines. */
+		fields[field] = 0;
+		memcpy(&fields[field], payloads->data + offset, bytes);
+		names_communicator |= field == NCCL_FIELD_COMMUNICATOR;
+	}
+	return names_communicator;
 }

@@ -457,4 +457,24 @@ CREATE TRIGGER steps_source_deleted AFTER DELETE ON sources BEGIN
     DELETE FROM step_marks WHERE source = old.id;
 END;
 
+-- The latest counts of a source's NCCL calls in one communicator. Its owner is charged for each.
+CREATE TABLE communicators (
+    source INTEGER,
+    id INTEGER,
+    change INTEGER NOT NULL,
+    data BLOB NOT NULL,  -- a Communicator message
+    PRIMARY KEY (source, id)
+) WITHOUT ROWID;
+CREATE TRIGGER communicator_charged AFTER INSERT ON communicators BEGIN
+    UPDATE user_bytes SET others = others + 128
+    WHERE uid = (SELECT uid FROM sources WHERE id = new.source);
+END;
+CREATE TRIGGER communicator_refunded AFTER DELETE ON communicators BEGIN
+    UPDATE user_bytes SET others = others - 128
+    WHERE uid = (SELECT uid FROM sources WHERE id = old.source);
+END;
+CREATE TRIGGER communicators_source_deleted BEFORE DELETE ON sources BEGIN
+    DELETE FROM communicators WHERE source = old.id;
+END;
+
 PRAGMA user_version = 2;

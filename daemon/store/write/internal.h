@@ -120,8 +120,11 @@ void periods_add_damage(struct store *store, int64_t source, uint64_t time_ns, u
 /* Deletes a bounded part of a period: of an hour, first its blocks and its minutes. */
 void periods_delete_step(struct store *store, int64_t id);
 
-/* Stores a batch's versions, devices, losses, changes of state and spans. */
+/* Stores a batch's versions, devices, losses, changes of state, spans and communicators. */
 void notes_store(struct store *store, int64_t source, const struct batch *batch);
+/* Stores communicators, unless the store has later counts of them. Returns whether any changed. */
+bool notes_store_communicators(struct store *store, int64_t source,
+			       const Kprof__Communicator *const *communicators, size_t count);
 
 /* Notes a batch's GPU records and marks for the search for steps, and counts late records. */
 void steps_note_batch(struct store *store, int64_t source, bool imported,

@@ -1,4 +1,4 @@
-/* Stores what a batch brings beside its records: versions, devices, losses, states and spans. */
+/* Stores what a batch brings beside its records, such as devices, losses, states and spans. */
 #include "daemon/store/sqlite/rows.h"
 #include "daemon/store/write/internal.h"
 
@@ -70,6 +70,32 @@ static void store_span(struct store *store, int64_t source, const Kprof__Span *s
 	       DB_OPTIONAL(span->has_to_ns, span->to_ns));
 }
 
+bool notes_store_communicators(struct store *store, int64_t source,
+			       const Kprof__Communicator *const *communicators, size_t count)
+{
+	struct db *db = &store->db;
+	bool changed = false;
+	for (size_t i = 0; i < count; i++) {
+		const Kprof__Communicator *communicator = communicators[i];
+		rows_pack(db, &communicator->base, &store->encoded);
+		DB_RUN(db,
+		       "INSERT INTO communicators VALUES (?1, ?2, ?3, ?4) ON CONFLICT"
+		       " DO UPDATE SET change = ?3, data = ?4 WHERE change <= ?3 AND data <> ?4",
+		       DB_INT(source), DB_INT(communicator->id), DB_INT(communicator->change),
+		       DB_BLOB(store->encoded.data, store->encoded.length));
+		changed |= db_changes(db);
+	}
+	if (!changed)
+		return false;
+	DB_RUN(db,
+	       "DELETE FROM communicators WHERE source = ?1 AND id IN (SELECT id FROM communicators"
+	       " WHERE source = ?1 ORDER BY change DESC LIMIT -1 OFFSET ?2)",
+	       DB_INT(source), DB_INT(LIMIT_COMMUNICATORS));
+	/* A source is kept for as long as it has an hour. */
+	ensure_hour(store, source, store->now_ns);
+	return true;
+}
+
 void notes_store(struct store *store, int64_t source, const struct batch *batch)
 {
 	const Kprof__Batch *notes = batch->notes;
@@ -86,4 +112,7 @@ void notes_store(struct store *store, int64_t source, const struct batch *batch)
 		store_state(store, source, notes->states[i]);
 	for (size_t i = 0; i < notes->n_spans; i++)
 		store_span(store, source, notes->spans[i]);
+	notes_store_communicators(store, source,
+				  (const Kprof__Communicator *const *)notes->communicators,
+				  notes->n_communicators);
 }

@@ -233,6 +233,20 @@ int store_append(struct store *store, const struct identity *identity, struct ba
 	return store_checked(store);
 }
 
+int store_communicator(struct store *store, const struct identity *identity,
+		       const Kprof__Communicator *communicator)
+{
+	assert(store_in_transaction(store));
+	int64_t id =
+		DB_VALUE(&store->db,
+			 "SELECT id FROM sources WHERE source_id = ? AND uid = ? AND NOT finished",
+			 KEY_OF(identity));
+	if (id && notes_store_communicators(store, id, &communicator, 1))
+		DB_RUN(&store->db, "UPDATE sources SET version = version + 1 WHERE id = ?",
+		       DB_INT(id));
+	return store_checked(store);
+}
+
 int store_disconnect(struct store *store, const struct identity *identity)
 {
 	assert(store_in_transaction(store));
@@ -257,6 +271,8 @@ static void continue_in_new_row(struct store *store, int64_t id, const uint8_t *
 	       DB_INT(store->clock.now_ns));
 	int64_t successor = sqlite3_last_insert_rowid(db->handle);
 	DB_RUN(db, "UPDATE devices SET source = ?2 WHERE source = ?1", DB_INT(id),
+	       DB_INT(successor));
+	DB_RUN(db, "UPDATE communicators SET source = ?2 WHERE source = ?1", DB_INT(id),
 	       DB_INT(successor));
 	DB_RUN(db, "UPDATE gaps SET source = ?2 WHERE source = ?1 AND to_ns IS NULL", DB_INT(id),
 	       DB_INT(successor));

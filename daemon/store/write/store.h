@@ -74,6 +74,12 @@ int store_connect(struct store *store, const struct identity *identity,
 /* Stores a batch, unless its number is stored already. It needs a transaction. */
 int store_append(struct store *store, const struct identity *identity, struct batch *batch,
 		 struct source_progress *progress);
+/*
+ * Stores counts that came in no batch, unless the source has ended or the store has later ones. It
+ * needs a transaction.
+ */
+int store_communicator(struct store *store, const struct identity *identity,
+		       const Kprof__Communicator *communicator);
 /* Notes that the connection has ended. It needs a transaction. */
 int store_disconnect(struct store *store, const struct identity *identity);
 /*

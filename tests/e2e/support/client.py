@@ -1,11 +1,13 @@
 """Running tests/programs/client, which uses the C API as its command line says."""
 
 import json
+import subprocess
 
-from harness import PROGRAMS, environment, run
+from harness import LIBKPROF, PROGRAMS, TIMEOUT, environment, run
 from standin import Playing
 
 CLIENT = PROGRAMS / "client"
+NCCL_CALLS = PROGRAMS / "nccl_calls"
 
 
 def client(script, env=None, program=CLIENT, **options):
@@ -38,3 +40,29 @@ def warnings(daemon, *flags):
 def only(items):
     assert len(items) == 1, items
     return items[0]
+
+
+class NcclProgram(subprocess.Popen):
+    """A running tests/programs/client/nccl_calls.c. Keyword arguments are its variables."""
+
+    def __init__(self, daemon, **variables):
+        env = daemon.env(NVTX_INJECTION64_PATH=LIBKPROF, **variables)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        super().__init__([NCCL_CALLS], env=env, text=True, **pipes)
+
+    def tell(self, *lines):
+        print(*lines, sep="\n", file=self.stdin, flush=True)
+
+    def do(self, *lines):
+        """Returns once the commands have run."""
+        self.tell(*lines, "say done")
+        assert self.stdout.readline() == "done\n"
+
+    def finish(self, *lines):
+        self.tell(*lines)
+        self.stdin.close()
+        assert self.wait(TIMEOUT) == 0
+
+    def __exit__(self, *details):
+        self.kill()
+        super().__exit__(*details)

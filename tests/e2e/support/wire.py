@@ -163,7 +163,8 @@ def store(daemon, records, devices=(), **hello):
     """A whole source, whose records may be of any kinds and number."""
     source = Source(daemon, **hello)
     source.send(devices=[common.Device(**device) for device in devices])
-    for family in (("kernel", "memcpy", "memset"), ("range",), ("launch",), ("sync",)):
+    families = (("kernel", "memcpy", "memset"), ("range",), ("launch",), ("sync",), ("collective",))
+    for family in families:
         chosen = [record for record in records if record.get("kind", "kernel") in family]
         for first in range(0, len(chosen), 8192):
             source.reset()

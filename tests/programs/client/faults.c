@@ -66,5 +66,5 @@ WRAP(connect, int, (int fd, __CONST_SOCKADDR_ARG address, socklen_t bytes),
      NO_IO ? -1 : __real_connect(fd, address, bytes))
 WRAP(sendmsg, ssize_t, (int fd, const struct msghdr *message, int flags),
      NO_IO ? send_half(fd, message, flags) : __real_sendmsg(fd, message, flags))
-WRAP(recv, ssize_t, (int fd, void *space, size_t bytes, int flags),
-     NO_IO ? -1 : __real_recv(fd, space, bytes, flags))
+WRAP(recvmsg, ssize_t, (int fd, struct msghdr *message, int flags),
+     NO_IO ? -1 : __real_recvmsg(fd, message, flags))

@@ -21,7 +21,7 @@ START_TEST(a_reused_number_is_not_written_read_or_closed)
 	char byte = 'k';
 	struct iovec vector = {.iov_base = &byte, .iov_len = 1};
 	ck_assert_int_eq(guarded_socket_send(&guarded, &vector, 1), -EBADF);
-	ck_assert_int_eq(guarded_socket_receive(&guarded, &byte, 1), -EBADF);
+	ck_assert_int_eq(guarded_socket_receive(&guarded, &byte, 1, &(int){0}), -EBADF);
 	guarded_socket_close(&guarded);
 
 	ck_assert_int_eq(read(number, &byte, 1), 1);
