@@ -287,3 +287,21 @@ def test_steps_have_tables_of_their_own(daemon):
             {"found_by": "kernels", "kernels": 5 * 16, "ns": 5 * step.length}
         ]
     assert column(daemon, "SELECT sum(count) FROM hour_rollups") == [6 * len(step.records)]
+
+
+def test_collectives_have_tables_of_their_own(daemon):
+    record = {"kind": "collective", "name": "AllReduce", "category": "00ff", "device": 0}
+    record |= {"start": EPOCH, "duration": 5, "bytes": 64, "stream": 20}
+    metrics = [{"ranks": 8, "sequence": number, "calls": 1} for number in (3, 4)]
+    wire.store(daemon, kernels(EPOCH) + [record | {"metrics": each} for each in metrics])
+    wanted = "communicator, operation, bytes, ranks, sequence, calls, duration_ns, stream"
+    found = rows(daemon, f"SELECT {wanted} FROM collective_records ORDER BY sequence")
+    assert [tuple(row.values()) for row in found] == [
+        ("00ff", "AllReduce", 64, 8, number, 1, 5, 20) for number in (3, 4)
+    ]
+    sums = "communicator, operation, sum(count), sum(total_ns), sum(bytes)"
+    for table in ("collective_minutes", "collective_hours"):
+        [row] = rows(daemon, f"SELECT {sums} FROM {table}")
+        assert tuple(row.values()) == ("00ff", "AllReduce", 2, 10, 128)
+    assert column(daemon, "SELECT sum(count) FROM hour_rollups") == [3]
+    assert column(daemon, "SELECT records FROM record_sources") == [3]
