@@ -7,9 +7,32 @@
 #include "proto/util/clock.h"
 #include "proto/util/text.h"
 
+/* A selection, which notes whether a reading command would have taken more of a Slurm array. */
+struct choice {
+	const struct selection *selection;
+	struct selection for_reading;
+	bool left_tasks_out;
+};
+
+static struct choice choice_of(const struct selection *selection)
+{
+	struct choice choice = {.selection = selection, .for_reading = *selection};
+	choice.for_reading.whole_arrays = true;
+	return choice;
+}
+
+static bool choose(const Kprof__Source *source, const void *context)
+{
+	struct choice *choice = (struct choice *)context;
+	bool chosen = selection_has_source(source, choice->selection);
+	choice->left_tasks_out |= !chosen && selection_has_source(source, &choice->for_reading);
+	return chosen;
+}
+
 struct clearing {
 	struct writer_job job;
 	const struct selection *selection;
+	struct choice choice;
 	Kprof__Cleared cleared;
 };
 
@@ -21,7 +44,7 @@ static int clear_sources(struct writer_job *job, struct store *store)
 		if (rc < 0)
 			return rc;
 	}
-	return store_clear(store, selection_has_source, clearing->selection, &clearing->cleared);
+	return store_clear(store, choose, &clearing->choice, &clearing->cleared);
 }
 
 int control_answer_clear(struct answer *answer, const struct backends *backends)
@@ -32,8 +55,10 @@ int control_answer_clear(struct answer *answer, const struct backends *backends)
 	if (!backends->writer)
 		return failure_set(&answer->failure, -EROFS, "%s was opened only for reading",
 				   backends->file->path);
-	struct clearing clearing = {
-		.job.run = clear_sources, .selection = selection, .cleared = KPROF__CLEARED__INIT};
+	struct clearing clearing = {.job.run = clear_sources,
+				    .selection = selection,
+				    .choice = choice_of(selection),
+				    .cleared = KPROF__CLEARED__INIT};
 	if (writer_call(backends->writer, &clearing.job, &answer->failure) < 0)
 		return answer->failure.code;
 	if (clearing.cleared.sources)
@@ -42,6 +67,8 @@ int control_answer_clear(struct answer *answer, const struct backends *backends)
 	fleet_wake(backends->fleet);
 
 	answer->coverage.sources = clearing.cleared.sources;
+	coverage_note(&answer->coverage, CAVEAT_ARRAY_LEFT_ALONE, clearing.choice.left_tasks_out,
+		      WINDOW_ALL);
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.cleared = &clearing.cleared;
 	return replies_add(&answer->replies, &reply);
@@ -120,8 +147,10 @@ int control_answer_order(struct answer *answer, const struct backends *backends)
 	if (!backends->ingest)
 		return 0;
 	struct order_results results;
-	int rc = ingest_order(backends->ingest, order, selection_has_source, &answer->selection,
-			      &results);
+	struct choice choice = choice_of(&answer->selection);
+	int rc = ingest_order(backends->ingest, order, choose, &choice, &results);
+	coverage_note(&answer->coverage, CAVEAT_ARRAY_LEFT_ALONE, choice.left_tasks_out,
+		      WINDOW_ALL);
 	if (order->action == KPROF__ACTION__ACTION_FLUSH) {
 		control_await_steps(answer, backends, true);
 		fleet_wake(backends->fleet);

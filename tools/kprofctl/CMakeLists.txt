@@ -75,6 +75,7 @@ add_library(kprofctl_core STATIC
   output/table_layout.c
   output/units.c
   views/busy.c
+  analysis/trend/busy_by_user.c
   analysis/trend/busy_trend.c
   views/charts.c
   views/fields.c

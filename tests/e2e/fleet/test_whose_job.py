@@ -12,9 +12,9 @@ from functools import partial
 
 import pytest
 from clickhouse import wait_sent
-from client import CLIENT, only
+from client import CLIENT, only, start_client
 from engines import ENGINES, running
-from harness import LIBKPROF, SANITIZE, Daemon, can_unshare, run
+from harness import LIBKPROF, SANITIZE, Daemon, can_unshare, run, wait_for
 from nights import Fault, Night
 from scraping import gpu, page_with
 from step_streams import MILLISECOND, in_a_row, made_up_step
@@ -147,6 +147,11 @@ def test_rows_by_user(ask):
     me = pwd.getpwuid(os.geteuid()).pw_name
     rows = ask("query", "--by", "user", "--job", "owned")
     assert [(r["user"], r["uid"], r["count"]) for r in rows] == [(str(ALICE), ALICE, 6), (me, 0, 2)]
+    rows = ask("overview", "--by", "user", "--job", "owned")
+    times = [
+        (r["user"], r["gpu_count"], r["wall_ns"] / SECOND, r["busy_ns"] / SECOND) for r in rows
+    ]
+    assert times == [(me, 1, 9, 2), (str(ALICE), 2, 6 + 1 + 1, 3 + 1 + 1)]
 
 
 def test_released_csv_columns_keep_their_places(node):
@@ -182,8 +187,25 @@ def test_sql_has_the_same_fields(node):
 def test_clear_takes_one_task_and_never_the_whole_array(daemon):
     fill(daemon)
     for flags, cleared in [("--job 17", 2), ("--job 17_1", 0), ("--namespace red", 6)]:
-        assert only(daemon.rows("clear", *flags.split()))["records"] == bits(cleared)
+        answer = daemon.json("clear", *flags.split())
+        assert only(answer["rows"])["records"] == bits(cleared)
+        codes = [caveat["code"] for caveat in answer["coverage"]["caveats"]]
+        assert codes == ["array_left_alone"] * (flags == "--job 17")
     assert whose(only(daemon.rows("status", "--job", "17"))) == ("19", None, "17", 10)
+
+
+def test_pause_takes_one_task_and_says_so(daemon):
+    with ExitStack() as stack:
+        for number, job in enumerate([18, 19, 17]):
+            env = daemon.env(SLURM_JOB_ID=job, **task(17, number))
+            stack.callback(start_client("record k 1 flush 5000 wait", env).finish)
+        wait_for(lambda: len(daemon.rows("status", "--job", "17")) == 3, "the tasks")
+        assert "others were left alone" in " ".join(
+            daemon.ctl("pause", "--job", "17").stdout.split()
+        )
+        assert "left alone" not in daemon.ctl("pause", "--job", "17_0").stdout
+        states = {row["job"]: row["state"] for row in daemon.rows("status")}
+        assert states == {"17": "paused", "18": "paused", "19": "tracing"}
 
 
 def test_changes_are_found_and_explained_within_one_job(daemon):
@@ -214,6 +236,8 @@ def test_steps_and_metrics_keep_namespaces_apart(new_daemon):
         records = in_a_row([made_up_step(length)] * 12)
         store(daemon, records, [gpu(0)], job="train", rank=0, labels=namespace(name))
     assert {row["namespace"]: row["avg_ns"] for row in daemon.rows("steps")} == lengths
+    of_user = only(daemon.rows("steps", "--by", "user"))
+    assert (of_user["uid"], of_user["avg_ns"]) == (os.geteuid(), 150 * MILLISECOND)
     assert "2 jobs have steps" in daemon.ctl("steps").stdout
     assert "Several jobs" in daemon.ctl("idle").stdout
     with Source(daemon, job="18", labels=task(17, 1)):

@@ -67,8 +67,10 @@ static int run(const struct invocation *invocation)
 const struct command clear_command = {
 	.name = "clear",
 	.summary = "delete sources, with their records and statistics",
-	.description = "Deletes whole sources permanently. To see which ones first, run\n"
-		       "'kprofctl status' with the same filters.\n",
+	.description =
+		"Deletes whole sources permanently. To see which ones first, run\n"
+		"'kprofctl status' with the same filters. Unlike status, clear takes the id of a\n"
+		"Slurm array for only the task that has it.\n",
 	.examples = "  kprofctl clear --job 4812\n"
 		    "  kprofctl clear --db kprof.db --all\n",
 	.takes_format = true,

@@ -5,7 +5,7 @@
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/wire/caveat_list.h"
-#include "tools/kprofctl/analysis/trend/busy_trend.h"
+#include "tools/kprofctl/analysis/trend/busy_by_user.h"
 #include "tools/kprofctl/client/unknown_class.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/coverage.h"
@@ -23,7 +23,7 @@ static const struct flag flags[] = {
 	[FLAG_BY] =
 		{"by", "KEY",
 		 "pid (the default): a row for each process on each GPU; gpu: a row for each "
-		 "GPU, with its processes together; minute or hour: a row for each, with all GPUs together"},
+		 "GPU, with its processes together; user, minute or hour: a row for each, with all GPUs together"},
 	[FLAG_LIMIT] = {"limit", "N", "at most N rows, or all (the default)"},
 };
 
@@ -149,7 +149,6 @@ static int finish(struct output *output, const struct filter_list *filters,
 static int finish_rows(struct view *view, const struct invocation *invocation,
 		       const struct busy_times *times, const struct answer *kernels, size_t rows)
 {
-	remark_on_totals(&view->output, times);
 	output_remark_on_rest(&view->output, rows);
 	int status = finish(&view->output, &invocation->filters, times, kernels);
 	output_release(&view->output);
@@ -176,6 +175,7 @@ static int show(const struct invocation *invocation, const struct busy_times *ti
 	for (size_t i = 0; i < times->count && i < limit; i++)
 		if (write_row(&view, times->items[i]) != STATUS_OK)
 			break;
+	remark_on_totals(&view.output, times);
 	return finish_rows(&view, invocation, times, kernels, times->count);
 }
 
@@ -211,7 +211,37 @@ static int show_trend(const struct invocation *invocation, struct busy_times *ti
 		status = view_row(&view, &row);
 	}
 	free(points);
+	remark_on_totals(&view.output, times);
 	return finish_rows(&view, invocation, times, kernels, (size_t)count);
+}
+
+/* The rows of processes would count a shared GPU twice, so there is no line of totals. */
+static int show_users(const struct invocation *invocation, const struct busy_times *times,
+		      const struct busy_by_user *users, const struct answer *kernels,
+		      uint64_t limit)
+{
+	static const struct view_field user_fields[] = {{FIELD_USER, 0, SHOWN},
+							{FIELD_UID, 0, NOT_SHOWN}};
+	struct view view = {0};
+	view_add(&view, user_fields, ARRAY_LENGTH(user_fields));
+	view_add_extra(&view, (struct output_column){"gpu_count", "GPUS", .type = CELL_COUNT});
+	for (int i = 0; i < TIME_COLUMN_COUNT; i++)
+		view_add_extra(&view, time_columns[i]);
+	view_start(&view, invocation->format, stdout);
+	int status = STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < users->count && i < limit; i++) {
+		const struct trend_point *user = &users->items[i];
+		struct cell cells[1 + TIME_COLUMN_COUNT] = {cell_number(user->gpus)};
+		set_times(&cells[1], &user->sum, user->wall_ns);
+		struct row row = {.extra = cells};
+		row_set_user(&row, user->sum.source->uid);
+		status = view_row(&view, &row);
+	}
+	Kprof__Coverage coverage = *times->answer.coverage;
+	caveat_list_attach(&users->caveats, &coverage);
+	struct busy_times all = *times;
+	all.answer.coverage = &coverage;
+	return finish_rows(&view, invocation, &all, kernels, users->count);
 }
 
 static int run(const struct invocation *invocation)
@@ -221,8 +251,10 @@ static int run(const struct invocation *invocation)
 	uint64_t interval_ns = by && strcmp(by, "minute") == 0 ? MINUTE_NS : 0;
 	if (by && strcmp(by, "hour") == 0)
 		interval_ns = HOUR_NS;
-	if (by && !by_gpu && !interval_ns && strcmp(by, "pid") != 0)
-		return report_usage("--by: overview takes pid, gpu, minute or hour, not '%s'", by);
+	bool by_user = by && strcmp(by, "user") == 0;
+	if (by && !by_gpu && !by_user && !interval_ns && strcmp(by, "pid") != 0)
+		return report_usage("--by: overview takes pid, gpu, user, minute or hour, not '%s'",
+				    by);
 	struct session session;
 	uint64_t limit = UINT64_MAX;
 	int status = invocation_limit(invocation, FLAG_LIMIT, &limit);
@@ -237,10 +269,16 @@ static int run(const struct invocation *invocation)
 					 interval_ns, &times);
 	if (status == STATUS_OK && times.count)
 		status = unknown_class_fetch(&session, &invocation->filters, &kernels);
+	struct busy_by_user users = {0};
+	if (status == STATUS_OK && by_user)
+		status = busy_by_user_make(&session, &invocation->filters, &times, &users);
 	status = session_close(&session, status);
-	if (status == STATUS_OK)
+	if (status == STATUS_OK && by_user)
+		status = show_users(invocation, &times, &users, &kernels, limit);
+	else if (status == STATUS_OK)
 		status = interval_ns ? show_trend(invocation, &times, &kernels, interval_ns, limit)
 				     : show(invocation, &times, &kernels, by_gpu, limit);
+	busy_by_user_release(&users);
 	answer_release(&kernels);
 	busy_times_release(&times);
 	return status;
@@ -255,6 +293,7 @@ const struct command overview_command = {
 		"may overlap. EXPOSED is communication that nothing overlaps.\n",
 	.examples = "  kprofctl overview --job 4812\n"
 		    "  kprofctl overview --by gpu --since 1h\n"
+		    "  kprofctl overview --by user --since 7d\n"
 		    "  kprofctl overview --by hour --job 4812\n",
 	.takes_format = true,
 	.takes_clickhouse = true,

@@ -26,7 +26,9 @@ enum {
 
 static const struct flag flags[] = {
 	[FLAG_LIST] = {"list", NULL, "a row for each step"},
-	[FLAG_BY] = {"by", "KEY", "minute or hour: a row for each, which shows the trend"},
+	[FLAG_BY] =
+		{"by", "KEY",
+		 "minute or hour: a row for each, which shows the trend; user: a row for each user"},
 	[FLAG_SORT] = {"sort", "COLUMN",
 		       "duration puts the slowest first; or idle, comm, p99 or any other column"},
 	[FLAG_LIMIT] = {"limit", "N",
@@ -114,9 +116,8 @@ static void write_footer(struct output *output, const struct steps_answer *answe
 	double covered_percent = percent_of(rows->all.total_ns, wall_ns);
 	if (wall_ns && !is_pending(answer) && covered_percent < COVERED_LEAST_PERCENT)
 		text_append_format(&rest, "; %.0f%% of the time is in none", 100 - covered_percent);
-	output_remark(output, "Total: %s, found by %s%s.",
-		      units_counted(rows->all.count, "whole step").text, found_by,
-		      text_finish(&rest));
+	output_remark(output, "Total: %s%s%s%s.", units_counted(rows->all.count, "whole step").text,
+		      *found_by ? ", found by " : "", found_by, text_finish(&rest));
 	buffer_release(&rest);
 	if (answer->jobs == 1)
 		remark_on_idle(output, &rows->all);
@@ -163,15 +164,25 @@ static int fetch(const struct invocation *invocation, enum step_rows_unit unit,
 	int status = session_open(invocation, SESSION_READ, &session);
 	if (status != STATUS_OK)
 		return status;
-	status = step_rows_fetch(&session, &invocation->filters, unit,
-				 invocation_flag(invocation, FLAG_EXACT) != NULL, &answer->rows);
+	bool exact = invocation_flag(invocation, FLAG_EXACT) != NULL;
+	/* The verdict and the warnings count jobs and processes, which rows of users do not have.
+	 */
+	bool of_users = unit == STEP_ROWS_OF_USERS;
+	status = step_rows_fetch(&session, &invocation->filters,
+				 of_users ? STEP_ROWS_OF_PROCESSES : unit, exact && !of_users,
+				 &answer->rows);
+	count_processes(answer);
+	if (status == STATUS_OK && of_users) {
+		step_rows_release(&answer->rows);
+		status =
+			step_rows_fetch(&session, &invocation->filters, unit, exact, &answer->rows);
+	}
 	struct filter_list filters = {0};
 	if (status == STATUS_OK)
 		status = filter_list_copy(&filters, &invocation->filters, steps_ignored_filters());
 	if (status == STATUS_OK)
 		status = busy_times_fetch(&session, &filters, false, &answer->busy);
 	filter_list_release(&filters);
-	count_processes(answer);
 	return session_close(&session, status);
 }
 
@@ -187,8 +198,10 @@ static int choose_unit(const struct invocation *invocation, enum step_rows_unit 
 		*unit = STEP_ROWS_OF_MINUTES;
 	else if (strcmp(by, "hour") == 0)
 		*unit = STEP_ROWS_OF_HOURS;
+	else if (strcmp(by, "user") == 0)
+		*unit = STEP_ROWS_OF_USERS;
 	else
-		return report_usage("--by: steps takes minute or hour, not '%s'", by);
+		return report_usage("--by: steps takes minute, hour or user, not '%s'", by);
 	return STATUS_OK;
 }
 

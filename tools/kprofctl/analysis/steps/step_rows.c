@@ -51,7 +51,12 @@ void step_rows_view(struct view *view, enum step_rows_unit unit)
 	static const struct view_field single_fields[] = {{FIELD_DATE, 3, SHOWN_IF_VARIED},
 							  {FIELD_START, 0, SHOWN},
 							  {FIELD_DURATION, 0, SHOWN}};
-	view_add(view, process_fields, ARRAY_LENGTH(process_fields));
+	static const struct view_field user_fields[] = {{FIELD_USER, 0, SHOWN},
+							{FIELD_UID, 0, NOT_SHOWN}};
+	if (unit == STEP_ROWS_OF_USERS)
+		view_add(view, user_fields, ARRAY_LENGTH(user_fields));
+	else
+		view_add(view, process_fields, ARRAY_LENGTH(process_fields));
 	if (unit == STEP_ROWS_OF_MINUTES)
 		view_add(view, &(struct view_field){FIELD_MINUTE, 0, SHOWN}, 1);
 	if (unit == STEP_ROWS_OF_HOURS)
@@ -78,6 +83,8 @@ static void fill(const struct step_row *from, struct row *row, struct cell *extr
 	row->cells[FIELD_RANK] = from->rank;
 	row->cells[FIELD_HOST] = cell_text(from->host);
 	row->cells[FIELD_PID] = from->pid;
+	if (from->uid.known)
+		row_set_user(row, (uint32_t)from->uid.number);
 	row_set_device(row, from->gpu);
 	row->cells[FIELD_MINUTE] = row->cells[FIELD_HOUR] = from->time;
 	row->cells[FIELD_DATE] = row->cells[FIELD_START] = from->time;
@@ -120,7 +127,8 @@ static int by_process_and_time(const void *left, const void *right)
 {
 	const struct step_row *a = left;
 	const struct step_row *b = right;
-	int order = step_row_compare_processes(a, b);
+	int order = cell_compare(CELL_NUMBER, &a->uid, &b->uid);
+	order = order ?: step_row_compare_processes(a, b);
 	order = order ?: cell_compare(CELL_INSTANT, &a->time, &b->time);
 	return order ?: compare_texts(a->found_by, b->found_by);
 }
@@ -209,6 +217,8 @@ static int fetch_groups(const struct session *session, const struct filter_list 
 {
 	struct grouping grouping = STEPS_BY_PROCESS;
 	grouping.keys[grouping.count++] = GROUP_KERNEL;
+	if (rows->unit == STEP_ROWS_OF_USERS)
+		grouping = (struct grouping){{GROUP_USER}, 1};
 	if (rows->unit == STEP_ROWS_OF_MINUTES)
 		grouping.keys[grouping.count++] = GROUP_MINUTE;
 	if (rows->unit == STEP_ROWS_OF_HOURS)
@@ -222,6 +232,7 @@ static int fetch_groups(const struct session *session, const struct filter_list 
 			.gpu = group->gpu,
 			.rank = CELL_OF(group, rank),
 			.pid = CELL_OF(group, pid),
+			.uid = CELL_OF(group, uid),
 			.found_by = group->kernel ? group->kernel->name : NULL,
 			.time = group->has_hour_ns ? CELL_OF(group, hour_ns)
 						   : CELL_OF(group, minute_ns),

@@ -10,6 +10,8 @@ enum step_rows_unit {
 	STEP_ROWS_OF_MINUTES,
 	STEP_ROWS_OF_HOURS,
 	STEP_ROWS_OF_STEPS,
+	/* A row has all steps of a user, and its only key is `uid`. */
+	STEP_ROWS_OF_USERS,
 };
 
 /* The steps of one process on one GPU. It borrows its texts and its GPU from the replies. */
@@ -19,6 +21,7 @@ struct step_row {
 	const Kprof__Device *gpu;
 	struct cell rank;
 	struct cell pid;
+	struct cell uid;
 	const char *found_by;
 	/* This is the start of the step, the minute or the hour. */
 	struct cell time;

@@ -25,7 +25,7 @@ static int compare_intervals(const void *left, const void *right)
 	return a->has_interval_start_ns - b->has_interval_start_ns;
 }
 
-static void add_gpu(struct trend_point *point, const Kprof__Busy *busy)
+void trend_point_add(struct trend_point *point, const Kprof__Busy *busy)
 {
 	Kprof__Busy *sum = &point->sum;
 	point->wall_ns += busy->to_ns - busy->from_ns;
@@ -69,7 +69,7 @@ ptrdiff_t busy_trend_make(struct busy_times *times, uint64_t interval_ns,
 	ptrdiff_t count = 0;
 	for (size_t i = 0; i < times->count; i++) {
 		count += i == 0 || compare_intervals(&times->items[i - 1], &times->items[i]) != 0;
-		add_gpu(&(*points)[count - 1], times->items[i]);
+		trend_point_add(&(*points)[count - 1], times->items[i]);
 	}
 	const Kprof__LossSeries *series = times->answer.coverage->loss_series;
 	for (ptrdiff_t i = 0; series && i < count; i++)

@@ -13,6 +13,9 @@ struct trend_point {
 	struct cell losses[LOSS_COLUMN_COUNT];
 };
 
+/* Adds the times of one GPU to a point, which starts as all zeros and borrows from the first. */
+void trend_point_add(struct trend_point *point, const Kprof__Busy *busy);
+
 /*
  * Sets *points to an array in order of time, which the caller frees, from times that were fetched
  * for whole GPUs with that interval. It sorts the times. Returns the number of points, or -ENOMEM.
