@@ -34,6 +34,7 @@ add_library(kprof_store STATIC
   store/read/read_expired.c
   store/read/read_recoveries.c
   store/read/read_sources.c
+  store/read/read_running.c
   store/read/read_steps.c
   store/read/snapshot.c
   store/read/source_counts.c
@@ -131,6 +132,8 @@ add_library(kprof_daemon STATIC
   query/select/selection.c
   query/source_status.c
   query/status.c
+  query/timeline/lanes.c
+  query/timeline/timeline.c
   query/trace.c
   query/trace_page.c
   query/true_end.c

@@ -10,6 +10,7 @@
 #include "daemon/query/attribution.h"
 #include "daemon/query/commands.h"
 #include "daemon/query/idle/commands.h"
+#include "daemon/query/timeline/timeline.h"
 #include "proto/util/array.h"
 #include "proto/wire/limits.h"
 
@@ -34,6 +35,7 @@ static const struct command {
 	{KPROF__REQUEST__COMMAND_BUSY, .from_store = answer_busy, .from_fleet = fleet_answer_busy},
 	{KPROF__REQUEST__COMMAND_IDLE, .from_store = answer_idle},
 	{KPROF__REQUEST__COMMAND_TRACE, .from_store = answer_trace},
+	{KPROF__REQUEST__COMMAND_TIMELINE, .from_store = answer_timeline},
 	{KPROF__REQUEST__COMMAND_STATUS, .whole_sources = true,
 	 .from_daemon = control_answer_status, .from_fleet = fleet_answer_status},
 	{KPROF__REQUEST__COMMAND_CLEAR, .whole_sources = true, .from_daemon = control_answer_clear},

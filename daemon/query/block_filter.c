@@ -6,10 +6,11 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <sys/param.h>
 
 #include "daemon/query/attribution.h"
 
-static bool wants_family(const struct selection *selection, enum family family)
+bool block_filter_wants_family(const struct selection *selection, enum family family)
 {
 	for (int kind = 0; kind < KIND_COUNT; kind++)
 		if (selection->kinds & 1U << kind && kind_family(kind) == family)
@@ -54,29 +55,55 @@ static int filter_rows(struct catalog *catalog, struct window window,
 	return 0;
 }
 
-int block_filter_apply(struct answer *answer, const struct block_row *row, struct window window,
-		       struct filtered_block *filtered)
+/* Reads the block and its names, and makes room for the list of rows. */
+static int read_with_names(struct answer *answer, const struct block_row *row,
+			   struct filtered_block *filtered)
 {
-	assert(answer->has_snapshot);
-	*filtered = (struct filtered_block){.family = row->family};
-	if (!wants_family(&answer->selection, row->family))
-		return 0;
-	int rc = catalog_source(&answer->catalog, row->source, &filtered->source);
-	if (rc < 0 || !known_source_touches(filtered->source,
-					    (struct window){row->first_ns, row->last_ns + 1}))
-		return rc;
 	struct block *block = &filtered->block;
-	rc = block_filter_read(answer, row, block);
+	int rc = block_filter_read(answer, row, block);
 	if (rc < 0 || block->records.count == 0)
 		return rc;
-
 	filtered->names = calloc(block->name_count, sizeof(struct known_name *));
 	filtered->rows = reallocarray(NULL, block->records.count, sizeof(*filtered->rows));
 	rc = filtered->names && filtered->rows ? 0 : -ENOMEM;
 	for (size_t i = 0; rc == 0 && i < block->name_count; i++)
 		rc = catalog_name(&answer->catalog, block->names[i].id, &filtered->names[i]);
-	if (rc == 0)
-		rc = filter_rows(&answer->catalog, window, filtered);
+	return rc;
+}
+
+int block_filter_running(struct answer *answer, const struct block_row *row,
+			 struct filtered_block *filtered)
+{
+	*filtered = (struct filtered_block){.family = row->family};
+	int rc = catalog_source(&answer->catalog, row->source, &filtered->source);
+	if (rc == 0 && filtered->source->selected)
+		rc = read_with_names(answer, row, filtered);
+	const struct records *records = &filtered->block.records;
+	for (uint32_t i = 0; rc == 0 && i < records->count; i++) {
+		struct extent extent = extent_of_row(records, i);
+		struct window record = {extent.first_ns, MAX(extent.end_ns, extent.first_ns + 1)};
+		if (filtered->names[filtered_block_shape(filtered, i)->name]->selected &&
+		    known_source_touches(filtered->source, record))
+			filtered->rows[filtered->count++] = i;
+	}
+	return rc;
+}
+
+int block_filter_apply(struct answer *answer, const struct block_row *row, struct window window,
+		       struct filtered_block *filtered)
+{
+	assert(answer->has_snapshot);
+	*filtered = (struct filtered_block){.family = row->family};
+	if (!block_filter_wants_family(&answer->selection, row->family))
+		return 0;
+	int rc = catalog_source(&answer->catalog, row->source, &filtered->source);
+	if (rc < 0 || !known_source_touches(filtered->source,
+					    (struct window){row->first_ns, row->last_ns + 1}))
+		return rc;
+	rc = read_with_names(answer, row, filtered);
+	if (rc < 0 || filtered->block.records.count == 0)
+		return rc;
+	rc = filter_rows(&answer->catalog, window, filtered);
 	return rc == 0 ? attribution_filter_rows(answer, filtered) : rc;
 }
 

@@ -14,6 +14,9 @@ struct filtered_block {
 	uint32_t *rows;
 };
 
+/* Returns whether some selected kind is of that family. */
+bool block_filter_wants_family(const struct selection *selection, enum family family);
+
 /*
  * Reads a whole block, which the caller releases. A damaged block is noted in the coverage, and
  * comes back empty.
@@ -25,6 +28,12 @@ int block_filter_read(struct answer *answer, const struct block_row *row, struct
  */
 int block_filter_apply(struct answer *answer, const struct block_row *row, struct window window,
 		       struct filtered_block *filtered);
+/*
+ * Does what block_filter_apply does, but lists the records of selected names that run during the
+ * answer's window, wherever they start. It leaves filters on GPUs and ranges to the caller.
+ */
+int block_filter_running(struct answer *answer, const struct block_row *row,
+			 struct filtered_block *filtered);
 void filtered_block_release(struct filtered_block *filtered);
 
 static inline const struct block_shape *filtered_block_shape(const struct filtered_block *filtered,

@@ -5,9 +5,13 @@
 #include "daemon/query/groups.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+
+/* One record may run on through this many intervals. */
+#define MAX_CARRIED_INTERVALS 10000
 
 /* A key's value is an address in the catalog, or a number. It is all zeros if it is not known. */
 union value {
@@ -23,6 +27,9 @@ struct group {
 	/* With the key "job", this is the group's job. It has an array's task if all sources agree.
 	 */
 	struct job job;
+	/* Earlier records ran this long in the group's interval, and its own this long after it. */
+	uint64_t carried_in_ns;
+	uint64_t carried_out_ns;
 	/* There is a value for each key in use. */
 	union value values[];
 };
@@ -45,6 +52,16 @@ int groups_begin(struct groups *groups, struct answer *answer)
 					   request->by[i]);
 		groups->keys |= GROUP_BIT(key);
 		groups->needs_records |= group_key_definitions[key].needs_records;
+	}
+	if (request->interval_ns) {
+		if (groups->keys & (GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR)) ||
+		    request->interval_ns > LIMIT_TIME_NS / 2)
+			return failure_set(&answer->failure, -EINVAL,
+					   "the interval is too long, or comes with a key of time");
+		groups->interval_ns = request->interval_ns;
+		groups->keys |=
+			GROUP_BIT(request->interval_ns % HOUR_NS ? GROUP_MINUTE : GROUP_HOUR);
+		groups->needs_records |= request->interval_ns % MINUTE_NS != 0;
 	}
 	if (groups->keys & (GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR)))
 		answer->coverage.loss_series.interval_ns =
@@ -270,11 +287,58 @@ static int count_growth(struct groups *groups, const struct group *group, size_t
 		       : 0;
 }
 
+/* Adds the selected part of `running` to the intervals that it lies in. */
+static int carry_in(struct groups *groups, struct group_values facts, struct window running)
+{
+	uint64_t length_ns = groups->interval_ns;
+	running = window_overlap(running, groups->answer->selection.window);
+	if (window_length_ns(running) / length_ns > MAX_CARRIED_INTERVALS)
+		return failure_set(&groups->answer->failure, -E2BIG,
+				   "a record lasts for too many intervals: give the window an end");
+	int rc = 0;
+	while (rc == 0 && !window_is_empty(running)) {
+		facts.minute_ns = facts.hour_ns = running.from_ns - running.from_ns % length_ns;
+		uint64_t until_ns = MIN(facts.minute_ns + length_ns, running.until_ns);
+		struct group *group;
+		rc = find_group(groups, &facts, &group);
+		if (rc == 0)
+			group->carried_in_ns =
+				stats_sum(group->carried_in_ns, until_ns - running.from_ns);
+		running.from_ns = until_ns;
+	}
+	return rc;
+}
+
+static uint64_t end_of_interval(const struct groups *groups, uint64_t start_ns)
+{
+	return MIN(start_ns + groups->interval_ns, groups->answer->selection.window.until_ns);
+}
+
+/* Moves the part of a record that runs after its group's interval to the intervals that follow. */
+static int carry_out(struct groups *groups, struct group *group, const struct group_values *facts,
+		     struct window record)
+{
+	record.from_ns = MAX(record.from_ns, end_of_interval(groups, facts->minute_ns));
+	group->carried_out_ns = stats_sum(group->carried_out_ns, window_length_ns(record));
+	return carry_in(groups, *facts, record);
+}
+
 int groups_add_rollup(struct groups *groups, const struct group_values *facts,
 		      const struct rollup *rollup)
 {
+	struct group_values placed = *facts;
+	uint64_t start_ns =
+		groups->keys & GROUP_BIT(GROUP_HOUR) ? facts->hour_ns : facts->minute_ns;
+	bool in_interval = groups->interval_ns && start_ns != VALUE_UNKNOWN;
+	if (in_interval)
+		placed.minute_ns = placed.hour_ns = start_ns - start_ns % groups->interval_ns;
 	struct group *group;
-	int rc = find_group(groups, facts, &group);
+	int rc = find_group(groups, &placed, &group);
+	/* A rollup tells only when the last of its records ended. */
+	uint64_t end_ns = rollup->extent.end_ns;
+	if (rc == 0 && in_interval)
+		rc = carry_out(groups, group, &placed,
+			       (struct window){end_ns - MIN(end_ns, rollup->stats.max_ns), end_ns});
 	if (rc < 0)
 		return rc;
 	size_t before_bytes = growing_bytes(group);
@@ -306,11 +370,12 @@ struct cached_group {
 	uint64_t minute_ns;
 };
 
-static int find_group_of_row(struct groups *groups, const struct filtered_block *filtered,
-			     size_t row, struct cached_group *cached)
+static int find_facts_of_row(struct groups *groups, const struct filtered_block *filtered,
+			     size_t row, const struct cached_group *cached,
+			     struct group_values *facts)
 {
 	const struct block_shape *shape = filtered_block_shape(filtered, row);
-	struct group_values facts = {
+	*facts = (struct group_values){
 		.source = filtered->source,
 		.name = filtered->names[shape->name],
 		.shape = &shape->shape,
@@ -320,9 +385,29 @@ static int find_group_of_row(struct groups *groups, const struct filtered_block 
 		.minute_ns = cached->minute_ns,
 		.hour_ns = cached->minute_ns - cached->minute_ns % HOUR_NS,
 	};
-	int rc = catalog_device(&groups->answer->catalog, filtered->source, cached->device,
-				&facts.device);
-	return rc < 0 ? rc : find_group(groups, &facts, &cached->group);
+	return catalog_device(&groups->answer->catalog, filtered->source, cached->device,
+			      &facts->device);
+}
+
+int groups_add_earlier_block(struct groups *groups, const struct filtered_block *filtered)
+{
+	const struct records *records = &filtered->block.records;
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < filtered->count; i++) {
+		size_t row = filtered->rows[i];
+		struct extent extent = extent_of_row(records, row);
+		if (extent.first_ns >= groups->answer->selection.window.from_ns)
+			continue;
+		struct cached_group place = {.device = records_value(records, COLUMN_DEVICE, row),
+					     .stream = records_value(records, COLUMN_STREAM, row),
+					     .graph = records_value(records, COLUMN_GRAPH, row)};
+		struct group_values facts;
+		rc = find_facts_of_row(groups, filtered, row, &place, &facts);
+		if (rc == 0 && catalog_device_selected(&groups->answer->catalog, facts.device))
+			rc = carry_in(groups, facts,
+				      (struct window){extent.first_ns, extent.end_ns});
+	}
+	return rc;
 }
 
 int groups_add_block(struct groups *groups, const struct filtered_block *filtered,
@@ -333,6 +418,8 @@ int groups_add_block(struct groups *groups, const struct filtered_block *filtere
 	const struct records *records = &filtered->block.records;
 	struct cached_group *of_shape = calloc(filtered->block.shape_count, sizeof(*of_shape));
 	int rc = of_shape ? 0 : -ENOMEM;
+	uint64_t grain_ns = groups->interval_ns ?: MINUTE_NS;
+	struct group_values facts;
 	for (size_t i = 0; rc == 0 && i < filtered->count; i++) {
 		size_t row = filtered->rows[i];
 		uint64_t start_ns = records->columns[COLUMN_START][row];
@@ -347,14 +434,21 @@ int groups_add_block(struct groups *groups, const struct filtered_block *filtere
 		struct cached_group *cached = &of_shape[records->columns[COLUMN_SHAPE][row]];
 		if (!cached->group || cached->device != device || cached->stream != stream ||
 		    cached->graph != graph || cached->range != range ||
-		    start_ns - cached->minute_ns >= MINUTE_NS) {
-			*cached = (struct cached_group){NULL,   device,
-							stream, graph,
-							range,  start_ns - start_ns % MINUTE_NS};
-			rc = find_group_of_row(groups, filtered, row, cached);
+		    start_ns - cached->minute_ns >= grain_ns) {
+			*cached = (struct cached_group){
+				NULL, device, stream, graph, range, start_ns - start_ns % grain_ns};
+			rc = find_facts_of_row(groups, filtered, row, cached, &facts);
+			if (rc == 0)
+				rc = find_group(groups, &facts, &cached->group);
 		}
 		if (rc == 0)
 			rc = add_row(groups, cached->group, records, row);
+		struct window record = {start_ns,
+					start_ns + records->columns[COLUMN_DURATION][row]};
+		if (rc == 0 && groups->interval_ns &&
+		    record.until_ns > end_of_interval(groups, cached->minute_ns))
+			rc = find_facts_of_row(groups, filtered, row, cached, &facts)
+				     ?: carry_out(groups, cached->group, &facts, record);
 	}
 	free(of_shape);
 	return rc;
@@ -387,11 +481,15 @@ static int send_group(struct groups *groups, struct group *group)
 		value += (groups->keys & GROUP_BIT(key)) != 0;
 	}
 	uint64_t percentiles_ns[STATS_PERCENTILE_COUNT];
-	if (groups->exact) {
+	if (groups->exact && group->rollup.stats.count) {
 		take_percentiles(group, percentiles_ns);
 		message.n_exact_percentiles_ns = STATS_PERCENTILE_COUNT;
 		message.exact_percentiles_ns = percentiles_ns;
 	}
+	uint64_t total_ns = group->rollup.stats.total_ns;
+	message.has_running_ns = groups->interval_ns != 0;
+	message.running_ns =
+		stats_sum(total_ns - MIN(total_ns, group->carried_out_ns), group->carried_in_ns);
 	message.statistics = stats_to_message(&group->rollup.stats);
 
 	Kprof__Reply reply = KPROF__REPLY__INIT;

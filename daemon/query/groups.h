@@ -28,6 +28,8 @@ struct groups {
 	bool exact;
 	/* Rollups cannot answer the request. */
 	bool needs_records;
+	/* If this is not 0, the key of minutes or of hours stands for intervals of this length. */
+	uint64_t interval_ns;
 	struct group *table;
 };
 
@@ -39,6 +41,8 @@ int groups_add_rollup(struct groups *groups, const struct group_values *facts,
 /* Adds the selected rows of a block. `ranges` is NULL, or has the range of each of those rows. */
 int groups_add_block(struct groups *groups, const struct filtered_block *filtered,
 		     const struct known_name *const *ranges);
+/* Adds to the intervals the time that a block's records ran on after the window's start. */
+int groups_add_earlier_block(struct groups *groups, const struct filtered_block *filtered);
 /* Sends the groups, and adds their times to the coverage. The answer's snapshot must be closed. */
 int groups_send(struct groups *groups);
 void groups_release(struct groups *groups);

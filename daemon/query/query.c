@@ -5,6 +5,7 @@
 #include "daemon/query/commands.h"
 #include "daemon/query/groups.h"
 #include "daemon/query/plan.h"
+#include "daemon/store/read/read_running.h"
 #include "proto/util/clock.h"
 
 /* With no more names than this, each is looked up in a period, instead of reading all of it. */
@@ -125,6 +126,35 @@ static int read_whole_block(void *context, const struct block_row *row)
 	return read_block(context, row, WINDOW_ALL);
 }
 
+static int read_earlier_block(void *context, const struct block_row *row, uint64_t count)
+{
+	(void)count;
+	struct query *query = context;
+	struct filtered_block filtered;
+	int rc = block_filter_running(query->answer, row, &filtered);
+	if (rc == 0 && filtered.count)
+		rc = attribution_filter_rows(query->answer, &filtered);
+	if (rc == 0)
+		rc = groups_add_earlier_block(&query->groups, &filtered);
+	filtered_block_release(&filtered);
+	return rc;
+}
+
+/* Finds the source's records that started before the window, and are still running at its start. */
+static int read_earlier_blocks(void *context, int64_t id)
+{
+	struct query *query = context;
+	struct answer *answer = query->answer;
+	struct window start = {answer->selection.window.from_ns, answer->selection.window.from_ns};
+	struct known_source *source;
+	int rc = catalog_source(&answer->catalog, id, &source);
+	for (int family = 0; rc == 0 && source->selected && family < FAMILY_COUNT; family++)
+		if (block_filter_wants_family(&answer->selection, family))
+			rc = snapshot_each_running_block(answer->snapshot, id, family, start,
+							 read_earlier_block, query);
+	return rc;
+}
+
 static int gather(struct answer *answer, void *context)
 {
 	struct query *query = context;
@@ -136,6 +166,10 @@ static int gather(struct answer *answer, void *context)
 		rc = list_names(query);
 	if (rc == 0 && query->groups.needs_records)
 		rc = block_filter_note_gone(answer, window);
+	if (rc == 0 && query->groups.interval_ns)
+		rc = snapshot_each_running_source(answer->snapshot,
+						  (struct window){window.from_ns, window.from_ns},
+						  read_earlier_blocks, query);
 	if (rc < 0 || query->name_count == 0)
 		return rc;
 	if (query->groups.needs_records)

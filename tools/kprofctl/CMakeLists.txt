@@ -107,6 +107,9 @@ add_library(kprofctl_core STATIC
   analysis/stragglers/members.c
   analysis/stragglers/suspect_rows.c
   analysis/stragglers/suspects.c
+  timeline/axis.c
+  timeline/series.c
+  timeline/timeline.c
   top/controls.c
   top/screen.c
   top/top.c

@@ -2,6 +2,7 @@
 #include "tools/kprofctl/command_list.h"
 
 #include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/timeline/commands.h"
 #include "tools/kprofctl/top/top.h"
 #include "tools/kprofctl/web/web.h"
 
@@ -14,6 +15,8 @@ const struct command *const command_list[] = {
 	&export_command,
 	&query_command,
 	&trace_command,
+	&timeline_command,
+	&series_command,
 	&ranges_command,
 	&overview_command,
 	&steps_command,

@@ -61,7 +61,7 @@ static int add_drops_of_hour(void *context, const struct period *hour)
 				    add_if_dropped, context);
 }
 
-static int find_untraced(struct idle_row *row)
+int idle_row_find_untraced(struct idle_row *row)
 {
 	struct snapshot *snapshot = row->answer->snapshot;
 	int rc = 0;
@@ -131,7 +131,7 @@ static int explain_row(struct idle_row *row, double share)
 				     (struct window){gone_ns, walk_from_ns});
 	}
 
-	int rc = find_untraced(row);
+	int rc = idle_row_find_untraced(row);
 	/* Rollups cannot be cut to a span. */
 	if (rc == 0 && walk_from_ns > wall.from_ns &&
 	    !selection_uses(&row->answer->selection, FILTER_SPAN))

@@ -10,7 +10,13 @@ struct idle_row {
 	const struct busy_group *group;
 	/* Records may be missing in these times, so what looks idle there gets no cause. */
 	struct intervals untraced;
+	/* If this is set, the walk passes each idle interval here instead of tallying it. */
+	int (*visit)(void *context, struct tally_key key, struct window idle);
+	void *context;
 };
+
+/* Fills row->untraced, which the caller releases. The snapshot must be open. */
+int idle_row_find_untraced(struct idle_row *row);
 
 /*
  * Tallies the sums of the steps in the minutes or hours that begin before *until_ns, and moves that

@@ -157,7 +157,7 @@ static int prepare(struct walk *walk)
 		walk->listed_track = track;
 		rc = host_reader_open(&walk->hosts[walk->host_count++], answer, track,
 				      &walk->names);
-		if (rc == 0)
+		if (rc == 0 && !walk->row->visit)
 			rc = snapshot_each_block_of(answer->snapshot, track->key.source,
 						    FAMILY_STEP, take_steps, walk);
 		if (rc == 0)
@@ -297,6 +297,8 @@ static int tally_interval(struct walk *walk, const struct idle_interval *interva
 		coverage_note(&row->answer->coverage, CAVEAT_IDLE_UNTRACED, idle_ns > 0,
 			      window_overlap(search->idle, walk->window));
 	}
+	if (row->visit)
+		return idle_ns ? row->visit(row->context, key, search->idle) : 0;
 	return tally_add(row->tally, row->answer, key, idle_ns, in_steps_ns);
 }
 

@@ -2,6 +2,7 @@
 
 # Sanitizers: address
 
+import gzip
 import json
 import os
 import re
@@ -50,6 +51,8 @@ def test_the_api_answers_byte_for_byte_as_the_commands_do(web, daemon):
         ("stragglers", [("job", "old")]),
         ("explain", [("job", "old")]),
         ("jobs", [("findings", ""), ("sort", "gpu")]),
+        ("series", [("by", "rank"), ("bins", "7")]),
+        ("timeline", [("job", "old"), ("bins", "7"), ("limit", "1")]),
     ]
     for command, parameters in requests:
         flags = [f"--{name}={value}" if value else f"--{name}" for name, value in parameters]
@@ -66,6 +69,16 @@ def test_steps_and_idle_are_served(web, daemon):
     assert web.json("/api/idle?job=train")["rows"] == daemon.rows("idle", "--job=train") != []
 
 
+def test_export_is_served_as_a_gzipped_trace_and_writes_no_file(web, daemon, folder):
+    connection = web.send("/api/export?job=new")
+    response = connection.getresponse()
+    assert response.getheader("Content-Type") == "application/gzip"
+    text = gzip.decompress(response.read()).decode()
+    connection.close()
+    assert "gemm" in text and text == daemon.ctl("export", "--job=new", "-o", "-").stdout
+    assert "no parameter 'output'" in web.json(f"/api/export?output={folder}/x", 400)["error"]
+
+
 def test_no_data_comes_without_the_token(web):
     assert web.address.hostname == "127.0.0.1" and re.fullmatch("[0-9a-f]{32}", web.token)
     for wrong in (None, "Bearer ", f"Bearer {web.token[:-1]}", f"Bearer {'0' * 32}", web.token):
@@ -77,7 +90,7 @@ def test_no_data_comes_without_the_token(web):
 
 
 def test_the_api_only_reads_and_only_its_own_store(web, daemon, folder):
-    for command in ("clear?all", "pause", "import", "export", "run", "web", ""):
+    for command in ("clear?all", "pause", "import", "run", "web", ""):
         assert "only commands that read" in web.json(f"/api/{command}", 404)["error"]
     for name in ("db", "dir", "format", "help", "fleet", "clickhouse", "kernal"):
         error = web.json(f"/api/query?{name}={folder}", 400)["error"]

@@ -193,6 +193,15 @@ const char *filter_list_value(const struct filter_list *list, enum filter_key ke
 	return NULL;
 }
 
+bool filter_list_selects_only(const struct filter_list *list, Kprof__Kind kind)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (filter_find(list->items[i]->key) == FILTER_KIND &&
+		    strcmp(list->items[i]->value, kind_name(kind)) != 0)
+			return false;
+	return filter_list_value(list, FILTER_KIND) != NULL;
+}
+
 void filter_list_release(struct filter_list *list)
 {
 	for (size_t i = 0; i < list->count; i++) {

@@ -5,6 +5,7 @@
 
 #include "proto/control.pb-c.h"
 #include "proto/model/filters.h"
+#include "proto/model/kinds.h"
 #include "proto/wire/job.h"
 
 #define FILTER_BIT(key) (1U << (key))
@@ -58,4 +59,6 @@ int filter_list_for_request(struct filter_list *list, const struct filter_list *
  * The list owns the text.
  */
 const char *filter_list_value(const struct filter_list *list, enum filter_key key);
+/* Returns whether there is a --kind filter, and every one of them names this kind. */
+bool filter_list_selects_only(const struct filter_list *list, Kprof__Kind kind);
 void filter_list_release(struct filter_list *list);

@@ -25,13 +25,15 @@
 #define OWNERS_MAX 64
 
 enum {
-	FLAG_OUTPUT
+	FLAG_OUTPUT,
+	FLAG_GZIP
 };
 
 static const struct flag flags[] = {
 	[FLAG_OUTPUT] =
 		{"output", "FILE",
 		 "or -o: the file to write, gzipped if it ends in .gz; - is standard output"},
+	[FLAG_GZIP] = {"gzip", NULL, "compress it whatever its name is, as for standard output"},
 };
 
 struct exporter {
@@ -291,7 +293,8 @@ static int run(const struct invocation *invocation)
 	if (status != STATUS_OK)
 		return status;
 
-	status = destination_open(&destination, path);
+	status = destination_open(&destination, path,
+				  invocation_flag(invocation, FLAG_GZIP) != NULL);
 	bool on_stdout = destination.is_stdout;
 	if (status == STATUS_OK)
 		status = write_timeline(&exporter);

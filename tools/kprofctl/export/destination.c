@@ -84,7 +84,7 @@ static int open_partial(struct destination *destination, const struct stat *exis
 	return fd;
 }
 
-int destination_open(struct destination *destination, const char *path)
+int destination_open(struct destination *destination, const char *path, bool gzip)
 {
 	struct stat status;
 	struct stat of_stdout;
@@ -109,7 +109,8 @@ int destination_open(struct destination *destination, const char *path)
 		return report_write_error(destination, errno);
 
 	const char *ending = strrchr(path, '.');
-	destination->file = gzdopen(fd, ending && strcasecmp(ending, ".gz") == 0 ? "w3" : "wT");
+	gzip |= ending && strcasecmp(ending, ".gz") == 0;
+	destination->file = gzdopen(fd, gzip ? "w3" : "wT");
 	if (destination->file)
 		return STATUS_OK;
 	close(fd);

@@ -19,10 +19,11 @@ struct destination {
 };
 
 /*
- * Opens `path`, which it borrows. "-" is stdout, and a name that ends in .gz is gzipped. The caller
- * closes the destination, also after a failure. Returns an exit status, and prints any error.
+ * Opens `path`, which it borrows. "-" is stdout, and a name that ends in .gz implies `gzip`. The
+ * caller closes the destination, also after a failure. Returns an exit status, and prints any
+ * error.
  */
-int destination_open(struct destination *destination, const char *path);
+int destination_open(struct destination *destination, const char *path, bool gzip);
 
 /* Writes the text and empties the buffer. Returns an exit status, and prints any error. */
 int destination_write(struct destination *destination, struct buffer *text);

@@ -66,12 +66,17 @@ static const struct field_list *fields_of_key(enum group_key key, bool of_ranges
 	return of_ranges && key == GROUP_KERNEL ? &range_name_fields : &key_fields[key];
 }
 
-void group_rows_view(struct view *view, const struct grouping *grouping, bool of_ranges)
+void group_rows_view_keys(struct view *view, const struct grouping *grouping, bool of_ranges)
 {
 	for (size_t i = 0; i < grouping->count; i++) {
 		const struct field_list *list = fields_of_key(grouping->keys[i], of_ranges);
 		view_add(view, list->fields, list->count);
 	}
+}
+
+void group_rows_view(struct view *view, const struct grouping *grouping, bool of_ranges)
+{
+	group_rows_view_keys(view, grouping, of_ranges);
 	const struct field_list *list = of_ranges ? &range_statistics : &gpu_statistics;
 	view_add(view, list->fields, list->count);
 	if (of_ranges) {
@@ -80,7 +85,7 @@ void group_rows_view(struct view *view, const struct grouping *grouping, bool of
 	}
 }
 
-static void set_keys(struct row *row, const Kprof__Group *message)
+void group_rows_set_keys(struct row *row, const Kprof__Group *message)
 {
 	*row = (struct row){0};
 	row->cells[FIELD_BASE] = cell_text(message->base_name);
@@ -112,7 +117,7 @@ void group_rows_fill(const struct groups *groups, const struct group *group, boo
 	const Kprof__Group *message = group->message;
 	const struct stats *stats = &group->stats;
 	struct cell self = CELL_OF(message->statistics, self_ns);
-	set_keys(row, message);
+	group_rows_set_keys(row, message);
 	row->cells[FIELD_CALLS] = cell_number(stats->count);
 	row->cells[FIELD_TOTAL] = cell_number(stats->total_ns);
 	row->cells[FIELD_SELF] = self;
@@ -137,7 +142,7 @@ void group_rows_format_keys(struct buffer *out, const struct group *group,
 			    const struct grouping *grouping, unsigned left_out)
 {
 	struct row row;
-	set_keys(&row, group->message);
+	group_rows_set_keys(&row, group->message);
 	const char *separator = "";
 	for (size_t i = 0; i < grouping->count; i++) {
 		const struct field_list *list = &key_fields[grouping->keys[i]];
@@ -212,8 +217,8 @@ int group_rows_compare_keys(const struct grouping *grouping, unsigned left_out,
 {
 	struct row left;
 	struct row right;
-	set_keys(&left, a->message);
-	set_keys(&right, b->message);
+	group_rows_set_keys(&left, a->message);
+	group_rows_set_keys(&right, b->message);
 	int sort = 0;
 	for (size_t i = 0; i < grouping->count; i++) {
 		const struct field_list *list = &key_fields[grouping->keys[i]];

@@ -9,6 +9,10 @@
 
 /* Adds the fields of the keys, then those of the statistics. */
 void group_rows_view(struct view *view, const struct grouping *grouping, bool of_ranges);
+/* Adds only the fields of the keys, and none of the statistics. */
+void group_rows_view_keys(struct view *view, const struct grouping *grouping, bool of_ranges);
+/* Empties the row, and sets the cells of the group's keys, which borrow from the message. */
+void group_rows_set_keys(struct row *row, const Kprof__Group *message);
 
 /* Sets the cells of one group's row. They borrow from the groups. */
 void group_rows_fill(const struct groups *groups, const struct group *group, bool of_ranges,

@@ -14,28 +14,14 @@
 #define TERMINAL_ROWS 30
 #define TERMINAL_HISTOGRAMS 3
 
-/* Returns whether there is a --kind filter, and every one of them names this kind. */
-static bool selects_only(const struct filter_list *filters, const char *kind)
-{
-	size_t kinds = 0;
-	for (size_t i = 0; i < filters->count; i++) {
-		if (filter_find(filters->items[i]->key) != FILTER_KIND)
-			continue;
-		if (strcmp(filters->items[i]->value, kind) != 0)
-			return false;
-		kinds++;
-	}
-	return kinds > 0;
-}
-
 struct question question_of(const struct filter_list *filters, struct grouping grouping)
 {
 	grouping_complete(&grouping);
 	struct question question = {
 		.grouping = grouping,
-		.of_ranges = selects_only(filters, "range"),
-		.of_others =
-			filter_list_value(filters, FILTER_KIND) && !selects_only(filters, "kernel"),
+		.of_ranges = filter_list_selects_only(filters, KPROF__KIND__KIND_RANGE),
+		.of_others = filter_list_value(filters, FILTER_KIND) &&
+			     !filter_list_selects_only(filters, KPROF__KIND__KIND_KERNEL),
 		.limit = UINT64_MAX,
 	};
 	if (grouping_has(&grouping, GROUP_MINUTE))

@@ -19,6 +19,7 @@
 #include "tools/kprofctl/client/session.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/timeline/commands.h"
 
 #define MAX_COMMANDS 8
 #define MAX_ANSWER_MIB 64
@@ -29,15 +30,16 @@
 
 /* A request can reach only these commands and flags, and the filters. None of them writes. */
 static const struct command *const reading_commands[] = {
-	&query_command, &ranges_command,     &trace_command,   &overview_command,
-	&diff_command,  &stragglers_command, &status_command,  &steps_command,
-	&idle_command,  &changes_command,    &explain_command, &jobs_command,
+	&query_command,      &ranges_command, &trace_command,  &overview_command, &diff_command,
+	&stragglers_command, &status_command, &steps_command,  &idle_command,     &changes_command,
+	&explain_command,    &jobs_command,   &series_command, &timeline_command, &export_command,
 };
-static const char *const open_flags[] = {"by",   "sort", "limit",     "exact", "histogram",
-					 "base", "new",  "threshold", "list",  "findings"};
+static const char *const open_flags[] = {"by",        "sort",     "limit", "exact",
+					 "histogram", "base",     "new",   "threshold",
+					 "list",      "findings", "bins"};
 
 struct command_line {
-	char *words[3 + COMMON_FLAG_COUNT + API_MAX_PARAMETERS + 1];
+	char *words[5 + COMMON_FLAG_COUNT + API_MAX_PARAMETERS + 1];
 	size_t count;
 	size_t first_owned;
 };
@@ -208,6 +210,11 @@ static unsigned run_in_turn(struct api *api, char *const *words, int client_fd, 
 	return status;
 }
 
+const char *api_content_type(const char *command)
+{
+	return find_command(command) == &export_command ? "application/gzip" : API_JSON;
+}
+
 unsigned api_answer(struct api *api, const struct api_request *request, struct buffer *out)
 {
 	const struct command *command = find_command(request->command);
@@ -218,6 +225,10 @@ unsigned api_answer(struct api *api, const struct api_request *request, struct b
 	struct command_line line = {{"kprofctl", (char *)command->name, "--format=json"}, 3, 0};
 	for (char **word = api->place; *word; word++)
 		line.words[line.count++] = *word;
+	if (command == &export_command) {
+		line.words[line.count++] = "--output=-";
+		line.words[line.count++] = "--gzip";
+	}
 	line.first_owned = line.count;
 
 	unsigned status = MHD_HTTP_OK;

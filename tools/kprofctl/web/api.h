@@ -11,6 +11,7 @@
 #include "tools/kprofctl/cli/invocation.h"
 
 #define API_MAX_PARAMETERS 100
+#define API_JSON "application/json"
 
 /* Any thread may call api_answer with this. */
 struct api {
@@ -39,8 +40,11 @@ struct api_request {
 int api_open(struct api *api, const struct invocation *invocation);
 void api_close(struct api *api);
 
+/* Returns the type of a command's output, which is JSON for all but export. The text is static. */
+const char *api_content_type(const char *command);
+
 /*
- * Runs the command and returns an HTTP status. With 200, `out` receives the command's JSON; with
+ * Runs the command and returns an HTTP status. With 200, `out` receives the command's output; with
  * any other, an error message.
  */
 unsigned api_answer(struct api *api, const struct api_request *request, struct buffer *out);

@@ -44,16 +44,16 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 }
 
 /* Sends the buffer, and takes ownership of its memory. */
-static enum MHD_Result send_json(struct MHD_Connection *connection, unsigned status,
-				 struct buffer *json)
+static enum MHD_Result send_body(struct MHD_Connection *connection, unsigned status,
+				 const char *type, struct buffer *body)
 {
 	struct MHD_Response *response =
-		json->failed ? NULL
-			     : httpd.create_response_from_buffer(json->length, json->data,
+		body->failed ? NULL
+			     : httpd.create_response_from_buffer(body->length, body->data,
 								 MHD_RESPMEM_MUST_FREE);
 	if (!response)
-		buffer_release(json);
-	return respond(connection, status, "application/json", response);
+		buffer_release(body);
+	return respond(connection, status, type, response);
 }
 
 static enum MHD_Result send_error(struct MHD_Connection *connection, unsigned status,
@@ -63,7 +63,7 @@ static enum MHD_Result send_error(struct MHD_Connection *connection, unsigned st
 	text_append(&json, "{\"error\": ");
 	escape_json(&json, message);
 	text_append(&json, "}\n");
-	return send_json(connection, status, &json);
+	return send_body(connection, status, API_JSON, &json);
 }
 
 static enum MHD_Result send_asset(struct MHD_Connection *connection, unsigned status,
@@ -110,7 +110,7 @@ static enum MHD_Result send_answer(struct api *api, struct MHD_Connection *conne
 	struct buffer out = {0};
 	unsigned status = api_answer(api, &collecting.request, &out);
 	if (status == MHD_HTTP_OK)
-		return send_json(connection, status, &out);
+		return send_body(connection, status, api_content_type(command), &out);
 	enum MHD_Result result = send_error(connection, status, text_finish(&out));
 	buffer_release(&out);
 	return result;
