@@ -104,9 +104,22 @@ add_library(kprofctl_core STATIC
   client/user_names.c
   analysis/steps/idle_split.c
   analysis/steps/step_rows.c
-  analysis/stragglers/members.c
+  analysis/stragglers/measures/inquiry.c
+  analysis/stragglers/measures/job_window.c
+  analysis/stragglers/measures/kernel_ratios.c
+  analysis/stragglers/measures/members.c
+  analysis/stragglers/measures/missing_data.c
+  analysis/stragglers/measures/paces.c
+  analysis/stragglers/measures/peers.c
+  analysis/stragglers/measures/step_series.c
+  analysis/stragglers/measures/window_totals.c
+  analysis/stragglers/stragglers.c
   analysis/stragglers/suspect_rows.c
-  analysis/stragglers/suspects.c
+  analysis/stragglers/verdicts/gpus.c
+  analysis/stragglers/verdicts/jobs.c
+  analysis/stragglers/verdicts/patterns.c
+  analysis/stragglers/verdicts/verdicts.c
+  analysis/stragglers/verdicts/wording.c
   timeline/axis.c
   timeline/series.c
   timeline/timeline.c

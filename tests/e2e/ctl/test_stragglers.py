@@ -83,7 +83,8 @@ def test_a_slow_gpu_and_a_slow_host_are_told_apart(daemon):
 
     before = daemon.rows("stragglers")
     expire(daemon, "minutes")
-    assert daemon.rows("stragglers") == before
+    # Only single steps can be counted.
+    assert daemon.rows("stragglers") == [{**row, "slow_steps_percent": None} for row in before]
 
 
 def test_nobody_is_flagged_among_equals(daemon):

@@ -1,6 +1,5 @@
-/* Implements `kprofctl stragglers`, which fetches the data for analysis/stragglers/. */
+/* Implements `kprofctl stragglers`, whose work is in analysis/stragglers/. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,7 +11,6 @@
 #include "tools/kprofctl/views/no_match.h"
 
 #define TERMINAL_ROWS 20
-#define DEFAULT_THRESHOLD_PERCENT 5
 
 enum {
 	FLAG_BY,
@@ -28,14 +26,14 @@ static const struct flag flags[] = {
 			"at most N rows, or all (default: all, but 20 on a terminal)"},
 };
 
-static int read_flags(const struct invocation *invocation, struct straggler_analysis *analysis)
+static int read_flags(const struct invocation *invocation, struct straggler_options *options,
+		      uint64_t *limit)
 {
 	const char *by = invocation_flag(invocation, FLAG_BY);
 	bool on_terminal = invocation->format == FORMAT_TABLE && isatty(STDOUT_FILENO);
-	*analysis = (struct straggler_analysis){.by_gpu = by && strcmp(by, "gpu") == 0,
-						.threshold_percent = DEFAULT_THRESHOLD_PERCENT,
-						.limit = on_terminal ? TERMINAL_ROWS : UINT64_MAX};
-	if (by && !analysis->by_gpu && strcmp(by, "rank") != 0)
+	options->by_gpu = by && strcmp(by, "gpu") == 0;
+	*limit = on_terminal ? TERMINAL_ROWS : UINT64_MAX;
+	if (by && !options->by_gpu && strcmp(by, "rank") != 0)
 		return report_usage("--by: stragglers takes rank or gpu, not '%s'", by);
 	for (size_t i = 0; i < invocation->filters.count; i++) {
 		const Kprof__Filter *filter = invocation->filters.items[i];
@@ -47,59 +45,32 @@ static int read_flags(const struct invocation *invocation, struct straggler_anal
 				"for host time, try 'kprofctl ranges --by rank'",
 				kinds_list(KINDS_GPU, 0).text);
 	}
-	int status = invocation_percent(invocation, FLAG_THRESHOLD, &analysis->threshold_percent);
-	return status == STATUS_OK ? invocation_limit(invocation, FLAG_LIMIT, &analysis->limit)
-				   : status;
-}
-
-static int fetch(const struct invocation *invocation, struct straggler_analysis *analysis)
-{
-	struct session session;
-	int status = session_open(invocation, SESSION_READ, &session);
-	if (status != STATUS_OK)
-		return status;
-	status = groups_fetch(&session, &invocation->filters, &suspects_grouping, false,
-			      &analysis->groups);
-
-	/* A GPU is idle only while nothing at all runs, whichever kernels are compared. */
-	struct filter_list all_records = {0};
-	if (status == STATUS_OK)
-		status = filter_list_copy(&all_records, &invocation->filters,
-					  FILTER_BIT(FILTER_KERNEL) | FILTER_BIT(FILTER_KIND) |
-						  FILTER_BIT(FILTER_CLASS) |
-						  FILTER_BIT(FILTER_RANGE));
-	if (status == STATUS_OK && !analysis->by_gpu)
-		status = busy_times_fetch(&session, &all_records, false, &analysis->times);
-	filter_list_release(&all_records);
-	return session_close(&session, status);
-}
-
-static int judge(struct straggler_analysis *analysis)
-{
-	double threshold = analysis->threshold_percent / 100;
-	int rc = analysis->by_gpu
-			 ? suspects_of_gpus(&analysis->groups, threshold, &analysis->suspects)
-			 : suspects_of_ranks(&analysis->groups, &analysis->times, threshold,
-					     &analysis->suspects);
-	return rc < 0 ? report_no_memory() : STATUS_OK;
+	double percent = 100 * STRAGGLERS_DEFAULT_THRESHOLD;
+	int status = invocation_percent(invocation, FLAG_THRESHOLD, &percent);
+	options->threshold = percent / 100;
+	return status == STATUS_OK ? invocation_limit(invocation, FLAG_LIMIT, limit) : status;
 }
 
 static int run(const struct invocation *invocation)
 {
-	struct straggler_analysis analysis;
-	int status = read_flags(invocation, &analysis);
+	struct straggler_options options;
+	uint64_t limit;
+	struct session session;
+	int status = read_flags(invocation, &options, &limit);
 	if (status == STATUS_OK)
-		status = fetch(invocation, &analysis);
-	if (status == STATUS_OK)
-		status = judge(&analysis);
+		status = session_open(invocation, SESSION_READ, &session);
+	if (status != STATUS_OK)
+		return status;
+
+	struct stragglers found;
+	status = stragglers_find(&session, &invocation->filters, options, &found);
+	status = session_close(&session, status);
 	if (status == STATUS_OK) {
-		status = suspect_rows_write(&analysis, invocation->format);
-		if (analysis.groups.count == 0)
+		status = suspect_rows_write(&found, limit, invocation->format);
+		if (found.kernels->count == 0)
 			no_match_hint(&invocation->filters);
 	}
-	free(analysis.suspects.items);
-	busy_times_release(&analysis.times);
-	groups_release(&analysis.groups);
+	stragglers_release(&found);
 	return status;
 }
 
@@ -107,7 +78,9 @@ const struct command stragglers_command = {
 	.name = "stragglers",
 	.summary = "which rank or GPU holds the others up, and why",
 	.description =
-		"Compares the ranks of each job on the kernels that they share, worst first.\n"
+		"Compares each rank with those that do the same work, step by step. It flags a\n"
+		"rank that is slow in most steps, and says since when and at what cost. A group\n"
+		"with more work, or a different slow rank each time, is told of but not flagged.\n"
 		"KERNELS is high for a slow GPU, and GAPS for a slow host. Time in a collective\n"
 		"is mostly waiting, so the slow rank is the one with the least WAIT.\n",
 	.examples = "  kprofctl stragglers --job 4812 --since 10m\n"

@@ -8,6 +8,7 @@
 #include "tools/kprofctl/import/upload.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -95,6 +96,14 @@ static int new_sender(struct upload *upload)
 	hello.host = *process->host ? process->host : NULL;
 	hello.has_pid = process->pid != VALUE_UNKNOWN;
 	hello.pid = (uint32_t)process->pid;
+	uint64_t world_size = spool_facts(upload->spool)->world_size;
+	char size_text[24];
+	snprintf(size_text, sizeof(size_text), "%" PRIu64, world_size);
+	Kprof__Label size_label = KPROF__LABEL__INIT;
+	size_label.key = "WORLD_SIZE";
+	size_label.value = size_text;
+	hello.labels = (Kprof__Label *[]){&size_label};
+	hello.n_labels = world_size > 1 && world_size != VALUE_UNKNOWN;
 	const struct sender_options options = {.dir = upload->options->dir,
 					       .max_queued_bytes = QUEUED_BYTES,
 					       .blocking = true,

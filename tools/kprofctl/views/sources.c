@@ -142,3 +142,15 @@ void source_describe_trouble(struct buffer *out, const Kprof__SourceStatus *stat
 	if (status->reason)
 		text_append_format(out, " (%s)", status->reason);
 }
+
+uint32_t source_world_size(const Kprof__Source *source)
+{
+	for (size_t i = 0; i < source->n_labels; i++) {
+		if (strcmp(source->labels[i]->key, "WORLD_SIZE") != 0)
+			continue;
+		char *end;
+		unsigned long long size = strtoull(source->labels[i]->value, &end, 10);
+		return *end || size > INT32_MAX ? 0 : (uint32_t)size;
+	}
+	return 0;
+}

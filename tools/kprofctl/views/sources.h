@@ -33,3 +33,7 @@ void source_describe_identity(struct buffer *out, const Kprof__Source *source);
  * that is tracing or has ended, unless its status gives a reason.
  */
 void source_describe_trouble(struct buffer *out, const Kprof__SourceStatus *status);
+
+/* Returns the number of ranks in the source's job, from its label WORLD_SIZE, or 0 if it has none.
+ */
+uint32_t source_world_size(const Kprof__Source *source);

@@ -6,24 +6,17 @@
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/caveat_list.h"
+#include "tools/kprofctl/analysis/stragglers/measures/window_totals.h"
+#include "tools/kprofctl/analysis/stragglers/verdicts/wording.h"
 #include "tools/kprofctl/client/unknown_class.h"
 #include "tools/kprofctl/output/coverage.h"
+#include "tools/kprofctl/output/json.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/view.h"
 
-/* Of the flagged rows, this many get a sentence under a table. */
-#define EXPLAINED_ROWS 5
-
-static const char *const cause_names[CAUSE_COUNT] = {[CAUSE_GPU] = "gpu",
-						     [CAUSE_KERNEL] = "kernel",
-						     [CAUSE_HOST] = "host",
-						     [CAUSE_LATE] = "late"};
-
-static const char *const cause_titles[CAUSE_COUNT] = {[CAUSE_GPU] = "slow GPU",
-						      [CAUSE_KERNEL] = "slow kernel",
-						      [CAUSE_HOST] = "slow host",
-						      [CAUSE_LATE] = "late"};
+/* This many flagged GPUs, patterns and jobs that are seen in part get a sentence each. */
+#define EXPLAINED 5
 
 static const struct view_field rank_fields[] = {
 	{FIELD_JOB, 1, SHOWN_IF_VARIED}, {FIELD_RANK, 0, SHOWN},         {FIELD_HOST, 2, SHOWN},
@@ -41,12 +34,20 @@ enum verdict_column {
 	OF_KERNELS,
 	OF_GAPS,
 	OF_WAIT,
+	OF_STEP_RATIO,
 	OF_JOBS,
 	OF_SLOW_JOBS,
 	OF_SHARED,
 	OF_CAUSE,
 	OF_TITLE,
 	OF_REASON,
+	OF_PATTERN,
+	OF_WITHHELD,
+	OF_PEERS,
+	OF_STEPS,
+	OF_SLOW_STEPS,
+	OF_SINCE,
+	OF_UNTIL,
 	OF_COLUMN_COUNT
 };
 
@@ -61,74 +62,93 @@ static const struct output_column verdict_columns[OF_COLUMN_COUNT] = {
 	[OF_KERNELS] = OPTIONAL_COLUMN("kernel_ratio", "KERNELS", CELL_RATIO, 3),
 	[OF_GAPS] = OPTIONAL_COLUMN("gap_ratio", "GAPS", CELL_RATIO, 3),
 	[OF_WAIT] = OPTIONAL_COLUMN("wait_ratio", "WAIT", CELL_RATIO, 3),
+	[OF_STEP_RATIO] = OPTIONAL_COLUMN("step_ratio", "VS PEERS", CELL_RATIO, 1),
 	[OF_JOBS] = OPTIONAL_COLUMN("jobs", "JOBS", CELL_COUNT, 3),
 	[OF_SLOW_JOBS] = OPTIONAL_COLUMN("slow_jobs", "SLOW IN", CELL_COUNT, 3),
 	[OF_SHARED] = OPTIONAL_COLUMN("shared_kernels", NULL, CELL_COUNT, 0),
 	[OF_CAUSE] = {"cause", .type = CELL_TEXT},
 	[OF_TITLE] = {NULL, "FLAGGED", .type = CELL_TEXT, .even_if_empty = true},
 	[OF_REASON] = {"reason", .type = CELL_TEXT},
+	[OF_PATTERN] = {"pattern", .type = CELL_TEXT},
+	[OF_WITHHELD] = {"withheld", .type = CELL_BOOLEAN},
+	[OF_PEERS] = {"peers", .type = CELL_COUNT},
+	[OF_STEPS] = {"steps", .type = CELL_COUNT},
+	[OF_SLOW_STEPS] = {"slow_steps_percent", .type = CELL_PERCENT},
+	[OF_SINCE] = {"since", .type = CELL_INSTANT},
+	[OF_UNTIL] = {"until", .type = CELL_INSTANT},
 };
 
-static bool has_column(const struct straggler_analysis *analysis, enum verdict_column column)
+static bool has_column(const struct stragglers *found, enum verdict_column column)
 {
-	return analysis->by_gpu ? column != OF_KERNELS && column != OF_GAPS && column != OF_WAIT
-				: column != OF_JOBS && column != OF_SLOW_JOBS;
+	if (column == OF_JOBS || column == OF_SLOW_JOBS)
+		return found->options.by_gpu;
+	bool of_ranks = (column >= OF_KERNELS && column <= OF_STEP_RATIO) || column >= OF_PATTERN;
+	return !of_ranks || !found->options.by_gpu;
 }
 
-static double percent_more(double ratio)
+static bool is_slower(const struct stragglers *found, const struct suspect *suspect)
 {
-	return 100 * (ratio - 1);
+	double by_steps = suspect->verdict.step_ratio;
+	return (isnan(by_steps) ? suspect->slowdown : by_steps) > 1 + found->options.threshold;
 }
 
-static void describe_cause(struct buffer *out, const struct suspect *suspect, enum cause cause)
+static const char *describe_unflagged(const struct stragglers *found, const struct suspect *suspect)
 {
-	text_append_format(out, "%s%s: ", out->length ? "; " : "", cause_titles[cause]);
-	if (cause == CAUSE_GPU)
-		text_append_format(out, "its kernels take %.0f%% longer",
-				   percent_more(suspect->kernel_ratio));
-	else if (cause == CAUSE_KERNEL && isfinite(suspect->worst_ratio))
-		text_append_format(out, "%s takes %.0f%% longer", suspect->worst_kernel->short_name,
-				   percent_more(suspect->worst_ratio));
-	else if (cause == CAUSE_KERNEL)
-		text_append_format(out, "%s takes longer", suspect->worst_kernel->short_name);
-	else if (cause == CAUSE_HOST && isfinite(suspect->gap_ratio))
-		text_append_format(out, "the gaps between its launches are %.0f%% longer",
-				   percent_more(suspect->gap_ratio));
-	else if (cause == CAUSE_HOST)
-		text_append(out, "it alone has gaps between its launches");
-	else
-		text_append(out, "the others wait for it, so it may have more to do");
+	const struct verdict *verdict = &suspect->verdict;
+	if (isnan(suspect->slowdown))
+		return "it has no peer to be compared with";
+	if (verdict->pattern == PATTERN_GROUP || verdict->other_work)
+		return "it has more work than other ranks, which is no fault";
+	if (!is_slower(found, suspect))
+		return NULL;
+	if (found->options.by_gpu)
+		return "slower, but not clearly and across jobs";
+	return isnan(verdict->step_ratio) ? "slower, but within the spread of the ranks"
+					  : "slower, but not clearly and in most steps";
 }
 
 /* Returns the text of the `reason` column, which may live in `out`, or NULL if there is none. */
-static const char *describe_reason(struct buffer *out, const struct straggler_analysis *analysis,
+static const char *describe_reason(struct buffer *out, const struct stragglers *found,
 				   const struct suspect *suspect)
 {
-	out->length = 0;
-	for (int cause = 0; cause < CAUSE_COUNT; cause++)
-		if (suspect->causes & 1U << cause)
-			describe_cause(out, suspect, cause);
-	if (suspect->causes && analysis->by_gpu)
+	const struct verdict *verdict = &suspect->verdict;
+	if (verdict->withheld) {
+		text_append_format(out, "no verdict: it looks slow, but %s", verdict->withheld);
+		return text_finish(out);
+	}
+	if (!verdict->causes)
+		return describe_unflagged(found, suspect);
+	wording_causes(out, verdict);
+	if (found->options.by_gpu)
 		text_append_format(out, ", in %s of %s", units_count(suspect->slow_jobs).text,
 				   units_counted(suspect->jobs, "job").text);
-	if (suspect->causes && percent_more(suspect->wait_ratio) < -analysis->threshold_percent)
+	if (suspect->wait_ratio < 1 - found->options.threshold && !verdict->since_ns &&
+	    !verdict->until_ns)
 		text_append_format(out, "; it waits %.0f%% less in collectives",
 				   -percent_more(suspect->wait_ratio));
-	if (suspect->causes)
-		return text_finish(out);
-	if (isnan(suspect->slowdown))
-		return "it has no peer to be compared with";
-	if (percent_more(suspect->slowdown) <= analysis->threshold_percent)
-		return NULL;
-	return analysis->by_gpu ? "slower, but not clearly and across jobs"
-				: "slower, but within the spread of the ranks";
+	return text_finish(out);
 }
 
-static int write_row(struct view *view, const struct straggler_analysis *analysis,
+static const char *title_of(const struct verdict *verdict)
+{
+	if (verdict->causes)
+		return cause_titles[verdict->main_cause];
+	if (verdict->withheld)
+		return "no: lacks data";
+	return verdict->pattern == PATTERN_GROUP ? "no: more work" : NULL;
+}
+
+static struct cell instant_cell(uint64_t time_ns)
+{
+	return time_ns ? cell_number(time_ns) : (struct cell){0};
+}
+
+static int write_row(struct view *view, const struct stragglers *found,
 		     const struct suspect *suspect)
 {
 	struct buffer reason = {0};
-	bool flagged = suspect->causes;
+	const struct verdict *verdict = &suspect->verdict;
+	bool flagged = verdict->causes;
 	struct cell cells[OF_COLUMN_COUNT] = {
 		[OF_SLOWDOWN] = cell_real(suspect->slowdown),
 		[OF_FLAGGED] = cell_number(flagged),
@@ -138,13 +158,21 @@ static int write_row(struct view *view, const struct straggler_analysis *analysi
 		[OF_JOBS] = cell_number(suspect->jobs),
 		[OF_SLOW_JOBS] = cell_number(suspect->slow_jobs),
 		[OF_SHARED] = cell_number(suspect->shared_kernels),
-		[OF_CAUSE] = cell_text(flagged ? cause_names[suspect->main_cause] : NULL),
-		[OF_TITLE] = cell_text(flagged ? cause_titles[suspect->main_cause] : NULL),
-		[OF_REASON] = cell_text(describe_reason(&reason, analysis, suspect)),
+		[OF_CAUSE] = cell_text(flagged ? cause_names[verdict->main_cause] : NULL),
+		[OF_TITLE] = cell_text(title_of(verdict)),
+		[OF_REASON] = cell_text(describe_reason(&reason, found, suspect)),
+		[OF_STEP_RATIO] = cell_real(verdict->step_ratio),
+		[OF_PATTERN] = cell_text(pattern_names[verdict->pattern]),
+		[OF_WITHHELD] = cell_number(verdict->withheld != NULL),
+		[OF_PEERS] = cell_number(verdict->peers),
+		[OF_STEPS] = cell_number(verdict->steps),
+		[OF_SLOW_STEPS] = cell_real(100 * verdict->slow_share),
+		[OF_SINCE] = instant_cell(verdict->since_ns),
+		[OF_UNTIL] = instant_cell(verdict->until_ns),
 	};
 	struct cell shown[OF_COLUMN_COUNT];
 	for (int i = 0, count = 0; i < OF_COLUMN_COUNT; i++)
-		if (has_column(analysis, i))
+		if (has_column(found, i))
 			shown[count++] = cells[i];
 
 	const Kprof__Group *group = suspect->group;
@@ -153,140 +181,294 @@ static int write_row(struct view *view, const struct straggler_analysis *analysi
 	row.cells[FIELD_HOST] = cell_text(group->host);
 	row.cells[FIELD_RANK] = CELL_OF(group, rank);
 	/* A GPU with no UUID is known only within its job. */
-	row.cells[FIELD_JOB] = cell_text(analysis->by_gpu && group->gpu->uuid ? NULL : group->job);
+	if (!found->options.by_gpu || !group->gpu->uuid)
+		row_set_job(&row, job_of_group(group));
 	int status = reason.failed ? report_no_memory() : view_row(view, &row);
 	buffer_release(&reason);
 	return status;
 }
 
-static const char *describe_who(struct buffer *out, const struct straggler_analysis *analysis,
+static void append_of_job(struct buffer *out, struct job job)
+{
+	if (job.name) {
+		text_append(out, " of job ");
+		job_format(out, job);
+	}
+}
+
+static const char *describe_who(struct buffer *out, const struct stragglers *found,
 				const struct suspect *suspect)
 {
 	const Kprof__Group *group = suspect->group;
-	if (!analysis->by_gpu)
-		text_append_format(out, "Rank %u%s%s", group->rank, group->job ? " of job " : "",
-				   group->job ? group->job : "");
+	if (!found->options.by_gpu)
+		text_append_format(out, "Rank %u", group->rank);
 	else if (group->gpu->uuid)
 		text_append(out, group->gpu->uuid);
 	else
 		text_append_format(out, "GPU %u", group->gpu->index);
+	if (!found->options.by_gpu || !group->gpu->uuid)
+		append_of_job(out, job_of_group(group));
 	if (group->host)
 		text_append_format(out, " on %s", group->host);
 	return text_finish(out);
 }
 
-static void explain(struct output *output, const struct straggler_analysis *analysis,
+static void explain(struct output *output, const struct stragglers *found,
 		    const struct suspect *suspect)
 {
 	struct buffer who = {0};
 	struct buffer reason = {0};
-	output_remark(output, "%s: %s.", describe_who(&who, analysis, suspect),
-		      describe_reason(&reason, analysis, suspect));
+	output_remark(output, "%s: %s.", describe_who(&who, found, suspect),
+		      describe_reason(&reason, found, suspect));
 	buffer_release(&who);
 	buffer_release(&reason);
 }
 
 /* Names the rank that waits least. Even if it is not flagged, it is where to look first. */
-static void remark_on_waiting(struct output *output, const struct straggler_analysis *analysis)
+static void remark_on_waiting(struct output *output, const struct stragglers *found)
 {
 	const struct suspect *least = NULL;
-	for (size_t i = 0; i < analysis->suspects.count; i++)
-		if (analysis->suspects.items[i].wait_ratio <
-		    (least ? least->wait_ratio : SUSPECTS_LATE_WAIT_RATIO))
-			least = &analysis->suspects.items[i];
-	if (!least || least->causes)
+	for (size_t i = 0; i < found->suspect_count; i++)
+		if (found->suspects[i].wait_ratio <
+		    (least ? least->wait_ratio : TOTALS_LATE_WAIT_RATIO))
+			least = &found->suspects[i];
+	if (!least || least->verdict.causes)
 		return;
 	struct buffer who = {0};
-	output_remark(output, "%s waits least in collectives.",
-		      describe_who(&who, analysis, least));
+	output_remark(output, "%s waits least in collectives.", describe_who(&who, found, least));
 	buffer_release(&who);
 }
 
-static void remark_on_rows(struct output *output, const struct straggler_analysis *analysis)
+/* Flagged ranks have their own sentences, so their pattern adds only what they cost. */
+static void remark_on_patterns(struct output *output, const struct stragglers *found)
 {
-	const struct suspects *suspects = &analysis->suspects;
-	size_t flagged = 0, compared = 0, unclear = 0;
-	for (size_t i = 0; i < suspects->count; i++) {
-		const struct suspect *suspect = &suspects->items[i];
-		if (suspect->causes && flagged++ < EXPLAINED_ROWS)
-			explain(output, analysis, suspect);
-		compared += !isnan(suspect->slowdown);
-		unclear += !suspect->causes &&
-			   percent_more(suspect->slowdown) > analysis->threshold_percent;
+	bool one_job = true;
+	for (size_t i = 1; i < found->suspect_count; i++)
+		one_job &= !members_compare_jobs(found->suspects[i].group, found->suspects->group);
+	for (size_t i = 0; i < found->pattern_count && i < EXPLAINED; i++) {
+		const struct pattern *pattern = &found->patterns[i];
+		struct buffer text = {0};
+		if (!one_job && pattern->job.name) {
+			text_append(&text, "Job ");
+			job_format(&text, pattern->job);
+			text_append(&text, ": ");
+		}
+		if (pattern->kind == PATTERN_RANK) {
+			text_append(&text, "The others wait for ");
+			wording_ranks(&text, pattern->ranks, pattern->rank_count);
+			text_append_format(&text, ". %s", pattern->evidence + pattern->cost_offset);
+		} else {
+			text_append(&text, pattern->evidence);
+		}
+		output_remark(output, "%s %s", text_finish(&text), pattern->advice);
+		buffer_release(&text);
 	}
-	remark_on_waiting(output, analysis);
-	const char *noun = analysis->by_gpu ? "GPU" : "rank";
-	if (compared)
-		output_remark(output, "Total: %s of %s flagged. Ratios are to the median %s.",
-			      units_count(flagged).text, units_counted(compared, noun).text, noun);
-	if (unclear)
-		output_remark(output, "Over %g%% slower, but not clearly apart from the rest: %s.",
-			      analysis->threshold_percent, units_counted(unclear, noun).text);
-	output_remark_on_rest(output, suspects->count);
+	if (found->pattern_count > EXPLAINED)
+		output_remark(output, "There are %zu more patterns: choose a job with --job.",
+			      found->pattern_count - EXPLAINED);
 }
 
-static void add_own_caveats(struct caveat_list *caveats, const struct straggler_analysis *analysis)
+static void remark_on_rows(struct output *output, const struct stragglers *found)
 {
-	const struct suspects *suspects = &analysis->suspects;
-	bool unjudged = suspects->count && isnan(suspects->items[suspects->count - 1].slowdown);
-	if (suspects->unplaced_records && analysis->by_gpu)
+	size_t flagged = 0, compared = 0, unclear = 0;
+	bool by_steps = false, lacked_shapes = false;
+	for (size_t i = 0; i < found->suspect_count; i++) {
+		const struct suspect *suspect = &found->suspects[i];
+		const struct verdict *verdict = &suspect->verdict;
+		if (verdict->causes && flagged++ < EXPLAINED)
+			explain(output, found, suspect);
+		compared += !isnan(suspect->slowdown);
+		unclear += !verdict->causes && !verdict->withheld && !verdict->pattern &&
+			   !verdict->other_work && is_slower(found, suspect);
+		by_steps |= isfinite(verdict->step_ratio);
+		lacked_shapes |= verdict->lacked_shapes;
+	}
+	if (lacked_shapes)
+		output_remark(output, "The shapes of kernels are only in a node's records, so "
+				      "larger inputs were not ruled out.");
+	remark_on_patterns(output, found);
+	if (found->pattern_count == 0 || !by_steps)
+		remark_on_waiting(output, found);
+	const char *noun = found->options.by_gpu ? "GPU" : "rank";
+	if (compared)
+		output_remark(output, "Total: %s of %s flagged. Ratios are to the median %s%s.",
+			      units_count(flagged).text, units_counted(compared, noun).text, noun,
+			      by_steps ? ", and VS PEERS to those with the same work, by step"
+				       : "");
+	bool rotates = false;
+	for (size_t i = 0; i < found->pattern_count; i++)
+		rotates |= found->patterns[i].kind == PATTERN_ROTATING;
+	if (unclear && !rotates)
+		output_remark(output, "Over %g%% slower, but not clearly apart from the rest: %s.",
+			      100 * found->options.threshold, units_counted(unclear, noun).text);
+	output_remark_on_rest(output, found->suspect_count);
+}
+
+static void append_pattern(struct buffer *out, const struct pattern *pattern)
+{
+	static const struct output_column columns[] = {
+		{"pattern", .type = CELL_TEXT},     {"ranks", .type = CELL_DIMENSIONS},
+		{"job", .type = CELL_TEXT},         {"namespace", .type = CELL_TEXT},
+		{"lost_ns", .type = CELL_DURATION}, {"lost_percent", .type = CELL_PERCENT},
+		{"step_ns", .type = CELL_DURATION}, {"lost_per_step_ns", .type = CELL_DURATION},
+		{"since", .type = CELL_INSTANT},    {"until", .type = CELL_INSTANT},
+		{"evidence", .type = CELL_TEXT},    {"advice", .type = CELL_TEXT},
+	};
+	bool by_steps = isfinite(pattern->step_ns);
+	const struct cell cells[ARRAY_LENGTH(columns)] = {
+		cell_text(pattern_names[pattern->kind]),
+		cell_list(pattern->ranks, pattern->rank_count),
+		cell_text(pattern->job.name),
+		cell_text(pattern->job.namespace),
+		cell_number((uint64_t)llround(pattern->lost_ns)),
+		cell_real(pattern->lost_percent),
+		by_steps ? cell_number((uint64_t)llround(pattern->step_ns)) : (struct cell){0},
+		by_steps ? cell_number((uint64_t)llround(pattern->lost_per_step_ns))
+			 : (struct cell){0},
+		instant_cell(pattern->since_ns),
+		instant_cell(pattern->until_ns),
+		cell_text(pattern->evidence),
+		cell_text(pattern->advice),
+	};
+	json_append_object(out, columns, cells, ARRAY_LENGTH(columns));
+}
+
+static int write_summary(struct output *output, const struct stragglers *found)
+{
+	static const struct output_column columns[] = {
+		{"patterns", .type = CELL_JSON},
+		{"lost_ns", .type = CELL_DURATION},
+		{"lacked_shapes", .type = CELL_BOOLEAN},
+	};
+	struct buffer list = {0};
+	double lost_ns = 0;
+	bool lacked_shapes = false;
+	text_append(&list, "[");
+	for (size_t i = 0; i < found->pattern_count; i++) {
+		text_append(&list, i ? ", " : "");
+		append_pattern(&list, &found->patterns[i]);
+		lost_ns += found->patterns[i].lost_ns;
+	}
+	text_append(&list, "]");
+	for (size_t i = 0; i < found->suspect_count; i++)
+		lacked_shapes |= found->suspects[i].verdict.lacked_shapes;
+	const struct cell cells[] = {
+		cell_text(text_finish(&list)),
+		found->options.by_gpu ? (struct cell){0} : cell_number((uint64_t)llround(lost_ns)),
+		cell_number(lacked_shapes),
+	};
+	output_object(output, "summary", columns, cells, ARRAY_LENGTH(columns));
+	int status = list.failed ? report_no_memory() : STATUS_OK;
+	buffer_release(&list);
+	return status;
+}
+
+static void set_count(Kprof__Caveat *caveat, uint64_t count)
+{
+	if (caveat) {
+		caveat->has_count = true;
+		caveat->count = count;
+	}
+}
+
+static void add_data_caveats(struct caveat_list *caveats, const struct stragglers *found)
+{
+	for (size_t i = 0; i < found->partial_job_count && i < EXPLAINED; i++) {
+		const struct partial_job *job = &found->partial_jobs[i];
+		struct buffer whose = {0};
+		append_of_job(&whose, job->job);
+		set_count(
+			caveat_list_add(
+				caveats, "some_ranks",
+				"Only %zu of %s%s%s %s seen, so the slowest may be among the rest%s.",
+				job->seen_ranks, job->is_exact ? "" : "at least ",
+				units_counted(job->ranks, "rank").text, text_finish(&whose),
+				job->seen_ranks == 1 ? "is" : "are",
+				found->kernels->answer.coverage->fleet
+					? ""
+					: "; --fleet sees all nodes"),
+			job->ranks - job->seen_ranks);
+		buffer_release(&whose);
+	}
+	if (found->partial_job_count > EXPLAINED)
+		caveat_list_add(caveats, "some_ranks", "%zu more jobs are seen only in part.",
+				found->partial_job_count - EXPLAINED);
+	uint64_t withheld = 0;
+	for (size_t i = 0; i < found->suspect_count; i++)
+		withheld += found->suspects[i].verdict.withheld != NULL;
+	if (withheld)
+		set_count(
+			caveat_list_add(
+				caveats, "verdict_withheld",
+				"There is no verdict on %s that late, dropped or paused data may make look slow.",
+				units_counted(withheld, "rank").text),
+			withheld);
+}
+
+static void add_own_caveats(struct caveat_list *caveats, const struct stragglers *found)
+{
+	bool unjudged =
+		found->suspect_count && isnan(found->suspects[found->suspect_count - 1].slowdown);
+	if (found->unplaced_records && found->options.by_gpu)
 		caveat_list_add(caveats, "no_gpu", "Kernels with no GPU were left out.");
-	if (suspects->unplaced_records && !analysis->by_gpu)
+	if (found->unplaced_records && !found->options.by_gpu)
 		caveat_list_add(
 			caveats, "no_rank",
 			"Processes with no rank were left out: set KPROF_RANK, or try --by gpu.");
-	if (unjudged && analysis->by_gpu)
+	if (unjudged && found->options.by_gpu)
 		caveat_list_add(
 			caveats, "no_peer",
-			"A GPU that shares no kernel with another of its model cannot be judged.");
-	if (unjudged && !analysis->by_gpu)
+			"A GPU cannot be judged unless another of its model did the same work.");
+	if (unjudged && !found->options.by_gpu)
 		caveat_list_add(
 			caveats, "no_peer",
 			"A rank cannot be judged "
 			"unless the filters select another of its job with the same kernels.");
 	/* A collective's time is waiting, so taking it for compute hides the slow member. */
-	if (suspects->count && !isnan(suspects->items[0].slowdown))
-		unknown_class_warn(caveats, &analysis->groups.answer, "counts as compute");
-	if (suspects->mixed_models)
+	if (found->suspect_count && !isnan(found->suspects[0].slowdown))
+		unknown_class_warn(caveats, &found->kernels->answer, "counts as compute");
+	if (found->mixed_models)
 		caveat_list_add(caveats, "gpu_models_differ",
 				"The ranks of a job ran on different GPU models.");
-	if (!analysis->by_gpu && coverage_has_losses(analysis->groups.answer.coverage))
+	if (!found->options.by_gpu && coverage_has_losses(found->kernels->answer.coverage))
 		caveat_list_add(caveats, "losses_look_slow",
 				"Records that were lost look like gaps, and so like a slow host.");
 }
 
-static int finish(struct output *output, const struct straggler_analysis *analysis)
+static int finish(struct output *output, const struct stragglers *found)
 {
-	Kprof__Coverage coverage = *analysis->groups.answer.coverage;
+	Kprof__Coverage coverage = *found->kernels->answer.coverage;
 	struct caveat_list caveats = {0};
 	caveat_list_merge(&caveats, &coverage);
-	if (analysis->times.answer.coverage)
-		caveat_list_merge(&caveats, analysis->times.answer.coverage);
-	add_own_caveats(&caveats, analysis);
+	if (!found->options.by_gpu)
+		caveat_list_merge(&caveats, found->inquiry.times.answer.coverage);
+	add_own_caveats(&caveats, found);
+	add_data_caveats(&caveats, found);
 	caveat_list_attach(&caveats, &coverage);
 	int status = caveats.failed ? report_no_memory() : output_finish(output, &coverage);
 	caveat_list_release(&caveats);
 	return status;
 }
 
-int suspect_rows_write(const struct straggler_analysis *analysis, enum format format)
+int suspect_rows_write(const struct stragglers *found, uint64_t limit, enum format format)
 {
 	struct view view = {0};
-	if (analysis->by_gpu)
+	if (found->options.by_gpu)
 		view_add(&view, gpu_fields, ARRAY_LENGTH(gpu_fields));
 	else
 		view_add(&view, rank_fields, ARRAY_LENGTH(rank_fields));
 	for (int i = 0; i < OF_COLUMN_COUNT; i++)
-		if (has_column(analysis, i))
+		if (has_column(found, i))
 			view_add_extra(&view, verdict_columns[i]);
 	view_start(&view, format, stdout);
 	int status = STATUS_OK;
-	for (size_t i = 0;
-	     status == STATUS_OK && i < analysis->suspects.count && i < analysis->limit; i++)
-		status = write_row(&view, analysis, &analysis->suspects.items[i]);
-	remark_on_rows(&view.output, analysis);
+	for (size_t i = 0; status == STATUS_OK && i < found->suspect_count && i < limit; i++)
+		status = write_row(&view, found, &found->suspects[i]);
+	remark_on_rows(&view.output, found);
 	if (status == STATUS_OK)
-		status = finish(&view.output, analysis);
+		status = write_summary(&view.output, found);
+	if (status == STATUS_OK)
+		status = finish(&view.output, found);
 	output_release(&view.output);
 	return status;
 }

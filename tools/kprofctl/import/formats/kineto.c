@@ -209,6 +209,9 @@ static int take_value(struct reader *reader, const struct kineto_key *key, struc
 			break;
 		reader->has_kineto_header = true;
 		return reject(reader, "baseTimeNanoseconds is not a time");
+	case MEANS_WORLD_SIZE:
+		facts->world_size = json_value_unsigned(value, INT32_MAX);
+		break;
 	case MEANS_RANK:
 		facts->rank = (uint32_t)json_value_unsigned(value, INT32_MAX);
 		facts->has_rank = facts->rank <= INT32_MAX;

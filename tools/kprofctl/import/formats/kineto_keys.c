@@ -91,6 +91,7 @@ static const struct kineto_key device_keys[] = {
 
 static const struct kineto_key distributed_keys[] = {
 	{JSON_LITERAL("rank"), .meaning = MEANS_RANK},
+	{JSON_LITERAL("world_size"), .meaning = MEANS_WORLD_SIZE},
 };
 
 static const struct kineto_key process_keys[] = {

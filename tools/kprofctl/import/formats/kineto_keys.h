@@ -33,6 +33,7 @@ enum meaning {
 	MEANS_BASE_TIME,
 	MEANS_HOST,
 	MEANS_RANK,
+	MEANS_WORLD_SIZE,
 	MEANS_SCHEMA_VERSION,
 	MEANS_PRODUCER, /* detail: the enum producer that alone writes this key */
 	MEANS_TRACK_NAME,

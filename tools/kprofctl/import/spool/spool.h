@@ -52,6 +52,8 @@ struct spool_facts {
 	bool has_mixed_pids;
 	bool has_rank;
 	uint32_t rank;
+	/* This is the number of ranks in the job. It is 0 or VALUE_UNKNOWN if it is not known. */
+	uint64_t world_size;
 	char host[LIMIT_TEXT_BYTES + 1];
 	/* This constant text tells the user how to make the profiler record GPU activity. */
 	const char *gpu_advice;

@@ -1,0 +1,147 @@
+/* Asks for kernels, steps, busy time and sources, and for a sample of a job's shapes. */
+#include "tools/kprofctl/analysis/stragglers/measures/inquiry.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "proto/util/clock.h"
+#include "tools/kprofctl/output/report.h"
+
+/* Shapes are read from up to this many records, or else from this much time. */
+#define SHAPE_RECORDS 2000000
+#define SHAPE_SAMPLE_NS MINUTE_NS
+
+#define SOME_KERNELS                                                                      \
+	(FILTER_BIT(FILTER_KERNEL) | FILTER_BIT(FILTER_KIND) | FILTER_BIT(FILTER_CLASS) | \
+	 FILTER_BIT(FILTER_RANGE))
+
+static int compare_jobs(const void *a, const void *b)
+{
+	return members_compare_jobs(((const struct group *)a)->message,
+				    ((const struct group *)b)->message);
+}
+
+static int sort_by_job(struct groups *groups, int status)
+{
+	if (status == STATUS_OK && groups->count)
+		qsort(groups->items, groups->count, sizeof(*groups->items), compare_jobs);
+	return status;
+}
+
+struct group_slice groups_of_job(const struct groups *groups, struct job job)
+{
+	size_t first = 0;
+	for (size_t high = groups->count; first < high;) {
+		size_t middle = (first + high) / 2;
+		if (job_compare(job_of_group(groups->items[middle].message), job) < 0)
+			first = middle + 1;
+		else
+			high = middle;
+	}
+	size_t end = first;
+	while (end < groups->count && !job_compare(job_of_group(groups->items[end].message), job))
+		end++;
+	return (struct group_slice){end > first ? &groups->items[first] : NULL, end - first};
+}
+
+int kernels_fetch_by_job(const struct session *session, const struct filter_list *filters,
+			 struct groups *kernels)
+{
+	return sort_by_job(kernels,
+			   groups_fetch(session, filters, &members_grouping, false, kernels));
+}
+
+/* Release 0.1.0 lists no gaps. It knows no steps and no namespaces either. */
+static bool is_from_first_release(const struct window_data *data)
+{
+	return !data->kernels.answer.coverage->has_gaps_left_out;
+}
+
+int window_data_fetch(const struct session *session, const struct filter_list *filters,
+		      struct window_data *data)
+{
+	static const struct grouping by_rank = {{GROUP_JOB, GROUP_RANK}, 2};
+	*data = (struct window_data){0};
+	int status = kernels_fetch_by_job(session, filters, &data->kernels);
+	if (status != STATUS_OK || is_from_first_release(data))
+		return status;
+	return sort_by_job(&data->steps,
+			   steps_fetch(session, filters, &by_rank, false, &data->steps));
+}
+
+void window_data_release(struct window_data *data)
+{
+	groups_release(&data->kernels);
+	groups_release(&data->steps);
+}
+
+int inquiry_open(const struct session *session, const struct filter_list *filters, double threshold,
+		 struct inquiry *inquiry)
+{
+	*inquiry = (struct inquiry){.session = session, .threshold = threshold};
+	unsigned of_records = 0;
+	for (int key = 0; key < FILTER_KEY_COUNT; key++)
+		if (filter_definitions[key].scope != FILTER_SCOPE_SOURCE)
+			of_records |= FILTER_BIT(key);
+	struct filter_list of_sources = {0};
+	int status = filter_list_copy(&inquiry->filters, filters, SOME_KERNELS);
+	if (status == STATUS_OK)
+		status = filter_list_copy(&of_sources, filters, of_records);
+	if (status == STATUS_OK)
+		status = window_data_fetch(session, &inquiry->filters, &inquiry->data);
+	if (status == STATUS_OK)
+		status = busy_times_fetch(session, &inquiry->filters, false, &inquiry->times);
+	if (status == STATUS_OK)
+		status = sources_fetch(session, &of_sources, &inquiry->sources);
+	filter_list_release(&of_sources);
+	return status;
+}
+
+void inquiry_release(struct inquiry *inquiry)
+{
+	filter_list_release(&inquiry->filters);
+	window_data_release(&inquiry->data);
+	busy_times_release(&inquiry->times);
+	sources_release(&inquiry->sources);
+}
+
+struct job inquiry_job_of(const struct inquiry *inquiry, const Kprof__Source *source)
+{
+	return is_from_first_release(&inquiry->data) ? (struct job){.name = source->job}
+						     : job_of_source(source);
+}
+
+uint64_t inquiry_job_end_ns(const struct inquiry *inquiry, struct job job)
+{
+	uint64_t wall_ns = 0, work_ns = 0;
+	for (size_t i = 0; i < inquiry->times.count; i++)
+		if (job_compare(job_of_source(inquiry->times.items[i]->source), job) == 0)
+			wall_ns = MAX(wall_ns, inquiry->times.items[i]->to_ns);
+	for (size_t i = 0; i < inquiry->sources.count; i++)
+		if (job_compare(inquiry_job_of(inquiry, inquiry->sources.items[i]->source), job) ==
+		    0)
+			work_ns = MAX(work_ns, inquiry->sources.items[i]->last_ns);
+	return MIN(wall_ns, work_ns);
+}
+
+int inquiry_fetch_shapes(const struct inquiry *inquiry, struct job job, struct time_span span,
+			 struct group_slice kernels, struct groups *shapes)
+{
+	*shapes = (struct groups){0};
+	if (inquiry->session->fleet || is_from_first_release(&inquiry->data))
+		return STATUS_OK;
+	uint64_t records = 0;
+	for (size_t i = 0; i < kernels.count; i++)
+		records = stats_sum(records, kernels.items[i].stats.count);
+	uint64_t end_ns = span.until_ns ?: inquiry_job_end_ns(inquiry, job);
+	if (records > SHAPE_RECORDS && end_ns > span.since_ns + SHAPE_SAMPLE_NS)
+		span.since_ns = end_ns - SHAPE_SAMPLE_NS;
+	struct grouping grouping = members_grouping;
+	grouping.keys[grouping.count++] = GROUP_SHAPE;
+	struct filter_list filters = {0};
+	int status = select_job_span(&inquiry->filters, job, span, &filters);
+	if (status == STATUS_OK)
+		status = groups_fetch(inquiry->session, &filters, &grouping, false, shapes);
+	filter_list_release(&filters);
+	return status;
+}
