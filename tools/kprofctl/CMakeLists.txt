@@ -48,7 +48,7 @@ add_library(kprofctl_core STATIC
   analysis/explain/find_changes.c
   analysis/explain/find_idle_time.c
   analysis/explain/find_work.c
-  analysis/explain/inquiry.c
+  analysis/explain/account.c
   analysis/explain/top_finding.c
   analysis/jobs/gpu_time.c
   analysis/jobs/job_cells.c

@@ -3,7 +3,9 @@
 # Sanitizers: none
 
 import json
+import shlex
 
+import pytest
 from clickhouse import wait_sent
 from ctl_data import GPU, INPUT, training
 from engines import ENGINES, running
@@ -53,3 +55,35 @@ def test_the_fleet_finds_and_explains_a_change(new_daemon, folder):
         assert verdicts(daemon.json("--fleet", "changes")) == node
         assert verdicts(ask_directly(servers[0], "changes")) == node
         daemon.stop()
+
+
+def test_the_fleet_lists_and_explains_jobs_that_span_nodes(new_daemon, folder):
+    with running(ENGINES[0], folder) as servers:
+        nodes = [
+            new_daemon(clickhouse=servers[0].url, clickhouse_interval="1h", node_name=name).start()
+            for name in ("n0", "n1")
+        ]
+        for rank, node in enumerate(nodes):
+            hello = {"job": "train", "rank": rank, "host": f"n{rank}", "imported": True}
+            store(node, training(70), GPU, **hello)
+        kernels = {f"kernel_{letter}": 0.2 for letter in "abcde"}
+        night = Night(kernels, 1, minutes=60, faults=[Fault("slow kernel", 30, 0.6)])
+        night.store(nodes[0], "night", imported=True)
+        wait_sent(*nodes)
+
+        rows = {row["job"]: row for row in nodes[1].rows("--fleet", "jobs", "--findings")}
+        assert (rows["train"]["hosts"], rows["train"]["gpus"]) == (2, 2)
+        assert rows["train"]["gpu_ns"] == 2 * nodes[1].rows("jobs")[0]["gpu_ns"]
+        assert (rows["train"]["finding"], rows["night"]["finding"]) == ("input", "change")
+        assert rows["train"]["lost_ns"] == pytest.approx(2 * 69 * INPUT, abs=2 * INPUT)
+        of_node = nodes[0].rows("explain", "--job", "night")[0]
+        assert rows["night"]["lost_ns"] == of_node["lost_ns"]
+
+        direct = ["--clickhouse", servers[0].url, "--format=json"]
+        answer = json.loads(kprofctl(*direct, "explain", "--job", "train").stdout)
+        assert answer["coverage"]["sources"] == 2
+        assert "fleet_widened" not in [caveat["code"] for caveat in answer["coverage"]["caveats"]]
+        more = kprofctl(*shlex.split(answer["rows"][0]["command"])[1:]).stdout
+        assert "waiting for input" in more
+        for node in nodes:
+            node.stop()

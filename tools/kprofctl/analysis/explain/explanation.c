@@ -6,50 +6,72 @@
 
 #include "proto/model/kinds.h"
 #include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
-#include "tools/kprofctl/analysis/explain/inquiry.h"
+#include "tools/kprofctl/analysis/explain/account.h"
 #include "tools/kprofctl/client/unknown_class.h"
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/output/units.h"
 
-static int (*const finders[])(struct inquiry *inquiry) = {
+static int (*const finders[])(struct account *account) = {
 	find_changes, find_idle_time, find_communication, find_copies, find_dominant_kernel,
 };
 
-static int fetch_work(struct inquiry *inquiry)
+/*
+ * The fleet's tables are sorted by time and not by job, so a request with no window would read the
+ * rows of all jobs. Whole hours are named, since the fleet widens a window that cuts its
+ * statistics.
+ */
+static int make_request_filters(struct account *account)
+{
+	const struct gpu_time *time = &account->job->time;
+	struct filter_list *filters = &account->filters;
+	int status = filter_list_copy(filters, &account->shown_filters, 0);
+	if (status != STATUS_OK || !account->session->fleet || !time->gpus)
+		return status;
+	uint64_t since_ns = time->from_ns / HOUR_NS * HOUR_NS;
+	uint64_t until_ns = (time->to_ns / HOUR_NS + 1) * HOUR_NS;
+	status = filter_list_add(filters, FILTER_SINCE, units_rfc3339(since_ns).text, 0);
+	if (status == STATUS_OK && !listed_job_is_running(account->job))
+		status = filter_list_add(filters, FILTER_UNTIL, units_rfc3339(until_ns).text, 0);
+	return status;
+}
+
+static int fetch_work(struct account *account)
 {
 	static const struct grouping by_name = {{GROUP_KERNEL}, 1};
 	struct filter_list filters = {0};
-	int status = filter_list_copy(&filters, &inquiry->filters, 0);
+	int status = filter_list_copy(&filters, &account->filters, 0);
 	for (int kind = 0; status == STATUS_OK && kind < KIND_COUNT; kind++)
 		if (kind_is_in(kind, KINDS_BUSY))
 			status = filter_list_add(&filters, FILTER_KIND, kind_name(kind), 0);
 	if (status == STATUS_OK)
-		status = groups_fetch(inquiry->session, &filters, &by_name, false, &inquiry->work);
+		status = groups_fetch(account->session, &filters, &by_name, false, &account->work);
 	filter_list_release(&filters);
 	return status;
 }
 
 /* Returns whether time that looks idle may only be time whose records or steps are not there. */
-static bool may_lack_data(const struct inquiry *inquiry)
+static bool may_lack_data(const struct account *account)
 {
-	const Kprof__Coverage *coverage = &inquiry->idle.coverage;
+	const Kprof__Coverage *coverage = &account->idle.coverage;
 	return coverage->n_gaps || coverage_has_dropped(coverage) ||
-	       (inquiry->session->fleet && listed_job_is_running(inquiry->job));
+	       (account->session->fleet && listed_job_is_running(account->job));
 }
 
 /* Returns the idle time that no finding may take, since the GPU may have been busy in it. */
-static uint64_t split_time(struct inquiry *inquiry)
+static uint64_t split_time(struct account *account)
 {
-	const struct gpu_time *time = &inquiry->job->time;
-	const struct idle_split *idle = &inquiry->idle;
-	uint64_t *left_ns = inquiry->left_ns;
+	const struct gpu_time *time = &account->job->time;
+	const struct idle_split *idle = &account->idle;
+	uint64_t *left_ns = account->left_ns;
 	left_ns[PART_COMPUTE] = time->compute_ns;
 	left_ns[PART_COMMUNICATION] = time->communication_ns;
 	left_ns[PART_COPY] = time->copy_ns;
 	const Kprof__FleetCoverage *fleet = idle->coverage.fleet;
 	if (!coverage_has_dropped(&idle->coverage) && !(fleet && fleet->n_late_nodes))
-		left_ns[PART_STOPPED] = MIN(inquiry->job->stopped_ns, time->idle_ns);
+		left_ns[PART_STOPPED] = MIN(account->job->stopped_ns, time->idle_ns);
 
 	/* Where processes share a GPU, one may wait while another keeps the GPU busy. */
 	uint64_t rest_ns = time->idle_ns - left_ns[PART_STOPPED], explained_ns = 0;
@@ -62,7 +84,7 @@ static uint64_t split_time(struct inquiry *inquiry)
 		rest_ns -= left_ns[cause];
 	}
 	left_ns[PART_UNEXPLAINED] =
-		may_lack_data(inquiry) ? MIN(rest_ns, idle->traced_unexplained_ns) : rest_ns;
+		may_lack_data(account) ? MIN(rest_ns, idle->traced_unexplained_ns) : rest_ns;
 	return time->untraced_ns + rest_ns - left_ns[PART_UNEXPLAINED];
 }
 
@@ -94,30 +116,30 @@ static int finish(struct explanation *explanation)
 	return failed ? report_no_memory() : STATUS_OK;
 }
 
-static int inquire(struct inquiry *inquiry)
+static int run_finders(struct account *account)
 {
-	struct explanation *explanation = inquiry->explanation;
-	int status = idle_split_fetch(inquiry->session, &inquiry->filters, &inquiry->idle);
+	struct explanation *explanation = account->explanation;
+	int status = idle_split_fetch(account->session, &account->filters, &account->idle);
 	if (status == STATUS_OK)
-		status = fetch_work(inquiry);
+		status = fetch_work(account);
 	if (status != STATUS_OK)
 		return status;
-	caveat_list_merge(&explanation->caveats, &inquiry->idle.coverage);
-	unknown_class_warn(&explanation->caveats, &inquiry->work.answer, "counts as compute");
+	caveat_list_merge(&explanation->caveats, &account->idle.coverage);
+	unknown_class_warn(&explanation->caveats, &account->work.answer, "counts as compute");
 
-	if (inquiry->job->time.wall_ns == 0)
+	if (account->job->time.wall_ns == 0)
 		explanation->verdict =
 			"No work on a GPU was recorded, so there is nothing to judge.";
-	else if (inquiry_percent(inquiry, split_time(inquiry)) < 50)
+	else if (account_percent(account, split_time(account)) < 50)
 		explanation->verdict = "Nothing stands out.";
 	else
 		explanation->verdict = "Too much of the time is missing or late to judge this job.";
 	for (size_t i = 0; status == STATUS_OK && i < ARRAY_LENGTH(finders); i++)
-		status = finders[i](inquiry);
+		status = finders[i](account);
 
-	explanation->coverage = inquiry->idle.coverage;
-	explanation->answer = inquiry->idle.answer;
-	inquiry->idle.answer = (struct answer){0};
+	explanation->coverage = account->idle.coverage;
+	explanation->answer = account->idle.answer;
+	account->idle.answer = (struct answer){0};
 	return status;
 }
 
@@ -126,14 +148,17 @@ int explanation_make(const struct session *session, const struct invocation *inv
 		     struct explanation *explanation)
 {
 	*explanation = (struct explanation){.job = job};
-	struct inquiry inquiry = {session, invocation, job, .explanation = explanation};
-	int status = listed_job_filters(job, &list->filters, &inquiry.filters);
+	struct account account = {session, invocation, job, .explanation = explanation};
+	int status = listed_job_filters(job, &list->filters, &account.shown_filters);
 	if (status == STATUS_OK)
-		status = inquire(&inquiry);
+		status = make_request_filters(&account);
+	if (status == STATUS_OK)
+		status = run_finders(&account);
 	job_list_note_ignored_filters(list, &explanation->caveats);
-	groups_release(&inquiry.work);
-	idle_split_release(&inquiry.idle);
-	filter_list_release(&inquiry.filters);
+	groups_release(&account.work);
+	idle_split_release(&account.idle);
+	filter_list_release(&account.filters);
+	filter_list_release(&account.shown_filters);
 	return status == STATUS_OK ? finish(explanation) : status;
 }
 

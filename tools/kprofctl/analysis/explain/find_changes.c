@@ -6,11 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
+#include "tools/kprofctl/analysis/changes/level_shifts.h"
 #include "tools/kprofctl/analysis/changes/step_changes.h"
-#include "tools/kprofctl/analysis/explain/inquiry.h"
+#include "tools/kprofctl/analysis/explain/account.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
+
+/* A change needs steady minutes on both sides, and the first and last may be short ones. */
+#define SHORTEST_JOB_NS ((2 * LEVEL_SHIFT_LASTING_POINTS - 1) * MINUTE_NS)
 
 struct slowdown {
 	/* A step still takes this much longer because of it. */
@@ -70,7 +75,7 @@ static enum time_part part_of(const struct change_cause *cause)
 	return strcmp(cause->name, "communication") == 0 ? PART_COMMUNICATION : PART_COMPUTE;
 }
 
-static const char *advice_on(const struct inquiry *inquiry, const struct change_cause *cause)
+static const char *advice_on(const struct account *account, const struct change_cause *cause)
 {
 	enum time_part part = part_of(cause);
 	if (part == PART_COMMUNICATION)
@@ -78,18 +83,18 @@ static const char *advice_on(const struct inquiry *inquiry, const struct change_
 	if (part == PART_INPUT)
 		return "Look at what the loader met then: slower storage, other data, or busy CPUs.";
 	if (part != PART_COMPUTE)
-		return idle_split_advice(&inquiry->idle, (enum idle_cause)part);
+		return idle_split_advice(&account->idle, (enum idle_cause)part);
 	if (strcmp(cause->name, "kernel") == 0)
 		return "Find what changed for that kernel then: its data, or how it is launched.";
 	return "Check the GPU's clocks, temperature and power limit, and whether it is shared.";
 }
 
 /* If one rank made the change, it lost its own share of the time and the others waited. */
-static uint64_t take(struct inquiry *inquiry, const struct change_cause *cause, uint64_t lost_ns)
+static uint64_t take(struct account *account, const struct change_cause *cause, uint64_t lost_ns)
 {
-	uint64_t own_ns = cause->has_rank ? lost_ns / inquiry->job->time.gpus : lost_ns;
-	uint64_t taken_ns = inquiry_take(inquiry, part_of(cause), own_ns);
-	return taken_ns + inquiry_take_waiting(inquiry, lost_ns - taken_ns);
+	uint64_t own_ns = cause->has_rank ? lost_ns / account->job->time.gpus : lost_ns;
+	uint64_t taken_ns = account_take(account, part_of(cause), own_ns);
+	return taken_ns + account_take_waiting(account, lost_ns - taken_ns);
 }
 
 static void append_dates(struct buffer *out, const struct step_change *change,
@@ -119,23 +124,23 @@ static struct finding *finding_of_rank(const struct explanation *explanation,
 }
 
 /* `change` is the costliest of `times` slowdowns that are alike, and together cost `lost_ns`. */
-static int add_finding(struct inquiry *inquiry, const struct step_change *change,
+static int add_finding(struct account *account, const struct step_change *change,
 		       const struct slowdown *slowdown, size_t times, uint64_t lost_ns)
 {
 	const struct change_cause *cause = &change->cause;
-	struct finding *finding = finding_of_rank(inquiry->explanation, cause);
+	struct finding *finding = finding_of_rank(account->explanation, cause);
 	if (finding) {
 		if (lost_ns > finding->lost_ns)
-			finding->lost_ns += take(inquiry, cause, lost_ns - finding->lost_ns);
+			finding->lost_ns += take(account, cause, lost_ns - finding->lost_ns);
 		finding->time = cell_number(change->time_ns);
 		text_append(&finding->evidence, " ");
 		append_dates(&finding->evidence, change, slowdown);
 		return STATUS_OK;
 	}
 	/* One that still lasts is news even if it is only a small part of a long job so far. */
-	if (slowdown->ended_ns && inquiry_percent(inquiry, lost_ns) < 1)
+	if (slowdown->ended_ns && account_percent(account, lost_ns) < 1)
 		return STATUS_OK;
-	finding = inquiry_add(inquiry, "change", take(inquiry, cause, lost_ns), NULL);
+	finding = account_add(account, "change", take(account, cause, lost_ns), NULL);
 	if (!finding)
 		return report_no_memory();
 	finding->time = cell_number(change->time_ns);
@@ -148,12 +153,12 @@ static int add_finding(struct inquiry *inquiry, const struct step_change *change
 	text_append_format(&finding->evidence, " %s", (const char *)cause->reason.data);
 	if (times > 1)
 		text_append_format(&finding->evidence, " It happened %zu times.", times);
-	text_append(&finding->advice, advice_on(inquiry, cause));
-	step_change_command(&finding->command, inquiry->invocation, change);
+	text_append(&finding->advice, advice_on(account, cause));
+	step_change_command(&finding->command, account->invocation, change);
 	return STATUS_OK;
 }
 
-static int add_findings(struct inquiry *inquiry, const struct step_changes *changes,
+static int add_findings(struct account *account, const struct step_changes *changes,
 			const struct slowdown *slowdowns)
 {
 	int status = STATUS_OK;
@@ -172,20 +177,20 @@ static int add_findings(struct inquiry *inquiry, const struct step_changes *chan
 			times++;
 		}
 		if (is_costliest)
-			status = add_finding(inquiry, change, &slowdowns[i], times,
+			status = add_finding(account, change, &slowdowns[i], times,
 					     (uint64_t)lost_ns);
 	}
 	return status;
 }
 
 /* More work is no loss, but it is why the owner may see longer steps. */
-static void note_latest_work(struct inquiry *inquiry, const struct step_changes *changes)
+static void note_latest_work(struct account *account, const struct step_changes *changes)
 {
 	for (size_t i = changes->count; i-- > 0;) {
 		const struct step_change *change = &changes->items[i];
 		if (!change->cause.is_work)
 			continue;
-		struct buffer *notes = &inquiry->explanation->notes;
+		struct buffer *notes = &account->explanation->notes;
 		text_append(notes, notes->length ? " " : "");
 		append_dates(notes, change, &(struct slowdown){0});
 		text_append_format(notes, " %s", (const char *)change->cause.reason.data);
@@ -193,22 +198,23 @@ static void note_latest_work(struct inquiry *inquiry, const struct step_changes 
 	}
 }
 
-int find_changes(struct inquiry *inquiry)
+int find_changes(struct account *account)
 {
-	const struct listed_job *job = inquiry->job;
+	const struct listed_job *job = account->job;
 	/* `changes` would judge each process of a run apart, and their losses are the same time. */
-	if (job->steps.count == 0 || (!job->job.name && job->processes > 1))
+	if (job->steps.count == 0 || job->time.to_ns - job->time.from_ns < SHORTEST_JOB_NS ||
+	    (!job->job.name && job->processes > 1))
 		return STATUS_OK;
 	struct step_changes changes;
-	int status = step_changes_find(inquiry->session, &inquiry->filters,
+	int status = step_changes_find(account->session, &account->filters,
 				       1 + STEP_CHANGES_DEFAULT_PERCENT / 100.0, &changes);
 	struct slowdown *slowdowns = calloc(changes.count + 1, sizeof(*slowdowns));
 	if (status == STATUS_OK && !slowdowns)
 		status = report_no_memory();
 	if (status == STATUS_OK) {
 		add_up_losses(&changes, slowdowns);
-		note_latest_work(inquiry, &changes);
-		status = add_findings(inquiry, &changes, slowdowns);
+		note_latest_work(account, &changes);
+		status = add_findings(account, &changes, slowdowns);
 	}
 	free(slowdowns);
 	step_changes_release(&changes);

@@ -4,7 +4,7 @@
 
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
-#include "tools/kprofctl/analysis/explain/inquiry.h"
+#include "tools/kprofctl/analysis/explain/account.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
@@ -27,14 +27,14 @@ static const struct {
 			  ", before kernels that had never run: compiling, autotuning or loading."},
 };
 
-static void append_kernel_length(const struct inquiry *inquiry, struct buffer *evidence)
+static void append_kernel_length(const struct account *account, struct buffer *evidence)
 {
 	struct stats launches;
-	evidence->failed |= steps_merge(&inquiry->work, &launches) != STATUS_OK;
+	evidence->failed |= steps_merge(&account->work, &launches) != STATUS_OK;
 	if (launches.count && !evidence->failed)
 		text_append_format(evidence, " Half of all launches run for %s or less",
 				   units_duration(stats_percentile_ns(&launches, 50)).text);
-	const struct stats *steps = &inquiry->job->steps;
+	const struct stats *steps = &account->job->steps;
 	if (launches.count && steps->count)
 		text_append_format(
 			evidence, ", and a step has %s",
@@ -49,52 +49,52 @@ static bool has_telling_range(const struct cause_time *time)
 }
 
 /* Returns whether the cause is at least half as common in steps as it is in the whole time. */
-static bool lies_in_steps(const struct inquiry *inquiry, const struct cause_time *time)
+static bool lies_in_steps(const struct account *account, const struct cause_time *time)
 {
-	const struct idle_split *idle = &inquiry->idle;
+	const struct idle_split *idle = &account->idle;
 	return idle->step_ns && time->cause != IDLE_STARTUP &&
 	       2 * (double)time->in_steps_ns / (double)idle->step_ns >=
 		       (double)time->idle_ns / (double)idle->wall_ns;
 }
 
-static bool is_pauses(const struct inquiry *inquiry, const struct cause_time *time)
+static bool is_pauses(const struct account *account, const struct cause_time *time)
 {
-	return time->cause == IDLE_UNEXPLAINED && inquiry->idle.steps &&
-	       !lies_in_steps(inquiry, time);
+	return time->cause == IDLE_UNEXPLAINED && account->idle.steps &&
+	       !lies_in_steps(account, time);
 }
 
-static const char *advice_on(const struct inquiry *inquiry, const struct cause_time *time)
+static const char *advice_on(const struct account *account, const struct cause_time *time)
 {
-	const struct idle_split *idle = &inquiry->idle;
+	const struct idle_split *idle = &account->idle;
 	if (time->cause == IDLE_INPUT && !idle->steps && !has_telling_range(time))
 		return "Prepare the next data while the GPU works, and copy it from pinned memory.";
 	if (time->cause == IDLE_UNEXPLAINED && has_telling_range(time))
 		return "Find what the host does in that range, as with py-spy or perf.";
-	if (is_pauses(inquiry, time))
+	if (is_pauses(account, time))
 		return "See when the GPUs pause. Checkpoints can be written in the background.";
 	return idle_split_advice(idle, time->cause);
 }
 
-static void write_evidence(const struct inquiry *inquiry, const struct cause_time *time,
+static void write_evidence(const struct account *account, const struct cause_time *time,
 			   struct finding *finding)
 {
 	struct buffer *evidence = &finding->evidence;
 	double left_share = (double)finding->lost_ns / (double)MAX(time->idle_ns, finding->lost_ns);
-	bool in_steps = lies_in_steps(inquiry, time);
-	text_append(evidence, inquiry_word(inquiry, "It is idle for ", "They are idle for "));
-	inquiry_append_share(inquiry, evidence,
+	bool in_steps = lies_in_steps(account, time);
+	text_append(evidence, account_word(account, "It is idle for ", "They are idle for "));
+	account_append_share(account, evidence,
 			     in_steps ? (uint64_t)(left_share * (double)time->in_steps_ns) : 0,
 			     finding->lost_ns);
-	if (is_pauses(inquiry, time))
+	if (is_pauses(account, time))
 		text_append(evidence,
 			    ", mostly outside steps: in start-up, checkpoints or evaluation.");
-	else if (time->cause == IDLE_UNEXPLAINED && inquiry->idle.unexplained_meaning)
-		text_append_format(evidence, ", %s.", inquiry->idle.unexplained_meaning);
+	else if (time->cause == IDLE_UNEXPLAINED && account->idle.unexplained_meaning)
+		text_append_format(evidence, ", %s.", account->idle.unexplained_meaning);
 	else
 		text_append(evidence, wordings[time->cause].evidence);
 
 	if (time->cause == IDLE_LAUNCH)
-		append_kernel_length(inquiry, evidence);
+		append_kernel_length(account, evidence);
 	if (time->call)
 		text_append_format(evidence, " The call was mostly %s.", time->call);
 	if (has_telling_range(time))
@@ -103,53 +103,53 @@ static void write_evidence(const struct inquiry *inquiry, const struct cause_tim
 				   time->range);
 }
 
-static int add_cause(struct inquiry *inquiry, const struct cause_time *time)
+static int add_cause(struct account *account, const struct cause_time *time)
 {
 	enum time_part part = (enum time_part)time->cause;
-	if (inquiry_percent(inquiry, inquiry->left_ns[part]) < FINDING_LEAST_PERCENT)
+	if (account_percent(account, account->left_ns[part]) < FINDING_LEAST_PERCENT)
 		return STATUS_OK;
-	struct finding *finding = inquiry_add(
-		inquiry, idle_cause_name(time->cause), inquiry_take(inquiry, part, UINT64_MAX),
-		is_pauses(inquiry, time) ? "overview --by minute" : "idle");
+	struct finding *finding = account_add(
+		account, idle_cause_name(time->cause), account_take(account, part, UINT64_MAX),
+		is_pauses(account, time) ? "overview --by minute" : "idle");
 	if (!finding)
 		return report_no_memory();
 	text_append_format(&finding->title, "%s %s",
-			   inquiry_word(inquiry, "The GPU waits", "The GPUs wait"),
+			   account_word(account, "The GPU waits", "The GPUs wait"),
 			   wordings[time->cause].title);
-	write_evidence(inquiry, time, finding);
-	text_append(&finding->advice, advice_on(inquiry, time));
+	write_evidence(account, time, finding);
+	text_append(&finding->advice, advice_on(account, time));
 	return STATUS_OK;
 }
 
-static int add_stopped(struct inquiry *inquiry)
+static int add_stopped(struct account *account)
 {
-	const struct listed_job *job = inquiry->job;
-	uint64_t stopped_ns = inquiry->left_ns[PART_STOPPED];
+	const struct listed_job *job = account->job;
+	uint64_t stopped_ns = account->left_ns[PART_STOPPED];
 	if (stopped_ns / job->time.gpus < STOPPED_LEAST_NS ||
-	    inquiry_percent(inquiry, stopped_ns) < FINDING_LEAST_PERCENT)
+	    account_percent(account, stopped_ns) < FINDING_LEAST_PERCENT)
 		return STATUS_OK;
-	struct finding *finding = inquiry_add(inquiry, idle_cause_name(IDLE_UNEXPLAINED),
-					      inquiry_take(inquiry, PART_STOPPED, stopped_ns),
+	struct finding *finding = account_add(account, idle_cause_name(IDLE_UNEXPLAINED),
+					      account_take(account, PART_STOPPED, stopped_ns),
 					      "overview --by minute");
 	if (!finding)
 		return report_no_memory();
 	finding->time = cell_number(job->last_record_ns);
 	text_append_format(&finding->title, "The job holds %s but has stopped using %s",
-			   inquiry_word(inquiry, "a GPU", "GPUs"),
-			   inquiry_word(inquiry, "it", "them"));
+			   account_word(account, "a GPU", "GPUs"),
+			   account_word(account, "it", "them"));
 	text_append_format(&finding->evidence,
 			   "It is still traced, and nothing has finished on %s since %s.",
-			   inquiry_word(inquiry, "its GPU", "any of its GPUs"),
+			   account_word(account, "its GPU", "any of its GPUs"),
 			   units_local(job->last_record_ns, "%F %T", 0).text);
 	text_append(&finding->advice, "End it if it is forgotten. If it should be working, look at "
 				      "its stacks, as with py-spy dump.");
 	return STATUS_OK;
 }
 
-int find_idle_time(struct inquiry *inquiry)
+int find_idle_time(struct account *account)
 {
-	int status = inquiry->job->time.gpus ? add_stopped(inquiry) : STATUS_OK;
-	for (size_t i = 0; status == STATUS_OK && i < inquiry->idle.count; i++)
-		status = add_cause(inquiry, &inquiry->idle.causes[i]);
+	int status = account->job->time.gpus ? add_stopped(account) : STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < account->idle.count; i++)
+		status = add_cause(account, &account->idle.causes[i]);
 	return status;
 }

@@ -5,7 +5,7 @@
 #include "proto/model/kinds.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
-#include "tools/kprofctl/analysis/explain/inquiry.h"
+#include "tools/kprofctl/analysis/explain/account.h"
 #include "tools/kprofctl/cli/command_text.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
@@ -29,13 +29,13 @@ static enum time_part part_of(const struct group *group)
 }
 
 /* Returns the name with the most time in that part, or NULL, and sets *percent to its share. */
-static const struct group *largest_in(const struct inquiry *inquiry, enum time_part part,
+static const struct group *largest_in(const struct account *account, enum time_part part,
 				      double *percent)
 {
 	const struct group *largest = NULL;
 	double total_ns = 0;
-	for (size_t i = 0; i < inquiry->work.count; i++) {
-		const struct group *group = &inquiry->work.items[i];
+	for (size_t i = 0; i < account->work.count; i++) {
+		const struct group *group = &account->work.items[i];
 		if (!group->message->kernel || part_of(group) != part)
 			continue;
 		total_ns += (double)group->stats.total_ns;
@@ -47,34 +47,34 @@ static const struct group *largest_in(const struct inquiry *inquiry, enum time_p
 }
 
 /* Appends how much of each step a finding's time is, of which `total_ns` is the whole part. */
-static void append_share(const struct inquiry *inquiry, struct finding *finding,
+static void append_share(const struct account *account, struct finding *finding,
 			 enum step_metric metric, uint64_t total_ns)
 {
-	double in_steps_ns = steps_sum(&inquiry->job->steps, metric) * (double)finding->lost_ns /
+	double in_steps_ns = steps_sum(&account->job->steps, metric) * (double)finding->lost_ns /
 			     (double)MAX(total_ns, 1);
-	inquiry_append_share(inquiry, &finding->evidence,
+	account_append_share(account, &finding->evidence,
 			     in_steps_ns >= (double)finding->lost_ns / 4 ? (uint64_t)in_steps_ns
 									 : 0,
 			     finding->lost_ns);
 }
 
-int find_communication(struct inquiry *inquiry)
+int find_communication(struct account *account)
 {
 	double percent;
-	const struct group *largest = largest_in(inquiry, PART_COMMUNICATION, &percent);
+	const struct group *largest = largest_in(account, PART_COMMUNICATION, &percent);
 	if (!largest ||
-	    inquiry_percent(inquiry, inquiry->left_ns[PART_COMMUNICATION]) < MOVING_LEAST_PERCENT)
+	    account_percent(account, account->left_ns[PART_COMMUNICATION]) < MOVING_LEAST_PERCENT)
 		return STATUS_OK;
-	struct finding *finding = inquiry_add(inquiry, "communication",
-					      inquiry_take(inquiry, PART_COMMUNICATION, UINT64_MAX),
+	struct finding *finding = account_add(account, "communication",
+					      account_take(account, PART_COMMUNICATION, UINT64_MAX),
 					      "query --class communication");
 	if (!finding)
 		return report_no_memory();
 	text_append(&finding->title, "Communication does not overlap compute");
-	text_append(&finding->evidence, inquiry_word(inquiry, "The GPU only communicates for ",
+	text_append(&finding->evidence, account_word(account, "The GPU only communicates for ",
 						     "The GPUs only communicate for "));
-	append_share(inquiry, finding, STEP_EXPOSED_COMMUNICATION,
-		     inquiry->job->time.communication_ns);
+	append_share(account, finding, STEP_EXPOSED_COMMUNICATION,
+		     account->job->time.communication_ns);
 	text_append_format(&finding->evidence, ". %.60s has %.0f%% of the communication.",
 			   largest->message->kernel->short_name, percent);
 	text_append(&finding->advice,
@@ -82,23 +82,23 @@ int find_communication(struct inquiry *inquiry)
 	return STATUS_OK;
 }
 
-int find_copies(struct inquiry *inquiry)
+int find_copies(struct account *account)
 {
 	double percent;
-	const struct group *largest = largest_in(inquiry, PART_COPY, &percent);
+	const struct group *largest = largest_in(account, PART_COPY, &percent);
 	if (!largest ||
-	    inquiry_percent(inquiry, inquiry->left_ns[PART_COPY]) < MOVING_LEAST_PERCENT)
+	    account_percent(account, account->left_ns[PART_COPY]) < MOVING_LEAST_PERCENT)
 		return STATUS_OK;
 	const Kprof__Kernel *copy = largest->message->kernel;
 	struct finding *finding =
-		inquiry_add(inquiry, "copy", inquiry_take(inquiry, PART_COPY, UINT64_MAX), "query");
+		account_add(account, "copy", account_take(account, PART_COPY, UINT64_MAX), "query");
 	if (!finding)
 		return report_no_memory();
 	command_text_add_flag(&finding->command, "kind", copy->kind);
 	text_append(&finding->title, "Copies do not overlap compute");
 	text_append(&finding->evidence,
-		    inquiry_word(inquiry, "The GPU only copies for ", "The GPUs only copy for "));
-	append_share(inquiry, finding, STEP_EXPOSED_COPY, inquiry->job->time.copy_ns);
+		    account_word(account, "The GPU only copies for ", "The GPUs only copy for "));
+	append_share(account, finding, STEP_EXPOSED_COPY, account->job->time.copy_ns);
 	text_append_format(&finding->evidence, ". %.60s has %.0f%% of the copying", copy->name,
 			   percent);
 	const struct stats *stats = &largest->stats;
@@ -130,21 +130,21 @@ static const char *advice_on_kernel(const struct group *kernel)
 	       "Nsight Compute.";
 }
 
-int find_dominant_kernel(struct inquiry *inquiry)
+int find_dominant_kernel(struct account *account)
 {
 	double percent;
-	const struct group *kernel = largest_in(inquiry, PART_COMPUTE, &percent);
+	const struct group *kernel = largest_in(account, PART_COMPUTE, &percent);
 	if (!kernel)
 		return STATUS_OK;
 	/* Kernels on several streams overlap, so its time is its share of the time with compute. */
-	uint64_t time_ns = (uint64_t)(percent / 100 * (double)inquiry->left_ns[PART_COMPUTE]);
+	uint64_t time_ns = (uint64_t)(percent / 100 * (double)account->left_ns[PART_COMPUTE]);
 	bool memory_bound = is_class(kernel, "elementwise") || is_class(kernel, "reduction");
-	if (inquiry_percent(inquiry, time_ns) <
+	if (account_percent(account, time_ns) <
 	    (memory_bound ? DOMINANT_MEMORY_BOUND_PERCENT : DOMINANT_PERCENT))
 		return STATUS_OK;
 
 	struct finding *finding =
-		inquiry_add(inquiry, "kernel", inquiry_take(inquiry, PART_COMPUTE, time_ns),
+		account_add(account, "kernel", account_take(account, PART_COMPUTE, time_ns),
 			    "query --histogram");
 	if (!finding)
 		return report_no_memory();

@@ -23,11 +23,13 @@ enum time_part {
 	PART_COUNT
 };
 
-struct inquiry {
+struct account {
 	const struct session *session;
 	const struct invocation *invocation;
 	const struct listed_job *job;
 	/* These select the job, within the caller's window. */
+	struct filter_list shown_filters;
+	/* Requests have these. They select the same, but may name the job's own time as well. */
 	struct filter_list filters;
 	struct idle_split idle;
 	/* These are the job's kernels, copies and memsets, by name. */
@@ -38,34 +40,34 @@ struct inquiry {
 };
 
 /* Takes at most `wanted_ns` out of a part, and returns how much that was. */
-uint64_t inquiry_take(struct inquiry *inquiry, enum time_part part, uint64_t wanted_ns);
+uint64_t account_take(struct account *account, enum time_part part, uint64_t wanted_ns);
 /* Takes time in which ranks waited for another: inside a collective, or idle between kernels. */
-uint64_t inquiry_take_waiting(struct inquiry *inquiry, uint64_t wanted_ns);
+uint64_t account_take_waiting(struct account *account, uint64_t wanted_ns);
 
 /* Returns the time as a percentage of the job's GPU time. */
-double inquiry_percent(const struct inquiry *inquiry, uint64_t time_ns);
+double account_percent(const struct account *account, uint64_t time_ns);
 
 /*
  * Adds a finding of time that was taken, for the caller to word. If `command` is not NULL, the
  * finding's command is that one for this job. Returns NULL if memory runs out. The pointer is valid
  * until the next addition.
  */
-struct finding *inquiry_add(struct inquiry *inquiry, const char *name, uint64_t lost_ns,
+struct finding *account_add(struct account *account, const char *name, uint64_t lost_ns,
 			    const char *command);
 
 /* Returns the static words that fit the number of the job's GPUs. */
-const char *inquiry_word(const struct inquiry *inquiry, const char *for_one, const char *for_more);
+const char *account_word(const struct account *account, const char *for_one, const char *for_more);
 
 /* Appends "12.0ms of each step" or, if the job has too few steps, "1.20s in all". */
-void inquiry_append_share(const struct inquiry *inquiry, struct buffer *out, uint64_t in_steps_ns,
+void account_append_share(const struct account *account, struct buffer *out, uint64_t in_steps_ns,
 			  uint64_t total_ns);
 
 /*
  * Each finder adds the findings of one analysis. It returns an exit status, and prints any error.
  * They are listed in the order in which they must run: causes first, and then what they show up as.
  */
-int find_changes(struct inquiry *inquiry);
-int find_idle_time(struct inquiry *inquiry);
-int find_communication(struct inquiry *inquiry);
-int find_copies(struct inquiry *inquiry);
-int find_dominant_kernel(struct inquiry *inquiry);
+int find_changes(struct account *account);
+int find_idle_time(struct account *account);
+int find_communication(struct account *account);
+int find_copies(struct account *account);
+int find_dominant_kernel(struct account *account);

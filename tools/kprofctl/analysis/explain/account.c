@@ -1,0 +1,60 @@
+/* Keeps the account of a job's GPU time, and the list of findings. */
+#include "tools/kprofctl/analysis/explain/account.h"
+
+#include <sys/param.h>
+
+#include "proto/util/array.h"
+#include "proto/util/text_buffer.h"
+#include "tools/kprofctl/cli/command_text.h"
+#include "tools/kprofctl/output/units.h"
+
+uint64_t account_take(struct account *account, enum time_part part, uint64_t wanted_ns)
+{
+	uint64_t taken_ns = MIN(wanted_ns, account->left_ns[part]);
+	account->left_ns[part] -= taken_ns;
+	return taken_ns;
+}
+
+uint64_t account_take_waiting(struct account *account, uint64_t wanted_ns)
+{
+	uint64_t taken_ns = account_take(account, PART_COMMUNICATION, wanted_ns);
+	return taken_ns + account_take(account, PART_UNEXPLAINED, wanted_ns - taken_ns);
+}
+
+double account_percent(const struct account *account, uint64_t time_ns)
+{
+	return 100 * (double)time_ns / (double)MAX(account->job->time.wall_ns, 1);
+}
+
+struct finding *account_add(struct account *account, const char *name, uint64_t lost_ns,
+			    const char *command)
+{
+	struct explanation *explanation = account->explanation;
+	if (ARRAY_RESERVE(explanation->findings, explanation->capacity, explanation->count + 1) < 0)
+		return NULL;
+	struct finding *finding = &explanation->findings[explanation->count++];
+	*finding = (struct finding){.name = name, .lost_ns = lost_ns};
+	if (command) {
+		command_text_begin(&finding->command, account->invocation, command);
+		command_text_add_filters(&finding->command, &account->shown_filters, 0);
+	}
+	return finding;
+}
+
+const char *account_word(const struct account *account, const char *for_one, const char *for_more)
+{
+	return account->job->time.gpus == 1 ? for_one : for_more;
+}
+
+void account_append_share(const struct account *account, struct buffer *out, uint64_t in_steps_ns,
+			  uint64_t total_ns)
+{
+	uint64_t steps = account->job->steps.count;
+	if (steps && in_steps_ns)
+		text_append_format(out, "%s of each step",
+				   units_duration(in_steps_ns / steps).text);
+	else
+		text_append_format(out, "%s%s",
+				   units_duration(total_ns / account->job->time.gpus).text,
+				   account_word(account, " in all", " each"));
+}
