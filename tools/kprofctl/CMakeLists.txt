@@ -47,6 +47,7 @@ add_library(kprofctl_core STATIC
   analysis/explain/explanation_text.c
   analysis/explain/find_changes.c
   analysis/explain/find_idle_time.c
+  analysis/explain/find_stragglers.c
   analysis/explain/find_work.c
   analysis/explain/account.c
   analysis/explain/top_finding.c

@@ -112,6 +112,31 @@ def test_slowdowns_that_ended_cost_only_while_they_lasted_and_more_work_is_no_lo
     assert grown["summary"]["step_ns"] > STEP_NS
 
 
+@pytest.mark.parametrize("kind", ["throttled", "stalled loader"])
+def test_a_rank_that_became_slow_is_one_finding_and_not_three(daemon, kind):
+    Night(KERNELS, 1, minutes=80, ranks=3, faults=[Fault(kind, 40, 0.5, 2)]).store(daemon, "sick")
+    answer = explain(daemon)
+    row = answer["rows"][0]
+    assert (row["finding"], row["rank"]) == ("straggler", 2)
+    assert row["lost_percent"] == pytest.approx(100 / 6, abs=2)
+    assert time_ns(row["time"]) == pytest.approx(EPOCH + 40 * MINUTE, abs=2 * MINUTE)
+    assert ("waits for input" in row["evidence"]) == (kind == "stalled loader")
+    # A healthy night waits for input, and communicates, for about a tenth of its time each.
+    assert "change" not in answer and all(r["lost_percent"] < 12 for r in answer["rows"][1:])
+
+
+@pytest.mark.parametrize(
+    ("job", "rank", "published_slowdown"), [("slow_worker", 0, 1.97), ("heavy_stage", None, 1.18)]
+)
+def test_a_real_straggler_costs_what_its_study_says(traces, daemon, job, rank, published_slowdown):
+    daemon.ctl("import", traces / "jobs" / job)
+    answer = explain(daemon)
+    assert sorted(answer["names"]) == ["straggler", "unexplained"]
+    assert answer["straggler"]["rank"] == rank and "bubble" in answer["unexplained"]["evidence"]
+    lost_percent = 100 * (1 - 1 / published_slowdown)
+    assert answer["straggler"]["lost_percent"] == pytest.approx(lost_percent, rel=0.1)
+
+
 def test_the_time_of_dropped_records_is_no_finding(daemon):
     loss = ingest.Loss(cause=common.LOSS_BUFFER_FULL, count=300, time_ns=EPOCH + 20 * SECOND)
     records = busy(list(KERNELS), 20) + busy(list(KERNELS), 20, EPOCH + 50 * SECOND)

@@ -15,10 +15,18 @@ uint64_t account_take(struct account *account, enum time_part part, uint64_t wan
 	return taken_ns;
 }
 
-uint64_t account_take_waiting(struct account *account, uint64_t wanted_ns)
+uint64_t account_take_delay(struct account *account, enum time_part own_part, size_t slow_gpus,
+			    uint64_t wanted_ns)
 {
-	uint64_t taken_ns = account_take(account, PART_COMMUNICATION, wanted_ns);
-	return taken_ns + account_take(account, PART_UNEXPLAINED, wanted_ns - taken_ns);
+	/* Ranks wait inside a collective or, where their hosts meet, idle before the next step. */
+	static const enum time_part waiting[] = {PART_COMMUNICATION, PART_UNEXPLAINED, PART_SYNC,
+						 PART_INPUT};
+	double own_share = (double)slow_gpus / (double)MAX(account->job->time.gpus, slow_gpus);
+	uint64_t taken_ns = account_take(account, own_part,
+					 MIN(wanted_ns, (uint64_t)(own_share * (double)wanted_ns)));
+	for (size_t i = 0; i < ARRAY_LENGTH(waiting); i++)
+		taken_ns += account_take(account, waiting[i], wanted_ns - taken_ns);
+	return taken_ns;
 }
 
 double account_percent(const struct account *account, uint64_t time_ns)

@@ -10,11 +10,14 @@
 
 /* Less than this share of the GPU time does not stand out. */
 #define FINDING_LEAST_PERCENT 5.0
+/* A fault that has ended stands out from this share on. One that lasts always does. */
+#define FAULT_LEAST_PERCENT 1.0
 
 enum time_part {
 	/* Each enum idle_cause comes first. */
 	PART_UNEXPLAINED = IDLE_UNEXPLAINED,
 	PART_INPUT = IDLE_INPUT,
+	PART_SYNC = IDLE_SYNC,
 	/* This is idle time since the last record of processes that are still traced. */
 	PART_STOPPED = IDLE_CAUSE_COUNT,
 	PART_COMMUNICATION,
@@ -41,8 +44,12 @@ struct account {
 
 /* Takes at most `wanted_ns` out of a part, and returns how much that was. */
 uint64_t account_take(struct account *account, enum time_part part, uint64_t wanted_ns);
-/* Takes time in which ranks waited for another: inside a collective, or idle between kernels. */
-uint64_t account_take_waiting(struct account *account, uint64_t wanted_ns);
+/*
+ * Takes the time by which some GPUs delay the whole job: their own share out of `own_part`, and the
+ * others' out of the parts in which ranks wait. Returns how much that was.
+ */
+uint64_t account_take_delay(struct account *account, enum time_part own_part, size_t slow_gpus,
+			    uint64_t wanted_ns);
 
 /* Returns the time as a percentage of the job's GPU time. */
 double account_percent(const struct account *account, uint64_t time_ns);
@@ -66,6 +73,7 @@ void account_append_share(const struct account *account, struct buffer *out, uin
  * Each finder adds the findings of one analysis. It returns an exit status, and prints any error.
  * They are listed in the order in which they must run: causes first, and then what they show up as.
  */
+int find_stragglers(struct account *account);
 int find_changes(struct account *account);
 int find_idle_time(struct account *account);
 int find_communication(struct account *account);

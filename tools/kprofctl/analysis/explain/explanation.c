@@ -15,7 +15,8 @@
 #include "tools/kprofctl/output/units.h"
 
 static int (*const finders[])(struct account *account) = {
-	find_changes, find_idle_time, find_communication, find_copies, find_dominant_kernel,
+	find_stragglers,    find_changes, find_idle_time,
+	find_communication, find_copies,  find_dominant_kernel,
 };
 
 /*

@@ -89,12 +89,10 @@ static const char *advice_on(const struct account *account, const struct change_
 	return "Check the GPU's clocks, temperature and power limit, and whether it is shared.";
 }
 
-/* If one rank made the change, it lost its own share of the time and the others waited. */
 static uint64_t take(struct account *account, const struct change_cause *cause, uint64_t lost_ns)
 {
-	uint64_t own_ns = cause->has_rank ? lost_ns / account->job->time.gpus : lost_ns;
-	uint64_t taken_ns = account_take(account, part_of(cause), own_ns);
-	return taken_ns + account_take_waiting(account, lost_ns - taken_ns);
+	size_t slow_gpus = cause->has_rank ? 1 : account->job->time.gpus;
+	return account_take_delay(account, part_of(cause), slow_gpus, lost_ns);
 }
 
 static void append_dates(struct buffer *out, const struct step_change *change,
@@ -132,13 +130,13 @@ static int add_finding(struct account *account, const struct step_change *change
 	if (finding) {
 		if (lost_ns > finding->lost_ns)
 			finding->lost_ns += take(account, cause, lost_ns - finding->lost_ns);
-		finding->time = cell_number(change->time_ns);
+		if (!finding->time.known)
+			finding->time = cell_number(change->time_ns);
 		text_append(&finding->evidence, " ");
 		append_dates(&finding->evidence, change, slowdown);
 		return STATUS_OK;
 	}
-	/* One that still lasts is news even if it is only a small part of a long job so far. */
-	if (slowdown->ended_ns && account_percent(account, lost_ns) < 1)
+	if (slowdown->ended_ns && account_percent(account, lost_ns) < FAULT_LEAST_PERCENT)
 		return STATUS_OK;
 	finding = account_add(account, "change", take(account, cause, lost_ns), NULL);
 	if (!finding)

@@ -1,5 +1,6 @@
 /* Makes a finding of each cause of idle time that is large after the other findings have had
  * theirs. */
+#include <string.h>
 #include <sys/param.h>
 
 #include "proto/util/clock.h"
@@ -10,6 +11,8 @@
 
 /* A range that holds less of a cause than this is one of many that the host passes through. */
 #define TELLING_RANGE_PERCENT 50
+/* A stage sends or receives at least twice for each of at least two microbatches in a step. */
+#define PIPELINE_LEAST_SENDS 4
 /* Records can be this late, so a shorter silence says nothing. */
 #define STOPPED_LEAST_NS MINUTE_NS
 
@@ -63,6 +66,20 @@ static bool is_pauses(const struct account *account, const struct cause_time *ti
 	       !lies_in_steps(account, time);
 }
 
+/* Returns whether the time may be that in which the stages of a pipeline wait for each other. */
+static bool may_be_bubble(const struct account *account, const struct cause_time *time)
+{
+	uint64_t sends = 0;
+	for (size_t i = 0; i < account->work.count; i++) {
+		const struct group *group = &account->work.items[i];
+		if (group->message->kernel && strstr(group->message->kernel->name, "SendRecv"))
+			sends += group->stats.count;
+	}
+	return time->cause == IDLE_UNEXPLAINED && lies_in_steps(account, time) &&
+	       !account->idle.unexplained_meaning &&
+	       sends >= PIPELINE_LEAST_SENDS * account->idle.steps;
+}
+
 static const char *advice_on(const struct account *account, const struct cause_time *time)
 {
 	const struct idle_split *idle = &account->idle;
@@ -70,6 +87,9 @@ static const char *advice_on(const struct account *account, const struct cause_t
 		return "Prepare the next data while the GPU works, and copy it from pinned memory.";
 	if (time->cause == IDLE_UNEXPLAINED && has_telling_range(time))
 		return "Find what the host does in that range, as with py-spy or perf.";
+	if (may_be_bubble(account, time))
+		return "In a pipeline, use more microbatches or an interleaved schedule. Otherwise "
+		       "trace launch calls too (KPROF_TRACE=launch).";
 	if (is_pauses(account, time))
 		return "See when the GPUs pause. Checkpoints can be written in the background.";
 	return idle_split_advice(idle, time->cause);
@@ -88,6 +108,9 @@ static void write_evidence(const struct account *account, const struct cause_tim
 	if (is_pauses(account, time))
 		text_append(evidence,
 			    ", mostly outside steps: in start-up, checkpoints or evaluation.");
+	else if (may_be_bubble(account, time))
+		text_append(evidence, ". The ranks send to each other as the stages of a pipeline "
+				      "do, so this is probably its bubble.");
 	else if (time->cause == IDLE_UNEXPLAINED && account->idle.unexplained_meaning)
 		text_append_format(evidence, ", %s.", account->idle.unexplained_meaning);
 	else
@@ -115,7 +138,8 @@ static int add_cause(struct account *account, const struct cause_time *time)
 		return report_no_memory();
 	text_append_format(&finding->title, "%s %s",
 			   account_word(account, "The GPU waits", "The GPUs wait"),
-			   wordings[time->cause].title);
+			   may_be_bubble(account, time) ? "for other stages, probably"
+							: wordings[time->cause].title);
 	write_evidence(account, time, finding);
 	text_append(&finding->advice, advice_on(account, time));
 	return STATUS_OK;
