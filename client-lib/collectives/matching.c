@@ -57,6 +57,11 @@ struct matching {
 	/* The sender thread changes this under the lock. */
 	size_t first;
 	size_t capacity;
+	/*
+	 * This is the last call that found no room, unless its time is 0. It needs the lock. It
+	 * still gets a record, whose sequence number shows how many others did not.
+	 */
+	struct collective_call left_out;
 
 	/* Only the sender thread uses these. */
 	size_t seen;
@@ -106,6 +111,8 @@ void matching_add_call(const struct collective_call *call)
 	struct matching *self = matching;
 	if (self && self->added - self->first < self->capacity)
 		*call_at(self, self->added++) = *call;
+	else if (self && call->sequence && !collective_is_point_to_point(call->operation))
+		self->left_out = *call;
 }
 
 void matching_after_fork(void)
@@ -405,7 +412,11 @@ void matching_send(struct sender *sender, enum seal seal)
 	size_t first_new = self->seen;
 	lock_acquire();
 	self->seen = self->added;
+	struct joined_calls left_out = {self->left_out, .count = 1};
+	self->left_out.time_ns = 0;
 	lock_release();
+	if (left_out.sum.time_ns)
+		send_record(sender, &left_out, NULL);
 	for (size_t i = first_new; i < self->seen; i++)
 		if (call_at(self, i)->has_no_kernel)
 			give_up(self, sender, i);

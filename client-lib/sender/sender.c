@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client-lib/include/kprof.h"
 #include "client-lib/sender/delivery.h"
 #include "client-lib/sender/notes.h"
 #include "proto/util/clock.h"

@@ -12,11 +12,11 @@
  */
 #pragma once
 
+#include "client-lib/include/kprof.h"
 #include "client-lib/sender/dictionary.h"
 #include "client-lib/sender/loss_ledger.h"
 #include "proto/model/records.h"
 
-struct kprof_metric;
 struct sender;
 struct shared_counts;
 

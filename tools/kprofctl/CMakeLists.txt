@@ -8,6 +8,7 @@ add_library(kprofctl_core STATIC
   cli/times.c
   commands/changes.c
   commands/clear.c
+  commands/collectives.c
   commands/diff.c
   commands/doctor.c
   commands/explain.c
@@ -31,6 +32,10 @@ add_library(kprofctl_core STATIC
   analysis/changes/kernel_change.c
   analysis/changes/level_shifts.c
   analysis/changes/step_changes.c
+  analysis/collectives/collectives.c
+  analysis/collectives/match.c
+  analysis/collectives/reading.c
+  analysis/collectives/rows.c
   analysis/diff/breakdown.c
   analysis/diff/causes.c
   analysis/diff/comparison.c

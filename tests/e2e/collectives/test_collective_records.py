@@ -12,6 +12,8 @@ ALL_REDUCE = "_Z41ncclDevKernel_AllReduce_Sum_bf16_RING_LL24ncclDevKernelArgsSto
 SCATTER = "ncclDevKernel_ReduceScatter_Sum_f32_RING_LL"
 SEND_RECV = "ncclDevKernel_SendRecv"
 MILLISECOND = 10**6
+# However slowly the calls that follow are made, the GPU has not been idle since.
+BUSY = f"kernel gemm 7 0 {5000 * MILLISECOND}"
 
 
 def records(daemon, *lines):
@@ -31,6 +33,7 @@ def test_kernels_that_overtake_each_other_find_their_calls_by_stream(daemon):
         "call AllReduce 2 20",
         f"kernel {ALL_REDUCE} 24 0 21",
         "flush",
+        BUSY,
         # The host runs ahead, and the second communicator's kernels start first.
         "call AllReduce 1 30",
         "call ReduceScatter 1 40",
@@ -41,7 +44,6 @@ def test_kernels_that_overtake_each_other_find_their_calls_by_stream(daemon):
         f"kernel {ALL_REDUCE} 24 200 61",
         f"kernel {SCATTER} 20 400 41",
         f"kernel {ALL_REDUCE} 20 300 31",
-        "kernel gemm 7 1 500",
     )
     assert [(row[0], row[2], row[3]) for row in found] == [
         (1, 10, 11), (2, 20, 21), (2, 50, 51), (2, 60, 61), (1, 30, 31), (1, 40, 41),
@@ -58,6 +60,7 @@ def test_a_call_with_no_kernel_does_not_shift_the_later_ones(daemon):
         "call AllReduce 1 10",
         "call AllReduce 1 20",
         "sleep 10",
+        BUSY,
         "call AllReduce 1 0",
         "call AllReduce 1 30",
         "call AllReduce 1 40",
@@ -87,6 +90,7 @@ def test_calls_that_share_a_kernel_have_one_record(daemon):
     everybody = [f"call {verb} 1 100 1 {peer}" for peer in range(4) for verb in ("Send", "Recv")]
     found = records(
         daemon,
+        BUSY,
         *("group", "call AllReduce 1 10", "group", "call AllReduce 1 20", "end", "end"),
         *("group", *everybody, "end"),
         *("group", "call Send 2 70", "call Recv 2 80", "end"),

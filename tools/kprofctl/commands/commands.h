@@ -5,6 +5,7 @@
 
 extern const struct command changes_command;
 extern const struct command clear_command;
+extern const struct command collectives_command;
 extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command explain_command;

@@ -17,6 +17,7 @@ add_library(kprof_import STATIC
   signature_cache.c
   formats/launch_join.c
   spool/nesting.c
+  formats/nccl_kernel.c
   formats/nsys.c
   spool/pool.c
   io/scratch.c

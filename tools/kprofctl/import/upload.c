@@ -14,6 +14,7 @@
 #include <sys/param.h>
 
 #include "client-lib/sender/sender.h"
+#include "proto/model/collectives.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/limits.h"
 #include "tools/kprofctl/import/overlong.h"
@@ -274,6 +275,17 @@ static int seal_if_due(struct upload *upload)
 	return sender_seal(upload->sender, SEAL_FLUSH);
 }
 
+static int add_collective(struct sender *sender, struct cached_signature *signature,
+			  struct spool_row row)
+{
+	uint32_t size = SPOOL_COLLECTIVE_RANKS(signature->shape);
+	const struct kprof_metric ranks = {COLLECTIVE_RANKS, size};
+	/* It had its kernel's id only to get that kernel's process. */
+	row.values[COLUMN_CORRELATION] = VALUE_UNKNOWN;
+	return sender_add_measured(sender, &signature->name, &shape_none, row.values, &ranks,
+				   size != SHAPE_UNKNOWN);
+}
+
 static int send_record(struct upload *upload, const struct spool_row *row)
 {
 	struct cached_signature *signature;
@@ -283,7 +295,9 @@ static int send_record(struct upload *upload, const struct spool_row *row)
 	rc = seal_if_due(upload);
 	if (rc == 0)
 		rc = send_device(upload, row->values[COLUMN_DEVICE]);
-	if (rc == 0)
+	if (rc == 0 && row->kind == KPROF__KIND__KIND_COLLECTIVE)
+		rc = add_collective(upload->sender, signature, *row);
+	else if (rc == 0)
 		rc = sender_add(upload->sender, &signature->name, &signature->shape, row->values);
 	upload->unflushed_records++;
 	return check_sender(upload, rc);
@@ -302,10 +316,10 @@ static void count_row(struct uploaded_source *source, const struct spool_row *ro
 }
 
 /*
- * A process's synchronising calls come after its other rows. Release 0.1.0 sent none, so they begin
- * a new batch after all of those that it would have sent.
+ * A process's synchronising calls and collectives come after its other rows. Release 0.1.0 sent
+ * none, so they begin a new batch after all of those that it would have sent.
  */
-static int take_sync(struct upload *upload, const struct spool_row *row)
+static int take_explaining(struct upload *upload, const struct spool_row *row)
 {
 	if (!upload->sender || row->process != upload->source.process.id || row->lost ||
 	    upload->source.result == UPLOAD_REPEAT)
@@ -323,8 +337,8 @@ static int take_sync(struct upload *upload, const struct spool_row *row)
 static int take_row(void *context, const struct spool_row *row)
 {
 	struct upload *upload = context;
-	if (row->kind == KPROF__KIND__KIND_SYNC)
-		return take_sync(upload, row);
+	if (!kind_is_in(row->kind, KINDS_TRACED))
+		return take_explaining(upload, row);
 	int rc = row->process == upload->source.process.id ? 0 : end_source(upload);
 	if (rc == 0 && !upload->sender)
 		rc = begin_source(upload, row->process);

@@ -30,9 +30,10 @@
 
 /* A request can reach only these commands and flags, and the filters. None of them writes. */
 static const struct command *const reading_commands[] = {
-	&query_command,      &ranges_command, &trace_command,  &overview_command, &diff_command,
-	&stragglers_command, &status_command, &steps_command,  &idle_command,     &changes_command,
-	&explain_command,    &jobs_command,   &series_command, &timeline_command, &export_command,
+	&query_command,       &ranges_command,     &trace_command,    &overview_command,
+	&diff_command,        &stragglers_command, &status_command,   &steps_command,
+	&idle_command,        &changes_command,    &explain_command,  &jobs_command,
+	&collectives_command, &series_command,     &timeline_command, &export_command,
 };
 static const char *const open_flags[] = {"by",        "sort",     "limit", "exact",
 					 "histogram", "base",     "new",   "threshold",

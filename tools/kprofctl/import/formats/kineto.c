@@ -122,6 +122,19 @@ static void note_pid_of_device(struct reader *reader, const struct spool_record 
 	*seen = pid;
 }
 
+/* It takes the same way as its kernel has, and so gets the same process. */
+static int add_collective(struct reader *reader, struct spool_record record)
+{
+	const struct kineto_event *event = &reader->event;
+	int rc = nccl_kernel_convert(reader->spool, event->name.data, event->name.length,
+				     &event->nccl, &record);
+	if (rc <= 0)
+		return rc;
+	if (event->values[EVENT_PROCESS] != VALUE_UNKNOWN)
+		return spool_add(reader->spool, &record);
+	return launch_join_add(event->has_label ? reader->merged_join : reader->join, &record);
+}
+
 static int end_event(struct reader *reader)
 {
 	struct spool_record record;
@@ -135,15 +148,18 @@ static int end_event(struct reader *reader)
 	note_kind(reader, record.kind);
 	if (record.start_ns && record.start_ns < reader->first_nonzero_start_ns)
 		reader->first_nonzero_start_ns = record.start_ns;
-	if (reader->event.values[EVENT_PROCESS] != VALUE_UNKNOWN)
-		return spool_add(reader->spool, &record);
-	if (reader->event.has_label) {
+	bool is_export = reader->event.values[EVENT_PROCESS] != VALUE_UNKNOWN;
+	if (is_export) {
+		rc = spool_add(reader->spool, &record);
+	} else if (reader->event.has_label) {
 		rc = add_merged_record(reader, &record);
 	} else {
 		note_pid_of_device(reader, &record);
 		rc = launch_join_add(reader->join, &record);
 	}
-	return rc < 0 ? rc : kineto_event_add_sync(&reader->event, reader->spool, record);
+	if (rc >= 0 && !is_export)
+		rc = kineto_event_add_sync(&reader->event, reader->spool, record);
+	return rc < 0 ? rc : add_collective(reader, record);
 }
 
 static int end_process(struct reader *reader)
@@ -180,6 +196,9 @@ static int take_value(struct reader *reader, const struct kineto_key *key, struc
 	switch (key->meaning) {
 	case MEANS_EVENT_FIELD:
 		kineto_event_set(&reader->event, key->detail, value);
+		break;
+	case MEANS_NCCL_DETAIL:
+		nccl_details_set(&reader->event.nccl, key->detail, value);
 		break;
 	case MEANS_DEVICE_LIMIT:
 		spool_set_limit(device, (size_t)key->detail,

@@ -89,6 +89,7 @@ void kineto_event_begin(struct kineto_event *event)
 	buffer_clear(&event->category_name);
 	buffer_clear(&event->name);
 	buffer_clear(&event->true_category);
+	nccl_details_clear(&event->nccl);
 	memset(event->values, 0xff, sizeof(event->values));
 }
 

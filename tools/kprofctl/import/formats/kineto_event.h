@@ -3,6 +3,7 @@
 
 #include "proto/util/buffer.h"
 #include "tools/kprofctl/import/formats/merged_ranks.h"
+#include "tools/kprofctl/import/formats/nccl_kernel.h"
 #include "tools/kprofctl/import/json/json_value.h"
 #include "tools/kprofctl/import/spool/spool.h"
 
@@ -47,6 +48,7 @@ struct kineto_event {
 	struct buffer name;
 	struct buffer true_category; /* with its NUL */
 	uint64_t values[EVENT_FIELD_COUNT];
+	struct nccl_details nccl;
 };
 
 /* Returns the category as the file spells it. */

@@ -39,6 +39,8 @@ static const struct kineto_key event_keys[] = {
 #define DETAIL_KEY(id, tag, name, role, kinds, guess, unit, heading, trace_key) \
 	COLUMN_IF_DETAIL(role, {EVENT_KEY(trace_key, EVENT_##id)}, )
 
+#define NCCL_KEY(json_name, detail) JSON_LITERAL(json_name), MEANS_NCCL_DETAIL, detail, PLACE_NONE
+
 static const struct kineto_key args_keys[] = {
 	{EVENT_KEY("External id", EVENT_EXTERNAL_ID)},
 	{EVENT_KEY("device", EVENT_DEVICE)},
@@ -52,7 +54,13 @@ static const struct kineto_key args_keys[] = {
 	{EVENT_KEY(KINETO_CATEGORY, EVENT_TRUE_CATEGORY)},
 	{EVENT_KEY(KINETO_DEPTH, EVENT_DEPTH)},
 	{EVENT_KEY(KINETO_STATIC_SHARED, EVENT_STATIC_SHARED_BYTES)},
-	RECORD_COLUMNS(DETAIL_KEY)
+	RECORD_COLUMNS(DETAIL_KEY){NCCL_KEY("Collective name", NCCL_COLLECTIVE_NAME)},
+	{NCCL_KEY("In msg nelems", NCCL_INPUT_ELEMENTS)},
+	{NCCL_KEY("Out msg nelems", NCCL_OUTPUT_ELEMENTS)},
+	{NCCL_KEY("dtype", NCCL_ELEMENT_TYPE)},
+	{NCCL_KEY("Group size", NCCL_GROUP_SIZE)},
+	{NCCL_KEY("Process Group Name", NCCL_GROUP_NAME)},
+	{NCCL_KEY("Process Group Ranks", NCCL_GROUP_RANKS)},
 	/* What follows is for other profilers' traces, and so comes last. */
 	{EVENT_KEY("correlation id", EVENT_PADDLE_CORRELATION)},
 	{JSON_LITERAL("name"), .meaning = MEANS_TRACK_NAME},

@@ -23,6 +23,7 @@ enum place {
 enum meaning {
 	MEANS_NOTHING,
 	MEANS_EVENT_FIELD,  /* detail: an enum event_field */
+	MEANS_NCCL_DETAIL,  /* detail: an enum nccl_detail */
 	MEANS_DEVICE_LIMIT, /* detail: the field's offset in Kprof__DeviceLimits */
 	MEANS_DEVICE_ID,
 	MEANS_DEVICE_NAME,

@@ -15,6 +15,7 @@
 #include "proto/model/transfer_names.h"
 #include "proto/util/array.h"
 #include "proto/util/text.h"
+#include "tools/kprofctl/import/formats/nccl_kernel.h"
 #include "tools/kprofctl/import/formats/producers.h"
 #include "tools/kprofctl/import/io/bounded_text.h"
 #include "tools/kprofctl/import/io/sqlite_input.h"
@@ -132,7 +133,12 @@ static int add_record(struct reader *reader, const struct spool_signature *signa
 	if (record.kind == KPROF__KIND__KIND_RANGE && sqlite3_column_int(row, AT_OF_PROCESS))
 		record.device = DEVICE_OF_PROCESS_RANGE;
 	int rc = spool_signature(reader->spool, signature, &record);
-	return rc < 0 ? rc : spool_add(reader->spool, &record);
+	if (rc == 0)
+		rc = spool_add(reader->spool, &record);
+	if (rc == 0)
+		rc = nccl_kernel_convert(reader->spool, signature->name, signature->name_bytes,
+					 NULL, &record);
+	return rc <= 0 ? rc : spool_add(reader->spool, &record);
 }
 
 static struct spool_signature signature_of(Kprof__Kind kind, const char *name)

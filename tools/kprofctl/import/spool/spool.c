@@ -257,7 +257,7 @@ static void add_to_hash_sum(struct spool_process *process, const struct spool_re
 int spool_add(struct spool *spool, const struct spool_record *record)
 {
 	/* It must not change a source's id, nor make a process of its own. */
-	if (record->kind == KPROF__KIND__KIND_SYNC)
+	if (!kind_is_in(record->kind, KINDS_TRACED))
 		return sorter_add(spool->records, record);
 	spool->record_count++;
 	struct spool_process *process;

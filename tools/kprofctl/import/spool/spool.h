@@ -89,11 +89,14 @@ struct spool_facts {
  */
 struct spool_signature {
 	Kprof__Kind kind;
-	const char *category; /* ranges only; otherwise NULL */
+	const char *category; /* of a range or a collective; otherwise NULL */
 	const uint8_t *name;
 	size_t name_bytes;
 	struct shape shape;
 };
+
+/* A collective has no shape, so its signature keeps the communicator's size there. */
+#define SPOOL_COLLECTIVE_RANKS(shape) ((shape).registers)
 
 /* Returns an empty spool, or NULL if memory runs out. */
 struct spool *spool_new(void);
