@@ -15,8 +15,12 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 	test_packages=(
 		g++ check protobuf-compiler python3-pytest python3-protobuf sqlite3 strace systemd tmux zstd
 		patchelf time bindfs libfaketime python3-pip python3-venv zsh groff-base libpfm4-dev
+		python3-yaml
 	)
 	release_packages=(dpkg-dev file patchelf)
+	rpm_packages=(rpm)
+	image_packages=(umoci)
+	cluster_packages=(debootstrap systemd-container iproute2 openssl)
 	lint_packages=(git clang-format clang-tidy shellcheck)
 	fuzz_packages=(clang libclang-rt-dev)
 	bench_packages=(liblttng-ust-dev lttng-tools babeltrace2)
@@ -101,6 +105,13 @@ install_chdb() {
 	else
 		say "there is no chdb to be had, so its tests will skip"
 	fi
+}
+
+# Helm, in $build/helm. Debian has no package of it.
+install_helm() {
+	[[ -x $build/helm/bin/helm ]] || command -v helm >/dev/null ||
+		micromamba create -q -y -p "$build/helm" -c conda-forge kubernetes-helm >&2 ||
+		say "there is neither Helm nor micromamba, so the tests of the chart will skip"
 }
 
 # A folder that was configured before keeps its generator and its options.

@@ -20,8 +20,6 @@ from harness import (
     BUILD,
     KPROFCTL,
     KPROFD,
-    LIBKPROF,
-    ROOT,
     SANITIZE,
     TIMEOUT,
     environment,
@@ -29,7 +27,6 @@ from harness import (
     wait_for,
 )
 from scraping import Page
-from standin import cupti
 from users import ALICE, acting_as
 from wire import Control, RefusedError, control, frame
 
@@ -115,21 +112,6 @@ def test_a_staged_installation_names_the_final_paths(folder):
     service = folder / "usr/lib/systemd/system/kprofd.service"
     assert settings(service, "ExecStart") == ['"/usr/bin/kprofd"']
     assert [path.name for path in folder.iterdir()] == ["usr"]
-
-
-def test_the_manuals_slurm_prolog_turns_tracing_on(daemon, player, folder):
-    (script,) = re.findall(r"#!/bin/sh\n[^`]*", (ROOT / "docs/operate/deployment.md").read_text())
-
-    def exports(library, **variables):
-        prolog = script.replace("/usr/lib/libkprof.so", str(library))
-        printed = run("sh", "-c", prolog, env=environment(**variables)).stdout
-        return dict(re.findall(r"^export (\w+)=(.*)$", printed, re.M))
-
-    assert exports(folder / "absent.so") == {}
-    assert exports(LIBKPROF, CUDA_INJECTION64_PATH="the user's own") == {}
-    task = daemon.env(SLURM_JOB_ID=4812, SLURM_PROCID=3, KPROF_CUPTI=cupti(), **exports(LIBKPROF))
-    player.run("kernel name=step", env=task)
-    assert wait_for(lambda: daemon.rows("query", "--job", 4812, "--rank", 3), "the kernel")
 
 
 class Manager:

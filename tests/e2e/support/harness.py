@@ -71,12 +71,12 @@ def can_unshare():
     return os.geteuid() == 0 and not run("unshare", "--mount", "true", status=None).returncode
 
 
-def wait_for(condition, what, timeout=30):
+def wait_for(condition, what, timeout=30, pause=0.02):
     """Polls until the condition gives something true, and returns that."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
 
 

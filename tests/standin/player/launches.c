@@ -44,7 +44,7 @@ void launches_load_driver(void)
 	const char *choice = getenv("STANDIN_DRIVER");
 	if (choice && !strcmp(choice, "none"))
 		return;
-	driver = dlopen(STANDIN_DRIVER_PATH, RTLD_NOW);
+	driver = dlopen(getenv("STANDIN_DRIVER_FILE") ?: STANDIN_DRIVER_PATH, RTLD_NOW);
 	if (!driver)
 		errx(EXIT_FAILURE, "%s", dlerror());
 	gpu = dlsym(driver, "standin_gpu");
