@@ -152,6 +152,8 @@ serve() {
 }
 count() { kprofctl query --format json | tr -d '\\n'; echo; }
 rm -rf /run/kprof /run/systemd/system /var/lib/kprof /etc/kprof
+# Otherwise each installation spends most of its time indexing all man pages.
+rm -f /var/lib/man-db/auto-update
 dpkg -i /first.deb >&2
 test "$(stat -c '%U %a' /etc/kprof)" = "root 755"
 test -L /etc/systemd/system/multi-user.target.wants/kprofd.service
