@@ -229,6 +229,20 @@ def test_changes_are_found_and_explained_within_one_job(daemon):
     assert " --job train --namespace red " in found["train", "red", None, None]["command"]
 
 
+def test_verdicts_blame_only_the_job_that_is_slow(daemon):
+    kernels = {"a": 0.5, "b": 0.3, "c": 0.2}
+    sick = Night(kernels, 1, minutes=5, ranks=4, faults=[Fault("throttled", 0, 0.3, rank=2)])
+    sick.store(daemon, "train", labels=namespace("red"))
+    Night(kernels, 2, minutes=5, ranks=4).store(daemon, "train", labels=namespace("blue"))
+    rows = daemon.rows("stragglers")
+    assert len(rows) == 8
+    assert [(row["namespace"], row["rank"]) for row in rows if row["flagged"]] == [("red", 2)]
+    assert {row["namespace"]: row["gpus"] for row in daemon.rows("jobs")} == {"red": 4, "blue": 4}
+    for name in "red", "blue":
+        findings = [row["finding"] for row in daemon.rows("explain", "--namespace", name)]
+        assert ("straggler" in findings) == (name == "red")
+
+
 def test_steps_and_metrics_keep_namespaces_apart(new_daemon):
     daemon = new_daemon(metrics="127.0.0.1:0").start()
     lengths = {"red": 100 * MILLISECOND, "blue": 200 * MILLISECOND}
