@@ -78,7 +78,7 @@ def test_it_says_where_there_is_no_steady_step(daemon):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--by", "rank"], "minute or hour"),
+        (["--by", "rank"], "minute, hour or user"),
         (["--list", "--by", "hour"], "cannot take --by"),
         (["--sort", "speed"], "no column 'speed'"),
     ],

@@ -157,7 +157,7 @@ def test_overview_splits_wall_time(daemon):
     assert " ".join(lines[1].split()[-8:]) == "1.00us 710ns 71.0 290ns 400ns 300ns 150ns 160ns"
     assert "15.0% communication that nothing overlaps" in " ".join(lines)
 
-    assert "pid, gpu, minute or hour" in daemon.ctl("overview", "--by", "rank", status=2).stderr
+    assert "gpu, user, minute or hour" in daemon.ctl("overview", "--by", "rank", status=2).stderr
     assert "memcpy or memset" in daemon.ctl("overview", "--kind", "range", status=2).stderr
     assert "nothing matches" in daemon.ctl("overview", "--gpu", "4").stderr
 
