@@ -39,6 +39,7 @@ add_library(kprof_objects OBJECT
   capture/result.c
   collectives/communicators.c
   collectives/matching.c
+  policy/published.c
   process/exit.c
   process/fork.c
   process/gpu_info.c

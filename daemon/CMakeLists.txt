@@ -94,6 +94,7 @@ add_library(kprof_daemon STATIC
   base/supervisor.c
   config.c
   ingest/connection.c
+  ingest/enforcement.c
   ingest/gpu_index.c
   ingest/gpus.c
   ingest/ingest.c
@@ -104,6 +105,7 @@ add_library(kprof_daemon STATIC
   store/write/writer.c
   failed_start.c
   listeners.c
+  policy/keeper.c
   query/attribution.c
   query/busy.c
   query/busy_query.c
@@ -111,6 +113,7 @@ add_library(kprof_daemon STATIC
   control/clear_and_orders.c
   control/control.c
   control/daemon_status.c
+  control/policy.c
   query/answer/answer.c
   query/answer/caveat.c
   query/answer/coverage.c

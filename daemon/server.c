@@ -180,6 +180,21 @@ static int open_store(struct server *server, struct failure *failure)
 	return failure_from_code(failure, backends->ingest ? 0 : -ENOMEM);
 }
 
+/* A private daemon serves one user's own command, so the node's policy is not for it. */
+static int load_policy(struct server *server, struct failure *failure)
+{
+	const struct config *config = &server->config;
+	struct backends *backends = &server->backends;
+	if (config->is_private || !backends->ingest)
+		return 0;
+	backends->policy =
+		policy_keeper_new(config->db, config->dir, *config->fleet.clickhouse.url);
+	if (!backends->policy)
+		return failure_from_code(failure, -ENOMEM);
+	ingest_follow_policy(backends->ingest, backends->policy);
+	return 0;
+}
+
 static void check_credentials(const char *path)
 {
 	struct stat status;
@@ -213,7 +228,8 @@ static int start(struct server *server, struct failure *failure)
 	    listeners_claim(listeners, server->config.dir, failure) < 0 ||
 	    watch_process(server, failure) < 0 ||
 	    metrics_open(&server->config.metrics, &server->metrics, failure) < 0 ||
-	    open_store(server, failure) < 0 || join_fleet(server, failure) < 0)
+	    open_store(server, failure) < 0 || load_policy(server, failure) < 0 ||
+	    join_fleet(server, failure) < 0)
 		return failure->code;
 	server->control = control_new(&server->backends, &server->loop_queue);
 	if (!server->control)
@@ -225,6 +241,8 @@ static int start(struct server *server, struct failure *failure)
 			    on_connection, server, failure) < 0)
 		return failure->code;
 
+	if (backends->policy)
+		policy_keeper_start(backends->policy);
 	if (server->backends.file)
 		log_info("version %s, storing in %s, listening in %s", KPROF_VERSION_TEXT,
 			 server->backends.file->path, server->config.dir);
@@ -265,6 +283,7 @@ static void finish(struct server *server, struct failure *failure)
 	metrics_free(server->metrics);
 	control_free(server->control);
 	ingest_free(backends->ingest);
+	policy_keeper_free(backends->policy);
 	file_free(backends->file);
 	host_claim_release();
 }

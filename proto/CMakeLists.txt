@@ -29,6 +29,9 @@ add_library(kprof_proto STATIC
   model/columns.c
   model/filters.c
   model/kinds.c
+  policy/edit.c
+  policy/file.c
+  policy/rules.c
   wire/caveat_list.c
   wire/frame.c
   wire/job.c

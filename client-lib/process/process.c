@@ -19,10 +19,16 @@
 static atomic_bool started;
 static struct backoff start_backoff;
 
+/* A process that the policy has left out sends no records, but says that it is there. */
+static bool talks_to_daemon(void)
+{
+	return switches.settings.traced || switches.untraced_reason;
+}
+
 int process_start_locked(void)
 {
 	switches_load_locked();
-	if (started || source_list_is_closed() || !switches.settings.traced)
+	if (started || source_list_is_closed() || !talks_to_daemon())
 		return 0;
 	source_list_present();
 	int rc = sender_thread_start();
@@ -78,7 +84,7 @@ static struct identity *lock_identity(void)
 	/* A tracer may hold finished records, which belong to the identity as it still is. */
 	tracers_collect(tracers_attached());
 	lock_acquire();
-	switches_load_locked();
+	switches_read_environment();
 	return source_list_identity();
 }
 
@@ -124,13 +130,13 @@ void process_close_span(uint64_t to_ns)
 bool process_is_in_use(void)
 {
 	ASSERT_LOCKED();
-	return switches.settings.traced && (started || !source_list_is_empty() ||
-					    tracers_attached() || source_list_has_losses());
+	return talks_to_daemon() && (started || !source_list_is_empty() || tracers_attached() ||
+				     source_list_has_losses());
 }
 
 static int flush_locked(uint64_t deadline_ns)
 {
-	if (!process_is_in_use())
+	if (!process_is_in_use() || switches.untraced_reason)
 		return 0;
 	if (source_list_is_closed())
 		return -ESHUTDOWN;

@@ -30,11 +30,13 @@
 #include "client-lib/base/thread.h"
 #include "client-lib/base/wake.h"
 #include "client-lib/buffer/early_send.h"
+#include "client-lib/policy/published.h"
 #include "client-lib/process/recorder.h"
 #include "client-lib/process/requests.h"
 #include "client-lib/process/source_list.h"
 #include "client-lib/process/switches.h"
 #include "proto/util/clock.h"
+#include "proto/wire/gap_reasons.h"
 
 #define SOCKET_WAIT_MS 4
 #define GATHER_WAIT_NS (500 * MICROSECOND_NS)
@@ -58,10 +60,14 @@ struct sender_thread {
 	uint64_t next_batch_ns;
 	struct early_send early;
 	uint64_t next_alone_check_ns;
-	bool paused;
-	uint64_t pause_changed_ns;
-	/* It is 0 unless the pause has an end. */
+	/* A user has paused this process. `resume_at_ns` is 0 unless that pause has an end. */
+	bool paused_by_order;
 	uint64_t resume_at_ns;
+	struct policy_watch policy;
+	/* These follow from the three above. */
+	bool paused;
+	bool paused_by_policy;
+	uint64_t pause_changed_ns;
 
 	enum phase phase;
 	/* This is the newest flush that a round has covered. */
@@ -96,9 +102,14 @@ static bool is_cut_off(void)
 
 static struct tracing_status tracing_status(const struct sender_thread *self)
 {
+	if (switches.untraced_reason)
+		return (struct tracing_status){.state = KPROF__TRACING_STATE__STATE_STOOD_DOWN,
+					       .reason = switches.untraced_reason};
 	if (self->has_no_thread)
 		return no_thread_status;
-	struct tracing_status status = {.state = KPROF__TRACING_STATE__STATE_PAUSED};
+	struct tracing_status status = {.state = KPROF__TRACING_STATE__STATE_PAUSED,
+					.reason = self->paused_by_policy ? GAP_REASON_POLICY_PAUSED
+									 : NULL};
 	if (!self->paused)
 		status = tracers_status(self->attached_tracers);
 	if (status.since_ns < self->pause_changed_ns)
@@ -175,18 +186,39 @@ static void send_batch(struct sender_thread *self)
 	seal_sources(self, SEAL_PLAIN);
 }
 
-static void set_paused(struct sender_thread *self, bool paused, uint64_t duration_ns)
+static void order_pause(struct sender_thread *self, bool paused, uint64_t duration_ns)
 {
 	bool ends = paused && duration_ns && duration_ns < LIMIT_TIME_NS;
 	self->resume_at_ns = ends ? clock_steady_ns() + duration_ns : 0;
-	if (paused == self->paused)
+	self->paused_by_order = paused;
+}
+
+static void watch_policy(struct sender_thread *self, bool at_once)
+{
+	struct source *source = source_list_peek_present();
+	if (!source || switches.untraced_reason)
+		return;
+	policy_watch_read(&self->policy, switches.settings.options.dir, source->hello, at_once,
+			  source_is_cut_off(source));
+	if (source->sender)
+		sender_take_verdict(source->sender, &self->policy.excluded_by_daemon);
+}
+
+/* A user's pause and the policy's are apart, so the end of one does not end the other. */
+static void update_pause(struct sender_thread *self)
+{
+	bool by_policy = self->policy.excluded_by_file || self->policy.excluded_by_daemon;
+	bool paused = by_policy || self->paused_by_order;
+	if (paused == self->paused && by_policy == self->paused_by_policy)
 		return;
 	/* Whatever state holds until now must be on record before this one hides it. */
 	seal_sources(self, SEAL_PLAIN);
-	log_line(paused ? "paused" : "resumed");
-	self->paused = paused;
+	log_line("%s%s", paused ? "paused" : "resumed", by_policy ? " by the policy" : "");
 	self->pause_changed_ns = clock_wall_ns();
-	switches_set_paused(paused ? self->pause_changed_ns : 0);
+	if (paused != self->paused)
+		switches_set_paused(paused ? self->pause_changed_ns : 0);
+	self->paused = paused;
+	self->paused_by_policy = by_policy;
 }
 
 /* A tracer that is attached during a pause is paused too. */
@@ -220,11 +252,14 @@ static void take_order(struct sender_thread *self)
 	self->ordered_source = source;
 	self->answer.id = order.id;
 	if (order.action == KPROF__ACTION__ACTION_PAUSE)
-		set_paused(self, true, order.duration_ns);
+		order_pause(self, true, order.duration_ns);
 	else if (order.action == KPROF__ACTION__ACTION_RESUME)
-		set_paused(self, false, 0);
+		order_pause(self, false, 0);
+	else if (order.action == KPROF__ACTION__ACTION_POLICY)
+		watch_policy(self, true);
 	else if (order.force)
 		CALL_TRACERS(self, tracers_force, self->attached_tracers, &self->answer);
+	update_pause(self);
 	align_tracers(self);
 	begin_round(self);
 }
@@ -329,7 +364,9 @@ static void take_turn(struct sender_thread *self)
 	ASSERT_UNLOCKED();
 	read_requests(self);
 	if (self->resume_at_ns && clock_steady_ns() >= self->resume_at_ns)
-		set_paused(self, false, 0);
+		order_pause(self, false, 0);
+	watch_policy(self, false);
+	update_pause(self);
 	align_tracers(self);
 	if (self->asked.ending >= ENDING_TRACERS && !self->tracers_stopped)
 		stop_tracers(self);

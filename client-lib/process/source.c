@@ -33,6 +33,8 @@ struct source *source_new(const struct identity *identity)
 	}
 	source->began_ns = source->hello->began_ns = clock_wall_ns();
 	source->hello->has_began_ns = true;
+	source->hello->has_knows_policy = source->hello->knows_policy = true;
+	source->hello->has_untraced = source->hello->untraced = switches.untraced_reason != NULL;
 	return source;
 }
 

@@ -1,6 +1,6 @@
 /*
- * What is to be recorded just now, as the settings, the level and a pause decide it. Any thread may
- * ask. The questions are inline, since they are asked for every record.
+ * What is to be recorded just now, as the settings, the policy, the level and a pause decide it.
+ * Any thread may ask. The questions are inline, since they are asked for every record.
  */
 #pragma once
 
@@ -20,18 +20,26 @@ struct switches {
 	/* It is the level that kprof_level_set chose, or else that of the settings. */
 	_Atomic uint32_t level;
 	struct settings settings;
+	/*
+	 * It is NULL unless the policy left this process out at its first use. Then settings.traced
+	 * is 0 for good, and the daemon is told only this reason.
+	 */
+	const char *untraced_reason;
 };
 
 extern __attribute__((visibility("hidden"))) struct switches switches;
 
 /*
- * Reads the settings and the identity from the environment, unless that is done. It happens at the
- * first use and not at load time, since programs set variables such as RANK themselves. It takes
- * the lock, and leaves errno alone.
+ * Reads the settings and the identity from the environment and asks the policy, unless that is
+ * done. It happens at the first use and not at load time, since programs set variables such as RANK
+ * themselves. It takes the lock, and leaves errno alone.
  */
 __attribute__((cold)) void switches_load(void);
 /* Does what switches_load does, for a caller that holds the lock. */
 void switches_load_locked(void);
+/* Reads only the environment, so that the policy can still see a job that is set. Needs the lock.
+ */
+void switches_read_environment(void);
 
 static inline bool switches_are_loaded(void)
 {
@@ -49,6 +57,13 @@ static inline bool switches_is_tracing(enum family family)
 {
 	switches_load_once();
 	return switches.settings.traced & TRACE_BIT(family);
+}
+
+/* Returns why the policy keeps this process from being traced at all, or NULL. */
+static inline const char *switches_untraced_reason(void)
+{
+	switches_load_once();
+	return switches.untraced_reason;
 }
 
 /* Returns whether records of that family are wanted now. */
@@ -94,5 +109,5 @@ void switches_configure(const struct options *options);
 void switches_set_paused(uint64_t since_ns);
 /* Returns whether it was this process that read the settings, which a child of vfork did not. */
 bool switches_were_loaded_here(void);
-/* Ends a pause, and has the environment read again. What the C API chose stays. */
+/* Ends a pause, and has the environment and the policy read again. What the C API chose stays. */
 void switches_after_fork(void);

@@ -74,13 +74,21 @@ static void acknowledge(struct delivery *delivery, uint64_t batch)
 	frame_queue_acknowledge(&delivery->queue, batch);
 }
 
+static void take_verdict(struct delivery *delivery, bool excluded)
+{
+	delivery->has_verdict = true;
+	delivery->excluded = excluded;
+}
+
 static void take_order(struct delivery *delivery, const Kprof__NumberedOrder *numbered)
 {
+	if (numbered->order->action == KPROF__ACTION__ACTION_POLICY)
+		take_verdict(delivery, numbered->order->excluded);
 	/*
 	 * An order that is one too many, or unknown here, gets no answer. The daemon reports that.
 	 */
 	if (delivery->order_count == DELIVERY_MAX_ORDERS ||
-	    (unsigned)numbered->order->action > KPROF__ACTION__ACTION_FLUSH)
+	    (unsigned)numbered->order->action > KPROF__ACTION__ACTION_POLICY)
 		return;
 	delivery->orders[delivery->order_count++] = (struct order){
 		.id = numbered->id,
@@ -112,6 +120,7 @@ static int take_reply(struct delivery *delivery, const struct cursor *payload)
 		rc = take_error(delivery, reply->error);
 	} else if (reply->message_case == KPROF__TO_SOURCE__MESSAGE_WELCOME) {
 		acknowledge(delivery, reply->welcome->stored_batch);
+		take_verdict(delivery, reply->welcome->excluded);
 		if (!delivery->queue.accepted_kinds)
 			delivery->queue.accepted_kinds = kind_filter_accepted(reply->welcome);
 		Kprof__ToSource *earlier = delivery->welcome;

@@ -22,6 +22,9 @@ struct delivery {
 	Kprof__ToSource *welcome;
 	/* This mapping has come from the daemon, and has not been taken yet. */
 	struct shared_counts *shared_counts;
+	/* The daemon has said whether its policy excludes this source. It is not taken yet. */
+	bool has_verdict;
+	bool excluded;
 	size_t order_count;
 	struct order orders[DELIVERY_MAX_ORDERS];
 

@@ -450,6 +450,13 @@ uint64_t sender_unstored_since_ns(const struct sender *sender)
 	return since_ns;
 }
 
+void sender_take_verdict(struct sender *sender, bool *excluded)
+{
+	if (sender->delivery.has_verdict)
+		*excluded = sender->delivery.excluded;
+	sender->delivery.has_verdict = false;
+}
+
 bool sender_next_order(struct sender *sender, struct order *order)
 {
 	struct delivery *delivery = &sender->delivery;

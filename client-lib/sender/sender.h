@@ -180,7 +180,13 @@ uint64_t sender_unstored_records(const struct sender *sender);
 /* Returns the earliest start among the unacknowledged records, or UINT64_MAX if there are none. */
 uint64_t sender_unstored_since_ns(const struct sender *sender);
 
-/* An order is a pause, a resume or a flush that the daemon asks of this source. */
+/*
+ * Sets *excluded to whether the daemon's policy leaves this source out, if the daemon has said so
+ * since the last call. Otherwise it leaves *excluded alone.
+ */
+void sender_take_verdict(struct sender *sender, bool *excluded);
+
+/* An order is a pause, a resume, a flush or a new verdict that the daemon sends to this source. */
 struct order {
 	uint64_t id;
 	Kprof__Action action;

@@ -11,6 +11,8 @@ struct backends {
 	/* The writer and ingest are both NULL if the store is opened only for reading. */
 	struct writer *writer;
 	struct ingest *ingest;
+	/* It is NULL in a private daemon. */
+	struct policy_keeper *policy;
 	/* How to reach the fleet. It is NULL if no fleet is configured. */
 	const struct clickhouse_settings *clickhouse;
 	/* The thread that sends to the fleet. It is NULL if this daemon sends nothing. */

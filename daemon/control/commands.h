@@ -13,6 +13,8 @@ int control_answer_status(struct answer *answer, const struct backends *backends
 int control_answer_clear(struct answer *answer, const struct backends *backends);
 /* Tells the selected programs to pause, resume or flush, and sends what each one replied. */
 int control_answer_order(struct answer *answer, const struct backends *backends);
+/* Sends the policy. If the request changes it, running programs are told and waited for first. */
+int control_answer_policy(struct answer *answer, const struct backends *backends);
 /*
  * Waits until the selected sources that have ended have their steps. With `flushes`, running ones
  * get theirs too. If the store cannot be written it returns, and coverage tells what is missing.

@@ -1,10 +1,33 @@
-/* The status command's part on the daemon itself: its version, its disk and its link to the fleet.
- */
+/* The status command's part on the daemon itself: its version, its disk, its policy and its link to
+ * the fleet. */
 #include <errno.h>
 
 #include "daemon/control/commands.h"
 #include "daemon/query/commands.h"
 #include "proto/util/text.h"
+#include "proto/util/text_buffer.h"
+
+/* The texts that the message borrows. */
+struct policy_words {
+	struct buffer node;
+	struct buffer fleet;
+	struct failure trouble;
+};
+
+static int describe_policy(struct policy_keeper *keeper, struct policy_words *words,
+			   Kprof__DaemonStatus *message)
+{
+	Kprof__Policy *policy = policy_keeper_copy(keeper, &words->trouble);
+	if (!policy)
+		return -ENOMEM;
+	policy_summarise(&words->node, policy->rules, policy->n_rules);
+	policy_summarise(&words->fleet, policy->fleet_rules, policy->n_fleet_rules);
+	message->policy = (char *)text_finish(&words->node);
+	message->fleet_policy = policy->n_fleet_rules ? (char *)text_finish(&words->fleet) : NULL;
+	message->policy_error = words->trouble.code ? words->trouble.message : NULL;
+	kprof__policy__free_unpacked(policy, NULL);
+	return 0;
+}
 
 int control_answer_status(struct answer *answer, const struct backends *backends)
 {
@@ -32,7 +55,12 @@ int control_answer_status(struct answer *answer, const struct backends *backends
 	message.fleet_expired_records = fleet.expired_records;
 	message.fleet_error = fleet.failure.code ? fleet.failure.message : NULL;
 
-	int rc = answer_status(answer, &message);
+	struct policy_words policy = {0};
+	int rc = backends->policy ? describe_policy(backends->policy, &policy, &message) : 0;
+	if (rc == 0)
+		rc = answer_status(answer, &message);
+	buffer_release(&policy.node);
+	buffer_release(&policy.fleet);
 	free(message.database);
 	return rc;
 }

@@ -30,6 +30,9 @@ struct ingest {
 	size_t max_connections_per_user;
 	size_t max_connections;
 	uint64_t last_order_id;
+	/* It is NULL in a private daemon. */
+	struct policy_keeper *policy;
+	uv_timer_t policy_timer;
 
 	struct gpus gpus;
 	/* When a UUID is not in `gpus`, a worker thread reads the list again into this one. */
@@ -57,6 +60,20 @@ struct connection_counts {
 	uint64_t taken_change;
 	struct writer_job job;
 	bool is_storing;
+};
+
+/* How a connection's program stands with the policy. */
+struct enforcement {
+	/* These come from its hello. */
+	bool knows_policy;
+	bool untraced;
+	uint32_t lot;
+	/* It is told nothing before its welcome. */
+	bool welcomed;
+	/* This is the last verdict that it was told. */
+	bool excluded;
+	/* Without knows_policy, a user has paused it until this steady time. */
+	uint64_t paused_until_ns;
 };
 
 struct connection {
@@ -101,6 +118,7 @@ struct connection {
 
 	/* This lists the orders that the client has not answered yet. */
 	struct awaited_answer *awaited;
+	struct enforcement enforcement;
 
 	/* These are copies of its GPUs whose index is not known yet. */
 	Kprof__Device *unindexed[GPUS_MAX];
@@ -158,3 +176,15 @@ bool orders_is_awaited(const struct connection *connection, uint64_t id);
 void orders_take_answer(struct connection *connection, Kprof__OrderDone *done);
 /* Stops waiting for any answers from a connection that has ended. */
 void orders_abandon(struct connection *connection);
+/* Tells the program if the policy now says otherwise for it, and waits for no answer. */
+void orders_enforce_policy(struct connection *connection);
+
+void enforcement_take_hello(struct connection *connection, const Kprof__Hello *hello);
+/* Puts the first verdict into the welcome, if the library can read it there. */
+void enforcement_fill_welcome(struct connection *connection, Kprof__Welcome *welcome);
+/* Asks the policy again. Returns true if the program must be sent *order. */
+bool enforcement_update(struct connection *connection, Kprof__Order *order);
+/* Changes a user's order where it would end the policy's pause. */
+void enforcement_adapt_order(struct connection *connection, Kprof__Order *order);
+/* Names the policy as the reason for a pause, which the library of release 0.1.0 cannot do. */
+void enforcement_explain_pauses(const struct connection *connection, Kprof__Batch *batch);

@@ -8,6 +8,7 @@
 #include "daemon/base/log.h"
 #include "daemon/ingest/connection.h"
 
+#define POLICY_POLL_MS 1000
 #define MAX_CONNECTIONS_PER_USER 4096
 /* One user gets at most this share of the descriptors. */
 #define USERS_PER_DESCRIPTOR_LIMIT 4
@@ -31,6 +32,24 @@ struct ingest *ingest_new(uv_loop_t *loop, struct loop_queue *loop_queue, struct
 	gpu_index_init(ingest);
 	uv_timer_init(loop, &ingest->counts_timer);
 	return ingest;
+}
+
+static void poll_policy(uv_timer_t *timer)
+{
+	struct ingest *ingest = CONTAINER_OF(timer, struct ingest, policy_timer);
+	if (!policy_keeper_poll(ingest->policy))
+		return;
+	for (struct quota *quota = ingest->quotas; quota; quota = quota->hh.next)
+		for (struct connection *connection = quota->connections; connection;
+		     connection = connection->next)
+			orders_enforce_policy(connection);
+}
+
+void ingest_follow_policy(struct ingest *ingest, struct policy_keeper *policy)
+{
+	ingest->policy = policy;
+	uv_timer_init(ingest->loop, &ingest->policy_timer);
+	uv_timer_start(&ingest->policy_timer, poll_policy, POLICY_POLL_MS, POLICY_POLL_MS);
 }
 
 void ingest_free(struct ingest *ingest)

@@ -1,15 +1,19 @@
 /*
- * Serves the connections of ingest.sock. Only the loop's thread may call, except for ingest_order.
+ * Serves the connections of ingest.sock. Only the loop's thread may call, except for ingest_order
+ * and ingest_enforce_policy.
  */
 #pragma once
 
 #include "daemon/base/peer.h"
+#include "daemon/policy/keeper.h"
 #include "daemon/store/write/writer.h"
 
 struct ingest;
 
 /* Returns a new server that borrows its three arguments, or NULL if there is no memory. */
 struct ingest *ingest_new(uv_loop_t *loop, struct loop_queue *loop_queue, struct writer *writer);
+/* Holds the programs to that keeper's policy from now on. The keeper is borrowed. */
+void ingest_follow_policy(struct ingest *ingest, struct policy_keeper *policy);
 /* Serves a new connection, or refuses it with a reason. It owns the descriptor in either case. */
 void ingest_accept(struct ingest *ingest, int fd, const struct peer *peer);
 
@@ -23,6 +27,8 @@ void ingest_free(struct ingest *ingest);
 struct order_results {
 	size_t count;
 	Kprof__OrderResult **results;
+	/* So many programs that a new policy allows had started untraced, and stay so. */
+	size_t still_untraced;
 };
 
 /*
@@ -32,4 +38,6 @@ struct order_results {
  */
 int ingest_order(struct ingest *ingest, const Kprof__Order *order, source_chooser *chosen,
 		 const void *context, struct order_results *results);
+/* Tells the programs for which the policy now says otherwise, and waits as ingest_order does. */
+int ingest_enforce_policy(struct ingest *ingest, struct order_results *results);
 void order_results_release(struct order_results *results);

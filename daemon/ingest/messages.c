@@ -86,12 +86,14 @@ static void send_welcome(struct connection *connection, const struct message_job
 	welcome.columns = tags;
 	for (int tag = 0; tag < COLUMN_COUNT; tag++)
 		tags[welcome.n_columns++] = (uint32_t)tag;
+	enforcement_fill_welcome(connection, &welcome);
 	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
 	message.message_case = KPROF__TO_SOURCE__MESSAGE_WELCOME;
 	message.welcome = &welcome;
 	connection->stored_batch = connection->acknowledged_batch = progress->stored_batch;
 	if (!connection_send(connection, &message))
 		failure_from_code(&connection->failure, -ENOMEM);
+	orders_enforce_policy(connection);
 }
 
 static void answer(struct message_job *job)
@@ -129,6 +131,7 @@ static void on_stored(struct loop_task *task)
 static bool take_hello(struct connection *connection, struct message_job *job)
 {
 	job->job.urgent = true;
+	enforcement_take_hello(connection, job->message->hello);
 	return hello_identify(job->message->hello, &connection->peer, &connection->cgroup,
 			      &connection->identity, &connection->failure) == 0;
 }
@@ -146,6 +149,7 @@ static bool take_batch(struct connection *connection, struct message_job *job)
 		return false;
 	}
 	shared_counts_note_batch(connection, batch);
+	enforcement_explain_pauses(connection, batch);
 	connection->last_batch = batch->number;
 	connection->sent_last_batch |= batch->goodbye;
 	job->job.urgent = batch->flush || batch->goodbye;

@@ -1,4 +1,4 @@
-/* Sends a pause, resume or flush to running programs, and waits for their answers. */
+/* Sends a pause, resume, flush or new verdict to running programs, and waits for their answers. */
 #include <errno.h>
 #include <semaphore.h>
 #include <utlist.h>
@@ -13,6 +13,7 @@
 struct order {
 	struct loop_task task;
 	struct ingest *ingest;
+	/* If this is NULL, each program is sent what the policy now says for it. */
 	const Kprof__Order *message;
 	source_chooser *chosen;
 	const void *context;
@@ -76,32 +77,64 @@ static Kprof__OrderResult *add_result(struct order *order, Kprof__Source *source
 	return result;
 }
 
-static int send_to(struct order *order, struct connection *connection)
+static void send_numbered(struct connection *connection, uint64_t id, Kprof__Order *order)
 {
 	Kprof__NumberedOrder numbered = KPROF__NUMBERED_ORDER__INIT;
-	numbered.id = order->id;
-	numbered.order = (Kprof__Order *)order->message;
+	numbered.id = id;
+	numbered.order = order;
 	Kprof__ToSource message = KPROF__TO_SOURCE__INIT;
 	message.message_case = KPROF__TO_SOURCE__MESSAGE_ORDER;
 	message.order = &numbered;
+	connection_send(connection, &message);
+}
 
+/* The message is sent even without the memory to wait for its answer. */
+static int send_and_await(struct order *order, struct connection *connection, Kprof__Order *message)
+{
+	send_numbered(connection, order->id, message);
 	Kprof__OrderResult *result = add_result(order, connection->identity.source);
 	struct awaited_answer *awaited = result ? malloc(sizeof(*awaited)) : NULL;
 	if (!awaited)
 		return -ENOMEM;
+	result->has_held_by_policy = result->held_by_policy =
+		connection->enforcement.excluded || connection->enforcement.untraced;
 	*awaited =
 		(struct awaited_answer){.order = order, .connection = connection, .result = result};
 	DL_APPEND(connection->awaited, awaited);
 	DL_APPEND2(order->awaited, awaited, order_prev, order_next);
-	connection_send(connection, &message);
 	return 0;
 }
 
-static bool takes_order(const struct order *order, const struct connection *connection)
+static bool takes_orders(const struct connection *connection)
 {
 	const Kprof__Source *source = connection->identity.source;
 	return source && !source->imported && !connection->sent_last_batch &&
-	       !connection->is_disconnecting && order->chosen(source, order->context);
+	       !connection->is_disconnecting;
+}
+
+static void send_to(struct order *order, struct connection *connection)
+{
+	Kprof__Order message;
+	bool is_due;
+	if (order->message) {
+		message = *order->message;
+		is_due = order->chosen(connection->identity.source, order->context);
+		if (is_due)
+			enforcement_adapt_order(connection, &message);
+	} else {
+		is_due = enforcement_update(connection, &message);
+		order->results->still_untraced +=
+			connection->enforcement.untraced && !connection->enforcement.excluded;
+	}
+	if (is_due && send_and_await(order, connection, &message) < 0)
+		order->rc = -ENOMEM;
+}
+
+void orders_enforce_policy(struct connection *connection)
+{
+	Kprof__Order message;
+	if (takes_orders(connection) && enforcement_update(connection, &message))
+		send_numbered(connection, ++connection->ingest->last_order_id, &message);
 }
 
 static void send_order(struct loop_task *task)
@@ -111,8 +144,8 @@ static void send_order(struct loop_task *task)
 	for (struct quota *quota = order->ingest->quotas; quota; quota = quota->hh.next)
 		for (struct connection *connection = quota->connections; connection;
 		     connection = connection->next)
-			if (order->rc == 0 && takes_order(order, connection))
-				order->rc = send_to(order, connection);
+			if (takes_orders(connection))
+				send_to(order, connection);
 	uv_timer_init(order->ingest->loop, &order->timer);
 	uv_timer_start(&order->timer, on_timeout, ORDER_TIMEOUT_MS, 0);
 	close_if_answered(order);
@@ -134,6 +167,11 @@ int ingest_order(struct ingest *ingest, const Kprof__Order *message, source_choo
 		continue;
 	sem_destroy(&order.over);
 	return order.rc;
+}
+
+int ingest_enforce_policy(struct ingest *ingest, struct order_results *results)
+{
+	return ingest_order(ingest, NULL, NULL, NULL, results);
 }
 
 void order_results_release(struct order_results *results)

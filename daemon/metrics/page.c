@@ -13,6 +13,7 @@
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
+#include "proto/wire/gap_reasons.h"
 
 #define MAX_JOB_SERIES 128
 
@@ -223,6 +224,8 @@ void page_add_steps(struct buffer *page, const struct totals *totals, size_t job
 struct source_scan {
 	struct snapshot *snapshot;
 	uint64_t states[ARRAY_LENGTH(state_labels)];
+	/* These are untraced on purpose, so no alert on the other states should count them. */
+	uint64_t left_out;
 	struct metric jobs;
 	size_t job_series;
 	struct buffer line;
@@ -259,22 +262,30 @@ static void add_job(struct source_scan *scan, const Kprof__Source *source,
 	scan->job_series++;
 }
 
+struct last_state {
+	Kprof__TracingState state;
+	bool by_policy;
+};
+
 static int take_state(void *context, const struct gap *gap)
 {
+	struct last_state *last = context;
 	if ((size_t)gap->state < ARRAY_LENGTH(state_labels))
-		*(Kprof__TracingState *)context = gap->state;
+		last->state = gap->state;
+	last->by_policy = gap_is_by_policy(gap->reason);
 	return 1;
 }
 
 static int scan_source(void *context, int64_t id)
 {
 	struct source_scan *scan = context;
-	Kprof__TracingState state = KPROF__TRACING_STATE__STATE_TRACING;
+	struct last_state last = {.state = KPROF__TRACING_STATE__STATE_TRACING};
 	struct stored_source source;
 	int rc = snapshot_source(scan->snapshot, id, &source);
 	if (rc == 0)
-		rc = snapshot_last_state(scan->snapshot, id, take_state, &state);
-	scan->states[state]++;
+		rc = snapshot_last_state(scan->snapshot, id, take_state, &last);
+	scan->left_out += last.by_policy;
+	scan->states[last.state] += !last.by_policy;
 	for (size_t i = 0; rc == 0 && i < source.device_count; i++)
 		add_job(scan, source.identity, source.devices[i]);
 	if (rc == 0 && source.device_count == 0)
@@ -310,6 +321,7 @@ int page_add_sources(struct buffer *page, const struct store_file *file, struct 
 		begin_metric(page, "kprof_sources", "Sources in the store, by state.");
 	for (size_t state = 0; state < ARRAY_LENGTH(state_labels); state++)
 		add_sample(metric, LABELS("state", state_labels[state]), scan.states[state]);
+	add_sample(metric, LABELS("state", "left_out"), scan.left_out);
 	add_sample(metric, LABELS("state", "finished"), counts.finished);
 	add_sample(metric, LABELS("state", "incomplete"), counts.incomplete);
 	add_sample(

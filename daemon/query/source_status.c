@@ -8,6 +8,7 @@
 #include "daemon/store/read/read_communicators.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/wire/gap_reasons.h"
 #include "proto/wire/source_state.h"
 
 /* A source that has sent nothing for this long has no rate. */
@@ -36,7 +37,8 @@ static int take_state(void *context, const struct gap *gap)
 	if (message->has_records_per_second && (size_t)gap->state < ARRAY_LENGTH(source_states)) {
 		source_state_set(message, source_states[gap->state]);
 		message->state_since_ns = gap->from_ns;
-	} else if (gap->state != KPROF__TRACING_STATE__STATE_STOOD_DOWN) {
+	} else if (gap->state != KPROF__TRACING_STATE__STATE_STOOD_DOWN &&
+		   !gap_is_by_policy(gap->reason)) {
 		return 1;
 	}
 	message->reason = gap->reason ? strdup(gap->reason) : NULL;

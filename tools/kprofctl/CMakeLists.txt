@@ -20,6 +20,7 @@ add_library(kprofctl_core STATIC
   commands/jobs.c
   commands/overview.c
   commands/pause.c
+  commands/policy.c
   commands/query.c
   commands/ranges.c
   commands/resume.c
@@ -61,6 +62,7 @@ add_library(kprofctl_core STATIC
   analysis/jobs/job_list.c
   doctor/check_daemon.c
   doctor/check_gpu.c
+  doctor/check_policy.c
   doctor/check_variables.c
   doctor/findings.c
   doctor/gpu_probe.c
@@ -104,6 +106,7 @@ add_library(kprofctl_core STATIC
   client/descriptors.c
   client/handover.c
   client/installation.c
+  client/policy_files.c
   client/private_daemon.c
   client/session.c
   client/unknown_class.c

@@ -29,6 +29,7 @@ const struct command *const command_list[] = {
 	&web_command,
 	&status_command,
 	&doctor_command,
+	&policy_command,
 	&pause_command,
 	&resume_command,
 	&flush_command,

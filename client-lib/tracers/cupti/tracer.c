@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "client-lib/capture/capture.h"
+#include "client-lib/process/switches.h"
 #include "client-lib/tracers/cupti/activity.h"
 #include "client-lib/tracers/cupti/buffer_pool.h"
 #include "client-lib/tracers/cupti/control.h"
@@ -84,6 +85,9 @@ void cupti_tracer_start(void)
 
 const char *cupti_tracer_obstacle(void)
 {
+	/* Not even the profiler object may load CUPTI into a process that the policy left out. */
+	if (switches_untraced_reason())
+		return switches_untraced_reason();
 	if (!sharing_begin_use(true))
 		return sharing_is_inherited() ? inherited : "the program is exiting";
 	struct timebase unused;

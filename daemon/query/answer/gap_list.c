@@ -30,6 +30,8 @@ const char *gap_code(Kprof__TracingState state, const char *reason)
 		return GAP_CODE_MERGED_LOSSES;
 	if (reason && strcmp(reason, GAP_REASON_MERGED_STATES) == 0)
 		return GAP_CODE_MERGED_STATES;
+	if (gap_is_by_policy(reason))
+		return GAP_CODE_POLICY;
 	switch (state) {
 	case KPROF__TRACING_STATE__STATE_PAUSED:
 		return "gap_paused";

@@ -35,7 +35,7 @@ def test_the_overview_fits_a_terminal():
 
 def test_help_offers_a_file_only_to_commands_that_take_one():
     without = {name for name in COMMANDS if "  --db " not in kprofctl(name, "--help").stdout}
-    assert without == {"pause", "resume", "flush", "fleet"}
+    assert without == {"pause", "resume", "flush", "fleet", "policy"}
 
 
 def test_the_fleet_command_with_no_daemon_points_to_clickhouse():

@@ -199,3 +199,43 @@ def test_this_library_outlasts_a_return_to_the_old_daemon(daemon_of, player):
         ["first", "unread", "last"], (120, 120_000)
     )
     assert coverage(old)["dropped"] == 0
+
+
+def test_the_policy_pauses_the_released_library_and_keeps_a_users_pause_apart(daemon_of, player):
+    def state():
+        return source(daemon)["state"], source(daemon)["reason"]
+
+    daemon = daemon_of(NEW).start()
+    daemon.ctl("policy", "--trace", "off")
+    script = "init", gate("ready"), kernel("a"), gate("a"), kernel("b"), gate("b"), kernel("c")
+    program = player.start(*script, env=injected(daemon, OLD))
+    program.expect("ready")
+    wait_for(lambda: state() == ("paused", "the policy leaves it out"), "its pause")
+    daemon.restart_as(NEW)
+    wait_for(lambda: daemon.rows("pause", "--for", "1ms"), "it to connect again")
+    assert "the policy still leaves out 1 source" in daemon.ctl("resume").stderr
+    program.proceed()
+    program.expect("a")
+
+    daemon.ctl("pause")
+    daemon.ctl("policy", "--trace", "on")
+    assert state()[0] == "paused"
+    program.proceed()
+    program.expect("b")
+    daemon.ctl("resume")
+    assert daemon.json("policy", "--trace", "off")["summary"]["paused"] == 1
+    daemon.ctl("policy", "--trace", "on")
+    program.finish()
+    assert counts(daemon) == {"c": 1}
+    assert [(c["code"], c["count"]) for c in coverage(daemon)["caveats"]] == [("gap_policy", 2)]
+
+
+def test_under_the_released_daemon_the_library_keeps_to_the_last_policy(daemon_of, player):
+    daemon = daemon_of(NEW).start()
+    daemon.ctl("policy", "--trace", "off")
+    daemon.db = daemon.folder / "released.db"
+    daemon.restart_as(OLD)
+    player.run(kernel("k"), env=injected(daemon, NEW))
+    assert source(daemon)["reason"] == "the policy left it out when it started"
+    assert counts(daemon) == {}
+    assert "upgrade kprofd" in NEW.ctl("--dir", daemon.dir, "policy", status=2).stderr

@@ -17,6 +17,7 @@ extern const struct command import_command;
 extern const struct command jobs_command;
 extern const struct command overview_command;
 extern const struct command pause_command;
+extern const struct command policy_command;
 extern const struct command query_command;
 extern const struct command ranges_command;
 extern const struct command resume_command;

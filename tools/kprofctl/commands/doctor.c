@@ -7,6 +7,7 @@ static int run(const struct invocation *invocation)
 	struct findings findings;
 	findings_start(&findings, invocation->format);
 	check_daemon(&findings, invocation);
+	check_policy(&findings, invocation);
 	check_variables(&findings);
 	check_gpu(&findings);
 	return findings_finish(&findings);

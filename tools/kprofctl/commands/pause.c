@@ -31,7 +31,8 @@ const struct command pause_command = {
 	.summary = "stop tracing in running programs",
 	.description =
 		"Switches tracing off in the programs that are running now; with no filter, in\n"
-		"all that you may see. The gap shows in the coverage of later answers.\n",
+		"all that you may see. The gap shows in the coverage of later answers.\n"
+		"For programs that start later too, use 'kprofctl policy'.\n",
 	.examples = "  kprofctl pause --job 4812 --for 30m\n",
 	.takes_format = true,
 	.needs_daemon = true,

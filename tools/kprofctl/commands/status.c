@@ -3,6 +3,7 @@
 
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
+#include "proto/wire/gap_reasons.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
@@ -58,6 +59,8 @@ static const struct output_column daemon_columns[] = {
 	{"fleet_lag_ns", .type = CELL_DURATION}, {"fleet_expired_records", .type = CELL_COUNT},
 	{"fleet_error", .type = CELL_TEXT},      {"recovery", .type = CELL_TEXT},
 	{"recovery_time", .type = CELL_INSTANT}, {"set_aside_bytes", .type = CELL_BYTES},
+	{"policy", .type = CELL_TEXT},           {"fleet_policy", .type = CELL_TEXT},
+	{"policy_error", .type = CELL_TEXT},
 };
 
 /* The texts that a row's cells borrow. */
@@ -120,16 +123,42 @@ static void remark_on_warning(const char *text, const char *advice, void *output
 	output_remark(output, "Warning for %s; %s.", text, advice);
 }
 
+/* Under a small share most sources are left out, so they get one line for all. */
+static void remark_on_left_out(struct output *output, const struct sources *sources)
+{
+	size_t count = 0;
+	size_t connected = 0;
+	for (size_t i = 0; i < sources->count; i++) {
+		bool left_out = gap_is_by_policy(sources->items[i]->reason);
+		count += left_out;
+		connected += left_out && i < sources->connected_count;
+	}
+	if (count)
+		output_remark(output, "Left out by the policy: %s, %s connected.",
+			      units_counted(count, "source").text, units_count(connected).text);
+}
+
+static void remark_on_policy(struct output *output, const Kprof__DaemonStatus *daemon)
+{
+	if (daemon->policy && strcmp(daemon->policy, "on") != 0)
+		output_remark(output, "Policy: %s.", daemon->policy);
+	if (daemon->fleet_policy)
+		output_remark(output, "The fleet's policy: %s.", daemon->fleet_policy);
+	if (daemon->policy_error)
+		output_remark(output, "Policy: %s.", daemon->policy_error);
+}
+
 static void remark_on_sources(struct output *output, const struct sources *sources)
 {
 	struct buffer text = {0};
 	for (size_t i = 0; i < output->rows; i++) {
 		buffer_clear(&text);
 		source_describe_trouble(&text, sources->items[i]);
-		if (text.length)
+		if (text.length && !gap_is_by_policy(sources->items[i]->reason))
 			output_remark(output, "%s.", text_finish(&text));
 	}
 	buffer_release(&text);
+	remark_on_left_out(output, sources);
 	source_warnings_summarise(sources, output->rows, remark_on_warning, output);
 	output_remark(output, "Total: %s, %s connected.",
 		      units_counted(sources->count, "source").text,
@@ -185,6 +214,8 @@ static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemo
 		CELL_OF(daemon, fleet_lag_ns),     CELL_OF(daemon, fleet_expired_records),
 		cell_text(daemon->fleet_error),    cell_text(daemon->recovery),
 		CELL_OF(daemon, recovery_ns),      CELL_OF(daemon, set_aside_bytes),
+		cell_text(daemon->policy),         cell_text(daemon->fleet_policy),
+		cell_text(daemon->policy_error),
 	};
 	output_object(output, "daemon", daemon_columns, cells, ARRAY_LENGTH(cells));
 
@@ -197,6 +228,7 @@ static void write_daemon(struct output *output, const Kprof__DaemonStatus *daemo
 		      describe_oldest(daemon->has_oldest_hour_ns, daemon->oldest_hour_ns).text);
 	if (daemon->has_fleet_lag_ns)
 		remark_on_fleet(output, daemon);
+	remark_on_policy(output, daemon);
 	if (daemon->write_error)
 		output_remark(output, "Nothing is being stored: %s", daemon->write_error);
 	if (daemon->write_error && output->format == FORMAT_CSV)

@@ -8,6 +8,7 @@
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
+#include "proto/wire/gap_reasons.h"
 #include "proto/wire/sockets.h"
 #include "proto/wire/source_state.h"
 #include "tools/kprofctl/doctor/findings.h"
@@ -71,6 +72,10 @@ static void check_store(struct findings *findings, const Kprof__DaemonStatus *da
 			"if nobody meant that, check the disk and what else writes to that folder",
 			"at %s, %s %s", units_local(daemon->recovery_ns, "%F %R", 0).text,
 			daemon->database, daemon->recovery);
+	if (daemon->policy_error)
+		findings_add(findings, VERDICT_FAULT, "policy",
+			     "remove the cause, and check the rules with 'kprofctl policy'", "%s",
+			     daemon->policy_error);
 	if (daemon->set_aside_bytes)
 		findings_add(findings, VERDICT_WARNING, "store",
 			     "move them elsewhere to keep them, or delete them",
@@ -101,7 +106,7 @@ static void check_sources(struct findings *findings, const struct sources *sourc
 	     i++) {
 		buffer_clear(&text);
 		source_describe_trouble(&text, sources->items[i]);
-		if (text.length == 0)
+		if (text.length == 0 || gap_is_by_policy(sources->items[i]->reason))
 			continue;
 		named++;
 		bool paused =

@@ -33,6 +33,9 @@ int findings_finish(struct findings *findings);
 /* Checks the sockets, their permissions, and the daemon or the file behind them. */
 void check_daemon(struct findings *findings, const struct invocation *invocation);
 
+/* Checks the policy that programs read, which needs no daemon. It says nothing if there is none. */
+void check_policy(struct findings *findings, const struct invocation *invocation);
+
 /* Checks the installed library, and the environment variables that control it. */
 void check_variables(struct findings *findings);
 

@@ -27,6 +27,8 @@ struct results {
 	size_t count;
 	size_t capacity;
 	uint64_t done;
+	/* So many of those stay untraced because of the policy. */
+	uint64_t held;
 	uint64_t unfinished;
 };
 
@@ -46,6 +48,7 @@ static int collect_results(const struct answer *answer, struct results *results)
 				return report_no_memory();
 			results->items[results->count++] = result;
 			results->done += result->done;
+			results->held += result->done && result->held_by_policy;
 			results->unfinished += result->n_unfinished;
 		}
 	}
@@ -88,8 +91,9 @@ static int show(enum format format, const Kprof__Order *order, const char *past_
 	for (size_t i = 0; status == STATUS_OK && i < results->count; i++)
 		status = write_result(&view, results->items[i]);
 
+	uint64_t held = order->action == KPROF__ACTION__ACTION_RESUME ? results->held : 0;
 	output_remark(&view.output, "%s %s%s%s.", past_verb,
-		      units_counted(results->done, "source").text,
+		      units_counted(results->done - held, "source").text,
 		      order->has_duration_ns ? " for " : "",
 		      order->has_duration_ns ? units_duration(order->duration_ns).text : "");
 	if (order->force && results->done > 0)
@@ -98,6 +102,9 @@ static int show(enum format format, const Kprof__Order *order, const char *past_
 	if (status == STATUS_OK)
 		status = output_finish_briefly(&view.output, coverage);
 	output_release(&view.output);
+	if (held)
+		report_note("the policy still leaves out %s; see 'kprofctl policy'",
+			    units_counted(held, "source").text);
 	return status;
 }
 
