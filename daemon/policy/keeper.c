@@ -147,6 +147,7 @@ struct policy_keeper *policy_keeper_new(const char *db, const char *dir, bool ha
 	snprintf(keeper->link, PATH_BYTES, "%s/%s", dir, POLICY_SAVED_LINK);
 	snprintf(keeper->published, PATH_BYTES, "%s/%s", dir, POLICY_PUBLISHED);
 	read_saved_if_changed(keeper);
+	keeper->changed_unasked = false;
 	if (keeper->policy)
 		return keeper;
 	free(keeper);
