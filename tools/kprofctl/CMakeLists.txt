@@ -139,7 +139,7 @@ add_library(kprofctl_core STATIC
 add_subdirectory(import)
 add_subdirectory(web)
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
-target_link_libraries(kprofctl_core PRIVATE PkgConfig::NCURSES)
+target_link_libraries(kprofctl_core PRIVATE PkgConfig::NCURSES Threads::Threads)
 target_link_libraries(kprofctl_core PUBLIC kprof_proto ${CMAKE_DL_LIBS} kprof_import)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

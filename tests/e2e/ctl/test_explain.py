@@ -137,6 +137,26 @@ def test_a_real_straggler_costs_what_its_study_says(traces, daemon, job, rank, p
     assert answer["straggler"]["lost_percent"] == pytest.approx(lost_percent, rel=0.1)
 
 
+def test_a_late_rank_and_a_slower_link_get_different_advice(traces, daemon):
+    daemon.ctl("import", "--job", "dlrm", traces / "v100_dlrm_8rank")
+    waiting = explain(daemon)["communication"]
+    assert "Rank 7 comes last to 5 of 8" in waiting["evidence"]
+    assert "network would not help" in waiting["advice"]
+
+    for rank in range(2):
+        records = []
+        for k in range(40):
+            at = EPOCH + k * SECOND
+            place = {"start": at + 800 * MS, "duration": (40 + 60 * (k >= 20)) * MS, "device": 0}
+            call = {"kind": "collective", "name": "AllReduce", "category": "c0", "bytes": 2**20}
+            call["metrics"] = {"ranks": 2, "sequence": k + 1, "calls": 1}
+            records += busy(list(KERNELS), 1, at)[:8]
+            records += [{"name": "ncclDevKernel_AllReduce", **place}, call | place]
+        store(daemon, records, job="link", rank=rank, pid=rank + 1, imported=True)
+    link = explain(daemon, "--job", "link")["communication"]
+    assert (link["title"], link["lost_ns"]) == ("Transfers became slower", 2 * 20 * 60 * MS)
+
+
 def test_the_time_of_dropped_records_is_no_finding(daemon):
     loss = ingest.Loss(cause=common.LOSS_BUFFER_FULL, count=300, time_ns=EPOCH + 20 * SECOND)
     records = busy(list(KERNELS), 20) + busy(list(KERNELS), 20, EPOCH + 50 * SECOND)

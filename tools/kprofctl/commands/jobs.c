@@ -105,6 +105,21 @@ static int by_time_with_no_compute(const void *left, const void *right)
 	return (times_ns[0] < times_ns[1]) - (times_ns[0] > times_ns[1]);
 }
 
+static int explain_rows(const struct session *session, const struct invocation *invocation,
+			struct jobs_answer *answer, size_t count)
+{
+	struct explanation **explanations = calloc(count + 1, sizeof(struct explanation *));
+	if (!explanations)
+		return report_no_memory();
+	for (size_t i = 0; i < count; i++) {
+		explanations[i] = &answer->rows[i].explanation;
+		explanations[i]->job = answer->rows[i].job;
+	}
+	int status = explanations_make(session, invocation, &answer->list, explanations, count);
+	free(explanations);
+	return status;
+}
+
 /* A finding takes several requests, so only the jobs that are shown get one. */
 static int make_rows(const struct session *session, const struct invocation *invocation,
 		     struct jobs_answer *answer)
@@ -122,9 +137,8 @@ static int make_rows(const struct session *session, const struct invocation *inv
 		qsort(rows, count, sizeof(*rows), by_time_with_no_compute);
 	else
 		qsort_r(rows, count, sizeof(*rows), by_column, (void *)answer->sort);
-	for (size_t i = 0; status == STATUS_OK && answer->with_findings && i < shown; i++)
-		status = explanation_make(session, invocation, &answer->list, rows[i].job,
-					  &rows[i].explanation);
+	if (answer->with_findings)
+		status = explain_rows(session, invocation, answer, shown);
 	qsort_r(rows, shown, sizeof(*rows), by_column, (void *)answer->sort);
 	return status;
 }

@@ -13,6 +13,8 @@
 /* A fault that has ended stands out from this share on. One that lasts always does. */
 #define FAULT_LEAST_PERCENT 1.0
 
+#define ADVICE_ON_LINKS "Look for a link that degraded then, or for other traffic that began."
+
 enum time_part {
 	/* Each enum idle_cause comes first. */
 	PART_UNEXPLAINED = IDLE_UNEXPLAINED,
@@ -39,6 +41,8 @@ struct account {
 	struct groups work;
 	/* No finding has taken this much of each part. */
 	uint64_t left_ns[PART_COUNT];
+	/* A finding already counts a slowdown of the communication itself. */
+	bool has_communication_change;
 	struct explanation *explanation;
 };
 

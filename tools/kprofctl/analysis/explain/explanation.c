@@ -1,6 +1,8 @@
 /* Splits a job's GPU time into parts, runs the finders on them, and ranks what they find. */
 #include "tools/kprofctl/analysis/explain/explanation.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -13,6 +15,9 @@
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
+
+/* A daemon serves a user 32 requests at a time, and the dashboard runs several commands. */
+#define THREADS 4
 
 static int (*const finders[])(struct account *account) = {
 	find_stragglers,    find_changes, find_idle_time,
@@ -161,6 +166,45 @@ int explanation_make(const struct session *session, const struct invocation *inv
 	filter_list_release(&account.filters);
 	filter_list_release(&account.shown_filters);
 	return status == STATUS_OK ? finish(explanation) : status;
+}
+
+struct batch {
+	const struct session *session;
+	const struct invocation *invocation;
+	const struct job_list *list;
+	struct explanation *const *explanations;
+	size_t count;
+	atomic_size_t next;
+	atomic_int status;
+};
+
+static void *work_on_batch(void *context)
+{
+	struct batch *batch = context;
+	for (size_t i; batch->status == STATUS_OK && (i = batch->next++) < batch->count;) {
+		struct explanation *explanation = batch->explanations[i];
+		int status = explanation_make(batch->session, batch->invocation, batch->list,
+					      explanation->job, explanation);
+		if (status != STATUS_OK)
+			batch->status = status;
+	}
+	return NULL;
+}
+
+int explanations_make(const struct session *session, const struct invocation *invocation,
+		      const struct job_list *list, struct explanation *const *explanations,
+		      size_t count)
+{
+	struct batch batch = {session, invocation, list, explanations, .count = count};
+	pthread_t others[THREADS - 1];
+	size_t started = 0;
+	while (started < ARRAY_LENGTH(others) && started + 1 < count &&
+	       pthread_create(&others[started], NULL, work_on_batch, &batch) == 0)
+		started++;
+	work_on_batch(&batch);
+	while (started)
+		pthread_join(others[--started], NULL);
+	return batch.status;
 }
 
 void explanation_release(struct explanation *explanation)

@@ -52,5 +52,13 @@ int explanation_make(const struct session *session, const struct invocation *inv
 		     struct explanation *explanation);
 void explanation_release(struct explanation *explanation);
 
+/*
+ * Does what explanation_make does for each explanation, whose `job` is set and which is otherwise
+ * empty, several at a time.
+ */
+int explanations_make(const struct session *session, const struct invocation *invocation,
+		      const struct job_list *list, struct explanation *const *explanations,
+		      size_t count);
+
 /* Returns the job that is explained if none is named, or NULL if the list is empty. */
 const struct listed_job *explanation_choose_job(const struct job_list *list);

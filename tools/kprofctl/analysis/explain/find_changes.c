@@ -79,7 +79,7 @@ static const char *advice_on(const struct account *account, const struct change_
 {
 	enum time_part part = part_of(cause);
 	if (part == PART_COMMUNICATION)
-		return "Look for a link that degraded then, or for other traffic that began.";
+		return ADVICE_ON_LINKS;
 	if (part == PART_INPUT)
 		return "Look at what the loader met then: slower storage, other data, or busy CPUs.";
 	if (part != PART_COMPUTE)
@@ -143,6 +143,7 @@ static int add_finding(struct account *account, const struct step_change *change
 		return report_no_memory();
 	finding->time = cell_number(change->time_ns);
 	finding->rank = CELL_OF(cause, rank);
+	account->has_communication_change |= part_of(cause) == PART_COMMUNICATION;
 	text_append_format(&finding->title, "Steps became %.0f%% slower",
 			   100 * (change->after_ns / change->before_ns - 1));
 	if (cause->has_rank)

@@ -5,6 +5,7 @@
 #include "proto/model/kinds.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
+#include "tools/kprofctl/analysis/collectives/collectives.h"
 #include "tools/kprofctl/analysis/explain/account.h"
 #include "tools/kprofctl/cli/command_text.h"
 #include "tools/kprofctl/output/report.h"
@@ -58,28 +59,89 @@ static void append_share(const struct account *account, struct finding *finding,
 			     finding->lost_ns);
 }
 
-int find_communication(struct account *account)
+static bool has_finding(const struct account *account, const char *name)
+{
+	for (size_t i = 0; i < account->explanation->count; i++)
+		if (strcmp(account->explanation->findings[i].name, name) == 0)
+			return true;
+	return false;
+}
+
+static int add_slow_link(struct account *account, const struct collective_row *row)
+{
+	uint64_t lost_ns = MIN(row->extra_gpu_ns, account->left_ns[PART_COMMUNICATION]);
+	if (account->has_communication_change ||
+	    account_percent(account, lost_ns) < FAULT_LEAST_PERCENT)
+		return STATUS_OK;
+	struct finding *finding =
+		account_add(account, "communication",
+			    account_take(account, PART_COMMUNICATION, lost_ns), "collectives");
+	if (!finding)
+		return report_no_memory();
+	finding->time = cell_number(row->slower_since_ns);
+	text_append(&finding->title, "Transfers became slower");
+	text_append_format(
+		&finding->evidence,
+		"Since %s, %s of %s in %s takes %.1f times as long, even for the rank that "
+		"comes last.",
+		units_local(row->slower_since_ns, "%F %T", 0).text,
+		collective_operation_name(row->operation), units_bytes(row->bytes).text,
+		row->communicator, row->ratio);
+	text_append(&finding->advice, ADVICE_ON_LINKS);
+	return STATUS_OK;
+}
+
+static int add_exposed(struct account *account, const struct collectives *found)
 {
 	double percent;
 	const struct group *largest = largest_in(account, PART_COMMUNICATION, &percent);
 	if (!largest ||
 	    account_percent(account, account->left_ns[PART_COMMUNICATION]) < MOVING_LEAST_PERCENT)
 		return STATUS_OK;
+	/* The verdict is about all of the time in collectives, so also that of earlier findings. */
+	bool has_verdict =
+		found->verdict && !found->slow_link && !has_finding(account, "straggler");
+	bool is_waiting = has_verdict && found->wait_ns > found->transfer_gpu_ns &&
+			  found->wait_ns > account->left_ns[PART_COMMUNICATION] / 2;
+	const char *command = found->row_count ? "collectives" : "query --class communication";
 	struct finding *finding = account_add(account, "communication",
 					      account_take(account, PART_COMMUNICATION, UINT64_MAX),
-					      "query --class communication");
+					      is_waiting ? "collectives --by rank" : command);
 	if (!finding)
 		return report_no_memory();
-	text_append(&finding->title, "Communication does not overlap compute");
+	text_append(&finding->title, is_waiting ? "Ranks wait for each other in collectives"
+						: "Communication does not overlap compute");
 	text_append(&finding->evidence, account_word(account, "The GPU only communicates for ",
 						     "The GPUs only communicate for "));
 	append_share(account, finding, STEP_EXPOSED_COMMUNICATION,
 		     account->job->time.communication_ns);
-	text_append_format(&finding->evidence, ". %.60s has %.0f%% of the communication.",
-			   largest->message->kernel->short_name, percent);
-	text_append(&finding->advice,
-		    "Start collectives earlier, so that compute runs beside them, or send less.");
+	if (has_verdict)
+		text_append_format(&finding->evidence, ". %s", found->verdict);
+	else
+		text_append_format(&finding->evidence, ", %.0f%% of it in %.60s.%s", percent,
+				   largest->message->kernel->short_name,
+				   found->verdict ? ""
+						  : " That may include waiting for other ranks.");
+	text_append(
+		&finding->advice,
+		is_waiting ? "A faster network would not help: see what the late ranks do first."
+			   : "Start collectives earlier, so that compute runs beside them, or send "
+			     "less.");
 	return STATUS_OK;
+}
+
+int find_communication(struct account *account)
+{
+	if (account_percent(account, account->left_ns[PART_COMMUNICATION]) < FINDING_LEAST_PERCENT)
+		return STATUS_OK;
+	struct collectives found;
+	int status = collectives_fetch(account->session, &account->filters, &found);
+	if (status == STATUS_OK && found.slow_link)
+		status = add_slow_link(account, found.slow_link);
+	if (status == STATUS_OK)
+		status = add_exposed(account, &found);
+	collectives_release(&found);
+	return status;
 }
 
 int find_copies(struct account *account)
