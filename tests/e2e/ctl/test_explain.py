@@ -163,7 +163,8 @@ def test_the_time_of_dropped_records_is_no_finding(daemon):
     with Source(daemon, job="lossy", imported=True) as source:
         source.finish(records, losses=[loss])
     store(daemon, records, GPU, job="whole", imported=True)
-    assert explain(daemon, "--job", "lossy")["names"] == []
+    lossy = explain(daemon, "--job", "lossy")
+    assert lossy["names"] == [] and "time is missing" in lossy["summary"]["verdict"]
     assert explain(daemon, "--job", "whole")["unexplained"]["lost_ns"] == 30 * SECOND
 
 

@@ -116,7 +116,7 @@ static int show(const struct invocation *invocation, struct explain_answer *answ
 {
 	const struct explanation *explanation = &answer->explanation;
 	if (explanation->job) {
-		explanation_describe_job(&answer->description, explanation->job);
+		explanation_describe_job(&answer->description, &answer->list, explanation->job);
 		if (explanation->notes.length)
 			text_append_format(&answer->description, " %s",
 					   (const char *)explanation->notes.data);

@@ -18,6 +18,8 @@
 
 /* A daemon serves a user 32 requests at a time, and the dashboard runs several commands. */
 #define THREADS 4
+/* The fleet has the causes of idle time from steps, which a running job gets up to this late. */
+#define STEPS_LATE_NS (5 * MINUTE_NS)
 
 static int (*const finders[])(struct account *account) = {
 	find_stragglers,    find_changes, find_idle_time,
@@ -58,12 +60,17 @@ static int fetch_work(struct account *account)
 	return status;
 }
 
-/* Returns whether time that looks idle may only be time whose records or steps are not there. */
-static bool may_lack_data(const struct account *account)
+/* Returns how much of the idle time with no cause is known not to be for lack of data. */
+static uint64_t sure_unexplained_ns(const struct account *account, uint64_t unexplained_ns)
 {
 	const Kprof__Coverage *coverage = &account->idle.coverage;
-	return coverage->n_gaps || coverage_has_dropped(coverage) ||
-	       (account->session->fleet && listed_job_is_running(account->job));
+	uint64_t doubtful_ns = 0;
+	if (coverage->n_gaps || coverage_has_dropped(coverage))
+		doubtful_ns = unexplained_ns;
+	else if (account->session->fleet && listed_job_is_running(account->job))
+		doubtful_ns = MIN(unexplained_ns, account->job->time.gpus * STEPS_LATE_NS);
+	return MAX(unexplained_ns - doubtful_ns,
+		   MIN(unexplained_ns, account->idle.traced_unexplained_ns));
 }
 
 /* Returns the idle time that no finding may take, since the GPU may have been busy in it. */
@@ -89,9 +96,20 @@ static uint64_t split_time(struct account *account)
 		left_ns[cause] = MIN((uint64_t)(scale * (double)left_ns[cause]), rest_ns);
 		rest_ns -= left_ns[cause];
 	}
-	left_ns[PART_UNEXPLAINED] =
-		may_lack_data(account) ? MIN(rest_ns, idle->traced_unexplained_ns) : rest_ns;
+	left_ns[PART_UNEXPLAINED] = sure_unexplained_ns(account, rest_ns);
 	return time->untraced_ns + rest_ns - left_ns[PART_UNEXPLAINED];
+}
+
+static const char *verdict_without_findings(const struct account *account, uint64_t missing_ns)
+{
+	double missing_percent = account_percent(account, missing_ns);
+	if (account->job->time.wall_ns == 0)
+		return "No work on a GPU was recorded, so there is nothing to judge.";
+	if (missing_percent >= 50)
+		return "Too much of the time is missing or late to judge this job.";
+	if (missing_percent >= FINDING_LEAST_PERCENT)
+		return "Nothing stands out, but some of the time is missing or late.";
+	return "Nothing stands out.";
 }
 
 int finding_compare(const void *left, const void *right)
@@ -131,15 +149,11 @@ static int run_finders(struct account *account)
 	if (status != STATUS_OK)
 		return status;
 	caveat_list_merge(&explanation->caveats, &account->idle.coverage);
-	unknown_class_warn(&explanation->caveats, &account->work.answer, "counts as compute");
-
-	if (account->job->time.wall_ns == 0)
-		explanation->verdict =
-			"No work on a GPU was recorded, so there is nothing to judge.";
-	else if (account_percent(account, split_time(account)) < 50)
-		explanation->verdict = "Nothing stands out.";
-	else
-		explanation->verdict = "Too much of the time is missing or late to judge this job.";
+	/* A kernel of unknown class matters here if it may be the job's communication. */
+	if (account->job->time.gpus > 1 && account->job->time.communication_ns == 0)
+		unknown_class_warn(&explanation->caveats, &account->work.answer,
+				   "counts as compute");
+	explanation->verdict = verdict_without_findings(account, split_time(account));
 	for (size_t i = 0; status == STATUS_OK && i < ARRAY_LENGTH(finders); i++)
 		status = finders[i](account);
 

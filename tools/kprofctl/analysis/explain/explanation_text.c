@@ -78,12 +78,16 @@ static void append_name(struct buffer *out, const struct listed_job *job)
 			   job->program ? ", " : "", job->program ?: "");
 }
 
-static void append_place(struct buffer *out, const struct listed_job *job)
+static void append_place(struct buffer *out, const struct job_list *list,
+			 const struct listed_job *job)
 {
 	const struct gpu_time *time = &job->time;
-	text_append_format(out, " %s for %s on ",
-			   listed_job_is_running(job) ? "has been running" : "ran",
-			   units_duration(time->to_ns - time->from_ns).text);
+	bool has_window = filter_list_value(&list->filters, FILTER_SINCE) ||
+			  filter_list_value(&list->filters, FILTER_UNTIL);
+	text_append_format(out, " %s for %s%s on ",
+			   listed_job_is_running(job) && !has_window ? "has been running" : "ran",
+			   units_duration(time->to_ns - time->from_ns).text,
+			   has_window ? " of this window" : "");
 	if (job->gpu_name)
 		text_append_format(out, "%zu x %s", time->gpus, job->gpu_name);
 	else
@@ -96,7 +100,8 @@ static void append_place(struct buffer *out, const struct listed_job *job)
 		text_append_format(out, ", as %zu ranks", job->ranks);
 }
 
-static void append_time(struct buffer *out, const struct listed_job *job)
+static void append_time(struct buffer *out, const struct job_list *list,
+			const struct listed_job *job)
 {
 	const struct gpu_time *time = &job->time;
 	struct mean_step step = steps_mean(&job->steps);
@@ -104,7 +109,10 @@ static void append_time(struct buffer *out, const struct listed_job *job)
 		text_append_format(out,
 				   " A step takes %s: ", units_duration(step.duration_ns).text);
 	} else {
-		text_append(out, " No steady step was found. The time is ");
+		text_append(out, caveats_contain(list->steps.answer.coverage, "steps_pending")
+					 ? " No step has been found yet."
+					 : " No steady step was found.");
+		text_append(out, " The time is ");
 		step = (struct mean_step){.duration_ns = time->wall_ns - time->untraced_ns,
 					  .parts = {time->compute_ns, time->communication_ns,
 						    time->copy_ns, time->idle_ns}};
@@ -113,16 +121,17 @@ static void append_time(struct buffer *out, const struct listed_job *job)
 	text_append(out, ".");
 }
 
-void explanation_describe_job(struct buffer *out, const struct listed_job *job)
+void explanation_describe_job(struct buffer *out, const struct job_list *list,
+			      const struct listed_job *job)
 {
 	append_name(out, job);
 	if (job->time.gpus)
-		append_place(out, job);
+		append_place(out, list, job);
 	else
 		text_append(out, " has no record of a GPU");
 	text_append(out, ".");
 	if (job->time.wall_ns > job->time.untraced_ns)
-		append_time(out, job);
+		append_time(out, list, job);
 	if (job->reason)
 		text_append_format(out, " It is not traced in full: %s.", job->reason);
 }

@@ -29,4 +29,5 @@ void finding_write(struct output *output, const struct explanation *explanation,
 		   const char *lead);
 
 /* Appends sentences on what the job ran on and for how long, and on where its time goes. */
-void explanation_describe_job(struct buffer *out, const struct listed_job *job);
+void explanation_describe_job(struct buffer *out, const struct job_list *list,
+			      const struct listed_job *job);

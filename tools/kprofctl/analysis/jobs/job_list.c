@@ -300,6 +300,10 @@ static int add_caveats(struct job_list *list)
 {
 	list->coverage = *list->busy.answer.coverage;
 	caveat_list_merge(&list->caveats, &list->coverage);
+	const Kprof__Coverage *of_steps = list->steps.answer.coverage;
+	for (size_t i = 0; i < of_steps->n_caveats; i++)
+		if (strcmp(of_steps->caveats[i]->code ?: "", "steps_pending") == 0)
+			caveat_list_copy(&list->caveats, "", of_steps->caveats[i]);
 	job_list_note_ignored_filters(list, &list->caveats);
 	bool lacks_records = coverage_has_dropped(&list->coverage);
 	for (size_t i = 0; i < list->coverage.n_gaps; i++)
