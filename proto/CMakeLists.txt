@@ -1,4 +1,3 @@
-find_program(KPROF_PROTOC_C protoc-c REQUIRED)
 # Static, because libkprof may need nothing but glibc.
 find_library(KPROF_PROTOBUF_C_ARCHIVE libprotobuf-c.a HINTS ${PROTOBUF_C_LIBRARY_DIRS} REQUIRED)
 

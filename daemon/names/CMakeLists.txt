@@ -1,5 +1,3 @@
-find_library(KPROF_LIBIBERTY iberty REQUIRED)
-
 add_library(kprof_names STATIC
   class_patterns.c
   demangle.c

@@ -21,6 +21,7 @@
 
 #include "daemon/names/demangle.h"
 #include "proto/util/array.h"
+#include "proto/util/descriptors.h"
 #include "proto/wire/limits.h"
 
 #define EXIT_TOO_LONG 3
@@ -132,7 +133,7 @@ void demangle_worker_run(int socket)
 	/* A lock, socket or pipe must not stay open just because this process has a copy. */
 	if (dup2(socket, PARENT) < 0)
 		_exit(1);
-	closefrom(PARENT + 1);
+	descriptors_close_from(PARENT + 1);
 	prctl(PR_SET_DUMPABLE, 0);
 	prctl(PR_SET_NAME, "kprof-demangle");
 

@@ -103,7 +103,6 @@ add_library(kprofctl_core STATIC
   run/group_signal_probe.c
   client/answer.c
   client/default_db.c
-  client/descriptors.c
   client/handover.c
   client/installation.c
   client/policy_files.c

@@ -21,7 +21,7 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
-#include "tools/kprofctl/client/descriptors.h"
+#include "proto/util/descriptors.h"
 #include "tools/kprofctl/client/installation.h"
 #include "tools/kprofctl/output/report.h"
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "proto/util/clock.h"
-#include "tools/kprofctl/client/descriptors.h"
+#include "proto/util/descriptors.h"
 
 /* The probe waits this long for a signal, since a sender may signal processes one by one. */
 #define SIGNAL_WAIT_NS (50 * MILLISECOND_NS)
