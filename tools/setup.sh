@@ -17,7 +17,7 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 		patchelf time bindfs libfaketime python3-pip python3-venv zsh groff-base libpfm4-dev
 		python3-yaml
 	)
-	release_packages=(dpkg-dev file patchelf)
+	release_packages=(dpkg-dev file patchelf python3-venv)
 	rpm_packages=(rpm)
 	image_packages=(umoci)
 	cluster_packages=(debootstrap systemd-container iproute2 openssl)

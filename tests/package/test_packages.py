@@ -1,17 +1,19 @@
 """The .deb and the tarball, each in a root of its own."""
 
 import json
+import platform
 import re
 import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, environment, run
+from harness import BUILD, cmake_setting, environment, run
 
 (DEB,) = (BUILD / "packages").glob("*.deb")
-(TARBALL,) = (BUILD / "packages").glob("*.tar.gz")
+(TARBALL,) = (BUILD / "packages").glob(f"*{platform.machine()}.tar.gz")
 EXAMPLE = BUILD / "examples/cpu_kernels"
+SYSROOT = Path(cmake_setting("KPROF_SYSROOT"))
 NOBODY = 65534
 
 
@@ -44,30 +46,16 @@ def test_the_library_needs_at_most_glibc_2_28_and_has_no_rpath(unpacked_deb, unp
         assert b"cuptiActivityEnable" in library.read_bytes()
 
 
-def test_the_library_works_under_glibc_2_28_itself(unpacked_deb, tmp_path):
-    sysroot = re.search(r"^KPROF_SYSROOT:\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M)[
-        1
-    ]
-    old, usr = Path(sysroot) / "lib64", unpacked_deb / "usr"
+def build_for_old_glibc(prefix, program):
     source = Path(__file__).parents[2] / "tools/examples/cpu_kernels.c"
-    flags = [
-        f"--sysroot={sysroot}",
-        f"-B{sysroot}/usr/lib64",
-        f"-L{sysroot}/usr/lib64",
-        f"-Wl,-rpath-link,{old}",
-    ]
-    run(
-        "cc",
-        "-O1",
-        *flags,
-        source,
-        f"-I{usr}/include",
-        f"-L{usr}/lib",
-        "-lkprof",
-        "-lm",
-        "-o",
-        tmp_path / "old",
-    )
+    flags = [f"--sysroot={SYSROOT}", f"-B{SYSROOT}/usr/lib64", f"-L{SYSROOT}/usr/lib64"]
+    flags += [f"-Wl,-rpath-link,{SYSROOT}/lib64", f"-I{prefix}/include", f"-L{prefix}/lib"]
+    run("cc", "-O1", *flags, source, "-lkprof", "-lm", "-o", program)
+
+
+def test_the_library_works_under_glibc_2_28_itself(unpacked_deb, tmp_path):
+    old, usr = SYSROOT / "lib64", unpacked_deb / "usr"
+    build_for_old_glibc(usr, tmp_path / "old")
     ctl = [usr / "bin/kprofctl", "--db", tmp_path / "kprof.db"]
     run(
         *ctl,
@@ -81,18 +69,18 @@ def test_the_library_works_under_glibc_2_28_itself(unpacked_deb, tmp_path):
     assert kernels_in(run(*ctl, "query", "--format=json").stdout) == 1000
 
 
-def test_the_tarball_runs_from_a_home_with_no_root_and_nothing_but_glibc(unpacked_tarball):
+def test_the_tarball_runs_from_a_home_with_no_root_and_nothing_but_glibc_2_28(unpacked_tarball):
     home = unpacked_tarball.parent
     root = home.parents[1]
-    for line in run("dpkg-query", "--listfiles", "libc6").stdout.splitlines():
-        if ".so" in line and "gconv" not in line and Path(line).is_file():
-            (root / line[1:]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(line, root / line[1:])
+    (root / "lib64").mkdir()
+    for library in (SYSROOT / "lib64").glob("*.so.*"):
+        shutil.copy(library, root / "lib64")
+    assert "version 2.28" in run("chroot", root, "/lib64/libc.so.6").stdout
     for empty in ("tmp", "proc"):
         (root / empty).mkdir()
     for writable in (home, root / "tmp"):
         shutil.chown(writable, NOBODY)
-    shutil.copy(EXAMPLE, home)
+    build_for_old_glibc(unpacked_tarball, home / "cpu_kernels")
     inside = Path("/") / unpacked_tarball.relative_to(root)
     ctl = [
         *("unshare", "--pid", "--kill-child", f"--mount-proc={root}/proc"),
@@ -107,12 +95,35 @@ def test_the_tarball_runs_from_a_home_with_no_root_and_nothing_but_glibc(unpacke
         *ctl, "run", "--", "/home/user/cpu_kernels", env=environment(LD_LIBRARY_PATH=inside / "lib")
     )
     assert kernels_in(run(*ctl, "query", "--format=json").stdout) == 1000
-    assert list(unpacked_tarball.rglob("licenses/libuv1*"))
+    assert list(unpacked_tarball.rglob("licenses/libuv/LICENSE"))
 
     # These two complain only once they have loaded libmicrohttpd and libcurl.
     assert "--listen" in run(*ctl, "web", "--listen", "nonsense", status=2).stderr
     kprofd = [*ctl[:-3], inside / "bin/kprofd", "--clickhouse", "nonsense"]
     assert "a URL such as" in run(*kprofd, status=2).stderr
+
+
+def test_the_tarball_has_the_units_for_usr_local(unpacked_tarball):
+    units = unpacked_tarball / "lib/systemd/system"
+    assert 'ExecStart="/usr/local/bin/kprofd"' in (units / "kprofd.service").read_text()
+    assert (units / "kprofd.socket").exists()
+    for folder in ("sysusers.d", "tmpfiles.d"):
+        assert (unpacked_tarball / "lib" / folder / "kprof.conf").exists()
+
+
+def test_carried_libraries_look_for_nothing_in_the_build_folder(unpacked_tarball):
+    private = unpacked_tarball / "lib/kprof/private"
+    assert b"/etc/ssl/certs/ca-certificates.crt\0" in (private / "libcurl.so.4").read_bytes()
+    for library in private.glob("*.so*"):
+        assert bytes(BUILD) not in library.read_bytes(), library
+
+
+def test_top_of_the_tarball_knows_the_terminals_of_the_system(unpacked_tarball, tmp_path):
+    ctl = f"{unpacked_tarball}/bin/kprofctl --db {tmp_path}/kprof.db"
+    run(*ctl.split(), "run", "--", EXAMPLE)
+    env = environment(TERM="xterm-256color", LINES=30, COLUMNS=120)
+    screen = run("script", "-qec", f"{ctl} top", "/dev/null", env=env, input="q").stdout
+    assert "KERNEL" in screen
 
 
 LOADED_LATE = re.compile(rb'"soname":\["([^"]+)')

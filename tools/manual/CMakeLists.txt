@@ -8,8 +8,9 @@ add_custom_command(OUTPUT ${written} COMMAND write_manual ${written} DEPENDS wri
 set(sample ${PROJECT_SOURCE_DIR}/systemd/kprofd.conf)
 add_custom_command(
   OUTPUT kprofd.8
-  COMMAND ${CMAKE_COMMAND} -Dprogram=$<TARGET_FILE:kprofd> -Dsample=${sample}
-          -Dversion=${PROJECT_VERSION} -P ${CMAKE_CURRENT_SOURCE_DIR}/kprofd_page.cmake
+  COMMAND kprofd --help >kprofd.help
+  COMMAND ${CMAKE_COMMAND} -Dsample=${sample} -Dversion=${PROJECT_VERSION}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/kprofd_page.cmake
   DEPENDS kprofd ${sample} kprofd_page.cmake kprofd.8.in)
 add_custom_target(manual ALL DEPENDS ${written} kprofd.8)
 

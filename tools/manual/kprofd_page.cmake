@@ -1,5 +1,5 @@
 # Fills kprofd's man page with its --help and the sample configuration.
-execute_process(COMMAND ${program} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
+file(READ kprofd.help help)
 file(READ ${sample} configuration)
 foreach(text help configuration)
   string(STRIP "${${text}}" ${text})
