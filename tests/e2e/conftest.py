@@ -22,10 +22,12 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()
+    # pytest reports an expected failure as a skip, though the test ran.
+    expected_failure = hasattr(report, "wasxfail")
     if report.skipped and not TRACES and NO_TRACES in str(report.longrepr):
         with Path(os.environ.get("KPROF_TEST_SKIPPED", os.devnull)).open("a") as names:
             print(report.nodeid, file=names)
-    elif report.skipped and os.environ.get("KPROF_TEST_NO_SKIP"):
+    elif report.skipped and os.environ.get("KPROF_TEST_NO_SKIP") and not expected_failure:
         report.outcome = "failed"
         report.longrepr = f"skipped, though KPROF_TEST_NO_SKIP is set: {report.longrepr}"
 

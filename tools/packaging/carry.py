@@ -19,7 +19,6 @@ GLIBC = re.compile(r"lib(c|m|dl|pthread|rt|resolv|util)\.so\.|ld-linux")
 # give a library a configuration or a plug-in.
 DEFAULT_PATHS = {
     "/ssl/cacert.pem": "/etc/ssl/certs/ca-certificates.crt",
-    "/share/terminfo": "/usr/share/terminfo:/lib/terminfo",
     "/etc": "/etc",
     "": "/nonexistent",
 }

@@ -1,12 +1,12 @@
 # shellcheck shell=bash disable=SC2154 # tools/setup.sh sets $root and $build
 # Sourced after tools/setup.sh. Sets up a build whose programs run on glibc 2.28, for x86_64 or
 # aarch64, whatever this machine is. The libraries come from conda-forge, which builds them for an
-# old glibc. Small ones that it lacks come from Debian: they use nothing newer than glibc 2.17.
+# old glibc. Small ones that it lacks come from Debian, and use nothing newer than that.
 
-conda_packages=(libuv zstd zlib ncurses)
+conda_packages=(libuv zstd zlib)
 debian_libraries=(
 	libinih1 libinih-dev libyajl2 libyajl-dev libxxhash0 libxxhash-dev libprotobuf-c-dev libiberty-dev
-	uthash-dev
+	uthash-dev libncurses-dev
 )
 # Only their headers are taken. Where systemd starts the daemon, its own libsystemd is there.
 debian_headers=(libsystemd-dev libmicrohttpd-dev)
@@ -57,7 +57,10 @@ fetch_libraries() {
 	rm -rf "$prefix"
 	CONDA_OVERRIDE_GLIBC=2.28 micromamba create -q -y -p "$prefix" --platform "$platform" \
 		-c conda-forge "sysroot_$platform=2.28" "${wanted[@]}" >&2
+	# conda-forge's ncurses cannot read a system's terminal database, so Debian's archive is linked.
+	rm -rf "${prefix:?}"/{include,lib,lib/pkgconfig}/*{curses,tinfo}*
 	debian_add "$arch" "$prefix" "${debian_libraries[@]}" "${debian_headers[@]}"
+	rm "$prefix"/lib/lib{ncursesw,tinfo}.so
 	cp "${BASH_SOURCE[0]}" "$prefix/fetched"
 }
 

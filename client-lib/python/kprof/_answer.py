@@ -47,8 +47,12 @@ class Answer:
         """Gives the rows, with `coverage` in the frame's `attrs`. It needs pandas."""
         import pandas
 
-        # One null would turn a column of integers into floats, which round beyond 2**53.
-        frame = pandas.DataFrame(self.rows, dtype=object).convert_dtypes()
+        frame = pandas.DataFrame(self.rows)
+        for name in frame.columns:
+            # One null has turned such a column into floats, which round beyond 2**53.
+            values = [row.get(name) for row in self.rows]
+            if {type(value) for value in values} == {int, type(None)}:
+                frame[name] = pandas.array(values)
         frame.attrs["coverage"] = self.coverage
         return frame
 

@@ -48,8 +48,8 @@ def error(db, *statements):
 
 
 def python(code, *arguments, **options):
-    env = host_environment(ASAN_OPTIONS="detect_leaks=0")
-    return run(sys.executable, "-c", code, *arguments, env=env, **options).stdout
+    env = host_environment(ASAN_OPTIONS="detect_leaks=0", PYTHONPATH=BUILD / "python")
+    return run(sys.executable, "-B", "-c", code, *arguments, env=env, **options).stdout
 
 
 def kernels(start, count=3):
@@ -260,8 +260,7 @@ def test_the_installed_extension_runs_the_examples_of_its_page(daemon, traces, f
     for example in examples:
         assert json.loads(shell(daemon.db, example.split("\n", 1)[1], extension=installed).stdout)
     [code] = re.findall(r"```python\n(.*?)```", page, re.S)
-    code = code.replace("/usr/lib", str(installed.parent))
-    assert python(code, cwd=daemon.folder) == "(1465,)\n"
+    assert python(code, cwd=daemon.folder) == "1465\n"
 
     tables = re.findall(r"^\| `(\w+_(?:records|rollups|sources))`", page, re.M)
     assert "kernel_records" in tables

@@ -138,7 +138,8 @@ def test_bash_completes_commands_flags_and_values(prefix, commands, folder):
         == offers("query", "--format", "=")
         == {"table", "json", "csv"}
     )
-    assert offers("query", "--by", "kernel,ra") == {"kernel,range", "kernel,rank"}
+    keys = {"kernel,range", "kernel,range:outer", "kernel,rank"}
+    assert offers("query", "--by", "kernel,ra") == keys
     assert offers("query", "--class", "o") == {"other"}
     assert offers("query", "--db", "o") == {"old.db"}
     assert offers("fleet", "") == {"init", "expire"}
