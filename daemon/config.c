@@ -21,7 +21,6 @@
 
 #define DEFAULT_MAX_DISK_BYTES (UINT64_C(32) << 30)
 #define DEFAULT_FILE_SYSTEM_DIVISOR 10
-#define DEFAULT_FLEET_INTERVAL_NS (15 * SECOND_NS)
 #define CLASS_KEY_PREFIX "class_"
 #define BLANKS " \t"
 #define LINE_BYTES 4096
@@ -99,9 +98,12 @@ static const char *parse_url(const char *text, void *value)
 
 static const char *parse_interval(const char *text, void *value)
 {
-	const uint64_t *interval_ns = value;
+	uint64_t *interval_ns = value;
+	*interval_ns = 0;
+	if (strcmp(text, "auto") == 0)
+		return NULL;
 	if (parse_duration(text, value) || *interval_ns == 0 || *interval_ns > HOUR_NS)
-		return "a time from 1s to 1h";
+		return "a time from 1s to 1h, or auto";
 	return NULL;
 }
 
@@ -325,7 +327,6 @@ int config_load(const struct flags *flags, struct config *config, struct failure
 {
 	*config = (struct config){.db = CONFIG_DEFAULT_DB,
 				  .admin_group = PEER_NO_GROUP,
-				  .fleet.interval_ns = DEFAULT_FLEET_INTERVAL_NS,
 				  .is_private = flags->is_private};
 	/* Diskless nodes may share this folder. A store that is there already stays in use. */
 	if (!flags->db && access(config->db, F_OK) < 0 && network_fs_holds(config->db))

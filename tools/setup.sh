@@ -94,6 +94,12 @@ unpack_clickhouse() {
 	[[ $(missing_packages clickhouse-common) ]] || unpack_server clickhouse-server
 }
 
+# Replicas of ClickHouse need it. This package has no service.
+install_zookeeper() {
+	(install_packages libzookeeper-java default-jre-headless) ||
+		say "there is no ZooKeeper to be had, so the tests of replicas will skip"
+}
+
 # A current ClickHouse, as a Python module in $build/chdb.
 install_chdb() {
 	local pins=$root/tests/chdb-requirements.txt

@@ -79,13 +79,18 @@ static int dispatch(const struct command *command, struct answer *answer,
 		return command->from_store(answer);
 	if (asks_node && command->from_daemon)
 		return command->from_daemon(answer, backends);
+	if (!command->from_fleet && command->from_store) {
+		failure_set(&answer->failure, -EREMOTE,
+			    "this needs single records, and so works on one node");
+		return fleet_refer_to_nodes(answer, backends->clickhouse);
+	}
 	if (!command->from_fleet)
 		return failure_set(&answer->failure, -EINVAL,
 				   "this needs a node's own store, so the fleet cannot answer it");
 	int rc = command->from_fleet(answer, backends->clickhouse);
 	if (command->wakes_sender)
 		fleet_wake(backends->fleet);
-	return rc;
+	return rc == -EREMOTE ? fleet_refer_to_nodes(answer, backends->clickhouse) : rc;
 }
 
 static int attempt(struct answer *answer, const struct backends *backends, const struct peer *peer,

@@ -40,5 +40,5 @@ target_link_libraries(kprof_daemon PRIVATE kprof_late ZLIB::ZLIB)
 add_subdirectory(query)
 add_subdirectory(send)
 
-install(FILES schema/tables.sql schema/cluster.sql ${CMAKE_CURRENT_BINARY_DIR}/replicated.sql
+install(FILES schema/tables.sql schema/cluster.sql schema/roles.sql ${CMAKE_CURRENT_BINARY_DIR}/replicated.sql
   DESTINATION ${CMAKE_INSTALL_DATADIR}/kprof/clickhouse)

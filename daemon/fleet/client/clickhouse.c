@@ -184,7 +184,7 @@ const char *clickhouse_url(const struct clickhouse *server)
 	return server->urls.items[server->current];
 }
 
-void clickhouse_prefer(struct clickhouse *server, uint64_t index)
+static void turn_to(struct clickhouse *server, size_t index)
 {
 	server->current = index % server->urls.count;
 	server->has_failed = false;
@@ -192,7 +192,7 @@ void clickhouse_prefer(struct clickhouse *server, uint64_t index)
 
 void clickhouse_use_only(struct clickhouse *server, size_t index)
 {
-	clickhouse_prefer(server, index);
+	turn_to(server, index);
 	server->is_fixed = true;
 }
 
@@ -314,7 +314,7 @@ int clickhouse_connect(struct clickhouse *server)
 	libcurl.easy_setopt(server->curl, CURLOPT_TIMEOUT, FAILOVER_TIMEOUT_S);
 	int rc;
 	do {
-		clickhouse_prefer(server, server->current + server->has_failed);
+		turn_to(server, server->current + server->has_failed);
 		*server->failure = (struct failure){0};
 		rc = read_features(server);
 		server->has_failed |= rc == -EBADMSG;

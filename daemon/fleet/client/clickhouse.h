@@ -44,8 +44,6 @@ void clickhouse_free(struct clickhouse *server);
 size_t clickhouse_url_count(const struct clickhouse *server);
 /* Returns the URL to which requests go now. */
 const char *clickhouse_url(const struct clickhouse *server);
-/* Has clickhouse_connect begin with this URL, counting around the list. */
-void clickhouse_prefer(struct clickhouse *server, uint64_t index);
 /* Has clickhouse_connect try this URL and no other. */
 void clickhouse_use_only(struct clickhouse *server, size_t index);
 /*

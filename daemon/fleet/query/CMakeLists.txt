@@ -5,6 +5,7 @@ target_sources(kprof_daemon PRIVATE
   nodes.c
   query.c
   reading.c
+  referral.c
   statistics.c
   status.c
   coverage_scan.c

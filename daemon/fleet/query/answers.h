@@ -16,3 +16,8 @@ int fleet_answer_busy(struct answer *answer, const struct clickhouse_settings *s
 int fleet_answer_status(struct answer *answer, const struct clickhouse_settings *settings);
 /* Creates the tables or drops their old partitions. Returns -EPERM unless an administrator asks. */
 int fleet_answer_admin(struct answer *answer, const struct clickhouse_settings *settings);
+/*
+ * Adds the nodes that have the selected records to a failure of -EREMOTE, which says that the
+ * answer needs single records. Returns -EREMOTE.
+ */
+int fleet_refer_to_nodes(struct answer *answer, const struct clickhouse_settings *settings);

@@ -21,6 +21,8 @@ struct fleet_node {
 	uint64_t complete_ns;
 	/* Some records of the selection may have expired on it unsent. */
 	bool has_hole;
+	/* It has a selected source. Only fleet_refer_to_nodes sets this. */
+	bool has_selected;
 	UT_hash_handle hh;
 };
 

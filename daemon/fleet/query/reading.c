@@ -5,7 +5,11 @@
 #include <sys/param.h>
 
 #include "daemon/fleet/query/nodes.h"
+#include "daemon/fleet/schema/upgrade.h"
 #include "proto/util/text.h"
+
+/* A replica is always a moment behind, as are the nodes. */
+#define USUAL_REPLICA_DELAY_S 2
 
 static const struct caveat_type caveat_types[FLEET_CAVEAT_COUNT] = {
 #define CAVEAT(name, code, text) {code, text},
@@ -47,10 +51,9 @@ int reading_keep_text(struct reading *reading, struct cursor text, char **kept)
 
 int reading_refuse(struct answer *answer, const char *flag, const char *value)
 {
-	return failure_set(&answer->failure, -EINVAL,
-			   "%s%s needs single records, and the fleet has only statistics: ask on "
-			   "the node, without --fleet",
-			   flag, value);
+	return failure_set(&answer->failure, -EREMOTE,
+			   "%s%s needs single records, and the fleet has only statistics", flag,
+			   value);
 }
 
 static int refuse_setting(void *context, struct result *row)
@@ -76,6 +79,27 @@ static int check_settings(struct reading *reading)
 		" (name IN ('skip_unavailable_shards', 'distributed_group_by_no_merge', 'limit',"
 		" 'offset') AND value NOT IN ('0', 'false', '')))");
 	return reading_each_row(reading, refuse_setting, reading);
+}
+
+static int take_replica_delay(void *context, struct result *row)
+{
+	struct reading *reading = context;
+	uint64_t seconds = MIN(result_number(row, "seconds"), reading->now_ns / SECOND_NS);
+	/* What it lacks may be a node's backlog, of any time. */
+	if (seconds > USUAL_REPLICA_DELAY_S)
+		reading_note(reading, FLEET_CAVEAT_REPLICA_BEHIND, seconds, WINDOW_ALL);
+	return 0;
+}
+
+/* Each table is replicated by itself, so a node's heartbeat may be here before its data. */
+static int check_replica(struct reading *reading)
+{
+	if (!upgrade_is_replicated(reading->server))
+		return 0;
+	select_value(&reading->select, "seconds", SQL_NUMBER, "toUInt64(max(absolute_delay))");
+	sql_add(&reading->select.sql,
+		" FROM system.replicas WHERE database IN ('kprof', 'kprof_shard')");
+	return reading_each_row(reading, take_replica_delay, reading);
 }
 
 /* A reply counts towards the bound on the asker's memory while it is still coming. */
@@ -104,6 +128,8 @@ int reading_begin(struct reading *reading, struct answer *answer,
 	int rc = fleet_tables_check(reading->server, &reading->retention, &answer->failure);
 	if (rc == 0)
 		rc = check_settings(reading);
+	if (rc == 0)
+		rc = check_replica(reading);
 	/* Before any data, which is then at least as new as what the nodes have reported. */
 	return rc == 0 ? nodes_read(reading) : rc;
 }

@@ -81,5 +81,5 @@ static inline uint64_t result_sum(struct result *row, const char *name)
 	return row_take_real(&pair) - (double)sum > 0x1p63 ? UINT64_MAX : sum;
 }
 
-/* Fails the answer with -EINVAL, saying that the flag needs records which the fleet lacks. */
+/* Fails the answer with -EREMOTE, saying that the flag needs records which the fleet lacks. */
 int reading_refuse(struct answer *answer, const char *flag, const char *value);

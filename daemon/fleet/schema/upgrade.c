@@ -5,20 +5,20 @@
 
 #include "daemon/fleet/schema/declared.h"
 
-static bool is_shard(const struct clickhouse *server)
+bool upgrade_is_shard(const struct clickhouse *server)
 {
 	return clickhouse_has(server, "kprof_shard.periods", NULL);
 }
 
 const char *upgrade_local_database(const struct clickhouse *server)
 {
-	return is_shard(server) ? "kprof_shard" : "kprof";
+	return upgrade_is_shard(server) ? "kprof_shard" : "kprof";
 }
 
 bool upgrade_is_replicated(const struct clickhouse *server)
 {
 	return clickhouse_has(server, "replicated",
-			      is_shard(server) ? "kprof_shard.rollups" : "kprof.rollups");
+			      upgrade_is_shard(server) ? "kprof_shard.rollups" : "kprof.rollups");
 }
 
 static bool has_column(const struct clickhouse *server, const char *database,
@@ -29,11 +29,12 @@ static bool has_column(const struct clickhouse *server, const char *database,
 	return clickhouse_has(server, name, column->name);
 }
 
-bool upgrade_is_needed(const struct clickhouse *server)
+bool upgrade_would_keep_more(const struct clickhouse *server)
 {
 	for (struct declared_table table = declared_tables(false); declared_next_table(&table);)
 		for (struct declared_column column = {0}; declared_next_column(&table, &column);)
-			if (!has_column(server, "kprof", &table, &column))
+			if (table.partitioning != PARTITIONED_NOT &&
+			    !has_column(server, "kprof", &table, &column))
 				return true;
 	return false;
 }
@@ -56,7 +57,7 @@ static int make_table(struct clickhouse *server, const struct declared_table *ta
 		rc = clickhouse_execute(server, &sql);
 		is_public = false;
 	}
-	if (rc < 0 || is_public || !is_shard(server))
+	if (rc < 0 || is_public || !upgrade_is_shard(server))
 		return rc;
 	sql_add(&sql,
 		"CREATE TABLE IF NOT EXISTS kprof.%s AS kprof_shard.%s"
@@ -100,7 +101,7 @@ int upgrade_tables(struct clickhouse *server)
 		rc = clickhouse_connect(server);
 	for (table = declared_tables(false); rc == 0 && declared_next_table(&table);) {
 		/* Daemons write a column once the distributed table has it, so that one is last. */
-		if (is_shard(server))
+		if (upgrade_is_shard(server))
 			rc = add_columns(server, "kprof_shard", &table);
 		if (rc == 0)
 			rc = add_columns(server, "kprof", &table);

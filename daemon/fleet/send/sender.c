@@ -1,13 +1,18 @@
 /*
- * The thread that sends the outbox to the fleet. It runs one round in each interval, or when woken:
+ * The thread that sends the outbox to the fleet. In each interval, or when woken, it checks the
+ * fleet, which only reads. A round follows if pace.h says that one is due:
  *
- *     check the tables -> read this node's last heartbeat -> erase cleared sources
- *         -> send pages -> send expired records -> write a heartbeat -> expire old partitions
+ *     check: choose a server -> look at its tables -> read this node's last heartbeat
+ *     round: erase cleared sources -> send pages -> send expired records -> write a heartbeat
+ *                -> expire old partitions
  *
  * The store hears of a page only once ClickHouse has it, and a row that arrives twice replaces
- * itself, so a round can be cut off at any point. A failed round is retried after a growing delay.
- * The heartbeat is the node's row in kprof.nodes. If it is older than the store remembers, the
- * fleet has lost data, which is then sent again.
+ * itself, so a round can be cut off at any point.
+ *
+ * The heartbeat is the node's row in kprof.nodes. If it is older than the node remembers, the fleet
+ * has lost data, which is then sent again, or the server is a replica that is behind. Until that is
+ * known, the node sends new data but no heartbeat. A new one would hide the loss, and would tell
+ * the replica's readers that they have all of this node's data.
  */
 #include "daemon/fleet/send/sender.h"
 
@@ -18,17 +23,20 @@
 
 #include "daemon/base/log.h"
 #include "daemon/fleet/schema/expiry.h"
+#include "daemon/fleet/schema/upgrade.h"
 #include "daemon/fleet/send/deletions.h"
+#include "daemon/fleet/send/omissions.h"
+#include "daemon/fleet/send/pace.h"
+#include "daemon/fleet/send/replica.h"
 #include "proto/util/array.h"
 #include "proto/util/steady.h"
 
 #define FINISH_NS (3 * SECOND_NS)
-#define FIRST_RETRY_NS SECOND_NS
 #define EXPIRY_INTERVAL_NS HOUR_NS
 /* ClickHouse confirms rows before they are on its disks, so a power cut can take the latest. */
 #define UNSYNCED_NS (2 * MINUTE_NS)
-/* Anybody can wake the sender, so there is a pause between rounds. */
-#define MIN_PAUSE_NS (250 * MILLISECOND_NS)
+/* A replica that is behind for longer may never get the rest, since its source can be gone. */
+#define MAX_REPLICA_LAG_NS (15 * MINUTE_NS)
 /* A store that another node reported for this recently is in use there. */
 #define STORE_IN_USE_NS (5 * MINUTE_NS)
 /* A wall clock that is further than this ahead of the server's is not believed. */
@@ -67,6 +75,21 @@ struct fleet {
 	/* As the fleet has them. */
 	uint64_t seen_ns;
 	uint64_t complete_ns;
+	/* ClickHouse has confirmed this heartbeat of this node, since the daemon started. */
+	uint64_t confirmed_ns;
+	/* On the steady clock: since when the server has lacked it and may be a replica, or 0. */
+	uint64_t lagging_since_ns;
+	/* On the steady clock: when the latest check that succeeded began. */
+	uint64_t checked_ns;
+	struct pace pace;
+	/* Whether the tables lack columns that the node sends. Only a check can tell. */
+	enum {
+		COLUMNS_UNKNOWN,
+		COLUMNS_LACKING,
+		COLUMNS_WHOLE
+	} columns;
+	/* The daemon's user may not drop partitions. */
+	bool cannot_expire;
 	/* On the steady clock. 0 until a round has succeeded. */
 	uint64_t next_expiry_ns;
 	/* Either side may have gone down since the latest rows were confirmed. */
@@ -106,13 +129,10 @@ struct outbox_job {
 	struct writer_job job;
 	const struct fleet *fleet;
 	const struct receipts *receipts;
+	uint64_t since_ns;
+	bool lost;
 	bool more;
 };
-
-static bool has_lost_data(const struct fleet *fleet)
-{
-	return fleet->seen_ns < fleet->facts.told_ns;
-}
 
 static int prepare(struct writer_job *job, struct store *store)
 {
@@ -121,9 +141,8 @@ static int prepare(struct writer_job *job, struct store *store)
 
 static int send_again(struct writer_job *job, struct store *store)
 {
-	const struct fleet *fleet = CONTAINER_OF(job, struct outbox_job, job)->fleet;
-	return outbox_send_again(store, MAX(fleet->seen_ns, UNSYNCED_NS) - UNSYNCED_NS,
-				 has_lost_data(fleet));
+	const struct outbox_job *request = CONTAINER_OF(job, struct outbox_job, job);
+	return outbox_send_again(store, request->since_ns, request->lost);
 }
 
 static int settle(struct writer_job *job, struct store *store)
@@ -136,10 +155,9 @@ static int settle(struct writer_job *job, struct store *store)
 			     request->fleet->seen_ns, request->fleet->complete_ns);
 }
 
-static int ask_writer(struct fleet *fleet, int (*run)(struct writer_job *job, struct store *store),
-		      const struct receipts *receipts)
+static int ask_writer(struct fleet *fleet, struct outbox_job request)
 {
-	struct outbox_job request = {.job.run = run, .fleet = fleet, .receipts = receipts};
+	request.fleet = fleet;
 	do {
 		if (is_out_of_time(fleet))
 			return failure_set(
@@ -151,7 +169,9 @@ static int ask_writer(struct fleet *fleet, int (*run)(struct writer_job *job, st
 
 static int mark_as_sent(struct fleet *fleet, const struct receipts *receipts)
 {
-	return receipts->count ? ask_writer(fleet, settle, receipts) : 0;
+	if (receipts->count == 0)
+		return 0;
+	return ask_writer(fleet, (struct outbox_job){.job.run = settle, .receipts = receipts});
 }
 
 static int read_facts(struct fleet *fleet)
@@ -175,12 +195,14 @@ static int read_facts(struct fleet *fleet)
 static int prepare_store(struct fleet *fleet)
 {
 	/* The facts are shown even while the store cannot be written. */
-	ask_writer(fleet, prepare, NULL);
+	ask_writer(fleet, (struct outbox_job){.job.run = prepare});
 	return read_facts(fleet);
 }
 
 static int send_heartbeat(struct fleet *fleet, bool stopped)
 {
+	if (fleet->lagging_since_ns)
+		return 0;
 	/* It is also the row's version, so it rises even if the clock goes back. */
 	uint64_t seen_ns = MAX(heartbeat_now_ns(fleet), fleet->seen_ns + 1);
 	struct insert row = {0};
@@ -188,12 +210,12 @@ static int send_heartbeat(struct fleet *fleet, bool stopped)
 	insert_text(&row, "name", fleet->settings->node_name);
 	insert_number(&row, "seen_ns", seen_ns);
 	insert_number(&row, "complete_ns", fleet->complete_ns);
-	insert_number(&row, "interval_ns", fleet->settings->interval_ns);
+	insert_number(&row, "interval_ns", pace_interval_ns(&fleet->pace));
 	insert_byte(&row, "stopped", stopped);
 	insert_end_row(&row);
 	int rc = clickhouse_insert(fleet->server, "kprof.nodes", &row);
 	if (rc == 0)
-		fleet->seen_ns = seen_ns;
+		fleet->seen_ns = fleet->confirmed_ns = seen_ns;
 	return rc;
 }
 
@@ -227,21 +249,121 @@ static int read_last_heartbeat(struct fleet *fleet)
 	return rc;
 }
 
+/* Counts the nodes, and notices a server that has restarted between two rounds. */
+static int read_size_and_uptime(struct fleet *fleet)
+{
+	struct select select = {0};
+	select_value(&select, "nodes", SQL_NUMBER, "uniqExact(node)");
+	select_value(&select, "uptime_seconds", SQL_NUMBER, "toUInt64(uptime())");
+	sql_add(&select.sql, " FROM kprof.nodes WHERE seen_ns > %lu",
+		server_now_ns(fleet) - DAY_NS);
+	uint64_t asked_ns = clock_steady_ns();
+	struct result row;
+	int rc = clickhouse_select(fleet->server, &select, &row);
+	if (result_next(&row)) {
+		fleet->pace.fleet_nodes = result_number(&row, "nodes");
+		uint64_t uptime_ns = (result_number(&row, "uptime_seconds") + 1) * SECOND_NS;
+		fleet->interrupted |= uptime_ns < asked_ns - fleet->checked_ns;
+		fleet->checked_ns = clock_steady_ns();
+	}
+	return clickhouse_check_rows(fleet->server, &row, rc);
+}
+
+/* Has the store send again what was confirmed after the heartbeat of since_ns. */
+static int rewind_outbox(struct fleet *fleet, uint64_t since_ns, bool lost)
+{
+	fleet_page_release(&fleet->page);
+	return ask_writer(
+		fleet,
+		(struct outbox_job){.job.run = send_again, .since_ns = since_ns, .lost = lost});
+}
+
+/* Returns 1 if the fleet has lost data. While it may just be late, the node trusts its memory. */
+static int compare_heartbeats(struct fleet *fleet)
+{
+	uint64_t told_ns = MAX(fleet->facts.told_ns, fleet->confirmed_ns);
+	bool is_lacking = fleet->seen_ns < told_ns;
+	uint64_t since_ns = fleet->lagging_since_ns ?: clock_steady_ns();
+	int rc = 0;
+	if (is_lacking && clock_steady_ns() - since_ns < MAX_REPLICA_LAG_NS)
+		rc = replica_may_catch_up(fleet->server, fleet->facts.node, told_ns,
+					  &fleet->failure);
+	if (rc < 0)
+		return rc;
+	if (rc == 0) {
+		fleet->lagging_since_ns = 0;
+		return is_lacking;
+	}
+	if (!fleet->lagging_since_ns)
+		log_info(
+			"the replica at %s is behind; new data is sent, and the rest is left to it",
+			clickhouse_url(fleet->server));
+	fleet->lagging_since_ns = since_ns;
+	fleet->seen_ns = told_ns;
+	return 0;
+}
+
+static int make_up_for_loss(struct fleet *fleet)
+{
+	int rc = compare_heartbeats(fleet);
+	bool lost = rc == 1;
+	if (rc < 0 || !(lost || fleet->interrupted))
+		return rc;
+	if (lost)
+		log_info("the fleet has lost data of this node, which is sent again");
+	/* The store dates rows by the heartbeat before them, which may be a long interval older. */
+	uint64_t since_ns = MAX(fleet->seen_ns, UNSYNCED_NS) - UNSYNCED_NS;
+	if (lost)
+		since_ns -= MIN(since_ns, pace_longest_gap_ns(&fleet->pace));
+	else if (fleet->facts.told_ns + pace_longest_gap_ns(&fleet->pace) >= since_ns)
+		since_ns = MIN(since_ns, fleet->facts.told_ns);
+	rc = rewind_outbox(fleet, since_ns, lost);
+	if (rc == 0) {
+		fleet->interrupted = false;
+		fleet->confirmed_ns = fleet->seen_ns;
+	}
+	return rc;
+}
+
+static int make_up_for_old_tables(struct fleet *fleet)
+{
+	uint64_t node = fleet->facts.node;
+	bool is_lacking = upgrade_would_keep_more(fleet->server);
+	if (fleet->columns == (is_lacking ? COLUMNS_LACKING : COLUMNS_WHOLE))
+		return 0;
+	int rc;
+	if (is_lacking) {
+		log_info(
+			"the fleet's tables are of an earlier release, and get only what they have columns for: run 'kprofctl fleet init'");
+		rc = omissions_open(fleet->server, node, fleet->seen_ns);
+	} else {
+		uint64_t since_ns = 0;
+		rc = omissions_find(fleet->server, node, &since_ns);
+		if (rc == 1)
+			rc = rewind_outbox(fleet, since_ns, false)
+				     ?: omissions_close(fleet->server, node);
+	}
+	if (rc == 0)
+		fleet->columns = is_lacking ? COLUMNS_LACKING : COLUMNS_WHOLE;
+	return rc;
+}
+
+/* It runs at least once in each interval, even while the node holds its inserts back. */
 static int check_fleet(struct fleet *fleet)
 {
-	int rc = fleet_tables_check(fleet->server, &fleet->retention, &fleet->failure);
+	if (snapshot_is_outdated(fleet->snapshot)) {
+		snapshot_renew(fleet->snapshot);
+		fleet_page_release(&fleet->page);
+		fleet->confirmed_ns = 0;
+	}
+	int rc = prepare_store(fleet);
+	if (rc == 0)
+		rc = fleet_tables_check(fleet->server, &fleet->retention, &fleet->failure);
 	if (rc < 0)
 		return rc;
 	fleet->server_offset_ns = fleet->retention.server_ns - clock_steady_ns();
-	rc = read_last_heartbeat(fleet);
-	if (rc < 0 || !(fleet->interrupted || has_lost_data(fleet)))
-		return rc;
-	if (has_lost_data(fleet))
-		log_info("the fleet has lost data of this node, which is sent again");
-	fleet_page_release(&fleet->page);
-	rc = ask_writer(fleet, send_again, NULL);
-	fleet->interrupted &= rc < 0;
-	return rc == 0 ? prepare_store(fleet) : rc;
+	rc = read_size_and_uptime(fleet);
+	return rc == 0 ? read_last_heartbeat(fleet) : rc;
 }
 
 static int send_notes(struct fleet *fleet, enum outbox_item item)
@@ -278,7 +400,7 @@ static int send_pages(struct fleet *fleet)
 		if (rc == 0)
 			rc = mark_as_sent(fleet, &fleet->page.receipts);
 		if (rc == 0 && !walk.ended &&
-		    heartbeat_now_ns(fleet) > fleet->seen_ns + fleet->settings->interval_ns)
+		    heartbeat_now_ns(fleet) > fleet->seen_ns + pace_interval_ns(&fleet->pace))
 			rc = send_heartbeat(fleet, false);
 	}
 	return rc;
@@ -286,13 +408,11 @@ static int send_pages(struct fleet *fleet)
 
 static int send_round(struct fleet *fleet, bool last, uint64_t begun_ns)
 {
-	if (snapshot_is_outdated(fleet->snapshot)) {
-		snapshot_renew(fleet->snapshot);
-		fleet_page_release(&fleet->page);
-	}
-	int rc = prepare_store(fleet);
+	int rc = make_up_for_loss(fleet);
 	if (rc == 0)
-		rc = check_fleet(fleet);
+		rc = make_up_for_old_tables(fleet);
+	if (rc == 0)
+		rc = prepare_store(fleet);
 	/* The fleet knows of a node before it has any of its data, and so can call it late. */
 	if (rc == 0 && fleet->complete_ns == 0)
 		rc = send_heartbeat(fleet, false);
@@ -304,6 +424,8 @@ static int send_round(struct fleet *fleet, bool last, uint64_t begun_ns)
 	/* Erasing is the one long statement. If it fails, new data need not wait for it. */
 	send_notes(fleet, OUTBOX_CLEARED);
 	struct failure erasing = fleet->failure;
+	if (erasing.code == -EBUSY)
+		return erasing.code;
 	fleet->failure = (struct failure){0};
 	rc = send_pages(fleet);
 	if (rc == 0)
@@ -332,19 +454,29 @@ static void expire_if_due(struct fleet *fleet)
 	uint64_t now_ns = MIN(wall_ns, steady_ns + fleet->wall_offset_ns);
 	fleet->wall_offset_ns = wall_ns - steady_ns;
 	uint64_t dropped = 0;
-	if (expiry_drop_old(fleet->server, &fleet->retention, now_ns, &dropped, &fleet->failure) <
-	    0)
+	if (fleet->cannot_expire)
+		return;
+	int rc = expiry_drop_old(fleet->server, &fleet->retention, now_ns, &dropped,
+				 &fleet->failure);
+	fleet->cannot_expire = rc == -EPERM;
+	if (fleet->cannot_expire)
+		log_info(
+			"the fleet has old data, which this node's user may not drop: an administrator must run 'kprofctl fleet expire' daily");
+	else if (rc < 0)
 		log_error("cannot expire the fleet's old data: %s", fleet->failure.message);
 	else if (dropped)
 		log_info("dropped %lu old partition(s) of the fleet", dropped);
 }
 
-/* Says once when trouble starts, and once when it ends. */
-static int attempt_round(struct fleet *fleet, bool last)
+/* An overloaded server has lost nothing, and must not be sent anything twice. */
+static bool is_outage(int rc)
 {
-	fleet->failure = (struct failure){0};
-	uint64_t begun_ns = clock_steady_ns();
-	int rc = failure_from_code(&fleet->failure, send_round(fleet, last, begun_ns));
+	return rc < 0 && rc != -EBUSY;
+}
+
+/* Says once when trouble starts, and once when it ends. */
+static void note_round(struct fleet *fleet, int rc, uint64_t begun_ns)
+{
 	if (rc < 0)
 		fleet_page_release(&fleet->page);
 
@@ -355,7 +487,7 @@ static int attempt_round(struct fleet *fleet, bool last)
 		fleet->caught_up_ns = (int64_t)begun_ns;
 	pthread_mutex_unlock(&fleet->lock);
 	/* Once for each outage: a backlog that is often cut off must still get shorter. */
-	fleet->interrupted |= rc < 0 && !before && fleet->next_expiry_ns;
+	fleet->interrupted |= is_outage(rc) && !is_outage(before) && fleet->next_expiry_ns;
 
 	if (rc < 0 && fleet->failure.code != before)
 		log_error("cannot send to the fleet: %s; the store keeps the data meanwhile",
@@ -364,7 +496,26 @@ static int attempt_round(struct fleet *fleet, bool last)
 		log_info("sending to the fleet again");
 	if (rc == 0)
 		expire_if_due(fleet);
-	return rc;
+	pace_note_round(&fleet->pace, rc, clock_steady_ns());
+}
+
+enum occasion {
+	/* A round follows the check only if it is due. */
+	OCCASION_CHECK,
+	OCCASION_WOKEN,
+	OCCASION_LAST,
+};
+
+static void attend(struct fleet *fleet, enum occasion occasion)
+{
+	fleet->failure = (struct failure){0};
+	uint64_t begun_ns = clock_steady_ns();
+	int rc = check_fleet(fleet);
+	if (rc == 0 && occasion == OCCASION_CHECK && clock_steady_ns() < pace_due_ns(&fleet->pace))
+		return;
+	if (rc == 0)
+		rc = send_round(fleet, occasion == OCCASION_LAST, begun_ns);
+	note_round(fleet, failure_from_code(&fleet->failure, rc), begun_ns);
 }
 
 /* The caller holds the lock. */
@@ -375,31 +526,33 @@ static void wait_until(struct fleet *fleet, uint64_t due_ns, bool wakeable)
 		steady_wait(&fleet->changed, &fleet->lock, due_ns);
 }
 
-/* Waits until a round is due, and returns whether it is the last. */
-static bool wait_for_round(struct fleet *fleet, uint64_t due_ns)
+static enum occasion await_occasion(struct fleet *fleet, uint64_t due_ns)
 {
+	uint64_t earliest_ns = pace_earliest_ns(&fleet->pace);
 	pthread_mutex_lock(&fleet->lock);
-	wait_until(fleet, MIN(due_ns, clock_steady_ns() + MIN_PAUSE_NS), false);
+	wait_until(fleet, MIN(due_ns, earliest_ns), false);
 	wait_until(fleet, due_ns, true);
-	fleet->woken = false;
-	bool last = fleet->finish_by_ns != NEVER;
+	enum occasion occasion = OCCASION_CHECK;
+	if (fleet->finish_by_ns != NEVER) {
+		occasion = OCCASION_LAST;
+	} else if (fleet->woken &&
+		   clock_steady_ns() >= MIN(earliest_ns, pace_due_ns(&fleet->pace))) {
+		occasion = OCCASION_WOKEN;
+		fleet->woken = false;
+	}
 	pthread_mutex_unlock(&fleet->lock);
-	return last;
+	return occasion;
 }
 
 static void *run(void *context)
 {
 	struct fleet *fleet = context;
-	uint64_t interval_ns = fleet->settings->interval_ns;
-	uint64_t retry_ns = FIRST_RETRY_NS;
 	uint64_t due_ns = 0;
-	for (bool last = false; !last;) {
-		last = wait_for_round(fleet, due_ns);
-		int rc = attempt_round(fleet, last);
-		/* Nodes that started together, or waited for the same outage, drift apart. */
-		uint64_t wait_ns = rc == 0 ? interval_ns : MIN(retry_ns, interval_ns);
-		due_ns = clock_steady_ns() + wait_ns - (fleet->facts.node ^ due_ns) % (wait_ns / 4);
-		retry_ns = rc == 0 ? FIRST_RETRY_NS : MIN(2 * retry_ns, interval_ns);
+	for (enum occasion occasion = OCCASION_CHECK; occasion != OCCASION_LAST;) {
+		occasion = await_occasion(fleet, due_ns);
+		attend(fleet, occasion);
+		due_ns = MIN(pace_due_ns(&fleet->pace),
+			     clock_steady_ns() + pace_interval_ns(&fleet->pace));
 	}
 	return NULL;
 }
@@ -437,6 +590,8 @@ int fleet_start(const struct fleet_settings *settings, const struct store_file *
 	if (fleet->snapshot && fleet->server) {
 		/* So that the lag is right from the start. The first round reports a failure. */
 		read_facts(fleet);
+		fleet->pace =
+			(struct pace){settings->interval_ns, fleet->facts.node, .ended_ns = now_ns};
 		rc = -pthread_create(&fleet->thread, NULL, run, fleet);
 	}
 	if (rc < 0)

@@ -11,6 +11,7 @@ struct fleet;
 struct fleet_settings {
 	/* With no URL there is no fleet. */
 	struct clickhouse_settings clickhouse;
+	/* It is 0 if it follows the size of the fleet. */
 	uint64_t interval_ns;
 	/* What the fleet calls this node. */
 	char node_name[FLEET_NODE_NAME_BYTES];

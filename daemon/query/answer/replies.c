@@ -80,7 +80,8 @@ int replies_send_error(int fd, const struct failure *failure, int timeout_ms)
 	/* It may quote the request, and may have been cut within a character. */
 	char *valid = text_from_bytes(failure->message, strlen(failure->message));
 	Kprof__Error error = KPROF__ERROR__INIT;
-	error.code = (uint32_t)-failure->code;
+	error.has_ask_nodes = error.ask_nodes = failure->code == -EREMOTE;
+	error.code = error.ask_nodes ? EINVAL : (uint32_t)-failure->code;
 	error.message = valid ? valid : "the daemon is out of memory";
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.error = &error;

@@ -33,7 +33,7 @@ int replies_flush(struct replies *replies);
 int replies_send_packed(struct replies *replies, const struct buffer *pieces);
 /* Sends pieces of a Records that replies_pack has packed, as the `records` of a Reply. */
 int replies_send_records(struct replies *replies, const struct buffer *records);
-/* Sends the failure as the reply that ends an answer. */
+/* Sends the failure as the reply that ends an answer. -EREMOTE goes as EINVAL with ask_nodes. */
 int replies_send_error(int fd, const struct failure *failure, int timeout_ms);
 void replies_release(struct replies *replies);
 

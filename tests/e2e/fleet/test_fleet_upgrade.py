@@ -49,3 +49,19 @@ def test_init_makes_what_is_missing_like_the_rest(shards, new_daemon):
         for shard in shards:
             assert (shard.rows(COLUMNS), shard.rows(ENGINES)) == whole
     assert_fleet_is_exact(shards[1], [daemon], 300)
+
+
+def test_what_old_tables_had_no_column_for_is_sent_again_after_init(shards, new_daemon):
+    for shard in shards:
+        shard.empty("kprof_shard")
+    on_all(shards, "ALTER TABLE {}.rollups DROP COLUMN gpu_name, DROP COLUMN metric_sums")
+    daemon = new_daemon(clickhouse=shards[0].url).start()
+    store(daemon, work(1), [{"ordinal": i, "name": "H100"} for i in range(2)], job="a")
+    assert_fleet_is_exact(shards[0], [daemon], 300)
+    assert "tables are of an earlier release" in daemon.log()
+    assert "run 'kprofctl fleet init'" in daemon.ctl("query", "--fleet", status=1).stderr
+    init_all(shards)
+    assert_fleet_is_exact(shards[0], [daemon], 300)
+    assert shards[0].rows("SELECT DISTINCT gpu_name FROM kprof.rollups FINAL") == [["H100"]]
+    assert shards[0].rows("SELECT cause, records FROM kprof.holes FINAL") == [["columns", 1]]
+    assert daemon.json("query", "--fleet")["coverage"]["warnings"] == []

@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, parse_qsl, urlsplit
 
 from clickhouse import wait_sent, wake
 from harness import wait_for
@@ -105,7 +105,7 @@ class Relay(ThreadingHTTPServer):
 
     refuse  the server never sees it        cut   the server gets half of the request
     lose    the server's reply is lost      hang  nothing is answered until the relay closes
-    page    the reply is a web page
+    page    the reply is a web page         (status, text)  that is the reply
     """
 
     def __init__(self, server):
@@ -115,6 +115,8 @@ class Relay(ThreadingHTTPServer):
         self.fault = lambda statement: None
         # Of each insert that came: the table, and its rows as they were sent.
         self.inserts = []
+        # The parameters of the latest.
+        self.settings = {}
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,)).start()
 
@@ -130,9 +132,12 @@ class Relaying(BaseHTTPRequestHandler):
         insert = parse_qs(urlsplit(self.path).query).get("query")
         if insert:
             self.server.inserts.append((insert[0].split()[2], body))
+            self.server.settings = dict(parse_qsl(urlsplit(self.path).query))
         fault = self.server.fault(insert[0] if insert else body.decode())
         if fault == "hang":
             self.server.closing.wait()
+        elif isinstance(fault, tuple):
+            self.reply(fault[0], fault[1].encode())
         elif fault == "page":
             self.reply(200, b"<html><body>Please sign in to the network.</body></html>")
         elif fault != "refuse":

@@ -57,3 +57,23 @@ void command_text_add_filters(struct buffer *out, const struct filter_list *filt
 					   units_rfc3339(time_ns).text);
 	}
 }
+
+void command_text_for_node(struct buffer *out, const struct invocation *invocation)
+{
+	const struct command *command = invocation->command;
+	text_append_format(out, "kprofctl %s", command->name);
+	for (size_t i = 0; i < invocation->use_count; i++) {
+		const struct flag *flag = &command->flags[invocation->uses[i].flag];
+		if (flag->placeholder)
+			command_text_add_flag(out, flag->name, invocation->uses[i].value);
+		else
+			text_append_format(out, " --%s", flag->name);
+	}
+	command_text_add_filters(out, &invocation->filters, 0);
+	command_text_add_flag(out, common_flags[COMMON_FORMAT].name,
+			      invocation->common[COMMON_FORMAT]);
+	for (size_t i = 0; i < invocation->operand_count; i++) {
+		text_append(out, " ");
+		escape_shell(out, invocation->operands[i]);
+	}
+}

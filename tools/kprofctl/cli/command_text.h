@@ -19,3 +19,6 @@ void job_append_flags(struct buffer *out, struct job job);
 /* Appends the filters as flags, except those whose FILTER_BIT is set in `left_out`. */
 void command_text_add_filters(struct buffer *out, const struct filter_list *filters,
 			      unsigned left_out);
+
+/* Appends the invocation's own command, without the flags that say where answers come from. */
+void command_text_for_node(struct buffer *out, const struct invocation *invocation);

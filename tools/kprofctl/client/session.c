@@ -15,6 +15,7 @@
 #include "proto/wire/frame.h"
 #include "proto/wire/limits.h"
 #include "proto/wire/sockets.h"
+#include "tools/kprofctl/cli/command_text.h"
 #include "tools/kprofctl/client/default_db.h"
 #include "tools/kprofctl/client/handover.h"
 #include "tools/kprofctl/client/private_daemon.h"
@@ -105,7 +106,8 @@ static int open_fleet(const struct invocation *invocation, struct session *sessi
 int session_open(const struct invocation *invocation, enum session_mode mode,
 		 struct session *session)
 {
-	*session = (struct session){.timeout_ms = -1,
+	*session = (struct session){.invocation = invocation,
+				    .timeout_ms = -1,
 				    .fleet = invocation->common[COMMON_FLEET] != NULL};
 	if (invocation->clickhouse)
 		return open_fleet(invocation, session);
@@ -152,9 +154,17 @@ static int report_broken(const struct session *session, int rc)
 			      strerror(-rc));
 }
 
-static int report_refusal(const Kprof__Error *error)
+static int report_refusal(const struct session *session, const Kprof__Error *error)
 {
 	report_note("%s", error->message);
+	if (error->ask_nodes) {
+		struct buffer command = {0};
+		command_text_for_node(&command, session->invocation);
+		if (!command.failed)
+			report_note("run this on the node: %.*s", (int)command.length,
+				    (const char *)command.data);
+		buffer_release(&command);
+	}
 	return error->code == EINVAL || error->code == ENOTSUP ? STATUS_USAGE : STATUS_FAILED;
 }
 
@@ -210,7 +220,7 @@ static int receive_replies(const struct session *session, int fd, session_reply_
 		}
 		last = reply->coverage;
 		if (reply->error)
-			status = report_refusal(reply->error);
+			status = report_refusal(session, reply->error);
 		else if (reply->coverage && caveats_from_warnings(reply->coverage) < 0)
 			status = report_no_memory();
 		else

@@ -20,6 +20,8 @@ enum session_mode {
 };
 
 struct session {
+	/* It is borrowed from session_open. */
+	const struct invocation *invocation;
 	/* This is the absolute path of the socket folder, for sockets_connect and KPROF_DIR. */
 	char dir[PATH_MAX];
 	/* This is the file or the URL of a private daemon, or NULL for a running daemon. */

@@ -105,9 +105,9 @@ const struct command fleet_command = {
 	.name = "fleet",
 	.summary = "set up the fleet's tables in ClickHouse, or drop their old data",
 	.description =
-		"init makes the tables that are missing on one server, and sets how long they\n"
-		"keep data. It is safe to repeat. expire drops what is older than that, as each\n"
-		"daemon does hourly on the server that it sends to.\n",
+		"init makes the tables and columns that each given server lacks, and sets how long\n"
+		"they keep data. It is safe to repeat. expire drops what is older than that, as\n"
+		"each daemon does hourly on the server that it sends to, if its user may.\n",
 	.examples = "  kprofctl fleet init --clickhouse $URL\n"
 		    "  kprofctl fleet init --keep-minutes 30d\n"
 		    "  kprofctl fleet expire --clickhouse $URL\n",

@@ -147,12 +147,14 @@ const struct command trace_command = {
 	.summary = "each launch, in order of start, with its shape",
 	.description =
 		"Lists individual records. BLK/SM is how many blocks can be resident on one SM,\n"
-		"and OCC is the theoretical occupancy that this gives.\n",
+		"and OCC is the theoretical occupancy that this gives.\n"
+		"The fleet has no records, so with --fleet it names the nodes to ask.\n",
 	.examples = "  kprofctl trace --kernel gemm --limit 20\n"
 		    "  kprofctl trace --since 1h --sort duration --limit 10\n"
 		    "  kprofctl trace --since 03:11:30 --until 03:12:30 --gpu 3\n"
 		    "  kprofctl trace --job 4812 --kind kernel --kind memcpy --format csv\n",
 	.takes_format = true,
+	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),

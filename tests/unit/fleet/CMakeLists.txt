@@ -1,0 +1,1 @@
+kprof_unit_test(pace kprof_daemon)
