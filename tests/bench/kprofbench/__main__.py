@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kprofbench import fleet, importing, library, node, store
+from kprofbench import fleet, importing, library, node, sending, store
 from kprofbench.lab import Broken, Lab
 from kprofbench.report import Report
 
@@ -28,6 +28,8 @@ BENCHMARKS: dict[str, Callable[[Lab, Report], None]] = {
     "month": store.month,
     "import": importing.measure,
     "fleet": fleet.measure,
+    "sending": sending.measure,
+    "hurried": sending.measure_hurried,
 }
 
 
