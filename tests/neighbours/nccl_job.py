@@ -2,13 +2,14 @@
 
 With no GPU they all fail, but only after their NVTX calls. NCCL closes a range with a payload only
 if it has a communicator to describe, so it gets a block of memory that fails its validity check.
+Every word of that block, and so the communicator's hash, is the number that is printed.
 """
 
 import ctypes
 import sys
 
 POINTERS = 1 << 19
-FLOAT, SUM = 7, 0
+HALF, FLOAT, SUM = 6, 7, 0
 
 
 class UniqueId(ctypes.Structure):
@@ -21,6 +22,8 @@ def main(nccl_path: str, kprof_path: str, *calls: str) -> None:
     comm = (ctypes.c_void_p * POINTERS)(*[ctypes.addressof(zeros)] * POINTERS)
     new_comm = ctypes.c_void_p()
     child = ctypes.c_void_p(ctypes.addressof(comm))
+    count = ctypes.c_size_t(1000)
+    print(ctypes.addressof(zeros))
     arguments: dict[str, tuple[object, ...]] = {
         # A rank outside the world is refused even where there is a GPU.
         "ncclCommInitRank": (ctypes.byref(new_comm), 1, UniqueId(), 1),
@@ -29,6 +32,14 @@ def main(nccl_path: str, kprof_path: str, *calls: str) -> None:
         "ncclCommFinalize": (comm,),
         "ncclCommDestroy": (comm,),
         "ncclCommAbort": (None,),
+        "ncclAllGather": (None, None, count, HALF, comm, None),
+        "ncclReduceScatter": (None, None, count, FLOAT, SUM, comm, None),
+        "ncclBroadcast": (None, None, count, HALF, 0, comm, None),
+        "ncclReduce": (None, None, count, FLOAT, SUM, 0, comm, None),
+        "ncclAlltoAll": (None, None, count, HALF, comm, None),
+        "ncclSend": (None, count, FLOAT, 1, comm, None),
+        "ncclRecv": (None, count, FLOAT, 1, comm, None),
+        "ncclGroupEnd": (),
     }
     kprof.kprof_range_begin(b"step", 0, 1)
     nccl.ncclGroupStart()
