@@ -63,7 +63,9 @@ def test_each_call_is_recorded_with_its_communicator_and_its_bytes(daemon, versi
     sizes |= {"AlltoAll": 2000, "Send": 4000, "Recv": 4000}
     calls = ["GroupEnd", "CommSplit", *sizes, "AllReduce", "AllReduce", "CommDestroy"]
     command = [sys.executable, JOB, nccl, LIBKPROF, *(f"nccl{call}" for call in calls)]
-    hash_ = int(daemon.ctl("run", "--", *command, env=daemon.env(KPROF_TRACE="gpu")).stdout.split()[0])
+    hash_ = int(
+        daemon.ctl("run", "--", *command, env=daemon.env(KPROF_TRACE="gpu")).stdout.split()[0]
+    )
 
     rows = daemon.rows("collectives")
     found = {(row["communicator"], row["operation"], row["bytes"], row["count"]) for row in rows}

@@ -134,7 +134,8 @@ static void enter_group(union thread_state *state, const char *verb)
 	static atomic_uint_least32_t last_group;
 	if (strcmp(verb, "Start") == 0 && state->group_depth++ == 0)
 		state->group = ++last_group;
-	else if (strcmp(verb, "End") == 0 && state->group_depth && --state->group_depth == 0)
+	/* ncclGroupSimulateEnd ends a group too. */
+	else if (strstr(verb, "End") && state->group_depth && --state->group_depth == 0)
 		state->group = 0;
 }
 

@@ -7,7 +7,7 @@ import pytest
 import wire
 from client import NCCL_CALLS, NcclProgram, coverage, only
 from folding import expire
-from harness import wait_for
+from harness import SANITIZE, wait_for
 from wire import Control, common
 
 pytestmark = pytest.mark.skipif(not NCCL_CALLS.exists(), reason="NVTX comes with CUDA's toolkit")
@@ -88,13 +88,15 @@ def test_counts_stay_right_through_a_pause_a_flood_a_restart_and_expiry(daemon):
     assert issued(daemon) == {7: 100110, 8: 1}
 
 
-def test_a_forked_child_counts_only_its_own_calls(daemon):
-    with NcclProgram(daemon) as program:
-        program.do("init 7 2 0", "call AllReduce 7 8 3", "flush")
-        wait_for_shared_memory(program)
-        program.finish("fork", "init 8 2 0", "call AllReduce 8 8 2")
-    assert issued(daemon, pid=program.pid) == {7: 3}
-    assert issued(daemon) == {7: 3, 8: 2}
+if "thread" not in SANITIZE:  # which does not follow a child that starts a thread
+
+    def test_a_forked_child_counts_only_its_own_calls(daemon):
+        with NcclProgram(daemon) as program:
+            program.do("init 7 2 0", "call AllReduce 7 8 3", "flush")
+            wait_for_shared_memory(program)
+            program.finish("fork", "init 8 2 0", "call AllReduce 8 8 2")
+        assert issued(daemon, pid=program.pid) == {7: 3}
+        assert issued(daemon) == {7: 3, 8: 2}
 
 
 def test_ended_communicators_make_room_and_too_many_are_reported(daemon):

@@ -72,6 +72,20 @@ def test_rank_7_of_the_dlrm_step_comes_last_to_5_of_8(daemon, traces, folder, sk
     assert "Rank 7 comes last to 5 of 8" in daemon.ctl("collectives").stdout
 
 
+def test_an_export_gives_the_same_answer_when_it_is_imported(daemon, traces, folder):
+    daemon.ctl("import", traces / "v100_dlrm_8rank", "--job=first")
+    daemon.ctl("export", "--kernel=nccl", "-o", folder / "export.json")
+    daemon.ctl("import", folder / "export.json", "--job=second")
+    assert (
+        only(daemon.rows("query", "--kind=collective", "--job=second", "--by=job"))["count"] == 64
+    )
+    assert last_counts(daemon.json("collectives", "--job=second", "--by=rank")) == {
+        7: 5,
+        5: 2,
+        4: 1,
+    }
+
+
 def test_real_traces_that_cannot_be_matched_are_declined(daemon, traces):
     for name in ("steps/two_of_128", "a100_nccl.json.gz", "jobs/heavy_stage"):
         daemon.ctl("import", traces / name, "--job", name)

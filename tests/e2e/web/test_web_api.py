@@ -17,7 +17,7 @@ import pytest
 from ctl_data import GPU, HOSTILE, Feed, training
 from dashboard import Dashboard, needs_web, write_token
 from harness import KPROFCTL, kprofctl, wait_for
-from wire import store
+from wire import EPOCH, store
 
 pytestmark = needs_web
 
@@ -60,6 +60,14 @@ def test_the_api_answers_byte_for_byte_as_the_commands_do(web, daemon):
         assert json.loads(printed)["rows"]
         assert web.get(f"/api/{command}?{urlencode(parameters)}").text == printed
     assert web.json("/api/status")["rows"] == daemon.rows("status") != []
+
+
+def test_collectives_are_served(web, daemon):
+    for rank in (0, 1):
+        record = {"kind": "collective", "name": "AllReduce", "category": "c0", "device": 0}
+        store(daemon, [record | {"start": EPOCH, "duration": 9 - rank}], job="ring", rank=rank)
+    rows = web.json("/api/collectives?job=ring&by=rank")["rows"]
+    assert [(row["rank"], row["caused_wait_ns"]) for row in rows] == [(1, 1), (0, 0)]
 
 
 def test_steps_and_idle_are_served(web, daemon):

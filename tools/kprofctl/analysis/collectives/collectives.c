@@ -144,9 +144,13 @@ static int fetch(const struct session *session, const struct filter_list *filter
 		status = filter_list_add(&of_kernels, FILTER_KERNEL, "nccl", 0);
 	if (status == STATUS_OK)
 		status = groups_fetch(session, &of_kernels, &by_job, false, &found->kernels);
-	if (status == STATUS_OK)
+	if (status == STATUS_OK) {
 		status =
 			groups_fetch(session, &of_collectives, &by_rank, false, &found->statistics);
+		/* The daemon has just accepted all the other filters. */
+		if (status == STATUS_USAGE)
+			report_note("this daemon is too old to record collectives: upgrade kprofd");
+	}
 	if (status == STATUS_OK) {
 		const struct groups *main =
 			found->statistics.count ? &found->statistics : &found->kernels;
