@@ -10,6 +10,7 @@ import subprocess
 from harness import TIMEOUT, environment, wait_for
 
 CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+SHIFT = 8
 FLAGS = [
     "--headless",
     "--remote-debugging-pipe",
@@ -99,6 +100,9 @@ class Browser:
         """Waits until nothing on the page is loading, and it has been laid out."""
         busy = "!document.querySelector('main') || !!document.querySelector('[aria-busy=true]')"
         wait_for(lambda: not self.evaluate(busy), "the page", TIMEOUT)
+        self.next_frames()
+
+    def next_frames(self):
         self.evaluate("new Promise((r) => requestAnimationFrame(() => requestAnimationFrame(r)))")
 
     def open(self, url):
@@ -126,10 +130,30 @@ class Browser:
         self.evaluate(f"{element}.scrollIntoView({{block: 'nearest'}})")
         return self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
 
-    def drag(self, from_x, to_x, y):
+    def point(self, x, y):
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+        self.settle()
+
+    def wheel(self, x, y, down=0, across=0):
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+        self.call(
+            "Input.dispatchMouseEvent", type="mouseWheel", x=x, y=y, deltaX=across, deltaY=down
+        )
+        self.next_frames()
+        self.settle()
+
+    def press(self, letters):
+        for letter in letters:
+            for step in ("keyDown", "keyUp"):
+                key = {"key": letter, "code": f"Key{letter.upper()}"}
+                self.call("Input.dispatchKeyEvent", type=step, **key)
+        self.settle()
+
+    def drag(self, from_x, to_x, y, shift=False):
         steps = [("Moved", from_x), ("Pressed", from_x), ("Moved", to_x), ("Released", to_x)]
         for number, (step, x) in enumerate(steps):
             button = {"button": "left", "clickCount": 1} if number else {}
+            button["modifiers"] = SHIFT if shift else 0
             self.call("Input.dispatchMouseEvent", type=f"mouse{step}", x=x, y=y, **button)
         self.settle()
 

@@ -82,6 +82,12 @@ def settings(page):
     return dict(parse_qsl(urlsplit(page.evaluate("location.href")).query))
 
 
+def requests(page):
+    """The commands that the page has asked for since it was loaded."""
+    urls = page.evaluate("performance.getEntriesByType('resource').map((e) => e.name)")
+    return [urlsplit(url).path.removeprefix("/api/") for url in urls if "/api/" in url]
+
+
 def tiles(page):
     return dict(zip(page.texts(".tile .label"), page.texts(".tile strong"), strict=True))
 
@@ -113,4 +119,4 @@ def hatched_steps(page):
 
 def nanoseconds(text):
     number, unit = text.split()
-    return float(number) * {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}[unit]
+    return float(number) * {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9, "min": 6e10}[unit]

@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 import pytest
 import wire
-from browser import CHROMIUM, Browser
 from clickhouse import Server, wait_sent
 from ctl_data import START, Feed
 from dashboard import (
@@ -20,6 +19,7 @@ from dashboard import (
     hatched_steps,
     nanoseconds,
     needs_web,
+    requests,
     settings,
     tiles,
 )
@@ -27,34 +27,10 @@ from expected import read_expected, trace_files
 from harness import NO_TRACES, TRACES, Daemon, wait_for
 from wire import HOUR, MINUTE, SECOND, common, ingest
 
-pytestmark = [needs_web, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")]
+pytestmark = needs_web
 
 MARKUP = '<img src=x onerror="document.title=1"></td><script>document.title=2</script>&amp;'
 SLOW_RANK = 6
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    made = Browser(tmp_path_factory.mktemp("chromium"))
-    yield made
-    made.close()
-
-
-@pytest.fixture
-def page(chromium):
-    """A test fails if a script threw or a request failed, unless it takes those errors out."""
-    chromium.resize(1280, 800)
-    chromium.prefer("light")
-    chromium.errors.clear()
-    yield chromium
-    chromium.call("Page.navigate", url="about:blank")
-    assert chromium.errors == []
-
-
-@pytest.fixture
-def web(daemon):
-    with Dashboard("--dir", daemon.dir) as made:
-        yield made
 
 
 def slowed(path, copy, slower):
@@ -103,9 +79,9 @@ def test_a_click_on_a_job_shows_where_its_time_goes(page, real):
     expected = read_expected(TRACES, "a100_nccl").values()
     total = sum(kernel["total_ns"] for kernel in expected)
     page.open(real.url)
-    page.click("nav a", "Jobs")
     page.click("#jobs a", "a100_nccl")
-    assert settings(page) == {"job": "a100_nccl"}, "and the token has left the address"
+    page.click("nav a", "Overview")
+    assert settings(page) == {"view": "overview", "job": "a100_nccl"}, "and the token is gone"
     assert nanoseconds(tiles(page)["GPU time"]) == about(total)
     assert "in 2,700 calls" in page.texts(".tile .detail")
 
@@ -143,7 +119,12 @@ def test_the_table_sorts_and_searches_and_the_address_keeps_both(page, real):
     page.type("#kernels input", "AT::NATIVE")
     found = sorted(kernel["count"] for name, kernel in expected.items() if "at::native" in name)
     assert calls() == found and 1 < len(found) < len(counts)
-    assert settings(page) == {"job": "h100_qwen", "sort": "count", "search": "AT::NATIVE"}
+    assert settings(page) == {
+        "view": "overview",
+        "job": "h100_qwen",
+        "sort": "count",
+        "search": "AT::NATIVE",
+    }
     page.open(page.evaluate("location.href"))
     assert calls() == found
     assert "401" in page.errors.pop(), "this address has no token, but the browser has kept it"
@@ -170,35 +151,54 @@ def test_a_kernel_has_its_own_view(page, real):
 
     page.back()
     page.click("#gpus a.cell:last-child")
-    assert settings(page) == {"job": "v100_dlrm_8rank", "gpu": "7"}
+    assert settings(page) == {"view": "overview", "job": "v100_dlrm_8rank", "gpu": "7"}
     assert len(page.texts("#gpus a.cell")) == 1
 
 
-def test_a_drag_on_the_chart_chooses_the_time_range(page, real):
+def test_a_drag_with_shift_chooses_the_time_range(page, real):
     page.open(f"{real.url}&job=a100_nccl")
     box = page.locate("#classes canvas")
-    page.drag(box["x"] + box["width"] * 0.3, box["x"] + box["width"] * 0.5, box["y"] + 50)
+    page.drag(
+        box["x"] + box["width"] * 0.3, box["x"] + box["width"] * 0.5, box["y"] + 50, shift=True
+    )
     chosen = settings(page)
     rows = real.json("/api/query?job={job}&since={since}&until={until}".format(**chosen))["rows"]
     calls = sum(row["count"] for row in rows)
     assert 0 < calls < 2700 and f"in {calls:,} calls" in page.texts(".tile .detail")
-    page.click("nav a", "Jobs")
-    assert settings(page) == {**chosen, "view": "jobs"}
+    page.click("nav a", "Job")
+    assert settings(page) == {**chosen, "view": "job"}
     page.type("#times select", "L")
-    assert settings(page) == {"job": "a100_nccl", "view": "jobs", "since": "5m"}
+    assert settings(page) == {"job": "a100_nccl", "view": "job", "since": "5m"}
     assert page.evaluate("document.activeElement.ariaLabel") == "Time range"
     assert page.texts("main h2") == ["No data"] and tiles(page) == {}
 
 
-def test_the_jobs_name_their_stragglers(page, real):
-    page.open(f"{real.url}&view=jobs")
-    jobs = column(page, "#jobs", "Job")
-    verdicts = dict(zip(jobs, column(page, "#jobs", "Stragglers"), strict=True))
-    assert (verdicts["planted"], verdicts["v100_dlrm_8rank"]) == (f"rank {SLOW_RANK}", "none")
-    page.click("#jobs a", f"rank {SLOW_RANK}")
-    assert page.texts("#ranks h2") == ["Ranks of planted"]
+def test_a_job_names_its_stragglers_also_at_the_address_of_the_first_release(page, real):
+    page.open(f"{real.url}&view=jobs&ranks=planted")
+    assert page.texts("h1") == ["Job planted"]
     assert column(page, "#ranks", "Rank")[0] == str(SLOW_RANK)
     assert column(page, "#ranks", "Finding")[0].startswith("slow GPU")
+    assert page.texts("#classes .head .hint") == ["No steady step was found."]
+
+
+def test_no_bar_holds_more_time_than_its_streams_have(page, real):
+    page.open(f"{real.url}&job=v100_dlrm_8rank&rank=1&class=communication")
+    (description,) = page.each("#classes canvas", "e.ariaLabel")
+    length = nanoseconds(description.removeprefix("Summed time per "))
+    bars = chart(page, "#classes")["communication"]
+    longest = real.json("/api/query?job=v100_dlrm_8rank&rank=1")["rows"][0]["max_ns"]
+    assert max(filter(None, bars)) == length < longest / 10
+    assert requests(page).count("series") == 1 and len(requests(page)) < 8
+
+
+def test_ranges_have_their_names_and_are_called_host_time(page, real):
+    page.open(f"{real.url}&job=a100_nccl&kind=range")
+    rows = real.json("/api/query?job=a100_nccl&kind=range")["rows"]
+    assert column(page, "#kernels", "Range") == [row["name"] for row in rows[:25]] != []
+    assert nanoseconds(tiles(page)["Host time"]) == about(sum(row["self_ns"] for row in rows))
+    assert "GPU time" not in page.texts("main")[0]
+    page.click("#kernels td a")
+    assert page.texts("#name h2") == [rows[0]["name"]] and "GPU time" not in page.texts("main")[0]
 
 
 def test_a_diff_of_two_jobs_finds_the_slower_kernels(page, real):
@@ -222,7 +222,9 @@ def test_the_page_fits_a_phone_and_follows_the_dark_scheme(page, real):
     longest = max(read_expected(TRACES, "a100_long_names"), key=len)
     views = (
         "",
-        "view=jobs",
+        "view=overview",
+        "view=job&job=planted",
+        "view=timeline&job=planted",
         "view=diff&base=later&new=planted",
         f"view=kernel&id={quote(longest)}",
     )
@@ -242,7 +244,7 @@ def test_the_page_fits_a_phone_and_follows_the_dark_scheme(page, real):
 
 
 def test_missing_time_is_hatched_and_idle_time_is_not(page, web, daemon):
-    with Feed(daemon, host="here") as feed:
+    with Feed(daemon, host="here", job="lossy") as feed:
         for minute in (2, 3, 6, 7, 9, 11):
             feed.add("gemm", [SECOND], start=START + minute * MINUTE)
         lost = ingest.Loss(cause=common.LOSS_BUFFER_FULL, count=3)
@@ -258,11 +260,51 @@ def test_missing_time_is_hatched_and_idle_time_is_not(page, web, daemon):
     assert chart(page, "#classes") == {"gemm": expected}
     assert hatched_steps(page) == [0, 1, 7, 10, 12, 13]
     assert page.texts(".alert p") == [
-        "6 records dropped: the figures lack them.",
+        "6 records dropped by job lossy: the figures lack them.",
         "The time of dropped records counts as idle.",
     ]
     assert page.each("#gpus .cell.missing", "e.title") == ["gone, GPU 1 (H100): no data"]
     assert page.texts("#gpus a.cell") == ["", "1"]
+
+
+def test_the_banner_names_each_job_that_dropped_records(page, web, daemon):
+    for job, dropped in (("few", 2), ("whole", 0), ("many", 1500)):
+        with Feed(daemon, job=job, dropped=dropped) as feed:
+            feed.add("gemm", [1000])
+    page.open(web.url)
+    assert "1,502 records dropped by job many (1,500) and job few (2):" in page.texts(".alert p")[0]
+
+
+def test_gpus_with_no_index_are_named_by_their_uuids(page, web, daemon):
+    devices = [{"ordinal": n, "uuid": f"GPU-{n}a7c31f0-55aa-4d21"} for n in range(2)]
+    records = [{"start": START, "duration": 1000, "device": n} for n in range(2)]
+    wire.store(daemon, records, devices, host="pod")
+    page.open(f"{web.url}&view=overview")
+    assert sorted(page.texts(".split .index")) == ["GPU 0a7c31f0", "GPU 1a7c31f0"]
+    page.click("#kernels td a")
+    assert sorted(column(page, "#by-gpu", "GPU")) == ["0a7c31f0", "1a7c31f0"]
+
+
+def test_among_many_hosts_each_cell_is_nearest_to_its_own_name(page, web, daemon):
+    records = [{"start": START, "duration": 1000, "device": n} for n in range(8)]
+    sources = [wire.Source(daemon, host=f"node{n}", imported=True, wait=False) for n in range(250)]
+    for source in sources:
+        devices = [
+            common.Device(ordinal=n, index=n, uuid=f"{source.id.hex()}{n}") for n in range(8)
+        ]
+        source.send(records, devices=devices, goodbye=True)
+    for source in sources:
+        source.wait_stored().close()
+    page.open(f"{web.url}&view=overview")
+    box = "(({left, right, top, bottom}) => [left, right, top, bottom])(e.getBoundingClientRect())"
+    names, cells = page.each("#gpus .host > :first-child", box), page.each("#gpus .cell", box)
+    assert (len(names), len(cells)) == (250, 2000)
+
+    def distance(a, b):
+        return max(0, a[0] - b[1], b[0] - a[1]) + max(0, a[2] - b[3], b[2] - a[3])
+
+    nearest = [min(range(250), key=lambda n, cell=cell: distance(cell, names[n])) for cell in cells]
+    assert nearest == [n // 8 for n in range(2000)]
 
 
 def test_every_way_to_write_an_age_sets_the_axis(page, web, daemon):
@@ -281,7 +323,7 @@ def test_percentiles_over_years_are_those_of_all_calls_in_a_step(page, web, daem
         feed.add("gemm", [5000], start=START - 20_000 * HOUR)
     page.open(f"{web.url}&view=kernel&id=gemm")
     medians = chart(page, "#percentiles")["p50"]
-    assert len(medians) < 50
+    assert len(medians) <= 121
     assert list(filter(None, medians)) == pytest.approx([5000, 9000], rel=0.011)
 
 
@@ -310,7 +352,6 @@ def test_with_too_many_sources_it_reads_the_latest_and_says_so(page, web, daemon
         with Feed(daemon, job=job, dropped=3) as feed:
             feed.add("gemm", [1000], start=START + hour * HOUR)
     page.open(f"{web.url}&view=jobs")
-    assert column(page, "#jobs", "Dropped") == ["3", "3"]
     assert "Only the latest" not in "".join(page.texts(".alert"))
     # One source stands for the page's 20,000.
     page.evaluate(
@@ -319,7 +360,8 @@ def test_with_too_many_sources_it_reads_the_latest_and_says_so(page, web, daemon
     )
     page.click("#refresh")
     assert "Only the latest 1 of 2 sources" in page.texts(".alert")[0]
-    assert column(page, "#jobs", "Dropped") == ["3", "\N{EN DASH}"]
+    assert sorted(column(page, "#jobs", "Job")) == ["new", "old"]
+    assert page.texts(".alert")[1].startswith("6 records dropped: "), "it names no job of the two"
 
 
 def test_names_and_labels_stay_text(page, web, daemon):
@@ -334,14 +376,18 @@ def test_names_and_labels_stay_text(page, web, daemon):
         assert page.evaluate("document.title").endswith("kprof")
         return page.texts(selector)
 
-    page.open(web.url)
+    page.open(f"{web.url}&view=overview")
     assert shown("#gpus .host > a:first-child") == [MARKUP]
     page.click("#kernels td a")
     assert shown(".full-name") == [MARKUP + "\\u{202e}"]
     assert column(page, "#by-gpu", "Model") == [MARKUP] * 2
     page.click("nav a", "Jobs")
-    assert shown("#jobs td.name") == [f"owner={MARKUP}"] * 2
+    assert page.each("#jobs td.job a", "e.title") == [f"owner={MARKUP}"] * 2
     page.click("#jobs a", MARKUP)
+    assert shown("h1") == [f"Job {MARKUP}"]
+    page.click("nav a", "Timeline")
+    assert shown(".process .hint") == [f"{MARKUP} · GPU {n} · {MARKUP}" for n in range(2)]
+    page.click("nav a", "Overview")
     assert shown(".chip .value") == [MARKUP] and "in 2 calls" in page.texts(".tile .detail")
     page.open(f"{web.url}&view=diff&base=plain&new={quote(MARKUP)}")
     assert MARKUP in shown(".sides option") and column(page, "#changes", "Status") == ["same"]
@@ -394,7 +440,9 @@ def test_the_fleet_shows_all_nodes_and_what_it_lacks(page, clickhouse, new_daemo
 
     with Dashboard("--dir", nodes[0].dir, "--fleet") as web:
         assert web.json("/api/query")["rows"] == nodes[0].rows("query", "--fleet")
-        page.open(web.url)
+        page.open(f"{web.url}&view=overview")
+        assert page.each("#times select", "e.value") == ["24h"]
+        page.type("#times select", "A")
         assert page.texts("#gpus .host > a:first-child") == ["node0", "node1"]
         assert sum(filter(None, chart(page, "#classes")["gemm"])) == 900_000_000
         assert hatched_steps(page) == []
@@ -402,7 +450,11 @@ def test_the_fleet_shows_all_nodes_and_what_it_lacks(page, clickhouse, new_daemo
         assert column(page, "#by-gpu", "Calls") == ["100"] * 8
         assert "The fleet keeps no shapes" in page.texts("#by-shape .note")[0]
         page.click("nav a", "Jobs")
-        assert column(page, "#jobs", "Stragglers") == [f"rank {SLOW_RANK}"]
+        page.click("#jobs a", "train")
+        assert column(page, "#ranks", "Rank")[0] == str(SLOW_RANK)
+        assert page.texts("[role=alert]") == [] and len(page.texts("#rank-map canvas")) == 1
+        page.click("nav a", "Timeline")
+        assert "kprofctl web on node0, node1" in page.texts("main .note")[0]
 
     # With a node gone, the other's bars are only a part of the whole from then on.
     with Feed(nodes[0], host="node0", job="next") as feed:
@@ -411,7 +463,7 @@ def test_the_fleet_shows_all_nodes_and_what_it_lacks(page, clickhouse, new_daemo
     nodes[1].kill()
     with Dashboard("--clickhouse", clickhouse.url) as web:
         wait_for(lambda: web.json("/api/query")["coverage"]["missing_nodes"], "a missing node")
-        page.open(web.url)
+        page.open(f"{web.url}&view=overview&time=all")
         assert "stopped reporting" in "".join(page.texts(".alert p"))
         bars, hatched = chart(page, "#classes")["gemm"], hatched_steps(page)
         assert bars[0] and 0 not in hatched

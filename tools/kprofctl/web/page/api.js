@@ -35,6 +35,29 @@ export function startOver() {
   return requests.signal;
 }
 
+/** Returns a signal that is aborted when the view that is being drawn gives way to another. */
+export const viewSignal = () => requests.signal;
+
+/**
+ * @template Body
+ * @param {string} command @param {Pair[]} parameters @param {AbortSignal} signal
+ * @param {(response: Response) => Promise<Body>} read
+ */
+async function request(command, parameters, signal, read) {
+  const headers = { Authorization: `Bearer ${token}` };
+  const url = `api/${command}?${new URLSearchParams(parameters)}`;
+  const response = await fetch(url, { headers, signal }).catch(() => null);
+  const body = response?.ok ? await read(response).catch(() => null) : null;
+  const refusal = response?.ok ? null : await response?.json().catch(() => null);
+  signal.throwIfAborted();
+  if (!response) throw new Refusal("kprofctl web does not answer: is it still running?", 0);
+  if (body) return body;
+  throw new Refusal(
+    refusal?.error ?? `the answer is incomplete (HTTP ${response.status})`,
+    response.status,
+  );
+}
+
 /**
  * @template {keyof Answers} Command
  * @param {Command} command
@@ -42,17 +65,10 @@ export function startOver() {
  * @param {Record<string, string>} flags
  * @returns {Promise<Answers[Command]>}
  */
-export async function ask(command, filters, flags = {}) {
-  const { signal } = requests;
-  const query = new URLSearchParams([...filters, ...Object.entries(flags)]);
-  const headers = { Authorization: `Bearer ${token}` };
-  const response = await fetch(`api/${command}?${query}`, { headers, signal }).catch(() => null);
-  const body = await response?.json().catch(() => null);
-  signal.throwIfAborted();
-  if (!response) throw new Refusal("kprofctl web does not answer: is it still running?", 0);
-  if (response.ok && body) return body;
-  throw new Refusal(
-    body?.error ?? `the answer is incomplete (HTTP ${response.status})`,
-    response.status,
-  );
+export function ask(command, filters, flags = {}, signal = requests.signal) {
+  return request(command, [...filters, ...Object.entries(flags)], signal, (reply) => reply.json());
 }
+
+/** Returns the records as a gzipped trace for Perfetto. @param {Pair[]} filters */
+export const exported = (filters) =>
+  request("export", filters, requests.signal, (reply) => reply.blob());

@@ -1,8 +1,10 @@
 // Draws the charts with Chart.js. Their colours come from style.css.
 
-import { classLabel } from "./columns.js";
-import { div, el, span } from "./dom.js";
+import { ask } from "./api.js";
+import { classLabel, kindWords } from "./columns.js";
+import { colour, div, el, span } from "./dom.js";
 import {
+  clamp,
   count,
   counted,
   DAY,
@@ -10,18 +12,20 @@ import {
   formatSpan,
   HOUR,
   local,
+  parseInstant,
   roundDuration,
   STEPS,
   sum,
 } from "./format.js";
-import { address, go, times } from "./state.js";
+import { address, go, gpuFilters, setting, store, timelineAddress, times } from "./state.js";
 
 const CLASSES = ["gemm", "conv", "attention", "reduction", "elementwise", "other", "communication"];
 const HATCH_PIXELS = 7;
+const FEW_BINS = 12;
+const MOST_LABELS = 14;
 const MOST_BUCKETS = 60;
-
-/** @param {string} name */
-const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+/** All charts over time leave this much room for their axis, so that they line up. */
+export const AXIS_PIXELS = 56;
 
 /** @param {string} description @param {object} configuration */
 function plot(description, configuration) {
@@ -52,11 +56,12 @@ function options(format, title, stacked, stepSize) {
         stacked,
         offset: true,
         grid: { display: false },
-        ticks: { maxRotation: 0, autoSkipPadding: 28 },
+        ticks: { maxRotation: 0, autoSkipPadding: 56 },
       },
       y: {
         stacked,
         beginAtZero: true,
+        afterFit: (/** @type {{width: number}} */ axis) => axis.width = AXIS_PIXELS,
         grid: { drawBorder: false },
         ticks: {
           maxTicksLimit: 7,
@@ -70,6 +75,7 @@ function options(format, title, stacked, stepSize) {
       legend: { display: false },
       tooltip: {
         filter: (/** @type {Tooltip} */ item) => item.raw > 0,
+        boxPadding: 3,
         callbacks: {
           label,
           title: (/** @type {Tooltip[]} */ [item]) => item ? title(item.dataIndex) : "",
@@ -79,52 +85,79 @@ function options(format, title, stacked, stepSize) {
   };
 }
 
+/** Hatches the rectangles of the context's path. @param {CanvasRenderingContext2D} ctx @param {Box} box that holds them */
+export function hatchPath(ctx, { left, top, width, height }) {
+  ctx.save();
+  ctx.clip();
+  ctx.beginPath();
+  for (let x = left - height; x < left + width; x += HATCH_PIXELS) {
+    ctx.moveTo(x, top + height);
+    ctx.lineTo(x + height, top);
+  }
+  ctx.lineWidth = 1;
+  ctx.strokeStyle = colour("hatch");
+  ctx.stroke();
+  ctx.restore();
+}
+
 /** Returns a plugin that hatches the bins from which something is missing. @param {Bin[]} bins */
 function hatching(bins) {
   return {
     id: "hatching",
-    afterDatasetsDraw(/** @type {Chart} */ { ctx, chartArea: { left, top, width, height } }) {
+    afterDatasetsDraw(/** @type {Chart} */ { ctx, chartArea }) {
+      const { left, top, width, height } = chartArea;
       const each = width / bins.length;
-      ctx.save();
       ctx.beginPath();
       bins.forEach((bin, index) => bin.missing && ctx.rect(left + index * each, top, each, height));
-      ctx.clip();
-      ctx.beginPath();
-      for (let x = left - height; x < left + width; x += HATCH_PIXELS) {
-        ctx.moveTo(x, top + height);
-        ctx.lineTo(x + height, top);
-      }
-      ctx.strokeStyle = colour("hatch");
-      ctx.stroke();
-      ctx.restore();
+      hatchPath(ctx, chartArea);
     },
   };
 }
 
-/** A drag, or a click on one bin, makes that the time range. @param {Chart} chart @param {Bin[]} bins */
-function zoomOnDrag(chart, bins) {
-  const { canvas } = chart;
+/** Returns the time of the slowest step that starts in a bin, with a margin, or else the bin's.
+ * @param {Span} bin @param {import("./state.js").Changes} more */
+async function slowestStep(bin, more) {
+  const chosen = gpuFilters().filter(([key]) => !(key in more));
+  const flags = { ...more, ...times(bin), list: "", sort: "duration", limit: "1" };
+  const [step] = await ask("steps", chosen, flags).then(({ rows }) => rows, () => []);
+  if (!step) return bin;
+  const [from, length] = [parseInstant(step.start), step.avg_ns / 1e3];
+  return { from: Math.floor(from - length / 20), until: Math.ceil(from + length * 1.05) };
+}
+
+/**
+ * A drag opens the timeline of its bins, and a click that of one bin or of its slowest step. With
+ * Shift, and in the fleet, which has no timeline, they become the time range instead.
+ * @param {HTMLCanvasElement} canvas @param {() => Box} area @param {Series} series
+ * @param {(event: PointerEvent) => Record<string, string>} filtersAt narrows a click
+ */
+export function openOnDrag(canvas, area, { bins, ofSteps }, filtersAt = () => ({})) {
   const band = div("band");
-  const each = () => chart.chartArea.width / bins.length;
+  const each = () => area().width / bins.length;
   const binAt = (/** @type {PointerEvent} */ event) =>
-    Math.floor((event.offsetX - chart.chartArea.left) / each());
+    Math.floor((event.offsetX - area().left) / each());
   canvas.onpointerdown = (down) => {
     const start = binAt(down);
     if (down.button !== 0 || !bins[start]) return;
     const chosen = (/** @type {PointerEvent} */ event) => {
-      const end = Math.max(0, Math.min(bins.length - 1, binAt(event)));
+      const end = clamp(binAt(event), 0, bins.length - 1);
       return [Math.min(start, end), Math.max(start, end)];
     };
     canvas.setPointerCapture(down.pointerId);
     canvas.onpointermove = (event) => {
       const [first, last] = chosen(event);
-      band.style.left = `${chart.chartArea.left + first * each()}px`;
+      band.style.left = `${area().left + first * each()}px`;
       band.style.width = `${(last + 1 - first) * each()}px`;
       canvas.after(band);
     };
-    canvas.onpointerup = (event) => {
+    canvas.onpointerup = async (event) => {
       const [first, last] = chosen(event);
-      go(address(times({ from: bins[first].from, until: bins[last].until })));
+      const span = { from: bins[first].from, until: bins[last].until };
+      if (event.shiftKey || store.fleet) return go(address({ ...times(span), time: null }));
+      const more = first === last ? filtersAt(event) : {};
+      canvas.ariaBusy = "true";
+      const shown = first === last && ofSteps ? await slowestStep(span, more) : span;
+      if (canvas.isConnected) go(timelineAddress(shown, { ...more, id: setting("id") }));
     };
     canvas.onlostpointercapture = () => {
       canvas.onpointermove = canvas.onpointerup = null;
@@ -133,11 +166,28 @@ function zoomOnDrag(chart, bins) {
   };
 }
 
+/** Returns a function that keeps the labels at round times, if there are enough of those. @param {Series} series */
+function roundTicks({ step, bins }) {
+  const every = STEPS.find((each) => each % step === 0 && each * MOST_LABELS >= step * bins.length);
+  return (/** @type {{ticks: {value: number}[]}} */ axis) => {
+    const round = axis.ticks.filter(({ value }) => every && bins[value].from % every === 0);
+    if (round.length > 2) axis.ticks = round;
+  };
+}
+
+/** @param {Series} series */
+function howToUse({ ofSteps }) {
+  if (store.fleet) return "Drag to zoom.";
+  return `${ofSteps ? "Click a step or drag" : "Drag"} for the timeline; Shift zooms.`;
+}
+
 /**
- * @param {"bar" | "line"} type @param {string} what @param {Series} series
- * @param {{data: (number | null)[]}[]} datasets @param {(Node | string)[]} keys
+ * @param {"bar" | "line"} type @param {string} description @param {Series} series
+ * @param {{data: (number | null)[]}[]} datasets @param {import("./dom.js").Child[]} keys
+ * @param {{plugins?: object[], footer?: (index: number) => string[], headroom?: number}} more
  */
-function overTime(type, what, { step, bins }, datasets, keys) {
+export function overTime(type, description, series, datasets, keys, more = {}) {
+  const { step, bins } = series;
   const length = step * bins.length;
   const labels = bins.map(({ from }) => {
     const { day, time } = local(from, step);
@@ -148,47 +198,63 @@ function overTime(type, what, { step, bins }, datasets, keys) {
     const values = datasets.map(({ data }) => data[i] ?? 0);
     return type === "bar" ? sum(values, Number) : Math.max(...values);
   });
-  const tallest_ns = Math.max(...heights);
+  const tallest_ns = Math.max(...heights) * (more.headroom ?? 1);
   const grid = STEPS.map((step) => step * 1e3).find((step_ns) => 5 * step_ns >= tallest_ns);
   const title = (/** @type {number} */ index) =>
     formatSpan(bins[index]) + (bins[index].missing ? ", with records missing" : "");
-  const description = `${what} per ${roundDuration(step * 1e3)}`;
+  const settings = options(roundDuration, title, type === "bar", grid);
+  if (more.headroom) {
+    Object.assign(settings.scales.y, { max: tallest_ns });
+    Object.assign(settings.scales.y.ticks, { includeBounds: false });
+  }
+  if (!series.single) Object.assign(settings.scales.x, { afterBuildTicks: roundTicks(series) });
+  // A label that hangs over the edge would narrow the chart.
+  if (bins.length > FEW_BINS) Object.assign(settings.scales.x.ticks, { align: "inner" });
+  Object.assign(settings.plugins.tooltip.callbacks, {
+    footer: (/** @type {Tooltip[]} */ [item]) => item && more.footer?.(item.dataIndex) || [],
+  });
   const { frame, chart } = plot(description, {
     type,
     data: { labels, datasets },
-    options: options(roundDuration, title, type === "bar", grid),
-    plugins: [hatching(bins)],
+    options: settings,
+    plugins: [hatching(bins), ...more.plugins ?? []],
   });
-  zoomOnDrag(chart, bins);
+  openOnDrag(chart.canvas, () => chart.chartArea, series);
   frame.classList.add("zooms");
   const missing = bins.some((bin) => bin.missing) && span("class", span("dot missing"), "missing");
-  const hint = span("hint", `${description}. Drag to zoom.`);
+  const hint = span("hint", `${description}. ${howToUse(series)}`);
   return [frame, div("legend", ...keys, missing, hint)];
 }
 
 /** @param {Series} series */
+export const perInterval = ({ step }) => `per ${roundDuration(step * 1e3)}`;
+
+/** @param {Series} series */
 export function classChart(series) {
-  const classOf = (/** @type {Group} */ row) =>
+  const words = kindWords();
+  const classOf = (/** @type {Point} */ row) =>
     CLASSES.find((name) => name === row.class) ?? "other";
   const present = new Set(series.bins.flatMap((bin) => bin.rows.map(classOf)));
   const classes = CLASSES.filter((name) => present.has(name));
   const datasets = classes.map((name) => ({
-    label: name,
-    backgroundColor: colour(name),
+    label: words.classes ? name : words.all,
+    backgroundColor: colour(words.classes ? name : "compute"),
     data: series.bins.map(({ rows, missing }) =>
       missing && rows.length === 0
         ? null
-        : sum(rows, (row) => classOf(row) === name ? row.total_ns : 0)
+        : sum(rows, (row) => classOf(row) === name ? row.running_ns : 0)
     ),
   }));
   const keys = classes.map((name) => el("a", { href: address({ class: name }) }, classLabel(name)));
-  return overTime("bar", "Time", series, datasets, keys);
+  const nested = words.one === "Range" ? ", nested ranges included" : "";
+  const description = `Summed time ${perInterval(series)}${nested}`;
+  return overTime("bar", description, series, datasets, words.classes ? keys : []);
 }
 
 /** @param {Series} series of at most one row in a bin */
 export function percentileChart(series) {
   const names = /** @type {const} */ (["p50", "p99"]);
-  const calls = (/** @type {number} */ index) => series.bins[index]?.rows.length > 0;
+  const calls = (/** @type {number} */ index) => series.bins[index]?.rows[0]?.count > 0;
   const dense = series.bins.length > 100;
   const datasets = names.map((name) => ({
     label: name,
@@ -199,7 +265,13 @@ export function percentileChart(series) {
     pointRadius: series.bins.map((_, i) => dense && (calls(i - 1) || calls(i + 1)) ? 0 : 2.5),
     data: series.bins.map(({ rows }) => rows[0]?.[`${name}_ns`] ?? null),
   }));
-  return overTime("line", "Percentiles", series, datasets, names.map(classLabel));
+  return overTime(
+    "line",
+    `Percentiles ${perInterval(series)}`,
+    series,
+    datasets,
+    names.map(classLabel),
+  );
 }
 
 /** Buckets are 1/32 of a doubling wide, and whole ones are joined into bars. @param {Group} kernel */

@@ -1,21 +1,30 @@
 // Draws what stands above every view: the tabs, the time range and the filters.
 
 import { el, menu, span } from "./dom.js";
-import { formatSpan, naturally } from "./format.js";
-import { chosenTime } from "./series.js";
+import { formatSpan, naturally, parseInstant } from "./format.js";
 import {
   address,
+  currentView,
   FILTERS,
   filters,
   go,
+  isRunning,
+  namesJob,
   parameters,
   setting,
+  store,
   TIME_FILTERS,
   viewAddress,
 } from "./state.js";
 
 /** @type {Pair[]} */
-const TABS = [["", "Overview"], ["jobs", "Jobs"], ["diff", "Diff"]];
+const TABS = [
+  ["jobs", "Jobs"],
+  ["job", "Job"],
+  ["timeline", "Timeline"],
+  ["overview", "Overview"],
+  ["diff", "Diff"],
+];
 /** @type {Pair[]} */
 const RANGES = [
   ["", "All time"],
@@ -30,30 +39,47 @@ const RANGES = [
 /** @type {Record<string, string[]>} */
 const FIXED_VALUES = {
   class: ["gemm", "conv", "attention", "communication", "reduction", "elementwise", "other"],
-  kind: ["kernel", "memcpy", "memset"],
+  kind: ["kernel", "memcpy", "memset", "range", "launch"],
   since: ["30m", "2d", "03:12"],
 };
 const MOST_SUGGESTIONS = 500;
 
+/** The list of jobs is of all jobs, so its tab drops the filters that pick out one. */
 export function tabs() {
-  return TABS.map(([view, text]) => {
-    const ariaCurrent = view === (setting("view") ?? "") ? "page" : null;
-    return el("a", { href: viewAddress(view || null), ariaCurrent }, text);
+  const all = { job: null, namespace: null, pid: null, rank: null };
+  return TABS.filter(([view]) => view !== "job" || namesJob()).map(([view, text]) => {
+    const ariaCurrent = view === currentView() ? "page" : null;
+    return el("a", { href: viewAddress(view, view === "jobs" ? all : {}), ariaCurrent }, text);
   });
 }
 
-const isPreset = () =>
-  !setting("until") && RANGES.some(([age]) => age === (setting("since") ?? ""));
+const chosenAge = () => filters(["since"])[0]?.[1] ?? "";
+const isPreset = () => !setting("until") && RANGES.some(([age]) => age === chosenAge());
 
 /** @param {() => void} refresh */
 export function timeControls(refresh) {
   /** @type {Pair[]} */
   const choices = isPreset() ? RANGES : [...RANGES, ["chosen", "Chosen range"]];
-  const choose = (/** @type {string} */ age) => go(address({ since: age || null, until: null }));
+  const choose = (/** @type {string} */ age) =>
+    go(
+      address({ since: age || null, until: null, time: age ? null : "all", from: null, to: null }),
+    );
   return [
-    menu("Time range", choices, isPreset() ? setting("since") ?? "" : "chosen", choose),
+    followsPresent() && span("hint live", "Live"),
+    menu("Time range", choices, isPreset() ? chosenAge() : "chosen", choose),
     el("button", { id: "refresh", onclick: refresh }, "Refresh"),
   ];
+}
+
+/** Returns whether the view shows what is still growing, and so refreshes by itself. */
+export const followsPresent = () =>
+  store.live && !setting("until") && !["timeline", "diff"].includes(currentView()) &&
+  (!namesJob() || store.sources.length === 0 || store.sources.some(isRunning));
+
+/** Reads an RFC 3339 time from the address. Any other form gives NaN. @param {string} key */
+export function chosenTime(key) {
+  const text = setting(key) ?? "";
+  return /^\d{4}-.*T.*(Z|[+-]\d\d:\d\d)$/.test(text) ? parseInstant(text) : NaN;
 }
 
 /** @param {string} key @param {string} value @param {string} href without it */
@@ -88,14 +114,13 @@ function suggestions(key, sources) {
   return some.map((value) => el("option", { value }));
 }
 
-/** @param {() => Source[]} sources those that are known by the time that someone types */
-export function filterControls(sources) {
+export function filterControls() {
   const list = el("datalist", { id: "suggestions" });
   const input = el("input", { ariaLabel: "Value", placeholder: "value", required: true });
   const keys = FILTERS.map((key) => /** @type {Pair} */ ([key, key]));
   const key = menu("Filter", keys, FILTERS[0], () => input.focus());
   input.setAttribute("list", list.id);
-  input.onfocus = () => list.replaceChildren(...suggestions(key.value, sources()));
+  input.onfocus = () => list.replaceChildren(...suggestions(key.value, store.sources));
   const form = el("form", {}, key, input, list, el("button", {}, "Filter"));
   form.onsubmit = (event) => {
     event.preventDefault();

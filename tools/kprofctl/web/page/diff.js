@@ -1,12 +1,14 @@
-// Draws what changed from one job to another.
+// Draws what changed from one job, or one time, to another.
 
 import { ask } from "./api.js";
 import { figure, kernelClass, kernelName } from "./columns.js";
+import { chosenTime } from "./controls.js";
 import {
   card,
   coverageAlert,
   div,
   el,
+  fill,
   later,
   menu,
   meter,
@@ -15,8 +17,17 @@ import {
   table,
   tiles,
 } from "./dom.js";
-import { count, duration, naturally, percent, ratio, signed } from "./format.js";
-import { address, filtersBut, go, setting, viewAddress } from "./state.js";
+import { count, duration, local, naturally, percent, ratio, rfc3339, signed } from "./format.js";
+import {
+  address,
+  FILTERS,
+  go,
+  parameters,
+  setting,
+  store,
+  TIME_FILTERS,
+  viewAddress,
+} from "./state.js";
 
 /** @type {Record<string, string>} */
 const BADGES = { slower: "badge bad", faster: "badge good", same: "badge" };
@@ -27,12 +38,12 @@ function statusOf({ reason, matched_by }) {
   return span("", span(BADGES[reason] ?? "badge odd", reason), span("hint", match));
 }
 
-/** @param {Change[]} rows @param {string} base @param {string} next @returns {Column<Change>[]} */
-function columns(rows, base, next) {
+/** @param {Change[]} rows @returns {Column<Change>[]} */
+function columns(rows) {
   const largest = rows.reduce((most, row) => Math.max(most, Math.abs(row.change_ns)), 1);
   const link = (/** @type {Change} */ row) => {
-    const job = row.status === "gone" ? base : next;
-    const href = viewAddress("kernel", { id: row.kernel_id, job });
+    const side = Object.fromEntries(sideFilters(row.status === "gone" ? "base" : "new"));
+    const href = viewAddress("kernel", { id: row.kernel_id, ...side });
     return Object.assign(kernelName.show?.(row) ?? el("a"), { href });
   };
   const change = (/** @type {Change} */ { change_ns }) =>
@@ -53,15 +64,28 @@ function columns(rows, base, next) {
   ];
 }
 
-/** @param {string} base @param {string} next */
-async function comparison(base, next) {
+/** A side has a job, a time range or both. In the address they are `base`, `base-since` and so on.
+ * @param {string} side @returns {Pair[]} */
+function sideFilters(side) {
+  const keys = [["job", side], ["since", `${side}-since`], ["until", `${side}-until`]];
+  return keys.flatMap(([filter, key]) => setting(key) ? [[filter, `${setting(key)}`]] : []);
+}
+
+async function comparison() {
+  const [base, next] = ["base", "new"].map(sideFilters);
   // In a side, such a comma would start another filter.
-  const odd = [base, next].find((job) => /, *([a-z]*=|$)/.test(job));
-  if (odd) throw new Error(`diff cannot take the job '${odd}', whose name looks like a list`);
-  const sides = { base: `job=${base}`, new: `job=${next}` };
-  const { rows, summary, coverage } = await ask("diff", filtersBut("job"), sides);
+  const odd = [...base, ...next].find(([, value]) => /, *([a-z]*=|$)/.test(value));
+  if (odd) throw new Error(`diff cannot take the ${odd[0]} '${odd[1]}', which looks like a list`);
+  const list = (/** @type {Pair[]} */ side) => side.map((pair) => pair.join("=")).join();
+  // Jobs are compared whole, and not by their parts in the usual last day.
+  const timed = [...base, ...next].some(([key]) => key !== "job");
+  const shared = [...parameters()].filter(([key]) =>
+    FILTERS.includes(key) && !(timed && TIME_FILTERS.includes(key))
+  );
+  const sides = { base: list(base), new: list(next) };
+  const { rows, summary, coverage } = await ask("diff", shared, sides);
   if (rows.length === 0) {
-    return [coverageAlert(coverage), note("Neither job has kernels that match.")];
+    return [coverageAlert(coverage), note("Neither side has kernels that match.")];
   }
   const those = (/** @type {string} */ reason) =>
     count(rows.filter((row) => row.reason === reason).length);
@@ -76,24 +100,66 @@ async function comparison(base, next) {
       ["New", those("new"), `${those("gone")} gone`],
       ["Length", ratio(summary.length_ratio), "new run to base"],
     ]),
-    card("changes", "Kernels", table(columns(rows, base, next), rows, "sort", ""), hint),
+    card("changes", "Kernels", table(columns(rows), rows, "sort", ""), hint),
   ];
 }
 
-export async function diffView() {
-  const { rows } = await ask("query", filtersBut("job"), { by: "job" });
+/** @param {string} key @param {string} label */
+function timeField(key, label) {
+  const input = el("input", { type: "datetime-local", step: "1", ariaLabel: label });
+  const chosen = chosenTime(key);
+  if (chosen >= 0) input.value = Object.values(local(chosen)).join("T");
+  input.name = key;
+  input.defaultValue = input.value;
+  return input;
+}
+
+export function diffView() {
   const [base, next] = [setting("base") ?? "", setting("new") ?? ""];
-  const jobs = [...new Set([...rows.map((row) => row.job ?? ""), base, next, ""])].sort(naturally);
-  const choices = jobs.map((job) => /** @type {Pair} */ ([job, job || "Choose a job"]));
+  const known = store.sources.map((source) => source.job ?? "");
+  const jobs = [...new Set([...known, base, next, ""])].sort(naturally);
+  const any = setting("job") ? `Job ${setting("job")}` : "Any job";
+  const choices = jobs.map((job) => /** @type {Pair} */ ([job, job || any]));
+  const form = el("form", { className: "card sides" });
+  /** A time that was not touched keeps its form and its decimals. */
+  const typedTimes = () =>
+    Object.fromEntries(
+      [...form.querySelectorAll("input")].filter((input) => input.value !== input.defaultValue).map(
+        (
+          { name, value },
+        ) => [name, value ? rfc3339(Date.parse(value) * 1e3) : null],
+      ),
+    );
   const side = (/** @type {string} */ key, /** @type {string} */ label) => {
-    const choose = (/** @type {string} */ job) => go(address({ [key]: job || null }));
-    return el("label", {}, label, menu(label, choices, setting(key) ?? "", choose));
+    const choose = (/** @type {string} */ job) =>
+      go(address({ ...typedTimes(), [key]: job || null }));
+    return div(
+      "side",
+      el("strong", {}, label),
+      menu(label, choices, setting(key) ?? "", choose),
+      el("label", {}, "from", timeField(`${key}-since`, `${label} from`)),
+      el("label", {}, "to", timeField(`${key}-until`, `${label} to`)),
+    );
   };
-  const href = address({ base: next || null, new: base || null });
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    go(address(typedTimes()));
+  };
+  const swapped = ["", "-since", "-until"].flatMap((end) => [
+    [`base${end}`, setting(`new${end}`)],
+    [`new${end}`, setting(`base${end}`)],
+  ]);
+  const swap = el("a", { href: address(Object.fromEntries(swapped)) }, "Swap");
+  const hint = "Choose two jobs, or two times, to see which kernels got slower or faster.";
   return [
-    div("card sides", side("base", "Base"), side("new", "New"), el("a", { href }, "Swap")),
-    base && next
-      ? later(div("stack"), comparison(base, next))
-      : div("card blank", note("Choose two jobs to see which kernels got slower or faster.")),
+    fill(
+      form,
+      div("", side("base", "Base"), side("new", "New")),
+      el("button", {}, "Compare"),
+      swap,
+    ),
+    sideFilters("base").length && sideFilters("new").length
+      ? later(div("stack"), comparison())
+      : div("card blank", note(hint)),
   ];
 }

@@ -1,9 +1,25 @@
 // Builds the parts that views are made of. Text becomes text nodes here, and nothing is parsed as HTML.
 
-import { count, counted, formatSpan, naturally, spanOf, UNKNOWN, visible } from "./format.js";
-import { remember, setting } from "./state.js";
+import {
+  count,
+  counted,
+  formatSpan,
+  groupBy,
+  naturally,
+  spanOf,
+  sum,
+  UNKNOWN,
+  visible,
+} from "./format.js";
+import { currentView, remember, setting, store } from "./state.js";
 
 const PAGE_ROWS = 25;
+const NAMED_JOBS = 4;
+
+/** How far each table has been opened, which outlasts a refresh. @type {Map<string, number>} */
+const openedRows = new Map();
+/** @type {Set<Promise<void>>} */
+const loading = new Set();
 
 /** @typedef {Node | string | null | false} Child */
 
@@ -56,11 +72,47 @@ export function failure(error) {
 export function later(parent, content) {
   parent.ariaBusy = "true";
   const turn = parent.dataset.turn = String(Number(parent.dataset.turn ?? 0) + 1);
-  content.catch((error) => [failure(error)]).then((children) => {
+  const filled = content.catch((error) => [failure(error)]).then((children) => {
+    loading.delete(filled);
     if (parent.dataset.turn === turn) fill(parent, ...children).ariaBusy = "false";
   });
+  loading.add(filled);
   return parent;
 }
+
+/** Waits until all that `later` was given is there. */
+export async function allLoaded() {
+  while (loading.size > 0) await Promise.all(loading);
+}
+
+/** Returns the value of a colour of the style sheets. @param {string} name */
+export const colour = (name) =>
+  getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+
+/** Shows a box of details beside the pointer, and within the window. With no content, it hides it.
+ * @param {{clientX: number, clientY: number} | null} pointer @param {Child[]} content */
+export function tooltip(pointer, ...content) {
+  const box = /** @type {HTMLElement} */ (document.getElementById("tooltip"));
+  fill(box, ...content).hidden = !pointer;
+  if (!pointer) return;
+  const place = (
+    /** @type {number} */ at,
+    /** @type {number} */ size,
+    /** @type {number} */ room,
+  ) => `${Math.max(0, at + 16 + size < room ? at + 16 : at - 12 - size)}px`;
+  box.style.left = place(pointer.clientX, box.offsetWidth, innerWidth);
+  box.style.top = place(pointer.clientY, box.offsetHeight, innerHeight);
+}
+
+/** Lists named values, and leaves out those that are not known. @param {[string, Child | undefined][]} pairs */
+export const facts = (pairs) =>
+  el(
+    "dl",
+    {},
+    ...pairs.flatMap(([name, value]) =>
+      value && value !== UNKNOWN ? [el("dt", {}, name), el("dd", {}, value)] : []
+    ),
+  );
 
 /** @param {string} id @param {string} title @param {Child} body @param {Child[]} tools */
 export function card(id, title, body, ...tools) {
@@ -82,10 +134,36 @@ export function meter(part, text, style = "") {
   return span("meter", span("track", bar), span("figure", text));
 }
 
+/** Names the jobs that dropped the answer's records. A source counts over its whole life, which
+ * may reach beyond the answer. @param {Coverage} coverage */
+function droppers(coverage) {
+  const covered = spanOf(coverage);
+  const all = store.sources.filter((source) => source.dropped > 0);
+  const near = all.filter((source) => {
+    const life = spanOf({ from: source.first, to: source.last });
+    return !covered || !life || (life.from < covered.until && covered.from < life.until);
+  });
+  const sources = sum(near, (source) => source.dropped) < coverage.dropped ? all : near;
+  const nameOf = (/** @type {Source} */ { job, program, pid }) =>
+    job === null ? `${program ?? "a process"}${pid === null ? "" : ` (pid ${pid})`}` : `job ${job}`;
+  const jobs = [...groupBy(sources, nameOf)]
+    .map(([name, own]) => ({ name, dropped: sum(own, (source) => source.dropped) }))
+    .sort((a, b) => b.dropped - a.dropped);
+  const total = sum(jobs, (job) => job.dropped);
+  if (total < coverage.dropped) return "";
+  const names = jobs.slice(0, NAMED_JOBS).map(({ name, dropped }) =>
+    jobs.length > 1 && total === coverage.dropped ? `${name} (${count(dropped)})` : name
+  );
+  if (jobs.length > NAMED_JOBS) names.push(`${count(jobs.length - NAMED_JOBS)} more`);
+  const type = total === coverage.dropped ? "conjunction" : "disjunction";
+  return ` by ${new Intl.ListFormat("en", { type }).format(names)}`;
+}
+
 /** Returns an alert on what an answer lacks, without what was `told` already. @param {Coverage} coverage @param {Coverage} [told] */
 export function coverageAlert(coverage, told) {
   const sentences = (/** @type {Coverage} */ { dropped, invalid, incomplete, warnings }) => [
-    dropped > 0 && `${counted(dropped, "record")} dropped: the figures lack them.`,
+    dropped > 0 &&
+    `${counted(dropped, "record")} dropped${droppers(coverage)}: the figures lack them.`,
     invalid > 0 && `${counted(invalid, "invalid record")} left out.`,
     incomplete > 0 &&
     `${counted(incomplete, "source")} did not exit cleanly, and may lack records.`,
@@ -125,11 +203,13 @@ function sorted(rows, column, down) {
  * @param {Row[]} rows
  * @param {string} sortKey
  * @param {string} usual how the rows are sorted at first: a column's key, with "-" for downwards
+ * @param {number} pageRows how many are shown at first
  */
-export function table(offered, rows, sortKey, usual) {
+export function table(offered, rows, sortKey, usual, pageRows = PAGE_ROWS) {
   const columns = offered.filter((column) => rows.some((row) => column.value(row) !== null));
   const whole = div("table");
-  let shown = PAGE_ROWS;
+  const place = `${currentView()} ${sortKey}`;
+  let shown = openedRows.get(place) ?? pageRows;
   const styleOf = (/** @type {Column<Row>} */ column) => column.style ?? "figure";
   const cell = (/** @type {Row} */ row) => (/** @type {Column<Row>} */ column) => {
     const content = column.show?.(row) ?? String(column.value(row) ?? UNKNOWN);
@@ -150,11 +230,7 @@ export function table(offered, rows, sortKey, usual) {
       whole.querySelectorAll("button")[columns.indexOf(column)].focus();
     };
 
-    const button = el(
-      "button",
-      { onclick, name: key, disabled: Boolean(column.late) },
-      column.heading,
-    );
+    const button = el("button", { onclick, name: key }, column.heading);
     return el("th", { className: styleOf(column), ariaSort }, button);
   }
 
@@ -165,7 +241,7 @@ export function table(offered, rows, sortKey, usual) {
     const head = el("tr", {}, ...columns.map((column) => heading(column, by ? sort : usual)));
     const body = lines.map((row) => el("tr", {}, ...columns.map(cell(row))));
     const onclick = () => {
-      shown *= 4;
+      openedRows.set(place, shown *= 4);
       draw();
     };
     const more = `Show more (${count(shown)} of ${count(rows.length)})`;
@@ -178,4 +254,20 @@ export function table(offered, rows, sortKey, usual) {
 
   draw();
   return whole;
+}
+
+/** Clears a canvas, fits its pixels to the screen's, and returns its context and its size in CSS pixels.
+ * @param {HTMLCanvasElement} canvas */
+export function sharpen(canvas) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  const pixels = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== pixels[0] || canvas.height !== pixels[1]) {
+    [canvas.width, canvas.height] = pixels;
+  }
+  const ctx = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  ctx.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  ctx.clearRect(0, 0, width, height);
+  const font = `11px ${getComputedStyle(document.body).fontFamily}`;
+  Object.assign(ctx, { font, textBaseline: "middle", textAlign: "left", globalAlpha: 1 });
+  return { ctx, width, height };
 }

@@ -26,6 +26,10 @@ export function duration(ns, fewestDigits = 3) {
   return ns === 0 ? "0" : `${(ns / size).toLocaleString("en-US", digits)} ${unit}`;
 }
 
+/** Formats the time of many GPUs, which people count in hours. @param {number | null} ns */
+export const gpuTime = (ns) =>
+  ns !== null && ns >= DAY * 1e3 ? `${count(Math.round(ns / HOUR / 1e3))} h` : duration(ns);
+
 /** Formats a duration with no trailing zeros, for axes. @param {number} ns */
 export const roundDuration = (ns) => duration(ns, 1);
 
@@ -63,20 +67,6 @@ export function parseInstant(text) {
   return Date.parse(text.replace(/\.\d+/, "")) * 1e3 + Number(fraction.padEnd(6, "0").slice(0, 6));
 }
 
-/** @type {Record<string, number>} */
-const TYPED_UNITS = { ms: 1e3, s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
-
-/**
- * Reads a length of time such as "90s", "1.5 h" or "1d12h", or returns NaN. The grammar is that of
- * proto/util/duration.h.
- * @param {string} text
- */
-export function parseDuration(text) {
-  const terms = [...text.matchAll(/(\d+\.?\d*)[ \t]*(ms|[smhdw])(?:[ \t]+(?=\d))?/gy)];
-  if (!text || terms.map(([term]) => term).join("") !== text) return NaN;
-  return Math.round(terms.reduce((sum, [, n, unit]) => sum + Number(n) * TYPED_UNITS[unit], 0));
-}
-
 /** @param {number} instant */
 const micros = (instant) => String(instant % SECOND).padStart(6, "0");
 
@@ -108,7 +98,7 @@ export function formatSpan({ from, until }, step = until - from) {
   }${last.time}`;
 }
 
-/** @param {Coverage} coverage @returns {Span | null} */
+/** @param {{from: string | null, to: string | null}} times @returns {Span | null} */
 export function spanOf({ from, to }) {
   return from && to ? { from: parseInstant(from), until: parseInstant(to) + 1 } : null;
 }
@@ -128,3 +118,18 @@ export function groupBy(rows, keyOf) {
 }
 
 export const naturally = new Intl.Collator("en", { numeric: true }).compare;
+
+/** @param {number | null} size */
+export function bytes(size) {
+  if (size === null) return UNKNOWN;
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(size, 1)) / 10));
+  const digits = (size / 1024 ** power).toLocaleString("en-US", { maximumSignificantDigits: 3 });
+  return `${digits} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** Names a GPU by its index, or else by the start of its UUID. @param {Gpu} gpu @param {string} otherwise */
+export const gpuName = ({ gpu, gpu_uuid }, otherwise) =>
+  String(gpu ?? gpu_uuid?.replace(/^(GPU|MIG)-/, "").slice(0, 8) ?? otherwise);
+
+/** @param {number} value @param {number} least @param {number} most */
+export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));

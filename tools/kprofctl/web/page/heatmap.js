@@ -1,7 +1,7 @@
 // Draws the heat map of how busy each GPU of each host was.
 
 import { div, el, note, span } from "./dom.js";
-import { duration, groupBy, naturally, percent, sum, UNKNOWN, visible } from "./format.js";
+import { duration, gpuName, groupBy, naturally, percent, sum, visible } from "./format.js";
 import { address } from "./state.js";
 
 /** With more hosts than this, the cells are too small for figures. */
@@ -15,13 +15,16 @@ const MOST_BARS = 8;
 const PARTS = /** @type {const} */ ([
   ["compute_ns", "compute", "compute"],
   ["exposed_communication_ns", "exposed communication", "communication"],
-  ["exposed_copy_ns", "copies", "other"],
+  ["exposed_copy_ns", "copies", "copy"],
 ]);
 
 /** @typedef {Gpu & {host: string | null, job: string | null, busy?: Busy}} Entry */
 
 /** Imports often name no host, and their GPUs are then shown under the job. @param {Entry} entry */
 const rowOf = ({ host, job }) => host ?? (job === null ? "unknown host" : `job ${job}`);
+
+/** @param {Gpu} gpu */
+const isNamed = ({ gpu, gpu_uuid }) => gpu !== null || gpu_uuid !== null;
 
 /** @param {Entry[]} entries of one GPU @param {boolean} roomy */
 function cell(entries, roomy) {
@@ -33,7 +36,7 @@ function cell(entries, roomy) {
   const finding = wall
     ? `${percent(share)} busy in ${duration(wall)}; ${percent(exposed)} only communicating`
     : "no data";
-  const device = `GPU ${gpu ?? gpu_uuid ?? "unknown"}${gpu_name ? ` (${gpu_name})` : ""}`;
+  const device = `GPU ${gpu ?? gpu_uuid ?? "with no index"}${gpu_name ? ` (${gpu_name})` : ""}`;
   const title = visible(`${rowOf(entries[0])}, ${device}: ${finding}`);
   const href = address({
     ...(host === null ? { job } : { host }),
@@ -50,7 +53,7 @@ function cell(entries, roomy) {
 /** @param {Entry[]} entries of one host @param {number} places @param {boolean} roomy */
 function hostRow(entries, places, roomy) {
   const [{ host, job }] = entries;
-  const gpus = groupBy(entries, ({ gpu, gpu_uuid }) => gpu ?? gpu_uuid);
+  const gpus = groupBy(entries, (entry) => entry.gpu ?? entry.gpu_uuid ?? entry);
   const cells = Array.from({ length: places }, (_, index) => {
     const own = gpus.get(index);
     gpus.delete(index);
@@ -62,15 +65,19 @@ function hostRow(entries, places, roomy) {
   return div("host", el("a", { href, title: visible(name) }, name), ...cells, ...others);
 }
 
-/** @param {Busy} busy */
-function bar(busy) {
+/** @param {Busy} busy @param {number} place */
+function bar(busy, place) {
   const parts = PARTS.map(([key, name, className]) => {
     const share = 100 * busy[key] / busy.wall_ns;
     const part = el("i", { className, title: `${name}: ${percent(share)}` });
     part.style.width = `${share}%`;
     return part;
   });
-  return div("split", span("index", `GPU ${busy.gpu ?? UNKNOWN}`), span("track", ...parts));
+  return div(
+    "split",
+    span("index", `GPU ${gpuName(busy, `#${place + 1}`)}`),
+    span("track", ...parts),
+  );
 }
 
 /** @param {Busy[]} times */
@@ -88,7 +95,9 @@ export function heatMap(times, sources) {
   /** @type {Entry[]} */
   const entries = [
     ...times.map((busy) => ({ ...busy, job: busy.job ?? null, busy })),
-    ...sources.flatMap(({ host, job, gpus }) => gpus.map((gpu) => ({ ...gpu, host, job }))),
+    ...sources.flatMap(({ host, job, gpus }) =>
+      gpus.filter(isNamed).map((gpu) => ({ ...gpu, host, job }))
+    ),
   ];
   if (entries.length === 0) return [note("No GPU has reported anything.")];
   const hosts = [...groupBy(entries, rowOf)].sort(([a], [b]) => naturally(a, b));

@@ -1,150 +1,141 @@
-// Draws the list of jobs, and the slow ranks of each.
+// Draws the list of jobs, with the one that loses most first.
 
 import { ask } from "./api.js";
-import { figure, text } from "./columns.js";
-import { card, coverageAlert, div, el, later, note, nothing, span, table } from "./dom.js";
-import { count, counted, groupBy, local, parseInstant, ratio, sum, UNKNOWN } from "./format.js";
-import { address, filters, setting, TIME_FILTERS, viewAddress } from "./state.js";
+import { figure, share, text } from "./columns.js";
+import {
+  card,
+  coverageAlert,
+  div,
+  el,
+  fill,
+  later,
+  note,
+  nothing,
+  span,
+  table,
+  tiles,
+} from "./dom.js";
+import {
+  count,
+  counted,
+  duration,
+  gpuTime,
+  groupBy,
+  local,
+  parseInstant,
+  percent,
+  sum,
+  UNKNOWN,
+} from "./format.js";
+import { gpuFilters, isRunning, store, viewAddress } from "./state.js";
 
-const CONNECTED = ["tracing", "paused", "silent", "stood down"];
-
-/** @typedef {{job: string | null, total_ns: number, sources: Source[], ranks: number, last: number | null}} Job */
-
-/** @param {Group} row @param {Source[]} sources @returns {Job} */
-function jobOf({ job, total_ns }, sources) {
-  const ranks = new Set(sources.flatMap((source) => source.rank ?? [])).size;
-  const ends = sources.flatMap((source) => source.last ? parseInstant(source.last) : []);
-  const last = ends.length ? ends.reduce((a, b) => Math.max(a, b)) : null;
-  return { job, total_ns, sources, ranks, last };
-}
+const MOST_JOBS = 500;
+/** @type {Record<string, string>} */
+const STATE_TONES = { tracing: "good", finished: "" };
+/** A finding that costs at least this share of a job's GPU time is shown in red. */
+const SERIOUS_PERCENT = 20;
 
 /** @param {Job} job */
-function stateOf({ sources }) {
-  const states = new Set(sources.map((source) => source.state));
-  return [...CONNECTED, "unknown", "incomplete", "finished"].find((state) => states.has(state)) ??
-    null;
-}
+export const jobName = ({ job, namespace, program, pid }) =>
+  job === null
+    ? `${program ?? "process"}${pid === null ? "" : ` (pid ${pid})`}`
+    : `${namespace === null ? "" : `${namespace}/`}${job}`;
 
 /** @param {Job} job */
-function labelsOf({ sources: [first, ...others] }) {
-  const shared = Object.entries(first?.labels ?? {})
-    .filter(([key, value]) => others.every(({ labels }) => labels[key] === value));
-  return shared.map(([key, value]) => `${key}=${value}`);
+export const stateBadge = ({ state, reason }) =>
+  el("span", { className: `badge ${STATE_TONES[state] ?? "odd"}`, title: reason ?? "" }, state);
+
+/** @param {Partial<Finding>} finding */
+export const findingTone = ({ finding, lost_percent }) =>
+  finding === "hang" || (lost_percent ?? 0) >= SERIOUS_PERCENT ? "bad" : "odd";
+
+/** @param {Job} job */
+function findingOf(job) {
+  if (job.finding) {
+    const cost = job.finding === "hang" ? "" : ` ${percent(job.lost_percent ?? null)}`;
+    const badge = span(`badge ${findingTone(job)}`, job.finding + cost);
+    return el(
+      "span",
+      { title: job.evidence ?? "" },
+      badge,
+      span("hint", job.title ?? job.evidence ?? null),
+    );
+  }
+  if (job.reason) return span("hint", `Not traced: ${job.reason}`);
+  if (job.finding === undefined) return span("hint", "Looking…");
+  return span("hint", job.gpu_ns ? "Nothing stands out" : UNKNOWN);
 }
 
-/** Asks once for each job, and only when its row is shown. All of its ranks are compared. */
-function stragglerFinder() {
-  /** @type {Map<string, Promise<Answers["stragglers"]>>} */
-  const answers = new Map();
-  return (/** @type {string} */ job) => {
-    const answer = answers.get(job) ?? ask("stragglers", filters(TIME_FILTERS), { job });
-    answers.set(job, answer);
-    return answer;
+/** @returns {Column<Job>[]} */
+function columns() {
+  const ofJob = groupBy(store.sources, (source) => source.job);
+  const labels = (/** @type {Job} */ { job }) => {
+    const [first, ...others] = job === null ? [] : ofJob.get(job) ?? [];
+    return Object.entries(first?.labels ?? {})
+      .filter(([key, value]) => others.every(({ labels }) => labels[key] === value))
+      .map((pair) => pair.join("=")).join(" ");
   };
-}
-
-/** @param {string} job @param {Answers["stragglers"]} answer */
-function verdict(job, { rows }) {
-  const flagged = rows.filter((row) => row.flagged);
-  const words = flagged.length === 1 ? `rank ${flagged[0].rank}` : counted(flagged.length, "rank");
-  const judged = rows.some((row) => row.slowdown !== null);
-  const className = flagged.length ? "badge bad" : "badge";
-  let label = judged ? "none" : "cannot tell";
-  if (flagged.length) label = words;
-  return el("a", { className, href: address({ ranks: job }) }, label);
-}
-
-/** @param {ReturnType<typeof stragglerFinder>} stragglers @returns {Column<Job>[]} */
-function jobColumns(stragglers) {
-  const hosts = (/** @type {Job} */ job) => new Set(job.sources.flatMap(({ host }) => host ?? []));
-  const dropped = (/** @type {Job} */ { sources }) =>
-    sources.length ? sum(sources, (source) => source.dropped) : null;
-  const badge = (/** @type {string} */ job) => stragglers(job).then((all) => [verdict(job, all)]);
+  const link = (/** @type {Job} */ job) =>
+    el("a", { href: viewAddress("job", job.select), title: labels(job) }, jobName(job));
+  const last = (/** @type {Job} */ { to }) => to === null ? null : parseInstant(to);
   return [
+    { ...text("Job", "job"), style: "text job", value: jobName, show: link },
+    { ...text("Owner", "user"), style: "text extra" },
+    { ...text("State", "state"), style: "text extra", show: stateBadge },
+    figure("GPUs", "gpus", count, "figure extra"),
+    share("Busy", "busy_percent", () => "compute"),
+    figure("Step", "step_ns", duration, "figure extra"),
+    figure("GPU time", "gpu_ns", gpuTime, "figure extra"),
     {
-      ...text("Job", "job"),
-      show: ({ job }) => job ? el("a", { href: viewAddress(null, { job }) }, job) : "(no job)",
-    },
-    {
-      key: "ranks",
-      heading: "Ranks",
-      value: (job) => job.ranks || null,
-    },
-    {
-      key: "stragglers",
-      heading: "Stragglers",
-      style: "text",
-      late: true,
-      value: ({ ranks }) => ranks > 1 ? ranks : null,
-      show: ({ job, ranks }) => job && ranks > 1 ? later(span(""), badge(job)) : UNKNOWN,
-    },
-    { key: "state", heading: "State", style: "text extra", value: stateOf },
-    {
-      key: "hosts",
-      heading: "Hosts",
+      key: "to",
+      heading: "Last seen",
       style: "figure extra",
-      value: (job) => hosts(job).size || null,
+      value: last,
+      show: (job) => job.to ? Object.values(local(Number(last(job)), 6e7)).join(" ") : UNKNOWN,
     },
-    figure("GPU time", "total_ns"),
     {
-      key: "dropped",
-      heading: "Dropped",
-      style: "figure extra",
-      value: dropped,
-      show: (job) => count(dropped(job)),
-    },
-    figure(
-      "Last record",
-      "last",
-      (last) => last === null ? UNKNOWN : Object.values(local(last)).join(" "),
-      "figure extra",
-    ),
-    {
-      key: "labels",
-      heading: "Labels",
-      style: "name extra",
-      value: (job) => labelsOf(job).join(" ") || null,
+      key: "lost",
+      heading: "Finding",
+      style: "finding-cell",
+      value: (job) => job.lost_ns ?? 0,
+      show: findingOf,
     },
   ];
 }
 
-/** @param {Answers["stragglers"]} answer @param {Coverage} told */
-function ranks({ rows, coverage }, told) {
-  /** @type {Column<Straggler>[]} */
-  const columns = [
-    text("Rank", "rank"),
-    text("Host", "host"),
-    text("GPU", "gpu"),
-    {
-      ...figure("Slowdown", "slowdown"),
-      show: (row) => span(row.flagged ? "badge bad" : "", ratio(row.slowdown)),
-    },
-    figure("Kernels", "kernel_ratio", ratio, "figure extra"),
-    figure("Gaps", "gap_ratio", ratio, "figure extra"),
-    figure("Wait", "wait_ratio", ratio, "figure extra"),
-    { ...text("Finding", "reason"), style: "text prose" },
-  ];
-  return [
-    coverageAlert(coverage, told),
-    rows.length ? table(columns, rows, "sort-ranks", "") : note("There are no ranks to compare."),
-  ];
+/** @param {Answers["jobs"]} answer */
+function summary({ rows, summary: { jobs, gpu_ns, idle_ns } }) {
+  const running = rows.filter(isRunning);
+  const traced = running.filter((job) => job.state === "tracing");
+  const busy = gpu_ns && idle_ns !== null ? 100 - 100 * idle_ns / gpu_ns : null;
+  const untraced = running.length > traced.length
+    ? `, ${running.length - traced.length} not traced`
+    : "";
+  return tiles([
+    ["Jobs", count(jobs), `${count(running.length)} running${untraced}`],
+    [
+      "GPU time",
+      gpuTime(gpu_ns),
+      `${counted(sum(traced, (job) => job.gpus ?? 0), "GPU")} traced now`,
+    ],
+    ["Busy", percent(busy), "of that time"],
+    ["Idle", gpuTime(idle_ns), "while a job held the GPU"],
+  ]);
 }
 
-/** @param {Source[]} sources */
-export async function jobsView(sources) {
-  const { rows, coverage } = await ask("query", filters(), { by: "job" });
-  if (rows.length === 0) return [coverageAlert(coverage), nothing()];
-  const ofJob = groupBy(sources, (source) => source.job);
-  const jobs = rows.map((row) => jobOf(row, ofJob.get(row.job) ?? []));
-  jobs.sort((a, b) => (b.last ?? 0) - (a.last ?? 0));
-
-  const stragglers = stragglerFinder();
-  const chosen = setting("ranks") ?? jobs.find((job) => job.job && job.ranks > 1)?.job;
-  const details = chosen && stragglers(chosen).then((answer) => ranks(answer, coverage));
-  const hint = span("hint", "Ratios are to the median rank. The slow rank waits least.");
-  return [
-    coverageAlert(coverage),
-    card("jobs", "Jobs", table(jobColumns(stragglers), jobs, "sort", "-last")),
-    details ? card("ranks", `Ranks of ${chosen}`, later(div("body"), details), hint) : null,
+/** The findings take longer, so the list is shown without them first. */
+export async function jobsView() {
+  const limit = String(MOST_JOBS);
+  const plain = await ask("jobs", gpuFilters(), { limit });
+  if (plain.rows.length === 0) return [coverageAlert(plain.coverage), nothing()];
+  const list = (/** @type {Answers["jobs"]} */ { rows, summary, coverage }) => [
+    coverageAlert(coverage, plain.coverage),
+    table(columns(), rows, "sort", "-lost"),
+    rows.length < summary.jobs &&
+    note(`These are the first ${count(rows.length)}. Filters reach all.`),
   ];
+  const body = fill(div("body filling"), ...list(plain));
+  later(body, ask("jobs", gpuFilters(), { limit, findings: "" }).then(list));
+  const hint = span("hint", "Worst first, by the GPU time that the largest finding costs.");
+  return [coverageAlert(plain.coverage), summary(plain), card("jobs", "Jobs", body, hint)];
 }

@@ -2,7 +2,7 @@
 
 import { ask } from "./api.js";
 import { distribution, percentileChart } from "./charts.js";
-import { classLabel, figure, statistics, text } from "./columns.js";
+import { classLabel, figure, kindWords, ownTime, shortName, statistics, text } from "./columns.js";
 import {
   card,
   coverageAlert,
@@ -16,10 +16,10 @@ import {
   table,
   tiles,
 } from "./dom.js";
-import { count, duration, HOUR, spanOf } from "./format.js";
+import { count, duration, gpuName, HOUR, spanOf } from "./format.js";
 import { extentLink } from "./overview.js";
-import { axisOf, seriesOf } from "./series.js";
-import { filtersBut, setting } from "./state.js";
+import { seriesOf } from "./series.js";
+import { filtersBut, setting, store } from "./state.js";
 
 const MOST_SHAPES = 2000;
 /** Shapes come from reading every record of the range, which can take minutes on a full store. */
@@ -40,10 +40,10 @@ async function byGpu(filters, kernel) {
   const keys = [
     text("Host", "host"),
     text("Job", "job"),
-    text("GPU", "gpu"),
+    { ...text("GPU", "gpu"), value: (row) => gpuName(row, "") || null },
     text("Model", "gpu_name"),
   ];
-  const columns = [...keys, ...statistics(kernel.total_ns, kernel.class ?? "")];
+  const columns = [...keys, ...statistics(ownTime(kernel), kernel.class ?? "")];
   return [table(columns, rows, "sort-gpus", "-total_ns")];
 }
 
@@ -56,7 +56,7 @@ async function byShape(filters, kernel, told) {
     dimensions("block", "Block"),
     figure("Registers", "registers", count, "figure extra"),
     figure("Shared bytes", "shared_bytes", count, "figure extra"),
-    ...statistics(kernel.total_ns, kernel.class ?? ""),
+    ...statistics(ownTime(kernel), kernel.class ?? ""),
   ];
   return [
     coverageAlert(coverage, told),
@@ -67,7 +67,7 @@ async function byShape(filters, kernel, told) {
 
 /** @param {Pair[]} filters @param {Group} kernel @param {Coverage} told @param {Span} covered */
 function shapes(filters, kernel, told, covered) {
-  if (told.nodes !== undefined) {
+  if (store.fleet) {
     return note("The fleet keeps no shapes. The dashboard of a node shows those of its own calls.");
   }
   const body = div("body");
@@ -77,8 +77,7 @@ function shapes(filters, kernel, told, covered) {
   return fill(body, why, el("button", { onclick }, "Read them"));
 }
 
-/** @param {Source[]} sources */
-export async function kernelView(sources) {
+export async function kernelView() {
   /** @type {Pair[]} */
   const filters = [...filtersBut("kernel"), ["kernel", setting("id") ?? ""]];
   const { rows, coverage } = await ask("query", filters, { histogram: "", limit: "2" });
@@ -87,15 +86,17 @@ export async function kernelView(sources) {
   if (!kernel || !covered) return [coverageAlert(coverage), nothing()];
   if (rows.length > 1) throw new Error(`'${setting("id")}' names more than one kernel`);
 
-  document.title = `${kernel.short_name} · kprof`;
-  const chart = seriesOf(filters, axisOf(covered), "class", false, sources).then(percentileChart);
+  document.title = `${shortName(kernel)} · kprof`;
+  const chart = seriesOf(filters, {}).then(percentileChart);
   const name = el("pre", { className: "full-name", tabIndex: 0 }, kernel.name);
+  const words = kindWords();
+  const onGpu = words.time === "GPU time";
   const id = span("hint", `id ${kernel.kernel_id}`);
   return [
-    card("name", kernel.short_name, name, classLabel(kernel.class), id),
+    card("name", shortName(kernel), name, words.classes && classLabel(kernel.class), id),
     coverageAlert(coverage),
     tiles([
-      ["GPU time", duration(kernel.total_ns)],
+      [words.time, duration(kernel.total_ns)],
       ["Calls", count(kernel.count)],
       ["Mean", duration(kernel.avg_ns)],
       ["p50", duration(kernel.p50_ns), `fastest ${duration(kernel.min_ns)}`],
@@ -106,7 +107,7 @@ export async function kernelView(sources) {
       card("distribution", "Distribution", distribution(kernel)),
       card("percentiles", "p50 and p99", later(div("body tall"), chart), extentLink(coverage)),
     ),
-    card("by-gpu", "By GPU", later(div("body"), byGpu(filters, kernel))),
-    card("by-shape", "By shape", shapes(filters, kernel, coverage, covered)),
+    onGpu && card("by-gpu", "By GPU", later(div("body"), byGpu(filters, kernel))),
+    words.classes && card("by-shape", "By shape", shapes(filters, kernel, coverage, covered)),
   ];
 }

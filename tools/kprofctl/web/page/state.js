@@ -2,8 +2,8 @@
 
 import { rfc3339 } from "./format.js";
 
-export const SOURCE_FILTERS = ["job", "rank", "host", "pid", "user", "label"];
-export const RECORD_FILTERS = ["kernel", "class", "kind", "gpu", "span"];
+export const SOURCE_FILTERS = ["job", "namespace", "rank", "host", "pid", "user", "label"];
+export const RECORD_FILTERS = ["kernel", "class", "kind", "gpu", "span", "range"];
 export const TIME_FILTERS = ["since", "until"];
 export const FILTERS = [...SOURCE_FILTERS, ...RECORD_FILTERS, ...TIME_FILTERS];
 
@@ -14,8 +14,37 @@ export const parameters = () => new URLSearchParams(location.search);
 /** @param {string} key */
 export const setting = (key) => parameters().get(key);
 
+/** What main.js has learnt of where the answers come from. */
+export const store = {
+  /** A daemon or a fleet, whose data grows. */
+  live: false,
+  fleet: false,
+  /** The time range that holds if the address names none. It is null for all time. */
+  usualAge: /** @type {string | null} */ (null),
+  sources: /** @type {Source[]} */ ([]),
+};
+
+/** @param {{state: string}} source or a job */
+export const isRunning = ({ state }) => !["finished", "incomplete", "unknown"].includes(state);
+
+/** Returns whether the address picks out a job, or a process that has none. */
+export const namesJob = () => setting("job") !== null || setting("pid") !== null;
+
+/** A bare address opens the jobs. One with no view but other settings is release 0.1.0's overview. */
+export const currentView = () =>
+  setting("view") ??
+    ([...parameters().keys()].some((key) => key !== "token") ? "overview" : "jobs");
+
 /** @param {string[]} keys @returns {Pair[]} */
-export const filters = (keys = FILTERS) => [...parameters()].filter(([key]) => keys.includes(key));
+export function filters(keys = FILTERS) {
+  const chosen = [...parameters()];
+  const isUsual = !chosen.some(([key]) => [...TIME_FILTERS, "time"].includes(key)) && !namesJob();
+  if (isUsual && store.usualAge) chosen.push(["since", store.usualAge]);
+  return chosen.filter(([key]) => keys.includes(key));
+}
+
+/** Returns the filters that select whole GPUs, with all their work, and a time range. */
+export const gpuFilters = () => filters([...SOURCE_FILTERS, "gpu", ...TIME_FILTERS]);
 
 /** @param {string[]} keys */
 export const filtersBut = (...keys) => filters().filter(([key]) => !keys.includes(key));
@@ -23,6 +52,7 @@ export const filtersBut = (...keys) => filters().filter(([key]) => !keys.include
 /** Returns the address after those changes. A null value removes its key. @param {Changes} changes */
 export function address(changes) {
   const changed = parameters();
+  if (!changed.has("view")) changed.set("view", currentView());
   for (const [key, values] of Object.entries(changes)) {
     changed.delete(key);
     for (const value of [values ?? []].flat()) changed.append(key, value);
@@ -31,9 +61,9 @@ export function address(changes) {
   return query ? `?${query}` : location.pathname;
 }
 
-/** Returns the address of another view, with the same filters. @param {string | null} view @param {Changes} more */
+/** Returns the address of another view, with the same filters. @param {string} view @param {Changes} more */
 export function viewAddress(view, more = {}) {
-  const own = [...parameters().keys()].filter((key) => !FILTERS.includes(key));
+  const own = [...parameters().keys()].filter((key) => ![...FILTERS, "time"].includes(key));
   return address({ ...Object.fromEntries(own.map((key) => [key, null])), view, ...more });
 }
 
@@ -48,3 +78,7 @@ export const remember = (changes) => history.replaceState(null, "", address(chan
 
 /** @param {Span} span */
 export const times = (span) => ({ since: rfc3339(span.from), until: rfc3339(span.until) });
+
+/** Returns the address of the timeline at that moment. @param {Span} span @param {Changes} more */
+export const timelineAddress = (span, more = {}) =>
+  viewAddress("timeline", { from: rfc3339(span.from), to: rfc3339(span.until), ...more });

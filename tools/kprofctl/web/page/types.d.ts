@@ -65,7 +65,8 @@ interface Place extends Gpu {
 interface Kernel {
   kernel_id: string;
   name: string;
-  short_name: string;
+  /** Ranges have neither of these. */
+  short_name?: string;
   class: string | null;
 }
 
@@ -79,8 +80,9 @@ interface Group extends Kernel, Place {
   max_ns: number;
   p50_ns: number;
   p99_ns: number;
-  minute: string | null;
-  hour: string | null;
+  /** Only ranges have this. */
+  self_ns?: number | null;
+  range: string | null;
   grid: number[] | null;
   block: number[] | null;
   registers: number | null;
@@ -100,6 +102,8 @@ interface Source {
   job: string | null;
   rank: number | null;
   host: string | null;
+  pid: number | null;
+  program: string | null;
   state: string;
   gpus: Gpu[];
   dropped: number;
@@ -129,13 +133,165 @@ interface Change extends Kernel {
   matched_by: string | null;
 }
 
+type Times = { from: string | null; to: string | null };
+
+type StepPart =
+  | "compute_ns"
+  | "exposed_communication_ns"
+  | "exposed_copy_ns"
+  | "idle_ns"
+  | "idle_input_ns"
+  | "idle_sync_ns"
+  | "idle_launch_ns"
+  | "idle_startup_ns"
+  | "idle_unexplained_ns";
+
+/** A row of `series`, or a single step. With a count of 0, it has only its running time. */
+interface Point extends Place, Record<StepPart, number> {
+  start: string;
+  class: string | null;
+  running_ns: number;
+  count: number;
+  avg_ns: number;
+  p50_ns: number;
+  p99_ns: number;
+  max_ns: number;
+}
+
+interface Launch extends Kernel, Place {
+  duration_ns: number;
+  stream: number | null;
+  thread: number | null;
+  grid: number[] | null;
+  block: number[] | null;
+  registers: number | null;
+  shared_bytes: number | null;
+  occupancy: number | null;
+  bytes: number | null;
+  correlation: number | null;
+  graph: number | null;
+  self_ns: number | null;
+  metrics: Record<string, number>;
+}
+
+/** Its start counts from that of the answer. The last two are null for records that were not read. */
+type Slice = [
+  start_ns: number,
+  duration_ns: number,
+  count: number,
+  busy_ns: number | null,
+  label: number | null,
+];
+
+interface SliceLabel {
+  kernel_id: string | null;
+  short_name: string | null;
+  kind: string | null;
+  class: string | null;
+  cause: string | null;
+  detail: string | null;
+  range: string | null;
+}
+
+interface Lane extends Place {
+  process: number;
+  pid: number | null;
+  device: number | null;
+  lane: "steps" | "stream" | "idle" | "ranges" | "calls";
+  stream: number | null;
+  thread: number | null;
+  depth: number | null;
+  slices: Slice[];
+}
+
+interface Finding {
+  finding: string;
+  lost_ns: number | null;
+  lost_percent: number | null;
+  title: string;
+  evidence: string;
+  advice: string | null;
+  command: string | null;
+  rank: number | null;
+  time: string | null;
+  kernel_id: string | null;
+}
+
+/** It has a finding only if that was asked for. */
+interface Job extends Times, Partial<Finding> {
+  job: string | null;
+  namespace: string | null;
+  host: string | null;
+  pid: number | null;
+  program: string | null;
+  user: string | null;
+  hosts: number | null;
+  gpus: number | null;
+  ranks: number | null;
+  gpu_ns: number | null;
+  busy_percent: number | null;
+  idle_ns: number | null;
+  step_ns: number | null;
+  state: string;
+  reason: string | null;
+  /** These filters select just this job. */
+  select: Record<string, string>;
+}
+
+interface StepChange {
+  time: string;
+  before_ns: number;
+  after_ns: number;
+  ratio: number;
+  cause: string;
+  rank: number | null;
+  reason: string;
+}
+
+interface IdleCause {
+  cause: string;
+  idle_ns: number;
+  per_step_ns: number | null;
+  percent: number;
+  range: string | null;
+  advice: string | null;
+}
+
+interface Collective {
+  communicator: string | null;
+  operation: string;
+  ranks: number | null;
+  count: number;
+  bytes: number | null;
+  transfer_ns: number | null;
+  wait_ns: number | null;
+  total_ns: number | null;
+  bus_bytes_per_second: number | null;
+  reason: string | null;
+}
+
 interface Answers {
   query: Answer<Group>;
-  trace: Answer<object>;
+  trace: Answer<Launch>;
+  series: Answer<Point> & { summary: Times & { interval_ns: number } };
+  steps: Answer<Point & { steps: number; pid: number | null }>;
+  timeline: Answer<Lane> & { summary: Times & { labels: SliceLabel[] } };
+  jobs: Answer<Job> & { summary: { jobs: number; gpu_ns: number | null; idle_ns: number | null } };
+  explain: Answer<Finding> & {
+    summary: { description: string | null; verdict: string; gpu_name: string | null };
+  };
+  changes: Answer<StepChange>;
+  idle: Answer<IdleCause>;
+  collectives: Answer<Collective> & { summary: { verdict: string | null } };
   overview: Answer<Busy>;
   stragglers: Answer<Straggler>;
   status: Answer<Source> & {
-    daemon?: { version: string; database: string; write_error: string | null };
+    daemon?: {
+      version: string;
+      database: string;
+      write_error: string | null;
+      max_disk_bytes: number | null;
+    };
   };
   diff: Answer<Change> & {
     summary: {
@@ -156,12 +312,10 @@ interface Column<Row> {
   show?(row: Row): Node | string;
   /** A class of style.css. Columns other than "text" and "name" hold figures. */
   style?: string;
-  /** Its cells are filled in later, so it cannot be sorted by. */
-  late?: boolean;
 }
 
 interface Bin extends Span {
-  rows: Group[];
+  rows: Point[];
   /** Records were lost, or there are none and nothing says that the GPUs were idle. */
   missing: boolean;
 }
@@ -169,7 +323,12 @@ interface Bin extends Span {
 interface Series {
   step: number;
   bins: Bin[];
+  ofSteps: boolean;
+  /** Each bin is one step, and has its own length. */
+  single?: boolean;
 }
+
+type Box = { left: number; top: number; width: number; height: number };
 
 interface Tooltip {
   dataIndex: number;
@@ -183,6 +342,7 @@ declare class Chart {
   static instances: Record<string, Chart>;
   canvas: HTMLCanvasElement;
   ctx: CanvasRenderingContext2D;
-  chartArea: { left: number; top: number; width: number; height: number };
+  chartArea: Box;
+  scales: { y: { getPixelForValue(value: number): number } };
   destroy(): void;
 }
