@@ -16,9 +16,9 @@ import urllib.parse
 import pytest
 import wire
 from clickhouse import Port
+from ctl_data import INPUT, STEP, training
 from folding import fold
 from harness import BUILD, ROOT, environment, run, wait_for
-from nights import Night
 from scraping import Page, address_of, fetch, gpu, page_with
 from wire import EPOCH, SECOND, common
 
@@ -153,10 +153,14 @@ def test_prometheus_agrees_with_query_and_answers_the_dashboard(daemon, promethe
                 60,
             )
         check_sums(daemon, prometheus)
-        check_dashboard(prometheus, json.loads((installed / "grafana.json").read_text()))
-        Night({"kernel_a": 0.5, "kernel_b": 0.3, "kernel_c": 0.2}, 1, minutes=3).store(daemon, "7")
-        fold(daemon)
-        wait_for(lambda: prometheus.value("kprof_steps_total") > 0, "a scrape of steps", 60)
+        for number in (1, 2):
+            records = training(9, start=EPOCH + number * wire.MINUTE)
+            wire.store(daemon, records, [{**gpu(4), "ordinal": 0}], job="7")
+            fold(daemon)
+            wait_for(lambda n=number: prometheus.value("kprof_steps_total") == 8 * n, "steps", 60)
+        dashboard = json.loads((installed / "grafana.json").read_text())
+        check_dashboard(prometheus, dashboard)
+        check_steps_and_gpus(prometheus, dashboard)
         check_rules(prometheus)
 
 
@@ -172,6 +176,25 @@ def check_sums(daemon, prometheus):
     assert prometheus.query('{exported_job!=""} or {exported_instance!=""}') == []
 
 
+def filled(target):
+    return re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], target["expr"])
+
+
+def check_steps_and_gpus(prometheus, dashboard):
+    def values(title, label):
+        (panel,) = [panel for panel in dashboard["panels"] if panel["title"] == title]
+        result = prometheus.query(filled(panel["targets"][0]))
+        return {labels[label]: value for labels, value in result}
+
+    assert values("Step time by job", "hpc_job") == {"7": pytest.approx(STEP / SECOND, rel=0.01)}
+    assert values("Idle causes", "cause")["input"] == pytest.approx(INPUT / STEP, rel=0.01)
+    slower = [0.3 if device == SLOW_GPU else 0 for device in range(4)]
+    expected = {gpu(device)["uuid"]: slower[device] for device in range(4)}
+    assert values("Slowest GPUs", "UUID") == pytest.approx(expected, abs=0.01)
+    idle = values("Idlest GPUs", "UUID")
+    assert set(idle) == set(expected) and min(idle, key=idle.get) == gpu(SLOW_GPU)["uuid"]
+
+
 def check_dashboard(prometheus, dashboard):
     (variable,) = [each for each in dashboard["templating"]["list"] if each["type"] == "query"]
     metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
@@ -179,7 +202,7 @@ def check_dashboard(prometheus, dashboard):
     targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
     assert len(targets) > 15
     for target in targets:
-        expression = re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], target["expr"])
+        expression = filled(target)
         result = (prometheus.query if target.get("instant") else prometheus.graph)(expression)
         assert result and all(math.isfinite(value) for _, value in result), expression
         for label in re.findall(r"{{(\w+)}}", target.get("legendFormat", "")):
