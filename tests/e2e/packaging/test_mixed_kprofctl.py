@@ -79,6 +79,14 @@ def test_a_group_key_that_the_old_daemon_lacks_gets_a_clear_error(recorded):
     assert refused.stdout == ""
 
 
+def test_the_old_daemon_lists_jobs_and_says_why_it_cannot_explain_them(recorded):
+    old = "--dir", recorded(OLD).dir
+    rows = NEW.rows(*old, "jobs", "--job", 4812)
+    assert [row["gpu_ns"] > 0 for row in rows] == [True]
+    for command in "explain", "steps", "changes":
+        assert "upgrade kprofd" in NEW.ctl(*old, command, status=2).stderr
+
+
 def test_what_the_release_stored_can_be_grouped_by_graph(recorded):
     rows = recorded(NEW).rows("query", "--by", "graph", "--job", 4812)
     assert {row["graph"]: row["count"] for row in rows} == {None: 48, 3: 2}

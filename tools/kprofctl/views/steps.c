@@ -7,6 +7,7 @@
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/views/sources.h"
 
 bool steps_ignore_filter(enum filter_key key)
 {
@@ -31,6 +32,25 @@ int steps_filters(const struct filter_list *filters, struct filter_list *of_step
 	return filter_list_add(of_steps, FILTER_KIND, kind_name(KPROF__KIND__KIND_STEP), 0);
 }
 
+bool steps_are_known(const Kprof__Coverage *coverage)
+{
+	return coverage->has_gaps_left_out;
+}
+
+/* Release 0.1.0 refuses the request in words about --kind, which the user has not given. */
+static void note_if_too_old(const struct session *session, const struct filter_list *filters)
+{
+	struct filter_list of_sources = {0};
+	struct sources sources = {0};
+	unsigned others = ~(FILTER_BIT(FILTER_JOB) | FILTER_BIT(FILTER_PID));
+	if (filter_list_copy(&of_sources, filters, others) == STATUS_OK &&
+	    sources_fetch(session, &of_sources, &sources) == STATUS_OK &&
+	    !steps_are_known(sources.answer.coverage))
+		report_note("this daemon is too old to find steps: upgrade kprofd");
+	sources_release(&sources);
+	filter_list_release(&of_sources);
+}
+
 int steps_fetch(const struct session *session, const struct filter_list *filters,
 		const struct grouping *grouping, bool exact, struct groups *groups)
 {
@@ -39,6 +59,8 @@ int steps_fetch(const struct session *session, const struct filter_list *filters
 	int status = steps_filters(filters, &of_steps);
 	if (status == STATUS_OK)
 		status = groups_fetch(session, &of_steps, grouping, exact, groups);
+	if (status == STATUS_USAGE && !session->fleet)
+		note_if_too_old(session, filters);
 	filter_list_release(&of_steps);
 	return status;
 }

@@ -22,6 +22,9 @@ unsigned steps_ignored_filters(void);
  */
 int steps_filters(const struct filter_list *filters, struct filter_list *of_steps);
 
+/* Returns whether the daemon that gave this coverage finds steps. Release 0.1.0 does not. */
+bool steps_are_known(const Kprof__Coverage *coverage);
+
 /*
  * Fetches statistics of steps as groups_fetch does for kernels, from rollups unless `exact` is set.
  * With GROUP_KERNEL among the keys, a group's kernel->name says how its steps were found.

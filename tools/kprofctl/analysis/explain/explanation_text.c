@@ -109,7 +109,7 @@ static void append_time(struct buffer *out, const struct job_list *list,
 		text_append_format(out,
 				   " A step takes %s: ", units_duration(step.duration_ns).text);
 	} else {
-		text_append(out, caveats_contain(list->steps.answer.coverage, "steps_pending")
+		text_append(out, caveats_contain(&list->coverage, "steps_pending")
 					 ? " No step has been found yet."
 					 : " No steady step was found.");
 		text_append(out, " The time is ");

@@ -32,7 +32,7 @@ const struct output_column job_columns[JOB_COLUMN_COUNT] = {
 			  .only_if_nonzero = true},
 	[JOB_STEP] = {"step_ns", "STEP", CELL_DURATION, .dispensable = 1},
 	[JOB_STATE] = {"state", "STATE", CELL_TEXT, .readable_width = 10},
-	[JOB_REASON] = {"reason", .type = CELL_TEXT},
+	[JOB_REASON] = {"reason", "NOT TRACED", CELL_TEXT, .dispensable = 4},
 	[JOB_SELECT] = {"select", .type = CELL_JSON},
 };
 

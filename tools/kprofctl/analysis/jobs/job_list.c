@@ -301,7 +301,11 @@ static int add_caveats(struct job_list *list)
 	list->coverage = *list->busy.answer.coverage;
 	caveat_list_merge(&list->caveats, &list->coverage);
 	const Kprof__Coverage *of_steps = list->steps.answer.coverage;
-	for (size_t i = 0; i < of_steps->n_caveats; i++)
+	if (!of_steps)
+		caveat_list_add(&list->caveats, "old_daemon",
+				"This daemon is too old to find steps or to list its gaps, so time "
+				"that was not traced counts as idle.");
+	for (size_t i = 0; of_steps && i < of_steps->n_caveats; i++)
 		if (strcmp(of_steps->caveats[i]->code ?: "", "steps_pending") == 0)
 			caveat_list_copy(&list->caveats, "", of_steps->caveats[i]);
 	job_list_note_ignored_filters(list, &list->caveats);
@@ -345,7 +349,7 @@ int job_list_fetch(const struct session *session, const struct filter_list *filt
 	int status = filter_list_copy(&list->filters, filters, steps_ignored_filters());
 	if (status == STATUS_OK)
 		status = busy_times_fetch(session, &list->filters, false, &list->busy);
-	if (status == STATUS_OK)
+	if (status == STATUS_OK && steps_are_known(list->busy.answer.coverage))
 		status = steps_fetch(session, &list->filters, &by_process, false, &list->steps);
 	/* The sources come last, so that they include any that has begun meanwhile. */
 	if (status == STATUS_OK)
