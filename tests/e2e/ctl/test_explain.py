@@ -79,6 +79,15 @@ def test_of_several_jobs_the_latest_is_explained(daemon):
     assert "filter_ignored" in codes
 
 
+def test_ranks_that_share_a_gpu_each_keep_their_wait_for_a_step(daemon):
+    for rank in range(2):
+        store(daemon, training(20), GPU, job="7", rank=rank, pid=rank + 1, imported=True)
+    answer = explain(daemon, "--exact-job", "7")
+    assert answer["summary"]["gpus"] == 1 and "300ms of each step" in answer["input"]["evidence"]
+    assert answer["input"]["lost_ns"] <= answer["summary"]["idle_ns"]
+    assert answer["input"]["command"].endswith(f"{daemon.dir} --job 7")
+
+
 def test_a_dominant_kernel_is_named(daemon):
     store(daemon, busy(["sort", "sort", "sort", "scan"], 20), GPU, job="a", imported=True)
     row = only(explain(daemon)["rows"])

@@ -39,7 +39,8 @@ struct account {
 	struct idle_split idle;
 	/* These are the job's kernels, copies and memsets, by name. */
 	struct groups work;
-	/* No finding has taken this much of each part. */
+	/* Each part has this much in all, and no finding has taken this much of it. */
+	uint64_t whole_ns[PART_COUNT];
 	uint64_t left_ns[PART_COUNT];
 	/* A finding already counts a slowdown of the communication itself. */
 	bool has_communication_change;

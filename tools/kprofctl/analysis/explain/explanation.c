@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "proto/model/kinds.h"
@@ -97,6 +98,7 @@ static uint64_t split_time(struct account *account)
 		rest_ns -= left_ns[cause];
 	}
 	left_ns[PART_UNEXPLAINED] = sure_unexplained_ns(account, rest_ns);
+	memcpy(account->whole_ns, left_ns, sizeof(account->whole_ns));
 	return time->untraced_ns + rest_ns - left_ns[PART_UNEXPLAINED];
 }
 

@@ -1,7 +1,6 @@
 /* Makes a finding of each cause of idle time that is large after the other findings have had
  * theirs. */
 #include <string.h>
-#include <sys/param.h>
 
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
@@ -99,7 +98,7 @@ static void write_evidence(const struct account *account, const struct cause_tim
 			   struct finding *finding)
 {
 	struct buffer *evidence = &finding->evidence;
-	double left_share = (double)finding->lost_ns / (double)MAX(time->idle_ns, finding->lost_ns);
+	double left_share = (double)finding->lost_ns / (double)account->whole_ns[time->cause];
 	bool in_steps = lies_in_steps(account, time);
 	text_append(evidence, account_word(account, "It is idle for ", "They are idle for "));
 	account_append_share(account, evidence,

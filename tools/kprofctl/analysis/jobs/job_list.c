@@ -393,7 +393,7 @@ int listed_job_filters(const struct listed_job *job, const struct filter_list *f
 		text_append_number(&texts[FILTER_USER], job->source->uid);
 
 	/* Filters of one key are alternatives, so the job's replace the caller's. Labels add up. */
-	unsigned replaced = 0;
+	unsigned replaced = job->job.name ? FILTER_BIT(FILTER_EXACT_JOB) : 0;
 	for (int key = 0; key < FILTER_KEY_COUNT; key++)
 		if (texts[key].length && key != FILTER_LABEL)
 			replaced |= FILTER_BIT(key);
