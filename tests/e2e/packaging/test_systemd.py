@@ -202,6 +202,18 @@ def test_a_daemon_that_cannot_start_tells_the_command_that_waits(manager, comman
     assert process.wait(TIMEOUT) == 1
 
 
+def test_tracing_can_be_switched_off_while_the_daemon_cannot_start(manager):
+    daemon = manager.daemon.start()
+    daemon.stop()
+    daemon.configure(max_disk="lots")
+    manager.listen(manager.sockets)
+    daemon.ctl("policy", "--trace", "off")
+    process, daemon.process = daemon.process, None
+    assert process.wait(TIMEOUT) == 1
+    daemon.configure()
+    assert [row["trace"] for row in daemon.start().rows("policy")] == ["off"]
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 def test_only_an_administrator_is_told_why_it_cannot_start(manager):
     manager.daemon.db.mkdir()

@@ -34,6 +34,7 @@ static bool changes_something(const Kprof__Request *request)
 {
 	return request->command_case == KPROF__REQUEST__COMMAND_CLEAR ||
 	       request->command_case == KPROF__REQUEST__COMMAND_ORDER ||
+	       request->command_case == KPROF__REQUEST__COMMAND_POLICY ||
 	       request->command_case == KPROF__REQUEST__COMMAND_UPKEEP;
 }
 

@@ -40,9 +40,14 @@ bool policy_files_daemon_answers(const char *dir)
 	struct cursor payload;
 	frame_send(fd, &request.base, ANSWER_TIMEOUT_MS);
 	int rc = frame_receive(fd, &reader, LIMIT_FRAME_BYTES, ANSWER_TIMEOUT_MS, &payload);
+	Kprof__Reply *reply =
+		rc < 0 ? NULL : kprof__reply__unpack(NULL, payload.remaining, payload.data);
+	/* A daemon that cannot start says so before it exits. */
+	bool answers = reply && !(reply->error && reply->error->code == EHOSTDOWN);
+	kprof__reply__free_unpacked(reply, NULL);
 	frame_reader_release(&reader);
 	close(fd);
-	return rc == 0;
+	return answers;
 }
 
 static int find_saved(const char *dir, char saved[PATH_MAX])

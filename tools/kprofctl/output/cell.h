@@ -102,7 +102,7 @@ struct output_column {
 static inline const struct output_column *output_column_at(const struct output_column *columns,
 							   size_t count, size_t step)
 {
-	const struct output_column *column = &columns[step % count];
+	const struct output_column *column = &columns[step < count ? step : step - count];
 	return column->key && column->comes_last == (step >= count) ? column : NULL;
 }
 
