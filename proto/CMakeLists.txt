@@ -24,6 +24,8 @@ add_library(kprof_proto STATIC
   util/network_fs.c
   cupti/releases.c
   cupti/search.c
+  hangs/counts.c
+  hangs/runs.c
   model/choices.c
   model/columns.c
   model/filters.c

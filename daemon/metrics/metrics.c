@@ -11,6 +11,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/metrics/page.h"
+#include "daemon/store/write/writer.h"
 #include "proto/util/address.h"
 #include "proto/util/clock.h"
 #include "proto/util/dynamic/httpd_slots.h"
@@ -95,7 +96,11 @@ static void refresh_sources(struct metrics *metrics)
 		return;
 	struct failure failure = {0};
 	buffer_clear(&metrics->sources);
-	int series = page_add_sources(&metrics->sources, metrics->subjects.file, &failure);
+	/* While nothing can be stored, a job only looks silent. */
+	struct writer_state writer = writer_state(metrics->subjects.writer);
+	uint64_t stored_ns = writer.failure.code ? 0 : clock_wall_ns() - writer.wait_ns;
+	int series =
+		page_add_sources(&metrics->sources, metrics->subjects.file, stored_ns, &failure);
 	metrics->job_series = series > 0 ? (size_t)series : 0;
 	if (failure.code && !metrics->reading_fails)
 		log_error("the metrics lack sources and jobs: %s", failure.message);

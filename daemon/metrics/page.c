@@ -8,20 +8,26 @@
 #include <sys/param.h>
 
 #include "daemon/fleet/send/sender.h"
+#include "daemon/metrics/silent_jobs.h"
 #include "daemon/store/read/read_recoveries.h"
 #include "daemon/store/read/source_counts.h"
+#include "proto/hangs/counts.h"
+#include "proto/model/collectives.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/gap_reasons.h"
 
 #define MAX_JOB_SERIES 128
+/* This many jobs have the three series on hangs. */
+#define MAX_SILENT_JOBS 8
 
 /* Labels are pairs of a name and a value. An empty value is left out, as Prometheus ignores it. */
 #define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define NO_LABELS LABELS(NULL)
 /* These have the names that dcgm-exporter gives them. */
 #define GPU_LABELS(of) "gpu", (of)->index, "UUID", (of)->uuid, "modelName", (of)->model
+#define JOB_LABELS(of) "hpc_job", (of).name, "namespace", (of).namespace
 #define STEP_LABELS(of) GPU_LABELS(&(of)->gpu), "hpc_job", (of)->job, "namespace", (of)->namespace
 
 static const char *const imported_labels[ORIGIN_COUNT] = {[ORIGIN_IMPORT] = "true"};
@@ -229,6 +235,7 @@ struct source_scan {
 	struct metric jobs;
 	size_t job_series;
 	struct buffer line;
+	struct silent_jobs silent;
 };
 
 static const char *label_of(const Kprof__Source *source, const char *key)
@@ -291,10 +298,61 @@ static int scan_source(void *context, int64_t id)
 	if (rc == 0 && source.device_count == 0)
 		add_job(scan, source.identity, NULL);
 	stored_source_release(&source);
-	return rc;
+	return rc == 0 ? silent_jobs_add(&scan->silent, scan->snapshot, id) : rc;
 }
 
-int page_add_sources(struct buffer *page, const struct store_file *file, struct failure *failure)
+/* Chooses the most silent run of each job that still runs, and of those the most silent ones. */
+static size_t choose_runs(const struct hang_runs *runs, const struct hang_run **chosen)
+{
+	size_t count = 0;
+	for (const struct hang_run *run = runs->items; run < runs->items + runs->count; run++) {
+		size_t place = count;
+		for (size_t i = 0; i < count; i++) {
+			if (job_compare(chosen[i]->job, run->job) == 0) {
+				place = i;
+				break;
+			}
+			if (count == MAX_SILENT_JOBS &&
+			    (place == count ||
+			     hang_quiet_ns(chosen[i]) < hang_quiet_ns(chosen[place])))
+				place = i;
+		}
+		if (run->running && place == count)
+			chosen[count++] = run;
+		else if (run->running && hang_quiet_ns(run) > hang_quiet_ns(chosen[place]))
+			chosen[place] = run;
+	}
+	return count;
+}
+
+static void add_silent_jobs(struct buffer *page, const struct hang_runs *runs)
+{
+	const struct hang_run *chosen[MAX_SILENT_JOBS];
+	size_t count = choose_runs(runs, chosen);
+	struct metric metric =
+		begin_metric(page, "kprof_job_quiet_seconds",
+			     "For how long a job that uses NCCL has made no progress.");
+	for (size_t i = 0; i < count; i++)
+		add_sample(metric, LABELS(JOB_LABELS(chosen[i]->job)), hang_quiet_ns(chosen[i]));
+	metric = begin_metric(page, "kprof_job_ranks_behind",
+			      "Its ranks that have issued fewer calls than another on this node.");
+	for (size_t i = 0; i < count; i++)
+		add_sample(metric, LABELS(JOB_LABELS(chosen[i]->job)), chosen[i]->behind_count);
+	metric =
+		begin_metric(page, "kprof_job_collectives_issued",
+			     "The fewest that a rank here has issued in its largest communicator.");
+	for (size_t i = 0; i < count; i++) {
+		const Kprof__Communicator *least = silent_jobs_least_issued(chosen[i]);
+		char id[24];
+		snprintf(id, sizeof(id), COMMUNICATOR_FORMAT, least ? least->id : 0);
+		if (least)
+			add_sample(metric, LABELS(JOB_LABELS(chosen[i]->job), "communicator", id),
+				   hang_issued(least));
+	}
+}
+
+int page_add_sources(struct buffer *page, const struct store_file *file, uint64_t stored_ns,
+		     struct failure *failure)
 {
 	struct source_scan scan = {.snapshot = snapshot_new(file, NULL, NULL)};
 	if (!scan.snapshot)
@@ -306,6 +364,11 @@ int page_add_sources(struct buffer *page, const struct store_file *file, struct 
 	int rc = snapshot_begin(scan.snapshot);
 	if (rc == 0)
 		rc = snapshot_count_sources(scan.snapshot, &counts, scan_source, &scan);
+	if (rc == 0)
+		rc = silent_jobs_judge(&scan.silent, scan.snapshot, stored_ns);
+	if (rc == 0)
+		add_silent_jobs(page, &scan.silent.runs);
+	silent_jobs_release(&scan.silent);
 	struct recoveries recoveries = {0};
 	if (rc == 0)
 		rc = snapshot_recoveries(scan.snapshot, &recoveries);

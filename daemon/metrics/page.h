@@ -16,10 +16,11 @@ void page_add_counts(struct buffer *page, const struct counts *counts, bool kern
  */
 void page_add_steps(struct buffer *page, const struct totals *totals, size_t job_series);
 /*
- * Reads the store, and adds the sources by state and the running jobs. Returns how many series the
- * jobs have, or an error. A failure adds nothing.
+ * Reads the store, and adds the sources by state and the running jobs, whose counts are those of
+ * `stored_ns`. Returns how many series the jobs have, or an error. A failure adds nothing.
  */
-int page_add_sources(struct buffer *page, const struct store_file *file, struct failure *failure);
+int page_add_sources(struct buffer *page, const struct store_file *file, uint64_t stored_ns,
+		     struct failure *failure);
 /* Adds the state of the store and of sending to the fleet, and the daemon's start and version. */
 void page_add_health(struct buffer *page, const struct metrics_subjects *subjects,
 		     uint64_t start_ns, bool reading_fails);

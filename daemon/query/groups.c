@@ -490,6 +490,8 @@ static int send_group(struct groups *groups, struct group *group)
 	message.has_running_ns = groups->interval_ns != 0;
 	message.running_ns =
 		stats_sum(total_ns - MIN(total_ns, group->carried_out_ns), group->carried_in_ns);
+	message.has_last_start_ns = group->rollup.stats.count > 0;
+	message.last_start_ns = group->rollup.extent.last_ns;
 	message.statistics = stats_to_message(&group->rollup.stats);
 
 	Kprof__Reply reply = KPROF__REPLY__INIT;

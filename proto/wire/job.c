@@ -2,6 +2,7 @@
 #include "proto/wire/job.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/util/array.h"
@@ -32,6 +33,14 @@ struct job job_of_source(const Kprof__Source *source)
 struct job job_of_group(const Kprof__Group *group)
 {
 	return (struct job){group->job, group->pod_namespace, group->array_job, group->array_task};
+}
+
+uint32_t job_world_size(const Kprof__Source *source)
+{
+	const char *text = find_label(source->labels, source->n_labels, "WORLD_SIZE");
+	char *end = NULL;
+	unsigned long size = text ? strtoul(text, &end, 10) : 0;
+	return !end || *end || size > INT32_MAX ? 0 : (uint32_t)size;
 }
 
 static int compare_texts(const char *a, const char *b)

@@ -33,6 +33,10 @@ struct job {
 struct job job_of_source(const Kprof__Source *source);
 struct job job_of_group(const Kprof__Group *group);
 
+/* Returns the number of ranks in the source's job, from its label WORLD_SIZE, or 0 if it has none.
+ */
+uint32_t job_world_size(const Kprof__Source *source);
+
 /* Compares like strcmp, by name and then by namespace. What is not known comes last. */
 int job_compare(struct job a, struct job b);
 /* Returns whether Slurm's name for the task, such as 17_1, can stand for the job's own. */

@@ -122,3 +122,18 @@ groups:
         annotations:
           summary: "The steps of job {{ $labels.hpc_job }} take {{ $value | humanizePercentage }} longer than before"
           description: kprofctl changes --since 2h gives the time, the cause and the rank.
+
+      # A rank that writes a checkpoint looks the same, so raise the 600 s if yours take longer.
+      # The last term finds a node whose ranks are all behind those of another.
+      - alert: KprofJobHangs
+        expr: |
+          min by (hpc_job, namespace) (kprof_job_quiet_seconds) > 600
+          and on (hpc_job, namespace) (
+            kprof_job_ranks_behind > 0
+              or max by (hpc_job, namespace, communicator) (kprof_job_collectives_issued)
+               > min by (hpc_job, namespace, communicator) (kprof_job_collectives_issued)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Job {{ $labels.hpc_job }} has ranks behind, and has made no progress for {{ $value | humanizeDuration }}"
+          description: kprofctl hang --job names the ranks that the others wait for.

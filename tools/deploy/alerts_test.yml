@@ -191,3 +191,31 @@ tests:
             exp_annotations:
               summary: The steps of job 7 take 25% longer than before
               description: kprofctl changes --since 2h gives the time, the cause and the rank.
+
+  - name: a job hangs if ranks are behind for ten minutes, on one node or between nodes
+    interval: 1m
+    input_series:
+      - {series: 'kprof_job_quiet_seconds{instance="a",hpc_job="rank"}', values: 0+60x20}
+      - {series: 'kprof_job_ranks_behind{instance="a",hpc_job="rank"}', values: 1x20}
+      - {series: 'kprof_job_quiet_seconds{instance="a",hpc_job="node"}', values: 0+60x20}
+      - {series: 'kprof_job_quiet_seconds{instance="b",hpc_job="node"}', values: 0+60x20}
+      - {series: 'kprof_job_collectives_issued{instance="a",hpc_job="node",communicator="7"}', values: 41x20}
+      - {series: 'kprof_job_collectives_issued{instance="b",hpc_job="node",communicator="7"}', values: 40x20}
+      - {series: 'kprof_job_quiet_seconds{instance="a",hpc_job="pause"}', values: 0+60x20}
+      - {series: 'kprof_job_ranks_behind{instance="a",hpc_job="pause"}', values: 0x20}
+      - {series: 'kprof_job_collectives_issued{instance="a",hpc_job="pause",communicator="8"}', values: 9x20}
+      - {series: 'kprof_job_quiet_seconds{instance="a",hpc_job="checkpoint"}', values: 0+60x8 0x11}
+      - {series: 'kprof_job_ranks_behind{instance="a",hpc_job="checkpoint"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: KprofJobHangs}
+      - eval_time: 12m
+        alertname: KprofJobHangs
+        exp_alerts:
+          - exp_labels: {severity: critical, hpc_job: rank}
+            exp_annotations:
+              summary: Job rank has ranks behind, and has made no progress for 12m 0s
+              description: kprofctl hang --job names the ranks that the others wait for.
+          - exp_labels: {severity: critical, hpc_job: node}
+            exp_annotations:
+              summary: Job node has ranks behind, and has made no progress for 12m 0s
+              description: kprofctl hang --job names the ranks that the others wait for.

@@ -15,6 +15,7 @@ add_library(kprofctl_core STATIC
   commands/export.c
   commands/fleet.c
   commands/flush.c
+  commands/hang.c
   commands/idle.c
   commands/import.c
   commands/jobs.c
@@ -110,6 +111,8 @@ add_library(kprofctl_core STATIC
   client/session.c
   client/unknown_class.c
   client/user_names.c
+  analysis/hang/hang_text.c
+  analysis/hang/hangs.c
   analysis/steps/idle_split.c
   analysis/steps/step_rows.c
   analysis/stragglers/measures/inquiry.c

@@ -25,6 +25,7 @@ const struct command *const command_list[] = {
 	&diff_command,
 	&changes_command,
 	&stragglers_command,
+	&hang_command,
 	&collectives_command,
 	&web_command,
 	&status_command,

@@ -53,6 +53,8 @@ static int send_source(void *context, struct result *row)
 	Kprof__SourceStatus status = *sent;
 	status.has_state_code = true;
 	status.state_code = source_state_of(sent);
+	status.has_as_of_ns = true;
+	status.as_of_ns = node ? node->complete_ns : sent_ns;
 	if (connected && node && (node->state == NODE_MISSING || node->state == NODE_STOPPED)) {
 		source_state_set(&status, KPROF__SOURCE_STATE__SOURCE_UNKNOWN);
 		status.state_since_ns = sent_ns;

@@ -33,3 +33,20 @@ void communicators_free(Kprof__Communicator **items, size_t count)
 		kprof__communicator__free_unpacked(items[i], NULL);
 	free(items);
 }
+
+int snapshot_each_ended_partner(struct snapshot *snapshot, int (*visit)(void *context, int64_t id),
+				void *context)
+{
+	const char *sql = snapshot_sql(
+		snapshot, 2,
+		"WITH connected AS (SELECT id FROM sources INDEXED BY unfinished_sources"
+		" WHERE NOT finished AND source_id NOT NULL AND connection NOT NULL)"
+		" SELECT DISTINCT source FROM communicators WHERE source NOT IN connected"
+		" AND id IN (SELECT id FROM communicators WHERE source IN connected)",
+		SQL_NO_ROWS);
+	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql);
+	int rc = 0;
+	while (snapshot_row(snapshot, query, rc))
+		rc = visit(context, sqlite3_column_int64(query, 0));
+	return snapshot_result(snapshot, rc);
+}

@@ -143,6 +143,7 @@ def test_promtool_objects_only_to_the_spelling_that_dcgm_exporter_has_too(daemon
 
 def test_prometheus_agrees_with_query_and_answers_the_dashboard(daemon, prometheus, installed):
     with wire.Source(daemon, job="4812", labels={"POD_NAME": "trainer-0"}) as source:
+        source.flush(communicators=[common.Communicator(id=7, issued=1, size=4, last_ns=EPOCH)])
         for number in range(2):
             step(source, number)
             fold(daemon)

@@ -176,6 +176,15 @@ int filter_list_add_job(struct filter_list *list, struct job job)
 	return status;
 }
 
+int filter_list_copy_sources(struct filter_list *list, const struct filter_list *from)
+{
+	unsigned of_records = 0;
+	for (int key = 0; key < FILTER_KEY_COUNT; key++)
+		if (filter_definitions[key].scope != FILTER_SCOPE_SOURCE)
+			of_records |= FILTER_BIT(key);
+	return filter_list_copy(list, from, of_records);
+}
+
 int filter_list_for_request(struct filter_list *list, const struct filter_list *from,
 			    uint64_t now_ns)
 {

@@ -47,6 +47,9 @@ int filter_list_copy(struct filter_list *list, const struct filter_list *from, u
  */
 int filter_list_add_job(struct filter_list *list, struct job job);
 
+/* Appends copies of those filters of `from` that select whole sources, as filter_list_copy does. */
+int filter_list_copy_sources(struct filter_list *list, const struct filter_list *from);
+
 /*
  * Appends the filters that a request sent at `now_ns` has: those of `from`, and the end of a
  * relative window. Reports any error and returns an exit status.

@@ -12,6 +12,7 @@ extern const struct command explain_command;
 extern const struct command export_command;
 extern const struct command fleet_command;
 extern const struct command flush_command;
+extern const struct command hang_command;
 extern const struct command idle_command;
 extern const struct command import_command;
 extern const struct command jobs_command;

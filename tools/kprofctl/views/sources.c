@@ -143,14 +143,23 @@ void source_describe_trouble(struct buffer *out, const Kprof__SourceStatus *stat
 		text_append_format(out, " (%s)", status->reason);
 }
 
-uint32_t source_world_size(const Kprof__Source *source)
+void source_warn_of_some_ranks(struct caveat_list *caveats, struct job job, uint64_t seen,
+			       uint64_t ranks, bool is_exact, const Kprof__FleetCoverage *fleet)
 {
-	for (size_t i = 0; i < source->n_labels; i++) {
-		if (strcmp(source->labels[i]->key, "WORLD_SIZE") != 0)
-			continue;
-		char *end;
-		unsigned long long size = strtoull(source->labels[i]->value, &end, 10);
-		return *end || size > INT32_MAX ? 0 : (uint32_t)size;
+	struct buffer whose = {0};
+	if (job.name) {
+		text_append(&whose, " of job ");
+		job_format(&whose, job);
 	}
-	return 0;
+	Kprof__Caveat *caveat =
+		caveat_list_add(caveats, "some_ranks",
+				"Only %s of %s%s%s %s seen, so the cause may be among the rest%s.",
+				units_count(seen).text, is_exact ? "" : "at least ",
+				units_counted(ranks, "rank").text, text_finish(&whose),
+				seen == 1 ? "is" : "are", fleet ? "" : "; --fleet sees all nodes");
+	if (caveat) {
+		caveat->has_count = true;
+		caveat->count = ranks - seen;
+	}
+	buffer_release(&whose);
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "proto/util/buffer.h"
+#include "proto/wire/caveat_list.h"
+#include "proto/wire/job.h"
 #include "tools/kprofctl/client/answer.h"
 
 /* Owns its array and the replies that the items point into. A zeroed one is empty. */
@@ -34,6 +36,9 @@ void source_describe_identity(struct buffer *out, const Kprof__Source *source);
  */
 void source_describe_trouble(struct buffer *out, const Kprof__SourceStatus *status);
 
-/* Returns the number of ranks in the source's job, from its label WORLD_SIZE, or 0 if it has none.
+/*
+ * Adds the caveat that only `seen` of a job's `ranks` are in the answer. Unless `is_exact`, the job
+ * may have more. `fleet` is NULL for the answer of one node.
  */
-uint32_t source_world_size(const Kprof__Source *source);
+void source_warn_of_some_ranks(struct caveat_list *caveats, struct job job, uint64_t seen,
+			       uint64_t ranks, bool is_exact, const Kprof__FleetCoverage *fleet);

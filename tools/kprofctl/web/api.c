@@ -34,10 +34,11 @@ static const struct command *const reading_commands[] = {
 	&diff_command,        &stragglers_command, &status_command,   &steps_command,
 	&idle_command,        &changes_command,    &explain_command,  &jobs_command,
 	&collectives_command, &series_command,     &timeline_command, &export_command,
+	&hang_command,
 };
 static const char *const open_flags[] = {"by",        "sort",     "limit", "exact",
 					 "histogram", "base",     "new",   "threshold",
-					 "list",      "findings", "bins"};
+					 "list",      "findings", "after", "bins"};
 
 struct command_line {
 	char *words[5 + COMMON_FLAG_COUNT + API_MAX_PARAMETERS + 1];

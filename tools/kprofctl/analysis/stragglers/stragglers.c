@@ -42,8 +42,8 @@ static void note_job(struct stragglers *found, const struct suspect *ranks, size
 	for (size_t i = 0; i < sources->count; i++) {
 		const Kprof__Source *source = sources->items[i]->source;
 		if (job_compare(inquiry_job_of(&found->inquiry, source), job) == 0 &&
-		    source_world_size(source) > size)
-			size = source_world_size(source);
+		    job_world_size(source) > size)
+			size = job_world_size(source);
 	}
 	struct partial_job partial = {job, count, size > highest ? size : highest + 1,
 				      size > highest};

@@ -375,20 +375,8 @@ static void add_data_caveats(struct caveat_list *caveats, const struct straggler
 {
 	for (size_t i = 0; i < found->partial_job_count && i < EXPLAINED; i++) {
 		const struct partial_job *job = &found->partial_jobs[i];
-		struct buffer whose = {0};
-		append_of_job(&whose, job->job);
-		set_count(
-			caveat_list_add(
-				caveats, "some_ranks",
-				"Only %zu of %s%s%s %s seen, so the slowest may be among the rest%s.",
-				job->seen_ranks, job->is_exact ? "" : "at least ",
-				units_counted(job->ranks, "rank").text, text_finish(&whose),
-				job->seen_ranks == 1 ? "is" : "are",
-				found->kernels->answer.coverage->fleet
-					? ""
-					: "; --fleet sees all nodes"),
-			job->ranks - job->seen_ranks);
-		buffer_release(&whose);
+		source_warn_of_some_ranks(caveats, job->job, job->seen_ranks, job->ranks,
+					  job->is_exact, found->kernels->answer.coverage->fleet);
 	}
 	if (found->partial_job_count > EXPLAINED)
 		caveat_list_add(caveats, "some_ranks", "%zu more jobs are seen only in part.",

@@ -79,14 +79,10 @@ int inquiry_open(const struct session *session, const struct filter_list *filter
 		 struct inquiry *inquiry)
 {
 	*inquiry = (struct inquiry){.session = session, .threshold = threshold};
-	unsigned of_records = 0;
-	for (int key = 0; key < FILTER_KEY_COUNT; key++)
-		if (filter_definitions[key].scope != FILTER_SCOPE_SOURCE)
-			of_records |= FILTER_BIT(key);
 	struct filter_list of_sources = {0};
 	int status = filter_list_copy(&inquiry->filters, filters, SOME_KERNELS);
 	if (status == STATUS_OK)
-		status = filter_list_copy(&of_sources, filters, of_records);
+		status = filter_list_copy_sources(&of_sources, filters);
 	if (status == STATUS_OK)
 		status = window_data_fetch(session, &inquiry->filters, &inquiry->data);
 	if (status == STATUS_OK)

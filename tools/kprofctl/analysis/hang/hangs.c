@@ -1,0 +1,170 @@
+/* Asks for the sources, whose status has their counts, and decides what each run's silence means.
+ */
+#include "tools/kprofctl/analysis/hang/hangs.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/output/units.h"
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* A run whose processes all exited cleanly hung only if it was silent for this long. */
+#define FINISHED_AFTER_NS MINUTE_NS
+/* A kernel is looked for from this long before a process's last record. */
+#define KERNEL_REACH_NS HOUR_NS
+
+static enum hang_state state_of(const struct hang_run *run, uint64_t after_ns)
+{
+	bool is_uneven = run->behind_count || run->unheard_count;
+	if (run->finished)
+		return is_uneven && hang_quiet_ns(run) >= MAX(after_ns, FINISHED_AFTER_NS)
+			       ? HANG_HUNG
+			       : HANG_FINISHED;
+	if (run->unheard_count == run->count)
+		return HANG_UNKNOWN;
+	if (hang_quiet_ns(run) < after_ns)
+		return run->running ? HANG_RUNNING : HANG_ENDED;
+	return is_uneven ? HANG_HUNG : HANG_QUIET;
+}
+
+static uint64_t time_of(const struct filter_list *filters, enum filter_key key, uint64_t absent_ns)
+{
+	const char *value = filter_list_value(filters, key);
+	return value ? strtoull(value, NULL, 10) : absent_ns;
+}
+
+/* Another run of the job made calls after this one had ended. */
+static bool was_restarted(const struct hang *hang, const struct hang *other)
+{
+	const struct hang_run *run = hang->run;
+	return run->job.name && !run->running && other->run->quiet_since_ns > run->until_ns;
+}
+
+/* The items are sorted by job. */
+static void keep_latest_runs(struct hangs *hangs)
+{
+	struct hang *items = hangs->items;
+	size_t kept = 0;
+	for (size_t first = 0, end = 0; first < hangs->count; first = end) {
+		struct hang latest = items[first];
+		for (; end < hangs->count && !job_compare(items[end].run->job, latest.run->job);
+		     end++)
+			if (items[end].run->quiet_since_ns > latest.run->quiet_since_ns)
+				latest = items[end];
+		uint64_t earlier_ns = 0;
+		size_t kept_before = kept;
+		for (size_t i = first; i < end; i++) {
+			if (!was_restarted(&items[i], &latest) || items[i].run == latest.run)
+				items[kept++] = items[i];
+			else if (items[i].state == HANG_HUNG)
+				earlier_ns = MAX(earlier_ns, items[i].run->until_ns);
+		}
+		items[kept_before].earlier_hang_ns = earlier_ns;
+	}
+	hangs->count = kept;
+}
+
+static int compare_hangs(const void *left, const void *right)
+{
+	const struct hang *a = left, *b = right;
+	int order = COMPARE(b->state, a->state) ?: COMPARE(b->run->running, a->run->running);
+	return order ?: COMPARE(b->run->quiet_since_ns, a->run->quiet_since_ns) ?: COMPARE(a->run, b->run);
+}
+
+/* Returns the time at which the counts of connected processes hold. */
+static uint64_t counted_at_ns(const struct session *session, const struct sources *sources,
+			      uint64_t asked_ns)
+{
+	/* A file may be a copy, in which programs that have long gone on are still connected. */
+	if (session->db && !session->fleet)
+		return 0;
+	if (!sources->daemon)
+		return asked_ns;
+	return sources->daemon->write_error
+		       ? 0
+		       : asked_ns - MIN(asked_ns, sources->daemon->write_wait_ns);
+}
+
+int hangs_find(const struct session *session, const struct filter_list *filters, uint64_t after_ns,
+	       struct hangs *hangs)
+{
+	*hangs = (struct hangs){.after_ns = after_ns};
+	struct filter_list of_sources = {0};
+	uint64_t asked_ns = clock_wall_ns();
+	int status = filter_list_copy_sources(&of_sources, filters);
+	if (status == STATUS_OK)
+		status = sources_fetch(session, &of_sources, &hangs->sources);
+	filter_list_release(&of_sources);
+	if (status != STATUS_OK)
+		return status;
+	const struct sources *sources = &hangs->sources;
+	hangs->items = calloc(sources->count + 1, sizeof(*hangs->items));
+	if (!hangs->items ||
+	    hang_runs_find(sources->items, sources->count,
+			   counted_at_ns(session, sources, asked_ns), &hangs->runs) < 0)
+		return report_no_memory();
+	for (size_t i = 0; i < hangs->runs.count; i++) {
+		const struct hang_run *run = &hangs->runs.items[i];
+		if (run->quiet_since_ns > time_of(filters, FILTER_UNTIL, UINT64_MAX) ||
+		    (!run->running && run->until_ns < time_of(filters, FILTER_SINCE, 0)))
+			continue;
+		enum hang_state state = state_of(run, after_ns);
+		hangs->items[hangs->count++] = (struct hang){
+			run, state,
+			.lost_ns = state >= HANG_QUIET ? hang_quiet_ns(run) * run->seen_ranks : 0};
+	}
+	keep_latest_runs(hangs);
+	qsort(hangs->items, hangs->count, sizeof(*hangs->items), compare_hangs);
+	return STATUS_OK;
+}
+
+void hangs_release(struct hangs *hangs)
+{
+	free(hangs->items);
+	hang_runs_release(&hangs->runs);
+	sources_release(&hangs->sources);
+	*hangs = (struct hangs){0};
+}
+
+int hang_fetch_kernels(const struct session *session, const struct hang_run *run,
+		       struct groups *kernels)
+{
+	static const struct grouping by_process = {
+		{GROUP_KERNEL, GROUP_RANK, GROUP_HOST, GROUP_PID}, 4};
+	*kernels = (struct groups){0};
+	uint64_t since_ns = UINT64_MAX;
+	for (size_t i = 0; i < run->count; i++)
+		if (run->processes[i].status->has_last_ns)
+			since_ns = MIN(since_ns, run->processes[i].status->last_ns);
+	if (since_ns == UINT64_MAX)
+		return STATUS_OK;
+	/* Whole hours are read from their rollups alone. */
+	since_ns -= MIN(since_ns, KERNEL_REACH_NS);
+	since_ns -= since_ns % HOUR_NS;
+	struct filter_list filters = {0};
+	int status = filter_list_add(&filters, FILTER_SINCE, units_rfc3339(since_ns).text, 0);
+	if (status == STATUS_OK && run->job.name)
+		status = filter_list_add_job(&filters, run->job);
+	if (status == STATUS_OK)
+		status = groups_fetch(session, &filters, &by_process, false, kernels);
+	filter_list_release(&filters);
+	return status;
+}
+
+const Kprof__Group *hang_last_kernel(const struct groups *kernels,
+				     const struct hang_process *process)
+{
+	const Kprof__Source *source = process->status->source;
+	const Kprof__Group *last = NULL;
+	for (size_t i = 0; i < kernels->count; i++) {
+		const Kprof__Group *group = kernels->items[i].message;
+		if (group->pid == source->pid && group->rank == source->rank && group->kernel &&
+		    strcmp(group->host ?: "", source->host ?: "") == 0 &&
+		    (!last || group->last_start_ns > last->last_start_ns))
+			last = group;
+	}
+	return last;
+}
