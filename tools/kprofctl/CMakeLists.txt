@@ -53,6 +53,7 @@ add_library(kprofctl_core STATIC
   analysis/explain/explanation.c
   analysis/explain/explanation_text.c
   analysis/explain/find_changes.c
+  analysis/explain/find_hang.c
   analysis/explain/find_idle_time.c
   analysis/explain/find_stragglers.c
   analysis/explain/find_work.c

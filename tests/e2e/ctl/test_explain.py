@@ -5,11 +5,12 @@
 import json
 import shlex
 import time
+from contextlib import ExitStack
 
 import pytest
 from client import only
 from ctl_data import GPU, HOSTILE, INPUT, MS, STEP, training
-from harness import BUILD, environment, kprofctl
+from harness import BUILD, environment, kprofctl, wait_for
 from nights import STEP_NS, Fault, Night
 from tracing import time_ns
 from wire import EPOCH, MINUTE, SECOND, Source, common, ingest, store
@@ -184,6 +185,37 @@ def test_a_job_that_holds_a_gpu_and_runs_nothing_is_found(daemon):
         row = only(explain(daemon)["rows"])
     assert "stopped using" in row["title"] and row["lost_percent"] > 99
     assert time_ns(row["time"]) == start + 10 * SECOND
+
+
+def hanging(stack, daemon, job, minutes, issued):
+    """Connected ranks that worked for a minute, issued so many calls, and then fell silent."""
+    last = time.time_ns() - minutes * MINUTE
+    sources = []
+    for rank, count in enumerate(issued):
+        counts = common.Communicator(id=1, issued=count, size=len(issued), calls=[count])
+        counts.last_ns = counts.last_call_ns = last
+        source = stack.enter_context(Source(daemon, job=job, rank=rank))
+        device = common.Device(ordinal=0, uuid=f"GPU-{rank}")
+        records = busy(list(KERNELS), 60, last - MINUTE)
+        sources.append(source.flush(records, devices=[device], communicators=[counts]))
+    return sources
+
+
+def test_a_hang_costs_its_silence_once_while_it_lasts_and_after_the_job_was_killed(daemon):
+    with ExitStack() as stack:
+        hanging(stack, daemon, "stuck", 19, [8, 7, 8])
+        hanging(stack, daemon, "saving", 2, [8, 7])
+        hanging(stack, daemon, "pausing", 2, [8, 8])
+        live = only(explain(daemon, "--job", "stuck")["rows"])
+        assert explain(daemon, "--job", "saving")["names"] == ["hang"]
+        assert explain(daemon, "--job", "pausing")["names"] == ["unexplained"]
+        listed = [(row["job"], row["finding"]) for row in daemon.rows("jobs", "--findings")]
+        assert listed[0] == ("stuck", "hang") and dict(listed)["saving"] == "unexplained"
+    wait_for(lambda: daemon.rows("jobs", "--job", "stuck")[0]["state"] == "incomplete", "the end")
+    killed = only(explain(daemon, "--job", "stuck")["rows"])
+    for row in (live, killed):
+        assert (row["finding"], row["rank"]) == ("hang", 1) and "for rank 1" in row["evidence"]
+        assert row["lost_percent"] == pytest.approx(95, abs=1)
 
 
 REAL = {

@@ -68,6 +68,8 @@ static void write_summary(struct output *output, const struct explain_answer *an
 		[SUMMARY_VERDICT] = cell_text(verdict_of(&answer->explanation)),
 	};
 	memcpy(cells, answer->job.cells, sizeof(answer->job.cells));
+	if (answer->explanation.gpu_ns)
+		cells[JOB_GPU_TIME] = cell_number(answer->explanation.gpu_ns);
 	for (int part = STEP_COMPUTE; part <= STEP_IDLE; part++) {
 		columns[SUMMARY_PARTS + part] = (struct output_column){
 			part == STEP_IDLE ? "idle_per_step_ns" : step_metric_name(part),

@@ -21,7 +21,7 @@ uint64_t account_take_delay(struct account *account, enum time_part own_part, si
 	/* Ranks wait inside a collective or, where their hosts meet, idle before the next step. */
 	static const enum time_part waiting[] = {PART_COMMUNICATION, PART_UNEXPLAINED, PART_SYNC,
 						 PART_INPUT};
-	double own_share = (double)slow_gpus / (double)MAX(account->job->time.gpus, slow_gpus);
+	double own_share = (double)slow_gpus / (double)MAX(account->job->time.gpus, 1);
 	uint64_t taken_ns = account_take(account, own_part,
 					 MIN(wanted_ns, (uint64_t)(own_share * (double)wanted_ns)));
 	for (size_t i = 0; i < ARRAY_LENGTH(waiting); i++)
@@ -31,7 +31,7 @@ uint64_t account_take_delay(struct account *account, enum time_part own_part, si
 
 double account_percent(const struct account *account, uint64_t time_ns)
 {
-	return 100 * (double)time_ns / (double)MAX(account->job->time.wall_ns, 1);
+	return 100 * (double)time_ns / (double)MAX(account->explanation->gpu_ns, 1);
 }
 
 struct finding *account_add(struct account *account, const char *name, uint64_t lost_ns,

@@ -32,6 +32,8 @@ struct account {
 	const struct session *session;
 	const struct invocation *invocation;
 	const struct listed_job *job;
+	/* Nobody asked about this job in particular, so a short silence is no news. */
+	bool is_one_of_many;
 	/* These select the job, within the caller's window. */
 	struct filter_list shown_filters;
 	/* Requests have these. They select the same, but may name the job's own time as well. */
@@ -78,6 +80,7 @@ void account_append_share(const struct account *account, struct buffer *out, uin
  * Each finder adds the findings of one analysis. It returns an exit status, and prints any error.
  * They are listed in the order in which they must run: causes first, and then what they show up as.
  */
+int find_hang(struct account *account);
 int find_stragglers(struct account *account);
 int find_changes(struct account *account);
 int find_idle_time(struct account *account);

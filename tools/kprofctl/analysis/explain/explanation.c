@@ -23,8 +23,8 @@
 #define STEPS_LATE_NS (5 * MINUTE_NS)
 
 static int (*const finders[])(struct account *account) = {
-	find_stragglers,    find_changes, find_idle_time,
-	find_communication, find_copies,  find_dominant_kernel,
+	find_hang,          find_stragglers, find_changes,         find_idle_time,
+	find_communication, find_copies,     find_dominant_kernel,
 };
 
 /*
@@ -165,12 +165,14 @@ static int run_finders(struct account *account)
 	return status;
 }
 
-int explanation_make(const struct session *session, const struct invocation *invocation,
-		     const struct job_list *list, const struct listed_job *job,
-		     struct explanation *explanation)
+static int explain(const struct session *session, const struct invocation *invocation,
+		   const struct job_list *list, bool is_one_of_many,
+		   struct explanation *explanation)
 {
-	*explanation = (struct explanation){.job = job};
-	struct account account = {session, invocation, job, .explanation = explanation};
+	const struct listed_job *job = explanation->job;
+	explanation->gpu_ns = job->time.wall_ns;
+	struct account account = {session, invocation, job, is_one_of_many,
+				  .explanation = explanation};
 	int status = listed_job_filters(job, &list->filters, &account.shown_filters);
 	if (status == STATUS_OK)
 		status = make_request_filters(&account);
@@ -182,6 +184,14 @@ int explanation_make(const struct session *session, const struct invocation *inv
 	filter_list_release(&account.filters);
 	filter_list_release(&account.shown_filters);
 	return status == STATUS_OK ? finish(explanation) : status;
+}
+
+int explanation_make(const struct session *session, const struct invocation *invocation,
+		     const struct job_list *list, const struct listed_job *job,
+		     struct explanation *explanation)
+{
+	*explanation = (struct explanation){.job = job};
+	return explain(session, invocation, list, false, explanation);
 }
 
 struct batch {
@@ -198,9 +208,8 @@ static void *work_on_batch(void *context)
 {
 	struct batch *batch = context;
 	for (size_t i; batch->status == STATUS_OK && (i = batch->next++) < batch->count;) {
-		struct explanation *explanation = batch->explanations[i];
-		int status = explanation_make(batch->session, batch->invocation, batch->list,
-					      explanation->job, explanation);
+		int status = explain(batch->session, batch->invocation, batch->list, true,
+				     batch->explanations[i]);
 		if (status != STATUS_OK)
 			batch->status = status;
 	}

@@ -29,6 +29,8 @@ int finding_compare(const void *left, const void *right);
 /* Owns all but the job. A zeroed one is empty. */
 struct explanation {
 	const struct listed_job *job;
+	/* This is the job's GPU time, with the time for which it hung after its last record. */
+	uint64_t gpu_ns;
 	/* They are sorted, largest loss first. */
 	struct finding *findings;
 	size_t count;
@@ -54,7 +56,7 @@ void explanation_release(struct explanation *explanation);
 
 /*
  * Does what explanation_make does for each explanation, whose `job` is set and which is otherwise
- * empty, several at a time.
+ * empty, several at a time. As in a list of `hang`, only a long silence counts as one.
  */
 int explanations_make(const struct session *session, const struct invocation *invocation,
 		      const struct job_list *list, struct explanation *const *explanations,

@@ -28,7 +28,7 @@ void finding_cells(const struct explanation *explanation, size_t index,
 	cells[FINDING_NAME] = cell_text(finding->name);
 	cells[FINDING_LOST] = cell_number(finding->lost_ns);
 	cells[FINDING_LOST_PERCENT] =
-		cell_real(100 * (double)finding->lost_ns / (double)explanation->job->time.wall_ns);
+		cell_real(100 * (double)finding->lost_ns / (double)explanation->gpu_ns);
 	cells[FINDING_TITLE] = cell_text((const char *)finding->title.data);
 	cells[FINDING_EVIDENCE] = cell_text((const char *)finding->evidence.data);
 	cells[FINDING_ADVICE] = cell_text((const char *)finding->advice.data);

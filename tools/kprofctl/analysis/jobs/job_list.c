@@ -148,6 +148,7 @@ static void add_status(struct listed_job *job, const Kprof__SourceStatus *status
 	if (!job->status || weight_of(status) > weight_of(job->status))
 		job->status = status;
 	job->reason = job->reason ?: status->reason;
+	job->has_communicators |= status->n_communicators > 0;
 	if (status->n_devices)
 		job->last_record_ns = MAX(job->last_record_ns, status->last_ns);
 }

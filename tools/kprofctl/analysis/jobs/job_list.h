@@ -33,6 +33,8 @@ struct listed_job {
 	const Kprof__SourceStatus *status;
 	/* This says why some of the job is not traced, or is NULL. */
 	const char *reason;
+	/* Some process has told of its calls of NCCL. */
+	bool has_communicators;
 	struct gpu_time time;
 	/* Its last record ended then. If it is still traced, so much of its wall time came after.
 	 */
