@@ -118,3 +118,11 @@ def test_the_ranges_of_nccl_are_all_there(job):
     counts = {row["name"]: row["count"] for row in answer["rows"]}
     assert counts["ncclAllReduce"] == len(job.steps)
     assert answer["coverage"]["invalid"] == 0
+
+
+def test_each_call_of_nccl_is_one_collective_also_while_the_job_profiles_itself(job):
+    rows = job.daemon.rows("trace", "--kind", "collective")
+    assert sorted(row["metrics"]["sequence"] for row in rows) == list(range(1, len(job.steps) + 1))
+    assert {(row["name"], row["bytes"]) for row in rows} == {("AllReduce", 4096)}
+    # The played trace has kernels of NCCL's on this stream, which CUPTI brings.
+    assert {row["stream"] for row in rows if row["duration_ns"]} == {40}

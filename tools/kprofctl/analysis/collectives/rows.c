@@ -125,7 +125,7 @@ static int add_row_of_calls(struct collectives *found, const struct communicator
 		}
 	}
 	if (row.bytes != VALUE_UNKNOWN)
-		row.bytes /= count;
+		row.bytes /= MAX(count, 1);
 	if (calls->bytes != VALUE_UNKNOWN && calls->bytes == calls[count - 1].bytes)
 		find_slowdown(&row, calls, count, scratch);
 	row.reason = reason_of(communicator, &row);
