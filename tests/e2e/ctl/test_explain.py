@@ -196,7 +196,8 @@ def hanging(stack, daemon, job, minutes, issued):
         counts.last_ns = counts.last_call_ns = last
         source = stack.enter_context(Source(daemon, job=job, rank=rank))
         device = common.Device(ordinal=0, uuid=f"GPU-{rank}")
-        records = busy(list(KERNELS), 60, last - MINUTE)
+        # Each rank's last kernel ends at another time, so their silences differ.
+        records = busy(list(KERNELS), 60, last - MINUTE)[: 600 - 5 * rank]
         sources.append(source.flush(records, devices=[device], communicators=[counts]))
     return sources
 

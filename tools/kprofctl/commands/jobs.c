@@ -1,4 +1,5 @@
 /* Implements `kprofctl jobs`, which says who uses the GPUs and who wastes them. */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -169,6 +170,7 @@ static void write_totals(struct output *output, const struct job_list *list)
 
 static int show(const struct invocation *invocation, const struct jobs_answer *answer)
 {
+	assert(answer->rows);
 	struct output_column columns[COLUMN_COUNT];
 	memcpy(columns, job_columns, sizeof(job_columns));
 	memcpy(&columns[JOB_COLUMN_COUNT], finding_columns, sizeof(finding_columns));

@@ -10,7 +10,7 @@
 
 /* Less than this share of the GPU time does not stand out. */
 #define FINDING_LEAST_PERCENT 5.0
-/* A fault that has ended stands out from this share on. One that lasts always does. */
+/* A fault stands out from this share on, or always if it has begun and not ended. */
 #define FAULT_LEAST_PERCENT 1.0
 
 #define ADVICE_ON_LINKS "Look for a link that degraded then, or for other traffic that began."
@@ -36,7 +36,8 @@ struct account {
 	bool is_one_of_many;
 	/* These select the job, within the caller's window. */
 	struct filter_list shown_filters;
-	/* Requests have these. They select the same, but may name the job's own time as well. */
+	/* Requests have these. They may also name the job's own time, and end where a hang began.
+	 */
 	struct filter_list filters;
 	struct idle_split idle;
 	/* These are the job's kernels, copies and memsets, by name. */

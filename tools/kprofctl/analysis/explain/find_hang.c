@@ -6,6 +6,7 @@
 #include "tools/kprofctl/analysis/explain/account.h"
 #include "tools/kprofctl/analysis/hang/hang_text.h"
 #include "tools/kprofctl/output/report.h"
+#include "tools/kprofctl/output/units.h"
 
 /* With no rank behind, a shorter silence is taken for a pause. */
 #define QUIET_LEAST_NS (5 * MINUTE_NS)
@@ -52,7 +53,10 @@ static int add_hang(struct account *account, const struct hang *hang)
 						  : "The job hung before it ended");
 	hang_describe(&finding->evidence, hang);
 	text_append(&finding->advice, hang_advice(hang));
-	return STATUS_OK;
+	/* To the other analyses, ranks that wait in the silence would look like ranks with slow
+	 * hosts. */
+	return filter_list_add(&account->filters, FILTER_UNTIL,
+			       units_rfc3339(run->quiet_since_ns).text, 0);
 }
 
 int find_hang(struct account *account)

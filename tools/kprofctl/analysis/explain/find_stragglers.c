@@ -63,7 +63,7 @@ static int add_pattern(struct account *account, const struct stragglers *found,
 	uint64_t lost_ns = (uint64_t)pattern->lost_ns;
 	double least_percent = FINDING_LEAST_PERCENT;
 	if (of_rank)
-		least_percent = pattern->until_ns ? FAULT_LEAST_PERCENT : 0;
+		least_percent = pattern->since_ns && !pattern->until_ns ? 0 : FAULT_LEAST_PERCENT;
 	if (account_percent(account, lost_ns) < least_percent)
 		return STATUS_OK;
 	struct finding *finding = account_add(account, "straggler", 0, "stragglers");
