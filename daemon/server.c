@@ -215,7 +215,8 @@ static int join_fleet(struct server *server, struct failure *failure)
 	if (clickhouse_set_up(failure) < 0 || server->config.is_private)
 		return failure->code;
 	check_credentials(settings->clickhouse.credentials);
-	return fleet_start(settings, backends->file, backends->writer, &backends->fleet, failure);
+	return fleet_start(settings, backends->file, backends->writer, backends->policy,
+			   &backends->fleet, failure);
 }
 
 static int start(struct server *server, struct failure *failure)

@@ -40,8 +40,9 @@ static const struct command {
 	 .from_daemon = control_answer_status, .from_fleet = fleet_answer_status},
 	{KPROF__REQUEST__COMMAND_CLEAR, .whole_sources = true, .from_daemon = control_answer_clear},
 	{KPROF__REQUEST__COMMAND_ORDER, .whole_sources = true, .from_daemon = control_answer_order},
-	{KPROF__REQUEST__COMMAND_POLICY, .whole_sources = true,
-	 .from_daemon = control_answer_policy},
+	{KPROF__REQUEST__COMMAND_POLICY, .whole_sources = true, .wakes_sender = true,
+	 .from_daemon = control_answer_policy, .from_fleet = fleet_answer_policy},
+	{KPROF__REQUEST__COMMAND_NODES, .whole_sources = true, .from_fleet = fleet_answer_nodes},
 	{KPROF__REQUEST__COMMAND_UPKEEP, .whole_sources = true, .wakes_sender = true,
 	 .from_fleet = fleet_answer_admin},
 };

@@ -32,6 +32,7 @@ target_sources(kprof_daemon PRIVATE
   schema/declared.c
   schema/expiry.c
   schema/fleet_tables.c
+  schema/policy_table.c
   schema/upgrade.c)
 target_include_directories(kprof_daemon SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_include_directories(kprof_daemon PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

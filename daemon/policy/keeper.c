@@ -225,12 +225,23 @@ int policy_keeper_edit(struct policy_keeper *keeper, const Kprof__Request *reque
 	return rc;
 }
 
+/* A replica may get an older change after a later one, so equal times can have different rules. */
+static bool is_news(const Kprof__Policy *own, const Kprof__Policy *fleet)
+{
+	if (fleet->fleet_ns != own->fleet_ns)
+		return fleet->fleet_ns > own->fleet_ns;
+	bool differs = fleet->n_fleet_rules != own->n_fleet_rules;
+	for (size_t i = 0; !differs && i < own->n_fleet_rules; i++)
+		differs = fleet->fleet_rules[i]->set_ns != own->fleet_rules[i]->set_ns;
+	return differs;
+}
+
 int policy_keeper_follow_fleet(struct policy_keeper *keeper, const Kprof__Policy *fleet)
 {
 	pthread_mutex_lock(&keeper->lock);
-	bool is_later = fleet->fleet_ns > keeper->policy->fleet_ns;
+	bool takes = is_news(keeper->policy, fleet);
 	pthread_mutex_unlock(&keeper->lock);
-	if (!is_later)
+	if (!takes)
 		return 0;
 
 	int fd = begin_change(keeper);

@@ -32,7 +32,10 @@ Kprof__Policy *policy_keeper_copy(struct policy_keeper *keeper, struct failure *
  */
 int policy_keeper_edit(struct policy_keeper *keeper, const Kprof__Request *request, uint32_t uid,
 		       struct failure *failure);
-/* Takes `fleet_rules` from that policy, if its `fleet_ns` is later. Returns 0 or -ENOMEM. */
+/*
+ * Takes `fleet_rules` from that policy, unless they are older than the node's, as from a replica
+ * that is behind. Returns 0 or -ENOMEM.
+ */
 int policy_keeper_follow_fleet(struct policy_keeper *keeper, const Kprof__Policy *fleet);
 
 /*

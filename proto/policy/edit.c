@@ -58,6 +58,15 @@ static int read_label(const char *pair, struct condition *condition, struct fail
 	return 0;
 }
 
+/* The daemon escapes other bytes in a source's texts, and so would not decide as the library does.
+ */
+static bool is_utf8(const char *text)
+{
+	while (*text && !text_character_at(text).stray)
+		text += text_character_at(text).bytes;
+	return !*text;
+}
+
 static int read_condition(const Kprof__Filter *filter, struct condition *condition,
 			  struct failure *failure)
 {
@@ -76,8 +85,9 @@ static int read_condition(const Kprof__Filter *filter, struct condition *conditi
 			    "a rule is for a user, a job, a namespace or a label, "
 			    "and cannot have --%.64s %.64s",
 			    filter->key, filter->value);
-	if (!*condition->value || strlen(condition->value) > LIMIT_TEXT_BYTES)
-		failure_set(failure, -EINVAL, "the value of --%s must have 1 to %u bytes",
+	if (!*condition->value || strlen(condition->value) > LIMIT_TEXT_BYTES ||
+	    !is_utf8(filter->value))
+		failure_set(failure, -EINVAL, "the value of --%s must be 1 to %u bytes of UTF-8",
 			    filter->key, LIMIT_TEXT_BYTES);
 	return failure->code;
 }
@@ -127,7 +137,7 @@ static int refuse_size(struct failure *failure)
 	return failure_set(
 		failure, -E2BIG,
 		"a policy can have at most %u rules and %u KiB: remove some with --remove",
-		POLICY_MAX_RULES, POLICY_MAX_BYTES >> 11);
+		POLICY_MAX_RULES, POLICY_MAX_BYTES >> 10);
 }
 
 static bool is_for_everybody(const Kprof__Rule *rule)
@@ -212,9 +222,8 @@ static int copy_result(struct editing *editing, const Kprof__Policy *policy, Kpr
 	Kprof__Policy draft = KPROF__POLICY__INIT;
 	draft.rules = editing->rules;
 	draft.n_rules = editing->count;
-	/* The node's rules and the fleet's share one file. */
 	if (editing->made_count && !is_for_everybody(&editing->rule) &&
-	    kprof__policy__get_packed_size(&draft) > POLICY_MAX_BYTES / 2)
+	    kprof__policy__get_packed_size(&draft) > POLICY_MAX_BYTES)
 		return refuse_size(editing->failure);
 	draft.fleet_rules = policy->fleet_rules;
 	draft.n_fleet_rules = policy->n_fleet_rules;

@@ -12,14 +12,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/policy/rules.h"
 #include "proto/util/clock.h"
 #include "proto/wire/message_copy.h"
 
 #define LOCK_TRIES 100
 #define LOCK_PAUSE_US 20000
-/* The two lists of rules may each pass half of POLICY_MAX_BYTES by the rule for everybody. */
-#define MAX_FILE_BYTES (POLICY_MAX_BYTES + 1024)
 
 struct file_stamp policy_file_stamp(const char *path)
 {
@@ -41,7 +38,7 @@ static int read_open_file(int fd, Kprof__Policy **out)
 	struct stat status;
 	if (fstat(fd, &status) < 0)
 		return -errno;
-	if (!S_ISREG(status.st_mode) || status.st_size > MAX_FILE_BYTES)
+	if (!S_ISREG(status.st_mode) || status.st_size > POLICY_FILE_MAX_BYTES)
 		return -EBADMSG;
 	size_t bytes = (size_t)status.st_size;
 	uint8_t *content = malloc(bytes + 1);

@@ -11,13 +11,15 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "proto/common.pb-c.h"
+#include "proto/policy/rules.h"
 #include "proto/util/failure.h"
 #include "proto/wire/sockets.h"
 
 #define POLICY_SAVED_SUFFIX ".policy"
 #define POLICY_SAVED_LINK "policy.saved"
 #define POLICY_PUBLISHED SOCKETS_INGEST_DIR "/policy"
+/* The node's rules and the fleet's may each pass POLICY_MAX_BYTES by a little. */
+#define POLICY_FILE_MAX_BYTES (4 * POLICY_MAX_BYTES)
 
 /* It differs whenever the file has been changed or replaced. All zeros stand for no file. */
 struct file_stamp {

@@ -15,8 +15,9 @@
 
 /* A rule's share counts hundredths of a percent, so this is `on`. */
 #define POLICY_FULL_SHARE 10000U
+/* These bound one list of rules, the node's or the fleet's. */
 #define POLICY_MAX_RULES 256U
-#define POLICY_MAX_BYTES (256U << 10)
+#define POLICY_MAX_BYTES (128U << 10)
 
 /* What rules can know of a process. It borrows the job and the labels. */
 struct policy_subject {

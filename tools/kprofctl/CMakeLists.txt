@@ -102,12 +102,13 @@ add_library(kprofctl_core STATIC
   run/program.c
   run/summary.c
   run/variables.c
+  rollout/fleet_nodes.c
+  rollout/policy_files.c
   run/group_signal_probe.c
   client/answer.c
   client/default_db.c
   client/handover.c
   client/installation.c
-  client/policy_files.c
   client/private_daemon.c
   client/session.c
   client/unknown_class.c

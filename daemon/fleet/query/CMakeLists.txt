@@ -6,6 +6,7 @@ target_sources(kprof_daemon PRIVATE
   query.c
   reading.c
   referral.c
+  rollout.c
   statistics.c
   status.c
   coverage_scan.c

@@ -14,6 +14,10 @@ int fleet_answer_query(struct answer *answer, const struct clickhouse_settings *
 int fleet_answer_busy(struct answer *answer, const struct clickhouse_settings *settings);
 /* Sends the status of each selected source, as its node last sent it. */
 int fleet_answer_status(struct answer *answer, const struct clickhouse_settings *settings);
+/* Sends each node's latest report. */
+int fleet_answer_nodes(struct answer *answer, const struct clickhouse_settings *settings);
+/* Sends the fleet's rules, after changing them if an administrator asks for that. */
+int fleet_answer_policy(struct answer *answer, const struct clickhouse_settings *settings);
 /* Creates the tables or drops their old partitions. Returns -EPERM unless an administrator asks. */
 int fleet_answer_admin(struct answer *answer, const struct clickhouse_settings *settings);
 /*

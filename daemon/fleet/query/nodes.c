@@ -84,6 +84,12 @@ static bool was_replaced(const struct fleet_node *node)
 	return next && next->name == node->name;
 }
 
+bool nodes_has_left(const struct reading *reading, const struct fleet_node *node)
+{
+	bool is_silent = node->state == NODE_MISSING || node->state == NODE_STOPPED;
+	return is_silent && (was_replaced(node) || node->seen_ns + RETIRED_NS < reading->now_ns);
+}
+
 /* What the fleet may lack of the node, beyond the usual delay. */
 static struct window missing_window(const struct reading *reading, const struct fleet_node *node)
 {

@@ -30,4 +30,6 @@ struct fleet_node {
 int nodes_read(struct reading *reading);
 /* Returns a node, or NULL if it joined the fleet after nodes_read. */
 struct fleet_node *nodes_find(const struct reading *reading, uint64_t key);
+/* Returns whether a node has long been silent, or is silent and another has taken its name. */
+bool nodes_has_left(const struct reading *reading, const struct fleet_node *node);
 void nodes_release(struct reading *reading);

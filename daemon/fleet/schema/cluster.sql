@@ -44,3 +44,7 @@ ENGINE = Distributed(kprof, kprof_shard, holes, node);
 RENAME TABLE kprof.settings TO kprof_shard.settings;
 CREATE TABLE kprof.settings AS kprof_shard.settings
 ENGINE = Distributed(kprof, kprof_shard, settings, node);
+
+RENAME TABLE kprof.policy TO kprof_shard.policy;
+CREATE TABLE kprof.policy AS kprof_shard.policy
+ENGINE = Distributed(kprof, kprof_shard, policy, node);

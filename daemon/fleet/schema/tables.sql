@@ -81,8 +81,12 @@ CREATE TABLE IF NOT EXISTS kprof.cleared (node UInt64, source UInt64)
 ENGINE = ReplacingMergeTree() ORDER BY source;
 
 -- Each daemon's latest report. The fleet has all that had reached the daemon by complete_ns.
+-- `policy` sums up its own rules, and it has those of kprof.policy up to fleet_policy_ns. `error`
+-- lasts, and `last_error` is the latest failure to send.
 CREATE TABLE IF NOT EXISTS kprof.nodes (
-    node UInt64, name String, seen_ns UInt64, complete_ns UInt64, interval_ns UInt64, stopped UInt8
+    node UInt64, name String, seen_ns UInt64, complete_ns UInt64, interval_ns UInt64, stopped UInt8,
+    daemon_version String, policy String, fleet_policy_ns UInt64,
+    error String, last_error String, last_error_ns UInt64
 ) ENGINE = ReplacingMergeTree(seen_ns) ORDER BY node;
 
 -- Times for which statistics are gone. The cause is 'unsent' (up to `records` records of one user
@@ -96,3 +100,9 @@ CREATE TABLE IF NOT EXISTS kprof.holes (
 CREATE TABLE IF NOT EXISTS kprof.settings (
     node UInt64, set_ns UInt64, schema_version UInt64, keep_minutes_ns UInt64, keep_hours_ns UInt64
 ) ENGINE = ReplacingMergeTree(set_ns) ORDER BY node;
+
+-- What `kprofctl policy --fleet` writes. `body` is a Rule of common.proto, and `rule` a hash of its
+-- conditions.
+CREATE TABLE IF NOT EXISTS kprof.policy (
+    node UInt64, rule UInt64, set_ns UInt64, removed UInt8, body String
+) ENGINE = ReplacingMergeTree(set_ns) ORDER BY rule;

@@ -2,8 +2,8 @@
  * The thread that sends the outbox to the fleet. In each interval, or when woken, it checks the
  * fleet, which only reads. A round follows if pace.h says that one is due:
  *
- *     check: choose a server -> look at its tables -> read this node's last heartbeat
- *     round: erase cleared sources -> send pages -> send expired records -> write a heartbeat
+ *     check: choose a server -> look at its tables -> fetch the policy -> read this node's last
+ * heartbeat round: erase cleared sources -> send pages -> send expired records -> write a heartbeat
  *                -> expire old partitions
  *
  * The store hears of a page only once ClickHouse has it, and a row that arrives twice replaces
@@ -25,6 +25,7 @@
 #include "daemon/fleet/schema/expiry.h"
 #include "daemon/fleet/schema/upgrade.h"
 #include "daemon/fleet/send/deletions.h"
+#include "daemon/fleet/send/node_report.h"
 #include "daemon/fleet/send/omissions.h"
 #include "daemon/fleet/send/pace.h"
 #include "daemon/fleet/send/replica.h"
@@ -82,6 +83,9 @@ struct fleet {
 	/* On the steady clock: when the latest check that succeeded began. */
 	uint64_t checked_ns;
 	struct pace pace;
+	struct node_report report;
+	/* The latest check has found a server. */
+	bool is_connected;
 	/* Whether the tables lack columns that the node sends. Only a check can tell. */
 	enum {
 		COLUMNS_UNKNOWN,
@@ -199,12 +203,8 @@ static int prepare_store(struct fleet *fleet)
 	return read_facts(fleet);
 }
 
-static int send_heartbeat(struct fleet *fleet, bool stopped)
+static int insert_heartbeat(struct fleet *fleet, uint64_t seen_ns, bool stopped, bool failing)
 {
-	if (fleet->lagging_since_ns)
-		return 0;
-	/* It is also the row's version, so it rises even if the clock goes back. */
-	uint64_t seen_ns = MAX(heartbeat_now_ns(fleet), fleet->seen_ns + 1);
 	struct insert row = {0};
 	insert_number(&row, "node", fleet->facts.node);
 	insert_text(&row, "name", fleet->settings->node_name);
@@ -212,10 +212,22 @@ static int send_heartbeat(struct fleet *fleet, bool stopped)
 	insert_number(&row, "complete_ns", fleet->complete_ns);
 	insert_number(&row, "interval_ns", pace_interval_ns(&fleet->pace));
 	insert_byte(&row, "stopped", stopped);
+	node_report_add(&fleet->report, &row, failing);
 	insert_end_row(&row);
-	int rc = clickhouse_insert(fleet->server, "kprof.nodes", &row);
-	if (rc == 0)
+	return clickhouse_insert(fleet->server, "kprof.nodes", &row);
+}
+
+static int send_heartbeat(struct fleet *fleet, bool stopped)
+{
+	if (fleet->lagging_since_ns)
+		return 0;
+	/* It is also the row's version, so it rises even if the clock goes back. */
+	uint64_t seen_ns = MAX(heartbeat_now_ns(fleet), fleet->seen_ns + 1);
+	int rc = insert_heartbeat(fleet, seen_ns, stopped, false);
+	if (rc == 0) {
 		fleet->seen_ns = fleet->confirmed_ns = seen_ns;
+		fleet->report.told_code = 0;
+	}
 	return rc;
 }
 
@@ -356,12 +368,19 @@ static int check_fleet(struct fleet *fleet)
 		fleet_page_release(&fleet->page);
 		fleet->confirmed_ns = 0;
 	}
-	int rc = prepare_store(fleet);
-	if (rc == 0)
-		rc = fleet_tables_check(fleet->server, &fleet->retention, &fleet->failure);
-	if (rc < 0)
-		return rc;
-	fleet->server_offset_ns = fleet->retention.server_ns - clock_steady_ns();
+	/* The policy must reach a node that cannot write its store, too. */
+	int rc = fleet_tables_check(fleet->server, &fleet->retention, &fleet->failure);
+	fleet->is_connected = rc == 0;
+	if (rc == 0) {
+		fleet->server_offset_ns = fleet->retention.server_ns - clock_steady_ns();
+		node_report_follow_policy(&fleet->report, fleet->server, &fleet->failure);
+	}
+	struct failure checking = fleet->failure;
+	fleet->failure = (struct failure){0};
+	if (prepare_store(fleet) == 0)
+		fleet->failure = checking;
+	if (fleet->failure.code)
+		return fleet->failure.code;
 	rc = read_size_and_uptime(fleet);
 	return rc == 0 ? read_last_heartbeat(fleet) : rc;
 }
@@ -474,6 +493,24 @@ static bool is_outage(int rc)
 	return rc < 0 && rc != -EBUSY;
 }
 
+/*
+ * Writes the last heartbeat again with the error, once for each cause. Its time stays, so that it
+ * says nothing new about the node's data.
+ */
+static void report_failure(struct fleet *fleet)
+{
+	struct node_report *report = &fleet->report;
+	report->sending = fleet->failure;
+	report->sending_ns = clock_wall_ns();
+	int code = fleet->failure.code;
+	if (!fleet->is_connected || !is_outage(code) || code == report->told_code ||
+	    is_out_of_time(fleet))
+		return;
+	if (read_last_heartbeat(fleet) == 0 && fleet->seen_ns &&
+	    insert_heartbeat(fleet, fleet->seen_ns, false, true) == 0)
+		report->told_code = code;
+}
+
 /* Says once when trouble starts, and once when it ends. */
 static void note_round(struct fleet *fleet, int rc, uint64_t begun_ns)
 {
@@ -496,6 +533,8 @@ static void note_round(struct fleet *fleet, int rc, uint64_t begun_ns)
 		log_info("sending to the fleet again");
 	if (rc == 0)
 		expire_if_due(fleet);
+	else
+		report_failure(fleet);
 	pace_note_round(&fleet->pace, rc, clock_steady_ns());
 }
 
@@ -567,7 +606,8 @@ static void fleet_free(struct fleet *fleet)
 }
 
 int fleet_start(const struct fleet_settings *settings, const struct store_file *file,
-		struct writer *writer, struct fleet **out, struct failure *failure)
+		struct writer *writer, struct policy_keeper *policy, struct fleet **out,
+		struct failure *failure)
 {
 	struct fleet *fleet = malloc(sizeof(*fleet));
 	if (!fleet)
@@ -575,6 +615,7 @@ int fleet_start(const struct fleet_settings *settings, const struct store_file *
 	uint64_t now_ns = clock_steady_ns();
 	*fleet = (struct fleet){.settings = settings,
 				.writer = writer,
+				.report = {.policy = policy, .writer = writer},
 				.lock = PTHREAD_MUTEX_INITIALIZER,
 				.finish_by_ns = NEVER,
 				.interrupted = true,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/fleet/client/clickhouse.h"
+#include "daemon/policy/keeper.h"
 #include "daemon/store/write/writer.h"
 
 #define FLEET_NODE_NAME_BYTES 256
@@ -17,9 +18,10 @@ struct fleet_settings {
 	char node_name[FLEET_NODE_NAME_BYTES];
 };
 
-/* Starts the thread, which borrows the settings, the file and the writer until fleet_finish. */
+/* Starts the thread, which borrows all but its last two arguments until fleet_finish. */
 int fleet_start(const struct fleet_settings *settings, const struct store_file *file,
-		struct writer *writer, struct fleet **out, struct failure *failure);
+		struct writer *writer, struct policy_keeper *policy, struct fleet **out,
+		struct failure *failure);
 /*
  * Sends what is left, for a few seconds at most, and frees the sender. The writer must still be
  * running. It does nothing if `fleet` is NULL.

@@ -16,7 +16,7 @@ from harness import kprofctl, wait_for
 from sending import Relay, assert_fleet_is_exact, records_in, wait_failing, work
 from wire import store
 
-ADMINS_TABLES = ["settings"]
+ADMINS_TABLES = ["settings", "policy"]
 TINY_DROPS = "<max_partition_size_to_drop>100</max_partition_size_to_drop>"
 
 

@@ -220,7 +220,7 @@ def test_a_user_cannot_change_the_tables_with_the_daemons_credentials(server, ne
     ("words", "reason"),
     [
         ("fleet", "fleet needs init|expire"),
-        ("fleet status", "either init or expire"),
+        ("fleet status", "one of init, expire and nodes"),
         ("fleet init --keep-hours 0s", "'0s' is not a length of time"),
         ("fleet expire --keep-hours 1d", "is set by 'kprofctl fleet init'"),
         ("fleet init --clickhouse-ca x", "need --clickhouse URL"),
@@ -244,5 +244,5 @@ def test_the_manual_names_every_table_and_metric(server, new_daemon):
     daemon = new_daemon(clickhouse=server.init().url, metrics="127.0.0.1:0").start()
     tables = [name for (name,) in server.rows("SHOW TABLES FROM kprof")]
     metrics = re.findall(r"# TYPE (kprof_fleet_\w+)", Page(daemon).text)
-    assert sorted(tables) == sorted([*TABLES, "settings"]) and len(metrics) == 3
+    assert sorted(tables) == sorted([*TABLES, "settings", "policy"]) and len(metrics) == 3
     assert [name for name in tables + metrics if f"`{name}`" not in manual] == []

@@ -44,7 +44,7 @@ def starts_traced(daemon, script="", **variables):
     """Asks the library itself, so it needs no daemon."""
     env = daemon.env(KPROF_LOG=1, **variables)
     words = f"{script} record k 1 _exit".split()
-    return "not tracing" not in run(CLIENT, *words, env=env, status=None).stderr
+    return "not tracing" not in run(CLIENT, *words, env=env).stderr
 
 
 def is_told_to_pause(daemon, **who):

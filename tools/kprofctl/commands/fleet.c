@@ -1,4 +1,5 @@
-/* Implements `kprofctl fleet`, which creates the ClickHouse tables or drops their old data. */
+/* Implements `kprofctl fleet`, which creates the ClickHouse tables, drops their old data or lists
+ * the nodes. */
 #include <string.h>
 
 #include "proto/util/array.h"
@@ -9,6 +10,7 @@
 #include "tools/kprofctl/output/output.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/rollout/fleet_nodes.h"
 
 enum {
 	FLAG_KEEP_MINUTES,
@@ -70,8 +72,9 @@ static int read_request(const struct invocation *invocation, Kprof__UpkeepReques
 {
 	const char *action = invocation->operands[0];
 	upkeep->init = strcmp(action, "init") == 0;
-	if (invocation->operand_count > 1 || !(upkeep->init || strcmp(action, "expire") == 0))
-		return report_usage("fleet takes either init or expire; "
+	if (invocation->operand_count > 1 ||
+	    !(upkeep->init || strcmp(action, "expire") == 0 || strcmp(action, "nodes") == 0))
+		return report_usage("fleet takes one of init, expire and nodes; "
 				    "to ask the fleet, give another command --fleet");
 	if (!upkeep->init && invocation->use_count)
 		return report_usage("how long data is kept is set by 'kprofctl fleet init'");
@@ -89,6 +92,8 @@ static int run(const struct invocation *invocation)
 	int status = read_request(invocation, &upkeep);
 	if (status != STATUS_OK)
 		return status;
+	if (strcmp(invocation->operands[0], "nodes") == 0)
+		return fleet_nodes_show(invocation);
 	Kprof__Request request = KPROF__REQUEST__INIT;
 	request.command_case = KPROF__REQUEST__COMMAND_UPKEEP;
 	request.upkeep = &upkeep;
@@ -103,15 +108,17 @@ static int run(const struct invocation *invocation)
 
 const struct command fleet_command = {
 	.name = "fleet",
-	.summary = "set up the fleet's tables in ClickHouse, or drop their old data",
+	.summary = "set up the fleet's tables in ClickHouse, drop old data, or list the nodes",
 	.description =
 		"init makes the tables and columns that each given server lacks, and sets how long\n"
 		"they keep data. It is safe to repeat. expire drops what is older than that, as\n"
-		"each daemon does hourly on the server that it sends to, if its user may.\n",
+		"each daemon does hourly on the server that it sends to, if its user may.\n"
+		"nodes lists each node's version, policy, lag and errors.\n",
 	.examples = "  kprofctl fleet init --clickhouse $URL\n"
 		    "  kprofctl fleet init --keep-minutes 30d\n"
-		    "  kprofctl fleet expire --clickhouse $URL\n",
-	.operands = "init|expire",
+		    "  kprofctl fleet expire --clickhouse $URL\n"
+		    "  kprofctl fleet nodes\n",
+	.operands = "init|expire|nodes",
 	.takes_format = true,
 	.needs_daemon = true,
 	.takes_clickhouse = true,

@@ -6,11 +6,11 @@
 #include "proto/util/text_buffer.h"
 #include "proto/wire/sockets.h"
 #include "tools/kprofctl/client/answer.h"
-#include "tools/kprofctl/client/policy_files.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/output.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/rollout/policy_files.h"
 
 enum {
 	FLAG_TRACE,
@@ -33,7 +33,7 @@ static const struct output_column columns[] = {
 	{"uid", .type = CELL_NUMBER},
 	{"job", .type = CELL_TEXT},
 	{"labels", .type = CELL_LABELS},
-	{"overridden", "OVERRIDDEN", CELL_BOOLEAN, .only_if_nonzero = true},
+	{"overridden", "OVERRIDDEN", CELL_BOOLEAN, .only_if_varied = true},
 	{"set_at", "SET", CELL_INSTANT, .dispensable = 1},
 	{"set_by", "BY UID", CELL_NUMBER, .dispensable = 2},
 };
@@ -130,6 +130,11 @@ static int show_answer(const struct invocation *invocation, const struct answer 
 		write_effect(&output, report);
 	int status = output_finish_briefly(&output, answer->coverage);
 	output_release(&output);
+	if (report->old_nodes)
+		report_note(
+			"the fleet's policy is ignored by %s with no version, as of release 0.1.0; "
+			"'kprofctl fleet nodes' lists them",
+			units_counted(report->old_nodes, "node").text);
 	if (report->unanswered)
 		status = report_failure("the rules are set, but %s did not answer in time; "
 					"check whether the program is stopped or stuck",

@@ -1,5 +1,5 @@
 /* Does to the policy's files what the daemon would do, and as the daemon's user. */
-#include "tools/kprofctl/client/policy_files.h"
+#include "tools/kprofctl/rollout/policy_files.h"
 
 #include <errno.h>
 #include <grp.h>
