@@ -133,3 +133,17 @@ def test_both_daemons_work_with_tables_that_have_gained_columns(server, node, as
     wait_sent(*daemons)
     assert_answers_of(4, *(partial(ctl.ctl, "--clickhouse", server.url) for ctl in BOTH))
     assert server.rows("SELECT DISTINCT later FROM kprof.rollups") == [[-1]]
+
+
+def test_a_released_daemon_is_listed_as_ignoring_the_fleets_policy(server, node):
+    place = ["--clickhouse", server.url]
+    init(NEW, server)
+    daemon = node(OLD, 0)
+    wait_sent(daemon)
+    assert "ignored by 1 node" in NEW.ctl("policy", "--trace", "off", *place).stderr
+    [row] = NEW.rows("fleet", "nodes", *place)
+    assert (row["state"], row["version"], row["fleet_policy"]) == ("current", None, "ignored")
+    wait_sent(daemon.restart_as(NEW))
+    [row] = NEW.rows("fleet", "nodes", *place)
+    assert row["version"] and row["fleet_policy"] == "current"
+    assert daemon.json("status")["daemon"]["fleet_policy"] == "off"
