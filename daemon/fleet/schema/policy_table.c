@@ -11,6 +11,7 @@
 #include "proto/policy/rules.h"
 #include "proto/util/array.h"
 #include "proto/util/hash.h"
+#include "proto/wire/message_copy.h"
 
 static int take_rule(struct result *row, Kprof__Policy *policy, size_t *capacity)
 {
@@ -30,10 +31,9 @@ static int take_rule(struct result *row, Kprof__Policy *policy, size_t *capacity
 int policy_table_read(struct clickhouse *server, Kprof__Policy **out, struct failure *failure)
 {
 	*out = NULL;
-	Kprof__Policy *policy = malloc(sizeof(*policy));
+	Kprof__Policy *policy = message_copy(&((Kprof__Policy)KPROF__POLICY__INIT).base);
 	if (!policy)
 		return failure_from_code(failure, -ENOMEM);
-	kprof__policy__init(policy);
 	struct select select = {0};
 	select_column(&select, "set_ns", SQL_NUMBER);
 	select_column(&select, "removed", SQL_BYTE);

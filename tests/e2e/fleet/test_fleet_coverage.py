@@ -133,7 +133,8 @@ def test_nodes_are_judged_by_their_reports(engine, new_node):
         f"({key}, '{name}', {now - seen}, {now - complete}, {MINUTE}, {stopped})"
         for key, (name, seen, complete, stopped) in enumerate(ago)
     )
-    engine[0].execute(f"INSERT INTO kprof.nodes VALUES {', '.join(values)}")
+    columns = "node, name, seen_ns, complete_ns, interval_ns, stopped"
+    engine[0].execute(f"INSERT INTO kprof.nodes ({columns}) VALUES {', '.join(values)}")
 
     answer = asker.json("query", "--fleet", "--since", "10m")
     coverage = answer["coverage"]
