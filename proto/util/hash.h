@@ -7,6 +7,8 @@
 #ifndef __clang_analyzer__
 #define XXH_INLINE_ALL
 #endif
+/* On Arm, xxHash 0.8.1 would read through a cast that breaks strict aliasing. This is memcpy. */
+#define XXH_FORCE_MEMORY_ACCESS 0
 #include <xxhash.h>
 
 #define HASH_NONFATAL_OOM 1
