@@ -34,6 +34,7 @@ debian_add() {
 	mkdir -p "$unpacked/usr/include/$triplet"
 	sed -i -e "s|/lib/$triplet|/lib|" -e "s|=/usr|=$prefix|" -e '/^Requires.private/d' \
 		"$unpacked/usr/lib/$triplet"/pkgconfig/*.pc
+	rm -f "$unpacked/usr/lib/$triplet"/lib{ncursesw,tinfo}.so
 	cp -an "$unpacked"/usr/include/{.,"$triplet/."} "$prefix/include"
 	cp -an "$unpacked/usr/lib/$triplet/." "$prefix/lib"
 }
@@ -54,13 +55,13 @@ fetch_libraries() {
 	else
 		wanted+=(libsqlite libcurl)
 	fi
-	rm -rf "$prefix"
+	# The build folder beside it remembers where it found each library.
+	rm -rf "$prefix" "$(dirname "$prefix")/${arch:?}/CMakeCache.txt"
 	CONDA_OVERRIDE_GLIBC=2.28 micromamba create -q -y -p "$prefix" --platform "$platform" \
 		-c conda-forge "sysroot_$platform=2.28" "${wanted[@]}" >&2
 	# conda-forge's ncurses cannot read a system's terminal database, so Debian's archive is linked.
 	rm -rf "${prefix:?}"/{include,lib,lib/pkgconfig}/*{curses,tinfo}*
 	debian_add "$arch" "$prefix" "${debian_libraries[@]}" "${debian_headers[@]}"
-	rm "$prefix"/lib/lib{ncursesw,tinfo}.so
 	cp "${BASH_SOURCE[0]}" "$prefix/fetched"
 }
 
