@@ -76,7 +76,7 @@ write_toolchain() {
 		cat <<-END
 			set(CMAKE_C_COMPILER $arch-linux-gnu-gcc)
 			set(CMAKE_C_FLAGS_INIT "--sysroot=$sysroot -isystem $prefix/include -isystem $sysroot/usr/include")
-			set(CMAKE_EXE_LINKER_FLAGS_INIT "$flags")
+			set(CMAKE_EXE_LINKER_FLAGS_INIT "$flags -Wl,-rpath,$prefix/lib")
 			set(CMAKE_SHARED_LINKER_FLAGS_INIT "$flags -Wl,--no-undefined")
 			set(CMAKE_MODULE_LINKER_FLAGS_INIT "$flags")
 			set(CMAKE_C_STANDARD_LIBRARIES_INIT "-ldl -lrt -lm")
