@@ -204,9 +204,15 @@ static int take_key(struct query *query, enum group_key key, struct result *row,
 	}
 }
 
+static bool wants_histograms(const struct query *query)
+{
+	return !query->groups.answer->request->query->no_histograms;
+}
+
 static int take_row(struct query *query, struct result *row, struct group_row *read)
 {
-	*read = (struct group_row){.merged = statistics_take(row), .identity = KPROF__SOURCE__INIT};
+	*read = (struct group_row){.merged = statistics_take(row, wants_histograms(query)),
+				   .identity = KPROF__SOURCE__INIT};
 	reading_note_window(&query->reading, FLEET_CAVEAT_WIDENED, result_window(row, "widened"));
 	int rc = 0;
 	for (int key = 0; rc == 0 && key < GROUP_KEY_COUNT; key++)
@@ -292,7 +298,7 @@ static void write_statement(struct query *query, struct cursor *kernels)
 {
 	struct reading *reading = &query->reading;
 	struct buffer *sql = &reading->select.sql;
-	statistics_select(&reading->select);
+	statistics_select(&reading->select, wants_histograms(query));
 	times_select_widened(reading);
 	for (int key = 0; key < GROUP_KEY_COUNT; key++) {
 		if (!(query->groups.keys & GROUP_BIT(key)))

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <math.h>
 
-void statistics_select(struct select *select)
+void statistics_select(struct select *select, bool histograms)
 {
 	select_value(select, "first_ns", SQL_NUMBER, "min(first_ns)");
 	select_value(select, "last_ns", SQL_NUMBER, "max(last_ns)");
@@ -20,7 +20,8 @@ void statistics_select(struct select *select)
 	select_value(select, "m2", SQL_REAL, "sum(m2)");
 	select_value(select, "real_total_ns", SQL_REAL, "sum(toFloat64(total_ns))");
 	select_value(select, "squares", SQL_REAL, "sum(toFloat64(total_ns) * total_ns / records)");
-	select_value(select, "histogram", SQL_MAP_16, "sumMap(buckets, bucket_counts)");
+	if (histograms)
+		select_value(select, "histogram", SQL_MAP_16, "sumMap(buckets, bucket_counts)");
 	select_value(select, "metric_names", SQL_TEXTS, "groupUniqArrayArray(metric_names)");
 	select_value(select, "metric_counts", SQL_MAP_64, "sumMap(metric_ids, metric_counts)");
 	select_value(select, "metric_sums", SQL_MAP_64, "sumMap(metric_ids, metric_sums)");
@@ -37,9 +38,9 @@ static void take_spread(struct result *row, struct stats *stats)
 	stats->m2 = within + fmax(0, squares - total_ns * stats->mean_ns);
 }
 
-struct merged statistics_take(struct result *row)
+struct merged statistics_take(struct result *row, bool histograms)
 {
-	struct merged merged = {0};
+	struct merged merged = {.has_histogram = histograms};
 	struct stats *stats = &merged.plain.stats;
 	merged.plain.extent.first_ns = result_number(row, "first_ns");
 	merged.plain.extent.last_ns = result_number(row, "last_ns");
@@ -53,9 +54,11 @@ struct merged statistics_take(struct result *row)
 	stats->bytes_count = result_number(row, "bytes_records");
 	stats->bytes = result_sum(row, "bytes");
 	take_spread(row, stats);
-	struct cursor histogram = result_value(row, "histogram", SQL_MAP_16);
-	merged.buckets = row_take_array(&histogram, sizeof(uint16_t));
-	merged.bucket_counts = row_take_array(&histogram, sizeof(uint64_t));
+	if (histograms) {
+		struct cursor histogram = result_value(row, "histogram", SQL_MAP_16);
+		merged.buckets = row_take_array(&histogram, sizeof(uint16_t));
+		merged.bucket_counts = row_take_array(&histogram, sizeof(uint64_t));
+	}
 	merged.metric_names = result_items(row, "metric_names", SQL_TEXTS);
 	struct cursor counts = result_value(row, "metric_counts", SQL_MAP_64);
 	struct cursor sums = result_value(row, "metric_sums", SQL_MAP_64);
@@ -68,6 +71,9 @@ struct merged statistics_take(struct result *row)
 
 static int add_histogram(struct merged *merged, struct stats *stats)
 {
+	if (!merged->has_histogram && stats->count)
+		return histogram_add(&stats->histogram, histogram_bucket(stats_average_ns(stats)),
+				     stats->count);
 	uint64_t counted = 0;
 	int rc = 0;
 	while (rc == 0 && rows_remain(&merged->buckets)) {

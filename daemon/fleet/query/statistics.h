@@ -7,6 +7,8 @@
 struct merged {
 	/* It has no histogram and no metrics, and so needs no release. */
 	struct rollup plain;
+	/* If this is unset, all records count in the bucket of their mean. */
+	bool has_histogram;
 	struct cursor buckets;
 	struct cursor bucket_counts;
 	struct cursor metric_names;
@@ -16,10 +18,10 @@ struct merged {
 };
 
 /* Selects the merged statistics of a group of rows of kprof.rollups. */
-void statistics_select(struct select *select);
+void statistics_select(struct select *select, bool histograms);
 
 /* Reads what statistics_select selected. */
-struct merged statistics_take(struct result *row);
+struct merged statistics_take(struct result *row, bool histograms);
 /*
  * Builds a rollup, which the caller releases, also after a failure. Returns -EBADMSG if the
  * histogram does not add up to the count.

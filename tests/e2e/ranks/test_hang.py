@@ -10,10 +10,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from clickhouse import wait_sent
+from clickhouse import servers, wait_sent
 from client import NCCL_CALLS, NcclProgram
 from dashboard import Dashboard, needs_web
-from engines import ENGINES, running
 from harness import environment, kprofctl, wait_for
 from scraping import page_with
 from wire import HOUR, MINUTE, SECOND, Source, common
@@ -70,8 +69,8 @@ def play(stack, daemon, job, ranks):
 
 
 @pytest.fixture
-def server(stack, folder):
-    return stack.enter_context(running(ENGINES[0], folder))[0]
+def server(stack):
+    return stack.enter_context(servers(1))[0].start().init()
 
 
 @pytest.fixture

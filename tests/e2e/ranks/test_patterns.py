@@ -8,12 +8,9 @@ import random
 import time
 from contextlib import ExitStack
 from datetime import datetime
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
-from clickhouse import wait_sent
-from engines import ENGINES, running
+from clickhouse import servers, wait_sent
 from folding import expire
 from harness import Daemon, environment
 from training_jobs import gpu, only, pause, store_job, train
@@ -44,12 +41,10 @@ def seconds(instant):
 @pytest.fixture(scope="module")
 def node():
     """A daemon that sends to a fleet. Each test has its own jobs in it."""
-    with (
-        TemporaryDirectory(prefix="kprof-test-") as name,
-        running(ENGINES[0], Path(name)) as servers,
-    ):
-        daemon = Daemon(f"{name}/node", clickhouse=servers[0].url, clickhouse_interval="1h")
-        daemon.server = servers[0]
+    with servers(1) as (server,):
+        server.start().init()
+        daemon = Daemon(server.folder / "node", clickhouse=server.url, clickhouse_interval="1h")
+        daemon.server = server
         yield daemon.start()
         daemon.stop()
 

@@ -92,16 +92,14 @@ static int collect_groups(struct groups *groups)
 	return status;
 }
 
-int groups_fetch(const struct session *session, const struct filter_list *filters,
-		 const struct grouping *grouping, bool exact, struct groups *groups)
+static int fetch(const struct session *session, const struct filter_list *filters,
+		 const struct grouping *grouping, Kprof__QueryRequest query, struct groups *groups)
 {
 	char *names[GROUP_KEY_COUNT];
 	for (size_t i = 0; i < grouping->count; i++)
 		names[i] = (char *)group_key_definitions[grouping->keys[i]].name;
-	Kprof__QueryRequest query = KPROF__QUERY_REQUEST__INIT;
 	query.n_by = grouping->count;
 	query.by = names;
-	query.has_exact = query.exact = exact;
 	Kprof__Request request = KPROF__REQUEST__INIT;
 	request.command_case = KPROF__REQUEST__COMMAND_QUERY;
 	request.query = &query;
@@ -109,6 +107,22 @@ int groups_fetch(const struct session *session, const struct filter_list *filter
 	*groups = (struct groups){.grouping = *grouping};
 	int status = answer_fetch(session, &request, filters, &groups->answer);
 	return status == STATUS_OK ? collect_groups(groups) : status;
+}
+
+int groups_fetch(const struct session *session, const struct filter_list *filters,
+		 const struct grouping *grouping, bool exact, struct groups *groups)
+{
+	Kprof__QueryRequest query = KPROF__QUERY_REQUEST__INIT;
+	query.has_exact = query.exact = exact;
+	return fetch(session, filters, grouping, query, groups);
+}
+
+int groups_fetch_sums(const struct session *session, const struct filter_list *filters,
+		      const struct grouping *grouping, struct groups *groups)
+{
+	Kprof__QueryRequest query = KPROF__QUERY_REQUEST__INIT;
+	query.has_no_histograms = query.no_histograms = true;
+	return fetch(session, filters, grouping, query, groups);
 }
 
 static const char *category_of(const struct group *group)

@@ -48,6 +48,13 @@ struct groups {
 int groups_fetch(const struct session *session, const struct filter_list *filters,
 		 const struct grouping *grouping, bool exact, struct groups *groups);
 
+/*
+ * Fetches as groups_fetch does, for a caller that uses no percentiles, which the fleet then need
+ * not merge. A daemon of release 0.1.0 refuses this.
+ */
+int groups_fetch_sums(const struct session *session, const struct filter_list *filters,
+		      const struct grouping *grouping, struct groups *groups);
+
 /* Sets category_self_ns in every group. This leaves the groups sorted by category. */
 void groups_sum_categories(struct groups *groups);
 void groups_release(struct groups *groups);

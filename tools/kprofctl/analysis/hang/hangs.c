@@ -149,7 +149,7 @@ int hang_fetch_kernels(const struct session *session, const struct hang_run *run
 	if (status == STATUS_OK && run->job.name)
 		status = filter_list_add_job(&filters, run->job);
 	if (status == STATUS_OK)
-		status = groups_fetch(session, &filters, &by_process, false, kernels);
+		status = groups_fetch_sums(session, &filters, &by_process, kernels);
 	filter_list_release(&filters);
 	return status;
 }

@@ -81,7 +81,7 @@ int stragglers_find(const struct session *session, const struct filter_list *fil
 	found->kernels = &found->inquiry.data.kernels;
 	if (status == STATUS_OK && found->inquiry.filters.count < filters->count) {
 		found->kernels = &found->chosen_kernels;
-		status = kernels_fetch_by_job(session, filters, &found->chosen_kernels);
+		status = kernels_fetch_by_job(&found->inquiry, filters, &found->chosen_kernels);
 	}
 	if (status != STATUS_OK)
 		return status;

@@ -281,7 +281,7 @@ static void remark_on_rows(struct output *output, const struct stragglers *found
 		unclear += !verdict->causes && !verdict->withheld && !verdict->pattern &&
 			   !verdict->other_work && is_slower(found, suspect);
 		by_steps |= isfinite(verdict->step_ratio);
-		lacked_shapes |= verdict->lacked_shapes;
+		lacked_shapes |= verdict->causes && verdict->lacked_shapes;
 	}
 	if (lacked_shapes)
 		output_remark(output, "The shapes of kernels are only in a node's records, so "
@@ -351,7 +351,8 @@ static int write_summary(struct output *output, const struct stragglers *found)
 	}
 	text_append(&list, "]");
 	for (size_t i = 0; i < found->suspect_count; i++)
-		lacked_shapes |= found->suspects[i].verdict.lacked_shapes;
+		lacked_shapes |= found->suspects[i].verdict.causes &&
+				 found->suspects[i].verdict.lacked_shapes;
 	const struct cell cells[] = {
 		cell_text(text_finish(&list)),
 		found->options.by_gpu ? (struct cell){0} : cell_number((uint64_t)llround(lost_ns)),

@@ -44,29 +44,32 @@ struct group_slice groups_of_job(const struct groups *groups, struct job job)
 	return (struct group_slice){end > first ? &groups->items[first] : NULL, end - first};
 }
 
-int kernels_fetch_by_job(const struct session *session, const struct filter_list *filters,
+/* Release 0.1.0 lists no gaps. It knows no steps and no namespaces either. */
+static bool asks_first_release(const struct inquiry *inquiry)
+{
+	return !inquiry->times.answer.coverage->has_gaps_left_out;
+}
+
+int kernels_fetch_by_job(const struct inquiry *inquiry, const struct filter_list *filters,
 			 struct groups *kernels)
 {
-	return sort_by_job(kernels,
-			   groups_fetch(session, filters, &members_grouping, false, kernels));
+	const struct session *session = inquiry->session;
+	int status = asks_first_release(inquiry)
+			     ? groups_fetch(session, filters, &members_grouping, false, kernels)
+			     : groups_fetch_sums(session, filters, &members_grouping, kernels);
+	return sort_by_job(kernels, status);
 }
 
-/* Release 0.1.0 lists no gaps. It knows no steps and no namespaces either. */
-static bool is_from_first_release(const struct window_data *data)
-{
-	return !data->kernels.answer.coverage->has_gaps_left_out;
-}
-
-int window_data_fetch(const struct session *session, const struct filter_list *filters,
+int window_data_fetch(const struct inquiry *inquiry, const struct filter_list *filters,
 		      struct window_data *data)
 {
 	static const struct grouping by_rank = {{GROUP_JOB, GROUP_RANK}, 2};
 	*data = (struct window_data){0};
-	int status = kernels_fetch_by_job(session, filters, &data->kernels);
-	if (status != STATUS_OK || is_from_first_release(data))
+	int status = kernels_fetch_by_job(inquiry, filters, &data->kernels);
+	if (status != STATUS_OK || asks_first_release(inquiry))
 		return status;
 	return sort_by_job(&data->steps,
-			   steps_fetch(session, filters, &by_rank, false, &data->steps));
+			   steps_fetch(inquiry->session, filters, &by_rank, false, &data->steps));
 }
 
 void window_data_release(struct window_data *data)
@@ -84,9 +87,9 @@ int inquiry_open(const struct session *session, const struct filter_list *filter
 	if (status == STATUS_OK)
 		status = filter_list_copy_sources(&of_sources, filters);
 	if (status == STATUS_OK)
-		status = window_data_fetch(session, &inquiry->filters, &inquiry->data);
-	if (status == STATUS_OK)
 		status = busy_times_fetch(session, &inquiry->filters, false, &inquiry->times);
+	if (status == STATUS_OK)
+		status = window_data_fetch(inquiry, &inquiry->filters, &inquiry->data);
 	if (status == STATUS_OK)
 		status = sources_fetch(session, &of_sources, &inquiry->sources);
 	filter_list_release(&of_sources);
@@ -103,8 +106,8 @@ void inquiry_release(struct inquiry *inquiry)
 
 struct job inquiry_job_of(const struct inquiry *inquiry, const Kprof__Source *source)
 {
-	return is_from_first_release(&inquiry->data) ? (struct job){.name = source->job}
-						     : job_of_source(source);
+	return asks_first_release(inquiry) ? (struct job){.name = source->job}
+					   : job_of_source(source);
 }
 
 uint64_t inquiry_job_end_ns(const struct inquiry *inquiry, struct job job)
@@ -124,7 +127,7 @@ int inquiry_fetch_shapes(const struct inquiry *inquiry, struct job job, struct t
 			 struct group_slice kernels, struct groups *shapes)
 {
 	*shapes = (struct groups){0};
-	if (inquiry->session->fleet || is_from_first_release(&inquiry->data))
+	if (inquiry->session->fleet || asks_first_release(inquiry))
 		return STATUS_OK;
 	uint64_t records = 0;
 	for (size_t i = 0; i < kernels.count; i++)

@@ -42,12 +42,12 @@ void inquiry_release(struct inquiry *inquiry);
  * Fetches the kernels and the steps that `filters` select. The caller releases *data, also after a
  * failure. Returns an exit status, and prints any error.
  */
-int window_data_fetch(const struct session *session, const struct filter_list *filters,
+int window_data_fetch(const struct inquiry *inquiry, const struct filter_list *filters,
 		      struct window_data *data);
 void window_data_release(struct window_data *data);
 
 /* Fetches kernels as window_data_fetch does. The caller releases *kernels, also after a failure. */
-int kernels_fetch_by_job(const struct session *session, const struct filter_list *filters,
+int kernels_fetch_by_job(const struct inquiry *inquiry, const struct filter_list *filters,
 			 struct groups *kernels);
 
 /* Returns the groups of one job, or of the processes that have none. They must be sorted by job. */

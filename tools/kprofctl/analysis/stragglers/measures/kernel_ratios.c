@@ -99,7 +99,7 @@ static void add_compute(struct kernel_ratios *ratios, const struct entry *entry,
 	const Kprof__Kernel *kernel = entry->sample.group->kernel;
 	double own_ns = entry->sample.total_ns;
 	add_spent(&ratios->compute, own_ns, typical_ns);
-	ratios->variance += entry->sample.m2;
+	ratios->error_ns += sqrt(entry->sample.m2);
 	if (strcmp(kernel->class_name, "gemm") == 0)
 		add_spent(&ratios->gemms, own_ns, typical_ns);
 	if (entry->shape.grid[0] != SHAPE_UNKNOWN)

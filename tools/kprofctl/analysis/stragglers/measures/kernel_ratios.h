@@ -29,8 +29,8 @@ struct kernel_ratios {
 	double slower_ns;
 	/* This is the sum of each kernel's typical time, multiplied by its squared ratio. */
 	double squares_ns;
-	/* This is the variance of compute.own_ns, if each call varies on its own. */
-	double variance;
+	/* This is the standard error of compute.own_ns, if the kernels vary together. */
+	double error_ns;
 	uint64_t shared_kernels;
 	uint64_t compute_kernels;
 	uint64_t slower_kernels;

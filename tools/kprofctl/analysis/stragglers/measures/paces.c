@@ -149,6 +149,13 @@ struct steadiness pace_series_steadiness(const struct pace_series *series, size_
 	return (struct steadiness){all.intervals, mean, variance, all.slow_steps / all.steps};
 }
 
+bool paces_beyond_chance(double excess, double variance, double freedom)
+{
+	/* Chance passes this about once in 2,000 tries, by Student's t. */
+	double errors = 4 + 27 / (freedom * sqrt(freedom)) + 10 / freedom;
+	return freedom < 1 || excess > errors * sqrt(variance);
+}
+
 double pace_series_noise(const struct pace_series *series, const struct peer_set *set)
 {
 	double sum = 0, count = 0;
@@ -156,12 +163,12 @@ double pace_series_noise(const struct pace_series *series, const struct peer_set
 		for (const size_t *rank = set->members; rank < set->members + set->count; rank++) {
 			double change = pace_at(series, i, *rank)->ratio -
 					pace_at(series, i - 1, *rank)->ratio;
-			sum += isfinite(change) ? fabs(change) : 0;
+			/* One very long step, such as a checkpoint, must not hide all else. */
+			sum += isfinite(change) ? fmin(change * change, 1) : 0;
 			count += isfinite(change);
 		}
 	}
-	/* For normal noise, that is the standard deviation. */
-	return count ? sum / count * sqrt(M_PI) / 2 : NAN;
+	return count ? sqrt(sum / count / 2) : NAN;
 }
 
 /* Finds the intervals [*first, *end) in which slow ones outnumber the others by the most. */

@@ -44,8 +44,13 @@ struct steadiness {
 struct steadiness pace_series_steadiness(const struct pace_series *series, size_t rank,
 					 double threshold);
 
-/* Returns the usual noise of one interval's ratio in a set, which a lasting change does not raise.
+/*
+ * Returns whether a mean's excess is too large to be chance, given the mean's variance and the
+ * degrees of freedom of that estimate. With none, nothing speaks against it.
  */
+bool paces_beyond_chance(double excess, double variance, double freedom);
+
+/* Returns the usual noise of one interval's ratio in a set. A lasting change hardly raises it. */
 double pace_series_noise(const struct pace_series *series, const struct peer_set *set);
 
 /*

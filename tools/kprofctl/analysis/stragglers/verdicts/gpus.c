@@ -13,7 +13,7 @@
 /* Shapes are read for at most this many jobs, one question each. */
 #define MAX_SHAPE_JOBS 500
 /* A slow GPU's time is this many standard errors above its peers'. */
-#define STANDARD_ERRORS 5
+#define STANDARD_ERRORS 4
 
 /* What is known of one member. */
 struct standing {
@@ -26,6 +26,7 @@ struct standing {
 	bool slow;
 	/* It was compared within its job, or on kernels of equal shape. */
 	bool is_sure;
+	bool lacked_shapes;
 	uint64_t shared_kernels;
 };
 
@@ -158,9 +159,10 @@ static void settle(const struct survey *survey, size_t member)
 	standing->slow = peers_prove_slow_gpu(by_name, by_shape, work_may_differ,
 					      survey->inquiry->threshold);
 	/* Uneven inputs make some GPU the slowest by chance. */
-	standing->slow &= best->compute.own_ns - best->compute.typical_ns >
-			  STANDARD_ERRORS * sqrt(best->variance);
+	standing->slow &=
+		best->compute.own_ns - best->compute.typical_ns > STANDARD_ERRORS * best->error_ns;
 	standing->ratio = spent_ratio(best->compute);
+	standing->lacked_shapes = standing->slow && !has_shapes;
 	standing->shared_kernels = by_name->shared_kernels;
 	standing->is_sure = !standing->alone || kernel_ratios_have_shapes(best) ||
 			    fabs(standing->ratio - 1) <= survey->inquiry->threshold;
@@ -191,6 +193,7 @@ static struct suspect sum_up_gpu(const struct survey *survey, const struct stand
 		suspect.slow_jobs += job->slow;
 		suspect.shared_kernels += job->shared_kernels;
 		is_sure |= job->is_sure;
+		suspect.verdict.lacked_shapes |= job->lacked_shapes;
 		had_peer_in_job |= !job->alone;
 	}
 	/* A single job that ran nowhere else may just have larger inputs than the others. */

@@ -120,7 +120,7 @@ static int judge_span(struct judging *judging, struct time_span span, const bool
 	struct job_window part = {inquiry, &data, judging->whole.job, .span = span};
 	int status = select_job_span(&inquiry->filters, part.job, span, &filters);
 	if (status == STATUS_OK)
-		status = window_data_fetch(inquiry->session, &filters, &data);
+		status = window_data_fetch(inquiry, &filters, &data);
 	if (status == STATUS_OK && job_window_list(&part) < 0)
 		status = report_no_memory();
 	if (status == STATUS_OK && part.by_steps)

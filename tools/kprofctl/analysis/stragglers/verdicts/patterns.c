@@ -26,6 +26,8 @@
 
 /* A group has more work in this share of the intervals. */
 #define GROUP_SHARE 0.9
+/* Fewer intervals do not tell how much that varies. */
+#define GROUP_LEAST_INTERVALS 3
 /* Ranks that take turns at being late make steps vary, by at least this share of the loss. */
 #define ROTATING_SPREAD 0.2
 #define ROTATING_LEAST_STEPS 6
@@ -201,7 +203,7 @@ static double side_ns(const struct sides *sides, bool in_group)
 static bool is_always_heavier(const struct job_window *window, const bool *heavy)
 {
 	const struct step_series *series = &window->series.steps;
-	double compared = 0, heavier = 0;
+	double compared = 0, heavier = 0, sum = 0, squares = 0;
 	for (size_t i = 0; i < series->count; i++) {
 		const struct step_time *times = step_series_at(series, i);
 		struct sides sides = {0};
@@ -209,10 +211,19 @@ static bool is_always_heavier(const struct job_window *window, const bool *heavy
 			if (!window->verdicts[rank].causes)
 				sides_add(&sides, heavy[rank],
 					  times[rank].work_ns / times[rank].steps);
-		compared += sides.ranks[true] && sides.ranks[false];
-		heavier += side_ns(&sides, true) > side_ns(&sides, false);
+		double excess = side_ns(&sides, true) / side_ns(&sides, false) - 1;
+		if (isfinite(excess)) {
+			compared++;
+			heavier += excess > 0;
+			sum += excess;
+			squares += excess * excess;
+		}
 	}
-	return heavier >= GROUP_SHARE * compared;
+	double mean = sum / compared;
+	double variance = fmax(0, squares - mean * sum) / (compared - 1);
+	return heavier >= GROUP_SHARE * compared &&
+	       (compared < GROUP_LEAST_INTERVALS ||
+		paces_beyond_chance(mean, variance / compared, compared - 1));
 }
 
 static int add_group(struct patterns *patterns, const struct job_window *window, bool *heavy)

@@ -9,8 +9,8 @@
 
 /* A flagged rank is slower in this share of its steps. */
 #define MOST_STEPS (2.0 / 3)
-/* Its mean is this many standard errors above that of its peers. */
-#define STANDARD_ERRORS 4
+/* With fewer intervals, only the peers can tell how much a ratio varies. */
+#define LEAST_OWN_INTERVALS 3
 
 /* What is usual among one set of peers. */
 struct usual {
@@ -41,10 +41,13 @@ static bool is_always_slow(const struct job_window *window, size_t rank, const s
 	if (window->series.steps.unit == STEP_ROWS_OF_STEPS)
 		window->verdicts[rank].slow_share = own.slow_share;
 	double others_variance = fmax(0, usual->variances - own.variance) / (usual->ranks - 1);
+	double excess = ratio - usual->ratio.typical;
 	return ratio > 1 + threshold && ratio > usual->ratio.limit &&
 	       own.slow_share >= MOST_STEPS &&
-	       ratio - usual->ratio.typical >
-		       STANDARD_ERRORS * sqrt(others_variance / own.intervals);
+	       paces_beyond_chance(excess, others_variance / own.intervals,
+				   (usual->ranks - 1) * (own.intervals - 1)) &&
+	       (own.intervals < LEAST_OWN_INTERVALS ||
+		paces_beyond_chance(excess, own.variance / own.intervals, own.intervals - 1));
 }
 
 static void judge_by_steps(const struct job_window *window, size_t rank, const struct usual *usual)
