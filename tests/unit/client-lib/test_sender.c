@@ -264,7 +264,7 @@ START_TEST(an_answer_follows_the_batches_of_its_order)
 	ck_assert(!sender_next_order(sender, &order));
 
 	/* An order of a later version is not obeyed as another. */
-	pause.action = KPROF__ACTION__ACTION_FLUSH + 1;
+	pause.action = (Kprof__Action)1000;
 	peer_send(peer, &message);
 	exchange();
 	ck_assert(!sender_next_order(sender, &order));
