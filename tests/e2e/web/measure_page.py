@@ -2,10 +2,8 @@
 
 import os
 import sys
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from statistics import median, quantiles
 from types import SimpleNamespace
 
 from dashboard import Dashboard, requests
@@ -15,16 +13,14 @@ from harness import PROGRAMS, ROOT, TRACES, run
 sys.path.insert(0, str(ROOT / "tests/bench"))
 from kprofbench.traces import write_stream
 
-# The time that each frame's script takes, and the sizes of the timeline's answers.
-WATCH_FRAMES = """{
-    const real = requestAnimationFrame;
-    window.frames_ms = [];
-    window.requestAnimationFrame = (paint) => real((now) => {
-        const began = performance.now();
-        paint(now);
-        if (`${paint}`.includes("paint")) frames_ms.push(performance.now() - began);
-    });
-}"""
+FRAMES = 40
+# Pans to and fro, so that each frame paints all lanes, and needs no request.
+PAN = f"""(async () => {{
+    for (let frame = 0; frame < {FRAMES}; frame++) {{
+        dispatchEvent(new KeyboardEvent("keydown", {{code: frame % 2 ? "KeyA" : "KeyD"}}));
+        await new Promise(requestAnimationFrame);
+    }}
+}})()"""
 SIZES = "performance.getEntriesByType('resource').map((e) => e.decodedBodySize)"
 
 
@@ -32,7 +28,7 @@ def fill(daemon, sources, each, life_s):
     stream = write_stream(SimpleNamespace(traces=TRACES, folder=daemon.folder))
     run(PROGRAMS / "bench_feed", daemon.dir, stream, sources, each, life_s, timeout=3600)
     fold(daemon)
-    daemon.ctl("steps")
+    daemon.ctl("steps", timeout=3600)
 
 
 def cpu_seconds(daemon, web):
@@ -40,6 +36,19 @@ def cpu_seconds(daemon, web):
     stats = (Path(f"/proc/{each.process.pid}/stat").read_text() for each in (daemon, web))
     ticks = sum(int(field) for text in stats for field in text.rpartition(")")[2].split()[11:15])
     return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def frame_ms(page):
+    """The CPU time of the page's thread for a frame: of its script, and with painting too."""
+
+    def seconds():
+        metrics = page.call("Performance.getMetrics")["metrics"]
+        values = {metric["name"]: metric["value"] for metric in metrics}
+        return values["ScriptDuration"], values["TaskDuration"]
+
+    before = seconds()
+    page.evaluate(PAN)
+    return [round(1e3 * (b - a) / FRAMES, 1) for a, b in zip(before, seconds(), strict=True)]
 
 
 def cost(daemon, web, act):
@@ -65,12 +74,8 @@ def test_a_million_launches(page, daemon):
         seconds = cost(daemon, web, lambda: page.open(f"{web.url}&view=timeline"))
         assert len(page.texts(".process")) == 8
         print(f"\nall: {seconds:.2f} CPU-seconds, {max(page.evaluate(SIZES)) / 1e3:.0f} kB")
-        page.evaluate(WATCH_FRAMES)
-        for keys in ("wwww", "ad") * 8:
-            began = time.monotonic()
-            seconds = cost(daemon, web, lambda keys=keys: page.press(keys))
+        page.call("Performance.enable", timeDomain="threadTicks")
+        for _ in range(6):
             length = page.texts("#timeline .head strong")[0]
-            print(f"{keys} to {length}: {seconds:.2f} CPU-s, {time.monotonic() - began:.2f} s")
-        frames = page.evaluate("frames_ms")
-        p95 = quantiles(frames, n=20)[-1]
-        print(f"{len(frames)} frames: median {median(frames):.1f} ms, p95 {p95:.1f} ms")
+            print(f"{length}: {seconds:.2f} CPU-seconds; script and frame: {frame_ms(page)} ms")
+            seconds = cost(daemon, web, lambda: page.press("wwww"))

@@ -127,6 +127,28 @@ def test_a_live_daemon_shows_its_last_day_and_untraced_jobs_and_refreshes(page, 
     page.errors.clear()
 
 
+def test_a_hang_comes_first_even_among_the_jobs_that_were_not_examined(page, web, daemon):
+    now = time.time_ns()
+    for job, steps in (("long", 9), ("short", 5)):
+        wire.store(daemon, training(steps, start=now - HOUR), GPU, job=job, imported=True)
+    with (
+        wire.Source(daemon, job="stuck", rank=0) as ahead,
+        wire.Source(daemon, job="stuck", rank=1) as behind,
+    ):
+        for source, issued in ((ahead, 6), (behind, 5)):
+            times = dict.fromkeys(("last_ns", "last_call_ns"), now - HOUR)
+            counts = common.Communicator(id=1, size=2, issued=issued, calls=[issued], **times)
+            source.flush(communicators=[counts])
+        page.open(f"{web.url}&view=jobs&examined=1")
+        assert column(page, "#jobs", "Job") == ["stuck", "long", "short"]
+        first, _, last = column(page, "#jobs", "Finding")
+        assert first.startswith("hang") and last == "Not examined yet"
+        page.click("#examine")
+        assert column(page, "#jobs", "Finding")[2].startswith("input")
+        page.click("#jobs a", "stuck")
+        assert "rank 1" in page.texts(".finding.bad")[0].lower()
+
+
 def test_a_job_starts_with_explain_and_shows_when_and_where_it_slowed(page, night):
     page.open(f"{night.url}&view=job&job=4812")
     findings = night.json("/api/explain?job=4812")["rows"]
@@ -157,7 +179,9 @@ def test_a_job_starts_with_explain_and_shows_when_and_where_it_slowed(page, nigh
 
     page.click(".change a", "Compare")
     assert settings(page)["view"] == "diff" and "base" not in settings(page)
-    assert "sgemm" in column(page, "#changes", "Kernel")
+    statuses = zip(*(column(page, "#changes", key) for key in ("Kernel", "Status")), strict=True)
+    assert dict(statuses)["sgemm"] == "slower"
+    assert "small" in page.texts(".side option"), "another job can be chosen"
 
 
 def test_two_times_of_one_job_can_be_typed_and_compared(page, night):

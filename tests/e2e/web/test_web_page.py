@@ -11,7 +11,7 @@ from urllib.parse import quote
 import pytest
 import wire
 from clickhouse import Server, wait_sent
-from ctl_data import START, Feed
+from ctl_data import GPU, INPUT, START, Feed, training
 from dashboard import (
     Dashboard,
     chart,
@@ -280,9 +280,9 @@ def test_gpus_with_no_index_are_named_by_their_uuids(page, web, daemon):
     records = [{"start": START, "duration": 1000, "device": n} for n in range(2)]
     wire.store(daemon, records, devices, host="pod")
     page.open(f"{web.url}&view=overview")
-    assert sorted(page.texts(".split .index")) == ["GPU 0a7c31f0", "GPU 1a7c31f0"]
+    assert sorted(page.texts(".split .index")) == ["GPU 0a7c…4d21", "GPU 1a7c…4d21"]
     page.click("#kernels td a")
-    assert sorted(column(page, "#by-gpu", "GPU")) == ["0a7c31f0", "1a7c31f0"]
+    assert sorted(column(page, "#by-gpu", "GPU")) == ["0a7c…4d21", "1a7c…4d21"]
 
 
 def test_among_many_hosts_each_cell_is_nearest_to_its_own_name(page, web, daemon):
@@ -455,6 +455,15 @@ def test_the_fleet_shows_all_nodes_and_what_it_lacks(page, clickhouse, new_daemo
         assert page.texts("[role=alert]") == [] and len(page.texts("#rank-map canvas")) == 1
         page.click("nav a", "Timeline")
         assert "kprofctl web on node0, node1" in page.texts("main .note")[0]
+
+    wire.store(nodes[0], training(130, start=start), GPU, host="node0", job="steps", imported=True)
+    with Dashboard("--dir", nodes[0].dir, "--fleet") as web:
+        wait_for(lambda: web.json("/api/steps?job=steps")["rows"], "the steps in the fleet")
+        page.open(f"{web.url}&view=job&job=steps")
+        assert chart(page, "#steps")["idle: input"] == [INPUT] * 3
+        box = page.locate("#steps canvas")
+        page.drag(*[box["x"] + box["width"] / 2] * 2, box["y"] + 100)
+        assert settings(page)["view"] == "job" and chart(page, "#steps")["idle: input"] == [INPUT]
 
     # With a node gone, the other's bars are only a part of the whole from then on.
     with Feed(nodes[0], host="node0", job="next") as feed:

@@ -21,8 +21,9 @@ import { address, go, gpuFilters, setting, store, timelineAddress, times } from 
 
 const CLASSES = ["gemm", "conv", "attention", "reduction", "elementwise", "other", "communication"];
 const HATCH_PIXELS = 7;
-const FEW_BINS = 12;
-const MOST_LABELS = 14;
+/** A label beyond this share of the axis would hang over the edge, and so narrow the chart. */
+const LABELLED_SHARE = 0.96;
+const MOST_LABELS = 12;
 const MOST_BUCKETS = 60;
 /** All charts over time leave this much room for their axis, so that they line up. */
 export const AXIS_PIXELS = 56;
@@ -170,8 +171,9 @@ export function openOnDrag(canvas, area, { bins, ofSteps }, filtersAt = () => ({
 function roundTicks({ step, bins }) {
   const every = STEPS.find((each) => each % step === 0 && each * MOST_LABELS >= step * bins.length);
   return (/** @type {{ticks: {value: number}[]}} */ axis) => {
-    const round = axis.ticks.filter(({ value }) => every && bins[value].from % every === 0);
-    if (round.length > 2) axis.ticks = round;
+    const inner = axis.ticks.filter(({ value }) => value + 0.5 < LABELLED_SHARE * bins.length);
+    const round = inner.filter(({ value }) => every && bins[value].from % every === 0);
+    axis.ticks = round.length > 2 ? round : inner;
   };
 }
 
@@ -208,8 +210,6 @@ export function overTime(type, description, series, datasets, keys, more = {}) {
     Object.assign(settings.scales.y.ticks, { includeBounds: false });
   }
   if (!series.single) Object.assign(settings.scales.x, { afterBuildTicks: roundTicks(series) });
-  // A label that hangs over the edge would narrow the chart.
-  if (bins.length > FEW_BINS) Object.assign(settings.scales.x.ticks, { align: "inner" });
   Object.assign(settings.plugins.tooltip.callbacks, {
     footer: (/** @type {Tooltip[]} */ [item]) => item && more.footer?.(item.dataIndex) || [],
   });

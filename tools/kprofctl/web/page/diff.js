@@ -21,7 +21,9 @@ import { count, duration, local, naturally, percent, ratio, rfc3339, signed } fr
 import {
   address,
   FILTERS,
+  filters,
   go,
+  MOST_SOURCES,
   parameters,
   setting,
   store,
@@ -114,9 +116,14 @@ function timeField(key, label) {
   return input;
 }
 
-export function diffView() {
+export async function diffView() {
   const [base, next] = [setting("base") ?? "", setting("new") ?? ""];
-  const known = store.sources.map((source) => source.job ?? "");
+  // With a job chosen, the page knows only that one's sources.
+  const others = filters(["host", "user", "label"]);
+  const sources = setting("job")
+    ? (await ask("status", others, { limit: String(MOST_SOURCES) })).rows
+    : store.sources;
+  const known = sources.map((source) => source.job ?? "");
   const jobs = [...new Set([...known, base, next, ""])].sort(naturally);
   const any = setting("job") ? `Job ${setting("job")}` : "Any job";
   const choices = jobs.map((job) => /** @type {Pair} */ ([job, job || any]));

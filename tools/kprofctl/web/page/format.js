@@ -17,13 +17,18 @@ export const STEPS = [
 /** @type {[string, number][]} */
 const UNITS = [["d", 864e11], ["h", 36e11], ["min", 6e10], ["s", 1e9], ["ms", 1e6], ["µs", 1e3]];
 
+const UP_TO_THREE_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+const THREE_DIGITS = new Intl.NumberFormat("en-US", {
+  minimumSignificantDigits: 3,
+  maximumSignificantDigits: 3,
+});
+
 /** Formats a duration with three digits, so that columns read evenly. @param {number | null} ns */
-export function duration(ns, fewestDigits = 3) {
+export function duration(ns, padded = true) {
   if (ns === null) return UNKNOWN;
   const [unit, size] = UNITS.find(([, size]) => Math.abs(ns) >= size * 0.9995) ?? ["ns", 1];
-  const minimumSignificantDigits = size === 1 ? 1 : fewestDigits;
-  const digits = { minimumSignificantDigits, maximumSignificantDigits: 3 };
-  return ns === 0 ? "0" : `${(ns / size).toLocaleString("en-US", digits)} ${unit}`;
+  const digits = size === 1 || !padded ? UP_TO_THREE_DIGITS : THREE_DIGITS;
+  return ns === 0 ? "0" : `${digits.format(ns / size)} ${unit}`;
 }
 
 /** Formats the time of many GPUs, which people count in hours. @param {number | null} ns */
@@ -31,7 +36,7 @@ export const gpuTime = (ns) =>
   ns !== null && ns >= DAY * 1e3 ? `${count(Math.round(ns / HOUR / 1e3))} h` : duration(ns);
 
 /** Formats a duration with no trailing zeros, for axes. @param {number} ns */
-export const roundDuration = (ns) => duration(ns, 1);
+export const roundDuration = (ns) => duration(ns, false);
 
 /** @param {number | null} number */
 export const count = (number) => number?.toLocaleString("en-US") ?? UNKNOWN;
@@ -123,13 +128,15 @@ export const naturally = new Intl.Collator("en", { numeric: true }).compare;
 export function bytes(size) {
   if (size === null) return UNKNOWN;
   const power = Math.min(4, Math.floor(Math.log2(Math.max(size, 1)) / 10));
-  const digits = (size / 1024 ** power).toLocaleString("en-US", { maximumSignificantDigits: 3 });
+  const digits = UP_TO_THREE_DIGITS.format(size / 1024 ** power);
   return `${digits} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-/** Names a GPU by its index, or else by the start of its UUID. @param {Gpu} gpu @param {string} otherwise */
+/** Names a GPU by its index, or else by the two ends of its UUID. @param {Gpu} gpu @param {string} otherwise */
 export const gpuName = ({ gpu, gpu_uuid }, otherwise) =>
-  String(gpu ?? gpu_uuid?.replace(/^(GPU|MIG)-/, "").slice(0, 8) ?? otherwise);
+  String(
+    gpu ?? gpu_uuid?.replace(/^(GPU|MIG)-/, "").replace(/^(.{4}).+(.{4})$/, "$1…$2") ?? otherwise,
+  );
 
 /** @param {number} value @param {number} least @param {number} most */
 export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));

@@ -27,9 +27,21 @@ import {
   sum,
   UNKNOWN,
 } from "./format.js";
-import { gpuFilters, isRunning, store, viewAddress } from "./state.js";
+import {
+  filters,
+  gpuFilters,
+  isRunning,
+  remember,
+  setting,
+  SOURCE_FILTERS,
+  store,
+  TIME_FILTERS,
+  viewAddress,
+} from "./state.js";
 
-const MOST_JOBS = 500;
+const MOST_JOBS = 2000;
+/** A finding costs an `explain`, so only this many jobs get one until more are asked for. */
+const EXAMINED_JOBS = 25;
 /** @type {Record<string, string>} */
 const STATE_TONES = { tracing: "good", finished: "" };
 /** A finding that costs at least this share of a job's GPU time is shown in red. */
@@ -62,7 +74,7 @@ function findingOf(job) {
     );
   }
   if (job.reason) return span("hint", `Not traced: ${job.reason}`);
-  if (job.finding === undefined) return span("hint", "Looking…");
+  if (job.finding === undefined) return span("hint", "Not examined yet");
   return span("hint", job.gpu_ns ? "Nothing stands out" : UNKNOWN);
 }
 
@@ -123,19 +135,56 @@ function summary({ rows, summary: { jobs, gpu_ns, idle_ns } }) {
   ]);
 }
 
+/** Returns all jobs, of which the likeliest to lose time, and any that hang, have their finding.
+ * @param {Job[]} all @param {number} examined */
+async function withFindings(all, examined) {
+  const keyOf = (/** @type {Job} */ job) => JSON.stringify(job.select);
+  const found = await ask("jobs", gpuFilters(), { limit: String(examined), findings: "" });
+  const known = new Set(found.rows.map(keyOf));
+  const others = all.filter((job) => !known.has(keyOf(job)));
+  // A job that has only just stopped has lost little so far.
+  const sources = filters([...SOURCE_FILTERS, ...TIME_FILTERS]);
+  const stopped = others.some(isRunning) ? (await ask("hang", sources)).rows : [];
+  const hangs = (/** @type {Job} */ { job, namespace }) =>
+    stopped.some((row) => row.suspect && row.job === job && row.namespace === namespace);
+  const hung = others.filter(hangs).map((job) => ({
+    ...job,
+    finding: "hang",
+    title: "A rank has stopped",
+  }));
+  return { ...found, rows: [...hung, ...found.rows, ...others.filter((job) => !hangs(job))] };
+}
+
 /** The findings take longer, so the list is shown without them first. */
 export async function jobsView() {
-  const limit = String(MOST_JOBS);
-  const plain = await ask("jobs", gpuFilters(), { limit });
+  const plain = await ask("jobs", gpuFilters(), { limit: String(MOST_JOBS) });
   if (plain.rows.length === 0) return [coverageAlert(plain.coverage), nothing()];
-  const list = (/** @type {Answers["jobs"]} */ { rows, summary, coverage }) => [
-    coverageAlert(coverage, plain.coverage),
-    table(columns(), rows, "sort", "-lost"),
-    rows.length < summary.jobs &&
-    note(`These are the first ${count(rows.length)}. Filters reach all.`),
-  ];
-  const body = fill(div("body filling"), ...list(plain));
-  later(body, ask("jobs", gpuFilters(), { limit, findings: "" }).then(list));
+  const body = div("body filling");
+
+  /** @param {Answers["jobs"]} answer @param {number} examined */
+  function list({ rows, summary: { jobs }, coverage }, examined) {
+    const onclick = () => {
+      remember({ examined: String(4 * examined) });
+      examine(4 * examined);
+    };
+    return [
+      coverageAlert(coverage, plain.coverage),
+      table(columns(), rows, "sort", "-lost"),
+      examined < rows.length && note(
+        `Findings are of the ${
+          count(examined)
+        } jobs with the most time in which nothing was computed. `,
+        el("button", { id: "examine", onclick }, "Examine more"),
+      ),
+      rows.length < jobs &&
+      note(`These are ${count(rows.length)} of ${count(jobs)} jobs. Filters reach all.`),
+    ];
+  }
+
+  const examine = (/** @type {number} */ examined) =>
+    later(body, withFindings(plain.rows, examined).then((answer) => list(answer, examined)));
+  fill(body, ...list(plain, Infinity));
+  examine(Number(setting("examined")) || EXAMINED_JOBS);
   const hint = span("hint", "Worst first, by the GPU time that the largest finding costs.");
   return [coverageAlert(plain.coverage), summary(plain), card("jobs", "Jobs", body, hint)];
 }

@@ -14,6 +14,7 @@ import {
   filters,
   go,
   isRunning,
+  MOST_SOURCES,
   remember,
   setting,
   SOURCE_FILTERS,
@@ -36,9 +37,6 @@ const VIEWS = {
 const REFRESH_MS = 30_000;
 /** A view that is slow to load waits this many times as long before it loads again. */
 const REST_FACTOR = 10;
-
-/** A fleet's year of sources would pass the size of an answer, whatever the time range. */
-const MOST_SOURCES = 20_000;
 
 let shownView = currentView();
 let refreshTimer = 0;

@@ -7,6 +7,9 @@ export const RECORD_FILTERS = ["kernel", "class", "kind", "gpu", "span", "range"
 export const TIME_FILTERS = ["since", "until"];
 export const FILTERS = [...SOURCE_FILTERS, ...RECORD_FILTERS, ...TIME_FILTERS];
 
+/** A fleet's year of sources would pass the size of an answer, whatever the time range. */
+export const MOST_SOURCES = 20_000;
+
 /** @typedef {Record<string, string | string[] | null>} Changes */
 
 export const parameters = () => new URLSearchParams(location.search);

@@ -280,6 +280,7 @@ interface Answers {
   explain: Answer<Finding> & {
     summary: { description: string | null; verdict: string; gpu_name: string | null };
   };
+  hang: Answer<{ job: string | null; namespace: string | null; suspect: boolean | null }>;
   changes: Answer<StepChange>;
   idle: Answer<IdleCause>;
   collectives: Answer<Collective> & { summary: { verdict: string | null } };

@@ -9,10 +9,11 @@ import { gpuFilters, store, timelineAddress, viewAddress } from "../state.js";
 /** A change lasts at least this long, and so did what came before it. */
 const LASTING = 10 * MINUTE;
 
-/** Returns the address of the diff across a change of step time. @param {string} time */
-export function changeAddress(time) {
+/** Returns the address of the diff across a change, in the rank that made it. @param {string} time @param {number | null} rank */
+export function changeAddress(time, rank) {
   const minute = parseInstant(time);
   return viewAddress("diff", {
+    ...rank !== null && { rank: String(rank) },
     "base-since": rfc3339(minute - LASTING),
     "base-until": rfc3339(minute - MINUTE),
     "new-since": rfc3339(minute + MINUTE),
@@ -21,9 +22,9 @@ export function changeAddress(time) {
 }
 
 /** @param {Finding} finding @param {Span | null} run */
-function evidenceLink({ finding, time, kernel_id }, run) {
+function evidenceLink({ finding, time, rank, kernel_id }, run) {
   if (finding !== "hang" && time) {
-    return el("a", { href: changeAddress(time) }, "Compare before and after");
+    return el("a", { href: changeAddress(time, rank) }, "Compare before and after");
   }
   if (kernel_id) {
     return el("a", { href: viewAddress("kernel", { id: kernel_id }) }, "Open the kernel");

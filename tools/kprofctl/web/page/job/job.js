@@ -7,7 +7,7 @@ import { count, duration, percent, spanOf, sum } from "../format.js";
 import { jobName, jobsView, stateBadge } from "../jobs.js";
 import { kernelCard } from "../overview.js";
 import { seriesOf, USUAL_BINS } from "../series.js";
-import { filters, gpuFilters, times } from "../state.js";
+import { filters, gpuFilters, isRunning, times } from "../state.js";
 import { findings } from "./findings.js";
 import { rankMap } from "./rank_map.js";
 import { stepChart, stepSeries } from "./steps.js";
@@ -45,7 +45,7 @@ function overTheRun(job, run) {
   const title = by === "rank" ? "Ranks over time" : "GPUs over time";
   if (job.step_ns === null) {
     const chart = seriesOf(chosen, { by: "class" }).then(classChart);
-    const hint = span("hint", "No steady step was found.");
+    const hint = span("hint", `No steady step was found${isRunning(job) ? " yet" : ""}.`);
     return [
       card("classes", "GPU time by class", later(div("body tall"), chart), hint),
       members > 1 && rankMap(title, by, seriesOf(chosen, { by: `${by},class`, bins })),

@@ -141,7 +141,7 @@ function changeRow(change) {
     { className: "change" },
     span(`badge ${change.ratio > 1 ? "bad" : "good"}`, changeLabel(change)),
     ` ${when}: ${duration(change.before_ns)} to ${duration(change.after_ns)}. ${change.reason} `,
-    el("a", { href: changeAddress(change.time) }, "Compare"),
+    el("a", { href: changeAddress(change.time, change.rank) }, "Compare"),
   );
 }
 

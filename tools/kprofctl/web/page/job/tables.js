@@ -3,7 +3,7 @@
 import { ask } from "../api.js";
 import { classLabel, figure, share, statistics, text } from "../columns.js";
 import { coverageAlert, div, el, fill, later, note, span, table } from "../dom.js";
-import { bytes, count, duration, ratio, sum, UNKNOWN } from "../format.js";
+import { bytes, count, duration, gpuName, gpuTime, ratio, sum, UNKNOWN } from "../format.js";
 import { filters, gpuFilters, store } from "../state.js";
 
 const ROWS = 8;
@@ -18,7 +18,7 @@ export async function idleCauses(told) {
   const columns = [
     { ...text("Cause", "cause"), show: (row) => classLabel(row.cause) },
     share("Share", "percent", (row) => row.cause),
-    figure("Idle", "idle_ns"),
+    figure("Idle", "idle_ns", gpuTime),
     figure("Per step", "per_step_ns", duration, "figure extra"),
     { ...text("The host was in", "range"), style: "name extra" },
   ];
@@ -68,7 +68,7 @@ export async function ranks(told) {
   const columns = [
     text("Rank", "rank"),
     text("Host", "host"),
-    text("GPU", "gpu"),
+    { ...text("GPU", "gpu"), value: (row) => gpuName(row, "") || null },
     {
       ...figure("Slowdown", "slowdown"),
       show: (row) => span(row.flagged ? "badge bad" : "", ratio(row.slowdown)),

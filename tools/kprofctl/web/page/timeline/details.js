@@ -5,7 +5,7 @@ import { classLabel } from "../columns.js";
 import { el, facts, span } from "../dom.js";
 import { bytes, count, duration, local, percent, rfc3339 } from "../format.js";
 import { PARTS } from "../job/steps.js";
-import { causeOf } from "./paint.js";
+import { causeOf } from "./looks.js";
 import { laneFilters } from "./tiles.js";
 
 /** @type {Record<string, string>} */

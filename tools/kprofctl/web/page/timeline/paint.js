@@ -2,70 +2,23 @@
 
 import { hatchPath } from "../charts.js";
 import { colour, sharpen } from "../dom.js";
-import { counted, DAY, duration, local, STEPS, visible } from "../format.js";
+import { clamp, DAY, duration, local, STEPS } from "../format.js";
 import { timesOfLosses, widest } from "../series.js";
+import { unreadLook } from "./looks.js";
 
 const TICK_PIXELS = 110;
 const FONT = "10.5px ui-monospace, monospace";
 const LEAST_LETTERS = 4;
+/** A shorter label has no duration, which must not be cut. */
+const LEAST_TIMED_LETTERS = 10;
 const STRIPE_PIXELS = 3;
-const DARK_TEXT = "#11151d";
 /** The ruler also has ticks under a microsecond. These are in nanoseconds. */
 const TICKS_NS = [10, 20, 50, 100, 200, 500, ...STEPS.map((step) => step * 1e3)];
 
 /** @typedef {import("./viewport.js").Viewport} Viewport */
 /** @typedef {import("./tiles.js").Tile} Tile */
 /** @typedef {import("./rows.js").Row} Row */
-/** @typedef {{fill: string, ink: string, text: string, alpha: number, stripe?: string}} Look */
-
-/** Returns a number from 0 to 1 that is always the same for a name. @param {string} name */
-function hashOf(name) {
-  let hash = 7;
-  for (let i = 0; i < name.length; i++) {
-    hash = Math.imul(hash ^ name.charCodeAt(i), 0x2c1b3c6d) >>> 0;
-  }
-  return hash / 2 ** 32;
-}
-
-/** Returns the name of the colour that a label has in the style sheets and the legend. @param {SliceLabel} label */
-export function toneOf({ kind, cause, class: name }) {
-  if (kind === "memcpy" || kind === "memset") return "copy";
-  return cause ?? (kind === "kernel" ? name : null);
-}
-
-/** @param {SliceLabel} label */
-export const causeOf = ({ cause, detail }) => detail === "untraced" ? "not traced" : cause;
-
-/** Kernels of one class differ a little in shade, so that neighbours can be told apart.
- * @param {SliceLabel[]} labels @param {string | null} chosen the id of the kernel that stands out @returns {Look[]} */
-export function looksOf(labels, chosen) {
-  const dark = matchMedia("(prefers-color-scheme: dark)").matches;
-  const [text, card] = [colour("text"), colour("card")];
-  return labels.map((label) => {
-    const name = visible(label.short_name ?? causeOf(label) ?? "");
-    const tone = toneOf(label);
-    const alpha = chosen && label.kind === "kernel" && label.kernel_id !== chosen ? 0.25 : 1;
-    if (label.kind === "step") return { fill: colour("cold"), ink: text, text: "step", alpha };
-    if (!tone) {
-      const hue = label.kind === "range" ? Math.round(360 * hashOf(name)) : 220;
-      const fill = `hsl(${hue} ${dark ? "24% 32%" : "40% 82%"})`;
-      return { fill, ink: text, text: name, alpha };
-    }
-    if (label.cause) {
-      const fill = `color-mix(in srgb, ${colour(tone)} 20%, ${card})`;
-      return {
-        fill,
-        ink: text,
-        stripe: colour(tone),
-        text: name + (label.range ? ` in ${visible(label.range)}` : ""),
-        alpha,
-      };
-    }
-    const shade = Math.round(4 + 26 * hashOf(name));
-    const fill = `color-mix(in srgb, ${colour(tone)}, white ${shade}%)`;
-    return { fill, ink: alpha < 1 ? text : DARK_TEXT, text: name, alpha };
-  });
-}
+/** @typedef {import("./looks.js").Look} Look */
 
 /** Returns the ticks' places in pixels, with their labels. @param {Viewport} viewport @param {number} width */
 export function ticksOf(viewport, width) {
@@ -111,43 +64,86 @@ export function edgesOf([start_ns, duration_ns], left, perNs) {
  *   pointed: {row: Row, slice: Slice} | null}} Scene */
 /** @typedef {{ctx: CanvasRenderingContext2D, width: number, left: number, perNs: number, letter: number, unread: Look}} Pen */
 
-/** A slice of several records is as pale as they leave it empty. @param {Pen} pen @param {Row} row @param {Look[]} looks */
-function paintRow(
+/** Holds one line of pixels for each row, and one for its stripe. */
+const lines = document.createElement("canvas");
+
+/** Writes a row's two lines. A slice of several records is as pale as they leave it empty.
+ * @param {Pen} pen @param {Row} row @param {Look[]} looks @param {Uint32Array} pixels */
+function fillLines({ width, left, perNs, unread }, { lane, slices }, looks, pixels) {
+  const least = lane.lane === "idle" ? 0 : 0.55;
+  for (const slice of slices) {
+    const [from, to] = edgesOf(slice, left, perNs);
+    if (to <= 0 || from >= width) continue;
+    const look = slice[4] === null ? unread : looks[slice[4]];
+    const density = Math.min(1, (slice[3] ?? slice[1]) * perNs / Math.max(slice[1] * perNs, 1));
+    const alpha = 255 * look.alpha * (least + (1 - least) * density) << 24;
+    // A single record ends a pixel early, which sets it apart from the next.
+    const end = Math.min(slice[2] === 1 && to - from > 3 ? to - 1 : to, width);
+    for (let x = Math.max(from, 0); x < end; x++) {
+      pixels[x] = look.fill | alpha;
+      if (look.stripe !== null) pixels[width + x] = look.stripe | alpha;
+    }
+  }
+}
+
+/** Each row is written as a line of pixels and then stretched, which is far faster than a rectangle for each slice.
+ * @param {Pen} pen @param {Row[]} rows @param {Look[]} looks */
+function paintSlices(pen, rows, looks) {
+  const { ctx, width } = pen;
+  if (rows.length === 0 || width === 0) return;
+  const image = new ImageData(width, 2 * rows.length);
+  const pixels = new Uint32Array(image.data.buffer);
+  rows.forEach((row, index) => fillLines(pen, row, looks, pixels.subarray(2 * index * width)));
+  [lines.width, lines.height] = [image.width, image.height];
+  lines.getContext("2d")?.putImageData(image, 0, 0);
+  ctx.imageSmoothingEnabled = false;
+  for (const [index, { lane, top, height }] of rows.entries()) {
+    ctx.drawImage(lines, 0, 2 * index, width, 1, 0, top + 1, width, height - 2);
+    if (lane.lane !== "idle") continue;
+    ctx.drawImage(
+      lines,
+      0,
+      2 * index + 1,
+      width,
+      1,
+      0,
+      top + height - 1 - STRIPE_PIXELS,
+      width,
+      STRIPE_PIXELS,
+    );
+  }
+}
+
+/** @param {Pen} pen @param {Row} row @param {Look[]} looks */
+function paintNames(
   { ctx, width, left, perNs, letter, unread },
   { lane, slices, top, height },
   looks,
 ) {
   const timed = lane.lane === "steps" || lane.lane === "idle";
-  let [fill, alpha] = ["", 1];
-  for (const slice of slices) {
-    const [, duration_ns, count, busy_ns, label] = slice;
-    const [from, to] = edgesOf(slice, left, perNs);
-    if (to <= 0 || from >= width) continue;
-    const look = label === null ? unread : looks[label];
-    const pixels = Math.max(duration_ns * perNs, 1);
-    const density = busy_ns === null ? 1 : Math.min(1, busy_ns * perNs / pixels);
-    const wanted = look.alpha * (lane.lane === "idle" ? density : 0.55 + 0.45 * density);
-    if (look.fill !== fill) ctx.fillStyle = fill = look.fill;
-    if (wanted !== alpha) ctx.globalAlpha = alpha = wanted;
-    const [x, room] = [Math.max(from, 0), Math.min(to, width + 1) - Math.max(from, 0)];
-    const drawn = count === 1 && to - from > 3 ? room - 1 : room;
-    ctx.fillRect(x, top + 1, drawn, height - 2);
-    // Idle time has only a stripe of full colour, so that it is not taken for work.
-    if (look.stripe) {
-      ctx.fillStyle = fill = look.stripe;
-      ctx.fillRect(x, top + height - 1 - STRIPE_PIXELS, drawn, STRIPE_PIXELS);
-    }
-
-    const letters = Math.floor((room - 8) / letter);
-    if (letters < LEAST_LETTERS || (count > 1 && label !== null)) continue;
-    let text = label === null ? counted(count, "record") : look.text;
-    if (timed && label !== null) text = `${duration(duration_ns)} ${text}`;
-    if (text.length > letters) text = `${text.slice(0, letters - 1)}…`;
-    ctx.fillStyle = fill = look.ink;
-    ctx.globalAlpha = alpha = 1;
-    ctx.fillText(text, x + 4, top + height / 2 + (look.stripe ? -1 : 0.5));
+  if (slices[0]?.[4] === null) {
+    ctx.fillStyle = unread.ink;
+    ctx.fillText(
+      unread.text,
+      clamp(edgesOf(slices[0], left, perNs)[0], 0, width) + 4,
+      top + height / 2 + 0.5,
+    );
   }
-  ctx.globalAlpha = 1;
+  for (const slice of slices) {
+    if (slice[1] * perNs < LEAST_LETTERS * letter) continue;
+    const [, duration_ns, count, , label] = slice;
+    const [from, to] = edgesOf(slice, left, perNs).map((x) => clamp(x, 0, width));
+    const letters = Math.floor((to - from - 8) / letter);
+    if (letters < LEAST_LETTERS || count > 1 || label === null) continue;
+    const look = looks[label];
+    let { text } = look;
+    if (timed && letters >= LEAST_TIMED_LETTERS) {
+      text = `${duration(duration_ns)} ${text}`;
+    }
+    if (text.length > letters) text = `${text.slice(0, letters - 1)}…`;
+    ctx.fillStyle = look.ink;
+    ctx.fillText(text, from + 4, top + height / 2 + (lane.lane === "idle" ? -1 : 0.5));
+  }
 }
 
 /** Draws the ends of steps down through their process, once they are far enough apart. @param {Pen} pen @param {Row} row */
@@ -162,8 +158,7 @@ function paintBoundaries({ ctx, width, left, perNs }, { slices, top, bottom }) {
 /** Hatches the times whose records are gone or lost, and shades what has not been fetched.
  * @param {CanvasRenderingContext2D} ctx @param {Box} box @param {Scene} scene */
 function paintMissing(ctx, box, { viewport, tile: { coverage, span } }) {
-  const at = (/** @type {number} */ time) =>
-    Math.max(0, Math.min(1, viewport.place(time))) * box.width;
+  const at = (/** @type {number} */ time) => clamp(viewport.place(time), 0, 1) * box.width;
   const gone = coverage.caveats.filter(({ code }) => code === "records_gone").map(widest);
   ctx.beginPath();
   for (
@@ -197,17 +192,19 @@ export function paintLanes(canvas, scene) {
     left: viewport.place(tile.span.from) * width,
     perNs: width / viewport.shown.length,
     letter: ctx.measureText("m").width,
-    unread: { fill: colour("unexplained"), ink: colour("text"), text: "", alpha: 0.7 },
+    unread: unreadLook(),
   };
   ctx.translate(0, -scrolled);
-  for (const row of rows) {
-    if (row.top + row.height > scrolled && row.top < scrolled + height) paintRow(pen, row, looks);
-  }
+  const shown = rows.filter((row) =>
+    row.top + row.height > scrolled && row.top < scrolled + height
+  );
+  paintSlices(pen, shown, looks);
+  for (const row of shown) paintNames(pen, row, looks);
   ctx.fillStyle = colour("muted");
   for (const row of rows) if (row.lane.lane === "steps") paintBoundaries(pen, row);
   if (!pointed) return;
   const [from, to] = edgesOf(pointed.slice, pen.left, pen.perNs).map((x) =>
-    Math.max(-2, Math.min(width + 2, x))
+    clamp(x, -2, width + 2)
   );
   Object.assign(ctx, { strokeStyle: colour("text"), lineWidth: 1.5 });
   ctx.strokeRect(from - 0.5, pointed.row.top + 0.5, to - from, pointed.row.height - 1);

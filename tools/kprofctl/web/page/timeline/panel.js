@@ -5,7 +5,8 @@ import { div, el, fill, tooltip } from "../dom.js";
 import { go, setting, viewAddress } from "../state.js";
 import { describe, isLaunch, recordOf } from "./details.js";
 import { listen } from "./input.js";
-import { edgesOf, looksOf, paintLanes, paintRuler, ticksOf } from "./paint.js";
+import { looksOf } from "./looks.js";
+import { edgesOf, paintLanes, paintRuler, ticksOf } from "./paint.js";
 import { Rows } from "./rows.js";
 import { Tiles } from "./tiles.js";
 import { Viewport } from "./viewport.js";
@@ -24,7 +25,7 @@ export class Panel {
   rows = new Rows();
   /** @type {Tile | null} */
   tile = null;
-  /** @type {import("./paint.js").Look[]} */
+  /** @type {import("./looks.js").Look[]} */
   looks = [];
   /** @type {import("./paint.js").Scene["pointed"]} */
   pointed = null;

@@ -23,7 +23,7 @@ const isUnread = ({ slices }) => slices[0]?.[4] === null;
 /** @param {Lane} lane */
 const placeOf = (lane) => [
   Number(isOfHost(lane)),
-  lane.device ?? -1,
+  lane.device ?? Number.MAX_SAFE_INTEGER,
   lane.thread ?? -1,
   ORDER.indexOf(lane.lane),
   lane.stream ?? -1,

@@ -5,8 +5,8 @@ import { classLabel } from "../columns.js";
 import { chosenTime } from "../controls.js";
 import { coverageAlert, div, el, failure, fill, note, nothing, span } from "../dom.js";
 import { duration, formatSpan, naturally, rfc3339, spanOf } from "../format.js";
-import { gpuFilters, remember, store, times, viewAddress } from "../state.js";
-import { toneOf } from "./paint.js";
+import { gpuFilters, namesJob, remember, setting, store, times, viewAddress } from "../state.js";
+import { toneOf } from "./looks.js";
 import { Panel } from "./panel.js";
 import { laneFilters } from "./tiles.js";
 
@@ -23,11 +23,16 @@ function onlyOnNodes() {
   return div("card blank", el("h2", {}, "The fleet has no timeline"), note(hint));
 }
 
-/** Returns the window in the address, or else the time range, or else the time of all records. */
+/** Returns the window in the address, or else the time range, or else the latest job's run. */
 async function firstSpan() {
   const chosen = { from: chosenTime("from"), until: chosenTime("to") };
   if (chosen.until > chosen.from) return chosen;
-  const { summary } = await ask("timeline", gpuFilters(), { kind: "step", bins: "1", limit: "1" });
+  const latest = store.sources.find((source) => source.first !== null)?.job;
+  const flags = { kind: "step", bins: "1", limit: "1" };
+  const ofLatest = latest && !namesJob() && !setting("since") && !setting("until");
+  /** @type {Pair[]} */
+  const selected = ofLatest ? [...laneFilters(), ["job", latest]] : gpuFilters();
+  const { summary } = await ask("timeline", selected, flags);
   return spanOf(summary);
 }
 
