@@ -389,7 +389,8 @@ static int find_facts_of_row(struct groups *groups, const struct filtered_block 
 			      &facts->device);
 }
 
-int groups_add_earlier_block(struct groups *groups, const struct filtered_block *filtered)
+int groups_add_earlier_block(struct groups *groups, const struct filtered_block *filtered,
+			     const struct known_name *const *ranges)
 {
 	const struct records *records = &filtered->block.records;
 	int rc = 0;
@@ -400,7 +401,8 @@ int groups_add_earlier_block(struct groups *groups, const struct filtered_block 
 			continue;
 		struct cached_group place = {.device = records_value(records, COLUMN_DEVICE, row),
 					     .stream = records_value(records, COLUMN_STREAM, row),
-					     .graph = records_value(records, COLUMN_GRAPH, row)};
+					     .graph = records_value(records, COLUMN_GRAPH, row),
+					     .range = ranges ? ranges[i] : NULL};
 		struct group_values facts;
 		rc = find_facts_of_row(groups, filtered, row, &place, &facts);
 		if (rc == 0 && catalog_device_selected(&groups->answer->catalog, facts.device))

@@ -42,7 +42,8 @@ int groups_add_rollup(struct groups *groups, const struct group_values *facts,
 int groups_add_block(struct groups *groups, const struct filtered_block *filtered,
 		     const struct known_name *const *ranges);
 /* Adds to the intervals the time that a block's records ran on after the window's start. */
-int groups_add_earlier_block(struct groups *groups, const struct filtered_block *filtered);
+int groups_add_earlier_block(struct groups *groups, const struct filtered_block *filtered,
+			     const struct known_name *const *ranges);
 /* Sends the groups, and adds their times to the coverage. The answer's snapshot must be closed. */
 int groups_send(struct groups *groups);
 void groups_release(struct groups *groups);

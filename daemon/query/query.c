@@ -101,19 +101,31 @@ static int read_period(void *context, struct known_source *source, const struct 
 	return rc;
 }
 
+/*
+ * Sets *ranges to a new array with the range of each selected row, which the caller frees. It
+ * stays NULL if the groups need none.
+ */
+static int find_ranges(struct query *query, const struct filtered_block *filtered,
+		       const struct known_name ***ranges)
+{
+	bool outer = query->groups.keys & GROUP_BIT(GROUP_OUTER_RANGE);
+	if (!filtered->count || !(outer || query->groups.keys & GROUP_BIT(GROUP_RANGE)))
+		return 0;
+	*ranges = calloc(filtered->count, sizeof(struct known_name *));
+	if (!*ranges)
+		return -ENOMEM;
+	return attribution_find(query->answer, filtered, outer ? RANGE_OUTERMOST : RANGE_INNERMOST,
+				*ranges);
+}
+
 static int read_block(void *context, const struct block_row *row, struct window window)
 {
 	struct query *query = context;
 	struct filtered_block filtered;
 	const struct known_name **ranges = NULL;
-	bool outer = query->groups.keys & GROUP_BIT(GROUP_OUTER_RANGE);
 	int rc = block_filter_apply(query->answer, row, window, &filtered);
-	if (rc == 0 && filtered.count && (outer || query->groups.keys & GROUP_BIT(GROUP_RANGE))) {
-		ranges = calloc(filtered.count, sizeof(struct known_name *));
-		rc = ranges ? attribution_find(query->answer, &filtered,
-					       outer ? RANGE_OUTERMOST : RANGE_INNERMOST, ranges)
-			    : -ENOMEM;
-	}
+	if (rc == 0)
+		rc = find_ranges(query, &filtered, &ranges);
 	if (rc == 0)
 		rc = groups_add_block(&query->groups, &filtered, ranges);
 	free(ranges);
@@ -131,11 +143,15 @@ static int read_earlier_block(void *context, const struct block_row *row, uint64
 	(void)count;
 	struct query *query = context;
 	struct filtered_block filtered;
+	const struct known_name **ranges = NULL;
 	int rc = block_filter_running(query->answer, row, &filtered);
 	if (rc == 0 && filtered.count)
 		rc = attribution_filter_rows(query->answer, &filtered);
 	if (rc == 0)
-		rc = groups_add_earlier_block(&query->groups, &filtered);
+		rc = find_ranges(query, &filtered, &ranges);
+	if (rc == 0)
+		rc = groups_add_earlier_block(&query->groups, &filtered, ranges);
+	free(ranges);
 	filtered_block_release(&filtered);
 	return rc;
 }

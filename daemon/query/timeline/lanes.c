@@ -89,7 +89,7 @@ int lanes_add(struct lanes *lanes, struct lane *lane, struct window record, uint
 	      uint64_t label)
 {
 	uint64_t duration_ns = window_length_ns(record);
-	uint64_t column_ns = (window_length_ns(lanes->window) - 1) / lanes->columns + 1;
+	uint64_t column_ns = lanes->column_ns;
 	struct slice added = {record, count, duration_ns, duration_ns, label};
 	if (duration_ns >= column_ns &&
 	    lane->slice_count < MAX_SLICES_PER_COLUMN * lanes->columns) {

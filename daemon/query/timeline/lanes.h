@@ -57,11 +57,13 @@ struct lane {
 	UT_hash_handle hh;
 };
 
-/* Initialise this with its first three fields. The window must not be empty. */
+/* Initialise this with its first four fields. The window must not be empty. */
 struct lanes {
 	struct answer *answer;
 	struct window window;
 	size_t columns;
+	/* This is rounded up, so the columns cover the window. */
+	uint64_t column_ns;
 	struct lane *table;
 	struct slice_label *labels;
 };

@@ -313,8 +313,13 @@ int answer_timeline(struct answer *answer)
 	if (window_is_empty(answer->selection.window))
 		return 0;
 	answer->coverage.loss_series.interval_ns = MINUTE_NS;
-	struct timeline timeline = {.answer = answer,
-				    .lanes = {answer, answer->selection.window, columns}};
+	struct window window = answer->selection.window;
+	struct timeline timeline = {
+		.answer = answer,
+		.lanes = {.answer = answer,
+			  .window = window,
+			  .columns = columns,
+			  .column_ns = (window_length_ns(window) - 1) / columns + 1}};
 	int rc = answer_read(answer, gather, &timeline);
 	if (rc == 0)
 		rc = lanes_send(&timeline.lanes);

@@ -41,6 +41,15 @@ def test_a_kernel_is_shared_among_the_intervals_that_it_crosses(daemon):
     assert running(inside) == [(MS, 0), (500 * US, 0)]
 
 
+def test_a_kernel_from_before_the_window_keeps_its_range(daemon):
+    with Feed(daemon) as feed:
+        feed.add("forward", [100 * US], kind="range", thread=1, depth=0)
+        feed.add("cudaLaunchKernel", [US], start=START + US, kind="launch", thread=1, correlation=7)
+        feed.add("gemm", [9 * MS], start=START + 10 * US, correlation=7)
+    rows = daemon.rows("series", "--by=range", "--bins=1", *window(START + MS, START + 2 * MS))
+    assert [(row["range"], row["running_ns"]) for row in rows] == [("forward", MS)]
+
+
 def test_a_kernel_of_minutes_is_shared_from_its_rollup_too(daemon):
     with Feed(daemon) as feed:
         feed.add("hung", [SECOND, 150 * SECOND], start=START + 29 * SECOND)

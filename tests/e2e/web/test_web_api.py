@@ -203,4 +203,7 @@ def test_the_dashboard_shows_only_what_its_user_may_see(web, daemon, folder):
     command = (shutil.copy(KPROFCTL, folder), "web", "--listen=127.0.0.1:0")
     with Dashboard("--dir", daemon.dir, command=command, user=4321, cwd=folder) as theirs:
         assert theirs.json("/api/query")["rows"] == theirs.json("/api/status")["rows"] == []
+        inside = "since=2026-03-01T03:12:00.0000005Z&until=2026-03-01T03:13:00Z"
+        for path in (f"/api/timeline?{inside}", f"/api/series?{inside}"):
+            assert theirs.json(path)["rows"] == [] != web.json(path)["rows"]
     assert web.json("/api/query")["rows"]
