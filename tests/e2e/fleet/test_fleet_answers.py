@@ -271,7 +271,8 @@ def test_overview_counts_shared_time_once(fleet, whole):
 def test_diff_and_stragglers_span_nodes(fleet, whole):
     assert assert_same(fleet, whole, "diff", "--base", "host=n0", "--new", "host=n2")
     assert assert_same(fleet, whole, "stragglers", "--by", "gpu", "--job", "train")
-    rows = assert_same(fleet, whole, "stragglers", "--job", "train")
+    # Only a node has single steps to count.
+    rows = assert_same(fleet, whole, "stragglers", "--job", "train", leaving=["slow_steps_percent"])
     assert len(rows) == RANKS
     assert [(row["rank"], row["host"]) for row in rows if row["flagged"]] == [(SLOW_RANK, "n2")]
 

@@ -14,7 +14,7 @@
 #define SLOWDOWN_NS (5 * MINUTE_NS)
 #define SLOWDOWN_SHARE 0.25
 /* Its mean is this many standard errors above the rank's other times. */
-#define SLOWDOWN_ERRORS 6
+#define SLOWDOWN_ERRORS 8
 /* It has a start or an end only if this many steps lie outside it. */
 #define OUTSIDE_STEPS 3
 /* Idle time is only a trace if it is below this share of the work that the rank lacks. */

@@ -8,6 +8,7 @@
  */
 #include "tools/kprofctl/analysis/stragglers/measures/peers.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -62,6 +63,7 @@ static double distance(const struct member *a, const struct member *b, double *v
 	double differing[2] = {0}, all[2] = {0};
 	for (struct pair_walk walk = {.members = {a, b}}; walk_next(&walk);) {
 		const struct sample *either = walk.sides[0] ?: walk.sides[1];
+		assert(either);
 		double calls = walk.sides[0] ? walk.sides[0]->count : 0;
 		double other_calls = walk.sides[1] ? walk.sides[1]->count * scale : 0;
 		bool waits = sample_waits(either);
@@ -85,10 +87,10 @@ static int compare_by_set(const void *left, const void *right, void *context)
 /* Lists the members of each of sets->count sets. */
 static int index_sets(const struct members *members, struct peer_sets *sets)
 {
-	size_t count = sets->count;
-	peer_sets_release(sets);
-	*sets = (struct peer_sets){calloc(count + 1, sizeof(*sets->items)), count,
-				   calloc(members->count + 1, sizeof(*sets->order))};
+	free(sets->items);
+	free(sets->order);
+	sets->items = calloc(sets->count + 1, sizeof(*sets->items));
+	sets->order = calloc(members->count + 1, sizeof(*sets->order));
 	if (!sets->items || !sets->order)
 		return -ENOMEM;
 	for (size_t i = 0; i < members->count; i++)

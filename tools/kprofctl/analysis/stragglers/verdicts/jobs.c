@@ -167,6 +167,7 @@ static int judge_whole(struct judging *judging)
 {
 	struct job_window *whole = &judging->whole;
 	struct pace_series latest = {0};
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): jobs_judge frees the arrays. */
 	int status = job_window_compare(whole, judging->totals);
 	if (status != STATUS_OK)
 		return status;

@@ -291,9 +291,11 @@ static int add_rotating(struct patterns *patterns, const struct job_window *wind
 {
 	size_t count = window->members.count;
 	double *parts_ns = calloc(count + 1, sizeof(*parts_ns));
+	if (!parts_ns)
+		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
 		window->values[i] = steady[i] && !lacks_data(window, i) ? level_ns(window, i) : NAN;
-	double lost_ns = parts_ns ? pace_series_rotation_ns(series, window->values, parts_ns) : -1;
+	double lost_ns = pace_series_rotation_ns(series, window->values, parts_ns);
 	int rc = lost_ns < 0 ? -ENOMEM : 0;
 	struct step_time total = job_window_total(window);
 	if (series->steps.unit != STEP_ROWS_OF_STEPS)

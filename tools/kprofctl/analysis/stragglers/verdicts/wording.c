@@ -81,8 +81,8 @@ void wording_ranks(struct buffer *out, const uint32_t *ranks, size_t count)
 const char *wording_advice(enum pattern_kind kind, enum cause cause)
 {
 	static const char *const for_rank[CAUSE_COUNT] = {
-		[CAUSE_GPU] = "Check that GPU's clocks, temperature and power cap, "
-			      "and whether another process uses it.",
+		[CAUSE_GPU] =
+			"Check that GPU's clocks, temperature, power cap and other processes.",
 		[CAUSE_KERNEL] =
 			"Check whether that rank has larger inputs or shards than its peers.",
 		[CAUSE_HOST] = "Check that rank's CPU load, data loader and NUMA binding.",
