@@ -127,11 +127,11 @@ class Node:
         state = self.init and self.sh("systemctl is-system-running", status=None)
         return state in ("running\n", "degraded\n")
 
-    def power_off(self):
+    def power_off(self, flags=""):
         nspawn, self.nspawn = self.nspawn, None
         if nspawn:
             if self.init:
-                self.sh("systemctl poweroff", status=None)
+                self.sh(f"systemctl poweroff {flags}", status=None)
             try:
                 nspawn.wait(60)
             except subprocess.TimeoutExpired:
@@ -142,7 +142,7 @@ class Node:
             run("find", self.cgroup, "-depth", "-type", "d", "-delete")
 
     def close(self):
-        self.power_off()
+        self.power_off("--force")
         run("umount", self.root, self.container)
 
     def command(self, script, user):

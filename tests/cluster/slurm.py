@@ -36,14 +36,15 @@ class Slurm:
         return self.node.sh(batch, user).strip()
 
     def output(self, job, user="alice"):
-        return self.node.sh(f"cat slurm-{job}[._]*out slurm-{job}.out", user, status=None)
+        return self.node.sh(f"cat slurm-{job}[._]*out", user, status=None)
 
     def wait(self, job, user="alice"):
         """Waits for the job and its epilog, and checks that it succeeded."""
 
         def has_ended():
+            queued = self.node.sh(f"squeue -h -j {job}")
             assert not self.node.sh("sinfo -h --list-reasons"), "the node was drained"
-            return not self.node.sh(f"squeue -h -j {job}")
+            return not queued
 
         until(has_ended, f"job {job} to end")
         states = self.node.sh(f"squeue -h -t all -j {job} -o %T").split()

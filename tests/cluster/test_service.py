@@ -14,7 +14,7 @@ def _installed(node):
 @pytest.fixture(autouse=True)
 def _running_with_no_settings(node):
     yield
-    node.sh(f"rm -f {CONFIG}; systemctl restart kprofd; kprofctl policy --remove --all || true")
+    node.sh(f"rm -f {CONFIG}; systemctl restart kprofd; kprofctl policy --remove --all")
 
 
 def main_pid(node):
@@ -58,7 +58,7 @@ def test_a_reload_fails_on_a_bad_file_and_leaves_the_daemon_running(node):
 def test_with_a_bad_file_commands_give_up_and_jobs_still_run(node):
     node.sh(f"echo 'keep_records = soon' >{CONFIG}")
     node.sh("systemctl restart kprofd", status=1)
-    assert "kprofd --check" in node.sh("timeout 60 kprofctl status", status=1)
+    assert f"{CONFIG}:1: keep_records" in node.sh("timeout 60 kprofctl status", status=1)
     node.play("unstored", 10)
 
 

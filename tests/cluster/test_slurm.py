@@ -73,12 +73,14 @@ def test_an_array_is_selected_whole_or_by_task(node, slurm):
 def test_the_epilog_leaves_the_jobs_explanation_beside_its_output(node, slurm):
     node.sh("mkdir logs", "alice")
     job = slurm.run(f"srun play {STEPS}", "-n 2 -o logs/train-%j.log")
-    (name,) = until(lambda: node.sh("find logs -name '*kprof*' -user alice", "alice").split(), "it")
-    assert f"ob {job}" in node.sh(f"cat {name}", "alice")
-
-    without_gpu = slurm.run("true", "-o logs/other-%j.log")
-    assert node.sh("ls logs/other*", "alice").split() == [f"logs/other-{without_gpu}.log"]
-    assert node.sh("sinfo -h -o %t") == "idle\n"
+    array = slurm.run(f"srun play {STEPS}", "--array=1-2 -o logs/sweep-%A-%a.log")
+    slurm.run("true", "-o logs/no-gpu.log")
+    names = [job, f"{array}_1", f"{array}_2"]
+    reports = node.sh("cd logs && find * -name 'kprof*' -user alice", "alice").split()
+    assert set(reports) == {f"kprof-{name}.txt" for name in names}
+    for name in names:
+        report = node.sh(f"cat logs/kprof-{name}.txt", "alice")
+        assert f"Job {name} " in report and "for input" in report, report
 
 
 def test_a_policy_leaves_out_a_partition_or_a_user(node, slurm, policy):
@@ -118,8 +120,7 @@ def test_the_kill_switch_pauses_a_running_job(node, slurm, policy):
 
 def test_jobs_run_and_the_node_stays_up_while_the_daemon_is_down(node, slurm, policy):
     node.sh("systemctl stop kprofd.socket kprofd")
-    slurm.run(f"srun {kernels(10)}")
-    assert node.sh("sinfo -h -o %t") == "idle\n"
+    assert slurm.output(slurm.run("srun play 'kernel name=step' 'print text=done'")) == "done\n"
 
 
 def test_apptainer_with_the_manuals_bind_paths_traces_unchanged_jobs(node, slurm):

@@ -17,7 +17,7 @@ def test_a_job_loses_nothing_and_then_obeys_a_policy_with_its_old_library(node):
     node.write(PROLOG, f"#!/bin/sh\necho export CUDA_INJECTION64_PATH={LIBRARY}\n", 0o755)
     slurm = Slurm(node, f"TaskProlog={PROLOG}")
     finished = slurm.run("srun play 'kernel name=earlier count=300 duration=1000'")
-    running = slurm.submit(JOB)
+    running = slurm.submit(JOB, "-n 2")
     waiting = slurm.submit(
         "until [ -e judged ]; do sleep 0.2; done | play 'kernel name=idle' wait", "-p debug"
     )

@@ -20,7 +20,7 @@ answers what ran, how long it took, and what changed.
 %install
 mkdir -p "%{buildroot}/usr" "%{buildroot}/etc/kprof"
 tar -xf "%{kprof_tarball}" -C "%{buildroot}/usr" --strip-components=1 --no-same-owner
-sed -i -E 's#[^"=: ]*/(bin/kprof|share/doc/kprof/)#/usr/\1#' "%{buildroot}"/usr/lib/systemd/system/*.service
+sed -i 's#/usr/local/#/usr/#' "%{buildroot}"/usr/lib/systemd/system/*.service
 # The package owns its files, and only the folders that are named after it.
 (cd "%{buildroot}" && find . ! -type d -printf '"/%%P"\n' -o -path '*/kprof*' -printf '%%%%dir "/%%P"\n') >files
 

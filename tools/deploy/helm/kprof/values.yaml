@@ -24,7 +24,7 @@ config: {}
 
 resources:
   requests: {cpu: 100m, memory: 256Mi}
-  limits: {memory: 2Gi}
+  limits: {memory: 4Gi}
 
 probes:
   # How long the daemon may take to start, which includes migrating an older store.
@@ -40,7 +40,7 @@ metrics:
     labels: {}
 
 fleet:
-  # The URL of ClickHouse. Empty: each node keeps its data to itself.
+  # The URL of ClickHouse, or several with commas between them. Empty: each node keeps its data to itself.
   clickhouse: ""
   # A Secret whose key `credentials` holds USER:PASSWORD.
   credentialsSecret: ""
