@@ -57,6 +57,7 @@ add_library(kprofctl_core STATIC
   analysis/explain/find_idle_time.c
   analysis/explain/find_stragglers.c
   analysis/explain/find_work.c
+  analysis/explain/pipeline.c
   analysis/explain/account.c
   analysis/explain/top_finding.c
   analysis/jobs/gpu_time.c

@@ -88,6 +88,24 @@ def test_counts_stay_right_through_a_pause_a_flood_a_restart_and_expiry(daemon):
     assert issued(daemon) == {7: 100110, 8: 1}
 
 
+def test_threads_that_call_at_once_lose_no_count_and_no_record(daemon):
+    with NcclProgram(daemon) as program:
+        program.do("init 1 2 0", "flush")
+        wait_for_shared_memory(program)
+        program.finish("threads 500")
+    assert issued(daemon) == {1: 2000} | dict.fromkeys(range(100, 104), 500)
+    rows = daemon.rows("trace", "--kind=collective", "--limit=all")
+    shared = [row["metrics"]["sequence"] for row in rows if int(row["category"], 16) == 1]
+    assert len(rows) == 4000 and sorted(shared) == list(range(1, 2001))
+
+
+def test_payloads_that_cannot_be_read_count_as_no_call(daemon):
+    with NcclProgram(daemon) as program:
+        program.finish("malformed 7", "call AllReduce 7 8")
+    found = only(list(communicators(daemon).values()))
+    assert (found.id, found.issued, found.HasField("size")) == (7, 1, False)
+
+
 if "thread" not in SANITIZE:  # which does not follow a child that starts a thread
 
     def test_a_forked_child_counts_only_its_own_calls(daemon):

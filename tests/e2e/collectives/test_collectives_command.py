@@ -170,6 +170,19 @@ def test_a_slow_link_is_told_from_a_late_rank_and_from_ranks_that_take_turns(dae
     assert last_counts(daemon.json("collectives", "--job=link", "--by=rank")) == {}
 
 
+def test_statistics_do_not_blame_one_of_two_ranks_that_are_equally_late(daemon):
+    both = job()
+    both[3] = [record | {"duration": record["duration"] + 1000} for record in both[2]]
+    send(daemon, both, "both")
+    send(daemon, job(), "one")
+    expire(daemon, "records")
+    answer = daemon.json("collectives", "--job=both", "--by=rank")
+    assert answer["summary"]["estimated"] and answer["summary"]["late_rank"] is None
+    caused = {row["rank"]: row["caused_wait_ns"] for row in answer["rows"]}
+    assert caused[2] == caused[3] == answer["summary"]["wait_ns"] / 2
+    assert daemon.json("collectives", "--job=one")["summary"]["late_rank"] == 2
+
+
 def test_missing_records_and_ranks_are_never_matched_wrongly(daemon):
     holes = job()
     del holes[1][4:9]
@@ -197,6 +210,23 @@ def test_missing_records_and_ranks_are_never_matched_wrongly(daemon):
     send(daemon, job(), "whole")
     some = daemon.json("collectives", "--job=whole", "--rank=1", "--rank=2")
     assert codes(some) == {"collectives_partial"} and some["summary"]["late_rank"] is None
+
+
+def test_with_no_size_known_a_missing_rank_is_blamed_on_no_other_rank_and_no_link(daemon, traces):
+    daemon.ctl("import", "--job=dlrm", *sorted((traces / "v100_dlrm_8rank").iterdir())[:7])
+    answer = daemon.json("collectives", "--job=dlrm")
+    assert "collectives_partial" in codes(answer) and "at least" in answer["summary"]["verdict"]
+
+    # Rank 2 is late, and from the 12th on rank 0, whose node is another, is later still.
+    made = job(transfer=lambda k: (1 + 9 * (k >= 12)) * MILLISECOND)
+    del made[0]
+    for records in made.values():
+        for record in records:
+            del record["metrics"]["ranks"]
+    send(daemon, made, "split")
+    summary = daemon.json("collectives", "--job=split")["summary"]
+    assert summary["matched"] == 20
+    assert (summary["late_rank"], summary["slow_communicator"]) == (None, None)
 
 
 def test_clocks_may_drift_and_sizes_may_vary_without_end(daemon):

@@ -2,6 +2,7 @@
 
 # Sanitizers: address
 
+import gzip
 import json
 import shlex
 import time
@@ -141,10 +142,75 @@ def test_a_rank_that_became_slow_is_one_finding_and_not_three(daemon, kind):
 def test_a_real_straggler_costs_what_its_study_says(traces, daemon, job, rank, published_slowdown):
     daemon.ctl("import", traces / "jobs" / job)
     answer = explain(daemon)
-    assert sorted(answer["names"]) == ["straggler", "unexplained"]
-    assert answer["straggler"]["rank"] == rank and "bubble" in answer["unexplained"]["evidence"]
+    assert answer["names"] == ["straggler"] and answer["straggler"]["rank"] == rank
+    assert "bubble" in answer["summary"]["description"]
     lost_percent = 100 * (1 - 1 / published_slowdown)
     assert answer["straggler"]["lost_percent"] == pytest.approx(lost_percent, rel=0.1)
+
+
+def test_uneven_inputs_within_a_heavy_stage_are_one_finding(traces, daemon):
+    daemon.ctl("import", traces / "jobs/uneven_inputs")
+    row = only(explain(daemon)["rows"])
+    assert (row["title"], row["rank"]) == ("A different rank is late in each step", None)
+    assert "ranks 32-63" in row["evidence"]
+    # The slowest rank's own time accounts for 22%, and the study gives 35%.
+    assert 25 < row["lost_percent"] < 35
+
+
+def import_kernels(daemon, folder, paths, change=lambda kernels: None):
+    """Imports only the GPU's kernels of some traces, as `change` leaves them."""
+    (folder / "changed").mkdir()
+    for path in paths:
+        trace = json.loads(gzip.decompress(path.read_bytes()))
+        kernels = [each for each in trace["traceEvents"] if each.get("cat") == "kernel"]
+        trace["traceEvents"] = sorted(kernels, key=lambda each: each["ts"])
+        change(trace["traceEvents"])
+        (folder / "changed" / path.stem).write_text(json.dumps(trace))
+    daemon.ctl("import", "--job=changed", folder / "changed")
+
+
+def wait_inside_sends(kernels):
+    """The study timed only transfers. A real NCCL kernel also runs while it waits."""
+    end = kernels[0]["ts"]
+    for kernel in kernels:
+        if "nccl" in kernel["name"] and kernel["ts"] > end:
+            kernel["ts"], kernel["dur"] = round(end, 3), round(kernel["ts"] + kernel["dur"] - end)
+        end = max(end, kernel["ts"] + kernel["dur"])
+
+
+@pytest.mark.parametrize("ranks", [8, 6])
+def test_stages_that_wait_inside_their_sends_are_not_told_to_send_less(
+    traces, daemon, folder, ranks
+):
+    paths = sorted((traces / "jobs/heavy_stage").iterdir())[:ranks]
+    import_kernels(daemon, folder, paths, wait_inside_sends)
+    answer = explain(daemon)
+    if ranks == 8:
+        assert "ranks 6-7" in only(answer["rows"])["title"]
+    else:
+        assert "stages" in answer["communication"]["title"]
+        assert "rank that is not here" in answer["communication"]["evidence"]
+
+
+def test_all_to_alls_are_not_taken_for_a_pipeline(traces, daemon, folder):
+    import_kernels(daemon, folder, [traces / "a100_graphs_triton.json.gz"])
+    answer = explain(daemon)
+    assert answer["names"][0] == "unexplained" and "pipeline" not in json.dumps(answer)
+
+
+def test_the_collectives_of_a_long_job_are_judged_by_their_statistics(daemon):
+    for rank in range(2):
+        call = {"kind": "collective", "name": "AllReduce", "category": "c0", "bytes": 8}
+        places = [{"start": EPOCH + k * 10 * MS, "duration": 10 * MS} for k in range(10_001)]
+        records = [
+            {**kind, **place, "device": 0}
+            for place in places
+            for kind in ({"name": "ncclDevKernel_AllReduce"}, call)
+        ]
+        store(daemon, records, job="long", rank=rank, pid=rank + 1, imported=True)
+    assert "wait for 0% of their time in 10,001" in explain(daemon)["communication"]["evidence"]
+    listed = only(daemon.rows("jobs", "--findings"))["evidence"]
+    assert "at least 0%" in listed and "take turns" in listed
 
 
 def test_a_late_rank_and_a_slower_link_get_different_advice(traces, daemon):
@@ -212,6 +278,9 @@ def test_a_hang_costs_its_silence_once_while_it_lasts_and_after_the_job_was_kill
         assert explain(daemon, "--job", "pausing")["names"] == ["unexplained"]
         listed = [(row["job"], row["finding"]) for row in daemon.rows("jobs", "--findings")]
         assert listed[0] == ("stuck", "hang") and dict(listed)["saving"] == "unexplained"
+        long_ago = [*busy(["a"], 1), *busy(["a"], 1, EPOCH + 600 * MINUTE)]
+        store(daemon, long_ago, GPU, job="idler", imported=True)
+        assert only(daemon.rows("jobs", "--findings", "--limit=1"))["job"] == "stuck"
     wait_for(lambda: daemon.rows("jobs", "--job", "stuck")[0]["state"] == "incomplete", "the end")
     killed = only(explain(daemon, "--job", "stuck")["rows"])
     for row in (live, killed):

@@ -6,10 +6,13 @@
  *   call OPERATION ID BYTES [TIMES [PEER]]
  *   kernel NAME STREAM START_NS DURATION_NS [GRAPH]      a START_NS of 0 is now
  *   clock                                                later kernels start that long after now
+ *   threads TIMES                                        four threads make calls at once
+ *   malformed ID                                         calls whose payloads cannot be read
  *   sleep MS | flush | say TEXT | raise SIGNAL | fork    after a fork the child reads on
  */
 #include <kprof.h>
 #include <nvtx3/nvToolsExtPayload.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -21,6 +24,7 @@
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 
+#define THREADS 4
 #define CALL_SCHEMA (NVTX_PAYLOAD_SCHEMA_ID_STATIC_START + 5)
 #define RANK_SCHEMA NVTX_PAYLOAD_SCHEMA_ID_STATIC_START
 #define ENTRY(owner, field, kind, text)                                 \
@@ -110,6 +114,65 @@ static void record_kernel(const char *name, const uint64_t *numbers)
 						   .graph = numbers[3]});
 }
 
+/* Communicator 1 is shared, and the thread's own has the id 100 plus its stream. */
+static void *call_from_thread(void *context)
+{
+	const uint64_t *stream_and_times = context;
+	struct rank rank = {100 + stream_and_times[0], 2, 0};
+	nvtxPayloadData_t of_rank = {RANK_SCHEMA, sizeof(rank), &rank};
+	struct call calls[] = {{1, 8, 0}, {rank.communicator, 8, 0}};
+	run_function("ncclCommInitRank", NULL, &of_rank, 1);
+	for (uint64_t i = 0; i < stream_and_times[1]; i++) {
+		run_function("ncclGroupStart", NULL, NULL, 1);
+		for (size_t j = 0; j < ARRAY_LENGTH(calls); j++)
+			run_function("ncclAllReduce",
+				     &(nvtxPayloadData_t){CALL_SCHEMA, sizeof(*calls), &calls[j]},
+				     NULL, 1);
+		run_function("ncclGroupEnd", NULL, NULL, 1);
+		record_kernel("ncclDevKernel_AllReduce",
+			      (uint64_t[]){stream_and_times[0], 0, 5, 0});
+		if (i % 100 == 0)
+			kprof_flush(60000);
+	}
+	run_function("ncclCommDestroy", &of_rank, NULL, 1);
+	return NULL;
+}
+
+static void run_threads(uint64_t times)
+{
+	pthread_t threads[THREADS];
+	uint64_t contexts[THREADS][2];
+	for (uint64_t i = 0; i < THREADS; i++) {
+		contexts[i][0] = i;
+		contexts[i][1] = times;
+		if (pthread_create(&threads[i], NULL, call_from_thread, contexts[i]) != 0)
+			exit(1);
+	}
+	for (uint64_t i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static void call_malformed(uint64_t id)
+{
+	struct call call = {id, 8, 0};
+	struct rank negative = {id, -4, -1};
+	uint64_t only_id = id;
+	const nvtxPayloadData_t payloads[] = {
+		{CALL_SCHEMA, sizeof(call), NULL},          {CALL_SCHEMA, 0, &call},
+		{CALL_SCHEMA, sizeof(only_id), &only_id},   {CALL_SCHEMA + 1, sizeof(call), &call},
+		{RANK_SCHEMA, sizeof(negative), &negative},
+	};
+	for (size_t i = 0; i < ARRAY_LENGTH(payloads); i++) {
+		run_function("ncclAllReduce", &payloads[i], &payloads[i], 1);
+		run_function("ncclCommInitRank", NULL, &payloads[i], 1);
+	}
+	const char *names[] = {"",         "nccl",         "ncclConfig",
+			       "ncclComm", "ncclGroupEnd", "ncclAllReduc"};
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		run_function(names[i], &(nvtxPayloadData_t){CALL_SCHEMA, sizeof(call), &call}, NULL,
+			     1);
+}
+
 static void go_on_in_child(void)
 {
 	pid_t child = fork();
@@ -141,6 +204,10 @@ static void run_command(const char *verb, const char *word, const uint64_t *numb
 		run_function("ncclGroupEnd", NULL, NULL, 1);
 	} else if (strcmp(verb, "kernel") == 0) {
 		record_kernel(word, numbers);
+	} else if (strcmp(verb, "threads") == 0) {
+		run_threads(first);
+	} else if (strcmp(verb, "malformed") == 0) {
+		call_malformed(first);
 	} else if (strcmp(verb, "clock") == 0) {
 		origin_ns = clock_wall_ns();
 	} else if (strcmp(verb, "sleep") == 0) {

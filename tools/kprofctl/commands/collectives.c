@@ -11,6 +11,8 @@
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/no_match.h"
 
+/* More records than this would take many seconds to read. */
+#define MAX_RECORDS 1000000
 #define TERMINAL_ROWS 30
 
 enum {
@@ -207,7 +209,8 @@ static int run(const struct invocation *invocation)
 		return status;
 
 	struct collectives found;
-	status = session_close(&session, collectives_fetch(&session, &invocation->filters, &found));
+	status = session_close(
+		&session, collectives_fetch(&session, &invocation->filters, MAX_RECORDS, &found));
 	if (status == STATUS_OK)
 		status = show(invocation, &found, by != NULL, limit);
 	collectives_release(&found);

@@ -7,6 +7,7 @@
 
 #include "proto/util/array.h"
 #include "tools/kprofctl/analysis/explain/explanation_text.h"
+#include "tools/kprofctl/analysis/hang/hangs.h"
 #include "tools/kprofctl/analysis/jobs/job_cells.h"
 #include "tools/kprofctl/commands/commands.h"
 #include "tools/kprofctl/output/report.h"
@@ -94,10 +95,19 @@ static int by_column(const void *left, const void *right, void *context)
 	return order && sort->column != JOB_NAME ? order : (a->job > b->job) - (a->job < b->job);
 }
 
+/* A hang comes first however little it has cost so far, so such a job must not be passed over. */
+static bool may_hang(const struct listed_job *job)
+{
+	return job->has_communicators && job->time.gpus &&
+	       job->stopped_ns / job->time.gpus >= HANG_LISTED_AFTER_NS / 2;
+}
+
 /* Most findings lie in time with no compute, so these jobs are the likeliest to lose most. */
 static int by_time_with_no_compute(const void *left, const void *right)
 {
 	const struct job_row *rows[] = {left, right};
+	if (may_hang(rows[0]->job) != may_hang(rows[1]->job))
+		return may_hang(rows[0]->job) ? -1 : 1;
 	uint64_t times_ns[2];
 	for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
 		const struct gpu_time *time = &rows[i]->job->time;

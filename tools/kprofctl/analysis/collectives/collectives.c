@@ -7,10 +7,9 @@
 #include "tools/kprofctl/analysis/collectives/communicator.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
+#include "tools/kprofctl/views/sources.h"
 #include "tools/kprofctl/views/steps.h"
 
-/* More records than this would take many seconds to read. */
-#define MAX_RECORDS 1000000
 /* With less of them left, the statistics say more than the records. */
 #define KEPT_LEAST_PERCENT 90
 /* Less of the time in collectives than this is no finding, be it waiting or slower transfers. */
@@ -110,7 +109,7 @@ static int read_all(const struct session *session, const struct filter_list *of_
 	int status = STATUS_OK;
 	if (session->fleet)
 		why = "The fleet has no single records";
-	else if (MAX(expected, kernels.all) > MAX_RECORDS)
+	else if (MAX(expected, kernels.all) > found->max_records)
 		why = "There are too many records to match (try --since 5m)";
 	else if (expected)
 		status = reading_add_records(session, of_collectives, found);
@@ -192,6 +191,10 @@ struct doubts {
 	uint64_t guessed;
 	/* This is the time in rows whose communicators have ranks that are not here. */
 	uint64_t partial_ns;
+	/* This is the time in rows of unknown size. They are partial too if the job has more ranks.
+	 */
+	uint64_t unsized_ns;
+	bool job_has_more_ranks;
 };
 
 /* The rows of one communicator must still be next to each other. */
@@ -213,6 +216,8 @@ static struct doubts sum_rows(struct collectives *found)
 		found->wait_ns = stats_sum(found->wait_ns, row->wait_ns);
 		if (row->seen_ranks < row->ranks)
 			doubts.partial_ns = stats_sum(doubts.partial_ns, row->total_ns);
+		if (!row->ranks)
+			doubts.unsized_ns = stats_sum(doubts.unsized_ns, row->total_ns);
 		if (previous && previous->communicator == row->communicator &&
 		    memcmp(&previous->owner, &row->owner, sizeof(row->owner)) == 0)
 			continue;
@@ -223,6 +228,31 @@ static struct doubts sum_rows(struct collectives *found)
 		doubts.unsized += !row->ranks && !is_stream;
 	}
 	return doubts;
+}
+
+static int check_job_size(const struct session *session, const struct filter_list *filters,
+			  const struct collectives *found, struct doubts *doubts)
+{
+	struct filter_list of_sources = {0};
+	struct sources sources = {0};
+	int status = filter_list_copy_sources(&of_sources, filters);
+	if (status == STATUS_OK)
+		status = sources_fetch(session, &of_sources, &sources);
+	const struct collective_owner *owner = &found->rows->owner;
+	uint64_t seen = HASH_COUNT(found->ranks);
+	for (size_t i = 0; status == STATUS_OK && i < sources.count; i++) {
+		const Kprof__Source *source = sources.items[i]->source;
+		struct job job = job_of_source(source);
+		if (strcmp(job.name ?: "", owner->job ?: "") == 0 &&
+		    strcmp(job.namespace ?: "", owner->namespace ?: "") == 0)
+			doubts->job_has_more_ranks |= job_world_size(source) > seen ||
+						      (source->has_rank && source->rank >= seen);
+	}
+	if (doubts->job_has_more_ranks)
+		doubts->partial_ns = stats_sum(doubts->partial_ns, doubts->unsized_ns);
+	sources_release(&sources);
+	filter_list_release(&of_sources);
+	return status;
 }
 
 static uint64_t count_unrecorded(const struct collectives *found)
@@ -257,6 +287,10 @@ static void add_caveats(struct collectives *found, const struct filter_list *fil
 				"Only some ranks of %s are here. Waiting for the others shows as transfer.",
 				units_counted(doubts->partial, "communicator").text),
 			doubts->partial);
+	if (doubts->job_has_more_ranks && !doubts->partial)
+		caveat_list_add(
+			caveats, "collectives_partial",
+			"Only some ranks of the job are here. Waiting for the others shows as transfer.");
 	if (doubts->unsized)
 		add_counted_caveat(
 			caveat_list_add(
@@ -279,11 +313,11 @@ static void add_caveats(struct collectives *found, const struct filter_list *fil
 				filter_definitions[key].name);
 }
 
-static void judge_links(struct collectives *found, uint64_t all_ns)
+static void judge_links(struct collectives *found, const struct doubts *doubts, uint64_t all_ns)
 {
 	for (const struct collective_row *row = found->rows; row < found->rows + found->row_count;
 	     row++)
-		if (row->seen_ranks >= row->ranks &&
+		if (row->seen_ranks >= row->ranks && (row->ranks || !doubts->job_has_more_ranks) &&
 		    percent_of(row->extra_gpu_ns, all_ns) >= NOTABLE_PERCENT &&
 		    (!found->slow_link || row->extra_gpu_ns > found->slow_link->extra_gpu_ns))
 			found->slow_link = row;
@@ -342,14 +376,14 @@ static void judge(struct collectives *found, const struct doubts *doubts)
 		text_append(text, " Who comes last cannot be told without the other ranks.");
 	else if (percent >= NOTABLE_PERCENT)
 		judge_ranks(found);
-	judge_links(found, all_ns);
+	judge_links(found, doubts, all_ns);
 	found->verdict = text_finish(text);
 }
 
 int collectives_fetch(const struct session *session, const struct filter_list *filters,
-		      struct collectives *found)
+		      uint64_t max_records, struct collectives *found)
 {
-	*found = (struct collectives){0};
+	*found = (struct collectives){.max_records = max_records};
 	int status = fetch(session, filters, found);
 	for (struct communicator *each = found->communicators; status == STATUS_OK && each;
 	     each = each->hh.next) {
@@ -361,6 +395,10 @@ int collectives_fetch(const struct session *session, const struct filter_list *f
 	if (status != STATUS_OK)
 		return status;
 	struct doubts doubts = sum_rows(found);
+	if (doubts.unsized_ns && !found->has_several_jobs)
+		status = check_job_size(session, filters, found, &doubts);
+	if (status != STATUS_OK)
+		return status;
 	if (found->row_count)
 		qsort(found->rows, found->row_count, sizeof(*found->rows), compare_rows);
 	HASH_SORT(found->ranks, compare_ranks);

@@ -10,6 +10,12 @@
 #include "proto/wire/job.h"
 #include "tools/kprofctl/views/groups.h"
 
+/* Returns whether it is only a guess that the kernels of one stream are one communicator's. */
+static inline bool communicator_is_stream(const char *name)
+{
+	return strncmp(name, COMMUNICATOR_OF_STREAM, strlen(COMMUNICATOR_OF_STREAM)) == 0;
+}
+
 /* Whose a rank or a communicator is. Equal texts have equal addresses. */
 struct collective_owner {
 	const char *job;
@@ -98,6 +104,7 @@ struct collectives {
 	struct caveat_list caveats;
 
 	/* The rest is private. */
+	uint64_t max_records;
 	struct interned_text *texts;
 	struct communicator *communicators;
 	struct groups statistics;
@@ -106,11 +113,12 @@ struct collectives {
 };
 
 /*
- * Filters that select only some kernels are ignored. The caller releases *found, also after a
- * failure. Returns an exit status, and prints any error.
+ * Filters that select only some kernels are ignored. With over `max_records` it estimates from
+ * statistics. The caller releases *found, also after a failure. Returns an exit status, and prints
+ * any error.
  */
 int collectives_fetch(const struct session *session, const struct filter_list *filters,
-		      struct collectives *found);
+		      uint64_t max_records, struct collectives *found);
 void collectives_release(struct collectives *found);
 
 /* Returns a row's bus bandwidth as NCCL's tests define it, or VALUE_UNKNOWN. */

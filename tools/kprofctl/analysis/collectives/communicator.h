@@ -58,12 +58,6 @@ struct communicator {
 	UT_hash_handle hh;
 };
 
-/* Returns whether it is only a guess that the kernels of one stream are one communicator's. */
-static inline bool communicator_is_stream(const char *name)
-{
-	return strncmp(name, COMMUNICATOR_OF_STREAM, strlen(COMMUNICATOR_OF_STREAM)) == 0;
-}
-
 /* Returns whether no rank can finish the operation before all have begun it. */
 static inline bool operation_waits_for_all(enum collective_operation operation)
 {

@@ -17,6 +17,8 @@
 #define SLOWER_LEAST_COUNT 16
 /* Ranks whose counts differ by more do not have statistics of the same collectives. */
 #define SAME_COUNT_PERCENT 98
+/* A rank that waits for under this share of the longest wait may as well have come last. */
+#define AS_LATE_PERCENT 20
 
 #define REASON_NO_KERNEL "no kernel was found for the calls"
 #define REASON_POINT_TO_POINT "sends and receives do not involve all ranks"
@@ -184,15 +186,17 @@ static uint64_t whole_ns(double time_ns)
 
 /*
  * No rank's kernels can take less than the transfers, so the least mean is an upper bound on those.
- * It is exact if the same rank always comes last.
+ * It is exact if the same rank always comes last. Ranks that are about as late share the blame.
  */
 static void estimate(struct collective_row *row, const struct communicator *communicator)
 {
-	const struct member *last = communicator->members;
-	for (const struct member *each = last; each; each = each->hh.next)
-		if (mean_ns(&each->sums[row->operation]) < mean_ns(&last->sums[row->operation]))
-			last = each;
-	double least_ns = mean_ns(&last->sums[row->operation]);
+	double least_ns = INFINITY, most_ns = 0;
+	for (const struct member *each = communicator->members; each; each = each->hh.next) {
+		least_ns = fmin(least_ns, mean_ns(&each->sums[row->operation]));
+		most_ns = fmax(most_ns, mean_ns(&each->sums[row->operation]));
+	}
+	double late_ns = least_ns + (most_ns - least_ns) * AS_LATE_PERCENT / 100;
+	uint64_t late_ranks = 0;
 	row->transfer_ns = whole_ns(least_ns * (double)row->matched);
 	for (const struct member *each = communicator->members; each; each = each->hh.next) {
 		uint64_t wait_ns = whole_ns((mean_ns(&each->sums[row->operation]) - least_ns) *
@@ -200,8 +204,17 @@ static void estimate(struct collective_row *row, const struct communicator *comm
 		each->rank->count = stats_sum(each->rank->count, row->matched);
 		each->rank->wait_ns = stats_sum(each->rank->wait_ns, wait_ns);
 		row->wait_ns = stats_sum(row->wait_ns, wait_ns);
+		late_ranks += mean_ns(&each->sums[row->operation]) <= late_ns;
 	}
-	last->rank->caused_wait_ns = stats_sum(last->rank->caused_wait_ns, row->wait_ns);
+	uint64_t rest_ns = row->wait_ns;
+	for (const struct member *each = communicator->members; each && late_ranks;
+	     each = each->hh.next) {
+		if (mean_ns(&each->sums[row->operation]) > late_ns)
+			continue;
+		uint64_t share_ns = rest_ns / late_ranks--;
+		each->rank->caused_wait_ns = stats_sum(each->rank->caused_wait_ns, share_ns);
+		rest_ns -= share_ns;
+	}
 }
 
 static const char *check_sums(const struct communicator *communicator,

@@ -6,7 +6,23 @@
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/cli/command_text.h"
+#include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
+
+/* Matching more would keep the reader waiting, so statistics are used beyond these. */
+#define MAX_COLLECTIVE_RECORDS 100000
+#define MAX_COLLECTIVE_RECORDS_IN_LIST 20000
+
+int account_fetch_collectives(struct account *account)
+{
+	if (account->has_collectives)
+		return STATUS_OK;
+	account->has_collectives = true;
+	uint64_t max_records =
+		account->is_one_of_many ? MAX_COLLECTIVE_RECORDS_IN_LIST : MAX_COLLECTIVE_RECORDS;
+	return collectives_fetch(account->session, &account->filters, max_records,
+				 &account->collectives);
+}
 
 uint64_t account_take(struct account *account, enum time_part part, uint64_t wanted_ns)
 {
@@ -24,6 +40,10 @@ uint64_t account_take_delay(struct account *account, enum time_part own_part, si
 	double own_share = (double)slow_gpus / (double)MAX(account->job->time.gpus, 1);
 	uint64_t taken_ns = account_take(account, own_part,
 					 MIN(wanted_ns, (uint64_t)(own_share * (double)wanted_ns)));
+	/* Where stages wait while idle, their communication is mostly transfer. */
+	if (account->is_pipeline &&
+	    account->whole_ns[PART_UNEXPLAINED] > account->whole_ns[PART_COMMUNICATION])
+		taken_ns += account_take(account, PART_UNEXPLAINED, wanted_ns - taken_ns);
 	for (size_t i = 0; i < ARRAY_LENGTH(waiting); i++)
 		taken_ns += account_take(account, waiting[i], wanted_ns - taken_ns);
 	return taken_ns;

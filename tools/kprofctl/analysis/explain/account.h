@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "tools/kprofctl/analysis/collectives/collectives.h"
 #include "tools/kprofctl/analysis/explain/explanation.h"
 #include "tools/kprofctl/analysis/steps/idle_split.h"
 
@@ -42,6 +43,18 @@ struct account {
 	struct idle_split idle;
 	/* These are the job's kernels, copies and memsets, by name. */
 	struct groups work;
+	/* These are empty until a finder has called account_fetch_collectives. */
+	struct collectives collectives;
+	bool has_collectives;
+	/* The ranks are probably stages, and most of their communication is known to be sends. */
+	bool is_pipeline;
+	bool waits_in_sends;
+	/* The findings of stragglers cost this much together. */
+	uint64_t straggling_ns;
+	/* This much was taken for a pipeline's bubble, and is in no finding. */
+	uint64_t bubble_ns;
+	/* The job has ranks that are not in the data. */
+	bool lacks_ranks;
 	/* Each part has this much in all, and no finding has taken this much of it. */
 	uint64_t whole_ns[PART_COUNT];
 	uint64_t left_ns[PART_COUNT];
@@ -49,6 +62,9 @@ struct account {
 	bool has_communication_change;
 	struct explanation *explanation;
 };
+
+/* Fills account->collectives unless that has been done. Returns an exit status. */
+int account_fetch_collectives(struct account *account);
 
 /* Takes at most `wanted_ns` out of a part, and returns how much that was. */
 uint64_t account_take(struct account *account, enum time_part part, uint64_t wanted_ns);

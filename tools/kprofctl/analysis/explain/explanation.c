@@ -12,6 +12,7 @@
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/analysis/explain/account.h"
+#include "tools/kprofctl/analysis/explain/pipeline.h"
 #include "tools/kprofctl/client/unknown_class.h"
 #include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/report.h"
@@ -23,8 +24,8 @@
 #define STEPS_LATE_NS (5 * MINUTE_NS)
 
 static int (*const finders[])(struct account *account) = {
-	find_hang,          find_stragglers, find_changes,         find_idle_time,
-	find_communication, find_copies,     find_dominant_kernel,
+	find_hang,          find_pipeline, find_stragglers,      find_changes, find_idle_time,
+	find_communication, find_copies,   find_dominant_kernel, note_bubble,
 };
 
 /*
@@ -179,6 +180,7 @@ static int explain(const struct session *session, const struct invocation *invoc
 	if (status == STATUS_OK)
 		status = run_finders(&account);
 	job_list_note_ignored_filters(list, &explanation->caveats);
+	collectives_release(&account.collectives);
 	groups_release(&account.work);
 	idle_split_release(&account.idle);
 	filter_list_release(&account.filters);

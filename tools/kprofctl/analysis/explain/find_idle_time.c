@@ -1,17 +1,13 @@
 /* Makes a finding of each cause of idle time that is large after the other findings have had
  * theirs. */
-#include <string.h>
-
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
-#include "tools/kprofctl/analysis/explain/account.h"
+#include "tools/kprofctl/analysis/explain/pipeline.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
 /* A range that holds less of a cause than this is one of many that the host passes through. */
 #define TELLING_RANGE_PERCENT 50
-/* A stage sends or receives at least twice for each of at least two microbatches in a step. */
-#define PIPELINE_LEAST_SENDS 4
 /* Records can be this late, so a shorter silence says nothing. */
 #define STOPPED_LEAST_NS MINUTE_NS
 
@@ -68,15 +64,8 @@ static bool is_pauses(const struct account *account, const struct cause_time *ti
 /* Returns whether the time may be that in which the stages of a pipeline wait for each other. */
 static bool may_be_bubble(const struct account *account, const struct cause_time *time)
 {
-	uint64_t sends = 0;
-	for (size_t i = 0; i < account->work.count; i++) {
-		const struct group *group = &account->work.items[i];
-		if (group->message->kernel && strstr(group->message->kernel->name, "SendRecv"))
-			sends += group->stats.count;
-	}
 	return time->cause == IDLE_UNEXPLAINED && lies_in_steps(account, time) &&
-	       !account->idle.unexplained_meaning &&
-	       sends >= PIPELINE_LEAST_SENDS * account->idle.steps;
+	       !account->idle.unexplained_meaning && account->is_pipeline;
 }
 
 static const char *advice_on(const struct account *account, const struct cause_time *time)
@@ -87,8 +76,8 @@ static const char *advice_on(const struct account *account, const struct cause_t
 	if (time->cause == IDLE_UNEXPLAINED && has_telling_range(time))
 		return "Find what the host does in that range, as with py-spy or perf.";
 	if (may_be_bubble(account, time))
-		return "In a pipeline, use more microbatches or an interleaved schedule. Otherwise "
-		       "trace launch calls too (KPROF_TRACE=launch).";
+		return "In a pipeline, " ADVICE_ON_BUBBLE
+		       ". Otherwise trace launch calls too (KPROF_TRACE=launch).";
 	if (is_pauses(account, time))
 		return "See when the GPUs pause. Checkpoints can be written in the background.";
 	return idle_split_advice(idle, time->cause);
@@ -108,8 +97,10 @@ static void write_evidence(const struct account *account, const struct cause_tim
 		text_append(evidence,
 			    ", mostly outside steps: in start-up, checkpoints or evaluation.");
 	else if (may_be_bubble(account, time))
-		text_append(evidence, ". The ranks send to each other as the stages of a pipeline "
-				      "do, so this is probably its bubble.");
+		text_append_format(evidence,
+				   ". The ranks send to each other as the stages of a pipeline "
+				   "do, so this is probably its bubble.%s",
+				   pipeline_other_cause(account));
 	else if (time->cause == IDLE_UNEXPLAINED && account->idle.unexplained_meaning)
 		text_append_format(evidence, ", %s.", account->idle.unexplained_meaning);
 	else
@@ -128,7 +119,8 @@ static void write_evidence(const struct account *account, const struct cause_tim
 static int add_cause(struct account *account, const struct cause_time *time)
 {
 	enum time_part part = (enum time_part)time->cause;
-	if (account_percent(account, account->left_ns[part]) < FINDING_LEAST_PERCENT)
+	if (account_percent(account, account->left_ns[part]) < FINDING_LEAST_PERCENT ||
+	    (may_be_bubble(account, time) && pipeline_set_bubble_aside(account, part)))
 		return STATUS_OK;
 	struct finding *finding = account_add(
 		account, idle_cause_name(time->cause), account_take(account, part, UINT64_MAX),

@@ -5,8 +5,7 @@
 #include "proto/model/kinds.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
-#include "tools/kprofctl/analysis/collectives/collectives.h"
-#include "tools/kprofctl/analysis/explain/account.h"
+#include "tools/kprofctl/analysis/explain/pipeline.h"
 #include "tools/kprofctl/cli/command_text.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
@@ -91,6 +90,36 @@ static int add_slow_link(struct account *account, const struct collective_row *r
 	return STATUS_OK;
 }
 
+/* Returns a space and a sentence on waiting that the verdict of `collectives` may lack, or "". */
+static const char *unseen_waiting(const struct collectives *found)
+{
+	if (found->is_estimated)
+		return " Ranks that take turns at coming last would not show in that.";
+	return 2 * found->matched < found->count ? " The others may hold more waiting." : "";
+}
+
+/* A receive's kernel runs until the other stage sends, so it holds the bubble. */
+static int add_waiting_stages(struct account *account)
+{
+	if (pipeline_set_bubble_aside(account, PART_COMMUNICATION))
+		return STATUS_OK;
+	struct finding *finding =
+		account_add(account, "communication",
+			    account_take(account, PART_COMMUNICATION, UINT64_MAX), "collectives");
+	if (!finding)
+		return report_no_memory();
+	text_append(&finding->title, "The stages of a pipeline wait for each other, probably");
+	text_append(&finding->evidence, account_word(account, "The GPU only communicates for ",
+						     "The GPUs only communicate for "));
+	append_share(account, finding, STEP_EXPOSED_COMMUNICATION,
+		     account->job->time.communication_ns);
+	text_append(&finding->evidence, ", mostly in sends and receives between single ranks. "
+					"Those include the wait for the other rank.");
+	text_append(&finding->evidence, pipeline_other_cause(account));
+	text_append(&finding->advice, "In a pipeline, " ADVICE_ON_BUBBLE ".");
+	return STATUS_OK;
+}
+
 static int add_exposed(struct account *account, const struct collectives *found)
 {
 	double percent;
@@ -98,6 +127,8 @@ static int add_exposed(struct account *account, const struct collectives *found)
 	if (!largest ||
 	    account_percent(account, account->left_ns[PART_COMMUNICATION]) < MOVING_LEAST_PERCENT)
 		return STATUS_OK;
+	if (account->waits_in_sends)
+		return add_waiting_stages(account);
 	/* The verdict is about all of the time in collectives, so also that of earlier findings. */
 	bool has_verdict =
 		found->verdict && !found->slow_link && !has_finding(account, "straggler");
@@ -116,12 +147,14 @@ static int add_exposed(struct account *account, const struct collectives *found)
 	append_share(account, finding, STEP_EXPOSED_COMMUNICATION,
 		     account->job->time.communication_ns);
 	if (has_verdict)
-		text_append_format(&finding->evidence, ". %s", found->verdict);
+		text_append_format(&finding->evidence, ". %s%s", found->verdict,
+				   is_waiting ? "" : unseen_waiting(found));
 	else
 		text_append_format(&finding->evidence, ", %.0f%% of it in %.60s.%s", percent,
 				   largest->message->kernel->short_name,
-				   found->verdict ? ""
-						  : " That may include waiting for other ranks.");
+				   found->verdict && found->matched == found->count
+					   ? ""
+					   : " That may include waiting for other ranks.");
 	text_append(
 		&finding->advice,
 		is_waiting ? "A faster network would not help: see what the late ranks do first."
@@ -134,14 +167,11 @@ int find_communication(struct account *account)
 {
 	if (account_percent(account, account->left_ns[PART_COMMUNICATION]) < FINDING_LEAST_PERCENT)
 		return STATUS_OK;
-	struct collectives found;
-	int status = collectives_fetch(account->session, &account->filters, &found);
-	if (status == STATUS_OK && found.slow_link)
-		status = add_slow_link(account, found.slow_link);
-	if (status == STATUS_OK)
-		status = add_exposed(account, &found);
-	collectives_release(&found);
-	return status;
+	int status = account_fetch_collectives(account);
+	const struct collectives *found = &account->collectives;
+	if (status == STATUS_OK && found->slow_link)
+		status = add_slow_link(account, found->slow_link);
+	return status == STATUS_OK ? add_exposed(account, found) : status;
 }
 
 int find_copies(struct account *account)
