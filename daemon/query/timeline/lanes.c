@@ -89,17 +89,17 @@ int lanes_add(struct lanes *lanes, struct lane *lane, struct window record, uint
 	      uint64_t label)
 {
 	uint64_t duration_ns = window_length_ns(record);
-	uint64_t column_ns = lanes->column_ns;
+	uint64_t offset_ns = MAX(record.from_ns, lanes->window.from_ns) - lanes->window.from_ns;
+	size_t column = MIN(offset_ns / lanes->column_ns, lanes->columns - 1);
 	struct slice added = {record, count, duration_ns, duration_ns, label};
-	if (duration_ns >= column_ns &&
+	if (duration_ns >= lanes->column_ns &&
 	    lane->slice_count < MAX_SLICES_PER_COLUMN * lanes->columns) {
 		if (ARRAY_RESERVE(lane->slices, lane->slice_capacity, lane->slice_count + 1) < 0)
 			return -ENOMEM;
 		lane->slices[lane->slice_count++] = added;
 		return 0;
 	}
-	uint64_t offset_ns = MAX(record.from_ns, lanes->window.from_ns) - lanes->window.from_ns;
-	struct slice *slice = &lane->slices[MIN(offset_ns / column_ns, lanes->columns - 1)];
+	struct slice *slice = &lane->slices[column];
 	if (slice->count == 0) {
 		*slice = added;
 		return 0;

@@ -73,7 +73,7 @@ def click(page, x, y):
 
 
 def details(page):
-    return dict(zip(page.texts("#tooltip dt"), page.texts("#tooltip dd"), strict=True))
+    return dict(page.each("#tooltip dt", "[e.textContent, e.nextSibling.textContent]"))
 
 
 def bar(page, card, index):
