@@ -199,6 +199,20 @@ def test_a_fleet_that_is_catching_up_blames_only_the_slow_gpu(node):
     assert {row["rank"] for row in answer["rows"] if row["withheld"]} == {5, 6, 7}
 
 
+def test_a_short_slowdown_counts_only_if_nearly_all_its_steps_are_slow(daemon):
+    def begins(rank, seconds):
+        return {"kernels": 1.2} if rank == 1 and seconds > 40 else {}
+
+    def streak(rank, seconds):
+        return begins(rank, seconds) if int(seconds) % 6 else {}
+
+    store_job(daemon, "lasting", train(begins, steps=70))
+    store_job(daemon, "streak", train(streak, steps=70))
+    (row,) = [row for row in daemon.rows("stragglers") if row["flagged"]]
+    assert (row["job"], row["rank"], row["cause"]) == ("lasting", 1, "gpu")
+    assert seconds(row["since"]) == pytest.approx(40, abs=1.5)
+
+
 def test_a_slowdown_is_dated_to_the_hour_once_the_minutes_are_gone(daemon):
     def fault(rank, seconds):
         return {"kernels": 1.2} if rank == 1 and seconds > 10 * 3600 else {}

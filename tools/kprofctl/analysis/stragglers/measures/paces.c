@@ -13,6 +13,8 @@
 #define SLOWDOWN_STEPS 10
 #define SLOWDOWN_NS (5 * MINUTE_NS)
 #define SLOWDOWN_SHARE 0.25
+/* A short one may be a streak of chance, unless this share of its steps is slow. */
+#define SHORT_SLOWDOWN_STEPS 0.95
 /* Its mean is this many standard errors above the rank's other times. */
 #define SLOWDOWN_ERRORS 8
 /* It has a start or an end only if this many steps lie outside it. */
@@ -198,7 +200,7 @@ bool pace_series_find_slowdown(const struct pace_series *series, size_t rank, do
 {
 	size_t first, end, count = series->steps.count;
 	find_slowest_stretch(series, rank, 1 + threshold, &first, &end);
-	struct stretch slow = sum_stretch(series, rank, first, end, 0);
+	struct stretch slow = sum_stretch(series, rank, first, end, 1 + threshold / 2);
 	if (slow.steps < SLOWDOWN_STEPS)
 		return false;
 	struct stretch before = sum_stretch(series, rank, 0, first, 0);
@@ -209,7 +211,8 @@ bool pace_series_find_slowdown(const struct pace_series *series, size_t rank, do
 	*span = (struct time_span){series->steps.intervals[first].since_ns,
 				   series->steps.intervals[end - 1].until_ns};
 	bool lasts = span->until_ns - span->since_ns >= SLOWDOWN_NS ||
-		     slow.steps >= SLOWDOWN_SHARE * (before.steps + slow.steps + after.steps);
+		     (slow.steps >= SLOWDOWN_SHARE * (before.steps + slow.steps + after.steps) &&
+		      slow.slow_steps >= SHORT_SLOWDOWN_STEPS * slow.steps);
 	bool is_clear = rise > SLOWDOWN_ERRORS * noise / sqrt(slow.intervals);
 	if (before.steps < OUTSIDE_STEPS)
 		span->since_ns = 0;
