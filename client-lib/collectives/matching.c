@@ -4,10 +4,11 @@
  * traces launch calls. So a kernel takes the first waiting call that can be its own:
  *
  * 1. The call has the kernel's operation, and was made before the kernel started.
- * 2. A GPU does not idle while it has a kernel to start. So calls from after its last idle time
+ * 2. A communicator whose last kernel was on another stream comes after the others.
+ * 3. A GPU seldom idles while it has a kernel to start. So calls from after its last idle time
  *    come before older ones, which got no kernel: they failed, were captured in a graph, or their
  *    kernels' records were lost. This is how one missing kernel does not shift all later matches.
- * 3. A communicator whose last kernel was on the same stream comes before the others.
+ *    The rule is not used if it would leave one of the stream's next kernels with no call.
  *
  * The calls wait in a ring. The program's threads append to it under the lock, and the sender
  * thread owns the part that it has seen:
@@ -36,6 +37,9 @@
 /* Busy time is kept in slots of about a millisecond. Two idle ones in a row are an idle time. */
 #define SLOT_BITS 20
 #define SLOT_COUNT 8192
+/* Rule 3 looks at this many kernels, and waits this long for them to come. */
+#define LOOKAHEAD_KERNELS 256
+#define LOOKAHEAD_NS (2 * SECOND_NS)
 
 struct nccl_kernel {
 	uint64_t start_ns;
@@ -293,10 +297,18 @@ static void give_up(struct matching *self, struct sender *sender, size_t index)
 	call_at(self, index)->is_done = true;
 }
 
+static bool is_of_other_stream(struct matching *self, const struct collective_call *call,
+			       uint64_t stream)
+{
+	const struct last_stream *last = find_stream(self, call->communicator);
+	return last && last->stream != stream;
+}
+
 /* How well a call fits a kernel is a sum of these, for rules 2 and 3. */
 enum fit {
-	FIT_NO_STREAM_YET = 1,
-	FIT_SAME_STREAM = 2,
+	FIT_OTHER_STREAM_AFTER_IDLE = 1,
+	FIT_NO_STREAM_YET = 2,
+	FIT_SAME_STREAM = 3,
 	FIT_AFTER_IDLE = 4,
 };
 
@@ -307,19 +319,56 @@ static int fit_of(struct matching *self, const struct collective_call *call,
 	    (kernel->operation != COLLECTIVE_GENERIC &&
 	     collective_kernel_of(kernel->operation) != collective_kernel_of(call->operation)))
 		return -1;
-	int fit =
-		call->time_ns >= idle_ns && call->time_ns <= kernel->start_ns ? FIT_AFTER_IDLE : 0;
+	bool is_after_idle = call->time_ns >= idle_ns && call->time_ns <= kernel->start_ns;
 	const struct last_stream *last = find_stream(self, call->communicator);
-	if (!last)
-		return fit + FIT_NO_STREAM_YET;
-	return last->stream == kernel->stream ? fit + FIT_SAME_STREAM : fit;
+	if (last && last->stream != kernel->stream)
+		return is_after_idle ? FIT_OTHER_STREAM_AFTER_IDLE : 0;
+	return (last ? FIT_SAME_STREAM : FIT_NO_STREAM_YET) + (is_after_idle ? FIT_AFTER_IDLE : 0);
 }
 
-/* No call before `from` is waiting. */
-static void match_kernel(struct matching *self, struct sender *sender, size_t from,
-			 const struct nccl_kernel *kernel)
+/* Returns whether a call that may be of the stream has been waiting since before that time. */
+static bool has_call_before(struct matching *self, size_t from, uint64_t stream, uint64_t time_ns)
 {
-	uint64_t idle_ns = last_idle_ns(self, call_at(self, from)->time_ns, kernel->start_ns);
+	for (size_t i = from; i < self->seen && call_at(self, i)->time_ns < time_ns; i++)
+		if (!call_at(self, i)->is_done &&
+		    !is_of_other_stream(self, call_at(self, i), stream))
+			return true;
+	return false;
+}
+
+/*
+ * Returns whether the calls since `idle_ns` are enough for the kernel at `index` and for the next
+ * ones on its stream.
+ */
+static bool has_enough_calls(struct matching *self, size_t from, size_t index, uint64_t idle_ns)
+{
+	uint64_t stream = self->kernels[index].stream;
+	size_t spare[COLLECTIVE_OPERATION_COUNT] = {0};
+	for (size_t i = index; i < MIN(self->kernel_count, index + LOOKAHEAD_KERNELS); i++) {
+		const struct nccl_kernel *kernel = &self->kernels[i];
+		if (kernel->stream != stream || kernel->operation == COLLECTIVE_GENERIC)
+			continue;
+		for (; from < self->seen &&
+		       call_at(self, from)->time_ns <= kernel->start_ns + CLOCK_SLACK_NS;
+		     from++) {
+			const struct collective_call *call = call_at(self, from);
+			spare[collective_kernel_of(call->operation)] +=
+				!call->is_done && call->time_ns >= idle_ns &&
+				!is_of_other_stream(self, call, stream);
+		}
+		size_t *count = &spare[collective_kernel_of(kernel->operation)];
+		if (*count == 0)
+			return false;
+		--*count;
+	}
+	return true;
+}
+
+/* No call before `from` is waiting. For rule 3, the GPU was last idle at `idle_ns`, unless that is
+ * 0. */
+static void match_kernel(struct matching *self, struct sender *sender, size_t from,
+			 const struct nccl_kernel *kernel, uint64_t idle_ns)
+{
 	int best_fit = -1;
 	size_t best = 0;
 	for (size_t i = from; i < self->seen && best_fit < FIT_AFTER_IDLE + FIT_SAME_STREAM &&
@@ -339,7 +388,8 @@ static void match_kernel(struct matching *self, struct sender *sender, size_t fr
 	for (size_t i = from; i < best; i++) {
 		const struct collective_call *call = call_at(self, i);
 		bool is_overtaken = call->communicator == chosen->communicator ||
-				    (best_fit >= FIT_AFTER_IDLE && call->time_ns < idle_ns);
+				    (best_fit >= FIT_AFTER_IDLE && call->time_ns < idle_ns &&
+				     !is_of_other_stream(self, call, kernel->stream));
 		if (!call->is_done && shares_kernel(call, chosen))
 			best = i;
 		else if (!call->is_done && is_overtaken &&
@@ -360,20 +410,40 @@ static int compare_kernels(const void *left, const void *right)
 	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
 }
 
-static void match_kernels(struct matching *self, struct sender *sender)
+/* Returns whether the kernels that follow the one at `index` are still to come, and may be awaited.
+ */
+static bool may_look_further(const struct matching *self, size_t index, enum seal seal)
+{
+	return seal == SEAL_PLAIN && self->kernel_count - index < LOOKAHEAD_KERNELS &&
+	       self->seen - self->first < self->capacity / 8 &&
+	       clock_wall_ns() < self->kernels[index].start_ns + LOOKAHEAD_NS;
+}
+
+static void match_kernels(struct matching *self, struct sender *sender, enum seal seal)
 {
 	if (!self->kernel_count)
 		return;
 	self->has_had_kernel = true;
 	qsort(self->kernels, self->kernel_count, sizeof(*self->kernels), compare_kernels);
-	size_t from = self->first;
-	for (size_t i = 0; i < self->kernel_count; i++) {
+	size_t from = self->first, done = 0;
+	for (; done < self->kernel_count; done++) {
 		while (from < self->seen && call_at(self, from)->is_done)
 			from++;
-		if (from < self->seen)
-			match_kernel(self, sender, from, &self->kernels[i]);
+		if (from == self->seen)
+			continue;
+		const struct nccl_kernel *kernel = &self->kernels[done];
+		uint64_t idle_ns =
+			last_idle_ns(self, call_at(self, from)->time_ns, kernel->start_ns);
+		if (has_call_before(self, from, kernel->stream, idle_ns)) {
+			if (!has_enough_calls(self, from, done, idle_ns))
+				idle_ns = 0;
+			else if (may_look_further(self, done, seal))
+				break;
+		}
+		match_kernel(self, sender, from, kernel, idle_ns);
 	}
-	self->kernel_count = 0;
+	self->kernel_count -= done;
+	memmove(self->kernels, self->kernels + done, self->kernel_count * sizeof(*self->kernels));
 }
 
 /* A call that is sent early goes on waiting, or else its kernel would be given to the next call. */
@@ -420,7 +490,7 @@ void matching_send(struct sender *sender, enum seal seal)
 	for (size_t i = first_new; i < self->seen; i++)
 		if (call_at(self, i)->has_no_kernel)
 			give_up(self, sender, i);
-	match_kernels(self, sender);
+	match_kernels(self, sender, seal);
 	send_overdue(self, sender, seal);
 	free_done_calls(self);
 }

@@ -86,6 +86,33 @@ def test_a_busy_gpu_keeps_calls_waiting_for_as_long_as_it_takes(daemon):
     assert [row[2:] for row in found] == [(10, 11), (20, 21)]
 
 
+def test_a_gpu_that_idles_with_kernels_queued_does_not_shift_them(daemon):
+    """The second kernel would have no call if the first took the later one."""
+    found = records(
+        daemon,
+        *("call AllReduce 1 10", "sleep 20", "call AllReduce 1 20", "clock"),
+        f"kernel gemm 7 1 {5000 * MILLISECOND}",
+        f"kernel {ALL_REDUCE} 20 {5000 * MILLISECOND} 11",
+        # They come in two batches.
+        "sleep 600",
+        f"kernel {ALL_REDUCE} 20 {5001 * MILLISECOND} 21",
+    )
+    assert [row[2:] for row in found] == [(10, 11), (20, 21)]
+
+
+def test_a_stream_that_waits_for_long_keeps_its_calls_while_others_go_on(daemon):
+    found = records(
+        daemon,
+        *("call AllReduce 1 10", f"kernel {ALL_REDUCE} 20 0 11", "flush"),
+        *("call AllReduce 2 20", f"kernel {ALL_REDUCE} 24 0 21", "flush"),
+        *("call AllReduce 1 30", "sleep 20", "call AllReduce 2 40", "call AllReduce 2 50", "clock"),
+        f"kernel {ALL_REDUCE} 24 100 41",
+        f"kernel {ALL_REDUCE} 20 200 31",
+        f"kernel {ALL_REDUCE} 24 300 51",
+    )
+    assert [row[2:] for row in found[2:]] == [(40, 41), (30, 31), (50, 51)]
+
+
 def test_calls_that_share_a_kernel_have_one_record(daemon):
     everybody = [f"call {verb} 1 100 1 {peer}" for peer in range(4) for verb in ("Send", "Recv")]
     found = records(
