@@ -60,7 +60,9 @@ void process_forgo_sender_thread(void)
 int process_configure(const struct options *options)
 {
 	lock_acquire();
-	bool begun = started || !source_list_is_empty() || recorders_exist();
+	/* An untraced process has its thread early, and the policy must not make this call fail. */
+	bool begun = !switches.untraced_reason &&
+		     (started || !source_list_is_empty() || recorders_exist());
 	if (!begun)
 		switches_configure(options);
 	lock_release();

@@ -41,6 +41,8 @@
 #define SOCKET_WAIT_MS 4
 #define GATHER_WAIT_NS (500 * MICROSECOND_NS)
 #define ALONE_CHECK_NS (200 * MILLISECOND_NS)
+/* An untraced process has no record to lose, and a daemon can read its goodbye after its exit. */
+#define UNTRACED_STORING_NS (200 * MILLISECOND_NS)
 
 enum phase {
 	PHASE_IDLE,
@@ -70,6 +72,7 @@ struct sender_thread {
 	uint64_t pause_changed_ns;
 
 	enum phase phase;
+	uint64_t storing_since_ns;
 	/* This is the newest flush that a round has covered. */
 	uint64_t flush_taken;
 	/* While an order is carried out, these are the source that it came for and its answer. */
@@ -298,6 +301,13 @@ static void gather(struct sender_thread *self)
 		if (source->sender)
 			source->awaited_batch = sender_progress(source->sender).sealed_batch;
 	self->phase = PHASE_STORING;
+	self->storing_since_ns = clock_steady_ns();
+}
+
+static bool has_waited_enough(const struct sender_thread *self)
+{
+	return switches.untraced_reason && self->phase == PHASE_STORING &&
+	       clock_steady_ns() - self->storing_since_ns > UNTRACED_STORING_NS;
 }
 
 static struct source *first_awaited(void)
@@ -390,7 +400,7 @@ static void take_turn(struct sender_thread *self)
 		gather(self);
 		poll_sources(self);
 	}
-	if (self->phase != PHASE_IDLE && is_cut_off())
+	if ((self->phase != PHASE_IDLE && is_cut_off()) || has_waited_enough(self))
 		end_round(self, false);
 	else if (self->phase == PHASE_STORING && !first_awaited())
 		end_round(self, true);

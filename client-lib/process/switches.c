@@ -96,6 +96,9 @@ void switches_configure(const struct options *options)
 {
 	ASSERT_LOCKED();
 	chosen_options = *options;
+	/* It stays untraced, and its thread reads the settings. A forked child gets the options. */
+	if (switches.untraced_reason)
+		return;
 	if (loading_pid)
 		read_settings();
 	if (switches.loaded)

@@ -90,20 +90,23 @@ static void read_saved_if_changed(struct policy_keeper *keeper)
 		return;
 	}
 	Kprof__Policy *policy;
-	int rc = policy_file_read(keeper->saved, &policy);
+	/* The same holds for files that were deleted, or a store that was moved, during a stop. */
+	bool has_only_copy = !stamp.inode && policy_file_stamp(keeper->published).inode;
+	const char *path = has_only_copy ? keeper->published : keeper->saved;
+	int rc = policy_file_read(path, &policy);
 	if (rc == -ENOMEM || rc == -EMFILE || rc == -ENFILE ||
 	    (rc < 0 && !(policy = policy_for_damaged_file())))
 		return;
 	keeper->unreadable = (struct failure){0};
 	if (rc < 0)
 		failure_set(&keeper->unreadable, rc,
-			    "cannot read %s (%s), so nothing is traced: set the rules again",
-			    keeper->saved, rc == -EBADMSG ? "it is damaged" : strerror(-rc));
-	keeper->must_save = !keeper->has_fleet && policy->fleet_ns;
+			    "cannot read %s (%s), so nothing is traced: set the rules again", path,
+			    rc == -EBADMSG ? "it is damaged" : strerror(-rc));
+	keeper->must_save = has_only_copy || (!keeper->has_fleet && policy->fleet_ns);
 	if (!keeper->has_fleet)
 		drop_fleet_rules(policy);
-	if (stamp.inode)
-		log_policy(policy, "as it was saved");
+	if (stamp.inode || has_only_copy)
+		log_policy(policy, has_only_copy ? "from its copy" : "as it was saved");
 	keeper->saved_stamp = stamp;
 	adopt(keeper, policy);
 	keeper->changed_unasked = true;

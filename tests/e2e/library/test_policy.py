@@ -1,17 +1,16 @@
 """A node's policy, with the real library, daemon and kprofctl, and the stand-in GPU."""
 
-# Sanitizers: address
-
 import json
 import os
 import shutil
 import signal
 import stat
+import time
 
 import pytest
 import wire
 from client import CLIENT, client, counts, coverage, only, start_client
-from harness import KPROFCTL, LIBKPROF, ROOT, can_unshare, run, wait_for
+from harness import KPROFCTL, LIBKPROF, ROOT, SANITIZE, can_unshare, run, wait_for
 from scraping import page_with
 from standin import traced
 from tracing import WORK_KINDS, calls_of_kprof, gate, kernel, source, switched
@@ -47,6 +46,10 @@ def starts_traced(daemon, script="", **variables):
     return "not tracing" not in run(CLIENT, *words, env=env).stderr
 
 
+def endings(daemon):
+    return {(row["state"], row["reason"]) for row in daemon.rows("status")}
+
+
 def is_told_to_pause(daemon, **who):
     """Asks the daemon, as a library that knows of policies."""
     with wire.Source(daemon, knows_policy=True, **who) as connected:
@@ -65,9 +68,8 @@ def test_a_process_that_starts_untraced_never_touches_cupti_and_stays_so(player,
     assert "the policy still leaves out 1 source" in daemon.ctl("resume").stderr
     program.finish()
 
+    wait_for(lambda: endings(daemon) == {("finished", UNTRACED)}, "its goodbye")
     assert not calls_of_kprof(player) and counts(daemon) == {}
-    ended = source(daemon)
-    assert (ended["job"], ended["state"], ended["reason"]) == ("late", "finished", UNTRACED)
     found = coverage(daemon, "--job", "late")
     assert only(found["gaps"])["reason"] == UNTRACED
     assert only(found["caveats"])["code"] == "gap_policy"
@@ -160,6 +162,17 @@ def test_it_lasts_across_a_restart_and_a_reboot(daemon, folder):
     assert rules(daemon) == [] and not published(daemon).exists()
 
 
+def test_deleting_the_stores_files_during_a_stop_does_not_switch_tracing_on(daemon):
+    trace(daemon, "off", "--job", "j")
+    daemon.stop()
+    saved(daemon).unlink()
+    daemon.ctl("policy", "--trace", "off", "--job", "k")
+    for path in daemon.folder.glob("kprof.db*"):
+        path.unlink()
+    daemon.start()
+    assert rules(daemon) == [("off", "j"), ("off", "k")] and saved(daemon).exists()
+
+
 def test_a_share_picks_the_same_whole_jobs_in_every_library_and_daemon(new_daemon):
     one, other = new_daemon().start(), new_daemon().start()
     trace(one, "30%")
@@ -204,19 +217,46 @@ def test_a_rule_can_name_an_array_a_task_or_a_namespace(daemon):
     assert [starts_traced(daemon, POD_NAMESPACE=name) for name in ("prod", "dev")] == [False, True]
 
 
-def test_a_job_that_the_program_names_or_a_child_takes_is_judged_by_that_name(daemon):
+def test_a_job_that_the_program_names_is_judged_by_that_name(daemon):
     trace(daemon, "off", "--job", "out")
     assert not starts_traced(daemon, "job out") and starts_traced(daemon, "job in", KPROF_JOB="out")
-    script = "record parent 1 fork setenv KPROF_JOB {} record child 1 flush 30000 exit 0"
-    daemon.ctl("clear", "--all")
-    for parent, child, name in ("out", "in", "child"), ("in", "out", "parent"):
-        client(script.format(child), daemon.env(KPROF_JOB=parent))
-        wait_for(lambda: counts(daemon, "--job", "in").get(name) == 1, "its record")  # noqa: B023
-    assert counts(daemon, "--job", "out") == {}
-
     program = start_client("record k 1 job out record k 1 wait", daemon.env(KPROF_JOB="renamed"))
     wait_for(lambda: PAUSED in [row["reason"] for row in daemon.rows("status")], "its pause")
     program.finish()
+
+
+if "thread" not in SANITIZE:  # which does not follow a child that starts a thread
+
+    def test_a_forked_child_is_judged_anew(daemon):
+        trace(daemon, "off", "--job", "out")
+        script = "record parent 1 fork setenv KPROF_JOB {} record child 1 flush 30000 exit 0"
+        for parent, child, name in ("out", "in", "child"), ("in", "out", "parent"):
+            client(script.format(child), daemon.env(KPROF_JOB=parent))
+            wait_for(lambda: counts(daemon, "--job", "in").get(name) == 1, "its record")  # noqa: B023
+        assert counts(daemon, "--job", "out") == {}
+
+
+def test_configuring_succeeds_whether_or_not_the_process_is_traced(daemon):
+    """A range that the level leaves out makes the library ask the policy, and records nothing."""
+    script = f"begin r 9 end configure {1 << 24} record k 1"
+    for share in "off", "on":
+        trace(daemon, share)
+        client(script, daemon.env(KPROF_JOB=share))
+    assert [(row["job"], row["count"]) for row in daemon.rows("query", "--by=job")] == [("on", 1)]
+
+
+def test_an_untraced_process_hardly_waits_for_a_stuck_daemon_and_is_still_counted(daemon):
+    def seconds():
+        began = time.monotonic()
+        client("record k 1", daemon.env())
+        return time.monotonic() - began
+
+    trace(daemon, "off")
+    daemon.process.send_signal(signal.SIGSTOP)
+    # A traced process waits for 1.9 s. A loaded machine may slow some runs down, but not all.
+    wait_for(lambda: seconds() < 1.8, "a quick exit")
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: endings(daemon) == {("finished", UNTRACED)}, "their goodbyes")
 
 
 @pytest.mark.skipif(not can_unshare(), reason="a container needs root and namespaces")
@@ -232,6 +272,7 @@ def test_a_container_with_its_own_uids_needs_only_the_sockets_folder(daemon, fol
     trace(daemon, "off", "--user", ALICE, "--user", "0")
     for uid in ALICE, BOB:
         run("unshare", "--mount", "sh", "-c", script, uid, env=env)
+    wait_for(lambda: endings(daemon) == {("finished", UNTRACED), ("finished", None)}, "both")
     found = {row["uid"]: (row["records"], row["reason"]) for row in daemon.rows("status")}
     assert found == {ALICE: (0, UNTRACED), BOB: (1, None)}
 

@@ -84,13 +84,15 @@ static int become_owner(const char *dir)
 	return STATUS_OK;
 }
 
-/* A change starts from the saved file. If that is lost, it must at least be able to switch off. */
+/* A change starts from the saved file, or else its copy. Even if that is damaged it can switch off.
+ */
 static int change(const struct paths *paths, const Kprof__Request *request, uint32_t uid,
 		  Kprof__Policy **out)
 {
 	Kprof__Policy *old;
-	if (policy_file_read(paths->saved, &old) < 0) {
-		report_note("cannot read %s, so it counts as one rule that is off", paths->saved);
+	const char *path = policy_file_stamp(paths->saved).inode ? paths->saved : paths->published;
+	if (policy_file_read(path, &old) < 0) {
+		report_note("cannot read %s, so it counts as one rule that is off", path);
 		old = policy_for_damaged_file();
 	}
 	if (!old)
