@@ -57,6 +57,21 @@ bool slurm_rank(uint32_t *rank)
 	return *rank != 0 || !is_in_slurm_script() || rank_from_variable("LOCAL_RANK", rank);
 }
 
+/* The task prolog notes ARRAY_TASK=JOB, and leaves that alone in a job that inherits the three. */
+bool slurm_array_is_inherited(void)
+{
+	const char *noted = settings_variable("KPROF_SLURM_ARRAY_TASK");
+	const char *array = settings_variable("SLURM_ARRAY_JOB_ID");
+	const char *task = settings_variable("SLURM_ARRAY_TASK_ID");
+	const char *job = settings_variable("SLURM_JOB_ID");
+	if (!noted || !array || !task || !job)
+		return false;
+	char name[SCHEDULER_TEXT_BYTES];
+	size_t length = (size_t)snprintf(name, sizeof(name), "%s_%s=", array, task);
+	return length < sizeof(name) && strncmp(noted, name, length) == 0 &&
+	       strcmp(noted + length, job) != 0;
+}
+
 bool kubernetes_rank(uint32_t *rank)
 {
 	uint32_t index, local_rank, workers;

@@ -15,6 +15,12 @@ bool slurm_rank(uint32_t *rank);
 bool kubernetes_rank(uint32_t *rank);
 
 /*
+ * Returns whether the array's variables are known to be another job's. Slurm passes them on to a
+ * plain job that a task of an array submits.
+ */
+bool slurm_array_is_inherited(void);
+
+/*
  * Returns the name of the pod's Indexed Job, or else that of the pod, or NULL outside a pod. The
  * text is in `room` or in the environment.
  */

@@ -159,6 +159,8 @@ static void load_labels(struct identity *identity)
 	for (size_t i = 0; i < ARRAY_LENGTH(scheduler_variables); i++) {
 		const char *key = scheduler_variables[i];
 		const char *value = settings_variable(key);
+		if (strstr(key, "SLURM_ARRAY_") && slurm_array_is_inherited())
+			continue;
 		if (value && !find_label(identity, key) &&
 		    put_label(identity, key, value, false) < 0)
 			log_line("ignoring %s, which is over a limit", key);

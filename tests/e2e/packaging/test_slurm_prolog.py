@@ -7,6 +7,7 @@ import re
 import shutil
 
 import pytest
+from client import client
 from harness import BUILD, LIBKPROF, ROOT, environment, run, wait_for
 from standin import cupti
 
@@ -48,6 +49,22 @@ def test_the_prolog_leaves_other_tools_alone_and_succeeds_without_the_library(li
     assert exports() == {}
 
 
+def test_a_job_that_a_task_of_an_array_submits_is_no_part_of_the_array(daemon, exports):
+    def start(inherited, **from_slurm):
+        """The prolog runs for the batch script, and again for each task of srun."""
+        variables = inherited | from_slurm
+        for _ in range(2):
+            variables |= exports(**variables)
+        client("record k 1", daemon.env(**variables))
+        return variables
+
+    task = start({}, SLURM_JOB_ID="18", SLURM_ARRAY_JOB_ID="17", SLURM_ARRAY_TASK_ID="1")
+    start(task, SLURM_JOB_ID="25")
+    start(task, SLURM_JOB_ID="31", SLURM_ARRAY_JOB_ID="30", SLURM_ARRAY_TASK_ID="1")
+    arrays = {row["job"]: row["array_job"] for row in daemon.rows("status")}
+    assert arrays == {"18": "17", "25": None, "31": "30"}
+
+
 def given_to_apptainer(folder, **variables):
     (folder / "apptainer").symlink_to(shutil.which("env"))
     env = environment(PATH=f"{folder}:{os.environ['PATH']}", **variables)
@@ -71,6 +88,17 @@ def test_the_wrapper_adds_its_paths_and_passes_on_only_plain_values(folder):
         "APPTAINERENV_KPROF_DIR": str(folder),
         "APPTAINERENV_SLURM_JOB_ID": "17",
     }
+
+
+def test_a_clean_container_of_a_batch_script_is_not_taken_for_rank_0(daemon, folder):
+    script = {"SLURM_JOB_ID": 17, "SLURM_PROCID": 0, "SLURM_TASK_PID": 99}
+    given = given_to_apptainer(
+        folder, CUDA_INJECTION64_PATH=LIBKPROF, KPROF_DIR=daemon.dir, **script
+    )
+    inside = {name.removeprefix("APPTAINERENV_"): value for name, value in given.items()}
+    client("record k 1", daemon.env() | inside)
+    assert [(row["job"], row["rank"]) for row in daemon.rows("status")] == [("17", None)]
+    assert "batch script" in daemon.ctl("query", "--job", 17, "--rank", 0).stderr
 
 
 def test_the_wrapper_binds_nothing_that_is_missing(folder):

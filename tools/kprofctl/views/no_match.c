@@ -23,6 +23,7 @@ void no_match_hint(const struct filter_list *filters)
 	uint64_t until_ns;
 	bool has_since = find_time(filters, FILTER_SINCE, &since_ns);
 	const char *kind = filter_list_value(filters, FILTER_KIND);
+	const char *rank = filter_list_value(filters, FILTER_RANK);
 	bool ranges = kind && strcmp(kind, "range") == 0;
 	if (has_since && find_time(filters, FILTER_UNTIL, &until_ns) && since_ns >= until_ns)
 		report_note("nothing matches: --since (%s) is not before --until (%s)",
@@ -40,6 +41,11 @@ void no_match_hint(const struct filter_list *filters)
 	else if (has_since)
 		report_note("nothing matches since %s; 'kprofctl status' shows what is stored",
 			    units_local(since_ns, TIME_FORMAT, 0).text);
+	else if (rank && strcmp(rank, "0") == 0)
+		report_note(
+			"nothing matches the filters; 'kprofctl status' shows what is stored. A "
+			"process that a batch script starts without srun has no rank: leave out "
+			"--rank, or set KPROF_RANK");
 	else if (filters->count > 0)
 		report_note("nothing matches the filters; 'kprofctl status' shows what is stored");
 	else
