@@ -142,7 +142,8 @@ def test_promtool_objects_only_to_the_spelling_that_dcgm_exporter_has_too(daemon
 
 
 def test_prometheus_agrees_with_query_and_answers_the_dashboard(daemon, prometheus, installed):
-    with wire.Source(daemon, job="4812", labels={"POD_NAME": "trainer-0"}) as source:
+    pod = {"POD_NAME": "trainer-0", "POD_NAMESPACE": "red"}
+    with wire.Source(daemon, job="4812", labels=pod) as source:
         source.flush(communicators=[common.Communicator(id=7, issued=1, size=4, last_ns=EPOCH)])
         for number in range(2):
             step(source, number)
@@ -156,7 +157,7 @@ def test_prometheus_agrees_with_query_and_answers_the_dashboard(daemon, promethe
         check_sums(daemon, prometheus)
         for number in (1, 2):
             records = training(9, start=EPOCH + number * wire.MINUTE)
-            wire.store(daemon, records, [{**gpu(4), "ordinal": 0}], job="7")
+            wire.store(daemon, records, [{**gpu(4), "ordinal": 0}], job="7", labels=pod)
             fold(daemon)
             wait_for(lambda n=number: prometheus.value("kprof_steps_total") == 8 * n, "steps", 60)
         dashboard = json.loads((installed / "grafana.json").read_text())
@@ -206,6 +207,8 @@ def check_dashboard(prometheus, dashboard):
         expression = filled(target)
         result = (prometheus.query if target.get("instant") else prometheus.graph)(expression)
         assert result and all(math.isfinite(value) for _, value in result), expression
+        # Equal names in two namespaces are two jobs.
+        assert all("namespace" in labels for labels, _ in result if "hpc_job" in labels), expression
         for label in re.findall(r"{{(\w+)}}", target.get("legendFormat", "")):
             assert all(label in labels for labels, _ in result), expression
 
