@@ -154,6 +154,44 @@ def test_rows_by_user(ask):
     assert times == [(me, 1, 9, 2), (str(ALICE), 2, 6 + 1 + 1, 3 + 1 + 1)]
 
 
+def test_idle_and_diff_by_user_agree_with_each_users_own_answer(ask):
+    rows = ask("idle", "--by", "user", "--job", "owned")
+    assert [(row["uid"], row["idle_ns"] / SECOND) for row in rows] == [(0, 7), (ALICE, 3)]
+    for uid in 0, ALICE:
+        own = [
+            {k: row[k] for k in row.keys() - {"user", "uid"}} for row in rows if row["uid"] == uid
+        ]
+        assert own and own == ask("idle", "--job", "owned", "--user", uid)
+    rows = ask("diff", "--by", "user", "--base", "job=owned", "--new", f"job=owned,user={ALICE}")
+    counts = {row["uid"]: (row["base_count"], row["new_count"]) for row in rows}
+    assert counts == {0: (2, 0), ALICE: (6, 6)}
+
+
+def test_collectives_know_users_and_arrays(daemon):
+    for uid, job, labels, count in (
+        (0, "18", task(17, 1), 2),
+        (0, "19", {}, 1),
+        (ALICE, "20", {}, 5),
+    ):
+        for rank, duration in enumerate([10, 40]):
+            call = {"kind": "collective", "name": "AllReduce", "category": "c", "device": 0}
+            records = [
+                call
+                | {"start": EPOCH + 100 * n - duration, "duration": duration, "bytes": 8}
+                | {"metrics": {"ranks": 2, "sequence": n, "calls": 1}}
+                for n in range(1, count + 1)
+            ]
+            with acting_as(uid):
+                source = Source(daemon, job=job, labels=labels, rank=rank, pid=rank, imported=True)
+            source.finish(records)
+    rows = daemon.rows("collectives", "--by", "user")
+    sums = [(row["uid"], row["count"], row["transfer_ns"], row["wait_ns"]) for row in rows]
+    assert sums == [(ALICE, 5, 50, 150), (0, 3, 30, 90)]
+    for flags in [], ["--by", "rank"]:
+        rows = daemon.rows("collectives", "--job", "17", *flags)
+        assert {whose(row) for row in rows} == {("18", None, "17", 1)}
+
+
 def test_released_csv_columns_keep_their_places(node):
     text = node.ctl("query", "--by", "job,rank", "--job", "17_1", "--format", "csv").stdout
     header, row = csv.reader(text.splitlines())

@@ -31,8 +31,9 @@ enum {
 static const struct flag flags[] = {
 	[FLAG_BASE] = {"base", "FILTERS", "the earlier run: job=4790, or since=2d,until=1d"},
 	[FLAG_NEW] = {"new", "FILTERS", "the later run, selected in the same way"},
-	[FLAG_BY] = {"by", "KEY",
-		     "what a row is: kernel (the default), class, range, range:outer or shape"},
+	[FLAG_BY] =
+		{"by", "KEY",
+		 "what a row is: kernel (the default), class, range, range:outer, shape or user"},
 	[FLAG_FAIL_ABOVE] = {"fail-above", "P%", "exit with 3 if the new run is over P% slower"},
 	[FLAG_GATE] =
 		{"gate", "WHAT",
@@ -82,9 +83,9 @@ static int plan_rows(const char *by, struct plan *plan)
 {
 	int key = by ? group_key_find(by) : GROUP_KERNEL;
 	if (key != GROUP_KERNEL && key != GROUP_CLASS && key != GROUP_RANGE &&
-	    key != GROUP_OUTER_RANGE && key != GROUP_SHAPE)
+	    key != GROUP_OUTER_RANGE && key != GROUP_SHAPE && key != GROUP_USER)
 		return report_usage(
-			"--by: diff takes kernel, class, range, range:outer or shape, not '%s'",
+			"--by: diff takes kernel, class, range, range:outer, shape or user, not '%s'",
 			by);
 	plan->by = key;
 	return STATUS_OK;

@@ -1,4 +1,9 @@
 /* Implements `kprofctl idle`, which says why the GPU waits. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/model/stats.h"
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/analysis/steps/idle_split.h"
@@ -7,6 +12,24 @@
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/no_match.h"
 #include "tools/kprofctl/views/view.h"
+
+enum {
+	FLAG_BY
+};
+
+static const struct flag flags[] = {
+	[FLAG_BY] = {"by", "KEY", "user: the causes of each user's own idle time"},
+};
+
+/* With --by user there is one for each user, the one with the most idle time first. */
+struct user_splits {
+	struct user_split {
+		uint32_t uid;
+		uint64_t idle_ns;
+		struct idle_split split;
+	} * items;
+	size_t count;
+};
 
 /* Each has a value if all processes and GPUs of the answer share it. */
 static const struct view_field shared_fields[] = {
@@ -163,9 +186,32 @@ static void write_summary(struct output *output, const struct idle_split *split)
 	output_object(output, "summary", columns, cells, ARRAY_LENGTH(columns));
 }
 
-static int show(const struct invocation *invocation, const struct idle_split *split)
+static int write_causes(struct view *view, struct row *row, const struct idle_split *split)
+{
+	int status = STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < split->count; i++)
+		status = write_cause(view, row, split, &split->causes[i]);
+	return status;
+}
+
+static int write_users(struct view *view, const struct user_splits *users)
+{
+	int status = STATUS_OK;
+	for (size_t i = 0; status == STATUS_OK && i < users->count; i++) {
+		struct row row = {0};
+		set_shared(&row, &users->items[i].split);
+		row_set_user(&row, users->items[i].uid);
+		status = write_causes(view, &row, &users->items[i].split);
+	}
+	return status;
+}
+
+static int show(const struct invocation *invocation, const struct idle_split *split,
+		const struct user_splits *users)
 {
 	struct view view = {0};
+	if (users->items)
+		view_add(&view, user_fields, USER_FIELD_COUNT);
 	view_add(&view, shared_fields, ARRAY_LENGTH(shared_fields));
 	for (int i = 0; i < CAUSE_COLUMN_COUNT; i++)
 		view_add_extra(&view, cause_columns[i]);
@@ -174,9 +220,7 @@ static int show(const struct invocation *invocation, const struct idle_split *sp
 	struct row row = {0};
 	bool several_jobs = set_shared(&row, split);
 	write_verdict(&view.output, split);
-	int status = STATUS_OK;
-	for (size_t i = 0; status == STATUS_OK && i < split->count; i++)
-		status = write_cause(&view, &row, split, &split->causes[i]);
+	int status = users->items ? write_users(&view, users) : write_causes(&view, &row, split);
 	if (status == STATUS_OK) {
 		write_footer(&view.output, split, several_jobs);
 		write_summary(&view.output, split);
@@ -188,16 +232,71 @@ static int show(const struct invocation *invocation, const struct idle_split *sp
 	return status;
 }
 
+static int by_idle_time(const void *left, const void *right)
+{
+	const struct user_split *a = left, *b = right;
+	if (a->idle_ns != b->idle_ns)
+		return a->idle_ns > b->idle_ns ? -1 : 1;
+	return (a->uid > b->uid) - (a->uid < b->uid);
+}
+
+static int list_users(const struct idle_split *whole, struct user_splits *users)
+{
+	users->items = calloc(whole->row_count + 1, sizeof(*users->items));
+	if (!users->items)
+		return report_no_memory();
+	for (size_t i = 0; i < whole->row_count; i++) {
+		const Kprof__Busy *busy = whole->rows[i];
+		struct user_split *user = users->items;
+		while (user < users->items + users->count && user->uid != busy->source->uid)
+			user++;
+		users->count += user == users->items + users->count;
+		user->uid = busy->source->uid;
+		user->idle_ns =
+			stats_sum(user->idle_ns, busy->to_ns - busy->from_ns - busy->busy_ns);
+	}
+	qsort(users->items, users->count, sizeof(*users->items), by_idle_time);
+	return STATUS_OK;
+}
+
+/* A reply's causes are sums over all of its processes, so each user takes a request. */
+static int fetch_user(const struct session *session, const struct filter_list *given,
+		      struct user_split *user)
+{
+	char uid[16];
+	snprintf(uid, sizeof(uid), "%u", user->uid);
+	struct filter_list filters = {0};
+	int status = filter_list_copy(&filters, given, FILTER_BIT(FILTER_USER));
+	if (status == STATUS_OK)
+		status = filter_list_add(&filters, FILTER_USER, uid, 0);
+	if (status == STATUS_OK)
+		status = idle_split_fetch(session, &filters, &user->split);
+	filter_list_release(&filters);
+	return status;
+}
+
 static int run(const struct invocation *invocation)
 {
+	const char *by = invocation_flag(invocation, FLAG_BY);
+	if (by && strcmp(by, "user") != 0)
+		return report_usage("--by: idle takes user, not '%s'", by);
 	struct session session;
 	int status = session_open(invocation, SESSION_READ, &session);
 	if (status != STATUS_OK)
 		return status;
 	struct idle_split split;
-	status = session_close(&session, idle_split_fetch(&session, &invocation->filters, &split));
+	struct user_splits users = {0};
+	status = idle_split_fetch(&session, &invocation->filters, &split);
+	if (status == STATUS_OK && by)
+		status = list_users(&split, &users);
+	for (size_t i = 0; status == STATUS_OK && i < users.count; i++)
+		status = fetch_user(&session, &invocation->filters, &users.items[i]);
+	status = session_close(&session, status);
 	if (status == STATUS_OK)
-		status = show(invocation, &split);
+		status = show(invocation, &split, &users);
+	for (size_t i = 0; i < users.count; i++)
+		idle_split_release(&users.items[i].split);
+	free(users.items);
 	idle_split_release(&split);
 	return status;
 }
@@ -215,5 +314,7 @@ const struct command idle_command = {
 	.takes_format = true,
 	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,
+	.flags = flags,
+	.flag_count = ARRAY_LENGTH(flags),
 	.run = run,
 };

@@ -220,10 +220,8 @@ static int show_users(const struct invocation *invocation, const struct busy_tim
 		      const struct busy_by_user *users, const struct answer *kernels,
 		      uint64_t limit)
 {
-	static const struct view_field user_fields[] = {{FIELD_USER, 0, SHOWN},
-							{FIELD_UID, 0, NOT_SHOWN}};
 	struct view view = {0};
-	view_add(&view, user_fields, ARRAY_LENGTH(user_fields));
+	view_add(&view, user_fields, USER_FIELD_COUNT);
 	view_add_extra(&view, (struct output_column){"gpu_count", "GPUS", .type = CELL_COUNT});
 	for (int i = 0; i < TIME_COLUMN_COUNT; i++)
 		view_add_extra(&view, time_columns[i]);

@@ -5,6 +5,9 @@
 
 #include "proto/util/array.h"
 
+const struct view_field user_fields[USER_FIELD_COUNT] = {{FIELD_USER, 0, SHOWN},
+							 {FIELD_UID, 0, NOT_SHOWN}};
+
 static void add_field(struct view *view, struct view_field added)
 {
 	struct output_column column = field_columns[added.field];

@@ -17,6 +17,10 @@ struct view_field {
 	enum table_presence presence;
 };
 
+/* The rows of --by user start with these. */
+#define USER_FIELD_COUNT 2
+extern const struct view_field user_fields[USER_FIELD_COUNT];
+
 #define VIEW_MAX_EXTRA_COLUMNS 1024
 
 /* A zeroed view has no fields. It must not be moved in memory once it is started. */

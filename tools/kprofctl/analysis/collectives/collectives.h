@@ -20,6 +20,9 @@ static inline bool communicator_is_stream(const char *name)
 struct collective_owner {
 	const char *job;
 	const char *namespace;
+	/* These are set only for a job that is one task of an array. */
+	const char *array_job;
+	const char *array_task;
 	uint64_t uid;
 };
 

@@ -57,7 +57,12 @@ static struct collective_rank *find_rank(struct collectives *found, const Kprof_
 		.rank = source->has_rank ? source->rank : VALUE_UNKNOWN,
 		.pid = source->has_pid ? source->pid : VALUE_UNKNOWN,
 	};
+	/* The tasks of an array that have one name, as from KPROF_JOB, may share a communicator. */
+	if (!job_is_array_task(job))
+		job.array_job = job.array_task = NULL;
 	if (!intern(found, job.name, &key.owner.job) ||
+	    !intern(found, job.array_job, &key.owner.array_job) ||
+	    !intern(found, job.array_task, &key.owner.array_task) ||
 	    !intern(found, job.namespace, &key.owner.namespace) ||
 	    !intern(found, source->host, &key.host) ||
 	    !intern(found, source->imported ? source->program : NULL, &key.program))

@@ -82,6 +82,8 @@ static int compare_members(const void *left, const void *right, void *context)
 	enum breakdown_key key = *(const enum breakdown_key *)context;
 	if (key == BREAKDOWN_CLASS)
 		return strcmp(a_keys->kernel->class_name, b_keys->kernel->class_name);
+	if (key == BREAKDOWN_USER)
+		return compare_numbers(a_keys->uid, b_keys->uid);
 	if (key == BREAKDOWN_RANGE && a_keys->range && b_keys->range)
 		return strcmp(a_keys->range, b_keys->range);
 	if (key == BREAKDOWN_RANGE)

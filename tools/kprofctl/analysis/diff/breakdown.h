@@ -1,4 +1,4 @@
-/* Splits a comparison by something other than the kernel: by class, range or launch shape. */
+/* Splits a comparison by something other than the kernel: by class, range, user or shape. */
 #pragma once
 
 #include "tools/kprofctl/analysis/diff/comparison.h"
@@ -6,6 +6,7 @@
 enum breakdown_key {
 	BREAKDOWN_CLASS,
 	BREAKDOWN_RANGE,
+	BREAKDOWN_USER,
 	/* A part is one kernel with one grid and block. */
 	BREAKDOWN_SHAPE,
 	/* A part is one kernel with one block and register count, which autotuners vary. */

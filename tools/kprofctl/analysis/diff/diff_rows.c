@@ -97,7 +97,7 @@ static const struct output_column columns[OF_COLUMN_COUNT] = {
 	[OF_SELF + SIDE_NEW] = {"new_self_ns", .type = CELL_DURATION},
 };
 
-/* The rows of classes and ranges hold many kernels, so they compare totals and not averages. */
+/* The rows of classes, ranges and users hold many kernels, so they compare totals. */
 static bool has_totals(const struct diff_result *result)
 {
 	return result->by != GROUP_KERNEL && result->by != GROUP_SHAPE;
@@ -120,7 +120,9 @@ static bool is_in_table(enum column_of_change column, const struct diff_result *
 
 static void start_view(struct view *view, const struct diff_result *result, enum format format)
 {
-	if (has_totals(result)) {
+	if (result->by == GROUP_USER) {
+		view_add(view, user_fields, USER_FIELD_COUNT);
+	} else if (has_totals(result)) {
 		enum field key = result->by == GROUP_CLASS ? FIELD_CLASS : FIELD_RANGE;
 		view_add(view, &(struct view_field){key, 0, SHOWN}, 1);
 	} else {
@@ -232,6 +234,8 @@ static int write_part(struct view *view, const struct diff_result *result, const
 	row_set_kernel(&row, change_kernel(change));
 	row_set_shape(&row, part->keys->shape);
 	row.cells[FIELD_RANGE] = cell_text(part->keys->range);
+	if (result->by == GROUP_USER)
+		row_set_user(&row, part->keys->uid);
 	return view_row(view, &row);
 }
 

@@ -45,6 +45,8 @@ static enum breakdown_key breakdown_key_of(enum group_key by)
 {
 	if (by == GROUP_CLASS)
 		return BREAKDOWN_CLASS;
+	if (by == GROUP_USER)
+		return BREAKDOWN_USER;
 	return by == GROUP_SHAPE ? BREAKDOWN_SHAPE : BREAKDOWN_RANGE;
 }
 

@@ -88,7 +88,7 @@ static int fetch_shapes(const struct session *session, const struct filter_list 
 	return status;
 }
 
-static bool is_by_range(enum group_key by)
+static bool needs_own_groups(enum group_key by)
 {
 	return by != GROUP_KERNEL && by != GROUP_CLASS && by != GROUP_SHAPE;
 }
@@ -103,9 +103,9 @@ int diff_sides_fetch(const struct session *session, const struct filter_list fil
 	if (status == STATUS_OK)
 		status = fetch_both(session, filters, (struct grouping){{GROUP_GPU}, 1},
 				    sides->gpus);
-	if (status == STATUS_OK && is_by_range(by))
+	if (status == STATUS_OK && needs_own_groups(by))
 		status = fetch_both(session, filters, (struct grouping){{GROUP_KERNEL, by}, 2},
-				    sides->ranges);
+				    sides->by_key);
 	if (status == STATUS_OK)
 		status = fetch_shapes(session, filters, by == GROUP_SHAPE, sides);
 	for (int side = 0; status == STATUS_OK && sides->is_whole && side < SIDE_COUNT; side++) {
@@ -119,8 +119,8 @@ int diff_sides_fetch(const struct session *session, const struct filter_list fil
 
 const struct groups *diff_sides_groups(const struct diff_sides *sides, enum group_key by)
 {
-	if (is_by_range(by))
-		return sides->ranges;
+	if (needs_own_groups(by))
+		return sides->by_key;
 	return by == GROUP_SHAPE ? sides->shapes : sides->kernels;
 }
 
@@ -142,7 +142,7 @@ void diff_sides_release(struct diff_sides *sides)
 		groups_release(&sides->kernels[side]);
 		groups_release(&sides->gpus[side]);
 		groups_release(&sides->shapes[side]);
-		groups_release(&sides->ranges[side]);
+		groups_release(&sides->by_key[side]);
 		stats_release(&sides->copies[side]);
 		stats_release(&sides->steps[side]);
 	}

@@ -12,8 +12,8 @@ struct diff_sides {
 	/* These are by kernel and shape. has_shapes says that they hold nearly all of the calls. */
 	struct groups shapes[SIDE_COUNT];
 	bool has_shapes;
-	/* These are by kernel and range, and are fetched only for rows of ranges. */
-	struct groups ranges[SIDE_COUNT];
+	/* These are by kernel and the rows' key, and are fetched only for ranges and users. */
+	struct groups by_key[SIDE_COUNT];
 	/* Steps and copies are fetched only if both sides select all of their GPUs' work. */
 	bool is_whole;
 	struct stats copies[SIDE_COUNT];

@@ -51,10 +51,8 @@ void step_rows_view(struct view *view, enum step_rows_unit unit)
 	static const struct view_field single_fields[] = {{FIELD_DATE, 3, SHOWN_IF_VARIED},
 							  {FIELD_START, 0, SHOWN},
 							  {FIELD_DURATION, 0, SHOWN}};
-	static const struct view_field user_fields[] = {{FIELD_USER, 0, SHOWN},
-							{FIELD_UID, 0, NOT_SHOWN}};
 	if (unit == STEP_ROWS_OF_USERS)
-		view_add(view, user_fields, ARRAY_LENGTH(user_fields));
+		view_add(view, user_fields, USER_FIELD_COUNT);
 	else
 		view_add(view, process_fields, ARRAY_LENGTH(process_fields));
 	if (unit == STEP_ROWS_OF_MINUTES)
