@@ -108,10 +108,10 @@ static int run(const struct invocation *invocation)
 
 const struct command fleet_command = {
 	.name = "fleet",
-	.summary = "set up the fleet's tables in ClickHouse, drop old data, or list the nodes",
+	.summary = "set up the fleet's tables, drop old data, or list the nodes",
 	.description =
-		"init makes the tables and columns that each given server lacks, and sets how long\n"
-		"they keep data. It is safe to repeat. expire drops what is older than that, as\n"
+		"init makes the tables and columns that each given server lacks, and sets how\n"
+		"long they keep data. It is safe to repeat. expire drops what is older, as\n"
 		"each daemon does hourly on the server that it sends to, if its user may.\n"
 		"nodes lists each node's version, policy, lag and errors.\n",
 	.examples = "  kprofctl fleet init --clickhouse $URL\n"
