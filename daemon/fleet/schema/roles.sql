@@ -14,10 +14,12 @@ GRANT SELECT ON kprof_shard.* TO kprof_reader;
 GRANT SELECT ON system.replicas TO kprof_reader;
 
 -- Daemons. They cannot write the retention (settings) or the policy, or drop anything.
+-- They see in system.parts when to slow down.
 CREATE ROLE IF NOT EXISTS kprof_node;
 GRANT SELECT ON kprof.* TO kprof_node;
 GRANT SELECT ON kprof_shard.* TO kprof_node;
 GRANT SELECT ON system.replicas TO kprof_node;
+GRANT SELECT ON system.parts TO kprof_node;
 GRANT INSERT ON kprof.rollups TO kprof_node;
 GRANT INSERT ON kprof.busy TO kprof_node;
 GRANT INSERT ON kprof.periods TO kprof_node;

@@ -3,6 +3,7 @@
  * spread evenly even if all nodes were started together, or have waited for the same outage.
  *
  *     all is well        one round in each interval
+ *     many parts         wait until they are merged, for 8 intervals at most
  *     overloaded         each refusal doubles that time, up to 8 intervals, and a success halves it
  *     any other failure  retry after 1, 2, 4 ... seconds, up to the interval
  */
@@ -23,6 +24,8 @@
 #define LARGE_FLEET_NODES 10
 /* The nodes of a new fleet start over this time, so the later ones can see that it is large. */
 #define START_SPREAD_NS (2 * SECOND_NS)
+/* ClickHouse 18.16 refuses inserts at 300 parts in a partition, and later versions at 3,000. */
+#define MANY_PARTS 100
 #define MAX_DOUBLINGS 3
 #define MAX_DELAY_NS (10 * MINUTE_NS)
 #define FIRST_RETRY_NS SECOND_NS
@@ -66,11 +69,17 @@ static uint64_t shortened(const struct pace *pace, uint64_t wait_ns)
 	return wait_ns - (pace->seed ^ pace->ended_ns) % (wait_ns / 4);
 }
 
+bool pace_waits_for_merges(const struct pace *pace)
+{
+	return pace->server_parts >= MANY_PARTS;
+}
+
 uint64_t pace_due_ns(const struct pace *pace)
 {
 	uint64_t interval_ns = pace_interval_ns(pace);
 	bool is_large = pace->fleet_nodes >= LARGE_FLEET_NODES;
-	uint64_t from_ns = pace->ended_ns + delay_ns(pace, pace->doublings);
+	unsigned doublings = pace_waits_for_merges(pace) ? MAX_DOUBLINGS : pace->doublings;
+	uint64_t from_ns = pace->ended_ns + delay_ns(pace, doublings);
 	if (pace->failures && (!is_large || pace->failures <= QUICK_RETRIES)) {
 		uint64_t retry_ns = FIRST_RETRY_NS << (pace->failures - 1);
 		return from_ns + shortened(pace, MIN(retry_ns, interval_ns));

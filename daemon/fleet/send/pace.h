@@ -18,6 +18,8 @@ struct pace {
 	uint64_t ended_ns;
 	/* The fleet had this many nodes when it was last asked. */
 	uint64_t fleet_nodes;
+	/* The server then had this many parts in its fullest partition. */
+	uint64_t server_parts;
 	bool has_begun;
 	/* So many rounds in a row have failed, other than from overload. */
 	unsigned failures;
@@ -31,7 +33,9 @@ struct pace {
 uint64_t pace_interval_ns(const struct pace *pace);
 /* Returns the longest time that there can be between rounds. */
 uint64_t pace_longest_gap_ns(const struct pace *pace);
-/* Returns when the next round is due. That may change with fleet_nodes. */
+/* Returns whether the server has so many parts that the node waits as long as it may. */
+bool pace_waits_for_merges(const struct pace *pace);
+/* Returns when the next round is due. That may change with fleet_nodes and server_parts. */
 uint64_t pace_due_ns(const struct pace *pace);
 /* Returns the earliest time for a round that somebody has asked for, as with a flush. */
 uint64_t pace_earliest_ns(const struct pace *pace);

@@ -2,8 +2,10 @@
  * The thread that sends the outbox to the fleet. In each interval, or when woken, it checks the
  * fleet, which only reads. A round follows if pace.h says that one is due:
  *
- *     check: choose a server -> look at its tables -> fetch the policy -> read this node's last
- * heartbeat round: erase cleared sources -> send pages -> send expired records -> write a heartbeat
+ *     check: choose a server -> look at its tables and parts -> fetch the policy
+ *                -> read this node's last heartbeat
+ *
+ *     round: erase cleared sources -> send pages -> send expired records -> write a heartbeat
  *                -> expire old partitions
  *
  * The store hears of a page only once ClickHouse has it, and a row that arrives twice replaces
@@ -281,6 +283,27 @@ static int read_size_and_uptime(struct fleet *fleet)
 	return clickhouse_check_rows(fleet->server, &row, rc);
 }
 
+/* A server that is behind with its merges shows it here, long before it refuses anything. */
+static int read_parts(struct fleet *fleet)
+{
+	struct select select = {0};
+	select_value(&select, "parts", SQL_NUMBER, "count() AS parts");
+	sql_add(&select.sql,
+		" FROM system.parts WHERE active AND database = '%s' GROUP BY table, partition ORDER BY parts DESC LIMIT 1",
+		upgrade_local_database(fleet->server));
+	struct result row;
+	int rc = clickhouse_select(fleet->server, &select, &row);
+	bool was_holding = pace_waits_for_merges(&fleet->pace);
+	fleet->pace.server_parts = result_next(&row) ? result_number(&row, "parts") : 0;
+	if (pace_waits_for_merges(&fleet->pace) && !was_holding)
+		log_info("ClickHouse has %lu parts in a partition, so sending waits for its merges",
+			 fleet->pace.server_parts);
+	if (rc != -EPERM)
+		return clickhouse_check_rows(fleet->server, &row, rc);
+	fleet->failure = (struct failure){0};
+	return 0;
+}
+
 /* Has the store send again what was confirmed after the heartbeat of since_ns. */
 static int rewind_outbox(struct fleet *fleet, uint64_t since_ns, bool lost)
 {
@@ -382,6 +405,8 @@ static int check_fleet(struct fleet *fleet)
 	if (fleet->failure.code)
 		return fleet->failure.code;
 	rc = read_size_and_uptime(fleet);
+	if (rc == 0)
+		rc = read_parts(fleet);
 	return rc == 0 ? read_last_heartbeat(fleet) : rc;
 }
 
@@ -443,8 +468,6 @@ static int send_round(struct fleet *fleet, bool last, uint64_t begun_ns)
 	/* Erasing is the one long statement. If it fails, new data need not wait for it. */
 	send_notes(fleet, OUTBOX_CLEARED);
 	struct failure erasing = fleet->failure;
-	if (erasing.code == -EBUSY)
-		return erasing.code;
 	fleet->failure = (struct failure){0};
 	rc = send_pages(fleet);
 	if (rc == 0)

@@ -29,7 +29,6 @@ BENCHMARKS: dict[str, Callable[[Lab, Report], None]] = {
     "import": importing.measure,
     "fleet": fleet.measure,
     "sending": sending.measure,
-    "hurried": sending.measure_hurried,
 }
 
 

@@ -4,8 +4,10 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from kprofbench.engine import Engine, running
 from kprofbench.lab import Daemon, Json, Lab, Process, check, check_answer
@@ -13,6 +15,7 @@ from kprofbench.report import Report, at_most
 from kprofbench.traces import write_stream
 
 SAMPLE_SECONDS = 2
+STARTING_AT_ONCE = 25
 TOTALS = "SELECT sum(records), sum(total_ns) FROM kprof.rollups FINAL WHERE hourly = {}"
 
 
@@ -42,7 +45,7 @@ def _sample(engine: Engine, nodes: int) -> Sample:
     return Sample(time.time(), inserts, rows, refused, parts, complete)
 
 
-def _start(lab: Lab, engine: Engine, stack: ExitStack, number: int, interval: str) -> Daemon:
+def _start(lab: Lab, engine: Engine, stack: ExitStack, interval: str, number: int) -> Daemon:
     folder = lab.folder / f"node{number}"
     folder.mkdir()
     config = folder / "kprofd.conf"
@@ -88,12 +91,14 @@ def _check_totals(engine: Engine, daemons: list[Daemon], made: Json) -> None:
     check(counts == {made["count"] // len(daemons)}, f"the nodes have {counts}")
 
 
-def _measure(lab: Lab, report: Report, interval: str, seconds: int) -> None:
-    nodes, round_ms = lab.size(250, 2), lab.size(15_000, 500)
+def measure(lab: Lab, report: Report) -> None:
+    interval, seconds = "1s" if lab.quick else "auto", lab.size(240, 1)
+    nodes, round_ms = lab.size(250, 2), lab.size(30_000, 500)
     with running(lab, current=False) as engine, ExitStack() as stack:
         Process(lab.build / "bin/kprofctl", "fleet", "init", "--clickhouse", engine.url).finish()
         began = time.time()
-        daemons = [_start(lab, engine, stack, number, interval) for number in range(nodes)]
+        with ThreadPoolExecutor(STARTING_AT_ONCE) as pool:
+            daemons = list(pool.map(partial(_start, lab, engine, stack, interval), range(nodes)))
         rounds, dirs = seconds * 1000 // round_ms, [daemon.dir for daemon in daemons]
         feed = Process(lab.program("nodes"), write_stream(lab), rounds, round_ms, *dirs)
         samples, ended = _watch(engine, nodes, feed)
@@ -117,13 +122,3 @@ def _measure(lab: Lab, report: Report, interval: str, seconds: int) -> None:
         "no errors, and a lag under 2 intervals",
         "**missed**: errors" if complaints else at_most(lag, 2 * interval_ns / 1e9),
     )
-
-
-def measure(lab: Lab, report: Report) -> None:
-    _measure(lab, report, "1s" if lab.quick else "auto", lab.size(240, 1))
-
-
-def measure_hurried(lab: Lab, report: Report) -> None:
-    """With the interval of release 0.1.0, to show what a server that pushes back gets."""
-    if not lab.quick:
-        _measure(lab, report, "15s", 120)

@@ -46,9 +46,11 @@ int main(int argc, char **argv)
 	expect(sources, "make the sources");
 	for (size_t i = 0; i < count; i++) {
 		sources[i] = source_begin(argv[FIRST_DIR + i / SOURCE_GPUS], trace, i);
-		expect(sender_wait_welcome(sources[i].sender, &(struct sender_welcome){0}) == 0,
-		       "connect");
+		expect(sender_poll(sources[i].sender, 0) == 0, "connect");
 	}
+	for (size_t i = 0; i < count; i++)
+		expect(sender_wait_welcome(sources[i].sender, &(struct sender_welcome){0}) == 0,
+		       "be welcomed");
 
 	struct stream sent = {0};
 	uint64_t due_ns = clock_steady_ns();

@@ -53,15 +53,35 @@ def test_too_many_parts_slows_the_inserts_and_not_the_checks(server, relay, new_
 
     relay.fault = note_time
     source.finish(work(2))
-    wait_for(lambda: len(tries) >= 3, "three rounds", timeout=60)
+    wait_for(lambda: len(tries) >= 3, "three rounds", timeout=120)
     assert "is overloaded" in fleet_status(node)["fleet_error"]
     assert "Too many parts" in fleet_status(node)["fleet_error"]
     assert tries[1] - tries[0] > 1.7 and tries[2] - tries[1] > 3.7
-    assert sum(tries[0] < check < tries[2] for check in checks) > 2
+    # Each round has one check. Any more came while the node was waiting.
+    wait_for(lambda: sum(check > tries[0] for check in checks) > len(tries), "a check", timeout=120)
 
     node.stop()
     server.execute("DROP TABLE kprof.rollups")
     assert_fleet_is_exact(server.init(), [node.start()], 600)
+
+
+def test_a_node_waits_while_the_server_has_many_parts_to_merge(server, relay, new_daemon):
+    server.execute("SYSTEM STOP MERGES kprof.cleared")
+    server.execute(
+        "INSERT INTO kprof.cleared SELECT 0, number FROM numbers(120) SETTINGS max_block_size = 1,"
+        " min_insert_block_size_rows = 0, min_insert_block_size_bytes = 0"
+    )
+    checks = []
+    relay.fault = lambda statement: checks.append(1) if "system.parts" in statement else None
+    started = time.monotonic()
+    node = new_daemon(clickhouse=relay.url, clickhouse_interval="1s").start()
+    store(node, work(1), job="a")
+    wait_for(lambda: len(checks) >= 3, "three checks", timeout=120)
+    # It waits for seven intervals at most, which a busy machine may have used up.
+    assert relay.inserts == [] or time.monotonic() - started > 7
+    assert "sending waits for its merges" in node.log()
+    server.execute("TRUNCATE TABLE kprof.cleared")
+    wait_for(lambda: records_in(server) == 300, "the records", timeout=120)
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,17 @@ START_TEST(overload_doubles_the_wait_up_to_a_bound_and_success_halves_it)
 }
 END_TEST
 
+START_TEST(a_node_waits_for_merges_but_not_for_ever)
+{
+	struct pace pace = node_of(7, NODES, 10 * SECOND_NS);
+	run_round(&pace, 0);
+	pace.server_parts = 100;
+	ck_assert_uint_eq(run_round(&pace, 0), 80 * SECOND_NS);
+	pace.server_parts = 99;
+	ck_assert_uint_eq(run_round(&pace, 0), 10 * SECOND_NS);
+}
+END_TEST
+
 START_TEST(a_small_fleet_starts_soon_and_retries_ever_more_slowly)
 {
 	struct pace pace = node_of(_i, 2, 0);
@@ -92,5 +103,6 @@ void unit_add_tests(TCase *tests)
 		tests, nodes_that_start_together_or_leave_an_outage_are_spread_over_the_interval, 0,
 		ARRAY_LENGTH(failures_before));
 	tcase_add_test(tests, overload_doubles_the_wait_up_to_a_bound_and_success_halves_it);
+	tcase_add_test(tests, a_node_waits_for_merges_but_not_for_ever);
 	tcase_add_loop_test(tests, a_small_fleet_starts_soon_and_retries_ever_more_slowly, 0, 3);
 }
