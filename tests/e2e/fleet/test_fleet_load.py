@@ -67,9 +67,10 @@ def test_too_many_parts_slows_the_inserts_and_not_the_checks(server, relay, new_
 
 def test_a_node_waits_while_the_server_has_many_parts_to_merge(server, relay, new_daemon):
     server.execute("SYSTEM STOP MERGES kprof.cleared")
-    server.execute(
-        "INSERT INTO kprof.cleared SELECT 0, number FROM numbers(120) SETTINGS max_block_size = 1,"
-        " min_insert_block_size_rows = 0, min_insert_block_size_bytes = 0"
+    for source in range(100):
+        server.execute(f"INSERT INTO kprof.cleared VALUES (0, {source})")
+    assert (
+        server.value("SELECT count() FROM system.parts WHERE active AND table = 'cleared'") == 100
     )
     checks = []
     relay.fault = lambda statement: checks.append(1) if "system.parts" in statement else None
