@@ -21,11 +21,13 @@ static int mark_nodes(struct reading *reading)
 {
 	const struct selection *selection = &reading->answer->selection;
 	struct buffer *sql = &reading->select.sql;
-	select_value(&reading->select, "node", SQL_NUMBER, "DISTINCT node");
+	select_column(&reading->select, "node", SQL_NUMBER);
 	sql_add(sql, " FROM kprof.sources FINAL WHERE notEmpty(status)");
 	where_add_uncleared(sql);
 	where_add_sources(sql, selection);
 	where_add_gpus_of_sources(sql, selection);
+	/* ClickHouse 18.16 can fail on DISTINCT with FINAL over shards. */
+	sql_add(sql, " GROUP BY node");
 	return reading_each_row(reading, mark_node, reading);
 }
 

@@ -4,6 +4,8 @@
 
 import pytest
 from clickhouse import SQL, servers, start_cluster, statements
+from folding import value
+from harness import kprofctl
 from sending import assert_fleet_is_exact, wait_failing, work
 from wire import store
 
@@ -55,13 +57,22 @@ def test_what_old_tables_had_no_column_for_is_sent_again_after_init(shards, new_
     for shard in shards:
         shard.empty("kprof_shard")
     on_all(shards, "ALTER TABLE {}.rollups DROP COLUMN gpu_name, DROP COLUMN metric_sums")
-    daemon = new_daemon(clickhouse=shards[0].url).start()
-    store(daemon, work(1), [{"ordinal": i, "name": "H100"} for i in range(2)], job="a")
+    daemon = new_daemon().start()
+    daemon.stop()
+    # This id puts its rows on the first shard, so it reaches them through the second.
+    value(daemon, "UPDATE meta SET store_id = ?", bytes([1]) * 16)
+    daemon.configure(clickhouse=shards[1].url, node_name="n7")
+    store(daemon.start(), work(1), [{"ordinal": i, "name": "H100"} for i in range(2)], job="a")
     assert_fleet_is_exact(shards[0], [daemon], 300)
     assert "tables are of an earlier release" in daemon.log()
     assert "run 'kprofctl fleet init'" in daemon.ctl("query", "--fleet", status=1).stderr
     init_all(shards)
     assert_fleet_is_exact(shards[0], [daemon], 300)
-    assert shards[0].rows("SELECT DISTINCT gpu_name FROM kprof.rollups FINAL") == [["H100"]]
+    for shard in shards:
+        assert shard.rows("SELECT gpu_name FROM kprof.rollups FINAL GROUP BY gpu_name") == [
+            ["H100"]
+        ]
+        refusal = kprofctl("trace", "--clickhouse", shard.url, status=2).stderr
+        assert "the records are on n7\n" in refusal
     assert shards[0].rows("SELECT cause, records FROM kprof.holes FINAL") == [["columns", 1]]
     assert daemon.json("query", "--fleet")["coverage"]["warnings"] == []
