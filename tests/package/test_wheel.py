@@ -24,6 +24,9 @@ import kprof, pandas
 frame = kprof.ranges(db="kprof.db").to_pandas()
 assert isinstance(frame, pandas.DataFrame) and frame.attrs["coverage"]["sources"] == 1
 assert frame[["name", "count"]].values.tolist() == [["forward", 30]]
+starts = pandas.to_datetime(kprof.trace(db="kprof.db", kind="range").to_pandas()["start"])
+for since in starts[20], starts[20].tz_localize(None):
+    assert len(kprof.trace(db="kprof.db", kind="range", since=since)) == 10
 large = kprof.Answer([{"stream": 2**53 + 1}, {"stream": None}], {}, {}, []).to_pandas()["stream"]
 assert str(large.dtype) == "Int64" and large[0] == 2**53 + 1 and pandas.isna(large[1])
 assert kprof.Answer([], {}, {}, []).to_pandas().empty
@@ -64,7 +67,9 @@ def programs(tmp_path_factory):
 def test_the_wheel_profiles_a_program_and_answers_in_pandas_with_no_path(programs, tmp_path):
     check_training(programs, tmp_path)
     pip_install(programs, "pandas")
-    run(programs / "python", "-c", ASK, cwd=tmp_path, env=environment(PATH="/nonexistent"))
+    run(
+        programs / "python", "-c", ASK, cwd=tmp_path, env=environment(PATH="/nonexistent", TZ="UTC")
+    )
     assert "kprofd" in run(programs / "kprofd", "--help").stdout
     assert "Usage" in run(programs / "python", "-m", "kprof", "--help").stdout
 

@@ -3,13 +3,14 @@
 import html
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
 SHOWN_ROWS = 50
+PRINTED_ROWS = 5
 
 
 def _cell(value: object) -> str:
@@ -21,16 +22,20 @@ def _cell(value: object) -> str:
     return f'<td style="text-align: left">{html.escape(text)}</td>'
 
 
-@dataclass(frozen=True)
+def _paragraphs(texts: list[str]) -> str:
+    return "".join(f"<p>{html.escape(text)}</p>" for text in texts)
+
+
+@dataclass(frozen=True, repr=False)
 class Answer:
     """The JSON of a command. It also iterates over its rows."""
 
     rows: list[dict[str, Any]]
     coverage: dict[str, Any]
     # This has every member of the JSON, such as the `daemon` of `status`.
-    json: dict[str, Any] = field(repr=False)
+    json: dict[str, Any]
     # These were also issued as a CoverageWarning each.
-    warnings: list[str] = field(repr=False)
+    warnings: list[str]
 
     @property
     def summary(self) -> dict[str, Any] | None:
@@ -42,6 +47,17 @@ class Answer:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def _sentences(self) -> list[str]:
+        """With no rows, these are all that `explain` or `hang` has to say."""
+        found = [(self.summary or {}).get(key) or [] for key in ("description", "verdict")]
+        return [text for each in found for text in ([each] if isinstance(each, str) else each)]
+
+    def __repr__(self) -> str:
+        """A notebook saves this beside the table, so it is short even for a million rows."""
+        rows = [repr(row) for row in self.rows[:PRINTED_ROWS]]
+        count = f"Rows shown: {len(rows)} of {len(self.rows)}."
+        return "\n".join([*self._sentences(), *rows, count])
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Gives the rows, with `coverage` in the frame's `attrs`. It needs pandas."""
@@ -68,5 +84,5 @@ class Answer:
         head = "".join(f"<th>{html.escape(name)}</th>" for name in names)
         body = "".join(f"<tr>{''.join(_cell(row.get(n)) for n in names)}</tr>" for row in shown)
         notes = [f"Rows shown: {len(shown)} of {len(self.rows)}.", *self.warnings]
-        footer = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
-        return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{footer}"
+        table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        return _paragraphs(self._sentences()) + table + _paragraphs(notes)

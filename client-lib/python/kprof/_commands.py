@@ -17,7 +17,11 @@ STATUS_USAGE = 2
 
 def _spell(value: object) -> str:
     if isinstance(value, datetime):
-        return value.astimezone().isoformat()
+        if value.tzinfo is None:
+            # A Timestamp of pandas has no astimezone() for the local zone, and has nanoseconds.
+            zone = datetime.combine(value.date(), value.time()).astimezone().tzinfo
+            value = value.replace(tzinfo=zone)
+        return value.isoformat()
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}s"
     return str(value)
@@ -94,6 +98,7 @@ jobs = _command("jobs", "which jobs ran, and how well they used their GPUs")
 overview = _command("overview", "where the time of each GPU goes")
 query = _command("query", "how often each kernel ran, and for how long")
 ranges = _command("ranges", "how often each host range ran, and for how long")
+series = _command("series", "how statistics change over equal intervals of time")
 status = _command("status", "which sources are stored, and what they lost")
 steps = _command("steps", "how long a step takes, and where its time goes")
 stragglers = _command("stragglers", "which rank holds the others up")

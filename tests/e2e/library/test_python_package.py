@@ -221,6 +221,17 @@ def test_a_notebook_shows_a_table_in_which_names_stay_text(filled):
     assert "&lt;script&gt;&amp;" in page and "<script>" not in page
 
 
+def test_a_notebook_shows_the_verdict_of_an_answer_with_no_rows(filled):
+    program = "a = kprof.hang(); show([a.rows, a.summary['verdict'], a._repr_html_(), repr(a)])"
+    rows, verdict, page, text = python(program, filled.env())
+    assert rows == [] and page.startswith(f"<p>{verdict}</p>") and text.startswith(verdict)
+
+
+def test_a_long_answer_prints_briefly():
+    text = python("show(repr(kprof.Answer([{'n': n} for n in range(9000)], {}, {}, [])))")
+    assert text.splitlines()[-2:] == ["{'n': 4}", "Rows shown: 5 of 9000."]
+
+
 def test_traces_are_imported(folder):
     event = {"ph": "X", "cat": "kernel", "name": "k", "ts": EPOCH // 1000, "dur": 2, "pid": 0}
     (folder / "-a.json").write_text(json.dumps({"traceEvents": [event]}))
