@@ -15,6 +15,7 @@
 #include "daemon/query/timeline/lanes.h"
 #include "daemon/store/read/read_running.h"
 #include "proto/util/array.h"
+#include "proto/wire/job.h"
 
 #define MAX_RECORDS 3000000
 #define MAX_COLUMNS 4096
@@ -260,7 +261,7 @@ static int by_job_and_rank(const void *left, const void *right)
 {
 	const struct stored_source *a = &(*(struct known_source *const *)left)->stored;
 	const struct stored_source *b = &(*(struct known_source *const *)right)->stored;
-	int order = strcmp(a->identity->job ?: "", b->identity->job ?: "");
+	int order = job_compare(job_of_source(a->identity), job_of_source(b->identity));
 	if (order == 0)
 		order = (a->identity->rank > b->identity->rank) -
 			(a->identity->rank < b->identity->rank);

@@ -14,6 +14,7 @@ from dashboard import Dashboard, chart, column, nanoseconds, needs_web, requests
 from expected import trace_files
 from harness import NO_TRACES, TRACES, Daemon, wait_for
 from nights import ALL_REDUCE, STEP_NS, Fault, Night
+from versions import OLD
 from wire import EPOCH, HOUR, MINUTE, SECOND, common, ingest
 
 pytestmark = needs_web
@@ -287,6 +288,51 @@ def test_a_real_step_shows_its_wait_for_input_and_downloads_for_perfetto(page, r
     assert sum(event.get("cat") == "kernel" for event in events) == len(shown["rows"]) > 1400
 
 
+def test_the_third_click_reaches_one_launch_even_in_a_dense_real_step(page, real):
+    page.open(real.url)
+    page.click("#jobs a", "resnet")
+    click(page, *bar(page, "#steps", 1))
+    start, end = window(page)
+    # The optimizer's launches take microseconds each.
+    at = place(page, "Stream 7", start + (end - start) * 0.275)
+    page.point(*at)
+    assert page.texts("#tooltip strong")[0].endswith(" launches")
+    longest = details(page)["The longest"]
+    click(page, *at)
+    wait_for(lambda: "Grid" in details(page), "the launch's shape")
+    assert page.texts("#tooltip strong") == [longest]
+    start, end = window(page)
+    assert end - start == pytest.approx(10 * nanoseconds(details(page)["Duration"]), abs=3000)
+
+
+def test_jobs_of_one_name_in_two_namespaces_stay_apart_in_the_timeline(page, web, daemon):
+    for rank, namespace in (0, "b"), (0, "a"), (1, "b"), (1, "a"):
+        with Feed(daemon, job="train", rank=rank, labels={"POD_NAMESPACE": namespace}) as feed:
+            feed.add("gemm", [MS])
+    order = [(namespace, rank) for namespace in "ab" for rank in (0, 1)]
+    assert [(row["namespace"], row["rank"]) for row in daemon.rows("timeline")] == order
+    page.open(f"{web.url}&view=timeline")
+    assert page.texts(".process strong") == [f"Rank {rank}" for _, rank in order]
+    jobs = [text.split()[0] for text in page.texts(".process .hint")]
+    assert jobs == [f"{namespace}/train" for namespace, _ in order]
+
+
+@pytest.mark.slow
+def test_under_a_daemon_of_the_release_the_jobs_are_listed_with_no_findings(page, daemon_of):
+    daemon = daemon_of(OLD).start()
+    with Feed(daemon, job="train") as feed:
+        feed.add("gemm", [MS] * 10)
+    with Dashboard("--dir", daemon.dir) as web:
+        page.open(web.url)
+        assert column(page, "#jobs", "Job") == ["train"]
+        (alert,) = page.texts("[role=alert]")
+        assert alert.startswith("There are no findings") and "upgrade kprofd" in alert
+        page.click("#jobs a", "train")
+        assert column(page, "#kernels", "Calls") == ["10"]
+    assert all("Failed to load resource" in error for error in page.errors)
+    page.errors.clear()
+
+
 def test_a_drag_over_a_chart_shows_real_ranks_one_above_the_other(page, real):
     page.open(f"{real.url}&view=job&job=dlrm")
     assert "AllReduce" in column(page, "#collectives", "Operation")
@@ -304,7 +350,7 @@ def test_a_drag_over_a_chart_shows_real_ranks_one_above_the_other(page, real):
     assert len(page.texts(".lane")) > folded + 10
 
 
-def test_a_million_launches_come_in_few_slices_and_clicks_reach_one(page, web, daemon):
+def test_a_million_launches_come_in_few_slices_and_a_click_reaches_one(web, daemon, page):
     source = wire.Source(daemon, job="dense", imported=True)
     source.send([{"name": ALL_REDUCE, "start": START, "duration": 5000, "device": 0, "stream": 7}])
     for first in range(START + 10_000, START + 10 * SECOND, 8192 * 10_000):
@@ -313,14 +359,11 @@ def test_a_million_launches_come_in_few_slices_and_clicks_reach_one(page, web, d
         source.send_batch(count=8192, columns=[wire.column(*pair) for pair in values.items()])
     source.finish()
     page.open(f"{web.url}&view=timeline&job=dense")
-    for expected in ("launches", "launches", ALL_REDUCE):
-        if expected == ALL_REDUCE:
-            page.press("w")
-        at = place(page, "Stream 7", sum(window(page)) // 2)
-        page.point(*at)
-        assert page.texts("#tooltip strong")[0].endswith(expected)
-        if expected != ALL_REDUCE:
-            click(page, *at)
+    at = place(page, "Stream 7", sum(window(page)) // 2)
+    page.point(*at)
+    assert page.texts("#tooltip strong")[0].endswith("launches")
+    click(page, *at)
+    assert page.texts("#tooltip strong") == [ALL_REDUCE]
     sizes = page.evaluate(
         "performance.getEntriesByType('resource')"
         ".filter((e) => e.name.includes('api/timeline')).map((e) => e.decodedBodySize)"

@@ -4,6 +4,7 @@ import {
   count,
   counted,
   formatSpan,
+  fullJob,
   groupBy,
   naturally,
   spanOf,
@@ -144,8 +145,10 @@ function droppers(coverage) {
     return !covered || !life || (life.from < covered.until && covered.from < life.until);
   });
   const sources = sum(near, (source) => source.dropped) < coverage.dropped ? all : near;
-  const nameOf = (/** @type {Source} */ { job, program, pid }) =>
-    job === null ? `${program ?? "a process"}${pid === null ? "" : ` (pid ${pid})`}` : `job ${job}`;
+  const nameOf = (/** @type {Source} */ { job, namespace, program, pid }) =>
+    job === null
+      ? `${program ?? "a process"}${pid === null ? "" : ` (pid ${pid})`}`
+      : `job ${fullJob({ job, namespace })}`;
   const jobs = [...groupBy(sources, nameOf)]
     .map(([name, own]) => ({ name, dropped: sum(own, (source) => source.dropped) }))
     .sort((a, b) => b.dropped - a.dropped);

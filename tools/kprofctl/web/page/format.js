@@ -140,3 +140,7 @@ export const gpuName = ({ gpu, gpu_uuid }, otherwise) =>
 
 /** @param {number} value @param {number} least @param {number} most */
 export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
+
+/** Jobs of one name in two namespaces are two jobs. @param {{job: string | null, namespace: string | null}} owner */
+export const fullJob = ({ job, namespace }) =>
+  job !== null && namespace !== null ? `${namespace}/${job}` : job;

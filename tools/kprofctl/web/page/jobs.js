@@ -7,6 +7,7 @@ import {
   coverageAlert,
   div,
   el,
+  failure,
   fill,
   later,
   note,
@@ -19,6 +20,7 @@ import {
   count,
   counted,
   duration,
+  fullJob,
   gpuTime,
   groupBy,
   local,
@@ -49,9 +51,7 @@ const SERIOUS_PERCENT = 20;
 
 /** @param {Job} job */
 export const jobName = ({ job, namespace, program, pid }) =>
-  job === null
-    ? `${program ?? "process"}${pid === null ? "" : ` (pid ${pid})`}`
-    : `${namespace === null ? "" : `${namespace}/`}${job}`;
+  fullJob({ job, namespace }) ?? `${program ?? "process"}${pid === null ? "" : ` (pid ${pid})`}`;
 
 /** @param {Job} job */
 export const stateBadge = ({ state, reason }) =>
@@ -80,9 +80,9 @@ function findingOf(job) {
 
 /** @returns {Column<Job>[]} */
 function columns() {
-  const ofJob = groupBy(store.sources, (source) => source.job);
-  const labels = (/** @type {Job} */ { job }) => {
-    const [first, ...others] = job === null ? [] : ofJob.get(job) ?? [];
+  const ofJob = groupBy(store.sources, fullJob);
+  const labels = (/** @type {Job} */ job) => {
+    const [first, ...others] = job.job === null ? [] : ofJob.get(fullJob(job)) ?? [];
     return Object.entries(first?.labels ?? {})
       .filter(([key, value]) => others.every(({ labels }) => labels[key] === value))
       .map((pair) => pair.join("=")).join(" ");
@@ -181,8 +181,12 @@ export async function jobsView() {
     ];
   }
 
+  /** The list outlasts a failure of the findings, as under a daemon of 0.1.0. @param {Error} error */
+  const alone = (
+    error,
+  ) => [failure(`There are no findings: ${error.message}`), ...list(plain, Infinity)];
   const examine = (/** @type {number} */ examined) =>
-    later(body, withFindings(plain.rows, examined).then((answer) => list(answer, examined)));
+    later(body, withFindings(plain.rows, examined).then((answer) => list(answer, examined), alone));
   fill(body, ...list(plain, Infinity));
   examine(Number(setting("examined")) || EXAMINED_JOBS);
   const hint = span("hint", "Worst first, by the GPU time that the largest finding costs.");

@@ -16,7 +16,7 @@ import {
   table,
   tiles,
 } from "./dom.js";
-import { count, duration, gpuName, HOUR, spanOf } from "./format.js";
+import { count, duration, fullJob, gpuName, HOUR, spanOf } from "./format.js";
 import { extentLink } from "./overview.js";
 import { seriesOf } from "./series.js";
 import { filtersBut, setting, store } from "./state.js";
@@ -39,7 +39,7 @@ async function byGpu(filters, kernel) {
   /** @type {Column<Group>[]} */
   const keys = [
     text("Host", "host"),
-    text("Job", "job"),
+    { ...text("Job", "job"), value: fullJob },
     { ...text("GPU", "gpu"), value: (row) => gpuName(row, "") || null },
     text("Model", "gpu_name"),
   ];

@@ -59,6 +59,7 @@ interface Gpu {
 interface Place extends Gpu {
   host: string | null;
   job: string | null;
+  namespace: string | null;
   rank: number | null;
 }
 
@@ -100,6 +101,7 @@ interface Busy extends Place {
 
 interface Source {
   job: string | null;
+  namespace: string | null;
   rank: number | null;
   host: string | null;
   pid: number | null;
@@ -159,6 +161,8 @@ interface Point extends Place, Record<StepPart, number> {
 }
 
 interface Launch extends Kernel, Place {
+  start: string;
+  pid: number | null;
   duration_ns: number;
   stream: number | null;
   thread: number | null;

@@ -3,11 +3,13 @@
 import { ask } from "../api.js";
 import { classLabel } from "../columns.js";
 import { el, facts, span } from "../dom.js";
-import { bytes, count, duration, local, percent, rfc3339 } from "../format.js";
+import { bytes, count, duration, local, parseInstant, percent, rfc3339 } from "../format.js";
 import { PARTS } from "../job/steps.js";
 import { causeOf } from "./looks.js";
 import { laneFilters } from "./tiles.js";
 
+/** `trace` has no filter for a stream, so a lane's record is sought among this many. */
+const MOST_CANDIDATES = 200;
 /** @type {Record<string, string>} */
 const MEANINGS = {
   input: "The GPU waited for the next batch.",
@@ -40,24 +42,51 @@ function exactly(origin, offset_ns) {
   return `${rfc3339(origin + whole).slice(0, 19)}.${fraction}Z`;
 }
 
+/** Returns whether a click goes to the longest of the slice's launches. @param {Pointed} pointed */
+export const isJoinedLaunches = ({ lane, slice }) =>
+  lane.lane === "stream" && slice[2] > 1 && slice[4] !== null;
+
+/** Lists the lane's records that have the slice's name and start in its first `length_ns`, the longest first.
+ * @param {Pointed} pointed @param {number} length_ns @param {AbortSignal} signal */
+async function recordsOf({ lane, slice: [start_ns], label, origin }, length_ns, signal) {
+  if (!label?.kind || !label.kernel_id) return [];
+  const own = /** @type {const} */ (["rank", "host", "pid"]);
+  const { rows } = await ask(
+    "trace",
+    laneFilters().filter(([key]) => !["gpu", ...own].includes(key)),
+    {
+      ...Object.fromEntries(
+        own.flatMap((key) => lane[key] === null ? [] : [[key, `${lane[key]}`]]),
+      ),
+      kind: label.kind,
+      kernel: label.kernel_id,
+      since: exactly(origin, start_ns),
+      until: exactly(origin, start_ns + length_ns),
+      sort: "duration",
+      limit: String(MOST_CANDIDATES),
+    },
+    signal,
+  );
+  const keys = /** @type {const} */ (["job", "namespace", "gpu", "gpu_uuid", "stream", ...own]);
+  return rows.filter((row) => keys.every((key) => row[key] === lane[key]));
+}
+
+/** Returns the start, from the slice's origin, and the duration of its longest launch, if that is found.
+ * @param {Pointed} pointed @param {AbortSignal} signal */
+export async function longestOf(pointed, signal) {
+  const [record] = await recordsOf(pointed, Math.max(pointed.slice[1], 1), signal);
+  if (!record) return null;
+  const nanoseconds = Number(record.start.slice(-4, -1));
+  const start_ns = (parseInstant(record.start) - pointed.origin) * 1e3 + nanoseconds;
+  return { start_ns, duration_ns: record.duration_ns };
+}
+
 /** Returns the record of a slice, or null if it is a gap or several.
  * @param {Pointed} pointed @param {AbortSignal} signal */
-export async function recordOf(
-  { lane, slice: [start_ns, duration_ns, records], label, origin },
-  signal,
-) {
-  if (records > 1 || !label?.kind || !label.kernel_id) return null;
-  const chosen = laneFilters().filter(([key]) => key !== "gpu");
-  const { rows } = await ask("trace", chosen, {
-    kind: label.kind,
-    kernel: label.kernel_id,
-    since: exactly(origin, start_ns),
-    until: exactly(origin, start_ns + 1),
-  }, signal);
-  const keys = /** @type {const} */ (["job", "rank", "host", "gpu", "stream"]);
-  return rows.find((row) =>
-    row.duration_ns === duration_ns && keys.every((key) => row[key] === lane[key])
-  ) ?? null;
+export async function recordOf(pointed, signal) {
+  const [, duration_ns, records] = pointed.slice;
+  const rows = records > 1 ? [] : await recordsOf(pointed, 1, signal);
+  return rows.find((row) => row.duration_ns === duration_ns) ?? null;
 }
 
 /** @param {Launch} record @returns {[string, string | null | undefined][]} */
@@ -88,6 +117,7 @@ export function describe(pointed, record) {
   if (label?.kind === "step") name = "Step";
   if (label?.cause) name = `Idle: ${causeOf(label)}`;
   const several = records > 1 || !label;
+  const zoom = isJoinedLaunches(pointed) ? "Click to zoom to the longest." : "Click to zoom in.";
   const meaning = !several && (MEANINGS[label.detail ?? label.cause ?? ""] ?? null);
   return [
     el(
@@ -105,6 +135,6 @@ export function describe(pointed, record) {
       ["The host was in", !several && label.range],
       ...record ? recordFacts(record) : [],
     ]),
-    span("hint", isLaunch(pointed) ? "Click to open its page." : "Click to zoom in."),
+    span("hint", isLaunch(pointed) ? "Click to open its page." : zoom),
   ];
 }

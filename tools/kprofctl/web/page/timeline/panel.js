@@ -3,19 +3,19 @@
 import { viewSignal } from "../api.js";
 import { div, el, fill, tooltip } from "../dom.js";
 import { go, setting, viewAddress } from "../state.js";
-import { describe, isLaunch, recordOf } from "./details.js";
+import { describe, isJoinedLaunches, isLaunch, longestOf, recordOf } from "./details.js";
 import { listen } from "./input.js";
 import { looksOf } from "./looks.js";
 import { edgesOf, paintLanes, paintRuler, ticksOf } from "./paint.js";
 import { Rows } from "./rows.js";
 import { Tiles } from "./tiles.js";
-import { Viewport } from "./viewport.js";
+import { LEAST_NS, Viewport } from "./viewport.js";
 
 /** A request waits this long for the next move. */
 const REST_MS = 80;
 /** A thin slice is hit from this far away. */
 const REACH_PIXELS = 3;
-/** A click on joined records zooms in so far that they take this share of the width. */
+/** A click on joined records zooms in so far that they, or the longest launch, take this share of the width. */
 const JOINED_SHARE = 0.1;
 
 /** @typedef {import("./tiles.js").Tile} Tile */
@@ -42,6 +42,7 @@ export class Panel {
   ended = viewSignal();
   fetching = new AbortController();
   describing = new AbortController();
+  seeking = new AbortController();
   restTimer = 0;
   frame = 0;
   frameTime = 0;
@@ -66,6 +67,7 @@ export class Panel {
       clearTimeout(this.restTimer);
       this.fetching.abort();
       this.describing.abort();
+      this.seeking.abort();
     });
   }
 
@@ -75,6 +77,7 @@ export class Panel {
     this.element.ariaBusy = "true";
     this.point(null);
     this.fetching.abort();
+    this.seeking.abort();
     clearTimeout(this.restTimer);
     const kept = this.tiles.find(this.viewport, this.canvas.clientWidth);
     if (kept) this.show(kept);
@@ -189,8 +192,26 @@ export class Panel {
     this.point(this.pointer);
   }
 
+  /** Puts the longest of some joined launches under the pointer. Returns false if it was not found.
+   * @param {import("./details.js").Pointed} found @param {MouseEvent} event */
+  async seek(found, event) {
+    const at = event.offsetX / this.canvas.clientWidth;
+    this.seeking.abort();
+    const { signal } = this.seeking = new AbortController();
+    this.canvas.ariaBusy = "true";
+    const longest = await longestOf(found, signal).catch(() => null);
+    this.canvas.ariaBusy = "false";
+    if (signal.aborted) return true;
+    if (!longest) return false;
+    const length = Math.max(longest.duration_ns / JOINED_SHARE, LEAST_NS);
+    const start = (found.origin - this.viewport.origin) * 1e3 + longest.start_ns;
+    this.viewport.aim(start + longest.duration_ns / 2 - at * length, length);
+    this.moved();
+    return true;
+  }
+
   /** @param {MouseEvent} event */
-  clicked(event) {
+  async clicked(event) {
     const found = this.find(event);
     if (!found) return;
     const { label, origin, slice: [start_ns, duration_ns, count] } = found;
@@ -202,6 +223,7 @@ export class Panel {
         }),
       );
     }
+    if (isJoinedLaunches(found) && await this.seek(found, event)) return;
     const margin_ns = duration_ns * (count > 1 && label ? 1 / JOINED_SHARE - 1 : 0.1) / 2;
     const start = (origin - this.viewport.origin) * 1e3 + start_ns;
     this.viewport.aim(start - margin_ns, duration_ns + 2 * margin_ns);

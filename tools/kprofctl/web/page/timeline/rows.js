@@ -1,7 +1,7 @@
 // Arranges the lanes from top to bottom, process by process, and names them.
 
 import { div, el, span } from "../dom.js";
-import { counted, gpuName, groupBy, naturally } from "../format.js";
+import { counted, fullJob, gpuName, groupBy, naturally } from "../format.js";
 
 const HEADER_PIXELS = 22;
 const ROOMY_PIXELS = { steps: 20, stream: 30, idle: 21, ranges: 18, calls: 18 };
@@ -15,7 +15,8 @@ const FOLDED_HOST_LANES = 2;
  * A row's `bottom` is that of its process. Its `slices` may be none, since rows outlast their tile. */
 
 /** @param {Lane} lane */
-const processOf = ({ job, rank, host, pid }) => JSON.stringify([job, rank, host, pid]);
+const processOf = ({ job, namespace, rank, host, pid }) =>
+  JSON.stringify([job, namespace, rank, host, pid]);
 /** @param {Lane} lane */
 const isOfHost = ({ lane }) => lane === "ranges" || lane === "calls";
 /** @param {Lane} lane */
@@ -55,14 +56,14 @@ function laneName(lane, above, manyGpus) {
 
 /** @param {Lane[]} lanes of one process @param {boolean} manyJobs */
 function processName(lanes, manyJobs) {
-  const [{ job, rank, host, pid }] = lanes;
+  const [{ rank, host, pid }] = lanes;
   const gpus = [
     ...groupBy(lanes.filter((lane) => lane.device !== null), (lane) => lane.device).values(),
   ];
   const [gpu] = gpus.length === 1 ? gpus[0] : [];
   const names = [
     rank !== null && `Rank ${rank}`,
-    (manyJobs || rank === null) && job,
+    (manyJobs || rank === null) && fullJob(lanes[0]),
     host,
     gpu && `GPU ${gpuName(gpu, `#${gpu.device}`)}`,
     gpu?.gpu_name,
@@ -97,7 +98,7 @@ export class Rows {
     const processes = groupBy([...this.seen.values()].sort(byPlace), processOf);
     const roomy = processes.size <= ROOMY_PROCESSES;
     const pixels = roomy ? ROOMY_PIXELS : TIGHT_PIXELS;
-    const manyJobs = new Set(lanes.map((lane) => lane.job)).size > 1;
+    const manyJobs = new Set(lanes.map(fullJob)).size > 1;
     Object.assign(this, { list: [], height: 0 });
     return [...processes].flatMap(([process, own]) => {
       const open = roomy !== this.toggled.has(process);

@@ -27,11 +27,13 @@ function onlyOnNodes() {
 async function firstSpan() {
   const chosen = { from: chosenTime("from"), until: chosenTime("to") };
   if (chosen.until > chosen.from) return chosen;
-  const latest = store.sources.find((source) => source.first !== null)?.job;
+  const latest = store.sources.find((source) => source.first !== null);
   const flags = { kind: "step", bins: "1", limit: "1" };
-  const ofLatest = latest && !namesJob() && !setting("since") && !setting("until");
+  const ofLatest = latest?.job && !namesJob() && !setting("since") && !setting("until");
   /** @type {Pair[]} */
-  const selected = ofLatest ? [...laneFilters(), ["job", latest]] : gpuFilters();
+  const selected = ofLatest
+    ? [...laneFilters(), ["job", `${latest.job}`], ["namespace", latest.namespace ?? "-"]]
+    : gpuFilters();
   const { summary } = await ask("timeline", selected, flags);
   return spanOf(summary);
 }

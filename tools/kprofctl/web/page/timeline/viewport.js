@@ -2,7 +2,7 @@
 
 import { clamp, DAY } from "../format.js";
 
-const LEAST_NS = 200;
+export const LEAST_NS = 200;
 const MOST_NS = 20_000 * DAY * 1e3;
 /** A move has come most of its way after this long. */
 const EASING_MS = 45;
