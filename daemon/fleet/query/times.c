@@ -114,10 +114,11 @@ static int take_lacking(void *context, struct result *row)
 static int read_lacking(struct lost_minutes *lost, const struct intervals *hours)
 {
 	struct buffer *sql = &lost->reading->select.sql;
-	select_value(&lost->reading->select, "start_ns", SQL_NUMBER, "DISTINCT start_ns");
+	select_column(&lost->reading->select, "start_ns", SQL_NUMBER);
 	sql_add(sql, " FROM kprof.periods FINAL WHERE lacks_minutes AND ");
 	add_starts(sql, true, hours);
 	where_add_of_sources(sql, &lost->reading->answer->selection);
+	sql_add(sql, " GROUP BY start_ns");
 	return reading_each_row(lost->reading, take_lacking, lost);
 }
 
