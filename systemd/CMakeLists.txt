@@ -8,7 +8,7 @@ install(CODE "
   cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)
   cmake_path(ABSOLUTE_PATH bindir BASE_DIRECTORY \"\${prefix}\" NORMALIZE)
   cmake_path(ABSOLUTE_PATH docdir BASE_DIRECTORY \"\${prefix}\" NORMALIZE)
-  foreach(name kprofd.service kprof-web.service)
+  foreach(name kprofd.service kprof-web.service kprof-fleet-expire.service)
     set(service \"\$ENV{DESTDIR}\${prefix}/${unit_dir}/\${name}\")
     message(STATUS \"Installing: \${service}\")
     configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/\${name}.in\" \"\${service}\" @ONLY
@@ -16,7 +16,7 @@ install(CODE "
     list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${prefix}/${unit_dir}/\${name}\")
   endforeach()")
 
-install(FILES kprofd.socket DESTINATION ${unit_dir})
+install(FILES kprofd.socket kprof-fleet-expire.timer DESTINATION ${unit_dir})
 install(FILES kprof.sysusers DESTINATION lib/sysusers.d RENAME kprof.conf)
 install(FILES kprof.tmpfiles DESTINATION lib/tmpfiles.d RENAME kprof.conf)
 # These samples stay out of /etc, where they would replace the operator's own files.

@@ -172,5 +172,14 @@ def test_a_need_for_records_names_the_nodes_and_a_command_that_works_there(serve
         program, *command = shlex.split(advice.partition("run this on the node: ")[2])
         assert program == "kprofctl"
         assert nodes["a"].ctl(*command).stdout == nodes["a"].ctl(*words).stdout
+
+    timeline = nodes["a"].folder / "timeline.json"
+    words = ["export", "-o", timeline, "--job", "it's mine", "--kernel", "gemm"]
+    refusal, advice = nodes["b"].ctl(*words, "--fleet", status=2).stderr.splitlines()
+    assert refusal.endswith("the records are on a, c")
+    assert not list(timeline.parent.glob("timeline*"))
+    nodes["a"].ctl(*shlex.split(advice.partition("run this on the node: kprofctl")[2]))
+    assert "gemm" in timeline.read_text()
+
     direct = kprofctl("trace", "--job", "none", "--clickhouse", server.url, status=2).stderr
     assert "No node has reported" in direct and direct.endswith("kprofctl trace --job none\n")

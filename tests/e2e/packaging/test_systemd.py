@@ -27,8 +27,9 @@ from harness import (
     wait_for,
 )
 from scraping import Page
+from sending import records_in, work
 from users import ALICE, acting_as
-from wire import Control, RefusedError, control, frame
+from wire import Control, RefusedError, control, frame, store
 
 EXAMPLE = BUILD / "examples/cpu_kernels"
 EXAMPLE_KERNELS = 1000
@@ -342,6 +343,28 @@ def test_the_daemon_stays_within_the_services_filters(new_daemon, unit, fleet_ur
     lines = [settings(file, "RestrictAddressFamilies")[0] for file in (unit, *drop_ins(unit))]
     assert families == set(" ".join(lines).split()) - {"AF_INET6"}
     assert "PROT_WRITE|PROT_EXEC" not in text
+
+
+def test_the_timers_command_expires_the_fleets_old_data(service, new_daemon, folder):
+    unit = service.with_name("kprof-fleet-expire.service")
+    result = run("systemd-analyze", "verify", "--man=no", unit, unit.with_suffix(".timer"))
+    assert "kprof" not in result.stdout + result.stderr
+    credentials = folder / settings(unit, "LoadCredential")[0].split(":")[0]
+    (line,) = settings(unit, "ExecStart")
+    with servers(1) as (server,):
+        daemon = new_daemon(clickhouse=server.start().init().url).start()
+        store(daemon, work(1), job="old")
+        wait_sent(daemon)
+        daemon.stop()
+        server.init("--keep-minutes", "1ms")
+        flags = f"--clickhouse {server.url}"
+        env = environment(CREDENTIALS_DIRECTORY=folder, KPROF_EXPIRE_FLAGS=flags)
+        credentials.write_text("reader:letmein\n")
+        run("sh", "-c", line, env=env, status=1)
+        assert records_in(server, hourly=0) == 300
+        credentials.write_text("default:\n")
+        assert "Dropped 1 old partition" in run("sh", "-c", line, env=env).stdout
+        assert (records_in(server, hourly=0), records_in(server)) == (0, 300)
 
 
 def test_the_dashboards_unit_is_valid_and_rated_2_or_lower(service):

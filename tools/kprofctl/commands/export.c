@@ -293,6 +293,12 @@ static int run(const struct invocation *invocation)
 	if (status != STATUS_OK)
 		return status;
 
+	/* The fleet has no records, and refuses this with the names of the nodes that have them. */
+	if (exporter.session.fleet)
+		status = ask_records(&exporter, exporter.chosen, 1, take_first);
+	if (status != STATUS_OK)
+		return session_close(&exporter.session, status);
+
 	status = destination_open(&destination, path,
 				  invocation_flag(invocation, FLAG_GZIP) != NULL);
 	bool on_stdout = destination.is_stdout;
@@ -315,10 +321,12 @@ const struct command export_command = {
 	.description =
 		"Writes kernels, copies, memsets, ranges and launch calls, unless --kind names\n"
 		"fewer. --gpu, --kernel and --class choose GPU work, and the ranges and launch\n"
-		"calls of its processes come along. 'kprofctl import' reads the file back.\n",
+		"calls of its processes come along. 'kprofctl import' reads the file back.\n"
+		"The fleet has no records, so with --fleet it names the nodes to ask.\n",
 	.examples = "  kprofctl export --since 03:11:30 --until 03:12:30 --gpu 3 -o hang.json.gz\n"
 		    "  kprofctl export --job 4812 --rank 3 --kind kernel -o rank3.json\n",
 	.takes_format = true,
+	.takes_clickhouse = true,
 	.filters = FILTERS_ALL,
 	.flags = flags,
 	.flag_count = ARRAY_LENGTH(flags),
