@@ -142,7 +142,7 @@ def test_bash_completes_commands_flags_and_values(prefix, commands, folder):
     assert offers("query", "--by", "kernel,ra") == keys
     assert offers("query", "--class", "o") == {"other"}
     assert offers("query", "--db", "o") == {"old.db"}
-    assert offers("fleet", "") == {"init", "expire"}
+    assert offers("fleet", "") == {"init", "expire", "nodes"}
     assert offers("import", "") == set()
     assert offers("run", "--", "python", "--") == set()
 
