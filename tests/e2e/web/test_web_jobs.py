@@ -185,6 +185,27 @@ def test_a_job_starts_with_explain_and_shows_when_and_where_it_slowed(page, nigh
     assert "small" in page.texts(".side option"), "another job can be chosen"
 
 
+def test_copies_are_in_a_jobs_chart_and_a_large_kernel_is_no_loss(page, web, daemon):
+    with Feed(daemon, job="copier") as feed:
+        feed.add("Memcpy HtoD", [6 * MS], kind="memcpy", bytes=2**20)
+        feed.add("sgemm", [MS] * 9, start=START + 6 * MS)
+    page.open(f"{web.url}&view=job&job=copier")
+    totals = {label: sum(filter(None, bars)) for label, bars in chart(page, "#classes").items()}
+    assert totals == {"gemm": 9 * MS, "other, and copies": 6 * MS}
+    assert page.texts(".cost .hint") == ["9.00 ms spent", "6.00 ms lost"]
+    assert page.texts(".finding.bad .cost .hint") == ["6.00 ms lost"]
+
+
+def test_two_ranks_fold_their_host_lanes_to_stand_close(page, web, daemon):
+    for rank in range(2):
+        with Feed(daemon, job="pair", rank=rank) as feed:
+            feed.add("sgemm", [MS])
+            for depth in range(20):
+                feed.add("forward", [MS], kind="range", thread=1, depth=depth)
+    page.open(f"{web.url}&view=timeline")
+    assert page.texts(".process button") == ["18 more host lanes"] * 2
+
+
 def test_two_times_of_one_job_can_be_typed_and_compared(page, night):
     page.open(f"{night.url}&view=diff&job=4812&rank={SLOW_RANK}")
     assert page.texts("#changes") == []

@@ -229,15 +229,16 @@ export function overTime(type, description, series, datasets, keys, more = {}) {
 /** @param {Series} series */
 export const perInterval = ({ step }) => `per ${roundDuration(step * 1e3)}`;
 
-/** @param {Series} series */
-export function classChart(series) {
+/** @param {Series} series @param {string} other names the class that has the rest */
+export function classChart(series, other = "other") {
   const words = kindWords();
   const classOf = (/** @type {Point} */ row) =>
     CLASSES.find((name) => name === row.class) ?? "other";
   const present = new Set(series.bins.flatMap((bin) => bin.rows.map(classOf)));
   const classes = CLASSES.filter((name) => present.has(name));
+  const labelOf = (/** @type {string} */ name) => name === "other" ? other : name;
   const datasets = classes.map((name) => ({
-    label: words.classes ? name : words.all,
+    label: words.classes ? labelOf(name) : words.all,
     backgroundColor: colour(words.classes ? name : "compute"),
     data: series.bins.map(({ rows, missing }) =>
       missing && rows.length === 0
@@ -245,7 +246,9 @@ export function classChart(series) {
         : sum(rows, (row) => classOf(row) === name ? row.running_ns : 0)
     ),
   }));
-  const keys = classes.map((name) => el("a", { href: address({ class: name }) }, classLabel(name)));
+  const keys = classes.map((name) =>
+    el("a", { href: address({ class: name }) }, classLabel(name, labelOf(name)))
+  );
   const nested = words.one === "Range" ? ", nested ranges included" : "";
   const description = `Summed time ${perInterval(series)}${nested}`;
   return overTime("bar", description, series, datasets, words.classes ? keys : []);
@@ -270,7 +273,7 @@ export function percentileChart(series) {
     `Percentiles ${perInterval(series)}`,
     series,
     datasets,
-    names.map(classLabel),
+    names.map((name) => classLabel(name)),
   );
 }
 

@@ -22,7 +22,8 @@ export function figure(heading, key, format = duration, style = "figure") {
 }
 
 /** @param {string | null} name */
-export const classLabel = (name) => name ? span("class", span(`dot ${name}`), name) : UNKNOWN;
+export const classLabel = (name, words = name) =>
+  name ? span("class", span(`dot ${name}`), words) : UNKNOWN;
 
 /** Ranges have only a name. @param {Kernel} row */
 export const shortName = (row) => row.short_name ?? row.name;

@@ -57,9 +57,15 @@ export const jobName = ({ job, namespace, program, pid }) =>
 export const stateBadge = ({ state, reason }) =>
   el("span", { className: `badge ${STATE_TONES[state] ?? "odd"}`, title: reason ?? "" }, state);
 
-/** @param {Partial<Finding>} finding */
-export const findingTone = ({ finding, lost_percent }) =>
-  finding === "hang" || (lost_percent ?? 0) >= SERIOUS_PERCENT ? "bad" : "odd";
+/** The time of a kernel that dominates is work, so it is no fault however large.
+ * @param {Partial<Finding>} finding */
+export const isWork = ({ finding }) => finding === "kernel";
+
+/** @param {Partial<Finding>} found */
+export function findingTone(found) {
+  if (isWork(found)) return "";
+  return found.finding === "hang" || (found.lost_percent ?? 0) >= SERIOUS_PERCENT ? "bad" : "odd";
+}
 
 /** @param {Job} job */
 function findingOf(job) {

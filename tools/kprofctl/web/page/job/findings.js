@@ -3,7 +3,7 @@
 import { ask } from "../api.js";
 import { coverageAlert, div, el, note, span } from "../dom.js";
 import { gpuTime, MINUTE, parseInstant, percent, rfc3339, SECOND } from "../format.js";
-import { findingTone } from "../jobs.js";
+import { findingTone, isWork } from "../jobs.js";
 import { gpuFilters, store, timelineAddress, viewAddress } from "../state.js";
 
 /** A change lasts at least this long, and so did what came before it. */
@@ -40,7 +40,8 @@ function findingRow(finding, run) {
   const cost = div(
     "cost",
     el("strong", {}, percent(finding.lost_percent)),
-    finding.lost_ns !== null && span("hint", `${gpuTime(finding.lost_ns)} lost`),
+    finding.lost_ns !== null &&
+      span("hint", `${gpuTime(finding.lost_ns)} ${isWork(finding) ? "spent" : "lost"}`),
   );
   const words = div(
     "words",

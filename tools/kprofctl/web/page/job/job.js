@@ -14,6 +14,8 @@ import { stepChart, stepSeries } from "./steps.js";
 import { collectives, idleCauses, operators, ranks } from "./tables.js";
 
 const KERNEL_ROWS = 10;
+/** Without the copies, a job that mostly copies would look idle. @type {Pair[]} */
+const GPU_KINDS = [["kind", "kernel"], ["kind", "memcpy"], ["kind", "memset"]];
 /** The heat map has at most about this many cells. */
 const MOST_CELLS = 30_000;
 
@@ -44,7 +46,8 @@ function overTheRun(job, run) {
   const bins = String(Math.min(USUAL_BINS, Math.ceil(MOST_CELLS / Math.max(members, 1))));
   const title = by === "rank" ? "Ranks over time" : "GPUs over time";
   if (job.step_ns === null) {
-    const chart = seriesOf(chosen, { by: "class" }).then(classChart);
+    const chart = seriesOf([...chosen, ...GPU_KINDS], { by: "class" })
+      .then((series) => classChart(series, "other, and copies"));
     const hint = span("hint", `No steady step was found${isRunning(job) ? " yet" : ""}.`);
     return [
       card("classes", "GPU time by class", later(div("body tall"), chart), hint),

@@ -7,8 +7,9 @@ const HEADER_PIXELS = 22;
 const ROOMY_PIXELS = { steps: 20, stream: 30, idle: 21, ranges: 18, calls: 18 };
 const TIGHT_PIXELS = { steps: 15, stream: 17, idle: 17, ranges: 15, calls: 15 };
 const ORDER = Object.keys(ROOMY_PIXELS);
-/** With more processes than this, most of the host's lanes are folded away, to bring the GPUs together. */
+/** With more processes than this, the lanes are lower. */
 const ROOMY_PROCESSES = 2;
+/** With several processes, the rest of the host's lanes are folded away, to bring the GPUs together. */
 const FOLDED_HOST_LANES = 2;
 
 /** @typedef {{lane: Lane, slices: Slice[], top: number, height: number, bottom: number}} Row
@@ -101,7 +102,7 @@ export class Rows {
     const manyJobs = new Set(lanes.map(fullJob)).size > 1;
     Object.assign(this, { list: [], height: 0 });
     return [...processes].flatMap(([process, own]) => {
-      const open = roomy !== this.toggled.has(process);
+      const open = (processes.size === 1) !== this.toggled.has(process);
       const foldable = own.filter(isOfHost).slice(FOLDED_HOST_LANES);
       const shown = open ? own : own.filter((lane) => !foldable.includes(lane));
       const { names: [title, ...details], manyGpus } = processName(own, manyJobs);

@@ -53,7 +53,7 @@ function legendOf(labels) {
     const tones = labels.flatMap((label) =>
       Boolean(label.cause) === ofIdle ? toneOf(label) ?? [] : []
     );
-    return [...new Set(tones)].sort().map(classLabel);
+    return [...new Set(tones)].sort().map((tone) => classLabel(tone));
   };
   return [...keys(false), keys(true).length > 0 && span("label idle-keys", "Idle:"), ...keys(true)];
 }
