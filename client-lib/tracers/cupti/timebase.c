@@ -47,10 +47,12 @@ static struct reading take_reading(const struct library *library)
 		uint64_t before_ns = clock_steady_ns();
 		library->cuptiGetTimestamp(&ticks);
 		uint64_t wall_ns = clock_wall_ns();
-		uint64_t took_ns = clock_steady_ns() - before_ns;
-		if (took_ns < least_ns) {
-			least_ns = took_ns;
-			best = (struct reading){ticks, before_ns, wall_ns};
+		/* Any work that the call does comes before it reads the clock, and varies in
+		 * length. */
+		uint64_t after_ns = clock_steady_ns();
+		if (after_ns - before_ns < least_ns) {
+			least_ns = after_ns - before_ns;
+			best = (struct reading){ticks, after_ns, wall_ns};
 		}
 	}
 	return best;
