@@ -338,6 +338,19 @@ def test_jobs_of_one_name_in_two_namespaces_stay_apart_in_the_timeline(page, web
     assert jobs == [f"{namespace}/train" for namespace, _ in order]
 
 
+def test_jobs_of_one_name_in_two_namespaces_can_be_compared(page, web, daemon):
+    for namespace, duration in ("a", MS), ("b", 3 * MS):
+        with Feed(daemon, job="train", labels={"POD_NAMESPACE": namespace}) as feed:
+            feed.add("gemm", [duration] * 20)
+    page.open(f"{web.url}&view=diff&job=train&namespace=a")
+    page.type("select[aria-label=Base]", "a")
+    page.type("select[aria-label=New]", "b")
+    assert page.each(".side select", "e.value") == ["a/train", "b/train"]
+    assert float(column(page, "#changes", "Ratio")[0][:-1]) == 3
+    page.click("a", "Swap")
+    assert column(page, "#changes", "Status") == ["faster"]
+
+
 @pytest.mark.slow
 def test_under_a_daemon_of_the_release_the_jobs_are_listed_with_no_findings(page, daemon_of):
     daemon = daemon_of(OLD).start()

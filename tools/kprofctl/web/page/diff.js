@@ -17,7 +17,18 @@ import {
   table,
   tiles,
 } from "./dom.js";
-import { count, duration, local, naturally, percent, ratio, rfc3339, signed } from "./format.js";
+import {
+  count,
+  duration,
+  fullJob,
+  groupBy,
+  local,
+  naturally,
+  percent,
+  ratio,
+  rfc3339,
+  signed,
+} from "./format.js";
 import {
   address,
   FILTERS,
@@ -31,6 +42,7 @@ import {
   viewAddress,
 } from "./state.js";
 
+const SIDE_KEYS = ["namespace", ...TIME_FILTERS];
 /** @type {Record<string, string>} */
 const BADGES = { slower: "badge bad", faster: "badge good", same: "badge" };
 
@@ -69,7 +81,7 @@ function columns(rows) {
 /** A side has a job, a time range or both. In the address they are `base`, `base-since` and so on.
  * @param {string} side @returns {Pair[]} */
 function sideFilters(side) {
-  const keys = [["job", side], ["since", `${side}-since`], ["until", `${side}-until`]];
+  const keys = [["job", side], ...SIDE_KEYS.map((key) => [key, `${side}-${key}`])];
   return keys.flatMap(([filter, key]) => setting(key) ? [[filter, `${setting(key)}`]] : []);
 }
 
@@ -80,7 +92,7 @@ async function comparison() {
   if (odd) throw new Error(`diff cannot take the ${odd[0]} '${odd[1]}', which looks like a list`);
   const list = (/** @type {Pair[]} */ side) => side.map((pair) => pair.join("=")).join();
   // Jobs are compared whole, and not by their parts in the usual last day.
-  const timed = [...base, ...next].some(([key]) => key !== "job");
+  const timed = [...base, ...next].some(([key]) => TIME_FILTERS.includes(key));
   const shared = [...parameters()].filter(([key]) =>
     FILTERS.includes(key) && !(timed && TIME_FILTERS.includes(key))
   );
@@ -116,17 +128,31 @@ function timeField(key, label) {
   return input;
 }
 
+/** @param {string} side */
+const sideJob = (side) => ({ job: setting(side), namespace: setting(`${side}-namespace`) });
+/** @param {ReturnType<typeof sideJob>} job */
+const nameOf = (job) => fullJob(job) ?? "";
+
+/** A job has its namespace only if it shares its name, and "-" then stands for none. @param {Source[]} sources */
+function jobsOf(sources) {
+  return [...groupBy(sources, (source) => source.job)].flatMap(([job, own]) => {
+    const namespaces = [...new Set(own.map((source) => source.namespace ?? "-"))];
+    const shared = job !== null && namespaces.length > 1;
+    return (shared ? namespaces : [null]).map((namespace) => ({ job, namespace }));
+  });
+}
+
 export async function diffView() {
-  const [base, next] = [setting("base") ?? "", setting("new") ?? ""];
   // With a job chosen, the page knows only that one's sources.
   const others = filters(["host", "user", "label"]);
   const sources = setting("job")
     ? (await ask("status", others, { limit: String(MOST_SOURCES) })).rows
     : store.sources;
-  const known = sources.map((source) => source.job ?? "");
-  const jobs = [...new Set([...known, base, next, ""])].sort(naturally);
+  const jobs = groupBy([...jobsOf(sources), sideJob("base"), sideJob("new")], nameOf);
   const any = setting("job") ? `Job ${setting("job")}` : "Any job";
-  const choices = jobs.map((job) => /** @type {Pair} */ ([job, job || any]));
+  const choices = [...new Set(["", ...jobs.keys()])].sort(naturally).map((
+    name,
+  ) => /** @type {Pair} */ ([name, name || any]));
   const form = el("form", { className: "card sides" });
   /** A time that was not touched keeps its form and its decimals. */
   const typedTimes = () =>
@@ -138,12 +164,14 @@ export async function diffView() {
       ),
     );
   const side = (/** @type {string} */ key, /** @type {string} */ label) => {
-    const choose = (/** @type {string} */ job) =>
-      go(address({ ...typedTimes(), [key]: job || null }));
+    const choose = (/** @type {string} */ name) => {
+      const { job = null, namespace = null } = jobs.get(name)?.[0] ?? {};
+      go(address({ ...typedTimes(), [key]: job, [`${key}-namespace`]: namespace }));
+    };
     return div(
       "side",
       el("strong", {}, label),
-      menu(label, choices, setting(key) ?? "", choose),
+      menu(label, choices, nameOf(sideJob(key)), choose),
       el("label", {}, "from", timeField(`${key}-since`, `${label} from`)),
       el("label", {}, "to", timeField(`${key}-until`, `${label} to`)),
     );
@@ -152,7 +180,7 @@ export async function diffView() {
     event.preventDefault();
     go(address(typedTimes()));
   };
-  const swapped = ["", "-since", "-until"].flatMap((end) => [
+  const swapped = ["", ...SIDE_KEYS.map((key) => `-${key}`)].flatMap((end) => [
     [`base${end}`, setting(`new${end}`)],
     [`new${end}`, setting(`base${end}`)],
   ]);
