@@ -259,6 +259,20 @@ def test_a_dead_rank_is_named_also_by_the_metric(new_daemon, stack):
     page_with(daemon, lambda page: page.sum("kprof_job_ranks_behind") == 1, "the metric")
 
 
+def test_a_silent_job_with_equal_counts_is_named_and_so_is_its_dead_rank(daemon, stack):
+    sources = connect(stack, daemon, *[[counts(1, 5, 3)]] * 3, job="stuck")
+    listed = daemon.json("hang")
+    assert (listed["rows"], [each["job"] for each in listed["summary"]["quiet"]]) == ([], ["stuck"])
+    assert "died" not in daemon.ctl("hang").stdout
+    sources[1].close()
+    wait_for(lambda: "died" in daemon.ctl("hang").stdout, "the rank to be gone")
+    text = " ".join(daemon.ctl("hang").stdout.split())
+    assert "Job stuck has made no progress" in text and "But rank 1 " in text
+    answer = daemon.json("hang", "--job", "stuck")
+    assert suspects(answer) == []
+    assert [row["rank"] for row in answer["rows"] if "it died at" in row["reason"]] == [1]
+
+
 def test_a_job_that_is_killed_while_it_works_has_no_suspect(daemon):
     with ExitStack() as stack:
         connect(stack, daemon, [counts(1, 5, 2, 0)], [counts(1, 4, 2, 0)])

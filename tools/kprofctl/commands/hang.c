@@ -10,6 +10,7 @@
 #include "proto/wire/caveat_list.h"
 #include "tools/kprofctl/analysis/hang/hang_text.h"
 #include "tools/kprofctl/commands/commands.h"
+#include "tools/kprofctl/output/json.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/no_match.h"
@@ -143,31 +144,76 @@ static void describe(struct buffer *out, const struct hang_answer *answer)
 				   units_duration(hangs->after_ns).text);
 }
 
-static void write_summary(struct output *output, const struct hang_answer *answer,
-			  const char *verdict)
+static bool is_quiet_now(const struct hang *hang)
+{
+	return hang->state == HANG_QUIET && hang->run->running;
+}
+
+/* A job with no rank behind has no rows in the list. It may still be stuck, so it is named. */
+static void append_quiet_jobs(struct buffer *out, const struct hangs *hangs)
+{
+	static const struct output_column members[] = {
+		{"job", .type = CELL_TEXT},
+		{"namespace", .type = CELL_TEXT},
+		{"quiet_since", .type = CELL_INSTANT},
+		{"quiet_ns", .type = CELL_DURATION},
+	};
+	text_append(out, "[");
+	for (size_t i = 0, listed = 0; i < hangs->count; i++) {
+		const struct hang_run *run = hangs->items[i].run;
+		if (!is_quiet_now(&hangs->items[i]))
+			continue;
+		const struct cell cells[ARRAY_LENGTH(members)] = {
+			cell_text(run->job.name), cell_text(run->job.namespace),
+			cell_number(run->quiet_since_ns), cell_number(hang_quiet_ns(run))};
+		text_append(out, listed++ ? ", " : "");
+		json_append_object(out, members, cells, ARRAY_LENGTH(members));
+	}
+	text_append(out, "]");
+}
+
+static void remark_on_quiet_jobs(struct output *output, const struct hangs *hangs)
+{
+	for (size_t i = 0, described = 0; i < hangs->count && described < DESCRIBED_JOBS; i++) {
+		if (!is_quiet_now(&hangs->items[i]))
+			continue;
+		struct buffer text = {0};
+		hang_describe(&text, &hangs->items[i]);
+		output_remark(output, "%s", text_finish(&text));
+		buffer_release(&text);
+		described++;
+	}
+}
+
+static int write_summary(struct output *output, const struct hang_answer *answer,
+			 const char *verdict)
 {
 	static const struct output_column summary[] = {
 		{"state", .type = CELL_TEXT},       {"hung_jobs", .type = CELL_COUNT},
 		{"quiet_jobs", .type = CELL_COUNT}, {"after_ns", .type = CELL_DURATION},
-		{"verdict", .type = CELL_TEXT},
+		{"verdict", .type = CELL_TEXT},     {"quiet", .type = CELL_JSON},
 	};
 	const struct hangs *hangs = &answer->hangs;
 	size_t hung = 0, quiet = 0;
 	for (size_t i = 0; i < hangs->count; i++) {
 		hung += hangs->items[i].state == HANG_HUNG && i < answer->shown;
-		quiet += hangs->items[i].state == HANG_QUIET && hangs->items[i].run->running;
+		quiet += is_quiet_now(&hangs->items[i]);
 	}
 	if (answer->shown)
 		output_remark(output, "%s", hang_advice(hangs->items));
-	if (quiet && !answer->named)
+	if (quiet && !answer->named) {
 		output_remark(
 			output,
 			"Silent with no rank behind, as in a pause or with a stuck network: %s.",
 			units_counted(quiet, "job").text);
+		remark_on_quiet_jobs(output, hangs);
+	}
 	size_t rows = 0;
 	for (size_t i = 0; i < answer->shown; i++)
 		rows += hangs->items[i].run->count;
 	output_remark_on_rest(output, rows);
+	struct buffer list = {0};
+	append_quiet_jobs(&list, hangs);
 	const struct cell cells[ARRAY_LENGTH(summary)] = {
 		cell_text(answer->named && hangs->count ? hang_state_names[hangs->items->state]
 							: NULL),
@@ -175,8 +221,12 @@ static void write_summary(struct output *output, const struct hang_answer *answe
 		cell_number(quiet),
 		cell_number(hangs->after_ns),
 		cell_text(*verdict ? verdict : NULL),
+		cell_text(text_finish(&list)),
 	};
 	output_object(output, "summary", summary, cells, ARRAY_LENGTH(summary));
+	int status = list.failed ? report_no_memory() : STATUS_OK;
+	buffer_release(&list);
+	return status;
 }
 
 static int finish(struct output *output, const struct hang_answer *answer)
@@ -210,10 +260,10 @@ static int show(const struct hang_answer *answer, enum format format)
 	int status = verdict.failed ? report_no_memory() : STATUS_OK;
 	for (size_t i = 0; status == STATUS_OK && i < answer->shown; i++)
 		status = write_rows(&view, answer, i);
-	if (status == STATUS_OK) {
-		write_summary(&view.output, answer, text_finish(&verdict));
+	if (status == STATUS_OK)
+		status = write_summary(&view.output, answer, text_finish(&verdict));
+	if (status == STATUS_OK)
 		status = finish(&view.output, answer);
-	}
 	output_release(&view.output);
 	buffer_release(&verdict);
 	return status;

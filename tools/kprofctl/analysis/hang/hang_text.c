@@ -7,6 +7,8 @@
 #include "tools/kprofctl/output/units.h"
 
 #define NAMED_PROCESSES 8
+/* A process that ends this long before its run does not end with it. */
+#define ENDED_FIRST_NS SECOND_NS
 /* Records that end this long after a run's last call are work, and not the rest of its last step.
  */
 #define STILL_WORKING_NS (10 * SECOND_NS)
@@ -21,21 +23,39 @@ static struct short_text local_time(uint64_t time_ns)
 	return units_local(time_ns, "%Y-%m-%d %H:%M:%S", 0);
 }
 
-static size_t count_role(const struct hang_run *run, enum hang_role role)
+/* It ended without exiting cleanly, while others of its run went on. */
+static bool died_first(const struct hang_run *run, const struct hang_process *process)
+{
+	const Kprof__SourceStatus *status = process->status;
+	return source_state_of(status) == KPROF__SOURCE_STATE__SOURCE_INCOMPLETE &&
+	       status->state_since_ns + ENDED_FIRST_NS < run->until_ns;
+}
+
+/* Processes are chosen by their role, or by this: they died first, but their counts clear them. */
+#define DEAD_AND_NO_SUSPECT (-1)
+
+static bool is_chosen(const struct hang_run *run, const struct hang_process *process, int choice)
+{
+	if (choice == DEAD_AND_NO_SUSPECT)
+		return process->role < HANG_SUSPECT && died_first(run, process);
+	return (int)process->role == choice;
+}
+
+static size_t count_chosen(const struct hang_run *run, int choice)
 {
 	size_t count = 0;
 	for (size_t i = 0; i < run->count; i++)
-		count += run->processes[i].role == role;
+		count += is_chosen(run, &run->processes[i], choice);
 	return count;
 }
 
 /* Appends "rank 9 on n1 and rank 14 on n2". */
-static void append_processes(struct buffer *out, const struct hang_run *run, enum hang_role role)
+static void append_processes(struct buffer *out, const struct hang_run *run, int choice)
 {
-	size_t count = count_role(run, role), named = 0;
+	size_t count = count_chosen(run, choice), named = 0;
 	for (size_t i = 0; i < run->count && named < NAMED_PROCESSES; i++) {
 		const Kprof__Source *source = run->processes[i].status->source;
-		if (run->processes[i].role != role)
+		if (!is_chosen(run, &run->processes[i], choice))
 			continue;
 		if (named++)
 			text_append(out, named == count ? " and " : ", ");
@@ -50,7 +70,7 @@ static void append_processes(struct buffer *out, const struct hang_run *run, enu
 
 static void describe_blame(struct buffer *out, const struct hang_run *run)
 {
-	size_t unsure = count_role(run, HANG_MAY_WAIT);
+	size_t unsure = count_chosen(run, HANG_MAY_WAIT);
 	if (run->suspect_count) {
 		text_append(out,
 			    run->running ? " The others wait for " : " The others waited for ");
@@ -73,6 +93,12 @@ static void describe_blame(struct buffer *out, const struct hang_run *run)
 	if (!run->behind_count)
 		text_append_format(out, " No rank%s is behind.",
 				   run->seen_ranks < run->ranks ? " that is seen" : "");
+	/* A rank may die after it has issued a call, and before its GPU has done its part. */
+	if (!run->suspect_count && count_chosen(run, DEAD_AND_NO_SUSPECT)) {
+		text_append(out, " But ");
+		append_processes(out, run, DEAD_AND_NO_SUSPECT);
+		text_append(out, " died before the others.");
+	}
 }
 
 static void describe_state(struct buffer *out, const struct hang *hang)
@@ -126,11 +152,13 @@ const char *hang_advice(const struct hang *hang)
 		       "at the suspect's log and stack (py-spy dump), and at its GPU.";
 	if (run->suspect_count)
 		return "Look at the suspect's log, and at its node's kernel log for errors of the GPU.";
+	if (count_chosen(run, DEAD_AND_NO_SUSPECT))
+		return "Look at the log of the rank that died first, and at its node's kernel log.";
 	if (run->unheard_count)
 		return "Check whether the nodes that are not heard from are up.";
 	if (run->seen_ranks < run->ranks)
 		return "The cause may be among the ranks that are not seen here.";
-	if (count_role(run, HANG_MAY_WAIT))
+	if (count_chosen(run, HANG_MAY_WAIT))
 		return "Look at the stacks of the ranks that are behind (py-spy dump).";
 	if (run->behind_count)
 		return "Check whether the ranks call their collectives in different orders.";
@@ -142,7 +170,7 @@ static void describe_fate(struct buffer *out, const struct hang_run *run,
 			  const struct hang_process *process)
 {
 	const Kprof__SourceStatus *status = process->status;
-	if (!process->connected && status->state_since_ns + SECOND_NS < run->until_ns)
+	if (!process->connected && status->state_since_ns + ENDED_FIRST_NS < run->until_ns)
 		text_append_format(out, "; it %s at %s",
 				   source_state_of(status) == KPROF__SOURCE_STATE__SOURCE_FINISHED
 					   ? "exited"
@@ -159,7 +187,7 @@ void hang_describe_process(struct buffer *out, const struct hang_run *run,
 	switch (process->role) {
 	case HANG_LEVEL:
 		text_append(out, "it is neither behind nor ahead");
-		return;
+		break;
 	case HANG_UNHEARD:
 		text_append(out, process->connected ? "its node has stopped reporting"
 						    : "it stopped reporting long before");
@@ -169,7 +197,7 @@ void hang_describe_process(struct buffer *out, const struct hang_run *run,
 				   process->behind ? "it is behind only because it waits"
 						   : "it waits",
 				   process->waits_in->id);
-		return;
+		break;
 	case HANG_MAY_WAIT:
 		text_append_format(out, "it is behind, but may be waiting in " COMMUNICATOR_FORMAT,
 				   process->waits_in->id);
@@ -179,5 +207,6 @@ void hang_describe_process(struct buffer *out, const struct hang_run *run,
 				   units_counted(process->behind, "call").text);
 		break;
 	}
-	describe_fate(out, run, process);
+	if (process->role >= HANG_SUSPECT || !process->connected)
+		describe_fate(out, run, process);
 }
