@@ -199,6 +199,19 @@ def test_a_fleet_that_is_catching_up_blames_only_the_slow_gpu(node):
     assert {row["rank"] for row in answer["rows"] if row["withheld"]} == {5, 6, 7}
 
 
+def test_ranks_whose_records_stop_while_the_job_goes_on_get_no_verdict(node):
+    """No node is known to be late, and the silent ranks look idle ever since."""
+    start = time.time_ns() - 5 * MINUTE
+    with ExitStack() as running_ranks:
+        for rank, own in enumerate(train(only({1}, kernels=1.3), 16, 12, 15 * SECOND, start)):
+            source = running_ranks.enter_context(Source(node, job="silent", rank=rank))
+            sent = own[: 3 + 7 * (rank - 10)] if rank >= 10 else own
+            source.flush(sent, devices=[common.Device(**gpu(rank))])
+        answer = node.json("stragglers", "--job", "silent")
+    assert flagged(answer) == {1: "gpu"}
+    assert 10 in {row["rank"] for row in answer["rows"] if row["withheld"]}
+
+
 def test_a_short_slowdown_counts_only_if_nearly_all_its_steps_are_slow(daemon):
     def begins(rank, seconds):
         return {"kernels": 1.2} if rank == 1 and seconds > 40 else {}
@@ -286,3 +299,65 @@ def test_gpus_are_compared_only_on_like_work(daemon):
     expire(daemon, "records")
     rows = daemon.rows("stragglers", "--by", "gpu")
     assert {row["gpu"]: row["slowdown"] for row in rows}[3] is None
+
+
+def pipeline(fault, ranks):
+    names = {"ncclAllReduce": "ncclDevKernel_SendRecv"}
+    return [
+        [{**record, "name": names.get(record["name"], record["name"])} for record in own]
+        for own in train(fault, ranks, steps=12)
+    ]
+
+
+@pytest.mark.parametrize("heavy", [range(12, 16), range(3, 16, 4)], ids=["blocks", "interleaved"])
+@pytest.mark.parametrize("missing", [{0}, {15}, {2, 5}, {1, 2, 6, 13}], ids=str)
+def test_a_heavy_stage_is_no_fault_when_ranks_are_missing(daemon, heavy, missing):
+    def fault(rank, _):
+        return {"size": 1.3 if rank in heavy else 1, "kernels": 1.15 if rank == 9 else 1}
+
+    for rank, own in enumerate(pipeline(fault, 16)):
+        if rank not in missing:
+            store(daemon, own, [gpu(rank)], job="job", rank=rank, imported=True)
+    answer = daemon.json("stragglers")
+    assert flagged(answer) == {9: "gpu"}
+    assert patterns(answer) == {"rank": [9], "group": sorted(set(heavy) - missing)}
+
+
+@pytest.mark.parametrize(
+    "seen", [[*range(1, 8)], [*range(7)], [0, 1, 2, 3, 7], [1, 3, 6, 7]], ids=str
+)
+def test_a_stage_of_which_one_rank_is_seen_is_not_taken_for_another(daemon, traces, seen):
+    files = [traces / f"jobs/heavy_stage/rank{rank}.json.gz" for rank in seen]
+    daemon.ctl("import", "--job", "part", *files)
+    answer = daemon.json("stragglers")
+    assert (flagged(answer), patterns(answer)) == ({}, {"group": [r for r in seen if r > 5]})
+    assert flagged(daemon.json("stragglers", "--by", "gpu"), "gpu") == {}
+
+
+def test_a_slow_gpu_is_found_without_its_neighbour(node, real):
+    seen = [f"--rank={rank}" for rank in range(16) if rank != 1]
+    assert flagged(node.json("stragglers", "--job", "slow_worker", *seen)) == {0: "gpu"}
+
+
+def test_a_gpu_that_had_a_few_long_inputs_is_not_slow(daemon):
+    """Each kernel is called many times in a step, and its shape does not show the input's size."""
+
+    def in_layers(record):
+        part = record["duration"] // 30
+        return [
+            {**record, "start": record["start"] + i * part, "duration": part} for i in range(30)
+        ]
+
+    def fault(rank, seconds):
+        if rank == 1:
+            return {"kernels": 1.3}
+        return {"kernels": 2} if rank == 5 and 3 < seconds < 7 else {}
+
+    records = [
+        [part for r in own for part in ([r] if "nccl" in r["name"] else in_layers(r))]
+        for own in train(fault, ranks=8, steps=12)
+    ]
+    store_job(daemon, "job", records)
+    answer = daemon.json("stragglers", "--by", "gpu")
+    assert flagged(answer, "gpu") == {1: "gpu"}
+    assert {row["gpu"] for row in answer["rows"] if row["slowdown"] > 1.1} == {1, 5}

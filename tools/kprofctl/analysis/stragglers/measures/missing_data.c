@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "proto/util/clock.h"
+#include "proto/wire/source_state.h"
 
 /* The newest records of a running program may take this long to be stored. */
 #define ARRIVAL_NS (2 * SECOND_NS)
@@ -147,6 +148,31 @@ static void add_newest(const struct search *search)
 	}
 }
 
+/*
+ * A rank whose records stop while the job goes on looks idle ever since, though no node is late.
+ * Steps do not include that time, so it matters only to a rank that is judged without them.
+ */
+static void add_silences(const struct search *search, const struct step_time *times, bool by_steps)
+{
+	const struct sources *sources = &search->inquiry->sources;
+	uint64_t latest_ns = 0;
+	for (size_t i = 0; i < sources->count; i++)
+		if (rank_of(search, sources->items[i]->source) >= 0)
+			latest_ns = MAX(latest_ns, sources->items[i]->last_ns);
+	for (size_t i = 0; i < sources->count; i++) {
+		const Kprof__SourceStatus *status = sources->items[i];
+		ptrdiff_t rank = rank_of(search, status->source);
+		Kprof__SourceState state = source_state_of(status);
+		if (rank < 0 || !status->has_last_ns || (by_steps && times[rank].steps > 0) ||
+		    state == KPROF__SOURCE_STATE__SOURCE_FINISHED ||
+		    state == KPROF__SOURCE_STATE__SOURCE_INCOMPLETE)
+			continue;
+		if (overlap_ns(search, status->last_ns + ARRIVAL_NS, latest_ns) > 0)
+			add(&search->missing[rank], overlap_ns(search, status->last_ns, 0),
+			    "its records end before those of the other ranks");
+	}
+}
+
 static void add_late_for_steps(const struct search *search, const Kprof__Coverage *of_steps)
 {
 	for (size_t i = 0; i < of_steps->n_caveats; i++) {
@@ -165,6 +191,7 @@ void missing_data_find(const struct inquiry *inquiry, const struct window_data *
 	add_losses(&search, groups_of_job(&data->kernels, job_of_group(members->items->group)));
 	add_gaps(&search);
 	add_late_nodes(&search, times, by_steps ? 1 : 0);
+	add_silences(&search, times, by_steps);
 	if (by_steps)
 		add_late_for_steps(&search, data->steps.answer.coverage);
 	else

@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Peers may differ in this share of their compute time's calls, and of their collectives. */
 #define COMPUTE_TOLERANCE 0.1
@@ -19,6 +20,8 @@
 /* A member is tried against this many sets, which bounds the time for a fleet of unlike jobs. */
 #define MAX_TRIED_SETS 256
 #define MAX_STAGES 64
+/* This many ranks may be missing after the highest one that is seen. */
+#define MAX_MISSING_AT_END 8
 /* Stages must explain all but this share of the differences in work. */
 #define UNEXPLAINED_SHARE 0.5
 
@@ -108,6 +111,8 @@ static int index_sets(const struct members *members, struct peer_sets *sets)
 struct leader {
 	struct member *member;
 	size_t followers;
+	/* This many members have joined only because they are unlike all others. */
+	size_t guests;
 };
 
 struct sorting {
@@ -141,9 +146,11 @@ static void place_lone_members(const struct sorting *sorting)
 		struct member *member = sorting->leaders[i].member;
 		if (sorting->leaders[i].followers)
 			continue;
-		const struct leader *leader = nearest(sorting, member, 1, INFINITY);
-		member->peer_set = (leader ?: sorting->leaders)->member->peer_set;
+		struct leader *leader = nearest(sorting, member, 1, INFINITY);
 		member->unlike = true;
+		/* The median of a set must stay with those that do the same work. */
+		if (!leader || leader->guests++ < leader->followers)
+			member->peer_set = (leader ?: sorting->leaders)->member->peer_set;
 	}
 }
 
@@ -173,34 +180,79 @@ int peers_by_calls(struct members *members, const size_t *chosen, size_t count, 
 	return rc;
 }
 
-/* The i-th member of a set is in stage (i / run) % stages. */
+/* A set that may be split, with what is known of all members. */
+struct splitting {
+	const struct peer_set *set;
+	const struct member *members;
+	const struct workload *loads;
+	/* This has room for a value of each member. */
+	double *values;
+	bool is_pipeline;
+	/* A stage may have a single member, since the other rank of its pair may be missing. */
+	bool may_lack_a_partner;
+};
+
+/*
+ * A member is in stage (place / run) % stages. Its place is its position in the set or, with
+ * `by_rank`, its rank, which stays the same when other ranks are missing.
+ */
 struct layout {
 	size_t stages;
 	size_t run;
+	bool by_rank;
 	/* This is the sum of each member's distance from its stage's median, in logarithms. */
 	double error;
 	double spread;
 	size_t heaviest;
 };
 
-static size_t stage_of(const struct layout *layout, size_t place)
+static size_t rank_at(const struct splitting *splitting, size_t position)
 {
+	return splitting->members[splitting->set->members[position]].group->rank;
+}
+
+static size_t stage_of(const struct splitting *splitting, const struct layout *layout,
+		       size_t position)
+{
+	size_t place = layout->by_rank ? rank_at(splitting, position) : position;
 	return place / layout->run % layout->stages;
 }
 
-static struct layout try_layout(const struct peer_set *set, const struct workload *loads,
-				size_t stages, size_t run, double *values)
+/* Sets where each stage starts in the values. Returns whether the stages are about equally large.
+ */
+static bool place_stages(const struct splitting *splitting, const struct layout *layout,
+			 size_t *starts)
 {
-	struct layout layout = {.stages = stages, .run = run};
+	size_t sizes[MAX_STAGES] = {0}, smallest = SIZE_MAX, largest = 0;
+	for (size_t i = 0; i < splitting->set->count; i++)
+		sizes[stage_of(splitting, layout, i)]++;
+	for (size_t stage = 0, start = 0; stage < layout->stages; start += sizes[stage++]) {
+		starts[stage] = start;
+		smallest = MIN(smallest, sizes[stage] ?: SIZE_MAX);
+		largest = MAX(largest, sizes[stage]);
+	}
+	return (smallest >= 2 || splitting->may_lack_a_partner) && smallest >= (largest + 1) / 2;
+}
+
+/* Returns the layout with its results. Its error is infinite if the set does not fit it. */
+static struct layout try_layout(const struct splitting *splitting, struct layout layout)
+{
+	size_t starts[MAX_STAGES] = {0}, counts[MAX_STAGES] = {0};
+	if (!place_stages(splitting, &layout, starts)) {
+		layout.error = INFINITY;
+		return layout;
+	}
+	for (size_t i = 0; i < splitting->set->count; i++) {
+		size_t stage = stage_of(splitting, &layout, i);
+		double work_ns = splitting->loads[splitting->set->members[i]].work_ns;
+		if (work_ns > 0)
+			splitting->values[starts[stage] + counts[stage]++] = log(work_ns);
+	}
 	double least = INFINITY, most = -INFINITY;
-	for (size_t stage = 0; stage < stages; stage++) {
-		size_t count = 0;
-		for (size_t first = stage * run; first < set->count; first += stages * run)
-			for (size_t i = first; i < first + run; i++)
-				if (loads[set->members[i]].work_ns > 0)
-					values[count++] = log(loads[set->members[i]].work_ns);
-		double median = members_median(values, count);
-		for (size_t i = 0; i < count; i++)
+	for (size_t stage = 0; stage < layout.stages; stage++) {
+		double *values = &splitting->values[starts[stage]];
+		double median = members_median(values, counts[stage]);
+		for (size_t i = 0; i < counts[stage]; i++)
 			layout.error += fabs(values[i] - median);
 		if (median > most)
 			layout.heaviest = stage;
@@ -211,20 +263,33 @@ static struct layout try_layout(const struct peer_set *set, const struct workloa
 	return layout;
 }
 
+static void keep_better(const struct splitting *splitting, struct layout layout, double threshold,
+			struct layout *best)
+{
+	layout = try_layout(splitting, layout);
+	if (layout.error < best->error && layout.spread > log1p(threshold))
+		*best = layout;
+}
+
 /* Returns the layout with the fewest stages that explains the work. It has one stage if none does.
  */
-static struct layout find_layout(const struct peer_set *set, const struct workload *loads,
-				 double threshold, double *values)
+static struct layout find_layout(const struct splitting *splitting, double threshold)
 {
-	struct layout best = try_layout(set, loads, 1, 1, values);
+	size_t count = splitting->set->count;
+	struct layout best = try_layout(splitting, (struct layout){.stages = 1, .run = 1});
+	size_t ranks = rank_at(splitting, count - 1) + 1;
 	best.error *= UNEXPLAINED_SHARE;
-	for (size_t stages = 2; stages <= MAX_STAGES && 2 * stages <= set->count; stages++) {
-		for (size_t run = 1; run * stages <= set->count; run++) {
-			if (set->count % (run * stages))
-				continue;
-			struct layout layout = try_layout(set, loads, stages, run, values);
-			if (layout.error < best.error && layout.spread > log1p(threshold))
-				best = layout;
+	for (size_t stages = 2; stages <= MAX_STAGES && 2 * stages <= count + 1; stages++) {
+		/* A stage that lacks half of its ranks is at most as long as the whole set. */
+		for (size_t run = 1; run <= count; run++) {
+			size_t period = run * stages;
+			struct layout layout = {.stages = stages, .run = run};
+			if (count % period == 0 && 2 * stages <= count)
+				keep_better(splitting, layout, threshold, &best);
+			layout.by_rank = true;
+			if (splitting->is_pipeline &&
+			    (period - ranks % period) % period <= MAX_MISSING_AT_END)
+				keep_better(splitting, layout, threshold, &best);
 		}
 		/* More stages always fit a little better, so they must halve the error again. */
 		if (best.stages == stages)
@@ -233,13 +298,33 @@ static struct layout find_layout(const struct peer_set *set, const struct worklo
 	return best;
 }
 
-static bool heaviest_has_slow_gpus(const struct peer_set *set, const struct layout *layout,
-				   const struct workload *loads)
+static bool heaviest_has_slow_gpus(const struct splitting *splitting, const struct layout *layout)
 {
-	size_t slow = 0;
-	for (size_t i = 0; i < set->count; i++)
-		slow += stage_of(layout, i) == layout->heaviest && loads[set->members[i]].slow_gpu;
-	return 2 * slow * layout->stages > set->count;
+	size_t slow = 0, evenly_slow = 0, all = 0;
+	for (size_t i = 0; i < splitting->set->count; i++) {
+		const struct workload *load = &splitting->loads[splitting->set->members[i]];
+		if (stage_of(splitting, layout, i) != layout->heaviest)
+			continue;
+		all++;
+		slow += load->slow_gpu;
+		evenly_slow += load->evenly_slow;
+	}
+	/* One rank that is evenly slower than three or more is no stage of its own. */
+	return 2 * slow > all || (all == 1 && evenly_slow && splitting->set->count > 3);
+}
+
+/* Returns whether the member's job lacks a rank, if it is made of stages of two ranks each. */
+static bool lacks_half_of_a_pair(const struct members *members, const struct member *member)
+{
+	size_t seen = 0, ranks = 0;
+	for (const struct member *each = members->items; each < members->items + members->count;
+	     each++) {
+		if (members_compare_jobs(each->group, member->group) == 0) {
+			seen++;
+			ranks = MAX(ranks, (size_t)each->group->rank + 1);
+		}
+	}
+	return seen < ranks || seen % 2;
 }
 
 int peers_split_stages(struct members *members, const struct workload *loads, double threshold,
@@ -249,12 +334,20 @@ int peers_split_stages(struct members *members, const struct workload *loads, do
 	int rc = values ? index_sets(members, sets) : -ENOMEM;
 	for (size_t number = 0, before = sets->count; rc == 0 && number < before; number++) {
 		const struct peer_set *set = &sets->items[number];
-		struct layout layout = find_layout(set, loads, threshold, values);
-		if (layout.stages == 1 || heaviest_has_slow_gpus(set, &layout, loads))
+		if (set->count < 3)
+			continue;
+		const struct member *first = &members->items[set->members[0]];
+		bool is_pipeline = peers_holds_a_part(first);
+		const struct splitting splitting = {
+			set,         members->items,
+			loads,       values,
+			is_pipeline, is_pipeline && lacks_half_of_a_pair(members, first)};
+		struct layout layout = find_layout(&splitting, threshold);
+		if (layout.stages == 1 || heaviest_has_slow_gpus(&splitting, &layout))
 			continue;
 		for (size_t i = 0; i < set->count; i++)
 			members->items[set->members[i]].peer_set =
-				sets->count + stage_of(&layout, i);
+				sets->count + stage_of(&splitting, &layout, i);
 		sets->count += layout.stages;
 	}
 	free(values);
@@ -288,7 +381,8 @@ struct workload peers_workload(const struct kernel_ratios *by_name,
 	bool can_tell = !holds_parts || kernel_ratios_have_shapes(by_shape);
 	return (struct workload){by_name->all_compute_ns / by_name->progress,
 				 can_tell &&
-					 peers_prove_slow_gpu(by_name, by_shape, false, threshold)};
+					 peers_prove_slow_gpu(by_name, by_shape, false, threshold),
+				 peers_prove_slow_gpu(by_name, by_shape, true, threshold)};
 }
 
 void peer_sets_release(struct peer_sets *sets)

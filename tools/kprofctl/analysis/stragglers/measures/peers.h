@@ -31,6 +31,8 @@ struct workload {
 	double work_ns;
 	/* Its GPU is known to be slow, so the time does not come from more work. */
 	bool slow_gpu;
+	/* Its kernels are all slower by about the same factor. */
+	bool evenly_slow;
 };
 
 /* Returns a member's workload from the comparison with the set that makes the same calls. */

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "tools/kprofctl/analysis/stragglers/measures/peers.h"
+#include "tools/kprofctl/analysis/stragglers/verdicts/verdicts.h"
 #include "tools/kprofctl/output/report.h"
 
 /* Shapes are read for at most this many jobs, one question each. */
@@ -171,6 +171,59 @@ static void settle(const struct survey *survey, size_t member)
 		standing->ratio = NAN;
 }
 
+static bool is_cleared_by_steps(const struct job_window *window, size_t rank)
+{
+	const struct verdict *verdict = &window->verdicts[rank];
+	const struct peer_set *set = &window->sets.items[window->members.items[rank].peer_set];
+	struct time_span span;
+	return isfinite(verdict->step_ratio) && !verdict->causes && !verdict->withheld &&
+	       !pace_series_find_slowdown(&window->series, rank,
+					  pace_series_noise(&window->series, set),
+					  window->inquiry->threshold, &span);
+}
+
+/*
+ * The kernels of a step are all long or all short together, so their many calls prove less than
+ * they seem to. A GPU of the job `first` to `end` stays slow only if its rank's steps agree.
+ */
+static int confirm_by_steps(const struct survey *survey, size_t first, size_t end)
+{
+	const struct inquiry *inquiry = survey->inquiry;
+	struct job_window window = {inquiry, &inquiry->data, .job = job_of(survey, first)};
+	int status = job_window_list(&window) < 0 ? report_no_memory() : STATUS_OK;
+	if (status == STATUS_OK && window.by_steps && window.members.count == end - first)
+		status = job_window_compare(&window, NULL);
+	if (status == STATUS_OK && window.times) {
+		verdicts_decide(&window);
+		for (size_t i = first; i < end; i++) {
+			struct standing *standing = &survey->standings[i];
+			ptrdiff_t rank = members_find(&window.members, standing->member->group);
+			if (standing->slow && rank >= 0)
+				standing->slow = !is_cleared_by_steps(&window, (size_t)rank);
+		}
+	}
+	job_window_release(&window);
+	return status;
+}
+
+static int settle_all(const struct survey *survey)
+{
+	bool has_all_kernels = survey->compared == &survey->inquiry->data.kernels;
+	int status = STATUS_OK;
+	for (size_t first = 0, end; status == STATUS_OK && first < survey->members.count;
+	     first = end) {
+		end = end_of_job(survey, first);
+		bool any_slow = false;
+		for (size_t i = first; i < end; i++) {
+			settle(survey, i);
+			any_slow |= survey->standings[i].slow;
+		}
+		if (any_slow && has_all_kernels && end - first > 1)
+			status = confirm_by_steps(survey, first, end);
+	}
+	return status;
+}
+
 static int compare_by_gpu(const void *a, const void *b)
 {
 	const struct member *first = ((const struct standing *)a)->member;
@@ -211,8 +264,6 @@ static size_t sum_up_gpus(const struct survey *survey, struct suspect *suspects)
 {
 	struct standing *jobs = survey->standings;
 	size_t count = survey->members.count, gpus = 0;
-	for (size_t i = 0; i < count; i++)
-		settle(survey, i);
 	qsort(jobs, count, sizeof(*jobs), compare_by_gpu);
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		while (end < count &&
@@ -253,6 +304,8 @@ int gpus_judge(const struct inquiry *inquiry, const struct groups *compared,
 	int status = start_survey(&survey) < 0 ? report_no_memory() : read_shapes(&survey);
 	if (status == STATUS_OK && split_stages(&survey) < 0)
 		status = report_no_memory();
+	if (status == STATUS_OK)
+		status = settle_all(&survey);
 	*count = status == STATUS_OK ? sum_up_gpus(&survey, suspects) : 0;
 	for (size_t i = 0; i < survey.shape_jobs; i++)
 		groups_release(&survey.shapes[i]);

@@ -39,7 +39,12 @@ static double normal_ns(const struct job_window *window, size_t rank)
 {
 	const struct pace *pace = &window->paces[rank];
 	const struct step_time *time = &window->times[rank];
-	return window->verdicts[rank].other_work ? time->work_ns / time->steps : pace->typical_ns;
+	double work_ns = time->work_ns / time->steps;
+	if (window->verdicts[rank].other_work)
+		return work_ns;
+	/* The peers of a rank that is unlike all others may be a heavier stage. */
+	return window->members.items[rank].unlike && work_ns < pace->typical_ns ? work_ns
+										: pace->typical_ns;
 }
 
 static double level_ns(const struct job_window *window, size_t rank)
