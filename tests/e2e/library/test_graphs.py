@@ -65,7 +65,7 @@ def test_trace_gives_the_node_of_each_record(played):
     for kind, wanted in NODES.items():
         assert nodes(played.rows("trace", "--kind", kind)) == wanted
     heading = played.ctl("trace", "--format", "csv").stdout.splitlines()[0]
-    assert heading.endswith(",job,rank,host,pid,graph_node")
+    assert heading.endswith(",job,rank,host,pid,graph_node,namespace,array_job,array_task")
 
 
 @pytest.mark.skipif(bool(SANITIZE), reason="the sqlite3 shell has no sanitizer's library")
