@@ -267,6 +267,14 @@ def test_changes_are_found_and_explained_within_one_job(daemon):
     assert " --job train --namespace red " in found["train", "red", None, None]["command"]
 
 
+def test_diff_says_when_a_side_adds_up_the_jobs_of_several_namespaces(node):
+    for place in (), ("--fleet",):
+        answer = node.json("diff", *place, "--base=job=train,namespace=red", "--new=job=train")
+        caveats = answer["coverage"]["caveats"]
+        mixed = only([caveat for caveat in caveats if caveat["code"] == "namespaces_mixed"])
+        assert mixed["text"].startswith("--new adds up")
+
+
 def test_verdicts_blame_only_the_job_that_is_slow(daemon):
     kernels = {"a": 0.5, "b": 0.3, "c": 0.2}
     sick = Night(kernels, 1, minutes=5, ranks=4, faults=[Fault("throttled", 0, 0.3, rank=2)])

@@ -92,6 +92,12 @@ int joint_coverage_finish(struct output *output, const struct diff_result *resul
 	joint.message.has_gaps_left_out = true;
 	for (int side = 0; side < SIDE_COUNT; side++)
 		add_coverage(&joint, groups[side].answer.coverage, side);
+	for (int side = 0; side < SIDE_COUNT; side++)
+		if (result->sides->mixes_namespaces[side])
+			caveat_list_add(&joint.caveats, "namespaces_mixed",
+					"--%s adds up jobs of several namespaces. Add "
+					"namespace=NAME to choose one.",
+					side_names[side]);
 	/* A table has said these two things above its rows. */
 	if (output->format != FORMAT_TABLE)
 		warn_of_models(&joint, result->sides);

@@ -88,6 +88,22 @@ static int fetch_shapes(const struct session *session, const struct filter_list 
 	return status;
 }
 
+static int check_namespaces(const struct session *session, const struct filter_list *filters,
+			    bool *mixed)
+{
+	if (!filter_list_value(filters, FILTER_JOB))
+		return STATUS_OK;
+	struct groups jobs = {0};
+	int status =
+		groups_fetch(session, filters, &(struct grouping){{GROUP_JOB}, 1}, false, &jobs);
+	for (size_t i = 1; status == STATUS_OK && i < jobs.count; i++) {
+		const Kprof__Group *job = jobs.items[i].message, *first = jobs.items[0].message;
+		*mixed |= strcmp(job->pod_namespace ?: "", first->pod_namespace ?: "") != 0;
+	}
+	groups_release(&jobs);
+	return status;
+}
+
 static bool needs_own_groups(enum group_key by)
 {
 	return by != GROUP_KERNEL && by != GROUP_CLASS && by != GROUP_SHAPE;
@@ -103,6 +119,8 @@ int diff_sides_fetch(const struct session *session, const struct filter_list fil
 	if (status == STATUS_OK)
 		status = fetch_both(session, filters, (struct grouping){{GROUP_GPU}, 1},
 				    sides->gpus);
+	for (int side = 0; status == STATUS_OK && side < SIDE_COUNT; side++)
+		status = check_namespaces(session, &filters[side], &sides->mixes_namespaces[side]);
 	if (status == STATUS_OK && needs_own_groups(by))
 		status = fetch_both(session, filters, (struct grouping){{GROUP_KERNEL, by}, 2},
 				    sides->by_key);

@@ -14,6 +14,8 @@ struct diff_sides {
 	bool has_shapes;
 	/* These are by kernel and the rows' key, and are fetched only for ranges and users. */
 	struct groups by_key[SIDE_COUNT];
+	/* The side names a job, and there are jobs of that name in several namespaces. */
+	bool mixes_namespaces[SIDE_COUNT];
 	/* Steps and copies are fetched only if both sides select all of their GPUs' work. */
 	bool is_whole;
 	struct stats copies[SIDE_COUNT];
