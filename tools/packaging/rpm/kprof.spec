@@ -44,8 +44,8 @@ fi || echo "kprofd did not start: see journalctl -u kprofd" >&2
 %preun
 # An upgrade leaves the sockets open, so that running programs lose nothing.
 [ "$1" = 0 ] || exit 0
-[ ! -d /run/systemd/system ] || systemctl stop kprofd.socket kprofd.service kprof-web.service || true
-systemctl --quiet --no-reload disable kprofd.service kprof-web.service || true
+[ ! -d /run/systemd/system ] || systemctl stop kprofd.socket kprofd.service kprof-web.service kprof-fleet-expire.timer || true
+systemctl --quiet --no-reload disable kprofd.service kprof-web.service kprof-fleet-expire.timer || true
 
 %postun
 # The database and its owner stay: they are the users' data.
