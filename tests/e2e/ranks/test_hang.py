@@ -273,6 +273,15 @@ def test_a_silent_job_with_equal_counts_is_named_and_so_is_its_dead_rank(daemon,
     assert [row["rank"] for row in answer["rows"] if "it died at" in row["reason"]] == [1]
 
 
+def test_a_paused_job_with_equal_counts_is_not_called_silent(daemon, stack):
+    """It may be replaying graphs, which make no calls of NCCL."""
+    for source in connect(stack, daemon, *[[counts(1, 5, 2)]] * 2):
+        source.flush(states=[{"state": common.STATE_PAUSED, "time_ns": time.time_ns()}])
+    assert daemon.json("hang", "--job", "j")["summary"]["state"] == "unknown"
+    assert "cannot be judged" in daemon.ctl("hang", "--job", "j").stdout
+    assert daemon.json("hang")["summary"]["quiet"] == []
+
+
 def test_a_job_that_is_killed_while_it_works_has_no_suspect(daemon):
     with ExitStack() as stack:
         connect(stack, daemon, [counts(1, 5, 2, 0)], [counts(1, 4, 2, 0)])

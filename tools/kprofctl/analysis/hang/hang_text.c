@@ -111,6 +111,10 @@ static void describe_state(struct buffer *out, const struct hang *hang)
 	else if (hang->state == HANG_ENDED)
 		text_append_format(out, " was killed or crashed at %s, %s after its last progress.",
 				   local_time(run->until_ns).text, quiet.text);
+	else if (hang->state == HANG_UNKNOWN && !run->unheard_count)
+		text_append(out,
+			    " cannot be judged: it makes no calls of NCCL, and its kernels are "
+			    "not being traced.");
 	else if (hang->state == HANG_UNKNOWN)
 		text_append(out, " cannot be judged: its nodes have stopped reporting.");
 	else if (hang->state == HANG_RUNNING)

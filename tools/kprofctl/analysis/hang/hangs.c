@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proto/wire/source_state.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
@@ -15,6 +16,18 @@
 #define FINISHED_AFTER_NS MINUTE_NS
 /* A kernel is looked for from this long before a process's last record. */
 #define KERNEL_REACH_NS HOUR_NS
+
+/* Calls of NCCL are counted even so, but a job that replays graphs makes none. */
+static bool is_untraced(const struct hang_run *run)
+{
+	for (size_t i = 0; i < run->count; i++) {
+		Kprof__SourceState state = source_state_of(run->processes[i].status);
+		if (state != KPROF__SOURCE_STATE__SOURCE_PAUSED &&
+		    state != KPROF__SOURCE_STATE__SOURCE_STOOD_DOWN)
+			return false;
+	}
+	return true;
+}
 
 static enum hang_state state_of(const struct hang_run *run, uint64_t after_ns)
 {
@@ -27,7 +40,9 @@ static enum hang_state state_of(const struct hang_run *run, uint64_t after_ns)
 		return HANG_UNKNOWN;
 	if (hang_quiet_ns(run) < after_ns)
 		return run->running ? HANG_RUNNING : HANG_ENDED;
-	return is_uneven ? HANG_HUNG : HANG_QUIET;
+	if (is_uneven)
+		return HANG_HUNG;
+	return is_untraced(run) ? HANG_UNKNOWN : HANG_QUIET;
 }
 
 static uint64_t time_of(const struct filter_list *filters, enum filter_key key, uint64_t absent_ns)

@@ -15,7 +15,7 @@ enum hang_state {
 	HANG_FINISHED,
 	/* It was killed or crashed, with no long silence before. */
 	HANG_ENDED,
-	/* It is not known what it does, since its node does not report. */
+	/* It is not known what it does, since its node does not report or it is not traced. */
 	HANG_UNKNOWN,
 	HANG_RUNNING,
 	/* It is silent, and no rank is behind: it pauses, or the network or a kernel is stuck. */
