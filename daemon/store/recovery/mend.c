@@ -123,20 +123,22 @@ static void tell_fleet(struct db *db, uint64_t now_ns)
 /* The triggers of schema.sql keep these tables, and have the same numbers. */
 static void derive_tables(struct db *db)
 {
-	db_script(db,
-		  "UPDATE store_id_copy SET store_id = (SELECT store_id FROM meta);"
-		  " DELETE FROM long_blocks; DELETE FROM user_bytes; DELETE FROM user_searches;"
-		  " INSERT INTO long_blocks SELECT last_ns, id FROM blocks"
-		  "  WHERE last_ns - first_ns > 3600000000000;"
-		  " INSERT INTO user_bytes (uid, blocks, others)"
-		  "  SELECT uid, sum(in_blocks), sum(elsewhere) FROM ("
-		  "  SELECT uid, 0 AS in_blocks, 384 AS elsewhere FROM sources"
-		  "  UNION ALL SELECT uid, length(data) + 128, 0"
-		  "   FROM blocks JOIN sources AS s ON s.id = source"
-		  "  UNION ALL SELECT uid, 0, bytes FROM periods JOIN sources AS s ON s.id = source"
-		  "  UNION ALL SELECT uid, 0, bytes FROM name_owners) GROUP BY uid;"
-		  " UPDATE meta SET uncounted_block = 0, uncounted_period = max(uncounted_period,"
-		  "  (SELECT coalesce(max(id), 0) FROM periods WHERE bytes = 0))");
+	db_script(
+		db,
+		"UPDATE store_id_copy SET store_id = (SELECT store_id FROM meta);"
+		" DELETE FROM long_blocks; DELETE FROM user_bytes; DELETE FROM user_searches;"
+		" INSERT INTO long_blocks SELECT last_ns, id FROM blocks"
+		"  WHERE last_ns - first_ns > 3600000000000;"
+		" INSERT INTO user_bytes (uid, blocks, others)"
+		"  SELECT uid, sum(in_blocks), sum(elsewhere) FROM ("
+		"  SELECT uid, 0 AS in_blocks, 384 AS elsewhere FROM sources"
+		"  UNION ALL SELECT uid, length(data) + 128, 0"
+		"   FROM blocks JOIN sources AS s ON s.id = source"
+		"  UNION ALL SELECT uid, 0, 128 FROM communicators JOIN sources AS s ON s.id = source"
+		"  UNION ALL SELECT uid, 0, bytes FROM periods JOIN sources AS s ON s.id = source"
+		"  UNION ALL SELECT uid, 0, bytes FROM name_owners) GROUP BY uid;"
+		" UPDATE meta SET uncounted_block = 0, uncounted_period = max(uncounted_period,"
+		"  (SELECT coalesce(max(id), 0) FROM periods WHERE bytes = 0))");
 }
 
 int mend_salvaged(struct salvage *salvage, uint64_t now_ns)
