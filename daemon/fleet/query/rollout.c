@@ -23,6 +23,8 @@ struct listing {
 	bool has_reports;
 	/* When the fleet's rules were last changed, or 0. */
 	uint64_t policy_ns;
+	/* The latest change that a node follows. It is later if the table has lost rules. */
+	uint64_t followed_ns;
 	int (*visit)(struct listing *listing, Kprof__FleetNode *node);
 	uint64_t old_nodes;
 };
@@ -43,6 +45,8 @@ static int take_report(struct listing *listing, struct result *row, Kprof__Fleet
 	node->last_error_ns = result_number(row, "last_error_ns");
 	node->has_last_error_ns = node->last_error_ns != 0;
 	uint64_t policy_ns = result_number(row, "fleet_policy_ns");
+	if (policy_ns <= listing->reading.retention.server_ns + SECOND_NS)
+		listing->followed_ns = MAX(listing->followed_ns, policy_ns);
 	if (!node->version)
 		node->fleet_policy = "ignored";
 	else if (policy_ns == listing->policy_ns)
@@ -150,11 +154,12 @@ static void swap_lists(Kprof__Policy *policy)
 }
 
 /* Replaces *policy with the changed one. */
-static int change_rules(struct reading *reading, Kprof__Policy **policy)
+static int change_rules(struct reading *reading, uint64_t followed_ns, Kprof__Policy **policy)
 {
 	struct answer *answer = reading->answer;
 	/* Nodes take only a later change, whatever this machine's clock says. */
-	uint64_t change_ns = MAX(reading->retention.server_ns - SECOND_NS, (*policy)->fleet_ns + 1);
+	uint64_t latest_ns = MAX((*policy)->fleet_ns, followed_ns);
+	uint64_t change_ns = MAX(reading->retention.server_ns - SECOND_NS, latest_ns + 1);
 	Kprof__Policy view = **policy;
 	Kprof__Policy *changed;
 	swap_lists(&view);
@@ -190,7 +195,7 @@ int fleet_answer_policy(struct answer *answer, const struct clickhouse_settings 
 	if (rc == 0)
 		rc = policy_table_read(reading->server, &policy, &answer->failure);
 	if (rc == 0 && edits)
-		rc = change_rules(reading, &policy);
+		rc = change_rules(reading, listing.followed_ns, &policy);
 	if (rc == 0)
 		rc = send_policy(answer, policy, listing.old_nodes);
 	kprof__policy__free_unpacked(policy, NULL);
