@@ -25,7 +25,7 @@ def test_two_gaps_are_listed_and_named(daemon):
     Source(daemon, job="train", rank=3).finish(KERNEL, states=states)
     (source,) = daemon.rows("status")
     who = {"host": source["host"], "pid": source["pid"], "job": "train", "rank": 3}
-    rest = {"state": "stood down", "reason": REASON, **who}
+    rest = {"state": "stood down", "reason": REASON, "namespace": None, **who}
     gaps = [
         {"from": "2026-03-01T03:00:01.000000007Z", "to": "2026-03-01T03:00:03.000000000Z", **rest},
         {"from": "2026-03-01T03:01:00.000000000Z", "to": "2026-03-01T03:01:01.000000009Z", **rest},

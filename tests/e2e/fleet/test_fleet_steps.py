@@ -31,7 +31,7 @@ def test_the_fleet_has_the_steps_and_the_causes_within_them(new_daemon, folder):
         for flags in ([], ["--by", "minute"]):
             rows = daemon.rows("steps", *flags)
             assert rows and daemon.rows("--fleet", "steps", *flags) == rows
-        assert "fleet cannot" in daemon.ctl("--fleet", "steps", "--list", status=2).stderr
+        assert "run this on the node" in daemon.ctl("--fleet", "steps", "--list", status=2).stderr
 
         node, fleet = daemon.json("idle"), daemon.json("--fleet", "idle")
         assert fleet["summary"] == node["summary"]

@@ -76,16 +76,18 @@ def test_sql_has_the_node_after_the_released_columns(played):
     place = "start_ns duration_ns end_ns"
     gpu = "gpu gpu_uuid gpu_name stream correlation graph"
     shape = "grid_x grid_y grid_z block_x block_y block_z registers shared_bytes"
+    added = "graph_node namespace array_job array_task"
     assert " ".join(kernels[0]) == (
         f"name short_name kernel_id class {place} {gpu} {shape} static_shared_bytes occupancy "
-        f"metrics {source} graph_node"
+        f"metrics {source} {added}"
     )
     copies = sql(played, "SELECT * FROM copy_records ORDER BY kind, start_ns")
     assert nodes(copies) == NODES["memcpy"] + NODES["memset"]
-    assert " ".join(copies[0]) == f"name kind {place} bytes {gpu} metrics {source} graph_node"
+    assert " ".join(copies[0]) == f"name kind {place} bytes {gpu} metrics {source} {added}"
     others = "SELECT name FROM pragma_table_info('{}_records')"
     for table in "range", "launch":
-        assert sql(played, others.format(table))[-1] == {"name": "uid"}
+        names = [column["name"] for column in sql(played, others.format(table))]
+        assert names[-4:] == ["uid", "namespace", "array_job", "array_task"]
 
 
 def test_nodes_survive_export_and_import(played, folder):
