@@ -123,7 +123,8 @@ def test_top_of_the_tarball_knows_the_terminals_of_the_system(unpacked_tarball, 
     run(*ctl.split(), "run", "--", EXAMPLE)
     env = environment(TERM="xterm-256color", LINES=30, COLUMNS=120)
     screen = run("script", "-qec", f"{ctl} top", "/dev/null", env=env, input="q").stdout
-    assert "KERNEL" in screen
+    # Only xterm's own description has this code, which switches to the second screen.
+    assert "\x1b[?1049h" in screen and "kprof" in screen
 
 
 LOADED_LATE = re.compile(rb'"soname":\["([^"]+)')
