@@ -62,7 +62,8 @@ def test_each_minute_of_an_hours_outage_has_its_own_exact_count(daemon):
         assert (stored(answer) + dropped, answer["coverage"]["warnings"]) == (count, []), minute
         assert dropped == count or minute < 20, minute
         text = daemon.ctl("overview", *window(minute, minute + 1)).stdout
-        assert (f"{dropped:,} records dropped" in text) == (dropped > 0), text
+        noun = "record" if dropped == 1 else "records"
+        assert (f"{dropped:,} {noun} dropped" in text) == (dropped > 0), text
         assert ("dropped records counts as idle" in text) == (dropped > 0), text
     assert_whole(daemon, *window(-2, 0))
     assert_whole(daemon, *window(60, 62))

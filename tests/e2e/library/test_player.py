@@ -93,7 +93,10 @@ def test_a_buffer_can_go_back_to_who_supplied_it(player):
 
 def test_after_a_cpu_only_profile_kineto_keeps_the_buffers_of_a_strangers_kinds(player):
     script = "init", profile("kineto", cpu_only=1), "kernel count=60000", "profile_report"
-    assert printed(player.run(*script, env=probed()))[1]["kept_bytes"] >= 8 << 20
+    env = probed()
+    # The stranger has promised zeroed buffers. Kineto's are fresh pages, unless ASan fills them.
+    env["ASAN_OPTIONS"] += " max_malloc_fill_size=0"
+    assert printed(player.run(*script, env=env))[1]["kept_bytes"] >= 8 << 20
 
 
 def test_kineto_finalizes_in_the_next_call_after_a_teardown(player):

@@ -1,5 +1,4 @@
 /* Implements `kprofctl jobs`, which says who uses the GPUs and who wastes them. */
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -180,7 +179,6 @@ static void write_totals(struct output *output, const struct job_list *list)
 
 static int show(const struct invocation *invocation, const struct jobs_answer *answer)
 {
-	assert(answer->rows);
 	struct output_column columns[COLUMN_COUNT];
 	memcpy(columns, job_columns, sizeof(job_columns));
 	memcpy(&columns[JOB_COLUMN_COUNT], finding_columns, sizeof(finding_columns));
@@ -228,7 +226,7 @@ static int run(const struct invocation *invocation)
 	if (status == STATUS_OK)
 		status = make_rows(&session, invocation, &answer);
 	status = session_close(&session, status);
-	if (status == STATUS_OK)
+	if (status == STATUS_OK && answer.rows)
 		status = show(invocation, &answer);
 	for (size_t i = 0; answer.rows && i < answer.list.count; i++) {
 		job_cells_release(&answer.rows[i].cells);

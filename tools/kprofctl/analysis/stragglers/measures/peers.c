@@ -8,7 +8,6 @@
  */
 #include "tools/kprofctl/analysis/stragglers/measures/peers.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +32,8 @@ struct pair_walk {
 	const struct sample *sides[2];
 };
 
-static bool walk_next(struct pair_walk *walk)
+/* Returns the next kernel's sample of either member, or NULL at the end. */
+static const struct sample *walk_next(struct pair_walk *walk)
 {
 	const struct sample **sides = walk->sides;
 	for (int i = 0; i < 2; i++) {
@@ -45,7 +45,7 @@ static bool walk_next(struct pair_walk *walk)
 		sides[sides[0]->group->kernel->id < sides[1]->group->kernel->id] = NULL;
 	for (int i = 0; i < 2; i++)
 		walk->next[i] += sides[i] != NULL;
-	return sides[0] || sides[1];
+	return sides[0] ?: sides[1];
 }
 
 /* Returns how much further `a` has come than `b`. `values` has room for the calls of `a`. */
@@ -64,9 +64,8 @@ static double distance(const struct member *a, const struct member *b, double *v
 	double scale = scale_between(a, b, values);
 	/* These are indexed by whether the kernel is a collective. */
 	double differing[2] = {0}, all[2] = {0};
-	for (struct pair_walk walk = {.members = {a, b}}; walk_next(&walk);) {
-		const struct sample *either = walk.sides[0] ?: walk.sides[1];
-		assert(either);
+	struct pair_walk walk = {.members = {a, b}};
+	for (const struct sample *either; (either = walk_next(&walk));) {
 		double calls = walk.sides[0] ? walk.sides[0]->count : 0;
 		double other_calls = walk.sides[1] ? walk.sides[1]->count * scale : 0;
 		bool waits = sample_waits(either);
