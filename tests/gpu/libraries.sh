@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced after tools/setup.sh by the scripts that make something to run on another machine.
+# Sourced by tests/gpu/bundle, after tools/setup.sh. It gives the bundle this machine's libraries.
 
 # list_libraries FILE: as ldd, with the libraries that FILE loads on first use, and theirs.
 list_libraries() {
