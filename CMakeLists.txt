@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(kprof VERSION 0.1.0 LANGUAGES C)
+project(kprof VERSION 0.2.0 LANGUAGES C)
 
 option(KPROF_WERROR "Treat compiler warnings as errors" OFF)
 option(KPROF_WITH_CUPTI "Build the CUPTI tracer if a CUDA toolkit is found" ON)

@@ -5,7 +5,7 @@
 
 #define SCHEMA_APPLICATION_ID 0x6b707266 /* "kprf" */
 /* The version that this build writes. It reads every version from 1 up to this one. */
-#define SCHEMA_VERSION 2
+#define SCHEMA_VERSION 3
 #define SCHEMA_PAGE_BYTES 4096
 
 /* The statements of schema.sql, without its comments. */

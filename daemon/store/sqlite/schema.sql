@@ -478,3 +478,7 @@ CREATE TRIGGER communicators_source_deleted BEFORE DELETE ON sources BEGIN
 END;
 
 PRAGMA user_version = 2;
+
+-- Version 3 (kprof 0.2.0)
+
+PRAGMA user_version = 3;

@@ -19,7 +19,7 @@ from harness import KPROFCTL, SANITIZE, can_unshare, kprofctl, run
 RELEASE = releases.RELEASES / "0.1.0"
 ORIGINAL = gzip.decompress((RELEASE / "store.db.gz").read_bytes())
 ANSWERS = json.loads(gzip.decompress((RELEASE / "answers.json.gz").read_bytes()))
-VERSION = 2
+VERSION = 3
 WRITER_LOCK_OFFSET = 1 << 40
 
 
@@ -85,7 +85,7 @@ def test_a_migrated_file_keeps_its_rows_and_has_the_schema_of_a_new_one(old_file
     daemon.start().stop()
     new_schema = schema(daemon.db)
     assert select(daemon.db, "PRAGMA user_version") == [(VERSION,)]
-    # Version 2 only adds, and a new column goes at the end of its table.
+    # Later versions only add, and a new column goes at the end of its table.
     for name, old in schema(old_file).items():
         if isinstance(old, str) and old.startswith("CREATETABLE"):
             before = select(old_file, f"PRAGMA table_info({name})")
