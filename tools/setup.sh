@@ -23,7 +23,6 @@ build=$(realpath -m "${KPROF_BUILD:-$root/build}")
 	cluster_packages=(debootstrap systemd-container iproute2 openssl)
 	lint_packages=(git clang-format clang-tidy shellcheck)
 	fuzz_packages=(clang libclang-rt-dev)
-	bench_packages=(liblttng-ust-dev lttng-tools babeltrace2)
 }
 
 say() {

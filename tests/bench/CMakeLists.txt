@@ -18,12 +18,6 @@ bench_program(rows rows.c bench_stream PkgConfig::SQLITE)
 bench_program(job job.c bench_stream kprof)
 bench_program(ranges ranges.c kprof Threads::Threads)
 
-pkg_check_modules(LTTNG QUIET IMPORTED_TARGET lttng-ust>=2.13)
-if(LTTNG_FOUND)
-  bench_program(tracepoints ranges.c PkgConfig::LTTNG Threads::Threads)
-  target_compile_definitions(bench_tracepoints PRIVATE WITH_LTTNG)
-endif()
-
 if(KPROF_HAVE_CUPTI)
   # In a folder of its own, so that nothing finds it by accident.
   add_library(bench_cupti SHARED programs/idle_cupti.c)

@@ -13,17 +13,17 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kprofbench import fleet, importing, library, node, sending, store
+from kprofbench import burst, disk, fleet, importing, library, node, sending, store
 from kprofbench.lab import Broken, Lab
 from kprofbench.report import Report
 
 BENCHMARKS: dict[str, Callable[[Lab, Report], None]] = {
     "daemon": store.daemon,
-    "disk": store.disk,
+    "disk": disk.measure,
     "library": library.buffers,
     "range": library.ranges,
     "node": node.busy,
-    "burst": node.burst,
+    "burst": burst.measure,
     "statistics": store.statistics,
     "month": store.month,
     "import": importing.measure,

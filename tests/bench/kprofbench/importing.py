@@ -1,4 +1,4 @@
-"""An import, beside Python's parser alone and beside HolisticTraceAnalysis."""
+"""An import, beside release 0.1.0, Python's parser alone and HolisticTraceAnalysis."""
 
 import csv
 import json
@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from kprofbench.baseline import Turns, in_turns
 from kprofbench.lab import Json, Lab, Process, Usage, check
 from kprofbench.report import Report, at_least, at_most, median_usage
 from kprofbench.traces import write_longer_file
@@ -34,7 +35,7 @@ print(json.dumps({"seconds": time.process_time() - before, "count": int(table["c
 
 def _import(lab: Lab, file: Path, expected: Json) -> Usage:
     with lab.daemon() as daemon:
-        own = Process(lab.build / "bin/kprofctl", "import", file, env=daemon.env).finish().usage
+        own = Process(daemon.build / "bin/kprofctl", "import", file, env=daemon.env).finish().usage
     lab.check_stored(daemon.db, expected)
     return own + daemon.usage
 
@@ -46,20 +47,26 @@ def _python(python: Path | str, script: str, file: Path, expected: Json) -> Usag
     return Usage(found["seconds"], done.usage.peak_bytes)
 
 
+def _compare(report: Report, what: str, turns: Turns[Usage]) -> Usage:
+    turns.report(report, what, lambda usage: usage.seconds * 1000, "{:,.0f} ms")
+    turns.report(report, f"{what}, memory", lambda usage: usage.peak_bytes / 1e6, "{:.1f} MB")
+    return median_usage(turns.new)
+
+
 def measure(lab: Lab, report: Report) -> None:
     name = "a100_long_names" if lab.quick else "a100_graphs_triton"
     file = Path(shutil.copy(lab.traces / f"{name}.json.gz", lab.folder))
     kernels = list(csv.DictReader((lab.traces / f"expected/{name}.csv").read_text().splitlines()))
     expected = {key: sum(int(row[key]) for row in kernels) for key in ("count", "total_ns")}
     hta_python = lab.build / "bench-venv/bin/python"
-    imports, loads, analyses = [], [], []
-    for _ in lab.rounds(7):
-        imports.append(_import(lab, file, expected))
+    own = _compare(report, "Import", in_turns(lab, 11, _import, file, expected))
+    loads, analyses = [], []
+    for _ in lab.rounds(3):
         loads.append(_python(sys.executable, JSON_LOAD, file, expected))
         if hta_python.exists():
             analyses.append(_python(hta_python, HTA, file, expected))
 
-    own, load = median_usage(imports), median_usage(loads)
+    load = median_usage(loads)
     for rival, runs, target in (("`json.load`", loads, 2), ("HolisticTraceAnalysis", analyses, 8)):
         if not runs:
             report.cost("Import", f"{own.seconds * 1000:.0f} ms", f"{rival}: not installed")
@@ -84,5 +91,6 @@ def measure(lab: Lab, report: Report) -> None:
         longer = lab.folder / "longer.json.gz"
         write_longer_file(file, longer, 10)
         tenfold = {key: 10 * value for key, value in expected.items()}
-        large = median_usage(_import(lab, longer, tenfold) for _ in lab.rounds(3))
+        turns = in_turns(lab, 3, _import, longer, tenfold)
+        large = _compare(report, "Import, ten times the file", turns)
         report.growth("Import", "file size", own, large)

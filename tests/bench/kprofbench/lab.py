@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from kprofbench.release import library_folder
+
 Json = dict[str, Any]
 
 
@@ -138,6 +140,8 @@ class Lab:
     folder: Path
     quick: bool
     tenfold: bool
+    # The build folder of a release whose daemon, kprofctl and library take the place of ours.
+    release: Path | None = None
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
@@ -156,7 +160,9 @@ class Lab:
 
     @contextmanager
     def daemon(self, db: Path | None = None, *flags: object) -> Iterator[Daemon]:
-        daemon = Daemon(self.build, db or self.new_file(), *flags)
+        daemon = Daemon(self.release or self.build, db or self.new_file(), *flags)
+        if self.release:
+            daemon.env["LD_LIBRARY_PATH"] = str(library_folder(self.release))
         try:
             yield daemon
         finally:

@@ -80,25 +80,6 @@ def daemon(lab: Lab, report: Report) -> None:
         report.growth("Daemon", what, small, _fill(lab, other, sources, count).usage)
 
 
-def disk(lab: Lab, report: Report) -> None:
-    count = lab.size(5_000_000, 5000)
-    for trace in ("h100_qwen", "a100_nccl", "v100_fractional_epoch")[: lab.size(3, 1)]:
-        stream = write_stream(lab, trace)
-        filled = _fill(lab, stream, 1, count)
-        with lab.daemon(filled.db) as kprofd:
-            # By shape, so from the records themselves.
-            check_answer(kprofd.ctl("query", "--by", "shape").json(), filled.made)
-        size = filled.bytes_each()
-        figure = f"{size:.2f} bytes"
-        if lab.tenfold:
-            longer = _fill(lab, stream, 1, 10 * count).bytes_each()
-            figure += f"; ten times as long: {longer:.2f}"
-            size = max(size, longer)
-        rows = _fill_rows(lab, stream, 1, count // 5, 50).bytes_each()
-        beside = f"a row per record: {rows:.1f}"
-        report.cost(f"Disk per record, `{trace}`", figure, beside, "4 bytes", at_most(size, 4))
-
-
 def _ask(lab: Lab, db: Path, *arguments: str) -> Finished:
     """A new daemon, which has nothing cached."""
     with lab.daemon(db) as kprofd:

@@ -1,42 +1,12 @@
 /*
  * bench_ranges THREADS RANGES NAMES: each thread opens and closes that many ranges. Only the
- * calling threads' time counts. bench_tracepoints is the same with LTTng-UST.
+ * calling threads' time counts.
  */
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "tests/bench/programs/bench.h"
-
-#ifdef WITH_LTTNG
-#define LTTNG_UST_TRACEPOINT_CREATE_PROBES
-#define LTTNG_UST_TRACEPOINT_DEFINE
-#include "tests/bench/programs/tracepoints.h"
-
-static inline void trace_range(const char *name)
-{
-	lttng_ust_tracepoint(bench, begin, name);
-	lttng_ust_tracepoint(bench, end);
-}
-
-/* Its channel blocks instead. */
-static void let_it_drain(void)
-{
-}
-#else
 #include "client-lib/include/kprof.h"
-
-static inline void trace_range(const char *name)
-{
-	kprof_range_begin(name, KPROF_CATEGORY_COMPUTE, 1);
-	kprof_range_end();
-}
-
-/* A refused record would be cheaper than a kept one. */
-static void let_it_drain(void)
-{
-	kprof_flush(300000);
-}
-#endif
+#include "tests/bench/programs/bench.h"
 
 #define MAX_THREADS 16
 #define MAX_NAMES 1000
@@ -57,11 +27,13 @@ static void *work(void *unused)
 		pthread_barrier_wait(&together);
 		uint64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 		for (uint64_t i = 0; i < count; i++) {
-			trace_range(names[name]);
+			kprof_range_begin(names[name], KPROF_CATEGORY_COMPUTE, 1);
+			kprof_range_end();
 			name = name + 1 == name_count ? 0 : name + 1;
 		}
 		cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-		let_it_drain();
+		/* A refused record would be cheaper than a kept one. */
+		kprof_flush(300000);
 	}
 	return unused;
 }

@@ -1,20 +1,15 @@
 """Release 0.1.0, built from git, beside this build, so that tests can mix their parts."""
 
-import fcntl
 import json
-import os
-import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from harness import BUILD, LIBKPROF, ROOT, Daemon, cmake_setting, run
+from harness import BUILD, LIBKPROF, ROOT, Daemon, run
 
-COMMIT = "ff4d68868a9195e53fa6194a54b2563f52f0900a"
-SOURCE = BUILD / "tests/release-0.1.0/source"
-TARGETS = ["kprofd", "kprofctl", "kprof", "kprof_sqlite", "example_compiler"]
-CLIENT_SOURCES = ["client.c", "hazards.c", "host.c", "workloads.c"]
-SETTINGS = ["CMAKE_C_COMPILER", "CMAKE_INSTALL_LIBDIR", "KPROF_WITH_CUPTI"]
+sys.path.insert(0, str(ROOT / "tests/bench"))
+from kprofbench import release  # noqa: E402
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class Version:
         return self.json(*arguments, **options)["rows"]
 
 
-OLD = Version("old", SOURCE.with_name("build"))
+OLD = Version("old", BUILD / "tests/release-0.1.0/build")
 NEW = Version("new", BUILD)
 BOTH = [OLD, NEW]
 # The release's tests/programs/client, compiled and linked against it. LD_LIBRARY_PATH says which
@@ -72,44 +67,8 @@ class VersionedDaemon(Daemon):
         return self.start()
 
 
-def _run_tool(*command, **options):
-    """Build tools get the whole environment, which may say where the CUDA toolkit is."""
-    return run(*command, env=dict(os.environ), timeout=800, **options)
-
-
-def _build():
-    git = ["git", "-C", ROOT]
-    if not shutil.which("git") or _run_tool(*git, "cat-file", "-e", COMMIT, status=None).returncode:
-        pytest.skip(
-            "release 0.1.0 is built from git history, which a tarball or shallow clone lacks"
-        )
-    for folder in SOURCE, OLD.build:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-    archive = _run_tool(*git, "archive", COMMIT, text=False).stdout
-    _run_tool("tar", "-x", "-C", SOURCE, input=archive, text=False)
-
-    # With no optimisation it builds in half of the time.
-    options = ["-DBUILD_TESTING=OFF", "-DCMAKE_BUILD_TYPE=None"]
-    options += [f"-D{name}={cmake_setting(name)}" for name in SETTINGS]
-    _run_tool(
-        "cmake", "-S", SOURCE, "-B", OLD.build, "-G", cmake_setting("CMAKE_GENERATOR"), *options
-    )
-    _run_tool("cmake", "--build", OLD.build, "--parallel", os.cpu_count(), "--target", *TARGETS)
-
-    sources = [SOURCE / "tests/programs/client" / name for name in CLIENT_SOURCES]
-    flags = ["-D_GNU_SOURCE", "-pthread", f"-I{SOURCE}", f"-I{SOURCE}/client-lib/include"]
-    _run_tool(cmake_setting("CMAKE_C_COMPILER"), *flags, *sources, OLD.library, "-o", OLD_CLIENT)
-
-
 def build_old():
-    """Builds the release unless that was done. Of tests that run side by side, one builds it."""
-    SOURCE.parent.mkdir(parents=True, exist_ok=True)
-    stamp = SOURCE.with_name("built")
-    wanted = " ".join([COMMIT, *TARGETS, *map(cmake_setting, SETTINGS)])
-    with SOURCE.with_name("lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not stamp.exists() or stamp.read_text() != wanted:
-            stamp.unlink(missing_ok=True)
-            _build()
-            stamp.write_text(wanted)
+    try:
+        release.build_for_tests(BUILD)
+    except release.NoHistory as reason:
+        pytest.skip(str(reason))
