@@ -75,7 +75,7 @@ def test_of_several_jobs_the_latest_is_explained(daemon):
     summary = explain(daemon)["summary"]
     assert (summary["job"], summary["other_jobs"]) == (HOSTILE, 1)
     text = daemon.ctl("explain").stdout
-    assert "the latest of 2 jobs" in text and "\x1b" not in text
+    assert "Of 2 jobs" in text and "\x1b" not in text
     assert explain(daemon, "--until", EPOCH // SECOND + 30)["summary"]["job"] == "old"
     codes = [c["code"] for c in explain(daemon, "--kernel", "embed")["coverage"]["caveats"]]
     assert "filter_ignored" in codes

@@ -232,8 +232,10 @@ def test_the_list_waits_ten_minutes_and_a_named_job_does_not(daemon, stack):
     assert {row["job"] for row in daemon.rows("hang", "--after", "5m")} == {"hung", "checkpoint"}
     row = daemon.rows("hang", "--job", "checkpoint")[0]
     assert (row["rank"], row["suspect"], row["quiet_ns"] // MINUTE) == (0, True, 9)
-    assert "not a time" in daemon.ctl("hang", "--after", "5", status=2).stderr
-    assert "cannot narrow" in daemon.ctl("hang", "--kernel", "a", status=2).stderr
+    assert "not a duration" in daemon.ctl("hang", "--after", "5", status=2).stderr
+    filtered = daemon.json("hang", "--kernel", "a", "--gpu", "5")
+    assert {row["job"] for row in filtered["rows"]} == {"hung"}
+    assert [each["code"] for each in filtered["coverage"]["caveats"]].count("filter_ignored") == 2
     # In a file, a connected program may be one that has long gone on.
     assert "The others wait" not in kprofctl("--db", daemon.db, "hang", "--job", "hung").stdout
 

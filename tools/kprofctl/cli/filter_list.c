@@ -202,6 +202,24 @@ const char *filter_list_value(const struct filter_list *list, enum filter_key ke
 	return NULL;
 }
 
+unsigned filter_list_keys(const struct filter_list *list)
+{
+	unsigned keys = 0;
+	for (int key = 0; key < FILTER_KEY_COUNT; key++)
+		if (filter_list_value(list, key))
+			keys |= FILTER_BIT(key);
+	return keys;
+}
+
+void filter_keys_note_ignored(unsigned keys, const char *why, struct caveat_list *caveats)
+{
+	for (int key = 0; key < FILTER_KEY_COUNT; key++)
+		if (keys & FILTER_BIT(key))
+			caveat_list_add(caveats, "filter_ignored",
+					"%s, so --%s has no effect here.", why,
+					filter_definitions[key].name);
+}
+
 bool filter_list_selects_only(const struct filter_list *list, Kprof__Kind kind)
 {
 	for (size_t i = 0; i < list->count; i++)

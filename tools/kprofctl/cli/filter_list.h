@@ -6,6 +6,7 @@
 #include "proto/control.pb-c.h"
 #include "proto/model/filters.h"
 #include "proto/model/kinds.h"
+#include "proto/wire/caveat_list.h"
 #include "proto/wire/job.h"
 
 #define FILTER_BIT(key) (1U << (key))
@@ -62,6 +63,13 @@ int filter_list_for_request(struct filter_list *list, const struct filter_list *
  * The list owns the text.
  */
 const char *filter_list_value(const struct filter_list *list, enum filter_key key);
+/* Returns the FILTER_BIT of each filter that the list has. */
+unsigned filter_list_keys(const struct filter_list *list);
+/*
+ * Adds the caveat `filter_ignored` for each FILTER_BIT of `keys`. Its sentence starts with `why`,
+ * such as "A step holds all of a GPU's work".
+ */
+void filter_keys_note_ignored(unsigned keys, const char *why, struct caveat_list *caveats);
 /* Returns whether there is a --kind filter, and every one of them names this kind. */
 bool filter_list_selects_only(const struct filter_list *list, Kprof__Kind kind);
 void filter_list_release(struct filter_list *list);

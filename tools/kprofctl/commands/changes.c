@@ -9,6 +9,7 @@
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 #include "tools/kprofctl/views/fields.h"
+#include "tools/kprofctl/views/no_match.h"
 
 enum {
 	FLAG_THRESHOLD,
@@ -102,8 +103,20 @@ static void remark(struct output *output, const struct invocation *invocation,
 			      2 * LEVEL_SHIFT_LASTING_POINTS);
 }
 
+static int finish(struct output *output, const struct step_changes *changes, unsigned ignored)
+{
+	Kprof__Coverage coverage = *changes->minutes.answer.coverage;
+	struct caveat_list caveats = {0};
+	caveat_list_merge(&caveats, &coverage);
+	filter_keys_note_ignored(ignored, "A step holds all of a GPU's work", &caveats);
+	caveat_list_attach(&caveats, &coverage);
+	int status = caveats.failed ? report_no_memory() : output_finish(output, &coverage);
+	caveat_list_release(&caveats);
+	return status;
+}
+
 static int show(const struct invocation *invocation, const struct step_changes *changes,
-		double percent, uint64_t limit)
+		double percent, uint64_t limit, unsigned ignored)
 {
 	static const struct output_column summary_columns[] = {
 		{"jobs", .type = CELL_COUNT},
@@ -121,7 +134,7 @@ static int show(const struct invocation *invocation, const struct step_changes *
 	output_remark_on_rest(&output, changes->count);
 	output_object(&output, "summary", summary_columns, summary, ARRAY_LENGTH(summary));
 	if (status == STATUS_OK)
-		status = output_finish(&output, changes->minutes.answer.coverage);
+		status = finish(&output, changes, ignored);
 	output_release(&output);
 	return status;
 }
@@ -137,22 +150,27 @@ static int run(const struct invocation *invocation)
 			"--threshold must be above 0%%, or all noise would be a change");
 	if (status == STATUS_OK)
 		status = invocation_limit(invocation, FLAG_LIMIT, &limit);
-	for (int key = 0; status == STATUS_OK && key < FILTER_KEY_COUNT; key++)
-		if (steps_ignore_filter(key) && filter_list_value(&invocation->filters, key))
-			status =
-				report_usage("changes judges whole steps, so --%s cannot narrow it",
-					     filter_definitions[key].name);
 	if (status == STATUS_OK)
 		status = session_open(invocation, SESSION_READ, &session);
 	if (status != STATUS_OK)
 		return status;
 
-	struct step_changes changes;
-	status = step_changes_find(&session, &invocation->filters, 1 + percent / 100, &changes);
+	/* A cause, and the command that shows it, must be of all the work of the steps. */
+	unsigned ignored = filter_list_keys(&invocation->filters) & steps_ignored_filters();
+	struct invocation of_steps = *invocation;
+	of_steps.filters = (struct filter_list){0};
+	struct step_changes changes = {0};
+	status = filter_list_copy(&of_steps.filters, &invocation->filters, ignored);
+	if (status == STATUS_OK)
+		status =
+			step_changes_find(&session, &of_steps.filters, 1 + percent / 100, &changes);
 	status = session_close(&session, status);
 	if (status == STATUS_OK)
-		status = show(invocation, &changes, percent, limit);
+		status = show(&of_steps, &changes, percent, limit, ignored);
+	if (status == STATUS_OK && changes.minutes.answer.coverage->sources == 0)
+		no_match_hint(&of_steps.filters);
 	step_changes_release(&changes);
+	filter_list_release(&of_steps.filters);
 	return status;
 }
 

@@ -97,10 +97,11 @@ static void write_text(struct output *output, const struct explain_answer *answe
 		output_remark(output, "Not shown: %s; --limit all has them.",
 			      units_counted(explanation->count - limit, "smaller finding").text);
 	if (answer->list.count > 1)
-		output_remark(output,
-			      "This is the latest of %s. 'kprofctl jobs' lists them, and --job "
-			      "chooses one.",
-			      units_counted(answer->list.count, "job").text);
+		output_remark(
+			output,
+			"Of %s, this is the largest that still runs, or else the latest. 'kprofctl jobs' "
+			"lists them, and --job chooses one.",
+			units_counted(answer->list.count, "job").text);
 }
 
 static int write_rows(struct output *output, const struct explain_answer *answer, uint64_t limit)
@@ -180,7 +181,7 @@ const struct command explain_command = {
 		"Shows what a job ran on, its step time, and what stands out: a hang, a\n"
 		"straggler, a slowdown, idle time, communication, copies or a dominant kernel.\n"
 		"Findings are ranked by the GPU time that each costs, and no time counts twice.\n"
-		"If the filters select several jobs, it explains the latest.\n",
+		"Of several jobs, it explains the largest that still runs, or else the latest.\n",
 	.examples = "  kprofctl explain\n"
 		    "  kprofctl explain --job 4812 --since 2d\n"
 		    "  kprofctl explain --fleet --job 4812\n",

@@ -16,7 +16,7 @@
 #include "tools/kprofctl/views/no_match.h"
 #include "tools/kprofctl/views/view.h"
 
-#define TERMINAL_ROWS 20
+#define TERMINAL_ROWS 30
 /* This many jobs get their sentences above a table. */
 #define DESCRIBED_JOBS 10
 
@@ -26,10 +26,10 @@ enum {
 };
 
 static const struct flag flags[] = {
-	[FLAG_AFTER] = {"after", "TIME",
+	[FLAG_AFTER] = {"after", "DURATION",
 			"a shorter silence is no hang (default: 10m, or 3s with --job)"},
 	[FLAG_LIMIT] = {"limit", "N",
-			"at most N rows, or all (default: all, but 20 on a terminal)"},
+			"at most N rows, or all (default: all, but 30 on a terminal)"},
 };
 
 static const struct view_field fields[] = {
@@ -65,6 +65,8 @@ static const struct role {
 
 struct hang_answer {
 	bool named;
+	/* This has the FILTER_BIT of each filter that was given and has no effect. */
+	unsigned ignored_filters;
 	uint64_t limit;
 	struct hangs hangs;
 	/* The first this many of the hangs have rows, and each has its kernels. */
@@ -240,6 +242,8 @@ static int finish(struct output *output, const struct hang_answer *answer)
 			source_warn_of_some_ranks(&caveats, run->job, run->seen_ranks, run->ranks,
 						  true, coverage.fleet);
 	}
+	filter_keys_note_ignored(answer->ignored_filters, "A hang is judged by whole processes",
+				 &caveats);
 	caveat_list_attach(&caveats, &coverage);
 	int status = caveats.failed ? report_no_memory() : output_finish_briefly(output, &coverage);
 	caveat_list_release(&caveats);
@@ -304,12 +308,12 @@ static int read_flags(const struct invocation *invocation, struct hang_answer *a
 	const char *after = invocation_flag(invocation, FLAG_AFTER);
 	if (after && duration_parse(after, 365 * DAY_NS, after_ns) < 0)
 		return report_usage(
-			"--after: '%s' is not a time of up to a year, such as 30s or 10m", after);
+			"--after: '%s' is not a duration of up to a year, such as 30s or 10m",
+			after);
 	for (int key = 0; key < FILTER_KEY_COUNT; key++)
 		if (filter_definitions[key].scope != FILTER_SCOPE_SOURCE && key != FILTER_SINCE &&
-		    key != FILTER_UNTIL && filter_list_value(filters, key))
-			return report_usage("hang judges whole processes, so --%s cannot narrow it",
-					    filter_definitions[key].name);
+		    key != FILTER_UNTIL)
+			answer->ignored_filters |= filter_list_keys(filters) & FILTER_BIT(key);
 	bool on_terminal = invocation->format == FORMAT_TABLE && isatty(STDOUT_FILENO);
 	answer->limit = on_terminal ? TERMINAL_ROWS : UINT64_MAX;
 	return invocation_limit(invocation, FLAG_LIMIT, &answer->limit);

@@ -14,11 +14,13 @@
 #include "tools/kprofctl/views/view.h"
 
 enum {
-	FLAG_BY
+	FLAG_BY,
+	FLAG_LIMIT
 };
 
 static const struct flag flags[] = {
 	[FLAG_BY] = {"by", "KEY", "user: the causes of each user's own idle time"},
+	[FLAG_LIMIT] = {"limit", "N", "at most N rows, or all (the default)"},
 };
 
 /* With --by user there is one for each user, the one with the most idle time first. */
@@ -186,28 +188,30 @@ static void write_summary(struct output *output, const struct idle_split *split)
 	output_object(output, "summary", columns, cells, ARRAY_LENGTH(columns));
 }
 
-static int write_causes(struct view *view, struct row *row, const struct idle_split *split)
+static int write_causes(struct view *view, struct row *row, const struct idle_split *split,
+			uint64_t limit)
 {
 	int status = STATUS_OK;
-	for (size_t i = 0; status == STATUS_OK && i < split->count; i++)
+	for (size_t i = 0; status == STATUS_OK && i < split->count && view->output.rows < limit;
+	     i++)
 		status = write_cause(view, row, split, &split->causes[i]);
 	return status;
 }
 
-static int write_users(struct view *view, const struct user_splits *users)
+static int write_users(struct view *view, const struct user_splits *users, uint64_t limit)
 {
 	int status = STATUS_OK;
 	for (size_t i = 0; status == STATUS_OK && i < users->count; i++) {
 		struct row row = {0};
 		set_shared(&row, &users->items[i].split);
 		row_set_user(&row, users->items[i].uid);
-		status = write_causes(view, &row, &users->items[i].split);
+		status = write_causes(view, &row, &users->items[i].split, limit);
 	}
 	return status;
 }
 
 static int show(const struct invocation *invocation, const struct idle_split *split,
-		const struct user_splits *users)
+		const struct user_splits *users, uint64_t limit)
 {
 	struct view view = {0};
 	if (users->items)
@@ -220,9 +224,14 @@ static int show(const struct invocation *invocation, const struct idle_split *sp
 	struct row row = {0};
 	bool several_jobs = set_shared(&row, split);
 	write_verdict(&view.output, split);
-	int status = users->items ? write_users(&view, users) : write_causes(&view, &row, split);
+	int status = users->items ? write_users(&view, users, limit)
+				  : write_causes(&view, &row, split, limit);
+	size_t rows = users->items ? 0 : split->count;
+	for (size_t i = 0; i < users->count; i++)
+		rows += users->items[i].split.count;
 	if (status == STATUS_OK) {
 		write_footer(&view.output, split, several_jobs);
+		output_remark_on_rest(&view.output, rows);
 		write_summary(&view.output, split);
 		status = output_finish(&view.output, &split->coverage);
 	}
@@ -281,7 +290,10 @@ static int run(const struct invocation *invocation)
 	if (by && strcmp(by, "user") != 0)
 		return report_usage("--by: idle takes user, not '%s'", by);
 	struct session session;
-	int status = session_open(invocation, SESSION_READ, &session);
+	uint64_t limit = UINT64_MAX;
+	int status = invocation_limit(invocation, FLAG_LIMIT, &limit);
+	if (status == STATUS_OK)
+		status = session_open(invocation, SESSION_READ, &session);
 	if (status != STATUS_OK)
 		return status;
 	struct idle_split split;
@@ -293,7 +305,7 @@ static int run(const struct invocation *invocation)
 		status = fetch_user(&session, &invocation->filters, &users.items[i]);
 	status = session_close(&session, status);
 	if (status == STATUS_OK)
-		status = show(invocation, &split, &users);
+		status = show(invocation, &split, &users, limit);
 	for (size_t i = 0; i < users.count; i++)
 		idle_split_release(&users.items[i].split);
 	free(users.items);

@@ -133,12 +133,8 @@ static int finish(struct output *output, const struct filter_list *filters,
 	struct caveat_list caveats = {0};
 	caveat_list_merge(&caveats, &coverage);
 	caveat_list_merge(&caveats, answer->rows.groups.answer.coverage);
-	for (int key = 0; key < FILTER_KEY_COUNT; key++)
-		if (steps_ignore_filter(key) && filter_list_value(filters, key))
-			caveat_list_add(
-				&caveats, "filter_ignored",
-				"A step holds all of a GPU's work, so --%s has no effect here.",
-				filter_definitions[key].name);
+	filter_keys_note_ignored(filter_list_keys(filters) & steps_ignored_filters(),
+				 "A step holds all of a GPU's work", &caveats);
 	bool verdict_says_so = output->format == FORMAT_TABLE && answer->processes == 0;
 	if (answer->busy.count > answer->processes && !verdict_says_so) {
 		size_t count = answer->busy.count - answer->processes;

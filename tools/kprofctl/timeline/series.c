@@ -21,12 +21,15 @@
 
 enum {
 	FLAG_BY,
-	FLAG_BINS
+	FLAG_BINS,
+	FLAG_LIMIT
 };
 
 static const struct flag flags[] = {
-	[FLAG_BY] = {"by", "KEYS", "a series for each class, kernel, rank or other key of query"},
+	[FLAG_BY] = {"by", "KEY,...",
+		     "a series for each class, kernel, rank or other key of query"},
 	[FLAG_BINS] = {"bins", "N", "about N intervals or fewer, of a round length (default: 30)"},
+	[FLAG_LIMIT] = {"limit", "N", "at most N rows, or all (the default)"},
 };
 
 enum series_column {
@@ -54,6 +57,7 @@ struct series {
 	struct grouping grouping;
 	bool of_steps;
 	uint64_t bins;
+	uint64_t limit;
 	struct axis axis;
 	uint64_t interval_ns;
 	struct answer answer;
@@ -180,8 +184,9 @@ static int write_rows(struct view *view, struct series *series)
 			groups[count++].message = answer->replies[i]->groups[j];
 	qsort_r(groups, count, sizeof(*groups), by_time_and_keys, &series->grouping);
 	int status = STATUS_OK;
-	for (size_t i = 0; status == STATUS_OK && i < count; i++)
+	for (size_t i = 0; status == STATUS_OK && i < count && i < series->limit; i++)
 		status = write_row(view, groups[i].message);
+	output_remark_on_rest(&view->output, count);
 	free(groups);
 	return status;
 }
@@ -230,6 +235,8 @@ static int plan(const struct invocation *invocation, struct series *series)
 	int status = invocation_limit(invocation, FLAG_BINS, &series->bins);
 	if (status == STATUS_OK && series->bins > MAX_BINS)
 		return report_usage("--bins: a series has at most %d intervals", MAX_BINS);
+	if (status == STATUS_OK)
+		status = invocation_limit(invocation, FLAG_LIMIT, &series->limit);
 	for (size_t i = 0; status == STATUS_OK && i < invocation->use_count; i++)
 		if (invocation->uses[i].flag == FLAG_BY)
 			status = grouping_parse(&series->grouping, invocation->uses[i].value);
@@ -242,7 +249,7 @@ static int plan(const struct invocation *invocation, struct series *series)
 
 static int run(const struct invocation *invocation)
 {
-	struct series series = {.bins = USUAL_BINS};
+	struct series series = {.bins = USUAL_BINS, .limit = UINT64_MAX};
 	struct session session;
 	int status = plan(invocation, &series);
 	if (status == STATUS_OK)

@@ -305,12 +305,8 @@ static void add_caveats(struct collectives *found, const struct filter_list *fil
 				"Where no communicator is named, a stream stands for one, and the "
 				"ranks here are taken for all of its ranks."),
 			doubts->guessed);
-	for (int key = 0; key < FILTER_KEY_COUNT; key++)
-		if (steps_ignore_filter(key) && filter_list_value(filters, key))
-			caveat_list_add(
-				caveats, "filter_ignored",
-				"Collectives are matched by their order, so --%s has no effect here.",
-				filter_definitions[key].name);
+	filter_keys_note_ignored(filter_list_keys(filters) & steps_ignored_filters(),
+				 "Collectives are matched by their order", caveats);
 }
 
 static void judge_links(struct collectives *found, const struct doubts *doubts, uint64_t all_ns)

@@ -289,12 +289,7 @@ static int add_jobs(const struct session *session, struct job_list *list)
 
 void job_list_note_ignored_filters(const struct job_list *list, struct caveat_list *caveats)
 {
-	for (int key = 0; key < FILTER_KEY_COUNT; key++)
-		if (list->ignored_filters & FILTER_BIT(key))
-			caveat_list_add(
-				caveats, "filter_ignored",
-				"A job is judged by all its work, so --%s has no effect here.",
-				filter_definitions[key].name);
+	filter_keys_note_ignored(list->ignored_filters, "A job is judged by all its work", caveats);
 }
 
 static int add_caveats(struct job_list *list)
@@ -343,10 +338,8 @@ int job_list_fetch(const struct session *session, const struct filter_list *filt
 {
 	static const struct grouping by_process = {{GROUP_JOB, GROUP_HOST, GROUP_PID, GROUP_RANK},
 						   4};
-	*list = (struct job_list){0};
-	for (int key = 0; key < FILTER_KEY_COUNT; key++)
-		if (steps_ignore_filter(key) && filter_list_value(filters, key))
-			list->ignored_filters |= FILTER_BIT(key);
+	*list = (struct job_list){.ignored_filters =
+					  filter_list_keys(filters) & steps_ignored_filters()};
 	int status = filter_list_copy(&list->filters, filters, steps_ignored_filters());
 	if (status == STATUS_OK)
 		status = busy_times_fetch(session, &list->filters, false, &list->busy);
