@@ -20,8 +20,14 @@ bool block_filter_wants_family(const struct selection *selection, enum family fa
 
 int block_filter_read(struct answer *answer, const struct block_row *row, struct block *block)
 {
+	return block_filter_read_parts(answer, row, CODEC_ALL_PARTS, block);
+}
+
+int block_filter_read_parts(struct answer *answer, const struct block_row *row, unsigned wanted,
+			    struct block *block)
+{
 	assert(answer->has_snapshot);
-	int rc = snapshot_read_block(answer->snapshot, row->id, block);
+	int rc = snapshot_read_parts(answer->snapshot, row->id, wanted, block);
 	if (rc != -EBADMSG)
 		return rc;
 	coverage_note(&answer->coverage, CAVEAT_DAMAGED_BLOCK, 1,

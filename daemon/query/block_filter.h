@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/query/answer/answer.h"
+#include "daemon/store/format/codec.h"
 
 struct filtered_block {
 	struct known_source *source;
@@ -22,6 +23,9 @@ bool block_filter_wants_family(const struct selection *selection, enum family fa
  * comes back empty.
  */
 int block_filter_read(struct answer *answer, const struct block_row *row, struct block *block);
+/* Does what block_filter_read does, for some of the columns and parts that codec.h lists. */
+int block_filter_read_parts(struct answer *answer, const struct block_row *row, unsigned wanted,
+			    struct block *block);
 /*
  * Reads a block unless it can have no selected record, and lists those that start within `window`.
  * The caller releases *filtered, even after a failure.

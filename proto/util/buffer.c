@@ -1,6 +1,7 @@
 /* Appends bytes, varints and text to a buffer, and reads them back with a cursor. */
 #include "proto/util/buffer.h"
 
+#include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,4 +91,50 @@ uint64_t cursor_varint(struct cursor *cursor)
 	}
 	cursor->failed = true;
 	return 0;
+}
+
+#define CONTINUATION_BITS UINT64_C(0x8080808080808080)
+
+/* Returns the varint that begins in the lowest byte of `word`. `ends` marks where varints end. */
+static uint64_t varint_of_word(uint64_t word, uint64_t ends)
+{
+	word &= (ends ^ (ends - 1)) & ~CONTINUATION_BITS;
+	word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+	word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+	return (word & 0x0fffffff) | (word >> 32) << 28;
+}
+
+/* It takes eight bytes at a time, and has no branch on a varint's length, which is hard to guess.
+ */
+void cursor_varints(struct cursor *cursor, size_t count, uint64_t *values)
+{
+	struct cursor in = *cursor;
+	uint64_t *end = values + count;
+	while (end - values >= 8 && in.remaining >= 8 && !in.failed) {
+		uint64_t word;
+		memcpy(&word, in.data, sizeof(word));
+		word = le64toh(word);
+		uint64_t ends = ~word & CONTINUATION_BITS;
+		size_t bytes = 8;
+		if (ends == CONTINUATION_BITS) {
+#pragma GCC unroll 8
+			for (int i = 0; i < 8; i++)
+				*values++ = word >> 8 * i & 0xff;
+		} else if (ends & (ends - 1)) {
+			unsigned first_bits = (unsigned)__builtin_ctzll(ends) + 1;
+			*values++ = varint_of_word(word, ends);
+			*values++ = varint_of_word(word >> first_bits, ends >> first_bits);
+			bytes = (unsigned)__builtin_ctzll(ends & (ends - 1)) / 8 + 1;
+		} else {
+			*cursor = in;
+			*values++ = cursor_varint(cursor);
+			in = *cursor;
+			continue;
+		}
+		in.data += bytes;
+		in.remaining -= bytes;
+	}
+	*cursor = in;
+	while (values < end)
+		*values++ = cursor_varint(cursor);
 }

@@ -42,3 +42,5 @@ struct cursor {
 const uint8_t *cursor_take(struct cursor *cursor, size_t bytes);
 /* Reads a varint. Returns 0 and marks the cursor as failed if there is no whole one. */
 uint64_t cursor_varint(struct cursor *cursor);
+/* Does what `count` calls of cursor_varint do, in less time. */
+void cursor_varints(struct cursor *cursor, size_t count, uint64_t *values);

@@ -14,6 +14,7 @@
 #include "daemon/store/format/codec.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "daemon/store/format/predict.h"
 #include "proto/util/hash.h"
@@ -111,35 +112,40 @@ int codec_encode(struct codec *codec, const struct block *block, struct buffer *
 	return out->failed ? -ENOMEM : 0;
 }
 
-static int decode_names(struct cursor *in, struct block *block)
+/* `numbers` has room for a value per name. */
+static int decode_names(struct cursor *in, uint64_t *numbers, struct block *block)
 {
+	cursor_varints(in, block->name_count, numbers);
 	for (size_t i = 0; i < block->name_count; i++)
-		block->names[i].id = (int64_t)cursor_varint(in);
+		block->names[i].id = (int64_t)numbers[i];
+	cursor_varints(in, block->name_count, numbers);
 	for (size_t i = 0; i < block->name_count; i++) {
-		uint64_t kind = cursor_varint(in);
-		if (!kind_is_known(kind))
+		if (!kind_is_known(numbers[i]))
 			return -EBADMSG;
-		block->names[i].kind = (Kprof__Kind)kind;
+		block->names[i].kind = (Kprof__Kind)numbers[i];
 	}
 	return 0;
 }
 
-static int decode_shapes(struct cursor *in, struct block *block)
+/* `numbers` has room for a value per shape. */
+static int decode_shape_names(struct cursor *in, uint64_t *numbers, struct block *block)
 {
+	cursor_varints(in, block->shape_count, numbers);
 	for (size_t i = 0; i < block->shape_count; i++) {
-		uint64_t name = cursor_varint(in);
-		if (name >= block->name_count)
+		if (numbers[i] >= block->name_count)
 			return -EBADMSG;
-		block->shapes[i].name = (uint32_t)name;
-	}
-	for (size_t field = 0; field < SHAPE_FIELDS; field++) {
-		for (size_t i = 0; i < block->shape_count; i++) {
-			uint32_t value = (uint32_t)cursor_varint(in) - 1;
-			memcpy((char *)&block->shapes[i].shape + field * sizeof(value), &value,
-			       sizeof(value));
-		}
+		block->shapes[i].name = (uint32_t)numbers[i];
 	}
 	return 0;
+}
+
+static void decode_shape_field(const uint64_t *numbers, size_t field, struct block *block)
+{
+	struct block_shape *shapes = block->shapes;
+	for (size_t i = 0, count = block->shape_count; i < count; i++) {
+		uint32_t value = (uint32_t)numbers[i] - 1;
+		memcpy((char *)&shapes[i].shape + field * sizeof(value), &value, sizeof(value));
+	}
 }
 
 static int decode_metric_name(struct cursor *in, struct records *records)
@@ -160,32 +166,70 @@ static bool count_valid(uint64_t count)
 	return count >= 1 && count <= BLOCK_MAX_RECORDS;
 }
 
-/* Leaves the block with its dictionaries, and with columns that are still to be filled. */
-static int decode_header(struct cursor in, struct block *block)
+/* What a stored block holds, and which of its parts are to be decoded. */
+struct contents {
+	uint64_t columns;
+	uint64_t metric_count;
+	unsigned wanted;
+};
+
+static unsigned with_inputs(unsigned wanted, uint64_t stored_columns)
+{
+	for (int i = COLUMN_COUNT; i-- > 0;)
+		if (wanted & stored_columns & COLUMN_BIT(column_order[i]))
+			wanted |= predict_inputs(column_order[i]);
+	return wanted;
+}
+
+static int decode_dictionaries(struct codec *codec, struct cursor *in,
+			       const struct contents *contents, struct block *block)
+{
+	uint64_t *numbers = scratch_values(codec, MAX(block->name_count, block->shape_count));
+	block->names = calloc(block->name_count, sizeof(*block->names));
+	block->shapes = calloc(block->shape_count, sizeof(*block->shapes));
+	if (!numbers || !block->names || !block->shapes)
+		return -ENOMEM;
+	if (decode_names(in, numbers, block) < 0 || decode_shape_names(in, numbers, block) < 0)
+		return -EBADMSG;
+
+	bool wants_fields = contents->wanted & CODEC_SHAPE_FIELDS;
+	uint64_t metric_count = contents->wanted & CODEC_METRICS ? contents->metric_count : 0;
+	for (size_t field = 0; (wants_fields || metric_count) && field < SHAPE_FIELDS; field++) {
+		cursor_varints(in, block->shape_count, numbers);
+		if (wants_fields)
+			decode_shape_field(numbers, field, block);
+	}
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < metric_count; i++)
+		rc = decode_metric_name(in, &block->records);
+	return rc == 0 && (in->failed || block->records.metric_count != metric_count) ? -EBADMSG
+										      : rc;
+}
+
+/* Leaves the block with its dictionaries, and with the wanted columns still to be filled. */
+static int decode_header(struct codec *codec, struct cursor in, struct contents *contents,
+			 struct block *block)
 {
 	block->records.capacity = cursor_varint(&in);
 	block->name_count = cursor_varint(&in);
 	block->shape_count = cursor_varint(&in);
-	uint64_t columns = cursor_varint(&in);
-	uint64_t metric_count = cursor_varint(&in);
+	contents->columns = cursor_varint(&in);
+	contents->metric_count = cursor_varint(&in);
 	if (!count_valid(block->records.capacity) || !count_valid(block->name_count) ||
-	    !count_valid(block->shape_count) || (columns & NEEDED_COLUMNS) != NEEDED_COLUMNS ||
-	    metric_count > LIMIT_BATCH_METRICS)
+	    !count_valid(block->shape_count) ||
+	    (contents->columns & NEEDED_COLUMNS) != NEEDED_COLUMNS ||
+	    contents->metric_count > LIMIT_BATCH_METRICS)
 		return -EBADMSG;
 
-	block->skipped_columns = (unsigned)__builtin_popcountll(columns >> COLUMN_COUNT);
-	block->names = calloc(block->name_count, sizeof(*block->names));
-	block->shapes = calloc(block->shape_count, sizeof(*block->shapes));
-	int rc = block->names && block->shapes ? decode_names(&in, block) : -ENOMEM;
-	if (rc == 0)
-		rc = decode_shapes(&in, block);
-	for (size_t i = 0; rc == 0 && i < metric_count; i++)
-		rc = decode_metric_name(&in, &block->records);
+	contents->wanted = with_inputs(~codec->unwanted_columns, contents->columns);
+	block->skipped_columns = (unsigned)__builtin_popcountll(contents->columns >> COLUMN_COUNT);
+	int rc = decode_dictionaries(codec, &in, contents, block);
 	for (int column = 0; rc == 0 && column < COLUMN_COUNT; column++)
-		if ((columns & 1U << column) && !records_column(&block->records, column))
+		if (contents->columns & contents->wanted & COLUMN_BIT(column) &&
+		    !records_column(&block->records, column))
 			rc = -ENOMEM;
 	block->records.count = block->records.capacity;
-	return rc == 0 && in.failed ? -EBADMSG : rc;
+	return rc;
 }
 
 static int decode_values(struct codec *codec, struct cursor *in, size_t count, uint64_t *values)
@@ -204,10 +248,13 @@ static bool column_valid(const struct block *block, enum column column)
 {
 	if (column == COLUMN_SHAPE)
 		return records_all_below(&block->records, column, block->shape_count, false);
+	if (column == COLUMN_DURATION && !block->records.columns[COLUMN_START])
+		return records_all_below(&block->records, column, LIMIT_TIME_NS + 1, false);
 	return column != COLUMN_START || records_all_times_valid(&block->records);
 }
 
-static int decode_columns(struct codec *codec, struct cursor *in, struct block *block)
+static int decode_columns(struct codec *codec, struct cursor *in, const struct contents *contents,
+			  struct block *block)
 {
 	struct records *records = &block->records;
 	uint64_t *memory = scratch_values(codec, block->shape_count);
@@ -215,12 +262,9 @@ static int decode_columns(struct codec *codec, struct cursor *in, struct block *
 		return -ENOMEM;
 	for (int i = 0; i < COLUMN_COUNT; i++) {
 		enum column column = column_order[i];
-		if (!records->columns[column])
-			continue;
-		if (codec->unwanted_columns & CODEC_OPTIONAL_COLUMNS & 1U << column) {
-			free(records->columns[column]);
-			records->columns[column] = NULL;
-			if (skip_values(in, records->count) < 0)
+		if (!records->columns[column]) {
+			if (contents->columns & COLUMN_BIT(column) &&
+			    skip_values(in, records->count) < 0)
 				return -EBADMSG;
 			continue;
 		}
@@ -236,6 +280,8 @@ static int decode_columns(struct codec *codec, struct cursor *in, struct block *
 		rc = skip_values(in, records->count);
 	for (size_t i = 0; rc == 0 && i < records->metric_count; i++)
 		rc = decode_values(codec, in, records->count, records->metrics[i].values);
+	for (size_t i = records->metric_count; rc == 0 && i < contents->metric_count; i++)
+		rc = skip_values(in, records->count);
 	return rc == 0 && (in->failed || in->remaining) ? -EBADMSG : rc;
 }
 
@@ -253,7 +299,8 @@ int codec_decode(struct codec *codec, struct cursor in, struct block *block)
 	if (header.remaining > MAX_HEADER_BYTES)
 		return -EBADMSG;
 	int rc = planes_decode_bytes(&codec->planes, &in, header.remaining, &header.data);
+	struct contents contents;
 	if (rc == 0)
-		rc = decode_header(header, block);
-	return rc == 0 ? decode_columns(codec, &in, block) : rc;
+		rc = decode_header(codec, header, &contents, block);
+	return rc == 0 ? decode_columns(codec, &in, &contents, block) : rc;
 }

@@ -12,13 +12,26 @@
 #define CODEC_BIT_IF_DETAIL(id, tag, name, role, ...) COLUMN_IF_DETAIL(role, COLUMN_BIT(tag) |)
 #define CODEC_OPTIONAL_COLUMNS \
 	((RECORD_COLUMNS(CODEC_BIT_IF_DETAIL) COLUMN_BIT(COLUMN_DEPTH)) & ~COLUMN_BIT(COLUMN_BYTES))
+/* Beside its columns, a block has these two parts that decoding can leave out. */
+#define CODEC_METRICS (1U << 30)
+/* Without this part, each shape has its name, and zeros for its grid and all other fields. */
+#define CODEC_SHAPE_FIELDS (1U << 31)
+#define CODEC_ALL_PARTS (~0U)
+/* These columns say what ran, when and where. Decoding the starts takes all of them. */
+#define CODEC_TIMES                                                                          \
+	(COLUMN_BIT(COLUMN_SHAPE) | COLUMN_BIT(COLUMN_START) | COLUMN_BIT(COLUMN_DURATION) | \
+	 COLUMN_BIT(COLUMN_DEVICE) | COLUMN_BIT(COLUMN_STREAM) | COLUMN_BIT(COLUMN_THREAD))
 
 /* This is working memory for one thread. All zeros is a new one. */
 struct codec {
 	struct planes planes;
 	struct buffer header;
 	struct buffer values;
-	/* Decoding leaves out the optional columns that have their bit set here. */
+	/*
+	 * Decoding leaves out the columns and parts that have their bit set here, except for
+	 * columns that the guess of a wanted one rests on. The checksum is always that of the whole
+	 * block.
+	 */
 	unsigned unwanted_columns;
 };
 

@@ -108,6 +108,24 @@ void predict_subtract(const struct block *block, enum column column, uint64_t *m
 	subtract(block, column, memory, residuals);
 }
 
+unsigned predict_inputs(enum column column)
+{
+	switch (record_columns[column].guess) {
+	case GUESS_LANE_END:
+		return COLUMN_BIT(COLUMN_STREAM) | COLUMN_BIT(COLUMN_THREAD) |
+		       COLUMN_BIT(COLUMN_DEVICE) | COLUMN_BIT(COLUMN_DURATION);
+	case GUESS_SAME_SHAPE:
+		return COLUMN_BIT(COLUMN_SHAPE);
+	case GUESS_DURATION:
+		return COLUMN_BIT(COLUMN_DURATION);
+	case GUESS_NOTHING:
+	case GUESS_ZERO:
+	case GUESS_PREVIOUS:
+		break;
+	}
+	return 0;
+}
+
 void predict_restore(struct block *block, enum column column, uint64_t *memory)
 {
 	restore(block, column, memory);

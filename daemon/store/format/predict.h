@@ -9,8 +9,10 @@
 /* Writes a column's differences from its guesses. `memory` has room for a value per shape. */
 void predict_subtract(const struct block *block, enum column column, uint64_t *memory,
 		      uint64_t *residuals);
+/* Returns the set of columns that the guess of this one rests on. They are stored before it. */
+unsigned predict_inputs(enum column column);
 /*
- * Turns a column of differences back into values, in place. The columns that are stored before it
- * must be restored already. `memory` has room for a value per shape.
+ * Turns a column of differences back into values, in place. Its inputs must be restored already.
+ * `memory` has room for a value per shape.
  */
 void predict_restore(struct block *block, enum column column, uint64_t *memory);

@@ -232,7 +232,13 @@ uint64_t snapshot_last_start_ns(struct snapshot *snapshot)
 	return long_ns > short_ns ? long_ns : short_ns;
 }
 
+int snapshot_read_parts(struct snapshot *snapshot, int64_t id, unsigned wanted, struct block *block)
+{
+	snapshot->codec.unwanted_columns = ~wanted;
+	return rows_read_block(snapshot_db(snapshot), &snapshot->codec, id, block);
+}
+
 int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *block)
 {
-	return rows_read_block(snapshot_db(snapshot), &snapshot->codec, id, block);
+	return snapshot_read_parts(snapshot, id, CODEC_ALL_PARTS, block);
 }

@@ -249,3 +249,6 @@ uint64_t snapshot_last_start_ns(struct snapshot *snapshot);
  * not stick, if the block is damaged.
  */
 int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *block);
+/* Does what snapshot_read_block does, for some of the columns and parts that codec.h lists. */
+int snapshot_read_parts(struct snapshot *snapshot, int64_t id, unsigned wanted,
+			struct block *block);

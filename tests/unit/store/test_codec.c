@@ -92,6 +92,30 @@ static void check_blocks_equal(const struct block *a, const struct block *b)
 	}
 }
 
+static void keep_only(struct block *block, unsigned wanted)
+{
+	struct records *records = &block->records;
+	if (wanted & COLUMN_BIT(COLUMN_START))
+		wanted |= CODEC_TIMES;
+	if (wanted & COLUMN_BIT(COLUMN_SELF) && records->columns[COLUMN_SELF])
+		wanted |= COLUMN_BIT(COLUMN_DURATION);
+	if (wanted & COLUMN_BIT(COLUMN_DURATION) ||
+	    (wanted & COLUMN_BIT(COLUMN_BYTES) && records->columns[COLUMN_BYTES]))
+		wanted |= COLUMN_BIT(COLUMN_SHAPE);
+	for (int column = 0; column < COLUMN_COUNT; column++) {
+		if (!(wanted & COLUMN_BIT(column))) {
+			free(records->columns[column]);
+			records->columns[column] = NULL;
+		}
+	}
+	while (!(wanted & CODEC_METRICS) && records->metric_count) {
+		free(records->metrics[--records->metric_count].name);
+		free(records->metrics[records->metric_count].values);
+	}
+	for (size_t i = 0; !(wanted & CODEC_SHAPE_FIELDS) && i < block->shape_count; i++)
+		block->shapes[i].shape = (struct shape){0};
+}
+
 START_TEST(a_block_comes_back_as_it_was_less_the_unwanted_columns)
 {
 	struct codec codec = {0};
@@ -100,13 +124,9 @@ START_TEST(a_block_comes_back_as_it_was_less_the_unwanted_columns)
 		struct block block = random_block(seed, BLOCK_MAX_RECORDS);
 		struct block decoded;
 		ck_assert_int_eq(codec_encode(&codec, &block, &encoded), 0);
-		codec.unwanted_columns = seed % 3 == 2 ? CODEC_OPTIONAL_COLUMNS : 0;
-		for (int column = 0; column < COLUMN_COUNT; column++) {
-			if (codec.unwanted_columns & 1U << column) {
-				free(block.records.columns[column]);
-				block.records.columns[column] = NULL;
-			}
-		}
+		uint64_t choice = seed;
+		codec.unwanted_columns = seed % 3 ? (unsigned)unit_random(&choice) : 0;
+		keep_only(&block, ~codec.unwanted_columns);
 		ck_assert_int_eq(codec_decode(&codec,
 					      (struct cursor){encoded.data, encoded.length, false},
 					      &decoded),
@@ -117,6 +137,29 @@ START_TEST(a_block_comes_back_as_it_was_less_the_unwanted_columns)
 	}
 	buffer_release(&encoded);
 	codec_release(&codec);
+}
+END_TEST
+
+START_TEST(varints_read_together_are_those_read_one_by_one)
+{
+	for (uint64_t seed = 0; seed < 2000; seed++) {
+		uint64_t state = seed;
+		uint8_t bytes[200];
+		for (size_t i = 0; i < sizeof(bytes); i++)
+			bytes[i] = (uint8_t)(unit_random(&state) % 128 +
+					     128 * (unit_random(&state) % 16 < seed % 16));
+		struct cursor together = {bytes, unit_random(&state) % sizeof(bytes), false};
+		struct cursor singly = together;
+		uint64_t values[100];
+		size_t count = unit_random(&state) % 100;
+		cursor_varints(&together, count, values);
+		size_t same = 0;
+		for (size_t i = 0; i < count; i++)
+			same += values[i] == cursor_varint(&singly);
+		ck_assert(same == count && together.data == singly.data &&
+			  together.remaining == singly.remaining &&
+			  together.failed == singly.failed);
+	}
 }
 END_TEST
 
@@ -203,6 +246,7 @@ END_TEST
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_block_comes_back_as_it_was_less_the_unwanted_columns);
+	tcase_add_test(tests, varints_read_together_are_those_read_one_by_one);
 	tcase_add_test(tests, any_changed_bit_and_any_cut_in_a_block_is_noticed);
 	tcase_add_test(tests, any_split_of_records_is_stored_and_merged_to_the_same_statistics);
 }
