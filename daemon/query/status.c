@@ -1,15 +1,21 @@
 /* The status command. Sources are read a page at a time, so a slow reader holds no snapshot. */
 #include <errno.h>
+#include <sys/param.h>
 
 #include "daemon/query/commands.h"
 #include "daemon/query/source_status.h"
+#include "daemon/store/read/read_communicators.h"
 #include "daemon/store/read/read_recoveries.h"
+#include "proto/util/array.h"
 
 struct status {
 	struct answer *answer;
 	const Kprof__DaemonStatus *daemon;
-	int64_t after;
-	bool more;
+	/* The first snapshot lists the sources, and those before `next` have been read. */
+	int64_t *ids;
+	size_t count;
+	size_t capacity;
+	size_t next;
 	/* This holds the packed replies that were read in the current snapshot. */
 	struct buffer page;
 };
@@ -46,13 +52,17 @@ static int add_source(struct status *status, const struct stored_source *source)
 	return rc;
 }
 
-static int visit_source(void *context, int64_t id)
+static int list_source(void *context, int64_t id)
 {
 	struct status *status = context;
-	status->more = status->page.length >= REPLIES_FRAME_BYTES;
-	if (status->more)
-		return 1;
-	status->after = id;
+	int rc = ARRAY_RESERVE(status->ids, status->capacity, status->count + 1);
+	if (rc == 0)
+		status->ids[status->count++] = id;
+	return rc;
+}
+
+static int read_source(struct status *status, int64_t id)
+{
 	struct stored_source source;
 	int rc = snapshot_source(status->answer->snapshot, id, &source);
 	if (rc == 0 && selection_has_source(source.identity, &status->answer->selection))
@@ -61,7 +71,7 @@ static int visit_source(void *context, int64_t id)
 	return rc == -ENOENT ? 0 : rc;
 }
 
-static int add_daemon(struct status *status)
+static int add_daemon(struct status *status, bool with_reach)
 {
 	Kprof__DaemonStatus message = *status->daemon;
 	Kprof__Reply reply = KPROF__REPLY__INIT;
@@ -71,7 +81,7 @@ static int add_daemon(struct status *status)
 	message.has_recovery_ns = recoveries.last_ns != 0;
 	message.recovery_ns = recoveries.last_ns;
 	message.recovery = recoveries.last_ns ? recoveries.what : NULL;
-	int rc = snapshot_reach(status->answer->snapshot, &message);
+	int rc = with_reach ? snapshot_reach(status->answer->snapshot, &message) : 0;
 	if (rc == 0)
 		replies_pack(&status->page, &reply.base);
 
@@ -81,11 +91,16 @@ static int add_daemon(struct status *status)
 static int read_page(struct answer *answer, void *context)
 {
 	struct status *status = context;
-	status->more = false;
-	int rc = answer->has_sent ? 0 : add_daemon(status);
-	return rc == 0 ? snapshot_each_source(answer->snapshot, status->after, false, visit_source,
-					      status)
-		       : rc;
+	uint64_t since_ns = MIN(answer->request->status->since_ns, LIMIT_TIME_NS);
+	int rc = 0;
+	if (!answer->has_sent)
+		rc = add_daemon(status, since_ns == 0)
+			     ?: snapshot_each_source_since(answer->snapshot, since_ns, list_source,
+							   status);
+	while (rc == 0 && status->next < status->count && status->page.length < REPLIES_FRAME_BYTES)
+		rc = snapshot_check(answer->snapshot)
+			     ?: read_source(status, status->ids[status->next++]);
+	return rc;
 }
 
 int answer_status(struct answer *answer, const Kprof__DaemonStatus *daemon)
@@ -97,7 +112,8 @@ int answer_status(struct answer *answer, const Kprof__DaemonStatus *daemon)
 		rc = answer_read(answer, read_page, &status);
 		if (rc == 0)
 			rc = replies_send_packed(&answer->replies, &status.page);
-	} while (rc == 0 && status.more);
+	} while (rc == 0 && status.next < status.count);
+	free(status.ids);
 	buffer_release(&status.page);
 	return rc;
 }

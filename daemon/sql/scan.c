@@ -345,7 +345,7 @@ static int plan(struct scan *scan)
 	if (scan->table->subject == TABLE_OF_RECORDS)
 		return snapshot_each_block(scan->snapshot, source, scan->window, plan_block, scan);
 	return id->given ? plan_source(scan, source)
-			 : snapshot_each_source(scan->snapshot, 0, false, plan_source, scan);
+			 : snapshot_each_source(scan->snapshot, plan_source, scan);
 }
 
 static int find_row(struct scan *scan)

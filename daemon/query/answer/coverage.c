@@ -338,13 +338,15 @@ int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 	if (rc == 0)
 		rc = scan_ahead(&scan);
 	if (rc == 0)
-		rc = snapshot_each_source(snapshot, 0, true, scan_unfinished, &scan);
+		rc = snapshot_each_unfinished_source(snapshot, selection->window.from_ns,
+						     scan_unfinished, &scan);
 	if (rc == 0)
 		rc = snapshot_each_gap(snapshot, selection->window, scan_gap, &scan);
 	if (rc == 0)
 		rc = scan_expired(&scan);
 	if (rc == 0 && kind_is_in(KPROF__KIND__KIND_STEP, selection->kinds))
-		rc = snapshot_each_step_shortfall(snapshot, scan_step_shortfall, &scan);
+		rc = snapshot_each_step_shortfall(snapshot, selection->window.from_ns,
+						  scan_step_shortfall, &scan);
 	coverage_note(coverage, CAVEAT_DAMAGED_SOURCE, catalog->damaged_sources, selection->window);
 	return rc == 0 ? note_recoveries(coverage, catalog) : rc;
 }

@@ -37,16 +37,29 @@ void communicators_free(Kprof__Communicator **items, size_t count)
 int snapshot_each_ended_partner(struct snapshot *snapshot, int (*visit)(void *context, int64_t id),
 				void *context)
 {
-	const char *sql = snapshot_sql(
-		snapshot, 2,
-		"WITH connected AS (SELECT id FROM sources INDEXED BY unfinished_sources"
-		" WHERE NOT finished AND source_id NOT NULL AND connection NOT NULL)"
-		" SELECT DISTINCT source FROM communicators WHERE source NOT IN connected"
-		" AND id IN (SELECT id FROM communicators WHERE source IN connected)",
-		SQL_NO_ROWS);
-	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql);
-	int rc = 0;
-	while (snapshot_row(snapshot, query, rc))
-		rc = visit(context, sqlite3_column_int64(query, 0));
-	return snapshot_result(snapshot, rc);
+	sqlite3_stmt *query =
+		DB_QUERY(snapshot_db(snapshot),
+			 "WITH connected AS (" SELECT_CONNECTED " AND source_id NOT NULL)"
+			 " SELECT DISTINCT source FROM communicators INDEXED BY communicators_by_id"
+			 " WHERE source NOT IN connected"
+			 " AND id IN (SELECT id FROM communicators WHERE source IN connected)");
+	return snapshot_visit_ids(snapshot, query, visit, context);
+}
+
+/* A row of `used` is a communicator or a source. Each leads to those of the other kind. */
+#define SELECT_RECENT_AND_PARTNERS                                                          \
+	"WITH RECURSIVE recent AS (" SELECT_RECENT "),"                                     \
+	" used (source, id) AS (SELECT NULL, id FROM communicators WHERE source IN recent"  \
+	"  UNION SELECT c.source, NULL FROM used CROSS JOIN communicators AS c USING (id)"  \
+	"  UNION SELECT NULL, c.id FROM used CROSS JOIN communicators AS c USING (source))" \
+	" SELECT id FROM recent UNION SELECT source FROM used WHERE source NOT NULL ORDER BY 1"
+
+int snapshot_each_source_since(struct snapshot *snapshot, uint64_t since_ns,
+			       int (*visit)(void *context, int64_t id), void *context)
+{
+	if (since_ns == 0 || snapshot->version < 3)
+		return snapshot_each_source(snapshot, visit, context);
+	sqlite3_stmt *query =
+		DB_QUERY(snapshot_db(snapshot), SELECT_RECENT_AND_PARTNERS, DB_INT(since_ns));
+	return snapshot_visit_ids(snapshot, query, visit, context);
 }

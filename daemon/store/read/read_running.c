@@ -3,17 +3,17 @@
 
 #include "daemon/store/read/reading.h"
 
+#define SELECT_RUNNING(recent)                            \
+	"SELECT id FROM sources WHERE id IN (" recent ")" \
+	" AND end_ns >= ?1 AND first_ns < ?2 AND +source_id NOT NULL"
+
 int snapshot_each_running_source(struct snapshot *snapshot, struct window window,
 				 int (*visit)(void *context, int64_t id), void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot),
-				       "SELECT id FROM sources"
-				       " WHERE end_ns >= ? AND first_ns < ? AND source_id NOT NULL",
-				       DB_INT(window.from_ns), DB_INT(window.until_ns));
-	int rc = 0;
-	while (snapshot_row(snapshot, query, rc))
-		rc = visit(context, sqlite3_column_int64(query, 0));
-	return snapshot_result(snapshot, rc);
+	sqlite3_stmt *query =
+		DB_QUERY(snapshot_db(snapshot), SNAPSHOT_SQL_OF_RECENT(snapshot, SELECT_RUNNING),
+			 DB_INT(window.from_ns), DB_INT(window.until_ns));
+	return snapshot_visit_ids(snapshot, query, visit, context);
 }
 
 #define SELECT_BLOCKS "SELECT id, first_ns, last_ns, end_ns, count FROM blocks INDEXED BY "

@@ -97,19 +97,21 @@ Kprof__Device stored_source_device(const struct stored_source *source, uint32_t 
 	return facts;
 }
 
-int snapshot_each_source(struct snapshot *snapshot, int64_t after, bool only_unfinished,
-			 int (*visit)(void *context, int64_t id), void *context)
+int snapshot_each_source(struct snapshot *snapshot, int (*visit)(void *context, int64_t id),
+			 void *context)
 {
-	const char *sql =
-		only_unfinished
-			? "SELECT id FROM sources INDEXED BY unfinished_sources WHERE NOT finished"
-			  " AND id > ? ORDER BY id"
-			: "SELECT id FROM sources WHERE id > ? ORDER BY id";
-	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql, DB_INT(after));
-	int rc = 0;
-	while (snapshot_row(snapshot, query, rc))
-		rc = visit(context, sqlite3_column_int64(query, 0));
-	return snapshot_result(snapshot, rc);
+	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), "SELECT id FROM sources ORDER BY id");
+	return snapshot_visit_ids(snapshot, query, visit, context);
+}
+
+int snapshot_each_unfinished_source(struct snapshot *snapshot, uint64_t since_ns,
+				    int (*visit)(void *context, int64_t id), void *context)
+{
+	const char *sql = snapshot_sql(
+		snapshot, 3, SELECT_SOURCES_BY_END "finished = 0 AND " SOURCE_END " >= ?",
+		"SELECT id FROM sources INDEXED BY unfinished_sources WHERE NOT finished");
+	return snapshot_visit_ids(snapshot, DB_QUERY(snapshot_db(snapshot), sql, DB_INT(since_ns)),
+				  visit, context);
 }
 
 int snapshot_span(struct snapshot *snapshot, int64_t source, uint32_t number, struct window *window)
@@ -152,13 +154,22 @@ static int visit_gaps(struct snapshot *snapshot, sqlite3_stmt *query, gap_visito
 	return snapshot_result(snapshot, rc);
 }
 
+#define GAPS_IN_WINDOW "WHERE from_ns < ?2 AND coalesce(to_ns, ?2) > ?1"
+/* A gap with no end lasts as long as its source. */
+#define GAPS_THAT_END_LATE                                                                     \
+	" AND rowid IN (SELECT rowid FROM gaps WHERE coalesce(to_ns, from_ns) >= ?1 UNION ALL" \
+	" SELECT rowid FROM gaps WHERE to_ns IS NULL AND source IN (" SELECT_RECENT "))"
+
 int snapshot_each_gap(struct snapshot *snapshot, struct window window, gap_visitor *visit,
 		      void *context)
 {
-	sqlite3_stmt *query = DB_QUERY(
-		snapshot_db(snapshot),
-		SELECT_GAPS "WHERE from_ns < ?2 AND coalesce(to_ns, ?2) > ?1 ORDER BY rowid DESC",
-		DB_INT(window.from_ns), DB_INT(window.until_ns));
+	const char *sql = SELECT_GAPS GAPS_IN_WINDOW " ORDER BY rowid DESC";
+	if (window.from_ns)
+		sql = snapshot_sql(
+			snapshot, 3,
+			SELECT_GAPS GAPS_IN_WINDOW GAPS_THAT_END_LATE " ORDER BY rowid DESC", sql);
+	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql, DB_INT(window.from_ns),
+				       DB_INT(window.until_ns));
 	return visit_gaps(snapshot, query, visit, context);
 }
 

@@ -13,8 +13,11 @@ struct step_shortfall {
 	struct window late;
 };
 
-/* Visits the devices whose steps lack something. In a file of version 1, all do. */
-int snapshot_each_step_shortfall(struct snapshot *snapshot,
+/*
+ * Visits the devices whose steps lack something, though perhaps not if their source ended before
+ * since_ns. In a file of version 1, all steps are lacking.
+ */
+int snapshot_each_step_shortfall(struct snapshot *snapshot, uint64_t since_ns,
 				 int (*visit)(void *context,
 					      const struct step_shortfall *shortfall),
 				 void *context);

@@ -61,6 +61,24 @@ static inline const char *snapshot_sql(const struct snapshot *snapshot, int sinc
 	return snapshot->version >= since ? sql : older_sql;
 }
 
+/* No record of a source ends later than this, and nothing was heard of it later. */
+#define SOURCE_END                                                   \
+	"CASE WHEN connection IS NULL THEN max(coalesce(end_ns, 0)," \
+	" coalesce(heard_ns, arrival_ns)) ELSE 0x7fffffffffffffff END"
+#define SELECT_SOURCES_BY_END "SELECT id FROM sources INDEXED BY sources_by_end WHERE "
+#define SELECT_CONNECTED \
+	SELECT_SOURCES_BY_END "finished = 0 AND " SOURCE_END " = 0x7fffffffffffffff"
+#define SELECT_RECENT SELECT_SOURCES_BY_END "finished IN (0, 1) AND " SOURCE_END " >= ?1"
+/*
+ * Returns the text of QUERY(recent), where `recent` selects the ids of the sources that had not
+ * ended before the time ?1. In an older file it selects all.
+ */
+#define SNAPSHOT_SQL_OF_RECENT(snapshot, QUERY) \
+	snapshot_sql(snapshot, 3, QUERY(SELECT_RECENT), QUERY("SELECT id FROM sources"))
+
+/* Visits the first column of each row of a query. */
+int snapshot_visit_ids(struct snapshot *snapshot, sqlite3_stmt *query,
+		       int (*visit)(void *context, int64_t id), void *context);
 /*
  * Steps to the next row, in a loop whose visitor last returned `rc`. Returns false at the end, if
  * `rc` is not 0, or if the snapshot has failed or was cancelled.

@@ -227,6 +227,15 @@ bool snapshot_row(struct snapshot *snapshot, sqlite3_stmt *query, int rc)
 	return false;
 }
 
+int snapshot_visit_ids(struct snapshot *snapshot, sqlite3_stmt *query,
+		       int (*visit)(void *context, int64_t id), void *context)
+{
+	int rc = 0;
+	while (snapshot_row(snapshot, query, rc))
+		rc = visit(context, sqlite3_column_int64(query, 0));
+	return snapshot_result(snapshot, rc);
+}
+
 int snapshot_result(struct snapshot *snapshot, int rc)
 {
 	if (snapshot->db.failure.code)

@@ -113,9 +113,15 @@ struct window stored_source_life(const struct stored_source *source);
  * only its ordinal.
  */
 Kprof__Device stored_source_device(const struct stored_source *source, uint32_t ordinal);
-/* Visits the ids above `after`, in rising order. */
-int snapshot_each_source(struct snapshot *snapshot, int64_t after, bool only_unfinished,
-			 int (*visit)(void *context, int64_t id), void *context);
+/* Visits the ids of all sources, in rising order. */
+int snapshot_each_source(struct snapshot *snapshot, int (*visit)(void *context, int64_t id),
+			 void *context);
+/*
+ * Visits the sources that did not exit cleanly, and whose connection ended at or after since_ns or
+ * whose records did. It may visit earlier ones too, and connected ones.
+ */
+int snapshot_each_unfinished_source(struct snapshot *snapshot, uint64_t since_ns,
+				    int (*visit)(void *context, int64_t id), void *context);
 /*
  * Reads a span, which reaches to the end of time while it is open. Returns -ENOENT, which does not
  * stick, if there is no such span.

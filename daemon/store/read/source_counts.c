@@ -1,4 +1,4 @@
-/* Counts the sources by state, reading only the rows of unfinished ones. */
+/* Counts the sources by state. Triggers keep the totals, so only connected sources are read. */
 #include "daemon/store/read/source_counts.h"
 
 #include "daemon/store/read/reading.h"
@@ -7,20 +7,14 @@ int snapshot_count_sources(struct snapshot *snapshot, struct source_counts *coun
 			   int (*visit_connected)(void *context, int64_t id), void *context)
 {
 	struct db *db = snapshot_db(snapshot);
-	/* SQLite counts a whole table by its pages, without looking at the rows. */
-	int64_t all = DB_VALUE(db, "SELECT count(*) FROM sources");
-	int64_t cleared = DB_VALUE(db, "SELECT count(*) FROM sources WHERE source_id IS NULL");
-	*counts = (struct source_counts){.finished = (uint64_t)(all - cleared)};
-	sqlite3_stmt *query = DB_QUERY(
-		db, "SELECT id, connection NOT NULL FROM sources INDEXED BY unfinished_sources"
-		    " WHERE NOT finished AND source_id NOT NULL ORDER BY id");
+	*counts = (struct source_counts){
+		.finished = (uint64_t)DB_VALUE(db, "SELECT finished FROM source_counts"),
+		.incomplete = (uint64_t)DB_VALUE(db, "SELECT unfinished FROM source_counts")};
+	sqlite3_stmt *query = DB_QUERY(db, SELECT_CONNECTED " AND source_id NOT NULL ORDER BY id");
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
-		counts->finished--;
-		if (sqlite3_column_int(query, 1))
-			rc = visit_connected(context, sqlite3_column_int64(query, 0));
-		else
-			counts->incomplete++;
+		counts->incomplete--;
+		rc = visit_connected(context, sqlite3_column_int64(query, 0));
 	}
 	return snapshot_result(snapshot, rc);
 }

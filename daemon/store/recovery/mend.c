@@ -127,6 +127,8 @@ static void derive_tables(struct db *db)
 		db,
 		"UPDATE store_id_copy SET store_id = (SELECT store_id FROM meta);"
 		" DELETE FROM long_blocks; DELETE FROM user_bytes; DELETE FROM user_searches;"
+		" DELETE FROM source_counts; INSERT INTO source_counts"
+		"  SELECT total(finished), total(NOT finished) FROM sources WHERE source_id NOT NULL;"
 		" INSERT INTO long_blocks SELECT last_ns, id FROM blocks"
 		"  WHERE last_ns - first_ns > 3600000000000;"
 		" INSERT INTO user_bytes (uid, blocks, others)"

@@ -15,6 +15,7 @@
 #include <string.h>
 
 #include "daemon/store/sqlite/schema.h"
+#include "proto/util/array.h"
 #include "proto/util/clock.h"
 
 /* No table that is needed has a key above this. */
@@ -197,8 +198,12 @@ static void copy_last_ids(struct salvage *salvage)
 /* mend.c fills these tables again from the others. */
 static bool is_derived(const char *table)
 {
-	return strcmp(table, "store_id_copy") == 0 || strcmp(table, "long_blocks") == 0 ||
-	       strcmp(table, "user_bytes") == 0 || strcmp(table, "user_searches") == 0;
+	static const char *const derived[] = {"store_id_copy", "long_blocks", "user_bytes",
+					      "user_searches", "source_counts"};
+	for (size_t i = 0; i < ARRAY_LENGTH(derived); i++)
+		if (strcmp(table, derived[i]) == 0)
+			return true;
+	return false;
 }
 
 int salvage_copy(struct salvage *salvage)

@@ -481,4 +481,33 @@ PRAGMA user_version = 2;
 
 -- Version 3 (kprof 0.2.0)
 
+-- With these, a question about the present reads nothing of the sources that ended long ago. A
+-- query must spell the first expression as SOURCE_END in read/reading.h does.
+CREATE INDEX sources_by_end ON sources (finished, CASE WHEN connection IS NULL
+    THEN max(coalesce(end_ns, 0), coalesce(heard_ns, arrival_ns)) ELSE 0x7fffffffffffffff END);
+CREATE INDEX gaps_by_end ON gaps (coalesce(to_ns, from_ns));
+CREATE INDEX communicators_by_id ON communicators (id);
+
+-- This has one row, which counts the sources that are not cleared.
+CREATE TABLE source_counts (finished INTEGER NOT NULL, unfinished INTEGER NOT NULL);
+INSERT INTO source_counts
+SELECT total(finished), total(NOT finished) FROM sources WHERE source_id NOT NULL;
+CREATE TRIGGER source_counted AFTER INSERT ON sources WHEN new.source_id NOT NULL BEGIN
+    UPDATE source_counts SET finished = finished + new.finished,
+                             unfinished = unfinished + NOT new.finished;
+END;
+CREATE TRIGGER source_finished AFTER UPDATE OF finished ON sources
+WHEN new.finished AND NOT old.finished AND old.source_id NOT NULL BEGIN
+    UPDATE source_counts SET finished = finished + 1, unfinished = unfinished - 1;
+END;
+CREATE TRIGGER source_hidden AFTER UPDATE OF source_id ON sources
+WHEN new.source_id IS NULL AND old.source_id NOT NULL BEGIN
+    UPDATE source_counts SET finished = finished - old.finished,
+                             unfinished = unfinished - NOT old.finished;
+END;
+CREATE TRIGGER source_uncounted AFTER DELETE ON sources WHEN old.source_id NOT NULL BEGIN
+    UPDATE source_counts SET finished = finished - old.finished,
+                             unfinished = unfinished - NOT old.finished;
+END;
+
 PRAGMA user_version = 3;

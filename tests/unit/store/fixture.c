@@ -263,7 +263,7 @@ int fixture_tally(struct fixture *fixture, struct tally *tally)
 		rc = snapshot_each_block(snapshot, SNAPSHOT_ANY, WINDOW_ALL, tally_block,
 					 &tallying);
 	if (rc == 0)
-		rc = snapshot_each_source(snapshot, 0, false, tally_source, &tallying);
+		rc = snapshot_each_source(snapshot, tally_source, &tallying);
 	if (rc == 0)
 		rc = snapshot_each_name(snapshot, SNAPSHOT_ANY, tally_name, &tally->names);
 	rc = snapshot_end(snapshot, rc, &(struct failure){0});

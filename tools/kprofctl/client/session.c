@@ -156,6 +156,8 @@ static int report_broken(const struct session *session, int rc)
 
 static int report_refusal(const struct session *session, const Kprof__Error *error)
 {
+	if (session->has_fallback && error->code == ENOTSUP)
+		return STATUS_UNKNOWN_REQUEST;
 	report_note("%s", error->message);
 	if (error->ask_nodes) {
 		struct buffer command = {0};

@@ -33,6 +33,8 @@ struct session {
 	int timeout_ms;
 	/* Input on stdin or a signal ends the wait for an answer, with STATUS_INTERRUPTED. */
 	bool yields_to_input;
+	/* A request that the daemon does not know ends silently, with STATUS_UNKNOWN_REQUEST. */
+	bool has_fallback;
 };
 
 /*

@@ -16,6 +16,8 @@ enum exit_status {
 	STATUS_READER_LEFT = -1,
 	/* Input ended the wait for an answer, in a session that has yields_to_input set. */
 	STATUS_INTERRUPTED = -2,
+	/* The daemon does not know the request, and the caller has another way to ask. */
+	STATUS_UNKNOWN_REQUEST = -3,
 };
 
 /* Prints one line, "kprofctl: ...". Any text is safe to pass, since it is escaped here. */

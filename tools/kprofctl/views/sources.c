@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "proto/util/array.h"
+#include "proto/util/text.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/source_state.h"
 #include "tools/kprofctl/output/report.h"
@@ -82,10 +83,12 @@ static int collect_sources(struct sources *sources)
 	return sources->count ? sort_sources(sources) : STATUS_OK;
 }
 
-int sources_fetch(const struct session *session, const struct filter_list *filters,
-		  struct sources *sources)
+static int fetch(const struct session *session, const struct filter_list *filters,
+		 uint64_t since_ns, struct sources *sources)
 {
 	Kprof__StatusRequest wanted = KPROF__STATUS_REQUEST__INIT;
+	wanted.has_since_ns = since_ns > 0;
+	wanted.since_ns = since_ns;
 	Kprof__Request request = KPROF__REQUEST__INIT;
 	request.command_case = KPROF__REQUEST__COMMAND_STATUS;
 	request.status = &wanted;
@@ -93,6 +96,34 @@ int sources_fetch(const struct session *session, const struct filter_list *filte
 	*sources = (struct sources){0};
 	int status = answer_fetch(session, &request, filters, &sources->answer);
 	return status == STATUS_OK ? collect_sources(sources) : status;
+}
+
+int sources_fetch(const struct session *session, const struct filter_list *filters,
+		  struct sources *sources)
+{
+	return fetch(session, filters, 0, sources);
+}
+
+int sources_fetch_recent(const struct session *session, const struct filter_list *filters,
+			 struct sources *sources)
+{
+	uint64_t since_ns = 0;
+	if (!session->fleet)
+		text_parse_unsigned(filter_list_value(filters, FILTER_SINCE) ?: "0", UINT64_MAX,
+				    &since_ns);
+	struct session trying = *session;
+	trying.has_fallback = since_ns > 0;
+	struct filter_list of_sources = {0};
+	*sources = (struct sources){0};
+	int status = filter_list_copy_sources(&of_sources, filters);
+	if (status == STATUS_OK)
+		status = fetch(&trying, &of_sources, since_ns, sources);
+	if (status == STATUS_UNKNOWN_REQUEST) {
+		sources_release(sources);
+		status = fetch(session, &of_sources, 0, sources);
+	}
+	filter_list_release(&of_sources);
+	return status;
 }
 
 void sources_release(struct sources *sources)

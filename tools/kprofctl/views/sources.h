@@ -22,6 +22,12 @@ struct sources {
  */
 int sources_fetch(const struct session *session, const struct filter_list *filters,
 		  struct sources *sources);
+/*
+ * Does what sources_fetch does with the filters on whole sources. It may leave out those that ended
+ * before --since, unless communicators link them to a later one.
+ */
+int sources_fetch_recent(const struct session *session, const struct filter_list *filters,
+			 struct sources *sources);
 void sources_release(struct sources *sources);
 
 /* Compares two sources like strcmp, by job, rank, host and pid. */

@@ -107,12 +107,8 @@ int hangs_find(const struct session *session, const struct filter_list *filters,
 	       struct hangs *hangs)
 {
 	*hangs = (struct hangs){.after_ns = after_ns};
-	struct filter_list of_sources = {0};
 	uint64_t asked_ns = clock_wall_ns();
-	int status = filter_list_copy_sources(&of_sources, filters);
-	if (status == STATUS_OK)
-		status = sources_fetch(session, &of_sources, &hangs->sources);
-	filter_list_release(&of_sources);
+	int status = sources_fetch_recent(session, filters, &hangs->sources);
 	if (status != STATUS_OK)
 		return status;
 	const struct sources *sources = &hangs->sources;

@@ -130,7 +130,7 @@ static int weight_of(const Kprof__SourceStatus *status)
 	return status->n_devices ? weight + (int)ARRAY_LENGTH(rising) : weight;
 }
 
-/* The sources come whatever their time, so this leaves out those that had no part in the window. */
+/* The list has more sources than those that had a part in the window. */
 static bool is_in_window(const Kprof__SourceStatus *status, const struct filter_list *filters)
 {
 	uint64_t since_ns = 0, until_ns = UINT64_MAX;
@@ -319,20 +319,6 @@ static int add_caveats(struct job_list *list)
 	return list->caveats.failed ? report_no_memory() : STATUS_OK;
 }
 
-static int fetch_sources(const struct session *session, struct job_list *list)
-{
-	unsigned of_records = 0;
-	for (int key = 0; key < FILTER_KEY_COUNT; key++)
-		if (filter_definitions[key].scope != FILTER_SCOPE_SOURCE)
-			of_records |= FILTER_BIT(key);
-	struct filter_list filters = {0};
-	int status = filter_list_copy(&filters, &list->filters, of_records);
-	if (status == STATUS_OK)
-		status = sources_fetch(session, &filters, &list->sources);
-	filter_list_release(&filters);
-	return status;
-}
-
 int job_list_fetch(const struct session *session, const struct filter_list *filters,
 		   struct job_list *list)
 {
@@ -347,7 +333,7 @@ int job_list_fetch(const struct session *session, const struct filter_list *filt
 		status = steps_fetch(session, &list->filters, &by_process, false, &list->steps);
 	/* The sources come last, so that they include any that has begun meanwhile. */
 	if (status == STATUS_OK)
-		status = fetch_sources(session, list);
+		status = sources_fetch_recent(session, &list->filters, &list->sources);
 	if (status == STATUS_OK)
 		status = add_jobs(session, list);
 	return status == STATUS_OK ? add_caveats(list) : status;
