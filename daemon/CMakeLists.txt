@@ -22,6 +22,12 @@ add_library(kprof_store STATIC
   store/busy/busy.c
   store/busy/busy_rollup.c
   store/busy/intervals.c
+  store/fold/busy_fold.c
+  store/fold/fold.c
+  store/fold/held.c
+  store/fold/held_write.c
+  store/fold/name_cache.c
+  store/fold/range_names.c
   store/format/block.c
   store/format/codec.c
   store/format/planes.c
@@ -58,16 +64,13 @@ add_library(kprof_store STATIC
   store/steps/search.c
   store/write/age_clock.c
   store/write/blocks.c
-  store/write/busy_fold.c
   store/write/classes.c
-  store/write/fold.c
   store/write/merge.c
   store/write/names.c
   store/write/notes.c
   store/write/observer.c
   store/write/outbox.c
   store/write/periods.c
-  store/write/range_names.c
   store/write/retention.c
   store/write/sources.c
   store/write/store.c

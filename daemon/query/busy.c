@@ -9,8 +9,8 @@
  *
  * A group's time is the sum of two terms.
  *
- * 1. The time of the blocks up to the watermark, which are in the rollups. Each period is read at
- * the coarsest resolution that is exact:
+ * 1. The time of the blocks up to the busy watermark, which are in the rollups. Each period is read
+ * at the coarsest resolution that is exact:
  *
  *   window      |<-------------------------------------->|
  *   hours     |               |###############|               |      # is what is read
@@ -456,7 +456,8 @@ int busy_query_gather(struct answer *answer, void *context)
 					      take_track, query);
 	/* Blocks outside the window are read too, since they show that a process was idle. */
 	if (rc == 0)
-		rc = snapshot_each_new_block(answer->snapshot, WINDOW_ALL, take_new_block, query);
+		rc = snapshot_each_new_busy_block(answer->snapshot, WINDOW_ALL, take_new_block,
+						  query);
 	for (struct busy_group *group = query->groups; rc == 0 && group; group = group->hh.next)
 		rc = count_group(query, group);
 	return rc;

@@ -62,7 +62,7 @@ int true_end_find(struct answer *answer, struct track *track, uint64_t horizon_n
 	struct snapshot *snapshot = answer->snapshot;
 	struct search search = {answer, track, horizon_ns, WINDOW_NONE};
 	struct window before = {0, horizon_ns};
-	int rc = snapshot_each_new_block(snapshot, before, take_block, &search);
+	int rc = snapshot_each_new_busy_block(snapshot, before, take_block, &search);
 	if (rc == 0 && track->stored.extent.from_ns < horizon_ns)
 		rc = snapshot_each_busy_row(snapshot, &track->stored, true, before, take_period,
 					    &search);

@@ -63,7 +63,8 @@ int true_start_find(struct answer *answer, struct track *track)
 	struct window window = answer->selection.window;
 	struct search search = {answer, track, MIN(window.from_ns, earliest_ns), life.until_ns};
 	struct window later = {search.from_ns, life.until_ns};
-	int rc = snapshot_each_new_block(answer->snapshot, WINDOW_ALL, take_new_block, &search);
+	int rc =
+		snapshot_each_new_busy_block(answer->snapshot, WINDOW_ALL, take_new_block, &search);
 	if (rc == 0 && !window_is_empty(window_overlap(track->stored.extent, later)))
 		rc = snapshot_each_busy_row(answer->snapshot, &track->stored, true, later,
 					    take_hour, &search);

@@ -12,7 +12,7 @@
  * A record is added to one of the first three lists. Settling sorts those, and computes the other
  * two as unions. A union with an empty list is not stored: interval_set_of returns the other list.
  *
- * write/busy_fold.c adds these lengths to the busy rollups. Queries use the same code on the blocks
+ * fold/busy_fold.c adds these lengths to the busy rollups. Queries use the same code on the blocks
  * that rollups cannot stand for.
  */
 #include "daemon/store/busy/busy.h"

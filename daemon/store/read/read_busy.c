@@ -7,7 +7,7 @@ int snapshot_find_busy_blocks(struct snapshot *snapshot, int64_t source,
 			      const struct intervals *wanted, void *owner,
 			      struct busy_blocks *blocks)
 {
-	return busy_blocks_find(snapshot_db(snapshot), source, snapshot->facts.folded_block, wanted,
+	return busy_blocks_find(snapshot_db(snapshot), source, snapshot->facts.busy_block, wanted,
 				owner, blocks);
 }
 

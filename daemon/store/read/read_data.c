@@ -197,15 +197,26 @@ int snapshot_each_block(struct snapshot *snapshot, int64_t source, struct window
 	return visit_blocks(snapshot, query, visit, context);
 }
 
-int snapshot_each_new_block(struct snapshot *snapshot, struct window window, block_visitor *visit,
-			    void *context)
+static int each_block_after(struct snapshot *snapshot, int64_t watermark, struct window window,
+			    block_visitor *visit, void *context)
 {
 	sqlite3_stmt *query = DB_QUERY(
 		snapshot_db(snapshot),
 		SELECT_BLOCKS "NOT INDEXED WHERE id > ?3 AND last_ns >= ?1 AND first_ns < ?2",
-		DB_INT(window.from_ns), DB_INT(window.until_ns),
-		DB_INT(snapshot->facts.folded_block));
+		DB_INT(window.from_ns), DB_INT(window.until_ns), DB_INT(watermark));
 	return visit_blocks(snapshot, query, visit, context);
+}
+
+int snapshot_each_new_block(struct snapshot *snapshot, struct window window, block_visitor *visit,
+			    void *context)
+{
+	return each_block_after(snapshot, snapshot->facts.folded_block, window, visit, context);
+}
+
+int snapshot_each_new_busy_block(struct snapshot *snapshot, struct window window,
+				 block_visitor *visit, void *context)
+{
+	return each_block_after(snapshot, snapshot->facts.busy_block, window, visit, context);
 }
 
 int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family,

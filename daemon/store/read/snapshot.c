@@ -99,6 +99,8 @@ static bool enter_file(struct snapshot *snapshot)
 	       file_wal_is_at_path(file);
 }
 
+#define SELECT_FACTS "SELECT folded_block, expired_until_ns, longest_block_ns, wal_limit_bytes, "
+
 int snapshot_begin(struct snapshot *snapshot)
 {
 	assert(!snapshot->begun);
@@ -117,14 +119,16 @@ int snapshot_begin(struct snapshot *snapshot)
 	snapshot->version = DB_VALUE(db, "PRAGMA user_version");
 	file_check_version(snapshot->file, snapshot->version, &db->failure);
 	snapshot_read_classes(snapshot);
-	sqlite3_stmt *query = DB_QUERY(
-		db, "SELECT folded_block, expired_until_ns, longest_block_ns, wal_limit_bytes"
-		    " FROM meta");
+	sqlite3_stmt *query =
+		DB_QUERY(db, snapshot_sql(snapshot, 3,
+					  SELECT_FACTS "max(busy_block, folded_block) FROM meta",
+					  SELECT_FACTS "folded_block FROM meta"));
 	bool has_row = false;
 	while (db_row(db, query)) {
 		has_row = true;
 		snapshot->facts =
-			(struct store_facts){sqlite3_column_int64(query, 0), db_unsigned(query, 1)};
+			(struct store_facts){sqlite3_column_int64(query, 0), db_unsigned(query, 1),
+					     sqlite3_column_int64(query, 4)};
 		snapshot->longest_block_ns = db_unsigned(query, 2);
 		snapshot->wal_limit_bytes = db_unsigned(query, 3);
 	}

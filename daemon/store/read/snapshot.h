@@ -57,6 +57,8 @@ struct store_facts {
 	int64_t folded_block;
 	/* Version 1 has deleted statistics from before this. read_expired.h has the rest. */
 	uint64_t expired_until_ns;
+	/* Blocks up to this one are in the busy rollups. It is never below folded_block. */
+	int64_t busy_block;
 };
 
 struct store_facts snapshot_facts(const struct snapshot *snapshot);
@@ -245,6 +247,9 @@ int snapshot_each_block(struct snapshot *snapshot, int64_t source, struct window
 /* Visits the blocks past the watermark that may have a start in the window, unsorted. */
 int snapshot_each_new_block(struct snapshot *snapshot, struct window window, block_visitor *visit,
 			    void *context);
+/* Does what snapshot_each_new_block does, for the blocks that the busy rollups lack. */
+int snapshot_each_new_busy_block(struct snapshot *snapshot, struct window window,
+				 block_visitor *visit, void *context);
 /* Visits a source's blocks of one family, sorted by their first start. */
 int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family,
 			   block_visitor *visit, void *context);

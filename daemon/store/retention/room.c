@@ -99,14 +99,14 @@ void room_raise_ceiling(struct store *store)
 	store->ceiling_pages = MAX(store->ceiling_pages, pages.all - pages.free);
 }
 
-bool room_fold_step(struct store *store)
+bool room_fold_step(struct store *store, bool (*step)(struct store *store))
 {
 	if (!store->retention.max_disk_bytes || !fold_pending(store))
-		return fold_step(store);
+		return step(store);
 	if (store->ceiling_pages > MAX(store->fold_ceiling_pages, limit_pages(store)) &&
 	    room_make(store))
 		return true;
-	bool more = fold_step(store);
+	bool more = step(store);
 	store->fold_ceiling_pages = store->ceiling_pages;
 	room_raise_ceiling(store);
 	return more;

@@ -510,4 +510,8 @@ CREATE TRIGGER source_uncounted AFTER DELETE ON sources WHEN old.source_id NOT N
                              unfinished = unfinished - NOT old.finished;
 END;
 
+-- Busy time has a watermark of its own, the higher of busy_block and folded_block, since it is
+-- written more often than statistics are; fold/fold.c explains why.
+ALTER TABLE meta ADD COLUMN busy_block INTEGER NOT NULL DEFAULT 0;
+
 PRAGMA user_version = 3;

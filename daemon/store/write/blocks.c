@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "daemon/store/write/busy_fold.h"
 #include "daemon/store/write/internal.h"
 #include "proto/util/clock.h"
 
@@ -22,8 +21,8 @@ struct open_block {
 	struct open_block *prev, *next;
 };
 
-int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,
-		      uint64_t arrival_ns)
+int64_t blocks_insert_folded(struct store *store, int64_t source, const struct block *block,
+			     uint64_t arrival_ns)
 {
 	assert(store_in_transaction(store));
 	struct db *db = &store->db;
@@ -42,6 +41,18 @@ int64_t blocks_insert(struct store *store, int64_t source, const struct block *b
 	       DB_INT(extent.end_ns), DB_INT(arrival_ns),
 	       DB_BLOB(store->encoded.data, store->encoded.length));
 	return sqlite3_last_insert_rowid(db->handle);
+}
+
+int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,
+		      uint64_t arrival_ns)
+{
+	int64_t id = blocks_insert_folded(store, source, block, arrival_ns);
+	if (store->db.failure.code)
+		return 0;
+	if (block_family(block) == FAMILY_STEP)
+		observe_steps(store, source, block);
+	fold_take(store, source, id, block);
+	return id;
 }
 
 /* A place has a record's minute in its high bits and its row in the low ones. */

@@ -1,11 +1,14 @@
 /* Keeps the class patterns in the file, and notes which ones earlier busy rollups were made with.
  */
 #include <stdio.h>
+#include <string.h>
 
 #include "daemon/store/write/internal.h"
 
 void store_set_classes(struct store *store, const char *patterns)
 {
+	if (strcmp(store->class_patterns, patterns) != 0)
+		fold_forget(store->fold);
 	snprintf(store->class_patterns, sizeof(store->class_patterns), "%s", patterns);
 	store->writes_classes = true;
 }

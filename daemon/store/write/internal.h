@@ -38,6 +38,7 @@ struct store {
 	int64_t data_version;
 	/* These hold the records of this transaction that are not in the blocks table yet. */
 	struct open_block *open_blocks;
+	struct fold *fold;
 	struct observation observation;
 	/* The next transaction must apply new limits, and end the connections of a dead daemon. */
 	bool retention_changed;
@@ -98,7 +99,10 @@ int64_t range_names_for_rollup(struct store *store, int64_t source, int64_t bloc
 void blocks_add(struct store *store, int64_t source, const struct block *block);
 void blocks_close_all(struct store *store);
 void blocks_discard_all(struct store *store);
-/* Encodes and stores a block at once, and returns its id. */
+/* Encodes and stores a block whose records are in the rollups already, and returns its id. */
+int64_t blocks_insert_folded(struct store *store, int64_t source, const struct block *block,
+			     uint64_t arrival_ns);
+/* Encodes and stores a block of new records at once, and returns its id. */
 int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,
 		      uint64_t arrival_ns);
 /* Deletes a block, and notes in its hours that it is gone. */
@@ -137,13 +141,30 @@ void outbox_note_deletion(struct store *store, int64_t period, bool hourly);
 /* Notes that the fleet must be told of a cleared source. */
 void outbox_note_cleared(struct store *store, int64_t source);
 
+/* Returns the memory of the store's fold, or NULL if there is no room for it. */
+struct fold *fold_new(struct store *store);
+void fold_free(struct fold *fold);
+/* Call these as a transaction begins, and once it is committed. */
+void fold_begin(struct fold *fold);
+void fold_commit(struct fold *fold);
+/* Drops what the fold has in memory, since the file or the classes of kernels have changed. */
+void fold_forget(struct fold *fold);
+/* Offers the fold a block that has just been stored, which saves decoding it later. */
+void fold_take(struct store *store, int64_t source, int64_t id, const struct block *block);
 /* Adds a bounded number of new blocks to the rollups. Returns whether any are left. */
 bool fold_step(struct store *store);
-/* Returns whether any block is past the watermark. */
+/*
+ * Does what fold_step does, except that the statistics of many names may wait in memory for a later
+ * call. Returns whether it should be called again at once.
+ */
+bool fold_step_when_due(struct store *store);
+/* Returns whether any block is past meta.folded_block. */
 bool fold_pending(struct store *store);
+/* Notes in the source's tracks that a block's records are gone. Call it before the deletion. */
+void busy_note_deleted(struct store *store, int64_t block);
 
-/* Joins a source's small blocks of one family. Every block must be folded. */
-void merge_small_blocks(struct store *store, int64_t source, enum family family);
+/* Joins the small blocks of the sources that have a block past this one. All must be folded. */
+void merge_small_blocks(struct store *store, int64_t after_block);
 
 /* Deletes a bounded part of what is cleared, too old or too much. Returns whether there was any. */
 bool retention_step(struct store *store);
@@ -163,10 +184,10 @@ bool room_make(struct store *store);
  */
 bool room_make_for_batches(struct store *store);
 /*
- * Runs fold_step, or first wins back the room that the last one took. Returns whether any blocks
- * are left to fold.
+ * Runs a step of the fold, or first wins back the room that the last one took. Returns whether any
+ * blocks are left to fold.
  */
-bool room_fold_step(struct store *store);
+bool room_fold_step(struct store *store, bool (*step)(struct store *store));
 /* Spares batches from waiting for the room that this transaction has taken. */
 void room_raise_ceiling(struct store *store);
 /* Returns how much of max_disk the store leaves to files that were set aside. */

@@ -9,6 +9,7 @@
 /* A running source waits for this many, so that its records are not rewritten at every fold. */
 #define ENOUGH_BLOCKS 16
 #define MAX_BLOCKS 256
+#define MAX_FAMILIES 256
 /* A merged block is read for every window that it touches, and is deleted as a whole. */
 #define MAX_EXTENT_NS HOUR_NS
 
@@ -27,7 +28,7 @@ static void finish_run(struct store *store, int64_t source, struct run *run)
 	if (run->count > 1 && !db->failure.code) {
 		for (size_t i = 0; i < run->count; i++)
 			DB_RUN(db, "DELETE FROM blocks WHERE id = ?", DB_INT(run->ids[i]));
-		int64_t id = blocks_insert(store, source, block, run->arrival_ns);
+		int64_t id = blocks_insert_folded(store, source, block, run->arrival_ns);
 		DB_RUN(db, "UPDATE meta SET folded_block = ?", DB_INT(id));
 		for (size_t i = 0; block_family(block) == FAMILY_RANGE && i < block->name_count;
 		     i++)
@@ -60,7 +61,7 @@ static void add_to_run(struct store *store, int64_t source, struct run *run, int
 	block_release(&block);
 }
 
-void merge_small_blocks(struct store *store, int64_t source, enum family family)
+static void merge_family(struct store *store, int64_t source, enum family family)
 {
 	struct db *db = &store->db;
 	int64_t ids[MAX_BLOCKS];
@@ -85,4 +86,21 @@ void merge_small_blocks(struct store *store, int64_t source, enum family family)
 	for (size_t i = 0; i < count && !store_is_full(store); i++)
 		add_to_run(store, source, &run, ids[i], arrivals_ns[i]);
 	finish_run(store, source, &run);
+}
+
+void merge_small_blocks(struct store *store, int64_t after_block)
+{
+	int64_t sources[MAX_FAMILIES];
+	enum family families[MAX_FAMILIES];
+	size_t count = 0;
+	sqlite3_stmt *query = DB_QUERY(
+		&store->db,
+		"SELECT DISTINCT source, family FROM blocks NOT INDEXED WHERE id > ? LIMIT ?",
+		DB_INT(after_block), DB_INT(MAX_FAMILIES));
+	for (; db_row(&store->db, query); count++) {
+		sources[count] = sqlite3_column_int64(query, 0);
+		families[count] = sqlite3_column_int(query, 1);
+	}
+	for (size_t i = 0; i < count && !store_is_full(store); i++)
+		merge_family(store, sources[i], families[i]);
 }

@@ -1,6 +1,7 @@
-/* Calls the observer, and looks up the names and devices that it is told of. */
+/* Calls the observer, and looks up the sources and devices that it is told of. */
 #include "daemon/store/write/observer.h"
 
+#include "daemon/store/format/rollup.h"
 #include "daemon/store/sqlite/rows.h"
 #include "daemon/store/write/internal.h"
 
@@ -83,23 +84,15 @@ static bool find_place(struct store *store, int64_t source, uint64_t ordinal, Kp
 	return !seen->cleared;
 }
 
-void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, int64_t name,
-		    struct kernel_totals totals)
+void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, uint64_t kernel_id,
+		    const char *name, struct kernel_totals totals)
 {
 	const struct store_observer *observer = store->observation.observer;
-	struct db *db = &store->db;
 	Kprof__Device bare;
 	struct place place;
-	if (!find_place(store, source, ordinal, &bare, &place))
-		return;
-	sqlite3_stmt *query =
-		DB_QUERY(db, "SELECT hash, name FROM names WHERE id = ?", DB_INT(name));
-	while (db_row(db, query)) {
-		const char *text = db_text(db, query, 1);
-		if (text)
-			observer->kernel(observer->context, place, db_unsigned(query, 0), text,
-					 store->class_patterns, totals);
-	}
+	if (find_place(store, source, ordinal, &bare, &place))
+		observer->kernel(observer->context, place, kernel_id, name, store->class_patterns,
+				 totals);
 }
 
 void observe_busy(struct store *store, int64_t source, uint64_t ordinal, uint64_t ns)
@@ -111,11 +104,19 @@ void observe_busy(struct store *store, int64_t source, uint64_t ordinal, uint64_
 		observer->busy(observer->context, place, ns);
 }
 
-void observe_steps(struct store *store, int64_t source, uint64_t ordinal, const struct stats *steps)
+void observe_steps(struct store *store, int64_t source, const struct block *block)
 {
 	const struct store_observer *observer = store->observation.observer;
+	const struct records *records = &block->records;
 	Kprof__Device bare;
 	struct place place;
-	if (find_place(store, source, ordinal, &bare, &place))
-		observer->steps(observer->context, place, steps);
+	if (!find_place(store, source, records_value(records, COLUMN_DEVICE, 0), &bare, &place))
+		return;
+	struct rollup steps = ROLLUP_EMPTY;
+	int rc = 0;
+	for (size_t row = 0; rc == 0 && row < records->count; row++)
+		rc = rollup_add_row(&steps, records, row);
+	if (db_check(&store->db, rc) == 0)
+		observer->steps(observer->context, place, &steps.stats);
+	rollup_release(&steps);
 }

@@ -55,9 +55,9 @@ struct observation {
 
 void observe_begin(struct store *store);
 void observe_batch(struct store *store, const struct identity *identity, const struct batch *batch);
-void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, int64_t name,
-		    struct kernel_totals totals);
+void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, uint64_t kernel_id,
+		    const char *name, struct kernel_totals totals);
 void observe_busy(struct store *store, int64_t source, uint64_t ordinal, uint64_t ns);
-void observe_steps(struct store *store, int64_t source, uint64_t ordinal,
-		   const struct stats *steps);
+/* The block's steps must be those of one device. */
+void observe_steps(struct store *store, int64_t source, const struct block *block);
 void observe_commit(struct store *store);

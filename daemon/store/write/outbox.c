@@ -131,7 +131,7 @@ int outbox_prepare(struct store *store, bool *more)
 	DB_RUN(&store->db,
 	       "UPDATE outbox SET complete_ns = coalesce(" FIRST_HELLO ", ?) WHERE NOT complete_ns",
 	       DB_INT(store->now_ns));
-	*more = room_fold_step(store);
+	*more = room_fold_step(store, fold_step);
 	for (int steps = 1; !*more && resend_step(&store->db); steps++)
 		*more = steps == STEPS_PER_TRANSACTION || store_is_full(store);
 	return store_checked(store);

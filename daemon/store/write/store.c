@@ -49,10 +49,14 @@ static int start(struct store *store, struct store_time time);
 struct store *store_new(const struct store_file *file, const struct retention *retention)
 {
 	struct store *store = calloc(1, sizeof(*store));
-	if (store) {
-		store->file = file;
-		store_set_retention(store, retention);
+	if (store)
+		store->fold = fold_new(store);
+	if (!store || !store->fold) {
+		free(store);
+		return NULL;
 	}
+	store->file = file;
+	store_set_retention(store, retention);
 	return store;
 }
 
@@ -60,6 +64,7 @@ int store_attach(struct store *store, struct store_time time, bool keep_connecti
 {
 	/* The ids of names that connections have cached are those of the earlier file. */
 	store->epoch++;
+	fold_forget(store->fold);
 	store->retention_changed = true;
 	store->ceiling_pages = store->fold_ceiling_pages = UINT64_MAX;
 	store->clock = (struct age_clock){0};
@@ -115,6 +120,7 @@ void store_free(struct store *store)
 	if (!store)
 		return;
 	blocks_discard_all(store);
+	fold_free(store->fold);
 	store_observe(store, NULL);
 	/* A damaged file stays as it is, to be set aside at the next start. */
 	if (store->file->gate->damage_seen)
@@ -184,6 +190,7 @@ static int start(struct store *store, struct store_time time)
 	if (check_file(store) < 0)
 		return roll_back(store);
 	observe_begin(store);
+	fold_begin(store->fold);
 	store->now_ns = time.wall_ns;
 	if (store->retention_changed)
 		wal_configure(store);
@@ -195,7 +202,10 @@ static int start(struct store *store, struct store_time time)
 		store->opened_ns = store->clock.now_ns;
 
 	int64_t data_version = DB_VALUE(db, "PRAGMA data_version");
-	store->epoch += data_version != store->data_version;
+	if (data_version != store->data_version) {
+		store->epoch++;
+		fold_forget(store->fold);
+	}
 	store->data_version = data_version;
 	if (store->retention_changed)
 		DB_RUN(db, "UPDATE meta SET wal_limit_bytes = ?1 WHERE wal_limit_bytes <> ?1",
@@ -219,6 +229,7 @@ int store_commit(struct store *store)
 	if (check_file(store) < 0 || DB_RUN(&store->db, "COMMIT") < 0 || check_file(store) < 0)
 		return roll_back(store);
 	observe_commit(store);
+	fold_commit(store->fold);
 	store->retention_changed = false;
 	/* A regular daemon's classes must also reach a file that takes the place of this one. */
 	store->writes_classes &= store->file->mode == FILE_EXCLUSIVE;
@@ -250,14 +261,24 @@ int store_begin(struct store *store, struct store_time time)
 	}
 }
 
-int store_fold(struct store *store, struct store_time time)
+static int fold_with(struct store *store, struct store_time time, bool (*step)(struct store *store))
 {
 	int rc = store_begin(store, time);
 	if (rc < 0)
 		return rc;
-	bool more = room_fold_step(store);
+	bool more = room_fold_step(store, step);
 	rc = store_commit(store);
 	return rc < 0 ? rc : more;
+}
+
+int store_fold(struct store *store, struct store_time time)
+{
+	return fold_with(store, time, fold_step);
+}
+
+int store_fold_when_due(struct store *store, struct store_time time)
+{
+	return fold_with(store, time, fold_step_when_due);
 }
 
 int store_apply_retention(struct store *store, struct store_time time)

@@ -97,6 +97,11 @@ int store_forget_losses(struct store *store);
  */
 int store_fold(struct store *store, struct store_time time);
 /*
+ * Does what store_fold does, except that the statistics of many names may wait in memory for up to
+ * a minute. Call it every few seconds.
+ */
+int store_fold_when_due(struct store *store, struct store_time time);
+/*
  * Deletes a bounded part of what is too old, too much or cleared, and shrinks the file, in a
  * transaction of its own. Returns 1 if more may be left. With nothing to do, it does not write.
  */

@@ -4,7 +4,8 @@
  *     commit      runs the queued jobs in one transaction, so that they share one sync. It is due
  *                 0.8 s after the first job came, or at once for an urgent job or a large queue.
  *     call        runs one job of writer_call in its own transaction, after the queued ones.
- *     fold        adds new blocks to the rollups, within 5 s of a commit.
+ *     fold        adds new blocks to the rollups, within 5 s of a commit. The statistics of many
+ *                 names wait longer, as fold/fold.c explains, except at a reload and at the end.
  *     search      finds the steps of jobs in the stored blocks, once a second.
  *     retention   deletes what is too old, too much or cleared, once a second.
  *
@@ -39,7 +40,7 @@
 /* This is half of what one user may have waiting, so they can go on sending during a commit. */
 #define COMMIT_BYTES (32U << 20)
 #define FOLD_INTERVAL_NS (5 * SECOND_NS)
-/* This bounds what a query has to decode, as memory before compression. */
+/* A fold is due at once after this many bytes of batches, so that queries decode few. */
 #define FOLD_BYTES (32U << 20)
 #define RETENTION_INTERVAL_NS SECOND_NS
 #define RETRY_NS (500 * MILLISECOND_NS)
@@ -85,6 +86,8 @@ struct writer {
 	uint64_t fold_ns;
 	uint64_t fold_interval_ns;
 	size_t unfolded_bytes;
+	/* The next fold lets nothing wait. */
+	bool folds_all;
 	uint64_t search_ns;
 	uint64_t retention_ns;
 	/* This step is failing, and only its success ends the failure. */
@@ -129,8 +132,10 @@ static int commit_step(struct writer *writer)
 
 static int fold_step(struct writer *writer)
 {
-	int rc = store_fold(writer->store, store_time_now());
+	int rc = writer->folds_all ? store_fold(writer->store, store_time_now())
+				   : store_fold_when_due(writer->store, store_time_now());
 	if (rc == 0) {
+		writer->folds_all = false;
 		writer->unfolded_bytes = 0;
 		writer->fold_ns = NEVER;
 	} else {
@@ -280,6 +285,7 @@ static void apply_retention(struct writer *writer)
 	writer->fold_interval_ns =
 		records_ns ? earlier(records_ns, FOLD_INTERVAL_NS) : FOLD_INTERVAL_NS;
 	writer->retention_changed = false;
+	writer->folds_all = true;
 	writer->fold_ns = writer->retention_ns = 0;
 }
 
@@ -345,6 +351,7 @@ static void *run(void *context)
 		continue;
 	if (writer->file->mode == FILE_SHARED)
 		find_remaining_steps(writer);
+	writer->folds_all = true;
 	while (fold_step(writer) > 0)
 		continue;
 	/* A private daemon has no later time in which to delete what was cleared. */

@@ -21,7 +21,7 @@
  * Where old records are deleted, damaged or too many to read, the gain is marked may_overcount.
  * Time that is not counted at all is noted in the track's left_out window. Queries warn of both.
  */
-#include "daemon/store/write/busy_fold.h"
+#include "daemon/store/fold/busy_fold.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -40,12 +40,6 @@
 #define MAX_FILLED_MINUTES 65536
 #define WAL_BYTES_PER_MINUTE 256
 
-struct busy_name {
-	int64_t id;
-	uint8_t measures;
-	UT_hash_handle hh;
-};
-
 struct fold_track_key {
 	int64_t source;
 	uint64_t device;
@@ -63,6 +57,7 @@ struct fold_track {
 	struct interval_set old;
 	/* At these times it has old records that cannot be read. */
 	struct intervals unknown;
+	bool described;
 	bool taken;
 	struct fold_track *next_on_gpu;
 	UT_hash_handle hh;
@@ -71,6 +66,7 @@ struct fold_track {
 struct busy_pass {
 	struct busy_fold *fold;
 	struct db *db;
+	int64_t last_old_block;
 	int64_t change;
 	size_t old_blocks_left;
 	uint64_t filled_minutes_left;
@@ -89,26 +85,8 @@ struct busy_pass {
 
 static uint8_t measures_of_name(struct busy_fold *fold, const struct block_name *name)
 {
-	struct db *db = &fold->store->db;
-	struct busy_name *known;
-	HASH_FIND(hh, fold->names, &name->id, sizeof(name->id), known);
-	if (known)
-		return known->measures;
-
-	sqlite3_stmt *query = DB_QUERY(db, "SELECT name FROM names WHERE id = ?", DB_INT(name->id));
-	const char *text = db_row(db, query) ? db_text(db, query, 0) : NULL;
-	uint8_t measures = busy_measures_of(
-		name->kind,
-		text ? kernel_class_of(fold->store->class_patterns, text) : CLASS_OTHER);
-	sqlite3_reset(query);
-	known = calloc(1, sizeof(*known));
-	if (known) {
-		*known = (struct busy_name){.id = name->id, .measures = measures};
-		HASH_ADD(hh, fold->names, id, sizeof(known->id), known);
-		if (!HASH_ADDED(known))
-			free(known);
-	}
-	return measures;
+	const struct cached_name *known = name_cache_find(fold->names, fold->store, name->id);
+	return busy_measures_of(name->kind, known ? known->class : CLASS_OTHER);
 }
 
 /* Returns each name's measure in an array that the caller frees, or NULL after a failure. */
@@ -122,8 +100,12 @@ static uint8_t *measures_of_block(struct busy_fold *fold, const struct block *bl
 	return measures;
 }
 
+/* This waits until the track is written, since its facts may change after its records came. */
 static void describe_track(struct db *db, struct fold_track *track)
 {
+	if (track->described)
+		return;
+	track->described = true;
 	sqlite3_stmt *query = DB_QUERY(
 		db,
 		"SELECT uid, facts, t.first_ns, gone_ns FROM sources AS s"
@@ -162,7 +144,6 @@ static struct fold_track *find_track(struct busy_fold *fold, struct fold_track_k
 		db_check(&fold->store->db, -ENOMEM);
 		return NULL;
 	}
-	describe_track(&fold->store->db, track);
 	return track;
 }
 
@@ -175,10 +156,8 @@ static void track_free(struct fold_track *track)
 	free(track);
 }
 
-void busy_fold_add(struct busy_fold *fold, int64_t source, int64_t id, const struct block *block)
+void busy_fold_add(struct busy_fold *fold, int64_t source, const struct block *block)
 {
-	if (fold->held_records == 0)
-		fold->folded_block = id - 1;
 	fold->held_records += block->records.count;
 	uint8_t *measures = measures_of_block(fold, block);
 	for (struct device_walk walk = {0}; measures && device_walk_next(&walk, block);) {
@@ -229,6 +208,8 @@ static void take_stored_tracks(struct busy_pass *pass, const char *uuid)
 	while (db_row(pass->db, query)) {
 		struct fold_track_key key = {sqlite3_column_int64(query, 0), db_unsigned(query, 1)};
 		struct fold_track *track = find_track(pass->fold, key);
+		if (track)
+			describe_track(pass->db, track);
 		if (track && !track->taken && track->uuid && strcmp(track->uuid, uuid) == 0)
 			take_track(pass, track);
 	}
@@ -249,7 +230,7 @@ static void gather_gpu(struct busy_pass *pass, struct fold_track *first)
 	if (first->uuid && pass->added->count)
 		take_stored_tracks(pass, first->uuid);
 	for (struct fold_track *track = pass->tracks; track; track = track->next_on_gpu)
-		busy_blocks_find(pass->db, track->key.source, pass->fold->folded_block, pass->added,
+		busy_blocks_find(pass->db, track->key.source, pass->last_old_block, pass->added,
 				 track, &pass->blocks);
 	busy_blocks_sort(&pass->blocks);
 }
@@ -261,7 +242,10 @@ static void read_old_block(struct busy_pass *pass, const struct busy_block *old,
 	int rc = -EBADMSG;
 	if (pass->old_blocks_left) {
 		pass->old_blocks_left--;
-		rc = rows_read_block(pass->db, &pass->fold->store->codec, old->id, &block);
+		struct codec *codec = &pass->fold->store->codec;
+		codec->unwanted_columns = ~CODEC_TIMES;
+		rc = rows_read_block(pass->db, codec, old->id, &block);
+		codec->unwanted_columns = 0;
 	}
 	uint8_t *measures = rc == 0 ? measures_of_block(pass->fold, &block) : NULL;
 	if (measures)
@@ -463,16 +447,25 @@ static void write_gpu(struct busy_pass *pass, struct fold_track *first)
 	}
 }
 
-void busy_fold_write(struct busy_fold *fold, int64_t *change)
+void busy_fold_release(struct busy_fold *fold)
+{
+	HASH_RELEASE(fold->tracks, track_free);
+	fold->held_records = 0;
+}
+
+void busy_fold_write(struct busy_fold *fold, int64_t last_old_block, int64_t *change)
 {
 	uint64_t minutes = wal_budget_bytes(fold->store) / 8 / WAL_BYTES_PER_MINUTE;
 	struct busy_pass pass = {
 		.fold = fold,
 		.db = &fold->store->db,
+		.last_old_block = last_old_block,
 		.change = *change,
 		.old_blocks_left = MAX_OLD_BLOCKS,
 		.filled_minutes_left = MAX(MIN_FILLED_MINUTES, MIN(minutes, MAX_FILLED_MINUTES)),
 	};
+	for (struct fold_track *track = fold->tracks; track; track = track->hh.next)
+		describe_track(pass.db, track);
 	for (struct fold_track *track = fold->tracks; track; track = track->hh.next)
 		if (!track->taken && !pass.db->failure.code)
 			write_gpu(&pass, track);
@@ -482,9 +475,7 @@ void busy_fold_write(struct busy_fold *fold, int64_t *change)
 	intervals_release(&pass.rest);
 	intervals_release(&pass.spare);
 	free(pass.blocks.items);
-	HASH_RELEASE(fold->tracks, track_free);
-	HASH_RELEASE(fold->names, free);
-	fold->held_records = 0;
+	busy_fold_release(fold);
 }
 
 void busy_note_deleted(struct store *store, int64_t block)

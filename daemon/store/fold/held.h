@@ -1,0 +1,50 @@
+/* The rollups that the fold holds in memory until it writes them. Errors stick in store->db. */
+#pragma once
+
+#include "daemon/store/format/rollup.h"
+#include "daemon/store/write/internal.h"
+#include "proto/util/hash.h"
+
+struct held_key {
+	int64_t name;
+	int64_t device;
+};
+
+/* What the stored rollup of one name on one device still lacks. */
+struct held_rollup {
+	UT_hash_handle hh;
+	struct held_key key;
+	struct rollup rollup;
+	Kprof__Kind kind;
+	/* The observer knows of this much. */
+	struct kernel_totals observed;
+};
+
+struct held_minute_key {
+	int64_t source;
+	uint64_t start_ns;
+};
+
+struct held_minute {
+	struct held_minute_key key;
+	struct held_rollup *rollups;
+	UT_hash_handle hh;
+};
+
+/* All zeros is an empty one. */
+struct held {
+	struct held_minute *minutes;
+	size_t rollup_count;
+	uint64_t record_count;
+	/* The rollups' histograms and metrics take about this much memory. */
+	size_t bytes;
+};
+
+/* Adds the records of the block that has this id. */
+void held_add_block(struct held *held, struct store *store, int64_t source, int64_t id,
+		    const struct block *block);
+/* Adds what is held to the stored minutes and hours, and leaves it empty. */
+void held_write(struct held *held, struct store *store, int64_t *change);
+void held_release(struct held *held);
+/* Frees a table of rollups. */
+void held_rollups_release(struct held_rollup **rollups);
