@@ -59,8 +59,10 @@ add_library(kprof_store STATIC
   store/sqlite/rows.c
   store/sqlite/schema.c
   store/steps/arrivals.c
+  store/steps/launch_times.c
   store/steps/load_gpu.c
   store/steps/load_host.c
+  store/steps/name_meanings.c
   store/steps/search.c
   store/write/age_clock.c
   store/write/blocks.c

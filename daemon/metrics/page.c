@@ -423,6 +423,11 @@ void page_add_health(struct buffer *page, const struct metrics_subjects *subject
 					     "1 while that operation on the store fails.");
 	add_sample(failing, LABELS("operation", "read"), reading_fails);
 	add_sample(failing, LABELS("operation", "write"), writer.failure.code != 0);
+	add_sample(begin_metric(page, "kprof_cpu_seconds_total", "The daemon's CPU time."),
+		   NO_LABELS, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID));
+	add_sample(begin_metric(page, "kprof_step_search_cpu_seconds_total",
+				"The part of that time for finding steps and their idle causes."),
+		   NO_LABELS, writer.steps_cpu_ns);
 	if (subjects->fleet)
 		add_fleet(page, fleet_state(subjects->fleet));
 	add_sample(begin_metric(page, "kprof_start_time_seconds",

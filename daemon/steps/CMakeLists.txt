@@ -9,6 +9,7 @@ add_library(kprof_steps STATIC
   main_stream.c
   pattern.c
   pattern_search.c
+  record_list.c
   step_parts.c
   timeline.c)
 target_link_libraries(kprof_steps PUBLIC kprof_proto PRIVATE kprof_names)

@@ -20,8 +20,8 @@ static size_t end_of_launch(const struct main_stream *stream, size_t from)
 /* Training may take several graphs for one step, so it is left to the patterns. */
 static bool is_training(const struct timeline *timeline)
 {
-	for (size_t name = 0; name < timeline->name_count; name++)
-		if (timeline->names[name].traits & (TRAIT_BACKWARD | TRAIT_OPTIMIZER))
+	for (size_t i = 0; i < timeline->count; i++)
+		if (timeline->records[i].traits & (TRAIT_BACKWARD | TRAIT_OPTIMIZER))
 			return true;
 	return false;
 }

@@ -9,11 +9,10 @@
 
 static uint64_t launch_time_ns(const struct main_stream *stream, size_t kernel)
 {
-	const struct timeline_record *record = main_stream_record(stream, kernel);
-	if (record->launched_ns)
-		return record->launched_ns;
+	const uint64_t *launched_ns = stream->timeline->launched_ns;
 	/* A kernel that lacks its call among others that have one was launched before them. */
-	return stream->timeline->has_launches ? 0 : record->start_ns;
+	return launched_ns ? launched_ns[stream->records[kernel]]
+			   : main_stream_record(stream, kernel)->start_ns;
 }
 
 /* Returns the time on the GPU of a mark that lies just before this kernel. */

@@ -9,10 +9,12 @@
  *     kernels   | step | step | step | eval | eval | eval | step | step |
  *     pieces    |------|------|------|                    |------|------|
  */
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <wchar.h>
 
 #include "daemon/steps/cutting.h"
 #include "daemon/steps/pattern_search.h"
@@ -40,6 +42,15 @@ struct cutter {
 	bool is_part[MAX_PATTERNS];
 };
 
+/* Returns the first kernel from `from` on that has this name, or else the stream's count. */
+static size_t next_call(const struct main_stream *stream, size_t name, size_t from)
+{
+	static_assert(sizeof(wchar_t) == sizeof(*stream->names), "wmemchr must search whole names");
+	const wchar_t *names = (const wchar_t *)stream->names;
+	const wchar_t *call = wmemchr(&names[from], (wchar_t)name, stream->count - from);
+	return call ? (size_t)(call - names) : stream->count;
+}
+
 static void use_pattern(struct cutter *cutter, size_t number)
 {
 	const struct main_stream *stream = cutter->stream;
@@ -51,9 +62,8 @@ static void use_pattern(struct cutter *cutter, size_t number)
 						timeline->names[name].traits & TRAIT_KERNEL))
 		name++;
 	cutter->cut_count = 0;
-	for (size_t kernel = 0, earliest = 0; kernel < stream->count; kernel++) {
-		if (stream->names[kernel] != name)
-			continue;
+	for (size_t kernel = next_call(stream, name, 0), earliest = 0; kernel < stream->count;
+	     kernel = next_call(stream, name, kernel + 1)) {
 		if (kernel >= earliest && kernel >= rule->offset)
 			cutter->cuts[cutter->cut_count++] = (uint32_t)(kernel - rule->offset);
 		earliest = kernel + rule->spacing;

@@ -13,7 +13,6 @@ struct main_stream {
 	/* These are the records that copy from or to the host, on any stream. */
 	uint32_t *copies;
 	size_t copy_count;
-	size_t copy_capacity;
 };
 
 /*

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* An optimizer that its names do not give away runs a kernel for each tensor, so at least this. */
 #define MIN_UNNAMED_OPTIMIZER_CALLS 16
@@ -96,6 +97,7 @@ void comparer_set(struct comparer *comparer, const struct pattern *pattern)
 {
 	const struct timeline *timeline = comparer->stream->timeline;
 	comparer->pattern = pattern;
+	comparer->last_count = 0;
 	for (size_t name = 0; name < timeline->name_count; name++)
 		comparer->wanted[name] = pattern_calls(pattern, timeline->names[name].hash);
 }
@@ -107,8 +109,7 @@ bool comparer_learn(struct comparer *comparer, const struct piece *piece, struct
 	pattern->traits = main_stream_copies(stream, piece->span).traits;
 	for (size_t kernel = piece->from; kernel < piece->to; kernel++) {
 		comparer->used[stream->names[kernel]]++;
-		if (main_stream_record(stream, kernel)->in_graph)
-			pattern->traits |= TRAIT_GRAPH;
+		pattern->traits |= main_stream_record(stream, kernel)->traits;
 	}
 	size_t count = 0;
 	for (size_t kernel = piece->from; kernel < piece->to; kernel++) {
@@ -117,7 +118,6 @@ bool comparer_learn(struct comparer *comparer, const struct piece *piece, struct
 		if (*calls && count++ < PATTERN_MAX_NAMES)
 			pattern->names[count - 1] =
 				(struct pattern_name){name->hash, *calls, name->traits};
-		pattern->traits |= name->traits;
 		*calls = 0;
 	}
 	if (count > PATTERN_MAX_NAMES)
@@ -139,11 +139,9 @@ bool comparer_has_most_names(struct comparer *comparer, size_t from, size_t to)
 	return found * 10 >= comparer->pattern->name_count * 9;
 }
 
-bool comparer_matches(struct comparer *comparer, size_t from, size_t to)
+static bool has_same_kernels(struct comparer *comparer, size_t from, size_t to)
 {
 	const struct pattern *pattern = comparer->pattern;
-	if (!counts_agree(to - from, pattern->kernels))
-		return false;
 	const struct timeline_name *known = comparer->stream->timeline->names;
 	const uint32_t *names = comparer->stream->names;
 	const uint32_t *wanted = comparer->wanted;
@@ -159,4 +157,18 @@ bool comparer_matches(struct comparer *comparer, size_t from, size_t to)
 	/* A fused optimizer is so few kernels that a pass without it would match otherwise. */
 	return !((traits ^ pattern->traits) & TRAIT_OPTIMIZER) &&
 	       common * 10 >= (to - from + pattern->kernels - common) * 9;
+}
+
+bool comparer_matches(struct comparer *comparer, size_t from, size_t to)
+{
+	if (!counts_agree(to - from, comparer->pattern->kernels))
+		return false;
+	/* Most steps run the kernels of the step before in the same order. */
+	const uint32_t *names = &comparer->stream->names[from];
+	if (to - from != comparer->last_count ||
+	    memcmp(names, comparer->last_names, (to - from) * sizeof(*names)) != 0)
+		comparer->last_matched = has_same_kernels(comparer, from, to);
+	comparer->last_names = names;
+	comparer->last_count = to - from;
+	return comparer->last_matched;
 }

@@ -50,6 +50,10 @@ struct comparer {
 	/* Each has an entry for each name of the timeline. `used` is zero between calls. */
 	uint32_t *wanted;
 	uint32_t *used;
+	/* This is the run that was last compared with the pattern. Its count is 0 if none was. */
+	const uint32_t *last_names;
+	size_t last_count;
+	bool last_matched;
 };
 
 /* Returns 0 or -ENOMEM. The caller releases *comparer, also after a failure. */

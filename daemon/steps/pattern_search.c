@@ -240,7 +240,7 @@ static bool is_mostly_copies_from_host(const struct timeline *timeline, struct t
 	for (size_t i = timeline_find(timeline, span.from_ns);
 	     i < timeline->count && timeline->records[i].start_ns < span.until_ns; i++) {
 		const struct timeline_record *record = &timeline->records[i];
-		if (timeline->names[record->name].traits & TRAIT_FROM_HOST)
+		if (record->traits & TRAIT_FROM_HOST)
 			copy_ns += record->end_ns - record->start_ns;
 	}
 	uint64_t span_ns = span.until_ns - span.from_ns;

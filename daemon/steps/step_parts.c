@@ -1,89 +1,76 @@
 /*
  * Measures steps in one sweep over the records. As in busy time, an instant is compute if any
  * computing kernel runs, or else a copy if any copy or memset does, or else communication.
+ *
+ * The sweep knows nothing of steps. It keeps totals from time 0 on, and a step's metrics are the
+ * difference between the totals at its two ends.
+ *
+ * Nearly all records come in *plain runs*: computing kernels that follow each other, with no more
+ * than a short idle interval before each. Those have a loop of their own, which tracks less.
  */
 #include "daemon/steps/step_parts.h"
 
 #include <sys/param.h>
 
-/* Returns whether the name is new to the set. */
-static inline bool name_set_add(struct name_set *set, uint64_t hash)
+#include "daemon/steps/idle_rules.h"
+
+static inline bool name_set_has(const struct name_set *set, uint64_t hash)
 {
-	uint64_t *word = &set->words[hash / 64 % NAME_SET_WORDS];
-	uint64_t bit = UINT64_C(1) << hash % 64;
-	bool is_new = !(*word & bit);
-	*word |= bit;
-	return is_new;
+	return set->words[hash / 64 % NAME_SET_WORDS] >> hash % 64 & 1;
+}
+
+static void name_set_add_records(struct name_set *set, const struct timeline *timeline, size_t from,
+				 size_t to)
+{
+	for (size_t i = from; i < to; i++) {
+		uint64_t hash = timeline->names[timeline->records[i].name].hash;
+		if (!name_set_has(set, hash))
+			set->words[hash / 64 % NAME_SET_WORDS] |= UINT64_C(1) << hash % 64;
+	}
 }
 
 void name_set_add_until(struct name_set *set, const struct timeline *timeline, uint64_t until_ns)
 {
-	for (size_t i = 0, end = timeline_find(timeline, until_ns); i < end; i++)
-		name_set_add(set, timeline->names[timeline->records[i].name].hash);
+	size_t name = 0;
+	while (name < timeline->name_count && name_set_has(set, timeline->names[name].hash))
+		name++;
+	if (name < timeline->name_count)
+		name_set_add_records(set, timeline, 0, timeline_find(timeline, until_ns));
 }
 
-/* Each is the union of some records. */
+/* Each is the union of some records. The idle tracker follows the union of all. */
 enum cover {
 	COVER_COMPUTE,
 	COVER_COMPUTE_OR_COPY,
-	COVER_ANY,
 	COVER_COUNT
+};
+
+struct totals {
+	/* For this long, no record of the cover was running. */
+	uint64_t uncovered_ns[COVER_COUNT];
+	uint64_t idle_ns[IDLE_CAUSE_COUNT];
+	uint64_t kernels;
+	uint64_t kernel_ns;
 };
 
 struct sweep {
 	const struct timeline *timeline;
-	struct name_set called;
-	struct idle_tracker tracker;
-	/* This is the next record. Those before it cover all time up to until_ns that they will. */
+	/* This is the next record. The totals count those before it, and the time before each. */
 	size_t next;
+	struct totals totals;
+	struct idle_tracker tracker;
+	/* This is the latest end of a record of each cover. */
 	uint64_t until_ns[COVER_COUNT];
-	/* This is the latest idle interval, which may reach into several steps. */
-	struct idle_interval idle;
+	/* This has the names of the records before `called_count`. */
+	struct name_set called;
+	size_t called_count;
+	/* The timeline's synchronising calls before this one ended before the GPU last did. */
+	size_t next_sync;
 };
 
-static enum step_metric metric_of_cause(enum idle_cause cause)
+static inline uint64_t time_from_to_ns(uint64_t from_ns, uint64_t to_ns)
 {
-	switch (cause) {
-	case IDLE_INPUT:
-		return STEP_IDLE_INPUT;
-	case IDLE_SYNC:
-		return STEP_IDLE_SYNC;
-	case IDLE_LAUNCH:
-		return STEP_IDLE_LAUNCH;
-	case IDLE_STARTUP:
-		return STEP_IDLE_STARTUP;
-	default:
-		return STEP_IDLE_UNEXPLAINED;
-	}
-}
-
-static inline uint64_t overlap_ns(struct time_span span, uint64_t from_ns, uint64_t until_ns)
-{
-	from_ns = MAX(from_ns, span.from_ns);
-	until_ns = MIN(until_ns, span.until_ns);
-	return from_ns < until_ns ? until_ns - from_ns : 0;
-}
-
-static void book_idle(const struct sweep *sweep, struct step *step)
-{
-	step->metrics[metric_of_cause(sweep->idle.cause)] +=
-		overlap_ns(step->span, sweep->idle.from_ns, sweep->idle.to_ns);
-}
-
-static struct idle_host host_before(const struct sweep *sweep, const struct timeline_record *record)
-{
-	const struct timeline *timeline = sweep->timeline;
-	struct idle_host host = {.launched_ns = record->launched_ns};
-	struct time_span idle = {sweep->until_ns[COVER_ANY], record->start_ns};
-	if (idle.from_ns >= idle.until_ns)
-		return host;
-	if (timeline->in_loader.count)
-		host.in_loader = time_spans_overlap_ns(&timeline->in_loader, idle) * 2 >=
-				 idle.until_ns - idle.from_ns;
-	if (timeline->in_sync.count)
-		host.synchronised = time_spans_overlap_ns(
-			&timeline->in_sync, (struct time_span){idle.from_ns, idle.from_ns + 1});
-	return host;
+	return MAX(from_ns, to_ns) - from_ns;
 }
 
 static struct idle_later_record later_record(const void *first, size_t place)
@@ -93,76 +80,191 @@ static struct idle_later_record later_record(const void *first, size_t place)
 					  records[place].name == records[0].name};
 }
 
-/* Gives the idle tracker the next record. Returns whether an idle interval ends there. */
-static bool track_idle(struct sweep *sweep)
-{
-	const struct timeline_record *record = &sweep->timeline->records[sweep->next];
-	const struct timeline_name *name = &sweep->timeline->names[record->name];
-	struct idle_record tracked = {
-		.start_ns = record->start_ns,
-		.end_ns = record->end_ns,
-		.activity = name->activity,
-		.bytes = record->bytes,
-		.correlation = record->correlation,
-		.first_call = name_set_add(&sweep->called, name->hash) &&
-			      name->traits & TRAIT_KERNEL &&
-			      !idle_wait_recurs(&sweep->tracker, record,
-						sweep->timeline->count - sweep->next, later_record),
-	};
-	struct idle_host host = host_before(sweep, record);
-	return idle_tracker_add(&sweep->tracker, &tracked, &host, &sweep->idle);
-}
-
-static enum cover narrowest_cover(unsigned traits)
-{
-	if (traits & TRAIT_COMMUNICATION)
-		return COVER_ANY;
-	return traits & TRAIT_KERNEL ? COVER_COMPUTE : COVER_COMPUTE_OR_COPY;
-}
-
-/* The idle tracker is one record ahead, since the interval at a step's end has its cause there. */
-static void measure_step(struct sweep *sweep, struct step *step)
+/* Only a long wait needs the answer, so the names of earlier records are added only now. */
+static bool next_is_first_call(struct sweep *sweep)
 {
 	const struct timeline *timeline = sweep->timeline;
-	struct time_span span = step->span;
-	uint64_t *metrics = step->metrics;
-	uint64_t covered_ns[COVER_COUNT];
-	for (int cover = 0; cover < COVER_COUNT; cover++)
-		covered_ns[cover] = overlap_ns(span, 0, sweep->until_ns[cover]);
-	book_idle(sweep, step);
-	while (sweep->next < timeline->count &&
-	       timeline->records[sweep->next].start_ns < span.until_ns) {
-		const struct timeline_record *record = &timeline->records[sweep->next++];
-		unsigned traits = timeline->names[record->name].traits;
-		for (int cover = narrowest_cover(traits); cover < COVER_COUNT; cover++) {
-			uint64_t *until_ns = &sweep->until_ns[cover];
-			covered_ns[cover] +=
-				overlap_ns(span, MAX(record->start_ns, *until_ns), record->end_ns);
-			*until_ns = MAX(*until_ns, record->end_ns);
-		}
-		if (traits & TRAIT_KERNEL && record->start_ns >= span.from_ns) {
-			metrics[STEP_KERNELS]++;
-			metrics[STEP_KERNEL_TIME] += record->end_ns - record->start_ns;
-		}
-		if (sweep->next < timeline->count && track_idle(sweep))
-			book_idle(sweep, step);
+	const struct timeline_record *record = &timeline->records[sweep->next];
+	uint64_t hash = timeline->names[record->name].hash;
+	if (!(record->traits & TRAIT_KERNEL) || name_set_has(&sweep->called, hash))
+		return false;
+	name_set_add_records(&sweep->called, timeline, sweep->called_count, sweep->next);
+	sweep->called_count = sweep->next;
+	return !name_set_has(&sweep->called, hash) &&
+	       !idle_wait_recurs(&sweep->tracker, record, timeline->count - sweep->next,
+				 later_record);
+}
+
+static inline struct idle_record tracked_record(const struct timeline_record *record)
+{
+	struct idle_record tracked = {.start_ns = record->start_ns,
+				      .end_ns = record->end_ns,
+				      .bytes = record->bytes,
+				      .correlation = record->correlation,
+				      .activity = IDLE_ACTIVITY_OTHER};
+	if (record->traits & TRAIT_KERNEL)
+		tracked.activity = IDLE_ACTIVITY_KERNEL;
+	else if (record->traits & TRAIT_FROM_HOST)
+		tracked.activity = IDLE_ACTIVITY_COPY_FROM_HOST;
+	else if (record->traits & TRAIT_TO_HOST)
+		tracked.activity = IDLE_ACTIVITY_COPY_TO_HOST;
+	return tracked;
+}
+
+/* Returns the start of the first synchronising call that outlasts the records so far. */
+static inline uint64_t next_sync_ns(struct sweep *sweep)
+{
+	const struct time_spans *syncs = &sweep->timeline->in_sync;
+	for (; sweep->next_sync < syncs->count; sweep->next_sync++)
+		if (syncs->items[sweep->next_sync].until_ns > sweep->tracker.busy_until_ns)
+			return syncs->items[sweep->next_sync].from_ns;
+	return UINT64_MAX;
+}
+
+/* Returns the cause of the idle time from the end of the records so far, if there is any. */
+static enum idle_cause next_cause(struct sweep *sweep)
+{
+	const struct timeline *timeline = sweep->timeline;
+	if (!sweep->tracker.started || sweep->next == timeline->count)
+		return IDLE_UNEXPLAINED;
+	struct idle_record record = tracked_record(&timeline->records[sweep->next]);
+	struct time_span idle = {sweep->tracker.busy_until_ns, record.start_ns};
+	uint64_t length_ns = time_from_to_ns(idle.from_ns, idle.until_ns);
+	if (length_ns == 0)
+		return IDLE_UNEXPLAINED;
+	record.first_call = length_ns > STARTUP_MIN_NS && next_is_first_call(sweep);
+	struct idle_host host = {
+		.launched_ns = timeline->launched_ns ? timeline->launched_ns[sweep->next] : 0,
+		.synchronised = next_sync_ns(sweep) <= idle.from_ns,
+		.in_loader = length_ns > SHORT_MAX_NS &&
+			     time_spans_overlap_ns(&timeline->in_loader, idle) * 2 >= length_ns,
+	};
+	return idle_cause_before(&sweep->tracker, &record, &host);
+}
+
+static inline void add_to_cover(struct sweep *sweep, enum cover cover,
+				const struct timeline_record *record)
+{
+	uint64_t *until_ns = &sweep->until_ns[cover];
+	sweep->totals.uncovered_ns[cover] += time_from_to_ns(*until_ns, record->start_ns);
+	*until_ns = MAX(*until_ns, record->end_ns);
+}
+
+static void take_record(struct sweep *sweep)
+{
+	const struct timeline_record *record = &sweep->timeline->records[sweep->next];
+	uint64_t idle_ns = time_from_to_ns(sweep->tracker.busy_until_ns, record->start_ns);
+	if (idle_ns)
+		sweep->totals.idle_ns[next_cause(sweep)] += idle_ns;
+	struct idle_record tracked = tracked_record(record);
+	idle_remember(&sweep->tracker, &tracked, sweep->tracker.started ? idle_ns : 0);
+	if (!(record->traits & TRAIT_COMMUNICATION)) {
+		add_to_cover(sweep, COVER_COMPUTE_OR_COPY, record);
+		if (record->traits & TRAIT_KERNEL)
+			add_to_cover(sweep, COVER_COMPUTE, record);
 	}
-	metrics[STEP_COMPUTE] = covered_ns[COVER_COMPUTE];
-	metrics[STEP_EXPOSED_COPY] = covered_ns[COVER_COMPUTE_OR_COPY] - covered_ns[COVER_COMPUTE];
+	if (record->traits & TRAIT_KERNEL) {
+		sweep->totals.kernels++;
+		sweep->totals.kernel_ns += record->end_ns - record->start_ns;
+	}
+	sweep->next++;
+}
+
+static inline bool computes(const struct timeline_record *record)
+{
+	return (record->traits & (TRAIT_KERNEL | TRAIT_COMMUNICATION)) == TRAIT_KERNEL;
+}
+
+/*
+ * Takes the plain run that comes next, if there is one, but no record from `end` on. A computing
+ * kernel must be the last to have ended, so that all covers are alike in the run.
+ */
+IDLE_RULE void take_plain_run(struct sweep *sweep, size_t end, const uint64_t *launched_ns)
+{
+	const struct timeline_record *records = sweep->timeline->records;
+	const uint64_t sync_ns = next_sync_ns(sweep);
+	const uint64_t from_ns = sweep->tracker.busy_until_ns;
+	struct idle_tracker tracker = sweep->tracker;
+	uint64_t idle_ns = 0;
+	uint64_t launch_ns = 0;
+	size_t i = sweep->next;
+	for (; i < end && computes(&records[i]) && tracker.busy_until_ns < sync_ns; i++) {
+		struct idle_record record = tracked_record(&records[i]);
+		/* This wraps around for a kernel that overlaps the one before. */
+		uint64_t length_ns = record.start_ns - tracker.busy_until_ns;
+		if (!idle_is_plain(&tracker, length_ns))
+			break;
+		struct idle_host host = {.launched_ns = launched_ns ? launched_ns[i] : 0};
+		bool is_launch = !idle_was_queued(&tracker, &record, &host) &
+				 idle_is_short_launch(&tracker, &host, length_ns);
+		idle_ns += length_ns;
+		launch_ns += length_ns & -(uint64_t)is_launch;
+		idle_remember(&tracker, &record, length_ns);
+	}
+	struct totals *totals = &sweep->totals;
+	totals->idle_ns[IDLE_LAUNCH] += launch_ns;
+	totals->idle_ns[IDLE_UNEXPLAINED] += idle_ns - launch_ns;
+	totals->kernels += i - sweep->next;
+	totals->kernel_ns += tracker.busy_until_ns - from_ns - idle_ns;
+	for (int cover = 0; cover < COVER_COUNT; cover++) {
+		totals->uncovered_ns[cover] += idle_ns;
+		sweep->until_ns[cover] = tracker.busy_until_ns;
+	}
+	sweep->tracker = tracker;
+	sweep->next = i;
+}
+
+/* Returns the totals of all time before time_ns, which must not fall from call to call. */
+static struct totals totals_until(struct sweep *sweep, uint64_t time_ns)
+{
+	const struct timeline *timeline = sweep->timeline;
+	for (size_t end = timeline_find(timeline, time_ns); sweep->next < end;) {
+		take_record(sweep);
+		if (sweep->until_ns[COVER_COMPUTE] != sweep->tracker.busy_until_ns)
+			continue;
+		if (timeline->launched_ns)
+			take_plain_run(sweep, end, timeline->launched_ns);
+		else
+			take_plain_run(sweep, end, NULL);
+	}
+	struct totals totals = sweep->totals;
+	for (int cover = 0; cover < COVER_COUNT; cover++)
+		totals.uncovered_ns[cover] += time_from_to_ns(sweep->until_ns[cover], time_ns);
+	totals.idle_ns[next_cause(sweep)] += time_from_to_ns(sweep->tracker.busy_until_ns, time_ns);
+	return totals;
+}
+
+static void measure_step(const struct totals *from, const struct totals *until, struct step *step)
+{
+	uint64_t *metrics = step->metrics;
+	for (int cause = 0; cause < IDLE_CAUSE_COUNT; cause++) {
+		uint64_t idle_ns = until->idle_ns[cause] - from->idle_ns[cause];
+		metrics[steps_metric_of_cause(cause)] = idle_ns;
+		metrics[STEP_IDLE] += idle_ns;
+	}
+	uint64_t uncovered_ns[COVER_COUNT];
+	for (int cover = 0; cover < COVER_COUNT; cover++)
+		uncovered_ns[cover] = until->uncovered_ns[cover] - from->uncovered_ns[cover];
+	metrics[STEP_COMPUTE] =
+		step->span.until_ns - step->span.from_ns - uncovered_ns[COVER_COMPUTE];
+	metrics[STEP_EXPOSED_COPY] =
+		uncovered_ns[COVER_COMPUTE] - uncovered_ns[COVER_COMPUTE_OR_COPY];
 	metrics[STEP_EXPOSED_COMMUNICATION] =
-		covered_ns[COVER_ANY] - covered_ns[COVER_COMPUTE_OR_COPY];
-	metrics[STEP_IDLE] = span.until_ns - span.from_ns - covered_ns[COVER_ANY];
-	metrics[STEP_IDLE_UNEXPLAINED] = metrics[STEP_IDLE] - metrics[STEP_IDLE_INPUT] -
-					 metrics[STEP_IDLE_SYNC] - metrics[STEP_IDLE_LAUNCH] -
-					 metrics[STEP_IDLE_STARTUP];
+		uncovered_ns[COVER_COMPUTE_OR_COPY] - metrics[STEP_IDLE];
+	metrics[STEP_KERNELS] = until->kernels - from->kernels;
+	metrics[STEP_KERNEL_TIME] = until->kernel_ns - from->kernel_ns;
 }
 
 void step_parts_measure(const struct timeline *timeline, struct name_set called, struct step *steps,
 			size_t count)
 {
 	struct sweep sweep = {.timeline = timeline, .called = called};
-	if (timeline->count)
-		track_idle(&sweep);
-	for (size_t i = 0; i < count; i++)
-		measure_step(&sweep, &steps[i]);
+	struct totals until = {0};
+	for (size_t i = 0; i < count; i++) {
+		struct time_span span = steps[i].span;
+		bool follows = i > 0 && span.from_ns == steps[i - 1].span.until_ns;
+		struct totals from = follows ? until : totals_until(&sweep, span.from_ns);
+		until = totals_until(&sweep, span.until_ns);
+		measure_step(&from, &until, &steps[i]);
+	}
 }

@@ -1,4 +1,4 @@
-/* Reads what names say of their records, and sorts a timeline. */
+/* Reads what names say of their records, and sorts and searches a timeline's lists. */
 #include "daemon/steps/timeline.h"
 
 #include <errno.h>
@@ -37,12 +37,13 @@ static unsigned traits_of_kernel(const char *text, const char *class_patterns)
 struct timeline_name timeline_name_of(Kprof__Kind kind, const char *text, uint64_t hash,
 				      const char *class_patterns)
 {
-	struct timeline_name name = {.hash = hash, .activity = idle_activity_of(kind, text)};
-	if (name.activity == IDLE_ACTIVITY_KERNEL)
+	struct timeline_name name = {.hash = hash};
+	enum idle_activity activity = idle_activity_of(kind, text);
+	if (activity == IDLE_ACTIVITY_KERNEL)
 		name.traits = traits_of_kernel(text, class_patterns);
-	else if (name.activity == IDLE_ACTIVITY_COPY_FROM_HOST)
+	else if (activity == IDLE_ACTIVITY_COPY_FROM_HOST)
 		name.traits = TRAIT_FROM_HOST;
-	else if (name.activity == IDLE_ACTIVITY_COPY_TO_HOST)
+	else if (activity == IDLE_ACTIVITY_COPY_TO_HOST)
 		name.traits = TRAIT_TO_HOST;
 	return name;
 }
@@ -57,82 +58,6 @@ int mark_kind_of_range(const char *name)
 	if (starts_with(name, "ProfilerStep#"))
 		return MARK_PROFILER;
 	return starts_with(name, "Optimizer.step") ? MARK_OPTIMIZER : -1;
-}
-
-static bool breaks_tie(const struct timeline *timeline, const struct timeline_record *a,
-		       const struct timeline_record *b)
-{
-	const uint64_t left[] = {a->correlation, a->end_ns, a->stream,
-				 timeline->names[a->name].hash, a->bytes};
-	const uint64_t right[] = {b->correlation, b->end_ns, b->stream,
-				  timeline->names[b->name].hash, b->bytes};
-	for (size_t i = 0; i < ARRAY_LENGTH(left); i++)
-		if (left[i] != right[i])
-			return left[i] < right[i];
-	return false;
-}
-
-static inline bool comes_before(const struct timeline *timeline, const struct timeline_record *a,
-				const struct timeline_record *b)
-{
-	return a->start_ns != b->start_ns ? a->start_ns < b->start_ns : breaks_tie(timeline, a, b);
-}
-
-/* Returns the end of the sorted run that begins at `from`. */
-static size_t end_of_run(const struct timeline *timeline, size_t from)
-{
-	const struct timeline_record *records = timeline->records;
-	size_t end = from + 1;
-	while (end < timeline->count && !comes_before(timeline, &records[end], &records[end - 1]))
-		end++;
-	return end;
-}
-
-struct spare_records {
-	struct timeline_record *items;
-	size_t capacity;
-};
-
-/* Merges two neighbouring runs. Only the records where they overlap are moved. */
-static int merge_runs(struct timeline *timeline, size_t from, size_t middle, size_t end,
-		      struct spare_records *spare)
-{
-	struct timeline_record *records = timeline->records;
-	size_t out = middle;
-	while (out > from && comes_before(timeline, &records[middle], &records[out - 1]))
-		out--;
-	size_t count = middle - out;
-	if (count == 0)
-		return 0;
-	if (ARRAY_RESERVE(spare->items, spare->capacity, count) < 0)
-		return -ENOMEM;
-	memcpy(spare->items, &records[out], count * sizeof(*records));
-	for (size_t left = 0, right = middle; left < count; out++) {
-		if (right < end && comes_before(timeline, &records[right], &spare->items[left]))
-			records[out] = records[right++];
-		else
-			records[out] = spare->items[left++];
-	}
-	return 0;
-}
-
-/* Records arrive nearly sorted, so this merges the runs that they have, as in a binary counter. */
-int timeline_sort(struct timeline *timeline)
-{
-	struct spare_records spare = {0};
-	size_t starts[64];
-	size_t depth = 0;
-	int rc = 0;
-	for (size_t end = 0, runs = 1; rc == 0 && end < timeline->count; runs++) {
-		starts[depth++] = end;
-		end = end_of_run(timeline, end);
-		size_t merges = end == timeline->count ? depth - 1 : (size_t)__builtin_ctzl(runs);
-		for (; rc == 0 && merges > 0 && depth > 1; merges--, depth--)
-			rc = merge_runs(timeline, starts[depth - 2], starts[depth - 1], end,
-					&spare);
-	}
-	free(spare.items);
-	return rc;
 }
 
 /* Marks and spans both begin with the time that they are sorted by. */
@@ -170,12 +95,12 @@ void timeline_sort_notes(struct timeline *timeline)
 	settle_spans(&timeline->in_sync);
 }
 
-size_t timeline_find(const struct timeline *timeline, uint64_t time_ns)
+size_t timeline_records_find(const struct timeline_record *records, size_t count, uint64_t time_ns)
 {
 	size_t low = 0;
-	for (size_t high = timeline->count; low < high;) {
+	for (size_t high = count; low < high;) {
 		size_t middle = low + (high - low) / 2;
-		if (timeline->records[middle].start_ns < time_ns)
+		if (records[middle].start_ns < time_ns)
 			low = middle + 1;
 		else
 			high = middle;
@@ -185,8 +110,7 @@ size_t timeline_find(const struct timeline *timeline, uint64_t time_ns)
 
 void timeline_release(struct timeline *timeline)
 {
-	free(timeline->names);
-	free(timeline->records);
+	free(timeline->launched_ns);
 	free(timeline->marks);
 	free(timeline->gaps.items);
 	free(timeline->lossy.items);

@@ -35,7 +35,6 @@ struct timeline_name {
 	/* This is the hash of the text, so it does not depend on the order of arrival. */
 	uint64_t hash;
 	unsigned traits;
-	enum idle_activity activity;
 };
 
 /* Returns what the finder needs to know of a kernel, copy or memset with this demangled name. */
@@ -49,13 +48,14 @@ struct timeline_record {
 	/* Each of these two is VALUE_UNKNOWN if the record has none. */
 	uint64_t correlation;
 	uint64_t bytes;
-	/* Its launch call returned at this time, which is 0 if not known. */
-	uint64_t launched_ns;
 	uint32_t stream;
 	/* This is an index into the timeline's names. */
-	uint32_t name : 31;
-	uint32_t in_graph : 1;
+	uint32_t name : 24;
+	/* These are the traits of that name, and TRAIT_GRAPH if a graph launched the record. */
+	uint32_t traits : 8;
 };
+
+#define TIMELINE_MAX_NAMES (1U << 24)
 
 /* The kinds of marks. Where a program has several, the first of them counts. */
 enum mark_kind {
@@ -79,7 +79,7 @@ struct mark {
 	uint64_t optimizer;
 };
 
-/* It owns its arrays. All zeros is an empty one. */
+/* It borrows its names and records, and owns its other arrays. All zeros is an empty one. */
 struct timeline {
 	/* It has every record that starts in this span, and those that were running as it began. */
 	struct time_span span;
@@ -90,14 +90,17 @@ struct timeline {
 	/* The process has ended, so no later record will come. */
 	bool ended;
 
-	struct timeline_name *names;
+	/* Some of the names may have no record. */
+	const struct timeline_name *names;
 	size_t name_count;
-	size_t name_capacity;
-	/* After timeline_sort, these are in the order of their starts. */
-	struct timeline_record *records;
+	/* These are in the order of record_list_sort. */
+	const struct timeline_record *records;
 	size_t count;
-	size_t capacity;
-	bool has_launches;
+	/*
+	 * This has the time at which each record's launch call returned, or 0 if that is not known.
+	 * It is NULL if none is known.
+	 */
+	uint64_t *launched_ns;
 
 	/* After timeline_sort_notes, these and the lists of spans are sorted by time. */
 	struct mark *marks;
@@ -112,15 +115,16 @@ struct timeline {
 	struct time_spans in_sync;
 };
 
-/*
- * Sorts the records by start. Ties are broken by content, so the order of arrival does not matter.
- * Returns 0 or -ENOMEM.
- */
-int timeline_sort(struct timeline *timeline);
 /* Sorts the marks and the lists of spans. */
 void timeline_sort_notes(struct timeline *timeline);
-/* Returns the index of the first record that starts at time_ns or later, or the count. */
-size_t timeline_find(const struct timeline *timeline, uint64_t time_ns);
+/* Returns the index of the first sorted record that starts at time_ns or later, or the count. */
+size_t timeline_records_find(const struct timeline_record *records, size_t count, uint64_t time_ns);
+
+static inline size_t timeline_find(const struct timeline *timeline, uint64_t time_ns)
+{
+	return timeline_records_find(timeline->records, timeline->count, time_ns);
+}
+
 void timeline_release(struct timeline *timeline);
 
 /* Appends a span, which must not end before it begins. Returns 0 or -ENOMEM. */

@@ -198,8 +198,8 @@ static void copy_last_ids(struct salvage *salvage)
 /* mend.c fills these tables again from the others. */
 static bool is_derived(const char *table)
 {
-	static const char *const derived[] = {"store_id_copy", "long_blocks", "user_bytes",
-					      "user_searches", "source_counts"};
+	static const char *const derived[] = {"store_id_copy", "long_blocks",   "user_bytes",
+					      "user_searches", "source_counts", "host_blocks"};
 	for (size_t i = 0; i < ARRAY_LENGTH(derived); i++)
 		if (strcmp(table, derived[i]) == 0)
 			return true;

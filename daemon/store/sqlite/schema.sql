@@ -514,4 +514,33 @@ END;
 -- written more often than statistics are; fold/fold.c explains why.
 ALTER TABLE meta ADD COLUMN busy_block INTEGER NOT NULL DEFAULT 0;
 
+-- These are the blocks of ranges, launch calls and synchronising calls by source and time, for the
+-- search for steps. An index on blocks would take long to build in a large file. Sources up to
+-- unlisted_source may have blocks that are not listed.
+CREATE TABLE host_blocks (
+    source INTEGER,
+    last_ns INTEGER,
+    block INTEGER,
+    first_ns INTEGER NOT NULL,
+    family INTEGER NOT NULL,
+    PRIMARY KEY (source, last_ns, block)
+) WITHOUT ROWID;
+ALTER TABLE meta ADD COLUMN unlisted_source INTEGER NOT NULL DEFAULT 0;
+UPDATE meta SET unlisted_source = coalesce((SELECT max(id) FROM sources), 0);
+CREATE TRIGGER host_block_added AFTER INSERT ON blocks WHEN new.family IN (1, 2, 4) BEGIN
+    INSERT OR IGNORE INTO host_blocks
+    VALUES (new.source, new.last_ns, new.id, new.first_ns, new.family);
+END;
+CREATE TRIGGER host_block_deleted AFTER DELETE ON blocks WHEN old.family IN (1, 2, 4) BEGIN
+    DELETE FROM host_blocks WHERE source = old.source AND last_ns = old.last_ns AND block = old.id;
+END;
+
+-- No block of the source's GPU records is longer than this, from its first start to its last end.
+-- It is NULL until the track is first searched.
+ALTER TABLE step_tracks ADD COLUMN longest_block_ns INTEGER;
+CREATE TRIGGER gpu_block_added AFTER INSERT ON blocks WHEN new.family = 0 BEGIN
+    UPDATE step_tracks SET longest_block_ns = new.end_ns - new.first_ns
+    WHERE source = new.source AND longest_block_ns < new.end_ns - new.first_ns;
+END;
+
 PRAGMA user_version = 3;

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/store/busy/busy.h"
-#include "daemon/store/write/internal.h"
+#include "daemon/store/steps/cpu_clock.h"
 
 /* The marks of this many batches wait for their records. It matters only if those never come. */
 #define MAX_WAITING_BATCHES 4096
@@ -73,15 +73,21 @@ static void note_marks(struct store *store, int64_t source, const Kprof__Batch *
 	       DB_INT(source));
 }
 
+static void note_goodbye(struct db *db, int64_t source)
+{
+	DB_RUN(db, "UPDATE step_tracks SET pending = 1 WHERE source = ?", DB_INT(source));
+	if (!db_changes(db))
+		DB_RUN(db, "DELETE FROM step_marks WHERE source = ?", DB_INT(source));
+}
+
 void steps_note_batch(struct store *store, int64_t source, bool imported, const struct batch *batch)
 {
+	uint64_t mark_ns = steps_start_clock(store);
 	if (batch->block.records.count && block_family(&batch->block) == FAMILY_GPU)
 		note_records(store, source, imported, &batch->block);
 	if (batch->notes->n_step_marks)
 		note_marks(store, source, batch->notes);
-	if (!batch->notes->goodbye)
-		return;
-	DB_RUN(&store->db, "UPDATE step_tracks SET pending = 1 WHERE source = ?", DB_INT(source));
-	if (!db_changes(&store->db))
-		DB_RUN(&store->db, "DELETE FROM step_marks WHERE source = ?", DB_INT(source));
+	if (batch->notes->goodbye)
+		note_goodbye(&store->db, source);
+	steps_stop_clock(store, mark_ns);
 }

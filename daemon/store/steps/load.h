@@ -2,21 +2,8 @@
 #pragma once
 
 #include "daemon/steps/finder.h"
-#include "daemon/store/write/internal.h"
-
-#define RECENT_BLOCK_COUNT 4
-
-/*
- * Holds the blocks that were decoded last, since a slow source's block spans many timelines. It is
- * valid only while no block is rewritten. A struct of zeros is empty.
- */
-struct recent_blocks {
-	int64_t ids[RECENT_BLOCK_COUNT];
-	struct block blocks[RECENT_BLOCK_COUNT];
-	size_t next;
-};
-
-void recent_blocks_release(struct recent_blocks *recent);
+#include "daemon/steps/record_list.h"
+#include "daemon/store/steps/name_meanings.h"
 
 /* A track is one device of one source. */
 struct step_track {
@@ -25,15 +12,50 @@ struct step_track {
 	uint64_t device;
 	/* None of its records starts after this time. */
 	uint64_t newest_ns;
+	/* No block of the source's GPU records is longer than this, from first start to last end.
+	 */
+	uint64_t longest_block_ns;
 	struct finder finder;
 };
 
 /*
- * Sets the span of an empty timeline, and reads and sorts its GPU records. Returns false if the
- * track has none from the finder's time on. The caller releases the timeline either way.
+ * Holds the records that were read for a track's last timeline, and the rest of their blocks, which
+ * its next timeline begins with. All zeros is an empty one.
  */
-bool steps_load_gpu(struct store *store, struct recent_blocks *recent,
-		    const struct step_track *track, struct timeline *timeline);
+struct gpu_reader {
+	/* The records are of this track, from this time on. No source has the id 0. */
+	int64_t source;
+	uint64_t device;
+	uint64_t from_ns;
+	struct record_list list;
+	/* This table gives the place in the list of each name's id. */
+	struct listed_name *names;
+	/* Blocks are read in the order of their first starts and ids, and this one was the last. */
+	uint64_t block_first_ns;
+	int64_t block;
+	/* This is a column of unknown values, which stands in for any that a block lacks. */
+	uint64_t *unknown;
+};
+
+/* Forgets the records, and keeps their memory. Call it before the track's blocks may change. */
+void gpu_reader_forget(struct gpu_reader *reader);
+void gpu_reader_release(struct gpu_reader *reader);
+
+/* What the store keeps from one search to the next. It only saves time, so it can go at any time.
+ */
+struct step_memory {
+	struct name_meanings names;
+	struct gpu_reader reader;
+	/* A timeline was last read at this time, by the store's clock. */
+	uint64_t used_ns;
+};
+
+/*
+ * Sets the span of an empty timeline, and its GPU records, which it borrows from store->steps.
+ * Returns false if the track has none from the finder's time on. The caller releases the timeline
+ * either way.
+ */
+bool steps_load_gpu(struct store *store, const struct step_track *track, struct timeline *timeline);
 /* Adds what the host did meanwhile, and where records are missing. */
 void steps_load_host(struct store *store, const struct step_track *track,
 		     struct timeline *timeline);

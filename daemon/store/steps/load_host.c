@@ -1,44 +1,25 @@
 /* Adds marks, launch calls, the host's waits, gaps and losses to a timeline. */
 #include <errno.h>
-#include <string.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "daemon/store/sqlite/rows.h"
+#include "daemon/store/steps/launch_times.h"
 #include "daemon/store/steps/load.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
-#include "proto/util/hash.h"
 
 /* This bounds the marks of a timeline, and each of its lists of spans. */
 #define MAX_NOTES (1U << 17)
 /* A range that ends in a timeline may have begun this long before it. */
 #define LONGEST_RANGE_NS (5 * SECOND_NS)
-
-enum role {
-	ROLE_NONE,
-	ROLE_MARK,
-	ROLE_LOADER,
-	ROLE_SYNC,
-};
-
-struct host_name {
-	enum role role;
-	struct mark mark;
-};
-
-struct launch {
-	uint64_t correlation;
-	/* This is 0 in an unused slot, and 1 until the call is found. */
-	uint64_t end_ns;
-};
+#define WANTED_PARTS (CODEC_TIMES | COLUMN_BIT(COLUMN_CORRELATION))
 
 struct host_loader {
 	struct store *store;
 	struct timeline *timeline;
 	struct time_span span;
-	/* This hash table has the correlation ids of the timeline. Its size is a power of two. */
-	struct launch *launches;
-	size_t slots;
+	struct launch_matcher launches;
 };
 
 static int add_span(struct time_spans *spans, uint64_t from_ns, uint64_t until_ns)
@@ -60,35 +41,16 @@ static int add_mark(struct host_loader *loader, struct mark mark)
 	return 0;
 }
 
-static struct host_name describe(struct db *db, const struct block_name *name)
-{
-	struct host_name described = {.role = ROLE_NONE};
-	sqlite3_stmt *query =
-		DB_QUERY(db, "SELECT name, hash FROM names WHERE id = ?", DB_INT(name->id));
-	const char *text = db_row(db, query) ? db_text(db, query, 0) : NULL;
-	int kind = text && name->kind == KPROF__KIND__KIND_RANGE ? mark_kind_of_range(text) : -1;
-	if (kind >= 0) {
-		described.role = ROLE_MARK;
-		described.mark.kind = kind;
-		described.mark.optimizer = kind == MARK_OPTIMIZER ? db_unsigned(query, 1) : 0;
-	} else if (text && name->kind == KPROF__KIND__KIND_RANGE && idle_range_is_loader(text)) {
-		described.role = ROLE_LOADER;
-	} else if (name->kind == KPROF__KIND__KIND_SYNC) {
-		described.role = ROLE_SYNC;
-	}
-	sqlite3_reset(query);
-	return described;
-}
-
-static int add_by_role(struct host_loader *loader, const struct host_name *name,
+static int add_by_role(struct host_loader *loader, const struct name_meaning *name,
 		       struct time_span span)
 {
-	struct mark mark = name->mark;
+	struct mark mark = {.kind = name->mark};
 	if (span.until_ns < loader->span.from_ns || span.from_ns >= loader->span.until_ns)
 		return 0;
 	switch (name->role) {
 	case ROLE_MARK:
 		mark.time_ns = mark.kind == MARK_PROFILER ? span.from_ns : span.until_ns;
+		mark.optimizer = mark.kind == MARK_OPTIMIZER ? name->name.hash : 0;
 		return add_mark(loader, mark);
 	case ROLE_LOADER:
 		return add_span(&loader->timeline->in_loader, span.from_ns, span.until_ns);
@@ -100,117 +62,114 @@ static int add_by_role(struct host_loader *loader, const struct host_name *name,
 	return 0;
 }
 
+static struct name_meaning meaning_of(struct store *store, const struct block_name *name)
+{
+	return name_meanings_get(&store->steps->names, store, name);
+}
+
 static int add_roles(struct host_loader *loader, const struct block *block)
 {
 	const struct records *records = &block->records;
-	struct host_name *names = calloc(block->name_count + 1, sizeof(*names));
+	struct name_meaning *names = calloc(block->name_count + 1, sizeof(*names));
 	if (!names)
 		return -ENOMEM;
-	bool has_role = false;
-	for (size_t i = 0; i < block->name_count; i++) {
-		names[i] = describe(&loader->store->db, &block->names[i]);
-		has_role |= names[i].role != ROLE_NONE;
-	}
+	for (size_t i = 0; i < block->name_count; i++)
+		names[i] = meaning_of(loader->store, &block->names[i]);
+	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
 	int rc = 0;
-	for (size_t row = 0; has_role && rc == 0 && row < records->count; row++) {
+	for (size_t row = 0; rc == 0 && row < records->count; row++) {
+		const struct name_meaning *name = &names[block->shapes[shapes[row]].name];
+		if (name->role == ROLE_NONE)
+			continue;
 		struct extent extent = extent_of_row(records, row);
-		rc = add_by_role(loader,
-				 &names[block->shapes[records->columns[COLUMN_SHAPE][row]].name],
-				 (struct time_span){extent.first_ns, extent.end_ns});
+		rc = add_by_role(loader, name, (struct time_span){extent.first_ns, extent.end_ns});
 	}
 	free(names);
 	return rc;
 }
 
-static struct launch *find_launch(const struct host_loader *loader, uint64_t correlation)
+static int read_parts(struct store *store, int64_t id, unsigned wanted, struct block *block)
 {
-	size_t slot = XXH3_64bits(&correlation, sizeof(correlation)) & (loader->slots - 1);
-	while (loader->launches[slot].end_ns && loader->launches[slot].correlation != correlation)
-		slot = (slot + 1) & (loader->slots - 1);
-	return &loader->launches[slot];
+	store->codec.unwanted_columns = ~wanted;
+	int rc = rows_read_block(&store->db, &store->codec, id, block);
+	store->codec.unwanted_columns = 0;
+	return rc;
 }
 
-static int list_correlations(struct host_loader *loader)
+/* Returns 1 if any of a block's names has a role, 0 if none has, or the error of reading it. */
+static int has_roles(struct store *store, int64_t id)
 {
-	const struct timeline *timeline = loader->timeline;
-	for (loader->slots = 2; loader->slots * 3 <= timeline->count * 4;)
-		loader->slots *= 2;
-	loader->launches = calloc(loader->slots, sizeof(*loader->launches));
-	if (!loader->launches)
-		return -ENOMEM;
-	for (size_t i = 0; i < timeline->count; i++) {
-		uint64_t correlation = timeline->records[i].correlation;
-		if (correlation != VALUE_UNKNOWN)
-			*find_launch(loader, correlation) = (struct launch){correlation, 1};
-	}
-	return 0;
+	struct block block;
+	int rc = read_parts(store, id, 0, &block);
+	for (size_t i = 0; rc == 0 && i < block.name_count; i++)
+		rc = meaning_of(store, &block.names[i]).role != ROLE_NONE;
+	block_release(&block);
+	return rc;
 }
 
-static int add_launches(struct host_loader *loader, const struct records *records)
+/* Returns 0 or a negative errno, which is -EBADMSG for a damaged block. */
+static int read_host_block(struct host_loader *loader, int64_t id, enum family family)
 {
-	if (!loader->launches && list_correlations(loader) < 0)
-		return -ENOMEM;
-	for (size_t row = 0; row < records->count; row++) {
-		struct extent extent = extent_of_row(records, row);
-		if (extent.first_ns < loader->span.from_ns ||
-		    extent.first_ns >= loader->span.until_ns)
-			continue;
-		struct launch *launch =
-			find_launch(loader, records_value(records, COLUMN_CORRELATION, row));
-		if (launch->end_ns)
-			launch->end_ns = MAX(launch->end_ns, extent.end_ns);
-	}
-	return 0;
+	int rc = family == FAMILY_RANGE ? has_roles(loader->store, id) : 1;
+	if (rc <= 0)
+		return rc;
+	struct block block;
+	rc = read_parts(loader->store, id, WANTED_PARTS, &block);
+	if (rc == 0 && family == FAMILY_LAUNCH)
+		rc = launch_matcher_add(&loader->launches, &block.records, loader->span);
+	else if (rc == 0)
+		rc = add_roles(loader, &block);
+	block_release(&block);
+	return rc;
 }
 
-static void set_launch_times(const struct host_loader *loader)
+/* Returns a query for the blocks with a record that starts in the span, or NULL if there is none.
+ */
+static sqlite3_stmt *list_host_blocks(struct db *db, int64_t source, struct time_span span)
 {
-	struct timeline *timeline = loader->timeline;
-	for (size_t i = 0; loader->launches && i < timeline->count; i++) {
-		struct timeline_record *record = &timeline->records[i];
-		uint64_t end_ns = find_launch(loader, record->correlation)->end_ns;
-		if (end_ns > 1) {
-			record->launched_ns = end_ns;
-			timeline->has_launches = true;
-		}
-	}
+#define AND_LONG_BLOCKS                                                                              \
+	" UNION SELECT id, first_ns, b.last_ns, family FROM long_blocks AS l CROSS JOIN blocks AS b" \
+	" ON b.id = l.block WHERE l.last_ns >= ?2 AND first_ns < ?3 AND source = ?1"                 \
+	" AND family IN (?4, ?5, ?6)"
+	const struct db_argument *arguments =
+		DB_ARGUMENTS(DB_INT(source), DB_INT(span.from_ns), DB_INT(span.until_ns),
+			     DB_INT(FAMILY_RANGE), DB_INT(FAMILY_LAUNCH), DB_INT(FAMILY_SYNC));
+	if (!db_value(db, db_query(db,
+				   "SELECT 1 FROM blocks WHERE source = ?1"
+				   " AND family IN (?4, ?5, ?6)",
+				   arguments)))
+		return NULL;
+	if (source > DB_VALUE(db, "SELECT unlisted_source FROM meta"))
+		return db_query(
+			db,
+			"SELECT block, first_ns, last_ns, family FROM host_blocks"
+			" WHERE source = ?1 AND last_ns >= ?2 AND first_ns < ?3"
+			" AND last_ns < ?3 + (SELECT longest_block_ns FROM meta)" AND_LONG_BLOCKS,
+			arguments);
+	/* This passes over the blocks that all other sources have in that time. */
+	return db_query(
+		db,
+		"SELECT id, first_ns, last_ns, family FROM blocks INDEXED BY blocks_by_time"
+		" WHERE first_ns >= ?2 - (SELECT longest_block_ns FROM meta) AND first_ns < ?3"
+		" AND last_ns >= ?2 AND source = ?1 AND family IN (?4, ?5, ?6)" AND_LONG_BLOCKS,
+		arguments);
 }
 
 static void read_host_blocks(struct host_loader *loader, int64_t source)
 {
-	struct store *store = loader->store;
-	struct db *db = &store->db;
-	/* The search by time passes over the blocks of all other sources, so it is worth sparing.
-	 */
-	if (!DB_VALUE(
-		    db,
-		    "SELECT EXISTS (SELECT 1 FROM blocks WHERE source = ? AND family IN (?, ?, ?))",
-		    DB_INT(source), DB_INT(FAMILY_RANGE), DB_INT(FAMILY_LAUNCH),
-		    DB_INT(FAMILY_SYNC)))
-		return;
-	sqlite3_stmt *query = DB_QUERY(
-		db,
-		"SELECT id, first_ns, last_ns FROM blocks INDEXED BY blocks_by_time"
-		" WHERE first_ns >= ?2 - (SELECT longest_block_ns FROM meta) AND first_ns < ?3"
-		" AND last_ns >= ?2 AND source = ?1 AND family IN (?4, ?5, ?6)"
-		" UNION SELECT id, first_ns, b.last_ns FROM long_blocks AS l CROSS JOIN blocks AS b"
-		" ON b.id = l.block WHERE l.last_ns >= ?2 AND first_ns < ?3 AND source = ?1"
-		" AND family IN (?4, ?5, ?6)",
-		DB_INT(source),
-		DB_INT(loader->span.from_ns - MIN(loader->span.from_ns, LONGEST_RANGE_NS)),
-		DB_INT(loader->span.until_ns), DB_INT(FAMILY_RANGE), DB_INT(FAMILY_LAUNCH),
-		DB_INT(FAMILY_SYNC));
-	while (db_row(db, query)) {
-		struct block block;
-		int rc = rows_read_block(db, &store->codec, sqlite3_column_int64(query, 0), &block);
+	struct db *db = &loader->store->db;
+	struct time_span span = loader->span;
+	span.from_ns -= MIN(span.from_ns, LONGEST_RANGE_NS);
+	sqlite3_stmt *query = list_host_blocks(db, source, span);
+	while (query && db_row(db, query)) {
+		struct time_span starts = {db_unsigned(query, 1), db_unsigned(query, 2) + 1};
+		enum family family = sqlite3_column_int(query, 3);
+		if (family == FAMILY_LAUNCH && starts.until_ns <= loader->span.from_ns)
+			continue;
+		int rc = read_host_block(loader, sqlite3_column_int64(query, 0), family);
 		if (rc == -EBADMSG)
-			db_check(db, add_span(&loader->timeline->lossy, db_unsigned(query, 1),
-					      db_unsigned(query, 2) + 1));
-		if (rc == 0)
-			db_check(db, add_roles(loader, &block));
-		if (rc == 0 && block_family(&block) == FAMILY_LAUNCH)
-			db_check(db, add_launches(loader, &block.records));
-		block_release(&block);
+			rc = add_span(&loader->timeline->lossy, starts.from_ns, starts.until_ns);
+		db_check(db, rc);
 	}
 }
 
@@ -260,11 +219,11 @@ void steps_load_host(struct store *store, const struct step_track *track, struct
 {
 	struct host_loader loader = {.store = store,
 				     .timeline = timeline,
+				     .launches.timeline = timeline,
 				     .span = {finder_host_from_ns(&track->finder, timeline->span),
 					      timeline->span.until_ns}};
 	read_host_blocks(&loader, track->source);
-	set_launch_times(&loader);
-	free(loader.launches);
+	launch_matcher_finish(&loader.launches);
 	read_calls_of_kprof_step(&loader, track->source);
 	read_gaps_and_losses(&store->db, track->source, timeline);
 	timeline_sort_notes(timeline);

@@ -2,8 +2,8 @@
  * Runs the finder over the stored blocks of each track, and stores the steps that it finds.
  *
  * A track's row has all that the finder keeps, and is committed with the steps. So a restart loses
- * nothing, and no memory is held between two searches. A timeline is searched once no more of its
- * records can come:
+ * nothing, and what stays in memory between two searches only saves time. A timeline is searched
+ * once no more of its records can come:
  *
  *     until_ns              due_ns                              newest_ns
  *         |--- timeline ------|--------- at least a minute ---------|
@@ -18,16 +18,19 @@
 #include <sys/param.h>
 
 #include "daemon/store/sqlite/rows.h"
+#include "daemon/store/steps/cpu_clock.h"
 #include "daemon/store/steps/load.h"
 #include "proto/util/clock.h"
 
 #define MAX_DELAY_NS MINUTE_NS
 /* An import sends its records in any order, and may be resumed after it was interrupted. */
 #define IMPORT_DELAY_NS HOUR_NS
-/* This bounds how long batches wait behind a search. A timeline costs at least the second number.
- */
-#define RECORDS_PER_TRANSACTION (FINDER_MAX_RECORDS / 2)
-#define RECORDS_PER_TIMELINE 2048
+/* This bounds how long batches wait behind a search. */
+#define RECORDS_PER_TRANSACTION (4 * FINDER_MAX_RECORDS)
+/* Beside its records, a timeline costs as much as this many more. */
+#define RECORDS_PER_TIMELINE 4096
+/* The search's memory is freed after this long without a timeline. */
+#define MEMORY_KEPT_NS MINUTE_NS
 #define MAX_LISTED_TRACKS 64
 #define STEPS_PER_BLOCK 4096
 
@@ -87,13 +90,26 @@ static void store_steps(struct store *store, const struct step_track *track,
 	}
 }
 
+/* Once it is known, a trigger keeps it up to date. */
+static uint64_t find_longest_block_ns(struct db *db, const struct track_key *key)
+{
+	uint64_t longest_ns = (uint64_t)DB_VALUE(
+		db,
+		"SELECT max(end_ns - first_ns) FROM blocks INDEXED BY gpu_blocks_by_end"
+		" WHERE family = 0 AND source = ?",
+		DB_INT(key->source));
+	DB_RUN(db, "UPDATE step_tracks SET longest_block_ns = ? WHERE source = ? AND device = ?",
+	       DB_INT(longest_ns), DB_INT(key->source), DB_INT(key->device));
+	return longest_ns;
+}
+
 static void read_track(struct db *db, const struct track_key *key, struct step_track *track)
 {
 	sqlite3_stmt *query =
 		DB_QUERY(db,
-			 "SELECT until_ns, finder, max(newest_ns, coalesce(end_ns, 0)), gone_ns"
-			 " FROM step_tracks LEFT JOIN busy_tracks USING (source, device)"
-			 " WHERE source = ? AND device = ?",
+			 "SELECT until_ns, finder, max(newest_ns, coalesce(end_ns, 0)), gone_ns,"
+			 " longest_block_ns FROM step_tracks LEFT JOIN busy_tracks"
+			 " USING (source, device) WHERE source = ? AND device = ?",
 			 DB_INT(key->source), DB_INT(key->device));
 	*track = (struct step_track){.source = key->source, .device = key->device};
 	if (!db_row(db, query))
@@ -102,7 +118,11 @@ static void read_track(struct db *db, const struct track_key *key, struct step_t
 	track->newest_ns = db_unsigned(query, 2);
 	if (db_unsigned(query, 3) > track->finder.until_ns)
 		finder_skip_to(&track->finder, db_unsigned(query, 3));
+	bool knows_longest = sqlite3_column_type(query, 4) != SQLITE_NULL;
+	track->longest_block_ns = db_unsigned(query, 4);
 	sqlite3_reset(query);
+	if (!knows_longest)
+		track->longest_block_ns = find_longest_block_ns(db, key);
 }
 
 /* Without `pending`, the track has nothing more to search until new records come. */
@@ -127,14 +147,13 @@ static void write_track(struct store *store, const struct step_track *track, uin
 
 /* Searches the track's next timeline, if that is complete. Adds the cost, in records, to *cost.
  * Returns whether the timeline after it is complete too. */
-static bool search_track(struct store *store, struct recent_blocks *recent,
-			 const struct track_key *key, size_t *cost)
+static bool search_track(struct store *store, const struct track_key *key, size_t *cost)
 {
 	struct db *db = &store->db;
 	struct step_track track;
 	struct timeline timeline = {.ended = key->ended};
 	read_track(db, key, &track);
-	bool pending = steps_load_gpu(store, recent, &track, &timeline);
+	bool pending = steps_load_gpu(store, &track, &timeline);
 	uint64_t due_ns = timeline.span.until_ns;
 	if (pending && (key->settles || due_ns <= key->horizon_ns)) {
 		struct found_steps found = {0};
@@ -196,6 +215,28 @@ static void list_tracks(struct db *db, sqlite3_stmt *query, source_chooser *chos
 	sqlite3_reset(query);
 }
 
+void steps_release_memory(struct store *store)
+{
+	if (!store->steps)
+		return;
+	name_meanings_release(&store->steps->names);
+	gpu_reader_release(&store->steps->reader);
+	free(store->steps);
+	store->steps = NULL;
+}
+
+/* Returns false if there is no memory. */
+static bool prepare_memory(struct store *store)
+{
+	store->steps = store->steps ?: calloc(1, sizeof(*store->steps));
+	if (!store->steps)
+		return false;
+	store->steps->used_ns = store->clock.now_ns;
+	name_meanings_check(&store->steps->names, store);
+	gpu_reader_forget(&store->steps->reader);
+	return true;
+}
+
 /* Searches the tracks of a query in turn. Returns whether its budget ended before they did. */
 static bool search_tracks(struct store *store, const char *sql, const struct db_argument *arguments,
 			  source_chooser *chosen, const void *context)
@@ -203,19 +244,21 @@ static bool search_tracks(struct store *store, const char *sql, const struct db_
 	assert(store_in_transaction(store));
 	struct db *db = &store->db;
 	blocks_close_all(store);
-	struct recent_blocks recent = {0};
+	uint64_t mark_ns = steps_start_clock(store);
 	struct track_list list = {.count = 1};
 	bool spent = false;
 	for (size_t cost = 0; list.count && !spent;) {
 		list_tracks(db, db_query(db, sql, arguments), chosen, context, &list);
+		if (list.count && db_check(db, prepare_memory(store) ? 0 : -ENOMEM) < 0)
+			break;
 		/* A track goes on while it can, so that its blocks are decoded once. */
 		for (size_t i = 0; i < list.count && !spent;) {
 			spent = cost >= RECORDS_PER_TRANSACTION || (cost && store_is_full(store));
-			if (!spent && !search_track(store, &recent, &list.items[i], &cost))
+			if (!spent && !search_track(store, &list.items[i], &cost))
 				i++;
 		}
 	}
-	recent_blocks_release(&recent);
+	steps_stop_clock(store, mark_ns);
 	return spent;
 }
 
@@ -224,11 +267,20 @@ int store_find_steps(struct store *store, struct store_time time)
 	int rc = store_begin(store, time);
 	if (rc < 0)
 		return rc;
+	uint64_t mark_ns = steps_start_clock(store);
 	bool more = search_tracks(
 		store, SELECT_TRACKS " WHERE settles OR horizon_ns >= due_ns ORDER BY searched_ns",
 		DB_ARGUMENTS(TIMES_OF(store)), NULL, NULL);
+	if (store->steps && store->clock.now_ns - store->steps->used_ns > MEMORY_KEPT_NS)
+		steps_release_memory(store);
 	rc = store_commit(store);
+	steps_stop_clock(store, mark_ns);
 	return rc < 0 ? rc : more;
+}
+
+uint64_t store_steps_cpu_ns(const struct store *store)
+{
+	return store->steps_cpu_ns;
 }
 
 int store_settle_steps(struct store *store, source_chooser *chosen, const void *context)

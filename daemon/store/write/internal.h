@@ -40,6 +40,9 @@ struct store {
 	struct open_block *open_blocks;
 	struct fold *fold;
 	struct observation observation;
+	/* This is the search for steps' memory, which may be NULL, and its CPU time so far. */
+	struct step_memory *steps;
+	_Atomic uint64_t steps_cpu_ns;
 	/* The next transaction must apply new limits, and end the connections of a dead daemon. */
 	bool retention_changed;
 	bool connections_stale;
@@ -135,6 +138,7 @@ void steps_note_batch(struct store *store, int64_t source, bool imported,
 		      const struct batch *batch);
 /* Finds the steps that need a block, without waiting for late records. Call it before deleting. */
 void steps_find_in_block(struct store *store, int64_t block);
+void steps_release_memory(struct store *store);
 
 /* Notes what the fleet will never get. Call it before rollups of the period are deleted. */
 void outbox_note_deletion(struct store *store, int64_t period, bool hourly);

@@ -126,6 +126,7 @@ void store_free(struct store *store)
 	if (store->file->gate->damage_seen)
 		store_detach(store);
 	db_close(&store->db);
+	steps_release_memory(store);
 	codec_release(&store->codec);
 	buffer_release(&store->encoded);
 	free(store);

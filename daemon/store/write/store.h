@@ -112,6 +112,8 @@ int store_apply_retention(struct store *store, struct store_time time);
  * own. Returns 1 if more are left. With nothing to do, it does not write.
  */
 int store_find_steps(struct store *store, struct store_time time);
+/* Returns the CPU time that finding steps has taken so far. Any thread may call it. */
+uint64_t store_steps_cpu_ns(const struct store *store);
 /*
  * Has the steps of the chosen programs found without waiting for late records. If `chosen` is NULL,
  * those are the programs that are not connected. It needs a transaction.

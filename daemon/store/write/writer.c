@@ -497,6 +497,7 @@ struct writer_state writer_state(struct writer *writer)
 	struct writer_state state = {.max_disk_bytes = writer->retention.max_disk_bytes,
 				     .failure = writer->failure};
 	uint64_t since_ns = writer->taken_since_ns ?: writer->queued_since_ns;
+	state.steps_cpu_ns = store_steps_cpu_ns(writer->store);
 	state.wait_ns = since_ns ? clock_steady_ns() - since_ns + 1 : 0;
 	pthread_mutex_unlock(&writer->lock);
 	return state;

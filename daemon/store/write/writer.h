@@ -62,6 +62,8 @@ struct writer_state {
 	struct failure failure;
 	/* The oldest job that is not committed has waited this long. It is 0 if there is none. */
 	uint64_t wait_ns;
+	/* Finding steps and their idle causes has taken this much CPU time. */
+	uint64_t steps_cpu_ns;
 };
 
 struct writer_state writer_state(struct writer *writer);

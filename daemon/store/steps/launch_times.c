@@ -1,0 +1,93 @@
+/*
+ * Looks records up by their ids in a hash table. Both calls and records come roughly in the order
+ * of their ids, so the hash keeps neighbouring ids side by side: the table is then walked from one
+ * end to the other, and ids that are less than its size apart rarely collide.
+ */
+#include "daemon/store/steps/launch_times.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* Calls that launch nothing have ids too, so the table has room for several ids for each record. */
+#define SLOTS_PER_RECORD 4
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+/* Returns the slot that has the id, or else the unused one where it belongs. */
+static inline uint32_t *find_slot(const struct launch_matcher *matcher, uint64_t id)
+{
+	const struct timeline_record *records = matcher->timeline->records;
+	const unsigned bits = matcher->slot_bits;
+	const size_t mask = ((size_t)1 << bits) - 1;
+	size_t slot = (id + ((id >> bits) * GOLDEN_RATIO >> 32)) & mask;
+	while (matcher->slots[slot] && records[matcher->slots[slot] - 1].correlation != id)
+		slot = (slot + (id * GOLDEN_RATIO >> 32 | 1)) & mask;
+	return &matcher->slots[slot];
+}
+
+static int list_ids(struct launch_matcher *matcher)
+{
+	struct timeline *timeline = matcher->timeline;
+	while ((size_t)1 << matcher->slot_bits < timeline->count * SLOTS_PER_RECORD)
+		matcher->slot_bits++;
+	timeline->launched_ns = calloc(timeline->count + 1, sizeof(*timeline->launched_ns));
+	if (timeline->launched_ns)
+		matcher->slots = calloc((size_t)1 << matcher->slot_bits, sizeof(*matcher->slots));
+	if (!matcher->slots)
+		return -ENOMEM;
+	struct launch_matcher local = *matcher;
+	for (size_t i = 0, count = timeline->count; i < count; i++) {
+		uint64_t id = timeline->records[i].correlation;
+		if (id == VALUE_UNKNOWN)
+			continue;
+		uint32_t *slot = find_slot(&local, id);
+		if (*slot)
+			matcher->ids_repeat = true;
+		else
+			*slot = (uint32_t)i + 1;
+	}
+	return 0;
+}
+
+int launch_matcher_add(struct launch_matcher *matcher, const struct records *calls,
+		       struct time_span span)
+{
+	const uint64_t *ids = calls->columns[COLUMN_CORRELATION];
+	if (!ids)
+		return 0;
+	if (!matcher->slots && list_ids(matcher) < 0)
+		return -ENOMEM;
+	const uint64_t *starts_ns = calls->columns[COLUMN_START];
+	const uint64_t *durations_ns = calls->columns[COLUMN_DURATION];
+	uint64_t *launched_ns = matcher->timeline->launched_ns;
+	struct launch_matcher local = *matcher;
+	for (size_t row = 0, count = calls->count; row < count; row++) {
+		if (starts_ns[row] < span.from_ns || starts_ns[row] >= span.until_ns)
+			continue;
+		uint32_t found = *find_slot(&local, ids[row]);
+		if (!found)
+			continue;
+		launched_ns[found - 1] =
+			MAX(launched_ns[found - 1], starts_ns[row] + durations_ns[row]);
+		local.matched_any = true;
+	}
+	matcher->matched_any = local.matched_any;
+	return 0;
+}
+
+void launch_matcher_finish(struct launch_matcher *matcher)
+{
+	struct timeline *timeline = matcher->timeline;
+	if (!matcher->matched_any) {
+		free(timeline->launched_ns);
+		timeline->launched_ns = NULL;
+	} else if (matcher->ids_repeat) {
+		for (size_t i = 0; i < timeline->count; i++) {
+			uint32_t first = *find_slot(matcher, timeline->records[i].correlation);
+			if (first)
+				timeline->launched_ns[i] = timeline->launched_ns[first - 1];
+		}
+	}
+	free(matcher->slots);
+	matcher->slots = NULL;
+}

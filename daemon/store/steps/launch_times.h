@@ -1,0 +1,22 @@
+/* Matches launch calls with the records of a timeline, by their correlation ids. */
+#pragma once
+
+#include "daemon/steps/timeline.h"
+#include "proto/model/records.h"
+
+/* Start it with the timeline, which it borrows, and zeros. */
+struct launch_matcher {
+	struct timeline *timeline;
+	/* This hash table has 1 plus the first record of each id, and 0 in its unused slots. */
+	uint32_t *slots;
+	unsigned slot_bits;
+	/* Several records have the same id, as those of a graph do. */
+	bool ids_repeat;
+	bool matched_any;
+};
+
+/* Takes the launch calls that began in the span. Returns 0 or -ENOMEM. */
+int launch_matcher_add(struct launch_matcher *matcher, const struct records *calls,
+		       struct time_span span);
+/* Completes the timeline's launched_ns, and releases the matcher. Call it also after a failure. */
+void launch_matcher_finish(struct launch_matcher *matcher);
