@@ -56,8 +56,11 @@ add_library(kprof_objects OBJECT
   profiler/profiler.c
   tracers/cupti/injection.c
   tracers/host/collectors.c
+  tracers/host/frame_stack.c
   tracers/host/frames.c
+  tracers/host/nesting.c
   tracers/host/tracer.c
+  tracers/host/wanted.c
   tracers/list.c
   tracers/nvtx/nccl.c
   tracers/nvtx/nvtx.c

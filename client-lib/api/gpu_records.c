@@ -7,6 +7,7 @@
 #include "client-lib/capture/capture.h"
 #include "client-lib/capture/dispatch.h"
 #include "client-lib/include/kprof.h"
+#include "client-lib/tracers/host/frame_stack.h"
 #include "client-lib/tracers/host/frames.h"
 #include "proto/model/transfer_names.h"
 
@@ -79,7 +80,8 @@ int kprof_launch_record(const char *name, uint64_t correlation)
 	if (!switches_is_recording(FAMILY_LAUNCH))
 		return 0;
 	uint64_t now_ns = wall_offset_now_ns();
-	struct record record = record_of_launch(name, now_ns, now_ns, frames_thread(), correlation);
+	struct record record =
+		record_of_launch(name, now_ns, now_ns, frame_stack_thread(), correlation);
 	return dispatch_record(&record, AUDIENCE_STREAM);
 }
 

@@ -5,8 +5,9 @@
 #include "client-lib/base/sized.h"
 #include "client-lib/base/wall_offset.h"
 #include "client-lib/tracers/host/collectors.h"
+#include "client-lib/tracers/host/frame_stack.h"
 #include "client-lib/tracers/host/frames.h"
-#include "client-lib/tracers/host/skipping.h"
+#include "client-lib/tracers/host/wanted.h"
 
 #define MAX_CATEGORIES 256
 
@@ -43,17 +44,33 @@ static const char *checked_category(const char *name, int category)
 	return valid ? categories[category] : NULL;
 }
 
+/* Even a wrong call, whose category is NULL, opens a frame, since its end will come. */
+static __attribute__((noinline)) int begin_range(const char *name, const char *category,
+						 uint32_t level)
+{
+	struct record record;
+	record_begin_range(&record, name, category);
+	unsigned audiences = category ? wanted_audiences(KPROF_TRACER_HOST, level) : 0;
+	int depth = frames_begin(&frame_stack_api_ranges, &record, audiences);
+	if (!category)
+		return -EINVAL;
+	return depth < 0 ? depth : 0;
+}
+
 int kprof_range_begin(const char *name, int category, uint32_t level)
 {
 	const char *checked = checked_category(name, category);
-	if (__builtin_expect(checked && skipping_begin(level), true))
+	if (__builtin_expect(checked && wanted_by_nobody(level) && frame_stack_skip_begin(), true))
 		return 0;
-	return frames_begin_range(name, checked, level);
+	return begin_range(name, checked, level);
 }
 
 int kprof_range_end(void)
 {
-	return skipping_end() ? 0 : frames_end_range();
+	if (__builtin_expect(frame_stack_skip_end(), true))
+		return 0;
+	int depth = frames_end(&frame_stack_api_ranges);
+	return depth < 0 ? depth : 0;
 }
 
 int kprof_range_record(const struct kprof_range *range)
@@ -63,7 +80,7 @@ int kprof_range_record(const struct kprof_range *range)
 	const char *category = range ? checked_category(range->name, range->category) : NULL;
 	if (!category)
 		return -EINVAL;
-	unsigned audiences = frames_audiences(KPROF_TRACER_HOST, range->level);
+	unsigned audiences = wanted_audiences(KPROF_TRACER_HOST, range->level);
 	if (!audiences)
 		return 0;
 	struct record record;

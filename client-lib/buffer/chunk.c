@@ -62,7 +62,6 @@ void chunk_send_records(struct chunk *chunk, struct sender *sender)
 	uint8_t *end = chunk->entries + chunk->length;
 	for (uint8_t *next = chunk->entries; next < end;) {
 		const struct entry *entry = (const struct entry *)next;
-		__builtin_prefetch(end - next > PREFETCH_BYTES ? next + PREFETCH_BYTES : end);
 		next += entry->bytes;
 		if (!entry->template_offset)
 			continue;

@@ -296,7 +296,10 @@ struct sender_fast_path sender_get_fast_path(struct sender *sender)
 void sender_number(struct sender *sender, struct name *name, const struct shape *shape,
 		   struct shape_number *number)
 {
-	if (!has_room(sender) || !within_limits(name, VALUE_UNKNOWN))
+	/* A full batch is sealed first, so that the definitions go where sender_add puts them. */
+	const struct records *open = &sender->open[kind_family(name->kind)];
+	if (open->count == open->capacity || !has_room(sender) ||
+	    !within_limits(name, VALUE_UNKNOWN))
 		return;
 	int value = dictionary_intern(&sender->dictionary, name, shape);
 	if (value >= 0)

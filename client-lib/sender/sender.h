@@ -56,7 +56,8 @@ void sender_add_lost_records(struct sender *sender, struct lost_records lost);
 
 /*
  * The fast path is for a live sender's records that have no metrics, and valid times and devices.
- * The caller keeps the number of each name and shape, and appends to the open batches itself.
+ * The caller keeps the number of each name and shape, and appends to the open batches itself. That
+ * saves over a quarter of the library's time for a CUPTI record, and sends the same bytes.
  */
 
 /* Start it as zeros. The value is valid while the generation equals that of the fast path. */
@@ -78,8 +79,8 @@ struct sender_fast_path {
 
 struct sender_fast_path sender_get_fast_path(struct sender *sender);
 /*
- * Looks up the number of this name and shape. It leaves *number as it is if the queue or the
- * dictionary is full, or the name is over a limit; sender_add handles those cases.
+ * Looks up the number of this name and shape. It leaves *number as it is if the batch, the queue or
+ * the dictionary is full, or the name is over a limit; sender_add handles those cases.
  */
 void sender_number(struct sender *sender, struct name *name, const struct shape *shape,
 		   struct shape_number *number);

@@ -5,28 +5,17 @@
 #pragma once
 
 #include "client-lib/capture/dispatch.h"
-#include "client-lib/include/kprof_profiler.h"
-
-/* Returns the AUDIENCE bits of those who now want a range of that level from that tracer. */
-unsigned frames_audiences(enum kprof_tracers tracer, uint32_t level);
-/* Makes the profiler object want that tracer's ranges, up to that level. */
-void frames_start_profiling(enum kprof_tracers tracer, uint32_t level);
-/* Makes the profiler object want none of that tracer's ranges. */
-void frames_stop_profiling(enum kprof_tracers tracer);
 
 /*
- * Opens a frame for `owner`, which is any address. With no audience the frame only keeps the
- * nesting right. Returns how many other frames the owner has open, or a negative errno.
+ * Opens a frame for `owner`, which is any address. With no audience the frame only waits for its
+ * end, and `record` is not read. Returns how many other frames the owner has open, or a negative
+ * errno.
  */
 int frames_begin(const void *owner, const struct record *record, unsigned audiences);
 /*
  * Closes the owner's last frame and records it. Returns how many it has left, or a negative errno.
  */
 int frames_end(const void *owner);
-/* Does the work of kprof_range_begin, and gives its result. A NULL category is -EINVAL. */
-int frames_begin_range(const char *name, const char *category, uint32_t level);
-/* Does the work of kprof_range_end, and gives its result. */
-int frames_end_range(void);
 /* Renames the frame that frames_end would close. It keeps its name if memory runs out. */
 void frames_rename(const void *owner, const char *name);
 
@@ -39,5 +28,3 @@ int frames_add_child(const struct record *record, unsigned audiences);
 int frames_dispatch(const struct record *record, unsigned audiences, uint64_t began_ns);
 /* Adds a value to the frame on top. Returns -ENOENT if nothing is open. */
 int frames_add_metric(const struct kprof_metric *metric);
-/* Returns the kernel's id of the calling thread. */
-uint64_t frames_thread(void);

@@ -16,7 +16,9 @@
 #include "client-lib/base/intern.h"
 #include "client-lib/base/keeping_errno.h"
 #include "client-lib/base/wall_offset.h"
+#include "client-lib/tracers/host/frame_stack.h"
 #include "client-lib/tracers/host/frames.h"
+#include "client-lib/tracers/host/wanted.h"
 #include "client-lib/tracers/nvtx/nccl.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
@@ -125,7 +127,7 @@ static unsigned describe(const void *handle, const struct attributes *attributes
 			 struct record *record, char **converted)
 {
 	*converted = NULL;
-	unsigned audiences = frames_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL);
+	unsigned audiences = wanted_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL);
 	if (!audiences)
 		return 0;
 	static const struct attributes none;
@@ -195,7 +197,7 @@ static int keep_started(const struct record *record, unsigned audiences, uint64_
 		return -ENOBUFS;
 	*range = (struct started){.audiences = audiences, .record = *record};
 	range->record.name = memcpy(range->name, record->name, length + 1);
-	range->record.values.thread = frames_thread();
+	range->record.values.thread = frame_stack_thread();
 	range->began_ns = clock_steady_ns();
 	range->record.values.start_ns = range->began_ns + wall_offset_ns(range->began_ns);
 
@@ -240,7 +242,7 @@ void nvtx_end(uint64_t id, const char *name)
 		HASH_DELETE(hh, started_ranges, range);
 	pthread_mutex_unlock(&lock);
 	if (!range) {
-		dispatch_loss(-ENOENT, frames_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL));
+		dispatch_loss(-ENOENT, wanted_audiences(KPROF_TRACER_NVTX, NVTX_LEVEL));
 		return;
 	}
 	if (name && *name && strnlen(name, LIMIT_NAME_BYTES + 1) <= LIMIT_NAME_BYTES)
@@ -444,14 +446,14 @@ static bool is_hooked(void)
 static int start_span(void *context)
 {
 	const struct tracer_span_context *span = context;
-	frames_start_profiling(KPROF_TRACER_NVTX, span->level);
+	wanted_start_profiling(KPROF_TRACER_NVTX, span->level);
 	return 0;
 }
 
 static int stop_span(void *context)
 {
 	(void)context;
-	frames_stop_profiling(KPROF_TRACER_NVTX);
+	wanted_stop_profiling(KPROF_TRACER_NVTX);
 	return 0;
 }
 

@@ -7,6 +7,16 @@ target_sources(test_guarded_socket PRIVATE peer.c)
 kprof_unit_test(api kprof_objects)
 kprof_unit_test(identity kprof_objects)
 kprof_unit_test(host kprof_objects)
+kprof_unit_test(fast_paths kprof_objects)
+target_sources(test_fast_paths PRIVATE peer.c)
+foreach(function chunk_queue_add clock_gettime process_count_loss process_start recorder_add_one
+                 source_list_new_chunk)
+  target_link_options(test_fast_paths PRIVATE LINKER:--wrap=${function})
+endforeach()
+if(KPROF_HAVE_CUPTI)
+  target_compile_definitions(test_fast_paths PRIVATE WITH_CUPTI)
+  target_link_libraries(test_fast_paths PRIVATE cupti_headers)
+endif()
 # It brings its own list of tracers.
 kprof_unit_test(tracer kprof_proto)
 target_sources(test_tracer PRIVATE ${PROJECT_SOURCE_DIR}/client-lib/process/tracer.c
