@@ -95,46 +95,50 @@ uint64_t cursor_varint(struct cursor *cursor)
 
 #define CONTINUATION_BITS UINT64_C(0x8080808080808080)
 
-/* Returns the varint that begins in the lowest byte of `word`. `ends` marks where varints end. */
-static uint64_t varint_of_word(uint64_t word, uint64_t ends)
+/*
+ * Takes eight varints of one byte or two of up to four bytes from the start of `word`, with no
+ * branch on their lengths. Returns how many bytes they had, or 0 if the word begins otherwise.
+ */
+static inline size_t take_short_varints(uint64_t word, uint64_t **values)
 {
-	word &= (ends ^ (ends - 1)) & ~CONTINUATION_BITS;
-	word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
-	word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
-	return (word & 0x0fffffff) | (word >> 32) << 28;
+	uint64_t ends = ~word & CONTINUATION_BITS;
+	if (ends == CONTINUATION_BITS) {
+#pragma GCC unroll 8
+		for (int i = 0; i < 8; i++)
+			*(*values)++ = word >> 8 * i & 0xff;
+		return 8;
+	}
+	uint32_t first_ends = (uint32_t)ends;
+	if (!first_ends)
+		return 0;
+	unsigned first_bits = (unsigned)__builtin_ctz(first_ends) + 1;
+	uint32_t second_ends = (uint32_t)(ends >> first_bits);
+	if (!second_ends)
+		return 0;
+	uint64_t pair = (word & (first_ends ^ (first_ends - 1))) |
+			(word >> first_bits & (second_ends ^ (second_ends - 1))) << 32;
+	pair = (pair & 0x007f007f007f007f) | (pair & 0x7f007f007f007f00) >> 1;
+	pair = (pair & 0x00003fff00003fff) | (pair & 0x3fff00003fff0000) >> 2;
+	*(*values)++ = (uint32_t)pair;
+	*(*values)++ = pair >> 32;
+	return (unsigned)__builtin_ctzll(ends & (ends - 1)) / 8 + 1;
 }
 
-/* It takes eight bytes at a time, and has no branch on a varint's length, which is hard to guess.
- */
 void cursor_varints(struct cursor *cursor, size_t count, uint64_t *values)
 {
-	struct cursor in = *cursor;
-	uint64_t *end = values + count;
-	while (end - values >= 8 && in.remaining >= 8 && !in.failed) {
-		uint64_t word;
-		memcpy(&word, in.data, sizeof(word));
-		word = le64toh(word);
-		uint64_t ends = ~word & CONTINUATION_BITS;
-		size_t bytes = 8;
-		if (ends == CONTINUATION_BITS) {
-#pragma GCC unroll 8
-			for (int i = 0; i < 8; i++)
-				*values++ = word >> 8 * i & 0xff;
-		} else if (ends & (ends - 1)) {
-			unsigned first_bits = (unsigned)__builtin_ctzll(ends) + 1;
-			*values++ = varint_of_word(word, ends);
-			*values++ = varint_of_word(word >> first_bits, ends >> first_bits);
-			bytes = (unsigned)__builtin_ctzll(ends & (ends - 1)) / 8 + 1;
-		} else {
-			*cursor = in;
-			*values++ = cursor_varint(cursor);
-			in = *cursor;
-			continue;
+	for (const uint64_t *end = values + count; values < end;) {
+		const uint8_t *data = cursor->data;
+		size_t available = cursor->failed ? 0 : cursor->remaining;
+		size_t used = 0;
+		for (size_t bytes = 1; bytes && end - values >= 8 && used + 8 <= available;
+		     used += bytes) {
+			uint64_t word;
+			memcpy(&word, data + used, sizeof(word));
+			bytes = take_short_varints(le64toh(word), &values);
 		}
-		in.data += bytes;
-		in.remaining -= bytes;
+		if (used)
+			cursor_take(cursor, used);
+		if (values < end)
+			*values++ = cursor_varint(cursor);
 	}
-	*cursor = in;
-	while (values < end)
-		*values++ = cursor_varint(cursor);
 }

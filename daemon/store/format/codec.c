@@ -139,12 +139,17 @@ static int decode_shape_names(struct cursor *in, uint64_t *numbers, struct block
 	return 0;
 }
 
-static void decode_shape_field(const uint64_t *numbers, size_t field, struct block *block)
+/* `numbers` has all shapes' first fields, then their second ones, and so on. */
+static void set_shape_fields(const uint64_t *numbers, struct block *block)
 {
 	struct block_shape *shapes = block->shapes;
 	for (size_t i = 0, count = block->shape_count; i < count; i++) {
-		uint32_t value = (uint32_t)numbers[i] - 1;
-		memcpy((char *)&shapes[i].shape + field * sizeof(value), &value, sizeof(value));
+#pragma GCC unroll 16
+		for (size_t field = 0; field < SHAPE_FIELDS; field++) {
+			uint32_t value = (uint32_t)numbers[field * count + i] - 1;
+			memcpy((char *)&shapes[i].shape + field * sizeof(value), &value,
+			       sizeof(value));
+		}
 	}
 }
 
@@ -184,7 +189,8 @@ static unsigned with_inputs(unsigned wanted, uint64_t stored_columns)
 static int decode_dictionaries(struct codec *codec, struct cursor *in,
 			       const struct contents *contents, struct block *block)
 {
-	uint64_t *numbers = scratch_values(codec, MAX(block->name_count, block->shape_count));
+	uint64_t *numbers =
+		scratch_values(codec, MAX(block->name_count, SHAPE_FIELDS * block->shape_count));
 	block->names = calloc(block->name_count, sizeof(*block->names));
 	block->shapes = calloc(block->shape_count, sizeof(*block->shapes));
 	if (!numbers || !block->names || !block->shapes)
@@ -194,11 +200,10 @@ static int decode_dictionaries(struct codec *codec, struct cursor *in,
 
 	bool wants_fields = contents->wanted & CODEC_SHAPE_FIELDS;
 	uint64_t metric_count = contents->wanted & CODEC_METRICS ? contents->metric_count : 0;
-	for (size_t field = 0; (wants_fields || metric_count) && field < SHAPE_FIELDS; field++) {
-		cursor_varints(in, block->shape_count, numbers);
-		if (wants_fields)
-			decode_shape_field(numbers, field, block);
-	}
+	if (wants_fields || metric_count)
+		cursor_varints(in, SHAPE_FIELDS * block->shape_count, numbers);
+	if (wants_fields)
+		set_shape_fields(numbers, block);
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < metric_count; i++)
 		rc = decode_metric_name(in, &block->records);

@@ -72,8 +72,9 @@ void planes_encode_bytes(struct planes *planes, const uint8_t *bytes, size_t cou
 	out->length += packed ? packed : count;
 }
 
-int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count,
-			const uint8_t **bytes)
+/* Points *bytes into the input, or else at `room`, which it fills. */
+static int unpack(struct planes *planes, struct cursor *in, size_t count, uint8_t *room,
+		  const uint8_t **bytes)
 {
 	size_t packed = cursor_varint(in);
 	*bytes = cursor_take(in, packed ? packed : count);
@@ -84,8 +85,6 @@ int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count,
 
 	if (!planes->decompressor)
 		planes->decompressor = ZSTD_createDCtx();
-	buffer_clear(&planes->scratch);
-	uint8_t *room = buffer_reserve(&planes->scratch, count);
 	if (!room || !planes->decompressor)
 		return -ENOMEM;
 	size_t unpacked = ZSTD_decompressDCtx(planes->decompressor, room, count, *bytes, packed);
@@ -93,6 +92,13 @@ int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count,
 	if (ZSTD_getErrorCode(unpacked) == ZSTD_error_memory_allocation)
 		return -ENOMEM;
 	return unpacked == count ? 0 : -EBADMSG;
+}
+
+int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count,
+			const uint8_t **bytes)
+{
+	buffer_clear(&planes->scratch);
+	return unpack(planes, in, count, buffer_reserve(&planes->scratch, count), bytes);
 }
 
 static VECTORIZED void take_plane(const uint64_t *restrict values, size_t count, unsigned plane,
@@ -127,18 +133,29 @@ void planes_encode(struct planes *planes, const uint64_t *values, size_t count, 
 	}
 }
 
-static VECTORIZED void add_plane(const uint8_t *restrict bytes, size_t count, unsigned plane,
-				 uint64_t *restrict values)
+/* Four planes make the lower or the upper half of each value. One that is constant has zeros. */
+struct half {
+	const uint8_t *planes[4];
+};
+
+static inline uint32_t half_at(struct half half, size_t i)
 {
-	for (size_t i = 0; i < count; i++)
-		values[i] |= (uint64_t)bytes[i] << 8 * plane;
+	uint16_t low = (uint16_t)(half.planes[0][i] | half.planes[1][i] << 8);
+	uint16_t high = (uint16_t)(half.planes[2][i] | half.planes[3][i] << 8);
+	return low | (uint32_t)high << 16;
 }
 
-static VECTORIZED void start_with_plane(const uint8_t *restrict bytes, size_t count, unsigned plane,
-					uint64_t constant, uint64_t *restrict values)
+static VECTORIZED void set_lower_half(struct half half, size_t count, uint64_t constant,
+				      uint64_t *restrict values)
 {
 	for (size_t i = 0; i < count; i++)
-		values[i] = constant | (uint64_t)bytes[i] << 8 * plane;
+		values[i] = constant | half_at(half, i);
+}
+
+static VECTORIZED void add_upper_half(struct half half, size_t count, uint64_t *restrict values)
+{
+	for (size_t i = 0; i < count; i++)
+		values[i] |= (uint64_t)half_at(half, i) << 32;
 }
 
 static VECTORIZED void fill(uint64_t *values, size_t count, uint64_t constant)
@@ -158,25 +175,41 @@ int planes_skip(struct cursor *in, size_t count)
 	return in->failed || mask > 0xff ? -EBADMSG : 0;
 }
 
+static int unpack_half(struct planes *planes, struct cursor *in, size_t count, uint64_t mask,
+		       struct half *half)
+{
+	buffer_clear(&planes->scratch);
+	uint8_t *room = buffer_reserve(&planes->scratch, 4 * count);
+	const uint8_t *zeros = NULL;
+	int rc = room ? 0 : -ENOMEM;
+	for (unsigned plane = 0; rc == 0 && plane < 4; plane++, room += count) {
+		if (mask & 1U << plane)
+			rc = unpack(planes, in, count, room, &half->planes[plane]);
+		else
+			half->planes[plane] = zeros = zeros ?: memset(room, 0, count);
+	}
+	return rc;
+}
+
 int planes_decode(struct planes *planes, struct cursor *in, size_t count, uint64_t *values)
 {
 	uint64_t mask = cursor_varint(in);
 	uint64_t constant = cursor_varint(in);
 	if (in->failed || mask > 0xff)
 		return -EBADMSG;
-	if (mask == 0)
+	if (mask == 0) {
 		fill(values, count, constant);
-	for (unsigned plane = 0; plane < 8; plane++) {
-		if (!(mask & 1U << plane))
-			continue;
-		const uint8_t *bytes;
-		int rc = planes_decode_bytes(planes, in, count, &bytes);
-		if (rc < 0)
-			return rc;
-		if (mask & ((1U << plane) - 1))
-			add_plane(bytes, count, plane, values);
-		else
-			start_with_plane(bytes, count, plane, constant, values);
+		return 0;
 	}
-	return 0;
+	struct half half;
+	int rc = unpack_half(planes, in, count, mask, &half);
+	if (rc < 0)
+		return rc;
+	set_lower_half(half, count, constant, values);
+	if (mask >> 4 == 0)
+		return 0;
+	rc = unpack_half(planes, in, count, mask >> 4, &half);
+	if (rc == 0)
+		add_upper_half(half, count, values);
+	return rc;
 }

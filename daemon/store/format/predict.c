@@ -2,10 +2,12 @@
 #include "daemon/store/format/predict.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "proto/util/vector.h"
 
 #define LANE_BITS 8
+#define PLACES_AT_ONCE 256
 
 /* One pass over a column, in either direction, so that the two cannot drift apart. */
 struct pass {
@@ -27,27 +29,55 @@ SPECIALISED uint64_t convert(struct pass pass, size_t row, uint64_t guess)
 	return value;
 }
 
+/* Gives each of `count` rows from `first` on a number for its stream, thread and device. */
+SPECIALISED void find_places(const struct records *records, size_t first, size_t count,
+			     uint64_t *restrict places)
+{
+	static const struct {
+		enum column column;
+		uint64_t weight;
+	} parts[] = {{COLUMN_STREAM, 1}, {COLUMN_THREAD, 31}, {COLUMN_DEVICE, 1021}};
+	uint64_t of_missing = 0;
+#pragma GCC unroll 3
+	for (size_t part = 0; part < 3; part++)
+		of_missing += records->columns[parts[part].column]
+				      ? 0
+				      : VALUE_UNKNOWN * parts[part].weight;
+	for (size_t i = 0; i < count; i++)
+		places[i] = of_missing;
+#pragma GCC unroll 3
+	for (size_t part = 0; part < 3; part++) {
+		const uint64_t *values = records->columns[parts[part].column];
+		for (size_t i = 0; values && i < count; i++)
+			places[i] += values[first + i] * parts[part].weight;
+	}
+}
+
 /* A start is near the previous end on its stream or thread. Two may share a lane, at some cost. */
 SPECIALISED void by_lane(const struct records *records, struct pass pass)
 {
+	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
 	uint64_t ends[1 << LANE_BITS] = {0};
 	uint64_t previous_start = 0;
 	/* Records come in runs on one lane, whose end stays in a register until the run is over. */
 	uint64_t last_place = 0;
 	size_t lane = 0;
 	uint64_t end = 0;
-	for (size_t row = 0, count = records->count; row < count; row++) {
-		uint64_t place = records_value(records, COLUMN_STREAM, row) +
-				 records_value(records, COLUMN_THREAD, row) * 31 +
-				 records_value(records, COLUMN_DEVICE, row) * 1021;
-		if (place != last_place) {
-			ends[lane] = end;
-			lane = place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LANE_BITS);
-			end = ends[lane];
-			last_place = place;
+	for (size_t first = 0; first < records->count; first += PLACES_AT_ONCE) {
+		uint64_t places[PLACES_AT_ONCE];
+		size_t count = MIN(records->count - first, PLACES_AT_ONCE);
+		find_places(records, first, count, places);
+		for (size_t i = 0; i < count; i++) {
+			if (places[i] != last_place) {
+				ends[lane] = end;
+				last_place = places[i];
+				lane = last_place * UINT64_C(0x9e3779b97f4a7c15) >>
+				       (64 - LANE_BITS);
+				end = ends[lane];
+			}
+			previous_start = convert(pass, first + i, end ? end : previous_start);
+			end = previous_start + durations_ns[first + i];
 		}
-		previous_start = convert(pass, row, end ? end : previous_start);
-		end = previous_start + records->columns[COLUMN_DURATION][row];
 	}
 }
 
@@ -55,7 +85,17 @@ SPECIALISED void by_shape(const struct block *block, uint64_t *previous, struct 
 {
 	const uint64_t *shapes = block->records.columns[COLUMN_SHAPE];
 	memset(previous, 0, block->shape_count * sizeof(*previous));
-	for (size_t row = 0, count = block->records.count; row < count; row++)
+	size_t count = block->records.count;
+	size_t row = 0;
+	/* Some processors make each load wait for the addresses of all stores before it. */
+	for (; row + 4 <= count; row += 4) {
+		uint64_t ahead[4] = {shapes[row], shapes[row + 1], shapes[row + 2],
+				     shapes[row + 3]};
+#pragma GCC unroll 4
+		for (size_t i = 0; i < 4; i++)
+			previous[ahead[i]] = convert(pass, row + i, previous[ahead[i]]);
+	}
+	for (; row < count; row++)
 		previous[shapes[row]] = convert(pass, row, previous[shapes[row]]);
 }
 
