@@ -9,8 +9,12 @@
 /* A histogram grows by this many more, so that a drift does not reallocate at every bucket. */
 #define SPARE_BUCKETS 8
 
-/* Integer edges give the same bucket on every machine; log2 would not. */
-const uint64_t histogram_step_ends[HISTOGRAM_STEPS] = {
+/*
+ * Each doubling has 32 steps. This holds the last mantissa of each step k, which is
+ * ceil(2^(63 + (k + 1)/32)) - 1. Integer edges give the same bucket on every machine; log2 would
+ * not.
+ */
+static const uint64_t step_ends[HISTOGRAM_STEPS] = {
 	0x82cd8698ac2ba1d7, 0x85aac367cc487b14, 0x88980e8092da8527, 0x8b95c1e3ea8bd6e6,
 	0x8ea4398b45cd53c0, 0x91c3d373ab11c336, 0x94f4efa8fef70961, 0x9837f0518db8a96f,
 	0x9b8d39b9d54e5538, 0x9ef5326091a111ad, 0xa27043030c496818, 0xa5fed6a9b15138ea,
@@ -21,11 +25,32 @@ const uint64_t histogram_step_ends[HISTOGRAM_STEPS] = {
 	0xefe4b99bdcdaf5cb, 0xf5257d152486cc2c, 0xfa83b2db722a033a, 0xffffffffffffffff,
 };
 
-const uint8_t histogram_first_steps[64] = {
-	0,  0,  1,  2,  2,  3,  4,  4,  5,  6,  6,  7,  7,  8,  9,  9,  10, 10, 11, 12, 12, 13,
-	13, 14, 14, 15, 15, 16, 16, 17, 17, 18, 18, 19, 19, 20, 20, 21, 21, 21, 22, 22, 23, 23,
-	24, 24, 25, 25, 25, 26, 26, 27, 27, 27, 28, 28, 29, 29, 29, 30, 30, 30, 31, 31,
+const uint64_t histogram_corrections[64] = {
+	0x400000000000,  0x264f2cea7a8b,  0x4aa7930676f0,  0x800000000000,  0x6cfe2feda4af,
+	0x8d47c382ae85,  0xc00000000000,  0xab78ce974655,  0xc785918a9dc7,  0x1000000000000,
+	0xe1620ae0211e,  0x1000000000000, 0xf901f5ce48ea,  0x10e58c8c55635, 0x1400000000000,
+	0x12159b3edcbdd, 0x1400000000000, 0x131f79f9e76d2, 0x140252ac9d5d8, 0x1800000000000,
+	0x14bd4a962b07e, 0x1800000000000, 0x154f822b7abd6, 0x1800000000000, 0x15b814fc5aa7b,
+	0x1800000000000, 0x15f619980c433, 0x1800000000000, 0x1608a1713a08c, 0x1800000000000,
+	0x15eeb8c14fe79, 0x1800000000000, 0x15a7666b331ed, 0x1800000000000, 0x1531abdd55f24,
+	0x1800000000000, 0x148c84f323a1b, 0x1800000000000, 0x1400000000000, 0x13b6e7d5c0f6f,
+	0x1400000000000, 0x12afc4dc1daa3, 0x1400000000000, 0x1176066a52c52, 0x1400000000000,
+	0x100890d04a1b9, 0x1400000000000, 0x1000000000000, 0xe664227aad63,  0x1000000000000,
+	0xc8df23106f96,  0x1000000000000, 0xc00000000000,  0xa7e723045b78,  0xc00000000000,
+	0x8368cc8464a1,  0xc00000000000,  0x800000000000,  0x5b505d5b6f26,  0x800000000000,
+	0x400000000000,  0x2f89a491babf,  0x400000000000,  0x000000000000,
 };
+
+unsigned histogram_search_bucket(uint64_t duration_ns)
+{
+	if (duration_ns == 0)
+		return 0;
+	unsigned zeros = (unsigned)__builtin_clzll(duration_ns);
+	unsigned step = 0;
+	while (duration_ns << zeros > step_ends[step])
+		step++;
+	return 1 + (63 - zeros) * HISTOGRAM_STEPS + step;
+}
 
 uint64_t histogram_bucket_value_ns(unsigned bucket)
 {

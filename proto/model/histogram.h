@@ -14,22 +14,26 @@ struct histogram {
 	uint16_t length;
 };
 
+/* Returns the bucket of any duration, by the definition. histogram_bucket is faster. */
+unsigned histogram_search_bucket(uint64_t duration_ns);
 /*
- * Each doubling has 32 steps. This holds the last mantissa of each step k, which is ceil(2^(63 + (k
- * + 1)/32)) - 1.
+ * A double's exponent and the top 5 of its 52 bits of fraction are nearly 32 log2 of it. This has
+ * what to add to its bits, in each 64th of a doubling, to make that exact. If the 64th begins in
+ * step k, that is (k + 1) * 2^47 less the first fraction that is past that step or that 64th.
  */
-extern const uint64_t histogram_step_ends[HISTOGRAM_STEPS];
-/* This holds the step in which each 64th of a doubling begins. It ends there or in the next. */
-extern const uint8_t histogram_first_steps[64];
+extern const uint64_t histogram_corrections[64];
 
 static inline unsigned histogram_bucket(uint64_t duration_ns)
 {
-	if (duration_ns == 0)
-		return 0;
-	unsigned zeros = (unsigned)__builtin_clzll(duration_ns);
-	uint64_t mantissa = duration_ns << zeros;
-	unsigned step = histogram_first_steps[mantissa >> 57 & 63];
-	return 1 + (63 - zeros) * HISTOGRAM_STEPS + step + (mantissa > histogram_step_ends[step]);
+	/* Zero has no logarithm, and a double would round what is above 2^53. */
+	if (__builtin_expect(duration_ns - 1 >= UINT64_C(1) << 53, 0))
+		return histogram_search_bucket(duration_ns);
+	union {
+		double real;
+		uint64_t bits;
+	} value = {(double)(int64_t)duration_ns};
+	uint64_t corrected = value.bits + histogram_corrections[value.bits >> 46 & 63];
+	return 1 + (unsigned)(corrected >> 47) - 1023 * HISTOGRAM_STEPS;
 }
 
 /*

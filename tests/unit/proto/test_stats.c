@@ -26,6 +26,25 @@ START_TEST(a_bucket_is_32_log2)
 }
 END_TEST
 
+START_TEST(the_fast_way_finds_every_edge_of_a_bucket)
+{
+	for (unsigned bucket = 1; bucket < HISTOGRAM_BUCKETS; bucket++) {
+		uint64_t edge_ns = 0;
+		for (uint64_t bit = UINT64_C(1) << 63; bit; bit >>= 1)
+			if (histogram_search_bucket(edge_ns | bit) < bucket)
+				edge_ns |= bit;
+		/* The corrections change at each 64th of a doubling. */
+		uint64_t part_ns = (UINT64_C(64) + bucket % 64) << bucket / 64 >> 6;
+		for (uint64_t near = 0; near < 3; near++) {
+			ck_assert(histogram_bucket(edge_ns + near - 1) ==
+				  histogram_search_bucket(edge_ns + near - 1));
+			ck_assert(histogram_bucket(part_ns + near - 1) ==
+				  histogram_search_bucket(part_ns + near - 1));
+		}
+	}
+}
+END_TEST
+
 START_TEST(known_durations_give_known_statistics)
 {
 	static const uint64_t durations[] = {2000, 4000, 4000, 4000, 5000, 5000, 7000, 9000};
@@ -106,6 +125,7 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_deviation_stays_within_the_range);
 	tcase_add_test(tests, a_bucket_is_32_log2);
+	tcase_add_test(tests, the_fast_way_finds_every_edge_of_a_bucket);
 	tcase_add_test(tests, known_durations_give_known_statistics);
 	tcase_add_loop_test(tests, any_split_merges_to_the_same_statistics, 0, 50);
 	tcase_add_test(tests, a_total_stops_at_the_top_instead_of_wrapping);
