@@ -137,6 +137,9 @@ add_library(kprof_daemon STATIC
   query/reclassed.c
   query/answer/replies.c
   control/request.c
+  query/scan/helpers.c
+  query/scan/scan.c
+  query/scan/subtotals.c
   query/select/selection.c
   query/source_status.c
   query/status.c

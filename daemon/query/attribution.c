@@ -181,7 +181,7 @@ static int find_launches(struct answer *answer, struct block_list *list, uint64_
 			continue;
 		if (may_hold_some(searches, host)) {
 			struct block block;
-			rc = block_filter_read(answer, &host->row, &block);
+			rc = block_filter_read_parts(answer, &host->row, ATTRIBUTION_PARTS, &block);
 			if (rc == 0)
 				take_launches(searches, &block.records, host);
 			block_release(&block);
@@ -297,7 +297,8 @@ static int find_ranges(struct answer *answer, const struct block_list *list,
 		if (list->blocks[i].row.end_ns <= calls.first_ns)
 			continue;
 		struct block block;
-		rc = block_filter_read(answer, &list->blocks[i].row, &block);
+		rc = block_filter_read_parts(answer, &list->blocks[i].row,
+					     CODEC_TIMES | COLUMN_BIT(COLUMN_DEPTH), &block);
 		if (rc == 0)
 			rc = take_ranges(answer, searches, &block);
 		block_release(&block);

@@ -7,6 +7,9 @@
 
 #include "daemon/query/block_filter.h"
 
+/* A block must have been read with these parts, for its records to be attributed. */
+#define ATTRIBUTION_PARTS (CODEC_TIMES | COLUMN_BIT(COLUMN_CORRELATION))
+
 /* Says which of the ranges that were open a record is attributed to. */
 enum range_choice {
 	RANGE_INNERMOST,

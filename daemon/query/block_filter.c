@@ -62,11 +62,13 @@ static int filter_rows(struct catalog *catalog, struct window window,
 }
 
 /* Reads the block and its names, and makes room for the list of rows. */
-static int read_with_names(struct answer *answer, const struct block_row *row,
+static int read_with_names(struct answer *answer, const struct block_row *row, unsigned wanted,
 			   struct filtered_block *filtered)
 {
 	struct block *block = &filtered->block;
-	int rc = block_filter_read(answer, row, block);
+	if (selection_uses(&answer->selection, FILTER_RANGE))
+		wanted |= ATTRIBUTION_PARTS;
+	int rc = block_filter_read_parts(answer, row, wanted | CODEC_TIMES, block);
 	if (rc < 0 || block->records.count == 0)
 		return rc;
 	filtered->names = calloc(block->name_count, sizeof(struct known_name *));
@@ -77,13 +79,13 @@ static int read_with_names(struct answer *answer, const struct block_row *row,
 	return rc;
 }
 
-int block_filter_running(struct answer *answer, const struct block_row *row,
+int block_filter_running(struct answer *answer, const struct block_row *row, unsigned wanted,
 			 struct filtered_block *filtered)
 {
 	*filtered = (struct filtered_block){.family = row->family};
 	int rc = catalog_source(&answer->catalog, row->source, &filtered->source);
 	if (rc == 0 && filtered->source->selected)
-		rc = read_with_names(answer, row, filtered);
+		rc = read_with_names(answer, row, wanted, filtered);
 	const struct records *records = &filtered->block.records;
 	for (uint32_t i = 0; rc == 0 && i < records->count; i++) {
 		struct extent extent = extent_of_row(records, i);
@@ -95,18 +97,26 @@ int block_filter_running(struct answer *answer, const struct block_row *row,
 	return rc;
 }
 
+int block_filter_source(struct answer *answer, const struct block_row *row,
+			struct known_source **source)
+{
+	if (!block_filter_wants_family(&answer->selection, row->family))
+		return 0;
+	int rc = catalog_source(&answer->catalog, row->source, source);
+	return rc < 0 ? rc
+		      : known_source_touches(*source,
+					     (struct window){row->first_ns, row->last_ns + 1});
+}
+
 int block_filter_apply(struct answer *answer, const struct block_row *row, struct window window,
-		       struct filtered_block *filtered)
+		       unsigned wanted, struct filtered_block *filtered)
 {
 	assert(answer->has_snapshot);
 	*filtered = (struct filtered_block){.family = row->family};
-	if (!block_filter_wants_family(&answer->selection, row->family))
-		return 0;
-	int rc = catalog_source(&answer->catalog, row->source, &filtered->source);
-	if (rc < 0 || !known_source_touches(filtered->source,
-					    (struct window){row->first_ns, row->last_ns + 1}))
+	int rc = block_filter_source(answer, row, &filtered->source);
+	if (rc <= 0)
 		return rc;
-	rc = read_with_names(answer, row, filtered);
+	rc = read_with_names(answer, row, wanted, filtered);
 	if (rc < 0 || filtered->block.records.count == 0)
 		return rc;
 	rc = filter_rows(&answer->catalog, window, filtered);

@@ -26,17 +26,21 @@ int block_filter_read(struct answer *answer, const struct block_row *row, struct
 /* Does what block_filter_read does, for some of the columns and parts that codec.h lists. */
 int block_filter_read_parts(struct answer *answer, const struct block_row *row, unsigned wanted,
 			    struct block *block);
+/* Returns 1 and sets *source if the block may have selected records, 0 if not, or an error. */
+int block_filter_source(struct answer *answer, const struct block_row *row,
+			struct known_source **source);
 /*
  * Reads a block unless it can have no selected record, and lists those that start within `window`.
- * The caller releases *filtered, even after a failure.
+ * The block has CODEC_TIMES and the `wanted` parts. The caller releases *filtered, even after a
+ * failure.
  */
 int block_filter_apply(struct answer *answer, const struct block_row *row, struct window window,
-		       struct filtered_block *filtered);
+		       unsigned wanted, struct filtered_block *filtered);
 /*
  * Does what block_filter_apply does, but lists the records of selected names that run during the
  * answer's window, wherever they start. It leaves filters on GPUs and ranges to the caller.
  */
-int block_filter_running(struct answer *answer, const struct block_row *row,
+int block_filter_running(struct answer *answer, const struct block_row *row, unsigned wanted,
 			 struct filtered_block *filtered);
 void filtered_block_release(struct filtered_block *filtered);
 

@@ -105,7 +105,7 @@ static int take_new_block(void *context, const struct block_row *row)
 	if (rc < 0 || !source->selected || row->family != FAMILY_GPU)
 		return rc;
 	struct block block;
-	rc = block_filter_read(query->answer, row, &block);
+	rc = block_filter_read_parts(query->answer, row, ATTRIBUTION_PARTS, &block);
 	/* The wall time is that of all records, also of those that --range is about to remove. */
 	if (rc == 0 && selection_uses(&query->answer->selection, FILTER_RANGE))
 		rc = add_new_block(query, row->source, &block, false);
@@ -127,7 +127,7 @@ static int read_folded_block(struct answer *answer, const struct busy_block *fol
 	int rc = snapshot_check(answer->snapshot);
 	if (rc < 0)
 		return rc;
-	rc = block_filter_read(answer, &row, &block);
+	rc = block_filter_read_parts(answer, &row, ATTRIBUTION_PARTS, &block);
 	const struct track *track = folded->owner;
 	if (rc == 0)
 		rc = attribution_filter_block(answer, track->source, &block);

@@ -70,7 +70,31 @@ int groups_begin(struct groups *groups, struct answer *answer)
 		return failure_set(&answer->failure, -EINVAL,
 				   "--by takes range or range:outer, but not both. "
 				   "--range NAME --by range gives the ranges inside one");
+	groups->needs_each_record = groups->exact || groups->interval_ns ||
+				    groups->keys & GROUPS_OF_RANGES ||
+				    selection_uses(&answer->selection, FILTER_RANGE);
 	return 0;
+}
+
+/* Any other key is taken to depend on the source, which is safe for a new one. */
+#define KEYS_OF_RECORDS                                                              \
+	(GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_BASE) | GROUP_BIT(GROUP_CLASS) |  \
+	 GROUP_BIT(GROUP_SHAPE) | GROUP_BIT(GROUP_STREAM) | GROUP_BIT(GROUP_GRAPH) | \
+	 GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR))
+
+struct split groups_split(const struct groups *groups)
+{
+	unsigned keys = groups->keys;
+	bool by_device = keys & GROUP_BIT(GROUP_GPU) ||
+			 selection_uses(&groups->answer->selection, FILTER_GPU);
+	return (struct split){
+		.shape = keys & GROUP_BIT(GROUP_SHAPE),
+		.source = by_device || keys & ~KEYS_OF_RECORDS,
+		.device = by_device,
+		.stream = keys & GROUP_BIT(GROUP_STREAM),
+		.graph = keys & GROUP_BIT(GROUP_GRAPH),
+		.minute = keys & (GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR)),
+	};
 }
 
 static union value number_if(bool known, uint64_t number)
@@ -86,7 +110,8 @@ static int intern_text(struct catalog *catalog, const char *text, union value *v
 static int value_of(struct catalog *catalog, enum group_key key, const struct group_values *facts,
 		    union value *value)
 {
-	const Kprof__Source *source = facts->source->stored.identity;
+	const Kprof__Source *source =
+		KEYS_OF_RECORDS & GROUP_BIT(key) ? NULL : facts->source->stored.identity;
 	int rc = 0;
 	*value = number_if(false, 0);
 	switch (key) {
@@ -260,15 +285,19 @@ static int find_group(struct groups *groups, const struct group_values *facts, s
 		if (rc < 0)
 			return rc;
 	}
-	coverage_count_source(&groups->answer->coverage, facts->source);
+	struct job job = {0};
+	if (facts->source) {
+		coverage_count_source(&groups->answer->coverage, facts->source);
+		job = facts->source->job;
+	}
 	HASH_FIND(hh, groups->table, values, count * sizeof(*values), *group);
 	if (*group) {
-		keep_shared_task(&(*group)->job, facts->source->job);
+		keep_shared_task(&(*group)->job, job);
 		return 0;
 	}
 	int rc = add_group(groups, values, count * sizeof(*values), group);
 	if (rc == 0)
-		(*group)->job = facts->source->job;
+		(*group)->job = job;
 	return rc;
 }
 

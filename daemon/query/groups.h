@@ -2,13 +2,18 @@
 #pragma once
 
 #include "daemon/query/block_filter.h"
+#include "daemon/query/scan/subtotals.h"
 #include "proto/model/group_keys.h"
+
+#define GROUPS_OF_RANGES (GROUP_BIT(GROUP_RANGE) | GROUP_BIT(GROUP_OUTER_RANGE))
 
 /*
  * What is known of a record, or of all records of a rollup. A field that is not known is NULL or
  * VALUE_UNKNOWN.
  */
 struct group_values {
+	/* This may be NULL only if groups_split says so, and the coverage has counted the source.
+	 */
 	struct known_source *source;
 	struct known_name *name;
 	const struct known_device *device;
@@ -28,6 +33,8 @@ struct groups {
 	bool exact;
 	/* Rollups cannot answer the request. */
 	bool needs_records;
+	/* Nor can subtotals of blocks stand for their records. */
+	bool needs_each_record;
 	/* If this is not 0, the key of minutes or of hours stands for intervals of this length. */
 	uint64_t interval_ns;
 	struct group *table;
@@ -35,6 +42,8 @@ struct groups {
 
 /* Sets up *groups for the answer's query. Returns -EINVAL if a key is not known. */
 int groups_begin(struct groups *groups, struct answer *answer);
+/* Returns what records must agree in, for the answer's filters and keys to treat them alike. */
+struct split groups_split(const struct groups *groups);
 /* Adds a rollup to the group that `facts` belong to. */
 int groups_add_rollup(struct groups *groups, const struct group_values *facts,
 		      const struct rollup *rollup);

@@ -5,6 +5,7 @@
 #include "daemon/query/commands.h"
 #include "daemon/query/groups.h"
 #include "daemon/query/plan.h"
+#include "daemon/query/scan/scan.h"
 #include "daemon/store/read/read_running.h"
 #include "proto/util/clock.h"
 
@@ -14,6 +15,7 @@
 struct query {
 	struct answer *answer;
 	struct groups groups;
+	struct block_scan scan;
 	/* If this is above FEW_NAMES, the list is incomplete and any name may be selected. */
 	size_t name_count;
 	struct block_name names[FEW_NAMES];
@@ -101,34 +103,64 @@ static int read_period(void *context, struct known_source *source, const struct 
 	return rc;
 }
 
-/*
- * Sets *ranges to a new array with the range of each selected row, which the caller frees. It
- * stays NULL if the groups need none.
- */
-static int find_ranges(struct query *query, const struct filtered_block *filtered,
-		       const struct known_name ***ranges)
+static int add_subtotal(void *context, const struct subtotal_key *key, const struct rollup *rollup)
 {
-	bool outer = query->groups.keys & GROUP_BIT(GROUP_OUTER_RANGE);
-	if (!filtered->count || !(outer || query->groups.keys & GROUP_BIT(GROUP_RANGE)))
-		return 0;
-	*ranges = calloc(filtered->count, sizeof(struct known_name *));
-	if (!*ranges)
+	struct query *query = context;
+	struct catalog *catalog = &query->answer->catalog;
+	struct group_values facts = {
+		.source = key->place.source,
+		.shape = &key->shape,
+		.stream = key->place.stream,
+		.graph = key->place.graph,
+		.minute_ns = key->place.minute_ns,
+		.hour_ns = key->place.minute_ns - key->place.minute_ns % HOUR_NS,
+	};
+	int rc = catalog_name(catalog, key->name, &facts.name);
+	if (rc < 0 || !facts.name->selected)
+		return rc;
+	rc = catalog_device(catalog, key->place.source, key->place.device, &facts.device);
+	if (rc < 0 || !catalog_device_selected(catalog, facts.device))
+		return rc;
+	return groups_add_rollup(&query->groups, &facts, rollup);
+}
+
+/* Finds the range of each selected row if the groups need it, and has `add` take the rows. */
+static int add_rows(struct query *query, const struct filtered_block *filtered,
+		    int (*add)(struct groups *groups, const struct filtered_block *filtered,
+			       const struct known_name *const *ranges))
+{
+	if (!filtered->count || !(query->groups.keys & GROUPS_OF_RANGES))
+		return add(&query->groups, filtered, NULL);
+	const struct known_name **ranges = calloc(filtered->count, sizeof(struct known_name *));
+	if (!ranges)
 		return -ENOMEM;
-	return attribution_find(query->answer, filtered, outer ? RANGE_OUTERMOST : RANGE_INNERMOST,
-				*ranges);
+	bool outer = query->groups.keys & GROUP_BIT(GROUP_OUTER_RANGE);
+	int rc = attribution_find(query->answer, filtered,
+				  outer ? RANGE_OUTERMOST : RANGE_INNERMOST, ranges);
+	if (rc == 0)
+		rc = add(&query->groups, filtered, ranges);
+	free(ranges);
+	return rc;
+}
+
+static unsigned needed_parts(const struct query *query)
+{
+	return subtotals_needed_parts(query->scan.split) |
+	       (query->groups.keys & GROUPS_OF_RANGES ? ATTRIBUTION_PARTS : 0);
 }
 
 static int read_block(void *context, const struct block_row *row, struct window window)
 {
 	struct query *query = context;
+	if (!query->groups.needs_each_record) {
+		struct known_source *source;
+		int rc = block_filter_source(query->answer, row, &source);
+		return rc <= 0 ? rc : block_scan_add(&query->scan, row, source, window);
+	}
 	struct filtered_block filtered;
-	const struct known_name **ranges = NULL;
-	int rc = block_filter_apply(query->answer, row, window, &filtered);
+	int rc = block_filter_apply(query->answer, row, window, needed_parts(query), &filtered);
 	if (rc == 0)
-		rc = find_ranges(query, &filtered, &ranges);
-	if (rc == 0)
-		rc = groups_add_block(&query->groups, &filtered, ranges);
-	free(ranges);
+		rc = add_rows(query, &filtered, groups_add_block);
 	filtered_block_release(&filtered);
 	return rc;
 }
@@ -143,15 +175,11 @@ static int read_earlier_block(void *context, const struct block_row *row, uint64
 	(void)count;
 	struct query *query = context;
 	struct filtered_block filtered;
-	const struct known_name **ranges = NULL;
-	int rc = block_filter_running(query->answer, row, &filtered);
-	if (rc == 0 && filtered.count)
+	int rc = block_filter_running(query->answer, row, needed_parts(query), &filtered);
+	if (rc == 0)
 		rc = attribution_filter_rows(query->answer, &filtered);
 	if (rc == 0)
-		rc = find_ranges(query, &filtered, &ranges);
-	if (rc == 0)
-		rc = groups_add_earlier_block(&query->groups, &filtered, ranges);
-	free(ranges);
+		rc = add_rows(query, &filtered, groups_add_earlier_block);
 	filtered_block_release(&filtered);
 	return rc;
 }
@@ -189,18 +217,25 @@ static int gather(struct answer *answer, void *context)
 	if (rc < 0 || query->name_count == 0)
 		return rc;
 	if (query->groups.needs_records)
-		return snapshot_each_block(answer->snapshot, SNAPSHOT_ANY, window, read_whole_block,
-					   query);
-	return plan_run(&(struct plan){answer, query->groups.keys & GROUP_BIT(GROUP_MINUTE),
-				       read_period, read_block, query});
+		rc = snapshot_each_block(answer->snapshot, SNAPSHOT_ANY, window, read_whole_block,
+					 query);
+	else
+		rc = plan_run(&(struct plan){answer, query->groups.keys & GROUP_BIT(GROUP_MINUTE),
+					     read_period, read_block, query});
+	return rc < 0 ? rc : block_scan_flush(&query->scan);
 }
 
 int answer_query(struct answer *answer)
 {
 	struct query query = {.answer = answer};
 	int rc = groups_begin(&query.groups, answer);
+	query.scan = (struct block_scan){.answer = answer,
+					 .split = groups_split(&query.groups),
+					 .visit = add_subtotal,
+					 .context = &query};
 	if (rc == 0)
 		rc = answer_read(answer, gather, &query);
+	block_scan_release(&query.scan);
 	if (rc == 0)
 		rc = groups_send(&query.groups);
 	groups_release(&query.groups);

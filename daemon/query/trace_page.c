@@ -110,7 +110,7 @@ static int add_block(void *context, const struct block_row *row)
 
 	size_t before_bytes = trace_page_bytes(page);
 	struct filtered_block filtered;
-	int rc = block_filter_apply(reader->answer, row, page->window, &filtered);
+	int rc = block_filter_apply(reader->answer, row, page->window, CODEC_ALL_PARTS, &filtered);
 	reader->blocks += filtered.block.records.count > 0;
 	if (rc == 0)
 		rc = ARRAY_RESERVE(page->records, page->capacity, page->count + filtered.count);
@@ -182,7 +182,7 @@ static int add_longest_of_block(void *context, const struct block_row *row)
 		return 0;
 	size_t before_bytes = trace_page_bytes(page);
 	struct filtered_block filtered;
-	int rc = block_filter_apply(reader->answer, row, page->window, &filtered);
+	int rc = block_filter_apply(reader->answer, row, page->window, CODEC_ALL_PARTS, &filtered);
 	if (rc == 0)
 		rc = ARRAY_RESERVE(page->records, page->capacity, page->count + filtered.count);
 	uint64_t *const *columns = filtered.block.records.columns;

@@ -43,7 +43,7 @@ static int take_block(void *context, const struct block_row *row)
 	if (row->source != search->track->key.source || row->family != FAMILY_GPU)
 		return 0;
 	struct block block;
-	int rc = block_filter_read(search->answer, row, &block);
+	int rc = block_filter_read_parts(search->answer, row, CODEC_TIMES, &block);
 	uint64_t *const *columns = block.records.columns;
 	for (size_t i = 0; rc == 0 && i < block.records.count; i++) {
 		uint64_t device =

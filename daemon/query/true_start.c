@@ -39,7 +39,7 @@ static int take_new_block(void *context, const struct block_row *row)
 	if (row->source != search->track->key.source || row->family != FAMILY_GPU)
 		return 0;
 	struct block block;
-	int rc = block_filter_read(search->answer, row, &block);
+	int rc = block_filter_read_parts(search->answer, row, CODEC_TIMES, &block);
 	for (size_t i = 0; rc == 0 && i < block.records.count; i++) {
 		struct extent extent = extent_of_row(&block.records, i);
 		if (records_value(&block.records, COLUMN_DEVICE, i) == search->track->key.device &&

@@ -11,7 +11,7 @@ endfunction()
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 if(KPROF_SANITIZE MATCHES thread)
   # The others run no threads side by side.
-  list(FILTER folders INCLUDE REGEX "/(client-lib|standin)/CMakeLists.txt$")
+  list(FILTER folders INCLUDE REGEX "/(client-lib|query|standin)/CMakeLists.txt$")
 endif()
 foreach(folder ${folders})
   get_filename_component(folder ${folder} DIRECTORY)

@@ -122,7 +122,7 @@ static int read_block(void *context, const struct block_row *row, uint64_t count
 	(void)count;
 	struct timeline *timeline = context;
 	struct filtered_block filtered;
-	int rc = block_filter_running(timeline->answer, row, &filtered);
+	int rc = block_filter_running(timeline->answer, row, COLUMN_BIT(COLUMN_DEPTH), &filtered);
 	uint64_t *labels = calloc(filtered.block.name_count + 1, sizeof(*labels));
 	if (rc == 0 && !labels)
 		rc = -ENOMEM;

@@ -253,3 +253,8 @@ int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *blo
 {
 	return snapshot_read_parts(snapshot, id, CODEC_ALL_PARTS, block);
 }
+
+int snapshot_copy_block(struct snapshot *snapshot, int64_t id, struct buffer *out)
+{
+	return rows_copy_block(snapshot_db(snapshot), id, out);
+}

@@ -263,3 +263,5 @@ int snapshot_read_block(struct snapshot *snapshot, int64_t id, struct block *blo
 /* Does what snapshot_read_block does, for some of the columns and parts that codec.h lists. */
 int snapshot_read_parts(struct snapshot *snapshot, int64_t id, unsigned wanted,
 			struct block *block);
+/* Appends a block's bytes to `out`, for codec_decode. It fails as snapshot_read_block does. */
+int snapshot_copy_block(struct snapshot *snapshot, int64_t id, struct buffer *out);

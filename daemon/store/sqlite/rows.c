@@ -8,23 +8,47 @@
 #include "proto/util/text.h"
 #include "proto/wire/message_copy.h"
 
-int rows_read_block(struct db *db, struct codec *codec, int64_t id, struct block *block)
+/* Sets *bytes, which last until finish_reading. A block that is missing or unreadable has none. */
+static sqlite3_stmt *begin_reading(struct db *db, int64_t id, struct cursor *bytes)
 {
-	*block = (struct block){0};
-	if (db->failure.code)
-		return db->failure.code;
-
-	int rc = -EBADMSG;
 	sqlite3_stmt *query =
 		DB_QUERY(db, "SELECT version, data FROM blocks WHERE id = ?", DB_INT(id));
 	int version = db_row(db, query) ? sqlite3_column_int(query, 0) : 0;
+	*bytes = (struct cursor){0};
 	if (version >= CODEC_OLDEST_VERSION && version <= CODEC_VERSION)
-		rc = codec_decode(codec, db_blob(db, query, 1), block);
+		*bytes = db_blob(db, query, 1);
+	return query;
+}
+
+static int finish_reading(struct db *db, sqlite3_stmt *query, int rc)
+{
 	sqlite3_reset(query);
 	/* The damage may be in the links between the block's own pages. */
 	if (db->failure.code == -EUCLEAN && !db->strict)
 		db->failure = (struct failure){0};
 	return rc == -EBADMSG && !db->failure.code ? rc : db_check(db, rc);
+}
+
+int rows_read_block(struct db *db, struct codec *codec, int64_t id, struct block *block)
+{
+	*block = (struct block){0};
+	if (db->failure.code)
+		return db->failure.code;
+	struct cursor bytes;
+	sqlite3_stmt *query = begin_reading(db, id, &bytes);
+	return finish_reading(db, query, codec_decode(codec, bytes, block));
+}
+
+int rows_copy_block(struct db *db, int64_t id, struct buffer *out)
+{
+	if (db->failure.code)
+		return db->failure.code;
+	struct cursor bytes;
+	sqlite3_stmt *query = begin_reading(db, id, &bytes);
+	if (bytes.remaining == 0)
+		return finish_reading(db, query, -EBADMSG);
+	buffer_append(out, bytes.data, bytes.remaining);
+	return finish_reading(db, query, out->failed ? -ENOMEM : 0);
 }
 
 bool rows_text_is_sound(const char *text)

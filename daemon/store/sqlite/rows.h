@@ -12,6 +12,8 @@
  * The caller releases *block, also after a failure.
  */
 int rows_read_block(struct db *db, struct codec *codec, int64_t id, struct block *block);
+/* Appends a block's bytes to `out`, for codec_decode. It fails as rows_read_block does. */
+int rows_copy_block(struct db *db, int64_t id, struct buffer *out);
 
 /* The name of records whose own name was lost starts with this, and goes on with the id. */
 #define ROWS_LOST_NAME "(lost name "

@@ -1,0 +1,31 @@
+/*
+ * Spreads a series of jobs over the calling thread and some helper threads. The daemon's helpers
+ * are few, and run at a lower priority than its other threads, so that ingest keeps its share.
+ */
+#pragma once
+
+#include <stddef.h>
+
+/* The daemon has no more helpers than this at a time, and fewer than it has CPUs. */
+#define HELPERS_MAX 7
+/* A job lives in a slot, whose number is below this. A slot holds one job at a time. */
+#define HELPERS_MAX_SLOTS (2 * (HELPERS_MAX + 1))
+
+struct job_series {
+	/* Puts the next job into the slot. Returns 1, 0 if there is none left, or an error. */
+	int (*prepare)(void *context, size_t slot);
+	/* Does the job, on any thread. It may change nothing but what belongs to the slot. */
+	void (*work)(void *context, size_t slot);
+	/* Takes the job's result. Returns 0 or an error. */
+	int (*finish)(void *context, size_t slot);
+	void *context;
+};
+
+/* Returns how many helpers the daemon may have, given the CPUs that it may use. */
+unsigned helpers_limit(void);
+/*
+ * Does all jobs, or stops at the first error and returns it. The calling thread prepares and
+ * finishes them, each in the series' order. It starts up to `wanted` helpers, as long as all series
+ * together have no more than `limit`, and they have ended when it returns.
+ */
+int helpers_run(const struct job_series *series, unsigned wanted, unsigned limit);

@@ -1,0 +1,1 @@
+kprof_unit_test(helpers kprof_daemon Threads::Threads)
