@@ -26,8 +26,10 @@ add_library(kprof_store STATIC
   store/fold/fold.c
   store/fold/held.c
   store/fold/held_write.c
+  store/fold/id_map.c
   store/fold/name_cache.c
   store/fold/range_names.c
+  store/format/batch.c
   store/format/block.c
   store/format/codec.c
   store/format/planes.c

@@ -153,6 +153,13 @@ static void count_held(struct connection *connection)
 	connection->held_bytes = bytes;
 }
 
+void connection_reset_dictionary(struct connection *connection)
+{
+	size_t bytes = dictionary_release(&connection->dictionary);
+	connection->queued_bytes += bytes;
+	connection->quota->queued_bytes += bytes;
+}
+
 /* The disconnect job is the connection's last, so no job refers to it afterwards. */
 static void begin_disconnect(struct connection *connection)
 {
@@ -160,7 +167,7 @@ static void begin_disconnect(struct connection *connection)
 	connection->is_disconnecting = true;
 	uv_read_stop(stream_of(connection));
 	frame_reader_release(&connection->reader);
-	dictionary_release(&connection->dictionary);
+	connection_reset_dictionary(connection);
 	count_held(connection);
 	connection->disconnect = (struct writer_job){
 		.run = store_disconnect_job, .done.run = on_disconnected, .urgent = true};

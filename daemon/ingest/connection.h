@@ -160,6 +160,11 @@ void connection_submit(struct connection *connection, struct writer_job *job);
 /* Gives back the bytes of a finished job, and reads on if that has made room. */
 void connection_job_done(struct connection *connection, size_t bytes);
 /*
+ * Empties the dictionary. If waiting batches still use it, it counts as queued until the last of
+ * them is done.
+ */
+void connection_reset_dictionary(struct connection *connection);
+/*
  * Queues a message for the client. Returns false if the client has left too much unread, or if
  * there is no memory.
  */

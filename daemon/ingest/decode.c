@@ -1,7 +1,4 @@
-/*
- * Checks a client's batch, removes records with impossible times, and gives the batch its own copy
- * of the names and shapes that it uses.
- */
+/* Checks a client's batch, and removes records with impossible times. */
 #include "daemon/ingest/decode.h"
 
 #include <errno.h>
@@ -159,7 +156,7 @@ static int check_references(const struct dictionary *dictionary, const struct re
 
 static void remove_invalid_records(struct batch *batch)
 {
-	struct records *records = &batch->block.records;
+	struct records *records = &batch->records;
 	size_t kept = 0;
 	for (size_t row = 0; row < records->count; row++) {
 		uint64_t start_ns = records_value(records, COLUMN_START, row);
@@ -175,76 +172,37 @@ static void remove_invalid_records(struct batch *batch)
 	records->count = kept;
 }
 
-/*
- * These map the connection's numbers to the block's. An entry is the block's number plus 1, or 0 if
- * the block does not use it yet.
- */
-struct renumbering {
-	uint32_t *names;
-	uint32_t *shapes;
-};
-
-static void copy_shape(const struct dictionary *dictionary, uint64_t number,
-		       const struct renumbering *renumbering, struct batch *batch)
+static int check_family(const struct definitions *definitions, const struct records *records,
+			struct failure *failure)
 {
-	struct block *block = &batch->block;
-	struct block_shape shape = dictionary->shapes[number];
-	if (!renumbering->names[shape.name]) {
-		struct batch_name *name = dictionary->names[shape.name];
-		name->references++;
-		batch->names[block->name_count] = name;
-		block->names[block->name_count++] = (struct block_name){.kind = name->kind};
-		renumbering->names[shape.name] = (uint32_t)block->name_count;
-	}
-	shape.name = renumbering->names[shape.name] - 1;
-	block->shapes[block->shape_count++] = shape;
-	renumbering->shapes[number] = (uint32_t)block->shape_count;
-}
-
-static int copy_used_definitions(const struct dictionary *dictionary, struct batch *batch)
-{
-	struct block *block = &batch->block;
-	size_t count = block->records.count;
-	size_t most_names = batch->name_room = MIN(count, dictionary->name_count);
-	block->names = calloc(most_names, sizeof(*block->names));
-	batch->names = calloc(most_names, sizeof(struct batch_name *));
-	block->shapes = calloc(MIN(count, dictionary->shape_count), sizeof(*block->shapes));
-	struct renumbering renumbering = {calloc(dictionary->name_count, sizeof(uint32_t)),
-					  calloc(dictionary->shape_count, sizeof(uint32_t))};
-	bool allocated = block->names && batch->names && block->shapes && renumbering.names &&
-			 renumbering.shapes;
-	int rc = allocated ? 0 : -ENOMEM;
-
-	uint64_t *shapes = block->records.columns[COLUMN_SHAPE];
-	for (size_t row = 0; rc == 0 && row < count; row++) {
-		if (!renumbering.shapes[shapes[row]])
-			copy_shape(dictionary, shapes[row], &renumbering, batch);
-		shapes[row] = renumbering.shapes[shapes[row]] - 1;
-	}
-	free(renumbering.names);
-	free(renumbering.shapes);
-	/* The array is shrunk so that a waiting batch holds no more than batch_bytes says. */
-	struct block_shape *used =
-		rc == 0 ? reallocarray(block->shapes, block->shape_count, sizeof(*used)) : NULL;
-	if (used)
-		block->shapes = used;
-	return rc;
-}
-
-static int check_family(const struct block *block, struct failure *failure)
-{
-	for (size_t i = 0; i < block->name_count; i++)
-		if (kind_family(block->names[i].kind) != block_family(block))
-			return failure_set(failure, -EBADMSG,
-					   "a batch mixes GPU records, ranges and launch calls");
+	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
+	unsigned first = definitions_family(definitions, shapes[0]);
+	unsigned differences = 0;
+	for (size_t row = 1; row < records->count; row++)
+		differences |= definitions_family(definitions, shapes[row]) ^ first;
+	if (differences)
+		return failure_set(failure, -EBADMSG,
+				   "a batch mixes GPU records, ranges and launch calls");
 	return 0;
+}
+
+static void describe_records(const struct dictionary *dictionary, struct batch *batch)
+{
+	struct definitions *definitions = batch->definitions = dictionary->definitions;
+	definitions->references++;
+	batch->name_count = dictionary->name_count;
+	batch->shape_count = dictionary->shape_count;
+	uint32_t name =
+		definitions_shape(definitions, batch->records.columns[COLUMN_SHAPE][0])->name;
+	batch->kind = definitions_name(definitions, name)->kind;
+	batch->extent = records_extent(&batch->records);
 }
 
 int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, struct batch *batch,
 		 struct failure *failure)
 {
-	*batch = (struct batch){.notes = message};
-	struct records *records = &batch->block.records;
+	*batch = (struct batch){.notes = message, .extent = EXTENT_EMPTY};
+	struct records *records = &batch->records;
 	int rc = check_notes(message, failure);
 	if (rc == 0)
 		rc = unpack_records(message, records, failure);
@@ -253,32 +211,24 @@ int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, str
 	if (rc == 0 && !records_all_times_valid(records))
 		remove_invalid_records(batch);
 	if (rc == 0 && records->count)
-		rc = copy_used_definitions(dictionary, batch);
-	if (rc == 0)
-		rc = check_family(&batch->block, failure);
+		rc = check_family(dictionary->definitions, records, failure);
+	if (rc == 0 && records->count)
+		describe_records(dictionary, batch);
 	return failure_from_code(failure, rc);
 }
 
-void batch_release(struct batch *batch)
+size_t batch_release(struct batch *batch)
 {
-	for (size_t i = 0; i < batch->block.name_count; i++)
-		batch_name_unreference(batch->names[i]);
-	free(batch->names);
-	block_release(&batch->block);
+	size_t freed_bytes = definitions_unreference(batch->definitions);
+	records_release(&batch->records);
 	*batch = (struct batch){0};
+	return freed_bytes;
 }
 
 size_t batch_bytes(const struct batch *batch)
 {
-	const struct block *block = &batch->block;
-	size_t columns = block->records.metric_count;
+	size_t columns = batch->records.metric_count;
 	for (int column = 0; column < COLUMN_COUNT; column++)
-		columns += block->records.columns[column] != NULL;
-	size_t bytes = block->records.capacity * columns * sizeof(uint64_t) +
-		       block->shape_count * sizeof(struct block_shape) +
-		       batch->name_room * (sizeof(struct block_name) + sizeof(struct batch_name *));
-	for (size_t i = 0; i < block->name_count; i++)
-		if (batch->names[i]->references == 2)
-			bytes += batch_name_bytes(batch->names[i]);
-	return bytes;
+		columns += batch->records.columns[column] != NULL;
+	return batch->records.capacity * columns * sizeof(uint64_t);
 }

@@ -10,8 +10,9 @@
  */
 int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, struct batch *batch,
 		 struct failure *failure);
-void batch_release(struct batch *batch);
-/* Returns the memory that a batch keeps allocated, apart from its message. */
+/* Returns the bytes of a reset dictionary that this was the last batch to use, or else 0. */
+size_t batch_release(struct batch *batch);
+/* Returns the memory that a batch keeps allocated, apart from its message and its dictionary. */
 size_t batch_bytes(const struct batch *batch);
 
 /*

@@ -22,23 +22,37 @@ static size_t length_of(const char *text)
 	return text ? strlen(text) : 0;
 }
 
-size_t batch_name_bytes(const struct batch_name *name)
+static void name_release(struct defined_name *name)
 {
-	return sizeof(*name) + length_of(name->text) + length_of(name->demangled) +
-	       length_of(name->category);
-}
-
-void batch_name_unreference(struct batch_name *name)
-{
-	if (--name->references)
-		return;
 	free(name->text);
 	free(name->demangled);
 	free(name->category);
-	free(name);
 }
 
-static bool looks_mangled(const struct batch_name *name)
+size_t definitions_unreference(struct definitions *definitions)
+{
+	if (!definitions || --definitions->references)
+		return 0;
+	for (size_t i = 0; i < definitions->name_count; i++)
+		name_release(definitions_name(definitions, i));
+	for (size_t i = 0; i < ARRAY_LENGTH(definitions->name_pages); i++)
+		free(definitions->name_pages[i]);
+	for (size_t i = 0; i < ARRAY_LENGTH(definitions->shape_pages); i++)
+		free(definitions->shape_pages[i]);
+	size_t bytes = definitions->bytes;
+	free(definitions);
+	return bytes;
+}
+
+/* Returns new memory, which the dictionary counts as held, or NULL. */
+static void *allocate(struct dictionary *dictionary, size_t bytes)
+{
+	void *memory = calloc(1, bytes);
+	dictionary->held_bytes += memory ? bytes : 0;
+	return memory;
+}
+
+static bool looks_mangled(const struct defined_name *name)
 {
 	return name->kind == KPROF__KIND__KIND_KERNEL && strncmp(name->text, "_Z", 2) == 0;
 }
@@ -67,33 +81,34 @@ static int define_name(struct dictionary *dictionary, const Kprof__NameDefinitio
 {
 	if (check_name(dictionary, definition, failure) < 0)
 		return failure->code;
-	if (ARRAY_RESERVE(dictionary->names, dictionary->name_capacity,
-			  dictionary->name_count + 1) < 0)
+	struct definitions *definitions = dictionary->definitions;
+	struct defined_name **page =
+		&definitions->name_pages[dictionary->name_count / DEFINITIONS_PER_PAGE];
+	if (!*page)
+		*page = allocate(dictionary, DEFINITIONS_PER_PAGE * sizeof(**page));
+	if (!*page)
 		return -ENOMEM;
-	struct batch_name *name = malloc(sizeof(*name));
-	if (!name)
-		return -ENOMEM;
+	struct defined_name *name = definitions_name(definitions, dictionary->name_count);
 	bool categorised =
 		definition->has_category && (definition->kind == KPROF__KIND__KIND_RANGE ||
 					     definition->kind == KPROF__KIND__KIND_COLLECTIVE);
-	*name = (struct batch_name){
+	*name = (struct defined_name){
 		.kind = definition->kind,
 		.text = text_from_bytes(definition->text.data, definition->text.len),
 		.category = categorised ? text_from_bytes(definition->category.data,
 							  definition->category.len)
 					: NULL,
-		.references = 1,
 	};
 	if (!name->text || (categorised && !name->category)) {
-		batch_name_unreference(name);
+		name_release(name);
 		return -ENOMEM;
 	}
 	if (name->kind == KPROF__KIND__KIND_RANGE)
 		range_name_strip(name->text);
 	dictionary->demangled_count += dictionary_is_ready(dictionary) && !looks_mangled(name);
-	dictionary->names[dictionary->name_count++] = name;
+	dictionary->name_count++;
 	dictionary->sent_bytes += definition->text.len;
-	dictionary->held_bytes += batch_name_bytes(name);
+	dictionary->held_bytes += length_of(name->text) + length_of(name->category);
 	return 0;
 }
 
@@ -111,10 +126,17 @@ static int define_shape(struct dictionary *dictionary, const Kprof__ShapeDefinit
 	if (dictionary->shape_count == LIMIT_DICTIONARY_SHAPES)
 		return failure_set(failure, -E2BIG, "more than %u shapes without a reset",
 				   LIMIT_DICTIONARY_SHAPES);
-	if (ARRAY_RESERVE(dictionary->shapes, dictionary->shape_capacity,
-			  dictionary->shape_count + 1) < 0)
+	struct definitions *definitions = dictionary->definitions;
+	struct shape_page **page =
+		&definitions->shape_pages[dictionary->shape_count / DEFINITIONS_PER_PAGE];
+	if (!*page)
+		*page = allocate(dictionary, sizeof(**page));
+	if (!*page)
 		return -ENOMEM;
-	dictionary->shapes[dictionary->shape_count++] = shape;
+	size_t place = dictionary->shape_count++ % DEFINITIONS_PER_PAGE;
+	(*page)->shapes[place] = shape;
+	(*page)->families[place] =
+		(uint8_t)kind_family(definitions_name(definitions, shape.name)->kind);
 	return 0;
 }
 
@@ -123,6 +145,12 @@ int dictionary_define(struct dictionary *dictionary, const Kprof__Definitions *d
 {
 	if (definitions->reset)
 		dictionary_release(dictionary);
+	if (!dictionary->definitions) {
+		dictionary->definitions = allocate(dictionary, sizeof(struct definitions));
+		if (!dictionary->definitions)
+			return failure_from_code(failure, -ENOMEM);
+		dictionary->definitions->references = 1;
+	}
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < definitions->n_names; i++)
 		rc = define_name(dictionary, definitions->names[i], failure);
@@ -136,7 +164,8 @@ int dictionary_demangle_some(struct dictionary *dictionary)
 	assert(!dictionary_is_ready(dictionary));
 	uint64_t deadline_ns = clock_steady_ns() + DEMANGLE_SLICE_NS;
 	do {
-		struct batch_name *name = dictionary->names[dictionary->demangled_count];
+		struct defined_name *name =
+			definitions_name(dictionary->definitions, dictionary->demangled_count);
 		if (looks_mangled(name) && dictionary->held_bytes < MAX_HELD_BYTES &&
 		    demangle(name->text, &name->demangled) < 0)
 			return -ENOMEM;
@@ -148,14 +177,16 @@ int dictionary_demangle_some(struct dictionary *dictionary)
 
 size_t dictionary_bytes(const struct dictionary *dictionary)
 {
-	return dictionary->held_bytes + dictionary->shape_capacity * sizeof(*dictionary->shapes);
+	return dictionary->held_bytes;
 }
 
-void dictionary_release(struct dictionary *dictionary)
+size_t dictionary_release(struct dictionary *dictionary)
 {
-	for (size_t i = 0; i < dictionary->name_count; i++)
-		batch_name_unreference(dictionary->names[i]);
-	free(dictionary->names);
-	free(dictionary->shapes);
-	memset(dictionary, 0, sizeof(*dictionary));
+	struct definitions *definitions = dictionary->definitions;
+	if (!definitions)
+		return 0;
+	size_t bytes = definitions->bytes = dictionary->held_bytes;
+	definitions->name_count = dictionary->name_count;
+	*dictionary = (struct dictionary){0};
+	return bytes - definitions_unreference(definitions);
 }

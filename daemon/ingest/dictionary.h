@@ -5,13 +5,10 @@
 #include "proto/util/failure.h"
 
 struct dictionary {
-	struct batch_name **names;
+	/* It is NULL until something is defined. */
+	struct definitions *definitions;
 	size_t name_count;
-	size_t name_capacity;
-	/* `name` is an index into `names`. */
-	struct block_shape *shapes;
 	size_t shape_count;
-	size_t shape_capacity;
 	/* These count the names' bytes as they were sent, and as they are held after demangling. */
 	size_t sent_bytes;
 	size_t held_bytes;
@@ -25,7 +22,8 @@ struct dictionary {
  */
 int dictionary_define(struct dictionary *dictionary, const Kprof__Definitions *definitions,
 		      struct failure *failure);
-void dictionary_release(struct dictionary *dictionary);
+/* Empties it. Returns how much memory stays in use until the batches that refer to it are gone. */
+size_t dictionary_release(struct dictionary *dictionary);
 /* Returns the memory that the dictionary holds. */
 size_t dictionary_bytes(const struct dictionary *dictionary);
 
@@ -41,7 +39,8 @@ static inline bool dictionary_is_ready(const struct dictionary *dictionary)
  */
 int dictionary_demangle_some(struct dictionary *dictionary);
 
-/* Returns the memory that one name holds. */
-size_t batch_name_bytes(const struct batch_name *name);
-/* Drops one reference to a name, and frees it with the last. Only the loop's thread may call. */
-void batch_name_unreference(struct batch_name *name);
+/*
+ * Drops a reference to definitions, which may be NULL, and frees them with the last. Returns the
+ * bytes that were freed. Only the loop's thread may call it.
+ */
+size_t definitions_unreference(struct definitions *definitions);

@@ -121,6 +121,7 @@ static void on_stored(struct loop_task *task)
 		connection_submit(connection, &job->job);
 	} else {
 		answer(job);
+		bytes += batch_release(&job->batch);
 		job_free(job);
 	}
 	connection_job_done(connection, bytes);
@@ -183,6 +184,8 @@ static bool take_message(struct connection *connection, struct message_job *job)
 	case KPROF__FROM_SOURCE__MESSAGE_ORDER_DONE:
 		return take_order_done(connection, job);
 	case KPROF__FROM_SOURCE__MESSAGE_DEFINITIONS:
+		if (job->message->definitions->reset)
+			connection_reset_dictionary(connection);
 		dictionary_define(&connection->dictionary, job->message->definitions,
 				  &connection->failure);
 		return false;

@@ -45,23 +45,34 @@ static int take_hello(Kprof__Hello *hello, struct failure *failure)
 	return 0;
 }
 
+static void check_as_block(const struct batch *batch)
+{
+	struct batch_joiner joiner = {0};
+	REQUIRE(batch_joiner_add(&joiner, batch) == 0);
+	struct block *block = &joiner.block;
+	for (size_t i = 0; i < block->name_count; i++) {
+		const struct defined_name *name =
+			definitions_name(batch->definitions, (size_t)block->names[i].id);
+		require_valid_text(name->text);
+		require_valid_text(name->category);
+		REQUIRE(kind_family(name->kind) == kind_family(batch->kind));
+		block->names[i] = (struct block_name){(int64_t)i + 1, name->kind};
+	}
+	check_block(block);
+	batch_joiner_release(&joiner);
+}
+
 static int take_batch(const struct dictionary *dictionary, Kprof__Batch *message,
 		      struct failure *failure)
 {
 	struct batch batch;
 	int rc = decode_batch(dictionary, message, &batch, failure);
-	struct block *block = &batch.block;
 	if (rc == 0) {
-		REQUIRE(block->records.count + batch.invalid == message->count);
-		for (size_t i = 0; i < block->name_count; i++) {
-			require_valid_text(batch.names[i]->text);
-			require_valid_text(batch.names[i]->category);
-			block->names[i].id = (int64_t)i + 1;
-		}
-		for (size_t i = 0; i < block->records.metric_count; i++)
-			require_valid_text(block->records.metrics[i].name);
-		if (block->records.count)
-			check_block(block);
+		REQUIRE(batch.records.count + batch.invalid == message->count);
+		for (size_t i = 0; i < batch.records.metric_count; i++)
+			require_valid_text(batch.records.metrics[i].name);
+		if (batch.records.count)
+			check_as_block(&batch);
 	}
 	batch_release(&batch);
 	return rc;

@@ -118,19 +118,19 @@ static void observe_kernels(struct store *store, bool known)
 	if (!store->observation.observer)
 		return;
 	for (struct held_minute *minute = fold->held.minutes; minute; minute = minute->hh.next) {
-		for (struct held_rollup *held = minute->rollups; held; held = held->hh.next) {
+		for (size_t i = 0; i < minute->count; i++) {
+			struct held_rollup *held = minute->rollups[i];
 			const struct stats *stats = &held->rollup.stats;
 			struct kernel_totals gain = {stats->count - held->observed.launches,
 						     stats->total_ns - held->observed.ns};
 			held->observed = (struct kernel_totals){stats->count, stats->total_ns};
-			if (known || !gain.launches || held->kind != KPROF__KIND__KIND_KERNEL)
+			if (known || !gain.launches || held->name.kind != KPROF__KIND__KIND_KERNEL)
 				continue;
 			const struct cached_name *name =
-				name_cache_find(&fold->names, store, held->key.name);
+				name_cache_find(&fold->names, store, held->name.id);
 			if (name)
-				observe_kernel(store, minute->key.source,
-					       (uint64_t)held->key.device, name->hash, name->text,
-					       gain);
+				observe_kernel(store, minute->key.source, (uint64_t)held->device,
+					       name->hash, name->text, gain);
 		}
 	}
 }

@@ -1,24 +1,39 @@
-/* Adds records to the rollups in memory. */
+/*
+ * Adds records to the rollups in memory, in three passes over a block:
+ *
+ *     1. Each record goes to a tally, which has the sums of one name, device and minute.
+ *     2. Each tally is merged into its rollup, whose histogram is widened to fit.
+ *     3. Each record is counted in that histogram.
+ *
+ * The rollups of many names do not stay in the cache from one block to the next. This way the
+ * processor can fetch many of them at once, and waits for none in the loops over records.
+ */
 #include "daemon/store/fold/held.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
+#include "proto/util/array.h"
 #include "proto/util/clock.h"
 
-static void held_rollup_free(struct held_rollup *rollup)
-{
-	rollup_release(&rollup->rollup);
-	free(rollup);
-}
+/* A record looks for its tally among this many of its name, and otherwise begins another. */
+#define TALLIES_SEARCHED 16
+#define DEVICE_BITS 12
+_Static_assert(LIMIT_DEVICES < 1U << DEVICE_BITS, "a device and its name fit one number");
 
-void held_rollups_release(struct held_rollup **rollups)
+static uint64_t key_of(int64_t name, int64_t device)
 {
-	HASH_RELEASE(*rollups, held_rollup_free);
+	return (uint64_t)name << DEVICE_BITS ^ (uint64_t)(device + 1);
 }
 
 static void held_minute_free(struct held_minute *minute)
 {
-	held_rollups_release(&minute->rollups);
+	for (size_t i = 0; i < minute->count; i++) {
+		rollup_release(&minute->rollups[i]->rollup);
+		free(minute->rollups[i]);
+	}
+	free(minute->rollups);
+	id_map_release(&minute->index, NULL);
 	free(minute);
 }
 
@@ -46,119 +61,219 @@ static struct held_minute *find_minute(struct held *held, struct held_minute_key
 	return NULL;
 }
 
-/* A shape's next record nearly always belongs where its last one did, which this remembers. */
-struct latest {
-	struct held_rollup *rollup;
-	const struct held_minute *minute;
-};
-
-/* One pass over the records of a block. */
-struct adding {
-	struct held *held;
-	struct store *store;
-	int64_t block_id;
-	const struct block *block;
-	struct held_minute *minute;
-	struct latest *of_shape;
-	struct latest *of_name;
-	/* The ids under which the block's ranges roll up. They are 0 until they are needed. */
-	int64_t *range_ids;
-};
-
-static struct held_rollup *look_up(const struct held_minute *minute, struct held_key key)
+struct held_rollup *held_minute_find(struct held_minute *minute, struct block_name name,
+				     int64_t device)
 {
-	struct held_rollup *rollup;
-	HASH_FIND(hh, minute->rollups, &key, sizeof(key), rollup);
-	return rollup;
-}
-
-/* Returns a name's rollup in the present minute, or NULL if memory runs out. */
-static struct held_rollup *find_rollup(struct adding *adding, uint32_t index, int64_t device)
-{
-	struct held_minute *minute = adding->minute;
-	const struct block_name *name = &adding->block->names[index];
-	struct held_key key = {name->id, device};
-	struct held_rollup *rollup = look_up(minute, key);
-	if (!rollup && kind_family(name->kind) == FAMILY_RANGE) {
-		if (!adding->range_ids[index])
-			adding->range_ids[index] = range_names_for_rollup(
-				adding->store, minute->key.source, adding->block_id, name->id);
-		key.name = adding->range_ids[index];
-		rollup = look_up(minute, key);
-	}
+	struct held_rollup *rollup = id_map_find(&minute->index, key_of(name.id, device));
 	if (rollup)
 		return rollup;
-
 	rollup = malloc(sizeof(*rollup));
-	if (!rollup)
-		return NULL;
-	*rollup = (struct held_rollup){.key = key, .rollup = ROLLUP_EMPTY, .kind = name->kind};
-	HASH_ADD(hh, minute->rollups, key, sizeof(key), rollup);
-	if (!HASH_ADDED(rollup)) {
+	if (!rollup || ARRAY_RESERVE(minute->rollups, minute->capacity, minute->count + 1) < 0 ||
+	    id_map_add(&minute->index, key_of(name.id, device), rollup) < 0) {
 		free(rollup);
 		return NULL;
 	}
-	adding->held->rollup_count++;
-	return rollup;
+	*rollup = (struct held_rollup){.rollup = ROLLUP_EMPTY, .name = name, .device = device};
+	return minute->rollups[minute->count++] = rollup;
 }
 
-static bool fits(struct latest latest, const struct held_minute *minute, int64_t device)
+struct tally {
+	uint64_t minute_ns;
+	int64_t device;
+	uint64_t count;
+	uint64_t total_ns;
+	uint64_t min_ns;
+	uint64_t max_ns;
+	struct extent extent;
+	/* The spread is summed around one of the durations, which keeps it precise. */
+	uint64_t pivot_ns;
+	double differences;
+	double squares;
+	uint32_t name;
+	/* This is the index of the name's tally before this one. No tally has the index 0. */
+	uint32_t earlier;
+	struct held_rollup *rollup;
+};
+
+struct adding {
+	struct held *held;
+	struct store *store;
+	int64_t source;
+	int64_t block_id;
+	const struct block *block;
+	/* The first is one that no record fits. */
+	struct tally *tallies;
+	size_t count;
+	size_t capacity;
+	/* These give the indexes of tallies: the last one begun, the last one used, and a row's. */
+	uint32_t *of_name;
+	uint32_t *of_shape;
+	uint32_t *of_row;
+};
+
+static bool fits(const struct tally *tally, uint64_t start_ns, int64_t device)
 {
-	return latest.rollup && latest.minute == minute && latest.rollup->key.device == device;
+	return start_ns - tally->minute_ns < MINUTE_NS && tally->device == device;
 }
 
-static struct latest renew_latest(struct adding *adding, uint64_t shape, int64_t device)
+/* Returns the index of the record's tally, which is begun if need be, or 0 if memory runs out. */
+static uint32_t find_tally(struct adding *adding, size_t row, int64_t device)
 {
-	uint32_t name = adding->block->shapes[shape].name;
-	if (!fits(adding->of_name[name], adding->minute, device))
-		adding->of_name[name] =
-			(struct latest){find_rollup(adding, name, device), adding->minute};
-	return adding->of_shape[shape] = adding->of_name[name];
+	uint64_t *const *columns = adding->block->records.columns;
+	uint64_t start_ns = columns[COLUMN_START][row];
+	uint32_t name = adding->block->shapes[columns[COLUMN_SHAPE][row]].name;
+	uint32_t index = adding->of_name[name];
+	for (int i = 0; index && i < TALLIES_SEARCHED; i++, index = adding->tallies[index].earlier)
+		if (fits(&adding->tallies[index], start_ns, device))
+			return index;
+	if (ARRAY_RESERVE(adding->tallies, adding->capacity, adding->count + 1) < 0)
+		return 0;
+	adding->tallies[adding->count] =
+		(struct tally){.minute_ns = start_ns - start_ns % MINUTE_NS,
+			       .device = device,
+			       .min_ns = UINT64_MAX,
+			       .extent = EXTENT_EMPTY,
+			       .pivot_ns = columns[COLUMN_DURATION][row],
+			       .name = name,
+			       .earlier = adding->of_name[name]};
+	return adding->of_name[name] = (uint32_t)adding->count++;
 }
 
-static int add_extras(struct held *held, struct rollup *rollup, const struct records *records,
-		      size_t row)
+static void tally_add(struct tally *tally, uint64_t start_ns, uint64_t duration_ns)
 {
-	size_t before = rollup->stats.metric_count;
-	int rc = rollup_add_extras(rollup, records, row);
-	for (size_t i = before; i < rollup->stats.metric_count; i++)
-		held->bytes += sizeof(struct metric_sum) + strlen(rollup->stats.metrics[i].name);
-	return rc;
+	tally->count++;
+	tally->total_ns = stats_sum(tally->total_ns, duration_ns);
+	tally->min_ns = MIN(tally->min_ns, duration_ns);
+	tally->max_ns = MAX(tally->max_ns, duration_ns);
+	tally->extent.first_ns = MIN(tally->extent.first_ns, start_ns);
+	tally->extent.last_ns = MAX(tally->extent.last_ns, start_ns);
+	tally->extent.end_ns = MAX(tally->extent.end_ns, start_ns + duration_ns);
+	double difference = (double)(int64_t)(duration_ns - tally->pivot_ns);
+	tally->differences += difference;
+	tally->squares += difference * difference;
 }
 
-/* Adds the records from *row on that start in the present minute, and moves *row past them. */
-static int add_run(struct adding *adding, size_t *next_row)
+static int tally_records(struct adding *adding)
 {
 	const struct records *records = &adding->block->records;
 	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
 	const uint64_t *starts_ns = records->columns[COLUMN_START];
 	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
 	const uint64_t *devices = records->columns[COLUMN_DEVICE];
-	const struct latest *of_shape = adding->of_shape;
-	const struct held_minute *minute = adding->minute;
-	uint64_t minute_ns = minute->key.start_ns;
-	bool has_extras = rollup_may_have_extras(records);
-	size_t new_buckets = 0;
-	size_t row = *next_row;
-	for (size_t count = records->count; row < count && starts_ns[row] - minute_ns < MINUTE_NS;
-	     row++) {
+	uint32_t *of_shape = adding->of_shape;
+	uint32_t *of_row = adding->of_row;
+	struct tally *tallies = adding->tallies;
+	for (size_t row = 0, count = records->count; row < count; row++) {
 		int64_t device = (int64_t)(devices ? devices[row] : VALUE_UNKNOWN);
-		struct latest latest = of_shape[shapes[row]];
-		if (!fits(latest, minute, device))
-			latest = renew_latest(adding, shapes[row], device);
-		if (!latest.rollup)
-			return -ENOMEM;
-		struct rollup *rollup = &latest.rollup->rollup;
-		size_t buckets = rollup->stats.histogram.length;
-		if (rollup_add_times(rollup, starts_ns[row], durations_ns[row]) < 0 ||
-		    (has_extras && rollup_has_extras(records, row) &&
-		     add_extras(adding->held, rollup, records, row) < 0))
-			return -ENOMEM;
-		new_buckets += rollup->stats.histogram.length - buckets;
+		uint32_t index = of_shape[shapes[row]];
+		if (!fits(&tallies[index], starts_ns[row], device)) {
+			index = of_shape[shapes[row]] = find_tally(adding, row, device);
+			tallies = adding->tallies;
+			if (!index)
+				return -ENOMEM;
+		}
+		of_row[row] = index;
+		tally_add(&tallies[index], starts_ns[row], durations_ns[row]);
 	}
-	adding->held->bytes += new_buckets * sizeof(uint64_t);
-	*next_row = row;
 	return 0;
+}
+
+static struct held_rollup *find_rollup(struct adding *adding, struct held_minute *minute,
+				       const struct tally *tally)
+{
+	struct block_name name = adding->block->names[tally->name];
+	struct held_rollup *rollup = id_map_find(&minute->index, key_of(name.id, tally->device));
+	if (rollup)
+		return rollup;
+	if (kind_family(name.kind) == FAMILY_RANGE)
+		name.id = range_names_for_rollup(adding->store, adding->source, adding->block_id,
+						 name.id);
+	size_t before = minute->count;
+	rollup = held_minute_find(minute, name, tally->device);
+	adding->held->rollup_count += minute->count - before;
+	return rollup;
+}
+
+static int find_rollups(struct adding *adding)
+{
+	struct held_minute *minute = NULL;
+	for (struct tally *tally = adding->tallies + 1; tally < adding->tallies + adding->count;
+	     tally++) {
+		if (!minute || minute->key.start_ns != tally->minute_ns)
+			minute = find_minute(
+				adding->held,
+				(struct held_minute_key){adding->source, tally->minute_ns});
+		tally->rollup = minute ? find_rollup(adding, minute, tally) : NULL;
+		if (!tally->rollup)
+			return -ENOMEM;
+		__builtin_prefetch(&tally->rollup->rollup.stats);
+		__builtin_prefetch(&tally->rollup->rollup.stats.histogram);
+		__builtin_prefetch(&tally->rollup->rollup.extent);
+	}
+	return 0;
+}
+
+static int merge_tally(struct held *held, const struct tally *tally)
+{
+	double shift_ns = tally->differences / (double)tally->count;
+	struct rollup sums = {
+		.stats = {.count = tally->count,
+			  .total_ns = tally->total_ns,
+			  .min_ns = tally->min_ns,
+			  .max_ns = tally->max_ns,
+			  .mean_ns = (double)tally->pivot_ns + shift_ns,
+			  .m2 = MAX(0, tally->squares - tally->differences * shift_ns)},
+		.extent = tally->extent};
+	struct rollup *rollup = &tally->rollup->rollup;
+	struct histogram *histogram = &rollup->stats.histogram;
+	size_t length = histogram->length;
+	unsigned first = histogram_bucket(tally->min_ns);
+	if (rollup_merge(rollup, &sums) < 0 ||
+	    histogram_widen(histogram, first, histogram_bucket(tally->max_ns) + 1) < 0)
+		return -ENOMEM;
+	held->bytes += (histogram->length - length) * sizeof(*histogram->counts);
+	__builtin_prefetch(&histogram->counts[first - histogram->first]);
+	return 0;
+}
+
+static void count_in_histograms(const struct adding *adding)
+{
+	const uint64_t *durations_ns = adding->block->records.columns[COLUMN_DURATION];
+	const struct tally *tallies = adding->tallies;
+	const uint32_t *of_row = adding->of_row;
+	for (size_t row = 0, count = adding->block->records.count; row < count; row++) {
+		struct histogram *histogram = &tallies[of_row[row]].rollup->rollup.stats.histogram;
+		histogram->counts[histogram_bucket(durations_ns[row]) - histogram->first]++;
+	}
+}
+
+static int add_extras(const struct adding *adding)
+{
+	const struct records *records = &adding->block->records;
+	for (size_t row = 0; row < records->count; row++) {
+		if (!rollup_has_extras(records, row))
+			continue;
+		struct rollup *rollup = &adding->tallies[adding->of_row[row]].rollup->rollup;
+		size_t known = rollup->stats.metric_count;
+		if (rollup_add_extras(rollup, records, row) < 0)
+			return -ENOMEM;
+		for (; known < rollup->stats.metric_count; known++)
+			adding->held->bytes += sizeof(struct metric_sum) +
+					       strlen(rollup->stats.metrics[known].name);
+	}
+	return 0;
+}
+
+static int add_records(struct adding *adding)
+{
+	adding->tallies[adding->count++] = (struct tally){.device = INT64_MIN};
+	if (tally_records(adding) < 0 || find_rollups(adding) < 0)
+		return -ENOMEM;
+	for (size_t i = 1; i < adding->count; i++)
+		if (merge_tally(adding->held, &adding->tallies[i]) < 0)
+			return -ENOMEM;
+	count_in_histograms(adding);
+	return rollup_may_have_extras(&adding->block->records) ? add_extras(adding) : 0;
 }
 
 void held_add_block(struct held *held, struct store *store, int64_t source, int64_t id,
@@ -167,22 +282,19 @@ void held_add_block(struct held *held, struct store *store, int64_t source, int6
 	struct adding adding = {
 		.held = held,
 		.store = store,
+		.source = source,
 		.block_id = id,
 		.block = block,
-		.of_shape = calloc(block->shape_count, sizeof(struct latest)),
-		.of_name = calloc(block->name_count, sizeof(struct latest)),
-		.range_ids = calloc(block->name_count, sizeof(int64_t)),
+		.of_name = calloc(block->name_count, sizeof(uint32_t)),
+		.of_shape = calloc(block->shape_count, sizeof(uint32_t)),
+		.of_row = reallocarray(NULL, block->records.count, sizeof(uint32_t)),
 	};
-	int rc = adding.of_shape && adding.of_name && adding.range_ids ? 0 : -ENOMEM;
-	for (size_t row = 0; rc == 0 && row < block->records.count;) {
-		uint64_t start_ns = block->records.columns[COLUMN_START][row];
-		adding.minute = find_minute(
-			held, (struct held_minute_key){source, start_ns - start_ns % MINUTE_NS});
-		rc = adding.minute ? add_run(&adding, &row) : -ENOMEM;
-	}
+	bool allocated = adding.of_name && adding.of_shape && adding.of_row &&
+			 ARRAY_RESERVE(adding.tallies, adding.capacity, block->name_count + 1) == 0;
+	db_check(&store->db, allocated ? add_records(&adding) : -ENOMEM);
 	held->record_count += block->records.count;
-	db_check(&store->db, rc);
-	free(adding.of_shape);
+	free(adding.tallies);
 	free(adding.of_name);
-	free(adding.range_ids);
+	free(adding.of_shape);
+	free(adding.of_row);
 }

@@ -1,21 +1,16 @@
 /* The rollups that the fold holds in memory until it writes them. Errors stick in store->db. */
 #pragma once
 
+#include "daemon/store/fold/id_map.h"
 #include "daemon/store/format/rollup.h"
 #include "daemon/store/write/internal.h"
 #include "proto/util/hash.h"
 
-struct held_key {
-	int64_t name;
-	int64_t device;
-};
-
 /* What the stored rollup of one name on one device still lacks. */
 struct held_rollup {
-	UT_hash_handle hh;
-	struct held_key key;
 	struct rollup rollup;
-	Kprof__Kind kind;
+	struct block_name name;
+	int64_t device;
 	/* The observer knows of this much. */
 	struct kernel_totals observed;
 };
@@ -27,7 +22,10 @@ struct held_minute_key {
 
 struct held_minute {
 	struct held_minute_key key;
-	struct held_rollup *rollups;
+	struct held_rollup **rollups;
+	size_t count;
+	size_t capacity;
+	struct id_map index;
 	UT_hash_handle hh;
 };
 
@@ -46,5 +44,6 @@ void held_add_block(struct held *held, struct store *store, int64_t source, int6
 /* Adds what is held to the stored minutes and hours, and leaves it empty. */
 void held_write(struct held *held, struct store *store, int64_t *change);
 void held_release(struct held *held);
-/* Frees a table of rollups. */
-void held_rollups_release(struct held_rollup **rollups);
+/* Returns the minute's rollup, which is added if need be, or NULL if memory runs out. */
+struct held_rollup *held_minute_find(struct held_minute *minute, struct block_name name,
+				     int64_t device);

@@ -26,8 +26,8 @@ static int64_t read_stored(const struct target *target, const struct held_rollup
 	sqlite3_stmt *query = DB_QUERY(
 		db,
 		"SELECT data FROM rollups WHERE period = ? AND kind = ? AND name = ? AND device = ?",
-		DB_INT(target->period), DB_INT(held->kind), DB_INT(held->key.name),
-		DB_INT(held->key.device));
+		DB_INT(target->period), DB_INT(held->name.kind), DB_INT(held->name.id),
+		DB_INT(held->device));
 	if (!db_row(db, query))
 		return 0;
 	struct cursor encoded = db_blob(db, query, 0);
@@ -58,8 +58,8 @@ static int64_t write_rollup(const struct target *target, const struct held_rollu
 	DB_RUN(db,
 	       "INSERT INTO rollups VALUES (?, ?, ?, ?, ?, ?6, ?6, ?7)"
 	       " ON CONFLICT DO UPDATE SET change = excluded.change, data = excluded.data",
-	       DB_INT(target->period), DB_INT(held->kind), DB_INT(held->key.name),
-	       DB_INT(held->key.device), DB_INT(target->hourly), DB_INT(++*target->change),
+	       DB_INT(target->period), DB_INT(held->name.kind), DB_INT(held->name.id),
+	       DB_INT(held->device), DB_INT(target->hourly), DB_INT(++*target->change),
 	       DB_BLOB(encoded->data, encoded->length));
 	return ROLLUP_ROW_BYTES + (int64_t)encoded->length - bytes_before;
 }
@@ -70,10 +70,13 @@ static int compare(int64_t a, int64_t b)
 }
 
 /* This is the order of the table, so each of its pages is visited once. */
-static int by_stored_key(const struct held_rollup *a, const struct held_rollup *b)
+static int by_stored_key(const void *left, const void *right)
 {
-	return compare(a->kind, b->kind) ?: compare(a->key.name, b->key.name)
-					    ?: compare(a->key.device, b->key.device);
+	const struct held_rollup *a = *(struct held_rollup *const *)left;
+	const struct held_rollup *b = *(struct held_rollup *const *)right;
+	if (a->name.kind != b->name.kind)
+		return compare(a->name.kind, b->name.kind);
+	return compare(a->name.id, b->name.id) ?: compare(a->device, b->device);
 }
 
 static int by_source_and_start(const struct held_minute *a, const struct held_minute *b)
@@ -87,12 +90,15 @@ static void write_period(struct store *store, int64_t *change, struct held_minut
 			 bool hourly)
 {
 	struct db *db = &store->db;
-	HASH_SORT(minute->rollups, by_stored_key);
+	if (db->failure.code)
+		return;
+	qsort(minute->rollups, minute->count, sizeof(struct held_rollup *), by_stored_key);
 	struct extent extent = EXTENT_EMPTY;
 	uint64_t records = 0;
-	for (const struct held_rollup *held = minute->rollups; held; held = held->hh.next) {
+	for (size_t i = 0; i < minute->count; i++) {
+		const struct held_rollup *held = minute->rollups[i];
 		extent_merge(&extent, held->rollup.extent);
-		if (kind_is_in(held->kind, KINDS_TRACED))
+		if (kind_is_in(held->name.kind, KINDS_TRACED))
 			records += held->rollup.stats.count;
 	}
 
@@ -108,34 +114,21 @@ static void write_period(struct store *store, int64_t *change, struct held_minut
 	target.has_rollups =
 		DB_VALUE(db, "SELECT 1 FROM rollups WHERE period = ?", DB_INT(target.period));
 	int64_t bytes = 0;
-	for (const struct held_rollup *held = minute->rollups; held; held = held->hh.next)
-		bytes += write_rollup(&target, held);
+	for (size_t i = 0; i < minute->count; i++)
+		bytes += write_rollup(&target, minute->rollups[i]);
 	DB_RUN(db, "UPDATE periods SET records = records + ?, bytes = bytes + ? WHERE id = ?",
 	       DB_INT(records), DB_INT(bytes), DB_INT(target.period));
 }
 
-/* Adds the rollups of `from` to those of `into`, and leaves `from` with none. */
-static int join_minutes(struct held_minute *into, struct held_minute *from)
+static int join_minutes(struct held_minute *into, const struct held_minute *from)
 {
-	int rc = 0;
-	struct held_rollup *held, *next;
-	HASH_ITER (hh, from->rollups, held, next) {
-		struct held_rollup *same;
-		HASH_FIND(hh, into->rollups, &held->key, sizeof(held->key), same);
-		if (same) {
-			rc = rc ?: rollup_merge(&same->rollup, &held->rollup);
-			continue;
-		}
-		HASH_DEL(from->rollups, held);
-		HASH_ADD(hh, into->rollups, key, sizeof(held->key), held);
-		if (!HASH_ADDED(held)) {
-			rollup_release(&held->rollup);
-			free(held);
-			rc = -ENOMEM;
-		}
+	for (size_t i = 0; i < from->count; i++) {
+		const struct held_rollup *held = from->rollups[i];
+		struct held_rollup *sum = held_minute_find(into, held->name, held->device);
+		if (!sum || rollup_merge(&sum->rollup, &held->rollup) < 0)
+			return -ENOMEM;
 	}
-	held_rollups_release(&from->rollups);
-	return rc;
+	return 0;
 }
 
 static bool in_same_hour(const struct held_minute *a, const struct held_minute *b)
@@ -147,7 +140,7 @@ static bool in_same_hour(const struct held_minute *a, const struct held_minute *
 void held_write(struct held *held, struct store *store, int64_t *change)
 {
 	HASH_SORT(held->minutes, by_source_and_start);
-	for (struct held_minute *first = held->minutes; first && !store->db.failure.code;) {
+	for (struct held_minute *first = held->minutes; first;) {
 		write_period(store, change, first, false);
 		struct held_minute *minute = first->hh.next;
 		for (; minute && in_same_hour(first, minute); minute = minute->hh.next) {

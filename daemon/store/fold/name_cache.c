@@ -2,13 +2,15 @@
 #include "daemon/store/fold/name_cache.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* A cache that has grown past this starts again. */
 #define MAX_BYTES (16U << 20)
 
 void name_cache_release(struct name_cache *cache)
 {
-	HASH_RELEASE(cache->names, free);
+	id_map_release(&cache->names, free);
 	cache->bytes = 0;
 }
 
@@ -18,23 +20,18 @@ static struct cached_name *add(struct name_cache *cache, int64_t id, const char 
 		name_cache_release(cache);
 	size_t text_bytes = strlen(text) + 1;
 	struct cached_name *name = malloc(sizeof(*name) + text_bytes);
-	if (!name)
-		return NULL;
-	*name = (struct cached_name){.id = id};
-	memcpy(name->text, text, text_bytes);
-	HASH_ADD(hh, cache->names, id, sizeof(id), name);
-	if (!HASH_ADDED(name)) {
+	if (!name || id_map_add(&cache->names, (uint64_t)id, name) < 0) {
 		free(name);
 		return NULL;
 	}
+	memcpy(name->text, text, text_bytes);
 	cache->bytes += sizeof(*name) + text_bytes;
 	return name;
 }
 
 const struct cached_name *name_cache_find(struct name_cache *cache, struct store *store, int64_t id)
 {
-	struct cached_name *name;
-	HASH_FIND(hh, cache->names, &id, sizeof(id), name);
+	struct cached_name *name = id_map_find(&cache->names, (uint64_t)id);
 	if (name)
 		return name;
 

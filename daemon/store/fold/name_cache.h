@@ -2,12 +2,10 @@
 #pragma once
 
 #include "daemon/names/kernel_class.h"
+#include "daemon/store/fold/id_map.h"
 #include "daemon/store/write/internal.h"
-#include "proto/util/hash.h"
 
 struct cached_name {
-	UT_hash_handle hh;
-	int64_t id;
 	enum kernel_class class;
 	uint64_t hash;
 	char text[];
@@ -15,7 +13,7 @@ struct cached_name {
 
 /* All zeros is an empty one. Release it after a rollback, and when the class patterns change. */
 struct name_cache {
-	struct cached_name *names;
+	struct id_map names;
 	size_t bytes;
 };
 

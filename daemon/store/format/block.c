@@ -29,12 +29,16 @@ static VECTORIZED struct extent extent_of(const uint64_t *starts_ns, const uint6
 	return (struct extent){(uint64_t)first_ns, (uint64_t)last_ns, (uint64_t)end_ns};
 }
 
-struct extent block_extent(const struct block *block)
+struct extent records_extent(const struct records *records)
 {
-	const struct records *records = &block->records;
 	return records->count ? extent_of(records->columns[COLUMN_START],
 					  records->columns[COLUMN_DURATION], records->count)
 			      : EXTENT_EMPTY;
+}
+
+struct extent block_extent(const struct block *block)
+{
+	return records_extent(&block->records);
 }
 
 enum family block_family(const struct block *block)
@@ -87,11 +91,10 @@ static int add_shape(struct block_builder *builder, const struct block_name *nam
 	return 0;
 }
 
-bool block_builder_fits(const struct block_builder *builder, const struct block *block)
+bool block_has_room(const struct block *block, const struct records *records)
 {
-	const struct records *held = &builder->block.records;
-	return held->count + block->records.count <= BLOCK_MAX_RECORDS &&
-	       held->metric_count + block->records.metric_count <= LIMIT_BATCH_METRICS;
+	return block->records.count + records->count <= BLOCK_MAX_RECORDS &&
+	       block->records.metric_count + records->metric_count <= LIMIT_BATCH_METRICS;
 }
 
 int block_builder_add(struct block_builder *builder, const struct block *block)

@@ -53,10 +53,13 @@ static inline struct extent extent_of_row(const struct records *records, size_t 
 			       start_ns + records->columns[COLUMN_DURATION][row]};
 }
 
-/* Returns EXTENT_EMPTY for a block with no records. */
+/* These two return EXTENT_EMPTY if there are no records. */
+struct extent records_extent(const struct records *records);
 struct extent block_extent(const struct block *block);
 /* Returns the family of the block's records. The block must not be empty. */
 enum family block_family(const struct block *block);
+/* Returns whether the records can be added without passing the limits on records and metrics. */
+bool block_has_room(const struct block *block, const struct records *records);
 void block_release(struct block *block);
 
 /* A builder joins blocks into one. All zeros is an empty builder. */
@@ -68,8 +71,6 @@ struct block_builder {
 	struct dictionary_entry *shape_index;
 };
 
-/* Returns whether the block can be added without passing the limits on records and metrics. */
-bool block_builder_fits(const struct block_builder *builder, const struct block *block);
 /*
  * Appends a copy of the block's records, which must fit. Returns 0 or -ENOMEM, after which the
  * builder may only be released.

@@ -31,10 +31,11 @@ static void count_late(struct db *db, int64_t source, const struct records *reco
 }
 
 static void note_records(struct store *store, int64_t source, bool imported,
-			 const struct block *block)
+			 const struct batch *batch)
 {
 	struct db *db = &store->db;
-	struct extent extent = block_extent(block);
+	const struct block *block = &(struct block){.records = batch->records};
+	struct extent extent = batch->extent;
 	for (struct device_walk walk = {0}; device_walk_next(&walk, block);) {
 		DB_RUN(db,
 		       "INSERT INTO step_tracks (source, device, newest_ns, arrival_ns, imported,"
@@ -83,8 +84,8 @@ static void note_goodbye(struct db *db, int64_t source)
 void steps_note_batch(struct store *store, int64_t source, bool imported, const struct batch *batch)
 {
 	uint64_t mark_ns = steps_start_clock(store);
-	if (batch->block.records.count && block_family(&batch->block) == FAMILY_GPU)
-		note_records(store, source, imported, &batch->block);
+	if (batch->records.count && kind_family(batch->kind) == FAMILY_GPU)
+		note_records(store, source, imported, batch);
 	if (batch->notes->n_step_marks)
 		note_marks(store, source, batch->notes);
 	if (batch->notes->goodbye)

@@ -17,7 +17,8 @@
 struct open_block {
 	int64_t source;
 	enum family family;
-	struct block_builder builder;
+	struct extent extent;
+	struct batch_joiner joiner;
 	struct open_block *prev, *next;
 };
 
@@ -111,11 +112,11 @@ static void insert_in_pieces(struct store *store, int64_t source, const struct b
 }
 
 /* Stores new records as one block, or as several if they are spread over many minutes. */
-static void insert_new(struct store *store, int64_t source, const struct block *block)
+static void insert_new(struct store *store, int64_t source, const struct block *block,
+		       struct extent extent)
 {
 	if (store->db.failure.code)
 		return;
-	struct extent extent = block_extent(block);
 	if (extent.last_ns - extent.first_ns < (MAX_BLOCK_MINUTES - 1) * MINUTE_NS)
 		blocks_insert(store, source, block, store->clock.now_ns);
 	else
@@ -124,13 +125,13 @@ static void insert_new(struct store *store, int64_t source, const struct block *
 
 static void open_block_free(struct open_block *open)
 {
-	block_builder_release(&open->builder);
+	batch_joiner_release(&open->joiner);
 	free(open);
 }
 
 static void close_block(struct store *store, struct open_block *open)
 {
-	insert_new(store, open->source, &open->builder.block);
+	insert_new(store, open->source, &open->joiner.block, open->extent);
 	DL_DELETE(store->open_blocks, open);
 	open_block_free(open);
 }
@@ -138,7 +139,7 @@ static void close_block(struct store *store, struct open_block *open)
 void blocks_close_all(struct store *store)
 {
 	for (struct open_block *open = store->open_blocks; open; open = open->next)
-		insert_new(store, open->source, &open->builder.block);
+		insert_new(store, open->source, &open->joiner.block, open->extent);
 	blocks_discard_all(store);
 }
 
@@ -150,21 +151,19 @@ void blocks_discard_all(struct store *store)
 	store->open_blocks = NULL;
 }
 
-/* Returns NULL if the block is large enough to be stored as it is, or after a failure. */
+/* Returns the source's open block that has room for the batch, or NULL after a failure. */
 static struct open_block *open_block_for(struct store *store, int64_t source,
-					 const struct block *block)
+					 const struct batch *batch)
 {
-	enum family family = block_family(block);
+	enum family family = kind_family(batch->kind);
 	struct open_block *open = store->open_blocks;
 	size_t others = 0;
 	for (; open && (open->source != source || open->family != family); open = open->next)
 		others++;
-	if (open && block_builder_fits(&open->builder, block))
+	if (open && block_has_room(&open->joiner.block, &batch->records))
 		return open;
 	if (open || others >= MAX_OPEN_BLOCKS)
 		close_block(store, open ? open : store->open_blocks);
-	if (block->records.count >= ENOUGH_RECORDS)
-		return NULL;
 
 	open = calloc(1, sizeof(*open));
 	if (!open) {
@@ -173,22 +172,26 @@ static struct open_block *open_block_for(struct store *store, int64_t source,
 	}
 	open->source = source;
 	open->family = family;
+	open->extent = EXTENT_EMPTY;
 	DL_APPEND(store->open_blocks, open);
 	return open;
 }
 
-void blocks_add(struct store *store, int64_t source, const struct block *block)
+void blocks_add(struct store *store, int64_t source, uint32_t uid, const struct batch *batch)
 {
-	if (store->db.failure.code)
+	struct open_block *open =
+		store->db.failure.code ? NULL : open_block_for(store, source, batch);
+	if (!open)
 		return;
-	struct open_block *open = open_block_for(store, source, block);
-	if (!open) {
-		insert_new(store, source, block);
-		return;
-	}
-	db_check(&store->db, block_builder_add(&open->builder, block));
+	struct batch_joiner *joiner = &open->joiner;
+	size_t known_names = joiner->block.name_count;
+	bool is_whole = !joiner->block.records.count && batch->records.count >= ENOUGH_RECORDS;
+	db_check(&store->db,
+		 is_whole ? batch_joiner_borrow(joiner, batch) : batch_joiner_add(joiner, batch));
+	names_resolve(store, joiner, known_names, uid);
+	extent_merge(&open->extent, batch->extent);
 	/* Written now, so that store_is_full does not overlook much. */
-	if (open->builder.block.records.count >= ENOUGH_RECORDS)
+	if (joiner->block.records.count >= ENOUGH_RECORDS)
 		close_block(store, open);
 }
 

@@ -88,8 +88,8 @@ void classes_begin(struct store *store);
 
 /* Returns the id of a name, which is stored if it is new. */
 int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category, const char *name);
-/* Sets the ids of the batch's names, and notes that the user has sent them. */
-void names_resolve(struct store *store, struct batch *batch, uint32_t uid);
+/* Completes the joiner's names from `first` on, and notes that the user has sent them. */
+void names_resolve(struct store *store, struct batch_joiner *joiner, size_t first, uint32_t uid);
 /* Deletes a name that no rollup or block needs, or has that looked at again after the fold. */
 void names_delete_if_unused(struct store *store, int64_t name);
 /*
@@ -98,8 +98,11 @@ void names_delete_if_unused(struct store *store, int64_t name);
  */
 int64_t range_names_for_rollup(struct store *store, int64_t source, int64_t block, int64_t name);
 
-/* Appends records to the source's open block, which is stored when it is full or at the commit. */
-void blocks_add(struct store *store, int64_t source, const struct block *block);
+/*
+ * Appends a user's batch to the source's open block, which is stored when it is full or at the
+ * commit. It borrows the batch until then.
+ */
+void blocks_add(struct store *store, int64_t source, uint32_t uid, const struct batch *batch);
 void blocks_close_all(struct store *store);
 void blocks_discard_all(struct store *store);
 /* Encodes and stores a block whose records are in the rollups already, and returns its id. */

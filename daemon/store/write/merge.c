@@ -50,7 +50,7 @@ static void add_to_run(struct store *store, int64_t source, struct run *run, int
 		struct extent own = block_extent(&block);
 		struct extent joined = run->extent;
 		extent_merge(&joined, own);
-		if (!block_builder_fits(&run->builder, &block) ||
+		if (!block_has_room(&run->builder.block, &block.records) ||
 		    joined.last_ns - joined.first_ns > MAX_EXTENT_NS)
 			finish_run(store, source, run);
 		db_check(&store->db, block_builder_add(&run->builder, &block));

@@ -20,24 +20,28 @@ int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category
 	return sqlite3_last_insert_rowid(db->handle);
 }
 
-void names_resolve(struct store *store, struct batch *batch, uint32_t uid)
+static void store_name(struct store *store, struct defined_name *name, uint32_t uid)
 {
-	for (size_t i = 0; i < batch->block.name_count && !store->db.failure.code; i++) {
-		struct batch_name *name = batch->names[i];
-		if (name->epoch != store->epoch) {
-			const char *demangled = name->demangled;
-			name->id = names_intern(store, name->kind, name->category,
-						demangled ? demangled : name->text);
-			name->epoch = store->epoch;
-			DB_RUN(&store->db,
-			       "INSERT INTO name_owners (name, uid, raw, bytes) VALUES (?1, ?2, ?3, ?4) ON CONFLICT"
-			       " DO UPDATE SET raw = ?3 WHERE raw IS NULL AND ?3 NOT NULL",
-			       DB_INT(name->id), DB_INT(uid),
-			       DB_TEXT(demangled ? name->text : NULL),
-			       DB_INT(NAME_ROW_BYTES + strlen(name->text) +
-				      (demangled ? strlen(demangled) : 0)));
-		}
-		batch->block.names[i].id = name->id;
+	const char *demangled = name->demangled;
+	name->id =
+		names_intern(store, name->kind, name->category, demangled ? demangled : name->text);
+	name->epoch = store->epoch;
+	DB_RUN(&store->db,
+	       "INSERT INTO name_owners (name, uid, raw, bytes) VALUES (?1, ?2, ?3, ?4) ON CONFLICT"
+	       " DO UPDATE SET raw = ?3 WHERE raw IS NULL AND ?3 NOT NULL",
+	       DB_INT(name->id), DB_INT(uid), DB_TEXT(demangled ? name->text : NULL),
+	       DB_INT(NAME_ROW_BYTES + strlen(name->text) + (demangled ? strlen(demangled) : 0)));
+}
+
+void names_resolve(struct store *store, struct batch_joiner *joiner, size_t first, uint32_t uid)
+{
+	struct block *block = &joiner->block;
+	for (size_t i = first; i < block->name_count && !store->db.failure.code; i++) {
+		struct defined_name *name =
+			definitions_name(joiner->definitions, (size_t)block->names[i].id);
+		if (name->epoch != store->epoch)
+			store_name(store, name, uid);
+		block->names[i] = (struct block_name){name->id, name->kind};
 	}
 }
 

@@ -37,8 +37,8 @@ void observe_batch(struct store *store, const struct identity *identity, const s
 		const Kprof__Loss *loss = batch->notes->losses[i];
 		losses[loss->cause] = stats_sum(losses[loss->cause], loss->count);
 	}
-	size_t count = batch->block.records.count;
-	if (count && !kind_is_in(batch->block.names[0].kind, KINDS_TRACED))
+	size_t count = batch->records.count;
+	if (count && !kind_is_in(batch->kind, KINDS_TRACED))
 		count = 0;
 	observer->records(observer->context, identity->source->imported, count, losses);
 }

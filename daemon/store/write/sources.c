@@ -166,9 +166,9 @@ int store_connect_import(struct store *store, const Kprof__Hello *hello, struct 
 static void advance_source(struct store *store, int64_t id, const struct identity *identity,
 			   const struct batch *batch)
 {
-	struct extent extent = block_extent(&batch->block);
-	size_t count = batch->block.records.count;
-	if (count && !kind_is_in(batch->block.names[0].kind, KINDS_TRACED))
+	struct extent extent = batch->extent;
+	size_t count = batch->records.count;
+	if (count && !kind_is_in(batch->kind, KINDS_TRACED))
 		count = 0;
 	bool goodbye = batch->notes->goodbye;
 	DB_RUN(&store->db,
@@ -221,10 +221,8 @@ int store_append(struct store *store, const struct identity *identity, struct ba
 	if (number != progress->stored_batch + 1)
 		note_missing_start(store, id);
 	notes_store(store, id, batch);
-	if (batch->block.records.count) {
-		names_resolve(store, batch, identity->source->uid);
-		blocks_add(store, id, &batch->block);
-	}
+	if (batch->records.count)
+		blocks_add(store, id, identity->source->uid, batch);
 	steps_note_batch(store, id, identity->source->imported, batch);
 	advance_source(store, id, identity, batch);
 	observe_batch(store, identity, batch);

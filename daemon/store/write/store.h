@@ -71,7 +71,8 @@ int store_connect_import(struct store *store, const Kprof__Hello *hello, struct 
 /* Notes a source's connection, and creates the source if it is new. It needs a transaction. */
 int store_connect(struct store *store, const struct identity *identity,
 		  struct source_progress *progress);
-/* Stores a batch, unless its number is stored already. It needs a transaction. */
+/* Stores a batch, unless its number is stored already. It needs a transaction, and borrows the
+ * batch until that ends. */
 int store_append(struct store *store, const struct identity *identity, struct batch *batch,
 		 struct source_progress *progress);
 /*

@@ -136,24 +136,21 @@ static int commit_with_notes(struct fixture *fixture, struct test_batch sent_bat
 int fixture_send(struct fixture *fixture, struct test_batch sent_batch, struct sums *sent)
 {
 	char texts[FIXTURE_MAX_NAMES][32];
-	struct batch_name names[FIXTURE_MAX_NAMES];
-	struct batch_name *name_list[FIXTURE_MAX_NAMES];
-	struct block_name block_names[FIXTURE_MAX_NAMES];
-	struct block_shape shapes[FIXTURE_MAX_NAMES];
+	struct defined_name names[FIXTURE_MAX_NAMES];
+	struct shape_page page;
+	struct definitions definitions = {.name_pages = {names}, .shape_pages = {&page}};
 	size_t count = sent_batch.count < FIXTURE_MAX_NAMES ? sent_batch.count : FIXTURE_MAX_NAMES;
 	for (uint32_t i = 0; i < count; i++) {
 		snprintf(texts[i], sizeof(texts[i]), "name%u_of_%u", i, sent_batch.source);
-		names[i] = (struct batch_name){.kind = sent_batch.kind, .text = texts[i]};
-		name_list[i] = &names[i];
-		block_names[i] = (struct block_name){.kind = sent_batch.kind};
-		shapes[i] = (struct block_shape){i, shape_none};
+		names[i] = (struct defined_name){.kind = sent_batch.kind, .text = texts[i]};
+		page.shapes[i] = (struct block_shape){i, shape_none};
 	}
-	struct batch batch = {.names = name_list,
-			      .block = {.name_count = count,
-					.names = block_names,
-					.shape_count = count,
-					.shapes = shapes}};
-	struct sums sums = fill_records(sent_batch, &batch.block.records);
+	struct batch batch = {.kind = sent_batch.kind,
+			      .definitions = &definitions,
+			      .name_count = count,
+			      .shape_count = count};
+	struct sums sums = fill_records(sent_batch, &batch.records);
+	batch.extent = records_extent(&batch.records);
 	int rc = commit_with_notes(fixture, sent_batch, batch);
 	sent->count += rc == 0 ? sums.count : 0;
 	sent->total_ns += rc == 0 ? sums.total_ns : 0;
