@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kprofbench import burst, disk, fleet, importing, library, node, sending, store
+from kprofbench import burst, disk, fleet, importing, library, names, node, sending, store
 from kprofbench.lab import Broken, Lab
 from kprofbench.report import Report
 
@@ -23,6 +23,7 @@ BENCHMARKS: dict[str, Callable[[Lab, Report], None]] = {
     "library": library.buffers,
     "range": library.ranges,
     "node": node.busy,
+    "names": names.measure,
     "burst": burst.measure,
     "statistics": store.statistics,
     "month": store.month,

@@ -64,6 +64,35 @@ def write_stream(lab: Lab, trace: str = USUAL, copies: int = 1) -> Path:
     return path
 
 
+def write_model_stream(lab: Lab, names: int, variety: int) -> Path:
+    """A step that calls each of so many names in turn, with `variety` shapes and streams.
+
+    Names, shapes and durations are those of the trace's first hundred kernels, so that streams
+    with more names differ in nothing else. The last name is an optimizer's.
+    """
+    kernels = _kernels(lab.traces / f"{USUAL}.json.gz")[:100]
+    texts = [f"v{name}_{kernels[name % 100]['name']}" for name in range(names - 1)]
+    texts.append("multi_tensor_apply_kernel<FusedAdam>")
+    count = max(4 * names, lab.size(4000, 400))
+    ends_ns, start_ns, steps = [0] * variety, 0, []
+    for number in range(count):
+        name = number % (names - 1) if number < count - 1 else names - 1
+        size, lane = number // (names - 1) % variety, number // 8 % variety
+        facts = kernels[name % 100]["args"]
+        duration_ns = int(kernels[name % 100]["dur"] * 1000) * (4 + size) // 4
+        start_ns = max(start_ns, ends_ns[lane]) + 2000
+        shape = (facts["grid"][0] + size, *facts["grid"][1:], *facts["block"])
+        shape += (facts["registers per thread"], facts["shared memory"], 0)
+        place = (name, name * variety + size, lane, 7 + lane, number)
+        steps.append(struct.pack("2q14I", start_ns - ends_ns[lane], duration_ns, *place, *shape))
+        ends_ns[lane] = start_ns + duration_ns
+
+    path = lab.folder / f"model.{names}.{variety}.stream"
+    header = struct.pack("4Q", count, names, max(ends_ns), count)
+    path.write_bytes(b"".join([header, *steps, *(text.encode() + b"\0" for text in texts)]))
+    return path
+
+
 def write_longer_file(source: Path, target: Path, copies: int) -> None:
     """The same text with its events repeated, each time later and with new correlation ids."""
     text = gzip.decompress(source.read_bytes()).decode()
