@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <malloc.h>
+#include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -202,6 +203,8 @@ int main(int argc, char **argv)
 	struct flags flags = parse_flags(argc, argv);
 	log_set_quiet(flags.is_private);
 	keep_freed_memory();
+	/* Nothing reads these counts, and each allocation would take a global lock for them. */
+	sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 
 	struct failure failure = {0};
 	struct config config;
