@@ -33,8 +33,13 @@ print(json.dumps({"seconds": time.process_time() - before, "count": int(table["c
 """
 
 
-def _import(lab: Lab, file: Path, expected: Json) -> Usage:
-    with lab.daemon() as daemon:
+def _import(lab: Lab, file: Path, expected: Json, *, makes_store: bool = False) -> Usage:
+    """The daemon's whole life counts, and with `makes_store` the making of its tables too."""
+    db = lab.new_file()
+    if not makes_store:
+        with lab.daemon(db):
+            pass
+    with lab.daemon(db) as daemon:
         own = Process(daemon.build / "bin/kprofctl", "import", file, env=daemon.env).finish().usage
     lab.check_stored(daemon.db, expected)
     return own + daemon.usage
@@ -53,13 +58,23 @@ def _compare(report: Report, what: str, turns: Turns[Usage]) -> Usage:
     return median_usage(turns.new)
 
 
+def _expected(lab: Lab, name: str) -> Json:
+    kernels = list(csv.DictReader((lab.traces / f"expected/{name}.csv").read_text().splitlines()))
+    return {key: sum(int(row[key]) for row in kernels) for key in ("count", "total_ns")}
+
+
 def measure(lab: Lab, report: Report) -> None:
+    name = "nsys2025_rtx3060_graphs" if lab.quick else "nsys2026_h100_2gpu"
+    turns = in_turns(lab, 11, _import, lab.traces / f"{name}.sqlite.gz", _expected(lab, name))
+    _compare(report, "Import of a small Nsight export", turns)
+
     name = "a100_long_names" if lab.quick else "a100_graphs_triton"
     file = Path(shutil.copy(lab.traces / f"{name}.json.gz", lab.folder))
-    kernels = list(csv.DictReader((lab.traces / f"expected/{name}.csv").read_text().splitlines()))
-    expected = {key: sum(int(row[key]) for row in kernels) for key in ("count", "total_ns")}
+    expected = _expected(lab, name)
     hta_python = lab.build / "bench-venv/bin/python"
-    own = _compare(report, "Import", in_turns(lab, 11, _import, file, expected))
+    small = _compare(report, "Import", in_turns(lab, 11, _import, file, expected))
+    turns = in_turns(lab, 11, _import, file, expected, makes_store=True)
+    own = _compare(report, "Import that makes a new store", turns)
     loads, analyses = [], []
     for _ in lab.rounds(3):
         loads.append(_python(sys.executable, JSON_LOAD, file, expected))
@@ -93,4 +108,4 @@ def measure(lab: Lab, report: Report) -> None:
         tenfold = {key: 10 * value for key, value in expected.items()}
         turns = in_turns(lab, 3, _import, longer, tenfold)
         large = _compare(report, "Import, ten times the file", turns)
-        report.growth("Import", "file size", own, large)
+        report.growth("Import", "file size", small, large)

@@ -511,6 +511,7 @@ int kineto_read(struct input *input, struct spool *spool, struct failure *failur
 	if (!reader.join)
 		return spool_explain(-ENOMEM, failure);
 
+	kineto_keys_init();
 	reader.facts->gpu_advice = "PyTorch records it only with ProfilerActivity.CUDA";
 	struct json_fault fault;
 	const struct json_handler handler = {&callbacks, on_fault, &reader};

@@ -127,10 +127,34 @@ const struct kineto_key *kineto_keys(enum place place, size_t *count)
 	return keys_by_place[place].keys;
 }
 
+/* A trace has millions of keys, so each place has a hash table, in which NULL ends a search. */
+#define SLOTS 256
+_Static_assert(ARRAY_LENGTH(args_keys) < SLOTS / 4, "the longest list leaves most slots free");
+static const struct kineto_key *tables[PLACE_COUNT][SLOTS];
+
+/* Returns the slot that has the name, which must not be empty, or else a free one for it. */
+static const struct kineto_key **find_slot(enum place place, struct json_value json_name)
+{
+	const uint8_t *text = (const uint8_t *)json_name.text;
+	size_t at = text[0] * 5U + text[json_name.length - 1] * 31U + json_name.length * 67U;
+	for (;; at++) {
+		const struct kineto_key **slot = &tables[place][at % SLOTS];
+		if (!*slot || json_value_equals(json_name, (*slot)->json_name))
+			return slot;
+	}
+}
+
+void kineto_keys_init(void)
+{
+	for (enum place place = 0; place < PLACE_COUNT; place++) {
+		for (size_t i = 0; i < keys_by_place[place].count; i++) {
+			const struct kineto_key *key = &keys_by_place[place].keys[i];
+			*find_slot(place, key->json_name) = key;
+		}
+	}
+}
+
 const struct kineto_key *kineto_key_find(enum place place, struct json_value json_name)
 {
-	for (size_t i = 0; i < keys_by_place[place].count; i++)
-		if (json_value_equals(json_name, keys_by_place[place].keys[i].json_name))
-			return &keys_by_place[place].keys[i];
-	return NULL;
+	return json_name.length ? *find_slot(place, json_name) : NULL;
 }

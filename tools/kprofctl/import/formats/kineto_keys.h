@@ -61,5 +61,7 @@ struct kineto_key {
 /* Returns the keys that are read in that place, and sets *count to their number. */
 const struct kineto_key *kineto_keys(enum place place, size_t *count);
 
+/* Call this before kineto_key_find. It may be called again. */
+void kineto_keys_init(void);
 /* Returns the key with that name, or NULL if it is not read in that place. */
 const struct kineto_key *kineto_key_find(enum place place, struct json_value json_name);

@@ -354,6 +354,8 @@ static int take_device(struct reader *reader)
 #define STRING_OF(id) "LEFT JOIN {" STRINGS " id value} s ON s.id = " id " "
 #define RECORDS_IN(table) \
 	"SELECT globalPid >> 24, correlationId FROM {" table " globalPid correlationId} "
+#define CALLING_THREADS \
+	"(SELECT DISTINCT globalTid FROM {" CALLS " globalTid} WHERE globalTid NOT NULL) "
 #define DEVICE_MAP "{" CUDA_DEVICES " pid cudaId gpuId}"
 
 /* clang-format off */
@@ -393,18 +395,19 @@ static const struct query {
 	{NVTX, take_range,
 	 "SELECT t.start, t.end, {globalTid}, NULL, coalesce({text}, s.value), d.text, "
 	 /* A started range belongs to its process, which matters if other threads make calls. */
-	 "t.eventType IN (60, 71) AND (c.first != {globalTid} OR c.last != {globalTid}) "
+	 "CASE WHEN t.eventType IN (60, 71) THEN "
+	 "{globalTid} >> 24 IN (SELECT globalTid >> 24 FROM " CALLING_THREADS ") AND "
+	 "{globalTid} NOT IN (SELECT min(globalTid) FROM " CALLING_THREADS
+	 "GROUP BY globalTid >> 24 HAVING count(*) = 1) END "
 	 "FROM " NVTX " t " STRING_OF("{textId}")
-	 "LEFT JOIN (SELECT globalTid >> 24 AS process, min(globalTid) AS first, "
-	 "max(globalTid) AS last FROM {" CALLS " globalTid} GROUP BY 1) c "
-	 "ON c.process = {globalTid} >> 24 "
 	 "LEFT JOIN (SELECT globalTid >> 24 AS process, domainId, min(text) AS text "
 	 "FROM {" NVTX " globalTid domainId text eventType} WHERE eventType = 75 GROUP BY 1, 2) d "
 	 "ON d.process = {globalTid} >> 24 AND d.domainId = {domainId} "
 	 "WHERE t.eventType IN (59, 60, 70, 71)"},
 	{CALLS, take_sync,
 	 "SELECT DISTINCT t.start, t.end, {globalTid}, NULL, s.value "
-	 "FROM " CALLS " t " STRING_OF("{nameId}") "WHERE s.value GLOB '*Synchronize*'"},
+	 "FROM " CALLS " t " STRING_OF("{nameId}") 
+	 "WHERE {nameId} IN (SELECT id FROM {" STRINGS " id value} WHERE value GLOB '*Synchronize*')"},
 	/* Event 39 names a thread, which is all that a report keeps of an MPI rank. */
 	{NVTX, take_rank,
 	 "SELECT {globalTid}, substr({text}, 10) FROM " NVTX " t "

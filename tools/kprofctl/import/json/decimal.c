@@ -65,18 +65,25 @@ static int leading_integer(struct digits whole, struct digits fraction, int64_t 
 	return __builtin_add_overflow(sum, rounding, value) ? -ERANGE : 0;
 }
 
-/* Most numbers in a trace are a few digits and nothing else. */
-static bool parse_short_integer(const char *text, size_t length, unsigned scale, int64_t *value)
+/* Most numbers in a trace have no sign or exponent, and need no rounding. */
+static bool parse_plain(const char *text, size_t length, unsigned scale, int64_t *value)
 {
 	if (length == 0 || length > SAFE_DIGITS)
 		return false;
+	size_t whole_count = length;
 	int64_t sum = 0;
 	for (size_t i = 0; i < length; i++) {
-		if (text[i] < '0' || text[i] > '9')
+		if (text[i] >= '0' && text[i] <= '9')
+			sum = sum * 10 + (text[i] - '0');
+		else if (text[i] == '.' && i > 0 && whole_count == length)
+			whole_count = i;
+		else
 			return false;
-		sum = sum * 10 + (text[i] - '0');
 	}
-	for (unsigned i = 0; i < scale; i++)
+	size_t fraction_count = whole_count < length ? length - whole_count - 1 : 0;
+	if (fraction_count > scale)
+		return false;
+	for (size_t i = fraction_count; i < scale; i++)
 		if (__builtin_mul_overflow(sum, 10, &sum))
 			return false;
 	*value = sum;
@@ -85,7 +92,7 @@ static bool parse_short_integer(const char *text, size_t length, unsigned scale,
 
 int decimal_parse(const char *text, size_t length, unsigned scale, int64_t *value)
 {
-	if (parse_short_integer(text, length, scale, value))
+	if (parse_plain(text, length, scale, value))
 		return 0;
 	const char *end = text + length;
 	bool negative = take(&text, end, '-');
