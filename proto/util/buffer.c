@@ -96,8 +96,8 @@ uint64_t cursor_varint(struct cursor *cursor)
 #define CONTINUATION_BITS UINT64_C(0x8080808080808080)
 
 /*
- * Takes eight varints of one byte or two of up to four bytes from the start of `word`, with no
- * branch on their lengths. Returns how many bytes they had, or 0 if the word begins otherwise.
+ * Takes eight varints of one byte, four of two bytes, or two of up to four bytes from the start of
+ * `word`. Returns how many bytes they had, or 0 if the word begins otherwise.
  */
 static inline size_t take_short_varints(uint64_t word, uint64_t **values)
 {
@@ -106,6 +106,13 @@ static inline size_t take_short_varints(uint64_t word, uint64_t **values)
 #pragma GCC unroll 8
 		for (int i = 0; i < 8; i++)
 			*(*values)++ = word >> 8 * i & 0xff;
+		return 8;
+	}
+	if (ends == 0x8000800080008000) {
+		word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+#pragma GCC unroll 4
+		for (int i = 0; i < 4; i++)
+			*(*values)++ = word >> 16 * i & 0xffff;
 		return 8;
 	}
 	uint32_t first_ends = (uint32_t)ends;

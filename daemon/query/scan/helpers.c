@@ -24,7 +24,6 @@
 
 struct ring {
 	const struct job_series *series;
-	size_t slot_count;
 	/* The lock guards all that follows. */
 	pthread_mutex_t lock;
 	pthread_cond_t has_job;
@@ -68,7 +67,7 @@ unsigned helpers_limit(void)
 /* The caller holds the lock, which is given up during the work. */
 static void do_next_job(struct ring *ring)
 {
-	size_t slot = ring->started++ % ring->slot_count;
+	size_t slot = ring->started++ % ring->series->slot_count;
 	pthread_mutex_unlock(&ring->lock);
 	ring->series->work(ring->series->context, slot);
 	pthread_mutex_lock(&ring->lock);
@@ -97,7 +96,7 @@ static void *help(void *context)
 static int call_unlocked(struct ring *ring, int (*function)(void *context, size_t slot), size_t job)
 {
 	pthread_mutex_unlock(&ring->lock);
-	int rc = function(ring->series->context, job % ring->slot_count);
+	int rc = function(ring->series->context, job % ring->series->slot_count);
 	pthread_mutex_lock(&ring->lock);
 	return rc;
 }
@@ -108,11 +107,11 @@ static int lead(struct ring *ring)
 	int rc = 0;
 	pthread_mutex_lock(&ring->lock);
 	while (rc >= 0 && (more || ring->finished < ring->prepared)) {
-		bool *oldest_is_done = &ring->done[ring->finished % ring->slot_count];
+		bool *oldest_is_done = &ring->done[ring->finished % ring->series->slot_count];
 		if (*oldest_is_done) {
 			*oldest_is_done = false;
 			rc = call_unlocked(ring, ring->series->finish, ring->finished++);
-		} else if (more && ring->prepared < ring->finished + ring->slot_count) {
+		} else if (more && ring->prepared < ring->finished + ring->series->slot_count) {
 			rc = call_unlocked(ring, ring->series->prepare, ring->prepared);
 			more = rc > 0;
 			ring->prepared += more;
@@ -139,13 +138,12 @@ static unsigned reserve_helpers(unsigned wanted, unsigned limit)
 	return count;
 }
 
-int helpers_run(const struct job_series *series, unsigned wanted, unsigned limit)
+int helpers_run(const struct job_series *series, unsigned limit)
 {
-	assert(limit <= HELPERS_MAX);
-	unsigned reserved = reserve_helpers(wanted, limit);
+	assert(series->slot_count >= 1 && series->slot_count <= HELPERS_MAX_SLOTS);
+	unsigned reserved = reserve_helpers((unsigned)series->slot_count - 1, limit);
 	struct ring ring = {
 		.series = series,
-		.slot_count = reserved ? 2 * (reserved + 1) : 1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.has_job = PTHREAD_COND_INITIALIZER,
 		.has_result = PTHREAD_COND_INITIALIZER,

@@ -8,10 +8,12 @@
 
 /* The daemon has no more helpers than this at a time, and fewer than it has CPUs. */
 #define HELPERS_MAX 7
-/* A job lives in a slot, whose number is below this. A slot holds one job at a time. */
-#define HELPERS_MAX_SLOTS (2 * (HELPERS_MAX + 1))
+#define HELPERS_MAX_SLOTS (HELPERS_MAX + 1)
 
 struct job_series {
+	/* The jobs use this many slots in turn, from 1 to HELPERS_MAX_SLOTS. Each holds one at a
+	 * time. */
+	size_t slot_count;
 	/* Puts the next job into the slot. Returns 1, 0 if there is none left, or an error. */
 	int (*prepare)(void *context, size_t slot);
 	/* Does the job, on any thread. It may change nothing but what belongs to the slot. */
@@ -25,7 +27,7 @@ struct job_series {
 unsigned helpers_limit(void);
 /*
  * Does all jobs, or stops at the first error and returns it. The calling thread prepares and
- * finishes them, each in the series' order. It starts up to `wanted` helpers, as long as all series
- * together have no more than `limit`, and they have ended when it returns.
+ * finishes them, each in the series' order. It starts a helper for each slot but one, as long as
+ * all series together have no more than `limit`. They have ended when it returns.
  */
-int helpers_run(const struct job_series *series, unsigned wanted, unsigned limit);
+int helpers_run(const struct job_series *series, unsigned limit);

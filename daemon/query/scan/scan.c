@@ -1,12 +1,13 @@
 /*
- * Cuts the list of blocks into slices, each of which goes through three stages:
+ * Cuts the list of blocks into up to eight sections, each with subtotals of its own. The sections
+ * take turns to have their next few blocks go through three stages:
  *
  *     the answer's thread   copies the blocks' bytes out of the store
- *     any thread            checks and decodes them, and adds their records to subtotals
- *     the answer's thread   hands the subtotals to the visitor, slice after slice
+ *     any thread            checks and decodes them, and adds their records to the subtotals
+ *     the answer's thread   hands the subtotals to the visitor, if they are complete or full
  *
- * Where a slice ends depends only on the blocks. So sums of doubles are rounded alike on every run,
- * and an answer that is too large always is.
+ * The sections and their turns depend only on the blocks. So sums of doubles are rounded alike on
+ * every run, and an answer that is too large always is.
  */
 #include "daemon/query/scan/scan.h"
 
@@ -14,29 +15,29 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/query/scan/helpers.h"
 #include "proto/util/array.h"
 
 #define MAX_LISTED_BLOCKS 8192
-/* A slice ends at either limit. Both keep its work to some milliseconds. */
-#define SLICE_BLOCKS 128
-#define SLICE_BYTES (2U << 20)
-/* A helper is not worth starting for fewer blocks. */
-#define BLOCKS_PER_HELPER 32
+/* A section has at least this many blocks, unless it is the only one. */
+#define SECTION_BLOCKS 32
+/* A turn ends at either limit. Both keep its work to some milliseconds. */
+#define TURN_BLOCKS 16
+#define TURN_BYTES (1U << 20)
 
 struct listed_block {
 	int64_t id;
 	struct block_part part;
-	/* The block is at this place among its slice's bytes. It has none if it is unreadable. */
+	/* The block is at this place among its turn's bytes. It has none if it is unreadable. */
 	size_t offset;
 	size_t bytes;
 	bool damaged;
 };
 
-struct slice {
+struct section {
 	struct listed_block *blocks;
 	size_t count;
-	/* This many of the blocks have been added whole. */
+	/* These count the blocks that have been copied, and those that have been added whole. */
+	size_t copied;
 	size_t added;
 	struct buffer encoded;
 	struct subtotals subtotals;
@@ -45,77 +46,82 @@ struct slice {
 
 struct pass {
 	struct block_scan *scan;
-	/* This many of the scan's blocks have been put into slices. */
-	size_t taken;
-	struct slice slices[HELPERS_MAX_SLOTS];
+	/* This many of the scan's blocks are still to be copied. */
+	size_t left;
+	struct section sections[HELPERS_MAX_SLOTS];
 };
 
-static int read_slice(void *context, size_t slot)
+/* A section is read from both ends to its middle, which lets the subtotals skip most starts. */
+static struct listed_block *block_at(const struct section *section, size_t place)
+{
+	return &section->blocks[place % 2 ? section->count - 1 - place / 2 : place / 2];
+}
+
+static int copy_blocks(void *context, size_t slot)
 {
 	struct pass *pass = context;
 	struct snapshot *snapshot = pass->scan->answer->snapshot;
-	struct slice *slice = &pass->slices[slot];
-	size_t most = MIN(pass->scan->count - pass->taken, SLICE_BLOCKS);
-	buffer_clear(&slice->encoded);
-	slice->blocks = pass->scan->blocks + pass->taken;
-	slice->count = slice->added = 0;
-	while (slice->count < most && slice->encoded.length < SLICE_BYTES) {
-		struct listed_block *listed = &slice->blocks[slice->count++];
-		listed->offset = slice->encoded.length;
+	struct section *section = &pass->sections[slot];
+	if (pass->left == 0)
+		return 0;
+	size_t end = MIN(section->count, section->copied + TURN_BLOCKS);
+	buffer_clear(&section->encoded);
+	for (; section->copied < end && section->encoded.length < TURN_BYTES; pass->left--) {
+		struct listed_block *listed = block_at(section, section->copied++);
+		listed->offset = section->encoded.length;
 		int rc = snapshot_check(snapshot)
-				 ?: snapshot_copy_block(snapshot, listed->id, &slice->encoded);
+				 ?: snapshot_copy_block(snapshot, listed->id, &section->encoded);
 		if (rc < 0 && rc != -EBADMSG)
 			return rc;
-		listed->bytes = slice->encoded.length - listed->offset;
+		listed->bytes = section->encoded.length - listed->offset;
 	}
-	pass->taken += slice->count;
-	return slice->count > 0;
+	return 1;
 }
 
-/* Works from both ends of the slice to its middle, until it is done or its subtotals are full. */
-static void sum_slice(void *context, size_t slot)
+/* Stops early if the subtotals are full. */
+static void add_blocks(void *context, size_t slot)
 {
-	struct slice *slice = &((struct pass *)context)->slices[slot];
-	for (; slice->rc == 0 && slice->added < slice->count; slice->added++) {
-		size_t inward = slice->added / 2;
-		struct listed_block *listed =
-			&slice->blocks[slice->added % 2 ? slice->count - 1 - inward : inward];
-		struct cursor encoded = {listed->bytes ? slice->encoded.data + listed->offset
-						       : NULL,
-					 listed->bytes, false};
-		int rc = subtotals_add_block(&slice->subtotals, encoded, &listed->part);
+	struct section *section = &((struct pass *)context)->sections[slot];
+	for (; section->rc == 0 && section->added < section->copied; section->added++) {
+		struct listed_block *listed = block_at(section, section->added);
+		struct cursor encoded = {.remaining = listed->bytes};
+		if (listed->bytes)
+			encoded.data = section->encoded.data + listed->offset;
+		int rc = subtotals_add_block(&section->subtotals, encoded, &listed->part);
 		if (rc == -ENOSPC)
 			return;
 		listed->damaged = rc == -EBADMSG;
-		slice->rc = listed->damaged ? 0 : rc;
+		section->rc = listed->damaged ? 0 : rc;
 	}
 }
 
-static int hand_over(struct block_scan *scan, struct slice *slice)
+/* The catalog counts the most memory that the section in each slot has had. */
+static int count_memory(struct pass *pass, size_t slot)
 {
-	int rc = slice->rc ?: snapshot_check(scan->answer->snapshot);
-	/* Only the largest slice counts. The helpers' are bounded over all answers together. */
-	size_t bytes = slice->encoded.length + slice->subtotals.bytes;
-	if (rc == 0 && bytes > scan->counted_bytes) {
-		rc = catalog_count_memory(&scan->answer->catalog, bytes - scan->counted_bytes);
-		scan->counted_bytes = bytes;
-	}
-	return rc < 0 ? rc : subtotals_drain(&slice->subtotals, scan->visit, scan->context);
+	const struct section *section = &pass->sections[slot];
+	size_t bytes = section->encoded.length + section->subtotals.bytes;
+	size_t *counted = &pass->scan->counted_bytes[slot];
+	size_t more = bytes - MIN(bytes, *counted);
+	*counted += more;
+	return more ? catalog_count_memory(&pass->scan->answer->catalog, more) : 0;
 }
 
-static int finish_slice(void *context, size_t slot)
+static int finish_turn(void *context, size_t slot)
 {
 	struct pass *pass = context;
-	struct slice *slice = &pass->slices[slot];
-	int rc = hand_over(pass->scan, slice);
-	while (rc == 0 && slice->added < slice->count) {
-		sum_slice(pass, slot);
-		rc = hand_over(pass->scan, slice);
+	struct block_scan *scan = pass->scan;
+	struct section *section = &pass->sections[slot];
+	for (;;) {
+		bool is_full = section->added < section->copied;
+		int rc = section->rc ?: snapshot_check(scan->answer->snapshot);
+		if (rc == 0)
+			rc = count_memory(pass, slot);
+		if (rc == 0 && (is_full || section->added == section->count))
+			rc = subtotals_drain(&section->subtotals, scan->visit, scan->context);
+		if (rc < 0 || !is_full)
+			return rc;
+		add_blocks(pass, slot);
 	}
-	for (size_t i = 0; i < slice->count; i++)
-		coverage_note(&pass->scan->answer->coverage, CAVEAT_DAMAGED_BLOCK,
-			      slice->blocks[i].damaged, slice->blocks[i].part.starts);
-	return rc;
 }
 
 static int by_source_and_id(const void *left, const void *right)
@@ -135,22 +141,31 @@ int block_scan_flush(struct block_scan *scan)
 	struct pass *pass = calloc(1, sizeof(*pass));
 	if (!pass)
 		return -ENOMEM;
-	/* Blocks of one source have the same kernels, so a slice of them has few subtotals. */
+	/* Blocks of one source have the same kernels, so a section of them has few subtotals. */
 	qsort(scan->blocks, scan->count, sizeof(*scan->blocks), by_source_and_id);
 	struct split split = scan->split;
 	/* The coverage must hear of a source that it has not counted, if that has records. */
 	for (size_t i = 0; i < scan->count; i++)
 		split.source |= !scan->blocks[i].part.source->counted;
 	pass->scan = scan;
-	for (size_t i = 0; i < HELPERS_MAX_SLOTS; i++)
-		pass->slices[i].subtotals.split = split;
+	pass->left = scan->count;
+	size_t count = MAX(1, MIN(scan->count / SECTION_BLOCKS, HELPERS_MAX_SLOTS));
+	for (size_t i = 0; i < count; i++) {
+		size_t first = scan->count * i / count;
+		pass->sections[i] = (struct section){.blocks = scan->blocks + first,
+						     .count = scan->count * (i + 1) / count - first,
+						     .subtotals.split = split};
+	}
 
-	unsigned wanted = (unsigned)(scan->count / BLOCKS_PER_HELPER);
-	int rc = helpers_run(&(struct job_series){read_slice, sum_slice, finish_slice, pass},
-			     wanted, wanted ? helpers_limit() : 0);
-	for (size_t i = 0; i < HELPERS_MAX_SLOTS; i++) {
-		buffer_release(&pass->slices[i].encoded);
-		subtotals_release(&pass->slices[i].subtotals);
+	int rc =
+		helpers_run(&(struct job_series){count, copy_blocks, add_blocks, finish_turn, pass},
+			    count > 1 ? helpers_limit() : 0);
+	for (size_t i = 0; i < scan->count; i++)
+		coverage_note(&scan->answer->coverage, CAVEAT_DAMAGED_BLOCK,
+			      scan->blocks[i].damaged, scan->blocks[i].part.starts);
+	for (size_t i = 0; i < count; i++) {
+		buffer_release(&pass->sections[i].encoded);
+		subtotals_release(&pass->sections[i].subtotals);
 	}
 	free(pass);
 	scan->count = 0;

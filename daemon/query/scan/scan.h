@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/query/answer/answer.h"
+#include "daemon/query/scan/helpers.h"
 #include "daemon/query/scan/subtotals.h"
 
 /* Initialise a scan with its first four fields. */
@@ -22,7 +23,7 @@ struct block_scan {
 	size_t count;
 	size_t capacity;
 	/* The answer's catalog has counted this much for the scan's working memory. */
-	size_t counted_bytes;
+	size_t counted_bytes[HELPERS_MAX_SLOTS];
 };
 
 /*

@@ -18,11 +18,6 @@
 #define FIRST_TABLE_SIZE 1024
 /* A histogram gets this many buckets on either side of a new duration. */
 #define SPARE_BUCKETS 4
-/*
- * Where speculative store bypass is disabled, as in many virtual machines, a load waits until the
- * addresses of all earlier stores are known. So the loops find addresses ahead of their stores.
- */
-#define LOADS_AHEAD 8
 
 __extension__ typedef unsigned __int128 wide_sum;
 
@@ -119,34 +114,52 @@ static int make_room(struct subtotals *subtotals, struct sums *sums, uint64_t du
 	return rc;
 }
 
+/*
+ * Adds the rows from *row up to `end`, until one needs make_room. Some processors make each load
+ * wait for the addresses of all stores before it, so a bucket is counted one record late.
+ */
+static __attribute__((noinline)) size_t add_usual_durations(struct sums *all_sums,
+							    const uint32_t *of_row,
+							    const uint64_t *durations_ns,
+							    size_t row, size_t end)
+{
+	uint64_t ignored = 0;
+	uint64_t *late_count = &ignored;
+	for (; row < end; row++) {
+		if (!of_row[row])
+			continue;
+		struct sums *sums = &all_sums[of_row[row] - 1];
+		uint64_t duration_ns = durations_ns[row];
+		uint64_t total_ns;
+		if (duration_ns < sums->min_ns || duration_ns > sums->max_ns ||
+		    __builtin_add_overflow(sums->total_ns, duration_ns, &total_ns))
+			break;
+		uint64_t *count = sums->histogram.counts +
+				  (histogram_bucket(duration_ns) - sums->histogram.first);
+		sums->count++;
+		sums->total_ns = total_ns;
+		sums->squares += (wide_sum)duration_ns * duration_ns;
+		++*late_count;
+		late_count = count;
+	}
+	++*late_count;
+	return row;
+}
+
 /* Adds the rows from *row up to `end`, and moves *row past those that it has added. */
 static int add_durations(struct subtotals *subtotals, const uint64_t *durations_ns, size_t *row,
 			 size_t end)
 {
-	const uint32_t *of_row = subtotals->of_row;
-	struct sums *all_sums = subtotals->sums;
-	uint32_t next = of_row[*row];
-	for (size_t i = *row; i < end; i++) {
-		uint32_t index = next;
-		next = of_row[i + 1];
-		if (!index)
-			continue;
-		struct sums *sums = &all_sums[index - 1];
-		uint64_t duration_ns = durations_ns[i];
-		if (__builtin_expect(duration_ns < sums->min_ns || duration_ns > sums->max_ns ||
-					     sums->total_ns + duration_ns < duration_ns,
-				     false)) {
-			*row = i;
-			int rc = make_room(subtotals, sums, duration_ns);
-			if (rc < 0)
-				return rc;
-		}
-		sums->count++;
-		sums->total_ns += duration_ns;
-		sums->squares += (wide_sum)duration_ns * duration_ns;
+	for (;;) {
+		*row = add_usual_durations(subtotals->sums, subtotals->of_row, durations_ns, *row,
+					   end);
+		if (*row == end)
+			return 0;
+		int rc = make_room(subtotals, &subtotals->sums[subtotals->of_row[*row] - 1],
+				   durations_ns[*row]);
+		if (rc < 0)
+			return rc;
 	}
-	*row = end;
-	return 0;
 }
 
 static int add_extras(struct subtotals *subtotals, const struct records *records, size_t row)
@@ -178,29 +191,6 @@ static int add_rows(struct subtotals *subtotals, const struct records *records, 
 			     ?: add_extras(subtotals, records, i);
 	}
 	return rc < 0 ? rc : add_durations(subtotals, durations_ns, row, records->count);
-}
-
-static void add_buckets(struct subtotals *subtotals, const uint64_t *durations_ns, size_t first,
-			size_t end)
-{
-	const uint32_t *of_row = subtotals->of_row;
-	uint64_t ignored = 0;
-	for (size_t row = first; row < end; row += LOADS_AHEAD) {
-		uint64_t *counters[LOADS_AHEAD];
-#pragma GCC unroll 8
-		for (size_t i = 0; i < LOADS_AHEAD; i++) {
-			counters[i] = &ignored;
-			if (row + i >= end || !of_row[row + i])
-				continue;
-			const struct histogram *histogram =
-				&subtotals->sums[of_row[row + i] - 1].histogram;
-			counters[i] = histogram->counts +
-				      (histogram_bucket(durations_ns[row + i]) - histogram->first);
-		}
-#pragma GCC unroll 8
-		for (size_t i = 0; i < LOADS_AHEAD; i++)
-			++*counters[i];
-	}
 }
 
 static void add_extents(struct subtotals *subtotals, const struct records *records, size_t first,
@@ -275,7 +265,7 @@ struct sorting {
 };
 
 /* Finds the subtotal of an entry of the dictionary, at the sorting's place. */
-static inline int find(struct sorting *sorting, size_t shape_index)
+static inline __attribute__((always_inline)) int find(struct sorting *sorting, size_t shape_index)
 {
 	struct subtotals *subtotals = sorting->subtotals;
 	const struct block_shape *entry = &sorting->block->shapes[shape_index];
@@ -394,10 +384,10 @@ static int decode(struct subtotals *subtotals, struct cursor encoded, unsigned w
 int subtotals_add_block(struct subtotals *subtotals, struct cursor encoded, struct block_part *part)
 {
 	if (!subtotals->of_row) {
-		subtotals->of_row = calloc(BLOCK_MAX_RECORDS + 1, 2 * sizeof(uint32_t));
+		subtotals->of_row = reallocarray(NULL, BLOCK_MAX_RECORDS, 2 * sizeof(uint32_t));
 		if (!subtotals->of_row)
 			return -ENOMEM;
-		subtotals->of_shape = subtotals->of_row + BLOCK_MAX_RECORDS + 1;
+		subtotals->of_shape = subtotals->of_row + BLOCK_MAX_RECORDS;
 	}
 	if (subtotals->bytes >= SUBTOTALS_MAX_BYTES)
 		return -ENOSPC;
@@ -415,7 +405,6 @@ int subtotals_add_block(struct subtotals *subtotals, struct cursor encoded, stru
 	size_t first_row = part->next_row;
 	if (rc == 0)
 		rc = add_rows(subtotals, &block.records, &part->next_row);
-	add_buckets(subtotals, block.records.columns[COLUMN_DURATION], first_row, part->next_row);
 	if (subtotals->expects_starts)
 		add_extents(subtotals, &block.records, first_row, part->next_row);
 	block_release(&block);

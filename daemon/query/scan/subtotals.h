@@ -1,5 +1,5 @@
 /*
- * The statistics of the records of a few blocks, split by what the groups of a query depend on.
+ * The statistics of the records of some blocks, split by what the groups of a query depend on.
  * Nothing here uses the store or changes an answer, so any thread may fill them.
  */
 #pragma once
@@ -9,7 +9,7 @@
 #include "daemon/store/format/rollup.h"
 
 /* Subtotals take no more records once they have this much memory. */
-#define SUBTOTALS_MAX_BYTES (16U << 20)
+#define SUBTOTALS_MAX_BYTES (8U << 20)
 
 /* Records are always split by name, and by those of these that are set. */
 struct split {

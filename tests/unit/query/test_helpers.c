@@ -73,8 +73,9 @@ static void *lead(void *context)
 	struct squaring *squaring = context;
 	squaring->leader = pthread_self();
 	squaring->leader_nice = getpriority(PRIO_PROCESS, 0);
-	squaring->rc = helpers_run(&(struct job_series){prepare, work, finish, squaring},
-				   HELPERS_MAX, squaring->limit);
+	squaring->rc = helpers_run(
+		&(struct job_series){HELPERS_MAX_SLOTS, prepare, work, finish, squaring},
+		squaring->limit);
 	return NULL;
 }
 
