@@ -145,7 +145,9 @@ def rehearse(bundle, folder, *checks, **variables):
     command = [bundle / "run", "--quick", "--output", folder, *checks]
     result = run(*command, env=env, status=None, timeout=480)
     rows = json.loads((folder / "results.json").read_text())["rows"]
-    assert result.returncode == any(row["verdict"] == "FAIL" for row in rows), result.stderr
+    verdicts = {row["verdict"] for row in rows}
+    status = 1 if "FAIL" in verdicts else 3 * ("unsure" in verdicts)
+    assert result.returncode == status, result.stderr
     assert "on Stand-in GPU" in result.stdout and "not the whole check" in result.stdout
     return rows
 
@@ -189,6 +191,15 @@ def test_the_cost_of_graphs_is_measured_on_the_stand_in(bundle, folder):
     assert sum("+/-" in row["detail"] for row in rows) == 5
     assert "n=2" in details["overhead: decode step"]
     assert details["  bare client with GRAPH_TRACE"] == "this CUPTI gave no records of graphs"
+
+
+@pytest.mark.slow
+def test_the_sweep_tries_each_setting_on_the_stand_in(bundle, folder):
+    details = assert_passes(rehearse(bundle, folder, "tuning"))
+    assert sum("against the default" in detail for detail in details.values()) == 6
+    assert "sweep: result" in details
+    log = (folder / "log.txt").read_text()
+    assert log.count("KPROF_CUPTI_BUFFER_KIB=1024 KPROF_FLUSH_MS=50 ") == 2
 
 
 def test_the_groups_are_listed_with_no_gpu_and_a_wrong_name_is_refused():

@@ -295,7 +295,7 @@ def test_memory_after_a_profile_has_to_be_flat_while_kprof_traces():
         assert_fails(sharing_checks.memory_row(leaking, stored, TORCH.flood), "grew by")
 
 
-@pytest.mark.parametrize("count", [2, 3, 6, 12])
+@pytest.mark.parametrize("count", [2, 3, 6, 12, 40])
 def test_an_interval_holds_the_true_mean_95_times_in_100(count):
     generator = random.Random(count)
     tries = [judge.interval([generator.gauss(5, 2) for _ in range(count)]) for _ in range(3000)]
@@ -310,16 +310,41 @@ def test_a_target_inside_the_interval_is_neither_met_nor_missed():
     assert judge.interval([0.0]).margin == math.inf
 
 
+def test_an_unsure_row_says_whether_more_rounds_would_help_and_is_no_success():
+    noisy = judge.against_target("s", judge.interval([-0.5, 0.5] * 10), 0.1, "figure")
+    assert noisy.verdict is Verdict.UNSURE and main.exit_status([noisy]) == 3
+    rounds = int(re.search(r"cannot resolve the target: .* about (\d+)$", noisy.detail)[1])
+    deviation = (5 / 19) ** 0.5
+    again = judge.interval([-deviation, deviation] * (rounds // 2))
+    assert again.margin == pytest.approx(0.05, rel=0.01)
+    assert "too close" in judge.against_target("s", Interval(0.1, 0.02, 40), 0.1, "").detail
+    assert "cannot resolve" in judge.against_target("s", judge.interval([0.0]), 0.1, "").detail
+    assert judge.against_target("s", Interval(0, 0.09, 40), 0.1, "figure").detail == "figure"
+
+
+@pytest.mark.parametrize(
+    ("times", "finding"),
+    [([99, 99.1, 99], "1024 KiB, 50 ms looks fastest"), ([95, 103, 99], "no setting is faster")],
+)
+def test_the_sweep_names_a_setting_only_if_it_is_faster_by_more_than_its_margin(times, finding):
+    runs = {mode: [{"replay_ns": 100}] * 3 for mode in ("bare", "kprof", *overhead.SETTINGS)}
+    runs["1024 KiB, 50 ms"] = [{"replay_ns": time_ns} for time_ns in times]
+    runs["32 KiB, 50 ms"] = [{"replay_ns": 101}] * 3
+    assert list(overhead.sweep_rows(runs))[-1].detail.startswith(finding)
+
+
 def test_overhead_is_paired_by_round_so_that_drift_cancels():
     factors = {"none": 1, "bare": 1.002, "kprof": 1.008}
     runs = {mode: [{"ns": f * base} for base in (1e6, 2e6, 3e6)] for mode, f in factors.items()}
     total, own = overhead.slowdown_rows("s", runs, "ns", 1)
     assert (total.verdict, own.verdict) == (Verdict.PASS, Verdict.FAIL)
     assert total.detail.startswith("+0.80 +/- 0.00% of 2.000 ms, n=3")
-    assert own.detail == "+0.60 +/- 0.00 points (at most 0.3); bare client +0.20 +/- 0.00%"
+    assert own.detail == "+0.60 +/- 0.00 points (at most 0.1); bare client +0.20 +/- 0.00%"
 
 
-@pytest.mark.parametrize("modes", [overhead.MODES, overhead.GRAPH_MODES])
+@pytest.mark.parametrize(
+    "modes", [overhead.MODES, overhead.GRAPH_TRACE_MODES, [*overhead.SETTINGS]]
+)
 def test_each_mode_takes_each_place_equally_often(modes):
     places = [sorted(place) for place in zip(*overhead.orders(modes), strict=True)]
     assert places == [sorted(modes * 2)] * len(modes)
@@ -355,8 +380,12 @@ def test_each_outcome_of_a_forced_flush_has_its_words(at_cue, untimed, named, st
 
 
 @pytest.mark.parametrize("group", groups.GROUPS)
-def test_each_group_fits_in_eight_minutes(group):
-    assert groups.limit_seconds(group) < main.TOTAL_SECONDS < 8 * 60
+def test_each_group_fits_in_ten_minutes(group):
+    assert groups.limit_seconds(group) < main.TOTAL_SECONDS < 10 * 60
+
+
+def test_the_costs_and_the_sweep_fit_in_25_minutes():
+    assert sum(map(groups.limit_seconds, ["graph-cost", "training-cost", "tuning"])) <= 25 * 60
 
 
 def test_groups_and_checks_are_chosen_by_name():

@@ -59,10 +59,11 @@ GROUPS = {
         Check("graph-leak", long_checks.graph_leak, 150),
     ),
     "graph-cost": (
-        Check("launch-overhead", overhead.launches, 195),
-        Check("decode-overhead", overhead.decoding, 195),
+        Check("launch-overhead", overhead.launches, 120),
+        Check("decode-overhead", overhead.decoding, 300),
     ),
-    "training-cost": (Check("training-overhead", overhead.training, 390),),
+    "training-cost": (Check("training-overhead", overhead.training, 510),),
+    "tuning": (Check("sweep", overhead.sweep, 390),),
 }
 
 

@@ -14,7 +14,7 @@ SECOND_NS = 10**9
 # The library's buffer may fill to its cap of 32 MiB.
 ALLOWED_GROWTH_BYTES = 40 * MIB
 
-# Student's t for a two-sided 95% interval, from 1 degree of freedom. The last serves all above.
+# Student's t for a two-sided 95% interval, from 1 degree of freedom.
 T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179)
 
 
@@ -177,11 +177,18 @@ class Interval:
         return f"{self.mean:+.2f} +/- {self.margin:.2f}{unit}"
 
 
+def _t_95(freedom: int) -> float:
+    """Past the table, the series is at most 0.003 too high."""
+    if freedom <= len(T_95):
+        return T_95[freedom - 1]
+    return 1.96 + 2.4 / freedom + 3 / freedom**2
+
+
 def interval(samples: Sequence[float]) -> Interval:
     count = len(samples)
     if count < 2:
         return Interval(samples[0], math.inf, count)
-    t = T_95[min(count - 1, len(T_95)) - 1]
+    t = _t_95(count - 1)
     return Interval(statistics.fmean(samples), t * statistics.stdev(samples) / count**0.5, count)
 
 
@@ -196,3 +203,26 @@ def at_most(measured: Interval, target: float) -> Verdict:
     if measured.mean + measured.margin <= target:
         return Verdict.PASS
     return Verdict.FAIL if measured.mean - measured.margin > target else Verdict.UNSURE
+
+
+def _rounds_for_margin(measured: Interval, margin: float) -> int:
+    deviation = measured.margin * measured.samples**0.5 / _t_95(measured.samples - 1)
+    # No t is below 1.96, so the answer is a few rounds above this.
+    rounds = max(2, math.ceil((1.96 * deviation / margin) ** 2))
+    while _t_95(rounds - 1) * deviation / rounds**0.5 > margin:
+        rounds += 1
+    return rounds
+
+
+def against_target(subject: str, measured: Interval, target: float, detail: str) -> Row:
+    """An unsure row says how many rounds would bring the margin down to half of the target."""
+    verdict = at_most(measured, target)
+    if verdict is not Verdict.UNSURE:
+        return Row(subject, verdict, detail)
+    if measured.margin <= target / 2:
+        return Row(subject, verdict, f"{detail}. It is too close to the target to tell")
+    detail += ". These rounds cannot resolve the target"
+    if math.isfinite(measured.margin):
+        rounds = _rounds_for_margin(measured, target / 2)
+        detail += f": a margin of {target / 2:g} would take about {rounds:,}"
+    return Row(subject, verdict, detail)

@@ -18,9 +18,9 @@ from gpucheck.groups import Check
 from gpucheck.judge import Row, Verdict
 from gpucheck.lab import Broken, Lab, Missing
 
-STATUS_NOT_RUN = 3
+STATUS_NO_ANSWER = 3
 STATUS_NO_GPU = 77
-TOTAL_SECONDS = 465  # leaves room under 8 minutes for starting, and for killing what is stuck
+TOTAL_SECONDS = 580  # leaves room under 10 minutes for starting, and for killing what is stuck
 TUNING = {
     "--buffer-kib": ("KPROF_CUPTI_BUFFER_KIB", range(16, 8193)),
     "--flush-ms": ("KPROF_FLUSH_MS", range(1, 251)),
@@ -67,7 +67,7 @@ def exit_status(rows: Sequence[Row]) -> int:
     verdicts = {row.verdict for row in rows}
     if Verdict.FAIL in verdicts:
         return 1
-    return STATUS_NOT_RUN if Verdict.NOT_RUN in verdicts else 0
+    return STATUS_NO_ANSWER if verdicts & {Verdict.NOT_RUN, Verdict.UNSURE} else 0
 
 
 def _parse_arguments() -> argparse.Namespace:
