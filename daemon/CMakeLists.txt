@@ -35,6 +35,7 @@ add_library(kprof_store STATIC
   store/format/planes.c
   store/format/predict.c
   store/format/rollup.c
+  store/format/summary.c
   store/read/read_busy.c
   store/read/read_classes.c
   store/read/read_communicators.c
@@ -43,7 +44,9 @@ add_library(kprof_store STATIC
   store/read/read_recoveries.c
   store/read/read_sources.c
   store/read/read_running.c
+  store/read/borrow.c
   store/read/read_steps.c
+  store/read/read_summaries.c
   store/read/snapshot.c
   store/read/source_counts.c
   store/recovery/file_watch.c
@@ -66,6 +69,8 @@ add_library(kprof_store STATIC
   store/steps/load_host.c
   store/steps/name_meanings.c
   store/steps/search.c
+  store/summaries/draft.c
+  store/summaries/summarize.c
   store/write/age_clock.c
   store/write/blocks.c
   store/write/classes.c
@@ -143,8 +148,9 @@ add_library(kprof_daemon STATIC
   query/scan/scan.c
   query/scan/subtotals.c
   query/select/selection.c
-  query/source_status.c
-  query/status.c
+  query/status/source_status.c
+  query/status/status.c
+  query/summaries.c
   query/timeline/lanes.c
   query/timeline/timeline.c
   query/trace.c

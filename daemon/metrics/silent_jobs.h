@@ -1,7 +1,7 @@
 /* Reads, for the metrics, how long each running job has made no progress and who is behind. */
 #pragma once
 
-#include "daemon/query/source_status.h"
+#include "daemon/query/status/source_status.h"
 #include "proto/hangs/runs.h"
 
 /* It owns its arrays, and the sources that the runs borrow from. A zeroed one is empty. */

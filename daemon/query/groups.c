@@ -301,11 +301,26 @@ static int find_group(struct groups *groups, const struct group_values *facts, s
 	return rc;
 }
 
+int groups_join_sources(const struct groups *groups, struct known_source *a, struct known_source *b)
+{
+	struct catalog *catalog = &groups->answer->catalog;
+	for (int key = 0; key < GROUP_KEY_COUNT; key++) {
+		if (!(groups->keys & GROUPS_OF_SOURCES & GROUP_BIT(key)))
+			continue;
+		union value left, right;
+		int rc = value_of(catalog, key, &(struct group_values){.source = a}, &left)
+				 ?: value_of(catalog, key, &(struct group_values){.source = b},
+					     &right);
+		if (rc < 0 || left.number_plus_1 != right.number_plus_1)
+			return rc;
+	}
+	return !(groups->keys & GROUP_BIT(GROUP_JOB)) ||
+	       (a->job.array_job == b->job.array_job && a->job.array_task == b->job.array_task);
+}
+
 static size_t growing_bytes(const struct group *group)
 {
-	const struct stats *stats = &group->rollup.stats;
-	return (stats->histogram.length + group->duration_capacity) * sizeof(uint64_t) +
-	       stats->metric_count * 4 * sizeof(struct metric_sum);
+	return stats_held_bytes(&group->rollup.stats) + group->duration_capacity * sizeof(uint64_t);
 }
 
 static int count_growth(struct groups *groups, const struct group *group, size_t before_bytes)

@@ -6,6 +6,10 @@
 #include "proto/model/group_keys.h"
 
 #define GROUPS_OF_RANGES (GROUP_BIT(GROUP_RANGE) | GROUP_BIT(GROUP_OUTER_RANGE))
+/* These keys depend on a record's source alone. */
+#define GROUPS_OF_SOURCES                                                            \
+	(GROUP_BIT(GROUP_JOB) | GROUP_BIT(GROUP_NAMESPACE) | GROUP_BIT(GROUP_HOST) | \
+	 GROUP_BIT(GROUP_RANK) | GROUP_BIT(GROUP_PID) | GROUP_BIT(GROUP_USER))
 
 /*
  * What is known of a record, or of all records of a rollup. A field that is not known is NULL or
@@ -44,6 +48,9 @@ struct groups {
 int groups_begin(struct groups *groups, struct answer *answer);
 /* Returns what records must agree in, for the answer's filters and keys to treat them alike. */
 struct split groups_split(const struct groups *groups);
+/* Returns 1 if the keys in use do not tell the two sources apart, 0 if they do, or an error. */
+int groups_join_sources(const struct groups *groups, struct known_source *a,
+			struct known_source *b);
 /* Adds a rollup to the group that `facts` belong to. */
 int groups_add_rollup(struct groups *groups, const struct group_values *facts,
 		      const struct rollup *rollup);

@@ -78,6 +78,7 @@ int plan_run(const struct plan *plan)
 	assert(plan->answer->has_snapshot);
 	struct snapshot *snapshot = plan->answer->snapshot;
 	struct part all = {.plan = plan, .window = plan->answer->selection.window};
-	int rc = snapshot_each_hour(snapshot, SNAPSHOT_ANY, all.window, read_hour, (void *)plan);
+	int rc = snapshot_each_other_hour(snapshot, all.window, &plan->answer->coverage.summarized,
+					  read_hour, (void *)plan);
 	return rc == 0 ? snapshot_each_new_block(snapshot, all.window, read_block, &all) : rc;
 }

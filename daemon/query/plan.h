@@ -1,7 +1,8 @@
 /*
  * Reads a window at the coarsest resolution that is still exact: hours, then minutes, then blocks
  * at its edges and past the watermark. Each record is in exactly one of the pieces. Where the finer
- * data is gone, the window widens and the coverage says so.
+ * data is gone, the window widens and the coverage says so. Hours for which summaries have stood
+ * are left out.
  */
 #pragma once
 

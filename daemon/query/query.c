@@ -6,6 +6,7 @@
 #include "daemon/query/groups.h"
 #include "daemon/query/plan.h"
 #include "daemon/query/scan/scan.h"
+#include "daemon/query/summaries.h"
 #include "daemon/store/read/read_running.h"
 #include "proto/util/clock.h"
 
@@ -84,6 +85,32 @@ static int read_rollup(void *context, const struct rollup_row *row)
 	    strcmp(kernel->name, ROLLUP_OTHER_RANGES) == 0)
 		coverage_note(&query->answer->coverage, CAVEAT_OTHER_RANGES, 1, period);
 	return facts.name->selected ? add_rollup(query, &facts, row->encoded) : 0;
+}
+
+static bool may_be_selected(const struct query *query, const struct summary_entry *entry)
+{
+	if (query->name_count > FEW_NAMES)
+		return kind_is_in(entry->kind, query->answer->selection.kinds);
+	for (size_t i = 0; i < query->name_count; i++)
+		if (query->names[i].id == entry->name)
+			return true;
+	return false;
+}
+
+static int read_summary(void *context, struct known_source *source, struct window span,
+			struct cursor entries)
+{
+	struct query *query = context;
+	struct period period = {.window = span};
+	query->source = source;
+	query->period = &period;
+	int rc = 0;
+	for (struct summary_entry entry; rc == 0 && summary_entry_take(&entries, &entry);)
+		if (may_be_selected(query, &entry))
+			rc = read_rollup(query, &(struct rollup_row){entry.name, VALUE_UNKNOWN,
+								     entry.encoded});
+	query->period = NULL;
+	return rc;
 }
 
 static int read_period(void *context, struct known_source *source, const struct period *period)
@@ -205,9 +232,11 @@ static int gather(struct answer *answer, void *context)
 	struct window window = answer->selection.window;
 	int rc = selection_resolve(&answer->selection, answer->snapshot);
 	if (rc == 0)
-		rc = coverage_scan(&answer->coverage, &answer->catalog);
-	if (rc == 0)
 		rc = list_names(query);
+	if (rc == 0)
+		rc = summaries_read(&query->groups, read_summary, query);
+	if (rc == 0)
+		rc = coverage_scan(&answer->coverage, &answer->catalog);
 	if (rc == 0 && query->groups.needs_records)
 		rc = block_filter_note_gone(answer, window);
 	if (rc == 0 && query->groups.interval_ns)

@@ -73,6 +73,13 @@ int stats_add_metric(struct stats *stats, const char *name, uint64_t count, doub
 int stats_merge(struct stats *into, const struct stats *from);
 void stats_release(struct stats *stats);
 
+/* Returns roughly how much memory the struct holds beside itself. */
+static inline size_t stats_held_bytes(const struct stats *stats)
+{
+	return stats->histogram.length * sizeof(uint64_t) +
+	       stats->metric_count * 4 * sizeof(struct metric_sum);
+}
+
 /* Returns the mean, rounded. The count must be above zero. */
 uint64_t stats_average_ns(const struct stats *stats);
 /* Returns the population's standard deviation. The count must be above zero. */

@@ -20,7 +20,7 @@
 #include "daemon/names/short_name.h"
 #include "daemon/query/answer/replies.h"
 #include "daemon/query/select/selection.h"
-#include "daemon/query/source_status.h"
+#include "daemon/query/status/source_status.h"
 #include "daemon/store/sqlite/rows.h"
 #include "proto/util/array.h"
 #include "proto/util/hash.h"

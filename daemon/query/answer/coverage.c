@@ -55,8 +55,17 @@ void coverage_add_status(struct coverage *coverage, const Kprof__SourceStatus *s
 
 void coverage_count_source(struct coverage *coverage, struct known_source *source)
 {
-	coverage->sources += !source->counted;
+	coverage->sources +=
+		!source->counted && !members_have(&coverage->members, source->stored.id);
 	source->counted = true;
+}
+
+int coverage_count_members(struct coverage *coverage, const struct members *members)
+{
+	size_t before = coverage->members.count;
+	int rc = members_add(&coverage->members, members->items, members->count);
+	coverage->sources += coverage->members.count - before;
+	return rc;
 }
 
 struct coverage_scan {
@@ -182,8 +191,13 @@ static int scan_ahead(struct coverage_scan *scan)
 static int scan_unfinished(void *context, int64_t id)
 {
 	struct coverage_scan *scan = context;
+	if (window_covers(scan->catalog->selection->window, WINDOW_ALL) &&
+	    members_have(&scan->coverage->members, id)) {
+		scan->coverage->incomplete_sources++;
+		return 0;
+	}
 	int rc = catalog_source(scan->catalog, id, &scan->source);
-	if (rc == 0 && scan->source->selected && !scan->source->stored.connected)
+	if (rc == 0 && scan->source->selected)
 		rc = find_selected_source(scan, id, stored_source_life(&scan->source->stored));
 	if (rc > 0) {
 		coverage_count_source(scan->coverage, scan->source);
@@ -265,6 +279,29 @@ static int note_expired_time(void *context, uint32_t uid, struct window window)
 	return 0;
 }
 
+static int read_if_member(void *context, int64_t id)
+{
+	struct coverage_scan *scan = context;
+	if (!members_have(&scan->coverage->members, id))
+		return 0;
+	int rc = catalog_source(scan->catalog, id, &scan->source);
+	if (rc == 0 && scan->source->selected)
+		coverage_count_source(scan->coverage, scan->source);
+	return rc;
+}
+
+/* Notes what the members' jobs have lost, and puts those that have lost hours into the catalog. */
+static int scan_expired_members(struct coverage_scan *scan)
+{
+	struct snapshot *snapshot = scan->catalog->snapshot;
+	const struct members *members = &scan->coverage->members;
+	if (members->count == 0)
+		return 0;
+	coverage_note_window(scan->coverage, CAVEAT_EXPIRED,
+			     (struct window){0, snapshot_jobs_expired_until_ns(snapshot, members)});
+	return snapshot_each_partly_expired_source(snapshot, read_if_member, scan);
+}
+
 /* With no times, the question is about the jobs that are stored, and each may lack its start. */
 static int scan_expired(struct coverage_scan *scan)
 {
@@ -275,6 +312,9 @@ static int scan_expired(struct coverage_scan *scan)
 		coverage_note_window(scan->coverage, CAVEAT_EXPIRED, window_overlap(asked, before));
 		return snapshot_each_expired_time(snapshot, asked, note_expired_time, scan);
 	}
+	int rc = scan_expired_members(scan);
+	if (rc < 0)
+		return rc;
 	for (struct known_source *source = scan->catalog->sources; source;
 	     source = source->hh.next) {
 		if (!source->counted)
@@ -332,7 +372,8 @@ int coverage_scan(struct coverage *coverage, struct catalog *catalog)
 	struct coverage_scan scan = {coverage, catalog, NULL};
 	struct snapshot *snapshot = catalog->snapshot;
 	const struct selection *selection = catalog->selection;
-	int rc = snapshot_each_hour(snapshot, SNAPSHOT_ANY, selection->window, scan_hour, &scan);
+	int rc = snapshot_each_other_hour(snapshot, selection->window, &coverage->summarized,
+					  scan_hour, &scan);
 	if (rc == 0)
 		rc = snapshot_each_new_block(snapshot, selection->window, scan_new_block, &scan);
 	if (rc == 0)
@@ -461,6 +502,8 @@ int coverage_send(struct coverage *coverage, struct replies *replies)
 
 void coverage_release(struct coverage *coverage)
 {
+	free(coverage->summarized.items);
+	members_release(&coverage->members);
 	gap_list_release(&coverage->gaps);
 	loss_series_release(&coverage->loss_series);
 	caveat_list_release(&coverage->further_caveats);

@@ -6,6 +6,7 @@
 #include "daemon/query/answer/loss_series.h"
 #include "daemon/query/answer/replies.h"
 #include "daemon/query/select/catalog.h"
+#include "daemon/store/read/read_summaries.h"
 
 /* Each becomes one message, with the count and the times that were noted for it. */
 enum caveat {
@@ -36,6 +37,10 @@ struct coverage {
 	struct extent extent;
 	uint64_t sources;
 	uint64_t incomplete_sources;
+	/* Summaries have stood for all hours of these spans. */
+	struct taken_spans summarized;
+	/* These of their sources are counted in `sources`, though the catalog may not have them. */
+	struct members members;
 	uint64_t losses[LOSS_CAUSE_COUNT];
 	struct caveat_note caveats[CAVEAT_COUNT];
 	size_t gap_note_count;
@@ -75,6 +80,11 @@ int coverage_note_gap(struct coverage *coverage, const struct gap *gap, struct w
 		      const Kprof__Source *source, struct window asked);
 /* Counts a source among those that the answer rests on, unless it is counted already. */
 void coverage_count_source(struct coverage *coverage, struct known_source *source);
+/*
+ * Counts selected sources without reading them. It must come before coverage_count_source for any
+ * of them. Returns 0 or -ENOMEM.
+ */
+int coverage_count_members(struct coverage *coverage, const struct members *members);
 /* Adds the sources, losses and gaps of the catalog's selection. Its snapshot must be open. */
 int coverage_scan(struct coverage *coverage, struct catalog *catalog);
 /* Sends the coverage, which ends the answer. */

@@ -1,4 +1,4 @@
-/* A snapshot on a connection that belongs to another program, which has loaded the extension. */
+/* A snapshot on a connection of the writer, or of another program that has loaded the extension. */
 #include <errno.h>
 #include <stdlib.h>
 

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "daemon/store/read/reading.h"
+#include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/util/hash.h"
 
@@ -56,4 +57,55 @@ uint64_t snapshot_expired_until_ns(struct snapshot *snapshot, const struct store
 					       DB_OPTIONAL(job, job ? expired_job_key(job) : 0));
 	uint64_t earlier_ns = expired_in_version_1(snapshot, source);
 	return MAX(until_ns, earlier_ns);
+}
+
+int snapshot_each_partly_expired_source(struct snapshot *snapshot,
+					int (*visit)(void *context, int64_t id), void *context)
+{
+	const char *sql = "SELECT id FROM sources INDEXED BY partly_expired_sources"
+			  " WHERE expired_until_ns";
+	if (snapshot->facts.expired_until_ns)
+		sql = "SELECT id FROM sources WHERE expired_until_ns OR first_ns < ?";
+	sqlite3_stmt *query =
+		DB_QUERY(snapshot_db(snapshot), sql, DB_INT(snapshot->facts.expired_until_ns));
+	return snapshot_visit_ids(snapshot, query, visit, context);
+}
+
+struct expired_job {
+	uint64_t key;
+	int64_t last_source;
+	uint64_t until_ns;
+};
+
+static int by_key(const void *left, const void *right)
+{
+	const struct expired_job *a = left, *b = right;
+	return (a->key > b->key) - (a->key < b->key);
+}
+
+uint64_t snapshot_jobs_expired_until_ns(struct snapshot *snapshot, const struct members *members)
+{
+	struct db *db = snapshot_db(snapshot);
+	struct expired_job *jobs = NULL;
+	size_t count = 0;
+	size_t capacity = 0;
+	sqlite3_stmt *query =
+		DB_QUERY(db, "SELECT uid, job, last_source, until_ns FROM expired_jobs");
+	while (db_row(db, query) && db_check(db, ARRAY_RESERVE(jobs, capacity, count + 1)) == 0)
+		jobs[count++] = (struct expired_job){
+			member_job_key((uint32_t)db_unsigned(query, 0), db_unsigned(query, 1)),
+			sqlite3_column_int64(query, 2), db_unsigned(query, 3)};
+	if (!jobs)
+		return 0;
+	qsort(jobs, count, sizeof(*jobs), by_key);
+	uint64_t until_ns = 0;
+	for (size_t i = 0; i < members->count; i++) {
+		const struct expired_job wanted = {.key = members->items[i].job};
+		const struct expired_job *job =
+			bsearch(&wanted, jobs, count, sizeof(*jobs), by_key);
+		if (job && job->last_source >= members->items[i].source)
+			until_ns = MAX(until_ns, job->until_ns);
+	}
+	free(jobs);
+	return until_ns;
 }

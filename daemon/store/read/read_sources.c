@@ -108,10 +108,14 @@ int snapshot_each_unfinished_source(struct snapshot *snapshot, uint64_t since_ns
 				    int (*visit)(void *context, int64_t id), void *context)
 {
 	const char *sql = snapshot_sql(
-		snapshot, 3, SELECT_SOURCES_BY_END "finished = 0 AND " SOURCE_END " >= ?",
-		"SELECT id FROM sources INDEXED BY unfinished_sources WHERE NOT finished");
-	return snapshot_visit_ids(snapshot, DB_QUERY(snapshot_db(snapshot), sql, DB_INT(since_ns)),
-				  visit, context);
+		snapshot, 3,
+		SELECT_SOURCES_BY_END "finished = 0 AND " SOURCE_END " BETWEEN ?1 AND ?2",
+		"SELECT id FROM sources INDEXED BY unfinished_sources WHERE NOT finished"
+		" AND (connection IS NULL OR ?2 = 0x7fffffffffffffff)");
+	/* With no writer, a source that the file calls connected has ended too. */
+	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql, DB_INT(since_ns),
+				       DB_INT(INT64_MAX - snapshot->has_writer));
+	return snapshot_visit_ids(snapshot, query, visit, context);
 }
 
 int snapshot_span(struct snapshot *snapshot, int64_t source, uint32_t number, struct window *window)

@@ -44,7 +44,7 @@ void snapshot_renew(struct snapshot *snapshot);
 
 struct sqlite3;
 /*
- * Makes a snapshot that has begun, on a connection of the program that loaded the SQL extension.
+ * Makes a snapshot that has begun, on the writer's connection or that of the SQL extension's host.
  * Call snapshot_give_back also after a failure.
  */
 int snapshot_borrow(struct sqlite3 *connection, struct snapshot **out, struct failure *failure);
@@ -119,8 +119,8 @@ Kprof__Device stored_source_device(const struct stored_source *source, uint32_t 
 int snapshot_each_source(struct snapshot *snapshot, int (*visit)(void *context, int64_t id),
 			 void *context);
 /*
- * Visits the sources that did not exit cleanly, and whose connection ended at or after since_ns or
- * whose records did. It may visit earlier ones too, and connected ones.
+ * Visits the sources that have ended without exiting cleanly. It may leave out those that were last
+ * heard of before since_ns, and whose records had ended by then.
  */
 int snapshot_each_unfinished_source(struct snapshot *snapshot, uint64_t since_ns,
 				    int (*visit)(void *context, int64_t id), void *context);

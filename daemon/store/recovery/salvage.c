@@ -146,6 +146,8 @@ static sqlite3_stmt *prepare_insert(struct table_copy *copy, const char *table)
 
 static int64_t first_wanted_key(const struct salvage *salvage, const char *table)
 {
+	if (strcmp(table, "summaries") == 0 || strcmp(table, "stale_spans") == 0)
+		return MAX_KEY;
 	bool blocks = strcmp(table, "blocks") == 0;
 	if (salvage->extent == SALVAGE_STATISTICS && blocks)
 		return DB_VALUE(salvage->to, "SELECT folded_block + 1 FROM meta");
@@ -199,7 +201,8 @@ static void copy_last_ids(struct salvage *salvage)
 static bool is_derived(const char *table)
 {
 	static const char *const derived[] = {"store_id_copy", "long_blocks",   "user_bytes",
-					      "user_searches", "source_counts", "host_blocks"};
+					      "user_searches", "source_counts", "host_blocks",
+					      "summaries",     "stale_spans"};
 	for (size_t i = 0; i < ARRAY_LENGTH(derived); i++)
 		if (strcmp(table, derived[i]) == 0)
 			return true;

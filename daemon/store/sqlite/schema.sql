@@ -543,4 +543,59 @@ CREATE TRIGGER gpu_block_added AFTER INSERT ON blocks WHEN new.family = 0 BEGIN
     WHERE source = new.source AND longest_block_ns < new.end_ns - new.first_ns;
 END;
 
+-- A summary has the hours of all of one user's sources in a span of 8 or more hours. A span has one
+-- for each of its `users`, or none. They are derived data, which summaries/summarize.c explains.
+CREATE TABLE summaries (
+    id INTEGER PRIMARY KEY,
+    start_ns INTEGER NOT NULL,
+    until_ns INTEGER NOT NULL,
+    uid INTEGER NOT NULL,
+    users INTEGER NOT NULL,
+    head BLOB NOT NULL,
+    entries BLOB NOT NULL
+);
+CREATE INDEX summaries_by_span ON summaries (start_ns, until_ns DESC);
+CREATE TRIGGER summary_charged AFTER INSERT ON summaries BEGIN
+    UPDATE user_bytes SET others = others + length(new.head) + length(new.entries) + 64
+    WHERE uid = new.uid;
+END;
+CREATE TRIGGER summary_refunded AFTER DELETE ON summaries BEGIN
+    UPDATE user_bytes SET others = others - length(old.head) - length(old.entries) - 64
+    WHERE uid = old.uid;
+END;
+
+-- These spans wait to be summarized. seen_ns is when the writer first saw one after its last change,
+-- by the store's own clock. To note a change, insert the hour's start into changed_hours.
+CREATE TABLE stale_spans (
+    start_ns INTEGER,
+    until_ns INTEGER,
+    seen_ns INTEGER,
+    PRIMARY KEY (start_ns, until_ns)
+) WITHOUT ROWID;
+CREATE TRIGGER span_became_stale AFTER INSERT ON stale_spans BEGIN
+    DELETE FROM summaries WHERE start_ns <= new.start_ns AND until_ns >= new.until_ns;
+END;
+CREATE VIEW changed_hours (start_ns) AS SELECT NULL WHERE 0;
+CREATE TRIGGER hour_noted INSTEAD OF INSERT ON changed_hours BEGIN
+    INSERT INTO stale_spans VALUES (new.start_ns / 28800000000000 * 28800000000000,
+                                    (new.start_ns / 28800000000000 + 1) * 28800000000000, NULL)
+    ON CONFLICT DO UPDATE SET seen_ns = NULL WHERE seen_ns NOT NULL;
+END;
+INSERT INTO changed_hours
+SELECT DISTINCT start_ns FROM periods INDEXED BY hours_by_start WHERE hourly = 1;
+
+-- Whatever adds to an hour sets its last_ns, and whatever takes from it sets `expiring`, or deletes it.
+CREATE TRIGGER hour_changed AFTER UPDATE OF last_ns, expiring ON periods WHEN new.hourly BEGIN
+    INSERT INTO changed_hours VALUES (new.start_ns);
+END;
+CREATE TRIGGER hour_deleted AFTER DELETE ON periods WHEN old.hourly BEGIN
+    INSERT INTO changed_hours VALUES (old.start_ns);
+END;
+CREATE TRIGGER hours_hidden AFTER UPDATE OF source_id ON sources BEGIN
+    INSERT INTO changed_hours SELECT start_ns FROM periods WHERE source = new.id AND hourly = 1;
+END;
+
+-- An answer from summaries reads only these of its sources.
+CREATE INDEX partly_expired_sources ON sources (id) WHERE expired_until_ns;
+
 PRAGMA user_version = 3;

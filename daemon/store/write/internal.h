@@ -43,6 +43,8 @@ struct store {
 	/* This is the search for steps' memory, which may be NULL, and its CPU time so far. */
 	struct step_memory *steps;
 	_Atomic uint64_t steps_cpu_ns;
+	/* These are the summaries that are being made. It may be NULL. */
+	struct draft *draft;
 	/* The next transaction must apply new limits, and end the connections of a dead daemon. */
 	bool retention_changed;
 	bool connections_stale;
@@ -206,6 +208,9 @@ bool room_return_free_pages(struct store *store);
 bool eviction_step(struct store *store);
 /* Adds some rows of a version 1 file to their users' bytes. Returns whether any were left. */
 bool eviction_count_step(struct store *store);
+
+/* Forgets the summaries that are being made, whose span is then begun again. */
+void summaries_drop_draft(struct store *store);
 
 /* Notes that an hour's statistics are about to be deleted, so that answers can say so. */
 void expired_note_hour(struct store *store, int64_t hour);

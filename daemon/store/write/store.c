@@ -65,6 +65,7 @@ int store_attach(struct store *store, struct store_time time, bool keep_connecti
 	/* The ids of names that connections have cached are those of the earlier file. */
 	store->epoch++;
 	fold_forget(store->fold);
+	summaries_drop_draft(store);
 	store->retention_changed = true;
 	store->ceiling_pages = store->fold_ceiling_pages = UINT64_MAX;
 	store->clock = (struct age_clock){0};
@@ -121,6 +122,7 @@ void store_free(struct store *store)
 		return;
 	blocks_discard_all(store);
 	fold_free(store->fold);
+	summaries_drop_draft(store);
 	store_observe(store, NULL);
 	/* A damaged file stays as it is, to be set aside at the next start. */
 	if (store->file->gate->damage_seen)
@@ -156,6 +158,7 @@ static int roll_back(struct store *store)
 	if (store->failure.code == -EUCLEAN)
 		store->file->gate->damage_seen = true;
 	blocks_discard_all(store);
+	summaries_drop_draft(store);
 	db_rollback(&store->db);
 	store->epoch++;
 	return store->failure.code;

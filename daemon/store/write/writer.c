@@ -8,6 +8,7 @@
  *                 names wait longer, as fold/fold.c explains, except at a reload and at the end.
  *     search      finds the steps of jobs in the stored blocks, once a second.
  *     retention   deletes what is too old, too much or cleared, once a second.
+ *     summaries   merges past hours for long queries, once a second.
  *
  * Before any of them it looks whether the file is damaged or has gone, which recovery.c deals with.
  * Folding and retention work in bounded steps, so a commit never waits long behind them.
@@ -43,6 +44,8 @@
 /* A fold is due at once after this many bytes of batches, so that queries decode few. */
 #define FOLD_BYTES (32U << 20)
 #define RETENTION_INTERVAL_NS SECOND_NS
+/* A daemon that stops takes at most this long for summaries, and leaves the rest to the next. */
+#define LAST_SUMMARIES_NS (3 * SECOND_NS)
 #define RETRY_NS (500 * MILLISECOND_NS)
 #define NEVER UINT64_MAX
 
@@ -90,6 +93,7 @@ struct writer {
 	bool folds_all;
 	uint64_t search_ns;
 	uint64_t retention_ns;
+	uint64_t summaries_ns;
 	/* This step is failing, and only its success ends the failure. */
 	int (*failing_step)(struct writer *writer);
 	/* It says why jobs were given up while the daemon stopped. */
@@ -158,6 +162,14 @@ static int retention_step(struct writer *writer)
 	int rc = store_apply_retention(writer->store, store_time_now());
 	writer->retention_ns = rc > 0 ? 0 : clock_steady_ns() + RETENTION_INTERVAL_NS;
 	return rc;
+}
+
+/* It shares retention's timer too. Its failure is not reported, since no record waits for it. */
+static void summaries_step(struct writer *writer)
+{
+	host_claim_confirm();
+	int rc = store_summarize(writer->store, store_time_now(), false);
+	writer->summaries_ns = rc > 0 ? 0 : NEVER;
 }
 
 /* Runs a step, and logs once when writing starts to fail and once when it works again. */
@@ -268,7 +280,7 @@ static void wait_until_due(struct writer *writer)
 	while (!writer->calls && !writer->finishing && !writer->retention_changed) {
 		uint64_t due_ns = earlier(earlier(commit_due_ns(writer), writer->search_ns),
 					  earlier(writer->fold_ns, writer->retention_ns));
-		if (due_ns <= clock_steady_ns())
+		if (earlier(due_ns, writer->summaries_ns) <= clock_steady_ns())
 			return;
 		steady_wait(&writer->changed, &writer->lock, due_ns);
 	}
@@ -328,6 +340,11 @@ static bool run_due_steps(struct writer *writer)
 		attempt(writer, fold_step);
 	if (earlier(writer->search_ns, writer->retention_ns) <= clock_steady_ns())
 		attempt(writer, search_step);
+	if (!writer->failing_step &&
+	    earlier(writer->summaries_ns, writer->retention_ns) <= clock_steady_ns())
+		summaries_step(writer);
+	else
+		writer->summaries_ns = NEVER;
 	if (writer->retention_ns <= clock_steady_ns())
 		attempt(writer, retention_step);
 	log_clock_step(writer);
@@ -344,6 +361,16 @@ static void find_remaining_steps(struct writer *writer)
 		continue;
 }
 
+/* The file may next be read with --db, which cannot make summaries. */
+static void make_remaining_summaries(struct writer *writer)
+{
+	uint64_t deadline_ns = clock_steady_ns() + LAST_SUMMARIES_NS;
+	while (!writer->failing_step &&
+	       store_summarize(writer->store, store_time_now(), true) > 0 &&
+	       clock_steady_ns() < deadline_ns)
+		continue;
+}
+
 static void *run(void *context)
 {
 	struct writer *writer = context;
@@ -357,6 +384,7 @@ static void *run(void *context)
 	/* A private daemon has no later time in which to delete what was cleared. */
 	while (writer->file->mode == FILE_SHARED && retention_step(writer) > 0)
 		continue;
+	make_remaining_summaries(writer);
 	/* Closing the store checkpoints, which must not go into a file that has replaced it. */
 	look_after_file(writer);
 	return NULL;

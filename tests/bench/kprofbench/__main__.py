@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kprofbench import burst, disk, fleet, importing, library, names, node, sending, store
+from kprofbench import burst, disk, fleet, history, importing, library, names, node, sending, store
 from kprofbench.lab import Broken, Lab
 from kprofbench.report import Report
 
@@ -27,6 +27,8 @@ BENCHMARKS: dict[str, Callable[[Lab, Report], None]] = {
     "burst": burst.measure,
     "statistics": store.statistics,
     "month": store.month,
+    "history": history.days,
+    "killed": history.killed,
     "import": importing.measure,
     "fleet": fleet.measure,
     "sending": sending.measure,

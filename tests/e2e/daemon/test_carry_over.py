@@ -13,7 +13,7 @@ from wire import EPOCH, HOUR, Source, common, store
 
 PAGE = 4096
 # These are made again from the other tables, or have gained the row that tells of the recovery.
-NOT_COPIED = {"user_bytes", "user_searches", "recoveries"}
+NOT_COPIED = {"user_bytes", "user_searches", "summaries", "stale_spans", "recoveries"}
 
 
 def select(daemon, sql):

@@ -13,5 +13,6 @@ kprof_unit_test(age_clock store_fixture)
 kprof_unit_test(eviction store_fixture)
 kprof_unit_test(long_blocks store_fixture)
 kprof_unit_test(fold store_fixture)
+kprof_unit_test(summaries store_fixture)
 # Its full sweep is the longest of all tests, so it starts first.
 set_tests_properties(unit.store_faults PROPERTIES COST 1000)

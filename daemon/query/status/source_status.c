@@ -1,5 +1,5 @@
 /* Works out a source's state, rate and losses from what the store has of it. */
-#include "daemon/query/source_status.h"
+#include "daemon/query/status/source_status.h"
 
 #include <errno.h>
 #include <stdlib.h>

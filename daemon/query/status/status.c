@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/query/commands.h"
-#include "daemon/query/source_status.h"
+#include "daemon/query/status/source_status.h"
 #include "daemon/store/read/read_communicators.h"
 #include "daemon/store/read/read_recoveries.h"
 #include "proto/util/array.h"

@@ -1,0 +1,120 @@
+/*
+ * A summary has lost the sources, devices and times of its rollups, and keeps only a list of its
+ * sources. So it is used where the question does not tell those apart:
+ *
+ *     by names and users only     always, and its sources are counted without being read
+ *     also by other facts of      if all its sources are selected and fall into the same group, or
+ *     sources, such as the job    if none is selected
+ *     by GPUs or by times         never
+ */
+#include "daemon/query/summaries.h"
+
+#include <errno.h>
+
+#define KEYS_OF_NAMES (GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_BASE) | GROUP_BIT(GROUP_CLASS))
+
+struct reading {
+	const struct groups *groups;
+	struct answer *answer;
+	summary_reader *read;
+	void *context;
+	/* The question needs more of a source than its user. */
+	bool reads_sources;
+};
+
+static bool filters_sources(const struct selection *selection)
+{
+	for (int key = 0; key < FILTER_KEY_COUNT; key++)
+		if (selection_uses(selection, key) && key != FILTER_USER &&
+		    filter_definitions[key].scope == FILTER_SCOPE_SOURCE)
+			return true;
+	return false;
+}
+
+/*
+ * Sets *first to the summary's first source if all are selected, and to NULL if none is. Returns 1
+ * if the summary can then stand for them, 0 if not, or an error.
+ */
+static int judge(const struct reading *reading, const struct summary_head *head,
+		 struct known_source **first)
+{
+	struct catalog *catalog = &reading->answer->catalog;
+	*first = NULL;
+	if (!selection_has_user(catalog->selection, head->uid))
+		return 1;
+	struct known_source *leader;
+	int rc = catalog_source(catalog, head->members.items[0].source, &leader);
+	if (rc < 0)
+		return rc;
+	*first = leader->selected ? leader : NULL;
+	if (!reading->reads_sources)
+		return leader->selected;
+	for (size_t i = 1; i < head->members.count; i++) {
+		struct known_source *other;
+		rc = catalog_source(catalog, head->members.items[i].source, &other);
+		if (rc < 0 || other->selected != leader->selected)
+			return rc;
+		rc = leader->selected ? groups_join_sources(reading->groups, leader, other) : 1;
+		if (rc <= 0)
+			return rc;
+	}
+	return 1;
+}
+
+static int add_to_coverage(const struct reading *reading, const struct summary_head *head)
+{
+	struct coverage *coverage = &reading->answer->coverage;
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		coverage->losses[cause] = stats_sum(coverage->losses[cause], head->losses[cause]);
+	if (!reading->reads_sources)
+		return coverage_count_members(coverage, &head->members);
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < head->members.count; i++) {
+		struct known_source *source;
+		rc = catalog_source(&reading->answer->catalog, head->members.items[i].source,
+				    &source);
+		if (rc == 0)
+			coverage_count_source(coverage, source);
+	}
+	return rc;
+}
+
+/* Nothing is added before the whole span is known to be usable and undamaged. */
+static int take_span(void *context, struct span_summaries *summaries)
+{
+	const struct reading *reading = context;
+	struct known_source **firsts = calloc(summaries->count, sizeof(struct known_source *));
+	int usable = firsts ? 1 : -ENOMEM;
+	for (size_t i = 0; usable > 0 && i < summaries->count; i++)
+		usable = judge(reading, &summaries->items[i].head, &firsts[i]);
+	for (size_t i = 0; usable > 0 && i < summaries->count; i++)
+		if (firsts[i])
+			usable = snapshot_read_entries(reading->answer->snapshot,
+						       &summaries->items[i])
+					 ?: 1;
+	for (size_t i = 0; usable > 0 && i < summaries->count; i++) {
+		const struct stored_summary *summary = &summaries->items[i];
+		if (firsts[i])
+			usable = add_to_coverage(reading, &summary->head)
+					 ?: reading->read(reading->context, firsts[i], summaries->span,
+							  summary->entries)
+					 ?: 1;
+	}
+	free(firsts);
+	if (usable <= 0)
+		return usable;
+	return taken_spans_add(&reading->answer->coverage.summarized, summaries->span) ?: 1;
+}
+
+int summaries_read(const struct groups *groups, summary_reader *read, void *context)
+{
+	struct answer *answer = groups->answer;
+	const struct selection *selection = &answer->selection;
+	if (groups->needs_records || selection_uses(selection, FILTER_GPU) ||
+	    groups->keys & ~(KEYS_OF_NAMES | GROUPS_OF_SOURCES))
+		return 0;
+	struct reading reading = {groups, answer, read, context,
+				  groups->keys & ~(KEYS_OF_NAMES | GROUP_BIT(GROUP_USER)) ||
+					  filters_sources(selection)};
+	return snapshot_offer_spans(answer->snapshot, selection->window, take_span, &reading);
+}
