@@ -117,13 +117,8 @@ static int check_notes(Kprof__Batch *batch, struct failure *failure)
 	return failure->code;
 }
 
-static void free_column_data(Kprof__Column *column)
-{
-	free(column->data.data);
-	column->data = (ProtobufCBinaryData){0};
-}
-
-static int unpack_records(Kprof__Batch *message, struct records *records, struct failure *failure)
+static int unpack_records(const Kprof__Batch *message, struct records *records,
+			  struct failure *failure)
 {
 	int rc = packing_unpack(message, records);
 	if (rc == -E2BIG)
@@ -135,10 +130,6 @@ static int unpack_records(Kprof__Batch *message, struct records *records, struct
 		return failure_set(failure, rc, "a batch's columns do not fit its count");
 	for (size_t i = 0; rc == 0 && i < records->metric_count; i++)
 		rc = decode_text(&records->metrics[i].name, "a metric's name", failure);
-	for (size_t i = 0; i < message->n_columns; i++)
-		free_column_data(message->columns[i]);
-	for (size_t i = 0; i < message->n_metrics; i++)
-		free_column_data(message->metrics[i]->values);
 	return rc;
 }
 
@@ -215,6 +206,19 @@ int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, str
 	if (rc == 0 && records->count)
 		describe_records(dictionary, batch);
 	return failure_from_code(failure, rc);
+}
+
+void batch_drop_records(struct batch *batch)
+{
+	records_release(&batch->records);
+}
+
+int batch_restore_records(struct batch *batch)
+{
+	int rc = unpack_records(batch->notes, &batch->records, &(struct failure){0});
+	if (rc == 0 && batch->invalid)
+		remove_invalid_records(batch);
+	return rc;
 }
 
 size_t batch_release(struct batch *batch)

@@ -48,7 +48,10 @@ static int store_hello(struct message_job *job, struct store *store)
 static int store_batch(struct message_job *job, struct store *store)
 {
 	const struct identity *identity = &job->connection->identity;
-	int rc = store_append(store, identity, &job->batch, &job->progress);
+	int rc = batch_restore_records(&job->batch);
+	rc = rc < 0 ? store_fail(store, rc)
+		    : store_append(store, identity, &job->batch, &job->progress);
+	batch_drop_records(&job->batch);
 	if (rc == 0 && job->message->batch->goodbye && identity->source->imported)
 		rc = store_settle_steps_of(store, identity);
 	job->awaits_steps = rc > 0;
@@ -154,7 +157,9 @@ static bool take_batch(struct connection *connection, struct message_job *job)
 	connection->last_batch = batch->number;
 	connection->sent_last_batch |= batch->goodbye;
 	job->job.urgent = batch->flush || batch->goodbye;
+	/* This bounds the records of a transaction too, however well they are packed. */
 	job->job.bytes += batch_bytes(&job->batch);
+	batch_drop_records(&job->batch);
 	return true;
 }
 

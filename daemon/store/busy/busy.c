@@ -19,6 +19,8 @@
 
 #include <sys/param.h>
 
+#define ROWS_AT_ONCE 256
+
 uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class)
 {
 	switch (kind_definitions[kind].busy) {
@@ -32,6 +34,27 @@ uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class)
 	return 0;
 }
 
+/* These rows are read before any is added, so that neither loop waits for its own stores. */
+struct rows {
+	size_t count;
+	struct window windows[ROWS_AT_ONCE];
+	uint8_t measures[ROWS_AT_ONCE];
+};
+
+static int add_rows(struct interval_set *set, const struct rows *rows)
+{
+	int rc = 0;
+	for (size_t first = 0, end = 0; rc == 0 && first < rows->count; first = end) {
+		unsigned bit = rows->measures[first];
+		while (end < rows->count && rows->measures[end] == bit)
+			end++;
+		if (bit)
+			rc = intervals_add_all(&set->sets[__builtin_ctz(bit)],
+					       &rows->windows[first], end - first);
+	}
+	return rc;
+}
+
 int interval_set_add(struct interval_set *set, const struct block *block, const uint8_t *measures,
 		     uint64_t device, struct window within, struct window *extent)
 {
@@ -40,19 +63,28 @@ int interval_set_add(struct interval_set *set, const struct block *block, const 
 	const uint64_t *starts_ns = records->columns[COLUMN_START];
 	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
 	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
+	const struct block_shape *shape_list = block->shapes;
 	struct window all = WINDOW_NONE;
 	int rc = 0;
 	set->unjoined = true;
-	for (size_t row = 0, count = records->count; rc == 0 && row < count; row++) {
-		if ((devices ? devices[row] : VALUE_UNKNOWN) != device)
-			continue;
-		struct window ran = {starts_ns[row],
-				     starts_ns[row] + MIN(durations_ns[row], BUSY_MAX_RECORD_NS)};
-		all = window_hull(all, ran);
-		unsigned bit = measures[block->shapes[shapes[row]].name];
-		if (bit)
-			rc = intervals_add(&set->sets[__builtin_ctz(bit)],
-					   window_overlap(ran, within));
+	for (size_t row = 0, count = records->count; rc == 0 && row < count;) {
+		struct rows rows;
+		size_t taken = 0;
+		for (size_t end = MIN(count, row + ROWS_AT_ONCE); row < end; row++) {
+			if ((devices ? devices[row] : VALUE_UNKNOWN) != device)
+				continue;
+			struct window ran = {starts_ns[row],
+					     starts_ns[row] +
+						     MIN(durations_ns[row], BUSY_MAX_RECORD_NS)};
+			all = window_hull(all, ran);
+			ran = window_overlap(ran, within);
+			if (window_is_empty(ran))
+				continue;
+			rows.windows[taken] = ran;
+			rows.measures[taken++] = measures[shape_list[shapes[row]].name];
+		}
+		rows.count = taken;
+		rc = add_rows(set, &rows);
 	}
 	if (extent)
 		*extent = window_hull(*extent, all);

@@ -9,6 +9,29 @@
 
 #include "proto/util/vector.h"
 
+int intervals_add_all(struct intervals *set, const struct window *windows, size_t count)
+{
+	if (ARRAY_RESERVE(set->items, set->capacity, set->count + count) < 0)
+		return -ENOMEM;
+	struct window *next = set->items + set->count;
+	struct window last = set->count ? next[-1] : (struct window){0};
+	bool unsettled = set->unsettled;
+	for (const struct window *window = windows; window < windows + count; window++) {
+		if (window_is_empty(*window))
+			continue;
+		if (next > set->items && window->from_ns >= last.from_ns &&
+		    window->from_ns <= last.until_ns) {
+			next[-1].until_ns = last.until_ns = MAX(last.until_ns, window->until_ns);
+		} else {
+			unsettled |= window->from_ns < last.from_ns;
+			*next++ = last = *window;
+		}
+	}
+	set->count = (size_t)(next - set->items);
+	set->unsettled = unsettled;
+	return 0;
+}
+
 /* Merges only where neighbouring runs overlap, so records that are nearly in order cost little. */
 static void merge_runs(struct window *items, size_t middle, size_t end, struct window *spare)
 {
@@ -111,27 +134,43 @@ uint64_t intervals_length_ns(const struct intervals *set, struct window within)
 	return length_ns;
 }
 
+/* Appends the list's items from *next on that start by last_ns, and moves *next past them. */
+static void append_run(const struct intervals *list, size_t *next, uint64_t last_ns,
+		       struct intervals *out)
+{
+	const struct window *items = list->items;
+	size_t first = *next;
+	if (out->count) {
+		uint64_t until_ns = out->items[out->count - 1].until_ns;
+		for (; first < list->count && items[first].from_ns <= until_ns; first++)
+			until_ns = MAX(until_ns, items[first].until_ns);
+		out->items[out->count - 1].until_ns = until_ns;
+	}
+	/* The rest touch neither each other nor what is there already. */
+	size_t end = first;
+	for (struct window *to = out->items + out->count;
+	     end < list->count && items[end].from_ns <= last_ns; end++)
+		*to++ = items[end];
+	out->count += end - first;
+	*next = end;
+}
+
+static uint64_t start_of(const struct intervals *list, size_t index)
+{
+	return index < list->count ? list->items[index].from_ns : UINT64_MAX;
+}
+
 int intervals_unite(const struct intervals *a, const struct intervals *b, struct intervals *out)
 {
 	out->count = 0;
 	if (ARRAY_RESERVE(out->items, out->capacity, a->count + b->count) < 0)
 		return -ENOMEM;
-	const struct intervals first = *a;
-	const struct intervals second = *b;
-	struct window *items = out->items;
-	size_t count = 0;
-	uint64_t until_ns = 0;
-	for (size_t left = 0, right = 0; left < first.count || right < second.count;) {
-		bool from_first = right == second.count ||
-				  (left < first.count &&
-				   first.items[left].from_ns <= second.items[right].from_ns);
-		struct window next = from_first ? first.items[left++] : second.items[right++];
-		if (count == 0 || next.from_ns > until_ns)
-			items[count++].from_ns = next.from_ns;
-		until_ns = MAX(until_ns, next.until_ns);
-		items[count - 1].until_ns = until_ns;
+	for (size_t left = 0, right = 0; left < a->count || right < b->count;) {
+		if (start_of(a, left) <= start_of(b, right))
+			append_run(a, &left, start_of(b, right), out);
+		else
+			append_run(b, &right, start_of(a, left), out);
 	}
-	out->count = count;
 	return 0;
 }
 

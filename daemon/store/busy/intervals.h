@@ -19,25 +19,12 @@ struct intervals {
 	bool unsettled;
 };
 
-/* Adds a window. One that starts before the last item leaves the list unsettled. */
+/* Adds windows. One that starts before the last item leaves the list unsettled. */
+int intervals_add_all(struct intervals *set, const struct window *windows, size_t count);
+
 static inline int intervals_add(struct intervals *set, struct window window)
 {
-	if (window_is_empty(window))
-		return 0;
-	if (set->count) {
-		struct window *last = &set->items[set->count - 1];
-		if (window.from_ns < last->from_ns) {
-			set->unsettled = true;
-		} else if (window.from_ns <= last->until_ns) {
-			if (window.until_ns > last->until_ns)
-				last->until_ns = window.until_ns;
-			return 0;
-		}
-	}
-	if (ARRAY_RESERVE(set->items, set->capacity, set->count + 1) < 0)
-		return -ENOMEM;
-	set->items[set->count++] = window;
-	return 0;
+	return window_is_empty(window) ? 0 : intervals_add_all(set, &window, 1);
 }
 
 /* Sorts the items, and joins those that touch. */

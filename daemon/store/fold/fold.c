@@ -32,6 +32,8 @@
 #define BLOCKS_PER_STEP 256
 #define MAX_HELD_MINUTES 512
 #define MAX_HELD_BYTES (64U << 20)
+/* Names that were never folded before may never come again, so fewer of them are held. */
+#define MAX_NEW_NAMES 16384
 /* Roughly what a held rollup adds to the WAL when it is written, as a minute and as an hour. */
 #define WAL_BYTES_PER_ROLLUP 1024
 
@@ -44,11 +46,12 @@ struct fold {
 	struct held held;
 	struct busy_fold busy;
 	struct name_cache names;
-	/* Whether the three ids are known. */
+	/* Whether the four ids are known. */
 	bool started;
 	int64_t folded_block;
 	int64_t busy_block;
 	int64_t taken_block;
+	int64_t last_folded_name;
 	/* By the store's clock, the first of the held statistics were taken at this time. */
 	uint64_t held_since_ns;
 	/* The present transaction has changed the memory. */
@@ -99,16 +102,24 @@ static struct fold *start_changing(struct store *store)
 		fold->busy_block =
 			DB_VALUE(&store->db, "SELECT max(busy_block, folded_block) FROM meta");
 		fold->taken_block = fold->folded_block;
+		fold->last_folded_name =
+			DB_VALUE(&store->db, "SELECT max(name) FROM rollups WHERE hourly = 1");
 		fold->started = true;
 	}
 	return fold;
+}
+
+static bool has_many_new_names(const struct fold *fold)
+{
+	return fold->held.last_name - fold->last_folded_name >= MAX_NEW_NAMES;
 }
 
 static bool holds_enough(const struct store *store)
 {
 	const struct held *held = &store->fold->held;
 	return held->rollup_count >= wal_budget_bytes(store) / 4 / WAL_BYTES_PER_ROLLUP ||
-	       held->bytes >= MAX_HELD_BYTES || HASH_COUNT(held->minutes) >= MAX_HELD_MINUTES;
+	       held->bytes >= MAX_HELD_BYTES || HASH_COUNT(held->minutes) >= MAX_HELD_MINUTES ||
+	       has_many_new_names(store->fold);
 }
 
 /* Tells the observer what the kernels' rollups have gained, or notes that it knows that already. */
@@ -252,6 +263,8 @@ static void write_statistics(struct store *store)
 	struct fold *fold = store->fold;
 	struct db *db = &store->db;
 	int64_t change = DB_VALUE(db, "SELECT change FROM meta");
+	if (has_many_new_names(fold))
+		name_cache_release(&fold->names);
 	held_write(&fold->held, store, &change);
 	DB_RUN(db, "UPDATE meta SET folded_block = ?, change = ?", DB_INT(fold->taken_block),
 	       DB_INT(change));

@@ -1,5 +1,5 @@
 /*
- * Adds records to the rollups in memory, in three passes over a block:
+ * Adds records to the rollups in memory, in three stages:
  *
  *     1. Each record goes to a tally, which has the sums of one name, device and minute.
  *     2. Each tally is merged into its rollup, whose histogram is widened to fit.
@@ -18,6 +18,7 @@
 
 /* A record looks for its tally among this many of its name, and otherwise begins another. */
 #define TALLIES_SEARCHED 16
+#define ROWS_AT_ONCE 256
 #define DEVICE_BITS 12
 _Static_assert(LIMIT_DEVICES < 1U << DEVICE_BITS, "a device and its name fit one number");
 
@@ -153,12 +154,11 @@ static void tally_add(struct tally *tally, uint64_t start_ns, uint64_t duration_
 	tally->squares += difference * difference;
 }
 
-static int tally_records(struct adding *adding)
+static int find_tallies(struct adding *adding)
 {
 	const struct records *records = &adding->block->records;
 	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
 	const uint64_t *starts_ns = records->columns[COLUMN_START];
-	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
 	const uint64_t *devices = records->columns[COLUMN_DEVICE];
 	uint32_t *of_shape = adding->of_shape;
 	uint32_t *of_row = adding->of_row;
@@ -173,9 +173,19 @@ static int tally_records(struct adding *adding)
 				return -ENOMEM;
 		}
 		of_row[row] = index;
-		tally_add(&tallies[index], starts_ns[row], durations_ns[row]);
 	}
 	return 0;
+}
+
+static void tally_records(const struct adding *adding)
+{
+	const struct records *records = &adding->block->records;
+	const uint64_t *starts_ns = records->columns[COLUMN_START];
+	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
+	const uint32_t *of_row = adding->of_row;
+	struct tally *tallies = adding->tallies;
+	for (size_t row = 0, count = records->count; row < count; row++)
+		tally_add(&tallies[of_row[row]], starts_ns[row], durations_ns[row]);
 }
 
 static struct held_rollup *find_rollup(struct adding *adding, struct held_minute *minute,
@@ -190,6 +200,7 @@ static struct held_rollup *find_rollup(struct adding *adding, struct held_minute
 						 name.id);
 	size_t before = minute->count;
 	rollup = held_minute_find(minute, name, tally->device);
+	adding->held->last_name = MAX(adding->held->last_name, name.id);
 	adding->held->rollup_count += minute->count - before;
 	return rollup;
 }
@@ -241,9 +252,19 @@ static void count_in_histograms(const struct adding *adding)
 	const uint64_t *durations_ns = adding->block->records.columns[COLUMN_DURATION];
 	const struct tally *tallies = adding->tallies;
 	const uint32_t *of_row = adding->of_row;
-	for (size_t row = 0, count = adding->block->records.count; row < count; row++) {
-		struct histogram *histogram = &tallies[of_row[row]].rollup->rollup.stats.histogram;
-		histogram->counts[histogram_bucket(durations_ns[row]) - histogram->first]++;
+	for (size_t row = 0, rows = adding->block->records.count; row < rows;) {
+		/* On some processors a load waits until the addresses of all earlier stores are
+		 * known. */
+		uint64_t *counts[ROWS_AT_ONCE];
+		size_t count = MIN(rows - row, ROWS_AT_ONCE);
+		for (size_t i = 0; i < count; i++, row++) {
+			const struct histogram *histogram =
+				&tallies[of_row[row]].rollup->rollup.stats.histogram;
+			counts[i] = &histogram->counts[histogram_bucket(durations_ns[row]) -
+						       histogram->first];
+		}
+		for (size_t i = 0; i < count; i++)
+			++*counts[i];
 	}
 }
 
@@ -267,8 +288,9 @@ static int add_extras(const struct adding *adding)
 static int add_records(struct adding *adding)
 {
 	adding->tallies[adding->count++] = (struct tally){.device = INT64_MIN};
-	if (tally_records(adding) < 0 || find_rollups(adding) < 0)
+	if (find_tallies(adding) < 0 || find_rollups(adding) < 0)
 		return -ENOMEM;
+	tally_records(adding);
 	for (size_t i = 1; i < adding->count; i++)
 		if (merge_tally(adding->held, &adding->tallies[i]) < 0)
 			return -ENOMEM;

@@ -34,6 +34,8 @@ struct held {
 	struct held_minute *minutes;
 	size_t rollup_count;
 	uint64_t record_count;
+	/* This is the highest id among their names. */
+	int64_t last_name;
 	/* The rollups' histograms and metrics take about this much memory. */
 	size_t bytes;
 };

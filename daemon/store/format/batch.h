@@ -18,7 +18,7 @@ struct identity {
 
 struct batch {
 	/*
-	 * The message gives the number, devices, losses, states, spans and flags, but no columns.
+	 * The message gives the number, devices, losses, states, spans and flags.
 	 */
 	const Kprof__Batch *notes;
 	/* They are of one family. Each one's shape is the number of a defined shape. */
@@ -41,7 +41,8 @@ struct number_map {
 	size_t capacity;
 };
 
-/* A joiner makes one block of some batches, which must outlive it. All zeros is an empty one. */
+/* A joiner makes one block of some batches, whose definitions must outlive it. All zeros is an
+ * empty one. */
 struct batch_joiner {
 	/* A new name has its defined number as its id. The caller sets the true id and the kind. */
 	struct block block;
@@ -58,6 +59,7 @@ struct batch_joiner {
  * joiner may only be released.
  */
 int batch_joiner_add(struct batch_joiner *joiner, const struct batch *batch);
-/* Does what batch_joiner_add does with no copy, for a block that has only this one batch. */
+/* Does what batch_joiner_add does with no copy, for a block of only this batch, whose records it
+ * borrows. */
 int batch_joiner_borrow(struct batch_joiner *joiner, const struct batch *batch);
 void batch_joiner_release(struct batch_joiner *joiner);

@@ -102,7 +102,7 @@ int64_t range_names_for_rollup(struct store *store, int64_t source, int64_t bloc
 
 /*
  * Appends a user's batch to the source's open block, which is stored when it is full or at the
- * commit. It borrows the batch until then.
+ * commit. It borrows the definitions until then.
  */
 void blocks_add(struct store *store, int64_t source, uint32_t uid, const struct batch *batch);
 void blocks_close_all(struct store *store);

@@ -169,6 +169,12 @@ int store_checked(struct store *store)
 	return store->db.failure.code ? roll_back(store) : 0;
 }
 
+int store_fail(struct store *store, int code)
+{
+	db_check(&store->db, code);
+	return store_checked(store);
+}
+
 static uint64_t pages_written(struct store *store, bool reset)
 {
 	int pages = 0;

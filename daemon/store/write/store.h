@@ -46,6 +46,8 @@ int store_begin(struct store *store, struct store_time time);
 bool store_is_full(struct store *store);
 /* Commits the transaction. When this returns 0, all of it is synced to disk. */
 int store_commit(struct store *store);
+/* Rolls the transaction back for an error of the caller's, and returns that. */
+int store_fail(struct store *store, int code);
 
 /* This says how much of a source the store has. */
 struct source_progress {
@@ -72,7 +74,7 @@ int store_connect_import(struct store *store, const Kprof__Hello *hello, struct 
 int store_connect(struct store *store, const struct identity *identity,
 		  struct source_progress *progress);
 /* Stores a batch, unless its number is stored already. It needs a transaction, and borrows the
- * batch until that ends. */
+ * definitions until that ends. */
 int store_append(struct store *store, const struct identity *identity, struct batch *batch,
 		 struct source_progress *progress);
 /*
