@@ -44,7 +44,7 @@
 /* A fold is due at once after this many bytes of batches, so that queries decode few. */
 #define FOLD_BYTES (32U << 20)
 #define RETENTION_INTERVAL_NS SECOND_NS
-/* A daemon that stops takes at most this long for summaries, and leaves the rest to the next. */
+/* A daemon that stops has this long for summaries, and as long again as its last fold took. */
 #define LAST_SUMMARIES_NS (3 * SECOND_NS)
 #define RETRY_NS (500 * MILLISECOND_NS)
 #define NEVER UINT64_MAX
@@ -362,9 +362,9 @@ static void find_remaining_steps(struct writer *writer)
 }
 
 /* The file may next be read with --db, which cannot make summaries. */
-static void make_remaining_summaries(struct writer *writer)
+static void make_remaining_summaries(struct writer *writer, uint64_t fold_took_ns)
 {
-	uint64_t deadline_ns = clock_steady_ns() + LAST_SUMMARIES_NS;
+	uint64_t deadline_ns = clock_steady_ns() + LAST_SUMMARIES_NS + fold_took_ns;
 	while (!writer->failing_step &&
 	       store_summarize(writer->store, store_time_now(), true) > 0 &&
 	       clock_steady_ns() < deadline_ns)
@@ -379,12 +379,14 @@ static void *run(void *context)
 	if (writer->file->mode == FILE_SHARED)
 		find_remaining_steps(writer);
 	writer->folds_all = true;
+	uint64_t fold_began_ns = clock_steady_ns();
 	while (fold_step(writer) > 0)
 		continue;
+	uint64_t fold_took_ns = clock_steady_ns() - fold_began_ns;
 	/* A private daemon has no later time in which to delete what was cleared. */
 	while (writer->file->mode == FILE_SHARED && retention_step(writer) > 0)
 		continue;
-	make_remaining_summaries(writer);
+	make_remaining_summaries(writer, fold_took_ns);
 	/* Closing the store checkpoints, which must not go into a file that has replaced it. */
 	look_after_file(writer);
 	return NULL;

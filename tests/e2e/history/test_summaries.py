@@ -6,6 +6,7 @@ import json
 import os
 import random
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from tempfile import TemporaryDirectory
 
@@ -107,17 +108,20 @@ def answer(db, *question):
     return json.loads(kprofctl("--db", db, "--format", "json", "query", *question).stdout)
 
 
+def assert_equal(found, expected):
+    # It comes from a sum of floating-point numbers, whose last digit depends on their order.
+    for row in expected["rows"]:
+        row["stddev_ns"] = pytest.approx(row["stddev_ns"], abs=1)
+    assert found == expected
+
+
 def check(db, questions=((),)):
     """Compares with the hours of one state of the file, and gives the first answer."""
     fast = copy_of(db, "fast.db")
     plain = copy_of(fast, "plain.db", "DELETE FROM summaries")
     answers = [answer(fast, *question) for question in questions]
     for question, found in zip(questions, answers, strict=True):
-        expected = answer(plain, *question)
-        # It comes from a sum of floating-point numbers, whose last digit depends on their order.
-        for row in expected["rows"]:
-            row["stddev_ns"] = pytest.approx(row["stddev_ns"], abs=1)
-        assert found == expected, question
+        assert_equal(found, answer(plain, *question))
     return answers[0]
 
 
@@ -246,3 +250,31 @@ def test_a_rebuilt_store_gets_new_summaries(node):
     assert lengths(node) >= {8, 64, 4096}
     check(node.db)
     check_bytes(node)
+
+
+def test_a_daemon_that_is_killed_leaves_no_outdated_summary(node):
+    for kills, moment in enumerate(("stored", "folded"), 1):
+        Source(node.start()).finish(records([70], kills))
+        if moment == "folded":
+            fold(node)
+        node.kill()
+        assert count(check(node.db)) == KERNELS + 8 * kills
+    wait_summarized(node.start())
+    assert count(check(node.db)) == KERNELS + 16
+
+
+def test_imports_that_share_a_file_leave_it_summarized(node):
+    def import_hours(rank):
+        events = [
+            {"ph": "X", "cat": "kernel", "name": "gemm_0<float>", "pid": 0, "tid": 7, "dur": rank}
+            | {"ts": (START + hour * HOUR) // 1000, "args": {"device": 0, "stream": 7}}
+            for hour in range(0, HOURS, 4)
+        ]
+        path = node.folder / f"trace{rank}.json"
+        path.write_text(json.dumps({"traceEvents": events}))
+        kprofctl("--db", node.db, "import", path)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(import_hours, (1, 2, 3)))
+    bare = copy_of(node.db, "bare.db", "DELETE FROM rollups")
+    assert count(check(node.db)) == count(answer(bare)) == KERNELS + 3 * HOURS // 4
