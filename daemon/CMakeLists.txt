@@ -71,6 +71,7 @@ add_library(kprof_store STATIC
   store/steps/search.c
   store/summaries/draft.c
   store/summaries/summarize.c
+  store/steps/step_blocks.c
   store/write/age_clock.c
   store/write/blocks.c
   store/write/classes.c

@@ -12,4 +12,5 @@ add_library(kprof_steps STATIC
   record_list.c
   step_parts.c
   timeline.c)
+kprof_vectorize(record_list.c)
 target_link_libraries(kprof_steps PUBLIC kprof_proto PRIVATE kprof_names)

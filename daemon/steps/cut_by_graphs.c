@@ -9,10 +9,10 @@
 
 static size_t end_of_launch(const struct main_stream *stream, size_t from)
 {
-	uint64_t correlation = main_stream_record(stream, from)->correlation;
+	uint64_t correlation = main_stream_record(stream, from).correlation;
 	size_t to = from + 1;
 	while (correlation != VALUE_UNKNOWN && to < stream->count &&
-	       main_stream_record(stream, to)->correlation == correlation)
+	       main_stream_record(stream, to).correlation == correlation)
 		to++;
 	return to;
 }
@@ -21,7 +21,7 @@ static size_t end_of_launch(const struct main_stream *stream, size_t from)
 static bool is_training(const struct timeline *timeline)
 {
 	for (size_t i = 0; i < timeline->count; i++)
-		if (timeline->records[i].traits & (TRAIT_BACKWARD | TRAIT_OPTIMIZER))
+		if (timeline_record(timeline, i).traits & (TRAIT_BACKWARD | TRAIT_OPTIMIZER))
 			return true;
 	return false;
 }

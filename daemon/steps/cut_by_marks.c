@@ -12,16 +12,16 @@ static uint64_t launch_time_ns(const struct main_stream *stream, size_t kernel)
 	const uint64_t *launched_ns = stream->timeline->launched_ns;
 	/* A kernel that lacks its call among others that have one was launched before them. */
 	return launched_ns ? launched_ns[stream->records[kernel]]
-			   : main_stream_record(stream, kernel)->start_ns;
+			   : main_stream_record(stream, kernel).start_ns;
 }
 
 /* Returns the time on the GPU of a mark that lies just before this kernel. */
 static uint64_t boundary_ns(const struct main_stream *stream, bool ends_step, size_t kernel)
 {
 	if (!ends_step || kernel == 0)
-		return main_stream_record(stream, kernel)->start_ns;
-	uint64_t end_ns = main_stream_record(stream, kernel - 1)->end_ns;
-	return kernel < stream->count ? MIN(end_ns, main_stream_record(stream, kernel)->start_ns)
+		return main_stream_record(stream, kernel).start_ns;
+	uint64_t end_ns = main_stream_record(stream, kernel - 1).end_ns;
+	return kernel < stream->count ? MIN(end_ns, main_stream_record(stream, kernel).start_ns)
 				      : end_ns;
 }
 

@@ -74,7 +74,7 @@ static struct mark_position first_position(const struct finder *finder,
 
 static bool marks_may_go_on(const struct finder *finder, const struct timeline *timeline)
 {
-	uint64_t last_ns = timeline->records[timeline->count - 1].start_ns;
+	uint64_t last_ns = timeline_record(timeline, timeline->count - 1).start_ns;
 	return timeline->last && finder->mark.time_ns &&
 	       (last_ns - MIN(last_ns, timeline->span.from_ns)) / STEPS_WITHOUT_MARK <=
 		       finder->step_ns;

@@ -90,8 +90,9 @@ typedef struct idle_later_record idle_later_fn(const void *first, size_t place);
 
 /*
  * Returns whether the GPU waits at least half as long before later calls of a kernel as before its
- * first. Such a wait is part of every step, as in a pipeline, and is not start-up. `first` is the
- * first call and the tracker's next record, and `count` records are known from there on.
+ * first. Such a wait is part of every step, as in a pipeline, and is not start-up. `first` stands
+ * for the first call, which is the tracker's next record, and `count` records are known from there
+ * on.
  */
 bool idle_wait_recurs(const struct idle_tracker *tracker, const void *first, size_t count,
 		      idle_later_fn *later);

@@ -11,8 +11,7 @@
  * Correlation ids rise with each call that the host makes. So even with no launch calls, a record
  * whose id is no higher than that of an earlier record is known to have been waiting on the GPU.
  *
- * The daemon applies the rules to every record, so they are inline. Whether a short interval is the
- * host's fault cannot be predicted, so those tests are joined by & and |, which do not branch.
+ * The daemon applies the rules to every record, so they are inline.
  */
 #pragma once
 
@@ -56,25 +55,21 @@ IDLE_RULE bool idle_was_queued(const struct idle_tracker *tracker, const struct 
 	/* A copy from pageable memory gets its id before the driver stages the data. */
 	if (!idle_has_correlation(record) || record->activity == IDLE_ACTIVITY_COPY_FROM_HOST)
 		return false;
-	return (record->correlation == tracker->last_correlation) |
-	       (record->correlation <= tracker->highest_correlation);
+	return record->correlation == tracker->last_correlation ||
+	       record->correlation <= tracker->highest_correlation;
 }
 
 /*
- * Returns whether only the rule for `launch` can fit an interval of this length before the next
- * record, unless a synchronising call was waiting.
+ * Returns the length of a short interval in which the host was late if the rule for `launch` fits
+ * it, and otherwise 0. Lengths cannot be predicted, so it does not branch on them.
  */
-IDLE_RULE bool idle_is_plain(const struct idle_tracker *tracker, uint64_t length_ns)
+IDLE_RULE uint64_t idle_short_launch_ns(const struct idle_tracker *tracker,
+					const struct idle_host *host, uint64_t length_ns)
 {
-	return length_ns <= SHORT_MAX_NS && tracker->last_activity != IDLE_ACTIVITY_COPY_TO_HOST;
-}
-
-/* Returns whether the rule for `launch` fits a short interval, if the host was late. */
-IDLE_RULE bool idle_is_short_launch(const struct idle_tracker *tracker,
-				    const struct idle_host *host, uint64_t length_ns)
-{
-	return (host->launched_ns != 0) |
-	       ((length_ns >= START_LATENCY_NS) & (tracker->short_intervals != 0));
+	if (host->launched_ns)
+		return length_ns;
+	return tracker->short_intervals ? length_ns & -(uint64_t)(length_ns >= START_LATENCY_NS)
+					: 0;
 }
 
 /* Returns the cause of the idle interval that the record ends. There must be one. */
@@ -100,22 +95,27 @@ IDLE_RULE enum idle_cause idle_cause_before(const struct idle_tracker *tracker,
 	    (host->synchronised || (after_read && tracker->last_bytes <= SMALL_COPY_BYTES)))
 		return IDLE_SYNC;
 	if (length_ns <= SHORT_MAX_NS)
-		return idle_is_short_launch(tracker, host, length_ns) ? IDLE_LAUNCH
+		return idle_short_launch_ns(tracker, host, length_ns) ? IDLE_LAUNCH
 								      : IDLE_UNEXPLAINED;
 	return host->launched_ns && length_ns <= LAUNCH_MAX_NS ? IDLE_LAUNCH : IDLE_UNEXPLAINED;
 }
 
-/* Moves the tracker past a record, before which the GPU was idle for idle_ns. */
-IDLE_RULE void idle_remember(struct idle_tracker *tracker, const struct idle_record *record,
-			     uint64_t idle_ns)
+/* Notes a record's id, and for how long the GPU was idle before it. */
+IDLE_RULE void idle_remember_pace(struct idle_tracker *tracker, const struct idle_record *record,
+				  uint64_t idle_ns)
 {
-	tracker->short_intervals <<= 1;
-	tracker->short_intervals |= idle_ns >= SHORT_TELLING_NS && idle_ns <= SHORT_MAX_NS;
+	bool is_telling = idle_ns >= SHORT_TELLING_NS && idle_ns <= SHORT_MAX_NS;
+	tracker->short_intervals = tracker->short_intervals * 2 + is_telling;
 	if (idle_has_correlation(record) && (record->correlation >= tracker->highest_correlation ||
 					     ++tracker->highest_age > HIGHEST_MAX_AGE)) {
 		tracker->highest_correlation = record->correlation;
 		tracker->highest_age = 0;
 	}
+}
+
+/* Notes a record's end, if it is the latest so far. */
+IDLE_RULE void idle_remember_end(struct idle_tracker *tracker, const struct idle_record *record)
+{
 	if (record->end_ns >= tracker->busy_until_ns) {
 		tracker->busy_until_ns = record->end_ns;
 		tracker->last_activity = record->activity;
@@ -123,4 +123,12 @@ IDLE_RULE void idle_remember(struct idle_tracker *tracker, const struct idle_rec
 		tracker->last_correlation = record->correlation;
 	}
 	tracker->started = true;
+}
+
+/* Moves the tracker past a record, before which the GPU was idle for idle_ns. */
+IDLE_RULE void idle_remember(struct idle_tracker *tracker, const struct idle_record *record,
+			     uint64_t idle_ns)
+{
+	idle_remember_pace(tracker, record, idle_ns);
+	idle_remember_end(tracker, record);
 }

@@ -27,8 +27,8 @@ enum measure {
 static struct time_span span_of_kernels(const struct main_stream *stream, const struct piece *piece)
 {
 	uint64_t from_ns =
-		MIN(main_stream_record(stream, piece->from)->start_ns, piece->span.until_ns);
-	return (struct time_span){from_ns, MIN(main_stream_record(stream, piece->to - 1)->end_ns,
+		MIN(main_stream_record(stream, piece->from).start_ns, piece->span.until_ns);
+	return (struct time_span){from_ns, MIN(main_stream_record(stream, piece->to - 1).end_ns,
 					       piece->span.until_ns)};
 }
 

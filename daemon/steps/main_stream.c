@@ -11,52 +11,64 @@
 /* It is a prime, so that a sample does not fall in with a short loop. */
 #define SAMPLE_STRIDE 251
 
-static uint32_t busiest_stream(const struct timeline *timeline, size_t first, size_t stride)
+struct stream_count {
+	uint32_t stream;
+	uint32_t kernels;
+};
+
+/*
+ * Returns the stream with the most kernels among every stride-th record from `first` on, and of
+ * equals the one that came first. Sets *all_kernels to the number in all streams.
+ */
+static struct stream_count busiest_stream(const struct timeline *timeline, size_t first,
+					  size_t stride, size_t *all_kernels)
 {
 	/* The extra entry counts the streams that found no room. */
-	struct {
-		uint32_t stream;
-		size_t kernels;
-	} seen[MAX_STREAMS + 1] = {0};
+	struct stream_count seen[MAX_STREAMS + 1] = {0};
+	/* A stream was last found at this place in `seen`, by its lowest byte. */
+	uint16_t places[UINT8_MAX + 1] = {0};
 	size_t count = 0;
-	size_t at = 0;
 	for (size_t i = first; i < timeline->count; i += stride) {
-		const struct timeline_record *record = &timeline->records[i];
-		if (!(record->traits & TRAIT_KERNEL))
+		uint32_t stream = timeline_record(timeline, i).stream;
+		if (!(timeline_record(timeline, i).traits & TRAIT_KERNEL))
 			continue;
-		if (count == 0 || seen[at].stream != record->stream) {
-			for (at = 0; at < count && seen[at].stream != record->stream;)
+		size_t at = places[(uint8_t)stream];
+		if (count == 0 || seen[at].stream != stream) {
+			for (at = 0; at < count && seen[at].stream != stream;)
 				at++;
-			seen[at].stream = record->stream;
+			seen[at].stream = stream;
 			count += at == count && count < MAX_STREAMS;
+			places[(uint8_t)stream] = (uint16_t)at;
 		}
 		seen[at].kernels++;
 	}
 	size_t best = 0;
-	for (at = 1; at < count; at++)
+	*all_kernels = seen[MAX_STREAMS].kernels;
+	for (size_t at = 0; at < count; at++) {
+		*all_kernels += seen[at].kernels;
 		if (seen[at].kernels > seen[best].kernels)
 			best = at;
-	return seen[best].stream;
+	}
+	return seen[best];
 }
 
 /* Lists the kernels of one stream, and all copies. Returns the number of other kernels. */
 static size_t list_records(struct main_stream *stream, size_t first, uint32_t chosen)
 {
-	const struct timeline_record *records = stream->timeline->records;
+	const struct gpu_records records = stream->timeline->records;
 	uint32_t *names = stream->names;
 	uint32_t *places = stream->records;
 	size_t count = 0;
 	size_t others = 0;
 	stream->copy_count = 0;
 	for (size_t i = first, end = stream->timeline->count; i < end; i++) {
-		unsigned traits = records[i].traits;
-		if (traits & TRAIT_KERNEL) {
-			/* Streams may take turns at random, so this does not branch. */
-			bool is_chosen = records[i].stream == chosen;
-			names[count] = records[i].name;
-			places[count] = (uint32_t)i;
-			count += is_chosen;
-			others += !is_chosen;
+		struct gpu_record record = gpu_record_at(&records, i);
+		unsigned traits = record.traits;
+		if (__builtin_expect(traits & TRAIT_KERNEL && record.stream == chosen, 1)) {
+			names[count] = record.name;
+			places[count++] = (uint32_t)i;
+		} else if (traits & TRAIT_KERNEL) {
+			others++;
 		} else if (traits & (TRAIT_FROM_HOST | TRAIT_TO_HOST)) {
 			stream->copies[stream->copy_count++] = (uint32_t)i;
 		}
@@ -76,13 +88,14 @@ int main_stream_init(struct main_stream *stream, const struct timeline *timeline
 		return -ENOMEM;
 	/* One stream nearly always has most kernels, and then a sample is enough to find it. */
 	size_t first = timeline_find(timeline, timeline->span.from_ns);
-	uint32_t likely = busiest_stream(timeline, first, SAMPLE_STRIDE);
-	size_t others = list_records(stream, first, likely);
-	if (others < stream->count)
-		return 0;
-	uint32_t busiest = busiest_stream(timeline, first, 1);
-	if (busiest != likely)
-		list_records(stream, first, busiest);
+	size_t kernels;
+	struct stream_count likely = busiest_stream(timeline, first, SAMPLE_STRIDE, &kernels);
+	if (likely.kernels > kernels / 2) {
+		size_t others = list_records(stream, first, likely.stream);
+		if (others < stream->count)
+			return 0;
+	}
+	list_records(stream, first, busiest_stream(timeline, first, 1, &kernels).stream);
 	return 0;
 }
 
@@ -99,21 +112,21 @@ struct host_copies main_stream_copies(const struct main_stream *stream, struct t
 	size_t low = 0;
 	for (size_t high = stream->copy_count; low < high;) {
 		size_t middle = low + (high - low) / 2;
-		if (timeline->records[stream->copies[middle]].start_ns < span.from_ns)
+		if (timeline_record(timeline, stream->copies[middle]).start_ns < span.from_ns)
 			low = middle + 1;
 		else
 			high = middle;
 	}
 	struct host_copies copies = {0};
 	for (; low < stream->copy_count; low++) {
-		const struct timeline_record *record = &timeline->records[stream->copies[low]];
-		if (record->start_ns >= span.until_ns)
+		struct gpu_record record = timeline_record(timeline, stream->copies[low]);
+		if (record.start_ns >= span.until_ns)
 			break;
-		unsigned traits = record->traits & (TRAIT_FROM_HOST | TRAIT_TO_HOST);
+		unsigned traits = record.traits & (TRAIT_FROM_HOST | TRAIT_TO_HOST);
 		copies.traits |= traits;
 		/* The cap keeps any sum of sizes, and small multiples of it, from overflowing. */
-		if (traits & TRAIT_TO_HOST && record->bytes < UINT64_C(1) << 40)
-			copies.bytes_to_host += record->bytes;
+		if (traits & TRAIT_TO_HOST && record.bytes < UINT64_C(1) << 40)
+			copies.bytes_to_host += record.bytes;
 	}
 	return copies;
 }
@@ -130,6 +143,6 @@ struct piece piece_between(const struct main_stream *stream, size_t from, size_t
 {
 	return (struct piece){.from = from,
 			      .to = to,
-			      .span = {main_stream_record(stream, from)->start_ns,
-				       main_stream_record(stream, to)->start_ns}};
+			      .span = {main_stream_record(stream, from).start_ns,
+				       main_stream_record(stream, to).start_ns}};
 }

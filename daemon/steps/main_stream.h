@@ -22,10 +22,10 @@ struct main_stream {
 int main_stream_init(struct main_stream *stream, const struct timeline *timeline);
 void main_stream_release(struct main_stream *stream);
 
-static inline const struct timeline_record *main_stream_record(const struct main_stream *stream,
-							       size_t kernel)
+static inline __attribute__((always_inline)) struct gpu_record
+main_stream_record(const struct main_stream *stream, size_t kernel)
 {
-	return &stream->timeline->records[stream->records[kernel]];
+	return timeline_record(stream->timeline, stream->records[kernel]);
 }
 
 struct host_copies {

@@ -109,7 +109,7 @@ bool comparer_learn(struct comparer *comparer, const struct piece *piece, struct
 	pattern->traits = main_stream_copies(stream, piece->span).traits;
 	for (size_t kernel = piece->from; kernel < piece->to; kernel++) {
 		comparer->used[stream->names[kernel]]++;
-		pattern->traits |= main_stream_record(stream, kernel)->traits;
+		pattern->traits |= main_stream_record(stream, kernel).traits;
 	}
 	size_t count = 0;
 	for (size_t kernel = piece->from; kernel < piece->to; kernel++) {

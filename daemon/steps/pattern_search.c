@@ -82,10 +82,16 @@ static void index_calls(struct search *search)
 static void cut(struct search *search, const struct candidate *candidate)
 {
 	const uint32_t *calls = &search->calls[search->starts[candidate->name]];
-	search->cut_count = 0;
-	for (size_t i = 0, count = call_count(search, candidate->name); i < count; i++)
-		if (i == 0 || calls[i] - calls[i - 1] >= candidate->spacing)
-			search->cuts[search->cut_count++] = calls[i];
+	uint32_t *cuts = search->cuts;
+	const size_t spacing = candidate->spacing;
+	size_t kept = 1;
+	cuts[0] = calls[0];
+	/* Where bursts end cannot be predicted, so this does not branch. */
+	for (size_t i = 1, count = call_count(search, candidate->name); i < count; i++) {
+		cuts[kept] = calls[i];
+		kept += calls[i] - calls[i - 1] >= spacing;
+	}
+	search->cut_count = kept;
 }
 
 /* Holds a majority vote, weighted by length, among pieces that are as long as the one before. */
@@ -115,7 +121,9 @@ static int add_candidate(struct search *search, uint32_t name, size_t spacing)
 	struct candidate candidate = {.name = name, .spacing = spacing};
 	cut(search, &candidate);
 	candidate.length = usual_length(search);
-	if (candidate.length < MIN_KERNELS)
+	/* Even if all pieces had nearly that length, they might be too few. */
+	size_t most_covered = (search->cut_count - 1) * (candidate.length * 10 / 9);
+	if (candidate.length < MIN_KERNELS || most_covered * 4 < search->to - search->from)
 		return 0;
 	for (size_t i = search->cut_count - 1; i > 0; i--) {
 		size_t length = search->cuts[i] - search->cuts[i - 1];
@@ -185,22 +193,35 @@ struct series {
 	uint64_t total_ns;
 };
 
+static uint64_t time_between_ns(const struct main_stream *stream, size_t from, size_t to)
+{
+	return main_stream_record(stream, to).start_ns - main_stream_record(stream, from).start_ns;
+}
+
 static struct series match_pieces(const struct search *search)
 {
 	struct series series = {0};
+	/* The pieces from this kernel on are adjacent, so their times are read only at the ends. */
+	size_t adjacent_from = 0;
 	for (size_t i = 1; i < search->cut_count; i++) {
-		if (!comparer_matches(search->comparer, search->cuts[i - 1], search->cuts[i]))
+		size_t from = search->cuts[i - 1];
+		size_t to = search->cuts[i];
+		if (!comparer_matches(search->comparer, from, to))
 			continue;
-		struct piece piece =
-			piece_between(search->stream, search->cuts[i - 1], search->cuts[i]);
-		if (series.count++ == 0)
-			series.from = piece.from;
-		else
-			series.adjacent += series.to == piece.from;
-		series.to = piece.to;
-		series.covered += piece.to - piece.from;
-		series.total_ns += piece.span.until_ns - piece.span.from_ns;
+		if (series.count++ == 0) {
+			series.from = adjacent_from = from;
+		} else if (series.to == from) {
+			series.adjacent++;
+		} else {
+			series.total_ns +=
+				time_between_ns(search->stream, adjacent_from, series.to);
+			adjacent_from = from;
+		}
+		series.to = to;
+		series.covered += to - from;
 	}
+	if (series.count)
+		series.total_ns += time_between_ns(search->stream, adjacent_from, series.to);
 	return series;
 }
 
@@ -238,10 +259,10 @@ static bool is_mostly_copies_from_host(const struct timeline *timeline, struct t
 {
 	uint64_t copy_ns = 0;
 	for (size_t i = timeline_find(timeline, span.from_ns);
-	     i < timeline->count && timeline->records[i].start_ns < span.until_ns; i++) {
-		const struct timeline_record *record = &timeline->records[i];
-		if (record->traits & TRAIT_FROM_HOST)
-			copy_ns += record->end_ns - record->start_ns;
+	     i < timeline->count && timeline_record(timeline, i).start_ns < span.until_ns; i++) {
+		struct gpu_record record = timeline_record(timeline, i);
+		if (record.traits & TRAIT_FROM_HOST)
+			copy_ns += record.end_ns - record.start_ns;
 	}
 	uint64_t span_ns = span.until_ns - span.from_ns;
 	return span_ns >= MIN_PLAIN_STEP_NS && copy_ns > span_ns / 4 * 3;

@@ -5,18 +5,60 @@
  */
 #include "daemon/steps/record_list.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "proto/util/array.h"
+#include "proto/util/vector.h"
 
 /* A record that belongs further back than this begins a new run. */
 #define MAX_MOVED_RECORDS 32
+/* The order of this many records is checked at once. */
+#define CHECKED_RECORDS 32
 
-static bool breaks_tie(const struct record_list *list, const struct timeline_record *a,
-		       const struct timeline_record *b)
+/* Pages that are never used cost nothing, and arrays of the full size never have to be copied. */
+int record_list_allocate(struct record_list *list, size_t capacity)
+{
+	uint64_t *wide = malloc(capacity * (4 * sizeof(uint64_t) + 2 * sizeof(uint32_t)));
+	if (!wide)
+		return -ENOMEM;
+	uint32_t *narrow = (uint32_t *)&wide[4 * capacity];
+	list->records = (struct gpu_records){.starts_ns = wide,
+					     .durations_ns = &wide[capacity],
+					     .correlations = &wide[2 * capacity],
+					     .bytes = &wide[3 * capacity],
+					     .streams = narrow,
+					     .labels = &narrow[capacity]};
+	list->capacity = capacity;
+	return 0;
+}
+
+int record_list_add_name(struct record_list *list, struct timeline_name name, uint32_t *label)
+{
+	if (list->name_count == TIMELINE_MAX_NAMES ||
+	    ARRAY_RESERVE(list->names, list->name_capacity, list->name_count + 1) < 0)
+		return -ENOMEM;
+	*label = (uint32_t)list->name_count << LABEL_TRAIT_BITS | name.traits;
+	list->names[list->name_count++] = name;
+	return 0;
+}
+
+static inline void put(const struct gpu_records *records, size_t i, struct gpu_record record)
+{
+	records->starts_ns[i] = record.start_ns;
+	records->durations_ns[i] = record.end_ns - record.start_ns;
+	records->correlations[i] = record.correlation;
+	records->streams[i] = record.stream;
+	records->labels[i] = record.name << LABEL_TRAIT_BITS | record.traits;
+	if (record.traits & TRAIT_TO_HOST)
+		records->bytes[i] = record.bytes;
+}
+
+static bool breaks_tie(const struct record_list *list, const struct gpu_record *a,
+		       const struct gpu_record *b)
 {
 	const uint64_t left[] = {a->correlation, a->end_ns, a->stream, list->names[a->name].hash,
 				 a->bytes};
@@ -28,94 +70,189 @@ static bool breaks_tie(const struct record_list *list, const struct timeline_rec
 	return false;
 }
 
-static inline bool comes_before(const struct record_list *list, const struct timeline_record *a,
-				const struct timeline_record *b)
+/* Returns whether a record comes before the one at some place in the list. */
+static inline bool comes_before(const struct record_list *list, const struct gpu_record *record,
+				size_t place)
 {
-	return a->start_ns != b->start_ns ? a->start_ns < b->start_ns : breaks_tie(list, a, b);
+	if (record->start_ns != list->records.starts_ns[place])
+		return record->start_ns < list->records.starts_ns[place];
+	struct gpu_record other = gpu_record_at(&list->records, place);
+	return breaks_tie(list, record, &other);
 }
 
-/* Lengthens the sorted run from `from` up to `end` as far as it can, and returns its new end. */
-static size_t extend_run(const struct record_list *list, size_t from, size_t end)
+static size_t last_run(const struct record_list *list)
 {
-	struct timeline_record *records = list->records;
-	for (size_t count = list->count; end < count; end++) {
-		if (records[end].start_ns > records[end - 1].start_ns)
-			continue;
-		const struct timeline_record late = records[end];
-		if (end - from > MAX_MOVED_RECORDS &&
-		    comes_before(list, &late, &records[end - MAX_MOVED_RECORDS - 1]))
-			break;
-		size_t place = end;
-		for (; place > from && comes_before(list, &late, &records[place - 1]); place--)
-			records[place] = records[place - 1];
-		records[place] = late;
-	}
-	return end;
+	return list->later_runs ? list->runs[list->later_runs - 1] : 0;
 }
 
-struct spare_records {
-	struct timeline_record *items;
-	size_t capacity;
-};
-
-/* Merges two neighbouring runs. Only the records where they overlap are moved. */
-static int merge_runs(const struct record_list *list, size_t from, size_t middle, size_t end,
-		      struct spare_records *spare)
+/* Merges the last two runs, which end at `end`. Only the records where they overlap are moved. */
+static int merge_last_runs(struct record_list *list, size_t end)
 {
-	struct timeline_record *records = list->records;
-	size_t out = from +
-		     timeline_records_find(&records[from], middle - from, records[middle].start_ns);
-	size_t count = middle - out;
-	if (count == 0)
-		return 0;
-	if (ARRAY_RESERVE(spare->items, spare->capacity, count) < 0)
+	const struct gpu_records records = list->records;
+	size_t right = list->runs[--list->later_runs];
+	size_t from = last_run(list);
+	size_t out =
+		from + times_find(&records.starts_ns[from], right - from, records.starts_ns[right]);
+	size_t count = right - out;
+	if (ARRAY_RESERVE(list->spare, list->spare_capacity, count) < 0)
 		return -ENOMEM;
-	memcpy(spare->items, &records[out], count * sizeof(*records));
-	for (size_t left = 0, right = middle; left < count; out++) {
-		if (right < end && comes_before(list, &records[right], &spare->items[left]))
-			records[out] = records[right++];
+	for (size_t left = 0; left < count; left++)
+		list->spare[left] = gpu_record_at(&records, out + left);
+	for (size_t left = 0; left < count; out++) {
+		if (right == end || comes_before(list, &list->spare[left], right))
+			put(&records, out, list->spare[left++]);
 		else
-			records[out] = spare->items[left++];
+			put(&records, out, gpu_record_at(&records, right++));
 	}
 	return 0;
 }
 
-int record_list_sort(struct record_list *list)
+static int begin_run(struct record_list *list, size_t from)
 {
-	struct spare_records spare = {0};
-	size_t starts[64];
-	size_t depth = 0;
 	int rc = 0;
-	for (size_t end = 0, runs = 1; rc == 0 && end < list->count; runs++) {
-		starts[depth++] = end;
-		end = extend_run(list, end, MAX(end + 1, list->sorted));
-		size_t merges = end == list->count ? depth - 1 : (size_t)__builtin_ctzl(runs);
-		for (; rc == 0 && merges > 0 && depth > 1; merges--, depth--)
-			rc = merge_runs(list, starts[depth - 2], starts[depth - 1], end, &spare);
-	}
-	free(spare.items);
-	list->sorted = rc == 0 ? list->count : 0;
+	for (int merges = __builtin_ctzl(++list->ended_runs); rc == 0 && merges > 0; merges--)
+		rc = merge_last_runs(list, from);
+	list->runs[list->later_runs++] = from;
 	return rc;
 }
 
+/* Adds the record that follows the last run to that run, or else begins a new one with it. */
+static int place_record(struct record_list *list, size_t place)
+{
+	const struct gpu_records records = list->records;
+	const struct gpu_record record = gpu_record_at(&records, place);
+	const size_t from = last_run(list);
+	if (place - from > MAX_MOVED_RECORDS &&
+	    comes_before(list, &record, place - MAX_MOVED_RECORDS - 1))
+		return begin_run(list, place);
+	for (; place > from && comes_before(list, &record, place - 1); place--)
+		put(&records, place, gpu_record_at(&records, place - 1));
+	put(&records, place, record);
+	return 0;
+}
+
+/* Returns the first place from which some starts do not rise, or from which too few are left. */
+static VECTORIZED size_t skip_rising(const uint64_t *starts_ns, size_t place, size_t end)
+{
+	for (; place + CHECKED_RECORDS <= end; place += CHECKED_RECORDS) {
+		/* Valid times fit a signed number, so this is negative if one does not rise. */
+		uint64_t signs = 0;
+		for (size_t i = 0; i < CHECKED_RECORDS; i++)
+			signs |= starts_ns[place + i] - starts_ns[place + i - 1] - 1;
+		if (signs >> 63)
+			break;
+	}
+	return place;
+}
+
+static int place_records(struct record_list *list, size_t from)
+{
+	const uint64_t *starts_ns = list->records.starts_ns;
+	for (size_t place = MAX(from, 1); place < list->count;) {
+		place = skip_rising(starts_ns, place, list->count);
+		for (size_t end = MIN(place + CHECKED_RECORDS, list->count); place < end; place++)
+			if (starts_ns[place] <= starts_ns[place - 1] &&
+			    place_record(list, place) < 0)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
+static void copy_column(uint64_t *to, const struct records *from, enum column column)
+{
+	if (from->columns[column])
+		memcpy(to, from->columns[column], from->count * sizeof(*to));
+	else
+		memset(to, 0xff, from->count * sizeof(*to));
+}
+
+static VECTORIZED void copy_streams(uint32_t *restrict to, const uint64_t *restrict streams,
+				    size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint64_t stream = streams ? streams[i] : VALUE_UNKNOWN;
+		to[i] = (uint32_t)(stream + (stream >> 32));
+	}
+}
+
+/* Returns all bits that any of the records' labels has. */
+static VECTORIZED uint32_t copy_labels(uint32_t *restrict to, const struct records *from,
+				       const uint32_t *restrict labels)
+{
+	const uint64_t *restrict shapes = from->columns[COLUMN_SHAPE];
+	const uint64_t *restrict graphs = from->columns[COLUMN_GRAPH];
+	const size_t count = from->count;
+	uint32_t all = 0;
+	for (size_t i = 0; i < count; i++)
+		all |= to[i] = labels[shapes[i]];
+	for (size_t i = 0; graphs && i < count; i++)
+		to[i] |= graphs[i] != VALUE_UNKNOWN ? TRAIT_GRAPH : 0;
+	return all;
+}
+
+int record_list_add(struct record_list *list, const struct records *records, const uint32_t *labels)
+{
+	assert(records->count > 0 && list->count + records->count <= list->capacity);
+	const struct gpu_records *to = &list->records;
+	const size_t from = list->count;
+	copy_column(&to->starts_ns[from], records, COLUMN_START);
+	copy_column(&to->durations_ns[from], records, COLUMN_DURATION);
+	copy_column(&to->correlations[from], records, COLUMN_CORRELATION);
+	copy_streams(&to->streams[from], records->columns[COLUMN_STREAM], records->count);
+	if (copy_labels(&to->labels[from], records, labels) & TRAIT_TO_HOST)
+		copy_column(&to->bytes[from], records, COLUMN_BYTES);
+	/* This has each bit that any duration has. */
+	list->longest_ns |= to->durations_ns[from] |
+			    values_varying_bits(&to->durations_ns[from], records->count);
+	list->count += records->count;
+	return place_records(list, from);
+}
+
+int record_list_sort(struct record_list *list)
+{
+	int rc = 0;
+	while (rc == 0 && list->later_runs)
+		rc = merge_last_runs(list, list->count);
+	list->ended_runs = 0;
+	return rc;
+}
+
+#define MOVE_DOWN(array, to, from, count) \
+	memmove(&(array)[to], &(array)[from], (count) * sizeof(*(array)))
+
 size_t record_list_drop_before(struct record_list *list, uint64_t time_ns, size_t most_running)
 {
-	struct timeline_record *records = list->records;
-	size_t first = timeline_records_find(records, list->count, time_ns);
+	const struct gpu_records *records = &list->records;
+	size_t first = times_find(records->starts_ns, list->count, time_ns);
+	size_t earliest =
+		times_find(records->starts_ns, first, time_ns - MIN(time_ns, list->longest_ns));
 	size_t running = 0;
-	for (size_t i = 0; i < first && running < most_running; i++)
-		if (records[i].end_ns >= time_ns)
-			records[running++] = records[i];
-	if (running < first)
-		memmove(&records[running], &records[first],
-			(list->count - first) * sizeof(*records));
-	list->sorted = list->count -= first - running;
+	for (size_t i = earliest; i < first && running < most_running; i++)
+		if (gpu_record_at(records, i).end_ns >= time_ns)
+			put(records, running++, gpu_record_at(records, i));
+	if (running == first)
+		return running;
+	size_t count = list->count - first;
+	MOVE_DOWN(records->starts_ns, running, first, count);
+	MOVE_DOWN(records->durations_ns, running, first, count);
+	MOVE_DOWN(records->correlations, running, first, count);
+	MOVE_DOWN(records->bytes, running, first, count);
+	MOVE_DOWN(records->streams, running, first, count);
+	MOVE_DOWN(records->labels, running, first, count);
+	list->count = running + count;
 	return running;
+}
+
+void record_list_clear(struct record_list *list)
+{
+	list->name_count = list->count = list->later_runs = list->ended_runs = 0;
+	list->longest_ns = 0;
 }
 
 void record_list_release(struct record_list *list)
 {
+	free(list->spare);
 	free(list->names);
-	free(list->records);
+	free(list->records.starts_ns);
 	*list = (struct record_list){0};
 }

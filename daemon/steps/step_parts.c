@@ -19,23 +19,25 @@ static inline bool name_set_has(const struct name_set *set, uint64_t hash)
 	return set->words[hash / 64 % NAME_SET_WORDS] >> hash % 64 & 1;
 }
 
-static void name_set_add_records(struct name_set *set, const struct timeline *timeline, size_t from,
-				 size_t to)
+/* Returns whether the name is new to the set. */
+static inline bool name_set_add(struct name_set *set, uint64_t hash)
 {
-	for (size_t i = from; i < to; i++) {
-		uint64_t hash = timeline->names[timeline->records[i].name].hash;
-		if (!name_set_has(set, hash))
-			set->words[hash / 64 % NAME_SET_WORDS] |= UINT64_C(1) << hash % 64;
-	}
+	if (name_set_has(set, hash))
+		return false;
+	set->words[hash / 64 % NAME_SET_WORDS] |= UINT64_C(1) << hash % 64;
+	return true;
 }
 
 void name_set_add_until(struct name_set *set, const struct timeline *timeline, uint64_t until_ns)
 {
-	size_t name = 0;
-	while (name < timeline->name_count && name_set_has(set, timeline->names[name].hash))
-		name++;
-	if (name < timeline->name_count)
-		name_set_add_records(set, timeline, 0, timeline_find(timeline, until_ns));
+	/* Most timelines have no new name, and then no record has to be read. */
+	struct name_set all = *set;
+	size_t missing = 0;
+	for (size_t name = 0; name < timeline->name_count; name++)
+		missing += name_set_add(&all, timeline->names[name].hash);
+	for (size_t i = 0, end = timeline_find(timeline, until_ns); missing && i < end; i++)
+		missing -=
+			name_set_add(set, timeline->names[timeline_record(timeline, i).name].hash);
 }
 
 /* Each is the union of some records. The idle tracker follows the union of all. */
@@ -75,38 +77,41 @@ static inline uint64_t time_from_to_ns(uint64_t from_ns, uint64_t to_ns)
 
 static struct idle_later_record later_record(const void *first, size_t place)
 {
-	const struct timeline_record *records = first;
-	return (struct idle_later_record){records[place].start_ns, records[place].end_ns,
-					  records[place].name == records[0].name};
+	const struct sweep *sweep = first;
+	struct gpu_record record = timeline_record(sweep->timeline, sweep->next + place);
+	return (struct idle_later_record){
+		record.start_ns, record.end_ns,
+		record.name == timeline_record(sweep->timeline, sweep->next).name};
 }
 
 /* Only a long wait needs the answer, so the names of earlier records are added only now. */
 static bool next_is_first_call(struct sweep *sweep)
 {
 	const struct timeline *timeline = sweep->timeline;
-	const struct timeline_record *record = &timeline->records[sweep->next];
-	uint64_t hash = timeline->names[record->name].hash;
-	if (!(record->traits & TRAIT_KERNEL) || name_set_has(&sweep->called, hash))
+	struct gpu_record record = timeline_record(timeline, sweep->next);
+	uint64_t hash = timeline->names[record.name].hash;
+	if (!(record.traits & TRAIT_KERNEL) || name_set_has(&sweep->called, hash))
 		return false;
-	name_set_add_records(&sweep->called, timeline, sweep->called_count, sweep->next);
-	sweep->called_count = sweep->next;
+	for (size_t *i = &sweep->called_count; *i < sweep->next; ++*i)
+		name_set_add(&sweep->called,
+			     timeline->names[timeline_record(timeline, *i).name].hash);
 	return !name_set_has(&sweep->called, hash) &&
-	       !idle_wait_recurs(&sweep->tracker, record, timeline->count - sweep->next,
+	       !idle_wait_recurs(&sweep->tracker, sweep, timeline->count - sweep->next,
 				 later_record);
 }
 
-static inline struct idle_record tracked_record(const struct timeline_record *record)
+static inline struct idle_record tracked_record(struct gpu_record record)
 {
-	struct idle_record tracked = {.start_ns = record->start_ns,
-				      .end_ns = record->end_ns,
-				      .bytes = record->bytes,
-				      .correlation = record->correlation,
+	struct idle_record tracked = {.start_ns = record.start_ns,
+				      .end_ns = record.end_ns,
+				      .bytes = record.bytes,
+				      .correlation = record.correlation,
 				      .activity = IDLE_ACTIVITY_OTHER};
-	if (record->traits & TRAIT_KERNEL)
+	if (record.traits & TRAIT_KERNEL)
 		tracked.activity = IDLE_ACTIVITY_KERNEL;
-	else if (record->traits & TRAIT_FROM_HOST)
+	else if (record.traits & TRAIT_FROM_HOST)
 		tracked.activity = IDLE_ACTIVITY_COPY_FROM_HOST;
-	else if (record->traits & TRAIT_TO_HOST)
+	else if (record.traits & TRAIT_TO_HOST)
 		tracked.activity = IDLE_ACTIVITY_COPY_TO_HOST;
 	return tracked;
 }
@@ -127,7 +132,7 @@ static enum idle_cause next_cause(struct sweep *sweep)
 	const struct timeline *timeline = sweep->timeline;
 	if (!sweep->tracker.started || sweep->next == timeline->count)
 		return IDLE_UNEXPLAINED;
-	struct idle_record record = tracked_record(&timeline->records[sweep->next]);
+	struct idle_record record = tracked_record(timeline_record(timeline, sweep->next));
 	struct time_span idle = {sweep->tracker.busy_until_ns, record.start_ns};
 	uint64_t length_ns = time_from_to_ns(idle.from_ns, idle.until_ns);
 	if (length_ns == 0)
@@ -142,76 +147,122 @@ static enum idle_cause next_cause(struct sweep *sweep)
 	return idle_cause_before(&sweep->tracker, &record, &host);
 }
 
-static inline void add_to_cover(struct sweep *sweep, enum cover cover,
-				const struct timeline_record *record)
+static inline void add_to_cover(struct sweep *sweep, enum cover cover, struct gpu_record record)
 {
 	uint64_t *until_ns = &sweep->until_ns[cover];
-	sweep->totals.uncovered_ns[cover] += time_from_to_ns(*until_ns, record->start_ns);
-	*until_ns = MAX(*until_ns, record->end_ns);
+	sweep->totals.uncovered_ns[cover] += time_from_to_ns(*until_ns, record.start_ns);
+	*until_ns = MAX(*until_ns, record.end_ns);
 }
 
 static void take_record(struct sweep *sweep)
 {
-	const struct timeline_record *record = &sweep->timeline->records[sweep->next];
-	uint64_t idle_ns = time_from_to_ns(sweep->tracker.busy_until_ns, record->start_ns);
+	struct gpu_record record = timeline_record(sweep->timeline, sweep->next);
+	uint64_t idle_ns = time_from_to_ns(sweep->tracker.busy_until_ns, record.start_ns);
 	if (idle_ns)
 		sweep->totals.idle_ns[next_cause(sweep)] += idle_ns;
 	struct idle_record tracked = tracked_record(record);
 	idle_remember(&sweep->tracker, &tracked, sweep->tracker.started ? idle_ns : 0);
-	if (!(record->traits & TRAIT_COMMUNICATION)) {
+	if (!(record.traits & TRAIT_COMMUNICATION)) {
 		add_to_cover(sweep, COVER_COMPUTE_OR_COPY, record);
-		if (record->traits & TRAIT_KERNEL)
+		if (record.traits & TRAIT_KERNEL)
 			add_to_cover(sweep, COVER_COMPUTE, record);
 	}
-	if (record->traits & TRAIT_KERNEL) {
+	if (record.traits & TRAIT_KERNEL) {
 		sweep->totals.kernels++;
-		sweep->totals.kernel_ns += record->end_ns - record->start_ns;
+		sweep->totals.kernel_ns += record.end_ns - record.start_ns;
 	}
 	sweep->next++;
 }
 
-static inline bool computes(const struct timeline_record *record)
+static inline bool computes(struct gpu_record record)
 {
-	return (record->traits & (TRAIT_KERNEL | TRAIT_COMMUNICATION)) == TRAIT_KERNEL;
+	return (record.traits & (TRAIT_KERNEL | TRAIT_COMMUNICATION)) == TRAIT_KERNEL;
+}
+
+/* What a plain run adds up. */
+struct run_sums {
+	uint64_t idle_ns;
+	uint64_t launch_ns;
+};
+
+/* Returns the end of the plain run that begins with record i. `launched_ns` may be NULL. */
+IDLE_RULE size_t follow_plain_run(const struct gpu_records records, size_t i, size_t end,
+				  const uint64_t *launched_ns, struct idle_tracker *shared,
+				  struct run_sums *sums)
+{
+	/* The compiler keeps these few in registers, and leaves out what they make constant. */
+	struct idle_tracker tracker = {.busy_until_ns = shared->busy_until_ns,
+				       .last_correlation = shared->last_correlation,
+				       .highest_correlation = shared->highest_correlation,
+				       .highest_age = shared->highest_age,
+				       .short_intervals = shared->short_intervals};
+	uint64_t idle_ns = 0;
+	uint64_t launch_ns = 0;
+	for (; i < end; i++) {
+		struct gpu_record record = gpu_record_at(&records, i);
+		/* This wraps around for a kernel that overlaps the one before. */
+		uint64_t length_ns = record.start_ns - tracker.busy_until_ns;
+		if (!computes(record) || length_ns > SHORT_MAX_NS)
+			break;
+		struct idle_record kernel = {.start_ns = record.start_ns,
+					     .correlation = record.correlation,
+					     .activity = IDLE_ACTIVITY_KERNEL};
+		struct idle_host host = {.launched_ns = launched_ns ? launched_ns[i] : 0};
+		idle_ns += length_ns;
+		if (!idle_was_queued(&tracker, &kernel, &host))
+			launch_ns += idle_short_launch_ns(&tracker, &host, length_ns);
+		idle_remember_pace(&tracker, &kernel, length_ns);
+		tracker.busy_until_ns = record.end_ns;
+		tracker.last_correlation = kernel.correlation;
+	}
+	shared->highest_correlation = tracker.highest_correlation;
+	shared->highest_age = tracker.highest_age;
+	shared->short_intervals = tracker.short_intervals;
+	*sums = (struct run_sums){idle_ns, launch_ns};
+	return i;
 }
 
 /*
  * Takes the plain run that comes next, if there is one, but no record from `end` on. A computing
  * kernel must be the last to have ended, so that all covers are alike in the run.
  */
-IDLE_RULE void take_plain_run(struct sweep *sweep, size_t end, const uint64_t *launched_ns)
+static __attribute__((noinline)) void take_plain_run(struct sweep *sweep, size_t end)
 {
-	const struct timeline_record *records = sweep->timeline->records;
-	const uint64_t sync_ns = next_sync_ns(sweep);
-	const uint64_t from_ns = sweep->tracker.busy_until_ns;
-	struct idle_tracker tracker = sweep->tracker;
-	uint64_t idle_ns = 0;
-	uint64_t launch_ns = 0;
-	size_t i = sweep->next;
-	for (; i < end && computes(&records[i]) && tracker.busy_until_ns < sync_ns; i++) {
-		struct idle_record record = tracked_record(&records[i]);
-		/* This wraps around for a kernel that overlaps the one before. */
-		uint64_t length_ns = record.start_ns - tracker.busy_until_ns;
-		if (!idle_is_plain(&tracker, length_ns))
-			break;
-		struct idle_host host = {.launched_ns = launched_ns ? launched_ns[i] : 0};
-		bool is_launch = !idle_was_queued(&tracker, &record, &host) &
-				 idle_is_short_launch(&tracker, &host, length_ns);
-		idle_ns += length_ns;
-		launch_ns += length_ns & -(uint64_t)is_launch;
-		idle_remember(&tracker, &record, length_ns);
-	}
+	const struct timeline *timeline = sweep->timeline;
+	const struct gpu_records *records = &timeline->records;
+	const size_t first = sweep->next;
+	/* A kernel that starts before the next synchronising call has had no wait for it. */
+	uint64_t sync_ns = next_sync_ns(sweep);
+	if (sync_ns <= records->starts_ns[end - 1])
+		end = first + times_find(&records->starts_ns[first], end - first, sync_ns);
+	struct run_sums sums;
+	if (timeline->launched_ns)
+		end = follow_plain_run(*records, first, end, timeline->launched_ns, &sweep->tracker,
+				       &sums);
+	else
+		end = follow_plain_run(*records, first, end, NULL, &sweep->tracker, &sums);
+	if (end == first)
+		return;
+	struct idle_record last = tracked_record(gpu_record_at(records, end - 1));
 	struct totals *totals = &sweep->totals;
-	totals->idle_ns[IDLE_LAUNCH] += launch_ns;
-	totals->idle_ns[IDLE_UNEXPLAINED] += idle_ns - launch_ns;
-	totals->kernels += i - sweep->next;
-	totals->kernel_ns += tracker.busy_until_ns - from_ns - idle_ns;
+	totals->idle_ns[IDLE_LAUNCH] += sums.launch_ns;
+	totals->idle_ns[IDLE_UNEXPLAINED] += sums.idle_ns - sums.launch_ns;
+	totals->kernels += end - first;
+	totals->kernel_ns += last.end_ns - sweep->tracker.busy_until_ns - sums.idle_ns;
 	for (int cover = 0; cover < COVER_COUNT; cover++) {
-		totals->uncovered_ns[cover] += idle_ns;
-		sweep->until_ns[cover] = tracker.busy_until_ns;
+		totals->uncovered_ns[cover] += sums.idle_ns;
+		sweep->until_ns[cover] = last.end_ns;
 	}
-	sweep->tracker = tracker;
-	sweep->next = i;
+	idle_remember_end(&sweep->tracker, &last);
+	sweep->next = end;
+}
+
+static inline bool plain_run_may_begin(const struct sweep *sweep)
+{
+	const struct idle_tracker *tracker = &sweep->tracker;
+	return sweep->timeline->records.starts_ns[sweep->next] >= tracker->busy_until_ns &&
+	       sweep->until_ns[COVER_COMPUTE] == tracker->busy_until_ns &&
+	       tracker->last_activity == IDLE_ACTIVITY_KERNEL;
 }
 
 /* Returns the totals of all time before time_ns, which must not fall from call to call. */
@@ -220,12 +271,8 @@ static struct totals totals_until(struct sweep *sweep, uint64_t time_ns)
 	const struct timeline *timeline = sweep->timeline;
 	for (size_t end = timeline_find(timeline, time_ns); sweep->next < end;) {
 		take_record(sweep);
-		if (sweep->until_ns[COVER_COMPUTE] != sweep->tracker.busy_until_ns)
-			continue;
-		if (timeline->launched_ns)
-			take_plain_run(sweep, end, timeline->launched_ns);
-		else
-			take_plain_run(sweep, end, NULL);
+		if (sweep->next < end && plain_run_may_begin(sweep))
+			take_plain_run(sweep, end);
 	}
 	struct totals totals = sweep->totals;
 	for (int cover = 0; cover < COVER_COUNT; cover++)

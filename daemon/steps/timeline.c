@@ -95,12 +95,12 @@ void timeline_sort_notes(struct timeline *timeline)
 	settle_spans(&timeline->in_sync);
 }
 
-size_t timeline_records_find(const struct timeline_record *records, size_t count, uint64_t time_ns)
+size_t times_find(const uint64_t *times_ns, size_t count, uint64_t time_ns)
 {
 	size_t low = 0;
 	for (size_t high = count; low < high;) {
 		size_t middle = low + (high - low) / 2;
-		if (records[middle].start_ns < time_ns)
+		if (times_ns[middle] < time_ns)
 			low = middle + 1;
 		else
 			high = middle;

@@ -41,21 +41,53 @@ struct timeline_name {
 struct timeline_name timeline_name_of(Kprof__Kind kind, const char *text, uint64_t hash,
 				      const char *class_patterns);
 
-/* A kernel, copy or memset. */
-struct timeline_record {
+/* A record's label has its traits in the low bits, and the index of its name above them. */
+#define LABEL_TRAIT_BITS 8
+#define TIMELINE_MAX_NAMES (1U << (32 - LABEL_TRAIT_BITS))
+
+/*
+ * Kernels, copies and memsets. They do not fit a core's cache, and most passes over them need only
+ * a field or two, so each field is an array.
+ */
+struct gpu_records {
+	uint64_t *starts_ns;
+	uint64_t *durations_ns;
+	uint64_t *correlations;
+	/* This is set only for copies to the host. */
+	uint64_t *bytes;
+	uint32_t *streams;
+	uint32_t *labels;
+};
+
+struct gpu_record {
 	uint64_t start_ns;
 	uint64_t end_ns;
-	/* Each of these two is VALUE_UNKNOWN if the record has none. */
+	/* It is VALUE_UNKNOWN if the record has none. */
 	uint64_t correlation;
+	/* It is VALUE_UNKNOWN unless this is a copy to the host whose size is known. */
 	uint64_t bytes;
 	uint32_t stream;
 	/* This is an index into the timeline's names. */
-	uint32_t name : 24;
+	uint32_t name;
 	/* These are the traits of that name, and TRAIT_GRAPH if a graph launched the record. */
-	uint32_t traits : 8;
+	unsigned traits;
 };
 
-#define TIMELINE_MAX_NAMES (1U << 24)
+/* Returns one record. Only the fields that the caller uses are read. */
+static inline __attribute__((always_inline)) struct gpu_record
+gpu_record_at(const struct gpu_records *records, size_t i)
+{
+	uint32_t label = records->labels[i];
+	return (struct gpu_record){
+		.start_ns = records->starts_ns[i],
+		.end_ns = records->starts_ns[i] + records->durations_ns[i],
+		.correlation = records->correlations[i],
+		.bytes = label & TRAIT_TO_HOST ? records->bytes[i] : VALUE_UNKNOWN,
+		.stream = records->streams[i],
+		.name = label >> LABEL_TRAIT_BITS,
+		.traits = label % (1U << LABEL_TRAIT_BITS),
+	};
+}
 
 /* The kinds of marks. Where a program has several, the first of them counts. */
 enum mark_kind {
@@ -94,7 +126,7 @@ struct timeline {
 	const struct timeline_name *names;
 	size_t name_count;
 	/* These are in the order of record_list_sort. */
-	const struct timeline_record *records;
+	struct gpu_records records;
 	size_t count;
 	/*
 	 * This has the time at which each record's launch call returned, or 0 if that is not known.
@@ -117,12 +149,19 @@ struct timeline {
 
 /* Sorts the marks and the lists of spans. */
 void timeline_sort_notes(struct timeline *timeline);
-/* Returns the index of the first sorted record that starts at time_ns or later, or the count. */
-size_t timeline_records_find(const struct timeline_record *records, size_t count, uint64_t time_ns);
+/* Returns the index of the first of some sorted times that is time_ns or later, or the count. */
+size_t times_find(const uint64_t *times_ns, size_t count, uint64_t time_ns);
 
+/* Returns the index of the first record that starts at time_ns or later, or the count. */
 static inline size_t timeline_find(const struct timeline *timeline, uint64_t time_ns)
 {
-	return timeline_records_find(timeline->records, timeline->count, time_ns);
+	return times_find(timeline->records.starts_ns, timeline->count, time_ns);
+}
+
+static inline __attribute__((always_inline)) struct gpu_record
+timeline_record(const struct timeline *timeline, size_t i)
+{
+	return gpu_record_at(&timeline->records, i);
 }
 
 void timeline_release(struct timeline *timeline);

@@ -16,11 +16,11 @@
 /* Returns the slot that has the id, or else the unused one where it belongs. */
 static inline uint32_t *find_slot(const struct launch_matcher *matcher, uint64_t id)
 {
-	const struct timeline_record *records = matcher->timeline->records;
+	const uint64_t *record_ids = matcher->timeline->records.correlations;
 	const unsigned bits = matcher->slot_bits;
 	const size_t mask = ((size_t)1 << bits) - 1;
 	size_t slot = (id + ((id >> bits) * GOLDEN_RATIO >> 32)) & mask;
-	while (matcher->slots[slot] && records[matcher->slots[slot] - 1].correlation != id)
+	while (matcher->slots[slot] && record_ids[matcher->slots[slot] - 1] != id)
 		slot = (slot + (id * GOLDEN_RATIO >> 32 | 1)) & mask;
 	return &matcher->slots[slot];
 }
@@ -36,16 +36,20 @@ static int list_ids(struct launch_matcher *matcher)
 	if (!matcher->slots)
 		return -ENOMEM;
 	struct launch_matcher local = *matcher;
+	local.lowest_id = UINT64_MAX;
 	for (size_t i = 0, count = timeline->count; i < count; i++) {
-		uint64_t id = timeline->records[i].correlation;
+		uint64_t id = timeline->records.correlations[i];
 		if (id == VALUE_UNKNOWN)
 			continue;
 		uint32_t *slot = find_slot(&local, id);
 		if (*slot)
-			matcher->ids_repeat = true;
+			local.ids_repeat = true;
 		else
 			*slot = (uint32_t)i + 1;
+		local.lowest_id = MIN(local.lowest_id, id);
+		local.highest_id = MAX(local.highest_id, id);
 	}
+	*matcher = local;
 	return 0;
 }
 
@@ -61,11 +65,19 @@ int launch_matcher_add(struct launch_matcher *matcher, const struct records *cal
 	const uint64_t *durations_ns = calls->columns[COLUMN_DURATION];
 	uint64_t *launched_ns = matcher->timeline->launched_ns;
 	struct launch_matcher local = *matcher;
+	const uint64_t *record_ids = matcher->timeline->records.correlations;
+	/* With repeated ids, the time must go to the first record that has one. */
+	const size_t guessed_count = local.ids_repeat ? 0 : matcher->timeline->count;
+	size_t found = 0;
 	for (size_t row = 0, count = calls->count; row < count; row++) {
-		if (starts_ns[row] < span.from_ns || starts_ns[row] >= span.until_ns)
+		uint64_t id = ids[row];
+		if (id < local.lowest_id || id > local.highest_id ||
+		    starts_ns[row] < span.from_ns || starts_ns[row] >= span.until_ns)
 			continue;
-		uint32_t found = *find_slot(&local, ids[row]);
-		if (!found)
+		/* Most calls launch the record after that of the call before. */
+		if (found < guessed_count && record_ids[found] == id)
+			found++;
+		else if (!(found = *find_slot(&local, id)))
 			continue;
 		launched_ns[found - 1] =
 			MAX(launched_ns[found - 1], starts_ns[row] + durations_ns[row]);
@@ -83,7 +95,7 @@ void launch_matcher_finish(struct launch_matcher *matcher)
 		timeline->launched_ns = NULL;
 	} else if (matcher->ids_repeat) {
 		for (size_t i = 0; i < timeline->count; i++) {
-			uint32_t first = *find_slot(matcher, timeline->records[i].correlation);
+			uint32_t first = *find_slot(matcher, timeline->records.correlations[i]);
 			if (first)
 				timeline->launched_ns[i] = timeline->launched_ns[first - 1];
 		}

@@ -10,6 +10,9 @@ struct launch_matcher {
 	/* This hash table has 1 plus the first record of each id, and 0 in its unused slots. */
 	uint32_t *slots;
 	unsigned slot_bits;
+	/* No record has an id outside this range. */
+	uint64_t lowest_id;
+	uint64_t highest_id;
 	/* Several records have the same id, as those of a graph do. */
 	bool ids_repeat;
 	bool matched_any;

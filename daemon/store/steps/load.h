@@ -23,21 +23,17 @@ struct step_track {
  * its next timeline begins with. All zeros is an empty one.
  */
 struct gpu_reader {
-	/* The records are of this track, from this time on. No source has the id 0. */
-	int64_t source;
-	uint64_t device;
-	uint64_t from_ns;
 	struct record_list list;
-	/* This table gives the place in the list of each name's id. */
+	/* This table gives the label of each name's id. */
 	struct listed_name *names;
 	/* Blocks are read in the order of their first starts and ids, and this one was the last. */
 	uint64_t block_first_ns;
 	int64_t block;
-	/* This is a column of unknown values, which stands in for any that a block lacks. */
-	uint64_t *unknown;
+	/* It lacks some records of the blocks that it has passed, so it cannot go on. */
+	bool has_holes;
 };
 
-/* Forgets the records, and keeps their memory. Call it before the track's blocks may change. */
+/* Forgets the records, and keeps their memory. Call it for each track in each transaction. */
 void gpu_reader_forget(struct gpu_reader *reader);
 void gpu_reader_release(struct gpu_reader *reader);
 
@@ -56,6 +52,22 @@ struct step_memory {
  * either way.
  */
 bool steps_load_gpu(struct store *store, const struct step_track *track, struct timeline *timeline);
+
+#define KEPT_HOST_BLOCKS 8
+
+/*
+ * Holds a source's latest decoded blocks of the host, since the host's part of a timeline begins
+ * well before the end of the last one. All zeros is an empty one.
+ */
+struct host_blocks {
+	struct kept_block {
+		int64_t id;
+		uint64_t until_ns;
+		struct block block;
+	} items[KEPT_HOST_BLOCKS];
+};
+
+void host_blocks_release(struct host_blocks *kept);
 /* Adds what the host did meanwhile, and where records are missing. */
-void steps_load_host(struct store *store, const struct step_track *track,
+void steps_load_host(struct store *store, struct host_blocks *kept, const struct step_track *track,
 		     struct timeline *timeline);

@@ -10,12 +10,10 @@
  *     timeline        |----------------|
  */
 #include <errno.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "daemon/store/sqlite/rows.h"
 #include "daemon/store/steps/load.h"
-#include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/util/hash.h"
 
@@ -31,14 +29,8 @@
 
 struct listed_name {
 	int64_t id;
-	uint32_t index;
+	uint32_t label;
 	UT_hash_handle hh;
-};
-
-/* This is what a record's shape says of it. */
-struct record_label {
-	uint32_t name : 24;
-	uint32_t traits : 8;
 };
 
 struct loader {
@@ -55,15 +47,14 @@ struct loader {
 	uint64_t full_ns;
 	/* The timeline needs no record from this time on. */
 	uint64_t until_ns;
-	/* The reader lacks some records of the blocks that it has passed. */
-	bool has_holes;
 };
 
 void gpu_reader_forget(struct gpu_reader *reader)
 {
 	HASH_RELEASE(reader->names, free);
-	reader->list.name_count = reader->list.count = reader->list.sorted = 0;
-	reader->source = reader->block = 0;
+	record_list_clear(&reader->list);
+	reader->has_holes = false;
+	reader->block = 0;
 	reader->block_first_ns = 0;
 }
 
@@ -71,108 +62,65 @@ void gpu_reader_release(struct gpu_reader *reader)
 {
 	gpu_reader_forget(reader);
 	record_list_release(&reader->list);
-	free(reader->unknown);
-	reader->unknown = NULL;
 }
 
-static int list_name(struct loader *loader, const struct block_name *name, uint32_t *index)
+/* Sets *label to that of the name's records. */
+static int list_name(struct loader *loader, const struct block_name *name, uint32_t *label)
 {
 	struct gpu_reader *reader = loader->reader;
-	struct record_list *list = &reader->list;
 	struct listed_name *listed;
 	HASH_FIND(hh, reader->names, &name->id, sizeof(name->id), listed);
 	if (listed) {
-		*index = listed->index;
+		*label = listed->label;
 		return 0;
 	}
-	if (list->name_count == TIMELINE_MAX_NAMES ||
-	    ARRAY_RESERVE(list->names, list->name_capacity, list->name_count + 1) < 0 ||
+	struct store *store = loader->store;
+	struct name_meaning meaning = name_meanings_get(&store->steps->names, store, name);
+	if (record_list_add_name(&reader->list, meaning.name, label) < 0 ||
 	    !(listed = calloc(1, sizeof(*listed))))
 		return -ENOMEM;
 	listed->id = name->id;
-	listed->index = *index = (uint32_t)list->name_count;
+	listed->label = *label;
 	HASH_ADD(hh, reader->names, id, sizeof(listed->id), listed);
-	if (!HASH_ADDED(listed)) {
-		free(listed);
-		return -ENOMEM;
+	if (HASH_ADDED(listed))
+		return 0;
+	free(listed);
+	return -ENOMEM;
+}
+
+static void keep_device(struct records *records, uint64_t device)
+{
+	const uint64_t *devices = records->columns[COLUMN_DEVICE];
+	if (!devices || values_varying_bits(devices, records->count) == 0) {
+		records->count =
+			records_value(records, COLUMN_DEVICE, 0) == device ? records->count : 0;
+		return;
 	}
-	struct store *store = loader->store;
-	list->names[list->name_count++] = name_meanings_get(&store->steps->names, store, name).name;
-	return 0;
+	size_t kept = 0;
+	for (size_t row = 0; row < records->count; row++)
+		if (devices[row] == device)
+			records_move_row(records, kept++, row);
+	records->count = kept;
 }
 
-static const uint64_t *column_of(const struct loader *loader, const struct records *records,
-				 enum column column)
+static int add_block(struct loader *loader, struct block *block)
 {
-	return records->columns[column] ?: loader->reader->unknown;
-}
-
-/* `labels` has the label of each shape. The list must have room for all records. */
-static void add_records(struct loader *loader, const struct records *records,
-			const struct record_label *labels)
-{
-	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
-	const uint64_t *starts_ns = records->columns[COLUMN_START];
-	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
-	const uint64_t *devices = column_of(loader, records, COLUMN_DEVICE);
-	const uint64_t *streams = column_of(loader, records, COLUMN_STREAM);
-	const uint64_t *correlations = column_of(loader, records, COLUMN_CORRELATION);
-	const uint64_t *bytes = column_of(loader, records, COLUMN_BYTES);
-	const uint64_t *graphs = column_of(loader, records, COLUMN_GRAPH);
-	const uint64_t from_ns = loader->track->finder.until_ns;
-	const uint64_t device = loader->track->device;
-	struct record_list *list = &loader->reader->list;
-	struct timeline_record *out = &list->records[list->count];
-	for (size_t row = 0, count = records->count; row < count; row++) {
-		uint64_t end_ns = starts_ns[row] + durations_ns[row];
-		if (devices[row] != device || end_ns < from_ns)
-			continue;
-		struct record_label label = labels[shapes[row]];
-		*out++ = (struct timeline_record){
-			.start_ns = starts_ns[row],
-			.end_ns = end_ns,
-			.correlation = correlations[row],
-			.bytes = bytes[row],
-			.stream = (uint32_t)(streams[row] + (streams[row] >> 32)),
-			.name = label.name,
-			.traits = label.traits | (graphs[row] != VALUE_UNKNOWN ? TRAIT_GRAPH : 0),
-		};
-	}
-	list->count = (size_t)(out - list->records);
-}
-
-/* Pages that are never used cost nothing, and the full size never has to be copied. */
-static int make_room(struct gpu_reader *reader)
-{
-	struct record_list *list = &reader->list;
-	if (!list->records) {
-		list->capacity = MAX_HELD_RECORDS + BLOCK_MAX_RECORDS;
-		list->records = malloc(list->capacity * sizeof(*list->records));
-	}
-	if (!reader->unknown && (reader->unknown = malloc(BLOCK_MAX_RECORDS * sizeof(uint64_t))))
-		memset(reader->unknown, 0xff, BLOCK_MAX_RECORDS * sizeof(uint64_t));
-	return list->records && reader->unknown ? 0 : -ENOMEM;
-}
-
-static int add_block(struct loader *loader, const struct block *block)
-{
-	struct record_label *labels =
-		calloc(block->shape_count + block->name_count, sizeof(*labels));
+	keep_device(&block->records, loader->track->device);
+	if (block->records.count == 0)
+		return 0;
+	uint32_t *labels = calloc(block->shape_count + block->name_count, sizeof(*labels));
 	if (!labels)
 		return -ENOMEM;
-	struct record_label *of_names = labels + block->shape_count;
-	int rc = make_room(loader->reader);
-	for (size_t i = 0; rc == 0 && i < block->name_count; i++) {
-		uint32_t index = 0;
-		rc = list_name(loader, &block->names[i], &index);
-		if (rc == 0)
-			of_names[i] = (struct record_label){
-				index, loader->reader->list.names[index].traits};
-	}
+	uint32_t *of_names = labels + block->shape_count;
+	struct record_list *list = &loader->reader->list;
+	int rc = list->capacity ? 0
+				: record_list_allocate(list, MAX_HELD_RECORDS + BLOCK_MAX_RECORDS);
+	for (size_t i = 0; rc == 0 && i < block->name_count; i++)
+		rc = list_name(loader, &block->names[i], &of_names[i]);
 	for (size_t i = 0; rc == 0 && i < block->shape_count; i++)
 		labels[i] = of_names[block->shapes[i].name];
 	if (rc == 0)
-		add_records(loader, &block->records, labels);
+		rc = record_list_add(list, &block->records, labels);
 	free(labels);
 	return rc;
 }
@@ -187,15 +135,15 @@ static void measure(struct loader *loader)
 	loader->running = record_list_drop_before(list, finder->until_ns, MAX_RUNNING_RECORDS);
 	if (loader->running == list->count)
 		return;
-	loader->first_ns = list->records[loader->running].start_ns;
+	loader->first_ns = list->records.starts_ns[loader->running];
 	size_t most = loader->running + FINDER_MAX_RECORDS;
 	if (list->count > most)
-		loader->full_ns = list->records[most].start_ns;
+		loader->full_ns = list->records.starts_ns[most];
 	loader->until_ns = MIN(MIN(loader->until_ns, loader->full_ns),
 			       finder_next_span(finder, loader->first_ns).until_ns);
 	if (list->count > MAX_HELD_RECORDS) {
-		list->count = list->sorted = most + 1;
-		loader->has_holes = true;
+		list->count = most + 1;
+		loader->reader->has_holes = true;
 	}
 }
 
@@ -207,7 +155,7 @@ static void read_block(struct loader *loader, int64_t id, struct time_span span)
 	if (rc == -EBADMSG) {
 		db_check(&store->db,
 			 time_spans_add(&loader->timeline->gaps, span.from_ns, span.until_ns));
-		loader->has_holes = true;
+		loader->reader->has_holes = true;
 	}
 	if (rc == 0)
 		db_check(&store->db, add_block(loader, &block));
@@ -249,11 +197,8 @@ static bool read_some_blocks(struct loader *loader)
 bool steps_load_gpu(struct store *store, const struct step_track *track, struct timeline *timeline)
 {
 	struct gpu_reader *reader = &store->steps->reader;
-	if (reader->source != track->source || reader->device != track->device ||
-	    reader->from_ns > track->finder.until_ns)
+	if (reader->has_holes)
 		gpu_reader_forget(reader);
-	reader->device = track->device;
-	reader->from_ns = track->finder.until_ns;
 	struct loader loader = {.store = store,
 				.reader = reader,
 				.track = track,
@@ -267,7 +212,6 @@ bool steps_load_gpu(struct store *store, const struct step_track *track, struct 
 		continue;
 	store->codec.unwanted_columns = 0;
 	measure(&loader);
-	reader->source = loader.has_holes ? 0 : track->source;
 	if (store->db.failure.code || loader.first_ns == UINT64_MAX)
 		return false;
 
@@ -275,7 +219,7 @@ bool steps_load_gpu(struct store *store, const struct step_track *track, struct 
 	timeline->names = list->names;
 	timeline->name_count = list->name_count;
 	timeline->records = list->records;
-	timeline->count = timeline_records_find(list->records, list->count, loader.until_ns);
+	timeline->count = times_find(list->records.starts_ns, list->count, loader.until_ns);
 	timeline->span = finder_next_span(&track->finder, loader.first_ns);
 	timeline->full = loader.full_ns < timeline->span.until_ns;
 	if (timeline->full)

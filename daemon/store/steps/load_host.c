@@ -17,6 +17,7 @@
 
 struct host_loader {
 	struct store *store;
+	struct host_blocks *kept;
 	struct timeline *timeline;
 	struct time_span span;
 	struct launch_matcher launches;
@@ -107,20 +108,41 @@ static int has_roles(struct store *store, int64_t id)
 	return rc;
 }
 
-/* Returns 0 or a negative errno, which is -EBADMSG for a damaged block. */
-static int read_host_block(struct host_loader *loader, int64_t id, enum family family)
+void host_blocks_release(struct host_blocks *kept)
 {
-	int rc = family == FAMILY_RANGE ? has_roles(loader->store, id) : 1;
-	if (rc <= 0)
-		return rc;
-	struct block block;
-	rc = read_parts(loader->store, id, WANTED_PARTS, &block);
-	if (rc == 0 && family == FAMILY_LAUNCH)
-		rc = launch_matcher_add(&loader->launches, &block.records, loader->span);
-	else if (rc == 0)
-		rc = add_roles(loader, &block);
-	block_release(&block);
-	return rc;
+	for (size_t i = 0; i < KEPT_HOST_BLOCKS; i++)
+		block_release(&kept->items[i].block);
+}
+
+/* Returns the place that has the block, or else the one whose block ends first. */
+static struct kept_block *place_for(struct host_blocks *kept, int64_t id)
+{
+	struct kept_block *place = kept->items;
+	for (size_t i = 0; i < KEPT_HOST_BLOCKS && place->id != id; i++)
+		if (kept->items[i].id == id || kept->items[i].until_ns < place->until_ns)
+			place = &kept->items[i];
+	return place;
+}
+
+/* Returns 0 or a negative errno, which is -EBADMSG for a damaged block. */
+static int read_host_block(struct host_loader *loader, int64_t id, enum family family,
+			   uint64_t until_ns)
+{
+	struct kept_block *kept = place_for(loader->kept, id);
+	if (kept->id != id) {
+		int rc = family == FAMILY_RANGE ? has_roles(loader->store, id) : 1;
+		if (rc <= 0)
+			return rc;
+		block_release(&kept->block);
+		rc = read_parts(loader->store, id, WANTED_PARTS, &kept->block);
+		kept->id = rc == 0 ? id : 0;
+		kept->until_ns = until_ns;
+		if (rc < 0)
+			return rc;
+	}
+	if (family == FAMILY_LAUNCH)
+		return launch_matcher_add(&loader->launches, &kept->block.records, loader->span);
+	return add_roles(loader, &kept->block);
 }
 
 /* Returns a query for the blocks with a record that starts in the span, or NULL if there is none.
@@ -166,7 +188,8 @@ static void read_host_blocks(struct host_loader *loader, int64_t source)
 		enum family family = sqlite3_column_int(query, 3);
 		if (family == FAMILY_LAUNCH && starts.until_ns <= loader->span.from_ns)
 			continue;
-		int rc = read_host_block(loader, sqlite3_column_int64(query, 0), family);
+		int rc = read_host_block(loader, sqlite3_column_int64(query, 0), family,
+					 starts.until_ns);
 		if (rc == -EBADMSG)
 			rc = add_span(&loader->timeline->lossy, starts.from_ns, starts.until_ns);
 		db_check(db, rc);
@@ -215,9 +238,11 @@ static void read_gaps_and_losses(struct db *db, int64_t source, struct timeline 
 			 add_span(&timeline->lossy, db_unsigned(query, 0), db_unsigned(query, 1)));
 }
 
-void steps_load_host(struct store *store, const struct step_track *track, struct timeline *timeline)
+void steps_load_host(struct store *store, struct host_blocks *kept, const struct step_track *track,
+		     struct timeline *timeline)
 {
 	struct host_loader loader = {.store = store,
+				     .kept = kept,
 				     .timeline = timeline,
 				     .launches.timeline = timeline,
 				     .span = {finder_host_from_ns(&track->finder, timeline->span),

@@ -14,25 +14,24 @@
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "daemon/store/sqlite/rows.h"
 #include "daemon/store/steps/cpu_clock.h"
 #include "daemon/store/steps/load.h"
+#include "daemon/store/steps/step_blocks.h"
 #include "proto/util/clock.h"
 
 #define MAX_DELAY_NS MINUTE_NS
 /* An import sends its records in any order, and may be resumed after it was interrupted. */
 #define IMPORT_DELAY_NS HOUR_NS
 /* This bounds how long batches wait behind a search. */
-#define RECORDS_PER_TRANSACTION (4 * FINDER_MAX_RECORDS)
+#define RECORDS_PER_TRANSACTION (2 * FINDER_MAX_RECORDS)
 /* Beside its records, a timeline costs as much as this many more. */
 #define RECORDS_PER_TIMELINE 4096
 /* The search's memory is freed after this long without a timeline. */
 #define MEMORY_KEPT_NS MINUTE_NS
 #define MAX_LISTED_TRACKS 64
-#define STEPS_PER_BLOCK 4096
 
 struct track_key {
 	int64_t source;
@@ -42,53 +41,6 @@ struct track_key {
 	bool settles;
 	bool ended;
 };
-
-static int fill_block(struct records *records, uint64_t device, const struct step *steps)
-{
-	uint64_t *shapes = records_column(records, COLUMN_SHAPE);
-	uint64_t *starts_ns = records_column(records, COLUMN_START);
-	uint64_t *durations_ns = records_column(records, COLUMN_DURATION);
-	uint64_t *devices = records_column(records, COLUMN_DEVICE);
-	if (!shapes || !starts_ns || !durations_ns || !devices)
-		return -ENOMEM;
-	for (size_t row = 0; row < records->count; row++) {
-		shapes[row] = 0;
-		starts_ns[row] = steps[row].span.from_ns;
-		durations_ns[row] = steps[row].span.until_ns - steps[row].span.from_ns;
-		devices[row] = device;
-	}
-	for (int metric = 0; metric < STEP_METRIC_COUNT; metric++) {
-		uint64_t *values;
-		int rc = records_metric(records, step_metric_name(metric), &values);
-		if (rc < 0)
-			return rc;
-		for (size_t row = 0; row < records->count; row++)
-			memcpy(&values[row], &(double){(double)steps[row].metrics[metric]},
-			       sizeof(double));
-	}
-	return 0;
-}
-
-static void store_steps(struct store *store, const struct step_track *track,
-			const struct found_steps *found)
-{
-	for (size_t first = 0; first < found->count; first += STEPS_PER_BLOCK) {
-		size_t count = MIN(found->count - first, STEPS_PER_BLOCK);
-		struct block_name name = {
-			names_intern(store, KPROF__KIND__KIND_STEP, NULL, found->found_by),
-			KPROF__KIND__KIND_STEP};
-		struct block_shape shape = {0, shape_none};
-		struct block block = {.records = {.count = count, .capacity = count},
-				      .name_count = 1,
-				      .names = &name,
-				      .shape_count = 1,
-				      .shapes = &shape};
-		if (db_check(&store->db,
-			     fill_block(&block.records, track->device, &found->items[first])) == 0)
-			blocks_insert(store, track->source, &block, store->clock.now_ns);
-		records_release(&block.records);
-	}
-}
 
 /* Once it is known, a trigger keeps it up to date. */
 static uint64_t find_longest_block_ns(struct db *db, const struct track_key *key)
@@ -145,33 +97,63 @@ static void write_track(struct store *store, const struct step_track *track, uin
 	       DB_INT(track->source), DB_INT(2 * MAX_DELAY_NS), DB_INT(INT64_MAX));
 }
 
-/* Searches the track's next timeline, if that is complete. Adds the cost, in records, to *cost.
- * Returns whether the timeline after it is complete too. */
-static bool search_track(struct store *store, const struct track_key *key, size_t *cost)
+/* How far the search of one track has come in this transaction. */
+struct turn {
+	const struct track_key *key;
+	struct step_track track;
+	struct host_blocks host;
+	struct step_blocks steps;
+	/* The track has records that were not searched, whose timeline ends at due_ns. */
+	bool pending;
+	uint64_t due_ns;
+};
+
+/* Searches the track's next timeline, if that is complete. Returns the cost, in records. */
+static size_t search_timeline(struct store *store, struct turn *turn)
 {
 	struct db *db = &store->db;
-	struct step_track track;
+	const struct track_key *key = turn->key;
+	struct step_track *track = &turn->track;
 	struct timeline timeline = {.ended = key->ended};
-	read_track(db, key, &track);
-	bool pending = steps_load_gpu(store, &track, &timeline);
-	uint64_t due_ns = timeline.span.until_ns;
-	if (pending && (key->settles || due_ns <= key->horizon_ns)) {
+	turn->pending = steps_load_gpu(store, track, &timeline);
+	turn->due_ns = timeline.span.until_ns;
+	if (turn->pending && (key->settles || turn->due_ns <= key->horizon_ns)) {
 		struct found_steps found = {0};
-		timeline.last = key->settles && !timeline.full && track.newest_ns < due_ns;
-		steps_load_host(store, &track, &timeline);
+		timeline.last = key->settles && !timeline.full && track->newest_ns < turn->due_ns;
+		steps_load_host(store, &turn->host, track, &timeline);
 		if (!db->failure.code &&
-		    db_check(db, finder_run(&track.finder, &timeline, &found)) == 0)
-			store_steps(store, &track, &found);
+		    db_check(db, finder_run(&track->finder, &timeline, &found)) == 0)
+			step_blocks_add(store, &turn->steps, &found);
 		free(found.items);
-		pending = !timeline.last;
-		uint64_t first_ns = MAX(track.finder.until_ns, timeline.span.from_ns);
-		due_ns = finder_next_span(&track.finder, first_ns).until_ns;
+		turn->pending = !timeline.last;
+		uint64_t first_ns = MAX(track->finder.until_ns, timeline.span.from_ns);
+		turn->due_ns = finder_next_span(&track->finder, first_ns).until_ns;
 	}
-	write_track(store, &track, due_ns, pending, key->ended);
-	*cost += timeline.count + RECORDS_PER_TIMELINE;
+	size_t cost = timeline.count + RECORDS_PER_TIMELINE;
 	timeline_release(&timeline);
-	return pending && !db->failure.code &&
-	       ((key->ended && key->settles) || due_ns <= key->horizon_ns);
+	return cost;
+}
+
+static bool budget_is_spent(struct store *store, size_t cost)
+{
+	return cost >= RECORDS_PER_TRANSACTION || (cost && store_is_full(store));
+}
+
+/* Goes on with one track while it can, so that its blocks are decoded once. Adds to *cost. */
+static void search_track(struct store *store, const struct track_key *key, size_t *cost)
+{
+	struct turn turn = {.key = key, .steps = {.source = key->source, .device = key->device}};
+	read_track(&store->db, key, &turn.track);
+	gpu_reader_forget(&store->steps->reader);
+	/* The query decides how far any other track settles, so that has one timeline at a time. */
+	bool goes_to_end = key->ended && key->settles;
+	do
+		*cost += search_timeline(store, &turn);
+	while (turn.pending && (goes_to_end || turn.due_ns <= key->horizon_ns) &&
+	       !store->db.failure.code && !budget_is_spent(store, *cost));
+	host_blocks_release(&turn.host);
+	step_blocks_finish(store, &turn.steps);
+	write_track(store, &turn.track, turn.due_ns, turn.pending, key->ended);
 }
 
 /*
@@ -233,7 +215,6 @@ static bool prepare_memory(struct store *store)
 		return false;
 	store->steps->used_ns = store->clock.now_ns;
 	name_meanings_check(&store->steps->names, store);
-	gpu_reader_forget(&store->steps->reader);
 	return true;
 }
 
@@ -251,12 +232,8 @@ static bool search_tracks(struct store *store, const char *sql, const struct db_
 		list_tracks(db, db_query(db, sql, arguments), chosen, context, &list);
 		if (list.count && db_check(db, prepare_memory(store) ? 0 : -ENOMEM) < 0)
 			break;
-		/* A track goes on while it can, so that its blocks are decoded once. */
-		for (size_t i = 0; i < list.count && !spent;) {
-			spent = cost >= RECORDS_PER_TRANSACTION || (cost && store_is_full(store));
-			if (!spent && !search_track(store, &list.items[i], &cost))
-				i++;
-		}
+		for (size_t i = 0; i < list.count && !(spent = budget_is_spent(store, cost)); i++)
+			search_track(store, &list.items[i], &cost);
 	}
 	steps_stop_clock(store, mark_ns);
 	return spent;

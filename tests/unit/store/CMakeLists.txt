@@ -12,6 +12,7 @@ kprof_unit_test(retention store_fixture)
 kprof_unit_test(age_clock store_fixture)
 kprof_unit_test(eviction store_fixture)
 kprof_unit_test(long_blocks store_fixture)
+kprof_unit_test(step_search store_fixture)
 kprof_unit_test(fold store_fixture)
 kprof_unit_test(summaries store_fixture)
 # Its full sweep is the longest of all tests, so it starts first.
