@@ -13,7 +13,19 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kprofbench import burst, disk, fleet, history, importing, library, names, node, sending, store
+from kprofbench import (
+    burst,
+    disk,
+    fleet,
+    history,
+    importing,
+    library,
+    names,
+    node,
+    sending,
+    steps,
+    store,
+)
 from kprofbench.lab import Broken, Lab
 from kprofbench.report import Report
 
@@ -25,6 +37,7 @@ BENCHMARKS: dict[str, Callable[[Lab, Report], None]] = {
     "node": node.busy,
     "names": names.measure,
     "burst": burst.measure,
+    "steps": steps.measure,
     "statistics": store.statistics,
     "month": store.month,
     "history": history.days,
