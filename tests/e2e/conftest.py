@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, NO_TRACES, QUICK, TRACES, Daemon
-from standin import PLAYER, Player
+from standin import NO_STANDIN, PLAYER, Player
 from versions import VersionedDaemon, build_old
 
 sys.path.insert(0, str(BUILD / "tests/python"))
@@ -85,7 +85,7 @@ def traces():
 @pytest.fixture
 def player(folder):
     if not PLAYER.exists():
-        pytest.skip("the stand-in GPU needs a CUDA toolkit to build")
+        pytest.skip(NO_STANDIN)
     made = Player(folder / "player")
     yield made
     made.close()

@@ -9,7 +9,7 @@ import textwrap
 
 import pytest
 from harness import BUILD, KPROFCTL, LIBKPROF, environment, run
-from standin import cupti, traced
+from standin import cupti, needs_standin, traced
 from wire import store
 
 STANDIN = BUILD / "tests/standin/lib/driver"
@@ -77,6 +77,7 @@ def test_a_decorator_that_would_time_nothing_is_refused():
         """)
 
 
+@needs_standin
 def test_steps_and_identity_reach_the_daemon_and_a_flush_waits_for_it(daemon):
     flushed = python(
         """
@@ -97,6 +98,7 @@ def test_steps_and_identity_reach_the_daemon_and_a_flush_waits_for_it(daemon):
     assert (row["job"], row["rank"], row["found_by"], row["steps"]) == ("4812", 3, "marks", 10)
 
 
+@needs_standin
 def test_a_profile_measures_its_block_with_no_daemon():
     found = python(
         """
@@ -135,6 +137,7 @@ def test_a_profile_that_cannot_see_the_gpu_says_so():
         """)
 
 
+@needs_standin
 def test_a_process_that_has_another_copy_of_the_library_stays_one_source(daemon, folder):
     other = shutil.copy(LIBKPROF, folder / "libkprof.so")
     env = traced(daemon.env(), CUDA_INJECTION64_PATH=other)

@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+import pytest
 from harness import BUILD, LIBKPROF, PROGRAMS, TIMEOUT, cmake_setting, environment, run
 
 PLAYER = PROGRAMS / "player"
+NO_STANDIN = "the stand-in GPU needs a CUDA toolkit to build"
+needs_standin = pytest.mark.skipif(not PLAYER.exists(), reason=NO_STANDIN)
 RELEASES = ("12.6", "13.0", "13.1")
 # "13.0" is 13.0.85. These two have faults of their own, which tests/standin/README.md lists.
 FAULTY_RELEASES = ("13.0.48", "13.2")
