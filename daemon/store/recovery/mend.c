@@ -129,7 +129,7 @@ static void derive_tables(struct db *db)
 		" DELETE FROM long_blocks; DELETE FROM user_bytes; DELETE FROM user_searches;"
 		" DELETE FROM source_counts; INSERT INTO source_counts"
 		"  SELECT total(finished), total(NOT finished) FROM sources WHERE source_id NOT NULL;"
-		" INSERT INTO changed_hours SELECT DISTINCT start_ns FROM periods WHERE hourly = 1;"
+		" UPDATE meta SET watched_until_ns = 0;"
 		" INSERT INTO long_blocks SELECT last_ns, id FROM blocks"
 		"  WHERE last_ns - first_ns > 3600000000000;"
 		" DELETE FROM host_blocks; UPDATE meta SET unlisted_source = 0;"

@@ -565,7 +565,9 @@ CREATE TRIGGER summary_refunded AFTER DELETE ON summaries BEGIN
 END;
 
 -- These spans wait to be summarized. seen_ns is when the writer first saw one after its last change,
--- by the store's own clock. To note a change, insert the hour's start into changed_hours.
+-- by the store's own clock. To note a change, insert the hour's start into changed_hours. No summary
+-- reaches past meta.watched_until_ns, so later hours are noted only once that has passed them.
+ALTER TABLE meta ADD COLUMN watched_until_ns INTEGER NOT NULL DEFAULT 0;
 CREATE TABLE stale_spans (
     start_ns INTEGER,
     until_ns INTEGER,
@@ -576,13 +578,12 @@ CREATE TRIGGER span_became_stale AFTER INSERT ON stale_spans BEGIN
     DELETE FROM summaries WHERE start_ns <= new.start_ns AND until_ns >= new.until_ns;
 END;
 CREATE VIEW changed_hours (start_ns) AS SELECT NULL WHERE 0;
-CREATE TRIGGER hour_noted INSTEAD OF INSERT ON changed_hours BEGIN
+CREATE TRIGGER hour_noted INSTEAD OF INSERT ON changed_hours
+WHEN new.start_ns < (SELECT watched_until_ns FROM meta) BEGIN
     INSERT INTO stale_spans VALUES (new.start_ns / 28800000000000 * 28800000000000,
                                     (new.start_ns / 28800000000000 + 1) * 28800000000000, NULL)
     ON CONFLICT DO UPDATE SET seen_ns = NULL WHERE seen_ns NOT NULL;
 END;
-INSERT INTO changed_hours
-SELECT DISTINCT start_ns FROM periods INDEXED BY hours_by_start WHERE hourly = 1;
 
 -- Whatever adds to an hour sets its last_ns, and whatever takes from it sets `expiring`, or deletes it.
 CREATE TRIGGER hour_changed AFTER UPDATE OF last_ns, expiring ON periods WHEN new.hourly BEGIN

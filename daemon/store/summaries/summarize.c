@@ -6,10 +6,10 @@
  *      64 h   |---|---|---|---|---|---|---|---|---|---|                 |
  *       8 h   |||||||||||||||||||||||||||||||||||||||||||||||||||||||   |
  *
- * Summaries are only derived from hours, and are never updated. Whatever changes an hour puts its
- * shortest span into stale_spans, and deletes the summaries of all spans that hold it. Triggers do
- * both in the same transaction, so a summary that exists is up to date, and a query that finds none
- * reads shorter spans or the hours. A stale span then goes through these states:
+ * Summaries are only derived from hours, and are never updated. Whatever changes a past hour puts
+ * its shortest span into stale_spans, and deletes the summaries of all spans that hold it. Triggers
+ * do both in the same transaction, so a summary that exists is up to date, and a query that finds
+ * none reads shorter spans or the hours. A stale span then goes through these states:
  *
  *     changed ---> seen ---> quiet for a second, ---> summarized or given up, and
  *        ^          |        with no stale span       the next longer span is stale
@@ -157,10 +157,26 @@ static bool advance(struct summarizing *work)
 	return !store->db.failure.code;
 }
 
+/* Notes the hours of the spans that have ended since the last call. In a migrated file, that is
+ * all. */
+static void watch_ended_spans(struct db *db, uint64_t ended_ns)
+{
+	uint64_t from_ns = (uint64_t)DB_VALUE(db, "SELECT watched_until_ns FROM meta");
+	uint64_t until_ns = ended_ns - ended_ns % SHORTEST_SPAN_NS;
+	if (until_ns <= from_ns)
+		return;
+	DB_RUN(db, "UPDATE meta SET watched_until_ns = ?", DB_INT(until_ns));
+	DB_RUN(db,
+	       "INSERT INTO changed_hours SELECT DISTINCT start_ns FROM periods"
+	       " INDEXED BY hours_by_start WHERE hourly = 1 AND start_ns >= ? AND start_ns < ?",
+	       DB_INT(from_ns), DB_INT(until_ns));
+}
+
 static bool summarize(struct summarizing *work)
 {
 	struct store *store = work->store;
 	struct db *db = &store->db;
+	watch_ended_spans(db, work->ended_ns);
 	DB_RUN(db,
 	       "UPDATE stale_spans SET seen_ns = ?2 WHERE start_ns < ?1 AND until_ns <= ?1"
 	       " AND seen_ns IS NULL",

@@ -27,6 +27,11 @@ int64_t periods_touch(struct store *store, int64_t source, bool hourly, uint64_t
 		       DB_INT(source), DB_INT(hourly), DB_INT(start_ns),
 		       DB_INT(store->clock.now_ns), DB_INT(PERIOD_ROW_BYTES));
 		id = sqlite3_last_insert_rowid(db->handle);
+		/* It stays as long as this hour, so the search for empty sources can pass it over.
+		 */
+		if (hourly)
+			DB_RUN(db, "UPDATE sources SET bare = 0 WHERE id = ? AND bare",
+			       DB_INT(source));
 	}
 	/* Arrivals usually rise, but those of version 1 may lie ahead of the store's clock. */
 	DB_RUN(db,

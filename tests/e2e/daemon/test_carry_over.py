@@ -62,7 +62,7 @@ def fill(daemon):
 
 def contents(daemon):
     found = {table: select(daemon, f"SELECT * FROM {table}") for table in tables(daemon)}
-    moving = [name for name in columns(daemon, "meta") if name.startswith("clock_")]
+    moving = [name for name in columns(daemon, "meta") if name.startswith(("clock_", "watched_"))]
     kept = ", ".join(name for name in columns(daemon, "meta") if name not in moving)
     return found | {"meta": select(daemon, f"SELECT {kept} FROM meta")}
 

@@ -139,7 +139,8 @@ def lengths(daemon):
 
 
 def wait_summarized(daemon):
-    stale = "SELECT 1 FROM stale_spans WHERE until_ns < ?"
+    stale = "SELECT 1 FROM stale_spans WHERE until_ns < ? UNION SELECT 1 FROM meta"
+    stale += " WHERE NOT watched_until_ns"
     wait_for(lambda: not value(daemon, stale, EPOCH), "the summaries")
     assert lengths(daemon) >= {8, 64, 4096}
 

@@ -139,6 +139,8 @@ START_TEST(a_span_waits_until_it_has_ended_and_is_quiet)
 	begin(&fixture, 0);
 	send_hours(&fixture, 1, LATER_NS / HOUR_NS, 8);
 	ck_assert_int_eq(finish(&fixture), 0);
+	/* Notes on hours of the future would outlast them, and nobody is charged for those. */
+	ck_assert_int_eq(run_sql(&fixture, "", "SELECT count(*) FROM stale_spans"), 0);
 	fixture.now_ns += 9 * HOUR_NS;
 	ck_assert_int_eq(store_summarize(fixture.store, fixture_time(&fixture), false), 0);
 	ck_assert_uint_eq(summarized(&fixture).count, 0);
