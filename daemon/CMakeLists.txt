@@ -148,6 +148,7 @@ add_library(kprof_daemon STATIC
   query/scan/helpers.c
   query/scan/scan.c
   query/scan/subtotals.c
+  query/scan/sums.c
   query/select/selection.c
   query/status/source_status.c
   query/status/status.c

@@ -23,6 +23,8 @@
 /* A turn ends at either limit. Both keep its work to some milliseconds. */
 #define TURN_BLOCKS 16
 #define TURN_BYTES (1U << 20)
+/* This much of a section's subtotals is not counted, so that a small answer is always given. */
+#define UNCOUNTED_BYTES (2U << 20)
 
 struct listed_block {
 	int64_t id;
@@ -95,11 +97,11 @@ static void add_blocks(void *context, size_t slot)
 	}
 }
 
-/* The catalog counts the most memory that the section in each slot has had. */
+/* The catalog counts the most memory that the subtotals in each slot have had. */
 static int count_memory(struct pass *pass, size_t slot)
 {
 	const struct section *section = &pass->sections[slot];
-	size_t bytes = section->encoded.length + section->subtotals.bytes;
+	size_t bytes = section->subtotals.bytes - MIN(section->subtotals.bytes, UNCOUNTED_BYTES);
 	size_t *counted = &pass->scan->counted_bytes[slot];
 	size_t more = bytes - MIN(bytes, *counted);
 	*counted += more;

@@ -4,8 +4,6 @@
  *
  * The starts take longer to decode than all else, and a subtotal keeps only their extent. So they
  * are left alone if the whole block lies within the extent of each subtotal that it adds to.
- *
- * The spread is kept as the exact sum of squares, and becomes a double when it is handed out.
  */
 #include "daemon/query/scan/subtotals.h"
 
@@ -16,32 +14,14 @@
 #include "proto/util/clock.h"
 
 #define FIRST_TABLE_SIZE 1024
-/* A histogram gets this many buckets on either side of a new duration. */
-#define SPARE_BUCKETS 4
-
-__extension__ typedef unsigned __int128 wide_sum;
-
-/* This is what each record changes, apart from the rest so that it takes one cache line. */
-struct sums {
-	/* This is at most the square of total_ns, so it cannot overflow. */
-	wide_sum squares;
-	uint64_t count;
-	uint64_t total_ns;
-	/* The histogram has room for all durations from min_ns to max_ns. */
-	uint64_t min_ns;
-	uint64_t max_ns;
-	struct histogram histogram;
-};
-
-#define SUMS_EMPTY ((struct sums){.min_ns = UINT64_MAX})
+#define HASH_SPREAD UINT64_C(0x9e3779b97f4a7c15)
+/* The subtotals of this many entries of a dictionary are fetched from memory side by side. */
+#define BATCH 64
 
 struct subtotal {
 	struct subtotal_key key;
 	struct extent extent;
-	/*
-	 * This is NULL for most subtotals. It has the self times, bytes and metrics, and the sums
-	 * that were moved away before their total would overflow. The histogram is never moved.
-	 */
+	/* This has the self times, bytes and metrics, and sums that were full. It may be NULL. */
 	struct rollup *rest;
 };
 
@@ -52,26 +32,6 @@ unsigned subtotals_needed_parts(struct split split)
 	       (split.device ? COLUMN_BIT(COLUMN_DEVICE) : 0) |
 	       (split.stream ? COLUMN_BIT(COLUMN_STREAM) : 0) |
 	       (split.graph ? COLUMN_BIT(COLUMN_GRAPH) : 0) | (split.minute ? CODEC_TIMES : 0);
-}
-
-/* The statistics borrow the histogram. There must be a record. */
-static struct stats stats_of(const struct sums *sums)
-{
-	/* The squares are first taken around the mean's whole part, which loses no digit. */
-	uint64_t whole_ns = sums->total_ns / sums->count;
-	uint64_t remainder_ns = sums->total_ns % sums->count;
-	wide_sum around_whole =
-		sums->squares - whole_ns * ((wide_sum)sums->total_ns + remainder_ns);
-	double fraction_ns = (double)remainder_ns / (double)sums->count;
-	return (struct stats){
-		.count = sums->count,
-		.total_ns = sums->total_ns,
-		.min_ns = sums->min_ns,
-		.max_ns = sums->max_ns,
-		.mean_ns = (double)whole_ns + fraction_ns,
-		.m2 = (double)around_whole - fraction_ns * (double)remainder_ns,
-		.histogram = sums->histogram,
-	};
 }
 
 static int make_rest(struct subtotals *subtotals, struct subtotal *item)
@@ -86,64 +46,30 @@ static int make_rest(struct subtotals *subtotals, struct subtotal *item)
 	return 0;
 }
 
-static int move_to_rest(struct subtotals *subtotals, struct sums *sums)
+static int move_to_rest(struct subtotals *subtotals, size_t index)
 {
-	struct subtotal *item = &subtotals->items[sums - subtotals->sums];
-	struct stats stats = stats_of(sums);
-	stats.histogram = (struct histogram){0};
-	sums->squares = sums->count = sums->total_ns = 0;
-	return make_rest(subtotals, item) ?: stats_merge(&item->rest->stats, &stats);
-}
-
-/* Prepares for a duration that is the shortest or longest so far, or too long for the total. */
-static int make_room(struct subtotals *subtotals, struct sums *sums, uint64_t duration_ns)
-{
-	if (subtotals->bytes >= SUBTOTALS_MAX_BYTES)
-		return -ENOSPC;
-	if (sums->total_ns + duration_ns < duration_ns && move_to_rest(subtotals, sums) < 0)
+	struct subtotal *item = &subtotals->items[index];
+	if (make_rest(subtotals, item) < 0)
 		return -ENOMEM;
-	sums->min_ns = MIN(sums->min_ns, duration_ns);
-	sums->max_ns = MAX(sums->max_ns, duration_ns);
-	unsigned bucket = histogram_bucket(duration_ns);
-	size_t old_length = sums->histogram.length;
-	if (bucket - sums->histogram.first < old_length)
-		return 0;
-	int rc = histogram_widen(&sums->histogram, bucket - MIN(bucket, SPARE_BUCKETS),
-				 bucket + 1 + SPARE_BUCKETS);
-	subtotals->bytes += (sums->histogram.length - old_length) * sizeof(uint64_t);
+	struct stats *stats = &item->rest->stats;
+	size_t old_length = stats->histogram.length;
+	int rc = sums_move(&subtotals->sums[index], stats);
+	subtotals->bytes += (stats->histogram.length - old_length) * sizeof(uint64_t);
 	return rc;
 }
 
-/*
- * Adds the rows from *row up to `end`, until one needs make_room. Some processors make each load
- * wait for the addresses of all stores before it, so a bucket is counted one record late.
- */
-static __attribute__((noinline)) size_t add_usual_durations(struct sums *all_sums,
-							    const uint32_t *of_row,
-							    const uint64_t *durations_ns,
-							    size_t row, size_t end)
+/* Prepares a subtotal for a duration at which sums_add_rows has stopped. */
+static int make_room(struct subtotals *subtotals, size_t index, uint64_t duration_ns)
 {
-	uint64_t ignored = 0;
-	uint64_t *late_count = &ignored;
-	for (; row < end; row++) {
-		if (!of_row[row])
-			continue;
-		struct sums *sums = &all_sums[of_row[row] - 1];
-		uint64_t duration_ns = durations_ns[row];
-		uint64_t total_ns;
-		if (duration_ns < sums->min_ns || duration_ns > sums->max_ns ||
-		    __builtin_add_overflow(sums->total_ns, duration_ns, &total_ns))
-			break;
-		uint64_t *count = sums->histogram.counts +
-				  (histogram_bucket(duration_ns) - sums->histogram.first);
-		sums->count++;
-		sums->total_ns = total_ns;
-		sums->squares += (wide_sum)duration_ns * duration_ns;
-		++*late_count;
-		late_count = count;
-	}
-	++*late_count;
-	return row;
+	if (subtotals->bytes >= SUBTOTALS_MAX_BYTES)
+		return -ENOSPC;
+	struct sums *sums = &subtotals->sums[index];
+	if (sums_would_overflow(sums, duration_ns) && move_to_rest(subtotals, index) < 0)
+		return -ENOMEM;
+	size_t old_count = sums->bucket_count;
+	int rc = sums_widen(sums, duration_ns);
+	subtotals->bytes += (sums->bucket_count - old_count) * sizeof(*sums->buckets);
+	return rc;
 }
 
 /* Adds the rows from *row up to `end`, and moves *row past those that it has added. */
@@ -151,12 +77,10 @@ static int add_durations(struct subtotals *subtotals, const uint64_t *durations_
 			 size_t end)
 {
 	for (;;) {
-		*row = add_usual_durations(subtotals->sums, subtotals->of_row, durations_ns, *row,
-					   end);
+		*row = sums_add_rows(subtotals->sums, subtotals->of_row, durations_ns, *row, end);
 		if (*row == end)
 			return 0;
-		int rc = make_room(subtotals, &subtotals->sums[subtotals->of_row[*row] - 1],
-				   durations_ns[*row]);
+		int rc = make_room(subtotals, subtotals->of_row[*row] - 1, durations_ns[*row]);
 		if (rc < 0)
 			return rc;
 	}
@@ -202,57 +126,49 @@ static void add_extents(struct subtotals *subtotals, const struct records *recor
 				     extent_of_row(records, row));
 }
 
-/* Returns the table's entry that has the key, or else the empty one where it belongs. */
-static uint32_t *entry_of(const struct subtotals *subtotals, const struct subtotal_key *key)
+static inline bool places_equal(const struct record_place *a, const struct record_place *b)
 {
-	for (size_t place = XXH3_64bits(key, sizeof(*key));; place++) {
-		uint32_t *entry = &subtotals->table[place & (subtotals->table_size - 1)];
-		if (!*entry || memcmp(&subtotals->items[*entry - 1].key, key, sizeof(*key)) == 0)
-			return entry;
-	}
+	return a->source == b->source && a->device == b->device && a->stream == b->stream &&
+	       a->graph == b->graph && a->minute_ns == b->minute_ns;
 }
 
-/* Makes room for one more subtotal. */
-static int reserve(struct subtotals *subtotals)
+static uint64_t hash_of_place(const struct record_place *place)
 {
-	size_t count = subtotals->count;
-	if (ARRAY_RESERVE(subtotals->items, subtotals->item_capacity, count + 1) < 0 ||
-	    ARRAY_RESERVE(subtotals->sums, subtotals->sums_capacity, count + 1) < 0)
+	return XXH3_64bits(place, sizeof(*place));
+}
+
+/* The shape's last field goes into the seed, since xxHash takes twice as long past 32 bytes. */
+static inline uint64_t hash_of(int64_t name, const struct shape *shape, uint64_t of_place)
+{
+	uint64_t seed =
+		((uint64_t)name << 32 ^ shape->static_shared_bytes) * HASH_SPREAD + of_place;
+	return XXH3_64bits_withSeed(shape, offsetof(struct shape, static_shared_bytes), seed);
+}
+
+/* Makes room for this many more subtotals. */
+static int reserve(struct subtotals *subtotals, size_t more)
+{
+	size_t needed = subtotals->count + more;
+	if (ARRAY_RESERVE(subtotals->items, subtotals->item_capacity, needed) < 0 ||
+	    ARRAY_RESERVE(subtotals->sums, subtotals->sums_capacity, needed) < 0)
 		return -ENOMEM;
-	if (2 * count < subtotals->table_size)
+	if (4 * needed <= subtotals->table_size)
 		return 0;
-	size_t size = MAX(4 * subtotals->table_size, FIRST_TABLE_SIZE);
+	size_t size = MAX(2 * subtotals->table_size, FIRST_TABLE_SIZE);
 	uint32_t *table = calloc(size, sizeof(*table));
 	if (!table)
 		return -ENOMEM;
 	free(subtotals->table);
 	subtotals->table = table;
 	subtotals->table_size = size;
-	for (size_t i = 0; i < count; i++)
-		*entry_of(subtotals, &subtotals->items[i].key) = (uint32_t)i + 1;
-	return 0;
-}
-
-/* Returns the index plus 1 of the key's subtotal, which may be new, or 0 if memory ran out. */
-static uint32_t look_up(struct subtotals *subtotals, const struct subtotal_key *key)
-{
-	if (reserve(subtotals) < 0)
-		return 0;
-	uint32_t *entry = entry_of(subtotals, key);
-	if (!*entry) {
-		subtotals->items[subtotals->count] = (struct subtotal){*key, EXTENT_EMPTY, NULL};
-		subtotals->sums[subtotals->count] = SUMS_EMPTY;
-		subtotals->bytes +=
-			sizeof(struct subtotal) + sizeof(struct sums) + 8 * sizeof(*entry);
-		*entry = (uint32_t)++subtotals->count;
+	for (size_t i = 0; i < subtotals->count; i++) {
+		const struct subtotal_key *key = &subtotals->items[i].key;
+		uint64_t hash = hash_of(key->name, &key->shape, hash_of_place(&key->place));
+		while (table[hash & (size - 1)])
+			hash++;
+		table[hash & (size - 1)] = (uint32_t)i + 1;
 	}
-	return *entry;
-}
-
-static inline bool places_equal(const struct record_place *a, const struct record_place *b)
-{
-	return a->source == b->source && a->device == b->device && a->stream == b->stream &&
-	       a->graph == b->graph && a->minute_ns == b->minute_ns;
+	return 0;
 }
 
 /* The rows of one block, while their subtotals are being found. */
@@ -264,27 +180,75 @@ struct sorting {
 	struct window surrounded;
 };
 
-/* Finds the subtotal of an entry of the dictionary, at the sorting's place. */
-static inline __attribute__((always_inline)) int find(struct sorting *sorting, size_t shape_index)
+static inline int64_t name_at(const struct sorting *sorting, size_t entry)
+{
+	return sorting->block->names[sorting->block->shapes[entry].name].id;
+}
+
+static inline const struct shape *shape_at(const struct sorting *sorting, size_t entry)
+{
+	return sorting->subtotals->split.shape ? &sorting->block->shapes[entry].shape : &shape_none;
+}
+
+/* Gives an entry of the dictionary the subtotal with this index plus 1, if that has its key. */
+static inline __attribute__((always_inline)) bool offer(struct sorting *sorting, size_t entry,
+							uint32_t number)
+{
+	const struct subtotal *item = &sorting->subtotals->items[number - 1];
+	if (item->key.name != name_at(sorting, entry) ||
+	    memcmp(&item->key.shape, shape_at(sorting, entry), sizeof(struct shape)) != 0 ||
+	    !places_equal(&item->key.place, &sorting->place))
+		return false;
+	sorting->subtotals->of_shape[entry] = number;
+	sorting->surrounded = window_overlap(
+		sorting->surrounded, (struct window){item->extent.first_ns, item->extent.last_ns});
+	return true;
+}
+
+/* Finds or makes the subtotal of an entry of the dictionary. There must be room for a new one. */
+static void find(struct sorting *sorting, size_t entry, uint64_t hash)
 {
 	struct subtotals *subtotals = sorting->subtotals;
-	const struct block_shape *entry = &sorting->block->shapes[shape_index];
-	int64_t name = sorting->block->names[entry->name].id;
-	const struct shape *shape = subtotals->split.shape ? &entry->shape : &shape_none;
-	/* A job repeats its kernels in the same order, so the next subtotal is a good guess. */
-	size_t found = subtotals->last_found + 1;
-	const struct subtotal_key *guess =
-		found <= subtotals->count ? &subtotals->items[found - 1].key : NULL;
-	if (!guess || guess->name != name || memcmp(&guess->shape, shape, sizeof(*shape)) != 0 ||
-	    !places_equal(&guess->place, &sorting->place))
-		found = look_up(subtotals, &(struct subtotal_key){name, *shape, 0, sorting->place});
-	if (!found)
+	uint32_t *number;
+	do {
+		number = &subtotals->table[hash++ & (subtotals->table_size - 1)];
+		if (*number)
+			continue;
+		struct subtotal_key key = {name_at(sorting, entry), *shape_at(sorting, entry),
+					   sorting->place};
+		subtotals->items[subtotals->count] = (struct subtotal){key, EXTENT_EMPTY, NULL};
+		subtotals->sums[subtotals->count] = SUMS_EMPTY;
+		subtotals->bytes +=
+			sizeof(struct subtotal) + sizeof(struct sums) + 8 * sizeof(*number);
+		*number = (uint32_t)++subtotals->count;
+	} while (!offer(sorting, entry, *number));
+}
+
+/* GCC would drop a call of a function that does nothing but prefetch. */
+static inline __attribute__((always_inline)) void fetch(const struct subtotals *subtotals,
+							uint64_t hash)
+{
+	uint32_t found = subtotals->table[hash & (subtotals->table_size - 1)];
+	size_t index = found ? found - 1 : 0;
+	__builtin_prefetch(&subtotals->items[index].key);
+	__builtin_prefetch(&subtotals->items[index].key.place.graph);
+	__builtin_prefetch(&subtotals->items[index].extent.last_ns);
+	__builtin_prefetch(&subtotals->sums[index]);
+}
+
+static int find_batch(struct sorting *sorting, size_t first, size_t count)
+{
+	if (reserve(sorting->subtotals, count) < 0)
 		return -ENOMEM;
-	subtotals->last_found = found;
-	subtotals->of_shape[shape_index] = (uint32_t)found;
-	const struct extent *extent = &subtotals->items[found - 1].extent;
-	sorting->surrounded = window_overlap(sorting->surrounded,
-					     (struct window){extent->first_ns, extent->last_ns});
+	uint64_t of_place = hash_of_place(&sorting->place);
+	uint64_t hashes[BATCH];
+	for (size_t i = 0; i < count; i++) {
+		hashes[i] = hash_of(name_at(sorting, first + i), shape_at(sorting, first + i),
+				    of_place);
+		fetch(sorting->subtotals, hashes[i]);
+	}
+	for (size_t i = 0; i < count; i++)
+		find(sorting, first + i, hashes[i]);
 	return 0;
 }
 
@@ -292,9 +256,18 @@ static inline __attribute__((always_inline)) int find(struct sorting *sorting, s
 static int sort_by_shape(struct sorting *sorting)
 {
 	const struct block *block = sorting->block;
-	for (size_t i = 0; i < block->shape_count; i++)
-		if (find(sorting, i) < 0)
+	for (size_t entry = 0; entry < block->shape_count;) {
+		size_t count = MIN(block->shape_count - entry, BATCH);
+		if (find_batch(sorting, entry, count) < 0)
 			return -ENOMEM;
+		entry += count;
+		/* A job repeats its kernels in the same order, so the next subtotal is a good
+		 * guess. */
+		uint32_t guess = sorting->subtotals->of_shape[entry - 1];
+		while (entry < block->shape_count && guess++ < sorting->subtotals->count &&
+		       offer(sorting, entry, guess))
+			entry++;
+	}
 	const uint64_t *shapes = block->records.columns[COLUMN_SHAPE];
 	const uint32_t *of_shape = sorting->subtotals->of_shape;
 	uint32_t *of_row = sorting->subtotals->of_row;
@@ -331,10 +304,14 @@ static int sort_by_row(struct sorting *sorting, const struct block_part *part, b
 		move_to_row(&sorting->place, subtotals->split, records, row);
 		size_t shape = records->columns[COLUMN_SHAPE][row];
 		uint32_t last = subtotals->of_shape[shape];
-		if ((!last ||
-		     !places_equal(&subtotals->items[last - 1].key.place, &sorting->place)) &&
-		    find(sorting, shape) < 0)
-			return -ENOMEM;
+		if (!last ||
+		    !places_equal(&subtotals->items[last - 1].key.place, &sorting->place)) {
+			if (reserve(subtotals, 1) < 0)
+				return -ENOMEM;
+			find(sorting, shape,
+			     hash_of(name_at(sorting, shape), shape_at(sorting, shape),
+				     hash_of_place(&sorting->place)));
+		}
 		subtotals->of_row[row] = subtotals->of_shape[shape];
 	}
 	return 0;
@@ -414,14 +391,14 @@ int subtotals_add_block(struct subtotals *subtotals, struct cursor encoded, stru
 static void remove_all(struct subtotals *subtotals)
 {
 	for (size_t i = 0; i < subtotals->count; i++) {
-		histogram_release(&subtotals->sums[i].histogram);
+		sums_release(&subtotals->sums[i]);
 		if (subtotals->items[i].rest)
 			rollup_release(subtotals->items[i].rest);
 		free(subtotals->items[i].rest);
 	}
 	if (subtotals->table)
 		memset(subtotals->table, 0, subtotals->table_size * sizeof(*subtotals->table));
-	subtotals->count = subtotals->bytes = subtotals->last_found = 0;
+	subtotals->count = subtotals->bytes = 0;
 }
 
 int subtotals_drain(struct subtotals *subtotals, subtotal_visitor *visit, void *context)
@@ -431,7 +408,8 @@ int subtotals_drain(struct subtotals *subtotals, subtotal_visitor *visit, void *
 		struct subtotal *item = &subtotals->items[i];
 		if (subtotals->sums[i].count == 0)
 			continue;
-		struct rollup rollup = {stats_of(&subtotals->sums[i]), item->extent};
+		uint64_t counts[HISTOGRAM_BUCKETS];
+		struct rollup rollup = {sums_to_stats(&subtotals->sums[i], counts), item->extent};
 		if (item->rest)
 			rc = rollup_merge(item->rest, &rollup);
 		if (rc == 0)

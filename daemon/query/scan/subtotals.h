@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/query/scan/sums.h"
 #include "daemon/query/select/catalog.h"
 #include "daemon/store/format/codec.h"
 #include "daemon/store/format/rollup.h"
@@ -30,12 +31,11 @@ struct record_place {
 	uint64_t minute_ns;
 };
 
-/* What the records of a subtotal share. There is no padding, so keys hash and compare as bytes. */
+/* What the records of a subtotal share. */
 struct subtotal_key {
 	int64_t name;
 	/* This is shape_none unless records are split by shape. */
 	struct shape shape;
-	uint32_t zero;
 	struct record_place place;
 };
 
@@ -53,7 +53,6 @@ struct subtotals {
 	/* This hash table holds each subtotal's index plus 1. Its size is a power of two. */
 	uint32_t *table;
 	size_t table_size;
-	size_t last_found;
 	struct codec codec;
 	/* These say where the rows and the dictionary's entries of the current block belong. */
 	uint32_t *of_row;

@@ -138,11 +138,11 @@ def test_damaged_blocks_are_left_out_with_the_same_warning(daemon):
 
 
 def test_wide_histograms_and_totals_that_overflow_give_what_single_records_give(daemon):
-    """These histograms need more memory than the subtotals of a few blocks may have."""
+    """These histograms need more memory than the subtotals of some blocks may have."""
     records = [
         {"grid": (shape + 1, 1, 1), "start": EPOCH + call, "duration": duration}
         for call, duration in enumerate((1, 7 * 10**18, 7 * 10**18 - 5, 3, 6 * 10**18))
-        for shape in range(1300)
+        for shape in range(2400)
         if call < 2 or shape % 2
     ]
     for record in records[::7]:
@@ -152,3 +152,12 @@ def test_wide_histograms_and_totals_that_overflow_give_what_single_records_give(
     groups, _ = ask(daemon, ["shape"])
     assert sum(group.statistics.count for group in groups) == len(records)
     assert max(group.statistics.total_ns for group in groups) == 2**64 - 1
+
+
+def test_more_calls_of_one_shape_than_16_bits_count_give_what_single_records_give(daemon):
+    store(
+        daemon, [{"start": EPOCH + n, "duration": 500 + 99 * (n % 50 == 0)} for n in range(140_000)]
+    )
+    check_against_single_records(daemon, ["shape"])
+    (row,) = daemon.rows("query", "--by", "shape")
+    assert (row["count"], row["avg_ns"], row["stddev_ns"]) == (140_000, 502, 14)
