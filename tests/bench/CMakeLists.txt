@@ -17,6 +17,7 @@ bench_program(history history.c bench_source)
 bench_program(nodes nodes.c bench_source)
 bench_program(steps steps.c bench_source)
 bench_program(rows rows.c bench_stream PkgConfig::SQLITE)
+bench_program(durations durations.c bench_stream)
 bench_program(job job.c bench_stream kprof)
 bench_program(ranges ranges.c kprof Threads::Threads)
 

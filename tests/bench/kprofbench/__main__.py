@@ -23,6 +23,7 @@ from kprofbench import (
     names,
     node,
     sending,
+    shapes,
     steps,
     store,
 )
@@ -39,6 +40,7 @@ BENCHMARKS: dict[str, Callable[[Lab, Report], None]] = {
     "burst": burst.measure,
     "steps": steps.measure,
     "statistics": store.statistics,
+    "shapes": shapes.measure,
     "month": store.month,
     "history": history.days,
     "killed": history.killed,
