@@ -37,6 +37,14 @@ static void note_records(struct store *store, int64_t source, bool imported,
 	const struct block *block = &(struct block){.records = batch->records};
 	struct extent extent = batch->extent;
 	for (struct device_walk walk = {0}; device_walk_next(&walk, block);) {
+		/* This is all that a running job's batch needs, unless it is late. */
+		DB_RUN(db,
+		       "UPDATE step_tracks SET newest_ns = max(newest_ns, ?), arrival_ns = ?"
+		       " WHERE source = ? AND device = ? AND pending AND until_ns <= ?",
+		       DB_INT(extent.last_ns), DB_INT(store->clock.now_ns), DB_INT(source),
+		       DB_INT(walk.device), DB_INT(extent.first_ns));
+		if (db_changes(db))
+			continue;
 		DB_RUN(db,
 		       "INSERT INTO step_tracks (source, device, newest_ns, arrival_ns, imported,"
 		       " due_ns) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET pending = 1,"

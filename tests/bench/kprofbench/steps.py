@@ -119,7 +119,7 @@ def _report(report: Report, what: str, searches: list[Search], records: int) -> 
 
 def _measure_bulk(lab: Lab, report: Report) -> Usage:
     """Returns the usage for the usual trace."""
-    each = lab.size(630_000, 4500)
+    each = lab.size(1_250_000, 4500)
     trace, model_step = write_stream(lab), lab.size(4000, 400)
     models = [write_model_stream(lab, model_step // 4, variety) for variety in (1, 4)]
     plain = (SOURCES, each, 0)
@@ -137,9 +137,9 @@ def _measure_bulk(lab: Lab, report: Report) -> Usage:
         ),
         ("no steady step", "feed", (_write_unsteady_stream(lab), *plain), None, 0),
     ]
-    usages = []
+    usages: list[Usage] = []
     for what, program, arguments, found_by, step_kernels in cases[:: lab.size(1, 4)]:
-        searches = [_fill(lab, program, *arguments) for _ in lab.rounds(3)]
+        searches = [_fill(lab, program, *arguments) for _ in lab.rounds(1 if usages else 3)]
         if found_by:
             _check_steps(searches[0], found_by, each, step_kernels)
         else:
@@ -150,7 +150,7 @@ def _measure_bulk(lab: Lab, report: Report) -> Usage:
 
 
 def _measure_growth(lab: Lab, report: Report, usual: Usage) -> None:
-    trace, each = write_stream(lab), lab.size(6_300_000, 45_000)
+    trace, each = write_stream(lab), lab.size(12_500_000, 45_000)
     large = _fill(lab, "feed", trace, SOURCES, each, 0)
     _check_steps(large, "kernels", each, TRACE_STEP)
     report.growth("Finding steps", "records", usual, large.usage())
@@ -163,7 +163,7 @@ def _measure_growth(lab: Lab, report: Report, usual: Usage) -> None:
 
 
 def measure(lab: Lab, report: Report) -> None:
-    seconds, rate, trace = lab.size(100, 1), lab.size(10_000, 4500), write_stream(lab)
+    seconds, rate, trace = lab.size(110, 1), lab.size(10_000, 4500), write_stream(lab)
     # The other cases write that file again.
     live_trace = trace.rename(trace.with_name("live.stream"))
     with _searching(lab, "live") as (daemon, live):
