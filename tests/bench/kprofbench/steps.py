@@ -72,8 +72,8 @@ def _fill(lab: Lab, program: str, *arguments: object) -> Search:
 
 
 def _check_steps(search: Search, found_by: str, each: int, step_kernels: int) -> None:
-    """N boundaries give N - 1 steps, and the last of them may lack its kernels."""
-    steps = -(-each // step_kernels) - 1
+    """The last step counts only if the next one has begun."""
+    steps = each // step_kernels
     found = [(row["found_by"], row["steps"]) for row in search.rows]
     check(
         len(found) == SOURCES
@@ -120,13 +120,13 @@ def _report(report: Report, what: str, searches: list[Search], records: int) -> 
 def _measure_bulk(lab: Lab, report: Report) -> Usage:
     """Returns the usage for the usual trace."""
     each = lab.size(1_250_000, 4500)
-    trace, model_step = write_stream(lab), lab.size(4000, 400)
-    models = [write_model_stream(lab, model_step // 4, variety) for variety in (1, 4)]
+    trace, names = write_stream(lab), lab.size(1000, 100)
+    models = [write_model_stream(lab, names, variety) for variety in (1, 4)]
     plain = (SOURCES, each, 0)
     cases: list[tuple[str, str, Sequence[object], str | None, int]] = [
         ("a real trace", "feed", (trace, *plain), "kernels", TRACE_STEP),
-        ("1,000 names", "feed", (models[0], *plain), "kernels", model_step),
-        ("1,000 names, 4 shapes and streams", "feed", (models[1], *plain), "kernels", model_step),
+        ("1,000 names", "feed", (models[0], *plain), "kernels", names),
+        ("1,000 names, 4 shapes and streams", "feed", (models[1], *plain), "kernels", 4 * names),
         ("with ranges", "steps", (trace, each, TRACE_STEP, "ranges"), "marks", TRACE_STEP),
         (
             "with launch calls too",

@@ -11,9 +11,9 @@
 #include "tests/bench/programs/source.h"
 
 #define OPERATOR_COUNT 4
-#define NAME_OF(kind_, text_)                                                                 \
-	{                                                                                     \
-		.kind = KPROF__KIND__KIND_##kind_, .text = text_, .length = sizeof(text_) - 1 \
+#define NAME_OF(kind_, text_)                                                                   \
+	{                                                                                       \
+		.kind = KPROF__KIND__KIND_##kind_, .text = (text_), .length = sizeof(text_) - 1 \
 	}
 
 static struct name operators[OPERATOR_COUNT] = {

@@ -72,6 +72,17 @@ def test_a_block_that_ends_long_after_later_ones_is_read_in_its_turn(daemon):
     assert {step["metrics"]["idle_ns"] for step in steps[201:]} == {0}
 
 
+def test_blocks_may_overlap_in_more_records_than_the_search_holds(daemon):
+    step, count, blocks = made_up_step(MILLISECOND // 2), 18000, 19
+    records = in_a_row([step] * count)
+    source = wire.Source(daemon, imported=True)
+    for first in range(blocks):
+        source.send(records[first::blocks])
+    source.finish()
+    (row,) = daemon.rows("query", "--kind", "step")
+    assert (row["count"], row["min_ns"], row["max_ns"]) == (count - 1, step.length, step.length)
+
+
 def test_each_gpu_of_a_process_has_its_own_steps(daemon):
     slow = made_up_step(700 * MILLISECOND, "other")
     records = in_a_row([STEP] * 140) + [{**r, "device": 1} for r in in_a_row([slow] * 100)]
