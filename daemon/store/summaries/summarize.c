@@ -1,12 +1,12 @@
 /*
- * Makes the summaries of spans that lie in the past. A span is 8, 64, 512 or 4,096 hours, counted
- * from the epoch, so each has eight of the next shorter ones in it:
+ * Makes the summaries. A span is 8, 64, 512 or 4,096 hours, counted from the epoch, so each has
+ * eight of the next shorter ones in it:
  *
  *     512 h   |-------------------------------|                        now
  *      64 h   |---|---|---|---|---|---|---|---|---|---|                 |
  *       8 h   |||||||||||||||||||||||||||||||||||||||||||||||||||||||   |
  *
- * Summaries are only derived from hours, and are never updated. Whatever changes a past hour puts
+ * Summaries are only derived from hours, and are never updated. Whatever changes an hour puts
  * its shortest span into stale_spans, and deletes the summaries of all spans that hold it. Triggers
  * do both in the same transaction, so a summary that exists is up to date, and a query that finds
  * none reads shorter spans or the hours. A stale span then goes through these states:
@@ -16,10 +16,13 @@
  *        |          |        in it: a draft
  *        +----------+-----------+ an hour changes
  *
- * A draft is only in memory, and is dropped if the span's seen_ns is no longer the same.
+ * A span that has not ended is left stale while any program is connected. A draft is only in
+ * memory, and is dropped if the span's seen_ns is no longer the same.
  */
 #include <errno.h>
+#include <sys/param.h>
 
+#include "daemon/store/read/reading.h"
 #include "daemon/store/summaries/draft.h"
 #include "daemon/store/write/internal.h"
 #include "proto/util/clock.h"
@@ -157,26 +160,33 @@ static bool advance(struct summarizing *work)
 	return !store->db.failure.code;
 }
 
-/* Notes the hours of the spans that have ended since the last call. In a migrated file, that is
- * all. */
-static void watch_ended_spans(struct db *db, uint64_t ended_ns)
+/*
+ * Has the triggers watch all hours up to the end of the longest span that holds the present, and
+ * notes those that they had not watched. Returns that end.
+ */
+static uint64_t watch_hours(struct db *db, uint64_t now_ns)
 {
 	uint64_t from_ns = (uint64_t)DB_VALUE(db, "SELECT watched_until_ns FROM meta");
-	uint64_t until_ns = ended_ns - ended_ns % SHORTEST_SPAN_NS;
+	uint64_t until_ns = now_ns - now_ns % LONGEST_SPAN_NS + LONGEST_SPAN_NS;
 	if (until_ns <= from_ns)
-		return;
+		return until_ns;
 	DB_RUN(db, "UPDATE meta SET watched_until_ns = ?", DB_INT(until_ns));
 	DB_RUN(db,
 	       "INSERT INTO changed_hours SELECT DISTINCT start_ns FROM periods"
 	       " INDEXED BY hours_by_start WHERE hourly = 1 AND start_ns >= ? AND start_ns < ?",
 	       DB_INT(from_ns), DB_INT(until_ns));
+	return until_ns;
 }
 
-static bool summarize(struct summarizing *work)
+static bool summarize(struct summarizing *work, bool at_once)
 {
 	struct store *store = work->store;
 	struct db *db = &store->db;
-	watch_ended_spans(db, work->ended_ns);
+	work->seen_ns = at_once ? INT64_MAX : store->clock.now_ns - QUIET_NS;
+	work->ended_ns = watch_hours(db, store->now_ns);
+	/* A running program would soon change the spans of the present again. */
+	if (!at_once && DB_VALUE(db, SELECT_CONNECTED))
+		work->ended_ns = store->now_ns - MIN(store->now_ns, SETTLED_NS);
 	DB_RUN(db,
 	       "UPDATE stale_spans SET seen_ns = ?2 WHERE start_ns < ?1 AND until_ns <= ?1"
 	       " AND seen_ns IS NULL",
@@ -197,11 +207,8 @@ int store_summarize(struct store *store, struct store_time time, bool at_once)
 		return rc;
 	if (!store->draft && !(store->draft = calloc(1, sizeof(*store->draft))))
 		db_check(&store->db, -ENOMEM);
-	struct summarizing work = {store, store->draft,
-				   .ended_ns = time.wall_ns > SETTLED_NS ? time.wall_ns - SETTLED_NS
-									 : 0,
-				   .seen_ns = at_once ? INT64_MAX : store->clock.now_ns - QUIET_NS};
-	bool more = store->draft && summarize(&work);
+	struct summarizing work = {.store = store, .draft = store->draft};
+	bool more = store->draft && summarize(&work, at_once);
 	rc = store_commit(store);
 	return rc < 0 ? rc : more;
 }

@@ -133,20 +133,41 @@ START_TEST(a_draft_takes_several_transactions_and_misses_no_change)
 }
 END_TEST
 
-START_TEST(a_span_waits_until_it_has_ended_and_is_quiet)
+static uint64_t summarized_after(struct fixture *fixture, uint64_t time_ns)
+{
+	fixture->now_ns += time_ns;
+	ck_assert_int_eq(store_summarize(fixture->store, fixture_time(fixture), false), 0);
+	return summarized(fixture).count;
+}
+
+START_TEST(a_span_of_the_present_waits_for_its_end_or_for_an_idle_node)
 {
 	struct fixture fixture;
 	begin(&fixture, 0);
 	send_hours(&fixture, 1, LATER_NS / HOUR_NS, 8);
+	ck_assert_uint_eq(summarized_after(&fixture, 0), 0);
+	ck_assert_uint_eq(summarized_after(&fixture, MINUTE_NS), 0);
+	if (_i) {
+		struct test_batch last = {1, 2, .count = 1, .goodbye = true, .start_ns = 1};
+		ck_assert_int_eq(fixture_send(&fixture, last, &(struct sums){0}), 0);
+	}
+	ck_assert_uint_eq(summarized_after(&fixture, _i ? 0 : 9 * HOUR_NS), 0);
+	ck_assert_uint_eq(summarized_after(&fixture, SECOND_NS), 64);
+	fixture_destroy(&fixture);
+}
+END_TEST
+
+/* Nobody is charged for these notes, and they would outlast their hours. */
+START_TEST(hours_of_the_far_future_leave_no_notes)
+{
+	struct fixture fixture;
+	begin(&fixture, 0);
 	ck_assert_int_eq(finish(&fixture), 0);
-	/* Notes on hours of the future would outlast them, and nobody is charged for those. */
+	send_hours(&fixture, 1, 2 * LATER_NS / HOUR_NS, 64);
 	ck_assert_int_eq(run_sql(&fixture, "", "SELECT count(*) FROM stale_spans"), 0);
-	fixture.now_ns += 9 * HOUR_NS;
-	ck_assert_int_eq(store_summarize(fixture.store, fixture_time(&fixture), false), 0);
-	ck_assert_uint_eq(summarized(&fixture).count, 0);
-	fixture.now_ns += SECOND_NS;
-	ck_assert_int_eq(store_summarize(fixture.store, fixture_time(&fixture), false), 0);
-	ck_assert_uint_eq(summarized(&fixture).count, 64);
+	fixture.now_ns += LATER_NS;
+	ck_assert_int_eq(finish(&fixture), 0);
+	ck_assert_uint_eq(summarized(&fixture).count, 512);
 	fixture_destroy(&fixture);
 }
 END_TEST
@@ -237,7 +258,9 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_draft_takes_several_transactions_and_misses_no_change, 0,
 			    INTERRUPTION_COUNT);
-	tcase_add_test(tests, a_span_waits_until_it_has_ended_and_is_quiet);
+	tcase_add_loop_test(tests, a_span_of_the_present_waits_for_its_end_or_for_an_idle_node, 0,
+			    2);
+	tcase_add_test(tests, hours_of_the_far_future_leave_no_notes);
 	tcase_add_test(tests, a_full_store_comes_to_rest_with_summaries_of_what_it_kept);
 	tcase_add_loop_test(tests, any_allocation_or_write_may_fail, 0, 2);
 	tcase_add_test(tests, members_stay_sorted_and_distinct);
