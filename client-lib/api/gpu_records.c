@@ -99,13 +99,13 @@ int kprof_kernel_begin(const struct kprof_kernel *kernel)
 			record.values.correlation = next_correlation++;
 		kprof_launch_record("kprof_kernel_begin", record.values.correlation);
 	}
-	int depth = frames_begin(&timed_kernels, &record, rc == 0 ? audiences() : 0);
-	return rc == 0 && depth < 0 ? depth : rc;
+	int begun = frames_begin_kernel(&timed_kernels, &record, rc == 0 ? audiences() : 0);
+	return rc == 0 ? begun : rc;
 }
 
 int kprof_kernel_end(void)
 {
-	int depth = frames_end(&timed_kernels);
+	int depth = frames_end(frame_stack_find(), &timed_kernels);
 	return depth < 0 ? depth : 0;
 }
 

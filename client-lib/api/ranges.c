@@ -48,10 +48,8 @@ static const char *checked_category(const char *name, int category)
 static __attribute__((noinline)) int begin_range(const char *name, const char *category,
 						 uint32_t level)
 {
-	struct record record;
-	record_begin_range(&record, name, category);
 	unsigned audiences = category ? wanted_audiences(KPROF_TRACER_HOST, level) : 0;
-	int depth = frames_begin(&frame_stack_api_ranges, &record, audiences);
+	int depth = frames_begin_range(&frame_stack_api_ranges, name, category, audiences);
 	if (!category)
 		return -EINVAL;
 	return depth < 0 ? depth : 0;
@@ -67,9 +65,10 @@ int kprof_range_begin(const char *name, int category, uint32_t level)
 
 int kprof_range_end(void)
 {
-	if (__builtin_expect(frame_stack_skip_end(), true))
+	struct frame_stack *stack = frame_stack_peek();
+	if (__builtin_expect(frame_stack_skip_end(stack), true))
 		return 0;
-	int depth = frames_end(&frame_stack_api_ranges);
+	int depth = frames_end(stack, &frame_stack_api_ranges);
 	return depth < 0 ? depth : 0;
 }
 

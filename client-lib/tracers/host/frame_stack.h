@@ -86,10 +86,12 @@ static inline bool frame_stack_skip_begin(void)
 	return true;
 }
 
-/* Ends the last range that frame_stack_skip_begin has counted. Returns false if there is none. */
-static inline bool frame_stack_skip_end(void)
+/*
+ * Ends the last range that frame_stack_skip_begin has counted. Returns false if there is none, or
+ * the stack is NULL.
+ */
+static inline bool frame_stack_skip_end(struct frame_stack *stack)
 {
-	struct frame_stack *stack = frame_stack_peek();
 	if (!stack || !stack->skipped)
 		return false;
 	stack->skipped--;

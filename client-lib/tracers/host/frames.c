@@ -32,7 +32,7 @@ static inline int copy_name(struct frame *frame, const char *name)
 	return 0;
 }
 
-static void drop_long_name(struct frame *frame)
+static inline void drop_long_name(struct frame *frame)
 {
 	if (frame->name_capacity <= KEPT_NAME_BYTES)
 		return;
@@ -43,30 +43,7 @@ static void drop_long_name(struct frame *frame)
 	frame->name_capacity = 0;
 }
 
-static int copy_record(struct frame *frame, const struct record *record)
-{
-	if (record->kind == KPROF__KIND__KIND_RANGE) {
-		/* The rest is set as it starts and ends. */
-		frame->record.kind = record->kind;
-		frame->record.category = record->category;
-		frame->record.values.correlation = record->values.correlation;
-	} else {
-		frame->record = *record;
-	}
-	frame->metrics.count = 0;
-	int rc = copy_name(frame, record->name);
-	if (rc == 0 && record->metric_count)
-		rc = metrics_add(&frame->metrics, record->metrics, record->metric_count);
-	return rc;
-}
-
-/* Returns the audiences in whose nestings the frame has a place. A kernel has none. */
-static unsigned nested_audiences(const struct frame *frame)
-{
-	return frame->record.kind == KPROF__KIND__KIND_RANGE ? frame->audiences : 0;
-}
-
-static void start_collectors(struct frame_stack *stack, struct frame *frame)
+static inline void start_collectors(struct frame_stack *stack, struct frame *frame)
 {
 	frame->measurement.running = 0;
 	if (collectors_are_absent())
@@ -80,7 +57,7 @@ static void start_collectors(struct frame_stack *stack, struct frame *frame)
 	errno = program_errno;
 }
 
-static void stop_collectors(struct frame_stack *stack, struct frame *frame)
+static inline void stop_collectors(struct frame_stack *stack, struct frame *frame)
 {
 	if (!frame->measurement.running)
 		return;
@@ -91,36 +68,72 @@ static void stop_collectors(struct frame_stack *stack, struct frame *frame)
 	errno = program_errno;
 }
 
-static int start_frame(struct frame_stack *stack, struct frame *frame, const struct record *record,
-		       unsigned audiences)
+/* Starts the clock for a frame that has its record. */
+static inline void start_frame(struct frame_stack *stack, struct frame *frame, unsigned audiences)
 {
-	int rc = copy_record(frame, record);
-	if (rc < 0) {
-		drop_long_name(frame);
-		return rc;
-	}
 	start_collectors(stack, frame);
 	uint64_t now_ns = frame->began_ns = clock_steady_ns();
 	frame->record.values.start_ns = now_ns + wall_offset_ns(now_ns);
 	frame->audiences = audiences;
-	for (int audience = 0; audience < AUDIENCE_COUNT; audience++)
-		if (nested_audiences(frame) & 1U << audience)
-			nesting_enter(&stack->nestings[audience], &frame->nested[audience], now_ns);
-	return 0;
 }
 
-int frames_begin(const void *owner, const struct record *record, unsigned audiences)
+/*
+ * Returns 0 or a negative errno. It leaves *frame NULL, with no error, for a begin that a collector
+ * makes.
+ */
+static inline int open_frame(const void *owner, struct frame_stack **stack, struct frame **frame)
 {
-	struct frame_stack *stack = frame_stack_find();
-	if (!stack && !(stack = frame_stack_create()))
-		return dispatch_loss(-ENOBUFS, audiences);
-	if (stack->busy)
-		return 0;
+	*frame = NULL;
+	*stack = frame_stack_find();
+	if (!*stack && !(*stack = frame_stack_create()))
+		return -ENOBUFS;
+	return (*stack)->busy ? 0 : frame_stack_push(*stack, owner, frame);
+}
+
+int frames_begin_range(const void *owner, const char *name, const char *category,
+		       unsigned audiences)
+{
+	struct frame_stack *stack;
 	struct frame *frame;
-	int rc = frame_stack_push(stack, owner, &frame);
-	if (rc == 0 && audiences)
-		rc = start_frame(stack, frame, record, audiences);
-	return rc < 0 ? dispatch_loss(rc, audiences) : frame->owner_depth;
+	int rc = open_frame(owner, &stack, &frame);
+	if (!frame)
+		return rc < 0 ? dispatch_loss(rc, audiences) : 0;
+	if (!audiences)
+		return frame->owner_depth;
+
+	record_begin_range(&frame->record, name, category);
+	frame->metrics.count = 0;
+	rc = copy_name(frame, name);
+	if (rc < 0)
+		return dispatch_loss(rc, audiences);
+	start_frame(stack, frame, audiences);
+#pragma GCC unroll 2
+	for (int audience = 0; audience < AUDIENCE_COUNT; audience++)
+		if (audiences & 1U << audience)
+			nesting_enter(&stack->nestings[audience], &frame->nested[audience],
+				      frame->began_ns);
+	return frame->owner_depth;
+}
+
+int frames_begin_kernel(const void *owner, const struct record *record, unsigned audiences)
+{
+	struct frame_stack *stack;
+	struct frame *frame;
+	int rc = open_frame(owner, &stack, &frame);
+	if (!frame || !audiences)
+		return rc < 0 ? dispatch_loss(rc, audiences) : 0;
+
+	frame->record = *record;
+	frame->metrics.count = 0;
+	rc = copy_name(frame, record->name);
+	if (rc == 0)
+		rc = metrics_add(&frame->metrics, record->metrics, record->metric_count);
+	if (rc < 0) {
+		drop_long_name(frame);
+		return dispatch_loss(rc, audiences);
+	}
+	start_frame(stack, frame, audiences);
+	return 0;
 }
 
 int frames_dispatch(const struct record *record, unsigned audiences, uint64_t began_ns)
@@ -134,6 +147,7 @@ static inline int dispatch_range(struct record *record, unsigned audiences, uint
 				 const struct nested_range nested[AUDIENCE_COUNT])
 {
 	int rc = 0;
+#pragma GCC unroll 2
 	for (int audience = 0; audience < AUDIENCE_COUNT; audience++) {
 		if (!(audiences & 1U << audience))
 			continue;
@@ -150,15 +164,17 @@ static int finish_frame(struct frame_stack *stack, struct frame *frame)
 	uint64_t now_ns = clock_steady_ns();
 	struct record *record = &frame->record;
 	record->values.end_ns = record->values.start_ns + (now_ns - frame->began_ns);
+	bool is_range = record->kind == KPROF__KIND__KIND_RANGE;
+#pragma GCC unroll 2
 	for (int audience = 0; audience < AUDIENCE_COUNT; audience++)
-		if (nested_audiences(frame) & 1U << audience)
+		if (is_range && frame->audiences & 1U << audience)
 			nesting_leave(&stack->nestings[audience], &frame->nested[audience], now_ns);
 	stop_collectors(stack, frame);
 	record->metrics = frame->metrics.items;
 	record->metric_count = frame->metrics.count;
 
 	int rc;
-	if (kind_is_on_host(record->kind)) {
+	if (is_range) {
 		record->values.thread = stack->thread;
 		rc = dispatch_range(record, frame->audiences, frame->began_ns, frame->nested);
 	} else {
@@ -168,9 +184,8 @@ static int finish_frame(struct frame_stack *stack, struct frame *frame)
 	return rc;
 }
 
-int frames_end(const void *owner)
+int frames_end(struct frame_stack *stack, const void *owner)
 {
-	struct frame_stack *stack = frame_stack_find();
 	if (stack ? stack->busy : frame_stack_end_stackless())
 		return 0;
 	if (stack && stack->unplaced) {

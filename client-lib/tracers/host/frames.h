@@ -4,18 +4,22 @@
  */
 #pragma once
 
-#include "client-lib/capture/dispatch.h"
+#include "client-lib/tracers/host/frame_stack.h"
 
 /*
- * Opens a frame for `owner`, which is any address. With no audience the frame only waits for its
- * end, and `record` is not read. Returns how many other frames the owner has open, or a negative
+ * Opens a range for `owner`, which is any address. With no audience its frame only waits for its
+ * end, and the texts are not read. Returns how many other frames the owner has open, or a negative
  * errno.
  */
-int frames_begin(const void *owner, const struct record *record, unsigned audiences);
+int frames_begin_range(const void *owner, const char *name, const char *category,
+		       unsigned audiences);
+/* Opens a kernel that the host times, as frames_begin_range does. Returns 0 or a negative errno. */
+int frames_begin_kernel(const void *owner, const struct record *record, unsigned audiences);
 /*
- * Closes the owner's last frame and records it. Returns how many it has left, or a negative errno.
+ * Closes the owner's last frame and records it. `stack` is what frame_stack_find gives. Returns how
+ * many frames the owner has left, or a negative errno.
  */
-int frames_end(const void *owner);
+int frames_end(struct frame_stack *stack, const void *owner);
 /* Renames the frame that frames_end would close. It keeps its name if memory runs out. */
 void frames_rename(const void *owner, const char *name);
 

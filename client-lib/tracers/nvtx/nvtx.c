@@ -174,16 +174,17 @@ static int domain_push(const void *domain, const struct attributes *attributes)
 {
 	note_if_nccl(domain, attributes);
 	struct record record;
+	record.name = record.category = NULL;
 	char *converted;
 	unsigned audiences = describe(domain, attributes, &record, &converted);
-	int depth = frames_begin(domain_of(domain), &record, audiences);
+	int depth = frames_begin_range(domain_of(domain), record.name, record.category, audiences);
 	free(converted);
 	return depth < 0 ? -1 : depth;
 }
 
 static int domain_pop(const void *domain)
 {
-	int depth = frames_end(domain_of(domain));
+	int depth = frames_end(frame_stack_find(), domain_of(domain));
 	return depth < 0 ? -1 : depth;
 }
 

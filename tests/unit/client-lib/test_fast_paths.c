@@ -267,13 +267,11 @@ static size_t measure_nothing(void *context, void *started, struct kprof_metric 
 /* Without shortcuts, a range gets a frame even if nobody wants it. */
 static void begin_range(const char *name, uint32_t level)
 {
-	struct record record;
-	record_begin_range(&record, name, "compute");
 	if (shortcuts)
 		kprof_range_begin(name, KPROF_CATEGORY_COMPUTE, level);
 	else
-		frames_begin(&frame_stack_api_ranges, &record,
-			     wanted_audiences(KPROF_TRACER_HOST, level));
+		frames_begin_range(&frame_stack_api_ranges, name, "compute",
+				   wanted_audiences(KPROF_TRACER_HOST, level));
 }
 
 static void end_range(void)
@@ -281,7 +279,7 @@ static void end_range(void)
 	if (shortcuts)
 		kprof_range_end();
 	else
-		frames_end(&frame_stack_api_ranges);
+		frames_end(frame_stack_find(), &frame_stack_api_ranges);
 }
 
 /* The ranges of the C API and of another owner cross each other, while the level changes. */
@@ -299,20 +297,18 @@ static void add_ranges(void)
 	for (int i = 0; i < RECORDS || open || others_open; i++) {
 		steady_ns += below(5000);
 		bool may_begin = i < RECORDS && one_in(2);
-		struct record other;
-		record_begin_range(&other, some_name(), "nvtx");
+		const char *name = some_name();
 		if (one_in(100)) {
 			kprof_level_set(below(4));
 		} else if (one_in(300)) {
 			kprof_metric_add("items", i);
 		} else if (one_in(5)) {
 			if (may_begin && others_open < 4)
-				others_open +=
-					frames_begin(&other_owner, &other, AUDIENCE_STREAM) >= 0;
+				others_open += frames_begin_range(&other_owner, name, "nvtx",
+								  AUDIENCE_STREAM) >= 0;
 			else if (others_open)
-				others_open -= frames_end(&other_owner) >= 0;
+				others_open -= frames_end(frame_stack_find(), &other_owner) >= 0;
 		} else if (may_begin && open < 12) {
-			const char *name = some_name();
 			begin_range(name, 1 + below(4));
 			open++;
 		} else if (open) {
