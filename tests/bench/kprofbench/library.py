@@ -24,7 +24,7 @@ def _compare_buffers(lab: Lab, report: Report, what: str, stream: Path, count: i
     """The time to fill the buffers and walk them is not the library's, and is taken off."""
     walk = (lab.program("buffers"), stream, count, "walk")
     walk_ns = median(Process(*walk).finish().json()["cpu_ns"] for _ in lab.rounds(5))
-    turns = in_turns(lab, 11, _buffers, stream, count)
+    turns = in_turns(lab, 15, _buffers, stream, count)
     turns.report(
         report, what, lambda usage: (usage.seconds * 1e9 - walk_ns) / count, "{:.0f} ns per record"
     )

@@ -6,6 +6,7 @@
 
 #include "proto/util/array.h"
 #include "tests/unit/unit.h"
+#include "tools/kprofctl/import/formats/kineto_keys.h"
 #include "tools/kprofctl/import/formats/trace_file.h"
 
 #define KERNEL "'ph':'X','cat':'kernel','name':'k'"
@@ -131,8 +132,29 @@ START_TEST(a_start_of_zero_is_missing_only_if_the_rest_is_far_away)
 }
 END_TEST
 
+START_TEST(each_listed_key_is_found_and_none_that_differs_in_one_byte)
+{
+	kineto_keys_init();
+	size_t count;
+	const struct kineto_key *keys = kineto_keys(PLACE_ARGS, &count);
+	ck_assert_uint_gt(count, 0);
+	for (const struct kineto_key *key = keys; key < keys + count; key++) {
+		ck_assert_ptr_eq(kineto_key_find(PLACE_ARGS, key->json_name), key);
+		char text[64];
+		struct json_value other = {text, key->json_name.length};
+		for (size_t i = 0; i < other.length; i++) {
+			memcpy(text, key->json_name.text, other.length);
+			text[i] = '?';
+			ck_assert_ptr_null(kineto_key_find(PLACE_ARGS, other));
+		}
+	}
+	ck_assert_ptr_null(kineto_key_find(PLACE_ARGS, (struct json_value){"", 0}));
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, each_listed_key_is_found_and_none_that_differs_in_one_byte);
 	tcase_add_test(tests, a_trace_is_refused_wherever_it_is_cut);
 	tcase_add_loop_test(tests, a_refusal_names_the_cause, 0, ARRAY_LENGTH(refusals));
 	tcase_add_test(tests, keys_count_only_in_their_own_place);

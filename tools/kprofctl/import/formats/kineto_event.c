@@ -355,7 +355,9 @@ int kineto_event_add_sync(const struct kineto_event *event, struct spool *spool,
 			  struct spool_record call)
 {
 	static const char word[] = "Synchronize";
+	/* memmem is slow to start, and few other calls have a z in their name. */
 	if (call.kind != KPROF__KIND__KIND_LAUNCH || event->name.length < strlen(word) ||
+	    !memchr(event->name.data, 'z', event->name.length) ||
 	    !memmem(event->name.data, event->name.length, word, strlen(word)))
 		return 0;
 	const struct spool_signature signature = {.kind = KPROF__KIND__KIND_SYNC,
