@@ -117,10 +117,10 @@ static int check_notes(Kprof__Batch *batch, struct failure *failure)
 	return failure->code;
 }
 
-static int unpack_records(const Kprof__Batch *message, struct records *records,
+static int unpack_records(const Kprof__Batch *message, unsigned wanted, struct records *records,
 			  struct failure *failure)
 {
-	int rc = packing_unpack(message, records);
+	int rc = packing_unpack_some(message, wanted, records);
 	if (rc == -E2BIG)
 		return failure_set(
 			failure, rc,
@@ -177,48 +177,50 @@ static int check_family(const struct definitions *definitions, const struct reco
 	return 0;
 }
 
-static void describe_records(const struct dictionary *dictionary, struct batch *batch)
+static void refer_to_definitions(const struct dictionary *dictionary, const struct records *records,
+				 struct batch *batch)
 {
 	struct definitions *definitions = batch->definitions = dictionary->definitions;
 	definitions->references++;
 	batch->name_count = dictionary->name_count;
 	batch->shape_count = dictionary->shape_count;
-	uint32_t name =
-		definitions_shape(definitions, batch->records.columns[COLUMN_SHAPE][0])->name;
+	uint32_t name = definitions_shape(definitions, records->columns[COLUMN_SHAPE][0])->name;
 	batch->kind = definitions_name(definitions, name)->kind;
-	batch->extent = records_extent(&batch->records);
 }
 
 int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, struct batch *batch,
 		 struct failure *failure)
 {
-	*batch = (struct batch){.notes = message, .extent = EXTENT_EMPTY};
-	struct records *records = &batch->records;
+	*batch = (struct batch){.notes = message};
+	struct records records = {0};
 	int rc = check_notes(message, failure);
 	if (rc == 0)
-		rc = unpack_records(message, records, failure);
+		rc = unpack_records(message, COLUMN_BIT(COLUMN_SHAPE) | COLUMN_BIT(COLUMN_DEVICE),
+				    &records, failure);
 	if (rc == 0)
-		rc = check_references(dictionary, records, failure);
-	if (rc == 0 && !records_all_times_valid(records))
-		remove_invalid_records(batch);
-	if (rc == 0 && records->count)
-		rc = check_family(dictionary->definitions, records, failure);
-	if (rc == 0 && records->count)
-		describe_records(dictionary, batch);
+		rc = check_references(dictionary, &records, failure);
+	if (rc == 0 && records.count)
+		rc = check_family(dictionary->definitions, &records, failure);
+	if (rc == 0 && records.count)
+		refer_to_definitions(dictionary, &records, batch);
+	records_release(&records);
 	return failure_from_code(failure, rc);
+}
+
+int batch_unpack_records(struct batch *batch)
+{
+	int rc = unpack_records(batch->notes, ~0U, &batch->records, &(struct failure){0});
+	if (rc < 0)
+		return rc;
+	if (!records_all_times_valid(&batch->records))
+		remove_invalid_records(batch);
+	batch->extent = records_extent(&batch->records);
+	return 0;
 }
 
 void batch_drop_records(struct batch *batch)
 {
 	records_release(&batch->records);
-}
-
-int batch_restore_records(struct batch *batch)
-{
-	int rc = unpack_records(batch->notes, &batch->records, &(struct failure){0});
-	if (rc == 0 && batch->invalid)
-		remove_invalid_records(batch);
-	return rc;
 }
 
 size_t batch_release(struct batch *batch)
@@ -231,8 +233,7 @@ size_t batch_release(struct batch *batch)
 
 size_t batch_bytes(const struct batch *batch)
 {
-	size_t columns = batch->records.metric_count;
-	for (int column = 0; column < COLUMN_COUNT; column++)
-		columns += batch->records.columns[column] != NULL;
-	return batch->records.capacity * columns * sizeof(uint64_t);
+	const Kprof__Batch *message = batch->notes;
+	size_t columns = MIN(message->n_columns, COLUMN_COUNT) + message->n_metrics;
+	return message->count * columns * sizeof(uint64_t);
 }

@@ -48,7 +48,7 @@ static int store_hello(struct message_job *job, struct store *store)
 static int store_batch(struct message_job *job, struct store *store)
 {
 	const struct identity *identity = &job->connection->identity;
-	int rc = batch_restore_records(&job->batch);
+	int rc = batch_unpack_records(&job->batch);
 	rc = rc < 0 ? store_fail(store, rc)
 		    : store_append(store, identity, &job->batch, &job->progress);
 	batch_drop_records(&job->batch);
@@ -159,7 +159,6 @@ static bool take_batch(struct connection *connection, struct message_job *job)
 	job->job.urgent = batch->flush || batch->goodbye;
 	/* This bounds the records of a transaction too, however well they are packed. */
 	job->job.bytes += batch_bytes(&job->batch);
-	batch_drop_records(&job->batch);
 	return true;
 }
 

@@ -46,15 +46,32 @@ narrow(const uint64_t *values, size_t count, uint64_t origin, size_t width, uint
 	}
 }
 
-static inline __attribute__((always_inline)) void
-widen(const uint8_t *data, size_t count, uint64_t origin, size_t width, uint64_t *out)
+/* The compiler vectorizes a load only if it has the type of its width. */
+static inline __attribute__((always_inline)) uint64_t load(const uint8_t *data, size_t width)
 {
-	for (size_t i = 0; i < count; i++) {
-		uint64_t offset = 0;
-		if (width)
-			memcpy(&offset, data + i * width, width);
-		out[i] = origin + offset;
+	if (width == 1)
+		return *data;
+	if (width == 2) {
+		uint16_t value;
+		memcpy(&value, data, sizeof(value));
+		return value;
 	}
+	if (width == 4) {
+		uint32_t value;
+		memcpy(&value, data, sizeof(value));
+		return value;
+	}
+	uint64_t value;
+	memcpy(&value, data, sizeof(value));
+	return value;
+}
+
+static inline __attribute__((always_inline)) void widen(const uint8_t *restrict data, size_t count,
+							uint64_t origin, size_t width,
+							uint64_t *restrict out)
+{
+	for (size_t i = 0; i < count; i++)
+		out[i] = origin + (width ? load(data + i * width, width) : 0);
 }
 
 static VECTORIZED void pack_column(const uint64_t *values, size_t count, uint32_t tag,
@@ -117,9 +134,15 @@ void packing_release(struct packed_columns *packed)
 	buffer_release(&packed->data);
 }
 
+static bool is_well_formed(const Kprof__Column *column, size_t count)
+{
+	uint32_t width = column->width;
+	return width <= 8 && (width & (width - 1)) == 0 && column->data.len == count * width;
+}
+
 static VECTORIZED int unpack_column(const Kprof__Column *column, size_t count, uint64_t *out)
 {
-	if (column->data.len != count * column->width)
+	if (!is_well_formed(column, count))
 		return -EBADMSG;
 	if (column->width == 0)
 		widen(column->data.data, count, column->origin, 0, out);
@@ -129,19 +152,21 @@ static VECTORIZED int unpack_column(const Kprof__Column *column, size_t count, u
 		widen(column->data.data, count, column->origin, 2, out);
 	else if (column->width == 4)
 		widen(column->data.data, count, column->origin, 4, out);
-	else if (column->width == 8)
-		widen(column->data.data, count, column->origin, 8, out);
 	else
-		return -EBADMSG;
+		widen(column->data.data, count, column->origin, 8, out);
 	return 0;
 }
 
-static int unpack_tagged(const Kprof__Column *column, struct records *records)
+static int unpack_tagged(const Kprof__Column *column, unsigned wanted, unsigned *seen,
+			 struct records *records)
 {
 	if (column->tag >= COLUMN_COUNT)
 		return 0;
-	if (records->columns[column->tag])
+	if (*seen & COLUMN_BIT(column->tag))
 		return -EBADMSG;
+	*seen |= COLUMN_BIT(column->tag);
+	if (!(wanted & COLUMN_BIT(column->tag)))
+		return is_well_formed(column, records->capacity) ? 0 : -EBADMSG;
 	uint64_t *values = records_column(records, column->tag);
 	return values ? unpack_column(column, records->capacity, values) : -ENOMEM;
 }
@@ -160,18 +185,24 @@ static int unpack_metric(const Kprof__MetricColumn *metric, struct records *reco
 	return unpack_column(metric->values, records->capacity, values);
 }
 
-int packing_unpack(const Kprof__Batch *batch, struct records *records)
+int packing_unpack_some(const Kprof__Batch *batch, unsigned wanted, struct records *records)
 {
 	*records = (struct records){.capacity = batch->count};
 	if (batch->count > LIMIT_BATCH_RECORDS)
 		return -E2BIG;
 
 	int rc = 0;
+	unsigned seen = 0;
 	for (size_t i = 0; rc == 0 && i < batch->n_columns; i++)
-		rc = unpack_tagged(batch->columns[i], records);
+		rc = unpack_tagged(batch->columns[i], wanted, &seen, records);
 	for (size_t i = 0; rc == 0 && i < batch->n_metrics; i++)
 		rc = unpack_metric(batch->metrics[i], records);
 	if (rc == 0)
 		records->count = batch->count;
 	return rc;
+}
+
+int packing_unpack(const Kprof__Batch *batch, struct records *records)
+{
+	return packing_unpack_some(batch, ~0U, records);
 }

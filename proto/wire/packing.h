@@ -29,3 +29,6 @@ void packing_release(struct packed_columns *packed);
  * for a malformed batch, or -E2BIG for one over a limit.
  */
 int packing_unpack(const Kprof__Batch *batch, struct records *records);
+/* Does the same checks, but unpacks only the metrics and the columns that have a bit in `wanted`.
+ */
+int packing_unpack_some(const Kprof__Batch *batch, unsigned wanted, struct records *records);

@@ -68,8 +68,7 @@ static int take_batch(const struct dictionary *dictionary, Kprof__Batch *message
 	struct batch batch;
 	int rc = decode_batch(dictionary, message, &batch, failure);
 	if (rc == 0) {
-		batch_drop_records(&batch);
-		REQUIRE(batch_restore_records(&batch) == 0);
+		REQUIRE(batch_unpack_records(&batch) == 0);
 		REQUIRE(batch.records.count + batch.invalid == message->count);
 		for (size_t i = 0; i < batch.records.metric_count; i++)
 			require_valid_text(batch.records.metrics[i].name);

@@ -366,6 +366,16 @@ static void write_gain(struct busy_pass *pass, const struct fold_track *track,
 		     busy_rollup_exclusive_ns(gain, BUSY_ANY));
 }
 
+/* Returns the first measure with the same lists, as compute has if there are no copies. */
+static int find_same_measure(const struct fold_track *track, int measure)
+{
+	int first = 0;
+	while (interval_set_of(&track->added, first) != interval_set_of(&track->added, measure) ||
+	       interval_set_of(&track->old, first) != interval_set_of(&track->old, measure))
+		first++;
+	return first;
+}
+
 static void write_slice(struct busy_pass *pass, const struct fold_track *track, struct window slice)
 {
 	struct busy_rollup gain = {
@@ -376,6 +386,11 @@ static void write_slice(struct busy_pass *pass, const struct fold_track *track, 
 	for (int measure = 0; !pass->db->failure.code && measure < BUSY_MEASURE_COUNT; measure++) {
 		const struct intervals *added = interval_set_of(&track->added, measure);
 		const struct intervals *old = interval_set_of(&track->old, measure);
+		int same = alone ? find_same_measure(track, measure) : measure;
+		if (same < measure) {
+			gain.ns[measure] = gain.ns[same];
+			continue;
+		}
 		/* Where nothing can overlap the new time, it need not be copied to be measured. */
 		struct window overlapping = alone ? intervals_hull(old, slice) : slice;
 		db_check(pass->db, intervals_subtract(added, old, overlapping, &pass->rest));
@@ -443,6 +458,7 @@ static void write_gpu(struct busy_pass *pass, struct fold_track *first)
 	for (struct fold_track *track = pass->tracks; track; track = track->next_on_gpu) {
 		if (track->extent.from_ns <= track->extent.until_ns)
 			write_track(pass->db, track);
+		interval_set_release(&track->added);
 		interval_set_release(&track->old);
 	}
 }

@@ -55,12 +55,15 @@ static int64_t write_rollup(const struct target *target, const struct held_rollu
 		db_check(db, rollup_encode(bytes_before ? &stored : &held->rollup, target->start_ns,
 					   encoded));
 	rollup_release(&stored);
+	/* OR FAIL spares SQLite a journal for the statement. An error ends the transaction anyway.
+	 */
 	DB_RUN(db,
-	       "INSERT INTO rollups VALUES (?, ?, ?, ?, ?, ?6, ?6, ?7)"
-	       " ON CONFLICT DO UPDATE SET change = excluded.change, data = excluded.data",
+	       bytes_before ? "UPDATE OR FAIL rollups SET change = ?5, data = ?6"
+			      " WHERE period = ?1 AND kind = ?2 AND name = ?3 AND device = ?4"
+			    : "INSERT OR FAIL INTO rollups VALUES (?, ?, ?, ?, ?7, ?5, ?5, ?6)",
 	       DB_INT(target->period), DB_INT(held->name.kind), DB_INT(held->name.id),
-	       DB_INT(held->device), DB_INT(target->hourly), DB_INT(++*target->change),
-	       DB_BLOB(encoded->data, encoded->length));
+	       DB_INT(held->device), DB_INT(++*target->change),
+	       DB_BLOB(encoded->data, encoded->length), DB_INT(target->hourly));
 	return ROLLUP_ROW_BYTES + (int64_t)encoded->length - bytes_before;
 }
 

@@ -101,16 +101,31 @@ int planes_decode_bytes(struct planes *planes, struct cursor *in, size_t count,
 	return unpack(planes, in, count, buffer_reserve(&planes->scratch, count), bytes);
 }
 
-static VECTORIZED void take_plane(const uint64_t *restrict values, size_t count, unsigned plane,
-				  uint8_t *restrict bytes)
+/* Writes the four planes of the values' lower or upper halves. Returns the bits that vary. */
+static VECTORIZED uint64_t split_half(const uint64_t *restrict values, size_t count, unsigned shift,
+				      uint8_t *restrict bytes)
 {
-	for (size_t i = 0; i < count; i++)
-		bytes[i] = (uint8_t)(values[i] >> 8 * plane);
+	uint64_t varying_bits = 0;
+	for (size_t i = 0; i < count; i++) {
+		varying_bits |= values[i] ^ values[0];
+		uint32_t half = (uint32_t)(values[i] >> shift);
+		bytes[i] = (uint8_t)half;
+		bytes[count + i] = (uint8_t)(half >> 8);
+		bytes[2 * count + i] = (uint8_t)(half >> 16);
+		bytes[3 * count + i] = (uint8_t)(half >> 24);
+	}
+	return varying_bits;
 }
 
 void planes_encode(struct planes *planes, const uint64_t *values, size_t count, struct buffer *out)
 {
-	uint64_t varying_bits = values_varying_bits(values, count);
+	buffer_clear(&planes->scratch);
+	uint8_t *bytes = buffer_reserve(&planes->scratch, 4 * count);
+	if (!bytes) {
+		out->failed = true;
+		return;
+	}
+	uint64_t varying_bits = split_half(values, count, 0, bytes);
 	unsigned mask = 0;
 	uint64_t constant = values[0];
 	for (unsigned plane = 0; plane < 8; plane++) {
@@ -122,14 +137,11 @@ void planes_encode(struct planes *planes, const uint64_t *values, size_t count, 
 	buffer_append_varint(out, mask);
 	buffer_append_varint(out, constant);
 
-	buffer_clear(&planes->scratch);
-	uint8_t *restrict bytes = buffer_reserve(&planes->scratch, count);
-	out->failed |= !bytes;
-	for (unsigned plane = 0; bytes && plane < 8; plane++) {
-		if (!(mask & 1U << plane))
-			continue;
-		take_plane(values, count, plane, bytes);
-		planes_encode_bytes(planes, bytes, count, out);
+	for (unsigned plane = 0; mask >> plane; plane++) {
+		if (plane == 4)
+			split_half(values, count, 32, bytes);
+		if (mask & 1U << plane)
+			planes_encode_bytes(planes, bytes + plane % 4 * count, count, out);
 	}
 }
 
