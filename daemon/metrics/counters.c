@@ -92,16 +92,15 @@ static void on_records(void *context, bool imported, uint64_t stored,
 }
 
 static void on_kernel(void *context, struct place place, uint64_t id, const char *name,
-		      const char *class_patterns, struct kernel_totals added)
+		      enum kernel_class class, struct kernel_totals added)
 {
 	struct counters *counters = context;
 	enum origin origin = place.imported ? ORIGIN_IMPORT : ORIGIN_NODE;
 	struct kernel_totals *classes =
 		place.imported ? counters->totals.imported
 			       : find_gpu(&counters->totals, place.device)->classes;
-	kernel_totals_add(
-		&classes[ranking_add(&counters->rankings[origin], id, name, class_patterns, added)],
-		added);
+	kernel_totals_add(&classes[class], added);
+	ranking_add(&counters->rankings[origin], id, name, class, added);
 	counters->totals_changed = counters->ranking_changed[origin] = true;
 }
 

@@ -31,8 +31,6 @@ struct candidate {
 	/* This is its committed GPU time, which decays with age. */
 	double recent_ns;
 	struct kernel_totals pending;
-	/* Its class was found with the patterns that have this hash. */
-	uint64_t patterns_hash;
 	UT_hash_handle hh;
 };
 
@@ -84,21 +82,16 @@ static struct candidate *add_candidate(struct ranking *ranking, uint64_t id, con
 	return NULL;
 }
 
-enum kernel_class ranking_add(struct ranking *ranking, uint64_t id, const char *name,
-			      const char *class_patterns, struct kernel_totals added)
+void ranking_add(struct ranking *ranking, uint64_t id, const char *name, enum kernel_class class,
+		 struct kernel_totals added)
 {
 	struct candidate *candidate;
 	HASH_FIND(hh, ranking->candidates, &id, sizeof(id), candidate);
 	if (!candidate)
 		candidate = add_candidate(ranking, id, name);
 	kernel_totals_add(candidate ? &candidate->pending : &ranking->unranked, added);
-	if (!candidate)
-		return kernel_class_of(class_patterns, name);
-	uint64_t hash = XXH3_64bits(class_patterns, strlen(class_patterns));
-	if (candidate->patterns_hash != hash)
-		candidate->kernel.class = kernel_class_of(class_patterns, name);
-	candidate->patterns_hash = hash;
-	return candidate->kernel.class;
+	if (candidate)
+		candidate->kernel.class = class;
 }
 
 static void decay_weights(struct ranking *ranking, uint64_t now_ns)

@@ -54,11 +54,11 @@ struct ranking {
 };
 
 /*
- * Adds launches of a kernel, and returns its class. It cannot fail: if memory runs out, the
+ * Adds launches of a kernel. It cannot fail: if memory runs out, the
  * launches count in `other`.
  */
-enum kernel_class ranking_add(struct ranking *ranking, uint64_t id, const char *name,
-			      const char *class_patterns, struct kernel_totals added);
+void ranking_add(struct ranking *ranking, uint64_t id, const char *name, enum kernel_class class,
+		 struct kernel_totals added);
 /* Chooses the top anew, and puts what was added into ranking->top. */
 void ranking_commit(struct ranking *ranking, uint64_t now_ns);
 /* Forgets what was added since the last commit. */

@@ -11,12 +11,25 @@
 #include <unistd.h>
 
 #include "daemon/names/demangle_worker.h"
+#include "proto/util/hash.h"
 #include "proto/wire/limits.h"
 
+/* When the remembered names have this many bytes, they are forgotten. */
+#define MAX_REMEMBERED_BYTES (4U << 20)
+
+/* The ranks of a job send the same names, and asking the worker takes two context switches. */
+struct remembered {
+	UT_hash_handle hh;
+	/* This has the mangled name and then the demangled one, each with its NUL. */
+	char texts[];
+};
+
 static pthread_mutex_t worker_lock = PTHREAD_MUTEX_INITIALIZER;
-/* The lock guards the two variables below. The pid is 0 while no worker runs. */
+/* The lock guards the variables below. The pid is 0 while no worker runs. */
 static pid_t worker_pid;
 static int worker_socket;
+static struct remembered *remembered;
+static size_t remembered_bytes;
 
 static bool start_worker(void)
 {
@@ -97,6 +110,40 @@ static int demangle_locked(const char *name, char **demangled)
 	return -ENOMEM;
 }
 
+static void remember(const char *name, const char *demangled)
+{
+	size_t length = strlen(name);
+	size_t bytes = sizeof(struct remembered) + length + strlen(demangled) + 2;
+	if (remembered_bytes + bytes > MAX_REMEMBERED_BYTES) {
+		HASH_RELEASE(remembered, free);
+		remembered_bytes = 0;
+	}
+	struct remembered *entry = malloc(bytes);
+	if (!entry)
+		return;
+	stpcpy(stpcpy(entry->texts, name) + 1, demangled);
+	HASH_ADD(hh, remembered, texts, length, entry);
+	if (HASH_ADDED(entry))
+		remembered_bytes += bytes;
+	else
+		free(entry);
+}
+
+static int recall_or_demangle(const char *name, char **demangled)
+{
+	size_t length = strlen(name);
+	struct remembered *entry;
+	HASH_FIND(hh, remembered, name, length, entry);
+	if (entry) {
+		*demangled = strdup(entry->texts + length + 1);
+		return *demangled ? 0 : -ENOMEM;
+	}
+	int rc = demangle_locked(name, demangled);
+	if (*demangled)
+		remember(name, *demangled);
+	return rc;
+}
+
 int demangle(const char *name, char **demangled)
 {
 	*demangled = NULL;
@@ -105,7 +152,7 @@ int demangle(const char *name, char **demangled)
 		return 0;
 
 	pthread_mutex_lock(&worker_lock);
-	int rc = demangle_locked(name, demangled);
+	int rc = recall_or_demangle(name, demangled);
 	pthread_mutex_unlock(&worker_lock);
 	return rc;
 }

@@ -8,8 +8,6 @@
 
 #include "proto/util/array.h"
 
-#define VARINT_MAX_BYTES 10
-
 uint8_t *buffer_reserve(struct buffer *buffer, size_t bytes)
 {
 	size_t needed = buffer->length + (bytes ? bytes : 1);
@@ -32,12 +30,8 @@ void buffer_append(struct buffer *buffer, const void *data, size_t bytes)
 void buffer_append_varint(struct buffer *buffer, uint64_t value)
 {
 	uint8_t *end = buffer_reserve(buffer, VARINT_MAX_BYTES);
-	if (!end)
-		return;
-	for (; value >= 0x80; value >>= 7)
-		*end++ = (uint8_t)(value | 0x80);
-	*end++ = (uint8_t)value;
-	buffer->length = (size_t)(end - buffer->data);
+	if (end)
+		buffer->length = (size_t)(varint_put(end, value) - buffer->data);
 }
 
 void buffer_append_format(struct buffer *buffer, const char *format, va_list arguments)

@@ -8,6 +8,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define VARINT_MAX_BYTES 10
+
+/* Writes a varint, and returns its end. */
+static inline uint8_t *varint_put(uint8_t *out, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		*out++ = (uint8_t)(value | 0x80);
+	*out++ = (uint8_t)value;
+	return out;
+}
+
 struct buffer {
 	uint8_t *data;
 	size_t length;

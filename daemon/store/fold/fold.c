@@ -141,7 +141,7 @@ static void observe_kernels(struct store *store, bool known)
 				name_cache_find(&fold->names, store, held->name.id);
 			if (name)
 				observe_kernel(store, minute->key.source, (uint64_t)held->device,
-					       name->hash, name->text, gain);
+					       name->hash, name->text, name->class, gain);
 		}
 	}
 }

@@ -41,15 +41,22 @@ static uint64_t *scratch_values(struct codec *codec, size_t count)
 /* Field by field, since like numbers compress better side by side. Unknown wraps to 0. */
 static void encode_shapes(const struct block *block, struct buffer *out)
 {
-	for (size_t i = 0; i < block->shape_count; i++)
-		buffer_append_varint(out, block->shapes[i].name);
+	const struct block_shape *shapes = block->shapes;
+	size_t count = block->shape_count;
+	uint8_t *end = buffer_reserve(out, count * (1 + SHAPE_FIELDS) * VARINT_MAX_BYTES);
+	if (!end)
+		return;
+	for (size_t i = 0; i < count; i++)
+		end = varint_put(end, shapes[i].name);
 	for (size_t field = 0; field < SHAPE_FIELDS; field++) {
-		for (size_t i = 0; i < block->shape_count; i++) {
-			uint32_t fields[SHAPE_FIELDS];
-			memcpy(fields, &block->shapes[i].shape, sizeof(fields));
-			buffer_append_varint(out, (uint32_t)(fields[field] + 1));
+		for (size_t i = 0; i < count; i++) {
+			uint32_t value;
+			memcpy(&value, (const char *)&shapes[i].shape + field * sizeof(value),
+			       sizeof(value));
+			end = varint_put(end, (uint32_t)(value + 1));
 		}
 	}
+	out->length = (size_t)(end - out->data);
 }
 
 static void encode_header(const struct block *block, struct buffer *out)

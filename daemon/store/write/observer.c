@@ -85,14 +85,13 @@ static bool find_place(struct store *store, int64_t source, uint64_t ordinal, Kp
 }
 
 void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, uint64_t kernel_id,
-		    const char *name, struct kernel_totals totals)
+		    const char *name, enum kernel_class class, struct kernel_totals totals)
 {
 	const struct store_observer *observer = store->observation.observer;
 	Kprof__Device bare;
 	struct place place;
 	if (find_place(store, source, ordinal, &bare, &place))
-		observer->kernel(observer->context, place, kernel_id, name, store->class_patterns,
-				 totals);
+		observer->kernel(observer->context, place, kernel_id, name, class, totals);
 }
 
 void observe_busy(struct store *store, int64_t source, uint64_t ordinal, uint64_t ns)

@@ -1,6 +1,7 @@
 /* Lets one observer follow what is added to the store. It is called on the writer thread. */
 #pragma once
 
+#include "daemon/names/kernel_class.h"
 #include "daemon/store/write/store.h"
 #include "proto/model/stats.h"
 #include "proto/wire/job.h"
@@ -29,7 +30,7 @@ struct store_observer {
 	void (*records)(void *context, bool imported, uint64_t stored,
 			const uint64_t losses[LOSS_CAUSE_COUNT]);
 	void (*kernel)(void *context, struct place place, uint64_t kernel_id, const char *name,
-		       const char *class_patterns, struct kernel_totals totals);
+		       enum kernel_class class, struct kernel_totals totals);
 	/* The GPU was busy for this long at times when it was not known to be busy before. */
 	void (*busy)(void *context, struct place place, uint64_t ns);
 	/* These steps were found. Their metrics are those of proto/model/steps.h. */
@@ -56,7 +57,7 @@ struct observation {
 void observe_begin(struct store *store);
 void observe_batch(struct store *store, const struct identity *identity, const struct batch *batch);
 void observe_kernel(struct store *store, int64_t source, uint64_t ordinal, uint64_t kernel_id,
-		    const char *name, struct kernel_totals totals);
+		    const char *name, enum kernel_class class, struct kernel_totals totals);
 void observe_busy(struct store *store, int64_t source, uint64_t ordinal, uint64_t ns);
 /* The block's steps must be those of one device. */
 void observe_steps(struct store *store, int64_t source, const struct block *block);

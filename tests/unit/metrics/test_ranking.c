@@ -8,7 +8,7 @@
 
 static void add(struct ranking *ranking, uint64_t id, uint64_t ns)
 {
-	ranking_add(ranking, id, "kernel", "", (struct kernel_totals){1, ns});
+	ranking_add(ranking, id, "kernel", CLASS_OTHER, (struct kernel_totals){1, ns});
 }
 
 static const struct top_kernel *find(const struct top *top, uint64_t id)

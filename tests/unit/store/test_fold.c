@@ -31,9 +31,9 @@ static void on_records(void *context, bool imported, uint64_t stored, const uint
 }
 
 static void on_kernel(void *context, struct place place, uint64_t id, const char *name,
-		      const char *patterns, struct kernel_totals totals)
+		      enum kernel_class class, struct kernel_totals totals)
 {
-	(void)place, (void)id, (void)name, (void)patterns;
+	(void)place, (void)id, (void)name, (void)class;
 	struct node *node = context;
 	node->pending.kernels.count += totals.launches;
 	node->pending.kernels.total_ns += totals.ns;
