@@ -1,6 +1,4 @@
-"""With many names, statistics are written later than busy time. No answer may show that."""
-
-# Sanitizers: address
+"""Many names make statistics wait and dictionaries start again. No answer may show that."""
 
 import wire
 from folding import fold, value
@@ -62,3 +60,16 @@ def test_answers_and_counters_do_not_wait_for_the_statistics(new_daemon):
     daemon.ctl("clear", "--job", "cleared")
     wait_for(lambda: value(daemon, "SELECT count(*) FROM sources") == 3, "the deletion")
     assert answers(daemon)[0] == before[0]
+
+
+def test_batches_that_wait_keep_their_names_past_a_reset(daemon):
+    """The dictionaries have 80 MiB in all, which is more than one user may have waiting."""
+    with wire.Source(daemon) as source:
+        for turn in range(80):
+            source.reset()
+            names = [f"turn_{turn % 40}", "shared", "x" * (1 << 20)][:: 1 if turn % 2 else -1]
+            source.send([{"name": name, "start": EPOCH, "duration": turn} for name in names])
+        source.finish()
+    totals = {row["name"]: row["total_ns"] for row in daemon.rows("query", "--limit", "all")}
+    everywhere = dict.fromkeys(["shared", "x" * (1 << 20)], sum(range(80)))
+    assert totals == {f"turn_{turn}": 2 * turn + 40 for turn in range(40)} | everywhere

@@ -161,7 +161,16 @@ START_TEST(a_worker_that_was_killed_changes_no_answer)
 {
 	expect(SAXPY, SAXPY_TEXT);
 	ck_assert_int_eq(kill(only_child(), SIGKILL), 0);
+	expect("_Z4stepv", "step()");
+}
+
+START_TEST(a_name_that_comes_again_needs_no_worker)
+{
 	expect(SAXPY, SAXPY_TEXT);
+	pid_t worker = only_child();
+	ck_assert_int_eq(kill(worker, SIGKILL), 0);
+	expect(SAXPY, SAXPY_TEXT);
+	ck_assert_int_eq(only_child(), worker);
 }
 
 START_TEST(a_worker_that_cannot_start_is_an_error_and_not_a_mangled_name)
@@ -219,6 +228,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, parsing_that_takes_years_is_cut_off);
 	tcase_add_loop_test(tests, a_name_that_needs_hundreds_of_megabytes_of_stack_stays, 0, 2);
 	tcase_add_test(tests, a_worker_that_was_killed_changes_no_answer);
+	tcase_add_test(tests, a_name_that_comes_again_needs_no_worker);
 	tcase_add_test(tests, a_worker_that_cannot_start_is_an_error_and_not_a_mangled_name);
 	tcase_add_test(tests, the_worker_keeps_no_descriptor_of_its_parent);
 	tcase_add_test(tests, threads_get_their_own_answers);
