@@ -10,21 +10,22 @@
 #define CALLS_PER_HOUR 2
 
 /* Each kernel follows the last after a millisecond, and they take from 2 to 130 microseconds. */
-static struct trace make_trace(uint64_t name_count)
+static const struct trace *make_trace(uint64_t name_count)
 {
-	struct trace trace = {name_count,
-			      name_count,
-			      name_count * MILLISECOND_NS,
-			      name_count,
-			      calloc(name_count, sizeof(struct step)),
-			      calloc(name_count, sizeof(char *))};
+	static struct trace trace;
+	trace = (struct trace){name_count,
+			       name_count,
+			       name_count * MILLISECOND_NS,
+			       name_count,
+			       calloc(name_count, sizeof(struct step)),
+			       calloc(name_count, sizeof(char *))};
 	expect(trace.steps && trace.names, "make the kernels");
 	for (uint32_t i = 0; i < name_count; i++) {
 		trace.steps[i] = (struct step){MILLISECOND_NS,   2000 + i % 64 * 2000, i, i,
 					       .correlation = i, .shape = shape_none};
 		expect(asprintf(&trace.names[i], "kernel_%u", i) > 0, "name a kernel");
 	}
-	return trace;
+	return &trace;
 }
 
 static void send_hour(struct source *source, uint64_t start_ns, enum seal seal)
@@ -39,7 +40,7 @@ int main(int argc, char **argv)
 {
 	expect(argc == 6, "run without DIR HOURS NAMES LIFE_HOURS KILLED");
 	uint64_t hours = number_of(argv[2]);
-	struct trace trace = make_trace(number_of(argv[3]));
+	const struct trace *trace = make_trace(number_of(argv[3]));
 	uint64_t life_hours = number_of(argv[4]);
 	enum seal last_seal = number_of(argv[5]) ? SEAL_FLUSH : SEAL_GOODBYE;
 	uint64_t first_ns = (clock_wall_ns() / HOUR_NS - hours) * HOUR_NS;
@@ -48,7 +49,7 @@ int main(int argc, char **argv)
 	for (uint64_t hour = 0, number = 0; hour < hours;) {
 		struct source sources[SOURCE_GPUS];
 		for (size_t i = 0; i < SOURCE_GPUS; i++)
-			sources[i] = source_begin(argv[1], &trace, number++);
+			sources[i] = source_begin(argv[1], trace, number++);
 		for (uint64_t end = MIN(hour + life_hours, hours); hour < end; hour++)
 			for (size_t i = 0; i < SOURCE_GPUS; i++)
 				send_hour(&sources[i], first_ns + hour * HOUR_NS,

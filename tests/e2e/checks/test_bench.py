@@ -5,7 +5,7 @@
 from harness import BUILD, ROOT, environment, run
 
 ROWS = ["Daemon", "Disk", "Library", "One host range", "Busy node", "Burst", "All kernels'"]
-ROWS += ["One kernel", "Import", "Fleet", "`query --by shape`"]
+ROWS += ["One kernel", "Import", "Fleet", "`query --by shape`", "`query` over", "An empty"]
 
 
 def bench(*arguments, **options):

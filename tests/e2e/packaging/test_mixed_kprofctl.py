@@ -83,6 +83,8 @@ def test_the_old_daemon_lists_jobs_and_says_why_it_cannot_explain_them(recorded)
     old = "--dir", recorded(OLD).dir
     rows = NEW.rows(*old, "jobs", "--job", 4812)
     assert [row["gpu_ns"] > 0 for row in rows] == [True]
+    # That daemon refuses to list only recent sources, so it is asked again for all.
+    assert NEW.rows(*old, "jobs", "--job", 4812, "--since", "2001-01-01") == rows
     for command in "explain", "steps", "changes":
         assert "upgrade kprofd" in NEW.ctl(*old, command, status=2).stderr
 
