@@ -1,7 +1,10 @@
-"""Fills the fleet's tables as many nodes would: a day of hours, and the last hour in minutes.
+"""Fills the fleet's tables as many nodes would: a day of hours, and its end in minutes.
 
-A real daemon sends a real trace. Each simulated GPU then runs those kernels, with the same shares
-of time and the same histograms, blurred by two buckets and by noise of its own.
+A real daemon sends a real trace. Each simulated GPU then runs those kernels and collectives, with
+the same shares of time and the same histograms, blurred by two buckets and by noise of its own. It
+makes a step each second. One rank of the first job is slow, that job waits longer for its input in
+the last half hour, and one rank of the second job has hung at the end. The first job's other idle
+time follows synchronisation, and that of the others comes from launching.
 """
 
 import importlib
@@ -12,7 +15,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from kprofbench.engine import Engine
-from kprofbench.lab import Lab, Process
+from kprofbench.lab import Lab, Process, check
 from kprofbench.traces import USUAL
 
 MINUTE_NS = 60 * 10**9
@@ -23,11 +26,24 @@ BLUR = {-2: 1, -1: 4, 0: 6, 1: 4, 2: 1}
 # Six buckets are 14%.
 SLOW_BUCKETS = 6
 SLOW_JOB = "job0"
+HUNG_JOB = "job1"
+HUNG_RANK = 2
+STEP_NS = 10**9
+STALL_MINUTES = 30
+STALL_NS = STEP_NS // 4
+KIND_STEP = 5
+KIND_COLLECTIVE = 7
+# In the statements, g is the number of a GPU and of its one source, and t the start of a period.
+NOISE = "intHash64(g + t)"
+UUID = "concat('GPU-', hex(MD5(toString(g))))"
 
 
 @dataclass(frozen=True)
 class Fleet:
-    """Each job has as many ranks as there are GPUs left, up to `ranks`."""
+    """Each job has as many ranks as there are GPUs left, up to `ranks`.
+
+    Kernels and collectives have `minutes` minutes, and steps and busy time have `step_minutes`.
+    """
 
     nodes: int
     ranks: int
@@ -35,18 +51,22 @@ class Fleet:
     hours: int
     minutes: int
     end_ns: int
+    step_minutes: int = 60
+    # The GPUs before this one are in the tables already.
+    first_gpu: int = 0
 
     @property
     def gpus(self) -> int:
         return self.nodes * GPUS_PER_NODE
 
-    def periods(self) -> list[tuple[int, int, int]]:
-        """Of each: whether it is hourly, its start and its length."""
-        return [
-            (hourly, self.end_ns - ago * length_ns, length_ns)
-            for hourly, count, length_ns in ((1, self.hours, HOUR_NS), (0, self.minutes, MINUTE_NS))
-            for ago in range(count, 0, -1)
-        ]
+    @property
+    def numbers(self) -> str:
+        """A table whose column g has the number of each GPU, and of its one source."""
+        return f"(SELECT number AS g FROM numbers({self.first_gpu}, {self.gpus - self.first_gpu}))"
+
+    def starts(self, count: int, length_ns: int) -> str:
+        """An array of the starts of the last periods."""
+        return str([self.end_ns - ago * length_ns for ago in range(count, 0, -1)])
 
 
 def _make_template(lab: Lab, engine: Engine) -> None:
@@ -55,32 +75,36 @@ def _make_template(lab: Lab, engine: Engine) -> None:
     Process(kprofctl, "fleet", "init", "--clickhouse", engine.url).finish()
     with lab.daemon(None, "--clickhouse", engine.url) as daemon:
         Process(kprofctl, "import", lab.traces / f"{USUAL}.json.gz", env=daemon.env).finish()
-        while not engine.send("SELECT node FROM kprof.periods LIMIT 1"):
+        while not engine.send(f"SELECT node FROM kprof.rollups WHERE kind = {KIND_STEP} LIMIT 1"):
             daemon.ctl("flush")
             time.sleep(0.2)
     kernels = json.loads(
         engine.send(
-            "SELECT kernel, any(class), any(base), sum(total_ns), sumMap(buckets, bucket_counts)"
-            " FROM kprof.rollups FINAL WHERE hourly = 1 AND kind = 0 GROUP BY kernel"
-            " FORMAT JSONCompact"
+            "SELECT kernel, kind, any(class), any(base), sum(total_ns),"
+            " sumMap(buckets, bucket_counts) FROM kprof.rollups FINAL WHERE hourly = 1"
+            f" AND kind IN (0, {KIND_COLLECTIVE}) GROUP BY kernel, kind FORMAT JSONCompact"
         )
     )["data"]
-    scale = BUSY_SHARE / sum(int(kernel[3]) for kernel in kernels) / sum(BLUR.values())
+    check(any(kernel[1] == KIND_COLLECTIVE for kernel in kernels), "the trace has no collectives")
+    kernel_ns = sum(int(kernel[4]) for kernel in kernels if kernel[1] == 0)
+    scale = BUSY_SHARE / kernel_ns / sum(BLUR.values())
     rows = []
-    for kernel, kind, base, _, (buckets, counts) in kernels:
+    for kernel, kind, class_name, base, _, (buckets, counts) in kernels:
         rates: Counter[int] = Counter()
         for bucket, count in zip(buckets, counts, strict=True):
             rates.update({bucket + step: weight * int(count) for step, weight in BLUR.items()})
         used = sorted(rates)
         values_ns = [2 ** ((bucket - 0.5) / 32) for bucket in used]
-        rows.append(
-            repr((int(kernel), kind, int(base), used, [rates[b] * scale for b in used], values_ns))
-        )
+        per_ns = [rates[bucket] * scale for bucket in used]
+        rows.append(repr((int(kernel), kind, class_name, int(base), used, per_ns, values_ns)))
+    sent = ("rollups", "rollups_by_job", "busy", "periods", "sources", "nodes")
     engine.send(
-        "CREATE TABLE kprof.template (kernel UInt64, class String, base UInt64, used Array(UInt16),"
-        " rates Array(Float64), values_ns Array(Float64)) ENGINE = Memory",
+        "CREATE TABLE kprof.template (kernel UInt64, kind UInt8, class String, base UInt64,"
+        " used Array(UInt16), rates Array(Float64), values_ns Array(Float64)) ENGINE = Memory",
         f"INSERT INTO kprof.template VALUES {', '.join(rows)}",
-        *(f"TRUNCATE TABLE kprof.{t}" for t in ("rollups", "busy", "periods", "sources", "nodes")),
+        "CREATE TABLE kprof.step ENGINE = Memory AS SELECT kernel, class, base, metric_ids,"
+        f" metric_names FROM kprof.rollups WHERE kind = {KIND_STEP} LIMIT 1",
+        *(f"TRUNCATE TABLE IF EXISTS kprof.{table}" for table in sent),
     )
 
 
@@ -89,58 +113,120 @@ def _insert(table: str, columns: dict[str, object], rest: str) -> str:
     return f"INSERT INTO kprof.{table} ({', '.join(columns)}) SELECT {values} FROM {rest}"
 
 
-def _add_period(engine: Engine, fleet: Fleet, hourly: int, start_ns: int, length_ns: int) -> None:
-    """In the statements, g is the number of a GPU and of its one source."""
-    noise = f"intHash64(g + {start_ns})"
-    key: dict[str, object] = {
+def _key(length_ns: int) -> dict[str, object]:
+    return {
         "node": f"intHash64(intDiv(g, {GPUS_PER_NODE}))",
         "source": "intHash64(g)",
-        "hourly": hourly,
-        "start_ns": start_ns,
-        "version": f"intDiv({start_ns}, 1000000) + {noise} % 100000",
-        "first_ns": f"{start_ns} + {noise} % 1000",
+        "hourly": int(length_ns == HOUR_NS),
+        "start_ns": "t",
+        "version": f"intDiv(t, 1000000) + {NOISE} % 100000",
+        "first_ns": f"t + {NOISE} % 1000",
     }
-    last_ns = f"{start_ns + length_ns - 1} - {noise} % 1000"
-    busy_ns = f"toUInt64({length_ns * BUSY_SHARE} * (1 + {noise} % 10000 / 1e6))"
-    gpus = f"(SELECT number AS g FROM numbers({fleet.gpus}))"
-    rollup = {
+
+
+def _rollup(fleet: Fleet, length_ns: int) -> dict[str, object]:
+    """The columns that kernels and steps fill alike. Each has its own `seed` and `mean_ns`."""
+    last_ns = f"t + {length_ns - 1} - intHash64(seed + t) % 100000000"
+    return _key(length_ns) | {
         "kernel": "kernel",
         "class": "class",
         "base": "base",
-        "born": f"intDiv({start_ns}, 1000000) + {noise} % 100000",
+        "born": f"intDiv(t, 1000000) + {NOISE} % 100000",
         "host": f"concat('node', toString(intDiv(g, {GPUS_PER_NODE})))",
         "job": f"concat('job', toString(intDiv(g, {fleet.ranks})))",
         "rank": f"g % {fleet.ranks}",
         "pid": "1000 + g",
         "gpu": "intHash64(g + 1000000)",
-        "gpu_uuid": "concat('GPU-', hex(MD5(toString(g))))",
+        "gpu_uuid": "uuid",
         "gpu_index": f"g % {GPUS_PER_NODE}",
         "gpu_name": "'NVIDIA A100-SXM4-80GB'",
-        "first_ns": f"{start_ns} + seed % 100000000",
-        "last_ns": f"{start_ns + length_ns - 1} - intHash64(seed) % 100000000",
-        "end_ns": f"{start_ns + length_ns} - intHash64(seed) % 100000000 + toUInt64(mean_ns)",
-        "records": "arraySum(counts)",
-        "total_ns": "toUInt64(mean_ns * arraySum(counts))",
-        "min_ns": "toUInt64(values_ns[1] * slowness * (1 - seed % 100 / 1e4))",
-        "max_ns": "toUInt64(values_ns[-1] * slowness * (1 + seed % 97 / 1e4))",
-        "m2": "pow(mean_ns / 20, 2) * arraySum(counts)",
+        "first_ns": "t + intHash64(seed - t) % 100000000",
+        "last_ns": last_ns,
+        "end_ns": f"{last_ns} + toUInt64(mean_ns)",
+        "records": "calls",
+        "total_ns": "toUInt64(mean_ns * calls * (1 + intHash64(seed + t) % 1000 / 1e6))",
+        "m2": "pow(mean_ns / 20, 2) * calls * (1 + intHash64(seed - t) % 1000 / 1e4)",
+    }
+
+
+def _add_kernels(engine: Engine, fleet: Fleet, count: int, length_ns: int) -> None:
+    """Each GPU's histograms are worked out once, since that takes longer than to insert them."""
+    if count == 0:
+        return
+    engine.send(
+        "DROP TABLE IF EXISTS kprof.launches",
+        f"""CREATE TABLE kprof.launches ENGINE = Memory AS SELECT g, kernel, kind, class, base,
+        {UUID} AS uuid, intHash64(bitXor(intHash64(g), kernel)) AS seed,
+        if(g = {fleet.slow_rank} AND kind = 0 AND class != 'communication', {SLOW_BUCKETS}, 0)
+        AS shift, exp2(shift / 32) AS slowness, arrayMap(b -> toUInt16(b + shift), used) AS shifted,
+        arrayMap((b, rate) -> toUInt64(1 + rate * {length_ns} *
+            (0.9 + intHash64(seed + b) % 1000 / 5000)), used, rates) AS counts,
+        arraySum(counts) AS calls, values_ns[1] * slowness AS least_ns,
+        values_ns[-1] * slowness AS most_ns,
+        slowness * arraySum((n, ns) -> n * ns, counts, values_ns) / calls AS mean_ns
+        FROM (SELECT *, {fleet.first_gpu} + arrayJoin(range({fleet.gpus - fleet.first_gpu})) AS g
+        FROM kprof.template)""",
+    )
+    collective = f"kind = {KIND_COLLECTIVE}"
+    rollup = _rollup(fleet, length_ns) | {
+        "kind": "kind",
+        "min_ns": "toUInt64(least_ns * (1 - intHash64(seed + t) % 100 / 1e4))",
+        "max_ns": "toUInt64(most_ns * (1 + intHash64(seed + t) % 97 / 1e4))",
+        "bytes_records": f"calls * ({collective})",
+        "bytes": f"calls * ({collective}) * 25000000",
         "buckets": "shifted",
         "bucket_counts": "counts",
     }
-    launches = f"""(SELECT g, kernel, class, base, used, values_ns,
-        intHash64(bitXor({noise}, kernel)) AS seed,
-        if(g = {fleet.slow_rank} AND class != 'communication', {SLOW_BUCKETS}, 0) AS shift,
-        exp2(shift / 32) AS slowness, arrayMap(b -> toUInt16(b + shift), used) AS shifted,
-        arrayMap((b, rate) -> toUInt64(1 + rate * {length_ns} *
-            (0.9 + intHash64(seed + b) % 1000 / 5000)), used, rates) AS counts,
-        slowness * arraySum((n, ns) -> n * ns, counts, values_ns) / arraySum(counts) AS mean_ns
-        FROM (SELECT *, arrayJoin(range({fleet.gpus})) AS g FROM kprof.template))"""
-    times = f"arrayMap(share -> toUInt64(share * {busy_ns}), [1, 0.7, 0.4, 0.01, 0.71])"
+    for ago in range(count, 0, -1):
+        start_ns = fleet.end_ns - ago * length_ns
+        engine.send(_insert("rollups", rollup, f"(SELECT *, {start_ns} AS t FROM kprof.launches)"))
+
+
+def _add_steps_and_busy_time(engine: Engine, fleet: Fleet, count: int, length_ns: int) -> None:
+    starts = f"arrayJoin({fleet.starts(count, length_ns)}) AS t"
+    stalled_ns = f"t + {length_ns} - {fleet.end_ns - STALL_MINUTES * MINUTE_NS}"
+    stalled_share = f"least(1, greatest(0, {stalled_ns}) / {length_ns})"
+    steps = f"""(SELECT *, {starts}, {UUID} AS uuid, intHash64(g) AS seed,
+        (g < {fleet.ranks}) * {STALL_NS} * {stalled_share} AS stall_ns,
+        {STEP_NS} + stall_ns AS mean_ns, toUInt64({length_ns} / mean_ns) AS calls,
+        {STEP_NS} * if(g = {fleet.slow_rank}, 0.8, 0.7) + {NOISE} % 1000000 AS compute_ns
+        FROM (SELECT *, {fleet.first_gpu} + arrayJoin(range({fleet.gpus - fleet.first_gpu})) AS g
+        FROM kprof.step))"""
+    idle_ns = round(STEP_NS * (1 - BUSY_SHARE))
+    parts = {
+        "compute_ns": "compute_ns",
+        "exposed_communication_ns": f"{STEP_NS - idle_ns} - compute_ns",
+        "idle_ns": f"{idle_ns} + stall_ns",
+        "idle_input_ns": "stall_ns",
+        "idle_sync_ns": f"{idle_ns} * (g < {fleet.ranks})",
+        "idle_launch_ns": f"{idle_ns} * (g >= {fleet.ranks})",
+        "kernels": "1000",
+        "kernel_ns": str(STEP_NS - idle_ns),
+    }
+    names = engine.send("SELECT arrayJoin(metric_names) FROM kprof.step").decode().split()
+    sums = ", ".join(f"toFloat64(calls * ({parts.get(name, 0)}))" for name in names)
+    rollup = _rollup(fleet, length_ns) | {
+        "kind": KIND_STEP,
+        "total_ns": "toUInt64(mean_ns * calls)",
+        "m2": "pow(mean_ns / 100, 2) * calls",
+        "min_ns": "toUInt64(mean_ns * 0.98)",
+        "max_ns": "toUInt64(mean_ns * 1.02)",
+        "buckets": "arrayMap(step -> toUInt16(32 * log2(mean_ns) + step), [0, 1, 2])",
+        "bucket_counts": "[intDiv(calls, 4) AS tail, toUInt64(calls - 2 * tail), tail]",
+        "metric_ids": "metric_ids",
+        "metric_names": "metric_names",
+        "metric_counts": f"[{', '.join(['calls'] * len(names))}]",
+        "metric_sums": f"[{sums}]",
+    }
+    last_ns = f"t + {length_ns - 1} - {NOISE} % 1000"
+    busy_ns = f"{STEP_NS - idle_ns} * calls"
+    times = (busy_ns, "compute_ns * calls", f"0.4 * {busy_ns}", 0, "compute_ns * calls")
+    busy = {"last_ns": last_ns, "busy_ns": f"[{', '.join(f'toUInt64({ns})' for ns in times)}]"}
     period = {"until_ns": f"{last_ns} + 1", "arrival_ns": last_ns, "losses": "[0, 0, 0, 0]"}
     engine.send(
-        _insert("rollups", key | rollup, launches),
-        _insert("busy", key | {"last_ns": last_ns, "busy_ns": times}, gpus),
-        _insert("periods", key | period, gpus),
+        _insert("rollups", rollup, steps),
+        _insert("busy", _key(length_ns) | busy, steps),
+        _insert("periods", _key(length_ns) | period, steps),
     )
 
 
@@ -148,26 +234,39 @@ def _add_sources(lab: Lab, engine: Engine, fleet: Fleet) -> None:
     sys.path.insert(0, str(lab.build / "tests/python"))
     status_type = importlib.import_module("proto.control_pb2").SourceStatus
     life = fleet.end_ns - fleet.hours * HOUR_NS, fleet.end_ns
-    uuids = engine.send(f"SELECT hex(MD5(toString(number))) FROM numbers({fleet.gpus})").split()
-    keys = engine.numbers(f"SELECT intHash64(number) FROM numbers({fleet.gpus})")
-    rows = []
-    for g, digits in enumerate(uuids):
+    # A silence counts as a hang only after some minutes.
+    now_ns = max(time.time_ns(), fleet.end_ns + 10 * MINUTE_NS)
+    gpus = engine.send(
+        f"SELECT g, intHash64(g), intHash64(intDiv(g, {GPUS_PER_NODE})), {UUID}"
+        f" FROM {fleet.numbers}"
+    )
+    rows, nodes = [], set()
+    for line in gpus.decode().splitlines():
+        *numbers, uuid = line.split()
+        g, source_key, node_key = map(int, numbers)
         node, index = divmod(g, GPUS_PER_NODE)
         job, rank = divmod(g, fleet.ranks)
+        hung = f"job{job}" == HUNG_JOB
         who = {"host": f"node{node}", "job": f"job{job}", "rank": rank, "pid": 1000 + g}
-        gpu = {"ordinal": 0, "uuid": f"GPU-{digits.decode()}", "index": index}
-        status = status_type(source=who, state="finished", devices=[gpu], records=1)
+        calls = {"issued": 1000 - (hung and rank == HUNG_RANK), "rank": rank, "ended": not hung}
+        status = status_type(
+            source=who,
+            state="tracing" if hung else "finished",
+            devices=[{"ordinal": 0, "uuid": uuid, "index": index}],
+            records=1,
+            first_ns=life[0],
+            last_ns=life[1] - 1,
+            communicators=[{"id": job, "last_ns": life[1], "last_call_ns": life[1], **calls}],
+        )
         packed = "".join(f"\\x{byte:02x}" for byte in status.SerializeToString())
-        row = (keys[node], keys[g], *who.values(), [gpu["uuid"]], [index], 1, *life, *life)
+        state = (now_ns, int(hung), int(not hung), *life, *life)
+        row = (node_key, source_key, *who.values(), [uuid], [index], *state)
         rows.append(f"{repr(row)[:-1]}, [0], [[{life[0]}, {life[1]}, 0, 0]], '{packed}')")
-    now_ns = time.time_ns()
-    nodes = (
-        repr((keys[node], f"node{node}", now_ns, now_ns, HOUR_NS, 0)) for node in range(fleet.nodes)
-    )
+        nodes.add(repr((node_key, f"node{node}", now_ns, now_ns, HOUR_NS, 0)))
     engine.send(
         "INSERT INTO kprof.sources (node, source, host, job, rank, pid, gpu_uuids, gpu_indexes,"
-        " finished, life_from_ns, life_until_ns, reach_from_ns, reach_until_ns, track_devices,"
-        f" track_windows, status) VALUES {', '.join(rows)}",
+        " sent_ns, connected, finished, life_from_ns, life_until_ns, reach_from_ns, reach_until_ns,"
+        f" track_devices, track_windows, status) VALUES {', '.join(rows)}",
         "INSERT INTO kprof.nodes (node, name, seen_ns, complete_ns, interval_ns, stopped)"
         f" VALUES {', '.join(nodes)}",
     )
@@ -175,11 +274,14 @@ def _add_sources(lab: Lab, engine: Engine, fleet: Fleet) -> None:
 
 def fill(lab: Lab, engine: Engine, fleet: Fleet) -> None:
     """Returns once the engine has no more merges to do. None is forced."""
-    _make_template(lab, engine)
-    for period in fleet.periods():
-        _add_period(engine, fleet, *period)
+    if fleet.first_gpu == 0:
+        _make_template(lab, engine)
+    _add_kernels(engine, fleet, fleet.hours, HOUR_NS)
+    _add_kernels(engine, fleet, fleet.minutes, MINUTE_NS)
+    _add_steps_and_busy_time(engine, fleet, fleet.hours, HOUR_NS)
+    _add_steps_and_busy_time(engine, fleet, fleet.step_minutes, MINUTE_NS)
     _add_sources(lab, engine, fleet)
     while not lab.quick:
-        time.sleep(5)
+        time.sleep(1)
         if not engine.send("SELECT 1 FROM system.merges"):
             break
