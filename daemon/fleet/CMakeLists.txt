@@ -21,6 +21,8 @@ foreach(form tables replicated)
 endforeach()
 
 target_sources(kprof_daemon PRIVATE
+  admin/fleet_admin.c
+  admin/rollout.c
   client/clickhouse.c
   client/features.c
   client/insert.c
@@ -30,8 +32,10 @@ target_sources(kprof_daemon PRIVATE
   client/select.c
   client/sql.c
   schema/declared.c
+  schema/erasure.c
   schema/expiry.c
   schema/fleet_tables.c
+  schema/job_copy.c
   schema/policy_table.c
   schema/upgrade.c)
 target_include_directories(kprof_daemon SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

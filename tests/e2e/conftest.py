@@ -89,3 +89,20 @@ def player(folder):
     made = Player(folder / "player")
     yield made
     made.close()
+
+
+@pytest.fixture(scope="module")
+def running_server():
+    """A module that needs other settings has a fixture of its own with this name."""
+    # It needs the generated messages, which are on the path only now.
+    from clickhouse import servers
+
+    with servers(1) as (made,):
+        yield made.start()
+
+
+@pytest.fixture
+def server(running_server):
+    """A ClickHouse server with none of kprof's tables."""
+    running_server.execute("DROP DATABASE IF EXISTS kprof")
+    return running_server

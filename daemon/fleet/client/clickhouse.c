@@ -17,7 +17,6 @@
 #define FAILOVER_TIMEOUT_S 15L
 #define MAX_REPLY_BYTES ((size_t)1 << 30)
 #define CREDENTIALS_BYTES 1024
-#define MAX_URLS 64
 #define HTTP_OK 200
 
 /* Without this, an error that comes after the first rows would pass for more rows. */
@@ -33,7 +32,7 @@
 /* The items point into the text. */
 struct url_list {
 	char text[CLICKHOUSE_URL_BYTES];
-	const char *items[MAX_URLS];
+	const char *items[CLICKHOUSE_MAX_URLS];
 	size_t count;
 };
 
@@ -67,7 +66,7 @@ static bool split_urls(const char *text, struct url_list *urls)
 {
 	bool fits = snprintf(urls->text, sizeof(urls->text), "%s", text) < CLICKHOUSE_URL_BYTES;
 	char *rest = urls->text;
-	for (urls->count = 0; rest && urls->count < MAX_URLS;) {
+	for (urls->count = 0; rest && urls->count < CLICKHOUSE_MAX_URLS;) {
 		char *item = strsep(&rest, ",");
 		item += strspn(item, " ");
 		for (size_t length = strlen(item); length && item[length - 1] == ' ';)

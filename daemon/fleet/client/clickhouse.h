@@ -11,6 +11,7 @@
 #include "proto/util/failure.h"
 
 #define CLICKHOUSE_URL_BYTES 4096
+#define CLICKHOUSE_MAX_URLS 64
 
 /* A setting that is not given is an empty text. */
 struct clickhouse_settings {

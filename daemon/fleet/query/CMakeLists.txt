@@ -1,12 +1,12 @@
 target_sources(kprof_daemon PRIVATE
   busy.c
-  fleet_admin.c
+  group_keys.c
+  job_rows.c
   names.c
   nodes.c
   query.c
   reading.c
   referral.c
-  rollout.c
   statistics.c
   status.c
   coverage_scan.c

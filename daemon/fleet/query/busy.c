@@ -4,6 +4,7 @@
 
 #include "daemon/fleet/query/answers.h"
 #include "daemon/fleet/query/coverage_scan.h"
+#include "daemon/fleet/query/job_rows.h"
 #include "daemon/fleet/query/nodes.h"
 #include "daemon/fleet/query/status.h"
 #include "daemon/fleet/query/times.h"
@@ -142,7 +143,7 @@ static int find_wall_times(struct busy *busy)
 		" WHERE hourly = 1 AND start_ns >= %lu AND start_ns < %lu",
 		busy->first_ns - busy->first_ns % HOUR_NS,
 		reading->answer->selection.window.until_ns);
-	where_add_of_sources(&reading->select.sql, &reading->answer->selection);
+	job_rows_add_sources(reading);
 	sql_add(&reading->select.sql, " GROUP BY source");
 	int rc = reading_each_row(reading, take_first_hour, &reading->answer->catalog);
 	for (struct track *track = busy->query.tracks; rc == 0 && track; track = track->hh.next) {
@@ -228,7 +229,7 @@ static void add_selected(struct busy *busy)
 				" AND NOT (source = %lu AND device = %lu AND first_ns >= %lu)",
 				(uint64_t)track->key.source, track->key.device, horizon_ns);
 	}
-	where_add_of_sources(&reading->select.sql, &reading->answer->selection);
+	job_rows_add_sources(reading);
 }
 
 /* A period that expired on its node and then got a late record has two rows, which may overlap. */
@@ -315,7 +316,7 @@ static int gather(struct busy *busy, struct answer *answer,
 	if (rc == 0)
 		rc = times_plan(reading, busy->query.interval_ns == MINUTE_NS);
 	if (rc == 0)
-		rc = read_tracks(busy);
+		rc = job_rows_plan(reading) ?: read_tracks(busy);
 	if (rc == 0 && busy->query.tracks)
 		rc = find_wall_times(busy) ?: read_times(busy);
 	if (rc == 0 && busy->joins_tracks)

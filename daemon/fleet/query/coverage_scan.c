@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "daemon/fleet/query/job_rows.h"
 #include "daemon/fleet/query/status.h"
 #include "daemon/fleet/query/times.h"
 #include "daemon/fleet/query/where.h"
@@ -61,7 +62,7 @@ static int scan_periods(struct reading *reading)
 	sql_add(sql, " OR ");
 	times_add_planned(reading);
 	sql_add(sql, ")");
-	where_add_of_sources(sql, &reading->answer->selection);
+	job_rows_add_sources(reading);
 	return reading_each_row(reading, take_periods, reading);
 }
 
@@ -87,7 +88,7 @@ static int scan_loss_series(struct reading *reading)
 	}
 	sql_add(sql, " FROM kprof.periods FINAL WHERE arrayExists(n -> n > 0, losses) AND ");
 	times_add_planned(reading);
-	where_add_of_sources(sql, &reading->answer->selection);
+	job_rows_add_sources(reading);
 	sql_add(sql, " GROUP BY start_ns, hourly");
 	return reading_each_row(reading, take_period_losses,
 				&reading->answer->coverage.loss_series);
@@ -226,7 +227,7 @@ static int scan_ahead(struct reading *reading)
 		" FROM kprof.periods FINAL"
 		" WHERE hourly = 1 AND start_ns >= %lu AND first_ns < until_ns AND until_ns > %lu",
 		from_ns - from_ns % HOUR_NS, from_ns);
-	where_add_of_sources(&reading->select.sql, &reading->answer->selection);
+	job_rows_add_sources(reading);
 	return reading_each_row(reading, take_ahead, reading->answer);
 }
 

@@ -113,8 +113,8 @@ static bool must_stop(void *context)
 	       answer_is_abandoned(reading->answer);
 }
 
-int reading_begin(struct reading *reading, struct answer *answer,
-		  const struct clickhouse_settings *settings)
+int reading_begin_without_nodes(struct reading *reading, struct answer *answer,
+				const struct clickhouse_settings *settings)
 {
 	*reading = (struct reading){.answer = answer, .now_ns = clock_wall_ns()};
 
@@ -128,10 +128,14 @@ int reading_begin(struct reading *reading, struct answer *answer,
 	int rc = fleet_tables_check(reading->server, &reading->retention, &answer->failure);
 	if (rc == 0)
 		rc = check_settings(reading);
-	if (rc == 0)
-		rc = check_replica(reading);
+	return rc == 0 ? check_replica(reading) : rc;
+}
+
+int reading_begin(struct reading *reading, struct answer *answer,
+		  const struct clickhouse_settings *settings)
+{
 	/* Before any data, which is then at least as new as what the nodes have reported. */
-	return rc == 0 ? nodes_read(reading) : rc;
+	return reading_begin_without_nodes(reading, answer, settings) ?: nodes_read(reading);
 }
 
 static int compare_keys(const void *left, const void *right)
@@ -161,6 +165,7 @@ int reading_end(struct reading *reading, int rc)
 		caveat_add(&reading->answer->coverage.further_caveats, &caveat_types[caveat],
 			   &reading->caveats[caveat]);
 	buffer_release(&reading->sources);
+	buffer_release(&reading->job_keys);
 	buffer_release(&reading->select.sql);
 	intervals_release(&reading->hours);
 	intervals_release(&reading->minutes);

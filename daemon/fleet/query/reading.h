@@ -29,6 +29,11 @@ struct reading {
 	/* times_plan sets this to the end of the last hours that have expired in the window, or 0.
 	 */
 	uint64_t expired_until_ns;
+	/* job_rows_plan may list the selected jobs. It then knows the time that they span, too. */
+	struct buffer job_keys;
+	struct window job_reach;
+	/* The rollups come from their copy by job. */
+	bool reads_copy;
 	/* The keys of the sources that the answer rests on, with repeats. */
 	struct buffer sources;
 	struct caveat_note caveats[FLEET_CAVEAT_COUNT];
@@ -37,6 +42,9 @@ struct reading {
 /* Checks the server, and looks at its nodes and holes. Call reading_end also if this fails. */
 int reading_begin(struct reading *reading, struct answer *answer,
 		  const struct clickhouse_settings *settings);
+/* Begins an answer whose coverage is not used, and so only checks the server. */
+int reading_begin_without_nodes(struct reading *reading, struct answer *answer,
+				const struct clickhouse_settings *settings);
 /* Completes the coverage unless `rc` is a failure, and releases the reading. */
 int reading_end(struct reading *reading, int rc);
 

@@ -7,21 +7,23 @@
 struct merged {
 	/* It has no histogram and no metrics, and so needs no release. */
 	struct rollup plain;
-	/* If this is unset, all records count in the bucket of their mean. */
-	bool has_histogram;
+	/* It says what was selected. With no histogram, all records count in the mean's bucket. */
+	const Kprof__QueryRequest *request;
 	struct cursor buckets;
 	struct cursor bucket_counts;
 	struct cursor metric_names;
-	/* Each is a list of ids, and one of values. */
+	/* Each is a list of ids, and one of values. The metrics of a request have no ids. */
 	struct cursor metric_counts[2];
 	struct cursor metric_sums[2];
 };
 
-/* Selects the merged statistics of a group of rows of kprof.rollups. */
-void statistics_select(struct select *select, bool histograms);
+/* Returns -EINVAL unless the request names each of its metrics once, and not too many. */
+int statistics_check(struct answer *answer);
+/* Selects the merged statistics of a group of rows of kprof.rollups, as far as they are needed. */
+void statistics_select(struct select *select, const Kprof__QueryRequest *request);
 
 /* Reads what statistics_select selected. */
-struct merged statistics_take(struct result *row, bool histograms);
+struct merged statistics_take(struct result *row, const Kprof__QueryRequest *request);
 /*
  * Builds a rollup, which the caller releases, also after a failure. Returns -EBADMSG if the
  * histogram does not add up to the count.

@@ -85,6 +85,17 @@ static int take_reach(void *context, struct result *row)
 	return 0;
 }
 
+/* This reads the periods of all jobs. */
+static int read_oldest(struct reading *reading, Kprof__DaemonStatus *status)
+{
+	select_column(&reading->select, "hourly", SQL_BYTE);
+	select_value(&reading->select, "oldest_ns", SQL_NUMBER, "min(start_ns)");
+	sql_add(&reading->select.sql, " FROM kprof.periods WHERE 1");
+	where_add_uncleared(&reading->select.sql);
+	sql_add(&reading->select.sql, " GROUP BY hourly");
+	return reading_each_row(reading, take_reach, status);
+}
+
 static int send_daemon(struct reading *reading, const char *url)
 {
 	Kprof__DaemonStatus status = KPROF__DAEMON_STATUS__INIT;
@@ -93,13 +104,8 @@ static int send_daemon(struct reading *reading, const char *url)
 	int rc = reading_keep_text(reading,
 				   (struct cursor){(const uint8_t *)url, strlen(url), false},
 				   &status.database);
-	select_column(&reading->select, "hourly", SQL_BYTE);
-	select_value(&reading->select, "oldest_ns", SQL_NUMBER, "min(start_ns)");
-	sql_add(&reading->select.sql, " FROM kprof.periods WHERE 1");
-	where_add_uncleared(&reading->select.sql);
-	sql_add(&reading->select.sql, " GROUP BY hourly");
-	if (rc == 0)
-		rc = reading_each_row(reading, take_reach, &status);
+	if (rc == 0 && !reading->answer->request->status->since_ns)
+		rc = read_oldest(reading, &status);
 	Kprof__Reply reply = KPROF__REPLY__INIT;
 	reply.daemon = &status;
 	return rc == 0 ? replies_add(&reading->answer->replies, &reply) : rc;

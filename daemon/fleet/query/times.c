@@ -60,6 +60,13 @@ void times_select_hull(struct reading *reading, const char *name, const char *co
 		     condition, HOUR_NS, MINUTE_NS, condition);
 }
 
+bool times_may_widen(const struct reading *reading)
+{
+	struct window window = reading->answer->selection.window;
+	return window.from_ns % HOUR_NS ||
+	       (window.until_ns % HOUR_NS && window.until_ns < WINDOW_ALL.until_ns);
+}
+
 void times_select_widened(struct reading *reading)
 {
 	struct window window = reading->answer->selection.window;

@@ -29,6 +29,8 @@ void times_add_touching(struct reading *reading);
  * holds. The window is empty if there is none.
  */
 void times_select_hull(struct reading *reading, const char *name, const char *condition);
+/* Returns whether the window may begin or end within a period. */
+bool times_may_widen(const struct reading *reading);
 /* Selects as "widened" the hull of the periods whose first_ns or last_ns lies outside the window.
  */
 void times_select_widened(struct reading *reading);

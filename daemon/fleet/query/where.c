@@ -145,6 +145,12 @@ static void add_identity(struct buffer *sql, const struct selection *selection, 
 			add_any(sql, selection, key, write_identity);
 }
 
+void where_add_jobs_of_sources(struct buffer *sql, const struct selection *selection)
+{
+	add_jobs(sql, selection, TABLE_SOURCES);
+	add_any(sql, selection, FILTER_EXACT_JOB, write_identity);
+}
+
 static void add_labels(struct buffer *sql, const struct selection *selection)
 {
 	for (size_t i = 0; i < selection->count; i++) {
@@ -222,10 +228,15 @@ void where_add_of_sources(struct buffer *sql, const struct selection *selection)
 	sql_add(sql, ")");
 }
 
+void where_add_gpus(struct buffer *sql, const struct selection *selection)
+{
+	add_any(sql, selection, FILTER_GPU, write_gpu);
+}
+
 void where_add_owners(struct buffer *sql, const struct selection *selection)
 {
 	add_identity(sql, selection, TABLE_OTHER);
-	add_any(sql, selection, FILTER_GPU, write_gpu);
+	where_add_gpus(sql, selection);
 	where_add_uncleared(sql);
 	if (!selection_uses(selection, FILTER_LABEL))
 		return;

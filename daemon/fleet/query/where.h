@@ -14,10 +14,14 @@ void where_add_user(struct buffer *sql, const struct selection *selection);
 void where_add_uncleared(struct buffer *sql);
 /* Keeps the rows of kprof.sources that are selected, and reach into the window. */
 void where_add_sources(struct buffer *sql, const struct selection *selection);
+/* Keeps the rows of kprof.sources that are of a selected job, whatever else is selected. */
+void where_add_jobs_of_sources(struct buffer *sql, const struct selection *selection);
 /* Keeps the rows of kprof.sources that may have a selected GPU. */
 void where_add_gpus_of_sources(struct buffer *sql, const struct selection *selection);
 /* Keeps the rows, of any table with a source, whose source is selected and has not been cleared. */
 void where_add_of_sources(struct buffer *sql, const struct selection *selection);
+/* Keeps the rows of kprof.rollups whose GPU is selected. */
+void where_add_gpus(struct buffer *sql, const struct selection *selection);
 /* Keeps the rows of kprof.rollups whose source and GPU are selected. */
 void where_add_owners(struct buffer *sql, const struct selection *selection);
 /* Keeps the rows of kprof.rollups or kprof.names that are of a selected kind. */

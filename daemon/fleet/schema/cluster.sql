@@ -2,6 +2,7 @@
 --
 --   kprofctl fleet init --clickhouse URL
 --   clickhouse-client --multiquery < cluster.sql
+--   kprofctl fleet init --clickhouse URL
 --
 -- It needs a cluster named kprof in <remote_servers>. The tables move to the database kprof_shard,
 -- and distributed ones take their place. FINAL removes repeated rows only within a shard, so all
@@ -9,9 +10,18 @@
 
 CREATE DATABASE kprof_shard;
 
+-- The second `fleet init` makes these again, in kprof_shard.
+DROP TABLE IF EXISTS kprof.by_job_copied;
+DROP TABLE IF EXISTS kprof.by_job_copying;
+DROP TABLE IF EXISTS kprof.by_job_view;
+
 RENAME TABLE kprof.rollups TO kprof_shard.rollups;
 CREATE TABLE kprof.rollups AS kprof_shard.rollups
 ENGINE = Distributed(kprof, kprof_shard, rollups, node);
+
+RENAME TABLE kprof.rollups_by_job TO kprof_shard.rollups_by_job;
+CREATE TABLE kprof.rollups_by_job AS kprof_shard.rollups_by_job
+ENGINE = Distributed(kprof, kprof_shard, rollups_by_job, node);
 
 RENAME TABLE kprof.busy TO kprof_shard.busy;
 CREATE TABLE kprof.busy AS kprof_shard.busy

@@ -87,6 +87,15 @@ bool declared_next_column(const struct declared_table *table, struct declared_co
 	return true;
 }
 
+struct declared_table declared_find_table(const char *name)
+{
+	struct declared_table table = declared_tables(false);
+	while (declared_next_table(&table) && strcmp(table.name, name) != 0)
+		continue;
+	assert(strcmp(table.name, name) == 0);
+	return table;
+}
+
 bool declared_has_column(const struct declared_table *table, const char *name)
 {
 	for (struct declared_column column = {0}; declared_next_column(table, &column);)

@@ -47,4 +47,6 @@ struct declared_table declared_tables(bool replicated);
 bool declared_next_table(struct declared_table *table);
 /* Moves on to the table's next column, or from a zeroed one to its first. */
 bool declared_next_column(const struct declared_table *table, struct declared_column *column);
+/* Returns the plain form of a table, which must be declared. */
+struct declared_table declared_find_table(const char *name);
 bool declared_has_column(const struct declared_table *table, const char *name);

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "daemon/fleet/schema/declared.h"
+#include "daemon/fleet/schema/job_copy.h"
 #include "daemon/fleet/schema/upgrade.h"
 
 /* Bounds one call. Daemons expire every hour, so the rest soon follows. */
@@ -114,6 +115,29 @@ static int drop_periods(const struct expiry *expiry, bool hourly, uint64_t lengt
 	return rc;
 }
 
+/* Release 0.1.0 notes a hole and drops the partition, but not from a table that it does not know.
+ */
+static int expire_copies(struct expiry *expiry, bool hourly, uint64_t before_ns)
+{
+	if (!clickhouse_has(expiry->server, expiry->database, JOB_COPY_TABLE))
+		return 0;
+	uint64_t length_ns = partition_length_ns(hourly);
+	struct select select = {0};
+	select_value(&select, "old", SQL_NUMBER, "toUInt64(intDiv(start_ns, %lu)) AS old",
+		     length_ns);
+	sql_add(&select.sql,
+		" FROM %s." JOB_COPY_TABLE " WHERE hourly = %d AND start_ns < %lu"
+		" AND old IN (SELECT id FROM %s.holes WHERE cause = '%s') GROUP BY old",
+		expiry->database, hourly, before_ns - before_ns % length_ns, expiry->database,
+		hourly ? "hours" : "minutes");
+	int rc = list_partitions(expiry, &select);
+	for (size_t i = 0; rc == 0 && i < expiry->count; i++)
+		rc = drop_from(
+			expiry, JOB_COPY_TABLE,
+			(struct partition){PARTITIONED_BY_PERIOD, hourly, expiry->partitions[i]});
+	return rc;
+}
+
 /* As on a node, age counts from arrival, so an old trace that was just imported stays. */
 static int expire_periods(struct expiry *expiry, bool hourly, uint64_t before_ns)
 {
@@ -128,7 +152,7 @@ static int expire_periods(struct expiry *expiry, bool hourly, uint64_t before_ns
 	int rc = list_partitions(expiry, &select);
 	for (size_t i = 0; rc == 0 && i < expiry->count; i++)
 		rc = drop_periods(expiry, hourly, length_ns, expiry->partitions[i]);
-	return rc;
+	return rc == 0 ? expire_copies(expiry, hourly, before_ns) : rc;
 }
 
 static int expire_sources(struct expiry *expiry, uint64_t before_ns)

@@ -21,6 +21,7 @@ GRANT SELECT ON kprof_shard.* TO kprof_node;
 GRANT SELECT ON system.replicas TO kprof_node;
 GRANT SELECT ON system.parts TO kprof_node;
 GRANT INSERT ON kprof.rollups TO kprof_node;
+GRANT INSERT ON kprof.rollups_by_job TO kprof_node;
 GRANT INSERT ON kprof.busy TO kprof_node;
 GRANT INSERT ON kprof.periods TO kprof_node;
 GRANT INSERT ON kprof.names TO kprof_node;
@@ -29,6 +30,7 @@ GRANT INSERT ON kprof.cleared TO kprof_node;
 GRANT INSERT ON kprof.nodes TO kprof_node;
 GRANT INSERT ON kprof.holes TO kprof_node;
 GRANT INSERT ON kprof_shard.rollups TO kprof_node;
+GRANT INSERT ON kprof_shard.rollups_by_job TO kprof_node;
 GRANT INSERT ON kprof_shard.busy TO kprof_node;
 GRANT INSERT ON kprof_shard.periods TO kprof_node;
 GRANT INSERT ON kprof_shard.names TO kprof_node;
@@ -38,8 +40,12 @@ GRANT INSERT ON kprof_shard.nodes TO kprof_node;
 GRANT INSERT ON kprof_shard.holes TO kprof_node;
 
 -- `kprofctl fleet init`, `fleet expire` and `policy --clickhouse`. A distributed table needs REMOTE.
+-- `fleet init` sees in system.processes which inserts it must wait for.
 CREATE ROLE IF NOT EXISTS kprof_admin;
 GRANT SELECT, INSERT, ALTER TABLE, CREATE DATABASE, CREATE TABLE, DROP TABLE ON kprof.* TO kprof_admin;
+GRANT CREATE VIEW, DROP VIEW ON kprof.* TO kprof_admin;
 GRANT SELECT, INSERT, ALTER TABLE, CREATE DATABASE, CREATE TABLE, DROP TABLE ON kprof_shard.* TO kprof_admin;
+GRANT CREATE VIEW, DROP VIEW ON kprof_shard.* TO kprof_admin;
 GRANT SELECT ON system.replicas TO kprof_admin;
+GRANT SELECT ON system.processes TO kprof_admin;
 GRANT REMOTE ON *.* TO kprof_admin;

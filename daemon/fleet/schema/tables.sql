@@ -30,6 +30,25 @@ PARTITION BY (hourly, intDiv(start_ns, if(hourly = 1, 2764800000000000, 86400000
 ORDER BY (hourly, kind, kernel, start_ns, source, device, born)
 SETTINGS index_granularity = 1024;
 
+-- The same rows, sorted so that those of one job lie together. `job_key` is sipHash64(job). A view
+-- that `kprofctl fleet init` makes copies each row that is inserted into kprof.rollups.
+CREATE TABLE IF NOT EXISTS kprof.rollups_by_job (
+    job_key UInt64,
+    node UInt64, source UInt64, hourly UInt8, start_ns UInt64, kind UInt8, kernel UInt64,
+    device Int64, born UInt64, version UInt64,
+    uid UInt64, host String, job String, rank Int64, pid Int64,
+    gpu UInt64, gpu_uuid String, gpu_index Int64, gpu_name String, class String, base UInt64,
+    first_ns UInt64, last_ns UInt64, end_ns UInt64,
+    records UInt64, total_ns UInt64, min_ns UInt64, max_ns UInt64, m2 Float64,
+    self_records UInt64, self_ns UInt64, bytes_records UInt64, bytes UInt64,
+    buckets Array(UInt16), bucket_counts Array(UInt64),
+    metric_ids Array(UInt64), metric_names Array(String),
+    metric_counts Array(UInt64), metric_sums Array(Float64)
+) ENGINE = ReplacingMergeTree(version)
+PARTITION BY (hourly, intDiv(start_ns, if(hourly = 1, 2764800000000000, 86400000000000)))
+ORDER BY (job_key, hourly, kind, kernel, start_ns, source, device, born)
+SETTINGS index_granularity = 1024;
+
 -- For how long one device of one source was busy: with anything, compute, communication, copies,
 -- and compute or copies. A share is the part in which another source of the GPU was busy too.
 CREATE TABLE IF NOT EXISTS kprof.busy (

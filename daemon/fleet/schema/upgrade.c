@@ -2,8 +2,10 @@
 #include "daemon/fleet/schema/upgrade.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "daemon/fleet/schema/declared.h"
+#include "daemon/fleet/schema/job_copy.h"
 
 bool upgrade_is_shard(const struct clickhouse *server)
 {
@@ -34,6 +36,7 @@ bool upgrade_would_keep_more(const struct clickhouse *server)
 	for (struct declared_table table = declared_tables(false); declared_next_table(&table);)
 		for (struct declared_column column = {0}; declared_next_column(&table, &column);)
 			if (table.partitioning != PARTITIONED_NOT &&
+			    strcmp(table.name, JOB_COPY_TABLE) != 0 &&
 			    !has_column(server, "kprof", &table, &column))
 				return true;
 	return false;
@@ -93,7 +96,7 @@ int upgrade_tables(struct clickhouse *server)
 {
 	struct buffer sql = {0};
 	sql_add(&sql, "CREATE DATABASE IF NOT EXISTS kprof");
-	int rc = clickhouse_execute(server, &sql);
+	int rc = clickhouse_execute(server, &sql) ?: job_copy_reset_if_broken(server);
 	struct declared_table table = declared_tables(upgrade_is_replicated(server));
 	while (rc == 0 && declared_next_table(&table))
 		rc = make_table(server, &table);

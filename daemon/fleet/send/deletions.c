@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/fleet/schema/declared.h"
+#include "daemon/fleet/schema/erasure.h"
 #include "proto/util/clock.h"
 
 static int take_note(void *context, const struct outbox_note *note)
@@ -38,34 +38,18 @@ int fleet_notes_read(struct fleet_notes *notes, struct snapshot *snapshot)
 	return rc == 0 && notes->keys.failed ? -ENOMEM : rc;
 }
 
-static void add_key_columns(struct buffer *sql, const struct declared_table *table)
-{
-	sql_add(sql, "node");
-	for (struct declared_column column = {0}; declared_next_column(table, &column);)
-		if (column.identifies_row && strcmp(column.name, "node") != 0 &&
-		    strcmp(column.name, "version") != 0)
-			sql_add(sql, ", %s", column.name);
-}
-
-/* Empty rows of the highest version take the others' place. That needs no right to alter. */
 static int erase_from(const struct fleet_notes *notes, struct clickhouse *server,
 		      const struct declared_table *table)
 {
 	struct buffer sql = {0};
-	sql_add(&sql, "INSERT INTO kprof.%s (", table->name);
-	add_key_columns(&sql, table);
-	sql_add(&sql, ", version) SELECT ");
-	add_key_columns(&sql, table);
-	sql_add(&sql, ", %lu FROM kprof.%s WHERE source IN (%.*s)", UINT64_MAX, table->name,
-		(int)notes->keys.length, (const char *)notes->keys.data);
+	erasure_begin(&sql, "kprof", table);
+	sql_add(&sql, "source IN (%.*s)", (int)notes->keys.length, (const char *)notes->keys.data);
 	/* A period may hold only losses, and so lie outside the time of the records. */
 	if (table->partitioning == PARTITIONED_BY_PERIOD && strcmp(table->name, "periods") != 0)
 		sql_add(&sql, " AND start_ns >= %lu AND start_ns < %lu",
 			notes->window.from_ns - notes->window.from_ns % HOUR_NS,
 			notes->window.until_ns);
-	/* Blocks are inserted as they are read, so that none spans too many partitions. */
-	sql_add(&sql, " SETTINGS min_insert_block_size_rows = 0, min_insert_block_size_bytes = 0");
-	return clickhouse_execute(server, &sql);
+	return erasure_execute(server, &sql);
 }
 
 static int erase(const struct fleet_notes *notes, struct clickhouse *server)

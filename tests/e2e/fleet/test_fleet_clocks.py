@@ -5,25 +5,13 @@
 import time
 
 import pytest
-from clickhouse import servers, wait_sent, wake
+from clickhouse import wait_sent, wake
 from clocks import TWO_YEARS, WallClock, needs_faketime
 from harness import wait_for
 from sending import fleet_status, records_in, work
 from wire import HOUR, MINUTE, SECOND, store
 
 DAY = 24 * HOUR
-
-
-@pytest.fixture(scope="module")
-def running_server():
-    with servers(1) as (made,):
-        yield made.start()
-
-
-@pytest.fixture
-def server(running_server):
-    running_server.execute("DROP DATABASE IF EXISTS kprof")
-    return running_server
 
 
 @needs_faketime

@@ -23,9 +23,8 @@ def running_server():
 
 
 @pytest.fixture
-def server(running_server):
-    running_server.execute("DROP DATABASE IF EXISTS kprof")
-    return running_server.init()
+def server(server):
+    return server.init()
 
 
 @pytest.fixture

@@ -129,7 +129,7 @@ def test_replicas_that_have_lost_everything_are_filled_again(replicas, new_daemo
 def test_init_makes_a_missing_table_replicated_and_adds_columns(replicas, new_daemon):
     shape = """SELECT name, engine_full, columns FROM system.tables ANY LEFT JOIN (SELECT table
     AS name, count() AS columns FROM system.columns WHERE database = 'kprof' GROUP BY table)
-    USING name WHERE database = 'kprof' ORDER BY name"""
+    USING name WHERE database = 'kprof' AND name NOT LIKE 'by_job%' ORDER BY name"""
     whole = replicas[0].rows(shape)
     assert all(engine.startswith("Replicated") for _, engine, _ in whole)
     replicas[0].execute("ALTER TABLE kprof.sources DROP COLUMN track_windows")
@@ -138,6 +138,26 @@ def test_init_makes_a_missing_table_replicated_and_adds_columns(replicas, new_da
     wait_failing(new_daemon(clickhouse=urls_of(replicas)).start(), "lacks the table kprof.cleared")
     replicas[0].init("--clickhouse", urls_of(replicas))
     assert [replica.rows(shape) for replica in replicas] == [whole] * 2
+
+
+def test_the_copy_by_job_is_used_only_once_every_replica_fills_it(replicas, new_daemon):
+    for replica in replicas:
+        for table in ("by_job_copied", "by_job_view", "rollups_by_job"):
+            replica.execute(f"DROP TABLE kprof.{table}")
+    first, second = replicas
+    said = kprofctl("fleet", "init", "--clickhouse", urls_of([first, first])).stderr
+    assert "the URLs of all replicas" in said
+    assert not first.value("EXISTS TABLE kprof.by_job_copied")
+    node = new_daemon(clickhouse=second.url).start()
+    store(node, work(1), job="a")
+    wait_sent(node)
+    assert kprofctl("fleet", "init", "--clickhouse", urls_of(replicas)).stderr == ""
+    store(node, work(2), job="a")
+    wait_sent(node)
+    for replica in replicas:
+        wait_replicated(replica, 600)
+        assert replica.value("EXISTS TABLE kprof.by_job_copied")
+        assert_fleet_is_exact(replica, [node], 600)
 
 
 def test_totals_are_exact_across_a_killed_replica(replicas, new_daemon):

@@ -67,7 +67,8 @@ def test_each_role_can_do_its_work_and_no_more(new_daemon):
         become("kprof_admin")
         for statement in statements(SQL / "roles.sql"):
             assert server.execute(f"EXPLAIN AST {statement}")
-        server.init().execute("ALTER TABLE kprof.rollups DROP COLUMN gpu_name")
+        server.init().execute("DROP TABLE kprof.by_job_view")
+        server.execute("ALTER TABLE kprof.rollups DROP COLUMN gpu_name")
         server.init("--keep-minutes", "1ms")
 
         become("kprof_node")

@@ -27,18 +27,27 @@ def on_all(shards, statement):
             shard.execute(statement.format(database))
 
 
+def drop_columns(shards):
+    """A release that lacked them would have had no view that names them."""
+    on_all(shards, "DROP TABLE {}.by_job_copied")
+    on_all(shards, "DROP TABLE IF EXISTS {}.by_job_view")
+    on_all(shards, "ALTER TABLE {}.rollups DROP COLUMN gpu_name, DROP COLUMN metric_sums")
+
+
 def init_all(shards):
     shards[0].init("--clickhouse", ",".join(shard.url for shard in shards))
 
 
 def test_cluster_sql_distributes_every_table(shards):
-    engines = shards[0].rows("SELECT engine FROM system.tables WHERE database = 'kprof'")
+    engines = shards[0].rows(
+        "SELECT engine FROM system.tables WHERE database = 'kprof' AND name != 'by_job_copied'"
+    )
     assert engines == [["Distributed"]] * (len(statements(SQL / "tables.sql")) - 1)
 
 
 def test_init_makes_what_is_missing_like_the_rest(shards, new_daemon):
     whole = shards[0].rows(COLUMNS), shards[0].rows(ENGINES)
-    on_all(shards, "ALTER TABLE {}.rollups DROP COLUMN gpu_name, DROP COLUMN metric_sums")
+    drop_columns(shards)
     on_all(shards, "DROP TABLE {}.busy")
     # The cluster.sql of an earlier release leaves a later table like this.
     shards[1].execute("DROP TABLE kprof.holes")
@@ -56,7 +65,7 @@ def test_init_makes_what_is_missing_like_the_rest(shards, new_daemon):
 def test_what_old_tables_had_no_column_for_is_sent_again_after_init(shards, new_daemon):
     for shard in shards:
         shard.empty("kprof_shard")
-    on_all(shards, "ALTER TABLE {}.rollups DROP COLUMN gpu_name, DROP COLUMN metric_sums")
+    drop_columns(shards)
     daemon = new_daemon().start()
     daemon.stop()
     # This id puts its rows on the first shard, so it reaches them through the second.

@@ -28,16 +28,10 @@ FOREVER = ["--keep-minutes", releases.FOREVER, "--keep-hours", releases.FOREVER]
 
 
 @pytest.fixture(scope="module")
-def running():
+def running_server():
     build_old()
     with servers(1) as (server,):
         yield server.start()
-
-
-@pytest.fixture
-def server(running):
-    running.execute("DROP DATABASE IF EXISTS kprof")
-    return running
 
 
 def init(ctl, server):
@@ -147,3 +141,44 @@ def test_a_released_daemon_is_listed_as_ignoring_the_fleets_policy(server, node)
     [row] = NEW.rows("fleet", "nodes", *place)
     assert row["version"] and row["fleet_policy"] == "current"
     assert daemon.json("status")["daemon"]["fleet_policy"] == "off"
+
+
+def test_the_copy_by_job_follows_what_the_release_sends_clears_and_expires(server, node):
+    place = ["--clickhouse", server.url]
+
+    def count():
+        old, new = (ctl.rows(*place, "query", "--job", "train", "--by", "job") for ctl in BOTH)
+        assert [row["count"] for row in old] == [row["count"] for row in new]
+        return sum(row["count"] for row in new)
+
+    def copied(condition):
+        return server.value(
+            f"SELECT sum(records) FROM kprof.rollups_by_job FINAL WHERE kind = 0 AND {condition}"
+        )
+
+    init(OLD, server)
+    daemon = node(OLD, 0)
+    wait_sent(daemon)
+    init(NEW, server)
+    init(OLD, server)
+    store_rank(daemon, 1)
+    wait_sent(daemon)
+    assert count() == copied("hourly") == 600
+
+    daemon.ctl("clear", "--rank", 1)
+    wait_sent(daemon)
+    assert count() == 300
+    NEW.ctl("fleet", "expire", *place)
+    assert count() == copied("hourly") == 300
+
+    daemon.stop()
+    OLD.ctl("fleet", "init", *place, "--keep-hours", "1ms")
+    OLD.ctl("fleet", "expire", *place)
+    assert (count(), copied("hourly")) == (0, 300)
+    NEW.ctl("fleet", "expire", *place)
+    assert copied("1") == 0
+
+    # What arrives after its partition was dropped counts again.
+    init(NEW, server)
+    wait_sent(node(OLD, 2))
+    assert count() == 300

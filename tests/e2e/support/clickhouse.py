@@ -130,7 +130,7 @@ class Server:
 
     def empty(self, database="kprof"):
         """Quicker than a new server. On a shard, the database is kprof_shard."""
-        for table in TABLES:
+        for table in [*TABLES, "rollups_by_job"]:
             self.execute(f"TRUNCATE TABLE {database}.{table}")
 
 
@@ -161,6 +161,7 @@ def start_cluster(shards, *flags):
     for shard in shards:
         for statement in statements(SQL / "cluster.sql"):
             shard.execute(statement)
+    shards[0].init("--clickhouse", ",".join(shard.url for shard in shards))
     return shards
 
 

@@ -12,6 +12,8 @@ from clickhouse import wait_sent, wake
 from harness import wait_for
 from wire import EPOCH, SECOND, Control
 
+# What a daemon of release 0.1.0 clears stays in the copy by job until `fleet expire`.
+UNCLEARED = "source GLOBAL NOT IN (SELECT source FROM kprof.cleared)"
 NAMES = ["ampere_sgemm_128x64_nn", "_Z5saxpyIfEvifPKT_PS0_", "ncclDevKernel_AllReduce", "it's \\ é"]
 
 
@@ -53,13 +55,13 @@ def node_totals(daemons, period):
     return totals
 
 
-def fleet_totals(server, period):
+def fleet_totals(server, period, table="rollups", condition="1"):
     names = dict(server.rows("SELECT kernel, name FROM kprof.names"))
     totals = {}
     for job, kernel, start_ns, *statistics in server.rows(
         "SELECT job, kernel, start_ns, records, total_ns, min_ns, max_ns, buckets, bucket_counts"
-        f" FROM kprof.rollups FINAL WHERE hourly = {int(period == 'hour')} AND kind = 0"
-        " AND records > 0"
+        f" FROM kprof.{table} FINAL WHERE hourly = {int(period == 'hour')} AND kind = 0"
+        f" AND records > 0 AND {condition}"
     ):
         add(totals, (job, names[kernel], start_ns), *statistics)
     return totals
@@ -73,7 +75,10 @@ def assert_fleet_is_exact(server, daemons, records):
     wait_sent(*daemons)
     busy_ns = sum(row.busy_ns for daemon in daemons for row in busy_rows(daemon))
     for hourly, period in enumerate(["minute", "hour"]):
-        assert fleet_totals(server, period) == node_totals(daemons, period)
+        totals = node_totals(daemons, period)
+        assert fleet_totals(server, period) == totals
+        if server.value("EXISTS TABLE kprof.by_job_copied"):
+            assert fleet_totals(server, period, "rollups_by_job", UNCLEARED) == totals
         assert records_in(server, hourly) == records
         busy = f"SELECT sum(busy_ns[1]) FROM kprof.busy FINAL WHERE hourly = {hourly}"
         assert server.value(busy) == busy_ns

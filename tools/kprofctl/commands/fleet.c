@@ -49,6 +49,10 @@ static int show(const struct invocation *invocation, const struct answer *answer
 	else
 		output_remark(&output, "Dropped %s.",
 			      units_counted(upkeep->dropped_partitions, "old partition").text);
+	if (upkeep->lacks_replicas)
+		report_note(
+			"questions about one job stay slow until 'fleet init' is given the URLs "
+			"of all replicas at once");
 	output_remark(&output, "Days kept: %.4g of minutes, and %.4g of hours.",
 		      (double)upkeep->keep_minutes_ns / DAY_NS,
 		      (double)upkeep->keep_hours_ns / DAY_NS);

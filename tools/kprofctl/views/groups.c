@@ -117,11 +117,21 @@ int groups_fetch(const struct session *session, const struct filter_list *filter
 	return fetch(session, filters, grouping, query, groups);
 }
 
-int groups_fetch_sums(const struct session *session, const struct filter_list *filters,
-		      const struct grouping *grouping, struct groups *groups)
+int groups_fetch_some(const struct session *session, const struct filter_list *filters,
+		      const struct grouping *grouping, struct groups_needs needs,
+		      struct groups *groups)
 {
 	Kprof__QueryRequest query = KPROF__QUERY_REQUEST__INIT;
-	query.has_no_histograms = query.no_histograms = true;
+	if (session->fleet) {
+		query.has_no_histograms = query.no_histograms =
+			(needs.unused & GROUPS_NO_PERCENTILES) != 0;
+		query.has_only_durations = query.only_durations =
+			(needs.unused & GROUPS_ONLY_DURATIONS) != 0;
+		query.has_no_coverage = query.no_coverage =
+			(needs.unused & GROUPS_NO_COVERAGE) != 0;
+		query.n_metrics = needs.metric_count;
+		query.metrics = (char **)needs.metrics;
+	}
 	return fetch(session, filters, grouping, query, groups);
 }
 

@@ -48,12 +48,27 @@ struct groups {
 int groups_fetch(const struct session *session, const struct filter_list *filters,
 		 const struct grouping *grouping, bool exact, struct groups *groups);
 
-/*
- * Fetches as groups_fetch does, for a caller that uses no percentiles, which the fleet then need
- * not merge. A daemon of release 0.1.0 refuses this.
+/* What a caller does not use, and the fleet then need not work out. A node sends it all the same.
  */
-int groups_fetch_sums(const struct session *session, const struct filter_list *filters,
-		      const struct grouping *grouping, struct groups *groups);
+enum groups_unused {
+	GROUPS_NO_PERCENTILES = 1 << 0,
+	/* Self time, bytes and metrics. */
+	GROUPS_ONLY_DURATIONS = 1 << 1,
+	/* Sources, losses and gaps. */
+	GROUPS_NO_COVERAGE = 1 << 2,
+};
+
+/* The caller uses none of the things in `unused`, except for these metrics. */
+struct groups_needs {
+	unsigned unused;
+	size_t metric_count;
+	const char *const *metrics;
+};
+
+/* Fetches as groups_fetch does. A daemon of release 0.1.0 refuses this for the fleet. */
+int groups_fetch_some(const struct session *session, const struct filter_list *filters,
+		      const struct grouping *grouping, struct groups_needs needs,
+		      struct groups *groups);
 
 /* Sets category_self_ns in every group. This leaves the groups sorted by category. */
 void groups_sum_categories(struct groups *groups);

@@ -107,7 +107,8 @@ int sources_fetch(const struct session *session, const struct filter_list *filte
 int sources_fetch_recent(const struct session *session, const struct filter_list *filters,
 			 struct sources *sources)
 {
-	uint64_t since_ns = 0;
+	/* The fleet leaves out no source, but any time spares it the search for its oldest data. */
+	uint64_t since_ns = 1;
 	if (!session->fleet)
 		text_parse_unsigned(filter_list_value(filters, FILTER_SINCE) ?: "0", UINT64_MAX,
 				    &since_ns);

@@ -51,18 +51,41 @@ static void note_if_too_old(const struct session *session, const struct filter_l
 	filter_list_release(&of_sources);
 }
 
-int steps_fetch(const struct session *session, const struct filter_list *filters,
-		const struct grouping *grouping, bool exact, struct groups *groups)
+/* With no `needs`, everything is fetched. */
+static int fetch(const struct session *session, const struct filter_list *filters,
+		 const struct grouping *grouping, bool exact, const struct groups_needs *needs,
+		 struct groups *groups)
 {
 	struct filter_list of_steps = {0};
 	*groups = (struct groups){0};
 	int status = steps_filters(filters, &of_steps);
 	if (status == STATUS_OK)
-		status = groups_fetch(session, &of_steps, grouping, exact, groups);
+		status = needs ? groups_fetch_some(session, &of_steps, grouping, *needs, groups)
+			       : groups_fetch(session, &of_steps, grouping, exact, groups);
 	if (status == STATUS_USAGE && !session->fleet)
 		note_if_too_old(session, filters);
 	filter_list_release(&of_steps);
 	return status;
+}
+
+int steps_fetch(const struct session *session, const struct filter_list *filters,
+		const struct grouping *grouping, bool exact, struct groups *groups)
+{
+	return fetch(session, filters, grouping, exact, NULL, groups);
+}
+
+int steps_fetch_sums(const struct session *session, const struct filter_list *filters,
+		     const struct grouping *grouping, size_t metric_count, bool with_coverage,
+		     struct groups *groups)
+{
+	const char *names[STEP_METRIC_COUNT];
+	for (int metric = 0; metric < STEP_METRIC_COUNT; metric++)
+		names[metric] = step_metric_name(metric);
+	struct groups_needs needs = {GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS, metric_count,
+				     names};
+	if (!with_coverage)
+		needs.unused |= GROUPS_NO_COVERAGE;
+	return fetch(session, filters, grouping, false, &needs, groups);
 }
 
 int steps_merge(const struct groups *groups, struct stats *all)

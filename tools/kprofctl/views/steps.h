@@ -32,6 +32,17 @@ bool steps_are_known(const Kprof__Coverage *coverage);
 int steps_fetch(const struct session *session, const struct filter_list *filters,
 		const struct grouping *grouping, bool exact, struct groups *groups);
 
+/* The first metrics of a step are the parts that add up to its duration. */
+#define STEP_PART_COUNT (STEP_IDLE + 1)
+
+/*
+ * Fetches as steps_fetch does, for a caller that uses no percentiles, and only the first
+ * `metric_count` metrics.
+ */
+int steps_fetch_sums(const struct session *session, const struct filter_list *filters,
+		     const struct grouping *grouping, size_t metric_count, bool with_coverage,
+		     struct groups *groups);
+
 /*
  * Merges all groups into *all, which the caller releases with stats_release, also after a failure.
  * Returns an exit status, and prints any error.

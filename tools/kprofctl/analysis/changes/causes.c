@@ -148,13 +148,15 @@ static int select_subject(struct inquiry *inquiry, enum side side, struct filter
 static int fetch_kernels(struct inquiry *inquiry, const struct grouping *grouping,
 			 struct groups kernels[SIDE_COUNT])
 {
+	static const struct groups_needs needs = {
+		.unused = GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS | GROUPS_NO_COVERAGE};
 	int status = STATUS_OK;
 	for (int side = 0; status == STATUS_OK && side < SIDE_COUNT; side++) {
 		struct filter_list filters = {0};
 		status = select_subject(inquiry, side, &filters);
 		if (status == STATUS_OK)
-			status = groups_fetch(inquiry->session, &filters, grouping, false,
-					      &kernels[side]);
+			status = groups_fetch_some(inquiry->session, &filters, grouping, needs,
+						   &kernels[side]);
 		filter_list_release(&filters);
 	}
 	return status;
@@ -273,8 +275,8 @@ int change_cause_find(const struct session *session, const struct filter_list *f
 	for (int side = 0; status == STATUS_OK && side < SIDE_COUNT; side++) {
 		status = select_window(filters, windows[side], &inquiry.filters[side]);
 		if (status == STATUS_OK)
-			status = steps_fetch(session, &inquiry.filters[side], &by_member, false,
-					     &inquiry.steps[side]);
+			status = steps_fetch_sums(session, &inquiry.filters[side], &by_member,
+						  STEP_METRIC_COUNT, false, &inquiry.steps[side]);
 	}
 	if (status == STATUS_OK)
 		status = examine(&inquiry, cause);

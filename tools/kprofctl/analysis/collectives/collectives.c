@@ -144,8 +144,9 @@ static int fetch(const struct session *session, const struct filter_list *filter
 	if (status == STATUS_OK)
 		status = groups_fetch(session, &of_kernels, &by_job, false, &found->kernels);
 	if (status == STATUS_OK) {
-		status =
-			groups_fetch(session, &of_collectives, &by_rank, false, &found->statistics);
+		status = groups_fetch_some(session, &of_collectives, &by_rank,
+					   (struct groups_needs){.unused = GROUPS_NO_PERCENTILES},
+					   &found->statistics);
 		/* The daemon has just accepted all the other filters. */
 		if (status == STATUS_USAGE)
 			report_note("this daemon is too old to record collectives: upgrade kprofd");
@@ -237,7 +238,7 @@ static int check_job_size(const struct session *session, const struct filter_lis
 	struct sources sources = {0};
 	int status = filter_list_copy_sources(&of_sources, filters);
 	if (status == STATUS_OK)
-		status = sources_fetch(session, &of_sources, &sources);
+		status = sources_fetch_recent(session, &of_sources, &sources);
 	const struct collective_owner *owner = &found->rows->owner;
 	uint64_t seen = HASH_COUNT(found->ranks);
 	for (size_t i = 0; status == STATUS_OK && i < sources.count; i++) {

@@ -3,6 +3,7 @@
 
 #include <sys/param.h>
 
+#include "proto/model/kinds.h"
 #include "proto/util/array.h"
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/cli/command_text.h"
@@ -12,6 +13,23 @@
 /* Matching more would keep the reader waiting, so statistics are used beyond these. */
 #define MAX_COLLECTIVE_RECORDS 100000
 #define MAX_COLLECTIVE_RECORDS_IN_LIST 20000
+
+int account_fetch_work(const struct account *account, unsigned kinds, unsigned unused,
+		       struct groups *work)
+{
+	static const struct grouping by_name = {{GROUP_KERNEL}, 1};
+	struct groups_needs needs = {.unused = unused | GROUPS_NO_COVERAGE};
+	struct filter_list filters = {0};
+	*work = (struct groups){0};
+	int status = filter_list_copy(&filters, &account->work_filters, 0);
+	for (int kind = 0; status == STATUS_OK && kind < KIND_COUNT; kind++)
+		if (kind_is_in(kind, kinds))
+			status = filter_list_add(&filters, FILTER_KIND, kind_name(kind), 0);
+	if (status == STATUS_OK)
+		status = groups_fetch_some(account->session, &filters, &by_name, needs, work);
+	filter_list_release(&filters);
+	return status;
+}
 
 int account_fetch_collectives(struct account *account)
 {

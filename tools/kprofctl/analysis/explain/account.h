@@ -41,8 +41,10 @@ struct account {
 	 */
 	struct filter_list filters;
 	struct idle_split idle;
-	/* These are the job's kernels, copies and memsets, by name. */
+	/* These are the job's kernels, copies and memsets, by name. A fleet gives only their sums.
+	 */
 	struct groups work;
+	struct filter_list work_filters;
 	/* These are empty until a finder has called account_fetch_collectives. */
 	struct collectives collectives;
 	bool has_collectives;
@@ -63,6 +65,12 @@ struct account {
 	struct explanation *explanation;
 };
 
+/*
+ * Fetches those of account->work that are of some kinds, leaving out what a mask of groups_unused
+ * says. The caller releases *work, also after a failure. Returns an exit status.
+ */
+int account_fetch_work(const struct account *account, unsigned kinds, unsigned unused,
+		       struct groups *work);
 /* Fills account->collectives unless that has been done. Returns an exit status. */
 int account_fetch_collectives(struct account *account);
 

@@ -29,9 +29,8 @@ static int (*const finders[])(struct account *account) = {
 };
 
 /*
- * The fleet's tables are sorted by time and not by job, so a request with no window would read the
- * rows of all jobs. Whole hours are named, since the fleet widens a window that cuts its
- * statistics.
+ * The fleet's busy time and losses are sorted by time, so a request with no window would read all
+ * of them. Whole hours are named, since the fleet widens a window that cuts its statistics.
  */
 static int make_request_filters(struct account *account)
 {
@@ -50,16 +49,12 @@ static int make_request_filters(struct account *account)
 
 static int fetch_work(struct account *account)
 {
-	static const struct grouping by_name = {{GROUP_KERNEL}, 1};
-	struct filter_list filters = {0};
-	int status = filter_list_copy(&filters, &account->filters, 0);
-	for (int kind = 0; status == STATUS_OK && kind < KIND_COUNT; kind++)
-		if (kind_is_in(kind, KINDS_BUSY))
-			status = filter_list_add(&filters, FILTER_KIND, kind_name(kind), 0);
-	if (status == STATUS_OK)
-		status = groups_fetch(account->session, &filters, &by_name, false, &account->work);
-	filter_list_release(&filters);
-	return status;
+	int status = filter_list_copy(&account->work_filters, &account->filters, 0);
+	return status == STATUS_OK
+		       ? account_fetch_work(account, KINDS_BUSY,
+					    GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS,
+					    &account->work)
+		       : status;
 }
 
 /* Returns how much of the idle time with no cause is known not to be for lack of data. */
@@ -184,6 +179,7 @@ static int explain(const struct session *session, const struct invocation *invoc
 	groups_release(&account.work);
 	idle_split_release(&account.idle);
 	filter_list_release(&account.filters);
+	filter_list_release(&account.work_filters);
 	filter_list_release(&account.shown_filters);
 	return status == STATUS_OK ? finish(explanation) : status;
 }

@@ -1,5 +1,6 @@
 /* Makes a finding of each cause of idle time that is large after the other findings have had
  * theirs. */
+#include "proto/model/kinds.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
 #include "tools/kprofctl/analysis/explain/pipeline.h"
@@ -25,11 +26,19 @@ static const struct {
 			  ", before kernels that had never run: compiling, autotuning or loading."},
 };
 
-static void append_kernel_length(const struct account *account, struct buffer *evidence)
+/* Merging a job's histograms is the fleet's longest task, so it waits until they are needed. */
+static int append_kernel_length(const struct account *account, struct buffer *evidence)
 {
-	struct stats launches;
-	evidence->failed |= steps_merge(&account->work, &launches) != STATUS_OK;
-	if (launches.count && !evidence->failed)
+	struct groups fetched = {0};
+	struct stats launches = {0};
+	bool fleet = account->session->fleet;
+	int status =
+		fleet ? account_fetch_work(account, KINDS_BUSY, GROUPS_ONLY_DURATIONS, &fetched)
+		      : STATUS_OK;
+	if (status == STATUS_OK)
+		status = steps_merge(fleet ? &fetched : &account->work, &launches);
+	groups_release(&fetched);
+	if (launches.count && status == STATUS_OK)
 		text_append_format(evidence, " Half of all launches run for %s or less",
 				   units_duration(stats_percentile_ns(&launches, 50)).text);
 	const struct stats *steps = &account->job->steps;
@@ -39,6 +48,7 @@ static void append_kernel_length(const struct account *account, struct buffer *e
 			units_counted(steps_mean(steps).parts[STEP_KERNELS], "kernel").text);
 	text_append(evidence, launches.count ? "." : "");
 	stats_release(&launches);
+	return status;
 }
 
 static bool has_telling_range(const struct cause_time *time)
@@ -83,8 +93,8 @@ static const char *advice_on(const struct account *account, const struct cause_t
 	return idle_split_advice(idle, time->cause);
 }
 
-static void write_evidence(const struct account *account, const struct cause_time *time,
-			   struct finding *finding)
+static int write_evidence(const struct account *account, const struct cause_time *time,
+			  struct finding *finding)
 {
 	struct buffer *evidence = &finding->evidence;
 	double left_share = (double)finding->lost_ns / (double)account->whole_ns[time->cause];
@@ -106,14 +116,15 @@ static void write_evidence(const struct account *account, const struct cause_tim
 	else
 		text_append(evidence, wordings[time->cause].evidence);
 
-	if (time->cause == IDLE_LAUNCH)
-		append_kernel_length(account, evidence);
+	int status =
+		time->cause == IDLE_LAUNCH ? append_kernel_length(account, evidence) : STATUS_OK;
 	if (time->call)
 		text_append_format(evidence, " The call was mostly %s.", time->call);
 	if (has_telling_range(time))
 		text_append_format(evidence, " For %.0f%% of that time the host was in %.100s.",
 				   100 * (double)time->range_ns / (double)time->idle_ns,
 				   time->range);
+	return status;
 }
 
 static int add_cause(struct account *account, const struct cause_time *time)
@@ -131,9 +142,8 @@ static int add_cause(struct account *account, const struct cause_time *time)
 			   account_word(account, "The GPU waits", "The GPUs wait"),
 			   may_be_bubble(account, time) ? "for other stages, probably"
 							: wordings[time->cause].title);
-	write_evidence(account, time, finding);
 	text_append(&finding->advice, advice_on(account, time));
-	return STATUS_OK;
+	return write_evidence(account, time, finding);
 }
 
 static int add_stopped(struct account *account)

@@ -174,6 +174,28 @@ int find_communication(struct account *account)
 	return status == STATUS_OK ? add_exposed(account, found) : status;
 }
 
+static int append_bandwidth(const struct account *account, const struct group *copy,
+			    struct buffer *evidence)
+{
+	const Kprof__Kernel *name = copy->message->kernel;
+	const struct stats *stats = &copy->stats;
+	struct groups fetched = {0};
+	int status = STATUS_OK;
+	if (account->session->fleet)
+		status = account_fetch_work(account, KIND_BIT(kind_parse(name->kind)),
+					    GROUPS_NO_PERCENTILES, &fetched);
+	for (size_t i = 0; status == STATUS_OK && i < fetched.count; i++)
+		if (fetched.items[i].message->kernel->id == name->id)
+			stats = &fetched.items[i].stats;
+	if (stats->bytes_count == stats->count && stats->total_ns)
+		text_append_format(evidence, ": %s at %s/s", units_bytes(stats->bytes).text,
+				   units_bytes((uint64_t)((double)stats->bytes * (double)SECOND_NS /
+							  (double)stats->total_ns))
+					   .text);
+	groups_release(&fetched);
+	return status;
+}
+
 int find_copies(struct account *account)
 {
 	double percent;
@@ -193,13 +215,7 @@ int find_copies(struct account *account)
 	append_share(account, finding, STEP_EXPOSED_COPY, account->job->time.copy_ns);
 	text_append_format(&finding->evidence, ". %.60s has %.0f%% of the copying", copy->name,
 			   percent);
-	const struct stats *stats = &largest->stats;
-	if (stats->bytes_count == stats->count && stats->total_ns)
-		text_append_format(&finding->evidence, ": %s at %s/s",
-				   units_bytes(stats->bytes).text,
-				   units_bytes((uint64_t)((double)stats->bytes * (double)SECOND_NS /
-							  (double)stats->total_ns))
-					   .text);
+	int status = append_bandwidth(account, largest, &finding->evidence);
 	text_append(&finding->evidence, ".");
 	text_append(&finding->advice,
 		    strstr(copy->name, "Pageable")
@@ -207,7 +223,7 @@ int find_copies(struct account *account)
 			      "compute on a stream of their own."
 			    : "Keep the data on the GPU, or copy it ahead of time on a stream of "
 			      "its own.");
-	return STATUS_OK;
+	return status;
 }
 
 static const char *advice_on_kernel(const struct group *kernel)

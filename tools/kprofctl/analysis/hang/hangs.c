@@ -140,11 +140,39 @@ void hangs_release(struct hangs *hangs)
 	*hangs = (struct hangs){0};
 }
 
+static int compare_processes(const void *left, const void *right)
+{
+	const Kprof__Group *a = ((const struct group *)left)->message;
+	const Kprof__Group *b = ((const struct group *)right)->message;
+	return COMPARE(a->pid, b->pid) ?: COMPARE(a->rank, b->rank) ?: strcmp(a->host ?: "", b->host ?: "");
+}
+
+/* Leaves one group for each process, sorted by compare_processes. */
+static void keep_last_kernels(struct groups *kernels)
+{
+	struct group *items = kernels->items;
+	qsort(items, kernels->count, sizeof(*items), compare_processes);
+	size_t kept = 0;
+	for (size_t i = 0; i < kernels->count; i++) {
+		stats_release(&items[i].stats);
+		if (!items[i].message->kernel)
+			continue;
+		if (kept == 0 || compare_processes(&items[kept - 1], &items[i]) != 0)
+			kept++;
+		else if (items[i].message->last_start_ns <= items[kept - 1].message->last_start_ns)
+			continue;
+		items[kept - 1] = (struct group){.message = items[i].message};
+	}
+	kernels->count = kept;
+}
+
 int hang_fetch_kernels(const struct session *session, const struct hang_run *run,
 		       struct groups *kernels)
 {
 	static const struct grouping by_process = {
 		{GROUP_KERNEL, GROUP_RANK, GROUP_HOST, GROUP_PID}, 4};
+	static const struct groups_needs needs = {
+		.unused = GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS | GROUPS_NO_COVERAGE};
 	*kernels = (struct groups){0};
 	uint64_t since_ns = UINT64_MAX;
 	for (size_t i = 0; i < run->count; i++)
@@ -160,7 +188,9 @@ int hang_fetch_kernels(const struct session *session, const struct hang_run *run
 	if (status == STATUS_OK && run->job.name)
 		status = filter_list_add_job(&filters, run->job);
 	if (status == STATUS_OK)
-		status = groups_fetch_sums(session, &filters, &by_process, kernels);
+		status = groups_fetch_some(session, &filters, &by_process, needs, kernels);
+	if (status == STATUS_OK)
+		keep_last_kernels(kernels);
 	filter_list_release(&filters);
 	return status;
 }
@@ -169,13 +199,10 @@ const Kprof__Group *hang_last_kernel(const struct groups *kernels,
 				     const struct hang_process *process)
 {
 	const Kprof__Source *source = process->status->source;
-	const Kprof__Group *last = NULL;
-	for (size_t i = 0; i < kernels->count; i++) {
-		const Kprof__Group *group = kernels->items[i].message;
-		if (group->pid == source->pid && group->rank == source->rank && group->kernel &&
-		    strcmp(group->host ?: "", source->host ?: "") == 0 &&
-		    (!last || group->last_start_ns > last->last_start_ns))
-			last = group;
-	}
-	return last;
+	const Kprof__Group whose = {.pid = source->pid, .rank = source->rank, .host = source->host};
+	const struct group wanted = {.message = &whose}, *last = NULL;
+	if (kernels->count)
+		last = bsearch(&wanted, kernels->items, kernels->count, sizeof(wanted),
+			       compare_processes);
+	return last ? last->message : NULL;
 }

@@ -330,7 +330,8 @@ int job_list_fetch(const struct session *session, const struct filter_list *filt
 	if (status == STATUS_OK)
 		status = busy_times_fetch(session, &list->filters, false, &list->busy);
 	if (status == STATUS_OK && steps_are_known(list->busy.answer.coverage))
-		status = steps_fetch(session, &list->filters, &by_process, false, &list->steps);
+		status = steps_fetch_sums(session, &list->filters, &by_process, STEP_METRIC_COUNT,
+					  true, &list->steps);
 	/* The sources come last, so that they include any that has begun meanwhile. */
 	if (status == STATUS_OK)
 		status = sources_fetch_recent(session, &list->filters, &list->sources);

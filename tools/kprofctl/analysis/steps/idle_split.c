@@ -129,7 +129,8 @@ static int add_sums_of_steps(const struct session *session, const struct filter_
 			     struct idle_split *split)
 {
 	struct groups groups;
-	int status = steps_fetch(session, filters, &(struct grouping){0}, false, &groups);
+	int status = steps_fetch_sums(session, filters, &(struct grouping){0}, STEP_METRIC_COUNT,
+				      false, &groups);
 	for (size_t i = 0; status == STATUS_OK && i < groups.count; i++) {
 		const struct stats *steps = &groups.items[i].stats;
 		split->steps += steps->count;

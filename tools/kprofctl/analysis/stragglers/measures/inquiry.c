@@ -23,24 +23,32 @@ static int compare_jobs(const void *a, const void *b)
 
 static int sort_by_job(struct groups *groups, int status)
 {
-	if (status == STATUS_OK && groups->count)
+	bool is_sorted = true;
+	for (size_t i = 1; status == STATUS_OK && is_sorted && i < groups->count; i++)
+		is_sorted = compare_jobs(&groups->items[i - 1], &groups->items[i]) <= 0;
+	if (!is_sorted)
 		qsort(groups->items, groups->count, sizeof(*groups->items), compare_jobs);
 	return status;
 }
 
-struct group_slice groups_of_job(const struct groups *groups, struct job job)
+/* Returns the index of the first group whose job compares with this one as `least` or more. */
+static size_t groups_bound(const struct groups *groups, struct job job, int least)
 {
-	size_t first = 0;
-	for (size_t high = groups->count; first < high;) {
-		size_t middle = (first + high) / 2;
-		if (job_compare(job_of_group(groups->items[middle].message), job) < 0)
-			first = middle + 1;
+	size_t low = 0;
+	for (size_t high = groups->count; low < high;) {
+		size_t middle = (low + high) / 2;
+		if (job_compare(job_of_group(groups->items[middle].message), job) < least)
+			low = middle + 1;
 		else
 			high = middle;
 	}
-	size_t end = first;
-	while (end < groups->count && !job_compare(job_of_group(groups->items[end].message), job))
-		end++;
+	return low;
+}
+
+struct group_slice groups_of_job(const struct groups *groups, struct job job)
+{
+	size_t first = groups_bound(groups, job, 0);
+	size_t end = groups_bound(groups, job, 1);
 	return (struct group_slice){end > first ? &groups->items[first] : NULL, end - first};
 }
 
@@ -53,11 +61,11 @@ static bool asks_first_release(const struct inquiry *inquiry)
 int kernels_fetch_by_job(const struct inquiry *inquiry, const struct filter_list *filters,
 			 struct groups *kernels)
 {
-	const struct session *session = inquiry->session;
-	int status = asks_first_release(inquiry)
-			     ? groups_fetch(session, filters, &members_grouping, false, kernels)
-			     : groups_fetch_sums(session, filters, &members_grouping, kernels);
-	return sort_by_job(kernels, status);
+	struct groups_needs needs = {0};
+	if (!asks_first_release(inquiry))
+		needs.unused = GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS;
+	return sort_by_job(kernels, groups_fetch_some(inquiry->session, filters, &members_grouping,
+						      needs, kernels));
 }
 
 int window_data_fetch(const struct inquiry *inquiry, const struct filter_list *filters,
@@ -68,8 +76,8 @@ int window_data_fetch(const struct inquiry *inquiry, const struct filter_list *f
 	int status = kernels_fetch_by_job(inquiry, filters, &data->kernels);
 	if (status != STATUS_OK || asks_first_release(inquiry))
 		return status;
-	return sort_by_job(&data->steps,
-			   steps_fetch(inquiry->session, filters, &by_rank, false, &data->steps));
+	return sort_by_job(&data->steps, steps_fetch_sums(inquiry->session, filters, &by_rank,
+							  STEP_PART_COUNT, true, &data->steps));
 }
 
 void window_data_release(struct window_data *data)
@@ -91,7 +99,7 @@ int inquiry_open(const struct session *session, const struct filter_list *filter
 	if (status == STATUS_OK)
 		status = window_data_fetch(inquiry, &inquiry->filters, &inquiry->data);
 	if (status == STATUS_OK)
-		status = sources_fetch(session, &of_sources, &inquiry->sources);
+		status = sources_fetch_recent(session, &of_sources, &inquiry->sources);
 	filter_list_release(&of_sources);
 	return status;
 }

@@ -40,7 +40,7 @@ static void take_steps(struct job_window *window)
 		in_steps_ns += window->steps[i].work_ns;
 	}
 	for (size_t i = 0; i < members->samples.count; i++)
-		if (!sample_waits(&members->samples.items[i]))
+		if (!members->samples.items[i].waits)
 			compute_ns += members->samples.items[i].total_ns;
 	window->by_steps = stepping > 1 && 2 * stepping > members->count &&
 			   in_steps_ns >= LEAST_SHARE_IN_STEPS * compute_ns;

@@ -39,7 +39,7 @@ static int compare_cohorts(const struct entry *a, const struct entry *b,
 			   const struct members *members)
 {
 	const Kprof__Group *first = a->sample.group, *second = b->sample.group;
-	int difference = COMPARE(first->kernel->id, second->kernel->id);
+	int difference = COMPARE(a->sample.kernel_id, b->sample.kernel_id);
 	if (difference == 0)
 		difference = COMPARE(members->items[a->sample.member].peer_set,
 				     members->items[b->sample.member].peer_set);
@@ -70,7 +70,7 @@ static void sort_into_cohorts(struct comparing *comparing, const struct samples 
 		const struct sample *sample = &samples->items[i];
 		entries[i] = (struct entry){*sample, shape_none, NAN};
 		shape_from_message(sample->group->shape, &entries[i].shape);
-		if (!sample_waits(sample))
+		if (!sample->waits)
 			comparing->ratios[sample->member].all_compute_ns += sample->total_ns;
 	}
 	qsort_r(entries, samples->count, sizeof(*entries), compare_by_cohort, comparing);
@@ -127,7 +127,7 @@ static void compare_cohort(const struct comparing *comparing, struct entry *entr
 	double typical_count = members_median(values, count);
 
 	/* In a collective it is the slow member whose time is short. */
-	bool waits = sample_waits(&entries->sample);
+	bool waits = entries->sample.waits;
 	double sign = waits ? -1 : 1;
 	for (size_t i = 0; i < count; i++)
 		values[i] = sign * entries[i].sample.total_ns / entries[i].sample.count;

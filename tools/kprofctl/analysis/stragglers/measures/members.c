@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,11 +53,6 @@ struct norm members_norm(double *values, size_t count)
 	for (size_t i = 0; i < count; i++)
 		values[i] = fabs(values[i] - typical);
 	return (struct norm){typical, typical + OUTLIER_DEVIATIONS * members_median(values, count)};
-}
-
-bool sample_waits(const struct sample *sample)
-{
-	return strcmp(sample->group->kernel->class_name, "communication") == 0;
 }
 
 bool members_same_device(const Kprof__Device *a, const Kprof__Device *b)
@@ -122,9 +118,16 @@ static int add_sample(struct samples *samples, const struct group *group, size_t
 {
 	if (ARRAY_RESERVE(samples->items, samples->capacity, samples->count + 1) < 0)
 		return -ENOMEM;
-	samples->items[samples->count++] =
-		(struct sample){group->message, member, (double)group->stats.count,
-				(double)group->stats.total_ns, group->stats.m2};
+	const Kprof__Kernel *kernel = group->message->kernel;
+	samples->items[samples->count++] = (struct sample){
+		.group = group->message,
+		.kernel_id = kernel->id,
+		.waits = strcmp(kernel->class_name, "communication") == 0,
+		.member = member,
+		.count = (double)group->stats.count,
+		.total_ns = (double)group->stats.total_ns,
+		.m2 = group->stats.m2,
+	};
 	return 0;
 }
 
@@ -140,43 +143,86 @@ int members_take_samples(const struct members *members, const struct group *grou
 	return 0;
 }
 
-static int compare_by_owner(const void *left, const void *right, void *members)
+/* What one member has run on one GPU. They are far fewer than the samples, and quicker to sort. */
+struct gpu_use {
+	const Kprof__Group *group;
+	bool by_gpu;
+	double total_ns;
+	size_t member;
+};
+
+static int compare_uses(const void *left, const void *right)
 {
-	const Kprof__Group *a = ((const struct sample *)left)->group;
-	const Kprof__Group *b = ((const struct sample *)right)->group;
-	return compare_members(a, b, ((const struct members *)members)->by_gpu)
-		       ?: members_compare_gpus(a, b);
+	const struct gpu_use *a = left, *b = right;
+	return compare_members(a->group, b->group, a->by_gpu)
+		       ?: members_compare_gpus(a->group, b->group);
+}
+
+static int compare_use_pointers(const void *a, const void *b)
+{
+	return compare_uses(*(struct gpu_use *const *)a, *(struct gpu_use *const *)b);
 }
 
 /* A rank that has touched several GPUs is shown with the one that it used most. */
-static void find_members(struct members *members)
+static void number_members(struct members *members, struct gpu_use **uses, size_t count)
 {
-	struct sample *samples = members->samples.items;
-	qsort_r(samples, members->samples.count, sizeof(*samples), compare_by_owner, members);
-	double on_gpu_ns = 0;
+	qsort(uses, count, sizeof(struct gpu_use *), compare_use_pointers);
 	double most_ns = 0;
-	for (size_t i = 0; i < members->samples.count; i++) {
-		const Kprof__Group *group = samples[i].group;
-		if (i == 0 || compare_members(samples[i - 1].group, group, members->by_gpu)) {
+	for (size_t i = 0; i < count; i++) {
+		if (i == 0 ||
+		    compare_members(uses[i - 1]->group, uses[i]->group, members->by_gpu)) {
 			members->count++;
-			on_gpu_ns = most_ns = 0;
-		} else if (members_compare_gpus(samples[i - 1].group, group)) {
-			on_gpu_ns = 0;
+			most_ns = 0;
 		}
-		samples[i].member = members->count - 1;
-		on_gpu_ns += samples[i].total_ns;
-		if (on_gpu_ns >= most_ns) {
-			most_ns = on_gpu_ns;
-			members->items[members->count - 1].group = group;
+		uses[i]->member = members->count - 1;
+		if (uses[i]->total_ns >= most_ns) {
+			most_ns = uses[i]->total_ns;
+			members->items[members->count - 1].group = uses[i]->group;
 		}
 	}
+}
+
+static void keep_use(void *use)
+{
+	(void)use;
+}
+
+/* Until the members are numbered, a sample's `member` is the index of its use. */
+static int find_members(struct members *members)
+{
+	struct sample *first = members->samples.items, *end = first + members->samples.count;
+	struct gpu_use *uses = calloc(members->samples.count, sizeof(*uses));
+	struct gpu_use **listed = calloc(members->samples.count, sizeof(struct gpu_use *));
+	void *tree = NULL;
+	size_t count = 0;
+	int rc = uses && listed ? 0 : -ENOMEM;
+	for (struct sample *sample = first; rc == 0 && sample < end; sample++) {
+		uses[count] = (struct gpu_use){sample->group, .by_gpu = members->by_gpu};
+		struct gpu_use **use = tsearch(&uses[count], &tree, compare_uses);
+		if (!use) {
+			rc = -ENOMEM;
+			break;
+		}
+		if (*use == &uses[count])
+			listed[count++] = *use;
+		(*use)->total_ns += sample->total_ns;
+		sample->member = (size_t)(*use - uses);
+	}
+	if (rc == 0)
+		number_members(members, listed, count);
+	for (struct sample *sample = first; rc == 0 && sample < end; sample++)
+		sample->member = uses[sample->member].member;
+	tdestroy(tree, keep_use);
+	free(listed);
+	free(uses);
+	return rc;
 }
 
 static int compare_by_kernel(const void *left, const void *right)
 {
 	const struct sample *a = left;
 	const struct sample *b = right;
-	return COMPARE(a->member, b->member) ?: COMPARE(a->group->kernel->id, b->group->kernel->id);
+	return COMPARE(a->member, b->member) ?: COMPARE(a->kernel_id, b->kernel_id);
 }
 
 static void list_calls(struct members *members)
@@ -208,11 +254,12 @@ int members_list(const struct group *groups, size_t count, bool by_gpu, struct m
 		if (group->message->kernel && members_include(group->message, by_gpu) &&
 		    add_sample(&members->samples, group, 0) < 0)
 			return -ENOMEM;
-	if (members->samples.count) {
-		find_members(members);
+	if (members->samples.count == 0)
+		return 0;
+	int rc = find_members(members);
+	if (rc == 0)
 		list_calls(members);
-	}
-	return 0;
+	return rc;
 }
 
 void members_release(struct members *members)

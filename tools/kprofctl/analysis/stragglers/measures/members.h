@@ -13,6 +13,10 @@ extern const struct grouping members_grouping;
 /* One member's calls of one kernel, or of one shape of it. It borrows the group. */
 struct sample {
 	const Kprof__Group *group;
+	/* These two repeat what the group says, since sorting would be slow to look there. */
+	uint64_t kernel_id;
+	/* The kernel is a collective, whose time is mostly waiting. */
+	bool waits;
 	size_t member;
 	double count;
 	double total_ns;
@@ -66,9 +70,6 @@ ptrdiff_t members_find_rank(const struct members *members, struct job job, uint3
 /* Appends a sample for each group that belongs to one of the members. Returns 0 or -ENOMEM. */
 int members_take_samples(const struct members *members, const struct group *groups, size_t count,
 			 struct samples *samples);
-
-/* Returns whether the sample's kernel is communication, whose time is mostly waiting. */
-bool sample_waits(const struct sample *sample);
 
 /* Compares the jobs of two groups like strcmp. */
 int members_compare_jobs(const Kprof__Group *a, const Kprof__Group *b);

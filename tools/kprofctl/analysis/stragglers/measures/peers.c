@@ -41,8 +41,8 @@ static const struct sample *walk_next(struct pair_walk *walk)
 		sides[i] =
 			walk->next[i] < member->call_count ? &member->calls[walk->next[i]] : NULL;
 	}
-	if (sides[0] && sides[1] && sides[0]->group->kernel->id != sides[1]->group->kernel->id)
-		sides[sides[0]->group->kernel->id < sides[1]->group->kernel->id] = NULL;
+	if (sides[0] && sides[1] && sides[0]->kernel_id != sides[1]->kernel_id)
+		sides[sides[0]->kernel_id < sides[1]->kernel_id] = NULL;
 	for (int i = 0; i < 2; i++)
 		walk->next[i] += sides[i] != NULL;
 	return sides[0] ?: sides[1];
@@ -68,7 +68,7 @@ static double distance(const struct member *a, const struct member *b, double *v
 	for (const struct sample *either; (either = walk_next(&walk));) {
 		double calls = walk.sides[0] ? walk.sides[0]->count : 0;
 		double other_calls = walk.sides[1] ? walk.sides[1]->count * scale : 0;
-		bool waits = sample_waits(either);
+		bool waits = either->waits;
 		double weight = waits ? 1 : either->total_ns / either->count;
 		differing[waits] += weight * fabs(calls - other_calls);
 		all[waits] += weight * fmax(calls, other_calls);
@@ -357,7 +357,7 @@ bool peers_holds_a_part(const struct member *member)
 {
 	for (const struct sample *call = member->calls; call < member->calls + member->call_count;
 	     call++)
-		if (sample_waits(call) && strcasestr(call->group->kernel->name, "SendRecv"))
+		if (call->waits && strcasestr(call->group->kernel->name, "SendRecv"))
 			return true;
 	return false;
 }

@@ -68,8 +68,8 @@ static int compare_members_and_times(const void *a, const void *b)
 		       ?: compare_times(a, b);
 }
 
-static size_t place_rows(const struct step_rows *rows, const struct members *members,
-			 struct placed_row *placed)
+static size_t place_steps(const struct step_rows *rows, const struct members *members,
+			  struct placed_row *placed)
 {
 	size_t count = 0;
 	for (const struct step_row *row = rows->items; row < rows->items + rows->count; row++) {
@@ -223,23 +223,64 @@ static bool match_periods(struct step_series *series, struct placed_row *rows, s
 	return true;
 }
 
+static int fetch_steps(const struct session *session, const struct filter_list *filters,
+		       const struct members *members, struct step_series *series)
+{
+	struct step_rows rows;
+	int status = step_rows_fetch(session, filters, STEP_ROWS_OF_STEPS, false, &rows);
+	struct placed_row *placed = calloc(rows.count + 1, sizeof(*placed));
+	if (status == STATUS_OK &&
+	    (!placed || !match_steps(series, placed, place_steps(&rows, members, placed))))
+		status = report_no_memory();
+	free(placed);
+	step_rows_release(&rows);
+	return status;
+}
+
+/* `means` and `placed` have room for each group. */
+static size_t place_periods(const struct groups *groups, const struct members *members,
+			    struct mean_step *means, struct placed_row *placed)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < groups->count; i++) {
+		const Kprof__Group *group = groups->items[i].message;
+		ptrdiff_t member = members_find(members, group);
+		if (member < 0 || !(group->has_hour_ns || group->has_minute_ns))
+			continue;
+		means[i] = steps_mean(&groups->items[i].stats);
+		placed[count++] = (struct placed_row){
+			(size_t)member, group->has_hour_ns ? group->hour_ns : group->minute_ns,
+			&means[i]};
+	}
+	return count;
+}
+
+static int fetch_periods(const struct session *session, const struct filter_list *filters,
+			 const struct members *members, struct step_series *series)
+{
+	enum group_key period = series->unit == STEP_ROWS_OF_HOURS ? GROUP_HOUR : GROUP_MINUTE;
+	struct grouping grouping = {{GROUP_JOB, GROUP_RANK, period}, 3};
+	struct groups groups;
+	int status = steps_fetch_sums(session, filters, &grouping, STEP_PART_COUNT, false, &groups);
+	struct mean_step *means = calloc(groups.count + 1, sizeof(*means));
+	struct placed_row *placed = calloc(groups.count + 1, sizeof(*placed));
+	if (status == STATUS_OK &&
+	    (!means || !placed ||
+	     !match_periods(series, placed, place_periods(&groups, members, means, placed))))
+		status = report_no_memory();
+	free(means);
+	free(placed);
+	groups_release(&groups);
+	return status;
+}
+
 int step_series_fetch(const struct session *session, const struct filter_list *filters,
 		      const struct members *members, enum step_rows_unit unit,
 		      struct step_series *series)
 {
 	*series = (struct step_series){.unit = unit, .ranks = members->count};
-	struct step_rows rows;
-	int status = step_rows_fetch(session, filters, unit, false, &rows);
-	struct placed_row *placed = calloc(rows.count + 1, sizeof(*placed));
-	if (status == STATUS_OK) {
-		size_t count = placed ? place_rows(&rows, members, placed) : 0;
-		if (!placed || !(unit == STEP_ROWS_OF_STEPS ? match_steps(series, placed, count)
-							    : match_periods(series, placed, count)))
-			status = report_no_memory();
-	}
-	free(placed);
-	step_rows_release(&rows);
-	return status;
+	return unit == STEP_ROWS_OF_STEPS ? fetch_steps(session, filters, members, series)
+					  : fetch_periods(session, filters, members, series);
 }
 
 void step_series_release(struct step_series *series)

@@ -1,0 +1,92 @@
+/* Finds the keys and the hours of the selected jobs, and writes the conditions that use them. */
+#include "daemon/fleet/query/job_rows.h"
+
+#include <errno.h>
+
+#include "daemon/fleet/query/times.h"
+#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/schema/job_copy.h"
+
+/* Bounds a statement. A Slurm array has a job for each task, and more are read as all jobs are. */
+#define MAX_JOBS 1024
+
+static int take_job(void *context, struct result *row)
+{
+	struct reading *reading = context;
+	struct window reach = window_overlap(result_window(row, "reach"), WINDOW_ALL);
+	reading->job_reach =
+		window_hull(reading->job_reach, window_is_empty(reach) ? WINDOW_ALL : reach);
+	row_add_number(&reading->job_keys, result_number(row, "job_key"));
+	return reading->job_keys.failed ? -ENOMEM : 0;
+}
+
+static int read_jobs(struct reading *reading)
+{
+	struct buffer *sql = &reading->select.sql;
+	select_value(&reading->select, "job_key", SQL_NUMBER, JOB_COPY_KEY_SQL " AS job_key");
+	select_value(&reading->select, "reach", SQL_PAIR,
+		     "min(reach_from_ns), max(reach_until_ns)");
+	sql_add(sql, " FROM kprof.sources WHERE 1");
+	where_add_jobs_of_sources(sql, &reading->answer->selection);
+	sql_add(sql, " GROUP BY job_key LIMIT %d", MAX_JOBS + 1);
+	reading->job_reach = WINDOW_NONE;
+	return reading_each_row(reading, take_job, reading);
+}
+
+int job_rows_plan(struct reading *reading)
+{
+	const struct selection *selection = &reading->answer->selection;
+	if (!selection_uses(selection, FILTER_JOB) && !selection_uses(selection, FILTER_EXACT_JOB))
+		return 0;
+	int rc = read_jobs(reading);
+	if (reading->job_keys.length > MAX_JOBS * sizeof(uint64_t))
+		buffer_release(&reading->job_keys);
+	return rc;
+}
+
+int job_rows_choose_table(struct reading *reading)
+{
+	/* When release 0.1.0 expires a partition, it leaves the copy's rows. */
+	if (reading->job_keys.length == 0 || reading->job_reach.from_ns < reading->expired_until_ns)
+		return 0;
+	int rc = job_copy_is_complete(reading->server, &reading->answer->failure);
+	reading->reads_copy = rc == 1;
+	return rc < 0 ? rc : 0;
+}
+
+void job_rows_add_from(struct reading *reading)
+{
+	sql_add(&reading->select.sql, " FROM kprof.%s FINAL",
+		reading->reads_copy ? JOB_COPY_TABLE : "rollups");
+}
+
+void job_rows_add_where(struct reading *reading)
+{
+	const struct selection *selection = &reading->answer->selection;
+	struct buffer *sql = &reading->select.sql;
+	/* A cleared rollup is one with no records. */
+	sql_add(sql, " WHERE records > 0 AND ");
+	times_add_touching(reading);
+	if (!reading->reads_copy) {
+		where_add_owners(sql, selection);
+		return;
+	}
+	struct cursor keys = {reading->job_keys.data, reading->job_keys.length, false};
+	for (const char *joint = " AND job_key IN ("; rows_remain(&keys); joint = ", ")
+		sql_add(sql, "%s%lu", joint, row_take_number(&keys));
+	sql_add(sql, ")");
+	/* FINAL copies each value of each column that is named, and texts are the slowest. */
+	where_add_of_sources(sql, selection);
+	where_add_gpus(sql, selection);
+}
+
+void job_rows_add_sources(struct reading *reading)
+{
+	struct buffer *sql = &reading->select.sql;
+	struct window reach = reading->job_reach;
+	where_add_of_sources(sql, &reading->answer->selection);
+	/* A job that runs may have begun another hour since its sources were read. */
+	if (reading->job_keys.length)
+		sql_add(sql, " AND start_ns >= %lu AND start_ns < %lu",
+			reach.from_ns - reach.from_ns % HOUR_NS, reach.until_ns + HOUR_NS);
+}

@@ -1,0 +1,19 @@
+/*
+ * Keeps a question about some jobs to their rows. Their rollups are read from the copy that is
+ * sorted by job, once that is complete. The other tables are read only for the jobs' hours.
+ */
+#pragma once
+
+#include "daemon/fleet/query/reading.h"
+
+/* Looks up the selected jobs, if the selection names any. Call it after times_plan. */
+int job_rows_plan(struct reading *reading);
+/* Sets reading->reads_copy. Call it after job_rows_plan, and before any statement on rollups. */
+int job_rows_choose_table(struct reading *reading);
+
+/* Appends the FROM clause of a statement on rollups. */
+void job_rows_add_from(struct reading *reading);
+/* Appends its WHERE clause, which keeps the selected sources, GPUs and times. */
+void job_rows_add_where(struct reading *reading);
+/* Appends, with AND, that a row of kprof.periods or kprof.busy is of a selected source. */
+void job_rows_add_sources(struct reading *reading);
