@@ -24,7 +24,10 @@ extern __attribute__((visibility("hidden"))) struct wall_offset wall_offset_cach
 /* Compares the two clocks now, and returns the offset. */
 uint64_t wall_offset_refresh(void);
 
-/* Returns the offset, given a fresh reading of the steady clock. It seldom reads a clock itself. */
+/*
+ * Returns the offset, given a fresh reading of the steady clock. It seldom reads a clock itself,
+ * since that would make a range take three quarters longer.
+ */
 static inline uint64_t wall_offset_ns(uint64_t steady_ns)
 {
 	if (__builtin_expect(steady_ns - wall_offset_cache.checked_ns > WALL_OFFSET_MAX_AGE_NS, 0))

@@ -82,7 +82,7 @@ struct record_entry {
 
 /*
  * A GPU record outside a graph lacks the last field. A buffer then holds a fifth more of them, and
- * each takes 5% less time. `graph` is not read if `on_host` is true.
+ * each takes 8% less time. `graph` is not read if `on_host` is true.
  */
 static inline size_t record_entry_bytes(bool on_host, const uint64_t *graph)
 {

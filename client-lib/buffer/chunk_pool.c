@@ -8,6 +8,7 @@
 #include "client-lib/base/lock.h"
 #include "client-lib/buffer/budget.h"
 
+/* With no spare chunks, a CUPTI record takes nearly half as long again. */
 #define MAX_SPARES 16
 
 /* Both change under the lock. Spares still count against the budget. */

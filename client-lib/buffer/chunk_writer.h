@@ -68,8 +68,7 @@ CHUNK_WRITER_INLINE uint64_t chunk_writer_name_key(const struct record *record)
 	if (record->kind != KPROF__KIND__KIND_RANGE)
 		return (uintptr_t)record->name;
 	/* The names of ranges all come from the few buffers of a thread's stack. */
-	size_t length = record->name_length ? record->name_length : strlen(record->name);
-	return XXH3_64bits(record->name, length) ^ (uintptr_t)record->category;
+	return XXH3_64bits(record->name, strlen(record->name)) ^ (uintptr_t)record->category;
 }
 
 CHUNK_WRITER_INLINE bool chunk_writer_is_name(const struct chunk_writer *writer,
@@ -176,7 +175,7 @@ CHUNK_WRITER_INLINE void *chunk_writer_append_record(struct chunk *chunk,
  * This is the fast path. It adds the record if that is valid, has no metrics, and finds its
  * template and enough room in the chunk. Otherwise it does nothing, and returns false. Since it is
  * inline, the caller's record can stay in registers. That saves a seventh of a CUPTI record's time,
- * and 5% of a range's.
+ * and 3% of a range's.
  */
 CHUNK_WRITER_INLINE bool chunk_writer_add_cached(struct chunk_writer *writer,
 						 const struct record *record)

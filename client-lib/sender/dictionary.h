@@ -13,7 +13,7 @@ struct name {
 	/*
 	 * Start these as zero. They remember the last look-up, so passing the same struct again,
 	 * unchanged, saves hashing the text. That holds across resets and across senders, and
-	 * saves 7% of the library's time for a CUPTI record.
+	 * saves 5 to 13% of the library's time for a CUPTI record.
 	 */
 	uint64_t generation;
 	uint32_t number;
@@ -24,11 +24,6 @@ struct dictionary {
 	struct name_entry *names;
 	struct shape_entry *shapes;
 	size_t text_bytes;
-	/*
-	 * It finds recently used shapes by a hash that is cheaper than that of `shapes`. That saves
-	 * 5% of the library's time for a CUPTI record.
-	 */
-	struct shape_entry **recent;
 	/* It is unique in the process, and new after each reset. It is 0 until there is a name. */
 	uint64_t generation;
 	/* These are the first entries that are in no frame yet. */

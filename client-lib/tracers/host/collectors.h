@@ -14,7 +14,7 @@ struct measurement {
 /* This is 0 once KPROF_COLLECT has been read, for as long as no collector is added. */
 extern __attribute__((visibility("hidden"))) atomic_uint collectors_expected;
 
-/* Returns whether collectors_start would start no collector. Not calling it saves 5% of a range. */
+/* Returns whether collectors_start would start no collector. Not calling it saves 3% of a range. */
 static inline bool collectors_are_absent(void)
 {
 	return !atomic_load_explicit(&collectors_expected, memory_order_relaxed);
