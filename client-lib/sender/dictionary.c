@@ -12,6 +12,7 @@
 /* This is below the protocol's limit, to spare the program's memory. */
 #define MAX_SHAPES (LIMIT_DICTIONARY_SHAPES / 2)
 #define ENTRIES_PER_FRAME 128
+#define RECENT_BITS 11
 
 _Static_assert(LIMIT_DICTIONARY_BYTES + (64U << 10) < LIMIT_FRAME_BYTES,
 	       "any of a dictionary's names fit one frame together");
@@ -78,8 +79,12 @@ static int add_name(struct dictionary *dictionary, struct name_entry *entry, siz
 	return 0;
 }
 
-static int intern_name(struct dictionary *dictionary, struct name *name)
+static __attribute__((noinline)) int intern_name(struct dictionary *dictionary, struct name *name)
 {
+	if (!dictionary->recent)
+		dictionary->recent = calloc(1 << RECENT_BITS, sizeof(struct shape_entry *));
+	if (!dictionary->recent)
+		return -ENOMEM;
 	size_t key_bytes;
 	struct name_entry *entry = new_name_entry(name, &key_bytes);
 	if (!entry)
@@ -97,13 +102,14 @@ static int intern_name(struct dictionary *dictionary, struct name *name)
 	return rc;
 }
 
-static int intern_shape(struct dictionary *dictionary, uint32_t name, const struct shape *shape)
+static __attribute__((noinline)) int intern_shape(struct dictionary *dictionary, uint32_t name,
+						  const struct shape *shape,
+						  struct shape_entry **recent)
 {
 	struct shape_key key = {.name = name, .shape = *shape};
-	struct shape_entry *known;
-	HASH_FIND(hh, dictionary->shapes, &key, sizeof(key), known);
-	if (known)
-		return (int)known->number;
+	HASH_FIND(hh, dictionary->shapes, &key, sizeof(key), *recent);
+	if (*recent)
+		return (int)(*recent)->number;
 
 	uint32_t number = HASH_COUNT(dictionary->shapes);
 	if (number == MAX_SHAPES)
@@ -119,7 +125,17 @@ static int intern_shape(struct dictionary *dictionary, uint32_t name, const stru
 	}
 	if (!dictionary->unsent_shape)
 		dictionary->unsent_shape = entry;
+	*recent = entry;
 	return (int)number;
+}
+
+static struct shape_entry **recent_place(struct dictionary *dictionary, uint32_t name,
+					 const struct shape *shape)
+{
+	uint32_t hash = name * 0x9e3779b1U + shape->grid[0] * 0x85ebca6bU +
+			shape->grid[1] * 0xc2b2ae35U + shape->grid[2] * 0x27d4eb2fU +
+			(shape->block[0] + shape->shared_bytes) * 0x165667b1U;
+	return &dictionary->recent[hash >> (32 - RECENT_BITS)];
 }
 
 int dictionary_intern(struct dictionary *dictionary, struct name *name, const struct shape *shape)
@@ -129,7 +145,11 @@ int dictionary_intern(struct dictionary *dictionary, struct name *name, const st
 		if (rc < 0)
 			return rc;
 	}
-	return intern_shape(dictionary, name->number, shape);
+	struct shape_entry **recent = recent_place(dictionary, name->number, shape);
+	if (*recent && (*recent)->key.name == name->number &&
+	    memcmp(&(*recent)->key.shape, shape, sizeof(*shape)) == 0)
+		return (int)(*recent)->number;
+	return intern_shape(dictionary, name->number, shape, recent);
 }
 
 static int queue_definitions(struct dictionary *dictionary, Kprof__Definitions *definitions,
@@ -210,5 +230,6 @@ void dictionary_reset(struct dictionary *dictionary)
 {
 	HASH_RELEASE(dictionary->names, free);
 	HASH_RELEASE(dictionary->shapes, free);
+	free(dictionary->recent);
 	*dictionary = (struct dictionary){.reset_unsent = true};
 }

@@ -323,6 +323,29 @@ START_TEST(ranges_that_are_only_counted_give_the_bytes_of_ranges_with_frames)
 	assert_same_bytes(add_ranges, queue_sizes[_i]);
 }
 
+START_TEST(the_dictionary_gives_the_same_numbers_if_it_forgets_its_recent_shapes)
+{
+	struct dictionary remembering = {0};
+	struct dictionary forgetting = {0};
+	struct name name = {.length = 1, .text = "k"};
+	struct name other_name = {.length = 1, .text = "o"};
+	int differences = 0;
+	int number = 0;
+	for (int i = 0; i < RECORDS; i++) {
+		struct shape shape = some_shape();
+		struct name *known = one_in(2) ? &name : &other_name;
+		struct name fresh = {.length = known->length, .text = known->text};
+		free(forgetting.recent);
+		forgetting.recent = NULL;
+		number = dictionary_intern(&forgetting, &fresh, &shape);
+		differences += dictionary_intern(&remembering, known, &shape) != number;
+	}
+	ck_assert_int_ge(number, 0);
+	ck_assert_int_eq(differences, 0);
+	dictionary_reset(&remembering);
+	dictionary_reset(&forgetting);
+}
+
 #ifdef WITH_CUPTI
 static CUptiResult next_kernel(uint8_t *buffer, size_t valid_bytes, CUpti_Activity **record)
 {
@@ -398,6 +421,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests,
 			    ranges_that_are_only_counted_give_the_bytes_of_ranges_with_frames, 0,
 			    ARRAY_LENGTH(queue_sizes));
+	tcase_add_test(tests,
+		       the_dictionary_gives_the_same_numbers_if_it_forgets_its_recent_shapes);
 #ifdef WITH_CUPTI
 	tcase_add_test(tests, cached_kernels_of_cupti_give_the_bytes_of_those_read_the_general_way);
 #endif
