@@ -28,7 +28,7 @@ def _row_bytes(lab: Lab, stream: Path, count: int) -> float:
 
 
 def measure(lab: Lab, report: Report) -> None:
-    count = lab.size(2_000_000, 5000)
+    count = lab.size(3_000_000, 5000)
     for trace in TRACES[: lab.size(3, 1)]:
         what, stream, sizes = f"Disk per record, `{trace}`", write_stream(lab, trace), []
         for times in (1, 10) if lab.tenfold else (1,):
