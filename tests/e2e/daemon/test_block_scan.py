@@ -10,7 +10,8 @@ from fractions import Fraction
 import pytest
 from wire import EPOCH, HOUR, MINUTE, Control, Source, common, control, store
 
-BLOCKS = 130
+# Each rank sends this many. A query of 64 blocks or more gets helper threads.
+BLOCKS = 48
 
 
 def make_block(rng, number):
@@ -87,7 +88,7 @@ def check_against_single_records(daemon, by, **filters):
 
 def test_all_keys_and_filters_give_what_single_records_give(daemon):
     sent = fill(daemon)
-    window = {"since": EPOCH + 5 * HOUR + 12345, "until": EPOCH + 120 * HOUR + 31 * MINUTE + 10**10}
+    window = {"since": EPOCH + 5 * HOUR + 12345, "until": EPOCH + 44 * HOUR + 31 * MINUTE + 10**10}
     for by in ("kernel shape", "shape stream", "class graph", "shape gpu", "stream job rank"):
         for filters in ({}, window, {"gpu": 1}, {"kernel": "kernel1"}, {"kind": "memcpy"}):
             check_against_single_records(daemon, by.split(), **filters)
@@ -125,10 +126,10 @@ def test_damaged_blocks_are_left_out_with_the_same_warning(daemon):
     sent = fill(daemon, ranks=2)
     daemon.stop()
     with closing(sqlite3.connect(daemon.db)) as db, db:
-        assert db.execute("SELECT count(*) FROM blocks WHERE family = 0").fetchone()[0] >= 250
+        assert db.execute("SELECT count(*) FROM blocks WHERE family = 0").fetchone()[0] >= 2 * BLOCKS
         # The last byte before the checksum is of a column that the query does not decode.
         cut = "CAST(substr(data, 1, length(data) - 9) || substr(data, -8) AS BLOB)"
-        for block, change in ((1, "data = X''"), (70, f"data = {cut}"), (200, "version = 99")):
+        for block, change in ((1, "data = X''"), (30, f"data = {cut}"), (70, "version = 99")):
             db.execute(f"UPDATE blocks SET {change} WHERE id = {block}")
     daemon.start()
     coverage = check_against_single_records(daemon, ["kernel", "shape"])
