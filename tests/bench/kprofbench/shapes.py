@@ -54,7 +54,7 @@ def _check_rows(answer: Json, rival: Json) -> None:
 
 
 def _compare(lab: Lab, report: Report, names: str, stream: Path, each: int, rounds: int) -> Usage:
-    """Returns the query's wall time and memory."""
+    """Reports wall times, and returns the query's CPU time and memory."""
     with lab.daemon() as daemon:
         made = Process(lab.program("feed"), daemon.dir, stream, SOURCES, each, 0).finish().json()
     python = _duckdb_python(lab)
@@ -69,22 +69,23 @@ def _compare(lab: Lab, report: Report, names: str, stream: Path, each: int, roun
     check_answer(answer, made)
     check(all(other.json()["rows"] == answer["rows"] for other in answers), "the answers differ")
 
-    own = median_usage(Usage(done.wall_seconds, done.usage.peak_bytes) for done in answers)
+    usage = median_usage(done.usage for done in answers)
+    own = median(done.wall_seconds for done in answers)
     what = f"`query --by shape`, {made['count']:,} records of {names}"
-    figure = f"{own.seconds * 1000:,.0f} ms for {len(answer['rows']):,} rows"
+    figure = f"{own * 1000:,.0f} ms for {len(answer['rows']):,} rows"
     if not rivals:
         report.cost(what, figure, "DuckDB: not installed")
-        return own
+        return usage
     _check_rows(answer, rivals[0])
     seconds = median(rival["seconds"] for rival in rivals)
     report.cost(
         what,
-        f"{figure}: {own.seconds / seconds:.2f} times as long",
+        f"{figure}: {own / seconds:.2f} times as long",
         f"DuckDB: {seconds * 1000:,.0f} ms",
         "no longer",
-        at_most(own.seconds / seconds, 1),
+        at_most(own / seconds, 1),
     )
-    return own
+    return usage
 
 
 def measure(lab: Lab, report: Report) -> None:
