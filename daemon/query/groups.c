@@ -307,7 +307,7 @@ int groups_join_sources(const struct groups *groups, struct known_source *a, str
 	for (int key = 0; key < GROUP_KEY_COUNT; key++) {
 		if (!(groups->keys & GROUPS_OF_SOURCES & GROUP_BIT(key)))
 			continue;
-		union value left, right;
+		union value left = {0}, right = {0};
 		int rc = value_of(catalog, key, &(struct group_values){.source = a}, &left)
 				 ?: value_of(catalog, key, &(struct group_values){.source = b},
 					     &right);

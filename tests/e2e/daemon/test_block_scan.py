@@ -126,7 +126,9 @@ def test_damaged_blocks_are_left_out_with_the_same_warning(daemon):
     sent = fill(daemon, ranks=2)
     daemon.stop()
     with closing(sqlite3.connect(daemon.db)) as db, db:
-        assert db.execute("SELECT count(*) FROM blocks WHERE family = 0").fetchone()[0] >= 2 * BLOCKS
+        assert (
+            db.execute("SELECT count(*) FROM blocks WHERE family = 0").fetchone()[0] >= 2 * BLOCKS
+        )
         # The last byte before the checksum is of a column that the query does not decode.
         cut = "CAST(substr(data, 1, length(data) - 9) || substr(data, -8) AS BLOB)"
         for block, change in ((1, "data = X''"), (30, f"data = {cut}"), (70, "version = 99")):
