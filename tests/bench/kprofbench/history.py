@@ -37,6 +37,12 @@ def _milliseconds(answers: list[Finished]) -> float:
     return 1000 * median(answer.wall_seconds for answer in answers)
 
 
+def _ratio(answers: list[Finished], beside: list[Finished]) -> float:
+    """The ratio of wall time or of CPU time, whichever is worse, since load flatters the first."""
+    cpu = [median(answer.usage.seconds for answer in each) for each in (answers, beside)]
+    return max(_milliseconds(answers) / _milliseconds(beside), cpu[0] / cpu[1])
+
+
 def _check_against_hours(daemon: Daemon, answer: Json) -> None:
     """A filter on GPUs makes the daemon read the hours, even if it names them all."""
     gpus = [f"--gpu=GPU-00000000-0000-0000-0000-{rank:012}" for rank in range(PROCESSES)]
@@ -66,13 +72,14 @@ def _compare_days(
             check_answer(each[0].json(), sent)
             _check_against_hours(daemon, each[0].json())
     short_ms, long_ms = map(_milliseconds, answers)
+    ratio = _ratio(answers[1], answers[0])
     jobs = f"a new job every {life} hours" if life else "one job"
     report.cost(
         f"`query` over {long} days, {names} names, {jobs}",
-        f"{long_ms:.1f} ms: {long_ms / short_ms:.1f} times",
+        f"{long_ms:.1f} ms: {ratio:.1f} times",
         f"over {short} days: {short_ms:.1f} ms",
         "3 times",
-        at_most(long_ms / short_ms, 3),
+        at_most(ratio, 3),
     )
     return median_usage(answer.usage for answer in answers[1])
 
@@ -121,10 +128,7 @@ def killed(lab: Lab, report: Report) -> None:
             check(not found, f"{command} finds something in an empty window: {answer}")
 
     for place, each in reversed(list(enumerate(counts[:-1]))):
-        ratios = {
-            command: _milliseconds(runs[place]) / _milliseconds(runs[-1])
-            for command, runs in answers.items()
-        }
+        ratios = {command: _ratio(runs[place], runs[-1]) for command, runs in answers.items()}
         others = ", ".join(f"`{command}` {ratios[command]:.1f}" for command in WINDOW_COMMANDS)
         report.cost(
             f"An empty `--since 10s`, {each:,} old killed jobs",
