@@ -11,12 +11,12 @@ int snapshot_find_busy_blocks(struct snapshot *snapshot, int64_t source,
 				owner, blocks);
 }
 
-#define SELECT_TRACKS(recent)                                                       \
-	"SELECT source, device, max(t.first_ns, coalesce((SELECT min(start_ns)"     \
-	" FROM periods WHERE source = t.source AND hourly = 1), t.end_ns)),"        \
-	" t.end_ns, t.first_ns, gone_ns, left_out_from_ns, left_out_until_ns"       \
-	" FROM busy_tracks AS t CROSS JOIN sources AS s ON s.id = source"           \
-	" WHERE source IN (" recent ") AND (s.end_ns >= ?1 OR connection NOT NULL)" \
+#define SELECT_TRACKS(is_recent)                                                  \
+	"SELECT source, device, max(t.first_ns, coalesce((SELECT min(start_ns)"   \
+	" FROM periods WHERE source = t.source AND hourly = 1), t.end_ns)),"      \
+	" t.end_ns, t.first_ns, gone_ns, left_out_from_ns, left_out_until_ns"     \
+	" FROM busy_tracks AS t CROSS JOIN sources AS s ON s.id = source"         \
+	" WHERE source " is_recent " AND (s.end_ns >= ?1 OR connection NOT NULL)" \
 	" AND s.first_ns < ?2"
 
 int snapshot_each_busy_track(struct snapshot *snapshot, struct window window,
@@ -24,7 +24,8 @@ int snapshot_each_busy_track(struct snapshot *snapshot, struct window window,
 			     void *context)
 {
 	sqlite3_stmt *query =
-		DB_QUERY(snapshot_db(snapshot), SNAPSHOT_SQL_OF_RECENT(snapshot, SELECT_TRACKS),
+		DB_QUERY(snapshot_db(snapshot),
+			 SNAPSHOT_SQL_OF_RECENT(snapshot, window.from_ns, SELECT_TRACKS),
 			 DB_INT(window.from_ns), DB_INT(window.until_ns));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {

@@ -3,15 +3,16 @@
 
 #include "daemon/store/read/reading.h"
 
-#define SELECT_RUNNING(recent)                            \
-	"SELECT id FROM sources WHERE id IN (" recent ")" \
+#define SELECT_RUNNING(is_recent)                    \
+	"SELECT id FROM sources WHERE id " is_recent \
 	" AND end_ns >= ?1 AND first_ns < ?2 AND +source_id NOT NULL"
 
 int snapshot_each_running_source(struct snapshot *snapshot, struct window window,
 				 int (*visit)(void *context, int64_t id), void *context)
 {
 	sqlite3_stmt *query =
-		DB_QUERY(snapshot_db(snapshot), SNAPSHOT_SQL_OF_RECENT(snapshot, SELECT_RUNNING),
+		DB_QUERY(snapshot_db(snapshot),
+			 SNAPSHOT_SQL_OF_RECENT(snapshot, window.from_ns, SELECT_RUNNING),
 			 DB_INT(window.from_ns), DB_INT(window.until_ns));
 	return snapshot_visit_ids(snapshot, query, visit, context);
 }

@@ -3,20 +3,20 @@
 
 #include "daemon/store/read/reading.h"
 
-#define SELECT_SHORTFALLS(recent)                                                         \
+#define SELECT_SHORTFALLS(is_recent)                                                      \
 	"SELECT source, max(until_ns, coalesce(first_ns, 0)), (newest_ns + 1) * pending," \
 	" late_records, late_from_ns, late_until_ns FROM step_tracks"                     \
-	" CROSS JOIN sources ON id = source WHERE source IN (" recent                     \
-	") AND (pending OR late_records)"
+	" CROSS JOIN sources ON id = source WHERE source " is_recent                      \
+	" AND (pending OR late_records)"
 
 int snapshot_each_step_shortfall(struct snapshot *snapshot, uint64_t since_ns,
 				 int (*visit)(void *context,
 					      const struct step_shortfall *shortfall),
 				 void *context)
 {
-	const char *sql =
-		snapshot_sql(snapshot, 2, SNAPSHOT_SQL_OF_RECENT(snapshot, SELECT_SHORTFALLS),
-			     "SELECT source, first_ns, end_ns, 0, 0, 0 FROM busy_tracks");
+	const char *sql = snapshot_sql(
+		snapshot, 2, SNAPSHOT_SQL_OF_RECENT(snapshot, since_ns, SELECT_SHORTFALLS),
+		"SELECT source, first_ns, end_ns, 0, 0, 0 FROM busy_tracks");
 	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql, DB_INT(since_ns));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc))

@@ -70,11 +70,13 @@ static inline const char *snapshot_sql(const struct snapshot *snapshot, int sinc
 	SELECT_SOURCES_BY_END "finished = 0 AND " SOURCE_END " = 0x7fffffffffffffff"
 #define SELECT_RECENT SELECT_SOURCES_BY_END "finished IN (0, 1) AND " SOURCE_END " >= ?1"
 /*
- * Returns the text of QUERY(recent), where `recent` selects the ids of the sources that had not
- * ended before the time ?1. In an older file it selects all.
+ * Returns the text of QUERY(is_recent), where `is_recent` follows the id of a source. It holds for
+ * the sources that had not ended before since_ns, which must be ?1. In an older file it holds for
+ * all.
  */
-#define SNAPSHOT_SQL_OF_RECENT(snapshot, QUERY) \
-	snapshot_sql(snapshot, 3, QUERY(SELECT_RECENT), QUERY("SELECT id FROM sources"))
+#define SNAPSHOT_SQL_OF_RECENT(snapshot, since_ns, QUERY)                         \
+	((since_ns) && (snapshot)->version >= 3 ? QUERY("IN (" SELECT_RECENT ")") \
+						: QUERY("NOT NULL"))
 
 /* Visits the first column of each row of a query. */
 int snapshot_visit_ids(struct snapshot *snapshot, sqlite3_stmt *query,

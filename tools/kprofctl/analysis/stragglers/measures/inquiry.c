@@ -98,7 +98,8 @@ int inquiry_open(const struct session *session, const struct filter_list *filter
 		status = busy_times_fetch(session, &inquiry->filters, false, &inquiry->times);
 	if (status == STATUS_OK)
 		status = window_data_fetch(inquiry, &inquiry->filters, &inquiry->data);
-	if (status == STATUS_OK)
+	/* A rank may have ended long before the window, but matters only if its job is in it. */
+	if (status == STATUS_OK && (inquiry->times.count || inquiry->data.kernels.count))
 		status = sources_fetch_recent(session, &of_sources, &inquiry->sources);
 	filter_list_release(&of_sources);
 	return status;
