@@ -68,7 +68,8 @@ CHUNK_WRITER_INLINE uint64_t chunk_writer_name_key(const struct record *record)
 	if (record->kind != KPROF__KIND__KIND_RANGE)
 		return (uintptr_t)record->name;
 	/* The names of ranges all come from the few buffers of a thread's stack. */
-	return XXH3_64bits(record->name, strlen(record->name)) ^ (uintptr_t)record->category;
+	size_t length = record->name_length ? record->name_length : strlen(record->name);
+	return XXH3_64bits(record->name, length) ^ (uintptr_t)record->category;
 }
 
 CHUNK_WRITER_INLINE bool chunk_writer_is_name(const struct chunk_writer *writer,

@@ -38,6 +38,8 @@ struct record_values {
  */
 struct record {
 	Kprof__Kind kind;
+	/* It is 0 if the name has not been measured. Measuring only once saves 2% of a range. */
+	uint32_t name_length;
 	const char *name;
 	const char *category; /* Only a range has one. */
 	const struct kprof_metric *metrics;
@@ -59,6 +61,7 @@ static inline bool kind_is_on_host(Kprof__Kind kind)
 static inline void record_begin(struct record *record, Kprof__Kind kind, const char *name)
 {
 	record->kind = kind;
+	record->name_length = 0;
 	record->name = name;
 	record->category = NULL;
 	record->metrics = NULL;

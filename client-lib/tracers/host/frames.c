@@ -28,6 +28,7 @@ static inline int copy_name(struct frame *frame, const char *name)
 	    KEEPING_ERRNO(ARRAY_RESERVE(frame->name, frame->name_capacity, length + 1)) < 0)
 		return -ENOBUFS;
 	frame->record.name = memcpy(frame->name, name, length + 1);
+	frame->record.name_length = (uint32_t)length;
 	return 0;
 }
 
