@@ -143,7 +143,7 @@ static int find_wall_times(struct busy *busy)
 		" WHERE hourly = 1 AND start_ns >= %lu AND start_ns < %lu",
 		busy->first_ns - busy->first_ns % HOUR_NS,
 		reading->answer->selection.window.until_ns);
-	job_rows_add_sources(reading);
+	where_add_of_sources(&reading->select.sql, &reading->answer->selection);
 	sql_add(&reading->select.sql, " GROUP BY source");
 	int rc = reading_each_row(reading, take_first_hour, &reading->answer->catalog);
 	for (struct track *track = busy->query.tracks; rc == 0 && track; track = track->hh.next) {
@@ -220,7 +220,8 @@ static int take_times(void *context, struct result *row)
 static void add_selected(struct busy *busy)
 {
 	struct reading *reading = &busy->reading;
-	sql_add(&reading->select.sql, " WHERE notEmpty(busy_ns) AND ");
+	job_rows_add_table(reading, "busy");
+	sql_add(&reading->select.sql, " AND notEmpty(busy_ns) AND ");
 	times_add_touching(reading);
 	for (const struct track *track = busy->query.tracks; track; track = track->hh.next) {
 		uint64_t horizon_ns = busy_query_horizon_ns(&busy->query, track);
@@ -229,7 +230,6 @@ static void add_selected(struct busy *busy)
 				" AND NOT (source = %lu AND device = %lu AND first_ns >= %lu)",
 				(uint64_t)track->key.source, track->key.device, horizon_ns);
 	}
-	job_rows_add_sources(reading);
 }
 
 /* A period that expired on its node and then got a late record has two rows, which may overlap. */
@@ -245,7 +245,6 @@ static int read_times(struct busy *busy)
 	times_select_hull(reading, "may_overcount", "doubtful > 0");
 	times_select_widened(reading);
 	select_period(busy);
-	sql_add(&reading->select.sql, " FROM kprof.busy FINAL");
 	add_selected(busy);
 	sql_add(&reading->select.sql, " GROUP BY source, device%s", period_keys(busy));
 	return reading_each_row(reading, take_times, busy);
@@ -298,7 +297,7 @@ static int read_overlaps(struct busy *busy)
 	select_period(busy);
 	sql_add(&select->sql,
 		" FROM (SELECT source, device, hourly, start_ns, first_ns, last_ns, share_sources,"
-		" share_other_users, share_ns FROM kprof.busy FINAL");
+		" share_other_users, share_ns");
 	add_selected(busy);
 	sql_add(&reading->select.sql,
 		" AND notEmpty(share_sources)) ARRAY JOIN share_sources AS sharer,"

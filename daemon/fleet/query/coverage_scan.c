@@ -57,12 +57,12 @@ static int scan_periods(struct reading *reading)
 		 " (start_ns < %lu OR start_ns + if(hourly = 1, %lu, %lu) > %lu)",
 		 window.from_ns, HOUR_NS, MINUTE_NS, until_ns);
 	times_select_hull(reading, "losses_widened", at_an_edge);
-	sql_add(sql, " FROM kprof.periods FINAL WHERE (");
+	job_rows_add_table(reading, "periods");
+	sql_add(sql, " AND (");
 	times_add_hours(reading);
 	sql_add(sql, " OR ");
 	times_add_planned(reading);
 	sql_add(sql, ")");
-	job_rows_add_sources(reading);
 	return reading_each_row(reading, take_periods, reading);
 }
 
@@ -86,9 +86,9 @@ static int scan_loss_series(struct reading *reading)
 		snprintf(losses, sizeof(losses), "losses[%d]", cause + 1);
 		select_sum(&reading->select, loss_names[cause], losses);
 	}
-	sql_add(sql, " FROM kprof.periods FINAL WHERE arrayExists(n -> n > 0, losses) AND ");
+	job_rows_add_table(reading, "periods");
+	sql_add(sql, " AND arrayExists(n -> n > 0, losses) AND ");
 	times_add_planned(reading);
-	job_rows_add_sources(reading);
 	sql_add(sql, " GROUP BY start_ns, hourly");
 	return reading_each_row(reading, take_period_losses,
 				&reading->answer->coverage.loss_series);
@@ -223,11 +223,10 @@ static int scan_ahead(struct reading *reading)
 	if (from_ns == 0)
 		return 0;
 	select_value(&reading->select, "starts", SQL_PAIR, "min(first_ns), max(until_ns)");
+	job_rows_add_table(reading, "periods");
 	sql_add(&reading->select.sql,
-		" FROM kprof.periods FINAL"
-		" WHERE hourly = 1 AND start_ns >= %lu AND first_ns < until_ns AND until_ns > %lu",
+		" AND hourly = 1 AND start_ns >= %lu AND first_ns < until_ns AND until_ns > %lu",
 		from_ns - from_ns % HOUR_NS, from_ns);
-	job_rows_add_sources(reading);
 	return reading_each_row(reading, take_ahead, reading->answer);
 }
 

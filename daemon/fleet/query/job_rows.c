@@ -80,13 +80,16 @@ void job_rows_add_where(struct reading *reading)
 	where_add_gpus(sql, selection);
 }
 
-void job_rows_add_sources(struct reading *reading)
+void job_rows_add_table(struct reading *reading, const char *table)
 {
 	struct buffer *sql = &reading->select.sql;
 	struct window reach = reading->job_reach;
+	bool of_jobs = reading->job_keys.length > 0;
+	/* PREWHERE spares FINAL the other jobs' rows. It is safe, since `source` is in the key. */
+	sql_add(sql, " FROM kprof.%s FINAL %s 1", table, of_jobs ? "PREWHERE" : "WHERE");
 	where_add_of_sources(sql, &reading->answer->selection);
 	/* A job that runs may have begun another hour since its sources were read. */
-	if (reading->job_keys.length)
-		sql_add(sql, " AND start_ns >= %lu AND start_ns < %lu",
+	if (of_jobs)
+		sql_add(sql, " WHERE start_ns >= %lu AND start_ns < %lu",
 			reach.from_ns - reach.from_ns % HOUR_NS, reach.until_ns + HOUR_NS);
 }

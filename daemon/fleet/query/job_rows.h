@@ -15,5 +15,5 @@ int job_rows_choose_table(struct reading *reading);
 void job_rows_add_from(struct reading *reading);
 /* Appends its WHERE clause, which keeps the selected sources, GPUs and times. */
 void job_rows_add_where(struct reading *reading);
-/* Appends, with AND, that a row of kprof.periods or kprof.busy is of a selected source. */
-void job_rows_add_sources(struct reading *reading);
+/* Appends FROM and WHERE for the selected sources' rows of "periods" or "busy". AND may follow. */
+void job_rows_add_table(struct reading *reading, const char *table);
