@@ -147,13 +147,20 @@ def _ask_about_job(
     is_replayed = not lab.quick or question.command == "hang"
     statements = statements_of(lab, engine, *words) if is_replayed else []
     check(not any("FROM kprof.rollups " in sql for sql in statements), "all jobs were read")
-    read = [("FROM kprof.rollups" in sql, _rows_read(engine, sql)) for sql in statements]
+    read = [(sql, _rows_read(engine, sql)) for sql in statements]
+    # Each of a statement's subqueries on the sources reads them all.
+    (sources,) = engine.numbers("SELECT count() FROM kprof.sources")
+    rollups_read = sum(
+        rows - sources * sql.count("FROM kprof.sources")
+        for sql, rows in read
+        if "FROM kprof.rollups" in sql
+    )
     return Asked(
         median_usage(Usage(done.wall_seconds, done.usage.peak_bytes) for done, _ in turns),
         median(done.wall_seconds for _, done in turns),
         len(statements),
-        sum(rows for of_rollups, rows in read if of_rollups),
-        sum(rows for of_rollups, rows in read if not of_rollups),
+        rollups_read,
+        sum(rows for _, rows in read) - rollups_read,
     )
 
 
@@ -197,7 +204,8 @@ def _more_jobs(
         name = f"{title}, {question.command} of {fleet.ranks} ranks, an hour"
         _report_job(report, name, few)
         _report_job(report, f"{name}, ten times the other jobs", many)
-        check(many.rollups_read < 1.5 * few.rollups_read + 10_000, f"{name}: {few}, {many}")
+        # Each new part may have a granule to read.
+        check(many.rollups_read < 1.5 * few.rollups_read + 20_000, f"{name}: {few}, {many}")
         report.growth(name, "other jobs", few.usage, many.usage)
 
 
