@@ -307,12 +307,13 @@ void held_add_block(struct held *held, struct store *store, int64_t source, int6
 		.source = source,
 		.block_id = id,
 		.block = block,
+		.tallies = reallocarray(NULL, block->name_count + 1, sizeof(struct tally)),
+		.capacity = block->name_count + 1,
 		.of_name = calloc(block->name_count, sizeof(uint32_t)),
 		.of_shape = calloc(block->shape_count, sizeof(uint32_t)),
 		.of_row = reallocarray(NULL, block->records.count, sizeof(uint32_t)),
 	};
-	bool allocated = adding.of_name && adding.of_shape && adding.of_row &&
-			 ARRAY_RESERVE(adding.tallies, adding.capacity, block->name_count + 1) == 0;
+	bool allocated = adding.tallies && adding.of_name && adding.of_shape && adding.of_row;
 	db_check(&store->db, allocated ? add_records(&adding) : -ENOMEM);
 	held->record_count += block->records.count;
 	free(adding.tallies);

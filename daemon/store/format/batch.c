@@ -11,6 +11,8 @@
 static int widen_map(struct number_map *map, size_t needed)
 {
 	size_t before = map->capacity;
+	if (needed <= before)
+		return 0;
 	if (ARRAY_RESERVE(map->numbers, map->capacity, needed) < 0)
 		return -ENOMEM;
 	memset(map->numbers + before, 0, (map->capacity - before) * sizeof(*map->numbers));

@@ -12,7 +12,8 @@
 --
 -- meta.folded_block is the watermark. Blocks up to it are in the rollups, and later ones are not,
 -- so a query that reads the rollups and the later blocks counts each record once. Retention deletes
--- blocks first, then minutes, then hours, and an hour remembers what it has lost.
+-- blocks first, then minutes, then hours, and an hour remembers what it has lost. Since version 3,
+-- busy time has a watermark of its own.
 --
 -- Times are nanoseconds since the Unix epoch. first_ns is the earliest start of the records that a
 -- row stands for, last_ns the latest start, and end_ns the latest end. arrival_ns is when the daemon

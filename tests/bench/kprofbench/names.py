@@ -36,12 +36,12 @@ def _start_daemon(lab: Lab, load: Load) -> Daemon:
     return Daemon(lab.build, folder / "kprof.db", "--metrics", "127.0.0.1:0")
 
 
-def _stop(daemon: Daemon) -> Cost:
+def _stop(daemon: Daemon, load: Load, costs: dict[Load, Cost]) -> None:
     """The kernel adds a child's writes to ours when it ends, so its last fold is among them."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock
     daemon.stop()
     blocks = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock - before
-    return Cost(daemon.usage, 512 * blocks)
+    costs[load] = Cost(daemon.usage, 512 * blocks)
 
 
 def _run(lab: Lab, loads: list[Load], seconds: int) -> dict[Load, Cost]:
@@ -52,7 +52,7 @@ def _run(lab: Lab, loads: list[Load], seconds: int) -> dict[Load, Cost]:
         daemons = {}
         for load in loads:
             daemon = daemons[load] = _start_daemon(lab, load)
-            stack.callback(lambda load=load, daemon=daemon: costs.update({load: _stop(daemon)}))
+            stack.callback(_stop, daemon, load, costs)
         jobs = {
             load: [
                 Process(lab.program("job"), streams[load], seed, rate, seconds, env=daemon.env)

@@ -77,7 +77,9 @@ def write_model_stream(lab: Lab, names: int, variety: int) -> Path:
     ends_ns, start_ns, steps = [0] * variety, 0, []
     for number in range(count):
         name = number % (names - 1) if number < count - 1 else names - 1
-        size, lane = number // (names - 1) % variety, number // 8 % variety
+        # Most kernels run on the first stream, and so does the optimizer.
+        run = (count - 1 - number) // 8
+        size, lane = number // (names - 1) % variety, run % 2 * (run // 2 % variety)
         facts = kernels[name % 100]["args"]
         duration_ns = int(kernels[name % 100]["dur"] * 1000) * (4 + size) // 4
         start_ns = max(start_ns, ends_ns[lane]) + 2000
