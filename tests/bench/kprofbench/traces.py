@@ -73,7 +73,7 @@ def write_model_stream(lab: Lab, names: int, variety: int) -> Path:
     kernels = _kernels(lab.traces / f"{USUAL}.json.gz")[:100]
     texts = [f"v{name}_{kernels[name % 100]['name']}" for name in range(names - 1)]
     texts.append("multi_tensor_apply_kernel<FusedAdam>")
-    count = max(4 * names, lab.size(4000, 400))
+    count = max(variety * names, lab.size(4000, 400))
     ends_ns, start_ns, steps = [0] * variety, 0, []
     for number in range(count):
         name = number % (names - 1) if number < count - 1 else names - 1
