@@ -144,6 +144,9 @@ static int add_rollup(void *context, const struct rollup_row *row)
 	/* A stored rollup gets its mean from its total, so the total must not have stopped. */
 	if (rc == 0 && stats->total_ns == UINT64_MAX)
 		return -ENODATA;
+	/* Further metrics would be left out, though a query that already has them adds to them. */
+	if (rc == 0 && stats->metric_count == STATS_MAX_METRICS)
+		return -ENODATA;
 	return rc ?: count_bytes(adding->draft, stats_held_bytes(stats) - before_bytes);
 }
 

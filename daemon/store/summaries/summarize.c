@@ -18,6 +18,10 @@
  *
  * A span that has not ended is left stale while any program is connected. A draft is only in
  * memory, and is dropped if the span's seen_ns is no longer the same.
+ *
+ * One changed hour has four spans made again, with all the names that the node has seen in them. A
+ * series of short jobs, or their expiry, would cause that every few seconds. So work has to be paid
+ * for with time, and no new round of it begins while too much is unpaid.
  */
 #include <errno.h>
 #include <sys/param.h>
@@ -38,6 +42,10 @@
  */
 #define COST_PER_TRANSACTION 65536
 #define COST_OF_SPAN 64
+/* A rollup takes about a microsecond, so this holds repeated work to about 0.2% of a core. */
+#define PAUSE_PER_COST_NS (MILLISECOND_NS / 2)
+/* This much may be unpaid. It is also the longest that a round waits. */
+#define MAX_UNPAID_NS (10 * MINUTE_NS)
 /* One span may take this part of the WAL's budget. */
 #define WAL_SHARE_DIVISOR 8
 
@@ -151,6 +159,8 @@ static bool advance(struct summarizing *work)
 	work->cost += begins ? COST_OF_SPAN + draft->input_count : draft->input_cost - cost_before;
 	if (rc == 0 && draft->next < draft->input_count)
 		return true;
+	for (const struct draft_user *user = draft->users; user; user = user->hh.next)
+		work->cost += user->head.members.count;
 	if (rc == 0)
 		rc = draft_finish(draft) ?: store_draft(store, draft);
 	db_check(&store->db,
@@ -202,6 +212,9 @@ static bool summarize(struct summarizing *work, bool at_once)
 
 int store_summarize(struct store *store, struct store_time time, bool at_once)
 {
+	uint64_t paid_ns = MAX(store->summaries_paid_ns, time.steady_ns);
+	if (!at_once && !store->summarizing && paid_ns > time.steady_ns + MAX_UNPAID_NS)
+		return 0;
 	int rc = store_begin(store, time);
 	if (rc < 0)
 		return rc;
@@ -210,6 +223,9 @@ int store_summarize(struct store *store, struct store_time time, bool at_once)
 	struct summarizing work = {.store = store, .draft = store->draft};
 	bool more = store->draft && summarize(&work, at_once);
 	rc = store_commit(store);
+	store->summarizing = rc == 0 && more;
+	store->summaries_paid_ns =
+		MIN(paid_ns + work.cost * PAUSE_PER_COST_NS, time.steady_ns + 2 * MAX_UNPAID_NS);
 	return rc < 0 ? rc : more;
 }
 

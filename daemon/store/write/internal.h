@@ -45,6 +45,10 @@ struct store {
 	_Atomic uint64_t steps_cpu_ns;
 	/* These are the summaries that are being made. It may be NULL. */
 	struct draft *draft;
+	/* Whether a round of that work is under way, and the steady time at which all is paid for.
+	 */
+	bool summarizing;
+	uint64_t summaries_paid_ns;
 	/* The next transaction must apply new limits, and end the connections of a dead daemon. */
 	bool retention_changed;
 	bool connections_stale;

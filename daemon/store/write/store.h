@@ -110,9 +110,9 @@ int store_fold_when_due(struct store *store, struct store_time time);
  */
 int store_apply_retention(struct store *store, struct store_time time);
 /*
- * Does a bounded part of the work on the summaries, in a transaction of its own. It
- * waits for hours that may still change, unless `at_once` is set. Returns 1 if more may be left.
- * With nothing to do, it does not write.
+ * Does a bounded part of the work on the summaries, in a transaction of its own. Unless `at_once`
+ * is set, it waits for hours that may still change, and pauses after much work. Returns 1 if more
+ * may be left. With nothing to do, it does not write.
  */
 int store_summarize(struct store *store, struct store_time time, bool at_once);
 

@@ -28,6 +28,7 @@ QUESTIONS = [
     ("--by", "gpu"),
     ("--kernel", "gemm_1", "--histogram"),
     ("--kernel", "no such name"),
+    ("--class", "gemm"),
     ("--kind", "memcpy"),
     ("--kind", "range"),
     ("--job", "long"),
@@ -215,6 +216,19 @@ def test_changed_classes_apply_to_summaries(node):
     assert {row["class"]: row["count"] for row in rows}["conv"] == KERNELS // 8
 
 
+def test_a_metric_keeps_its_values_beside_more_metrics_than_a_rollup_holds(daemon):
+    def send(hour, metrics):
+        record = {"start": START + hour * HOUR, "duration": 1, "device": 0, "metrics": metrics}
+        Source(daemon).finish([record])
+
+    send(0, {"kept": 1})
+    for number in range(16):
+        send(8 + number // 4, {f"other{number}.{each}": 1 for each in range(16)})
+    send(15, {"kept": 3})
+    daemon.stop()
+    assert check(daemon.db)["rows"][0]["metric_totals"]["kept"] == 4
+
+
 @pytest.mark.parametrize(
     "damage",
     [
@@ -248,6 +262,10 @@ def test_a_rebuilt_store_gets_new_summaries(node):
     assert count(found) == KERNELS and "store_recovered" not in codes(found)
     node.stop()
     assert value(node, "SELECT count(*) FROM recoveries") == 1
+    assert (
+        value(node, "SELECT group_concat(finished || ' ' || unfinished) FROM source_counts")
+        == "7 3"
+    )
     assert lengths(node) >= {8, 64, 4096}
     check(node.db)
     check_bytes(node)

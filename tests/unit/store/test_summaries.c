@@ -157,6 +157,34 @@ START_TEST(a_span_of_the_present_waits_for_its_end_or_for_an_idle_node)
 }
 END_TEST
 
+static uint64_t summarized_in_background(struct fixture *fixture, uint64_t time_ns)
+{
+	fixture->now_ns += time_ns;
+	for (int second = 0; second < 2; second++, fixture->now_ns += SECOND_NS)
+		while (store_summarize(fixture->store, fixture_time(fixture), false) > 0)
+			continue;
+	return summarized(fixture).count;
+}
+
+START_TEST(a_span_that_keeps_changing_is_made_again_less_often)
+{
+	struct fixture fixture;
+	begin(&fixture, 0);
+	send_hours(&fixture, 1, 0, 8);
+	run_sql(&fixture, copy_first_source, "SELECT 1");
+	const uint64_t all = (uint64_t)(COPIES + 1) * 64;
+	int rounds = 0;
+	for (; summarized_in_background(&fixture, 0) == all; rounds++) {
+		ck_assert_int_lt(rounds, 20);
+		run_sql(&fixture, "UPDATE periods SET expiring = 0 WHERE source = 1", "SELECT 1");
+	}
+	ck_assert_int_gt(rounds, 10);
+	ck_assert_uint_eq(summarized(&fixture).count, 0);
+	ck_assert_uint_eq(summarized_in_background(&fixture, MINUTE_NS), all);
+	fixture_destroy(&fixture);
+}
+END_TEST
+
 /* Nobody is charged for these notes, and they would outlast their hours. */
 START_TEST(hours_of_the_far_future_leave_no_notes)
 {
@@ -260,6 +288,7 @@ void unit_add_tests(TCase *tests)
 			    INTERRUPTION_COUNT);
 	tcase_add_loop_test(tests, a_span_of_the_present_waits_for_its_end_or_for_an_idle_node, 0,
 			    2);
+	tcase_add_test(tests, a_span_that_keeps_changing_is_made_again_less_often);
 	tcase_add_test(tests, hours_of_the_far_future_leave_no_notes);
 	tcase_add_test(tests, a_full_store_comes_to_rest_with_summaries_of_what_it_kept);
 	tcase_add_loop_test(tests, any_allocation_or_write_may_fail, 0, 2);
