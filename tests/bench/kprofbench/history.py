@@ -1,9 +1,8 @@
 """Questions to a node with a long past: many days of statistics, and many killed jobs."""
 
-import sqlite3
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from statistics import median
 
@@ -12,7 +11,7 @@ from kprofbench.report import Report, at_most, median_usage
 
 PROCESSES = 8
 JOB_HOURS = 4
-WINDOW_COMMANDS = ("overview", "steps", "jobs", "hang", "explain")
+WINDOW_COMMANDS = ("overview", "steps", "jobs", "hang", "stragglers", "explain")
 EXACT_FIELDS = ("name", "count", "total_ns", "min_ns", "max_ns", "p50_ns", "p90_ns", "p99_ns")
 
 
@@ -22,9 +21,8 @@ def _start(lab: Lab, stack: ExitStack, name: str) -> Daemon:
     return stack.enter_context(replace(lab, folder=folder).daemon())
 
 
-def _feed(lab: Lab, daemon: Daemon, hours: int, names: int, life: int, *, killed: bool) -> Json:
-    feed = Process(lab.program("history"), daemon.dir, hours, names, life, int(killed))
-    return feed.finish().json()
+def _feed(lab: Lab, daemon: Daemon, hours: int, names: int, life: int, *, killed: bool) -> Process:
+    return Process(lab.program("history"), daemon.dir, hours, names, life, int(killed))
 
 
 def _ask_in_turns(lab: Lab, daemons: Sequence[Daemon], *arguments: str) -> list[list[Finished]]:
@@ -65,7 +63,8 @@ def _compare_days(
             # It is stopped at once after the last record, and another one answers.
             with ExitStack() as feeding:
                 fed = _start(lab, feeding, f"days{days}")
-                made.append(_feed(lab, fed, 24 * days, names, life or 24 * days, killed=False))
+                feed = _feed(lab, fed, 24 * days, names, life or 24 * days, killed=False)
+                made.append(feed.finish().json())
             daemons.append(stack.enter_context(lab.daemon(fed.db)))
         answers = _ask_in_turns(lab, daemons, "query")
         for daemon, sent, each in zip(daemons, made, answers, strict=True):
@@ -95,13 +94,21 @@ def days(lab: Lab, report: Report) -> None:
         report.growth("`query` with no window", "days", small, large)
 
 
-def _await_old_age(daemon: Daemon) -> None:
-    """A daemon gives a killed program a minute to come back, before it looks for its steps."""
-    deadline = time.monotonic() + 600
-    with closing(sqlite3.connect(daemon.db)) as db:
-        while db.execute("SELECT 1 FROM step_tracks WHERE pending LIMIT 1").fetchall():
-            check(time.monotonic() < deadline, "the steps of killed jobs are not being found")
-            time.sleep(0.5)
+def _kill_jobs(lab: Lab, daemon: Daemon, count: int) -> None:
+    """Several programs send at once, so that their batches share commits."""
+    senders = lab.size(5, 1)
+    hours = count // PROCESSES // senders
+    for feed in [_feed(lab, daemon, hours, 1, 1, killed=True) for _ in range(senders)]:
+        feed.finish()
+
+
+def _settle(daemon: Daemon, count: int) -> None:
+    """Without a flush, the steps of a killed program are looked for only after a minute."""
+    daemon.ctl("flush")
+    coverage = daemon.ctl("query", "--kind", "step").json()["coverage"]
+    codes = [caveat["code"] for caveat in coverage["caveats"]]
+    check("steps_pending" not in codes, "the steps of killed jobs were not found")
+    check(coverage["incomplete"] == count, f"not {count} killed jobs: {coverage}")
 
 
 def killed(lab: Lab, report: Report) -> None:
@@ -112,11 +119,11 @@ def killed(lab: Lab, report: Report) -> None:
     with ExitStack() as stack:
         daemons = [_start(lab, stack, f"killed{each}") for each in counts]
         for daemon, each in zip(daemons, counts, strict=True):
-            _feed(lab, daemon, each // PROCESSES, 1, 1, killed=True)
-        for daemon, each in zip(daemons, counts, strict=True) if not lab.quick else ():
-            _await_old_age(daemon)
-            coverage = daemon.ctl("query").json()["coverage"]
-            check(coverage["incomplete"] == each, f"not {each} killed jobs: {coverage}")
+            _kill_jobs(lab, daemon, each)
+        old_at = time.monotonic() + lab.size(11, 0)
+        for daemon, each in zip(daemons, counts, strict=True):
+            _settle(daemon, each)
+        time.sleep(max(0, old_at - time.monotonic()))
         answers = {
             command: _ask_in_turns(lab, daemons, command, *window)
             for command in ("query", *WINDOW_COMMANDS)
