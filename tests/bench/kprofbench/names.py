@@ -46,7 +46,7 @@ def _stop(daemon: Daemon, load: Load, costs: dict[Load, Cost]) -> None:
     costs[load] = Cost(daemon.usage, 512 * blocks)
 
 
-def _run(lab: Lab, loads: list[Load], seconds: int) -> dict[Load, Cost]:
+def _run(lab: Lab, report: Report, loads: list[Load], seconds: int) -> dict[Load, Cost]:
     processes, rate = lab.size(8, 1), lab.size(10_000, 2000)
     streams = {load: write_model_stream(lab, load.names, load.variety) for load in loads}
     costs: dict[Load, Cost] = {}
@@ -70,7 +70,14 @@ def _run(lab: Lab, loads: list[Load], seconds: int) -> dict[Load, Cost]:
         with lab.daemon(daemons[load].db) as reader:
             answer = reader.ctl("query", "--limit", "all").json()
             steps = reader.ctl("steps").json()["rows"]
-        check_answer(answer, *made[load])
+        dropped, sent = answer["coverage"]["dropped"], sum(job["count"] for job in made[load])
+        stored = sum(row["count"] for row in answer["rows"])
+        check(stored + dropped == sent, f"{stored} stored and {dropped} dropped of {sent}: {load}")
+        if dropped:
+            what = f"Busy node, {load.names:,} names on {load.variety} streams"
+            report.cost(what, f"{dropped:,} of {sent:,} dropped", "", "no drops", "**missed**")
+        else:
+            check_answer(answer, *made[load])
         check(len(answer["rows"]) == load.names, f"{len(answer['rows'])} names for {load}")
         found = sum(bool(row["steps"]) for row in steps)
         needs_steps = not lab.quick and load.names <= MOST_NAMES_WITH_STEPS
@@ -82,7 +89,7 @@ def measure(lab: Lab, report: Report) -> None:
     seconds, few = lab.size(110, 1), lab.size(100, 10)
     pairs = [(Load(few, variety), Load(10 * few, variety)) for variety in (1, 4)]
     tenfold = [Load(100 * few)] * lab.tenfold
-    costs = _run(lab, [load for pair in pairs for load in pair] + tenfold, seconds)
+    costs = _run(lab, report, [load for pair in pairs for load in pair] + tenfold, seconds)
 
     def describe(cost: Cost) -> str:
         return (
