@@ -63,11 +63,13 @@ add_library(kprof_store STATIC
   store/sqlite/file_gate.c
   store/sqlite/rows.c
   store/sqlite/schema.c
+  store/steps/ahead.c
   store/steps/arrivals.c
   store/steps/launch_times.c
   store/steps/load_gpu.c
   store/steps/load_host.c
   store/steps/name_meanings.c
+  store/steps/packed_records.c
   store/steps/search.c
   store/summaries/draft.c
   store/summaries/summarize.c
@@ -85,7 +87,8 @@ add_library(kprof_store STATIC
   store/write/sources.c
   store/write/store.c
   store/write/wal.c)
-kprof_vectorize(store/format/block.c store/busy/busy.c store/busy/intervals.c store/format/planes.c store/format/predict.c)
+kprof_vectorize(store/format/block.c store/busy/busy.c store/busy/intervals.c store/format/planes.c store/format/predict.c
+  store/steps/packed_records.c)
 target_include_directories(kprof_store PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE
   PRIVATE kprof_names kprof_steps PkgConfig::ZSTD m)

@@ -169,10 +169,8 @@ static void copy_column(uint64_t *to, const struct records *from, enum column co
 static VECTORIZED void copy_streams(uint32_t *restrict to, const uint64_t *restrict streams,
 				    size_t count)
 {
-	for (size_t i = 0; i < count; i++) {
-		uint64_t stream = streams ? streams[i] : VALUE_UNKNOWN;
-		to[i] = (uint32_t)(stream + (stream >> 32));
-	}
+	for (size_t i = 0; i < count; i++)
+		to[i] = gpu_stream_number(streams ? streams[i] : VALUE_UNKNOWN);
 }
 
 /* Returns all bits that any of the records' labels has. */
@@ -190,6 +188,13 @@ static VECTORIZED uint32_t copy_labels(uint32_t *restrict to, const struct recor
 	return all;
 }
 
+int record_list_add_written(struct record_list *list, size_t count, uint64_t duration_bits)
+{
+	list->longest_ns |= duration_bits;
+	list->count += count;
+	return place_records(list, list->count - count);
+}
+
 int record_list_add(struct record_list *list, const struct records *records, const uint32_t *labels)
 {
 	assert(records->count > 0 && list->count + records->count <= list->capacity);
@@ -201,11 +206,10 @@ int record_list_add(struct record_list *list, const struct records *records, con
 	copy_streams(&to->streams[from], records->columns[COLUMN_STREAM], records->count);
 	if (copy_labels(&to->labels[from], records, labels) & TRAIT_TO_HOST)
 		copy_column(&to->bytes[from], records, COLUMN_BYTES);
-	/* This has each bit that any duration has. */
-	list->longest_ns |= to->durations_ns[from] |
-			    values_varying_bits(&to->durations_ns[from], records->count);
-	list->count += records->count;
-	return place_records(list, from);
+	const uint64_t *durations_ns = &to->durations_ns[from];
+	return record_list_add_written(list, records->count,
+				       durations_ns[0] |
+					       values_varying_bits(durations_ns, records->count));
 }
 
 int record_list_sort(struct record_list *list)

@@ -35,6 +35,11 @@ int record_list_add_name(struct record_list *list, struct timeline_name name, ui
 int record_list_add(struct record_list *list, const struct records *records,
 		    const uint32_t *labels);
 /*
+ * Adds so many records that the caller has written after the last one. `duration_bits` has each bit
+ * that any of their durations has. Returns 0 or -ENOMEM.
+ */
+int record_list_add_written(struct record_list *list, size_t count, uint64_t duration_bits);
+/*
  * Completes the sorting by start. Ties are broken by content, so the order of arrival does not
  * matter. Returns 0 or -ENOMEM.
  */

@@ -59,6 +59,12 @@ struct gpu_records {
 	uint32_t *labels;
 };
 
+/* Returns what stands for a value of the stream's column in these records. */
+static inline uint32_t gpu_stream_number(uint64_t stream)
+{
+	return (uint32_t)(stream + (stream >> 32));
+}
+
 struct gpu_record {
 	uint64_t start_ns;
 	uint64_t end_ns;

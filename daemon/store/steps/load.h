@@ -3,6 +3,7 @@
 
 #include "daemon/steps/finder.h"
 #include "daemon/steps/record_list.h"
+#include "daemon/store/steps/ahead.h"
 #include "daemon/store/steps/name_meanings.h"
 
 /* A track is one device of one source. */
@@ -16,6 +17,8 @@ struct step_track {
 	 */
 	uint64_t longest_block_ns;
 	struct finder finder;
+	/* This is what memory holds of the track, or NULL. */
+	struct ahead_track *ahead;
 };
 
 /*
@@ -71,3 +74,8 @@ void host_blocks_release(struct host_blocks *kept);
 /* Adds what the host did meanwhile, and where records are missing. */
 void steps_load_host(struct store *store, struct host_blocks *kept, const struct step_track *track,
 		     struct timeline *timeline);
+/* Returns the time before which no block of the host matters to the track's next timeline. */
+uint64_t steps_host_needed_from_ns(const struct step_track *track, struct time_span span);
+/* Returns a hash of what steps_load_host reads beside blocks: marks, gaps and losses. */
+uint64_t steps_hash_notes(struct store *store, const struct step_track *track,
+			  struct time_span span);

@@ -3,7 +3,7 @@
  *
  * Blocks are read whole, in the order of their first starts, until one begins after the timeline.
  * The records past its end stay in the reader. So while one track is searched, each of its blocks
- * is decoded once, even if timelines overlap:
+ * is read once, even if timelines overlap:
  *
  *     blocks     |------|------|------|------|------|
  *     held            |=====================|
@@ -103,24 +103,49 @@ static void keep_device(struct records *records, uint64_t device)
 	records->count = kept;
 }
 
+/*
+ * Prepares the list for a block. Sets *labels, which the caller frees, to the label of each name,
+ * followed by room for that of each shape.
+ */
+static int list_names(struct loader *loader, const struct block_name *names, size_t name_count,
+		      size_t shape_count, uint32_t **labels)
+{
+	*labels = calloc(name_count + shape_count, sizeof(**labels));
+	if (!*labels)
+		return -ENOMEM;
+	struct record_list *list = &loader->reader->list;
+	int rc = list->capacity ? 0
+				: record_list_allocate(list, MAX_HELD_RECORDS + BLOCK_MAX_RECORDS);
+	for (size_t i = 0; rc == 0 && i < name_count; i++)
+		rc = list_name(loader, &names[i], &(*labels)[i]);
+	return rc;
+}
+
 static int add_block(struct loader *loader, struct block *block)
 {
 	keep_device(&block->records, loader->track->device);
 	if (block->records.count == 0)
 		return 0;
-	uint32_t *labels = calloc(block->shape_count + block->name_count, sizeof(*labels));
-	if (!labels)
-		return -ENOMEM;
-	uint32_t *of_names = labels + block->shape_count;
-	struct record_list *list = &loader->reader->list;
-	int rc = list->capacity ? 0
-				: record_list_allocate(list, MAX_HELD_RECORDS + BLOCK_MAX_RECORDS);
-	for (size_t i = 0; rc == 0 && i < block->name_count; i++)
-		rc = list_name(loader, &block->names[i], &of_names[i]);
+	uint32_t *labels;
+	int rc = list_names(loader, block->names, block->name_count, block->shape_count, &labels);
 	for (size_t i = 0; rc == 0 && i < block->shape_count; i++)
-		labels[i] = of_names[block->shapes[i].name];
+		labels[block->name_count + i] = labels[block->shapes[i].name];
 	if (rc == 0)
-		rc = record_list_add(list, &block->records, labels);
+		rc = record_list_add(&loader->reader->list, &block->records,
+				     &labels[block->name_count]);
+	free(labels);
+	return rc;
+}
+
+static int add_recent_block(struct loader *loader, const struct recent_block *block)
+{
+	uint32_t *labels;
+	int rc = list_names(loader, block->names, block->name_count, block->shape_count, &labels);
+	for (size_t i = 0; rc == 0 && i < block->shape_count; i++)
+		labels[block->name_count + i] = labels[block->shape_names[i]];
+	if (rc == 0)
+		rc = packed_records_unpack(block->records, &labels[block->name_count],
+					   &loader->reader->list);
 	free(labels);
 	return rc;
 }
@@ -147,7 +172,7 @@ static void measure(struct loader *loader)
 	}
 }
 
-static void read_block(struct loader *loader, int64_t id, struct time_span span)
+static void decode_block(struct loader *loader, int64_t id, struct time_span span)
 {
 	struct store *store = loader->store;
 	struct block block;
@@ -160,6 +185,15 @@ static void read_block(struct loader *loader, int64_t id, struct time_span span)
 	if (rc == 0)
 		db_check(&store->db, add_block(loader, &block));
 	block_release(&block);
+}
+
+static void read_block(struct loader *loader, int64_t id, struct time_span span)
+{
+	const struct recent_block *recent = ahead_find_block(loader->track->ahead, id);
+	if (recent)
+		db_check(&loader->store->db, add_recent_block(loader, recent));
+	else
+		decode_block(loader, id, span);
 	loader->reader->block_first_ns = span.from_ns;
 	loader->reader->block = id;
 	if (span.from_ns < loader->first_ns || loader->reader->list.count > FINDER_MAX_RECORDS)

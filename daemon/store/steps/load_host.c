@@ -8,6 +8,7 @@
 #include "daemon/store/steps/load.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/util/hash.h"
 
 /* This bounds the marks of a timeline, and each of its lists of spans. */
 #define MAX_NOTES (1U << 17)
@@ -238,6 +239,37 @@ static void read_gaps_and_losses(struct db *db, int64_t source, struct timeline 
 			 add_span(&timeline->lossy, db_unsigned(query, 0), db_unsigned(query, 1)));
 }
 
+static struct time_span host_span(const struct step_track *track, struct time_span span)
+{
+	return (struct time_span){finder_host_from_ns(&track->finder, span), span.until_ns};
+}
+
+uint64_t steps_host_needed_from_ns(const struct step_track *track, struct time_span span)
+{
+	uint64_t from_ns = host_span(track, span).from_ns;
+	return from_ns - MIN(from_ns, LONGEST_RANGE_NS);
+}
+
+static uint64_t hash_spans(const struct time_spans *spans, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(spans->items, spans->count * sizeof(*spans->items), seed);
+}
+
+uint64_t steps_hash_notes(struct store *store, const struct step_track *track,
+			  struct time_span span)
+{
+	struct timeline notes = {.span = span};
+	struct host_loader loader = {
+		.store = store, .timeline = &notes, .span = host_span(track, span)};
+	read_calls_of_kprof_step(&loader, track->source);
+	read_gaps_and_losses(&store->db, track->source, &notes);
+	uint64_t hash = hash_spans(&notes.lossy, hash_spans(&notes.gaps, 0));
+	for (size_t i = 0; i < notes.mark_count; i++)
+		hash = XXH3_64bits_withSeed(&notes.marks[i].time_ns, sizeof(uint64_t), hash);
+	timeline_release(&notes);
+	return hash;
+}
+
 void steps_load_host(struct store *store, struct host_blocks *kept, const struct step_track *track,
 		     struct timeline *timeline)
 {
@@ -245,8 +277,7 @@ void steps_load_host(struct store *store, struct host_blocks *kept, const struct
 				     .kept = kept,
 				     .timeline = timeline,
 				     .launches.timeline = timeline,
-				     .span = {finder_host_from_ns(&track->finder, timeline->span),
-					      timeline->span.until_ns}};
+				     .span = host_span(track, timeline->span)};
 	read_host_blocks(&loader, track->source);
 	launch_matcher_finish(&loader.launches);
 	read_calls_of_kprof_step(&loader, track->source);

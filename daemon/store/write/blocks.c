@@ -22,15 +22,14 @@ struct open_block {
 	struct open_block *prev, *next;
 };
 
-int64_t blocks_insert_folded(struct store *store, int64_t source, const struct block *block,
-			     uint64_t arrival_ns)
+static int64_t insert_row(struct store *store, int64_t source, const struct block *block,
+			  struct extent extent, uint64_t arrival_ns)
 {
 	assert(store_in_transaction(store));
 	struct db *db = &store->db;
 	if (db->failure.code ||
 	    db_check(db, codec_encode(&store->codec, block, &store->encoded)) < 0)
 		return 0;
-	struct extent extent = block_extent(block);
 	/* A trigger lists a longer block in long_blocks instead. */
 	DB_RUN(db, "UPDATE meta SET longest_block_ns = ?1 WHERE longest_block_ns < ?1 AND ?1 <= ?2",
 	       DB_INT(extent.last_ns - extent.first_ns), DB_INT(HOUR_NS));
@@ -44,14 +43,24 @@ int64_t blocks_insert_folded(struct store *store, int64_t source, const struct b
 	return sqlite3_last_insert_rowid(db->handle);
 }
 
+int64_t blocks_insert_folded(struct store *store, int64_t source, const struct block *block,
+			     uint64_t arrival_ns)
+{
+	return insert_row(store, source, block, block_extent(block), arrival_ns);
+}
+
 int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,
 		      uint64_t arrival_ns)
 {
-	int64_t id = blocks_insert_folded(store, source, block, arrival_ns);
+	if (store->db.failure.code)
+		return 0;
+	struct extent extent = block_extent(block);
+	int64_t id = insert_row(store, source, block, extent, arrival_ns);
 	if (store->db.failure.code)
 		return 0;
 	if (block_family(block) == FAMILY_STEP)
 		observe_steps(store, source, block);
+	steps_take_block(store, source, id, block, extent);
 	fold_take(store, source, id, block);
 	return id;
 }
@@ -198,6 +207,7 @@ void blocks_add(struct store *store, int64_t source, uint32_t uid, const struct 
 void blocks_delete(struct store *store, int64_t id)
 {
 	busy_note_deleted(store, id);
+	steps_note_deleted(store, id);
 	DB_RUN(&store->db,
 	       "UPDATE periods SET blocks_gone_ns = b.last_ns + 1"
 	       " FROM blocks AS b WHERE b.id = ?1 AND periods.source = b.source"

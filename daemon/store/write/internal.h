@@ -43,6 +43,8 @@ struct store {
 	/* This is the search for steps' memory, which may be NULL, and its CPU time so far. */
 	struct step_memory *steps;
 	_Atomic uint64_t steps_cpu_ns;
+	/* These are the blocks and results of the search ahead. It may be NULL. */
+	struct ahead *ahead;
 	/* These are the summaries that are being made. It may be NULL. */
 	struct draft *draft;
 	/* Whether a round of that work is under way, and the steady time at which all is paid for.
@@ -148,6 +150,13 @@ void steps_note_batch(struct store *store, int64_t source, bool imported,
 /* Finds the steps that need a block, without waiting for late records. Call it before deleting. */
 void steps_find_in_block(struct store *store, int64_t block);
 void steps_release_memory(struct store *store);
+/* Shows the search for steps a block of new records that has just been stored. */
+void steps_take_block(struct store *store, int64_t source, int64_t id, const struct block *block,
+		      struct extent extent);
+/* Forgets the steps that were found ahead with a block. Call it before the deletion. */
+void steps_note_deleted(struct store *store, int64_t block);
+/* Frees all blocks and results of the search ahead. */
+void steps_forget_ahead(struct store *store);
 
 /* Notes what the fleet will never get. Call it before rollups of the period are deleted. */
 void outbox_note_deletion(struct store *store, int64_t period, bool hourly);

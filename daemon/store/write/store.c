@@ -129,6 +129,7 @@ void store_free(struct store *store)
 		store_detach(store);
 	db_close(&store->db);
 	steps_release_memory(store);
+	steps_forget_ahead(store);
 	codec_release(&store->codec);
 	buffer_release(&store->encoded);
 	free(store);

@@ -6,9 +6,9 @@
  *     call        runs one job of writer_call in its own transaction, after the queued ones.
  *     fold        adds new blocks to the rollups, within 5 s of a commit. The statistics of many
  *                 names wait longer, as fold/fold.c explains, except at a reload and at the end.
- *     search      finds the steps of jobs in the stored blocks, once a second.
- *     retention   deletes what is too old, too much or cleared, once a second.
- *     summaries   merges past hours for long queries, once a second.
+ *     search      finds the steps of jobs in the stored blocks, once a second or after a large
+ * commit. retention   deletes what is too old, too much or cleared, once a second. summaries merges
+ * past hours for long queries, once a second.
  *
  * Before any of them it looks whether the file is damaged or has gone, which recovery.c deals with.
  * Folding and retention work in bounded steps, so a commit never waits long behind them.
@@ -127,6 +127,8 @@ static int commit_step(struct writer *writer)
 		rc = store_commit(writer->store);
 	while (rc == 0 && writer->taken && writer->taken != end)
 		complete_first(writer, true);
+	if (store_steps_are_due(writer->store))
+		writer->search_ns = 0;
 	writer->fold_ns =
 		writer->unfolded_bytes >= FOLD_BYTES
 			? 0

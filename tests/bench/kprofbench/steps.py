@@ -163,7 +163,7 @@ def _measure_growth(lab: Lab, report: Report, usual: Usage) -> None:
 
 
 def measure(lab: Lab, report: Report) -> None:
-    seconds, rate, trace = lab.size(110, 1), lab.size(10_000, 4500), write_stream(lab)
+    seconds, rate, trace = lab.size(90, 1), lab.size(10_000, 4500), write_stream(lab)
     # The other cases write that file again.
     live_trace = trace.rename(trace.with_name("live.stream"))
     with _searching(lab, "live") as (daemon, live):

@@ -86,15 +86,15 @@ static struct sums fill_records(struct test_batch sent_batch, struct records *re
 	return sums;
 }
 
-static int commit(struct fixture *fixture, struct test_batch sent_batch, struct batch *batch)
+int fixture_commit(struct fixture *fixture, uint32_t pid, struct batch *batch)
 {
 	Kprof__Source source = KPROF__SOURCE__INIT;
 	source.job = "job";
 	source.has_uid = source.has_pid = true;
-	source.pid = sent_batch.source;
+	source.pid = pid;
 	source.uid = fixture->uid;
 	struct identity identity = {.connection = 1, .source = &source};
-	memcpy(identity.source_id, &sent_batch.source, sizeof(sent_batch.source));
+	memcpy(identity.source_id, &pid, sizeof(pid));
 
 	struct source_progress progress = {0};
 	int rc = store_begin(fixture->store, fixture_time(fixture));
@@ -105,8 +105,8 @@ static int commit(struct fixture *fixture, struct test_batch sent_batch, struct 
 	if (rc == 0)
 		rc = store_commit(fixture->store);
 	free(progress.job);
-	if (rc == 0 && (progress.refusal || progress.stored_batch != sent_batch.number))
-		ck_abort_msg("batch %lu was not stored", sent_batch.number);
+	if (rc == 0 && (progress.refusal || progress.stored_batch != batch->notes->number))
+		ck_abort_msg("batch %lu was not stored", batch->notes->number);
 	return rc;
 }
 
@@ -130,7 +130,7 @@ static int commit_with_notes(struct fixture *fixture, struct test_batch sent_bat
 	notes.losses = (Kprof__Loss *[]){&loss};
 	notes.states = (Kprof__StateChange *[]){&pause};
 	batch.notes = &notes;
-	return commit(fixture, sent_batch, &batch);
+	return fixture_commit(fixture, sent_batch.source, &batch);
 }
 
 int fixture_send(struct fixture *fixture, struct test_batch sent_batch, struct sums *sent)

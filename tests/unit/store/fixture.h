@@ -51,6 +51,8 @@ struct sums {
 
 /* Commits it, with a device, a span, a pause and 1 lost record. Adds it to *sent if that works. */
 int fixture_send(struct fixture *fixture, struct test_batch sent_batch, struct sums *sent);
+/* Commits a batch of the source with this pid. */
+int fixture_commit(struct fixture *fixture, uint32_t pid, struct batch *batch);
 
 struct tally {
 	/* Minutes and hours include the blocks past the watermark. */
