@@ -127,7 +127,13 @@ def _measure_bulk(lab: Lab, report: Report) -> Usage:
         ("a real trace", "feed", (trace, *plain), "kernels", TRACE_STEP),
         ("1,000 names", "feed", (models[0], *plain), "kernels", names),
         ("1,000 names, 4 shapes and streams", "feed", (models[1], *plain), "kernels", 4 * names),
-        ("with ranges", "steps", (trace, each, TRACE_STEP, "ranges"), "marks", TRACE_STEP),
+        (
+            "with ranges and collectives",
+            "steps",
+            (trace, each, TRACE_STEP, "ranges"),
+            "marks",
+            TRACE_STEP,
+        ),
         (
             "with launch calls too",
             "steps",

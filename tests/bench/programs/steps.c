@@ -2,11 +2,13 @@
  * bench_steps DIR STREAM RECORDS STEP_KERNELS HOST: eight sources send RECORDS
  * kernels each, as bench_feed does, with what their hosts did:
  *
- *     ranges     a range around each kernel's launch, and Optimizer.step after each STEP_KERNELS
+ *     ranges     a range around each kernel's launch, and Optimizer.step after each STEP_KERNELS,
+ *                and a collective for each of NCCL's kernels
  *     launches   the same, and each kernel's launch call
  */
 #include <string.h>
 
+#include "proto/model/collectives.h"
 #include "proto/wire/limits.h"
 #include "tests/bench/programs/source.h"
 
@@ -21,6 +23,22 @@ static struct name operators[OPERATOR_COUNT] = {
 	NAME_OF(RANGE, "aten::relu")};
 static struct name optimizer = NAME_OF(RANGE, "Optimizer.step#Adam.step");
 static struct name launch_call = NAME_OF(LAUNCH, "cudaLaunchKernel");
+static struct name all_reduce = NAME_OF(COLLECTIVE, "AllReduce");
+
+static void add_collective(struct source *source, struct launch launch)
+{
+	uint64_t values[COLUMN_COUNT];
+	memset(values, 0xff, sizeof(values));
+	values[COLUMN_START] = launch.start_ns;
+	values[COLUMN_DURATION] = launch.duration_ns;
+	values[COLUMN_DEVICE] = 0;
+	values[COLUMN_STREAM] = launch.step->stream;
+	values[COLUMN_BYTES] = 25U << 20;
+	const struct kprof_metric calls = {COLLECTIVE_CALLS, 1};
+	expect(sender_add_measured(source->sender, &all_reduce, &shape_none, values, &calls, 1) ==
+		       0,
+	       "send a collective");
+}
 
 static void add_host_record(struct source *source, struct name *name, uint64_t start_ns,
 			    uint64_t duration_ns, uint64_t correlation)
@@ -42,6 +60,8 @@ static void send_kernel(struct source *source, uint64_t step_kernels, bool with_
 	uint64_t call_ns = 3000 + (source->stream.random >> 54);
 	uint64_t start_ns = launch.start_ns - 2 * call_ns;
 	source_add(source, launch);
+	if (strncmp(source->names[launch.step->name].text, "nccl", strlen("nccl")) == 0)
+		add_collective(source, launch);
 	if (count % step_kernels == 1)
 		add_host_record(source, &optimizer, start_ns - 2000, 1000, VALUE_UNKNOWN);
 	add_host_record(source, &operators[launch.step->name % OPERATOR_COUNT], start_ns - 500,
