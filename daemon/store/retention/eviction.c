@@ -98,7 +98,11 @@ static struct found find_oldest_period(struct store *store, int64_t uid, bool ho
 static bool evict_period(struct store *store, int64_t uid, bool hourly)
 {
 	struct found period = find_oldest_period(store, uid, hourly);
-	if (period.id)
+	/* Statistics that wait would bring the hour back without its busy time. */
+	if (period.id && hourly && fold_pending(store) &&
+	    DB_VALUE(&store->db, "SELECT busy_block > folded_block FROM meta"))
+		fold_step(store);
+	else if (period.id)
 		periods_delete_step(store, period.id);
 	return period.id || period.unfinished;
 }

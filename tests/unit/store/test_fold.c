@@ -158,6 +158,29 @@ START_TEST(a_block_that_was_just_stored_is_not_read_again)
 }
 END_TEST
 
+START_TEST(a_full_store_deletes_no_busy_time_whose_statistics_wait)
+{
+	struct node node;
+	node_make(&node, (struct retention){0});
+	ck_assert_int_eq(fixture_send(&node.fixture, wide_batch(1, 1), &node.sent), 0);
+	ck_assert_int_eq(fold_when_due(&node), 0);
+	ck_assert(statistics_wait(&node));
+
+	struct store *store = node.fixture.store;
+	ck_assert_int_eq(store_begin(store, fixture_time(&node.fixture)), 0);
+	/* Hours go before blocks only if they take far more room, as those of many names do. */
+	DB_RUN(&store->db, "UPDATE periods SET bytes = bytes + 1000000 WHERE hourly");
+	while (value_of(&node, "SELECT count(*) FROM periods WHERE hourly") == 4)
+		ck_assert(eviction_step(store));
+	ck_assert_int_eq(store_commit(store), 0);
+	ck_assert_int_eq(fixture_settle(&node.fixture), 0);
+	ck_assert_int_eq(value_of(&node, "SELECT count(*) FROM periods WHERE hourly AND records"),
+			 value_of(&node, "SELECT count(*) FROM periods JOIN busy ON period = id"
+					 " WHERE hourly"));
+	fixture_destroy(&node.fixture);
+}
+END_TEST
+
 /* Hashes all rollups and busy rollups. The spread is left out, as its rounding depends on order. */
 static uint64_t digest(struct node *node)
 {
@@ -257,6 +280,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, many_rollups_wait_for_a_minute_but_busy_time_and_the_observer_do_not);
 	tcase_add_test(tests, few_rollups_do_not_wait_and_many_no_longer_than_records_are_kept);
 	tcase_add_test(tests, a_block_that_was_just_stored_is_not_read_again);
+	tcase_add_test(tests, a_full_store_deletes_no_busy_time_whose_statistics_wait);
 	tcase_add_loop_test(tests, whatever_happens_the_rollups_are_those_of_the_stored_blocks, 0,
 			    unit_is_quick() ? 2 : 6);
 }
