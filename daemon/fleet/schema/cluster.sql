@@ -11,6 +11,7 @@
 CREATE DATABASE kprof_shard;
 
 -- The second `fleet init` makes these again, in kprof_shard.
+DROP TABLE IF EXISTS kprof.by_job_members;
 DROP TABLE IF EXISTS kprof.by_job_copied;
 DROP TABLE IF EXISTS kprof.by_job_copying;
 DROP TABLE IF EXISTS kprof.by_job_view;

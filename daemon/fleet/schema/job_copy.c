@@ -10,6 +10,10 @@
  * A view sees only the inserts that come to its own replica, so each replica takes these steps. A
  * reader learns of the other shards through a distributed table over by_job_copied, which fails
  * while any of them lacks it.
+ *
+ * A replica may be added later, and take inserts before it has a view. So each replica that has
+ * copied its rows joins an empty replicated table, by_job_members. The copy is read only while that
+ * table has as many replicas as `rollups`. On shards, by_job_replicas shows those of all shards.
  */
 #include "daemon/fleet/schema/job_copy.h"
 
@@ -24,6 +28,8 @@
 #define VIEW "by_job_view"
 #define COPYING "by_job_copying"
 #define COPIED "by_job_copied"
+#define MEMBERS "by_job_members"
+#define REPLICAS "by_job_replicas"
 
 /* One statement copies whole periods until it has about this many rows, which takes seconds. */
 #define ROWS_PER_STATEMENT 1000000
@@ -45,32 +51,54 @@ static int read_number(struct clickhouse *server, struct select *select, uint64_
 	return clickhouse_check_rows(server, &row, 0);
 }
 
+/* Returns 1 if all replicas have joined, 0 if some may not have, or a negative errno. */
+static int all_replicas_are_members(struct clickhouse *server)
+{
+	/* A server that cannot ask its Keeper counts 0 replicas. */
+	struct select select = {0};
+	select_value(&select, "number", SQL_NUMBER,
+		     "toUInt64(min(total_replicas) > 0 AND"
+		     " sumIf(toUInt64(total_replicas), table = 'rollups') ="
+		     " sumIf(toUInt64(total_replicas), table = '" MEMBERS "'))");
+	sql_add(&select.sql,
+		" FROM %s WHERE database = '%s' AND table IN ('rollups', '" MEMBERS "')",
+		upgrade_is_shard(server) ? "kprof." REPLICAS : "system.replicas",
+		upgrade_local_database(server));
+	uint64_t are_all = 0;
+	return read_number(server, &select, &are_all) ?: are_all == 1;
+}
+
 int job_copy_is_complete(struct clickhouse *server, struct failure *failure)
 {
 	if (!has_own(server, VIEW) || !has_own(server, COPIED) || !has_own(server, JOB_COPY_TABLE))
 		return 0;
-	if (!upgrade_is_shard(server))
-		return 1;
-	struct select select = {0};
-	uint64_t rows;
-	select_value(&select, "number", SQL_NUMBER, "count() FROM kprof." COPIED);
-	int rc = read_number(server, &select, &rows);
+	int rc = 0;
+	if (upgrade_is_shard(server)) {
+		struct select select = {0};
+		uint64_t rows;
+		select_value(&select, "number", SQL_NUMBER, "count() FROM kprof." COPIED);
+		rc = read_number(server, &select, &rows);
+	}
+	if (rc == 0)
+		rc = upgrade_is_replicated(server) ? all_replicas_are_members(server) : 1;
 	/* A shard that is really down fails the next statement too. */
 	if (rc != -ENOENT && rc != -EHOSTDOWN)
-		return rc ?: 1;
+		return rc;
 	*failure = (struct failure){0};
 	return 0;
 }
 
 static int drop_steps(struct clickhouse *server, const char *database)
 {
-	static const char *const tables[] = {COPIED, COPYING, VIEW};
+	static const char *const tables[] = {MEMBERS, COPIED, COPYING, VIEW};
+	/* Newer servers would stay among a dropped table's replicas for some minutes. */
+	const char *at_once = clickhouse_has(server, "setting", "async_insert") ? " SYNC" : "";
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < ARRAY_LENGTH(tables); i++) {
 		if (!clickhouse_has(server, database, tables[i]))
 			continue;
 		struct buffer sql = {0};
-		sql_add(&sql, "DROP TABLE IF EXISTS %s.%s", database, tables[i]);
+		sql_add(&sql, "DROP TABLE IF EXISTS %s.%s%s", database, tables[i], at_once);
 		rc = clickhouse_execute(server, &sql);
 	}
 	return rc;
@@ -237,6 +265,23 @@ static int read_replica(struct clickhouse *server, struct job_copy_replica *repl
 	return clickhouse_check_rows(server, &row, rc);
 }
 
+/* The path names the database, since cluster.sql drops the table and another takes its place. */
+static int join_members(struct clickhouse *server, const char *database)
+{
+	struct buffer sql = {0};
+	sql_add(&sql,
+		"CREATE TABLE IF NOT EXISTS %s." MEMBERS
+		" (none UInt8) ENGINE = ReplicatedMergeTree("
+		"'/clickhouse/tables/{shard}/%s/" MEMBERS "', '{replica}') ORDER BY none",
+		database, database);
+	int rc = clickhouse_execute(server, &sql);
+	if (rc < 0 || !upgrade_is_shard(server))
+		return rc;
+	sql_add(&sql, "CREATE TABLE IF NOT EXISTS kprof." REPLICAS " AS system.replicas"
+		      " ENGINE = Distributed(kprof, system, replicas)");
+	return clickhouse_execute(server, &sql);
+}
+
 int job_copy_fill(struct clickhouse *server, struct job_copy_replica *replica)
 {
 	int rc = clickhouse_connect(server);
@@ -246,6 +291,8 @@ int job_copy_fill(struct clickhouse *server, struct job_copy_replica *replica)
 		for (int hourly = 0; rc == 0 && hourly <= 1; hourly++)
 			rc = copy_earlier_rows(server, database, hourly);
 	}
+	if (rc == 0 && upgrade_is_replicated(server))
+		rc = join_members(server, database);
 	return rc == 0 ? read_replica(server, replica) : rc;
 }
 

@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "daemon/base/log.h"
 #include "daemon/fleet/schema/erasure.h"
+#include "daemon/fleet/schema/job_copy.h"
 #include "proto/util/clock.h"
 
 static int take_note(void *context, const struct outbox_note *note)
@@ -52,24 +54,34 @@ static int erase_from(const struct fleet_notes *notes, struct clickhouse *server
 	return erasure_execute(server, &sql);
 }
 
-static int erase(const struct fleet_notes *notes, struct clickhouse *server)
+static int erase(const struct fleet_notes *notes, struct clickhouse *server,
+		 struct failure *failure)
 {
 	int rc = 0;
 	struct declared_table table = declared_tables(false);
-	while (rc == 0 && declared_next_table(&table))
+	while (rc == 0 && declared_next_table(&table)) {
 		if (declared_has_column(&table, "source") &&
 		    declared_has_column(&table, "version") &&
 		    clickhouse_has(server, "kprof", table.name))
 			rc = erase_from(notes, server, &table);
+		/* The roles of release 0.1.0 do not know the copy. Its cleared rows are hidden. */
+		if (rc == -EPERM && strcmp(table.name, JOB_COPY_TABLE) == 0) {
+			log_error("what was cleared stays in kprof." JOB_COPY_TABLE
+				  " until 'kprofctl fleet expire', since this node may not write"
+				  " there: run the new roles.sql");
+			*failure = (struct failure){0};
+			rc = 0;
+		}
+	}
 	return rc;
 }
 
-int fleet_notes_send(struct fleet_notes *notes, struct clickhouse *server)
+int fleet_notes_send(struct fleet_notes *notes, struct clickhouse *server, struct failure *failure)
 {
 	if (notes->item != OUTBOX_CLEARED)
 		return clickhouse_insert(server, "kprof.holes", &notes->rows);
 	int rc = clickhouse_insert(server, "kprof.cleared", &notes->rows);
-	return rc == 0 && notes->receipts.count ? erase(notes, server) : rc;
+	return rc == 0 && notes->receipts.count ? erase(notes, server, failure) : rc;
 }
 
 void fleet_notes_release(struct fleet_notes *notes)

@@ -20,7 +20,10 @@ struct fleet_notes {
 
 /* Reads up to PAGE_MAX_RECEIPTS notes from the outbox. The snapshot must be open. */
 int fleet_notes_read(struct fleet_notes *notes, struct snapshot *snapshot);
-/* Inserts the notes, and overwrites the rows of cleared sources with empty ones. */
-int fleet_notes_send(struct fleet_notes *notes, struct clickhouse *server);
+/*
+ * Inserts the notes, and overwrites the rows of cleared sources with empty ones. `failure` must be
+ * the one which clickhouse_new was given.
+ */
+int fleet_notes_send(struct fleet_notes *notes, struct clickhouse *server, struct failure *failure);
 /* Frees the rows and the keys. The receipts stay valid. */
 void fleet_notes_release(struct fleet_notes *notes);

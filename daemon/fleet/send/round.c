@@ -359,7 +359,7 @@ static int send_notes(struct fleet *fleet, enum outbox_item item)
 			rc = fleet_notes_read(&notes, fleet->snapshot);
 		rc = snapshot_end(fleet->snapshot, rc, &fleet->failure);
 		if (rc == 0)
-			rc = fleet_notes_send(&notes, fleet->server);
+			rc = fleet_notes_send(&notes, fleet->server, &fleet->failure);
 		fleet_notes_release(&notes);
 		if (rc == 0)
 			rc = mark_as_sent(fleet, &notes.receipts);

@@ -142,7 +142,7 @@ def test_init_makes_a_missing_table_replicated_and_adds_columns(replicas, new_da
 
 def test_the_copy_by_job_is_used_only_once_every_replica_fills_it(replicas, new_daemon):
     for replica in replicas:
-        for table in ("by_job_copied", "by_job_view", "rollups_by_job"):
+        for table in ("by_job_members", "by_job_copied", "by_job_view", "rollups_by_job"):
             replica.execute(f"DROP TABLE kprof.{table}")
     first, second = replicas
     said = kprofctl("fleet", "init", "--clickhouse", urls_of([first, first])).stderr
@@ -158,6 +158,28 @@ def test_the_copy_by_job_is_used_only_once_every_replica_fills_it(replicas, new_
         wait_replicated(replica, 600)
         assert replica.value("EXISTS TABLE kprof.by_job_copied")
         assert_fleet_is_exact(replica, [node], 600)
+
+
+def test_rows_that_a_new_replica_takes_before_its_init_are_in_every_answer(replicas, new_daemon):
+    def ask(job):
+        sent = []
+        relay.fault = sent.append
+        words = ("query", "--job", job, "--clickhouse", relay.url, "--format", "json")
+        count = sum(row["count"] for row in json.loads(kprofctl(*words).stdout)["rows"])
+        return count, any("FROM kprof.rollups_by_job" in statement for statement in sent)
+
+    first, second = replicas
+    # This leaves the tables that replicated.sql makes.
+    for (table,) in second.rows("SHOW TABLES FROM kprof LIKE 'by_job%'"):
+        second.execute(f"DROP TABLE kprof.{table}")
+    node = new_daemon(clickhouse=second.url).start()
+    store(node, work(1), job="a")
+    wait_sent(node)
+    wait_replicated(first, 300)
+    with closing(Relay(first)) as relay:
+        assert ask("a") == (300, False)
+        first.init("--clickhouse", urls_of(replicas))
+        wait_for(lambda: ask("a") == (300, True), "the copy to be replicated")
 
 
 def test_totals_are_exact_across_a_killed_replica(replicas, new_daemon):

@@ -5,6 +5,7 @@ chdb cannot store a role, so the grants reach it through its users.xml, which ta
 
 # Sanitizers: none
 
+import json
 import re
 from collections import defaultdict
 from contextlib import closing
@@ -98,3 +99,28 @@ def test_each_role_can_do_its_work_and_no_more(new_daemon):
             server.execute(f"ALTER TABLE kprof.rollups DROP PARTITION ID '{partition}'")
         assert "Dropped 1 old partition" in kprofctl("fleet", "expire", *place).stdout
         assert (records_in(server, hourly=0), records_in(server)) == (0, 300)
+
+
+@pytest.mark.slow
+def test_nodes_and_readers_work_with_roles_that_do_not_know_the_copy_by_job(new_daemon):
+    def count(job):
+        words = ("query", "--job", job, "--clickhouse", server.url, "--format", "json")
+        return sum(row["count"] for row in json.loads(kprofctl(*words).stdout)["rows"])
+
+    roles = {
+        role: [grant for grant in grants if "by_job" not in grant]
+        for role, grants in grants_by_role().items()
+    }
+    with servers(1, CurrentServer) as (server,):
+        server.start().init().kill()
+        server.configure("", roles, "kprof_node")
+        server.start()
+        node = new_daemon(clickhouse=server.url).start()
+        store(node, work(1), job="cleared")
+        wait_sent(node)
+        assert count("cleared") == 300
+        node.ctl("clear", "--job", "cleared")
+        store(node, work(2), job="kept")
+        wait_sent(node)
+        assert (count("cleared"), count("kept")) == (0, 300)
+        assert "run the new roles.sql" in node.log()
