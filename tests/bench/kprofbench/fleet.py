@@ -126,12 +126,17 @@ def _job_questions(fleet: Fleet) -> list[JobQuestion]:
 
 @dataclass(frozen=True)
 class Asked:
+    words: Question
     # Its seconds are wall time, and its memory is that of kprofctl and the daemon.
     usage: Usage
     one_kernel_seconds: float
+
+
+@dataclass(frozen=True)
+class Read:
     statements: int
-    rollups_read: int
-    others_read: int
+    rollups: int
+    others: int
 
 
 def _ask_about_job(
@@ -143,33 +148,37 @@ def _ask_about_job(
     turns = [(daemon.ctl(*words), daemon.ctl(*one_kernel)) for _ in lab.rounds(rounds)]
     found = question.digest(turns[0][0].json()["rows"])
     check(found == question.expected, f"{question.command}: {found}, not {question.expected}")
-    # Replaying hundreds of statements would take most of a quick run.
-    is_replayed = not lab.quick or question.command == "hang"
-    statements = statements_of(lab, engine, *words) if is_replayed else []
+    return Asked(
+        words,
+        median_usage(Usage(done.wall_seconds, done.usage.peak_bytes) for done, _ in turns),
+        median(done.wall_seconds for _, done in turns),
+    )
+
+
+def _replay(lab: Lab, engine: Engine, asked: Asked) -> Read:
+    """It takes twice as long as the command."""
+    statements = statements_of(lab, engine, *asked.words)
     check(not any("FROM kprof.rollups " in sql for sql in statements), "all jobs were read")
     read = [(sql, _rows_read(engine, sql)) for sql in statements]
     # Each of a statement's subqueries on the sources reads them all.
     (sources,) = engine.numbers("SELECT count() FROM kprof.sources")
-    rollups_read = sum(
+    rollups = sum(
         rows - sources * sql.count("FROM kprof.sources")
         for sql, rows in read
         if "FROM kprof.rollups" in sql
     )
-    return Asked(
-        median_usage(Usage(done.wall_seconds, done.usage.peak_bytes) for done, _ in turns),
-        median(done.wall_seconds for _, done in turns),
-        len(statements),
-        rollups_read,
-        sum(rows for _, rows in read) - rollups_read,
-    )
+    return Read(len(statements), rollups, sum(rows for _, rows in read) - rollups)
 
 
-def _report_job(report: Report, title: str, asked: Asked) -> None:
+def _report_job(report: Report, title: str, asked: Asked, read: Read | None) -> None:
     ratio = asked.usage.seconds / asked.one_kernel_seconds
+    ours = f"{asked.usage.seconds:.2f} s"
+    if read:
+        ours += f"; {read.statements} statements read {read.rollups:,} rollups"
+        ours += f" and {read.others:,} other rows"
     report.cost(
         title,
-        f"{asked.usage.seconds:.2f} s; {asked.statements} statements read "
-        f"{asked.rollups_read:,} rollups and {asked.others_read:,} other rows",
+        ours,
         f"one kernel: {asked.one_kernel_seconds:.2f} s",
         "2 times one kernel",
         f"{at_most(ratio, 2)} ({ratio:.1f})",
@@ -179,12 +188,13 @@ def _report_job(report: Report, title: str, asked: Asked) -> None:
 def _one_job(
     lab: Lab, engine: Engine, daemon: Daemon, fleet: Fleet, report: Report, title: str
 ) -> None:
-    questions = _job_questions(fleet)
-    asked = [(question, "a day", ()) for question in questions]
-    recent = (questions[0], f"{fleet.minutes} minutes", _since(fleet, fleet.minutes))
-    for question, what, window in asked if lab.quick else [*asked, recent]:
-        name = f"{title}, {question.command} of {fleet.ranks} ranks, {what}"
-        _report_job(report, name, _ask_about_job(lab, engine, daemon, question, window, 3))
+    for question in _job_questions(fleet):
+        # It takes as long as all the others together.
+        rounds = 1 if question.command == "explain" else 3
+        asked = _ask_about_job(lab, engine, daemon, question, (), rounds)
+        is_replayed = question.command == ("hang" if lab.quick else "stragglers")
+        name = f"{title}, {question.command} of {fleet.ranks} ranks, a day"
+        _report_job(report, name, asked, _replay(lab, engine, asked) if is_replayed else None)
 
 
 def _more_jobs(
@@ -192,20 +202,24 @@ def _more_jobs(
 ) -> None:
     """The further jobs have only the last hour, which is then the window."""
 
-    def ask_all() -> list[Asked]:
+    def ask_all() -> list[tuple[Asked, Read]]:
         window = _since(fleet, 60)
-        return [_ask_about_job(lab, engine, daemon, each, window, 1) for each in questions]
+        asked = [_ask_about_job(lab, engine, daemon, each, window, 1) for each in questions]
+        return [(each, _replay(lab, engine, each)) for each in asked]
 
     questions = _job_questions(fleet)
     before = ask_all()
     nodes = (fleet.ranks + 10 * (fleet.gpus - fleet.ranks)) // GPUS_PER_NODE
     fill(lab, engine, replace(fleet, nodes=nodes, first_gpu=fleet.gpus, hours=1, minutes=0))
-    for question, few, many in zip(questions, before, ask_all(), strict=True):
+    for question, (few, few_read), (many, many_read) in zip(
+        questions, before, ask_all(), strict=True
+    ):
         name = f"{title}, {question.command} of {fleet.ranks} ranks, an hour"
-        _report_job(report, name, few)
-        _report_job(report, f"{name}, ten times the other jobs", many)
+        _report_job(report, name, few, few_read)
+        _report_job(report, f"{name}, ten times the other jobs", many, many_read)
         # Each new part may have a granule to read.
-        check(many.rollups_read < 1.5 * few.rollups_read + 20_000, f"{name}: {few}, {many}")
+        most = 1.5 * few_read.rollups + 20_000
+        check(many_read.rollups < most, f"{name}: {few_read}, {many_read}")
         report.growth(name, "other jobs", few.usage, many.usage)
 
 
@@ -265,4 +279,7 @@ def measure(lab: Lab, report: Report) -> None:
             title = f"Fleet on {'.'.join(version[:2])}"
             fill(lab, engine, fleet)
             _sizes(engine, fleet, report, title)
-            _questions(lab, engine, fleet, report, title)
+            # Which rows are read follows from the tables' keys, so one engine is enough for that.
+            _questions(
+                replace(lab, tenfold=lab.tenfold and not current), engine, fleet, report, title
+            )

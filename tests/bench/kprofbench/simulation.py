@@ -12,6 +12,7 @@ import json
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from kprofbench.engine import Engine
@@ -33,6 +34,9 @@ STALL_MINUTES = 30
 STALL_NS = STEP_NS // 4
 KIND_STEP = 5
 KIND_COLLECTIVE = 7
+# Parts of this size are what merges would make of single periods, in much more time.
+PERIODS_PER_INSERT = 6
+ONE_PART = "max_block_size = 4096, min_insert_block_size_bytes = 0"
 # In the statements, g is the number of a GPU and of its one source, and t the start of a period.
 NOISE = "intHash64(g + t)"
 UUID = "concat('GPU-', hex(MD5(toString(g))))"
@@ -64,9 +68,9 @@ class Fleet:
         """A table whose column g has the number of each GPU, and of its one source."""
         return f"(SELECT number AS g FROM numbers({self.first_gpu}, {self.gpus - self.first_gpu}))"
 
-    def starts(self, count: int, length_ns: int) -> str:
-        """An array of the starts of the last periods."""
-        return str([self.end_ns - ago * length_ns for ago in range(count, 0, -1)])
+    def starts(self, count: int, length_ns: int) -> list[int]:
+        """The starts of the last periods. As a text, it is an array of SQL."""
+        return [self.end_ns - ago * length_ns for ago in range(count, 0, -1)]
 
 
 def _make_template(lab: Lab, engine: Engine) -> None:
@@ -177,9 +181,14 @@ def _add_kernels(engine: Engine, fleet: Fleet, count: int, length_ns: int) -> No
         "buckets": "shifted",
         "bucket_counts": "counts",
     }
-    for ago in range(count, 0, -1):
-        start_ns = fleet.end_ns - ago * length_ns
-        engine.send(_insert("rollups", rollup, f"(SELECT *, {start_ns} AS t FROM kprof.launches)"))
+
+    def insert(first: int) -> None:
+        starts = fleet.starts(count, length_ns)[first : first + PERIODS_PER_INSERT]
+        rows = f"(SELECT *, arrayJoin({starts}) AS t FROM kprof.launches) SETTINGS {ONE_PART}"
+        Engine(engine.port, engine.pid).send(_insert("rollups", rollup, rows))
+
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(insert, range(0, count, PERIODS_PER_INSERT)))
 
 
 def _add_steps_and_busy_time(engine: Engine, fleet: Fleet, count: int, length_ns: int) -> None:
