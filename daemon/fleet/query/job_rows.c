@@ -66,7 +66,10 @@ void job_rows_add_where(struct reading *reading)
 	struct buffer *sql = &reading->select.sql;
 	/* A cleared rollup is one with no records. */
 	sql_add(sql, " WHERE records > 0 AND ");
-	times_add_touching(reading);
+	if (times_may_widen(reading))
+		times_add_touching(reading);
+	else
+		times_add_planned(reading);
 	if (!reading->reads_copy) {
 		where_add_owners(sql, selection);
 		return;

@@ -44,14 +44,22 @@ static void select_beside_durations(struct select *select)
 	select_value(select, "metric_sums", SQL_MAP_64, "sumMap(metric_ids, metric_sums)");
 }
 
+/* The coverage tells the time of the records, and intervals take the parts that run on. */
+static bool needs_extremes(const Kprof__QueryRequest *request)
+{
+	return !request->no_extremes || !request->no_coverage || request->interval_ns;
+}
+
 void statistics_select(struct select *select, const Kprof__QueryRequest *request)
 {
-	select_value(select, "first_ns", SQL_NUMBER, "min(first_ns)");
-	select_value(select, "last_ns", SQL_NUMBER, "max(last_ns)");
-	select_value(select, "end_ns", SQL_NUMBER, "max(end_ns)");
 	select_value(select, "records", SQL_NUMBER, "sum(records)");
-	select_value(select, "min_ns", SQL_NUMBER, "min(min_ns)");
-	select_value(select, "max_ns", SQL_NUMBER, "max(max_ns)");
+	if (needs_extremes(request)) {
+		select_value(select, "first_ns", SQL_NUMBER, "min(first_ns)");
+		select_value(select, "last_ns", SQL_NUMBER, "max(last_ns)");
+		select_value(select, "end_ns", SQL_NUMBER, "max(end_ns)");
+		select_value(select, "min_ns", SQL_NUMBER, "min(min_ns)");
+		select_value(select, "max_ns", SQL_NUMBER, "max(max_ns)");
+	}
 	select_sum(select, "total_ns", "total_ns");
 	select_value(select, "m2", SQL_REAL, "sum(m2)");
 	select_value(select, "real_total_ns", SQL_REAL, "sum(toFloat64(total_ns))");
@@ -97,13 +105,17 @@ struct merged statistics_take(struct result *row, const Kprof__QueryRequest *req
 {
 	struct merged merged = {.request = request};
 	struct stats *stats = &merged.plain.stats;
-	merged.plain.extent.first_ns = result_number(row, "first_ns");
-	merged.plain.extent.last_ns = result_number(row, "last_ns");
-	merged.plain.extent.end_ns = result_number(row, "end_ns");
 	stats->count = result_number(row, "records");
-	stats->min_ns = result_number(row, "min_ns");
-	stats->max_ns = result_number(row, "max_ns");
 	stats->total_ns = result_sum(row, "total_ns");
+	if (needs_extremes(request)) {
+		merged.plain.extent.first_ns = result_number(row, "first_ns");
+		merged.plain.extent.last_ns = result_number(row, "last_ns");
+		merged.plain.extent.end_ns = result_number(row, "end_ns");
+		stats->min_ns = result_number(row, "min_ns");
+		stats->max_ns = result_number(row, "max_ns");
+	} else if (stats->count) {
+		stats->min_ns = stats->max_ns = stats_average_ns(stats);
+	}
 	take_spread(row, stats);
 	if (!request->no_histograms) {
 		struct cursor histogram = result_value(row, "histogram", SQL_MAP_16);

@@ -129,6 +129,8 @@ int groups_fetch_some(const struct session *session, const struct filter_list *f
 			(needs.unused & GROUPS_ONLY_DURATIONS) != 0;
 		query.has_no_coverage = query.no_coverage =
 			(needs.unused & GROUPS_NO_COVERAGE) != 0;
+		query.has_no_extremes = query.no_extremes =
+			(needs.unused & GROUPS_NO_EXTREMES) != 0;
 		query.n_metrics = needs.metric_count;
 		query.metrics = (char **)needs.metrics;
 	}

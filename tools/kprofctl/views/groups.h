@@ -56,6 +56,11 @@ enum groups_unused {
 	GROUPS_ONLY_DURATIONS = 1 << 1,
 	/* Sources, losses and gaps. */
 	GROUPS_NO_COVERAGE = 1 << 2,
+	/* The least and the greatest duration, and the last start. */
+	GROUPS_NO_EXTREMES = 1 << 3,
+	/* This leaves counts, totals, spreads and the metrics that are named. */
+	GROUPS_ONLY_SUMS = GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS | GROUPS_NO_COVERAGE |
+			   GROUPS_NO_EXTREMES,
 };
 
 /* The caller uses none of the things in `unused`, except for these metrics. */

@@ -84,7 +84,7 @@ int steps_fetch_sums(const struct session *session, const struct filter_list *fi
 	struct groups_needs needs = {GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS, metric_count,
 				     names};
 	if (!with_coverage)
-		needs.unused |= GROUPS_NO_COVERAGE;
+		needs.unused = GROUPS_ONLY_SUMS;
 	return fetch(session, filters, grouping, false, &needs, groups);
 }
 

@@ -37,7 +37,7 @@ int steps_fetch(const struct session *session, const struct filter_list *filters
 
 /*
  * Fetches as steps_fetch does, for a caller that uses no percentiles, and only the first
- * `metric_count` metrics.
+ * `metric_count` metrics. One that needs no coverage gets no extremes either.
  */
 int steps_fetch_sums(const struct session *session, const struct filter_list *filters,
 		     const struct grouping *grouping, size_t metric_count, bool with_coverage,

@@ -148,8 +148,7 @@ static int select_subject(struct inquiry *inquiry, enum side side, struct filter
 static int fetch_kernels(struct inquiry *inquiry, const struct grouping *grouping,
 			 struct groups kernels[SIDE_COUNT])
 {
-	static const struct groups_needs needs = {
-		.unused = GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS | GROUPS_NO_COVERAGE};
+	static const struct groups_needs needs = {.unused = GROUPS_ONLY_SUMS};
 	int status = STATUS_OK;
 	for (int side = 0; status == STATUS_OK && side < SIDE_COUNT; side++) {
 		struct filter_list filters = {0};

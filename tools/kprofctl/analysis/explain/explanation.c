@@ -51,9 +51,7 @@ static int fetch_work(struct account *account)
 {
 	int status = filter_list_copy(&account->work_filters, &account->filters, 0);
 	return status == STATUS_OK
-		       ? account_fetch_work(account, KINDS_BUSY,
-					    GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS,
-					    &account->work)
+		       ? account_fetch_work(account, KINDS_BUSY, GROUPS_ONLY_SUMS, &account->work)
 		       : status;
 }
 

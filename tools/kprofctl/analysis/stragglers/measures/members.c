@@ -146,6 +146,7 @@ int members_take_samples(const struct members *members, const struct group *grou
 /* What one member has run on one GPU. They are far fewer than the samples, and quicker to sort. */
 struct gpu_use {
 	const Kprof__Group *group;
+	uint32_t rank;
 	bool by_gpu;
 	double total_ns;
 	size_t member;
@@ -156,6 +157,13 @@ static int compare_uses(const void *left, const void *right)
 	const struct gpu_use *a = left, *b = right;
 	return compare_members(a->group, b->group, a->by_gpu)
 		       ?: members_compare_gpus(a->group, b->group);
+}
+
+/* Any sequence will do to find a use, and ranks are quicker to compare than texts. */
+static int compare_uses_by_rank(const void *left, const void *right)
+{
+	const struct gpu_use *a = left, *b = right;
+	return (a->by_gpu ? 0 : COMPARE(a->rank, b->rank)) ?: compare_uses(a, b);
 }
 
 static int compare_use_pointers(const void *a, const void *b)
@@ -197,8 +205,9 @@ static int find_members(struct members *members)
 	size_t count = 0;
 	int rc = uses && listed ? 0 : -ENOMEM;
 	for (struct sample *sample = first; rc == 0 && sample < end; sample++) {
-		uses[count] = (struct gpu_use){sample->group, .by_gpu = members->by_gpu};
-		struct gpu_use **use = tsearch(&uses[count], &tree, compare_uses);
+		uses[count] = (struct gpu_use){sample->group, sample->group->rank,
+					       .by_gpu = members->by_gpu};
+		struct gpu_use **use = tsearch(&uses[count], &tree, compare_uses_by_rank);
 		if (!use) {
 			rc = -ENOMEM;
 			break;
