@@ -151,10 +151,12 @@ bool ahead_is_due(const struct store *store, const struct ahead_track *track)
 void ahead_move_on(struct store *store, struct ahead_track *track, struct time_span next_span)
 {
 	track->next_span = next_span;
-	struct recent_block *block, *next;
-	DL_FOREACH_SAFE (track->blocks, block, next)
+	for (struct recent_block *block = track->blocks, *next; block && track->blocks;
+	     block = next) {
+		next = block->next;
 		if (block->extent.end_ns < next_span.from_ns)
 			remove_block(store->ahead, track, block);
+	}
 }
 
 void ahead_give_up(struct ahead_track *track)
@@ -179,7 +181,7 @@ void ahead_reject_results(struct store *store, struct ahead_track *track,
 			  struct early_result *first)
 {
 	track->next_span = first->span;
-	for (struct early_result *next; first; first = next) {
+	for (struct early_result *next; first && track->results; first = next) {
 		next = first->next;
 		remove_result(store->ahead, track, first);
 	}

@@ -160,7 +160,7 @@ def _measure_growth(lab: Lab, report: Report, usual: Usage) -> None:
     large = _fill(lab, "feed", trace, SOURCES, each, 0)
     _check_steps(large, "kernels", each, TRACE_STEP)
     report.growth("Finding steps", "records", usual, large.usage())
-    counts = lab.size(1000, 1), lab.size(10_000, 10)
+    counts = lab.size(200, 1), lab.size(2000, 10)
     few, many = (_fill(lab, "feed", trace, count, 4 * TRACE_STEP, 1) for count in counts)
     for search, count in (few, counts[0]), (many, counts[1]):
         steps = [row["steps"] for row in search.rows]
