@@ -7,14 +7,29 @@ import json
 import os
 import re
 import struct
+import sys
 import time
 
 import pytest
 import wire
 from clickhouse import Port
+from dashboard import Dashboard
 from folding import fold
-from harness import KPROFCTL, KPROFD, LIBKPROF, ROOT, Daemon, run, wait_for
+from harness import (
+    BUILD,
+    KPROFCTL,
+    KPROFD,
+    LIBKPROF,
+    ROOT,
+    SANITIZE,
+    Daemon,
+    cmake_setting,
+    environment,
+    run,
+    wait_for,
+)
 from scraping import gpu, page_with
+from standin import PLAYER
 
 RELEASES = ROOT / "tests/releases"
 INCLUDE = ROOT / "client-lib/include"
@@ -23,9 +38,18 @@ SQL_TABLES = [
     *(f"{kind}_records" for kind in ("kernel", "copy", "range", "launch")),
     *("minute_rollups", "hour_rollups", "record_sources"),
 ]
+# Release 0.1.0 lacks these.
+LATER_SQL_TABLES = [
+    f"{kind}_{part}" for kind in ("step", "collective") for part in ("records", "minutes", "hours")
+]
+# The dashboard is optional, and so is the CUPTI tracer, which reads some of the variables. Python
+# cannot load a library that was built with a sanitizer.
+NOT_IN_THIS_BUILD = {"routes"} if cmake_setting("KPROF_HAVE_WEB") != "TRUE" else set()
+NOT_IN_THIS_BUILD |= set() if PLAYER.exists() else {"variables"}
+NOT_IN_THIS_BUILD |= {"python"} if SANITIZE else set()
 # Fields that must stay, but whose values may improve, or describe the daemon that answers.
 FREE = {"short_name", "class", "class_name", "warnings", "reason", "daemon", "state_since"}
-FREE |= {"state_since_ns"}
+FREE |= {"state_since_ns", "caveats", "advice", "evidence", "verdict"}
 
 
 def load(path):
@@ -128,20 +152,64 @@ def metric_labels(folder):
     return {name: sorted(keys) for name, keys in found.items()}
 
 
+def variables():
+    """Those that the programs and the units name."""
+    files = {path.name: path for path in (LIBKPROF, KPROFD, KPROFCTL)}
+    files |= {path.stem: path for path in (ROOT / "systemd").glob("*.service.in")}
+    found = {
+        name: re.findall(rb"\b(KPROF_[A-Z][A-Z_]*)(?:\0|$)", _constants(path), re.M)
+        for name, path in files.items()
+    }
+    return {name: sorted(set(map(bytes.decode, each))) for name, each in found.items() if each}
+
+
+def _constants(path):
+    """Of a program only its strings count, and not the names in its debug information."""
+    if path.suffix == ".in":
+        return path.read_bytes()
+    return run("objcopy", "-Obinary", "-j.rodata", path, "/dev/stdout", text=False).stdout
+
+
+def routes(folder):
+    with Dashboard("--db", folder / "scraped/kprof.db") as web:
+        status = {name: web.get(f"/api/{name}", method="HEAD").status for name in flags()}
+    return {"/api/": [name for name in status if status[name] != 404]}
+
+
+def python_functions():
+    """The parameters of each public name of the package."""
+    program = """
+import inspect, json, kprof
+def parameters(thing):
+    is_error = isinstance(thing, type) and issubclass(thing, Exception)
+    return [] if is_error else list(inspect.signature(thing).parameters)
+print(json.dumps({name: parameters(getattr(kprof, name)) for name in ["range", *kprof.__all__]}))
+"""
+    env = environment(PYTHONPATH=BUILD / "python")
+    return json.loads(run(sys.executable, "-B", "-c", program, env=env).stdout)
+
+
 def names(folder):
-    return {
+    found = {
         "flags": flags(),
         "configuration": {"kprofd.conf": configuration_keys()},
         "metrics": metric_labels(folder),
+        "variables": variables(),
     }
+    if "routes" not in NOT_IN_THIS_BUILD:
+        found["routes"] = routes(folder)
+    if "python" not in NOT_IN_THIS_BUILD:
+        found["python"] = python_functions()
+    return found
 
 
-def sql_tables(db, library=LIBKPROF):
+def sql_tables(db, library=LIBKPROF, names=SQL_TABLES):
     """Each table's rows, in an order that does not depend on how they are stored."""
     shell = ["sqlite3", "-readonly", "-json", db, f".load {library.with_name('libkprof_sqlite')}"]
     tables = {}
-    for table in SQL_TABLES:
-        order = "source_id" if table == "record_sources" else "source_id, start_ns, name"
+    for table in names:
+        order = {"record_sources": "source_id"}.get(table, "source_id, start_ns")
+        order += ", name" if table in SQL_TABLES and table != "record_sources" else ""
         text = run(*shell, f"SELECT * FROM {table} ORDER BY {order}", errors="replace").stdout
         tables[table] = json.loads(text, strict=False)
         for row in tables[table]:
