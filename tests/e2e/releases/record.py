@@ -14,7 +14,7 @@ import variables
 from c_api import describe_api
 from clickhouse import servers, wait_sent
 from folding import value
-from harness import Daemon, cmake_setting, kprofctl
+from harness import ROOT, Daemon, cmake_setting, kprofctl
 from overhearing import overheard
 from programs import run_clients
 
@@ -126,7 +126,8 @@ def record(out, scratch):
     write_json(out / "fleet.json.gz", describe_fleet(daemon))
     again = every_command.answers(scratch / "commands", store, out / "imported.json")
     assert all(answer["rows"] for answer in again.values())
-    write_json(out / "commands.json.gz", again)
+    # Only the types of its values count, so where the checkout lies is left out.
+    write_json(out / "commands.json.gz", json.loads(json.dumps(again).replace(str(ROOT), ".")))
     effects = variables.effects(scratch / "variables", variables.TRIALS)
     (out / "variables.json").write_text(json.dumps(effects, indent=1) + "\n")
     (out / "names.json").write_text(json.dumps(releases.names(scratch), indent=1) + "\n")
