@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "tools/kprofctl/output/report.h"
+
 /* Real traces of known models have a few percent. */
 #define WARNING_PERCENT 10
 
@@ -12,16 +14,33 @@ struct kernel_times {
 	const Kprof__Group *largest_unknown;
 };
 
-int unknown_class_fetch(const struct session *session, const struct filter_list *filters,
-			struct answer *kernels)
+static int fetch(const struct session *session, const struct filter_list *filters, bool only_totals,
+		 struct answer *kernels)
 {
 	Kprof__QueryRequest query = KPROF__QUERY_REQUEST__INIT;
+	query.has_no_histograms = query.no_histograms = only_totals;
+	query.has_only_durations = query.only_durations = only_totals;
+	query.has_no_coverage = query.no_coverage = only_totals;
+	query.has_no_extremes = query.no_extremes = only_totals;
 	query.n_by = 1;
 	query.by = (char *[]){"kernel"};
 	Kprof__Request request = KPROF__REQUEST__INIT;
 	request.command_case = KPROF__REQUEST__COMMAND_QUERY;
 	request.query = &query;
 	return answer_fetch(session, &request, filters, kernels);
+}
+
+int unknown_class_fetch(const struct session *session, const struct filter_list *filters,
+			struct answer *kernels)
+{
+	/* The fleet is much faster at totals alone, but a daemon of 0.1.0 refuses that request. */
+	struct session trying = *session;
+	trying.has_fallback = session->fleet;
+	int status = fetch(&trying, filters, session->fleet, kernels);
+	if (status != STATUS_UNKNOWN_REQUEST)
+		return status;
+	answer_release(kernels);
+	return fetch(session, filters, false, kernels);
 }
 
 /* Groups come in no fixed sequence, so the id settles a tie. */
