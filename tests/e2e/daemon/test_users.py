@@ -21,8 +21,8 @@ def source_of(uid, daemon, name, **hello):
         )
 
 
-def names(uid, daemon, groups=(), **filters):
-    replies = ask(uid, daemon, filters, groups, query=control.QueryRequest(by=["kernel"]))
+def names(uid, daemon, groups=(), by=("kernel",), **filters):
+    replies = ask(uid, daemon, filters, groups, query=control.QueryRequest(by=by))
     return sorted(group.kernel.name for reply in replies for group in reply.groups)
 
 
@@ -80,9 +80,12 @@ def test_the_answers_of_one_user_share_a_bound_on_memory(node):
                 source.send([{"start": EPOCH + HOUR, "duration": 1}], goodbye=True)
     wait_for(lambda: ask(0, node.daemon, query={})[-1].coverage.sources == 1102, "the sources")
 
+    # No summary has single hours, so such an answer reads every source.
+    by = "kernel", "hour"
+
     def all_are_answered():
         try:
-            return names(ALICE, node.daemon) == ["kernel", "secret"]
+            return names(ALICE, node.daemon, by=by) == ["kernel", "secret"]
         except RefusedError as error:
             assert error.code == errno.EAGAIN and "your other commands" in str(error)
             return False
@@ -94,7 +97,7 @@ def test_the_answers_of_one_user_share_a_bound_on_memory(node):
         next(stalled.replies())
         assert not all_are_answered()
         assert names(ALICE, node.daemon, job="shared") == ["secret"]
-        assert names(CAROL, node.daemon, [OPERATORS]) == ["kernel", "secret", "secret_too"]
+        assert names(CAROL, node.daemon, [OPERATORS], by) == ["kernel", "secret", "secret_too"]
     wait_for(all_are_answered, "the memory to be given back")
 
 

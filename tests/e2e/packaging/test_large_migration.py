@@ -156,6 +156,8 @@ def test_nothing_is_lost_however_often_the_daemon_is_killed(daemon_of, player):
                 daemon, f"SELECT 1 FROM step_tracks WHERE pending AND source <= {RANKS}"
             )
 
+        # After so many failures the library takes a while to try again.
+        wait_for(lambda: daemon.rows("flush", "--job=live"), "the job to connect again")
         check_answers()
         wait_for(has_all_steps, "the steps of the old records", PATIENCE_S, pause=0.2)
         steps_s = time.monotonic() - began
