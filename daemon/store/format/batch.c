@@ -60,6 +60,9 @@ static int renumber(struct batch_joiner *joiner, const struct batch *batch, uint
 {
 	if (prepare(joiner, batch) < 0)
 		return -ENOMEM;
+	/* A batch with no shapes has no records either. */
+	if (!joiner->shapes.numbers)
+		return 0;
 	const uint64_t *shapes = batch->records.columns[COLUMN_SHAPE];
 	const uint32_t *numbers = joiner->shapes.numbers;
 	for (size_t row = 0, count = batch->records.count; row < count; row++) {
