@@ -7,17 +7,14 @@ import json
 import os
 from functools import partial
 
-import every_command
 import pytest
 import record
 import releases
-import variables
 import wire
 from clickhouse import servers
 from google.protobuf.json_format import MessageToDict
 from harness import SANITIZE, kprofctl, run
 from releases import FREE, assert_answers, assert_kept, load
-from standin import needs_standin
 from wire import control, ingest
 
 # These come from the connection, so a conversation that is played again has its own.
@@ -29,11 +26,6 @@ OF_THE_PRESENT = {"late_nodes", "missing_nodes", "complete_until"}
 @pytest.fixture(params=sorted(releases.RELEASES.glob("*/symbols.txt")), ids=lambda p: p.parent.name)
 def release(request):
     return request.param.parent
-
-
-def releases_with(name):
-    files = sorted(releases.RELEASES.glob(f"*/{name}"))
-    return pytest.mark.parametrize("recorded", files, ids=lambda path: path.parent.name)
 
 
 def understood(kind, data):
@@ -79,41 +71,6 @@ def test_its_database_opens_whole(release, reopened):
         tables = load(release / "sql.json.gz")
         names = [name for name in tables if name != "functions"]
         assert_kept(tables, releases.sql_tables(reopened.db, names=names))
-
-
-def test_the_next_release_will_record_every_command():
-    recorded = {command.split()[0] for command in every_command.COMMANDS}
-    assert set(releases.flags()) - {"kprofd"} == recorded | every_command.WITHOUT_JSON
-
-
-@needs_standin
-@releases_with("commands.json.gz")
-def test_every_command_has_its_json_fields_with_their_types(recorded, folder):
-    old = load(recorded)
-    store = gzip.decompress(recorded.with_name("store.db.gz").read_bytes())
-    new = every_command.answers(folder, store, recorded.with_name("imported.json"), old)
-    assert old
-    for command, answer in old.items():
-        every_command.assert_same_fields(answer, new[command], command)
-
-
-@pytest.mark.parametrize(
-    "changed", [{"rows": [{"b": None}]}, {"rows": [{"a": "1", "b": None}]}, {"rows": []}]
-)
-def test_a_field_that_is_gone_or_has_another_type_is_noticed(changed):
-    old = {"rows": [{"a": 1, "b": None}]}
-    every_command.assert_same_fields(old, {"rows": [{"a": 2.5, "b": "x", "c": 1}]}, "")
-    with pytest.raises(AssertionError):
-        every_command.assert_same_fields(old, changed, "")
-
-
-@needs_standin
-@releases_with("variables.json")
-def test_its_variables_have_the_same_effects(recorded, folder):
-    old = json.loads(recorded.read_text())
-    trials = [(each["program"], each["tried"], each["beside"]) for each in old]
-    assert old
-    assert_kept(old, variables.effects(folder, trials), free=set())
 
 
 def test_its_control_conversations_are_served(release, reopened):

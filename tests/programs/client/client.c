@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "proto/util/array.h"
+#include "tests/standin/quiet_fork.h"
 
 void client_fail(const char *what)
 {
@@ -103,7 +104,7 @@ static bool skipping;
 static void fork_child(char **words)
 {
 	(void)words;
-	pid_t child = fork();
+	pid_t child = quiet_fork();
 	EXPECT(child >= 0);
 	skipping = child > 0;
 	if (child)

@@ -23,6 +23,7 @@
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "tests/standin/quiet_fork.h"
 
 #define THREADS 4
 #define CALL_SCHEMA (NVTX_PAYLOAD_SCHEMA_ID_STATIC_START + 5)
@@ -175,7 +176,7 @@ static void call_malformed(uint64_t id)
 
 static void go_on_in_child(void)
 {
-	pid_t child = fork();
+	pid_t child = quiet_fork();
 	int status;
 	if (child && waitpid(child, &status, 0) == child)
 		exit(status != 0);

@@ -14,6 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/standin/quiet_fork.h"
+
 #define MAX_THREADS 256
 
 static void play_print(const struct step *step)
@@ -89,7 +91,7 @@ static void play_join(const struct step *step)
 static void play_fork(const struct step *step)
 {
 	int status;
-	pid_t child = fork();
+	pid_t child = quiet_fork();
 	if (child == 0) {
 		script_play(step->body);
 		exit(EXIT_SUCCESS);
