@@ -33,3 +33,8 @@ foreach(module ${modules})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 COST ${cost} ENVIRONMENT
     "KPROF_TEST_BUILD=${PROJECT_BINARY_DIR}")
 endforeach()
+
+# It times a daemon under a flood, which ThreadSanitizer makes too slow to share two cores.
+if(KPROF_SANITIZE MATCHES thread)
+  set_tests_properties(e2e.bad_clients PROPERTIES PROCESSORS 5)
+endif()

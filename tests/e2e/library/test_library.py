@@ -233,7 +233,7 @@ def test_under_overload_sent_is_stored_plus_dropped_by_cause(daemon):
 
 
 def test_long_names_that_differ_at_the_end_are_two_kernels(daemon):
-    client(f"long_name {MIB} a long_name {MIB} b long_name {MIB} a", daemon.env())
+    client(f"long_name {MIB} a long_name {MIB} b long_name {MIB} a flush 60000", daemon.env())
     assert {name[-2:]: count for name, count in counts(daemon).items()} == {"na": 2, "nb": 1}
 
 

@@ -165,10 +165,12 @@ static int run(const struct invocation *invocation)
 		status =
 			step_changes_find(&session, &of_steps.filters, 1 + percent / 100, &changes);
 	status = session_close(&session, status);
-	if (status == STATUS_OK)
+	const Kprof__Coverage *coverage = changes.minutes.answer.coverage;
+	if (status == STATUS_OK && coverage) {
 		status = show(&of_steps, &changes, percent, limit, ignored);
-	if (status == STATUS_OK && changes.minutes.answer.coverage->sources == 0)
-		no_match_hint(&of_steps.filters);
+		if (status == STATUS_OK && coverage->sources == 0)
+			no_match_hint(&of_steps.filters);
+	}
 	step_changes_release(&changes);
 	filter_list_release(&of_steps.filters);
 	return status;
