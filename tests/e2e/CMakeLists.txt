@@ -36,5 +36,5 @@ endforeach()
 
 # It times a daemon under a flood, which ThreadSanitizer makes too slow to share two cores.
 if(KPROF_SANITIZE MATCHES thread)
-  set_tests_properties(e2e.bad_clients PROPERTIES PROCESSORS 5)
+  set_tests_properties(e2e.bad_clients PROPERTIES RUN_SERIAL TRUE)
 endif()
