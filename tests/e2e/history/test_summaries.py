@@ -19,6 +19,8 @@ from wire import EPOCH, HOUR, MINUTE, Source, common, control, ingest
 # The hours from here on fill several spans of 64 hours, and lie in two of 512.
 START = (EPOCH // (512 * HOUR) * 512 - 136) * HOUR
 HOURS = 400
+# Without root all jobs have one user, whose two summaries of 512 hours are not worth merging.
+LONGEST = 4096 if os.geteuid() == 0 else 512
 QUESTIONS = [
     (),
     ("--by", "class"),
@@ -143,7 +145,7 @@ def wait_summarized(daemon):
     stale = "SELECT 1 FROM stale_spans WHERE until_ns < ? UNION SELECT 1 FROM meta"
     stale += " WHERE NOT watched_until_ns"
     wait_for(lambda: not value(daemon, stale, EPOCH), "the summaries")
-    assert lengths(daemon) >= {8, 64, 4096}
+    assert lengths(daemon) >= {8, 64, LONGEST}
 
 
 def check_bytes(daemon):
@@ -157,7 +159,7 @@ KERNELS = 8 * (2 * HOURS + 7 * 25)
 
 
 def test_every_question_gets_the_answer_of_the_hours(node):
-    assert lengths(node) >= {8, 64, 4096}
+    assert lengths(node) >= {8, 64, LONGEST}
     found = check(node.db, QUESTIONS)
     assert count(found) == KERNELS
     assert [found["coverage"][key] for key in ("sources", "incomplete", "dropped")] == [10, 3, 28]
@@ -192,7 +194,7 @@ def test_a_cleared_job_leaves_the_answers_at_once(node):
     assert count(node.json("query")) == KERNELS - 200
     wait_for(lambda: value(node, "SELECT count(*) FROM sources") == 9, "the deletion")
     node.stop()
-    assert lengths(node) >= {8, 64, 4096}
+    assert lengths(node) >= {8, 64, LONGEST}
     assert check(node.db, QUESTIONS[:4])["coverage"]["sources"] == 9
     check_bytes(node)
 
@@ -204,7 +206,7 @@ def test_a_job_that_has_partly_expired_is_still_noticed(node, loses):
     node.start()
     wait_for(lambda: not value(node, f"SELECT 1 FROM periods WHERE {old}"), "the expiry")
     node.stop()
-    assert 4096 in lengths(node)
+    assert LONGEST in lengths(node)
     found = check(node.db, [(), ("--job", "long"), ("--user", str(BOB))])
     assert count(found) == KERNELS - 8 * (3 if loses == "hours" else HOURS)
     assert "expired" in codes(found)
@@ -266,7 +268,7 @@ def test_a_rebuilt_store_gets_new_summaries(node):
         value(node, "SELECT group_concat(finished || ' ' || unfinished) FROM source_counts")
         == "7 3"
     )
-    assert lengths(node) >= {8, 64, 4096}
+    assert lengths(node) >= {8, 64, LONGEST}
     check(node.db)
     check_bytes(node)
 

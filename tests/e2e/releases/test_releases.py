@@ -18,7 +18,7 @@ from releases import FREE, assert_answers, assert_kept, load
 from wire import control, ingest
 
 # These come from the connection, so a conversation that is played again has its own.
-OF_THE_PEER = {"host", "pid", "uid"}
+OF_THE_PEER = {"host", "pid", "uid", "user"}
 # The node that filled the fleet has been silent ever since.
 OF_THE_PRESENT = {"late_nodes", "missing_nodes", "complete_until"}
 
