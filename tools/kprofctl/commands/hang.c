@@ -313,7 +313,8 @@ static int read_flags(const struct invocation *invocation, struct hang_answer *a
 	for (int key = 0; key < FILTER_KEY_COUNT; key++)
 		if (filter_definitions[key].scope != FILTER_SCOPE_SOURCE && key != FILTER_SINCE &&
 		    key != FILTER_UNTIL)
-			answer->ignored_filters |= filter_list_keys(filters) & FILTER_BIT(key);
+			answer->ignored_filters |= FILTER_BIT(key);
+	answer->ignored_filters &= filter_list_keys(filters);
 	bool on_terminal = invocation->format == FORMAT_TABLE && isatty(STDOUT_FILENO);
 	answer->limit = on_terminal ? TERMINAL_ROWS : UINT64_MAX;
 	return invocation_limit(invocation, FLAG_LIMIT, &answer->limit);

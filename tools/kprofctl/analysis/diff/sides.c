@@ -16,10 +16,7 @@ const char *const side_names[SIDE_COUNT] = {[SIDE_BASE] = "base", [SIDE_NEW] = "
 
 bool diff_side_is_whole(const struct filter_list *filters)
 {
-	for (int key = 0; key < FILTER_KEY_COUNT; key++)
-		if (steps_ignore_filter(key) && filter_list_value(filters, key))
-			return false;
-	return true;
+	return (filter_list_keys(filters) & steps_ignored_filters()) == 0;
 }
 
 static int fetch_both(const struct session *session, const struct filter_list filters[SIDE_COUNT],
