@@ -135,6 +135,7 @@ add_library(kprof_daemon STATIC
   query/answer/coverage.c
   query/answer/gap_list.c
   query/answer/loss_series.c
+  query/group_packer.c
   query/groups.c
   query/block_filter.c
   query/idle/host.c

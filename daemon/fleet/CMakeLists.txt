@@ -30,6 +30,7 @@ target_sources(kprof_daemon PRIVATE
   client/refusal.c
   client/row_binary.c
   client/select.c
+  client/shared_replies.c
   client/sql.c
   schema/declared.c
   schema/erasure.c

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "daemon/query/group_packer.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 
@@ -278,10 +279,9 @@ static int find_group(struct groups *groups, const struct group_values *facts, s
 {
 	union value values[GROUP_KEY_COUNT] = {0};
 	size_t count = 0;
-	for (int key = 0; key < GROUP_KEY_COUNT; key++) {
-		int rc = groups->keys & GROUP_BIT(key)
-				 ? value_of(&groups->answer->catalog, key, facts, &values[count++])
-				 : 0;
+	for (unsigned rest = groups->keys; rest; rest &= rest - 1) {
+		int rc = value_of(&groups->answer->catalog, __builtin_ctz(rest), facts,
+				  &values[count++]);
 		if (rc < 0)
 			return rc;
 	}
@@ -516,16 +516,56 @@ static void take_percentiles(struct group *group, uint64_t *percentiles_ns)
 			group->durations_ns[stats_percentile_rank(count, stats_percentiles[i]) - 1];
 }
 
-static int send_group(struct groups *groups, struct group *group)
+/* Returns a message with the group's values of some keys. It may point to *shape. */
+static Kprof__Group describe_keys(const struct groups *groups, const struct group *group,
+				  unsigned keys, Kprof__Shape *shape)
 {
 	Kprof__Group message = KPROF__GROUP__INIT;
-	Kprof__Shape shape;
 	const union value *value = group->values;
-	for (int key = 0; key < GROUP_KEY_COUNT; key++) {
-		if (groups->keys & GROUP_BIT(key) && value->number_plus_1)
-			describe(group, key, *value, &message, &shape);
-		value += (groups->keys & GROUP_BIT(key)) != 0;
+	for (unsigned rest = groups->keys; rest; rest &= rest - 1, value++)
+		if (keys & GROUP_BIT(__builtin_ctz(rest)) && value->number_plus_1)
+			describe(group, __builtin_ctz(rest), *value, &message, shape);
+	return message;
+}
+
+/* Sets *number to that of the group's values of some keys, and sends those if they are new. */
+static int pack_keys(const struct groups *groups, const struct group *group, unsigned keys,
+		     struct group_packer *packer, uint64_t *number)
+{
+	union value values[GROUP_KEY_COUNT + 3];
+	size_t count = 0;
+	values[count++] = number_if(true, keys);
+	const union value *value = group->values;
+	for (unsigned rest = groups->keys; rest; rest &= rest - 1, value++)
+		if (keys & GROUP_BIT(__builtin_ctz(rest)))
+			values[count++] = *value;
+	if (keys & GROUP_BIT(GROUP_JOB)) {
+		values[count++] = number_if(true, (uintptr_t)group->job.array_job);
+		values[count++] = number_if(true, (uintptr_t)group->job.array_task);
 	}
+	size_t bytes = count * sizeof(*values);
+	if (group_packer_find_keys(packer, values, bytes, number))
+		return 0;
+	Kprof__Shape shape;
+	return group_packer_add_keys(packer, values, bytes,
+				     describe_keys(groups, group, keys, &shape), number);
+}
+
+static int pack_group(const struct groups *groups, const struct group *group,
+		      struct group_packer *packer)
+{
+	unsigned of_work =
+		GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR);
+	uint64_t work_keys = 0, other_keys = 0;
+	int rc = pack_keys(groups, group, of_work, packer, &work_keys)
+			 ?: pack_keys(groups, group, ~of_work, packer, &other_keys);
+	return rc == 0 ? group_packer_add(packer, work_keys, other_keys, &group->rollup) : rc;
+}
+
+static int send_group(struct groups *groups, struct group *group)
+{
+	Kprof__Shape shape;
+	Kprof__Group message = describe_keys(groups, group, groups->keys, &shape);
 	uint64_t percentiles_ns[STATS_PERCENTILE_COUNT];
 	if (groups->exact && group->rollup.stats.count) {
 		take_percentiles(group, percentiles_ns);
@@ -551,15 +591,17 @@ static int send_group(struct groups *groups, struct group *group)
 int groups_send(struct groups *groups)
 {
 	struct coverage *coverage = &groups->answer->coverage;
+	struct group_packer packer = {.answer = groups->answer};
+	bool packs = group_packer_is_allowed(groups->answer->request->query);
 	uint64_t total_ns = 0;
 	int rc = 0;
 	for (struct group *group = groups->table; rc == 0 && group; group = group->hh.next) {
 		extent_merge(&coverage->extent, group->rollup.extent);
 		total_ns = stats_sum(total_ns, group->rollup.stats.total_ns);
-		rc = send_group(groups, group);
+		rc = packs ? pack_group(groups, group, &packer) : send_group(groups, group);
 	}
 	coverage_note(coverage, CAVEAT_SATURATED, total_ns == UINT64_MAX, WINDOW_ALL);
-	return rc;
+	return packs ? group_packer_end(&packer, rc) : rc;
 }
 
 static void group_free(struct group *group)

@@ -45,7 +45,7 @@ uint32_t job_world_size(const Kprof__Source *source)
 
 static int compare_texts(const char *a, const char *b)
 {
-	if (!a || !b)
+	if (a == b || !a || !b)
 		return !a - !b;
 	/* Most calls find the same job, and strverscmp is slow to say so. */
 	return strcmp(a, b) ? strverscmp(a, b) : 0;

@@ -108,10 +108,12 @@ add_library(kprofctl_core STATIC
   run/group_signal_probe.c
   client/answer.c
   client/default_db.c
+  client/early_requests.c
   client/handover.c
   client/installation.c
   client/private_daemon.c
   client/session.c
+  client/unpacked_groups.c
   client/unknown_class.c
   client/user_names.c
   analysis/hang/hang_text.c

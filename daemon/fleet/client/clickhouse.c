@@ -10,6 +10,7 @@
 #include "daemon/fleet/client/features.h"
 #include "daemon/fleet/client/libcurl.h"
 #include "daemon/fleet/client/refusal.h"
+#include "daemon/fleet/client/shared_replies.h"
 
 #define CONNECT_TIMEOUT_S 10L
 #define REQUEST_TIMEOUT_S 300L
@@ -48,6 +49,8 @@ struct clickhouse {
 	/* The current server has failed in a way that another might not. */
 	bool has_failed;
 	struct features features;
+	uint32_t uid;
+	uint64_t command_id;
 	CURL *curl;
 	struct buffer reply;
 	char error[CURL_ERROR_SIZE];
@@ -173,6 +176,12 @@ void clickhouse_free(struct clickhouse *server)
 	free(server);
 }
 
+void clickhouse_share(struct clickhouse *server, uint32_t uid, uint64_t command_id)
+{
+	server->uid = uid;
+	server->command_id = command_id;
+}
+
 size_t clickhouse_url_count(const struct clickhouse *server)
 {
 	return server->urls.count;
@@ -284,20 +293,47 @@ static int post(struct clickhouse *server, const char *parameters, const char *s
 	return failure_from_code(server->failure, rc);
 }
 
+static int post_or_share(struct clickhouse *server, struct buffer *sql, uint64_t *age_ns)
+{
+	struct buffer key = {0};
+	sql_add(&key, "%u %lu %s ", server->uid, server->command_id, clickhouse_url(server));
+	buffer_append(&key, sql->data, sql->length);
+	struct shared_reply *claim = NULL;
+	buffer_clear(&server->reply);
+	bool found =
+		!key.failed && !sql->failed &&
+		shared_replies_get((struct cursor){key.data, key.length, false}, server->abandoned,
+				   server->context, &server->reply, age_ns, &claim);
+	buffer_release(&key);
+	if (found) {
+		buffer_release(sql);
+		return failure_from_code(server->failure, server->reply.failed ? -ENOMEM : 0);
+	}
+	int rc = post(server, FOR_READING, NULL, sql);
+	shared_replies_put(claim, rc == 0 ? &server->reply : NULL);
+	return rc;
+}
+
 int clickhouse_select(struct clickhouse *server, struct select *select, struct result *result)
 {
 	sql_add(&select->sql, " FORMAT RowBinary");
-	int rc = post(server, FOR_READING, NULL, &select->sql);
+	uint64_t age_ns = 0;
+	int rc = select->may_share && server->command_id
+			 ? post_or_share(server, &select->sql, &age_ns)
+			 : post(server, FOR_READING, NULL, &select->sql);
 	*result = (struct result){
 		.columns = select->columns,
-		.rest = {server->reply.data, rc == 0 ? server->reply.length : 0, false}};
+		.rest = {server->reply.data, rc == 0 ? server->reply.length : 0, false},
+		.age_ns = age_ns};
 	select->columns.count = 0;
+	select->may_share = false;
 	return rc;
 }
 
 static int read_features(struct clickhouse *server)
 {
-	struct select select = {0};
+	/* With several servers, this statement also tells whether one still answers. */
+	struct select select = {.may_share = server->urls.count == 1};
 	struct result rows;
 	features_select(&select);
 	int rc = clickhouse_select(server, &select, &rows);

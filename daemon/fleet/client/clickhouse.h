@@ -42,6 +42,12 @@ struct clickhouse *clickhouse_new(const struct clickhouse_settings *settings,
 				  struct failure *failure);
 void clickhouse_free(struct clickhouse *server);
 
+/*
+ * Lets statements that have may_share set take their replies from the other connections of one
+ * user's command. An id of 0 shares nothing.
+ */
+void clickhouse_share(struct clickhouse *server, uint32_t uid, uint64_t command_id);
+
 size_t clickhouse_url_count(const struct clickhouse *server);
 /* Returns the URL to which requests go now. */
 const char *clickhouse_url(const struct clickhouse *server);

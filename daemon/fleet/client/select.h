@@ -38,6 +38,8 @@ struct select_columns {
 struct select {
 	struct buffer sql;
 	struct select_columns columns;
+	/* The reply may be one that the same command got a moment ago: see clickhouse_share. */
+	bool may_share;
 };
 
 /* Selects a table's column under its own name. All names are borrowed until the result is read. */
@@ -53,6 +55,8 @@ struct result {
 	 */
 	struct cursor rest;
 	struct cursor values[SELECT_MAX_COLUMNS];
+	/* If the reply is a shared one, it was asked for this long ago. */
+	uint64_t age_ns;
 };
 
 /* Makes the next row current. Returns false if there is none, or if it is cut short. */

@@ -182,15 +182,20 @@ static int take_key(struct key_reader *reader, enum group_key key, struct result
 	}
 }
 
-/* A join works for the rows of every release, where a new column would be empty in older ones. */
-static void add_job_labels(struct buffer *sql, const struct selection *selection)
+static void add_job_columns(struct buffer *sql)
 {
-	sql_add(sql, " GLOBAL ANY LEFT JOIN (SELECT source");
 	for (size_t i = 0; i < ARRAY_LENGTH(job_columns); i++) {
 		sql_add(sql, ", ");
 		where_add_label_value(sql, job_columns[i].label);
 		sql_add(sql, " AS %s", job_columns[i].name);
 	}
+}
+
+/* A join works for the rows of every release, where a new column would be empty in older ones. */
+static void add_job_labels(struct buffer *sql, const struct selection *selection)
+{
+	sql_add(sql, " GLOBAL ANY LEFT JOIN (SELECT source");
+	add_job_columns(sql);
 	sql_add(sql, " FROM kprof.sources WHERE (0");
 	for (size_t i = 0; i < ARRAY_LENGTH(job_columns); i++)
 		sql_add(sql, " OR notEmpty(%s)", job_columns[i].name);
@@ -220,6 +225,18 @@ void group_keys_select(struct reading *reading, unsigned keys)
 	for (size_t i = 0; keys & GROUP_BIT(GROUP_JOB) && i < ARRAY_LENGTH(job_columns); i++)
 		select_value(&reading->select, job_columns[i].name, SQL_TEXT, "ifNull(%s, '')",
 			     job_columns[i].name);
+}
+
+void group_keys_select_of_sources(struct reading *reading, unsigned keys)
+{
+	struct buffer *sql = &reading->select.sql;
+	group_keys_select(reading, keys);
+	/* All versions of a source agree in these, so FINAL is not needed. */
+	sql_add(sql, " FROM (SELECT source, uid, host, job, rank, pid");
+	add_job_columns(sql);
+	sql_add(sql, " FROM kprof.sources WHERE 1");
+	where_add_sources(sql, &reading->answer->selection);
+	sql_add(sql, ")");
 }
 
 void group_keys_add_join(struct reading *reading, unsigned keys)

@@ -30,7 +30,7 @@ static int read_jobs(struct reading *reading)
 	where_add_jobs_of_sources(sql, &reading->answer->selection);
 	sql_add(sql, " GROUP BY job_key LIMIT %d", MAX_JOBS + 1);
 	reading->job_reach = WINDOW_NONE;
-	return reading_each_row(reading, take_job, reading);
+	return reading_each_shared_row(reading, take_job, reading);
 }
 
 int job_rows_plan(struct reading *reading)

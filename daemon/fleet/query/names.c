@@ -108,7 +108,7 @@ int names_read(struct reading *reading, const struct buffer *unread)
 		begin_statement(reading);
 		names_add_next(&reading->select.sql, &keys);
 		sql_add(&reading->select.sql, " GROUP BY kernel");
-		rc = reading_each_row(reading, take_name, reading);
+		rc = reading_each_shared_row(reading, take_name, reading);
 	}
 	return rc;
 }

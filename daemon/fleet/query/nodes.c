@@ -37,7 +37,8 @@ static int take_node(void *context, struct result *row)
 	node->seen_ns = result_number(row, "seen_ns");
 	node->complete_ns = result_number(row, "complete_ns");
 	uint64_t interval_ns = result_number(row, "interval_ns");
-	node->state = state_of(node, interval_ns, result_byte(row, "stopped"), reading->now_ns);
+	node->state = state_of(node, interval_ns, result_byte(row, "stopped"),
+			       reading->now_ns - row->age_ns);
 	int rc = reading_keep_text(reading, result_items(row, "name", SQL_TEXT), &node->name);
 	node->name = node->name ? node->name : "(no name)";
 	return rc;
@@ -74,7 +75,7 @@ static int read_holes(struct reading *reading)
 		selection->window.from_ns, selection->window.until_ns);
 	where_add_user(&reading->select.sql, selection);
 	sql_add(&reading->select.sql, " GROUP BY node");
-	return reading_each_row(reading, take_hole, reading);
+	return reading_each_shared_row(reading, take_hole, reading);
 }
 
 /* Nodes are in order of their names, and then of their last reports. */
@@ -185,7 +186,7 @@ int nodes_read(struct reading *reading)
 	select_column(&reading->select, "stopped", SQL_BYTE);
 	select_column(&reading->select, "name", SQL_TEXT);
 	sql_add(&reading->select.sql, " FROM kprof.nodes FINAL ORDER BY name, seen_ns");
-	int rc = reading_each_row(reading, take_node, reading);
+	int rc = reading_each_shared_row(reading, take_node, reading);
 	if (rc == 0)
 		rc = read_holes(reading);
 	return rc == 0 ? note_nodes(reading) : rc;

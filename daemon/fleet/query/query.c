@@ -4,8 +4,8 @@
  *
  * Most of ClickHouse's time would go into the texts that say whose a rollup is. So where a job's
  * groups are about its single processes, rows are grouped by two numbers in place of those keys:
- * the source and the GPU, which together are the row's "owner". A second statement then reads each
- * owner's keys, from the rows of as few kernels as will do.
+ * the source and the GPU, which are the row's "owners". A source's keys are then read from the
+ * table of sources, and a GPU's from the rollups of as few kernels as will do.
  */
 #include <errno.h>
 #include <sys/param.h>
@@ -21,17 +21,22 @@
 
 #define NAMED_KEYS (GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_BASE))
 #define PROCESS_KEYS (GROUP_BIT(GROUP_GPU) | GROUP_BIT(GROUP_RANK) | GROUP_BIT(GROUP_PID))
-#define OWNER_KEYS                                                                             \
-	(PROCESS_KEYS | GROUP_BIT(GROUP_JOB) | GROUP_BIT(GROUP_HOST) | GROUP_BIT(GROUP_USER) | \
-	 GROUP_BIT(GROUP_NAMESPACE))
 
+/* Whose a group is, in the form that groups.h takes. It points into itself. */
+struct row_source {
+	Kprof__Source identity;
+	struct job_labels labels;
+	struct known_source known;
+};
+
+/* A source or a GPU. */
 struct owner {
-	/* The source, and the GPU or 0 if that is no key. */
-	uint64_t key[2];
-	/* The least key of the kernels that it has. Ranks that do the same work share it. */
-	uint64_t kernel;
+	uint64_t key;
 	bool is_read;
-	struct row_keys keys;
+	struct row_source source;
+	const struct known_device *device;
+	/* This is the least key of a GPU's kernels. Ranks that do the same work share it. */
+	uint64_t kernel;
 	UT_hash_handle hh;
 };
 
@@ -39,9 +44,12 @@ struct query {
 	struct reading reading;
 	struct groups groups;
 	struct key_reader key_reader;
-	/* These of the groups' keys come from the rows' owners. It may be none. */
-	unsigned owner_keys;
-	struct owner *owners;
+	/* These of the groups' keys come from each kind of owner. It may be none. */
+	unsigned source_keys;
+	unsigned gpu_keys;
+	/* These are hash tables. */
+	struct owner *sources;
+	struct owner *gpus;
 };
 
 static const Kprof__QueryRequest *request_of(const struct query *query)
@@ -58,48 +66,98 @@ static void add_selected_rows(struct query *query, unsigned keys)
 	where_add_kinds(&reading->select.sql, &reading->answer->selection);
 }
 
-/* Selects the owner, and returns what to group by for it. */
-static const char *select_owner(struct query *query)
+/* Returns the keys that the statement on statistics groups by under their own names. */
+static unsigned direct_keys(const struct query *query)
 {
-	bool by_gpu = query->owner_keys & GROUP_BIT(GROUP_GPU);
-	select_column(&query->reading.select, "source", SQL_NUMBER);
-	if (by_gpu)
-		select_column(&query->reading.select, "gpu", SQL_NUMBER);
-	return by_gpu ? "source, gpu" : "source";
+	return query->groups.keys & ~(query->source_keys | query->gpu_keys);
 }
 
-/* Finds the owner of a row, or adds it. */
-static int take_owner(struct query *query, struct result *row, struct owner **owner)
+/* Selects the owners, and returns what to group by for them, or NULL. */
+static const char *select_owners(struct query *query)
 {
-	uint64_t key[2] = {result_number(row, "source")};
-	if (query->owner_keys & GROUP_BIT(GROUP_GPU))
-		key[1] = result_number(row, "gpu");
-	HASH_FIND(hh, query->owners, key, sizeof(key), *owner);
-	if (*owner)
+	struct select *select = &query->reading.select;
+	if (query->source_keys)
+		select_column(select, "source", SQL_NUMBER);
+	if (!query->gpu_keys)
+		return query->source_keys ? "source" : NULL;
+	select_column(select, "gpu", SQL_NUMBER);
+	if (!(query->groups.keys & GROUP_BIT(GROUP_KERNEL)))
+		select_value(select, "kernel", SQL_NUMBER, "min(kernel)");
+	return query->source_keys ? "source, gpu" : "gpu";
+}
+
+static struct owner *find_owner(struct owner *table, uint64_t key)
+{
+	struct owner *owner;
+	HASH_FIND(hh, table, &key, sizeof(key), owner);
+	return owner;
+}
+
+static int note_owner(struct query *query, struct owner **table, uint64_t key, uint64_t kernel)
+{
+	struct owner *owner = find_owner(*table, key);
+	if (owner) {
+		owner->kernel = MIN(owner->kernel, kernel);
 		return 0;
-	int rc = catalog_count_memory(&query->reading.answer->catalog, sizeof(**owner));
-	struct owner *added = rc == 0 ? malloc(sizeof(*added)) : NULL;
-	if (!added)
+	}
+	int rc = catalog_count_memory(&query->reading.answer->catalog, sizeof(*owner));
+	owner = rc == 0 ? malloc(sizeof(*owner)) : NULL;
+	if (!owner)
 		return rc < 0 ? rc : -ENOMEM;
-	*added = (struct owner){{key[0], key[1]}, UINT64_MAX, .keys = ROW_KEYS_NONE};
-	HASH_ADD(hh, query->owners, key, sizeof(key), added);
-	if (!HASH_ADDED(added)) {
-		free(added);
+	*owner = (struct owner){key, .kernel = kernel};
+	HASH_ADD(hh, *table, key, sizeof(key), owner);
+	if (!HASH_ADDED(owner)) {
+		free(owner);
 		return -ENOMEM;
 	}
-	*owner = added;
 	return 0;
 }
 
-static int take_keys_of_owner(void *context, struct result *row)
+static void row_source_fill(struct row_source *source, const struct row_keys *read)
+{
+	source->identity = read->identity;
+	job_set_in_source(&source->identity, read->job, &source->labels);
+	source->known =
+		(struct known_source){.stored.identity = &source->identity, .counted = true};
+}
+
+static int take_source(void *context, struct result *row)
 {
 	struct query *query = context;
-	struct owner *owner;
-	int rc = take_owner(query, row, &owner);
-	if (rc < 0)
-		return rc;
+	struct owner *owner = find_owner(query->sources, result_number(row, "source"));
+	if (!owner || owner->is_read)
+		return 0;
+	struct row_keys read = ROW_KEYS_NONE;
+	int rc = group_keys_take(&query->key_reader, row, query->source_keys, &read);
+	row_source_fill(&owner->source, &read);
 	owner->is_read = true;
-	return group_keys_take(&query->key_reader, row, query->owner_keys, &owner->keys);
+	return rc;
+}
+
+static int read_sources(struct query *query)
+{
+	const struct owner *unread = query->sources;
+	while (unread && unread->is_read)
+		unread = unread->hh.next;
+	if (!unread)
+		return 0;
+	struct reading *reading = &query->reading;
+	select_column(&reading->select, "source", SQL_NUMBER);
+	group_keys_select_of_sources(reading, query->source_keys);
+	return reading_each_row(reading, take_source, query);
+}
+
+static int take_gpu(void *context, struct result *row)
+{
+	struct query *query = context;
+	struct owner *owner = find_owner(query->gpus, result_number(row, "gpu"));
+	if (!owner)
+		return 0;
+	struct row_keys read = ROW_KEYS_NONE;
+	int rc = group_keys_take(&query->key_reader, row, query->gpu_keys, &read);
+	owner->device = read.values.device;
+	owner->is_read = true;
+	return rc;
 }
 
 static int compare_kernels(const struct owner *a, const struct owner *b)
@@ -107,13 +165,13 @@ static int compare_kernels(const struct owner *a, const struct owner *b)
 	return (a->kernel > b->kernel) - (a->kernel < b->kernel);
 }
 
-static int read_owners(struct query *query)
+static int read_gpus(struct query *query)
 {
 	struct reading *reading = &query->reading;
 	struct buffer kernels = {0};
 	const struct owner *previous = NULL;
-	HASH_SORT(query->owners, compare_kernels);
-	for (const struct owner *owner = query->owners; owner; owner = owner->hh.next) {
+	HASH_SORT(query->gpus, compare_kernels);
+	for (const struct owner *owner = query->gpus; owner; owner = owner->hh.next) {
 		if (owner->is_read || (previous && previous->kernel == owner->kernel))
 			continue;
 		row_add_number(&kernels, owner->kernel);
@@ -122,12 +180,11 @@ static int read_owners(struct query *query)
 	int rc = kernels.failed ? -ENOMEM : 0;
 	for (struct cursor rest = {kernels.data, kernels.length, false};
 	     rc == 0 && rows_remain(&rest);) {
-		select_column(&reading->select, "source", SQL_NUMBER);
-		group_keys_select(reading, query->owner_keys);
-		add_selected_rows(query, query->owner_keys);
+		group_keys_select(reading, query->gpu_keys);
+		add_selected_rows(query, query->gpu_keys);
 		names_add_next(&reading->select.sql, &rest);
-		group_keys_add_group_by(&reading->select.sql, "source", query->owner_keys);
-		rc = reading_each_row(reading, take_keys_of_owner, query);
+		group_keys_add_group_by(&reading->select.sql, NULL, query->gpu_keys);
+		rc = reading_each_row(reading, take_gpu, query);
 	}
 	buffer_release(&kernels);
 	return rc;
@@ -135,16 +192,11 @@ static int read_owners(struct query *query)
 
 static int add_group(struct query *query, const struct row_keys *read, struct merged merged)
 {
-	Kprof__Source identity = read->identity;
-	struct job_labels labels;
-	job_set_in_source(&identity, read->job, &labels);
-	struct known_source source = {.stored.identity = &identity, .counted = true};
 	struct known_name *name = names_find(&query->reading, read->kernel);
 	/* Unless it is one kernel's, the row has the class that it was grouped by. */
 	struct known_name some = {.kernel.class_name = read->class_name,
 				  .base = name ? name->base : NULL};
 	struct group_values values = read->values;
-	values.source = &source;
 	values.name = query->groups.keys & GROUP_BIT(GROUP_KERNEL) ? name : &some;
 	struct rollup rollup;
 	int rc = statistics_to_rollup(merged, &rollup);
@@ -157,29 +209,36 @@ static int add_group(struct query *query, const struct row_keys *read, struct me
 static int take_group(struct query *query, struct result *row)
 {
 	struct reading *reading = &query->reading;
-	struct owner *owner = NULL;
-	int rc = query->owner_keys ? take_owner(query, row, &owner) : 0;
-	if (rc < 0)
-		return rc;
-	if (owner && !owner->is_read)
+	struct owner *source = NULL, *gpu = NULL;
+	if (query->source_keys)
+		source = find_owner(query->sources, result_number(row, "source"));
+	if (query->gpu_keys)
+		gpu = find_owner(query->gpus, result_number(row, "gpu"));
+	if ((source && !source->is_read) || (gpu && !gpu->is_read))
 		return failure_set(&reading->answer->failure, -ESTALE,
 				   "the job's rows were replaced while they were read: try again");
 	if (times_may_widen(reading))
 		reading_note_window(reading, FLEET_CAVEAT_WIDENED, result_window(row, "widened"));
-	struct merged merged = statistics_take(row, request_of(query));
-	struct row_keys read = owner ? owner->keys : ROW_KEYS_NONE;
-	rc = group_keys_take(&query->key_reader, row, query->groups.keys & ~query->owner_keys,
-			     &read);
-	return rc == 0 ? add_group(query, &read, merged) : rc;
+	struct row_keys read = ROW_KEYS_NONE;
+	int rc = group_keys_take(&query->key_reader, row, direct_keys(query), &read);
+	struct row_source own;
+	if (!source)
+		row_source_fill(&own, &read);
+	read.values.source = source ? &source->source.known : &own.known;
+	if (gpu)
+		read.values.device = gpu->device;
+	return rc == 0 ? add_group(query, &read, statistics_take(row, request_of(query))) : rc;
 }
 
-/* Notes the row's owner, and its name unless that is known. */
+/* Notes the row's owners, and its name unless that is known. */
 static int note_references(struct query *query, struct result *row, struct buffer *unread_names)
 {
-	struct owner *owner = NULL;
-	int rc = query->owner_keys ? take_owner(query, row, &owner) : 0;
-	if (rc == 0 && owner)
-		owner->kernel = MIN(owner->kernel, result_number(row, "least_kernel"));
+	int rc = 0;
+	if (query->source_keys)
+		rc = note_owner(query, &query->sources, result_number(row, "source"), 0);
+	if (rc == 0 && query->gpu_keys)
+		rc = note_owner(query, &query->gpus, result_number(row, "gpu"),
+				result_number(row, "kernel"));
 	if (rc < 0 || !(query->groups.keys & NAMED_KEYS))
 		return rc;
 	struct row_keys read;
@@ -194,14 +253,14 @@ static int read_references(struct query *query, struct result *rows, struct buff
 	int rc = 0;
 	for (struct result rest = *rows; rc == 0 && result_next(&rest);)
 		rc = note_references(query, &rest, &unread_names);
-	if (rc == 0 && (unread_names.length || query->owners)) {
+	if (rc == 0 && (unread_names.length || query->sources || query->gpus)) {
 		buffer_append(copy, rows->rest.data, rows->rest.remaining);
 		rows->rest.data = copy->data;
 		rc = copy->failed
 			     ? -ENOMEM
 			     : catalog_count_memory(&query->reading.answer->catalog, copy->length);
 		if (rc == 0)
-			rc = names_read(&query->reading, &unread_names) ?: read_owners(query);
+			rc = names_read(&query->reading, &unread_names) ?: read_sources(query) ?: read_gpus(query);
 	}
 	buffer_release(&unread_names);
 	return rc;
@@ -210,12 +269,8 @@ static int read_references(struct query *query, struct result *rows, struct buff
 static void write_statement(struct query *query, struct cursor *kernels)
 {
 	struct reading *reading = &query->reading;
-	unsigned keys = query->groups.keys & ~query->owner_keys;
-	const char *owner = NULL;
-	if (query->owner_keys) {
-		owner = select_owner(query);
-		select_value(&reading->select, "least_kernel", SQL_NUMBER, "min(kernel)");
-	}
+	unsigned keys = direct_keys(query);
+	const char *owners = select_owners(query);
 	statistics_select(&reading->select, request_of(query));
 	if (times_may_widen(reading))
 		times_select_widened(reading);
@@ -224,7 +279,7 @@ static void write_statement(struct query *query, struct cursor *kernels)
 	where_add_classes(&reading->select.sql, &reading->answer->selection);
 	if (kernels)
 		names_add_next(&reading->select.sql, kernels);
-	group_keys_add_group_by(&reading->select.sql, owner, keys);
+	group_keys_add_group_by(&reading->select.sql, owners, keys);
 }
 
 /* Reads the groups of the next kernels of a list, or of all kernels if the list is NULL. */
@@ -235,7 +290,7 @@ static int read_groups(struct query *query, struct cursor *kernels)
 	struct result rows;
 	write_statement(query, kernels);
 	int rc = clickhouse_select(reading->server, &reading->select, &rows);
-	if (rc == 0 && (query->groups.keys & NAMED_KEYS || query->owner_keys))
+	if (rc == 0 && (query->groups.keys & NAMED_KEYS || query->source_keys || query->gpu_keys))
 		rc = read_references(query, &rows, &copy);
 	while (rc == 0 && result_next(&rows))
 		rc = take_group(query, &rows);
@@ -300,8 +355,10 @@ static int gather(struct query *query, struct answer *answer,
 		rc = times_plan(reading, query->groups.keys & GROUP_BIT(GROUP_MINUTE));
 	if (rc == 0)
 		rc = job_rows_plan(reading) ?: job_rows_choose_table(reading);
-	if (reading->reads_copy && query->groups.keys & PROCESS_KEYS)
-		query->owner_keys = query->groups.keys & OWNER_KEYS;
+	if (reading->reads_copy && query->groups.keys & PROCESS_KEYS) {
+		query->source_keys = query->groups.keys & GROUPS_OF_SOURCES;
+		query->gpu_keys = query->groups.keys & GROUP_BIT(GROUP_GPU);
+	}
 	if (rc == 0)
 		rc = selection_uses(&answer->selection, FILTER_KERNEL) ? read_matching_groups(query)
 								       : read_groups(query, NULL);
@@ -326,6 +383,7 @@ int fleet_answer_query(struct answer *answer, const struct clickhouse_settings *
 		rc = groups_send(&query.groups);
 	groups_release(&query.groups);
 	key_reader_release(&query.key_reader);
-	HASH_RELEASE(query.owners, free);
+	HASH_RELEASE(query.sources, free);
+	HASH_RELEASE(query.gpus, free);
 	return rc;
 }

@@ -37,6 +37,12 @@ int reading_each_row(struct reading *reading, row_visitor *visit, void *context)
 	return clickhouse_check_rows(reading->server, &rows, rc);
 }
 
+int reading_each_shared_row(struct reading *reading, row_visitor *visit, void *context)
+{
+	reading->select.may_share = true;
+	return reading_each_row(reading, visit, context);
+}
+
 int reading_keep_text(struct reading *reading, struct cursor text, char **kept)
 {
 	*kept = NULL;
@@ -78,7 +84,7 @@ static int check_settings(struct reading *reading)
 		" ((name LIKE '%%overflow_mode%%' AND value != 'throw') OR"
 		" (name IN ('skip_unavailable_shards', 'distributed_group_by_no_merge', 'limit',"
 		" 'offset') AND value NOT IN ('0', 'false', '')))");
-	return reading_each_row(reading, refuse_setting, reading);
+	return reading_each_shared_row(reading, refuse_setting, reading);
 }
 
 static int take_replica_delay(void *context, struct result *row)
@@ -99,7 +105,7 @@ static int check_replica(struct reading *reading)
 	select_value(&reading->select, "seconds", SQL_NUMBER, "toUInt64(max(absolute_delay))");
 	sql_add(&reading->select.sql,
 		" FROM system.replicas WHERE database IN ('kprof', 'kprof_shard')");
-	return reading_each_row(reading, take_replica_delay, reading);
+	return reading_each_shared_row(reading, take_replica_delay, reading);
 }
 
 /* A reply counts towards the bound on the asker's memory while it is still coming. */
@@ -125,6 +131,7 @@ int reading_begin_without_nodes(struct reading *reading, struct answer *answer,
 	reading->server = clickhouse_new(settings, must_stop, reading, &answer->failure);
 	if (!reading->server)
 		return -ENOMEM;
+	clickhouse_share(reading->server, answer->selection.peer.uid, answer->request->command_id);
 	int rc = fleet_tables_check(reading->server, &reading->retention, &answer->failure);
 	if (rc == 0)
 		rc = check_settings(reading);

@@ -58,6 +58,11 @@ void reading_note_window(struct reading *reading, enum fleet_caveat caveat, stru
 typedef int row_visitor(void *context, struct result *row);
 /* Sends the statement, and visits the rows. A visitor may not send another. */
 int reading_each_row(struct reading *reading, row_visitor *visit, void *context);
+/*
+ * Does the same, but may take the rows from an earlier request of the same command. So it is not
+ * for a statement that must be at least as new as the statistics, such as that on their losses.
+ */
+int reading_each_shared_row(struct reading *reading, row_visitor *visit, void *context);
 /* Copies a text into the answer's catalog, which owns *kept. An empty text gives NULL. */
 int reading_keep_text(struct reading *reading, struct cursor text, char **kept);
 

@@ -44,21 +44,28 @@ static void select_beside_durations(struct select *select)
 	select_value(select, "metric_sums", SQL_MAP_64, "sumMap(metric_ids, metric_sums)");
 }
 
-/* The coverage tells the time of the records, and intervals take the parts that run on. */
 static bool needs_extremes(const Kprof__QueryRequest *request)
 {
-	return !request->no_extremes || !request->no_coverage || request->interval_ns;
+	return !request->no_extremes || request->interval_ns;
+}
+
+/* The coverage tells the time of the records, and intervals take the parts that run on. */
+static bool needs_extent(const Kprof__QueryRequest *request)
+{
+	return needs_extremes(request) || !request->no_coverage;
 }
 
 void statistics_select(struct select *select, const Kprof__QueryRequest *request)
 {
 	select_value(select, "records", SQL_NUMBER, "sum(records)");
-	if (needs_extremes(request)) {
+	if (needs_extent(request)) {
 		select_value(select, "first_ns", SQL_NUMBER, "min(first_ns)");
-		select_value(select, "last_ns", SQL_NUMBER, "max(last_ns)");
 		select_value(select, "end_ns", SQL_NUMBER, "max(end_ns)");
-		select_value(select, "min_ns", SQL_NUMBER, "min(min_ns)");
 		select_value(select, "max_ns", SQL_NUMBER, "max(max_ns)");
+	}
+	if (needs_extremes(request)) {
+		select_value(select, "last_ns", SQL_NUMBER, "max(last_ns)");
+		select_value(select, "min_ns", SQL_NUMBER, "min(min_ns)");
 	}
 	select_sum(select, "total_ns", "total_ns");
 	select_value(select, "m2", SQL_REAL, "sum(m2)");
@@ -107,14 +114,17 @@ struct merged statistics_take(struct result *row, const Kprof__QueryRequest *req
 	struct stats *stats = &merged.plain.stats;
 	stats->count = result_number(row, "records");
 	stats->total_ns = result_sum(row, "total_ns");
-	if (needs_extremes(request)) {
-		merged.plain.extent.first_ns = result_number(row, "first_ns");
-		merged.plain.extent.last_ns = result_number(row, "last_ns");
-		merged.plain.extent.end_ns = result_number(row, "end_ns");
-		stats->min_ns = result_number(row, "min_ns");
-		stats->max_ns = result_number(row, "max_ns");
-	} else if (stats->count) {
+	if (stats->count)
 		stats->min_ns = stats->max_ns = stats_average_ns(stats);
+	struct extent *extent = &merged.plain.extent;
+	if (needs_extent(request)) {
+		extent->first_ns = extent->last_ns = result_number(row, "first_ns");
+		extent->end_ns = result_number(row, "end_ns");
+		stats->max_ns = result_number(row, "max_ns");
+	}
+	if (needs_extremes(request)) {
+		extent->last_ns = result_number(row, "last_ns");
+		stats->min_ns = result_number(row, "min_ns");
 	}
 	take_spread(row, stats);
 	if (!request->no_histograms) {

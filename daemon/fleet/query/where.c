@@ -222,7 +222,9 @@ void where_add_of_sources(struct buffer *sql, const struct selection *selection)
 	where_add_uncleared(sql);
 	if (takes_every_source(selection))
 		return;
-	sql_add(sql, " AND source GLOBAL IN (SELECT source FROM kprof.sources FINAL WHERE 1");
+	/* An earlier version of a source has the same identity, but may lack its GPUs. */
+	sql_add(sql, " AND source GLOBAL IN (SELECT source FROM kprof.sources%s WHERE 1",
+		selection_uses(selection, FILTER_GPU) ? " FINAL" : "");
 	where_add_sources(sql, selection);
 	where_add_gpus_of_sources(sql, selection);
 	sql_add(sql, ")");

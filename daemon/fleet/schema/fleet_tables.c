@@ -17,7 +17,7 @@ static int read_settings(struct clickhouse *server, struct fleet_retention *rete
 	int rc = clickhouse_connect(server);
 	if (rc < 0)
 		return rc;
-	struct select select = {0};
+	struct select select = {.may_share = true};
 	select_column(&select, "schema_version", SQL_NUMBER);
 	select_column(&select, "keep_minutes_ns", SQL_NUMBER);
 	select_column(&select, "keep_hours_ns", SQL_NUMBER);

@@ -55,7 +55,7 @@ static int read_number(struct clickhouse *server, struct select *select, uint64_
 static int all_replicas_are_members(struct clickhouse *server)
 {
 	/* A server that cannot ask its Keeper counts 0 replicas. */
-	struct select select = {0};
+	struct select select = {.may_share = true};
 	select_value(&select, "number", SQL_NUMBER,
 		     "toUInt64(min(total_replicas) > 0 AND"
 		     " sumIf(toUInt64(total_replicas), table = 'rollups') ="
@@ -74,7 +74,7 @@ int job_copy_is_complete(struct clickhouse *server, struct failure *failure)
 		return 0;
 	int rc = 0;
 	if (upgrade_is_shard(server)) {
-		struct select select = {0};
+		struct select select = {.may_share = true};
 		uint64_t rows;
 		select_value(&select, "number", SQL_NUMBER, "count() FROM kprof." COPIED);
 		rc = read_number(server, &select, &rows);

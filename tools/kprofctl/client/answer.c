@@ -1,7 +1,9 @@
 /* Collects all replies to a request in memory. */
 #include "tools/kprofctl/client/answer.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "proto/util/array.h"
 #include "tools/kprofctl/output/report.h"
@@ -17,11 +19,32 @@ static int keep_reply(void *context, Kprof__Reply **reply)
 	return STATUS_OK;
 }
 
+static int unpack_groups(const Kprof__QueryRequest *query, struct answer *answer)
+{
+	Kprof__Reply *last = answer->replies[answer->count - 1];
+	int rc = unpacked_groups_make(query, answer->replies, answer->count, &answer->unpacked);
+	if (rc == 0 && answer->unpacked.count && last->n_groups)
+		rc = -EBADMSG;
+	if (rc < 0) {
+		unpacked_groups_release(&answer->unpacked);
+		return report_failure("cannot read the daemon's statistics: %s", strerror(-rc));
+	}
+	if (answer->unpacked.count) {
+		last->groups = answer->unpacked.list;
+		last->n_groups = answer->unpacked.count;
+	}
+	return STATUS_OK;
+}
+
 int answer_fetch(const struct session *session, Kprof__Request *request,
 		 const struct filter_list *filters, struct answer *answer)
 {
 	*answer = (struct answer){0};
-	return session_request(session, request, filters, keep_reply, answer);
+	int status = session_request(session, request, filters, keep_reply, answer);
+	if (status == STATUS_OK && request->command_case == KPROF__REQUEST__COMMAND_QUERY &&
+	    request->query->has_may_pack)
+		status = unpack_groups(request->query, answer);
+	return status;
 }
 
 int answer_ask(const struct invocation *invocation, enum session_mode mode, Kprof__Request *request,
@@ -38,6 +61,11 @@ int answer_ask(const struct invocation *invocation, enum session_mode mode, Kpro
 
 void answer_release(struct answer *answer)
 {
+	if (answer->unpacked.count) {
+		answer->replies[answer->count - 1]->groups = NULL;
+		answer->replies[answer->count - 1]->n_groups = 0;
+	}
+	unpacked_groups_release(&answer->unpacked);
 	for (size_t i = 0; i < answer->count; i++)
 		kprof__reply__free_unpacked(answer->replies[i], NULL);
 	free(answer->replies);

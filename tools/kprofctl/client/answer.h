@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/kprofctl/client/session.h"
+#include "tools/kprofctl/client/unpacked_groups.h"
 
 /* An answer owns its replies. A struct of all zeros is an empty answer. */
 struct answer {
@@ -10,6 +11,8 @@ struct answer {
 	size_t capacity;
 	/* This points into the last reply, once the answer is complete. */
 	const Kprof__Coverage *coverage;
+	/* Groups that came packed are here, and the last reply borrows them as its `groups`. */
+	struct unpacked_groups unpacked;
 };
 
 /*

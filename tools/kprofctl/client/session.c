@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 #include "proto/wire/sockets.h"
 #include "tools/kprofctl/cli/command_text.h"
 #include "tools/kprofctl/client/default_db.h"
+#include "tools/kprofctl/client/early_requests.h"
 #include "tools/kprofctl/client/handover.h"
 #include "tools/kprofctl/client/private_daemon.h"
 #include "tools/kprofctl/output/report.h"
@@ -103,8 +105,8 @@ static int open_fleet(const struct invocation *invocation, struct session *sessi
 	return private_daemon_start(flags, session->dir);
 }
 
-int session_open(const struct invocation *invocation, enum session_mode mode,
-		 struct session *session)
+static int open_daemon(const struct invocation *invocation, enum session_mode mode,
+		       struct session *session)
 {
 	*session = (struct session){.invocation = invocation,
 				    .timeout_ms = -1,
@@ -136,8 +138,26 @@ int session_open(const struct invocation *invocation, enum session_mode mode,
 	return status == STATUS_OK ? open_private(db, mode, session) : status;
 }
 
+int session_open(const struct invocation *invocation, enum session_mode mode,
+		 struct session *session)
+{
+	bool analyses = mode == SESSION_ANALYSE;
+	int status = open_daemon(invocation, analyses ? SESSION_READ : mode, session);
+	/* Both only save time, so the command does without one that it cannot have. */
+	if (status == STATUS_OK && analyses && session->fleet) {
+		session->early = calloc(1, sizeof(*session->early));
+		if (getrandom(&session->command_id, sizeof(session->command_id), GRND_NONBLOCK) < 0)
+			session->command_id = 0;
+	}
+	return status;
+}
+
 int session_close(struct session *session, int status)
 {
+	if (session->early)
+		early_requests_release(session->early);
+	free(session->early);
+	session->early = NULL;
 	int stopped = session->db ? private_daemon_stop() : STATUS_OK;
 	return status == STATUS_OK ? stopped : status;
 }
@@ -205,15 +225,15 @@ static int await_answer(const struct session *session, int fd)
 	}
 }
 
-static int receive_replies(const struct session *session, int fd, session_reply_fn *take,
-			   void *context)
+/* The replies that `reader` does not have yet come on `fd`. */
+static int take_replies(const struct session *session, int fd, struct frame_reader *reader,
+			session_reply_fn *take, void *context)
 {
-	struct frame_reader reader = {0};
-	int status = await_answer(session, fd);
+	int status = STATUS_OK;
 	for (bool last = false; status == STATUS_OK && !last;) {
 		struct cursor payload;
-		int rc = frame_receive(fd, &reader, LIMIT_FRAME_BYTES, session->timeout_ms,
-				       &payload);
+		int rc =
+			frame_receive(fd, reader, LIMIT_FRAME_BYTES, session->timeout_ms, &payload);
 		Kprof__Reply *reply =
 			rc < 0 ? NULL : kprof__reply__unpack(NULL, payload.remaining, payload.data);
 		if (!reply) {
@@ -229,43 +249,91 @@ static int receive_replies(const struct session *session, int fd, session_reply_
 			status = take(context, &reply);
 		kprof__reply__free_unpacked(reply, NULL);
 	}
-	frame_reader_release(&reader);
 	return status;
 }
 
-static int send_request(const struct session *session, Kprof__Request *request,
-			const struct filter_list *filters, session_reply_fn *take, void *context)
+static int send_request(const struct session *session, const Kprof__Request *request,
+			session_reply_fn *take, void *context)
 {
-	request->version = PROTOCOL_VERSION;
-	request->has_fleet = request->fleet = session->fleet;
-	request->n_filters = filters->count;
-	request->filters = filters->items;
-
 	int fd;
 	int status = connect_to(session->dir, SOCKETS_CONTROL, &fd);
 	if (status != STATUS_OK)
 		return status;
+	struct frame_reader reader = {0};
 	int rc = handover_send(fd, request, handover_timeout_ms(session));
 	/* A daemon that closed early may have said why. */
 	if (rc == 0 || rc == -ECONNRESET)
-		status = receive_replies(session, fd, take, context);
+		status = await_answer(session, fd)
+				 ?: take_replies(session, fd, &reader, take, context);
 	else if (rc == -EHOSTDOWN)
 		status = report_unread(session, fd);
 	else
 		status = report_failure("cannot send the request: %s", strerror(-rc));
+	frame_reader_release(&reader);
 	close(fd);
 	return status;
+}
+
+/* An older daemon refuses the fields that only save time, and is then asked without them. */
+static int send_to_any_release(const struct session *session, Kprof__Request *request,
+			       session_reply_fn *take, void *context)
+{
+	if (!request->has_command_id)
+		return send_request(session, request, take, context);
+	struct session trying = *session;
+	trying.has_fallback = true;
+	int status = send_request(&trying, request, take, context);
+	if (status != STATUS_UNKNOWN_REQUEST)
+		return status;
+	request->has_command_id = false;
+	if (request->command_case == KPROF__REQUEST__COMMAND_QUERY)
+		request->query->has_may_pack = false;
+	return send_request(session, request, take, context);
+}
+
+static int ask(const struct session *session, Kprof__Request *request, const struct buffer *key,
+	       session_reply_fn *take, void *context)
+{
+	struct early_request *early =
+		session->early ? early_requests_find(session->early, key) : NULL;
+	if (session->asks_ahead) {
+		if (session->early && !early)
+			early_requests_send(session->early, key, session->dir, request);
+		return STATUS_ASKED_AHEAD;
+	}
+	int status = early && early->fd >= 0 ? await_answer(session, early->fd) : STATUS_OK;
+	if (status != STATUS_OK)
+		return status;
+	if (!early || !early_request_complete(early))
+		return send_to_any_release(session, request, take, context);
+	struct frame_reader frames = early->frames;
+	return take_replies(session, -1, &frames, take, context);
 }
 
 int session_request(const struct session *session, Kprof__Request *request,
 		    const struct filter_list *filters, session_reply_fn *take, void *context)
 {
+	request->version = PROTOCOL_VERSION;
+	request->has_fleet = request->fleet = session->fleet;
+	request->has_command_id = session->command_id != 0;
+	request->command_id = session->command_id;
+	/* The key lacks the end of a relative window, which differs each time. */
+	struct buffer key = {0};
+	request->n_filters = filters->count;
+	request->filters = filters->items;
+	if (session->early && frame_append(&key, &request->base) < 0)
+		key.failed = true;
+	buffer_append(&key, &filters->ends_now, sizeof(filters->ends_now));
+
 	struct filter_list sent = {0};
 	int status = filter_list_for_request(&sent, filters, clock_wall_ns());
+	request->n_filters = sent.count;
+	request->filters = sent.items;
 	if (status == STATUS_OK)
-		status = send_request(session, request, &sent, take, context);
+		status = ask(session, request, &key, take, context);
 	request->n_filters = 0;
 	request->filters = NULL;
 	filter_list_release(&sent);
+	buffer_release(&key);
 	return status;
 }

@@ -9,6 +9,8 @@
 enum session_mode {
 	/* The command never writes to a file. */
 	SESSION_READ,
+	/* It only reads, too, and makes one answer of several requests that follow each other. */
+	SESSION_ANALYSE,
 	/* The command writes to a file that exists. */
 	SESSION_CHANGE,
 	/* The command may create the file. Of a running daemon it needs only the ingest socket. */
@@ -35,6 +37,11 @@ struct session {
 	bool yields_to_input;
 	/* A request that the daemon does not know ends silently, with STATUS_UNKNOWN_REQUEST. */
 	bool has_fallback;
+	/* SESSION_ANALYSE sets these for the fleet. Only one thread may use the early requests. */
+	uint64_t command_id;
+	struct early_requests *early;
+	/* session_ahead sets this. */
+	bool asks_ahead;
 };
 
 /*
@@ -63,6 +70,19 @@ typedef int session_reply_fn(void *context, Kprof__Reply **reply);
  */
 int session_request(const struct session *session, Kprof__Request *request,
 		    const struct filter_list *filters, session_reply_fn *take, void *context);
+
+/*
+ * Returns a session for saying what will be asked for. A request in it returns STATUS_ASKED_AHEAD
+ * at once, and so a function that fetches something leaves its result empty. If the original
+ * session has early requests, the daemon begins the work, and each equal request there gets that
+ * answer.
+ */
+static inline struct session session_ahead(const struct session *session)
+{
+	struct session ahead = *session;
+	ahead.asks_ahead = true;
+	return ahead;
+}
 
 /* Returns a constant text that says what to do about a connect that failed with that errno. */
 const char *session_advice(int rc);

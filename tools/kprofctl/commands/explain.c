@@ -152,7 +152,7 @@ static int run(const struct invocation *invocation)
 	struct session session;
 	int status = invocation_limit(invocation, FLAG_LIMIT, &limit);
 	if (status == STATUS_OK)
-		status = session_open(invocation, SESSION_READ, &session);
+		status = session_open(invocation, SESSION_ANALYSE, &session);
 	if (status != STATUS_OK)
 		return status;
 

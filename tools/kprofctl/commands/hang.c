@@ -327,7 +327,7 @@ static int run(const struct invocation *invocation)
 	struct session session;
 	int status = read_flags(invocation, &answer, &after_ns);
 	if (status == STATUS_OK)
-		status = session_open(invocation, SESSION_READ, &session);
+		status = session_open(invocation, SESSION_ANALYSE, &session);
 	if (status != STATUS_OK)
 		return status;
 	status = session_close(&session, fetch(&session, &invocation->filters, after_ns, &answer));

@@ -217,7 +217,7 @@ static int run(const struct invocation *invocation)
 	if (status == STATUS_OK)
 		status = invocation_limit(invocation, FLAG_LIMIT, &answer.limit);
 	if (status == STATUS_OK)
-		status = session_open(invocation, SESSION_READ, &session);
+		status = session_open(invocation, SESSION_ANALYSE, &session);
 	if (status != STATUS_OK)
 		return status;
 

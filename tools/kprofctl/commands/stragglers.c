@@ -58,12 +58,15 @@ static int run(const struct invocation *invocation)
 	struct session session;
 	int status = read_flags(invocation, &options, &limit);
 	if (status == STATUS_OK)
-		status = session_open(invocation, SESSION_READ, &session);
+		status = session_open(invocation, SESSION_ANALYSE, &session);
 	if (status != STATUS_OK)
 		return status;
 
-	struct stragglers found;
-	status = stragglers_find(&session, &invocation->filters, options, &found);
+	struct stragglers found = {0};
+	if (!options.by_gpu)
+		status = stragglers_ask_ahead(&session, &invocation->filters);
+	if (status == STATUS_OK)
+		status = stragglers_find(&session, &invocation->filters, options, &found);
 	status = session_close(&session, status);
 	if (status == STATUS_OK) {
 		status = suspect_rows_write(&found, limit, invocation->format);

@@ -18,6 +18,8 @@ enum exit_status {
 	STATUS_INTERRUPTED = -2,
 	/* The daemon does not know the request, and the caller has another way to ask. */
 	STATUS_UNKNOWN_REQUEST = -3,
+	/* The request has no answer yet, since its session came from session_ahead. */
+	STATUS_ASKED_AHEAD = -4,
 };
 
 /* Prints one line, "kprofctl: ...". Any text is safe to pass, since it is escaped here. */

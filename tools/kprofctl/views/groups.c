@@ -131,6 +131,7 @@ int groups_fetch_some(const struct session *session, const struct filter_list *f
 			(needs.unused & GROUPS_NO_COVERAGE) != 0;
 		query.has_no_extremes = query.no_extremes =
 			(needs.unused & GROUPS_NO_EXTREMES) != 0;
+		query.has_may_pack = query.may_pack = session->command_id != 0;
 		query.n_metrics = needs.metric_count;
 		query.metrics = (char **)needs.metrics;
 	}

@@ -56,14 +56,15 @@ enum groups_unused {
 	GROUPS_ONLY_DURATIONS = 1 << 1,
 	/* Sources, losses and gaps. */
 	GROUPS_NO_COVERAGE = 1 << 2,
-	/* The least and the greatest duration, and the last start. */
+	/* The least duration and the last start, and with no coverage the greatest duration. */
 	GROUPS_NO_EXTREMES = 1 << 3,
 	/* This leaves counts, totals, spreads and the metrics that are named. */
 	GROUPS_ONLY_SUMS = GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS | GROUPS_NO_COVERAGE |
 			   GROUPS_NO_EXTREMES,
 };
 
-/* The caller uses none of the things in `unused`, except for these metrics. */
+/* The caller uses none of the things in `unused`, except for these metrics. Their names
+ * must outlive the groups. */
 struct groups_needs {
 	unsigned unused;
 	size_t metric_count;

@@ -75,16 +75,14 @@ int steps_fetch(const struct session *session, const struct filter_list *filters
 }
 
 int steps_fetch_sums(const struct session *session, const struct filter_list *filters,
-		     const struct grouping *grouping, size_t metric_count, bool with_coverage,
+		     const struct grouping *grouping, size_t metric_count, unsigned unused,
 		     struct groups *groups)
 {
 	const char *names[STEP_METRIC_COUNT];
 	for (int metric = 0; metric < STEP_METRIC_COUNT; metric++)
 		names[metric] = step_metric_name(metric);
-	struct groups_needs needs = {GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS, metric_count,
-				     names};
-	if (!with_coverage)
-		needs.unused = GROUPS_ONLY_SUMS;
+	struct groups_needs needs = {GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS | unused,
+				     metric_count, names};
 	return fetch(session, filters, grouping, false, &needs, groups);
 }
 

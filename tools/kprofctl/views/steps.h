@@ -37,10 +37,10 @@ int steps_fetch(const struct session *session, const struct filter_list *filters
 
 /*
  * Fetches as steps_fetch does, for a caller that uses no percentiles, and only the first
- * `metric_count` metrics. One that needs no coverage gets no extremes either.
+ * `metric_count` metrics. `unused` is a mask of what else it does without.
  */
 int steps_fetch_sums(const struct session *session, const struct filter_list *filters,
-		     const struct grouping *grouping, size_t metric_count, bool with_coverage,
+		     const struct grouping *grouping, size_t metric_count, unsigned unused,
 		     struct groups *groups);
 
 /*

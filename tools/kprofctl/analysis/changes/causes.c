@@ -263,20 +263,27 @@ static int examine(struct inquiry *inquiry, struct change_cause *cause)
 	return STATUS_OK;
 }
 
+static int fetch_steps(const struct session *session, struct inquiry *inquiry, enum side side)
+{
+	static const struct grouping by_member = {{GROUP_RANK, GROUP_HOST, GROUP_PID, GROUP_GPU},
+						  4};
+	return steps_fetch_sums(session, &inquiry->filters[side], &by_member, STEP_METRIC_COUNT,
+				GROUPS_ONLY_SUMS, &inquiry->steps[side]);
+}
+
 int change_cause_find(const struct session *session, const struct filter_list *filters,
 		      const struct change_window windows[SIDE_COUNT], double change_ns,
 		      struct change_cause *cause)
 {
-	static const struct grouping by_member = {{GROUP_RANK, GROUP_HOST, GROUP_PID, GROUP_GPU},
-						  4};
 	struct inquiry inquiry = {.session = session, .change_ns = change_ns};
 	int status = STATUS_OK;
-	for (int side = 0; status == STATUS_OK && side < SIDE_COUNT; side++) {
+	for (int side = 0; status == STATUS_OK && side < SIDE_COUNT; side++)
 		status = select_window(filters, windows[side], &inquiry.filters[side]);
-		if (status == STATUS_OK)
-			status = steps_fetch_sums(session, &inquiry.filters[side], &by_member,
-						  STEP_METRIC_COUNT, false, &inquiry.steps[side]);
-	}
+	struct session ahead = session_ahead(session);
+	if (status == STATUS_OK)
+		fetch_steps(&ahead, &inquiry, SIDE_NEW);
+	for (int side = 0; status == STATUS_OK && side < SIDE_COUNT; side++)
+		status = fetch_steps(session, &inquiry, side);
 	if (status == STATUS_OK)
 		status = examine(&inquiry, cause);
 	text_finish(&cause->reason);

@@ -46,7 +46,7 @@ static int fetch_minutes(const struct session *session, const struct filter_list
 			 struct groups *minutes)
 {
 	static const struct grouping by_minute = {{GROUP_JOB, GROUP_MINUTE}, 2};
-	int status = steps_fetch_sums(session, filters, &by_minute, 0, true, minutes);
+	int status = steps_fetch_sums(session, filters, &by_minute, 0, GROUPS_NO_EXTREMES, minutes);
 	if (status == STATUS_OK)
 		qsort(minutes->items, minutes->count, sizeof(*minutes->items), compare_minutes);
 	return status;
@@ -186,8 +186,8 @@ static int search_processes(struct search *search)
 {
 	static const struct grouping by_process = {{GROUP_JOB, GROUP_HOST, GROUP_PID}, 3};
 	struct groups *processes = &search->changes->processes;
-	int status = steps_fetch_sums(search->session, search->filters, &by_process, 0, false,
-				      processes);
+	int status = steps_fetch_sums(search->session, search->filters, &by_process, 0,
+				      GROUPS_ONLY_SUMS, processes);
 	for (size_t i = 0; status == STATUS_OK && i < processes->count; i++)
 		if (!processes->items[i].message->job)
 			status = search_process(search, processes->items[i].message);

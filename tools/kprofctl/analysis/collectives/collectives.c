@@ -129,6 +129,13 @@ static int read_all(const struct session *session, const struct filter_list *of_
 	return status == STATUS_OK && why ? read_statistics(found, why) : status;
 }
 
+static int fetch_statistics(const struct session *session, const struct filter_list *filters,
+			    struct collectives *found)
+{
+	struct groups_needs needs = {.unused = GROUPS_NO_PERCENTILES};
+	return groups_fetch_some(session, filters, &by_rank, needs, &found->statistics);
+}
+
 static int fetch(const struct session *session, const struct filter_list *filters,
 		 struct collectives *found)
 {
@@ -141,12 +148,15 @@ static int fetch(const struct session *session, const struct filter_list *filter
 					 kind_name(KPROF__KIND__KIND_COLLECTIVE), 0);
 	if (status == STATUS_OK)
 		status = filter_list_add(&of_kernels, FILTER_KERNEL, "nccl", 0);
-	if (status == STATUS_OK)
-		status = groups_fetch(session, &of_kernels, &by_job, false, &found->kernels);
 	if (status == STATUS_OK) {
-		status = groups_fetch_some(session, &of_collectives, &by_rank,
-					   (struct groups_needs){.unused = GROUPS_NO_PERCENTILES},
-					   &found->statistics);
+		struct session ahead = session_ahead(session);
+		fetch_statistics(&ahead, &of_collectives, found);
+		struct groups_needs needs = {.unused = GROUPS_NO_PERCENTILES |
+						       GROUPS_ONLY_DURATIONS | GROUPS_NO_EXTREMES};
+		status = groups_fetch_some(session, &of_kernels, &by_job, needs, &found->kernels);
+	}
+	if (status == STATUS_OK) {
+		status = fetch_statistics(session, &of_collectives, found);
 		/* The daemon has just accepted all the other filters. */
 		if (status == STATUS_USAGE)
 			report_note("this daemon is too old to record collectives: upgrade kprofd");
@@ -375,6 +385,12 @@ static void judge(struct collectives *found, const struct doubts *doubts)
 		judge_ranks(found);
 	judge_links(found, doubts, all_ns);
 	found->verdict = text_finish(text);
+}
+
+void collectives_ask_ahead(const struct session *session, const struct filter_list *filters)
+{
+	struct session ahead = session_ahead(session);
+	fetch(&ahead, filters, &(struct collectives){0});
 }
 
 int collectives_fetch(const struct session *session, const struct filter_list *filters,

@@ -122,6 +122,8 @@ struct collectives {
  */
 int collectives_fetch(const struct session *session, const struct filter_list *filters,
 		      uint64_t max_records, struct collectives *found);
+/* Has the fleet begin on what collectives_fetch will need, if the session takes early requests. */
+void collectives_ask_ahead(const struct session *session, const struct filter_list *filters);
 void collectives_release(struct collectives *found);
 
 /* Returns a row's bus bandwidth as NCCL's tests define it, or VALUE_UNKNOWN. */

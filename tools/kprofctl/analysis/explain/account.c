@@ -1,11 +1,16 @@
 /* Keeps the account of a job's GPU time, and the list of findings. */
 #include "tools/kprofctl/analysis/explain/account.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "proto/model/kinds.h"
 #include "proto/util/array.h"
+#include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
+#include "tools/kprofctl/analysis/changes/level_shifts.h"
+#include "tools/kprofctl/analysis/changes/step_changes.h"
+#include "tools/kprofctl/analysis/stragglers/stragglers.h"
 #include "tools/kprofctl/cli/command_text.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
@@ -13,6 +18,124 @@
 /* Matching more would keep the reader waiting, so statistics are used beyond these. */
 #define MAX_COLLECTIVE_RECORDS 100000
 #define MAX_COLLECTIVE_RECORDS_IN_LIST 20000
+/* A change needs steady minutes on both sides, and the first and last may be short ones. */
+#define SHORTEST_JOB_NS ((2 * LEVEL_SHIFT_LASTING_POINTS - 1) * MINUTE_NS)
+#define KINDS_OF_COPIES (KINDS_BUSY & ~KIND_BIT(KPROF__KIND__KIND_KERNEL))
+
+bool account_may_lack_communication(const struct account *account)
+{
+	return account->job->time.gpus > 1 && account->job->time.communication_ns == 0;
+}
+
+bool account_has_ranks(const struct account *account)
+{
+	/* On a node, a single rank may be one of many, which is worth a warning. */
+	return account->job->ranks >= (account->session->fleet ? 2U : 1U) &&
+	       account->job->time.gpus;
+}
+
+bool account_has_series(const struct account *account)
+{
+	const struct listed_job *job = account->job;
+	/* `changes` would judge each process of a run apart, and their losses are the same time. */
+	return job->steps.count && job->time.to_ns - job->time.from_ns >= SHORTEST_JOB_NS &&
+	       (job->job.name || job->processes <= 1);
+}
+
+/* The fleet is then spared a second pass over the kernels, which are most of the job's rows. */
+static bool takes_work_from_ranks(const struct account *account)
+{
+	return account->session->early && account_has_ranks(account) &&
+	       !account_may_lack_communication(account);
+}
+
+int account_ask_ahead(const struct account *account)
+{
+	if (!account->session->early)
+		return STATUS_OK;
+	int status = account_has_ranks(account)
+			     ? stragglers_ask_ahead(account->session, &account->filters)
+			     : STATUS_OK;
+	if (status != STATUS_OK)
+		return status;
+	struct session session = session_ahead(account->session);
+	struct account ahead = *account;
+	ahead.session = &session;
+	unsigned kinds = takes_work_from_ranks(account) ? KINDS_OF_COPIES : KINDS_BUSY;
+	account_fetch_work(&ahead, kinds, GROUPS_ONLY_SUMS, &ahead.work);
+	if (account_has_series(account)) {
+		struct step_changes changes;
+		step_changes_find(&session, &account->filters, 1, &changes);
+	}
+	if (account_percent(account, account->job->time.communication_ns) >= FINDING_LEAST_PERCENT)
+		collectives_ask_ahead(account->session, &account->filters);
+	return STATUS_OK;
+}
+
+struct kernel_place {
+	uint64_t id;
+	struct group *group;
+	UT_hash_handle hh;
+};
+
+/* Leaves one group for each kernel, with the sums of all that it had. */
+static int merge_by_kernel(struct groups *groups)
+{
+	struct kernel_place *table = NULL;
+	size_t kept = 0;
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < groups->count; i++) {
+		struct group group = groups->items[i];
+		groups->items[i] = (struct group){0};
+		uint64_t id = group.message->kernel ? group.message->kernel->id : 0;
+		struct kernel_place *place;
+		HASH_FIND(hh, table, &id, sizeof(id), place);
+		if (place) {
+			struct stats *sums = &place->group->stats;
+			sums->count = stats_sum(sums->count, group.stats.count);
+			sums->total_ns = stats_sum(sums->total_ns, group.stats.total_ns);
+			stats_release(&group.stats);
+			continue;
+		}
+		groups->items[kept] = group;
+		place = malloc(sizeof(*place));
+		if (place) {
+			*place = (struct kernel_place){.id = id, .group = &groups->items[kept++]};
+			HASH_ADD(hh, table, id, sizeof(id), place);
+		}
+		if (!place || !HASH_ADDED(place)) {
+			free(place);
+			rc = -1;
+		}
+	}
+	HASH_RELEASE(table, free);
+	if (rc < 0)
+		return report_no_memory();
+	groups->count = kept;
+	return STATUS_OK;
+}
+
+int account_fill_work(struct account *account)
+{
+	struct groups *work = &account->work, *copies = &account->copies;
+	if (!takes_work_from_ranks(account))
+		return account_fetch_work(account, KINDS_BUSY, GROUPS_ONLY_SUMS, work);
+	struct inquiry inquiry = {.session = account->session};
+	int status = kernels_fetch_by_job(&inquiry, &account->work_filters, work)
+			     ?: merge_by_kernel(work)
+			     ?: account_fetch_work(account, KINDS_OF_COPIES, GROUPS_ONLY_SUMS, copies);
+	if (status != STATUS_OK)
+		return status;
+	struct group *items =
+		reallocarray(work->items, work->count + copies->count + 1, sizeof(*items));
+	if (!items)
+		return report_no_memory();
+	work->items = items;
+	for (size_t i = 0; i < copies->count; i++)
+		items[work->count++] = copies->items[i];
+	copies->count = 0;
+	return STATUS_OK;
+}
 
 int account_fetch_work(const struct account *account, unsigned kinds, unsigned unused,
 		       struct groups *work)

@@ -41,9 +41,12 @@ struct account {
 	 */
 	struct filter_list filters;
 	struct idle_split idle;
-	/* These are the job's kernels, copies and memsets, by name. A fleet gives only their sums.
+	/* These are the job's kernels, copies and memsets, by name. A fleet gives only their counts
+	 * and totals.
 	 */
 	struct groups work;
+	/* Some items of `work` may have their messages in this. */
+	struct groups copies;
 	struct filter_list work_filters;
 	/* These are empty until a finder has called account_fetch_collectives. */
 	struct collectives collectives;
@@ -65,6 +68,17 @@ struct account {
 	struct explanation *explanation;
 };
 
+/* Returns whether a kernel of unknown class may be the job's communication. */
+bool account_may_lack_communication(const struct account *account);
+/* Returns whether the job has ranks that find_stragglers compares. */
+bool account_has_ranks(const struct account *account);
+/* Returns whether the job has a series of steps that find_changes searches. */
+bool account_has_series(const struct account *account);
+
+/* Has the fleet begin on what the finders will probably need. Returns an exit status. */
+int account_ask_ahead(const struct account *account);
+/* Fills account->work. Returns an exit status. */
+int account_fill_work(struct account *account);
 /*
  * Fetches those of account->work that are of some kinds, leaving out what a mask of groups_unused
  * says. The caller releases *work, also after a failure. Returns an exit status.

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/model/kinds.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
@@ -45,14 +44,6 @@ static int make_request_filters(struct account *account)
 	if (status == STATUS_OK && !listed_job_is_running(account->job))
 		status = filter_list_add(filters, FILTER_UNTIL, units_rfc3339(until_ns).text, 0);
 	return status;
-}
-
-static int fetch_work(struct account *account)
-{
-	int status = filter_list_copy(&account->work_filters, &account->filters, 0);
-	return status == STATUS_OK
-		       ? account_fetch_work(account, KINDS_BUSY, GROUPS_ONLY_SUMS, &account->work)
-		       : status;
 }
 
 /* Returns how much of the idle time with no cause is known not to be for lack of data. */
@@ -139,14 +130,17 @@ static int finish(struct explanation *explanation)
 static int run_finders(struct account *account)
 {
 	struct explanation *explanation = account->explanation;
-	int status = idle_split_fetch(account->session, &account->filters, &account->idle);
+	int status = filter_list_copy(&account->work_filters, &account->filters, 0);
 	if (status == STATUS_OK)
-		status = fetch_work(account);
+		status = account_ask_ahead(account);
+	if (status == STATUS_OK)
+		status = idle_split_fetch(account->session, &account->filters, &account->idle);
+	if (status == STATUS_OK)
+		status = account_fill_work(account);
 	if (status != STATUS_OK)
 		return status;
 	caveat_list_merge(&explanation->caveats, &account->idle.coverage);
-	/* A kernel of unknown class matters here if it may be the job's communication. */
-	if (account->job->time.gpus > 1 && account->job->time.communication_ns == 0)
+	if (account_may_lack_communication(account))
 		unknown_class_warn(&explanation->caveats, &account->work.answer,
 				   "counts as compute");
 	explanation->verdict = verdict_without_findings(account, split_time(account));
@@ -175,6 +169,7 @@ static int explain(const struct session *session, const struct invocation *invoc
 	job_list_note_ignored_filters(list, &explanation->caveats);
 	collectives_release(&account.collectives);
 	groups_release(&account.work);
+	groups_release(&account.copies);
 	idle_split_release(&account.idle);
 	filter_list_release(&account.filters);
 	filter_list_release(&account.work_filters);
@@ -216,7 +211,10 @@ int explanations_make(const struct session *session, const struct invocation *in
 		      const struct job_list *list, struct explanation *const *explanations,
 		      size_t count)
 {
-	struct batch batch = {session, invocation, list, explanations, .count = count};
+	/* The jobs' requests overlap as it is. */
+	struct session of_threads = *session;
+	of_threads.early = NULL;
+	struct batch batch = {&of_threads, invocation, list, explanations, .count = count};
 	pthread_t others[THREADS - 1];
 	size_t started = 0;
 	while (started < ARRAY_LENGTH(others) && started + 1 < count &&

@@ -6,16 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/util/clock.h"
 #include "proto/util/text_buffer.h"
-#include "tools/kprofctl/analysis/changes/level_shifts.h"
 #include "tools/kprofctl/analysis/changes/step_changes.h"
 #include "tools/kprofctl/analysis/explain/account.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
-
-/* A change needs steady minutes on both sides, and the first and last may be short ones. */
-#define SHORTEST_JOB_NS ((2 * LEVEL_SHIFT_LASTING_POINTS - 1) * MINUTE_NS)
 
 struct slowdown {
 	/* A step still takes this much longer because of it. */
@@ -199,10 +194,7 @@ static void note_latest_work(struct account *account, const struct step_changes 
 
 int find_changes(struct account *account)
 {
-	const struct listed_job *job = account->job;
-	/* `changes` would judge each process of a run apart, and their losses are the same time. */
-	if (job->steps.count == 0 || job->time.to_ns - job->time.from_ns < SHORTEST_JOB_NS ||
-	    (!job->job.name && job->processes > 1))
+	if (!account_has_series(account))
 		return STATUS_OK;
 	struct step_changes changes;
 	int status = step_changes_find(account->session, &account->filters,

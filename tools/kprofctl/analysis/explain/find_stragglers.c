@@ -186,8 +186,7 @@ static void add_caveats(struct account *account, const struct stragglers *found)
 
 int find_stragglers(struct account *account)
 {
-	/* On a node, a single rank may be one of many, which is worth a warning. */
-	if (account->job->ranks < (account->session->fleet ? 2U : 1U) || !account->job->time.gpus)
+	if (!account_has_ranks(account))
 		return STATUS_OK;
 	struct stragglers found;
 	struct straggler_options options = {.threshold = STRAGGLERS_DEFAULT_THRESHOLD};

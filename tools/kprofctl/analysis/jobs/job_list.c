@@ -319,19 +319,28 @@ static int add_caveats(struct job_list *list)
 	return list->caveats.failed ? report_no_memory() : STATUS_OK;
 }
 
-int job_list_fetch(const struct session *session, const struct filter_list *filters,
-		   struct job_list *list)
+/* Of their coverage only steps_pending is used, which a node sends in any case. */
+static int fetch_steps(const struct session *session, struct job_list *list)
 {
 	static const struct grouping by_process = {{GROUP_JOB, GROUP_HOST, GROUP_PID, GROUP_RANK},
 						   4};
+	return steps_fetch_sums(session, &list->filters, &by_process, STEP_METRIC_COUNT,
+				GROUPS_ONLY_SUMS, &list->steps);
+}
+
+int job_list_fetch(const struct session *session, const struct filter_list *filters,
+		   struct job_list *list)
+{
 	*list = (struct job_list){.ignored_filters =
 					  filter_list_keys(filters) & steps_ignored_filters()};
 	int status = filter_list_copy(&list->filters, filters, steps_ignored_filters());
-	if (status == STATUS_OK)
+	if (status == STATUS_OK) {
+		struct session ahead = session_ahead(session);
+		fetch_steps(&ahead, list);
 		status = busy_times_fetch(session, &list->filters, false, &list->busy);
+	}
 	if (status == STATUS_OK && steps_are_known(list->busy.answer.coverage))
-		status = steps_fetch_sums(session, &list->filters, &by_process, STEP_METRIC_COUNT,
-					  true, &list->steps);
+		status = fetch_steps(session, list);
 	/* The sources come last, so that they include any that has begun meanwhile. */
 	if (status == STATUS_OK)
 		status = sources_fetch_recent(session, &list->filters, &list->sources);

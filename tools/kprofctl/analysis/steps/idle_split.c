@@ -130,7 +130,7 @@ static int add_sums_of_steps(const struct session *session, const struct filter_
 {
 	struct groups groups;
 	int status = steps_fetch_sums(session, filters, &(struct grouping){0}, STEP_METRIC_COUNT,
-				      false, &groups);
+				      GROUPS_ONLY_SUMS, &groups);
 	for (size_t i = 0; status == STATUS_OK && i < groups.count; i++) {
 		const struct stats *steps = &groups.items[i].stats;
 		split->steps += steps->count;
@@ -248,6 +248,9 @@ int idle_split_fetch(const struct session *session, const struct filter_list *fi
 	for (int cause = 0; cause < IDLE_CAUSE_COUNT; cause++)
 		split->causes[cause].cause = cause;
 
+	struct session ahead = session_ahead(session);
+	if (session->fleet)
+		add_sums_of_steps(&ahead, filters, split);
 	struct part_list parts = {0};
 	int status = answer_fetch(session, &request, filters, &split->answer);
 	if (status == STATUS_OK)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/kprofctl/analysis/stragglers/measures/job_window.h"
 #include "tools/kprofctl/analysis/stragglers/verdicts/gpus.h"
 #include "tools/kprofctl/analysis/stragglers/verdicts/jobs.h"
 #include "tools/kprofctl/analysis/stragglers/verdicts/patterns.h"
@@ -70,6 +71,18 @@ static int judge_jobs(struct stragglers *found)
 	patterns_sort(&patterns);
 	found->patterns = patterns.items;
 	found->pattern_count = patterns.count;
+	return status;
+}
+
+int stragglers_ask_ahead(const struct session *session, const struct filter_list *filters)
+{
+	if (!session->early)
+		return STATUS_OK;
+	struct inquiry inquiry;
+	int status = inquiry_open_ahead(session, filters, &inquiry);
+	if (status == STATUS_OK && inquiry.filters.count == filters->count)
+		job_window_ask_ahead(&inquiry);
+	inquiry_release(&inquiry);
 	return status;
 }
 

@@ -45,6 +45,12 @@ struct stragglers {
 };
 
 /*
+ * Has the fleet begin on what stragglers_find will need to compare ranks, if the session takes
+ * early requests. Returns an exit status, and prints any error.
+ */
+int stragglers_ask_ahead(const struct session *session, const struct filter_list *filters);
+
+/*
  * Fetches and judges what `filters` select. The caller releases *found, also after a failure, and
  * must not move it in memory. Returns an exit status, and prints any error.
  */

@@ -55,7 +55,8 @@ struct group_slice groups_of_job(const struct groups *groups, struct job job)
 /* Release 0.1.0 lists no gaps. It knows no steps and no namespaces either. */
 static bool asks_first_release(const struct inquiry *inquiry)
 {
-	return !inquiry->times.answer.coverage->has_gaps_left_out;
+	const Kprof__Coverage *coverage = inquiry->times.answer.coverage;
+	return coverage && !coverage->has_gaps_left_out;
 }
 
 int kernels_fetch_by_job(const struct inquiry *inquiry, const struct filter_list *filters,
@@ -63,21 +64,30 @@ int kernels_fetch_by_job(const struct inquiry *inquiry, const struct filter_list
 {
 	struct groups_needs needs = {0};
 	if (!asks_first_release(inquiry))
-		needs.unused = GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS;
+		needs.unused = GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS | GROUPS_NO_EXTREMES;
 	return sort_by_job(kernels, groups_fetch_some(inquiry->session, filters, &members_grouping,
 						      needs, kernels));
+}
+
+/* The kernels' coverage serves for them too, but for what a node sends in any case. */
+static int fetch_steps(const struct inquiry *inquiry, const struct filter_list *filters,
+		       struct groups *steps)
+{
+	static const struct grouping by_rank = {{GROUP_JOB, GROUP_RANK}, 2};
+	if (asks_first_release(inquiry))
+		return STATUS_OK;
+	return sort_by_job(steps, steps_fetch_sums(inquiry->session, filters, &by_rank,
+						   STEP_PART_COUNT, GROUPS_NO_COVERAGE, steps));
 }
 
 int window_data_fetch(const struct inquiry *inquiry, const struct filter_list *filters,
 		      struct window_data *data)
 {
-	static const struct grouping by_rank = {{GROUP_JOB, GROUP_RANK}, 2};
 	*data = (struct window_data){0};
+	struct session session = session_ahead(inquiry->session);
+	fetch_steps(&(struct inquiry){.session = &session}, filters, &data->steps);
 	int status = kernels_fetch_by_job(inquiry, filters, &data->kernels);
-	if (status != STATUS_OK || asks_first_release(inquiry))
-		return status;
-	return sort_by_job(&data->steps, steps_fetch_sums(inquiry->session, filters, &by_rank,
-							  STEP_PART_COUNT, true, &data->steps));
+	return status == STATUS_OK ? fetch_steps(inquiry, filters, &data->steps) : status;
 }
 
 void window_data_release(struct window_data *data)
@@ -86,23 +96,48 @@ void window_data_release(struct window_data *data)
 	groups_release(&data->steps);
 }
 
+static int fetch_sources(struct inquiry *inquiry)
+{
+	struct filter_list of_sources = {0};
+	int status = filter_list_copy_sources(&of_sources, &inquiry->filters);
+	if (status == STATUS_OK)
+		status = sources_fetch_recent(inquiry->session, &of_sources, &inquiry->sources);
+	filter_list_release(&of_sources);
+	return status;
+}
+
 int inquiry_open(const struct session *session, const struct filter_list *filters, double threshold,
 		 struct inquiry *inquiry)
 {
 	*inquiry = (struct inquiry){.session = session, .threshold = threshold};
-	struct filter_list of_sources = {0};
 	int status = filter_list_copy(&inquiry->filters, filters, SOME_KERNELS);
-	if (status == STATUS_OK)
-		status = filter_list_copy_sources(&of_sources, filters);
 	if (status == STATUS_OK)
 		status = busy_times_fetch(session, &inquiry->filters, false, &inquiry->times);
 	if (status == STATUS_OK)
 		status = window_data_fetch(inquiry, &inquiry->filters, &inquiry->data);
 	/* A rank may have ended long before the window, but matters only if its job is in it. */
 	if (status == STATUS_OK && (inquiry->times.count || inquiry->data.kernels.count))
-		status = sources_fetch_recent(session, &of_sources, &inquiry->sources);
-	filter_list_release(&of_sources);
+		status = fetch_sources(inquiry);
 	return status;
+}
+
+int inquiry_open_ahead(const struct session *session, const struct filter_list *filters,
+		       struct inquiry *inquiry)
+{
+	struct session ahead = session_ahead(session);
+	*inquiry = (struct inquiry){.session = &ahead};
+	int status = filter_list_copy(&inquiry->filters, filters, SOME_KERNELS);
+	if (status == STATUS_OK) {
+		kernels_fetch_by_job(inquiry, &inquiry->filters, &inquiry->data.kernels);
+		fetch_steps(inquiry, &inquiry->filters, &inquiry->data.steps);
+		busy_times_fetch(&ahead, &inquiry->filters, false, &inquiry->times);
+		status = busy_times_fetch(session, &inquiry->filters, false, &inquiry->times);
+	}
+	inquiry->session = session;
+	if (status == STATUS_OK && inquiry->times.count)
+		status = fetch_sources(inquiry);
+	return status == STATUS_OK ? fetch_steps(inquiry, &inquiry->filters, &inquiry->data.steps)
+				   : status;
 }
 
 void inquiry_release(struct inquiry *inquiry)

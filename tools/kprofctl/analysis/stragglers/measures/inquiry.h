@@ -36,6 +36,12 @@ struct inquiry {
  */
 int inquiry_open(const struct session *session, const struct filter_list *filters, double threshold,
 		 struct inquiry *inquiry);
+/*
+ * Asks ahead for what inquiry_open will need, and fetches all of that but the kernels, which take
+ * longest. The caller releases *inquiry, also after a failure. Returns an exit status.
+ */
+int inquiry_open_ahead(const struct session *session, const struct filter_list *filters,
+		       struct inquiry *inquiry);
 void inquiry_release(struct inquiry *inquiry);
 
 /*

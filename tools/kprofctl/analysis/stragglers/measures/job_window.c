@@ -74,7 +74,8 @@ static int compare_kernels(struct job_window *window)
 {
 	const struct members *members = &window->members;
 	double threshold = window->inquiry->threshold;
-	if (kernel_ratios_find(members, &members->samples, threshold, window->by_name) < 0)
+	if (!(window->has_ratios_of_all && window->sets.count == 1) &&
+	    kernel_ratios_find(members, &members->samples, threshold, window->by_name) < 0)
 		return report_no_memory();
 	bool any_slower = false;
 	for (size_t i = 0; i < members->count; i++)
@@ -161,6 +162,11 @@ static double steps_in(const struct step_series *series)
 	return steps;
 }
 
+static bool fits_by_minute(const struct step_time *total)
+{
+	return step_time_total_ns(total) / MINUTE_NS <= SERIES_ROWS;
+}
+
 /* Tries each unit from the finest, since single steps and minutes may have expired. */
 static int fetch_whole_series(struct job_window *window)
 {
@@ -171,7 +177,7 @@ static int fetch_whole_series(struct job_window *window)
 	} choices[] = {
 		{STEP_ROWS_OF_STEPS,
 		 !window->inquiry->session->fleet && total.steps <= SERIES_ROWS},
-		{STEP_ROWS_OF_MINUTES, step_time_total_ns(&total) / MINUTE_NS <= SERIES_ROWS},
+		{STEP_ROWS_OF_MINUTES, fits_by_minute(&total)},
 		{STEP_ROWS_OF_HOURS, true},
 	};
 	int status = STATUS_OK;
@@ -203,6 +209,31 @@ int job_window_fetch_latest(const struct job_window *window, struct pace_series 
 		return STATUS_OK;
 	struct time_span span = {end_ns - (uint64_t)length_ns, end_ns};
 	return job_window_fetch_series(window, span, unit, series);
+}
+
+void job_window_ask_ahead(const struct inquiry *inquiry)
+{
+	const struct groups *steps = &inquiry->data.steps;
+	if (steps->count < 2)
+		return;
+	struct job job = job_of_group(steps->items->message);
+	if (groups_of_job(steps, job).count < steps->count)
+		return;
+	struct step_time total = {0};
+	for (size_t i = 0; i < steps->count; i++) {
+		struct mean_step mean = steps_mean(&steps->items[i].stats);
+		step_time_add(&total, &mean);
+	}
+	struct session session = session_ahead(inquiry->session);
+	struct inquiry ahead = *inquiry;
+	ahead.session = &session;
+	struct job_window window = {&ahead, &inquiry->data, job, .members.count = 1,
+				    .times = &total};
+	enum step_rows_unit unit =
+		fits_by_minute(&total) ? STEP_ROWS_OF_MINUTES : STEP_ROWS_OF_HOURS;
+	job_window_fetch_series(&window, window.span, unit, &window.series);
+	struct pace_series latest;
+	job_window_fetch_latest(&window, &latest);
 }
 
 int job_window_compare(struct job_window *window, const struct step_time *totals)

@@ -19,6 +19,8 @@ struct job_window {
 	/* These compare kernels with the peers'. `by_shape` is zeros if shapes were not read. */
 	struct kernel_ratios *by_name;
 	struct kernel_ratios *by_shape;
+	/* The caller has filled `by_name` as if all members were peers, which they often are. */
+	bool has_ratios_of_all;
 	struct groups shapes;
 	/* These are each rank's steps. If `by_steps` is unset, the caller's totals stand in. */
 	struct step_time *steps;
@@ -59,6 +61,12 @@ int job_window_fetch_series(const struct job_window *window, struct time_span sp
  * *series stays empty. The caller releases it, also after a failure. Returns an exit status.
  */
 int job_window_fetch_latest(const struct job_window *window, struct pace_series *series);
+
+/*
+ * Asks the fleet ahead for the series that will probably be fetched, if the inquiry's steps are
+ * those of one job. It needs no kernels.
+ */
+void job_window_ask_ahead(const struct inquiry *inquiry);
 
 /* Returns whether a rank's kernels are known to be slower because of its GPU. */
 bool job_window_has_slow_gpu(const struct job_window *window, size_t rank);

@@ -158,18 +158,20 @@ static void compare_all_cohorts(struct comparing *comparing)
 	}
 }
 
-static void find_progress(struct comparing *comparing)
+/* `starts` has a zero for each member, and one more. */
+static void find_progress(struct comparing *comparing, size_t *starts)
 {
-	struct entry *entries = comparing->entries;
-	qsort(entries, comparing->count, sizeof(*entries), compare_owners);
-	for (size_t i = 0, known = 0; i < comparing->count; i++) {
-		comparing->values[known++] = entries[i].count_ratio;
-		if (i + 1 == comparing->count || compare_owners(&entries[i + 1], &entries[i])) {
-			comparing->ratios[entries[i].sample.member].progress =
-				members_median(comparing->values, known);
-			known = 0;
-		}
-	}
+	const struct entry *entries = comparing->entries;
+	size_t members = comparing->members->count;
+	for (size_t i = 0; i < comparing->count; i++)
+		starts[entries[i].sample.member + 1]++;
+	for (size_t member = 1; member < members; member++)
+		starts[member] += starts[member - 1];
+	for (size_t i = 0; i < comparing->count; i++)
+		comparing->values[starts[entries[i].sample.member]++] = entries[i].count_ratio;
+	for (size_t member = 0, first = 0; member < members; first = starts[member++])
+		comparing->ratios[member].progress =
+			members_median(&comparing->values[first], starts[member] - first);
 }
 
 int kernel_ratios_find(const struct members *members, const struct samples *samples,
@@ -184,12 +186,14 @@ int kernel_ratios_find(const struct members *members, const struct samples *samp
 	};
 	for (size_t i = 0; i < members->count; i++)
 		ratios[i] = (struct kernel_ratios){.progress = NAN};
-	int rc = comparing.entries && comparing.values ? 0 : -ENOMEM;
+	size_t *starts = calloc(members->count + 1, sizeof(*starts));
+	int rc = comparing.entries && comparing.values && starts ? 0 : -ENOMEM;
 	if (rc == 0) {
 		sort_into_cohorts(&comparing, samples);
 		compare_all_cohorts(&comparing);
-		find_progress(&comparing);
+		find_progress(&comparing, starts);
 	}
+	free(starts);
 	free(comparing.entries);
 	free(comparing.values);
 	return rc;

@@ -17,17 +17,40 @@ const struct grouping members_grouping = {
 
 int members_compare_texts(const char *a, const char *b)
 {
-	return strcmp(a ? a : "", b ? b : "");
+	return a == b ? 0 : strcmp(a ? a : "", b ? b : "");
 }
 
 int members_compare_jobs(const Kprof__Group *a, const Kprof__Group *b)
 {
+	/* Packed groups share their texts. */
+	if (a->job == b->job && a->pod_namespace == b->pod_namespace)
+		return 0;
 	return job_compare(job_of_group(a), job_of_group(b));
 }
 
-static int compare_values(const void *a, const void *b)
+/* Returns the value that sorting would put at `place`. This is Hoare's quickselect. */
+static double select_value(double *values, ptrdiff_t count, ptrdiff_t place)
 {
-	return COMPARE(*(const double *)a, *(const double *)b);
+	for (ptrdiff_t first = 0, last = count - 1; first < last;) {
+		double pivot = values[place];
+		ptrdiff_t low = first, high = last;
+		while (low <= high) {
+			while (values[low] < pivot)
+				low++;
+			while (values[high] > pivot)
+				high--;
+			if (low > high)
+				break;
+			double value = values[low];
+			values[low++] = values[high];
+			values[high--] = value;
+		}
+		if (high < place)
+			first = low;
+		if (place < low)
+			last = high;
+	}
+	return values[place];
 }
 
 static size_t keep_finite(double *values, size_t count)
@@ -42,8 +65,7 @@ static size_t keep_finite(double *values, size_t count)
 double members_median(double *values, size_t count)
 {
 	count = keep_finite(values, count);
-	qsort(values, count, sizeof(*values), compare_values);
-	return count ? values[(count - 1) / 2] : NAN;
+	return count ? select_value(values, (ptrdiff_t)count, (ptrdiff_t)(count - 1) / 2) : NAN;
 }
 
 struct norm members_norm(double *values, size_t count)
@@ -93,9 +115,17 @@ bool members_include(const Kprof__Group *group, bool by_gpu)
 ptrdiff_t members_find(const struct members *members, const Kprof__Group *whose)
 {
 	size_t low = 0, high = members_include(whose, members->by_gpu) ? members->count : 0;
+	/* The ranks of one job are told apart by their numbers alone. */
+	bool by_number =
+		high && !members->by_gpu &&
+		!members_compare_jobs(members->items->group, members->items[high - 1].group);
+	if (by_number && members_compare_jobs(whose, members->items->group))
+		return -1;
 	while (low < high) {
 		size_t middle = (low + high) / 2;
-		int order = compare_members(whose, members->items[middle].group, members->by_gpu);
+		const Kprof__Group *other = members->items[middle].group;
+		int order = by_number ? COMPARE(whose->rank, other->rank)
+				      : compare_members(whose, other, members->by_gpu);
 		if (order == 0)
 			return (ptrdiff_t)middle;
 		if (order < 0)
@@ -234,10 +264,34 @@ static int compare_by_kernel(const void *left, const void *right)
 	return COMPARE(a->member, b->member) ?: COMPARE(a->kernel_id, b->kernel_id);
 }
 
+/* Each member's samples are brought together first, which leaves only short runs to be sorted. */
+static int sort_samples(struct members *members)
+{
+	struct samples *samples = &members->samples;
+	struct sample *sorted = calloc(samples->count, sizeof(*sorted));
+	size_t *starts = calloc(members->count + 1, sizeof(*starts));
+	if (!sorted || !starts) {
+		free(sorted);
+		free(starts);
+		return -ENOMEM;
+	}
+	for (size_t i = 0; i < samples->count; i++)
+		starts[samples->items[i].member + 1]++;
+	for (size_t member = 1; member < members->count; member++)
+		starts[member] += starts[member - 1];
+	for (size_t i = 0; i < samples->count; i++)
+		sorted[starts[samples->items[i].member]++] = samples->items[i];
+	for (size_t member = 0, first = 0; member < members->count; first = starts[member++])
+		qsort(&sorted[first], starts[member] - first, sizeof(*sorted), compare_by_kernel);
+	free(starts);
+	free(samples->items);
+	*samples = (struct samples){sorted, samples->count, samples->count};
+	return 0;
+}
+
 static void list_calls(struct members *members)
 {
 	struct sample *samples = members->samples.items;
-	qsort(samples, members->samples.count, sizeof(*samples), compare_by_kernel);
 	size_t kept = 0;
 	for (size_t i = 0; i < members->samples.count; i++) {
 		if (kept && compare_by_kernel(&samples[kept - 1], &samples[i]) == 0) {
@@ -265,7 +319,7 @@ int members_list(const struct group *groups, size_t count, bool by_gpu, struct m
 			return -ENOMEM;
 	if (members->samples.count == 0)
 		return 0;
-	int rc = find_members(members);
+	int rc = find_members(members) ?: sort_samples(members);
 	if (rc == 0)
 		list_calls(members);
 	return rc;

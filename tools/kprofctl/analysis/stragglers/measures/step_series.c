@@ -261,7 +261,8 @@ static int fetch_periods(const struct session *session, const struct filter_list
 	enum group_key period = series->unit == STEP_ROWS_OF_HOURS ? GROUP_HOUR : GROUP_MINUTE;
 	struct grouping grouping = {{GROUP_JOB, GROUP_RANK, period}, 3};
 	struct groups groups;
-	int status = steps_fetch_sums(session, filters, &grouping, STEP_PART_COUNT, false, &groups);
+	int status = steps_fetch_sums(session, filters, &grouping, STEP_PART_COUNT,
+				      GROUPS_ONLY_SUMS, &groups);
 	struct mean_step *means = calloc(groups.count + 1, sizeof(*means));
 	struct placed_row *placed = calloc(groups.count + 1, sizeof(*placed));
 	if (status == STATUS_OK &&

@@ -7,8 +7,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "tools/kprofctl/analysis/stragglers/measures/kernel_ratios.h"
-
 /* What is measured of each suspect. More is worse, and NAN is not known. */
 enum symptom {
 	SYMPTOM_KERNELS,
@@ -98,16 +96,14 @@ static struct suspect judge_rank(const struct kernel_ratios *ratios, const doubl
 	return suspect;
 }
 
-int totals_judge(const struct members *members, const struct busy_times *times, double threshold,
-		 struct suspect *suspects, struct step_time *totals)
+int totals_judge(const struct members *members, const struct kernel_ratios *ratios,
+		 const struct busy_times *times, double threshold, struct suspect *suspects,
+		 struct step_time *totals)
 {
 	size_t count = members->count;
-	struct kernel_ratios *ratios = calloc(count + 1, sizeof(*ratios));
 	struct symptoms *symptoms = calloc(count + 1, sizeof(*symptoms));
 	double *values = calloc(count + 1, sizeof(*values));
-	int rc = ratios && symptoms && values
-			 ? kernel_ratios_find(members, &members->samples, threshold, ratios)
-			 : -ENOMEM;
+	int rc = symptoms && values ? 0 : -ENOMEM;
 	if (rc == 0) {
 		add_busy_times(members, times, totals);
 		for (size_t i = 0; i < count; i++) {
@@ -125,7 +121,6 @@ int totals_judge(const struct members *members, const struct busy_times *times, 
 			suspects[i].group = members->items[i].group;
 		}
 	}
-	free(ratios);
 	free(symptoms);
 	free(values);
 	return rc;

@@ -1,6 +1,7 @@
 /* Compares all ranks of one job on their totals over the whole window, which needs no steps. */
 #pragma once
 
+#include "tools/kprofctl/analysis/stragglers/measures/kernel_ratios.h"
 #include "tools/kprofctl/analysis/stragglers/measures/step_series.h"
 #include "tools/kprofctl/analysis/stragglers/measures/suspects.h"
 #include "tools/kprofctl/views/busy.h"
@@ -11,7 +12,8 @@
 /*
  * Fills a suspect for each member, and its time in the window as if that were one step. The
  * verdicts are provisional: they know nothing of peers, and give slower kernels as CAUSE_KERNEL.
- * Returns 0 or -ENOMEM.
+ * `ratios` compare the kernels of all members. Returns 0 or -ENOMEM.
  */
-int totals_judge(const struct members *members, const struct busy_times *times, double threshold,
-		 struct suspect *suspects, struct step_time *totals);
+int totals_judge(const struct members *members, const struct kernel_ratios *ratios,
+		 const struct busy_times *times, double threshold, struct suspect *suspects,
+		 struct step_time *totals);

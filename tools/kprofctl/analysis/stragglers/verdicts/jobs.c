@@ -208,32 +208,61 @@ static int judge_suspects(struct judging *judging, const struct members *compare
 	return status;
 }
 
+/* `members` may be those of the whole window, and `ratios` has room for an item for each. */
+static int judge_members(struct judging *judging, const struct members *members,
+			 struct kernel_ratios *ratios, struct suspect *suspects)
+{
+	const struct inquiry *inquiry = judging->whole.inquiry;
+	struct step_time *totals = calloc(members->count + 1, sizeof(*totals));
+	int status = STATUS_OK;
+	if (!totals || !ratios ||
+	    kernel_ratios_find(members, &members->samples, inquiry->threshold, ratios) < 0 ||
+	    totals_judge(members, ratios, &inquiry->times, inquiry->threshold, suspects, totals) <
+		    0)
+		status = report_no_memory();
+	else if (judging->whole.members.count)
+		status = judge_suspects(judging, members, totals, suspects);
+	free(totals);
+	return status;
+}
+
+static int judge_chosen_kernels(struct judging *judging, struct group_slice kernels,
+				struct suspect *suspects, size_t *count)
+{
+	struct members members;
+	struct kernel_ratios *ratios = NULL;
+	if (members_list(kernels.items, kernels.count, false, &members) == 0)
+		ratios = calloc(members.count + 1, sizeof(*ratios));
+	judging->whole.by_steps = false;
+	int status = judge_members(judging, &members, ratios, suspects);
+	*count = members.count;
+	free(ratios);
+	members_release(&members);
+	return status;
+}
+
 int jobs_judge(const struct inquiry *inquiry, const struct groups *compared, struct job job,
 	       struct suspect *suspects, size_t *count, struct patterns *patterns)
 {
-	struct group_slice kernels = groups_of_job(compared, job);
-	struct members members;
 	struct judging judging = {{inquiry, &inquiry->data, .job = job}, .patterns = patterns};
-	bool listed = members_list(kernels.items, kernels.count, false, &members) == 0 &&
-		      job_window_list(&judging.whole) == 0;
-	judging.whole.by_steps &= compared == &inquiry->data.kernels;
-	size_t room = judging.whole.members.count + 1;
-	struct step_time *totals = calloc(members.count + 1, sizeof(*totals));
-	judging.totals = calloc(room, sizeof(*judging.totals));
-	judging.slowdowns = calloc(room, sizeof(*judging.slowdowns));
-	judging.steady = calloc(room, sizeof(*judging.steady));
-	int status = STATUS_OK;
-	if (!listed || !totals || !judging.totals || !judging.slowdowns || !judging.steady ||
-	    totals_judge(&members, &inquiry->times, inquiry->threshold, suspects, totals) < 0)
+	struct job_window *whole = &judging.whole;
+	int rc = job_window_list(whole);
+	*count = whole->members.count;
+	judging.totals = calloc(*count + 1, sizeof(*judging.totals));
+	judging.slowdowns = calloc(*count + 1, sizeof(*judging.slowdowns));
+	judging.steady = calloc(*count + 1, sizeof(*judging.steady));
+	whole->has_ratios_of_all = compared == &inquiry->data.kernels;
+	int status;
+	if (rc < 0 || !judging.totals || !judging.slowdowns || !judging.steady)
 		status = report_no_memory();
-	else if (judging.whole.members.count)
-		status = judge_suspects(&judging, &members, totals, suspects);
-	*count = members.count;
-	free(totals);
+	else if (whole->has_ratios_of_all)
+		status = judge_members(&judging, &whole->members, whole->by_name, suspects);
+	else
+		status = judge_chosen_kernels(&judging, groups_of_job(compared, job), suspects,
+					      count);
 	free(judging.totals);
 	free(judging.slowdowns);
 	free(judging.steady);
-	job_window_release(&judging.whole);
-	members_release(&members);
+	job_window_release(whole);
 	return status;
 }
