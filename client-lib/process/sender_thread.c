@@ -38,6 +38,7 @@
 #include "proto/util/clock.h"
 #include "proto/wire/gap_reasons.h"
 
+#define MANY_GPU_RECORDS 4096
 #define SOCKET_WAIT_MS 4
 #define GATHER_WAIT_NS (500 * MICROSECOND_NS)
 #define ALONE_CHECK_NS (200 * MILLISECOND_NS)
@@ -161,7 +162,8 @@ static void reconnect_now(struct sender_thread *self)
 
 /*
  * Small batches only take room unless a daemon reads them at once. A process that traces a GPU is
- * left alone, since its tracer gives up records only at the regular batch.
+ * left alone, since its tracer gives up records only at the regular batch. So is one that has
+ * reported many kernels itself: it is no brief worker, and would only use up its early sends.
  */
 static bool is_early_send_useful(const struct sender_thread *self)
 {
@@ -169,7 +171,7 @@ static bool is_early_send_useful(const struct sender_thread *self)
 	if (self->attached_tracers || !source || !source->sender)
 		return false;
 	struct sender_progress progress = sender_progress(source->sender);
-	return progress.connected && !progress.writing;
+	return progress.connected && !progress.writing && progress.gpu_records < MANY_GPU_RECORDS;
 }
 
 static void send_early(struct sender_thread *self)

@@ -26,6 +26,7 @@ struct sender {
 	uint64_t sealed_batch;
 	/* This is the last batch that asked for a commit. */
 	uint64_t flushed_batch;
+	uint64_t gpu_records;
 	bool said_goodbye;
 };
 
@@ -130,6 +131,7 @@ static int seal_batch(struct sender *sender, struct records *records, enum seal 
 	if (rc < 0)
 		return rc;
 
+	sender->gpu_records += records == &sender->open[FAMILY_GPU] ? records->count : 0;
 	records->count = 0;
 	/* Otherwise every later batch would carry these metrics' columns. */
 	if (records->metric_count)
@@ -426,6 +428,7 @@ struct sender_progress sender_progress(const struct sender *sender)
 		.connected = delivery->socket.open,
 		.absent = delivery->absent,
 		.writing = delivery->socket.open && delivery->queue.next,
+		.gpu_records = sender->gpu_records,
 		.sealed_batch = sender->sealed_batch,
 		.stored_batch = delivery->queue.stored_batch,
 		.queued_bytes = delivery->queue.queued_bytes,

@@ -170,6 +170,8 @@ struct sender_progress {
 	bool absent;
 	/* The socket has not yet taken all that is queued. */
 	bool writing;
+	/* The sealed batches had this many kernels, copies and memsets. */
+	uint64_t gpu_records;
 	uint64_t sealed_batch;
 	uint64_t stored_batch;
 	size_t queued_bytes;

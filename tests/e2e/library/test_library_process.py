@@ -78,16 +78,28 @@ def test_an_idle_process_wakes_only_for_the_regular_batch(daemon):
     program.finish()
 
 
-def test_a_process_that_keeps_recording_soon_sends_only_regular_batches(daemon):
+def batches_of_steady_process(daemon, before):
+    """Gives their number beyond the regular ones."""
     began = time.monotonic()
-    program = start_client("background 100 wait join tally", daemon.env())
-    time.sleep(2)
+    script = f"record k {before} flush 60000 background 100 wait join tally"
+    program = start_client(script, daemon.env())
+    program.expect("flush 0")
+    time.sleep(1.5)
     tally = json.loads(program.finish().stdout)
     seconds = time.monotonic() - began
-    assert counts(daemon) == {"steady": tally["kept"]}
+    assert counts(daemon) == {"k": before, "steady": tally["kept"] - before}
     with closing(sqlite3.connect(f"file:{daemon.db}?mode=ro", uri=True)) as store:
         (batches,) = only(store.execute("SELECT stored_batch FROM sources").fetchall())
-    assert seconds * 4 + 3 < batches <= 256 + seconds * 4 + 3
+    return batches - seconds * 4 - 3
+
+
+def test_a_process_that_keeps_recording_soon_sends_only_regular_batches(daemon):
+    assert 20 < batches_of_steady_process(daemon, 1) <= 256
+
+
+def test_a_process_that_has_reported_many_kernels_sends_none_early(daemon):
+    """Some of the first ones may have gone early."""
+    assert batches_of_steady_process(daemon, 5000) <= 20
 
 
 # A sanitizer needs threads and memory of its own, and Python is not built with one.
