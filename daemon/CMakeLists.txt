@@ -21,8 +21,10 @@ add_library(kprof_store STATIC
   base/unpack.c
   store/busy/busy.c
   store/busy/busy_rollup.c
+  store/busy/busy_sums.c
   store/busy/intervals.c
   store/fold/busy_fold.c
+  store/fold/busy_held.c
   store/fold/fold.c
   store/fold/held.c
   store/fold/held_write.c
@@ -65,15 +67,19 @@ add_library(kprof_store STATIC
   store/sqlite/schema.c
   store/steps/ahead.c
   store/steps/arrivals.c
+  store/steps/gpu_reader.c
+  store/steps/host_blocks.c
   store/steps/launch_times.c
   store/steps/load_gpu.c
   store/steps/load_host.c
+  store/steps/memory.c
   store/steps/name_meanings.c
-  store/steps/packed_records.c
   store/steps/search.c
+  store/steps/search_ahead.c
   store/summaries/draft.c
   store/summaries/summarize.c
   store/steps/step_blocks.c
+  store/steps/turn.c
   store/write/age_clock.c
   store/write/blocks.c
   store/write/classes.c
@@ -88,7 +94,7 @@ add_library(kprof_store STATIC
   store/write/store.c
   store/write/wal.c)
 kprof_vectorize(store/format/block.c store/busy/busy.c store/busy/intervals.c store/format/planes.c store/format/predict.c
-  store/steps/packed_records.c)
+  store/fold/held.c store/steps/launch_times.c)
 target_include_directories(kprof_store PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kprof_store PUBLIC kprof_proto PkgConfig::SQLITE
   PRIVATE kprof_names kprof_steps PkgConfig::ZSTD m)

@@ -10,6 +10,9 @@
 #include "proto/wire/packing.h"
 #include "proto/wire/shared_counts.h"
 
+/* So many values of a column stay in the processor's first cache while they are checked. */
+#define ROWS_AT_ONCE 512
+
 int decode_text(char **text, const char *what, struct failure *failure)
 {
 	if (!*text)
@@ -133,16 +136,58 @@ static int unpack_records(const Kprof__Batch *message, unsigned wanted, struct r
 	return rc;
 }
 
-static int check_references(const struct dictionary *dictionary, const struct records *records,
+/* Returns how many of a column's values can differ. */
+static size_t distinct_rows(const Kprof__Batch *message, const Kprof__Column *column)
+{
+	return column->width ? message->count : 1;
+}
+
+static int check_devices(const Kprof__Batch *message, struct failure *failure)
+{
+	const Kprof__Column *column = packing_find(message, COLUMN_DEVICE);
+	uint64_t devices[ROWS_AT_ONCE];
+	struct records some = {.columns[COLUMN_DEVICE] = devices};
+	for (size_t row = 0; column && row < distinct_rows(message, column); row += some.count) {
+		some.count = MIN(distinct_rows(message, column) - row, ROWS_AT_ONCE);
+		packing_read(column, row, some.count, devices);
+		if (!records_all_below(&some, COLUMN_DEVICE, LIMIT_DEVICES, true))
+			return failure_set(failure, -E2BIG, "a device's ordinal is not below %u",
+					   LIMIT_DEVICES);
+	}
+	return 0;
+}
+
+/* Returns a bit for each family among the records, or 0 if one has no defined shape. */
+static unsigned families_of(const struct dictionary *dictionary, const Kprof__Batch *message)
+{
+	const Kprof__Column *column = packing_find(message, COLUMN_SHAPE);
+	const uint8_t *family_bits = dictionary->family_bits;
+	uint64_t shapes[ROWS_AT_ONCE];
+	struct records some = {.columns[COLUMN_SHAPE] = shapes};
+	unsigned families = 0;
+	for (size_t row = 0; column && row < distinct_rows(message, column); row += some.count) {
+		some.count = MIN(distinct_rows(message, column) - row, ROWS_AT_ONCE);
+		packing_read(column, row, some.count, shapes);
+		if (!records_all_below(&some, COLUMN_SHAPE, dictionary->shape_count, false))
+			return 0;
+#pragma GCC unroll 4
+		for (size_t i = 0; i < some.count; i++)
+			families |= family_bits[shapes[i]];
+	}
+	return families;
+}
+
+static int check_references(const struct dictionary *dictionary, const Kprof__Batch *message,
 			    struct failure *failure)
 {
-	if (!records_all_below(records, COLUMN_SHAPE, dictionary->shape_count, false))
+	unsigned families = families_of(dictionary, message);
+	if (!families)
 		return failure_set(failure, -EBADMSG,
 				   "a record refers to a shape that is not defined");
-	if (!records_all_below(records, COLUMN_DEVICE, LIMIT_DEVICES, true))
-		return failure_set(failure, -E2BIG, "a device's ordinal is not below %u",
-				   LIMIT_DEVICES);
-	return 0;
+	if (check_devices(message, failure) == 0 && families & (families - 1))
+		failure_set(failure, -EBADMSG,
+			    "a batch mixes GPU records, ranges and launch calls");
+	return failure->code;
 }
 
 static void remove_invalid_records(struct batch *batch)
@@ -163,28 +208,15 @@ static void remove_invalid_records(struct batch *batch)
 	records->count = kept;
 }
 
-static int check_family(const struct definitions *definitions, const struct records *records,
-			struct failure *failure)
-{
-	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
-	unsigned first = definitions_family(definitions, shapes[0]);
-	unsigned differences = 0;
-	for (size_t row = 1; row < records->count; row++)
-		differences |= definitions_family(definitions, shapes[row]) ^ first;
-	if (differences)
-		return failure_set(failure, -EBADMSG,
-				   "a batch mixes GPU records, ranges and launch calls");
-	return 0;
-}
-
-static void refer_to_definitions(const struct dictionary *dictionary, const struct records *records,
-				 struct batch *batch)
+static void refer_to_definitions(const struct dictionary *dictionary, struct batch *batch)
 {
 	struct definitions *definitions = batch->definitions = dictionary->definitions;
 	definitions->references++;
 	batch->name_count = dictionary->name_count;
 	batch->shape_count = dictionary->shape_count;
-	uint32_t name = definitions_shape(definitions, records->columns[COLUMN_SHAPE][0])->name;
+	uint64_t shape;
+	packing_read(packing_find(batch->notes, COLUMN_SHAPE), 0, 1, &shape);
+	uint32_t name = definitions_shape(definitions, shape)->name;
 	batch->kind = definitions_name(definitions, name)->kind;
 }
 
@@ -192,18 +224,15 @@ int decode_batch(const struct dictionary *dictionary, Kprof__Batch *message, str
 		 struct failure *failure)
 {
 	*batch = (struct batch){.notes = message};
-	struct records records = {0};
+	struct records metrics = {0};
 	int rc = check_notes(message, failure);
 	if (rc == 0)
-		rc = unpack_records(message, COLUMN_BIT(COLUMN_SHAPE) | COLUMN_BIT(COLUMN_DEVICE),
-				    &records, failure);
-	if (rc == 0)
-		rc = check_references(dictionary, &records, failure);
-	if (rc == 0 && records.count)
-		rc = check_family(dictionary->definitions, &records, failure);
-	if (rc == 0 && records.count)
-		refer_to_definitions(dictionary, &records, batch);
-	records_release(&records);
+		rc = unpack_records(message, 0, &metrics, failure);
+	records_release(&metrics);
+	if (rc == 0 && message->count)
+		rc = check_references(dictionary, message, failure);
+	if (rc == 0 && message->count)
+		refer_to_definitions(dictionary, batch);
 	return failure_from_code(failure, rc);
 }
 

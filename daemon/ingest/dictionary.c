@@ -127,16 +127,16 @@ static int define_shape(struct dictionary *dictionary, const Kprof__ShapeDefinit
 		return failure_set(failure, -E2BIG, "more than %u shapes without a reset",
 				   LIMIT_DICTIONARY_SHAPES);
 	struct definitions *definitions = dictionary->definitions;
-	struct shape_page **page =
+	struct block_shape **page =
 		&definitions->shape_pages[dictionary->shape_count / DEFINITIONS_PER_PAGE];
 	if (!*page)
-		*page = allocate(dictionary, sizeof(**page));
-	if (!*page)
+		*page = allocate(dictionary, DEFINITIONS_PER_PAGE * sizeof(**page));
+	if (!*page || ARRAY_RESERVE(dictionary->family_bits, dictionary->family_capacity,
+				    dictionary->shape_count + 1) < 0)
 		return -ENOMEM;
-	size_t place = dictionary->shape_count++ % DEFINITIONS_PER_PAGE;
-	(*page)->shapes[place] = shape;
-	(*page)->families[place] =
-		(uint8_t)kind_family(definitions_name(definitions, shape.name)->kind);
+	dictionary->family_bits[dictionary->shape_count] =
+		(uint8_t)(1U << kind_family(definitions_name(definitions, shape.name)->kind));
+	(*page)[dictionary->shape_count++ % DEFINITIONS_PER_PAGE] = shape;
 	return 0;
 }
 
@@ -177,7 +177,7 @@ int dictionary_demangle_some(struct dictionary *dictionary)
 
 size_t dictionary_bytes(const struct dictionary *dictionary)
 {
-	return dictionary->held_bytes;
+	return dictionary->held_bytes + dictionary->family_capacity;
 }
 
 size_t dictionary_release(struct dictionary *dictionary)
@@ -187,6 +187,7 @@ size_t dictionary_release(struct dictionary *dictionary)
 		return 0;
 	size_t bytes = definitions->bytes = dictionary->held_bytes;
 	definitions->name_count = dictionary->name_count;
+	free(dictionary->family_bits);
 	*dictionary = (struct dictionary){0};
 	return bytes - definitions_unreference(definitions);
 }

@@ -9,6 +9,9 @@ struct dictionary {
 	struct definitions *definitions;
 	size_t name_count;
 	size_t shape_count;
+	/* For each shape, this has the bit of its name's enum family. */
+	uint8_t *family_bits;
+	size_t family_capacity;
 	/* These count the names' bytes as they were sent, and as they are held after demangling. */
 	size_t sent_bytes;
 	size_t held_bytes;

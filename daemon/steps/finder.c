@@ -4,6 +4,10 @@
  *     steps were found         it begins where the last one ended
  *     none, or no sure ones    it begins at the same time, and is four times as long
  *     none at the full size    it begins in the last quarter of this one
+ *
+ * A timeline of a fast job is first tried *brief*, with only enough records for some steps, since
+ * those can be held in memory as they come. If its steps are not steady, it is tried again with
+ * more.
  */
 #include "daemon/steps/finder.h"
 
@@ -19,6 +23,10 @@
 #define ENOUGH_LENGTH_NS (4 * MINUTE_NS)
 #define MAX_LENGTH_NS (16 * MINUTE_NS)
 #define STEPS_PER_TIMELINE 8
+#define BRIEF_RECORDS (1U << 15)
+/* Each timeline has some work for each name of its pattern, which this many records outweigh. */
+#define BRIEF_RECORDS_PER_NAME 48
+#define BRIEF_STEPS 12
 /* The host is taken to run at most this far ahead of the GPU, until a mark says more. */
 #define HOST_LEAD_NS (5 * SECOND_NS)
 /* The marks have ended if there was none for this many steps. */
@@ -35,9 +43,14 @@ struct time_span finder_next_span(const struct finder *finder, uint64_t first_ns
 				  first_ns + length_ns(finder)};
 }
 
-uint64_t finder_host_from_ns(const struct finder *finder, struct time_span span)
+size_t finder_max_records(const struct finder *finder)
 {
-	uint64_t from_ns = span.from_ns - MIN(span.from_ns, HOST_LEAD_NS);
+	return MIN(MAX(finder->max_records, BRIEF_RECORDS), FINDER_MAX_RECORDS);
+}
+
+uint64_t finder_host_from_ns(const struct finder *finder, uint64_t from_ns)
+{
+	from_ns -= MIN(from_ns, HOST_LEAD_NS);
 	return finder->mark.time_ns ? MIN(finder->mark.time_ns, from_ns) : from_ns;
 }
 
@@ -117,6 +130,34 @@ static int cut(const struct finder *finder, struct attempt *attempt)
 	return rc;
 }
 
+/* Returns whether a longer timeline would give the same kind of pieces, and the same usual one. */
+static bool is_steady(const struct finder *finder, const struct attempt *attempt)
+{
+	if (attempt->pieces.count < STEPS_PER_TIMELINE)
+		return false;
+	const struct known_pattern *before = &finder->known;
+	const struct pattern *pattern = &attempt->known.pattern;
+	if (attempt->method == CUT_BY_GRAPHS)
+		return finder->step_ns && !finder->mark.time_ns && !before->pattern.kernels;
+	if (attempt->method == CUT_BY_PATTERNS && before->sure)
+		return pattern->rule.boundary == before->pattern.rule.boundary &&
+		       pattern->kernels == before->pattern.kernels;
+	/* A new pattern may get a worse boundary if something else fills much of the timeline. */
+	size_t kernels = attempt->pieces.count * pattern->kernels;
+	return attempt->method == CUT_BY_MARKS ||
+	       (attempt->known.sure && kernels * 4 >= attempt->stream.count * 3);
+}
+
+static size_t brief_records(const struct attempt *attempt)
+{
+	const struct timeline *timeline = attempt->stream.timeline;
+	const struct pieces *pieces = &attempt->pieces;
+	size_t records = timeline_find(timeline, pieces->items[pieces->count - 1].span.until_ns) -
+			 timeline_find(timeline, pieces->items[0].span.from_ns);
+	return MAX(records / pieces->count * BRIEF_STEPS,
+		   attempt->known.pattern.name_count * BRIEF_RECORDS_PER_NAME);
+}
+
 static void move_on(struct finder *finder, const struct timeline *timeline, uint64_t until_ns)
 {
 	name_set_add_until(&finder->called, timeline, until_ns);
@@ -129,6 +170,7 @@ static int take_steps(struct finder *finder, struct attempt *attempt, struct fou
 	struct pieces *pieces = &attempt->pieces;
 	struct piece last = pieces->items[pieces->count - 1];
 	uint64_t until_ns = last.span.until_ns;
+	size_t max_records = brief_records(attempt);
 	uint64_t step_ns = interruptions_remove(&attempt->stream, attempt->method, pieces);
 	/* What interrupts the last step may be the beginning of a new pattern. */
 	if (attempt->method == CUT_BY_PATTERNS && last.interrupted && pieces->count &&
@@ -146,13 +188,23 @@ static int take_steps(struct finder *finder, struct attempt *attempt, struct fou
 	move_on(finder, timeline, until_ns);
 	finder->step_ns = step_ns;
 	finder->length_ns = MIN(step_ns, MAX_LENGTH_NS) * STEPS_PER_TIMELINE;
+	finder->max_records = max_records;
 	finder->mark = attempt->mark;
 	finder->known = attempt->known;
 	return 0;
 }
 
+/* A brief timeline may have had too few steps only because they are long. */
+static void take_more_records(struct finder *finder, const struct attempt *attempt)
+{
+	size_t records = attempt->pieces.count ? brief_records(attempt) : 0;
+	bool is_more = records > finder_max_records(finder) / 8 * 9;
+	finder->max_records = is_more ? records : FINDER_MAX_RECORDS;
+}
+
 static void look_further(struct finder *finder, const struct timeline *timeline)
 {
+	finder->max_records = FINDER_MAX_RECORDS;
 	if (!timeline->full && length_ns(finder) < MAX_LENGTH_NS) {
 		finder->length_ns = length_ns(finder) * 4;
 		return;
@@ -165,15 +217,19 @@ static void look_further(struct finder *finder, const struct timeline *timeline)
 int finder_run(struct finder *finder, const struct timeline *timeline, struct found_steps *found)
 {
 	*found = (struct found_steps){0};
+	bool is_cut_brief = timeline->full && finder_is_brief(finder);
 	struct attempt attempt = {
-		.seen_enough = timeline->full ||
-			       (!timeline->last && length_ns(finder) >= ENOUGH_LENGTH_NS),
+		.seen_enough = timeline->full
+				       ? !is_cut_brief
+				       : !timeline->last && length_ns(finder) >= ENOUGH_LENGTH_NS,
 		.known = finder->known};
 	int rc = main_stream_init(&attempt.stream, timeline);
 	if (rc == 0 && attempt.stream.count)
 		rc = cut(finder, &attempt);
-	if (rc == 0 && attempt.pieces.count)
+	if (rc == 0 && (is_cut_brief ? is_steady(finder, &attempt) : attempt.pieces.count > 0))
 		rc = take_steps(finder, &attempt, found);
+	else if (rc == 0 && is_cut_brief)
+		take_more_records(finder, &attempt);
 	else if (rc == 0 && !timeline->last)
 		look_further(finder, timeline);
 	main_stream_release(&attempt.stream);

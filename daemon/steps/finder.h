@@ -17,6 +17,8 @@ struct finder {
 	uint64_t until_ns;
 	/* The next timeline is this long, or has the least length if this is 0. */
 	uint64_t length_ns;
+	/* It is cut short at this many records, or at the least number if this is 0. */
+	size_t max_records;
 	/* This is the usual length of the latest steps. */
 	uint64_t step_ns;
 	/* Its time is 0 unless a marked step ends at until_ns. */
@@ -27,8 +29,16 @@ struct finder {
 
 /* Returns the span of the next timeline, given the first start of a record from until_ns on. */
 struct time_span finder_next_span(const struct finder *finder, uint64_t first_ns);
-/* Returns the time from which the next timeline needs the host's marks and launch calls. */
-uint64_t finder_host_from_ns(const struct finder *finder, struct time_span span);
+/* Returns the number of records at which that timeline is cut short. */
+size_t finder_max_records(const struct finder *finder);
+/* Returns the time from which it needs the host's marks and launch calls, if it begins so. */
+uint64_t finder_host_from_ns(const struct finder *finder, uint64_t from_ns);
+
+/* Returns whether the next timeline is to have only a few steps, since they are steady. */
+static inline bool finder_is_brief(const struct finder *finder)
+{
+	return finder_max_records(finder) < FINDER_MAX_RECORDS;
+}
 
 /* Moves on past records that can no longer be read. */
 void finder_skip_to(struct finder *finder, uint64_t time_ns);
@@ -42,8 +52,8 @@ struct found_steps {
 };
 
 /*
- * Finds the steps of a sorted timeline. Unless that is the last one, it also raises until_ns or
- * length_ns, so repeated calls get through any records. Returns 0 or -ENOMEM.
+ * Finds the steps of a sorted timeline. Unless that is the last one, it also raises until_ns,
+ * length_ns or max_records, so repeated calls get through any records. Returns 0 or -ENOMEM.
  */
 int finder_run(struct finder *finder, const struct timeline *timeline, struct found_steps *found);
 

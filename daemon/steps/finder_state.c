@@ -13,10 +13,12 @@ int finder_encode(const struct finder *finder, struct buffer *out)
 {
 	const struct pattern *pattern = &finder->known.pattern;
 	const uint64_t numbers[] = {
-		finder->length_ns,      finder->step_ns,       finder->mark.kind,
-		finder->mark.optimizer, finder->mark.time_ns,  finder->known.sure,
-		pattern->rule.boundary, pattern->rule.spacing, pattern->rule.offset,
-		pattern->kernels,       pattern->traits,       pattern->name_count,
+		finder->length_ns,      finder->step_ns,
+		finder->mark.kind,      finder->mark.optimizer,
+		finder->mark.time_ns,   finder->known.sure + 2 * finder->max_records,
+		pattern->rule.boundary, pattern->rule.spacing,
+		pattern->rule.offset,   pattern->kernels,
+		pattern->traits,        pattern->name_count,
 	};
 	buffer_clear(out);
 	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
@@ -42,7 +44,10 @@ static bool read_finder(struct cursor in, struct finder *finder)
 	finder->mark.kind = (enum mark_kind)(cursor_varint(&in) % MARK_KIND_COUNT);
 	finder->mark.optimizer = cursor_varint(&in);
 	finder->mark.time_ns = cursor_varint(&in);
-	finder->known.sure = cursor_varint(&in);
+	/* The two share a number, so a finder that was stored without the second can be read. */
+	uint64_t both = cursor_varint(&in);
+	finder->known.sure = both % 2;
+	finder->max_records = both / 2;
 	pattern->rule.boundary = cursor_varint(&in);
 	pattern->rule.spacing = cursor_varint(&in);
 	pattern->rule.offset = cursor_varint(&in);

@@ -15,12 +15,15 @@ static int compare_names(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
+/* Each timeline looks up all of its names, and their hashes defeat a search that branches. */
 uint32_t pattern_calls(const struct pattern *pattern, uint64_t hash)
 {
-	const struct pattern_name *name =
-		bsearch(&(struct pattern_name){.hash = hash}, pattern->names, pattern->name_count,
-			sizeof(*name), compare_names);
-	return name ? name->calls : 0;
+	if (pattern->name_count == 0)
+		return 0;
+	const struct pattern_name *name = pattern->names;
+	for (size_t count = pattern->name_count; count > 1; count -= count / 2)
+		name += count / 2 & -(size_t)(name[count / 2].hash <= hash);
+	return name->hash == hash ? name->calls : 0;
 }
 
 /* An evaluation phase within `outer` would repeat the forward pass more often than the rest. */

@@ -5,7 +5,6 @@
  */
 #include "daemon/steps/record_list.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,22 +17,43 @@
 #define MAX_MOVED_RECORDS 32
 /* The order of this many records is checked at once. */
 #define CHECKED_RECORDS 32
+/*
+ * A list that outgrows the first size gets the second, which holds any timeline and comes straight
+ * from the kernel. Its unused pages cost nothing, and it leaves no holes in the heap by growing.
+ */
+#define SMALL_RECORDS 4096
+#define LARGE_RECORDS (5U << 16)
 
-/* Pages that are never used cost nothing, and arrays of the full size never have to be copied. */
-int record_list_allocate(struct record_list *list, size_t capacity)
+#define COPY(to, from, count) memcpy(to, from, (count) * sizeof(*(to)))
+
+/* Moves the records to new memory with room for at least so many. */
+static int reallocate(struct record_list *list, size_t needed)
 {
-	uint64_t *wide = malloc(capacity * (4 * sizeof(uint64_t) + 2 * sizeof(uint32_t)));
+	size_t capacity = needed <= SMALL_RECORDS ? 2 * needed + 1 : MAX(needed, LARGE_RECORDS);
+	uint64_t *wide = reallocarray(NULL, capacity, GPU_RECORD_BYTES);
 	if (!wide)
 		return -ENOMEM;
-	uint32_t *narrow = (uint32_t *)&wide[4 * capacity];
-	list->records = (struct gpu_records){.starts_ns = wide,
-					     .durations_ns = &wide[capacity],
-					     .correlations = &wide[2 * capacity],
-					     .bytes = &wide[3 * capacity],
-					     .streams = narrow,
-					     .labels = &narrow[capacity]};
+	uint32_t *narrow = (uint32_t *)&wide[3 * capacity];
+	const struct gpu_records old = list->records;
+	const struct gpu_records new = {wide, &wide[capacity], &wide[2 * capacity], narrow,
+					&narrow[capacity]};
+	if (list->count) {
+		COPY(new.starts_ns, old.starts_ns, list->count);
+		COPY(new.durations_ns, old.durations_ns, list->count);
+		COPY(new.correlations, old.correlations, list->count);
+		COPY(new.streams, old.streams, list->count);
+		COPY(new.labels, old.labels, list->count);
+	}
+	free(old.starts_ns);
+	list->records = new;
 	list->capacity = capacity;
+	list->used = list->count;
 	return 0;
+}
+
+void record_list_shrink(struct record_list *list)
+{
+	reallocate(list, list->count);
 }
 
 int record_list_add_name(struct record_list *list, struct timeline_name name, uint32_t *label)
@@ -53,17 +73,13 @@ static inline void put(const struct gpu_records *records, size_t i, struct gpu_r
 	records->correlations[i] = record.correlation;
 	records->streams[i] = record.stream;
 	records->labels[i] = record.name << LABEL_TRAIT_BITS | record.traits;
-	if (record.traits & TRAIT_TO_HOST)
-		records->bytes[i] = record.bytes;
 }
 
 static bool breaks_tie(const struct record_list *list, const struct gpu_record *a,
 		       const struct gpu_record *b)
 {
-	const uint64_t left[] = {a->correlation, a->end_ns, a->stream, list->names[a->name].hash,
-				 a->bytes};
-	const uint64_t right[] = {b->correlation, b->end_ns, b->stream, list->names[b->name].hash,
-				  b->bytes};
+	const uint64_t left[] = {a->correlation, a->end_ns, a->stream, list->names[a->name].hash};
+	const uint64_t right[] = {b->correlation, b->end_ns, b->stream, list->names[b->name].hash};
 	for (size_t i = 0; i < ARRAY_LENGTH(left); i++)
 		if (left[i] != right[i])
 			return left[i] < right[i];
@@ -188,28 +204,35 @@ static VECTORIZED uint32_t copy_labels(uint32_t *restrict to, const struct recor
 	return all;
 }
 
-int record_list_add_written(struct record_list *list, size_t count, uint64_t duration_bits)
+static VECTORIZED uint64_t copy_durations(uint64_t *restrict to, const uint64_t *restrict from,
+					  size_t count)
 {
-	list->longest_ns |= duration_bits;
-	list->count += count;
-	return place_records(list, list->count - count);
+	uint64_t bits = 0;
+	for (size_t i = 0; i < count; i++)
+		bits |= to[i] = from[i];
+	return bits;
 }
 
 int record_list_add(struct record_list *list, const struct records *records, const uint32_t *labels)
 {
-	assert(records->count > 0 && list->count + records->count <= list->capacity);
-	const struct gpu_records *to = &list->records;
 	const size_t from = list->count;
+	const size_t count = records->count;
+	if (from + count > list->capacity && reallocate(list, from + count) < 0)
+		return -ENOMEM;
+	const struct gpu_records *to = &list->records;
 	copy_column(&to->starts_ns[from], records, COLUMN_START);
-	copy_column(&to->durations_ns[from], records, COLUMN_DURATION);
+	list->longest_ns |=
+		copy_durations(&to->durations_ns[from], records->columns[COLUMN_DURATION], count);
 	copy_column(&to->correlations[from], records, COLUMN_CORRELATION);
-	copy_streams(&to->streams[from], records->columns[COLUMN_STREAM], records->count);
+	copy_streams(&to->streams[from], records->columns[COLUMN_STREAM], count);
 	if (copy_labels(&to->labels[from], records, labels) & TRAIT_TO_HOST)
-		copy_column(&to->bytes[from], records, COLUMN_BYTES);
-	const uint64_t *durations_ns = &to->durations_ns[from];
-	return record_list_add_written(list, records->count,
-				       durations_ns[0] |
-					       values_varying_bits(durations_ns, records->count));
+		for (size_t row = 0; row < count; row++)
+			if (to->labels[from + row] & TRAIT_TO_HOST)
+				to->streams[from + row] =
+					gpu_size_number(records_value(records, COLUMN_BYTES, row));
+	list->count += count;
+	list->used = MAX(list->used, list->count);
+	return place_records(list, from);
 }
 
 int record_list_sort(struct record_list *list)
@@ -240,7 +263,6 @@ size_t record_list_drop_before(struct record_list *list, uint64_t time_ns, size_
 	MOVE_DOWN(records->starts_ns, running, first, count);
 	MOVE_DOWN(records->durations_ns, running, first, count);
 	MOVE_DOWN(records->correlations, running, first, count);
-	MOVE_DOWN(records->bytes, running, first, count);
 	MOVE_DOWN(records->streams, running, first, count);
 	MOVE_DOWN(records->labels, running, first, count);
 	list->count = running + count;

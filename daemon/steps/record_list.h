@@ -12,6 +12,8 @@ struct record_list {
 	struct gpu_records records;
 	size_t count;
 	size_t capacity;
+	/* This much of the capacity has ever been used, and so takes memory. */
+	size_t used;
 	struct gpu_record *spare;
 	size_t spare_capacity;
 	/* No record is longer than this. */
@@ -24,21 +26,11 @@ struct record_list {
 	size_t ended_runs;
 };
 
-/* Makes room for so many records in a list that has none yet. Returns 0 or -ENOMEM. */
-int record_list_allocate(struct record_list *list, size_t capacity);
 /* Adds a name, and sets *label to the label of its records. Returns 0 or -ENOMEM. */
 int record_list_add_name(struct record_list *list, struct timeline_name name, uint32_t *label);
-/*
- * Adds records, for which there must be room. `labels` has the label of each of their shapes.
- * Returns 0 or -ENOMEM.
- */
+/* Adds records. `labels` has the label of each of their shapes. Returns 0 or -ENOMEM. */
 int record_list_add(struct record_list *list, const struct records *records,
 		    const uint32_t *labels);
-/*
- * Adds so many records that the caller has written after the last one. `duration_bits` has each bit
- * that any of their durations has. Returns 0 or -ENOMEM.
- */
-int record_list_add_written(struct record_list *list, size_t count, uint64_t duration_bits);
 /*
  * Completes the sorting by start. Ties are broken by content, so the order of arrival does not
  * matter. Returns 0 or -ENOMEM.
@@ -49,6 +41,8 @@ int record_list_sort(struct record_list *list);
  * it keeps at most `most_running`, and returns their number.
  */
 size_t record_list_drop_before(struct record_list *list, uint64_t time_ns, size_t most_running);
+/* Frees the room that its records do not take. */
+void record_list_shrink(struct record_list *list);
 /* Empties the list, and keeps its memory. */
 void record_list_clear(struct record_list *list);
 void record_list_release(struct record_list *list);

@@ -46,18 +46,37 @@ struct timeline_name timeline_name_of(Kprof__Kind kind, const char *text, uint64
 #define TIMELINE_MAX_NAMES (1U << (32 - LABEL_TRAIT_BITS))
 
 /*
- * Kernels, copies and memsets. They do not fit a core's cache, and most passes over them need only
- * a field or two, so each field is an array.
+ * Kernels, copies and memsets. They do not fit a core's own cache, and most passes over them need
+ * only a field or two, so each field is an array.
  */
 struct gpu_records {
 	uint64_t *starts_ns;
 	uint64_t *durations_ns;
 	uint64_t *correlations;
-	/* This is set only for copies to the host. */
-	uint64_t *bytes;
+	/* The stream of a copy to the host does not matter, so that has its size here instead. */
 	uint32_t *streams;
 	uint32_t *labels;
 };
+
+#define GPU_RECORD_BYTES (3 * sizeof(uint64_t) + 2 * sizeof(uint32_t))
+/* A copy of this size or more is held to the KiB. One of 2 TiB or more counts as unknown. */
+#define LARGE_SIZE_BYTES (UINT32_C(1) << 31)
+
+/* Returns what stands for the size of a copy to the host in these records. */
+static inline uint32_t gpu_size_number(uint64_t bytes)
+{
+	if (bytes < LARGE_SIZE_BYTES)
+		return (uint32_t)bytes;
+	return bytes >> 10 < LARGE_SIZE_BYTES ? LARGE_SIZE_BYTES | (uint32_t)(bytes >> 10)
+					      : UINT32_MAX;
+}
+
+static inline uint64_t gpu_size_bytes(uint32_t number)
+{
+	if (number < LARGE_SIZE_BYTES)
+		return number;
+	return number == UINT32_MAX ? VALUE_UNKNOWN : (uint64_t)(number - LARGE_SIZE_BYTES) << 10;
+}
 
 /* Returns what stands for a value of the stream's column in these records. */
 static inline uint32_t gpu_stream_number(uint64_t stream)
@@ -88,7 +107,8 @@ gpu_record_at(const struct gpu_records *records, size_t i)
 		.start_ns = records->starts_ns[i],
 		.end_ns = records->starts_ns[i] + records->durations_ns[i],
 		.correlation = records->correlations[i],
-		.bytes = label & TRAIT_TO_HOST ? records->bytes[i] : VALUE_UNKNOWN,
+		.bytes =
+			label & TRAIT_TO_HOST ? gpu_size_bytes(records->streams[i]) : VALUE_UNKNOWN,
 		.stream = records->streams[i],
 		.name = label >> LABEL_TRAIT_BITS,
 		.traits = label % (1U << LABEL_TRAIT_BITS),

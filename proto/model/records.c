@@ -57,6 +57,12 @@ uint64_t values_varying_bits(const uint64_t *values, size_t count)
 	return varying_bits_of(values, count);
 }
 
+bool records_all_equal(const struct records *records, enum column column)
+{
+	return records_known_equal(records, column) ||
+	       !varying_bits_of(records->columns[column], records->count);
+}
+
 static void set_unknown(uint64_t *values, size_t count)
 {
 	memset(values, 0xff, count * sizeof(*values));
@@ -124,6 +130,17 @@ static int add_columns_of(struct records *records, const struct records *from)
 	return rc;
 }
 
+static unsigned uniform_when_joined(const struct records *a, const struct records *b)
+{
+	if (!a->count || !b->count)
+		return a->count ? a->uniform_columns : b->uniform_columns;
+	unsigned columns = a->uniform_columns & b->uniform_columns;
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		if (records_value(a, column, 0) != records_value(b, column, 0))
+			columns &= ~COLUMN_BIT(column);
+	return columns;
+}
+
 int records_append(struct records *records, const struct records *from)
 {
 	assert(records->count + from->count <= records->capacity);
@@ -131,6 +148,7 @@ int records_append(struct records *records, const struct records *from)
 	if (rc < 0)
 		return rc;
 
+	records->uniform_columns = uniform_when_joined(records, from);
 	for (int column = 0; column < COLUMN_COUNT; column++)
 		if (records->columns[column])
 			copy_or_set_unknown(records->columns[column] + records->count,

@@ -23,6 +23,8 @@ struct records {
 	size_t capacity;
 	/* A column is NULL if no record has a value in it. */
 	uint64_t *columns[COLUMN_COUNT];
+	/* The columns with a bit here are known to have one value in all rows. Others may too. */
+	unsigned uniform_columns;
 	size_t metric_count;
 	struct metric_column metrics[LIMIT_BATCH_METRICS];
 };
@@ -45,6 +47,14 @@ bool records_all_below(const struct records *records, enum column column, uint64
 		       bool may_be_unknown);
 /* Returns the bits in which some value differs from the first. */
 uint64_t values_varying_bits(const uint64_t *values, size_t count);
+/* Returns whether all records have the same value in a column, or none has any. */
+bool records_all_equal(const struct records *records, enum column column);
+
+/* Returns whether records_all_equal is known to hold, without reading the column. */
+static inline bool records_known_equal(const struct records *records, enum column column)
+{
+	return !records->columns[column] || records->uniform_columns & COLUMN_BIT(column);
+}
 
 /*
  * Returns a column. If it is missing, it is made with an unknown value for each record. Returns

@@ -140,20 +140,40 @@ static bool is_well_formed(const Kprof__Column *column, size_t count)
 	return width <= 8 && (width & (width - 1)) == 0 && column->data.len == count * width;
 }
 
-static VECTORIZED int unpack_column(const Kprof__Column *column, size_t count, uint64_t *out)
+static VECTORIZED void read_column(const Kprof__Column *column, size_t first, size_t count,
+				   uint64_t *out)
+{
+	const uint8_t *data = column->data.data;
+	if (column->width == 0)
+		widen(data, count, column->origin, 0, out);
+	else if (column->width == 1)
+		widen(data + first, count, column->origin, 1, out);
+	else if (column->width == 2)
+		widen(data + 2 * first, count, column->origin, 2, out);
+	else if (column->width == 4)
+		widen(data + 4 * first, count, column->origin, 4, out);
+	else
+		widen(data + 8 * first, count, column->origin, 8, out);
+}
+
+void packing_read(const Kprof__Column *column, size_t first, size_t count, uint64_t *out)
+{
+	read_column(column, first, count, out);
+}
+
+const Kprof__Column *packing_find(const Kprof__Batch *batch, enum column column)
+{
+	for (size_t i = 0; i < batch->n_columns; i++)
+		if (batch->columns[i]->tag == column)
+			return batch->columns[i];
+	return NULL;
+}
+
+static int unpack_column(const Kprof__Column *column, size_t count, uint64_t *out)
 {
 	if (!is_well_formed(column, count))
 		return -EBADMSG;
-	if (column->width == 0)
-		widen(column->data.data, count, column->origin, 0, out);
-	else if (column->width == 1)
-		widen(column->data.data, count, column->origin, 1, out);
-	else if (column->width == 2)
-		widen(column->data.data, count, column->origin, 2, out);
-	else if (column->width == 4)
-		widen(column->data.data, count, column->origin, 4, out);
-	else
-		widen(column->data.data, count, column->origin, 8, out);
+	read_column(column, 0, count, out);
 	return 0;
 }
 
@@ -167,6 +187,9 @@ static int unpack_tagged(const Kprof__Column *column, unsigned wanted, unsigned 
 	*seen |= COLUMN_BIT(column->tag);
 	if (!(wanted & COLUMN_BIT(column->tag)))
 		return is_well_formed(column, records->capacity) ? 0 : -EBADMSG;
+	/* Shapes are numbered anew when batches are joined, so equal numbers would mean nothing. */
+	if (column->width == 0 && column->tag != COLUMN_SHAPE)
+		records->uniform_columns |= COLUMN_BIT(column->tag);
 	uint64_t *values = records_column(records, column->tag);
 	return values ? unpack_column(column, records->capacity, values) : -ENOMEM;
 }

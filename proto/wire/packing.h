@@ -32,3 +32,8 @@ int packing_unpack(const Kprof__Batch *batch, struct records *records);
 /* Does the same checks, but unpacks only the metrics and the columns that have a bit in `wanted`.
  */
 int packing_unpack_some(const Kprof__Batch *batch, unsigned wanted, struct records *records);
+
+/* Returns a column of a batch that has passed those checks, or NULL if it has none. */
+const Kprof__Column *packing_find(const Kprof__Batch *batch, enum column column);
+/* Unpacks `count` values of such a column, from row `first` on. */
+void packing_read(const Kprof__Column *column, size_t first, size_t count, uint64_t *out);

@@ -19,8 +19,6 @@
 
 #include <sys/param.h>
 
-#define ROWS_AT_ONCE 256
-
 uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class)
 {
 	switch (kind_definitions[kind].busy) {
@@ -34,24 +32,41 @@ uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class)
 	return 0;
 }
 
-/* These rows are read before any is added, so that neither loop waits for its own stores. */
-struct rows {
-	size_t count;
-	struct window windows[ROWS_AT_ONCE];
-	uint8_t measures[ROWS_AT_ONCE];
+/* One pass over a block, which keeps the end of the list of most records in registers. */
+struct adding {
+	struct interval_set *set;
+	const struct block *block;
+	const uint8_t *measures;
+	struct interval_tail compute;
+	struct window extent;
 };
 
-static int add_rows(struct interval_set *set, const struct rows *rows)
+/* `devices` is NULL if all records are on the device. */
+static inline __attribute__((always_inline)) int
+add_rows(struct adding *shared, const uint64_t *devices, uint64_t device, struct window within)
 {
+	const struct records *records = &shared->block->records;
+	const uint64_t *starts_ns = records->columns[COLUMN_START];
+	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
+	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
+	const struct block_shape *shape_list = shared->block->shapes;
+	struct adding adding = *shared;
 	int rc = 0;
-	for (size_t first = 0, end = 0; rc == 0 && first < rows->count; first = end) {
-		unsigned bit = rows->measures[first];
-		while (end < rows->count && rows->measures[end] == bit)
-			end++;
-		if (bit)
-			rc = intervals_add_all(&set->sets[__builtin_ctz(bit)],
-					       &rows->windows[first], end - first);
+	for (size_t row = 0, count = records->count; row < count; row++) {
+		if (devices && devices[row] != device)
+			continue;
+		struct window ran = {starts_ns[row],
+				     starts_ns[row] + MIN(durations_ns[row], BUSY_MAX_RECORD_NS)};
+		adding.extent = window_hull(adding.extent, ran);
+		ran = window_overlap(ran, within);
+		unsigned bit = adding.measures[shape_list[shapes[row]].name];
+		if (__builtin_expect(bit == 1U << BUSY_COMPUTE, 1))
+			interval_tail_add(&adding.compute, ran);
+		else if (bit &&
+			 (rc = intervals_add(&adding.set->sets[__builtin_ctz(bit)], ran)) < 0)
+			break;
 	}
+	*shared = adding;
 	return rc;
 }
 
@@ -59,35 +74,22 @@ int interval_set_add(struct interval_set *set, const struct block *block, const 
 		     uint64_t device, struct window within, struct window *extent)
 {
 	const struct records *records = &block->records;
-	const uint64_t *devices = records->columns[COLUMN_DEVICE];
-	const uint64_t *starts_ns = records->columns[COLUMN_START];
-	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
-	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
-	const struct block_shape *shape_list = block->shapes;
-	struct window all = WINDOW_NONE;
-	int rc = 0;
+	bool one_device = records_all_equal(records, COLUMN_DEVICE);
+	if (!records->count || (one_device && records_value(records, COLUMN_DEVICE, 0) != device))
+		return 0;
+	struct adding adding = {set, block, measures, .extent = extent ? *extent : WINDOW_NONE};
+	int rc = intervals_open(&set->sets[BUSY_COMPUTE], records->count, &adding.compute);
+	if (rc < 0)
+		return rc;
+	/* With constant arguments, the compiler leaves the needless checks out. */
+	if (one_device && window_covers(within, WINDOW_ALL))
+		rc = add_rows(&adding, NULL, device, (struct window){0, UINT64_MAX});
+	else
+		rc = add_rows(&adding, records->columns[COLUMN_DEVICE], device, within);
+	intervals_close(&set->sets[BUSY_COMPUTE], adding.compute);
 	set->unjoined = true;
-	for (size_t row = 0, count = records->count; rc == 0 && row < count;) {
-		struct rows rows;
-		size_t taken = 0;
-		for (size_t end = MIN(count, row + ROWS_AT_ONCE); row < end; row++) {
-			if ((devices ? devices[row] : VALUE_UNKNOWN) != device)
-				continue;
-			struct window ran = {starts_ns[row],
-					     starts_ns[row] +
-						     MIN(durations_ns[row], BUSY_MAX_RECORD_NS)};
-			all = window_hull(all, ran);
-			ran = window_overlap(ran, within);
-			if (window_is_empty(ran))
-				continue;
-			rows.windows[taken] = ran;
-			rows.measures[taken++] = measures[shape_list[shapes[row]].name];
-		}
-		rows.count = taken;
-		rc = add_rows(set, &rows);
-	}
 	if (extent)
-		*extent = window_hull(*extent, all);
+		*extent = adding.extent;
 	return rc;
 }
 
@@ -141,6 +143,16 @@ int interval_set_forget(struct interval_set *set, uint64_t time_ns)
 	return rc;
 }
 
+int interval_set_cut_out(struct interval_set *set, struct window window)
+{
+	set->sets[BUSY_ANY].count = set->sets[BUSY_COMPUTE_OR_COPY].count = 0;
+	set->unjoined = true;
+	int rc = 0;
+	for (int measure = 0; rc == 0 && measure < BUSY_MEASURE_COUNT; measure++)
+		rc = intervals_cut_out(&set->sets[measure], window);
+	return rc;
+}
+
 void interval_set_release(struct interval_set *set)
 {
 	for (int measure = 0; measure < BUSY_MEASURE_COUNT; measure++)
@@ -149,9 +161,8 @@ void interval_set_release(struct interval_set *set)
 
 bool device_walk_next(struct device_walk *walk, const struct block *block)
 {
-	const uint64_t *devices = block->records.columns[COLUMN_DEVICE];
 	if (walk->row == 0 && block->records.count &&
-	    (!devices || !values_varying_bits(devices, block->records.count))) {
+	    records_all_equal(&block->records, COLUMN_DEVICE)) {
 		walk->device = records_value(&block->records, COLUMN_DEVICE, 0);
 		walk->row = block->records.count;
 		return true;

@@ -45,6 +45,8 @@ int interval_set_settle(struct interval_set *set);
 const struct intervals *interval_set_of(const struct interval_set *set, enum busy_measure measure);
 /* Settles the set, and drops what has ended by time_ns. Returns 0 or -ENOMEM. */
 int interval_set_forget(struct interval_set *set, uint64_t time_ns);
+/* Takes a window out of a settled set, which must be settled again. Returns 0 or -ENOMEM. */
+int interval_set_cut_out(struct interval_set *set, struct window window);
 void interval_set_release(struct interval_set *set);
 
 /* This iterates over the devices of a block. All zeros is the start. */

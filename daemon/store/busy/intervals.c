@@ -9,26 +9,26 @@
 
 #include "proto/util/vector.h"
 
-int intervals_add_all(struct intervals *set, const struct window *windows, size_t count)
+#define ITEMS_AT_ONCE 8
+
+int intervals_open(struct intervals *set, size_t count, struct interval_tail *tail)
 {
 	if (ARRAY_RESERVE(set->items, set->capacity, set->count + count) < 0)
 		return -ENOMEM;
 	struct window *next = set->items + set->count;
-	struct window last = set->count ? next[-1] : (struct window){0};
-	bool unsettled = set->unsettled;
-	for (const struct window *window = windows; window < windows + count; window++) {
-		if (window_is_empty(*window))
-			continue;
-		if (next > set->items && window->from_ns >= last.from_ns &&
-		    window->from_ns <= last.until_ns) {
-			next[-1].until_ns = last.until_ns = MAX(last.until_ns, window->until_ns);
-		} else {
-			unsettled |= window->from_ns < last.from_ns;
-			*next++ = last = *window;
-		}
-	}
-	set->count = (size_t)(next - set->items);
-	set->unsettled = unsettled;
+	*tail = (struct interval_tail){next, set->count ? next[-1] : WINDOW_NONE, set->unsettled};
+	return 0;
+}
+
+int intervals_add(struct intervals *set, struct window window)
+{
+	struct interval_tail tail;
+	if (window_is_empty(window))
+		return 0;
+	if (intervals_open(set, 1, &tail) < 0)
+		return -ENOMEM;
+	interval_tail_add(&tail, window);
+	intervals_close(set, tail);
 	return 0;
 }
 
@@ -148,8 +148,12 @@ static void append_run(const struct intervals *list, size_t *next, uint64_t last
 	}
 	/* The rest touch neither each other nor what is there already. */
 	size_t end = first;
-	for (struct window *to = out->items + out->count;
-	     end < list->count && items[end].from_ns <= last_ns; end++)
+	struct window *to = out->items + out->count;
+	for (; end + ITEMS_AT_ONCE <= list->count &&
+	       items[end + ITEMS_AT_ONCE - 1].from_ns <= last_ns;
+	     end += ITEMS_AT_ONCE, to += ITEMS_AT_ONCE)
+		memcpy(to, &items[end], ITEMS_AT_ONCE * sizeof(*items));
+	for (; end < list->count && items[end].from_ns <= last_ns; end++)
 		*to++ = items[end];
 	out->count += end - first;
 	*next = end;
@@ -196,6 +200,25 @@ int intervals_subtract(const struct intervals *set, const struct intervals *othe
 			rc = intervals_add(out, rest);
 	}
 	return rc;
+}
+
+int intervals_cut_out(struct intervals *set, struct window window)
+{
+	if (!intervals_touch(set, window))
+		return 0;
+	if (ARRAY_RESERVE(set->items, set->capacity, set->count + 1) < 0)
+		return -ENOMEM;
+	size_t first = intervals_find(set, window.from_ns);
+	size_t rest = intervals_find(set, window.until_ns);
+	struct window before = {set->items[first].from_ns, window.from_ns};
+	size_t to = first + !window_is_empty(before);
+	memmove(&set->items[to], &set->items[rest], (set->count - rest) * sizeof(*set->items));
+	set->count = to + set->count - rest;
+	if (to > first)
+		set->items[first] = before;
+	if (to < set->count)
+		set->items[to].from_ns = MAX(set->items[to].from_ns, window.until_ns);
+	return 0;
 }
 
 void intervals_forget(struct intervals *set, uint64_t time_ns)

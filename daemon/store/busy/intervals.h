@@ -19,13 +19,39 @@ struct intervals {
 	bool unsettled;
 };
 
-/* Adds windows. One that starts before the last item leaves the list unsettled. */
-int intervals_add_all(struct intervals *set, const struct window *windows, size_t count);
+/* The end of a list while windows are added to it. */
+struct interval_tail {
+	struct window *next;
+	/* This is the last item, or else a window that nothing can join. */
+	struct window last;
+	bool unsettled;
+};
 
-static inline int intervals_add(struct intervals *set, struct window window)
+/* Makes room for so many windows. Until intervals_close, the list is used only through *tail. */
+int intervals_open(struct intervals *set, size_t count, struct interval_tail *tail);
+
+static inline void intervals_close(struct intervals *set, struct interval_tail tail)
 {
-	return window_is_empty(window) ? 0 : intervals_add_all(set, &window, 1);
+	set->count = (size_t)(tail.next - set->items);
+	set->unsettled = tail.unsettled;
 }
+
+/* A window that starts before the last item leaves the list unsettled. */
+static inline void interval_tail_add(struct interval_tail *tail, struct window window)
+{
+	if (window_is_empty(window))
+		return;
+	if (__builtin_expect(window.from_ns > tail->last.until_ns, 1)) {
+		*tail->next++ = tail->last = window;
+	} else if (window.from_ns < tail->last.from_ns) {
+		tail->unsettled |= !window_is_empty(tail->last);
+		*tail->next++ = tail->last = window;
+	} else if (window.until_ns > tail->last.until_ns) {
+		tail->next[-1].until_ns = tail->last.until_ns = window.until_ns;
+	}
+}
+
+int intervals_add(struct intervals *set, struct window window);
 
 /* Sorts the items, and joins those that touch. */
 int intervals_settle(struct intervals *set);
@@ -41,6 +67,8 @@ uint64_t intervals_length_ns(const struct intervals *set, struct window within);
 /* Replaces the content of `out` with what `set` has in the window and `other` does not. */
 int intervals_subtract(const struct intervals *set, const struct intervals *other,
 		       struct window within, struct intervals *out);
+/* Takes the instants of the window out of the list. */
+int intervals_cut_out(struct intervals *set, struct window window);
 /* Drops the intervals that have ended by time_ns. */
 void intervals_forget(struct intervals *set, uint64_t time_ns);
 /* Replaces the content of `out`, which must be a third list, with the union of `a` and `b`. */

@@ -13,7 +13,7 @@
  * A track is one device of one source. Tracks whose devices have the same UUID are one GPU, whose
  * busy time is the sum of theirs less their overlaps.
  *
- * busy_fold_add collects the intervals of new blocks for each track. busy_fold_write then takes one
+ * busy_held.c collects the intervals of new blocks for each track. busy_fold_write then takes one
  * GPU at a time. It finds the old blocks that touch the new intervals, which are none or a few when
  * records come nearly sorted. It then moves through time in slices of at most a minute, decoding
  * old blocks as it reaches them and dropping the intervals that it has passed.
@@ -21,17 +21,13 @@
  * Where old records are deleted, damaged or too many to read, the gain is marked may_overcount.
  * Time that is not counted at all is noted in the track's left_out window. Queries warn of both.
  */
-#include "daemon/store/fold/busy_fold.h"
-
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/store/busy/busy_rollup.h"
+#include "daemon/store/fold/busy_held.h"
 #include "daemon/store/sqlite/busy_blocks.h"
 #include "daemon/store/sqlite/rows.h"
-#include "proto/util/hash.h"
 
-#define MAX_HELD_RECORDS (1U << 19)
 /* BLOCKS_PER_SLICE bounds the memory that old blocks take, and MAX_OLD_BLOCKS the time. */
 #define BLOCKS_PER_SLICE 32
 #define MAX_OLD_BLOCKS 8192
@@ -40,33 +36,9 @@
 #define MAX_FILLED_MINUTES 65536
 #define WAL_BYTES_PER_MINUTE 256
 
-struct fold_track_key {
-	int64_t source;
-	uint64_t device;
-};
-
-/* A track that has new records, or that shares its GPU with one that has. */
-struct fold_track {
-	struct fold_track_key key;
-	uint32_t uid;
-	/* It is NULL if the device has no UUID, and then no other track shares the GPU. */
-	char *uuid;
-	struct window extent;
-	struct window left_out;
-	struct interval_set added;
-	struct interval_set old;
-	/* At these times it has old records that cannot be read. */
-	struct intervals unknown;
-	bool described;
-	bool taken;
-	struct fold_track *next_on_gpu;
-	UT_hash_handle hh;
-};
-
 struct busy_pass {
 	struct busy_fold *fold;
 	struct db *db;
-	int64_t last_old_block;
 	int64_t change;
 	size_t old_blocks_left;
 	uint64_t filled_minutes_left;
@@ -82,23 +54,6 @@ struct busy_pass {
 	struct intervals rest;
 	struct intervals spare;
 };
-
-static uint8_t measures_of_name(struct busy_fold *fold, const struct block_name *name)
-{
-	const struct cached_name *known = name_cache_find(fold->names, fold->store, name->id);
-	return busy_measures_of(name->kind, known ? known->class : CLASS_OTHER);
-}
-
-/* Returns each name's measure in an array that the caller frees, or NULL after a failure. */
-static uint8_t *measures_of_block(struct busy_fold *fold, const struct block *block)
-{
-	uint8_t *measures = malloc(block->name_count);
-	if (!measures)
-		db_check(&fold->store->db, -ENOMEM);
-	for (size_t i = 0; measures && i < block->name_count; i++)
-		measures[i] = measures_of_name(fold, &block->names[i]);
-	return measures;
-}
 
 /* This waits until the track is written, since its facts may change after its records came. */
 static void describe_track(struct db *db, struct fold_track *track)
@@ -124,58 +79,6 @@ static void describe_track(struct db *db, struct fold_track *track)
 		struct window gone = {db_unsigned(query, 2), db_unsigned(query, 3)};
 		db_check(db, intervals_add(&track->unknown, gone));
 	}
-}
-
-/* Returns the track, which is added if need be, or NULL after a failure. */
-static struct fold_track *find_track(struct busy_fold *fold, struct fold_track_key key)
-{
-	struct fold_track *track;
-	HASH_FIND(hh, fold->tracks, &key, sizeof(key), track);
-	if (track)
-		return track;
-	track = malloc(sizeof(*track));
-	if (track) {
-		*track = (struct fold_track){
-			.key = key, .extent = WINDOW_NONE, .left_out = WINDOW_NONE};
-		HASH_ADD(hh, fold->tracks, key, sizeof(key), track);
-	}
-	if (!track || !HASH_ADDED(track)) {
-		free(track);
-		db_check(&fold->store->db, -ENOMEM);
-		return NULL;
-	}
-	return track;
-}
-
-static void track_free(struct fold_track *track)
-{
-	interval_set_release(&track->added);
-	interval_set_release(&track->old);
-	intervals_release(&track->unknown);
-	free(track->uuid);
-	free(track);
-}
-
-void busy_fold_add(struct busy_fold *fold, int64_t source, const struct block *block)
-{
-	fold->held_records += block->records.count;
-	uint8_t *measures = measures_of_block(fold, block);
-	for (struct device_walk walk = {0}; measures && device_walk_next(&walk, block);) {
-		struct fold_track *track =
-			find_track(fold, (struct fold_track_key){source, walk.device});
-		if (!track)
-			break;
-		db_check(&fold->store->db,
-			 interval_set_add(&track->added, block, measures, walk.device, WINDOW_ALL,
-					  &track->extent));
-		track->left_out = window_hull(track->left_out, busy_left_out(block, walk.device));
-	}
-	free(measures);
-}
-
-bool busy_fold_is_full(const struct busy_fold *fold)
-{
-	return fold->held_records >= MAX_HELD_RECORDS;
 }
 
 static void take_track(struct busy_pass *pass, struct fold_track *track)
@@ -207,7 +110,7 @@ static void take_stored_tracks(struct busy_pass *pass, const char *uuid)
 		DB_TEXT(uuid), DB_INT(hull.from_ns), DB_INT(hull.until_ns));
 	while (db_row(pass->db, query)) {
 		struct fold_track_key key = {sqlite3_column_int64(query, 0), db_unsigned(query, 1)};
-		struct fold_track *track = find_track(pass->fold, key);
+		struct fold_track *track = busy_find_track(pass->fold, key);
 		if (track)
 			describe_track(pass->db, track);
 		if (track && !track->taken && track->uuid && strcmp(track->uuid, uuid) == 0)
@@ -230,30 +133,23 @@ static void gather_gpu(struct busy_pass *pass, struct fold_track *first)
 	if (first->uuid && pass->added->count)
 		take_stored_tracks(pass, first->uuid);
 	for (struct fold_track *track = pass->tracks; track; track = track->next_on_gpu)
-		busy_blocks_find(pass->db, track->key.source, pass->last_old_block, pass->added,
-				 track, &pass->blocks);
+		busy_blocks_find(pass->db, track->key.source, pass->fold->last_old_block,
+				 pass->added, track, &pass->blocks);
 	busy_blocks_sort(&pass->blocks);
 }
 
 static void read_old_block(struct busy_pass *pass, const struct busy_block *old, uint64_t from_ns)
 {
 	struct fold_track *track = old->owner;
-	struct block block = {0};
-	int rc = -EBADMSG;
+	bool is_read = false;
 	if (pass->old_blocks_left) {
 		pass->old_blocks_left--;
-		struct codec *codec = &pass->fold->store->codec;
-		codec->unwanted_columns = ~CODEC_TIMES;
-		rc = rows_read_block(pass->db, codec, old->id, &block);
-		codec->unwanted_columns = 0;
+		is_read =
+			busy_read_block(pass->fold, old->id, track->key.device,
+					(struct window){from_ns, WINDOW_ALL.until_ns}, &track->old);
 	}
-	uint8_t *measures = rc == 0 ? measures_of_block(pass->fold, &block) : NULL;
-	if (measures)
-		rc = interval_set_add(&track->old, &block, measures, track->key.device,
-				      (struct window){from_ns, WINDOW_ALL.until_ns}, NULL);
-	db_check(pass->db, rc == -EBADMSG ? intervals_add(&track->unknown, old->reach) : rc);
-	free(measures);
-	block_release(&block);
+	if (!is_read)
+		db_check(pass->db, intervals_add(&track->unknown, old->reach));
 }
 
 static void settle_old(struct busy_pass *pass, uint64_t from_ns)
@@ -456,6 +352,8 @@ static void write_gpu(struct busy_pass *pass, struct fold_track *first)
 			write_from(pass, (struct window){MAX(run.from_ns, done_ns), run.until_ns});
 	}
 	for (struct fold_track *track = pass->tracks; track; track = track->next_on_gpu) {
+		for (size_t i = 0; i < track->sums.count; i++)
+			write_gain(pass, track, &track->sums.minutes[i]);
 		if (track->extent.from_ns <= track->extent.until_ns)
 			write_track(pass->db, track);
 		interval_set_release(&track->added);
@@ -463,25 +361,20 @@ static void write_gpu(struct busy_pass *pass, struct fold_track *first)
 	}
 }
 
-void busy_fold_release(struct busy_fold *fold)
-{
-	HASH_RELEASE(fold->tracks, track_free);
-	fold->held_records = 0;
-}
-
-void busy_fold_write(struct busy_fold *fold, int64_t last_old_block, int64_t *change)
+void busy_fold_write(struct busy_fold *fold, int64_t *change)
 {
 	uint64_t minutes = wal_budget_bytes(fold->store) / 8 / WAL_BYTES_PER_MINUTE;
 	struct busy_pass pass = {
 		.fold = fold,
 		.db = &fold->store->db,
-		.last_old_block = last_old_block,
 		.change = *change,
 		.old_blocks_left = MAX_OLD_BLOCKS,
 		.filled_minutes_left = MAX(MIN_FILLED_MINUTES, MIN(minutes, MAX_FILLED_MINUTES)),
 	};
 	for (struct fold_track *track = fold->tracks; track; track = track->hh.next)
 		describe_track(pass.db, track);
+	for (struct fold_track *track = fold->tracks; track; track = track->hh.next)
+		busy_check_sums(fold, track);
 	for (struct fold_track *track = fold->tracks; track; track = track->hh.next)
 		if (!track->taken && !pass.db->failure.code)
 			write_gpu(&pass, track);
@@ -491,7 +384,7 @@ void busy_fold_write(struct busy_fold *fold, int64_t last_old_block, int64_t *ch
 	intervals_release(&pass.rest);
 	intervals_release(&pass.spare);
 	free(pass.blocks.items);
-	busy_fold_release(fold);
+	busy_end_round(fold);
 }
 
 void busy_note_deleted(struct store *store, int64_t block)

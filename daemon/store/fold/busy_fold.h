@@ -7,17 +7,20 @@
 struct busy_fold {
 	struct store *store;
 	struct name_cache *names;
-	size_t held_records;
+	/* The rollups have the blocks up to this one already. */
+	int64_t last_old_block;
+	size_t record_count;
+	size_t interval_count;
 	struct fold_track *tracks;
+	/* These are the tracks of the last write, which have no intervals any more. */
+	struct fold_track *written;
 };
 
-/* Collects the intervals of a block of GPU records. */
-void busy_fold_add(struct busy_fold *fold, int64_t source, const struct block *block);
+/* Collects the intervals of the block of GPU records that has this id. */
+void busy_fold_add(struct busy_fold *fold, int64_t source, int64_t id, const struct block *block,
+		   struct extent extent);
 /* Returns whether it holds so much that it should be written. */
 bool busy_fold_is_full(const struct busy_fold *fold);
-/*
- * Adds what it holds to the rollups, each with the next change number, and frees it. The rollups
- * have the blocks up to last_old_block already.
- */
-void busy_fold_write(struct busy_fold *fold, int64_t last_old_block, int64_t *change);
+/* Adds what it holds to the rollups, each with the next change number, and empties it. */
+void busy_fold_write(struct busy_fold *fold, int64_t *change);
 void busy_fold_release(struct busy_fold *fold);

@@ -46,10 +46,9 @@ struct fold {
 	struct held held;
 	struct busy_fold busy;
 	struct name_cache names;
-	/* Whether the four ids are known. */
+	/* Whether the next three ids are known, and busy_block, which is busy.last_old_block. */
 	bool started;
 	int64_t folded_block;
-	int64_t busy_block;
 	int64_t taken_block;
 	int64_t last_folded_name;
 	/* By the store's clock, the first of the held statistics were taken at this time. */
@@ -99,7 +98,7 @@ static struct fold *start_changing(struct store *store)
 	fold->uncommitted = true;
 	if (!fold->started) {
 		fold->folded_block = DB_VALUE(&store->db, "SELECT folded_block FROM meta");
-		fold->busy_block =
+		fold->busy.last_old_block =
 			DB_VALUE(&store->db, "SELECT max(busy_block, folded_block) FROM meta");
 		fold->taken_block = fold->folded_block;
 		fold->last_folded_name =
@@ -149,33 +148,35 @@ static void observe_kernels(struct store *store, bool known)
 static void write_busy_time(struct store *store)
 {
 	struct fold *fold = store->fold;
-	observe_kernels(store, fold->taken_block <= fold->busy_block);
-	if (fold->taken_block <= fold->busy_block)
+	observe_kernels(store, fold->taken_block <= fold->busy.last_old_block);
+	if (fold->taken_block <= fold->busy.last_old_block)
 		return;
 	int64_t change = DB_VALUE(&store->db, "SELECT change FROM meta");
-	busy_fold_write(&fold->busy, fold->busy_block, &change);
-	fold->busy_block = fold->taken_block;
-	DB_RUN(&store->db, "UPDATE meta SET busy_block = ?, change = ?", DB_INT(fold->busy_block),
-	       DB_INT(change));
+	busy_fold_write(&fold->busy, &change);
+	fold->busy.last_old_block = fold->taken_block;
+	DB_RUN(&store->db, "UPDATE meta SET busy_block = ?, change = ?",
+	       DB_INT(fold->busy.last_old_block), DB_INT(change));
 }
 
-static void take(struct store *store, int64_t source, int64_t id, const struct block *block)
+static void take(struct store *store, int64_t source, int64_t id, const struct block *block,
+		 struct extent extent)
 {
 	struct fold *fold = store->fold;
 	if (!fold->held.minutes)
 		fold->held_since_ns = store->clock.now_ns;
-	held_add_block(&fold->held, store, source, id, block);
-	if (id > fold->busy_block && block_family(block) == FAMILY_GPU)
-		busy_fold_add(&fold->busy, source, block);
+	held_add_block(&fold->held, store, source, id, block, extent);
+	if (id > fold->busy.last_old_block && block_family(block) == FAMILY_GPU)
+		busy_fold_add(&fold->busy, source, id, block, extent);
 }
 
-void fold_take(struct store *store, int64_t source, int64_t id, const struct block *block)
+void fold_take(struct store *store, int64_t source, int64_t id, const struct block *block,
+	       struct extent extent)
 {
 	struct fold *fold = start_changing(store);
 	if (store->db.failure.code || id != fold->taken_block + 1 || holds_enough(store) ||
 	    busy_fold_is_full(&fold->busy))
 		return;
-	take(store, source, id, block);
+	take(store, source, id, block, extent);
 	fold->taken_block = id;
 	if (busy_fold_is_full(&fold->busy) && !store_is_full(store))
 		write_busy_time(store);
@@ -214,7 +215,7 @@ static bool take_stored(struct store *store, const struct new_block *row)
 	if (rc == -EBADMSG)
 		periods_add_damage(store, row->source, row->first_ns, row->count);
 	if (rc == 0)
-		take(store, row->source, row->id, &block);
+		take(store, row->source, row->id, &block, block_extent(&block));
 	fold->taken_block = row->id;
 	block_release(&block);
 	return rc == 0;
@@ -232,11 +233,11 @@ static bool catch_up(struct store *store)
 	for (int count = 0; count < BLOCKS_PER_STEP && !holds_enough(store) &&
 			    (count == 0 || !store_is_full(store)) && find_next_block(store, &next);
 	     count++) {
-		bool passes_watermark =
-			fold->taken_block <= fold->busy_block && next.id > fold->busy_block;
+		bool passes_watermark = fold->taken_block <= fold->busy.last_old_block &&
+					next.id > fold->busy.last_old_block;
 		if (passes_watermark || busy_fold_is_full(&fold->busy))
 			write_busy_time(store);
-		may_wait &= take_stored(store, &next) && next.id > fold->busy_block;
+		may_wait &= take_stored(store, &next) && next.id > fold->busy.last_old_block;
 	}
 	return may_wait;
 }

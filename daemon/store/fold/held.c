@@ -15,10 +15,10 @@
 
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/util/vector.h"
 
 /* A record looks for its tally among this many of its name, and otherwise begins another. */
 #define TALLIES_SEARCHED 16
-#define ROWS_AT_ONCE 256
 #define DEVICE_BITS 12
 _Static_assert(LIMIT_DEVICES < 1U << DEVICE_BITS, "a device and its name fit one number");
 
@@ -78,22 +78,37 @@ struct held_rollup *held_minute_find(struct held_minute *minute, struct block_na
 	return minute->rollups[minute->count++] = rollup;
 }
 
+/* The processor updates all numbers of one of these at once. */
+typedef int64_t four_times __attribute__((vector_size(4 * sizeof(int64_t)), aligned(8)));
+typedef uint64_t two_sums __attribute__((vector_size(2 * sizeof(uint64_t))));
+typedef double two_reals __attribute__((vector_size(2 * sizeof(double))));
+
+enum {
+	LAST_START,
+	LAST_END,
+	LONGEST,
+	MINUS_SHORTEST
+};
+
 struct tally {
+	/* Each is the highest among the records. Valid times fit a signed number. */
+	four_times highest_ns;
+	/* These are the count and the total, which may wrap around. */
+	two_sums sums;
+	/* These add up the differences from the pivot, and their squares. */
+	two_reals spread;
+	/* It is one of the durations, which keeps the spread precise. */
+	uint64_t pivot_ns;
+	uint64_t first_ns;
 	uint64_t minute_ns;
 	int64_t device;
-	uint64_t count;
-	uint64_t total_ns;
-	uint64_t min_ns;
-	uint64_t max_ns;
-	struct extent extent;
-	/* The spread is summed around one of the durations, which keeps it precise. */
-	uint64_t pivot_ns;
-	double differences;
-	double squares;
 	uint32_t name;
 	/* This is the index of the name's tally before this one. No tally has the index 0. */
 	uint32_t earlier;
 	struct held_rollup *rollup;
+	/* These are those of the rollup's histogram, once that is wide enough for the block. */
+	uint64_t *counts;
+	unsigned first_bucket;
 };
 
 struct adding {
@@ -106,10 +121,13 @@ struct adding {
 	struct tally *tallies;
 	size_t count;
 	size_t capacity;
-	/* These give the indexes of tallies: the last one begun, the last one used, and a row's. */
+	/* These give the indexes of tallies: the last one begun, and the last one used. */
 	uint32_t *of_name;
 	uint32_t *of_shape;
-	uint32_t *of_row;
+	/* A record's tally is of_key[keys[row]]. The keys are the shapes, or else own_keys. */
+	struct tally **of_key;
+	const uint64_t *keys;
+	uint64_t *own_keys;
 };
 
 static bool fits(const struct tally *tally, uint64_t start_ns, int64_t device)
@@ -132,60 +150,81 @@ static uint32_t find_tally(struct adding *adding, size_t row, int64_t device)
 	adding->tallies[adding->count] =
 		(struct tally){.minute_ns = start_ns - start_ns % MINUTE_NS,
 			       .device = device,
-			       .min_ns = UINT64_MAX,
-			       .extent = EXTENT_EMPTY,
+			       .highest_ns = {0, 0, 0, INT64_MIN},
+			       .first_ns = start_ns,
 			       .pivot_ns = columns[COLUMN_DURATION][row],
 			       .name = name,
 			       .earlier = adding->of_name[name]};
 	return adding->of_name[name] = (uint32_t)adding->count++;
 }
 
-static void tally_add(struct tally *tally, uint64_t start_ns, uint64_t duration_ns)
+static inline __attribute__((always_inline)) void tally_add(struct tally *tally, uint64_t start_ns,
+							    uint64_t duration_ns)
 {
-	tally->count++;
-	tally->total_ns = stats_sum(tally->total_ns, duration_ns);
-	tally->min_ns = MIN(tally->min_ns, duration_ns);
-	tally->max_ns = MAX(tally->max_ns, duration_ns);
-	tally->extent.first_ns = MIN(tally->extent.first_ns, start_ns);
-	tally->extent.last_ns = MAX(tally->extent.last_ns, start_ns);
-	tally->extent.end_ns = MAX(tally->extent.end_ns, start_ns + duration_ns);
+	four_times own_ns = {(int64_t)start_ns, (int64_t)(start_ns + duration_ns),
+			     (int64_t)duration_ns, -(int64_t)duration_ns};
+	four_times is_higher = own_ns > tally->highest_ns;
+	tally->highest_ns = (own_ns & is_higher) | (tally->highest_ns & ~is_higher);
+	tally->sums += (two_sums){1, duration_ns};
 	double difference = (double)(int64_t)(duration_ns - tally->pivot_ns);
-	tally->differences += difference;
-	tally->squares += difference * difference;
+	tally->spread += (two_reals){difference, difference * difference};
+	if (__builtin_expect(start_ns < tally->first_ns, 0))
+		tally->first_ns = start_ns;
 }
 
-static int find_tallies(struct adding *adding)
+/* In a block of one minute and one device, the first record of each shape decides for all. */
+static int find_tallies_of_shapes(struct adding *adding)
+{
+	const struct records *records = &adding->block->records;
+	const uint64_t *shapes = adding->keys = records->columns[COLUMN_SHAPE];
+	const int64_t device = (int64_t)records_value(records, COLUMN_DEVICE, 0);
+	uint32_t *of_shape = adding->of_shape;
+	size_t missing = adding->block->shape_count;
+	for (size_t row = 0, count = records->count; missing && row < count; row++) {
+		if (of_shape[shapes[row]])
+			continue;
+		missing--;
+		if (!(of_shape[shapes[row]] = find_tally(adding, row, device)))
+			return -ENOMEM;
+	}
+	adding->of_key = reallocarray(NULL, adding->block->shape_count, sizeof(struct tally *));
+	for (size_t i = 0; adding->of_key && i < adding->block->shape_count; i++)
+		adding->of_key[i] = &adding->tallies[of_shape[i]];
+	return adding->of_key ? 0 : -ENOMEM;
+}
+
+static int find_tallies_of_rows(struct adding *adding)
 {
 	const struct records *records = &adding->block->records;
 	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
 	const uint64_t *starts_ns = records->columns[COLUMN_START];
-	const uint64_t *devices = records->columns[COLUMN_DEVICE];
 	uint32_t *of_shape = adding->of_shape;
-	uint32_t *of_row = adding->of_row;
-	struct tally *tallies = adding->tallies;
-	for (size_t row = 0, count = records->count; row < count; row++) {
-		int64_t device = (int64_t)(devices ? devices[row] : VALUE_UNKNOWN);
+	uint64_t *keys = reallocarray(NULL, records->count, sizeof(*keys));
+	adding->keys = adding->own_keys = keys;
+	for (size_t row = 0, count = records->count; keys && row < count; row++) {
+		int64_t device = (int64_t)records_value(records, COLUMN_DEVICE, row);
 		uint32_t index = of_shape[shapes[row]];
-		if (!fits(&tallies[index], starts_ns[row], device)) {
-			index = of_shape[shapes[row]] = find_tally(adding, row, device);
-			tallies = adding->tallies;
-			if (!index)
-				return -ENOMEM;
-		}
-		of_row[row] = index;
+		if (!fits(&adding->tallies[index], starts_ns[row], device) &&
+		    !(index = of_shape[shapes[row]] = find_tally(adding, row, device)))
+			return -ENOMEM;
+		keys[row] = index;
 	}
-	return 0;
+	adding->of_key = keys ? reallocarray(NULL, adding->count, sizeof(struct tally *)) : NULL;
+	for (size_t i = 0; adding->of_key && i < adding->count; i++)
+		adding->of_key[i] = &adding->tallies[i];
+	return adding->of_key ? 0 : -ENOMEM;
 }
 
-static void tally_records(const struct adding *adding)
+static VECTORIZED void tally_records(const struct adding *adding)
 {
 	const struct records *records = &adding->block->records;
 	const uint64_t *starts_ns = records->columns[COLUMN_START];
 	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
-	const uint32_t *of_row = adding->of_row;
-	struct tally *tallies = adding->tallies;
+	const uint64_t *keys = adding->keys;
+	struct tally *const *of_key = adding->of_key;
+#pragma GCC unroll 2
 	for (size_t row = 0, count = records->count; row < count; row++)
-		tally_add(&tallies[of_row[row]], starts_ns[row], durations_ns[row]);
+		tally_add(of_key[keys[row]], starts_ns[row], durations_ns[row]);
 }
 
 static struct held_rollup *find_rollup(struct adding *adding, struct held_minute *minute,
@@ -224,47 +263,51 @@ static int find_rollups(struct adding *adding)
 	return 0;
 }
 
+/* A total that has wrapped around is far below what the spread says. */
+static uint64_t total_ns_of(const struct tally *tally)
+{
+	double about_ns = (double)tally->pivot_ns * (double)tally->sums[0] + tally->spread[0];
+	return about_ns - (double)tally->sums[1] > 0x1p63 ? UINT64_MAX : tally->sums[1];
+}
+
 static int merge_tally(struct held *held, const struct tally *tally)
 {
-	double shift_ns = tally->differences / (double)tally->count;
+	double shift_ns = tally->spread[0] / (double)tally->sums[0];
 	struct rollup sums = {
-		.stats = {.count = tally->count,
-			  .total_ns = tally->total_ns,
-			  .min_ns = tally->min_ns,
-			  .max_ns = tally->max_ns,
+		.stats = {.count = tally->sums[0],
+			  .total_ns = total_ns_of(tally),
+			  .min_ns = (uint64_t)-tally->highest_ns[MINUS_SHORTEST],
+			  .max_ns = (uint64_t)tally->highest_ns[LONGEST],
 			  .mean_ns = (double)tally->pivot_ns + shift_ns,
-			  .m2 = MAX(0, tally->squares - tally->differences * shift_ns)},
-		.extent = tally->extent};
+			  .m2 = MAX(0, tally->spread[1] - tally->spread[0] * shift_ns)},
+		.extent = {tally->first_ns, (uint64_t)tally->highest_ns[LAST_START],
+			   (uint64_t)tally->highest_ns[LAST_END]}};
 	struct rollup *rollup = &tally->rollup->rollup;
 	struct histogram *histogram = &rollup->stats.histogram;
 	size_t length = histogram->length;
-	unsigned first = histogram_bucket(tally->min_ns);
+	unsigned first = histogram_bucket(sums.stats.min_ns);
 	if (rollup_merge(rollup, &sums) < 0 ||
-	    histogram_widen(histogram, first, histogram_bucket(tally->max_ns) + 1) < 0)
+	    histogram_widen(histogram, first, histogram_bucket(sums.stats.max_ns) + 1) < 0)
 		return -ENOMEM;
 	held->bytes += (histogram->length - length) * sizeof(*histogram->counts);
 	__builtin_prefetch(&histogram->counts[first - histogram->first]);
 	return 0;
 }
 
-static void count_in_histograms(const struct adding *adding)
+static VECTORIZED void count_in_histograms(const struct adding *adding)
 {
 	const uint64_t *durations_ns = adding->block->records.columns[COLUMN_DURATION];
-	const struct tally *tallies = adding->tallies;
-	const uint32_t *of_row = adding->of_row;
-	for (size_t row = 0, rows = adding->block->records.count; row < rows;) {
-		/* On some processors a load waits until the addresses of all earlier stores are
-		 * known. */
-		uint64_t *counts[ROWS_AT_ONCE];
-		size_t count = MIN(rows - row, ROWS_AT_ONCE);
-		for (size_t i = 0; i < count; i++, row++) {
-			const struct histogram *histogram =
-				&tallies[of_row[row]].rollup->rollup.stats.histogram;
-			counts[i] = &histogram->counts[histogram_bucket(durations_ns[row]) -
-						       histogram->first];
-		}
-		for (size_t i = 0; i < count; i++)
-			++*counts[i];
+	const uint64_t *keys = adding->keys;
+	struct tally *const *of_key = adding->of_key;
+	for (struct tally *tally = adding->tallies + 1; tally < adding->tallies + adding->count;
+	     tally++) {
+		tally->counts = tally->rollup->rollup.stats.histogram.counts;
+		tally->first_bucket = tally->rollup->rollup.stats.histogram.first;
+	}
+#pragma GCC unroll 4
+	for (size_t row = 0, count = adding->block->records.count; row < count; row++) {
+		const struct tally *tally = of_key[keys[row]];
+		tally->counts[histogram_bucket(durations_ns[row]) - tally->first_bucket]++;
 	}
 }
 
@@ -274,7 +317,7 @@ static int add_extras(const struct adding *adding)
 	for (size_t row = 0; row < records->count; row++) {
 		if (!rollup_has_extras(records, row))
 			continue;
-		struct rollup *rollup = &adding->tallies[adding->of_row[row]].rollup->rollup;
+		struct rollup *rollup = &adding->of_key[adding->keys[row]]->rollup->rollup;
 		size_t known = rollup->stats.metric_count;
 		if (rollup_add_extras(rollup, records, row) < 0)
 			return -ENOMEM;
@@ -285,10 +328,13 @@ static int add_extras(const struct adding *adding)
 	return 0;
 }
 
-static int add_records(struct adding *adding)
+static int add_records(struct adding *adding, struct extent extent)
 {
 	adding->tallies[adding->count++] = (struct tally){.device = INT64_MIN};
-	if (find_tallies(adding) < 0 || find_rollups(adding) < 0)
+	bool by_shape = extent.first_ns / MINUTE_NS == extent.last_ns / MINUTE_NS &&
+			records_all_equal(&adding->block->records, COLUMN_DEVICE);
+	if ((by_shape ? find_tallies_of_shapes(adding) : find_tallies_of_rows(adding)) < 0 ||
+	    find_rollups(adding) < 0)
 		return -ENOMEM;
 	tally_records(adding);
 	for (size_t i = 1; i < adding->count; i++)
@@ -299,7 +345,7 @@ static int add_records(struct adding *adding)
 }
 
 void held_add_block(struct held *held, struct store *store, int64_t source, int64_t id,
-		    const struct block *block)
+		    const struct block *block, struct extent extent)
 {
 	struct adding adding = {
 		.held = held,
@@ -311,13 +357,13 @@ void held_add_block(struct held *held, struct store *store, int64_t source, int6
 		.capacity = block->name_count + 1,
 		.of_name = calloc(block->name_count, sizeof(uint32_t)),
 		.of_shape = calloc(block->shape_count, sizeof(uint32_t)),
-		.of_row = reallocarray(NULL, block->records.count, sizeof(uint32_t)),
 	};
-	bool allocated = adding.tallies && adding.of_name && adding.of_shape && adding.of_row;
-	db_check(&store->db, allocated ? add_records(&adding) : -ENOMEM);
+	bool allocated = adding.tallies && adding.of_name && adding.of_shape;
+	db_check(&store->db, allocated ? add_records(&adding, extent) : -ENOMEM);
 	held->record_count += block->records.count;
 	free(adding.tallies);
 	free(adding.of_name);
 	free(adding.of_shape);
-	free(adding.of_row);
+	free(adding.of_key);
+	free(adding.own_keys);
 }

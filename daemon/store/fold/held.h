@@ -42,7 +42,7 @@ struct held {
 
 /* Adds the records of the block that has this id. */
 void held_add_block(struct held *held, struct store *store, int64_t source, int64_t id,
-		    const struct block *block);
+		    const struct block *block, struct extent extent);
 /* Adds what is held to the stored minutes and hours, and leaves it empty. */
 void held_write(struct held *held, struct store *store, int64_t *change);
 void held_release(struct held *held);

@@ -92,6 +92,19 @@ static void encode_values(struct codec *codec, const uint64_t *values, size_t co
 		planes_encode(&codec->planes, values + 1, count - 1, out);
 }
 
+/* `scratch` has room for a value per record and per shape. */
+static void encode_column(struct codec *codec, struct block block, enum column column,
+			  uint64_t *scratch, struct buffer *out)
+{
+	uint64_t *memory = scratch + block.records.count;
+	/* Equal values give the same bytes, however many they are. */
+	if (record_columns[column].guess == GUESS_ZERO &&
+	    records_known_equal(&block.records, column))
+		block.records.count = MIN(block.records.count, 2);
+	encode_values(codec, predict_subtract(&block, column, memory, scratch), block.records.count,
+		      out);
+}
+
 int codec_encode(struct codec *codec, const struct block *block, struct buffer *out)
 {
 	const struct records *records = &block->records;
@@ -104,13 +117,9 @@ int codec_encode(struct codec *codec, const struct block *block, struct buffer *
 	buffer_clear(out);
 	buffer_append_varint(out, codec->header.length);
 	planes_encode_bytes(&codec->planes, codec->header.data, codec->header.length, out);
-	for (int i = 0; i < COLUMN_COUNT; i++) {
-		enum column column = column_order[i];
-		if (!records->columns[column])
-			continue;
-		predict_subtract(block, column, residuals + records->count, residuals);
-		encode_values(codec, residuals, records->count, out);
-	}
+	for (int i = 0; i < COLUMN_COUNT; i++)
+		if (records->columns[column_order[i]])
+			encode_column(codec, *block, column_order[i], residuals, out);
 	for (size_t i = 0; i < records->metric_count; i++)
 		encode_values(codec, records->metrics[i].values, records->count, out);
 

@@ -22,16 +22,10 @@ struct defined_name {
 	uint64_t epoch;
 };
 
-struct shape_page {
-	/* Each is the enum family of that shape's name. */
-	uint8_t families[DEFINITIONS_PER_PAGE];
-	/* A shape's `name` is the number of a defined name. */
-	struct block_shape shapes[DEFINITIONS_PER_PAGE];
-};
-
 struct definitions {
 	struct defined_name *name_pages[LIMIT_DICTIONARY_NAMES / DEFINITIONS_PER_PAGE];
-	struct shape_page *shape_pages[LIMIT_DICTIONARY_SHAPES / DEFINITIONS_PER_PAGE];
+	/* A shape's `name` is the number of a defined name. */
+	struct block_shape *shape_pages[LIMIT_DICTIONARY_SHAPES / DEFINITIONS_PER_PAGE];
 	/* Only the event loop's thread may use the rest. The last two are set at the next reset. */
 	unsigned references;
 	size_t name_count;
@@ -48,12 +42,6 @@ static inline struct defined_name *definitions_name(const struct definitions *de
 static inline const struct block_shape *definitions_shape(const struct definitions *definitions,
 							  size_t number)
 {
-	return &definitions->shape_pages[number / DEFINITIONS_PER_PAGE]
-			->shapes[number % DEFINITIONS_PER_PAGE];
-}
-
-static inline enum family definitions_family(const struct definitions *definitions, size_t shape)
-{
-	return definitions->shape_pages[shape / DEFINITIONS_PER_PAGE]
-		->families[shape % DEFINITIONS_PER_PAGE];
+	return &definitions
+			->shape_pages[number / DEFINITIONS_PER_PAGE][number % DEFINITIONS_PER_PAGE];
 }

@@ -37,19 +37,21 @@ SPECIALISED void find_places(const struct records *records, size_t first, size_t
 		enum column column;
 		uint64_t weight;
 	} parts[] = {{COLUMN_STREAM, 1}, {COLUMN_THREAD, 31}, {COLUMN_DEVICE, 1021}};
-	uint64_t of_missing = 0;
+	uint64_t of_all = 0;
 #pragma GCC unroll 3
 	for (size_t part = 0; part < 3; part++)
-		of_missing += records->columns[parts[part].column]
-				      ? 0
-				      : VALUE_UNKNOWN * parts[part].weight;
+		if (records_known_equal(records, parts[part].column))
+			of_all +=
+				records_value(records, parts[part].column, 0) * parts[part].weight;
 	for (size_t i = 0; i < count; i++)
-		places[i] = of_missing;
+		places[i] = of_all;
 #pragma GCC unroll 3
 	for (size_t part = 0; part < 3; part++) {
-		const uint64_t *values = records->columns[parts[part].column];
-		for (size_t i = 0; values && i < count; i++)
-			places[i] += values[first + i] * parts[part].weight;
+		if (records_known_equal(records, parts[part].column))
+			continue;
+		const uint64_t *values = &records->columns[parts[part].column][first];
+		for (size_t i = 0; i < count; i++)
+			places[i] += values[i] * parts[part].weight;
 	}
 }
 
@@ -99,16 +101,21 @@ SPECIALISED void by_shape(const struct block *block, uint64_t *previous, struct 
 		previous[shapes[row]] = convert(pass, row, previous[shapes[row]]);
 }
 
+SPECIALISED void by_previous(size_t count, struct pass pass)
+{
+	uint64_t previous = convert(pass, 0, 0);
+	/* Where the true values are at hand, no row has to wait for the one before. */
+	for (size_t row = 1; row < count; row++)
+		previous = convert(pass, row, pass.restoring ? previous : pass.in[row - 1]);
+}
+
 SPECIALISED void run(const struct block *block, enum column column, uint64_t *memory,
 		     struct pass pass)
 {
 	const struct records *records = &block->records;
 	size_t count = records->count;
-	uint64_t previous = 0;
 	switch (record_columns[column].guess) {
 	case GUESS_NOTHING:
-		if (!pass.restoring)
-			memcpy(pass.out, pass.in, count * sizeof(*pass.out));
 		break;
 	case GUESS_LANE_END:
 		by_lane(records, pass);
@@ -117,8 +124,7 @@ SPECIALISED void run(const struct block *block, enum column column, uint64_t *me
 		by_shape(block, memory, pass);
 		break;
 	case GUESS_PREVIOUS:
-		for (size_t row = 0; row < count; row++)
-			previous = convert(pass, row, previous);
+		by_previous(count, pass);
 		break;
 	case GUESS_DURATION:
 		for (size_t row = 0; row < count; row++)
@@ -142,10 +148,13 @@ static VECTORIZED void restore(struct block *block, enum column column, uint64_t
 	run(block, column, memory, (struct pass){values, values, true});
 }
 
-void predict_subtract(const struct block *block, enum column column, uint64_t *memory,
-		      uint64_t *residuals)
+const uint64_t *predict_subtract(const struct block *block, enum column column, uint64_t *memory,
+				 uint64_t *residuals)
 {
+	if (record_columns[column].guess == GUESS_NOTHING)
+		return block->records.columns[column];
 	subtract(block, column, memory, residuals);
+	return residuals;
 }
 
 unsigned predict_inputs(enum column column)

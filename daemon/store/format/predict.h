@@ -6,9 +6,12 @@
 
 #include "daemon/store/format/block.h"
 
-/* Writes a column's differences from its guesses. `memory` has room for a value per shape. */
-void predict_subtract(const struct block *block, enum column column, uint64_t *memory,
-		      uint64_t *residuals);
+/*
+ * Returns a column's differences from its guesses, for which `residuals` has room. `memory` has
+ * room for a value per shape.
+ */
+const uint64_t *predict_subtract(const struct block *block, enum column column, uint64_t *memory,
+				 uint64_t *residuals);
 /* Returns the set of columns that the guess of this one rests on. They are stored before it. */
 unsigned predict_inputs(enum column column);
 /*

@@ -1,17 +1,17 @@
 /*
- * Takes each GPU block as it is stored, so that the search need not decode it. There are too
- * many to hold for a minute. So search.c searches them a little behind the newest record, and only
- * the results wait for that minute:
+ * *Follows* running jobs: their records go to a reader as they are stored, so that the search need
+ * not decode them. They are too many to hold for a minute. So search_ahead.c searches them a little
+ * behind the newest one, and only the results wait for that minute:
  *
- *     stored steps      results                          blocks
+ *     stored steps      results                          reader
  *     --------------|---------|---------|---------|---------------|--- lag ---|
- *                                                 next_span                 newest_ns
+ *                                                 next_timeline             newest_ns
  *
  * A result must be just what the search of the stored blocks would give when its time has come:
  *
  *     a record comes that starts before its end    it is rejected here, and the lag is doubled
  *     a block that it needed is deleted            the track is forgotten here
- *     the finder, marks, gaps or losses differ     search.c sees that from its hash
+ *     the finder, marks, gaps or losses differ     search.c sees that from its hashes
  *     a rollback, another writer, or new classes   all tracks are forgotten here
  *
  * The ids of blocks and sources are never used twice, so what is left of them does no harm.
@@ -24,51 +24,42 @@
 #include <utlist.h>
 
 #include "daemon/store/steps/cpu_clock.h"
+#include "daemon/store/steps/load.h"
+#include "daemon/store/steps/memory.h"
 
-/* Programs send about once a second. */
-#define MIN_LAG_NS (2 * SECOND_NS)
+#define MIN_LAG_NS (20 * MILLISECOND_NS)
+/* The lag grows with how late records come. Past this, it does so only when a result is wrong. */
+#define MAX_LEARNED_LAG_NS (4 * SECOND_NS)
 /* With this lag, searching ahead would gain nothing. */
 #define USELESS_LAG_NS MINUTE_NS
 #define MAX_TRACKS 256
 /* A track is forgotten after this long without a block, as when it was cleared. */
 #define TRACK_KEPT_NS (5 * MINUTE_NS)
-/* A node counts as quiet up to the first of these `recent_bytes`, and as flooded from the second.
+/* Tracks are followed while all together hold less than this, and catch up with some to spare. */
+#define MAX_HELD_BYTES (32U << 20)
+/* This is the limit for a track with long timelines, and for all if only a few of them would fit.
  */
-#define QUIET_BYTES (320U << 10)
-#define FLOODED_BYTES (3U << 20)
-#define QUIET_BLOCK_BYTES (3U << 20)
-#define MAX_BLOCK_BYTES (48U << 20)
-/* A search is due at once when this many bytes of blocks have come. */
-#define FRESH_BLOCK_BYTES (8U << 20)
-#define MAX_RESULT_BYTES (4U << 20)
+#define SMALL_HELD_BYTES (8U << 20)
+#define MANY_TRACKS 32
+/* Each timeline has some work for each name that its reader has ever had. */
+#define MAX_NAMES 16384
+#define MAX_RESULT_BYTES (8U << 20)
 
 struct ahead {
 	struct ahead_track *tracks;
 	size_t track_count;
-	size_t block_bytes;
 	size_t result_bytes;
-	/* This many bytes of blocks have come since the last search. */
-	size_t fresh_bytes;
-	/* This counts the bytes that came, held or not. It is halved in each second. */
-	uint64_t recent_bytes;
-	uint64_t second;
+	/* A source has ended since the last search, and holds much memory until the next one. */
+	bool has_ended;
 	/* The tracks hold for this epoch of the store, and for these classes. */
 	uint64_t epoch;
 	char class_patterns[CLASS_PATTERNS_BYTES];
 };
 
-static void remove_block(struct ahead *ahead, struct ahead_track *track, struct recent_block *block)
-{
-	DL_DELETE(track->blocks, block);
-	track->block_bytes -= block->bytes;
-	ahead->block_bytes -= block->bytes;
-	free(block->records);
-	free(block);
-}
-
 static size_t bytes_of_result(const struct early_result *result)
 {
-	return sizeof(*result) + result->found.count * sizeof(struct step) + result->finder.length;
+	return sizeof(*result) + result->found.count * sizeof(struct step) +
+	       result->finder.capacity;
 }
 
 static void remove_result(struct ahead *ahead, struct ahead_track *track,
@@ -81,11 +72,16 @@ static void remove_result(struct ahead *ahead, struct ahead_track *track,
 	free(result);
 }
 
+void ahead_stop_following(struct ahead_track *track)
+{
+	gpu_reader_release(&track->reader);
+	host_blocks_release(&track->host);
+}
+
 void ahead_remove_track(struct store *store, struct ahead_track *track)
 {
 	struct ahead *ahead = store->ahead;
-	while (track->blocks)
-		remove_block(ahead, track, track->blocks);
+	ahead_stop_following(track);
 	while (track->results)
 		remove_result(ahead, track, track->results);
 	DL_DELETE(ahead->tracks, track);
@@ -119,14 +115,6 @@ struct ahead_track *ahead_find_track(struct store *store, int64_t source, uint64
 	return track;
 }
 
-const struct recent_block *ahead_find_block(const struct ahead_track *track, int64_t id)
-{
-	const struct recent_block *block = track ? track->blocks : NULL;
-	while (block && block->id < id)
-		block = block->next;
-	return block && block->id == id ? block : NULL;
-}
-
 uint64_t ahead_horizon_ns(const struct store *store, const struct ahead_track *track)
 {
 	if (track->lag_ns >= USELESS_LAG_NS || store->ahead->result_bytes > MAX_RESULT_BYTES)
@@ -134,34 +122,71 @@ uint64_t ahead_horizon_ns(const struct store *store, const struct ahead_track *t
 	return track->newest_ns - MIN(track->newest_ns, track->lag_ns);
 }
 
-bool ahead_is_due(const struct store *store, const struct ahead_track *track)
+bool ahead_is_due(struct ahead_track *track, uint64_t horizon_ns)
 {
-	uint64_t horizon_ns = ahead_horizon_ns(store, track);
-	if (track->blocks && track->next_span.until_ns <= horizon_ns)
+	struct record_list *list = &track->reader.list;
+	if (!track->reader.follows || !list->count)
+		return false;
+	if (track->next_timeline.until_ns <= horizon_ns)
 		return true;
-	/* A timeline also ends when it is full. */
-	size_t records = 0;
-	for (const struct recent_block *block = track->blocks; block; block = block->next)
-		if (block->extent.first_ns >= track->next_span.from_ns &&
-		    block->extent.last_ns < horizon_ns)
-			records += packed_records_count(block->records);
-	return records > FINDER_MAX_RECORDS;
-}
-
-void ahead_move_on(struct store *store, struct ahead_track *track, struct time_span next_span)
-{
-	track->next_span = next_span;
-	for (struct recent_block *block = track->blocks, *next; block && track->blocks;
-	     block = next) {
-		next = block->next;
-		if (block->extent.end_ns < next_span.from_ns)
-			remove_block(store->ahead, track, block);
+	if (list->count <= track->next_timeline.max_records)
+		return false;
+	if (record_list_sort(list) < 0) {
+		ahead_stop_following(track);
+		return false;
 	}
+	size_t most = times_find(list->records.starts_ns, list->count, track->reader.from_ns) +
+		      track->next_timeline.max_records;
+	return most < list->count && list->records.starts_ns[most] < horizon_ns;
 }
 
-void ahead_give_up(struct ahead_track *track)
+static size_t held_bytes(const struct ahead *ahead)
 {
-	track->lag_ns = UINT64_MAX;
+	size_t bytes = 0;
+	for (const struct ahead_track *track = ahead->tracks; track; track = track->next)
+		bytes += gpu_reader_bytes(&track->reader) + track->host.bytes;
+	return bytes;
+}
+
+static size_t max_held_bytes(const struct ahead *ahead)
+{
+	return ahead->track_count > MANY_TRACKS ? SMALL_HELD_BYTES : MAX_HELD_BYTES;
+}
+
+static bool is_long(const struct ahead_track *track)
+{
+	return track->next_timeline.max_records == FINDER_MAX_RECORDS;
+}
+
+bool ahead_may_catch_up(const struct store *store, const struct ahead_track *track,
+			uint64_t horizon_ns)
+{
+	bool is_due = !is_long(track) || track->next_timeline.until_ns <= horizon_ns ||
+		      track->unsearched > FINDER_MAX_RECORDS + BLOCK_MAX_RECORDS;
+	return track->catches_up && !track->reader.follows && horizon_ns && is_due &&
+	       held_bytes(store->ahead) < max_held_bytes(store->ahead) / 8 * 7;
+}
+
+void ahead_move_on(struct ahead_track *track, const struct finder *finder, uint64_t host_from_ns)
+{
+	struct record_list *list = &track->reader.list;
+	size_t running = steps_drop_searched(&track->reader, finder);
+	uint64_t first_ns =
+		running < list->count ? list->records.starts_ns[running] : finder->until_ns;
+	track->next_timeline = next_timeline_of(finder, first_ns);
+	if (list->used > 3 * MAX(list->count, track->next_timeline.max_records))
+		record_list_shrink(list);
+	uint64_t lowest_id = list->count ? UINT64_MAX : 0;
+	for (size_t i = 0, count = track->host.items ? list->count : 0; i < count; i++)
+		lowest_id = MIN(lowest_id, list->records.correlations[i]);
+	host_blocks_trim(&track->host, host_from_ns, lowest_id);
+}
+
+void ahead_note_stored(struct ahead_track *track, const struct finder *finder)
+{
+	track->next_timeline = next_timeline_of(finder, finder->until_ns);
+	track->unsearched = 0;
+	track->catches_up = finder_is_brief(finder);
 }
 
 void ahead_add_result(struct store *store, struct ahead_track *track, struct early_result *result)
@@ -174,19 +199,33 @@ void ahead_finish_result(struct store *store, struct ahead_track *track)
 {
 	remove_result(store->ahead, track, track->results);
 	if (track->lag_ns < USELESS_LAG_NS)
-		track->lag_ns = MAX(track->lag_ns - track->lag_ns / 32, MIN_LAG_NS);
+		track->lag_ns = MAX(track->lag_ns - track->lag_ns / 64, MIN_LAG_NS);
 }
 
 void ahead_reject_results(struct store *store, struct ahead_track *track,
 			  struct early_result *first)
 {
-	track->next_span = first->span;
 	for (struct early_result *next; first && track->results; first = next) {
 		next = first->next;
 		remove_result(store->ahead, track, first);
 	}
 	if (track->lag_ns < USELESS_LAG_NS)
 		track->lag_ns *= 2;
+	track->catches_up |= track->reader.follows;
+	ahead_stop_following(track);
+}
+
+bool store_steps_are_due(const struct store *store)
+{
+	return store->ahead &&
+	       (store->ahead->has_ended || store->ahead->result_bytes > MAX_RESULT_BYTES / 2);
+}
+
+void ahead_note_goodbye(struct store *store, int64_t source)
+{
+	for (const struct ahead_track *track = ahead_tracks(store); track; track = track->next)
+		store->ahead->has_ended |=
+			track->source == source && track->reader.list.used > BLOCK_MAX_RECORDS;
 }
 
 void ahead_trim(struct store *store)
@@ -195,111 +234,113 @@ void ahead_trim(struct store *store)
 	DL_FOREACH_SAFE (tracks, track, next)
 		if (store->clock.now_ns - track->arrival_ns > TRACK_KEPT_NS)
 			ahead_remove_track(store, track);
-	struct ahead *ahead = store->ahead;
-	if (!ahead)
-		return;
-	uint64_t second = store->clock.now_ns / SECOND_NS;
-	ahead->recent_bytes >>= MIN(second - ahead->second, 63);
-	ahead->second = second;
-	ahead->fresh_bytes = 0;
+	if (store->ahead)
+		store->ahead->has_ended = false;
 }
 
-bool store_steps_are_due(const struct store *store)
-{
-	return store->ahead && store->ahead->fresh_bytes >= FRESH_BLOCK_BYTES;
-}
-
-/* Returns NULL if there is no room for it. */
+/* Returns NULL if there is no room for it, and for an import, whose records come in any order. */
 static struct ahead_track *add_track(struct store *store, int64_t source, uint64_t device,
-				     uint64_t since_ns)
+				     int64_t block, uint64_t first_ns)
 {
 	static const struct finder new_finder;
 	if (!store->ahead && (store->ahead = calloc(1, sizeof(*store->ahead)))) {
 		store->ahead->epoch = store->epoch;
-		store->ahead->second = store->clock.now_ns / SECOND_NS;
 		memcpy(store->ahead->class_patterns, store->class_patterns, CLASS_PATTERNS_BYTES);
 	}
 	struct ahead *ahead = store->ahead;
-	struct ahead_track *track =
-		ahead && ahead->track_count < MAX_TRACKS ? malloc(sizeof(*track)) : NULL;
+	if (!ahead || ahead->track_count == MAX_TRACKS ||
+	    !DB_VALUE(&store->db,
+		      "SELECT NOT imported FROM step_tracks WHERE source = ? AND device = ?",
+		      DB_INT(source), DB_INT(device)))
+		return NULL;
+	struct ahead_track *track = malloc(sizeof(*track));
 	if (!track)
 		return NULL;
-	*track = (struct ahead_track){.source = source,
-				      .device = device,
-				      .since_ns = since_ns,
-				      .lag_ns = MIN_LAG_NS,
-				      .next_span = finder_next_span(&new_finder, since_ns)};
+	*track = (struct ahead_track){
+		.source = source,
+		.device = device,
+		.lag_ns = MIN_LAG_NS,
+		.next_timeline = next_timeline_of(&new_finder, first_ns),
+		.reader.follows = !DB_VALUE(
+			&store->db,
+			"SELECT 1 FROM blocks WHERE source = ? AND family = 0 AND id <> ?",
+			DB_INT(source), DB_INT(block))};
 	DL_APPEND(ahead->tracks, track);
 	ahead->track_count++;
 	return track;
 }
 
-/* Returns NULL if there is no memory, or the records cannot be packed. */
-static struct recent_block *pack_block(int64_t id, const struct block *block, struct extent extent)
+/* Deals with new records of the track's source, which start from first_ns on. */
+static void note_arrival(struct store *store, struct ahead_track *track, uint64_t first_ns)
 {
-	size_t bytes = sizeof(struct recent_block) + block->name_count * sizeof(*block->names) +
-		       block->shape_count * sizeof(uint32_t);
-	struct packed_records *records = packed_records_new(&block->records);
-	struct recent_block *recent = records ? malloc(bytes) : NULL;
-	if (!recent) {
-		free(records);
-		return NULL;
-	}
-	*recent =
-		(struct recent_block){.id = id,
-				      .extent = extent,
-				      .bytes = bytes + packed_records_bytes(records),
-				      .records = records,
-				      .shape_names = (uint32_t *)&recent->names[block->name_count],
-				      .shape_count = block->shape_count,
-				      .name_count = block->name_count};
-	memcpy(recent->names, block->names, block->name_count * sizeof(*block->names));
-	for (size_t i = 0; i < block->shape_count; i++)
-		recent->shape_names[i] = block->shapes[i].name;
-	return recent;
+	struct early_result *result = track->results;
+	while (result && result->span.until_ns <= first_ns)
+		result = result->next;
+	if (result)
+		ahead_reject_results(store, track, result);
+	uint64_t late_ns =
+		MIN(track->newest_ns - MIN(track->newest_ns, first_ns), MAX_LEARNED_LAG_NS);
+	track->lag_ns = MAX(track->lag_ns, late_ns + late_ns / 8);
 }
 
-/*
- * Returns how much the blocks may take. All of a quiet node's fit a little room, and a flooded
- * daemon needs its time more than its memory. A node in between, with 80,000 kernels a second,
- * would need 19 MB to save a thousandth of a core, so it holds none.
- */
-static size_t room_bytes(const struct ahead *ahead)
+static bool has_room(const struct store *store, const struct ahead_track *track)
 {
-	if (ahead->recent_bytes <= QUIET_BYTES)
-		return QUIET_BLOCK_BYTES;
-	return MIN(2 * (ahead->recent_bytes - MIN(ahead->recent_bytes, FLOODED_BYTES)),
-		   MAX_BLOCK_BYTES);
+	const struct record_list *list = &track->reader.list;
+	return list->count <= FINDER_MAX_RECORDS && list->name_count < MAX_NAMES &&
+	       held_bytes(store->ahead) <
+		       (is_long(track) ? SMALL_HELD_BYTES : max_held_bytes(store->ahead));
 }
 
 static void take_gpu_block(struct store *store, int64_t source, int64_t id,
 			   const struct block *block, struct extent extent)
 {
-	const uint64_t *devices = block->records.columns[COLUMN_DEVICE];
-	if (devices && values_varying_bits(devices, block->records.count))
-		return;
+	bool one_device = records_all_equal(&block->records, COLUMN_DEVICE);
 	uint64_t device = records_value(&block->records, COLUMN_DEVICE, 0);
-	struct ahead_track *track = ahead_find_track(store, source, device)
-					    ?: add_track(store, source, device, extent.first_ns);
+	for (struct ahead_track *track = ahead_tracks(store); track; track = track->next) {
+		if (track->source != source || (one_device && track->device != device))
+			continue;
+		note_arrival(store, track, extent.first_ns);
+		if (!one_device) {
+			ahead_stop_following(track);
+			track->lag_ns = USELESS_LAG_NS;
+		}
+	}
+	struct ahead_track *track =
+		one_device ? ahead_find_track(store, source, device)
+				     ?: add_track(store, source, device, id, extent.first_ns)
+			   : NULL;
 	if (!track)
 		return;
 	track->newest_ns = MAX(track->newest_ns, extent.last_ns);
 	track->arrival_ns = store->clock.now_ns;
-	struct ahead *ahead = store->ahead;
-	if (track->lag_ns >= USELESS_LAG_NS)
-		return;
-	size_t bytes = block->records.count * PACKED_RECORD_BYTES +
-		       block->name_count * sizeof(*block->names);
-	ahead->fresh_bytes += bytes;
-	ahead->recent_bytes += bytes;
-	if (ahead->block_bytes >= room_bytes(ahead))
-		return;
-	struct recent_block *recent = pack_block(id, block, extent);
-	if (!recent)
-		return;
-	DL_APPEND(track->blocks, recent);
-	track->block_bytes += recent->bytes;
-	ahead->block_bytes += recent->bytes;
+	track->unsearched += block->records.count;
+	if (track->reader.follows &&
+	    (!has_room(store, track) || !step_memory_of(store) ||
+	     gpu_reader_add(&track->reader, store, &store->steps->names, block) < 0)) {
+		ahead_stop_following(track);
+		track->catches_up = is_long(track);
+	}
+}
+
+static void take_host_block(struct store *store, int64_t source, int64_t id,
+			    const struct block *block, struct extent extent)
+{
+	struct time_span starts = {extent.first_ns, extent.last_ns + 1};
+	for (struct ahead_track *track = ahead_tracks(store); track; track = track->next) {
+		if (track->source != source)
+			continue;
+		bool is_needed = track->reader.follows || track->results;
+		struct host_block *taken =
+			is_needed && step_memory_of(store)
+				? host_block_new(store, &store->steps->names, id, block, starts)
+				: NULL;
+		if (taken)
+			note_arrival(store, track, taken->first_ns);
+		if (taken && track->reader.follows)
+			host_blocks_add(&track->host, taken);
+		else
+			host_block_free(taken);
+	}
 }
 
 void steps_take_block(struct store *store, int64_t source, int64_t id, const struct block *block,
@@ -308,17 +349,11 @@ void steps_take_block(struct store *store, int64_t source, int64_t id, const str
 	enum family family = block_family(block);
 	if (family == FAMILY_STEP || family == FAMILY_COLLECTIVE)
 		return;
-	for (struct ahead_track *track = ahead_tracks(store); track; track = track->next) {
-		struct early_result *result = track->source == source ? track->results : NULL;
-		while (result && result->span.until_ns <= extent.first_ns)
-			result = result->next;
-		if (result)
-			ahead_reject_results(store, track, result);
-	}
-	if (family != FAMILY_GPU)
-		return;
 	uint64_t mark_ns = steps_start_clock(store);
-	take_gpu_block(store, source, id, block, extent);
+	if (family == FAMILY_GPU)
+		take_gpu_block(store, source, id, block, extent);
+	else
+		take_host_block(store, source, id, block, extent);
 	steps_stop_clock(store, mark_ns);
 }
 
@@ -332,9 +367,11 @@ void steps_note_deleted(struct store *store, int64_t block)
 		DB_INT(block), DB_INT(FAMILY_STEP));
 	if (!db_row(&store->db, query))
 		return;
+	uint64_t end_ns = db_unsigned(query, 1);
 	DL_FOREACH_SAFE (tracks, track, next)
-		if (track->source == sqlite3_column_int64(query, 0) && track->results &&
-		    track->results->needs_from_ns <= db_unsigned(query, 1))
+		if (track->source == sqlite3_column_int64(query, 0) &&
+		    ((track->results && track->results->needs_from_ns <= end_ns) ||
+		     (track->reader.follows && track->reader.from_ns <= end_ns)))
 			ahead_remove_track(store, track);
 	sqlite3_reset(query);
 }

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/store/busy/busy.h"
+#include "daemon/store/steps/ahead.h"
 #include "daemon/store/steps/cpu_clock.h"
 
 /* The marks of this many batches wait for their records. It matters only if those never come. */
@@ -96,7 +97,9 @@ void steps_note_batch(struct store *store, int64_t source, bool imported, const 
 		note_records(store, source, imported, batch);
 	if (batch->notes->n_step_marks)
 		note_marks(store, source, batch->notes);
-	if (batch->notes->goodbye)
+	if (batch->notes->goodbye) {
 		note_goodbye(&store->db, source);
+		ahead_note_goodbye(store, source);
+	}
 	steps_stop_clock(store, mark_ns);
 }

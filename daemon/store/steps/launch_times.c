@@ -9,9 +9,58 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "proto/util/vector.h"
+
 /* Calls that launch nothing have ids too, so the table has room for several ids for each record. */
 #define SLOTS_PER_RECORD 4
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+int launch_calls_init(struct launch_calls *calls, const struct records *records)
+{
+	const uint64_t *ids = records->columns[COLUMN_CORRELATION];
+	const uint64_t *starts_ns = records->columns[COLUMN_START];
+	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
+	struct launch_calls out = {.lowest_id = UINT64_MAX};
+	*calls = out;
+	if (!ids)
+		return 0;
+	out.items = reallocarray(NULL, records->count, sizeof(*out.items));
+	if (!out.items)
+		return -ENOMEM;
+	for (size_t row = 0, count = records->count; row < count; row++) {
+		if (ids[row] == VALUE_UNKNOWN)
+			continue;
+		out.items[out.count++] = (struct launch_call){ids[row], starts_ns[row],
+							      starts_ns[row] + durations_ns[row]};
+		out.lowest_id = MIN(out.lowest_id, ids[row]);
+		out.highest_id = MAX(out.highest_id, ids[row]);
+	}
+	*calls = out;
+	return 0;
+}
+
+/* Adding 1 makes an unknown id the lowest, so that it does not count as the highest. */
+static VECTORIZED void find_range(struct launch_matcher *matcher)
+{
+	const uint64_t *ids = matcher->timeline->records.correlations;
+	uint64_t lowest_id = UINT64_MAX;
+	uint64_t end_id = 1;
+	for (size_t i = 0, count = matcher->timeline->count; i < count; i++) {
+		lowest_id = MIN(lowest_id, ids[i]);
+		end_id = MAX(end_id, ids[i] + 1);
+	}
+	matcher->lowest_id = lowest_id;
+	matcher->highest_id = end_id - 1;
+	matcher->knows_range = true;
+}
+
+bool launch_matcher_needs(struct launch_matcher *matcher, const struct launch_calls *calls)
+{
+	if (calls->count && !matcher->knows_range)
+		find_range(matcher);
+	return calls->count && calls->lowest_id <= matcher->highest_id &&
+	       calls->highest_id >= matcher->lowest_id;
+}
 
 /* Returns the slot that has the id, or else the unused one where it belongs. */
 static inline uint32_t *find_slot(const struct launch_matcher *matcher, uint64_t id)
@@ -36,7 +85,6 @@ static int list_ids(struct launch_matcher *matcher)
 	if (!matcher->slots)
 		return -ENOMEM;
 	struct launch_matcher local = *matcher;
-	local.lowest_id = UINT64_MAX;
 	for (size_t i = 0, count = timeline->count; i < count; i++) {
 		uint64_t id = timeline->records.correlations[i];
 		if (id == VALUE_UNKNOWN)
@@ -46,41 +94,36 @@ static int list_ids(struct launch_matcher *matcher)
 			local.ids_repeat = true;
 		else
 			*slot = (uint32_t)i + 1;
-		local.lowest_id = MIN(local.lowest_id, id);
-		local.highest_id = MAX(local.highest_id, id);
 	}
 	*matcher = local;
 	return 0;
 }
 
-int launch_matcher_add(struct launch_matcher *matcher, const struct records *calls,
+int launch_matcher_add(struct launch_matcher *matcher, const struct launch_calls *calls,
 		       struct time_span span)
 {
-	const uint64_t *ids = calls->columns[COLUMN_CORRELATION];
-	if (!ids)
+	if (!launch_matcher_needs(matcher, calls))
 		return 0;
 	if (!matcher->slots && list_ids(matcher) < 0)
 		return -ENOMEM;
-	const uint64_t *starts_ns = calls->columns[COLUMN_START];
-	const uint64_t *durations_ns = calls->columns[COLUMN_DURATION];
 	uint64_t *launched_ns = matcher->timeline->launched_ns;
 	struct launch_matcher local = *matcher;
 	const uint64_t *record_ids = matcher->timeline->records.correlations;
 	/* With repeated ids, the time must go to the first record that has one. */
 	const size_t guessed_count = local.ids_repeat ? 0 : matcher->timeline->count;
 	size_t found = 0;
-	for (size_t row = 0, count = calls->count; row < count; row++) {
-		uint64_t id = ids[row];
+	for (const struct launch_call *call = calls->items, *end = call + calls->count; call < end;
+	     call++) {
+		uint64_t id = call->id;
 		if (id < local.lowest_id || id > local.highest_id ||
-		    starts_ns[row] < span.from_ns || starts_ns[row] >= span.until_ns)
+		    call->start_ns < span.from_ns || call->start_ns >= span.until_ns)
 			continue;
 		/* Most calls launch the record after that of the call before. */
 		if (found < guessed_count && record_ids[found] == id)
 			found++;
 		else if (!(found = *find_slot(&local, id)))
 			continue;
-		launched_ns[found - 1] =
-			MAX(launched_ns[found - 1], starts_ns[row] + durations_ns[row]);
+		launched_ns[found - 1] = MAX(launched_ns[found - 1], call->end_ns);
 		local.matched_any = true;
 	}
 	matcher->matched_any = local.matched_any;

@@ -14,8 +14,8 @@
 
 #include "daemon/store/sqlite/rows.h"
 #include "daemon/store/steps/load.h"
+#include "daemon/store/steps/memory.h"
 #include "proto/util/clock.h"
-#include "proto/util/hash.h"
 
 /* No GPU runs this many records at once, so those beyond it add nothing to its busy time. */
 #define MAX_RUNNING_RECORDS 4096
@@ -26,12 +26,6 @@
 #define WANTED_PARTS                                                               \
 	(CODEC_TIMES | COLUMN_BIT(COLUMN_CORRELATION) | COLUMN_BIT(COLUMN_BYTES) | \
 	 COLUMN_BIT(COLUMN_GRAPH))
-
-struct listed_name {
-	int64_t id;
-	uint32_t label;
-	UT_hash_handle hh;
-};
 
 struct loader {
 	struct store *store;
@@ -47,51 +41,14 @@ struct loader {
 	uint64_t full_ns;
 	/* The timeline needs no record from this time on. */
 	uint64_t until_ns;
+	/* Later blocks are read too. */
+	bool reads_all;
 };
-
-void gpu_reader_forget(struct gpu_reader *reader)
-{
-	HASH_RELEASE(reader->names, free);
-	record_list_clear(&reader->list);
-	reader->has_holes = false;
-	reader->block = 0;
-	reader->block_first_ns = 0;
-}
-
-void gpu_reader_release(struct gpu_reader *reader)
-{
-	gpu_reader_forget(reader);
-	record_list_release(&reader->list);
-}
-
-/* Sets *label to that of the name's records. */
-static int list_name(struct loader *loader, const struct block_name *name, uint32_t *label)
-{
-	struct gpu_reader *reader = loader->reader;
-	struct listed_name *listed;
-	HASH_FIND(hh, reader->names, &name->id, sizeof(name->id), listed);
-	if (listed) {
-		*label = listed->label;
-		return 0;
-	}
-	struct store *store = loader->store;
-	struct name_meaning meaning = name_meanings_get(&store->steps->names, store, name);
-	if (record_list_add_name(&reader->list, meaning.name, label) < 0 ||
-	    !(listed = calloc(1, sizeof(*listed))))
-		return -ENOMEM;
-	listed->id = name->id;
-	listed->label = *label;
-	HASH_ADD(hh, reader->names, id, sizeof(listed->id), listed);
-	if (HASH_ADDED(listed))
-		return 0;
-	free(listed);
-	return -ENOMEM;
-}
 
 static void keep_device(struct records *records, uint64_t device)
 {
 	const uint64_t *devices = records->columns[COLUMN_DEVICE];
-	if (!devices || values_varying_bits(devices, records->count) == 0) {
+	if (records_all_equal(records, COLUMN_DEVICE)) {
 		records->count =
 			records_value(records, COLUMN_DEVICE, 0) == device ? records->count : 0;
 		return;
@@ -103,51 +60,10 @@ static void keep_device(struct records *records, uint64_t device)
 	records->count = kept;
 }
 
-/*
- * Prepares the list for a block. Sets *labels, which the caller frees, to the label of each name,
- * followed by room for that of each shape.
- */
-static int list_names(struct loader *loader, const struct block_name *names, size_t name_count,
-		      size_t shape_count, uint32_t **labels)
+size_t steps_drop_searched(struct gpu_reader *reader, const struct finder *finder)
 {
-	*labels = calloc(name_count + shape_count, sizeof(**labels));
-	if (!*labels)
-		return -ENOMEM;
-	struct record_list *list = &loader->reader->list;
-	int rc = list->capacity ? 0
-				: record_list_allocate(list, MAX_HELD_RECORDS + BLOCK_MAX_RECORDS);
-	for (size_t i = 0; rc == 0 && i < name_count; i++)
-		rc = list_name(loader, &names[i], &(*labels)[i]);
-	return rc;
-}
-
-static int add_block(struct loader *loader, struct block *block)
-{
-	keep_device(&block->records, loader->track->device);
-	if (block->records.count == 0)
-		return 0;
-	uint32_t *labels;
-	int rc = list_names(loader, block->names, block->name_count, block->shape_count, &labels);
-	for (size_t i = 0; rc == 0 && i < block->shape_count; i++)
-		labels[block->name_count + i] = labels[block->shapes[i].name];
-	if (rc == 0)
-		rc = record_list_add(&loader->reader->list, &block->records,
-				     &labels[block->name_count]);
-	free(labels);
-	return rc;
-}
-
-static int add_recent_block(struct loader *loader, const struct recent_block *block)
-{
-	uint32_t *labels;
-	int rc = list_names(loader, block->names, block->name_count, block->shape_count, &labels);
-	for (size_t i = 0; rc == 0 && i < block->shape_count; i++)
-		labels[block->name_count + i] = labels[block->shape_names[i]];
-	if (rc == 0)
-		rc = packed_records_unpack(block->records, &labels[block->name_count],
-					   &loader->reader->list);
-	free(labels);
-	return rc;
+	reader->from_ns = finder->until_ns;
+	return record_list_drop_before(&reader->list, finder->until_ns, MAX_RUNNING_RECORDS);
 }
 
 /* Sorts the held records, and works out from them where the timeline ends. */
@@ -157,47 +73,49 @@ static void measure(struct loader *loader)
 	struct record_list *list = &loader->reader->list;
 	if (db_check(&loader->store->db, record_list_sort(list)) < 0)
 		return;
-	loader->running = record_list_drop_before(list, finder->until_ns, MAX_RUNNING_RECORDS);
+	loader->running = steps_drop_searched(loader->reader, finder);
 	if (loader->running == list->count)
 		return;
 	loader->first_ns = list->records.starts_ns[loader->running];
-	size_t most = loader->running + FINDER_MAX_RECORDS;
+	size_t most = loader->running + finder_max_records(finder);
 	if (list->count > most)
 		loader->full_ns = list->records.starts_ns[most];
 	loader->until_ns = MIN(MIN(loader->until_ns, loader->full_ns),
 			       finder_next_span(finder, loader->first_ns).until_ns);
-	if (list->count > MAX_HELD_RECORDS) {
+	if (list->count > MAX_HELD_RECORDS && !loader->reader->follows) {
 		list->count = most + 1;
 		loader->reader->has_holes = true;
 	}
 }
 
-static void decode_block(struct loader *loader, int64_t id, struct time_span span)
+static void read_block(struct loader *loader, int64_t id, struct time_span span)
 {
 	struct store *store = loader->store;
+	struct gpu_reader *reader = loader->reader;
 	struct block block;
+	store->codec.unwanted_columns = ~WANTED_PARTS;
 	int rc = rows_read_block(&store->db, &store->codec, id, &block);
+	store->codec.unwanted_columns = 0;
 	if (rc == -EBADMSG) {
 		db_check(&store->db,
 			 time_spans_add(&loader->timeline->gaps, span.from_ns, span.until_ns));
-		loader->reader->has_holes = true;
+		reader->has_holes = true;
 	}
 	if (rc == 0)
-		db_check(&store->db, add_block(loader, &block));
+		keep_device(&block.records, loader->track->device);
+	if (rc == 0 && block.records.count)
+		db_check(&store->db, gpu_reader_add(reader, store, &store->steps->names, &block));
 	block_release(&block);
+	reader->block_first_ns = span.from_ns;
+	reader->block = id;
+	if (span.from_ns < loader->first_ns ||
+	    reader->list.count > finder_max_records(&loader->track->finder))
+		measure(loader);
 }
 
-static void read_block(struct loader *loader, int64_t id, struct time_span span)
+static bool wants_block(const struct loader *loader, uint64_t first_ns)
 {
-	const struct recent_block *recent = ahead_find_block(loader->track->ahead, id);
-	if (recent)
-		db_check(&loader->store->db, add_recent_block(loader, recent));
-	else
-		decode_block(loader, id, span);
-	loader->reader->block_first_ns = span.from_ns;
-	loader->reader->block = id;
-	if (span.from_ns < loader->first_ns || loader->reader->list.count > FINDER_MAX_RECORDS)
-		measure(loader);
+	return loader->reads_all ? !loader->reader->has_holes : first_ns < loader->until_ns;
 }
 
 /*
@@ -221,31 +139,48 @@ static bool read_some_blocks(struct loader *loader)
 			 DB_INT(loader->reader->block_first_ns), DB_INT(loader->reader->block),
 			 DB_INT(LISTED_NS), DB_INT(track->longest_block_ns));
 	bool more = false;
-	while (db_row(db, query) && (more = db_unsigned(query, 1) < loader->until_ns))
+	while (db_row(db, query) && (more = wants_block(loader, db_unsigned(query, 1))))
 		read_block(loader, sqlite3_column_int64(query, 0),
 			   (struct time_span){db_unsigned(query, 1), db_unsigned(query, 2) + 1});
 	sqlite3_reset(query);
 	return more;
 }
 
-bool steps_load_gpu(struct store *store, const struct step_track *track, struct timeline *timeline)
+static struct loader new_loader(struct store *store, struct gpu_reader *reader,
+				const struct step_track *track, struct timeline *timeline)
 {
-	struct gpu_reader *reader = &store->steps->reader;
-	if (reader->has_holes)
-		gpu_reader_forget(reader);
-	struct loader loader = {.store = store,
-				.reader = reader,
-				.track = track,
-				.timeline = timeline,
-				.first_ns = UINT64_MAX,
-				.until_ns = track->newest_ns + 1,
-				.full_ns = UINT64_MAX};
-	measure(&loader);
-	store->codec.unwanted_columns = ~WANTED_PARTS;
+	return (struct loader){.store = store,
+			       .reader = reader,
+			       .track = track,
+			       .timeline = timeline,
+			       .first_ns = UINT64_MAX,
+			       .until_ns = track->newest_ns + 1,
+			       .full_ns = UINT64_MAX};
+}
+
+bool steps_load_rest(struct store *store, struct gpu_reader *reader, const struct step_track *track)
+{
+	struct timeline unused = {0};
+	struct loader loader = new_loader(store, reader, track, &unused);
+	loader.reads_all = true;
 	while (read_some_blocks(&loader))
 		continue;
-	store->codec.unwanted_columns = 0;
+	timeline_release(&unused);
+	return !reader->has_holes && !store->db.failure.code;
+}
+
+bool steps_load_gpu(struct store *store, struct gpu_reader *reader, const struct step_track *track,
+		    struct timeline *timeline)
+{
+	if (reader->has_holes)
+		gpu_reader_forget(reader);
+	struct loader loader = new_loader(store, reader, track, timeline);
 	measure(&loader);
+	if (!reader->follows) {
+		while (read_some_blocks(&loader))
+			continue;
+		measure(&loader);
+	}
 	if (store->db.failure.code || loader.first_ns == UINT64_MAX)
 		return false;
 

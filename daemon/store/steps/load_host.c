@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "daemon/store/sqlite/rows.h"
-#include "daemon/store/steps/launch_times.h"
 #include "daemon/store/steps/load.h"
+#include "daemon/store/steps/memory.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "proto/util/hash.h"
@@ -64,32 +64,6 @@ static int add_by_role(struct host_loader *loader, const struct name_meaning *na
 	return 0;
 }
 
-static struct name_meaning meaning_of(struct store *store, const struct block_name *name)
-{
-	return name_meanings_get(&store->steps->names, store, name);
-}
-
-static int add_roles(struct host_loader *loader, const struct block *block)
-{
-	const struct records *records = &block->records;
-	struct name_meaning *names = calloc(block->name_count + 1, sizeof(*names));
-	if (!names)
-		return -ENOMEM;
-	for (size_t i = 0; i < block->name_count; i++)
-		names[i] = meaning_of(loader->store, &block->names[i]);
-	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
-	int rc = 0;
-	for (size_t row = 0; rc == 0 && row < records->count; row++) {
-		const struct name_meaning *name = &names[block->shapes[shapes[row]].name];
-		if (name->role == ROLE_NONE)
-			continue;
-		struct extent extent = extent_of_row(records, row);
-		rc = add_by_role(loader, name, (struct time_span){extent.first_ns, extent.end_ns});
-	}
-	free(names);
-	return rc;
-}
-
 static int read_parts(struct store *store, int64_t id, unsigned wanted, struct block *block)
 {
 	store->codec.unwanted_columns = ~wanted;
@@ -98,52 +72,51 @@ static int read_parts(struct store *store, int64_t id, unsigned wanted, struct b
 	return rc;
 }
 
-/* Returns 1 if any of a block's names has a role, 0 if none has, or the error of reading it. */
-static int has_roles(struct store *store, int64_t id)
+static bool has_roles(struct store *store, const struct block *block)
 {
+	bool any = false;
+	for (size_t i = 0; !any && i < block->name_count; i++)
+		any = name_meanings_get(&store->steps->names, store, &block->names[i]).role !=
+		      ROLE_NONE;
+	return any;
+}
+
+/* Adds a block to the kept ones. Returns NULL after a failure, and for a damaged block. */
+static struct host_block *decode_host_block(struct host_loader *loader, int64_t id,
+					    enum family family, struct time_span starts)
+{
+	struct store *store = loader->store;
 	struct block block;
-	int rc = read_parts(store, id, 0, &block);
-	for (size_t i = 0; rc == 0 && i < block.name_count; i++)
-		rc = meaning_of(store, &block.names[i]).role != ROLE_NONE;
-	block_release(&block);
-	return rc;
-}
-
-void host_blocks_release(struct host_blocks *kept)
-{
-	for (size_t i = 0; i < KEPT_HOST_BLOCKS; i++)
-		block_release(&kept->items[i].block);
-}
-
-/* Returns the place that has the block, or else the one whose block ends first. */
-static struct kept_block *place_for(struct host_blocks *kept, int64_t id)
-{
-	struct kept_block *place = kept->items;
-	for (size_t i = 0; i < KEPT_HOST_BLOCKS && place->id != id; i++)
-		if (kept->items[i].id == id || kept->items[i].until_ns < place->until_ns)
-			place = &kept->items[i];
-	return place;
-}
-
-/* Returns 0 or a negative errno, which is -EBADMSG for a damaged block. */
-static int read_host_block(struct host_loader *loader, int64_t id, enum family family,
-			   uint64_t until_ns)
-{
-	struct kept_block *kept = place_for(loader->kept, id);
-	if (kept->id != id) {
-		int rc = family == FAMILY_RANGE ? has_roles(loader->store, id) : 1;
-		if (rc <= 0)
-			return rc;
-		block_release(&kept->block);
-		rc = read_parts(loader->store, id, WANTED_PARTS, &kept->block);
-		kept->id = rc == 0 ? id : 0;
-		kept->until_ns = until_ns;
-		if (rc < 0)
-			return rc;
+	/* Most blocks of ranges have no name with a role, and then their records are not needed. */
+	int rc = read_parts(store, id, family == FAMILY_RANGE ? 0 : WANTED_PARTS, &block);
+	if (rc == 0 && family == FAMILY_RANGE && has_roles(store, &block)) {
+		block_release(&block);
+		rc = read_parts(store, id, WANTED_PARTS, &block);
 	}
-	if (family == FAMILY_LAUNCH)
-		return launch_matcher_add(&loader->launches, &kept->block.records, loader->span);
-	return add_roles(loader, &kept->block);
+	struct host_block *kept =
+		rc == 0 ? host_block_new(store, &store->steps->names, id, &block, starts) : NULL;
+	block_release(&block);
+	if (kept)
+		host_blocks_add(loader->kept, kept);
+	db_check(&store->db, rc == -EBADMSG ? add_span(&loader->timeline->lossy, starts.from_ns,
+						       starts.until_ns)
+					    : rc);
+	return kept;
+}
+
+static int read_host_block(struct host_loader *loader, int64_t id, enum family family,
+			   struct time_span starts)
+{
+	const struct host_block *block = host_blocks_find(loader->kept, id);
+	if (!block ||
+	    (!block->calls.items && launch_matcher_needs(&loader->launches, &block->calls)))
+		block = decode_host_block(loader, id, family, starts);
+	if (!block)
+		return 0;
+	int rc = launch_matcher_add(&loader->launches, &block->calls, loader->span);
+	for (size_t i = 0; rc == 0 && i < block->event_count; i++)
+		rc = add_by_role(loader, &block->events[i].name, block->events[i].span);
+	return rc;
 }
 
 /* Returns a query for the blocks with a record that starts in the span, or NULL if there is none.
@@ -189,11 +162,8 @@ static void read_host_blocks(struct host_loader *loader, int64_t source)
 		enum family family = sqlite3_column_int(query, 3);
 		if (family == FAMILY_LAUNCH && starts.until_ns <= loader->span.from_ns)
 			continue;
-		int rc = read_host_block(loader, sqlite3_column_int64(query, 0), family,
-					 starts.until_ns);
-		if (rc == -EBADMSG)
-			rc = add_span(&loader->timeline->lossy, starts.from_ns, starts.until_ns);
-		db_check(db, rc);
+		db_check(db,
+			 read_host_block(loader, sqlite3_column_int64(query, 0), family, starts));
 	}
 }
 
@@ -239,14 +209,9 @@ static void read_gaps_and_losses(struct db *db, int64_t source, struct timeline 
 			 add_span(&timeline->lossy, db_unsigned(query, 0), db_unsigned(query, 1)));
 }
 
-static struct time_span host_span(const struct step_track *track, struct time_span span)
+uint64_t steps_host_needed_from_ns(const struct finder *finder, uint64_t from_ns)
 {
-	return (struct time_span){finder_host_from_ns(&track->finder, span), span.until_ns};
-}
-
-uint64_t steps_host_needed_from_ns(const struct step_track *track, struct time_span span)
-{
-	uint64_t from_ns = host_span(track, span).from_ns;
+	from_ns = finder_host_from_ns(finder, from_ns);
 	return from_ns - MIN(from_ns, LONGEST_RANGE_NS);
 }
 
@@ -255,14 +220,14 @@ static uint64_t hash_spans(const struct time_spans *spans, uint64_t seed)
 	return XXH3_64bits_withSeed(spans->items, spans->count * sizeof(*spans->items), seed);
 }
 
-uint64_t steps_hash_notes(struct store *store, const struct step_track *track,
-			  struct time_span span)
+uint64_t steps_hash_notes(struct store *store, int64_t source, struct time_span span,
+			  uint64_t host_from_ns)
 {
 	struct timeline notes = {.span = span};
 	struct host_loader loader = {
-		.store = store, .timeline = &notes, .span = host_span(track, span)};
-	read_calls_of_kprof_step(&loader, track->source);
-	read_gaps_and_losses(&store->db, track->source, &notes);
+		.store = store, .timeline = &notes, .span = {host_from_ns, span.until_ns}};
+	read_calls_of_kprof_step(&loader, source);
+	read_gaps_and_losses(&store->db, source, &notes);
 	uint64_t hash = hash_spans(&notes.lossy, hash_spans(&notes.gaps, 0));
 	for (size_t i = 0; i < notes.mark_count; i++)
 		hash = XXH3_64bits_withSeed(&notes.marks[i].time_ns, sizeof(uint64_t), hash);
@@ -277,7 +242,8 @@ void steps_load_host(struct store *store, struct host_blocks *kept, const struct
 				     .kept = kept,
 				     .timeline = timeline,
 				     .launches.timeline = timeline,
-				     .span = host_span(track, timeline->span)};
+				     .span = timeline->span};
+	loader.span.from_ns = finder_host_from_ns(&track->finder, loader.span.from_ns);
 	read_host_blocks(&loader, track->source);
 	launch_matcher_finish(&loader.launches);
 	read_calls_of_kprof_step(&loader, track->source);

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <utlist.h>
 
 #include "daemon/store/write/internal.h"
@@ -49,20 +50,25 @@ int64_t blocks_insert_folded(struct store *store, int64_t source, const struct b
 	return insert_row(store, source, block, block_extent(block), arrival_ns);
 }
 
-int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,
-		      uint64_t arrival_ns)
+static int64_t insert_block(struct store *store, int64_t source, const struct block *block,
+			    struct extent extent, uint64_t arrival_ns)
 {
-	if (store->db.failure.code)
-		return 0;
-	struct extent extent = block_extent(block);
 	int64_t id = insert_row(store, source, block, extent, arrival_ns);
 	if (store->db.failure.code)
 		return 0;
 	if (block_family(block) == FAMILY_STEP)
 		observe_steps(store, source, block);
 	steps_take_block(store, source, id, block, extent);
-	fold_take(store, source, id, block);
+	fold_take(store, source, id, block, extent);
 	return id;
+}
+
+int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,
+		      uint64_t arrival_ns)
+{
+	return store->db.failure.code
+		       ? 0
+		       : insert_block(store, source, block, block_extent(block), arrival_ns);
 }
 
 /* A place has a record's minute in its high bits and its row in the low ones. */
@@ -127,7 +133,7 @@ static void insert_new(struct store *store, int64_t source, const struct block *
 	if (store->db.failure.code)
 		return;
 	if (extent.last_ns - extent.first_ns < (MAX_BLOCK_MINUTES - 1) * MINUTE_NS)
-		blocks_insert(store, source, block, store->clock.now_ns);
+		insert_block(store, source, block, extent, store->clock.now_ns);
 	else
 		insert_in_pieces(store, source, block);
 }
@@ -143,6 +149,15 @@ static void close_block(struct store *store, struct open_block *open)
 	insert_new(store, open->source, &open->joiner.block, open->extent);
 	DL_DELETE(store->open_blocks, open);
 	open_block_free(open);
+}
+
+uint64_t blocks_open_from_ns(const struct store *store, int64_t source)
+{
+	uint64_t from_ns = UINT64_MAX;
+	for (const struct open_block *open = store->open_blocks; open; open = open->next)
+		if (open->source == source && open->family != FAMILY_COLLECTIVE)
+			from_ns = MIN(from_ns, open->extent.first_ns);
+	return from_ns;
 }
 
 void blocks_close_all(struct store *store)

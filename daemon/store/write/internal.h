@@ -43,7 +43,7 @@ struct store {
 	/* This is the search for steps' memory, which may be NULL, and its CPU time so far. */
 	struct step_memory *steps;
 	_Atomic uint64_t steps_cpu_ns;
-	/* These are the blocks and results of the search ahead. It may be NULL. */
+	/* These are the records and results of the search ahead. It may be NULL. */
 	struct ahead *ahead;
 	/* These are the summaries that are being made. It may be NULL. */
 	struct draft *draft;
@@ -111,6 +111,8 @@ int64_t range_names_for_rollup(struct store *store, int64_t source, int64_t bloc
  * commit. It borrows the definitions until then.
  */
 void blocks_add(struct store *store, int64_t source, uint32_t uid, const struct batch *batch);
+/* Returns the first start in the source's open blocks that steps depend on, or UINT64_MAX. */
+uint64_t blocks_open_from_ns(const struct store *store, int64_t source);
 void blocks_close_all(struct store *store);
 void blocks_discard_all(struct store *store);
 /* Encodes and stores a block whose records are in the rollups already, and returns its id. */
@@ -153,9 +155,13 @@ void steps_release_memory(struct store *store);
 /* Shows the search for steps a block of new records that has just been stored. */
 void steps_take_block(struct store *store, int64_t source, int64_t id, const struct block *block,
 		      struct extent extent);
+/* Searches ahead in what memory holds of a source, while the processor's caches still have it. */
+void steps_search_source_ahead(struct store *store, int64_t source);
+/* Searches all tracks ahead. Returns whether its budget ended before the work did. */
+bool steps_search_ahead(struct store *store);
 /* Forgets the steps that were found ahead with a block. Call it before the deletion. */
 void steps_note_deleted(struct store *store, int64_t block);
-/* Frees all blocks and results of the search ahead. */
+/* Frees all records and results of the search ahead. */
 void steps_forget_ahead(struct store *store);
 
 /* Notes what the fleet will never get. Call it before rollups of the period are deleted. */
@@ -172,7 +178,8 @@ void fold_commit(struct fold *fold);
 /* Drops what the fold has in memory, since the file or the classes of kernels have changed. */
 void fold_forget(struct fold *fold);
 /* Offers the fold a block that has just been stored, which saves decoding it later. */
-void fold_take(struct store *store, int64_t source, int64_t id, const struct block *block);
+void fold_take(struct store *store, int64_t source, int64_t id, const struct block *block,
+	       struct extent extent);
 /* Adds a bounded number of new blocks to the rollups. Returns whether any are left. */
 bool fold_step(struct store *store);
 /*

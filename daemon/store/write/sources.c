@@ -221,9 +221,11 @@ int store_append(struct store *store, const struct identity *identity, struct ba
 	if (number != progress->stored_batch + 1)
 		note_missing_start(store, id);
 	notes_store(store, id, batch);
-	if (batch->records.count)
-		blocks_add(store, id, identity->source->uid, batch);
 	steps_note_batch(store, id, identity->source->imported, batch);
+	if (batch->records.count) {
+		blocks_add(store, id, identity->source->uid, batch);
+		steps_search_source_ahead(store, id);
+	}
 	advance_source(store, id, identity, batch);
 	observe_batch(store, identity, batch);
 	progress->stored_batch = number;

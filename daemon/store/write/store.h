@@ -121,7 +121,7 @@ int store_summarize(struct store *store, struct store_time time, bool at_once);
  * own. Returns 1 if more are left. With nothing to do, it does not write.
  */
 int store_find_steps(struct store *store, struct store_time time);
-/* Returns whether so many records have come that store_find_steps should be called at once. */
+/* Returns whether so much waits in memory that store_find_steps should be called at once. */
 bool store_steps_are_due(const struct store *store);
 /* Returns the CPU time that finding steps has taken so far. Any thread may call it. */
 uint64_t store_steps_cpu_ns(const struct store *store);

@@ -6,9 +6,9 @@
  *     call        runs one job of writer_call in its own transaction, after the queued ones.
  *     fold        adds new blocks to the rollups, within 5 s of a commit. The statistics of many
  *                 names wait longer, as fold/fold.c explains, except at a reload and at the end.
- *     search      finds the steps of jobs in the stored blocks, once a second or after a large
- * commit. retention   deletes what is too old, too much or cleared, once a second. summaries merges
- * past hours for long queries, once a second.
+ *     search      finds the steps of jobs in the stored blocks, once a second or in a flood.
+ *     retention   deletes what is too old, too much or cleared, once a second.
+ *     summaries   merges past hours for long queries, once a second.
  *
  * Before any of them it looks whether the file is damaged or has gone, which recovery.c deals with.
  * Folding and retention work in bounded steps, so a commit never waits long behind them.
@@ -42,7 +42,7 @@
 #define COMMIT_BYTES (32U << 20)
 #define FOLD_INTERVAL_NS (5 * SECOND_NS)
 /* A fold is due at once after this many bytes of batches, so that queries decode few. */
-#define FOLD_BYTES (32U << 20)
+#define FOLD_BYTES (128U << 20)
 #define RETENTION_INTERVAL_NS SECOND_NS
 /* A daemon that stops has this long for summaries, and as long again as its last fold took. */
 #define LAST_SUMMARIES_NS (3 * SECOND_NS)

@@ -37,6 +37,10 @@ START_TEST(any_columns_survive_the_round_trip)
 			if (records_value(&back, column, row) !=
 			    records_value(&records, column, row))
 				ck_abort_msg("column %d differs in row %zu", column, row);
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		if (column != COLUMN_SHAPE)
+			ck_assert_int_eq(records_known_equal(&back, column),
+					 records_all_equal(&records, column));
 	ck_assert_str_eq(back.metrics[0].name, "faults");
 	ck_assert_mem_eq(back.metrics[0].values, metric, records.count * sizeof(*metric));
 	packing_release(&packed);
@@ -72,8 +76,26 @@ START_TEST(malformed_columns_are_refused_and_unknown_tags_skipped)
 }
 END_TEST
 
+START_TEST(a_joined_column_is_known_to_be_equal_only_if_it_is)
+{
+	uint64_t ones[] = {1, 1}, twos[] = {2, 2};
+	const struct records parts[] = {
+		{2, .columns[COLUMN_DEVICE] = ones, .uniform_columns = COLUMN_BIT(COLUMN_DEVICE)},
+		{2, .columns[COLUMN_DEVICE] = twos, .uniform_columns = COLUMN_BIT(COLUMN_DEVICE)},
+		{2, .columns[COLUMN_DEVICE] = (uint64_t[]){1, 2}},
+		{.count = 2}};
+	struct records joined = {.capacity = 4};
+	ck_assert_int_eq(records_append(&joined, &parts[_i / 4]), 0);
+	ck_assert_int_eq(records_append(&joined, &parts[_i % 4]), 0);
+	ck_assert_int_eq(records_known_equal(&joined, COLUMN_DEVICE),
+			 _i / 4 == _i % 4 && _i / 4 != 2);
+	records_release(&joined);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_loop_test(tests, a_joined_column_is_known_to_be_equal_only_if_it_is, 0, 16);
 	tcase_add_loop_test(tests, any_columns_survive_the_round_trip, 0, 50);
 	tcase_add_test(tests, malformed_columns_are_refused_and_unknown_tags_skipped);
 }

@@ -89,6 +89,7 @@ START_TEST(the_order_of_arrival_does_not_matter)
 			.bytes = name == 0 ? unit_random(&seed) % 3 - 1 : VALUE_UNKNOWN,
 			.stream = unit_random(&seed) % 2,
 			.name = name};
+		sorted[i].stream = name == 0 ? gpu_size_number(sorted[i].bytes) : sorted[i].stream;
 		arrivals[i] = (struct arrival){i + unit_random(&seed) % delays[_i], sorted[i]};
 	}
 	qsort(arrivals, COUNT, sizeof(*arrivals), compare_turns);
@@ -96,7 +97,6 @@ START_TEST(the_order_of_arrival_does_not_matter)
 
 	struct record_list list = {0};
 	uint32_t labels[NAMES];
-	ck_assert_int_eq(record_list_allocate(&list, COUNT), 0);
 	for (size_t i = 0; i < NAMES; i++) {
 		struct timeline_name name = {i, i == 0 ? TRAIT_TO_HOST : TRAIT_KERNEL};
 		ck_assert_int_eq(record_list_add_name(&list, name, &labels[i]), 0);
@@ -121,13 +121,27 @@ START_TEST(the_order_of_arrival_does_not_matter)
 	ck_assert_uint_gt(running, 10);
 	ck_assert_uint_eq(record_list_drop_before(&list, time_ns, COUNT), running);
 	check_records(&list, sorted, kept);
+	record_list_shrink(&list);
+	check_records(&list, sorted, kept);
 	ck_assert_uint_eq(record_list_drop_before(&list, time_ns, 10), 10);
 	ck_assert_uint_eq(list.count, kept - running + 10);
 	record_list_release(&list);
 }
 END_TEST
 
+START_TEST(a_size_is_held_exactly_or_to_the_kib)
+{
+	const uint64_t exact[] = {0, LARGE_SIZE_BYTES - 1, LARGE_SIZE_BYTES, UINT64_C(80) << 30,
+				  VALUE_UNKNOWN};
+	for (size_t i = 0; i < ARRAY_LENGTH(exact); i++)
+		ck_assert_uint_eq(gpu_size_bytes(gpu_size_number(exact[i])), exact[i]);
+	ck_assert_uint_eq(gpu_size_bytes(gpu_size_number(UINT32_MAX)), UINT32_MAX - 1023);
+	ck_assert_uint_eq(gpu_size_bytes(gpu_size_number(UINT64_C(1) << 41)), VALUE_UNKNOWN);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_size_is_held_exactly_or_to_the_kib);
 	tcase_add_loop_test(tests, the_order_of_arrival_does_not_matter, 0, ARRAY_LENGTH(delays));
 }

@@ -23,7 +23,7 @@ static const struct timeline_name names[] = {
 /* This kernel is first called in the middle, after a long wait. */
 #define NEW_NAME 6
 
-static uint64_t starts_ns[COUNT], durations_ns[COUNT], correlations[COUNT], bytes[COUNT];
+static uint64_t starts_ns[COUNT], durations_ns[COUNT], correlations[COUNT];
 static uint32_t streams[COUNT], labels[COUNT];
 
 /* The bits of `variant` choose launch calls, waits of the host, long waits and a second stream. */
@@ -36,7 +36,7 @@ static struct timeline make_timeline(unsigned variant)
 	struct timeline timeline = {
 		.names = names,
 		.name_count = ARRAY_LENGTH(names),
-		.records = {starts_ns, durations_ns, correlations, bytes, streams, labels},
+		.records = {starts_ns, durations_ns, correlations, streams, labels},
 		.count = COUNT,
 		.launched_ns = variant & 1 ? calloc(COUNT, sizeof(uint64_t)) : NULL};
 	uint64_t end_ns = SECOND_NS;
@@ -56,9 +56,10 @@ static struct timeline make_timeline(unsigned variant)
 		const uint64_t ids[] = {i + 9,          i + 9,   i / 40 * 40 + 9,
 					i + chance % 9, i % 170, VALUE_UNKNOWN};
 		correlations[i] = ids[i / 300 % ARRAY_LENGTH(ids)];
-		bytes[i] = PICK(sizes);
+		uint32_t size = gpu_size_number(PICK(sizes));
 		streams[i] = variant & 8 ? 256 * (unit_random(&seed) % (2 + variant / 16))
 					 : i % 251 == 0;
+		streams[i] = names[name].traits & TRAIT_TO_HOST ? size : streams[i];
 		labels[i] = name << LABEL_TRAIT_BITS | names[name].traits;
 		if (timeline.launched_ns && chance % 11)
 			timeline.launched_ns[i] = starts_ns[i] - unit_random(&seed) % (20 * US);
@@ -171,8 +172,8 @@ START_TEST(the_main_stream_has_the_most_kernels_whatever_a_sample_says)
 	memset(kernels, 0, sizeof(kernels));
 	size_t most = 0;
 	for (size_t i = 0; i < COUNT; i++) {
-		kernels[streams[i]] += labels[i] & TRAIT_KERNEL;
-		most = MAX(most, kernels[streams[i]]);
+		size_t of_stream = labels[i] & TRAIT_KERNEL ? ++kernels[streams[i]] : 0;
+		most = MAX(most, of_stream);
 	}
 	struct main_stream stream;
 	ck_assert_int_eq(main_stream_init(&stream, &timeline), 0);

@@ -137,13 +137,13 @@ int fixture_send(struct fixture *fixture, struct test_batch sent_batch, struct s
 {
 	char texts[FIXTURE_MAX_NAMES][32];
 	struct defined_name names[FIXTURE_MAX_NAMES];
-	struct shape_page page;
-	struct definitions definitions = {.name_pages = {names}, .shape_pages = {&page}};
+	struct block_shape page[FIXTURE_MAX_NAMES];
+	struct definitions definitions = {.name_pages = {names}, .shape_pages = {page}};
 	size_t count = sent_batch.count < FIXTURE_MAX_NAMES ? sent_batch.count : FIXTURE_MAX_NAMES;
 	for (uint32_t i = 0; i < count; i++) {
 		snprintf(texts[i], sizeof(texts[i]), "name%u_of_%u", i, sent_batch.source);
 		names[i] = (struct defined_name){.kind = sent_batch.kind, .text = texts[i]};
-		page.shapes[i] = (struct block_shape){i, shape_none};
+		page[i] = (struct block_shape){i, shape_none};
 	}
 	struct batch batch = {.kind = sent_batch.kind,
 			      .definitions = &definitions,

@@ -140,6 +140,30 @@ START_TEST(a_block_comes_back_as_it_was_less_the_unwanted_columns)
 }
 END_TEST
 
+START_TEST(knowing_that_a_column_has_one_value_changes_no_byte)
+{
+	struct codec codec = {0};
+	struct buffer plain = {0}, fast = {0};
+	unsigned seen = 0;
+	for (uint64_t seed = 0; seed < SEEDS; seed++) {
+		struct block block = random_block(seed, 300);
+		ck_assert_int_eq(codec_encode(&codec, &block, &plain), 0);
+		for (int column = 0; column < COLUMN_COUNT; column++)
+			if (block.records.columns[column] &&
+			    records_all_equal(&block.records, column))
+				seen |= block.records.uniform_columns |= COLUMN_BIT(column);
+		ck_assert_int_eq(codec_encode(&codec, &block, &fast), 0);
+		ck_assert_uint_eq(fast.length, plain.length);
+		ck_assert_mem_eq(fast.data, plain.data, plain.length);
+		block_release(&block);
+	}
+	ck_assert_uint_eq(seen, COLUMN_BIT(COLUMN_COUNT) - 1);
+	buffer_release(&plain);
+	buffer_release(&fast);
+	codec_release(&codec);
+}
+END_TEST
+
 START_TEST(varints_read_together_are_those_read_one_by_one)
 {
 	for (uint64_t seed = 0; seed < 2000; seed++) {
@@ -246,6 +270,7 @@ END_TEST
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_block_comes_back_as_it_was_less_the_unwanted_columns);
+	tcase_add_test(tests, knowing_that_a_column_has_one_value_changes_no_byte);
 	tcase_add_test(tests, varints_read_together_are_those_read_one_by_one);
 	tcase_add_test(tests, any_changed_bit_and_any_cut_in_a_block_is_noticed);
 	tcase_add_test(tests, any_split_of_records_is_stored_and_merged_to_the_same_statistics);

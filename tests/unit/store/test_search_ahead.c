@@ -10,12 +10,16 @@
 #include "tests/unit/unit.h"
 
 #define JOB_SECONDS 120
-#define STEP_NS (500 * MILLISECOND_NS)
+/* At this speed a job has brief timelines. */
+#define FAST 80
+#define STEP_NS (500 * MILLISECOND_NS / speed)
 #define SLOT_NS (STEP_NS / 20)
 #define SLOTS_PER_SECOND (SECOND_NS / SLOT_NS)
 /* In the first of these seconds something happens to the second, which was searched ahead. */
 #define EVENT_SECOND 75
 #define TOUCHED_SECOND 37
+
+static uint64_t speed;
 
 enum event {
 	NOTHING,
@@ -30,6 +34,7 @@ enum event {
 	DELETED_BLOCK,
 	ROLLED_BACK_BLOCK,
 	OTHER_WRITER,
+	OTHER_DEVICE,
 	EVENT_COUNT
 };
 
@@ -101,13 +106,25 @@ static struct records gpu_records_of(uint64_t second)
 	return records;
 }
 
+/* The host is a second ahead of the GPU, but some of its calls return too late. */
+static struct records launch_calls_of(uint64_t second)
+{
+	struct records records = {.capacity = SLOTS_PER_SECOND};
+	for (uint64_t slot = 0; slot < SLOTS_PER_SECOND; slot++) {
+		add_record(&records, LAUNCH_CALL, time_of(second) + slot * SLOT_NS,
+			   slot % 7 == 3 ? SECOND_NS : 1);
+		records.columns[COLUMN_CORRELATION][slot] += SLOTS_PER_SECOND;
+	}
+	return records;
+}
+
 /* Commits the records, and releases them. */
 static void send(struct test_job *job, struct records records, Kprof__Batch notes)
 {
-	static struct shape_page page;
-	struct definitions definitions = {.name_pages = {job->names}, .shape_pages = {&page}};
+	static struct block_shape page[NAME_COUNT];
+	struct definitions definitions = {.name_pages = {job->names}, .shape_pages = {page}};
 	for (uint32_t name = 0; name < NAME_COUNT; name++)
-		page.shapes[name] = (struct block_shape){name, shape_none};
+		page[name] = (struct block_shape){name, shape_none};
 	notes.number = ++job->batches;
 	struct batch batch = {.notes = &notes,
 			      .records = records,
@@ -168,14 +185,19 @@ static void delete_block(struct test_job *job, bool by_other_writer)
 static void cause(struct test_job *job, enum event event)
 {
 	const uint64_t time_ns = time_of(TOUCHED_SECOND);
-	struct records records = {.capacity = 1};
+	struct records records = {.capacity = 2};
 	Kprof__Batch notes = KPROF__BATCH__INIT;
 	Kprof__Loss loss = KPROF__LOSS__INIT, *losses[] = {&loss};
 	Kprof__StateChange pause = KPROF__STATE_CHANGE__INIT, end = pause;
 	Kprof__StateChange *states[] = {&pause, &end};
 	uint64_t marks_ns[] = {time_ns, time_ns + SECOND_NS, time_ns + 2 * SECOND_NS};
-	if (event == LATE_KERNEL)
+	if (event == LATE_KERNEL || event == OTHER_DEVICE)
 		add_record(&records, GEMM, time_ns + 5 * SLOT_NS, SLOT_NS / 2);
+	if (event == OTHER_DEVICE) {
+		records_column(&records, COLUMN_DEVICE);
+		add_record(&records, GEMM, time_ns, 1);
+		records.columns[COLUMN_DEVICE][1] = 1;
+	}
 	if (event == LATE_RANGES || event == LATE_SYNCS)
 		add_record(&records, event == LATE_SYNCS ? SYNC : LOADER, time_ns, STEP_NS);
 	if (event == LATE_LAUNCH_CALLS)
@@ -233,6 +255,8 @@ static uint64_t steps_after(enum event event, bool searches_ahead)
 		Kprof__Batch notes = KPROF__BATCH__INIT;
 		notes.goodbye = second + 1 == JOB_SECONDS;
 		job.fixture.now_ns = time_of(second + 1);
+		if (speed == FAST)
+			send(&job, launch_calls_of(second), (Kprof__Batch)KPROF__BATCH__INIT);
 		send(&job, gpu_records_of(second), notes);
 		if (!searches_ahead)
 			steps_forget_ahead(store);
@@ -242,7 +266,16 @@ static uint64_t steps_after(enum event event, bool searches_ahead)
 			const struct early_result *results = ahead_tracks(store)->results;
 			ck_assert_uint_le(results->span.from_ns, time_of(TOUCHED_SECOND));
 			ck_assert_uint_gt(results->prev->until_ns, time_of(TOUCHED_SECOND + 3));
+			ck_assert(ahead_tracks(store)->reader.follows);
+			ck_assert_int_eq(results->span.until_ns - results->span.from_ns <
+						 15 * SECOND_NS,
+					 speed == FAST);
 		}
+		/* The track has caught up, unless it has long timelines, in which marks may go on.
+		 */
+		if (searches_ahead && second == JOB_SECONDS - 2 && event != LATE_MARKS)
+			ck_assert_int_eq(ahead_tracks(store)->reader.follows,
+					 event != OTHER_DEVICE);
 		if (second == EVENT_SECOND)
 			cause(&job, event);
 	}
@@ -254,6 +287,7 @@ static uint64_t steps_after(enum event event, bool searches_ahead)
 
 START_TEST(the_steps_are_those_of_the_stored_blocks)
 {
+	speed = 1;
 	uint64_t plain = steps_after(_i, false);
 	ck_assert_uint_eq(steps_after(_i, true), plain);
 	if (_i != NOTHING && _i != ROLLED_BACK_BLOCK)
@@ -261,8 +295,18 @@ START_TEST(the_steps_are_those_of_the_stored_blocks)
 }
 END_TEST
 
+static const enum event fast_events[] = {LATE_KERNEL, NOTHING, DELETED_BLOCK};
+
+START_TEST(so_are_those_of_a_fast_job_with_launch_calls)
+{
+	speed = FAST;
+	ck_assert_uint_eq(steps_after(fast_events[_i], true), steps_after(fast_events[_i], false));
+}
+END_TEST
+
 START_TEST(a_job_whose_records_are_always_late_is_no_longer_searched_ahead)
 {
+	speed = 1;
 	struct test_job job;
 	struct store *store = begin_job(&job);
 	for (uint64_t second = 0; second < JOB_SECONDS; second++) {
@@ -274,7 +318,7 @@ START_TEST(a_job_whose_records_are_always_late_is_no_longer_searched_ahead)
 		ck_assert_int_eq(store_find_steps(store, fixture_time(&job.fixture)), 0);
 	}
 	ck_assert_uint_eq(ahead_horizon_ns(store, ahead_tracks(store)), 0);
-	ck_assert_ptr_null(ahead_tracks(store)->blocks);
+	ck_assert(!ahead_tracks(store)->reader.follows);
 	fixture_destroy(&job.fixture);
 }
 END_TEST
@@ -282,5 +326,7 @@ END_TEST
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, the_steps_are_those_of_the_stored_blocks, 0, EVENT_COUNT);
+	tcase_add_loop_test(tests, so_are_those_of_a_fast_job_with_launch_calls, 0,
+			    unit_is_quick() ? 1 : ARRAY_LENGTH(fast_events));
 	tcase_add_test(tests, a_job_whose_records_are_always_late_is_no_longer_searched_ahead);
 }
