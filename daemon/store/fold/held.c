@@ -294,6 +294,11 @@ static int merge_tally(struct held *held, const struct tally *tally)
 	return 0;
 }
 
+static inline uint64_t *count_of(const struct tally *tally, uint64_t duration_ns)
+{
+	return &tally->counts[histogram_bucket(duration_ns) - tally->first_bucket];
+}
+
 static VECTORIZED void count_in_histograms(const struct adding *adding)
 {
 	const uint64_t *durations_ns = adding->block->records.columns[COLUMN_DURATION];
@@ -304,11 +309,20 @@ static VECTORIZED void count_in_histograms(const struct adding *adding)
 		tally->counts = tally->rollup->rollup.stats.histogram.counts;
 		tally->first_bucket = tally->rollup->rollup.stats.histogram.first;
 	}
-#pragma GCC unroll 4
-	for (size_t row = 0, count = adding->block->records.count; row < count; row++) {
-		const struct tally *tally = of_key[keys[row]];
-		tally->counts[histogram_bucket(durations_ns[row]) - tally->first_bucket]++;
+	const size_t count = adding->block->records.count;
+	size_t row = 0;
+	/* On some processors a load waits until the addresses of all earlier stores are known. */
+	for (; row + 8 <= count; row += 8) {
+		uint64_t *ahead[8];
+#pragma GCC unroll 8
+		for (size_t i = 0; i < 8; i++)
+			ahead[i] = count_of(of_key[keys[row + i]], durations_ns[row + i]);
+#pragma GCC unroll 8
+		for (size_t i = 0; i < 8; i++)
+			++*ahead[i];
 	}
+	for (; row < count; row++)
+		++*count_of(of_key[keys[row]], durations_ns[row]);
 }
 
 static int add_extras(const struct adding *adding)
