@@ -157,6 +157,16 @@ def test_wide_histograms_and_totals_that_overflow_give_what_single_records_give(
     assert max(group.statistics.total_ns for group in groups) == 2**64 - 1
 
 
+def test_a_total_stops_at_64_bits_in_the_rollups_too(daemon):
+    long = 7 * 10**18
+    lasts = {"under": 2**64 - 2 - 2 * long, "over": 2**64 + 5 - 2 * long}
+    durations = [(name, ns) for name, last in lasts.items() for ns in (long, last, long)]
+    store(daemon, [{"name": name, "start": EPOCH, "duration": ns} for name, ns in durations])
+    daemon.stop()
+    groups, _ = ask(daemon.start(), ["kernel"])
+    assert sorted(group.statistics.total_ns for group in groups) == [2**64 - 2, 2**64 - 1]
+
+
 def test_more_calls_of_one_shape_than_16_bits_count_give_what_single_records_give(daemon):
     store(
         daemon, [{"start": EPOCH + n, "duration": 500 + 99 * (n % 50 == 0)} for n in range(140_000)]
