@@ -188,6 +188,6 @@ size_t dictionary_release(struct dictionary *dictionary)
 	size_t bytes = definitions->bytes = dictionary->held_bytes;
 	definitions->name_count = dictionary->name_count;
 	free(dictionary->family_bits);
-	*dictionary = (struct dictionary){0};
+	memset(dictionary, 0, sizeof(*dictionary));
 	return bytes - definitions_unreference(definitions);
 }

@@ -54,6 +54,9 @@ static int reallocate(struct record_list *list, size_t needed)
 void record_list_shrink(struct record_list *list)
 {
 	reallocate(list, list->count);
+	free(list->spare);
+	list->spare = NULL;
+	list->spare_capacity = 0;
 }
 
 int record_list_add_name(struct record_list *list, struct timeline_name name, uint32_t *label)

@@ -95,7 +95,9 @@ static void sum_up(struct busy_fold *fold, struct fold_track *track, uint64_t un
 		uint64_t from_ns = MAX(old_end_ns, track->extent.from_ns);
 		track->sums.window = (struct window){from_ns, from_ns};
 	}
-	db_check(db, busy_sums_take(&track->sums, &track->added, until_ns));
+	/* Records that come in any order would have all intervals sorted again for each block. */
+	if (until_ns > track->sums.window.until_ns)
+		db_check(db, busy_sums_take(&track->sums, &track->added, until_ns));
 }
 
 void busy_fold_add(struct busy_fold *fold, int64_t source, int64_t id, const struct block *block,

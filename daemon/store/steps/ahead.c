@@ -37,13 +37,14 @@
 #define TRACK_KEPT_NS (5 * MINUTE_NS)
 /* Tracks are followed while all together hold less than this, and catch up with some to spare. */
 #define MAX_HELD_BYTES (32U << 20)
-/* This is the limit for a track with long timelines, and for all if only a few of them would fit.
- */
+/* This is the limit for a track with long timelines, and for all if only a few would fit. */
 #define SMALL_HELD_BYTES (8U << 20)
 #define MANY_TRACKS 32
 /* Each timeline has some work for each name that its reader has ever had. */
 #define MAX_NAMES 16384
 #define MAX_RESULT_BYTES (8U << 20)
+/* A new record adds this much to the budget of search_ahead.c. */
+#define BUDGET_PER_RECORD 2
 
 struct ahead {
 	struct ahead_track *tracks;
@@ -51,6 +52,10 @@ struct ahead {
 	size_t result_bytes;
 	/* A source has ended since the last search, and holds much memory until the next one. */
 	bool has_ended;
+	/* By the store's clock, tracks were last forgotten at this time, if it is not 0. */
+	uint64_t forgotten_ns;
+	/* No track is told to catch up before this time. */
+	uint64_t pause_until_ns;
 	/* The tracks hold for this epoch of the store, and for these classes. */
 	uint64_t epoch;
 	char class_patterns[CLASS_PATTERNS_BYTES];
@@ -97,14 +102,32 @@ void steps_forget_ahead(struct store *store)
 	store->ahead = NULL;
 }
 
+/*
+ * Catching up searches a minute of records, which is in vain if the track is forgotten before their
+ * steps are stored. Retention can cause that every second, so it pauses while that keeps happening.
+ */
+static void forget_track(struct store *store, struct ahead_track *track)
+{
+	struct ahead *ahead = store->ahead;
+	uint64_t now_ns = store->clock.now_ns;
+	if (ahead->forgotten_ns && ahead->forgotten_ns < now_ns &&
+	    now_ns - ahead->forgotten_ns < MINUTE_NS)
+		ahead->pause_until_ns = now_ns + MINUTE_NS;
+	ahead->forgotten_ns = now_ns;
+	ahead_remove_track(store, track);
+}
+
 struct ahead_track *ahead_tracks(struct store *store)
 {
-	const struct ahead *ahead = store->ahead;
-	if (ahead && ahead->epoch == store->epoch &&
-	    strcmp(ahead->class_patterns, store->class_patterns) == 0)
-		return ahead->tracks;
-	steps_forget_ahead(store);
-	return NULL;
+	struct ahead *ahead = store->ahead;
+	if (ahead && (ahead->epoch != store->epoch ||
+		      strcmp(ahead->class_patterns, store->class_patterns) != 0)) {
+		while (ahead->tracks)
+			forget_track(store, ahead->tracks);
+		ahead->epoch = store->epoch;
+		memcpy(ahead->class_patterns, store->class_patterns, CLASS_PATTERNS_BYTES);
+	}
+	return ahead ? ahead->tracks : NULL;
 }
 
 struct ahead_track *ahead_find_track(struct store *store, int64_t source, uint64_t device)
@@ -182,11 +205,13 @@ void ahead_move_on(struct ahead_track *track, const struct finder *finder, uint6
 	host_blocks_trim(&track->host, host_from_ns, lowest_id);
 }
 
-void ahead_note_stored(struct ahead_track *track, const struct finder *finder)
+void ahead_note_stored(const struct store *store, struct ahead_track *track,
+		       const struct finder *finder)
 {
 	track->next_timeline = next_timeline_of(finder, finder->until_ns);
 	track->unsearched = 0;
-	track->catches_up = finder_is_brief(finder);
+	track->catches_up =
+		finder_is_brief(finder) && store->clock.now_ns >= store->ahead->pause_until_ns;
 }
 
 void ahead_add_result(struct store *store, struct ahead_track *track, struct early_result *result)
@@ -314,6 +339,9 @@ static void take_gpu_block(struct store *store, int64_t source, int64_t id,
 	track->newest_ns = MAX(track->newest_ns, extent.last_ns);
 	track->arrival_ns = store->clock.now_ns;
 	track->unsearched += block->records.count;
+	if (store->steps)
+		store->steps->ahead_cost -=
+			MIN(store->steps->ahead_cost, BUDGET_PER_RECORD * block->records.count);
 	if (track->reader.follows &&
 	    (!has_room(store, track) || !step_memory_of(store) ||
 	     gpu_reader_add(&track->reader, store, &store->steps->names, block) < 0)) {
@@ -372,6 +400,6 @@ void steps_note_deleted(struct store *store, int64_t block)
 		if (track->source == sqlite3_column_int64(query, 0) &&
 		    ((track->results && track->results->needs_from_ns <= end_ns) ||
 		     (track->reader.follows && track->reader.from_ns <= end_ns)))
-			ahead_remove_track(store, track);
+			forget_track(store, track);
 	sqlite3_reset(query);
 }

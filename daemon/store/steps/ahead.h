@@ -77,7 +77,8 @@ bool ahead_may_catch_up(const struct store *store, const struct ahead_track *tra
 /* Notes where the search of a track has come to, and frees what is no longer needed. */
 void ahead_move_on(struct ahead_track *track, const struct finder *finder, uint64_t host_from_ns);
 /* Notes where the search of the stored blocks has come to, which has passed all results. */
-void ahead_note_stored(struct ahead_track *track, const struct finder *finder);
+void ahead_note_stored(const struct store *store, struct ahead_track *track,
+		       const struct finder *finder);
 /* Frees the track's records, and takes no more of them. Its results still hold. */
 void ahead_stop_following(struct ahead_track *track);
 

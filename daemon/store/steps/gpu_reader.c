@@ -22,7 +22,9 @@ void gpu_reader_release(struct gpu_reader *reader)
 
 size_t gpu_reader_bytes(const struct gpu_reader *reader)
 {
-	return reader->list.used * GPU_RECORD_BYTES + reader->list.name_count * NAME_BYTES;
+	const struct record_list *list = &reader->list;
+	return list->used * GPU_RECORD_BYTES + list->spare_capacity * sizeof(*list->spare) +
+	       list->name_count * NAME_BYTES;
 }
 
 static int find_label(struct gpu_reader *reader, struct store *store,

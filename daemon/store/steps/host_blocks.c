@@ -82,11 +82,11 @@ static void remove_block(struct host_blocks *list, struct host_block *block)
 
 void host_blocks_add(struct host_blocks *list, struct host_block *block)
 {
-	struct host_block *same = host_blocks_find(list, block->id);
-	if (same)
-		remove_block(list, same);
-	while (list->items && list->bytes > MAX_BYTES)
-		remove_block(list, list->items);
+	for (struct host_block *old = list->items, *next; old && list->items; old = next) {
+		next = old->next;
+		if (old->id == block->id || list->bytes > MAX_BYTES)
+			remove_block(list, old);
+	}
 	DL_APPEND(list->items, block);
 	list->bytes += bytes_of(block);
 }

@@ -10,6 +10,8 @@ struct step_memory {
 	/* They were last used at these times, by the store's clock. */
 	uint64_t names_used_ns;
 	uint64_t reader_used_ns;
+	/* The search ahead has lately cost this much more than new records paid for. */
+	size_t ahead_cost;
 };
 
 /* Returns store->steps, which is made if need be, or NULL after a failure that sticks. */

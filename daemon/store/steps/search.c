@@ -36,7 +36,10 @@
 struct track_key {
 	int64_t source;
 	uint64_t device;
-	/* No record that starts before this time can still come. */
+	/*
+	 * No record that starts before this time can still come. If the track settles, it is
+	 * searched until the finder has passed this time.
+	 */
 	uint64_t horizon_ns;
 	bool settles;
 	bool ended;
@@ -73,9 +76,10 @@ struct progress {
 	struct time_span next_span;
 };
 
-static bool is_complete(const struct progress *progress, uint64_t until_ns)
+/* Returns whether a timeline that ends so is to be stored now, if the finder is at finder_ns. */
+static bool is_complete(const struct track_key *key, uint64_t finder_ns, uint64_t until_ns)
 {
-	return progress->key->settles || until_ns <= progress->key->horizon_ns;
+	return (key->settles ? finder_ns : until_ns) <= key->horizon_ns;
 }
 
 /* Returns the first early result that is not stored now, or NULL. Rejects those that are wrong. */
@@ -84,9 +88,10 @@ static struct early_result *check_results(struct store *store, struct progress *
 {
 	struct ahead_track *ahead = progress->turn.ahead;
 	uint64_t finder = turn_encode_finder(store, &progress->turn);
+	uint64_t finder_ns = progress->turn.track.finder.until_ns;
 	for (struct early_result *result = ahead->results; result; result = result->next) {
 		bool follows_on = result->finder_before == finder;
-		if (follows_on && (!is_complete(progress, result->span.until_ns) ||
+		if (follows_on && (!is_complete(progress->key, finder_ns, result->span.until_ns) ||
 				   *cost >= RECORDS_PER_TRANSACTION))
 			return result;
 		if (!follows_on ||
@@ -96,6 +101,7 @@ static struct early_result *check_results(struct store *store, struct progress *
 			break;
 		}
 		finder = result->finder_after;
+		finder_ns = result->until_ns;
 		*cost += result->found.count + RECORDS_PER_TIMELINE;
 	}
 	return NULL;
@@ -127,9 +133,9 @@ static bool search_timeline(struct store *store, struct progress *progress, size
 	struct timeline timeline = {.ended = key->ended};
 	progress->pending = turn_load(store, turn, &timeline);
 	struct time_span span = progress->next_span = timeline.span;
-	bool complete = progress->pending && is_complete(progress, span.until_ns);
+	const struct finder *finder = &turn->track.finder;
+	bool complete = progress->pending && is_complete(key, finder->until_ns, span.until_ns);
 	if (complete) {
-		const struct finder *finder = &turn->track.finder;
 		struct found_steps found = {0};
 		timeline.last =
 			key->settles && !timeline.full && turn->track.newest_ns < span.until_ns;
@@ -164,18 +170,16 @@ static void search_track(struct store *store, const struct track_key *key, size_
 	struct turn *turn = &progress.turn;
 	turn_begin(store, key->source, key->device, turn);
 	struct ahead_track *ahead = turn->ahead;
-	/* The query decides how far any other track settles, so that has one timeline at a time. */
-	bool goes_to_end = key->ended && key->settles;
+	const struct finder *finder = &turn->track.finder;
 	bool goes_on = !use_results(store, &progress, cost);
 	while (goes_on)
 		goes_on = search_timeline(store, &progress, cost) && progress.pending &&
-			  (goes_to_end || progress.next_span.until_ns <= key->horizon_ns) &&
+			  is_complete(key, finder->until_ns, progress.next_span.until_ns) &&
 			  !store->db.failure.code && !budget_is_spent(store, *cost);
 	turn_end(turn);
 	step_blocks_finish(store, &progress.steps);
 	/* Brief timelines wait for each other, since a block of a few steps costs as much as many.
 	 */
-	const struct finder *finder = &turn->track.finder;
 	struct time_span next = progress.next_span;
 	write_track(store, &turn->track,
 		    MAX(next.until_ns, finder_next_span(finder, next.from_ns).until_ns),
@@ -183,15 +187,17 @@ static void search_track(struct store *store, const struct track_key *key, size_
 	if (ahead && !progress.pending)
 		ahead_remove_track(store, ahead);
 	else if (ahead && !ahead->reader.follows && !ahead->results)
-		ahead_note_stored(ahead, finder);
+		ahead_note_stored(store, ahead, finder);
 }
 
 /*
- * Each query gives a track_key. The time before this daemon started is no silence, since programs
- * kept their records meanwhile. A record from the future must not make all others late.
+ * Each query gives a track_key, in which -1 is the highest time. The time before this daemon
+ * started is no silence, since programs kept their records meanwhile. A record from the future must
+ * not make all others late.
  */
 #define SELECT_TRACKS_BY(index)                                                              \
-	"SELECT source, device, horizon_ns, settles, finished, identity FROM (SELECT *,"     \
+	"SELECT source, device, iif(settles, -1, horizon_ns), settles, finished, identity"   \
+	" FROM (SELECT *,"                                                                   \
 	" iif(imported, 0, max(min(newest_ns + silent_ns, ?3) - ?4, 0)) AS horizon_ns,"      \
 	" asked OR finished OR gone AND silent_ns >= iif(imported, ?5, ?4) AS settles"       \
 	" FROM (SELECT source, device, imported, newest_ns, due_ns, searched_ns, until_ns,"  \
@@ -312,7 +318,7 @@ void steps_find_in_block(struct store *store, int64_t block)
 {
 	search_tracks(
 		store,
-		"SELECT t.source, device, 0, 1, finished FROM blocks AS b"
+		"SELECT t.source, device, b.last_ns, 1, finished FROM blocks AS b"
 		" JOIN step_tracks AS t ON t.source = b.source JOIN sources AS s ON s.id = b.source"
 		" WHERE b.id = ?1 AND family <> ?2 AND pending AND until_ns <= b.last_ns"
 		" AND source_id NOT NULL",

@@ -3,7 +3,10 @@
  * results with ahead.c. It changes no step in the file.
  *
  * A track that is not followed *catches up*: its stored blocks are searched ahead, and what is left
- * of them is read, all in one transaction. From then on its reader is given each new block.
+ * of them is read in the last of those turns. From then on its reader is given each new block.
+ *
+ * Batches wait behind this search, so all tracks share one budget. store_find_steps renews it, and
+ * each new record gives back a little more than its own search costs.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -13,12 +16,19 @@
 #include "daemon/store/steps/memory.h"
 #include "daemon/store/steps/turn.h"
 
-/* This bounds how long batches wait behind tracks that catch up. */
-#define RECORDS_AT_ONCE (4 * (size_t)FINDER_MAX_RECORDS)
+#define BUDGET (8 * (size_t)FINDER_MAX_RECORDS)
+/* Catching up leaves some of it to followed tracks, whose records take memory while they wait. */
+#define CATCH_UP_BUDGET (BUDGET / 2)
+/* Each turn of catching up decodes some blocks again, so it needs enough to be worth that. */
+#define MAX_COST_TO_CATCH_UP (CATCH_UP_BUDGET / 2)
+
+static size_t cost_of(const struct store *store)
+{
+	return store->steps ? store->steps->ahead_cost : 0;
+}
 
 /* Searches the next timeline if that ends by the horizon, and returns whether it did. */
-static bool search_timeline(struct store *store, struct turn *turn, uint64_t horizon_ns,
-			    size_t *cost)
+static bool search_timeline(struct store *store, struct turn *turn, uint64_t horizon_ns)
 {
 	struct ahead_track *ahead = turn->ahead;
 	const struct finder *finder = &turn->track.finder;
@@ -52,7 +62,7 @@ static bool search_timeline(struct store *store, struct turn *turn, uint64_t hor
 									  : ahead->newest_ns,
 							      finder_max_records(finder)};
 	}
-	*cost += timeline.count + RECORDS_PER_TIMELINE;
+	store->steps->ahead_cost += timeline.count + RECORDS_PER_TIMELINE;
 	timeline_release(&timeline);
 	return result && !store->db.failure.code;
 }
@@ -68,11 +78,11 @@ static void search_followed(struct store *store, struct ahead_track *ahead, uint
 {
 	struct turn turn;
 	begin_turn(store, ahead, &turn);
-	size_t cost = 0;
 	/* Only a damaged row can take the finder back to records that the reader has dropped. */
 	if (turn.track.finder.until_ns < ahead->reader.from_ns)
 		ahead_stop_following(ahead);
-	while (ahead_is_due(ahead, horizon_ns) && search_timeline(store, &turn, horizon_ns, &cost))
+	while (cost_of(store) < BUDGET && ahead_is_due(ahead, horizon_ns) &&
+	       search_timeline(store, &turn, horizon_ns))
 		continue;
 	turn_end(&turn);
 }
@@ -91,48 +101,46 @@ static void begin_following(struct store *store, struct turn *turn)
 }
 
 /* A track whose timelines stay long even at their full size is left to search.c. */
-static void catch_up(struct store *store, struct ahead_track *ahead, uint64_t horizon_ns,
-		     size_t *cost)
+static void catch_up(struct store *store, struct ahead_track *ahead, uint64_t horizon_ns)
 {
 	struct turn turn;
 	begin_turn(store, ahead, &turn);
 	const struct finder *finder = &turn.track.finder;
 	for (bool goes_on = true; goes_on;) {
 		uint64_t from_ns = finder->until_ns;
-		bool is_searched = search_timeline(store, &turn, horizon_ns, cost);
+		bool is_searched = search_timeline(store, &turn, horizon_ns);
 		if (!finder_is_brief(finder))
 			ahead->catches_up = is_searched
 						    ? finder->until_ns == from_ns
 						    : ahead->next_timeline.until_ns > horizon_ns;
 		else if (!is_searched)
 			begin_following(store, &turn);
-		goes_on = is_searched && *cost < RECORDS_AT_ONCE &&
+		goes_on = is_searched && cost_of(store) < CATCH_UP_BUDGET &&
 			  ahead_may_catch_up(store, ahead, horizon_ns);
 	}
 	turn_end(&turn);
 }
 
-/* The source is 0 for all of them. Returns whether the budget ended before the work did. */
-static bool search_tracks(struct store *store, int64_t source)
+/* The source is 0 for all of them. */
+static void search_tracks(struct store *store, int64_t source)
 {
-	size_t cost = 0;
-	for (struct ahead_track *ahead = ahead_tracks(store); ahead; ahead = ahead->next) {
+	for (struct ahead_track *ahead = ahead_tracks(store); ahead && cost_of(store) < BUDGET;
+	     ahead = ahead->next) {
 		if (source && ahead->source != source)
 			continue;
 		uint64_t horizon_ns = MIN(ahead_horizon_ns(store, ahead),
 					  blocks_open_from_ns(store, ahead->source));
-		bool catches_up =
-			cost < RECORDS_AT_ONCE && ahead_may_catch_up(store, ahead, horizon_ns);
+		bool catches_up = cost_of(store) < MAX_COST_TO_CATCH_UP &&
+				  ahead_may_catch_up(store, ahead, horizon_ns);
 		if ((!catches_up && !ahead_is_due(ahead, horizon_ns)) || !step_memory_of(store))
 			continue;
 		uint64_t mark_ns = steps_start_clock(store);
 		if (catches_up)
-			catch_up(store, ahead, horizon_ns, &cost);
+			catch_up(store, ahead, horizon_ns);
 		else
 			search_followed(store, ahead, horizon_ns);
 		steps_stop_clock(store, mark_ns);
 	}
-	return cost >= RECORDS_AT_ONCE;
 }
 
 void steps_search_source_ahead(struct store *store, int64_t source)
@@ -142,5 +150,8 @@ void steps_search_source_ahead(struct store *store, int64_t source)
 
 bool steps_search_ahead(struct store *store)
 {
-	return search_tracks(store, 0);
+	if (store->steps)
+		store->steps->ahead_cost = 0;
+	search_tracks(store, 0);
+	return cost_of(store) >= MAX_COST_TO_CATCH_UP;
 }

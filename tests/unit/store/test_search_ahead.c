@@ -32,6 +32,7 @@ enum event {
 	LATE_LOSS,
 	NEW_CLASSES,
 	DELETED_BLOCK,
+	EXPIRED_BLOCK,
 	ROLLED_BACK_BLOCK,
 	OTHER_WRITER,
 	OTHER_DEVICE,
@@ -182,6 +183,18 @@ static void delete_block(struct test_job *job, bool by_other_writer)
 	ck_assert_int_eq(store_commit(store), 0);
 }
 
+/* The records after that block are still to wait for late ones. */
+static void expire_block(struct test_job *job)
+{
+	struct store *store = job->fixture.store;
+	ck_assert_int_eq(store_begin(store, fixture_time(&job->fixture)), 0);
+	steps_find_in_block(store, touched_block(&store->db));
+	ck_assert_int_eq(store_commit(store), 0);
+	struct records late = {.capacity = 1};
+	add_record(&late, GEMM, time_of(EVENT_SECOND - 5) + 5 * SLOT_NS + 1, SLOT_NS / 2);
+	send(job, late, (Kprof__Batch)KPROF__BATCH__INIT);
+}
+
 static void cause(struct test_job *job, enum event event)
 {
 	const uint64_t time_ns = time_of(TOUCHED_SECOND);
@@ -218,6 +231,8 @@ static void cause(struct test_job *job, enum event event)
 		store_set_classes(job->fixture.store, "communication gemm\n");
 	if (event == DELETED_BLOCK || event == OTHER_WRITER)
 		delete_block(job, event == OTHER_WRITER);
+	if (event == EXPIRED_BLOCK)
+		expire_block(job);
 	if (event == ROLLED_BACK_BLOCK)
 		roll_back_block(job);
 }
@@ -323,10 +338,89 @@ START_TEST(a_job_whose_records_are_always_late_is_no_longer_searched_ahead)
 }
 END_TEST
 
+static size_t result_count(struct store *store)
+{
+	size_t count = 0;
+	for (const struct ahead_track *track = ahead_tracks(store); track; track = track->next)
+		for (const struct early_result *at = track->results; at; at = at->next)
+			count++;
+	return count;
+}
+
+/* Each of these records takes a timeline or two. */
+START_TEST(batches_wait_for_only_so_many_timelines)
+{
+	speed = 1;
+	struct test_job job;
+	struct store *store = begin_job(&job);
+	for (uint64_t batch = 0; batch < 4; batch++) {
+		struct records sparse = {.capacity = 250};
+		for (uint64_t i = 0; i < sparse.capacity; i++)
+			add_record(&sparse, GEMM, time_of((batch * sparse.capacity + i) * 1200), 1);
+		send(&job, sparse, (Kprof__Batch)KPROF__BATCH__INIT);
+	}
+	size_t count = result_count(store);
+	ck_assert_uint_gt(count, 0);
+	ck_assert_uint_lt(count, 600);
+	ck_assert_int_eq(store_find_steps(store, fixture_time(&job.fixture)), 1);
+	ck_assert_uint_gt(result_count(store), count);
+	fixture_destroy(&job.fixture);
+}
+END_TEST
+
+/* Retention ends the epoch whenever it deletes a name, which it may do every second. */
+START_TEST(a_track_that_is_forgotten_again_and_again_does_not_catch_up)
+{
+	speed = 1;
+	struct test_job job;
+	struct store *store = begin_job(&job);
+	for (uint64_t second = 0; second < 170; second++) {
+		job.fixture.now_ns = time_of(second + 1);
+		store->epoch += second < 100 && second % 5 == 0;
+		send(&job, gpu_records_of(second), (Kprof__Batch)KPROF__BATCH__INIT);
+		ck_assert_int_eq(store_find_steps(store, fixture_time(&job.fixture)), 0);
+		if (second < 100)
+			ck_assert_uint_eq(result_count(store), 0);
+	}
+	ck_assert(ahead_tracks(store)->reader.follows);
+	fixture_destroy(&job.fixture);
+}
+END_TEST
+
+static bool is_any_source(const Kprof__Source *source, const void *context)
+{
+	(void)context;
+	return source;
+}
+
+START_TEST(a_flush_searches_all_brief_timelines_in_one_turn)
+{
+	speed = FAST;
+	struct test_job job;
+	struct store *store = begin_job(&job);
+	for (uint64_t second = 0; second < 35; second++) {
+		send(&job, gpu_records_of(second), (Kprof__Batch)KPROF__BATCH__INIT);
+		steps_forget_ahead(store);
+	}
+	ck_assert_int_eq(store_begin(store, fixture_time(&job.fixture)), 0);
+	ck_assert_int_eq(store_flush_steps(store, is_any_source, NULL), 0);
+	ck_assert_int_eq(store_settle_steps(store, NULL, NULL), 0);
+	ck_assert_int_eq(store_commit(store), 0);
+	/* Their 5,600 steps need two blocks. */
+	ck_assert_int_eq(DB_VALUE(&store->db, "SELECT count(*) FROM blocks WHERE family = ?",
+				  DB_INT(FAMILY_STEP)),
+			 2);
+	fixture_destroy(&job.fixture);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, the_steps_are_those_of_the_stored_blocks, 0, EVENT_COUNT);
 	tcase_add_loop_test(tests, so_are_those_of_a_fast_job_with_launch_calls, 0,
 			    unit_is_quick() ? 1 : ARRAY_LENGTH(fast_events));
 	tcase_add_test(tests, a_job_whose_records_are_always_late_is_no_longer_searched_ahead);
+	tcase_add_test(tests, batches_wait_for_only_so_many_timelines);
+	tcase_add_test(tests, a_track_that_is_forgotten_again_and_again_does_not_catch_up);
+	tcase_add_test(tests, a_flush_searches_all_brief_timelines_in_one_turn);
 }
