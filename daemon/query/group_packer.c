@@ -1,64 +1,59 @@
-/* Numbers the keys of groups as they are sent, and sends the groups' sums in batches. */
+/* Numbers the keys of groups, and keeps the groups' sums in one run of bytes. */
 #include "daemon/query/group_packer.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "proto/wire/packed_groups.h"
 
-#define BATCH_BYTES (64U << 10)
+#define GROUPS_PER_PIECE 256
 
-struct sent_keys {
+struct numbered_keys {
 	UT_hash_handle hh;
 	uint64_t number;
+	Kprof__Group message;
 	uint8_t bytes[];
 };
 
 bool group_packer_is_allowed(const Kprof__QueryRequest *request)
 {
 	return request->may_pack && request->no_histograms && request->only_durations &&
-	       !request->exact && !request->interval_ns && request->n_metrics <= STATS_MAX_METRICS;
+	       !request->interval_ns && request->n_metrics <= STATS_MAX_METRICS;
 }
 
 bool group_packer_find_keys(const struct group_packer *packer, const void *bytes, size_t length,
 			    uint64_t *number)
 {
-	struct sent_keys *sent;
-	HASH_FIND(hh, packer->keys, bytes, length, sent);
-	if (sent)
-		*number = sent->number;
-	return sent != NULL;
+	struct numbered_keys *known;
+	HASH_FIND(hh, packer->keys, bytes, length, known);
+	if (known)
+		*number = known->number;
+	return known != NULL;
 }
 
 int group_packer_add_keys(struct group_packer *packer, const void *bytes, size_t length,
 			  Kprof__Group keys, uint64_t *number)
 {
-	int rc = catalog_count_memory(&packer->answer->catalog, sizeof(struct sent_keys) + length);
-	struct sent_keys *sent = rc == 0 ? malloc(sizeof(*sent) + length) : NULL;
-	if (!sent)
+	int rc = catalog_count_memory(&packer->answer->catalog,
+				      sizeof(struct numbered_keys) + length);
+	struct numbered_keys *known = rc == 0 ? malloc(sizeof(*known) + length) : NULL;
+	if (!known)
 		return rc < 0 ? rc : -ENOMEM;
-	*number = sent->number = HASH_COUNT(packer->keys);
-	memcpy(sent->bytes, bytes, length);
-	HASH_ADD_KEYPTR(hh, packer->keys, sent->bytes, length, sent);
-	if (!HASH_ADDED(sent)) {
-		free(sent);
+	*number = known->number = HASH_COUNT(packer->keys);
+	known->message = keys;
+	memcpy(known->bytes, bytes, length);
+	HASH_ADD_KEYPTR(hh, packer->keys, known->bytes, length, known);
+	if (!HASH_ADDED(known)) {
+		free(known);
 		return -ENOMEM;
 	}
-	Kprof__Statistics none = KPROF__STATISTICS__INIT;
-	keys.statistics = &none;
-	Kprof__Reply reply = KPROF__REPLY__INIT;
-	reply.n_group_keys = 1;
-	reply.group_keys = (Kprof__Group *[]){&keys};
-	return replies_add(&packer->answer->replies, &reply);
+	return 0;
 }
 
-static int send_batch(struct group_packer *packer)
+static size_t group_bytes(const struct group_packer *packer)
 {
-	Kprof__Reply reply = KPROF__REPLY__INIT;
-	reply.n_packed_groups = packer->groups.length / sizeof(uint64_t);
-	reply.packed_groups = (uint64_t *)packer->groups.data;
-	int rc = packer->groups.failed ? -ENOMEM : replies_add(&packer->answer->replies, &reply);
-	buffer_clear(&packer->groups);
-	return rc;
+	return sizeof(struct packed_group) +
+	       packer->answer->request->query->n_metrics * sizeof(struct packed_metric);
 }
 
 static struct packed_metric find_metric(const struct stats *stats, const char *name)
@@ -90,14 +85,38 @@ int group_packer_add(struct group_packer *packer, uint64_t work_keys, uint64_t o
 		struct packed_metric metric = find_metric(stats, request->metrics[i]);
 		buffer_append(&packer->groups, &metric, sizeof(metric));
 	}
-	return packer->groups.length >= BATCH_BYTES ? send_batch(packer) : 0;
+	return packer->groups.failed
+		       ? -ENOMEM
+		       : catalog_count_memory(&packer->answer->catalog, group_bytes(packer));
 }
 
-int group_packer_end(struct group_packer *packer, int rc)
+int group_packer_send(const struct group_packer *packer)
 {
-	if (rc == 0)
-		rc = send_batch(packer);
+	struct replies *replies = &packer->answer->replies;
+	Kprof__Statistics none = KPROF__STATISTICS__INIT;
+	int rc = 0;
+	for (const struct numbered_keys *keys = packer->keys; rc == 0 && keys;
+	     keys = keys->hh.next) {
+		Kprof__Group message = keys->message;
+		message.statistics = &none;
+		Kprof__Reply reply = KPROF__REPLY__INIT;
+		reply.n_group_keys = 1;
+		reply.group_keys = (Kprof__Group *[]){&message};
+		rc = replies_add(replies, &reply);
+	}
+	size_t piece_bytes = GROUPS_PER_PIECE * group_bytes(packer);
+	for (size_t at = 0; rc == 0 && at < packer->groups.length; at += piece_bytes) {
+		Kprof__Reply reply = KPROF__REPLY__INIT;
+		reply.n_packed_groups =
+			MIN(piece_bytes, packer->groups.length - at) / sizeof(uint64_t);
+		reply.packed_groups = (uint64_t *)(packer->groups.data + at);
+		rc = replies_add(replies, &reply);
+	}
+	return rc;
+}
+
+void group_packer_release(struct group_packer *packer)
+{
 	buffer_release(&packer->groups);
 	HASH_RELEASE(packer->keys, free);
-	return rc;
 }

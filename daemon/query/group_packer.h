@@ -1,4 +1,4 @@
-/* Sends groups in the form that proto/wire/packed_groups.h describes. */
+/* Collects groups in the form that proto/wire/packed_groups.h describes, and sends them. */
 #pragma once
 
 #include "daemon/query/answer/answer.h"
@@ -7,9 +7,8 @@
 /* Initialise this as {.answer = answer}. */
 struct group_packer {
 	struct answer *answer;
-	/* This is a hash table of the keys that were sent. */
-	struct sent_keys *keys;
-	/* These groups are still to be sent. */
+	/* This is a hash table, in the sequence of the keys' numbers. */
+	struct numbered_keys *keys;
 	struct buffer groups;
 };
 
@@ -19,11 +18,11 @@ bool group_packer_is_allowed(const Kprof__QueryRequest *request);
 /* Sets *number to that of the keys which these bytes stand for, and returns whether any do. */
 bool group_packer_find_keys(const struct group_packer *packer, const void *bytes, size_t length,
 			    uint64_t *number);
-/* Sends keys that the bytes stand for from now on, and sets *number to their number. */
+/* Lets the bytes stand for some keys, and sets *number. It borrows what the message points to. */
 int group_packer_add_keys(struct group_packer *packer, const void *bytes, size_t length,
 			  Kprof__Group keys, uint64_t *number);
-/* Adds a group, which has at least one record. It is sent by group_packer_end at the latest. */
+/* Adds a group, which has at least one record. */
 int group_packer_add(struct group_packer *packer, uint64_t work_keys, uint64_t other_keys,
 		     const struct rollup *rollup);
-/* Sends the rest unless `rc` is a failure, and releases the packer. */
-int group_packer_end(struct group_packer *packer, int rc);
+int group_packer_send(const struct group_packer *packer);
+void group_packer_release(struct group_packer *packer);

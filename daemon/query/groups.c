@@ -4,10 +4,10 @@
  */
 #include "daemon/query/groups.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/query/group_packer.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 
@@ -74,6 +74,8 @@ int groups_begin(struct groups *groups, struct answer *answer)
 	groups->needs_each_record = groups->exact || groups->interval_ns ||
 				    groups->keys & GROUPS_OF_RANGES ||
 				    selection_uses(&answer->selection, FILTER_RANGE);
+	groups->packs = group_packer_is_allowed(request) && !groups->needs_records;
+	groups->packer.answer = answer;
 	return 0;
 }
 
@@ -180,7 +182,7 @@ static int value_of(struct catalog *catalog, enum group_key key, const struct gr
 	 (message)->field = (__typeof__((message)->field))((value).number_plus_1 - 1))
 
 /* Puts a known value into the message. */
-static void describe(const struct group *group, enum group_key key, union value value,
+static void describe(const struct job *job, enum group_key key, union value value,
 		     Kprof__Group *message, Kprof__Shape *shape)
 {
 	void *address = (void *)value.address;
@@ -217,10 +219,10 @@ static void describe(const struct group *group, enum group_key key, union value 
 				((struct known_device *)address)->source->stored.identity->job;
 		break;
 	case GROUP_JOB:
-		message->job = (char *)group->job.name;
-		message->pod_namespace = (char *)group->job.namespace;
-		message->array_job = (char *)group->job.array_job;
-		message->array_task = (char *)group->job.array_task;
+		message->job = (char *)job->name;
+		message->pod_namespace = (char *)job->namespace;
+		message->array_job = (char *)job->array_job;
+		message->array_task = (char *)job->array_task;
 		break;
 	case GROUP_NAMESPACE:
 		message->pod_namespace = address;
@@ -275,27 +277,36 @@ static void keep_shared_task(struct job *job, struct job other)
 		job->array_task = NULL;
 }
 
-static int find_group(struct groups *groups, const struct group_values *facts, struct group **group)
+/* Fills in a value for each key in use. Returns their number, or a negative errno. */
+static int take_values(struct groups *groups, const struct group_values *facts, union value *values)
 {
-	union value values[GROUP_KEY_COUNT] = {0};
-	size_t count = 0;
+	int count = 0;
 	for (unsigned rest = groups->keys; rest; rest &= rest - 1) {
 		int rc = value_of(&groups->answer->catalog, __builtin_ctz(rest), facts,
 				  &values[count++]);
 		if (rc < 0)
 			return rc;
 	}
+	return count;
+}
+
+static int find_group(struct groups *groups, const struct group_values *facts, struct group **group)
+{
+	union value values[GROUP_KEY_COUNT] = {0};
+	int count = take_values(groups, facts, values);
+	if (count < 0)
+		return count;
 	struct job job = {0};
 	if (facts->source) {
 		coverage_count_source(&groups->answer->coverage, facts->source);
 		job = facts->source->job;
 	}
-	HASH_FIND(hh, groups->table, values, count * sizeof(*values), *group);
+	HASH_FIND(hh, groups->table, values, (size_t)count * sizeof(*values), *group);
 	if (*group) {
 		keep_shared_task(&(*group)->job, job);
 		return 0;
 	}
-	int rc = add_group(groups, values, count * sizeof(*values), group);
+	int rc = add_group(groups, values, (size_t)count * sizeof(*values), group);
 	if (rc == 0)
 		(*group)->job = job;
 	return rc;
@@ -516,56 +527,78 @@ static void take_percentiles(struct group *group, uint64_t *percentiles_ns)
 			group->durations_ns[stats_percentile_rank(count, stats_percentiles[i]) - 1];
 }
 
-/* Returns a message with the group's values of some keys. It may point to *shape. */
-static Kprof__Group describe_keys(const struct groups *groups, const struct group *group,
-				  unsigned keys, Kprof__Shape *shape)
+/* A group's values of all keys in use, and its job. */
+struct group_keys {
+	const union value *values;
+	const struct job *job;
+};
+
+/* Returns a message with the values of the keys in a mask. It may point to *shape. */
+static Kprof__Group describe_keys(const struct groups *groups, struct group_keys keys,
+				  unsigned mask, Kprof__Shape *shape)
 {
 	Kprof__Group message = KPROF__GROUP__INIT;
-	const union value *value = group->values;
+	const union value *value = keys.values;
 	for (unsigned rest = groups->keys; rest; rest &= rest - 1, value++)
-		if (keys & GROUP_BIT(__builtin_ctz(rest)) && value->number_plus_1)
-			describe(group, __builtin_ctz(rest), *value, &message, shape);
+		if (mask & GROUP_BIT(__builtin_ctz(rest)) && value->number_plus_1)
+			describe(keys.job, __builtin_ctz(rest), *value, &message, shape);
 	return message;
 }
 
-/* Sets *number to that of the group's values of some keys, and sends those if they are new. */
-static int pack_keys(const struct groups *groups, const struct group *group, unsigned keys,
-		     struct group_packer *packer, uint64_t *number)
+/* Sets *number to that of the values of the keys in a mask, which get one if they are new. */
+static int pack_keys(struct groups *groups, struct group_keys keys, unsigned mask, uint64_t *number)
 {
 	union value values[GROUP_KEY_COUNT + 3];
 	size_t count = 0;
-	values[count++] = number_if(true, keys);
-	const union value *value = group->values;
+	values[count++] = number_if(true, mask);
+	const union value *value = keys.values;
 	for (unsigned rest = groups->keys; rest; rest &= rest - 1, value++)
-		if (keys & GROUP_BIT(__builtin_ctz(rest)))
+		if (mask & GROUP_BIT(__builtin_ctz(rest)))
 			values[count++] = *value;
-	if (keys & GROUP_BIT(GROUP_JOB)) {
-		values[count++] = number_if(true, (uintptr_t)group->job.array_job);
-		values[count++] = number_if(true, (uintptr_t)group->job.array_task);
+	if (groups->keys & mask & GROUP_BIT(GROUP_JOB)) {
+		values[count++] = number_if(true, (uintptr_t)keys.job->array_job);
+		values[count++] = number_if(true, (uintptr_t)keys.job->array_task);
 	}
 	size_t bytes = count * sizeof(*values);
-	if (group_packer_find_keys(packer, values, bytes, number))
+	if (group_packer_find_keys(&groups->packer, values, bytes, number))
 		return 0;
-	Kprof__Shape shape;
-	return group_packer_add_keys(packer, values, bytes,
-				     describe_keys(groups, group, keys, &shape), number);
+	/* Shapes need records, so they are never packed. */
+	return group_packer_add_keys(&groups->packer, values, bytes,
+				     describe_keys(groups, keys, mask, NULL), number);
 }
 
-static int pack_group(const struct groups *groups, const struct group *group,
-		      struct group_packer *packer)
+static int pack_group(struct groups *groups, struct group_keys keys, const struct rollup *rollup)
 {
-	unsigned of_work =
-		GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR);
 	uint64_t work_keys = 0, other_keys = 0;
-	int rc = pack_keys(groups, group, of_work, packer, &work_keys)
-			 ?: pack_keys(groups, group, ~of_work, packer, &other_keys);
-	return rc == 0 ? group_packer_add(packer, work_keys, other_keys, &group->rollup) : rc;
+	int rc = pack_keys(groups, keys, GROUPS_OF_WORK, &work_keys)
+			 ?: pack_keys(groups, keys, ~GROUPS_OF_WORK, &other_keys);
+	return rc == 0 ? group_packer_add(&groups->packer, work_keys, other_keys, rollup) : rc;
+}
+
+static void count_complete_group(struct groups *groups, const struct rollup *rollup)
+{
+	extent_merge(&groups->answer->coverage.extent, rollup->extent);
+	groups->total_ns = stats_sum(groups->total_ns, rollup->stats.total_ns);
+}
+
+int groups_add_whole_group(struct groups *groups, const struct group_values *facts,
+			   const struct rollup *rollup)
+{
+	assert(groups->packs);
+	union value values[GROUP_KEY_COUNT] = {0};
+	int rc = take_values(groups, facts, values);
+	if (rc < 0)
+		return rc;
+	coverage_count_source(&groups->answer->coverage, facts->source);
+	count_complete_group(groups, rollup);
+	return pack_group(groups, (struct group_keys){values, &facts->source->job}, rollup);
 }
 
 static int send_group(struct groups *groups, struct group *group)
 {
 	Kprof__Shape shape;
-	Kprof__Group message = describe_keys(groups, group, groups->keys, &shape);
+	Kprof__Group message = describe_keys(
+		groups, (struct group_keys){group->values, &group->job}, groups->keys, &shape);
 	uint64_t percentiles_ns[STATS_PERCENTILE_COUNT];
 	if (groups->exact && group->rollup.stats.count) {
 		take_percentiles(group, percentiles_ns);
@@ -590,18 +623,18 @@ static int send_group(struct groups *groups, struct group *group)
 
 int groups_send(struct groups *groups)
 {
-	struct coverage *coverage = &groups->answer->coverage;
-	struct group_packer packer = {.answer = groups->answer};
-	bool packs = group_packer_is_allowed(groups->answer->request->query);
-	uint64_t total_ns = 0;
 	int rc = 0;
 	for (struct group *group = groups->table; rc == 0 && group; group = group->hh.next) {
-		extent_merge(&coverage->extent, group->rollup.extent);
-		total_ns = stats_sum(total_ns, group->rollup.stats.total_ns);
-		rc = packs ? pack_group(groups, group, &packer) : send_group(groups, group);
+		count_complete_group(groups, &group->rollup);
+		if (groups->packs)
+			rc = pack_group(groups, (struct group_keys){group->values, &group->job},
+					&group->rollup);
+		else
+			rc = send_group(groups, group);
 	}
-	coverage_note(coverage, CAVEAT_SATURATED, total_ns == UINT64_MAX, WINDOW_ALL);
-	return packs ? group_packer_end(&packer, rc) : rc;
+	coverage_note(&groups->answer->coverage, CAVEAT_SATURATED, groups->total_ns == UINT64_MAX,
+		      WINDOW_ALL);
+	return rc == 0 && groups->packs ? group_packer_send(&groups->packer) : rc;
 }
 
 static void group_free(struct group *group)
@@ -614,4 +647,5 @@ static void group_free(struct group *group)
 void groups_release(struct groups *groups)
 {
 	HASH_RELEASE(groups->table, group_free);
+	group_packer_release(&groups->packer);
 }

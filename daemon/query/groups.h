@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/query/block_filter.h"
+#include "daemon/query/group_packer.h"
 #include "daemon/query/scan/subtotals.h"
 #include "proto/model/group_keys.h"
 
@@ -10,6 +11,9 @@
 #define GROUPS_OF_SOURCES                                                            \
 	(GROUP_BIT(GROUP_JOB) | GROUP_BIT(GROUP_NAMESPACE) | GROUP_BIT(GROUP_HOST) | \
 	 GROUP_BIT(GROUP_RANK) | GROUP_BIT(GROUP_PID) | GROUP_BIT(GROUP_USER))
+
+/* Packed groups have these apart from their other keys. */
+#define GROUPS_OF_WORK (GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR))
 
 /*
  * What is known of a record, or of all records of a rollup. A field that is not known is NULL or
@@ -42,6 +46,11 @@ struct groups {
 	/* If this is not 0, the key of minutes or of hours stands for intervals of this length. */
 	uint64_t interval_ns;
 	struct group *table;
+	/* The groups are sent packed, and so without histograms. */
+	bool packs;
+	struct group_packer packer;
+	/* This is the sum over the groups that are complete. */
+	uint64_t total_ns;
 };
 
 /* Sets up *groups for the answer's query. Returns -EINVAL if a key is not known. */
@@ -54,6 +63,10 @@ int groups_join_sources(const struct groups *groups, struct known_source *a,
 /* Adds a rollup to the group that `facts` belong to. */
 int groups_add_rollup(struct groups *groups, const struct group_values *facts,
 		      const struct rollup *rollup);
+/* Adds a rollup that is known to be all of its group, which spares the table. `packs` must be set.
+ */
+int groups_add_whole_group(struct groups *groups, const struct group_values *facts,
+			   const struct rollup *rollup);
 /* Adds the selected rows of a block. `ranges` is NULL, or has the range of each of those rows. */
 int groups_add_block(struct groups *groups, const struct filtered_block *filtered,
 		     const struct known_name *const *ranges);

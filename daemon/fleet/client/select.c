@@ -73,7 +73,7 @@ struct cursor result_value(struct result *result, const char *name, enum sql_typ
 	const struct select_columns *columns = &result->columns;
 	for (size_t i = 0; i < columns->count; i++)
 		if (columns->types[i] == type && *columns->names[i] == *name &&
-		    strcmp(columns->names[i], name) == 0)
+		    (columns->names[i] == name || strcmp(columns->names[i], name) == 0))
 			return result->values[i];
 	/* A misspelt name must fail the whole answer, and not read as zero. */
 	result->rest.failed = true;

@@ -34,6 +34,8 @@ struct owner {
 	uint64_t key;
 	bool is_read;
 	struct row_source source;
+	/* No other source has this one's rank, so no other row can belong to one of its groups. */
+	bool is_alone;
 	const struct known_device *device;
 	/* This is the least key of a GPU's kernels. Ranks that do the same work share it. */
 	uint64_t kernel;
@@ -134,6 +136,29 @@ static int take_source(void *context, struct result *row)
 	return rc;
 }
 
+static uint64_t rank_of(const struct owner *owner)
+{
+	const Kprof__Source *identity = &owner->source.identity;
+	return owner->is_read && identity->has_rank ? identity->rank : VALUE_UNKNOWN;
+}
+
+static int compare_ranks(const struct owner *a, const struct owner *b)
+{
+	return (rank_of(a) > rank_of(b)) - (rank_of(a) < rank_of(b));
+}
+
+/* Two rows of one source are two groups, if they come from one statement and differ in a number. */
+static void find_lone_sources(struct query *query)
+{
+	if (!query->groups.packs || direct_keys(query) & ~GROUPS_OF_WORK ||
+	    selection_uses(&query->reading.answer->selection, FILTER_KERNEL))
+		return;
+	HASH_SORT(query->sources, compare_ranks);
+	for (struct owner *owner = query->sources; owner; owner = owner->hh.next)
+		owner->is_alone = (!owner->hh.prev || compare_ranks(owner->hh.prev, owner)) &&
+				  (!owner->hh.next || compare_ranks(owner->hh.next, owner));
+}
+
 static int read_sources(struct query *query)
 {
 	const struct owner *unread = query->sources;
@@ -144,7 +169,9 @@ static int read_sources(struct query *query)
 	struct reading *reading = &query->reading;
 	select_column(&reading->select, "source", SQL_NUMBER);
 	group_keys_select_of_sources(reading, query->source_keys);
-	return reading_each_row(reading, take_source, query);
+	int rc = reading_each_row(reading, take_source, query);
+	find_lone_sources(query);
+	return rc;
 }
 
 static int take_gpu(void *context, struct result *row)
@@ -190,7 +217,8 @@ static int read_gpus(struct query *query)
 	return rc;
 }
 
-static int add_group(struct query *query, const struct row_keys *read, struct merged merged)
+static int add_group(struct query *query, const struct row_keys *read, struct merged merged,
+		     bool is_whole)
 {
 	struct known_name *name = names_find(&query->reading, read->kernel);
 	/* Unless it is one kernel's, the row has the class that it was grouped by. */
@@ -200,7 +228,9 @@ static int add_group(struct query *query, const struct row_keys *read, struct me
 	values.name = query->groups.keys & GROUP_BIT(GROUP_KERNEL) ? name : &some;
 	struct rollup rollup;
 	int rc = statistics_to_rollup(merged, &rollup);
-	if (rc == 0 && rollup.stats.count)
+	if (rc == 0 && rollup.stats.count && is_whole)
+		rc = groups_add_whole_group(&query->groups, &values, &rollup);
+	else if (rc == 0 && rollup.stats.count)
 		rc = groups_add_rollup(&query->groups, &values, &rollup);
 	rollup_release(&rollup);
 	return rc;
@@ -227,7 +257,9 @@ static int take_group(struct query *query, struct result *row)
 	read.values.source = source ? &source->source.known : &own.known;
 	if (gpu)
 		read.values.device = gpu->device;
-	return rc == 0 ? add_group(query, &read, statistics_take(row, request_of(query))) : rc;
+	bool is_whole = source && source->is_alone && (!gpu || gpu->device);
+	return rc == 0 ? add_group(query, &read, statistics_take(row, request_of(query)), is_whole)
+		       : rc;
 }
 
 /* Notes the row's owners, and its name unless that is known. */
