@@ -81,7 +81,6 @@ static int take_source(void *context, struct result *row)
 static int read_tracks(struct busy *busy)
 {
 	struct select *select = &busy->reading.select;
-	struct buffer *sql = &select->sql;
 	select_column(select, "source", SQL_NUMBER);
 	select_column(select, "node", SQL_NUMBER);
 	select_column(select, "sent_ns", SQL_NUMBER);
@@ -89,9 +88,8 @@ static int read_tracks(struct busy *busy)
 	select_column(select, "status", SQL_TEXT);
 	select_column(select, "track_devices", SQL_NUMBERS);
 	select_column(select, "track_windows", SQL_NUMBER_ARRAYS);
-	sql_add(sql, " FROM kprof.sources FINAL WHERE notEmpty(track_devices)");
-	where_add_uncleared(sql);
-	where_add_sources(sql, &busy->reading.answer->selection);
+	job_rows_add_sources(&busy->reading);
+	sql_add(&select->sql, " AND notEmpty(track_devices)");
 	return reading_each_row(&busy->reading, take_source, busy);
 }
 
@@ -143,7 +141,7 @@ static int find_wall_times(struct busy *busy)
 		" WHERE hourly = 1 AND start_ns >= %lu AND start_ns < %lu",
 		busy->first_ns - busy->first_ns % HOUR_NS,
 		reading->answer->selection.window.until_ns);
-	where_add_of_sources(&reading->select.sql, &reading->answer->selection);
+	where_add_of_sources(&reading->select.sql, &reading->answer->selection, reading->job_era);
 	sql_add(&reading->select.sql, " GROUP BY source");
 	int rc = reading_each_row(reading, take_first_hour, &reading->answer->catalog);
 	for (struct track *track = busy->query.tracks; rc == 0 && track; track = track->hh.next) {
@@ -313,9 +311,10 @@ static int gather(struct busy *busy, struct answer *answer,
 	struct reading *reading = &busy->reading;
 	int rc = reading_begin(reading, answer, settings);
 	if (rc == 0)
-		rc = times_plan(reading, busy->query.interval_ns == MINUTE_NS);
+		rc = job_rows_plan(reading)
+			     ?: times_plan(reading, busy->query.interval_ns == MINUTE_NS);
 	if (rc == 0)
-		rc = job_rows_plan(reading) ?: read_tracks(busy);
+		rc = read_tracks(busy);
 	if (rc == 0 && busy->query.tracks)
 		rc = find_wall_times(busy) ?: read_times(busy);
 	if (rc == 0 && busy->joins_tracks)

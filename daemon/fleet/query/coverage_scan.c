@@ -157,10 +157,9 @@ static int scan_gaps_and_incomplete(struct reading *reading)
 	select_column(select, "gap_states", SQL_TEXT);
 	select_column(select, "gap_reasons", SQL_TEXTS);
 	select_column(select, "gap_windows", SQL_NUMBER_ARRAYS);
-	sql_add(sql, " FROM kprof.sources FINAL WHERE notEmpty(status)"
+	job_rows_add_sources(reading);
+	sql_add(sql, " AND notEmpty(status)"
 		     " AND ((NOT connected AND NOT finished) OR notEmpty(gap_states))");
-	where_add_uncleared(sql);
-	where_add_sources(sql, &reading->answer->selection);
 	where_add_gpus_of_sources(sql, &reading->answer->selection);
 	return reading_each_row(reading, take_source, reading);
 }
@@ -177,10 +176,8 @@ static int scan_unindexed(struct reading *reading)
 {
 	struct buffer *sql = &reading->select.sql;
 	select_value(&reading->select, "count", SQL_NUMBER, "count()");
-	sql_add(sql, " FROM kprof.sources FINAL"
-		     " WHERE arrayExists(n -> n < 0, gpu_indexes)");
-	where_add_uncleared(sql);
-	where_add_sources(sql, &reading->answer->selection);
+	job_rows_add_sources(reading);
+	sql_add(sql, " AND arrayExists(n -> n < 0, gpu_indexes)");
 	return reading_each_row(reading, take_unindexed, reading->answer);
 }
 
@@ -198,14 +195,13 @@ static int scan_expired(struct reading *reading)
 {
 	struct buffer *sql = &reading->select.sql;
 	select_value(&reading->select, "count", SQL_NUMBER, "count()");
+	job_rows_add_sources(reading);
 	sql_add(sql,
-		" FROM kprof.sources FINAL WHERE toUInt64(intDiv(life_from_ns, %lu))"
+		" AND toUInt64(intDiv(life_from_ns, %lu))"
 		" GLOBAL IN (SELECT id FROM kprof.holes WHERE cause = 'hours')"
 		" AND source GLOBAL NOT IN (SELECT source FROM kprof.periods"
 		" WHERE hourly = 1 AND start_ns < %lu)",
 		FLEET_ERA_NS, reading->expired_until_ns);
-	where_add_uncleared(sql);
-	where_add_sources(sql, &reading->answer->selection);
 	where_add_gpus_of_sources(sql, &reading->answer->selection);
 	return reading_each_row(reading, take_expired, reading);
 }

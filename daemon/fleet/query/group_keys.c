@@ -192,15 +192,16 @@ static void add_job_columns(struct buffer *sql)
 }
 
 /* A join works for the rows of every release, where a new column would be empty in older ones. */
-static void add_job_labels(struct buffer *sql, const struct selection *selection)
+static void add_job_labels(struct reading *reading)
 {
+	struct buffer *sql = &reading->select.sql;
 	sql_add(sql, " GLOBAL ANY LEFT JOIN (SELECT source");
 	add_job_columns(sql);
-	sql_add(sql, " FROM kprof.sources WHERE (0");
+	sql_add(sql, " FROM kprof.sources WHERE era >= %lu AND (0", reading->job_era);
 	for (size_t i = 0; i < ARRAY_LENGTH(job_columns); i++)
 		sql_add(sql, " OR notEmpty(%s)", job_columns[i].name);
 	sql_add(sql, ")");
-	where_add_sources(sql, selection);
+	where_add_sources(sql, &reading->answer->selection);
 	sql_add(sql, ") AS jobs USING source");
 }
 
@@ -234,7 +235,7 @@ void group_keys_select_of_sources(struct reading *reading, unsigned keys)
 	/* All versions of a source agree in these, so FINAL is not needed. */
 	sql_add(sql, " FROM (SELECT source, uid, host, job, rank, pid");
 	add_job_columns(sql);
-	sql_add(sql, " FROM kprof.sources WHERE 1");
+	sql_add(sql, " FROM kprof.sources WHERE era >= %lu", reading->job_era);
 	where_add_sources(sql, &reading->answer->selection);
 	sql_add(sql, ")");
 }
@@ -242,7 +243,7 @@ void group_keys_select_of_sources(struct reading *reading, unsigned keys)
 void group_keys_add_join(struct reading *reading, unsigned keys)
 {
 	if (keys & (GROUP_BIT(GROUP_JOB) | GROUP_BIT(GROUP_NAMESPACE)))
-		add_job_labels(&reading->select.sql, &reading->answer->selection);
+		add_job_labels(reading);
 }
 
 void group_keys_add_group_by(struct buffer *sql, const char *first, unsigned keys)

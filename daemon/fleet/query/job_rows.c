@@ -2,6 +2,7 @@
 #include "daemon/fleet/query/job_rows.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "daemon/fleet/query/times.h"
 #include "daemon/fleet/query/where.h"
@@ -16,6 +17,8 @@ static int take_job(void *context, struct result *row)
 	struct window reach = window_overlap(result_window(row, "reach"), WINDOW_ALL);
 	reading->job_reach =
 		window_hull(reading->job_reach, window_is_empty(reach) ? WINDOW_ALL : reach);
+	uint64_t era = result_number(row, "era");
+	reading->job_era = reading->job_keys.length ? MIN(reading->job_era, era) : era;
 	row_add_number(&reading->job_keys, result_number(row, "job_key"));
 	return reading->job_keys.failed ? -ENOMEM : 0;
 }
@@ -26,6 +29,7 @@ static int read_jobs(struct reading *reading)
 	select_value(&reading->select, "job_key", SQL_NUMBER, JOB_COPY_KEY_SQL " AS job_key");
 	select_value(&reading->select, "reach", SQL_PAIR,
 		     "min(reach_from_ns), max(reach_until_ns)");
+	select_value(&reading->select, "era", SQL_NUMBER, "min(era)");
 	sql_add(sql, " FROM kprof.sources WHERE 1");
 	where_add_jobs_of_sources(sql, &reading->answer->selection);
 	sql_add(sql, " GROUP BY job_key LIMIT %d", MAX_JOBS + 1);
@@ -33,14 +37,20 @@ static int read_jobs(struct reading *reading)
 	return reading_each_shared_row(reading, take_job, reading);
 }
 
+static bool names_jobs(const struct selection *selection)
+{
+	return selection_uses(selection, FILTER_JOB) || selection_uses(selection, FILTER_EXACT_JOB);
+}
+
 int job_rows_plan(struct reading *reading)
 {
-	const struct selection *selection = &reading->answer->selection;
-	if (!selection_uses(selection, FILTER_JOB) && !selection_uses(selection, FILTER_EXACT_JOB))
+	if (!names_jobs(&reading->answer->selection))
 		return 0;
 	int rc = read_jobs(reading);
-	if (reading->job_keys.length > MAX_JOBS * sizeof(uint64_t))
+	if (reading->job_keys.length > MAX_JOBS * sizeof(uint64_t)) {
 		buffer_release(&reading->job_keys);
+		reading->job_era = 0;
+	}
 	return rc;
 }
 
@@ -79,7 +89,7 @@ void job_rows_add_where(struct reading *reading)
 		sql_add(sql, "%s%lu", joint, row_take_number(&keys));
 	sql_add(sql, ")");
 	/* FINAL copies each value of each column that is named, and texts are the slowest. */
-	where_add_of_sources(sql, selection);
+	where_add_of_sources(sql, selection, reading->job_era);
 	where_add_gpus(sql, selection);
 }
 
@@ -90,9 +100,27 @@ void job_rows_add_table(struct reading *reading, const char *table)
 	bool of_jobs = reading->job_keys.length > 0;
 	/* PREWHERE spares FINAL the other jobs' rows. It is safe, since `source` is in the key. */
 	sql_add(sql, " FROM kprof.%s FINAL %s 1", table, of_jobs ? "PREWHERE" : "WHERE");
-	where_add_of_sources(sql, &reading->answer->selection);
+	where_add_of_sources(sql, &reading->answer->selection, reading->job_era);
 	/* A job that runs may have begun another hour since its sources were read. */
 	if (of_jobs)
 		sql_add(sql, " WHERE start_ns >= %lu AND start_ns < %lu",
 			reach.from_ns - reach.from_ns % HOUR_NS, reach.until_ns + HOUR_NS);
+}
+
+void job_rows_add_sources(struct reading *reading)
+{
+	const struct selection *selection = &reading->answer->selection;
+	struct buffer *sql = &reading->select.sql;
+	sql_add(sql, " FROM kprof.sources FINAL");
+	/* PREWHERE must keep all versions of a source, and one that was cleared names no job. */
+	if (names_jobs(selection)) {
+		sql_add(sql,
+			" PREWHERE source GLOBAL IN (SELECT source FROM kprof.sources WHERE era >= %lu",
+			reading->job_era);
+		where_add_jobs_of_sources(sql, selection);
+		sql_add(sql, ")");
+	}
+	sql_add(sql, " WHERE era >= %lu", reading->job_era);
+	where_add_uncleared(sql);
+	where_add_sources(sql, selection);
 }

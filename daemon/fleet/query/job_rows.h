@@ -6,9 +6,9 @@
 
 #include "daemon/fleet/query/reading.h"
 
-/* Looks up the selected jobs, if the selection names any. Call it after times_plan. */
+/* Looks up the selected jobs, if the selection names any. */
 int job_rows_plan(struct reading *reading);
-/* Sets reading->reads_copy. Call it after job_rows_plan, and before any statement on rollups. */
+/* Sets reading->reads_copy. Call it after both plans, and before any statement on rollups. */
 int job_rows_choose_table(struct reading *reading);
 
 /* Appends the FROM clause of a statement on rollups. */
@@ -17,3 +17,6 @@ void job_rows_add_from(struct reading *reading);
 void job_rows_add_where(struct reading *reading);
 /* Appends FROM and WHERE for the selected sources' rows of "periods" or "busy". AND may follow. */
 void job_rows_add_table(struct reading *reading, const char *table);
+/* Appends FROM and WHERE for the selected sources themselves, with or without a plan. AND may
+ * follow. */
+void job_rows_add_sources(struct reading *reading);

@@ -384,9 +384,10 @@ static int gather(struct query *query, struct answer *answer,
 	int rc = with_coverage ? reading_begin(reading, answer, settings)
 			       : reading_begin_without_nodes(reading, answer, settings);
 	if (rc == 0)
-		rc = times_plan(reading, query->groups.keys & GROUP_BIT(GROUP_MINUTE));
+		rc = job_rows_plan(reading)
+			     ?: times_plan(reading, query->groups.keys & GROUP_BIT(GROUP_MINUTE));
 	if (rc == 0)
-		rc = job_rows_plan(reading) ?: job_rows_choose_table(reading);
+		rc = job_rows_choose_table(reading);
 	if (reading->reads_copy && query->groups.keys & PROCESS_KEYS) {
 		query->source_keys = query->groups.keys & GROUPS_OF_SOURCES;
 		query->gpu_keys = query->groups.keys & GROUP_BIT(GROUP_GPU);

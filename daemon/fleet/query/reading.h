@@ -32,6 +32,8 @@ struct reading {
 	/* job_rows_plan may list the selected jobs. It then knows the time that they span, too. */
 	struct buffer job_keys;
 	struct window job_reach;
+	/* This is the first partition of the sources that has any of theirs, or else 0. */
+	uint64_t job_era;
 	/* The rollups come from their copy by job. */
 	bool reads_copy;
 	/* The keys of the sources that the answer rests on, with repeats. */

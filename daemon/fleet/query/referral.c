@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "daemon/fleet/query/answers.h"
+#include "daemon/fleet/query/job_rows.h"
 #include "daemon/fleet/query/nodes.h"
 #include "daemon/fleet/query/where.h"
 
@@ -22,9 +23,8 @@ static int mark_nodes(struct reading *reading)
 	const struct selection *selection = &reading->answer->selection;
 	struct buffer *sql = &reading->select.sql;
 	select_column(&reading->select, "node", SQL_NUMBER);
-	sql_add(sql, " FROM kprof.sources FINAL WHERE notEmpty(status)");
-	where_add_uncleared(sql);
-	where_add_sources(sql, selection);
+	job_rows_add_sources(reading);
+	sql_add(sql, " AND notEmpty(status)");
 	where_add_gpus_of_sources(sql, selection);
 	/* ClickHouse 18.16 can fail on DISTINCT with FINAL over shards. */
 	sql_add(sql, " GROUP BY node");

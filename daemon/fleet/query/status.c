@@ -5,6 +5,7 @@
 
 #include "daemon/base/unpack.h"
 #include "daemon/fleet/query/answers.h"
+#include "daemon/fleet/query/job_rows.h"
 #include "daemon/fleet/query/nodes.h"
 #include "daemon/fleet/query/where.h"
 #include "proto/wire/source_state.h"
@@ -123,9 +124,8 @@ static int send_sources(struct reading *reading)
 	select_column(select, "gap_states", SQL_TEXT);
 	select_column(select, "gap_reasons", SQL_TEXTS);
 	select_column(select, "gap_windows", SQL_NUMBER_ARRAYS);
-	sql_add(&select->sql, " FROM kprof.sources FINAL WHERE notEmpty(status)");
-	where_add_uncleared(&reading->select.sql);
-	where_add_sources(&reading->select.sql, &reading->answer->selection);
+	job_rows_add_sources(reading);
+	sql_add(&select->sql, " AND notEmpty(status)");
 	return reading_each_row(reading, send_source, reading);
 }
 
@@ -136,6 +136,6 @@ int fleet_answer_status(struct answer *answer, const struct clickhouse_settings 
 	if (rc == 0)
 		rc = send_daemon(&reading, settings->url);
 	if (rc == 0)
-		rc = send_sources(&reading);
+		rc = job_rows_plan(&reading) ?: send_sources(&reading);
 	return reading_end(&reading, rc);
 }

@@ -125,7 +125,7 @@ static int read_lacking(struct lost_minutes *lost, const struct intervals *hours
 	select_column(&lost->reading->select, "start_ns", SQL_NUMBER);
 	sql_add(sql, " FROM kprof.periods FINAL WHERE lacks_minutes AND ");
 	add_starts(sql, true, hours);
-	where_add_of_sources(sql, &lost->reading->answer->selection);
+	where_add_of_sources(sql, &lost->reading->answer->selection, lost->reading->job_era);
 	sql_add(sql, " GROUP BY start_ns");
 	return reading_each_row(lost->reading, take_lacking, lost);
 }

@@ -217,14 +217,14 @@ static bool takes_every_source(const struct selection *selection)
 	return selection->peer.admin;
 }
 
-void where_add_of_sources(struct buffer *sql, const struct selection *selection)
+void where_add_of_sources(struct buffer *sql, const struct selection *selection, uint64_t first_era)
 {
 	where_add_uncleared(sql);
 	if (takes_every_source(selection))
 		return;
 	/* An earlier version of a source has the same identity, but may lack its GPUs. */
-	sql_add(sql, " AND source GLOBAL IN (SELECT source FROM kprof.sources%s WHERE 1",
-		selection_uses(selection, FILTER_GPU) ? " FINAL" : "");
+	sql_add(sql, " AND source GLOBAL IN (SELECT source FROM kprof.sources%s WHERE era >= %lu",
+		selection_uses(selection, FILTER_GPU) ? " FINAL" : "", first_era);
 	where_add_sources(sql, selection);
 	where_add_gpus_of_sources(sql, selection);
 	sql_add(sql, ")");

@@ -18,8 +18,12 @@ void where_add_sources(struct buffer *sql, const struct selection *selection);
 void where_add_jobs_of_sources(struct buffer *sql, const struct selection *selection);
 /* Keeps the rows of kprof.sources that may have a selected GPU. */
 void where_add_gpus_of_sources(struct buffer *sql, const struct selection *selection);
-/* Keeps the rows, of any table with a source, whose source is selected and has not been cleared. */
-void where_add_of_sources(struct buffer *sql, const struct selection *selection);
+/*
+ * Keeps the rows, of any table with a source, whose source is selected and has not been cleared. No
+ * selected source may be older than `first_era`, which can always be 0.
+ */
+void where_add_of_sources(struct buffer *sql, const struct selection *selection,
+			  uint64_t first_era);
 /* Keeps the rows of kprof.rollups whose GPU is selected. */
 void where_add_gpus(struct buffer *sql, const struct selection *selection);
 /* Keeps the rows of kprof.rollups whose source and GPU are selected. */

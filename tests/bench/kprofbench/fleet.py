@@ -189,9 +189,7 @@ def _one_job(
     lab: Lab, engine: Engine, daemon: Daemon, fleet: Fleet, report: Report, title: str
 ) -> None:
     for question in _job_questions(fleet):
-        # It takes as long as all the others together.
-        rounds = 1 if question.command == "explain" else 3
-        asked = _ask_about_job(lab, engine, daemon, question, (), rounds)
+        asked = _ask_about_job(lab, engine, daemon, question, (), 3)
         is_replayed = question.command == ("hang" if lab.quick else "stragglers")
         name = f"{title}, {question.command} of {fleet.ranks} ranks, a day"
         _report_job(report, name, asked, _replay(lab, engine, asked) if is_replayed else None)

@@ -159,15 +159,24 @@ def test_rows_that_passed_a_missing_view_are_copied_by_the_next_init(server, ask
 
 
 def test_the_rows_of_other_jobs_are_not_read(server, asker):
-    server.init().execute("INSERT INTO kprof.sources (source, job) VALUES (7, '7')")
+    """The job's two sources began in different eras, and many of other jobs before them."""
+    insert = "INSERT INTO kprof.sources (source, job, era)"
+    server.init().execute(f"{insert} VALUES (7, '7', 5), (57, '7', 9)")
+    server.execute(f"{insert} SELECT 100 + number, 'old', 4 FROM numbers(10000)")
     server.execute(
         "INSERT INTO kprof.rollups (source, job, hourly, start_ns, records, buckets, bucket_counts)"
-        " SELECT number % 50, toString(number % 50), 1, intDiv(number, 50), 1, [0], [1]"
+        " SELECT number % 100, toString(number % 50), 1, intDiv(number, 50), 1, [0], [1]"
         " FROM numbers(100000)"
     )
     sent = []
     asker.relay.fault = sent.append
-    kprofctl("query", "--job", "7", "--clickhouse", asker.relay.url)
-    [statement] = [statement for statement in sent if "FROM kprof.rollups" in statement]
-    answer = json.loads(server.execute(statement.replace("FORMAT RowBinary", "FORMAT JSON")))
-    assert 2000 <= answer["statistics"]["rows_read"] < 5000
+    done = kprofctl("query", "--job", "7", "--format=json", "--clickhouse", asker.relay.url)
+    assert [row["count"] for row in json.loads(done.stdout)["rows"]] == [2000]
+
+    def rows_read(words):
+        [statement] = [statement for statement in sent if words in statement]
+        answer = json.loads(server.execute(statement.replace("FORMAT RowBinary", "FORMAT JSON")))
+        return answer["statistics"]["rows_read"]
+
+    assert 2000 <= rows_read("FROM kprof.rollups") < 5000
+    assert rows_read("gap_states") < 10

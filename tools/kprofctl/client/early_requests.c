@@ -15,8 +15,8 @@
 #include "proto/wire/sockets.h"
 #include "tools/kprofctl/client/handover.h"
 
-/* A daemon serves a user 32 requests at a time, and the dashboard runs several commands. */
-#define MAX_UNDER_WAY 3
+/* One request is usually far the longest, and more beside it would only take its processor. */
+#define MAX_UNDER_WAY 2
 #define READ_BYTES (256U << 10)
 
 struct early_request *early_requests_find(const struct early_requests *requests,
