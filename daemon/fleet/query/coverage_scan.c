@@ -229,7 +229,11 @@ static int scan_ahead(struct reading *reading)
 int fleet_coverage_scan(struct reading *reading)
 {
 	int rc = scan_periods(reading);
-	if (rc == 0 && reading->answer->coverage.loss_series.interval_ns)
+	const struct coverage *coverage = &reading->answer->coverage;
+	bool has_losses = false;
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		has_losses |= coverage->losses[cause] > 0;
+	if (rc == 0 && has_losses && coverage->loss_series.interval_ns)
 		rc = scan_loss_series(reading);
 	if (rc == 0)
 		rc = scan_gaps_and_incomplete(reading);

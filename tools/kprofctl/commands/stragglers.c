@@ -62,11 +62,12 @@ static int run(const struct invocation *invocation)
 	if (status != STATUS_OK)
 		return status;
 
-	struct stragglers found = {0};
 	if (!options.by_gpu)
 		status = stragglers_ask_ahead(&session, &invocation->filters);
-	if (status == STATUS_OK)
-		status = stragglers_find(&session, &invocation->filters, options, &found);
+	if (status != STATUS_OK)
+		return session_close(&session, status);
+	struct stragglers found;
+	status = stragglers_find(&session, &invocation->filters, options, &found);
 	status = session_close(&session, status);
 	if (status == STATUS_OK) {
 		status = suspect_rows_write(&found, limit, invocation->format);
