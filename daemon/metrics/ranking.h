@@ -53,10 +53,7 @@ struct ranking {
 	struct top top;
 };
 
-/*
- * Adds launches of a kernel. It cannot fail: if memory runs out, the
- * launches count in `other`.
- */
+/* Adds launches of a kernel. It cannot fail: if memory runs out, they count in `other`. */
 void ranking_add(struct ranking *ranking, uint64_t id, const char *name, enum kernel_class class,
 		 struct kernel_totals added);
 /* Chooses the top anew, and puts what was added into ranking->top. */

@@ -29,11 +29,13 @@ void packing_release(struct packed_columns *packed);
  * for a malformed batch, or -E2BIG for one over a limit.
  */
 int packing_unpack(const Kprof__Batch *batch, struct records *records);
-/* Does the same checks, but unpacks only the metrics and the columns that have a bit in `wanted`.
+/*
+ * Checks a whole batch as packing_unpack does, but unpacks only the metrics and the columns that
+ * have a bit in `wanted`.
  */
 int packing_unpack_some(const Kprof__Batch *batch, unsigned wanted, struct records *records);
 
-/* Returns a column of a batch that has passed those checks, or NULL if it has none. */
+/* Returns a column of a batch that was unpacked with no error, or NULL if it has none. */
 const Kprof__Column *packing_find(const Kprof__Batch *batch, enum column column);
-/* Unpacks `count` values of such a column, from row `first` on. */
+/* Unpacks `count` values of a column that packing_find gave, from row `first` on. */
 void packing_read(const Kprof__Column *column, size_t first, size_t count, uint64_t *out);

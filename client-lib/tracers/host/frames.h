@@ -16,8 +16,8 @@ int frames_begin_range(const void *owner, const char *name, const char *category
 /* Opens a kernel that the host times, as frames_begin_range does. Returns 0 or a negative errno. */
 int frames_begin_kernel(const void *owner, const struct record *record, unsigned audiences);
 /*
- * Closes the owner's last frame and records it. `stack` is what frame_stack_find gives. Returns how
- * many frames the owner has left, or a negative errno.
+ * Closes the owner's last frame and records it. `stack` is the calling thread's, with no range left
+ * skipped, or NULL. Returns how many frames the owner has left, or a negative errno.
  */
 int frames_end(struct frame_stack *stack, const void *owner);
 /* Renames the frame that frames_end would close. It keeps its name if memory runs out. */

@@ -25,7 +25,7 @@ enum {
 static const struct flag flags[] = {
 	[FLAG_SORT] = {"sort", "COLUMN",
 		       "idle (the default), gpu, busy, step, gpus, hosts, from, to, job, user, "
-		       "state, or lost"},
+		       "state or lost"},
 	[FLAG_LIMIT] = {"limit", "N",
 			"at most N rows, or all (default: all, but 30 on a terminal)"},
 	[FLAG_FINDINGS] = {"findings", NULL,
