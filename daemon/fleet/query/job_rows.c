@@ -34,7 +34,11 @@ static int read_jobs(struct reading *reading)
 	where_add_jobs_of_sources(sql, &reading->answer->selection);
 	sql_add(sql, " GROUP BY job_key LIMIT %d", MAX_JOBS + 1);
 	reading->job_reach = WINDOW_NONE;
-	return reading_each_shared_row(reading, take_job, reading);
+	/* The jobs' span bounds the search for losses, so a coverage needs it as it is now. */
+	const Kprof__Request *request = reading->answer->request;
+	reading->select.may_share = request->command_case == KPROF__REQUEST__COMMAND_QUERY &&
+				    request->query->no_coverage;
+	return reading_each_row(reading, take_job, reading);
 }
 
 static bool names_jobs(const struct selection *selection)

@@ -75,7 +75,7 @@ static int read_holes(struct reading *reading)
 		selection->window.from_ns, selection->window.until_ns);
 	where_add_user(&reading->select.sql, selection);
 	sql_add(&reading->select.sql, " GROUP BY node");
-	return reading_each_shared_row(reading, take_hole, reading);
+	return reading_each_row(reading, take_hole, reading);
 }
 
 /* Nodes are in order of their names, and then of their last reports. */

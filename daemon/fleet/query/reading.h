@@ -62,7 +62,7 @@ typedef int row_visitor(void *context, struct result *row);
 int reading_each_row(struct reading *reading, row_visitor *visit, void *context);
 /*
  * Does the same, but may take the rows from an earlier request of the same command. So it is not
- * for a statement that must be at least as new as the statistics, such as that on their losses.
+ * for a statement that tells what the statistics lack, such as those on losses and on holes.
  */
 int reading_each_shared_row(struct reading *reading, row_visitor *visit, void *context);
 /* Copies a text into the answer's catalog, which owns *kept. An empty text gives NULL. */

@@ -97,7 +97,7 @@ static int take_dropped(void *context, struct result *row)
 	return hours_too ? 0 : intervals_add(&lost->set, widen(dropped, HOUR_NS));
 }
 
-static int read_dropped(struct lost_minutes *lost, bool may_share)
+static int read_dropped(struct lost_minutes *lost)
 {
 	struct window window = lost->reading->answer->selection.window;
 	struct select *select = &lost->reading->select;
@@ -107,7 +107,6 @@ static int read_dropped(struct lost_minutes *lost, bool may_share)
 		" FROM kprof.holes"
 		" WHERE cause IN ('minutes', 'hours') AND until_ns > %lu AND from_ns < %lu",
 		window.from_ns, window.until_ns);
-	select->may_share = may_share;
 	return reading_each_row(lost->reading, take_dropped, lost);
 }
 
@@ -177,7 +176,7 @@ int times_plan(struct reading *reading, bool by_minute)
 	struct lost_minutes lost = {.reading = reading};
 	int rc = find_wanted(window, by_minute, &wanted);
 	if (rc == 0)
-		rc = read_dropped(&lost, true);
+		rc = read_dropped(&lost);
 	if (rc == 0 && wanted.count)
 		rc = read_lacking(&lost, &wanted);
 	if (rc == 0)
@@ -195,7 +194,7 @@ int times_confirm(struct reading *reading)
 	    minutes->items[0].from_ns > reading->now_ns - kept_ns)
 		return 0;
 	struct lost_minutes lost = {.reading = reading};
-	int rc = read_dropped(&lost, false);
+	int rc = read_dropped(&lost);
 	for (size_t i = 0; rc == 0 && i < lost.set.count; i++)
 		if (intervals_touch(minutes, lost.set.items[i]))
 			rc = failure_set(

@@ -2,21 +2,24 @@
 
 import errno
 import json
+import os
 import socket
 import struct
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
 import pytest
 from clickhouse import wait_sent
-from harness import kprofctl
+from harness import kprofctl, wait_for
 from nights import Fault, Night
 from sending import Relay, work
-from wire import EPOCH, Control, RefusedError, Source, common, control, frame, ingest, store
+from wire import EPOCH, HOUR, Control, RefusedError, Source, common, control, frame, ingest, store
 
 SUMS = {"no_histograms": True, "only_durations": True}
+SAVING_TIME = {"command_id", "may_pack", "only_durations", "metrics", "no_coverage", "no_extremes"}
 QUESTIONS = [
     "stragglers --job j",
     "stragglers --job j --kernel kernel_a",
@@ -116,7 +119,8 @@ def test_the_answers_are_those_of_plain_requests_to_the_plain_tables(server, rel
     server.execute("DROP TABLE kprof.by_job_copied")
 
     def as_older_daemon(request):
-        is_new = request.HasField("command_id") or request.query.HasField("may_pack")
+        fields = [field.name for each in (request, request.query) for field, _ in each.ListFields()]
+        is_new = SAVING_TIME.intersection(fields)
         return refusal(errno.ENOTSUP) if is_new else answer_of(node, request)
 
     with answering(folder / "older", as_older_daemon) as older:
@@ -140,6 +144,53 @@ def test_an_early_request_that_gets_no_answer_is_sent_again(node, folder, troubl
     with answering(folder / "failing", fail_the_first_on_kernels) as failing:
         assert ask(failing, "stragglers") == ask(node.dir, "stragglers")
     assert seen["kernels"] == 2
+
+
+def test_a_server_that_takes_one_statement_at_a_time_gives_the_same_answers(relay, node):
+    Night({"kernel_a": 1}, 1, minutes=3, ranks=2).store(node, "j", imported=True)
+    wait_sent(node)
+    answers = {each: ask(node.dir, each) for each in ("stragglers --job j", "explain --job j")}
+    running, refused = threading.Lock(), []
+
+    def one_at_a_time(sql):
+        if not running.acquire(blocking=False):
+            refused.append(sql)
+            return 500, "Code: 202. Too many simultaneous queries"
+        time.sleep(0.005)
+        running.release()
+        return None
+
+    relay.fault = one_at_a_time
+
+    def has_met_a_refusal():
+        assert {each: ask(node.dir, each) for each in answers} == answers
+        return refused
+
+    wait_for(has_met_a_refusal, "two statements at once")
+
+
+def test_a_later_request_of_a_command_tells_of_what_was_lost_in_between(server, node):
+    store(node, work(1), job="j", imported=True)
+    wait_sent(node)
+    earlier_ns = EPOCH - 5 * HOUR
+
+    def coverage(**command_id):
+        with Control(node) as asking:
+            filters = {"job": "j", "since": earlier_ns - HOUR}
+            return asking.ask(filters, fleet=True, query={}, **command_id)[-1].coverage
+
+    coverage(command_id=1)
+    loss = ingest.Loss(cause=common.LOSS_BUFFER_FULL, count=3, time_ns=earlier_ns)
+    Source(node, job="j", imported=True).flush(work(2, start=earlier_ns), losses=[loss]).finish()
+    wait_sent(node)
+    for cause in ("unsent", "hours"):
+        server.execute(
+            "INSERT INTO kprof.holes (cause, uid, from_ns, until_ns, records)"
+            f" VALUES ('{cause}', {os.getuid()}, 0, {earlier_ns - HOUR + 1}, 7)"
+        )
+    later, alone = coverage(command_id=1), coverage()
+    assert (sum(later.losses), later.fleet.unsent_records, later.sources) == (3, 7, 2)
+    assert later.caveats == alone.caveats and "expired" in [each.code for each in later.caveats]
 
 
 def test_only_requests_of_one_command_share_replies_and_never_those_on_losses(relay, node):

@@ -98,9 +98,28 @@ bool early_request_complete(struct early_request *request)
 		last.data ? kprof__reply__unpack(NULL, last.remaining, last.data) : NULL;
 	bool is_final = reply && reply->coverage;
 	if (reply && reply->error)
-		is_final = reply->error->code != EAGAIN && reply->error->code != ENOTSUP;
+		is_final = !refusal_is_for_room(reply->error) && reply->error->code != ENOTSUP;
 	kprof__reply__free_unpacked(reply, NULL);
 	return is_final;
+}
+
+bool early_requests_are_under_way(const struct early_requests *requests)
+{
+	for (size_t i = 0; i < requests->count; i++)
+		if (requests->items[i].fd >= 0)
+			return true;
+	return false;
+}
+
+void early_requests_await_all(struct early_requests *requests)
+{
+	for (size_t i = 0; i < requests->count; i++)
+		receive_rest(&requests->items[i]);
+}
+
+bool refusal_is_for_room(const Kprof__Error *error)
+{
+	return error->code == EAGAIN || error->code == EBUSY;
 }
 
 void early_requests_release(struct early_requests *requests)

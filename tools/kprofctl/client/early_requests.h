@@ -36,5 +36,11 @@ void early_requests_send(struct early_requests *requests, const struct buffer *k
  * the answer was cut off, or the daemon was too busy or too old for it.
  */
 bool early_request_complete(struct early_request *request);
+/* Returns whether the daemon may still be working on some request, or holding its answer. */
+bool early_requests_are_under_way(const struct early_requests *requests);
+/* Receives the rest of all answers, and puts them aside. */
+void early_requests_await_all(struct early_requests *requests);
+/* Returns whether a refusal may be for what other requests take of the daemon or of ClickHouse. */
+bool refusal_is_for_room(const Kprof__Error *error);
 /* The daemon abandons those that it is still working on. */
 void early_requests_release(struct early_requests *requests);

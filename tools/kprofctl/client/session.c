@@ -230,7 +230,7 @@ static int take_replies(const struct session *session, int fd, struct frame_read
 			session_reply_fn *take, void *context)
 {
 	int status = STATUS_OK;
-	for (bool last = false; status == STATUS_OK && !last;) {
+	for (bool first = true, last = false; status == STATUS_OK && !last; first = false) {
 		struct cursor payload;
 		int rc =
 			frame_receive(fd, reader, LIMIT_FRAME_BYTES, session->timeout_ms, &payload);
@@ -241,7 +241,10 @@ static int take_replies(const struct session *session, int fd, struct frame_read
 			break;
 		}
 		last = reply->coverage;
-		if (reply->error)
+		if (reply->error && first && session->is_crowded &&
+		    refusal_is_for_room(reply->error))
+			status = STATUS_CROWDED_OUT;
+		else if (reply->error)
 			status = report_refusal(session, reply->error);
 		else if (reply->coverage && caveats_from_warnings(reply->coverage) < 0)
 			status = report_no_memory();
@@ -278,7 +281,8 @@ static int send_request(const struct session *session, const Kprof__Request *req
 static int send_to_any_release(const struct session *session, Kprof__Request *request,
 			       session_reply_fn *take, void *context)
 {
-	if (!request->has_command_id)
+	bool is_query = request->command_case == KPROF__REQUEST__COMMAND_QUERY;
+	if (!request->has_command_id && !(is_query && session->fleet))
 		return send_request(session, request, take, context);
 	struct session trying = *session;
 	trying.has_fallback = true;
@@ -286,9 +290,26 @@ static int send_to_any_release(const struct session *session, Kprof__Request *re
 	if (status != STATUS_UNKNOWN_REQUEST)
 		return status;
 	request->has_command_id = false;
-	if (request->command_case == KPROF__REQUEST__COMMAND_QUERY)
-		request->query->has_may_pack = false;
+	if (is_query) {
+		Kprof__QueryRequest *query = request->query;
+		query->has_may_pack = query->has_only_durations = false;
+		query->has_no_coverage = query->has_no_extremes = false;
+		query->n_metrics = 0;
+	}
 	return send_request(session, request, take, context);
+}
+
+/* A command must not fail for the room that its own early requests take. */
+static int send_beside_early_ones(const struct session *session, Kprof__Request *request,
+				  session_reply_fn *take, void *context)
+{
+	struct session trying = *session;
+	trying.is_crowded = session->early && early_requests_are_under_way(session->early);
+	int status = send_to_any_release(&trying, request, take, context);
+	if (status != STATUS_CROWDED_OUT)
+		return status;
+	early_requests_await_all(session->early);
+	return send_to_any_release(session, request, take, context);
 }
 
 static int ask(const struct session *session, Kprof__Request *request, const struct buffer *key,
@@ -305,7 +326,7 @@ static int ask(const struct session *session, Kprof__Request *request, const str
 	if (status != STATUS_OK)
 		return status;
 	if (!early || !early_request_complete(early))
-		return send_to_any_release(session, request, take, context);
+		return send_beside_early_ones(session, request, take, context);
 	struct frame_reader frames = early->frames;
 	return take_replies(session, -1, &frames, take, context);
 }

@@ -42,6 +42,8 @@ struct session {
 	struct early_requests *early;
 	/* session_ahead sets this. */
 	bool asks_ahead;
+	/* A request that finds no room ends silently, with STATUS_CROWDED_OUT. */
+	bool is_crowded;
 };
 
 /*

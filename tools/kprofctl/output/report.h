@@ -20,6 +20,8 @@ enum exit_status {
 	STATUS_UNKNOWN_REQUEST = -3,
 	/* The request has no answer yet, since its session came from session_ahead. */
 	STATUS_ASKED_AHEAD = -4,
+	/* The request was refused for lack of room, which the command's early requests may take. */
+	STATUS_CROWDED_OUT = -5,
 };
 
 /* Prints one line, "kprofctl: ...". Any text is safe to pass, since it is escaped here. */
