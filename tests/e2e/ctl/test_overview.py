@@ -1,5 +1,7 @@
 """Busy time, against the real traces and against a plain model of it."""
 
+# Sanitizers: address
+
 import os
 import random
 from collections import Counter

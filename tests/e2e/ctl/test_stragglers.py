@@ -1,5 +1,7 @@
 """Slow ranks and GPUs, planted in simulated jobs and in real traces."""
 
+# Sanitizers: address
+
 import gzip
 import json
 import random

@@ -1,6 +1,6 @@
 """A server that pushes back, limits what may be dropped, or is one of several."""
 
-# Sanitizers: address
+# Sanitizers: none
 
 import shlex
 import time

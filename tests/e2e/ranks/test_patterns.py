@@ -1,6 +1,6 @@
 """stragglers on real jobs whose causes are published, and on simulated ones, step by step."""
 
-# Sanitizers: address
+# Sanitizers: none
 
 import gzip
 import json

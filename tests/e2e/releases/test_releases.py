@@ -1,6 +1,6 @@
 """This build keeps the promises of every release in tests/releases."""
 
-# Sanitizers: address
+# Sanitizers: none
 
 import gzip
 import json
