@@ -7,6 +7,8 @@
 
 #include "proto/util/array.h"
 
+#define FEW_RECORDS 256
+
 /* The new entries of a map say that the block does not use them yet. */
 static int widen_map(struct number_map *map, size_t needed)
 {
@@ -73,12 +75,26 @@ static int renumber(struct batch_joiner *joiner, const struct batch *batch, uint
 	return 0;
 }
 
+/* Full columns for each of many brief processes would leave the heap with large holes. */
+static int make_room(struct records *records, size_t count)
+{
+	if (count <= records->capacity)
+		return 0;
+	struct records larger = {.capacity =
+					 count <= FEW_RECORDS ? FEW_RECORDS : BLOCK_MAX_RECORDS};
+	int rc = records_append(&larger, records);
+	records_release(records);
+	*records = larger;
+	return rc;
+}
+
 int batch_joiner_add(struct batch_joiner *joiner, const struct batch *batch)
 {
 	struct records *records = &joiner->block.records;
 	size_t first = records->count;
-	records->capacity = BLOCK_MAX_RECORDS;
-	int rc = records_append(records, &batch->records);
+	int rc = make_room(records, first + batch->records.count);
+	if (rc == 0)
+		rc = records_append(records, &batch->records);
 	return rc < 0 ? rc : renumber(joiner, batch, records->columns[COLUMN_SHAPE] + first);
 }
 

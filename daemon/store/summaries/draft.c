@@ -14,6 +14,8 @@
 /* A span that costs less is read in no time anyway. */
 #define MIN_COST 64
 #define MAX_BYTES (32U << 20)
+/* These take about 4 MB, so that memory does not grow with the number of brief processes. */
+#define MAX_INPUTS 16384
 
 struct draft_input {
 	/* For a shorter summary, only its id and its window are set here. */
@@ -30,6 +32,8 @@ static int count_bytes(struct draft *draft, size_t bytes)
 
 static int add_input(struct draft *draft, struct draft_input input)
 {
+	if (draft->input_count == MAX_INPUTS)
+		return -ENODATA;
 	if (ARRAY_RESERVE(draft->inputs, draft->input_capacity, draft->input_count + 1) < 0)
 		return -ENOMEM;
 	draft->inputs[draft->input_count++] = input;
