@@ -4,7 +4,7 @@ import os
 import random
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from folding import fold, reload, value
@@ -208,7 +208,12 @@ def test_a_file_that_was_set_aside_goes_only_when_the_store_needs_its_room(new_d
     columns.append(column("shape", 0))
     while set_aside(daemon):
         source.send_batch(count=len(batch), columns=columns, flush=True).wait_stored()
-        assert sum(path.stat().st_size for path in daemon.folder.glob("kprof.db*")) <= 8 << 20
+        size = 0
+        for path in daemon.folder.glob("kprof.db*"):
+            # The daemon may delete the file that it set aside just now.
+            with suppress(FileNotFoundError):
+                size += path.stat().st_size
+        assert 0 < size <= 8 << 20
         assert source.number < 1000
     assert source.number > 20
     wait_for(lambda: "the store needs its room" in daemon.log(), "the line in the log")

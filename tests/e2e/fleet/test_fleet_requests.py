@@ -77,9 +77,11 @@ def refusal(code):
 
 
 def ask(folder, question):
-    """The commands that an answer suggests name the folder, which is left out."""
+    """Leaves out the folder, which suggested commands name, and the time of the last round."""
     done = kprofctl("--dir", folder, "--fleet", "--format=json", *question.split())
-    return json.loads(done.stdout.replace(str(folder), ""))
+    answer = json.loads(done.stdout.replace(str(folder), ""))
+    assert answer["coverage"].pop("complete_until")
+    return answer
 
 
 def store_job(node):
