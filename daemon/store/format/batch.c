@@ -75,7 +75,7 @@ static int renumber(struct batch_joiner *joiner, const struct batch *batch, uint
 	return 0;
 }
 
-/* Full columns for each of many brief processes would leave the heap with large holes. */
+/* Full columns for each of many short-lived processes would leave the heap with large holes. */
 static int make_room(struct records *records, size_t count)
 {
 	if (count <= records->capacity)

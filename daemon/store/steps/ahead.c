@@ -330,10 +330,11 @@ static void take_gpu_block(struct store *store, int64_t source, int64_t id,
 			track->lag_ns = USELESS_LAG_NS;
 		}
 	}
+	if (!one_device)
+		return;
 	struct ahead_track *track =
-		one_device ? ahead_find_track(store, source, device)
-				     ?: add_track(store, source, device, id, extent.first_ns)
-			   : NULL;
+		ahead_find_track(store, source, device)
+			?: add_track(store, source, device, id, extent.first_ns);
 	if (!track)
 		return;
 	track->newest_ns = MAX(track->newest_ns, extent.last_ns);

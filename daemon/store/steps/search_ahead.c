@@ -91,11 +91,12 @@ static void search_followed(struct store *store, struct ahead_track *ahead, uint
 static void begin_following(struct store *store, struct turn *turn)
 {
 	struct ahead_track *ahead = turn->ahead;
+	struct gpu_reader *reader = &store->steps->reader;
 	ahead->catches_up = false;
-	if (!steps_load_rest(store, turn->reader, &turn->track))
+	if (!steps_load_rest(store, reader, &turn->track))
 		return;
-	ahead->reader = *turn->reader;
-	*turn->reader = (struct gpu_reader){0};
+	ahead->reader = *reader;
+	*reader = (struct gpu_reader){0};
 	ahead->reader.follows = true;
 	record_list_shrink(&ahead->reader.list);
 }

@@ -41,10 +41,9 @@ static void read_track(struct db *db, struct step_track *track)
 void turn_begin(struct store *store, int64_t source, uint64_t device, struct turn *turn)
 {
 	*turn = (struct turn){.track = {.source = source, .device = device},
-			      .ahead = ahead_find_track(store, source, device),
-			      .reader = &store->steps->reader};
+			      .ahead = ahead_find_track(store, source, device)};
 	read_track(&store->db, &turn->track);
-	gpu_reader_forget(turn->reader);
+	gpu_reader_forget(&store->steps->reader);
 }
 
 void turn_end(struct turn *turn)
@@ -63,7 +62,7 @@ bool turn_load(struct store *store, struct turn *turn, struct timeline *timeline
 	if (is_followed(turn))
 		return steps_load_gpu(store, &turn->ahead->reader, &turn->track, timeline);
 	store->steps->reader_used_ns = store->clock.now_ns;
-	return steps_load_gpu(store, turn->reader, &turn->track, timeline);
+	return steps_load_gpu(store, &store->steps->reader, &turn->track, timeline);
 }
 
 size_t turn_run(struct store *store, struct turn *turn, struct timeline *timeline,

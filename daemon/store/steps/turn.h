@@ -10,8 +10,7 @@ struct turn {
 	struct step_track track;
 	/* This is what memory holds of the track, or NULL. */
 	struct ahead_track *ahead;
-	/* These are used unless the track is followed. */
-	struct gpu_reader *reader;
+	/* Unless the track is followed, it uses these and the reader of store->steps. */
 	struct host_blocks host;
 };
 
@@ -20,7 +19,10 @@ void turn_begin(struct store *store, int64_t source, uint64_t device, struct tur
 void turn_end(struct turn *turn);
 /* Loads the GPU records of the next timeline, as steps_load_gpu does. */
 bool turn_load(struct store *store, struct turn *turn, struct timeline *timeline);
-/* Completes a timeline that has its GPU records, and moves the finder on. Returns past how many. */
+/*
+ * Completes a timeline that has its GPU records, and runs the finder on it. Returns how many of
+ * those records the finder has moved past.
+ */
 size_t turn_run(struct store *store, struct turn *turn, struct timeline *timeline,
 		struct found_steps *found);
 /* Sets the finder to what an early result left. */

@@ -14,7 +14,7 @@
 /* A span that costs less is read in no time anyway. */
 #define MIN_COST 64
 #define MAX_BYTES (32U << 20)
-/* These take about 4 MB, so that memory does not grow with the number of brief processes. */
+/* These take about 4 MB, so memory does not grow with the number of short-lived processes. */
 #define MAX_INPUTS 16384
 
 struct draft_input {
