@@ -141,8 +141,6 @@ add_library(kprof_daemon STATIC
   query/answer/coverage.c
   query/answer/gap_list.c
   query/answer/loss_series.c
-  query/group_packer.c
-  query/groups.c
   query/block_filter.c
   query/idle/host.c
   query/idle/idle.c
@@ -150,8 +148,6 @@ add_library(kprof_daemon STATIC
   query/idle/step_sums.c
   query/idle/tally.c
   query/idle/walk.c
-  query/plan.c
-  query/query.c
   query/reclassed.c
   query/answer/replies.c
   control/request.c
@@ -160,9 +156,15 @@ add_library(kprof_daemon STATIC
   query/scan/subtotals.c
   query/scan/sums.c
   query/select/selection.c
+  query/statistics/group_packer.c
+  query/statistics/groups.c
+  query/statistics/groups_send.c
+  query/statistics/key_values.c
+  query/statistics/plan.c
+  query/statistics/query.c
+  query/statistics/summaries.c
   query/status/source_status.c
   query/status/status.c
-  query/summaries.c
   query/timeline/lanes.c
   query/timeline/timeline.c
   query/trace.c

@@ -78,26 +78,20 @@ static int find_host_blocks(struct answer *answer, int64_t source, struct host_b
 	HASH_FIND(hh, answer->host_blocks, &source, sizeof(source), *out);
 	if (*out)
 		return 0;
-	struct host_blocks *host = calloc(1, sizeof(*host));
-	if (!host)
-		return -ENOMEM;
-	host->source = source;
-	HASH_ADD(hh, answer->host_blocks, source, sizeof(source), host);
-	if (!HASH_ADDED(host)) {
-		free(host);
-		return -ENOMEM;
-	}
-	*out = host;
-	int rc = snapshot_each_block_of(answer->snapshot, source, FAMILY_LAUNCH, list_block,
-					&host->launches);
+	int rc = CATALOG_ADD_ENTRY(&answer->catalog, answer->host_blocks, source, &source,
+				   sizeof(source), out);
+	if (rc < 0)
+		return rc;
+	struct host_blocks *host = *out;
+	rc = snapshot_each_block_of(answer->snapshot, source, FAMILY_LAUNCH, list_block,
+				    &host->launches);
 	if (rc == 0)
 		rc = snapshot_each_block_of(answer->snapshot, source, FAMILY_RANGE, list_block,
 					    &host->ranges);
 	if (rc < 0)
 		return rc;
 	size_t capacity = host->launches.capacity + host->ranges.capacity;
-	return catalog_count_memory(&answer->catalog,
-				    sizeof(*host) + capacity * sizeof(struct host_block));
+	return catalog_count_memory(&answer->catalog, capacity * sizeof(struct host_block));
 }
 
 static int compare_numbers(uint64_t a, uint64_t b)

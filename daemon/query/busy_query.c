@@ -63,23 +63,19 @@ static int join_group(struct busy_query *query, struct track *track)
 	struct busy_group *group;
 	HASH_FIND(hh, query->groups, &key, sizeof(key), group);
 	if (!group) {
-		group = malloc(sizeof(*group));
-		if (!group)
-			return -ENOMEM;
-		*group = (struct busy_group){
-			.key = key, .wall = WINDOW_NONE, .interval_ns = query->interval_ns};
-		HASH_ADD(hh, query->groups, key, sizeof(key), group);
-		if (!HASH_ADDED(group)) {
-			free(group);
-			return -ENOMEM;
-		}
+		rc = CATALOG_ADD_ENTRY(&query->answer->catalog, query->groups, key, &key,
+				       sizeof(key), &group);
+		if (rc < 0)
+			return rc;
+		group->wall = WINDOW_NONE;
+		group->interval_ns = query->interval_ns;
 	}
 	group->several_users |= group->tracks && group->tracks->source->stored.identity->uid !=
 							 track->source->stored.identity->uid;
 	track->group = group;
 	track->next_in_group = group->tracks;
 	group->tracks = track;
-	return catalog_count_memory(&query->answer->catalog, sizeof(*track) + sizeof(*group));
+	return 0;
 }
 
 int busy_query_find_track(struct busy_query *query, struct track_key key, struct track **out)
@@ -88,27 +84,24 @@ int busy_query_find_track(struct busy_query *query, struct track_key key, struct
 	HASH_FIND(hh, query->tracks, &key, sizeof(key), *out);
 	if (*out)
 		return 0;
-	struct track found = {
-		.key = key,
-		.stored = {key.source, key.device, WINDOW_NONE, WINDOW_NONE, WINDOW_NONE},
-		.unfolded_extent = WINDOW_NONE};
-	int rc = catalog_source(catalog, key.source, &found.source);
-	if (rc < 0 || !found.source->selected)
+	struct known_source *source;
+	int rc = catalog_source(catalog, key.source, &source);
+	if (rc < 0 || !source->selected)
 		return rc;
-	rc = catalog_device(catalog, found.source, key.device, &found.device);
-	if (rc < 0 || !catalog_device_selected(catalog, found.device))
+	const struct known_device *device;
+	rc = catalog_device(catalog, source, key.device, &device);
+	if (rc < 0 || !catalog_device_selected(catalog, device))
 		return rc;
 
-	struct track *track = malloc(sizeof(*track));
-	if (!track)
-		return -ENOMEM;
-	*track = found;
-	HASH_ADD(hh, query->tracks, key, sizeof(key), track);
-	if (!HASH_ADDED(track)) {
-		free(track);
-		return -ENOMEM;
-	}
-	*out = track;
+	rc = CATALOG_ADD_ENTRY(catalog, query->tracks, key, &key, sizeof(key), out);
+	if (rc < 0)
+		return rc;
+	struct track *track = *out;
+	track->stored =
+		(struct busy_track){key.source, key.device, WINDOW_NONE, WINDOW_NONE, WINDOW_NONE};
+	track->unfolded_extent = WINDOW_NONE;
+	track->source = source;
+	track->device = device;
 	return join_group(query, track);
 }
 
@@ -191,21 +184,12 @@ int busy_group_times_in(struct answer *answer, struct busy_group *group, struct 
 		return 0;
 	period = window_hull(period, busy_group_interval_at(group, period.from_ns));
 	struct busy_interval *interval = find_interval(group, period);
-	if (interval) {
+	int rc = interval ? 0
+			  : CATALOG_ADD_ENTRY(&answer->catalog, group->intervals, period, &period,
+					      sizeof(period), &interval);
+	if (rc == 0)
 		*ns = interval->ns;
-		return 0;
-	}
-	interval = calloc(1, sizeof(*interval));
-	if (!interval)
-		return -ENOMEM;
-	interval->period = period;
-	HASH_ADD(hh, group->intervals, period, sizeof(period), interval);
-	if (!HASH_ADDED(interval)) {
-		free(interval);
-		return -ENOMEM;
-	}
-	*ns = interval->ns;
-	return catalog_count_memory(&answer->catalog, sizeof(*interval));
+	return rc;
 }
 
 /* A figure that a caveat calls too high is still capped at what is possible. */

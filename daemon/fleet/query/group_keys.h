@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/fleet/query/reading.h"
-#include "daemon/query/groups.h"
+#include "daemon/query/statistics/groups.h"
 
 /* The values of the keys in one row. Its texts belong to the answer's catalog. */
 struct row_keys {

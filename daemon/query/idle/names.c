@@ -23,18 +23,11 @@ static int find_name(struct idle_name **table, struct answer *answer, int64_t id
 	HASH_FIND(hh, *table, &id, sizeof(id), *out);
 	if (*out)
 		return 0;
-	struct idle_name *name = malloc(sizeof(*name));
-	if (!name)
-		return -ENOMEM;
-	*name = (struct idle_name){.id = id, .activity = IDLE_ACTIVITY_OTHER};
-	HASH_ADD(hh, *table, id, sizeof(id), name);
-	if (!HASH_ADDED(name)) {
-		free(name);
-		return -ENOMEM;
-	}
-	*out = name;
-	int rc = catalog_count_memory(&answer->catalog, sizeof(*name));
-	return rc < 0 ? rc : snapshot_each_name(answer->snapshot, id, describe, name);
+	int rc = CATALOG_ADD_ENTRY(&answer->catalog, *table, id, &id, sizeof(id), out);
+	if (rc < 0)
+		return rc;
+	(*out)->activity = IDLE_ACTIVITY_OTHER;
+	return snapshot_each_name(answer->snapshot, id, describe, *out);
 }
 
 int idle_names_of_block(struct idle_name **table, struct answer *answer, const struct block *block,

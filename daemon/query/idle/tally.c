@@ -31,18 +31,10 @@ static int read_name(struct answer *answer, int64_t id, char **copy)
 static int add_entry(struct tally *tally, struct answer *answer, struct tally_key key,
 		     struct tally_entry **out)
 {
-	struct tally_entry *entry = calloc(1, sizeof(*entry));
-	if (!entry)
-		return -ENOMEM;
-	entry->key = key;
-	HASH_ADD(hh, tally->entries, key, sizeof(key), entry);
-	if (!HASH_ADDED(entry)) {
-		free(entry);
-		return -ENOMEM;
-	}
-	*out = entry;
-	int rc = read_name(answer, key.range, &entry->range);
-	return rc < 0 ? rc : read_name(answer, key.call, &entry->call);
+	int rc = CATALOG_ADD_ENTRY(&answer->catalog, tally->entries, key, &key, sizeof(key), out);
+	if (rc == 0)
+		rc = read_name(answer, key.range, &(*out)->range);
+	return rc < 0 ? rc : read_name(answer, key.call, &(*out)->call);
 }
 
 int tally_add(struct tally *tally, struct answer *answer, struct tally_key key, uint64_t idle_ns,

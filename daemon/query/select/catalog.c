@@ -37,6 +37,13 @@ int catalog_count_memory(struct catalog *catalog, size_t bytes)
 	return 0;
 }
 
+int catalog_allocate(struct catalog *catalog, size_t bytes, void **memory)
+{
+	int rc = catalog_count_memory(catalog, bytes);
+	*memory = rc == 0 ? calloc(1, bytes) : NULL;
+	return rc == 0 && !*memory ? -ENOMEM : rc;
+}
+
 static void uncount_memory(struct catalog *catalog, size_t bytes)
 {
 	catalog->bytes -= bytes;
@@ -48,20 +55,7 @@ static int find_interned(struct catalog *catalog, const void *bytes, size_t leng
 			 struct interned **out)
 {
 	HASH_FIND(hh, catalog->interned, bytes, length, *out);
-	if (*out)
-		return 0;
-	int rc = catalog_count_memory(catalog, sizeof(**out) + length);
-	struct interned *interned = rc == 0 ? calloc(1, sizeof(*interned) + length + 1) : NULL;
-	if (!interned)
-		return rc < 0 ? rc : -ENOMEM;
-	memcpy(interned->bytes, bytes, length);
-	HASH_ADD_KEYPTR(hh, catalog->interned, interned->bytes, length, interned);
-	if (!HASH_ADDED(interned)) {
-		free(interned);
-		return -ENOMEM;
-	}
-	*out = interned;
-	return 0;
+	return *out ? 0 : CATALOG_ADD_ENTRY(catalog, catalog->interned, bytes, bytes, length, out);
 }
 
 int catalog_intern(struct catalog *catalog, const void *bytes, size_t length, const void **copy)
@@ -101,19 +95,16 @@ static int add_device(struct catalog *catalog, struct known_source *source, uint
 	struct interned *uuid = NULL;
 	int rc = facts.uuid ? find_interned(catalog, facts.uuid, strlen(facts.uuid), &uuid) : 0;
 	if (rc == 0)
-		rc = catalog_count_memory(catalog,
-					  sizeof(struct known_device) + sizeof(UT_hash_table));
-	struct known_device *device = rc == 0 ? calloc(1, sizeof(*device)) : NULL;
-	if (!device)
-		return rc < 0 ? rc : -ENOMEM;
+		rc = catalog_count_memory(catalog, sizeof(UT_hash_table));
+	struct known_device *device = NULL;
+	if (rc == 0)
+		rc = CATALOG_ADD_ENTRY(catalog, source->devices, facts.ordinal, &ordinal,
+				       sizeof(ordinal), &device);
+	if (rc < 0)
+		return rc;
 	device->facts = facts;
 	device->selected = selection_has_device(catalog->selection, &facts);
 	device->source = source;
-	HASH_ADD(hh, source->devices, facts.ordinal, sizeof(ordinal), device);
-	if (!HASH_ADDED(device)) {
-		free(device);
-		return -ENOMEM;
-	}
 	if (uuid && !uuid->device)
 		uuid->device = device;
 	device->canonical = uuid ? uuid->device : device;
@@ -175,24 +166,20 @@ static int select_source(struct catalog *catalog, struct known_source *source)
 					: 0;
 	if (!source->selected)
 		stored_source_release(stored);
-	return rc < 0 ? rc : catalog_count_memory(catalog, sizeof(*source) + bytes);
+	return rc < 0 ? rc : catalog_count_memory(catalog, bytes);
 }
 
 int catalog_add_source(struct catalog *catalog, struct stored_source *stored,
 		       struct known_source **out)
 {
-	struct known_source *source = calloc(1, sizeof(*source));
-	if (source) {
-		source->stored = *stored;
-		HASH_ADD(hh, catalog->sources, stored.id, sizeof(stored->id), source);
-	}
-	if (!source || !HASH_ADDED(source)) {
+	int rc = CATALOG_ADD_ENTRY(catalog, catalog->sources, stored.id, &stored->id,
+				   sizeof(stored->id), out);
+	if (rc < 0) {
 		stored_source_release(stored);
-		free(source);
-		return -ENOMEM;
+		return rc;
 	}
-	*out = source;
-	return select_source(catalog, source);
+	(*out)->stored = *stored;
+	return select_source(catalog, *out);
 }
 
 int catalog_source(struct catalog *catalog, int64_t id, struct known_source **out)
@@ -259,17 +246,10 @@ static int take_name(void *context, const struct stored_name *name)
 
 int catalog_add_name(struct catalog *catalog, int64_t id, struct known_name **out)
 {
-	struct known_name *name = malloc(sizeof(*name));
-	if (!name)
-		return -ENOMEM;
-	*name = (struct known_name){.id = id, .kernel = KPROF__KERNEL__INIT};
-	HASH_ADD(hh, catalog->names, id, sizeof(id), name);
-	if (!HASH_ADDED(name)) {
-		free(name);
-		return -ENOMEM;
-	}
-	*out = name;
-	return catalog_count_memory(catalog, sizeof(*name));
+	int rc = CATALOG_ADD_ENTRY(catalog, catalog->names, id, &id, sizeof(id), out);
+	if (rc == 0)
+		kprof__kernel__init(&(*out)->kernel);
+	return rc;
 }
 
 int catalog_name(struct catalog *catalog, int64_t id, struct known_name **out)
@@ -317,7 +297,7 @@ void catalog_forget_names(struct catalog *catalog)
 	HASH_ITER (hh, catalog->interned, interned, next) {
 		if (interned->device)
 			continue;
-		uncount_memory(catalog, sizeof(*interned) + interned->hh.keylen);
+		uncount_memory(catalog, sizeof(*interned) + interned->hh.keylen + 1);
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the first item has no predecessor */
 		HASH_DEL(catalog->interned, interned);
 		free(interned);

@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <stdatomic.h>
+#include <sys/param.h>
 
 #include "daemon/query/select/selection.h"
 #include "proto/util/hash.h"
@@ -80,6 +82,31 @@ void catalog_forget_names(struct catalog *catalog);
  * and -EAGAIN if it is too large beside the user's other answers.
  */
 int catalog_count_memory(struct catalog *catalog, size_t bytes);
+/* Sets *memory to that many counted bytes of zeros, which the caller frees, or to NULL. */
+int catalog_allocate(struct catalog *catalog, size_t bytes, void **memory);
+/*
+ * Adds an entry to a hash table and counts its memory. The entry is all zeros, except that `field`
+ * has a copy of the key. That field may be a flexible array, and a zero byte then follows the key.
+ * Returns 0 and sets *out to the entry, or an error and sets *out to NULL.
+ */
+#define CATALOG_ADD_ENTRY(catalog, table, field, key, key_bytes, out)                             \
+	({                                                                                        \
+		size_t key_end_ = offsetof(__typeof__(*(table)), field) + (key_bytes);            \
+		void *memory_;                                                                    \
+		int rc_ =                                                                         \
+			catalog_allocate(catalog, MAX(sizeof(*(table)), key_end_ + 1), &memory_); \
+		__typeof__(table) entry_ = memory_;                                               \
+		if (rc_ == 0) {                                                                   \
+			memcpy(&entry_->field, key, key_bytes);                                   \
+			HASH_ADD_KEYPTR(hh, table, &entry_->field, key_bytes, entry_);            \
+			if (!HASH_ADDED(entry_)) {                                                \
+				free(entry_);                                                     \
+				rc_ = -ENOMEM;                                                    \
+			}                                                                         \
+		}                                                                                 \
+		*(out) = rc_ == 0 ? entry_ : NULL;                                                \
+		rc_;                                                                              \
+	})
 
 /* Finds a source by its id. The snapshot must be open, unless the catalog has that source. */
 int catalog_source(struct catalog *catalog, int64_t id, struct known_source **source);

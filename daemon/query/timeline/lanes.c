@@ -30,25 +30,17 @@ int lanes_find(struct lanes *lanes, const struct lane_key *key, struct known_sou
 	int rc = catalog_device(catalog, source, key->device, &device);
 	if (rc == 0)
 		rc = catalog_count_memory(catalog, 2 * lanes->columns * sizeof(struct slice));
+	if (rc == 0)
+		rc = CATALOG_ADD_ENTRY(catalog, lanes->table, key, key, sizeof(*key), out);
 	if (rc < 0)
 		return rc;
-	struct lane *lane = malloc(sizeof(*lane));
-	if (!lane)
+	struct lane *lane = *out;
+	lane->source = source;
+	lane->device = device;
+	lane->slices = calloc(lanes->columns, sizeof(struct slice));
+	if (!lane->slices)
 		return -ENOMEM;
-	*lane = (struct lane){.key = *key,
-			      .source = source,
-			      .device = device,
-			      .slices = calloc(lanes->columns, sizeof(struct slice)),
-			      .slice_count = lanes->columns,
-			      .slice_capacity = lanes->columns};
-	if (lane->slices)
-		HASH_ADD(hh, lanes->table, key, sizeof(*key), lane);
-	if (!HASH_ADDED(lane)) {
-		free(lane->slices);
-		free(lane);
-		return -ENOMEM;
-	}
-	*out = lane;
+	lane->slice_count = lane->slice_capacity = lanes->columns;
 	return 0;
 }
 
@@ -56,22 +48,13 @@ static int add_label(struct lanes *lanes, struct slice_label_key key, struct sli
 {
 	struct catalog *catalog = &lanes->answer->catalog;
 	struct known_name *range = NULL;
-	int rc = catalog_count_memory(catalog, sizeof(**out));
-	if (rc == 0 && key.idle.range)
-		rc = catalog_name(catalog, key.idle.range, &range);
+	int rc = key.idle.range ? catalog_name(catalog, key.idle.range, &range) : 0;
+	if (rc == 0)
+		rc = CATALOG_ADD_ENTRY(catalog, lanes->labels, key, &key, sizeof(key), out);
 	if (rc < 0)
 		return rc;
-	struct slice_label *label = malloc(sizeof(*label));
-	if (!label)
-		return -ENOMEM;
-	*label = (struct slice_label){
-		.key = key, .number = HASH_COUNT(lanes->labels), .range = range};
-	HASH_ADD(hh, lanes->labels, key, sizeof(key), label);
-	if (!HASH_ADDED(label)) {
-		free(label);
-		return -ENOMEM;
-	}
-	*out = label;
+	(*out)->number = HASH_COUNT(lanes->labels) - 1;
+	(*out)->range = range;
 	return 0;
 }
 

@@ -1,7 +1,7 @@
 /* Answers as much of a query's window as possible from summaries, each of which has many hours. */
 #pragma once
 
-#include "daemon/query/groups.h"
+#include "daemon/query/statistics/groups.h"
 
 /*
  * This must take a summary's rollups of the selected kinds. `source` is one of its sources, all of

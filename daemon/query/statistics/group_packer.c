@@ -1,5 +1,5 @@
 /* Numbers the keys of groups, and keeps the groups' sums in one run of bytes. */
-#include "daemon/query/group_packer.h"
+#include "daemon/query/statistics/group_packer.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -12,7 +12,7 @@ struct numbered_keys {
 	UT_hash_handle hh;
 	uint64_t number;
 	Kprof__Group message;
-	uint8_t bytes[];
+	uint64_t words[];
 };
 
 bool group_packer_is_allowed(const Kprof__QueryRequest *request)
@@ -21,32 +21,31 @@ bool group_packer_is_allowed(const Kprof__QueryRequest *request)
 	       !request->interval_ns && request->n_metrics <= STATS_MAX_METRICS;
 }
 
-bool group_packer_find_keys(const struct group_packer *packer, const void *bytes, size_t length,
-			    uint64_t *number)
+/* Sets *number to that of the values of the keys in a mask, which get one if they are new. */
+static int number_keys(struct group_packer *packer, struct key_values keys, unsigned mask,
+		       uint64_t *number)
 {
-	struct numbered_keys *known;
-	HASH_FIND(hh, packer->keys, bytes, length, known);
-	if (known)
-		*number = known->number;
-	return known != NULL;
-}
-
-int group_packer_add_keys(struct group_packer *packer, const void *bytes, size_t length,
-			  Kprof__Group keys, uint64_t *number)
-{
-	int rc = catalog_count_memory(&packer->answer->catalog,
-				      sizeof(struct numbered_keys) + length);
-	struct numbered_keys *known = rc == 0 ? malloc(sizeof(*known) + length) : NULL;
-	if (!known)
-		return rc < 0 ? rc : -ENOMEM;
-	*number = known->number = HASH_COUNT(packer->keys);
-	known->message = keys;
-	memcpy(known->bytes, bytes, length);
-	HASH_ADD_KEYPTR(hh, packer->keys, known->bytes, length, known);
-	if (!HASH_ADDED(known)) {
-		free(known);
-		return -ENOMEM;
+	uint64_t words[GROUP_KEY_COUNT + 3] = {mask};
+	size_t count = 1;
+	const union key_value *value = keys.values;
+	for (unsigned rest = keys.keys; rest; rest &= rest - 1, value++)
+		if (mask & GROUP_BIT(__builtin_ctz(rest)))
+			words[count++] = value->number_plus_1;
+	if (keys.keys & mask & GROUP_BIT(GROUP_JOB)) {
+		words[count++] = (uintptr_t)keys.job->array_job;
+		words[count++] = (uintptr_t)keys.job->array_task;
 	}
+	struct numbered_keys *known;
+	HASH_FIND(hh, packer->keys, words, count * sizeof(*words), known);
+	if (!known) {
+		int rc = CATALOG_ADD_ENTRY(&packer->answer->catalog, packer->keys, words, words,
+					   count * sizeof(*words), &known);
+		if (rc < 0)
+			return rc;
+		known->number = HASH_COUNT(packer->keys) - 1;
+		known->message = key_values_describe(keys, mask, NULL);
+	}
+	*number = known->number;
 	return 0;
 }
 
@@ -65,14 +64,12 @@ static struct packed_metric find_metric(const struct stats *stats, const char *n
 	return (struct packed_metric){0};
 }
 
-int group_packer_add(struct group_packer *packer, uint64_t work_keys, uint64_t other_keys,
+int group_packer_add(struct group_packer *packer, struct key_values keys,
 		     const struct rollup *rollup)
 {
 	const Kprof__QueryRequest *request = packer->answer->request->query;
 	const struct stats *stats = &rollup->stats;
 	struct packed_group group = {
-		.work_keys = work_keys,
-		.other_keys = other_keys,
 		.count = stats->count,
 		.total_ns = stats->total_ns,
 		.min_ns = stats->min_ns,
@@ -80,6 +77,10 @@ int group_packer_add(struct group_packer *packer, uint64_t work_keys, uint64_t o
 		.m2 = stats->m2,
 		.last_start_ns = rollup->extent.last_ns,
 	};
+	int rc = number_keys(packer, keys, GROUPS_OF_WORK, &group.work_keys)
+			 ?: number_keys(packer, keys, ~GROUPS_OF_WORK, &group.other_keys);
+	if (rc < 0)
+		return rc;
 	buffer_append(&packer->groups, &group, sizeof(group));
 	for (size_t i = 0; i < request->n_metrics; i++) {
 		struct packed_metric metric = find_metric(stats, request->metrics[i]);

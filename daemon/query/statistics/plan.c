@@ -1,5 +1,5 @@
 /* Walks the hours of a window, and goes down to minutes and blocks where the window cuts one. */
-#include "daemon/query/plan.h"
+#include "daemon/query/statistics/plan.h"
 
 #include <assert.h>
 

@@ -3,10 +3,10 @@
 
 #include "daemon/query/attribution.h"
 #include "daemon/query/commands.h"
-#include "daemon/query/groups.h"
-#include "daemon/query/plan.h"
 #include "daemon/query/scan/scan.h"
-#include "daemon/query/summaries.h"
+#include "daemon/query/statistics/groups.h"
+#include "daemon/query/statistics/plan.h"
+#include "daemon/query/statistics/summaries.h"
 #include "daemon/store/read/read_running.h"
 #include "proto/util/clock.h"
 

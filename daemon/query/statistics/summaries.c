@@ -7,7 +7,7 @@
  *     sources, such as the job    if none is selected
  *     by GPUs or by times         never
  */
-#include "daemon/query/summaries.h"
+#include "daemon/query/statistics/summaries.h"
 
 #include <errno.h>
 
@@ -54,7 +54,9 @@ static int judge(const struct reading *reading, const struct summary_head *head,
 		rc = catalog_source(catalog, head->members.items[i].source, &other);
 		if (rc < 0 || other->selected != leader->selected)
 			return rc;
-		rc = leader->selected ? groups_join_sources(reading->groups, leader, other) : 1;
+		rc = leader->selected ? key_values_join_sources(catalog, reading->groups->keys,
+								leader, other)
+				      : 1;
 		if (rc <= 0)
 			return rc;
 	}

@@ -2,36 +2,8 @@
 #pragma once
 
 #include "daemon/query/block_filter.h"
-#include "daemon/query/group_packer.h"
 #include "daemon/query/scan/subtotals.h"
-#include "proto/model/group_keys.h"
-
-#define GROUPS_OF_RANGES (GROUP_BIT(GROUP_RANGE) | GROUP_BIT(GROUP_OUTER_RANGE))
-/* These keys depend on a record's source alone. */
-#define GROUPS_OF_SOURCES                                                            \
-	(GROUP_BIT(GROUP_JOB) | GROUP_BIT(GROUP_NAMESPACE) | GROUP_BIT(GROUP_HOST) | \
-	 GROUP_BIT(GROUP_RANK) | GROUP_BIT(GROUP_PID) | GROUP_BIT(GROUP_USER))
-
-/* Packed groups have these apart from their other keys. */
-#define GROUPS_OF_WORK (GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_MINUTE) | GROUP_BIT(GROUP_HOUR))
-
-/*
- * What is known of a record, or of all records of a rollup. A field that is not known is NULL or
- * VALUE_UNKNOWN.
- */
-struct group_values {
-	/* This may be NULL only if groups_split says so, and the coverage has counted the source.
-	 */
-	struct known_source *source;
-	struct known_name *name;
-	const struct known_device *device;
-	const struct shape *shape;
-	uint64_t stream;
-	uint64_t graph;
-	const struct known_name *range;
-	uint64_t minute_ns;
-	uint64_t hour_ns;
-};
+#include "daemon/query/statistics/group_packer.h"
 
 struct groups {
 	struct answer *answer;
@@ -57,14 +29,10 @@ struct groups {
 int groups_begin(struct groups *groups, struct answer *answer);
 /* Returns what records must agree in, for the answer's filters and keys to treat them alike. */
 struct split groups_split(const struct groups *groups);
-/* Returns 1 if the keys in use do not tell the two sources apart, 0 if they do, or an error. */
-int groups_join_sources(const struct groups *groups, struct known_source *a,
-			struct known_source *b);
 /* Adds a rollup to the group that `facts` belong to. */
 int groups_add_rollup(struct groups *groups, const struct group_values *facts,
 		      const struct rollup *rollup);
-/* Adds a rollup that is known to be all of its group, which spares the table. `packs` must be set.
- */
+/* Adds a rollup that is all of its group, which spares the table. `packs` must be set. */
 int groups_add_whole_group(struct groups *groups, const struct group_values *facts,
 			   const struct rollup *rollup);
 /* Adds the selected rows of a block. `ranges` is NULL, or has the range of each of those rows. */
