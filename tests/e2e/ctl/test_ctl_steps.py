@@ -57,7 +57,8 @@ def test_the_trend_outlives_the_records(daemon):
     assert daemon.rows("steps", "--by", "minute", "--sort", "avg") == minutes[::-1]
     folding.expire(daemon, "records")
     assert daemon.rows("steps", "--by", "minute") == minutes
-    assert "records_gone" in codes(daemon.json("steps", "--list"))
+    assert list(codes(daemon.json("steps", "--list"))) == ["records_gone"]
+    assert daemon.ctl("steps", "--exact").stdout.startswith("The single steps are no longer kept")
 
 
 def test_it_says_where_there_is_no_steady_step(daemon):

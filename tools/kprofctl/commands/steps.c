@@ -67,6 +67,12 @@ static bool is_pending(const struct steps_answer *answer)
 	return caveats_contain(answer->rows.groups.answer.coverage, "steps_pending");
 }
 
+/* Returns whether single steps were asked for, and some of them are no longer kept. */
+static bool are_gone(const struct steps_answer *answer)
+{
+	return caveats_contain(answer->rows.groups.answer.coverage, "records_gone");
+}
+
 static void write_verdict(struct output *output, const struct steps_answer *answer)
 {
 	if (answer->jobs > 1) {
@@ -75,7 +81,11 @@ static void write_verdict(struct output *output, const struct steps_answer *answ
 		return;
 	}
 	if (answer->jobs == 0) {
-		if (answer->busy.count && is_pending(answer))
+		if (answer->busy.count && are_gone(answer))
+			output_verdict(
+				output,
+				"The single steps are no longer kept: leave out --list and --exact.");
+		else if (answer->busy.count && is_pending(answer))
 			output_verdict(output, "No step has been found yet.");
 		else if (answer->busy.count)
 			output_verdict(
@@ -136,7 +146,7 @@ static int finish(struct output *output, const struct filter_list *filters,
 	filter_keys_note_ignored(filter_list_keys(filters) & steps_ignored_filters(),
 				 "A step holds all of a GPU's work", &caveats);
 	bool verdict_says_so = output->format == FORMAT_TABLE && answer->processes == 0;
-	if (answer->busy.count > answer->processes && !verdict_says_so) {
+	if (answer->busy.count > answer->processes && !verdict_says_so && !are_gone(answer)) {
 		size_t count = answer->busy.count - answer->processes;
 		Kprof__Caveat *caveat = caveat_list_add(
 			&caveats, "no_steady_step",
