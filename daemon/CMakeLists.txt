@@ -38,6 +38,7 @@ add_library(kprof_store STATIC
   store/format/predict.c
   store/format/rollup.c
   store/format/summary.c
+  store/read/focus.c
   store/read/read_busy.c
   store/read/read_classes.c
   store/read/read_communicators.c

@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "daemon/store/read/read_running.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
 
@@ -37,7 +38,9 @@ struct block_list {
 struct host_blocks {
 	int64_t source;
 	struct block_list launches;
+	/* This has only the blocks that run in `ranges_window`. */
 	struct block_list ranges;
+	struct window ranges_window;
 	UT_hash_handle hh;
 };
 
@@ -83,15 +86,37 @@ static int find_host_blocks(struct answer *answer, int64_t source, struct host_b
 	if (rc < 0)
 		return rc;
 	struct host_blocks *host = *out;
+	host->ranges_window = WINDOW_NONE;
 	rc = snapshot_each_block_of(answer->snapshot, source, FAMILY_LAUNCH, list_block,
 				    &host->launches);
-	if (rc == 0)
-		rc = snapshot_each_block_of(answer->snapshot, source, FAMILY_RANGE, list_block,
-					    &host->ranges);
-	if (rc < 0)
-		return rc;
-	size_t capacity = host->launches.capacity + host->ranges.capacity;
-	return catalog_count_memory(&answer->catalog, capacity * sizeof(struct host_block));
+	return rc < 0 ? rc
+		      : catalog_count_memory(&answer->catalog,
+					     host->launches.capacity * sizeof(struct host_block));
+}
+
+static int list_running_block(void *context, const struct block_row *row, uint64_t count)
+{
+	(void)count;
+	return list_block(context, row);
+}
+
+/* Lists enough for the answer's whole window, so that this is seldom done again. */
+static int list_ranges(struct answer *answer, struct host_blocks *host, struct window calls)
+{
+	if (window_covers(host->ranges_window, calls))
+		return 0;
+	struct window window = window_hull(calls, answer->selection.window);
+	window.from_ns -= MIN(window.from_ns, CLOCK_SLACK_NS);
+	window.until_ns = MIN(window.until_ns + CLOCK_SLACK_NS, INT64_MAX);
+	host->ranges_window = window_hull(host->ranges_window, window);
+	size_t capacity = host->ranges.capacity;
+	host->ranges.count = 0;
+	int rc =
+		snapshot_each_running_block(answer->snapshot, host->source, FAMILY_RANGE,
+					    host->ranges_window, list_running_block, &host->ranges);
+	return rc < 0 ? rc
+		      : catalog_count_memory(&answer->catalog, (host->ranges.capacity - capacity) *
+								       sizeof(struct host_block));
 }
 
 static int compare_numbers(uint64_t a, uint64_t b)
@@ -277,18 +302,20 @@ static int take_ranges(struct answer *answer, struct searches *searches, const s
 	return rc;
 }
 
-static int find_ranges(struct answer *answer, const struct block_list *list,
-		       struct searches *searches)
+static int find_ranges(struct answer *answer, struct host_blocks *host, struct searches *searches)
 {
+	if (searches->found == 0)
+		return 0;
 	qsort(searches->items, searches->count, sizeof(*searches->items), by_thread_and_time);
-	struct extent calls = EXTENT_EMPTY;
+	struct window calls = WINDOW_NONE;
 	for (size_t i = 0; i < searches->found; i++)
-		extent_merge(&calls, (struct extent){searches->items[i].launch_ns,
-						     searches->items[i].launch_ns, 0});
-	int rc = 0;
-	for (size_t i = 0;
-	     rc == 0 && i < list->count && list->blocks[i].row.first_ns <= calls.last_ns; i++) {
-		if (list->blocks[i].row.end_ns <= calls.first_ns)
+		calls = window_hull(calls, (struct window){searches->items[i].launch_ns,
+							   searches->items[i].launch_ns + 1});
+	int rc = list_ranges(answer, host, calls);
+	const struct block_list *list = &host->ranges;
+	for (size_t i = 0; rc == 0 && i < list->count; i++) {
+		if (list->blocks[i].row.end_ns <= calls.from_ns ||
+		    list->blocks[i].row.first_ns >= calls.until_ns)
 			continue;
 		struct block block;
 		rc = block_filter_read_parts(answer, &list->blocks[i].row,
@@ -334,7 +361,7 @@ int attribution_find(struct answer *answer, const struct filtered_block *filtere
 	rc = find_launches(answer, &host->launches, block_extent(&filtered->block).last_ns,
 			   &searches);
 	if (rc == 0)
-		rc = find_ranges(answer, &host->ranges, &searches);
+		rc = find_ranges(answer, host, &searches);
 	bool untraced = !host->launches.count && !filtered->source->stored.identity->imported;
 	coverage_note(&answer->coverage, untraced ? CAVEAT_NO_LAUNCH : CAVEAT_LAUNCH_MISSING,
 		      searches.count - searches.found, WINDOW_ALL);

@@ -391,8 +391,11 @@ static int count_hours(struct answer *answer, struct busy_group *group)
 	struct track_rollups rollups = {.answer = answer};
 	int rc = read_rollups(&rollups, group, true, window);
 	for (size_t next = 0; rc == 0 && next < rollups.count;) {
+		size_t first = next;
 		struct period_sum sum = sum_period(&rollups, &next, window);
-		rc = reclassed_find(answer, group, sum.period, &sum.reclassed);
+		for (size_t i = first; rc == 0 && !sum.reclassed && i < next; i++)
+			rc = reclassed_find(answer, rollups.items[i].track->key.source, sum.period,
+					    &sum.reclassed);
 		if (rc < 0)
 			break;
 		if ((sum_is_exact(&sum, window) && group->interval_ns != MINUTE_NS) ||

@@ -61,22 +61,14 @@ static int check_hour(void *context, const struct period *hour)
 				    SNAPSHOT_ANY, check_rollup, search);
 }
 
-int reclassed_find(struct answer *answer, const struct busy_group *group, struct window hour,
-		   bool *found)
+int reclassed_find(struct answer *answer, int64_t source, struct window hour, bool *found)
 {
-	int rc = 0;
-	*found = false;
-	for (const struct track *track = group->tracks; rc == 0 && !*found && track;
-	     track = track->next_in_group) {
-		struct search search = {answer, track->key.source, hour, false};
-		if (!window_is_empty(window_overlap(track->stored.extent, hour)))
-			rc = snapshot_each_earlier_classes(answer->snapshot, check_if_covered,
-							   &search);
-		if (rc < 0 || !search.found)
-			continue;
+	struct search search = {answer, source, hour, false};
+	int rc = snapshot_each_earlier_classes(answer->snapshot, check_if_covered, &search);
+	if (rc == 0 && search.found) {
 		search.found = false;
-		rc = snapshot_each_hour(answer->snapshot, search.source, hour, check_hour, &search);
-		*found = search.found;
+		rc = snapshot_each_hour(answer->snapshot, source, hour, check_hour, &search);
 	}
+	*found = search.found;
 	return rc;
 }

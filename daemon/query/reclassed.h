@@ -2,11 +2,10 @@
  * communication. */
 #pragma once
 
-#include "daemon/query/busy_query.h"
+#include "daemon/query/answer/answer.h"
 
 /*
- * Sets *found to whether the group's busy rollups of this hour may count one of its kernels in a
+ * Sets *found to whether the source's busy rollups of this hour may count one of its kernels in a
  * class that it no longer has. The answer's snapshot must be open.
  */
-int reclassed_find(struct answer *answer, const struct busy_group *group, struct window hour,
-		   bool *found);
+int reclassed_find(struct answer *answer, int64_t source, struct window hour, bool *found);

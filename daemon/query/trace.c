@@ -6,6 +6,7 @@
 #include "daemon/query/attribution.h"
 #include "daemon/query/commands.h"
 #include "daemon/query/trace_page.h"
+#include "daemon/store/read/focus.h"
 
 /* A frame lists each kernel, source and device once. This is the index of one in its list. */
 struct listed {
@@ -153,10 +154,10 @@ static int send_page(struct trace *trace)
 static int scan(struct answer *answer, void *context)
 {
 	struct trace *trace = context;
-	trace->rest =
-		window_overlap(answer->selection.window,
-			       (struct window){0, snapshot_last_start_ns(answer->snapshot) + 1});
 	int rc = selection_resolve(&answer->selection, answer->snapshot);
+	struct window stored = {0, snapshot_last_start_ns(answer->snapshot) + 1};
+	trace->rest = window_overlap(answer->selection.window,
+				     snapshot_cut_to_focus(answer->snapshot, stored));
 	if (rc == 0)
 		rc = block_filter_note_gone(answer, answer->selection.window);
 	return rc == 0 ? coverage_scan(&answer->coverage, &answer->catalog) : rc;

@@ -177,9 +177,6 @@ static int add_longest_of_block(void *context, const struct block_row *row)
 {
 	struct page_reader *reader = context;
 	struct trace_page *page = reader->page;
-	/* No record lasts longer than from the block's first start to its last end. */
-	if (row->end_ns - row->first_ns < reader->last.duration_ns)
-		return 0;
 	size_t before_bytes = trace_page_bytes(page);
 	struct filtered_block filtered;
 	int rc = block_filter_apply(reader->answer, row, page->window, CODEC_ALL_PARTS, &filtered);

@@ -11,6 +11,7 @@
 #include <sys/param.h>
 
 #include "daemon/query/block_filter.h"
+#include "daemon/store/read/read_running.h"
 
 /* The host runs ahead of the GPU, and their clocks differ. */
 #define LAUNCH_SLACK_NS MINUTE_NS
@@ -31,8 +32,9 @@ struct search_list {
 	struct window window;
 };
 
-static int list_block(void *context, const struct block_row *row)
+static int list_block(void *context, const struct block_row *row, uint64_t count)
 {
+	(void)count;
 	struct host_block_list *list = context;
 	if (ARRAY_RESERVE(list->items, list->capacity, list->count + 1) < 0)
 		return -ENOMEM;
@@ -40,18 +42,26 @@ static int list_block(void *context, const struct block_row *row)
 	return 0;
 }
 
+static struct window with_launch_slack(struct window window)
+{
+	return (struct window){MAX(window.from_ns, LAUNCH_SLACK_NS) - LAUNCH_SLACK_NS,
+			       MIN(window.until_ns + LAUNCH_SLACK_NS, INT64_MAX)};
+}
+
 int host_reader_open(struct host_reader *reader, struct answer *answer, const struct track *track,
-		     struct idle_name **names)
+		     struct window window, struct idle_name **names)
 {
 	*reader = (struct host_reader){.answer = answer, .track = track, .names = names};
-	int rc = snapshot_each_block_of(answer->snapshot, track->key.source, FAMILY_LAUNCH,
-					list_block, &reader->launches);
+	int64_t source = track->key.source;
+	int rc = snapshot_each_running_block(answer->snapshot, source, FAMILY_LAUNCH,
+					     with_launch_slack(window), list_block,
+					     &reader->launches);
 	if (rc == 0)
-		rc = snapshot_each_block_of(answer->snapshot, track->key.source, FAMILY_RANGE,
-					    list_block, &reader->ranges);
+		rc = snapshot_each_running_block(answer->snapshot, source, FAMILY_RANGE, window,
+						 list_block, &reader->ranges);
 	if (rc == 0)
-		rc = snapshot_each_block_of(answer->snapshot, track->key.source, FAMILY_SYNC,
-					    list_block, &reader->syncs);
+		rc = snapshot_each_running_block(answer->snapshot, source, FAMILY_SYNC, window,
+						 list_block, &reader->syncs);
 	return rc;
 }
 
@@ -145,8 +155,7 @@ static int find_launches(struct host_reader *reader, struct search_list *list)
 	if (reader->launches.count == 0)
 		return 0;
 	qsort(list->items, list->count, sizeof(struct host_search *), by_correlation);
-	struct window near = {MAX(list->window.from_ns, LAUNCH_SLACK_NS) - LAUNCH_SLACK_NS,
-			      list->window.until_ns + LAUNCH_SLACK_NS};
+	struct window near = with_launch_slack(list->window);
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < reader->launches.count; i++) {
 		struct host_block *launches = &reader->launches.items[i];

@@ -44,11 +44,11 @@ struct host_reader {
 };
 
 /*
- * Lists the track's blocks. The reader borrows the table of names, and needs the same snapshot to
- * stay open. The caller releases it, also after a failure.
+ * Lists the track's blocks for idle intervals within the window. The reader borrows the table of
+ * names, and needs the same snapshot to stay open. The caller releases it, also after a failure.
  */
 int host_reader_open(struct host_reader *reader, struct answer *answer, const struct track *track,
-		     struct idle_name **names);
+		     struct window window, struct idle_name **names);
 /* Fills in the searches that are of the reader's track. They must be sorted by time. */
 int host_reader_search(struct host_reader *reader, struct host_search *searches, size_t count);
 void host_reader_release(struct host_reader *reader);

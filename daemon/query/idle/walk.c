@@ -155,9 +155,7 @@ static int prepare(struct walk *walk)
 	for (const struct track *track = walk->row->group->tracks; rc == 0 && track;
 	     track = track->next_in_group) {
 		walk->listed_track = track;
-		rc = host_reader_open(&walk->hosts[walk->host_count++], answer, track,
-				      &walk->names);
-		if (rc == 0 && !walk->row->visit)
+		if (!walk->row->visit)
 			rc = snapshot_each_block_of(answer->snapshot, track->key.source,
 						    FAMILY_STEP, take_steps, walk);
 		if (rc == 0)
@@ -165,6 +163,14 @@ static int prepare(struct walk *walk)
 						    list_block, walk);
 	}
 	choose_blocks(walk);
+	struct window reach = WINDOW_NONE;
+	for (size_t i = 0; i < walk->block_count; i++)
+		reach = window_hull(reach, (struct window){walk->blocks[i].row.first_ns,
+							   walk->blocks[i].row.end_ns});
+	for (const struct track *track = walk->row->group->tracks;
+	     rc == 0 && walk->block_count && track; track = track->next_in_group)
+		rc = host_reader_open(&walk->hosts[walk->host_count++], answer, track, reach,
+				      &walk->names);
 	return rc < 0 ? rc : intervals_settle(&walk->steps);
 }
 

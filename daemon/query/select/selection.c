@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "daemon/names/short_name.h"
+#include "daemon/store/read/focus.h"
 #include "proto/util/clock.h"
 #include "proto/util/hash.h"
 #include "proto/util/text.h"
@@ -13,6 +14,8 @@
 #define KERNEL_ID_DIGITS 16
 /* A request may take this long from the client to here. */
 #define REQUEST_DELAY_NS (5 * SECOND_NS)
+/* The rows of this many days take about as long to read as the identities of a year's sources. */
+#define UNFOCUSED_NS (14 * DAY_NS)
 
 static bool is_uuid(const char *text)
 {
@@ -166,9 +169,26 @@ static int find_in_snapshot(void *snapshot, uint64_t hash, const uint32_t *uid, 
 	return snapshot_names_with_hash(snapshot, hash, uid, visit, context);
 }
 
+bool selection_needs_identity(const struct selection *selection)
+{
+	for (int key = 0; key < FILTER_KEY_COUNT; key++)
+		if (selection_uses(selection, key) && key != FILTER_USER &&
+		    filter_definitions[key].scope == FILTER_SCOPE_SOURCE)
+			return true;
+	return false;
+}
+
+int selection_focus(const struct selection *selection, struct snapshot *snapshot, uint64_t since_ns)
+{
+	if (!selection_needs_identity(selection) || since_ns + UNFOCUSED_NS > selection->now_ns)
+		return 0;
+	return snapshot_focus(snapshot, selection_has_source, selection);
+}
+
 int selection_resolve(struct selection *selection, struct snapshot *snapshot)
 {
-	return selection_resolve_with(selection, find_in_snapshot, snapshot);
+	int rc = selection_focus(selection, snapshot, selection->window.from_ns);
+	return rc < 0 ? rc : selection_resolve_with(selection, find_in_snapshot, snapshot);
 }
 
 static bool is_text(const char *value, const char *wanted)

@@ -39,8 +39,14 @@ struct selection {
 int selection_parse(const Kprof__Request *request, const struct peer *peer, bool whole_sources,
 		    struct selection *selection, struct failure *failure);
 /*
- * Finds out which kernel patterns are ids or full names. Call this before selection_has_name. The
- * snapshot must be open.
+ * Lets the open snapshot pass over the sources that are not selected, where that saves time for a
+ * question that reaches back to since_ns.
+ */
+int selection_focus(const struct selection *selection, struct snapshot *snapshot,
+		    uint64_t since_ns);
+/*
+ * Calls selection_focus for the window, and finds out which kernel patterns are ids or full names.
+ * Call this before selection_has_name, and once in an open snapshot.
  */
 int selection_resolve(struct selection *selection, struct snapshot *snapshot);
 /* Visits the names with a hash in some store, as snapshot_names_with_hash does in a snapshot. */
@@ -56,6 +62,8 @@ static inline bool selection_uses(const struct selection *selection, enum filter
 	return selection->keys & 1U << key;
 }
 
+/* Returns whether a filter needs to know more of a source than its user. */
+bool selection_needs_identity(const struct selection *selection);
 /* Returns whether the window ends at the present, as it does for --since 1h. */
 bool selection_ends_now(const struct selection *selection);
 /* Returns whether a source is selected. This has the type of a source_chooser. */

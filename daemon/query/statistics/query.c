@@ -7,11 +7,14 @@
 #include "daemon/query/statistics/groups.h"
 #include "daemon/query/statistics/plan.h"
 #include "daemon/query/statistics/summaries.h"
+#include "daemon/store/read/read_busy.h"
 #include "daemon/store/read/read_running.h"
 #include "proto/util/clock.h"
 
 /* With no more names than this, each is looked up in a period, instead of reading all of it. */
 #define FEW_NAMES 16
+/* Records of these kinds are only on devices that have a busy track. */
+#define KINDS_ON_TRACKS (KINDS_BUSY | KIND_BIT(KPROF__KIND__KIND_STEP))
 
 struct query {
 	struct answer *answer;
@@ -113,10 +116,30 @@ static int read_summary(void *context, struct known_source *source, struct windo
 	return rc;
 }
 
+/* A device that its source has not described has no UUID, and its ordinal stands for its index. */
+static bool may_have_selected_gpu(const struct answer *answer, const struct stored_source *source)
+{
+	const struct selection *selection = &answer->selection;
+	if (!selection_uses(selection, FILTER_GPU) || selection->kinds & ~KINDS_ON_TRACKS)
+		return true;
+	for (size_t i = 0; i < source->device_count; i++)
+		if (selection_has_device(selection, source->devices[i]))
+			return true;
+	for (size_t i = 0; i < selection->count; i++) {
+		const struct condition *condition = &selection->conditions[i];
+		if (condition->key == FILTER_GPU && !condition->exact &&
+		    snapshot_has_busy_track(answer->snapshot, source->id, condition->number))
+			return true;
+	}
+	return false;
+}
+
 static int read_period(void *context, struct known_source *source, const struct period *period)
 {
 	struct query *query = context;
 	struct snapshot *snapshot = query->answer->snapshot;
+	if (!may_have_selected_gpu(query->answer, &source->stored))
+		return 0;
 	query->source = source;
 	query->period = period;
 	int rc = 0;

@@ -22,15 +22,6 @@ struct reading {
 	bool reads_sources;
 };
 
-static bool filters_sources(const struct selection *selection)
-{
-	for (int key = 0; key < FILTER_KEY_COUNT; key++)
-		if (selection_uses(selection, key) && key != FILTER_USER &&
-		    filter_definitions[key].scope == FILTER_SCOPE_SOURCE)
-			return true;
-	return false;
-}
-
 /*
  * Sets *first to the summary's first source if all are selected, and to NULL if none is. Returns 1
  * if the summary can then stand for them, 0 if not, or an error.
@@ -117,6 +108,6 @@ int summaries_read(const struct groups *groups, summary_reader *read, void *cont
 		return 0;
 	struct reading reading = {groups, answer, read, context,
 				  groups->keys & ~(KEYS_OF_NAMES | GROUP_BIT(GROUP_USER)) ||
-					  filters_sources(selection)};
+					  selection_needs_identity(selection)};
 	return snapshot_offer_spans(answer->snapshot, selection->window, take_span, &reading);
 }

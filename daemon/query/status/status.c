@@ -95,8 +95,9 @@ static int read_page(struct answer *answer, void *context)
 	int rc = 0;
 	if (!answer->has_sent)
 		rc = add_daemon(status, since_ns == 0)
-			     ?: snapshot_each_source_since(answer->snapshot, since_ns, list_source,
-							   status);
+			     ?: selection_focus(&answer->selection, answer->snapshot, since_ns);
+	if (rc == 0 && !answer->has_sent)
+		rc = snapshot_each_source_since(answer->snapshot, since_ns, list_source, status);
 	while (rc == 0 && status->next < status->count && status->page.length < REPLIES_FRAME_BYTES)
 		rc = snapshot_check(answer->snapshot)
 			     ?: read_source(status, status->ids[status->next++]);

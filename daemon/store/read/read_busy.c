@@ -11,22 +11,19 @@ int snapshot_find_busy_blocks(struct snapshot *snapshot, int64_t source,
 				owner, blocks);
 }
 
-#define SELECT_TRACKS(is_recent)                                                  \
+#define SELECT_TRACKS(is_wanted)                                                  \
 	"SELECT source, device, max(t.first_ns, coalesce((SELECT min(start_ns)"   \
 	" FROM periods WHERE source = t.source AND hourly = 1), t.end_ns)),"      \
 	" t.end_ns, t.first_ns, gone_ns, left_out_from_ns, left_out_until_ns"     \
 	" FROM busy_tracks AS t CROSS JOIN sources AS s ON s.id = source"         \
-	" WHERE source " is_recent " AND (s.end_ns >= ?1 OR connection NOT NULL)" \
+	" WHERE source " is_wanted " AND (s.end_ns >= ?1 OR connection NOT NULL)" \
 	" AND s.first_ns < ?2"
 
 int snapshot_each_busy_track(struct snapshot *snapshot, struct window window,
 			     int (*visit)(void *context, const struct busy_track *track),
 			     void *context)
 {
-	sqlite3_stmt *query =
-		DB_QUERY(snapshot_db(snapshot),
-			 SNAPSHOT_SQL_OF_RECENT(snapshot, window.from_ns, SELECT_TRACKS),
-			 DB_INT(window.from_ns), DB_INT(window.until_ns));
+	sqlite3_stmt *query = SNAPSHOT_QUERY_OF_SOURCES(snapshot, window, SELECT_TRACKS);
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
 		struct busy_track track = {sqlite3_column_int64(query, 0),
@@ -60,4 +57,11 @@ int snapshot_each_busy_row(struct snapshot *snapshot, const struct busy_track *t
 		rc = visit(context, &row);
 	}
 	return snapshot_result(snapshot, rc);
+}
+
+bool snapshot_has_busy_track(struct snapshot *snapshot, int64_t source, uint64_t device)
+{
+	return DB_VALUE(snapshot_db(snapshot),
+			"SELECT 1 FROM busy_tracks WHERE source = ? AND device = ?", DB_INT(source),
+			DB_INT(device));
 }

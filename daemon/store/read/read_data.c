@@ -14,19 +14,26 @@ static void read_optional(sqlite3_stmt *query, int column, protobuf_c_boolean *k
 
 int snapshot_reach(struct snapshot *snapshot, Kprof__DaemonStatus *status)
 {
-	/* New blocks are in every answer, so they count for minutes and hours too. */
+	/*
+	 * New blocks are in every answer, so they count for minutes and hours too. Most hours of an
+	 * old store have no minutes, and a look-up for each source finds the first that may have
+	 * some.
+	 */
 	sqlite3_stmt *query = DB_QUERY(
 		snapshot_db(snapshot),
-		"WITH new (ns) AS (SELECT min(first_ns) FROM blocks NOT INDEXED WHERE id > ?),"
-		" hours AS (SELECT * FROM periods INDEXED BY hours_by_start"
+		"WITH new (ns) AS (SELECT min(first_ns) FROM blocks NOT INDEXED WHERE id > ?1),"
+		" hours AS NOT MATERIALIZED (SELECT * FROM periods INDEXED BY hours_by_start"
 		"  WHERE hourly = 1 AND first_ns NOT NULL),"
+		" kept (ns) AS (SELECT min((SELECT min(start_ns) FROM periods"
+		"  WHERE source = s.id AND hourly = 0)) FROM sources AS s),"
 		" minute (ns) AS (SELECT max(first_ns, minutes_gone_ns) FROM hours"
-		"  WHERE minutes_gone_ns <= last_ns ORDER BY start_ns, 1 LIMIT 1),"
+		"  WHERE start_ns > (SELECT ns FROM kept) - ?2 AND minutes_gone_ns <= last_ns"
+		"  ORDER BY start_ns, 1 LIMIT 1),"
 		" hour (ns) AS (SELECT first_ns FROM hours ORDER BY start_ns, 1 LIMIT 1)"
 		" SELECT (SELECT min(first_ns) FROM blocks),"
 		" (SELECT min(ns) FROM (SELECT ns FROM minute UNION ALL SELECT ns FROM new)),"
 		" (SELECT min(ns) FROM (SELECT ns FROM hour UNION ALL SELECT ns FROM new))",
-		DB_INT(snapshot->facts.folded_block));
+		DB_INT(snapshot->facts.folded_block), DB_INT(HOUR_NS));
 	while (db_row(snapshot_db(snapshot), query)) {
 		read_optional(query, 0, &status->has_oldest_record_ns, &status->oldest_record_ns);
 		read_optional(query, 1, &status->has_oldest_minute_ns, &status->oldest_minute_ns);
@@ -100,6 +107,8 @@ static int visit_periods(struct snapshot *snapshot, const char *sql, uint64_t le
 				       DB_INT(window.until_ns), DB_INT(source));
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc)) {
+		if (!snapshot_has_in_focus(snapshot, sqlite3_column_int64(query, 1)))
+			continue;
 		struct period period = {
 			.id = sqlite3_column_int64(query, 0),
 			.source = sqlite3_column_int64(query, 1),
@@ -125,7 +134,8 @@ int snapshot_each_hour(struct snapshot *snapshot, int64_t source, struct window 
 	if (source == SNAPSHOT_ANY)
 		sql = SELECT_PERIODS "INDEXED BY hours_by_start WHERE hourly = 1"
 				     " AND start_ns >= ?1 AND start_ns < ?2";
-	return visit_periods(snapshot, sql, HOUR_NS, source, window, visit, context);
+	return visit_periods(snapshot, sql, HOUR_NS, source,
+			     snapshot_cut_to_focus(snapshot, window), visit, context);
 }
 
 int snapshot_each_minute(struct snapshot *snapshot, int64_t source, struct window window,
@@ -157,8 +167,7 @@ int snapshot_each_rollup(struct snapshot *snapshot, const struct period *period,
 	return snapshot_result(snapshot, rc);
 }
 
-#define BLOCK_COLUMNS "id, source, family, first_ns, last_ns"
-#define SELECT_BLOCKS "SELECT " BLOCK_COLUMNS ", 0 FROM blocks "
+#define SELECT_BLOCKS "SELECT id, source, family, first_ns, last_ns, 0 FROM blocks "
 
 static int visit_blocks(struct snapshot *snapshot, sqlite3_stmt *query, block_visitor *visit,
 			void *context)
@@ -191,6 +200,7 @@ int snapshot_each_block(struct snapshot *snapshot, int64_t source, struct window
 				       SELECT_SHORT_BLOCKS " UNION ALL " SELECT_LONG_BLOCKS
 							   " ORDER BY first_ns",
 				       SELECT_SHORT_BLOCKS " ORDER BY first_ns");
+	window = snapshot_cut_to_focus(snapshot, window);
 	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql, DB_INT(window.from_ns),
 				       DB_INT(window.until_ns), DB_INT(snapshot->longest_block_ns),
 				       DB_INT(source));
@@ -219,15 +229,32 @@ int snapshot_each_new_busy_block(struct snapshot *snapshot, struct window window
 	return each_block_after(snapshot, snapshot->facts.busy_block, window, visit, context);
 }
 
+bool snapshot_lists_host_blocks(struct snapshot *snapshot, int64_t source, enum family family)
+{
+	return (family == FAMILY_RANGE || family == FAMILY_LAUNCH || family == FAMILY_SYNC) &&
+	       DB_VALUE(snapshot_db(snapshot),
+			snapshot_sql(snapshot, 3, "SELECT ? > unlisted_source FROM meta",
+				     SQL_NO_ROWS),
+			DB_INT(source));
+}
+
+/* The row of each block is on a page of its own, so an index that has all columns is far quicker.
+ */
 int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family,
 			   block_visitor *visit, void *context)
 {
-	sqlite3_stmt *query =
-		DB_QUERY(snapshot_db(snapshot),
-			 "SELECT " BLOCK_COLUMNS ", end_ns FROM blocks INDEXED BY blocks_by_source"
-			 " WHERE source = ? AND family = ? ORDER BY first_ns",
-			 DB_INT(source), DB_INT(family));
-	return visit_blocks(snapshot, query, visit, context);
+	const char *sql =
+		SELECT_BLOCKS "INDEXED BY blocks_by_source WHERE source = ? AND family = ?"
+			      " ORDER BY first_ns";
+	if (family == FAMILY_GPU)
+		sql = "SELECT id, source, 0, first_ns, last_ns, end_ns FROM blocks"
+		      " INDEXED BY gpu_blocks_by_end WHERE source = ? AND family = 0 ORDER BY first_ns";
+	else if (snapshot_lists_host_blocks(snapshot, source, family))
+		sql = "SELECT block, source, family, first_ns, last_ns, 0 FROM host_blocks"
+		      " WHERE source = ? AND family = ? ORDER BY first_ns";
+	return visit_blocks(snapshot,
+			    DB_QUERY(snapshot_db(snapshot), sql, DB_INT(source), DB_INT(family)),
+			    visit, context);
 }
 
 uint64_t snapshot_last_start_ns(struct snapshot *snapshot)

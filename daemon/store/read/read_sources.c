@@ -35,6 +35,8 @@ int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source 
 {
 	struct db *db = snapshot_db(snapshot);
 	*source = (struct stored_source){.id = id};
+	if (!snapshot_has_in_focus(snapshot, id))
+		return snapshot_result(snapshot, -ENOENT);
 	sqlite3_stmt *query =
 		DB_QUERY(db,
 			 snapshot_sql(snapshot, 2, SELECT_SOURCE("coalesce(heard_ns, arrival_ns)"),

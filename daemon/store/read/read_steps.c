@@ -3,10 +3,10 @@
 
 #include "daemon/store/read/reading.h"
 
-#define SELECT_SHORTFALLS(is_recent)                                                      \
+#define SELECT_SHORTFALLS(is_wanted)                                                      \
 	"SELECT source, max(until_ns, coalesce(first_ns, 0)), (newest_ns + 1) * pending," \
 	" late_records, late_from_ns, late_until_ns FROM step_tracks"                     \
-	" CROSS JOIN sources ON id = source WHERE source " is_recent                      \
+	" CROSS JOIN sources ON id = source WHERE source " is_wanted                      \
 	" AND (pending OR late_records)"
 
 int snapshot_each_step_shortfall(struct snapshot *snapshot, uint64_t since_ns,
@@ -14,10 +14,12 @@ int snapshot_each_step_shortfall(struct snapshot *snapshot, uint64_t since_ns,
 					      const struct step_shortfall *shortfall),
 				 void *context)
 {
-	const char *sql = snapshot_sql(
-		snapshot, 2, SNAPSHOT_SQL_OF_RECENT(snapshot, since_ns, SELECT_SHORTFALLS),
-		"SELECT source, first_ns, end_ns, 0, 0, 0 FROM busy_tracks");
-	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql, DB_INT(since_ns));
+	struct window window = {since_ns, INT64_MAX};
+	sqlite3_stmt *query =
+		snapshot->version >= 2
+			? SNAPSHOT_QUERY_OF_SOURCES(snapshot, window, SELECT_SHORTFALLS)
+			: DB_QUERY(snapshot_db(snapshot),
+				   "SELECT source, first_ns, end_ns, 0, 0, 0 FROM busy_tracks");
 	int rc = 0;
 	while (snapshot_row(snapshot, query, rc))
 		rc = visit(context, &(struct step_shortfall){

@@ -75,7 +75,8 @@ int snapshot_offer_spans(struct snapshot *snapshot, struct window window, span_t
 	int rc = 0;
 	for (struct window span = {window.from_ns, INT64_MAX};
 	     rc >= 0 && find_next_span(snapshot, window, &span);) {
-		rc = offer_span(snapshot, span, take, context);
+		bool in_focus = !window_is_empty(snapshot_cut_to_focus(snapshot, span));
+		rc = in_focus ? offer_span(snapshot, span, take, context) : 1;
 		if (rc > 0)
 			span = (struct window){span.until_ns, INT64_MAX};
 	}

@@ -27,8 +27,8 @@ struct span_summaries {
 typedef int span_taker(void *context, struct span_summaries *summaries);
 /*
  * Offers the spans that lie within the window, by their start and the longest first, but none
- * within one that was taken. A span that is damaged, or for which `take` returns -EBADMSG, counts
- * as not taken.
+ * within one that was taken, or outside the focus. A span that is damaged, or for which `take`
+ * returns -EBADMSG, counts as not taken.
  */
 int snapshot_offer_spans(struct snapshot *snapshot, struct window window, span_taker *take,
 			 void *context);

@@ -6,8 +6,19 @@
 
 #include "daemon/names/class_patterns.h"
 #include "daemon/store/format/codec.h"
-#include "daemon/store/read/snapshot.h"
+#include "daemon/store/read/focus.h"
 #include "daemon/store/sqlite/db.h"
+
+/* See focus.h. All zeros is no focus. */
+struct focus {
+	bool is_set;
+	/* These are the ids of its sources, in rising order. */
+	int64_t *sources;
+	size_t count;
+	size_t capacity;
+	/* All their hours lie in this window, and all their records start in it. */
+	struct window reach;
+};
 
 struct snapshot {
 	const struct store_file *file;
@@ -33,6 +44,7 @@ struct snapshot {
 	bool has_viewer;
 	uint32_t viewer;
 	struct store_facts facts;
+	struct focus focus;
 	char class_patterns[CLASS_PATTERNS_BYTES];
 	uint64_t longest_block_ns;
 	uint64_t wal_limit_bytes;
@@ -70,15 +82,17 @@ static inline const char *snapshot_sql(const struct snapshot *snapshot, int sinc
 	SELECT_SOURCES_BY_END "finished = 0 AND " SOURCE_END " = 0x7fffffffffffffff"
 #define SELECT_RECENT SELECT_SOURCES_BY_END "finished IN (0, 1) AND " SOURCE_END " >= ?1"
 /*
- * Returns the text of QUERY(is_recent), where `is_recent` follows the id of a source. It holds for
- * the sources that had not ended before since_ns, which must be ?1. In an older file it holds for
- * all.
+ * Runs QUERY(is_wanted) with the window as ?1 and ?2, where `is_wanted` follows the id of a source.
+ * That holds for the sources in the focus that had not ended before the window, and may hold for
+ * any other.
  */
-#define SNAPSHOT_SQL_OF_RECENT(snapshot, since_ns, QUERY)                         \
-	((since_ns) && (snapshot)->version >= 3 ? QUERY("IN (" SELECT_RECENT ")") \
-						: QUERY("NOT NULL"))
+#define SNAPSHOT_QUERY_OF_SOURCES(snapshot, window, QUERY)                      \
+	snapshot_query_of_sources(snapshot, window, QUERY("BETWEEN ?3 AND ?4"), \
+				  QUERY("IN (" SELECT_RECENT ")"))
+sqlite3_stmt *snapshot_query_of_sources(struct snapshot *snapshot, struct window window,
+					const char *sql_by_id, const char *sql_of_recent);
 
-/* Visits the first column of each row of a query. */
+/* Visits the sources in the focus whose id is in the first column of a query's rows. */
 int snapshot_visit_ids(struct snapshot *snapshot, sqlite3_stmt *query,
 		       int (*visit)(void *context, int64_t id), void *context);
 /*
@@ -88,5 +102,7 @@ int snapshot_visit_ids(struct snapshot *snapshot, sqlite3_stmt *query,
 bool snapshot_row(struct snapshot *snapshot, sqlite3_stmt *query, int rc);
 /* Returns the result of such a loop: the sticky error, or else the visitor's error, or else 0. */
 int snapshot_result(struct snapshot *snapshot, int rc);
+/* Returns whether the table host_blocks has all of the source's blocks of this family. */
+bool snapshot_lists_host_blocks(struct snapshot *snapshot, int64_t source, enum family family);
 /* Reads the file's class patterns into the snapshot, whose version must be set. */
 void snapshot_read_classes(struct snapshot *snapshot);

@@ -173,6 +173,8 @@ int snapshot_end(struct snapshot *snapshot, int rc, struct failure *failure)
 		rc = failure_set(failure, db->failure.code, "cannot read %s: %s",
 				 snapshot->file->path, db->failure.message);
 	db_rollback(db);
+	free(snapshot->focus.sources);
+	snapshot->focus = (struct focus){0};
 	snapshot->begun = false;
 	/* An idle connection would keep the old WAL's index in use when the file changes. */
 	if (snapshot->immutable || snapshot->entered || rc < 0)
@@ -235,8 +237,10 @@ int snapshot_visit_ids(struct snapshot *snapshot, sqlite3_stmt *query,
 		       int (*visit)(void *context, int64_t id), void *context)
 {
 	int rc = 0;
-	while (snapshot_row(snapshot, query, rc))
-		rc = visit(context, sqlite3_column_int64(query, 0));
+	while (snapshot_row(snapshot, query, rc)) {
+		int64_t id = sqlite3_column_int64(query, 0);
+		rc = snapshot_has_in_focus(snapshot, id) ? visit(context, id) : 0;
+	}
 	return snapshot_result(snapshot, rc);
 }
 

@@ -97,7 +97,7 @@ struct stored_source {
 
 /*
  * Reads a source. The caller releases *source, also after a failure. Returns -ENOENT, which does
- * not stick, if the source was cleared.
+ * not stick, if the source was cleared or is not in the focus.
  */
 int snapshot_source(struct snapshot *snapshot, int64_t id, struct stored_source *source);
 void stored_source_release(struct stored_source *source);
@@ -236,7 +236,7 @@ struct block_row {
 	enum family family;
 	uint64_t first_ns;
 	uint64_t last_ns;
-	/* Only snapshot_each_block_of sets this. */
+	/* Only snapshot_each_running_block sets this, and snapshot_each_block_of for the GPU. */
 	uint64_t end_ns;
 };
 
