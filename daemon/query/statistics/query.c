@@ -258,8 +258,6 @@ static int gather(struct answer *answer, void *context)
 		rc = list_names(query);
 	if (rc == 0)
 		rc = summaries_read(&query->groups, read_summary, query);
-	if (rc == 0)
-		rc = coverage_scan(&answer->coverage, &answer->catalog);
 	if (rc == 0 && query->groups.needs_records)
 		rc = block_filter_note_gone(answer, window);
 	if (rc == 0 && query->groups.interval_ns)

@@ -5,11 +5,14 @@
  *     by names and users only     always, and its sources are counted without being read
  *     also by other facts of      if all its sources are selected and fall into the same group, or
  *     sources, such as the job    if none is selected
- *     by GPUs or by times         never
+ *     also by long intervals      if it lies in one interval, and none of its records runs on
+ *                                 into the next
+ *     by GPUs, hours or minutes   never
  */
 #include "daemon/query/statistics/summaries.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #define KEYS_OF_NAMES (GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_BASE) | GROUP_BIT(GROUP_CLASS))
 
@@ -54,8 +57,47 @@ static int judge(const struct reading *reading, const struct summary_head *head,
 	return 1;
 }
 
+/* Returns the end of the interval that holds the span's start. */
+static uint64_t interval_end_ns(const struct reading *reading, struct window span)
+{
+	uint64_t length_ns = reading->groups->interval_ns;
+	return MIN(span.from_ns - span.from_ns % length_ns + length_ns,
+		   reading->answer->selection.window.until_ns);
+}
+
+/*
+ * Returns 1 if all records of the wanted kinds end in their interval, 0 if not, or an error. Only
+ * the rollups of single hours and sources can say how much time goes to the next one.
+ */
+static int ends_in_interval(const struct reading *reading, const struct stored_summary *summary)
+{
+	struct window span = summary->head.span;
+	struct cursor entries = summary->entries;
+	int ends = 1;
+	for (struct summary_entry entry; ends > 0 && summary_entry_take(&entries, &entry);) {
+		if (!kind_is_in(entry.kind, reading->answer->selection.kinds))
+			continue;
+		struct rollup rollup;
+		ends = rollup_decode(entry.encoded, span.from_ns, &rollup)
+			       ?: rollup.extent.end_ns <= interval_end_ns(reading, span);
+		rollup_release(&rollup);
+	}
+	return ends;
+}
+
+/* Reads a summary's entries. Returns 1 if they can be used, 0 if not, or an error. */
+static int read_entries(const struct reading *reading, struct stored_summary *summary)
+{
+	int rc = snapshot_read_entries(reading->answer->snapshot, summary);
+	if (rc < 0)
+		return rc;
+	return reading->groups->interval_ns ? ends_in_interval(reading, summary) : 1;
+}
+
 static int add_to_coverage(const struct reading *reading, const struct summary_head *head)
 {
+	if (reading->groups->interval_ns)
+		return 0;
 	struct coverage *coverage = &reading->answer->coverage;
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
 		coverage->losses[cause] = stats_sum(coverage->losses[cause], head->losses[cause]);
@@ -76,15 +118,16 @@ static int add_to_coverage(const struct reading *reading, const struct summary_h
 static int take_span(void *context, struct span_summaries *summaries)
 {
 	const struct reading *reading = context;
+	if (reading->groups->interval_ns &&
+	    summaries->span.until_ns > interval_end_ns(reading, summaries->span))
+		return 0;
 	struct known_source **firsts = calloc(summaries->count, sizeof(struct known_source *));
 	int usable = firsts ? 1 : -ENOMEM;
 	for (size_t i = 0; usable > 0 && i < summaries->count; i++)
 		usable = judge(reading, &summaries->items[i].head, &firsts[i]);
 	for (size_t i = 0; usable > 0 && i < summaries->count; i++)
 		if (firsts[i])
-			usable = snapshot_read_entries(reading->answer->snapshot,
-						       &summaries->items[i])
-					 ?: 1;
+			usable = read_entries(reading, &summaries->items[i]);
 	for (size_t i = 0; usable > 0 && i < summaries->count; i++) {
 		const struct stored_summary *summary = &summaries->items[i];
 		if (firsts[i])
@@ -99,15 +142,27 @@ static int take_span(void *context, struct span_summaries *summaries)
 	return taken_spans_add(&reading->answer->coverage.summarized, summaries->span) ?: 1;
 }
 
-int summaries_read(const struct groups *groups, summary_reader *read, void *context)
+static int read_summaries(const struct groups *groups, summary_reader *read, void *context)
 {
 	struct answer *answer = groups->answer;
 	const struct selection *selection = &answer->selection;
+	unsigned keys = groups->keys & ~(groups->interval_ns ? GROUP_BIT(GROUP_HOUR) : 0);
 	if (groups->needs_records || selection_uses(selection, FILTER_GPU) ||
-	    groups->keys & ~(KEYS_OF_NAMES | GROUPS_OF_SOURCES))
+	    keys & ~(KEYS_OF_NAMES | GROUPS_OF_SOURCES))
 		return 0;
 	struct reading reading = {groups, answer, read, context,
-				  groups->keys & ~(KEYS_OF_NAMES | GROUP_BIT(GROUP_USER)) ||
+				  keys & ~(KEYS_OF_NAMES | GROUP_BIT(GROUP_USER)) ||
 					  selection_needs_identity(selection)};
 	return snapshot_offer_spans(answer->snapshot, selection->window, take_span, &reading);
+}
+
+int summaries_read(const struct groups *groups, summary_reader *read, void *context)
+{
+	struct answer *answer = groups->answer;
+	/* A series has its losses by the hour, so its coverage must not pass over any. */
+	if (groups->interval_ns)
+		return coverage_scan(&answer->coverage, &answer->catalog)
+			       ?: read_summaries(groups, read, context);
+	return read_summaries(groups, read, context)
+		       ?: coverage_scan(&answer->coverage, &answer->catalog);
 }

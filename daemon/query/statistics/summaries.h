@@ -11,8 +11,8 @@ typedef int summary_reader(void *context, struct known_source *source, struct wi
 			   struct cursor entries);
 
 /*
- * Passes the summaries that can stand for their hours to `read`. It adds their sources and losses
- * to the answer's coverage, and notes their spans there, which coverage_scan and plan_run then pass
- * over. So call it before those. The answer's snapshot must be open.
+ * Passes the summaries that can stand for their hours to `read`, and does the work of
+ * coverage_scan. It notes their spans in the coverage, and plan_run then passes over those. The
+ * answer's snapshot must be open.
  */
 int summaries_read(const struct groups *groups, summary_reader *read, void *context);

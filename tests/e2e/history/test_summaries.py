@@ -166,6 +166,25 @@ def test_every_question_gets_the_answer_of_the_hours(node):
     check_bytes(node)
 
 
+def test_a_series_gets_the_answer_of_the_hours_and_reads_few_of_them(node):
+    # In two ranks, a kernel runs on from one interval of two days into the next.
+    end = (START // (48 * HOUR) + 3) * 48 * HOUR
+    for rank in range(2):
+        record = {"name": "gemm_1<float>", "start": end - MINUTE, "duration": (2 + rank) * MINUTE}
+        Source(node.start() if rank == 0 else node).finish([record])
+    node.stop()
+    plain = copy_of(node.db, "plain.db", "DELETE FROM summaries")
+    bare = copy_of(node.db, "bare.db", "DELETE FROM rollups")
+
+    def series(db, *flags):
+        return json.loads(kprofctl("--db", db, "--format=json", "series", *flags).stdout)
+
+    until = ("--since", str(START // 10**9), "--until", str(end // 10**9 + 30))
+    for flags in (("--bins=10",), ("--bins=10", "--by=job"), ("--bins=3", *until), ("--bins=40",)):
+        assert series(node.db, *flags) == series(plain, *flags), flags
+    assert KERNELS * 0.9 < count(series(bare, "--bins=10")) < KERNELS
+
+
 def test_a_question_about_everything_reads_no_hour(node):
     bare = copy_of(node.db, "bare.db", "DELETE FROM rollups")
     for question in ((), ("--by", "user"), ("--host", os.uname().nodename)):
