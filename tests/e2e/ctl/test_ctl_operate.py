@@ -53,6 +53,9 @@ def test_only_run_and_import_create_a_file(folder):
     for words in [*READERS, ["clear", "--all"]]:
         assert "no ./kprof.db here" in kprofctl(*words, cwd=folder, status=1).stderr
         assert "cannot open a.db" in kprofctl(*words, "--db=a.db", cwd=folder, status=1).stderr
+    for command, takes_db in (("pause", False), ("query", True)):
+        error = kprofctl(command, "--dir=none", cwd=folder, status=1).stderr
+        assert "start kprofd" in error and ("--db" in error) == takes_db
     assert "cannot connect" in kprofctl("pause", cwd=folder, status=1).stderr
     assert not list(folder.iterdir())
 

@@ -149,9 +149,11 @@ def test_an_early_request_that_gets_no_answer_is_sent_again(node, folder, troubl
 
 
 def test_a_server_that_takes_one_statement_at_a_time_gives_the_same_answers(relay, node):
-    Night({"kernel_a": 1}, 1, minutes=3, ranks=2).store(node, "j", imported=True)
+    for job in "jk":
+        Night({"kernel_a": 1}, 1, minutes=3, ranks=2).store(node, job, imported=True)
     wait_sent(node)
-    answers = {each: ask(node.dir, each) for each in ("stragglers --job j", "explain --job j")}
+    questions = ("stragglers --job j", "explain --job j", "jobs --findings")
+    answers = {each: ask(node.dir, each) for each in questions}
     running, refused = threading.Lock(), []
 
     def one_at_a_time(sql):

@@ -28,18 +28,17 @@ const char *session_advice(int rc)
 	switch (-rc) {
 	case ENOENT:
 	case ENOTDIR:
-		return "start kprofd, name its folder with --dir or KPROF_DIR, or use --db FILE";
+		return "start kprofd, or name its folder with --dir or KPROF_DIR";
 	case ECONNREFUSED:
-		return "the daemon that made it is gone: start kprofd again, or use --db FILE";
+		return "the daemon that made it is gone: start kprofd again";
 	case EAGAIN:
 		return "nobody takes its connections, so kprofd is stuck or cannot start: see "
 		       "'kprofd --check' and its log";
 	case EACCES:
 	case EPERM:
-		return "ask the operator for access to the socket and its folders, "
-		       "or use --db FILE";
+		return "ask the operator for access to the socket and its folders";
 	default:
-		return "see kprofd's log, or use --db FILE";
+		return "see kprofd's log";
 	}
 }
 
@@ -51,7 +50,7 @@ bool session_socket_exists(const char *dir, const char *name)
 	return lstat(path, &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
 }
 
-static int connect_to(const char *dir, const char *name, int *fd)
+static int connect_to(const struct session *session, const char *dir, const char *name, int *fd)
 {
 	/* With a full backlog this fails at once, where it would wait for a stuck daemon. */
 	*fd = sockets_connect(dir, name, SOCK_NONBLOCK);
@@ -61,8 +60,9 @@ static int connect_to(const char *dir, const char *name, int *fd)
 		return report_failure("%s has only the ingest socket, as in a container: "
 				      "ask on the host, where %s is",
 				      dir, SOCKETS_CONTROL);
-	return report_failure("cannot connect to %s/%s: %s; %s", dir, name, strerror(-*fd),
-			      session_advice(*fd));
+	return report_failure("cannot connect to %s/%s: %s; %s%s", dir, name, strerror(-*fd),
+			      session_advice(*fd),
+			      session->takes_db && *fd != -EAGAIN ? ", or use --db FILE" : "");
 }
 
 static int open_running(const char *dir, enum session_mode mode, struct session *session)
@@ -72,7 +72,7 @@ static int open_running(const char *dir, enum session_mode mode, struct session 
 	if (mode != SESSION_INGEST)
 		return STATUS_OK;
 	int fd;
-	int status = connect_to(dir, SOCKETS_INGEST, &fd);
+	int status = connect_to(session, dir, SOCKETS_INGEST, &fd);
 	if (status == STATUS_OK)
 		close(fd);
 	return status;
@@ -111,6 +111,7 @@ static int open_daemon(const struct invocation *invocation, enum session_mode mo
 	*session = (struct session){.invocation = invocation,
 				    .timeout_ms = -1,
 				    .fleet = invocation->common[COMMON_FLEET] != NULL};
+	session->takes_db = !session->fleet && mode != SESSION_LIVE && mode != SESSION_FLEET;
 	if (invocation->clickhouse)
 		return open_fleet(invocation, session);
 	if (invocation->db && mode == SESSION_LIVE)
@@ -259,7 +260,7 @@ static int send_request(const struct session *session, const Kprof__Request *req
 			session_reply_fn *take, void *context)
 {
 	int fd;
-	int status = connect_to(session->dir, SOCKETS_CONTROL, &fd);
+	int status = connect_to(session, session->dir, SOCKETS_CONTROL, &fd);
 	if (status != STATUS_OK)
 		return status;
 	struct frame_reader reader = {0};
@@ -312,6 +313,23 @@ static int send_beside_early_ones(const struct session *session, Kprof__Request 
 	return send_to_any_release(session, request, take, context);
 }
 
+/* Nor must it fail for the room that its other threads take. */
+static int send_beside_other_threads(const struct session *session, Kprof__Request *request,
+				     session_reply_fn *take, void *context)
+{
+	struct session trying = *session;
+	trying.is_crowded = true;
+	pthread_rwlock_rdlock(session->of_threads);
+	int status = send_to_any_release(&trying, request, take, context);
+	pthread_rwlock_unlock(session->of_threads);
+	if (status != STATUS_CROWDED_OUT)
+		return status;
+	pthread_rwlock_wrlock(session->of_threads);
+	status = send_to_any_release(session, request, take, context);
+	pthread_rwlock_unlock(session->of_threads);
+	return status;
+}
+
 static int ask(const struct session *session, Kprof__Request *request, const struct buffer *key,
 	       session_reply_fn *take, void *context)
 {
@@ -322,6 +340,8 @@ static int ask(const struct session *session, Kprof__Request *request, const str
 			early_requests_send(session->early, key, session->dir, request);
 		return STATUS_ASKED_AHEAD;
 	}
+	if (session->of_threads)
+		return send_beside_other_threads(session, request, take, context);
 	int status = early && early->fd >= 0 ? await_answer(session, early->fd) : STATUS_OK;
 	if (status != STATUS_OK)
 		return status;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <pthread.h>
 
 #include "proto/control.pb-c.h"
 #include "tools/kprofctl/cli/invocation.h"
@@ -30,6 +31,8 @@ struct session {
 	const char *db;
 	/* Requests are for the fleet, because of --fleet or --clickhouse. */
 	bool fleet;
+	/* The command could be given a file in place of a daemon. */
+	bool takes_db;
 	/* A request fails after this long without data. It starts as -1: the answer may then take
 	 * any time, provided that the daemon reads the request (see handover.h). */
 	int timeout_ms;
@@ -40,6 +43,12 @@ struct session {
 	/* SESSION_ANALYSE sets these for the fleet. Only one thread may use the early requests. */
 	uint64_t command_id;
 	struct early_requests *early;
+	/*
+	 * Threads that use the session at once set this, and have no early requests. Each request
+	 * holds the lock for reading. One that found no room holds it for writing, to be sent
+	 * alone.
+	 */
+	pthread_rwlock_t *of_threads;
 	/* session_ahead sets this. */
 	bool asks_ahead;
 	/* A request that finds no room ends silently, with STATUS_CROWDED_OUT. */

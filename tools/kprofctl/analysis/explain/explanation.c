@@ -213,7 +213,9 @@ int explanations_make(const struct session *session, const struct invocation *in
 {
 	/* The jobs' requests overlap as it is. */
 	struct session of_threads = *session;
+	pthread_rwlock_t requests = PTHREAD_RWLOCK_INITIALIZER;
 	of_threads.early = NULL;
+	of_threads.of_threads = &requests;
 	struct batch batch = {&of_threads, invocation, list, explanations, .count = count};
 	pthread_t others[THREADS - 1];
 	size_t started = 0;
@@ -223,6 +225,7 @@ int explanations_make(const struct session *session, const struct invocation *in
 	work_on_batch(&batch);
 	while (started)
 		pthread_join(others[--started], NULL);
+	pthread_rwlock_destroy(&requests);
 	return batch.status;
 }
 
