@@ -293,11 +293,15 @@ static int post(struct clickhouse *server, const char *parameters, const char *s
 	return failure_from_code(server->failure, rc);
 }
 
-static int post_or_share(struct clickhouse *server, struct buffer *sql, uint64_t *age_ns)
+static int post_or_share(struct clickhouse *server, struct select *select, uint64_t *age_ns)
 {
+	struct buffer *sql = &select->sql;
 	struct buffer key = {0};
 	sql_add(&key, "%u %lu %s ", server->uid, server->command_id, clickhouse_url(server));
-	buffer_append(&key, sql->data, sql->length);
+	if (select->topic)
+		sql_add(&key, "%lu", select->topic);
+	else
+		buffer_append(&key, sql->data, sql->length);
 	struct shared_reply *claim = NULL;
 	buffer_clear(&server->reply);
 	bool found =
@@ -319,7 +323,7 @@ int clickhouse_select(struct clickhouse *server, struct select *select, struct r
 	sql_add(&select->sql, " FORMAT RowBinary");
 	uint64_t age_ns = 0;
 	int rc = select->may_share && server->command_id
-			 ? post_or_share(server, &select->sql, &age_ns)
+			 ? post_or_share(server, select, &age_ns)
 			 : post(server, FOR_READING, NULL, &select->sql);
 	*result = (struct result){
 		.columns = select->columns,
@@ -327,6 +331,7 @@ int clickhouse_select(struct clickhouse *server, struct select *select, struct r
 		.age_ns = age_ns};
 	select->columns.count = 0;
 	select->may_share = false;
+	select->topic = 0;
 	return rc;
 }
 

@@ -20,34 +20,6 @@ void row_add_text(struct buffer *rows, const char *text)
 	buffer_append(rows, text ? text : "", bytes);
 }
 
-static void take_into(struct cursor *rows, void *value, size_t bytes)
-{
-	const uint8_t *data = cursor_take(rows, bytes);
-	if (data)
-		memcpy(value, data, bytes);
-}
-
-unsigned row_take_byte(struct cursor *rows)
-{
-	uint8_t value = 0;
-	take_into(rows, &value, sizeof(value));
-	return value;
-}
-
-uint64_t row_take_number(struct cursor *rows)
-{
-	uint64_t value = 0;
-	take_into(rows, &value, sizeof(value));
-	return value;
-}
-
-double row_take_real(struct cursor *rows)
-{
-	double value = 0;
-	take_into(rows, &value, sizeof(value));
-	return value;
-}
-
 struct cursor row_take_array(struct cursor *rows, size_t item_bytes)
 {
 	uint64_t count = cursor_varint(rows);

@@ -1,6 +1,8 @@
 /* Writes and reads single values in ClickHouse's RowBinary format, which has no names or types. */
 #pragma once
 
+#include <string.h>
+
 #include "proto/util/buffer.h"
 
 /* Numbers are little-endian. A text or an array is its length as a varint, and then its items. */
@@ -28,9 +30,38 @@ static inline bool rows_remain(const struct cursor *rows)
 	return rows->remaining && !rows->failed;
 }
 
-unsigned row_take_byte(struct cursor *rows);
-uint64_t row_take_number(struct cursor *rows);
-double row_take_real(struct cursor *rows);
+/* Leaves *value as it is if the bytes are not there. A large reply has a million such values. */
+static inline void row_take_into(struct cursor *rows, void *value, size_t bytes)
+{
+	rows->failed |= rows->remaining < bytes;
+	if (rows->failed)
+		return;
+	memcpy(value, rows->data, bytes);
+	rows->data += bytes;
+	rows->remaining -= bytes;
+}
+
+static inline unsigned row_take_byte(struct cursor *rows)
+{
+	uint8_t value = 0;
+	row_take_into(rows, &value, sizeof(value));
+	return value;
+}
+
+static inline uint64_t row_take_number(struct cursor *rows)
+{
+	uint64_t value = 0;
+	row_take_into(rows, &value, sizeof(value));
+	return value;
+}
+
+static inline double row_take_real(struct cursor *rows)
+{
+	double value = 0;
+	row_take_into(rows, &value, sizeof(value));
+	return value;
+}
+
 /* Takes a text, or an array whose items have one size, and returns a cursor over its items. */
 struct cursor row_take_array(struct cursor *rows, size_t item_bytes);
 /* Takes an array of texts or of arrays, and returns a cursor from which those can be taken. */

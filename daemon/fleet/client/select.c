@@ -26,18 +26,20 @@ void select_column(struct select *select, const char *name, enum sql_type type)
 }
 
 /* Moves past one value. Returns the items if it is a text or an array, and otherwise nothing. */
-static struct cursor take_value(struct cursor *rows, enum sql_type type)
+static inline __attribute__((always_inline)) struct cursor take_value(struct cursor *rows,
+								      enum sql_type type)
 {
 	switch (type) {
 	case SQL_BYTE:
-		cursor_take(rows, 1);
+		row_take_byte(rows);
 		break;
 	case SQL_NUMBER:
 	case SQL_REAL:
-		cursor_take(rows, sizeof(uint64_t));
+		row_take_number(rows);
 		break;
 	case SQL_PAIR:
-		cursor_take(rows, 2 * sizeof(uint64_t));
+		row_take_number(rows);
+		row_take_number(rows);
 		break;
 	case SQL_TEXT:
 		return row_take_array(rows, 1);
@@ -61,20 +63,33 @@ bool result_next(struct result *result)
 	if (!rows_remain(&result->rest))
 		return false;
 	for (size_t i = 0; i < result->columns.count; i++) {
-		result->values[i] = result->rest;
+		result->starts[i] = result->rest.data;
 		take_value(&result->rest, result->columns.types[i]);
-		result->values[i].remaining -= result->rest.remaining;
 	}
+	result->starts[result->columns.count] = result->rest.data;
 	return !result->rest.failed;
+}
+
+/* Returns the first such column, or else their count. Equal literals mostly have one address. */
+static size_t find_column(const struct select_columns *columns, const char *name,
+			  enum sql_type type)
+{
+	for (size_t i = 0; i < columns->count; i++)
+		if (columns->names[i] == name && columns->types[i] == type)
+			return i;
+	size_t i = 0;
+	while (i < columns->count &&
+	       (columns->types[i] != type || strcmp(columns->names[i], name) != 0))
+		i++;
+	return i;
 }
 
 struct cursor result_value(struct result *result, const char *name, enum sql_type type)
 {
-	const struct select_columns *columns = &result->columns;
-	for (size_t i = 0; i < columns->count; i++)
-		if (columns->types[i] == type && *columns->names[i] == *name &&
-		    (columns->names[i] == name || strcmp(columns->names[i], name) == 0))
-			return result->values[i];
+	size_t i = find_column(&result->columns, name, type);
+	if (i < result->columns.count)
+		return (struct cursor){result->starts[i],
+				       (size_t)(result->starts[i + 1] - result->starts[i]), false};
 	/* A misspelt name must fail the whole answer, and not read as zero. */
 	result->rest.failed = true;
 	return (struct cursor){.failed = true};

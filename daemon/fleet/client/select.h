@@ -40,6 +40,11 @@ struct select {
 	struct select_columns columns;
 	/* The reply may be one that the same command got a moment ago: see clickhouse_share. */
 	bool may_share;
+	/*
+	 * If this is not 0, the shared reply may be that of another statement with the same topic
+	 * and columns. The caller must then notice if rows are missing, and ask again for itself.
+	 */
+	uint64_t topic;
 };
 
 /* Selects a table's column under its own name. All names are borrowed until the result is read. */
@@ -54,7 +59,8 @@ struct result {
 	/* The rows after the current one. Its `failed` is set by a malformed row or a wrong name.
 	 */
 	struct cursor rest;
-	struct cursor values[SELECT_MAX_COLUMNS];
+	/* Each value of the current row ends where the next one starts. */
+	const uint8_t *starts[SELECT_MAX_COLUMNS + 1];
 	/* If the reply is a shared one, it was asked for this long ago. */
 	uint64_t age_ns;
 };

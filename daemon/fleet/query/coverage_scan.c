@@ -26,6 +26,9 @@ static int take_periods(void *context, struct result *row)
 	coverage_note(coverage, CAVEAT_DAMAGED_ROLLUP, damaged,
 		      result_window(row, "damaged_window"));
 	coverage_note_window(coverage, CAVEAT_LOSSES_WIDENED, result_window(row, "losses_widened"));
+	if (coverage_ahead_from_ns(&reading->answer->selection))
+		coverage_note_ahead(coverage, &reading->answer->selection,
+				    result_window(row, "ahead"));
 	return 0;
 }
 
@@ -57,8 +60,18 @@ static int scan_periods(struct reading *reading)
 		 " (start_ns < %lu OR start_ns + if(hourly = 1, %lu, %lu) > %lu)",
 		 window.from_ns, HOUR_NS, MINUTE_NS, until_ns);
 	times_select_hull(reading, "losses_widened", at_an_edge);
+	/* Records from a clock that is ahead may lie in hours after the window. */
+	uint64_t ahead_ns = coverage_ahead_from_ns(&reading->answer->selection);
+	if (ahead_ns)
+		select_value(
+			&reading->select, "ahead", SQL_PAIR,
+			"minIf(first_ns, (hourly = 1 AND start_ns >= %lu AND first_ns < until_ns"
+			" AND until_ns > %lu) AS is_ahead), maxIf(until_ns, is_ahead)",
+			ahead_ns - ahead_ns % HOUR_NS, ahead_ns);
 	job_rows_add_table(reading, "periods");
 	sql_add(sql, " AND (");
+	if (ahead_ns)
+		sql_add(sql, "(hourly = 1 AND start_ns >= %lu) OR ", ahead_ns - ahead_ns % HOUR_NS);
 	times_add_hours(reading);
 	sql_add(sql, " OR ");
 	times_add_planned(reading);
@@ -206,26 +219,6 @@ static int scan_expired(struct reading *reading)
 	return reading_each_row(reading, take_expired, reading);
 }
 
-static int take_ahead(void *context, struct result *row)
-{
-	struct answer *answer = context;
-	coverage_note_ahead(&answer->coverage, &answer->selection, result_window(row, "starts"));
-	return 0;
-}
-
-static int scan_ahead(struct reading *reading)
-{
-	uint64_t from_ns = coverage_ahead_from_ns(&reading->answer->selection);
-	if (from_ns == 0)
-		return 0;
-	select_value(&reading->select, "starts", SQL_PAIR, "min(first_ns), max(until_ns)");
-	job_rows_add_table(reading, "periods");
-	sql_add(&reading->select.sql,
-		" AND hourly = 1 AND start_ns >= %lu AND first_ns < until_ns AND until_ns > %lu",
-		from_ns - from_ns % HOUR_NS, from_ns);
-	return reading_each_row(reading, take_ahead, reading->answer);
-}
-
 int fleet_coverage_scan(struct reading *reading)
 {
 	int rc = scan_periods(reading);
@@ -237,8 +230,6 @@ int fleet_coverage_scan(struct reading *reading)
 		rc = scan_loss_series(reading);
 	if (rc == 0)
 		rc = scan_gaps_and_incomplete(reading);
-	if (rc == 0)
-		rc = scan_ahead(reading);
 	if (rc == 0 && selection_needs_index(&reading->answer->selection))
 		rc = scan_unindexed(reading);
 	if (rc == 0 && reading->expired_until_ns &&

@@ -228,10 +228,10 @@ void group_keys_select(struct reading *reading, unsigned keys)
 			     job_columns[i].name);
 }
 
-void group_keys_select_of_sources(struct reading *reading, unsigned keys)
+void group_keys_select_of_sources(struct reading *reading)
 {
 	struct buffer *sql = &reading->select.sql;
-	group_keys_select(reading, keys);
+	group_keys_select(reading, GROUPS_OF_SOURCES);
 	/* All versions of a source agree in these, so FINAL is not needed. */
 	sql_add(sql, " FROM (SELECT source, uid, host, job, rank, pid");
 	add_job_columns(sql);
@@ -267,9 +267,8 @@ int group_keys_take(struct key_reader *reader, struct result *row, unsigned keys
 		    struct row_keys *read)
 {
 	int rc = 0;
-	for (int key = 0; rc == 0 && key < GROUP_KEY_COUNT; key++)
-		if (keys & GROUP_BIT(key))
-			rc = take_key(reader, key, row, read);
+	for (unsigned rest = keys; rc == 0 && rest; rest &= rest - 1)
+		rc = take_key(reader, __builtin_ctz(rest), row, read);
 	return rc == 0 && row->rest.failed ? -EBADMSG : rc;
 }
 

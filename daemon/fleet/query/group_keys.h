@@ -25,8 +25,8 @@ struct key_reader {
 bool group_key_is_in_fleet(enum group_key key);
 /* Selects the columns that group_keys_take reads. */
 void group_keys_select(struct reading *reading, unsigned keys);
-/* Selects keys of GROUPS_OF_SOURCES from each selected source, which completes the statement. */
-void group_keys_select_of_sources(struct reading *reading, unsigned keys);
+/* Selects all of GROUPS_OF_SOURCES from each selected source, which completes the statement. */
+void group_keys_select_of_sources(struct reading *reading);
 /* Appends what must follow the FROM clause for these keys, which may be nothing. */
 void group_keys_add_join(struct reading *reading, unsigned keys);
 /* Appends GROUP BY with the expressions `first`, which may be NULL, and then with the keys. */

@@ -10,6 +10,11 @@
 
 /* Bounds a statement. A Slurm array has a job for each task, and more are read as all jobs are. */
 #define MAX_JOBS 1024
+/* A statement is split into this many, if the jobs have so many hours of sources in the window. */
+#define SPLIT_PIECES 4
+#define SPLIT_LEAST_SOURCE_HOURS 2048
+/* ClickHouse limits a statement to 256 KiB, with all its pieces. */
+#define SPLIT_MAX_BYTES (32U << 10)
 
 static int take_job(void *context, struct result *row)
 {
@@ -17,6 +22,7 @@ static int take_job(void *context, struct result *row)
 	struct window reach = window_overlap(result_window(row, "reach"), WINDOW_ALL);
 	reading->job_reach =
 		window_hull(reading->job_reach, window_is_empty(reach) ? WINDOW_ALL : reach);
+	reading->job_sources += result_number(row, "sources");
 	uint64_t era = result_number(row, "era");
 	reading->job_era = reading->job_keys.length ? MIN(reading->job_era, era) : era;
 	row_add_number(&reading->job_keys, result_number(row, "job_key"));
@@ -30,14 +36,13 @@ static int read_jobs(struct reading *reading)
 	select_value(&reading->select, "reach", SQL_PAIR,
 		     "min(reach_from_ns), max(reach_until_ns)");
 	select_value(&reading->select, "era", SQL_NUMBER, "min(era)");
+	select_value(&reading->select, "sources", SQL_NUMBER, "count()");
 	sql_add(sql, " FROM kprof.sources WHERE 1");
 	where_add_jobs_of_sources(sql, &reading->answer->selection);
 	sql_add(sql, " GROUP BY job_key LIMIT %d", MAX_JOBS + 1);
 	reading->job_reach = WINDOW_NONE;
 	/* The jobs' span bounds the search for losses, so a coverage needs it as it is now. */
-	const Kprof__Request *request = reading->answer->request;
-	reading->select.may_share = request->command_case == KPROF__REQUEST__COMMAND_QUERY &&
-				    request->query->no_coverage;
+	reading->select.may_share = !reading_needs_coverage(reading);
 	return reading_each_row(reading, take_job, reading);
 }
 
@@ -95,6 +100,34 @@ void job_rows_add_where(struct reading *reading)
 	/* FINAL copies each value of each column that is named, and texts are the slowest. */
 	where_add_of_sources(sql, selection, reading->job_era);
 	where_add_gpus(sql, selection);
+}
+
+static bool is_worth_splitting(const struct reading *reading)
+{
+	/* Servers that have this setting spread FINAL over threads by themselves. */
+	if (!reading->reads_copy || clickhouse_has(reading->server, "setting", "async_insert"))
+		return false;
+	struct window read = window_overlap(reading->job_reach, reading->answer->selection.window);
+	return reading->job_sources * (window_length_ns(read) / HOUR_NS + 1) >=
+	       SPLIT_LEAST_SOURCE_HOURS;
+}
+
+void job_rows_split_by_kernel(struct reading *reading, size_t where_end)
+{
+	struct buffer whole = reading->select.sql, *sql = &reading->select.sql;
+	if (whole.failed || whole.length > SPLIT_MAX_BYTES || !is_worth_splitting(reading))
+		return;
+	*sql = (struct buffer){0};
+	/* A kernel's key is a hash, so equal ranges have about as many kernels. */
+	uint64_t width = UINT64_MAX / SPLIT_PIECES + 1;
+	for (uint64_t piece = 0; piece < SPLIT_PIECES; piece++) {
+		sql_add(sql, "%s", piece ? " UNION ALL " : "");
+		buffer_append(sql, whole.data, where_end);
+		sql_add(sql, " AND kernel >= %lu AND kernel <= %lu", piece * width,
+			piece * width + (width - 1));
+		buffer_append(sql, whole.data + where_end, whole.length - where_end);
+	}
+	buffer_release(&whole);
 }
 
 void job_rows_add_table(struct reading *reading, const char *table)

@@ -15,6 +15,11 @@ int job_rows_choose_table(struct reading *reading);
 void job_rows_add_from(struct reading *reading);
 /* Appends its WHERE clause, which keeps the selected sources, GPUs and times. */
 void job_rows_add_where(struct reading *reading);
+/*
+ * May turn a complete statement whose groups each have one kernel into several, for ranges of
+ * kernels, which an old server then runs on several threads. Its WHERE clause ends at `where_end`.
+ */
+void job_rows_split_by_kernel(struct reading *reading, size_t where_end);
 /* Appends FROM and WHERE for the selected sources' rows of "periods" or "busy". AND may follow. */
 void job_rows_add_table(struct reading *reading, const char *table);
 /* Appends FROM and WHERE for the selected sources themselves, with or without a plan. AND may

@@ -31,15 +31,18 @@ struct row_source {
 
 /* A source or a GPU. */
 struct owner {
+	UT_hash_handle hh;
 	uint64_t key;
 	bool is_read;
-	struct row_source source;
 	/* No other source has this one's rank, so no other row can belong to one of its groups. */
 	bool is_alone;
 	const struct known_device *device;
 	/* This is the least key of a GPU's kernels. Ranks that do the same work share it. */
 	uint64_t kernel;
-	UT_hash_handle hh;
+	/* A source has these of its latest row, which are mostly those of its next. */
+	struct owner *gpu;
+	uint64_t packed_keys;
+	struct row_source source;
 };
 
 struct query {
@@ -95,24 +98,48 @@ static struct owner *find_owner(struct owner *table, uint64_t key)
 	return owner;
 }
 
-static int note_owner(struct query *query, struct owner **table, uint64_t key, uint64_t kernel)
+static int find_or_add_owner(struct query *query, struct owner **table, uint64_t key,
+			     struct owner **out)
 {
-	struct owner *owner = find_owner(*table, key);
-	if (owner) {
-		owner->kernel = MIN(owner->kernel, kernel);
+	*out = find_owner(*table, key);
+	if (*out)
+		return 0;
+	int rc = CATALOG_ADD_ENTRY(&query->reading.answer->catalog, *table, key, &key, sizeof(key),
+				   out);
+	if (rc == 0) {
+		(*out)->kernel = UINT64_MAX;
+		(*out)->packed_keys = VALUE_UNKNOWN;
+	}
+	return rc;
+}
+
+/* Each is NULL if no key comes from it. */
+struct row_owners {
+	struct owner *source;
+	struct owner *gpu;
+};
+
+static int take_owners(struct query *query, struct result *row, struct row_owners *owners)
+{
+	*owners = (struct row_owners){0};
+	int rc = query->source_keys
+			 ? find_or_add_owner(query, &query->sources, result_number(row, "source"),
+					     &owners->source)
+			 : 0;
+	if (rc < 0 || !query->gpu_keys)
+		return rc;
+	struct owner *source = owners->source;
+	uint64_t key = result_number(row, "gpu");
+	if (source && source->gpu && source->gpu->key == key) {
+		owners->gpu = source->gpu;
 		return 0;
 	}
-	int rc = catalog_count_memory(&query->reading.answer->catalog, sizeof(*owner));
-	owner = rc == 0 ? malloc(sizeof(*owner)) : NULL;
-	if (!owner)
-		return rc < 0 ? rc : -ENOMEM;
-	*owner = (struct owner){key, .kernel = kernel};
-	HASH_ADD(hh, *table, key, sizeof(key), owner);
-	if (!HASH_ADDED(owner)) {
-		free(owner);
-		return -ENOMEM;
+	rc = find_or_add_owner(query, &query->gpus, key, &owners->gpu);
+	if (source) {
+		source->gpu = owners->gpu;
+		source->packed_keys = VALUE_UNKNOWN;
 	}
-	return 0;
+	return rc;
 }
 
 static void row_source_fill(struct row_source *source, const struct row_keys *read)
@@ -159,7 +186,7 @@ static void find_lone_sources(struct query *query)
 				  (!owner->hh.next || compare_ranks(owner->hh.next, owner));
 }
 
-static int read_sources(struct query *query)
+static int read_unread_sources(struct query *query, bool may_share)
 {
 	const struct owner *unread = query->sources;
 	while (unread && unread->is_read)
@@ -167,11 +194,19 @@ static int read_sources(struct query *query)
 	if (!unread)
 		return 0;
 	struct reading *reading = &query->reading;
+	reading->select.may_share = may_share;
+	reading->select.topic = XXH3_64bits(reading->job_keys.data, reading->job_keys.length) | 1;
 	select_column(&reading->select, "source", SQL_NUMBER);
-	group_keys_select_of_sources(reading, query->source_keys);
+	group_keys_select_of_sources(reading);
 	int rc = reading_each_row(reading, take_source, query);
 	find_lone_sources(query);
 	return rc;
+}
+
+/* A source's keys never change, so those that any request about these jobs has read will do. */
+static int read_sources(struct query *query)
+{
+	return read_unread_sources(query, true) ?: read_unread_sources(query, false);
 }
 
 static int take_gpu(void *context, struct result *row)
@@ -217,8 +252,9 @@ static int read_gpus(struct query *query)
 	return rc;
 }
 
-static int add_group(struct query *query, const struct row_keys *read, struct merged merged,
-		     bool is_whole)
+/* `alone` is the row's source if the row is all of its group, and otherwise NULL. */
+static int add_group(struct query *query, const struct row_keys *read, struct merged *merged,
+		     struct owner *alone)
 {
 	struct known_name *name = names_find(&query->reading, read->kernel);
 	/* Unless it is one kernel's, the row has the class that it was grouped by. */
@@ -226,11 +262,15 @@ static int add_group(struct query *query, const struct row_keys *read, struct me
 				  .base = name ? name->base : NULL};
 	struct group_values values = read->values;
 	values.name = query->groups.keys & GROUP_BIT(GROUP_KERNEL) ? name : &some;
+	if (alone && merged->plain.stats.count) {
+		struct packed_metric metrics[STATS_MAX_METRICS];
+		statistics_list_metrics(merged, metrics);
+		return groups_add_whole_group(&query->groups, &values, &merged->plain, metrics,
+					      &alone->packed_keys);
+	}
 	struct rollup rollup;
-	int rc = statistics_to_rollup(merged, &rollup);
-	if (rc == 0 && rollup.stats.count && is_whole)
-		rc = groups_add_whole_group(&query->groups, &values, &rollup);
-	else if (rc == 0 && rollup.stats.count)
+	int rc = statistics_to_rollup(*merged, &rollup);
+	if (rc == 0 && rollup.stats.count)
 		rc = groups_add_rollup(&query->groups, &values, &rollup);
 	rollup_release(&rollup);
 	return rc;
@@ -239,18 +279,18 @@ static int add_group(struct query *query, const struct row_keys *read, struct me
 static int take_group(struct query *query, struct result *row)
 {
 	struct reading *reading = &query->reading;
-	struct owner *source = NULL, *gpu = NULL;
-	if (query->source_keys)
-		source = find_owner(query->sources, result_number(row, "source"));
-	if (query->gpu_keys)
-		gpu = find_owner(query->gpus, result_number(row, "gpu"));
+	struct row_owners owners;
+	int rc = take_owners(query, row, &owners);
+	if (rc < 0)
+		return rc;
+	struct owner *source = owners.source, *gpu = owners.gpu;
 	if ((source && !source->is_read) || (gpu && !gpu->is_read))
 		return failure_set(&reading->answer->failure, -ESTALE,
 				   "the job's rows were replaced while they were read: try again");
 	if (times_may_widen(reading))
 		reading_note_window(reading, FLEET_CAVEAT_WIDENED, result_window(row, "widened"));
 	struct row_keys read = ROW_KEYS_NONE;
-	int rc = group_keys_take(&query->key_reader, row, direct_keys(query), &read);
+	rc = group_keys_take(&query->key_reader, row, direct_keys(query), &read);
 	struct row_source own;
 	if (!source)
 		row_source_fill(&own, &read);
@@ -258,19 +298,17 @@ static int take_group(struct query *query, struct result *row)
 	if (gpu)
 		read.values.device = gpu->device;
 	bool is_whole = source && source->is_alone && (!gpu || gpu->device);
-	return rc == 0 ? add_group(query, &read, statistics_take(row, request_of(query)), is_whole)
-		       : rc;
+	struct merged merged = statistics_take(row, request_of(query));
+	return rc ?: add_group(query, &read, &merged, is_whole ? source : NULL);
 }
 
 /* Notes the row's owners, and its name unless that is known. */
 static int note_references(struct query *query, struct result *row, struct buffer *unread_names)
 {
-	int rc = 0;
-	if (query->source_keys)
-		rc = note_owner(query, &query->sources, result_number(row, "source"), 0);
-	if (rc == 0 && query->gpu_keys)
-		rc = note_owner(query, &query->gpus, result_number(row, "gpu"),
-				result_number(row, "kernel"));
+	struct row_owners owners;
+	int rc = take_owners(query, row, &owners);
+	if (owners.gpu)
+		owners.gpu->kernel = MIN(owners.gpu->kernel, result_number(row, "kernel"));
 	if (rc < 0 || !(query->groups.keys & NAMED_KEYS))
 		return rc;
 	struct row_keys read;
@@ -311,7 +349,10 @@ static void write_statement(struct query *query, struct cursor *kernels)
 	where_add_classes(&reading->select.sql, &reading->answer->selection);
 	if (kernels)
 		names_add_next(&reading->select.sql, kernels);
+	size_t where_end = reading->select.sql.length;
 	group_keys_add_group_by(&reading->select.sql, owners, keys);
+	if (!kernels && keys & GROUP_BIT(GROUP_KERNEL))
+		job_rows_split_by_kernel(reading, where_end);
 }
 
 /* Reads the groups of the next kernels of a list, or of all kernels if the list is NULL. */

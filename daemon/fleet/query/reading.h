@@ -32,6 +32,9 @@ struct reading {
 	/* job_rows_plan may list the selected jobs. It then knows the time that they span, too. */
 	struct buffer job_keys;
 	struct window job_reach;
+	/* The jobs have about this many sources, since those that were sent again may count twice.
+	 */
+	uint64_t job_sources;
 	/* This is the first partition of the sources that has any of theirs, or else 0. */
 	uint64_t job_era;
 	/* The rollups come from their copy by job. */
@@ -65,6 +68,13 @@ int reading_each_row(struct reading *reading, row_visitor *visit, void *context)
  * for a statement that tells what the statistics lack, such as those on losses and on holes.
  */
 int reading_each_shared_row(struct reading *reading, row_visitor *visit, void *context);
+/* Returns whether the asker uses the answer's coverage. */
+static inline bool reading_needs_coverage(const struct reading *reading)
+{
+	const Kprof__Request *request = reading->answer->request;
+	return request->command_case != KPROF__REQUEST__COMMAND_QUERY ||
+	       !request->query->no_coverage;
+}
 /* Copies a text into the answer's catalog, which owns *kept. An empty text gives NULL. */
 int reading_keep_text(struct reading *reading, struct cursor text, char **kept);
 

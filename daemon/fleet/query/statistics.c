@@ -69,7 +69,6 @@ void statistics_select(struct select *select, const Kprof__QueryRequest *request
 	}
 	select_sum(select, "total_ns", "total_ns");
 	select_value(select, "m2", SQL_REAL, "sum(m2)");
-	select_value(select, "real_total_ns", SQL_REAL, "sum(toFloat64(total_ns))");
 	select_value(select, "squares", SQL_REAL, "sum(toFloat64(total_ns) * total_ns / records)");
 	if (!request->no_histograms)
 		select_value(select, "histogram", SQL_MAP_16, "sumMap(buckets, bucket_counts)");
@@ -86,7 +85,9 @@ void statistics_select(struct select *select, const Kprof__QueryRequest *request
 static void take_spread(struct result *row, struct stats *stats)
 {
 	double within = result_real(row, "m2");
-	double total_ns = result_real(row, "real_total_ns");
+	struct cursor sums = result_value(row, "total_ns", SQL_PAIR);
+	row_take_number(&sums);
+	double total_ns = row_take_real(&sums);
 	double squares = result_real(row, "squares");
 	stats->mean_ns = stats->count ? total_ns / (double)stats->count : 0;
 	stats->m2 = within + fmax(0, squares - total_ns * stats->mean_ns);
@@ -184,15 +185,24 @@ static int add_metrics(struct merged *merged, struct stats *stats)
 	return rc;
 }
 
-static int add_metrics_of_request(struct merged *merged, struct stats *stats)
+void statistics_list_metrics(struct merged *merged, struct packed_metric *metrics)
 {
-	int rc = 0;
-	for (size_t i = 0; rc == 0 && i < merged->request->n_metrics; i++) {
+	for (size_t i = 0; i < merged->request->n_metrics; i++) {
 		uint64_t count = row_take_number(&merged->metric_counts[1]);
 		double sum = row_take_real(&merged->metric_sums[1]);
-		if (count)
-			rc = stats_add_metric(stats, merged->request->metrics[i], count, sum);
+		metrics[i] = (struct packed_metric){count, count ? sum : 0};
 	}
+}
+
+static int add_metrics_of_request(struct merged *merged, struct stats *stats)
+{
+	struct packed_metric metrics[STATS_MAX_METRICS];
+	statistics_list_metrics(merged, metrics);
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < merged->request->n_metrics; i++)
+		if (metrics[i].count)
+			rc = stats_add_metric(stats, merged->request->metrics[i], metrics[i].count,
+					      metrics[i].sum);
 	return rc;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/fleet/query/reading.h"
+#include "proto/wire/packed_groups.h"
 
 /* The merged statistics of one row. The cursors borrow from the reply. */
 struct merged {
@@ -24,6 +25,8 @@ void statistics_select(struct select *select, const Kprof__QueryRequest *request
 
 /* Reads what statistics_select selected. */
 struct merged statistics_take(struct result *row, const Kprof__QueryRequest *request);
+/* Takes an item for each metric that a request with only_durations names. */
+void statistics_list_metrics(struct merged *merged, struct packed_metric *metrics);
 /*
  * Builds a rollup, which the caller releases, also after a failure. Returns -EBADMSG if the
  * histogram does not add up to the count.

@@ -88,6 +88,8 @@ static int take_dropped(void *context, struct result *row)
 	struct answer *answer = lost->reading->answer;
 	bool hours_too = result_byte(row, "hours_too");
 	struct window dropped = result_window(row, "window");
+	if (window_is_empty(window_overlap(dropped, answer->selection.window)))
+		return 0;
 	if (hours_too && dropped.until_ns > lost->reading->expired_until_ns)
 		lost->reading->expired_until_ns = dropped.until_ns;
 	/* With no times, it depends on the sources, and the coverage scan looks at those. */
@@ -97,16 +99,14 @@ static int take_dropped(void *context, struct result *row)
 	return hours_too ? 0 : intervals_add(&lost->set, widen(dropped, HOUR_NS));
 }
 
-static int read_dropped(struct lost_minutes *lost)
+/* A row is a day or longer, so all are read, and requests with different windows can share them. */
+static int read_dropped(struct lost_minutes *lost, bool may_share)
 {
-	struct window window = lost->reading->answer->selection.window;
 	struct select *select = &lost->reading->select;
+	select->may_share = may_share;
 	select_value(select, "hours_too", SQL_BYTE, "DISTINCT cause = 'hours'");
 	select_value(select, "window", SQL_PAIR, "from_ns, until_ns");
-	sql_add(&select->sql,
-		" FROM kprof.holes"
-		" WHERE cause IN ('minutes', 'hours') AND until_ns > %lu AND from_ns < %lu",
-		window.from_ns, window.until_ns);
+	sql_add(&select->sql, " FROM kprof.holes WHERE cause IN ('minutes', 'hours')");
 	return reading_each_row(lost->reading, take_dropped, lost);
 }
 
@@ -176,7 +176,7 @@ int times_plan(struct reading *reading, bool by_minute)
 	struct lost_minutes lost = {.reading = reading};
 	int rc = find_wanted(window, by_minute, &wanted);
 	if (rc == 0)
-		rc = read_dropped(&lost);
+		rc = read_dropped(&lost, !reading_needs_coverage(reading));
 	if (rc == 0 && wanted.count)
 		rc = read_lacking(&lost, &wanted);
 	if (rc == 0)
@@ -194,7 +194,7 @@ int times_confirm(struct reading *reading)
 	    minutes->items[0].from_ns > reading->now_ns - kept_ns)
 		return 0;
 	struct lost_minutes lost = {.reading = reading};
-	int rc = read_dropped(&lost);
+	int rc = read_dropped(&lost, false);
 	for (size_t i = 0; rc == 0 && i < lost.set.count; i++)
 		if (intervals_touch(minutes, lost.set.items[i]))
 			rc = failure_set(

@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "proto/wire/packed_groups.h"
-
 #define GROUPS_PER_PIECE 256
 
 struct numbered_keys {
@@ -64,8 +62,17 @@ static struct packed_metric find_metric(const struct stats *stats, const char *n
 	return (struct packed_metric){0};
 }
 
+void group_packer_list_metrics(const struct group_packer *packer, const struct stats *stats,
+			       struct packed_metric *metrics)
+{
+	const Kprof__QueryRequest *request = packer->answer->request->query;
+	for (size_t i = 0; i < request->n_metrics; i++)
+		metrics[i] = find_metric(stats, request->metrics[i]);
+}
+
 int group_packer_add(struct group_packer *packer, struct key_values keys,
-		     const struct rollup *rollup)
+		     const struct rollup *rollup, const struct packed_metric *metrics,
+		     uint64_t *other_keys)
 {
 	const Kprof__QueryRequest *request = packer->answer->request->query;
 	const struct stats *stats = &rollup->stats;
@@ -77,15 +84,14 @@ int group_packer_add(struct group_packer *packer, struct key_values keys,
 		.m2 = stats->m2,
 		.last_start_ns = rollup->extent.last_ns,
 	};
-	int rc = number_keys(packer, keys, GROUPS_OF_WORK, &group.work_keys)
-			 ?: number_keys(packer, keys, ~GROUPS_OF_WORK, &group.other_keys);
+	int rc = number_keys(packer, keys, GROUPS_OF_WORK, &group.work_keys);
+	if (rc == 0 && *other_keys == VALUE_UNKNOWN)
+		rc = number_keys(packer, keys, ~GROUPS_OF_WORK, other_keys);
 	if (rc < 0)
 		return rc;
+	group.other_keys = *other_keys;
 	buffer_append(&packer->groups, &group, sizeof(group));
-	for (size_t i = 0; i < request->n_metrics; i++) {
-		struct packed_metric metric = find_metric(stats, request->metrics[i]);
-		buffer_append(&packer->groups, &metric, sizeof(metric));
-	}
+	buffer_append(&packer->groups, metrics, request->n_metrics * sizeof(*metrics));
 	return packer->groups.failed
 		       ? -ENOMEM
 		       : catalog_count_memory(&packer->answer->catalog, group_bytes(packer));

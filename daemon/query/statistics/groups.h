@@ -32,9 +32,14 @@ struct split groups_split(const struct groups *groups);
 /* Adds a rollup to the group that `facts` belong to. */
 int groups_add_rollup(struct groups *groups, const struct group_values *facts,
 		      const struct rollup *rollup);
-/* Adds a rollup that is all of its group, which spares the table. `packs` must be set. */
+/*
+ * Adds a rollup that is all of its group, which spares the table. `packs` must be set, and
+ * `metrics` has those of the request. *other_keys is VALUE_UNKNOWN, or what an earlier call left
+ * there for facts that differ only in GROUPS_OF_WORK.
+ */
 int groups_add_whole_group(struct groups *groups, const struct group_values *facts,
-			   const struct rollup *rollup);
+			   const struct rollup *rollup, const struct packed_metric *metrics,
+			   uint64_t *other_keys);
 /* Adds the selected rows of a block. `ranges` is NULL, or has the range of each of those rows. */
 int groups_add_block(struct groups *groups, const struct filtered_block *filtered,
 		     const struct known_name *const *ranges);

@@ -29,23 +29,33 @@ static void count_complete_group(struct groups *groups, const struct rollup *rol
 }
 
 int groups_add_whole_group(struct groups *groups, const struct group_values *facts,
-			   const struct rollup *rollup)
+			   const struct rollup *rollup, const struct packed_metric *metrics,
+			   uint64_t *other_keys)
 {
 	assert(groups->packs);
+	unsigned keys = *other_keys == VALUE_UNKNOWN ? groups->keys : groups->keys & GROUPS_OF_WORK;
 	union key_value values[GROUP_KEY_COUNT] = {0};
-	int rc = key_values_take(&groups->answer->catalog, groups->keys, facts, values);
+	int rc = key_values_take(&groups->answer->catalog, keys, facts, values);
 	if (rc < 0)
 		return rc;
 	coverage_count_source(&groups->answer->coverage, facts->source);
 	count_complete_group(groups, rollup);
 	return group_packer_add(&groups->packer,
-				(struct key_values){groups->keys, values, &facts->source->job},
-				rollup);
+				(struct key_values){keys, values, &facts->source->job}, rollup,
+				metrics, other_keys);
 }
 
 static struct key_values keys_of(const struct groups *groups, const struct group *group)
 {
 	return (struct key_values){groups->keys, group->values, &group->job};
+}
+
+static int pack_group(struct groups *groups, const struct group *group)
+{
+	struct packed_metric metrics[STATS_MAX_METRICS];
+	group_packer_list_metrics(&groups->packer, &group->rollup.stats, metrics);
+	return group_packer_add(&groups->packer, keys_of(groups, group), &group->rollup, metrics,
+				&(uint64_t){VALUE_UNKNOWN});
 }
 
 static int send_group(struct groups *groups, struct group *group)
@@ -79,11 +89,7 @@ int groups_send(struct groups *groups)
 	int rc = 0;
 	for (struct group *group = groups->table; rc == 0 && group; group = group->hh.next) {
 		count_complete_group(groups, &group->rollup);
-		if (groups->packs)
-			rc = group_packer_add(&groups->packer, keys_of(groups, group),
-					      &group->rollup);
-		else
-			rc = send_group(groups, group);
+		rc = groups->packs ? pack_group(groups, group) : send_group(groups, group);
 	}
 	coverage_note(&groups->answer->coverage, CAVEAT_SATURATED, groups->total_ns == UINT64_MAX,
 		      WINDOW_ALL);

@@ -25,6 +25,7 @@ class Asker:
 
     def __init__(self, relay):
         self.relay = relay
+        self.met_split_statement = False
 
     def rows(self, question):
         sent = []
@@ -32,6 +33,7 @@ class Asker:
         words = ["--clickhouse", self.relay.url, "--format=json", *question.split()]
         rows = json.loads(kprofctl(*words).stdout)["rows"]
         self.read_copy = any(COPY in statement for statement in sent)
+        self.met_split_statement |= any(statement.count(COPY) > 1 for statement in sent)
         return sorted(rows, key=json.dumps)
 
     def count(self, job, *, from_copy):
@@ -82,6 +84,7 @@ def test_the_copy_gives_the_answers_that_the_rollups_give(engine, folder, new_da
         "query --job 17 --by job,rank",
         "query --job 17_1 --by host",
         "ranges --job a --by rank",
+        "stragglers --job 17 --by gpu",
         "stragglers --job train",
         "explain --job train",
     ]
@@ -94,6 +97,7 @@ def test_the_copy_gives_the_answers_that_the_rollups_give(engine, folder, new_da
         for question in questions:
             answers[question] = asker.rows(question)
             assert answers[question] and asker.read_copy, question
+        assert asker.met_split_statement == (engine != "chdb")
         # One shard that lacks it keeps all from using theirs.
         database = "kprof_shard" if len(fleet) > 1 else "kprof"
         fleet[-1].execute(f"DROP TABLE {database}.by_job_copied")
@@ -158,11 +162,29 @@ def test_rows_that_passed_a_missing_view_are_copied_by_the_next_init(server, ask
     assert server.rows("SELECT DISTINCT records, job FROM kprof.rollups_by_job FINAL") == [[0, ""]]
 
 
+def test_a_split_statement_counts_the_latest_version_of_each_kernel_once(server, asker):
+    """The kernels' keys lie on both sides of each border between the pieces."""
+    server.init().execute("SYSTEM STOP MERGES kprof.rollups_by_job")
+    server.execute(
+        f"INSERT INTO kprof.sources (source, job, reach_until_ns) VALUES (1, 'a', {90 * DAY})"
+    )
+    keys = [(border * 2**62 - before) % 2**64 for border in range(4) for before in (0, 1)]
+    columns = "source, job, hourly, kernel, version, records, buckets, bucket_counts"
+    for version in (2, 1):
+        counts = [10 * version + i for i in range(len(keys))]
+        rows = (
+            str((1, "a", 1, key, version, n, [0], [n])) for key, n in zip(keys, counts, strict=True)
+        )
+        server.execute(f"INSERT INTO kprof.rollups ({columns}) VALUES {', '.join(rows)}")
+    assert sorted(row["count"] for row in asker.rows("query --job a")) == list(range(20, 28))
+    assert asker.met_split_statement
+
+
 def test_the_rows_of_other_jobs_are_not_read(server, asker):
     """The job's two sources began in different eras, and many of other jobs before them."""
-    insert = "INSERT INTO kprof.sources (source, job, era)"
-    server.init().execute(f"{insert} VALUES (7, '7', 5), (57, '7', 9)")
-    server.execute(f"{insert} SELECT 100 + number, 'old', 4 FROM numbers(10000)")
+    insert = "INSERT INTO kprof.sources (source, job, era, reach_until_ns)"
+    server.init().execute(f"{insert} VALUES (7, '7', 5, 2000), (57, '7', 9, 2000)")
+    server.execute(f"{insert} SELECT 100 + number, 'old', 4, 2000 FROM numbers(10000)")
     server.execute(
         "INSERT INTO kprof.rollups (source, job, hourly, start_ns, records, buckets, bucket_counts)"
         " SELECT number % 100, toString(number % 50), 1, intDiv(number, 50), 1, [0], [1]"

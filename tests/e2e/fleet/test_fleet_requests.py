@@ -30,6 +30,7 @@ QUESTIONS = [
 # Only a question sends these, and a round of sending does not.
 ON_SETTINGS, ON_NODES = "overflow_mode", "ORDER BY name, seen_ns"
 ON_ROLLUPS, ON_LOSSES = "SELECT sum(records), min", "groupUniqArrayIf"
+ON_SOURCES = "SELECT source, uid, host"
 
 
 @pytest.fixture
@@ -195,6 +196,28 @@ def test_a_later_request_of_a_command_tells_of_what_was_lost_in_between(server, 
     later, alone = coverage(command_id=1), coverage()
     assert (sum(later.losses), later.fleet.unsent_records, later.sources) == (3, 7, 2)
     assert later.caveats == alone.caveats and "expired" in [each.code for each in later.caveats]
+
+
+def test_a_request_reads_the_sources_that_an_earlier_one_of_its_command_did_not(relay, node):
+    def ranks(**filters):
+        query = {"by": ["rank", "host"], "no_coverage": True, **SUMS}
+        with Control(node) as asking:
+            replies = asking.ask({"job": "j"} | filters, fleet=True, query=query, command_id=1)
+        return sorted((group.rank, group.host) for reply in replies for group in reply.groups)
+
+    def add(rank):
+        store(node, work(rank), job="j", rank=rank, host=f"n{rank}", imported=True)
+        wait_sent(node)
+
+    add(0)
+    add(1)
+    sent = []
+    relay.fault = sent.append
+    assert [ranks(rank=1) for _ in range(3)] == [[(1, "n1")]] * 3
+    # On a slow machine a reply may grow too old in between.
+    assert 0 < sum(ON_SOURCES in sql for sql in sent) < 3
+    add(2)
+    assert ranks() == [(0, "n0"), (1, "n1"), (2, "n2")]
 
 
 def test_only_requests_of_one_command_share_replies_and_never_those_on_losses(relay, node):

@@ -47,6 +47,23 @@ int answer_fetch(const struct session *session, Kprof__Request *request,
 	return status;
 }
 
+int answer_visit_groups(const struct session *session, Kprof__Request *request,
+			const struct filter_list *filters, group_visitor *visit, void *context)
+{
+	struct answer answer = {0};
+	int status = session_request(session, request, filters, keep_reply, &answer);
+	int rc = 0;
+	for (size_t i = 0; status == STATUS_OK && i < answer.count; i++)
+		for (size_t j = 0; rc == 0 && j < answer.replies[i]->n_groups; j++)
+			rc = visit(context, answer.replies[i]->groups[j]);
+	if (status == STATUS_OK && rc == 0)
+		rc = unpacked_groups_visit(request->query, answer.replies, answer.count, visit,
+					   context);
+	answer_release(&answer);
+	return rc < 0 ? report_failure("cannot read the daemon's statistics: %s", strerror(-rc))
+		      : status;
+}
+
 int answer_ask(const struct invocation *invocation, enum session_mode mode, Kprof__Request *request,
 	       struct answer *answer)
 {

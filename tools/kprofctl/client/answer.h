@@ -23,6 +23,13 @@ int answer_fetch(const struct session *session, Kprof__Request *request,
 		 const struct filter_list *filters, struct answer *answer);
 
 /*
+ * Sends a query, passes each of its groups to `visit` and keeps nothing. The visitor returns 0 or a
+ * negative errno. Reports any error and returns an exit status.
+ */
+int answer_visit_groups(const struct session *session, Kprof__Request *request,
+			const struct filter_list *filters, group_visitor *visit, void *context);
+
+/*
  * Opens a session, calls answer_fetch with the invocation's filters, and closes the session. The
  * caller releases *answer, also after a failure. Reports any error and returns an exit status.
  */

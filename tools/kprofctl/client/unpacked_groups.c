@@ -20,6 +20,9 @@ struct unpacking {
 	const Kprof__Group **keys;
 	size_t key_count;
 	struct unpacked_groups *groups;
+	/* With a visitor, `groups` has room for only one. */
+	group_visitor *visit;
+	void *context;
 };
 
 static void unpack_metrics(const struct unpacking *unpacking, const uint8_t *packed,
@@ -74,6 +77,8 @@ static int unpack_group(const struct unpacking *unpacking, const uint8_t *bytes)
 	statistics->buckets = &group->bucket;
 	statistics->bucket_counts = &statistics->count;
 	unpack_metrics(unpacking, bytes + sizeof(packed), statistics);
+	if (unpacking->visit)
+		return unpacking->visit(unpacking->context, message);
 	groups->list[groups->count++] = message;
 	return 0;
 }
@@ -91,9 +96,10 @@ static int unpack_reply(const struct unpacking *unpacking, const Kprof__Reply *r
 	return rc;
 }
 
-int unpacked_groups_make(const Kprof__QueryRequest *query, Kprof__Reply *const *replies,
-			 size_t reply_count, struct unpacked_groups *groups)
+static int unpack_all(struct unpacking unpacking, Kprof__Reply *const *replies, size_t reply_count)
 {
+	const Kprof__QueryRequest *query = unpacking.query;
+	struct unpacked_groups *groups = unpacking.groups;
 	size_t group_bytes =
 		sizeof(struct packed_group) + query->n_metrics * sizeof(struct packed_metric);
 	size_t key_count = 0, count = 0;
@@ -101,14 +107,15 @@ int unpacked_groups_make(const Kprof__QueryRequest *query, Kprof__Reply *const *
 		key_count += replies[i]->n_group_keys;
 		count += replies[i]->n_packed_groups * sizeof(uint64_t) / group_bytes;
 	}
+	if (unpacking.visit)
+		count = 1;
 	*groups = (struct unpacked_groups){
 		.list = calloc(count + 1, sizeof(Kprof__Group *)),
 		.items = calloc(count + 1, sizeof(struct unpacked_group)),
 		.metrics = calloc(count * query->n_metrics + 1, sizeof(Kprof__MetricSum)),
 		.metric_list = calloc(count * query->n_metrics + 1, sizeof(Kprof__MetricSum *)),
 	};
-	struct unpacking unpacking = {query, calloc(key_count + 1, sizeof(Kprof__Group *)), 0,
-				      groups};
+	unpacking.keys = calloc(key_count + 1, sizeof(Kprof__Group *));
 	int rc = 0;
 	if (!unpacking.keys || !groups->list || !groups->items || !groups->metrics ||
 	    !groups->metric_list)
@@ -119,6 +126,22 @@ int unpacked_groups_make(const Kprof__QueryRequest *query, Kprof__Reply *const *
 		rc = unpack_reply(&unpacking, replies[i], group_bytes);
 	}
 	free(unpacking.keys);
+	return rc;
+}
+
+int unpacked_groups_make(const Kprof__QueryRequest *query, Kprof__Reply *const *replies,
+			 size_t reply_count, struct unpacked_groups *groups)
+{
+	return unpack_all((struct unpacking){query, .groups = groups}, replies, reply_count);
+}
+
+int unpacked_groups_visit(const Kprof__QueryRequest *query, Kprof__Reply *const *replies,
+			  size_t reply_count, group_visitor *visit, void *context)
+{
+	struct unpacked_groups one;
+	struct unpacking unpacking = {query, .groups = &one, .visit = visit, .context = context};
+	int rc = unpack_all(unpacking, replies, reply_count);
+	unpacked_groups_release(&one);
 	return rc;
 }
 

@@ -18,4 +18,13 @@ struct unpacked_groups {
  */
 int unpacked_groups_make(const Kprof__QueryRequest *query, Kprof__Reply *const *replies,
 			 size_t reply_count, struct unpacked_groups *groups);
+
+/* The group lasts only for the call. Anything but 0 ends the visits. */
+typedef int group_visitor(void *context, const Kprof__Group *group);
+/*
+ * Unpacks one group at a time, which takes no memory for the others. Returns what
+ * unpacked_groups_make returns, or the visitor's result if that is not 0.
+ */
+int unpacked_groups_visit(const Kprof__QueryRequest *query, Kprof__Reply *const *replies,
+			  size_t reply_count, group_visitor *visit, void *context);
 void unpacked_groups_release(struct unpacked_groups *groups);

@@ -93,7 +93,8 @@ static int collect_groups(struct groups *groups)
 }
 
 static int fetch(const struct session *session, const struct filter_list *filters,
-		 const struct grouping *grouping, Kprof__QueryRequest query, struct groups *groups)
+		 const struct grouping *grouping, Kprof__QueryRequest query,
+		 struct groups_needs needs, struct groups *groups)
 {
 	char *names[GROUP_KEY_COUNT];
 	for (size_t i = 0; i < grouping->count; i++)
@@ -105,6 +106,8 @@ static int fetch(const struct session *session, const struct filter_list *filter
 	request.query = &query;
 
 	*groups = (struct groups){.grouping = *grouping};
+	if (needs.visit)
+		return answer_visit_groups(session, &request, filters, needs.visit, needs.context);
 	int status = answer_fetch(session, &request, filters, &groups->answer);
 	return status == STATUS_OK ? collect_groups(groups) : status;
 }
@@ -114,7 +117,7 @@ int groups_fetch(const struct session *session, const struct filter_list *filter
 {
 	Kprof__QueryRequest query = KPROF__QUERY_REQUEST__INIT;
 	query.has_exact = query.exact = exact;
-	return fetch(session, filters, grouping, query, groups);
+	return fetch(session, filters, grouping, query, (struct groups_needs){0}, groups);
 }
 
 int groups_fetch_some(const struct session *session, const struct filter_list *filters,
@@ -135,7 +138,7 @@ int groups_fetch_some(const struct session *session, const struct filter_list *f
 		query.n_metrics = needs.metric_count;
 		query.metrics = (char **)needs.metrics;
 	}
-	return fetch(session, filters, grouping, query, groups);
+	return fetch(session, filters, grouping, query, needs, groups);
 }
 
 static const char *category_of(const struct group *group)

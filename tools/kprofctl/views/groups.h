@@ -69,6 +69,9 @@ struct groups_needs {
 	unsigned unused;
 	size_t metric_count;
 	const char *const *metrics;
+	/* If this is set, it gets each group as in answer_visit_groups, and none is kept. */
+	group_visitor *visit;
+	void *context;
 };
 
 /* Fetches as groups_fetch does. A daemon of release 0.1.0 refuses this for the fleet. */

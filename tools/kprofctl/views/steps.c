@@ -74,16 +74,23 @@ int steps_fetch(const struct session *session, const struct filter_list *filters
 	return fetch(session, filters, grouping, exact, NULL, groups);
 }
 
+static const char *const metric_names[] = {STEP_METRICS(STEP_METRIC_NAME)};
+
 int steps_fetch_sums(const struct session *session, const struct filter_list *filters,
 		     const struct grouping *grouping, size_t metric_count, unsigned unused,
 		     struct groups *groups)
 {
-	const char *names[STEP_METRIC_COUNT];
-	for (int metric = 0; metric < STEP_METRIC_COUNT; metric++)
-		names[metric] = step_metric_name(metric);
 	struct groups_needs needs = {GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS | unused,
-				     metric_count, names};
+				     metric_count, .metrics = metric_names};
 	return fetch(session, filters, grouping, false, &needs, groups);
+}
+
+int steps_visit_parts(const struct session *session, const struct filter_list *filters,
+		      const struct grouping *grouping, group_visitor *visit, void *context)
+{
+	struct groups_needs needs = {GROUPS_ONLY_SUMS, STEP_PART_COUNT, metric_names, visit,
+				     context};
+	return fetch(session, filters, grouping, false, &needs, &(struct groups){0});
 }
 
 int steps_merge(const struct groups *groups, struct stats *all)

@@ -43,6 +43,10 @@ int steps_fetch_sums(const struct session *session, const struct filter_list *fi
 		     const struct grouping *grouping, size_t metric_count, unsigned unused,
 		     struct groups *groups);
 
+/* Fetches only the sums of the steps and of their parts, and passes each group to `visit`. */
+int steps_visit_parts(const struct session *session, const struct filter_list *filters,
+		      const struct grouping *grouping, group_visitor *visit, void *context);
+
 /*
  * Merges all groups into *all, which the caller releases with stats_release, also after a failure.
  * Returns an exit status, and prints any error.

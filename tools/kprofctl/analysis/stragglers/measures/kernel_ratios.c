@@ -18,6 +18,7 @@
 #define TELLING_GEMM_SHARE 0.05
 /* Even ratios deviate from their mean by at most this share of the slowdown. */
 #define EVEN_DEVIATION 0.25
+#define BUCKET_BITS 10
 
 struct entry {
 	struct sample sample;
@@ -62,18 +63,45 @@ static int compare_by_cohort(const void *a, const void *b, void *comparing)
 		       ?: compare_owners(a, b);
 }
 
+/*
+ * A kernel's id is a hash, so its first bits spread the samples over buckets. Most buckets then
+ * have one kernel, whose samples are in the sequence of their members already.
+ */
+static void sort_entries(struct comparing *comparing, const struct samples *samples)
+{
+	size_t starts[(1U << BUCKET_BITS) + 1] = {0};
+	for (size_t i = 0; i < samples->count; i++)
+		starts[(samples->items[i].kernel_id >> (64 - BUCKET_BITS)) + 1]++;
+	for (size_t bucket = 1; bucket < 1U << BUCKET_BITS; bucket++)
+		starts[bucket] += starts[bucket - 1];
+	struct entry *entries = comparing->entries;
+	for (size_t i = 0; i < samples->count; i++) {
+		const struct sample *sample = &samples->items[i];
+		struct entry *entry = &entries[starts[sample->kernel_id >> (64 - BUCKET_BITS)]++];
+		*entry = (struct entry){*sample, shape_none, NAN};
+		shape_from_message(sample->group->shape, &entry->shape);
+	}
+	for (size_t bucket = 0, first = 0; bucket < 1U << BUCKET_BITS; first = starts[bucket++]) {
+		size_t next = first + 1, end = starts[bucket];
+		while (next < end &&
+		       compare_by_cohort(&entries[next - 1], &entries[next], comparing) <= 0)
+			next++;
+		if (next < end)
+			qsort_r(&entries[first], end - first, sizeof(*entries), compare_by_cohort,
+				comparing);
+	}
+}
+
 /* Leaves one entry for each member of each cohort. */
 static void sort_into_cohorts(struct comparing *comparing, const struct samples *samples)
 {
 	struct entry *entries = comparing->entries;
 	for (size_t i = 0; i < samples->count; i++) {
 		const struct sample *sample = &samples->items[i];
-		entries[i] = (struct entry){*sample, shape_none, NAN};
-		shape_from_message(sample->group->shape, &entries[i].shape);
 		if (!sample->waits)
 			comparing->ratios[sample->member].all_compute_ns += sample->total_ns;
 	}
-	qsort_r(entries, samples->count, sizeof(*entries), compare_by_cohort, comparing);
+	sort_entries(comparing, samples);
 	size_t kept = 0;
 	for (size_t i = 0; i < samples->count; i++) {
 		if (kept && compare_by_cohort(&entries[kept - 1], &entries[i], comparing) == 0) {

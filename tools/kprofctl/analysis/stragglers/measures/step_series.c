@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "proto/util/array.h"
 #include "proto/util/clock.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
@@ -47,8 +48,17 @@ int select_job_span(const struct filter_list *filters, struct job job, struct ti
 struct placed_row {
 	size_t member;
 	uint64_t time_ns;
-	const struct mean_step *mean;
+	/* This is the mean of its steps, and `sums` are over all of them. */
+	uint64_t duration_ns;
+	struct step_time sums;
 };
+
+static struct placed_row place_row(size_t member, uint64_t time_ns, const struct mean_step *mean)
+{
+	struct placed_row row = {member, time_ns, .duration_ns = mean->duration_ns};
+	step_time_add(&row.sums, mean);
+	return row;
+}
 
 struct run {
 	const struct placed_row *rows;
@@ -77,8 +87,7 @@ static size_t place_steps(const struct step_rows *rows, const struct members *me
 			continue;
 		ptrdiff_t member = members_find_rank(members, row->job, (uint32_t)row->rank.number);
 		if (member >= 0)
-			placed[count++] =
-				(struct placed_row){(size_t)member, row->time.number, &row->mean};
+			placed[count++] = place_row((size_t)member, row->time.number, &row->mean);
 	}
 	return count;
 }
@@ -94,7 +103,7 @@ static bool make_intervals(struct step_series *series, struct run run, uint64_t 
 		const struct placed_row *row = &run.rows[i];
 		if (row->time_ns < earliest_ns)
 			continue;
-		uint64_t lasts_ns = period_ns ?: row->mean->duration_ns;
+		uint64_t lasts_ns = period_ns ?: row->duration_ns;
 		series->intervals[series->count++] =
 			(struct time_span){row->time_ns, row->time_ns + lasts_ns};
 		earliest_ns = row->time_ns + lasts_ns / 2;
@@ -148,8 +157,7 @@ static double disagreement_ns(const struct step_series *series, struct run run, 
 		ptrdiff_t interval = interval_of(series, row, skew_ns);
 		if (interval < 0)
 			continue;
-		sum_ns +=
-			fabs((double)row->mean->duration_ns - length_ns(series, (size_t)interval));
+		sum_ns += fabs((double)row->duration_ns - length_ns(series, (size_t)interval));
 		matched++;
 	}
 	return matched >= LEAST_SHIFT_STEPS && 2 * matched > run.count ? sum_ns / (double)matched
@@ -180,9 +188,13 @@ static void add_run(struct step_series *series, struct run run, double skew_ns)
 {
 	for (const struct placed_row *row = run.rows; row < run.rows + run.count; row++) {
 		ptrdiff_t interval = interval_of(series, row, skew_ns);
-		if (interval >= 0)
-			step_time_add(&step_series_at(series, (size_t)interval)[row->member],
-				      row->mean);
+		if (interval < 0)
+			continue;
+		struct step_time *time = &step_series_at(series, (size_t)interval)[row->member];
+		time->steps += row->sums.steps;
+		time->work_ns += row->sums.work_ns;
+		time->idle_ns += row->sums.idle_ns;
+		time->wait_ns += row->sums.wait_ns;
 	}
 }
 
@@ -215,7 +227,8 @@ static bool match_steps(struct step_series *series, struct placed_row *rows, siz
 
 static bool match_periods(struct step_series *series, struct placed_row *rows, size_t count)
 {
-	qsort(rows, count, sizeof(*rows), compare_times);
+	if (count)
+		qsort(rows, count, sizeof(*rows), compare_times);
 	struct run all = {rows, count};
 	if (!make_intervals(series, all, series->unit == STEP_ROWS_OF_HOURS ? HOUR_NS : MINUTE_NS))
 		return false;
@@ -237,22 +250,32 @@ static int fetch_steps(const struct session *session, const struct filter_list *
 	return status;
 }
 
-/* `means` and `placed` have room for each group. */
-static size_t place_periods(const struct groups *groups, const struct members *members,
-			    struct mean_step *means, struct placed_row *placed)
+/* A large job has tens of thousands of rows, so only what is used of each is kept. */
+struct periods {
+	const struct members *members;
+	struct placed_row *rows;
+	size_t count;
+	size_t capacity;
+};
+
+static int place_period(void *context, const Kprof__Group *group)
 {
-	size_t count = 0;
-	for (size_t i = 0; i < groups->count; i++) {
-		const Kprof__Group *group = groups->items[i].message;
-		ptrdiff_t member = members_find(members, group);
-		if (member < 0 || !(group->has_hour_ns || group->has_minute_ns))
-			continue;
-		means[i] = steps_mean(&groups->items[i].stats);
-		placed[count++] = (struct placed_row){
-			(size_t)member, group->has_hour_ns ? group->hour_ns : group->minute_ns,
-			&means[i]};
+	struct periods *periods = context;
+	ptrdiff_t member = members_find(periods->members, group);
+	if (member < 0 || !(group->has_hour_ns || group->has_minute_ns) ||
+	    group->statistics->count == 0)
+		return 0;
+	struct stats stats;
+	int rc = stats_from_message(group->statistics, &stats)
+			 ?: ARRAY_RESERVE(periods->rows, periods->capacity, periods->count + 1);
+	if (rc == 0) {
+		struct mean_step mean = steps_mean(&stats);
+		periods->rows[periods->count++] =
+			place_row((size_t)member,
+				  group->has_hour_ns ? group->hour_ns : group->minute_ns, &mean);
 	}
-	return count;
+	stats_release(&stats);
+	return rc;
 }
 
 static int fetch_periods(const struct session *session, const struct filter_list *filters,
@@ -260,18 +283,11 @@ static int fetch_periods(const struct session *session, const struct filter_list
 {
 	enum group_key period = series->unit == STEP_ROWS_OF_HOURS ? GROUP_HOUR : GROUP_MINUTE;
 	struct grouping grouping = {{GROUP_JOB, GROUP_RANK, period}, 3};
-	struct groups groups;
-	int status = steps_fetch_sums(session, filters, &grouping, STEP_PART_COUNT,
-				      GROUPS_ONLY_SUMS, &groups);
-	struct mean_step *means = calloc(groups.count + 1, sizeof(*means));
-	struct placed_row *placed = calloc(groups.count + 1, sizeof(*placed));
-	if (status == STATUS_OK &&
-	    (!means || !placed ||
-	     !match_periods(series, placed, place_periods(&groups, members, means, placed))))
+	struct periods periods = {.members = members};
+	int status = steps_visit_parts(session, filters, &grouping, place_period, &periods);
+	if (status == STATUS_OK && !match_periods(series, periods.rows, periods.count))
 		status = report_no_memory();
-	free(means);
-	free(placed);
-	groups_release(&groups);
+	free(periods.rows);
 	return status;
 }
 
