@@ -18,12 +18,15 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
 #include "proto/wire/limits.h"
 
-#define READ_BYTES (64U << 10)
+#define FIRST_READ_BYTES (64U << 10)
+/* The rest of a frame is read in pieces of this size, so that a full batch is moved only once. */
+#define MAX_READ_BYTES (192U << 10)
 /* Reading stops while this much of a connection's data waits for the writer. */
 #define MAX_QUEUED_BYTES (16U << 20)
 /* A connection with this much waiting asks for a commit, and goes on while that is written. */
@@ -225,8 +228,10 @@ static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
 {
 	(void)suggested;
 	struct connection *connection = CONTAINER_OF(handle, struct connection, pipe);
-	uint8_t *room = frame_reader_space(&connection->reader, READ_BYTES);
-	*space = uv_buf_init((char *)room, room ? READ_BYTES : 0);
+	size_t bytes =
+		MIN(frame_reader_missing(&connection->reader), MAX_READ_BYTES) ?: FIRST_READ_BYTES;
+	uint8_t *room = frame_reader_space(&connection->reader, bytes);
+	*space = uv_buf_init((char *)room, room ? (unsigned)bytes : 0);
 }
 
 static void on_read(uv_stream_t *stream, ssize_t bytes, const uv_buf_t *space)

@@ -177,14 +177,6 @@ static int place_records(struct record_list *list, size_t from)
 	return 0;
 }
 
-static void copy_column(uint64_t *to, const struct records *from, enum column column)
-{
-	if (from->columns[column])
-		memcpy(to, from->columns[column], from->count * sizeof(*to));
-	else
-		memset(to, 0xff, from->count * sizeof(*to));
-}
-
 static VECTORIZED void copy_streams(uint32_t *restrict to, const uint64_t *restrict streams,
 				    size_t count)
 {
@@ -207,12 +199,23 @@ static VECTORIZED uint32_t copy_labels(uint32_t *restrict to, const struct recor
 	return all;
 }
 
-static VECTORIZED uint64_t copy_durations(uint64_t *restrict to, const uint64_t *restrict from,
-					  size_t count)
+/*
+ * Returns all bits that any of the durations has. On some processors memcpy takes three times as
+ * long as this loop.
+ */
+static VECTORIZED uint64_t copy_wide_columns(const struct records *from,
+					     uint64_t *restrict starts_ns,
+					     uint64_t *restrict durations_ns,
+					     uint64_t *restrict correlations)
 {
+	uint64_t *const *columns = from->columns;
+	const uint64_t *ids = columns[COLUMN_CORRELATION];
 	uint64_t bits = 0;
-	for (size_t i = 0; i < count; i++)
-		bits |= to[i] = from[i];
+	for (size_t i = 0, count = from->count; i < count; i++) {
+		starts_ns[i] = columns[COLUMN_START][i];
+		bits |= durations_ns[i] = columns[COLUMN_DURATION][i];
+		correlations[i] = ids ? ids[i] : VALUE_UNKNOWN;
+	}
 	return bits;
 }
 
@@ -223,10 +226,8 @@ int record_list_add(struct record_list *list, const struct records *records, con
 	if (from + count > list->capacity && reallocate(list, from + count) < 0)
 		return -ENOMEM;
 	const struct gpu_records *to = &list->records;
-	copy_column(&to->starts_ns[from], records, COLUMN_START);
-	list->longest_ns |=
-		copy_durations(&to->durations_ns[from], records->columns[COLUMN_DURATION], count);
-	copy_column(&to->correlations[from], records, COLUMN_CORRELATION);
+	list->longest_ns |= copy_wide_columns(records, &to->starts_ns[from], &to->durations_ns[from],
+					      &to->correlations[from]);
 	copy_streams(&to->streams[from], records->columns[COLUMN_STREAM], count);
 	if (copy_labels(&to->labels[from], records, labels) & TRAIT_TO_HOST)
 		for (size_t row = 0; row < count; row++)

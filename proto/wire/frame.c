@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "proto/wire/limits.h"
@@ -50,6 +51,22 @@ void frame_reader_filled(struct frame_reader *reader, size_t bytes)
 	reader->buffer.length += bytes;
 }
 
+/* Returns the length that the next frame announces. Its header must have arrived. */
+static size_t announced_bytes(const struct frame_reader *reader)
+{
+	uint32_t header;
+	memcpy(&header, reader->buffer.data + reader->consumed, sizeof(header));
+	return le32toh(header);
+}
+
+size_t frame_reader_missing(const struct frame_reader *reader)
+{
+	size_t pending = frame_reader_pending(reader);
+	if (pending < FRAME_HEADER_BYTES)
+		return 0;
+	return announced_bytes(reader) - MIN(announced_bytes(reader), pending - FRAME_HEADER_BYTES);
+}
+
 int frame_reader_next(struct frame_reader *reader, size_t max_bytes, struct cursor *payload)
 {
 	size_t pending = frame_reader_pending(reader);
@@ -57,9 +74,7 @@ int frame_reader_next(struct frame_reader *reader, size_t max_bytes, struct curs
 		return -EAGAIN;
 
 	const uint8_t *start = reader->buffer.data + reader->consumed;
-	uint32_t header;
-	memcpy(&header, start, sizeof(header));
-	size_t bytes = le32toh(header);
+	size_t bytes = announced_bytes(reader);
 	if (bytes > max_bytes)
 		return -EMSGSIZE;
 	if (pending - FRAME_HEADER_BYTES < bytes)

@@ -37,6 +37,8 @@ void frame_reader_filled(struct frame_reader *reader, size_t bytes);
 int frame_reader_next(struct frame_reader *reader, size_t max_bytes, struct cursor *payload);
 /* Returns how many bytes have arrived and were not yet returned in a frame. */
 size_t frame_reader_pending(const struct frame_reader *reader);
+/* Returns how many bytes the next frame still lacks, or 0 if its header has not arrived. */
+size_t frame_reader_missing(const struct frame_reader *reader);
 void frame_reader_release(struct frame_reader *reader);
 
 /*

@@ -36,6 +36,7 @@ uint8_t busy_measures_of(Kprof__Kind kind, enum kernel_class class)
 struct adding {
 	struct interval_set *set;
 	const struct block *block;
+	/* This has the measure of each of the block's shapes. */
 	const uint8_t *measures;
 	struct interval_tail compute;
 	struct window extent;
@@ -49,7 +50,6 @@ add_rows(struct adding *shared, const uint64_t *devices, uint64_t device, struct
 	const uint64_t *starts_ns = records->columns[COLUMN_START];
 	const uint64_t *durations_ns = records->columns[COLUMN_DURATION];
 	const uint64_t *shapes = records->columns[COLUMN_SHAPE];
-	const struct block_shape *shape_list = shared->block->shapes;
 	struct adding adding = *shared;
 	int rc = 0;
 	for (size_t row = 0, count = records->count; row < count; row++) {
@@ -59,7 +59,7 @@ add_rows(struct adding *shared, const uint64_t *devices, uint64_t device, struct
 				     starts_ns[row] + MIN(durations_ns[row], BUSY_MAX_RECORD_NS)};
 		adding.extent = window_hull(adding.extent, ran);
 		ran = window_overlap(ran, within);
-		unsigned bit = adding.measures[shape_list[shapes[row]].name];
+		unsigned bit = adding.measures[shapes[row]];
 		if (__builtin_expect(bit == 1U << BUSY_COMPUTE, 1))
 			interval_tail_add(&adding.compute, ran);
 		else if (bit &&
@@ -77,7 +77,10 @@ int interval_set_add(struct interval_set *set, const struct block *block, const 
 	bool one_device = records_all_equal(records, COLUMN_DEVICE);
 	if (!records->count || (one_device && records_value(records, COLUMN_DEVICE, 0) != device))
 		return 0;
-	struct adding adding = {set, block, measures, .extent = extent ? *extent : WINDOW_NONE};
+	uint8_t of_shape[BLOCK_MAX_RECORDS];
+	for (size_t i = 0; i < block->shape_count; i++)
+		of_shape[i] = measures[block->shapes[i].name];
+	struct adding adding = {set, block, of_shape, .extent = extent ? *extent : WINDOW_NONE};
 	int rc = intervals_open(&set->sets[BUSY_COMPUTE], records->count, &adding.compute);
 	if (rc < 0)
 		return rc;
