@@ -17,6 +17,20 @@ static size_t end_of_launch(const struct main_stream *stream, size_t from)
 	return to;
 }
 
+/* Each large launch has two of the kernels that this looks at, so most jobs need no more reading.
+ */
+static bool may_have_graphs(const struct main_stream *stream)
+{
+	const size_t stride = MIN_GRAPH_KERNELS / 2;
+	for (size_t kernel = stride; kernel < stream->count; kernel += stride) {
+		uint64_t correlation = main_stream_record(stream, kernel).correlation;
+		if (correlation != VALUE_UNKNOWN &&
+		    correlation == main_stream_record(stream, kernel - stride).correlation)
+			return true;
+	}
+	return false;
+}
+
 /* Training may take several graphs for one step, so it is left to the patterns. */
 static bool is_training(const struct timeline *timeline)
 {
@@ -28,7 +42,7 @@ static bool is_training(const struct timeline *timeline)
 
 int cut_by_graphs(const struct main_stream *stream, struct pieces *pieces)
 {
-	if (is_training(stream->timeline))
+	if (!may_have_graphs(stream) || is_training(stream->timeline))
 		return 0;
 	size_t in_graphs = 0;
 	size_t last_from = 0;

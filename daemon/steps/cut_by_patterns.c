@@ -213,7 +213,7 @@ static int start_with_known(struct cutter *cutter, const struct known_pattern *k
 	int rc = known->sure ? 0
 			     : pattern_search(&cutter->comparer, 0, cutter->stream->count, first);
 	if (rc <= 0 || !pattern_accumulates(first, &known->pattern))
-		*first = known->pattern;
+		pattern_copy(first, &known->pattern);
 	return rc < 0 ? rc : take_matching_pieces(cutter, 0);
 }
 
@@ -223,7 +223,7 @@ static void remember_last(const struct cutter *cutter, bool seen_enough,
 	const struct pieces *pieces = cutter->pieces;
 	size_t number = cutter->owners[pieces->items[pieces->count - 1].from] - 1U;
 	bool was_sure = number == 0 && known->sure;
-	known->pattern = cutter->patterns[number];
+	pattern_copy(&known->pattern, &cutter->patterns[number]);
 	known->sure = was_sure || seen_enough || known->pattern.traits & TRAIT_OPTIMIZER ||
 		      cutter->piece_counts[number] >= PATTERN_LONG_SERIES;
 }

@@ -69,8 +69,14 @@ struct attempt {
 	enum cut_method method;
 	struct pieces pieces;
 	struct mark_position mark;
-	struct known_pattern known;
+	struct known_pattern *known;
 };
+
+static void copy_known(struct known_pattern *to, const struct known_pattern *from)
+{
+	to->sure = from->sure;
+	pattern_copy(&to->pattern, &from->pattern);
+}
 
 /* A program may have several optimizers, and any one of them marks its steps. */
 static struct mark_position first_position(const struct finder *finder,
@@ -124,8 +130,8 @@ static int cut(const struct finder *finder, struct attempt *attempt)
 	if (rc < 0 || pieces->count)
 		return rc;
 	attempt->method = CUT_BY_PATTERNS;
-	rc = cut_by_patterns(&attempt->stream, attempt->seen_enough, &attempt->known, pieces);
-	if (!attempt->known.sure && !attempt->stream.timeline->last)
+	rc = cut_by_patterns(&attempt->stream, attempt->seen_enough, attempt->known, pieces);
+	if (!attempt->known->sure && !attempt->stream.timeline->last)
 		pieces->count = 0;
 	return rc;
 }
@@ -136,7 +142,7 @@ static bool is_steady(const struct finder *finder, const struct attempt *attempt
 	if (attempt->pieces.count < STEPS_PER_TIMELINE)
 		return false;
 	const struct known_pattern *before = &finder->known;
-	const struct pattern *pattern = &attempt->known.pattern;
+	const struct pattern *pattern = &attempt->known->pattern;
 	if (attempt->method == CUT_BY_GRAPHS)
 		return finder->step_ns && !finder->mark.time_ns && !before->pattern.kernels;
 	if (attempt->method == CUT_BY_PATTERNS && before->sure)
@@ -145,7 +151,7 @@ static bool is_steady(const struct finder *finder, const struct attempt *attempt
 	/* A new pattern may get a worse boundary if something else fills much of the timeline. */
 	size_t kernels = attempt->pieces.count * pattern->kernels;
 	return attempt->method == CUT_BY_MARKS ||
-	       (attempt->known.sure && kernels * 4 >= attempt->stream.count * 3);
+	       (attempt->known->sure && kernels * 4 >= attempt->stream.count * 3);
 }
 
 static size_t brief_records(const struct attempt *attempt)
@@ -155,7 +161,7 @@ static size_t brief_records(const struct attempt *attempt)
 	size_t records = timeline_find(timeline, pieces->items[pieces->count - 1].span.until_ns) -
 			 timeline_find(timeline, pieces->items[0].span.from_ns);
 	return MAX(records / pieces->count * BRIEF_STEPS,
-		   attempt->known.pattern.name_count * BRIEF_RECORDS_PER_NAME);
+		   attempt->known->pattern.name_count * BRIEF_RECORDS_PER_NAME);
 }
 
 static void move_on(struct finder *finder, const struct timeline *timeline, uint64_t until_ns)
@@ -190,7 +196,7 @@ static int take_steps(struct finder *finder, struct attempt *attempt, struct fou
 	finder->length_ns = MIN(step_ns, MAX_LENGTH_NS) * STEPS_PER_TIMELINE;
 	finder->max_records = max_records;
 	finder->mark = attempt->mark;
-	finder->known = attempt->known;
+	copy_known(&finder->known, attempt->known);
 	return 0;
 }
 
@@ -218,11 +224,13 @@ int finder_run(struct finder *finder, const struct timeline *timeline, struct fo
 {
 	*found = (struct found_steps){0};
 	bool is_cut_brief = timeline->full && finder_is_brief(finder);
+	struct known_pattern known;
+	copy_known(&known, &finder->known);
 	struct attempt attempt = {
 		.seen_enough = timeline->full
 				       ? !is_cut_brief
 				       : !timeline->last && length_ns(finder) >= ENOUGH_LENGTH_NS,
-		.known = finder->known};
+		.known = &known};
 	int rc = main_stream_init(&attempt.stream, timeline);
 	if (rc == 0 && attempt.stream.count)
 		rc = cut(finder, &attempt);

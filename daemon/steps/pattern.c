@@ -15,6 +15,11 @@ static int compare_names(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
+void pattern_copy(struct pattern *to, const struct pattern *from)
+{
+	memcpy(to, from, offsetof(struct pattern, names) + from->name_count * sizeof(*from->names));
+}
+
 /* Each timeline looks up all of its names, and their hashes defeat a search that branches. */
 uint32_t pattern_calls(const struct pattern *pattern, uint64_t hash)
 {

@@ -4,7 +4,7 @@
 #include "daemon/steps/main_stream.h"
 
 /* A step with more distinct kernels is found only by marks. */
-#define PATTERN_MAX_NAMES 1024
+#define PATTERN_MAX_NAMES 4096
 
 struct pattern_name {
 	uint64_t hash;
@@ -33,6 +33,8 @@ struct pattern {
 	struct pattern_name names[PATTERN_MAX_NAMES];
 };
 
+/* Copies only the names that are in use, which are mostly few. */
+void pattern_copy(struct pattern *to, const struct pattern *from);
 /* Returns how often a step calls the kernel with this hash. */
 uint32_t pattern_calls(const struct pattern *pattern, uint64_t hash);
 /*

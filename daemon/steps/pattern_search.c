@@ -409,7 +409,7 @@ int pattern_search(struct comparer *comparer, size_t from, size_t to, struct pat
 	if (rc == 0)
 		try_candidates(&search);
 	if (search.pattern_count) {
-		*pattern = *choose_pattern(&search);
+		pattern_copy(pattern, choose_pattern(&search));
 		rc = 1;
 	}
 	free(search.starts);

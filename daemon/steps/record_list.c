@@ -226,8 +226,8 @@ int record_list_add(struct record_list *list, const struct records *records, con
 	if (from + count > list->capacity && reallocate(list, from + count) < 0)
 		return -ENOMEM;
 	const struct gpu_records *to = &list->records;
-	list->longest_ns |= copy_wide_columns(records, &to->starts_ns[from], &to->durations_ns[from],
-					      &to->correlations[from]);
+	list->longest_ns |= copy_wide_columns(records, &to->starts_ns[from],
+					      &to->durations_ns[from], &to->correlations[from]);
 	copy_streams(&to->streams[from], records->columns[COLUMN_STREAM], count);
 	if (copy_labels(&to->labels[from], records, labels) & TRAIT_TO_HOST)
 		for (size_t row = 0; row < count; row++)

@@ -153,8 +153,64 @@ START_TEST(the_size_of_timelines_does_not_change_the_steps)
 }
 END_TEST
 
+static const size_t name_counts[] = {1025, PATTERN_MAX_NAMES};
+
+START_TEST(a_step_may_have_thousands_of_different_kernels)
+{
+	const size_t names = name_counts[_i];
+	const size_t steps = 30;
+	struct job job = {.records.capacity = names * steps};
+	static uint32_t labels[PATTERN_MAX_NAMES];
+	for (size_t name = 0; name < names; name++)
+		record_list_add_name(
+			&job.list,
+			(struct timeline_name){name + 1, traits[name + 1 < names ? GEMM : ADAM]},
+			&labels[name]);
+	for (size_t row = 0; row < names * steps; row = ++job.records.count) {
+		records_column(&job.records, COLUMN_SHAPE)[row] = row % names;
+		records_column(&job.records, COLUMN_START)[row] = DAY_NS + row * KERNEL_NS;
+		records_column(&job.records, COLUMN_DURATION)[row] = KERNEL_NS / 2;
+	}
+	ck_assert_int_eq(record_list_add(&job.list, &job.records, labels), 0);
+	struct time_span spans[STEPS];
+	size_t briefly;
+	ck_assert_uint_eq(find_steps(&job, true, spans, &briefly), steps - 1);
+	for (size_t i = 0; i < steps - 1; i++)
+		ck_assert_uint_eq(spans[i].until_ns, DAY_NS + (i + 1) * names * KERNEL_NS);
+	records_release(&job.records);
+	record_list_release(&job.list);
+}
+END_TEST
+
+/* The launches begin at every place relative to the kernels that are sampled. */
+START_TEST(the_smallest_graphs_are_found_wherever_they_begin)
+{
+	const size_t before = (size_t)_i, graph = 32, count = before + 2 * graph;
+	struct job job = {.records.capacity = count};
+	uint32_t label;
+	record_list_add_name(&job.list, (struct timeline_name){1, traits[GEMM]}, &label);
+	for (size_t row = 0; row < count; row = ++job.records.count) {
+		records_column(&job.records, COLUMN_SHAPE)[row] = 0;
+		records_column(&job.records, COLUMN_START)[row] = DAY_NS + row * KERNEL_NS;
+		records_column(&job.records, COLUMN_DURATION)[row] = KERNEL_NS / 2;
+		records_column(&job.records, COLUMN_CORRELATION)[row] =
+			row < before ? row + 1 : 100 + (row - before) / graph;
+	}
+	ck_assert_int_eq(record_list_add(&job.list, &job.records, &label), 0);
+	struct time_span spans[STEPS];
+	size_t briefly;
+	ck_assert_uint_eq(find_steps(&job, true, spans, &briefly), 1);
+	ck_assert_uint_eq(spans[0].from_ns, DAY_NS + before * KERNEL_NS);
+	ck_assert_uint_eq(spans[0].until_ns, DAY_NS + (before + graph) * KERNEL_NS);
+	records_release(&job.records);
+	record_list_release(&job.list);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_loop_test(tests, a_step_may_have_thousands_of_different_kernels, 0, 2);
+	tcase_add_loop_test(tests, the_smallest_graphs_are_found_wherever_they_begin, 0, 17);
 	tcase_add_loop_test(tests, the_size_of_timelines_does_not_change_the_steps, 0,
 			    unit_is_quick() ? 3 : 30);
 }
