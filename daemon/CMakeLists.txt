@@ -33,6 +33,7 @@ add_library(kprof_store STATIC
   store/fold/range_names.c
   store/format/batch.c
   store/format/block.c
+  store/format/block_parts.c
   store/format/codec.c
   store/format/planes.c
   store/format/predict.c

@@ -160,6 +160,18 @@ int records_append(struct records *records, const struct records *from)
 	return 0;
 }
 
+struct records records_slice(const struct records *records, size_t first, size_t count)
+{
+	struct records slice = *records;
+	slice.count = slice.capacity = count;
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		if (slice.columns[column])
+			slice.columns[column] += first;
+	for (size_t i = 0; i < slice.metric_count; i++)
+		slice.metrics[i].values += first;
+	return slice;
+}
+
 void records_move_row(struct records *records, size_t to, size_t from)
 {
 	for (int column = 0; column < COLUMN_COUNT; column++)

@@ -71,6 +71,8 @@ int records_metric(struct records *records, const char *name, uint64_t **values)
  * have too many metrics between them.
  */
 int records_append(struct records *records, const struct records *from);
+/* Returns some of the rows. The result borrows them, and must not be released. */
+struct records records_slice(const struct records *records, size_t first, size_t count);
 /* Copies one row over another, in every column. */
 void records_move_row(struct records *records, size_t to, size_t from);
 /* Frees the columns and leaves an empty set of the same capacity. */

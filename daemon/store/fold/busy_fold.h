@@ -16,7 +16,7 @@ struct busy_fold {
 	struct fold_track *written;
 };
 
-/* Collects the intervals of the block of GPU records that has this id. */
+/* Collects the intervals of GPU records of one device, from the stored block with this id. */
 void busy_fold_add(struct busy_fold *fold, int64_t source, int64_t id, const struct block *block,
 		   struct extent extent);
 /* Returns whether it holds so much that it should be written. */

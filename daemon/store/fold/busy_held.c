@@ -104,24 +104,20 @@ void busy_fold_add(struct busy_fold *fold, int64_t source, int64_t id, const str
 		   struct extent extent)
 {
 	fold->record_count += block->records.count;
-	uint8_t *measures = measures_of_block(fold, block);
-	for (struct device_walk walk = {0}; measures && device_walk_next(&walk, block);) {
-		struct fold_track *track =
-			busy_find_track(fold, (struct fold_track_key){source, walk.device});
-		if (!track)
-			break;
-		fold->interval_count -= interval_count(&track->added);
-		sum_up(fold, track, extent.first_ns);
-		db_check(&fold->store->db,
-			 interval_set_add(&track->added, block, measures, walk.device, WINDOW_ALL,
-					  &track->extent));
-		fold->interval_count += interval_count(&track->added);
-		track->first_block = track->first_block ?: id;
-		track->last_block = id;
-		if (extent.end_ns - extent.first_ns > BUSY_MAX_RECORD_NS)
-			track->left_out =
-				window_hull(track->left_out, busy_left_out(block, walk.device));
-	}
+	uint64_t device = records_value(&block->records, COLUMN_DEVICE, 0);
+	struct fold_track *track = busy_find_track(fold, (struct fold_track_key){source, device});
+	uint8_t *measures = track ? measures_of_block(fold, block) : NULL;
+	if (!measures)
+		return;
+	fold->interval_count -= interval_count(&track->added);
+	sum_up(fold, track, extent.first_ns);
+	db_check(&fold->store->db, interval_set_add(&track->added, block, measures, device,
+						    WINDOW_ALL, &track->extent));
+	fold->interval_count += interval_count(&track->added);
+	track->first_block = track->first_block ?: id;
+	track->last_block = id;
+	if (extent.end_ns - extent.first_ns > BUSY_MAX_RECORD_NS)
+		track->left_out = window_hull(track->left_out, busy_left_out(block, device));
 	free(measures);
 }
 

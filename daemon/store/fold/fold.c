@@ -158,25 +158,26 @@ static void write_busy_time(struct store *store)
 	       DB_INT(fold->busy.last_old_block), DB_INT(change));
 }
 
-static void take(struct store *store, int64_t source, int64_t id, const struct block *block,
-		 struct extent extent)
+static void take(struct store *store, int64_t source, int64_t id, const struct block_parts *parts)
 {
 	struct fold *fold = store->fold;
 	if (!fold->held.minutes)
 		fold->held_since_ns = store->clock.now_ns;
-	held_add_block(&fold->held, store, source, id, block, extent);
-	if (id > fold->busy.last_old_block && block_family(block) == FAMILY_GPU)
-		busy_fold_add(&fold->busy, source, id, block, extent);
+	for (size_t i = 0; i < parts->count && !store->db.failure.code; i++) {
+		struct block_part part = block_parts_get(parts, i);
+		held_add_block(&fold->held, store, source, id, &part.block, part.extent);
+		if (id > fold->busy.last_old_block && block_family(&part.block) == FAMILY_GPU)
+			busy_fold_add(&fold->busy, source, id, &part.block, part.extent);
+	}
 }
 
-void fold_take(struct store *store, int64_t source, int64_t id, const struct block *block,
-	       struct extent extent)
+void fold_take(struct store *store, int64_t source, int64_t id, const struct block_parts *parts)
 {
 	struct fold *fold = start_changing(store);
 	if (store->db.failure.code || id != fold->taken_block + 1 || holds_enough(store) ||
 	    busy_fold_is_full(&fold->busy))
 		return;
-	take(store, source, id, block, extent);
+	take(store, source, id, parts);
 	fold->taken_block = id;
 	if (busy_fold_is_full(&fold->busy) && !store_is_full(store))
 		write_busy_time(store);
@@ -214,9 +215,12 @@ static bool take_stored(struct store *store, const struct new_block *row)
 	store->codec.unwanted_columns = 0;
 	if (rc == -EBADMSG)
 		periods_add_damage(store, row->source, row->first_ns, row->count);
-	if (rc == 0)
-		take(store, row->source, row->id, &block, block_extent(&block));
+	struct block_parts parts = {0};
+	if (rc == 0 &&
+	    db_check(&store->db, block_parts_init(&parts, &block, block_extent(&block))) == 0)
+		take(store, row->source, row->id, &parts);
 	fold->taken_block = row->id;
+	block_parts_release(&parts);
 	block_release(&block);
 	return rc == 0;
 }
@@ -242,15 +246,19 @@ static bool catch_up(struct store *store)
 	return may_wait;
 }
 
+/* Blocks can expire only once they are folded. */
+uint64_t fold_max_wait_ns(const struct store *store)
+{
+	return MIN(store->retention.records_ns ?: MAX_WAIT_NS, MAX_WAIT_NS);
+}
+
 static bool statistics_are_due(const struct store *store)
 {
 	const struct fold *fold = store->fold;
 	const struct held *held = &fold->held;
-	/* Blocks can expire only once they are folded. */
-	uint64_t wait_ns = MIN(store->retention.records_ns ?: MAX_WAIT_NS, MAX_WAIT_NS);
 	return held->rollup_count <= FEW_ROLLUPS || holds_enough(store) ||
 	       held->record_count >= held->rollup_count * ENOUGH_RECORDS_PER_ROLLUP ||
-	       store->clock.now_ns - fold->held_since_ns >= wait_ns;
+	       store->clock.now_ns - fold->held_since_ns >= fold_max_wait_ns(store);
 }
 
 bool fold_pending(struct store *store)

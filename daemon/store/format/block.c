@@ -119,14 +119,7 @@ int block_builder_add(struct block_builder *builder, const struct block *block)
 
 int block_builder_add_row(struct block_builder *builder, const struct block *block, size_t row)
 {
-	struct records one = block->records;
-	one.count = one.capacity = 1;
-	for (int column = 0; column < COLUMN_COUNT; column++)
-		if (one.columns[column])
-			one.columns[column] += row;
-	for (size_t i = 0; i < one.metric_count; i++)
-		one.metrics[i].values += row;
-
+	struct records one = records_slice(&block->records, row, 1);
 	struct block_shape shape = block->shapes[block->records.columns[COLUMN_SHAPE][row]];
 	uint32_t index = 0;
 	int rc = add_shape(builder, &block->names[shape.name], shape, &index);

@@ -17,7 +17,7 @@ struct defined_name {
 	char *demangled;
 	char *category;
 	Kprof__Kind kind;
-	/* Only the writer thread may use the id. It is valid while the store has this epoch. */
+	/* Only the writer thread may use the id. It is valid while names.c gives this epoch. */
 	int64_t id;
 	uint64_t epoch;
 };

@@ -319,24 +319,13 @@ static bool has_room(const struct store *store, const struct ahead_track *track)
 static void take_gpu_block(struct store *store, int64_t source, int64_t id,
 			   const struct block *block, struct extent extent)
 {
-	bool one_device = records_all_equal(&block->records, COLUMN_DEVICE);
 	uint64_t device = records_value(&block->records, COLUMN_DEVICE, 0);
-	for (struct ahead_track *track = ahead_tracks(store); track; track = track->next) {
-		if (track->source != source || (one_device && track->device != device))
-			continue;
-		note_arrival(store, track, extent.first_ns);
-		if (!one_device) {
-			ahead_stop_following(track);
-			track->lag_ns = USELESS_LAG_NS;
-		}
-	}
-	if (!one_device)
-		return;
 	struct ahead_track *track =
 		ahead_find_track(store, source, device)
 			?: add_track(store, source, device, id, extent.first_ns);
 	if (!track)
 		return;
+	note_arrival(store, track, extent.first_ns);
 	track->newest_ns = MAX(track->newest_ns, extent.last_ns);
 	track->arrival_ns = store->clock.now_ns;
 	track->unsearched += block->records.count;
@@ -372,17 +361,20 @@ static void take_host_block(struct store *store, int64_t source, int64_t id,
 	}
 }
 
-void steps_take_block(struct store *store, int64_t source, int64_t id, const struct block *block,
-		      struct extent extent)
+void steps_take_block(struct store *store, int64_t source, int64_t id,
+		      const struct block_parts *parts)
 {
-	enum family family = block_family(block);
+	enum family family = block_family(&parts->whole);
 	if (family == FAMILY_STEP || family == FAMILY_COLLECTIVE)
 		return;
 	uint64_t mark_ns = steps_start_clock(store);
-	if (family == FAMILY_GPU)
-		take_gpu_block(store, source, id, block, extent);
-	else
-		take_host_block(store, source, id, block, extent);
+	for (size_t i = 0; i < parts->count; i++) {
+		struct block_part part = block_parts_get(parts, i);
+		if (family == FAMILY_GPU)
+			take_gpu_block(store, source, id, &part.block, part.extent);
+		else
+			take_host_block(store, source, id, &part.block, part.extent);
+	}
 	steps_stop_clock(store, mark_ns);
 }
 

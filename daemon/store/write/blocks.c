@@ -53,14 +53,19 @@ int64_t blocks_insert_folded(struct store *store, int64_t source, const struct b
 static int64_t insert_block(struct store *store, int64_t source, const struct block *block,
 			    struct extent extent, uint64_t arrival_ns)
 {
-	int64_t id = insert_row(store, source, block, extent, arrival_ns);
-	if (store->db.failure.code)
-		return 0;
-	if (block_family(block) == FAMILY_STEP)
-		observe_steps(store, source, block);
-	steps_take_block(store, source, id, block, extent);
-	fold_take(store, source, id, block, extent);
-	return id;
+	struct block_parts parts;
+	db_check(&store->db, block_parts_init(&parts, block, extent));
+	int64_t id = store->db.failure.code
+			     ? 0
+			     : insert_row(store, source, &parts.whole, extent, arrival_ns);
+	if (!store->db.failure.code) {
+		if (block_family(block) == FAMILY_STEP)
+			observe_steps(store, source, block);
+		steps_take_block(store, source, id, &parts);
+		fold_take(store, source, id, &parts);
+	}
+	block_parts_release(&parts);
+	return store->db.failure.code ? 0 : id;
 }
 
 int64_t blocks_insert(struct store *store, int64_t source, const struct block *block,

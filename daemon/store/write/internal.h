@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/names/class_patterns.h"
+#include "daemon/store/format/block_parts.h"
 #include "daemon/store/format/codec.h"
 #include "daemon/store/recovery/file_watch.h"
 #include "daemon/store/sqlite/db.h"
@@ -14,6 +15,8 @@
  */
 #define PERIOD_ROW_BYTES 256
 #define ROLLUP_ROW_BYTES 32
+
+#define DELETED_NAME_COUNTERS 4096
 
 struct store {
 	const struct store_file *file;
@@ -33,8 +36,12 @@ struct store {
 	/* room.c explains the ceiling, which had the second value before the last fold. */
 	uint64_t ceiling_pages;
 	uint64_t fold_ceiling_pages;
-	/* It rises whenever a cached id of a name may have become invalid. */
+	/* It rises whenever the file may have changed unseen: by a rollback, or another writer. */
 	uint64_t epoch;
+	/* Each counts the deleted names whose ids have one remainder. */
+	uint64_t deleted_names[DELETED_NAME_COUNTERS];
+	/* By the store's clock, unused names wait for the next fold until this time. */
+	uint64_t names_wait_until_ns;
 	int64_t data_version;
 	/* These hold the records of this transaction that are not in the blocks table yet. */
 	struct open_block *open_blocks;
@@ -153,8 +160,8 @@ void steps_note_batch(struct store *store, int64_t source, bool imported,
 void steps_find_in_block(struct store *store, int64_t block);
 void steps_release_memory(struct store *store);
 /* Shows the search for steps a block of new records that has just been stored. */
-void steps_take_block(struct store *store, int64_t source, int64_t id, const struct block *block,
-		      struct extent extent);
+void steps_take_block(struct store *store, int64_t source, int64_t id,
+		      const struct block_parts *parts);
 /* Searches ahead in what memory holds of a source, while the processor's caches still have it. */
 void steps_search_source_ahead(struct store *store, int64_t source);
 /* Searches all tracks ahead. Returns whether its budget ended before the work did. */
@@ -177,9 +184,10 @@ void fold_begin(struct fold *fold);
 void fold_commit(struct fold *fold);
 /* Drops what the fold has in memory, since the file or the classes of kernels have changed. */
 void fold_forget(struct fold *fold);
+/* Returns for how long the statistics of many names may wait in memory. */
+uint64_t fold_max_wait_ns(const struct store *store);
 /* Offers the fold a block that has just been stored, which saves decoding it later. */
-void fold_take(struct store *store, int64_t source, int64_t id, const struct block *block,
-	       struct extent extent);
+void fold_take(struct store *store, int64_t source, int64_t id, const struct block_parts *parts);
 /* Adds a bounded number of new blocks to the rollups. Returns whether any are left. */
 bool fold_step(struct store *store);
 /*

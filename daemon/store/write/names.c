@@ -20,12 +20,21 @@ int64_t names_intern(struct store *store, Kprof__Kind kind, const char *category
 	return sqlite3_last_insert_rowid(db->handle);
 }
 
+/*
+ * It changes whenever the id may have become invalid. An old store deletes names all the time,
+ * which must not make running jobs look up all of theirs again.
+ */
+static uint64_t epoch_of(const struct store *store, int64_t id)
+{
+	return store->epoch + store->deleted_names[(uint64_t)id % DELETED_NAME_COUNTERS];
+}
+
 static void store_name(struct store *store, struct defined_name *name, uint32_t uid)
 {
 	const char *demangled = name->demangled;
 	name->id =
 		names_intern(store, name->kind, name->category, demangled ? demangled : name->text);
-	name->epoch = store->epoch;
+	name->epoch = epoch_of(store, name->id);
 	DB_RUN(&store->db,
 	       "INSERT INTO name_owners (name, uid, raw, bytes) VALUES (?1, ?2, ?3, ?4) ON CONFLICT"
 	       " DO UPDATE SET raw = ?3 WHERE raw IS NULL AND ?3 NOT NULL",
@@ -39,7 +48,7 @@ void names_resolve(struct store *store, struct batch_joiner *joiner, size_t firs
 	for (size_t i = first; i < block->name_count && !store->db.failure.code; i++) {
 		struct defined_name *name =
 			definitions_name(joiner->definitions, (size_t)block->names[i].id);
-		if (name->epoch != store->epoch)
+		if (name->epoch != epoch_of(store, name->id))
 			store_name(store, name, uid);
 		block->names[i] = (struct block_name){name->id, name->kind};
 	}
@@ -58,5 +67,6 @@ void names_delete_if_unused(struct store *store, int64_t name)
 	       "DELETE FROM names WHERE id = ?1 AND last_block IS NULL"
 	       " AND NOT EXISTS (SELECT 1 FROM rollups WHERE hourly = 1 AND name = ?1)",
 	       DB_INT(name));
-	store->epoch += (uint64_t)db_changes(&store->db);
+	store->deleted_names[(uint64_t)name % DELETED_NAME_COUNTERS] +=
+		(uint64_t)db_changes(&store->db);
 }

@@ -37,6 +37,10 @@ static bool delete_oldest_period(struct store *store, bool hourly, int64_t befor
 	return id;
 }
 
+/*
+ * Names can go only once all blocks are folded. Numbered ranges leave some with each block, so they
+ * wait, or else the statistics of many names would be written every few seconds.
+ */
 static bool delete_names_of_gone_blocks(struct store *store)
 {
 	struct db *db = &store->db;
@@ -44,11 +48,15 @@ static bool delete_names_of_gone_blocks(struct store *store)
 			      "SELECT id FROM names WHERE last_block NOT NULL"
 			      " AND last_block < coalesce((SELECT min(id) FROM blocks), ?) LIMIT 1",
 			      DB_INT(INT64_MAX));
-	if (id && fold_pending(store)) {
-		fold_step(store);
-	} else if (id) {
+	if (!id) {
+		store->names_wait_until_ns = store->clock.now_ns + fold_max_wait_ns(store);
+	} else if (!fold_pending(store)) {
 		DB_RUN(db, "UPDATE names SET last_block = NULL WHERE id = ?", DB_INT(id));
 		names_delete_if_unused(store, id);
+	} else if (store->clock.now_ns >= store->names_wait_until_ns) {
+		fold_step(store);
+	} else {
+		return false;
 	}
 	return id;
 }
@@ -71,6 +79,7 @@ static bool delete_cleared(struct store *store)
 	int64_t source = DB_VALUE(db, "SELECT id FROM sources WHERE source_id IS NULL");
 	if (source == 0)
 		return false;
+	store->names_wait_until_ns = 0;
 	if (fold_pending(store)) {
 		fold_step(store);
 		return true;

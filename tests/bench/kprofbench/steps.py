@@ -141,6 +141,7 @@ def _measure_bulk(lab: Lab, report: Report) -> Usage:
             "marks",
             TRACE_STEP,
         ),
+        ("one process with 8 GPUs", "devices", (trace, each), "kernels", TRACE_STEP),
         ("no steady step", "feed", (_write_unsteady_stream(lab), *plain), None, 0),
     ]
     usages: list[Usage] = []

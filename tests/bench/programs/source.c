@@ -40,7 +40,7 @@ void source_add(struct source *source, struct launch launch)
 {
 	uint64_t values[COLUMN_COUNT];
 	memset(values, 0xff, sizeof(values));
-	values[COLUMN_DEVICE] = 0;
+	values[COLUMN_DEVICE] = source->device;
 	values[COLUMN_START] = launch.start_ns;
 	values[COLUMN_DURATION] = launch.duration_ns;
 	values[COLUMN_STREAM] = launch.step->stream;

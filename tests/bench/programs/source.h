@@ -10,6 +10,8 @@ struct source {
 	struct sender *sender;
 	struct name *names;
 	struct stream stream;
+	/* Its next records ran on the GPU with this ordinal. */
+	uint64_t device;
 };
 
 /* The number gives its job, its rank, its GPU and its stream's seed. */

@@ -289,8 +289,7 @@ static uint64_t steps_after(enum event event, bool searches_ahead)
 		/* The track has caught up, unless it has long timelines, in which marks may go on.
 		 */
 		if (searches_ahead && second == JOB_SECONDS - 2 && event != LATE_MARKS)
-			ck_assert_int_eq(ahead_tracks(store)->reader.follows,
-					 event != OTHER_DEVICE);
+			ck_assert(ahead_tracks(store)->reader.follows);
 		if (second == EVENT_SECOND)
 			cause(&job, event);
 	}
@@ -368,7 +367,7 @@ START_TEST(batches_wait_for_only_so_many_timelines)
 }
 END_TEST
 
-/* Retention ends the epoch whenever it deletes a name, which it may do every second. */
+/* Each commit of another writer ends the epoch. */
 START_TEST(a_track_that_is_forgotten_again_and_again_does_not_catch_up)
 {
 	speed = 1;
@@ -384,6 +383,52 @@ START_TEST(a_track_that_is_forgotten_again_and_again_does_not_catch_up)
 	}
 	ck_assert(ahead_tracks(store)->reader.follows);
 	fixture_destroy(&job.fixture);
+}
+END_TEST
+
+/* The rows of the GPUs take turns, and each GPU runs a little after the one before. */
+static struct records records_of_gpus(uint64_t second, uint64_t first_gpu, uint64_t gpus)
+{
+	struct records own = gpu_records_of(second);
+	struct records all = {.capacity = own.count * gpus};
+	for (size_t row = 0; row < own.count; row++) {
+		for (uint64_t gpu = first_gpu + gpus; gpu-- > first_gpu;) {
+			uint64_t *devices = records_column(&all, COLUMN_DEVICE);
+			devices[all.count] = gpu;
+			add_record(&all, own.columns[COLUMN_SHAPE][row],
+				   own.columns[COLUMN_START][row] + gpu * 1000,
+				   own.columns[COLUMN_DURATION][row] >> gpu);
+		}
+	}
+	records_release(&own);
+	return all;
+}
+
+static uint64_t steps_of_gpus(uint64_t first_gpu, uint64_t gpus)
+{
+	struct test_job job;
+	struct store *store = begin_job(&job);
+	for (uint64_t second = 0; second < JOB_SECONDS; second++) {
+		Kprof__Batch notes = KPROF__BATCH__INIT;
+		notes.goodbye = second + 1 == JOB_SECONDS;
+		job.fixture.now_ns = time_of(second + 1);
+		send(&job, records_of_gpus(second, first_gpu, gpus), notes);
+		size_t followed = 0;
+		for (const struct ahead_track *at = ahead_tracks(store); at; at = at->next)
+			followed += at->reader.follows;
+		ck_assert_uint_eq(followed, gpus);
+		while (store_find_steps(store, fixture_time(&job.fixture)) > 0)
+			continue;
+	}
+	uint64_t hash = hash_steps(store);
+	fixture_destroy(&job.fixture);
+	return hash;
+}
+
+START_TEST(the_gpus_of_one_process_are_followed_and_have_the_steps_that_each_has_alone)
+{
+	speed = 1;
+	ck_assert_uint_eq(steps_of_gpus(0, 2), steps_of_gpus(0, 1) + steps_of_gpus(1, 1));
 }
 END_TEST
 
@@ -420,6 +465,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, so_are_those_of_a_fast_job_with_launch_calls, 0,
 			    unit_is_quick() ? 1 : ARRAY_LENGTH(fast_events));
 	tcase_add_test(tests, a_job_whose_records_are_always_late_is_no_longer_searched_ahead);
+	tcase_add_test(tests,
+		       the_gpus_of_one_process_are_followed_and_have_the_steps_that_each_has_alone);
 	tcase_add_test(tests, batches_wait_for_only_so_many_timelines);
 	tcase_add_test(tests, a_track_that_is_forgotten_again_and_again_does_not_catch_up);
 	tcase_add_test(tests, a_flush_searches_all_brief_timelines_in_one_turn);
