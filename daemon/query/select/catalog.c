@@ -40,8 +40,11 @@ int catalog_count_memory(struct catalog *catalog, size_t bytes)
 int catalog_allocate(struct catalog *catalog, size_t bytes, void **memory)
 {
 	int rc = catalog_count_memory(catalog, bytes);
-	*memory = rc == 0 ? calloc(1, bytes) : NULL;
-	return rc == 0 && !*memory ? -ENOMEM : rc;
+	*memory = NULL;
+	if (rc < 0)
+		return rc;
+	*memory = calloc(1, bytes);
+	return *memory ? 0 : -ENOMEM;
 }
 
 static void uncount_memory(struct catalog *catalog, size_t bytes)
@@ -96,10 +99,11 @@ static int add_device(struct catalog *catalog, struct known_source *source, uint
 	int rc = facts.uuid ? find_interned(catalog, facts.uuid, strlen(facts.uuid), &uuid) : 0;
 	if (rc == 0)
 		rc = catalog_count_memory(catalog, sizeof(UT_hash_table));
-	struct known_device *device = NULL;
-	if (rc == 0)
-		rc = CATALOG_ADD_ENTRY(catalog, source->devices, facts.ordinal, &ordinal,
-				       sizeof(ordinal), &device);
+	if (rc < 0)
+		return rc;
+	struct known_device *device;
+	rc = CATALOG_ADD_ENTRY(catalog, source->devices, facts.ordinal, &ordinal, sizeof(ordinal),
+			       &device);
 	if (rc < 0)
 		return rc;
 	device->facts = facts;

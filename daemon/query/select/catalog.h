@@ -96,7 +96,7 @@ int catalog_allocate(struct catalog *catalog, size_t bytes, void **memory);
 		int rc_ =                                                                         \
 			catalog_allocate(catalog, MAX(sizeof(*(table)), key_end_ + 1), &memory_); \
 		__typeof__(table) entry_ = memory_;                                               \
-		if (rc_ == 0) {                                                                   \
+		if (rc_ >= 0) {                                                                   \
 			memcpy(&entry_->field, key, key_bytes);                                   \
 			HASH_ADD_KEYPTR(hh, table, &entry_->field, key_bytes, entry_);            \
 			if (!HASH_ADDED(entry_)) {                                                \
@@ -104,8 +104,8 @@ int catalog_allocate(struct catalog *catalog, size_t bytes, void **memory);
 				rc_ = -ENOMEM;                                                    \
 			}                                                                         \
 		}                                                                                 \
-		*(out) = rc_ == 0 ? entry_ : NULL;                                                \
-		rc_;                                                                              \
+		*(out) = rc_ < 0 ? NULL : entry_;                                                 \
+		rc_ < 0 ? rc_ : 0;                                                                \
 	})
 
 /* Finds a source by its id. The snapshot must be open, unless the catalog has that source. */

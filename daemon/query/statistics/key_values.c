@@ -163,20 +163,21 @@ int key_values_take(struct catalog *catalog, unsigned keys, const struct group_v
 	return count;
 }
 
-int key_values_join_sources(struct catalog *catalog, unsigned keys, struct known_source *a,
-			    struct known_source *b)
+int key_values_join_sources(struct catalog *catalog, unsigned keys, const struct group_values *a,
+			    const struct group_values *b)
 {
-	for (unsigned rest = keys & GROUPS_OF_SOURCES; rest; rest &= rest - 1) {
-		enum group_key key = __builtin_ctz(rest);
-		union key_value left = {0}, right = {0};
-		int rc = value_of(catalog, key, &(struct group_values){.source = a}, &left)
-				 ?: value_of(catalog, key, &(struct group_values){.source = b},
-					     &right);
-		if (rc < 0 || left.number_plus_1 != right.number_plus_1)
-			return rc;
-	}
+	union key_value left[GROUP_KEY_COUNT] = {0}, right[GROUP_KEY_COUNT] = {0};
+	int count = key_values_take(catalog, keys & GROUPS_OF_SOURCES, a, left);
+	if (count > 0)
+		count = key_values_take(catalog, keys & GROUPS_OF_SOURCES, b, right);
+	if (count < 0)
+		return count;
+	for (int i = 0; i < count; i++)
+		if (left[i].number_plus_1 != right[i].number_plus_1)
+			return 0;
+	const struct job *one = &a->source->job, *other = &b->source->job;
 	return !(keys & GROUP_BIT(GROUP_JOB)) ||
-	       (a->job.array_job == b->job.array_job && a->job.array_task == b->job.array_task);
+	       (one->array_job == other->array_job && one->array_task == other->array_task);
 }
 
 Kprof__Group key_values_describe(struct key_values group, unsigned mask, Kprof__Shape *shape)

@@ -58,9 +58,9 @@ struct key_values {
 /* Fills in a value for each of the keys. Returns their number, or a negative errno. */
 int key_values_take(struct catalog *catalog, unsigned keys, const struct group_values *facts,
 		    union key_value values[GROUP_KEY_COUNT]);
-/* Returns 1 if the keys do not tell the two sources apart, 0 if they do, or an error. */
-int key_values_join_sources(struct catalog *catalog, unsigned keys, struct known_source *a,
-			    struct known_source *b);
+/* Returns 1 if the keys do not tell the sources of the two apart, 0 if they do, or an error. */
+int key_values_join_sources(struct catalog *catalog, unsigned keys, const struct group_values *a,
+			    const struct group_values *b);
 /*
  * Returns a message with the values of those keys that are in `mask`. It borrows from the catalog,
  * and may point to *shape.

@@ -48,9 +48,11 @@ static int judge(const struct reading *reading, const struct summary_head *head,
 		rc = catalog_source(catalog, head->members.items[i].source, &other);
 		if (rc < 0 || other->selected != leader->selected)
 			return rc;
-		rc = leader->selected ? key_values_join_sources(catalog, reading->groups->keys,
-								leader, other)
-				      : 1;
+		if (!leader->selected)
+			continue;
+		rc = key_values_join_sources(catalog, reading->groups->keys,
+					     &(struct group_values){.source = leader},
+					     &(struct group_values){.source = other});
 		if (rc <= 0)
 			return rc;
 	}

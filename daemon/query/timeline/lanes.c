@@ -30,8 +30,9 @@ int lanes_find(struct lanes *lanes, const struct lane_key *key, struct known_sou
 	int rc = catalog_device(catalog, source, key->device, &device);
 	if (rc == 0)
 		rc = catalog_count_memory(catalog, 2 * lanes->columns * sizeof(struct slice));
-	if (rc == 0)
-		rc = CATALOG_ADD_ENTRY(catalog, lanes->table, key, key, sizeof(*key), out);
+	if (rc < 0)
+		return rc;
+	rc = CATALOG_ADD_ENTRY(catalog, lanes->table, key, key, sizeof(*key), out);
 	if (rc < 0)
 		return rc;
 	struct lane *lane = *out;
@@ -49,8 +50,9 @@ static int add_label(struct lanes *lanes, struct slice_label_key key, struct sli
 	struct catalog *catalog = &lanes->answer->catalog;
 	struct known_name *range = NULL;
 	int rc = key.idle.range ? catalog_name(catalog, key.idle.range, &range) : 0;
-	if (rc == 0)
-		rc = CATALOG_ADD_ENTRY(catalog, lanes->labels, key, &key, sizeof(key), out);
+	if (rc < 0)
+		return rc;
+	rc = CATALOG_ADD_ENTRY(catalog, lanes->labels, key, &key, sizeof(key), out);
 	if (rc < 0)
 		return rc;
 	(*out)->number = HASH_COUNT(lanes->labels) - 1;
