@@ -227,8 +227,7 @@ static bool match_steps(struct step_series *series, struct placed_row *rows, siz
 
 static bool match_periods(struct step_series *series, struct placed_row *rows, size_t count)
 {
-	if (count)
-		qsort(rows, count, sizeof(*rows), compare_times);
+	qsort(rows, count, sizeof(*rows), compare_times);
 	struct run all = {rows, count};
 	if (!make_intervals(series, all, series->unit == STEP_ROWS_OF_HOURS ? HOUR_NS : MINUTE_NS))
 		return false;
@@ -284,6 +283,8 @@ static int fetch_periods(const struct session *session, const struct filter_list
 	enum group_key period = series->unit == STEP_ROWS_OF_HOURS ? GROUP_HOUR : GROUP_MINUTE;
 	struct grouping grouping = {{GROUP_JOB, GROUP_RANK, period}, 3};
 	struct periods periods = {.members = members};
+	if (ARRAY_RESERVE(periods.rows, periods.capacity, 1) < 0)
+		return report_no_memory();
 	int status = steps_visit_parts(session, filters, &grouping, place_period, &periods);
 	if (status == STATUS_OK && !match_periods(series, periods.rows, periods.count))
 		status = report_no_memory();
