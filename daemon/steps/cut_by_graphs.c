@@ -34,15 +34,18 @@ static bool may_have_graphs(const struct main_stream *stream)
 /* Training may take several graphs for one step, so it is left to the patterns. */
 static bool is_training(const struct timeline *timeline)
 {
-	for (size_t i = 0; i < timeline->count; i++)
-		if (timeline_record(timeline, i).traits & (TRAIT_BACKWARD | TRAIT_OPTIMIZER))
+	unsigned signs = 0;
+	for (size_t name = 0; name < timeline->name_count; name++)
+		signs |= timeline->names[name].traits & (TRAIT_BACKWARD | TRAIT_OPTIMIZER);
+	for (size_t i = 0; signs && i < timeline->count; i++)
+		if (timeline_record(timeline, i).traits & signs)
 			return true;
 	return false;
 }
 
 int cut_by_graphs(const struct main_stream *stream, struct pieces *pieces)
 {
-	if (!may_have_graphs(stream) || is_training(stream->timeline))
+	if (is_training(stream->timeline) || !may_have_graphs(stream))
 		return 0;
 	size_t in_graphs = 0;
 	size_t last_from = 0;
