@@ -32,8 +32,7 @@ struct reading {
 	/* job_rows_plan may list the selected jobs. It then knows the time that they span, too. */
 	struct buffer job_keys;
 	struct window job_reach;
-	/* The jobs have about this many sources, since those that were sent again may count twice.
-	 */
+	/* This counts the jobs' sources, and may count twice those that were sent again. */
 	uint64_t job_sources;
 	/* This is the first partition of the sources that has any of theirs, or else 0. */
 	uint64_t job_era;

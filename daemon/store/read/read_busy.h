@@ -40,6 +40,5 @@ int snapshot_find_busy_blocks(struct snapshot *snapshot, int64_t source,
 			      const struct intervals *wanted, void *owner,
 			      struct busy_blocks *blocks);
 
-/* Returns whether the source has folded kernels, copies or memsets on the device of that ordinal.
- */
+/* Returns whether the source has folded kernels, copies or memsets on that device. */
 bool snapshot_has_busy_track(struct snapshot *snapshot, int64_t source, uint64_t device);

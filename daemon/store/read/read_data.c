@@ -238,8 +238,7 @@ bool snapshot_lists_host_blocks(struct snapshot *snapshot, int64_t source, enum 
 			DB_INT(source));
 }
 
-/* The row of each block is on a page of its own, so an index that has all columns is far quicker.
- */
+/* Each block's row is on a page of its own, so an index with all columns is far quicker. */
 int snapshot_each_block_of(struct snapshot *snapshot, int64_t source, enum family family,
 			   block_visitor *visit, void *context)
 {

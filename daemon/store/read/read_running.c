@@ -8,8 +8,10 @@
 #include "daemon/store/read/read_running.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include "daemon/store/read/reading.h"
+#include "proto/util/array.h"
 #include "proto/util/clock.h"
 
 /* This many blocks take about as long to look up as the rollups of an hour take to read. */
@@ -26,20 +28,26 @@ int snapshot_each_running_source(struct snapshot *snapshot, struct window window
 	return snapshot_visit_ids(snapshot, query, visit, context);
 }
 
+struct running_block {
+	struct block_row row;
+	uint64_t count;
+};
+
 struct search {
 	struct snapshot *snapshot;
 	int64_t source;
 	enum family family;
 	struct window window;
-	running_block_visitor *visit;
-	void *context;
+	struct running_block *found;
+	size_t count;
+	size_t capacity;
 };
 
 #define SELECT_BLOCKS "SELECT id, first_ns, last_ns, end_ns, count FROM blocks "
 #define RUNNING " AND source = ?1 AND end_ns >= ?2 AND first_ns < ?3"
 
-/* Returns what the last visitor returned, or the snapshot's error. `key` is ?4. */
-static int visit_blocks(const struct search *search, const char *sql, int64_t key)
+/* Adds the blocks of a statement to those found. `key` is ?4. */
+static int list_blocks(struct search *search, const char *sql, int64_t key)
 {
 	struct snapshot *snapshot = search->snapshot;
 	sqlite3_stmt *query = DB_QUERY(snapshot_db(snapshot), sql, DB_INT(search->source),
@@ -53,9 +61,12 @@ static int visit_blocks(const struct search *search, const char *sql, int64_t ke
 					.first_ns = db_unsigned(query, 1),
 					.last_ns = db_unsigned(query, 2),
 					.end_ns = db_unsigned(query, 3)};
-		rc = search->visit(search->context, &row, db_unsigned(query, 4));
+		rc = ARRAY_RESERVE(search->found, search->capacity, search->count + 1);
+		if (rc == 0)
+			search->found[search->count++] =
+				(struct running_block){row, db_unsigned(query, 4)};
 	}
-	return snapshot->db.failure.code ?: rc;
+	return snapshot_result(snapshot, rc);
 }
 
 /* An hour that is before the window, and the blocks of it that have been met. */
@@ -110,7 +121,7 @@ static int has_ended(struct earlier_hour *hour, int64_t id, uint64_t first_ns, u
 	return rc < 0 ? rc : hour->has_ended;
 }
 
-static int visit_host_blocks(const struct search *search)
+static int list_host_blocks(struct search *search)
 {
 	sqlite3_stmt *query = DB_QUERY(
 		snapshot_db(search->snapshot),
@@ -123,22 +134,43 @@ static int visit_host_blocks(const struct search *search)
 		int64_t id = sqlite3_column_int64(query, 0);
 		int ended = has_ended(&hour, id, db_unsigned(query, 1), db_unsigned(query, 2));
 		if (ended == 0)
-			rc = visit_blocks(search, SELECT_BLOCKS "NOT INDEXED WHERE id = ?4" RUNNING,
-					  id);
+			rc = list_blocks(search, SELECT_BLOCKS "NOT INDEXED WHERE id = ?4" RUNNING,
+					 id);
 		else if (ended < 0)
 			rc = ended;
 	}
 	return rc;
 }
 
+static int list_running_blocks(struct search *search)
+{
+	if (snapshot_lists_host_blocks(search->snapshot, search->source, search->family))
+		return list_host_blocks(search);
+	const char *sql = SELECT_BLOCKS "INDEXED BY blocks_by_source WHERE family = ?4" RUNNING;
+	if (search->family == FAMILY_GPU)
+		sql = SELECT_BLOCKS "INDEXED BY gpu_blocks_by_end WHERE family = 0" RUNNING;
+	return list_blocks(search, sql, search->family);
+}
+
+static int by_first_start(const void *left, const void *right)
+{
+	const struct block_row *a = &((const struct running_block *)left)->row;
+	const struct block_row *b = &((const struct running_block *)right)->row;
+	return (a->first_ns > b->first_ns) - (a->first_ns < b->first_ns)
+		       ?: (a->id > b->id) - (a->id < b->id);
+}
+
+/* All are listed before any is visited, since a second search would restart the statements. */
 int snapshot_each_running_block(struct snapshot *snapshot, int64_t source, enum family family,
 				struct window window, running_block_visitor *visit, void *context)
 {
-	struct search search = {snapshot, source, family, window, visit, context};
-	if (snapshot_lists_host_blocks(snapshot, source, family))
-		return snapshot_result(snapshot, visit_host_blocks(&search));
-	const char *sql = SELECT_BLOCKS "INDEXED BY blocks_by_source WHERE family = ?4" RUNNING;
-	if (family == FAMILY_GPU)
-		sql = SELECT_BLOCKS "INDEXED BY gpu_blocks_by_end WHERE family = 0" RUNNING;
-	return snapshot_result(snapshot, visit_blocks(&search, sql, family));
+	struct search search = {snapshot, source, family, .window = window};
+	int rc = snapshot_result(snapshot, list_running_blocks(&search));
+	if (search.count)
+		qsort(search.found, search.count, sizeof(*search.found), by_first_start);
+	for (size_t i = 0; rc == 0 && i < search.count; i++)
+		rc = snapshot_check(snapshot)
+			     ?: visit(context, &search.found[i].row, search.found[i].count);
+	free(search.found);
+	return snapshot_result(snapshot, rc);
 }

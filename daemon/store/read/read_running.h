@@ -12,6 +12,9 @@ int snapshot_each_running_source(struct snapshot *snapshot, struct window window
 				 int (*visit)(void *context, int64_t id), void *context);
 
 typedef int running_block_visitor(void *context, const struct block_row *row, uint64_t count);
-/* Visits such blocks of one source and family, unsorted, with their end_ns and count of records. */
+/*
+ * Visits such blocks of one source and family by their first start, with their end_ns and count of
+ * records. The visitor may call this again.
+ */
 int snapshot_each_running_block(struct snapshot *snapshot, int64_t source, enum family family,
 				struct window window, running_block_visitor *visit, void *context);

@@ -3,6 +3,9 @@
  * snapshot_end the data does not change, and only then may it be read. A visitor returns 0 to go
  * on, 1 to stop, or a negative errno, and borrows its arguments. Once a call has failed the rest do
  * too, and snapshot_end says why. A file of an older version is read as it is.
+ *
+ * A connection has one copy of each statement. So a visitor must not call the function that is
+ * visiting, unless that allows it.
  */
 #pragma once
 

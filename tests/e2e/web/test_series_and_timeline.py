@@ -50,6 +50,19 @@ def test_a_kernel_from_before_the_window_keeps_its_range(daemon):
     assert [(row["range"], row["running_ns"]) for row in rows] == [("forward", MS)]
 
 
+@pytest.mark.parametrize("flag", ["--by=range", "--range=epoch"])
+def test_records_of_the_host_from_before_the_window_count_once_in_their_range(daemon, flag):
+    """The search for their ranges runs within the search for them."""
+    with Feed(daemon) as feed:
+        feed.add("epoch", [9 * MS], kind="range", thread=1, depth=0)
+        feed.add("forward", [8 * MS], start=START + US, kind="range", thread=1, depth=1)
+        feed.add("cudaLaunchKernel", [1500 * US], start=START + 2 * US, kind="launch", thread=1)
+    inside = ["--bins=1", *window(START + MS, START + 2 * MS)]
+    for kind, running_ns in (("range", 2 * MS), ("launch", 502 * US)):
+        rows = daemon.rows("series", "--kind", kind, flag, *inside)
+        assert sum(row["running_ns"] for row in rows) == running_ns, kind
+
+
 def test_a_kernel_of_minutes_is_shared_from_its_rollup_too(daemon):
     with Feed(daemon) as feed:
         feed.add("hung", [SECOND, 150 * SECOND], start=START + 29 * SECOND)
