@@ -104,6 +104,9 @@ def test_where_records_are_gone_a_series_is_coarser_and_a_timeline_says_so(new_d
     assert answer["summary"]["interval_ns"] == MINUTE and running(answer) == [(10 * MS, 10)]
     answer = daemon.json("timeline")
     assert answer["rows"] == [] and "records_gone" in codes(answer)
+    for question in ("timeline", "trace", "trace --kernel gemm", "query --exact --since 1"):
+        assert "older ones have expired" in daemon.ctl(*question.split()).stderr, question
+    assert "nothing matches the filters" in daemon.ctl("trace", "--job=other").stderr
 
 
 def test_a_timeline_has_steps_streams_and_the_causes_of_gaps(daemon):

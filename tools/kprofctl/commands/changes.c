@@ -169,7 +169,7 @@ static int run(const struct invocation *invocation)
 	if (status == STATUS_OK && coverage) {
 		status = show(&of_steps, &changes, percent, limit, ignored);
 		if (status == STATUS_OK && coverage->sources == 0)
-			no_match_hint(&of_steps.filters);
+			no_match_hint(&of_steps.filters, coverage);
 	}
 	step_changes_release(&changes);
 	filter_list_release(&of_steps.filters);

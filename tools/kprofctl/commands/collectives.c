@@ -298,7 +298,7 @@ static int show(const struct invocation *invocation, struct collectives *found,
 		status = finish(&output, found);
 	output_release(&output);
 	if (!found->row_count && !found->coverage.sources)
-		no_match_hint(&invocation->filters);
+		no_match_hint(&invocation->filters, &found->coverage);
 	return status;
 }
 

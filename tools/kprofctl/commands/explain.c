@@ -142,7 +142,7 @@ static int show(const struct invocation *invocation, struct explain_answer *answ
 								 : &answer->list.coverage);
 	output_release(&output);
 	if (!explanation->job)
-		no_match_hint(&answer->list.filters);
+		no_match_hint(&answer->list.filters, &answer->list.coverage);
 	return status;
 }
 

@@ -265,7 +265,7 @@ static int summarize(const struct exporter *exporter, const char *path, bool on_
 		total += exporter->timeline.records[kind];
 	}
 	if (!total)
-		no_match_hint(&exporter->invocation->filters);
+		no_match_hint(&exporter->invocation->filters, coverage);
 	if (on_stdout) {
 		coverage_print_notes(coverage);
 		return STATUS_OK;

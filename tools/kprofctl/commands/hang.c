@@ -334,7 +334,7 @@ static int run(const struct invocation *invocation)
 	if (status == STATUS_OK)
 		status = show(&answer, invocation->format);
 	if (status == STATUS_OK && answer.named && answer.hangs.sources.count == 0)
-		no_match_hint(&invocation->filters);
+		no_match_hint(&invocation->filters, answer.hangs.sources.answer.coverage);
 	for (size_t i = 0; i < answer.shown; i++)
 		groups_release(&answer.kernels[i]);
 	free(answer.kernels);

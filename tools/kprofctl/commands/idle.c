@@ -237,7 +237,7 @@ static int show(const struct invocation *invocation, const struct idle_split *sp
 	}
 	output_release(&view.output);
 	if (split->row_count == 0)
-		no_match_hint(&invocation->filters);
+		no_match_hint(&invocation->filters, &split->coverage);
 	return status;
 }
 

@@ -201,7 +201,7 @@ static int show(const struct invocation *invocation, const struct jobs_answer *a
 		status = output_finish(&output, &answer->list.coverage);
 	output_release(&output);
 	if (answer->list.count == 0)
-		no_match_hint(&answer->list.filters);
+		no_match_hint(&answer->list.filters, &answer->list.coverage);
 	return status;
 }
 

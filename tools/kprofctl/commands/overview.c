@@ -153,7 +153,7 @@ static int finish_rows(struct view *view, const struct invocation *invocation,
 	int status = finish(&view->output, &invocation->filters, times, kernels);
 	output_release(&view->output);
 	if (rows == 0)
-		no_match_hint(&invocation->filters);
+		no_match_hint(&invocation->filters, times->answer.coverage);
 	return status;
 }
 

@@ -225,7 +225,7 @@ static int show(const struct invocation *invocation, struct view *view,
 	}
 	output_release(&view->output);
 	if (answer->rows.count == 0 && answer->busy.count == 0)
-		no_match_hint(&invocation->filters);
+		no_match_hint(&invocation->filters, answer->rows.groups.answer.coverage);
 	return status;
 }
 

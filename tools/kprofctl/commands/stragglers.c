@@ -72,7 +72,7 @@ static int run(const struct invocation *invocation)
 	if (status == STATUS_OK) {
 		status = suspect_rows_write(&found, limit, invocation->format);
 		if (found.kernels->count == 0)
-			no_match_hint(&invocation->filters);
+			no_match_hint(&invocation->filters, found.kernels->answer.coverage);
 	}
 	stragglers_release(&found);
 	return status;

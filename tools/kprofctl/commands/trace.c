@@ -63,6 +63,7 @@ static const struct view_field optional_fields[] = {RECORD_COLUMNS(LAST_FIELD)};
 
 struct trace {
 	struct view view;
+	const struct filter_list *filters;
 	uint64_t limit;
 	uint64_t total_ns;
 };
@@ -105,7 +106,10 @@ static int take_reply(void *context, Kprof__Reply **reply)
 	output_remark(output, "Total: %s in %s%s.", units_duration(trace->total_ns).text,
 		      units_counted(output->rows, "record").text,
 		      output->rows == trace->limit ? ", which is the --limit" : "");
-	return output_finish(output, (*reply)->coverage);
+	status = output_finish(output, (*reply)->coverage);
+	if (status == STATUS_OK && output->rows == 0)
+		no_match_hint(trace->filters, (*reply)->coverage);
+	return status;
 }
 
 static int run(const struct invocation *invocation)
@@ -114,7 +118,7 @@ static int run(const struct invocation *invocation)
 	bool longest_first = sort && strcmp(sort, "duration") == 0;
 	if (sort && !longest_first && strcmp(sort, "start") != 0)
 		return report_usage("--sort: trace takes start or duration, not '%s'", sort);
-	struct trace trace = {.limit = UINT64_MAX};
+	struct trace trace = {.filters = &invocation->filters, .limit = UINT64_MAX};
 	struct session session;
 	int status = invocation_limit(invocation, FLAG_LIMIT, &trace.limit);
 	if (status == STATUS_OK)
@@ -136,8 +140,6 @@ static int run(const struct invocation *invocation)
 		view_set_heading(&trace.view, FIELD_SHORT_NAME, "NAME");
 	view_start(&trace.view, invocation->format, stdout);
 	status = session_request(&session, &request, &invocation->filters, take_reply, &trace);
-	if (status == STATUS_OK && trace.view.output.rows == 0)
-		no_match_hint(&invocation->filters);
 	output_release(&trace.view.output);
 	return session_close(&session, status);
 }

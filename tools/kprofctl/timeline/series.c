@@ -225,7 +225,7 @@ static int show(const struct invocation *invocation, struct series *series)
 		status = output_finish(&view.output, series->answer.coverage);
 	}
 	if (status == STATUS_OK && view.output.rows == 0)
-		no_match_hint(&invocation->filters);
+		no_match_hint(&invocation->filters, series->answer.coverage);
 	output_release(&view.output);
 	return status;
 }

@@ -208,7 +208,7 @@ static int show(const struct invocation *invocation, const struct answer *answer
 	if (status == STATUS_OK)
 		status = output_finish(&view.output, answer->coverage);
 	if (status == STATUS_OK && view.output.rows == 0)
-		no_match_hint(&invocation->filters);
+		no_match_hint(&invocation->filters, answer->coverage);
 	output_release(&view.output);
 	return status;
 }

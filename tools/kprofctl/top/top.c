@@ -256,7 +256,7 @@ static int show_once(struct top *top, enum format format)
 	struct question question = controls_question(&top->controls, &top->filters);
 	question.limit = top->limit ?: UINT64_MAX;
 	if (top->groups.count == 0)
-		no_match_hint(&top->filters);
+		no_match_hint(&top->filters, top->groups.answer.coverage);
 	return question_show(&question, &top->groups, format, stdout, output_width(stdout));
 }
 

@@ -1,10 +1,11 @@
-/* Picks the most likely reason for an empty answer from its filters. */
+/* Picks the most likely reason for an empty answer from its filters and its coverage. */
 #include "tools/kprofctl/views/no_match.h"
 
 #include <stdbool.h>
 #include <string.h>
 
 #include "proto/util/text.h"
+#include "proto/wire/caveat_list.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
 
@@ -16,8 +17,17 @@ static bool find_time(const struct filter_list *filters, enum filter_key key, ui
 	return value && text_parse_unsigned(value, UINT64_MAX, instant_ns) == 0;
 }
 
-void no_match_hint(const struct filter_list *filters)
+/* Returns what the answer lacks because it is no longer kept, or NULL. */
+static const char *find_expired(const Kprof__Coverage *coverage)
 {
+	if (caveats_contain(coverage, "expired"))
+		return "statistics";
+	return caveats_contain(coverage, "records_gone") ? "single records" : NULL;
+}
+
+void no_match_hint(const struct filter_list *filters, const Kprof__Coverage *coverage)
+{
+	const char *expired = find_expired(coverage);
 	const char *pattern = filter_list_value(filters, FILTER_KERNEL);
 	uint64_t since_ns;
 	uint64_t until_ns;
@@ -29,6 +39,10 @@ void no_match_hint(const struct filter_list *filters)
 		report_note("nothing matches: --since (%s) is not before --until (%s)",
 			    units_local(since_ns, TIME_FORMAT, 0).text,
 			    units_local(until_ns, TIME_FORMAT, 0).text);
+	else if (expired)
+		report_note(
+			"nothing matches among the %s that are still kept, and older ones have expired; 'kprofctl status' shows what is stored",
+			expired);
 	else if (ranges && pattern)
 		report_note("no range matches '%.200s'%s; 'kprofctl ranges' lists them all",
 			    pattern, filters->count > 2 ? " and the other filters" : "");

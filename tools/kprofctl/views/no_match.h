@@ -1,7 +1,8 @@
 /* Explains an empty answer to the user. */
 #pragma once
 
+#include "proto/control.pb-c.h"
 #include "tools/kprofctl/cli/filter_list.h"
 
-/* Prints on stderr why these filters may have matched nothing, and what to try. */
-void no_match_hint(const struct filter_list *filters);
+/* Prints on stderr why the answer with this coverage may be empty, and what to try. */
+void no_match_hint(const struct filter_list *filters, const Kprof__Coverage *coverage);

@@ -215,7 +215,7 @@ int question_ask(const struct invocation *invocation, const struct filter_list *
 		status = question_show(&question, &groups, invocation->format, stdout,
 				       output_width(stdout));
 	if (status == STATUS_OK && groups.count == 0)
-		no_match_hint(filters);
+		no_match_hint(filters, groups.answer.coverage);
 	answer_release(&kernels);
 	groups_release(&groups);
 	return status;
