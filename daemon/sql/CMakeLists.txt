@@ -3,6 +3,7 @@
 add_library(kprof_sqlite MODULE
   ../store/read/borrow.c
   ../store/sqlite/db.c
+  ../store/read/focus.c
   ../store/read/read_classes.c
   ../store/read/read_data.c
   ../store/read/read_sources.c
