@@ -43,9 +43,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 # For files that loop over whole columns. At -O2, GCC leaves such loops scalar.
 function(kprof_vectorize)
   if(CMAKE_BUILD_TYPE STREQUAL RelWithDebInfo AND NOT KPROF_SANITIZE)
-    # GCC would turn loops that copy into calls of memmove, which is slower on some processors.
-    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS
-      "-O3;$<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>")
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O3)
   endif()
 endfunction()
 

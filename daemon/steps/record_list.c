@@ -203,10 +203,10 @@ static VECTORIZED uint32_t copy_labels(uint32_t *restrict to, const struct recor
  * Returns all bits that any of the durations has. On some processors memcpy takes three times as
  * long as this loop.
  */
-static VECTORIZED uint64_t copy_wide_columns(const struct records *from,
-					     uint64_t *restrict starts_ns,
-					     uint64_t *restrict durations_ns,
-					     uint64_t *restrict correlations)
+static VECTORIZED KEEPS_LOOPS uint64_t copy_wide_columns(const struct records *from,
+							 uint64_t *restrict starts_ns,
+							 uint64_t *restrict durations_ns,
+							 uint64_t *restrict correlations)
 {
 	uint64_t *const *columns = from->columns;
 	const uint64_t *ids = columns[COLUMN_CORRELATION];

@@ -14,3 +14,10 @@
 #else
 #define VECTORIZED
 #endif
+
+/* This keeps GCC from turning a loop that copies into calls of memmove. */
+#ifdef __clang__
+#define KEEPS_LOOPS
+#else
+#define KEEPS_LOOPS __attribute__((optimize("no-tree-loop-distribute-patterns")))
+#endif
