@@ -87,7 +87,9 @@ def test_a_name_at_a_reused_address_is_read_anew(player, daemon):
 
 
 def test_what_an_unknown_record_hides_shows_in_coverage(player, daemon):
-    player.run(kernel("seen"), "unknown", kernel("hidden"), env=traced(daemon.env()))
+    # CUPTI keeps a buffer while a kernel in it runs, so no flush can separate these records.
+    script = kernel("seen", state="running"), "unknown", "sleep ms=20", kernel("hidden"), "sync"
+    player.run(*script, env=traced(daemon.env(), KPROF_FLUSH_MS=1))
     assert counts(daemon) == {"seen": 1}
     assert "unknown kind" in warnings(daemon)
 
