@@ -10,7 +10,6 @@ struct busy_fold {
 	/* The rollups have the blocks up to this one already. */
 	int64_t last_old_block;
 	size_t record_count;
-	size_t interval_count;
 	struct fold_track *tracks;
 	/* These are the tracks of the last write, which have no intervals any more. */
 	struct fold_track *written;

@@ -17,9 +17,8 @@
 
 #include "daemon/store/sqlite/rows.h"
 
-#define MAX_HELD_INTERVALS (1U << 19)
-/* This bounds the memory for sums that prove wrong. */
-#define MAX_RECORDS (1U << 20)
+/* This bounds the intervals held here, and by a query of the blocks past the watermark. */
+#define MAX_RECORDS (1U << 19)
 /* Fewer intervals than this are not worth summing up. */
 #define MIN_SUMMED_INTERVALS 4096
 #define ROUNDS_WITHOUT_SUMS 32
@@ -109,11 +108,9 @@ void busy_fold_add(struct busy_fold *fold, int64_t source, int64_t id, const str
 	uint8_t *measures = track ? measures_of_block(fold, block) : NULL;
 	if (!measures)
 		return;
-	fold->interval_count -= interval_count(&track->added);
 	sum_up(fold, track, extent.first_ns);
 	db_check(&fold->store->db, interval_set_add(&track->added, block, measures, device,
 						    WINDOW_ALL, &track->extent));
-	fold->interval_count += interval_count(&track->added);
 	track->first_block = track->first_block ?: id;
 	track->last_block = id;
 	if (extent.end_ns - extent.first_ns > BUSY_MAX_RECORD_NS)
@@ -123,7 +120,7 @@ void busy_fold_add(struct busy_fold *fold, int64_t source, int64_t id, const str
 
 bool busy_fold_is_full(const struct busy_fold *fold)
 {
-	return fold->interval_count >= MAX_HELD_INTERVALS || fold->record_count >= MAX_RECORDS;
+	return fold->record_count >= MAX_RECORDS;
 }
 
 bool busy_read_block(struct busy_fold *fold, int64_t id, uint64_t device, struct window within,
@@ -188,7 +185,7 @@ void busy_end_round(struct busy_fold *fold)
 	HASH_RELEASE(fold->written, track_free);
 	fold->written = fold->tracks;
 	fold->tracks = NULL;
-	fold->interval_count = fold->record_count = 0;
+	fold->record_count = 0;
 }
 
 void busy_fold_release(struct busy_fold *fold)
