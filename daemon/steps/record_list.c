@@ -26,8 +26,8 @@
 
 #define COPY(to, from, count) memcpy(to, from, (count) * sizeof(*(to)))
 
-/* Moves the records to new memory with room for at least so many. */
-static int reallocate(struct record_list *list, size_t needed)
+/* Copies the records to new memory with room for at least so many. The old memory is not freed. */
+static int copy_records(struct record_list *list, size_t needed)
 {
 	size_t capacity = needed <= SMALL_RECORDS ? 2 * needed + 1 : MAX(needed, LARGE_RECORDS);
 	uint64_t *wide = reallocarray(NULL, capacity, GPU_RECORD_BYTES);
@@ -44,19 +44,33 @@ static int reallocate(struct record_list *list, size_t needed)
 		COPY(new.streams, old.streams, list->count);
 		COPY(new.labels, old.labels, list->count);
 	}
-	free(old.starts_ns);
 	list->records = new;
 	list->capacity = capacity;
 	list->used = list->count;
 	return 0;
 }
 
-void record_list_shrink(struct record_list *list)
+static int reallocate(struct record_list *list, size_t needed)
 {
-	reallocate(list, list->count);
-	free(list->spare);
+	uint64_t *old = list->records.starts_ns;
+	int rc = copy_records(list, needed);
+	if (rc == 0)
+		free(old);
+	return rc;
+}
+
+void record_list_shrink(struct record_list *list, struct record_list *emptied)
+{
+	*emptied =
+		(struct record_list){.spare = list->spare, .spare_capacity = list->spare_capacity};
 	list->spare = NULL;
 	list->spare_capacity = 0;
+	const struct record_list old = *list;
+	if (copy_records(list, list->count) < 0)
+		return;
+	emptied->records = old.records;
+	emptied->capacity = old.capacity;
+	emptied->used = old.used;
 }
 
 int record_list_add_name(struct record_list *list, struct timeline_name name, uint32_t *label)

@@ -41,8 +41,8 @@ int record_list_sort(struct record_list *list);
  * it keeps at most `most_running`, and returns their number.
  */
 size_t record_list_drop_before(struct record_list *list, uint64_t time_ns, size_t most_running);
-/* Frees the room that its records do not take. */
-void record_list_shrink(struct record_list *list);
+/* Gives the list only the room that its records take. *emptied becomes a list with the old room. */
+void record_list_shrink(struct record_list *list, struct record_list *emptied);
 /* Empties the list, and keeps its memory. */
 void record_list_clear(struct record_list *list);
 void record_list_release(struct record_list *list);

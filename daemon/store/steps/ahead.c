@@ -197,8 +197,11 @@ void ahead_move_on(struct ahead_track *track, const struct finder *finder, uint6
 	uint64_t first_ns =
 		running < list->count ? list->records.starts_ns[running] : finder->until_ns;
 	track->next_timeline = next_timeline_of(finder, first_ns);
-	if (list->used > 3 * MAX(list->count, track->next_timeline.max_records))
-		record_list_shrink(list);
+	if (list->used > 3 * MAX(list->count, track->next_timeline.max_records)) {
+		struct record_list emptied;
+		record_list_shrink(list, &emptied);
+		record_list_release(&emptied);
+	}
 	uint64_t lowest_id = list->count ? UINT64_MAX : 0;
 	for (size_t i = 0, count = track->host.items ? list->count : 0; i < count; i++)
 		lowest_id = MIN(lowest_id, list->records.correlations[i]);

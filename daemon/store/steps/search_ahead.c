@@ -87,7 +87,8 @@ static void search_followed(struct store *store, struct ahead_track *ahead, uint
 	turn_end(&turn);
 }
 
-/* The track takes over the reader that the turn has used. */
+/* The track takes over the reader that the turn has used, and leaves its memory for the next turn.
+ */
 static void begin_following(struct store *store, struct turn *turn)
 {
 	struct ahead_track *ahead = turn->ahead;
@@ -98,7 +99,7 @@ static void begin_following(struct store *store, struct turn *turn)
 	ahead->reader = *reader;
 	*reader = (struct gpu_reader){0};
 	ahead->reader.follows = true;
-	record_list_shrink(&ahead->reader.list);
+	record_list_shrink(&ahead->reader.list, &reader->list);
 }
 
 /* A track whose timelines stay long even at their full size is left to search.c. */

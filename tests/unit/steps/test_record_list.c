@@ -121,7 +121,13 @@ START_TEST(the_order_of_arrival_does_not_matter)
 	ck_assert_uint_gt(running, 10);
 	ck_assert_uint_eq(record_list_drop_before(&list, time_ns, COUNT), running);
 	check_records(&list, sorted, kept);
-	record_list_shrink(&list);
+	struct record_list emptied;
+	size_t used = list.used;
+	record_list_shrink(&list, &emptied);
+	ck_assert_uint_eq(list.used, kept);
+	ck_assert(emptied.count == 0 && emptied.used == used && emptied.capacity >= used);
+	memset(emptied.records.starts_ns, 0, used * sizeof(uint64_t));
+	record_list_release(&emptied);
 	check_records(&list, sorted, kept);
 	ck_assert_uint_eq(record_list_drop_before(&list, time_ns, 10), 10);
 	ck_assert_uint_eq(list.count, kept - running + 10);
