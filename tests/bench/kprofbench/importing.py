@@ -11,6 +11,9 @@ from kprofbench.lab import Json, Lab, Process, Usage, check
 from kprofbench.report import Report, at_least, at_most, median_usage
 from kprofbench.traces import write_longer_file
 
+# One round can differ from the next by half, and the target is a tenth.
+ROUNDS = 41
+
 # Both time themselves, so that starting Python and loading their modules is not held against them.
 JSON_LOAD = """
 import gzip, json, sys, time
@@ -65,15 +68,15 @@ def _expected(lab: Lab, name: str) -> Json:
 
 def measure(lab: Lab, report: Report) -> None:
     name = "nsys2025_rtx3060_graphs" if lab.quick else "nsys2026_h100_2gpu"
-    turns = in_turns(lab, 11, _import, lab.traces / f"{name}.sqlite.gz", _expected(lab, name))
+    turns = in_turns(lab, ROUNDS, _import, lab.traces / f"{name}.sqlite.gz", _expected(lab, name))
     _compare(report, "Import of a small Nsight export", turns)
 
     name = "a100_long_names" if lab.quick else "a100_graphs_triton"
     file = Path(shutil.copy(lab.traces / f"{name}.json.gz", lab.folder))
     expected = _expected(lab, name)
     hta_python = lab.build / "bench-venv/bin/python"
-    small = _compare(report, "Import", in_turns(lab, 11, _import, file, expected))
-    turns = in_turns(lab, 11, _import, file, expected, makes_store=True)
+    small = _compare(report, "Import", in_turns(lab, ROUNDS, _import, file, expected))
+    turns = in_turns(lab, ROUNDS, _import, file, expected, makes_store=True)
     own = _compare(report, "Import that makes a new store", turns)
     loads, analyses = [], []
     for _ in lab.rounds(3):
