@@ -44,6 +44,7 @@ target_include_directories(kprof_daemon PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kprof_daemon PRIVATE kprof_late ZLIB::ZLIB)
 
 add_subdirectory(query)
+add_subdirectory(reading)
 add_subdirectory(send)
 
 install(FILES schema/tables.sql schema/cluster.sql schema/roles.sql ${CMAKE_CURRENT_BINARY_DIR}/replicated.sql

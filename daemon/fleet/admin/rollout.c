@@ -5,7 +5,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/fleet/query/answers.h"
-#include "daemon/fleet/query/nodes.h"
+#include "daemon/fleet/reading/nodes.h"
 #include "daemon/fleet/schema/policy_table.h"
 #include "proto/policy/edit.h"
 #include "proto/util/array.h"

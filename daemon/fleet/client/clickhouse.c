@@ -17,6 +17,8 @@
 /* For the first request, if there are other servers to turn to. */
 #define FAILOVER_TIMEOUT_S 15L
 #define MAX_REPLY_BYTES ((size_t)1 << 30)
+/* With libcurl's 16 KiB, a large reply would take hundreds of system calls. */
+#define RECEIVE_BYTES (256L << 10)
 #define CREDENTIALS_BYTES 1024
 #define HTTP_OK 200
 
@@ -151,6 +153,7 @@ struct clickhouse *clickhouse_new(const struct clickhouse_settings *settings,
 	libcurl.easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
 	libcurl.easy_setopt(curl, CURLOPT_TIMEOUT, REQUEST_TIMEOUT_S);
 	libcurl.easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+	libcurl.easy_setopt(curl, CURLOPT_BUFFERSIZE, RECEIVE_BYTES);
 	libcurl.easy_setopt(curl, CURLOPT_ERRORBUFFER, server->error);
 	libcurl.easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_reply);
 	libcurl.easy_setopt(curl, CURLOPT_WRITEDATA, &server->reply);
@@ -212,6 +215,13 @@ bool clickhouse_has(const struct clickhouse *server, const char *name, const cha
 size_t clickhouse_reply_bytes(const struct clickhouse *server)
 {
 	return server->reply.length;
+}
+
+struct buffer clickhouse_take_reply(struct clickhouse *server)
+{
+	struct buffer reply = server->reply;
+	server->reply = (struct buffer){0};
+	return reply;
 }
 
 static int read_credentials(struct clickhouse *server)

@@ -64,6 +64,8 @@ bool clickhouse_has(const struct clickhouse *server, const char *name, const cha
 
 /* Returns how much of the latest reply has arrived. The `abandoned` callback may call this. */
 size_t clickhouse_reply_bytes(const struct clickhouse *server);
+/* Gives the last reply to the caller, who releases it. Its rows then outlast further statements. */
+struct buffer clickhouse_take_reply(struct clickhouse *server);
 
 /*
  * Sends the statement and empties it. The rows in *result last until the next request, and there

@@ -86,7 +86,11 @@ static size_t find_column(const struct select_columns *columns, const char *name
 
 struct cursor result_value(struct result *result, const char *name, enum sql_type type)
 {
-	size_t i = find_column(&result->columns, name, type);
+	uint8_t *likely = &result->likely_columns[(uintptr_t)name % SELECT_LIKELY_COLUMNS];
+	size_t i = *likely;
+	if (i >= result->columns.count || result->columns.names[i] != name ||
+	    result->columns.types[i] != type)
+		i = *likely = (uint8_t)find_column(&result->columns, name, type);
 	if (i < result->columns.count)
 		return (struct cursor){result->starts[i],
 				       (size_t)(result->starts[i + 1] - result->starts[i]), false};

@@ -10,6 +10,7 @@
 #include "daemon/fleet/client/sql.h"
 
 #define SELECT_MAX_COLUMNS 48
+#define SELECT_LIKELY_COLUMNS 256
 
 enum sql_type {
 	SQL_BYTE,
@@ -61,6 +62,8 @@ struct result {
 	struct cursor rest;
 	/* Each value of the current row ends where the next one starts. */
 	const uint8_t *starts[SELECT_MAX_COLUMNS + 1];
+	/* A name is probably that of the column which is noted here, by the name's address. */
+	uint8_t likely_columns[SELECT_LIKELY_COLUMNS];
 	/* If the reply is a shared one, it was asked for this long ago. */
 	uint64_t age_ns;
 };

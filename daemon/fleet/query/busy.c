@@ -4,11 +4,11 @@
 
 #include "daemon/fleet/query/answers.h"
 #include "daemon/fleet/query/coverage_scan.h"
-#include "daemon/fleet/query/job_rows.h"
-#include "daemon/fleet/query/nodes.h"
 #include "daemon/fleet/query/status.h"
-#include "daemon/fleet/query/times.h"
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/job_rows.h"
+#include "daemon/fleet/reading/nodes.h"
+#include "daemon/fleet/reading/times.h"
+#include "daemon/fleet/reading/where.h"
 #include "daemon/query/busy_query.h"
 
 struct busy {

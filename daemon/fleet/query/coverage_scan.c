@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "daemon/fleet/query/job_rows.h"
 #include "daemon/fleet/query/status.h"
-#include "daemon/fleet/query/times.h"
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/job_rows.h"
+#include "daemon/fleet/reading/times.h"
+#include "daemon/fleet/reading/where.h"
 #include "proto/util/array.h"
 
 /* The names under which the sums of the array `losses` are selected. */

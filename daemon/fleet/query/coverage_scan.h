@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/fleet/query/reading.h"
+#include "daemon/fleet/reading/reading.h"
 
 /* Adds them to the answer's coverage. times_plan must have been called. */
 int fleet_coverage_scan(struct reading *reading);

@@ -3,8 +3,8 @@
 
 #include <errno.h>
 
-#include "daemon/fleet/query/times.h"
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/times.h"
+#include "daemon/fleet/reading/where.h"
 
 /* An hour's row has no minute, and gives VALUE_UNKNOWN. */
 #define MINUTE_SQL "if(hourly = 0, start_ns, toUInt64(18446744073709551615))"

@@ -1,7 +1,7 @@
 /* The keys of `query --by` in a statement on rollups. A set of keys is a mask of GROUP_BITs. */
 #pragma once
 
-#include "daemon/fleet/query/reading.h"
+#include "daemon/fleet/reading/reading.h"
 #include "daemon/query/statistics/groups.h"
 
 /* The values of the keys in one row. Its texts belong to the answer's catalog. */

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/where.h"
 #include "proto/util/array.h"
 
 /* The fleet drops names just before it drops their hours. */

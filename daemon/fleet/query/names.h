@@ -1,7 +1,7 @@
 /* The fleet's names, as entries of the answer's catalog. Their ids are the tables' `kernel`. */
 #pragma once
 
-#include "daemon/fleet/query/reading.h"
+#include "daemon/fleet/reading/reading.h"
 
 /* A statement has at most this many keys, because ClickHouse limits it to 256 KiB. */
 #define NAMES_PER_STATEMENT 4096

@@ -13,11 +13,12 @@
 #include "daemon/fleet/query/answers.h"
 #include "daemon/fleet/query/coverage_scan.h"
 #include "daemon/fleet/query/group_keys.h"
-#include "daemon/fleet/query/job_rows.h"
 #include "daemon/fleet/query/names.h"
 #include "daemon/fleet/query/statistics.h"
-#include "daemon/fleet/query/times.h"
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/job_rows.h"
+#include "daemon/fleet/reading/merged_hours.h"
+#include "daemon/fleet/reading/times.h"
+#include "daemon/fleet/reading/where.h"
 
 #define NAMED_KEYS (GROUP_BIT(GROUP_KERNEL) | GROUP_BIT(GROUP_BASE))
 #define PROCESS_KEYS (GROUP_BIT(GROUP_GPU) | GROUP_BIT(GROUP_RANK) | GROUP_BIT(GROUP_PID))
@@ -55,6 +56,9 @@ struct query {
 	/* These are hash tables. */
 	struct owner *sources;
 	struct owner *gpus;
+	/* These hours are read without FINAL, unless a row shows that they must not be. */
+	struct intervals merged;
+	bool guessed_wrong;
 };
 
 static const Kprof__QueryRequest *request_of(const struct query *query)
@@ -186,6 +190,13 @@ static void find_lone_sources(struct query *query)
 				  (!owner->hh.next || compare_ranks(owner->hh.next, owner));
 }
 
+/* Returns the topic of the statements that describe the jobs' owners of one kind. */
+static uint64_t topic_of(const struct query *query, enum group_key kind)
+{
+	const struct buffer *jobs = &query->reading.job_keys;
+	return XXH3_64bits_withSeed(jobs->data, jobs->length, kind) | 1;
+}
+
 static int read_unread_sources(struct query *query, bool may_share)
 {
 	const struct owner *unread = query->sources;
@@ -195,7 +206,7 @@ static int read_unread_sources(struct query *query, bool may_share)
 		return 0;
 	struct reading *reading = &query->reading;
 	reading->select.may_share = may_share;
-	reading->select.topic = XXH3_64bits(reading->job_keys.data, reading->job_keys.length) | 1;
+	reading->select.topic = topic_of(query, GROUP_PID);
 	select_column(&reading->select, "source", SQL_NUMBER);
 	group_keys_select_of_sources(reading);
 	int rc = reading_each_row(reading, take_source, query);
@@ -227,7 +238,7 @@ static int compare_kernels(const struct owner *a, const struct owner *b)
 	return (a->kernel > b->kernel) - (a->kernel < b->kernel);
 }
 
-static int read_gpus(struct query *query)
+static int read_unread_gpus(struct query *query, bool may_share)
 {
 	struct reading *reading = &query->reading;
 	struct buffer kernels = {0};
@@ -242,6 +253,8 @@ static int read_gpus(struct query *query)
 	int rc = kernels.failed ? -ENOMEM : 0;
 	for (struct cursor rest = {kernels.data, kernels.length, false};
 	     rc == 0 && rows_remain(&rest);) {
+		reading->select.may_share = may_share;
+		reading->select.topic = topic_of(query, GROUP_GPU);
 		group_keys_select(reading, query->gpu_keys);
 		add_selected_rows(query, query->gpu_keys);
 		names_add_next(&reading->select.sql, &rest);
@@ -250,6 +263,12 @@ static int read_gpus(struct query *query)
 	}
 	buffer_release(&kernels);
 	return rc;
+}
+
+/* A GPU is described by any one of its rollups, so those that another request has read will do. */
+static int read_gpus(struct query *query)
+{
+	return read_unread_gpus(query, true) ?: read_unread_gpus(query, false);
 }
 
 /* `alone` is the row's source if the row is all of its group, and otherwise NULL. */
@@ -316,19 +335,19 @@ static int note_references(struct query *query, struct result *row, struct buffe
 	return rc == 0 ? names_want(&query->reading, read.kernel, unread_names) : rc;
 }
 
-/* Reading the names and the owners ends the life of the rows, so they then go on in a copy. */
-static int read_references(struct query *query, struct result *rows, struct buffer *copy)
+/* Reading the names and the owners would end the life of the rows, so *reply takes them over. */
+static int read_references(struct query *query, const struct result *rows, struct buffer *reply)
 {
 	struct buffer unread_names = {0};
 	int rc = 0;
-	for (struct result rest = *rows; rc == 0 && result_next(&rest);)
-		rc = note_references(query, &rest, &unread_names);
+	for (struct result rest = *rows; rc == 0 && !query->guessed_wrong && result_next(&rest);) {
+		query->guessed_wrong = query->merged.count && !merged_hours_row_is_exact(&rest);
+		if (!query->guessed_wrong)
+			rc = note_references(query, &rest, &unread_names);
+	}
 	if (rc == 0 && (unread_names.length || query->sources || query->gpus)) {
-		buffer_append(copy, rows->rest.data, rows->rest.remaining);
-		rows->rest.data = copy->data;
-		rc = copy->failed
-			     ? -ENOMEM
-			     : catalog_count_memory(&query->reading.answer->catalog, copy->length);
+		*reply = clickhouse_take_reply(query->reading.server);
+		rc = catalog_count_memory(&query->reading.answer->catalog, reply->length);
 		if (rc == 0)
 			rc = names_read(&query->reading, &unread_names) ?: read_sources(query) ?: read_gpus(query);
 	}
@@ -336,15 +355,31 @@ static int read_references(struct query *query, struct result *rows, struct buff
 	return rc;
 }
 
+static void select_group(struct query *query)
+{
+	struct reading *reading = &query->reading;
+	statistics_select(&reading->select, request_of(query));
+	if (times_may_widen(reading))
+		times_select_widened(reading);
+	group_keys_select(reading, direct_keys(query));
+}
+
+static void write_statement_on_merged_hours(struct query *query)
+{
+	struct reading *reading = &query->reading;
+	select_column(&reading->select, "source", SQL_NUMBER);
+	merged_hours_select(reading, &query->merged);
+	select_group(query);
+	merged_hours_add_from(reading, &query->merged);
+	group_keys_add_group_by(&reading->select.sql, "source", direct_keys(query));
+}
+
 static void write_statement(struct query *query, struct cursor *kernels)
 {
 	struct reading *reading = &query->reading;
 	unsigned keys = direct_keys(query);
 	const char *owners = select_owners(query);
-	statistics_select(&reading->select, request_of(query));
-	if (times_may_widen(reading))
-		times_select_widened(reading);
-	group_keys_select(reading, keys);
+	select_group(query);
 	add_selected_rows(query, keys);
 	where_add_classes(&reading->select.sql, &reading->answer->selection);
 	if (kernels)
@@ -359,17 +394,35 @@ static void write_statement(struct query *query, struct cursor *kernels)
 static int read_groups(struct query *query, struct cursor *kernels)
 {
 	struct reading *reading = &query->reading;
-	struct buffer copy = {0};
+	struct buffer reply = {0};
 	struct result rows;
-	write_statement(query, kernels);
+	if (query->merged.count)
+		write_statement_on_merged_hours(query);
+	else
+		write_statement(query, kernels);
 	int rc = clickhouse_select(reading->server, &reading->select, &rows);
 	if (rc == 0 && (query->groups.keys & NAMED_KEYS || query->source_keys || query->gpu_keys))
-		rc = read_references(query, &rows, &copy);
-	while (rc == 0 && result_next(&rows))
+		rc = read_references(query, &rows, &reply);
+	while (rc == 0 && !query->guessed_wrong && result_next(&rows))
 		rc = take_group(query, &rows);
 	rc = clickhouse_check_rows(reading->server, &rows, rc);
-	buffer_release(&copy);
+	buffer_release(&reply);
 	return rc;
+}
+
+static int read_all_groups(struct query *query)
+{
+	/* The guess is checked for each source and kernel, so only such groups can use it. */
+	bool is_checkable = query->source_keys && query->gpu_keys &&
+			    direct_keys(query) == GROUP_BIT(GROUP_KERNEL);
+	int rc = is_checkable ? merged_hours_guess(&query->reading, &query->merged) : 0;
+	if (rc == 0)
+		rc = read_groups(query, NULL);
+	intervals_release(&query->merged);
+	if (rc < 0 || !query->guessed_wrong)
+		return rc;
+	query->guessed_wrong = false;
+	return read_groups(query, NULL);
 }
 
 static int take_other_ranges(void *context, struct result *row)
@@ -435,7 +488,7 @@ static int gather(struct query *query, struct answer *answer,
 	}
 	if (rc == 0)
 		rc = selection_uses(&answer->selection, FILTER_KERNEL) ? read_matching_groups(query)
-								       : read_groups(query, NULL);
+								       : read_all_groups(query);
 	if (rc == 0 && answer->selection.kinds & 1U << KPROF__KIND__KIND_RANGE)
 		rc = look_for_other_ranges(reading);
 	if (rc == 0 && with_coverage)

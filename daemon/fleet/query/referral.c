@@ -2,9 +2,9 @@
 #include <errno.h>
 
 #include "daemon/fleet/query/answers.h"
-#include "daemon/fleet/query/job_rows.h"
-#include "daemon/fleet/query/nodes.h"
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/job_rows.h"
+#include "daemon/fleet/reading/nodes.h"
+#include "daemon/fleet/reading/where.h"
 
 #define MAX_NAMES 32
 /* This leaves room in a failure's message for the rest. */

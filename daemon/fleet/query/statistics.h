@@ -1,7 +1,7 @@
 /* The columns in which ClickHouse merges the rollups of a group, and the rollup that they make. */
 #pragma once
 
-#include "daemon/fleet/query/reading.h"
+#include "daemon/fleet/reading/reading.h"
 #include "proto/wire/packed_groups.h"
 
 /* The merged statistics of one row. The cursors borrow from the reply. */

@@ -5,9 +5,9 @@
 
 #include "daemon/base/unpack.h"
 #include "daemon/fleet/query/answers.h"
-#include "daemon/fleet/query/job_rows.h"
-#include "daemon/fleet/query/nodes.h"
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/job_rows.h"
+#include "daemon/fleet/reading/nodes.h"
+#include "daemon/fleet/reading/where.h"
 #include "proto/wire/source_state.h"
 
 int status_take(struct result *row, Kprof__SourceStatus **status)

@@ -28,7 +28,7 @@ class Asker:
         self.met_split_statement = False
 
     def rows(self, question):
-        sent = []
+        self.sent = sent = []
         self.relay.fault = sent.append
         words = ["--clickhouse", self.relay.url, "--format=json", *question.split()]
         rows = json.loads(kprofctl(*words).stdout)["rows"]
@@ -202,3 +202,52 @@ def test_the_rows_of_other_jobs_are_not_read(server, asker):
 
     assert 2000 <= rows_read("FROM kprof.rollups") < 5000
     assert rows_read("gap_states") < 10
+
+
+def test_hours_that_are_read_without_final_count_each_rollup_once(server, asker):
+    """48 ranks run for 60 hours, which takes two marks. Only kernel 1 is in the sample."""
+    server.init().execute("SYSTEM STOP MERGES kprof.rollups_by_job")
+    server.execute(
+        "INSERT INTO kprof.sources (source, job, rank, reach_until_ns)"
+        f" SELECT number, 'a', number, {60 * HOUR} FROM numbers(48)"
+    )
+
+    def send(version, which, gpu="source + 1", records=None):
+        server.execute(
+            "INSERT INTO kprof.rollups (source, rank, start_ns, kernel, job, hourly, version, gpu,"
+            " gpu_uuid, records, first_ns, last_ns, buckets, bucket_counts)"
+            f" SELECT number % 48 AS source, source, (intDiv(number, 48) AS hour) * {HOUR} AS t,"
+            f" arrayJoin([1, {2**63}]) AS kernel, 'a', 1, {version}, {gpu} AS gpu, toString(gpu),"
+            f" {version if records is None else records} AS n, t + 5, t + 5, [0], [n]"
+            f" FROM numbers({48 * 60}) WHERE {which}"
+        )
+
+    def check(statements, since_ns=0):
+        rows = asker.rows(f"query --job a --by kernel,rank,gpu --since {since_ns // SECOND}")
+        expected = server.rows(
+            "SELECT rank, gpu_uuid, sum(records) FROM kprof.rollups FINAL WHERE records > 0"
+            f" AND last_ns >= {since_ns} GROUP BY kernel, rank, gpu_uuid"
+        )
+        found = [[row["rank"], row["gpu_uuid"], row["count"]] for row in rows]
+        assert len(expected) >= 96 and sorted(found) == sorted(expected)
+        on_rollups = [sql for sql in asker.sent if "sum(total_ns)" in sql]
+        assert ["marked" if "AS mark" in sql else "final" for sql in on_rollups] == statements
+
+    send(1, "NOT (kernel > 1 AND source = 7 AND hour = 2)")
+    check(["marked"])
+    # The sample shows this hour, so it alone is read with FINAL.
+    send(2, "hour = 50")
+    check(["marked"])
+    # The sample misses these. A window leaves out the earlier ones, so each is noticed by itself.
+    unsampled = "kernel > 1 AND source = 7 AND hour ="
+    send(2, f"{unsampled} 0", records=0)
+    check(["marked", "final"])
+    send(2, f"{unsampled} 1", gpu="99")
+    check(["marked", "final"], HOUR)
+    send(1, f"{unsampled} 2", gpu="98")
+    check(["marked", "final"], 2 * HOUR)
+    check(["marked"], 3 * HOUR)
+    send(2, f"{unsampled} 59")
+    check(["marked", "final"], 3 * HOUR)
+    send(3, "hour < 20")
+    check(["final"])

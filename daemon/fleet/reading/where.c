@@ -1,5 +1,5 @@
 /* Writes a selection's filters as conditions of SQL. */
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/where.h"
 
 #include <ctype.h>
 #include <string.h>

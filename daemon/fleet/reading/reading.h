@@ -7,7 +7,7 @@
 
 enum fleet_caveat {
 #define CAVEAT(name, code, text) FLEET_CAVEAT_##name,
-#include "daemon/fleet/query/caveats.def"
+#include "daemon/fleet/reading/caveats.def"
 #undef CAVEAT
 	FLEET_CAVEAT_COUNT
 };

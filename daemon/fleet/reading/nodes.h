@@ -1,7 +1,7 @@
 /* The fleet's nodes, and what the fleet lacks of them. */
 #pragma once
 
-#include "daemon/fleet/query/reading.h"
+#include "daemon/fleet/reading/reading.h"
 
 enum node_state {
 	NODE_CURRENT,

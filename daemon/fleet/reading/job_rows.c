@@ -1,18 +1,18 @@
 /* Finds the keys and the hours of the selected jobs, and writes the conditions that use them. */
-#include "daemon/fleet/query/job_rows.h"
+#include "daemon/fleet/reading/job_rows.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/fleet/query/times.h"
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/times.h"
+#include "daemon/fleet/reading/where.h"
 #include "daemon/fleet/schema/job_copy.h"
 
 /* Bounds a statement. A Slurm array has a job for each task, and more are read as all jobs are. */
 #define MAX_JOBS 1024
-/* A statement is split into this many, if the jobs have so many hours of sources in the window. */
+/* The jobs' kernels have many rows if the window has so many hours of their sources. */
+#define MANY_SOURCE_HOURS 2048
 #define SPLIT_PIECES 4
-#define SPLIT_LEAST_SOURCE_HOURS 2048
 /* ClickHouse limits a statement to 256 KiB, with all its pieces. */
 #define SPLIT_MAX_BYTES (32U << 10)
 
@@ -81,14 +81,19 @@ void job_rows_add_from(struct reading *reading)
 
 void job_rows_add_where(struct reading *reading)
 {
-	const struct selection *selection = &reading->answer->selection;
-	struct buffer *sql = &reading->select.sql;
 	/* A cleared rollup is one with no records. */
-	sql_add(sql, " WHERE records > 0 AND ");
+	sql_add(&reading->select.sql, " WHERE records > 0 AND ");
 	if (times_may_widen(reading))
 		times_add_touching(reading);
 	else
 		times_add_planned(reading);
+	job_rows_add_owners(reading);
+}
+
+void job_rows_add_owners(struct reading *reading)
+{
+	const struct selection *selection = &reading->answer->selection;
+	struct buffer *sql = &reading->select.sql;
 	if (!reading->reads_copy) {
 		where_add_owners(sql, selection);
 		return;
@@ -102,20 +107,23 @@ void job_rows_add_where(struct reading *reading)
 	where_add_gpus(sql, selection);
 }
 
-static bool is_worth_splitting(const struct reading *reading)
+bool job_rows_are_many(const struct reading *reading)
 {
-	/* Servers that have this setting spread FINAL over threads by themselves. */
-	if (!reading->reads_copy || clickhouse_has(reading->server, "setting", "async_insert"))
+	/* Copies, collectives and steps have only a few names each. */
+	unsigned of_many_names =
+		KIND_BIT(KPROF__KIND__KIND_KERNEL) | KIND_BIT(KPROF__KIND__KIND_RANGE);
+	if (!reading->reads_copy || !(reading->answer->selection.kinds & of_many_names))
 		return false;
 	struct window read = window_overlap(reading->job_reach, reading->answer->selection.window);
-	return reading->job_sources * (window_length_ns(read) / HOUR_NS + 1) >=
-	       SPLIT_LEAST_SOURCE_HOURS;
+	return reading->job_sources * (window_length_ns(read) / HOUR_NS + 1) >= MANY_SOURCE_HOURS;
 }
 
 void job_rows_split_by_kernel(struct reading *reading, size_t where_end)
 {
 	struct buffer whole = reading->select.sql, *sql = &reading->select.sql;
-	if (whole.failed || whole.length > SPLIT_MAX_BYTES || !is_worth_splitting(reading))
+	/* Servers that have this setting spread FINAL over threads by themselves. */
+	if (whole.failed || whole.length > SPLIT_MAX_BYTES || !job_rows_are_many(reading) ||
+	    clickhouse_has(reading->server, "setting", "async_insert"))
 		return;
 	*sql = (struct buffer){0};
 	/* A kernel's key is a hash, so equal ranges have about as many kernels. */

@@ -1,10 +1,10 @@
 /* Finds the nodes that are late, silent or have lost data, and notes them in the coverage. */
-#include "daemon/fleet/query/nodes.h"
+#include "daemon/fleet/reading/nodes.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/where.h"
 
 /* A node is overdue after this many of its intervals, and a margin for its clock. */
 #define OVERDUE_INTERVALS 3

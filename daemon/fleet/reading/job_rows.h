@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/fleet/query/reading.h"
+#include "daemon/fleet/reading/reading.h"
 
 /* Looks up the selected jobs, if the selection names any. */
 int job_rows_plan(struct reading *reading);
@@ -15,6 +15,10 @@ int job_rows_choose_table(struct reading *reading);
 void job_rows_add_from(struct reading *reading);
 /* Appends its WHERE clause, which keeps the selected sources, GPUs and times. */
 void job_rows_add_where(struct reading *reading);
+/* Appends the part of that clause that keeps the selected sources and GPUs, beginning with AND. */
+void job_rows_add_owners(struct reading *reading);
+/* Returns whether the copy is read, and has enough of the jobs' kernels to be worth more care. */
+bool job_rows_are_many(const struct reading *reading);
 /*
  * May turn a complete statement whose groups each have one kernel into several, for ranges of
  * kernels, which an old server then runs on several threads. Its WHERE clause ends at `where_end`.

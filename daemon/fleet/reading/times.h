@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/fleet/query/reading.h"
+#include "daemon/fleet/reading/reading.h"
 
 /*
  * Divides the window into reading->hours and reading->minutes. Minutes are used for its partial
@@ -16,6 +16,8 @@ int times_plan(struct reading *reading, bool by_minute);
  */
 int times_confirm(struct reading *reading);
 
+/* Appends a condition in brackets: the period is an hour, or a minute, that starts in the set. */
+void times_add_starts(struct buffer *sql, bool hourly, const struct intervals *set);
 /* Appends a condition in brackets on hourly and start_ns: the period is one of the plan's. */
 void times_add_planned(struct reading *reading);
 /* Appends a condition in brackets on hourly and start_ns: it is an hour that touches the window. */

@@ -1,10 +1,10 @@
 /* Opens and closes one answer's use of ClickHouse, and hands its rows to visitors. */
-#include "daemon/fleet/query/reading.h"
+#include "daemon/fleet/reading/reading.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
-#include "daemon/fleet/query/nodes.h"
+#include "daemon/fleet/reading/nodes.h"
 #include "daemon/fleet/schema/upgrade.h"
 #include "proto/util/text.h"
 
@@ -13,7 +13,7 @@
 
 static const struct caveat_type caveat_types[FLEET_CAVEAT_COUNT] = {
 #define CAVEAT(name, code, text) {code, text},
-#include "daemon/fleet/query/caveats.def"
+#include "daemon/fleet/reading/caveats.def"
 #undef CAVEAT
 };
 

@@ -1,10 +1,10 @@
 /* Plans which hours of a window are read whole, and which by the minute. */
-#include "daemon/fleet/query/times.h"
+#include "daemon/fleet/reading/times.h"
 
 #include <errno.h>
 #include <stdio.h>
 
-#include "daemon/fleet/query/where.h"
+#include "daemon/fleet/reading/job_rows.h"
 
 /* Bounds a statement. With more runs of lost minutes, all time between them is read by the hour. */
 #define MAX_LOST_RUNS 32
@@ -18,7 +18,7 @@ static struct window widen(struct window window, uint64_t length_ns)
 			       until_ns - until_ns % length_ns};
 }
 
-static void add_starts(struct buffer *sql, bool hourly, const struct intervals *set)
+void times_add_starts(struct buffer *sql, bool hourly, const struct intervals *set)
 {
 	sql_add(sql, "(hourly = %d AND (", hourly);
 	for (size_t i = 0; i < set->count; i++)
@@ -30,17 +30,17 @@ static void add_starts(struct buffer *sql, bool hourly, const struct intervals *
 void times_add_hours(struct reading *reading)
 {
 	struct window hours = widen(reading->answer->selection.window, HOUR_NS);
-	add_starts(&reading->select.sql, true,
-		   &(struct intervals){.items = &hours, .count = !window_is_empty(hours)});
+	times_add_starts(&reading->select.sql, true,
+			 &(struct intervals){.items = &hours, .count = !window_is_empty(hours)});
 }
 
 void times_add_planned(struct reading *reading)
 {
 	sql_add(&reading->select.sql, "(");
-	add_starts(&reading->select.sql, true, &reading->hours);
+	times_add_starts(&reading->select.sql, true, &reading->hours);
 	if (reading->minutes.count) {
 		sql_add(&reading->select.sql, " OR ");
-		add_starts(&reading->select.sql, false, &reading->minutes);
+		times_add_starts(&reading->select.sql, false, &reading->minutes);
 	}
 	sql_add(&reading->select.sql, ")");
 }
@@ -122,9 +122,9 @@ static int read_lacking(struct lost_minutes *lost, const struct intervals *hours
 {
 	struct buffer *sql = &lost->reading->select.sql;
 	select_column(&lost->reading->select, "start_ns", SQL_NUMBER);
-	sql_add(sql, " FROM kprof.periods FINAL WHERE lacks_minutes AND ");
-	add_starts(sql, true, hours);
-	where_add_of_sources(sql, &lost->reading->answer->selection, lost->reading->job_era);
+	job_rows_add_table(lost->reading, "periods");
+	sql_add(sql, " AND lacks_minutes AND ");
+	times_add_starts(sql, true, hours);
 	sql_add(sql, " GROUP BY start_ns");
 	return reading_each_row(lost->reading, take_lacking, lost);
 }
