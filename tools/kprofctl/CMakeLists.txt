@@ -123,6 +123,7 @@ add_library(kprofctl_core STATIC
   analysis/stragglers/measures/inquiry.c
   analysis/stragglers/measures/job_window.c
   analysis/stragglers/measures/kernel_ratios.c
+  analysis/stragglers/measures/kernel_sums.c
   analysis/stragglers/measures/members.c
   analysis/stragglers/measures/missing_data.c
   analysis/stragglers/measures/paces.c

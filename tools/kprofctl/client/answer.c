@@ -47,19 +47,33 @@ int answer_fetch(const struct session *session, Kprof__Request *request,
 	return status;
 }
 
-int answer_visit_groups(const struct session *session, Kprof__Request *request,
-			const struct filter_list *filters, group_visitor *visit, void *context)
+static int visit_groups(const Kprof__QueryRequest *query, struct answer *answer,
+			group_visitor *visit, void *context)
 {
-	struct answer answer = {0};
-	int status = session_request(session, request, filters, keep_reply, &answer);
 	int rc = 0;
-	for (size_t i = 0; status == STATUS_OK && i < answer.count; i++)
-		for (size_t j = 0; rc == 0 && j < answer.replies[i]->n_groups; j++)
-			rc = visit(context, answer.replies[i]->groups[j]);
-	if (status == STATUS_OK && rc == 0)
-		rc = unpacked_groups_visit(request->query, answer.replies, answer.count, visit,
-					   context);
-	answer_release(&answer);
+	for (size_t i = 0; i < answer->count; i++) {
+		for (size_t j = 0; rc == 0 && j < answer->replies[i]->n_groups; j++) {
+			const Kprof__Group *group = answer->replies[i]->groups[j];
+			rc = visit(context, group, (struct lasting_keys){group, group});
+		}
+	}
+	if (rc == 0)
+		rc = unpacked_groups_visit(query, answer->replies, answer->count, visit, context);
+	for (size_t i = 0; i < answer->count; i++) {
+		free(answer->replies[i]->packed_groups);
+		answer->replies[i]->packed_groups = NULL;
+		answer->replies[i]->n_packed_groups = 0;
+	}
+	return rc;
+}
+
+int answer_visit_groups(const struct session *session, Kprof__Request *request,
+			const struct filter_list *filters, group_visitor *visit, void *context,
+			struct answer *answer)
+{
+	*answer = (struct answer){0};
+	int status = session_request(session, request, filters, keep_reply, answer);
+	int rc = status == STATUS_OK ? visit_groups(request->query, answer, visit, context) : 0;
 	return rc < 0 ? report_failure("cannot read the daemon's statistics: %s", strerror(-rc))
 		      : status;
 }

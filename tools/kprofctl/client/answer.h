@@ -23,11 +23,13 @@ int answer_fetch(const struct session *session, Kprof__Request *request,
 		 const struct filter_list *filters, struct answer *answer);
 
 /*
- * Sends a query, passes each of its groups to `visit` and keeps nothing. The visitor returns 0 or a
- * negative errno. Reports any error and returns an exit status.
+ * Sends a query, and passes each of its groups to `visit`, which returns 0 or a negative errno. The
+ * answer keeps their keys and the coverage. The caller releases it, also after a failure. Reports
+ * any error and returns an exit status.
  */
 int answer_visit_groups(const struct session *session, Kprof__Request *request,
-			const struct filter_list *filters, group_visitor *visit, void *context);
+			const struct filter_list *filters, group_visitor *visit, void *context,
+			struct answer *answer);
 
 /*
  * Opens a session, calls answer_fetch with the invocation's filters, and closes the session. The

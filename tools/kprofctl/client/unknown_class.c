@@ -8,12 +8,6 @@
 /* Real traces of known models have a few percent. */
 #define WARNING_PERCENT 10
 
-struct kernel_times {
-	double all_ns;
-	double unknown_ns;
-	const Kprof__Group *largest_unknown;
-};
-
 static int fetch(const struct session *session, const struct filter_list *filters, bool only_totals,
 		 struct answer *kernels)
 {
@@ -44,37 +38,51 @@ int unknown_class_fetch(const struct session *session, const struct filter_list 
 }
 
 /* Groups come in no fixed sequence, so the id settles a tie. */
-static bool is_larger(const Kprof__Group *a, const Kprof__Group *b)
+static bool is_largest(const struct class_times *times, const Kprof__Kernel *kernel,
+		       uint64_t total_ns)
 {
-	if (a->statistics->total_ns != b->statistics->total_ns)
-		return a->statistics->total_ns > b->statistics->total_ns;
-	return a->kernel->id < b->kernel->id;
+	if (!times->largest_unknown)
+		return true;
+	if (total_ns != times->largest_ns)
+		return total_ns > times->largest_ns;
+	return kernel->id < times->largest_unknown->id;
 }
 
-static void add_group(struct kernel_times *times, const Kprof__Group *group)
+void class_times_add(struct class_times *times, const Kprof__Kernel *kernel, uint64_t total_ns)
 {
-	if (!group->kernel || strcmp(group->kernel->kind, "kernel") != 0)
+	if (!kernel || strcmp(kernel->kind, "kernel") != 0)
 		return;
-	times->all_ns += (double)group->statistics->total_ns;
-	if (!group->kernel->class_unknown)
+	times->all_ns += (double)total_ns;
+	if (!kernel->class_unknown)
 		return;
-	times->unknown_ns += (double)group->statistics->total_ns;
-	if (!times->largest_unknown || is_larger(group, times->largest_unknown))
-		times->largest_unknown = group;
+	times->unknown_ns += (double)total_ns;
+	if (is_largest(times, kernel, total_ns)) {
+		times->largest_unknown = kernel;
+		times->largest_ns = total_ns;
+	}
+}
+
+void class_times_warn(struct caveat_list *caveats, const struct class_times *times,
+		      const char *treatment)
+{
+	if (times->largest_unknown && 100 * times->unknown_ns > WARNING_PERCENT * times->all_ns)
+		caveat_list_add(
+			caveats, "unknown_class",
+			"%.0f%% of kernel time is of unknown class and %s, such as that of %s: "
+			"set class_communication, class_gemm and the like in kprofd.conf.",
+			100 * times->unknown_ns / times->all_ns, treatment,
+			times->largest_unknown->short_name);
 }
 
 void unknown_class_warn(struct caveat_list *caveats, const struct answer *kernels,
 			const char *treatment)
 {
-	struct kernel_times times = {0};
-	for (size_t i = 0; i < kernels->count; i++)
-		for (size_t j = 0; j < kernels->replies[i]->n_groups; j++)
-			add_group(&times, kernels->replies[i]->groups[j]);
-	if (times.largest_unknown && 100 * times.unknown_ns > WARNING_PERCENT * times.all_ns)
-		caveat_list_add(
-			caveats, "unknown_class",
-			"%.0f%% of kernel time is of unknown class and %s, such as that of %s: "
-			"set class_communication, class_gemm and the like in kprofd.conf.",
-			100 * times.unknown_ns / times.all_ns, treatment,
-			times.largest_unknown->kernel->short_name);
+	struct class_times times = {0};
+	for (size_t i = 0; i < kernels->count; i++) {
+		for (size_t j = 0; j < kernels->replies[i]->n_groups; j++) {
+			const Kprof__Group *group = kernels->replies[i]->groups[j];
+			class_times_add(&times, group->kernel, group->statistics->total_ns);
+		}
+	}
+	class_times_warn(caveats, &times, treatment);
 }

@@ -55,7 +55,8 @@ static int unpack_group(const struct unpacking *unpacking, const uint8_t *bytes)
 	struct unpacked_group *group = &groups->items[groups->count];
 	const Kprof__Group *work = unpacking->keys[packed.work_keys];
 	Kprof__Group *message = &group->message;
-	*message = *unpacking->keys[packed.other_keys];
+	const Kprof__Group *whose = unpacking->keys[packed.other_keys];
+	*message = *whose;
 	message->kernel = work->kernel;
 	message->has_minute_ns = work->has_minute_ns;
 	message->minute_ns = work->minute_ns;
@@ -78,7 +79,8 @@ static int unpack_group(const struct unpacking *unpacking, const uint8_t *bytes)
 	statistics->bucket_counts = &statistics->count;
 	unpack_metrics(unpacking, bytes + sizeof(packed), statistics);
 	if (unpacking->visit)
-		return unpacking->visit(unpacking->context, message);
+		return unpacking->visit(unpacking->context, message,
+					(struct lasting_keys){work, whose});
 	groups->list[groups->count++] = message;
 	return 0;
 }

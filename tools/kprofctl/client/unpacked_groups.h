@@ -19,8 +19,16 @@ struct unpacked_groups {
 int unpacked_groups_make(const Kprof__QueryRequest *query, Kprof__Reply *const *replies,
 			 size_t reply_count, struct unpacked_groups *groups);
 
+/* A group's keys, in messages that last as long as the replies. Many groups may share each. */
+struct lasting_keys {
+	/* This has the kernel, the minute and the hour. */
+	const Kprof__Group *work;
+	/* This has the other keys. */
+	const Kprof__Group *whose;
+};
+
 /* The group lasts only for the call. Anything but 0 ends the visits. */
-typedef int group_visitor(void *context, const Kprof__Group *group);
+typedef int group_visitor(void *context, const Kprof__Group *group, struct lasting_keys keys);
 /*
  * Unpacks one group at a time, which takes no memory for the others. Returns what
  * unpacked_groups_make returns, or the visitor's result if that is not 0.

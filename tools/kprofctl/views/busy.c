@@ -6,20 +6,22 @@
 #include "proto/util/array.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/views/fields.h"
+#include "tools/kprofctl/views/sources.h"
 
 static int compare_times(const void *left, const void *right)
 {
-	static const enum field sort_fields[] = {FIELD_JOB, FIELD_RANK,     FIELD_HOST, FIELD_GPU,
-						 FIELD_PID, FIELD_GPU_UUID, FIELD_START};
+	static const enum field sort_fields[] = {FIELD_GPU, FIELD_PID, FIELD_GPU_UUID, FIELD_START};
 	const Kprof__Busy *sides[] = {*(const Kprof__Busy *const *)left,
 				      *(const Kprof__Busy *const *)right};
+	int result = source_compare_ranks(sides[0]->source, sides[1]->source);
+	if (result)
+		return result;
 	struct row rows[2] = {0};
 	for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
 		row_set_source(&rows[i], sides[i]->source);
 		row_set_device(&rows[i], sides[i]->gpu);
 		rows[i].cells[FIELD_START] = cell_number(sides[i]->from_ns);
 	}
-	int result = 0;
 	for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(sort_fields); i++)
 		result = row_compare(&rows[0], &rows[1], sort_fields[i]);
 	return result;

@@ -107,7 +107,8 @@ static int fetch(const struct session *session, const struct filter_list *filter
 
 	*groups = (struct groups){.grouping = *grouping};
 	if (needs.visit)
-		return answer_visit_groups(session, &request, filters, needs.visit, needs.context);
+		return answer_visit_groups(session, &request, filters, needs.visit, needs.context,
+					   &groups->answer);
 	int status = answer_fetch(session, &request, filters, &groups->answer);
 	return status == STATUS_OK ? collect_groups(groups) : status;
 }
@@ -125,7 +126,8 @@ int groups_fetch_some(const struct session *session, const struct filter_list *f
 		      struct groups *groups)
 {
 	Kprof__QueryRequest query = KPROF__QUERY_REQUEST__INIT;
-	if (session->fleet) {
+	/* A node leaves nothing out, but it too can pack the groups that are only visited. */
+	if (session->fleet || needs.visit) {
 		query.has_no_histograms = query.no_histograms =
 			(needs.unused & GROUPS_NO_PERCENTILES) != 0;
 		query.has_only_durations = query.only_durations =
@@ -134,7 +136,8 @@ int groups_fetch_some(const struct session *session, const struct filter_list *f
 			(needs.unused & GROUPS_NO_COVERAGE) != 0;
 		query.has_no_extremes = query.no_extremes =
 			(needs.unused & GROUPS_NO_EXTREMES) != 0;
-		query.has_may_pack = query.may_pack = session->command_id != 0;
+		query.has_may_pack = query.may_pack =
+			session->command_id != 0 || (needs.visit && query.only_durations);
 		query.n_metrics = needs.metric_count;
 		query.metrics = (char **)needs.metrics;
 	}

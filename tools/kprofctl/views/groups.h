@@ -69,12 +69,13 @@ struct groups_needs {
 	unsigned unused;
 	size_t metric_count;
 	const char *const *metrics;
-	/* If this is set, it gets each group as in answer_visit_groups, and none is kept. */
+	/* If this is set, it gets each group as in answer_visit_groups, and only the answer is
+	 * kept. */
 	group_visitor *visit;
 	void *context;
 };
 
-/* Fetches as groups_fetch does. A daemon of release 0.1.0 refuses this for the fleet. */
+/* Fetches as groups_fetch does. Release 0.1.0 refuses `unused` for the fleet or a visitor. */
 int groups_fetch_some(const struct session *session, const struct filter_list *filters,
 		      const struct grouping *grouping, struct groups_needs needs,
 		      struct groups *groups);

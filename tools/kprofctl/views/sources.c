@@ -10,9 +10,9 @@
 #include "proto/util/text.h"
 #include "proto/util/text_buffer.h"
 #include "proto/wire/source_state.h"
+#include "tools/kprofctl/output/cell.h"
 #include "tools/kprofctl/output/report.h"
 #include "tools/kprofctl/output/units.h"
-#include "tools/kprofctl/views/fields.h"
 
 static bool is_connected(const Kprof__SourceStatus *status)
 {
@@ -134,17 +134,28 @@ void sources_release(struct sources *sources)
 	*sources = (struct sources){0};
 }
 
+static int compare_texts(const char *a, const char *b)
+{
+	struct cell cells[] = {cell_text(a), cell_text(b)};
+	return cell_compare(CELL_TEXT, &cells[0], &cells[1]);
+}
+
+static int compare_numbers(struct cell a, struct cell b)
+{
+	return cell_compare(CELL_NUMBER, &a, &b);
+}
+
+int source_compare_ranks(const Kprof__Source *a, const Kprof__Source *b)
+{
+	return compare_texts(a->job, b->job)
+		       ?: compare_texts(job_of_source(a).namespace, job_of_source(b).namespace)
+		       ?: compare_numbers(CELL_OF(a, rank), CELL_OF(b, rank))
+		       ?: compare_texts(a->host, b->host);
+}
+
 int source_compare(const Kprof__Source *a, const Kprof__Source *b)
 {
-	static const enum field sort_fields[] = {FIELD_JOB, FIELD_RANK, FIELD_HOST, FIELD_PID};
-	struct row left = {0};
-	struct row right = {0};
-	row_set_source(&left, a);
-	row_set_source(&right, b);
-	int result = 0;
-	for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(sort_fields); i++)
-		result = row_compare(&left, &right, sort_fields[i]);
-	return result;
+	return source_compare_ranks(a, b) ?: compare_numbers(CELL_OF(a, pid), CELL_OF(b, pid));
 }
 
 void source_describe_identity(struct buffer *out, const Kprof__Source *source)

@@ -32,6 +32,8 @@ void sources_release(struct sources *sources);
 
 /* Compares two sources like strcmp, by job, rank, host and pid. */
 int source_compare(const Kprof__Source *a, const Kprof__Source *b);
+/* Compares two sources like strcmp, by job, rank and host. */
+int source_compare_ranks(const Kprof__Source *a, const Kprof__Source *b);
 
 /* Appends the source's identity, such as "python, pid 4711, job 4812, rank 3". */
 void source_describe_identity(struct buffer *out, const Kprof__Source *source);

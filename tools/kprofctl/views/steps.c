@@ -90,7 +90,10 @@ int steps_visit_parts(const struct session *session, const struct filter_list *f
 {
 	struct groups_needs needs = {GROUPS_ONLY_SUMS, STEP_PART_COUNT, metric_names, visit,
 				     context};
-	return fetch(session, filters, grouping, false, &needs, &(struct groups){0});
+	struct groups visited;
+	int status = fetch(session, filters, grouping, false, &needs, &visited);
+	groups_release(&visited);
+	return status;
 }
 
 int steps_merge(const struct groups *groups, struct stats *all)
@@ -102,16 +105,29 @@ int steps_merge(const struct groups *groups, struct stats *all)
 	return STATUS_OK;
 }
 
-struct mean_step steps_mean(const struct stats *steps)
+/* Returns the step metric of that name, or STEP_METRIC_COUNT. Most lists have them in sequence. */
+static size_t find_metric(const char *name, size_t likely)
 {
-	struct mean_step mean = {.count = steps->count};
-	if (steps->count == 0)
-		return mean;
-	mean.duration_ns = stats_average_ns(steps);
-	for (int metric = 0; metric < STEP_METRIC_COUNT; metric++)
-		mean.parts[metric] =
-			(uint64_t)round(steps_sum(steps, metric) / (double)steps->count);
+	if (likely < STEP_METRIC_COUNT &&
+	    (name == metric_names[likely] || strcmp(name, metric_names[likely]) == 0))
+		return likely;
+	size_t metric = 0;
+	while (metric < STEP_METRIC_COUNT && strcmp(name, metric_names[metric]) != 0)
+		metric++;
+	return metric;
+}
 
+/* `place` is that of the metric in its list. */
+static void set_part(struct mean_step *mean, size_t place, const char *name, double sum)
+{
+	size_t metric = find_metric(name, place);
+	if (metric < STEP_METRIC_COUNT)
+		mean->parts[metric] = (uint64_t)round(fmin(fmax(sum, 0), (double)INT64_MAX) /
+						      (double)mean->count);
+}
+
+static struct mean_step with_parts_that_add_up(struct mean_step mean)
+{
 	/* The largest part takes the error of rounding. */
 	enum step_metric largest = STEP_COMPUTE;
 	uint64_t sum_ns = 0;
@@ -124,6 +140,27 @@ struct mean_step steps_mean(const struct stats *steps)
 	if (others_ns <= mean.duration_ns)
 		mean.parts[largest] = mean.duration_ns - others_ns;
 	return mean;
+}
+
+struct mean_step steps_mean(const struct stats *steps)
+{
+	if (steps->count == 0)
+		return (struct mean_step){0};
+	struct mean_step mean = {steps->count, .duration_ns = stats_average_ns(steps)};
+	for (size_t i = 0; i < steps->metric_count; i++)
+		set_part(&mean, i, steps->metrics[i].name, steps->metrics[i].sum);
+	return with_parts_that_add_up(mean);
+}
+
+struct mean_step steps_mean_of_message(const Kprof__Statistics *steps)
+{
+	if (steps->count == 0)
+		return (struct mean_step){0};
+	struct stats sums = {.count = steps->count, .total_ns = steps->total_ns};
+	struct mean_step mean = {steps->count, .duration_ns = stats_average_ns(&sums)};
+	for (size_t i = 0; i < steps->n_metrics; i++)
+		set_part(&mean, i, steps->metrics[i]->name, steps->metrics[i]->sum);
+	return with_parts_that_add_up(mean);
 }
 
 void steps_append_parts(struct buffer *out, const struct mean_step *step)

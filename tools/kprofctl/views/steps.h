@@ -62,6 +62,7 @@ struct mean_step {
 };
 
 struct mean_step steps_mean(const struct stats *steps);
+struct mean_step steps_mean_of_message(const Kprof__Statistics *steps);
 
 /* Appends the shares of the parts, such as "73% compute, 2% copies, 25% idle". */
 void steps_append_parts(struct buffer *out, const struct mean_step *step);

@@ -74,45 +74,56 @@ int account_ask_ahead(const struct account *account)
 
 struct kernel_place {
 	uint64_t id;
-	struct group *group;
+	size_t index;
 	UT_hash_handle hh;
 };
 
-/* Leaves one group for each kernel, with the sums of all that it had. */
-static int merge_by_kernel(struct groups *groups)
+/* Returns the group of the sum's kernel, which is added if it is new, or NULL without memory. */
+static struct group *find_kernel(struct kernel_place **table, const struct kernel_sum *sum,
+				 struct groups *work, size_t *capacity)
 {
+	const Kprof__Kernel *kernel = sum->keys.work->kernel;
+	uint64_t id = kernel ? kernel->id : 0;
+	struct kernel_place *place;
+	HASH_FIND(hh, *table, &id, sizeof(id), place);
+	if (place)
+		return &work->items[place->index];
+	if (ARRAY_RESERVE(work->items, *capacity, work->count + 1) < 0 ||
+	    !(place = malloc(sizeof(*place))))
+		return NULL;
+	*place = (struct kernel_place){.id = id, .index = work->count};
+	HASH_ADD(hh, *table, id, sizeof(id), place);
+	if (!HASH_ADDED(place)) {
+		free(place);
+		return NULL;
+	}
+	work->items[work->count] = (struct group){.message = sum->keys.work};
+	return &work->items[work->count++];
+}
+
+/* Gives account->work a group for each kernel, with the sums of all ranks. */
+static int add_up_ranks(struct account *account)
+{
+	struct groups *work = &account->work;
+	struct kernel_sums sums;
+	int status = kernel_sums_fetch(account->session, &account->work_filters,
+				       KERNEL_SUMS_BY_NAME, &sums);
 	struct kernel_place *table = NULL;
-	size_t kept = 0;
-	int rc = 0;
-	for (size_t i = 0; rc == 0 && i < groups->count; i++) {
-		struct group group = groups->items[i];
-		groups->items[i] = (struct group){0};
-		uint64_t id = group.message->kernel ? group.message->kernel->id : 0;
-		struct kernel_place *place;
-		HASH_FIND(hh, table, &id, sizeof(id), place);
-		if (place) {
-			struct stats *sums = &place->group->stats;
-			sums->count = stats_sum(sums->count, group.stats.count);
-			sums->total_ns = stats_sum(sums->total_ns, group.stats.total_ns);
-			stats_release(&group.stats);
-			continue;
+	size_t capacity = 0;
+	for (size_t i = 0; status == STATUS_OK && i < sums.count; i++) {
+		struct group *group = find_kernel(&table, &sums.items[i], work, &capacity);
+		if (!group) {
+			status = report_no_memory();
+			break;
 		}
-		groups->items[kept] = group;
-		place = malloc(sizeof(*place));
-		if (place) {
-			*place = (struct kernel_place){.id = id, .group = &groups->items[kept++]};
-			HASH_ADD(hh, table, id, sizeof(id), place);
-		}
-		if (!place || !HASH_ADDED(place)) {
-			free(place);
-			rc = -1;
-		}
+		group->stats.count = stats_sum(group->stats.count, sums.items[i].count);
+		group->stats.total_ns = stats_sum(group->stats.total_ns, sums.items[i].total_ns);
 	}
 	HASH_RELEASE(table, free);
-	if (rc < 0)
-		return report_no_memory();
-	groups->count = kept;
-	return STATUS_OK;
+	work->answer = sums.answer;
+	sums.answer = (struct answer){0};
+	kernel_sums_release(&sums);
+	return status;
 }
 
 int account_fill_work(struct account *account)
@@ -120,10 +131,9 @@ int account_fill_work(struct account *account)
 	struct groups *work = &account->work, *copies = &account->copies;
 	if (!takes_work_from_ranks(account))
 		return account_fetch_work(account, KINDS_BUSY, GROUPS_ONLY_SUMS, work);
-	struct inquiry inquiry = {.session = account->session};
-	int status = kernels_fetch_by_job(&inquiry, &account->work_filters, work)
-			     ?: merge_by_kernel(work)
-			     ?: account_fetch_work(account, KINDS_OF_COPIES, GROUPS_ONLY_SUMS, copies);
+	int status =
+		add_up_ranks(account)
+			?: account_fetch_work(account, KINDS_OF_COPIES, GROUPS_ONLY_SUMS, copies);
 	if (status != STATUS_OK)
 		return status;
 	struct group *items =

@@ -54,11 +54,11 @@ static void note_job(struct stragglers *found, const struct suspect *ranks, size
 
 static int judge_jobs(struct stragglers *found)
 {
-	const struct groups *kernels = found->kernels;
+	const struct kernel_sums *kernels = found->kernels;
 	struct patterns patterns = {0};
 	int status = STATUS_OK;
 	for (size_t first = 0; status == STATUS_OK && first < kernels->count;) {
-		struct job job = job_of_group(kernels->items[first].message);
+		struct job job = job_of_group(kernels->items[first].keys.whose);
 		struct suspect *ranks = &found->suspects[found->suspect_count];
 		size_t count;
 		status = jobs_judge(&found->inquiry, kernels, job, ranks, &count, &patterns);
@@ -66,7 +66,7 @@ static int judge_jobs(struct stragglers *found)
 			found->suspect_count += count;
 			note_job(found, ranks, count);
 		}
-		first += groups_of_job(kernels, job).count;
+		first += kernel_sums_of_job(kernels, job).count;
 	}
 	patterns_sort(&patterns);
 	found->patterns = patterns.items;
@@ -98,10 +98,13 @@ int stragglers_find(const struct session *session, const struct filter_list *fil
 	}
 	if (status != STATUS_OK)
 		return status;
-	const struct groups *kernels = found->kernels;
-	for (size_t i = 0; i < kernels->count; i++)
-		if (!members_include(kernels->items[i].message, options.by_gpu))
-			found->unplaced_records += kernels->items[i].stats.count;
+	const struct kernel_sums *kernels = found->kernels;
+	for (size_t i = 0; i < kernels->count; i++) {
+		const struct kernel_sum *sum = &kernels->items[i];
+		class_times_add(&found->class_times, sum->keys.work->kernel, sum->total_ns);
+		if (!members_include(sum->keys.whose, options.by_gpu))
+			found->unplaced_records += sum->count;
+	}
 	found->suspects = calloc(kernels->count + 1, sizeof(*found->suspects));
 	found->partial_jobs = calloc(kernels->count + 1, sizeof(*found->partial_jobs));
 	if (!found->suspects || !found->partial_jobs)
@@ -118,7 +121,7 @@ void stragglers_release(struct stragglers *found)
 	patterns_release(&(struct patterns){found->patterns, found->pattern_count, 0});
 	free(found->suspects);
 	free(found->partial_jobs);
-	groups_release(&found->chosen_kernels);
+	kernel_sums_release(&found->chosen_kernels);
 	inquiry_release(&found->inquiry);
 	*found = (struct stragglers){0};
 }

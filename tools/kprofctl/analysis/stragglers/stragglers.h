@@ -4,6 +4,7 @@
 
 #include "tools/kprofctl/analysis/stragglers/measures/inquiry.h"
 #include "tools/kprofctl/analysis/stragglers/measures/suspects.h"
+#include "tools/kprofctl/client/unknown_class.h"
 
 #define STRAGGLERS_DEFAULT_THRESHOLD 0.05
 
@@ -37,10 +38,11 @@ struct stragglers {
 	/* These are the launches that were left out for having no rank, or no GPU. */
 	uint64_t unplaced_records;
 	bool mixed_models;
+	struct class_times class_times;
 	/* These kernels were compared, and their answer has the coverage. */
-	const struct groups *kernels;
+	const struct kernel_sums *kernels;
 	/* If the filters select only some kernels, `kernels` points to this. */
-	struct groups chosen_kernels;
+	struct kernel_sums chosen_kernels;
 	struct inquiry inquiry;
 };
 

@@ -415,7 +415,7 @@ static void add_own_caveats(struct caveat_list *caveats, const struct stragglers
 			"unless the filters select another of its job with the same kernels.");
 	/* A collective's time is waiting, so taking it for compute hides the slow member. */
 	if (found->suspect_count && !isnan(found->suspects[0].slowdown))
-		unknown_class_warn(caveats, &found->kernels->answer, "counts as compute");
+		class_times_warn(caveats, &found->class_times, "counts as compute");
 	if (found->mixed_models)
 		caveat_list_add(caveats, "gpu_models_differ",
 				"The ranks of a job ran on different GPU models.");

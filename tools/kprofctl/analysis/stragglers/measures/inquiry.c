@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #include "proto/util/clock.h"
+#include "tools/kprofctl/client/early_requests.h"
+#include "tools/kprofctl/output/coverage.h"
 #include "tools/kprofctl/output/report.h"
 
 /* Shapes are read from up to this many records, or else from this much time. */
@@ -21,35 +23,15 @@ static int compare_jobs(const void *a, const void *b)
 				    ((const struct group *)b)->message);
 }
 
-static int sort_by_job(struct groups *groups, int status)
+static const Kprof__Group *whose_group(const void *items, size_t index)
 {
-	bool is_sorted = true;
-	for (size_t i = 1; status == STATUS_OK && is_sorted && i < groups->count; i++)
-		is_sorted = compare_jobs(&groups->items[i - 1], &groups->items[i]) <= 0;
-	if (!is_sorted)
-		qsort(groups->items, groups->count, sizeof(*groups->items), compare_jobs);
-	return status;
-}
-
-/* Returns the index of the first group whose job compares with this one as `least` or more. */
-static size_t groups_bound(const struct groups *groups, struct job job, int least)
-{
-	size_t low = 0;
-	for (size_t high = groups->count; low < high;) {
-		size_t middle = (low + high) / 2;
-		if (job_compare(job_of_group(groups->items[middle].message), job) < least)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return ((const struct group *)items)[index].message;
 }
 
 struct group_slice groups_of_job(const struct groups *groups, struct job job)
 {
-	size_t first = groups_bound(groups, job, 0);
-	size_t end = groups_bound(groups, job, 1);
-	return (struct group_slice){end > first ? &groups->items[first] : NULL, end - first};
+	struct index_range range = members_find_job(groups->items, groups->count, whose_group, job);
+	return (struct group_slice){range.count ? &groups->items[range.first] : NULL, range.count};
 }
 
 /* Release 0.1.0 lists no gaps. It knows no steps and no namespaces either. */
@@ -60,13 +42,11 @@ static bool asks_first_release(const struct inquiry *inquiry)
 }
 
 int kernels_fetch_by_job(const struct inquiry *inquiry, const struct filter_list *filters,
-			 struct groups *kernels)
+			 struct kernel_sums *kernels)
 {
-	struct groups_needs needs = {0};
-	if (!asks_first_release(inquiry))
-		needs.unused = GROUPS_NO_PERCENTILES | GROUPS_ONLY_DURATIONS | GROUPS_NO_EXTREMES;
-	return sort_by_job(kernels, groups_fetch_some(inquiry->session, filters, &members_grouping,
-						      needs, kernels));
+	enum kernel_sums_mode mode =
+		asks_first_release(inquiry) ? KERNEL_SUMS_OF_FIRST_RELEASE : KERNEL_SUMS_BY_NAME;
+	return kernel_sums_fetch(inquiry->session, filters, mode, kernels);
 }
 
 /* The kernels' coverage serves for them too, but for what a node sends in any case. */
@@ -76,8 +56,11 @@ static int fetch_steps(const struct inquiry *inquiry, const struct filter_list *
 	static const struct grouping by_rank = {{GROUP_JOB, GROUP_RANK}, 2};
 	if (asks_first_release(inquiry))
 		return STATUS_OK;
-	return sort_by_job(steps, steps_fetch_sums(inquiry->session, filters, &by_rank,
-						   STEP_PART_COUNT, GROUPS_NO_COVERAGE, steps));
+	int status = steps_fetch_sums(inquiry->session, filters, &by_rank, STEP_PART_COUNT,
+				      GROUPS_NO_COVERAGE, steps);
+	if (status == STATUS_OK)
+		qsort(steps->items, steps->count, sizeof(*steps->items), compare_jobs);
+	return status;
 }
 
 int window_data_fetch(const struct inquiry *inquiry, const struct filter_list *filters,
@@ -92,18 +75,33 @@ int window_data_fetch(const struct inquiry *inquiry, const struct filter_list *f
 
 void window_data_release(struct window_data *data)
 {
-	groups_release(&data->kernels);
+	kernel_sums_release(&data->kernels);
 	groups_release(&data->steps);
 }
 
-static int fetch_sources(struct inquiry *inquiry)
+static int fetch_sources(const struct session *session, struct inquiry *inquiry)
 {
 	struct filter_list of_sources = {0};
 	int status = filter_list_copy_sources(&of_sources, &inquiry->filters);
 	if (status == STATUS_OK)
-		status = sources_fetch_recent(inquiry->session, &of_sources, &inquiry->sources);
+		status = sources_fetch_recent(session, &of_sources, &inquiry->sources);
 	filter_list_release(&of_sources);
 	return status;
+}
+
+/* The sources may have been asked for ahead, and must account for all that the kernels lack. */
+static int fetch_sources_of_kernels(struct inquiry *inquiry)
+{
+	int status = fetch_sources(inquiry->session, inquiry);
+	const Kprof__Coverage *coverage = inquiry->data.kernels.answer.coverage;
+	if (status != STATUS_OK || !inquiry->session->early ||
+	    (!coverage_has_losses(coverage) && coverage->sources <= inquiry->sources.count))
+		return status;
+	struct session anew = *inquiry->session;
+	anew.early = NULL;
+	early_requests_await_all(inquiry->session->early);
+	sources_release(&inquiry->sources);
+	return fetch_sources(&anew, inquiry);
 }
 
 int inquiry_open(const struct session *session, const struct filter_list *filters, double threshold,
@@ -117,7 +115,7 @@ int inquiry_open(const struct session *session, const struct filter_list *filter
 		status = window_data_fetch(inquiry, &inquiry->filters, &inquiry->data);
 	/* A rank may have ended long before the window, but matters only if its job is in it. */
 	if (status == STATUS_OK && (inquiry->times.count || inquiry->data.kernels.count))
-		status = fetch_sources(inquiry);
+		status = fetch_sources_of_kernels(inquiry);
 	return status;
 }
 
@@ -134,8 +132,10 @@ int inquiry_open_ahead(const struct session *session, const struct filter_list *
 		status = busy_times_fetch(session, &inquiry->filters, false, &inquiry->times);
 	}
 	inquiry->session = session;
-	if (status == STATUS_OK && inquiry->times.count)
-		status = fetch_sources(inquiry);
+	if (status == STATUS_OK && inquiry->times.count) {
+		fetch_sources(&ahead, inquiry);
+		status = fetch_sources(session, inquiry);
+	}
 	return status == STATUS_OK ? fetch_steps(inquiry, &inquiry->filters, &inquiry->data.steps)
 				   : status;
 }
@@ -168,23 +168,22 @@ uint64_t inquiry_job_end_ns(const struct inquiry *inquiry, struct job job)
 }
 
 int inquiry_fetch_shapes(const struct inquiry *inquiry, struct job job, struct time_span span,
-			 struct group_slice kernels, struct groups *shapes)
+			 struct kernel_slice kernels, struct kernel_sums *shapes)
 {
-	*shapes = (struct groups){0};
+	*shapes = (struct kernel_sums){0};
 	if (inquiry->session->fleet || asks_first_release(inquiry))
 		return STATUS_OK;
 	uint64_t records = 0;
 	for (size_t i = 0; i < kernels.count; i++)
-		records = stats_sum(records, kernels.items[i].stats.count);
+		records = stats_sum(records, kernels.items[i].count);
 	uint64_t end_ns = span.until_ns ?: inquiry_job_end_ns(inquiry, job);
 	if (records > SHAPE_RECORDS && end_ns > span.since_ns + SHAPE_SAMPLE_NS)
 		span.since_ns = end_ns - SHAPE_SAMPLE_NS;
-	struct grouping grouping = members_grouping;
-	grouping.keys[grouping.count++] = GROUP_SHAPE;
 	struct filter_list filters = {0};
 	int status = select_job_span(&inquiry->filters, job, span, &filters);
 	if (status == STATUS_OK)
-		status = groups_fetch(inquiry->session, &filters, &grouping, false, shapes);
+		status =
+			kernel_sums_fetch(inquiry->session, &filters, KERNEL_SUMS_BY_SHAPE, shapes);
 	filter_list_release(&filters);
 	return status;
 }

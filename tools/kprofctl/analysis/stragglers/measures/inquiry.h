@@ -8,7 +8,7 @@
 /* The statistics of one window of time. It owns them. A zeroed one is empty. */
 struct window_data {
 	/* Both are sorted by job. The steps are grouped by job and rank. */
-	struct groups kernels;
+	struct kernel_sums kernels;
 	struct groups steps;
 };
 
@@ -54,7 +54,7 @@ void window_data_release(struct window_data *data);
 
 /* Fetches kernels as window_data_fetch does. The caller releases *kernels, also after a failure. */
 int kernels_fetch_by_job(const struct inquiry *inquiry, const struct filter_list *filters,
-			 struct groups *kernels);
+			 struct kernel_sums *kernels);
 
 /* Returns the groups of one job, or of the processes that have none. They must be sorted by job. */
 struct group_slice groups_of_job(const struct groups *groups, struct job job);
@@ -71,4 +71,4 @@ uint64_t inquiry_job_end_ns(const struct inquiry *inquiry, struct job job);
  * releases it, also after a failure. Returns an exit status, and prints any error.
  */
 int inquiry_fetch_shapes(const struct inquiry *inquiry, struct job job, struct time_span span,
-			 struct group_slice kernels, struct groups *shapes);
+			 struct kernel_slice kernels, struct kernel_sums *shapes);

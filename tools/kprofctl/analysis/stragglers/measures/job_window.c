@@ -48,8 +48,8 @@ static void take_steps(struct job_window *window)
 
 int job_window_list(struct job_window *window)
 {
-	struct group_slice kernels = groups_of_job(&window->data->kernels, window->job);
-	int rc = members_list(kernels.items, kernels.count, false, &window->members);
+	struct kernel_slice kernels = kernel_sums_of_job(&window->data->kernels, window->job);
+	int rc = members_list(kernels, false, &window->members);
 	size_t room = window->members.count + 1;
 	window->by_name = calloc(room, sizeof(*window->by_name));
 	window->by_shape = calloc(room, sizeof(*window->by_shape));
@@ -82,12 +82,12 @@ static int compare_kernels(struct job_window *window)
 		any_slower |= spent_ratio(window->by_name[i].compute) > 1 + threshold;
 	int status = STATUS_OK;
 	if (any_slower && !window->shapes.answer.coverage)
-		status = inquiry_fetch_shapes(window->inquiry, window->job, window->span,
-					      groups_of_job(&window->data->kernels, window->job),
-					      &window->shapes);
+		status = inquiry_fetch_shapes(
+			window->inquiry, window->job, window->span,
+			kernel_sums_of_job(&window->data->kernels, window->job), &window->shapes);
 	struct samples shapes = {0};
 	if (status == STATUS_OK && window->shapes.count &&
-	    (members_take_samples(members, window->shapes.items, window->shapes.count, &shapes) ||
+	    (members_take_samples(members, kernel_sums_all(&window->shapes), &shapes) ||
 	     kernel_ratios_find(members, &shapes, threshold, window->by_shape)))
 		status = report_no_memory();
 	free(shapes.items);
@@ -257,7 +257,7 @@ void job_window_release(struct job_window *window)
 {
 	members_release(&window->members);
 	peer_sets_release(&window->sets);
-	groups_release(&window->shapes);
+	kernel_sums_release(&window->shapes);
 	pace_series_release(&window->series);
 	free(window->by_name);
 	free(window->by_shape);

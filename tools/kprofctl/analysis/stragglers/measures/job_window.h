@@ -21,7 +21,7 @@ struct job_window {
 	struct kernel_ratios *by_shape;
 	/* The caller has filled `by_name` as if all members were peers, which they often are. */
 	bool has_ratios_of_all;
-	struct groups shapes;
+	struct kernel_sums shapes;
 	/* These are each rank's steps. If `by_steps` is unset, the caller's totals stand in. */
 	struct step_time *steps;
 	bool by_steps;

@@ -39,7 +39,6 @@ struct comparing {
 static int compare_cohorts(const struct entry *a, const struct entry *b,
 			   const struct members *members)
 {
-	const Kprof__Group *first = a->sample.group, *second = b->sample.group;
 	int difference = COMPARE(a->sample.kernel_id, b->sample.kernel_id);
 	if (difference == 0)
 		difference = COMPARE(members->items[a->sample.member].peer_set,
@@ -47,7 +46,8 @@ static int compare_cohorts(const struct entry *a, const struct entry *b,
 	if (difference == 0)
 		difference = memcmp(&a->shape, &b->shape, sizeof(a->shape));
 	if (difference == 0 && members->by_gpu)
-		difference = members_compare_texts(first->gpu->name, second->gpu->name);
+		difference = members_compare_texts(a->sample.keys->whose->gpu->name,
+						   b->sample.keys->whose->gpu->name);
 	return difference;
 }
 
@@ -79,7 +79,7 @@ static void sort_entries(struct comparing *comparing, const struct samples *samp
 		const struct sample *sample = &samples->items[i];
 		struct entry *entry = &entries[starts[sample->kernel_id >> (64 - BUCKET_BITS)]++];
 		*entry = (struct entry){*sample, shape_none, NAN};
-		shape_from_message(sample->group->shape, &entry->shape);
+		shape_from_message(sample->keys->whose->shape, &entry->shape);
 	}
 	for (size_t bucket = 0, first = 0; bucket < 1U << BUCKET_BITS; first = starts[bucket++]) {
 		size_t next = first + 1, end = starts[bucket];
@@ -124,7 +124,7 @@ static void add_spent(struct spent *spent, double own_ns, double typical_ns)
 static void add_compute(struct kernel_ratios *ratios, const struct entry *entry, double typical_ns,
 			double threshold)
 {
-	const Kprof__Kernel *kernel = entry->sample.group->kernel;
+	const Kprof__Kernel *kernel = entry->sample.keys->work->kernel;
 	double own_ns = entry->sample.total_ns;
 	add_spent(&ratios->compute, own_ns, typical_ns);
 	ratios->error_ns += sqrt(entry->sample.m2);

@@ -12,9 +12,6 @@
 /* Three standard deviations, as median absolute deviations of a normal distribution. */
 #define OUTLIER_DEVIATIONS (3 * 1.4826)
 
-const struct grouping members_grouping = {
-	.keys = {GROUP_KERNEL, GROUP_JOB, GROUP_RANK, GROUP_HOST, GROUP_GPU}, .count = 5};
-
 int members_compare_texts(const char *a, const char *b)
 {
 	return a == b ? 0 : strcmp(a ? a : "", b ? b : "");
@@ -26,6 +23,28 @@ int members_compare_jobs(const Kprof__Group *a, const Kprof__Group *b)
 	if (a->job == b->job && a->pod_namespace == b->pod_namespace)
 		return 0;
 	return job_compare(job_of_group(a), job_of_group(b));
+}
+
+/* Returns the index of the first item whose job compares with this one as `least` or more. */
+static size_t find_bound(const void *items, size_t count, owner_getter *whose, struct job job,
+			 int least)
+{
+	size_t low = 0;
+	for (size_t high = count; low < high;) {
+		size_t middle = (low + high) / 2;
+		if (job_compare(job_of_group(whose(items, middle)), job) < least)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct index_range members_find_job(const void *items, size_t count, owner_getter *whose,
+				    struct job job)
+{
+	size_t first = find_bound(items, count, whose, job, 0);
+	return (struct index_range){first, find_bound(items, count, whose, job, 1) - first};
 }
 
 /* Returns the value that sorting would put at `place`. This is Hoare's quickselect. */
@@ -144,30 +163,30 @@ ptrdiff_t members_find_rank(const struct members *members, struct job job, uint3
 						     .rank = rank});
 }
 
-static int add_sample(struct samples *samples, const struct group *group, size_t member)
+static int add_sample(struct samples *samples, const struct kernel_sum *sum, size_t member)
 {
 	if (ARRAY_RESERVE(samples->items, samples->capacity, samples->count + 1) < 0)
 		return -ENOMEM;
-	const Kprof__Kernel *kernel = group->message->kernel;
+	const Kprof__Kernel *kernel = sum->keys.work->kernel;
 	samples->items[samples->count++] = (struct sample){
-		.group = group->message,
+		.keys = &sum->keys,
 		.kernel_id = kernel->id,
 		.waits = strcmp(kernel->class_name, "communication") == 0,
 		.member = member,
-		.count = (double)group->stats.count,
-		.total_ns = (double)group->stats.total_ns,
-		.m2 = group->stats.m2,
+		.count = (double)sum->count,
+		.total_ns = (double)sum->total_ns,
+		.m2 = sum->m2,
 	};
 	return 0;
 }
 
-int members_take_samples(const struct members *members, const struct group *groups, size_t count,
+int members_take_samples(const struct members *members, struct kernel_slice sums,
 			 struct samples *samples)
 {
-	for (const struct group *group = groups; group < groups + count; group++) {
-		ptrdiff_t member = members_find(members, group->message);
-		if (member >= 0 && group->message->kernel &&
-		    add_sample(samples, group, (size_t)member) < 0)
+	for (const struct kernel_sum *sum = sums.items; sum < sums.items + sums.count; sum++) {
+		ptrdiff_t member = members_find(members, sum->keys.whose);
+		if (member >= 0 && sum->keys.work->kernel &&
+		    add_sample(samples, sum, (size_t)member) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -235,8 +254,8 @@ static int find_members(struct members *members)
 	size_t count = 0;
 	int rc = uses && listed ? 0 : -ENOMEM;
 	for (struct sample *sample = first; rc == 0 && sample < end; sample++) {
-		uses[count] = (struct gpu_use){sample->group, sample->group->rank,
-					       .by_gpu = members->by_gpu};
+		const Kprof__Group *whose = sample->keys->whose;
+		uses[count] = (struct gpu_use){whose, whose->rank, .by_gpu = members->by_gpu};
 		struct gpu_use **use = tsearch(&uses[count], &tree, compare_uses_by_rank);
 		if (!use) {
 			rc = -ENOMEM;
@@ -308,14 +327,15 @@ static void list_calls(struct members *members)
 	members->samples.count = kept;
 }
 
-int members_list(const struct group *groups, size_t count, bool by_gpu, struct members *members)
+int members_list(struct kernel_slice sums, bool by_gpu, struct members *members)
 {
-	*members = (struct members){by_gpu, .items = calloc(count + 1, sizeof(struct member))};
-	if (!members->items)
+	*members = (struct members){by_gpu, .items = calloc(sums.count + 1, sizeof(struct member))};
+	if (!members->items ||
+	    ARRAY_RESERVE(members->samples.items, members->samples.capacity, sums.count + 1) < 0)
 		return -ENOMEM;
-	for (const struct group *group = groups; group < groups + count; group++)
-		if (group->message->kernel && members_include(group->message, by_gpu) &&
-		    add_sample(&members->samples, group, 0) < 0)
+	for (const struct kernel_sum *sum = sums.items; sum < sums.items + sums.count; sum++)
+		if (sum->keys.work->kernel && members_include(sum->keys.whose, by_gpu) &&
+		    add_sample(&members->samples, sum, 0) < 0)
 			return -ENOMEM;
 	if (members->samples.count == 0)
 		return 0;

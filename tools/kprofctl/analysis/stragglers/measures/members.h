@@ -2,18 +2,14 @@
  */
 #pragma once
 
-#include "proto/wire/job.h"
-#include "tools/kprofctl/views/groups.h"
+#include "tools/kprofctl/analysis/stragglers/measures/kernel_sums.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-/* The groups that members are listed from must be fetched with this grouping. */
-extern const struct grouping members_grouping;
-
-/* One member's calls of one kernel, or of one shape of it. It borrows the group. */
+/* One member's calls of one kernel, or of one shape of it. It borrows the keys. */
 struct sample {
-	const Kprof__Group *group;
-	/* These two repeat what the group says, since sorting would be slow to look there. */
+	const struct lasting_keys *keys;
+	/* These two repeat what the keys say, since sorting would be slow to look there. */
 	uint64_t kernel_id;
 	/* The kernel is a collective, whose time is mostly waiting. */
 	bool waits;
@@ -32,7 +28,7 @@ struct samples {
 };
 
 struct member {
-	/* This is any group of the GPU that it used most. It gives the job, rank, host and GPU. */
+	/* This gives the job, the rank, and the host and GPU that it used most. */
 	const Kprof__Group *group;
 	/* There is one sample for each kernel, sorted by the kernel's id. */
 	const struct sample *calls;
@@ -56,9 +52,9 @@ bool members_include(const Kprof__Group *group, bool by_gpu);
 
 /*
  * Makes a member for each rank, or with `by_gpu` for each GPU of each job. The members borrow from
- * the groups. The caller releases *members, also after a failure. Returns 0 or -ENOMEM.
+ * the sums. The caller releases *members, also after a failure. Returns 0 or -ENOMEM.
  */
-int members_list(const struct group *groups, size_t count, bool by_gpu, struct members *members);
+int members_list(struct kernel_slice sums, bool by_gpu, struct members *members);
 void members_release(struct members *members);
 
 /* Returns the index of the member with the job and the rank or GPU of `whose`, or -1. */
@@ -67,12 +63,24 @@ ptrdiff_t members_find(const struct members *members, const Kprof__Group *whose)
 /* Returns the index of the member that is this rank of this job, or -1. */
 ptrdiff_t members_find_rank(const struct members *members, struct job job, uint32_t rank);
 
-/* Appends a sample for each group that belongs to one of the members. Returns 0 or -ENOMEM. */
-int members_take_samples(const struct members *members, const struct group *groups, size_t count,
+/* Appends a sample for each sum that belongs to one of the members. Returns 0 or -ENOMEM. */
+int members_take_samples(const struct members *members, struct kernel_slice sums,
 			 struct samples *samples);
 
 /* Compares the jobs of two groups like strcmp. */
 int members_compare_jobs(const Kprof__Group *a, const Kprof__Group *b);
+
+struct index_range {
+	size_t first;
+	size_t count;
+};
+
+/* Returns the group that says whose an item of an array is. */
+typedef const Kprof__Group *owner_getter(const void *items, size_t index);
+
+/* Returns which items of an array that is sorted by job belong to this one. */
+struct index_range members_find_job(const void *items, size_t count, owner_getter *whose,
+				    struct job job);
 
 /* Compares two texts like strcmp, and treats NULL as "". */
 int members_compare_texts(const char *a, const char *b);

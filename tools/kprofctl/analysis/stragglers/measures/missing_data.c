@@ -56,12 +56,12 @@ static double sum_of(const uint64_t *losses, size_t count)
 }
 
 /* A record that was lost may have been as long as the longest that was not. */
-static void add_losses(const struct search *search, struct group_slice kernels)
+static void add_losses(const struct search *search, struct kernel_slice kernels)
 {
 	double in_window = sum_of(search->coverage->losses, search->coverage->n_losses);
 	uint64_t longest_ns = 0;
 	for (size_t i = 0; i < kernels.count; i++)
-		longest_ns = MAX(longest_ns, kernels.items[i].stats.max_ns);
+		longest_ns = MAX(longest_ns, kernels.items[i].max_ns);
 	const struct sources *sources = &search->inquiry->sources;
 	for (size_t i = 0; in_window && i < sources->count; i++) {
 		const Kprof__SourceStatus *status = sources->items[i];
@@ -188,7 +188,8 @@ void missing_data_find(const struct inquiry *inquiry, const struct window_data *
 		       struct missing *missing)
 {
 	struct search search = {inquiry, data->kernels.answer.coverage, members, missing};
-	add_losses(&search, groups_of_job(&data->kernels, job_of_group(members->items->group)));
+	add_losses(&search,
+		   kernel_sums_of_job(&data->kernels, job_of_group(members->items->group)));
 	add_gaps(&search);
 	add_late_nodes(&search, times, by_steps ? 1 : 0);
 	add_silences(&search, times, by_steps);

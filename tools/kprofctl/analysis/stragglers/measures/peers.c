@@ -357,7 +357,7 @@ bool peers_holds_a_part(const struct member *member)
 {
 	for (const struct sample *call = member->calls; call < member->calls + member->call_count;
 	     call++)
-		if (call->waits && strcasestr(call->group->kernel->name, "SendRecv"))
+		if (call->waits && strcasestr(call->keys->work->kernel->name, "SendRecv"))
 			return true;
 	return false;
 }

@@ -5,6 +5,7 @@
  */
 #include "tools/kprofctl/analysis/stragglers/measures/step_series.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -257,24 +258,19 @@ struct periods {
 	size_t capacity;
 };
 
-static int place_period(void *context, const Kprof__Group *group)
+static int place_period(void *context, const Kprof__Group *group, struct lasting_keys keys)
 {
 	struct periods *periods = context;
-	ptrdiff_t member = members_find(periods->members, group);
+	ptrdiff_t member = members_find(periods->members, keys.whose);
 	if (member < 0 || !(group->has_hour_ns || group->has_minute_ns) ||
 	    group->statistics->count == 0)
 		return 0;
-	struct stats stats;
-	int rc = stats_from_message(group->statistics, &stats)
-			 ?: ARRAY_RESERVE(periods->rows, periods->capacity, periods->count + 1);
-	if (rc == 0) {
-		struct mean_step mean = steps_mean(&stats);
-		periods->rows[periods->count++] =
-			place_row((size_t)member,
-				  group->has_hour_ns ? group->hour_ns : group->minute_ns, &mean);
-	}
-	stats_release(&stats);
-	return rc;
+	if (ARRAY_RESERVE(periods->rows, periods->capacity, periods->count + 1) < 0)
+		return -ENOMEM;
+	struct mean_step mean = steps_mean_of_message(group->statistics);
+	periods->rows[periods->count++] = place_row(
+		(size_t)member, group->has_hour_ns ? group->hour_ns : group->minute_ns, &mean);
+	return 0;
 }
 
 static int fetch_periods(const struct session *session, const struct filter_list *filters,

@@ -33,7 +33,7 @@ struct standing {
 /* Each array but `shapes` has an item for each member. */
 struct survey {
 	const struct inquiry *inquiry;
-	const struct groups *compared;
+	const struct kernel_sums *compared;
 	struct members members;
 	struct peer_sets sets;
 	struct standing *standings;
@@ -43,7 +43,7 @@ struct survey {
 	size_t *chosen;
 	double *values;
 	/* These are the answers that the samples of shapes borrow from. */
-	struct groups shapes[MAX_SHAPE_JOBS];
+	struct kernel_sums shapes[MAX_SHAPE_JOBS];
 	size_t shape_jobs;
 	struct samples shape_samples;
 };
@@ -89,15 +89,14 @@ static int find_sets(struct survey *survey)
 
 static int read_job_shapes(struct survey *survey, struct job job)
 {
-	struct groups *shapes = &survey->shapes[survey->shape_jobs++];
-	int status =
-		inquiry_fetch_shapes(survey->inquiry, job, (struct time_span){0},
-				     groups_of_job(&survey->inquiry->data.kernels, job), shapes);
-	for (size_t i = 0; status == STATUS_OK && i < shapes->count; i++)
-		if (job_compare(job_of_group(shapes->items[i].message), job) == 0 &&
-		    members_take_samples(&survey->members, &shapes->items[i], 1,
-					 &survey->shape_samples) < 0)
-			status = report_no_memory();
+	struct kernel_sums *shapes = &survey->shapes[survey->shape_jobs++];
+	int status = inquiry_fetch_shapes(survey->inquiry, job, (struct time_span){0},
+					  kernel_sums_of_job(&survey->inquiry->data.kernels, job),
+					  shapes);
+	if (status == STATUS_OK &&
+	    members_take_samples(&survey->members, kernel_sums_of_job(shapes, job),
+				 &survey->shape_samples) < 0)
+		status = report_no_memory();
 	return status;
 }
 
@@ -282,8 +281,7 @@ static size_t sum_up_gpus(const struct survey *survey, struct suspect *suspects)
 
 static int start_survey(struct survey *survey)
 {
-	const struct groups *compared = survey->compared;
-	int rc = members_list(compared->items, compared->count, true, &survey->members);
+	int rc = members_list(kernel_sums_all(survey->compared), true, &survey->members);
 	size_t room = survey->members.count + 1;
 	survey->standings = calloc(room, sizeof(*survey->standings));
 	survey->by_name = calloc(room, sizeof(*survey->by_name));
@@ -297,7 +295,7 @@ static int start_survey(struct survey *survey)
 	return find_sets(survey) ?: compare(survey, &survey->members.samples, survey->by_name);
 }
 
-int gpus_judge(const struct inquiry *inquiry, const struct groups *compared,
+int gpus_judge(const struct inquiry *inquiry, const struct kernel_sums *compared,
 	       struct suspect *suspects, size_t *count)
 {
 	struct survey survey = {.inquiry = inquiry, .compared = compared};
@@ -308,7 +306,7 @@ int gpus_judge(const struct inquiry *inquiry, const struct groups *compared,
 		status = settle_all(&survey);
 	*count = status == STATUS_OK ? sum_up_gpus(&survey, suspects) : 0;
 	for (size_t i = 0; i < survey.shape_jobs; i++)
-		groups_release(&survey.shapes[i]);
+		kernel_sums_release(&survey.shapes[i]);
 	free(survey.shape_samples.items);
 	free(survey.standings);
 	free(survey.by_name);

@@ -8,5 +8,5 @@
  * Sets a suspect for each GPU that has kernels in `compared`, and *count to their number. Returns
  * an exit status, and prints any error.
  */
-int gpus_judge(const struct inquiry *inquiry, const struct groups *compared,
+int gpus_judge(const struct inquiry *inquiry, const struct kernel_sums *compared,
 	       struct suspect *suspects, size_t *count);

@@ -226,12 +226,12 @@ static int judge_members(struct judging *judging, const struct members *members,
 	return status;
 }
 
-static int judge_chosen_kernels(struct judging *judging, struct group_slice kernels,
+static int judge_chosen_kernels(struct judging *judging, struct kernel_slice kernels,
 				struct suspect *suspects, size_t *count)
 {
 	struct members members;
 	struct kernel_ratios *ratios = NULL;
-	if (members_list(kernels.items, kernels.count, false, &members) == 0)
+	if (members_list(kernels, false, &members) == 0)
 		ratios = calloc(members.count + 1, sizeof(*ratios));
 	judging->whole.by_steps = false;
 	int status = judge_members(judging, &members, ratios, suspects);
@@ -241,7 +241,7 @@ static int judge_chosen_kernels(struct judging *judging, struct group_slice kern
 	return status;
 }
 
-int jobs_judge(const struct inquiry *inquiry, const struct groups *compared, struct job job,
+int jobs_judge(const struct inquiry *inquiry, const struct kernel_sums *compared, struct job job,
 	       struct suspect *suspects, size_t *count, struct patterns *patterns)
 {
 	struct judging judging = {{inquiry, &inquiry->data, .job = job}, .patterns = patterns};
@@ -258,7 +258,7 @@ int jobs_judge(const struct inquiry *inquiry, const struct groups *compared, str
 	else if (whole->has_ratios_of_all)
 		status = judge_members(&judging, &whole->members, whole->by_name, suspects);
 	else
-		status = judge_chosen_kernels(&judging, groups_of_job(compared, job), suspects,
+		status = judge_chosen_kernels(&judging, kernel_sums_of_job(compared, job), suspects,
 					      count);
 	free(judging.totals);
 	free(judging.slowdowns);

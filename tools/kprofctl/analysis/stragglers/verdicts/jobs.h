@@ -9,5 +9,5 @@
  * the job's patterns. `compared` may be only some of the job's kernels, and steps are then not
  * used. Returns an exit status, and prints any error.
  */
-int jobs_judge(const struct inquiry *inquiry, const struct groups *compared, struct job job,
+int jobs_judge(const struct inquiry *inquiry, const struct kernel_sums *compared, struct job job,
 	       struct suspect *suspects, size_t *count, struct patterns *patterns);
