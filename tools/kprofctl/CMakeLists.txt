@@ -121,6 +121,7 @@ add_library(kprofctl_core STATIC
   analysis/steps/idle_split.c
   analysis/steps/step_rows.c
   analysis/stragglers/measures/inquiry.c
+  analysis/stragglers/measures/job_batches.c
   analysis/stragglers/measures/job_window.c
   analysis/stragglers/measures/kernel_ratios.c
   analysis/stragglers/measures/kernel_sums.c

@@ -9,7 +9,8 @@ import random
 import pytest
 import wire
 from folding import expire
-from harness import environment
+from harness import environment, kprofctl
+from overhearing import overheard
 
 KERNELS = {"sgemm": 400_000, "softmax": 90_000, "vectorized_add": 20_000, "adam_step": 50_000}
 GAP = 15_000
@@ -144,6 +145,39 @@ def test_what_cannot_be_judged_is_said(daemon):
         assert any(words in warning for warning in answer["coverage"]["warnings"])
     assert "rank or gpu" in daemon.ctl("stragglers", "--by", "host", status=2).stderr
     assert "not a percentage" in daemon.ctl("stragglers", "--threshold", "5", status=2).stderr
+
+
+def test_many_jobs_are_judged_in_batches_with_the_same_answer(daemon, folder):
+    """Over 120 filters leave no room for those of a batch, and so give the plain way."""
+
+    def add(slowness, gpus=1, **who):
+        devices = [{"ordinal": i, "uuid": f"GPU-{i}"} for i in range(gpus)]
+        launch = {"start": wire.EPOCH, "duration": round(1000 * slowness)}
+        launches = [{"name": name, "device": i, **launch} for i in range(gpus) for name in KERNELS]
+        wire.store(daemon, launches, devices, host="n", imported=True, **who)
+
+    # Jobs share pids with each other and with the processes that have no job.
+    for job in range(4):
+        for rank in (0, 1, 3):
+            add(1 + job / 10 * (rank == 1), 100, job=f"j{job}", rank=rank, pid=rank + 1)
+    add(1, job="j0", rank=0, pid=1, labels={"POD_NAMESPACE": "other"})
+    for rank in range(3):
+        add(1 + (rank == 2), rank=rank, pid=rank + 1)
+    add(1, pid=9)
+
+    def ask(*filters):
+        """Gives the answer, and whether some requests named pids."""
+        heard.clear()
+        done = kprofctl("--dir", folder / "heard", "--format=json", "stragglers", *filters)
+        return json.loads(done.stdout), any(b"pid" in sent for sent, _ in heard)
+
+    with overheard(daemon, "control.sock", folder / "heard") as heard:
+        for filters in ([], ["--kernel", "sgemm"]):
+            answer, is_batched = ask(*filters)
+            assert is_batched and ask(*filters, *["--host=n"] * 121) == (answer, False)
+            slow = {(row["job"], row["rank"]) for row in answer["rows"] if row["flagged"]}
+            assert slow == {(None, 2), ("j1", 1), ("j2", 1), ("j3", 1)}
+            assert len(answer["rows"]) == 16
 
 
 def plant(path, target, kernels=1, gaps=1):

@@ -71,8 +71,8 @@ static int run(const struct invocation *invocation)
 	status = session_close(&session, status);
 	if (status == STATUS_OK) {
 		status = suspect_rows_write(&found, limit, invocation->format);
-		if (found.kernels->count == 0)
-			no_match_hint(&invocation->filters, found.kernels->answer.coverage);
+		if (!found.has_kernels)
+			no_match_hint(&invocation->filters, found.coverage);
 	}
 	stragglers_release(&found);
 	return status;

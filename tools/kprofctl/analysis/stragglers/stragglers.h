@@ -30,20 +30,25 @@ struct stragglers {
 	/* Flagged suspects come first, each part by slowdown. Those with no peer are last. */
 	struct suspect *suspects;
 	size_t suspect_count;
+	size_t suspect_capacity;
 	/* The largest loss comes first. */
 	struct pattern *patterns;
 	size_t pattern_count;
 	struct partial_job *partial_jobs;
 	size_t partial_job_count;
+	size_t partial_job_capacity;
 	/* These are the launches that were left out for having no rank, or no GPU. */
 	uint64_t unplaced_records;
 	bool mixed_models;
 	struct class_times class_times;
-	/* These kernels were compared, and their answer has the coverage. */
-	const struct kernel_sums *kernels;
-	/* If the filters select only some kernels, `kernels` points to this. */
-	struct kernel_sums chosen_kernels;
-	struct inquiry inquiry;
+	bool has_kernels;
+	/* These are the coverages of the kernels that were compared, and of the busy time. */
+	const Kprof__Coverage *coverage;
+	const Kprof__Coverage *busy_coverage;
+	/* All of the above borrow from these. */
+	struct answer *answers;
+	size_t answer_count;
+	size_t answer_capacity;
 };
 
 /*
@@ -53,8 +58,8 @@ struct stragglers {
 int stragglers_ask_ahead(const struct session *session, const struct filter_list *filters);
 
 /*
- * Fetches and judges what `filters` select. The caller releases *found, also after a failure, and
- * must not move it in memory. Returns an exit status, and prints any error.
+ * Fetches and judges what `filters` select. The caller releases *found, also after a failure.
+ * Returns an exit status, and prints any error.
  */
 int stragglers_find(const struct session *session, const struct filter_list *filters,
 		    struct straggler_options options, struct stragglers *found);

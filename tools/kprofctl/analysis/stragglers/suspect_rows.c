@@ -377,7 +377,7 @@ static void add_data_caveats(struct caveat_list *caveats, const struct straggler
 	for (size_t i = 0; i < found->partial_job_count && i < EXPLAINED; i++) {
 		const struct partial_job *job = &found->partial_jobs[i];
 		source_warn_of_some_ranks(caveats, job->job, job->seen_ranks, job->ranks,
-					  job->is_exact, found->kernels->answer.coverage->fleet);
+					  job->is_exact, found->coverage->fleet);
 	}
 	if (found->partial_job_count > EXPLAINED)
 		caveat_list_add(caveats, "some_ranks", "%zu more jobs are seen only in part.",
@@ -419,18 +419,18 @@ static void add_own_caveats(struct caveat_list *caveats, const struct stragglers
 	if (found->mixed_models)
 		caveat_list_add(caveats, "gpu_models_differ",
 				"The ranks of a job ran on different GPU models.");
-	if (!found->options.by_gpu && coverage_has_losses(found->kernels->answer.coverage))
+	if (!found->options.by_gpu && coverage_has_losses(found->coverage))
 		caveat_list_add(caveats, "losses_look_slow",
 				"Records that were lost look like gaps, and so like a slow host.");
 }
 
 static int finish(struct output *output, const struct stragglers *found)
 {
-	Kprof__Coverage coverage = *found->kernels->answer.coverage;
+	Kprof__Coverage coverage = *found->coverage;
 	struct caveat_list caveats = {0};
 	caveat_list_merge(&caveats, &coverage);
 	if (!found->options.by_gpu)
-		caveat_list_merge(&caveats, found->inquiry.times.answer.coverage);
+		caveat_list_merge(&caveats, found->busy_coverage);
 	add_own_caveats(&caveats, found);
 	add_data_caveats(&caveats, found);
 	caveat_list_attach(&caveats, &coverage);

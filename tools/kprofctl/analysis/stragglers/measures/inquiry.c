@@ -34,8 +34,8 @@ struct group_slice groups_of_job(const struct groups *groups, struct job job)
 	return (struct group_slice){range.count ? &groups->items[range.first] : NULL, range.count};
 }
 
-/* Release 0.1.0 lists no gaps. It knows no steps and no namespaces either. */
-static bool asks_first_release(const struct inquiry *inquiry)
+/* Release 0.1.0 lists no gaps. */
+bool inquiry_asks_first_release(const struct inquiry *inquiry)
 {
 	const Kprof__Coverage *coverage = inquiry->times.answer.coverage;
 	return coverage && !coverage->has_gaps_left_out;
@@ -44,8 +44,9 @@ static bool asks_first_release(const struct inquiry *inquiry)
 int kernels_fetch_by_job(const struct inquiry *inquiry, const struct filter_list *filters,
 			 struct kernel_sums *kernels)
 {
-	enum kernel_sums_mode mode =
-		asks_first_release(inquiry) ? KERNEL_SUMS_OF_FIRST_RELEASE : KERNEL_SUMS_BY_NAME;
+	enum kernel_sums_mode mode = inquiry_asks_first_release(inquiry)
+					     ? KERNEL_SUMS_OF_FIRST_RELEASE
+					     : KERNEL_SUMS_BY_NAME;
 	return kernel_sums_fetch(inquiry->session, filters, mode, kernels);
 }
 
@@ -54,7 +55,7 @@ static int fetch_steps(const struct inquiry *inquiry, const struct filter_list *
 		       struct groups *steps)
 {
 	static const struct grouping by_rank = {{GROUP_JOB, GROUP_RANK}, 2};
-	if (asks_first_release(inquiry))
+	if (inquiry_asks_first_release(inquiry))
 		return STATUS_OK;
 	int status = steps_fetch_sums(inquiry->session, filters, &by_rank, STEP_PART_COUNT,
 				      GROUPS_NO_COVERAGE, steps);
@@ -79,8 +80,9 @@ void window_data_release(struct window_data *data)
 	groups_release(&data->steps);
 }
 
-static int fetch_sources(const struct session *session, struct inquiry *inquiry)
+int inquiry_fetch_sources(const struct session *session, struct inquiry *inquiry)
 {
+	sources_release(&inquiry->sources);
 	struct filter_list of_sources = {0};
 	int status = filter_list_copy_sources(&of_sources, &inquiry->filters);
 	if (status == STATUS_OK)
@@ -92,7 +94,7 @@ static int fetch_sources(const struct session *session, struct inquiry *inquiry)
 /* The sources may have been asked for ahead, and must account for all that the kernels lack. */
 static int fetch_sources_of_kernels(struct inquiry *inquiry)
 {
-	int status = fetch_sources(inquiry->session, inquiry);
+	int status = inquiry_fetch_sources(inquiry->session, inquiry);
 	const Kprof__Coverage *coverage = inquiry->data.kernels.answer.coverage;
 	if (status != STATUS_OK || !inquiry->session->early ||
 	    (!coverage_has_losses(coverage) && coverage->sources <= inquiry->sources.count))
@@ -100,8 +102,7 @@ static int fetch_sources_of_kernels(struct inquiry *inquiry)
 	struct session anew = *inquiry->session;
 	anew.early = NULL;
 	early_requests_await_all(inquiry->session->early);
-	sources_release(&inquiry->sources);
-	return fetch_sources(&anew, inquiry);
+	return inquiry_fetch_sources(&anew, inquiry);
 }
 
 int inquiry_open(const struct session *session, const struct filter_list *filters, double threshold,
@@ -111,8 +112,12 @@ int inquiry_open(const struct session *session, const struct filter_list *filter
 	int status = filter_list_copy(&inquiry->filters, filters, SOME_KERNELS);
 	if (status == STATUS_OK)
 		status = busy_times_fetch(session, &inquiry->filters, false, &inquiry->times);
-	if (status == STATUS_OK)
-		status = window_data_fetch(inquiry, &inquiry->filters, &inquiry->data);
+	return status;
+}
+
+int inquiry_complete(struct inquiry *inquiry)
+{
+	int status = window_data_fetch(inquiry, &inquiry->filters, &inquiry->data);
 	/* A rank may have ended long before the window, but matters only if its job is in it. */
 	if (status == STATUS_OK && (inquiry->times.count || inquiry->data.kernels.count))
 		status = fetch_sources_of_kernels(inquiry);
@@ -133,8 +138,8 @@ int inquiry_open_ahead(const struct session *session, const struct filter_list *
 	}
 	inquiry->session = session;
 	if (status == STATUS_OK && inquiry->times.count) {
-		fetch_sources(&ahead, inquiry);
-		status = fetch_sources(session, inquiry);
+		inquiry_fetch_sources(&ahead, inquiry);
+		status = inquiry_fetch_sources(session, inquiry);
 	}
 	return status == STATUS_OK ? fetch_steps(inquiry, &inquiry->filters, &inquiry->data.steps)
 				   : status;
@@ -150,8 +155,8 @@ void inquiry_release(struct inquiry *inquiry)
 
 struct job inquiry_job_of(const struct inquiry *inquiry, const Kprof__Source *source)
 {
-	return asks_first_release(inquiry) ? (struct job){.name = source->job}
-					   : job_of_source(source);
+	return inquiry_asks_first_release(inquiry) ? (struct job){.name = source->job}
+						   : job_of_source(source);
 }
 
 uint64_t inquiry_job_end_ns(const struct inquiry *inquiry, struct job job)
@@ -171,7 +176,7 @@ int inquiry_fetch_shapes(const struct inquiry *inquiry, struct job job, struct t
 			 struct kernel_slice kernels, struct kernel_sums *shapes)
 {
 	*shapes = (struct kernel_sums){0};
-	if (inquiry->session->fleet || asks_first_release(inquiry))
+	if (inquiry->session->fleet || inquiry_asks_first_release(inquiry))
 		return STATUS_OK;
 	uint64_t records = 0;
 	for (size_t i = 0; i < kernels.count; i++)

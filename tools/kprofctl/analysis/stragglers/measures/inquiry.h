@@ -31,13 +31,18 @@ struct inquiry {
 };
 
 /*
- * Fetches everything in *inquiry. The caller releases it, also after a failure. Returns an exit
- * status, and prints any error.
+ * Begins an inquiry, with only the busy time. The caller releases it, also after a failure. Returns
+ * an exit status, and prints any error.
  */
 int inquiry_open(const struct session *session, const struct filter_list *filters, double threshold,
 		 struct inquiry *inquiry);
+/* Fetches the sources, in place of any that it has. Returns an exit status, and prints any error.
+ */
+int inquiry_fetch_sources(const struct session *session, struct inquiry *inquiry);
+/* Fetches all but the busy time. Returns an exit status, and prints any error. */
+int inquiry_complete(struct inquiry *inquiry);
 /*
- * Asks ahead for what inquiry_open will need, and fetches all of that but the kernels, which take
+ * Asks ahead for what an inquiry will need, and fetches all of that but the kernels, which take
  * longest. The caller releases *inquiry, also after a failure. Returns an exit status.
  */
 int inquiry_open_ahead(const struct session *session, const struct filter_list *filters,
@@ -58,6 +63,9 @@ int kernels_fetch_by_job(const struct inquiry *inquiry, const struct filter_list
 
 /* Returns the groups of one job, or of the processes that have none. They must be sorted by job. */
 struct group_slice groups_of_job(const struct groups *groups, struct job job);
+
+/* Returns whether the daemon is of release 0.1.0, which knows no steps and no namespaces. */
+bool inquiry_asks_first_release(const struct inquiry *inquiry);
 
 /* Returns the job of a source, as the daemon's groups name it. */
 struct job inquiry_job_of(const struct inquiry *inquiry, const Kprof__Source *source);

@@ -38,5 +38,7 @@ def overheard(daemon, name, folder):
         listener.bind(str(folder / name))
         listener.listen()
         threading.Thread(target=serve).start()
-        yield conversations
-        listener.shutdown(socket.SHUT_RDWR)
+        try:
+            yield conversations
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
