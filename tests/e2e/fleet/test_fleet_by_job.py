@@ -23,14 +23,15 @@ ARRAY = {"SLURM_ARRAY_JOB_ID": "17"}
 class Asker:
     """Asks through a relay, and so knows which table an answer came from."""
 
-    def __init__(self, relay):
+    def __init__(self, relay, node=None):
         self.relay = relay
+        self.place = ["--dir", node.dir, "--fleet"] if node else ["--clickhouse", relay.url]
         self.met_split_statement = False
 
     def rows(self, question):
         self.sent = sent = []
         self.relay.fault = sent.append
-        words = ["--clickhouse", self.relay.url, "--format=json", *question.split()]
+        words = [*self.place, "--format=json", *question.split()]
         rows = json.loads(kprofctl(*words).stdout)["rows"]
         self.read_copy = any(COPY in statement for statement in sent)
         self.met_split_statement |= any(statement.count(COPY) > 1 for statement in sent)
@@ -46,6 +47,41 @@ class Asker:
 def asker(server):
     with closing(Relay(server)) as relay:
         yield Asker(relay)
+
+
+class LongJob:
+    """48 ranks run for 60 hours, which takes two marks. Only kernel 1 is in the sample."""
+
+    def __init__(self, server, asker):
+        self.server, self.asker = server, asker
+        server.execute("SYSTEM STOP MERGES kprof.rollups_by_job")
+        server.execute(
+            "INSERT INTO kprof.sources (source, job, rank, reach_until_ns)"
+            f" SELECT number, 'long', number, {60 * HOUR} FROM numbers(48)"
+        )
+
+    def send(self, version, which, gpu="source + 1", records=None):
+        self.server.execute(
+            "INSERT INTO kprof.rollups (source, rank, start_ns, kernel, job, hourly, version, gpu,"
+            " gpu_uuid, records, first_ns, last_ns, buckets, bucket_counts)"
+            f" SELECT number % 48 AS source, source, (intDiv(number, 48) AS hour) * {HOUR} AS t,"
+            f" arrayJoin([1, {2**63}]) AS kernel, 'long', 1, {version}, {gpu} AS gpu,"
+            f" toString(gpu), {version if records is None else records} AS n, t + 5, t + 5, [0],"
+            f" [n] FROM numbers({48 * 60}) WHERE {which}"
+        )
+
+    def check(self, statements, since_ns=0):
+        rows = self.asker.rows(
+            f"query --job long --by kernel,rank,gpu --since {since_ns // SECOND}"
+        )
+        expected = self.server.rows(
+            "SELECT rank, gpu_uuid, sum(records) FROM kprof.rollups FINAL WHERE records > 0"
+            f" AND job = 'long' AND last_ns >= {since_ns} GROUP BY kernel, rank, gpu_uuid"
+        )
+        found = [[row["rank"], row["gpu_uuid"], row["count"]] for row in rows]
+        assert len(expected) >= 96 and sorted(found) == sorted(expected)
+        on_rollups = [sql for sql in self.asker.sent if "sum(total_ns)" in sql]
+        assert ["marked" if "AS mark" in sql else "final" for sql in on_rollups] == statements
 
 
 def remove_copy(server, database="kprof"):
@@ -89,20 +125,25 @@ def test_the_copy_gives_the_answers_that_the_rollups_give(engine, folder, new_da
         "explain --job train",
     ]
     with running(engine, folder) as fleet, closing(Relay(fleet[0])) as relay:
-        node = new_daemon(clickhouse=fleet[0].url, clickhouse_interval="1h").start()
+        node = new_daemon(clickhouse=relay.url, clickhouse_interval="1h").start()
         store_jobs(node)
         wait_sent(node)
-        node.stop()
-        asker, answers = Asker(relay), {}
+        asker, answers = Asker(relay, node), {}
         for question in questions:
             answers[question] = asker.rows(question)
             assert answers[question] and asker.read_copy, question
         assert asker.met_split_statement == (engine != "chdb")
+        if engine == "chdb":
+            long_job = LongJob(fleet[0], asker)
+            long_job.send(1, "1")
+            long_job.send(2, "hour = 50")
+            long_job.check(["marked"])
         # One shard that lacks it keeps all from using theirs.
         database = "kprof_shard" if len(fleet) > 1 else "kprof"
         fleet[-1].execute(f"DROP TABLE {database}.by_job_copied")
         for question in questions:
             assert asker.rows(question) == answers[question] and not asker.read_copy, question
+        node.stop()
 
 
 def test_rows_from_before_the_copy_count_once_though_init_is_cut_off(server, asker, new_daemon):
@@ -205,49 +246,21 @@ def test_the_rows_of_other_jobs_are_not_read(server, asker):
 
 
 def test_hours_that_are_read_without_final_count_each_rollup_once(server, asker):
-    """48 ranks run for 60 hours, which takes two marks. Only kernel 1 is in the sample."""
-    server.init().execute("SYSTEM STOP MERGES kprof.rollups_by_job")
-    server.execute(
-        "INSERT INTO kprof.sources (source, job, rank, reach_until_ns)"
-        f" SELECT number, 'a', number, {60 * HOUR} FROM numbers(48)"
-    )
-
-    def send(version, which, gpu="source + 1", records=None):
-        server.execute(
-            "INSERT INTO kprof.rollups (source, rank, start_ns, kernel, job, hourly, version, gpu,"
-            " gpu_uuid, records, first_ns, last_ns, buckets, bucket_counts)"
-            f" SELECT number % 48 AS source, source, (intDiv(number, 48) AS hour) * {HOUR} AS t,"
-            f" arrayJoin([1, {2**63}]) AS kernel, 'a', 1, {version}, {gpu} AS gpu, toString(gpu),"
-            f" {version if records is None else records} AS n, t + 5, t + 5, [0], [n]"
-            f" FROM numbers({48 * 60}) WHERE {which}"
-        )
-
-    def check(statements, since_ns=0):
-        rows = asker.rows(f"query --job a --by kernel,rank,gpu --since {since_ns // SECOND}")
-        expected = server.rows(
-            "SELECT rank, gpu_uuid, sum(records) FROM kprof.rollups FINAL WHERE records > 0"
-            f" AND last_ns >= {since_ns} GROUP BY kernel, rank, gpu_uuid"
-        )
-        found = [[row["rank"], row["gpu_uuid"], row["count"]] for row in rows]
-        assert len(expected) >= 96 and sorted(found) == sorted(expected)
-        on_rollups = [sql for sql in asker.sent if "sum(total_ns)" in sql]
-        assert ["marked" if "AS mark" in sql else "final" for sql in on_rollups] == statements
-
-    send(1, "NOT (kernel > 1 AND source = 7 AND hour = 2)")
-    check(["marked"])
+    job = LongJob(server.init(), asker)
+    job.send(1, "NOT (kernel > 1 AND source = 7 AND hour = 2)")
     # The sample shows this hour, so it alone is read with FINAL.
-    send(2, "hour = 50")
-    check(["marked"])
+    job.send(2, "hour = 50")
+    job.check(["marked"])
     # The sample misses these. A window leaves out the earlier ones, so each is noticed by itself.
     unsampled = "kernel > 1 AND source = 7 AND hour ="
-    send(2, f"{unsampled} 0", records=0)
-    check(["marked", "final"])
-    send(2, f"{unsampled} 1", gpu="99")
-    check(["marked", "final"], HOUR)
-    send(1, f"{unsampled} 2", gpu="98")
-    check(["marked", "final"], 2 * HOUR)
-    check(["marked"], 3 * HOUR)
-    send(2, f"{unsampled} 59")
-    check(["marked", "final"], 3 * HOUR)
-    send(3, "hour < 20")
-    check(["final"])
+    job.send(2, f"{unsampled} 0", records=0)
+    job.check(["marked", "final"])
+    job.send(2, f"{unsampled} 1", gpu="99")
+    job.check(["marked", "final"], HOUR)
+    job.send(1, f"{unsampled} 2", gpu="98")
+    job.check(["marked", "final"], 2 * HOUR)
+    job.check(["marked"], 3 * HOUR)
+    job.send(2, f"{unsampled} 59")
+    job.check(["marked", "final"], 3 * HOUR)
+    job.send(3, "hour < 20")
+    job.check(["final"])

@@ -30,7 +30,7 @@ QUESTIONS = [
 # Only a question sends these, and a round of sending does not.
 ON_SETTINGS, ON_NODES = "overflow_mode", "ORDER BY name, seen_ns"
 ON_ROLLUPS, ON_LOSSES = "SELECT sum(records), min", "groupUniqArrayIf"
-ON_SOURCES = "SELECT source, uid, host"
+ON_SOURCES, ON_GPUS = "SELECT source, uid, host", "any(gpu_uuid)"
 
 
 @pytest.fixture
@@ -198,26 +198,53 @@ def test_a_later_request_of_a_command_tells_of_what_was_lost_in_between(server, 
     assert later.caveats == alone.caveats and "expired" in [each.code for each in later.caveats]
 
 
-def test_a_request_reads_the_sources_that_an_earlier_one_of_its_command_did_not(relay, node):
+def test_a_request_reads_the_sources_and_gpus_that_an_earlier_one_of_its_command_did_not(
+    relay, node
+):
     def ranks(**filters):
-        query = {"by": ["rank", "host"], "no_coverage": True, **SUMS}
+        query = {"by": ["rank", "host", "gpu"], "no_coverage": True, **SUMS}
         with Control(node) as asking:
             replies = asking.ask({"job": "j"} | filters, fleet=True, query=query, command_id=1)
-        return sorted((group.rank, group.host) for reply in replies for group in reply.groups)
+        groups = [group for reply in replies for group in reply.groups]
+        return sorted((group.rank, group.host, group.gpu.uuid) for group in groups)
 
     def add(rank):
-        store(node, work(rank), job="j", rank=rank, host=f"n{rank}", imported=True)
+        launch = {"name": "k", "start": EPOCH, "duration": 700, "device": 0}
+        gpus = [{"ordinal": 0, "uuid": f"g{rank}"}]
+        store(node, [launch], gpus, job="j", rank=rank, host=f"n{rank}", imported=True)
         wait_sent(node)
 
     add(0)
     add(1)
     sent = []
     relay.fault = sent.append
-    assert [ranks(rank=1) for _ in range(3)] == [[(1, "n1")]] * 3
+    assert [ranks(rank=1) for _ in range(3)] == [[(1, "n1", "g1")]] * 3
     # On a slow machine a reply may grow too old in between.
     assert 0 < sum(ON_SOURCES in sql for sql in sent) < 3
+    assert 0 < sum(ON_GPUS in sql for sql in sent) < 3
     add(2)
-    assert ranks() == [(0, "n0"), (1, "n1"), (2, "n2")]
+    assert ranks() == [(rank, f"n{rank}", f"g{rank}") for rank in range(3)]
+
+
+def test_sources_are_asked_for_again_if_the_kernels_have_lost_records(node, folder):
+    """The sources tell which rank has lost them, so they must not be the older answer."""
+
+    def requests_for_sources(job):
+        seen = Counter()
+
+        def count(request):
+            seen[request.WhichOneof("command")] += 1
+            return answer_of(node, request)
+
+        with answering(folder / job, count) as counting:
+            assert ask(counting, f"stragglers --job {job}")["rows"]
+        return seen["status"]
+
+    loss = ingest.Loss(cause=common.LOSS_BUFFER_FULL, count=3, time_ns=EPOCH)
+    for job, losses in (("whole", []), ("lossy", [loss])):
+        Source(node, job=job, rank=0, imported=True).flush(work(1), losses=losses).finish()
+    wait_sent(node)
+    assert [requests_for_sources(job) for job in ("whole", "lossy")] == [1, 2]
 
 
 def test_only_requests_of_one_command_share_replies_and_never_those_on_losses(relay, node):
