@@ -32,6 +32,8 @@
 #define RECENT_NS (10 * MINUTE_NS)
 /* The other periods are read by one thread, so with more of them nothing is gained. */
 #define LEAST_MERGED_SHARE 0.75
+/* The statement has each filter twice, and must stay within ClickHouse's 256 KiB. */
+#define MAX_FILTERS 64
 
 static int take_hour(void *context, struct result *row)
 {
@@ -42,7 +44,7 @@ static int take_hour(void *context, struct result *row)
 	return intervals_add(merged, (struct window){start_ns, start_ns + HOUR_NS});
 }
 
-/* Versions can differ only in what is not part of the key, so no condition here looks at that. */
+/* No condition here may tell two versions apart, as one on the class or the GPU could. */
 static void add_all_versions(struct reading *reading, const struct intervals *hours)
 {
 	sql_add(&reading->select.sql, " FROM kprof." JOB_COPY_TABLE " WHERE ");
@@ -76,7 +78,8 @@ int merged_hours_guess(struct reading *reading, struct intervals *merged)
 	const struct selection *selection = &reading->answer->selection;
 	/* Shards would each send their single rows, in place of their sums. */
 	if (!job_rows_are_many(reading) || upgrade_is_shard(reading->server) ||
-	    selection_uses(selection, FILTER_GPU) || selection_uses(selection, FILTER_CLASS))
+	    selection->count > MAX_FILTERS || selection_uses(selection, FILTER_GPU) ||
+	    selection_uses(selection, FILTER_CLASS))
 		return 0;
 	struct window past = {0, reading->now_ns - RECENT_NS};
 	struct window within = window_overlap(selection->window, past);

@@ -59,7 +59,7 @@ static int fetch_steps(const struct inquiry *inquiry, const struct filter_list *
 		return STATUS_OK;
 	int status = steps_fetch_sums(inquiry->session, filters, &by_rank, STEP_PART_COUNT,
 				      GROUPS_NO_COVERAGE, steps);
-	if (status == STATUS_OK)
+	if (status == STATUS_OK && steps->count)
 		qsort(steps->items, steps->count, sizeof(*steps->items), compare_jobs);
 	return status;
 }
