@@ -2,6 +2,7 @@
 #include "tools/kprofctl/client/session.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -146,6 +147,9 @@ int session_open(const struct invocation *invocation, enum session_mode mode,
 	int status = open_daemon(invocation, analyses ? SESSION_READ : mode, session);
 	/* Both only save time, so the command does without one that it cannot have. */
 	if (status == STATUS_OK && analyses && session->fleet) {
+		/* Large answers follow each other, and fresh pages for each would be slow. */
+		mallopt(M_MMAP_THRESHOLD, 8 << 20);
+		mallopt(M_TRIM_THRESHOLD, 32 << 20);
 		session->early = calloc(1, sizeof(*session->early));
 		if (getrandom(&session->command_id, sizeof(session->command_id), GRND_NONBLOCK) < 0)
 			session->command_id = 0;

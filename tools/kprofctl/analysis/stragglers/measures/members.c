@@ -140,6 +140,10 @@ ptrdiff_t members_find(const struct members *members, const Kprof__Group *whose)
 		!members_compare_jobs(members->items->group, members->items[high - 1].group);
 	if (by_number && members_compare_jobs(whose, members->items->group))
 		return -1;
+	/* Most jobs have all their ranks. */
+	if (by_number && whose->rank < high &&
+	    members->items[whose->rank].group->rank == whose->rank)
+		return whose->rank;
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 		const Kprof__Group *other = members->items[middle].group;
