@@ -123,7 +123,9 @@ static uint64_t list(const struct store_file *file, struct file_name *oldest)
 {
 	struct file_name folder_path = joined(file->path, "");
 	struct file_name prefix = joined(strrchr(file->path, '/') + 1, INFIX);
-	DIR *folder = opendir(dirname(folder_path.text));
+	/* ThreadSanitizer would take opendir's descriptor for a socket that libuv has closed. */
+	int fd = open(dirname(folder_path.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
 	uint64_t bytes = 0;
 	*oldest->text = '\0';
 	for (struct dirent *entry; folder && (entry = readdir(folder));) {
@@ -139,6 +141,8 @@ static uint64_t list(const struct store_file *file, struct file_name *oldest)
 	}
 	if (folder)
 		closedir(folder);
+	else if (fd >= 0)
+		close(fd);
 	return bytes;
 }
 
