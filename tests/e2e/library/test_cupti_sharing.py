@@ -116,7 +116,12 @@ def test_after_a_cpu_only_profile_kineto_gets_no_buffers(player, daemon, release
     assert next_report(program)["kernels"] == 0
     wait_for_gaps_to_end(daemon, 1)
     assert reports(program.finish().stdout) == [{"kept_bytes": 0}]
-    assert counts(daemon) == {"before": 1, "after": 30000}
+    found = counts(daemon)
+    # kprof comes back a second after Kineto's last call, when a slow machine is still launching.
+    if found.pop("unseen", 0):
+        first = only(daemon.rows("trace", "--kernel", "unseen", "--limit", 1))
+        assert time_ns(first["start"]) >= time_ns(coverage(daemon)["gaps"][0]["from"]) + 10**9
+    assert found == {"before": 1, "after": 30000}
 
 
 def test_the_record_that_a_second_clock_leaves_on_wall_time_is_not_converted(player, daemon):

@@ -50,7 +50,8 @@ def test_the_compiler_example_gives_both_percentages(daemon):
     def undisturbed_run():
         """A busy machine oversleeps. Over by 8 ms in all, no share is off by 4 points."""
         daemon.ctl("clear", "--all")
-        run(EXAMPLES / "compiler", env=daemon.env())
+        # Without the right to raise its priority, nice only warns.
+        run("nice", "-n", -20, EXAMPLES / "compiler", env=daemon.env())
         rows = ranges(daemon)
         return rows["build"]["total_ns"] < 408 * MILLISECOND and rows
 

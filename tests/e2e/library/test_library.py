@@ -374,7 +374,17 @@ def test_the_api_changes_the_identity_of_later_records_only(daemon):
     assert counts(daemon, "--job", "old") == {"early": 2}
     late = "--job new --rank 5 --label phase=eval --label team=vision"
     assert counts(daemon, *late.split()) == {"late": 3}
-    assert states(daemon) == ["finished"] * 2
+    rows = daemon.rows("status")
+    assert sorted(row["records"] for row in rows if row["records"]) == [2, 3]
+    assert {row["state"] for row in rows} == {"finished"}
+
+
+def test_changes_of_identity_in_a_row_do_not_each_make_a_source(daemon):
+    """One does begin, with no records, if a batch is sent between two of them."""
+    changes = " ".join(f"rank {rank}" for rank in range(1, 101))
+    client(f"record early 2 {changes} record late 3", daemon.env(KPROF_JOB="j"))
+    assert counts(daemon, "--rank", 100) == {"late": 3}
+    assert len(states(daemon)) < 10
 
 
 def test_a_token_in_the_environment_or_the_command_line_appears_nowhere(daemon, folder):
