@@ -6,6 +6,7 @@
 
 #include "daemon/steps/pattern.h"
 #include "proto/util/clock.h"
+#include "proto/util/compare.h"
 
 /* A checkpoint copies this much more to the host than four usual steps do. */
 #define CHECKPOINT_BYTES (UINT64_C(1) << 20)
@@ -49,13 +50,6 @@ static uint64_t measure(const struct main_stream *stream, const struct piece *pi
 	return length_ns(piece->span);
 }
 
-static int compare_values(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left;
-	uint64_t b = *(const uint64_t *)right;
-	return (a > b) - (a < b);
-}
-
 /* A sample of this size is enough for a median. */
 #define MAX_SAMPLE 255
 
@@ -75,7 +69,7 @@ static void find_usual(const struct main_stream *stream, const struct pieces *pi
 			bare.span = span_of_kernels(stream, &bare);
 			values[count++] = measure(stream, &bare, what);
 		}
-		qsort(values, count, sizeof(*values), compare_values);
+		qsort(values, count, sizeof(*values), compare_uint64);
 		usual[what] = values[(count - 1) / 2];
 	}
 }

@@ -8,6 +8,7 @@
 
 #include "daemon/names/kernel_class.h"
 #include "proto/util/array.h"
+#include "proto/util/compare.h"
 
 static bool has_any(const char *text, const char *const *words)
 {
@@ -60,20 +61,12 @@ int mark_kind_of_range(const char *name)
 	return starts_with(name, "Optimizer.step") ? MARK_OPTIMIZER : -1;
 }
 
-/* Marks and spans both begin with the time that they are sorted by. */
-static int compare_times(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left;
-	uint64_t b = *(const uint64_t *)right;
-	return (a > b) - (a < b);
-}
-
 /* Sorts the spans and joins those that overlap, so that their ends are sorted too. */
 static void settle_spans(struct time_spans *spans)
 {
 	if (spans->count == 0)
 		return;
-	qsort(spans->items, spans->count, sizeof(*spans->items), compare_times);
+	qsort(spans->items, spans->count, sizeof(*spans->items), compare_uint64);
 	struct time_span *last = spans->items;
 	for (size_t i = 1; i < spans->count; i++) {
 		if (spans->items[i].from_ns > last->until_ns)
@@ -84,11 +77,12 @@ static void settle_spans(struct time_spans *spans)
 	spans->count = (size_t)(last - spans->items) + 1;
 }
 
+/* Marks and spans both begin with the time that they are sorted by. */
 void timeline_sort_notes(struct timeline *timeline)
 {
 	if (timeline->mark_count)
 		qsort(timeline->marks, timeline->mark_count, sizeof(*timeline->marks),
-		      compare_times);
+		      compare_uint64);
 	settle_spans(&timeline->gaps);
 	settle_spans(&timeline->lossy);
 	settle_spans(&timeline->in_loader);

@@ -58,18 +58,6 @@ void buffer_release(struct buffer *buffer)
 	*buffer = (struct buffer){0};
 }
 
-const uint8_t *cursor_take(struct cursor *cursor, size_t bytes)
-{
-	if (cursor->failed || bytes > cursor->remaining || !cursor->data) {
-		cursor->failed = true;
-		return NULL;
-	}
-	const uint8_t *taken = cursor->data;
-	cursor->data += bytes;
-	cursor->remaining -= bytes;
-	return taken;
-}
-
 uint64_t cursor_varint(struct cursor *cursor)
 {
 	const uint8_t *data = cursor->data;

@@ -50,7 +50,18 @@ struct cursor {
 };
 
 /* Returns the next `bytes` bytes and moves past them, or returns NULL if there are fewer. */
-const uint8_t *cursor_take(struct cursor *cursor, size_t bytes);
+static inline const uint8_t *cursor_take(struct cursor *cursor, size_t bytes)
+{
+	if (cursor->failed || bytes > cursor->remaining || !cursor->data) {
+		cursor->failed = true;
+		return NULL;
+	}
+	const uint8_t *taken = cursor->data;
+	cursor->data += bytes;
+	cursor->remaining -= bytes;
+	return taken;
+}
+
 /* Reads a varint. Returns 0 and marks the cursor as failed if there is no whole one. */
 uint64_t cursor_varint(struct cursor *cursor);
 /* Does what `count` calls of cursor_varint do, in less time. */

@@ -30,15 +30,12 @@ static inline bool rows_remain(const struct cursor *rows)
 	return rows->remaining && !rows->failed;
 }
 
-/* Leaves *value as it is if the bytes are not there. A large reply has a million such values. */
+/* Leaves *value as it is if the bytes are not there. */
 static inline void row_take_into(struct cursor *rows, void *value, size_t bytes)
 {
-	rows->failed |= rows->remaining < bytes;
-	if (rows->failed)
-		return;
-	memcpy(value, rows->data, bytes);
-	rows->data += bytes;
-	rows->remaining -= bytes;
+	const uint8_t *taken = cursor_take(rows, bytes);
+	if (taken)
+		memcpy(value, taken, bytes);
 }
 
 static inline unsigned row_take_byte(struct cursor *rows)

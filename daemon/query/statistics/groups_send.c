@@ -5,18 +5,12 @@
 
 #include "daemon/query/statistics/group.h"
 #include "daemon/query/statistics/groups.h"
-
-static int compare_durations(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left;
-	uint64_t b = *(const uint64_t *)right;
-	return (a > b) - (a < b);
-}
+#include "proto/util/compare.h"
 
 static void take_percentiles(struct group *group, uint64_t *percentiles_ns)
 {
 	uint64_t count = group->rollup.stats.count;
-	qsort(group->durations_ns, count, sizeof(uint64_t), compare_durations);
+	qsort(group->durations_ns, count, sizeof(uint64_t), compare_uint64);
 	for (size_t i = 0; i < STATS_PERCENTILE_COUNT; i++)
 		percentiles_ns[i] =
 			group->durations_ns[stats_percentile_rank(count, stats_percentiles[i]) - 1];

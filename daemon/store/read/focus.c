@@ -7,6 +7,7 @@
 #include "daemon/store/sqlite/rows.h"
 #include "proto/util/array.h"
 #include "proto/util/clock.h"
+#include "proto/util/compare.h"
 
 static void widen(struct focus *focus, sqlite3_stmt *query, int column, uint64_t slack_ns)
 {
@@ -70,20 +71,13 @@ int snapshot_focus(struct snapshot *snapshot,
 		       ?: snapshot_each_new_block(snapshot, WINDOW_ALL, add_new_block, snapshot);
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-	int64_t a = *(const int64_t *)left;
-	int64_t b = *(const int64_t *)right;
-	return (a > b) - (a < b);
-}
-
 bool snapshot_has_in_focus(const struct snapshot *snapshot, int64_t source)
 {
 	const struct focus *focus = &snapshot->focus;
 	if (!focus->is_set)
 		return true;
 	return focus->count &&
-	       bsearch(&source, focus->sources, focus->count, sizeof(source), compare_ids);
+	       bsearch(&source, focus->sources, focus->count, sizeof(source), compare_int64);
 }
 
 struct window snapshot_cut_to_focus(const struct snapshot *snapshot, struct window window)

@@ -7,6 +7,7 @@
 
 #include "daemon/store/write/internal.h"
 #include "proto/util/clock.h"
+#include "proto/util/compare.h"
 
 /* Each may hold a megabyte. With more sources than this, every batch is a block, to merge later. */
 #define MAX_OPEN_BLOCKS 128
@@ -79,13 +80,6 @@ int64_t blocks_insert(struct store *store, int64_t source, const struct block *b
 /* A place has a record's minute in its high bits and its row in the low ones. */
 #define ROW_BITS 32
 
-static int compare_places(const void *a, const void *b)
-{
-	uint64_t left = *(const uint64_t *)a;
-	uint64_t right = *(const uint64_t *)b;
-	return (left > right) - (left < right);
-}
-
 /* Returns how many of the sorted places lie in their first MAX_BLOCK_MINUTES minutes. */
 static size_t count_piece(const uint64_t *places, size_t count)
 {
@@ -119,7 +113,7 @@ static void insert_in_pieces(struct store *store, int64_t source, const struct b
 	for (size_t row = 0; row < count; row++)
 		places[row] =
 			(block->records.columns[COLUMN_START][row] / MINUTE_NS) << ROW_BITS | row;
-	qsort(places, count, sizeof(*places), compare_places);
+	qsort(places, count, sizeof(*places), compare_uint64);
 	for (size_t done = 0; done < count;) {
 		size_t length = count_piece(places + done, count - done);
 		if (length == count)

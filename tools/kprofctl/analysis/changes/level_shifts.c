@@ -19,6 +19,7 @@
 #include <sys/param.h>
 
 #include "proto/util/array.h"
+#include "proto/util/compare.h"
 
 #define LASTING LEVEL_SHIFT_LASTING_POINTS
 /* Whether a jump lasts is judged on a running median, which reaches this far to each side. */
@@ -63,12 +64,6 @@ struct candidate {
 	double score;
 };
 
-static int compare_values(const void *a, const void *b)
-{
-	double first = *(const double *)a, second = *(const double *)b;
-	return (first > second) - (first < second);
-}
-
 static double mean(const double *values, size_t count)
 {
 	double sum = 0;
@@ -82,7 +77,7 @@ static double trimmed_mean(const double *values, size_t count, size_t trimmed)
 {
 	double sorted[2 * NOISE_REACH];
 	memcpy(sorted, values, count * sizeof(*values));
-	qsort(sorted, count, sizeof(*sorted), compare_values);
+	qsort(sorted, count, sizeof(*sorted), compare_double);
 	return mean(sorted + trimmed, count - 2 * trimmed);
 }
 
@@ -228,7 +223,7 @@ static bool measure(const struct series *series, size_t index, double least_jump
 static int compare_candidates(const void *a, const void *b)
 {
 	const struct candidate *first = a, *second = b;
-	int by_score = compare_values(&second->score, &first->score);
+	int by_score = compare_double(&second->score, &first->score);
 	return by_score ? by_score
 			: (first->index > second->index) - (first->index < second->index);
 }

@@ -15,6 +15,7 @@
 
 #include "proto/model/records.h"
 #include "proto/util/clock.h"
+#include "proto/util/compare.h"
 #include "tools/kprofctl/analysis/collectives/communicator.h"
 #include "tools/kprofctl/output/report.h"
 
@@ -40,16 +41,9 @@ struct matching {
 	struct collective_rank **ranks;
 };
 
-static int compare_numbers(const void *left, const void *right)
-{
-	int64_t a = *(const int64_t *)left;
-	int64_t b = *(const int64_t *)right;
-	return (a > b) - (a < b);
-}
-
 int64_t median_of(int64_t *values, size_t count)
 {
-	qsort(values, count, sizeof(*values), compare_numbers);
+	qsort(values, count, sizeof(*values), compare_int64);
 	return values[(count - 1) / 2];
 }
 

@@ -13,6 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/util/compare.h"
+
 /*
  * Launches of one shape vary by about 3%, and this is three times that. A kernel's own deviation
  * would not do: most of it comes from its shapes, whose mix is the same in every run.
@@ -25,13 +27,6 @@
 /* Shared kernels with no more than this of either side's calls say nothing about length. */
 #define MIN_SHARED_CALL_SHARE 0.05
 #define NOTABLE_UNSHARED 0.05
-
-static int compare_reals(const void *left, const void *right)
-{
-	double a = *(const double *)left;
-	double b = *(const double *)right;
-	return (a > b) - (a < b);
-}
 
 static bool has_equal_calls(const struct pair *pair)
 {
@@ -89,7 +84,7 @@ static int find_length_ratio(const struct pairs *pairs, struct comparison *compa
 		if (pair->match != MATCH_NONE && !(comparison->one_offs && has_equal_calls(pair)))
 			ratios[count++] = (double)pair->halves[SIDE_NEW].stats.count /
 					  (double)pair->halves[SIDE_BASE].stats.count;
-	qsort(ratios, count, sizeof(*ratios), compare_reals);
+	qsort(ratios, count, sizeof(*ratios), compare_double);
 	/* Between two the geometric mean, so that swapping the sides inverts the result. */
 	comparison->length_ratio = sqrt(ratios[(count - 1) / 2] * ratios[count / 2]);
 	free(ratios);
