@@ -180,6 +180,27 @@ def test_many_jobs_are_judged_in_batches_with_the_same_answer(daemon, folder):
             assert len(answer["rows"]) == 16
 
 
+def test_unlisted_gaps_withhold_verdicts_only_in_their_batch(daemon):
+    launch = {"name": "sgemm", "start": wire.EPOCH, "duration": 40_000_000}
+
+    def verdicts(*filters):
+        rows = daemon.rows("stragglers", "--limit=99", *filters)
+        return [(r["flagged"], r["withheld"]) for r in rows if (r["job"], r["rank"]) == ("a", 2)]
+
+    simulate(daemon, "a", faults={2: {"gaps": 3}})
+    paused = wire.Source(daemon, job="z", imported=True)
+    changes = [{"state": 1 - i % 2, "time_ns": wire.EPOCH + i * 80_000} for i in range(240)]
+    paused.finish([{**launch, "duration": 50_000_000}], states=changes)
+    assert verdicts() == [(False, True)]
+    assert verdicts("--job=a") == [(True, False)]
+    # Jobs are taken by their ends, and this one fills a batch between those of "a" and "z".
+    devices = [{"ordinal": i} for i in range(210)]
+    for rank in range(5):
+        records = [{**launch, "device": i} for i in range(len(devices))]
+        wire.store(daemon, records, devices, job="m", rank=rank, imported=True)
+    assert verdicts() == [(True, False)]
+
+
 def plant(path, target, kernels=1, gaps=1):
     """Writes a trace's GPU work with longer kernels, or longer gaps, and all else moved up."""
     trace = json.loads(gzip.decompress(path.read_bytes()))
